@@ -1,0 +1,63 @@
+"""Genetic algorithms that cluster, and clustering that speeds up genetic algorithms.
+
+Names load on first use, because scikit-learn, SciPy, pandas and matplotlib take seconds to import.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from speciate import complexity, fatigue, operators, plot, schedules
+    from speciate._core import __version__
+    from speciate._population import population_limit
+    from speciate.clustering.classic import ClassicGeneticKMeans
+    from speciate.clustering.k_choice import choose_k
+    from speciate.clustering.memetic import GeneticKMeans
+    from speciate.optimization.driver import least_squares, minimize
+    from speciate.optimization.optimizer import Optimizer
+    from speciate.optimization.space import Categorical, Integer, Real
+
+__all__ = [
+    "Categorical",
+    "ClassicGeneticKMeans",
+    "GeneticKMeans",
+    "Integer",
+    "Optimizer",
+    "Real",
+    "__version__",
+    "choose_k",
+    "complexity",
+    "fatigue",
+    "least_squares",
+    "minimize",
+    "operators",
+    "plot",
+    "population_limit",
+    "schedules",
+]
+
+_HOMES = {
+    "Categorical": "optimization.space",
+    "ClassicGeneticKMeans": "clustering.classic",
+    "GeneticKMeans": "clustering.memetic",
+    "Integer": "optimization.space",
+    "Optimizer": "optimization.optimizer",
+    "Real": "optimization.space",
+    "__version__": "_core",
+    "choose_k": "clustering.k_choice",
+    "least_squares": "optimization.driver",
+    "minimize": "optimization.driver",
+    "population_limit": "_population",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"speciate.{_HOMES[name]}"), name)
+    if name in __all__:
+        return import_module(f"speciate.{name}")
+    raise AttributeError(f"module 'speciate' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

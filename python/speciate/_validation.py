@@ -1,0 +1,81 @@
+"""Checks of arguments that every part of the package shares. Each error names the argument."""
+
+import math
+from numbers import Integral, Real
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+FloatArray: TypeAlias = NDArray[np.float64]
+Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | np.random.SeedSequence | None
+
+
+def whole_number(name: str, value: object, low: int, high: float = math.inf) -> int:
+    """Return `value` if it is an integer from `low` to `high`."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
+        raise ValueError(f"{name} must be a whole number {_span(low, high)}, not {value!r}")
+    return int(value)
+
+
+def real_number(name: str, value: object, low: float = -math.inf, high: float = math.inf) -> float:
+    """Return `value` if it is a finite number from `low` to `high`."""
+    number = math.nan if isinstance(value, bool) or not isinstance(value, Real) else float(value)
+    if not (math.isfinite(number) and low <= number <= high):
+        wanted = f"a finite number {_span(low, high)}".strip()
+        raise ValueError(f"{name} must be {wanted}, not {value!r}")
+    return number
+
+
+def positive_number(name: str, value: object) -> float:
+    """Return `value` if it is a finite number above zero."""
+    number = real_number(name, value)
+    if number <= 0:
+        raise ValueError(f"{name} must be above zero, not {value!r}")
+    return number
+
+
+def _span(low: float, high: float) -> str:
+    if high < math.inf:
+        return f"from {low:,} to {high:,}"
+    return f"of at least {low:,}" if low > -math.inf else ""
+
+
+def one_of(name: str, value: object, choices: tuple[str | None, ...]) -> None:
+    """Refuse a `value` that is not among `choices`."""
+    if not isinstance(value, str | None) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+
+
+def native_array(name: str, values: ArrayLike, dtype: DTypeLike = np.float64) -> NDArray[Any]:
+    """Return `values` as Rust reads them: C order, aligned, native bytes. Copies only if needed."""
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind in "cmM":
+            raise TypeError(f"its type is {array.dtype}")
+        array = np.asarray(array, dtype=dtype, order="C")
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be an array of real numbers: {error}") from None
+    return array if array.flags.aligned else array.copy()
+
+
+def require_finite(name: str, array: NDArray[Any]) -> None:
+    """Refuse NaN and infinity, naming the first place that holds one."""
+    finite = np.isfinite(array)
+    if not finite.all():
+        place = np.unravel_index(np.argmin(finite), array.shape)
+        what = "NaN" if np.isnan(array[place]) else "infinity"
+        raise ValueError(f"{name} contains {what} at index {[int(index) for index in place]}")
+
+
+def draw_seed(name: str, rng: Seed) -> int:
+    """Return the 64-bit seed for Rust's streams that a seed, a generator or None stands for."""
+    if isinstance(rng, np.random.RandomState):
+        return int(rng.randint(2**64, dtype=np.uint64))
+    if isinstance(rng, np.random.Generator):
+        return int(rng.integers(2**64, dtype=np.uint64))
+    if isinstance(rng, np.random.SeedSequence):
+        return int(rng.generate_state(1, np.uint64)[0])
+    if rng is None:
+        return draw_seed(name, np.random.SeedSequence())
+    return whole_number(name, rng, 0) % 2**64

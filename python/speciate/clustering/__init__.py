@@ -1,0 +1,1 @@
+"""Genetic searches for k-means centres."""

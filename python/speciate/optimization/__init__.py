@@ -1,0 +1,1 @@
+"""Optimisation of objectives whose every evaluation is expensive."""

@@ -1,0 +1,7 @@
+//! `speciate._core.clustering`.
+
+use pyo3::prelude::*;
+
+pub fn register(_module: &Bound<'_, PyModule>) -> PyResult<()> {
+    Ok(())
+}

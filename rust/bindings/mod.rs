@@ -1,0 +1,36 @@
+//! PyO3 only: arrays in, errors out, no logic. Each file is a submodule of `speciate._core`.
+
+mod arrays;
+mod clustering;
+mod fatigue;
+mod genetic;
+mod optimization;
+mod run;
+mod similarity;
+
+use pyo3::prelude::*;
+
+type Register = fn(&Bound<'_, PyModule>) -> PyResult<()>;
+
+#[pymodule]
+fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    let py = module.py();
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    let submodules: [(&str, Register); 5] = [
+        ("clustering", clustering::register),
+        ("fatigue", fatigue::register),
+        ("genetic", genetic::register),
+        ("optimization", optimization::register),
+        ("similarity", similarity::register),
+    ];
+    for (name, register) in submodules {
+        let full_name = format!("speciate._core.{name}");
+        let submodule = PyModule::new(py, &full_name)?;
+        register(&submodule)?;
+        module.add(name, &submodule)?;
+        py.import("sys")?
+            .getattr("modules")?
+            .set_item(full_name, submodule)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,1 @@
+//! Nopiah et al.'s genetic clustering.

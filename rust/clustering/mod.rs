@@ -1,0 +1,3 @@
+//! The searches for k-means centres.
+
+pub mod classic;

@@ -1,0 +1,1 @@
+//! Cycle counting, damage and segmentation of load records.

@@ -1,0 +1,1 @@
+//! Distances and nearest centres, on SIMD chosen at run time.

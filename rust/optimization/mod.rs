@@ -1,0 +1,1 @@
+//! The surrogate models and samplers of expensive optimisation.

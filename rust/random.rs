@@ -1,0 +1,19 @@
+//! Portable random streams that do not depend on which thread draws from them.
+
+use rand::SeedableRng;
+
+pub type Rng = rand_xoshiro::Xoshiro256PlusPlus;
+
+/// The stream of `seed` that `keys` name, such as a generation and an individual.
+pub fn stream(seed: u64, keys: &[u64]) -> Rng {
+    Rng::seed_from_u64(keys.iter().fold(mix(seed), |state, &key| mix(state ^ key)))
+}
+
+/// SplitMix64's output function: nearby inputs give unrelated outputs.
+#[inline(always)]
+pub fn mix(value: u64) -> u64 {
+    let mut bits = value.wrapping_add(0x9e37_79b9_7f4a_7c15);
+    bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    bits ^ (bits >> 31)
+}
