@@ -1,1 +1,52 @@
-fn main() {}
+use std::hint::black_box;
+use std::time::Duration;
+
+use criterion::{Criterion, criterion_group, criterion_main};
+use rand::RngExt;
+use speciate::matrix::Matrix;
+use speciate::parallel::{Cancel, pool};
+use speciate::random::stream;
+use speciate::similarity::{Geometry, Keep, Limit, Measure, Rule, Statistics, drop_out, n_pairs};
+
+fn similarity(criterion: &mut Criterion) {
+    let (pool, cancel) = (pool(None).unwrap(), Cancel::default());
+    for (count, dimension) in [(200, 2), (2_000, 10)] {
+        let mut rng = stream(0, &[]);
+        let values: Vec<f64> = (0..count * dimension).map(|_| rng.random()).collect();
+        let population = Matrix::new(&values, dimension).unwrap();
+        let reference = vec![0.5; dimension];
+        let geometry = Geometry::new(population, &reference, Rule::AsPrinted).unwrap();
+        let mut out = vec![0.0; n_pairs(count).unwrap()];
+        let mut group = criterion.benchmark_group(format!("similarity/{count}x{dimension}"));
+        group.warm_up_time(Duration::from_millis(100));
+        group
+            .measurement_time(Duration::from_millis(500))
+            .sample_size(10);
+        for measure in [Measure::Distance, Measure::Angle, Measure::SubObjective] {
+            group.bench_function(format!("{measure:?}"), |bencher| {
+                bencher.iter(|| pool.install(|| geometry.pairwise(measure, &mut out, &cancel)))
+            });
+        }
+        group.bench_function("Statistics", |bencher| {
+            bencher.iter(|| pool.install(|| Statistics::new(black_box(&geometry), &cancel)))
+        });
+        for rule in [Rule::Repaired, Rule::AsPrinted] {
+            let job = || {
+                drop_out(
+                    population,
+                    &reference,
+                    rule,
+                    Keep::Farther,
+                    Limit::Z(1.96),
+                    &cancel,
+                )
+            };
+            group.bench_function(format!("drop_out/{rule:?}"), |bencher| {
+                bencher.iter(|| pool.install(job))
+            });
+        }
+    }
+}
+
+criterion_group!(benches, similarity);
+criterion_main!(benches);

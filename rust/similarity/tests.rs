@@ -1,0 +1,55 @@
+use proptest::prelude::*;
+
+use super::*;
+use crate::matrix::Matrix;
+use crate::parallel::Cancel;
+
+const REFERENCE: [f64; 3] = [0.1, -0.2, 0.3];
+
+fn populations() -> impl Strategy<Value = Vec<f64>> {
+    (1..70usize).prop_flat_map(|count| prop::collection::vec(-1.0..1.0, 3 * count))
+}
+
+fn seeded() -> ProptestConfig {
+    ProptestConfig {
+        cases: 64,
+        rng_seed: prop::test_runner::RngSeed::Fixed(0),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn angles_match_the_arccosine(values in populations()) {
+        let population = Matrix::new(&values, 3)?;
+        let lengths = radii(population, &REFERENCE)?;
+        let mut angles = vec![0.0; n_pairs(lengths.len())?];
+        let geometry = Geometry::new(population, &REFERENCE, Rule::AsPrinted)?;
+        geometry.pairwise(Measure::Angle, &mut angles, &Cancel::default())?;
+        let pairs = (0..lengths.len()).flat_map(|a| (a + 1..lengths.len()).map(move |b| (a, b)));
+        for ((a, b), angle) in pairs.zip(angles) {
+            let offset = |row: usize, axis: usize| population.row(row)[axis] - REFERENCE[axis];
+            let dot: f64 = (0..3).map(|axis| offset(a, axis) * offset(b, axis)).sum();
+            prop_assert!((angle - (dot / lengths[a] / lengths[b]).acos()).abs() < 1e-11);
+        }
+    }
+
+    #[test]
+    fn a_farther_survivor_stands_for_each_candidate(
+        values in populations(),
+        z in 0.0..50.0,
+        rule in prop::sample::select(vec![Rule::AsPrinted, Rule::Repaired]),
+    ) {
+        let population = Matrix::new(&values, 3)?;
+        let lengths = radii(population, &REFERENCE)?;
+        let cancel = Cancel::default();
+        let groups = drop_out(population, &REFERENCE, rule, Keep::Farther, Limit::Z(z), &cancel)?;
+        for (candidate, &survivor) in groups.representatives.iter().enumerate() {
+            prop_assert_eq!(groups.representatives[survivor], survivor);
+            prop_assert!(lengths[survivor] >= lengths[candidate]);
+        }
+    }
+}
