@@ -77,7 +77,10 @@ pub fn drop_out(
         z: match limit {
             Limit::Z(z) => z,
             Limit::Survivors(_) if largest == 0.0 => 0.0,
-            Limit::Survivors(_) => largest / statistics.threshold(1.0),
+            // Rounded up, so that this Z joins the last pair too.
+            Limit::Survivors(_) => {
+                (largest / statistics.threshold(1.0) * (1.0 + 1e-12)).min(f64::MAX)
+            }
         },
     })
 }

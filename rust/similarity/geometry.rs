@@ -38,6 +38,8 @@ pub struct Geometry {
     n_columns: usize,
     /// Padded by a block.
     radii: Vec<f64>,
+    /// In the rule's unit of length.
+    points: Columns,
     directions: Columns,
     squared_reference: f64,
     level: Level,
@@ -92,16 +94,20 @@ impl Geometry {
                 offset / radii[candidate]
             }
         });
-        let unit = norm(radii.iter().copied()) / (n_candidates as f64).sqrt();
-        if rule == Rule::Repaired && unit > 0.0 {
-            radii.iter_mut().for_each(|radius| *radius /= unit);
-        }
+        let spread = norm(radii.iter().copied()) / (n_candidates as f64).sqrt();
+        let repaired = rule == Rule::Repaired && spread > 0.0;
+        let unit = if repaired { spread } else { 1.0 };
+        radii.iter_mut().for_each(|radius| *radius /= unit);
+        let points = Columns::new(n_candidates, n_columns, |candidate, column| {
+            (population.row(candidate)[column] - reference[column]) / unit
+        });
         radii.resize(n_candidates + BLOCK, 0.0);
         Ok(Self {
             rule,
             n_candidates,
             n_columns,
             radii,
+            points,
             directions,
             squared_reference: reference.iter().map(|value| value * value).sum(),
             level: Level::new(),
@@ -167,12 +173,15 @@ impl Geometry {
 
     #[inline(always)]
     fn fill_row<S: Simd>(&self, simd: S, candidate: usize, measure: Measure, row: &mut [f64]) {
+        if measure == Measure::Distance {
+            self.points.squared_distances(simd, candidate, row);
+            return row.iter_mut().for_each(|value| *value = value.sqrt());
+        }
         self.directions.squared_distances(simd, candidate, row);
         let others = self.radii[candidate + 1..].chunks_exact(S::f64s::LEN);
         for (values, others) in row.chunks_exact_mut(S::f64s::LEN).zip(others) {
             let pairs = Pairs::new(simd, values, self.radii[candidate], others);
             let measured = match (measure, self.rule) {
-                (Measure::Distance, _) => pairs.squared_distance().sqrt(),
                 (Measure::Angle, _) => pairs.angle(),
                 (_, Rule::AsPrinted) => pairs.sub_objective(self.squared_reference),
                 (_, Rule::Repaired) => pairs.acute_sub_objective(),

@@ -84,7 +84,7 @@ impl<S: Simd> Pairs<S> {
 
     /// The square of Eq. 3, by the law of cosines.
     #[inline(always)]
-    pub fn squared_distance(self) -> S::f64s {
+    fn squared_distance(self) -> S::f64s {
         self.radius_gap
             .mul_add(self.radius_gap, self.radius_product * self.chord)
     }
