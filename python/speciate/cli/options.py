@@ -1,0 +1,121 @@
+"""Options that several commands share, and the steps that act on them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import click
+
+from speciate.cli.output import note
+
+if TYPE_CHECKING:
+    from speciate._validation import FloatArray
+    from speciate.io import Table
+
+_Function: TypeAlias = Callable[..., Any]
+PATH = click.Path(dir_okay=False, path_type=Path)
+
+
+def _together(*options: Callable[[_Function], _Function]) -> Callable[[_Function], _Function]:
+    def decorate(function: _Function) -> _Function:
+        for option in reversed(options):
+            function = option(function)
+        return function
+
+    return decorate
+
+
+#: Passes `seed`, `as_json` and `report`.
+result_options = _together(
+    click.option(
+        "--seed",
+        type=click.IntRange(min=0),
+        default=0,
+        metavar="N",
+        help="The same seed gives the same result.  [default: 0]",
+    ),
+    click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object."),
+    click.option(
+        "--report",
+        type=PATH,
+        metavar="FILE.html",
+        help="Write a self-contained page with findings, figures and settings.",
+    ),
+)
+
+#: Passes the keyword arguments of `read_table`: collect them with `**reading`.
+reading_options = _together(
+    click.option(
+        "--delimiter", metavar="CHAR", help="What separates cells: a character, 'tab' or 'space'."
+    ),
+    click.option("--decimal", metavar="CHAR", help="The decimal mark: '.' or ','."),
+    click.option("--encoding", metavar="NAME", help="The text encoding, such as cp1251."),
+    click.option(
+        "--header/--no-header", default=None, help="Whether the table starts with column names."
+    ),
+    click.option(
+        "--skip-rows",
+        type=click.IntRange(min=0),
+        default=0,
+        metavar="N",
+        help="Ignore this many rows at the top of the file.",
+    ),
+    click.option("--sheet", metavar="NAME", help="The sheet of a workbook, by name or number."),
+)
+
+#: Passes `columns` and `exclude`, for `read_features`.
+column_options = _together(
+    click.option(
+        "--columns",
+        multiple=True,
+        metavar="A,B,...",
+        help="The columns to use, by name or number from 1.  [default: number columns, "
+        "except ids, row numbers and time stamps]",
+    ),
+    click.option("--exclude", multiple=True, metavar="A,B,...", help="Columns to leave out."),
+)
+
+
+def open_table(path: Path, **reading: Any) -> Table:
+    """Read a table, and say on standard error how it was understood."""
+    from speciate.io import read_table
+
+    table = read_table(path, **reading)
+    note(table.description)
+    return table
+
+
+def read_features(
+    table: Table, columns: Sequence[str], exclude: Sequence[str]
+) -> tuple[list[str], FloatArray, dict[str, str]]:
+    """Return the chosen columns' names and values, and why each other column was left out."""
+    from speciate.io import choose_features
+
+    chosen, left_out = choose_features(table, columns, exclude)
+    return [table.names[index] for index in chosen], table.numbers(chosen), left_out
+
+
+def check_outputs(inputs: Iterable[Path | None], outputs: Iterable[Path | None]) -> None:
+    """Refuse, before any long work, an output that cannot be written or would destroy a file."""
+    taken = [(path, "an input") for path in inputs if path is not None]
+    for path in filter(None, outputs):
+        for other, role in taken:
+            if _same_file(path, other):
+                raise ValueError(f"cannot write {path}: it is {role}; choose another name")
+        folder = path.resolve().parent
+        if not folder.is_dir():
+            raise ValueError(f"cannot write {path}: the folder {path.parent} does not exist")
+        if path.exists() and not path.is_file():
+            raise ValueError(f"cannot write {path}: it is not an ordinary file")
+        if not os.access(folder, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
+            raise ValueError(f"cannot write {path}: permission denied")
+        taken.append((path, "another output too"))
+
+
+def _same_file(first: Path, second: Path) -> bool:
+    if first.exists() and second.exists():
+        return first.samefile(second)
+    return first.resolve() == second.resolve()

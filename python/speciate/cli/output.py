@@ -1,0 +1,75 @@
+"""What commands print: results on standard output, notes on standard error."""
+
+import json
+import math
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import click
+
+
+def note(message: str) -> None:
+    """Print one line on standard error."""
+    click.echo(_one_line(message), err=True)
+
+
+def _one_line(text: str) -> str:
+    """Blank out line breaks and terminal codes, which can come from the user's file."""
+    return "".join(char if char.isprintable() else " " for char in text)
+
+
+def print_json(result: Mapping[str, Any]) -> None:
+    """Print one JSON object. NumPy values are converted; NaN and infinity become null."""
+    click.echo(json.dumps(_plain(result), indent=2, allow_nan=False))
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [_plain(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def readable(value: object) -> str:
+    """Return a value as a person would want to read it: numbers to five significant digits."""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, Integral):
+        return f"{int(value):,}"
+    if isinstance(value, Real):
+        number = float(value)
+        return f"{number:,.0f}" if 1e4 <= abs(number) < 1e12 else f"{number:.5g}"
+    if isinstance(value, list | tuple):
+        return ", ".join(map(readable, value))
+    return "-" if value is None else _one_line(str(value))
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A small table of results. `str` lays it out for a terminal, and reports show it too."""
+
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[object]]
+
+    def __str__(self) -> str:
+        lines = [[readable(cell) for cell in row] for row in (self.header, *self.rows)]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        aligned = (
+            "  ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])]).rstrip()
+            for line in lines
+        )
+        return "\n".join([self.title, *aligned])
+
+
+def print_summary(findings: Sequence[str], listings: Sequence[Listing] = ()) -> None:
+    """Print sentences, one a line, and then tables."""
+    click.echo("\n\n".join(["\n".join(map(_one_line, findings)), *map(str, listings)]))

@@ -1,0 +1,46 @@
+"""The self-contained HTML page behind every command's `--report`."""
+
+import base64
+from collections.abc import Mapping, Sequence
+from importlib.resources import files
+from pathlib import Path
+
+import jinja2
+from matplotlib.figure import Figure
+
+from speciate._core import __version__
+from speciate.cli.output import Listing, note, readable
+from speciate.io.atomic import atomic_path
+from speciate.plot.style import to_svg
+
+
+def write_report(
+    path: Path,
+    *,
+    title: str,
+    findings: Sequence[str],
+    listings: Sequence[Listing] = (),
+    figures: Mapping[str, Figure],
+    settings: Mapping[str, object],
+) -> None:
+    """Write one page that needs no other file. `figures` maps captions to figures."""
+    environment = jinja2.Environment(
+        autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined
+    )
+    environment.filters["readable"] = readable
+    template = files(__package__).joinpath("report.html").read_text(encoding="utf-8")
+    page = environment.from_string(template).render(
+        title=title,
+        findings=findings,
+        listings=listings,
+        images={text: base64.b64encode(to_svg(drawn)).decode() for text, drawn in figures.items()},
+        # Settings are for typing in again, so their numbers are shown in full.
+        settings={
+            name: str(value) if type(value) in (int, float) else value
+            for name, value in settings.items()
+        },
+        version=__version__,
+    )
+    with atomic_path(path) as temporary:
+        temporary.write_text(page, encoding="utf-8", errors="replace")
+    note(f"Wrote {path}")

@@ -1,0 +1,18 @@
+"""Tables as people really save them: one reader for every command, and safe writers."""
+
+from speciate.io.atomic import atomic_path
+from speciate.io.reader import read_table
+from speciate.io.roles import choose_features, time_column
+from speciate.io.table import Table
+from speciate.io.writer import check_table_output, write_table, write_with_column
+
+__all__ = [
+    "Table",
+    "atomic_path",
+    "check_table_output",
+    "choose_features",
+    "read_table",
+    "time_column",
+    "write_table",
+    "write_with_column",
+]

@@ -1,0 +1,114 @@
+"""Read a table from a workbook, a Parquet file or a NumPy file."""
+
+import datetime
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from speciate.io.grid import Grid, without_top
+from speciate.io.layout import Layout, find_layout
+from speciate.io.limits import MAX_WORKBOOK_BYTES, check_bytes, check_shape
+
+_SAMPLE_ROWS = 200
+
+
+def read_workbook(path: Path, sheet: str | None, header: bool | None, skip_rows: int) -> Grid:
+    """Read one sheet: the one named, or else the first visible one that holds numbers."""
+    import python_calamine as calamine
+
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            size = sum(part.file_size for part in archive.infolist())
+        check_bytes(size, MAX_WORKBOOK_BYTES, "the unpacked workbook")
+    try:
+        with path.open("rb") as file, calamine.CalamineWorkbook.from_filelike(file) as book:
+            names = book.sheet_names
+            shown = [
+                about.name
+                for about in book.sheets_metadata
+                if about.visible == calamine.SheetVisibleEnum.Visible
+            ]
+            problem = ValueError("the workbook has no visible sheet")
+            for name in shown if sheet is None else [_find_sheet(names, sheet)]:
+                rows = book.get_sheet_by_name(name).to_python(False, preserve_errors=True)
+                top = [list(map(_as_text, row)) for row in rows[: skip_rows + _SAMPLE_ROWS]]
+                try:
+                    layout = find_layout(without_top(top, skip_rows), header)
+                except ValueError as error:
+                    problem = error
+                    continue
+                cells = zip(*rows[layout.first_data_row :], strict=True)
+                others = f" of {len(names)} (see --sheet)" if len(names) > 1 else ""
+                return Grid(layout, list(map(_sheet_column, cells)), [f"sheet {name!r}{others}"])
+    except calamine.CalamineError as error:
+        raise ValueError(f"this is not a readable workbook ({error})") from None
+    raise problem
+
+
+def _find_sheet(names: list[str], wanted: str) -> str:
+    for number, name in enumerate(names, 1):
+        if wanted.casefold() == name.casefold() or (wanted == str(number) and wanted not in names):
+            return name
+    raise ValueError(f"there is no sheet {wanted!r}; the sheets are {', '.join(names)}")
+
+
+def _as_text(cell: Any) -> str:
+    if isinstance(cell, float):
+        return repr(cell).removesuffix(".0")
+    return str(getattr(cell, "value", cell))  # an error such as #DIV/0! has a `value`
+
+
+def _sheet_column(cells: tuple[Any, ...]) -> pa.ChunkedArray:
+    """Return a column in its cells' own type if they share one, and otherwise as text."""
+    values = [None if cell == "" else cell for cell in cells]
+    types = set(map(type, values)) - {type(None)}
+    if types == {datetime.date, datetime.datetime}:
+        values = [value and datetime.datetime.fromisoformat(str(value)) for value in values]
+    elif types not in ({float}, {int}, {int, float}, {bool}, {datetime.date}, {datetime.datetime}):
+        return pa.chunked_array([pa.array(map(_as_text, cells), pa.string())])
+    return pa.chunked_array([pa.array(values)])
+
+
+def read_parquet(path: Path) -> Grid:
+    """Read a Parquet file."""
+    import pyarrow.parquet
+
+    try:
+        with pyarrow.parquet.ParquetFile(path) as file:
+            check_shape(file.metadata.num_rows, file.metadata.num_columns)
+            table = file.read()
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+        raise ValueError(f"this is not a readable Parquet file ({error})") from None
+    columns = [
+        column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
+        for column in table.columns
+    ]
+    return Grid(Layout(len(columns), 0, names=table.column_names), columns, has_empty_rows=False)
+
+
+def read_npy(path: Path) -> Grid:
+    """Read an array of one or two dimensions, or one with named fields."""
+    try:
+        array = np.lib.format.open_memmap(path, mode="r")
+    except (ValueError, EOFError) as error:
+        raise ValueError(f"this is not a .npy file of numbers ({error})") from None
+    names = array.dtype.names or ()
+    if not 1 <= array.ndim <= (1 if names else 2):
+        raise ValueError(f"the array has shape {array.shape}; a table has one or two dimensions")
+    check_shape(len(array), len(names) or int(np.prod(array.shape[1:])))
+    fields = [array[name] for name in names] if names else np.atleast_2d(array.T)
+    if any(field.ndim > 1 or field.dtype.kind not in "biufUM" for field in fields):
+        raise ValueError(f"the array's type, {array.dtype}, is not real numbers")
+    # Copied, so that the table outlives changes to the file.
+    native = (np.array(field, dtype=_portable(field.dtype)) for field in fields)
+    columns = [pa.chunked_array([pa.array(field)]) for field in native]
+    return Grid(Layout(len(columns), 0, names=names), columns, has_empty_rows=False)
+
+
+def _portable(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    if dtype.kind == "f" and dtype.itemsize != 4:
+        return np.dtype(np.float64)
+    return dtype.newbyteorder("=")

@@ -1,0 +1,185 @@
+"""A table that has been read: its cells as the user wrote them, and their values as numbers."""
+
+import difflib
+import unicodedata
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from speciate._validation import FloatArray
+from speciate.io.cells import (
+    is_missing,
+    is_number,
+    is_numeric,
+    is_text,
+    parse_numbers,
+    shared_symbol,
+)
+
+_SAMPLE_CELLS = 200
+_CELLS_A_TASK = 2**17
+_NAMES_LISTED = 20
+
+
+def spread_sample(column: pa.ChunkedArray) -> list[str]:
+    """Return some of a text column's cells, from its start to its end."""
+    if len(column) <= _SAMPLE_CELLS:
+        cells = column.to_pylist()
+    else:
+        run = _SAMPLE_CELLS // 4
+        starts = np.linspace(0, len(column) - run, 4, dtype=int).tolist()
+        cells = [cell for start in starts for cell in column.slice(start, run).to_pylist()]
+    return [cell or "" for cell in cells]
+
+
+def listed(names: Sequence[str]) -> str:
+    """Join names for a message, leaving out the end of a long list."""
+    more = len(names) - _NAMES_LISTED
+    return ", ".join(names[:_NAMES_LISTED]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def _folded(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Named columns of cells. Methods take and return columns' indices, from zero."""
+
+    path: Path
+    names: list[str]  #: distinct; a column without one is "column 3"
+    written_names: list[str]  #: as in the file, so maybe empty or repeated
+    units: list[str]  #: empty strings if the file has no row of units
+    columns: list[pa.ChunkedArray] = field(repr=False)
+    decimals: list[str]  #: each column's decimal mark; "?" where the cells allow both
+    row_numbers: range | NDArray[np.intp] = field(repr=False)  #: in the file, from 1
+    delimiter: str | None  #: None unless the file is text
+    description: str  #: one line that tells the user how the file was understood
+
+    @property
+    def n_rows(self) -> int:
+        """The number of rows of data."""
+        return len(self.row_numbers)
+
+    @cached_property
+    def samples(self) -> list[list[str]]:
+        """Some filled cells of each column that is stored as text."""
+        return [
+            [cell for cell in spread_sample(column) if not is_missing(cell)]
+            if is_text(column)
+            else []
+            for column in self.columns
+        ]
+
+    @cached_property
+    def number_columns(self) -> list[int]:
+        """The columns in which at least half of the filled cells are numbers."""
+        return [index for index in range(len(self.columns)) if self._holds_numbers(index)]
+
+    def _holds_numbers(self, index: int) -> bool:
+        column, sample = self.columns[index], self.samples[index]
+        if not is_text(column):
+            return is_numeric(column) and bool(column.null_count < len(column))
+        if not sample:  # so sparse that the sample missed its cells
+            return bool(np.isfinite(self._parse([index])).any())
+        return 2 * sum(map(is_number, sample)) >= len(sample)
+
+    def find(self, wanted: str) -> int:
+        """Return the column with this name, in any letter case, or this number, from 1."""
+        if wanted in self.names:
+            return self.names.index(wanted)
+        folded = [_folded(name) for name in self.names]
+        matches = [index for index, name in enumerate(folded) if name == _folded(wanted)]
+        if len(matches) == 1:
+            return matches[0]
+        if matches:
+            options = listed([self.names[index] for index in matches])
+            raise ValueError(f"{self.path}: column {wanted!r} could be any of {options}")
+        if wanted.strip().isdecimal() and 1 <= int(wanted) <= len(self.names):
+            return int(wanted) - 1
+        close = difflib.get_close_matches(_folded(wanted), folded, n=1)
+        hint = f"did you mean {self.names[folded.index(close[0])]!r}? " if close else ""
+        raise ValueError(
+            f"{self.path} has no column {wanted!r}; {hint}its columns are {listed(self.names)}"
+        )
+
+    def select(self, wanted: Sequence[str]) -> list[int]:
+        """Return the columns named. Each entry is one name, or several with commas between."""
+        known = set(map(_folded, self.names))
+        names = [
+            name
+            for entry in wanted
+            for name in ([entry] if _folded(entry) in known else entry.split(","))
+        ]
+        return list(dict.fromkeys(self.find(name) for name in names if name.strip()))
+
+    def numbers(self, indices: Sequence[int], *, allow_missing: bool = False) -> FloatArray:
+        """Return columns as an array of shape (rows, columns), or name the first bad cell.
+
+        With `allow_missing`, empty cells and marks such as n/a become NaN; words still fail.
+        """
+        for index in indices:
+            self._check_readable(index)
+        values = self._parse(indices)
+        if np.isfinite(values).all():
+            return values
+        bad = ~np.isfinite(values)
+        values[bad] = np.nan
+        if allow_missing:
+            for place, index in enumerate(indices):
+                rows = np.flatnonzero(bad[:, place])
+                cells = self.columns[index].take(rows).cast(pa.string()).to_pylist()
+                bad[rows, place] = [not is_missing(cell or "") for cell in cells]
+        if bad.any():
+            row, place = np.unravel_index(np.argmax(bad), bad.shape)
+            raise ValueError(self._bad_cell(int(row), indices[place], int(bad.sum()) - 1))
+        return values
+
+    def lenient_numbers(self, index: int, n_rows: int) -> FloatArray:
+        """Return the start of a number column, with NaN for each cell that is no number."""
+        return self._parse_cells(index, 0, n_rows)
+
+    def _check_readable(self, index: int) -> None:
+        column, where = self.columns[index], f"{self.path}: column {self.names[index]!r}"
+        if not (is_text(column) or is_numeric(column) or pa.types.is_boolean(column.type)):
+            raise ValueError(f"{where} holds {column.type} values, not numbers")
+        if self.decimals[index] == "?":
+            example = next(cell for cell in self.samples[index] if "," in cell)
+            raise ValueError(
+                f"{where} has numbers such as {example.strip()!r}, where the comma may mark "
+                "decimals or thousands; add --decimal , or --decimal ."
+            )
+
+    def _parse_cells(self, index: int, start: int, length: int) -> FloatArray:
+        cells = self.columns[index].slice(start, length)
+        cells = cells.chunk(0) if cells.num_chunks == 1 else pa.concat_arrays(cells.chunks)
+        decimal = "," if self.decimals[index] == "," else "."
+        return parse_numbers(cells, decimal, shared_symbol(self.samples[index]))
+
+    def _parse(self, indices: Sequence[int]) -> FloatArray:
+        values = np.empty((self.n_rows, len(indices)))
+        step = max(_CELLS_A_TASK // max(len(indices), 1), 4096)
+
+        def fill(start: int) -> None:
+            for place, index in enumerate(indices):
+                values[start : start + step, place] = self._parse_cells(index, start, step)
+
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+            list(pool.map(fill, range(0, self.n_rows, step)))
+        return values
+
+    def _bad_cell(self, row: int, index: int, n_others: int) -> str:
+        value = self.columns[index][row].as_py()
+        cell = "" if value is None else str(value).strip()
+        fault = f"holds {cell[:40]!r}, which is not a finite number" if cell else "is empty"
+        if cell and is_number(cell):
+            fault = f"holds {cell[:40]!r}, which is not written like the column's other numbers"
+        others = f" (and {n_others:,} more such cells)" if n_others else ""
+        place = f"row {self.row_numbers[row]}, column {self.names[index]!r}"
+        return f"{self.path}: {place} {fault}{others}"
