@@ -1,0 +1,44 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from speciate._validation import FloatArray
+
+__all__ = [
+    "modified_roulette",
+    "polynomial_mutation",
+    "proportional_mutation",
+    "rank",
+    "simulated_binary_crossover",
+    "tournament",
+    "two_point_crossover",
+]
+
+def modified_roulette(fitness: FloatArray, seed: int) -> NDArray[np.uintp]: ...
+def tournament(
+    fitness: FloatArray, size: int, chosen: NDArray[np.uintp], seed: int, n_threads: int | None
+) -> None: ...
+def rank(
+    fitness: FloatArray, chosen: NDArray[np.uintp], seed: int, n_threads: int | None
+) -> None: ...
+def two_point_crossover(
+    parents: FloatArray, offspring: FloatArray, seed: int, n_threads: int | None
+) -> None: ...
+def proportional_mutation(
+    parents: FloatArray, offspring: FloatArray, seed: int, n_threads: int | None
+) -> None: ...
+def simulated_binary_crossover(
+    population: FloatArray,
+    bounds: FloatArray,
+    rate: float,
+    eta: float,
+    seed: int,
+    n_threads: int | None,
+) -> None: ...
+def polynomial_mutation(
+    population: FloatArray,
+    bounds: FloatArray,
+    rate: float,
+    eta: float,
+    seed: int,
+    n_threads: int | None,
+) -> None: ...

@@ -1,0 +1,79 @@
+//! Who survives or breeds. Higher fitness is better throughout: negate a cost.
+
+use rand::RngExt;
+
+use super::for_each_group;
+use crate::ensure;
+use crate::error::Result;
+use crate::parallel::Cancel;
+use crate::random;
+
+/// Nopiah et al.'s modified roulette: the indices, ascending, for which `u max(p) < p_i`, with one
+/// draw of `u`. Eq. 2's common denominator cancels. The fittest always survive, even at infinity.
+pub fn modified_roulette(fitness: &[f64], seed: u64) -> Result<Vec<usize>> {
+    let mut best = 0.0;
+    for (index, &value) in fitness.iter().enumerate() {
+        ensure!(
+            value >= 0.0,
+            "roulette selection needs fitness of zero or more, but fitness[{index}] is {value}; \
+             tournament and rank selection take any sign"
+        );
+        best = if value > best { value } else { best };
+    }
+    let threshold = random::stream(seed, &[]).random::<f64>() * best;
+    // Survival is a coin toss for the branch predictor, so every index is written and few are kept.
+    let mut survivors = vec![0; fitness.len()];
+    let mut count = 0;
+    for (index, &value) in fitness.iter().enumerate() {
+        survivors[count] = index;
+        count += usize::from((value > threshold) | (value == best));
+    }
+    survivors.truncate(count);
+    Ok(survivors)
+}
+
+/// Fills `chosen` with the winners of tournaments among `size` entrants drawn with replacement.
+pub fn tournament(
+    fitness: &[f64],
+    size: usize,
+    chosen: &mut [usize],
+    seed: u64,
+    cancel: &Cancel,
+) -> Result<()> {
+    check_comparable(fitness)?;
+    for_each_group(chosen, 1, seed, cancel, |slot, rng| {
+        let mut winner = rng.random_range(0..fitness.len());
+        for _ in 1..size {
+            let rival = rng.random_range(0..fitness.len());
+            winner =
+                std::hint::select_unpredictable(fitness[rival] > fitness[winner], rival, winner);
+        }
+        slot[0] = winner;
+    })
+}
+
+/// Fills `chosen` by linear ranking: the chance of the i-th worst is proportional to i, and equal
+/// values share theirs evenly.
+///
+/// No sort is needed. Each of the n (n + 1) / 2 unordered pairs, an individual with itself included,
+/// is drawn equally often, and the i-th worst is the better member of exactly i of them.
+pub fn rank(fitness: &[f64], chosen: &mut [usize], seed: u64, cancel: &Cancel) -> Result<()> {
+    check_comparable(fitness)?;
+    for_each_group(chosen, 1, seed, cancel, |slot, rng| {
+        let first = rng.random_range(0..fitness.len());
+        let drawn = rng.random_range(0..=fitness.len());
+        let second = if drawn == fitness.len() { first } else { drawn };
+        slot[0] = std::hint::select_unpredictable(fitness[second] > fitness[first], second, first);
+    })
+}
+
+fn check_comparable(fitness: &[f64]) -> Result<()> {
+    ensure!(!fitness.is_empty(), "fitness is empty");
+    let missing = fitness.iter().position(|value| value.is_nan());
+    ensure!(
+        missing.is_none(),
+        "fitness contains NaN at index {}; give a failed individual -inf",
+        missing.unwrap_or_default()
+    );
+    Ok(())
+}
