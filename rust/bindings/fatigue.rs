@@ -1,7 +1,231 @@
-//! `speciate._core.fatigue`.
+//! `speciate._core.fatigue`. A record arrives with one channel a row.
+//!
+//! Large results are written into arrays that NumPy allocates, since it asks for huge pages.
 
+use numpy::{PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
 
-pub fn register(_module: &Bound<'_, PyModule>) -> PyResult<()> {
-    Ok(())
+use super::arrays::{matrix, values};
+use super::run::run;
+use crate::fatigue::curves::{self, Correction, StrainLife, StressLife};
+use crate::fatigue::rainflow::{Cycles, Residue};
+use crate::fatigue::{damage, joins, segments, selection, spikes, statistics};
+use crate::parallel;
+
+type Record<'py> = PyReadonlyArray2<'py, f64>;
+type Indices<'py> = PyReadonlyArray1<'py, usize>;
+type Vector<'py, T> = Bound<'py, PyArray1<T>>;
+type Table<'py, T> = Bound<'py, PyArray2<T>>;
+
+/// A life curve whose constants Python has checked.
+#[pyclass(frozen, module = "speciate._core.fatigue")]
+struct Model(curves::Model);
+
+#[pyfunction]
+fn stress_life(
+    knee_range: f64,
+    knee_damage: f64,
+    slope: f64,
+    lower_slope: f64,
+    ultimate: f64,
+    zero: f64,
+) -> Model {
+    Model(curves::Model::Stress(StressLife {
+        knee_range,
+        knee_damage,
+        slope,
+        lower_slope,
+        ultimate,
+        zero,
+    }))
+}
+
+#[pyfunction]
+fn strain_life(constants: [f64; 7], correction: Option<&str>, unit: f64, zero: f64) -> Model {
+    let [
+        modulus,
+        strength,
+        b,
+        ductility,
+        c,
+        cyclic_strength,
+        hardening_exponent,
+    ] = constants;
+    Model(curves::Model::Strain(StrainLife {
+        modulus,
+        strength,
+        strength_exponent: b,
+        ductility,
+        ductility_exponent: c,
+        cyclic_strength,
+        hardening_exponent,
+        correction: match correction {
+            Some("morrow") => Correction::Morrow,
+            Some("swt") => Correction::SmithWatsonTopper,
+            _ => Correction::None,
+        },
+        unit,
+        zero,
+    }))
+}
+
+fn residue(repeat: bool) -> Residue {
+    if repeat {
+        Residue::Repeat
+    } else {
+        Residue::Half
+    }
+}
+
+#[pyfunction]
+fn rainflow<'py>(py: Python<'py>, record: Record, repeat: bool) -> PyResult<Vec<Vector<'py, u64>>> {
+    let record = matrix(&record)?;
+    let steps = 4 * record.values().len();
+    let counts = run(py, None, steps, |cancel| {
+        let count = |channel| Cycles::count(channel, residue(repeat), cancel);
+        parallel::try_map(record.rows(), cancel, count)
+    })?;
+    let table = |cycles: Cycles| {
+        let table = PyArray1::zeros(py, 5 * cycles.n_rows(), false);
+        let mut guard = table.readwrite();
+        let rows = guard.as_slice_mut()?.as_chunks_mut().0;
+        run(py, None, 16 * rows.len(), |cancel| {
+            cycles.write(rows, cancel)
+        })?;
+        Ok(table)
+    };
+    counts.into_iter().map(table).collect()
+}
+
+#[pyfunction]
+fn segment_damage<'py>(
+    py: Python<'py>,
+    record: Record,
+    models: Vec<PyRef<Model>>,
+    repeat: bool,
+    boundaries: Indices,
+) -> PyResult<Table<'py, f64>> {
+    let (record, boundaries) = (matrix(&record)?, values(&boundaries)?);
+    let models: Vec<_> = models.iter().map(|model| model.0).collect();
+    let shape = [record.n_rows(), boundaries.len().saturating_sub(1)];
+    let table = PyArray2::zeros(py, shape, false);
+    let mut guard = table.readwrite();
+    let damages = guard.as_slice_mut()?;
+    run(py, None, 4 * record.values().len(), |cancel| {
+        damage::segment_damage(
+            record,
+            &models,
+            residue(repeat),
+            boundaries,
+            damages,
+            cancel,
+        )
+    })?;
+    Ok(table)
+}
+
+#[pyfunction]
+fn segment_statistics<'py>(
+    py: Python<'py>,
+    record: Record,
+    boundaries: Indices,
+) -> PyResult<Vector<'py, f64>> {
+    let (record, boundaries) = (matrix(&record)?, values(&boundaries)?);
+    let segments = run(py, None, record.values().len(), |cancel| {
+        statistics::segment_statistics(record, boundaries, cancel)
+    })?;
+    let fields = |of: statistics::Statistics| {
+        let (level, spread) = (
+            [of.minimum, of.maximum, of.mean],
+            [of.variance, of.kurtosis],
+        );
+        (level.into_iter().chain(spread)).chain([of.largest_step, of.rms_step, of.rms_bend])
+    };
+    Ok(PyArray1::from_iter(
+        py,
+        segments.into_iter().flat_map(fields),
+    ))
+}
+
+#[pyfunction]
+fn peak_valley<'py>(
+    py: Python<'py>,
+    record: Record,
+    n_segments: usize,
+    min_length: usize,
+) -> PyResult<Vector<'py, usize>> {
+    let record = matrix(&record)?;
+    let boundaries = run(py, None, 2 * record.values().len(), |cancel| {
+        segments::peak_valley(record, n_segments, min_length, cancel)
+    })?;
+    Ok(PyArray1::from_vec(py, boundaries))
+}
+
+#[pyfunction]
+fn find_spikes<'py>(
+    py: Python<'py>,
+    channel: PyReadonlyArray1<f64>,
+    least_leap: f64,
+) -> PyResult<Vector<'py, usize>> {
+    let channel = values(&channel)?;
+    let samples = run(py, None, channel.len(), |cancel| {
+        spikes::spikes(channel, least_leap, cancel)
+    })?;
+    Ok(PyArray1::from_vec(py, samples))
+}
+
+#[pyfunction]
+fn select<'py>(
+    py: Python<'py>,
+    damages: Record,
+    prices: PyReadonlyArray1<f64>,
+    join_cost: f64,
+) -> PyResult<(Vector<'py, bool>, Vector<'py, f64>)> {
+    let (damages, prices) = (matrix(&damages)?, values(&prices)?);
+    let mut keep = vec![false; damages.n_columns()];
+    let steps = damages.values().len() + 4 * keep.len();
+    let kept = run(py, None, steps, |cancel| {
+        selection::select(damages, prices, join_cost, &mut keep, cancel)
+    })?;
+    Ok((PyArray1::from_vec(py, keep), PyArray1::from_vec(py, kept)))
+}
+
+#[pyfunction]
+fn join<'py>(
+    py: Python<'py>,
+    record: Record,
+    pieces: PyReadonlyArray2<usize>,
+    typical: PyReadonlyArray2<f64>,
+) -> PyResult<(Table<'py, f64>, Vector<'py, usize>)> {
+    let record = matrix(&record)?;
+    let (pieces, typical) = (
+        values(&pieces)?.as_chunks().0,
+        values(&typical)?.as_chunks().0,
+    );
+    let steps = 4 * record.values().len();
+    let lengths = run(py, None, steps, |cancel| {
+        joins::join_lengths(record, pieces, typical, cancel)
+    })?;
+    let kept: usize = pieces.iter().map(|[start, stop]| stop - start).sum();
+    let shape = [record.n_rows(), kept + lengths.iter().sum::<usize>()];
+    let table = PyArray2::zeros(py, shape, false);
+    let mut guard = table.readwrite();
+    let joined = guard.as_slice_mut()?;
+    run(py, None, joined.len(), |cancel| {
+        joins::join(record, pieces, &lengths, joined, cancel)
+    })?;
+    Ok((table, PyArray1::from_vec(py, lengths)))
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<Model>()?;
+    module.add_function(wrap_pyfunction!(stress_life, module)?)?;
+    module.add_function(wrap_pyfunction!(strain_life, module)?)?;
+    module.add_function(wrap_pyfunction!(rainflow, module)?)?;
+    module.add_function(wrap_pyfunction!(segment_damage, module)?)?;
+    module.add_function(wrap_pyfunction!(segment_statistics, module)?)?;
+    module.add_function(wrap_pyfunction!(peak_valley, module)?)?;
+    module.add_function(wrap_pyfunction!(find_spikes, module)?)?;
+    module.add_function(wrap_pyfunction!(select, module)?)?;
+    module.add_function(wrap_pyfunction!(join, module)?)
 }

@@ -1,1 +1,45 @@
-//! Cycle counting, damage and segmentation of load records.
+//! From a load record to cycles, damage, segments and a shortened record.
+//!
+//! A channel is a slice of samples, and a record is a matrix with one channel a row. Work is cut
+//! into blocks of a fixed size, so that one long channel uses every core too.
+
+pub mod curves;
+pub mod damage;
+mod hysteresis;
+pub mod joins;
+mod marks;
+mod powers;
+pub mod rainflow;
+mod reversals;
+pub mod segments;
+pub mod selection;
+pub mod spikes;
+pub mod statistics;
+#[cfg(test)]
+mod tests;
+
+use crate::ensure;
+use crate::error::Result;
+
+/// Samples in one task: few enough for its scratch space to stay in the processor's cache.
+const BLOCK: usize = 8192;
+
+/// Segment `i` is the samples `boundaries[i]..boundaries[i + 1]`; together they cover the record.
+fn check_boundaries(boundaries: &[usize], n_samples: usize) -> Result<()> {
+    ensure!(
+        boundaries.len() >= 2
+            && boundaries.first() == Some(&0)
+            && boundaries.last() == Some(&n_samples)
+            && boundaries.is_sorted_by(|a, b| a < b),
+        "boundaries must rise from 0 to the number of samples, {n_samples}"
+    );
+    Ok(())
+}
+
+/// `values` cut into consecutive parts of the given lengths, for tasks to fill.
+fn parts<T>(mut values: &mut [T], lengths: impl IntoIterator<Item = usize>) -> Vec<&mut [T]> {
+    lengths
+        .into_iter()
+        .map_while(|length| values.split_off_mut(..length))
+        .collect()
+}

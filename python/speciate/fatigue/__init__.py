@@ -1,0 +1,28 @@
+"""From a load record to its cycles, its damage, the events that do it, and a shorter test.
+
+A signal has shape (samples,) or (samples, channels), and may be a pandas Series or DataFrame.
+"""
+
+from speciate.fatigue.analysis import Analysis, analyze
+from speciate.fatigue.counting import damage, rainflow, rainflow_matrix
+from speciate.fatigue.editing import Edit, edit
+from speciate.fatigue.materials import MATERIALS, Material
+from speciate.fatigue.models import StrainLife, StressLife
+from speciate.fatigue.record import RecordWarning, fill_gaps, find_spikes
+
+__all__ = [
+    "MATERIALS",
+    "Analysis",
+    "Edit",
+    "Material",
+    "RecordWarning",
+    "StrainLife",
+    "StressLife",
+    "analyze",
+    "damage",
+    "edit",
+    "fill_gaps",
+    "find_spikes",
+    "rainflow",
+    "rainflow_matrix",
+]

@@ -1,0 +1,196 @@
+"""A signal as the core reads it, checked for the faults that measured records have."""
+
+import warnings
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from speciate._core import fatigue as core
+from speciate._validation import FloatArray, native_array
+
+Indices: TypeAlias = NDArray[np.intp]
+
+MAX_VALUES = 2_000_000_000
+MAX_CHANNELS = 1024
+# Fourth powers must not overflow. Loggers' stand-ins for "no reading", such as 9.9e99, lie beyond.
+MAX_MAGNITUDE = 1e60
+
+_FIELDS = "minimum maximum mean variance kurtosis largest_step rms_step rms_bend"
+_STATISTICS = np.dtype([(name, np.float64) for name in _FIELDS.split()])
+
+
+class RecordWarning(UserWarning):
+    """Something in a record looks like a fault of measurement, and may distort its damage."""
+
+
+@dataclass(frozen=True)
+class Record:
+    """A checked signal.
+
+    Attributes:
+        values: One channel a row.
+        names: A frame's column labels, or else the channels' numbers from 0.
+        flat: Whether the signal came as (samples,).
+        whole: Each channel's `statistics`.
+    """
+
+    values: FloatArray
+    names: tuple[Hashable, ...]
+    flat: bool
+    whole: NDArray[np.void]
+
+    @classmethod
+    def of(cls, signal: ArrayLike) -> "Record":
+        """Check `signal`, copying it only if its channels are not runs of float64 already."""
+        values, flat = _channel_rows(signal)
+        names = tuple(getattr(signal, "columns", range(len(values))))
+        record = cls(values, names, flat, statistics(values, [0, values.shape[1]])[:, 0])
+        record._refuse_gaps()
+        return record
+
+    @property
+    def n_samples(self) -> int:
+        """The length of each channel."""
+        return int(self.values.shape[1])
+
+    @property
+    def period(self) -> float:
+        """Samples between upward crossings of the mean (Rice's formula), on the fastest channel."""
+        moving = self.whole[self.whole["rms_step"] > 0]
+        periods = 2 * np.pi * np.sqrt(moving["variance"]) / moving["rms_step"]
+        return float(periods.min(initial=self.n_samples))
+
+    def subject(self, channel: int) -> str:
+        """Return what a message calls a channel."""
+        return "the signal" if self.flat else f"channel {self.names[channel]!r}"
+
+    def spikes(self) -> list[Indices]:
+        """Return each channel's spikes, as sample numbers."""
+        whole = self.whole
+        # Smaller leaps are ordinary for the channel, or too small to matter beside its range.
+        leaps = np.maximum((whole["maximum"] - whole["minimum"]) / 4, 3 * whole["rms_step"])
+        return [
+            core.find_spikes(channel if largest > leap else channel[:0], leap).astype(np.intp)
+            for channel, leap, largest in zip(
+                self.values, leaps, whole["largest_step"], strict=True
+            )
+        ]
+
+    def doubts(self, spikes: Sequence[Indices]) -> list[str]:
+        """Return a sentence for each channel that has spikes or looks like a clock."""
+        doubts = [
+            f"{self.subject(channel)} has {len(samples):,} sample{'s' * (len(samples) > 1)} in "
+            f"spikes, at {list_runs(samples)} (counting from 0). If they are faults of "
+            "measurement, the damage is too high until they are removed"
+            for channel, samples in enumerate(spikes)
+            if len(samples)
+        ]
+        return doubts + [
+            f"{self.subject(index)} rises in even steps, like a time column: if so, leave it out"
+            for index, channel in enumerate(self.values)
+            if len(self.values) > 1 and is_clock(channel)
+        ]
+
+    def _refuse_gaps(self) -> None:
+        sizes = np.maximum(self.whole["maximum"], -self.whole["minimum"])
+        for channel in np.flatnonzero(np.isnan(self.whole["mean"]) | ~(sizes <= MAX_MAGNITUDE)):
+            samples = self.values[channel]
+            missing = np.isnan(samples)
+            what = (
+                "missing values (NaN)" if missing.any() else "infinite or impossibly large values"
+            )
+            rows = np.flatnonzero(missing if missing.any() else np.abs(samples) > MAX_MAGNITUDE)
+            raise ValueError(
+                f"{self.subject(channel)} has {what} in rows {list_runs(rows)} (counting from 0). "
+                "Cut them out, or bridge NaN with fatigue.fill_gaps; cycles in a gap are lost"
+            )
+
+
+def _channel_rows(signal: ArrayLike) -> tuple[FloatArray, bool]:
+    array: NDArray[Any] = np.asanyarray(signal)
+    if array.ndim not in (1, 2) or array.size == 0:
+        raise ValueError(
+            f"signal must have shape (samples,) or (samples, channels) and not be empty, "
+            f"but its shape is {array.shape}"
+        )
+    if array.size > MAX_VALUES:
+        raise ValueError(f"signal has {array.size:,} values; the limit is {MAX_VALUES:,}")
+    if array.ndim == 2 and array.shape[1] > MAX_CHANNELS:
+        raise ValueError(
+            f"signal has {array.shape[1]:,} channels; the limit is {MAX_CHANNELS:,}. Its shape "
+            "must be (samples, channels): does it need transposing?"
+        )
+    if isinstance(array, np.ma.MaskedArray):
+        array = array.astype(np.float64).filled(np.nan)
+    return np.atleast_2d(native_array("signal", array.T)), array.ndim == 1
+
+
+def statistics(values: FloatArray, boundaries: ArrayLike) -> NDArray[np.void]:
+    """Return the fields of `_STATISTICS` for each channel (row) and segment (column)."""
+    table = core.segment_statistics(values, np.asarray(boundaries, np.uintp))
+    return table.view(_STATISTICS).reshape(len(values), -1)
+
+
+def rms(table: NDArray[np.void]) -> FloatArray:
+    """Return the root mean square, about zero, from a table of `statistics`."""
+    result: FloatArray = np.sqrt(table["variance"] + table["mean"] ** 2)
+    return result
+
+
+def is_clock(samples: FloatArray) -> bool:
+    """Return whether `samples` rise in even steps, give or take the rounding of printed times."""
+    # The first few samples rule out almost every real channel, at no cost.
+    for stretch in (samples[:16], samples):
+        steps = np.diff(stretch)
+        if len(steps) < 4 or not 0 < steps.max() <= 2.01 * steps.min():
+            return False
+    return True
+
+
+def list_runs(rows: Indices, shown: int = 5) -> str:
+    """Return rising numbers as text, such as "3, 10-14 and 2 more places"."""
+    breaks = np.flatnonzero(np.diff(rows) > 1)
+    firsts, lasts = rows[np.r_[0, breaks + 1][:shown]], rows[np.r_[breaks, -1][:shown]]
+    runs = (f"{a}" if a == b else f"{a}-{b}" for a, b in zip(firsts, lasts, strict=True))
+    more = len(breaks) + 1 - shown
+    return ", ".join(runs) + (f" and {more:,} more place{'s' * (more > 1)}" if more > 0 else "")
+
+
+def warn_of(doubts: Sequence[str]) -> None:
+    """Warn of each doubt, on behalf of the public function that calls this."""
+    for doubt in doubts:
+        warnings.warn(doubt, RecordWarning, stacklevel=3)
+
+
+def find_spikes(signal: ArrayLike) -> NDArray[np.bool]:
+    """Return a mask, of the signal's shape, of the samples that look like faults of measurement.
+
+    A spike is up to 8 samples that leap out and back by over a quarter of the channel's range, and
+    by 5 times the steps around them. To remove spikes, set them to NaN and call `fill_gaps`.
+    """
+    record = Record.of(signal)
+    mask = np.zeros(record.values.shape, bool)
+    for row, samples in zip(mask, record.spikes(), strict=True):
+        row[samples] = True
+    return mask[0] if record.flat else mask.T
+
+
+def fill_gaps(signal: ArrayLike) -> FloatArray:
+    """Return a copy of `signal` with each run of NaN bridged by a straight line.
+
+    A gap at either end holds the nearest reading. No cycle is invented, and those that happened in
+    a gap stay lost, so the damage is a lower bound.
+    """
+    values, flat = _channel_rows(signal)
+    values = values.copy()
+    for index, channel in enumerate(values):
+        missing = np.isnan(channel)
+        if missing.all():
+            raise ValueError(f"channel {index} (counting from 0) has no readings at all")
+        if missing.any():
+            edges = np.flatnonzero(~missing & (np.roll(missing, 1) | np.roll(missing, -1)))
+            channel[missing] = np.interp(np.flatnonzero(missing), edges, channel[edges])
+    return values[0] if flat else values.T

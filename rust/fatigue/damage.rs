@@ -1,0 +1,128 @@
+//! Miner's sum over one count of a whole channel, shared out among its segments.
+
+use fearless_simd::{Level, dispatch};
+
+use super::curves::{Correction, Model};
+use super::hysteresis::stresses;
+use super::marks::Marks;
+use super::rainflow::{Residue, count};
+use super::reversals::reversals;
+use super::{BLOCK, check_boundaries};
+use crate::ensure;
+use crate::error::Result;
+use crate::matrix::Matrix;
+use crate::parallel::{self, Cancel};
+
+/// Writes the damage of each segment to `damages`, channel after channel. Half of a cycle's damage
+/// goes to each of its two reversals, so the segments add up to the record.
+pub fn segment_damage(
+    record: Matrix<f64>,
+    models: &[Model],
+    residue: Residue,
+    boundaries: &[usize],
+    damages: &mut [f64],
+    cancel: &Cancel,
+) -> Result<()> {
+    check_boundaries(boundaries, record.n_columns())?;
+    ensure!(models.len() == record.n_rows(), "give one model a channel");
+    let n_segments = boundaries.len() - 1;
+    let lasts = boundaries[1..].iter().map(|stop| stop - 1);
+    let segment_ends = &Marks::new(record.n_columns(), lasts);
+    let tasks = record
+        .rows()
+        .zip(models)
+        .zip(damages.chunks_mut(n_segments));
+    parallel::try_map(tasks, cancel, |((channel, model), damages)| {
+        let reversals = reversals(channel, cancel)?;
+        let stresses = match model {
+            Model::Strain(model) if model.correction != Correction::None => {
+                Some(stresses(channel, &reversals, model, residue, cancel)?)
+            }
+            _ => None,
+        };
+        let history = History {
+            channel,
+            model,
+            reversals,
+            stresses,
+        };
+        history.share_out(residue, segment_ends, damages, cancel)
+    })
+    .map(drop)
+}
+
+struct History<'a> {
+    channel: &'a [f64],
+    model: &'a Model,
+    reversals: Marks,
+    /// At each reversal, where the model needs them.
+    stresses: Option<Vec<f64>>,
+}
+
+impl History<'_> {
+    fn share_out(
+        &self,
+        residue: Residue,
+        segment_ends: &Marks,
+        damages: &mut [f64],
+        cancel: &Cancel,
+    ) -> Result<()> {
+        let (channel, reversals) = (self.channel, &self.reversals);
+        let (blocks, spanning) = count(channel, reversals, residue, cancel, |samples, closed| {
+            let first = segment_ends.rank(samples.start);
+            let mut sums = vec![0.0; segment_ends.rank(samples.end - 1) + 1 - first];
+            let cycles = (&closed.starts[..], &closed.ends[..], 1.0);
+            dispatch!(Level::new(), _ => self.add(cycles, segment_ends, first, &mut sums));
+            (first, sums)
+        })?;
+        damages.fill(0.0);
+        for (first, sums) in blocks {
+            (damages[first..].iter_mut().zip(sums)).for_each(|(damage, sum)| *damage += sum);
+        }
+        for (starts, ends, count) in spanning.groups() {
+            for (starts, ends) in starts.chunks(BLOCK).zip(ends.chunks(BLOCK)) {
+                cancel.check()?;
+                let cycles = (starts, ends, count);
+                dispatch!(Level::new(), _ => self.add(cycles, segment_ends, 0, damages));
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds the damage of some cycles to `sums`, which begin at segment `first`.
+    #[inline(always)]
+    fn add(
+        &self,
+        (starts, ends, count): (&[u32], &[u32], f64),
+        segment_ends: &Marks,
+        first: usize,
+        sums: &mut [f64],
+    ) {
+        let cycles = (starts.iter().zip(ends)).map(|(&start, &end)| [start as usize, end as usize]);
+        let values = |[start, end]: [usize; 2]| (self.channel[start], self.channel[end]);
+        let tips = cycles.clone().map(values);
+        let mut damages: Vec<f64> = tips.clone().map(|(from, to)| (to - from).abs()).collect();
+        match self.model {
+            Model::Stress(model) => model.damage(&mut damages, tips.map(|(a, b)| 0.5 * (a + b))),
+            Model::Strain(model) => {
+                let mut at_tips = Vec::new();
+                if let Some(stresses) = &self.stresses {
+                    at_tips.resize(starts.len(), [0.0; 2]);
+                    for (tips, [start, end]) in at_tips.iter_mut().zip(cycles.clone()) {
+                        let turns = &self.reversals;
+                        *tips = [stresses[turns.rank(start)], stresses[turns.rank(end)]];
+                    }
+                }
+                model.damage(&mut damages, &at_tips);
+            }
+        }
+        if let [only] = sums {
+            *only += count * damages.iter().sum::<f64>();
+            return;
+        }
+        for ([start, end], damage) in cycles.zip(damages) {
+            sums[segment_ends.rank(start) - first] += 0.5 * count * damage;
+            sums[segment_ends.rank(end) - first] += 0.5 * count * damage;
+        }
+    }
+}
