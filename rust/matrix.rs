@@ -52,6 +52,17 @@ impl<'a, T> Matrix<'a, T> {
         self.values.chunks_exact(self.n_columns)
     }
 
+    /// Other values of the same shape.
+    #[inline(always)]
+    pub fn with_values<'b, U>(&self, values: &'b [U]) -> Matrix<'b, U> {
+        let (n_rows, n_columns) = (self.n_rows, self.n_columns);
+        Matrix {
+            values: &values[..self.values.len()],
+            n_rows,
+            n_columns,
+        }
+    }
+
     /// The rows in `range`, which is cut off at the last row.
     pub fn slice(&self, range: Range<usize>) -> Self {
         let end = range.end.min(self.n_rows);

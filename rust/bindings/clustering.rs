@@ -1,7 +1,206 @@
 //! `speciate._core.clustering`.
 
+use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray1};
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 
-pub fn register(_module: &Bound<'_, PyModule>) -> PyResult<()> {
-    Ok(())
+use super::arrays::{matrix, values};
+use super::run::run;
+use crate::kernels::{self, DenseDistances, Distances, Scaling, SparseDistances, SparseRows};
+use crate::matrix::Matrix;
+
+type Vector<'py> = PyReadonlyArray1<'py, f64>;
+type Output<'py, T = f64> = Bound<'py, PyArray1<T>>;
+
+/// SIMD does this many of a kernel's multiplications in the time of one scalar step.
+const SIMD_GAIN: usize = 16;
+
+#[derive(FromPyObject)]
+enum Dense<'py> {
+    Double(PyReadonlyArray2<'py, f64>),
+    Single(PyReadonlyArray2<'py, f32>),
+}
+
+#[derive(FromPyObject)]
+enum Values<'py> {
+    Double(PyReadonlyArray1<'py, f64>),
+    Single(PyReadonlyArray1<'py, f32>),
+}
+
+#[derive(FromPyObject)]
+enum ValuesOut<'py> {
+    Double(PyReadwriteArray1<'py, f64>),
+    Single(PyReadwriteArray1<'py, f32>),
+}
+
+/// Evaluates `$body` with `$array` bound to the array inside, whichever its precision.
+macro_rules! either_precision {
+    ($kind:ident, $value:expr, $array:pat => $body:expr) => {
+        match $value {
+            $kind::Double($array) => $body,
+            $kind::Single($array) => $body,
+        }
+    };
+}
+
+#[derive(FromPyObject)]
+enum Rows<'py> {
+    Dense(Dense<'py>),
+    /// CSR values, column indices and row starts.
+    Sparse(
+        (
+            Values<'py>,
+            PyReadonlyArray1<'py, i32>,
+            PyReadonlyArray1<'py, i64>,
+        ),
+    ),
+}
+
+/// Rows, centres, and the origin and factor of the scaling.
+#[derive(FromPyObject)]
+struct Pairing<'py>(
+    Rows<'py>,
+    PyReadonlyArray2<'py, f64>,
+    Vector<'py>,
+    Vector<'py>,
+);
+
+impl Pairing<'_> {
+    fn distances(&self) -> PyResult<Box<dyn Distances + '_>> {
+        let centres = matrix(&self.1)?;
+        let scaling = Scaling {
+            origin: values(&self.2)?,
+            factor: values(&self.3)?,
+        };
+        Ok(match &self.0 {
+            Rows::Dense(rows) => either_precision!(Dense, rows, rows => {
+                Box::new(DenseDistances::new(matrix(rows)?, centres, scaling)?)
+            }),
+            Rows::Sparse((stored, columns, starts)) => {
+                either_precision!(Values, stored, stored => {
+                    let d = centres.n_columns();
+                    let rows = SparseRows::new(values(stored)?, values(columns)?, values(starts)?, d)?;
+                    Box::new(SparseDistances::new(rows, centres, scaling)?)
+                })
+            }
+        })
+    }
+}
+
+fn pass_steps(source: &dyn Distances) -> usize {
+    source.n_rows() * (source.row_size() + 4) * (source.centres().n_rows() + 16) / SIMD_GAIN
+}
+
+fn optional<'a>(weights: &'a Option<Vector<'_>>) -> PyResult<Option<&'a [f64]>> {
+    weights.as_ref().map(values).transpose()
+}
+
+/// The inertia of each row of `population`, a chromosome's centres end to end.
+#[pyfunction]
+fn population_inertia<'py>(
+    py: Python<'py>,
+    data: Dense<'py>,
+    weights: Option<Vector<'py>>,
+    population: Dense<'py>,
+    n_threads: Option<usize>,
+) -> PyResult<Output<'py>> {
+    fn evaluate<T: kernels::Float>(
+        py: Python<'_>,
+        (data, population): (Matrix<T>, Matrix<T>),
+        weights: kernels::Weights,
+        n_threads: Option<usize>,
+    ) -> PyResult<Vec<f64>> {
+        let steps = data.n_rows().saturating_mul(population.values().len()) / (SIMD_GAIN / 4);
+        run(py, n_threads, steps, |cancel| {
+            kernels::population_inertia(data, weights, population, cancel)
+        })
+    }
+    let weights = optional(&weights)?;
+    let inertia = match (&data, &population) {
+        (Dense::Double(a), Dense::Double(b)) => {
+            evaluate(py, (matrix(a)?, matrix(b)?), weights, n_threads)
+        }
+        (Dense::Single(a), Dense::Single(b)) => {
+            evaluate(py, (matrix(a)?, matrix(b)?), weights, n_threads)
+        }
+        _ => Err(PyTypeError::new_err(
+            "the data and the population differ in precision",
+        )),
+    };
+    Ok(inertia?.into_pyarray(py))
+}
+
+/// The total weight, then each column's low, high, mean and variance.
+#[pyfunction]
+fn column_statistics<'py>(
+    py: Python<'py>,
+    rows: Dense<'py>,
+    weights: Option<Vector<'py>>,
+    n_threads: Option<usize>,
+) -> PyResult<(f64, Output<'py>, Output<'py>, Output<'py>, Output<'py>)> {
+    let weights = optional(&weights)?;
+    let found = either_precision!(Dense, &rows, rows => {
+        let rows = matrix(rows)?;
+        run(py, n_threads, rows.values().len(), |cancel| kernels::column_statistics(rows, weights, cancel))?
+    });
+    let [low, high, mean, variance] =
+        [found.low, found.high, found.mean, found.variance].map(|column| column.into_pyarray(py));
+    Ok((found.weight, low, high, mean, variance))
+}
+
+type Totals<'py> = (
+    Output<'py>,
+    Output<'py>,
+    Output<'py>,
+    Output<'py, usize>,
+    Output<'py>,
+);
+
+/// Fills `labels`. Returns each cluster's weight, inertia, farthest distance and row, and mean.
+#[pyfunction]
+fn assign<'py>(
+    py: Python<'py>,
+    pairing: Pairing<'py>,
+    weights: Option<Vector<'py>>,
+    mut labels: PyReadwriteArray1<'py, i32>,
+    with_means: bool,
+    n_threads: Option<usize>,
+) -> PyResult<Totals<'py>> {
+    let (source, weights, labels) = (
+        &*pairing.distances()?,
+        optional(&weights)?,
+        labels.as_slice_mut()?,
+    );
+    let totals = run(py, n_threads, pass_steps(source), |cancel| {
+        kernels::assign(source, weights, labels, with_means, cancel)
+    })?;
+    let (distances, rows): (Vec<f64>, Vec<usize>) = totals.farthest.into_iter().unzip();
+    let [weights, inertia, distances, means] =
+        [totals.weights, totals.inertia, distances, totals.means]
+            .map(|array| array.into_pyarray(py));
+    Ok((weights, inertia, distances, rows.into_pyarray(py), means))
+}
+
+/// Fills `output` with the distances times `unit`. Returns whether all are finite.
+#[pyfunction]
+fn transform(
+    py: Python<'_>,
+    pairing: Pairing<'_>,
+    unit: f64,
+    mut output: ValuesOut<'_>,
+    n_threads: Option<usize>,
+) -> PyResult<bool> {
+    let source = &*pairing.distances()?;
+    either_precision!(ValuesOut, &mut output, output => {
+        let output = output.as_slice_mut()?;
+        let steps = pass_steps(source) + 4 * output.len();
+        run(py, n_threads, steps, |cancel| kernels::transform(source, unit, output, cancel))
+    })
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(population_inertia, module)?)?;
+    module.add_function(wrap_pyfunction!(column_statistics, module)?)?;
+    module.add_function(wrap_pyfunction!(assign, module)?)?;
+    module.add_function(wrap_pyfunction!(transform, module)?)
 }

@@ -1,0 +1,76 @@
+"""A block: consecutive rows in this process's memory, in the layout that Rust reads."""
+
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from speciate._validation import FloatArray, native_array
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    """Dense or CSR rows with their weights; `start` is the first one's place among all rows."""
+
+    values: Any
+    weights: FloatArray | None
+    start: int
+    n_threads: int | None
+
+    @classmethod
+    def of(
+        cls, values: Any, weights: Any, start: int, n_threads: int | None, dtype: DTypeLike
+    ) -> "Block":
+        """Bring rows of any layout into shape, copying only what must change."""
+        values = (
+            _native_csr(values, dtype) if is_sparse(values) else native_array("X", values, dtype)
+        )
+        return cls(values, None if weights is None else checked_weights(weights), start, n_threads)
+
+    @property
+    def native(self) -> Any:
+        """The rows as the kernels take them."""
+        if not is_sparse(self.values):
+            return self.values
+        matrix = self.values
+        columns = native_array("X", matrix.indices, np.int32)
+        return native_array("X", matrix.data, matrix.dtype), columns, matrix.indptr.astype(np.int64)
+
+    def refuse_values(self, otherwise: str) -> NoReturn:
+        """Explain a result that is not finite: name the first NaN or infinity, if there is one."""
+        sparse = is_sparse(self.values)
+        flat = self.values.data if sparse else self.values.reshape(-1)
+        for first in range(0, len(flat), 2**22):
+            bad = np.flatnonzero(~np.isfinite(flat[first : first + 2**22]))
+            if bad.size:
+                place = first + int(bad[0])
+                row, column = divmod(place, self.values.shape[1])
+                if sparse:
+                    row = int(np.searchsorted(self.values.indptr, place, side="right")) - 1
+                    column = self.values.indices[place]
+                what = "NaN" if np.isnan(flat[place]) else "infinity"
+                raise ValueError(f"X contains {what} in row {self.start + row}, column {column}")
+        raise ValueError(otherwise)
+
+
+def is_sparse(values: Any) -> bool:
+    """Whether `values` is a SciPy sparse matrix, asked without importing SciPy."""
+    return hasattr(values, "tocsr")
+
+
+def checked_weights(weights: Any) -> FloatArray:
+    """Return the weights as Rust reads them, refusing any that is negative or not finite."""
+    array = native_array("sample_weight", weights)
+    if array.size and not (array.min() >= 0 and array.max() < np.inf):
+        bad = array[~((array >= 0) & (array < np.inf))][0]
+        raise ValueError(f"sample_weight must be finite and not negative, but it holds {bad}")
+    return array
+
+
+def _native_csr(values: Any, dtype: DTypeLike) -> Any:
+    matrix = values.tocsr().astype(dtype, copy=False)
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return matrix

@@ -1,0 +1,112 @@
+"""The scikit-learn contract that both estimators share."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    ClusterMixin,
+    TransformerMixin,
+)
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from speciate.clustering.centres import Centres
+from speciate.clustering.problem import Clustering
+from speciate.clustering.rows import Rows, is_dask_array, open_rows
+from speciate.clustering.scaling import Scaling
+
+
+class CentreEstimator(
+    ClassNamePrefixFeaturesOutMixin,  # type: ignore[misc]
+    TransformerMixin,  # type: ignore[misc]
+    ClusterMixin,  # type: ignore[misc]
+    BaseEstimator,  # type: ignore[misc]
+):
+    """A model that is a set of centres. A subclass supplies the parameters and `_search`."""
+
+    n_threads: int | None
+
+    def _search(self, X: Any, sample_weight: Any) -> Clustering:
+        """Find centres for a NumPy array, a sparse matrix or a Dask array."""
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the centres of `X`, of shape (rows, columns). `y` is ignored."""
+        before = vars(self).copy()
+        try:
+            return self._adopt(self._search(self._as_array(X, reset=True), sample_weight))
+        except BaseException:
+            # A failed or interrupted fit must not leave old centres under new column names.
+            self.__dict__ = before
+            raise
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+        """Find the centres of `X`, and return each row's cluster."""
+        return self.fit(X, sample_weight=sample_weight).labels_
+
+    def predict(self, X: Any) -> Any:
+        """Return the index of each row's nearest centre; lazily for a Dask array."""
+        rows = self._rows(X)
+        return self._centres().labels(rows)
+
+    def transform(self, X: Any) -> Any:
+        """Return the distance from each row to every centre, in the scaled space."""
+        rows = self._rows(X)
+        return self._centres().distances(rows)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Return minus the inertia of `X` in the scaled space: higher is better."""
+        rows, centres = self._rows(X, sample_weight), self._centres()
+        return -float(centres.scaling.inertia(centres.totals(rows).inertia.sum()))
+
+    def _adopt(self, found: Clustering) -> Self:
+        self.cluster_centers_ = found.cluster_centers_
+        self.labels_ = found.labels_
+        self.inertia_ = found.inertia_
+        self.n_iter_ = found.n_iter_
+        self.stop_reason_ = found.stop_reason_
+        self.history_ = found.history_
+        # Plain arrays, so that a pickle outlives changes to the private classes.
+        self._scaling = (found.scaling.origin, found.scaling.factor, found.scaling.unit)
+        self._n_features_out = len(found.cluster_centers_)
+        return self
+
+    def _centres(self) -> Centres:
+        points = np.ascontiguousarray(self.cluster_centers_, np.float64)
+        return Centres(points, Scaling(*self._scaling))
+
+    def _rows(self, X: Any, weights: Any = None) -> Rows:
+        if "_scaling" not in vars(self):
+            check_is_fitted(self, "_scaling")
+        X = self._as_array(X, reset=False)
+        return open_rows(X, weights, self.n_threads, at_least=self.cluster_centers_.dtype)
+
+    def _as_array(self, X: Any, reset: bool) -> Any:
+        """Record or check the columns. Values are checked later, in a pass that is made anyway."""
+        plain = type(X) in (np.ndarray, np.memmap) and X.dtype.kind in "fiub" and X.size
+        if not (plain and X.ndim == 2) and not is_dask_array(X):
+            if np.ma.is_masked(X) if isinstance(X, np.ndarray) else False:
+                raise ValueError("X has masked values: drop or fill them first")
+            types = [np.float64, np.float32]
+            return validate_data(
+                self, X, reset=reset, accept_sparse="csr", dtype=types, ensure_all_finite=False
+            )
+        # scikit-learn's checks take longer than a small prediction, so the usual case skips them.
+        if hasattr(self, "feature_names_in_") or not plain:
+            validate_data(self, X, reset=reset, skip_check_array=True)
+        elif reset:
+            self.n_features_in_ = X.shape[1]
+        elif X.shape[1] != self.n_features_in_:
+            validate_data(self, X, reset=False, skip_check_array=True)
+        return X
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Lazy labels hold the graph of the data, and often the data.
+        state = super().__getstate__()
+        return {name: value for name, value in state.items() if not is_dask_array(value)}
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

@@ -1,0 +1,125 @@
+"""The scaled space in which distances are measured, found in one pass over the rows."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from speciate._core import clustering as core
+from speciate._validation import FloatArray, one_of
+from speciate.clustering.block import Block, is_sparse
+from speciate.clustering.rows import Rows
+
+SCALES = (None, "max", "range", "standard")
+
+
+@dataclass(frozen=True, slots=True)
+class Scaling:
+    """Kernels see `(row - origin) * factor`, and their distances times `unit` are the user's.
+
+    Without a `scale`, `unit` is a power of two near the data's spread: it changes no digit, and
+    keeps the squares of very large or small values within float32.
+    """
+
+    origin: FloatArray
+    factor: FloatArray
+    unit: float
+
+    def apply(self, points: Any) -> FloatArray:
+        """Map points in the user's units to the kernels' space."""
+        scaled: FloatArray = (points - self.origin) * self.factor
+        return scaled
+
+    def restore(self, points: FloatArray) -> FloatArray:
+        """Map points in the kernels' space back to the user's units."""
+        return points / self.factor + self.origin
+
+    def inertia(self, of_kernels: Any) -> Any:
+        """Convert a sum of squares in the kernels' space to the one that users see."""
+        return of_kernels * self.unit * self.unit
+
+
+class Columns(NamedTuple):
+    """The total weight of the rows, and each column's statistics over rows that have weight."""
+
+    weight: float
+    low: FloatArray
+    high: FloatArray
+    mean: FloatArray
+    variance: FloatArray
+
+
+def measure_columns(rows: Rows) -> Columns:
+    """Read all rows once, refusing NaN, infinity and weights that are all zero."""
+    columns = rows.reduce(_measure, _merge)
+    if columns.weight == 0:
+        raise ValueError("sample_weight must have at least one value that is not zero")
+    return columns
+
+
+def find_scaling(rows: Rows, columns: Columns, scale: str | None) -> Scaling:
+    """Return the scaling that `scale` names. A constant column is left out of all distances."""
+    one_of("scale", scale, SCALES)
+    spread = columns.high - columns.low
+    origin: Any = 0.0
+    unit = 1.0
+    if scale is None:
+        limit = np.finfo(rows.dtype).maxexp - 8
+        divisor: Any = 2.0 ** min(max(math.frexp(spread.max())[1], -limit), limit)
+        unit = divisor
+    elif scale == "max":
+        divisor = np.maximum(columns.high, -columns.low)
+    elif scale == "range":
+        origin, divisor = columns.low, spread
+    else:
+        origin, divisor = columns.mean, np.sqrt(columns.variance)
+    origin = np.where(spread > 0, origin, columns.low).astype(rows.dtype)
+    divisor = np.where((spread > 0) & (divisor > np.finfo(rows.dtype).tiny), divisor, unit)
+    return Scaling(origin.astype(np.float64), 1 / divisor, unit)
+
+
+def _measure(block: Block) -> Columns:
+    if is_sparse(block.values):
+        columns = _measure_sparse(block)
+    else:
+        columns = Columns(*core.column_statistics(block.values, block.weights, block.n_threads))
+    total = columns.weight * float(columns.variance.max()) * len(columns.variance)
+    if not (math.isfinite(total) and np.isfinite(columns.mean).all()):
+        block.refuse_values("X or sample_weight is too large: the sum of squares overflows")
+    return columns
+
+
+@np.errstate(all="ignore")
+def _measure_sparse(block: Block) -> Columns:
+    matrix = block.values
+    n_rows, n_columns = matrix.shape
+    weights = np.ones(n_rows) if block.weights is None else block.weights
+    weight, entry_weights = weights.sum(), np.repeat(weights, np.diff(matrix.indptr))
+
+    def column_sums(entries: Any) -> Any:
+        return np.bincount(matrix.indices, entries * entry_weights, n_columns)
+
+    mean = column_sums(matrix.data) / (weight or 1)
+    squares = column_sums((matrix.data - mean[matrix.indices]) ** 2)
+    squares = squares + np.maximum(weight - column_sums(1.0), 0) * mean**2
+    counted = entry_weights > 0
+    indices, values = matrix.indices[counted], matrix.data[counted].astype(np.float64)
+    has_zero = np.bincount(indices, minlength=n_columns) < np.count_nonzero(weights)
+    low, high = np.where(has_zero, 0.0, np.inf), np.where(has_zero, 0.0, -np.inf)
+    np.minimum.at(low, indices, values)
+    np.maximum.at(high, indices, values)
+    return Columns(float(weight), low, high, mean, squares / (weight or 1))
+
+
+def _merge(first: Columns, second: Columns) -> Columns:
+    weight = first.weight + second.weight
+    share = second.weight / (weight or 1)
+    shift = second.mean - first.mean
+    return Columns(
+        weight,
+        np.minimum(first.low, second.low),
+        np.maximum(first.high, second.high),
+        first.mean + share * shift,
+        (1 - share) * (first.variance + share * shift**2) + share * second.variance,
+    )

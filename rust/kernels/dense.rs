@@ -1,0 +1,166 @@
+//! Distances from dense rows, which are scaled and transposed a panel at a time, never copied whole.
+
+use std::ops::Range;
+
+use fearless_simd::prelude::*;
+
+use super::tile::{self, PANEL, splat};
+use super::{Distances, Float, Lanes, Scaling, Weights, pieces, weight_of};
+use crate::error::Result;
+use crate::matrix::Matrix;
+use crate::with_simd;
+
+pub struct DenseDistances<'a, T> {
+    rows: Matrix<'a, T>,
+    centres: Matrix<'a, f64>,
+    origin: Vec<T>,
+    factor: Vec<T>,
+    scaled_centres: Vec<T>,
+}
+
+impl<'a, T: Float> DenseDistances<'a, T> {
+    pub fn new(rows: Matrix<'a, T>, centres: Matrix<'a, f64>, scaling: Scaling) -> Result<Self> {
+        scaling.check(rows.n_columns(), centres)?;
+        let narrow = |values: &[f64]| values.iter().map(|&value| T::from_f64(value)).collect();
+        let (origin, factor): (Vec<T>, Vec<T>) = (narrow(scaling.origin), narrow(scaling.factor));
+        let mut scaled_centres: Vec<T> = narrow(centres.values());
+        for centre in scaled_centres.chunks_exact_mut(rows.n_columns()) {
+            for ((value, &origin), &factor) in centre.iter_mut().zip(&origin).zip(&factor) {
+                *value = (*value - origin) * factor;
+            }
+        }
+        Ok(Self {
+            rows,
+            centres,
+            origin,
+            factor,
+            scaled_centres,
+        })
+    }
+
+    #[inline(always)]
+    fn load<S: Simd>(&self, simd: S, rows: Range<usize>, tiles: &mut [Lanes<T>]) {
+        tile::transpose(self.rows.slice(rows), tiles);
+        for tile in tiles.chunks_exact_mut(self.origin.len()) {
+            for ((lanes, &origin), &factor) in tile.iter_mut().zip(&self.origin).zip(&self.factor) {
+                lanes.store::<S>((lanes.load(simd) - origin) * factor);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn nearest_in_panels<S: Simd, const TILES: usize>(
+        &self,
+        simd: S,
+        rows: Range<usize>,
+        labels: &mut [i32],
+        distances: &mut [f64],
+    ) {
+        let (centres, height) = (
+            self.centres.with_values(&self.scaled_centres),
+            TILES * T::LANES,
+        );
+        let mut tiles = vec![Lanes::default(); TILES * centres.n_columns()];
+        let outputs = labels.chunks_mut(height).zip(distances.chunks_mut(height));
+        for (rows, (labels, distances)) in pieces(rows, height).zip(outputs) {
+            self.load(simd, rows, &mut tiles);
+            let mut best = [(splat(simd, T::INFINITY), splat(simd, T::from_index(0))); TILES];
+            tile::for_each_centre::<S, T, TILES>(
+                simd,
+                &tiles,
+                centres,
+                #[inline(always)]
+                |centre, found| {
+                    let index = splat(simd, T::from_index(centre as u32));
+                    for ((least, label), distance) in best.iter_mut().zip(found) {
+                        *label = distance.simd_lt(*least).select(index, *label);
+                        *least = distance.min(*least);
+                    }
+                },
+            );
+            let outputs = labels
+                .chunks_mut(T::LANES)
+                .zip(distances.chunks_mut(T::LANES));
+            for ((labels, distances), (least, label)) in outputs.zip(best) {
+                labels
+                    .iter_mut()
+                    .zip(label.as_slice())
+                    .for_each(|(to, from)| *to = from.to_index() as i32);
+                distances
+                    .iter_mut()
+                    .zip(least.as_slice())
+                    .for_each(|(to, from)| *to = from.to_f64());
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn all_in_tiles<S: Simd>(&self, simd: S, rows: Range<usize>, distances: &mut [f64]) {
+        let centres = self.centres.with_values(&self.scaled_centres);
+        let mut tile = vec![Lanes::default(); centres.n_columns()];
+        let mut by_centre = vec![Lanes::<T>::default(); centres.n_rows()];
+        let mut outputs = distances.chunks_exact_mut(centres.n_rows());
+        for rows in pieces(rows, T::LANES) {
+            self.load(simd, rows, &mut tile);
+            tile::for_each_centre::<S, T, 1>(
+                simd,
+                &tile,
+                centres,
+                #[inline(always)]
+                |centre, [found]| by_centre[centre].store::<S>(found),
+            );
+            for (lane, output) in (0..T::LANES).zip(&mut outputs) {
+                output
+                    .iter_mut()
+                    .zip(&by_centre)
+                    .for_each(|(to, from)| *to = from[lane].to_f64());
+            }
+        }
+    }
+}
+
+impl<T: Float> Distances for DenseDistances<'_, T> {
+    fn n_rows(&self) -> usize {
+        self.rows.n_rows()
+    }
+
+    fn centres(&self) -> Matrix<'_, f64> {
+        self.centres
+    }
+
+    fn row_size(&self) -> usize {
+        self.rows.n_columns()
+    }
+
+    fn nearest(&self, rows: Range<usize>, labels: &mut [i32], distances: &mut [f64]) {
+        #[inline(always)]
+        fn fills_registers<S: Simd>(_: S, n_rows: usize) -> bool {
+            tile::has_wide_registers::<S>() && n_rows > 16
+        }
+        with_simd!(simd => if fills_registers(simd, rows.len()) {
+            self.nearest_in_panels::<_, PANEL>(simd, rows, labels, distances);
+        } else {
+            self.nearest_in_panels::<_, 1>(simd, rows, labels, distances);
+        });
+    }
+
+    fn to_every_centre(&self, rows: Range<usize>, distances: &mut [f64]) {
+        with_simd!(simd => self.all_in_tiles(simd, rows, distances));
+    }
+
+    // Offsets from the centre are summed, so a cluster of equal rows gets exactly that row.
+    fn accumulate(&self, rows: Range<usize>, labels: &[i32], weights: Weights, sums: &mut [f64]) {
+        let d = self.rows.n_columns();
+        with_simd!(_ => for (row, &label) in rows.zip(labels) {
+            let (weight, cluster) = (weight_of(weights, row), label as usize);
+            let offsets = self.rows.row(row).iter().zip(self.centres.row(cluster));
+            for (sum, (value, centre)) in sums[cluster * d..][..d].iter_mut().zip(offsets) {
+                *sum += weight * (value.to_f64() - centre);
+            }
+        });
+    }
+
+    fn mean(&self, centre: f64, average: f64) -> f64 {
+        centre + average
+    }
+}

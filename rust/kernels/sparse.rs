@@ -1,0 +1,202 @@
+//! Distances from compressed sparse rows, in time proportional to their stored values.
+
+use std::ops::Range;
+
+use fearless_simd::prelude::*;
+
+use super::tile::splat;
+use super::{Distances, Float, Lanes, Scaling, Weights, weight_of};
+use crate::error::Result;
+use crate::matrix::Matrix;
+use crate::{ensure, with_simd};
+
+/// A CSR matrix without repeated entries.
+#[derive(Clone, Copy)]
+pub struct SparseRows<'a, T> {
+    values: &'a [T],
+    columns: &'a [i32],
+    starts: &'a [i64],
+    n_columns: usize,
+}
+
+impl<'a, T: Float> SparseRows<'a, T> {
+    pub fn new(
+        values: &'a [T],
+        columns: &'a [i32],
+        starts: &'a [i64],
+        n_columns: usize,
+    ) -> Result<Self> {
+        let stored = 0..=values.len().min(columns.len()) as i64;
+        let highest = columns
+            .iter()
+            .fold(0, |highest, &column| highest.max(column as u32));
+        ensure!(
+            starts.is_sorted()
+                && [starts.first(), starts.last()]
+                    .iter()
+                    .all(|end| end.is_some_and(|end| stored.contains(end)))
+                && (highest as usize) < n_columns,
+            "the sparse matrix is corrupt: an index lies outside it"
+        );
+        Ok(Self {
+            values,
+            columns,
+            starts,
+            n_columns,
+        })
+    }
+
+    #[inline(always)]
+    fn row(&self, row: usize) -> impl Iterator<Item = (usize, f64)> + 'a {
+        let span = self.starts[row] as usize..self.starts[row + 1] as usize;
+        let entries = self.columns[span.clone()].iter().zip(&self.values[span]);
+        entries.map(|(&column, value)| (column as usize, value.to_f64()))
+    }
+}
+
+pub struct SparseDistances<'a, T> {
+    rows: SparseRows<'a, T>,
+    centres: Matrix<'a, f64>,
+    factor: &'a [f64],
+    /// For each column, that coordinate of all the scaled centres.
+    by_column: Vec<Lanes<f64>>,
+    /// The squared lengths of the scaled centres; infinite in spare lanes.
+    norms: Vec<Lanes<f64>>,
+}
+
+const LANES: usize = <f64 as Float>::LANES;
+
+impl<'a, T: Float> SparseDistances<'a, T> {
+    /// The origin of `scaling` is ignored: it changes no distance, and would fill in the zeros.
+    pub fn new(
+        rows: SparseRows<'a, T>,
+        centres: Matrix<'a, f64>,
+        scaling: Scaling<'a>,
+    ) -> Result<Self> {
+        scaling.check(rows.n_columns, centres)?;
+        let width = centres.n_rows().div_ceil(LANES);
+        let mut by_column = vec![Lanes::default(); width * rows.n_columns];
+        let mut norms = vec![Lanes::filled(f64::INFINITY); width];
+        for (part, norms) in norms.iter_mut().enumerate() {
+            let centres = centres.slice(part * LANES..(part + 1) * LANES);
+            norms[..centres.n_rows()].fill(0.0);
+            for (column, factor) in scaling.factor.iter().enumerate() {
+                for (lane, centre) in centres.rows().enumerate() {
+                    let scaled = centre[column] * factor;
+                    by_column[column * width + part][lane] = scaled;
+                    norms[lane] += scaled * scaled;
+                }
+            }
+        }
+        Ok(Self {
+            rows,
+            centres,
+            factor: scaling.factor,
+            by_column,
+            norms,
+        })
+    }
+
+    /// Fills `scores` with `|c|^2 - 2 x.c` for every centre, and returns `|x|^2`.
+    #[inline(always)]
+    fn score<S: Simd>(&self, simd: S, row: usize, scores: &mut [Lanes<f64>]) -> f64 {
+        scores.copy_from_slice(&self.norms);
+        let mut norm = 0.0;
+        for (column, value) in self.rows.row(row) {
+            let scaled = value * self.factor[column];
+            norm += scaled * scaled;
+            let (pull, coordinates) = (
+                splat(simd, -2.0 * scaled),
+                &self.by_column[column * scores.len()..],
+            );
+            for (score, coordinate) in scores.iter_mut().zip(coordinates) {
+                score.store::<S>(coordinate.load(simd).mul_add(pull, score.load(simd)));
+            }
+        }
+        norm
+    }
+
+    /// The distance from differences on the stored columns, which cancels less than a score.
+    #[inline(always)]
+    fn careful_distance(&self, row: usize, centre: usize) -> f64 {
+        let (part, lane) = (centre / LANES, centre % LANES);
+        let (mut stored, mut covered) = (0.0, 0.0);
+        for (column, value) in self.rows.row(row) {
+            let coordinate = self.by_column[column * self.norms.len() + part][lane];
+            stored += (value * self.factor[column] - coordinate).powi(2);
+            covered += coordinate * coordinate;
+        }
+        stored + (self.norms[part][lane] - covered).max(0.0)
+    }
+
+    #[inline(always)]
+    fn nearest_to<S: Simd>(&self, simd: S, row: usize, scores: &mut [Lanes<f64>]) -> (usize, f64) {
+        let norm = self.score(simd, row, scores);
+        let mut least = splat(simd, f64::INFINITY);
+        for score in &*scores {
+            least = score.load(simd).min(least);
+        }
+        // Scores within rounding of the least are close calls, and are checked again.
+        let close = splat(simd, least.reduce_min() + 1e-13 * norm);
+        let mut best = (0, f64::INFINITY);
+        for (part, score) in scores.iter().enumerate() {
+            for lane in super::tile::set_lanes(score.load(simd).simd_le(close).to_bitmask()) {
+                let distance = self.careful_distance(row, part * LANES + lane);
+                if distance < best.1 {
+                    best = (part * LANES + lane, distance);
+                }
+            }
+        }
+        best
+    }
+}
+
+impl<T: Float> Distances for SparseDistances<'_, T> {
+    fn n_rows(&self) -> usize {
+        self.rows.starts.len() - 1
+    }
+
+    fn centres(&self) -> Matrix<'_, f64> {
+        self.centres
+    }
+
+    fn row_size(&self) -> usize {
+        self.rows.values.len() / self.n_rows().max(1) + 1
+    }
+
+    fn nearest(&self, rows: Range<usize>, labels: &mut [i32], distances: &mut [f64]) {
+        let mut scores = self.norms.clone();
+        with_simd!(simd => for ((row, label), distance) in rows.zip(labels).zip(distances) {
+            let (centre, found) = self.nearest_to(simd, row, &mut scores);
+            (*label, *distance) = (centre as i32, found);
+        });
+    }
+
+    fn to_every_centre(&self, rows: Range<usize>, distances: &mut [f64]) {
+        let mut scores = self.norms.clone();
+        let outputs = distances.chunks_exact_mut(self.centres.n_rows());
+        with_simd!(simd => for (row, output) in rows.zip(outputs) {
+            let norm = self.score(simd, row, &mut scores);
+            for (centre, distance) in output.iter_mut().enumerate() {
+                let quick = norm + scores[centre / LANES][centre % LANES];
+                *distance = if quick < 1e-6 * norm { self.careful_distance(row, centre) } else { quick };
+            }
+        });
+    }
+
+    fn accumulate(&self, rows: Range<usize>, labels: &[i32], weights: Weights, sums: &mut [f64]) {
+        for (row, &label) in rows.zip(labels) {
+            let (weight, sums) = (
+                weight_of(weights, row),
+                &mut sums[label as usize * self.rows.n_columns..],
+            );
+            self.rows
+                .row(row)
+                .for_each(|(column, value)| sums[column] += weight * value);
+        }
+    }
+
+    fn mean(&self, _centre: f64, average: f64) -> f64 {
+        average
+    }
+}

@@ -1,0 +1,118 @@
+//! The range, mean and variance of each column, in one pass.
+
+use super::{Float, Weights, check_weights, pieces, weight_of};
+use crate::error::Result;
+use crate::matrix::Matrix;
+use crate::parallel::{self, Cancel};
+use crate::with_simd;
+
+/// Rows without weight count for nothing, but any NaN or infinity spoils the column's mean.
+pub struct ColumnStatistics {
+    pub weight: f64,
+    pub low: Vec<f64>,
+    pub high: Vec<f64>,
+    pub mean: Vec<f64>,
+    pub variance: Vec<f64>,
+}
+
+/// Sums of offsets from one of the rows, which keeps the variance of data far from the origin.
+struct Sums {
+    weight: f64,
+    low: Vec<f64>,
+    high: Vec<f64>,
+    offsets: Vec<f64>,
+    squares: Vec<f64>,
+}
+
+impl Sums {
+    fn new(width: usize) -> Self {
+        Self {
+            weight: 0.0,
+            low: vec![f64::INFINITY; width],
+            high: vec![f64::NEG_INFINITY; width],
+            offsets: vec![0.0; width],
+            squares: vec![0.0; width],
+        }
+    }
+
+    #[inline(always)]
+    fn add<T: Float>(&mut self, values: &[T], anchor: &[f64], weight: f64) {
+        let moments = self.offsets.iter_mut().zip(&mut self.squares);
+        for ((value, anchor), (offsets, squares)) in values.iter().zip(anchor).zip(moments) {
+            let offset = value.to_f64() - anchor;
+            *offsets += weight * offset;
+            *squares += weight * offset * offset;
+        }
+        if weight > 0.0 {
+            for ((value, low), high) in values.iter().zip(&mut self.low).zip(&mut self.high) {
+                let value = value.to_f64();
+                *low = if value < *low { value } else { *low };
+                *high = if value > *high { value } else { *high };
+            }
+        }
+    }
+
+    /// Adds `other`, which may hold several rows' columns side by side.
+    fn merge(mut self, other: Self) -> Self {
+        self.weight += other.weight;
+        for (place, column) in (0..other.low.len()).zip((0..self.low.len()).cycle()) {
+            self.low[column] = self.low[column].min(other.low[place]);
+            self.high[column] = self.high[column].max(other.high[place]);
+            self.offsets[column] += other.offsets[place];
+            self.squares[column] += other.squares[place];
+        }
+        self
+    }
+}
+
+pub fn column_statistics<T: Float>(
+    rows: Matrix<T>,
+    weights: Weights,
+    cancel: &Cancel,
+) -> Result<ColumnStatistics> {
+    let (n, d) = (rows.n_rows(), rows.n_columns());
+    check_weights(weights, n)?;
+    // Narrow rows of equal weight are read several at a time, to fill the vectors.
+    let abreast = if weights.is_none() && d < 64 && n > 256 {
+        32
+    } else {
+        1
+    };
+    let first = (0..n).find(|&row| weight_of(weights, row) > 0.0);
+    let anchor: Vec<f64> = (0..abreast * d)
+        .map(|place| first.map_or(0.0, |row| rows.row(row)[place % d].to_f64()))
+        .collect();
+    let task_rows = ((1 << 17) / d).max(256);
+    let parts = parallel::try_map(pieces(0..n, task_rows), cancel, |task| {
+        let mut sums = Sums::new(abreast * d);
+        with_simd!(_ => for some in pieces(task, abreast) {
+            let weight = weight_of(weights, some.start);
+            sums.weight += weight * some.len() as f64;
+            sums.add(rows.slice(some).values(), &anchor, weight);
+        });
+        Ok(Sums::new(d).merge(sums))
+    })?;
+    let Sums {
+        weight,
+        low,
+        high,
+        offsets,
+        squares,
+    } = parts.into_iter().fold(Sums::new(d), Sums::merge);
+    let total = if weight > 0.0 { weight } else { 1.0 };
+    let mean = anchor
+        .iter()
+        .zip(&offsets)
+        .map(|(anchor, offsets)| anchor + offsets / total)
+        .collect();
+    let moments = squares.iter().zip(&offsets);
+    let variance =
+        moments.map(|(squares, offsets)| (squares / total - (offsets / total).powi(2)).max(0.0));
+    Ok(ColumnStatistics {
+        weight,
+        low,
+        high,
+        mean,
+        variance: variance.collect(),
+    })
+}
