@@ -4,12 +4,10 @@ Random operators take `rng`: a seed, a NumPy generator or None. In a loop pass o
 the same seed makes the same draws on every call. Results do not depend on `n_threads`.
 """
 
-from speciate.operators._genetic import (
-    crossover,
-    mutate,
-    polynomial_mutation,
-    select,
-    simulated_binary_crossover,
-)
+from speciate.operators import _genetic, _similarity
+from speciate.operators._genetic import *  # noqa: F403
+from speciate.operators._similarity import *  # noqa: F403
 
-__all__ = ["crossover", "mutate", "polynomial_mutation", "select", "simulated_binary_crossover"]
+__all__: list[str] = []
+__all__ += _genetic.__all__
+__all__ += _similarity.__all__

@@ -19,6 +19,8 @@ from speciate._validation import (
     whole_number,
 )
 
+__all__ = ["crossover", "mutate", "polynomial_mutation", "select", "simulated_binary_crossover"]
+
 MAX_SELECTED = 10**9
 MAX_TOURNAMENT = 1000
 
