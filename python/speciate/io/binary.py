@@ -8,11 +8,21 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from speciate.io.cells import is_text
 from speciate.io.grid import Grid, without_top
 from speciate.io.layout import Layout, find_layout
 from speciate.io.limits import MAX_WORKBOOK_BYTES, check_bytes, check_shape
 
 _SAMPLE_ROWS = 200
+_SHEET_TYPES = {
+    float,
+    int,
+    bool,
+    datetime.date,
+    datetime.datetime,
+    datetime.time,
+    datetime.timedelta,
+}
 
 
 def read_workbook(path: Path, sheet: str | None, header: bool | None, skip_rows: int) -> Grid:
@@ -33,7 +43,9 @@ def read_workbook(path: Path, sheet: str | None, header: bool | None, skip_rows:
             ]
             problem = ValueError("the workbook has no visible sheet")
             for name in shown if sheet is None else [_find_sheet(names, sheet)]:
-                rows = book.get_sheet_by_name(name).to_python(False, preserve_errors=True)
+                rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(
+                    False, preserve_errors=True
+                )
                 top = [list(map(_as_text, row)) for row in rows[: skip_rows + _SAMPLE_ROWS]]
                 try:
                     layout = find_layout(without_top(top, skip_rows), header)
@@ -42,7 +54,7 @@ def read_workbook(path: Path, sheet: str | None, header: bool | None, skip_rows:
                     continue
                 cells = zip(*rows[layout.first_data_row :], strict=True)
                 others = f" of {len(names)} (see --sheet)" if len(names) > 1 else ""
-                return Grid(layout, list(map(_sheet_column, cells)), [f"sheet {name!r}{others}"])
+                return _sheet_grid(layout, list(cells), f"sheet {name!r}{others}")
     except calamine.CalamineError as error:
         raise ValueError(f"this is not a readable workbook ({error})") from None
     raise problem
@@ -61,13 +73,20 @@ def _as_text(cell: Any) -> str:
     return str(getattr(cell, "value", cell))  # an error such as #DIV/0! has a `value`
 
 
+def _sheet_grid(layout: Layout, cells: list[tuple[Any, ...]], fact: str) -> Grid:
+    columns = list(map(_sheet_column, cells))
+    with_numbers = (at for at, column in enumerate(columns) if is_text(column))
+    mixed = [at for at in with_numbers if not {int, float}.isdisjoint(map(type, cells[at]))]
+    return Grid(layout, columns, [fact], mixed=mixed)
+
+
 def _sheet_column(cells: tuple[Any, ...]) -> pa.ChunkedArray:
     """Return a column in its cells' own type if they share one, and otherwise as text."""
     values = [None if cell == "" else cell for cell in cells]
     types = set(map(type, values)) - {type(None)}
     if types == {datetime.date, datetime.datetime}:
         values = [value and datetime.datetime.fromisoformat(str(value)) for value in values]
-    elif types not in ({float}, {int}, {int, float}, {bool}, {datetime.date}, {datetime.datetime}):
+    elif types != {int, float} and not (len(types) == 1 and types <= _SHEET_TYPES):
         return pa.chunked_array([pa.array(map(_as_text, cells), pa.string())])
     return pa.chunked_array([pa.array(values)])
 

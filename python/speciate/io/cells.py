@@ -63,6 +63,24 @@ def is_numeric(column: pa.ChunkedArray) -> bool:
     return any(test(column.type) for test in tests)
 
 
+def as_text(cells: pa.Array) -> pa.Array:
+    """Return cells of any type as text, with nothing for a null."""
+    if pa.types.is_nested(cells.type) or pa.types.is_binary(cells.type):
+        cells = pa.array([None if cell is None else str(cell) for cell in cells.to_pylist()])
+    cells = cells.cast(pa.string())
+    return cells.fill_null("") if cells.null_count else cells
+
+
+def raw_bytes(text: pa.Array) -> pa.Buffer:
+    """Return the bytes of all text cells, end to end, without a copy."""
+    _, offsets, data = text.buffers()
+    if not len(text) or data is None:
+        return pa.py_buffer(b"")
+    bounds = np.frombuffer(offsets, np.int32 if pa.types.is_string(text.type) else np.int64)
+    start, stop = int(bounds[text.offset]), int(bounds[text.offset + len(text)])
+    return data.slice(start, stop - start)
+
+
 def parse_numbers(cells: pa.Array, decimal: str, symbol: str = "") -> FloatArray:
     """Return cells as floats, with NaN for each that is no number. All must bear `symbol`."""
     if not is_text(cells):

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from speciate.io.cells import is_number
-from speciate.io.layout import Row, typical_rows
+from speciate.io.layout import Row, is_comment, typical_rows
 
 ALIGNED = " "
 WIDELY_ALIGNED = "  "  # one space is part of a cell
@@ -19,6 +19,8 @@ SEPARATORS = {
     ALIGNED: "spaces",
     WIDELY_ALIGNED: "spaces",
 }
+_UNSPLIT = re.compile(r"\d[\t;|, ]|[\t;|, ]-?\d")
+_DECIMAL_COMMA = re.compile(r"\s*[-+]?\d+(,\d+([eE][-+]?\d+)?)?\s*")
 _SNIFFED_CHARACTERS = 2_000  # the sniffer's time is quadratic on some text
 
 
@@ -31,46 +33,70 @@ def split_lines(lines: Iterable[str], delimiter: str, *, strict: bool = False) -
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
 
 
-def choose_delimiter(lines: Sequence[str]) -> str:
+def split_each(records: Sequence[str], delimiter: str) -> list[Row]:
+    """Split records one by one, so that a lone quote in a title cannot swallow the table."""
+    lines = (record.rstrip("\n").replace("\n", " ") for record in records)
+    return [next(split_lines([line], delimiter), []) for line in lines]
+
+
+def choose_delimiter(records: Sequence[str], decimal: str | None) -> str:
     """Return the sniffer's separator, unless another one gives a better table.
 
     The check is needed because a sniffer counts characters, and a decimal comma is as regular as
     any separator: `6,287;-6,605` has more commas than semicolons.
     """
-    text = "".join(lines)
-    candidates = [mark for mark in SEPARATORS if mark in text] or [","]
+    text = "".join(records)
+    # Where there is no tab, it stands for a table of one column.
+    candidates = [mark for mark in SEPARATORS if mark in text or mark == "\t"]
     with suppress(csv.Error):
         sniffer = csv.Sniffer()
         sniffer.preferred = list(SEPARATORS)
         sample = text[-_SNIFFED_CHARACTERS:].partition("\n")[2]
         candidates.insert(0, sniffer.sniff(sample, "\t;|,").delimiter)
-    return max(dict.fromkeys(candidates), key=lambda mark: _merit(lines, mark))
+    best = max(dict.fromkeys(candidates), key=lambda mark: _merit(records, mark))
+    return ";" if best == "," and _is_one_column(split_each(records, ","), decimal) else best
 
 
-def _merit(lines: Sequence[str], delimiter: str) -> tuple[int, int]:
-    """Rate a separator by the numbers it finds, and then by how few cells it leaves unsplit."""
-    rows = [next(split_lines([line], delimiter), []) for line in lines]
+def _merit(records: Sequence[str], delimiter: str) -> tuple[bool, int, int]:
+    """Rate a separator: names that fit the data, then many numbers, then few unsplit cells."""
+    rows = split_each(records, delimiter)
     typical = typical_rows(rows)
     if not typical:
-        return 0, 0
+        return False, 0, 0
     width = len(typical[0])
     is_named = width > 1 and any(
-        len(row) == width and not any(map(is_number, row)) for row in rows[:-1]
+        len(row) == width and not any(map(is_number, row)) and not is_comment(row, width)
+        for row in rows[: rows.index(typical[0])]
     )
-    words = [cell for row in typical for cell in row if not is_number(cell)]
+    words = [cell.strip() for row in typical for cell in row if not is_number(cell)]
     numbers = width * len(typical) - len(words)
-    unsplit = sum(bool(re.search(r"\d[\t;|, ]|[\t;|, ]-?\d", word.strip())) for word in words)
-    return numbers * (2 if is_named else 1), -unsplit
+    unsplit = sum(bool(_UNSPLIT.search(word)) for word in words)
+    if delimiter.strip(" "):
+        return is_named, numbers, -unsplit
+    # Any title splits at spaces, so names count for less.
+    return is_named and not unsplit, numbers, -unsplit
 
 
-def is_one_column(rows: Sequence[Row]) -> bool:
+def _is_one_column(rows: Sequence[Row], decimal: str | None) -> bool:
     """Say whether rows split at commas are really one column of numbers with decimal commas."""
     data = [row for row in rows if row and is_number(row[0])]
-    if not data or not all(
-        re.fullmatch(r"\s*[-+]?\d+(,\d+([eE].*)?)?\s*", ",".join(row)) for row in data
+    if (
+        decimal == "."
+        or not data
+        or not all(_DECIMAL_COMMA.fullmatch(",".join(row)) for row in data)
     ):
         return False
     above = [row for row in rows[: rows.index(data[0])] if row and not row[0].startswith("#")]
-    if above:
-        return len(above[-1]) == 1
-    return any(row[0].strip() == "-0" or re.match(r"0\d", "".join(row[1:])) for row in data)
+    if above and len(above[-1]) > 1:
+        return False
+    tails = [row[1].strip() for row in data if len(row) > 1]
+    has_padding = any(re.match(r"0\d", tail) for tail in tails) or any(
+        row[0] == "-0" for row in data
+    )
+    if above or decimal == "," or has_padding:
+        return bool(tails)
+    if len(set(map(len, tails))) == 1 and len(tails[0]) > 1 and any("-" in row[0] for row in data):
+        raise ValueError(
+            f"{','.join(data[0]).strip()!r} may be one number or two; add --decimal , or --delimiter ,"
+        )
+    return False

@@ -19,6 +19,7 @@ class Grid:
     columns: list[pa.ChunkedArray]
     facts: list[str] = field(default_factory=list)  # how the file was understood, for the user
     delimiter: str | None = None
+    mixed: Sequence[int] = ()  # a sheet's columns of numbers and other cells, stored as text
     has_empty_rows: bool = True  # False where a row without values is missing data, not a gap
 
 

@@ -1,24 +1,22 @@
-"""Find the column names, the units and the first row of data among a file's first rows."""
+"""Find the column names, the units and the first row of data among a file's first rows.
+
+The data show which columns hold numbers, and the rows above are judged by what they have in those
+columns. A doubtful row counts as data, where a bad cell is reported and cannot be lost.
+"""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import TypeAlias
 
 from speciate.io.cells import is_missing, is_number
+from speciate.io.labels import are_numeric_names, are_units
 
 Row: TypeAlias = list[str]
 
 _ROWS_JUDGED = 50
-_UNIT = re.compile(
-    r"[\[(].*[\])]|[^/]{1,6}/[^/]{1,6}|.{0,4}[°%²³µμ€$£^].{0,8}|-+|units?"
-    r"|[mkMGcdnuh]?(m|s|g|N|Pa|Hz|V|A|W|Wh|J|K|[lL]|mol|bar|rad|Nm|N[-.·*]m|e|E)[23]?"
-    r"|(?i:sec|secs|seconds?|min|h|hours?|days?|years?|deg ?[CF]?|rpm|psi|ksi|lbf?|lbs|kips?|in|ft"
-    r"|mph|kph|ppm|ppb|db|(micro)?strain|counts?|usd|eur|gbp|pcs|c|f|t)"
-)
-_YEARS = range(1800, 2200)
+_RULE = re.compile("[-=_: ]{3,}")
 
 
 @dataclass(frozen=True)
@@ -48,171 +46,197 @@ def typical_rows(rows: Sequence[Row]) -> list[Row]:
     """Return some late rows that hold numbers and have the commonest number of cells."""
     late: list[Row] = []
     for row in reversed(rows):
-        if any(map(is_number, row)) and not (row[0].strip() == "#" or row[0].startswith("# ")):
+        if any(map(is_number, row)) and not f"{row[0]} ".startswith("# "):
             late.append(row)
             if len(late) == _ROWS_JUDGED:
                 break
     widths = Counter(map(len, late))
     width = max(widths, key=lambda width: (widths[width], width), default=0)
-    return [row for row in late if len(row) == width]
+    return [row for row in reversed(late) if len(row) == width]
 
 
-def find_layout(rows: Sequence[Row], header: bool | None) -> Layout:
-    """Work out the layout. `header` says whether there are column names, if the user knows."""
-    typical = typical_rows(rows)
-    if not typical:
-        if sum(not is_blank(row) for row in rows) < 2:
-            raise ValueError("there are no rows of data")
-        raise ValueError("no numbers were found; if --delimiter is not the cause, check the file")
-    width = len(typical[0])
-    numeric = [
-        index
-        for index, cells in enumerate(zip(*typical, strict=True))
-        if 2 * sum(map(is_number, cells)) > sum(not is_missing(cell) for cell in cells)
-    ]
+def find_layout(rows: Sequence[Row], header: bool | None, *, aligned: bool = False) -> Layout:
+    """Work out the layout. `header` says whether there are column names, if the user knows.
 
-    def numbers_in(row: Row) -> list[str]:
-        return [row[index] for index in numeric if index < len(row) and is_number(row[index])]
-
-    content = [
-        at for at, row in enumerate(rows) if not is_blank(row) and not is_comment(row, width)
-    ]
-    whole = [at for at in content if len(rows[at]) == width]
-    if not whole:
-        raise ValueError("there are no rows of data")
-    # The first row that is certainly data: no later one has more numbers.
-    counts = [len(numbers_in(rows[at])) for at in whole[: 4 * _ROWS_JUDGED]]
-    solid = whole[counts.index(max(counts))]
-    first = next((at for at in whole if 2 * len(numbers_in(rows[at])) > len(numeric)), solid)
-    first = min(first, solid)
-
+    `aligned` says that rows were split at spaces, so that a title falls into cells too.
+    """
+    top = _Top(rows)
     if header is not False:
-        wordy = [
-            at
-            for at in range(first)
-            if _may_name(rows[at], width, numeric, typical) and not numbers_in(rows[at])
-        ]
-        if wordy and (layout := _under_names(rows, wordy, first, width, numeric)):
-            return layout
-        for at in whole:
-            if at > first:
-                break
-            later = [numbers_in(row) for row in typical if row is not rows[at]]
-            if (header and at == first) or _are_labels(numbers_in(rows[at]), later, rows[at]):
-                return Layout(width, at + 1, at, _padded(rows[at], width))
-
-    def may_be_data(row: Row) -> bool:
-        is_title = len(row) != width or not all(map(str.strip, row[1:]))
-        starts_like_data = is_number(row[0]) or (is_missing(row[0]) and len(row) == width)
-        return starts_like_data or (bool(numbers_in(row)) and not is_title)
-
-    return Layout(
-        width, next((at for at in content if at < first and may_be_data(rows[at])), first)
-    )
+        at = top.row_of_words()
+        if at is None:
+            at = top.first if header else top.row_of_numeric_names()
+        if at is not None:
+            return top.under_names(at)
+        if not aligned:
+            top.refuse_misfitting_names()
+    return top.without_names()
 
 
-def _padded(row: Row, width: int) -> Row:
-    return [cell.strip() for cell in row[:width]] + [""] * (width - len(row))
+class _Top:
+    """A file's first rows, and what the data among them say about the table."""
 
-
-def _uncommented(row: Row, width: int) -> Row:
-    """Return a row of names without the `#` that `numpy.savetxt` and others put before it."""
-    if not row or not row[0].startswith(("#", "%")) or (row[0] in ("#", "%") and len(row) == width):
-        return row
-    first = row[0][1:].strip()
-    return [first, *row[1:]] if first else row[1:]
-
-
-def _may_name(row: Row, width: int, numeric: list[int], typical: list[Row]) -> bool:
-    """Say whether a row has the shape of column names."""
-    names = _uncommented(row, width)
-    if width == 1:
-        is_remark = names is not row and " " in "".join(names)
-        return len(names) == 1 and not is_missing(names[0]) and not is_remark
-    if len(names) == width - 1 > 1:
-        # The data's last column is empty, or the first has no name, as R and pandas write it.
-        return True
-    if any(map(str.strip, names[width:])):
-        return False
-    if len(names) < width and any(any(map(str.strip, data[len(names) :])) for data in typical):
-        return False
-    filled = _padded(names, width)
-    named = sum(not is_missing(filled[index]) or filled[index].isalpha() for index in numeric)
-    return 2 * named >= len(numeric) and (any(filled[1:]) or numeric == [0])
-
-
-def _under_names(
-    rows: Sequence[Row], wordy: list[int], first: int, width: int, numeric: list[int]
-) -> Layout | None:
-    """Choose the names among the `wordy` rows, and take the row below them as units if it is."""
-
-    def cells(at: int) -> Row:
-        return _padded(_uncommented(rows[at], width), width)
-
-    def fill(at: int) -> int:
-        return sum(map(bool, cells(at)))
-
-    def is_second_line(at: int) -> bool:
-        # With one number column, a stray word in the first row has a header's shape.
-        return _are_units(cells(at), numeric) or (len(numeric) == 1 and width > 1)
-
-    plain = [at for at in wordy if not is_comment(rows[at], width)]
-    at = max(plain or wordy, key=lambda at: (fill(at), at))
-    if at - 1 in wordy and fill(at - 1) >= fill(at) - 1 and is_second_line(at):
-        at -= 1
-    if not plain and any(is_comment(row, width) for row in rows[at + 2 : first]):
-        return None
-
-    names = cells(at)
-    if len(_uncommented(rows[at], width)) == width - 1 and rows[first][-1].strip():
-        if 0 in numeric and rows[first][0].strip() not in ("0", "1"):
-            raise ValueError(
-                f"the names in row {at + 1} are one fewer than the {width} cells of row "
-                f"{first + 1}; add the missing name, or use --no-header"
+    def __init__(self, rows: Sequence[Row]) -> None:
+        self.rows = rows
+        self.typical = typical_rows(rows)
+        if not self.typical and sum(not is_blank(row) for row in rows) > 1:
+            raise ValueError("no numbers were found")
+        shortest = len(self.typical[0]) if self.typical else 0
+        # Some programs leave off empty cells at a row's end: then the names have the full width.
+        longer = [row for row in rows if len(row) > shortest and not is_comment(row, shortest)]
+        named = {len(row) for row in longer if not any(map(is_number, row))}
+        self.width = (
+            max(
+                (
+                    len(row)
+                    for row in longer
+                    if len(row) in named and any(map(is_number, row[:shortest]))
+                ),
+                default=shortest,
             )
-        names = ["", *names[:-1]]
-
-    below = next(row for row in range(at + 1, first + 1) if not is_blank(rows[row]))
-    words = [cells(below)[index] for index in numeric]
-    if below < first and all(re.fullmatch("[-=_ ]{3,}", word) for word in words):
-        return Layout(width, below + 1, at, names)
-    if (below < first and not is_comment(rows[below], width)) or below in wordy:
-        all_words = len(words) > 1 and not any(
-            is_missing(word) or is_number(word) for word in words
+            if shortest > 1
+            else shortest
         )
-        if all_words or _are_units(cells(below), numeric):
-            units = [re.sub(r"^[\[(](.*)[\])]$", r"\1", cell) for cell in cells(below)]
-            return Layout(width, below + 1, at, names, [unit.strip("-") for unit in units])
-    return Layout(width, at + 1, at, names)
+        self.numeric = [
+            index
+            for index, cells in enumerate(zip(*self.typical, strict=True))
+            if 2 * sum(map(is_number, cells)) > sum(not is_missing(cell) for cell in cells)
+        ]
+        self.content = [
+            at for at, row in enumerate(rows) if not (is_blank(row) or is_comment(row, self.width))
+        ]
+        whole = [at for at in self.content if shortest <= len(rows[at]) <= self.width]
+        if not whole:
+            raise ValueError("there are no rows of data")
+        mostly_numbers = (at for at in whole if 2 * self._count_numbers(at) > len(self.numeric))
+        #: The first row that is surely no title, though its numbers may still be names.
+        self.first = next(mostly_numbers, whole[-1])
 
+    def _cells(self, at: int) -> Row:
+        """Return a row at the table's width, less the `#` that may stand before names."""
+        row = self._uncommented(at)
+        return [" ".join(cell.split()) for cell in row[: self.width]] + [""] * (
+            self.width - len(row)
+        )
 
-def _are_units(row: Row, numeric: list[int]) -> bool:
-    words = [row[index] for index in numeric if not is_missing(row[index])]
-    if not words or any(is_number(word) and word != "1" for word in words):
-        return False
-    repeats = len(set(words)) < len(words)
-    return repeats or 2 * sum(bool(_UNIT.fullmatch(word)) for word in words) >= len(words)
+    def _uncommented(self, at: int) -> Row:
+        row = self.rows[at]
+        if row[:1] in (["#"], ["%"]):
+            return row if len(row) == self.width else row[1:]
+        return [row[0][1:], *row[1:]] if is_comment(row, self.width) else row
 
+    def _over_numbers(self, at: int) -> Row:
+        cells = self._cells(at)
+        return [cells[index] for index in self.numeric]
 
-def _are_labels(numbers: Row, later: list[Row], row: Row) -> bool:
-    """Say whether a row's numbers name columns, as years, wavelengths or 0, 1, 2 do."""
+    def _count_numbers(self, at: int) -> int:
+        return sum(map(is_number, self._over_numbers(at)))
 
-    def is_series(cells: Row) -> bool:
-        if not cells or not all(cell.strip().isdecimal() for cell in cells):
+    def _count_filled(self, at: int) -> int:
+        return sum(map(bool, self._cells(at)))
+
+    def _is_wordy(self, at: int) -> bool:
+        """Say whether a row has the table's shape, with words where the data have numbers."""
+        row, over = self._uncommented(at), self._over_numbers(at)
+        if all(map(is_missing, over or row)) or any(map(is_number, over)):
             return False
-        values = [int(cell) for cell in cells]
-        steps = {second - first for first, second in pairwise(values)}
-        if all(value in _YEARS for value in values):
-            return min(steps, default=1) > 0 and len(row) > 1
-        # A row such as 1,2,3 is too likely to be data.
-        is_long = len(values) > 4 or (values[0] == 0 and steps == {1})
-        return len(steps) == 1 and min(steps) > 0 and is_long
+        if any(map(str.strip, row[self.width :])) or all(map(_RULE.fullmatch, over or row)):
+            return False
+        if self.width == 1:
+            return not (is_comment(self.rows[at], 1) and " " in row[0].strip())
+        if any(not is_blank(data[len(row) :]) for data in self.typical):
+            return self._lacks_first_name(at)
+        is_padded_title = is_blank(row[1:]) and self.numeric != [0]
+        return 2 * sum(map(bool, over)) >= len(over) and not is_padded_title
 
-    def is_like_it(cells: Row) -> bool:
-        if len(numbers) > 4:
-            return is_series(cells)
-        if int(numbers[-1]) in _YEARS:
-            return any(is_series([cell]) for cell in cells[-len(numbers) :])
-        return all(cell.strip().lstrip("-").isdecimal() for cell in cells)
+    def _lacks_first_name(self, at: int) -> bool:
+        """Say whether a row names all but a column of row names, as R and pandas write it."""
+        if not 1 < len(self._uncommented(at)) == self.width - 1 or at != self.first - 1:
+            return False
+        firsts = [row[0].strip() for row in self.typical]
+        if 0 not in self.numeric:
+            return not all(is_blank(row[-1:]) for row in self.typical)
+        counts = (
+            range(int(firsts[0]), int(firsts[0]) + len(firsts)) if firsts[0].isdecimal() else ()
+        )
+        return firsts == list(map(str, counts)) and bool(self.rows[self.first][-1].strip())
 
-    return is_series(numbers) and bool(later) and not any(map(is_like_it, later))
+    def row_of_words(self) -> int | None:
+        """Return the row of names: the fullest wordy row, and the lowest of equals."""
+        wordy = [at for at in range(self.first) if self._is_wordy(at)]
+        # A comment holds names only if it is just above the data, or above their units.
+        wordy = [at for at in wordy if at in self.content] or [
+            at for at in wordy if at >= self.first - 2
+        ]
+        if not wordy:
+            return None
+        at = max(wordy, key=lambda at: (self._count_filled(at), at))
+        # With one number column, a stray word in the first row of data looks like names.
+        may_be_second = are_units(self._over_numbers(at)) or len(self.numeric) == 1 < self.width
+        if (
+            may_be_second
+            and at - 1 in wordy
+            and self._count_filled(at - 1) >= self._count_filled(at) - 1
+        ):
+            return at - 1
+        return at
+
+    def row_of_numeric_names(self) -> int | None:
+        """Return the first row with numbers, if they are names."""
+        at = next(
+            (
+                at
+                for at in self.content
+                if len(self.rows[at]) == self.width and self._count_numbers(at)
+            ),
+            self.first,
+        )
+        later = [
+            [row[index] for index in self.numeric]
+            for row in self.typical
+            if row is not self.rows[at]
+        ]
+        return at if are_numeric_names(self._over_numbers(at), later) else None
+
+    def under_names(self, at: int) -> Layout:
+        """Return the layout with names in this row, and units below them if there are any."""
+        names = self._cells(at)
+        if self._lacks_first_name(at):
+            names = ["", *names[:-1]]
+        below = next(
+            (row for row in range(at + 1, self.first) if not is_blank(self.rows[row])), None
+        )
+        if below is not None:
+            over = self._over_numbers(below)
+            if over and all(map(_RULE.fullmatch, over)):
+                return Layout(self.width, below + 1, at, names)
+            all_words = len(over) > 1 and not any(
+                is_missing(cell) or is_number(cell) for cell in over
+            )
+            if len(self._uncommented(below)) <= self.width and (all_words or are_units(over)):
+                return Layout(self.width, below + 1, at, names, self._cells(below))
+        return Layout(self.width, at + 1, at, names)
+
+    def refuse_misfitting_names(self) -> None:
+        """Refuse several words just above the data that are too few or too many to name them."""
+        above = self.rows[self.first - 1] if self.first - 1 in self.content else []
+        words = [cell for cell in above if not is_missing(cell)]
+        if 1 < len(words) == len(above) != self.width and not any(map(is_number, words)):
+            raise ValueError(
+                f"row {self.first} has {len(words)} names, but row {self.first + 1} has "
+                f"{self.width} cells; correct the file, or see --delimiter and --no-header"
+            )
+
+    def without_names(self) -> Layout:
+        """Return the layout in which only titles stand above the data."""
+
+        def may_be_data(at: int) -> bool:
+            row = self.rows[at]
+            if len(row) != self.width:
+                return is_number(row[0])
+            is_padded_title = not is_missing(row[0]) and (is_blank(row[1:]) or "" in row[2:])
+            is_faulty = self._count_numbers(at) or all(map(is_missing, self._over_numbers(at)))
+            return is_number(row[0]) or (bool(is_faulty) and not is_padded_title)
+
+        return Layout(
+            self.width, next(at for at in self.content if at == self.first or may_be_data(at))
+        )

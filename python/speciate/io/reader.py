@@ -52,7 +52,7 @@ def read_table(
         elif suffix == ".npy":
             grid = read_npy(path)
         else:
-            grid = read_text(path.read_bytes(), delimiter, encoding, header, skip_rows)
+            grid = read_text(path, delimiter, decimal, encoding, header, skip_rows)
         return _tidy(path, grid, decimal)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
@@ -92,11 +92,12 @@ def _tidy(path: Path, grid: Grid, decimal: str | None) -> Table:
         path=path,
         names=_distinct([written[at] or f"column {place}" for place, at in enumerate(kept, 1)]),
         written_names=[written[at] for at in kept],
-        units=[layout.units[at] if layout.units else "" for at in kept],
+        written_units=[layout.units[at] if layout.units else "" for at in kept],
         columns=columns,
         decimals=decimals,
         row_numbers=row_numbers,
         delimiter=grid.delimiter,
+        mixed=[place for place, at in enumerate(kept) if at in grid.mixed],
         description="",
     )
     if _ends_in_totals(table):
@@ -144,12 +145,20 @@ def _filled_rows(columns: Sequence[pa.ChunkedArray]) -> NDArray[np.bool_] | None
     return filled
 
 
+def _telling_numbers(column: pa.ChunkedArray) -> list[str]:
+    """Return some of a text column's numbers, among them some with a comma if any has one."""
+    if not is_text(column):
+        return []
+    sample = list(filter(is_number, spread_sample(column)))
+    if sample and not any(map(decimal_mark_shown, sample)):
+        with_commas = column.filter(pc.match_substring(column, ","))
+        sample += filter(is_number, spread_sample(with_commas))
+    return sample
+
+
 def _decimal_marks(columns: Sequence[pa.ChunkedArray], delimiter: str | None) -> list[str]:
     """Return each column's decimal mark: the one its cells prove, or else the one others prove."""
-    samples = [
-        list(filter(is_number, spread_sample(column))) if is_text(column) else []
-        for column in columns
-    ]
+    samples = list(map(_telling_numbers, columns))
     votes = [Counter(filter(None, map(decimal_mark_shown, sample))) for sample in samples]
     proven = {max(vote, key=vote.__getitem__) for vote in votes if vote}
     marks = []

@@ -5,20 +5,30 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from speciate._validation import FloatArray
 from speciate.io.table import Table, listed
 
 _ROWS_JUDGED = 10_000
 #: With fewer rows, a measurement can follow a pattern by chance.
 _ROWS_FOR_A_PATTERN = 10
-_ID_WORDS = {"id", "uid", "uuid", "zip", "zipcode", "postcode", "postal", "phone", "sku", "isbn"}
+
+# Names are matched in lower case, with a space between words.
+_THINGS = "customer|client|user|member|patient|subject|sample|specimen|order|invoice|account|record"
+_ID = re.compile(
+    rf"(.* )?(id|uid|uuid|zip|zipcode|postcode|(zip|post|postal) code|phone|sku|isbn)|id .*"
+    rf"|({_THINGS}|product|item|store|row|case)id"
+)
 #: These also name measurements (a heat index, nitric oxide), so the values must all differ too.
-_SERIAL_WORDS = {"no", "nr", "num", "number", "index", "idx", "key", "code", "serial", "row", "#"}
-_LABEL_NAMES = {"cluster", "class", "label", "target"}
-_STAMP_WORDS = {"date", "datetime", "timestamp", "datum", "unixtime", "utc"}
-_CLOCK_WORDS = {"t", "time", "zeit", "temps", "tiempo", "epoch", "ts", "seconds", "sec", "elapsed"}
+_SERIAL = re.compile(
+    rf"(.* )?(no|nr|num|number|key|code|serial|#)|index|idx|row|unnamed|index level|{_THINGS}"
+)
+_LABEL = re.compile("cluster|class|label|target")
+_STAMP = re.compile(
+    r"(?!.*\bto date)(.* )?(date|datum|datetime|timestamp|time stamp|unixtime)( .*)?"
+)
+_CLOCK = re.compile(r"(time|zeit|temps|tiempo|epoch|ts|seconds|sec|elapsed)( .*)?|.* (time|at)")
 _TIME_UNITS = {"s", "sec", "secs", "seconds", "ms", "us", "µs", "min", "h"}
 _UNIX_SECONDS = (9e8, 2.5e9)  # 1998 to 2049
+_COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\d{4}|\d{6})?")
 
 
 def choose_features(
@@ -27,23 +37,17 @@ def choose_features(
     """Return the columns to cluster, and for each other column's name the reason it is not."""
     reasons = dict.fromkeys(table.select(exclude), "excluded")
     named = table.select(columns)
-    numbers = set(table.number_columns)
-    for index in range(len(table.names)):
-        if named:
-            reason = None if index in named else "not chosen"
-        elif index in numbers:
-            reason = _role(table, index)
-        else:
-            reason = "not numbers"
-        if reason:
-            reasons.setdefault(index, reason)
-    chosen = [index for index in named or range(len(table.names)) if index not in reasons]
+    others = set(range(len(table.names))) - set(named or table.number_columns)
+    reasons = dict.fromkeys(others, "not chosen" if named else "not numbers") | reasons
+    if not named and len(table.names) > 1:
+        for index in table.number_columns:
+            if role := _Column(table, index).role():
+                reasons.setdefault(index, role)
+    chosen = [index for index in named or table.number_columns if index not in reasons]
     left_out = {table.names[index]: reasons[index] for index in sorted(reasons)}
     if not chosen:
         found = listed([f"{name} ({reason})" for name, reason in left_out.items()])
-        raise ValueError(
-            f"{table.path} has no column to cluster: {found}; name some with --columns"
-        )
+        raise ValueError(f"{table.path} has no column to cluster: {found}; see --columns")
     return chosen, left_out
 
 
@@ -52,66 +56,68 @@ def time_column(table: Table) -> int | None:
 
     It never falls, and either its name or unit says time, or it comes first and rises evenly.
     """
-    for index in table.number_columns:
-        if _is_clock(table, index, _values(table, index)):
-            return index
-    return None
+    clocks = (index for index in table.number_columns if _Column(table, index).is_clock())
+    return next(clocks, None) if len(table.names) > 1 else None
 
 
-def _words(name: str) -> list[str]:
-    return re.findall(r"[^\W\d_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+class _Column:
+    """The name and first values of a number column."""
 
+    def __init__(self, table: Table, index: int) -> None:
+        self.table, self.index = table, index
+        spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", table.names[index])
+        self.name = " ".join(re.findall(r"[^\W\d_]+|#", spaced.casefold()))
+        values = table.lenient_numbers(index, _ROWS_JUDGED)
+        self.values = values[np.isfinite(values)]
+        # Halved, so that no difference of finite values overflows.
+        self.steps = np.diff(self.values / 2)
+        self.is_long = len(self.values) >= _ROWS_FOR_A_PATTERN
+        self.rises = bool(self.steps.size and self.steps.min() >= 0 and self.steps.max() > 0)
 
-def _values(table: Table, index: int) -> FloatArray:
-    values = table.lenient_numbers(index, _ROWS_JUDGED)
-    return values[np.isfinite(values)]
+    def role(self) -> str | None:
+        """Return what the column is, or None if it is a measurement."""
+        if not self.values.size:
+            return None
+        is_whole = bool((self.values == np.round(self.values)).all())
+        if self._is_stamp(is_whole):
+            return "time stamps"
+        role = self._role_of_whole_numbers() if is_whole else None
+        return role or ("time stamps" if self.is_clock() else None)
 
+    def is_clock(self) -> bool:
+        """Say whether the column gives the time at which each row was recorded."""
+        if not self.rises:
+            return False
+        # A capital T is as likely a temperature.
+        is_t = re.match(r"t($|[^a-zA-Z0-9])", self.table.names[self.index])
+        has_time_name = is_t or _CLOCK.fullmatch(self.name) or _STAMP.fullmatch(self.name)
+        has_time_unit = self.table.units[self.index] in _TIME_UNITS
+        # The allowance is for times that were rounded when they were printed.
+        is_even = self.is_long and np.ptp(self.steps) <= 0.26 * np.median(self.steps)
+        return bool(has_time_name or has_time_unit or (self.index == 0 and is_even))
 
-def _is_clock(table: Table, index: int, values: FloatArray) -> bool:
-    steps = np.diff(values)
-    if len(table.names) == 1 or not steps.size or steps.min() < 0 or steps.max() == 0:
-        return False
-    words = _words(table.names[index])
-    if (words and words[0] in _CLOCK_WORDS | _STAMP_WORDS) or table.units[index] in _TIME_UNITS:
-        return True
-    is_even = len(values) >= _ROWS_FOR_A_PATTERN and np.ptp(steps) <= 0.02 * steps.mean()
-    return index == 0 and bool(is_even)
+    def _is_stamp(self, is_whole: bool) -> bool:
+        if _STAMP.fullmatch(self.name):
+            return True
+        low, high = _UNIX_SECONDS
+        least, most = self.values.min(), self.values.max()
+        if any(low * per <= least and most <= high * per for per in (1, 1e3, 1e6, 1e9)):
+            return bool(_CLOCK.fullmatch(self.name)) or (self.is_long and self.rises)
+        return is_whole and all(_COMPACT_DATE.fullmatch(f"{value:.0f}") for value in self.values)
 
-
-def _role(table: Table, index: int) -> str | None:
-    """Return what a number column is, or None if it is a measurement."""
-    name, values = table.names[index], _values(table, index)
-    words = _words(name)
-    if not values.size:
-        return None
-    is_whole = bool((values == np.round(values)).all())
-    is_distinct = len(np.unique(values)) == len(values)
-    is_long = len(values) >= _ROWS_FOR_A_PATTERN
-    ends = set(words[:1] + words[-1:])
-
-    if is_whole:
-        is_unnamed = any(table.written_names) and not table.written_names[index]
-        is_index = is_unnamed or name.startswith(("Unnamed: ", "__index_level_"))
-        if ends & _ID_WORDS or (is_distinct and is_index):
+    def _role_of_whole_numbers(self) -> str | None:
+        table, values = self.table, self.values
+        if _ID.fullmatch(self.name):
             return "an id"
-        if is_distinct and np.ptp(values) == len(values) - 1 and (is_long or ends & _SERIAL_WORDS):
-            return "row numbers"
-        if is_distinct and words and words[-1] in _SERIAL_WORDS and values.min() >= 0:
-            return "an id"
-        if any(re.fullmatch(r"\s*0\d+\s*", cell) for cell in table.samples[index]):
-            return "codes with leading zeros"
-        if len(words) == 1 and words[0] in _LABEL_NAMES:
+        if _LABEL.fullmatch(self.name):
             return "labels"
-    low, high = _UNIX_SECONDS
-    is_unix = any(
-        low <= values.min() / per <= values.max() / per <= high for per in (1, 1e3, 1e6, 1e9)
-    )
-    is_timely = bool(ends & {*_CLOCK_WORDS, "at", "created", "updated"})
-    is_sorted = is_long and bool((np.diff(values) >= 0).all())
-    if (
-        ends & _STAMP_WORDS
-        or (is_unix and (is_timely or is_sorted))
-        or _is_clock(table, index, values)
-    ):
-        return "time stamps"
-    return None
+        if any(re.fullmatch(r"\s*0\d+\s*", cell) for cell in table.samples[self.index]):
+            return "codes with leading zeros"
+        if values.min() < 0 or len(np.unique(values)) < len(values):
+            return None
+        is_unnamed = any(table.written_names) and not table.written_names[self.index]
+        if is_unnamed or _SERIAL.fullmatch(self.name):
+            return "an id"
+        # A count that rises may have gaps, where rows were deleted.
+        span = (2 if self.rises and self.index == 0 else 1) * len(values)
+        return "row numbers" if self.is_long and np.ptp(values) < span else None

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from speciate._validation import FloatArray
@@ -21,6 +22,7 @@ from speciate.io.cells import (
     parse_numbers,
     shared_symbol,
 )
+from speciate.io.labels import bare_unit
 
 _SAMPLE_CELLS = 200
 _CELLS_A_TASK = 2**17
@@ -55,17 +57,23 @@ class Table:
     path: Path
     names: list[str]  #: distinct; a column without one is "column 3"
     written_names: list[str]  #: as in the file, so maybe empty or repeated
-    units: list[str]  #: empty strings if the file has no row of units
+    written_units: list[str]  #: as in the file; empty strings if it has no row of units
     columns: list[pa.ChunkedArray] = field(repr=False)
     decimals: list[str]  #: each column's decimal mark; "?" where the cells allow both
     row_numbers: range | NDArray[np.intp] = field(repr=False)  #: in the file, from 1
     delimiter: str | None  #: None unless the file is text
+    mixed: list[int]  #: a sheet's columns of numbers and other cells, which are stored as text
     description: str  #: one line that tells the user how the file was understood
 
     @property
     def n_rows(self) -> int:
         """The number of rows of data."""
         return len(self.row_numbers)
+
+    @cached_property
+    def units(self) -> list[str]:
+        """Each column's unit without brackets, or an empty string."""
+        return list(map(bare_unit, self.written_units))
 
     @cached_property
     def samples(self) -> list[list[str]]:
@@ -150,7 +158,7 @@ class Table:
         if not (is_text(column) or is_numeric(column) or pa.types.is_boolean(column.type)):
             raise ValueError(f"{where} holds {column.type} values, not numbers")
         if self.decimals[index] == "?":
-            example = next(cell for cell in self.samples[index] if "," in cell)
+            example = column.filter(pc.match_substring(column, ","))[0].as_py()
             raise ValueError(
                 f"{where} has numbers such as {example.strip()!r}, where the comma may mark "
                 "decimals or thousands; add --decimal , or --decimal ."

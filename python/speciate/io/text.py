@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Iterator
 from io import BytesIO, TextIOWrapper
+from pathlib import Path
 
 import charset_normalizer
 import numpy as np
@@ -16,7 +17,7 @@ from speciate.io.dialect import (
     SEPARATORS,
     WIDELY_ALIGNED,
     choose_delimiter,
-    is_one_column,
+    split_each,
     split_lines,
 )
 from speciate.io.grid import Grid, columns_from_rows
@@ -24,36 +25,45 @@ from speciate.io.layout import Layout, find_layout
 from speciate.io.limits import MAX_COLUMNS, check_shape
 
 _ENCODINGS = {"ascii": "UTF-8", "utf_8": "UTF-8", "utf_16": "UTF-16", "cp1252": "Windows-1252"}
-_SAMPLE_LINES = 20
-_SAMPLE_CHARACTERS = 16_000
+_FEWEST_ROWS, _MOST_ROWS, _SAMPLE_DIGITS = 20, 5_000, 5_000
+#: A line, which a line break inside a well-formed quoted cell does not end.
+_RECORD = re.compile(
+    rb'(?!\Z)(?:(?<![^\n,;\t|])"(?:[^"]|""){0,1000}+"(?![^\n,;\t|])|[^\n"]++|")*+\n?'
+)
+#: Excel's hint at the separator, and the fence around text copied from Markdown.
+_NO_PART_OF_THE_TABLE = re.compile(rb'"?sep=.|```')
 _LONGEST_LINE = 100 * MAX_COLUMNS
 _UNUSED_CHARACTER = "\x1f"
 
 
 def read_text(
-    raw: bytes, delimiter: str | None, encoding: str | None, header: bool | None, skip_rows: int
+    path: Path,
+    delimiter: str | None,
+    decimal: str | None,
+    encoding: str | None,
+    header: bool | None,
+    skip_rows: int,
 ) -> Grid:
-    """Split the bytes of a file into cells of text."""
-    data, encoding = _as_utf8(raw, encoding)
-    sample = _first_lines(data, skip_rows)
+    """Split a file into cells of text."""
+    data, encoding = _as_utf8(path.read_bytes(), encoding)
+    sample, ends = _first_records(data, skip_rows)
     if not "".join(sample).strip():
         raise ValueError("the file is empty" + (" below the skipped rows" if skip_rows else ""))
-    if sum(line.count("\0") for line in sample) > len(sample):
+    if sum(record.count("\0") for record in sample) > len(sample):
         raise ValueError("this is not a text table; if it is, name its encoding with --encoding")
+    try:
+        delimiter = delimiter or choose_delimiter(sample, decimal)
+        rows = split_each(sample, delimiter)
+    except csv.Error as error:
+        raise ValueError(f"this is not a table ({error})") from None
+    layout = find_layout(rows, header, aligned=not delimiter.strip(" "))
 
-    if delimiter is None:
-        delimiter = choose_delimiter(sample)
-        if delimiter == "," and is_one_column(list(split_lines(sample, ","))):
-            delimiter = ";"
-    # Line by line, so that a lone quote in a title cannot swallow the table.
-    rows = [next(split_lines([line], delimiter), []) for line in sample]
-    layout = find_layout(rows, header)
-    n_rows = data.count(b"\n") + 1 - layout.first_data_row
-    check_shape(n_rows, layout.width)
-
-    columns = _read_regular(data, delimiter, layout, n_rows)
+    start = [0, *ends][layout.first_data_row]
+    n_lines = data.count(b"\n", start) + 1
+    check_shape(n_lines, layout.width)
+    columns = _read_regular(data, start, delimiter, layout.width, n_lines)
     if columns is None:
-        columns = columns_from_rows(_strict_rows(data, delimiter, layout.first_data_row), layout)
+        columns = columns_from_rows(_strict_rows(data, start, delimiter, layout), layout)
     facts = [encoding]
     if layout.width > 1:
         facts.append(f"separated by {SEPARATORS.get(delimiter, repr(delimiter))}")
@@ -77,34 +87,33 @@ def _as_utf8(raw: bytes, encoding: str | None) -> tuple[bytes, str]:
     return data.rstrip(b"\n\x1a"), _ENCODINGS.get(encoding, encoding)
 
 
-def _first_lines(data: bytes, skip_rows: int) -> list[str]:
-    """Return enough lines to judge the file by, with those to ignore emptied."""
-    lines: list[str] = []
-    size = 0
-    for line in BytesIO(data):
-        if len(line) > _LONGEST_LINE:
+def _first_records(data: bytes, skip_rows: int) -> tuple[list[str], list[int]]:
+    """Return enough rows to judge the file by, with those to ignore emptied, and their ends."""
+    records: list[str] = []
+    ends: list[int] = []
+    n_digits = 0
+    for match in _RECORD.finditer(data):
+        if match.end() - match.start() > _LONGEST_LINE:
             raise ValueError(
-                f"row {len(lines) + 1} is {len(line):,} characters long; the limit is "
-                f"{_LONGEST_LINE:,} (each item or sample must be a row)"
+                f"row {len(records) + 1} is over {_LONGEST_LINE:,} characters long "
+                "(each item or sample must be a row)"
             )
-        text = line.decode()
-        ignored = len(lines) < skip_rows or re.match(r'"?sep=.|```', text)
-        lines.append("\n" if ignored else text)
-        # Comments and sentences do not count, so a long preamble is passed.
-        if not ignored and not text.startswith("#"):
-            size += len(text)
-        if size > _SAMPLE_CHARACTERS and len(lines) >= skip_rows + _SAMPLE_LINES:
+        ignored = len(records) < skip_rows or _NO_PART_OF_THE_TABLE.match(match[0])
+        record = b"\n" if ignored else match[0]
+        records.append(record.decode())
+        ends.append(match.end())
+        # Counting digits gets the sample past a long preamble.
+        n_digits += len(record) - len(record.translate(None, b"0123456789"))
+        n_rows = len(records) - skip_rows
+        if n_rows >= _MOST_ROWS or (n_rows >= _FEWEST_ROWS and n_digits >= _SAMPLE_DIGITS):
             break
-    return lines
+    return records, ends
 
 
 def _read_regular(
-    data: bytes, delimiter: str, layout: Layout, n_rows: int
+    data: bytes, start: int, delimiter: str, width: int, n_rows: int
 ) -> list[pa.ChunkedArray] | None:
     """Read the data on all cores, or return None unless each line is plainly one whole row."""
-    start = 0
-    for _ in range(layout.first_data_row):
-        start = data.find(b"\n", start) + 1 or len(data)
     has_quotes = data.find(b'"', start) >= 0
     if has_quotes and (delimiter == ALIGNED or data.count(b'"', start) % 2):
         return None
@@ -116,13 +125,11 @@ def _read_regular(
         return None
 
     is_aligned = delimiter == ALIGNED
-    names = [str(index) for index in range(1 if is_aligned else layout.width)]
+    names = [str(index) for index in range(1 if is_aligned else width)]
     try:
         table = pyarrow.csv.read_csv(
             pa.py_buffer(data).slice(start),
-            pyarrow.csv.ReadOptions(
-                column_names=names, block_size=max(2**20, 2**14 * layout.width)
-            ),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=max(2**20, 2**14 * width)),
             pyarrow.csv.ParseOptions(
                 delimiter=_UNUSED_CHARACTER if is_aligned else delimiter, ignore_empty_lines=False
             ),
@@ -134,7 +141,7 @@ def _read_regular(
         return None
     if table.num_rows != n_rows:
         return None
-    return _split_at_spaces(table[0], layout.width) if is_aligned else list(table.columns)
+    return _split_at_spaces(table[0], width) if is_aligned else list(table.columns)
 
 
 def _split_at_spaces(lines: pa.ChunkedArray, width: int) -> list[pa.ChunkedArray] | None:
@@ -144,11 +151,11 @@ def _split_at_spaces(lines: pa.ChunkedArray, width: int) -> list[pa.ChunkedArray
     return [pc.list_element(rows, index) for index in range(width)]
 
 
-def _strict_rows(data: bytes, delimiter: str, first_row: int) -> Iterator[list[str]]:
-    lines = TextIOWrapper(BytesIO(data), encoding="utf-8")
-    for _ in range(first_row):
-        lines.readline()
-    number = first_row
+def _strict_rows(data: bytes, start: int, delimiter: str, layout: Layout) -> Iterator[list[str]]:
+    stream = BytesIO(data)
+    stream.seek(start)
+    lines = TextIOWrapper(stream, encoding="utf-8")
+    number = layout.first_data_row
     try:
         for row in split_lines(lines, delimiter, strict=True):
             number += 1

@@ -1,0 +1,88 @@
+"""Write the formats whose cells have types: workbooks and Parquet."""
+
+from collections.abc import Sequence
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from speciate.io.cells import as_text, is_numeric, parse_numbers
+
+#: As a number, 007 would lose its zeros and a long id its last digits.
+_CODE = r"^\s*[-+]?(0[0-9]|[0-9]{16,}\s*$)"
+_ROWS_A_BATCH = 10_000
+_SHEET_OPTIONS = {"constant_memory": True, "nan_inf_to_errors": True, "remove_timezone": True}
+_TIME_FORMATS = {
+    pa.types.is_date: "yyyy-mm-dd",
+    pa.types.is_timestamp: "yyyy-mm-dd hh:mm:ss",
+    pa.types.is_time: "hh:mm:ss",
+    pa.types.is_duration: "[h]:mm:ss",
+}
+
+
+def _exact_numbers(column: pa.ChunkedArray, decimal: str) -> pa.Array:
+    """Return a text column's numbers, with null for each cell that must stay text."""
+    cells = column.combine_chunks()
+    if decimal == "?":
+        return pa.nulls(len(cells), pa.float64())
+    numbers = parse_numbers(cells, decimal)
+    is_code = np.asarray(pc.match_substring_regex(cells, _CODE))
+    return pa.array(numbers, mask=is_code | ~np.isfinite(numbers))
+
+
+def write_parquet(path: Path, cells: pa.Table, decimals: dict[int, str]) -> None:
+    """Write a Parquet file, with each column of `decimals` as numbers if no cell loses by it."""
+    import pyarrow.parquet
+
+    columns = list(cells.columns)
+    for index, decimal in decimals.items():
+        numbers = _exact_numbers(columns[index], decimal)
+        if not numbers.null_count:
+            is_whole = pc.all(pc.match_substring_regex(columns[index], r"^\s*[-+]?\d+\s*$"))
+            columns[index] = numbers.cast(pa.int64()) if is_whole.as_py() else numbers
+    pyarrow.parquet.write_table(pa.table(columns, names=cells.column_names), path)
+
+
+def _sheet_values(column: pa.ChunkedArray, decimal: str | None) -> list[Any]:
+    if decimal:
+        pairs = zip(_exact_numbers(column, decimal).to_pylist(), column.to_pylist(), strict=True)
+        return [text if number is None else number for number, text in pairs]
+    if pa.types.is_integer(column.type):
+        return [str(cell) if abs(cell or 0) >= 10**15 else cell for cell in column.to_pylist()]
+    if is_numeric(column) or pa.types.is_boolean(column.type) or pa.types.is_temporal(column.type):
+        return list(column.to_pylist())
+    return list(as_text(column.combine_chunks()).to_pylist())
+
+
+def write_sheet(
+    path: Path, cells: pa.Table, top: Sequence[Sequence[str]], decimals: dict[int, str]
+) -> None:
+    """Write a workbook of one sheet, in which all text is a text cell and never a formula."""
+    import xlsxwriter
+
+    def rows_from(start: int) -> Any:
+        part = cells.slice(start, _ROWS_A_BATCH).columns
+        return zip(
+            *(_sheet_values(column, decimals.get(at)) for at, column in enumerate(part)),
+            strict=True,
+        )
+
+    with xlsxwriter.Workbook(path, _SHEET_OPTIONS | {"tmpdir": path.parent}) as book:
+        sheet = book.add_worksheet()
+        sheet.freeze_panes(len(top), 0)
+        for index, column in enumerate(cells.columns):
+            for has_type, pattern in _TIME_FORMATS.items():
+                if has_type(column.type):
+                    sheet.set_column(
+                        index, index, len(pattern) + 1, book.add_format({"num_format": pattern})
+                    )
+        body = chain.from_iterable(map(rows_from, range(0, cells.num_rows, _ROWS_A_BATCH)))
+        writers = {str: sheet.write_string, float: sheet.write_number}
+        for number, row in enumerate(chain(top, body)):
+            for index, value in enumerate(row):
+                write = writers.get(type(value), sheet.write)
+                if value is not None and value != "" and write(number, index, value):
+                    raise ValueError(f"row {number + 1} has a cell too long for a sheet; use .csv")

@@ -1,0 +1,336 @@
+import csv
+import datetime
+import io
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from speciate.io import read_table
+
+VALUES = [[6.287, -6.605], [1200.5, 3.0], [-0.25, 41.125]]
+BODY = "6.287,-6.605\n1200.5,3\n-0.25,41.125\n"
+CLEAN = "load,angle\n" + BODY
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read_content(content, **options):
+        path = tmp_path / "table.csv"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_table(path, **options)
+
+    return read_content
+
+
+def values(table):
+    return table.numbers(table.number_columns).tolist()
+
+
+SAME_AS_CLEAN = {
+    "clean": CLEAN,
+    "semicolons": CLEAN.replace(",", ";"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "spaces": CLEAN.replace(",", " "),
+    "aligned": "   load    angle\n  6.287   -6.605\n 1200.5        3\n  -0.25   41.125 \n",
+    "ruled": "load    angle\n-----   -----\n" + BODY.replace(",", "   "),
+    "space after commas": CLEAN.replace(",", ", "),
+    "decimal commas": EUROPEAN,
+    "decimal commas and tabs": EUROPEAN.replace(";", "\t"),
+    "decimal commas and spaces": EUROPEAN.replace(";", "  "),
+    "quoted decimal commas": '"' + EUROPEAN.replace(";", '","').replace("\n", '"\n"')[:-1],
+    "thousands points": EUROPEAN.replace("1200", "1.200"),
+    "thousands spaces": EUROPEAN.replace("1200", "1\u00a0200"),
+    "thousands commas": CLEAN.replace("1200.5", '"1,200.5"'),
+    "typographic minus": CLEAN.replace("-", "\u2212"),
+    "Fortran exponent": CLEAN.replace("1200.5", "1.2005D+03"),
+    "Windows line ends": CLEAN.replace("\n", "\r\n"),
+    "Mac line ends": CLEAN.replace("\n", "\r"),
+    "doubled line ends": CLEAN.replace("\n", "\r\r\n"),
+    "BOM": CLEAN.encode("utf-8-sig"),
+    "UTF-16": CLEAN.encode("utf-16"),
+    "title": "Rig test, run 3\n\n" + CLEAN,
+    "title without a gap": "Rig test\n" + CLEAN,
+    "padded title": "Rig test,\n,\n" + CLEAN,
+    "title with a quote": '"Big rig test\n' + CLEAN,
+    "details": "Operator,Smith\nRate,100\nDate,2024-01-02\n" + CLEAN,
+    "count above": "3\n" + CLEAN,
+    "long comments": "# a remark, and more\n" * 3000 + CLEAN,
+    "Excel's hint": "sep=;\n" + EUROPEAN,
+    "comments": "# made by hand, 1999\n" + CLEAN.replace("3\n", "3\n# pause\n") + "# end\n",
+    "commented names": "# made by hand\n# load angle\n" + BODY.replace(",", " "),
+    "commented names and commas": "# " + CLEAN,
+    "units": "load,angle\nkN,deg\n" + BODY,
+    "units in brackets": "load,angle\n[furlong],(-)\n" + BODY,
+    "one unit": "load,angle\nkN,\n" + BODY,
+    "unusual units": "load,angle\nkilonewton,degrees\n" + BODY,
+    "group names": "Front axle,\n" + CLEAN,
+    "empty rows": CLEAN.replace("\n", "\n\n") + " \n,\n",
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "trailing separators in the data": "load,angle\n" + BODY.replace("\n", ",\n"),
+    "leading empty column": "," + CLEAN.replace("\n", "\n,"),
+    "code fence": f"```csv\n{CLEAN}```\n",
+}
+
+
+@pytest.mark.parametrize("content", SAME_AS_CLEAN.values(), ids=SAME_AS_CLEAN)
+def test_gives_the_clean_files_result(read, content):
+    table = read(content)
+    assert table.names == ["load", "angle"]
+    assert values(table) == VALUES
+
+
+@pytest.mark.parametrize(
+    ("content", "names", "expected"),
+    [
+        (BODY, None, VALUES),
+        ("Rig test 3\n" + BODY, None, VALUES),
+        ("6,287;-6,605\n1,500;2,250\n", None, [[6.287, -6.605], [1.5, 2.25]]),
+        ("6,287\t-6,605\n1,500\t0,250\n", None, [[6.287, -6.605], [1.5, 0.25]]),
+        ("1,2\n3,4\n5,6\n", None, [[1, 2], [3, 4], [5, 6]]),
+        ("0,1\n3,4\n5,6\n", None, [[0, 1], [3, 4], [5, 6]]),
+        ("1,25\n3,05\n", None, [[1.25], [3.05]]),
+        ("load\n1,5\n-2\n", ["load"], [[1.5], [-2]]),
+        ("Rig test\nload\nkN\n1.5\n-2\n", ["load"], [[1.5], [-2]]),
+        ("# a remark\n#BEGIN DATA\n  +1\n  -2\n", None, [[1], [-2]]),
+        ("front load\n1.5\n2\n", ["front load"], [[1.5], [2]]),
+        ("ann;a;6,287\nbob;b;1,5\n", None, [[6.287], [1.5]]),
+        ("Mass, kg;Span, m\n1,5;2,5\n3,5;4,5\n", ["Mass, kg", "Span, m"], [[1.5, 2.5], [3.5, 4.5]]),
+        ("x,tags\n1.5,a;b\n2.5,c;d\n", ["x", "tags"], [[1.5], [2.5]]),
+        ("x,tags\n1.5,1;2;3\n2.5,4;5;6\n", ["x", "tags"], [[1.5], [2.5]]),
+        ("at,x\nRoom 5 of 7,1\nRoom 6 of 7,2\n", ["at", "x"], [[1], [2]]),
+        ("front load  angle\n1.5  2\n3  4\n", ["front load", "angle"], [[1.5, 2], [3, 4]]),
+        ("city      x\nNew York  1\nRome      2\n", ["city", "x"], [[1], [2]]),
+        ('"x" "y"\n"a b" 1.5 2\n"c" 3 4\n', ["column 1", "x", "y"], [[1.5, 2], [3, 4]]),
+        ("land,2019,2020\nA,1.5,2\nB,3,4\n", ["land", "2019", "2020"], [[1.5, 2], [3, 4]]),
+        ("x,y,2020\n1,1.5,2\n2,3,4\n", ["x", "y", "2020"], [[1, 1.5, 2], [2, 3, 4]]),
+        (
+            "id,1,2,3\n7,.5,.5,2\n8,.5,3,4\n",
+            ["id", "1", "2", "3"],
+            [[7, 0.5, 0.5, 2], [8, 0.5, 3, 4]],
+        ),
+        ("0,1\n1.5,2.5\n3.5,4.5\n", ["0", "1"], [[1.5, 2.5], [3.5, 4.5]]),
+        ("2019,1.5\n2020,2.5\n", None, [[2019, 1.5], [2020, 2.5]]),
+        ("Na,K\n1,2\n3,4\n", ["Na", "K"], [[1, 2], [3, 4]]),
+        ("Rig,test\nm,s\n\n1,2\n3,4\n", ["Rig", "test"], [[1, 2], [3, 4]]),
+        ("#,x\n1,2\n2,4\n", ["#", "x"], [[1, 2], [2, 4]]),
+        ("% fat,x\n1,2\n2,4\n", ["% fat", "x"], [[1, 2], [2, 4]]),
+        ("# of rooms,x\n1,2\n2,4\n", ["of rooms", "x"], [[1, 2], [2, 4]]),
+        ("who,x\n#1,2\n#2,4\n", ["who", "x"], [[2], [4]]),
+        ("x,x\n1,2\n3,4\n", ["x", "x (column 2)"], [[1, 2], [3, 4]]),
+        ("x,y,note\n1,2\n3,4,odd\n5,6\n", ["x", "y", "note"], [[1, 2], [3, 4], [5, 6]]),
+        ('x,note\n1,"a\nb, 3"\n2,c\n', ["x", "note"], [[1], [2]]),
+        ('"x\n(m)","y\n(s)"\n1,2\n3,4\n', ["x (m)", "y (s)"], [[1, 2], [3, 4]]),
+        ('x,note\n1,5" pipe\n2,c\n', ["x", "note"], [[1], [2]]),
+        ('a,b\n"$1,200.50",5%\n-$3.00,7.5%\n', ["a", "b"], [[1200.5, 5], [-3, 7.5]]),
+        ("who,x\na,1\nb,2\nTotal,3\n", ["who", "x"], [[1], [2]]),
+        ("who,x\nShell,1\nBP,2\nTotal,7\n", ["who", "x"], [[1], [2], [7]]),
+    ],
+)
+def test_tells_names_from_data(read, content, names, expected):
+    table = read(content)
+    assert table.names == (names or [f"column {n + 1}" for n in range(len(table.names))])
+    assert values(table) == expected
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_decodes(read, encoding):
+    table = read("Größe;T\nµm;°C\n1;2\n3;4\n".encode(encoding))
+    assert (table.names, table.units) == (["Größe", "T"], ["µm", "°C"])
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("x,y\n1,2\n3,oops\n5,6\n", "row 3, column 'y' holds 'oops'"),
+        ("x,y\n1,oops\n3,4\n5,6\n", "row 2, column 'y' holds 'oops'"),
+        ("x,y\n1,2\n3,oops\n", "row 3, column 'y' holds 'oops'"),
+        ("who,y\nann,oops\nbob,4\ncy,6\n", "row 2, column 'y' holds 'oops'"),
+        ("who,x,y\nann,n/a,n/a\nbob,3,4\ncy,5,6\n", "row 2, column 'x' holds 'n/a'"),
+        ("who,x,y\nann,,\nbob,3,4\ncy,5,6\n", "row 2, column 'x' is empty"),
+        ("x,y\nNA,NA\n3,4\n5,6\n", "row 2, column 'x' holds 'NA'"),
+        ("x\nNaN\n3\n5\n", "row 2, column 'x' holds 'NaN'"),
+        ("NA,NA\n3,4\n5,6\n", "row 1, column 'column 1' holds 'NA'"),
+        ("1.5,oops\n3,4\n5,6\n", "row 1, column 'column 2' holds 'oops'"),
+        ("oops,2.5,1\n3,4,1\n5,6,1\n", "row 1, column 'column 1' holds 'oops'"),
+        ("1,2\n3,4,5\n6,7,8\n", "row 1, column 'column 3' is empty"),
+        ("Title\n\nx,y\n1,2\n\n3,\n5,6\n", "row 6, column 'y' is empty"),
+        ("x,y\n1,2\n3\n5,6\n", "row 3, column 'y' is empty"),
+        ("x,y\n1,2\n#N/A,#N/A\n5,6\n", "row 3, column 'x' holds '#N/A'"),
+        ("x,y\n1,2\n3,inf\n5,1e999\n", "row 3, column 'y' holds 'inf'.*1 more"),
+        ("x,y\n1,2\n3,4,5\n6,7\n", "row 3 has 3 cells where the other rows have 2"),
+        ("x;y\n1,5;2\n2.5;3\n3,5;4\n", "row 3, column 'x' holds '2.5', which is not written like"),
+        ("x,y\n5%,1\n0.07,2\n9%,3\n", "row 3, column 'x' holds '0.07'"),
+        ('x,note\n1,"a\n2,b\n3,c\n', "row 2 has a quote"),
+        ('x,note\n1,"a\n2,"b\n3,c\n', "row 2 has a quote"),
+        ("x\ty\n1,200\t3\n2,400\t4\n", "decimals or thousands; add --decimal"),
+        ("a,b\n1,2,3\n4,5,6\n", "row 1 has 2 names, but row 2 has 3 cells"),
+        ("x,y\n1,5,2,5\n3,5,4,5\n", "row 1 has 2 names, but row 2 has 4 cells"),
+        ("6,287\n-6,605\n", "may be one number or two"),
+        ("", "the file is empty"),
+        ("x,y\n", "no rows of data"),
+        ("x,y\na,b\nc,d\n", "no numbers"),
+        (bytes(range(256)) * 9, "--encoding"),
+        (CLEAN.encode("utf-16-le"), "--encoding"),
+    ],
+)
+def test_names_the_fault(read, content, message):
+    with pytest.raises(ValueError, match=message):
+        values(read(content))
+
+
+def test_passes_a_long_preamble(read):
+    preamble = "".join(f"Setting {number} of the logger is off\n" for number in range(900))
+    assert values(read(preamble + CLEAN + BODY * 99)) == VALUES * 100
+
+
+def test_finds_a_fault_far_down_a_long_file(read):
+    lines = ["x y"] + ["1.5 2"] * 200_000
+    lines[150_000] = "1.5 2O"
+    with pytest.raises(ValueError, match="row 150001, column 'y' holds '2O'"):
+        values(read("\n".join(lines)))
+
+
+def test_a_decimal_comma_far_down_is_never_read_as_thousands(read):
+    lines = ["x;y"] + ["1;2"] * 5000
+    lines[700] = "1,250;2"
+    assert values(read("\n".join(lines)))[699] == [1.25, 2]
+    with pytest.raises(ValueError, match=r"1,250.*--decimal"):
+        values(read("\n".join(lines).replace(";", "\t")))
+
+
+def test_options_override(read):
+    assert values(read("x\ty\n1,200\t3\n2,400\t4\n", decimal=".")) == [[1200, 3], [2400, 4]]
+    assert values(read("x\ty\n1,200\t3\n2,400\t4\n", decimal=",")) == [[1.2, 3], [2.4, 4]]
+    assert values(read("1,2\n3,4\n", decimal=",")) == [[1.2], [3.4]]
+    assert values(read("x:y\n1:2\n", delimiter=":")) == [[1, 2]]
+    assert read("7,3\n1,2\n3,4\n", header=True).names == ["7", "3"]
+    assert values(read("0,1\n1.5,2.5\n", header=False)) == [[0, 1], [1.5, 2.5]]
+    assert values(read("9,9\nx,y\n1,2\n", skip_rows=1)) == [[1, 2]]
+    assert read("сила,y\n1,2\n".encode("cp1251"), encoding="cp1251").names == ["сила", "y"]
+
+
+def test_says_what_it_read(read):
+    description = read("Title\n" + EUROPEAN.replace("angle\n", "angle\nkN;deg\n\n")).description
+    for fact in ("3 rows, 2 columns", "semicolons", "decimal commas", "units in row 3"):
+        assert fact in description
+
+
+def test_finds_columns(read):
+    table = read('Load,"Span, m",x,X\n1,2,3,4\n')
+    assert table.select(["load,4", "span, M"]) == [0, 3, 1]
+    assert table.select(["X"]) == [3]
+    with pytest.raises(ValueError, match="did you mean 'Load'"):
+        table.select(["laod"])
+
+
+def test_missing_values_on_request(read):
+    table = read("x,y,z\n1,,1\n2,NaN,oops\n3,4,3\n")
+    np.testing.assert_equal(table.numbers([1], allow_missing=True), [[np.nan], [np.nan], [4]])
+    with pytest.raises(ValueError, match="'oops'"):
+        table.numbers([1, 2], allow_missing=True)
+
+
+def test_workbook(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Read me first"])
+    sheet = book.create_sheet("Data")
+    day = datetime.datetime(2024, 1, 2)
+    for row in (["Rig test"], [], [None, "load", "angle", "day"], [None, "kN", "deg"]):
+        sheet.append(row)
+    for row in VALUES:
+        sheet.append([None, *row, day])
+        sheet.append([])
+    book.save(path := tmp_path / "book.XLSX")
+    table = read_table(path)
+    assert (table.names, table.units) == (["load", "angle", "day"], ["kN", "deg", ""])
+    assert values(table) == values(read_table(path, sheet="data")) == VALUES
+    with pytest.raises(ValueError, match="the sheets are Sheet, Data"):
+        read_table(path, sheet="other")
+    sheet["C7"] = "#DIV/0!"
+    book.save(path)
+    with pytest.raises(ValueError, match="row 7, column 'angle' holds '#DIV/0!'"):
+        values(read_table(path))
+
+
+def test_parquet(tmp_path):
+    frame = pd.DataFrame(VALUES, columns=["load", "angle"]).assign(kind=pd.Categorical([*"aab"]))
+    frame.to_parquet(path := tmp_path / "table.parquet")
+    assert values(read_table(path)) == VALUES
+    frame.loc[1] = None
+    frame.to_parquet(path)
+    with pytest.raises(ValueError, match="row 2, column 'load' is empty"):
+        values(read_table(path))
+
+
+@pytest.mark.parametrize("dtype", ["<f8", ">f8", "f4", "f2", "i2"])
+def test_npy(tmp_path, dtype):
+    path = tmp_path / "array.npy"
+    array = np.asfortranarray(np.array(VALUES).astype(dtype))
+    np.save(path, array)
+    assert values(read_table(path)) == array.tolist()
+    np.save(path, array[:, 0])
+    assert values(read_table(path)) == array[:, :1].tolist()
+    np.save(path, np.rec.fromarrays(array.T, names="a,b"))
+    assert (read_table(path).names, values(read_table(path))) == (["a", "b"], array.tolist())
+
+
+@pytest.mark.parametrize(
+    "array",
+    [np.zeros((2, 2, 2)), np.zeros(2, complex), np.array([{}]), np.zeros((0, 2)), np.zeros((2, 0))],
+)
+def test_npy_that_is_no_table(tmp_path, array):
+    np.save(tmp_path / "array.npy", array)
+    with pytest.raises(ValueError, match=r"array\.npy: "):
+        read_table(tmp_path / "array.npy")
+
+
+@pytest.mark.parametrize("suffix", [".xlsx", ".parquet", ".npy"])
+@pytest.mark.parametrize("content", ["", CLEAN])
+def test_wrong_content_for_the_name(tmp_path, suffix, content):
+    (path := tmp_path / f"table{suffix}").write_text(content)
+    with pytest.raises(ValueError, match="this is not a"):
+        read_table(path)
+
+
+NUMBERS = st.one_of(st.integers(-(10**6), 10**6), st.floats(-1e9, 1e9))
+
+
+@settings(max_examples=150, deadline=None, derandomize=True, database=None)
+@given(
+    rows=st.integers(2, 5).flatmap(
+        lambda width: st.lists(st.lists(NUMBERS, min_size=width, max_size=width), min_size=2)
+    ),
+    notes=st.lists(st.text("ab ,;\"'\t5", max_size=6).map("n{}".format), min_size=1),
+    dialect=st.sampled_from([(",", "."), (";", "."), (";", ","), ("\t", ".")]),
+    title=st.sampled_from(["", "Results, run 2\n\n", "# remark\n"]),
+)
+def test_reads_back_what_the_csv_module_writes(tmp_path_factory, rows, notes, dialect, title):
+    delimiter, decimal = dialect
+    names = [f"x{index}" for index in range(len(rows[0]))]
+    text = io.StringIO()
+    writer = csv.writer(text, delimiter=delimiter)
+    writer.writerow(["note", *names])
+    for number, row in enumerate(rows):
+        writer.writerow([notes[number % len(notes)], *(str(x).replace(".", decimal) for x in row)])
+    path = tmp_path_factory.getbasetemp() / "generated.csv"
+    path.write_text(title + text.getvalue(), newline="")
+    table = read_table(path)
+    assert table.names == ["note", *names]
+    assert values(table) == rows
+
+
+@settings(max_examples=300, deadline=None, derandomize=True, database=None)
+@given(st.text('01.,;\t "#\n\n-ax', max_size=40))
+def test_any_text_is_read_or_refused(tmp_path_factory, content):
+    (path := tmp_path_factory.getbasetemp() / "arbitrary.csv").write_text(content)
+    try:
+        outcome = np.isfinite(values(read_table(path))).all()
+    except ValueError as error:
+        outcome = str(error).startswith(str(path))
+    assert outcome

@@ -1,0 +1,92 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from speciate.io import choose_features, read_table, time_column
+
+N = 40
+RNG = np.random.default_rng(0)
+NOISE = RNG.normal(size=N)
+SCATTERED = RNG.choice(9000, N, replace=False)
+REPEATING = RNG.integers(1, 9, N)
+
+
+@pytest.fixture
+def table_with(tmp_path):
+    def make(name, column):
+        pd.DataFrame({name: column, "x": NOISE}).to_csv(path := tmp_path / "t.csv", index=False)
+        return read_table(path)
+
+    return make
+
+
+@pytest.mark.parametrize(
+    ("name", "column", "reason"),
+    [
+        ("CustomerID", SCATTERED, "an id"),
+        ("store_id", REPEATING, "an id"),
+        ("customerid", SCATTERED, "an id"),
+        ("Order No.", SCATTERED, "an id"),
+        ("Unnamed: 0", SCATTERED, "an id"),
+        ("zip code", REPEATING, "an id"),
+        ("id", [*SCATTERED[1:], "lost"], "an id"),
+        ("piece", np.arange(N) + 1001, "row numbers"),
+        ("piece", RNG.permutation(N), "row numbers"),
+        ("piece", np.delete(np.arange(N + 3), [4, 9, 30]), "row numbers"),
+        ("customer", np.sort(SCATTERED) + 100_000, "an id"),
+        ("account", SCATTERED * 1_000_003 + 4 * 10**13, "an id"),
+        ("agent", [f"{number:03}" for number in REPEATING], "codes with leading zeros"),
+        ("timestamp", SCATTERED + 1_700_000_000, "time stamps"),
+        ("created_at", (SCATTERED + 1_700_000_000) * 1000, "time stamps"),
+        ("logged", np.sort(SCATTERED) + 1_700_000_000, "time stamps"),
+        ("Date", REPEATING + 45_000, "time stamps"),
+        ("day", REPEATING + 20240100, "time stamps"),
+        ("Time [s]", np.cumsum(NOISE**2), "time stamps"),
+        ("clock", np.round(np.arange(N) / 256, 4), "time stamps"),
+        ("cluster", REPEATING, "labels"),
+        ("day", pd.date_range("2024-01-01", periods=N), "not numbers"),
+    ],
+)
+def test_leaves_out_what_is_no_measurement(table_with, name, column, reason):
+    table = table_with(name, column)
+    assert choose_features(table) == ([1], {name: reason})
+    assert choose_features(table, columns=["1,2"]) == ([0, 1], {})
+
+
+@pytest.mark.parametrize(
+    ("name", "column"),
+    [
+        ("ID", NOISE + 20),  # an inner diameter
+        ("lipid", SCATTERED),
+        ("NO", REPEATING),
+        ("heat index", REPEATING),
+        ("number of visits", SCATTERED),
+        ("phone calls", REPEATING),
+        ("reaction time", NOISE**2),
+        ("time", NOISE**2),
+        ("T", np.sort(NOISE) + 300),
+        ("sales to date", SCATTERED),
+        ("income", np.sort(SCATTERED)),
+        ("revenue", SCATTERED * 100_003 + 10**9),
+        ("age", REPEATING),
+        ("year", REPEATING + 2000),
+    ],
+)
+def test_keeps_measurements(table_with, name, column):
+    assert choose_features(table_with(name, column)) == ([0, 1], {})
+
+
+def test_a_lone_column_is_used_whatever_its_values(tmp_path):
+    (path := tmp_path / "t.csv").write_text("\n".join(map(str, range(N))))
+    assert choose_features(read_table(path)) == ([0], {})
+
+
+def test_excludes_and_says_when_nothing_is_left(table_with):
+    table = table_with("id", SCATTERED)
+    with pytest.raises(ValueError, match=r"id \(an id\), x \(excluded\)"):
+        choose_features(table, exclude=["X"])
+
+
+def test_time_column(table_with):
+    assert time_column(table_with("t", np.arange(N) / 100)) == 0
+    assert time_column(table_with("load", NOISE)) is None
