@@ -1,0 +1,39 @@
+"""Write synthetic_road.csv: an invented drive over smooth road, cobbles and potholes.
+
+Nothing in it was measured. Two strain gauges feel a wheel-hop and a body resonance, driven by noise.
+"""
+
+from pathlib import Path
+
+import numpy as np
+from scipy import signal
+
+RATE = 200  # samples a second
+SECONDS = 60
+COBBLES = [(12, 19), (41, 46)]
+POTHOLES = [5.5, 27.0, 33.2, 53.0]
+
+rng = np.random.default_rng(7)
+time = np.arange(RATE * SECONDS) / RATE
+roughness = 1 + sum(3.0 * ((start < time) & (time < stop)) for start, stop in COBBLES)
+road = roughness * rng.normal(size=(2, len(time)))
+for moment in POTHOLES:
+    road[0] += rng.uniform(14, 20) * np.exp(-(((time - moment) / 0.015) ** 2))
+
+
+def resonance(hertz, load):
+    tuned = signal.lfilter(*signal.iirpeak(hertz, 3, fs=RATE), load)
+    return signal.lfilter(*signal.butter(2, 30, fs=RATE), tuned)
+
+
+arm = 150 + 230 * resonance(12, road[0]) + 200 * resonance(1.5, road[1])
+link = -40 + 120 * resonance(12, road[0]) + 130 * resonance(8, road[1])
+np.savetxt(
+    Path(__file__).with_name("synthetic_road.csv"),
+    np.column_stack([time, arm, link]),
+    fmt=["%.3f", "%.0f", "%.0f"],
+    delimiter=",",
+    comments="",
+    header="# Synthetic record from make_synthetic_road.py: not a measurement\n"
+    "time,arm,link\n[s],[microstrain],[microstrain]",
+)

@@ -1,0 +1,145 @@
+"""The options of `speciate fatigue` that describe a life curve."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from speciate.fatigue.models import Model
+    from speciate.io.signals import Signals
+
+_STRESS_ONLY = ("reference", "knee", "slope_after_knee", "ultimate")
+_STRAIN_ONLY = ("unit", "correction")
+#: The options' names, as the command receives them.
+MODEL_OPTIONS = ("slope", *_STRESS_ONLY, "material", "constants", *_STRAIN_ONLY, "zero")
+
+_MU, _EPSILON = "\N{GREEK SMALL LETTER MU}", "\N{GREEK SMALL LETTER EPSILON}"
+_SPELLINGS = {
+    "microstrain": {"microstrain", "ustrain", "ue", "um/m", f"{_MU}m/m", _MU + _EPSILON},
+    "percent": {"percent", "%"},
+    "strain": {"m/m", "mm/mm", "in/in"},
+}
+
+
+def _numbers(_context: click.Context, _option: click.Parameter, text: str | None) -> Any:
+    try:
+        return None if text is None else [float(part) for part in text.split(",")]
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is not numbers with commas between") from None
+
+
+def model_options(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Add the options in `MODEL_OPTIONS`."""
+    options = [
+        click.option(
+            "--slope",
+            callback=_numbers,
+            metavar="M[,M...]",
+            help="Stress-life with this slope, or one a channel. Alone it gives relative damage.",
+        ),
+        click.option(
+            "--reference",
+            type=(float, float),
+            metavar="RANGE CYCLES",
+            help="A point on the stress-life curve, which makes damage absolute.",
+        ),
+        click.option("--knee", type=float, metavar="CYCLES", help="Where the slope changes."),
+        click.option(
+            "--slope-after-knee",
+            type=float,
+            metavar="M",
+            help="inf is an endurance limit.  [default: 2 x slope - 1]",
+        ),
+        click.option(
+            "--ultimate", type=float, metavar="STRENGTH", help="Apply Goodman's correction."
+        ),
+        click.option(
+            "--material",
+            metavar="NAME",
+            help="Strain-life for 'SAE 1045', 'SAE 1005', Man-Ten or RQC-100.",
+        ),
+        click.option(
+            "--constants",
+            callback=_numbers,
+            metavar="E,SF,B,EF,C,K,N",
+            help="Strain-life with your own constants; E, SF and K in one unit.",
+        ),
+        click.option(
+            "--unit",
+            type=click.Choice(list(_SPELLINGS), case_sensitive=False),
+            help="The unit of the strain. Strain-life needs it.",
+        ),
+        click.option(
+            "--correction",
+            type=click.Choice(["none", "morrow", "swt"], case_sensitive=False),
+            help="Strain-life's mean-stress correction.  [default: none]",
+        ),
+        click.option(
+            "--zero",
+            callback=_numbers,
+            metavar="X[,X...]",
+            help="The reading at no load, or one a channel, for a mean-stress correction.",
+        ),
+    ]
+    for option in reversed(options):
+        function = option(function)
+    return function
+
+
+def check_model_options(given: dict[str, Any]) -> None:
+    """Refuse options that describe no curve, or two, before the file is read."""
+    kinds = [name for name in ("slope", "material", "constants") if given[name] is not None]
+    if len(kinds) != 1:
+        raise click.UsageError(
+            "give one life curve: --slope M (such as 5), or --material NAME or --constants with "
+            "--unit"
+        )
+    for name in _STRAIN_ONLY if kinds == ["slope"] else _STRESS_ONLY:
+        if given[name] is not None:
+            raise click.UsageError(f"--{name.replace('_', '-')} does not go with --{kinds[0]}")
+    if kinds != ["slope"] and given["unit"] is None:
+        raise click.UsageError(f"--{kinds[0]} needs --unit: {', '.join(_SPELLINGS)}")
+    if given["constants"] and len(given["constants"]) != 7:
+        raise click.UsageError("--constants takes seven numbers: E,SF,B,EF,C,K,N")
+    for name, needed in (("knee", "reference"), ("slope_after_knee", "knee")):
+        if given[name] is not None and given[needed] is None:
+            raise click.UsageError(f"--{name.replace('_', '-')} needs --{needed}")
+
+
+def build_models(given: dict[str, Any], signals: Signals) -> Sequence[Model]:
+    """Return the model that the options describe, for each channel."""
+    from speciate.fatigue import Material, StrainLife, StressLife
+
+    def one_a_channel(name: str) -> list[Any]:
+        values, n = given[name] or [None], len(signals.names)
+        if len(values) not in (1, n):
+            raise click.UsageError(f"--{name} has {len(values)} values, for {n} channels")
+        return list(values) * (n // len(values))
+
+    if given["slope"]:
+        reference_range, reference_cycles = given["reference"] or (None, None)
+        return [
+            StressLife(
+                slope,
+                reference_range=reference_range,
+                reference_cycles=reference_cycles,
+                knee_cycles=given["knee"],
+                slope_after_knee=given["slope_after_knee"],
+                ultimate_strength=given["ultimate"],
+                zero=zero,
+            )
+            for slope, zero in zip(one_a_channel("slope"), one_a_channel("zero"), strict=True)
+        ]
+    for name, unit in zip(signals.names, signals.units, strict=True):
+        if any(
+            unit.casefold() in _SPELLINGS[other] for other in _SPELLINGS.keys() - {given["unit"]}
+        ):
+            raise ValueError(f"the file has {name!r} in {unit}, but --unit is {given['unit']}")
+    material = Material(*given["constants"]) if given["constants"] else given["material"]
+    return [
+        StrainLife(material, given["correction"], given["unit"], zero)
+        for zero in one_a_channel("zero")
+    ]

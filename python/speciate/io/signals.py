@@ -1,0 +1,202 @@
+"""Load records: named channels on one time base, from a table or an acquisition system's file."""
+
+import os
+import re
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from speciate._validation import FloatArray
+from speciate.io.acquisition import FORMATS, RPC_OUTPUT_SUFFIXES, Channel, library, write_rpc
+from speciate.io.limits import MAX_FILE_BYTES, check_bytes, check_shape
+from speciate.io.reader import read_table
+from speciate.io.roles import choose_features, time_column
+from speciate.io.table import Table, listed
+from speciate.io.timing import even_rate
+from speciate.io.writer import check_table_output, write_table
+
+_SECONDS = {"ms": 1e-3, "msec": 1e-3, "us": 1e-6, "\N{GREEK SMALL LETTER MU}s": 1e-6, "ns": 1e-9}
+_SECONDS |= {"min": 60.0, "h": 3600.0}
+_TIME_NAME = re.compile(r"(time|zeit|timestamp)([\W_]+\w{1,4}\W*)?", re.IGNORECASE)
+
+
+@dataclass(frozen=True, eq=False)
+class Signals:
+    """Channels that were sampled together."""
+
+    names: list[str]
+    units: list[str]  #: empty strings where unknown
+    values: FloatArray = field(repr=False)  #: (samples, channels); NaN where a reading is missing
+    rate: float | None = None  #: samples a second; None if unknown or uneven
+    clock: tuple[str, str] = ("time", "s")  #: the name and unit of the time column, in a table
+    #: Where the samples stand in a table, from 1. Other files have none.
+    row_numbers: range | NDArray[np.intp] | None = field(default=None, repr=False)
+    notes: tuple[str, ...] = ()  #: lines that tell the user how the file was understood
+
+
+def read_signals(
+    path: str | os.PathLike[str], channels: Sequence[str] = (), **reading: Any
+) -> Signals:
+    """Read a record from RPC-III, TDMS, MDF or anything that `read_table` reads.
+
+    Args:
+        path: The file, whose suffix tells its format.
+        channels: Names in any letter case, or numbers from 1. By default every channel of numbers
+            but the time, or, of a file with several time bases, those on the fullest.
+        reading: Options of `read_table`.
+    """
+    path = Path(path)
+    if path.suffix.lower() in FORMATS:
+        signals = _from_acquisition(path, channels)
+    else:
+        signals = _from_table(read_table(path, **reading), channels)
+    rate = f" at {signals.rate:.8g} Hz" if signals.rate else ""
+    summary = f"Channels: {listed(signals.names)} ({len(signals.values):,} samples{rate})"
+    return replace(signals, notes=(*signals.notes, summary))
+
+
+def _from_table(table: Table, wanted: Sequence[str]) -> Signals:
+    numbers, clock, chosen = table.number_columns, time_column(table), table.select(wanted)
+    # A clock that restarts is known by its name alone.
+    named = [index for index in numbers if _TIME_NAME.fullmatch(table.names[index])]
+    clocks = named if clock is None else [clock, *named]
+    if mistaken := [table.names[index] for index in chosen if index in clocks]:
+        raise ValueError(f"{table.path}: column {mistaken[0]!r} is the time, not a channel")
+    notes = [table.description]
+    if not chosen:
+        roles = choose_features(table)[1] if len(set(numbers) - set(clocks)) > 1 else {}
+        others = [i for i in numbers if roles.get(table.names[i]) in ("row numbers", "time stamps")]
+        chosen = [index for index in numbers if index not in clocks + others]
+        if not chosen:
+            raise ValueError(f"{table.path} has no channel of numbers: {listed(table.names)}")
+        if unused := [name for i, name in enumerate(table.names) if i not in chosen + clocks[:1]]:
+            notes.append(f"Not channels: {listed(unused)}")
+    signals = Signals(
+        [table.names[index] for index in chosen],
+        [table.units[index] for index in chosen],
+        table.numbers(chosen, allow_missing=True),
+        row_numbers=table.row_numbers,
+        notes=tuple(notes),
+    )
+    if not clocks:
+        return signals
+    name, unit = table.names[clocks[0]], table.units[clocks[0]]
+    times = table.numbers(clocks[:1], allow_missing=True)[:, 0]
+    rate = even_rate(times)
+    if rate is None and len(times) > 1:
+        steps = np.diff(times)
+        worst = table.row_numbers[np.argmax(np.abs(steps - np.nanmedian(steps))) + 1]
+        warnings.warn(
+            f"{name!r} does not rise evenly, least of all at row {worst}, so the sample rate is "
+            "unknown. Rows are counted as they stand: cycles in missing rows are lost",
+            stacklevel=3,
+        )
+    return replace(signals, rate=rate and rate / _seconds(name, unit), clock=(name, unit))
+
+
+def _seconds(name: str, unit: str) -> float:
+    """Return the seconds in a time column's unit, which may end its name instead."""
+    words = re.findall(r"[^\W_]+", f"{name} {unit}".casefold())
+    return _SECONDS.get(words[-1], 1.0) if words else 1.0
+
+
+def _from_acquisition(path: Path, wanted: Sequence[str]) -> Signals:
+    kind, open_file = FORMATS[path.suffix.lower()]
+    check_bytes(path.stat().st_size, MAX_FILE_BYTES, str(path))
+    try:
+        with open_file(path) as found:
+            names = _distinct_names(found)
+            chosen = _choose(path, found, names, wanted)
+            first = found[chosen[0]]
+            check_shape(first.n_samples, len(chosen))
+            values = np.empty((first.n_samples, len(chosen)), order="F")
+            for place, index in enumerate(chosen):
+                values[:, place] = found[index].load()
+    except (ImportError, MemoryError, PermissionError):
+        raise
+    except Exception as error:  # each library has its own ways to fail on a damaged file
+        cause = str(error) or type(error).__name__
+        known = cause.startswith(str(path))
+        raise ValueError(cause if known else f"{path} cannot be read as {kind}: {cause}") from None
+    notes = [f"Read {path} as {kind}."]
+    if not wanted and (unused := [name for i, name in enumerate(names) if i not in chosen]):
+        notes.append(f"Left out, as they have another time base: {listed(unused)}")
+    units = [found[index].unit for index in chosen]
+    rate = first.rate and float(f"{first.rate:.12g}")
+    return Signals([names[index] for index in chosen], units, values, rate, notes=tuple(notes))
+
+
+def _distinct_names(channels: Sequence[Channel]) -> list[str]:
+    """Return each channel's name, with its group or else its number if another has it too."""
+    names = [channel.name or f"channel {index + 1}" for index, channel in enumerate(channels)]
+    counts = Counter(names)
+    names = [
+        f"{channel.group}/{name}" if counts[name] > 1 and channel.group else name
+        for name, channel in zip(names, channels, strict=True)
+    ]
+    counts = Counter(names)
+    return [f"{name} ({i + 1})" if counts[name] > 1 else name for i, name in enumerate(names)]
+
+
+def _choose(
+    path: Path, channels: Sequence[Channel], names: list[str], wanted: Sequence[str]
+) -> list[int]:
+    # Channels are found by the same rules as a table's columns.
+    chosen = Table(path, names, names, [], [], [], range(0), None, "").select(wanted)
+    if not chosen:
+        loads = [i for i, channel in enumerate(channels) if not _TIME_NAME.fullmatch(channel.name)]
+        if not loads:
+            raise ValueError(f"{path} has no channel of numbers")
+        bases = {(channels[i].n_samples, channels[i].rate, channels[i].start): i for i in loads}
+        groups = [[i for i in loads if _in_step(channels[i], channels[j])] for j in bases.values()]
+        return max(groups, key=lambda group: len(group) * channels[group[0]].n_samples)
+    for index in chosen:
+        if not _in_step(channels[chosen[0]], channels[index]):
+            pair = " and ".join(
+                f"{names[i]!r} ({channels[i].n_samples:,} samples)" for i in (chosen[0], index)
+            )
+            raise ValueError(f"{path}: {pair} were not sampled together; analyse them apart")
+    return chosen
+
+
+def _in_step(one: Channel, other: Channel) -> bool:
+    """Return whether two channels stay within a sample of each other."""
+    if one.n_samples != other.n_samples or (one.rate is None) != (other.rate is None):
+        return False
+    if one.rate is None or other.rate is None:
+        return one.group == other.group
+    drift = one.n_samples * (1 - one.rate / other.rate)
+    return abs(one.start - other.start) * one.rate <= 1 and abs(drift) <= 1
+
+
+def check_signals_output(path: str | os.PathLike[str], rate: float | None) -> None:
+    """Refuse, before any long work, a file type that this record cannot be written in."""
+    if Path(path).suffix.lower() in RPC_OUTPUT_SUFFIXES:
+        library("rpc3")
+        if rate is None:
+            raise ValueError(f"cannot write {path}: RPC-III needs the sample rate (--rate)")
+        return
+    try:
+        check_table_output(path)
+    except ValueError as error:
+        raise ValueError(f"{error}, or for RPC-III {', '.join(RPC_OUTPUT_SUFFIXES)}") from None
+
+
+def write_signals(path: str | os.PathLike[str], signals: Signals) -> None:
+    """Write RPC-III or a table, atomically. A table starts with the time, if the rate is known."""
+    check_signals_output(path, signals.rate)
+    names, units, columns = signals.names, signals.units, list(signals.values.T)
+    if signals.rate is None:
+        write_table(path, names, columns, units)
+    elif Path(path).suffix.lower() in RPC_OUTPUT_SUFFIXES:
+        write_rpc(Path(path), names, units, signals.values, signals.rate)
+    else:
+        times = np.arange(len(signals.values)) / (signals.rate * _seconds(*signals.clock))
+        name, unit = signals.clock
+        write_table(path, [name, *names], [times, *columns], [unit, *units])
