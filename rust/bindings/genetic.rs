@@ -10,11 +10,14 @@ use pyo3::prelude::*;
 
 use super::arrays::{matrix, values};
 use super::run::run;
+use crate::clustering::classic;
 use crate::ensure;
 use crate::genetic::{Bounds, crossover, mutation, selection};
 
 /// The cost of a random draw or a power, in the arithmetic steps that [`run`] counts.
 const DRAW: usize = 10;
+/// How many of the distance kernel's steps take as long as one of those.
+const SIMD_GAIN: usize = 4;
 
 fn output<'a, T: Element, D: Dimension>(
     array: &'a mut PyReadwriteArray<'_, T, D>,
@@ -112,7 +115,44 @@ bind_breeding!(proportional_mutation, mutation::proportional);
 bind_bounded!(simulated_binary_crossover, crossover::simulated_binary);
 bind_bounded!(polynomial_mutation, mutation::polynomial);
 
+/// The survivors' genes end to end, the fittest first, and the lowest inertia.
+#[pyfunction]
+fn classic_survive<'py>(
+    py: Python<'py>,
+    data: PyReadonlyArray2<'py, f64>,
+    weights: Option<PyReadonlyArray1<'py, f64>>,
+    population: PyReadonlyArray2<'py, f64>,
+    room: usize,
+    seed: u64,
+    n_threads: Option<usize>,
+) -> PyResult<(Bound<'py, PyArray1<f64>>, f64)> {
+    let (data, population) = (matrix(&data)?, matrix(&population)?);
+    let weights = weights.as_ref().map(values).transpose()?;
+    let steps = data.n_rows().saturating_mul(population.values().len()) / SIMD_GAIN;
+    let survivors = run(py, n_threads, steps, |cancel| {
+        classic::survive(data, weights, population, room, seed, cancel)
+    })?;
+    Ok((survivors.genes.into_pyarray(py), survivors.best_inertia))
+}
+
+#[pyfunction]
+fn classic_breed(
+    py: Python<'_>,
+    survivors: PyReadonlyArray2<'_, f64>,
+    n_children: usize,
+    mut next: PyReadwriteArray2<'_, f64>,
+    seed: u64,
+    n_threads: Option<usize>,
+) -> PyResult<()> {
+    let (survivors, next) = (matrix(&survivors)?, output(&mut next)?);
+    run(py, n_threads, next.len(), |cancel| {
+        classic::breed(survivors, n_children, next, seed, cancel)
+    })
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(classic_survive, module)?)?;
+    module.add_function(wrap_pyfunction!(classic_breed, module)?)?;
     module.add_function(wrap_pyfunction!(modified_roulette, module)?)?;
     module.add_function(wrap_pyfunction!(tournament, module)?)?;
     module.add_function(wrap_pyfunction!(rank, module)?)?;

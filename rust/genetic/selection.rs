@@ -3,23 +3,23 @@
 use rand::RngExt;
 
 use super::for_each_group;
-use crate::ensure;
 use crate::error::Result;
 use crate::parallel::Cancel;
-use crate::random;
+use crate::{ensure, random, with_simd};
 
 /// Nopiah et al.'s modified roulette: the indices, ascending, for which `u max(p) < p_i`, with one
 /// draw of `u`. Eq. 2's common denominator cancels. The fittest always survive, even at infinity.
 pub fn modified_roulette(fitness: &[f64], seed: u64) -> Result<Vec<usize>> {
-    let mut best = 0.0;
-    for (index, &value) in fitness.iter().enumerate() {
-        ensure!(
-            value >= 0.0,
-            "roulette selection needs fitness of zero or more, but fitness[{index}] is {value}; \
-             tournament and rank selection take any sign"
-        );
-        best = if value > best { value } else { best };
-    }
+    // As integers, which vectorise, floats from zero to infinity keep their order, and negative ones
+    // and NaN lie above them all. Adding zero clears the sign of -0.
+    let top =
+        with_simd!(_ => fitness.iter().fold(0, |top, value| (value + 0.0).to_bits().max(top)));
+    let best = f64::from_bits(top);
+    ensure!(
+        best >= 0.0,
+        "roulette selection needs fitness of zero or more, but it holds {best}; \
+         tournament and rank selection take any sign"
+    );
     let threshold = random::stream(seed, &[]).random::<f64>() * best;
     // Survival is a coin toss for the branch predictor, so every index is written and few are kept.
     let mut survivors = vec![0; fitness.len()];

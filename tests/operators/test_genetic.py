@@ -27,7 +27,7 @@ def test_roulette_keeps_each_with_its_share_of_the_best_fitness():
 
 
 @pytest.mark.parametrize(
-    ("fitness", "kept"), [([0, 0, 0], [0, 1, 2]), ([1, np.inf, 9, np.inf], [1, 3]), ([5], [0])]
+    ("fitness", "kept"), [([0, -0.0, 0], [0, 1, 2]), ([1, np.inf, 9, np.inf], [1, 3]), ([5], [0])]
 )
 def test_roulette_at_zero_and_infinite_fitness(fitness, kept):
     assert operators.select(fitness, rng=0).tolist() == kept
@@ -152,7 +152,7 @@ def test_bad_populations_are_named(vary, population, cause):
 @pytest.mark.parametrize(
     ("call", "cause"),
     [
-        (lambda: operators.select([1, -1]), r"fitness\[1\] is -1"),
+        (lambda: operators.select([1, -1]), "holds -1"),
         (lambda: operators.select([1, np.nan]), "NaN"),
         (lambda: operators.select([1, np.nan], "rank"), "NaN at index 1"),
         (lambda: operators.select([]), "empty"),

@@ -4,6 +4,8 @@ from numpy.typing import NDArray
 from speciate._validation import FloatArray
 
 __all__ = [
+    "classic_breed",
+    "classic_survive",
     "modified_roulette",
     "polynomial_mutation",
     "proportional_mutation",
@@ -41,4 +43,15 @@ def polynomial_mutation(
     eta: float,
     seed: int,
     n_threads: int | None,
+) -> None: ...
+def classic_survive(
+    data: FloatArray,
+    weights: FloatArray | None,
+    population: FloatArray,
+    room: int,
+    seed: int,
+    n_threads: int | None,
+) -> tuple[FloatArray, float]: ...
+def classic_breed(
+    survivors: FloatArray, n_children: int, next: FloatArray, seed: int, n_threads: int | None
 ) -> None: ...

@@ -1,4 +1,4 @@
-"""Selection, crossover and mutation of real vectors."""
+"""Fitness, selection, crossover and mutation of real vectors."""
 
 import math
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from speciate._core import genetic
+from speciate._core import clustering, genetic
 from speciate._validation import (
     FloatArray,
     Seed,
@@ -18,11 +18,64 @@ from speciate._validation import (
     require_finite,
     whole_number,
 )
+from speciate.clustering.block import checked_weights
+from speciate.clustering.breeding import offspring_count
 
-__all__ = ["crossover", "mutate", "polynomial_mutation", "select", "simulated_binary_crossover"]
+__all__ = [
+    "crossover",
+    "fitness",
+    "mutate",
+    "polynomial_mutation",
+    "select",
+    "simulated_binary_crossover",
+]
 
 MAX_SELECTED = 10**9
 MAX_TOURNAMENT = 1000
+_SINGLE_UNDERFLOW = 1e-24
+
+
+def fitness(
+    X: ArrayLike,
+    population: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    n_threads: int | None = None,
+) -> FloatArray:
+    """Return, for each chromosome, 1 / the sum of squared distances to its nearest centres.
+
+    A sum of zero gives infinity, which `select` accepts.
+
+    Parameters
+    ----------
+    X : shape (n, d), used as given: scale it first if its columns differ in units.
+    population : shape (p, k, d). The work is in float32 only if both arrays are float32.
+    sample_weight : a weight for each row of `X`.
+    """
+    dtype = np.float32 if _is_single(X) and _is_single(population) else np.float64
+    rows, centres = native_array("X", X, dtype), native_array("population", population, dtype)
+    if rows.ndim != 2 or rows.size == 0:
+        raise ValueError(f"X must be 2-D and not empty, but its shape is {rows.shape}")
+    if centres.ndim != 3 or centres.shape[1] == 0 or centres.shape[2] != rows.shape[1]:
+        raise ValueError(
+            f"population must have shape (chromosomes, centres, {rows.shape[1]}) to match X, "
+            f"not {centres.shape}"
+        )
+    require_finite("population", centres)
+    weights = None if sample_weight is None else checked_weights(sample_weight)
+    if weights is not None and weights.shape != (len(rows),):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {len(rows)} rows")
+    genes = centres.reshape(len(centres), math.prod(centres.shape[1:]))
+    inertia = clustering.population_inertia(rows, weights, genes, _threads(n_threads))
+    if not inertia.max(initial=0) < np.inf:
+        require_finite("X", rows)
+        if dtype is np.float64:
+            raise ValueError("the values are too large: a sum of squares overflows")
+    elif dtype is np.float64 or inertia.min(initial=1) > _SINGLE_UNDERFLOW:
+        with np.errstate(divide="ignore", over="ignore"):
+            return 1 / inertia
+    # The squares left the range of float32.
+    return fitness(rows.astype(np.float64), centres, sample_weight=weights, n_threads=n_threads)
 
 
 def select(
@@ -152,14 +205,12 @@ def _breed(
     n_threads: int | None,
 ) -> NDArray[np.floating[Any]]:
     parents = _chromosomes("population", population)
-    # Without the rounding, 0.07 * 100 = 7.000000000000001 would become 8.
-    count = math.ceil(round(real_number("rate", rate, 0, 1) * len(parents), 9))
+    count = offspring_count(len(parents), real_number("rate", rate, 0, 1))
     rows = parents.reshape(len(parents), -1)
     offspring = np.empty((count, rows.shape[1]))
     operator(rows, offspring, draw_seed("rng", rng), _threads(n_threads))
-    single = isinstance(population, np.ndarray) and population.dtype == np.float32
     shaped = offspring.reshape(count, *parents.shape[1:])
-    return shaped.astype(np.float32) if single else shaped
+    return shaped.astype(np.float32) if _is_single(population) else shaped
 
 
 def _vary(
@@ -198,6 +249,10 @@ def _chromosomes(name: str, population: ArrayLike) -> FloatArray:
         )
     require_finite(name, array)
     return array
+
+
+def _is_single(values: ArrayLike) -> bool:
+    return isinstance(values, np.ndarray) and values.dtype.char == "f"
 
 
 def _threads(n_threads: int | None) -> int | None:
