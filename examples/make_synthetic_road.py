@@ -18,7 +18,7 @@ time = np.arange(RATE * SECONDS) / RATE
 roughness = 1 + sum(3.0 * ((start < time) & (time < stop)) for start, stop in COBBLES)
 road = roughness * rng.normal(size=(2, len(time)))
 for moment in POTHOLES:
-    road[0] += rng.uniform(14, 20) * np.exp(-(((time - moment) / 0.015) ** 2))
+    road[0] += rng.uniform(7, 10) * np.exp(-(((time - moment) / 0.015) ** 2))
 
 
 def resonance(hertz, load):
@@ -26,8 +26,8 @@ def resonance(hertz, load):
     return signal.lfilter(*signal.butter(2, 30, fs=RATE), tuned)
 
 
-arm = 150 + 230 * resonance(12, road[0]) + 200 * resonance(1.5, road[1])
-link = -40 + 120 * resonance(12, road[0]) + 130 * resonance(8, road[1])
+arm = 150 + 560 * resonance(12, road[0]) + 400 * resonance(1.5, road[1])
+link = -40 + 330 * resonance(12, road[0]) + 400 * resonance(8, road[1])
 np.savetxt(
     Path(__file__).with_name("synthetic_road.csv"),
     np.column_stack([time, arm, link]),

@@ -4,7 +4,8 @@ import os
 import re
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -109,27 +110,41 @@ def _seconds(name: str, unit: str) -> float:
 def _from_acquisition(path: Path, wanted: Sequence[str]) -> Signals:
     kind, open_file = FORMATS[path.suffix.lower()]
     check_bytes(path.stat().st_size, MAX_FILE_BYTES, str(path))
-    try:
-        with open_file(path) as found:
-            names = _distinct_names(found)
-            chosen = _choose(path, found, names, wanted)
-            first = found[chosen[0]]
-            check_shape(first.n_samples, len(chosen))
-            values = np.empty((first.n_samples, len(chosen)), order="F")
+    with ExitStack() as stack:
+        with _reading_as(path, kind):
+            found = stack.enter_context(open_file(path))
+        names = _distinct_names(found)
+        chosen = _choose(path, found, names, wanted)
+        first = found[chosen[0]]
+        check_shape(first.n_samples, len(chosen))
+        values = np.empty((first.n_samples, len(chosen)), order="F")
+        with _reading_as(path, kind):
             for place, index in enumerate(chosen):
                 values[:, place] = found[index].load()
-    except (ImportError, MemoryError, PermissionError):
-        raise
-    except Exception as error:  # each library has its own ways to fail on a damaged file
-        cause = str(error) or type(error).__name__
-        known = cause.startswith(str(path))
-        raise ValueError(cause if known else f"{path} cannot be read as {kind}: {cause}") from None
     notes = [f"Read {path} as {kind}."]
     if not wanted and (unused := [name for i, name in enumerate(names) if i not in chosen]):
         notes.append(f"Left out, as they have another time base: {listed(unused)}")
     units = [found[index].unit for index in chosen]
     rate = first.rate and float(f"{first.rate:.12g}")
     return Signals([names[index] for index in chosen], units, values, rate, notes=tuple(notes))
+
+
+@contextmanager
+def _reading_as(path: Path, kind: str) -> Iterator[None]:
+    try:
+        yield
+    except (ImportError, MemoryError, PermissionError):
+        raise
+    except Exception as error:  # each library has its own ways to fail on a damaged file
+        cause = str(error) or type(error).__name__
+        raise ValueError(f"{path} cannot be read as {kind}: {cause}") from None
+
+
+class _Names(Table):
+    """Names without cells, so that channels are found by the same rules as a table's columns."""
+
+    def __init__(self, path: Path, names: list[str]) -> None:
+        vars(self).update(path=path, names=names, written_names=names)
 
 
 def _distinct_names(channels: Sequence[Channel]) -> list[str]:
@@ -147,8 +162,7 @@ def _distinct_names(channels: Sequence[Channel]) -> list[str]:
 def _choose(
     path: Path, channels: Sequence[Channel], names: list[str], wanted: Sequence[str]
 ) -> list[int]:
-    # Channels are found by the same rules as a table's columns.
-    chosen = Table(path, names, names, [], [], [], range(0), None, "").select(wanted)
+    chosen = _Names(path, names).select(wanted)
     if not chosen:
         loads = [i for i, channel in enumerate(channels) if not _TIME_NAME.fullmatch(channel.name)]
         if not loads:

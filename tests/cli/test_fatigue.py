@@ -1,0 +1,114 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from speciate import fatigue
+from speciate.io.signals import read_signals
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "synthetic_road.csv"
+VALUES = np.loadtxt(EXAMPLE, delimiter=",", skiprows=3)[:, 1:]
+MODEL = fatigue.StressLife(5)
+
+
+@pytest.mark.parametrize("name", ["short.csv", "short.rsp"])
+def test_the_written_record_does_the_reported_damage(speciate, tmp_path, name):
+    pytest.importorskip("rpc3")
+    result = speciate("fatigue", EXAMPLE, "--slope", 5, "-o", tmp_path / name, "--json").json
+    assert result["relative"]
+    assert result["damage"] == pytest.approx(fatigue.damage(VALUES, MODEL))
+    short = read_signals(tmp_path / name)
+    assert (short.names, short.units, short.rate) == (["arm", "link"], ["microstrain"] * 2, 200)
+    kept = fatigue.damage(short.values, MODEL) / result["damage"]
+    assert kept == pytest.approx(result["edit"]["damage_kept"])
+    assert kept.min() >= 0.95
+    assert len(short.values) == result["edit"]["n_samples"] < len(VALUES) / 3
+
+
+@pytest.mark.parametrize(
+    ("options", "model"),
+    [
+        ("--slope 3,4", [fatigue.StressLife(3), fatigue.StressLife(4)]),
+        (
+            "--slope 3 --reference 900 1e6 --knee 1e7 --slope-after-knee 9 --ultimate 4000",
+            fatigue.StressLife(
+                3,
+                reference_range=900,
+                reference_cycles=1e6,
+                knee_cycles=1e7,
+                slope_after_knee=9,
+                ultimate_strength=4000,
+            ),
+        ),
+        (
+            "--material man-ten --unit Microstrain --correction SWT --zero 20",
+            fatigue.StrainLife("Man-Ten", "swt", "microstrain", 20),
+        ),
+        (
+            "--constants 206000,948,-0.092,0.26,-0.445,1258,0.208 --unit microstrain",
+            fatigue.StrainLife("SAE 1045", unit="microstrain"),
+        ),
+    ],
+)
+def test_options_build_the_model(speciate, options, model):
+    result = speciate("fatigue", EXAMPLE, *options.split(), "--residue", "repeat", "--json").json
+    assert result["damage"] == pytest.approx(fatigue.damage(VALUES, model, "repeat"), abs=0, rel=1e-9)
+
+
+def test_summary_table_and_report_say_that_damage_is_relative(speciate, tmp_path):
+    source, table, page = tmp_path / "a.csv", tmp_path / "segments.csv", tmp_path / "report.html"
+    source.write_text(EXAMPLE.read_text().replace("arm", "<b>$arm_$"))
+    outputs = ["--table", table, "--report", page, "--keep-damage", 0.9]
+    done = speciate("fatigue", source, "--slope", 5, "--classic", *outputs)
+    assert "relative damage" in done.out
+    assert "relative damage" in page.read_text()
+    assert page.read_text().count("<img") == 4
+    assert "<b>$arm" not in page.read_text()
+    sums = pd.read_csv(table).groupby("channel", sort=False)["relative_damage"].sum()
+    assert sums.to_numpy() == pytest.approx(fatigue.damage(VALUES, MODEL))
+
+
+def test_gaps_and_spikes(speciate, tmp_path):
+    frame = pd.DataFrame(VALUES, columns=["arm", "link"])
+    frame.loc[10:12, "link"], frame.loc[900, "arm"] = np.nan, 20_000
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    command = ["fatigue", tmp_path / "a.csv", "--slope", 5, "--json"]
+    refused = speciate(*command)
+    assert refused.status == 2
+    assert "'link' is empty or NaN in rows 12-14; --fill-gaps" in refused.err
+    bridged = speciate(*command, "--fill-gaps")
+    assert bridged.json["spikes"] == [[900], []]
+    assert bridged.err.count("1 sample in spikes, at 900") == 1
+    repaired = speciate(*command, "--fill-gaps", "--remove-spikes").json
+    assert repaired["damage"] == pytest.approx(fatigue.damage(VALUES, MODEL), rel=1e-3)
+
+
+def test_an_array_has_no_rate_until_given_one(speciate, tmp_path):
+    pytest.importorskip("rpc3")
+    np.save(tmp_path / "a.npy", VALUES.astype(np.int16))
+    command = ["fatigue", tmp_path / "a.npy", "--channels", 2, "--slope", 5, "-o", tmp_path / "b.rsp"]
+    assert "needs the sample rate" in speciate(*command).err
+    result = speciate(*command, "--rate", 512, "--json").json
+    assert result["damage"] == pytest.approx([fatigue.damage(VALUES[:, 1], MODEL)])
+    assert read_signals(tmp_path / "b.rsp").rate == 512
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ([], "give one life curve"),
+        (["--material", "SAE 1045"], "needs --unit"),
+        (["--material", "SAE 1045", "--unit", "percent"], "has 'arm' in microstrain"),
+        (["--slope", 5, "--correction", "swt"], "does not go with --slope"),
+        (["--slope", "3,4,5"], "3 values, for 2 channels"),
+        (["--slope", 5, "--channels", "lnk"], "did you mean 'link'"),
+        (["--slope", 5, "--keep-damage", 95], "--keep-damage"),
+        (["--slope", 5, "-o", EXAMPLE], "it is an input"),
+        (["--slope", 5, "-o", "short.wav"], "or for RPC-III .rsp"),
+    ],
+)
+def test_a_mistake_is_one_line(speciate, options, message):
+    done = speciate("fatigue", EXAMPLE, *options)
+    assert (done.status, done.out) == (2, "")
+    assert message in done.err.splitlines()[-1]

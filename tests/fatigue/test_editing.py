@@ -1,0 +1,130 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+import rainflow as peer
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from scipy.stats import kurtosis
+
+from speciate import fatigue
+
+MODEL = fatigue.StressLife(5)
+
+
+def check_promises(signal, model, keep, residue="half"):
+    edit = fatigue.edit(signal, model, keep, residue=residue)
+    before, after = (np.atleast_1d(fatigue.damage(x, model, residue)) for x in (signal, edit.signal))
+    assert (after >= keep * before * (1 - 1e-11)).all()
+    assert (after <= 1.05 * before).all()
+    np.testing.assert_allclose(edit.damage_kept * before, after)
+    assert np.all(edit.damage_kept - edit.join_damage >= keep - 1e-11)
+    assert edit.mask.sum() == len(edit.signal) == round(edit.length_kept * len(signal))
+    assert (edit.signal.max(axis=0) <= signal.max(axis=0)).all()
+    assert (edit.signal.min(axis=0) >= signal.min(axis=0)).all()
+    for order in (1, 2):
+        new, old = (abs(np.diff(x, order, 0)).max(0, initial=0) for x in (edit.signal, signal))
+        assert (new <= old * (1 + 1e-9)).all()
+    untouched = np.zeros(len(signal), bool)
+    for start, stop in edit.pieces:
+        untouched[start:stop] = True
+    assert (edit.signal[untouched[edit.mask]] == signal[untouched]).all()
+    return edit
+
+
+@pytest.mark.parametrize("residue", ["half", "repeat"])
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize("keep", [0.5, 0.95, 0.999])
+def test_the_target_is_met_closely_with_smooth_joins(road, keep, channels, residue):
+    edit = check_promises(road(channels=channels), MODEL, keep, residue)
+    assert edit.length_kept < 0.9
+    assert edit.damage_kept.min() < keep + 0.05
+
+
+@pytest.mark.parametrize("correction", [None, "morrow", "swt"])
+def test_strain_life(road, correction):
+    model = fatigue.StrainLife("SAE 1045", correction, "microstrain")
+    assert check_promises(road(channels=2) + 300, model, 0.95).length_kept < 0.4
+
+
+@pytest.mark.filterwarnings("ignore::speciate.fatigue.RecordWarning")
+@settings(derandomize=True, deadline=None, database=None, max_examples=150)
+@given(
+    arrays(float, st.tuples(st.integers(2, 120), st.integers(1, 3)), elements=st.integers(-50, 50)),
+    st.sampled_from([0.01, 0.6, 0.95, 1.0]),
+    st.sampled_from(["half", "repeat"]),
+)
+def test_the_promises_hold_for_any_record(signal, keep, residue):
+    if np.ptp(signal, axis=0).any():
+        check_promises(signal, MODEL, keep, residue)
+
+
+def test_the_report_equals_plain_calculations(road):
+    signal = road()[:, 0] + 100
+    edit = fatigue.edit(signal, MODEL, 0.8, window=40)
+    for values, rms, peakedness in (
+        (signal, edit.rms_before, edit.kurtosis_before),
+        (edit.signal, edit.rms_after, edit.kurtosis_after),
+    ):
+        assert rms == pytest.approx(np.sqrt(np.mean(values**2)))
+        assert peakedness == pytest.approx(kurtosis(values, fisher=False))
+    assert "relative" in repr(edit)
+
+    original = {value for _, value in peer.reversals(signal)} | {*edit.signal[[0, -1]]}
+    made = sum(
+        count * size**5 / 2 * (edit.signal[tip] not in original)
+        for size, _, count, *tips in peer.extract_cycles(edit.signal)
+        for tip in tips
+    )
+    # A few of the original's reversals survive unblended at the ends of joins.
+    assert 0 < made / fatigue.damage(signal, MODEL) <= edit.join_damage * (1 + 1e-9) < 0.02
+
+
+def test_only_the_bursts_remain_and_channels_stay_in_phase():
+    time = np.arange(50_000)
+    bursts = time % 10_000 // 1000 == 4
+    wave = np.where(bursts, 1, 0.05) * np.sin(time * np.pi / 20)
+    edit = check_promises(np.column_stack([wave, -2 * wave, np.ones(len(time))]), MODEL, 0.99)
+    assert 0.095 < edit.length_kept < 0.105
+    assert (edit.signal[:, 1] == -2 * edit.signal[:, 0]).all()
+
+
+def test_a_steady_wave_is_cut_in_proportion():
+    edit = check_promises(np.sin(np.arange(20_000) / 5), MODEL, 0.6)
+    assert edit.length_kept == pytest.approx(0.6, abs=0.01)
+
+
+def test_all_of_the_damage_can_be_kept(road):
+    signal = np.r_[np.zeros(5000), road(5000)[:, 0]]
+    assert check_promises(signal, MODEL, 1.0).length_kept < 0.55
+
+
+def test_arrays_take_under_three_times_the_record():
+    signal = np.random.default_rng(0).normal(size=(300_000, 2))
+    tracemalloc.start()
+    fatigue.edit(signal, MODEL)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 3 * signal.nbytes
+
+
+def test_mistakes_are_named():
+    for keep in (0, 95, np.nan):
+        with pytest.raises(ValueError, match="keep_damage"):
+            fatigue.edit([0, 1, 0], MODEL, keep)
+    with pytest.raises(ValueError, match="no damage"):
+        fatigue.edit(np.ones(100), MODEL)
+
+
+@pytest.mark.parametrize(
+    ("name", "channels", "model", "longest"),
+    [
+        ("sae_transmission.txt", 1, fatigue.StrainLife("SAE 1045", unit="microstrain"), 0.47),
+        ("belgian_road_20kph.rsp", 1, MODEL, 0.56),
+        ("belgian_road_20kph.rsp", 6, MODEL, 0.90),
+        ("rfcnt_long_series.csv", 1, MODEL, 0.04),
+    ],
+)
+def test_public_records(public, name, channels, model, longest):
+    assert check_promises(public(name)[:, :channels], model, 0.95).length_kept < longest

@@ -1,0 +1,69 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from speciate import fatigue
+
+MODEL = fatigue.StressLife(5)
+
+
+@pytest.mark.parametrize("function", [fatigue.damage, fatigue.analyze, fatigue.edit])
+def test_gaps_are_refused_by_channel_and_row(road, function):
+    frame = pd.DataFrame(road(channels=2), columns=["left", "right"])
+    frame.loc[[7, 9000, 9001, 9002, 19_999], "right"] = np.nan
+    with pytest.raises(ValueError, match=r"'right' has missing .* rows 7, 9000-9002, 19999 "):
+        function(frame, MODEL)
+
+
+@pytest.mark.parametrize(
+    ("signal", "message"),
+    [
+        ([], "not be empty"),
+        (3.0, "must have shape"),
+        (np.zeros((2, 2, 2)), "must have shape"),
+        (np.zeros((3, 5000)), "transposing"),
+        (np.broadcast_to(0.0, 2_000_000_001), "the limit is 2,000,000,000"),
+        ([0, np.inf, 1], "infinite .* rows 1 "),
+        ([0, 1, -9.9e99], "impossibly large .* rows 2 "),
+        ([1j, 2], "real numbers"),
+        (["a", "b"], "real numbers"),
+        (np.ma.masked_equal([1, -999, 2], -999), "missing .* rows 1 "),
+    ],
+    ids=range(10),
+)
+def test_bad_signals_are_named(signal, message):
+    with pytest.raises(ValueError, match=message):
+        fatigue.rainflow(signal)
+
+
+def test_fill_gaps_draws_straight_lines_on_a_copy():
+    signal = np.array([np.nan, 1, np.nan, np.nan, 4, 0, np.nan])
+    assert fatigue.fill_gaps(signal).tolist() == [1, 1, 2, 3, 4, 0, 0]
+    assert np.isnan(signal[0])
+    with pytest.raises(ValueError, match="no readings"):
+        fatigue.fill_gaps([np.nan, np.nan])
+
+
+def test_spikes_are_pointed_out_and_can_be_removed(road):
+    clean = road()[:, 0]
+    places = [500, 3000, 3001, 8191, 8192, 15_000, 15_004]
+    signal = clean.copy()
+    signal[places] = 3 * clean.max()
+    assert np.flatnonzero(fatigue.find_spikes(signal)).tolist() == places
+    with pytest.warns(fatigue.RecordWarning, match="7 samples in spikes, at 500, 3000-3001"):
+        assert fatigue.analyze(signal, MODEL, 1).spikes[0].tolist() == places
+    repaired = fatigue.fill_gaps(np.where(fatigue.find_spikes(signal), np.nan, signal))
+    assert fatigue.damage(repaired, MODEL) == pytest.approx(fatigue.damage(clean, MODEL), rel=0.01)
+
+
+def test_sound_records_have_no_spikes(road):
+    rng, time = np.random.default_rng(0), np.arange(200_000)
+    impact = rng.normal(size=len(time)) + 100 * np.exp(-(time % 5000) / 40) * np.sin(time % 5000)
+    for signal in (road(200_000), rng.normal(size=10**6), time // 100 % 2, impact):
+        assert not fatigue.find_spikes(signal).any()
+
+
+def test_a_time_column_is_pointed_out(road):
+    signal = np.column_stack([np.arange(2000) / 256, road(2000)]).round(3)
+    with pytest.warns(fatigue.RecordWarning, match="channel 0 rises in even steps"):
+        fatigue.damage(signal, MODEL)
