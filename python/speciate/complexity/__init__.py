@@ -2,5 +2,6 @@
 
 from speciate.complexity._fit import Fit, fit
 from speciate.complexity._measure import measure
+from speciate.complexity._study import Run, Study, population_study
 
-__all__ = ["Fit", "fit", "measure"]
+__all__ = ["Fit", "Run", "Study", "fit", "measure", "population_study"]

@@ -82,13 +82,7 @@ class Fit:
         return f"{summary}\n{self.note}".strip()
 
 
-def fit(
-    sizes: ArrayLike,
-    seconds: ArrayLike,
-    *,
-    cumulative: bool | None = None,
-    polynomial_only: bool = False,
-) -> Fit:
+def fit(sizes: ArrayLike, seconds: ArrayLike, *, cumulative: bool | None = None) -> Fit:
     """Fit polynomials to run times, and name the order of growth.
 
     The degree is chosen by marginal likelihood on relative errors, never by R², which rises with
@@ -100,7 +94,6 @@ def fit(
     seconds : the time at each size.
     cumulative : whether `seconds` is the running total of one run, whose errors are correlated.
         By default it is taken to be one if it keeps rising over 16 or more evenly spaced sizes.
-    polynomial_only : leave out logarithms, fractional powers and exponentials.
 
     Examples
     --------
@@ -115,9 +108,10 @@ def fit(
         terms, coefficients = _powers(len(exact) - 1), exact
         order = terms[0].order
     else:
-        models = list(polynomials(cumulative))
-        if not polynomial_only:
-            models += non_polynomials(cumulative, _plausible_rates(observed))
+        models = [
+            *polynomials(cumulative),
+            *non_polynomials(cumulative, _plausible_rates(observed)),
+        ]
         best, order, doubt = _judge(weigh(models, observed), observed)
         terms, coefficients = _complete(best, n, t, cumulative)
     variance = np.var(t)
@@ -263,9 +257,11 @@ def _complete(
     if cumulative:
         # The order ignores pauses and slow spells, but the total has to include them.
         curve = _evaluate(best.terms, best.coefficients, n)
-        scale = max(t[-1] - t[0], 0) / (curve[-1] - curve[0]) or 1
+        rise = curve - curve[0]
+        scale = max(np.sum(rise * (t - t[0])) / np.sum(rise**2), 0) or 1
         found = {term: coefficient * scale for term, coefficient in found.items()}
-        found[Term(0)] = t[0] - scale * curve[0]
+        start_up = t[0] - scale * curve[0]
+        found[Term(0)] = start_up if abs(start_up) > 1e-3 * t[-1] else 0.0
     leader = best.terms[0]
     terms = _powers(int(leader.power)) if leader.is_monomial else tuple(found)
     return terms, np.array([found.get(term, 0.0) for term in terms])

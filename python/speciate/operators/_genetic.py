@@ -67,15 +67,19 @@ def fitness(
         raise ValueError(f"sample_weight has shape {weights.shape}, but X has {len(rows)} rows")
     genes = centres.reshape(len(centres), math.prod(centres.shape[1:]))
     inertia = clustering.population_inertia(rows, weights, genes, _threads(n_threads))
-    if not inertia.max(initial=0) < np.inf:
-        require_finite("X", rows)
-        if dtype is np.float64:
-            raise ValueError("the values are too large: a sum of squares overflows")
-    elif dtype is np.float64 or inertia.min(initial=1) > _SINGLE_UNDERFLOW:
-        with np.errstate(divide="ignore", over="ignore"):
-            return 1 / inertia
-    # The squares left the range of float32.
-    return fitness(rows.astype(np.float64), centres, sample_weight=weights, n_threads=n_threads)
+    if not len(inertia):
+        return inertia
+    # On a small array these take a fraction of the time of `min` and `max`. Both find a NaN.
+    lowest, highest = inertia[inertia.argmin()], inertia[inertia.argmax()]
+    if lowest > _SINGLE_UNDERFLOW and highest < math.inf:
+        return np.reciprocal(inertia)
+    require_finite("X", rows)
+    if dtype is np.float32:  # The squares may have left its range.
+        return fitness(rows.astype(np.float64), centres, sample_weight=weights, n_threads=n_threads)
+    if not highest < math.inf:
+        raise ValueError("the values are too large: a sum of squares overflows")
+    with np.errstate(divide="ignore", over="ignore"):
+        return np.reciprocal(inertia)
 
 
 def select(

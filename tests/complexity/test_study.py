@@ -1,0 +1,69 @@
+import json
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from speciate import ClassicGeneticKMeans, complexity
+from speciate.clustering import classic
+
+X = np.random.default_rng(0).lognormal(size=(100, 2)) * [3, 1e-6]
+
+
+@pytest.fixture
+def study(monkeypatch):
+    """A study on a clock that counts a microsecond for each evaluation."""
+    now, survive = [0.0], classic.genetic.classic_survive
+
+    def counted(data, weights, population, *rest):
+        now[0] += 1e-6 * len(population)
+        return survive(data, weights, population, *rest)
+
+    monkeypatch.setattr(classic.genetic, "classic_survive", counted)
+    monkeypatch.setattr(classic, "perf_counter", lambda: now[0])
+    return complexity.population_study(X, rng=0, repeats=2)
+
+
+def test_the_limit_makes_time_linear_and_saves_most_of_it(study):
+    assert (study.limit, study.limited.peak_population) == (62, 62)
+    assert study.limited.fit.order == "O(n)"
+    assert study.unlimited.fit.degree >= 2
+    assert study.unlimited.seconds == pytest.approx(1e-6 * study.unlimited.evaluations)
+    assert study.time_saved == pytest.approx(study.evaluations_saved)
+    assert study.time_saved > 85
+
+
+def test_the_runs_are_the_estimators_from_the_same_seed(study):
+    sizes = ClassicGeneticKMeans(population_coefficient=None, random_state=0).fit(X).history_
+    assert_array_equal(study.unlimited.history["population_size"], sizes["population_size"])
+    assert study.population_saved == pytest.approx(100 - 6200 / sizes["population_size"].max())
+
+
+def test_prints_as_a_table_and_converts_to_json(study):
+    peak = next(line for line in str(study).splitlines() if line.startswith("Peak population"))
+    saved = f"{study.population_saved:.1f}%"
+    assert peak.split()[2:] == [f"{study.unlimited.peak_population:,}", "62", saved]
+    assert study.limited.fit.formula in str(study)
+    assert len(json.loads(json.dumps(study.to_dict()))["limited"]["history"]["seconds"]) == 1000
+
+
+def test_a_run_cut_short_is_compared_over_its_own_generations(monkeypatch):
+    monkeypatch.setattr(classic, "MAX_POPULATION", 5000)
+    with pytest.warns(UserWarning, match="5,000 chromosomes"):
+        study = complexity.population_study(X, proportional_offspring=True, repeats=1, rng=0)
+    work = study.limited.history["population_size"][: study.unlimited.model.n_iter_].sum()
+    assert study.evaluations_saved == pytest.approx(100 - 100 * work / study.unlimited.evaluations)
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "cause"),
+    [
+        (X[:3], {}, "nothing to study"),
+        (X, {"max_generations": 3}, "max_generations"),
+        (X, {"population_coefficient": None}, "population_coefficient"),
+        (X, {"repeats": 0}, "repeats"),
+    ],
+)
+def test_bad_input_is_named(data, options, cause):
+    with pytest.raises(ValueError, match=cause):
+        complexity.population_study(data, **options)
