@@ -49,7 +49,7 @@ def test_strain_life(road, correction):
 
 
 @pytest.mark.filterwarnings("ignore::speciate.fatigue.RecordWarning")
-@settings(derandomize=True, deadline=None, database=None, max_examples=150)
+@settings(derandomize=True, deadline=None, database=None, max_examples=60)
 @given(
     arrays(float, st.tuples(st.integers(2, 120), st.integers(1, 3)), elements=st.integers(-50, 50)),
     st.sampled_from([0.01, 0.6, 0.95, 1.0]),

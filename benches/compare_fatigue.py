@@ -1,0 +1,133 @@
+"""Fatigue beside pyLife, as Markdown tables: python benches/compare_fatigue.py --help"""
+
+import argparse
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+from scipy.signal import lfilter
+
+from speciate import fatigue
+from speciate.io.signals import read_signals
+
+STRESS = fatigue.StressLife(5)
+STRAIN = fatigue.StrainLife("SAE 1045", "swt", "microstrain")
+JOBS = {
+    "rainflow": fatigue.rainflow,
+    "damage": lambda signal: fatigue.damage(signal, STRESS),
+    "damage, SWT": lambda signal: fatigue.damage(signal, STRAIN),
+    "analyze": lambda signal: fatigue.analyze(signal, STRESS),
+    "edit": lambda signal: fatigue.edit(signal, STRESS),
+    "edit, SWT": lambda signal: fatigue.edit(signal, STRAIN),
+}
+KINDS = ("white noise", "resonance", "random walk")
+
+
+def generate(kind, n):
+    signal = np.random.default_rng(0).normal(size=n)
+    if kind != "white noise":
+        signal = lfilter([1], [1, -1.8, 0.9] if kind == "resonance" else [1, -1], signal)
+    signal *= 300 / signal.std()
+    return signal
+
+
+def pylife_count(signal):
+    from pylife.stress import rainflow
+
+    return rainflow.FourPointDetector(recorder=rainflow.FullRecorder()).process(signal)
+
+
+def best_time(job, signal, repeats=3):
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        job(signal)
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def print_table(header, rows):
+    for row in (header, ["---"] * len(header), *rows):
+        print("| " + " | ".join(row) + " |")
+
+
+def speed(_arguments):
+    rows = []
+    for kind in KINDS:
+        signal = generate(kind, 10**7)
+        peer = best_time(pylife_count, signal)
+        times = [best_time(job, signal) for job in JOBS.values()]
+        cells = [f"{1e3 * seconds:.0f} ms ({seconds / peer:.2f})" for seconds in times]
+        rows.append([kind, f"{1e3 * peer:.0f} ms", *cells])
+    print_table(["Signal", "pyLife's count", *JOBS], rows)
+
+
+def growth(_arguments):
+    jobs = {"pyLife's count": pylife_count, **JOBS}
+    rows = []
+    for n in (10**4, 10**5, 10**6, 10**7, 10**8):
+        signal = generate("resonance", n)
+        times = [best_time(job, signal, 2 if n == 10**8 else 3) for job in jobs.values()]
+        rows.append([f"{n:,}", *(f"{1e3 * seconds:,.4g}" for seconds in times)])
+    print_table(["Samples", *jobs], rows)
+
+
+def peak_memory(kind, job):
+    """Print what a job adds to the resident memory, over the record's size. Linux only."""
+
+    def resident(field):
+        lines = Path("/proc/self/status").read_text().splitlines()
+        return 1024 * int(next(line for line in lines if line.startswith(field)).split()[1])
+
+    JOBS[job](generate(kind, 10**5))
+    signal = generate(kind, 10**7)
+    Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
+    before = resident("VmRSS")
+    JOBS[job](signal)
+    print(f"{(resident('VmHWM') - before) / signal.nbytes:.2f}")
+
+
+def memory(_arguments):
+    def in_new_process(kind, job):
+        code = f"import compare_fatigue; compare_fatigue.peak_memory({kind!r}, {job!r})"
+        command = [sys.executable, "-c", code]
+        return subprocess.check_output(command, cwd=Path(__file__).parent, text=True).strip()
+
+    rows = [[kind, *(in_new_process(kind, job) for job in JOBS)] for kind in KINDS[:2]]
+    print_table(["Signal", *JOBS], rows)
+
+
+def length(arguments):
+    sae, road, series = (
+        read_signals(arguments.data / "signals" / name).values
+        for name in ("sae_transmission.txt", "belgian_road_20kph.rsp", "rfcnt_long_series.csv")
+    )
+    cases = [
+        ("SAE transmission", sae, fatigue.StrainLife("SAE 1045", unit="microstrain")),
+        ("Belgian road, channel 1", road[:, :1], STRESS),
+        ("Belgian road, six channels", road, STRESS),
+        ("rfcnt long series", series, STRESS),
+    ]
+    rows = []
+    for name, signal, model in cases:
+        edit, third = fatigue.edit(signal, model), fatigue.StressLife(3)
+        at_slope_3 = fatigue.damage(edit.signal, third) / fatigue.damage(signal, third)
+        shares = [edit.damage_kept.min(), edit.join_damage.max(), at_slope_3.min()]
+        rms_change = (edit.rms_after / edit.rms_before).max() - 1
+        cells = [f"{edit.length_kept:.1%}", f"{edit.n_joins}", *(f"{s:.1%}" for s in shares)]
+        rows.append([name, *cells, f"{rms_change:+.0%}"])
+    header = ["Record", "Length kept", "Joins", "Damage kept", "From joins", "At slope 3", "RMS"]
+    print_table(header, rows)
+
+
+if __name__ == "__main__":
+    tables = {table.__name__: table for table in (speed, growth, memory, length)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("table", choices=tables)
+    parser.add_argument("--data", type=Path, help="the folder that holds signals/, for 'length'")
+    parsed = parser.parse_args()
+    if parsed.table == "length" and parsed.data is None:
+        parser.error("'length' needs --data")
+    tables[parsed.table](parsed)
