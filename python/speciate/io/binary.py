@@ -11,7 +11,7 @@ import pyarrow as pa
 from speciate.io.cells import is_text
 from speciate.io.grid import Grid, without_top
 from speciate.io.layout import Layout, find_layout
-from speciate.io.limits import MAX_WORKBOOK_BYTES, check_bytes, check_shape
+from speciate.io.limits import MAX_SHEET_CELLS, MAX_WORKBOOK_BYTES, check_bytes, check_shape
 
 _SAMPLE_ROWS = 200
 _SHEET_TYPES = {
@@ -43,18 +43,18 @@ def read_workbook(path: Path, sheet: str | None, header: bool | None, skip_rows:
             ]
             problem = ValueError("the workbook has no visible sheet")
             for name in shown if sheet is None else [_find_sheet(names, sheet)]:
-                rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(
-                    False, preserve_errors=True
-                )
+                cells = book.get_sheet_by_name(name, load_merged_cells=False)
+                check_shape(cells.total_height, cells.total_width, MAX_SHEET_CELLS)
+                rows = cells.to_python(skip_empty_area=False, preserve_errors=True)
                 top = [list(map(_as_text, row)) for row in rows[: skip_rows + _SAMPLE_ROWS]]
                 try:
                     layout = find_layout(without_top(top, skip_rows), header)
                 except ValueError as error:
                     problem = error
                     continue
-                cells = zip(*rows[layout.first_data_row :], strict=True)
+                columns = list(zip(*rows[layout.first_data_row :], strict=True))
                 others = f" of {len(names)} (see --sheet)" if len(names) > 1 else ""
-                return _sheet_grid(layout, list(cells), f"sheet {name!r}{others}")
+                return _sheet_grid(layout, columns, f"sheet {name!r}{others}")
     except calamine.CalamineError as error:
         raise ValueError(f"this is not a readable workbook ({error})") from None
     raise problem

@@ -88,11 +88,10 @@ def parse_numbers(cells: pa.Array, decimal: str, symbol: str = "") -> FloatArray
     if not symbol:
         # Plain numbers, the usual case, need no regular expression.
         with suppress(pa.ArrowInvalid):
-            plain = pc.ascii_trim_whitespace(cells)
-            if decimal == ",":
-                plain = pc.replace_substring(pc.replace_substring(plain, ".", "?"), ",", ".")
-            plain[:8].cast(pa.float64())  # failing is slow, so fail on few cells
-            return _floats(plain.cast(pa.float64()))
+            characters = bytes(raw_bytes(cells))
+            plain = _swap_marks(cells) if decimal == "," else cells
+            plain = pc.ascii_trim_whitespace(plain) if b" " in characters else plain
+            return _floats(cast_to_floats(plain))
     else:
         cells = pc.if_else(pc.match_substring(cells, symbol), cells, None)
         cells = pc.replace_substring(cells, symbol, "", max_replacements=1)
@@ -102,6 +101,21 @@ def parse_numbers(cells: pa.Array, decimal: str, symbol: str = "") -> FloatArray
     for old, new in ((",", "."), (_MINUS, "-"), ("D", "e")):
         cells = pc.replace_substring(cells, old, new)
     return _floats(cells.cast(pa.float64()))
+
+
+def cast_to_floats(text: pa.Array) -> pa.Array:
+    """Convert plainly written numbers, or raise `ArrowInvalid`."""
+    text[:8].cast(pa.float64())  # failing is slow, so fail on few cells
+    return text.cast(pa.float64())
+
+
+def _swap_marks(text: pa.Array) -> pa.Array:
+    """Exchange commas and points, in all the cells' bytes at once."""
+    validity, offsets, data = text.buffers()
+    swapped = pa.py_buffer(bytes(data or b"").translate(bytes.maketrans(b",.", b".,")))
+    return pa.Array.from_buffers(
+        text.type, len(text), [validity, offsets, swapped], offset=text.offset
+    )
 
 
 def shared_symbol(cells: list[str]) -> str:

@@ -20,6 +20,7 @@ SEPARATORS = {
     WIDELY_ALIGNED: "spaces",
 }
 _UNSPLIT = re.compile(r"\d[\t;|, ]|[\t;|, ]-?\d")
+_UNSPLIT_NUMBERS = re.compile(r"(^|[\t;|])-?[\d.]+[\t;|]|[\t;|]-?[\d.]+$")
 _DECIMAL_COMMA = re.compile(r"\s*[-+]?\d+(,\d+([eE][-+]?\d+)?)?\s*")
 _SNIFFED_CHARACTERS = 2_000  # the sniffer's time is quadratic on some text
 
@@ -65,7 +66,9 @@ def _merit(records: Sequence[str], delimiter: str) -> tuple[bool, int, int]:
         return False, 0, 0
     width = len(typical[0])
     is_named = width > 1 and any(
-        len(row) == width and not any(map(is_number, row)) and not is_comment(row, width)
+        len(row) == width
+        and not any(is_number(cell) or _UNSPLIT_NUMBERS.search(cell) for cell in row)
+        and not is_comment(row, width)
         for row in rows[: rows.index(typical[0])]
     )
     words = [cell.strip() for row in typical for cell in row if not is_number(cell)]
@@ -96,7 +99,6 @@ def _is_one_column(rows: Sequence[Row], decimal: str | None) -> bool:
     if above or decimal == "," or has_padding:
         return bool(tails)
     if len(set(map(len, tails))) == 1 and len(tails[0]) > 1 and any("-" in row[0] for row in data):
-        raise ValueError(
-            f"{','.join(data[0]).strip()!r} may be one number or two; add --decimal , or --delimiter ,"
-        )
+        example = ",".join(data[0]).strip()
+        raise ValueError(f"{example!r} may be one number or two; add --decimal , or --delimiter ,")
     return False

@@ -170,31 +170,25 @@ class _Top:
         if not wordy:
             return None
         at = max(wordy, key=lambda at: (self._count_filled(at), at))
-        # With one number column, a stray word in the first row of data looks like names.
-        may_be_second = are_units(self._over_numbers(at)) or len(self.numeric) == 1 < self.width
-        if (
-            may_be_second
-            and at - 1 in wordy
-            and self._count_filled(at - 1) >= self._count_filled(at) - 1
-        ):
-            return at - 1
-        return at
+        return at - 1 if at - 1 in wordy and self._outranks_next(at - 1) else at
+
+    def _outranks_next(self, at: int) -> bool:
+        """Say whether the upper of two wordy rows holds the names, and is no title above them."""
+        names, shortfall = self._cells(at), self._count_filled(at + 1) - self._count_filled(at)
+        if are_units(self._over_numbers(at + 1)):
+            return shortfall <= 1
+        if self.width == 1:
+            return " " not in names[0] or bool(re.search(r"\d[.,]\d", self.rows[at + 1][0]))
+        if self.width == 2 and len(self.numeric) == 2:
+            return False  # a title of two cells, such as "Operator,Smith", is common
+        return shortfall <= 0 and len(set(names)) == len(names)
 
     def row_of_numeric_names(self) -> int | None:
         """Return the first row with numbers, if they are names."""
-        at = next(
-            (
-                at
-                for at in self.content
-                if len(self.rows[at]) == self.width and self._count_numbers(at)
-            ),
-            self.first,
-        )
-        later = [
-            [row[index] for index in self.numeric]
-            for row in self.typical
-            if row is not self.rows[at]
-        ]
+        whole = (at for at in self.content if len(self.rows[at]) == self.width)
+        at = next(filter(self._count_numbers, whole), self.first)
+        others = (row for row in self.typical if row is not self.rows[at])
+        later = [[row[index] for index in self.numeric] for row in others]
         return at if are_numeric_names(self._over_numbers(at), later) else None
 
     def under_names(self, at: int) -> Layout:
@@ -202,19 +196,24 @@ class _Top:
         names = self._cells(at)
         if self._lacks_first_name(at):
             names = ["", *names[:-1]]
-        below = next(
-            (row for row in range(at + 1, self.first) if not is_blank(self.rows[row])), None
-        )
-        if below is not None:
-            over = self._over_numbers(below)
-            if over and all(map(_RULE.fullmatch, over)):
+        filled = (row for row in range(at + 1, self.first) if not is_blank(self.rows[row]))
+        if (below := next(filled, None)) is not None:
+            if all(map(_RULE.fullmatch, self._cells(below))):
                 return Layout(self.width, below + 1, at, names)
-            all_words = len(over) > 1 and not any(
-                is_missing(cell) or is_number(cell) for cell in over
-            )
-            if len(self._uncommented(below)) <= self.width and (all_words or are_units(over)):
+            if self._holds_units(below):
                 return Layout(self.width, below + 1, at, names, self._cells(below))
         return Layout(self.width, at + 1, at, names)
+
+    def _holds_units(self, at: int) -> bool:
+        """Say whether the row below the names holds units, and is no faulty row of data."""
+        if len(self._uncommented(at)) > self.width:
+            return False
+        over = self._over_numbers(at)
+        beside = [cell for index, cell in enumerate(self._cells(at)) if index not in self.numeric]
+        if any(cell.strip("-") and not are_units([cell]) for cell in beside):
+            return are_units(over) and are_units(list(dict.fromkeys(over)))
+        all_words = len(over) > 1 and not any(is_missing(cell) or is_number(cell) for cell in over)
+        return all_words or are_units(over) or set(over) == {"-"}
 
     def refuse_misfitting_names(self) -> None:
         """Refuse several words just above the data that are too few or too many to name them."""

@@ -4,6 +4,7 @@ MAX_FILE_BYTES = 4 * 2**30
 MAX_WORKBOOK_BYTES = 2**30  # unpacked
 MAX_COLUMNS = 20_000
 MAX_CELLS = 500_000_000
+MAX_SHEET_CELLS = 30_000_000
 
 
 def check_bytes(size: int, limit: int, what: str) -> None:

@@ -1,7 +1,6 @@
 """The one way in for tables: choose a format's reader, then tidy what it found."""
 
 import os
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 
 from speciate.io.binary import read_npy, read_parquet, read_workbook
 from speciate.io.cells import decimal_mark_shown, is_number, is_text
+from speciate.io.footer import count_remarks, count_totals
 from speciate.io.grid import Grid
 from speciate.io.limits import MAX_FILE_BYTES, check_bytes
 from speciate.io.table import Table, spread_sample
@@ -21,7 +21,6 @@ from speciate.io.text import read_text
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _NAMED_DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
-_TOTAL = re.compile(r"\s*(grand )?(totals?|sum|summe|gesamt|mean|average)\s*:?\s*", re.IGNORECASE)
 
 
 def read_table(
@@ -59,7 +58,7 @@ def read_table(
 
 
 def _tidy(path: Path, grid: Grid, decimal: str | None) -> Table:
-    """Drop empty rows, unnamed empty columns and a row of totals, and say what was done."""
+    """Drop empty rows, unnamed empty columns and any footer, and say what was done."""
     layout, facts = grid.layout, list(grid.facts)
     written = list(layout.names) or [""] * layout.width
     kept = [at for at, column in enumerate(grid.columns) if written[at] or _filled(column).any()]
@@ -100,11 +99,11 @@ def _tidy(path: Path, grid: Grid, decimal: str | None) -> Table:
         mixed=[place for place, at in enumerate(kept) if at in grid.mixed],
         description="",
     )
-    if _ends_in_totals(table):
-        facts.append(f"totals in row {row_numbers[-1]} left out")
-        table = replace(
-            table, columns=[cells[:-1] for cells in columns], row_numbers=row_numbers[:-1]
-        )
+    for count_rows, what in ((count_remarks, "remarks"), (count_totals, "totals")):
+        if n_last := count_rows(table):
+            facts.append(f"{what} from row {table.row_numbers[-n_last]} on left out")
+            columns = [column[:-n_last] for column in table.columns]
+            table = replace(table, columns=columns, row_numbers=table.row_numbers[:-n_last])
     size = f"{_count(table.n_rows, 'row')}, {_count(len(kept), 'column')}"
     return replace(table, description=f"Read {path}: {'; '.join([size, *facts])}.")
 
@@ -174,16 +173,3 @@ def _decimal_marks(columns: Sequence[pa.ChunkedArray], delimiter: str | None) ->
         else:
             marks.append(".")
     return marks
-
-
-def _ends_in_totals(table: Table) -> bool:
-    """Say whether the last row is labelled as sums or means, and is that in some column."""
-    last = [str(column[-1].as_py()) for column in table.columns if is_text(column)]
-    if table.n_rows < 3 or not any(map(_TOTAL.fullmatch, last)):
-        return False
-    for index in table.number_columns:
-        values = table.lenient_numbers(index, table.n_rows)
-        total = np.nansum(values[:-1])
-        if np.isclose(values[-1], [total, total / (table.n_rows - 1)], rtol=5e-3, atol=0).any():
-            return True
-    return False

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from speciate.io.cells import is_text
 from speciate.io.table import Table, listed
 
 _ROWS_JUDGED = 10_000
@@ -38,7 +39,9 @@ def choose_features(
     reasons = dict.fromkeys(table.select(exclude), "excluded")
     named = table.select(columns)
     others = set(range(len(table.names))) - set(named or table.number_columns)
-    reasons = dict.fromkeys(others, "not chosen" if named else "not numbers") | reasons
+    for index in others:
+        is_empty = is_text(table.columns[index]) and not table.samples[index]
+        reasons.setdefault(index, "not chosen" if named else "empty" if is_empty else "not numbers")
     if not named and len(table.names) > 1:
         for index in table.number_columns:
             if role := _Column(table, index).role():

@@ -166,7 +166,7 @@ class Table:
 
     def _parse_cells(self, index: int, start: int, length: int) -> FloatArray:
         cells = self.columns[index].slice(start, length)
-        cells = cells.chunk(0) if cells.num_chunks == 1 else pa.concat_arrays(cells.chunks)
+        cells = pa.concat_arrays(cells.chunks)
         decimal = "," if self.decimals[index] == "," else "."
         return parse_numbers(cells, decimal, shared_symbol(self.samples[index]))
 
@@ -188,6 +188,7 @@ class Table:
         fault = f"holds {cell[:40]!r}, which is not a finite number" if cell else "is empty"
         if cell and is_number(cell):
             fault = f"holds {cell[:40]!r}, which is not written like the column's other numbers"
-        others = f" (and {n_others:,} more such cells)" if n_others else ""
+        others = f" (and {n_others:,} more like it)" if n_others else ""
         place = f"row {self.row_numbers[row]}, column {self.names[index]!r}"
-        return f"{self.path}: {place} {fault}{others}"
+        hint = "; if that row is no data, see --skip-rows and --header" if cell and not row else ""
+        return f"{self.path}: {place} {fault}{others}{hint}"

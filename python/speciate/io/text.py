@@ -24,15 +24,20 @@ from speciate.io.grid import Grid, columns_from_rows
 from speciate.io.layout import Layout, find_layout
 from speciate.io.limits import MAX_COLUMNS, check_shape
 
-_ENCODINGS = {"ascii": "UTF-8", "utf_8": "UTF-8", "utf_16": "UTF-16", "cp1252": "Windows-1252"}
+_ENCODINGS = {"utf_8": "UTF-8", "utf_16": "UTF-16", "cp1252": "Windows-1252"}
 _FEWEST_ROWS, _MOST_ROWS, _SAMPLE_DIGITS = 20, 5_000, 5_000
 #: A line, which a line break inside a well-formed quoted cell does not end.
 _RECORD = re.compile(
-    rb'(?!\Z)(?:(?<![^\n,;\t|])"(?:[^"]|""){0,1000}+"(?![^\n,;\t|])|[^\n"]++|")*+\n?'
+    rb'(?!\Z)(?:(?<![^\n,;\t|])"(?:[^"]|""){0,1000}+"(?![^\r\n,;\t|])|[^\n"]++|")*+\n?'
 )
 #: Excel's hint at the separator, and the fence around text copied from Markdown.
 _NO_PART_OF_THE_TABLE = re.compile(rb'"?sep=.|```')
 _LONGEST_LINE = 100 * MAX_COLUMNS
+_LONE_RETURN = re.compile(rb"\r[^\n]")
+_COMMENT = re.compile(rb"\n[ \t]*#")
+_BLANK_END = re.compile(rb"\r?\n[\s\x1a`]*\Z")
+_LONGEST_BLANK_END = 200
+_BLOCK = 2**20
 _UNUSED_CHARACTER = "\x1f"
 
 
@@ -46,6 +51,8 @@ def read_text(
 ) -> Grid:
     """Split a file into cells of text."""
     data, encoding = _as_utf8(path.read_bytes(), encoding)
+    if _LONE_RETURN.search(data, 0, _BLOCK):  # line ends of the old Mac OS
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     sample, ends = _first_records(data, skip_rows)
     if not "".join(sample).strip():
         raise ValueError("the file is empty" + (" below the skipped rows" if skip_rows else ""))
@@ -59,9 +66,13 @@ def read_text(
     layout = find_layout(rows, header, aligned=not delimiter.strip(" "))
 
     start = [0, *ends][layout.first_data_row]
-    n_lines = data.count(b"\n", start) + 1
+    blank_end = _BLANK_END.search(data, max(start, len(data) - _LONGEST_BLANK_END))
+    body = memoryview(data)[start : blank_end.start() if blank_end else None]
+    n_lines = _count_lines(body)
     check_shape(n_lines, layout.width)
-    columns = _read_regular(data, start, delimiter, layout.width, n_lines)
+    columns = None
+    if _is_plain(data, start, delimiter):
+        columns = _read_regular(body, delimiter, layout.width, n_lines)
     if columns is None:
         columns = columns_from_rows(_strict_rows(data, start, delimiter, layout), layout)
     facts = [encoding]
@@ -71,20 +82,27 @@ def read_text(
 
 
 def _as_utf8(raw: bytes, encoding: str | None) -> tuple[bytes, str]:
-    """Return the text as UTF-8 with one kind of line end, and the name of its encoding."""
-    if encoding is None:
-        match = charset_normalizer.from_bytes(raw, cp_isolation=list(_ENCODINGS), threshold=100)
-        if (best := match.best()) is None:
-            raise ValueError("this is not UTF-8, UTF-16 or Windows-1252 text; use --encoding")
-        encoding = best.encoding
-    try:
-        text = raw.decode(encoding).removeprefix("\ufeff")
-    except LookupError:
-        raise ValueError(f"{encoding!r} is not a known encoding") from None
-    data = text.encode()
-    if b"\r" in data:
-        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    return data.rstrip(b"\n\x1a"), _ENCODINGS.get(encoding, encoding)
+    """Return the text as UTF-8, and the name of its encoding."""
+    if encoding is not None:
+        try:
+            return raw.decode(encoding).removeprefix("\ufeff").encode(), encoding
+        except LookupError:
+            raise ValueError(f"{encoding!r} is not a known encoding") from None
+    if raw.isascii():  # decoding would only copy it, which takes as long as parsing does
+        return raw, "UTF-8"
+    matches = charset_normalizer.from_bytes(raw, cp_isolation=list(_ENCODINGS), threshold=100)
+    # Its own ranking is by language, and would read a UTF-8 minus sign as three Western letters.
+    match = min(matches, key=lambda match: match.encoding != "utf_8", default=None)
+    if match is None:
+        raise ValueError("this is not UTF-8, UTF-16 or Windows-1252 text; use --encoding")
+    return str(match).encode(), _ENCODINGS[match.encoding]
+
+
+def _count_lines(body: memoryview) -> int:
+    # Several times as fast as `bytes.count`.
+    blocks = (body[start : start + _BLOCK] for start in range(0, len(body), _BLOCK))
+    ends = (np.frombuffer(block, np.uint8) == ord("\n") for block in blocks)
+    return sum(map(np.count_nonzero, ends)) + 1
 
 
 def _first_records(data: bytes, skip_rows: int) -> tuple[list[str], list[int]]:
@@ -100,7 +118,7 @@ def _first_records(data: bytes, skip_rows: int) -> tuple[list[str], list[int]]:
             )
         ignored = len(records) < skip_rows or _NO_PART_OF_THE_TABLE.match(match[0])
         record = b"\n" if ignored else match[0]
-        records.append(record.decode())
+        records.append(record.decode().replace("\r", ""))
         ends.append(match.end())
         # Counting digits gets the sample past a long preamble.
         n_digits += len(record) - len(record.translate(None, b"0123456789"))
@@ -110,26 +128,28 @@ def _first_records(data: bytes, skip_rows: int) -> tuple[list[str], list[int]]:
     return records, ends
 
 
-def _read_regular(
-    data: bytes, start: int, delimiter: str, width: int, n_rows: int
-) -> list[pa.ChunkedArray] | None:
-    """Read the data on all cores, or return None unless each line is plainly one whole row."""
-    has_quotes = data.find(b'"', start) >= 0
-    if has_quotes and (delimiter == ALIGNED or data.count(b'"', start) % 2):
-        return None
-    if has_quotes and data.find(f'{delimiter} "'.encode(), start) >= 0:
-        return None
-    if data.find(b"#", start) >= 0 and re.compile(rb"\n\s*#").search(data, max(start - 1, 0)):
-        return None
+def _is_plain(data: bytes, start: int, delimiter: str) -> bool:
+    """Say whether the data are free of what Arrow would misread: comments, and odd quoting."""
     if delimiter == WIDELY_ALIGNED or not delimiter.isascii():
-        return None
+        return False
+    if data.find(b"#", start) >= 0 and _COMMENT.search(data, max(start - 1, 0)):
+        return False
+    if data.find(b'"', start) < 0:
+        return True
+    follows_space = delimiter == ALIGNED or data.find(f'{delimiter} "'.encode(), start) >= 0
+    return not follows_space and data.count(b'"', start) % 2 == 0
 
+
+def _read_regular(
+    body: memoryview, delimiter: str, width: int, n_rows: int
+) -> list[pa.ChunkedArray] | None:
+    """Read the data on all cores, or return None unless each line is one whole row."""
     is_aligned = delimiter == ALIGNED
     names = [str(index) for index in range(1 if is_aligned else width)]
     try:
         table = pyarrow.csv.read_csv(
-            pa.py_buffer(data).slice(start),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=max(2**20, 2**14 * width)),
+            pa.py_buffer(body),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=max(_BLOCK, 2**14 * width)),
             pyarrow.csv.ParseOptions(
                 delimiter=_UNUSED_CHARACTER if is_aligned else delimiter, ignore_empty_lines=False
             ),
@@ -159,6 +179,6 @@ def _strict_rows(data: bytes, start: int, delimiter: str, layout: Layout) -> Ite
     try:
         for row in split_lines(lines, delimiter, strict=True):
             number += 1
-            yield [] if row == ["```"] else row
+            yield [] if row in (["```"], ["\x1a"]) else row
     except csv.Error:
         raise ValueError(f'row {number + 1} has a quote (") that is not closed properly') from None

@@ -8,7 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from speciate.io.cells import NUMBER, as_text, is_numeric, is_text, raw_bytes
+from speciate.io.cells import NUMBER, as_text, cast_to_floats, is_numeric, is_text, raw_bytes
 
 _CELLS_A_BATCH = 2**18
 _FORMULA = r"^\s*[-=+@]\s*\S"
@@ -58,8 +58,7 @@ def _escaped(cells: pa.Array, delimiter: str) -> pa.Array:
 
 def _are_plain_numbers(text: pa.Array) -> bool:
     try:
-        text[:8].cast(pa.float64())  # failing is slow, so fail on few cells
-        text.cast(pa.float64())
+        cast_to_floats(text)
     except pa.ArrowInvalid:
         return False
     return True

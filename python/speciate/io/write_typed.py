@@ -1,6 +1,7 @@
 """Write the formats whose cells have types: workbooks and Parquet."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -9,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from speciate.io.cells import as_text, is_numeric, parse_numbers
+from speciate.io.cells import as_text, is_numeric, parse_numbers, raw_bytes
 
 #: As a number, 007 would lose its zeros and a long id its last digits.
-_CODE = r"^\s*[-+]?(0[0-9]|[0-9]{16,}\s*$)"
+_CODE = r"^\s*[-+]?(0[0-9]|[0-9]{16})"
 _ROWS_A_BATCH = 10_000
 _SHEET_OPTIONS = {"constant_memory": True, "nan_inf_to_errors": True, "remove_timezone": True}
 _TIME_FORMATS = {
@@ -37,13 +38,21 @@ def write_parquet(path: Path, cells: pa.Table, decimals: dict[int, str]) -> None
     """Write a Parquet file, with each column of `decimals` as numbers if no cell loses by it."""
     import pyarrow.parquet
 
-    columns = list(cells.columns)
-    for index, decimal in decimals.items():
-        numbers = _exact_numbers(columns[index], decimal)
-        if not numbers.null_count:
-            is_whole = pc.all(pc.match_substring_regex(columns[index], r"^\s*[-+]?\d+\s*$"))
-            columns[index] = numbers.cast(pa.int64()) if is_whole.as_py() else numbers
-    pyarrow.parquet.write_table(pa.table(columns, names=cells.column_names), path)
+    def typed(index: int) -> pa.Array | pa.ChunkedArray:
+        column = cells.column(index)
+        if index not in decimals or (numbers := _exact_numbers(column, decimals[index])).null_count:
+            return column
+        marks = f"{decimals[index]}eED".encode()
+        has_fractions = any(
+            mark in bytes(raw_bytes(chunk)) for chunk in column.chunks for mark in marks
+        )
+        return numbers if has_fractions else numbers.cast(pa.int64(), safe=False)
+
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        table = pa.table(list(pool.map(typed, range(cells.num_columns))), names=cells.column_names)
+    # Measurements seldom repeat, so a dictionary of them only costs time.
+    repeating = [field.name for field in table.schema if not pa.types.is_floating(field.type)]
+    pyarrow.parquet.write_table(table, path, use_dictionary=repeating)
 
 
 def _sheet_values(column: pa.ChunkedArray, decimal: str | None) -> list[Any]:
