@@ -128,4 +128,4 @@ def _floats(array: pa.Array) -> FloatArray:
     # `to_numpy` imports pandas, which takes longer than a small job does.
     if array.null_count:
         return np.asarray(array.to_numpy(zero_copy_only=False))
-    return np.from_dlpack(array)
+    return np.asarray(np.from_dlpack(array), np.float64)

@@ -145,8 +145,8 @@ class Table:
                 cells = self.columns[index].take(rows).cast(pa.string()).to_pylist()
                 bad[rows, place] = [not is_missing(cell or "") for cell in cells]
         if bad.any():
-            row, place = np.unravel_index(np.argmax(bad), bad.shape)
-            raise ValueError(self._bad_cell(int(row), indices[place], int(bad.sum()) - 1))
+            row, place = divmod(int(np.argmax(bad)), len(indices))
+            raise ValueError(self._bad_cell(row, indices[place], int(bad.sum()) - 1))
         return values
 
     def lenient_numbers(self, index: int, n_rows: int) -> FloatArray:

@@ -1,5 +1,23 @@
 """Pictures of results. Each function returns a matplotlib `Figure`; none touches pyplot's state."""
 
 from speciate.plot.clustering import cluster_profiles, clusters, convergence, k_scores
+from speciate.plot.complexity import population, run_time
+from speciate.plot.fatigue import (
+    kurtosis_damage,
+    rainflow_matrix,
+    record_clusters,
+    shortened_record,
+)
 
-__all__ = ["cluster_profiles", "clusters", "convergence", "k_scores"]
+__all__ = [
+    "cluster_profiles",
+    "clusters",
+    "convergence",
+    "k_scores",
+    "kurtosis_damage",
+    "population",
+    "rainflow_matrix",
+    "record_clusters",
+    "run_time",
+    "shortened_record",
+]

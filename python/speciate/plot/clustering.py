@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
@@ -116,9 +117,10 @@ def _project(sample: _Sample, model: Any) -> tuple[FloatArray, FloatArray, Float
 
 def _scatter(axes: Axes, points: FloatArray, labels: NDArray[Any], centres: FloatArray) -> None:
     size = float(np.clip(12_000 / len(points), 3, 28))
-    axes.scatter(*points.T, s=size, c=list(map(color, labels)), alpha=0.75, linewidths=0)
+    colors = to_rgba_array(COLORS)[labels % len(COLORS)]
+    axes.scatter(points[:, 0], points[:, 1], s=size, c=colors, alpha=0.75, linewidths=0)
     if len(centres) > _MOST_NUMBERED_CENTRES:
-        axes.scatter(*centres.T, s=10, c="black", marker="+", linewidths=0.6)
+        axes.scatter(centres[:, 0], centres[:, 1], s=10, c="black", marker="+", linewidths=0.6)
         return
     axes.update_datalim(centres)
     halo = [withStroke(linewidth=3.5, foreground="white")]
