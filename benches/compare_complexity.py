@@ -1,13 +1,16 @@
 """How often `complexity.fit` names the right order of simulated timings, beside two usual rules.
 
-python benches/compare_complexity.py [--runs 200] [--seed 0]
+python benches/compare_complexity.py [--runs 100] [--seed 0]
 """
 
 import argparse
+from functools import partial
 
 import numpy as np
 
 from speciate import complexity
+
+LOWER_TERMS = {"Pure": 0, "Small": 0.2, "Large": 1}
 
 
 def normal(rng, n):
@@ -31,39 +34,32 @@ NOISES = {
 
 
 def cost(rng, sizes, degree, lower_terms):
-    """A polynomial whose lower terms add up to at most the leading one at the largest size."""
+    """A polynomial whose lower terms add up to at most `lower_terms` of the leading one, at the end."""
     shares = rng.random(degree) * rng.dirichlet(np.ones(degree)) if degree else np.empty(0)
     return 10 ** rng.uniform(-5, 1) * np.polyval([1, *shares * lower_terms], sizes / sizes[-1])
 
 
-def running_total(steps, noise, lower_terms):
-    def simulate(rng, degree):
-        n = np.arange(1.0, steps + 1)
-        return n, np.cumsum(cost(rng, n, degree - 1, lower_terms) * NOISES[noise](rng, steps))
-
-    return simulate
+def running_total(steps, noise, rng, degree, lower_terms):
+    n = np.arange(1.0, steps + 1)
+    return n, np.cumsum(cost(rng, n, degree - 1, lower_terms) * NOISES[noise](rng, steps))
 
 
-def independent(sizes, noise, lower_terms):
-    def simulate(rng, degree):
-        n = sizes * 10.0 ** rng.integers(1, 5)
-        return n, cost(rng, n, degree, lower_terms) * rng.lognormal(0, noise, len(n))
-
-    return simulate
+def independent(sizes, noise, rng, degree, lower_terms):
+    n = sizes * 10.0 ** rng.integers(1, 5)
+    return n, cost(rng, n, degree, lower_terms) * rng.lognormal(0, noise, len(n))
 
 
 def scenarios():
-    for lower, suffix in ((False, ""), (True, ", lower terms")):
-        for steps in (10, 20, 50, 200, 1000, 10_000):
-            yield f"total of {steps:,} steps, normal{suffix}", running_total(steps, "normal", lower)
-        for noise in list(NOISES)[1:]:
-            yield f"total of 500 steps, {noise}{suffix}", running_total(500, noise, lower)
-        for count, noise in ((4, 0.05), (5, 0.05), (5, 0.3), (8, 0.1), (8, 0.3)):
-            name = f"{count} doubling sizes, {noise:.0%}{suffix}"
-            yield name, independent(2.0 ** np.arange(count), noise, lower)
-        for count, noise in ((6, 0.05), (20, 0.02), (20, 0.3), (200, 0.3)):
-            name = f"{count} even sizes, {noise:.0%}{suffix}"
-            yield name, independent(np.arange(1.0, count + 1), noise, lower)
+    for steps in (10, 20, 50, 200, 1000, 10_000):
+        yield f"Total of {steps:,} steps, normal", partial(running_total, steps, "normal")
+    for noise in list(NOISES)[1:]:
+        yield f"Total of 500 steps, {noise}", partial(running_total, 500, noise)
+    for count, noise in ((5, 0.05), (5, 0.3), (8, 0.1)):
+        sizes = 2.0 ** np.arange(count)
+        yield f"{count} doubling sizes, {noise:.0%}", partial(independent, sizes, noise)
+    for count, noise in ((4, 0.05), (20, 0.3)):
+        sizes = np.arange(1.0, count + 1)
+        yield f"{count} even sizes, {noise:.0%}", partial(independent, sizes, noise)
 
 
 def degree_by_bic(n, seconds):
@@ -78,26 +74,29 @@ def degree_by_slope(n, seconds):
     return round(np.polyfit(np.log(n), np.log(seconds), 1)[0])
 
 
+def scores(simulate, rng, lower_terms, runs):
+    outcomes = []
+    for degree, order in enumerate(("O(n)", "O(n^2)", "O(n^3)"), 1):
+        for _ in range(runs):
+            timings = simulate(rng, degree, lower_terms)
+            fit = complexity.fit(*timings)
+            rules = degree_by_bic(*timings) == degree, degree_by_slope(*timings) == degree
+            outcomes.append((fit.order == order, fit.conclusive and fit.order != order, *rules))
+    right, wrong, bic, slope = 100 * np.mean(outcomes, axis=0)
+    return f"**{right:.1f}**, {wrong:.1f} | {bic:.0f}, {slope:.0f}"
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=200, help="for each degree and scenario")
+    parser.add_argument("--runs", type=int, default=100, help="for each degree and cell")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     rng = np.random.default_rng(options.seed)
-    print("| Timings | Linear | Quadratic | Cubic | Undecided | Wrong | BIC | Log-log slope |")
-    print("|---|" + "--:|" * 7)
+    columns = (f"{name}: right, wrong | BIC, slope" for name in LOWER_TERMS)
+    print(f"| Timings | {' | '.join(columns)} |\n|---|{'--:|' * 2 * len(LOWER_TERMS)}")
     for name, simulate in scenarios():
-        outcomes = []
-        for degree in (1, 2, 3):
-            for _ in range(options.runs):
-                timings = simulate(rng, degree)
-                fit = complexity.fit(*timings)
-                right = fit.order == ("O(n)", "O(n^2)", "O(n^3)")[degree - 1]
-                rules = degree_by_bic(*timings) == degree, degree_by_slope(*timings) == degree
-                outcomes.append((right, not fit.conclusive, fit.conclusive and not right, *rules))
-        table = np.reshape(outcomes, (3, options.runs, -1))
-        shares = [*table[..., 0].mean(axis=1), *table[..., 1:].mean(axis=(0, 1))]
-        print(f"| {name} | " + " | ".join(f"{share:.1%}" for share in shares) + " |", flush=True)
+        cells = (scores(simulate, rng, lower, options.runs) for lower in LOWER_TERMS.values())
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

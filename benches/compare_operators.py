@@ -1,16 +1,18 @@
 """The classic method beside PyGAD, and the operators beside SciPy, NumPy and pymoo.
 
-python benches/compare_operators.py [classic] [fitness] [variation]
+python benches/compare_operators.py [classic] [quality] [fitness] [variation]
 """
 
 import argparse
 import statistics
 import time
 import timeit
+import warnings
 
 import numpy as np
 from scipy.spatial.distance import cdist
-from sklearn.datasets import make_blobs
+from sklearn.cluster import KMeans
+from sklearn.datasets import load_iris, load_wine, make_blobs
 
 from speciate import ClassicGeneticKMeans, operators
 
@@ -84,6 +86,18 @@ def classic():
         took, inertia, peak = map(statistics.median, zip(*runs, strict=True))
         ours = ours or took
         row(name, f"{took:.3f}", f"{took / ours:.0f}x", f"{inertia:.3f}", str(peak))
+
+
+def quality():
+    blobs = make_blobs(1000, centers=3, center_box=(2, 12), random_state=0)[0]
+    table("Data, k=3, 50 seeds", "Best gap", "Median", "Worst", "Runs with an empty cluster")
+    for name, X in (("Blobs", blobs), ("Iris", load_iris().data), ("Wine", load_wine().data)):
+        best = KMeans(3, n_init=100, random_state=0).fit(X / abs(X).max(axis=0)).inertia_
+        with warnings.catch_warnings(action="ignore"):
+            models = [ClassicGeneticKMeans(random_state=seed).fit(X) for seed in range(50)]
+        gaps = np.percentile([model.inertia_ / best - 1 for model in models], [0, 50, 100])
+        empty = sum(len(set(model.labels_)) < 3 for model in models)
+        row(f"{name}, {len(X):,} x {X.shape[1]}", *(f"{gap:.1%}" for gap in gaps), str(empty))
 
 
 def fitness_by_cdist(X, population):
@@ -184,8 +198,8 @@ def variation():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (classic, fitness, variation)}
+    parts = {part.__name__: part for part in (classic, quality, fitness, variation)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help="by default, all three")
+    parser.add_argument("parts", nargs="*", help="by default, all")
     for name in parser.parse_args().parts or parts:
         parts[name]()

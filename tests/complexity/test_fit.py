@@ -63,13 +63,22 @@ def test_operation_counts_are_recovered_exactly(coefficients, formula):
         lambda n: 1 + 30 * (n < 10),
         lambda n: 1 - 0.6 * np.exp(-n / 40),
         lambda n: 1 + 0.15 * n / 1000,
+        lambda n: 1 + 0.8 * (n > 470),
         lambda n: 1 + ((n > 600) & (n < 750)),
     ],
-    ids=["pause", "cold start", "ramp", "drift", "slow spell"],
+    ids=["pause", "cold start", "ramp", "drift", "slower half", "slow spell"],
 )
 def test_a_disturbed_linear_run_stays_linear(disturbance):
     n = np.arange(1, 1001)
     assert complexity.fit(n, np.cumsum(noisy(disturbance(n), 0.1))).order == "O(n)"
+
+
+def test_data_that_outgrow_a_cache_stay_linear_at_the_slower_rate():
+    sizes = 1e5 * 2.0 ** np.arange(7)
+    fit = complexity.fit(sizes, sizes * [1.5, 1.4, 1.4, 1.35, 1.4, 2.2, 3.6] * 1e-10)
+    assert fit.order == "O(n)"
+    assert "slower near size" in fit.note
+    assert fit.predict(1e8) == pytest.approx(3.6e-2, rel=0.2)
 
 
 def test_a_coarse_clock_shuffled_rows_and_repeated_sizes():

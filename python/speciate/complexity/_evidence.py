@@ -15,6 +15,8 @@ _NOISE_LEVELS = np.geomspace(0.002, 2, 21)
 _SYSTEMATIC_ERROR = 0.04
 # A term names the order only if it is this share of the last observation.
 _LEADING_SHARE = 0.3
+# A greater rise in the cost of one unit of work is not put down to the machine.
+_LARGEST_SLOWDOWN = 4
 _ITERATIONS = 8
 
 
@@ -28,7 +30,16 @@ class Observations:
 
     def column(self, term: Term) -> FloatArray:
         """Return the term's part in each observation, for a coefficient of 1."""
-        return term(self.ends) if self.starts is None else term(self.ends) - term(self.starts)
+        if self.starts is None:
+            # Data spill out of a cache over about a doubling of their size.
+            return term(self.ends) / (1 + (term.beyond / self.ends) ** 4)
+        return (term(self.ends) - term(self.starts)) * (self.starts >= term.beyond)
+
+    def slowdown_sizes(self) -> FloatArray:
+        """Return the sizes at which to try a slowdown."""
+        if self.starts is not None:
+            return self.starts[1:]
+        return np.geomspace(self.ends[0], self.ends[-1] / 1.3, 12)
 
 
 @dataclass(frozen=True)
@@ -63,9 +74,10 @@ def _weigh_alike(models: list[Model], observed: Observations) -> list[Candidate]
     design /= units[..., None]
     coefficients, ratios = _fit_ratios_to_one(design)
     log_errors = -np.log(ratios)
-    usable = (coefficients[:, 0] * design[:, 0, -1] >= _LEADING_SHARE * ratios[:, -1]) & (
-        coefficients > 1e-12
-    ).all(axis=1)
+    leading_share = coefficients[:, 0] * design[:, 0, -1] / ratios[:, -1]
+    slows = np.array([model.terms[0].beyond > 0 for model in models])
+    usable = (coefficients > 1e-12).all(axis=1) & (leading_share >= _LEADING_SHARE)
+    usable &= ~slows | (leading_share <= 1 - 1 / _LARGEST_SLOWDOWN)
 
     n_terms, n_observations = design.shape[1:]
     squares = (log_errors[..., None] / _NOISE_LEVELS) ** 2

@@ -1,7 +1,7 @@
 """Names the order of growth of a set of timings."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, overload
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from speciate._validation import FloatArray, native_array, require_finite
 from speciate.complexity._evidence import Candidate, Observations, weigh
-from speciate.complexity._terms import MAX_DEGREE, Term, non_polynomials, polynomials
+from speciate.complexity._terms import MAX_DEGREE, Term, non_polynomials, polynomials, slowdowns
 
 MIN_SIZES = 3
 LARGEST_VALUE = 1e18
@@ -34,7 +34,7 @@ class Fit:
     terms : the model's functions of n. `str` gives their names.
     r_squared : the share of the variance in `seconds` that the model explains.
     conclusive : whether the data single out this order.
-    note : why they do not, or that no polynomial fits; otherwise empty.
+    note : why they do not, that no polynomial fits, or that the work slowed down on the way.
     cumulative : whether `seconds` was read as the running total of one run.
     sizes, seconds : the timings, by ascending size.
     """
@@ -103,17 +103,19 @@ def fit(sizes: ArrayLike, seconds: ArrayLike, *, cumulative: bool | None = None)
     n, t = _timings(sizes, seconds)
     cumulative = _looks_cumulative(n, t) if cumulative is None else bool(cumulative)
     observed = _blocks(n, t) if cumulative else _groups(n, t)
-    doubt = ""
+    doubt = remark = ""
     if (exact := _exact_polynomial(n, t)) is not None:
         terms, coefficients = _powers(len(exact) - 1), exact
         order = terms[0].order
     else:
         models = [
             *polynomials(cumulative),
+            *slowdowns(cumulative, observed.slowdown_sizes()),
             *non_polynomials(cumulative, _plausible_rates(observed)),
         ]
         best, order, doubt = _judge(weigh(models, observed), observed)
         terms, coefficients = _complete(best, n, t, cumulative)
+        remark = _remark(best)
     variance = np.var(t)
     errors = t - _evaluate(terms, coefficients, n)
     return Fit(
@@ -122,7 +124,7 @@ def fit(sizes: ArrayLike, seconds: ArrayLike, *, cumulative: bool | None = None)
         coefficients=coefficients,
         r_squared=float(1 - np.mean(errors**2) / variance) if np.ptp(t) else 1.0,
         conclusive=not doubt,
-        note=doubt or ("" if terms[0].is_monomial else "No polynomial fits as well as this."),
+        note=doubt or remark,
         cumulative=cumulative,
         terms=terms,
         sizes=n,
@@ -241,6 +243,17 @@ def _judge(candidates: list[Candidate], observed: Observations) -> tuple[Candida
     return best, best.terms[0].order, ""
 
 
+def _remark(best: Candidate) -> str:
+    leader = best.terms[0]
+    if leader.beyond:
+        factor = 1 + best.coefficients[0] / best.coefficients[1]
+        return (
+            f"The same work gets {factor:.1f} times slower near size {leader.beyond:.3g}, "
+            "as when data outgrow a cache or the machine gets busy."
+        )
+    return "" if leader.is_monomial else "No polynomial fits as well as this."
+
+
 def _misses_the_shape(log_errors: FloatArray) -> bool:
     """Whether the errors are huge, or large and too smooth to be noise."""
     typical = np.median(abs(log_errors))
@@ -253,10 +266,14 @@ def _complete(
     best: Candidate, n: FloatArray, t: FloatArray, cumulative: bool
 ) -> tuple[tuple[Term, ...], FloatArray]:
     """Return the model to report: a polynomial with every power, a running total with its level."""
-    found = dict(zip(best.terms, best.coefficients.tolist(), strict=True))
+    found: dict[Term, float] = {}
+    for term, coefficient in zip(best.terms, best.coefficients.tolist(), strict=True):
+        # Predictions are for larger sizes, where a slowdown is in full force.
+        lasting = replace(term, beyond=0)
+        found[lasting] = found.get(lasting, 0) + coefficient
     if cumulative:
         # The order ignores pauses and slow spells, but the total has to include them.
-        curve = _evaluate(best.terms, best.coefficients, n)
+        curve = _evaluate(tuple(found), np.array([*found.values()]), n)
         rise = curve - curve[0]
         scale = max(np.sum(rise * (t - t[0])) / np.sum(rise**2), 0) or 1
         found = {term: coefficient * scale for term, coefficient in found.items()}

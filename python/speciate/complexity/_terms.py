@@ -10,10 +10,15 @@ import numpy as np
 from speciate._validation import FloatArray
 
 MAX_DEGREE = 6
-# Prior odds against a low-degree polynomial: others have to fit clearly better to be named.
+# Prior odds of each departure from a pure power up to n^3. The lower they are, the better a model
+# has to fit before it is named.
 _HIGH_DEGREE_ODDS = 0.3
 _NON_POLYNOMIAL_ODDS = 0.02
+_SORTING_ODDS = 0.04
 _LOWER_TERM_ODDS = 0.5
+_SKIPPED_POWER_ODDS = 0.2
+_CACHE_ODDS = 1.0
+_SLOW_SPELL_ODDS = 0.02
 _FRACTIONAL_POWERS = [whole + part / 20 for whole in range(MAX_DEGREE + 1) for part in range(6, 15)]
 
 
@@ -24,6 +29,8 @@ class Term:
     power: float = 0
     logs: int = 0
     rate: float = 0
+    beyond: float = 0
+    """If set, the term applies only to larger sizes. Such terms are fitted but never reported."""
 
     def __call__(self, n: FloatArray) -> FloatArray:
         values = n**self.power
@@ -75,20 +82,37 @@ def polynomials(cumulative: bool) -> Iterator[Model]:
             choices = list(combinations(range(degree - 1, lowest - 1, -1), count))
             for lower in choices:
                 terms = tuple(Term(power) for power in (degree, *lower))
-                yield Model(terms, odds * _LOWER_TERM_ODDS**count / len(choices))
+                # Any run can have an overhead, but n^4 + n with nothing between is unusual.
+                skipped = degree - 1 - lower[0] if lower and lower[0] > lowest else 0
+                weight = _LOWER_TERM_ODDS**count * _SKIPPED_POWER_ODDS**skipped / len(choices)
+                yield Model(terms, odds * weight)
+
+
+def slowdowns(cumulative: bool, sizes: FloatArray) -> Iterator[Model]:
+    """Yield powers whose coefficient rises once, at one of `sizes`.
+
+    Data that outgrow a cache, or a machine that gets busy, would otherwise pass for a higher order.
+    """
+    odds = (_SLOW_SPELL_ODDS if cumulative else _CACHE_ODDS) / len(sizes)
+    for power in (1,) if cumulative else (1, 2, 3):
+        for size in sizes.tolist():
+            terms = Term(power, beyond=size), Term(power)
+            yield Model(terms, odds)
+            if not cumulative:
+                yield Model((*terms, Term(0)), odds * _LOWER_TERM_ODDS)
 
 
 def non_polynomials(cumulative: bool, rates: FloatArray) -> Iterator[Model]:
     """Yield logarithms, fractional powers and exponentials, each alone and with an overhead."""
     families = [
-        [Term(power) for power in _FRACTIONAL_POWERS if power > cumulative],
-        [Term(rate=rate) for rate in rates.tolist()],
+        (_NON_POLYNOMIAL_ODDS, [Term(power) for power in _FRACTIONAL_POWERS if power > cumulative]),
+        (_NON_POLYNOMIAL_ODDS, [Term(rate=rate) for rate in rates.tolist()]),
     ]
     if not cumulative:  # In the steps of one run, a logarithm looks just like a warm-up.
-        families += [[Term(0, logs=1)], [Term(1, logs=1)]]
+        families += [(_NON_POLYNOMIAL_ODDS, [Term(0, logs=1)]), (_SORTING_ODDS, [Term(1, logs=1)])]
     overhead = Term(int(cumulative))
-    for family in families:
+    for family_odds, family in families:
         for term in family:
-            odds = _NON_POLYNOMIAL_ODDS / len(family)
+            odds = family_odds / len(family)
             yield Model((term,), odds)
             yield Model((term, overhead), odds * _LOWER_TERM_ODDS)
