@@ -72,7 +72,14 @@ pub(super) fn count<R: Send>(
     let (mut full, mut stack, mut digests) = (Pairs::default(), Vec::new(), Vec::new());
     for (digested, open) in blocks {
         cancel.check()?;
-        close_in_order(channel, &open, &mut stack, &mut full);
+        // Nothing closes within `open`, so once three of its own lie on top the rest just follow.
+        for (index, &next) in open.iter().enumerate() {
+            if index >= 3 && stack.ends_with(&open[index - 3..index]) {
+                stack.extend(&open[index..]);
+                break;
+            }
+            close_in_order(channel, &[next], &mut stack, &mut full);
+        }
         digests.push(digested);
     }
     if residue == Residue::Repeat {
@@ -101,20 +108,22 @@ fn close_block<S: Simd>(simd: S, channel: &[f64], mut samples: Vec<u32>) -> (Pai
     samples.resize(len + PADDING, 0);
     let (mut starts, mut ends) = (vec![0; len / 2 + PADDING], vec![0; len / 2 + PADDING]);
     let mut n_closed = 0;
-    while len >= PADDING {
+    let mut found = len;
+    // A ring-down gives up one cycle a sweep; the stack then takes it in linear time.
+    while found > len / 32 {
         let (starts, ends) = (&mut starts[n_closed..], &mut ends[n_closed..]);
-        let found = sweep(simd, len, &mut values, &mut samples, starts, ends);
+        found = sweep(simd, len, &mut values, &mut samples, starts, ends);
         n_closed += found;
         len -= 2 * found;
-        // A ring-down gives up one cycle a sweep; the stack takes it in linear time.
-        if found < len / 32 + 1 {
-            break;
-        }
     }
     starts.truncate(n_closed);
     ends.truncate(n_closed);
     let (mut closed, mut open) = (Pairs { starts, ends }, Vec::new());
-    close_in_order(channel, &samples[..len], &mut open, &mut closed);
+    if found == 0 {
+        open.extend(&samples[..len]);
+    } else {
+        close_in_order(channel, &samples[..len], &mut open, &mut closed);
+    }
     (closed, open)
 }
 

@@ -18,6 +18,7 @@ MAX_CHANNELS = 1024
 # Fourth powers must not overflow. Loggers' stand-ins for "no reading", such as 9.9e99, lie beyond.
 MAX_MAGNITUDE = 1e60
 
+_BLOCK_VALUES = 2**16
 _FIELDS = "minimum maximum mean variance kurtosis largest_step rms_step rms_bend"
 _STATISTICS = np.dtype([(name, np.float64) for name in _FIELDS.split()])
 
@@ -125,7 +126,13 @@ def _channel_rows(signal: ArrayLike) -> tuple[FloatArray, bool]:
         )
     if isinstance(array, np.ma.MaskedArray):
         array = array.astype(np.float64).filled(np.nan)
-    return np.atleast_2d(native_array("signal", array.T)), array.ndim == 1
+    if array.flags.f_contiguous or array.ndim == 1:
+        return np.atleast_2d(native_array("signal", array.T)), array.ndim == 1
+    # Transposed in blocks that fit the cache, the record is read once and not once a channel.
+    values, step = np.empty(array.shape[::-1]), _BLOCK_VALUES // array.shape[1]
+    for start in range(0, len(array), step):
+        values[:, start : start + step] = native_array("signal", array[start : start + step]).T
+    return values, False
 
 
 def statistics(values: FloatArray, boundaries: ArrayLike) -> NDArray[np.void]:
