@@ -16,6 +16,7 @@ from speciate.io.cells import decimal_mark_shown, is_number, is_text
 from speciate.io.footer import count_remarks, count_totals
 from speciate.io.grid import Grid
 from speciate.io.limits import MAX_FILE_BYTES, check_bytes
+from speciate.io.names import distinct_names
 from speciate.io.table import Table, spread_sample
 from speciate.io.text import read_text
 
@@ -89,7 +90,7 @@ def _tidy(path: Path, grid: Grid, decimal: str | None) -> Table:
         facts.append("decimal commas")
     table = Table(
         path=path,
-        names=_distinct([written[at] or f"column {place}" for place, at in enumerate(kept, 1)]),
+        names=distinct_names([written[at] for at in kept]),
         written_names=[written[at] for at in kept],
         written_units=[layout.units[at] if layout.units else "" for at in kept],
         columns=columns,
@@ -110,15 +111,6 @@ def _tidy(path: Path, grid: Grid, decimal: str | None) -> Table:
 
 def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def _distinct(names: list[str]) -> list[str]:
-    used: dict[str, None] = {}
-    for place, name in enumerate(names, 1):
-        while name in used:
-            name = f"{name} (column {place})"
-        used[name] = None
-    return list(used)
 
 
 def _filled(column: pa.ChunkedArray) -> NDArray[np.bool_]:

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from speciate.io.cells import is_text
-from speciate.io.table import Table, listed
+from speciate.io.names import listed
+from speciate.io.table import Table
 
 _ROWS_JUDGED = 10_000
 #: With fewer rows, a measurement can follow a pattern by chance.

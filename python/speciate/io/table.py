@@ -1,7 +1,5 @@
 """A table that has been read: its cells as the user wrote them, and their values as numbers."""
 
-import difflib
-import unicodedata
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -23,10 +21,11 @@ from speciate.io.cells import (
     shared_symbol,
 )
 from speciate.io.labels import bare_unit
+from speciate.io.names import listed as listed
+from speciate.io.names import select_names
 
 _SAMPLE_CELLS = 200
 _CELLS_A_TASK = 2**17
-_NAMES_LISTED = 20
 
 
 def spread_sample(column: pa.ChunkedArray) -> list[str]:
@@ -38,16 +37,6 @@ def spread_sample(column: pa.ChunkedArray) -> list[str]:
         starts = np.linspace(0, len(column) - run, 4, dtype=int).tolist()
         cells = [cell for start in starts for cell in column.slice(start, run).to_pylist()]
     return [cell or "" for cell in cells]
-
-
-def listed(names: Sequence[str]) -> str:
-    """Join names for a message, leaving out the end of a long list."""
-    more = len(names) - _NAMES_LISTED
-    return ", ".join(names[:_NAMES_LISTED]) + (f" and {more:,} more" if more > 0 else "")
-
-
-def _folded(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,34 +87,9 @@ class Table:
             return bool(np.isfinite(self._parse([index])).any())
         return 2 * sum(map(is_number, sample)) >= len(sample)
 
-    def find(self, wanted: str) -> int:
-        """Return the column with this name, in any letter case, or this number, from 1."""
-        if wanted in self.names:
-            return self.names.index(wanted)
-        folded = [_folded(name) for name in self.names]
-        matches = [index for index, name in enumerate(folded) if name == _folded(wanted)]
-        if len(matches) == 1:
-            return matches[0]
-        if matches:
-            options = listed([self.names[index] for index in matches])
-            raise ValueError(f"{self.path}: column {wanted!r} could be any of {options}")
-        if wanted.strip().isdecimal() and 1 <= int(wanted) <= len(self.names):
-            return int(wanted) - 1
-        close = difflib.get_close_matches(_folded(wanted), folded, n=1)
-        hint = f"did you mean {self.names[folded.index(close[0])]!r}? " if close else ""
-        raise ValueError(
-            f"{self.path} has no column {wanted!r}; {hint}its columns are {listed(self.names)}"
-        )
-
     def select(self, wanted: Sequence[str]) -> list[int]:
-        """Return the columns named. Each entry is one name, or several with commas between."""
-        known = set(map(_folded, self.names))
-        names = [
-            name
-            for entry in wanted
-            for name in ([entry] if _folded(entry) in known else entry.split(","))
-        ]
-        return list(dict.fromkeys(self.find(name) for name in names if name.strip()))
+        """Return the columns that a user asked for, by name in any letter case or by number."""
+        return select_names(self.path, self.names, wanted)
 
     def numbers(self, indices: Sequence[int], *, allow_missing: bool = False) -> FloatArray:
         """Return columns as an array of shape (rows, columns), or name the first bad cell.

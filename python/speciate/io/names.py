@@ -1,0 +1,57 @@
+"""Names of columns and channels: making them distinct, matching what a user types, listing them."""
+
+import difflib
+import unicodedata
+from collections.abc import Sequence
+from pathlib import Path
+
+_NAMES_LISTED = 20
+
+
+def listed(names: Sequence[str]) -> str:
+    """Join names for a message, leaving out the end of a long list."""
+    more = len(names) - _NAMES_LISTED
+    return ", ".join(names[:_NAMES_LISTED]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def distinct_names(written: Sequence[str]) -> list[str]:
+    """Give empty and repeated names their column's number."""
+    used: dict[str, None] = {}
+    for number, name in enumerate(written, 1):
+        name = name or f"column {number}"
+        while name in used:
+            name = f"{name} (column {number})"
+        used[name] = None
+    return list(used)
+
+
+def select_names(path: Path, names: Sequence[str], wanted: Sequence[str]) -> list[int]:
+    """Return the indices of the `names` that a user asked for, in any letter case or by number.
+
+    Each entry of `wanted` is one name, or several with commas between. Numbers count from 1.
+    """
+    folded = list(map(_folded, names))
+
+    def find(name: str) -> int:
+        if name in names:
+            return names.index(name)
+        key = _folded(name)
+        if folded.count(key) == 1:
+            return folded.index(key)
+        if key in folded:
+            alike = [other for other in names if _folded(other) == key]
+            raise ValueError(f"{path}: column {name!r} could be any of {listed(alike)}")
+        if key.isdecimal() and 1 <= int(key) <= len(names):
+            return int(key) - 1
+        close = difflib.get_close_matches(key, folded, n=1)
+        hint = f"did you mean {names[folded.index(close[0])]!r}? " if close else ""
+        raise ValueError(f"{path} has no column {name!r}; {hint}its columns are {listed(names)}")
+
+    parts = ([entry] if _folded(entry) in folded else entry.split(",") for entry in wanted)
+    return list(
+        dict.fromkeys(find(name.strip()) for part in parts for name in part if name.strip())
+    )
+
+
+def _folded(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
