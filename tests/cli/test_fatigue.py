@@ -76,7 +76,7 @@ def test_gaps_and_spikes(speciate, tmp_path):
     command = ["fatigue", tmp_path / "a.csv", "--slope", 5, "--json"]
     refused = speciate(*command)
     assert refused.status == 2
-    assert "'link' is empty or NaN in rows 12-14; --fill-gaps" in refused.err
+    assert "'link' is empty or not finite in rows 12-14; --fill-gaps" in refused.err
     bridged = speciate(*command, "--fill-gaps")
     assert bridged.json["spikes"] == [[900], []]
     assert bridged.err.count("1 sample in spikes, at 900") == 1

@@ -194,8 +194,8 @@ def _repair(
                 rows = np.asarray(signals.row_numbers)[samples]
                 places = f"row{'s' * (len(rows) > 1)} {list_runs(rows)}"
             raise ValueError(
-                f"{file}: column {signals.names[channel]!r} is empty or NaN in {places}; "
-                "--fill-gaps bridges gaps with straight lines, but their cycles are lost"
+                f"{file}: column {signals.names[channel]!r} is empty or not finite in {places}; "
+                "--fill-gaps bridges gaps, whose cycles are lost, or --channels leaves it out"
             )
         values = fatigue.fill_gaps(values)
         repairs.append(f"Bridged {missing.sum():,} missing readings, so damage is a lower bound.")

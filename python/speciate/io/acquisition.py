@@ -99,7 +99,7 @@ def _open_mdf(path: Path) -> Iterator[list[Channel]]:
                 continue
             master = file.masters_db.get(group)
             rate = None if master is None else even_rate(times)
-            for index in set(range(len(members.channels))) - {master}:
+            for index in (i for i in range(len(members.channels)) if i != master):
                 # One record shows whether the channel holds numbers, once converted.
                 first = file.get(group=group, index=index, record_count=1)
                 if first.samples.ndim == 1 and first.samples.dtype.kind in "iuf":

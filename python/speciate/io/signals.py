@@ -16,9 +16,10 @@ from numpy.typing import NDArray
 from speciate._validation import FloatArray
 from speciate.io.acquisition import FORMATS, RPC_OUTPUT_SUFFIXES, Channel, library, write_rpc
 from speciate.io.limits import MAX_FILE_BYTES, check_bytes, check_shape
+from speciate.io.names import distinct_names, listed, select_names
 from speciate.io.reader import read_table
 from speciate.io.roles import choose_features, time_column
-from speciate.io.table import Table, listed
+from speciate.io.table import Table
 from speciate.io.timing import even_rate
 from speciate.io.writer import check_table_output, write_table
 
@@ -113,7 +114,7 @@ def _from_acquisition(path: Path, wanted: Sequence[str]) -> Signals:
     with ExitStack() as stack:
         with _reading_as(path, kind):
             found = stack.enter_context(open_file(path))
-        names = _distinct_names(found)
+        names = _channel_names(found)
         chosen = _choose(path, found, names, wanted)
         first = found[chosen[0]]
         check_shape(first.n_samples, len(chosen))
@@ -121,6 +122,7 @@ def _from_acquisition(path: Path, wanted: Sequence[str]) -> Signals:
         with _reading_as(path, kind):
             for place, index in enumerate(chosen):
                 values[:, place] = found[index].load()
+    values[np.isinf(values)] = np.nan  # a conversion out of its range is no reading
     notes = [f"Read {path} as {kind}."]
     if not wanted and (unused := [name for i, name in enumerate(names) if i not in chosen]):
         notes.append(f"Left out, as they have another time base: {listed(unused)}")
@@ -140,29 +142,20 @@ def _reading_as(path: Path, kind: str) -> Iterator[None]:
         raise ValueError(f"{path} cannot be read as {kind}: {cause}") from None
 
 
-class _Names(Table):
-    """Names without cells, so that channels are found by the same rules as a table's columns."""
-
-    def __init__(self, path: Path, names: list[str]) -> None:
-        vars(self).update(path=path, names=names, written_names=names)
-
-
-def _distinct_names(channels: Sequence[Channel]) -> list[str]:
+def _channel_names(channels: Sequence[Channel]) -> list[str]:
     """Return each channel's name, with its group or else its number if another has it too."""
-    names = [channel.name or f"channel {index + 1}" for index, channel in enumerate(channels)]
-    counts = Counter(names)
+    counts = Counter(channel.name for channel in channels)
     names = [
-        f"{channel.group}/{name}" if counts[name] > 1 and channel.group else name
-        for name, channel in zip(names, channels, strict=True)
+        f"{each.group}/{each.name}" if counts[each.name] > 1 and each.group else each.name
+        for each in channels
     ]
-    counts = Counter(names)
-    return [f"{name} ({i + 1})" if counts[name] > 1 else name for i, name in enumerate(names)]
+    return distinct_names(names)
 
 
 def _choose(
     path: Path, channels: Sequence[Channel], names: list[str], wanted: Sequence[str]
 ) -> list[int]:
-    chosen = _Names(path, names).select(wanted)
+    chosen = select_names(path, names, wanted)
     if not chosen:
         loads = [i for i, channel in enumerate(channels) if not _TIME_NAME.fullmatch(channel.name)]
         if not loads:
