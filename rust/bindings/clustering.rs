@@ -1,11 +1,15 @@
 //! `speciate._core.clustering`.
 
+use std::time::{Duration, Instant};
+
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray1};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 
 use super::arrays::{matrix, values};
 use super::run::run;
+use crate::clustering::memetic::{self, Search, Settings};
+use crate::clustering::summary::{self, Importance, Lottery};
 use crate::kernels::{self, DenseDistances, Distances, Scaling, SparseDistances, SparseRows};
 use crate::matrix::Matrix;
 
@@ -198,7 +202,133 @@ fn transform(
     })
 }
 
+type Sample<'py> = (Output<'py, usize>, Output<'py>, Output<'py>);
+
+/// The rows, importances and priorities of a priority sample. `lottery` is the seed, the first
+/// row's place and the floor; `importance` a pairing, the clusters' bases and the distance's share.
+#[pyfunction]
+fn draw_sample<'py>(
+    py: Python<'py>,
+    n_rows: usize,
+    weights: Option<Vector<'py>>,
+    importance: Option<(Pairing<'py>, Vector<'py>, f64)>,
+    lottery: (u64, u64, f64),
+    n_threads: Option<usize>,
+) -> PyResult<Sample<'py>> {
+    let source = importance
+        .as_ref()
+        .map(|parts| parts.0.distances())
+        .transpose()?;
+    let importance = match (&source, &importance) {
+        (Some(source), Some((_, base, per_distance))) => Some(Importance {
+            source: &**source,
+            base: values(base)?,
+            per_distance: *per_distance,
+        }),
+        _ => None,
+    };
+    let (weights, (seed, first_row, floor)) = (optional(&weights)?, lottery);
+    let lottery = Lottery {
+        seed,
+        first_row,
+        floor,
+    };
+    let drawn = run(
+        py,
+        n_threads,
+        source.as_deref().map_or(4 * n_rows, pass_steps),
+        |cancel| summary::draw(n_rows, weights, importance.as_ref(), &lottery, cancel),
+    )?;
+    Ok((
+        PyArray1::from_iter(py, drawn.iter().map(|drawn| drawn.row)),
+        PyArray1::from_iter(py, drawn.iter().map(|drawn| drawn.importance)),
+        PyArray1::from_iter(py, drawn.iter().map(|drawn| drawn.priority)),
+    ))
+}
+
+fn deadline(seconds: Option<f64>) -> Option<Instant> {
+    Instant::now().checked_add(Duration::try_from_secs_f64(seconds?.max(0.0)).ok()?)
+}
+
+/// The memetic search on rows in memory.
+#[pyclass(module = "speciate._core.clustering")]
+struct Population {
+    search: Box<dyn Search>,
+    size: usize,
+    n_threads: Option<usize>,
+}
+
+#[pymethods]
+impl Population {
+    #[new]
+    #[allow(clippy::too_many_arguments)]
+    fn new(
+        rows: Dense<'_>,
+        weights: Option<Vector<'_>>,
+        factor: Vector<'_>,
+        k: usize,
+        size: usize,
+        seed: u64,
+        init: Option<PyReadonlyArray2<'_, f64>>,
+        seconds: Option<f64>,
+        n_threads: Option<usize>,
+    ) -> PyResult<Self> {
+        let (py, weights, factor) = (factor.py(), optional(&weights)?, values(&factor)?);
+        let init = init.as_ref().map(matrix).transpose()?;
+        let settings = Settings {
+            k,
+            population_size: size,
+            seed,
+            init,
+            deadline: deadline(seconds),
+        };
+        let scaling = Scaling {
+            origin: &[],
+            factor,
+        };
+        let search = either_precision!(Dense, &rows, rows => {
+            let rows = matrix(rows)?;
+            let steps = rows.n_rows() * (rows.n_columns() + 16) * (k + 16) * size / 2;
+            run(py, n_threads, steps, |cancel| memetic::start(rows, weights, scaling, &settings, cancel))?
+        });
+        Ok(Self {
+            search,
+            size,
+            n_threads,
+        })
+    }
+
+    /// Makes one generation, of about `work` processor cycles for each member.
+    fn breed(&mut self, py: Python<'_>, work: usize, seconds: Option<f64>) -> PyResult<()> {
+        run(
+            py,
+            self.n_threads,
+            work.saturating_mul(self.size),
+            |cancel| self.search.breed(work, deadline(seconds), cancel),
+        )
+    }
+
+    fn best_inertia(&self) -> f64 {
+        self.search.best_inertia()
+    }
+
+    fn best_centres<'py>(&self, py: Python<'py>) -> Output<'py> {
+        self.search.best_centres().into_pyarray(py)
+    }
+
+    /// The children made and the work done so far.
+    fn effort(&self) -> (usize, usize) {
+        self.search.effort()
+    }
+
+    fn n_points(&self) -> usize {
+        self.search.n_points()
+    }
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<Population>()?;
+    module.add_function(wrap_pyfunction!(draw_sample, module)?)?;
     module.add_function(wrap_pyfunction!(population_inertia, module)?)?;
     module.add_function(wrap_pyfunction!(column_statistics, module)?)?;
     module.add_function(wrap_pyfunction!(assign, module)?)?;

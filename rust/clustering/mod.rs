@@ -1,3 +1,5 @@
 //! The searches for k-means centres.
 
 pub mod classic;
+pub mod memetic;
+pub mod summary;

@@ -1,4 +1,4 @@
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,3 +22,30 @@ def assign(
     n_threads: int | None,
 ) -> tuple[_Doubles, _Doubles, _Doubles, NDArray[np.uintp], _Doubles]: ...
 def transform(pairing: _Pairing, unit: float, output: _Floats, n_threads: int | None) -> bool: ...
+def draw_sample(
+    n_rows: int,
+    weights: _Doubles | None,
+    importance: tuple[_Pairing, _Doubles, float] | None,
+    lottery: tuple[int, int, float],
+    n_threads: int | None,
+) -> tuple[NDArray[np.uintp], _Doubles, _Doubles]: ...
+
+@final
+class Population:
+    def __new__(
+        cls,
+        rows: _Floats,
+        weights: _Doubles | None,
+        factor: _Doubles,
+        k: int,
+        size: int,
+        seed: int,
+        init: _Doubles | None,
+        seconds: float | None,
+        n_threads: int | None,
+    ) -> Self: ...
+    def breed(self, work: int, seconds: float | None) -> None: ...
+    def best_inertia(self) -> float: ...
+    def best_centres(self) -> _Doubles: ...
+    def effort(self) -> tuple[int, int]: ...
+    def n_points(self) -> int: ...

@@ -1,0 +1,80 @@
+"""`GeneticKMeans`, the estimator of the default search."""
+
+from typing import Any
+
+from speciate._validation import Seed
+from speciate.clustering.estimator import CentreEstimator
+from speciate.clustering.problem import Clustering
+from speciate.clustering.search import find_clusters
+
+
+class GeneticKMeans(CentreEstimator):
+    """K-means by a genetic algorithm whose every child is improved by local search.
+
+    It takes arrays, data frames, sparse matrices, memory-mapped arrays and Dask arrays.
+
+    Parameters
+    ----------
+    n_clusters : the number of clusters.
+    effort : "fast", "normal" or "thorough". It counts work, not time, so a seed fixes the result.
+    max_time : seconds to search for, in place of the effort's rule for stopping.
+    scale : None, "max" (divide each column by its largest magnitude), "range" or "standard".
+    init : centres to start from, in the data's units, of shape (n_clusters, columns).
+    random_state : a seed or a NumPy generator. One seed gives one result at any thread count.
+    n_threads : by default every available core, or fewer if `OMP_NUM_THREADS` says so.
+    verbose : whether to show a progress bar.
+
+    Attributes
+    ----------
+    cluster_centers_ : the centres, in the data's units and precision.
+    labels_ : each row's nearest centre; lazy after a fit on a Dask array, and then not pickled.
+    inertia_ : the weighted sum of squared distances over all rows, in the scaled space.
+    n_iter_ : the number of generations.
+    stop_reason_ : "converged", "budget", "max_time", or "optimal" when nothing can be gained.
+    history_ : "population_size", "best_inertia" and cumulative "seconds", one entry a generation.
+
+    Examples
+    --------
+    >>> GeneticKMeans(2, random_state=0).fit([[0.0], [1.0], [10.0], [11.0]]).inertia_
+    1.0
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        effort: str = "normal",
+        max_time: float | None = None,
+        scale: str | None = None,
+        init: Any = None,
+        random_state: Seed = None,
+        n_threads: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.effort = effort
+        self.max_time = max_time
+        self.scale = scale
+        self.init = init
+        self.random_state = random_state
+        self.n_threads = n_threads
+        self.verbose = verbose
+
+    def _search(self, X: Any, sample_weight: Any) -> Clustering:
+        return find_clusters(
+            X,
+            self.n_clusters,
+            sample_weight=sample_weight,
+            effort=self.effort,
+            max_time=self.max_time,
+            scale=self.scale,
+            init=self.init,
+            random_state=self.random_state,
+            n_threads=self.n_threads,
+            verbose=self.verbose,
+        )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags

@@ -1,0 +1,49 @@
+"""The default search from end to end: summarise, evolve, finish on all rows."""
+
+from typing import Any
+
+from speciate._validation import Seed, draw_seed, native_array, one_of, require_finite
+from speciate.clustering.effort import EFFORTS
+from speciate.clustering.evolution import evolve
+from speciate.clustering.finish import finish
+from speciate.clustering.problem import Clustering, Problem
+from speciate.clustering.progress import Progress
+from speciate.clustering.summary import summarise
+
+
+def find_clusters(
+    X: Any,
+    n_clusters: int,
+    *,
+    sample_weight: Any = None,
+    effort: str = "normal",
+    max_time: float | None = None,
+    scale: str | None = None,
+    init: Any = None,
+    random_state: Seed = None,
+    n_threads: int | None = None,
+    verbose: bool = False,
+) -> Clustering:
+    """Cluster a NumPy, sparse or Dask array. The parameters are those of `GeneticKMeans`."""
+    one_of("effort", effort, tuple(EFFORTS))
+    budgets, seed = EFFORTS[effort], draw_seed("random_state", random_state)
+    with Progress(max_time, verbose) as progress:
+        problem = Problem.of(X, sample_weight, n_clusters, scale, n_threads)
+        k = int(n_clusters)
+        init = None if init is None else _checked_init(init, (k, problem.rows.n_columns))
+        summary = summarise(problem, k, budgets, seed, progress)
+        points, reason = evolve(summary, k, budgets, seed, progress, init)
+        centres, totals = finish(problem, points, k, budgets, progress)
+        return problem.conclude(centres, reason, progress.history, totals)
+
+
+def _checked_init(init: Any, shape: tuple[int, int]) -> Any:
+    if isinstance(init, str) or callable(init):
+        raise ValueError(f"init must be None or an array of centres, not {init!r}")
+    centres = native_array("init", init)
+    if centres.shape != shape:
+        raise ValueError(
+            f"init must have shape (n_clusters, columns) = {shape}, not {centres.shape}"
+        )
+    require_finite("init", centres)
+    return centres

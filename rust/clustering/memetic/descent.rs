@@ -1,0 +1,233 @@
+//! Local search: Lloyd passes, and between them Hartigan's single moves among the border points.
+//!
+//! A sweep over the border costs a fraction of a pass and gains about as much. It also leaves
+//! optima that stop Lloyd's method, which matters most when clusters have few points.
+
+use std::time::Instant;
+
+use fearless_simd::prelude::*;
+
+use super::points::{Points, distance};
+use super::reassign::{Crossing, Reassigner};
+use super::seeding::draw_by_cost;
+use super::solution::Solution;
+use super::tune;
+use crate::error::Result;
+use crate::kernels::Float;
+use crate::parallel::Cancel;
+use crate::random::Rng;
+use crate::with_simd;
+
+const MAX_ROUNDS: usize = 300;
+
+/// What every step of a search reads.
+#[derive(Clone, Copy)]
+pub struct Context<'a, T: Float> {
+    pub points: &'a Points<T>,
+    pub cancel: &'a Cancel,
+    pub deadline: Option<Instant>,
+}
+
+impl<T: Float> Context<'_, T> {
+    pub fn is_late(&self) -> bool {
+        self.deadline
+            .is_some_and(|deadline| Instant::now() >= deadline)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Goal {
+    /// The descent is abandoned once it is unlikely to get below this inertia.
+    pub to_beat: f64,
+    /// It ends when a round gains less than this share of an average cluster's inertia.
+    pub tolerance: f64,
+}
+
+pub struct Descent<T: Float> {
+    reassigner: Reassigner<T>,
+    pub rounds: usize,
+}
+
+impl<T: Float> Descent<T> {
+    pub fn new() -> Self {
+        Self {
+            reassigner: Reassigner::default(),
+            rounds: 0,
+        }
+    }
+
+    pub fn work(&self) -> usize {
+        self.reassigner.findings.work
+    }
+
+    pub fn add_work(&mut self, work: usize) {
+        self.reassigner.findings.work += work;
+    }
+
+    /// Improves `solution` after its centres have been changed. Returns whether it reached the goal.
+    pub fn run(
+        &mut self,
+        context: Context<T>,
+        solution: &mut Solution<T>,
+        goal: Goal,
+        rng: &mut Rng,
+    ) -> Result<bool> {
+        with_simd!(simd => self.descend(simd, context, solution, goal, rng))
+    }
+
+    #[inline(always)]
+    fn descend<S: Simd>(
+        &mut self,
+        simd: S,
+        context: Context<T>,
+        solution: &mut Solution<T>,
+        goal: Goal,
+        rng: &mut Rng,
+    ) -> Result<bool> {
+        let (points, k) = (context.points, solution.k() as f64);
+        let small_clusters = tune(1, 0.0) * k / points.n as f64;
+        let mut previous = f64::INFINITY;
+        for round in 0.. {
+            self.rounds += 1;
+            let ratio =
+                1.0 + small_clusters + tune(2, 1.0) * (1.5 / (points.d as f64).sqrt()).min(0.6);
+            self.reassigner
+                .run(simd, points, solution, ratio, context.cancel)?;
+            let cost = self.settle(simd, points, solution);
+            let threshold = goal.tolerance * solution.inertia / k;
+            let gain = previous - solution.inertia;
+            let complete = solution.clusters.iter().all(|cluster| cluster.count > 0);
+            if (complete && gain <= threshold)
+                || cost == 0.0
+                || round == MAX_ROUNDS
+                || context.is_late()
+            {
+                break;
+            }
+            if round as f64 >= tune(6, 1.0) && solution.inertia - tune(3, 5.0) * gain > goal.to_beat
+            {
+                return Ok(false);
+            }
+            previous = solution.inertia;
+            let swept = self.sweep_border(simd, context, solution)?;
+            if round == 0
+                && solution.inertia - swept - tune(7, 1e9) * (swept + cost - solution.inertia)
+                    > goal.to_beat
+            {
+                self.publish(simd, solution, f64::INFINITY);
+                return Ok(false);
+            }
+            if !complete {
+                refill_empty(simd, points, solution, rng);
+            }
+            self.publish(simd, solution, tune(4, 0.1) * threshold);
+            if solution.moved.list.is_empty() {
+                break;
+            }
+        }
+        Ok(solution.inertia < goal.to_beat)
+    }
+
+    /// Brings the sums, means and inertia up to date with a pass. Returns the cost of the centres.
+    #[inline(always)]
+    fn settle<S: Simd>(&mut self, simd: S, points: &Points<T>, solution: &mut Solution<T>) -> f64 {
+        let findings = &mut self.reassigner.findings;
+        for &Crossing { point, from, to } in &findings.moves {
+            solution.transfer(points, point as usize, from, to);
+        }
+        if solution.sums_are_spoilt {
+            solution.recount(points);
+        }
+        for place in 0..solution.stale.list.len() {
+            let cluster = solution.stale.list[place] as usize;
+            solution.update_mean(cluster);
+            solution.update_lag(simd, cluster);
+        }
+        findings.work +=
+            (findings.moves.len() + solution.stale.list.len()) * (20 + 6 * points.width);
+        findings.work += 4 * solution.k() + 16 * points.n_blocks() + 300;
+        solution.stale.clear();
+        let cost = solution.cost();
+        let lag: f64 = solution.clusters.iter().map(|cluster| cluster.lag).sum();
+        // When the lag is nearly all of the cost, their difference is only rounding.
+        solution.inertia = (cost - lag).max(1e-3 * cost);
+        cost
+    }
+
+    /// Makes each move of a border point to its rival that lowers the inertia, means included.
+    #[inline(always)]
+    fn sweep_border<S: Simd>(
+        &mut self,
+        simd: S,
+        context: Context<T>,
+        solution: &mut Solution<T>,
+    ) -> Result<f64> {
+        let (points, findings) = (context.points, &mut self.reassigner.findings);
+        let mut total = 0.0;
+        for _ in 0..tune(5, 4.0) as usize {
+            context.cancel.check()?;
+            let (mut gain, mut n_moves) = (0.0, 0);
+            for crossing in &mut findings.border {
+                let (point, from, to) = (
+                    crossing.point as usize,
+                    crossing.from as usize,
+                    crossing.to as usize,
+                );
+                let (row, weight) = (points.row(point), points.weight(point));
+                let (own, rival) = (solution.clusters[from].weight, solution.clusters[to].weight);
+                // Leaving saves `own / (own - weight)` times the distance; joining costs less than it.
+                let saved =
+                    distance(simd, row, solution.mean(from)).to_f64() * own * (rival + weight);
+                let spent =
+                    distance(simd, row, solution.mean(to)).to_f64() * rival * (own - weight);
+                if saved > spent * (1.0 + 1e-5) && own - weight > 1e-6 * own {
+                    gain += weight * (saved - spent) / ((own - weight) * (rival + weight));
+                    n_moves += 1;
+                    solution.transfer(points, point, crossing.from, crossing.to);
+                    *solution.label_mut(point) = T::from_index(crossing.to);
+                    solution.update_mean(from);
+                    solution.update_mean(to);
+                    std::mem::swap(&mut crossing.from, &mut crossing.to);
+                }
+            }
+            findings.work += findings.border.len() * (12 + 3 * points.width)
+                + n_moves * (60 + 12 * points.width);
+            total += gain;
+            if gain <= tune(8, 0.1) * total {
+                break;
+            }
+        }
+        Ok(total)
+    }
+
+    /// Moves to their means the centres that a sweep has touched or that lag by over `threshold`.
+    #[inline(always)]
+    fn publish<S: Simd>(&mut self, simd: S, solution: &mut Solution<T>, threshold: f64) {
+        for place in 0..solution.stale.list.len() {
+            let cluster = solution.stale.list[place] as usize;
+            if solution.clusters[cluster].count > 0 {
+                solution.follow_mean(simd, cluster);
+            }
+        }
+        for cluster in 0..solution.k() {
+            if solution.clusters[cluster].lag > threshold {
+                solution.follow_mean(simd, cluster);
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn refill_empty<S: Simd, T: Float>(
+    simd: S,
+    points: &Points<T>,
+    solution: &mut Solution<T>,
+    rng: &mut Rng,
+) {
+    for cluster in 0..solution.k() {
+        if solution.clusters[cluster].count == 0 {
+            let point = draw_by_cost(points, solution, rng);
+            solution.jump(simd, points, cluster, points.row(point));
+        }
+    }
+}

@@ -1,0 +1,348 @@
+//! The distinct rows, sorted so that neighbours share a tile, with boxes around them.
+//!
+//! There are three levels, each a vector wide: a *tile* has a point in each lane, a *group* a
+//! tile, and a *block* a group. So one vector operation tests a centre against all of a node.
+
+use fearless_simd::prelude::*;
+
+use crate::error::Result;
+use crate::kernels::tile::splat;
+use crate::kernels::{Float, Lanes, Scaling};
+use crate::matrix::Matrix;
+use crate::parallel::{self, Cancel};
+use crate::with_simd;
+
+/// Rows are padded with zeros to whole octets, so that loops along a row have no remainder.
+pub type Octet<T> = [T; 8];
+
+/// The lowest and highest coordinate in one column, for each child of a node.
+pub type Bounds<T> = [Lanes<T>; 2];
+
+pub struct Points<T: Float> {
+    pub n: usize,
+    pub d: usize,
+    /// Octets in a row.
+    pub width: usize,
+    /// The point, in the user's units, that is zero here.
+    pub origin: Vec<f64>,
+    factor: Vec<f64>,
+    /// Weights are divided by this, which leaves the largest at one.
+    pub weight_unit: f64,
+    /// The weighted sum of squared lengths, against which rounding is judged.
+    pub magnitude: f64,
+    rows: Vec<Octet<T>>,
+    tiles: Vec<Lanes<T>>,
+    /// Zero in the spare lanes of the last tile, which repeat its last point.
+    pub weights: Vec<Lanes<T>>,
+    tile_boxes: Vec<Bounds<T>>,
+    group_boxes: Vec<Bounds<T>>,
+}
+
+impl<T: Float> Points<T> {
+    pub fn new<U: Float>(
+        rows: Matrix<U>,
+        distinct: &[(u32, f64)],
+        scaling: Scaling,
+        cancel: &Cancel,
+    ) -> Result<Self> {
+        let (n, d, lanes) = (distinct.len(), rows.n_columns(), T::LANES);
+        let row_of = |entry: u64| rows.row(distinct[entry as u32 as usize].0 as usize);
+        let origin = medians(d, (0..n.min(15) as u64).map(row_of));
+        let mut order: Vec<u64> = (0..n as u64).collect();
+        Sorter {
+            row_of,
+            origin: &origin,
+            factor: scaling.factor,
+            lanes,
+            cancel,
+        }
+        .sort(&mut order)?;
+
+        let (width, n_tiles) = (d.div_ceil(8), n.div_ceil(lanes));
+        let n_groups = n_tiles.div_ceil(lanes);
+        let no_box = [Lanes::filled(T::INFINITY); 2];
+        let mut points = Self {
+            n,
+            d,
+            width,
+            origin,
+            factor: scaling.factor.to_vec(),
+            weight_unit: distinct.iter().fold(0.0, |most, row| row.1.max(most)),
+            magnitude: 0.0,
+            rows: vec![[T::ZERO; 8]; n * width],
+            tiles: vec![Lanes::default(); n_tiles * d],
+            weights: vec![Lanes::default(); n_tiles],
+            tile_boxes: vec![no_box; n_groups * d],
+            group_boxes: vec![no_box; n_groups.div_ceil(lanes) * d],
+        };
+        for (point, &entry) in order.iter().enumerate() {
+            let weight = distinct[entry as u32 as usize].1 / points.weight_unit;
+            points.weights[point / lanes][point % lanes] = T::from_f64(weight.max(1e-30));
+        }
+        let per_group = lanes * lanes;
+        let groups = order
+            .chunks(per_group)
+            .zip(points.rows.chunks_mut(per_group * width))
+            .zip(
+                points
+                    .tiles
+                    .chunks_mut(lanes * d)
+                    .zip(points.tile_boxes.chunks_mut(d)),
+            )
+            .zip(points.weights.chunks(lanes));
+        let origin = &points.origin;
+        let magnitudes = parallel::try_map(
+            groups,
+            cancel,
+            |(((order, own), (tiles, boxes)), weights)| {
+                Ok(with_simd!(simd => {
+                    for (&entry, own) in order.iter().zip(own.chunks_exact_mut(width)) {
+                        normalise(row_of(entry), origin, scaling.factor, own.as_flattened_mut());
+                    }
+                    fill_group(simd, own, weights, tiles, boxes)
+                }))
+            },
+        )?;
+        points.magnitude = magnitudes.iter().sum();
+        for (group, tiles) in points.tile_boxes.chunks_exact(d).enumerate() {
+            let used = (n_tiles - group * lanes).min(lanes);
+            for (outer, [low, high]) in points.group_boxes[group / lanes * d..]
+                .iter_mut()
+                .zip(tiles)
+            {
+                outer[0][group % lanes] = extreme(&low[..used], |a, b| a < b);
+                outer[1][group % lanes] = extreme(&high[..used], |a, b| a > b);
+            }
+        }
+        Ok(points)
+    }
+
+    #[inline(always)]
+    pub fn n_tiles(&self) -> usize {
+        self.weights.len()
+    }
+
+    #[inline(always)]
+    pub fn n_groups(&self) -> usize {
+        self.n_tiles().div_ceil(T::LANES)
+    }
+
+    #[inline(always)]
+    pub fn n_blocks(&self) -> usize {
+        self.n_groups().div_ceil(T::LANES)
+    }
+
+    #[inline(always)]
+    pub fn row(&self, point: usize) -> &[Octet<T>] {
+        &self.rows[point * self.width..][..self.width]
+    }
+
+    #[inline(always)]
+    pub fn weight(&self, point: usize) -> f64 {
+        self.weights[point / T::LANES][point % T::LANES].to_f64()
+    }
+
+    #[inline(always)]
+    pub fn tile(&self, tile: usize) -> &[Lanes<T>] {
+        &self.tiles[tile * self.d..][..self.d]
+    }
+
+    /// The boxes of the tiles in `group`.
+    #[inline(always)]
+    pub fn tile_boxes(&self, group: usize) -> &[Bounds<T>] {
+        &self.tile_boxes[group * self.d..][..self.d]
+    }
+
+    /// The boxes of the groups in `block`.
+    #[inline(always)]
+    pub fn group_boxes(&self, block: usize) -> &[Bounds<T>] {
+        &self.group_boxes[block * self.d..][..self.d]
+    }
+
+    /// A point in the user's units as a padded row.
+    pub fn encode(&self, point: &[f64]) -> Vec<Octet<T>> {
+        let mut row = vec![[T::ZERO; 8]; self.width];
+        normalise(point, &self.origin, &self.factor, row.as_flattened_mut());
+        row
+    }
+
+    /// A padded row in the user's units.
+    pub fn decode<'a>(&'a self, row: &'a [Octet<T>]) -> impl Iterator<Item = f64> + 'a {
+        let columns = row
+            .as_flattened()
+            .iter()
+            .zip(&self.origin)
+            .zip(&self.factor);
+        columns.map(|((value, origin), factor)| value.to_f64() / factor + origin)
+    }
+}
+
+#[inline(always)]
+fn normalise<U: Float, T: Float>(row: &[U], origin: &[f64], factor: &[f64], into: &mut [T]) {
+    for (((into, value), origin), factor) in into.iter_mut().zip(row).zip(origin).zip(factor) {
+        *into = T::from_f64((value.to_f64() - origin) * factor);
+    }
+}
+
+fn extreme<T: Float>(values: &[T], beats: impl Fn(T, T) -> bool) -> T {
+    values.iter().fold(
+        values[0],
+        |best, &value| if beats(value, best) { value } else { best },
+    )
+}
+
+/// Transposes a group's rows into its tiles and boxes. Returns its part of the magnitude.
+#[inline(always)]
+fn fill_group<S: Simd, T: Float>(
+    simd: S,
+    rows: &[Octet<T>],
+    weights: &[Lanes<T>],
+    tiles: &mut [Lanes<T>],
+    boxes: &mut [Bounds<T>],
+) -> f64 {
+    let (d, width) = (boxes.len(), boxes.len().div_ceil(8));
+    let mut magnitude = splat(simd, T::ZERO);
+    for (place, (tile, rows)) in tiles
+        .chunks_exact_mut(d)
+        .zip(rows.chunks(T::LANES * width))
+        .enumerate()
+    {
+        for lane in 0..T::LANES {
+            let row = rows[(lane * width).min(rows.len() - width)..].as_flattened();
+            tile.iter_mut()
+                .zip(row)
+                .for_each(|(lanes, &value)| lanes[lane] = value);
+        }
+        for (lanes, [low, high]) in tile.iter().zip(&mut *boxes) {
+            let values = lanes.load(simd);
+            (low[place], high[place]) = (values.reduce_min(), values.reduce_max());
+            magnitude = (values * values).mul_add(weights[place].load(simd), magnitude);
+        }
+    }
+    magnitude.reduce_sum().to_f64()
+}
+
+/// Unlike the mean, a median stays among the bulk of the rows, where precision is needed.
+fn medians<'a, U: Float>(d: usize, rows: impl Iterator<Item = &'a [U]> + Clone) -> Vec<f64> {
+    let mut values = Vec::new();
+    let median = |column| {
+        values.clear();
+        values.extend(rows.clone().map(|row| U::to_f64(row[column])));
+        let middle = values.len() / 2;
+        *values.select_nth_unstable_by(middle, f64::total_cmp).1
+    };
+    (0..d).map(median).collect()
+}
+
+/// Orders entries as a k-d tree whose cuts fall between tiles, groups and blocks.
+/// An entry's low half is its index, and its high half the key of the latest cut.
+struct Sorter<'a, F> {
+    row_of: F,
+    origin: &'a [f64],
+    factor: &'a [f64],
+    lanes: usize,
+    cancel: &'a Cancel,
+}
+
+impl<'a, U: Float, F: Fn(u64) -> &'a [U] + Sync> Sorter<'_, F> {
+    fn sort(&self, entries: &mut [u64]) -> Result<()> {
+        let n = entries.len();
+        if n <= self.lanes {
+            return Ok(());
+        }
+        let column = self.widest_column(entries);
+        for entry in entries.iter_mut() {
+            let offset = ((self.row_of)(*entry)[column].to_f64() - self.origin[column])
+                * self.factor[column];
+            let bits = (offset as f32).to_bits();
+            let key = if bits >> 31 == 0 {
+                bits | 1 << 31
+            } else {
+                !bits
+            };
+            *entry = u64::from(key) << 32 | u64::from(*entry as u32);
+        }
+        let unit = [3, 2, 1]
+            .map(|level| self.lanes.pow(level))
+            .into_iter()
+            .find(|&size| size < n);
+        let unit = unit.unwrap_or(self.lanes);
+        let cut = n.div_ceil(unit) / 2 * unit;
+        entries.select_nth_unstable(cut);
+        let (left, right) = entries.split_at_mut(cut);
+        if n < 1024 {
+            return self.sort(left).and_then(|()| self.sort(right));
+        }
+        parallel::try_map([left, right], self.cancel, |half| self.sort(half)).map(drop)
+    }
+
+    /// Judged by the differences within a few pairs of rows.
+    fn widest_column(&self, entries: &[u64]) -> usize {
+        let (n, mut best) = (entries.len(), (0, 0.0));
+        let n_pairs = (n / 8).clamp(6, 48).min(n / 2);
+        let step = n / 2 / n_pairs;
+        for (chunk, factors) in self.factor.chunks(64).enumerate() {
+            let mut spreads = [0.0; 64];
+            for pair in 0..n_pairs {
+                let [a, b] = [pair * step, n / 2 + pair * step]
+                    .map(|at| &(self.row_of)(entries[at])[chunk * 64..]);
+                for ((spread, a), b) in spreads.iter_mut().zip(a).zip(b) {
+                    *spread += (a.to_f64() - b.to_f64()).abs();
+                }
+            }
+            for (column, (spread, factor)) in spreads.iter().zip(factors).enumerate() {
+                if spread * factor > best.1 {
+                    best = (chunk * 64 + column, spread * factor);
+                }
+            }
+        }
+        best.0
+    }
+}
+
+/// The squared distance between two padded rows.
+#[inline(always)]
+pub fn distance<S: Simd, T: Float>(simd: S, a: &[Octet<T>], b: &[Octet<T>]) -> T {
+    let mut sum = T::Octet::<S>::splat(simd, T::ZERO);
+    for (a, b) in a.iter().zip(b) {
+        let difference = T::Octet::<S>::from_slice(simd, a) - T::Octet::<S>::from_slice(simd, b);
+        sum = difference.mul_add(difference, sum);
+    }
+    sum.reduce_sum()
+}
+
+/// The squared distances from each of `centres` to the nearest spot of each box.
+#[inline(always)]
+#[allow(
+    clippy::needless_range_loop,
+    reason = "fixed index loops unroll into registers"
+)]
+pub fn box_gaps<S: Simd, T: Float, const CENTRES: usize>(
+    simd: S,
+    boxes: &[Bounds<T>],
+    mut centres: [&[T]; CENTRES],
+) -> [T::Vector<S>; CENTRES] {
+    for centre in &mut centres {
+        *centre = &centre[..boxes.len()];
+    }
+    let mut sums = [splat(simd, T::ZERO); CENTRES];
+    for (column, [low, high]) in boxes.iter().enumerate() {
+        for centre in 0..CENTRES {
+            let coordinate = splat(simd, centres[centre][column]);
+            let gap = coordinate.min(high.load(simd)).max(low.load(simd)) - coordinate;
+            sums[centre] = gap.mul_add(gap, sums[centre]);
+        }
+    }
+    sums
+}
+
+/// The squared distances from `centre` to the farthest corner of each box.
+#[inline(always)]
+pub fn box_spans<S: Simd, T: Float>(simd: S, boxes: &[Bounds<T>], centre: &[T]) -> T::Vector<S> {
+    let mut sum = splat(simd, T::ZERO);
+    for ([low, high], &coordinate) in boxes.iter().zip(centre) {
+        let span = (high.load(simd) - coordinate).max(splat(simd, coordinate) - low.load(simd));
+        sum = span.mul_add(span, sum);
+    }
+    sum
+}

@@ -1,0 +1,393 @@
+//! One clustering of the points, with everything that lets a small change cost little.
+
+use fearless_simd::prelude::*;
+
+use super::points::{Octet, Points, box_gaps, distance};
+use crate::kernels::tile::{set_lanes, splat};
+use crate::kernels::{Float, Lanes};
+
+/// The label of a point that no centre has claimed yet.
+pub const UNASSIGNED: u32 = u32::MAX;
+
+/// What a solution knows of the children of a group or a block, one in each lane.
+#[derive(Clone, Copy)]
+pub struct Node<T: Float> {
+    /// No point in the child is farther than this from its centre. Infinite when the child must
+    /// be looked at again, and negative in spare lanes.
+    pub reach: Lanes<T>,
+    pub cost: Lanes<T>,
+}
+
+impl<T: Float> Node<T> {
+    fn unknown(n_children: usize) -> Self {
+        let mut reach = Lanes::filled(-T::INFINITY);
+        reach[..n_children.min(T::LANES)].fill(T::INFINITY);
+        Self {
+            reach,
+            cost: Lanes::default(),
+        }
+    }
+
+    /// The children that may hold a point at least as near to a centre as to its own.
+    #[inline(always)]
+    pub fn within_reach<S: Simd>(&self, simd: S, squared_gaps: T::Vector<S>) -> u64 {
+        let reach = self.reach.load(simd);
+        squared_gaps
+            .simd_le(reach * reach.abs() * T::from_f64(1.0001))
+            .to_bitmask()
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Group<T: Float> {
+    pub tiles: Node<T>,
+    pub labels: [Lanes<T>; 16],
+    /// Squared, to the nearest centre.
+    pub distances: [Lanes<T>; 16],
+}
+
+impl<T: Float> Group<T> {
+    #[inline(always)]
+    pub fn record<S: Simd>(
+        &mut self,
+        tile: usize,
+        labels: T::Vector<S>,
+        distances: T::Vector<S>,
+        weights: T::Vector<S>,
+    ) {
+        self.labels[tile].store::<S>(labels);
+        self.distances[tile].store::<S>(distances);
+        self.tiles.reach[tile] = T::from_f64(distances.reduce_max().to_f64().sqrt());
+        self.tiles.cost[tile] = (distances * weights).reduce_sum();
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Cluster {
+    pub weight: f64,
+    pub count: u32,
+    /// What moving the centre to the mean would gain.
+    pub lag: f64,
+}
+
+/// What a pass needs to know of a centre besides its place.
+#[derive(Clone, Copy)]
+pub struct Pull<T> {
+    /// How far it has moved since the last pass; minus infinity if it has not.
+    pub drift: T,
+    /// A typical point that joins adds this share of its squared distance, as the mean yields.
+    pub discount: T,
+}
+
+/// A set of indices that is quick to walk and to empty.
+#[derive(Clone)]
+pub struct Marks {
+    pub list: Vec<u32>,
+    marked: Vec<bool>,
+}
+
+impl Marks {
+    pub fn new(size: usize) -> Self {
+        Self {
+            list: Vec::new(),
+            marked: vec![false; size],
+        }
+    }
+
+    #[inline(always)]
+    pub fn mark(&mut self, index: usize) {
+        if !std::mem::replace(&mut self.marked[index], true) {
+            self.list.push(index as u32);
+        }
+    }
+
+    #[inline(always)]
+    pub fn clear(&mut self) {
+        self.list
+            .drain(..)
+            .for_each(|index| self.marked[index as usize] = false);
+    }
+}
+
+/// Points are labelled by `centres`, which follow `means` only when the step is worth a pass.
+#[derive(Clone)]
+pub struct Solution<T: Float> {
+    /// The sum of squares about the means.
+    pub inertia: f64,
+    pub clusters: Vec<Cluster>,
+    pub groups: Vec<Group<T>>,
+    pub blocks: Vec<Node<T>>,
+    width: usize,
+    /// After the last centre comes one at infinity, which pads lists of candidates.
+    centres: Vec<Octet<T>>,
+    means: Vec<Octet<T>>,
+    sums: Vec<Octet<f64>>,
+    pulls: Vec<Pull<T>>,
+    pub moved: Marks,
+    /// Clusters that have gained or lost points since their mean was computed.
+    pub stale: Marks,
+    /// Set when a subtraction has cancelled most digits of a cluster's sum.
+    pub sums_are_spoilt: bool,
+    changed_groups: Marks,
+    changed_clusters: Marks,
+}
+
+impl<T: Float> Solution<T> {
+    /// A solution whose centres are all still at infinity.
+    pub fn new(points: &Points<T>, k: usize) -> Self {
+        let group = |group| Group {
+            tiles: Node::unknown(points.n_tiles() - group * T::LANES),
+            labels: [Lanes::filled(T::from_index(UNASSIGNED)); 16],
+            distances: [Lanes::filled(T::INFINITY); 16],
+        };
+        let block = |block| Node::unknown(points.n_groups() - block * T::LANES);
+        Self {
+            inertia: f64::INFINITY,
+            clusters: vec![Cluster::default(); k],
+            groups: (0..points.n_groups()).map(group).collect(),
+            blocks: (0..points.n_blocks()).map(block).collect(),
+            width: points.width,
+            centres: vec![[T::INFINITY; 8]; (k + 1) * points.width],
+            means: vec![[T::ZERO; 8]; k * points.width],
+            sums: vec![[0.0; 8]; k * points.width],
+            pulls: vec![
+                Pull {
+                    drift: -T::INFINITY,
+                    discount: T::from_f64(1.0)
+                };
+                k + 1
+            ],
+            moved: Marks::new(k),
+            stale: Marks::new(k),
+            sums_are_spoilt: false,
+            changed_groups: Marks::new(points.n_groups()),
+            changed_clusters: Marks::new(k),
+        }
+    }
+
+    #[inline(always)]
+    pub fn k(&self) -> usize {
+        self.clusters.len()
+    }
+
+    #[inline(always)]
+    fn span(&self, cluster: usize) -> std::ops::Range<usize> {
+        cluster * self.width..(cluster + 1) * self.width
+    }
+
+    #[inline(always)]
+    pub fn centre(&self, cluster: usize) -> &[Octet<T>] {
+        &self.centres[self.span(cluster)]
+    }
+
+    #[inline(always)]
+    pub fn mean(&self, cluster: usize) -> &[Octet<T>] {
+        &self.means[self.span(cluster)]
+    }
+
+    /// The centres and their pulls to read, beside the groups to write.
+    #[inline(always)]
+    pub fn split(&mut self) -> (&[T], &[Pull<T>], &mut [Group<T>]) {
+        (self.centres.as_flattened(), &self.pulls, &mut self.groups)
+    }
+
+    #[inline(always)]
+    pub fn label_mut(&mut self, point: usize) -> &mut T {
+        let tile = point / T::LANES;
+        &mut self.groups[tile / T::LANES].labels[tile % T::LANES][point % T::LANES]
+    }
+
+    /// The weighted squared distances to the centres, as of the last pass.
+    #[inline(always)]
+    pub fn cost(&self) -> f64 {
+        self.blocks
+            .iter()
+            .map(|block| block.cost.iter().map(|cost| cost.to_f64()).sum::<f64>())
+            .sum()
+    }
+
+    /// Passes the changes to a group's tiles up to its block.
+    #[inline(always)]
+    pub fn refresh_group<S: Simd>(&mut self, simd: S, group: usize) {
+        let (tiles, block) = (
+            &self.groups[group].tiles,
+            &mut self.blocks[group / T::LANES],
+        );
+        block.reach[group % T::LANES] = tiles.reach.load(simd).reduce_max();
+        block.cost[group % T::LANES] = tiles.cost.load(simd).reduce_sum();
+        self.changed_groups.mark(group);
+    }
+
+    /// Moves a point's weight from one cluster's sums to another's. Its label is the caller's.
+    #[inline(always)]
+    pub fn transfer(&mut self, points: &Points<T>, point: usize, from: u32, to: u32) {
+        let (row, weight) = (points.row(point), points.weight(point));
+        self.add(to as usize, row, weight);
+        self.clusters[to as usize].count += 1;
+        if from != UNASSIGNED {
+            self.add(from as usize, row, -weight);
+            let (span, left) = (self.span(from as usize), &mut self.clusters[from as usize]);
+            left.count -= 1;
+            if left.count == 0 {
+                left.weight = 0.0;
+                self.sums[span].fill([0.0; 8]);
+            } else {
+                self.sums_are_spoilt |= left.weight < 1e-7 * weight;
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn add(&mut self, cluster: usize, row: &[Octet<T>], weight: f64) {
+        let span = self.span(cluster);
+        for (sums, values) in self.sums[span].iter_mut().zip(row) {
+            let (before, values) = (*sums, *values);
+            *sums = std::array::from_fn(|place| before[place] + weight * values[place].to_f64());
+        }
+        self.clusters[cluster].weight += weight;
+        self.stale.mark(cluster);
+    }
+
+    /// Sums every cluster afresh from the labels.
+    #[inline(always)]
+    pub fn recount(&mut self, points: &Points<T>) {
+        self.sums.fill([0.0; 8]);
+        self.clusters.fill(Cluster::default());
+        (0..self.k()).for_each(|cluster| self.stale.mark(cluster));
+        for point in 0..points.n {
+            let label = self.label_mut(point).to_index();
+            self.transfer(points, point, UNASSIGNED, label);
+        }
+        self.sums_are_spoilt = false;
+    }
+
+    /// An empty cluster's mean is its centre.
+    #[inline(always)]
+    pub fn update_mean(&mut self, cluster: usize) {
+        let span = self.span(cluster);
+        if self.clusters[cluster].count == 0 {
+            return self.means[span.clone()].copy_from_slice(&self.centres[span]);
+        }
+        let share = 1.0 / self.clusters[cluster].weight;
+        for (mean, &sums) in self.means[span.clone()].iter_mut().zip(&self.sums[span]) {
+            *mean = std::array::from_fn(|place| T::from_f64(sums[place] * share));
+        }
+    }
+
+    #[inline(always)]
+    pub fn update_lag<S: Simd>(&mut self, simd: S, cluster: usize) {
+        let count = f64::from(self.clusters[cluster].count.max(1));
+        self.pulls[cluster].discount = T::from_f64(count / (count + 1.0));
+        let gap = distance(simd, self.mean(cluster), self.centre(cluster)).to_f64();
+        self.clusters[cluster].lag = self.clusters[cluster].weight * gap;
+        self.changed_clusters.mark(cluster);
+    }
+
+    /// Moves a centre to its cluster's mean.
+    #[inline(always)]
+    pub fn follow_mean<S: Simd>(&mut self, simd: S, cluster: usize) {
+        let step = distance(simd, self.mean(cluster), self.centre(cluster))
+            .to_f64()
+            .sqrt();
+        let span = self.span(cluster);
+        for (centre, mean) in self.centres[span.clone()].iter_mut().zip(&self.means[span]) {
+            *centre = *mean;
+        }
+        self.clusters[cluster].lag = 0.0;
+        self.note_move(cluster, step);
+    }
+
+    /// Moves a centre a short way.
+    #[inline(always)]
+    pub fn shift<S: Simd>(&mut self, simd: S, cluster: usize, to: &[Octet<T>]) {
+        self.note_move(
+            cluster,
+            distance(simd, to, self.centre(cluster)).to_f64().sqrt(),
+        );
+        self.place(cluster, to);
+    }
+
+    /// Moves a centre a long way, without disturbing the points along the road.
+    #[inline(always)]
+    pub fn jump<S: Simd>(&mut self, simd: S, points: &Points<T>, cluster: usize, to: &[Octet<T>]) {
+        let label = splat(simd, T::from_index(cluster as u32)).to_bits();
+        for block in 0..self.blocks.len() {
+            let from = [self.centres[self.span(cluster)].as_flattened()];
+            let [gaps] = box_gaps(simd, points.group_boxes(block), from);
+            // A centre that has drifted since the last pass may own points beyond any reach.
+            let drifted = self.pulls[cluster].drift > T::ZERO;
+            let gaps = if drifted { splat(simd, T::ZERO) } else { gaps };
+            for lane in set_lanes(self.blocks[block].within_reach(simd, gaps)) {
+                let group = &mut self.groups[block * T::LANES + lane];
+                for (labels, reach) in group.labels.iter().zip(group.tiles.reach.iter_mut()) {
+                    if labels.load(simd).to_bits().simd_eq(label).any_true() {
+                        *reach = T::INFINITY;
+                        self.blocks[block].reach[lane] = T::INFINITY;
+                    }
+                }
+            }
+        }
+        self.note_move(cluster, 0.0);
+        self.place(cluster, to);
+    }
+
+    /// Sets a centre, leaving the labels to the caller.
+    #[inline(always)]
+    pub fn place(&mut self, cluster: usize, to: &[Octet<T>]) {
+        let span = self.span(cluster);
+        self.centres[span].copy_from_slice(to);
+        self.stale.mark(cluster);
+    }
+
+    #[inline(always)]
+    fn note_move(&mut self, cluster: usize, step: f64) {
+        self.pulls[cluster].drift = T::from_f64(self.pulls[cluster].drift.to_f64().max(0.0) + step);
+        self.moved.mark(cluster);
+        self.changed_clusters.mark(cluster);
+    }
+
+    #[inline(always)]
+    pub fn forget_moves(&mut self) {
+        self.moved
+            .list
+            .iter()
+            .for_each(|&cluster| self.pulls[cluster as usize].drift = -T::INFINITY);
+        self.moved.clear();
+    }
+
+    /// Declares the present state the one that [`Self::merge_changes`] compares with.
+    pub fn forget_changes(&mut self) {
+        self.changed_groups.clear();
+        self.changed_clusters.clear();
+    }
+
+    /// Makes a child and its parent equal again, copying only what the child has changed:
+    /// into the parent if `accept`, and otherwise back.
+    #[inline(always)]
+    pub fn merge_changes(&mut self, parent: &mut Self, accept: bool) {
+        let mut groups = std::mem::take(&mut self.changed_groups.list);
+        let mut clusters = std::mem::take(&mut self.changed_clusters.list);
+        let (to, from) = if accept {
+            (parent, &*self)
+        } else {
+            (&mut *self, &*parent)
+        };
+        for &group in &groups {
+            to.groups[group as usize] = from.groups[group as usize];
+        }
+        for &cluster in &clusters {
+            let span = from.span(cluster as usize);
+            to.clusters[cluster as usize] = from.clusters[cluster as usize];
+            to.pulls[cluster as usize] = from.pulls[cluster as usize];
+            to.centres[span.clone()].copy_from_slice(&from.centres[span.clone()]);
+            to.means[span.clone()].copy_from_slice(&from.means[span.clone()]);
+            to.sums[span.clone()].copy_from_slice(&from.sums[span]);
+        }
+        to.blocks.copy_from_slice(&from.blocks);
+        to.inertia = from.inertia;
+        std::mem::swap(&mut self.changed_groups.list, &mut groups);
+        std::mem::swap(&mut self.changed_clusters.list, &mut clusters);
+        self.forget_changes();
+        self.forget_moves();
+    }
+}

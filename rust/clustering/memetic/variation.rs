@@ -1,0 +1,147 @@
+//! Mutation and crossover. Both change a few centres and leave the rest to local search.
+
+use fearless_simd::prelude::*;
+use rand::RngExt;
+
+use super::points::{Points, distance};
+use super::seeding::{Survey, TRIALS, draw_by_cost};
+use super::solution::Solution;
+use super::tune;
+use crate::kernels::Float;
+use crate::random::Rng;
+use crate::with_simd;
+
+#[inline(always)]
+fn below(limit: usize, rng: &mut Rng) -> usize {
+    rng.random_range(0..limit as u32) as usize
+}
+
+/// A count from 1 to `most` whose logarithm is uniform.
+#[inline(always)]
+fn log_uniform(most: f64, rng: &mut Rng) -> usize {
+    (most + 1.0).powf(rng.random::<f64>()).max(1.0) as usize
+}
+
+/// Takes away a centre that is cheap to lose, and puts it where the error is large.
+pub fn mutate<T: Float>(
+    points: &Points<T>,
+    child: &mut Solution<T>,
+    survey: &mut Survey<T>,
+    rng: &mut Rng,
+) {
+    with_simd!(simd => {
+        let k = child.k();
+        let mut loser = (0, f64::INFINITY);
+        let size = log_uniform((tune(10, 0.5) * k as f64).min(tune(11, 16.0)).max(1.0), rng);
+        for _ in 0..size {
+            let cluster = below(k, rng);
+            let cost = merge_cost(simd, child, cluster);
+            if cost < loser.1 {
+                loser = (cluster, cost);
+            }
+        }
+        survey.work += size * k * (4 + 2 * points.width);
+        let mut point = draw_by_cost(points, child, rng);
+        if rng.random::<f64>() < tune(12, 0.7) {
+            let mut trials = [point; TRIALS];
+            for trial in &mut trials[1..] {
+                *trial = draw_by_cost(points, child, rng);
+            }
+            point = trials[survey.best_of(simd, points, child, trials)];
+        }
+        if rng.random::<f64>() < tune(13, 0.0) {
+            loser.0 = child.label_mut(point).to_index() as usize;
+        }
+        child.jump(simd, points, loser.0, points.row(point));
+    })
+}
+
+/// What joining a cluster to its best partner would add to the inertia (Ward's criterion).
+#[inline(always)]
+fn merge_cost<S: Simd, T: Float>(simd: S, solution: &Solution<T>, cluster: usize) -> f64 {
+    let own = solution.clusters[cluster].weight;
+    let mut least = f64::INFINITY;
+    for (other, partner) in solution.clusters.iter().enumerate() {
+        let gap = distance(simd, solution.mean(cluster), solution.mean(other)).to_f64();
+        let cost = gap * own * partner.weight / (own + partner.weight);
+        least = if cost < least && other != cluster {
+            cost
+        } else {
+            least
+        };
+    }
+    least
+}
+
+/// Replaces the child's centres around a spot with as many of the mate's. Returns the work done,
+/// or nothing when the two agree there.
+pub fn cross<T: Float>(
+    points: &Points<T>,
+    child: &mut Solution<T>,
+    mate: &Solution<T>,
+    rng: &mut Rng,
+) -> Option<usize> {
+    with_simd!(simd => {
+        let k = child.k();
+        let count = (1 + log_uniform((tune(14, 0.6) * k as f64).min(tune(15, 60.0)), rng)).min(k);
+        // The spot is a centre of the mate, by preference one that the child has no match for.
+        let mut spot = (0, T::ZERO);
+        for _ in 0..tune(16, 2.0) as usize {
+            let cluster = below(k, rng);
+            let mut gap = T::INFINITY;
+            for own in 0..k {
+                let found = distance(simd, mate.mean(cluster), child.mean(own));
+                gap = if found < gap { found } else { gap };
+            }
+            if gap >= spot.1 {
+                spot = (cluster, gap);
+            }
+        }
+        let typical = child.inertia / child.clusters.iter().map(|cluster| cluster.weight).sum::<f64>();
+        if spot.1.to_f64() < tune(17, 1e-3) * typical {
+            return None;
+        }
+        let incoming = nearest_clusters(simd, mate, mate.mean(spot.0), count);
+        let mut outgoing = nearest_clusters(simd, child, mate.mean(spot.0), count);
+        // Pairing each newcomer with the nearest leaver keeps most labels as they are.
+        for &(_, newcomer) in &incoming {
+            let mut nearest = (0, T::INFINITY);
+            for (place, &(_, leaver)) in outgoing.iter().enumerate() {
+                let gap = distance(simd, mate.mean(newcomer), child.centre(leaver));
+                if gap < nearest.1 {
+                    nearest = (place, gap);
+                }
+            }
+            let leaver = outgoing.swap_remove(nearest.0).1;
+            if nearest.1.to_f64() > typical {
+                child.jump(simd, points, leaver, mate.mean(newcomer));
+            } else if nearest.1 > T::ZERO {
+                child.shift(simd, leaver, mate.mean(newcomer));
+            }
+        }
+        Some((8 * k + count * count / 2) * (4 + 2 * points.width))
+    })
+}
+
+/// The `count` clusters nearest to `spot`, nearest first.
+#[inline(always)]
+fn nearest_clusters<S: Simd, T: Float>(
+    simd: S,
+    solution: &Solution<T>,
+    spot: &[super::points::Octet<T>],
+    count: usize,
+) -> Vec<(u64, usize)> {
+    let mut clusters = Vec::with_capacity(solution.k());
+    for cluster in 0..solution.k() {
+        clusters.push((
+            distance(simd, spot, solution.mean(cluster))
+                .to_f64()
+                .to_bits(),
+            cluster,
+        ));
+    }
+    clusters.select_nth_unstable(count - 1);
+    clusters.truncate(count);
+    clusters.sort_unstable();
+    clusters
+}
