@@ -1,6 +1,6 @@
 """Write synthetic_road.csv: an invented drive over smooth road, cobbles and potholes.
 
-Nothing in it was measured. Two strain gauges feel a wheel-hop and a body resonance, driven by noise.
+Nothing in it was measured: two strain gauges feel resonances that are driven by noise.
 """
 
 from pathlib import Path

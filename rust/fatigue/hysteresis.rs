@@ -49,7 +49,8 @@ pub fn stresses(
         }));
     }
     parallel::try_map(stresses.chunks_mut(BATCH), cancel, |batch| {
-        Ok(dispatch!(Level::new(), _ => model.cyclic_stress(batch)))
+        dispatch!(Level::new(), _ => model.cyclic_stress(batch));
+        Ok(())
     })?;
     open.clear();
     for (stress, depth) in stresses.iter_mut().zip(depths) {

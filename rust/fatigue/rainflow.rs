@@ -257,7 +257,8 @@ impl<'a> Cycles<'a> {
     pub fn write(&self, rows: &mut [Row], cancel: &Cancel) -> Result<()> {
         let blocks = parts(rows, self.block_sizes()).into_iter().enumerate();
         parallel::try_map(blocks, cancel, |(block, rows)| {
-            Ok(dispatch!(Level::new(), _ => self.write_block(block, rows)))
+            dispatch!(Level::new(), _ => self.write_block(block, rows));
+            Ok(())
         })
         .map(drop)
     }

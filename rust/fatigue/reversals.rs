@@ -17,7 +17,8 @@ pub fn reversals(channel: &[f64], cancel: &Cancel) -> Result<Marks> {
     let blocks = steps.chunks_mut(BLOCK / 64).enumerate();
     parallel::try_map(blocks, cancel, |(block, steps)| {
         let rest = &channel[block * BLOCK..];
-        Ok(dispatch!(Level::new(), simd => directions(simd, rest, steps)))
+        dispatch!(Level::new(), simd => directions(simd, rest, steps));
+        Ok(())
     })?;
 
     let (mut rising, mut falling) = (false, false);

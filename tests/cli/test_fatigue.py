@@ -53,7 +53,9 @@ def test_the_written_record_does_the_reported_damage(speciate, tmp_path, name):
 )
 def test_options_build_the_model(speciate, options, model):
     result = speciate("fatigue", EXAMPLE, *options.split(), "--residue", "repeat", "--json").json
-    assert result["damage"] == pytest.approx(fatigue.damage(VALUES, model, "repeat"), abs=0, rel=1e-9)
+    assert result["damage"] == pytest.approx(
+        fatigue.damage(VALUES, model, "repeat"), abs=0, rel=1e-9
+    )
 
 
 def test_summary_table_and_report_say_that_damage_is_relative(speciate, tmp_path):
@@ -87,7 +89,16 @@ def test_gaps_and_spikes(speciate, tmp_path):
 def test_an_array_has_no_rate_until_given_one(speciate, tmp_path):
     pytest.importorskip("rpc3")
     np.save(tmp_path / "a.npy", VALUES.astype(np.int16))
-    command = ["fatigue", tmp_path / "a.npy", "--channels", 2, "--slope", 5, "-o", tmp_path / "b.rsp"]
+    command = [
+        "fatigue",
+        tmp_path / "a.npy",
+        "--channels",
+        2,
+        "--slope",
+        5,
+        "-o",
+        tmp_path / "b.rsp",
+    ]
     assert "needs the sample rate" in speciate(*command).err
     result = speciate(*command, "--rate", 512, "--json").json
     assert result["damage"] == pytest.approx([fatigue.damage(VALUES[:, 1], MODEL)])

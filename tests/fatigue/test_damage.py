@@ -104,7 +104,9 @@ def test_strain_life_equals_root_finding(name, correction):
 def test_a_repeated_strain_record_is_in_its_steady_state(correction, seed):
     strains = np.random.default_rng(seed).normal(5e-4 * (seed - 3), 2e-3, 40)
     model = StrainLife("Man-Ten", correction, "strain")
-    twice, thrice = (reference_damage(np.tile(strains, n), model.material, correction) for n in (2, 3))
+    twice, thrice = (
+        reference_damage(np.tile(strains, n), model.material, correction) for n in (2, 3)
+    )
     assert fatigue.damage(strains, model, "repeat") == close(thrice - twice)
 
 
@@ -112,7 +114,9 @@ def test_memory_lasts_across_blocks():
     strains = np.random.default_rng(0).normal(0, 2e-3, 300)
     stretched = np.interp(np.arange(299 * 128 + 1) / 128, np.arange(300), strains)
     model = StrainLife("SAE 1045", "swt", "strain")
-    assert fatigue.damage(stretched, model) == close(reference_damage(strains, model.material, "swt"))
+    assert fatigue.damage(stretched, model) == close(
+        reference_damage(strains, model.material, "swt")
+    )
 
 
 def test_swt_gives_no_damage_in_compression():
@@ -148,7 +152,10 @@ def test_a_gauges_offset(road):
 
 
 def test_each_channel_has_its_own_model_and_damage(road):
-    values, models = road(channels=2), [StressLife(3), StrainLife("RQC-100", "morrow", "microstrain")]
+    values, models = (
+        road(channels=2),
+        [StressLife(3), StrainLife("RQC-100", "morrow", "microstrain")],
+    )
     expected = [fatigue.damage(each, model) for each, model in zip(values.T, models, strict=True)]
     assert fatigue.damage(values, models).tolist() == expected
 

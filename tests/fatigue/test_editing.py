@@ -15,7 +15,9 @@ MODEL = fatigue.StressLife(5)
 
 def check_promises(signal, model, keep, residue="half"):
     edit = fatigue.edit(signal, model, keep, residue=residue)
-    before, after = (np.atleast_1d(fatigue.damage(x, model, residue)) for x in (signal, edit.signal))
+    before, after = (
+        np.atleast_1d(fatigue.damage(x, model, residue)) for x in (signal, edit.signal)
+    )
     assert (after >= keep * before * (1 - 1e-11)).all()
     assert (after <= 1.05 * before).all()
     np.testing.assert_allclose(edit.damage_kept * before, after)

@@ -35,7 +35,9 @@ def test_every_segment_is_a_point():
 
 def test_the_matrix_holds_every_cycle():
     cycles = fatigue.rainflow(SIGNAL)
-    assert plot.rainflow_matrix(cycles).axes[0].collections[0].get_array().sum() == sum(cycles["count"])
+    assert plot.rainflow_matrix(cycles).axes[0].collections[0].get_array().sum() == sum(
+        cycles["count"]
+    )
 
 
 def test_the_shortened_record_shares_the_time_axis():

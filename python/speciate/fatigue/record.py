@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, SupportsIndex, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -64,7 +64,7 @@ class Record:
         periods = 2 * np.pi * np.sqrt(moving["variance"]) / moving["rms_step"]
         return float(periods.min(initial=self.n_samples))
 
-    def subject(self, channel: int) -> str:
+    def subject(self, channel: SupportsIndex) -> str:
         """Return what a message calls a channel."""
         return "the signal" if self.flat else f"channel {self.names[channel]!r}"
 
@@ -125,7 +125,7 @@ def _channel_rows(signal: ArrayLike) -> tuple[FloatArray, bool]:
             "must be (samples, channels): does it need transposing?"
         )
     if isinstance(array, np.ma.MaskedArray):
-        array = array.astype(np.float64).filled(np.nan)
+        array = np.where(np.ma.getmaskarray(array), np.nan, array.data)
     if array.flags.f_contiguous or array.ndim == 1:
         return np.atleast_2d(native_array("signal", array.T)), array.ndim == 1
     # Transposed in blocks that fit the cache, the record is read once and not once a channel.

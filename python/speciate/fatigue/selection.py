@@ -88,6 +88,6 @@ class Selector:
         if not len(further):
             return enough
         running = short.shares[:, None] + np.cumsum(self._shares[:, further], axis=1)
-        last = min(np.count_nonzero((running < goals[:, None]).any(axis=0)), len(further) - 1)
+        last = min(int((running < goals[:, None]).any(axis=0).sum()), len(further) - 1)
         short.keep[further[: last + 1]] = True
         return _Choice(short.keep, running[:, last])
