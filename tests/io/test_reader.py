@@ -166,6 +166,7 @@ def test_decodes(read, encoding):
         ("who,x,y\nann,-,-\nbob,3,4\ncy,5,6\n", "row 2, column 'x' holds '-'"),
         ("who,x,y\nann,1,2\nbob,3,4\ncy,,\n", "row 4, column 'x' is empty"),
         ("x\nabout 1\n3\n5\n", "row 2, column 'x' holds 'about 1'"),
+        ("5,7,oops\n1.5,2,3\n4,5,9\n", "row 1, column 'column 3' holds 'oops'"),
         ("x,y\nNA,NA\n3,4\n5,6\n", "row 2, column 'x' holds 'NA'"),
         ("x\nNaN\n3\n5\n", "row 2, column 'x' holds 'NaN'"),
         ("NA,NA\n3,4\n5,6\n", "row 1, column 'column 1' holds 'NA'"),
@@ -195,6 +196,10 @@ def test_decodes(read, encoding):
 def test_names_the_fault(read, content, message):
     with pytest.raises(ValueError, match=message):
         values(read(content))
+
+
+def test_reads_long_aligned_rows(read):
+    assert np.shape(values(read(("1.23456789e-05 " * 10_000 + "\n") * 2))) == (2, 10_000)
 
 
 def test_passes_a_long_preamble(read):

@@ -14,7 +14,7 @@ REPEATING = RNG.integers(1, 9, N)
 @pytest.fixture
 def table_with(tmp_path):
     def make(name, column):
-        pd.DataFrame({name: column, "x": NOISE}).to_csv(path := tmp_path / "t.csv", index=False)
+        pd.DataFrame({name: column, "load": NOISE}).to_csv(path := tmp_path / "t.csv", index=False)
         return read_table(path)
 
     return make
@@ -68,6 +68,7 @@ def test_leaves_out_what_is_no_measurement(table_with, name, column, reason):
         ("sales to date", SCATTERED),
         ("income", np.sort(SCATTERED)),
         ("revenue", SCATTERED * 100_003 + 10**9),
+        ("x", np.arange(N)),
         ("age", REPEATING),
         ("year", REPEATING + 2000),
     ],
@@ -83,10 +84,10 @@ def test_a_lone_column_is_used_whatever_its_values(tmp_path):
 
 def test_excludes_and_says_when_nothing_is_left(table_with):
     table = table_with("id", SCATTERED)
-    with pytest.raises(ValueError, match=r"id \(an id\), x \(excluded\)"):
-        choose_features(table, exclude=["X"])
+    with pytest.raises(ValueError, match=r"id \(an id\), load \(excluded\)"):
+        choose_features(table, exclude=["LOAD"])
 
 
 def test_time_column(table_with):
     assert time_column(table_with("t", np.arange(N) / 100)) == 0
-    assert time_column(table_with("load", NOISE)) is None
+    assert time_column(table_with("force", NOISE)) is None

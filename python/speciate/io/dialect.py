@@ -60,7 +60,10 @@ def choose_delimiter(records: Sequence[str], decimal: str | None) -> str:
 
 def _merit(records: Sequence[str], delimiter: str) -> tuple[bool, int, int]:
     """Rate a separator: names that fit the data, then many numbers, then few unsplit cells."""
-    rows = split_each(records, delimiter)
+    try:
+        rows = split_each(records, delimiter)
+    except csv.Error:  # a long row is left as one huge cell
+        return False, 0, 0
     typical = typical_rows(rows)
     if not typical:
         return False, 0, 0

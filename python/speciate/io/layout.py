@@ -60,7 +60,7 @@ def find_layout(rows: Sequence[Row], header: bool | None, *, aligned: bool = Fal
 
     `aligned` says that rows were split at spaces, so that a title falls into cells too.
     """
-    top = _Top(rows)
+    top = _Top(rows, aligned)
     if header is not False:
         at = top.row_of_words()
         if at is None:
@@ -72,30 +72,29 @@ def find_layout(rows: Sequence[Row], header: bool | None, *, aligned: bool = Fal
     return top.without_names()
 
 
+def _full_width(rows: Sequence[Row], usual: int) -> int:
+    """Return the width of the names, if most rows leave off empty cells but some reach it."""
+    width = named = usual
+    for row in rows:
+        if is_blank(row) or is_comment(row, len(row)):
+            continue
+        if not any(map(is_number, row)):
+            named = len(row)
+        elif len(row) == named:
+            width = max(width, named)
+    return width
+
+
 class _Top:
     """A file's first rows, and what the data among them say about the table."""
 
-    def __init__(self, rows: Sequence[Row]) -> None:
+    def __init__(self, rows: Sequence[Row], aligned: bool) -> None:
         self.rows = rows
         self.typical = typical_rows(rows)
         if not self.typical and sum(not is_blank(row) for row in rows) > 1:
             raise ValueError("no numbers were found")
         shortest = len(self.typical[0]) if self.typical else 0
-        # Some programs leave off empty cells at a row's end: then the names have the full width.
-        longer = [row for row in rows if len(row) > shortest and not is_comment(row, shortest)]
-        named = {len(row) for row in longer if not any(map(is_number, row))}
-        self.width = (
-            max(
-                (
-                    len(row)
-                    for row in longer
-                    if len(row) in named and any(map(is_number, row[:shortest]))
-                ),
-                default=shortest,
-            )
-            if shortest > 1
-            else shortest
-        )
+        self.width = shortest if aligned or shortest < 2 else _full_width(rows, shortest)
         self.numeric = [
             index
             for index, cells in enumerate(zip(*self.typical, strict=True))

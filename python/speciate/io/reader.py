@@ -21,6 +21,7 @@ from speciate.io.table import Table, spread_sample
 from speciate.io.text import read_text
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_OTHER_FORMATS = (".gz", ".zip", ".npz", ".json", ".jsonl", ".xml", ".mat", ".h5", ".pkl", ".pdf")
 _NAMED_DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
@@ -44,6 +45,8 @@ def read_table(
         raise ValueError(f"the decimal mark is '.' or ',', not {decimal!r}")
     suffix = path.suffix.lower()
     try:
+        if suffix in _OTHER_FORMATS:
+            raise ValueError(f"{suffix} files are not read; use .csv, .xlsx, .parquet or .npy")
         check_bytes(path.stat().st_size, MAX_FILE_BYTES, "the file")
         if suffix in _WORKBOOKS:
             grid = read_workbook(path, sheet, header, skip_rows)

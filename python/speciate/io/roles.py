@@ -28,6 +28,7 @@ _STAMP = re.compile(
     r"(?!.*\bto date)(.* )?(date|datum|datetime|timestamp|time stamp|unixtime)( .*)?"
 )
 _CLOCK = re.compile(r"(time|zeit|temps|tiempo|epoch|ts|seconds|sec|elapsed)( .*)?|.* (time|at)")
+_COORDINATES = ("x", "y", "z")  # often on a grid, which looks like a count
 _TIME_UNITS = {"s", "sec", "secs", "seconds", "ms", "us", "µs", "min", "h"}
 _UNIX_SECONDS = (9e8, 2.5e9)  # 1998 to 2049
 _COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\d{4}|\d{6})?")
@@ -80,7 +81,7 @@ class _Column:
 
     def role(self) -> str | None:
         """Return what the column is, or None if it is a measurement."""
-        if not self.values.size:
+        if not self.values.size or self.name in _COORDINATES:
             return None
         is_whole = bool((self.values == np.round(self.values)).all())
         if self._is_stamp(is_whole):

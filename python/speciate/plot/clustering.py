@@ -173,6 +173,10 @@ def cluster_profiles(X: Any, model: Any, names: Sequence[str] | None = None) -> 
     return figure
 
 
+def _whole_ticks() -> MaxNLocator:
+    return MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1)
+
+
 def convergence(model: Any) -> Figure:
     """Draw a fitted model's best inertia and population size, generation by generation."""
     if not hasattr(model, "history_"):
@@ -184,10 +188,10 @@ def convergence(model: Any) -> Figure:
         marker = "o" if len(values) <= 30 else ""
         axes.plot(np.arange(len(values)) + 1, values, drawstyle="steps-post", marker=marker)
         axes.set(xlabel="Generation", ylabel=label)
-        axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
+        axes.xaxis.set_major_locator(_whole_ticks())
     panels[0].ticklabel_format(axis="y", useOffset=False)
     panels[1].set_ylim(0, 1.1 * max(model.history_["population_size"], default=1))
-    panels[1].yaxis.set_major_locator(MaxNLocator("auto", integer=True))
+    panels[1].yaxis.set_major_locator(_whole_ticks())
     return figure
 
 
@@ -203,6 +207,6 @@ def k_scores(choice: Any) -> Figure:
         axes.plot(ks, values, marker="o", markersize=4)
         axes.axvline(choice.best_k, color=GREY, linestyle="--", label=f"best: k = {choice.best_k}")
         axes.set(xlabel="Number of clusters", ylabel=label)
-        axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
+        axes.xaxis.set_major_locator(_whole_ticks())
     panels[1].legend(frameon=False)
     return figure
