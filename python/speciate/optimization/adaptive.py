@@ -1,32 +1,78 @@
-"""The default search."""
+"""The default search. Rust does the algebra; the sizes, P_max and Z are decided here."""
 
-import numpy as np
+import math
 
+from speciate import schedules
+from speciate._core.optimization import Engine
+from speciate._population import population_limit
 from speciate._validation import FloatArray
 from speciate.optimization.search import Generation, Outcome, Setup
+from speciate.optimization.space import Row
+from speciate.optimization.stop import Stop
+
+DEFAULT_Z = 3.0
+
+
+def default_population(dimension: int) -> int:
+    """Return three times CMA-ES's usual population, since most candidates cost nothing."""
+    return 3 * (4 + int(3 * math.log(dimension)))
 
 
 class AdaptiveSearch:
-    """Steps around the best point, with a length that follows their success."""
+    """The `Search` behind `method="adaptive"`, which never waits for a result.
 
-    def __init__(self, setup: Setup) -> None:
+    Its archive and models also serve the other methods, for noise, standard errors and the stop.
+    """
+
+    def __init__(self, setup: Setup, stop: Stop | None) -> None:
+        space = setup.space
+        size = setup.population_size or default_population(space.dimension)
         self.generations: list[Generation] = []
-        self._rng = np.random.default_rng(setup.seed)
-        self._best = np.full(setup.space.dimension, 0.5) if setup.start is None else setup.start
-        self._value, self._step, self._count = np.inf, 0.3, 0
-        self._size = setup.population_size or 10
+        self.rows: list[Row] = []
+        """The point of each entry of the engine's archive."""
+        self.engine = Engine(
+            space.levels,
+            [(group.start, group.stop) for group in space.groups.values()],
+            setup.seed,
+            None if setup.start is None else setup.start.tolist(),
+            (size, population_limit(size)),
+            setup.noisy,
+            stop and (stop.tol, stop.quantile, stop.window(space.dimension)),
+        )
+        self._indices: dict[Row, int] = {}
+        self._setup = setup
+        self._schedule = schedules.resolve(DEFAULT_Z if setup.z is None else setup.z)
+        self._z = self._schedule(0.0)
 
     def propose(self, ticket: int) -> FloatArray | None:
-        """Return the next point."""
-        return np.clip(self._best + self._step * self._rng.normal(size=len(self._best)), 0, 1)
+        """Return the next point of the unit box."""
+        self._z = self._schedule(self._setup.progress())
+        margins = self._margins if self._setup.constraints else None
+        unit = self.engine.propose(ticket, self._z, margins)
+        self._collect_generations()
+        return unit
 
     def observe(self, ticket: int | None, outcome: Outcome) -> None:
-        """Take one outcome."""
-        better = outcome.value < self._value
-        if better:
-            self._best, self._value = outcome.unit, outcome.value
-        self._step = min(0.5, self._step * (1.5 if better else 0.9)) if self._step > 1e-12 else 0.3
-        self._count += outcome.fresh
-        if self._count == self._size:
-            self._count = 0
-            self.generations.append(Generation(0.0, self._size, self._size))
+        """Take the outcome of a ticket, or of a point that was not proposed."""
+        unit, value, residuals = outcome.unit, outcome.value, outcome.residuals
+        index = self.engine.observe(ticket, unit, value, residuals, outcome.fresh)
+        if index == len(self.rows):
+            self.rows.append(outcome.row)
+        if value < math.inf:
+            self._indices[outcome.row] = index
+        self._collect_generations()
+
+    def index_of(self, row: Row) -> int:
+        """Return the place in the engine's archive of a successful evaluation at `row`."""
+        return self._indices[row]
+
+    def _margins(self, unit: FloatArray) -> list[float]:
+        margins: list[float] = self._setup.constraints.margins(
+            self._setup.space.row_at(unit)
+        ).tolist()
+        return margins
+
+    def _collect_generations(self) -> None:
+        for candidates, evaluations in self.engine.take_generations():
+            if len(self.generations) < self._setup.generation_limit():
+                self.generations.append(Generation(self._z, candidates, evaluations))

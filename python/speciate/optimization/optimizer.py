@@ -1,20 +1,22 @@
 """The ask/tell engine that lies under `minimize` and `least_squares`."""
 
-import itertools
 import math
 from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
-from speciate._validation import Seed, draw_seed, one_of, real_number, whole_number
+from speciate._validation import FloatArray, Seed, draw_seed, one_of, real_number, whole_number
 from speciate.optimization.adaptive import AdaptiveSearch
 from speciate.optimization.constraints import Constraints
 from speciate.optimization.record import Evaluation, Record
+from speciate.optimization.report import Reporter
 from speciate.optimization.search import Outcome, Search, Setup, ZSchedule
 from speciate.optimization.space import Point, Row, Space
+from speciate.optimization.stop import GenerationStop, Stop
 
 if TYPE_CHECKING:
     from scipy.optimize import OptimizeResult
@@ -24,7 +26,7 @@ StopReason: TypeAlias = Literal["tol", "max_generations", "exhausted"]
 MAX_EVALUATIONS = 1_000_000
 MAX_POPULATION = 10_000
 # Proposals in a row that are repeats or break a constraint, before a random point is tried.
-MAX_IDLE_PROPOSALS = 300
+MAX_IDLE_PROPOSALS = 100
 MAX_RANDOM_DRAWS = 100_000
 
 
@@ -109,9 +111,11 @@ class Optimizer:
         self._n_trials = self._n_tickets = 0
         self._exhausted = False
         self._random = np.random.default_rng([self.seed, 1])
-        self._tol = None if tol is None else real_number("tol", tol, 0)
+        self._unvisited: list[Row] | None = None
+        self.plan(max_evals=max_evals, max_generations=max_generations)
         if not 0 < real_number("confidence", confidence) < 1:
             raise ValueError(f"confidence must be a probability such as 0.95, not {confidence!r}")
+        self._stop = None if tol is None else Stop(real_number("tol", tol, 0), float(confidence))
         if x0 is not None:
             self._queue.append(self.space.row_of(x0, "x0"))
             if self._constraints.violation(self._queue[0]):
@@ -123,21 +127,30 @@ class Optimizer:
             start=None if x0 is None else self.space.unit_of(self._queue[0]),
             z=z,
             population_size=_optional("population_size", population_size, 2, MAX_POPULATION),
-            max_generations=_optional("max_generations", max_generations, 1, math.inf),
-            max_evals=_optional("max_evals", max_evals, 1, MAX_EVALUATIONS),
+            max_generations=self._max_generations,
+            max_evals=self._max_evals,
             noisy=bool(noisy),
             progress=self._progress,
+            generation_limit=lambda: self._max_generations or math.inf,
         )
         options = {"as_printed": as_printed or None, "keep": keep, "keep_share": keep_share}
         given = {name: value for name, value in options.items() if value is not None}
         if given and method != "similarity":
             raise ValueError(f"{next(iter(given))} applies only to method='similarity'")
-        self._search: Search
-        if method == "adaptive":
-            self._search = AdaptiveSearch(self._setup)
-        else:
+        self._adaptive = AdaptiveSearch(self._setup, self._stop if method == "adaptive" else None)
+        self._reporter = Reporter(self.space, self._record, self._adaptive, self._setup.noisy)
+        self._search: Search = self._adaptive
+        self._generation_stop = None
+        if method != "adaptive":
+            if self._stop:
+                self._generation_stop = GenerationStop(self._stop, self._adaptive.engine)
             genetic = import_module("speciate.optimization.genetic_search")
             self._search = genetic.GeneticSearch(self._setup, drop=method == "similarity", **given)
+
+    def plan(self, *, max_evals: int | None = None, max_generations: int | None = None) -> None:
+        """Set both `max_evals` and `max_generations` anew. None lifts a limit."""
+        self._max_evals = _optional("max_evals", max_evals, 1, MAX_EVALUATIONS)
+        self._max_generations = _optional("max_generations", max_generations, 1, math.inf)
 
     def ask(self, n: int = 1) -> list[Trial]:
         """Return up to `n` new trials.
@@ -165,29 +178,27 @@ class Optimizer:
             state = "was told already" if number < self._n_trials else "was never asked for"
             raise ValueError(f"trial {number} {state}")
         pending = self._pending[number]
-        entry = Evaluation(
-            pending.row, *self._record.read(value, failure), pending.generation, True
-        )
+        reading = self._record.read(value, failure)
         del self._pending[number]
         self._pending_rows.pop(pending.row, None)
-        self._finish(entry, pending.tickets)
+        self._finish(pending, *reading, allowed=True)
 
     def add(self, x: Any, value: Any, *, failure: str | None = None) -> None:
         """Take a result from elsewhere, as `tell` does. The search builds on it."""
         row = self.space.row_of(x)
         allowed = not self._constraints.violation(row)
-        self._finish(Evaluation(row, *self._record.read(value, failure), self.nit, allowed), [None])
+        self._finish(_Pending(row, self.nit, [None]), *self._record.read(value, failure), allowed)
 
     def retry_failed(self) -> int:
         """Have `ask` return every failed point once more, before any other. Return their number."""
         waiting = {*self._queue, *self._pending_rows}
         failed = [
             row
-            for row, entry in self._record.latest.items()
+            for row, entry in self._record.by_row.items()
             if entry.failure is not None and entry.allowed and row not in waiting
         ]
         for row in failed:
-            del self._record.latest[row]
+            del self._record.by_row[row]
         self._queue.extend(failed)
         return len(failed)
 
@@ -217,13 +228,17 @@ class Optimizer:
         """Why `ask` has no more points, or None while the search goes on."""
         if self._queue:
             return None
-        if self.nit >= (self._setup.max_generations or math.inf):
+        if self._has_converged():
+            return "tol"
+        if self.nit >= (self._max_generations or math.inf):
             return "max_generations"
         return "exhausted" if self._exhausted else None
 
     @property
     def message(self) -> str:
         """The state of the search, in a sentence."""
+        if self._stop and self.stop_reason == "tol":
+            return self._stop.message(self._setup.noisy)
         if self.stop_reason == "max_generations":
             return f"Finished max_generations = {self.nit:,}."
         if self.stop_reason == "exhausted":
@@ -231,44 +246,38 @@ class Optimizer:
         return f"The search can go on after {self.nfev:,} evaluations."
 
     @property
+    def summary(self) -> "OptimizeResult[Any]":
+        """The part of `result` that costs nothing: no history, errors or averaging of noise."""
+        return self._reporter.summary(self.nit)
+
+    @property
     def result(self) -> "OptimizeResult[Any]":
         """The best point so far, as a `scipy.optimize.OptimizeResult`.
 
         It has `x`, `fun`, `nfev`, `nfail`, `nit`, `success`, `message`, `stop_reason` and
         `history`. Without any successful evaluation, `x` is None and `success` is False.
-        For residuals, `fun` is their vector, and there are `cost`, `sum_of_squares` and `stderr`.
+        For residuals, `fun` is their vector, and there are `cost`, `sum_of_squares`, `stderr`
+        and `covariance`. With `noisy`, `x` has the best estimated mean, `fun` is that estimate and
+        `fun_error` is its standard error.
 
         `history` is a dict. One entry an evaluation: "x", "value" (NaN for a failure; for
         residuals, the cost), "best" (so far), "failure" (its cause, or None) and "generation".
         One entry a generation: "z", "population_size", "evaluations" and "saved".
         """
-        from scipy.optimize import OptimizeResult
+        return self._reporter.result(self._search.generations, self.message, self.stop_reason)
 
+    def _has_converged(self) -> bool:
+        if self._generation_stop is None:
+            return self._adaptive.engine.converged() is not None
         best = self._record.best
-        history = self._record.history(self.space, self._search.generations)
-        fields: dict[str, Any] = {
-            "message": self.message,
-            "success": best is not None,
-            "stop_reason": self.stop_reason,
-            "x": self.space.point(best.row) if best else None,
-            "fun": best.value if best else math.nan,
-            "nfev": self.nfev,
-            "nfail": int(np.isnan(history["value"]).sum()),
-            "nit": self.nit,
-            "history": history,
-        }
-        if self._record.has_residuals:
-            cost = fields["fun"]
-            fields |= {"cost": cost, "sum_of_squares": 2 * cost, "stderr": None}
-            fields["fun"] = best.residuals if best else None
-        return OptimizeResult(fields)
+        return best is not None and self._generation_stop.holds(self.nit, best.value)
 
     def _progress(self) -> float:
-        evaluations = self.nfev / (self._setup.max_evals or math.inf)
-        return min(1.0, max(evaluations, self.nit / (self._setup.max_generations or math.inf)))
+        evaluations = self.nfev / (self._max_evals or math.inf)
+        return min(1.0, max(evaluations, self.nit / (self._max_generations or math.inf)))
 
     def _is_new(self, row: Row) -> bool:
-        return row not in self._record.latest and row not in self._pending_rows
+        return row not in self._record.by_row and row not in self._pending_rows
 
     def _next_queued(self) -> _Pending | None:
         while self._queue:
@@ -288,26 +297,18 @@ class Optimizer:
             self._n_tickets += 1
             row = self.space.row_at(unit)
             if violation := self._constraints.violation(row):
-                outcome = Outcome(self.space.unit_of(row), math.inf, None, violation, fresh=False)
-                self._search.observe(ticket, outcome)
+                self._search.observe(ticket, self._unevaluated(row, math.inf, violation))
             elif self._setup.noisy or self._is_new(row):
                 return _Pending(row, self.nit, [ticket])
             elif row in self._pending_rows:
                 self._pending_rows[row].tickets.append(ticket)
             else:
-                self._search.observe(ticket, self._outcome(self._record.latest[row], fresh=False))
+                self._search.observe(ticket, self._unevaluated(row, self._record.by_row[row].value))
         return self._next_random()
 
     def _next_random(self) -> _Pending | None:
         """Return any new, allowed point, for a search that keeps proposing others."""
-        space = self.space
-        if space.size <= MAX_RANDOM_DRAWS:
-            rows = list(itertools.product(*map(_values, space.parameters)))
-            candidates = (rows[index] for index in self._random.permutation(len(rows)))
-        else:
-            draws = (self._random.random(space.dimension) for _ in range(MAX_RANDOM_DRAWS))
-            candidates = (space.row_at(unit) for unit in draws)
-        for row in candidates:
+        for row in self._random_rows():
             if (self._setup.noisy or self._is_new(row)) and not self._constraints.violation(row):
                 return _Pending(row, self.nit, [None])
         if not self._n_trials and not self.nfev:
@@ -315,23 +316,42 @@ class Optimizer:
         self._exhausted = True
         return None
 
-    def _finish(self, entry: Evaluation, tickets: list[int | None]) -> None:
-        self._record.append(entry)
-        for index, ticket in enumerate(tickets):
-            self._search.observe(ticket, self._outcome(entry, fresh=index == 0))
+    def _random_rows(self) -> Iterator[Row]:
+        space = self.space
+        if space.size > MAX_RANDOM_DRAWS or self._setup.noisy:
+            for _ in range(MAX_RANDOM_DRAWS):
+                yield space.row_at(self._random.random(space.dimension))
+            return
+        if self._unvisited is None:
+            rows = space.rows()
+            self._unvisited = [rows[index] for index in self._random.permutation(len(rows))]
+        while self._unvisited:
+            yield self._unvisited.pop()
 
-    def _outcome(self, entry: Evaluation, fresh: bool) -> Outcome:
-        unit = self.space.unit_of(entry.row)
-        if not entry.allowed:
-            return Outcome(unit, math.inf, None, self._constraints.violation(entry.row), False)
-        return Outcome(unit, entry.value, entry.residuals, fresh=fresh)
+    def _finish(
+        self,
+        pending: _Pending,
+        value: float,
+        residuals: FloatArray | None,
+        failure: str | None,
+        allowed: bool,
+    ) -> None:
+        row = pending.row
+        self._record.append(Evaluation(row, value, failure, pending.generation, allowed), residuals)
+        if allowed:
+            outcome = Outcome(self.space.unit_of(row), value, residuals, row=row)
+        else:
+            outcome = self._unevaluated(row, math.inf, self._constraints.violation(row))
+        if self._search is not self._adaptive:
+            self._adaptive.observe(None, outcome)
+        first, *repeats = pending.tickets
+        self._search.observe(first, outcome)
+        for ticket in repeats:
+            self._search.observe(ticket, self._unevaluated(row, value))
+
+    def _unevaluated(self, row: Row, value: float, violation: float = 0.0) -> Outcome:
+        return Outcome(self.space.unit_of(row), value, None, violation, fresh=False, row=row)
 
 
 def _optional(name: str, value: int | None, low: int, high: float) -> int | None:
     return None if value is None else whole_number(name, value, low, high)
-
-
-def _values(parameter: Any) -> list[float]:
-    if hasattr(parameter, "choices"):
-        return [float(index) for index in range(len(parameter.choices))]
-    return [parameter.low + float(step) for step in range(int(parameter.high - parameter.low) + 1)]

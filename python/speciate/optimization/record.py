@@ -10,7 +10,7 @@ from speciate._validation import FloatArray
 from speciate.optimization.search import Generation
 from speciate.optimization.space import Row, Space
 
-MAX_RESIDUALS = 1_000_000
+MAX_RESIDUALS = 100_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,7 +19,6 @@ class Evaluation:
 
     row: Row
     value: float
-    residuals: FloatArray | None
     failure: str | None
     generation: int
     allowed: bool
@@ -30,8 +29,11 @@ class Record:
 
     def __init__(self, residuals: bool | None) -> None:
         self.evaluations: list[Evaluation] = []
-        self.latest: dict[Row, Evaluation] = {}
+        self.by_row: dict[Row, Evaluation] = {}
+        """The best evaluation at each point."""
         self.best: Evaluation | None = None
+        self.best_residuals: FloatArray | None = None
+        self.n_failures = 0
         self.has_residuals = residuals
         self._n_residuals: int | None = None
 
@@ -39,7 +41,7 @@ class Record:
         """Return the value, residuals and failure of a result, or refuse one of the wrong kind."""
         if failure is not None:
             return math.inf, None, str(failure)
-        array = _numbers(told)
+        array = numbers_of(told)
         if not np.isfinite(array).all():
             return math.inf, None, f"the result is {'NaN' if np.isnan(array).any() else 'infinite'}"
         vector = array.size > 1 if self.has_residuals is None else self.has_residuals
@@ -62,12 +64,14 @@ class Record:
         self.has_residuals, self._n_residuals = True, array.size
         return squares / 2, array, None
 
-    def append(self, evaluation: Evaluation) -> None:
+    def append(self, evaluation: Evaluation, residuals: FloatArray | None) -> None:
         """Add a finished evaluation."""
         self.evaluations.append(evaluation)
-        self.latest[evaluation.row] = evaluation
+        self.n_failures += evaluation.failure is not None
+        if evaluation.value <= self.by_row.get(evaluation.row, evaluation).value:
+            self.by_row[evaluation.row] = evaluation
         if evaluation.allowed and evaluation.value < (self.best.value if self.best else math.inf):
-            self.best = evaluation
+            self.best, self.best_residuals = evaluation, residuals
 
     def history(self, space: Space, generations: list[Generation]) -> dict[str, Any]:
         """Return the columns that `Optimizer.result` describes."""
@@ -90,7 +94,8 @@ class Record:
         }
 
 
-def _numbers(told: Any) -> FloatArray:
+def numbers_of(told: Any) -> FloatArray:
+    """Return a result as a new flat array, or refuse one that is not made of real numbers."""
     try:
         array = np.asarray(told)
         if told is None or array.dtype.kind not in "biufO":

@@ -4,13 +4,14 @@ A search sees only the unit box. The `Optimizer` rounds its proposals to the use
 answers for itself those that need no evaluation: repeats, and points that break a constraint.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol, TypeAlias
 
 from speciate._validation import FloatArray
 from speciate.optimization.constraints import Constraints
-from speciate.optimization.space import Space
+from speciate.optimization.space import Row, Space
 
 ZSchedule: TypeAlias = float | Callable[[float], float] | None
 
@@ -31,6 +32,8 @@ class Setup:
     noisy: bool
     progress: Callable[[], float]
     """The larger of the spent shares of `max_evals` and `max_generations`; 0 without either."""
+    generation_limit: Callable[[], float] = lambda: math.inf
+    """`max_generations` as it stands now, since `Optimizer.plan` can change it."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,8 @@ class Outcome:
     """Above zero if the point breaks a constraint and so was never evaluated."""
     fresh: bool = True
     """False if no evaluation was spent: a repeat of an earlier point, or a broken constraint."""
+    row: Row = ()
+    """The point in the user's parameters."""
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Parameters, and their map to the unit box in which every search works."""
 
+import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -129,6 +130,8 @@ class Space:
         for index in np.flatnonzero(many).tolist():
             self.groups[index] = slice(len(self.levels), len(self.levels) + counts[index])
             self.levels += [2] * counts[index]
+        # If every parameter is fixed, the box is a single cell.
+        self.levels = self.levels or [1]
         self.dimension = len(self.levels)
         if self.dimension > MAX_COORDINATES:
             raise ValueError(
@@ -182,6 +185,12 @@ class Space:
         keys = self.names or range(len(values))
         labels = [f"{name}[{key!r}]" for key in keys]
         return tuple(map(_number, labels, self.parameters, values))
+
+    def rows(self) -> list[Row]:
+        """Return every point of a space whose `size` is finite."""
+        ranges = zip(self._low.tolist(), self._high.tolist(), strict=True)
+        values = [[low + step for step in range(int(high - low) + 1)] for low, high in ranges]
+        return list(itertools.product(*values))
 
     def slopes(self, row: Row) -> FloatArray:
         """Return each parameter's change at `row` per unit of its coordinate."""

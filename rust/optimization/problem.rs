@@ -1,0 +1,64 @@
+//! What a search may know when it proposes a point.
+
+use rand::RngExt;
+use rand_distr::StandardNormal;
+
+use super::archive::Archive;
+use super::dense::scaled;
+use super::grid::Grid;
+use super::limits::Limits;
+use crate::random::Rng;
+
+pub struct Context<'a> {
+    pub archive: &'a Archive,
+    pub grid: &'a Grid,
+    pub limits: Limits<'a>,
+    /// The points that are being evaluated.
+    pub pending: Vec<&'a [f64]>,
+    pub rng: &'a mut Rng,
+    /// The Z-confidence.
+    pub z: f64,
+    pub noisy: bool,
+    /// The value to beat.
+    pub record: f64,
+}
+
+impl Context<'_> {
+    pub fn dimension(&self) -> usize {
+        self.grid.dimension()
+    }
+
+    /// The length of a step that moves each coordinate by about `per_axis`.
+    pub fn radius(&self, per_axis: f64) -> f64 {
+        per_axis * (self.dimension() as f64).sqrt()
+    }
+
+    /// A normal vector with a mean squared length of 1.
+    pub fn direction(&mut self) -> Vec<f64> {
+        let dimension = self.dimension();
+        let normal: Vec<f64> = (0..dimension).map(|_| self.rng.sample(StandardNormal)).collect();
+        scaled(&normal, (dimension as f64).sqrt().recip())
+    }
+
+    /// A uniform point, whose real coordinates stay `margin` away from the bounds.
+    pub fn anywhere(&mut self, margin: f64) -> Vec<f64> {
+        let x = (0..self.dimension()).map(|axis| {
+            let margin = if self.grid.is_real(axis) { margin } else { 0.0 };
+            self.rng.random_range(margin..1.0 - margin)
+        });
+        self.grid.snap(x.collect())
+    }
+
+    pub fn model_size(&self) -> usize {
+        model_size(self.dimension(), self.noisy)
+    }
+}
+
+/// How many evaluations a model stands on: somewhat more than fix a quadratic, and more again to
+/// average out noise. The cap bounds the cost of a step.
+pub fn model_size(dimension: usize, noisy: bool) -> usize {
+    let quadratic = ((dimension + 1) * (dimension + 2) / 2) as f64;
+    let size = (knob!("ln", 1.35) * quadratic + knob!("nadd", 6.0)) as usize + 2 * dimension;
+    let size = if noisy { size + knob!("noisen", 80.0) as usize } else { size };
+    size.min(400.max(3 * dimension))
+}

@@ -1,0 +1,166 @@
+//! The trust region, which is the frame's unit ball less some half-spaces, and descent within it.
+
+use super::cholesky::Cholesky;
+use super::dense::{Dense, dot, moved, norm, scaled};
+use super::eigen::Eigen;
+use super::frame::Frame;
+use super::surrogate::{Slope, Surrogate};
+
+/// The half-space `normal . z <= limit`, with a unit normal.
+struct Wall {
+    normal: Vec<f64>,
+    limit: f64,
+}
+
+pub struct Region {
+    walls: Vec<Wall>,
+    /// The walls that the last step touched, from which the next one starts.
+    touched: Vec<usize>,
+}
+
+impl Region {
+    /// The part of the frame's unit ball that lies in the unit box.
+    pub fn new(frame: &Frame) -> Self {
+        let mut region = Self { walls: Vec::new(), touched: Vec::new() };
+        for (axis, &centre) in frame.centre.iter().enumerate() {
+            region.confine(frame, axis, -centre, 1.0 - centre);
+        }
+        region
+    }
+
+    /// Keeps the move along one axis of the box between `low` and `high`.
+    pub fn confine(&mut self, frame: &Frame, axis: usize, low: f64, high: f64) {
+        self.add_wall(&frame.axes()[axis], high);
+        self.add_wall(&scaled(&frame.axes()[axis], -1.0), -low);
+    }
+
+    /// Demands `normal . z <= limit`.
+    pub fn add_wall(&mut self, normal: &[f64], limit: f64) {
+        let length = norm(normal);
+        if length.is_normal() && limit < length {
+            self.walls.push(Wall { normal: scaled(normal, length.recip()), limit: limit / length });
+        }
+    }
+
+    /// A local minimum of the model's lower bound, from `start`, by steps on a fixed curvature.
+    pub fn descend(&mut self, model: &mut Surrogate, curvature: &Eigen, confidence: f64, start: Vec<f64>) -> Vec<f64> {
+        let mut z = start;
+        let mut here = model.lower_bound(&z, confidence);
+        let first_height = here.height;
+        let mut stiffness = 1.0;
+        let mut refreshed = None;
+        let mut last_gain = 0.0;
+        for _ in 0..knob!("its", 8.0) as usize {
+            let curvature = refreshed.as_ref().unwrap_or(curvature);
+            let (next, bent) = self.step(&z, &here, curvature, stiffness);
+            let step = moved(&next, -1.0, &z);
+            let descent = dot(&step, &here.gradient);
+            let there = model.lower_bound(&next, confidence);
+            let change = there.height - here.height;
+            if descent.is_nan() || change.is_nan() || descent >= 0.0 {
+                break;
+            }
+            // The curvature that the step met, over the one that it assumed.
+            let met = 2.0 * (change - descent) / bent;
+            if change < 0.0 {
+                stiffness *= met.clamp(0.25, 4.0);
+                (z, here) = (next, there);
+                if -change + last_gain < knob!("dtol", 1e-3) * (first_height - here.height) {
+                    break;
+                }
+                last_gain = -change;
+                if model.has_residuals() {
+                    let jacobian = model.jacobian(&z);
+                    refreshed = Some(Eigen::new(&jacobian.transposed().times(&jacobian)));
+                }
+            } else {
+                stiffness *= met.clamp(2.0, 1e3);
+            }
+        }
+        z
+    }
+
+    /// The point of the region nearest to `z`.
+    pub fn project(&mut self, z: &[f64]) -> Vec<f64> {
+        let round = Eigen { values: vec![1.0; z.len()], vectors: Dense::diagonal(z.len(), 1.0) };
+        self.step(z, &Slope { height: 0.0, gradient: vec![0.0; z.len()] }, &round, 1.0).0
+    }
+
+    /// The minimum in the region of a convex quadratic around `z`, and its curvature on the way.
+    fn step(&mut self, z: &[f64], here: &Slope, curvature: &Eigen, stiffness: f64) -> (Vec<f64>, f64) {
+        let vectors = &curvature.vectors;
+        let largest = curvature.values.iter().fold(norm(&here.gradient) * 1e-3, |a, b| a.max(b.abs()));
+        let least = largest * knob!("least", 1e-8) + 1e-150;
+        let bends: Vec<f64> = curvature.values.iter().map(|value| stiffness * (value.abs() + least)).collect();
+        // In the eigenvectors' coordinates, minimise `sum(bend y^2 / 2 - pull y)`.
+        let (from, gradient) = (vectors.apply(z), vectors.apply(&here.gradient));
+        let pulls: Vec<f64> = (0..z.len()).map(|i| bends[i] * from[i] - gradient[i]).collect();
+        let free = |damping: f64| -> Vec<f64> { pulls.iter().zip(&bends).map(|(pull, bend)| pull / (bend + damping)).collect() };
+        let mut to = within_ball(&bends, free);
+        let mut next = vectors.mix(&to);
+        if self.walls.iter().any(|wall| dot(&wall.normal, &next) > wall.limit + 1e-12) {
+            let normals: Vec<Vec<f64>> = self.walls.iter().map(|wall| vectors.apply(&wall.normal)).collect();
+            to = within_ball(&bends, |damping| {
+                let give: Vec<f64> = bends.iter().map(|bend| (bend + damping).recip()).collect();
+                self.behind_walls(&normals, &give, &free(damping))
+            });
+            next = vectors.mix(&to);
+        }
+        (next, (0..z.len()).map(|i| bends[i] * (to[i] - from[i]).powi(2)).sum())
+    }
+
+    /// The point behind all walls that is nearest to `free`, where `give` is the ease of moving
+    /// along each coordinate. An active-set method on the walls' multipliers.
+    fn behind_walls(&mut self, normals: &[Vec<f64>], give: &[f64], free: &[f64]) -> Vec<f64> {
+        let mut point = free.to_vec();
+        for _ in 0..2 * free.len() + 8 {
+            let touched = &self.touched;
+            let pushes = Dense::from_fn(touched.len(), free.len(), |row, i| normals[touched[row]][i] * give[i]);
+            let gram = Dense::from_fn(touched.len(), touched.len(), |row, column| {
+                if column < row { return 0.0; }
+                dot(&pushes[row], &normals[touched[column]]) * if row == column { 1.0 + 1e-11 } else { 1.0 }
+            });
+            let excess = |wall: usize, point: &[f64]| dot(&normals[wall], point) - self.walls[wall].limit;
+            let excesses: Vec<f64> = touched.iter().map(|&wall| excess(wall, free)).collect();
+            let multipliers = Cholesky::new(&gram).solve(&excesses);
+            let weakest = (0..touched.len()).min_by(|&a, &b| multipliers[a].total_cmp(&multipliers[b]));
+            if let Some(pulling) = weakest.filter(|&row| multipliers[row] < 0.0) {
+                self.touched.remove(pulling);
+                continue;
+            }
+            point = moved(free, -1.0, &pushes.mix(&multipliers));
+            let crossed = (0..normals.len()).filter(|wall| !touched.contains(wall)).map(|wall| (wall, excess(wall, &point)));
+            match crossed.max_by(|a, b| a.1.total_cmp(&b.1)) {
+                Some((wall, excess)) if excess > 1e-10 => self.touched.push(wall),
+                _ => break,
+            }
+        }
+        point
+    }
+}
+
+/// `solve(damping)` for about the least damping that keeps it in the unit ball.
+fn within_ball(bends: &[f64], mut solve: impl FnMut(f64) -> Vec<f64>) -> Vec<f64> {
+    let softest = bends.iter().fold(f64::INFINITY, |a, &b| a.min(b));
+    let mut point = solve(0.0);
+    // The reciprocal of the length is nearly straight in the damping, so secants converge fast.
+    let (mut outside, mut inside) = ((0.0, norm(&point).recip()), None::<(f64, f64)>);
+    let mut damping = softest * (norm(&point) - 1.0);
+    for _ in 0..if outside.1 < 1.0 { 16 } else { 0 } {
+        point = solve(damping);
+        let tried = (damping, norm(&point).recip());
+        if (tried.1 - 1.0).abs() < 0.01 {
+            break;
+        }
+        let earlier = outside;
+        if tried.1 < 1.0 { outside = tried } else { inside = Some(tried) }
+        let other = inside.unwrap_or(earlier);
+        let secant = outside.0 + (1.0 - outside.1) * (other.0 - outside.0) / (other.1 - outside.1);
+        damping = match inside {
+            Some((high, _)) => (secant.max(outside.0).min(high) * (outside.0.max(1e-3 * high) * high).sqrt()).sqrt(),
+            None if secant > damping => secant.min(100.0 * (damping + softest)).max(1.3 * damping),
+            None => 100.0 * (damping + softest),
+        };
+    }
+    scaled(&point, norm(&point).max(1.0).recip())
+}

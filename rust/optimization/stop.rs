@@ -1,0 +1,45 @@
+//! The statistical stop: has a local search come within `tolerance` of its minimum?
+//!
+//! One good-looking step proves little, since a model's intervals are too narrow when it is wrong.
+//! So the intervals are widened by the errors of the search's own recent predictions, and the
+//! bound must hold for a whole window of steps, each of which tried to break it.
+
+/// One step's prediction and outcome, in the objective's units.
+#[derive(Debug, Clone, Copy)]
+pub struct Trial {
+    /// The improvement that the model expected, and its standard deviation.
+    pub expected: f64,
+    pub deviation: f64,
+    /// The improvement that came, which is negative for a worse point.
+    pub actual: f64,
+    /// The value at the search's centre before the step.
+    pub before: f64,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Stop {
+    pub tolerance: f64,
+    /// The normal quantile of the confidence.
+    pub quantile: f64,
+    /// The number of steps for which the bound must hold.
+    pub window: usize,
+}
+
+/// A trust region sees only part of the way down, so a step's gain counts this many times.
+fn reach() -> f64 { knob!("sreach", 10.0) }
+
+impl Stop {
+    /// The most that is left to gain below `value`, if that is within the tolerance.
+    pub fn bound(&self, trials: &[Trial], value: f64, noisy: bool) -> Option<f64> {
+        let recent = &trials[trials.len().checked_sub(self.window)?..];
+        let mut errors: Vec<f64> = recent.iter().map(|trial| (trial.actual - trial.expected).abs() / trial.deviation).filter(|error| error.is_finite()).collect();
+        errors.sort_by(f64::total_cmp);
+        // The median of a standard normal's size is 0.6745. Noise is no error of the model.
+        let median = errors.get(errors.len() / 2).filter(|_| !noisy);
+        let widening = median.map_or(1.0, |median| (median / 0.6745).clamp(1.0, 10.0));
+        let hoped = recent.iter().map(|trial| trial.expected + self.quantile * widening * trial.deviation).fold(0.0, f64::max);
+        let gained = recent.first()?.before - value;
+        let bound = if noisy { hoped.max(gained) } else { hoped.max(gained) * reach() };
+        (bound <= self.tolerance).then_some(bound)
+    }
+}

@@ -1,0 +1,125 @@
+//! Rising maps of the values, under which a steep or pointed objective looks more like a quadratic.
+
+use super::archive::Entry;
+use super::dense::{Dense, norm};
+
+/// The shape of the map, which the likelihood chooses.
+#[derive(Debug, Clone, Copy)]
+pub struct Warp {
+    /// Box and Cox's power: 1 changes nothing, and 0 is the logarithm.
+    power: f64,
+    /// The logarithm of the distance below the lowest value at which the power acts, in units of
+    /// the values' spread. For residuals, of the size above which they are compressed.
+    log_offset: f64,
+}
+
+impl Default for Warp {
+    fn default() -> Self {
+        Self { power: 1.0, log_offset: 0.0 }
+    }
+}
+
+/// A [`Warp`] applied to a set of evaluations.
+pub struct Warped {
+    power: f64,
+    lowest: f64,
+    offset: f64,
+    /// For residuals, the warped ones of the best entry, from which the others are measured.
+    pub base: Vec<f64>,
+    /// One row an output, one column an evaluation.
+    pub outputs: Dense,
+    /// The logarithm of the map's Jacobian determinant, per output.
+    pub log_slope: f64,
+}
+
+impl Warp {
+    /// Leaves values and residuals as they are.
+    pub const NONE: Self = Self { power: 1.0, log_offset: 20.0 };
+
+    /// The two shapes beside this one, along an axis that changes with `turn`.
+    pub fn variants(self, turn: usize, residuals: bool) -> [Self; 2] {
+        [-1.0, 1.0].map(|sign: f64| {
+            if residuals || (turn % 2 == 1 && self.power != 1.0) {
+                Self { log_offset: (self.log_offset + sign * knob!("ostep", 0.8)).clamp(knob!("omin", -3.0), knob!("omax", 4.5)), ..self }
+            } else {
+                let step = if turn % 4 == 0 { 0.25 } else { 0.0625 };
+                Self { power: (self.power + sign * step).clamp(knob!("pmin", -0.5), knob!("pmax", 2.0)), ..self }
+            }
+        })
+    }
+
+    /// `entries` come nearest first, and there is at least one.
+    pub fn apply(self, entries: &[&Entry]) -> Warped {
+        let best = entries.iter().fold(entries[0], |best, &entry| if entry.value < best.value { entry } else { best });
+        if best.residuals.is_empty() { self.values(entries, best.value) } else { self.residuals(entries, best) }
+    }
+
+    fn values(self, entries: &[&Entry], lowest: f64) -> Warped {
+        let near = entries.len().min(2 * entries[0].x.len() + 2);
+        let mut gaps: Vec<f64> = entries[..near].iter().map(|entry| entry.value - lowest).collect();
+        gaps.sort_by(f64::total_cmp);
+        let positive = gaps[near / 2..].iter().copied().chain(entries.iter().map(|entry| entry.value - lowest)).find(|&gap| gap > 0.0);
+        let offset = (positive.unwrap_or(1.0) * self.log_offset.exp()).clamp(1e-300, 1e300);
+        let mut warped = Warped { power: self.power, lowest, offset, base: Vec::new(), outputs: Dense::zeros(1, entries.len()), log_slope: 0.0 };
+        for (column, entry) in entries.iter().enumerate() {
+            let (output, log) = warped.forward_with_log(entry.value);
+            warped.outputs[0][column] = output;
+            warped.log_slope += (self.power - 1.0) * log - offset.ln();
+        }
+        warped
+    }
+
+    fn residuals(self, entries: &[&Entry], best: &Entry) -> Warped {
+        let count = best.residuals.len();
+        let typical = norm(&best.residuals) / (count as f64).sqrt();
+        let offset = (typical * (self.log_offset + knob!("roff", 3.0)).exp()).max(1e-150);
+        let base: Vec<f64> = best.residuals.iter().map(|residual| (residual / offset).asinh()).collect();
+        let mut outputs = Dense::zeros(count, entries.len());
+        let mut log_slope = -(entries.len() as f64) * offset.ln();
+        for (column, entry) in entries.iter().enumerate() {
+            for (row, residual) in entry.residuals.iter().enumerate() {
+                let ratio = (residual / offset).clamp(-1e100, 1e100);
+                outputs[row][column] = ratio.asinh() - base[row];
+                log_slope -= 0.5 * (ratio * ratio).ln_1p() / count as f64;
+            }
+        }
+        Warped { power: 1.0, lowest: best.value, offset, base, outputs, log_slope }
+    }
+}
+
+impl Warped {
+    /// The size of a residual that is 1 on the model's scale.
+    pub fn unit(&self) -> f64 {
+        self.offset
+    }
+
+    fn forward_with_log(&self, value: f64) -> (f64, f64) {
+        let ratio = ((value - self.lowest) / self.offset).clamp(-0.999, 1e30);
+        if self.power == 1.0 {
+            return (ratio, 0.0);
+        }
+        let log = ratio.ln_1p();
+        (if self.power == 0.0 { log } else { (self.power * log).exp_m1() / self.power }, log)
+    }
+
+    /// A value of the objective on the model's scale.
+    pub fn forward(&self, value: f64) -> f64 {
+        if self.base.is_empty() { self.forward_with_log(value).0 } else { value / self.offset / self.offset }
+    }
+
+    /// The value of the objective for which a height on the model's scale stands.
+    pub fn backward(&self, height: f64) -> f64 {
+        if !self.base.is_empty() {
+            return height * self.offset * self.offset;
+        }
+        // Below the lowest value the map goes on as a straight line.
+        let ratio = if height < 0.0 || self.power == 1.0 {
+            height
+        } else if self.power == 0.0 {
+            height.exp_m1()
+        } else {
+            ((self.power * height).max(-0.999).ln_1p() / self.power).exp_m1()
+        };
+        self.lowest + self.offset * ratio
+    }
+}
