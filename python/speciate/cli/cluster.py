@@ -1,0 +1,178 @@
+"""`speciate cluster`: group the rows of a table."""
+
+from __future__ import annotations
+
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from speciate.cli.options import (
+    PATH,
+    check_outputs,
+    column_options,
+    open_table,
+    read_features,
+    reading_options,
+    result_options,
+)
+from speciate.cli.output import note, print_json, print_summary
+
+_AUTO = range(2, 21)
+#: Each cluster needs a few rows before its silhouette means anything.
+_ROWS_A_CLUSTER = 3
+
+
+def _parse_k(_context: click.Context, _option: click.Parameter, text: str) -> int | range:
+    text = text.strip().lower()
+    if text == "auto":
+        return _AUTO
+    if text.isdecimal() and int(text) > 0:
+        return int(text)
+    span = re.fullmatch(r"(\d+)(?:-|:|\.\.)(\d+)", text)
+    if span and 2 <= int(span[1]) <= int(span[2]):
+        return range(int(span[1]), int(span[2]) + 1)
+    raise click.BadParameter(f"{text!r} is not a count from 1, 'auto', or a range such as 2-40")
+
+
+@click.command()
+@click.argument("file", type=PATH)
+@click.option(
+    "-k",
+    "--clusters",
+    "k",
+    default="auto",
+    callback=_parse_k,
+    metavar="N|auto|LOW-HIGH",
+    help="The number of clusters, or a range to choose from. 'auto', the default, tries 2-20.",
+)
+@column_options
+@click.option(
+    "--scale",
+    type=click.Choice(["none", "max", "range", "standard"], case_sensitive=False),
+    default="range",
+    show_default=True,
+    help="How columns in different units are made comparable.",
+)
+@click.option(
+    "--effort",
+    type=click.Choice(["fast", "normal", "thorough"], case_sensitive=False),
+    default="normal",
+    show_default=True,
+    help="How hard to search.",
+)
+@click.option(
+    "--max-time",
+    type=click.FloatRange(min=0, min_open=True),
+    metavar="SECONDS",
+    help="Search for this long, and then take the best so far.",
+)
+@click.option("--classic", is_flag=True, help="Use the genetic algorithm of Nopiah et al.")
+@click.option(
+    "--generations",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="How long --classic runs.  [default: 1000]",
+)
+@click.option(
+    "-o",
+    "--output",
+    type=PATH,
+    help="Write the table with a cluster column added, as .csv, .tsv, .xlsx or .parquet.",
+)
+@result_options
+@reading_options
+@click.pass_context
+def command(
+    context: click.Context,
+    /,
+    file: Path,
+    k: int | range,
+    columns: tuple[str, ...],
+    exclude: tuple[str, ...],
+    scale: str,
+    effort: str,
+    max_time: float | None,
+    classic: bool,
+    generations: int | None,
+    output: Path | None,
+    seed: int,
+    as_json: bool,
+    report: Path | None,
+    **reading: Any,
+) -> None:
+    """Cluster the rows of FILE: a text table, .xlsx, .parquet or .npy."""
+    from speciate.cli.cluster_result import Outcome
+    from speciate.io import check_table_output, write_with_column
+
+    has_effort = context.get_parameter_source("effort") != ParameterSource.DEFAULT
+    if classic and (has_effort or max_time):
+        raise click.UsageError("--effort and --max-time do not apply to --classic")
+    if generations and not classic:
+        raise click.UsageError("--generations needs --classic; otherwise see --effort")
+    if isinstance(k, range) and (classic or max_time):
+        option = "--classic" if classic else "--max-time"
+        raise click.UsageError(f"{option} needs one number of clusters, such as -k 3")
+    check_outputs([file], [output, report])
+    if output:
+        check_table_output(output)
+
+    table = open_table(file, **reading)
+    if output:
+        check_table_output(output, table.n_rows, len(table.names) + 1)
+    names, X, left_out = read_features(table, columns, exclude)
+    given = (
+        {"max_generations": generations} if classic else {"effort": effort, "max_time": max_time}
+    )
+    search = {name: value for name, value in given.items() if value is not None}
+    method = "classic" if classic else "memetic"
+    settings = {"method": method, "scale": scale, **search, "seed": seed}
+    model, choice = _search(X, _possible(k, table.n_rows), classic, search, scale, seed)
+    outcome = Outcome.of(table, names, X, left_out, model, choice, settings)
+
+    if output:
+        name = write_with_column(output, table, "cluster", outcome.model.labels_)
+        note(f"Wrote {output}, with each row's cluster in the column {name!r}")
+    if report:
+        outcome.write_report(report)
+    if as_json:
+        print_json(outcome.as_json())
+    else:
+        print_summary(outcome.findings(), outcome.terminal_listings())
+
+
+def _possible(k: int | range, n_rows: int) -> int | range:
+    """Return `k`, cut down to suit the table if it was left to us, or else refuse it."""
+    if k is _AUTO:
+        k = range(_AUTO.start, min(_AUTO.stop, n_rows // _ROWS_A_CLUSTER + 1))
+        if not k:
+            raise ValueError(f"{n_rows} rows are too few to choose the number of clusters; give -k")
+    largest = k[-1] if isinstance(k, range) else k
+    if largest > n_rows:
+        raise ValueError(f"-k {largest} is more than the number of rows, {n_rows}")
+    return k
+
+
+def _search(
+    X: Any, k: int | range, classic: bool, search: dict[str, Any], scale: str, seed: int
+) -> tuple[Any, Any]:
+    """Return the fitted model, and the choice among several if there was one."""
+    shared: dict[str, Any] = {"scale": None if scale == "none" else scale, "random_state": seed}
+    if classic:
+        from speciate.clustering.classic import ClassicGeneticKMeans
+
+        assert isinstance(k, int)
+        return ClassicGeneticKMeans(k, **shared, **search).fit(X), None
+    shared |= search | {"verbose": sys.stderr.isatty()}
+    if isinstance(k, range):
+        from speciate.clustering.k_choice import choose_k
+
+        choice = choose_k(X, k, **shared)
+        return choice.models[choice.best_k], choice
+    # The estimator would import scikit-learn, which takes longer than most searches.
+    from speciate.clustering.search import find_clusters
+
+    return find_clusters(X, k, **shared), None

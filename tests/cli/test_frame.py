@@ -1,0 +1,54 @@
+import json
+
+import numpy as np
+import pytest
+
+import speciate as package
+from speciate.cli.output import Listing, print_json
+
+
+def test_help_and_version(speciate):
+    for arguments in ([], ["--help"], ["-h"]):
+        done = speciate(*arguments)
+        assert done.status == 0
+        assert all(name in done.out for name in ("cluster", "minimize", "fatigue", "complexity"))
+    assert speciate("--version").out == f"speciate {package.__version__}\n"
+
+
+def test_an_unknown_command(speciate):
+    done = speciate("clustr")
+    assert done.status == 2
+    assert done.err.count("\n") == 1
+    assert "choose from cluster," in done.err
+
+
+@pytest.mark.parametrize(
+    ("error", "status", "line"),
+    [
+        (KeyboardInterrupt(), 130, "Interrupted."),
+        (MemoryError(), 2, "Error: there is not enough memory for this input"),
+        (ValueError("two\nlines\x1b"), 2, "Error: two lines"),
+    ],
+)
+def test_failures_have_no_traceback(speciate, monkeypatch, error, status, line):
+    def fail(*_, **__):
+        raise error
+
+    monkeypatch.setattr("speciate.io.read_table", fail)
+    done = speciate("cluster", "any.csv")
+    assert (done.status, done.err.strip()) == (status, line)
+
+
+def test_json_is_strict(capsys):
+    print_json({"values": np.array([1.5, np.nan, np.inf]), 3: np.int64(2)})
+    assert json.loads(capsys.readouterr().out) == {"values": [1.5, None, None], "3": 2}
+
+
+def test_listing_is_aligned():
+    listing = Listing("Title", ["name", "n"], [["a", 123456.7], ["longer", 0.000012345678]])
+    assert str(listing).splitlines() == [
+        "Title",
+        "name             n",
+        "a          123,457",
+        "longer  1.2346e-05",
+    ]
