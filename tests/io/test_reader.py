@@ -214,6 +214,17 @@ def test_finds_a_fault_far_down_a_long_file(read):
         values(read("\n".join(lines)))
 
 
+def test_rows_keep_their_numbers_through_irregular_stretches(read):
+    lines = ["x,y"] + [f"{number}.25,2.125" for number in range(400_000)]
+    lines[100_000], lines[250_000] = "# pause", "  "
+    table = read("\r\n".join(lines))
+    np.testing.assert_array_equal(table.numbers([0])[:, 0], table.row_numbers - 1.75)
+    assert table.n_rows == 399_998
+    lines[390_000] = "1,2,3"
+    with pytest.raises(ValueError, match="row 390001 has 3 cells"):
+        read("\r\n".join(lines))
+
+
 def test_a_decimal_comma_far_down_is_never_read_as_thousands(read):
     lines = ["x;y"] + ["1;2"] * 5000
     lines[700] = "1,250;2"

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from speciate.io.cells import is_text
-from speciate.io.grid import Grid, without_top
+from speciate.io.grid import Grid
 from speciate.io.layout import Layout, find_layout
 from speciate.io.limits import MAX_SHEET_CELLS, MAX_WORKBOOK_BYTES, check_bytes, check_shape
 
@@ -46,9 +46,9 @@ def read_workbook(path: Path, sheet: str | None, header: bool | None, skip_rows:
                 cells = book.get_sheet_by_name(name, load_merged_cells=False)
                 check_shape(cells.total_height, cells.total_width, MAX_SHEET_CELLS)
                 rows = cells.to_python(skip_empty_area=False, preserve_errors=True)
-                top = [list(map(_as_text, row)) for row in rows[: skip_rows + _SAMPLE_ROWS]]
+                top = [list(map(_as_text, row)) for row in rows[skip_rows:][:_SAMPLE_ROWS]]
                 try:
-                    layout = find_layout(without_top(top, skip_rows), header)
+                    layout = find_layout([[]] * min(skip_rows, len(rows)) + top, header)
                 except ValueError as error:
                     problem = error
                     continue

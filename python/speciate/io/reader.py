@@ -139,20 +139,20 @@ def _filled_rows(columns: Sequence[pa.ChunkedArray]) -> NDArray[np.bool_] | None
     return filled
 
 
-def _telling_numbers(column: pa.ChunkedArray) -> list[str]:
+def _telling_numbers(column: pa.ChunkedArray, n_columns: int) -> list[str]:
     """Return some of a text column's numbers, among them some with a comma if any has one."""
     if not is_text(column):
         return []
-    sample = list(filter(is_number, spread_sample(column)))
+    sample = list(filter(is_number, spread_sample(column, n_columns)))
     if sample and not any(map(decimal_mark_shown, sample)):
         with_commas = column.filter(pc.match_substring(column, ","))
-        sample += filter(is_number, spread_sample(with_commas))
+        sample += filter(is_number, spread_sample(with_commas, n_columns))
     return sample
 
 
 def _decimal_marks(columns: Sequence[pa.ChunkedArray], delimiter: str | None) -> list[str]:
     """Return each column's decimal mark: the one its cells prove, or else the one others prove."""
-    samples = list(map(_telling_numbers, columns))
+    samples = [_telling_numbers(column, len(columns)) for column in columns]
     votes = [Counter(filter(None, map(decimal_mark_shown, sample))) for sample in samples]
     proven = {max(vote, key=vote.__getitem__) for vote in votes if vote}
     marks = []

@@ -28,13 +28,13 @@ _SAMPLE_CELLS = 200
 _CELLS_A_TASK = 2**17
 
 
-def spread_sample(column: pa.ChunkedArray) -> list[str]:
-    """Return some of a text column's cells, from its start to its end."""
-    if len(column) <= _SAMPLE_CELLS:
+def spread_sample(column: pa.ChunkedArray, n_columns: int) -> list[str]:
+    """Return some of a text column's cells, from its start to its end; fewer in a wide table."""
+    run = min(max(10_000 // n_columns, 5), _SAMPLE_CELLS // 4)
+    if len(column) <= 4 * run:
         cells = column.to_pylist()
     else:
-        run = _SAMPLE_CELLS // 4
-        starts = np.linspace(0, len(column) - run, 4, dtype=int).tolist()
+        starts = [(len(column) - run) * third // 3 for third in range(4)]
         cells = [cell for start in starts for cell in column.slice(start, run).to_pylist()]
     return [cell or "" for cell in cells]
 
@@ -68,7 +68,7 @@ class Table:
     def samples(self) -> list[list[str]]:
         """Some filled cells of each column that is stored as text."""
         return [
-            [cell for cell in spread_sample(column) if not is_missing(cell)]
+            [cell for cell in spread_sample(column, len(self.columns)) if not is_missing(cell)]
             if is_text(column)
             else []
             for column in self.columns

@@ -2,26 +2,18 @@
 
 import csv
 import re
-from collections.abc import Iterator
-from io import BytesIO, TextIOWrapper
 from pathlib import Path
 
 import charset_normalizer
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
 
+from speciate.io.body import Body
 from speciate.io.dialect import (
-    ALIGNED,
     SEPARATORS,
-    WIDELY_ALIGNED,
     choose_delimiter,
     split_each,
-    split_lines,
 )
-from speciate.io.grid import Grid, columns_from_rows
-from speciate.io.layout import Layout, find_layout
+from speciate.io.grid import Grid
+from speciate.io.layout import find_layout
 from speciate.io.limits import MAX_COLUMNS, check_shape
 
 _ENCODINGS = {"utf_8": "UTF-8", "utf_16": "UTF-16", "cp1252": "Windows-1252"}
@@ -34,11 +26,8 @@ _RECORD = re.compile(
 _NO_PART_OF_THE_TABLE = re.compile(rb'"?sep=.|```')
 _LONGEST_LINE = 100 * MAX_COLUMNS
 _LONE_RETURN = re.compile(rb"\r[^\n]")
-_COMMENT = re.compile(rb"\n[ \t]*#")
 _BLANK_END = re.compile(rb"\r?\n[\s\x1a`]*\Z")
 _LONGEST_BLANK_END = 200
-_BLOCK = 2**20
-_UNUSED_CHARACTER = "\x1f"
 
 
 def read_text(
@@ -51,7 +40,7 @@ def read_text(
 ) -> Grid:
     """Split a file into cells of text."""
     data, encoding = _as_utf8(path.read_bytes(), encoding)
-    if _LONE_RETURN.search(data, 0, _BLOCK):  # line ends of the old Mac OS
+    if _LONE_RETURN.search(data, 0, _LONGEST_LINE):  # line ends of the old Mac OS
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     sample, ends = _first_records(data, skip_rows)
     if not "".join(sample).strip():
@@ -67,18 +56,13 @@ def read_text(
 
     start = [0, *ends][layout.first_data_row]
     blank_end = _BLANK_END.search(data, max(start, len(data) - _LONGEST_BLANK_END))
-    body = memoryview(data)[start : blank_end.start() if blank_end else None]
-    n_lines = _count_lines(body)
-    check_shape(n_lines, layout.width)
-    columns = None
-    if _is_plain(data, start, delimiter):
-        columns = _read_regular(body, delimiter, layout.width, n_lines)
-    if columns is None:
-        columns = columns_from_rows(_strict_rows(data, start, delimiter, layout), layout)
+    stop = blank_end.start() if blank_end else len(data)
+    body = Body(data, start, stop, layout.first_data_row + 1, delimiter, layout.width)
+    check_shape(body.count_lines(), layout.width)
     facts = [encoding]
     if layout.width > 1:
         facts.append(f"separated by {SEPARATORS.get(delimiter, repr(delimiter))}")
-    return Grid(layout, columns, facts, delimiter)
+    return Grid(layout, body.columns(), facts, delimiter)
 
 
 def _as_utf8(raw: bytes, encoding: str | None) -> tuple[bytes, str]:
@@ -96,13 +80,6 @@ def _as_utf8(raw: bytes, encoding: str | None) -> tuple[bytes, str]:
     if match is None:
         raise ValueError("this is not UTF-8, UTF-16 or Windows-1252 text; use --encoding")
     return str(match).encode(), _ENCODINGS[match.encoding]
-
-
-def _count_lines(body: memoryview) -> int:
-    # Several times as fast as `bytes.count`.
-    blocks = (body[start : start + _BLOCK] for start in range(0, len(body), _BLOCK))
-    ends = (np.frombuffer(block, np.uint8) == ord("\n") for block in blocks)
-    return sum(map(np.count_nonzero, ends)) + 1
 
 
 def _first_records(data: bytes, skip_rows: int) -> tuple[list[str], list[int]]:
@@ -126,59 +103,3 @@ def _first_records(data: bytes, skip_rows: int) -> tuple[list[str], list[int]]:
         if n_rows >= _MOST_ROWS or (n_rows >= _FEWEST_ROWS and n_digits >= _SAMPLE_DIGITS):
             break
     return records, ends
-
-
-def _is_plain(data: bytes, start: int, delimiter: str) -> bool:
-    """Say whether the data are free of what Arrow would misread: comments, and odd quoting."""
-    if delimiter == WIDELY_ALIGNED or not delimiter.isascii():
-        return False
-    if data.find(b"#", start) >= 0 and _COMMENT.search(data, max(start - 1, 0)):
-        return False
-    if data.find(b'"', start) < 0:
-        return True
-    follows_space = delimiter == ALIGNED or data.find(f'{delimiter} "'.encode(), start) >= 0
-    return not follows_space and data.count(b'"', start) % 2 == 0
-
-
-def _read_regular(
-    body: memoryview, delimiter: str, width: int, n_rows: int
-) -> list[pa.ChunkedArray] | None:
-    """Read the data on all cores, or return None unless each line is one whole row."""
-    is_aligned = delimiter == ALIGNED
-    names = [str(index) for index in range(1 if is_aligned else width)]
-    try:
-        table = pyarrow.csv.read_csv(
-            pa.py_buffer(body),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=max(_BLOCK, 2**14 * width)),
-            pyarrow.csv.ParseOptions(
-                delimiter=_UNUSED_CHARACTER if is_aligned else delimiter, ignore_empty_lines=False
-            ),
-            pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()), check_utf8=False
-            ),
-        )
-    except pa.ArrowInvalid:
-        return None
-    if table.num_rows != n_rows:
-        return None
-    return _split_at_spaces(table[0], width) if is_aligned else list(table.columns)
-
-
-def _split_at_spaces(lines: pa.ChunkedArray, width: int) -> list[pa.ChunkedArray] | None:
-    rows = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines))
-    if (np.asarray(pc.list_value_length(rows)) != width).any():
-        return None
-    return [pc.list_element(rows, index) for index in range(width)]
-
-
-def _strict_rows(data: bytes, start: int, delimiter: str, layout: Layout) -> Iterator[list[str]]:
-    stream = BytesIO(data)
-    stream.seek(start)
-    lines = TextIOWrapper(stream, encoding="utf-8")
-    number = layout.first_data_row
-    try:
-        for row in split_lines(lines, delimiter, strict=True):
-            number += 1
-            yield [] if row in (["```"], ["\x1a"]) else row
-    except csv.Error:
-        raise ValueError(f'row {number + 1} has a quote (") that is not closed properly') from None
