@@ -106,7 +106,9 @@ fn fatigue(criterion: &mut Criterion) {
     let pieces: Vec<_> = (0..N).step_by(400).map(|at| [at, at + 200]).collect();
     let mut joined = vec![0.0; N];
     bench("joins", &mut || {
-        let lengths = joins::join_lengths(record, &pieces, &[[150.0, 80.0]], cancel).unwrap();
+        let lengths =
+            joins::join_lengths(record, &pieces, &[[[150.0, 80.0], [700.0, 400.0]]], cancel)
+                .unwrap();
         joins::join(record, &pieces, &lengths, &mut joined, cancel).unwrap();
     });
 }

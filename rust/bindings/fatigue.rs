@@ -139,7 +139,12 @@ fn segment_statistics<'py>(
             [of.minimum, of.maximum, of.mean],
             [of.variance, of.kurtosis],
         );
-        (level.into_iter().chain(spread)).chain([of.largest_step, of.rms_step, of.rms_bend])
+        (level.into_iter().chain(spread)).chain([
+            of.rms_step,
+            of.rms_bend,
+            of.largest_step,
+            of.largest_bend,
+        ])
     };
     Ok(PyArray1::from_iter(
         py,
@@ -195,16 +200,14 @@ fn join<'py>(
     py: Python<'py>,
     record: Record,
     pieces: PyReadonlyArray2<usize>,
-    typical: PyReadonlyArray2<f64>,
+    limits: PyReadonlyArray2<f64>,
 ) -> PyResult<(Table<'py, f64>, Vector<'py, usize>)> {
     let record = matrix(&record)?;
-    let (pieces, typical) = (
-        values(&pieces)?.as_chunks().0,
-        values(&typical)?.as_chunks().0,
-    );
+    let pieces = values(&pieces)?.as_chunks().0;
+    let limits = values(&limits)?.as_chunks().0.as_chunks().0;
     let steps = 4 * record.values().len();
     let lengths = run(py, None, steps, |cancel| {
-        joins::join_lengths(record, pieces, typical, cancel)
+        joins::join_lengths(record, pieces, limits, cancel)
     })?;
     let kept: usize = pieces.iter().map(|[start, stop]| stop - start).sum();
     let shape = [record.n_rows(), kept + lengths.iter().sum::<usize>()];

@@ -16,6 +16,8 @@ pub type Roughness = [f64; 2];
 
 /// A join is compared with the samples that it blends and this many more of each piece.
 const SURROUNDINGS: usize = 8;
+/// Without some leeway over them, one channel of many would always need a longer join.
+const LEEWAY: f64 = 1.25;
 const PIECES_PER_TASK: usize = 256;
 
 fn check_pieces(pieces: &[Piece], n_samples: usize) -> Result<()> {
@@ -27,18 +29,20 @@ fn check_pieces(pieces: &[Piece], n_samples: usize) -> Result<()> {
     Ok(())
 }
 
-/// The length of the join after each piece: a short one that is no rougher, on any channel, than
-/// its surroundings or that channel's `typical` roughness. At worst it is the gap, left as it was.
+/// The length of the join after each piece: a short one that is about as smooth as its surroundings
+/// on every channel. At worst it is the gap, left as it was.
+///
+/// For each channel, `limits` has a roughness that always passes and one that is never exceeded.
 pub fn join_lengths(
     record: Matrix<f64>,
     pieces: &[Piece],
-    typical: &[Roughness],
+    limits: &[[Roughness; 2]],
     cancel: &Cancel,
 ) -> Result<Vec<usize>> {
     check_pieces(pieces, record.n_columns())?;
     ensure!(
-        typical.len() == record.n_rows(),
-        "give one roughness a channel"
+        limits.len() == record.n_rows(),
+        "give limits for each channel"
     );
     let length_after = |index: usize| {
         let Some(&[to, _]) = pieces.get(index + 1) else {
@@ -48,7 +52,7 @@ pub fn join_lengths(
         let mut length = 0;
         let smooth = |length| {
             let join = Join { from, to, length };
-            (record.rows().zip(typical)).all(|(channel, &typical)| join.is_smooth(channel, typical))
+            (record.rows().zip(limits)).all(|(channel, &limits)| join.is_smooth(channel, limits))
         };
         while length < to - from && !smooth(length) {
             length += 1 + length / 3;
@@ -124,7 +128,7 @@ impl Join {
         })
     }
 
-    fn is_smooth(self, channel: &[f64], typical: Roughness) -> bool {
+    fn is_smooth(self, channel: &[f64], [typical, most]: [Roughness; 2]) -> bool {
         let Self { from, to, length } = self;
         let before = channel[from - 2..from].iter().copied();
         let after = channel[to..to + 2].iter().copied();
@@ -135,9 +139,9 @@ impl Join {
             to - length..channel.len().min(to + SURROUNDINGS),
         ] {
             let [step, bend] = roughness(channel[around].iter().copied());
-            allowed = [allowed[0].max(step), allowed[1].max(bend)];
+            allowed = [allowed[0].max(LEEWAY * step), allowed[1].max(LEEWAY * bend)];
         }
-        step <= allowed[0] && bend <= allowed[1]
+        step <= allowed[0].min(most[0]) && bend <= allowed[1].min(most[1])
     }
 }
 

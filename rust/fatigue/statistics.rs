@@ -20,6 +20,7 @@ pub struct Statistics {
     /// The sum of products of time and value, each about its mean.
     pub trend: f64,
     pub largest_step: f64,
+    pub largest_bend: f64,
     pub rms_step: f64,
     pub rms_bend: f64,
 }
@@ -48,7 +49,7 @@ fn statistics(samples: &[f64], cancel: &Cancel) -> Result<Statistics> {
     }
     let n = samples.len() as f64;
     let [m1, m2, m3, m4, timed, steps, bends] = total.sums.map(|sum| sum / n);
-    let [maximum, negated_minimum, largest_step] = total.peaks;
+    let [maximum, negated_minimum, largest_step, largest_bend] = total.peaks;
     let variance = (m2 - m1 * m1).max(0.0);
     let fourth = m4 - 4.0 * m1 * m3 + 6.0 * m1 * m1 * m2 - 3.0 * m1.powi(4);
     let spread = variance * variance;
@@ -64,6 +65,7 @@ fn statistics(samples: &[f64], cancel: &Cancel) -> Result<Statistics> {
         kurtosis: if spread > 0.0 { fourth / spread } else { 0.0 },
         trend: n * (timed - m1 * (n - 1.0) / 2.0),
         largest_step,
+        largest_bend,
         rms_step: steps.sqrt(),
         rms_bend: bends.sqrt(),
     })
@@ -73,8 +75,8 @@ fn statistics(samples: &[f64], cancel: &Cancel) -> Result<Statistics> {
 struct Sums {
     /// Of the first four powers, time x value, squared steps and squared bends.
     sums: [f64; 7],
-    /// The largest value, negated value and step.
-    peaks: [f64; 3],
+    /// The largest value, negated value, step and bend.
+    peaks: [f64; 4],
 }
 
 /// Powers are taken about the first sample, so that an offset costs no digits.
@@ -82,7 +84,7 @@ struct Sums {
 fn block_sums<S: Simd>(simd: S, samples: &[f64], start: usize) -> Sums {
     let (zero, origin) = (f64x8::splat(simd, 0.0), f64x8::splat(simd, samples[0]));
     let mut sums = [zero; 7];
-    let mut peaks = [origin, -origin, zero];
+    let mut peaks = [origin, -origin, zero, zero];
     let mut time = f64x8::from_fn(simd, |lane| (start + lane) as f64);
     let n = samples.len() as f64;
     for i in (start..samples.len().min(start + BLOCK)).step_by(8) {
@@ -119,12 +121,13 @@ fn block_sums<S: Simd>(simd: S, samples: &[f64], start: usize) -> Sums {
             peaks[0].max(here),
             peaks[1].max(-here),
             peaks[2].max(step.abs()),
+            peaks[3].max(bend.abs()),
         ];
         time += 8.0;
     }
     let mut total = Sums {
         sums: [0.0; 7],
-        peaks: [0.0; 3],
+        peaks: [0.0; 4],
     };
     for (total, lanes) in total.sums.iter_mut().zip(sums) {
         *total = lanes.reduce_sum();

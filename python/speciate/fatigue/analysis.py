@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-import speciate
 from speciate._core import fatigue as core
 from speciate._validation import FloatArray, Seed, draw_seed, one_of, whole_number
 from speciate.fatigue.counting import Loading
@@ -167,11 +166,15 @@ def _cluster(features: FloatArray, n_clusters: int, method: str, seed: int) -> I
     n_clusters = min(n_clusters, len(np.unique(scaled.round(12), axis=0)))
     if n_clusters == 1:
         return np.zeros(len(features), np.intp)
-    # Looked up only now, because the estimators load scikit-learn.
-    estimator = getattr(
-        speciate, "GeneticKMeans" if method == "genetic" else "ClassicGeneticKMeans"
-    )
-    found = estimator(n_clusters=n_clusters, random_state=seed).fit(scaled).labels_
+    if method == "classic":
+        from speciate.clustering.classic import ClassicGeneticKMeans
+
+        found = ClassicGeneticKMeans(n_clusters, random_state=seed).fit(scaled).labels_
+    else:
+        # This is GeneticKMeans' search, without the second that scikit-learn takes to load.
+        from speciate.clustering.search import find_clusters
+
+        found = find_clusters(scaled, n_clusters, random_state=seed).labels_
     labels = np.unique(found, return_inverse=True)[1]
     kurtosis, damage = (np.bincount(labels, half.sum(axis=1)) for half in np.hsplit(scaled, 2))
     sizes = np.bincount(labels)

@@ -184,8 +184,9 @@ def _search(
 
 def _join(record: Record, pieces: Indices) -> tuple[FloatArray, Indices]:
     """Return the joined channels, and the length of the join after each piece."""
-    typical = np.column_stack([record.whole["rms_step"], record.whole["rms_bend"]])
-    joined, lengths = core.join(record.values, pieces.astype(np.uintp), typical)
+    fields = "rms_step", "rms_bend", "largest_step", "largest_bend"
+    limits = np.column_stack([record.whole[name] for name in fields])
+    joined, lengths = core.join(record.values, pieces.astype(np.uintp), limits)
     return joined, lengths.view(np.intp)
 
 

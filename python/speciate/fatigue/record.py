@@ -19,7 +19,7 @@ MAX_CHANNELS = 1024
 MAX_MAGNITUDE = 1e60
 
 _BLOCK_VALUES = 2**16
-_FIELDS = "minimum maximum mean variance kurtosis largest_step rms_step rms_bend"
+_FIELDS = "minimum maximum mean variance kurtosis rms_step rms_bend largest_step largest_bend"
 _STATISTICS = np.dtype([(name, np.float64) for name in _FIELDS.split()])
 
 
