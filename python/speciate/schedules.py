@@ -74,7 +74,7 @@ def resolve(z: float | Schedule) -> Schedule:
         return constant(z)
     if isinstance(z, _Profile):
         return z
-    if z in (constant, linear, exponential):
+    if getattr(z, "__module__", None) == __name__ and getattr(z, "__name__", None) in __all__:
         raise ValueError("z must be a schedule with its values, such as schedules.linear(3, 1)")
 
     def checked(progress: float) -> float:

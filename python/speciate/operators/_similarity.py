@@ -154,7 +154,8 @@ def drop_out(
     array([1, 1, 2, 3])
     """
     options = (_keeps_nearer(keep), bool(as_printed), _threads(n_threads))
-    return core.drop_out(*_read(population, reference), real_number("z", z, 0), None, *options)[0]
+    candidates, origin = _read(population, reference)
+    return core.drop_out(candidates, origin, real_number("z", z, 0), None, *options)[0]
 
 
 def z_for_share(

@@ -1,0 +1,214 @@
+"""Where evaluations run: in the caller's thread, in local processes, or on any executor."""
+
+import threading
+import time
+import uuid
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import BrokenExecutor, CancelledError, Future, ThreadPoolExecutor
+from functools import partial
+from typing import Any, Protocol, TypeAlias
+
+from speciate._validation import whole_number
+from speciate.optimization.evaluation import Evaluated, Objective, evaluate
+from speciate.optimization.space import Point
+
+MAX_PROCESSES = 512
+MAX_PENDING = 10_000
+# How often a cluster's size is read again, and how soon Ctrl-C is seen on Windows.
+POLL_SECONDS = 0.5
+
+Task: TypeAlias = Callable[[int, Point], Evaluated]
+
+
+class Workers(Protocol):
+    """Runs evaluations. `submit` and `take` raise `BrokenExecutor` if it can run no more."""
+
+    def capacity(self) -> int:
+        """Return how many evaluations may be out at once."""
+
+    def submit(self, number: int, x: Point) -> None:
+        """Start an evaluation."""
+
+    def wait(self) -> None:
+        """Wait for an evaluation to end, or for a short while."""
+
+    def take(self) -> tuple[int, Evaluated] | None:
+        """Return an evaluation that has ended, if there is one."""
+
+    def close(self) -> None:
+        """Give up the evaluations that are still out."""
+
+
+def start_workers(
+    objective: Objective,
+    workers: Any,
+    timeout: float | None,
+    max_pending: int | None = None,
+    isolate: bool = False,
+) -> Workers:
+    """Return the workers that `minimize`'s options describe. `isolate` demands processes."""
+    timeout = timeout and min(timeout, threading.TIMEOUT_MAX)
+    if hasattr(workers, "get_executor"):  # A Dask client.
+        workers = workers.get_executor()
+    if hasattr(workers, "submit"):
+        size = partial(_size_of, workers)
+        if max_pending is not None:
+            size = partial(int, whole_number("max_pending", max_pending, 1, MAX_PENDING))
+        return _OnExecutor(workers, _task_for(workers, objective, timeout), size)
+    if max_pending is not None:
+        raise ValueError("max_pending applies only when workers is an Executor")
+    if callable(workers):
+        raise ValueError("workers must be a count or a concurrent.futures.Executor, not a map")
+    count = _cores() if workers == -1 else whole_number("workers", workers, 1, MAX_PROCESSES)
+    if count == 1 and timeout is None and not isolate:
+        return _InCaller(objective)
+    return _InProcesses(objective, count, timeout)
+
+
+class _InCaller:
+    def __init__(self, objective: Objective) -> None:
+        self._objective = objective
+        self._next: list[tuple[int, Point]] = []
+        self._ended: list[tuple[int, Evaluated]] = []
+
+    def capacity(self) -> int:
+        return 1
+
+    def submit(self, number: int, x: Point) -> None:
+        self._next.append((number, x))
+
+    def wait(self) -> None:
+        number, x = self._next.pop()
+        self._ended.append((number, evaluate(self._objective, number, x)))
+
+    def take(self) -> tuple[int, Evaluated] | None:
+        return self._ended.pop() if self._ended else None
+
+    def close(self) -> None:
+        pass
+
+
+class _OnExecutor:
+    def __init__(self, executor: Any, task: Task, size: Callable[[], int]) -> None:
+        self._executor, self._task, self._size = executor, task, size
+        self._capacity, self._sized_at = size(), time.monotonic()
+        self._out: dict[Future[Evaluated], tuple[int, float]] = {}
+        self._ended: deque[Future[Evaluated]] = deque()
+        self._any_ended = threading.Event()
+
+    def capacity(self) -> int:
+        if time.monotonic() - self._sized_at > POLL_SECONDS:
+            self._capacity, self._sized_at = self._size(), time.monotonic()
+        return self._capacity
+
+    def submit(self, number: int, x: Point) -> None:
+        try:
+            future = self._executor.submit(_Call(self._task, number, x))
+        except Exception as error:
+            raise BrokenExecutor(f"the executor takes no more work: {error}") from error
+        self._out[future] = number, time.perf_counter()
+        future.add_done_callback(self._on_end)
+
+    def wait(self) -> None:
+        if not self._ended:
+            self._any_ended.wait(POLL_SECONDS)
+        self._any_ended.clear()
+
+    def take(self) -> tuple[int, Evaluated] | None:
+        if not self._ended:
+            return None
+        future = self._ended.popleft()
+        number, submitted = self._out.pop(future)
+        try:
+            return number, future.result()
+        except CancelledError as error:
+            raise BrokenExecutor("the executor cancelled an evaluation") from error
+        except BrokenExecutor:
+            raise
+        except Exception as error:  # Such as a point that kept killing Dask's workers.
+            return number, Evaluated.from_error(error, time.perf_counter() - submitted)
+
+    def close(self) -> None:
+        for future in self._out:
+            future.cancel()
+
+    def _on_end(self, future: Future[Evaluated]) -> None:
+        self._ended.append(future)
+        self._any_ended.set()
+
+
+class _InProcesses(_OnExecutor):
+    """One thread waits on each process."""
+
+    def __init__(self, objective: Objective, count: int, timeout: float | None) -> None:
+        from speciate.optimization.process import WorkerProcess, pack
+
+        packed = pack(objective)
+        self._processes = [WorkerProcess(packed, timeout) for _ in range(count)]
+        self._idle = list(self._processes)
+        super().__init__(ThreadPoolExecutor(count), self._evaluate, lambda: count)
+
+    def close(self) -> None:
+        for process in self._processes:
+            process.close()
+        self._executor.shutdown(cancel_futures=True)
+
+    def _evaluate(self, number: int, x: Point) -> Evaluated:
+        process = self._idle.pop()
+        try:
+            return process.evaluate(number, x)
+        finally:
+            self._idle.append(process)
+
+
+class _Call:
+    """A task with its arguments inside, where Dask neither searches them nor caches by them."""
+
+    __name__ = "speciate"
+
+    def __init__(self, task: Task, number: int, x: Point) -> None:
+        self._call, self._token = partial(task, number, x), uuid.uuid4().hex
+
+    def __call__(self) -> Evaluated:
+        return self._call()
+
+    def __dask_tokenize__(self) -> str:
+        return self._token
+
+
+def _task_for(executor: Any, objective: Objective, timeout: float | None) -> Task:
+    if timeout is None:
+        return partial(evaluate, objective)
+    if isinstance(executor, ThreadPoolExecutor):
+        return partial(_evaluate_or_abandon, objective, timeout)
+    from speciate.optimization.process import evaluate_once, pack
+
+    return partial(evaluate_once, pack(objective), timeout)
+
+
+def _evaluate_or_abandon(objective: Objective, timeout: float, number: int, x: Point) -> Evaluated:
+    # A thread cannot be ended, so a late one is left behind, which frees the executor's own.
+    ended: list[Evaluated] = []
+    thread = threading.Thread(target=lambda: ended.append(evaluate(objective, number, x)))
+    thread.daemon = True
+    thread.start()
+    thread.join(timeout)
+    return ended[0] if ended else Evaluated.timed_out(timeout)
+
+
+def _size_of(executor: Any) -> int:
+    """Return an executor's number of workers, for which `Executor` has no public name."""
+    if hasattr(client := getattr(executor, "_client", None), "nthreads"):
+        try:
+            return max(1, sum(client.nthreads().values()))  # type: ignore[union-attr]
+        except Exception:  # The next submission reports a cluster that is gone.
+            return 1
+    size = getattr(executor, "_max_workers", None) or getattr(executor, "num_workers", None)
+    return size if isinstance(size, int) else _cores()
+
+
+def _cores() -> int:
+    from loky import cpu_count
+
+    return int(cpu_count())

@@ -1,0 +1,266 @@
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from speciate import Categorical, Integer, Real, least_squares, minimize
+
+BOX = [(-5, 5), (-5, 5)]
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+class Simulator:
+    """Fails where x[0] < -2 while `flaky`, and is interrupted after `limit` calls."""
+
+    def __init__(self, limit=None, flaky=True):
+        self.calls, self.limit, self.flaky = [], limit, flaky
+
+    def __call__(self, x):
+        if len(self.calls) == self.limit:
+            raise KeyboardInterrupt
+        self.calls.append(tuple(x))
+        if self.flaky and x[0] < -2:
+            raise OSError("no licence")
+        return (x[0] - 1) ** 2 + np.cos(3 * x[1]) + 0.1 * x[1] ** 2
+
+
+@pytest.fixture
+def journal(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "fsync", lambda _: None)
+    return tmp_path / "run.journal"
+
+
+def assert_same_run(first, second):
+    for column in ("x", "value", "failure", "generation", "z", "saved"):
+        np.testing.assert_array_equal(first.history[column], second.history[column])
+
+
+@pytest.mark.parametrize("method", ["adaptive", "similarity", "plain"])
+def test_a_journal_cut_at_any_byte_ends_as_the_unbroken_run(journal, method):
+    options = {"max_evals": 45, "method": method, "rng": 3, "x0": [-3, 0], "journal": journal}
+    whole = Simulator()
+    unbroken, content = minimize(whole, BOX, **options), journal.read_bytes()
+    last_line = content.rindex(b"\n", 0, -1)
+    cuts = [0, 10, content.index(b"\n"), 100, last_line, last_line + 1, len(content) - 1]
+    for cut in cuts + np.random.default_rng(0).integers(len(content), size=8).tolist():
+        journal.write_bytes(content[:cut])
+        finished = [line for line in content[:cut].split(b"\n") if line.endswith(b"}")]
+        simulator = Simulator()
+        assert_same_run(minimize(simulator, BOX, **options), unbroken)
+        assert simulator.calls == whole.calls[sum(b'"seconds"' in line for line in finished) :]
+        assert all(json.loads(line) for line in journal.read_bytes().splitlines())
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
+def test_kill_9_loses_nothing_and_leaves_no_lock(journal):
+    script = f"""
+import os, sys, speciate
+def simulate(x):
+    print(x.tolist(), flush=True)
+    countdown.pop() or os.kill(os.getpid(), 9)
+    return float(x @ x)
+countdown = [0] + [1] * int(sys.argv[1])
+speciate.minimize(simulate, {BOX}, 30, rng=0, journal={str(journal)!r})
+"""
+    killed, resumed = (
+        subprocess.run([sys.executable, "-c", script, limit], capture_output=True, text=True)
+        for limit in ("17", "99")
+    )
+    assert (killed.returncode, resumed.returncode) == (-signal.SIGKILL, 0)
+    points = killed.stdout.splitlines()[:-1] + resumed.stdout.splitlines()
+    unbroken = minimize(lambda x: float(x @ x), BOX, 30, rng=0)
+    assert list(map(json.loads, points)) == unbroken.history["x"].tolist()
+
+
+def test_an_unseeded_run_resumes_with_its_own_seed(journal):
+    first = minimize(Simulator(limit=25), BOX, 40, "plain", journal=journal)
+    resumed = minimize(Simulator(), BOX, 40, "plain", journal=journal)
+    assert_same_run(resumed, minimize(Simulator(), BOX, 40, "plain", rng=first.seed))
+
+
+@pytest.mark.parametrize("method", ["adaptive", "similarity"])
+def test_a_larger_budget_continues_and_only_appends(journal, method):
+    simulator = Simulator()
+    first = minimize(simulator, BOX, 50, method, rng=0, journal=journal)
+    content = journal.read_bytes()
+    second = minimize(simulator, BOX, 70, method, rng=0, journal=journal)
+    assert minimize(simulator, BOX, 20, method, rng=0, journal=journal).fun == second.fun
+    assert len(set(simulator.calls)) == len(simulator.calls) == second.nfev == 70
+    assert second.history["z"][: first.nit].tolist() == first.history["z"].tolist()
+    assert journal.read_bytes().startswith(content)
+    assert b'"replayed": false' not in journal.read_bytes()
+
+
+@pytest.mark.parametrize("change", [{"rng": 1}, {"method": "plain"}, {"x0": [2, 2]}])
+def test_a_diverged_replay_loses_and_repeats_nothing_and_can_itself_be_resumed(journal, change):
+    before = Simulator(limit=25)
+    minimize(before, BOX, 60, rng=0, journal=journal)
+    options = {"rng": 0} | change
+    copy, after = shutil.copy(journal, journal.with_name("copy")), Simulator()
+    unbroken = minimize(after, BOX, 60, journal=copy, **options)
+    assert list(map(tuple, unbroken.history["x"])) == before.calls + after.calls
+    assert len(set(before.calls + after.calls)) == 60
+    minimize(Simulator(limit=11), BOX, 60, journal=journal, **options)
+    assert_same_run(minimize(Simulator(), BOX, 60, journal=journal, **options), unbroken)
+
+
+def test_a_parallel_run_resumes(journal):
+    simulator = Simulator()
+    with ThreadPoolExecutor(4) as threads:
+        for budget in (30, 60):
+            result = minimize(simulator, BOX, budget, rng=0, workers=threads, journal=journal)
+    assert sorted(map(tuple, result.history["x"])) == sorted(set(simulator.calls))
+    assert len(simulator.calls) == 60
+
+
+def test_residuals_and_choices_of_any_kind_come_back(journal):
+    bounds = {"a": Real(0.1, 9, log=True), "f": Categorical([np.sin, np.cos, (1, 2), 1, True])}
+
+    def residuals(x):
+        return [x["a"] - 2, 0.1 if x["f"] is np.cos else 1 / 3]
+
+    first = least_squares(residuals, bounds, 30, rng=0, journal=journal)
+    for seed in (0, 1):
+        again = least_squares(residuals, bounds, 30, rng=seed, journal=journal)
+        assert repr(again.history["x"]) == repr(first.history["x"])
+        assert again.fun.tolist() == first.fun.tolist()
+    with pytest.raises(ValueError, match="it holds residuals"):
+        minimize(residuals, bounds, journal=journal, accept_changes=True)
+
+
+def test_failed_points_are_retried_only_on_request_and_within_the_budget(journal):
+    options = {"method": "plain", "rng": 0, "journal": journal}
+    first = minimize(Simulator(), BOX, 30, **options)
+    failed = [tuple(x) for x in first.history["x"] if x[0] < -2]
+    repaired = Simulator(flaky=False)
+    spent = minimize(repaired, BOX, 30, retry_failed=True, **options)
+    assert f"Raise max_evals to retry {len(failed)} more" in spent.message
+    assert not repaired.calls
+    minimize(repaired, BOX, 50, retry_failed=True, **options)
+    assert repaired.calls[: len(failed)] == failed
+    assert minimize(repaired, BOX, 55, retry_failed=True, **options).nfail == len(failed)
+    assert len(set(repaired.calls)) == len(repaired.calls) == 25
+
+
+def test_a_run_of_nothing_but_failures_starts_afresh(journal):
+    with pytest.raises(OSError, match="no licence"):
+        minimize(Simulator(), [(-5, -3), (0, 1)], 30, rng=0, journal=journal)
+    result = minimize(Simulator(flaky=False), [(-5, -3), (0, 1)], 30, rng=0, journal=journal)
+    assert (result.nfev, result.nfail) == (30, 0)
+
+
+def test_a_simulator_that_broke_meanwhile_does_not_burn_the_budget(journal):
+    box = [(-5, -3), (0, 1)]
+    minimize(Simulator(flaky=False), box, 10, rng=0, journal=journal)
+    with pytest.raises(OSError, match="no licence"):
+        minimize(Simulator(), box, 500, rng=0, journal=journal)
+    result = minimize(Simulator(flaky=False), box, 26, rng=0, journal=journal)
+    assert (result.nfev, result.nfail) == (26, 15)
+
+
+def test_a_journal_in_use_is_refused(journal):
+    def second_run(_):
+        with pytest.raises(ValueError, match="in use"):
+            minimize(Simulator(), BOX, journal=journal)
+        return True
+
+    result = minimize(Simulator(), BOX, journal=journal, callback=second_run)
+    assert result.stop_reason == "callback"
+
+
+@pytest.mark.parametrize(
+    ("change", "what"),
+    [
+        ({"fun": lambda x: 0.0}, "name and source"),
+        ({"bounds": [(-5, 5), (-5, 6)]}, "parameters"),
+        ({"tag": "mesh 2"}, "tag"),
+    ],
+)
+def test_another_problem_is_refused_until_the_change_is_accepted(journal, change, what):
+    call = {"fun": Simulator(), "bounds": BOX, "max_evals": 12, "rng": 0, "journal": journal}
+    first, content = minimize(**call), journal.read_bytes()
+    with pytest.raises(ValueError, match=f"another problem: the {what} changed"):
+        minimize(**call | change)
+    assert journal.read_bytes() == content
+    assert minimize(**call | change, accept_changes=True).fun == first.fun
+    assert minimize(**call | change).fun == first.fun
+    with pytest.raises(ValueError, match="other parameters"):
+        minimize(**call | {"bounds": BOX * 2}, accept_changes=True)
+
+
+def test_narrower_bounds_set_results_aside_without_losing_them(journal):
+    options = {"rng": 0, "journal": journal, "accept_changes": True}
+    first = minimize(Simulator(), BOX, 30, "plain", **options)
+    narrow = minimize(Simulator(limit=0), [(0, 5), (-5, 5)], 30, "plain", **options)
+    assert narrow.nfev == (first.history["x"][:, 0] >= 0).sum() < 30
+    assert minimize(Simulator(limit=0), BOX, 30, "plain", **options).nfev == 30
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda _: b"x,y\n1,2\n", "not a speciate journal"),
+        (lambda _: b"my notes", "not a speciate journal"),
+        (lambda text: text.replace(b'"version": 1', b'"version": 2'), "upgrade"),
+        (lambda text: text.replace(b'{"event": "ask", "id": 2', b"#"), "line 5 .* damaged"),
+        (lambda text: text.replace(b'"id": 2', b'"id": "2"'), "line 5 .* damaged"),
+    ],
+)
+def test_a_file_that_cannot_be_read_is_left_as_it_is(journal, spoil, cause):
+    minimize(Simulator(), BOX, 6, x0=[0, 0], rng=0, journal=journal)
+    journal.write_bytes(content := spoil(journal.read_bytes()))
+    with pytest.raises(ValueError, match=cause):
+        minimize(Simulator(), BOX, journal=journal)
+    assert journal.read_bytes() == content
+
+
+@pytest.mark.parametrize(
+    "resave",
+    [
+        lambda text: b"\xef\xbb\xbf" + text.replace(b"\n", b"\r\n\r\n"),
+        lambda text: text + b"\0" * 500,
+        lambda text: b"".join(line for line in text.splitlines(True) if b'"ask"' not in line),
+    ],
+)
+def test_an_edited_or_zero_padded_journal_keeps_its_results(journal, resave):
+    first = minimize(Simulator(), BOX, 12, rng=0, journal=journal)
+    journal.write_bytes(resave(journal.read_bytes()))
+    for _ in range(2):
+        resumed = minimize(Simulator(limit=0), BOX, 12, rng=0, journal=journal)
+        assert resumed.history["x"].tolist() == first.history["x"].tolist()
+
+
+FIXTURE_BOUNDS = {
+    "rate": Real(0.01, 10, log=True),
+    "tanks": Integer(1, 8),
+    "scheme": Categorical(["euler", "rk4", None]),
+}
+
+
+def version_1_model(x):
+    if x["tanks"] > 6:
+        raise RuntimeError("diverged")
+    return [x["rate"] - 0.5, x["tanks"] - 3, 0.0 if x["scheme"] == "rk4" else 1.0]
+
+
+def test_a_version_1_journal_opens_whole(journal):
+    # Never regenerate the fixture. It has every kind of event, and ends in a torn line.
+    shutil.copy(FIXTURES / "version_1.journal", journal)
+    events = list(map(json.loads, journal.read_text().splitlines()[1:-1]))
+    events = events[events.index({"event": "discard"}) :]
+    stored = [event for event in events if event["event"] in ("result", "failure")]
+    result = least_squares(version_1_model, FIXTURE_BOUNDS, 30, rng=1, journal=journal)
+    history = result.history
+    assert (len(stored), result.nfev) == (20, 30)
+    assert history["x"][:20] == [event["x"] for event in stored]
+    assert history["failure"][:20] == [event.get("cause") for event in stored]
+    costs = [np.square(event.get("value", np.nan)).sum() / 2 for event in stored]
+    np.testing.assert_allclose(history["value"][:20], costs, rtol=1e-15)
+    assert not any(x in history["x"][:20] for x in history["x"][20:])
