@@ -34,7 +34,7 @@ def table_with(tmp_path):
         ("piece", RNG.permutation(N), "row numbers"),
         ("piece", np.delete(np.arange(N + 3), [4, 9, 30]), "row numbers"),
         ("customer", np.sort(SCATTERED) + 100_000, "an id"),
-        ("account", SCATTERED * 1_000_003 + 4 * 10**13, "an id"),
+        ("EAN", SCATTERED * 1_000_003 + 4 * 10**13, "an id"),
         ("agent", [f"{number:03}" for number in REPEATING], "codes with leading zeros"),
         ("timestamp", SCATTERED + 1_700_000_000, "time stamps"),
         ("created_at", (SCATTERED + 1_700_000_000) * 1000, "time stamps"),

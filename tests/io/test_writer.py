@@ -90,6 +90,17 @@ def test_numbers_read_back(tmp_path, suffix):
     assert table.units == ["" if suffix == ".parquet" else "furlong", ""]
 
 
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
+def test_any_parquet_column_is_carried_along(tmp_path, suffix):
+    columns = {"x": [1.5], "list": [[1, 2]], "bytes": [b"\xff"], "id": [2**62 + 1], "no": [None]}
+    pd.DataFrame(columns).to_parquet(tmp_path / "in.parquet")
+    write_with_column(
+        path := tmp_path / f"out{suffix}", read_table(tmp_path / "in.parquet"), "c", [0]
+    )
+    cells = [str(column[0].as_py()) for column in read_table(path).columns]
+    assert cells[:5] == ["1.5", "[1, 2]", "b'\\xff'", str(2**62 + 1), ""]
+
+
 def test_long_tables_keep_their_order(tmp_path):
     write_table(tmp_path / "out.csv", ["n"], [np.arange(700_000)])
     assert (pd.read_csv(tmp_path / "out.csv")["n"] == np.arange(700_000)).all()

@@ -149,7 +149,7 @@ def _possible(k: int | range, n_rows: int) -> int | range:
     if k is _AUTO:
         k = range(_AUTO.start, min(_AUTO.stop, n_rows // _ROWS_A_CLUSTER + 1))
         if not k:
-            raise ValueError(f"{n_rows} rows are too few to choose the number of clusters; give -k")
+            raise ValueError("there are too few rows to choose the number of clusters; give -k")
     largest = k[-1] if isinstance(k, range) else k
     if largest > n_rows:
         raise ValueError(f"-k {largest} is more than the number of rows, {n_rows}")

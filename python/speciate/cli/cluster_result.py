@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from speciate._validation import FloatArray
 from speciate.cli.output import Listing, readable
 from speciate.io import Table
-from speciate.io.names import listed
+from speciate.io.names import counted, listed
 
 _SCALINGS = {
     "none": "Columns were not scaled, so those with the widest spread count most.",
@@ -59,9 +59,9 @@ class Outcome:
 
     def findings(self) -> list[str]:
         """Say what was found, and from which columns."""
-        k, inertia = len(self.sizes), readable(self.model.inertia_)
+        rows, clusters = counted(self.table.n_rows, "row"), counted(len(self.sizes), "cluster")
         lines = [
-            f"{self.table.n_rows:,} rows in {k:,} cluster{'s' * (k > 1)}, with inertia {inertia} "
+            f"{rows} in {clusters}, with inertia {readable(self.model.inertia_)} "
             "(the sum of squared distances to the centres; lower is better).",
             *([self.choice.message] if self.choice else []),
             f"Columns used: {listed(self.names)}.",

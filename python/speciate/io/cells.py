@@ -65,9 +65,10 @@ def is_numeric(column: pa.ChunkedArray) -> bool:
 
 def as_text(cells: pa.Array) -> pa.Array:
     """Return cells of any type as text, with nothing for a null."""
-    if pa.types.is_nested(cells.type) or pa.types.is_binary(cells.type):
-        cells = pa.array([None if cell is None else str(cell) for cell in cells.to_pylist()])
-    cells = cells.cast(pa.string())
+    try:
+        cells = cells.cast(pa.string())
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):  # bytes, lists and the like
+        cells = pa.array(["" if cell is None else str(cell) for cell in cells.to_pylist()])
     return cells.fill_null("") if cells.null_count else cells
 
 

@@ -14,6 +14,11 @@ def listed(names: Sequence[str]) -> str:
     return ", ".join(names[:_NAMES_LISTED]) + (f" and {more:,} more" if more > 0 else "")
 
 
+def counted(number: int, noun: str) -> str:
+    """Return a number and its noun, for a message."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def distinct_names(written: Sequence[str]) -> list[str]:
     """Give empty and repeated names their column's number."""
     used: dict[str, None] = {}

@@ -16,7 +16,7 @@ from speciate.io.cells import decimal_mark_shown, is_number, is_text
 from speciate.io.footer import count_remarks, count_totals
 from speciate.io.grid import Grid
 from speciate.io.limits import MAX_FILE_BYTES, check_bytes
-from speciate.io.names import distinct_names
+from speciate.io.names import counted, distinct_names
 from speciate.io.table import Table, spread_sample
 from speciate.io.text import read_text
 
@@ -74,7 +74,7 @@ def _tidy(path: Path, grid: Grid, decimal: str | None) -> Table:
 
     top = layout.first_data_row if layout.header_row is None else layout.header_row
     if top:
-        facts.append(f"{_count(top, 'row')} above the table skipped")
+        facts.append(f"{counted(top, 'row')} above the table skipped")
     if layout.header_row is not None:
         facts.append(f"names in row {layout.header_row + 1}")
     elif not layout.names:
@@ -84,7 +84,7 @@ def _tidy(path: Path, grid: Grid, decimal: str | None) -> Table:
     if grid.has_empty_rows and (filled := _filled_rows(columns)) is not None:
         columns = [column.filter(filled) for column in columns]
         row_numbers = np.flatnonzero(filled) + first
-        facts.append(f"{_count(len(filled) - len(row_numbers), 'empty or comment row')} skipped")
+        facts.append(f"{counted(len(filled) - len(row_numbers), 'empty or comment row')} skipped")
     if not len(row_numbers):
         raise ValueError("there are no rows of data")
 
@@ -108,12 +108,8 @@ def _tidy(path: Path, grid: Grid, decimal: str | None) -> Table:
             facts.append(f"{what} from row {table.row_numbers[-n_last]} on left out")
             columns = [column[:-n_last] for column in table.columns]
             table = replace(table, columns=columns, row_numbers=table.row_numbers[:-n_last])
-    size = f"{_count(table.n_rows, 'row')}, {_count(len(kept), 'column')}"
+    size = f"{counted(table.n_rows, 'row')}, {counted(len(kept), 'column')}"
     return replace(table, description=f"Read {path}: {'; '.join([size, *facts])}.")
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _filled(column: pa.ChunkedArray) -> NDArray[np.bool_]:

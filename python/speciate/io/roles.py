@@ -21,7 +21,7 @@ _ID = re.compile(
 )
 #: These also name measurements (a heat index, nitric oxide), so the values must all differ too.
 _SERIAL = re.compile(
-    rf"(.* )?(no|nr|num|number|key|code|serial|#)|index|idx|row|unnamed|index level|{_THINGS}"
+    rf"(.* )?(no|.*nr|.*nummer|num|number|key|code|serial|#)|index|idx|row|unnamed|index level|{_THINGS}"
 )
 _LABEL = re.compile("cluster|class|label|target")
 _STAMP = re.compile(
@@ -30,6 +30,7 @@ _STAMP = re.compile(
 _CLOCK = re.compile(r"(time|zeit|temps|tiempo|epoch|ts|seconds|sec|elapsed)( .*)?|.* (time|at)")
 _COORDINATES = ("x", "y", "z")  # often on a grid, which looks like a count
 _TIME_UNITS = {"s", "sec", "secs", "seconds", "ms", "us", "µs", "min", "h"}
+_LONG_ID = 1e12  # a bar code has thirteen digits
 _UNIX_SECONDS = (9e8, 2.5e9)  # 1998 to 2049
 _COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\d{4}|\d{6})?")
 
@@ -121,7 +122,7 @@ class _Column:
         if values.min() < 0 or len(np.unique(values)) < len(values):
             return None
         is_unnamed = any(table.written_names) and not table.written_names[self.index]
-        if is_unnamed or _SERIAL.fullmatch(self.name):
+        if is_unnamed or _SERIAL.fullmatch(self.name) or values.min() >= _LONG_ID:
             return "an id"
         # A count that rises may have gaps, where rows were deleted.
         span = (2 if self.rises and self.index == 0 else 1) * len(values)

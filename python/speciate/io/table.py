@@ -154,5 +154,6 @@ class Table:
             fault = f"holds {cell[:40]!r}, which is not written like the column's other numbers"
         others = f" (and {n_others:,} more like it)" if n_others else ""
         place = f"row {self.row_numbers[row]}, column {self.names[index]!r}"
-        hint = "; if that row is no data, see --skip-rows and --header" if cell and not row else ""
+        may_be_heading = cell and not row and is_text(self.columns[index])
+        hint = "; if that row is not data, see --skip-rows and --header" if may_be_heading else ""
         return f"{self.path}: {place} {fault}{others}{hint}"

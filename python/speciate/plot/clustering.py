@@ -149,7 +149,7 @@ def cluster_profiles(X: Any, model: Any, names: Sequence[str] | None = None) -> 
     sample = _Sample(X, model, names)
     mean = np.average(sample.points, axis=0, weights=sample.weights)
     deviation = np.average((sample.points - mean) ** 2, axis=0, weights=sample.weights) ** 0.5
-    varies = np.ptp(sample.points, axis=0) > 0
+    varies = (np.ptp(sample.points, axis=0) > 0) & (deviation > 0)
     offsets = (sample.centres - mean) / np.where(varies, deviation, np.inf)
     shown = np.sort(np.argsort(-sample.sizes, kind="stable")[:_MOST_PROFILES])
     columns = np.argsort(-(sample.sizes @ offsets**2), kind="stable")[:_MOST_PROFILES]
