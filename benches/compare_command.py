@@ -125,7 +125,7 @@ def commands(folder, n_rows):
 
 def main():
     parts = {
-        "read": (reading, ["pandas, default engine", "pandas, fastest engine"]),
+        "read": (reading, ["pandas, default engine", "pandas, pyarrow or calamine engine"]),
         "write": (writing, ["pandas"]),
         "command": (commands, ["pandas and scikit-learn"]),
     }

@@ -73,29 +73,34 @@ class Body:
 
     def _read_with_arrow(self) -> list[pa.ChunkedArray] | None:
         """Return the columns, or None unless each line is one whole row."""
-        is_aligned = self.delimiter == ALIGNED
-        names = [str(index) for index in range(1 if is_aligned else self.width)]
-        block_size = max(_BLOCK, 2**14 * self.width)
-        delimiter = _UNUSED_CHARACTER if is_aligned else self.delimiter
-        types = dict.fromkeys(names, pa.string())
+        if self.delimiter != ALIGNED:
+            return self._split(self.delimiter, self.width)
+        # Single spaces, as `numpy.savetxt` writes them, need no second pass.
+        is_padded = self._holds("\t") or b"  " in bytes(self._view[:_BLOCK])
+        if not is_padded and (columns := self._split(ALIGNED, self.width)):
+            return columns
+        if not (lines := self._split(_UNUSED_CHARACTER, 1)):
+            return None
+        rows = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines[0]))
+        widths = pc.min_max(pc.list_value_length(rows)).as_py()
+        if widths != {"min": self.width, "max": self.width}:
+            return None
+        return [pc.list_element(rows, index) for index in range(self.width)]
+
+    def _split(self, delimiter: str, width: int) -> list[pa.ChunkedArray] | None:
+        types = dict.fromkeys(map(str, range(width)), pa.string())
+        block_size = max(_BLOCK, 2**14 * width)
         try:
             table = pyarrow.csv.read_csv(
                 pa.py_buffer(self._view),
-                pyarrow.csv.ReadOptions(column_names=names, block_size=block_size),
+                pyarrow.csv.ReadOptions(column_names=list(types), block_size=block_size),
                 pyarrow.csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
                 pyarrow.csv.ConvertOptions(column_types=types, check_utf8=False),
             )
         except pa.ArrowInvalid:
             return None
-        if self._holds('"') and table.num_rows != self.count_lines():
-            return None
-        if not is_aligned:
-            return list(table.columns)
-        rows = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(table[0]))
-        widths = pc.min_max(pc.list_value_length(rows)).as_py()
-        if widths != {"min": self.width, "max": self.width}:
-            return None
-        return [pc.list_element(rows, index) for index in range(self.width)]
+        has_swallowed_lines = self._holds('"') and table.num_rows != self.count_lines()
+        return None if has_swallowed_lines else list(table.columns)
 
     def _read_in_blocks(self) -> Iterator[list[pa.Array]]:
         start, row = self.start, self.first_row

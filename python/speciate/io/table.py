@@ -21,7 +21,6 @@ from speciate.io.cells import (
     shared_symbol,
 )
 from speciate.io.labels import bare_unit
-from speciate.io.names import listed as listed
 from speciate.io.names import select_names
 
 _SAMPLE_CELLS = 200

@@ -122,10 +122,13 @@ def _scatter(axes: Axes, points: FloatArray, labels: NDArray[Any], centres: Floa
     if len(centres) > _MOST_NUMBERED_CENTRES:
         axes.scatter(centres[:, 0], centres[:, 1], s=10, c="black", marker="+", linewidths=0.6)
         return
-    axes.update_datalim(centres)
+    colors = to_rgba_array(COLORS)[np.arange(len(centres)) % len(COLORS)]
+    axes.scatter(centres[:, 0], centres[:, 1], s=90, c=colors, marker="X", edgecolors="black")
     halo = [withStroke(linewidth=3.5, foreground="white")]
     for index, (x, y) in enumerate(centres):
-        axes.text(x, y, str(index), ha="center", va="center", weight="bold", path_effects=halo)
+        axes.annotate(
+            str(index), (x, y), (6, 5), textcoords="offset points", weight="bold", path_effects=halo
+        )
 
 
 def _histogram(axes: Axes, sample: _Sample) -> None:
