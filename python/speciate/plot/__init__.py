@@ -8,6 +8,7 @@ from speciate.plot.fatigue import (
     record_clusters,
     shortened_record,
 )
+from speciate.plot.optimization import optimization_history, parameter_traces, z_profile
 
 __all__ = [
     "cluster_profiles",
@@ -15,9 +16,12 @@ __all__ = [
     "convergence",
     "k_scores",
     "kurtosis_damage",
+    "optimization_history",
+    "parameter_traces",
     "population",
     "rainflow_matrix",
     "record_clusters",
     "run_time",
     "shortened_record",
+    "z_profile",
 ]
