@@ -34,7 +34,7 @@ NOISES = {
 
 
 def cost(rng, sizes, degree, lower_terms):
-    """A polynomial whose lower terms add up to at most `lower_terms` of the leading one, at the end."""
+    """A polynomial whose lower terms end at up to `lower_terms` times the leading one."""
     shares = rng.random(degree) * rng.dirichlet(np.ones(degree)) if degree else np.empty(0)
     return 10 ** rng.uniform(-5, 1) * np.polyval([1, *shares * lower_terms], sizes / sizes[-1])
 

@@ -89,7 +89,7 @@ macro_rules! bind_breeding {
 
 /// Binds an operator that changes `population` in place, within `bounds` (a low and a high row).
 macro_rules! bind_bounded {
-    ($name:ident, $operator:path) => {
+    ($name:ident, $operator:path, $steps_a_gene:expr) => {
         #[pyfunction]
         fn $name(
             py: Python<'_>,
@@ -103,7 +103,7 @@ macro_rules! bind_bounded {
             let ends = values(&bounds)?;
             let (low, high) = ends.split_at(ends.len() / 2);
             let (population, bounds) = (output(&mut population)?, Bounds::new(low, high)?);
-            run(py, n_threads, 2 * DRAW * population.len(), |cancel| {
+            run(py, n_threads, $steps_a_gene * population.len(), |cancel| {
                 $operator(population, bounds, rate, eta, seed, cancel)
             })
         }
@@ -112,8 +112,12 @@ macro_rules! bind_bounded {
 
 bind_breeding!(two_point_crossover, crossover::two_point);
 bind_breeding!(proportional_mutation, mutation::proportional);
-bind_bounded!(simulated_binary_crossover, crossover::simulated_binary);
-bind_bounded!(polynomial_mutation, mutation::polynomial);
+bind_bounded!(
+    simulated_binary_crossover,
+    crossover::simulated_binary,
+    2 * DRAW
+);
+bind_bounded!(polynomial_mutation, mutation::polynomial, DRAW / 2);
 
 /// The survivors' genes end to end, the fittest first, and the lowest inertia.
 #[pyfunction]

@@ -1,8 +1,9 @@
 """`speciate complexity`: the classic method's run time with and without its population limit."""
 
 import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import click
 
@@ -17,10 +18,13 @@ from speciate.cli.options import (
 )
 from speciate.cli.output import Listing, print_json, print_summary
 
+_Function: TypeAlias = Callable[..., Any]
 _SCALES = click.Choice(["none", "max", "range", "standard"], case_sensitive=False)
 
 
-def _setting(*names: str, kind: Any, default: object, help: str) -> Any:
+def _setting(
+    *names: str, kind: Any, default: object, help: str
+) -> Callable[[_Function], _Function]:
     metavar = {"int": "N", "float": "X"}.get(type(default).__name__)
     return click.option(
         *names, type=kind, default=default, show_default=True, metavar=metavar, help=help

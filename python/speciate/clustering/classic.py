@@ -129,8 +129,8 @@ class ClassicGeneticKMeans(CentreEstimator):
             limit = population_limit(first, rates.crossover, rates.mutation, coefficient)
         if (limit or first) > safe_size:
             raise ValueError(
-                f"{limit or first:,} chromosomes of {n_genes:,} genes are too many: the limit is "
-                f"{safe_size:,}. Lower population_size, population_coefficient or n_clusters"
+                f"{limit or first:,.9g} chromosomes of {n_genes:,} genes are too many: the limit "
+                f"is {safe_size:,}. Lower population_size, population_coefficient or n_clusters"
             )
         limit = limit or sys.maxsize // 2
         parents = rates.most_parents(min(limit, 8 * safe_size))
