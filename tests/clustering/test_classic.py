@@ -163,7 +163,7 @@ def test_the_progress_bar_is_shown_only_on_request(capsys):
     fit()
     assert capsys.readouterr() == ("", "")
     fit(verbose=True)
-    assert "/300" in capsys.readouterr().err
+    assert "100%" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

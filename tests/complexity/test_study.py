@@ -20,7 +20,7 @@ def study(monkeypatch):
         return survive(data, weights, population, *rest)
 
     monkeypatch.setattr(classic.genetic, "classic_survive", counted)
-    monkeypatch.setattr(classic, "perf_counter", lambda: now[0])
+    monkeypatch.setattr(classic.Progress, "elapsed", lambda _: now[0])
     return complexity.population_study(X, rng=0, repeats=2)
 
 

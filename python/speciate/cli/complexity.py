@@ -81,7 +81,7 @@ def command(
     study = population_study(X, **settings, rng=seed, verbose=sys.stderr.isatty())
 
     findings = [f"Clustered {len(X):,} rows into {clusters:,} clusters by {', '.join(names)}."]
-    if left_out:
+    if left_out and not columns:
         reasons = (f"{name} ({reason})" for name, reason in left_out.items())
         findings.append(f"Left out: {', '.join(reasons)}.")
     findings += study.remarks()
@@ -105,7 +105,7 @@ def command(
             settings={"file": file, "columns": names, **settings, "scale": scale, "seed": seed},
         )
     if as_json:
-        source = {"n_rows": len(X), "columns": names, "left_out": left_out, "seed": seed}
+        source = {"n_rows": len(X), "columns": names, "columns_not_used": left_out, "seed": seed}
         print_json(source | settings | study.to_dict())
     else:
         print_summary(findings, listings)

@@ -3,12 +3,10 @@
 import sys
 import warnings
 from dataclasses import dataclass
-from time import perf_counter
 from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
-from tqdm import tqdm
 
 from speciate._core import genetic
 from speciate._population import population_limit
@@ -24,6 +22,7 @@ from speciate.clustering.block import is_sparse
 from speciate.clustering.breeding import Rates
 from speciate.clustering.estimator import CentreEstimator
 from speciate.clustering.problem import Clustering, Problem
+from speciate.clustering.progress import Progress
 from speciate.clustering.rows import is_dask_array
 
 MAX_GENERATIONS = 10**7
@@ -159,20 +158,16 @@ class ClassicGeneticKMeans(CentreEstimator):
         population = rng.uniform(low, high, (plan.first_size, self.n_clusters, len(low)))
         population = population.reshape(plan.first_size, -1)
         n_genes, seed = population.shape[1], int(rng.integers(2**63))
-        sizes, inertias, times = [], [], []
         stop_reason = "max_generations"
-        generations = range(self.max_generations)
-        with tqdm(generations, unit=" generations", leave=False, disable=not self.verbose) as bar:
-            start = perf_counter()
-            for generation in bar:
+        with Progress(verbose=self.verbose) as progress:
+            for generation in range(self.max_generations):
                 stream = seed + 2 * generation
                 genes, inertia = genetic.classic_survive(
                     data, weights, population, plan.room, stream, n_threads
                 )
                 survivors = genes.reshape(-1, n_genes)
-                sizes.append(len(population))
-                inertias.append(inertia)
-                times.append(perf_counter() - start)
+                done = (generation + 1) / self.max_generations
+                progress.record(len(population), scaling.inertia(inertia), done)
                 children, mutants = plan.offspring or plan.rates.offspring(len(survivors))
                 next_size = len(survivors) + children + mutants
                 if next_size > plan.safe_size:
@@ -180,12 +175,7 @@ class ClassicGeneticKMeans(CentreEstimator):
                     break
                 population = np.empty((next_size, n_genes))
                 genetic.classic_breed(survivors, children, population, stream + 1, n_threads)
-        history = {
-            "population_size": sizes,
-            "best_inertia": scaling.inertia(np.array(inertias)),
-            "seconds": times,
-        }
-        return survivors[0].reshape(self.n_clusters, -1), stop_reason, history
+        return survivors[0].reshape(self.n_clusters, -1), stop_reason, progress.history
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
