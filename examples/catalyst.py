@@ -78,8 +78,8 @@ def progress(result):
         best = np.nanargmin(history["value"][:count])
         # As shares of the true values, so that units do not matter: the truth is all ones.
         vector = np.array([history["x"][best][name] / TRUE[name] for name in TRUE])
-        cosine = vector.sum() / (np.linalg.norm(vector) * np.sqrt(len(vector)))
-        angle, distance = np.degrees(np.arccos(min(cosine, 1))), np.linalg.norm(vector - 1)
+        angle = np.degrees(np.arctan2(vector.std(), vector.mean()))
+        distance = np.linalg.norm(vector - 1)
         rows.append((angle, distance, history["value"][best], count))
     return np.array(rows)
 

@@ -156,7 +156,7 @@ def _findings(result: Any, best_folder: Path | None) -> list[str]:
         best = f"The best value is {result.fun:.8g}"
     if (error := result.get("fun_error")) is not None:
         best += f" (estimated, with a standard error of {error:.2g})"
-    return [f"{best}, after {counts}", result.message, f"That run's files are in {best_folder}"]
+    return [f"{best}, after {counts}", f"Its files are in {best_folder}", result.message]
 
 
 def _listings(problem: "Problem", result: Any) -> list[Listing]:
@@ -207,7 +207,7 @@ def _write_report(
     if result.x is not None:
         figures["Each run's result, and the best so far."] = optimization_history(result)
         figures["The values that each run tried."] = parameter_traces(result, options["bounds"])
-    if result.nit:
+    if result.history["saved"].any():
         figures["The Z-confidence, and the evaluations that it saved."] = z_profile(result)
     unlisted = ("bounds", "constraints", "x0", "rng", "retry_failed", "accept_changes")
     settings = {"problem": problem_file, "command": problem.identity["command"]}

@@ -5,7 +5,6 @@ leaves the GA open: this one uses binary tournaments, simulated binary crossover
 mutation, and keeps the best of parents and children. docs/methods/similarity.md has the details.
 """
 
-import math
 from collections import deque
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -91,7 +90,7 @@ class GeneticSearch:
             bred = len(self.generations) + len(self._unfinished)
             # Idle workers need not wait for stragglers, which join the parents when they end.
             too_early = brood is not None and 2 * len(brood.outcomes) < len(brood.survivors)
-            if too_early or bred >= (self._setup.max_generations or math.inf):
+            if too_early or bred >= self._setup.generation_limit():
                 return None
             brood = self._latest = self._next_brood()
             self._unfinished.append(brood)

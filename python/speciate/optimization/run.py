@@ -2,16 +2,16 @@
 
 import contextlib
 import math
-import signal
-import threading
 import time
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable
 from concurrent.futures import BrokenExecutor
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from speciate.optimization.evaluation import Evaluated, EvaluationError
+from speciate.optimization.interrupts import InterruptHold
 from speciate.optimization.ledger import Ledger
 from speciate.optimization.workers import Workers
 
@@ -38,6 +38,8 @@ class Run:
         self._ledger, self._workers = ledger, workers
         self._max_time, self._callback, self._has_tol = max_time, callback, has_tol
         self._n_out = 0
+        self._hold = InterruptHold()
+        self._unreported: deque[OptimizeResult[Any]] = deque()
         self._stop: tuple[str, str] | None = None
         self._first_failure: Evaluated | None = None
         self._successes_before = ledger.n_successes
@@ -46,13 +48,14 @@ class Run:
 
     def finish(self) -> "OptimizeResult[Any]":
         """Evaluate until there is a reason to stop, and return the result."""
-        try:
-            self._loop(time.monotonic() + (self._max_time or math.inf))
-        except KeyboardInterrupt:
-            self._stop = "interrupted", "Interrupted; this is the best result so far."
-            self._keep_finished()
-        else:
-            self._raise_if_nothing_worked()
+        with self._hold.installed():
+            try:
+                self._loop(time.monotonic() + (self._max_time or math.inf))
+            except KeyboardInterrupt:
+                self._stop = "interrupted", "Interrupted; this is the best result so far."
+                self._keep_finished()
+            else:
+                self._raise_if_nothing_worked()
         return self._result()
 
     def _loop(self, deadline: float) -> None:
@@ -66,9 +69,11 @@ class Run:
             if not self._n_out:
                 return
             self._workers.wait()
-            # All go to the journal before a callback can take its time, or raise.
-            for summary in list(iter(self._record_next, None)):
-                self._report(summary)
+            while self._record_next():
+                pass
+            # Only now, with all in the journal, may a callback take its time or raise.
+            while self._callback and self._unreported:
+                self._report(self._callback, self._unreported.popleft())
 
     def _may_start(self, deadline: float) -> bool:
         ledger = self._ledger
@@ -85,17 +90,17 @@ class Run:
         no_success = ledger.n_successes == self._successes_before
         return no_success and len(ledger.failed) >= self._give_up_at
 
-    def _record_next(self) -> "OptimizeResult[Any] | None":
-        """Record one evaluation that has ended, and return the state of the run after it."""
-        with _holding_interrupts():
+    def _record_next(self) -> bool:
+        """Record an evaluation that has ended, and return whether there was one."""
+        with self._hold:
             try:
                 ended = self._workers.take()
             except BrokenExecutor as error:
                 self._n_out -= 1
                 self._lose_workers(error)
-                return None
+                return False
             if ended is None:
-                return None
+                return False
             self._n_out -= 1
             refusal = self._ledger.tell(*ended)
         if refusal and not self._ledger.n_successes:
@@ -103,9 +108,11 @@ class Run:
             raise refusal
         if self._first_failure is None and ended[1].failure is not None:
             self._first_failure = ended[1]
-        summary = self._ledger.optimizer.summary
-        summary.update(self._counts(), failure=str(refusal) if refusal else ended[1].failure)
-        return summary
+        if self._callback:
+            summary = self._ledger.optimizer.summary
+            summary.update(self._counts(), failure=str(refusal) if refusal else ended[1].failure)
+            self._unreported.append(summary)
+        return True
 
     def _counts(self) -> dict[str, int]:
         ledger = self._ledger
@@ -114,7 +121,7 @@ class Run:
     def _keep_finished(self) -> None:
         """Record the successes that Ctrl-C overtook. A failure may be of its making."""
         for _ in range(self._n_out):
-            with contextlib.suppress(BrokenExecutor, KeyboardInterrupt), _holding_interrupts():
+            with contextlib.suppress(BrokenExecutor, KeyboardInterrupt), self._hold:
                 if (ended := self._workers.take()) and ended[1].failure is None:
                     self._ledger.tell(*ended)
 
@@ -123,11 +130,9 @@ class Run:
             raise error
         self._stop = "workers_lost", f"The workers were lost: {error}"
 
-    def _report(self, summary: "OptimizeResult[Any]") -> None:
-        if self._callback is None:
-            return
+    def _report(self, callback: Callback, summary: "OptimizeResult[Any]") -> None:
         try:
-            answer = self._callback(summary)
+            answer = callback(summary)
         except StopIteration:
             answer = True
         # Not any true value: `file.write(...)` in a lambda returns a count.
@@ -146,10 +151,9 @@ class Run:
             note = f"All {count} evaluations since resuming failed; they can be retried."
         else:
             ledger.discard()
-            note = (
-                f"All of the first {ledger.n_evaluations} evaluations failed. If only part of "
-                "the box works, give a point that does as x0."
-            )
+            count = ledger.n_evaluations
+            which = f"All of the first {count} evaluations" if count > 1 else "The only evaluation"
+            note = f"{which} failed. If only part of the box works, start at a point that does."
         if first.error is None or isinstance(first.error, EvaluationError):
             raise EvaluationError(f"{note} The first: {first.failure}")
         first.error.add_note(note)
@@ -166,27 +170,11 @@ class Run:
             if self._has_tol and reason in ("max_evals", "max_time"):
                 message += " Convergence within tol was not shown."
             as_planned = reason in ("max_evals", "max_time") and not self._has_tol
-            result.update(
-                stop_reason=reason, message=f"{message} {result.get('note') or ''}".strip()
-            )
+            message = f"{message} {result.get('note') or ''}".strip()
+            result.update(stop_reason=reason, message=message)
             result["success"] = result["success"] and as_planned
         if (untried := ledger.n_retries - max(ledger.max_evals - ledger.n_resumed, 0)) > 0:
             result["message"] += f" Raise max_evals to retry {untried:,} more failed points."
         result.update(self._counts(), seed=ledger.optimizer.seed)
         result["history"] |= {"id": np.array(ledger.numbers), "seconds": np.array(ledger.seconds)}
         return result
-
-
-@contextlib.contextmanager
-def _holding_interrupts() -> Iterator[None]:
-    """Put off Ctrl-C until a finished evaluation is in both the journal and the search."""
-    held: list[int] = []
-    with contextlib.ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
-                if callable(handler := signal.getsignal(number)):
-                    stack.callback(signal.signal, number, handler)
-                    signal.signal(number, lambda received, _: held.append(received))
-        yield
-    if held:
-        signal.raise_signal(held[0])

@@ -38,7 +38,7 @@ def optimization_history(result: Any) -> Figure:
         top, heights = axes.get_xaxis_transform(), np.ones(len(failed))
         axes.plot(failed, heights, "x", color=_FAILED, transform=top, clip_on=False, label="failed")
     axes.set(xlabel="Evaluation", ylabel="Sum of squares" if factor == 2 else "Objective")
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.xaxis.set_major_locator(_whole_ticks())
     figure.legend(loc="outside upper center", ncols=3, frameon=False)
     return figure
 
@@ -74,7 +74,7 @@ def parameter_traces(result: Any, bounds: Any = None) -> Figure:
             if len(part):
                 axes.plot(indices + 1, part, marker, color=shade, markersize=5, label=label)
         axes.set_title(plain(key) if named else f"x[{key}]", loc="left", fontsize="medium")
-        axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
+        axes.xaxis.set_major_locator(_whole_ticks())
     for axes in panels[count:]:
         axes.remove()
     left_out = f" (the first {count} of {len(keys)} parameters)" if len(keys) > count else ""
@@ -106,9 +106,13 @@ def z_profile(result: Any) -> Figure:
     lower.stairs(high, edges, baseline=low, fill=True, color=_SAVED, alpha=0.45, label=label)
     lower.set(xlabel="Generation", ylabel="Candidates", xlim=(edges[0], edges[-1]))
     for axis in (lower.xaxis, lower.yaxis):
-        axis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
+        axis.set_major_locator(_whole_ticks())
     lower.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False)
     return figure
+
+
+def _whole_ticks() -> MaxNLocator:
+    return MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1)
 
 
 def _thinned(mask: NDArray[np.bool_]) -> NDArray[np.intp]:
@@ -145,7 +149,7 @@ def _heights(axes: Axes, values: list[Any], parameter: Parameter | None) -> Floa
         if isinstance(parameter, Real) and parameter.log:
             axes.set_yscale("log")
         if isinstance(parameter, Integer):
-            axes.yaxis.set_major_locator(MaxNLocator("auto", integer=True))
+            axes.yaxis.set_major_locator(_whole_ticks())
         if parameter is not None:
             axes.update_datalim([(1, parameter.low), (1, parameter.high)])
         return np.array(values, dtype=np.float64)
