@@ -13,6 +13,7 @@ pub struct Matrix<'a, T> {
 }
 
 impl<'a, T> Matrix<'a, T> {
+    #[inline(always)]
     pub fn new(values: &'a [T], n_columns: usize) -> Result<Self> {
         ensure!(n_columns > 0, "the array has no columns");
         ensure!(

@@ -95,11 +95,26 @@ pub fn map<I: Send, R: Send>(
     items: impl IntoIterator<Item = I>,
     task: impl Fn(I) -> R + Sync + Send,
 ) -> Vec<R> {
-    let items: Vec<I> = items.into_iter().collect();
-    if items.len() > 1 && in_pool() {
-        items.into_par_iter().with_max_len(1).map(task).collect()
+    let slots: Vec<_> = items
+        .into_iter()
+        .map(|item| Mutex::new((Some(item), None)))
+        .collect();
+    for_each_index(slots.len(), &|index| {
+        let mut slot = slots[index].lock().unwrap_or_else(PoisonError::into_inner);
+        slot.1 = slot.0.take().map(&task);
+    });
+    let results = slots
+        .into_iter()
+        .map(|slot| slot.into_inner().unwrap_or_else(PoisonError::into_inner));
+    results.filter_map(|(_, result)| result).collect()
+}
+
+/// Not generic, so that rayon's machinery and each task are compiled once.
+fn for_each_index(count: usize, task: &(dyn Fn(usize) + Sync)) {
+    if count > 1 && in_pool() {
+        (0..count).into_par_iter().with_max_len(1).for_each(task);
     } else {
-        items.into_iter().map(task).collect()
+        (0..count).for_each(task);
     }
 }
 

@@ -41,6 +41,11 @@ def _span(low: float, high: float) -> str:
     return f"of at least {low:,}" if low > -math.inf else ""
 
 
+def thread_count(n_threads: object) -> int | None:
+    """Return `n_threads` if it is None, which stands for all cores, or a count that can start."""
+    return None if n_threads is None else whole_number("n_threads", n_threads, 1, 1024)
+
+
 def one_of(name: str, value: object, choices: tuple[str | None, ...]) -> None:
     """Refuse a `value` that is not among `choices`."""
     if not isinstance(value, str | None) or value not in choices:

@@ -1,11 +1,34 @@
 //! Checked views of NumPy arrays. Python normalises layout first; these refuse what slips past.
 
 use numpy::ndarray::Dimension;
-use numpy::{Element, PyReadonlyArray, PyReadonlyArray2, PyUntypedArrayMethods};
+use numpy::{
+    Element, PyArray1, PyReadonlyArray, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods,
+};
 use pyo3::prelude::*;
 
 use crate::ensure;
 use crate::matrix::Matrix;
+
+pub type Vector<'py> = PyReadonlyArray1<'py, f64>;
+pub type Output<'py, T = f64> = Bound<'py, PyArray1<T>>;
+
+#[derive(FromPyObject)]
+pub enum Dense<'py> {
+    Double(PyReadonlyArray2<'py, f64>),
+    Single(PyReadonlyArray2<'py, f32>),
+}
+
+/// Evaluates `$body` with `$array` bound to the array inside, whichever its precision.
+macro_rules! either_precision {
+    ($kind:ident, $value:expr, $array:pat => $body:expr) => {
+        match $value {
+            $kind::Double($array) => $body,
+            $kind::Single($array) => $body,
+        }
+    };
+}
+
+pub(super) use either_precision;
 
 /// The values in C order. `as_slice` alone would accept Fortran order and scramble the rows.
 pub fn values<'a, T: Element, D: Dimension>(
@@ -17,4 +40,8 @@ pub fn values<'a, T: Element, D: Dimension>(
 
 pub fn matrix<'a, T: Element>(array: &'a PyReadonlyArray2<'_, T>) -> PyResult<Matrix<'a, T>> {
     Ok(Matrix::new(values(array)?, array.shape()[1])?)
+}
+
+pub fn optional<'a>(weights: &'a Option<Vector<'_>>) -> PyResult<Option<&'a [f64]>> {
+    weights.as_ref().map(values).transpose()
 }

@@ -1,29 +1,17 @@
 //! `speciate._core.clustering`.
 
-use std::time::{Duration, Instant};
-
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray1};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 
-use super::arrays::{matrix, values};
+use super::arrays::{Dense, Output, Vector, either_precision, matrix, optional, values};
 use super::run::run;
-use crate::clustering::memetic::{self, Search, Settings};
 use crate::clustering::summary::{self, Importance, Lottery};
 use crate::kernels::{self, DenseDistances, Distances, Scaling, SparseDistances, SparseRows};
 use crate::matrix::Matrix;
 
-type Vector<'py> = PyReadonlyArray1<'py, f64>;
-type Output<'py, T = f64> = Bound<'py, PyArray1<T>>;
-
 /// SIMD does this many of a kernel's multiplications in the time of one scalar step.
 const SIMD_GAIN: usize = 16;
-
-#[derive(FromPyObject)]
-enum Dense<'py> {
-    Double(PyReadonlyArray2<'py, f64>),
-    Single(PyReadonlyArray2<'py, f32>),
-}
 
 #[derive(FromPyObject)]
 enum Values<'py> {
@@ -35,16 +23,6 @@ enum Values<'py> {
 enum ValuesOut<'py> {
     Double(PyReadwriteArray1<'py, f64>),
     Single(PyReadwriteArray1<'py, f32>),
-}
-
-/// Evaluates `$body` with `$array` bound to the array inside, whichever its precision.
-macro_rules! either_precision {
-    ($kind:ident, $value:expr, $array:pat => $body:expr) => {
-        match $value {
-            $kind::Double($array) => $body,
-            $kind::Single($array) => $body,
-        }
-    };
 }
 
 #[derive(FromPyObject)]
@@ -93,10 +71,6 @@ impl Pairing<'_> {
 
 fn pass_steps(source: &dyn Distances) -> usize {
     source.n_rows() * (source.row_size() + 4) * (source.centres().n_rows() + 16) / SIMD_GAIN
-}
-
-fn optional<'a>(weights: &'a Option<Vector<'_>>) -> PyResult<Option<&'a [f64]>> {
-    weights.as_ref().map(values).transpose()
 }
 
 /// The inertia of each row of `population`, a chromosome's centres end to end.
@@ -246,88 +220,8 @@ fn draw_sample<'py>(
     ))
 }
 
-fn deadline(seconds: Option<f64>) -> Option<Instant> {
-    Instant::now().checked_add(Duration::try_from_secs_f64(seconds?.max(0.0)).ok()?)
-}
-
-/// The memetic search on rows in memory.
-#[pyclass(module = "speciate._core.clustering")]
-struct Population {
-    search: Box<dyn Search>,
-    size: usize,
-    n_threads: Option<usize>,
-}
-
-#[pymethods]
-impl Population {
-    #[new]
-    #[allow(clippy::too_many_arguments)]
-    fn new(
-        rows: Dense<'_>,
-        weights: Option<Vector<'_>>,
-        factor: Vector<'_>,
-        k: usize,
-        size: usize,
-        seed: u64,
-        init: Option<PyReadonlyArray2<'_, f64>>,
-        seconds: Option<f64>,
-        n_threads: Option<usize>,
-    ) -> PyResult<Self> {
-        let (py, weights, factor) = (factor.py(), optional(&weights)?, values(&factor)?);
-        let init = init.as_ref().map(matrix).transpose()?;
-        let settings = Settings {
-            k,
-            population_size: size,
-            seed,
-            init,
-            deadline: deadline(seconds),
-        };
-        let scaling = Scaling {
-            origin: &[],
-            factor,
-        };
-        let search = either_precision!(Dense, &rows, rows => {
-            let rows = matrix(rows)?;
-            let steps = rows.n_rows() * (rows.n_columns() + 16) * (k + 16) * size / 2;
-            run(py, n_threads, steps, |cancel| memetic::start(rows, weights, scaling, &settings, cancel))?
-        });
-        Ok(Self {
-            search,
-            size,
-            n_threads,
-        })
-    }
-
-    /// Makes one generation, of about `work` processor cycles for each member.
-    fn breed(&mut self, py: Python<'_>, work: usize, seconds: Option<f64>) -> PyResult<()> {
-        run(
-            py,
-            self.n_threads,
-            work.saturating_mul(self.size),
-            |cancel| self.search.breed(work, deadline(seconds), cancel),
-        )
-    }
-
-    fn best_inertia(&self) -> f64 {
-        self.search.best_inertia()
-    }
-
-    fn best_centres<'py>(&self, py: Python<'py>) -> Output<'py> {
-        self.search.best_centres().into_pyarray(py)
-    }
-
-    /// The children made and the work done so far.
-    fn effort(&self) -> (usize, usize) {
-        self.search.effort()
-    }
-
-    fn n_points(&self) -> usize {
-        self.search.n_points()
-    }
-}
-
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<Population>()?;
+    module.add_class::<super::memetic::Population>()?;
     module.add_function(wrap_pyfunction!(draw_sample, module)?)?;
     module.add_function(wrap_pyfunction!(population_inertia, module)?)?;
     module.add_function(wrap_pyfunction!(column_statistics, module)?)?;

@@ -4,6 +4,7 @@ mod arrays;
 mod clustering;
 mod fatigue;
 mod genetic;
+mod memetic;
 mod optimization;
 mod run;
 mod similarity;

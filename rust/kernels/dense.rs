@@ -40,7 +40,7 @@ impl<'a, T: Float> DenseDistances<'a, T> {
 
     #[inline(always)]
     fn load<S: Simd>(&self, simd: S, rows: Range<usize>, tiles: &mut [Lanes<T>]) {
-        tile::transpose(self.rows.slice(rows), tiles);
+        tile::transpose(simd, self.rows, rows, tiles);
         for tile in tiles.chunks_exact_mut(self.origin.len()) {
             for ((lanes, &origin), &factor) in tile.iter_mut().zip(&self.origin).zip(&self.factor) {
                 lanes.store::<S>((lanes.load(simd) - origin) * factor);
@@ -90,6 +90,32 @@ impl<'a, T: Float> DenseDistances<'a, T> {
                     .iter_mut()
                     .zip(least.as_slice())
                     .for_each(|(to, from)| *to = from.to_f64());
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn add_offsets(
+        &self,
+        d: usize,
+        rows: Range<usize>,
+        labels: &[i32],
+        weights: Weights,
+        sums: &mut [f64],
+    ) {
+        for (row, &label) in rows.zip(labels) {
+            let (weight, start) = (weight_of(weights, row), label as usize * d);
+            let (values, rest) = self.rows.values()[row * d..][..d].as_chunks::<8>();
+            let (centre, centre_rest) = self.centres.values()[start..][..d].as_chunks::<8>();
+            let (sums, sums_rest) = sums[start..][..d].as_chunks_mut::<8>();
+            for ((sums, &values), &centre) in sums.iter_mut().zip(values).zip(centre) {
+                let before = *sums;
+                *sums = std::array::from_fn(|at| {
+                    before[at] + weight * (values[at].to_f64() - centre[at])
+                });
+            }
+            for ((sum, value), centre) in sums_rest.iter_mut().zip(rest).zip(centre_rest) {
+                *sum += weight * (value.to_f64() - centre);
             }
         }
     }
@@ -150,13 +176,10 @@ impl<T: Float> Distances for DenseDistances<'_, T> {
 
     // Offsets from the centre are summed, so a cluster of equal rows gets exactly that row.
     fn accumulate(&self, rows: Range<usize>, labels: &[i32], weights: Weights, sums: &mut [f64]) {
-        let d = self.rows.n_columns();
-        with_simd!(_ => for (row, &label) in rows.zip(labels) {
-            let (weight, cluster) = (weight_of(weights, row), label as usize);
-            let offsets = self.rows.row(row).iter().zip(self.centres.row(cluster));
-            for (sum, (value, centre)) in sums[cluster * d..][..d].iter_mut().zip(offsets) {
-                *sum += weight * (value.to_f64() - centre);
-            }
+        with_simd!(_ => match self.rows.n_columns() {
+            2 => self.add_offsets(2, rows, labels, weights, sums),
+            3 => self.add_offsets(3, rows, labels, weights, sums),
+            d => self.add_offsets(d, rows, labels, weights, sums),
         });
     }
 

@@ -80,20 +80,36 @@ impl<T: Float> Task<'_, T> {
         let mut tiles = vec![Lanes::<T>::default(); self.slab_rows / T::LANES * d];
         let mut shares = vec![Lanes::<T>::default(); self.slab_rows / T::LANES];
         for slab in pieces(rows, self.slab_rows) {
-            tile::transpose(self.data.slice(slab.clone()), &mut tiles);
+            tile::transpose(simd, self.data, slab.clone(), &mut tiles);
             let shares = &mut shares[..slab.len().div_ceil(T::LANES).next_multiple_of(PANEL)];
             shares.fill(Lanes::default());
-            for (place, row) in slab.enumerate() {
-                shares[place / T::LANES][place % T::LANES] =
-                    T::from_f64(weight_of(self.weights, row));
+            for (rows, shares) in pieces(slab, T::LANES).zip(&mut *shares) {
+                match self.weights {
+                    None if rows.len() == T::LANES => *shares = Lanes::filled(T::from_f64(1.0)),
+                    weights => rows
+                        .zip(&mut **shares)
+                        .for_each(|(row, share)| *share = T::from_f64(weight_of(weights, row))),
+                }
             }
             for (sum, chromosome) in sums.iter_mut().zip(self.members.rows()) {
                 cancel.check()?;
-                let centres = Matrix::new(chromosome, d)?;
-                *sum += if tile::has_wide_registers::<S>() {
-                    slab_inertia::<S, T, PANEL>(simd, &tiles, shares, centres)
-                } else {
-                    slab_inertia::<S, T, 1>(simd, &tiles, shares, centres)
+                // With the width known, the loop over columns unrolls and the tiles stay in registers.
+                *sum += match (tile::has_wide_registers::<S>(), d) {
+                    (true, 2) => slab_inertia::<S, T, PANEL>(
+                        simd,
+                        &tiles,
+                        shares,
+                        Matrix::new(chromosome, 2)?,
+                    ),
+                    (true, _) => slab_inertia::<S, T, PANEL>(
+                        simd,
+                        &tiles,
+                        shares,
+                        Matrix::new(chromosome, d)?,
+                    ),
+                    (false, _) => {
+                        slab_inertia::<S, T, 1>(simd, &tiles, shares, Matrix::new(chromosome, d)?)
+                    }
                 };
             }
         }
@@ -108,7 +124,7 @@ fn slab_inertia<S: Simd, T: Float, const TILES: usize>(
     weights: &[Lanes<T>],
     centres: Matrix<T>,
 ) -> f64 {
-    let mut total = splat(simd, T::ZERO);
+    let mut totals = [splat(simd, T::ZERO); TILES];
     for (panel, weights) in weights.as_chunks::<TILES>().0.iter().enumerate() {
         let mut nearest = [splat(simd, T::INFINITY); TILES];
         tile::for_each_centre::<S, T, TILES>(
@@ -122,9 +138,13 @@ fn slab_inertia<S: Simd, T: Float, const TILES: usize>(
                 }
             },
         );
-        for (nearest, weight) in nearest.into_iter().zip(weights) {
-            total = nearest.mul_add(weight.load(simd), total);
+        for ((total, nearest), weight) in totals.iter_mut().zip(nearest).zip(weights) {
+            *total = nearest.mul_add(weight.load(simd), *total);
         }
+    }
+    let mut total = totals[0];
+    for &other in &totals[1..] {
+        total += other;
     }
     total.reduce_sum().to_f64()
 }

@@ -1,9 +1,11 @@
 //! The innermost distance loop. A tile holds one row in each lane, a [`Lanes`] a column, so a
 //! distance needs no sum across lanes and the speed does not depend on the dimension.
 
+use std::ops::Range;
+
 use fearless_simd::prelude::*;
 
-use super::{Float, Lanes};
+use super::{Float, Lanes, pieces};
 use crate::matrix::Matrix;
 
 /// Tiles that the brute-force kernels take at once where there are 32 wide registers.
@@ -19,18 +21,74 @@ pub fn splat<S: Simd, T: Float>(simd: S, value: T) -> T::Vector<S> {
     SimdBase::splat(simd, value)
 }
 
-/// Writes `rows` into consecutive tiles. Spare lanes keep their values.
+/// Writes `rows` of `data` into consecutive tiles. Spare lanes of the last one keep their values.
 #[inline(always)]
-pub fn transpose<T: Float>(rows: Matrix<T>, tiles: &mut [Lanes<T>]) {
-    let d = rows.n_columns();
-    for (rows, tile) in rows
-        .values()
-        .chunks(T::LANES * d)
-        .zip(tiles.chunks_exact_mut(d))
-    {
-        for (lane, row) in rows.chunks_exact(d).take(T::LANES).enumerate() {
-            for (lanes, &value) in tile.iter_mut().zip(row) {
-                lanes[lane] = value;
+pub fn transpose<S: Simd, T: Float>(
+    simd: S,
+    data: Matrix<T>,
+    rows: Range<usize>,
+    tiles: &mut [Lanes<T>],
+) {
+    let d = data.n_columns();
+    for (rows, tile) in pieces(rows, T::LANES).zip(tiles.chunks_exact_mut(d)) {
+        // Vector loads run past the end of a row, so the last rows of the data go one by one.
+        let values = &data.values()[rows.start * d..];
+        let whole = rows.len() == T::LANES;
+        match d {
+            1 if whole => transpose_narrow::<T, 1>(values, tile),
+            2 if whole => transpose_narrow::<T, 2>(values, tile),
+            3 if whole => transpose_narrow::<T, 3>(values, tile),
+            4 if whole => transpose_narrow::<T, 4>(values, tile),
+            _ if whole && values.len() >= (d + 1) * T::LANES => {
+                transpose_squares(simd, values, tile)
+            }
+            _ => {
+                for (lane, row) in values
+                    .chunks_exact(d)
+                    .take(rows.len().min(T::LANES))
+                    .enumerate()
+                {
+                    tile.iter_mut()
+                        .zip(row)
+                        .for_each(|(lanes, &value)| lanes[lane] = value);
+                }
+            }
+        }
+    }
+}
+
+/// With the width known, the compiler turns this into shuffles.
+#[inline(always)]
+fn transpose_narrow<T: Float, const D: usize>(values: &[T], tile: &mut [Lanes<T>]) {
+    let mut columns = [Lanes::default(); D];
+    for (lane, row) in values[..D * T::LANES].as_chunks::<D>().0.iter().enumerate() {
+        columns
+            .iter_mut()
+            .zip(row)
+            .for_each(|(lanes, &value)| lanes[lane] = value);
+    }
+    tile.copy_from_slice(&columns);
+}
+
+/// A square of vectors is transposed by one perfect shuffle for each bit of its side.
+#[inline(always)]
+fn transpose_squares<S: Simd, T: Float>(simd: S, values: &[T], tile: &mut [Lanes<T>]) {
+    let (d, half) = (tile.len(), T::LANES / 2);
+    for (part, columns) in tile.chunks_mut(T::LANES).enumerate() {
+        let mut square = [splat(simd, T::ZERO); 16];
+        for (row, vector) in square[..T::LANES].iter_mut().enumerate() {
+            *vector = SimdBase::from_slice(simd, &values[row * d + part * T::LANES..][..T::LANES]);
+        }
+        for _ in 0..T::LANES.ilog2() {
+            let before = square;
+            for pair in 0..half {
+                (square[2 * pair], square[2 * pair + 1]) =
+                    before[pair].interleave(before[pair + half]);
+            }
+        }
+        for (column, vector) in square[..T::LANES].iter().enumerate() {
+            if let Some(lanes) = columns.get_mut(column) {
+                lanes.store::<S>(*vector);
             }
         }
     }
@@ -86,6 +144,13 @@ pub fn for_each_centre<S: Simd, T: Float, const TILES: usize>(
         visit(first + 1, b);
         visit(first + 2, c);
         visit(first + 3, e);
+    }
+    if centres.n_rows() - whole == 3 {
+        let row = |offset| centres.row(whole + offset);
+        let [a, b, c] = distances::<S, T, TILES, 3>(simd, d, tiles, [row(0), row(1), row(2)]);
+        visit(whole, a);
+        visit(whole + 1, b);
+        return visit(whole + 2, c);
     }
     for centre in whole..centres.n_rows() {
         let [only] = distances::<S, T, TILES, 1>(simd, d, tiles, [centres.row(centre)]);

@@ -59,6 +59,15 @@ def is_sparse(values: Any) -> bool:
     return hasattr(values, "tocsr")
 
 
+def stacked(first: Any, second: Any) -> Any:
+    """Return the rows of `first` above those of `second`, both dense or both sparse."""
+    if not is_sparse(first):
+        return np.vstack([first, second])
+    from scipy.sparse import vstack
+
+    return vstack([first, second], format="csr")
+
+
 def checked_weights(weights: Any) -> FloatArray:
     """Return the weights as Rust reads them, refusing any that is negative or not finite."""
     array = native_array("sample_weight", weights)

@@ -26,6 +26,7 @@ class DaskRows:
     def __init__(self, X: Any, weights: Any, n_threads: int | None, dtype: np.dtype[Any]) -> None:
         self.n_rows, self.n_columns = X.shape
         self.dtype = dtype
+        self.sparse = is_sparse(X._meta)
         self.n_threads = n_threads
         self._array = X.rechunk({1: -1}) if X.numblocks[1] > 1 else X
         heights = self._array.chunks[0]

@@ -21,13 +21,13 @@ class Effort:
     max_passes: float
     """or the work of this many plain passes over the summary."""
     finish_tolerance: float
-    """The passes over all rows end when the next would gain less than this share,"""
+    """The passes over all rows end when one gains less than this share,"""
     finish_passes: int
     """or after this many."""
 
 
 EFFORTS = {
-    "fast": Effort(2, 100, 4_000, 0.6, 1e-2, 2, 100, 1e-4, 12),
-    "normal": Effort(2, 400, 16_000, 3, 2e-3, 12, 1_500, 5e-6, 60),
+    "fast": Effort(2, 100, 4_000, 0.6, 1e-2, 2, 100, 1e-4, 20),
+    "normal": Effort(2, 400, 16_000, 3, 2e-3, 12, 1_500, 1e-5, 60),
     "thorough": Effort(6, 1_500, 64_000, 40, 1e-4, 200, 30_000, 1e-7, 300),
 }

@@ -60,7 +60,10 @@ class CentreEstimator(
         rows, centres = self._rows(X, sample_weight), self._centres()
         return -float(centres.scaling.inertia(centres.totals(rows).inertia.sum()))
 
-    def _adopt(self, found: Clustering) -> Self:
+    def _adopt(self, found: Clustering, columns_of: "CentreEstimator | None" = None) -> Self:
+        for name in ("n_features_in_", "feature_names_in_"):
+            if hasattr(columns_of, name):
+                setattr(self, name, getattr(columns_of, name))
         self.cluster_centers_ = found.cluster_centers_
         self.labels_ = found.labels_
         self.inertia_ = found.inertia_

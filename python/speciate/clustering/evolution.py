@@ -1,9 +1,9 @@
 """The generation loop of the memetic search, and the rule that ends it."""
 
 from bisect import bisect_right
-from typing import Any
 
-from speciate._validation import FloatArray
+from speciate._core.clustering import Population
+from speciate._population import population_limit
 from speciate.clustering.effort import Effort
 from speciate.clustering.progress import Progress
 from speciate.clustering.summary import Summary
@@ -14,38 +14,42 @@ _MIN_WORK = 250_000
 _MAX_WORK = 300_000_000
 # Small k has few clusters but no fewer ways to go wrong.
 _EXTRA_CLUSTERS = 8
-# The share of `max_time` for the search when passes over all rows are still to come.
-_SHARE_BEFORE_FINISH = 0.6
 
 
 def evolve(
-    summary: Summary, k: int, effort: Effort, seed: int, progress: Progress, init: Any = None
-) -> tuple[FloatArray, str]:
-    """Return the best centres, in the user's units, and the reason for stopping."""
-    share = 1.0 if summary.complete else _SHARE_BEFORE_FINISH
-    size = effort.population_size
-    population = summary.start(k, size, seed, init, progress.remaining(share))
-    clusters = k + _EXTRA_CLUSTERS
+    population: Population, summary: Summary, k: int, effort: Effort, progress: Progress
+) -> str:
+    """Breed generations until the effort or the time is spent. Return the reason for stopping."""
+    size, clusters = effort.population_size, k + _EXTRA_CLUSTERS
     min_children, max_children = effort.children * clusters, effort.max_children * clusters
     plain_pass = population.n_points() * clusters * (summary.values.shape[1] + 4) / 16
     max_work = max(effort.max_passes * plain_pass, 2 * size * _MIN_WORK)
-    start_work = population.effort()[1]
+    start_work = population.spent()[1]
     made: list[int] = []
     inertias: list[float] = []
     while True:
-        children, work = population.effort()
+        children, work = population.spent()
+        work -= start_work
         made.append(children)
-        inertias.append(summary.problem.scaling.inertia(population.best_inertia()))
-        progress.record(size, inertias[-1], max(children / max_children, work / max_work))
+        inertias.append(population.best_inertia())
+        done = max(children / max_children, work / max_work)
+        progress.record(size, summary.problem.scaling.inertia(inertias[-1]), done)
+        if k == 1 or inertias[-1] == 0:
+            return "optimal"
         halfway = inertias[max(bisect_right(made, children // 2) - 1, 0)]
         stalled = children >= min_children and halfway <= (1 + effort.stall) * inertias[-1]
-        if k == 1 or population.best_inertia() == 0:
-            return summary.best_centres(population), "optimal"
-        if progress.max_time is not None:
-            if progress.is_late(share):
-                return summary.best_centres(population), "max_time"
-        elif stalled or children >= max_children or work >= max_work:
-            return summary.best_centres(population), "converged" if stalled else "budget"
-        per_child = (work - start_work) / children if children else start_work / size / clusters
+        seconds = progress.remaining(summary.time_share)
+        if seconds is None:
+            if stalled or done >= 1:
+                return "converged" if stalled else "budget"
+        elif seconds <= 0:
+            return "max_time"
+        elif stalled:
+            # Time that is left goes to new members: more of them up to P_max, then for the worst.
+            size = min(2 * size, population_limit(effort.population_size))
+            population.renew((size + 1) // 2, size, seconds)
+            min_children = 2 * children
+        per_child = work / children if children else start_work / size / clusters
         wanted = min(max(min_children / 4, children / 5) * per_child, max_work / 4) / size
-        population.breed(int(min(max(wanted, _MIN_WORK), _MAX_WORK)), progress.remaining(share))
+        allowance = int(min(max(wanted, _MIN_WORK), _MAX_WORK))
+        population.breed(allowance, progress.remaining(summary.time_share))

@@ -1,4 +1,6 @@
-"""Lloyd's method on all the rows, in their own precision, from the centres that the search found."""
+"""Lloyd's method on all the rows, in their own precision, from the centres that were found."""
+
+import math
 
 import numpy as np
 
@@ -8,46 +10,81 @@ from speciate.clustering.effort import Effort
 from speciate.clustering.problem import Problem
 from speciate.clustering.progress import Progress
 
-# Going past the mean (Drezner's over-relaxation) saves about half of the passes. Any factor
-# under 2 still lowers the inertia.
-_OVERSHOOT = 1.7
+# Lloyd's steps keep their direction for many passes. Going past the mean, with Nesterov's
+# momentum, gets as far in about a quarter as many.
+_OVERSHOOT = 1.3
+_MOMENTUM = 0.85
+_MAX_REFILLS = 100
 
 
 def finish(
     problem: Problem, points: FloatArray, k: int, effort: Effort, progress: Progress
 ) -> tuple[Centres, Totals]:
     """Return the final centres and their totals. No cluster is left empty that could be filled."""
-    # Copies of a centre lose every tie, so they stay empty until there is a row to give them.
-    centres = problem.centres(points[np.minimum(np.arange(k), len(points) - 1)])
-    last = progress.is_late()
-    passes = 0
-    while True:
-        began = progress.elapsed()
-        totals = centres.totals(problem.rows, with_means=not last)
-        passes += 1
-        inertia = float(totals.inertia.sum())
-        progress.show(problem.scaling.inertia(inertia), 1.0)
-        if not totals.weights.all() and totals.farthest_distance.any() and passes < 1000:
-            centres = _refilled(problem, centres, totals)
+    if len(points) < k:
+        # Copies of a centre lose every tie, so they stay empty until there is a row to give them.
+        points = points[np.minimum(np.arange(k), len(points) - 1)]
+    centres = problem.centres(_descend(problem, points, effort, progress))
+    totals = centres.totals(problem.rows)
+    for _ in range(_MAX_REFILLS):
+        if not _can_refill(totals):
+            break
+        centres = problem.centres(_refilled(problem, centres.points, totals))
+        totals = centres.totals(problem.rows)
+    return centres, totals
+
+
+def _descend(
+    problem: Problem, points: FloatArray, effort: Effort, progress: Progress
+) -> FloatArray:
+    """Return the means of the best partition that the passes come upon."""
+    best, least, last_target = points, math.inf, None
+    pass_seconds, passes = 0.0, 0
+    while _has_room(passes, pass_seconds, effort, progress):
+        began, centres = progress.elapsed(), problem.centres(points)
+        totals = centres.totals(problem.rows, with_means=True)
+        pass_seconds, passes = progress.elapsed() - began, passes + 1
+        if _can_refill(totals):
+            best = points = _refilled(problem, totals.means, totals)
+            least, last_target = math.inf, None
             continue
-        if last or inertia == 0 or progress.is_late():
-            return centres, totals
         steps = totals.means - centres.points
-        gain = float(totals.weights @ np.square(steps * problem.scaling.factor).sum(axis=1))
-        remaining = progress.remaining()
-        if remaining is None:
-            last = gain <= effort.finish_tolerance * inertia or passes + 1 >= effort.finish_passes
+        scaled = steps * problem.scaling.factor
+        lag = float(totals.weights @ np.einsum("ij,ij->i", scaled, scaled))
+        inertia = max(float(totals.inertia.sum()) - lag, 0.0)
+        gain, coasting = least - inertia, last_target is not None
+        if gain > 0:
+            best, least = totals.means, inertia
+            progress.show(problem.scaling.inertia(inertia), 1.0)
+        tolerance = (effort.finish_tolerance if progress.max_time is None else 1e-9) * inertia
+        if gain < -tolerance and coasting:
+            points, last_target = best, None
+        elif max(gain, lag) <= tolerance or gain <= 0 or lag <= 1e-3 * tolerance:
+            break
+        elif passes == 1:
+            # The first step undoes the summary's error, and its direction says nothing of the next.
+            points = best
         else:
-            last = gain <= 1e-9 * inertia or remaining < 2 * (progress.elapsed() - began)
-        plain = last or passes == 1
-        centres = problem.centres(totals.means if plain else centres.points + _OVERSHOOT * steps)
+            target = centres.points + _OVERSHOOT * steps
+            points = target if last_target is None else target + _MOMENTUM * (target - last_target)
+            last_target = target
+    return best
 
 
-def _refilled(problem: Problem, centres: Centres, totals: Totals) -> Centres:
+def _has_room(passes: int, pass_seconds: float, effort: Effort, progress: Progress) -> bool:
+    remaining = progress.remaining()
+    return passes < effort.finish_passes if remaining is None else remaining > 1.5 * pass_seconds
+
+
+def _can_refill(totals: Totals) -> bool:
+    return not totals.weights.all() and bool(totals.farthest_distance.any())
+
+
+def _refilled(problem: Problem, points: FloatArray, totals: Totals) -> FloatArray:
     """Move the centres of empty clusters onto the rows that are farthest from theirs."""
     empty = np.flatnonzero(totals.weights == 0)
     donors = np.argsort(-totals.farthest_distance, kind="stable")[: len(empty)]
     donors = donors[totals.farthest_distance[donors] > 0]
-    points = centres.points.copy()
+    points = points.copy()
     points[empty[: len(donors)]] = problem.rows.take(totals.farthest_row[donors].astype(np.intp))
-    return problem.centres(points)
+    return points

@@ -5,21 +5,24 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from speciate._validation import FloatArray
-from speciate.clustering.scaling import Scaling
+from speciate.clustering.block import is_sparse
 
-_POWER_ITERATIONS = 2
+_POWER_ITERATIONS = 1
+_EVEN_ROWS = 2_000
+_FAR_ROWS = 300
 
 
 @cache
 def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
     return ThreadpoolController()
 
 
-def _one_blas_thread() -> Any:
-    """BLAS may round differently with other thread counts, and its idle threads spin."""
+def one_blas_thread() -> Any:
+    """Return a context for products: BLAS rounds by its thread count, and its idle threads spin."""
     return _blas().limit(limits=1, user_api="blas")
 
 
@@ -27,42 +30,70 @@ def _one_blas_thread() -> Any:
 class Projection:
     """Orthonormal directions in the scaled space, through `mean`, which is in the user's units."""
 
-    directions: Any
+    directions: FloatArray
     mean: FloatArray
     factor: FloatArray
 
-    @classmethod
-    def of(cls, values: Any, weights: Any, scaling: Scaling, k: int, seed: int) -> "Projection":
-        """Find the directions by subspace iteration. The means of k clusters span fewer than k."""
-        n_rows, n_columns = values.shape
-        width = min(max(32, min(k + 8, 96)), n_rows)
-        shares = np.full(n_rows, 1 / n_rows) if weights is None else weights / weights.sum()
-        factor = scaling.factor[:, None]
-        with _one_blas_thread():
-            mean = values.T @ shares
-            images = np.random.default_rng(seed).standard_normal((n_rows, width))
-            for iteration in range(_POWER_ITERATIONS + 1):
-                images = shares[:, None] * (images - shares @ images)
-                directions = _orthonormal(factor * (values.T @ images))
-                if iteration < _POWER_ITERATIONS:
-                    images = values @ (factor * directions)
-        return cls(directions, mean, scaling.factor)
-
-    def project(self, values: Any) -> Any:
-        """Return the coordinates of rows in the user's units."""
-        scaled = self.factor[:, None] * self.directions
-        with _one_blas_thread():
-            return np.ascontiguousarray(values @ scaled - self.mean @ scaled)
+    def project(self, points: FloatArray) -> FloatArray:
+        """Return the coordinates of a few points in the user's units."""
+        with one_blas_thread():
+            return (points - self.mean) * self.factor @ self.directions
 
     def restore(self, coordinates: FloatArray) -> FloatArray:
         """Return the points, in the user's units, that have these coordinates."""
-        with _one_blas_thread():
-            points: FloatArray = coordinates @ self.directions.T / self.factor + self.mean
-        return points
+        with one_blas_thread():
+            return coordinates @ self.directions.T / self.factor + self.mean
 
 
-def _orthonormal(columns: Any) -> Any:
+def project(
+    values: Any,
+    weights: FloatArray | None,
+    mean: FloatArray,
+    factor: FloatArray,
+    width: int,
+    seed: int,
+) -> tuple[Projection, Any]:
+    """Find at most `width` directions by subspace iteration. Return the rows' coordinates too."""
+    weights = np.ones(values.shape[0]) if weights is None else weights
+    if is_sparse(values):
+        # Subtracting the mean would fill in the zeros, so it is taken from each product instead.
+        scaled, offset = values.multiply(factor).tocsr(), mean * factor
+        some, shares = scaled, weights
+    else:
+        mean, offset = mean.astype(values.dtype), np.zeros(len(mean), values.dtype)
+        scaled = values - mean
+        scaled *= factor.astype(values.dtype)
+        some, shares = _telling_rows(scaled, weights)
+    shares = (shares / shares.sum()).astype(scaled.dtype)[:, None]
+    images = np.random.default_rng(seed).standard_normal((len(shares), width), scaled.dtype)
+    with one_blas_thread():
+        for iteration in range(_POWER_ITERATIONS + 1):
+            images *= shares if iteration else np.sqrt(shares)
+            spanning = some.T @ images - np.outer(offset, images.sum(axis=0))
+            directions = _orthonormal(spanning.astype(np.float64))
+            narrow = directions.astype(scaled.dtype)
+            images = (some if iteration < _POWER_ITERATIONS else scaled) @ narrow - offset @ narrow
+    return Projection(directions, mean.astype(np.float64), factor), np.ascontiguousarray(images)
+
+
+def _telling_rows(centred: Any, weights: FloatArray) -> tuple[Any, FloatArray]:
+    """Evenly spaced rows, and the costliest: a far row outside the directions would get no centre."""
+    stride = len(centred) // _EVEN_ROWS
+    if stride < 2:
+        return centred, weights
+    costs = weights * np.einsum("ij,ij->i", centred, centred)
+    far = np.argsort(costs, kind="stable")[-_FAR_ROWS:]
+    shares = np.zeros(len(centred))
+    shares[::stride] = stride * weights[::stride]
+    shares[far] = weights[far]
+    return centred[shares > 0], shares[shares > 0]
+
+
+def _orthonormal(columns: FloatArray) -> FloatArray:
     """An orthonormal basis of what `columns` span, through their small Gram matrix."""
     strengths, mixes = np.linalg.eigh(columns.T @ columns)
-    kept = strengths >= 1e-12 * strengths[-1]
-    return columns @ (mixes[:, kept] / np.sqrt(np.maximum(strengths[kept], 1e-300)))
+    kept = strengths > 1e-14 * strengths[-1]
+    if not kept.any():
+        return np.eye(len(columns), 1)
+    basis: FloatArray = columns @ (mixes[:, kept] / np.sqrt(strengths[kept]))
+    return basis

@@ -8,13 +8,12 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from speciate._validation import whole_number
+from speciate._validation import thread_count
 from speciate.clustering.block import Block, is_sparse
 
 Result = TypeVar("Result")
 
 MAX_COLUMNS = 2**31 - 1
-MAX_THREADS = 1024
 # A memory-mapped array of another type or order is converted this many values at a time.
 _CONVERTED_VALUES = 2**23
 
@@ -26,6 +25,7 @@ class Rows(Protocol):
     n_columns: int
     dtype: np.dtype[Any]
     n_threads: int | None
+    sparse: bool
     lazy: bool
     """Whether results with an entry a row stay where the rows lie, not yet computed."""
 
@@ -49,6 +49,7 @@ class LocalRows:
     def __init__(self, X: Any, weights: Any, n_threads: int | None, dtype: np.dtype[Any]) -> None:
         self.n_rows, self.n_columns = X.shape
         self.dtype = dtype
+        self.sparse = is_sparse(X)
         self.n_threads = n_threads
         # Converting a mapped file whole could take more memory than there is.
         self._piecewise = isinstance(X, np.memmap) and not (
@@ -109,8 +110,7 @@ def open_rows(
         raise ValueError(f"X must be a table of rows and columns, but its shape is {X.shape}")
     if X.dtype.kind not in "fiub":
         raise ValueError(f"X must hold real numbers, but its type is {X.dtype}")
-    if n_threads is not None:
-        n_threads = whole_number("n_threads", n_threads, 1, MAX_THREADS)
+    n_threads = thread_count(n_threads)
     single = X.dtype.char == "f" and at_least == np.float32
     dtype = np.dtype(np.float32 if single else np.float64)
     if is_dask_array(X):

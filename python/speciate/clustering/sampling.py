@@ -8,7 +8,7 @@ import numpy as np
 
 from speciate._core import clustering as core
 from speciate._validation import FloatArray
-from speciate.clustering.block import Block, is_sparse
+from speciate.clustering.block import Block, is_sparse, stacked
 from speciate.clustering.centres import Centres
 from speciate.clustering.rows import Rows
 
@@ -62,13 +62,10 @@ def _draw(
 
 
 def _merge(first: Sample, second: Sample, limit: int) -> Sample:
-    stack: Any = np.vstack
-    if is_sparse(first.values):
-        from scipy.sparse import vstack as stack
     priority = np.concatenate([first.priority, second.priority])
     kept, floor = _highest(priority, max(first.floor, second.floor), limit)
     return Sample(
-        stack([first.values, second.values])[kept],
+        stacked(first.values, second.values)[kept],
         np.concatenate([first.row_weights, second.row_weights])[kept],
         np.concatenate([first.importance, second.importance])[kept],
         priority[kept],

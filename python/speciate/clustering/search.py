@@ -2,13 +2,14 @@
 
 from typing import Any
 
+from speciate._core.clustering import Population
 from speciate._validation import Seed, draw_seed, native_array, one_of, require_finite
-from speciate.clustering.effort import EFFORTS
+from speciate.clustering.effort import EFFORTS, Effort
 from speciate.clustering.evolution import evolve
 from speciate.clustering.finish import finish
 from speciate.clustering.problem import Clustering, Problem
 from speciate.clustering.progress import Progress
-from speciate.clustering.summary import summarise
+from speciate.clustering.summary import Summary, summarise
 
 
 def find_clusters(
@@ -32,9 +33,21 @@ def find_clusters(
         k = int(n_clusters)
         init = None if init is None else _checked_init(init, (k, problem.rows.n_columns))
         summary = summarise(problem, k, budgets, seed, progress)
-        points, reason = evolve(summary, k, budgets, seed, progress, init)
-        centres, totals = finish(problem, points, k, budgets, progress)
-        return problem.conclude(centres, reason, progress.history, totals)
+        seconds = progress.remaining(summary.time_share)
+        population = summary.start(k, budgets.population_size, seed, init, seconds)
+        return run_search(population, summary, k, budgets, progress)
+
+
+def run_search(
+    population: Population, summary: Summary, k: int, effort: Effort, progress: Progress
+) -> Clustering:
+    """Evolve a first generation, and finish its best member on all the rows."""
+    problem = summary.problem
+    reason = evolve(population, summary, k, effort, progress)
+    points = summary.polished_centres(population, progress)
+    centres, totals = finish(problem, points, k, effort, progress)
+    history = progress.close_history(float(problem.scaling.inertia(totals.inertia.sum())))
+    return problem.conclude(centres, reason, history, totals)
 
 
 def _checked_init(init: Any, shape: tuple[int, int]) -> Any:

@@ -1,23 +1,27 @@
 """The dense, weighted rows on which the population evolves: all of them, or a summary."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from speciate._core import clustering as core
+from speciate._core.clustering import Population
 from speciate._validation import FloatArray
-from speciate.clustering.block import Block, is_sparse
+from speciate.clustering.block import Block, is_sparse, stacked
 from speciate.clustering.effort import Effort
 from speciate.clustering.problem import Problem
 from speciate.clustering.progress import Progress
-from speciate.clustering.projection import Projection
+from speciate.clustering.projection import Projection, project
 from speciate.clustering.rows import LocalRows
 from speciate.clustering.sampling import Importance, Sample, draw_sample
 
-# The search holds its rows twice in float32, so these take about 400 MB at the most.
+# The search holds its rows twice more in float32, so these take about 500 MB at the most.
 _MAX_VALUES = 2**25
-_MAX_DENSE_COLUMNS = 256
+# Data are searched in a projection when they have more columns than this,
+_WIDE = 160
+# and a pass would take more multiplications than this, or a dense copy more values than this.
+_SLOW_PASS = 2**27
+_LARGE_COPY = 2**20
 _PILOT_ROWS = 2_000
 _PILOT_CLUSTERS = 16
 
@@ -26,68 +30,96 @@ _PILOT_CLUSTERS = 16
 class Summary:
     """Rows for the search, in the user's units unless they are projected."""
 
+    problem: Problem
     values: Any
     weights: FloatArray | None
     complete: bool
     """Whether these are all the rows, with all their columns."""
-    problem: Problem
     projection: Projection | None = None
+    unprojected: "Summary | None" = None
+    """The complete, dense rows behind a projection."""
+
+    @property
+    def time_share(self) -> float:
+        """The share of `max_time` by which the search must leave room for the finish."""
+        return 1.0 if self.complete else 0.5
+
+    @property
+    def factor(self) -> FloatArray:
+        """What scales each column of `values`."""
+        projected = self.projection is not None
+        return np.ones(self.values.shape[1]) if projected else self.problem.scaling.factor
 
     def start(
         self, k: int, size: int, seed: int, init: Any = None, seconds: float | None = None
-    ) -> core.Population:
+    ) -> Population:
         """Return the first generation of `size` members; the first one starts from `init`."""
-        factor = self.problem.scaling.factor
-        if self.projection is not None:
-            factor = np.ones(self.values.shape[1])
-            init = None if init is None else self.projection.project(init)
-        init = None if init is None else np.ascontiguousarray(init, np.float64)
+        if init is not None:
+            init = init if self.projection is None else self.projection.project(init)
+            init = np.ascontiguousarray(init, np.float64)
         threads = self.problem.rows.n_threads
-        return core.Population(
-            self.values, self.weights, factor, k, size, seed, init, seconds, threads
+        return Population(
+            self.values, self.weights, self.factor, k, size, seed, init, seconds, threads
         )
 
-    def best_centres(self, population: core.Population) -> FloatArray:
+    def best_centres(self, population: Population) -> FloatArray:
         """Return the best member's centres in the user's units."""
         points = population.best_centres().reshape(-1, self.values.shape[1])
         return points if self.projection is None else self.projection.restore(points)
+
+    def polished_centres(self, population: Population, progress: Progress) -> FloatArray:
+        """Return the best centres: at an exact local optimum, if all the rows are at hand."""
+        if progress.is_late():
+            return self.best_centres(population)
+        if self.unprojected is not None:
+            points = self.best_centres(population)
+            whole = self.unprojected.start(len(points), 1, 0, points, progress.remaining())
+            return self.unprojected.best_centres(whole)
+        if self.complete:
+            population.polish(progress.remaining())
+        return self.best_centres(population)
 
 
 def summarise(problem: Problem, k: int, effort: Effort, seed: int, progress: Progress) -> Summary:
     """Return all the rows if they are few, and otherwise a sample that keeps the rare, far ones."""
     rows = problem.rows
+    row_size = min(rows.n_columns, _WIDE) if rows.sparse else rows.n_columns
     size = max(effort.min_rows, effort.rows_per_cluster * k)
-    size = max(min(size, _MAX_VALUES // 2 // min(rows.n_columns, 1024)), 4 * k)
-    complete = rows.n_rows <= 2 * size
-    if complete:
+    size = max(min(size, _MAX_VALUES // 2 // row_size), 4 * k)
+    if rows.n_rows <= 2 * size:
         whole = rows.reduce(lambda block: block, _join)
-        values, weights = whole.values, whole.weights
+        summary = Summary(problem, whole.values, whole.weights, complete=True)
     else:
         sample = _sample_by_importance(problem, k, size, seed, progress)
-        values, weights = sample.values, sample.weights
-    return _made_dense(Summary(values, weights, complete, problem), k, seed)
+        summary = Summary(problem, sample.values, sample.weights, complete=False)
+    return _narrowed(summary, k, seed)
 
 
-def _made_dense(summary: Summary, k: int, seed: int) -> Summary:
-    values, problem = summary.values, summary.problem
-    if not is_sparse(values):
-        return summary
-    if values.shape[1] <= _MAX_DENSE_COLUMNS or values.shape[0] * values.shape[1] <= 2**20:
-        return Summary(values.toarray(order="C"), summary.weights, summary.complete, problem)
-    projection = Projection.of(values, summary.weights, problem.scaling, k, seed)
-    return Summary(projection.project(values), summary.weights, False, problem, projection)
+def _narrowed(summary: Summary, k: int, seed: int) -> Summary:
+    """Project wide rows, and make the others dense."""
+    values, problem, sparse = summary.values, summary.problem, is_sparse(summary.values)
+    n_values = values.shape[0] * values.shape[1]
+    if values.shape[1] <= _WIDE or (
+        n_values * k <= _SLOW_PASS and not (sparse and n_values > _LARGE_COPY)
+    ):
+        return replace(summary, values=values.toarray(order="C")) if sparse else summary
+    # The means of k clusters span fewer than k directions.
+    width = min(max(32, min(k + 8, 96)), values.shape[0])
+    mean, factor = problem.columns.mean, problem.scaling.factor
+    projection, coordinates = project(values, summary.weights, mean, factor, width, seed)
+    unprojected = summary if summary.complete and not sparse else None
+    return Summary(problem, coordinates, summary.weights, False, projection, unprojected)
 
 
 def _sample_by_importance(
     problem: Problem, k: int, size: int, seed: int, progress: Progress
 ) -> Sample:
-    """Half of the sample goes by the distance to rough centres, and half evenly to their clusters."""
+    """Half of the sample goes by distance to rough centres, the rest by their clusters' sizes."""
     rows, weight = problem.rows, problem.columns.weight
-    if progress.is_late(0.25):
-        return draw_sample(rows, size, weight, seed)
-    pilot = draw_sample(rows, _PILOT_ROWS, weight, seed)
-    rough = _made_dense(Summary(pilot.values, pilot.weights, False, problem), _PILOT_CLUSTERS, seed)
-    centres = problem.centres(rough.best_centres(rough.start(min(k, _PILOT_CLUSTERS), 1, seed)))
+    pilot = draw_sample(rows, min(_PILOT_ROWS, max(size // 4, 100)), weight, seed)
+    rough = _narrowed(Summary(problem, pilot.values, pilot.weights, False), _PILOT_CLUSTERS, seed)
+    population = rough.start(min(k, _PILOT_CLUSTERS), 1, seed, seconds=progress.remaining(0.25))
+    centres = problem.centres(rough.best_centres(population))
     totals = centres.totals(LocalRows(pilot.values, pilot.weights, rows.n_threads, rows.dtype))
     # Any row that a pilot without error has missed must be kept, hence the tiny floor.
     spread = float((problem.columns.variance * problem.scaling.factor**2).sum())
@@ -98,10 +130,7 @@ def _sample_by_importance(
 
 
 def _join(first: Block, second: Block) -> Block:
-    stack: Any = np.vstack
-    if is_sparse(first.values):
-        from scipy.sparse import vstack as stack
     weights = None
     if first.weights is not None and second.weights is not None:
         weights = np.concatenate([first.weights, second.weights])
-    return Block(stack([first.values, second.values]), weights, first.start, first.n_threads)
+    return Block(stacked(first.values, second.values), weights, first.start, first.n_threads)

@@ -20,17 +20,24 @@ use crate::with_simd;
 
 const MAX_ROUNDS: usize = 300;
 
-/// What every step of a search reads.
+/// When a step must end: with an error if cancelled, and with the best so far at the deadline.
 #[derive(Clone, Copy)]
-pub struct Context<'a, T: Float> {
-    pub points: &'a Points<T>,
+pub struct Limits<'a> {
     pub cancel: &'a Cancel,
     pub deadline: Option<Instant>,
 }
 
+/// What every step of a search reads.
+#[derive(Clone, Copy)]
+pub struct Context<'a, T: Float> {
+    pub points: &'a Points<T>,
+    pub limits: Limits<'a>,
+}
+
 impl<T: Float> Context<'_, T> {
     pub fn is_late(&self) -> bool {
-        self.deadline
+        self.limits
+            .deadline
             .is_some_and(|deadline| Instant::now() >= deadline)
     }
 }
@@ -43,25 +50,24 @@ pub struct Goal {
     pub tolerance: f64,
 }
 
+#[derive(Default)]
 pub struct Descent<T: Float> {
     reassigner: Reassigner<T>,
-    pub rounds: usize,
 }
 
 impl<T: Float> Descent<T> {
-    pub fn new() -> Self {
-        Self {
-            reassigner: Reassigner::default(),
-            rounds: 0,
-        }
-    }
-
     pub fn work(&self) -> usize {
         self.reassigner.findings.work
     }
 
     pub fn add_work(&mut self, work: usize) {
         self.reassigner.findings.work += work;
+    }
+
+    /// Gives the points to the centres that have been placed, and no more.
+    pub fn relabel(&mut self, context: Context<T>, solution: &mut Solution<T>) -> Result<()> {
+        self.reassigner
+            .run(context.points, solution, 0.0, context.limits.cancel)
     }
 
     /// Improves `solution` after its centres have been changed. Returns whether it reached the goal.
@@ -88,11 +94,10 @@ impl<T: Float> Descent<T> {
         let small_clusters = tune(1, 0.0) * k / points.n as f64;
         let mut previous = f64::INFINITY;
         for round in 0.. {
-            self.rounds += 1;
             let ratio =
                 1.0 + small_clusters + tune(2, 1.0) * (1.5 / (points.d as f64).sqrt()).min(0.6);
             self.reassigner
-                .run(simd, points, solution, ratio, context.cancel)?;
+                .run(points, solution, ratio, context.limits.cancel)?;
             let cost = self.settle(simd, points, solution);
             let threshold = goal.tolerance * solution.inertia / k;
             let gain = previous - solution.inertia;
@@ -165,7 +170,7 @@ impl<T: Float> Descent<T> {
         let (points, findings) = (context.points, &mut self.reassigner.findings);
         let mut total = 0.0;
         for _ in 0..tune(5, 4.0) as usize {
-            context.cancel.check()?;
+            context.limits.cancel.check()?;
             let (mut gain, mut n_moves) = (0.0, 0);
             for crossing in &mut findings.border {
                 let (point, from, to) = (

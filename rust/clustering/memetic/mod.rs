@@ -4,14 +4,94 @@
 
 mod descent;
 mod distinct;
+mod member;
 mod points;
 mod population;
 mod reassign;
 mod seeding;
+mod silhouette;
 mod solution;
 mod variation;
 
-pub use population::{Search, Settings, start};
+pub use descent::Limits;
+pub use population::Search;
+
+use self::points::Points;
+use self::population::Population;
+use crate::ensure;
+use crate::error::Result;
+use crate::kernels::{Float, Weights, check_weights};
+use crate::matrix::Matrix;
+
+/// float32 is too coarse once the inertia is under this share of the points' squared lengths,
+const LEAST_SHARE: f64 = 1e-9;
+/// or so small that distances underflow.
+const LEAST_INERTIA: f64 = 1e-25;
+
+pub struct Settings<'a> {
+    /// Distances are measured after multiplying each column by its factor.
+    pub factor: &'a [f64],
+    /// Cut down to the number of distinct rows, if that is smaller.
+    pub k: usize,
+    pub population_size: usize,
+    pub seed: u64,
+    /// Centres, in the user's units, that the first member starts from.
+    pub init: Option<Matrix<'a, f64>>,
+}
+
+/// Builds the first generation: in float32, which is twice as fast, wherever that is fine enough.
+pub fn start<U: Float>(
+    rows: Matrix<U>,
+    weights: Weights,
+    settings: &Settings,
+    limits: Limits,
+) -> Result<Box<dyn Search>> {
+    let (n, d) = (rows.n_rows(), rows.n_columns());
+    let Settings {
+        factor,
+        k,
+        population_size,
+        seed,
+        init,
+    } = *settings;
+    check_weights(weights, n)?;
+    ensure!(
+        n < u32::MAX as usize,
+        "a search takes fewer than {} rows",
+        u32::MAX
+    );
+    ensure!(
+        k > 0 && population_size > 0,
+        "a search needs centres and members"
+    );
+    ensure!(
+        factor.len() == d,
+        "the scaling does not match the {d} columns"
+    );
+    ensure!(
+        init.is_none_or(|init| init.n_columns() == d),
+        "init must have {d} columns"
+    );
+    let distinct = distinct::distinct_rows(rows, weights, limits.cancel)?;
+    ensure!(!distinct.is_empty(), "no row has any weight");
+    let k = k.min(distinct.len());
+    let points = Points::<f32>::new(rows, &distinct, factor, limits.cancel)?;
+    let single = Population::new(points, k, population_size, seed, init, limits)?;
+    let (share, inertia) = single.resolution();
+    if share > LEAST_SHARE && inertia > LEAST_INERTIA {
+        return Ok(Box::new(single));
+    }
+    drop(single);
+    let points = Points::<f64>::new(rows, &distinct, factor, limits.cancel)?;
+    Ok(Box::new(Population::new(
+        points,
+        k,
+        population_size,
+        seed,
+        init,
+        limits,
+    )?))
+}
 
 pub fn tune(slot: usize, default: f64) -> f64 {
     static T: std::sync::LazyLock<Vec<Option<f64>>> = std::sync::LazyLock::new(|| {

@@ -7,7 +7,7 @@ use fearless_simd::prelude::*;
 
 use crate::error::Result;
 use crate::kernels::tile::splat;
-use crate::kernels::{Float, Lanes, Scaling};
+use crate::kernels::{Float, Lanes};
 use crate::matrix::Matrix;
 use crate::parallel::{self, Cancel};
 use crate::with_simd;
@@ -42,7 +42,7 @@ impl<T: Float> Points<T> {
     pub fn new<U: Float>(
         rows: Matrix<U>,
         distinct: &[(u32, f64)],
-        scaling: Scaling,
+        factor: &[f64],
         cancel: &Cancel,
     ) -> Result<Self> {
         let (n, d, lanes) = (distinct.len(), rows.n_columns(), T::LANES);
@@ -52,7 +52,7 @@ impl<T: Float> Points<T> {
         Sorter {
             row_of,
             origin: &origin,
-            factor: scaling.factor,
+            factor,
             lanes,
             cancel,
         }
@@ -66,7 +66,7 @@ impl<T: Float> Points<T> {
             d,
             width,
             origin,
-            factor: scaling.factor.to_vec(),
+            factor: factor.to_vec(),
             weight_unit: distinct.iter().fold(0.0, |most, row| row.1.max(most)),
             magnitude: 0.0,
             rows: vec![[T::ZERO; 8]; n * width],
@@ -97,7 +97,7 @@ impl<T: Float> Points<T> {
             |(((order, own), (tiles, boxes)), weights)| {
                 Ok(with_simd!(simd => {
                     for (&entry, own) in order.iter().zip(own.chunks_exact_mut(width)) {
-                        normalise(row_of(entry), origin, scaling.factor, own.as_flattened_mut());
+                        normalise(row_of(entry), origin, factor, own.as_flattened_mut());
                     }
                     fill_group(simd, own, weights, tiles, boxes)
                 }))

@@ -69,8 +69,18 @@ pub struct Reassigner<T: Float> {
 
 impl<T: Float> Reassigner<T> {
     /// Updates the labels and costs. The clusters' sums are left to the caller, with `findings`.
+    pub fn run(
+        &mut self,
+        points: &Points<T>,
+        solution: &mut Solution<T>,
+        border_ratio: f64,
+        cancel: &Cancel,
+    ) -> Result<()> {
+        with_simd!(simd => self.reassign(simd, points, solution, border_ratio, cancel))
+    }
+
     #[inline(always)]
-    pub fn run<S: Simd>(
+    fn reassign<S: Simd>(
         &mut self,
         simd: S,
         points: &Points<T>,
@@ -104,7 +114,6 @@ impl<T: Float> Reassigner<T> {
             for (group, span) in &self.jobs {
                 let buffers = (&mut self.sieve, &mut self.shortlist, &mut self.findings);
                 pass.visit(
-                    simd,
                     *group,
                     &mut groups[*group],
                     &self.candidates[span.clone()],
@@ -185,7 +194,7 @@ impl<T: Float> Reassigner<T> {
                 (Sieve::default(), Vec::new(), Findings::default());
             for (index, group, candidates) in jobs {
                 let buffers = (&mut sieve, &mut shortlist, &mut findings);
-                with_simd!(simd => pass.visit(simd, *index, group, candidates, buffers));
+                pass.visit(*index, group, candidates, buffers);
             }
             Ok(findings)
         })?;
@@ -324,29 +333,23 @@ impl<'a, T: Float> Pass<'a, T> {
         ]
     }
 
-    #[inline(always)]
-    fn visit<S: Simd>(
-        self,
-        simd: S,
+    #[inline(never)]
+    fn visit(
+        &self,
         index: usize,
         group: &mut Group<T>,
         candidates: &[u32],
         (sieve, shortlist, findings): (&mut Sieve<T>, &mut Vec<u32>, &mut Findings),
     ) {
-        let boxes = self.points.tile_boxes(index);
-        for lane in set_lanes(sieve.sift(
-            simd,
-            self,
-            boxes,
-            &group.tiles,
-            candidates,
-            &mut findings.work,
-        )) {
-            shortlist.clear();
-            sieve.append_needed(simd, lane, candidates, shortlist);
-            pad(shortlist, 0, self.pulls.len() - 1);
-            self.relabel(simd, index * T::LANES + lane, group, shortlist, findings);
-        }
+        let (pass, boxes) = (*self, self.points.tile_boxes(index));
+        with_simd!(simd => {
+            for lane in set_lanes(sieve.sift(simd, pass, boxes, &group.tiles, candidates, &mut findings.work)) {
+                shortlist.clear();
+                sieve.append_needed(simd, lane, candidates, shortlist);
+                pad(shortlist, 0, pass.pulls.len() - 1);
+                pass.relabel(simd, index * T::LANES + lane, group, shortlist, findings);
+            }
+        })
     }
 
     #[inline(always)]

@@ -157,7 +157,7 @@ pub fn seed<T: Float>(
     let points = context.points;
     with_simd!(simd => {
         for cluster in first..solution.k() {
-            context.cancel.check()?;
+            context.limits.cancel.check()?;
             let mut trials = [rng.random_range(0..points.n as u32) as usize; TRIALS];
             if cluster > 0 {
                 for trial in &mut trials {

@@ -197,6 +197,27 @@ impl<T: Float> Solution<T> {
         &mut self.groups[tile / T::LANES].labels[tile % T::LANES][point % T::LANES]
     }
 
+    /// A point's label and its squared distance, as of the last pass.
+    #[inline(always)]
+    pub fn nearest(&self, point: usize) -> (u32, T) {
+        let (tile, lane) = (point / T::LANES, point % T::LANES);
+        let group = &self.groups[tile / T::LANES];
+        (
+            group.labels[tile % T::LANES][lane].to_index(),
+            group.distances[tile % T::LANES][lane],
+        )
+    }
+
+    #[inline(always)]
+    pub fn means(&self) -> &[Octet<T>] {
+        &self.means
+    }
+
+    /// Makes the next pass look at every point.
+    pub fn doubt_every_label(&mut self) {
+        (0..self.k()).for_each(|cluster| self.note_move(cluster, 0.0));
+    }
+
     /// The weighted squared distances to the centres, as of the last pass.
     #[inline(always)]
     pub fn cost(&self) -> f64 {

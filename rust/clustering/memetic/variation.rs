@@ -3,7 +3,7 @@
 use fearless_simd::prelude::*;
 use rand::RngExt;
 
-use super::points::{Points, distance};
+use super::points::{Octet, Points, distance};
 use super::seeding::{Survey, TRIALS, draw_by_cost};
 use super::solution::Solution;
 use super::tune;
@@ -73,12 +73,34 @@ fn merge_cost<S: Simd, T: Float>(simd: S, solution: &Solution<T>, cluster: usize
     least
 }
 
+/// What crossover needs of another member, copied while that member goes on breeding.
+pub struct Mate<T> {
+    pub inertia: f64,
+    means: Vec<Octet<T>>,
+    width: usize,
+}
+
+impl<T: Float> Mate<T> {
+    pub fn of(solution: &Solution<T>) -> Self {
+        Self {
+            inertia: solution.inertia,
+            means: solution.means().to_vec(),
+            width: solution.mean(0).len(),
+        }
+    }
+
+    #[inline(always)]
+    fn mean(&self, cluster: usize) -> &[Octet<T>] {
+        &self.means[cluster * self.width..][..self.width]
+    }
+}
+
 /// Replaces the child's centres around a spot with as many of the mate's. Returns the work done,
 /// or nothing when the two agree there.
 pub fn cross<T: Float>(
     points: &Points<T>,
     child: &mut Solution<T>,
-    mate: &Solution<T>,
+    mate: &Mate<T>,
     rng: &mut Rng,
 ) -> Option<usize> {
     with_simd!(simd => {
@@ -101,8 +123,8 @@ pub fn cross<T: Float>(
         if spot.1.to_f64() < tune(17, 1e-3) * typical {
             return None;
         }
-        let incoming = nearest_clusters(simd, mate, mate.mean(spot.0), count);
-        let mut outgoing = nearest_clusters(simd, child, mate.mean(spot.0), count);
+        let incoming = nearest_clusters(simd, &mate.means, mate.mean(spot.0), count);
+        let mut outgoing = nearest_clusters(simd, child.means(), mate.mean(spot.0), count);
         // Pairing each newcomer with the nearest leaver keeps most labels as they are.
         for &(_, newcomer) in &incoming {
             let mut nearest = (0, T::INFINITY);
@@ -127,18 +149,13 @@ pub fn cross<T: Float>(
 #[inline(always)]
 fn nearest_clusters<S: Simd, T: Float>(
     simd: S,
-    solution: &Solution<T>,
-    spot: &[super::points::Octet<T>],
+    means: &[Octet<T>],
+    spot: &[Octet<T>],
     count: usize,
 ) -> Vec<(u64, usize)> {
-    let mut clusters = Vec::with_capacity(solution.k());
-    for cluster in 0..solution.k() {
-        clusters.push((
-            distance(simd, spot, solution.mean(cluster))
-                .to_f64()
-                .to_bits(),
-            cluster,
-        ));
+    let mut clusters = Vec::with_capacity(means.len() / spot.len());
+    for (cluster, mean) in means.chunks_exact(spot.len()).enumerate() {
+        clusters.push((distance(simd, spot, mean).to_f64().to_bits(), cluster));
     }
     clusters.select_nth_unstable(count - 1);
     clusters.truncate(count);

@@ -1,0 +1,123 @@
+//! One line of descent: a solution that its own better children replace.
+
+use rand::RngExt;
+
+use super::descent::{Context, Descent, Goal};
+use super::points::Octet;
+use super::seeding::{Survey, seed};
+use super::solution::Solution;
+use super::tune;
+use super::variation::{Mate, cross, mutate};
+use crate::error::Result;
+use crate::kernels::Float;
+use crate::random::Rng;
+
+/// A descent ends when a round gains less than this share of an average cluster's inertia.
+const TOLERANCE: f64 = 1e-3;
+const CROSSOVER_RATE: f64 = 0.4;
+/// Solutions whose inertias are this close count as clones.
+const CLONE_GAP: f64 = 1e-6;
+
+pub struct Member<T: Float> {
+    pub solution: Solution<T>,
+    /// Equal to `solution` between children.
+    child: Solution<T>,
+    descent: Descent<T>,
+    survey: Survey<T>,
+    rng: Rng,
+}
+
+/// What a search has spent.
+#[derive(Clone, Copy, Default)]
+pub struct Spent {
+    pub children: usize,
+    /// Roughly the processor cycles.
+    pub work: usize,
+}
+
+impl<T: Float> Member<T> {
+    /// A local optimum of `k` centres, from the `given` ones and as many seeded as are missing.
+    pub fn new(
+        context: Context<T>,
+        k: usize,
+        given: &[Vec<Octet<T>>],
+        mut rng: Rng,
+    ) -> Result<Self> {
+        let (mut descent, mut survey) = (Descent::default(), Survey::default());
+        let mut solution = Solution::new(context.points, k);
+        for (cluster, centre) in given.iter().take(k).enumerate() {
+            solution.place(cluster, centre);
+        }
+        if !given.is_empty() && given.len() < k {
+            descent.relabel(context, &mut solution)?;
+        }
+        if given.len() < k {
+            seed(context, &mut solution, given.len(), &mut survey, &mut rng)?;
+        }
+        descent.run(
+            context,
+            &mut solution,
+            Goal {
+                to_beat: f64::INFINITY,
+                tolerance: tune(20, TOLERANCE),
+            },
+            &mut rng,
+        )?;
+        solution.forget_changes();
+        Ok(Self {
+            child: solution.clone(),
+            solution,
+            descent,
+            survey,
+            rng,
+        })
+    }
+
+    pub fn work(&self) -> usize {
+        self.descent.work() + self.survey.work
+    }
+
+    /// Makes children, by mutation or with one of `mates`, until about `work` is spent.
+    pub fn breed(&mut self, context: Context<T>, mates: &[&Mate<T>], work: usize) -> Result<Spent> {
+        let (before, mut children) = (self.work(), 0);
+        while self.work() - before < work && !context.is_late() {
+            let (child, rng) = (&mut self.child, &mut self.rng);
+            let mut crossed = None;
+            if !mates.is_empty() && rng.random::<f64>() < tune(21, CROSSOVER_RATE) {
+                let mate = mates[rng.random_range(0..mates.len() as u32) as usize];
+                crossed = cross(context.points, child, mate, rng);
+            }
+            match crossed {
+                Some(work) => self.descent.add_work(work),
+                None => mutate(context.points, child, &mut self.survey, rng),
+            }
+            let goal = Goal {
+                to_beat: self.solution.inertia * (1.0 - 1e-7),
+                tolerance: tune(22, TOLERANCE),
+            };
+            let better = self.descent.run(context, child, goal, rng)?;
+            let clone = mates
+                .iter()
+                .any(|mate| (mate.inertia / child.inertia - 1.0).abs() < CLONE_GAP);
+            child.merge_changes(&mut self.solution, better && !clone);
+            children += 1;
+        }
+        Ok(Spent {
+            children,
+            work: self.work() - before,
+        })
+    }
+
+    /// Descends until no point moves.
+    pub fn polish(&mut self, context: Context<T>) -> Result<()> {
+        self.child.doubt_every_label();
+        let goal = Goal {
+            to_beat: f64::INFINITY,
+            tolerance: 0.0,
+        };
+        self.descent
+            .run(context, &mut self.child, goal, &mut self.rng)?;
+        self.child.merge_changes(&mut self.solution, true);
+        Ok(())
+    }
+}
