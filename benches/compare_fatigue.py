@@ -4,12 +4,13 @@ import argparse
 import subprocess
 import sys
 import time
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
 from scipy.signal import lfilter
 
-from speciate import fatigue
+from speciate import fatigue, plot
 from speciate.io.signals import read_signals
 
 STRESS = fatigue.StressLife(5)
@@ -70,8 +71,33 @@ def growth(_arguments):
     for n in (10**4, 10**5, 10**6, 10**7, 10**8):
         signal = generate("resonance", n)
         times = [best_time(job, signal, 2 if n == 10**8 else 3) for job in jobs.values()]
-        rows.append([f"{n:,}", *(f"{1e3 * seconds:,.4g}" for seconds in times)])
+        rows.append([f"{n:,}", *(f"{1e3 * seconds:,.1f}" for seconds in times)])
     print_table(["Samples", *jobs], rows)
+
+
+def others(_arguments):
+    def saved(figure):
+        figure.savefig(BytesIO(), format="png")
+
+    def times(signal):
+        cycles, gappy = fatigue.rainflow(signal), np.where(signal > 900, np.nan, signal)
+        analysis, edit = fatigue.analyze(signal, STRESS), fatigue.edit(signal, STRESS)
+        jobs = {
+            "find_spikes": fatigue.find_spikes,
+            "fill_gaps": lambda _: fatigue.fill_gaps(gappy),
+            "rainflow_matrix": lambda _: fatigue.rainflow_matrix(cycles),
+            "analyze, classic": lambda x: fatigue.analyze(x, STRESS, method="classic"),
+            "plot.record_clusters": lambda x: saved(plot.record_clusters(x, analysis)),
+            "plot.kurtosis_damage": lambda _: saved(plot.kurtosis_damage(analysis)),
+            "plot.rainflow_matrix": lambda _: saved(plot.rainflow_matrix(cycles)),
+            "plot.shortened_record": lambda x: saved(plot.shortened_record(x, edit)),
+        }
+        return {name: f"{1e3 * best_time(job, signal, 2):.3g}" for name, job in jobs.items()}
+
+    sizes = (10**5, 10**6, 10**7)
+    columns = [times(generate("resonance", n)) for n in sizes]
+    rows = [[name, *(column[name] for column in columns)] for name in columns[0]]
+    print_table(["Samples", *(f"{n:,}" for n in sizes)], rows)
 
 
 def peak_memory(kind, job):
@@ -123,7 +149,7 @@ def length(arguments):
 
 
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (speed, growth, memory, length)}
+    tables = {table.__name__: table for table in (speed, growth, others, memory, length)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", choices=tables)
     parser.add_argument("--data", type=Path, help="the folder that holds signals/, for 'length'")

@@ -47,7 +47,7 @@ def record_clusters(
     figure, panels = new_figure(len(shown), height=1.3 + 1.5 * len(shown), sharex=True)
     for axes, index in zip(panels, shown, strict=True):
         _trace(axes, values[:, index], rate, [colours[label] for label in labels])
-        axes.set_ylabel(_channel_label(analysis.channels, index), fontsize="small")
+        axes.set_title(_channel_label(analysis.channels, index), size="small", loc="right")
     panels[-1].set_xlabel(_time_label(rate))
     _legend(figure, _cluster_names(analysis), colours)
     return figure
@@ -107,7 +107,8 @@ def shortened_record(
     _trace(above, np.where(edit.mask, original, np.nan), rate, [color(0)])
     _trace(below, shortened, rate, [color(0)])
     below.sharey(above)
-    above.set_ylabel(_channel_label(edit.channels, index), fontsize="small")
+    above.set_title(_channel_label(edit.channels, index), size="small", loc="right")
+    above.set_ylabel("original")
     below.set(xlabel=_time_label(rate), ylabel=f"shortened to {edit.length_kept:.1%}")
     _legend(figure, ["kept", "cut"], [color(0), GREY])
     return figure
@@ -140,7 +141,9 @@ def _trace(axes: Axes, samples: FloatArray, rate: float | None, colours: Sequenc
     following = np.minimum(np.arange(1, len(starts) + 1), len(starts) - 1)
     x = np.column_stack([times, times, times[following]])
     y = np.column_stack([low, high, low[following]])
-    axes.add_collection(LineCollection(list(np.dstack([x, y])), colors=colours, linewidths=0.7))
+    lines = LineCollection(list(np.dstack([x, y])), colors=colours, linewidths=0.7)
+    lines.set_rasterized(True)  # as vectors, thousands of strokes make a heavy file
+    axes.add_collection(lines)
     axes.margins(x=0.005)
     axes.autoscale_view()
 
