@@ -71,6 +71,7 @@ SAME_AS_CLEAN = {
     "one unit": "load,angle\nkN,\n" + BODY,
     "unusual units": "load,angle\nkilonewton,degrees\n" + BODY,
     "no units": "load,angle\n-,-\n" + BODY,
+    "one dash": "load,angle\n,-\n" + BODY,
     "remarks below": CLEAN + "\nSource: rig 2\nChecked, signed\n",
     "group names": "Front axle,\n" + CLEAN,
     "empty rows": CLEAN.replace("\n", "\n\n") + " \n,\n",

@@ -212,7 +212,7 @@ class _Top:
         if any(cell.strip("-") and not are_units([cell]) for cell in beside):
             return are_units(over) and are_units(list(dict.fromkeys(over)))
         all_words = len(over) > 1 and not any(is_missing(cell) or is_number(cell) for cell in over)
-        return all_words or are_units(over) or set(over) == {"-"}
+        return all_words or are_units(over) or set(filter(None, over)) == {"-"}
 
     def refuse_misfitting_names(self) -> None:
         """Refuse several words just above the data that are too few or too many to name them."""
