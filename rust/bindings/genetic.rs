@@ -8,7 +8,7 @@ use numpy::{
 };
 use pyo3::prelude::*;
 
-use super::arrays::{matrix, values};
+use super::arrays::{matrix, optional, values};
 use super::run::run;
 use crate::clustering::classic;
 use crate::ensure;
@@ -131,7 +131,7 @@ fn classic_survive<'py>(
     n_threads: Option<usize>,
 ) -> PyResult<(Bound<'py, PyArray1<f64>>, f64)> {
     let (data, population) = (matrix(&data)?, matrix(&population)?);
-    let weights = weights.as_ref().map(values).transpose()?;
+    let weights = optional(&weights)?;
     let steps = data.n_rows().saturating_mul(population.values().len()) / SIMD_GAIN;
     let survivors = run(py, n_threads, steps, |cancel| {
         classic::survive(data, weights, population, room, seed, cancel)

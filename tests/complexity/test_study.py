@@ -1,11 +1,12 @@
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 from speciate import ClassicGeneticKMeans, complexity
-from speciate.clustering import classic
+from speciate.clustering import classic, progress
 
 X = np.random.default_rng(0).lognormal(size=(100, 2)) * [3, 1e-6]
 
@@ -20,7 +21,7 @@ def study(monkeypatch):
         return survive(data, weights, population, *rest)
 
     monkeypatch.setattr(classic.genetic, "classic_survive", counted)
-    monkeypatch.setattr(classic.Progress, "elapsed", lambda _: now[0])
+    monkeypatch.setattr(progress, "time", SimpleNamespace(perf_counter=lambda: now[0]))
     return complexity.population_study(X, rng=0, repeats=2)
 
 

@@ -16,6 +16,7 @@ from speciate._validation import (
     one_of,
     real_number,
     require_finite,
+    thread_count,
     whole_number,
 )
 from speciate.clustering.block import checked_weights
@@ -66,7 +67,7 @@ def fitness(
     if weights is not None and weights.shape != (len(rows),):
         raise ValueError(f"sample_weight has shape {weights.shape}, but X has {len(rows)} rows")
     genes = centres.reshape(len(centres), math.prod(centres.shape[1:]))
-    inertia = clustering.population_inertia(rows, weights, genes, _threads(n_threads))
+    inertia = clustering.population_inertia(rows, weights, genes, thread_count(n_threads))
     if not len(inertia):
         return inertia
     # On a small array these take a fraction of the time of `min` and `max`. Both find a NaN.
@@ -107,7 +108,7 @@ def select(
     values = native_array("fitness", fitness)
     if values.ndim != 1 or values.size == 0:
         raise ValueError(f"fitness must be 1-D and not empty, but its shape is {values.shape}")
-    seed, n_threads = draw_seed("rng", rng), _threads(n_threads)
+    seed, n_threads = draw_seed("rng", rng), thread_count(n_threads)
     if method == "roulette":
         if size is not None:
             raise ValueError("size needs method='tournament' or 'rank': the roulette sets its own")
@@ -212,7 +213,7 @@ def _breed(
     count = offspring_count(len(parents), real_number("rate", rate, 0, 1))
     rows = parents.reshape(len(parents), -1)
     offspring = np.empty((count, rows.shape[1]))
-    operator(rows, offspring, draw_seed("rng", rng), _threads(n_threads))
+    operator(rows, offspring, draw_seed("rng", rng), thread_count(n_threads))
     shaped = offspring.reshape(count, *parents.shape[1:])
     return shaped.astype(np.float32) if _is_single(population) else shaped
 
@@ -239,7 +240,7 @@ def _vary(
         real_number("rate", rate, 0, 1),
         real_number("eta", eta, 0),
         draw_seed("rng", rng),
-        _threads(n_threads),
+        thread_count(n_threads),
     )
     return offspring
 
@@ -257,7 +258,3 @@ def _chromosomes(name: str, population: ArrayLike) -> FloatArray:
 
 def _is_single(values: ArrayLike) -> bool:
     return isinstance(values, np.ndarray) and values.dtype.char == "f"
-
-
-def _threads(n_threads: int | None) -> int | None:
-    return None if n_threads is None else whole_number("n_threads", n_threads, 1, 1024)
