@@ -1,7 +1,6 @@
 """A process of its own for the objective, so that a crash or a hang costs one evaluation."""
 
 import contextlib
-import gc
 import multiprocessing
 import os
 import signal
@@ -105,10 +104,7 @@ def evaluate_once(packed_objective: bytes, timeout: float, number: int, x: Point
     if multiprocessing.current_process().daemon:
         multiprocessing.current_process().daemon = False
     with contextlib.closing(WorkerProcess(packed_objective, timeout)) as process:
-        evaluated = process.evaluate(number, x)
-    if evaluated.failure is not None:
-        gc.collect()  # A broken pool is a cycle, whose semaphores would be reported as leaked.
-    return evaluated
+        return process.evaluate(number, x)
 
 
 # The rest runs in the worker process.
