@@ -67,6 +67,12 @@ def test_auto_finds_the_groups_and_ignores_ids(speciate):
     assert adjusted_rand_score(truth, pd.read_parquet("out.parquet")["cluster"]) == 1
 
 
+def test_auto_goes_on_to_many_clusters(speciate):
+    grid = np.indices((6, 6)).reshape(2, -1).T
+    np.save("grid.npy", make_blobs(720, centers=grid, cluster_std=0.05, random_state=0)[0])
+    assert speciate("cluster", "grid.npy", "--json").json["sizes"] == [20] * 36
+
+
 def test_auto_says_when_there_are_no_clusters(speciate):
     np.save("noise.npy", np.random.default_rng(0).normal(size=(300, 4)))
     result = speciate("cluster", "noise.npy", "-k", "2-6", "--json").json

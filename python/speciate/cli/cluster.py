@@ -21,15 +21,13 @@ from speciate.cli.options import (
 )
 from speciate.cli.output import note, print_json, print_summary
 
-_AUTO = range(2, 21)
-#: Each cluster needs a few rows before its silhouette means anything.
-_ROWS_A_CLUSTER = 3
+_FEW, _MANY = 20, 60  # the most clusters that `-k auto` tries, at first and at all
 
 
-def _parse_k(_context: click.Context, _option: click.Parameter, text: str) -> int | range:
+def _parse_k(_context: click.Context, _option: click.Parameter, text: str) -> int | range | None:
     text = text.strip().lower()
     if text == "auto":
-        return _AUTO
+        return None
     if text.isdecimal() and int(text) > 0:
         return int(text)
     span = re.fullmatch(r"(\d+)(?:-|:|\.\.)(\d+)", text)
@@ -47,7 +45,7 @@ def _parse_k(_context: click.Context, _option: click.Parameter, text: str) -> in
     default="auto",
     callback=_parse_k,
     metavar="N|auto|LOW-HIGH",
-    help="The number of clusters, or a range to choose from. 'auto', the default, tries 2-20.",
+    help="The number of clusters, or a range to choose from. 'auto', the default, tries up to 60.",
 )
 @column_options
 @click.option(
@@ -90,7 +88,7 @@ def command(
     context: click.Context,
     /,
     file: Path,
-    k: int | range,
+    k: int | range | None,
     columns: tuple[str, ...],
     exclude: tuple[str, ...],
     scale: str,
@@ -113,7 +111,7 @@ def command(
         raise click.UsageError("--effort and --max-time do not apply to --classic")
     if generations and not classic:
         raise click.UsageError("--generations needs --classic; otherwise see --effort")
-    if isinstance(k, range) and (classic or max_time):
+    if not isinstance(k, int) and (classic or max_time):
         option = "--classic" if classic else "--max-time"
         raise click.UsageError(f"{option} needs one number of clusters, such as -k 3")
     check_outputs([file], [output, report])
@@ -130,7 +128,7 @@ def command(
     search = {name: value for name, value in given.items() if value is not None}
     method = "classic" if classic else "memetic"
     settings = {"method": method, "scale": scale, **search, "seed": seed}
-    model, choice = _search(X, _possible(k, table.n_rows), classic, search, scale, seed)
+    model, choice = _search(X, k, classic, search, scale, seed)
     outcome = Outcome.of(table, names, X, left_out, model, choice, settings)
 
     if output:
@@ -144,35 +142,37 @@ def command(
         print_summary(outcome.findings(), outcome.terminal_listings())
 
 
-def _possible(k: int | range, n_rows: int) -> int | range:
-    """Return `k`, cut down to suit the table if it was left to us, or else refuse it."""
-    if k is _AUTO:
-        k = range(_AUTO.start, min(_AUTO.stop, n_rows // _ROWS_A_CLUSTER + 1))
-        if not k:
-            raise ValueError("there are too few rows to choose the number of clusters; give -k")
-    largest = k[-1] if isinstance(k, range) else k
-    if largest > n_rows:
-        raise ValueError(f"-k {largest} is more than the number of rows, {n_rows}")
-    return k
-
-
 def _search(
-    X: Any, k: int | range, classic: bool, search: dict[str, Any], scale: str, seed: int
+    X: Any, k: int | range | None, classic: bool, search: dict[str, Any], scale: str, seed: int
 ) -> tuple[Any, Any]:
     """Return the fitted model, and the choice among several if there was one."""
-    shared: dict[str, Any] = {"scale": None if scale == "none" else scale, "random_state": seed}
+    largest = k[-1] if isinstance(k, range) else k
+    if largest and largest > len(X):
+        raise ValueError(f"-k {largest} is more than the number of rows, {len(X)}")
+    options = search | {"scale": None if scale == "none" else scale, "random_state": seed}
+    if not isinstance(k, int):
+        choice = _choose(X, k, options | {"verbose": sys.stderr.isatty()})
+        return choice.models[choice.best_k], choice
     if classic:
         from speciate.clustering.classic import ClassicGeneticKMeans
 
-        assert isinstance(k, int)
-        return ClassicGeneticKMeans(k, **shared, **search).fit(X), None
-    shared |= search | {"verbose": sys.stderr.isatty()}
-    if isinstance(k, range):
-        from speciate.clustering.k_choice import choose_k
-
-        choice = choose_k(X, k, **shared)
-        return choice.models[choice.best_k], choice
+        return ClassicGeneticKMeans(k, **options).fit(X), None
     # The estimator would import scikit-learn, which takes longer than most searches.
     from speciate.clustering.search import find_clusters
 
-    return find_clusters(X, k, **shared), None
+    return find_clusters(X, k, verbose=sys.stderr.isatty(), **options), None
+
+
+def _choose(X: Any, ks: range | None, options: dict[str, Any]) -> Any:
+    """Choose among `ks`, or among few clusters and then, if that settles nothing, among many."""
+    from speciate.clustering.k_choice import choose_k
+
+    if ks:
+        return choose_k(X, ks, **options)
+    # A silhouette means little unless each cluster can have a few rows.
+    few, many = min(_FEW, len(X) // 3), min(_MANY, len(X) // 10)
+    if few < 2:
+        raise ValueError("there are too few rows to choose the number of clusters; give -k")
+    choice = choose_k(X, range(2, few + 1), **options)
+    is_settled = choice.clear and choice.best_k <= 0.75 * few
+    return choice if is_settled or many <= few else choose_k(X, range(2, many + 1), **options)

@@ -63,9 +63,11 @@ class Outcome:
         lines = [
             f"{rows} in {clusters}, with inertia {readable(self.model.inertia_)} "
             "(the sum of squared distances to the centres; lower is better).",
-            *([self.choice.message] if self.choice else []),
-            f"Columns used: {listed(self.names)}.",
         ]
+        if self.choice:
+            tried = f"{min(self.choice.scores)} to {max(self.choice.scores)}"
+            lines += [f"k was chosen from {tried} by its mean silhouette.", self.choice.message]
+        lines.append(f"Columns used: {listed(self.names)}.")
         if n_empty := np.count_nonzero(self.sizes == 0):
             lines.insert(1, f"No row belongs to {n_empty:,} of the clusters.")
         if self.left_out:
