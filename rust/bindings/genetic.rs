@@ -17,7 +17,7 @@ use crate::genetic::{Bounds, crossover, mutation, selection};
 /// The cost of a random draw or a power, in the arithmetic steps that [`run`] counts.
 const DRAW: usize = 10;
 /// How many of the distance kernel's steps take as long as one of those.
-const SIMD_GAIN: usize = 2;
+const SIMD_GAIN: usize = 4;
 
 fn output<'a, T: Element, D: Dimension>(
     array: &'a mut PyReadwriteArray<'_, T, D>,
