@@ -21,7 +21,8 @@ _ID = re.compile(
 )
 #: These also name measurements (a heat index, nitric oxide), so the values must all differ too.
 _SERIAL = re.compile(
-    rf"(.* )?(no|.*nr|.*nummer|num|number|key|code|serial|#)|index|idx|row|unnamed|index level|{_THINGS}"
+    rf"(.* )?(no|.*nr|.*nummer|num|number|key|code|serial|#)"
+    rf"|index|idx|row|unnamed|index level|{_THINGS}"
 )
 _LABEL = re.compile("cluster|class|label|target")
 _STAMP = re.compile(
