@@ -159,11 +159,9 @@ impl<T: Float> Distances for DenseDistances<'_, T> {
     }
 
     fn nearest(&self, rows: Range<usize>, labels: &mut [i32], distances: &mut [f64]) {
-        #[inline(always)]
-        fn fills_registers<S: Simd>(_: S, n_rows: usize) -> bool {
-            tile::has_wide_registers::<S>() && n_rows > 16
-        }
-        with_simd!(simd => if fills_registers(simd, rows.len()) {
+        // A panel must have rows to fill it, and stay well inside the second-level cache.
+        let panel_pays = rows.len() > T::LANES && self.origin.len() <= 1024;
+        with_simd!(simd => if tile::has_wide_registers(simd) && panel_pays {
             self.nearest_in_panels::<_, PANEL>(simd, rows, labels, distances);
         } else {
             self.nearest_in_panels::<_, 1>(simd, rows, labels, distances);

@@ -94,7 +94,7 @@ impl<T: Float> Task<'_, T> {
             for (sum, chromosome) in sums.iter_mut().zip(self.members.rows()) {
                 cancel.check()?;
                 // With the width known, the loop over columns unrolls and the tiles stay in registers.
-                *sum += match (tile::has_wide_registers::<S>(), d) {
+                *sum += match (tile::has_wide_registers(simd), d) {
                     (true, 2) => slab_inertia::<S, T, PANEL>(
                         simd,
                         &tiles,

@@ -12,7 +12,7 @@ use crate::matrix::Matrix;
 pub const PANEL: usize = 4;
 
 #[inline(always)]
-pub fn has_wide_registers<S: Simd>() -> bool {
+pub fn has_wide_registers<S: Simd>(_: S) -> bool {
     S::f32s::LEN >= 16
 }
 
@@ -166,4 +166,21 @@ pub fn set_lanes(mut mask: u64) -> impl Iterator<Item = usize> {
         mask &= mask.wrapping_sub(1);
         lane
     })
+}
+
+/// The lanes that hold the same index.
+#[inline(always)]
+pub fn same<S: Simd, T: Float>(a: T::Vector<S>, b: T::Vector<S>) -> u64 {
+    a.to_bits().simd_eq(b.to_bits()).to_bitmask()
+}
+
+/// `lanes` of `a`, and the others of `b`.
+#[inline(always)]
+pub fn blend<S: Simd, T: Float>(
+    simd: S,
+    lanes: u64,
+    a: T::Vector<S>,
+    b: T::Vector<S>,
+) -> T::Vector<S> {
+    <T::Vector<S> as SimdBase<S>>::Mask::from_bitmask(simd, lanes).select(a, b)
 }

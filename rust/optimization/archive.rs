@@ -48,19 +48,41 @@ impl Archive {
     /// Stores a result and returns its place. A known point keeps its place, and its result too
     /// unless the new one is better, as a failure's second try may be.
     pub fn add(&mut self, entry: Entry) -> Result<usize> {
-        ensure!(entry.value > f64::NEG_INFINITY && entry.residuals.iter().all(|residual| residual.is_finite()), "a result must be finite, or plus infinity for a failure");
-        let (fresh, bits) = (self.entries.len(), entry.x.iter().map(|value| value.to_bits()).collect());
-        let index = self.known.as_ref().and_then(|known| known.get(&bits).copied()).unwrap_or(fresh);
+        ensure!(
+            entry.value > f64::NEG_INFINITY
+                && entry.residuals.iter().all(|residual| residual.is_finite()),
+            "a result must be finite, or plus infinity for a failure"
+        );
+        let (fresh, bits) = (
+            self.entries.len(),
+            entry.x.iter().map(|value| value.to_bits()).collect(),
+        );
+        let index = self
+            .known
+            .as_ref()
+            .and_then(|known| known.get(&bits).copied())
+            .unwrap_or(fresh);
         if index < fresh && entry.value >= self.entries[index].value {
             return Ok(index);
         }
-        if let Some(best) = self.best.map(|best| &self.entries[best]).filter(|_| entry.value.is_finite()) {
-            ensure!(best.residuals.len() == entry.residuals.len(), "the number of residuals changed");
+        if let Some(best) = self
+            .best
+            .map(|best| &self.entries[best])
+            .filter(|_| entry.value.is_finite())
+        {
+            ensure!(
+                best.residuals.len() == entry.residuals.len(),
+                "the number of residuals changed"
+            );
             self.is_varied |= entry.value != best.value;
         }
         self.known.as_mut().map(|known| known.insert(bits, index));
         self.successes += usize::from(entry.value.is_finite());
-        if index < fresh { self.entries[index] = entry } else { self.entries.push(entry) }
+        if index < fresh {
+            self.entries[index] = entry
+        } else {
+            self.entries.push(entry)
+        }
         self.best = self.better(self.best, index);
         self.landmarks.retain(|&landmark| landmark != index);
         self.survey(index);
@@ -79,27 +101,37 @@ impl Archive {
     }
 
     pub fn has_residuals(&self) -> bool {
-        self.best.is_some_and(|best| !self.entries[best].residuals.is_empty())
+        self.best
+            .is_some_and(|best| !self.entries[best].residuals.is_empty())
     }
 
     /// The better of the best entry so far and another, which never wins if it failed.
     pub fn better(&self, best: Option<usize>, other: usize) -> Option<usize> {
         let to_beat = best.map_or(f64::INFINITY, |best| self.entries[best].value);
-        if self.entries[other].value < to_beat { Some(other) } else { best }
+        if self.entries[other].value < to_beat {
+            Some(other)
+        } else {
+            best
+        }
     }
 
     /// Makes an entry a landmark in place of worse ones near it, unless a better one is near.
     fn survey(&mut self, index: usize) {
         let (entries, entry) = (&self.entries, &self.entries[index]);
         let near = |other: usize| squared_distance(&entries[other].x, &entry.x) < self.spacing;
-        if !self.landmarks.iter().any(|&other| entries[other].value <= entry.value && near(other)) {
+        if !self
+            .landmarks
+            .iter()
+            .any(|&other| entries[other].value <= entry.value && near(other))
+        {
             self.landmarks.retain(|&other| !near(other));
             self.landmarks.push(index);
         }
     }
 
     pub fn best_value(&self) -> f64 {
-        self.best.map_or(f64::INFINITY, |best| self.entries[best].value)
+        self.best
+            .map_or(f64::INFINITY, |best| self.entries[best].value)
     }
 }
 
@@ -125,7 +157,12 @@ impl Neighbourhood {
         let dimension = frame.centre.len();
         let mut offsets = Dense::zeros(dimension, self.members.len());
         for (column, &member) in self.members.iter().enumerate() {
-            for (row, (x, centre)) in archive.entries[member].x.iter().zip(&frame.centre).enumerate() {
+            for (row, (x, centre)) in archive.entries[member]
+                .x
+                .iter()
+                .zip(&frame.centre)
+                .enumerate()
+            {
                 offsets[row][column] = x - centre;
             }
         }
@@ -139,10 +176,19 @@ impl Neighbourhood {
         let used = &successes[..count.min(successes.len())];
         let neighbours = Neighbours {
             successes: used.iter().map(|&column| self.members[column]).collect(),
-            places: Dense::from_fn(dimension, used.len(), |row, column| places[row][used[column]]),
-            failures: failures.iter().map(|&column| places.column(column)).collect(),
+            places: Dense::from_fn(dimension, used.len(), |row, column| {
+                places[row][used[column]]
+            }),
+            failures: failures
+                .iter()
+                .map(|&column| places.column(column))
+                .collect(),
         };
-        self.members = successes.iter().chain(&failures).map(|&column| self.members[column]).collect();
+        self.members = successes
+            .iter()
+            .chain(&failures)
+            .map(|&column| self.members[column])
+            .collect();
         neighbours
     }
 }

@@ -26,7 +26,10 @@ impl Cholesky {
                 transposed[column][row] = value;
             }
         }
-        Self { whitener, transposed }
+        Self {
+            whitener,
+            transposed,
+        }
     }
 
     /// `inverse(L) * vector`. A short vector stands for a leading block of the matrix.
@@ -71,11 +74,24 @@ const BLOCK: usize = 4 * LANES;
 
 /// The first `width` columns of the weighted sum of a lower triangle's rows, from `first_row` on.
 #[inline(always)]
-fn lower_mix<S: Simd>(simd: S, lower: &Dense, weights: &[f64], first_row: usize, width: usize, out: &mut [f64]) {
+fn lower_mix<S: Simd>(
+    simd: S,
+    lower: &Dense,
+    weights: &[f64],
+    first_row: usize,
+    width: usize,
+    out: &mut [f64],
+) {
     let width = width.next_multiple_of(LANES);
     for start in (0..width).step_by(BLOCK) {
         let first = start.max(first_row).min(weights.len());
-        lower.combine(simd, &weights[first..], first, start..width.min(start + BLOCK), out);
+        lower.combine(
+            simd,
+            &weights[first..],
+            first,
+            start..width.min(start + BLOCK),
+            out,
+        );
     }
 }
 
@@ -105,7 +121,10 @@ fn inverse_factor<S: Simd>(simd: S, upper: &Dense) -> Dense {
             *value = (entry - known) * scale;
         }
         lower_mix(simd, &whitener, &weights[..row], 0, row + 1, &mut sum);
-        for (value, known) in whitener.padded_mut(row)[..start + LANES].iter_mut().zip(&sum) {
+        for (value, known) in whitener.padded_mut(row)[..start + LANES]
+            .iter_mut()
+            .zip(&sum)
+        {
             *value = -known * scale;
         }
         whitener[row][row] = scale;

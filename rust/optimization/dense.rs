@@ -17,7 +17,12 @@ pub struct Dense {
 impl Dense {
     pub fn zeros(n_rows: usize, n_columns: usize) -> Self {
         let stride = n_columns.next_multiple_of(LANES);
-        Self { values: vec![0.0; n_rows * stride], n_rows, n_columns, stride }
+        Self {
+            values: vec![0.0; n_rows * stride],
+            n_rows,
+            n_columns,
+            stride,
+        }
     }
 
     pub fn from_fn(n_rows: usize, n_columns: usize, entry: impl Fn(usize, usize) -> f64) -> Self {
@@ -31,7 +36,11 @@ impl Dense {
     }
 
     pub fn diagonal(size: usize, value: f64) -> Self {
-        Self::from_fn(size, size, |row, column| if row == column { value } else { 0.0 })
+        Self::from_fn(
+            size,
+            size,
+            |row, column| if row == column { value } else { 0.0 },
+        )
     }
 
     #[inline(always)]
@@ -120,7 +129,14 @@ impl Dense {
     /// Sets `out[columns]` to the weighted sum of the rows from `first_row` on. `columns` starts
     /// and ends on a multiple of [`LANES`]. Every product and factorisation spends its time here.
     #[inline(always)]
-    pub fn combine<S: Simd>(&self, simd: S, weights: &[f64], first_row: usize, columns: Range<usize>, out: &mut [f64]) {
+    pub fn combine<S: Simd>(
+        &self,
+        simd: S,
+        weights: &[f64],
+        first_row: usize,
+        columns: Range<usize>,
+        out: &mut [f64],
+    ) {
         let rows = &self.values[first_row * self.stride..];
         let mut start = columns.start;
         while start < columns.end {
@@ -137,7 +153,14 @@ impl Dense {
 
 /// Sums `N` vectors' width in registers, and returns that width.
 #[inline(always)]
-fn combine_block<S: Simd, const N: usize>(simd: S, weights: &[f64], rows: &[f64], stride: usize, start: usize, out: &mut [f64]) -> usize {
+fn combine_block<S: Simd, const N: usize>(
+    simd: S,
+    weights: &[f64],
+    rows: &[f64],
+    stride: usize,
+    start: usize,
+    out: &mut [f64],
+) -> usize {
     let mut sums = [f64x8::splat(simd, 0.0); N];
     for (row, &weight) in weights.iter().enumerate() {
         let block = &rows[row * stride + start..][..N * LANES];
@@ -190,7 +213,11 @@ pub fn norm(vector: &[f64]) -> f64 {
 }
 
 pub fn squared_distance(first: &[f64], second: &[f64]) -> f64 {
-    first.iter().zip(second).map(|(a, b)| (a - b) * (a - b)).sum()
+    first
+        .iter()
+        .zip(second)
+        .map(|(a, b)| (a - b) * (a - b))
+        .sum()
 }
 
 /// `base + factor * step`.

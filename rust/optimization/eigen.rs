@@ -18,7 +18,10 @@ impl Eigen {
         let mut vectors = Dense::diagonal(size, 1.0);
         let scale = symmetric.norm();
         if !scale.is_normal() {
-            return Self { values: vec![0.0; size], vectors };
+            return Self {
+                values: vec![0.0; size],
+                vectors,
+            };
         }
         let mut matrix = symmetric.clone();
         matrix.scale(scale.recip());
@@ -30,7 +33,9 @@ impl Eigen {
         for last in (1..size).rev() {
             for _ in 0..MAX_SWEEPS {
                 let coupled = |&i: &usize| beside[i].abs() > f64::EPSILON;
-                let Some(first) = (0..last).rev().take_while(coupled).last() else { break };
+                let Some(first) = (0..last).rev().take_while(coupled).last() else {
+                    break;
+                };
                 chase(&mut values, &mut beside, &mut vectors, first, last);
             }
         }
@@ -74,11 +79,16 @@ fn reflect(matrix: &mut Dense, vectors: &mut Dense, column: usize) {
 fn chase(values: &mut [f64], beside: &mut [f64], vectors: &mut Dense, first: usize, last: usize) {
     let half_gap = 0.5 * (values[last - 1] - values[last]);
     let squared = beside[last - 1].powi(2);
-    let shift = values[last] - squared / (half_gap + (half_gap.powi(2) + squared).sqrt().copysign(half_gap));
+    let shift = values[last]
+        - squared / (half_gap + (half_gap.powi(2) + squared).sqrt().copysign(half_gap));
     let (mut kept, mut bulge) = (values[first] - shift, beside[first]);
     for i in first..last {
         let length = (kept * kept + bulge * bulge).sqrt();
-        let (cos, sin) = if length > 0.0 { (kept / length, bulge / length) } else { (1.0, 0.0) };
+        let (cos, sin) = if length > 0.0 {
+            (kept / length, bulge / length)
+        } else {
+            (1.0, 0.0)
+        };
         if i > first {
             beside[i - 1] = length;
         }

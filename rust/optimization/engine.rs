@@ -50,10 +50,23 @@ pub struct Engine {
 
 impl Engine {
     pub fn new(grid: Grid, options: Options) -> Result<Self> {
-        let Options { seed, start, population_size, population_limit, noisy, stop } = options;
+        let Options {
+            seed,
+            start,
+            population_size,
+            population_limit,
+            noisy,
+            stop,
+        } = options;
         ensure!(grid.dimension() > 0, "there is no parameter to search");
-        ensure!(start.as_ref().is_none_or(|x| in_box(x, &grid)), "the start is not in the unit box");
-        ensure!((2..=population_limit).contains(&population_size), "the population must be from 2 to its limit");
+        ensure!(
+            start.as_ref().is_none_or(|x| in_box(x, &grid)),
+            "the start is not in the unit box"
+        );
+        ensure!(
+            (2..=population_limit).contains(&population_size),
+            "the population must be from 2 to its limit"
+        );
         Ok(Self {
             archive: Archive::new(grid.dimension(), noisy),
             strategy: Strategy::new(start, population_size, population_limit, stop),
@@ -71,13 +84,21 @@ impl Engine {
     pub fn propose(&mut self, ticket: u64, z: f64, limits: Limits) -> Vec<f64> {
         let record = match &self.strategy.champion {
             _ if !self.noisy => self.archive.best_value(),
-            champion => champion.as_ref().map_or(f64::INFINITY, |champion| champion.0),
+            champion => champion
+                .as_ref()
+                .map_or(f64::INFINITY, |champion| champion.0),
         };
         let mut context = Context {
             archive: &self.archive,
             grid: &self.grid,
             limits,
-            pending: self.pending.values().rev().take(MAX_AWAITED).map(|(x, _)| &x[..]).collect(),
+            pending: self
+                .pending
+                .values()
+                .rev()
+                .take(MAX_AWAITED)
+                .map(|(x, _)| &x[..])
+                .collect(),
             rng: &mut self.rng,
             z,
             noisy: self.noisy,
@@ -89,7 +110,10 @@ impl Engine {
                 let evaluations = share.min(self.uncounted);
                 self.uncounted -= evaluations;
                 if evaluations > 0 {
-                    self.generations.push(Generation { candidates: population.size, evaluations });
+                    self.generations.push(Generation {
+                        candidates: population.size,
+                        evaluations,
+                    });
                 }
             }
         }
@@ -100,14 +124,23 @@ impl Engine {
     /// Takes a ticket's result, or without one a result from elsewhere, and returns its place in
     /// the archive. `spent` says whether it cost an evaluation.
     pub fn observe(&mut self, ticket: Option<u64>, entry: Entry, spent: bool) -> Result<usize> {
-        ensure!(in_box(&entry.x, &self.grid), "the point is not in the unit box");
+        ensure!(
+            in_box(&entry.x, &self.grid),
+            "the point is not in the unit box"
+        );
         let index = self.archive.add(entry)?;
-        let origin = ticket.and_then(|ticket| self.pending.remove(&ticket)).map_or(Origin::Outside, |(_, origin)| origin);
-        self.strategy.observe(&self.archive, index, origin, self.noisy);
+        let origin = ticket
+            .and_then(|ticket| self.pending.remove(&ticket))
+            .map_or(Origin::Outside, |(_, origin)| origin);
+        self.strategy
+            .observe(&self.archive, index, origin, self.noisy);
         self.uncounted += usize::from(spent && ticket.is_some());
         if self.uncounted >= self.batch && !matches!(origin, Origin::Population) {
             self.uncounted -= self.batch;
-            self.generations.push(Generation { candidates: self.batch, evaluations: self.batch });
+            self.generations.push(Generation {
+                candidates: self.batch,
+                evaluations: self.batch,
+            });
         }
         Ok(index)
     }
@@ -130,8 +163,17 @@ impl Engine {
     /// See [`inspect::best_mean`].
     pub fn best_mean(&self) -> Option<Estimate> {
         let entries = &self.archive.entries;
-        let centres = self.strategy.champion.iter().map(|champion| &champion.1).chain(self.strategy.local().map(|local| &local.frame.centre));
-        let at = |centre: &Vec<f64>| entries.iter().rposition(|entry| entry.value.is_finite() && squared_distance(&entry.x, centre) == 0.0);
+        let centres = self
+            .strategy
+            .champion
+            .iter()
+            .map(|champion| &champion.1)
+            .chain(self.strategy.local().map(|local| &local.frame.centre));
+        let at = |centre: &Vec<f64>| {
+            entries.iter().rposition(|entry| {
+                entry.value.is_finite() && squared_distance(&entry.x, centre) == 0.0
+            })
+        };
         let starts: Vec<usize> = centres.filter_map(at).chain(self.archive.best).collect();
         inspect::best_mean(&self.archive, &starts)
     }

@@ -17,7 +17,11 @@ pub struct Frame {
 impl Frame {
     pub fn ball(centre: Vec<f64>, radius: f64) -> Self {
         let dimension = centre.len();
-        Self { centre, axes: Dense::diagonal(dimension, radius), inverse: Dense::diagonal(dimension, radius.recip()) }
+        Self {
+            centre,
+            axes: Dense::diagonal(dimension, radius),
+            inverse: Dense::diagonal(dimension, radius.recip()),
+        }
     }
 
     pub fn axes(&self) -> &Dense {
@@ -52,7 +56,9 @@ impl Frame {
         let in_box = directions.vectors.times(&self.axes.transposed());
         let allowed = |(index, &factor): (usize, &f64)| {
             let length = super::dense::norm(&in_box[index]);
-            factor.min(longest / length).max((shortest / length).min(1.0))
+            factor
+                .min(longest / length)
+                .max((shortest / length).min(1.0))
         };
         let factors: Vec<f64> = factors.iter().enumerate().map(allowed).collect();
         let reciprocals: Vec<f64> = factors.iter().map(|factor| factor.recip()).collect();

@@ -33,7 +33,11 @@ impl Grid {
 
     /// The width of a coordinate's cells, or 0 for a real one.
     pub fn cell(&self, axis: usize) -> f64 {
-        if self.is_real(axis) { 0.0 } else { (self.levels[axis] as f64).recip() }
+        if self.is_real(axis) {
+            0.0
+        } else {
+            (self.levels[axis] as f64).recip()
+        }
     }
 
     pub fn discrete_axes(&self) -> impl Iterator<Item = usize> {
@@ -42,14 +46,17 @@ impl Grid {
 
     /// Whether two points agree in every integer and category.
     pub fn same_cell(&self, first: &[f64], second: &[f64]) -> bool {
-        self.discrete_axes().all(|axis| (first[axis] - second[axis]).abs() < 0.5 * self.cell(axis))
+        self.discrete_axes()
+            .all(|axis| (first[axis] - second[axis]).abs() < 0.5 * self.cell(axis))
     }
 
     /// The nearest point of the box that can be evaluated.
     pub fn snap(&self, mut x: Vec<f64>) -> Vec<f64> {
         for group in &self.groups {
             let chosen = group.clone().max_by(|&a, &b| x[a].total_cmp(&x[b]));
-            group.clone().for_each(|axis| x[axis] = if Some(axis) == chosen { CHOSEN } else { OTHER });
+            group
+                .clone()
+                .for_each(|axis| x[axis] = if Some(axis) == chosen { CHOSEN } else { OTHER });
         }
         x = clip(x);
         for axis in self.discrete_axes() {
@@ -61,7 +68,8 @@ impl Grid {
 
     /// Every change of one category, and of one integer by one, as an axis and its new value.
     pub fn hops(&self, x: &[f64]) -> Vec<(usize, f64)> {
-        let both_ways = |axis: usize| [-1.0, 1.0].map(|sign| (axis, x[axis] + sign * self.cell(axis)));
+        let both_ways =
+            |axis: usize| [-1.0, 1.0].map(|sign| (axis, x[axis] + sign * self.cell(axis)));
         let grouped = |axis: usize| self.groups.iter().any(|group| group.contains(&axis));
         self.discrete_axes()
             .flat_map(both_ways)
@@ -80,7 +88,11 @@ impl Grid {
 
 pub fn clip(mut x: Vec<f64>) -> Vec<f64> {
     for value in &mut x {
-        *value = if value.is_nan() { 0.5 } else { value.clamp(0.0, 1.0) };
+        *value = if value.is_nan() {
+            0.5
+        } else {
+            value.clamp(0.0, 1.0)
+        };
     }
     x
 }

@@ -32,18 +32,38 @@ pub type Traces = [f64; TERMS + 1];
 
 impl Default for Prior {
     fn default() -> Self {
-        Self { variances: [1.0, 1.0, knob!("v2", 0.3), knob!("v3", 0.1), knob!("v4", 0.02), 1e-6, 1e-6], length: knob!("len", 2.0) }
+        Self {
+            variances: [
+                1.0,
+                1.0,
+                knob!("v2", 0.3),
+                knob!("v3", 0.1),
+                knob!("v4", 0.02),
+                1e-6,
+                1e-6,
+            ],
+            length: knob!("len", 2.0),
+        }
     }
 }
 
 impl Prior {
-    pub fn show(&self) -> String { format!("{:.0?} l {:.1}", self.variances.map(f64::log10), self.length) }
+    pub fn show(&self) -> String {
+        format!(
+            "{:.0?} l {:.1}",
+            self.variances.map(f64::log10),
+            self.length
+        )
+    }
 
     /// The variance of the noise-free value at a squared radius, and its derivative by that.
     pub fn variance(&self, squared: f64) -> (f64, f64) {
         let v = &self.variances;
         let curved = (v[BOWL] + v[QUADRATIC]) * squared;
-        (v[CONSTANT] + v[REMAINDER] + squared * (v[SLOPE] + curved), v[SLOPE] + 2.0 * curved)
+        (
+            v[CONSTANT] + v[REMAINDER] + squared * (v[SLOPE] + curved),
+            v[SLOPE] + 2.0 * curved,
+        )
     }
 
     pub fn noise(&self, squared: f64) -> f64 {
@@ -54,11 +74,20 @@ impl Prior {
     /// by the part of the data that its term explains, over the part that it was expected to.
     pub fn stepped(&self, explained: &Traces, expected: &Traces) -> Self {
         // Each term keeps at least about this many degrees of freedom, so that it can recover.
-        let reserve = [knob!("a0", 0.3), knob!("a1", 0.5), knob!("a2", 0.13), knob!("a3", 0.3), knob!("a4", 0.8), knob!("a5", 0.03), knob!("a6", 0.02)];
+        let reserve = [
+            knob!("a0", 0.3),
+            knob!("a1", 0.5),
+            knob!("a2", 0.13),
+            knob!("a3", 0.3),
+            knob!("a4", 0.8),
+            knob!("a5", 0.03),
+            knob!("a6", 0.02),
+        ];
         let v = self.variances;
         let most = knob!("vstep", 4.0);
         let mut variances: [f64; TERMS] = std::array::from_fn(|term| {
-            let ratio = (v[term] * explained[term].max(0.0) + reserve[term]) / (v[term] * expected[term]).max(1e-9);
+            let ratio = (v[term] * explained[term].max(0.0) + reserve[term])
+                / (v[term] * expected[term]).max(1e-9);
             v[term] * ratio.clamp(1.0 / most, most)
         });
 
@@ -68,7 +97,9 @@ impl Prior {
         let coupling = expected[TERMS] / freedom;
         let slope = |index: usize| 0.5 * (explained[index] - expected[index]);
         let lp = knob!("lenp", 2.0);
-        let pull = slope(TERMS) - coupling * v[REMAINDER] * slope(REMAINDER) - lp * (self.length / knob!("len", 2.0)).ln();
+        let pull = slope(TERMS)
+            - coupling * v[REMAINDER] * slope(REMAINDER)
+            - lp * (self.length / knob!("len", 2.0)).ln();
         let step = (pull / (lp + 2.0 + knob!("lenf", 1.0) * freedom)).clamp(-0.3, 0.3);
         variances[REMAINDER] *= (-coupling * step).clamp(-2.0, 2.0).exp();
 
@@ -76,7 +107,10 @@ impl Prior {
         if !(variances.iter().sum::<f64>() + step).is_finite() {
             return Self::default();
         }
-        Self { variances: variances.map(|variance| (variance / largest).max(1e-22)), length: (self.length * step.exp()).clamp(0.05, 100.0) }
+        Self {
+            variances: variances.map(|variance| (variance / largest).max(1e-22)),
+            length: (self.length * step.exp()).clamp(0.05, 100.0),
+        }
     }
 }
 
@@ -105,27 +139,42 @@ fn load<S: Simd>(simd: S, start: usize, row: &[f64]) -> f64x8<S> {
 
 impl Kernel {
     pub fn new(prior: Prior, places: Dense) -> Self {
-        Self { prior, squares: places.column_squares(), places }
+        Self {
+            prior,
+            squares: places.column_squares(),
+            places,
+        }
     }
 
     pub fn blank_terms(&self) -> Terms {
         let blank = || vec![0.0; self.squares.len()];
-        Terms { products: blank(), remainder: blank(), decay: blank(), covariances: blank() }
+        Terms {
+            products: blank(),
+            remainder: blank(),
+            decay: blank(),
+            covariances: blank(),
+        }
     }
 
     /// Fills `terms` from column `start` on.
     #[inline(always)]
     fn fill<S: Simd>(&self, simd: S, z: &[f64], squared: f64, start: usize, terms: &mut Terms) {
         let end = self.squares.len();
-        self.places.combine(simd, z, 0, start..end, &mut terms.products);
+        self.places
+            .combine(simd, z, 0, start..end, &mut terms.products);
         let v = self.prior.variances;
         let rate = self.prior.length.powi(-2);
         for block in (start..end).step_by(LANES) {
-            let (squares, product) = (load(simd, block, &self.squares), load(simd, block, &terms.products));
+            let (squares, product) = (
+                load(simd, block, &self.squares),
+                load(simd, block, &terms.products),
+            );
             let distance = (squares + squared - product * 2.0).abs();
             let remainder = f64x8::splat(simd, 1.0) / (distance * rate + 1.0).sqrt();
             let decay = remainder * remainder * remainder * (-0.5 * rate);
-            let polynomial = product * (product * v[QUADRATIC] + v[SLOPE]) + squares * (v[BOWL] * squared) + v[CONSTANT];
+            let polynomial = product * (product * v[QUADRATIC] + v[SLOPE])
+                + squares * (v[BOWL] * squared)
+                + v[CONSTANT];
             let lanes = block..block + LANES;
             remainder.store_slice(&mut terms.remainder[lanes.clone()]);
             decay.store_slice(&mut terms.decay[lanes.clone()]);
@@ -160,8 +209,13 @@ impl Kernel {
         let (v, places) = (self.prior.variances, &self.places);
         let mut terms = self.blank_terms();
         self.compare(&vec![0.0; places.n_rows()], &mut terms);
-        let link = |row: usize, column: usize| places[row][column] * (v[SLOPE] - 2.0 * v[REMAINDER] * terms.decay[column]);
-        (v[SLOPE] + v[REMAINDER] / self.prior.length.powi(2), Dense::from_fn(places.n_rows(), places.n_columns(), link))
+        let link = |row: usize, column: usize| {
+            places[row][column] * (v[SLOPE] - 2.0 * v[REMAINDER] * terms.decay[column])
+        };
+        (
+            v[SLOPE] + v[REMAINDER] / self.prior.length.powi(2),
+            Dense::from_fn(places.n_rows(), places.n_columns(), link),
+        )
     }
 
     /// The upper triangle of the columns' covariance matrix, noise included.

@@ -26,12 +26,17 @@ const PROBE: f64 = 0.01;
 impl Limits<'_> {
     fn margins(&self, x: &[f64]) -> Vec<f64> {
         let undefined_is_outside = |margin: f64| if margin.is_nan() { -1.0 } else { margin };
-        self.0.map_or_else(Vec::new, |margins| margins(x).into_iter().map(undefined_is_outside).collect())
+        self.0.map_or_else(Vec::new, |margins| {
+            margins(x).into_iter().map(undefined_is_outside).collect()
+        })
     }
 
     /// 0 where `x` is allowed, and otherwise the sum of its distances past the limits.
     pub fn violation(&self, x: &[f64]) -> f64 {
-        self.margins(x).iter().map(|margin| (-margin).max(0.0)).sum()
+        self.margins(x)
+            .iter()
+            .map(|margin| (-margin).max(0.0))
+            .sum()
     }
 
     /// Gives `region` a wall for each constraint near the frame's centre, which must be allowed.
@@ -40,30 +45,56 @@ impl Limits<'_> {
         if here.is_empty() {
             return Vec::new();
         }
-        let slopes: Vec<Vec<f64>> = (0..grid.dimension()).map(|axis| {
-            let mut x = frame.centre.clone();
-            let step = grid.cell(axis).max(DIFFERENCE_STEP).copysign(0.5 - x[axis]);
-            x[axis] += step;
-            scaled(&moved(&here, -1.0, &self.margins(&x)), step.recip())
-        }).collect();
+        let slopes: Vec<Vec<f64>> = (0..grid.dimension())
+            .map(|axis| {
+                let mut x = frame.centre.clone();
+                let step = grid.cell(axis).max(DIFFERENCE_STEP).copysign(0.5 - x[axis]);
+                x[axis] += step;
+                scaled(&moved(&here, -1.0, &self.margins(&x)), step.recip())
+            })
+            .collect();
         let tangent = |(constraint, &margin): (usize, &f64)| {
-            let (normal, limit) = if margin == 1.0 && slopes.iter().all(|slope| slope.get(constraint).is_none_or(|&s| s == 0.0 || s.abs() * DIFFERENCE_STEP > 1.0)) {
-                let allowed = |z: &[f64]| self.margins(&clip(frame.to_box(z))).get(constraint).is_some_and(|&margin| margin >= 0.0);
+            let (normal, limit) = if margin == 1.0
+                && slopes.iter().all(|slope| {
+                    slope
+                        .get(constraint)
+                        .is_none_or(|&s| s == 0.0 || s.abs() * DIFFERENCE_STEP > 1.0)
+                }) {
+                let allowed = |z: &[f64]| {
+                    self.margins(&clip(frame.to_box(z)))
+                        .get(constraint)
+                        .is_some_and(|&margin| margin >= 0.0)
+                };
                 find_edge(&allowed, grid.dimension())?
             } else {
-                let outwards: Option<Vec<f64>> = slopes.iter().map(|slope| slope.get(constraint).copied()).collect();
+                let outwards: Option<Vec<f64>> = slopes
+                    .iter()
+                    .map(|slope| slope.get(constraint).copied())
+                    .collect();
                 (frame.axes().mix(&outwards?), margin)
             };
             let length = norm(&normal);
-            length.is_normal().then(|| Tangent { constraint, normal: scaled(&normal, length.recip()), limit: limit.max(0.0) / length })
+            length.is_normal().then(|| Tangent {
+                constraint,
+                normal: scaled(&normal, length.recip()),
+                limit: limit.max(0.0) / length,
+            })
         };
         let tangents: Vec<Tangent> = here.iter().enumerate().filter_map(tangent).collect();
-        tangents.iter().for_each(|tangent| region.add_wall(&tangent.normal, tangent.limit));
+        tangents
+            .iter()
+            .for_each(|tangent| region.add_wall(&tangent.normal, tangent.limit));
         tangents
     }
 
     /// An allowed point near `z`, for a constraint that curves away from its wall.
-    pub fn restore(&self, region: &mut Region, tangents: &[Tangent], place: impl Fn(&[f64]) -> Vec<f64>, z: &[f64]) -> Vec<f64> {
+    pub fn restore(
+        &self,
+        region: &mut Region,
+        tangents: &[Tangent],
+        place: impl Fn(&[f64]) -> Vec<f64>,
+        z: &[f64],
+    ) -> Vec<f64> {
         let mut moved_in = z.to_vec();
         let mut depth = 1e-6 * norm(z);
         for _ in 0..20 {
@@ -71,13 +102,23 @@ impl Limits<'_> {
             if margins.iter().all(|&margin| margin >= 0.0) {
                 return moved_in;
             }
-            for tangent in tangents.iter().filter(|tangent| margins.get(tangent.constraint) < Some(&0.0)) {
+            for tangent in tangents
+                .iter()
+                .filter(|tangent| margins.get(tangent.constraint) < Some(&0.0))
+            {
                 region.add_wall(&tangent.normal, dot(&tangent.normal, &moved_in) - depth);
             }
             moved_in = region.project(&moved_in);
             depth *= 2.0;
         }
-        scaled(z, last_allowed(|share| self.violation(&place(&scaled(z, share))) == 0.0, 0.0, 1.0))
+        scaled(
+            z,
+            last_allowed(
+                |share| self.violation(&place(&scaled(z, share))) == 0.0,
+                0.0,
+                1.0,
+            ),
+        )
     }
 }
 
@@ -85,16 +126,26 @@ impl Limits<'_> {
 fn last_allowed(allowed: impl Fn(f64) -> bool, mut inside: f64, mut outside: f64) -> f64 {
     for _ in 0..18 {
         let middle = 0.5 * (inside + outside);
-        if allowed(middle) { inside = middle } else { outside = middle }
+        if allowed(middle) {
+            inside = middle
+        } else {
+            outside = middle
+        }
     }
     inside
 }
 
 /// The outward normal and limit of the edge of `allowed`, if the unit ball's axes cross it.
 fn find_edge(allowed: &dyn Fn(&[f64]) -> bool, dimension: usize) -> Option<(Vec<f64>, f64)> {
-    let along = |axis: usize, length: f64| -> Vec<f64> { (0..dimension).map(|i| if i == axis { length } else { 0.0 }).collect() };
+    let along = |axis: usize, length: f64| -> Vec<f64> {
+        (0..dimension)
+            .map(|i| if i == axis { length } else { 0.0 })
+            .collect()
+    };
     let outside = |z: &[f64]| f64::from(u8::from(!allowed(z)));
-    let out: Vec<f64> = (0..dimension).map(|axis| outside(&along(axis, 1.0)) - outside(&along(axis, -1.0))).collect();
+    let out: Vec<f64> = (0..dimension)
+        .map(|axis| outside(&along(axis, 1.0)) - outside(&along(axis, -1.0)))
+        .collect();
     if norm(&out) == 0.0 {
         return None;
     }
@@ -103,11 +154,13 @@ fn find_edge(allowed: &dyn Fn(&[f64]) -> bool, dimension: usize) -> Option<(Vec<
     let depth = last_allowed(|length| allowed(&scaled(&out, length)), 0.0, reach);
     let edge = scaled(&out, depth);
     // The depth of the edge along `out` falls as its normal rises.
-    let normal: Vec<f64> = (0..dimension).map(|axis| {
-        let beside = moved(&edge, 1.0, &along(axis, PROBE));
-        let span = 2.0 * PROBE * reach;
-        -last_allowed(|length| allowed(&moved(&beside, length, &out)), -span, span) / PROBE
-    }).collect();
+    let normal: Vec<f64> = (0..dimension)
+        .map(|axis| {
+            let beside = moved(&edge, 1.0, &along(axis, PROBE));
+            let span = 2.0 * PROBE * reach;
+            -last_allowed(|length| allowed(&moved(&beside, length, &out)), -span, span) / PROBE
+        })
+        .collect();
     let limit = dot(&normal, &edge);
     Some((normal, limit))
 }

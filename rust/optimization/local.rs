@@ -33,7 +33,11 @@ pub struct Local {
 /// What the model expected of a point.
 #[derive(Clone, Copy)]
 pub enum Step {
-    Modelled { length: f64, trial: Trial, crowd: usize },
+    Modelled {
+        length: f64,
+        trial: Trial,
+        crowd: usize,
+    },
     Hop,
 }
 
@@ -48,16 +52,30 @@ pub enum End {
 
 impl Local {
     pub fn new(frame: Frame, value: f64, learner: Learner) -> Self {
-        Self { frame, value, learner, trials: Vec::new(), misses: 0, hopes: [f64::INFINITY; 3], hops: Vec::new(), hops_from: None, proposals: 0 }
+        Self {
+            frame,
+            value,
+            learner,
+            trials: Vec::new(),
+            misses: 0,
+            hopes: [f64::INFINITY; 3],
+            hops: Vec::new(),
+            hops_from: None,
+            proposals: 0,
+        }
     }
 
     pub fn propose(&mut self, context: &mut Context) -> Result<(Vec<f64>, Step), End> {
         self.proposals += 1;
-        if self.proposals.is_multiple_of(3) && let Some(x) = self.hop(context, false) {
+        if self.proposals.is_multiple_of(3)
+            && let Some(x) = self.hop(context, false)
+        {
             return Ok((x, Step::Hop));
         }
         self.step(context).or_else(|end| {
-            let hop = (self.value <= context.record).then(|| self.hop(context, true)).flatten();
+            let hop = (self.value <= context.record)
+                .then(|| self.hop(context, true))
+                .flatten();
             hop.map(|x| (x, Step::Hop)).ok_or(end)
         })
     }
@@ -70,13 +88,18 @@ impl Local {
     /// The centre with one integer or category changed, which the frame is too small to do.
     fn hop(&mut self, context: &mut Context, last_chance: bool) -> Option<Vec<f64>> {
         let (grid, centre) = (context.grid, &self.frame.centre);
-        let outdated = |from: &Vec<f64>| !grid.same_cell(from, centre) || (self.hops.is_empty() && squared_distance(from, centre) > if last_chance { 1e-8 } else { 1e-2 });
+        let outdated = |from: &Vec<f64>| {
+            !grid.same_cell(from, centre)
+                || (self.hops.is_empty()
+                    && squared_distance(from, centre) > if last_chance { 1e-8 } else { 1e-2 })
+        };
         if self.hops_from.as_ref().is_none_or(outdated) {
             self.hops = grid.hops(centre);
             self.hops.shuffle(context.rng);
             self.hops_from = Some(centre.clone());
         }
-        let too_small = |axis: usize| last_chance || norm(&self.frame.axes()[axis]) < grid.cell(axis);
+        let too_small =
+            |axis: usize| last_chance || norm(&self.frame.axes()[axis]) < grid.cell(axis);
         while let Some(next) = self.hops.iter().rposition(|hop| too_small(hop.0)) {
             let x = grid.hopped(centre, self.hops.remove(next));
             if context.limits.violation(&x) == 0.0 {
@@ -88,30 +111,63 @@ impl Local {
 
     fn step(&mut self, context: &mut Context) -> Result<(Vec<f64>, Step), End> {
         self.check_progress(context)?;
-        let model = self.learner.fit(context.archive, &self.frame, context.model_size(), &context.pending);
+        let model = self.learner.fit(
+            context.archive,
+            &self.frame,
+            context.model_size(),
+            &context.pending,
+        );
         let mut model = model.filter(|model| !model.is_flat()).ok_or(End::Stalled)?;
         let curvature = Eigen::new(&model.curvature());
         let (x, z) = best_step(&mut model, &curvature, context);
         let origin = vec![0.0; z.len()];
         let here = model.lower_bound(&origin, 0.0);
         let (mean, deviation) = model.interval(&z);
-        let [from, to, low] = [here.height, mean, mean - deviation].map(|height| model.warped.backward(height));
+        let [from, to, low] =
+            [here.height, mean, mean - deviation].map(|height| model.warped.backward(height));
         if context.noisy {
             self.recentre(&mut model, context.archive);
         } else if squared_distance(&x, &self.frame.centre) < 1e-30 {
             self.hopes.fill(0.0);
             return Err(End::Converged);
         }
-        let trial = Trial { expected: from - to, deviation: to - low, actual: 0.0, before: self.value };
+        let trial = Trial {
+            expected: from - to,
+            deviation: to - low,
+            actual: 0.0,
+            before: self.value,
+        };
         self.hopes.rotate_left(1);
         self.hopes[2] = trial.expected + context.z * trial.deviation;
         if knob!("trace", 0.0) > 0.0 {
-            eprintln!("L {} f {:.10e} r {:.1e} len {:.2} gain {:.1e} hope {:.1e} {:.2?} {}", context.archive.entries.len(), self.value, self.frame.radius(), norm(&z), trial.expected, self.hopes[2], self.learner.warp, self.learner.prior.show());
+            eprintln!(
+                "L {} f {:.10e} r {:.1e} len {:.2} gain {:.1e} hope {:.1e} {:.2?} {}",
+                context.archive.entries.len(),
+                self.value,
+                self.frame.radius(),
+                norm(&z),
+                trial.expected,
+                self.hopes[2],
+                self.learner.warp,
+                self.learner.prior.show()
+            );
         }
         if model.members.len() > z.len() + 2 {
-            reshape(&mut self.frame, &curvature, norm(&here.gradient), model.has_residuals());
+            reshape(
+                &mut self.frame,
+                &curvature,
+                norm(&here.gradient),
+                model.has_residuals(),
+            );
         }
-        Ok((x, Step::Modelled { length: norm(&z), trial, crowd: context.pending.len() + 1 }))
+        Ok((
+            x,
+            Step::Modelled {
+                length: norm(&z),
+                trial,
+                crowd: context.pending.len() + 1,
+            },
+        ))
     }
 
     fn check_progress(&self, context: &Context) -> Result<(), End> {
@@ -120,20 +176,41 @@ impl Local {
         if hope <= knob!("ftol", 3e-13) * self.value.abs() || self.frame.radius() < 1e-13 {
             return Err(End::Converged);
         }
-        let gained_in = |steps: f64| self.trials.len().checked_sub(steps as usize).map(|first| self.trials[first].before - self.value);
-        let hopeless = gained_in(knob!("win0", 3.0) + knob!("win", 1.0) * dimension).is_some_and(|gained| self.value - context.record > knob!("quit", 3.0) * gained.max(0.0) + knob!("quith", 3.0) * hope);
+        let gained_in = |steps: f64| {
+            self.trials
+                .len()
+                .checked_sub(steps as usize)
+                .map(|first| self.trials[first].before - self.value)
+        };
+        let hopeless =
+            gained_in(knob!("win0", 3.0) + knob!("win", 1.0) * dimension).is_some_and(|gained| {
+                self.value - context.record
+                    > knob!("quit", 3.0) * gained.max(0.0) + knob!("quith", 3.0) * hope
+            });
         let patience = knob!("miss0", 8.0) + knob!("miss", 4.0) * dimension;
-        let stuck = if context.noisy { gained_in(knob!("npat", 3.0) * patience).is_some_and(|gained| gained < hope) } else { self.misses as f64 > patience };
-        if hopeless || stuck { Err(End::Stalled) } else { Ok(()) }
+        let stuck = if context.noisy {
+            gained_in(knob!("npat", 3.0) * patience).is_some_and(|gained| gained < hope)
+        } else {
+            self.misses as f64 > patience
+        };
+        if hopeless || stuck {
+            Err(End::Stalled)
+        } else {
+            Ok(())
+        }
     }
 
     /// Under noise, the centre is the nearby point with the best estimate, not the best draw.
     fn recentre(&mut self, model: &mut Surrogate, archive: &Archive) {
-        let places: Vec<Vec<f64>> = (0..model.members.len()).map(|member| model.place(member)).collect();
+        let places: Vec<Vec<f64>> = (0..model.members.len())
+            .map(|member| model.place(member))
+            .collect();
         let near = places.iter().take_while(|z| norm(z) < 2.0).count().max(1);
         let means: Vec<f64> = places[..near].iter().map(|z| model.mean(z)).collect();
         let best = ascending(&means)[0];
-        self.frame.centre.clone_from(&archive.entries[model.members[best]].x);
+        self.frame
+            .centre
+            .clone_from(&archive.entries[model.members[best]].x);
         self.value = model.warped.backward(means[best]);
     }
 
@@ -142,12 +219,21 @@ impl Local {
         let entry = &archive.entries[index];
         let is_new = self.learner.add(index);
         let gained = self.value - entry.value;
-        if let Some(Step::Modelled { length, trial, crowd }) = step {
+        if let Some(Step::Modelled {
+            length,
+            trial,
+            crowd,
+        }) = step
+        {
             let actual = trial.before - entry.value;
             self.trials.push(Trial { actual, ..trial });
             self.misses += 1;
             let factor = if gained > 0.0 || (actual > 0.0 && knob!("stale", 1.0) > 0.5) {
-                let reach = if actual > knob!("rho", 0.5) * trial.expected { knob!("up", 2.0) } else { knob!("mid", 0.9) };
+                let reach = if actual > knob!("rho", 0.5) * trial.expected {
+                    knob!("up", 2.0)
+                } else {
+                    knob!("mid", 0.9)
+                };
                 (length * reach).max(knob!("short", 0.72))
             } else if gained == 0.0 && is_new && trial.expected > 1e-10 * self.value.abs() {
                 // A plateau, which only longer steps can leave.
@@ -162,7 +248,8 @@ impl Local {
         } else if gained > 0.0 {
             // A jump opens new ground, which a converged frame would take long to cross.
             let jump = norm(&self.frame.to_frame(&entry.x));
-            self.frame.scale((0.1 * jump).min(0.05 / self.frame.radius()).max(1.0));
+            self.frame
+                .scale((0.1 * jump).min(0.05 / self.frame.radius()).max(1.0));
             self.hopes.fill(f64::INFINITY);
         }
         if gained > 0.0 && !(noisy && matches!(step, Some(Step::Modelled { .. }))) {
@@ -173,7 +260,11 @@ impl Local {
 }
 
 /// The allowed point of the trust region with the lowest bound, in the box and in the frame.
-fn best_step(model: &mut Surrogate, curvature: &Eigen, context: &mut Context) -> (Vec<f64>, Vec<f64>) {
+fn best_step(
+    model: &mut Surrogate,
+    curvature: &Eigen,
+    context: &mut Context,
+) -> (Vec<f64>, Vec<f64>) {
     let (frame, grid) = (model.frame.clone(), context.grid);
     let mut region = Region::new(&frame);
     // Stay nearer to the centre than to any failure.
@@ -184,7 +275,11 @@ fn best_step(model: &mut Surrogate, curvature: &Eigen, context: &mut Context) ->
     let place = |z: &[f64]| grid.snap(frame.to_box(z));
     let mut search = |region: &mut Region, context: &mut Context| {
         let z = region.descend(model, curvature, 0.0, vec![0.0; grid.dimension()]);
-        let nudged = moved(&z, knob!("nudge", 0.15) * norm(&z).max(0.1), &context.direction());
+        let nudged = moved(
+            &z,
+            knob!("nudge", 0.15) * norm(&z).max(0.1),
+            &context.direction(),
+        );
         let start = region.project(&nudged);
         region.descend(model, curvature, context.z * knob!("lz", 1.0), start)
     };
@@ -205,15 +300,33 @@ fn best_step(model: &mut Surrogate, curvature: &Eigen, context: &mut Context) ->
 /// Moves `frame` part of the way to the shape in which the model is equally curved.
 pub fn reshape(frame: &mut Frame, curvature: &Eigen, slope: f64, residuals: bool) {
     let dimension = curvature.values.len() as f64;
-    let largest = curvature.values.iter().fold(0.0, |a: f64, b| a.max(b.abs()));
+    let largest = curvature
+        .values
+        .iter()
+        .fold(0.0, |a: f64, b| a.max(b.abs()));
     // Curvature far below the largest, or below the slope, is not measured well enough to follow.
-    let floor = if residuals { knob!("rfloor", 0.014) * largest + knob!("rgfloor", 0.04) * slope } else { knob!("floor", 0.014) * largest + knob!("gfloor", 0.04) * slope };
+    let floor = if residuals {
+        knob!("rfloor", 0.014) * largest + knob!("rgfloor", 0.04) * slope
+    } else {
+        knob!("floor", 0.014) * largest + knob!("gfloor", 0.04) * slope
+    };
     if !floor.is_normal() {
         return;
     }
-    let rate = if residuals { knob!("reta", 0.5) } else { knob!("eta", 0.53) } / dimension;
-    let logs: Vec<f64> = curvature.values.iter().map(|value| (value.abs() + floor).ln()).collect();
+    let rate = if residuals {
+        knob!("reta", 0.5)
+    } else {
+        knob!("eta", 0.53)
+    } / dimension;
+    let logs: Vec<f64> = curvature
+        .values
+        .iter()
+        .map(|value| (value.abs() + floor).ln())
+        .collect();
     let mean = logs.iter().sum::<f64>() / dimension;
-    let factors: Vec<f64> = logs.iter().map(|log| (0.5 * rate * (mean - log)).exp()).collect();
+    let factors: Vec<f64> = logs
+        .iter()
+        .map(|log| (0.5 * rate * (mean - log)).exp())
+        .collect();
     frame.stretch(curvature, &factors, 1.0);
 }

@@ -8,7 +8,9 @@
 macro_rules! knob {
     ($name:literal, $default:expr) => {{
         static VALUE: std::sync::OnceLock<f64> = std::sync::OnceLock::new();
-        *VALUE.get_or_init(|| std::env::var(concat!("K_", $name)).map_or($default, |v| v.parse().unwrap()))
+        *VALUE.get_or_init(|| {
+            std::env::var(concat!("K_", $name)).map_or($default, |v| v.parse().unwrap())
+        })
     }};
 }
 

@@ -15,27 +15,60 @@ pub fn opening(start: Option<Vec<f64>>, context: &mut Context) -> Vec<Vec<f64>> 
     let inwards = moved(&middle, -1.0, &centre);
     let mut directions: Vec<Vec<f64>> = Vec::new();
     for _ in archive.successes.max(1)..=context.dimension() {
-        let direction = directions.iter().fold(context.direction(), |rest, other| moved(&rest, -dot(&rest, other), other));
-        directions.push(scaled(&direction, norm(&direction).recip().copysign(dot(&direction, &inwards))));
+        let direction = directions.iter().fold(context.direction(), |rest, other| {
+            moved(&rest, -dot(&rest, other), other)
+        });
+        directions.push(scaled(
+            &direction,
+            norm(&direction).recip().copysign(dot(&direction, &inwards)),
+        ));
     }
-    let step = context.radius(if archive.has_residuals() { knob!("rr0", 0.13) } else { knob!("r0", 0.13) });
-    let steps = directions.iter().map(|direction| moved(&centre, step, direction));
-    steps.chain(known.is_none().then_some(middle)).map(|x| context.grid.snap(x)).collect()
+    let step = context.radius(if archive.has_residuals() {
+        knob!("rr0", 0.13)
+    } else {
+        knob!("r0", 0.13)
+    });
+    let steps = directions
+        .iter()
+        .map(|direction| moved(&centre, step, direction));
+    steps
+        .chain(known.is_none().then_some(middle))
+        .map(|x| context.grid.snap(x))
+        .collect()
 }
 
 /// An allowed point: near the best if others have failed, and otherwise far from any failure.
 pub fn scout(context: &mut Context) -> Vec<f64> {
     let archive = context.archive;
-    let landmarks = archive.landmarks.iter().map(|&index| &archive.entries[index]);
-    let failures: Vec<&[f64]> = landmarks.filter(|entry| !entry.value.is_finite()).map(|entry| &entry.x[..]).collect();
+    let landmarks = archive
+        .landmarks
+        .iter()
+        .map(|&index| &archive.entries[index]);
+    let failures: Vec<&[f64]> = landmarks
+        .filter(|entry| !entry.value.is_finite())
+        .map(|entry| &entry.x[..])
+        .collect();
     let is_scarce = !failures.is_empty() && archive.successes <= context.dimension();
     let x = if let Some(best) = archive.best.filter(|_| is_scarce) {
         let length = context.radius(0.1) * context.rng.random::<f64>().powi(2);
-        context.grid.snap(moved(&archive.entries[best].x, length, &context.direction()))
+        context.grid.snap(moved(
+            &archive.entries[best].x,
+            length,
+            &context.direction(),
+        ))
     } else {
-        let clearance = |x: &[f64]| failures.iter().map(|failure| squared_distance(x, failure)).fold(f64::INFINITY, f64::min);
+        let clearance = |x: &[f64]| {
+            failures
+                .iter()
+                .map(|failure| squared_distance(x, failure))
+                .fold(f64::INFINITY, f64::min)
+        };
         let (first, second) = (context.anywhere(0.0), context.anywhere(0.0));
-        if clearance(&first) >= clearance(&second) { first } else { second }
+        if clearance(&first) >= clearance(&second) {
+            first
+        } else {
+            second
+        }
     };
     towards_allowed(x, context)
 }
@@ -50,7 +83,13 @@ fn towards_allowed(mut x: Vec<f64>, context: &mut Context) -> Vec<f64> {
         }
         let next = context.grid.snap(moved(&x, length, &context.direction()));
         let next_violation = context.limits.violation(&next);
-        length = (length * if next_violation <= violation { 1.5 } else { 0.9 }).min(context.radius(0.3));
+        length = (length
+            * if next_violation <= violation {
+                1.5
+            } else {
+                0.9
+            })
+        .min(context.radius(0.3));
         if next_violation <= violation {
             (x, violation) = (next, next_violation);
         }

@@ -58,8 +58,17 @@ impl Population {
     pub fn new(frame: Frame, size: usize, learner: Learner) -> Self {
         let still = vec![0.0; frame.centre.len()];
         Self {
-            polished_at: width(&frame), frame, learner, size, best: None, finished: Vec::new(), step_path: still.clone(), shape_path: still,
-            candidates: Vec::new(), results: 0, values: Vec::new(),
+            polished_at: width(&frame),
+            frame,
+            learner,
+            size,
+            best: None,
+            finished: Vec::new(),
+            step_path: still.clone(),
+            shape_path: still,
+            candidates: Vec::new(),
+            results: 0,
+            values: Vec::new(),
         }
     }
 
@@ -92,7 +101,12 @@ impl Population {
     }
 
     pub fn propose(&mut self, context: &mut Context) -> Vec<f64> {
-        let model = self.learner.fit(context.archive, &self.frame, context.model_size(), &context.pending);
+        let model = self.learner.fit(
+            context.archive,
+            &self.frame,
+            context.model_size(),
+            &context.pending,
+        );
         let Some(mut model) = model.filter(|model| !model.is_flat()) else {
             return self.draw(context).x;
         };
@@ -102,11 +116,20 @@ impl Population {
                 self.refill(&mut model, context);
             }
             let confidence = knob!("pz", 0.66) * context.z;
-            let forecasts: Vec<Forecast> = self.candidates.iter().map(|candidate| candidate.forecast(&mut model, confidence)).collect();
+            let forecasts: Vec<Forecast> = self
+                .candidates
+                .iter()
+                .map(|candidate| candidate.forecast(&mut model, confidence))
+                .collect();
             let order = ranked(&forecasts, |forecast| forecast.mean);
             let threshold = forecasts[order[self.size / 2]].mean;
-            let settled = forecasts.iter().filter(|forecast| (forecast.mean - threshold).abs() >= forecast.reach).count();
-            if self.results >= most || (self.results > 0 && settled as f64 >= knob!("settle", 0.5) * self.size as f64) {
+            let settled = forecasts
+                .iter()
+                .filter(|forecast| (forecast.mean - threshold).abs() >= forecast.reach)
+                .count();
+            if self.results >= most
+                || (self.results > 0 && settled as f64 >= knob!("settle", 0.5) * self.size as f64)
+            {
                 // Results that came in a batch carry over, but not for many generations.
                 let taken = self.results.min(most);
                 self.results = (self.results - taken).min(2 * most);
@@ -114,7 +137,9 @@ impl Population {
                 self.select(&order);
                 continue;
             }
-            let by_promise = ranked(&forecasts, |forecast| forecast.mean - knob!("pzz", 1.0) * forecast.reach);
+            let by_promise = ranked(&forecasts, |forecast| {
+                forecast.mean - knob!("pzz", 1.0) * forecast.reach
+            });
             let Some(next) = by_promise.into_iter().find(|&i| !self.candidates[i].asked) else {
                 return self.draw(context).x;
             };
@@ -131,43 +156,78 @@ impl Population {
     fn refill(&mut self, model: &mut Surrogate, context: &mut Context) {
         self.candidates = (1..self.size).map(|_| self.draw(context)).collect();
         let curvature = Eigen::new(&model.curvature());
-        let z = Region::new(&model.frame).descend(model, &curvature, 0.0, vec![0.0; context.dimension()]);
-        self.candidates.push(Candidate::new(model.frame.to_box(&z), context));
+        let z = Region::new(&model.frame).descend(
+            model,
+            &curvature,
+            0.0,
+            vec![0.0; context.dimension()],
+        );
+        self.candidates
+            .push(Candidate::new(model.frame.to_box(&z), context));
     }
 
     /// Moves the distribution towards the better half of the candidates, and away from the rest.
     fn select(&mut self, order: &[usize]) {
         let dimension = self.frame.centre.len();
         let n = dimension as f64;
-        let raw: Vec<f64> = (1..=self.size).map(|rank| ((self.size as f64 + 1.0) / 2.0 / rank as f64).ln()).collect();
+        let raw: Vec<f64> = (1..=self.size)
+            .map(|rank| ((self.size as f64 + 1.0) / 2.0 / rank as f64).ln())
+            .collect();
         let total: f64 = raw.iter().filter(|&&weight| weight > 0.0).sum();
         let weights = scaled(&raw, total.recip());
         let parents = &weights[..self.size / 2];
         let mass = dot(parents, parents).recip();
         let step_rate = (mass + 2.0) / (n + mass + 5.0);
-        let damping = knob!("damp", 1.0) * (1.0 + step_rate + 2.0 * (((mass - 1.0) / (n + 1.0)).sqrt() - 1.0).max(0.0));
+        let damping = knob!("damp", 1.0)
+            * (1.0 + step_rate + 2.0 * (((mass - 1.0) / (n + 1.0)).sqrt() - 1.0).max(0.0));
         let path_rate = (4.0 + mass / n) / (n + 4.0 + 2.0 * mass / n);
         let rank_one = knob!("c1", 1.0) * 2.0 / ((n + 1.3).powi(2) + mass);
-        let rank_many = (knob!("cmu", 1.0) * 2.0 * (mass - 1.75 + 1.0 / mass) / ((n + 2.0).powi(2) + mass)).min(knob!("cmumax", 0.6));
+        let rank_many = (knob!("cmu", 1.0) * 2.0 * (mass - 1.75 + 1.0 / mass)
+            / ((n + 2.0).powi(2) + mass))
+            .min(knob!("cmumax", 0.6));
 
-        let steps: Vec<Vec<f64>> = order.iter().map(|&i| {
-            let step = scaled(&self.frame.to_frame(&self.candidates[i].drawn), n.sqrt());
-            // Clipping to the box can make a step far longer than any that the frame draws.
-            scaled(&step, ((n.sqrt() + 2.0) / norm(&step)).min(1.0))
-        }).collect();
+        let steps: Vec<Vec<f64>> = order
+            .iter()
+            .map(|&i| {
+                let step = scaled(&self.frame.to_frame(&self.candidates[i].drawn), n.sqrt());
+                // Clipping to the box can make a step far longer than any that the frame draws.
+                scaled(&step, ((n.sqrt() + 2.0) / norm(&step)).min(1.0))
+            })
+            .collect();
         let steps = Dense::from_fn(self.size, dimension, |row, column| steps[row][column]);
         let shift = steps.mix(parents);
-        let followed = |path: &[f64], rate: f64| moved(&scaled(path, 1.0 - rate), (rate * (2.0 - rate) * mass).sqrt(), &shift);
+        let followed = |path: &[f64], rate: f64| {
+            moved(
+                &scaled(path, 1.0 - rate),
+                (rate * (2.0 - rate) * mass).sqrt(),
+                &shift,
+            )
+        };
         self.step_path = followed(&self.step_path, step_rate);
         let excess = norm(&self.step_path) / (n.sqrt() * (1.0 - 0.25 / n + 1.0 / (21.0 * n * n)));
-        self.shape_path = if excess < 1.4 + 2.0 / (n + 1.0) { followed(&self.shape_path, path_rate) } else { scaled(&self.shape_path, 1.0 - path_rate) };
+        self.shape_path = if excess < 1.4 + 2.0 / (n + 1.0) {
+            followed(&self.shape_path, path_rate)
+        } else {
+            scaled(&self.shape_path, 1.0 - path_rate)
+        };
 
         let against: f64 = -weights.iter().filter(|&&weight| weight < 0.0).sum::<f64>();
         let active = knob!("active", 1.0);
-        let signed: Vec<f64> = weights.iter().enumerate().map(|(row, &weight)| {
-            if weight > 0.0 { weight } else { active * weight / against * n / dot(&steps[row], &steps[row]).max(1e-9) }
-        }).collect();
-        let mut change = Dense::from_fn(dimension, self.size, |row, column| rank_many * signed[column] * steps[column][row]).times(&steps);
+        let signed: Vec<f64> = weights
+            .iter()
+            .enumerate()
+            .map(|(row, &weight)| {
+                if weight > 0.0 {
+                    weight
+                } else {
+                    active * weight / against * n / dot(&steps[row], &steps[row]).max(1e-9)
+                }
+            })
+            .collect();
+        let mut change = Dense::from_fn(dimension, self.size, |row, column| {
+            rank_many * signed[column] * steps[column][row]
+        })
+        .times(&steps);
         for row in 0..dimension {
             for (value, along) in change[row].iter_mut().zip(&self.shape_path) {
                 *value += rank_one * self.shape_path[row] * along;
@@ -176,9 +236,24 @@ impl Population {
         }
         let change = Eigen::new(&change);
         let growth = (step_rate / damping * (excess - 1.0)).min(1.0).exp();
-        let factors: Vec<f64> = change.values.iter().map(|&value| growth * if value > 0.0 { (1.0 + value).sqrt() } else { (0.5 * value).exp() }).collect();
-        self.frame.centre = clip(self.frame.to_box(&scaled(&shift, knob!("cm", 1.0) / n.sqrt())));
-        self.frame.stretch(&change, &factors, knob!("plong", 0.3) * n.sqrt());
+        let factors: Vec<f64> = change
+            .values
+            .iter()
+            .map(|&value| {
+                growth
+                    * if value > 0.0 {
+                        (1.0 + value).sqrt()
+                    } else {
+                        (0.5 * value).exp()
+                    }
+            })
+            .collect();
+        self.frame.centre = clip(
+            self.frame
+                .to_box(&scaled(&shift, knob!("cm", 1.0) / n.sqrt())),
+        );
+        self.frame
+            .stretch(&change, &factors, knob!("plong", 0.3) * n.sqrt());
         self.candidates.clear();
     }
 }
@@ -186,14 +261,27 @@ impl Population {
 impl Candidate {
     fn new(drawn: Vec<f64>, context: &Context) -> Self {
         let x = context.grid.snap(drawn.clone());
-        Self { drawn: clip(drawn), violation: context.limits.violation(&x), x, asked: false }
+        Self {
+            drawn: clip(drawn),
+            violation: context.limits.violation(&x),
+            x,
+            asked: false,
+        }
     }
 
     fn forecast(&self, model: &mut Surrogate, confidence: f64) -> Forecast {
         let z = model.frame.to_frame(&self.x);
         let (mean, deviation) = model.interval(&z);
-        let handicap = if self.violation > 0.0 { 2.0 + self.violation } else { model.failure_risk(&z) };
-        Forecast { handicap, mean, reach: confidence * deviation }
+        let handicap = if self.violation > 0.0 {
+            2.0 + self.violation
+        } else {
+            model.failure_risk(&z)
+        };
+        Forecast {
+            handicap,
+            mean,
+            reach: confidence * deviation,
+        }
     }
 }
 
@@ -201,7 +289,9 @@ fn ranked(forecasts: &[Forecast], key: impl Fn(&Forecast) -> f64) -> Vec<usize> 
     let mut order: Vec<usize> = (0..forecasts.len()).collect();
     order.sort_by(|&a, &b| {
         let (a, b) = (&forecasts[a], &forecasts[b]);
-        a.handicap.total_cmp(&b.handicap).then(key(a).total_cmp(&key(b)))
+        a.handicap
+            .total_cmp(&b.handicap)
+            .then(key(a).total_cmp(&key(b)))
     });
     order
 }

@@ -36,7 +36,9 @@ impl Context<'_> {
     /// A normal vector with a mean squared length of 1.
     pub fn direction(&mut self) -> Vec<f64> {
         let dimension = self.dimension();
-        let normal: Vec<f64> = (0..dimension).map(|_| self.rng.sample(StandardNormal)).collect();
+        let normal: Vec<f64> = (0..dimension)
+            .map(|_| self.rng.sample(StandardNormal))
+            .collect();
         scaled(&normal, (dimension as f64).sqrt().recip())
     }
 
@@ -59,6 +61,10 @@ impl Context<'_> {
 pub fn model_size(dimension: usize, noisy: bool) -> usize {
     let quadratic = ((dimension + 1) * (dimension + 2) / 2) as f64;
     let size = (knob!("ln", 1.35) * quadratic + knob!("nadd", 6.0)) as usize + 2 * dimension;
-    let size = if noisy { size + knob!("noisen", 80.0) as usize } else { size };
+    let size = if noisy {
+        size + knob!("noisen", 80.0) as usize
+    } else {
+        size
+    };
     size.min(400.max(3 * dimension))
 }

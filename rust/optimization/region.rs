@@ -21,7 +21,10 @@ pub struct Region {
 impl Region {
     /// The part of the frame's unit ball that lies in the unit box.
     pub fn new(frame: &Frame) -> Self {
-        let mut region = Self { walls: Vec::new(), touched: Vec::new() };
+        let mut region = Self {
+            walls: Vec::new(),
+            touched: Vec::new(),
+        };
         for (axis, &centre) in frame.centre.iter().enumerate() {
             region.confine(frame, axis, -centre, 1.0 - centre);
         }
@@ -38,12 +41,21 @@ impl Region {
     pub fn add_wall(&mut self, normal: &[f64], limit: f64) {
         let length = norm(normal);
         if length.is_normal() && limit < length {
-            self.walls.push(Wall { normal: scaled(normal, length.recip()), limit: limit / length });
+            self.walls.push(Wall {
+                normal: scaled(normal, length.recip()),
+                limit: limit / length,
+            });
         }
     }
 
     /// A local minimum of the model's lower bound, from `start`, by steps on a fixed curvature.
-    pub fn descend(&mut self, model: &mut Surrogate, curvature: &Eigen, confidence: f64, start: Vec<f64>) -> Vec<f64> {
+    pub fn descend(
+        &mut self,
+        model: &mut Surrogate,
+        curvature: &Eigen,
+        confidence: f64,
+        start: Vec<f64>,
+    ) -> Vec<f64> {
         let mut z = start;
         let mut here = model.lower_bound(&z, confidence);
         let first_height = here.height;
@@ -82,31 +94,77 @@ impl Region {
 
     /// The point of the region nearest to `z`.
     pub fn project(&mut self, z: &[f64]) -> Vec<f64> {
-        let round = Eigen { values: vec![1.0; z.len()], vectors: Dense::diagonal(z.len(), 1.0) };
-        self.step(z, &Slope { height: 0.0, gradient: vec![0.0; z.len()] }, &round, 1.0).0
+        let round = Eigen {
+            values: vec![1.0; z.len()],
+            vectors: Dense::diagonal(z.len(), 1.0),
+        };
+        self.step(
+            z,
+            &Slope {
+                height: 0.0,
+                gradient: vec![0.0; z.len()],
+            },
+            &round,
+            1.0,
+        )
+        .0
     }
 
     /// The minimum in the region of a convex quadratic around `z`, and its curvature on the way.
-    fn step(&mut self, z: &[f64], here: &Slope, curvature: &Eigen, stiffness: f64) -> (Vec<f64>, f64) {
+    fn step(
+        &mut self,
+        z: &[f64],
+        here: &Slope,
+        curvature: &Eigen,
+        stiffness: f64,
+    ) -> (Vec<f64>, f64) {
         let vectors = &curvature.vectors;
-        let largest = curvature.values.iter().fold(norm(&here.gradient) * 1e-3, |a, b| a.max(b.abs()));
+        let largest = curvature
+            .values
+            .iter()
+            .fold(norm(&here.gradient) * 1e-3, |a, b| a.max(b.abs()));
         let least = largest * knob!("least", 1e-8) + 1e-150;
-        let bends: Vec<f64> = curvature.values.iter().map(|value| stiffness * (value.abs() + least)).collect();
+        let bends: Vec<f64> = curvature
+            .values
+            .iter()
+            .map(|value| stiffness * (value.abs() + least))
+            .collect();
         // In the eigenvectors' coordinates, minimise `sum(bend y^2 / 2 - pull y)`.
         let (from, gradient) = (vectors.apply(z), vectors.apply(&here.gradient));
-        let pulls: Vec<f64> = (0..z.len()).map(|i| bends[i] * from[i] - gradient[i]).collect();
-        let free = |damping: f64| -> Vec<f64> { pulls.iter().zip(&bends).map(|(pull, bend)| pull / (bend + damping)).collect() };
+        let pulls: Vec<f64> = (0..z.len())
+            .map(|i| bends[i] * from[i] - gradient[i])
+            .collect();
+        let free = |damping: f64| -> Vec<f64> {
+            pulls
+                .iter()
+                .zip(&bends)
+                .map(|(pull, bend)| pull / (bend + damping))
+                .collect()
+        };
         let mut to = within_ball(&bends, free);
         let mut next = vectors.mix(&to);
-        if self.walls.iter().any(|wall| dot(&wall.normal, &next) > wall.limit + 1e-12) {
-            let normals: Vec<Vec<f64>> = self.walls.iter().map(|wall| vectors.apply(&wall.normal)).collect();
+        if self
+            .walls
+            .iter()
+            .any(|wall| dot(&wall.normal, &next) > wall.limit + 1e-12)
+        {
+            let normals: Vec<Vec<f64>> = self
+                .walls
+                .iter()
+                .map(|wall| vectors.apply(&wall.normal))
+                .collect();
             to = within_ball(&bends, |damping| {
                 let give: Vec<f64> = bends.iter().map(|bend| (bend + damping).recip()).collect();
                 self.behind_walls(&normals, &give, &free(damping))
             });
             next = vectors.mix(&to);
         }
-        (next, (0..z.len()).map(|i| bends[i] * (to[i] - from[i]).powi(2)).sum())
+        (
+            next,
+            (0..z.len())
+                .map(|i| bends[i] * (to[i] - from[i]).powi(2))
+                .sum(),
+        )
     }
 
     /// The point behind all walls that is nearest to `free`, where `give` is the ease of moving
@@ -115,21 +173,30 @@ impl Region {
         let mut point = free.to_vec();
         for _ in 0..2 * free.len() + 8 {
             let touched = &self.touched;
-            let pushes = Dense::from_fn(touched.len(), free.len(), |row, i| normals[touched[row]][i] * give[i]);
-            let gram = Dense::from_fn(touched.len(), touched.len(), |row, column| {
-                if column < row { return 0.0; }
-                dot(&pushes[row], &normals[touched[column]]) * if row == column { 1.0 + 1e-11 } else { 1.0 }
+            let pushes = Dense::from_fn(touched.len(), free.len(), |row, i| {
+                normals[touched[row]][i] * give[i]
             });
-            let excess = |wall: usize, point: &[f64]| dot(&normals[wall], point) - self.walls[wall].limit;
+            let gram = Dense::from_fn(touched.len(), touched.len(), |row, column| {
+                if column < row {
+                    return 0.0;
+                }
+                dot(&pushes[row], &normals[touched[column]])
+                    * if row == column { 1.0 + 1e-11 } else { 1.0 }
+            });
+            let excess =
+                |wall: usize, point: &[f64]| dot(&normals[wall], point) - self.walls[wall].limit;
             let excesses: Vec<f64> = touched.iter().map(|&wall| excess(wall, free)).collect();
             let multipliers = Cholesky::new(&gram).solve(&excesses);
-            let weakest = (0..touched.len()).min_by(|&a, &b| multipliers[a].total_cmp(&multipliers[b]));
+            let weakest =
+                (0..touched.len()).min_by(|&a, &b| multipliers[a].total_cmp(&multipliers[b]));
             if let Some(pulling) = weakest.filter(|&row| multipliers[row] < 0.0) {
                 self.touched.remove(pulling);
                 continue;
             }
             point = moved(free, -1.0, &pushes.mix(&multipliers));
-            let crossed = (0..normals.len()).filter(|wall| !touched.contains(wall)).map(|wall| (wall, excess(wall, &point)));
+            let crossed = (0..normals.len())
+                .filter(|wall| !touched.contains(wall))
+                .map(|wall| (wall, excess(wall, &point)));
             match crossed.max_by(|a, b| a.1.total_cmp(&b.1)) {
                 Some((wall, excess)) if excess > 1e-10 => self.touched.push(wall),
                 _ => break,
@@ -153,11 +220,17 @@ fn within_ball(bends: &[f64], mut solve: impl FnMut(f64) -> Vec<f64>) -> Vec<f64
             break;
         }
         let earlier = outside;
-        if tried.1 < 1.0 { outside = tried } else { inside = Some(tried) }
+        if tried.1 < 1.0 {
+            outside = tried
+        } else {
+            inside = Some(tried)
+        }
         let other = inside.unwrap_or(earlier);
         let secant = outside.0 + (1.0 - outside.1) * (other.0 - outside.0) / (other.1 - outside.1);
         damping = match inside {
-            Some((high, _)) => (secant.max(outside.0).min(high) * (outside.0.max(1e-3 * high) * high).sqrt()).sqrt(),
+            Some((high, _)) => (secant.max(outside.0).min(high)
+                * (outside.0.max(1e-3 * high) * high).sqrt())
+            .sqrt(),
             None if secant > damping => secant.min(100.0 * (damping + softest)).max(1.3 * damping),
             None => 100.0 * (damping + softest),
         };

@@ -26,20 +26,33 @@ pub struct Stop {
 }
 
 /// A trust region sees only part of the way down, so a step's gain counts this many times.
-fn reach() -> f64 { knob!("sreach", 10.0) }
+fn reach() -> f64 {
+    knob!("sreach", 10.0)
+}
 
 impl Stop {
     /// The most that is left to gain below `value`, if that is within the tolerance.
     pub fn bound(&self, trials: &[Trial], value: f64, noisy: bool) -> Option<f64> {
         let recent = &trials[trials.len().checked_sub(self.window)?..];
-        let mut errors: Vec<f64> = recent.iter().map(|trial| (trial.actual - trial.expected).abs() / trial.deviation).filter(|error| error.is_finite()).collect();
+        let mut errors: Vec<f64> = recent
+            .iter()
+            .map(|trial| (trial.actual - trial.expected).abs() / trial.deviation)
+            .filter(|error| error.is_finite())
+            .collect();
         errors.sort_by(f64::total_cmp);
         // The median of a standard normal's size is 0.6745. Noise is no error of the model.
         let median = errors.get(errors.len() / 2).filter(|_| !noisy);
         let widening = median.map_or(1.0, |median| (median / 0.6745).clamp(1.0, 10.0));
-        let hoped = recent.iter().map(|trial| trial.expected + self.quantile * widening * trial.deviation).fold(0.0, f64::max);
+        let hoped = recent
+            .iter()
+            .map(|trial| trial.expected + self.quantile * widening * trial.deviation)
+            .fold(0.0, f64::max);
         let gained = recent.first()?.before - value;
-        let bound = if noisy { hoped.max(gained) } else { hoped.max(gained) * reach() };
+        let bound = if noisy {
+            hoped.max(gained)
+        } else {
+            hoped.max(gained) * reach()
+        };
         (bound <= self.tolerance).then_some(bound)
     }
 }

@@ -54,12 +54,31 @@ pub struct Strategy {
     pub converged: Option<f64>,
 }
 
-
 impl Strategy {
-    pub fn new(start: Option<Vec<f64>>, population_size: usize, population_limit: usize, stop: Option<Stop>) -> Self {
+    pub fn new(
+        start: Option<Vec<f64>>,
+        population_size: usize,
+        population_limit: usize,
+        stop: Option<Stop>,
+    ) -> Self {
         Self {
-            start, opening: None, local: None, locals: 0, survey: None, overview: Learner::default(), population: None,
-            population_size, population_limit, unclaimed: None, minima: Vec::new(), champion: None, spent: [0; 2], turn: None, stop, claim: None, converged: None,
+            start,
+            opening: None,
+            local: None,
+            locals: 0,
+            survey: None,
+            overview: Learner::default(),
+            population: None,
+            population_size,
+            population_limit,
+            unclaimed: None,
+            minima: Vec::new(),
+            champion: None,
+            spent: [0; 2],
+            turn: None,
+            stop,
+            claim: None,
+            converged: None,
         }
     }
 
@@ -73,7 +92,9 @@ impl Strategy {
             (self.start, self.opening) = (None, None);
             return (scout(context), Origin::Outside);
         }
-        let opening = self.opening.get_or_insert_with(|| opening(self.start.take(), context));
+        let opening = self
+            .opening
+            .get_or_insert_with(|| opening(self.start.take(), context));
         if let Some(x) = opening.pop() {
             return (x, Origin::Outside);
         }
@@ -81,7 +102,12 @@ impl Strategy {
             return (scout(context), Origin::Outside);
         }
         if let Some(index) = self.unclaimed.take() {
-            let (frame, learner) = inspect::resume(context.archive, index, context.radius(knob!("r1", 0.1)), context.noisy);
+            let (frame, learner) = inspect::resume(
+                context.archive,
+                index,
+                context.radius(knob!("r1", 0.1)),
+                context.noisy,
+            );
             self.start_local(frame, context.archive.entries[index].value, learner);
         }
         if let Some(turn) = self.turn {
@@ -93,7 +119,10 @@ impl Strategy {
                     Ok((x, step)) => return (x, Origin::Local(self.locals, step)),
                     Err(end) => self.end_local(end, context),
                 }
-            } else if let Some(proposal) = self.continue_survey(context).or_else(|| self.continue_population(context)) {
+            } else if let Some(proposal) = self
+                .continue_survey(context)
+                .or_else(|| self.continue_population(context))
+            {
                 return proposal;
             } else if self.local.is_none() {
                 self.next_turn(context);
@@ -107,22 +136,44 @@ impl Strategy {
     }
 
     fn end_local(&mut self, end: End, context: &Context) {
-        let Some(local) = self.local.take() else { return };
-        if knob!("trace", 0.0) < 0.0 { eprintln!("local end {end:?} {} {:.8e} steps {} r {:.0e}", context.archive.entries.len(), local.value, local.trials.len(), local.frame.radius()); }
-        if self.champion.as_ref().is_none_or(|champion| local.value < champion.0) {
+        let Some(local) = self.local.take() else {
+            return;
+        };
+        if knob!("trace", 0.0) < 0.0 {
+            eprintln!(
+                "local end {end:?} {} {:.8e} steps {} r {:.0e}",
+                context.archive.entries.len(),
+                local.value,
+                local.trials.len(),
+                local.frame.radius()
+            );
+        }
+        if self
+            .champion
+            .as_ref()
+            .is_none_or(|champion| local.value < champion.0)
+        {
             self.champion = Some((local.value, local.frame.centre.clone()));
         }
         if self.minima.len() == REMEMBERED_MINIMA {
             self.minima.remove(0);
         }
         self.minima.push(local.frame.centre.clone());
-        if let Some(stop) = self.stop && !context.noisy && local.value <= context.record + stop.tolerance {
-            let confirmed = self.claim.is_some_and(|claim| claim - local.value <= knob!("sconf", 0.3) * stop.tolerance);
+        if let Some(stop) = self.stop
+            && !context.noisy
+            && local.value <= context.record + stop.tolerance
+        {
+            let confirmed = self
+                .claim
+                .is_some_and(|claim| claim - local.value <= knob!("sconf", 0.3) * stop.tolerance);
             if confirmed && (end == End::Converged || knob!("sstall", 0.0) > 0.5) {
                 self.converged = self.claim.map(|claim| (claim - local.value).max(0.0));
             } else if end == End::Converged {
                 self.challenge(&local, context.archive);
-            } else if self.claim.is_none_or(|claim| claim - local.value > stop.tolerance) {
+            } else if self
+                .claim
+                .is_none_or(|claim| claim - local.value > stop.tolerance)
+            {
                 self.claim = Some(local.value);
             }
         }
@@ -134,7 +185,9 @@ impl Strategy {
         let mut frame = local.frame.clone();
         frame.scale(knob!("sgrow", 100.0).min(0.1 / frame.radius()));
         let mut learner = local.learner.clone();
-        if knob!("sfresh", 0.0) > 0.5 { learner = Learner::knowing(archive.landmarks.clone()); }
+        if knob!("sfresh", 0.0) > 0.5 {
+            learner = Learner::knowing(archive.landmarks.clone());
+        }
         self.start_local(frame, local.value, learner);
     }
 
@@ -179,19 +232,34 @@ impl Strategy {
         let [surveys, populations] = self.spent.map(|spent| spent as f64);
         if surveys < knob!("first", 10.0) * dimension as f64 + knob!("share", 1.0) * populations {
             self.turn = Some(0);
-            self.survey = Some(Survey::new(self.overview.moved_to(archive.landmarks.clone())));
+            self.survey = Some(Survey::new(
+                self.overview.moved_to(archive.landmarks.clone()),
+            ));
         } else if let Some(best) = archive.best {
             self.turn = Some(1);
             let pull = knob!("pc", 0.7);
-            let centre = moved(&scaled(&archive.entries[best].x, pull), 1.0 - pull, &vec![0.5; dimension]);
+            let centre = moved(
+                &scaled(&archive.entries[best].x, pull),
+                1.0 - pull,
+                &vec![0.5; dimension],
+            );
             let frame = Frame::ball(centre, context.radius(knob!("s0", 0.15)));
-            self.population = Some(Population::new(frame, self.population_size, Learner::knowing(archive.landmarks.clone())));
+            self.population = Some(Population::new(
+                frame,
+                self.population_size,
+                Learner::knowing(archive.landmarks.clone()),
+            ));
             self.population_size = self.population_limit.min(2 * self.population_size);
         }
     }
 
     pub fn observe(&mut self, archive: &Archive, index: usize, origin: Origin, noisy: bool) {
-        match (origin, &mut self.local, &mut self.survey, &mut self.population) {
+        match (
+            origin,
+            &mut self.local,
+            &mut self.survey,
+            &mut self.population,
+        ) {
             (Origin::Local(number, step), Some(local), ..) if number == self.locals => {
                 local.observe(archive, index, Some(step), noisy);
                 self.test_convergence(archive, noisy);
@@ -200,7 +268,9 @@ impl Strategy {
             (Origin::Population, .., Some(population)) => population.observe(archive, index),
             (origin, local, ..) => {
                 let is_best = archive.best == Some(index);
-                let near = |local: &&mut Local| norm(&local.frame.to_frame(&archive.entries[index].x)) < 3.0;
+                let near = |local: &&mut Local| {
+                    norm(&local.frame.to_frame(&archive.entries[index].x)) < 3.0
+                };
                 if let Some(local) = local.as_mut().filter(near) {
                     local.observe(archive, index, None, noisy);
                 } else if is_best && !matches!(origin, Origin::Local(..)) {
@@ -211,17 +281,31 @@ impl Strategy {
     }
 
     fn test_convergence(&mut self, archive: &Archive, noisy: bool) {
-        let (Some(stop), Some(local)) = (self.stop, &self.local) else { return };
-        let record = if noisy { self.champion.as_ref().map_or(f64::INFINITY, |champion| champion.0) } else { archive.best_value() };
-        let Some(bound) = stop.bound(&local.trials, local.value, noisy) else { return };
+        let (Some(stop), Some(local)) = (self.stop, &self.local) else {
+            return;
+        };
+        let record = if noisy {
+            self.champion
+                .as_ref()
+                .map_or(f64::INFINITY, |champion| champion.0)
+        } else {
+            archive.best_value()
+        };
+        let Some(bound) = stop.bound(&local.trials, local.value, noisy) else {
+            return;
+        };
         if local.value > record + stop.tolerance || local.has_hops() {
             return;
         }
-        if noisy || knob!("sonce", 0.0) > 0.5 || self.claim.is_some_and(|claim| claim - local.value <= knob!("sconf", 0.3) * stop.tolerance) {
+        if noisy
+            || knob!("sonce", 0.0) > 0.5
+            || self
+                .claim
+                .is_some_and(|claim| claim - local.value <= knob!("sconf", 0.3) * stop.tolerance)
+        {
             self.converged = Some(bound);
         } else if let Some(local) = self.local.take() {
             self.challenge(&local, archive);
         }
     }
 }
-

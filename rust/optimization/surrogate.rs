@@ -47,17 +47,27 @@ pub struct Slope {
 
 impl Learner {
     pub fn knowing(members: Vec<usize>) -> Self {
-        Self { neighbourhood: Neighbourhood { members }, ..Self::default() }
+        Self {
+            neighbourhood: Neighbourhood { members },
+            ..Self::default()
+        }
     }
 
     /// What this learner has learned, on other entries.
     pub fn moved_to(&self, members: Vec<usize>) -> Self {
-        Self { neighbourhood: Neighbourhood { members }, ..self.clone() }
+        Self {
+            neighbourhood: Neighbourhood { members },
+            ..self.clone()
+        }
     }
 
     /// This learner, kept to the values as they are.
     pub fn unwarped(self) -> Self {
-        Self { warp: Warp::NONE, keeps_warp: true, ..self }
+        Self {
+            warp: Warp::NONE,
+            keeps_warp: true,
+            ..self
+        }
     }
 
     /// Brings an entry into view, and says whether it is new there.
@@ -70,28 +80,54 @@ impl Learner {
 
     /// The model on the `count` nearest successes, or `None` if there are none. It is as sure of
     /// the `pending` points as if they had returned what it expects.
-    pub fn fit(&mut self, archive: &Archive, frame: &Frame, count: usize, pending: &[&[f64]]) -> Option<Surrogate> {
+    pub fn fit(
+        &mut self,
+        archive: &Archive,
+        frame: &Frame,
+        count: usize,
+        pending: &[&[f64]],
+    ) -> Option<Surrogate> {
         let near = self.neighbourhood.nearest(archive, frame, count);
         let size = near.successes.len();
         if size == 0 {
             return None;
         }
-        let entries: Vec<&Entry> = near.successes.iter().map(|&index| &archive.entries[index]).collect();
+        let entries: Vec<&Entry> = near
+            .successes
+            .iter()
+            .map(|&index| &archive.entries[index])
+            .collect();
         let awaited: Vec<Vec<f64>> = pending.iter().map(|x| frame.to_frame(x)).collect();
-        let places = if awaited.is_empty() { near.places } else {
+        let places = if awaited.is_empty() {
+            near.places
+        } else {
             Dense::from_fn(frame.centre.len(), size + awaited.len(), |row, column| {
-                if column < size { near.places[row][column] } else { awaited[column - size][row] }
+                if column < size {
+                    near.places[row][column]
+                } else {
+                    awaited[column - size][row]
+                }
             })
         };
         let kernel = Kernel::new(self.prior.clone(), places);
         let factor = Cholesky::new(&kernel.matrix());
 
-        let learns = size > frame.centre.len() + 2 && self.fits.is_multiple_of(if size > knob!("everyn", 70.0) as usize { 2 } else { 1 });
+        let learns = size > frame.centre.len() + 2
+            && self
+                .fits
+                .is_multiple_of(if size > knob!("everyn", 70.0) as usize {
+                    2
+                } else {
+                    1
+                });
         self.fits += 1;
         let mut fit = Fit::new(self.warp.apply(&entries), &factor);
         if learns && !self.keeps_warp {
             self.lessons += 1;
-            for warp in self.warp.variants(self.lessons, !fit.warped.base.is_empty()) {
+            for warp in self
+                .warp
+                .variants(self.lessons, !fit.warped.base.is_empty())
+            {
                 let other = Fit::new(warp.apply(&entries), &factor);
                 if other.log_likelihood() > fit.log_likelihood() + knob!("wmargin", 0.1) {
                     (self.warp, fit) = (warp, other);
@@ -99,7 +135,11 @@ impl Learner {
                 }
             }
         }
-        let Fit { warped, whitened: mut weights, variance } = fit;
+        let Fit {
+            warped,
+            whitened: mut weights,
+            variance,
+        } = fit;
         for row in 0..weights.n_rows() {
             let finished = factor.finish(&weights[row]);
             weights[row].copy_from_slice(&finished);
@@ -107,11 +147,18 @@ impl Learner {
         if learns && variance.is_normal() {
             let mut standard = weights.clone();
             standard.scale(variance.sqrt().recip());
-            let [explained, expected] = kernel.traces([&standard.transposed().times(&standard), &factor.inverse(size)]);
+            let [explained, expected] = kernel.traces([
+                &standard.transposed().times(&standard),
+                &factor.inverse(size),
+            ]);
             self.prior = self.prior.stepped(&explained, &expected);
         }
         let residuals: Vec<f64> = warped.base.iter().map(|base| base.sinh()).collect();
-        let leverage = if residuals.is_empty() { 1.0 } else { knob!("lev", 0.3) * norm(&residuals) };
+        let leverage = if residuals.is_empty() {
+            1.0
+        } else {
+            knob!("lev", 0.3) * norm(&residuals)
+        };
         Some(Surrogate {
             frame: frame.clone(),
             members: near.successes,
@@ -140,7 +187,11 @@ impl Fit {
             whitened[row].copy_from_slice(&factor.whiten(&warped.outputs[row]));
         }
         let variance = whitened.norm().powi(2) / whitened.n_columns() as f64;
-        Self { warped, whitened, variance }
+        Self {
+            warped,
+            whitened,
+            variance,
+        }
     }
 
     fn log_likelihood(&self) -> f64 {
@@ -164,10 +215,17 @@ impl Surrogate {
 
     /// Above 0 where `z` is nearer to a failure than to any success, and 1 at a failure.
     pub fn failure_risk(&self, z: &[f64]) -> f64 {
-        let Some(failure) = self.failures.iter().map(|failure| squared_distance(z, failure)).reduce(f64::min) else {
+        let Some(failure) = self
+            .failures
+            .iter()
+            .map(|failure| squared_distance(z, failure))
+            .reduce(f64::min)
+        else {
             return 0.0;
         };
-        let success = (0..self.members.len()).map(|member| squared_distance(z, &self.place(member))).fold(f64::INFINITY, f64::min);
+        let success = (0..self.members.len())
+            .map(|member| squared_distance(z, &self.place(member)))
+            .fold(f64::INFINITY, f64::min);
         (1.0 - failure / success).max(0.0)
     }
 
@@ -186,21 +244,33 @@ impl Surrogate {
         }
         let known = links.times(&links.transposed());
         let left = |i: usize, j: usize| if i == j { prior } else { 0.0 } - known[i][j];
-        Dense::from_fn(known.n_rows(), known.n_rows(), |i, j| self.variance * left(i, j))
+        Dense::from_fn(known.n_rows(), known.n_rows(), |i, j| {
+            self.variance * left(i, j)
+        })
     }
 
     /// The residuals at the point last compared, and each one's slope by its output.
     fn residuals(&self) -> (Vec<f64>, Vec<f64>) {
         let outputs = self.weights.apply(&self.terms.covariances);
-        let residuals: Vec<f64> = outputs.iter().zip(&self.warped.base).map(|(output, base)| (output + base).clamp(-100.0, 100.0).sinh()).collect();
-        let slopes = residuals.iter().map(|residual| (1.0 + residual * residual).sqrt()).collect();
+        let residuals: Vec<f64> = outputs
+            .iter()
+            .zip(&self.warped.base)
+            .map(|(output, base)| (output + base).clamp(-100.0, 100.0).sinh())
+            .collect();
+        let slopes = residuals
+            .iter()
+            .map(|residual| (1.0 + residual * residual).sqrt())
+            .collect();
         (residuals, slopes)
     }
 
     /// The expected height at the point last compared, and the weights of its gradient.
     fn height(&self) -> (f64, Vec<f64>) {
         if !self.has_residuals() {
-            return (self.weights.apply(&self.terms.covariances)[0], self.weights[0].to_vec());
+            return (
+                self.weights.apply(&self.terms.covariances)[0],
+                self.weights[0].to_vec(),
+            );
         }
         let (residuals, slopes) = self.residuals();
         let pulls: Vec<f64> = residuals.iter().zip(&slopes).map(|(r, s)| r * s).collect();
@@ -215,9 +285,14 @@ impl Surrogate {
     /// The expected height at `z`, and its standard deviation.
     pub fn interval(&mut self, z: &[f64]) -> (f64, f64) {
         self.kernel.compare(z, &mut self.terms);
-        let whitened = self.factor.whiten(&self.terms.covariances[..self.kernel.places.n_columns()]);
+        let whitened = self
+            .factor
+            .whiten(&self.terms.covariances[..self.kernel.places.n_columns()]);
         let left = self.kernel.prior.variance(dot(z, z)).0 - dot(&whitened, &whitened);
-        (self.height().0, self.leverage * (self.variance * left.max(0.0)).sqrt())
+        (
+            self.height().0,
+            self.leverage * (self.variance * left.max(0.0)).sqrt(),
+        )
     }
 
     /// The lower end `mean - confidence * deviation` of the interval at `z`.
@@ -238,7 +313,10 @@ impl Surrogate {
                 outwards = -reach / left * growth;
             }
         }
-        Slope { height, gradient: moved(&self.kernel.gradient(z, &self.terms, &weights), outwards, z) }
+        Slope {
+            height,
+            gradient: moved(&self.kernel.gradient(z, &self.terms, &weights), outwards, z),
+        }
     }
 
     /// The residuals' Jacobian at `z`, on the model's scale: one row a residual.
@@ -271,6 +349,8 @@ impl Surrogate {
             z[axis] = 0.0;
             changes[axis].copy_from_slice(&moved(&ahead, -1.0, &behind));
         }
-        Dense::from_fn(dimension, dimension, |i, j| (changes[i][j] + changes[j][i]) / (4.0 * reach))
+        Dense::from_fn(dimension, dimension, |i, j| {
+            (changes[i][j] + changes[j][i]) / (4.0 * reach)
+        })
     }
 }

@@ -15,7 +15,10 @@ pub struct Warp {
 
 impl Default for Warp {
     fn default() -> Self {
-        Self { power: 1.0, log_offset: 0.0 }
+        Self {
+            power: 1.0,
+            log_offset: 0.0,
+        }
     }
 }
 
@@ -34,33 +37,68 @@ pub struct Warped {
 
 impl Warp {
     /// Leaves values and residuals as they are.
-    pub const NONE: Self = Self { power: 1.0, log_offset: 20.0 };
+    pub const NONE: Self = Self {
+        power: 1.0,
+        log_offset: 20.0,
+    };
 
     /// The two shapes beside this one, along an axis that changes with `turn`.
     pub fn variants(self, turn: usize, residuals: bool) -> [Self; 2] {
         [-1.0, 1.0].map(|sign: f64| {
             if residuals || (turn % 2 == 1 && self.power != 1.0) {
-                Self { log_offset: (self.log_offset + sign * knob!("ostep", 0.8)).clamp(knob!("omin", -3.0), knob!("omax", 4.5)), ..self }
+                Self {
+                    log_offset: (self.log_offset + sign * knob!("ostep", 0.8))
+                        .clamp(knob!("omin", -3.0), knob!("omax", 4.5)),
+                    ..self
+                }
             } else {
                 let step = if turn % 4 == 0 { 0.25 } else { 0.0625 };
-                Self { power: (self.power + sign * step).clamp(knob!("pmin", -0.5), knob!("pmax", 2.0)), ..self }
+                Self {
+                    power: (self.power + sign * step)
+                        .clamp(knob!("pmin", -0.5), knob!("pmax", 2.0)),
+                    ..self
+                }
             }
         })
     }
 
     /// `entries` come nearest first, and there is at least one.
     pub fn apply(self, entries: &[&Entry]) -> Warped {
-        let best = entries.iter().fold(entries[0], |best, &entry| if entry.value < best.value { entry } else { best });
-        if best.residuals.is_empty() { self.values(entries, best.value) } else { self.residuals(entries, best) }
+        let best = entries.iter().fold(entries[0], |best, &entry| {
+            if entry.value < best.value {
+                entry
+            } else {
+                best
+            }
+        });
+        if best.residuals.is_empty() {
+            self.values(entries, best.value)
+        } else {
+            self.residuals(entries, best)
+        }
     }
 
     fn values(self, entries: &[&Entry], lowest: f64) -> Warped {
         let near = entries.len().min(2 * entries[0].x.len() + 2);
-        let mut gaps: Vec<f64> = entries[..near].iter().map(|entry| entry.value - lowest).collect();
+        let mut gaps: Vec<f64> = entries[..near]
+            .iter()
+            .map(|entry| entry.value - lowest)
+            .collect();
         gaps.sort_by(f64::total_cmp);
-        let positive = gaps[near / 2..].iter().copied().chain(entries.iter().map(|entry| entry.value - lowest)).find(|&gap| gap > 0.0);
+        let positive = gaps[near / 2..]
+            .iter()
+            .copied()
+            .chain(entries.iter().map(|entry| entry.value - lowest))
+            .find(|&gap| gap > 0.0);
         let offset = (positive.unwrap_or(1.0) * self.log_offset.exp()).clamp(1e-300, 1e300);
-        let mut warped = Warped { power: self.power, lowest, offset, base: Vec::new(), outputs: Dense::zeros(1, entries.len()), log_slope: 0.0 };
+        let mut warped = Warped {
+            power: self.power,
+            lowest,
+            offset,
+            base: Vec::new(),
+            outputs: Dense::zeros(1, entries.len()),
+            log_slope: 0.0,
+        };
         for (column, entry) in entries.iter().enumerate() {
             let (output, log) = warped.forward_with_log(entry.value);
             warped.outputs[0][column] = output;
@@ -73,7 +111,11 @@ impl Warp {
         let count = best.residuals.len();
         let typical = norm(&best.residuals) / (count as f64).sqrt();
         let offset = (typical * (self.log_offset + knob!("roff", 3.0)).exp()).max(1e-150);
-        let base: Vec<f64> = best.residuals.iter().map(|residual| (residual / offset).asinh()).collect();
+        let base: Vec<f64> = best
+            .residuals
+            .iter()
+            .map(|residual| (residual / offset).asinh())
+            .collect();
         let mut outputs = Dense::zeros(count, entries.len());
         let mut log_slope = -(entries.len() as f64) * offset.ln();
         for (column, entry) in entries.iter().enumerate() {
@@ -83,7 +125,14 @@ impl Warp {
                 log_slope -= 0.5 * (ratio * ratio).ln_1p() / count as f64;
             }
         }
-        Warped { power: 1.0, lowest: best.value, offset, base, outputs, log_slope }
+        Warped {
+            power: 1.0,
+            lowest: best.value,
+            offset,
+            base,
+            outputs,
+            log_slope,
+        }
     }
 }
 
@@ -99,12 +148,23 @@ impl Warped {
             return (ratio, 0.0);
         }
         let log = ratio.ln_1p();
-        (if self.power == 0.0 { log } else { (self.power * log).exp_m1() / self.power }, log)
+        (
+            if self.power == 0.0 {
+                log
+            } else {
+                (self.power * log).exp_m1() / self.power
+            },
+            log,
+        )
     }
 
     /// A value of the objective on the model's scale.
     pub fn forward(&self, value: f64) -> f64 {
-        if self.base.is_empty() { self.forward_with_log(value).0 } else { value / self.offset / self.offset }
+        if self.base.is_empty() {
+            self.forward_with_log(value).0
+        } else {
+            value / self.offset / self.offset
+        }
     }
 
     /// The value of the objective for which a height on the model's scale stands.

@@ -22,8 +22,10 @@ def evolve(
     """Breed generations until the effort or the time is spent. Return the reason for stopping."""
     size, clusters = effort.population_size, k + _EXTRA_CLUSTERS
     min_children, max_children = effort.children * clusters, effort.max_children * clusters
-    plain_pass = population.n_points() * clusters * (summary.values.shape[1] + 4) / 16
-    max_work = max(effort.max_passes * plain_pass, 2 * size * _MIN_WORK)
+    plain_pass = summary.problem.rows.n_rows * clusters * (summary.values.shape[1] + 4) / 16
+    max_work = max(effort.max_work, effort.max_passes * plain_pass)
+    # On large data the passes over all rows cost more than a longer search would.
+    min_work = effort.max_passes * plain_pass / 2 if summary.is_sample else 0
     start_work = population.spent()[1]
     made: list[int] = []
     inertias: list[float] = []
@@ -37,7 +39,8 @@ def evolve(
         if k == 1 or inertias[-1] == 0:
             return "optimal"
         halfway = inertias[max(bisect_right(made, children // 2) - 1, 0)]
-        stalled = children >= min_children and halfway <= (1 + effort.stall) * inertias[-1]
+        enough = children >= min_children and work >= min_work
+        stalled = enough and halfway <= (1 + effort.stall) * inertias[-1]
         seconds = progress.remaining(summary.time_share)
         if seconds is None:
             if stalled or done >= 1:

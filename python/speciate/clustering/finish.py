@@ -15,6 +15,8 @@ from speciate.clustering.progress import Progress
 _OVERSHOOT = 1.3
 _MOMENTUM = 0.85
 _MAX_REFILLS = 100
+# Centres that lag their means by less than this share of the inertia are the means.
+_ROUNDING = 1e-12
 
 
 def finish(
@@ -24,8 +26,7 @@ def finish(
     if len(points) < k:
         # Copies of a centre lose every tie, so they stay empty until there is a row to give them.
         points = points[np.minimum(np.arange(k), len(points) - 1)]
-    centres = problem.centres(_descend(problem, points, effort, progress))
-    totals = centres.totals(problem.rows)
+    centres, totals = _descend(problem, points, effort, progress)
     for _ in range(_MAX_REFILLS):
         if not _can_refill(totals):
             break
@@ -36,8 +37,9 @@ def finish(
 
 def _descend(
     problem: Problem, points: FloatArray, effort: Effort, progress: Progress
-) -> FloatArray:
+) -> tuple[Centres, Totals]:
     """Return the means of the best partition that the passes come upon."""
+    share = effort.finish_tolerance if progress.max_time is None else 1e-9
     best, least, last_target = points, math.inf, None
     pass_seconds, passes = 0.0, 0
     while _has_room(passes, pass_seconds, effort, progress):
@@ -52,23 +54,23 @@ def _descend(
         scaled = steps * problem.scaling.factor
         lag = float(totals.weights @ np.einsum("ij,ij->i", scaled, scaled))
         inertia = max(float(totals.inertia.sum()) - lag, 0.0)
-        gain, coasting = least - inertia, last_target is not None
+        gain, plain = least - inertia, points is best
         if gain > 0:
             best, least = totals.means, inertia
             progress.show(problem.scaling.inertia(inertia), 1.0)
-        tolerance = (effort.finish_tolerance if progress.max_time is None else 1e-9) * inertia
-        if gain < -tolerance and coasting:
-            points, last_target = best, None
-        elif max(gain, lag) <= tolerance or gain <= 0 or lag <= 1e-3 * tolerance:
+        if plain and passes > 1 and lag <= _ROUNDING * inertia:
+            return centres, totals
+        if plain and (gain <= share * inertia or lag <= 1e-3 * share * inertia):
             break
-        elif passes == 1:
-            # The first step undoes the summary's error, and its direction says nothing of the next.
-            points = best
+        # The first step undoes the summary's error, so its direction says nothing of the next.
+        if passes == 1 or gain <= share * inertia:
+            points, last_target = best, None
         else:
             target = centres.points + _OVERSHOOT * steps
             points = target if last_target is None else target + _MOMENTUM * (target - last_target)
             last_target = target
-    return best
+    centres = problem.centres(best)
+    return centres, centres.totals(problem.rows)
 
 
 def _has_room(passes: int, pass_seconds: float, effort: Effort, progress: Progress) -> bool:

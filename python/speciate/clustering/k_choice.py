@@ -1,24 +1,21 @@
 """Choosing the number of clusters."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
-import numpy as np
-
-from speciate._core.clustering import Population
 from speciate._validation import Seed, draw_seed, one_of, whole_number
-from speciate.clustering.effort import EFFORTS, Effort
+from speciate.clustering.clarity import judge_clusters
+from speciate.clustering.effort import EFFORTS
 from speciate.clustering.memetic import GeneticKMeans
 from speciate.clustering.problem import Problem
 from speciate.clustering.progress import Progress
-from speciate.clustering.projection import one_blas_thread
 from speciate.clustering.search import run_search
-from speciate.clustering.summary import Summary, summarise
+from speciate.clustering.summary import summarise
 
 MAX_CANDIDATES = 1_000
-_REFERENCE_ROWS = 1_000
+_LEAST_SHARE = 0.08
 
 
 @dataclass(frozen=True)
@@ -72,29 +69,22 @@ def choose_k(
     )
     summary = summarise(problem, candidates[-1], EFFORTS[effort], seed, Progress())
     population = summary.start(candidates[0], EFFORTS[effort].population_size, seed)
-    scores, models, previous = {}, {}, 0
+    scores, models, found_centres, previous = {}, {}, {}, 0
     with Progress(verbose=verbose) as bar:
         for k in candidates:
             if previous:
                 population.extend(min(k, population.n_points()))
-            budgets = _for_new_centres(EFFORTS[effort], (k - previous) / k)
+            # The old centres have been searched for already.
+            budgets = EFFORTS[effort].scaled(max((k - previous) / k, _LEAST_SHARE))
             found = run_search(population, summary, k, budgets, Progress())
             scores[k], previous = population.best_silhouette(), k
+            found_centres[k] = population.best_centres()
             models[k] = GeneticKMeans(k, random_state=random_state, **settings)._adopt(
                 found, template
             )
             bar.show(found.inertia_, len(models) / len(candidates))
     best_k = max(scores, key=scores.__getitem__)
-    reference = _featureless_score(summary, best_k, seed)
-    # A score varies by about this much between samples of one featureless cloud.
-    margin = 0.02 + 0.6 / np.sqrt(min(population.n_points(), _REFERENCE_ROWS) + best_k)
-    clear = bool(scores[best_k] > reference + margin)
-    evidence = f"scores {scores[best_k]:.2f}, and {reference:.2f} on a cloud without clusters"
-    message = (
-        f"k={best_k} {evidence}."
-        if clear
-        else f"The data show no clear clusters: the best k, {best_k}, {evidence}."
-    )
+    clear, message = judge_clusters(summary, found_centres[best_k], scores[best_k], seed)
     if clear and len(candidates) > 1 and best_k == candidates[-1]:
         message += " It is the largest k tried, so a larger one may be better."
     return KChoice(best_k, scores, models, clear, message)
@@ -109,36 +99,3 @@ def _candidates(ks: Iterable[int]) -> list[int]:
     if not 1 <= len(listed) <= MAX_CANDIDATES:
         raise ValueError(f"ks must hold from 1 to {MAX_CANDIDATES:,} numbers of clusters")
     return sorted(set(listed))
-
-
-def _for_new_centres(effort: Effort, new_share: float) -> Effort:
-    """The other centres have been searched for already, so only part of the effort is needed."""
-    share = max(new_share, 0.12)
-    return replace(
-        effort,
-        children=share * effort.children,
-        max_children=share * effort.max_children,
-        max_passes=share * effort.max_passes,
-    )
-
-
-def _featureless_score(summary: Summary, k: int, seed: int) -> float:
-    """The better score of k clusters on a uniform and a normal cloud of the data's covariance."""
-    rng = np.random.default_rng(seed)
-    weights = summary.weights
-    n_rows = len(summary.values) if weights is None else np.count_nonzero(weights)
-    size = min(n_rows, max(_REFERENCE_ROWS, 20 * k))
-    shares = None if weights is None else weights / weights.sum()
-    drawn = rng.choice(
-        len(summary.values), min(size, _REFERENCE_ROWS), replace=shares is not None, p=shares
-    )
-    rows = summary.values[drawn] * summary.factor
-    with one_blas_thread():
-        spreads = np.linalg.svd(rows - rows.mean(axis=0), compute_uv=False)
-    spreads /= spreads[0] or 1
-    threads, shape = summary.problem.rows.n_threads, (size, len(spreads))
-    scores = []
-    for cloud in rng.random(shape), rng.standard_normal(shape):
-        population = Population(cloud, None, spreads + 1e-9, k, 2, seed, None, None, threads)
-        scores.append(population.best_silhouette())
-    return max(scores)

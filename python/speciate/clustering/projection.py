@@ -77,7 +77,7 @@ def project(
 
 
 def _telling_rows(centred: Any, weights: FloatArray) -> tuple[Any, FloatArray]:
-    """Evenly spaced rows, and the costliest: a far row outside the directions would get no centre."""
+    """Evenly spaced rows and the costliest: a far row off the directions would get no centre."""
     stride = len(centred) // _EVEN_ROWS
     if stride < 2:
         return centred, weights

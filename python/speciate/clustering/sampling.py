@@ -40,7 +40,7 @@ class Sample:
 def draw_sample(
     rows: Rows, size: int, total: float, seed: int, importance: Importance | None = None
 ) -> Sample:
-    """Draw about `size` rows, and at most half as many again; `total` estimates their importance."""
+    """Draw about `size` rows, at most half as many again. `total` estimates all importances."""
     limit = size * 3 // 2
     task = partial(_draw, seed=seed, floor=total / size, limit=limit, importance=importance)
     return rows.reduce(task, partial(_merge, limit=limit))

@@ -44,7 +44,7 @@ def run_search(
     """Evolve a first generation, and finish its best member on all the rows."""
     problem = summary.problem
     reason = evolve(population, summary, k, effort, progress)
-    points = summary.polished_centres(population, progress)
+    points = summary.polished_centres(population, effort, progress)
     centres, totals = finish(problem, points, k, effort, progress)
     history = progress.close_history(float(problem.scaling.inertia(totals.inertia.sum())))
     return problem.conclude(centres, reason, history, totals)

@@ -45,6 +45,11 @@ class Summary:
         return 1.0 if self.complete else 0.5
 
     @property
+    def is_sample(self) -> bool:
+        """Whether some rows are left out."""
+        return bool(self.values.shape[0] < self.problem.rows.n_rows)
+
+    @property
     def factor(self) -> FloatArray:
         """What scales each column of `values`."""
         projected = self.projection is not None
@@ -67,11 +72,13 @@ class Summary:
         points = population.best_centres().reshape(-1, self.values.shape[1])
         return points if self.projection is None else self.projection.restore(points)
 
-    def polished_centres(self, population: Population, progress: Progress) -> FloatArray:
+    def polished_centres(
+        self, population: Population, effort: Effort, progress: Progress
+    ) -> FloatArray:
         """Return the best centres: at an exact local optimum, if all the rows are at hand."""
         if progress.is_late():
             return self.best_centres(population)
-        if self.unprojected is not None:
+        if self.unprojected is not None and effort.polish_wide:
             points = self.best_centres(population)
             whole = self.unprojected.start(len(points), 1, 0, points, progress.remaining())
             return self.unprojected.best_centres(whole)

@@ -8,10 +8,10 @@ use std::time::Instant;
 use fearless_simd::prelude::*;
 
 use super::points::{Points, distance};
-use super::reassign::{Crossing, Reassigner};
+use super::reassign::Reassigner;
+use super::relabel::Crossing;
 use super::seeding::draw_by_cost;
 use super::solution::Solution;
-use super::tune;
 use crate::error::Result;
 use crate::kernels::Float;
 use crate::parallel::Cancel;
@@ -19,6 +19,11 @@ use crate::random::Rng;
 use crate::with_simd;
 
 const MAX_ROUNDS: usize = 300;
+const MAX_SWEEPS: usize = 6;
+/// A child is abandoned when this many rounds like its last would not take it to the goal,
+const PATIENCE: f64 = 4.0;
+/// or this many like its first, which gains far more than later ones.
+const FIRST_PATIENCE: f64 = 2.0;
 
 /// When a step must end: with an error if cancelled, and with the best so far at the deadline.
 #[derive(Clone, Copy)]
@@ -57,11 +62,11 @@ pub struct Descent<T: Float> {
 
 impl<T: Float> Descent<T> {
     pub fn work(&self) -> usize {
-        self.reassigner.findings.work
+        self.reassigner.work()
     }
 
     pub fn add_work(&mut self, work: usize) {
-        self.reassigner.findings.work += work;
+        self.reassigner.findings().work += work;
     }
 
     /// Gives the points to the centres that have been placed, and no more.
@@ -91,13 +96,12 @@ impl<T: Float> Descent<T> {
         rng: &mut Rng,
     ) -> Result<bool> {
         let (points, k) = (context.points, solution.k() as f64);
-        let small_clusters = tune(1, 0.0) * k / points.n as f64;
+        // Distances crowd together as the dimension grows, so the border narrows.
+        let border_ratio = 1.0 + (1.2 / (points.d as f64).sqrt()).min(0.5);
         let mut previous = f64::INFINITY;
         for round in 0.. {
-            let ratio =
-                1.0 + small_clusters + tune(2, 1.0) * (1.5 / (points.d as f64).sqrt()).min(0.6);
             self.reassigner
-                .run(points, solution, ratio, context.limits.cancel)?;
+                .run(points, solution, border_ratio, context.limits.cancel)?;
             let cost = self.settle(simd, points, solution);
             let threshold = goal.tolerance * solution.inertia / k;
             let gain = previous - solution.inertia;
@@ -109,23 +113,21 @@ impl<T: Float> Descent<T> {
             {
                 break;
             }
-            if round as f64 >= tune(6, 1.0) && solution.inertia - tune(3, 5.0) * gain > goal.to_beat
-            {
+            if solution.inertia - PATIENCE * gain > goal.to_beat {
                 return Ok(false);
             }
             previous = solution.inertia;
             let swept = self.sweep_border(simd, context, solution)?;
-            if round == 0
-                && solution.inertia - swept - tune(7, 1e9) * (swept + cost - solution.inertia)
-                    > goal.to_beat
-            {
+            let first_gain = cost - solution.inertia + swept;
+            if round == 0 && solution.inertia - swept - FIRST_PATIENCE * first_gain > goal.to_beat {
+                // Only so that the touched clusters count as changed, and are restored.
                 self.publish(simd, solution, f64::INFINITY);
                 return Ok(false);
             }
             if !complete {
                 refill_empty(simd, points, solution, rng);
             }
-            self.publish(simd, solution, tune(4, 0.1) * threshold);
+            self.publish(simd, solution, 0.3 * threshold);
             if solution.moved.list.is_empty() {
                 break;
             }
@@ -136,7 +138,7 @@ impl<T: Float> Descent<T> {
     /// Brings the sums, means and inertia up to date with a pass. Returns the cost of the centres.
     #[inline(always)]
     fn settle<S: Simd>(&mut self, simd: S, points: &Points<T>, solution: &mut Solution<T>) -> f64 {
-        let findings = &mut self.reassigner.findings;
+        let findings = self.reassigner.findings();
         for &Crossing { point, from, to } in &findings.moves {
             solution.transfer(points, point as usize, from, to);
         }
@@ -167,9 +169,9 @@ impl<T: Float> Descent<T> {
         context: Context<T>,
         solution: &mut Solution<T>,
     ) -> Result<f64> {
-        let (points, findings) = (context.points, &mut self.reassigner.findings);
+        let (points, findings) = (context.points, self.reassigner.findings());
         let mut total = 0.0;
-        for _ in 0..tune(5, 4.0) as usize {
+        for _ in 0..MAX_SWEEPS {
             context.limits.cancel.check()?;
             let (mut gain, mut n_moves) = (0.0, 0);
             for crossing in &mut findings.border {
@@ -198,7 +200,7 @@ impl<T: Float> Descent<T> {
             findings.work += findings.border.len() * (12 + 3 * points.width)
                 + n_moves * (60 + 12 * points.width);
             total += gain;
-            if gain <= tune(8, 0.1) * total {
+            if gain <= 0.1 * total {
                 break;
             }
         }

@@ -6,7 +6,6 @@ use super::descent::{Context, Descent, Goal};
 use super::points::Octet;
 use super::seeding::{Survey, seed};
 use super::solution::Solution;
-use super::tune;
 use super::variation::{Mate, cross, mutate};
 use crate::error::Result;
 use crate::kernels::Float;
@@ -14,7 +13,7 @@ use crate::random::Rng;
 
 /// A descent ends when a round gains less than this share of an average cluster's inertia.
 const TOLERANCE: f64 = 1e-3;
-const CROSSOVER_RATE: f64 = 0.4;
+const CROSSOVER_RATE: f64 = 0.35;
 /// Solutions whose inertias are this close count as clones.
 const CLONE_GAP: f64 = 1e-6;
 
@@ -59,7 +58,7 @@ impl<T: Float> Member<T> {
             &mut solution,
             Goal {
                 to_beat: f64::INFINITY,
-                tolerance: tune(20, TOLERANCE),
+                tolerance: TOLERANCE,
             },
             &mut rng,
         )?;
@@ -83,7 +82,7 @@ impl<T: Float> Member<T> {
         while self.work() - before < work && !context.is_late() {
             let (child, rng) = (&mut self.child, &mut self.rng);
             let mut crossed = None;
-            if !mates.is_empty() && rng.random::<f64>() < tune(21, CROSSOVER_RATE) {
+            if !mates.is_empty() && rng.random::<f64>() < CROSSOVER_RATE {
                 let mate = mates[rng.random_range(0..mates.len() as u32) as usize];
                 crossed = cross(context.points, child, mate, rng);
             }
@@ -93,7 +92,7 @@ impl<T: Float> Member<T> {
             }
             let goal = Goal {
                 to_beat: self.solution.inertia * (1.0 - 1e-7),
-                tolerance: tune(22, TOLERANCE),
+                tolerance: TOLERANCE,
             };
             let better = self.descent.run(context, child, goal, rng)?;
             let clone = mates

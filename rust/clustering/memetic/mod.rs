@@ -8,7 +8,9 @@ mod member;
 mod points;
 mod population;
 mod reassign;
+mod relabel;
 mod seeding;
+mod sieve;
 mod silhouette;
 mod solution;
 mod variation;
@@ -91,17 +93,4 @@ pub fn start<U: Float>(
         init,
         limits,
     )?))
-}
-
-pub fn tune(slot: usize, default: f64) -> f64 {
-    static T: std::sync::LazyLock<Vec<Option<f64>>> = std::sync::LazyLock::new(|| {
-        (0..40)
-            .map(|i| {
-                std::env::var(format!("T{i}"))
-                    .ok()
-                    .map(|v| v.parse().unwrap())
-            })
-            .collect()
-    });
-    T[slot].unwrap_or(default)
 }

@@ -6,7 +6,7 @@
 use fearless_simd::prelude::*;
 
 use crate::error::Result;
-use crate::kernels::tile::splat;
+use crate::kernels::tile::{self, splat};
 use crate::kernels::{Float, Lanes};
 use crate::matrix::Matrix;
 use crate::parallel::{self, Cancel};
@@ -95,12 +95,12 @@ impl<T: Float> Points<T> {
             groups,
             cancel,
             |(((order, own), (tiles, boxes)), weights)| {
-                Ok(with_simd!(simd => {
+                with_simd!(simd => {
                     for (&entry, own) in order.iter().zip(own.chunks_exact_mut(width)) {
                         normalise(row_of(entry), origin, factor, own.as_flattened_mut());
                     }
                     fill_group(simd, own, weights, tiles, boxes)
-                }))
+                })
             },
         )?;
         points.magnitude = magnitudes.iter().sum();
@@ -199,19 +199,29 @@ fn fill_group<S: Simd, T: Float>(
     weights: &[Lanes<T>],
     tiles: &mut [Lanes<T>],
     boxes: &mut [Bounds<T>],
-) -> f64 {
+) -> Result<f64> {
     let (d, width) = (boxes.len(), boxes.len().div_ceil(8));
+    let padded = Matrix::new(rows.as_flattened(), 8 * width)?;
+    let mut square = vec![Lanes::default(); 8 * width];
     let mut magnitude = splat(simd, T::ZERO);
     for (place, (tile, rows)) in tiles
         .chunks_exact_mut(d)
         .zip(rows.chunks(T::LANES * width))
         .enumerate()
     {
-        for lane in 0..T::LANES {
-            let row = rows[(lane * width).min(rows.len() - width)..].as_flattened();
-            tile.iter_mut()
-                .zip(row)
-                .for_each(|(lanes, &value)| lanes[lane] = value);
+        tile::transpose(
+            simd,
+            padded,
+            place * T::LANES..((place + 1) * T::LANES).min(padded.n_rows()),
+            &mut square,
+        );
+        tile.copy_from_slice(&square[..d]);
+        let used = rows.len() / width;
+        if used < T::LANES {
+            tile.iter_mut().for_each(|lanes| {
+                let last = lanes[used - 1];
+                lanes[used..].fill(last)
+            });
         }
         for (lanes, [low, high]) in tile.iter().zip(&mut *boxes) {
             let values = lanes.load(simd);
@@ -219,7 +229,7 @@ fn fill_group<S: Simd, T: Float>(
             magnitude = (values * values).mul_add(weights[place].load(simd), magnitude);
         }
     }
-    magnitude.reduce_sum().to_f64()
+    Ok(magnitude.reduce_sum().to_f64())
 }
 
 /// Unlike the mean, a median stays among the bulk of the rows, where precision is needed.

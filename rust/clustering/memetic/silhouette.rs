@@ -5,7 +5,7 @@ use fearless_simd::prelude::*;
 use super::points::Points;
 use super::solution::Solution;
 use crate::error::Result;
-use crate::kernels::tile::{self, splat};
+use crate::kernels::tile::{self, blend, same, splat};
 use crate::kernels::{Float, Lanes, pieces};
 use crate::matrix::Matrix;
 use crate::parallel::{self, Cancel};
@@ -69,9 +69,7 @@ fn nearest_rivals<S: Simd, T: Float>(
     variances: &[f64],
     tile: usize,
 ) -> Lanes<T> {
-    let labels = solution.groups[tile / T::LANES].labels[tile % T::LANES]
-        .load(simd)
-        .to_bits();
+    let labels = solution.groups[tile / T::LANES].labels[tile % T::LANES].load(simd);
     let mut least = splat(simd, T::INFINITY);
     tile::for_each_centre::<S, T, 1>(
         simd,
@@ -79,12 +77,13 @@ fn nearest_rivals<S: Simd, T: Float>(
         centres,
         #[inline(always)]
         |centre, [distance]| {
-            let index = splat(simd, T::from_index(centre as u32)).to_bits();
-            let own = <T::Vector<S> as SimdBase<S>>::Mask::from_bitmask(
+            let own = same::<S, T>(labels, splat(simd, T::from_index(centre as u32)));
+            least = blend::<S, T>(
                 simd,
-                labels.simd_eq(index).to_bitmask(),
+                own,
+                least,
+                least.min(distance + T::from_f64(variances[centre])),
             );
-            least = own.select(least, least.min(distance + T::from_f64(variances[centre])));
         },
     );
     let mut lanes = Lanes::default();

@@ -3,7 +3,7 @@
 use fearless_simd::prelude::*;
 
 use super::points::{Octet, Points, box_gaps, distance};
-use crate::kernels::tile::{set_lanes, splat};
+use crate::kernels::tile::{same, set_lanes, splat};
 use crate::kernels::{Float, Lanes};
 
 /// The label of a point that no centre has claimed yet.
@@ -44,6 +44,10 @@ pub struct Group<T: Float> {
     pub labels: [Lanes<T>; 16],
     /// Squared, to the nearest centre.
     pub distances: [Lanes<T>; 16],
+    /// The cheapest other centre when last measured, and a bound under the squared distance to
+    /// every other centre. Negative until a pass by rivals has set them.
+    pub rivals: [Lanes<T>; 16],
+    pub rival_prices: [Lanes<T>; 16],
 }
 
 impl<T: Float> Group<T> {
@@ -77,6 +81,44 @@ pub struct Pull<T> {
     pub drift: T,
     /// A typical point that joins adds this share of its squared distance, as the mean yields.
     pub discount: T,
+}
+
+/// The centres as a pass reads them.
+#[derive(Clone, Copy)]
+pub struct Centres<'a, T> {
+    values: &'a [T],
+    stride: usize,
+    pub pulls: &'a [Pull<T>],
+}
+
+impl<'a, T> Centres<'a, T> {
+    #[inline(always)]
+    pub fn k(&self) -> usize {
+        self.pulls.len() - 1
+    }
+
+    #[inline(always)]
+    pub fn row(&self, centre: u32) -> &'a [T] {
+        &self.values[centre as usize * self.stride..]
+    }
+
+    #[inline(always)]
+    pub fn rows(&self, four: &[u32; 4]) -> [&'a [T]; 4] {
+        [
+            self.row(four[0]),
+            self.row(four[1]),
+            self.row(four[2]),
+            self.row(four[3]),
+        ]
+    }
+
+    /// Fills the list that begins at `start` to whole fours with the centre at infinity.
+    #[inline(always)]
+    pub fn pad(&self, list: &mut Vec<u32>, start: usize) {
+        let padded = start + (list.len() - start).next_multiple_of(4);
+        list.extend_from_slice(&[self.k() as u32; 3]);
+        list.truncate(padded);
+    }
 }
 
 /// A set of indices that is quick to walk and to empty.
@@ -139,6 +181,8 @@ impl<T: Float> Solution<T> {
             tiles: Node::unknown(points.n_tiles() - group * T::LANES),
             labels: [Lanes::filled(T::from_index(UNASSIGNED)); 16],
             distances: [Lanes::filled(T::INFINITY); 16],
+            rivals: [Lanes::default(); 16],
+            rival_prices: [Lanes::filled(-T::INFINITY); 16],
         };
         let block = |block| Node::unknown(points.n_groups() - block * T::LANES);
         Self {
@@ -185,10 +229,15 @@ impl<T: Float> Solution<T> {
         &self.means[self.span(cluster)]
     }
 
-    /// The centres and their pulls to read, beside the groups to write.
+    /// The centres and blocks to read, beside the groups to write.
     #[inline(always)]
-    pub fn split(&mut self) -> (&[T], &[Pull<T>], &mut [Group<T>]) {
-        (self.centres.as_flattened(), &self.pulls, &mut self.groups)
+    pub fn split(&mut self) -> (Centres<'_, T>, &[Node<T>], &mut [Group<T>]) {
+        let centres = Centres {
+            values: self.centres.as_flattened(),
+            stride: 8 * self.width,
+            pulls: &self.pulls,
+        };
+        (centres, &self.blocks, &mut self.groups)
     }
 
     #[inline(always)]
@@ -331,7 +380,7 @@ impl<T: Float> Solution<T> {
     /// Moves a centre a long way, without disturbing the points along the road.
     #[inline(always)]
     pub fn jump<S: Simd>(&mut self, simd: S, points: &Points<T>, cluster: usize, to: &[Octet<T>]) {
-        let label = splat(simd, T::from_index(cluster as u32)).to_bits();
+        let label = splat(simd, T::from_index(cluster as u32));
         for block in 0..self.blocks.len() {
             let from = [self.centres[self.span(cluster)].as_flattened()];
             let [gaps] = box_gaps(simd, points.group_boxes(block), from);
@@ -341,7 +390,7 @@ impl<T: Float> Solution<T> {
             for lane in set_lanes(self.blocks[block].within_reach(simd, gaps)) {
                 let group = &mut self.groups[block * T::LANES + lane];
                 for (labels, reach) in group.labels.iter().zip(group.tiles.reach.iter_mut()) {
-                    if labels.load(simd).to_bits().simd_eq(label).any_true() {
+                    if same::<S, T>(labels.load(simd), label) != 0 {
                         *reach = T::INFINITY;
                         self.blocks[block].reach[lane] = T::INFINITY;
                     }

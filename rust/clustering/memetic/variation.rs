@@ -6,10 +6,18 @@ use rand::RngExt;
 use super::points::{Octet, Points, distance};
 use super::seeding::{Survey, TRIALS, draw_by_cost};
 use super::solution::Solution;
-use super::tune;
 use crate::kernels::Float;
 use crate::random::Rng;
 use crate::with_simd;
+
+/// The centre to remove is the cheapest of up to this many.
+const MAX_TOURNAMENT: f64 = 16.0;
+/// How often the new place is the best of several, and not just any costly point.
+const GREEDY_RATE: f64 = 0.85;
+/// How often a centre jumps within its own cluster, which rearranges the neighbours.
+const LOCAL_RATE: f64 = 0.1;
+/// Crossover exchanges up to this many centres.
+const MAX_REGION: f64 = 60.0;
 
 #[inline(always)]
 fn below(limit: usize, rng: &mut Rng) -> usize {
@@ -32,7 +40,7 @@ pub fn mutate<T: Float>(
     with_simd!(simd => {
         let k = child.k();
         let mut loser = (0, f64::INFINITY);
-        let size = log_uniform((tune(10, 0.5) * k as f64).min(tune(11, 16.0)).max(1.0), rng);
+        let size = log_uniform((0.5 * k as f64).min(MAX_TOURNAMENT).max(1.0), rng);
         for _ in 0..size {
             let cluster = below(k, rng);
             let cost = merge_cost(simd, child, cluster);
@@ -42,15 +50,15 @@ pub fn mutate<T: Float>(
         }
         survey.work += size * k * (4 + 2 * points.width);
         let mut point = draw_by_cost(points, child, rng);
-        if rng.random::<f64>() < tune(12, 0.7) {
+        if rng.random::<f64>() < GREEDY_RATE {
             let mut trials = [point; TRIALS];
             for trial in &mut trials[1..] {
                 *trial = draw_by_cost(points, child, rng);
             }
             point = trials[survey.best_of(simd, points, child, trials)];
         }
-        if rng.random::<f64>() < tune(13, 0.0) {
-            loser.0 = child.label_mut(point).to_index() as usize;
+        if rng.random::<f64>() < LOCAL_RATE {
+            loser.0 = child.nearest(point).0 as usize;
         }
         child.jump(simd, points, loser.0, points.row(point));
     })
@@ -105,10 +113,10 @@ pub fn cross<T: Float>(
 ) -> Option<usize> {
     with_simd!(simd => {
         let k = child.k();
-        let count = (1 + log_uniform((tune(14, 0.6) * k as f64).min(tune(15, 60.0)), rng)).min(k);
+        let count = (1 + log_uniform((0.5 * k as f64).min(MAX_REGION), rng)).min(k);
         // The spot is a centre of the mate, by preference one that the child has no match for.
         let mut spot = (0, T::ZERO);
-        for _ in 0..tune(16, 2.0) as usize {
+        for _ in 0..2 {
             let cluster = below(k, rng);
             let mut gap = T::INFINITY;
             for own in 0..k {
@@ -120,7 +128,7 @@ pub fn cross<T: Float>(
             }
         }
         let typical = child.inertia / child.clusters.iter().map(|cluster| cluster.weight).sum::<f64>();
-        if spot.1.to_f64() < tune(17, 1e-3) * typical {
+        if spot.1.to_f64() < 1e-3 * typical {
             return None;
         }
         let incoming = nearest_clusters(simd, &mate.means, mate.mean(spot.0), count);
