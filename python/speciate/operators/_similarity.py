@@ -17,7 +17,7 @@ from speciate._validation import (
     one_of,
     real_number,
     require_finite,
-    whole_number,
+    thread_count,
 )
 
 __all__ = [
@@ -109,7 +109,10 @@ def intervals(
     `as_printed` they are in the population's own units.
     """
     (radii, distances, angles), narrowest = core.intervals(
-        *_read(population, reference), real_number("z", z, 0), bool(as_printed), _threads(n_threads)
+        *_read(population, reference),
+        real_number("z", z, 0),
+        bool(as_printed),
+        thread_count(n_threads),
     )
     return Intervals(Interval(*radii), Interval(*distances), Interval(*angles), narrowest)
 
@@ -153,7 +156,7 @@ def drop_out(
     >>> drop_out(population, [0, 0])
     array([1, 1, 2, 3])
     """
-    options = (_keeps_nearer(keep), bool(as_printed), _threads(n_threads))
+    options = (_keeps_nearer(keep), bool(as_printed), thread_count(n_threads))
     candidates, origin = _read(population, reference)
     return core.drop_out(candidates, origin, real_number("z", z, 0), None, *options)[0]
 
@@ -173,17 +176,13 @@ def z_for_share(
     """
     candidates, origin = _read(population, reference)
     wanted = max(1, math.floor(round(real_number("share", share, 0, 1) * len(candidates), 9)))
-    options = (_keeps_nearer(keep), False, _threads(n_threads))
+    options = (_keeps_nearer(keep), False, thread_count(n_threads))
     return core.drop_out(candidates, origin, 0.0, wanted, *options)[1]
 
 
 def _keeps_nearer(keep: str) -> bool:
     one_of("keep", keep, ("farther", "nearer"))
     return keep == "nearer"
-
-
-def _threads(n_threads: int | None) -> int | None:
-    return None if n_threads is None else whole_number("n_threads", n_threads, 1, 1024)
 
 
 def _candidates(population: ArrayLike) -> FloatArray:
@@ -212,5 +211,5 @@ def _pairwise(
 ) -> FloatArray:
     # Allocated here because NumPy asks the system for huge pages, which fill faster.
     out = np.empty(core.n_pairs(len(candidates)))
-    core.pairwise(candidates, origin, measure, out, _threads(n_threads))
+    core.pairwise(candidates, origin, measure, out, thread_count(n_threads))
     return out
