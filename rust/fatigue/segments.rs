@@ -1,6 +1,6 @@
 //! Peak-Valley segmentation: a bottom-up piecewise linear fit (Keogh et al. 2001), cut at reversals.
 
-use std::cmp::Reverse;
+use std::cmp::{Reverse, max_by_key};
 use std::collections::BinaryHeap;
 
 use super::reversals::reversals;
@@ -12,9 +12,10 @@ use crate::parallel::Cancel;
 
 /// Merging starts from about this many equal cells a segment, whatever the record's length.
 const CELLS_PER_SEGMENT: usize = 8;
+const REVERSALS_PER_SEGMENT: usize = 4;
 
 /// The boundaries of at most `n_segments` segments, none shorter than `min_length` unless the
-/// record is. Every cut is a reversal of the first channel that turns at all.
+/// record is. Every cut is a reversal of the first channel that turns often enough.
 pub fn peak_valley(
     record: Matrix<f64>,
     n_segments: usize,
@@ -22,36 +23,37 @@ pub fn peak_valley(
     cancel: &Cancel,
 ) -> Result<Vec<usize>> {
     ensure!(n_segments > 0 && min_length > 0, "segments cannot be empty");
+    ensure!(record.n_rows() > 0, "the record has no channels");
     let n = record.n_columns();
     let n_cells = (n / min_length).clamp(1, n_segments.saturating_mul(CELLS_PER_SEGMENT));
     let cells: Vec<usize> = (0..=n_cells).map(|cell| cell * n / n_cells).collect();
     let cuts = merge_cells(record, &cells, n_segments, cancel)?;
 
+    // A slow channel, such as a speed, turns too seldom to place every cut.
+    let mut turns = reversals(record.row(0), cancel)?;
+    for channel in record.rows().skip(1) {
+        if turns.rank(n) < REVERSALS_PER_SEGMENT * cuts.len() {
+            turns = max_by_key(reversals(channel, cancel)?, turns, |turns| turns.rank(n));
+        }
+    }
     let mut boundaries = vec![0];
-    for channel in record.rows() {
-        let turns = reversals(channel, cancel)?;
-        if turns.rank(n) <= 2 {
-            continue;
-        }
-        for around in cuts.windows(3) {
-            let allowed = (boundaries[boundaries.len() - 1] + min_length)
-                ..around[2].min((n + 1).saturating_sub(min_length));
-            // Looking near the cut first keeps the search short.
-            let nearest = [64, n].into_iter().find_map(|reach| {
-                let start = allowed
-                    .start
-                    .max(around[0])
-                    .max(around[1].saturating_sub(reach));
-                let stop = allowed.end.min(around[1] + reach);
-                let near = (start < stop).then(|| turns.list(start..stop))?;
-                let distance = |&turn: &usize| turn.abs_diff(around[1]);
-                near.into_iter()
-                    .map(|turn| turn as usize)
-                    .min_by_key(distance)
-            });
-            boundaries.extend(nearest);
-        }
-        break;
+    for around in cuts.windows(3) {
+        let allowed = (boundaries[boundaries.len() - 1] + min_length)
+            ..around[2].min((n + 1).saturating_sub(min_length));
+        // Looking near the cut first keeps the search short.
+        let nearest = [64, n].into_iter().find_map(|reach| {
+            let start = allowed
+                .start
+                .max(around[0])
+                .max(around[1].saturating_sub(reach));
+            let stop = allowed.end.min(around[1] + reach);
+            let near = (start < stop).then(|| turns.list(start..stop))?;
+            let distance = |&turn: &usize| turn.abs_diff(around[1]);
+            near.into_iter()
+                .map(|turn| turn as usize)
+                .min_by_key(distance)
+        });
+        boundaries.extend(nearest);
     }
     boundaries.push(n);
     Ok(boundaries)

@@ -65,6 +65,11 @@ def test_cuts_are_reversals_and_segments_are_long_enough(road):
     assert 90 <= len(cuts) - 1 <= 100
 
 
+def test_a_slow_first_channel_does_not_limit_the_segments(road):
+    signal = np.column_stack([np.sin(np.arange(20_000) / 2000), road()])
+    assert len(fatigue.analyze(signal, MODEL, 1, n_segments=50).labels) == 50
+
+
 def test_peak_valley_recovers_the_corners_of_straight_lines():
     corners = [0, 700, 1000, 2400, 2900, 4000]
     signal = np.interp(np.arange(4000), corners, [0, 5, -3, 8, 1, 6])

@@ -28,8 +28,9 @@ def test_gaps_are_refused_by_channel_and_row(road, function):
         ([1j, 2], "real numbers"),
         (["a", "b"], "real numbers"),
         (np.ma.masked_equal([1, -999, 2], -999), "missing .* rows 1 "),
+        (pd.DataFrame({"a": [1, None, 2], "b": 0.5}).convert_dtypes(), "'a' has missing"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_bad_signals_are_named(signal, message):
     with pytest.raises(ValueError, match=message):

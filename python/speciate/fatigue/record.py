@@ -124,6 +124,8 @@ def _channel_rows(signal: ArrayLike) -> tuple[FloatArray, bool]:
             f"signal has {array.shape[1]:,} channels; the limit is {MAX_CHANNELS:,}. Its shape "
             "must be (samples, channels): does it need transposing?"
         )
+    if array.dtype == object and hasattr(signal, "to_numpy"):
+        array = signal.to_numpy(na_value=np.nan)  # pandas' own mark for a missing value
     if isinstance(array, np.ma.MaskedArray):
         array = np.where(np.ma.getmaskarray(array), np.nan, array.data)
     if array.flags.f_contiguous or array.ndim == 1:
