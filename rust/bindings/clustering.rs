@@ -159,6 +159,20 @@ fn assign<'py>(
     Ok((weights, inertia, distances, rows.into_pyarray(py), means))
 }
 
+/// Fills `labels`. Returns whether all distances are finite.
+#[pyfunction]
+fn label(
+    py: Python<'_>,
+    pairing: Pairing<'_>,
+    mut labels: PyReadwriteArray1<'_, i32>,
+    n_threads: Option<usize>,
+) -> PyResult<bool> {
+    let (source, labels) = (&*pairing.distances()?, labels.as_slice_mut()?);
+    run(py, n_threads, pass_steps(source), |cancel| {
+        kernels::label(source, labels, cancel)
+    })
+}
+
 /// Fills `output` with the distances times `unit`. Returns whether all are finite.
 #[pyfunction]
 fn transform(
@@ -225,6 +239,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(draw_sample, module)?)?;
     module.add_function(wrap_pyfunction!(population_inertia, module)?)?;
     module.add_function(wrap_pyfunction!(column_statistics, module)?)?;
+    module.add_function(wrap_pyfunction!(label, module)?)?;
     module.add_function(wrap_pyfunction!(assign, module)?)?;
     module.add_function(wrap_pyfunction!(transform, module)?)
 }

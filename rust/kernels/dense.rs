@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 
 use super::tile::{self, PANEL, splat};
@@ -61,6 +62,7 @@ impl<'a, T: Float> DenseDistances<'a, T> {
             TILES * T::LANES,
         );
         let mut tiles = vec![Lanes::default(); TILES * centres.n_columns()];
+        let mut results = vec![[Lanes::<T>::default(); 2]; TILES];
         let outputs = labels.chunks_mut(height).zip(distances.chunks_mut(height));
         for (rows, (labels, distances)) in pieces(rows, height).zip(outputs) {
             self.load(simd, rows, &mut tiles);
@@ -78,25 +80,33 @@ impl<'a, T: Float> DenseDistances<'a, T> {
                     }
                 },
             );
+            for (lanes, (least, label)) in results.iter_mut().zip(&best) {
+                lanes[0].store::<S>(*label);
+                lanes[1].store::<S>(*least);
+            }
             let outputs = labels
                 .chunks_mut(T::LANES)
                 .zip(distances.chunks_mut(T::LANES));
-            for ((labels, distances), (least, label)) in outputs.zip(best) {
-                labels
-                    .iter_mut()
-                    .zip(label.as_slice())
-                    .for_each(|(to, from)| *to = from.to_index() as i32);
-                distances
-                    .iter_mut()
-                    .zip(least.as_slice())
-                    .for_each(|(to, from)| *to = from.to_f64());
+            for ((labels, distances), [label, least]) in outputs.zip(&results) {
+                // Whole tiles have a length that the compiler knows, and are stored as vectors.
+                if labels.len() == T::LANES {
+                    unpack(
+                        label,
+                        least,
+                        &mut labels[..T::LANES],
+                        &mut distances[..T::LANES],
+                    );
+                } else {
+                    unpack(label, least, labels, distances);
+                }
             }
         }
     }
 
     #[inline(always)]
-    fn add_offsets(
+    fn add_offsets<S: Simd>(
         &self,
+        simd: S,
         d: usize,
         rows: Range<usize>,
         labels: &[i32],
@@ -108,11 +118,11 @@ impl<'a, T: Float> DenseDistances<'a, T> {
             let (values, rest) = self.rows.values()[row * d..][..d].as_chunks::<8>();
             let (centre, centre_rest) = self.centres.values()[start..][..d].as_chunks::<8>();
             let (sums, sums_rest) = sums[start..][..d].as_chunks_mut::<8>();
-            for ((sums, &values), &centre) in sums.iter_mut().zip(values).zip(centre) {
-                let before = *sums;
-                *sums = std::array::from_fn(|at| {
-                    before[at] + weight * (values[at].to_f64() - centre[at])
-                });
+            for ((sums, values), centre) in sums.iter_mut().zip(values).zip(centre) {
+                let offsets = T::widen(simd, values) - f64x8::from_slice(simd, centre);
+                offsets
+                    .mul_add(weight, f64x8::from_slice(simd, sums))
+                    .store_slice(sums);
             }
             for ((sum, value), centre) in sums_rest.iter_mut().zip(rest).zip(centre_rest) {
                 *sum += weight * (value.to_f64() - centre);
@@ -145,6 +155,18 @@ impl<'a, T: Float> DenseDistances<'a, T> {
     }
 }
 
+#[inline(always)]
+fn unpack<T: Float>(label: &[T], least: &[T], labels: &mut [i32], distances: &mut [f64]) {
+    labels
+        .iter_mut()
+        .zip(label)
+        .for_each(|(to, from)| *to = from.to_index() as i32);
+    distances
+        .iter_mut()
+        .zip(least)
+        .for_each(|(to, from)| *to = from.to_f64());
+}
+
 impl<T: Float> Distances for DenseDistances<'_, T> {
     fn n_rows(&self) -> usize {
         self.rows.n_rows()
@@ -174,10 +196,10 @@ impl<T: Float> Distances for DenseDistances<'_, T> {
 
     // Offsets from the centre are summed, so a cluster of equal rows gets exactly that row.
     fn accumulate(&self, rows: Range<usize>, labels: &[i32], weights: Weights, sums: &mut [f64]) {
-        with_simd!(_ => match self.rows.n_columns() {
-            2 => self.add_offsets(2, rows, labels, weights, sums),
-            3 => self.add_offsets(3, rows, labels, weights, sums),
-            d => self.add_offsets(d, rows, labels, weights, sums),
+        with_simd!(simd => match self.rows.n_columns() {
+            2 => self.add_offsets(simd, 2, rows, labels, weights, sums),
+            3 => self.add_offsets(simd, 3, rows, labels, weights, sums),
+            d => self.add_offsets(simd, d, rows, labels, weights, sums),
         });
     }
 

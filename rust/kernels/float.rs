@@ -1,5 +1,6 @@
 //! What the kernels need of `f32` and `f64`.
 
+use std::convert::identity;
 use std::ops::{Deref, DerefMut};
 
 use fearless_simd::prelude::*;
@@ -17,13 +18,15 @@ pub trait Float: SimdFloatElement + Send + Sync + 'static {
 
     fn from_f64(value: f64) -> Self;
     fn to_f64(self) -> f64;
+    fn widen<S: Simd>(simd: S, values: &[Self; 8]) -> f64x8<S>;
+    fn narrow<S: Simd>(values: f64x8<S>) -> Self::Octet<S>;
     /// Indices ride in float lanes, so that one mask selects both distance and index.
     fn from_index(index: u32) -> Self;
     fn to_index(self) -> u32;
 }
 
 macro_rules! implement_float {
-    ($float:ty, $lanes:literal, $vector:ident, $octet:ident) => {
+    ($float:ty, $lanes:literal, $vector:ident, $octet:ident, $widen:expr, $narrow:expr) => {
         impl Float for $float {
             const LANES: usize = $lanes;
             const ZERO: Self = 0.0;
@@ -42,6 +45,16 @@ macro_rules! implement_float {
                 self as f64
             }
 
+            #[inline(always)]
+            fn widen<S: Simd>(simd: S, values: &[Self; 8]) -> f64x8<S> {
+                $widen($octet::from_slice(simd, values))
+            }
+
+            #[inline(always)]
+            fn narrow<S: Simd>(values: f64x8<S>) -> $octet<S> {
+                $narrow(values)
+            }
+
             // The index is the bit pattern: lanes that hold one are moved, never computed with.
             #[inline(always)]
             fn from_index(index: u32) -> Self {
@@ -56,8 +69,20 @@ macro_rules! implement_float {
     };
 }
 
-implement_float!(f32, 16, f32x16, f32x8);
-implement_float!(f64, 8, f64x8, f64x8);
+implement_float!(f32, 16, f32x16, f32x8, widen_single, narrow_double);
+implement_float!(f64, 8, f64x8, f64x8, identity, identity);
+
+#[inline(always)]
+fn widen_single<S: Simd>(values: f32x8<S>) -> f64x8<S> {
+    let (low, high) = values.widen();
+    low.combine(high)
+}
+
+#[inline(always)]
+fn narrow_double<S: Simd>(values: f64x8<S>) -> f32x8<S> {
+    let (low, high) = values.split();
+    low.narrow(high)
+}
 
 /// One cache line of values, loaded as one vector.
 #[derive(Clone, Copy, Default)]

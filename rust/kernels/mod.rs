@@ -14,7 +14,7 @@ pub mod tile;
 pub use dense::DenseDistances;
 pub use fitness::population_inertia;
 pub use float::{Float, Lanes};
-pub use passes::{ClusterTotals, Distances, Scaling, assign, transform};
+pub use passes::{ClusterTotals, Distances, Scaling, assign, label, transform};
 pub use sparse::{SparseDistances, SparseRows};
 pub use statistics::{ColumnStatistics, column_statistics};
 

@@ -177,6 +177,28 @@ pub fn assign(
     Ok(totals)
 }
 
+/// Writes each row's nearest centre to `labels`. Returns whether all distances are finite.
+pub fn label(source: &dyn Distances, labels: &mut [i32], cancel: &Cancel) -> Result<bool> {
+    let (n, slab) = (source.n_rows(), source.slab_rows());
+    ensure!(
+        labels.len() == n,
+        "there is room for {} labels, not {n}",
+        labels.len()
+    );
+    let finite = parallel::try_map(
+        pieces(0..n, slab).zip(labels.chunks_mut(slab)),
+        cancel,
+        |(rows, labels)| {
+            let mut distances = vec![0.0; rows.len()];
+            source.nearest(rows, labels, &mut distances);
+            Ok(
+                with_simd!(_ => distances.iter().fold(true, |finite, &distance| finite & (distance < f64::INFINITY))),
+            )
+        },
+    )?;
+    Ok(finite.into_iter().all(|finite| finite))
+}
+
 /// Writes the Euclidean distance from each row to every centre, times `unit`.
 /// Returns whether all are finite.
 pub fn transform<T: Float>(

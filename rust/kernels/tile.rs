@@ -36,7 +36,13 @@ pub fn transpose<S: Simd, T: Float>(
         let whole = rows.len() == T::LANES;
         match d {
             1 if whole => transpose_narrow::<T, 1>(values, tile),
-            2 if whole => transpose_narrow::<T, 2>(values, tile),
+            2 if whole => {
+                let first = T::Vector::<S>::from_slice(simd, &values[..T::LANES]);
+                let second = T::Vector::<S>::from_slice(simd, &values[T::LANES..2 * T::LANES]);
+                let (x, y) = first.deinterleave(second);
+                tile[0].store::<S>(x);
+                tile[1].store::<S>(y);
+            }
             3 if whole => transpose_narrow::<T, 3>(values, tile),
             4 if whole => transpose_narrow::<T, 4>(values, tile),
             _ if whole && values.len() >= (d + 1) * T::LANES => {

@@ -73,7 +73,10 @@ class Centres:
         return Totals(weights, inertia, distance, row, means, [labels] if with_labels else [])
 
     def _block_labels(self, block: Block) -> NDArray[np.int32]:
-        return self._block_totals(block, with_means=False, with_labels=True).labels[0]
+        labels = np.empty(block.values.shape[0], np.int32)
+        if not core.label(self.paired_with(block), labels, block.n_threads):
+            block.refuse_values(_TOO_FAR)
+        return labels
 
     def _block_distances(self, block: Block) -> Any:
         distances = np.empty((block.values.shape[0], len(self.points)), block.values.dtype)

@@ -39,7 +39,8 @@ def evolve(
         if k == 1 or inertias[-1] == 0:
             return "optimal"
         halfway = inertias[max(bisect_right(made, children // 2) - 1, 0)]
-        enough = children >= min_children and work >= min_work
+        fruitless = inertias[0] <= (1 + 1e-4) * inertias[-1]
+        enough = children >= min_children and (fruitless or work >= min_work)
         stalled = enough and halfway <= (1 + effort.stall) * inertias[-1]
         seconds = progress.remaining(summary.time_share)
         if seconds is None:

@@ -58,7 +58,7 @@ def _descend(
         if gain > 0:
             best, least = totals.means, inertia
             progress.show(problem.scaling.inertia(inertia), 1.0)
-        if plain and passes > 1 and lag <= _ROUNDING * inertia:
+        if progress.is_late() or (plain and passes > 1 and lag <= _ROUNDING * inertia):
             return centres, totals
         if plain and (gain <= share * inertia or lag <= 1e-3 * share * inertia):
             break

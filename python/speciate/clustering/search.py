@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from speciate._core.clustering import Population
 from speciate._validation import Seed, draw_seed, native_array, one_of, require_finite
 from speciate.clustering.effort import EFFORTS, Effort
@@ -31,7 +33,7 @@ def find_clusters(
     with Progress(max_time, verbose) as progress:
         problem = Problem.of(X, sample_weight, n_clusters, scale, n_threads)
         k = int(n_clusters)
-        init = None if init is None else _checked_init(init, (k, problem.rows.n_columns))
+        init = None if init is None else _checked_init(init, k, problem)
         summary = summarise(problem, k, budgets, seed, progress)
         seconds = progress.remaining(summary.time_share)
         population = summary.start(k, budgets.population_size, seed, init, seconds)
@@ -50,7 +52,8 @@ def run_search(
     return problem.conclude(centres, reason, history, totals)
 
 
-def _checked_init(init: Any, shape: tuple[int, int]) -> Any:
+def _checked_init(init: Any, k: int, problem: Problem) -> Any:
+    shape = k, problem.rows.n_columns
     if isinstance(init, str) or callable(init):
         raise ValueError(f"init must be None or an array of centres, not {init!r}")
     centres = native_array("init", init)
@@ -59,4 +62,5 @@ def _checked_init(init: Any, shape: tuple[int, int]) -> Any:
             f"init must have shape (n_clusters, columns) = {shape}, not {centres.shape}"
         )
     require_finite("init", centres)
-    return centres
+    # A centre outside the rows' box is no nearer to any row than its projection onto the box.
+    return np.clip(centres, problem.columns.low, problem.columns.high)

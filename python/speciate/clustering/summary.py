@@ -124,6 +124,8 @@ def _sample_by_importance(
     """Half of the sample goes by distance to rough centres, the rest by their clusters' sizes."""
     rows, weight = problem.rows, problem.columns.weight
     pilot = draw_sample(rows, min(_PILOT_ROWS, max(size // 4, 100)), weight, seed)
+    if progress.is_late() and len(pilot.priority) >= k:
+        return pilot
     rough = _narrowed(Summary(problem, pilot.values, pilot.weights, False), _PILOT_CLUSTERS, seed)
     population = rough.start(min(k, _PILOT_CLUSTERS), 1, seed, seconds=progress.remaining(0.25))
     centres = problem.centres(rough.best_centres(population))

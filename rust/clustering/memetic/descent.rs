@@ -140,14 +140,14 @@ impl<T: Float> Descent<T> {
     fn settle<S: Simd>(&mut self, simd: S, points: &Points<T>, solution: &mut Solution<T>) -> f64 {
         let findings = self.reassigner.findings();
         for &Crossing { point, from, to } in &findings.moves {
-            solution.transfer(points, point as usize, from, to);
+            solution.transfer(simd, points, point as usize, from, to);
         }
         if solution.sums_are_spoilt {
-            solution.recount(points);
+            solution.recount(simd, points);
         }
         for place in 0..solution.stale.list.len() {
             let cluster = solution.stale.list[place] as usize;
-            solution.update_mean(cluster);
+            solution.update_mean(simd, cluster);
             solution.update_lag(simd, cluster);
         }
         findings.work +=
@@ -190,10 +190,10 @@ impl<T: Float> Descent<T> {
                 if saved > spent * (1.0 + 1e-5) && own - weight > 1e-6 * own {
                     gain += weight * (saved - spent) / ((own - weight) * (rival + weight));
                     n_moves += 1;
-                    solution.transfer(points, point, crossing.from, crossing.to);
+                    solution.transfer(simd, points, point, crossing.from, crossing.to);
                     *solution.label_mut(point) = T::from_index(crossing.to);
-                    solution.update_mean(from);
-                    solution.update_mean(to);
+                    solution.update_mean(simd, from);
+                    solution.update_mean(simd, to);
                     std::mem::swap(&mut crossing.from, &mut crossing.to);
                 }
             }

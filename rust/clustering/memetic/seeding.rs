@@ -172,9 +172,9 @@ pub fn seed<T: Float>(
             survey.claim(simd, points, solution, best, cluster);
             solution.place(cluster, points.row(trials[best]));
         }
-        solution.recount(points);
+        solution.recount(simd, points);
         for cluster in 0..solution.k() {
-            solution.update_mean(cluster);
+            solution.update_mean(simd, cluster);
             solution.follow_mean(simd, cluster);
         }
         Ok(())

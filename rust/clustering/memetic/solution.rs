@@ -1,5 +1,6 @@
 //! One clustering of the points, with everything that lets a small change cost little.
 
+use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 
 use super::points::{Octet, Points, box_gaps, distance};
@@ -290,12 +291,19 @@ impl<T: Float> Solution<T> {
 
     /// Moves a point's weight from one cluster's sums to another's. Its label is the caller's.
     #[inline(always)]
-    pub fn transfer(&mut self, points: &Points<T>, point: usize, from: u32, to: u32) {
+    pub fn transfer<S: Simd>(
+        &mut self,
+        simd: S,
+        points: &Points<T>,
+        point: usize,
+        from: u32,
+        to: u32,
+    ) {
         let (row, weight) = (points.row(point), points.weight(point));
-        self.add(to as usize, row, weight);
+        self.add(simd, to as usize, row, weight);
         self.clusters[to as usize].count += 1;
         if from != UNASSIGNED {
-            self.add(from as usize, row, -weight);
+            self.add(simd, from as usize, row, -weight);
             let (span, left) = (self.span(from as usize), &mut self.clusters[from as usize]);
             left.count -= 1;
             if left.count == 0 {
@@ -308,11 +316,12 @@ impl<T: Float> Solution<T> {
     }
 
     #[inline(always)]
-    fn add(&mut self, cluster: usize, row: &[Octet<T>], weight: f64) {
+    fn add<S: Simd>(&mut self, simd: S, cluster: usize, row: &[Octet<T>], weight: f64) {
         let span = self.span(cluster);
         for (sums, values) in self.sums[span].iter_mut().zip(row) {
-            let (before, values) = (*sums, *values);
-            *sums = std::array::from_fn(|place| before[place] + weight * values[place].to_f64());
+            T::widen(simd, values)
+                .mul_add(weight, f64x8::from_slice(simd, sums))
+                .store_slice(sums);
         }
         self.clusters[cluster].weight += weight;
         self.stale.mark(cluster);
@@ -320,27 +329,27 @@ impl<T: Float> Solution<T> {
 
     /// Sums every cluster afresh from the labels.
     #[inline(always)]
-    pub fn recount(&mut self, points: &Points<T>) {
+    pub fn recount<S: Simd>(&mut self, simd: S, points: &Points<T>) {
         self.sums.fill([0.0; 8]);
         self.clusters.fill(Cluster::default());
         (0..self.k()).for_each(|cluster| self.stale.mark(cluster));
         for point in 0..points.n {
             let label = self.label_mut(point).to_index();
-            self.transfer(points, point, UNASSIGNED, label);
+            self.transfer(simd, points, point, UNASSIGNED, label);
         }
         self.sums_are_spoilt = false;
     }
 
     /// An empty cluster's mean is its centre.
     #[inline(always)]
-    pub fn update_mean(&mut self, cluster: usize) {
+    pub fn update_mean<S: Simd>(&mut self, simd: S, cluster: usize) {
         let span = self.span(cluster);
         if self.clusters[cluster].count == 0 {
             return self.means[span.clone()].copy_from_slice(&self.centres[span]);
         }
         let share = 1.0 / self.clusters[cluster].weight;
         for (mean, &sums) in self.means[span.clone()].iter_mut().zip(&self.sums[span]) {
-            *mean = std::array::from_fn(|place| T::from_f64(sums[place] * share));
+            T::narrow(f64x8::from_slice(simd, &sums) * share).store_slice(mean);
         }
     }
 
