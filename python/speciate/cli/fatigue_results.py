@@ -44,6 +44,11 @@ class Results:
         totals = self.analysis.damage
         return np.hsplit(self.analysis.features, 2)[1] / np.where(totals > 0, totals, 1)
 
+    @cached_property
+    def _worst_segments(self) -> Any:
+        """The segments with the largest share of any one channel's damage."""
+        return np.argsort(-self._shares.max(axis=1), kind="stable")[:_EVENTS_LISTED]
+
     def findings(self) -> list[str]:
         """Return the main results as sentences."""
         analysis, n = self.analysis, len(self.signals.values)
@@ -58,9 +63,14 @@ class Results:
         elif (worst := analysis.labels.max()) > 0:
             size, length, damage = self._cluster(worst)
             lines.append(
-                f"Cluster {worst}, the most severe, has {size:,} of {len(analysis.labels):,} "
+                f"Cluster {worst}, the most severe on average, has {size:,} of {len(analysis.labels):,} "
                 f"segments: {length} of the length and {damage} of the damage."
             )
+            if len(analysis.channels) > 1 and analysis.labels[self._worst_segments[0]] != worst:
+                lines.append(
+                    "The worst single segment is in another cluster, as clusters weigh all "
+                    "channels together; --channels clusters one alone."
+                )
         if edit := self.edit:
             lines.append(
                 f"Shortened from {self._duration(n)} to {self._duration(len(edit.signal))} "
@@ -85,7 +95,7 @@ class Results:
 
         clusters = [[at, *self._cluster(at)] for at in range(analysis.labels.max() + 1)]
         header = ["cluster", "segments", "length", "share of damage"]
-        listings.append(Listing("Clusters, mildest first", header, clusters))
+        listings.append(Listing("Clusters, by rising mean damage", header, clusters))
 
         edges = analysis.boundaries / rate if rate else analysis.boundaries
         largest, channel = self._shares.max(axis=1), self._shares.argmax(axis=1)
@@ -97,7 +107,7 @@ class Results:
                 f"{largest[at]:.1%}",
                 analysis.labels[at],
             ]
-            for at in np.argsort(-largest, kind="stable")[:_EVENTS_LISTED]
+            for at in self._worst_segments
             if largest[at] > 0
         ]
         unit = "s" if rate else "sample"
