@@ -63,8 +63,9 @@ class Results:
         elif (worst := analysis.labels.max()) > 0:
             size, length, damage = self._cluster(worst)
             lines.append(
-                f"Cluster {worst}, the most severe on average, has {size:,} of {len(analysis.labels):,} "
-                f"segments: {length} of the length and {damage} of the damage."
+                f"Cluster {worst}, the most severe on average, has {size:,} of "
+                f"{len(analysis.labels):,} segments: {length} of the length and {damage} of the "
+                "damage."
             )
             if len(analysis.channels) > 1 and analysis.labels[self._worst_segments[0]] != worst:
                 lines.append(
