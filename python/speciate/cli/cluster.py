@@ -149,7 +149,8 @@ def _search(
     largest = k[-1] if isinstance(k, range) else k
     if largest and largest > len(X):
         raise ValueError(f"-k {largest} is more than the number of rows, {len(X)}")
-    options = search | {"scale": None if scale == "none" else scale, "random_state": seed}
+    options: dict[str, Any] = {"scale": None if scale == "none" else scale, "random_state": seed}
+    options |= search
     if not isinstance(k, int):
         choice = _choose(X, k, options | {"verbose": sys.stderr.isatty()})
         return choice.models[choice.best_k], choice

@@ -48,7 +48,7 @@ class Body:
         codes = np.frombuffer(self._view, np.uint8)
         blocks = (codes[start : start + _BLOCK] for start in range(0, len(codes), _BLOCK))
         ends = sum(int(np.count_nonzero(block == ord("\n"))) for block in blocks)
-        return ends + (self._view[-1:] != b"\n")
+        return ends + (not self.data.endswith(b"\n", self.start, self.stop))
 
     def columns(self) -> list[pa.ChunkedArray]:
         """Return the cells as text, one for each row. A comment becomes an empty row."""
