@@ -61,6 +61,11 @@ def native_array(name: str, values: ArrayLike, dtype: DTypeLike = np.float64) ->
         array = np.asarray(array, dtype=dtype, order="C")
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be an array of real numbers: {error}") from None
+    return aligned(array)
+
+
+def aligned(array: NDArray[Any]) -> NDArray[Any]:
+    """Return `array`, or a copy if its values do not start on a multiple of their size."""
     return array if array.flags.aligned else array.copy()
 
 

@@ -9,6 +9,8 @@ mod float;
 mod passes;
 mod sparse;
 mod statistics;
+#[cfg(test)]
+mod tests;
 pub mod tile;
 
 pub use dense::DenseDistances;

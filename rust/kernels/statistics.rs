@@ -107,7 +107,7 @@ pub fn column_statistics<T: Float>(
         .collect();
     let moments = squares.iter().zip(&offsets);
     let variance =
-        moments.map(|(squares, offsets)| (squares / total - (offsets / total).powi(2)).max(0.0));
+        moments.map(|(squares, offsets)| (squares / total - (offsets / total).powi(2)).abs());
     Ok(ColumnStatistics {
         weight,
         low,

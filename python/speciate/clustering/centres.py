@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from speciate._core import clustering as core
-from speciate._validation import FloatArray
+from speciate._validation import FloatArray, aligned
 from speciate.clustering.block import Block
 from speciate.clustering.rows import Rows
 from speciate.clustering.scaling import Scaling
@@ -59,7 +59,9 @@ class Centres:
 
     def paired_with(self, block: Block) -> Any:
         """Return the first argument of the kernels."""
-        return block.native, self.points, self.scaling.origin, self.scaling.factor
+        # Arrays that have travelled to a Dask worker may arrive misaligned.
+        arrays = self.points, self.scaling.origin, self.scaling.factor
+        return block.native, *map(aligned, arrays)
 
     def _block_totals(self, block: Block, with_means: bool, with_labels: bool) -> Totals:
         labels = np.empty(block.values.shape[0], np.int32)

@@ -36,7 +36,7 @@ def evolve(
         inertias.append(population.best_inertia())
         done = max(children / max_children, work / max_work)
         progress.record(size, summary.problem.scaling.inertia(inertias[-1]), done)
-        if k == 1 or inertias[-1] == 0:
+        if k == 1 or k >= population.n_points() or inertias[-1] == 0:
             return "optimal"
         halfway = inertias[max(bisect_right(made, children // 2) - 1, 0)]
         fruitless = inertias[0] <= (1 + 1e-4) * inertias[-1]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from speciate._core import clustering as core
-from speciate._validation import FloatArray
+from speciate._validation import FloatArray, aligned
 from speciate.clustering.block import Block, is_sparse, stacked
 from speciate.clustering.centres import Centres
 from speciate.clustering.rows import Rows
@@ -49,7 +49,10 @@ def draw_sample(
 def _draw(
     block: Block, seed: int, floor: float, limit: int, importance: Importance | None
 ) -> Sample:
-    native = importance and (importance.centres.paired_with(block), *importance[1:])
+    native = None
+    if importance is not None:
+        centres, base, per_distance = importance
+        native = centres.paired_with(block), aligned(base), per_distance
     lottery = seed % 2**64, block.start, floor
     drawn, importances, priority = core.draw_sample(
         block.values.shape[0], block.weights, native, lottery, block.n_threads

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from speciate._core.clustering import Population
-from speciate._validation import FloatArray
+from speciate._validation import FloatArray, aligned
 from speciate.clustering.block import Block, is_sparse, stacked
 from speciate.clustering.effort import Effort
 from speciate.clustering.problem import Problem
@@ -62,10 +62,9 @@ class Summary:
         if init is not None:
             init = init if self.projection is None else self.projection.project(init)
             init = np.ascontiguousarray(init, np.float64)
-        threads = self.problem.rows.n_threads
-        return Population(
-            self.values, self.weights, self.factor, k, size, seed, init, seconds, threads
-        )
+        values, threads = aligned(self.values), self.problem.rows.n_threads
+        weights = None if self.weights is None else aligned(self.weights)
+        return Population(values, weights, self.factor, k, size, seed, init, seconds, threads)
 
     def best_centres(self, population: Population) -> FloatArray:
         """Return the best member's centres in the user's units."""

@@ -13,6 +13,8 @@ mod seeding;
 mod sieve;
 mod silhouette;
 mod solution;
+#[cfg(test)]
+mod tests;
 mod variation;
 
 pub use descent::Limits;

@@ -1,0 +1,104 @@
+//! However much a pass skips, its state must equal that of measuring everything.
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use rand::RngExt;
+
+use super::descent::{Context, Limits};
+use super::distinct::distinct_rows;
+use super::member::Member;
+use super::points::{Octet, Points};
+use super::solution::Solution;
+use super::variation::Mate;
+use crate::kernels::Float;
+use crate::matrix::Matrix;
+use crate::parallel::Cancel;
+use crate::random::stream;
+
+fn plain_distance<T: Float>(a: &[Octet<T>], b: &[Octet<T>]) -> f64 {
+    let pairs = a.as_flattened().iter().zip(b.as_flattened());
+    pairs.map(|(a, b)| (a.to_f64() - b.to_f64()).powi(2)).sum()
+}
+
+fn assert_exact<T: Float>(points: &Points<T>, solution: &Solution<T>) {
+    let (mut inertia, mut counts) = (0.0, vec![0; solution.k()]);
+    for point in 0..points.n {
+        let (row, label) = (points.row(point), solution.nearest(point).0 as usize);
+        let to = |cluster| plain_distance(row, solution.centre(cluster));
+        let least = (0..solution.k()).map(to).fold(f64::INFINITY, f64::min);
+        assert!(
+            to(label) <= least * 1.0001,
+            "point {point} has a nearer centre"
+        );
+        inertia += points.weight(point) * plain_distance(row, solution.mean(label));
+        counts[label] += 1;
+    }
+    assert!(
+        (solution.inertia / inertia - 1.0).abs() < 1e-4,
+        "{} is not {inertia}",
+        solution.inertia
+    );
+    assert!(
+        solution
+            .clusters
+            .iter()
+            .zip(counts)
+            .all(|(cluster, count)| cluster.count == count && count > 0)
+    );
+}
+
+fn evolve_and_check<T: Float>(n: usize, d: usize, k: usize, seed: u64) {
+    let (mut rng, cancel) = (stream(seed, &[]), &Cancel::default());
+    let values: Vec<f64> = (0..n * d)
+        .map(|at| rng.random::<f64>().powi(3) + (at / d % 5) as f64 / d as f64)
+        .collect();
+    let weights: Vec<f64> = (0..n)
+        .map(|_| 10f64.powf(rng.random_range(-2.0..2.0)))
+        .collect();
+    let rows = Matrix::new(&values, d).unwrap();
+    let distinct = distinct_rows(rows, Some(&weights), cancel).unwrap();
+    let points = &Points::<T>::new(rows, &distinct, &vec![1.0; d], cancel).unwrap();
+    let context = Context {
+        points,
+        limits: Limits {
+            cancel,
+            deadline: None,
+        },
+    };
+    let [mut member, other] =
+        [1, 2].map(|key| Member::new(context, k, &[], stream(seed, &[key])).unwrap());
+    for _ in 0..6 {
+        let before = member.solution.inertia;
+        member
+            .breed(context, &[&Mate::of(&other.solution)], 1_000_000)
+            .unwrap();
+        assert!(member.solution.inertia <= before);
+        assert_exact(points, &member.solution);
+    }
+    member.polish(context).unwrap();
+    assert_exact(points, &member.solution);
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 24, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn pruning_by_boxes_is_exact(n in prop_oneof![70..400usize, 4000..14000usize], d in 1..4usize, k in 2..60usize, seed: u64) {
+        evolve_and_check::<f32>(n, d, k, seed);
+        evolve_and_check::<f64>(n / 4 + k, d, k, seed);
+    }
+
+    #[test]
+    fn pruning_by_rivals_is_exact(n in 100..1500usize, d in 12..40usize, k in 20..60usize, seed: u64) {
+        evolve_and_check::<f32>(n, d, k, seed);
+    }
+}
+
+#[test]
+fn duplicates_become_weights_whatever_the_sign_of_zero() {
+    let rows = Matrix::new(&[0.0, 1.0, 1.0, 0.0, -0.0, 1.0, 5.0, 5.0], 2).unwrap();
+    let mut distinct =
+        distinct_rows(rows, Some(&[1.0, 2.0, 3.0, 0.0]), &Cancel::default()).unwrap();
+    distinct.sort_by_key(|&(row, _)| row);
+    assert_eq!(distinct, [(0, 4.0), (1, 2.0)]);
+}

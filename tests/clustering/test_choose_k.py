@@ -1,0 +1,79 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import silhouette_score
+
+from speciate import GeneticKMeans, choose_k
+
+
+def grid_of_blobs(side, n, seed=0):
+    rng = np.random.default_rng(seed)
+    return rng.integers(side, size=(n, 2)) * 7.0 + rng.normal(size=(n, 2))
+
+
+@pytest.mark.parametrize(("side", "n"), [(2, 100), (4, 3000), (3, 60_000)])
+def test_the_true_k_is_found(side, n, assert_one_solution):
+    X = grid_of_blobs(side, n)
+    choice = choose_k(X, range(2, 21), random_state=0)
+    assert (choice.best_k, choice.clear) == (side**2, True)
+    assert list(choice.scores) == list(choice.models) == list(range(2, 21))
+    assert_one_solution(choice.models[side**2], X)
+
+
+def test_scores_and_models_match_separate_fits(blobs):
+    X = blobs(1000, 6, k=7, spread=3)
+    choice = choose_k(X, [12, 1, 7, 3, 7], random_state=0)
+    assert choice.scores[1] == 0
+    for k in (3, 7, 12):
+        assert choice.scores[k] == pytest.approx(
+            silhouette_score(X, choice.models[k].labels_), abs=0.03
+        )
+        separate = GeneticKMeans(k, random_state=0).fit(X)
+        assert choice.models[k].inertia_ == pytest.approx(separate.inertia_, rel=0.01)
+
+
+@pytest.mark.parametrize("cloud", ["random", "standard_normal", "standard_exponential"])
+@pytest.mark.parametrize("shape", [(500, 1), (1000, 2), (300, 10)])
+def test_one_cloud_has_no_clear_clusters(cloud, shape):
+    choice = choose_k(getattr(np.random.default_rng(0), cloud)(shape), range(2, 11), random_state=0)
+    assert not choice.clear
+    assert "no clear clusters" in choice.message
+
+
+def test_the_end_of_the_range_is_pointed_out():
+    assert (
+        "largest k tried" in choose_k(grid_of_blobs(3, 500), range(2, 10), random_state=0).message
+    )
+
+
+def test_models_know_the_frame_and_the_scale():
+    frame = pd.DataFrame(grid_of_blobs(2, 200) * [1, 1e6], columns=["a", "b"])
+    model = choose_k(frame, range(2, 7), scale="range", random_state=0).models[4]
+    assert (list(model.feature_names_in_), model.scale, model.n_clusters) == (
+        ["a", "b"],
+        "range",
+        4,
+    )
+    np.testing.assert_array_equal(model.predict(frame), model.labels_)
+
+
+@pytest.mark.filterwarnings("ignore:X has only")
+@pytest.mark.parametrize("distinct", [1, 4])
+def test_few_distinct_rows(distinct):
+    choice = choose_k(np.eye(distinct).repeat(30, axis=0), range(2, 8), random_state=0)
+    assert (choice.best_k, choice.clear) == (max(distinct, 2), distinct > 1)
+
+
+@pytest.mark.parametrize(
+    ("ks", "cause"),
+    [
+        (5, "ks must list"),
+        ([], "ks must hold"),
+        ([0, 2], "each k"),
+        ([2, 601], "number of rows"),
+        (range(1, 10**12), "ks must hold"),
+    ],
+)
+def test_bad_ranges_are_refused(ks, cause, blobs):
+    with pytest.raises(ValueError, match=cause):
+        choose_k(blobs(), ks)
