@@ -6,32 +6,17 @@ python benches/compare_operators.py [classic] [quality] [fitness] [variation]
 import argparse
 import statistics
 import time
-import timeit
 import warnings
 
 import numpy as np
 from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_iris, load_wine, make_blobs
+from tables import row, seconds, table
 
 from speciate import ClassicGeneticKMeans, operators
 
 rng = np.random.default_rng(0)
-
-
-def seconds(call):
-    """The quickest of five batches of about 20 ms, after a pause for others' threads to sleep."""
-    time.sleep(0.15)
-    count = max(1, int(0.02 / timeit.timeit(call, number=1)))
-    return min(timeit.repeat(call, number=count, repeat=5)) / count
-
-
-def table(*header):
-    print(f"\n| {' | '.join(header)} |\n|---|{'--:|' * (len(header) - 1)}")
-
-
-def row(*cells):
-    print(f"| {' | '.join(cells)} |", flush=True)
 
 
 def with_pygad(X, seed, batch):

@@ -1,18 +1,12 @@
-use std::time::Duration;
+mod support;
 
 use criterion::{Criterion, criterion_group, criterion_main};
-use rand::RngExt;
 use speciate::clustering::classic;
 use speciate::error::Result;
 use speciate::genetic::{Bounds, crossover, mutation, selection};
 use speciate::matrix::Matrix;
 use speciate::parallel::{Cancel, pool};
-use speciate::random::stream;
-
-fn uniform(count: usize) -> Vec<f64> {
-    let mut rng = stream(count as u64, &[]);
-    (0..count).map(|_| rng.random()).collect()
-}
+use support::uniform;
 
 fn operators(criterion: &mut Criterion) {
     let cancel = &Cancel::default();
@@ -71,10 +65,7 @@ fn operators(criterion: &mut Criterion) {
 
 criterion_group! {
     name = benches;
-    config = Criterion::default()
-        .warm_up_time(Duration::from_millis(100))
-        .measurement_time(Duration::from_millis(500))
-        .sample_size(10);
+    config = support::quick();
     targets = operators
 }
 criterion_main!(benches);

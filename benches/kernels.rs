@@ -1,1 +1,142 @@
-fn main() {}
+mod support;
+
+use criterion::{Criterion, criterion_group, criterion_main};
+use speciate::clustering::memetic::{self, Limits, Settings};
+use speciate::clustering::summary::{self, Importance, Lottery};
+use speciate::error::Result;
+use speciate::kernels::{
+    self, DenseDistances, Distances, Float, Scaling, SparseDistances, SparseRows,
+};
+use speciate::matrix::Matrix;
+use speciate::parallel::{Cancel, pool};
+use support::uniform;
+
+const N: usize = 20_000;
+const K: usize = 50;
+
+fn bench<R: Send>(
+    criterion: &mut Criterion,
+    name: String,
+    mut job: impl FnMut(&Cancel) -> Result<R> + Send,
+) {
+    let (pool, cancel) = (pool(None).unwrap(), Cancel::default());
+    criterion.bench_function(&name, |bencher| {
+        bencher.iter(|| pool.install(|| job(&cancel).unwrap()))
+    });
+}
+
+fn passes(criterion: &mut Criterion, shape: &str, source: &dyn Distances) {
+    let (labels, distances) = (&mut vec![0; N], &mut vec![0.0f32; N * K]);
+    bench(criterion, format!("label/{shape}"), |cancel| {
+        kernels::label(source, labels, cancel)
+    });
+    bench(criterion, format!("assign/{shape}"), |cancel| {
+        kernels::assign(source, None, labels, true, cancel)
+    });
+    bench(criterion, format!("transform/{shape}"), |cancel| {
+        kernels::transform(source, 1.0, distances, cancel)
+    });
+    let importance = Importance {
+        source,
+        base: &[1.0; K],
+        per_distance: 1.0,
+    };
+    let lottery = Lottery {
+        seed: 0,
+        first_row: 0,
+        floor: 100.0,
+    };
+    bench(criterion, format!("sample/{shape}"), |cancel| {
+        summary::draw(N, None, Some(&importance), &lottery, cancel)
+    });
+}
+
+fn dense<T: Float>(criterion: &mut Criterion) {
+    for d in [2, 16, 128] {
+        let shape = format!("{}/{d}", std::any::type_name::<T>());
+        let values: Vec<T> = uniform(N * d).into_iter().map(T::from_f64).collect();
+        let (rows, centres) = (Matrix::new(&values, d).unwrap(), uniform(K * d));
+        let scaling = Scaling {
+            origin: &vec![0.0; d],
+            factor: &vec![1.0; d],
+        };
+        let source = DenseDistances::new(rows, Matrix::new(&centres, d).unwrap(), scaling).unwrap();
+        passes(criterion, &shape, &source);
+        let population = Matrix::new(&values[..62 * 3 * d], 3 * d).unwrap();
+        bench(criterion, format!("inertia/{shape}"), |cancel| {
+            kernels::population_inertia(rows, None, population, cancel)
+        });
+        bench(criterion, format!("statistics/{shape}"), |cancel| {
+            kernels::column_statistics(rows, None, cancel)
+        });
+    }
+}
+
+fn sparse(criterion: &mut Criterion) {
+    let (d, per_row) = (5_000, 50);
+    let (values, centres) = (uniform(N * per_row), uniform(K * d));
+    let columns: Vec<i32> = (0..)
+        .zip(&values)
+        .map(|(at, value)| at % 50 * 100 + (value * 100.0) as i32)
+        .collect();
+    let starts: Vec<i64> = (0..=N).map(|row| (row * per_row) as i64).collect();
+    let rows = SparseRows::new(&values, &columns, &starts, d).unwrap();
+    let scaling = Scaling {
+        origin: &vec![0.0; d],
+        factor: &vec![1.0; d],
+    };
+    let source = SparseDistances::new(rows, Matrix::new(&centres, d).unwrap(), scaling).unwrap();
+    passes(criterion, "sparse", &source);
+}
+
+fn search(criterion: &mut Criterion) {
+    for d in [2, 16] {
+        let values = uniform(5_000 * d);
+        let rows = Matrix::new(&values, d).unwrap();
+        let settings = Settings {
+            factor: &vec![1.0; d],
+            k: K,
+            population_size: 2,
+            seed: 0,
+            init: None,
+        };
+        let start = |cancel: &Cancel| {
+            memetic::start(
+                rows,
+                None,
+                &settings,
+                Limits {
+                    cancel,
+                    deadline: None,
+                },
+            )
+        };
+        bench(criterion, format!("search/start/{d}"), start);
+        let mut search = start(&Cancel::default()).unwrap();
+        bench(criterion, format!("search/breed/{d}"), |cancel| {
+            search.breed(
+                10_000_000,
+                Limits {
+                    cancel,
+                    deadline: None,
+                },
+            )
+        });
+        bench(criterion, format!("search/polish/{d}"), |cancel| {
+            search.polish(Limits {
+                cancel,
+                deadline: None,
+            })
+        });
+        bench(criterion, format!("search/silhouette/{d}"), |cancel| {
+            search.best_silhouette(cancel)
+        });
+    }
+}
+
+criterion_group! {
+    name = benches;
+    config = support::quick();
+    targets = dense::<f32>, dense::<f64>, sparse, search
+}
+criterion_main!(benches);
