@@ -60,7 +60,7 @@ def find_layout(rows: Sequence[Row], header: bool | None, *, aligned: bool = Fal
 
     `aligned` says that rows were split at spaces, so that a title falls into cells too.
     """
-    top = _Top(rows, aligned)
+    top = _Top(_without_details(rows), aligned)
     if header is not False:
         at = top.row_of_words()
         if at is None:
@@ -70,6 +70,21 @@ def find_layout(rows: Sequence[Row], header: bool | None, *, aligned: bool = Fal
         if not aligned:
             top.refuse_misfitting_names()
     return top.without_names()
+
+
+def _without_details(rows: Sequence[Row]) -> Sequence[Row]:
+    """Empty the rows such as `Sample rate:,100` that stand above a row of words."""
+    tidied = list(rows)
+    details = []
+    for at, row in enumerate(rows):
+        if row and row[0].rstrip().endswith(":"):
+            details.append(at)
+        elif any(map(is_number, row)):
+            break
+        elif not is_blank(row):
+            while details:
+                tidied[details.pop()] = []
+    return tidied
 
 
 def _full_width(rows: Sequence[Row], usual: int) -> int:
@@ -197,7 +212,7 @@ class _Top:
             names = ["", *names[:-1]]
         filled = (row for row in range(at + 1, self.first) if not is_blank(self.rows[row]))
         if (below := next(filled, None)) is not None:
-            if all(map(_RULE.fullmatch, self._cells(below))):
+            if all(map(_RULE.fullmatch, filter(None, self._cells(below)))):
                 return Layout(self.width, below + 1, at, names)
             if self._holds_units(below):
                 return Layout(self.width, below + 1, at, names, self._cells(below))
