@@ -239,7 +239,7 @@ def dask(folder, seeds):
 
     X = blobs(np.random.default_rng(0), 4 * 10**6, 16, 150, 1.5, "f4")
     memory = measure(ours("normal"), X, 100, seeds)
-    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
     with LocalCluster(n_workers=THREADS, **options) as cluster, Client(cluster) as client:
         chunks = client.scatter(np.split(X, 8))
         lazy = da.concatenate([da.from_delayed(chunk, (len(X) // 8, 16), "f4") for chunk in chunks])

@@ -17,7 +17,7 @@ UNEVEN = (0, 30_000, 7, 0, 19_993, 10_000)
 
 @pytest.fixture(scope="module")
 def client():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
     # By default a worker tries for half a minute to reach a dead one.
     patience = dask.config.set({"distributed.comm.timeouts.connect": "5s"})
     with patience, LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:

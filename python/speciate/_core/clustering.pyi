@@ -3,6 +3,16 @@ from typing import Any, Self, TypeAlias, final
 import numpy as np
 from numpy.typing import NDArray
 
+__all__ = [
+    "Population",
+    "assign",
+    "column_statistics",
+    "draw_sample",
+    "label",
+    "population_inertia",
+    "transform",
+]
+
 _Doubles: TypeAlias = NDArray[np.float64]
 _Floats: TypeAlias = NDArray[np.floating[Any]]
 _Rows: TypeAlias = _Floats | tuple[_Floats, NDArray[np.int32], NDArray[np.int64]]

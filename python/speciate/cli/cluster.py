@@ -166,14 +166,14 @@ def _search(
 
 def _choose(X: Any, ks: range | None, options: dict[str, Any]) -> Any:
     """Choose among `ks`, or among few clusters and then, if that settles nothing, among many."""
-    from speciate.clustering.k_choice import choose_k
+    from speciate.clustering.k_sweep import sweep_k
 
     if ks:
-        return choose_k(X, ks, **options)
+        return sweep_k(X, ks, **options)
     # A silhouette means little unless each cluster can have a few rows.
     few, many = min(_FEW, len(X) // 3), min(_MANY, len(X) // 10)
     if few < 2:
         raise ValueError("there are too few rows to choose the number of clusters; give -k")
-    choice = choose_k(X, range(2, few + 1), **options)
+    choice = sweep_k(X, range(2, few + 1), **options)
     is_settled = choice.clear and choice.best_k <= 0.75 * few
-    return choice if is_settled or many <= few else choose_k(X, range(2, many + 1), **options)
+    return choice if is_settled or many <= few else sweep_k(X, range(2, many + 1), **options)

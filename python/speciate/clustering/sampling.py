@@ -43,7 +43,8 @@ def draw_sample(
     """Draw about `size` rows, at most half as many again. `total` estimates all importances."""
     limit = size * 3 // 2
     task = partial(_draw, seed=seed, floor=total / size, limit=limit, importance=importance)
-    return rows.reduce(task, partial(_merge, limit=limit))
+    sample: Sample = rows.reduce(task, partial(_merge, limit=limit))
+    return sample
 
 
 def _draw(

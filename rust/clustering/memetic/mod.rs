@@ -2,9 +2,14 @@
 //!
 //! A child starts as its parent and pays only for the part of the data that its change reaches.
 
+mod boxes;
+mod centres;
 mod descent;
 mod distinct;
+mod marks;
 mod member;
+mod nodes;
+mod order;
 mod points;
 mod population;
 mod reassign;
@@ -26,11 +31,6 @@ use crate::ensure;
 use crate::error::Result;
 use crate::kernels::{Float, Weights, check_weights};
 use crate::matrix::Matrix;
-
-/// float32 is too coarse once the inertia is under this share of the points' squared lengths,
-const LEAST_SHARE: f64 = 1e-9;
-/// or so small that distances underflow.
-const LEAST_INERTIA: f64 = 1e-25;
 
 pub struct Settings<'a> {
     /// Distances are measured after multiplying each column by its factor.
@@ -81,8 +81,7 @@ pub fn start<U: Float>(
     let k = k.min(distinct.len());
     let points = Points::<f32>::new(rows, &distinct, factor, limits.cancel)?;
     let single = Population::new(points, k, population_size, seed, init, limits)?;
-    let (share, inertia) = single.resolution();
-    if share > LEAST_SHARE && inertia > LEAST_INERTIA {
+    if !single.is_unresolved() {
         return Ok(Box::new(single));
     }
     drop(single);

@@ -5,6 +5,8 @@
 
 use fearless_simd::prelude::*;
 
+use super::boxes::Bounds;
+use super::order::Sorter;
 use crate::error::Result;
 use crate::kernels::tile::{self, splat};
 use crate::kernels::{Float, Lanes};
@@ -14,9 +16,6 @@ use crate::with_simd;
 
 /// Rows are padded with zeros to whole octets, so that loops along a row have no remainder.
 pub type Octet<T> = [T; 8];
-
-/// The lowest and highest coordinate in one column, for each child of a node.
-pub type Bounds<T> = [Lanes<T>; 2];
 
 pub struct Points<T: Float> {
     pub n: usize,
@@ -244,72 +243,6 @@ fn medians<'a, U: Float>(d: usize, rows: impl Iterator<Item = &'a [U]> + Clone) 
     (0..d).map(median).collect()
 }
 
-/// Orders entries as a k-d tree whose cuts fall between tiles, groups and blocks.
-/// An entry's low half is its index, and its high half the key of the latest cut.
-struct Sorter<'a, F> {
-    row_of: F,
-    origin: &'a [f64],
-    factor: &'a [f64],
-    lanes: usize,
-    cancel: &'a Cancel,
-}
-
-impl<'a, U: Float, F: Fn(u64) -> &'a [U] + Sync> Sorter<'_, F> {
-    fn sort(&self, entries: &mut [u64]) -> Result<()> {
-        let n = entries.len();
-        if n <= self.lanes {
-            return Ok(());
-        }
-        let column = self.widest_column(entries);
-        for entry in entries.iter_mut() {
-            let offset = ((self.row_of)(*entry)[column].to_f64() - self.origin[column])
-                * self.factor[column];
-            let bits = (offset as f32).to_bits();
-            let key = if bits >> 31 == 0 {
-                bits | 1 << 31
-            } else {
-                !bits
-            };
-            *entry = u64::from(key) << 32 | u64::from(*entry as u32);
-        }
-        let unit = [3, 2, 1]
-            .map(|level| self.lanes.pow(level))
-            .into_iter()
-            .find(|&size| size < n);
-        let unit = unit.unwrap_or(self.lanes);
-        let cut = n.div_ceil(unit) / 2 * unit;
-        entries.select_nth_unstable(cut);
-        let (left, right) = entries.split_at_mut(cut);
-        if n < 1024 {
-            return self.sort(left).and_then(|()| self.sort(right));
-        }
-        parallel::try_map([left, right], self.cancel, |half| self.sort(half)).map(drop)
-    }
-
-    /// Judged by the differences within a few pairs of rows.
-    fn widest_column(&self, entries: &[u64]) -> usize {
-        let (n, mut best) = (entries.len(), (0, 0.0));
-        let n_pairs = (n / 8).clamp(6, 48).min(n / 2);
-        let step = n / 2 / n_pairs;
-        for (chunk, factors) in self.factor.chunks(64).enumerate() {
-            let mut spreads = [0.0; 64];
-            for pair in 0..n_pairs {
-                let [a, b] = [pair * step, n / 2 + pair * step]
-                    .map(|at| &(self.row_of)(entries[at])[chunk * 64..]);
-                for ((spread, a), b) in spreads.iter_mut().zip(a).zip(b) {
-                    *spread += (a.to_f64() - b.to_f64()).abs();
-                }
-            }
-            for (column, (spread, factor)) in spreads.iter().zip(factors).enumerate() {
-                if spread * factor > best.1 {
-                    best = (chunk * 64 + column, spread * factor);
-                }
-            }
-        }
-        best.0
-    }
-}
-
 /// The squared distance between two padded rows.
 #[inline(always)]
 pub fn distance<S: Simd, T: Float>(simd: S, a: &[Octet<T>], b: &[Octet<T>]) -> T {
@@ -319,40 +252,4 @@ pub fn distance<S: Simd, T: Float>(simd: S, a: &[Octet<T>], b: &[Octet<T>]) -> T
         sum = difference.mul_add(difference, sum);
     }
     sum.reduce_sum()
-}
-
-/// The squared distances from each of `centres` to the nearest spot of each box.
-#[inline(always)]
-#[allow(
-    clippy::needless_range_loop,
-    reason = "fixed index loops unroll into registers"
-)]
-pub fn box_gaps<S: Simd, T: Float, const CENTRES: usize>(
-    simd: S,
-    boxes: &[Bounds<T>],
-    mut centres: [&[T]; CENTRES],
-) -> [T::Vector<S>; CENTRES] {
-    for centre in &mut centres {
-        *centre = &centre[..boxes.len()];
-    }
-    let mut sums = [splat(simd, T::ZERO); CENTRES];
-    for (column, [low, high]) in boxes.iter().enumerate() {
-        for centre in 0..CENTRES {
-            let coordinate = splat(simd, centres[centre][column]);
-            let gap = coordinate.min(high.load(simd)).max(low.load(simd)) - coordinate;
-            sums[centre] = gap.mul_add(gap, sums[centre]);
-        }
-    }
-    sums
-}
-
-/// The squared distances from `centre` to the farthest corner of each box.
-#[inline(always)]
-pub fn box_spans<S: Simd, T: Float>(simd: S, boxes: &[Bounds<T>], centre: &[T]) -> T::Vector<S> {
-    let mut sum = splat(simd, T::ZERO);
-    for ([low, high], &coordinate) in boxes.iter().zip(centre) {
-        let span = (high.load(simd) - coordinate).max(splat(simd, coordinate) - low.load(simd));
-        sum = span.mul_add(span, sum);
-    }
-    sum
 }

@@ -72,12 +72,9 @@ impl<T: Float> Population<T> {
         Ok(population)
     }
 
-    /// The best inertia as a share of the points' squared lengths, and on its own.
-    pub fn resolution(&self) -> (f64, f64) {
-        (
-            self.best().inertia / self.points.magnitude,
-            self.best().inertia,
-        )
+    /// Whether float32 is too coarse for these points: their inertia is rounding, or underflows.
+    pub fn is_unresolved(&self) -> bool {
+        self.best().inertia <= (1e-9 * self.points.magnitude).max(1e-25)
     }
 
     fn add_members(&mut self, starts: Vec<Vec<Vec<Octet<T>>>>, limits: Limits) -> Result<()> {

@@ -4,10 +4,11 @@ use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
+use super::nodes::{Group, Node};
 use super::points::Points;
 use super::relabel::{Desk, Findings, Pass};
 use super::sieve::Children;
-use super::solution::{Group, Node, Solution};
+use super::solution::Solution;
 use crate::error::Result;
 use crate::kernels::Float;
 use crate::kernels::tile::set_lanes;

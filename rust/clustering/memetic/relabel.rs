@@ -2,9 +2,10 @@
 
 use fearless_simd::prelude::*;
 
+use super::centres::Centres;
+use super::nodes::Group;
 use super::points::Points;
 use super::sieve::{Children, Sieve};
-use super::solution::{Centres, Group};
 use crate::kernels::tile::{self, blend, same, set_lanes, splat};
 use crate::kernels::{Float, Lanes};
 use crate::with_simd;

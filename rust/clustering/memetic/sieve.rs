@@ -6,8 +6,9 @@
 use fearless_simd::prelude::*;
 use fearless_simd::u32x16;
 
-use super::points::{Bounds, box_gaps, box_spans};
-use super::solution::{Centres, Node};
+use super::boxes::{Bounds, box_gaps, box_spans};
+use super::centres::Centres;
+use super::nodes::Node;
 use crate::kernels::tile::splat;
 use crate::kernels::{Float, Lanes};
 

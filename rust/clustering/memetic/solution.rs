@@ -3,69 +3,13 @@
 use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 
-use super::points::{Octet, Points, box_gaps, distance};
+use super::boxes::box_gaps;
+use super::centres::{Centres, Pull};
+use super::marks::Marks;
+use super::nodes::{Group, Node, UNASSIGNED};
+use super::points::{Octet, Points, distance};
+use crate::kernels::Float;
 use crate::kernels::tile::{same, set_lanes, splat};
-use crate::kernels::{Float, Lanes};
-
-/// The label of a point that no centre has claimed yet.
-pub const UNASSIGNED: u32 = u32::MAX;
-
-/// What a solution knows of the children of a group or a block, one in each lane.
-#[derive(Clone, Copy)]
-pub struct Node<T: Float> {
-    /// No point in the child is farther than this from its centre. Infinite when the child must
-    /// be looked at again, and negative in spare lanes.
-    pub reach: Lanes<T>,
-    pub cost: Lanes<T>,
-}
-
-impl<T: Float> Node<T> {
-    fn unknown(n_children: usize) -> Self {
-        let mut reach = Lanes::filled(-T::INFINITY);
-        reach[..n_children.min(T::LANES)].fill(T::INFINITY);
-        Self {
-            reach,
-            cost: Lanes::default(),
-        }
-    }
-
-    /// The children that may hold a point at least as near to a centre as to its own.
-    #[inline(always)]
-    pub fn within_reach<S: Simd>(&self, simd: S, squared_gaps: T::Vector<S>) -> u64 {
-        let reach = self.reach.load(simd);
-        squared_gaps
-            .simd_le(reach * reach.abs() * T::from_f64(1.0001))
-            .to_bitmask()
-    }
-}
-
-#[derive(Clone, Copy)]
-pub struct Group<T: Float> {
-    pub tiles: Node<T>,
-    pub labels: [Lanes<T>; 16],
-    /// Squared, to the nearest centre.
-    pub distances: [Lanes<T>; 16],
-    /// The cheapest other centre when last measured, and a bound under the squared distance to
-    /// every other centre. Negative until a pass by rivals has set them.
-    pub rivals: [Lanes<T>; 16],
-    pub rival_prices: [Lanes<T>; 16],
-}
-
-impl<T: Float> Group<T> {
-    #[inline(always)]
-    pub fn record<S: Simd>(
-        &mut self,
-        tile: usize,
-        labels: T::Vector<S>,
-        distances: T::Vector<S>,
-        weights: T::Vector<S>,
-    ) {
-        self.labels[tile].store::<S>(labels);
-        self.distances[tile].store::<S>(distances);
-        self.tiles.reach[tile] = T::from_f64(distances.reduce_max().to_f64().sqrt());
-        self.tiles.cost[tile] = (distances * weights).reduce_sum();
-    }
-}
 
 #[derive(Clone, Copy, Default)]
 pub struct Cluster {
@@ -73,83 +17,6 @@ pub struct Cluster {
     pub count: u32,
     /// What moving the centre to the mean would gain.
     pub lag: f64,
-}
-
-/// What a pass needs to know of a centre besides its place.
-#[derive(Clone, Copy)]
-pub struct Pull<T> {
-    /// How far it has moved since the last pass; minus infinity if it has not.
-    pub drift: T,
-    /// A typical point that joins adds this share of its squared distance, as the mean yields.
-    pub discount: T,
-}
-
-/// The centres as a pass reads them.
-#[derive(Clone, Copy)]
-pub struct Centres<'a, T> {
-    values: &'a [T],
-    stride: usize,
-    pub pulls: &'a [Pull<T>],
-}
-
-impl<'a, T> Centres<'a, T> {
-    #[inline(always)]
-    pub fn k(&self) -> usize {
-        self.pulls.len() - 1
-    }
-
-    #[inline(always)]
-    pub fn row(&self, centre: u32) -> &'a [T] {
-        &self.values[centre as usize * self.stride..]
-    }
-
-    #[inline(always)]
-    pub fn rows(&self, four: &[u32; 4]) -> [&'a [T]; 4] {
-        [
-            self.row(four[0]),
-            self.row(four[1]),
-            self.row(four[2]),
-            self.row(four[3]),
-        ]
-    }
-
-    /// Fills the list that begins at `start` to whole fours with the centre at infinity.
-    #[inline(always)]
-    pub fn pad(&self, list: &mut Vec<u32>, start: usize) {
-        let padded = start + (list.len() - start).next_multiple_of(4);
-        list.extend_from_slice(&[self.k() as u32; 3]);
-        list.truncate(padded);
-    }
-}
-
-/// A set of indices that is quick to walk and to empty.
-#[derive(Clone)]
-pub struct Marks {
-    pub list: Vec<u32>,
-    marked: Vec<bool>,
-}
-
-impl Marks {
-    pub fn new(size: usize) -> Self {
-        Self {
-            list: Vec::new(),
-            marked: vec![false; size],
-        }
-    }
-
-    #[inline(always)]
-    pub fn mark(&mut self, index: usize) {
-        if !std::mem::replace(&mut self.marked[index], true) {
-            self.list.push(index as u32);
-        }
-    }
-
-    #[inline(always)]
-    pub fn clear(&mut self) {
-        self.list
-            .drain(..)
-            .for_each(|index| self.marked[index as usize] = false);
-    }
 }
 
 /// Points are labelled by `centres`, which follow `means` only when the step is worth a pass.
@@ -178,13 +45,7 @@ pub struct Solution<T: Float> {
 impl<T: Float> Solution<T> {
     /// A solution whose centres are all still at infinity.
     pub fn new(points: &Points<T>, k: usize) -> Self {
-        let group = |group| Group {
-            tiles: Node::unknown(points.n_tiles() - group * T::LANES),
-            labels: [Lanes::filled(T::from_index(UNASSIGNED)); 16],
-            distances: [Lanes::filled(T::INFINITY); 16],
-            rivals: [Lanes::default(); 16],
-            rival_prices: [Lanes::filled(-T::INFINITY); 16],
-        };
+        let group = |group| Group::unassigned(points.n_tiles() - group * T::LANES);
         let block = |block| Node::unknown(points.n_groups() - block * T::LANES);
         Self {
             inertia: f64::INFINITY,

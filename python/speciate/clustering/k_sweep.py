@@ -1,0 +1,93 @@
+"""A search that is carried from each number of clusters to the next, and scores every one."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any, Generic, TypeVar
+
+from speciate._validation import Seed, draw_seed, one_of, whole_number
+from speciate.clustering.clarity import judge_clusters
+from speciate.clustering.effort import EFFORTS
+from speciate.clustering.problem import Clustering, Problem
+from speciate.clustering.progress import Progress
+from speciate.clustering.search import run_search
+from speciate.clustering.summary import summarise
+
+MAX_CANDIDATES = 1_000
+# The old centres have been searched for already, so a k gets the new ones' share of the effort,
+# but no less than this.
+_LEAST_SHARE = 0.08
+
+Model = TypeVar("Model")
+
+
+@dataclass(frozen=True)
+class KChoice(Generic[Model]):
+    """The result of `choose_k`.
+
+    Attributes
+    ----------
+    best_k : the k with the highest score.
+    scores : the mean silhouette for each k, from -1 to 1.
+    models : a fitted `GeneticKMeans` for each k.
+    clear : whether `best_k` separates the data better than it does a cloud without clusters.
+    message : that verdict as a sentence.
+    """
+
+    best_k: int
+    scores: dict[int, float]
+    models: dict[int, Model] = field(repr=False)
+    clear: bool
+    message: str
+
+
+def sweep_k(
+    X: Any,
+    ks: Iterable[int],
+    *,
+    sample_weight: Any = None,
+    effort: str = "normal",
+    scale: str | None = None,
+    random_state: Seed = None,
+    n_threads: int | None = None,
+    verbose: bool = False,
+) -> KChoice[Clustering]:
+    """Do the work of `choose_k` on an array, without scikit-learn's slow import."""
+    one_of("effort", effort, tuple(EFFORTS))
+    candidates, seed, budgets = (
+        _candidates(ks),
+        draw_seed("random_state", random_state),
+        EFFORTS[effort],
+    )
+    problem = Problem.of(X, sample_weight, candidates[-1], scale, n_threads)
+    summary = summarise(problem, candidates[-1], budgets, seed, Progress())
+    population = summary.start(candidates[0], budgets.population_size, seed)
+    scores, models, centres, previous = {}, {}, {}, 0
+    with Progress(verbose=verbose) as bar:
+        for k in candidates:
+            if previous:
+                population.extend(min(k, population.n_points()))
+            part = budgets.scaled(max((k - previous) / k, _LEAST_SHARE))
+            models[k] = run_search(population, summary, k, part, Progress())
+            scores[k], centres[k], previous = (
+                population.best_silhouette(),
+                population.best_centres(),
+                k,
+            )
+            bar.show(models[k].inertia_, len(models) / len(candidates))
+    best_k = max(scores, key=scores.__getitem__)
+    clear, message = judge_clusters(summary, centres[best_k], scores[best_k], seed)
+    if clear and len(candidates) > 1 and best_k == candidates[-1]:
+        message += " It is the largest k tried, so a larger one may be better."
+    return KChoice(best_k, scores, models, clear, message)
+
+
+def _candidates(ks: Iterable[int]) -> list[int]:
+    if not isinstance(ks, Iterable):
+        raise ValueError(
+            f"ks must list the numbers of clusters to try, as range(2, 21), not {ks!r}"
+        )
+    listed = [whole_number("each k", k, 1) for k in islice(ks, MAX_CANDIDATES + 1)]
+    if not 1 <= len(listed) <= MAX_CANDIDATES:
+        raise ValueError(f"ks must hold from 1 to {MAX_CANDIDATES:,} numbers of clusters")
+    return sorted(set(listed))
