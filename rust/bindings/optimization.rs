@@ -120,7 +120,7 @@ impl Engine {
             .collect()
     }
 
-    fn converged(&self) -> Option<f64> {
+    fn converged(&self) -> bool {
         self.0.converged()
     }
 

@@ -8,6 +8,11 @@ use super::problem::model_size;
 use crate::ensure;
 use crate::error::Result;
 
+/// The distance, per axis, within which one landmark at first stands for others.
+const FIRST_SPACING: f64 = 0.035;
+/// There is room for this many landmarks, or for as many as a model takes.
+const FEWEST_LANDMARKS: usize = 110;
+
 pub struct Entry {
     pub x: Vec<f64>,
     /// Infinite for a failure.
@@ -39,7 +44,7 @@ impl Archive {
             successes: 0,
             is_varied: false,
             landmarks: Vec::new(),
-            spacing: knob!("sep", 0.02).powi(2) * dimension as f64,
+            spacing: FIRST_SPACING.powi(2) * dimension as f64,
             dimension,
             known: (!noisy).then(HashMap::new),
         }
@@ -97,7 +102,7 @@ impl Archive {
 
     pub fn landmark_limit(&self) -> usize {
         let size = model_size(self.dimension, false);
-        size.max(knob!("gn", 80.0) as usize)
+        size.max(FEWEST_LANDMARKS)
     }
 
     pub fn has_residuals(&self) -> bool {

@@ -17,9 +17,9 @@ pub struct Cholesky {
 
 impl Cholesky {
     /// Factorises the symmetric matrix whose upper triangle is given.
-    pub fn new(upper: &Dense) -> Self {
-        let whitener = dispatch!(Level::new(), simd => inverse_factor(simd, upper));
+    pub fn new(upper: Dense) -> Self {
         let size = upper.n_rows();
+        let whitener = dispatch!(Level::new(), simd => inverse_factor(simd, upper));
         let mut transposed = Dense::zeros(size, size);
         for row in 0..size {
             for (column, &value) in whitener[row][..=row].iter().enumerate() {
@@ -96,11 +96,10 @@ fn lower_mix<S: Simd>(
 }
 
 #[inline(always)]
-fn inverse_factor<S: Simd>(simd: S, upper: &Dense) -> Dense {
-    let size = upper.n_rows();
+fn inverse_factor<S: Simd>(simd: S, mut factor: Dense) -> Dense {
+    let size = factor.n_rows();
     let width = size.next_multiple_of(LANES);
-    // Row `i` of `factor` is column `i` of `L`.
-    let mut factor = Dense::zeros(size, size);
+    // The rows of `factor` become, one by one, the columns of `L`.
     let mut whitener = Dense::zeros(size, size);
     let (mut weights, mut sum) = (vec![0.0; size], vec![0.0; width]);
     for row in 0..size {
@@ -109,16 +108,19 @@ fn inverse_factor<S: Simd>(simd: S, upper: &Dense) -> Dense {
         }
         let start = row / LANES * LANES;
         factor.combine(simd, &weights[..row], 0, start..width, &mut sum);
-        let diagonal = upper[row][row];
+        let diagonal = factor[row][row];
         let pivot = diagonal - sum[row];
         if pivot.is_nan() || pivot <= SMALLEST_PIVOT * diagonal {
             // The earlier rows imply this one: leave it out.
+            factor[row].fill(0.0);
             continue;
         }
         let scale = pivot.sqrt().recip();
-        let given = upper.padded(row)[start..].iter().zip(&sum[start..]);
-        for (value, (entry, known)) in factor.padded_mut(row)[start..].iter_mut().zip(given) {
-            *value = (entry - known) * scale;
+        for (value, known) in factor.padded_mut(row)[start..]
+            .iter_mut()
+            .zip(&sum[start..])
+        {
+            *value = (*value - known) * scale;
         }
         lower_mix(simd, &whitener, &weights[..row], 0, row + 1, &mut sum);
         for (value, known) in whitener.padded_mut(row)[..start + LANES]

@@ -4,11 +4,13 @@ use std::ops::{Index, IndexMut, Range};
 
 use fearless_simd::{Level, dispatch, f64x8, prelude::*};
 
+use super::buffer::Buffer;
+
 pub const LANES: usize = 8;
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 pub struct Dense {
-    values: Vec<f64>,
+    values: Buffer,
     n_rows: usize,
     n_columns: usize,
     stride: usize,
@@ -18,7 +20,7 @@ impl Dense {
     pub fn zeros(n_rows: usize, n_columns: usize) -> Self {
         let stride = n_columns.next_multiple_of(LANES);
         Self {
-            values: vec![0.0; n_rows * stride],
+            values: Buffer::zeros(n_rows * stride),
             n_rows,
             n_columns,
             stride,
@@ -74,6 +76,13 @@ impl Dense {
 
     pub fn scale(&mut self, factor: f64) {
         self.values.iter_mut().for_each(|value| *value *= factor);
+    }
+
+    pub fn map_rows(&mut self, map: impl Fn(&[f64]) -> Vec<f64>) {
+        for row in 0..self.n_rows {
+            let mapped = map(&self[row]);
+            self[row].copy_from_slice(&mapped);
+        }
     }
 
     /// Turns `row` and the next by a plane rotation.

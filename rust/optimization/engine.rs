@@ -82,12 +82,7 @@ impl Engine {
 
     /// The next point, which never waits for a result. `z` is the Z-confidence.
     pub fn propose(&mut self, ticket: u64, z: f64, limits: Limits) -> Vec<f64> {
-        let record = match &self.strategy.champion {
-            _ if !self.noisy => self.archive.best_value(),
-            champion => champion
-                .as_ref()
-                .map_or(f64::INFINITY, |champion| champion.0),
-        };
+        let record = self.strategy.record(&self.archive, self.noisy);
         let mut context = Context {
             archive: &self.archive,
             grid: &self.grid,
@@ -150,8 +145,8 @@ impl Engine {
         std::mem::take(&mut self.generations)
     }
 
-    /// Once the stop holds, the most that is left to gain.
-    pub fn converged(&self) -> Option<f64> {
+    /// Whether the stop holds.
+    pub fn converged(&self) -> bool {
         self.strategy.converged
     }
 

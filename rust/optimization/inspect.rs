@@ -5,12 +5,13 @@ use super::dense::{Dense, ascending, norm, squared_distance};
 use super::eigen::Eigen;
 use super::frame::Frame;
 use super::grid::Grid;
-use super::local::reshape;
+use super::learner::Learner;
 use super::problem::model_size;
 use super::region::Region;
-use super::surrogate::{Learner, Surrogate};
+use super::step::reshape;
+use super::surrogate::Surrogate;
 
-/// The successes nearest to entry `centre`, of which no two are closer than `spacing`.
+/// The entries nearest to entry `centre`, of which no two are closer than `spacing`.
 fn around(
     archive: &Archive,
     centre: usize,
@@ -47,39 +48,27 @@ fn focus(
     archive: &Archive,
     centre: usize,
     learner: &mut Learner,
-    count: usize,
-    mut radius: f64,
+    radius: f64,
 ) -> Option<Surrogate> {
     let dimension = archive.entries[centre].x.len();
     let mut frame = Frame::ball(archive.entries[centre].x.clone(), radius);
-    let mut model = learner.fit(archive, &frame, count, &[])?;
-    for _ in 0..if model.members.len() > dimension + 2 {
-        (8 + 2 * dimension).min(40)
-    } else {
-        0
-    } {
-        let typical = norm(
-            &model.place(
-                (2 * dimension)
-                    .max(model.members.len() / 3)
-                    .min(model.members.len() - 1),
-            ),
-        );
-        frame.scale(
-            typical
-                .max(1e-13 / frame.radius())
-                .min(radius / frame.radius()),
-        );
-        radius = radius.max(frame.radius());
-        if (0.5..2.0).contains(&typical) || frame.radius() >= 0.99 * radius {
-            reshape(
-                &mut frame,
-                &Eigen::new(&model.curvature()),
-                0.0,
-                model.has_residuals(),
-            );
+    let mut model = learner.fit(archive, &frame, &[])?;
+    let size = model.members.len();
+    if size <= dimension + 2 {
+        return Some(model);
+    }
+    // The frame reaches as far as this member.
+    let rim = (size / 3).max(2 * dimension).min(size - 1);
+    for _ in 0..(8 + 2 * dimension).min(40) {
+        let factor = norm(&model.place(rim))
+            .max(1e-13 / frame.radius())
+            .min(radius / frame.radius());
+        frame.scale(factor);
+        if (0.5..2.0).contains(&factor) {
+            let curvature = Eigen::new(&model.curvature());
+            reshape(&mut frame, &model, &curvature, 0.0);
         }
-        model = learner.fit(archive, &frame, count, &[])?;
+        model = learner.fit(archive, &frame, &[])?;
     }
     Some(model)
 }
@@ -88,8 +77,9 @@ fn focus(
 pub fn resume(archive: &Archive, centre: usize, radius: f64, noisy: bool) -> (Frame, Learner) {
     let x = &archive.entries[centre].x;
     let count = model_size(x.len(), noisy);
-    let mut learner = Learner::knowing(around(archive, centre, 0.0, 3 * count, |_| true));
-    let model = focus(archive, centre, &mut learner, count, radius);
+    let mut learner =
+        Learner::knowing(around(archive, centre, 0.0, 3 * count, |_| true)).expecting_noise(noisy);
+    let model = focus(archive, centre, &mut learner, radius);
     (
         model.map_or_else(|| Frame::ball(x.clone(), radius), |model| model.frame),
         learner,
@@ -106,38 +96,62 @@ pub struct Estimate {
 
 /// Under noise, the point whose mean is lowest with most certainty, around any of `starts`.
 pub fn best_mean(archive: &Archive, starts: &[usize]) -> Option<Estimate> {
-    let estimate_around = |centre: usize| {
-        let count = model_size(archive.entries[centre].x.len(), true);
-        let members = around(archive, centre, 0.0, 2 * count, |_| true);
-        // A warp would estimate something between the mean and the median.
-        let mut model = focus(
+    let estimates = starts
+        .iter()
+        .filter_map(|&start| estimate_around(archive, start));
+    estimates.min_by(|a, b| (a.value + a.error).total_cmp(&(b.value + b.error)))
+}
+
+fn estimate_around(archive: &Archive, centre: usize) -> Option<Estimate> {
+    let dimension = archive.entries[centre].x.len();
+    let count = model_size(dimension, true);
+    let mut learner =
+        Learner::knowing(around(archive, centre, 0.0, 2 * count, |_| true)).expecting_noise(true);
+    let mut model = focus(archive, centre, &mut learner, 1.0)?;
+    // A warp estimates something between the mean and the median. So fit once more without one,
+    // on the points that are low enough to need none.
+    let means = model.member_means(model.members.len());
+    let order = ascending(&means);
+    let ceiling = means[order[0]] + 15.0 * model.noise();
+    let low = order.iter().take_while(|&&member| means[member] <= ceiling);
+    let low: Vec<usize> = low.map(|&member| model.members[member]).collect();
+    let lowest = model.members[order[0]];
+    if low.len() > model_size(dimension, false) {
+        model = focus(
             archive,
-            centre,
-            &mut Learner::knowing(members).unwarped(),
-            count,
+            lowest,
+            &mut Learner::knowing(low).expecting_noise(true).unwarped(),
             1.0,
         )?;
-        let intervals: Vec<(f64, f64)> = (0..model.members.len())
-            .map(|member| model.interval(&model.place(member)))
-            .collect();
-        let highs: Vec<f64> = intervals
-            .iter()
-            .map(|(mean, deviation)| mean + deviation)
-            .collect();
-        let best = ascending(&highs)[0];
-        let [value, high] =
-            [intervals[best].0, highs[best]].map(|height| model.warped.backward(height));
-        let residuals = model.expected_residuals(&model.place(best));
-        Some(Estimate {
-            index: model.members[best],
-            value,
-            error: high - value,
-            residuals,
-        })
+    }
+    let inner = model.members.len().div_ceil(2);
+    let pessimistic = |member: usize| {
+        let (mean, deviation) = model.interval(&model.place(member));
+        // A point whose own value is far above its estimate shows that the model is wrong there.
+        let own = model
+            .warped
+            .forward(archive.entries[model.members[member]].value);
+        let unexplained = (own - mean - 2.0 * model.noise()).max(0.0);
+        mean + deviation
+            + if model.has_residuals() {
+                0.0
+            } else {
+                unexplained
+            }
     };
-    let first = starts.iter().filter_map(|&start| estimate_around(start));
-    let best = first.min_by(|a, b| (a.value + a.error).total_cmp(&(b.value + b.error)))?;
-    estimate_around(best.index)
+    // The outermost points are extrapolated.
+    let highs: Vec<f64> = (0..inner).map(pessimistic).collect();
+    let best = ascending(&highs)[0];
+    let (mean, deviation) = model.interval(&model.place(best));
+    let [value, high] = [mean, mean + deviation * model.understatement()]
+        .map(|height| model.warped.backward(height));
+    let residuals = model.expected_residuals(&model.place(best));
+    Some(Estimate {
+        index: model.members[best],
+        value,
+        error: high - value,
+        residuals,
+    })
 }
 
 /// The most that the model's intervals allow to be gained near the best entry.
@@ -146,7 +160,7 @@ pub fn remaining_gain(archive: &Archive, quantile: f64, noisy: bool) -> Option<f
     let dimension = frame.centre.len();
     // Look well past the nearest points, since a search can bunch up on a slope.
     frame.scale(3.0);
-    let mut model = learner.fit(archive, &frame, model_size(dimension, noisy), &[])?;
+    let mut model = learner.fit(archive, &frame, &[])?;
     if model.members.len() < model_size(dimension, false) {
         return None;
     }
@@ -175,7 +189,12 @@ pub fn jacobian(
             && grid.same_cell(&archive.entries[index].x, &archive.entries[centre].x)
     };
     let members = around(archive, centre, spacing, 2 * count, alike);
-    let mut model = focus(archive, centre, &mut Learner::knowing(members), count, 1.0)?;
+    let mut model = focus(
+        archive,
+        centre,
+        &mut Learner::knowing(members).expecting_noise(noisy),
+        1.0,
+    )?;
     let inverse = model.frame.inverse().clone();
     let mut jacobian = model.jacobian(&vec![0.0; grid.dimension()]).times(&inverse);
     let mut errors = inverse

@@ -1,4 +1,4 @@
-//! How similar the values at two points are expected to be, and how that is learned from data.
+//! How similar the values at two points are expected to be.
 //!
 //! The covariance is a sum of terms: a constant, a slope, a round bowl, any other quadratic, a
 //! rational quadratic remainder and two kinds of noise. The bowl has its own term because a frame that has
@@ -7,112 +7,12 @@
 use fearless_simd::{Level, dispatch, f64x8, prelude::*};
 
 use super::dense::{Dense, LANES, dot, wide_dot};
+use super::prior::{
+    BOWL, CONSTANT, FAR_NOISE, NOISE, Prior, QUADRATIC, REMAINDER, SLOPE, TERMS, Traces,
+};
 
-pub const CONSTANT: usize = 0;
-pub const SLOPE: usize = 1;
-pub const BOWL: usize = 2;
-pub const QUADRATIC: usize = 3;
-pub const REMAINDER: usize = 4;
-/// Noise that grows as a quadratic does, so that far points count for less.
-pub const FAR_NOISE: usize = 5;
-pub const NOISE: usize = 6;
-pub const TERMS: usize = 7;
-
-#[derive(Debug, Clone)]
-pub struct Prior {
-    /// The terms' variances, relative to the largest.
-    variances: [f64; TERMS],
-    /// The remainder's length scale.
-    length: f64,
-}
-
-/// The sums of a matrix's entries, weighted by each term and then by the kernel's derivative by
-/// the logarithm of the length scale.
-pub type Traces = [f64; TERMS + 1];
-
-impl Default for Prior {
-    fn default() -> Self {
-        Self {
-            variances: [
-                1.0,
-                1.0,
-                knob!("v2", 0.3),
-                knob!("v3", 0.1),
-                knob!("v4", 0.02),
-                1e-6,
-                1e-6,
-            ],
-            length: knob!("len", 2.0),
-        }
-    }
-}
-
-impl Prior {
-    pub fn show(&self) -> String {
-        format!(
-            "{:.0?} l {:.1}",
-            self.variances.map(f64::log10),
-            self.length
-        )
-    }
-
-    /// The variance of the noise-free value at a squared radius, and its derivative by that.
-    pub fn variance(&self, squared: f64) -> (f64, f64) {
-        let v = &self.variances;
-        let curved = (v[BOWL] + v[QUADRATIC]) * squared;
-        (
-            v[CONSTANT] + v[REMAINDER] + squared * (v[SLOPE] + curved),
-            v[SLOPE] + 2.0 * curved,
-        )
-    }
-
-    pub fn noise(&self, squared: f64) -> f64 {
-        self.variances[FAR_NOISE] * squared * squared + self.variances[NOISE]
-    }
-
-    /// One step towards the maximum of the likelihood, by MacKay's rule: a variance is multiplied
-    /// by the part of the data that its term explains, over the part that it was expected to.
-    pub fn stepped(&self, explained: &Traces, expected: &Traces) -> Self {
-        // Each term keeps at least about this many degrees of freedom, so that it can recover.
-        let reserve = [
-            knob!("a0", 0.3),
-            knob!("a1", 0.5),
-            knob!("a2", 0.13),
-            knob!("a3", 0.3),
-            knob!("a4", 0.8),
-            knob!("a5", 0.03),
-            knob!("a6", 0.02),
-        ];
-        let v = self.variances;
-        let most = knob!("vstep", 4.0);
-        let mut variances: [f64; TERMS] = std::array::from_fn(|term| {
-            let ratio = (v[term] * explained[term].max(0.0) + reserve[term])
-                / (v[term] * expected[term]).max(1e-9);
-            v[term] * ratio.clamp(1.0 / most, most)
-        });
-
-        // A scoring step for the length, under a weak normal prior. The remainder's variance
-        // follows, since the data fix little more than a combination of the two.
-        let freedom = (v[REMAINDER] * expected[REMAINDER]).max(1e-9);
-        let coupling = expected[TERMS] / freedom;
-        let slope = |index: usize| 0.5 * (explained[index] - expected[index]);
-        let lp = knob!("lenp", 2.0);
-        let pull = slope(TERMS)
-            - coupling * v[REMAINDER] * slope(REMAINDER)
-            - lp * (self.length / knob!("len", 2.0)).ln();
-        let step = (pull / (lp + 2.0 + knob!("lenf", 1.0) * freedom)).clamp(-0.3, 0.3);
-        variances[REMAINDER] *= (-coupling * step).clamp(-2.0, 2.0).exp();
-
-        let largest = variances.iter().fold(0.0, |a: f64, &b| a.max(b));
-        if !(variances.iter().sum::<f64>() + step).is_finite() {
-            return Self::default();
-        }
-        Self {
-            variances: variances.map(|variance| (variance / largest).max(1e-22)),
-            length: (self.length * step.exp()).clamp(0.05, 100.0),
-        }
-    }
-}
+/// Added to the diagonal, as a share of it, to cover rounding.
+const JITTER: f64 = 1e-13;
 
 /// The points that a model stands on, one a column, with a prior.
 pub struct Kernel {
@@ -227,9 +127,38 @@ impl Kernel {
             let start = row / LANES * LANES;
             self.fill(simd, &points[row], self.squares[row], start, &mut terms);
             matrix[row][start..].copy_from_slice(&terms.covariances[start..size]);
-            matrix[row][row] = matrix[row][row] * (1.0 + knob!("jit", 1e-13)) + self.prior.noise(self.squares[row]);
+            matrix[row][row] = matrix[row][row] * (1.0 + JITTER) + self.prior.noise(self.squares[row]);
         });
         matrix
+    }
+
+    /// The likelihood's gradient by a linear map of the coordinates, from the upper triangles of
+    /// the two matrices that [`Self::traces`] takes.
+    pub fn map_gradient(&self, [observed, inverse]: [&Dense; 2]) -> Dense {
+        let (size, v) = (observed.n_rows(), self.prior.variances);
+        let points = self.places.transposed();
+        let mut terms = self.blank_terms();
+        let mut pulls = Dense::zeros(size, points.n_columns());
+        let (mut links, mut own) = (vec![0.0; size], vec![0.0; size]);
+        dispatch!(Level::new(), simd => for row in 0..size {
+            self.fill(simd, &points[row], self.squares[row], row / LANES * LANES, &mut terms);
+            let mut sum = 0.0;
+            for j in row..size {
+                let w = (observed[row][j] - inverse[row][j]) * if j == row { 0.5 } else { 1.0 };
+                let pull = 2.0 * v[REMAINDER] * terms.decay[j];
+                links[j] = 2.0 * w * (v[SLOPE] + 2.0 * v[QUADRATIC] * terms.products[j] - pull);
+                sum += w * (2.0 * v[BOWL] * self.squares[j] + pull);
+                own[j] += w * (2.0 * v[BOWL] * self.squares[row] + pull);
+            }
+            links[row] += own[row] + sum;
+            let out = pulls.padded_mut(row);
+            points.combine(simd, &links[row..], row, 0..out.len(), out);
+        });
+        let half =
+            Dense::from_fn(self.places.n_rows(), size, |i, j| self.places[i][j]).times(&pulls);
+        Dense::from_fn(half.n_rows(), half.n_rows(), |i, j| {
+            0.5 * (half[i][j] + half[j][i]) / size as f64
+        })
     }
 
     /// The [`Traces`] of two symmetric matrices on the leading columns, from their upper triangles.

@@ -90,41 +90,48 @@ impl Limits<'_> {
     /// An allowed point near `z`, for a constraint that curves away from its wall.
     pub fn restore(
         &self,
-        region: &mut Region,
+        mut region: Region,
         tangents: &[Tangent],
         place: impl Fn(&[f64]) -> Vec<f64>,
         z: &[f64],
     ) -> Vec<f64> {
-        let mut moved_in = z.to_vec();
-        let mut depth = 1e-6 * norm(z);
-        for _ in 0..20 {
-            let margins = self.margins(&place(&moved_in));
-            if margins.iter().all(|&margin| margin >= 0.0) {
-                return moved_in;
-            }
+        let allowed = |z: &[f64]| self.violation(&place(z)) == 0.0;
+        let mut outside = z.to_vec();
+        let mut depth = 1e-7 * norm(z);
+        while depth < norm(z) {
+            let margins = self.margins(&place(&outside));
             for tangent in tangents
                 .iter()
                 .filter(|tangent| margins.get(tangent.constraint) < Some(&0.0))
             {
-                region.add_wall(&tangent.normal, dot(&tangent.normal, &moved_in) - depth);
+                region.add_wall(&tangent.normal, dot(&tangent.normal, &outside) - depth);
             }
-            moved_in = region.project(&moved_in);
-            depth *= 2.0;
+            let next = region.project(&outside);
+            if allowed(&next) {
+                let back = moved(&outside, -1.0, &next);
+                return moved(
+                    &next,
+                    last_allowed(|share| allowed(&moved(&next, share, &back)), 0.0, 0.99, 6),
+                    &back,
+                );
+            }
+            (outside, depth) = (next, 10.0 * depth);
         }
         scaled(
             z,
-            last_allowed(
-                |share| self.violation(&place(&scaled(z, share))) == 0.0,
-                0.0,
-                1.0,
-            ),
+            last_allowed(|share| allowed(&scaled(z, share)), 0.0, 1.0, 10),
         )
     }
 }
 
 /// Bisects between an allowed number and one that is not.
-fn last_allowed(allowed: impl Fn(f64) -> bool, mut inside: f64, mut outside: f64) -> f64 {
-    for _ in 0..18 {
+fn last_allowed(
+    allowed: impl Fn(f64) -> bool,
+    mut inside: f64,
+    mut outside: f64,
+    halvings: usize,
+) -> f64 {
+    for _ in 0..halvings {
         let middle = 0.5 * (inside + outside);
         if allowed(middle) {
             inside = middle
@@ -151,14 +158,19 @@ fn find_edge(allowed: &dyn Fn(&[f64]) -> bool, dimension: usize) -> Option<(Vec<
     }
     let out = scaled(&out, norm(&out).recip());
     let reach = (dimension as f64).sqrt();
-    let depth = last_allowed(|length| allowed(&scaled(&out, length)), 0.0, reach);
+    let depth = last_allowed(|length| allowed(&scaled(&out, length)), 0.0, reach, 18);
     let edge = scaled(&out, depth);
     // The depth of the edge along `out` falls as its normal rises.
     let normal: Vec<f64> = (0..dimension)
         .map(|axis| {
             let beside = moved(&edge, 1.0, &along(axis, PROBE));
             let span = 2.0 * PROBE * reach;
-            -last_allowed(|length| allowed(&moved(&beside, length, &out)), -span, span) / PROBE
+            -last_allowed(
+                |length| allowed(&moved(&beside, length, &out)),
+                -span,
+                span,
+                14,
+            ) / PROBE
         })
         .collect();
     let limit = dot(&normal, &edge);

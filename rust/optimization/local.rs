@@ -1,16 +1,39 @@
 //! The local search: trust-region steps to the lowest end of the model's intervals, in a frame
 //! that follows the model's curvature.
+//!
+//! A noisy objective is searched as any other until steps keep missing and a repeat of the centre
+//! shows that noise is the cause. From then on the model, not the draws, says where the best is.
 
-use rand::seq::SliceRandom;
-
-use super::archive::Archive;
-use super::dense::{ascending, dot, moved, norm, squared_distance};
+use super::archive::{Archive, Entry};
+use super::dense::{ascending, norm, squared_distance};
 use super::eigen::Eigen;
 use super::frame::Frame;
+use super::hops::Hops;
+use super::learner::Learner;
 use super::problem::Context;
-use super::region::Region;
+use super::step::{best_step, reshape};
 use super::stop::Trial;
-use super::surrogate::{Learner, Surrogate};
+use super::surrogate::Surrogate;
+
+/// A search has converged once it hopes for less than this share of its value, or its frame is
+/// this small.
+const VALUE_RESOLUTION: f64 = 2e-12;
+const SMALLEST_RADIUS: f64 = 1e-10;
+/// A search gives up when the record is farther below than these multiples of its recent gain and
+/// of its hope together.
+const GAIN_REACH: f64 = 2.3;
+const HOPE_REACH: f64 = 1.9;
+/// After a success, the radius is the step's length times one of these: if the step gained half
+/// of what was expected, and if it gained less.
+const AFTER_GOOD_STEP: f64 = 1.8;
+const AFTER_POOR_STEP: f64 = 0.86;
+/// The radius is multiplied by these after a tie, which only longer steps can leave, and after a
+/// failure. Short steps alone shrink it by no more than the last.
+const AFTER_TIE: f64 = 1.7;
+const AFTER_FAILURE: f64 = 0.7;
+const AFTER_SHORT_STEP: f64 = 0.76;
+/// Under noise, the frame is kept so wide that the value rises by this many times the noise.
+const SIGNAL_TO_NOISE: f64 = 14.0;
 
 pub struct Local {
     pub frame: Frame,
@@ -19,118 +42,116 @@ pub struct Local {
     pub learner: Learner,
     /// The finished steps.
     pub trials: Vec<Trial>,
-    /// Steps since the last one that improved.
+    pub hops: Hops,
+    proposals: usize,
+    /// Steps since the last one that improved, and how many of them came before the last repeat.
     misses: usize,
+    misses_at_repeat: usize,
     /// The most that the model hoped to gain from each of the last steps.
     hopes: [f64; 3],
-    /// The changes of one integer or category that are still to try.
-    hops: Vec<(usize, f64)>,
-    /// The centre when they were listed.
-    hops_from: Option<Vec<f64>>,
-    proposals: usize,
+    /// The value below which the search has left behind the noise that it measured.
+    clear_of_noise: f64,
+    /// How far steps keep back from failures. It grows until most of them succeed.
+    retreat: f64,
 }
 
-/// What the model expected of a point.
 #[derive(Clone, Copy)]
 pub enum Step {
-    Modelled {
-        length: f64,
-        trial: Trial,
-        crowd: usize,
-    },
+    Modelled(Forecast),
     Hop,
+    /// The centre again, to see whether noise is why the steps miss.
+    Repeat,
+}
+
+/// What the model expected of a step.
+#[derive(Clone, Copy)]
+pub struct Forecast {
+    trial: Trial,
+    /// In the frame.
+    length: f64,
+    /// The points that were out, with this one.
+    crowd: usize,
+    /// The factor for the radius, where the outcome will be too much a matter of luck to set it.
+    resize: Option<f64>,
 }
 
 /// Why a search has no more steps.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub enum End {
-    /// No step can be told from rounding.
-    Converged,
+    /// No step can be told from rounding, and the model hopes for no more than this.
+    Converged(f64),
     /// It has stopped improving, or will not reach the record.
     Stalled,
 }
 
 impl Local {
-    pub fn new(frame: Frame, value: f64, learner: Learner) -> Self {
+    pub fn new(frame: Frame, value: f64, mut learner: Learner) -> Self {
+        learner.learns_map = true;
         Self {
             frame,
             value,
             learner,
             trials: Vec::new(),
-            misses: 0,
-            hopes: [f64::INFINITY; 3],
-            hops: Vec::new(),
-            hops_from: None,
+            hops: Hops::default(),
             proposals: 0,
+            misses: 0,
+            misses_at_repeat: 0,
+            hopes: [f64::INFINITY; 3],
+            clear_of_noise: f64::NEG_INFINITY,
+            retreat: 0.0,
         }
     }
 
     pub fn propose(&mut self, context: &mut Context) -> Result<(Vec<f64>, Step), End> {
         self.proposals += 1;
         if self.proposals.is_multiple_of(3)
-            && let Some(x) = self.hop(context, false)
+            && let Some(x) = self.hops.next(&self.frame, context, false)
         {
             return Ok((x, Step::Hop));
         }
+        let is_suspicious = self.misses >= self.misses_at_repeat + 3 + context.dimension() / 2;
+        if context.noisy && !self.learner.is_noisy && is_suspicious {
+            self.misses_at_repeat = self.misses;
+            return Ok((self.frame.centre.clone(), Step::Repeat));
+        }
         self.step(context).or_else(|end| {
-            let hop = (self.value <= context.record)
-                .then(|| self.hop(context, true))
-                .flatten();
-            hop.map(|x| (x, Step::Hop)).ok_or(end)
+            let holds_record = self.value <= context.record;
+            let hop = holds_record.then(|| self.hops.next(&self.frame, context, true));
+            hop.flatten().map(|x| (x, Step::Hop)).ok_or(end)
         })
-    }
-
-    /// Whether a change of an integer or a category is still to try.
-    pub fn has_hops(&self) -> bool {
-        !self.hops.is_empty()
-    }
-
-    /// The centre with one integer or category changed, which the frame is too small to do.
-    fn hop(&mut self, context: &mut Context, last_chance: bool) -> Option<Vec<f64>> {
-        let (grid, centre) = (context.grid, &self.frame.centre);
-        let outdated = |from: &Vec<f64>| {
-            !grid.same_cell(from, centre)
-                || (self.hops.is_empty()
-                    && squared_distance(from, centre) > if last_chance { 1e-8 } else { 1e-2 })
-        };
-        if self.hops_from.as_ref().is_none_or(outdated) {
-            self.hops = grid.hops(centre);
-            self.hops.shuffle(context.rng);
-            self.hops_from = Some(centre.clone());
-        }
-        let too_small =
-            |axis: usize| last_chance || norm(&self.frame.axes()[axis]) < grid.cell(axis);
-        while let Some(next) = self.hops.iter().rposition(|hop| too_small(hop.0)) {
-            let x = grid.hopped(centre, self.hops.remove(next));
-            if context.limits.violation(&x) == 0.0 {
-                return Some(x);
-            }
-        }
-        None
     }
 
     fn step(&mut self, context: &mut Context) -> Result<(Vec<f64>, Step), End> {
         self.check_progress(context)?;
-        let model = self.learner.fit(
-            context.archive,
-            &self.frame,
-            context.model_size(),
-            &context.pending,
-        );
+        let model = self
+            .learner
+            .fit(context.archive, &self.frame, &context.pending);
         let mut model = model.filter(|model| !model.is_flat()).ok_or(End::Stalled)?;
         let curvature = Eigen::new(&model.curvature());
-        let (x, z) = best_step(&mut model, &curvature, context);
-        let origin = vec![0.0; z.len()];
-        let here = model.lower_bound(&origin, 0.0);
+        let here = model.lower_bound(&vec![0.0; context.dimension()], 0.0);
+        let slope = norm(&here.gradient);
+        let mut x = best_step(&mut model, &curvature, self.retreat, context);
+        let mut resize = None;
+        if self.learner.is_noisy {
+            if here.height - model.mean(&self.frame.to_frame(&x)) < model.noise() {
+                let bends: f64 = curvature.values.iter().map(|value| value.abs()).sum();
+                let rise = slope + 0.5 * bends / context.dimension() as f64;
+                resize = Some(if rise < SIGNAL_TO_NOISE * model.noise() {
+                    1.1
+                } else {
+                    1.0 / 1.1
+                });
+                x = self.measurement(&model, context).unwrap_or(x);
+            }
+            self.recentre(&mut model, context.archive);
+        } else if squared_distance(&x, &self.frame.centre) < 1e-30 {
+            return Err(End::Converged(0.0));
+        }
+
+        let z = model.frame.to_frame(&x);
         let (mean, deviation) = model.interval(&z);
         let [from, to, low] =
             [here.height, mean, mean - deviation].map(|height| model.warped.backward(height));
-        if context.noisy {
-            self.recentre(&mut model, context.archive);
-        } else if squared_distance(&x, &self.frame.centre) < 1e-30 {
-            self.hopes.fill(0.0);
-            return Err(End::Converged);
-        }
         let trial = Trial {
             expected: from - to,
             deviation: to - low,
@@ -138,60 +159,64 @@ impl Local {
             before: self.value,
         };
         self.hopes.rotate_left(1);
-        self.hopes[2] = trial.expected + context.z * trial.deviation;
-        if knob!("trace", 0.0) > 0.0 {
-            eprintln!(
-                "L {} f {:.10e} r {:.1e} len {:.2} gain {:.1e} hope {:.1e} {:.2?} {}",
-                context.archive.entries.len(),
-                self.value,
-                self.frame.radius(),
-                norm(&z),
-                trial.expected,
-                self.hopes[2],
-                self.learner.warp,
-                self.learner.prior.show()
-            );
+        self.hopes[2] = trial.expected.max(0.0) + context.z.max(1.0) * trial.deviation;
+        reshape(&mut self.frame, &model, &curvature, slope);
+        let forecast = Forecast {
+            trial,
+            length: norm(&z),
+            crowd: context.pending.len() + 1,
+            resize,
+        };
+        Ok((x, Step::Modelled(forecast)))
+    }
+
+    /// Where no step gains more than the noise, most points serve the model: repeats measure the
+    /// noise, and points on the frame's rim tell most about where the minimum lies.
+    fn measurement(&self, model: &Surrogate, context: &mut Context) -> Option<Vec<f64>> {
+        let centre = &self.frame.centre;
+        let repeat_is_due = !model.has_measured_noise() || self.proposals.is_multiple_of(5);
+        if repeat_is_due && !context.pending.contains(&&centre[..]) {
+            return Some(centre.clone());
         }
-        if model.members.len() > z.len() + 2 {
-            reshape(
-                &mut self.frame,
-                &curvature,
-                norm(&here.gradient),
-                model.has_residuals(),
-            );
-        }
-        Ok((
-            x,
-            Step::Modelled {
-                length: norm(&z),
-                trial,
-                crowd: context.pending.len() + 1,
-            },
-        ))
+        let rim = context.grid.snap(self.frame.to_box(&context.direction()));
+        let is_safe = context.limits.violation(&rim) == 0.0
+            && model.failure_risk(&self.frame.to_frame(&rim)) == 0.0;
+        (is_safe && !self.proposals.is_multiple_of(2)).then_some(rim)
+    }
+
+    /// Moves to the nearby point with the best estimate, which is seldom the best draw.
+    fn recentre(&mut self, model: &mut Surrogate, archive: &Archive) {
+        let is_near = |&member: &usize| member == 0 || norm(&model.place(member)) < 2.0;
+        let near = (0..model.members.len()).take_while(is_near).count();
+        let means = model.member_means(near);
+        let best = ascending(&means)[0];
+        self.frame
+            .centre
+            .clone_from(&archive.entries[model.members[best]].x);
+        self.value = model.warped.backward(means[best]);
+    }
+
+    fn hope(&self) -> f64 {
+        self.hopes.into_iter().fold(0.0, f64::max)
     }
 
     fn check_progress(&self, context: &Context) -> Result<(), End> {
-        let dimension = context.dimension() as f64;
-        let hope = self.hopes.iter().fold(0.0, |a: f64, &b| a.max(b));
-        if hope <= knob!("ftol", 3e-13) * self.value.abs() || self.frame.radius() < 1e-13 {
-            return Err(End::Converged);
+        let (dimension, hope) = (context.dimension(), self.hope());
+        if hope <= VALUE_RESOLUTION * self.value.abs() || self.frame.radius() < SMALLEST_RADIUS {
+            return Err(End::Converged(hope));
         }
-        let gained_in = |steps: f64| {
-            self.trials
-                .len()
-                .checked_sub(steps as usize)
-                .map(|first| self.trials[first].before - self.value)
+        let gained_in = |steps: usize| {
+            let first = self.trials.len().checked_sub(steps)?;
+            Some((self.trials[first].before - self.value).max(0.0))
         };
-        let hopeless =
-            gained_in(knob!("win0", 3.0) + knob!("win", 1.0) * dimension).is_some_and(|gained| {
-                self.value - context.record
-                    > knob!("quit", 3.0) * gained.max(0.0) + knob!("quith", 3.0) * hope
-            });
-        let patience = knob!("miss0", 8.0) + knob!("miss", 4.0) * dimension;
-        let stuck = if context.noisy {
-            gained_in(knob!("npat", 3.0) * patience).is_some_and(|gained| gained < hope)
+        let behind = self.value - context.record;
+        let hopeless = gained_in(5 + 2 * dimension / 3)
+            .is_some_and(|gained| behind > GAIN_REACH * gained + HOPE_REACH * hope);
+        let patience = 10 + 6 * dimension;
+        let stuck = if self.learner.is_noisy {
+            gained_in(2 * patience).is_some_and(|gained| gained < hope)
         } else {
-            self.misses as f64 > patience
+            self.misses > patience
         };
         if hopeless || stuck {
             Err(End::Stalled)
@@ -200,133 +225,80 @@ impl Local {
         }
     }
 
-    /// Under noise, the centre is the nearby point with the best estimate, not the best draw.
-    fn recentre(&mut self, model: &mut Surrogate, archive: &Archive) {
-        let places: Vec<Vec<f64>> = (0..model.members.len())
-            .map(|member| model.place(member))
-            .collect();
-        let near = places.iter().take_while(|z| norm(z) < 2.0).count().max(1);
-        let means: Vec<f64> = places[..near].iter().map(|z| model.mean(z)).collect();
-        let best = ascending(&means)[0];
-        self.frame
-            .centre
-            .clone_from(&archive.entries[model.members[best]].x);
-        self.value = model.warped.backward(means[best]);
-    }
-
     /// Takes the result of a step, or with `None` of a point from elsewhere.
-    pub fn observe(&mut self, archive: &Archive, index: usize, step: Option<Step>, noisy: bool) {
+    pub fn observe(&mut self, archive: &Archive, index: usize, step: Option<Step>) {
         let entry = &archive.entries[index];
         let is_new = self.learner.add(index);
         let gained = self.value - entry.value;
-        if let Some(Step::Modelled {
-            length,
-            trial,
-            crowd,
-        }) = step
-        {
-            let actual = trial.before - entry.value;
-            self.trials.push(Trial { actual, ..trial });
-            self.misses += 1;
-            let factor = if gained > 0.0 || (actual > 0.0 && knob!("stale", 1.0) > 0.5) {
-                let reach = if actual > knob!("rho", 0.5) * trial.expected {
-                    knob!("up", 2.0)
-                } else {
-                    knob!("mid", 0.9)
-                };
-                (length * reach).max(knob!("short", 0.72))
-            } else if gained == 0.0 && is_new && trial.expected > 1e-10 * self.value.abs() {
-                // A plateau, which only longer steps can leave.
-                knob!("tie", 1.5)
-            } else {
-                let shrink = (-knob!("down", 0.18) / (entry.x.len() as f64).sqrt()).exp();
-                shrink * (2.0 * length).clamp(knob!("fshort", 0.74), 1.0)
-            };
-            // Steps that were out together saw the same frame, so each counts for less.
-            let factor = factor.powf((crowd as f64).powf(-knob!("crowd", 0.5)));
-            self.frame.scale(factor.min(self.frame.radius().recip()));
-        } else if gained > 0.0 {
-            // A jump opens new ground, which a converged frame would take long to cross.
-            let jump = norm(&self.frame.to_frame(&entry.x));
-            self.frame
-                .scale((0.1 * jump).min(0.05 / self.frame.radius()).max(1.0));
-            self.hopes.fill(f64::INFINITY);
+        if self.value.max(entry.value) < self.clear_of_noise {
+            (self.learner.is_noisy, self.misses, self.misses_at_repeat) = (false, 0, 0);
+            self.clear_of_noise = f64::NEG_INFINITY;
         }
-        if gained > 0.0 && !(noisy && matches!(step, Some(Step::Modelled { .. }))) {
+        match step {
+            Some(Step::Repeat) => {
+                if gained.is_finite() && gained.abs() > self.hope() {
+                    self.learner = self.learner.clone().expecting_noise(true);
+                    self.clear_of_noise = self.value - 10.0 * gained.abs();
+                }
+                return;
+            }
+            Some(Step::Modelled(forecast)) => {
+                self.adapt(forecast, entry, is_new);
+                if self.learner.is_noisy {
+                    return;
+                }
+            }
+            Some(Step::Hop) | None if gained > 0.0 => {
+                // A jump opens new ground, which a converged frame would take long to cross.
+                let jump = norm(&self.frame.to_frame(&entry.x));
+                self.frame
+                    .scale((0.1 * jump).min(0.05 / self.frame.radius()).max(1.0));
+                self.hopes.fill(f64::INFINITY);
+            }
+            _ => {}
+        }
+        if gained > 0.0 {
             self.frame.centre.clone_from(&entry.x);
-            (self.value, self.misses) = (entry.value, 0);
+            (self.value, self.misses, self.misses_at_repeat) = (entry.value, 0, 0);
         }
     }
-}
 
-/// The allowed point of the trust region with the lowest bound, in the box and in the frame.
-fn best_step(
-    model: &mut Surrogate,
-    curvature: &Eigen,
-    context: &mut Context,
-) -> (Vec<f64>, Vec<f64>) {
-    let (frame, grid) = (model.frame.clone(), context.grid);
-    let mut region = Region::new(&frame);
-    // Stay nearer to the centre than to any failure.
-    for failure in &model.failures {
-        region.add_wall(failure, knob!("fwall", 0.5) * dot(failure, failure));
+    /// Sets the radius by how a step turned out.
+    fn adapt(&mut self, forecast: Forecast, entry: &Entry, is_new: bool) {
+        let Forecast {
+            trial,
+            length,
+            crowd,
+            resize,
+        } = forecast;
+        let (actual, failed) = (trial.before - entry.value, !entry.value.is_finite());
+        self.trials.push(Trial { actual, ..trial });
+        self.misses += 1;
+        self.retreat = if failed {
+            (1.5 * self.retreat + 0.015).min(0.7)
+        } else {
+            0.4 * self.retreat
+        };
+        let factor = if let Some(factor) = resize {
+            factor
+        } else if actual > 0.0 {
+            let reach = if actual > 0.5 * trial.expected {
+                AFTER_GOOD_STEP
+            } else {
+                AFTER_POOR_STEP
+            };
+            (length * reach).max(AFTER_SHORT_STEP)
+        } else if failed {
+            AFTER_FAILURE
+        } else if entry.value == self.value && is_new && trial.expected > 1e-10 * self.value.abs() {
+            AFTER_TIE
+        } else {
+            // Many misses are meant to explore, and more of them in more dimensions.
+            let shrink = (-0.2 / (entry.x.len() as f64).sqrt()).exp();
+            shrink * (2.0 * length).clamp(AFTER_SHORT_STEP, 1.0)
+        };
+        // Steps that were out together saw the same frame, so they share one say in its size.
+        let factor = factor.powf((crowd as f64).recip());
+        self.frame.scale(factor.min(self.frame.radius().recip()));
     }
-    let tangents = context.limits.fence(&mut region, &frame, grid);
-    let place = |z: &[f64]| grid.snap(frame.to_box(z));
-    let mut search = |region: &mut Region, context: &mut Context| {
-        let z = region.descend(model, curvature, 0.0, vec![0.0; grid.dimension()]);
-        let nudged = moved(
-            &z,
-            knob!("nudge", 0.15) * norm(&z).max(0.1),
-            &context.direction(),
-        );
-        let start = region.project(&nudged);
-        region.descend(model, curvature, context.z * knob!("lz", 1.0), start)
-    };
-    let mut z = search(&mut region, context);
-    if grid.discrete_axes().next().is_some() && grid.same_cell(&place(&z), &frame.centre) {
-        // Rounding would undo part of the step, so spend all of it on the real coordinates.
-        for axis in grid.discrete_axes() {
-            let slack = 1e-7 * norm(&frame.axes()[axis]);
-            region.confine(&frame, axis, -slack, slack);
-        }
-        z = search(&mut region, context);
-    }
-    let x = place(&context.limits.restore(&mut region, &tangents, place, &z));
-    let z = frame.to_frame(&x);
-    (x, z)
-}
-
-/// Moves `frame` part of the way to the shape in which the model is equally curved.
-pub fn reshape(frame: &mut Frame, curvature: &Eigen, slope: f64, residuals: bool) {
-    let dimension = curvature.values.len() as f64;
-    let largest = curvature
-        .values
-        .iter()
-        .fold(0.0, |a: f64, b| a.max(b.abs()));
-    // Curvature far below the largest, or below the slope, is not measured well enough to follow.
-    let floor = if residuals {
-        knob!("rfloor", 0.014) * largest + knob!("rgfloor", 0.04) * slope
-    } else {
-        knob!("floor", 0.014) * largest + knob!("gfloor", 0.04) * slope
-    };
-    if !floor.is_normal() {
-        return;
-    }
-    let rate = if residuals {
-        knob!("reta", 0.5)
-    } else {
-        knob!("eta", 0.53)
-    } / dimension;
-    let logs: Vec<f64> = curvature
-        .values
-        .iter()
-        .map(|value| (value.abs() + floor).ln())
-        .collect();
-    let mean = logs.iter().sum::<f64>() / dimension;
-    let factors: Vec<f64> = logs
-        .iter()
-        .map(|log| (0.5 * rate * (mean - log)).exp())
-        .collect();
-    frame.stretch(curvature, &factors, 1.0);
 }

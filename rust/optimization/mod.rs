@@ -1,36 +1,33 @@
 //! The adaptive search for expensive objectives. Everything here works in the unit box.
 //!
-//! [`engine`] alternates two searches over one [`archive`] of true evaluations: [`local`] takes
-//! trust-region steps, and [`population`] evolves a distribution. Both learn a [`frame`] and fit a
-//! [`surrogate`] in it.
-
-#[macro_export]
-macro_rules! knob {
-    ($name:literal, $default:expr) => {{
-        static VALUE: std::sync::OnceLock<f64> = std::sync::OnceLock::new();
-        *VALUE.get_or_init(|| {
-            std::env::var(concat!("K_", $name)).map_or($default, |v| v.parse().unwrap())
-        })
-    }};
-}
+//! An [`engine`] runs three searches in turn over one [`archive`] of true evaluations: a local one
+//! by trust-region steps, a survey of the whole box, and a population. Each keeps a [`frame`] of
+//! its own and fits a [`surrogate`] in it.
 
 pub mod archive;
+mod buffer;
 pub mod cholesky;
 pub mod dense;
 pub mod eigen;
 pub mod engine;
 pub mod frame;
 pub mod grid;
-pub mod inspect;
+mod hops;
+mod inspect;
 pub mod kernel;
+pub mod learner;
 pub mod limits;
-pub mod local;
-pub mod opening;
-pub mod population;
+mod local;
+mod opening;
+mod population;
+mod prior;
 pub mod problem;
 pub mod region;
+mod step;
 pub mod stop;
-pub mod strategy;
+mod strategy;
 pub mod surrogate;
-pub mod survey;
+mod survey;
+#[cfg(test)]
+mod tests;
 pub mod warp;

@@ -5,12 +5,19 @@ use rand::RngExt;
 use super::dense::{dot, moved, norm, scaled, squared_distance};
 use super::problem::Context;
 
+/// The first steps, per axis: for residuals, whose slopes they must measure, and for values.
+const RESIDUAL_STEP: f64 = 0.13;
+const VALUE_STEP: f64 = 0.18;
+
 /// The first points, last first: the start, and a step from it in each of some square directions.
 /// Earlier results take their place.
 pub fn opening(start: Option<Vec<f64>>, context: &mut Context) -> Vec<Vec<f64>> {
     let archive = context.archive;
     let middle = vec![0.5; context.dimension()];
-    let known = start.or_else(|| archive.best.map(|best| archive.entries[best].x.clone()));
+    let known = archive
+        .best
+        .map(|best| archive.entries[best].x.clone())
+        .or(start);
     let centre = known.clone().unwrap_or_else(|| middle.clone());
     let inwards = moved(&middle, -1.0, &centre);
     let mut directions: Vec<Vec<f64>> = Vec::new();
@@ -24,9 +31,9 @@ pub fn opening(start: Option<Vec<f64>>, context: &mut Context) -> Vec<Vec<f64>> 
         ));
     }
     let step = context.radius(if archive.has_residuals() {
-        knob!("rr0", 0.13)
+        RESIDUAL_STEP
     } else {
-        knob!("r0", 0.13)
+        VALUE_STEP
     });
     let steps = directions
         .iter()

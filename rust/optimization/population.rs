@@ -8,9 +8,21 @@ use super::dense::{Dense, dot, moved, norm, scaled};
 use super::eigen::Eigen;
 use super::frame::Frame;
 use super::grid::clip;
+use super::learner::Learner;
 use super::problem::Context;
 use super::region::Region;
-use super::surrogate::{Learner, Surrogate};
+use super::surrogate::Surrogate;
+
+/// A population gives up when the record is this many times its values' spread below them.
+const SPREAD_REACH: f64 = 2.5;
+/// A local search is tried each time that the distribution has narrowed by this factor.
+const POLISH_AT: f64 = 0.01;
+/// At most this share of a generation is evaluated.
+const EVALUATED_SHARE: f64 = 0.12;
+/// Ranking needs less certainty than a step does, so its intervals use this share of Z.
+const Z_SHARE: f64 = 0.4;
+/// The factor on CMA-ES's usual rates for the covariance, which a model's smooth ranks allow.
+const LEARNING_BOOST: f64 = 1.3;
 
 pub struct Population {
     /// The distribution: `z` is normal, with a mean squared length of 1.
@@ -73,19 +85,19 @@ impl Population {
     }
 
     pub fn review(&mut self, context: &Context) -> Verdict {
-        let window = (knob!("pwin", 3.0) * context.dimension() as f64) as usize + 6;
+        let window = (4.0 * context.dimension() as f64) as usize + 6;
         let Some(first) = self.values.len().checked_sub(window) else {
             return Verdict::Continue;
         };
         let mut recent = self.values[first..].to_vec();
         recent.sort_by(f64::total_cmp);
         let spread = recent[window / 2] - recent[0];
-        let hopeless = recent[0] - context.record > knob!("pquit", 2.0) * spread;
+        let hopeless = recent[0] - context.record > SPREAD_REACH * spread;
         let level = spread.is_nan() || spread <= 1e-13 * recent[0].abs();
         let endless = self.values.len() > 100 * window;
         if hopeless || level || endless || self.frame.radius() < 1e-12 {
             Verdict::Finished
-        } else if width(&self.frame) < knob!("polish", 0.03) * self.polished_at {
+        } else if width(&self.frame) < POLISH_AT * self.polished_at {
             self.polished_at = width(&self.frame);
             Verdict::Polish
         } else {
@@ -101,21 +113,18 @@ impl Population {
     }
 
     pub fn propose(&mut self, context: &mut Context) -> Vec<f64> {
-        let model = self.learner.fit(
-            context.archive,
-            &self.frame,
-            context.model_size(),
-            &context.pending,
-        );
+        let model = self
+            .learner
+            .fit(context.archive, &self.frame, &context.pending);
         let Some(mut model) = model.filter(|model| !model.is_flat()) else {
             return self.draw(context).x;
         };
-        let most = ((knob!("most", 0.17) * self.size as f64).ceil() as usize).max(1);
+        let most = ((EVALUATED_SHARE * self.size as f64).ceil() as usize).max(1);
         loop {
             if self.candidates.is_empty() {
                 self.refill(&mut model, context);
             }
-            let confidence = knob!("pz", 0.66) * context.z;
+            let confidence = Z_SHARE * context.z;
             let forecasts: Vec<Forecast> = self
                 .candidates
                 .iter()
@@ -128,7 +137,7 @@ impl Population {
                 .filter(|forecast| (forecast.mean - threshold).abs() >= forecast.reach)
                 .count();
             if self.results >= most
-                || (self.results > 0 && settled as f64 >= knob!("settle", 0.5) * self.size as f64)
+                || (self.results > 0 && settled as f64 >= 0.5 * self.size as f64)
             {
                 // Results that came in a batch carry over, but not for many generations.
                 let taken = self.results.min(most);
@@ -137,9 +146,7 @@ impl Population {
                 self.select(&order);
                 continue;
             }
-            let by_promise = ranked(&forecasts, |forecast| {
-                forecast.mean - knob!("pzz", 1.0) * forecast.reach
-            });
+            let by_promise = ranked(&forecasts, |forecast| forecast.mean - forecast.reach);
             let Some(next) = by_promise.into_iter().find(|&i| !self.candidates[i].asked) else {
                 return self.draw(context).x;
             };
@@ -178,13 +185,12 @@ impl Population {
         let parents = &weights[..self.size / 2];
         let mass = dot(parents, parents).recip();
         let step_rate = (mass + 2.0) / (n + mass + 5.0);
-        let damping = knob!("damp", 1.0)
-            * (1.0 + step_rate + 2.0 * (((mass - 1.0) / (n + 1.0)).sqrt() - 1.0).max(0.0));
+        let damping = (1.0 + step_rate + 2.0 * (((mass - 1.0) / (n + 1.0)).sqrt() - 1.0).max(0.0));
         let path_rate = (4.0 + mass / n) / (n + 4.0 + 2.0 * mass / n);
-        let rank_one = knob!("c1", 1.0) * 2.0 / ((n + 1.3).powi(2) + mass);
-        let rank_many = (knob!("cmu", 1.0) * 2.0 * (mass - 1.75 + 1.0 / mass)
+        let rank_one = LEARNING_BOOST * 2.0 / ((n + 1.3).powi(2) + mass);
+        let rank_many = (LEARNING_BOOST * 2.0 * (mass - 1.75 + 1.0 / mass)
             / ((n + 2.0).powi(2) + mass))
-            .min(knob!("cmumax", 0.6));
+            .min(0.6);
 
         let steps: Vec<Vec<f64>> = order
             .iter()
@@ -212,7 +218,7 @@ impl Population {
         };
 
         let against: f64 = -weights.iter().filter(|&&weight| weight < 0.0).sum::<f64>();
-        let active = knob!("active", 1.0);
+        let active = 1.25;
         let signed: Vec<f64> = weights
             .iter()
             .enumerate()
@@ -248,12 +254,8 @@ impl Population {
                     }
             })
             .collect();
-        self.frame.centre = clip(
-            self.frame
-                .to_box(&scaled(&shift, knob!("cm", 1.0) / n.sqrt())),
-        );
-        self.frame
-            .stretch(&change, &factors, knob!("plong", 0.3) * n.sqrt());
+        self.frame.centre = clip(self.frame.to_box(&scaled(&shift, n.sqrt().recip())));
+        self.frame.stretch(&change, &factors, 0.3 * n.sqrt());
         self.candidates.clear();
     }
 }

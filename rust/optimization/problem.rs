@@ -50,21 +50,13 @@ impl Context<'_> {
         });
         self.grid.snap(x.collect())
     }
-
-    pub fn model_size(&self) -> usize {
-        model_size(self.dimension(), self.noisy)
-    }
 }
 
 /// How many evaluations a model stands on: somewhat more than fix a quadratic, and more again to
 /// average out noise. The cap bounds the cost of a step.
 pub fn model_size(dimension: usize, noisy: bool) -> usize {
     let quadratic = ((dimension + 1) * (dimension + 2) / 2) as f64;
-    let size = (knob!("ln", 1.35) * quadratic + knob!("nadd", 6.0)) as usize + 2 * dimension;
-    let size = if noisy {
-        size + knob!("noisen", 80.0) as usize
-    } else {
-        size
-    };
+    let size = (1.7 * quadratic + 7.0) as usize + 2 * dimension;
+    let size = if noisy { size + 100 } else { size };
     size.min(400.max(3 * dimension))
 }

@@ -6,12 +6,22 @@ use super::eigen::Eigen;
 use super::frame::Frame;
 use super::surrogate::{Slope, Surrogate};
 
+/// Failures farther than this, in the frame, are ignored.
+const FAR_FAILURE: f64 = 30.0;
+/// Where the wall stands, from the middle of the gap (0) to the nearest successes (1).
+const GAP_SHARE: f64 = 0.7;
+/// A descent ends after this many steps, or once two of them add this share to its gain.
+const MAX_DESCENT_STEPS: usize = 8;
+const DESCENT_TOLERANCE: f64 = 0.001;
+
 /// The half-space `normal . z <= limit`, with a unit normal.
+#[derive(Clone)]
 struct Wall {
     normal: Vec<f64>,
     limit: f64,
 }
 
+#[derive(Clone)]
 pub struct Region {
     walls: Vec<Wall>,
     /// The walls that the last step touched, from which the next one starts.
@@ -48,6 +58,31 @@ impl Region {
         }
     }
 
+    /// Walls off the model's failures: with one plane, if one parts the near failures from the near
+    /// successes, and otherwise halfway to each failure.
+    pub fn avoid_failures(&mut self, model: &Surrogate, retreat: f64) {
+        let count = 4 * (model.frame.centre.len() + 1);
+        let failures = &model.failures[..count.min(model.failures.len())];
+        if failures
+            .first()
+            .is_none_or(|nearest| norm(nearest) > FAR_FAILURE)
+        {
+            return;
+        }
+        let successes: Vec<Vec<f64>> = (0..count.min(model.members.len()))
+            .map(|member| model.place(member))
+            .collect();
+        match widest_gap(&successes, failures) {
+            Some((normal, offset)) => self.add_wall(
+                &normal,
+                (-GAP_SHARE - offset).max(0.0) - retreat * norm(&normal),
+            ),
+            None => failures
+                .iter()
+                .for_each(|failure| self.add_wall(failure, 0.5 * dot(failure, failure))),
+        }
+    }
+
     /// A local minimum of the model's lower bound, from `start`, by steps on a fixed curvature.
     pub fn descend(
         &mut self,
@@ -62,7 +97,7 @@ impl Region {
         let mut stiffness = 1.0;
         let mut refreshed = None;
         let mut last_gain = 0.0;
-        for _ in 0..knob!("its", 8.0) as usize {
+        for _ in 0..MAX_DESCENT_STEPS {
             let curvature = refreshed.as_ref().unwrap_or(curvature);
             let (next, bent) = self.step(&z, &here, curvature, stiffness);
             let step = moved(&next, -1.0, &z);
@@ -77,7 +112,7 @@ impl Region {
             if change < 0.0 {
                 stiffness *= met.clamp(0.25, 4.0);
                 (z, here) = (next, there);
-                if -change + last_gain < knob!("dtol", 1e-3) * (first_height - here.height) {
+                if -change + last_gain < DESCENT_TOLERANCE * (first_height - here.height) {
                     break;
                 }
                 last_gain = -change;
@@ -123,7 +158,7 @@ impl Region {
             .values
             .iter()
             .fold(norm(&here.gradient) * 1e-3, |a, b| a.max(b.abs()));
-        let least = largest * knob!("least", 1e-8) + 1e-150;
+        let least = largest * 1e-8 + 1e-150;
         let bends: Vec<f64> = curvature
             .values
             .iter()
@@ -171,7 +206,7 @@ impl Region {
     /// along each coordinate. An active-set method on the walls' multipliers.
     fn behind_walls(&mut self, normals: &[Vec<f64>], give: &[f64], free: &[f64]) -> Vec<f64> {
         let mut point = free.to_vec();
-        for _ in 0..2 * free.len() + 8 {
+        for _ in 0..4 * free.len() + 16 {
             let touched = &self.touched;
             let pushes = Dense::from_fn(touched.len(), free.len(), |row, i| {
                 normals[touched[row]][i] * give[i]
@@ -186,7 +221,7 @@ impl Region {
             let excess =
                 |wall: usize, point: &[f64]| dot(&normals[wall], point) - self.walls[wall].limit;
             let excesses: Vec<f64> = touched.iter().map(|&wall| excess(wall, free)).collect();
-            let multipliers = Cholesky::new(&gram).solve(&excesses);
+            let multipliers = Cholesky::new(gram).solve(&excesses);
             let weakest =
                 (0..touched.len()).min_by(|&a, &b| multipliers[a].total_cmp(&multipliers[b]));
             if let Some(pulling) = weakest.filter(|&row| multipliers[row] < 0.0) {
@@ -205,6 +240,38 @@ impl Region {
         point
     }
 }
+
+/// The plane with the widest margin between two sets of points (a support vector machine):
+/// `normal . z + offset` is at most -1 on `below` and at least 1 on `above`.
+fn widest_gap(below: &[Vec<f64>], above: &[Vec<f64>]) -> Option<(Vec<f64>, f64)> {
+    let signed = below
+        .iter()
+        .map(|z| (z, 1.0))
+        .chain(above.iter().map(|z| (z, -1.0)));
+    let mut planes = Region {
+        walls: Vec::new(),
+        touched: Vec::new(),
+    };
+    for (z, sign) in signed {
+        // A long last coordinate makes the offset almost free.
+        planes.add_wall(&scaled(&[z, &[OFFSET_UNIT][..]].concat(), sign), -1.0);
+    }
+    let size = above.first()?.len() + 1;
+    let normals: Vec<Vec<f64>> = planes
+        .walls
+        .iter()
+        .map(|wall| wall.normal.clone())
+        .collect();
+    let mut plane = planes.behind_walls(&normals, &vec![1.0; size], &vec![0.0; size]);
+    let parts = planes
+        .walls
+        .iter()
+        .all(|wall| dot(&wall.normal, &plane) <= 0.5 * wall.limit);
+    let offset = OFFSET_UNIT * plane.pop()?;
+    parts.then_some((plane, offset))
+}
+
+const OFFSET_UNIT: f64 = 3.0;
 
 /// `solve(damping)` for about the least damping that keeps it in the unit ball.
 fn within_ball(bends: &[f64], mut solve: impl FnMut(f64) -> Vec<f64>) -> Vec<f64> {

@@ -26,14 +26,18 @@ pub struct Stop {
 }
 
 /// A trust region sees only part of the way down, so a step's gain counts this many times.
-fn reach() -> f64 {
-    knob!("sreach", 10.0)
-}
+const REACH: f64 = 10.0;
 
 impl Stop {
-    /// The most that is left to gain below `value`, if that is within the tolerance.
-    pub fn bound(&self, trials: &[Trial], value: f64, noisy: bool) -> Option<f64> {
-        let recent = &trials[trials.len().checked_sub(self.window)?..];
+    /// Whether at most the tolerance is left to gain below `value`.
+    pub fn holds(&self, trials: &[Trial], value: f64, noisy: bool) -> bool {
+        let Some(recent @ [first, ..]) = trials
+            .len()
+            .checked_sub(self.window)
+            .map(|start| &trials[start..])
+        else {
+            return false;
+        };
         let mut errors: Vec<f64> = recent
             .iter()
             .map(|trial| (trial.actual - trial.expected).abs() / trial.deviation)
@@ -47,12 +51,6 @@ impl Stop {
             .iter()
             .map(|trial| trial.expected + self.quantile * widening * trial.deviation)
             .fold(0.0, f64::max);
-        let gained = recent.first()?.before - value;
-        let bound = if noisy {
-            hoped.max(gained)
-        } else {
-            hoped.max(gained) * reach()
-        };
-        (bound <= self.tolerance).then_some(bound)
+        hoped.max(first.before - value) * if noisy { 1.0 } else { REACH } <= self.tolerance
     }
 }

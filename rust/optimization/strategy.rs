@@ -5,19 +5,27 @@
 //! population, which sees the trend under many small ones, with local searches to polish it.
 
 use super::archive::Archive;
-use super::dense::{moved, norm, scaled};
+use super::dense::{moved, norm};
 use super::frame::Frame;
 use super::inspect;
+use super::learner::Learner;
 use super::local::{End, Local, Step};
 use super::opening::{opening, scout};
 use super::population::{Population, Verdict};
 use super::problem::Context;
 use super::stop::Stop;
-use super::surrogate::Learner;
 use super::survey::Survey;
 
 /// The number of past minima that surveys keep away from.
 const REMEMBERED_MINIMA: usize = 64;
+/// The radii, per axis, of the first local search and of those that follow a survey.
+const FIRST_RADIUS: f64 = 0.11;
+const RESTART_RADIUS: f64 = 0.1;
+/// The standard deviations, per axis, of the first population and of the later, larger ones.
+const FIRST_SPREAD: f64 = 0.085;
+const LATER_SPREAD: f64 = 0.2;
+/// Surveys get this many evaluations a dimension, and then as many as populations do.
+const SURVEYS_FIRST: usize = 30;
 
 /// Who asked for a point. A local search is known by its number, since its results can outlive it.
 #[derive(Clone, Copy)]
@@ -30,6 +38,8 @@ pub enum Origin {
 
 pub struct Strategy {
     start: Option<Vec<f64>>,
+    /// Whether to weigh the start against the middle of the box first.
+    tries_middle: bool,
     opening: Option<Vec<Vec<f64>>>,
     local: Option<Local>,
     locals: usize,
@@ -48,10 +58,8 @@ pub struct Strategy {
     spent: [usize; 2],
     turn: Option<usize>,
     stop: Option<Stop>,
-    /// A value that passed the stop once, and waits for a fresh search to confirm it.
-    claim: Option<f64>,
-    /// Once the stop holds, the most that is left to gain.
-    pub converged: Option<f64>,
+    /// Whether the stop holds.
+    pub converged: bool,
 }
 
 impl Strategy {
@@ -62,6 +70,7 @@ impl Strategy {
         stop: Option<Stop>,
     ) -> Self {
         Self {
+            tries_middle: start.is_some(),
             start,
             opening: None,
             local: None,
@@ -77,8 +86,7 @@ impl Strategy {
             spent: [0; 2],
             turn: None,
             stop,
-            claim: None,
-            converged: None,
+            converged: false,
         }
     }
 
@@ -86,11 +94,26 @@ impl Strategy {
         self.local.as_ref()
     }
 
+    /// The value to beat. Under noise the lowest draw is luck, so it is what a search has reached.
+    pub fn record(&self, archive: &Archive, noisy: bool) -> f64 {
+        match &self.champion {
+            _ if !noisy => archive.best_value(),
+            Some((value, _)) => *value,
+            None => f64::INFINITY,
+        }
+    }
+
     pub fn propose(&mut self, context: &mut Context) -> (Vec<f64>, Origin) {
         if context.archive.best.is_none() && !context.archive.entries.is_empty() {
             // The start has failed. Open again around the first success.
             (self.start, self.opening) = (None, None);
             return (scout(context), Origin::Outside);
+        }
+        if std::mem::take(&mut self.tries_middle) && context.archive.entries.len() <= 1 {
+            return (
+                context.grid.snap(vec![0.5; context.dimension()]),
+                Origin::Outside,
+            );
         }
         let opening = self
             .opening
@@ -102,12 +125,8 @@ impl Strategy {
             return (scout(context), Origin::Outside);
         }
         if let Some(index) = self.unclaimed.take() {
-            let (frame, learner) = inspect::resume(
-                context.archive,
-                index,
-                context.radius(knob!("r1", 0.1)),
-                context.noisy,
-            );
+            let radius = context.radius(FIRST_RADIUS);
+            let (frame, learner) = inspect::resume(context.archive, index, radius, false);
             self.start_local(frame, context.archive.entries[index].value, learner);
         }
         if let Some(turn) = self.turn {
@@ -139,15 +158,6 @@ impl Strategy {
         let Some(local) = self.local.take() else {
             return;
         };
-        if knob!("trace", 0.0) < 0.0 {
-            eprintln!(
-                "local end {end:?} {} {:.8e} steps {} r {:.0e}",
-                context.archive.entries.len(),
-                local.value,
-                local.trials.len(),
-                local.frame.radius()
-            );
-        }
         if self
             .champion
             .as_ref()
@@ -159,36 +169,9 @@ impl Strategy {
             self.minima.remove(0);
         }
         self.minima.push(local.frame.centre.clone());
-        if let Some(stop) = self.stop
-            && !context.noisy
-            && local.value <= context.record + stop.tolerance
-        {
-            let confirmed = self
-                .claim
-                .is_some_and(|claim| claim - local.value <= knob!("sconf", 0.3) * stop.tolerance);
-            if confirmed && (end == End::Converged || knob!("sstall", 0.0) > 0.5) {
-                self.converged = self.claim.map(|claim| (claim - local.value).max(0.0));
-            } else if end == End::Converged {
-                self.challenge(&local, context.archive);
-            } else if self
-                .claim
-                .is_none_or(|claim| claim - local.value > stop.tolerance)
-            {
-                self.claim = Some(local.value);
-            }
+        if let (Some(stop), End::Converged(hope)) = (self.stop, end) {
+            self.converged |= hope.max(local.value - context.record) <= stop.tolerance;
         }
-    }
-
-    /// Starts afresh from where `local` seems to have converged, with longer steps and no frame.
-    fn challenge(&mut self, local: &Local, archive: &Archive) {
-        self.claim = Some(local.value);
-        let mut frame = local.frame.clone();
-        frame.scale(knob!("sgrow", 100.0).min(0.1 / frame.radius()));
-        let mut learner = local.learner.clone();
-        if knob!("sfresh", 0.0) > 0.5 {
-            learner = Learner::knowing(archive.landmarks.clone());
-        }
-        self.start_local(frame, local.value, learner);
     }
 
     fn continue_survey(&mut self, context: &mut Context) -> Option<(Vec<f64>, Origin)> {
@@ -199,7 +182,7 @@ impl Strategy {
         let survey = self.survey.take()?;
         self.overview = survey.learner;
         let start = &context.archive.entries[survey.best?];
-        let frame = Frame::ball(start.x.clone(), context.radius(knob!("r2", 0.07)));
+        let frame = Frame::ball(start.x.clone(), context.radius(RESTART_RADIUS));
         let mut learner = Learner::knowing(context.archive.landmarks.clone());
         learner.add(survey.best?);
         self.start_local(frame, start.value, learner);
@@ -216,7 +199,7 @@ impl Strategy {
             let start = &context.archive.entries[best];
             let (mut frame, mut learner) = (population.frame.clone(), population.learner.clone());
             frame.centre.clone_from(&start.x);
-            frame.scale(knob!("r3", 0.7));
+            frame.scale(0.6);
             learner.add(best);
             self.start_local(frame, start.value, learner);
         }
@@ -229,21 +212,20 @@ impl Strategy {
     fn next_turn(&mut self, context: &Context) {
         let archive = context.archive;
         let dimension = context.dimension();
-        let [surveys, populations] = self.spent.map(|spent| spent as f64);
-        if surveys < knob!("first", 10.0) * dimension as f64 + knob!("share", 1.0) * populations {
+        let [surveys, populations] = self.spent;
+        if surveys < SURVEYS_FIRST * dimension + populations {
             self.turn = Some(0);
-            self.survey = Some(Survey::new(
-                self.overview.moved_to(archive.landmarks.clone()),
-            ));
+            self.survey = Some(Survey::new(self.overview.surveying(archive)));
         } else if let Some(best) = archive.best {
             self.turn = Some(1);
-            let pull = knob!("pc", 0.7);
-            let centre = moved(
-                &scaled(&archive.entries[best].x, pull),
-                1.0 - pull,
-                &vec![0.5; dimension],
-            );
-            let frame = Frame::ball(centre, context.radius(knob!("s0", 0.15)));
+            // Part of the way to the middle, so that it does not just fall back into the best basin.
+            let centre = moved(&vec![0.2; dimension], 0.6, &archive.entries[best].x);
+            let spread = if populations == 0 {
+                FIRST_SPREAD
+            } else {
+                LATER_SPREAD
+            };
+            let frame = Frame::ball(centre, context.radius(spread));
             self.population = Some(Population::new(
                 frame,
                 self.population_size,
@@ -261,7 +243,7 @@ impl Strategy {
             &mut self.population,
         ) {
             (Origin::Local(number, step), Some(local), ..) if number == self.locals => {
-                local.observe(archive, index, Some(step), noisy);
+                local.observe(archive, index, Some(step));
                 self.test_convergence(archive, noisy);
             }
             (Origin::Survey, _, Some(survey), _) => survey.observe(archive, index),
@@ -272,9 +254,9 @@ impl Strategy {
                     norm(&local.frame.to_frame(&archive.entries[index].x)) < 3.0
                 };
                 if let Some(local) = local.as_mut().filter(near) {
-                    local.observe(archive, index, None, noisy);
+                    local.observe(archive, index, None);
                 } else if is_best && !matches!(origin, Origin::Local(..)) {
-                    self.unclaimed = Some(index);
+                    (self.unclaimed, self.converged) = (Some(index), false);
                 }
             }
         }
@@ -284,28 +266,9 @@ impl Strategy {
         let (Some(stop), Some(local)) = (self.stop, &self.local) else {
             return;
         };
-        let record = if noisy {
-            self.champion
-                .as_ref()
-                .map_or(f64::INFINITY, |champion| champion.0)
-        } else {
-            archive.best_value()
-        };
-        let Some(bound) = stop.bound(&local.trials, local.value, noisy) else {
-            return;
-        };
-        if local.value > record + stop.tolerance || local.has_hops() {
-            return;
-        }
-        if noisy
-            || knob!("sonce", 0.0) > 0.5
-            || self
-                .claim
-                .is_some_and(|claim| claim - local.value <= knob!("sconf", 0.3) * stop.tolerance)
-        {
-            self.converged = Some(bound);
-        } else if let Some(local) = self.local.take() {
-            self.challenge(&local, archive);
-        }
+        let record = self.record(archive, noisy);
+        self.converged |= local.value <= record + stop.tolerance
+            && local.hops.are_all_tried()
+            && stop.holds(&local.trials, local.value, local.learner.is_noisy);
     }
 }

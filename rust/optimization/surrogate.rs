@@ -1,25 +1,22 @@
 //! A Gaussian process on the evaluations nearest to a search, in that search's frame.
 //!
 //! It models the value or, where there are residuals, each of them. Its predictions are heights:
-//! values on the scale of its [`Warp`].
+//! values on the scale of its [`Warp`](super::warp::Warp).
 
-use super::archive::{Archive, Entry, Neighbourhood};
 use super::cholesky::Cholesky;
 use super::dense::{Dense, dot, moved, norm, scaled, squared_distance};
 use super::frame::Frame;
-use super::kernel::{Kernel, Prior, Terms};
-use super::warp::{Warp, Warped};
+use super::kernel::{Kernel, Terms};
+use super::warp::Warped;
 
-/// What a search carries from one model to the next.
-#[derive(Default, Clone)]
-pub struct Learner {
-    neighbourhood: Neighbourhood,
-    pub prior: Prior,
-    pub warp: Warp,
-    keeps_warp: bool,
-    fits: usize,
-    lessons: usize,
-}
+/// With residuals, intervals take this share of the widest effect that their error can have on
+/// the height. Most of the error is at right angles to them, and each step tests the rest anyway.
+const RESIDUAL_LEVERAGE: f64 = 0.037;
+/// Error in the residuals also raises the expected sum of squares. Counting this share of that
+/// shortens steps into the unknown.
+const RESIDUAL_CAUTION: f64 = 0.25;
+/// Curvature is measured across this distance from the centre.
+const CURVATURE_REACH: f64 = 0.75;
 
 pub struct Surrogate {
     pub frame: Frame,
@@ -28,15 +25,26 @@ pub struct Surrogate {
     /// The nearest failures, in the frame's coordinates.
     pub failures: Vec<Vec<f64>>,
     pub warped: Warped,
-    kernel: Kernel,
-    factor: Cholesky,
+    /// The likelihood's gradient by a linear map of the frame, if it was computed.
+    pub map_gradient: Option<Dense>,
+    pub(super) kernel: Kernel,
+    pub(super) factor: Cholesky,
     /// `inverse(K) y`, one row an output.
-    weights: Dense,
+    pub(super) weights: Dense,
     /// The factor of the kernel that fits the data, summed over the outputs.
-    variance: f64,
-    /// The length of the residuals' vector, by which their error moves the height; otherwise 1.
-    leverage: f64,
-    terms: Terms,
+    pub(super) variance: f64,
+    pub(super) residual_length: Option<f64>,
+    pub(super) repeats: Option<Repeats>,
+    /// Those of the point last compared.
+    pub(super) terms: Terms,
+}
+
+/// The noise that repeated evaluations show.
+pub(super) struct Repeats {
+    /// The nearest member that was repeated.
+    pub nearest: usize,
+    /// Summed over the outputs.
+    pub variance: f64,
 }
 
 /// A height and its gradient.
@@ -45,161 +53,13 @@ pub struct Slope {
     pub gradient: Vec<f64>,
 }
 
-impl Learner {
-    pub fn knowing(members: Vec<usize>) -> Self {
-        Self {
-            neighbourhood: Neighbourhood { members },
-            ..Self::default()
-        }
-    }
-
-    /// What this learner has learned, on other entries.
-    pub fn moved_to(&self, members: Vec<usize>) -> Self {
-        Self {
-            neighbourhood: Neighbourhood { members },
-            ..self.clone()
-        }
-    }
-
-    /// This learner, kept to the values as they are.
-    pub fn unwarped(self) -> Self {
-        Self {
-            warp: Warp::NONE,
-            keeps_warp: true,
-            ..self
-        }
-    }
-
-    /// Brings an entry into view, and says whether it is new there.
-    pub fn add(&mut self, index: usize) -> bool {
-        let members = &mut self.neighbourhood.members;
-        let is_new = !members.contains(&index);
-        members.extend(is_new.then_some(index));
-        is_new
-    }
-
-    /// The model on the `count` nearest successes, or `None` if there are none. It is as sure of
-    /// the `pending` points as if they had returned what it expects.
-    pub fn fit(
-        &mut self,
-        archive: &Archive,
-        frame: &Frame,
-        count: usize,
-        pending: &[&[f64]],
-    ) -> Option<Surrogate> {
-        let near = self.neighbourhood.nearest(archive, frame, count);
-        let size = near.successes.len();
-        if size == 0 {
-            return None;
-        }
-        let entries: Vec<&Entry> = near
-            .successes
-            .iter()
-            .map(|&index| &archive.entries[index])
-            .collect();
-        let awaited: Vec<Vec<f64>> = pending.iter().map(|x| frame.to_frame(x)).collect();
-        let places = if awaited.is_empty() {
-            near.places
-        } else {
-            Dense::from_fn(frame.centre.len(), size + awaited.len(), |row, column| {
-                if column < size {
-                    near.places[row][column]
-                } else {
-                    awaited[column - size][row]
-                }
-            })
-        };
-        let kernel = Kernel::new(self.prior.clone(), places);
-        let factor = Cholesky::new(&kernel.matrix());
-
-        let learns = size > frame.centre.len() + 2
-            && self
-                .fits
-                .is_multiple_of(if size > knob!("everyn", 70.0) as usize {
-                    2
-                } else {
-                    1
-                });
-        self.fits += 1;
-        let mut fit = Fit::new(self.warp.apply(&entries), &factor);
-        if learns && !self.keeps_warp {
-            self.lessons += 1;
-            for warp in self
-                .warp
-                .variants(self.lessons, !fit.warped.base.is_empty())
-            {
-                let other = Fit::new(warp.apply(&entries), &factor);
-                if other.log_likelihood() > fit.log_likelihood() + knob!("wmargin", 0.1) {
-                    (self.warp, fit) = (warp, other);
-                    break;
-                }
-            }
-        }
-        let Fit {
-            warped,
-            whitened: mut weights,
-            variance,
-        } = fit;
-        for row in 0..weights.n_rows() {
-            let finished = factor.finish(&weights[row]);
-            weights[row].copy_from_slice(&finished);
-        }
-        if learns && variance.is_normal() {
-            let mut standard = weights.clone();
-            standard.scale(variance.sqrt().recip());
-            let [explained, expected] = kernel.traces([
-                &standard.transposed().times(&standard),
-                &factor.inverse(size),
-            ]);
-            self.prior = self.prior.stepped(&explained, &expected);
-        }
-        let residuals: Vec<f64> = warped.base.iter().map(|base| base.sinh()).collect();
-        let leverage = if residuals.is_empty() {
-            1.0
-        } else {
-            knob!("lev", 0.3) * norm(&residuals)
-        };
-        Some(Surrogate {
-            frame: frame.clone(),
-            members: near.successes,
-            failures: near.failures,
-            terms: kernel.blank_terms(),
-            warped,
-            kernel,
-            factor,
-            weights,
-            variance,
-            leverage,
-        })
-    }
-}
-
-struct Fit {
-    warped: Warped,
-    whitened: Dense,
-    variance: f64,
-}
-
-impl Fit {
-    fn new(warped: Warped, factor: &Cholesky) -> Self {
-        let mut whitened = warped.outputs.clone();
-        for row in 0..whitened.n_rows() {
-            whitened[row].copy_from_slice(&factor.whiten(&warped.outputs[row]));
-        }
-        let variance = whitened.norm().powi(2) / whitened.n_columns() as f64;
-        Self {
-            warped,
-            whitened,
-            variance,
-        }
-    }
-
-    fn log_likelihood(&self) -> f64 {
-        self.warped.log_slope - 0.5 * self.whitened.n_columns() as f64 * self.variance.ln()
-    }
-}
-
 impl Surrogate {
+    /// How far an error in the outputs moves the height's interval.
+    fn leverage(&self) -> f64 {
+        self.residual_length
+            .map_or(1.0, |length| RESIDUAL_LEVERAGE * length)
+    }
+
     pub fn has_residuals(&self) -> bool {
         !self.warped.base.is_empty()
     }
@@ -209,6 +69,40 @@ impl Surrogate {
         !self.variance.is_normal()
     }
 
+    /// The standard deviation of the noise at the centre, as a height.
+    pub fn noise(&self) -> f64 {
+        let learned = self.variance * self.kernel.prior.noise(0.0);
+        let variance = self
+            .repeats
+            .as_ref()
+            .map_or(learned, |repeats| learned.min(2.0 * repeats.variance));
+        self.understatement() * self.leverage() * variance.sqrt()
+    }
+
+    /// Whether a repeat near the centre vouches for [`Self::noise`].
+    pub fn has_measured_noise(&self) -> bool {
+        self.repeats
+            .as_ref()
+            .is_some_and(|repeats| norm(&self.place(repeats.nearest)) < 0.5)
+    }
+
+    /// The true standard deviation of a height, over the one that [`Self::interval`] gives.
+    pub fn understatement(&self) -> f64 {
+        if self.has_residuals() {
+            (self.warped.base.len() as f64).sqrt().recip() / RESIDUAL_LEVERAGE
+        } else {
+            1.0
+        }
+    }
+
+    /// The expected heights of the nearest `count` members.
+    pub fn member_means(&mut self, count: usize) -> Vec<f64> {
+        (0..count)
+            .map(|member| self.mean(&self.place(member)))
+            .collect()
+    }
+
+    /// A member's coordinates in the frame.
     pub fn place(&self, member: usize) -> Vec<f64> {
         self.kernel.places.column(member)
     }
@@ -238,10 +132,7 @@ impl Surrogate {
     /// The covariance of the gradient at the centre, summed over the outputs.
     pub fn gradient_covariance(&mut self) -> Dense {
         let (prior, mut links) = self.kernel.gradient_links();
-        for row in 0..links.n_rows() {
-            let whitened = self.factor.whiten(&links[row]);
-            links[row].copy_from_slice(&whitened);
-        }
+        links.map_rows(|row| self.factor.whiten(row));
         let known = links.times(&links.transposed());
         let left = |i: usize, j: usize| if i == j { prior } else { 0.0 } - known[i][j];
         Dense::from_fn(known.n_rows(), known.n_rows(), |i, j| {
@@ -291,7 +182,7 @@ impl Surrogate {
         let left = self.kernel.prior.variance(dot(z, z)).0 - dot(&whitened, &whitened);
         (
             self.height().0,
-            self.leverage * (self.variance * left.max(0.0)).sqrt(),
+            self.leverage() * (self.variance * left.max(0.0)).sqrt(),
         )
     }
 
@@ -306,8 +197,14 @@ impl Surrogate {
             let (variance, growth) = self.kernel.prior.variance(dot(z, z));
             let left = variance - dot(&whitened, &whitened);
             if left > 1e-14 * variance {
-                let reach = confidence * self.leverage * (self.variance * left).sqrt();
-                height -= reach;
+                let reach = confidence * self.leverage() * (self.variance * left).sqrt();
+                let caution = if self.has_residuals() {
+                    RESIDUAL_CAUTION * 0.5 * self.variance * left
+                } else {
+                    0.0
+                };
+                height += caution - reach;
+                let reach = reach - 2.0 * caution;
                 weights.resize(size, 0.0);
                 weights = moved(&weights, reach / left, &self.factor.finish(&whitened));
                 outwards = -reach / left * growth;
@@ -339,7 +236,7 @@ impl Surrogate {
             let jacobian = self.jacobian(&z);
             return jacobian.transposed().times(&jacobian);
         }
-        let reach = knob!("reach", 0.5);
+        let reach = CURVATURE_REACH;
         let mut changes = Dense::zeros(dimension, dimension);
         for axis in 0..dimension {
             let [ahead, behind] = [reach, -reach].map(|step| {

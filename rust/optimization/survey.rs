@@ -3,8 +3,19 @@
 use super::archive::Archive;
 use super::dense::{moved, squared_distance};
 use super::frame::Frame;
+use super::learner::Learner;
 use super::problem::Context;
-use super::surrogate::Learner;
+
+/// Per axis: the model's frame, the distance kept from bounds and from known minima, and the
+/// steps that refine a draw.
+const FRAME_RADIUS: f64 = 0.28;
+const MARGIN: f64 = 0.04;
+const TABOO: f64 = 0.055;
+const REFINEMENT: f64 = 0.08;
+/// The points that the model compares for each one that is evaluated.
+const DRAWS: usize = 36;
+/// A survey is there to explore, so its intervals are wider.
+const Z_FACTOR: f64 = 1.5;
 
 pub struct Survey {
     pub learner: Learner,
@@ -22,7 +33,7 @@ impl Survey {
     }
 
     pub fn is_finished(&self, dimension: usize) -> bool {
-        self.results as f64 >= knob!("sv0", 2.0) + knob!("sv", 1.0) * dimension as f64
+        self.results as f64 >= 1.0 + 0.75 * dimension as f64
     }
 
     /// The point with the lowest bound among some random ones, away from the known `minima`.
@@ -30,34 +41,29 @@ impl Survey {
         let dimension = context.dimension() as f64;
         let frame = Frame::ball(
             vec![0.5; context.dimension()],
-            knob!("gr", 0.3) * dimension.sqrt(),
+            FRAME_RADIUS * dimension.sqrt(),
         );
-        let model = self.learner.fit(
-            context.archive,
-            &frame,
-            context.archive.landmark_limit(),
-            &context.pending,
-        );
+        let model = self.learner.fit(context.archive, &frame, &context.pending);
         let Some(mut model) = model.filter(|model| !model.is_flat()) else {
             return context.anywhere(0.0);
         };
         let mut best = ((f64::INFINITY, 0.0), context.anywhere(0.0));
-        let draws = knob!("gc", 40.0) as usize;
+        let draws = DRAWS;
         for draw in 0..draws {
             let x = if draw < draws / 2 {
-                context.anywhere(knob!("margin", 0.1))
+                context.anywhere(MARGIN)
             } else {
                 context.grid.snap(moved(
                     &best.1,
-                    knob!("gs", 0.1) * dimension.sqrt(),
+                    REFINEMENT * dimension.sqrt(),
                     &context.direction(),
                 ))
             };
             let z = frame.to_frame(&x);
             let (mean, deviation) = model.interval(&z);
-            let known = minima.iter().any(|minimum| {
-                squared_distance(&x, minimum) < knob!("taboo", 0.1).powi(2) * dimension
-            });
+            let known = minima
+                .iter()
+                .any(|minimum| squared_distance(&x, minimum) < TABOO.powi(2) * dimension);
             let doubts = f64::from(u8::from(known) + u8::from(model.failure_risk(&z) > 0.0));
             let violation = context.limits.violation(&x);
             let score = (
@@ -66,7 +72,7 @@ impl Survey {
                 } else {
                     doubts
                 },
-                mean - knob!("gz", 0.66) * context.z * deviation,
+                mean - Z_FACTOR * context.z * deviation,
             );
             if score < best.0 {
                 best = (score, x);

@@ -3,6 +3,13 @@
 use super::archive::Entry;
 use super::dense::{Dense, norm};
 
+/// The step and range of [`Warp::log_offset`].
+const OFFSET_STEP: f64 = 0.8;
+const LOWEST_OFFSET: f64 = -3.0;
+const HIGHEST_OFFSET: f64 = 4.5;
+/// The logarithm of how much larger than the best a residual may at first be, uncompressed.
+const RESIDUAL_HEADROOM: f64 = 2.0;
+
 /// The shape of the map, which the likelihood chooses.
 #[derive(Debug, Clone, Copy)]
 pub struct Warp {
@@ -47,15 +54,14 @@ impl Warp {
         [-1.0, 1.0].map(|sign: f64| {
             if residuals || (turn % 2 == 1 && self.power != 1.0) {
                 Self {
-                    log_offset: (self.log_offset + sign * knob!("ostep", 0.8))
-                        .clamp(knob!("omin", -3.0), knob!("omax", 4.5)),
+                    log_offset: (self.log_offset + sign * OFFSET_STEP)
+                        .clamp(LOWEST_OFFSET, HIGHEST_OFFSET),
                     ..self
                 }
             } else {
                 let step = if turn % 4 == 0 { 0.25 } else { 0.0625 };
                 Self {
-                    power: (self.power + sign * step)
-                        .clamp(knob!("pmin", -0.5), knob!("pmax", 2.0)),
+                    power: (self.power + sign * step).clamp(-0.5, 2.0),
                     ..self
                 }
             }
@@ -110,7 +116,7 @@ impl Warp {
     fn residuals(self, entries: &[&Entry], best: &Entry) -> Warped {
         let count = best.residuals.len();
         let typical = norm(&best.residuals) / (count as f64).sqrt();
-        let offset = (typical * (self.log_offset + knob!("roff", 3.0)).exp()).max(1e-150);
+        let offset = (typical * (self.log_offset + RESIDUAL_HEADROOM).exp()).max(1e-150);
         let base: Vec<f64> = best
             .residuals
             .iter()
@@ -137,6 +143,12 @@ impl Warp {
 }
 
 impl Warped {
+    /// The length of the best entry's residuals on the model's scale, if there are residuals.
+    pub fn residual_length(&self) -> Option<f64> {
+        let squares = self.base.iter().map(|base| base.sinh().powi(2));
+        squares.reduce(|sum, square| sum + square).map(f64::sqrt)
+    }
+
     /// The size of a residual that is 1 on the model's scale.
     pub fn unit(&self) -> f64 {
         self.offset

@@ -27,7 +27,9 @@ MAX_EVALUATIONS = 1_000_000
 MAX_POPULATION = 10_000
 # Proposals in a row that are repeats or break a constraint, before a random point is tried.
 MAX_IDLE_PROPOSALS = 100
-MAX_RANDOM_DRAWS = 100_000
+MAX_RANDOM_DRAWS = 10_000
+# A finite space up to this size is listed, so that it is known when no point is left.
+MAX_LISTED_POINTS = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -268,7 +270,7 @@ class Optimizer:
 
     def _has_converged(self) -> bool:
         if self._generation_stop is None:
-            return self._adaptive.engine.converged() is not None
+            return self._adaptive.engine.converged()
         best = self._record.best
         return best is not None and self._generation_stop.holds(self.nit, best.value)
 
@@ -318,7 +320,7 @@ class Optimizer:
 
     def _random_rows(self) -> Iterator[Row]:
         space = self.space
-        if space.size > MAX_RANDOM_DRAWS or self._setup.noisy:
+        if space.size > MAX_LISTED_POINTS or self._setup.noisy:
             for _ in range(MAX_RANDOM_DRAWS):
                 yield space.row_at(self._random.random(space.dimension))
             return

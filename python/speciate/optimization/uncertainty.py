@@ -16,8 +16,9 @@ SPACINGS = (0.0, 1e-6, 1e-4, 1e-3, 1e-2)
 # and this share of the steepest slope.
 SIGNAL_TO_ERROR = 3.0
 FLATTEST = 1e-7
-# A parameter with a larger part in an unmeasured direction is not determined.
-ENTANGLED = 0.01
+# A parameter with a larger part in an unmeasured direction is not determined. The threshold
+# follows the Jacobian's error within this range.
+ENTANGLED = (0.001, 0.2)
 
 
 @dataclass(frozen=True)
@@ -43,12 +44,9 @@ def uncertainty(
     fits = [fit for fit in fits if all(np.isfinite(part).all() for part in fit)]
     if freedom > 0 and fits:
         best = min((_Directions(*fit) for fit in fits), key=lambda directions: directions.doubt)
-        in_box, open_ = best.covariance(float(residuals @ residuals) / freedom)
-        slopes = space.slopes(row)[free]
-        covariance[np.ix_(free, free)] = in_box * np.outer(slopes, slopes)
-        undetermined = [
-            parameter for parameter, is_open in zip(free, open_, strict=True) if is_open
-        ]
+        variance, slopes = float(residuals @ residuals) / freedom, space.slopes(row)[free]
+        covariance[np.ix_(free, free)] = variance * best.inverse * np.outer(slopes, slopes)
+        undetermined = np.array(free)[best.undetermined].tolist()
         cause = "The data do not determine"
     else:
         undetermined = free
@@ -65,18 +63,20 @@ class _Directions:
 
     def __init__(self, jacobian: FloatArray, errors: FloatArray) -> None:
         lengths = np.linalg.norm(jacobian, axis=0)
-        # A column that is only error must stay short, and is set aside.
-        self._scales = np.maximum(lengths, max(FLATTEST * lengths.max(), 1e-150))
-        _, self._slopes, self._axes = np.linalg.svd(jacobian / self._scales, full_matrices=False)
-        in_box = self._axes / self._scales
+        noise = SIGNAL_TO_ERROR * np.sqrt(np.abs(np.diag(errors)))
+        # A column that is only error would, once equalised, pass for a direction of its own.
+        felt = lengths > np.maximum(noise, 1e-150)
+        weights = np.divide(1.0, lengths, out=np.zeros_like(lengths), where=felt)
+        _, slopes, axes = np.linalg.svd(jacobian * weights, full_matrices=False)
+        in_box = axes * weights
         error = np.sqrt(np.abs(np.einsum("ki,ij,kj->k", in_box, errors, in_box)))
         floor = np.maximum(SIGNAL_TO_ERROR * error, FLATTEST)
-        self._measured = self._slopes > floor
-        self.doubt = float(np.sum(floor / np.maximum(self._slopes, floor)))
-
-    def covariance(self, variance: float) -> tuple[FloatArray, FloatArray]:
-        """Return the covariance in the unit box, and which parameters the data leave open."""
-        known = self._axes[self._measured] / self._slopes[self._measured, None] / self._scales
-        covariance = variance * known.T @ known
-        entangled = np.linalg.norm(self._axes[~self._measured], axis=0) > ENTANGLED
-        return covariance, entangled
+        measured = slopes > floor
+        self.doubt = float(np.sum(floor / np.maximum(slopes, floor)))
+        known = in_box[measured] / slopes[measured, None]
+        self.inverse: FloatArray = known.T @ known
+        """The pseudo-inverse of J'J."""
+        # The Jacobian's error tilts an unmeasured direction a little towards every parameter.
+        tilt = floor[~measured].max(initial=0) / slopes[measured].min(initial=1)
+        part = np.linalg.norm(axes[~measured], axis=0)
+        self.undetermined = ~felt | (part > np.clip(tilt, *ENTANGLED))
