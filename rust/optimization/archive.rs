@@ -100,6 +100,27 @@ impl Archive {
         Ok(index)
     }
 
+    /// A copy of the entries `members`, if there are any, with every `stride`th residual.
+    pub fn excerpt(&self, members: &[usize], stride: usize) -> Option<Self> {
+        let mut excerpt = Self::new(self.dimension, true);
+        for Entry {
+            x,
+            value,
+            residuals,
+        } in members.iter().map(|&member| &self.entries[member])
+        {
+            let residuals = residuals.iter().step_by(stride).copied().collect();
+            excerpt
+                .add(Entry {
+                    x: x.clone(),
+                    value: *value,
+                    residuals,
+                })
+                .ok()?;
+        }
+        excerpt.best.map(|_| excerpt)
+    }
+
     pub fn landmark_limit(&self) -> usize {
         let size = model_size(self.dimension, false);
         size.max(FEWEST_LANDMARKS)

@@ -11,6 +11,13 @@ use super::region::Region;
 use super::step::reshape;
 use super::surrogate::Surrogate;
 
+/// The most evaluations over which an estimate averages noise.
+const MOST_AVERAGED: usize = 400;
+const SAMPLED_RESIDUALS: usize = 500;
+/// The search stays where draws were low and the estimate is the lowest of many, so it errs by
+/// about this much more than the model says.
+const SELECTION_WIDENING: f64 = 1.6;
+
 /// The entries nearest to entry `centre`, of which no two are closer than `spacing`.
 fn around(
     archive: &Archive,
@@ -104,25 +111,30 @@ pub fn best_mean(archive: &Archive, starts: &[usize]) -> Option<Estimate> {
 
 fn estimate_around(archive: &Archive, centre: usize) -> Option<Estimate> {
     let dimension = archive.entries[centre].x.len();
-    let count = model_size(dimension, true);
-    let mut learner =
-        Learner::knowing(around(archive, centre, 0.0, 2 * count, |_| true)).expecting_noise(true);
+    let members = around(
+        archive,
+        centre,
+        0.0,
+        MOST_AVERAGED.max(model_size(dimension, true)),
+        |index| archive.entries[index].value.is_finite(),
+    );
+    let mut learner = Learner::knowing(members.clone()).expecting_noise(true);
     let mut model = focus(archive, centre, &mut learner, 1.0)?;
     // A warp estimates something between the mean and the median. So fit once more without one,
-    // on the points that are low enough to need none.
+    // on all the points that are low enough to need none.
     let means = model.member_means(model.members.len());
-    let order = ascending(&means);
-    let ceiling = means[order[0]] + 15.0 * model.noise();
-    let low = order.iter().take_while(|&&member| means[member] <= ceiling);
-    let low: Vec<usize> = low.map(|&member| model.members[member]).collect();
-    let lowest = model.members[order[0]];
+    let lowest = ascending(&means)[0];
+    let (lowest, ceiling) = (model.members[lowest], means[lowest] + 15.0 * model.noise());
+    let is_low = |&index: &usize| {
+        let entry = &archive.entries[index];
+        model
+            .mean(&model.frame.to_frame(&entry.x))
+            .max(0.5 * model.warped.forward(entry.value))
+            <= ceiling
+    };
+    let low: Vec<usize> = members.into_iter().filter(is_low).collect();
     if low.len() > model_size(dimension, false) {
-        model = focus(
-            archive,
-            lowest,
-            &mut Learner::knowing(low).expecting_noise(true).unwarped(),
-            1.0,
-        )?;
+        model = focus(archive, lowest, &mut Learner::averaging(low), 1.0)?;
     }
     let inner = model.members.len().div_ceil(2);
     let pessimistic = |member: usize| {
@@ -149,7 +161,7 @@ fn estimate_around(archive: &Archive, centre: usize) -> Option<Estimate> {
     Some(Estimate {
         index: model.members[best],
         value,
-        error: high - value,
+        error: SELECTION_WIDENING * (high - value),
         residuals,
     })
 }
@@ -189,12 +201,15 @@ pub fn jacobian(
             && grid.same_cell(&archive.entries[index].x, &archive.entries[centre].x)
     };
     let members = around(archive, centre, spacing, 2 * count, alike);
-    let mut model = focus(
-        archive,
-        centre,
-        &mut Learner::knowing(members).expecting_noise(noisy),
-        1.0,
-    )?;
+    // A sample of the residuals is enough to learn the frame and the prior from.
+    let stride = archive.entries[centre]
+        .residuals
+        .len()
+        .div_ceil(SAMPLED_RESIDUALS)
+        .max(1);
+    let mut learner = Learner::knowing((0..members.len()).collect()).expecting_noise(noisy);
+    let frame = focus(&archive.excerpt(&members, stride)?, 0, &mut learner, 1.0)?.frame;
+    let mut model = learner.fit(&archive.excerpt(&members, 1)?, &frame, &[])?;
     let inverse = model.frame.inverse().clone();
     let mut jacobian = model.jacobian(&vec![0.0; grid.dimension()]).times(&inverse);
     let mut errors = inverse

@@ -27,8 +27,8 @@ pub struct Learner {
     pub is_noisy: bool,
     /// Whether models come with [`Surrogate::map_gradient`].
     pub learns_map: bool,
-    /// Whether to fit as many points as there are landmarks.
-    sees_all: bool,
+    /// How many points to fit, if not the usual number.
+    count: Option<usize>,
     keeps_warp: bool,
     neighbourhood: Neighbourhood,
     prior: Prior,
@@ -51,7 +51,7 @@ impl Learner {
             neighbourhood: Neighbourhood {
                 members: archive.landmarks.clone(),
             },
-            sees_all: true,
+            count: Some(archive.landmark_limit()),
             ..self.clone()
         }
     }
@@ -69,12 +69,13 @@ impl Learner {
         }
     }
 
-    /// This learner, kept to the values as they are.
-    pub fn unwarped(self) -> Self {
+    /// A learner that averages noise over all of `members`, on the values as they are.
+    pub fn averaging(members: Vec<usize>) -> Self {
         Self {
+            count: Some(members.len()),
             warp: Warp::NONE,
             keeps_warp: true,
-            ..self
+            ..Self::knowing(members).expecting_noise(true)
         }
     }
 
@@ -95,11 +96,7 @@ impl Learner {
         pending: &[&[f64]],
     ) -> Option<Surrogate> {
         let dimension = frame.centre.len();
-        let count = if self.sees_all {
-            archive.landmark_limit()
-        } else {
-            model_size(dimension, self.is_noisy)
-        };
+        let count = self.count.unwrap_or(model_size(dimension, self.is_noisy));
         let near = self.neighbourhood.nearest(archive, frame, count);
         let size = Some(near.successes.len()).filter(|&size| size > 0)?;
         let entries: Vec<&Entry> = near

@@ -185,7 +185,7 @@ impl Population {
         let parents = &weights[..self.size / 2];
         let mass = dot(parents, parents).recip();
         let step_rate = (mass + 2.0) / (n + mass + 5.0);
-        let damping = (1.0 + step_rate + 2.0 * (((mass - 1.0) / (n + 1.0)).sqrt() - 1.0).max(0.0));
+        let damping = 1.0 + step_rate + 2.0 * (((mass - 1.0) / (n + 1.0)).sqrt() - 1.0).max(0.0);
         let path_rate = (4.0 + mass / n) / (n + 4.0 + 2.0 * mass / n);
         let rank_one = LEARNING_BOOST * 2.0 / ((n + 1.3).powi(2) + mass);
         let rank_many = (LEARNING_BOOST * 2.0 * (mass - 1.75 + 1.0 / mass)

@@ -15,7 +15,7 @@ const USUAL_LENGTH: f64 = 2.6;
 /// Each term keeps about this many degrees of freedom, so that it can recover and the intervals
 /// allow for it: without noise, and with.
 const RESERVES: [f64; TERMS] = [0.17, 0.5, 0.2, 0.3, 1.5, 0.03, 0.02];
-const NOISY_RESERVES: [f64; TERMS] = [0.17, 0.5, 0.2, 0.3, 0.05, 0.03, 1.0];
+const NOISY_RESERVES: [f64; TERMS] = [0.17, 0.5, 0.2, 0.3, 0.01, 0.03, 1.0];
 const SMALLEST_VARIANCE: f64 = 1e-22;
 
 #[derive(Debug, Clone)]
@@ -49,7 +49,7 @@ impl Prior {
     /// Keeps the noise near the variance that repeats have shown, so that misfit cannot pass for it.
     pub fn anchor_noise(&mut self, measured: f64) {
         let anchored = self.variances[NOISE]
-            .max(0.3 * measured)
+            .max(0.6 * measured)
             .min(2.0 * measured);
         self.variances[NOISE] = anchored.max(SMALLEST_VARIANCE);
     }

@@ -59,7 +59,7 @@ impl Warp {
                     ..self
                 }
             } else {
-                let step = if turn % 4 == 0 { 0.25 } else { 0.0625 };
+                let step = if turn.is_multiple_of(4) { 0.25 } else { 0.0625 };
                 Self {
                     power: (self.power + sign * step).clamp(-0.5, 2.0),
                     ..self

@@ -37,7 +37,7 @@ class AdaptiveSearch:
             None if setup.start is None else setup.start.tolist(),
             (size, population_limit(size)),
             setup.noisy,
-            stop and (stop.tol, stop.quantile, stop.window(space.dimension)),
+            None if stop is None else (stop.tol, stop.quantile, stop.window(space.dimension)),
         )
         self._indices: dict[Row, int] = {}
         self._setup = setup

@@ -245,7 +245,7 @@ class Optimizer:
             return f"Finished max_generations = {self.nit:,}."
         if self.stop_reason == "exhausted":
             return "No allowed point is left to evaluate."
-        return f"The search can go on after {self.nfev:,} evaluations."
+        return "The search can go on."
 
     @property
     def summary(self) -> "OptimizeResult[Any]":

@@ -30,7 +30,9 @@ class Reporter:
         record, best = self._record, self._record.best
         row, value = (best.row, best.value) if best else (None, math.nan)
         counts = {"nfev": len(record.evaluations), "nfail": record.n_failures, "nit": nit}
-        return OptimizeResult(self._solution(row, value, record.best_residuals) | counts)
+        summary: OptimizeResult[Any] = OptimizeResult()
+        summary.update(self._solution(row, value, record.best_residuals) | counts)
+        return summary
 
     def result(
         self, generations: list[Generation], message: str, stop_reason: str | None
@@ -49,7 +51,8 @@ class Reporter:
             return result
 
         engine, rows, row = self._search.engine, self._search.rows, best.row
-        if self._noisy and (estimate := engine.best_mean()):
+        can_average = self._noisy and result.nfev - result.nfail > 1
+        if can_average and (estimate := engine.best_mean()):
             index, value, error, expected = estimate
             row, residuals = rows[index], np.array(expected)
             result.update(self._solution(row, value, residuals), fun_error=error)

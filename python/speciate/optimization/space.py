@@ -162,7 +162,8 @@ class Space:
         unit[: len(scalars)] = (values - self._origin)[scalars] / self._width[scalars]
         for index, coordinates in self.groups.items():
             unit[coordinates.start + int(row[index])] = 0.75
-        return np.minimum(np.maximum(unit, 0.0), 1.0)
+        np.minimum(np.maximum(unit, 0.0), 1.0, out=unit)
+        return unit
 
     def point(self, row: Row) -> Point:
         """Return a fresh copy of `row` in the form that the objective gets."""
@@ -194,7 +195,8 @@ class Space:
 
     def slopes(self, row: Row) -> FloatArray:
         """Return each parameter's change at `row` per unit of its coordinate."""
-        return self._width * np.where(self._log, row, 1.0)
+        slopes: FloatArray = self._width * np.where(self._log, row, 1.0)
+        return slopes
 
     @property
     def free_reals(self) -> dict[int, int]:
