@@ -91,6 +91,8 @@ def summarise(problem: Problem, k: int, effort: Effort, seed: int, progress: Pro
     rows = problem.rows
     row_size = min(rows.n_columns, _WIDE) if rows.sparse else rows.n_columns
     size = max(effort.min_rows, effort.rows_per_cluster * k)
+    # Beside passes over very many rows a larger summary costs little, and it saves some of them.
+    size = min(max(size, rows.n_rows // 32), 4 * size)
     size = max(min(size, _MAX_VALUES // 2 // row_size), 4 * k)
     if rows.n_rows <= 2 * size:
         whole = rows.reduce(lambda block: block, _join)
