@@ -8,7 +8,7 @@ import numpy as np
 from solvers import SOLVERS, Done
 
 TARGETS = np.logspace(2, -8, 51)
-MARKS = (10, 20, 50, 100)
+MARKS = (10, 20, 50, 100, 300, 1000)
 
 
 def errors(solver, function, dimension, instance, options):

@@ -112,8 +112,16 @@ impl Dense {
     /// `self * other`.
     pub fn times(&self, other: &Self) -> Self {
         let mut product = Self::zeros(self.n_rows, other.n_columns);
-        dispatch!(Level::new(), simd => for row in 0..self.n_rows {
-            other.combine(simd, &self[row], 0, 0..other.stride, product.padded_mut(row));
+        dispatch!(Level::new(), simd => {
+            for row in 0..self.n_rows {
+                other.combine(
+                    simd,
+                    &self[row],
+                    0,
+                    0..other.stride,
+                    product.padded_mut(row),
+                );
+            }
         });
         product
     }
@@ -121,8 +129,10 @@ impl Dense {
     /// `self * vector`.
     pub fn apply(&self, vector: &[f64]) -> Vec<f64> {
         let mut product = vec![0.0; self.n_rows];
-        dispatch!(Level::new(), simd => for (row, value) in product.iter_mut().enumerate() {
-            *value = wide_dot(simd, &self[row], vector);
+        dispatch!(Level::new(), simd => {
+            for (row, value) in product.iter_mut().enumerate() {
+                *value = wide_dot(simd, &self[row], vector);
+            }
         });
         product
     }
@@ -130,7 +140,9 @@ impl Dense {
     /// `transpose(self) * weights`: the weighted sum of the rows.
     pub fn mix(&self, weights: &[f64]) -> Vec<f64> {
         let mut sum = vec![0.0; self.stride];
-        dispatch!(Level::new(), simd => self.combine(simd, weights, 0, 0..self.stride, &mut sum));
+        dispatch!(Level::new(), simd => {
+            self.combine(simd, weights, 0, 0..self.stride, &mut sum)
+        });
         sum.truncate(self.n_columns);
         sum
     }
@@ -170,17 +182,32 @@ fn combine_block<S: Simd, const N: usize>(
     start: usize,
     out: &mut [f64],
 ) -> usize {
-    let mut sums = [f64x8::splat(simd, 0.0); N];
-    for (row, &weight) in weights.iter().enumerate() {
-        let block = &rows[row * stride + start..][..N * LANES];
-        for (sum, lanes) in sums.iter_mut().zip(block.chunks_exact(LANES)) {
-            *sum = f64x8::from_slice(simd, lanes).mul_add(weight, *sum);
-        }
+    // Even and odd rows go to separate sums, so that neither waits for its last addition.
+    let [mut even, mut odd] = [[f64x8::splat(simd, 0.0); N]; 2];
+    let (pairs, last) = weights.as_chunks::<2>();
+    for (weights, rows) in pairs.iter().zip(rows.chunks_exact(2 * stride)) {
+        add_row(simd, &mut even, weights[0], &rows[start..]);
+        add_row(simd, &mut odd, weights[1], &rows[stride + start..]);
     }
-    for (sum, lanes) in sums.iter().zip(out.chunks_exact_mut(LANES)) {
-        sum.store_slice(lanes);
+    if let &[weight] = last {
+        add_row(
+            simd,
+            &mut even,
+            weight,
+            &rows[2 * pairs.len() * stride + start..],
+        );
+    }
+    for ((&even, odd), lanes) in even.iter().zip(odd).zip(out.chunks_exact_mut(LANES)) {
+        (even + odd).store_slice(lanes);
     }
     N * LANES
+}
+
+#[inline(always)]
+fn add_row<S: Simd, const N: usize>(simd: S, sums: &mut [f64x8<S>; N], weight: f64, row: &[f64]) {
+    for (sum, lanes) in sums.iter_mut().zip(row[..N * LANES].chunks_exact(LANES)) {
+        *sum = f64x8::from_slice(simd, lanes).mul_add(weight, *sum);
+    }
 }
 
 impl Index<usize> for Dense {

@@ -37,6 +37,14 @@ fn load<S: Simd>(simd: S, start: usize, row: &[f64]) -> f64x8<S> {
     f64x8::from_slice(simd, &row[start..start + LANES])
 }
 
+/// Sets how often each entry of `row` counts when an upper triangle stands for its matrix.
+#[inline(always)]
+fn count_upper(counts: &mut [f64], row: usize) {
+    counts[row / LANES * LANES..row].fill(0.0);
+    counts[row] = 1.0;
+    counts[row + 1..].fill(2.0);
+}
+
 impl Kernel {
     pub fn new(prior: Prior, places: Dense) -> Self {
         Self {
@@ -93,10 +101,14 @@ impl Kernel {
         let mut gradient = vec![0.0; z.len()];
         let mut towards = weights.to_vec();
         dispatch!(Level::new(), simd => {
-            for ((weight, product), decay) in towards.iter_mut().zip(&terms.products).zip(&terms.decay) {
+            for ((weight, product), decay) in
+                towards.iter_mut().zip(&terms.products).zip(&terms.decay)
+            {
                 *weight *= v[SLOPE] + 2.0 * (v[QUADRATIC] * product - v[REMAINDER] * decay);
             }
-            let outwards = 2.0 * (v[BOWL] * wide_dot(simd, &self.squares, weights) + v[REMAINDER] * wide_dot(simd, &terms.decay, weights));
+            let outwards = 2.0
+                * (v[BOWL] * wide_dot(simd, &self.squares, weights)
+                    + v[REMAINDER] * wide_dot(simd, &terms.decay, weights));
             for (row, slope) in gradient.iter_mut().enumerate() {
                 *slope = wide_dot(simd, &self.places[row], &towards) + outwards * z[row];
             }
@@ -123,11 +135,14 @@ impl Kernel {
         let size = self.places.n_columns();
         let (mut matrix, mut terms) = (Dense::zeros(size, size), self.blank_terms());
         let points = self.places.transposed();
-        dispatch!(Level::new(), simd => for row in 0..size {
-            let start = row / LANES * LANES;
-            self.fill(simd, &points[row], self.squares[row], start, &mut terms);
-            matrix[row][start..].copy_from_slice(&terms.covariances[start..size]);
-            matrix[row][row] = matrix[row][row] * (1.0 + JITTER) + self.prior.noise(self.squares[row]);
+        dispatch!(Level::new(), simd => {
+            for row in 0..size {
+                let start = row / LANES * LANES;
+                self.fill(simd, &points[row], self.squares[row], start, &mut terms);
+                matrix[row][start..].copy_from_slice(&terms.covariances[start..size]);
+                matrix[row][row] =
+                    matrix[row][row] * (1.0 + JITTER) + self.prior.noise(self.squares[row]);
+            }
         });
         matrix
     }
@@ -139,20 +154,29 @@ impl Kernel {
         let points = self.places.transposed();
         let mut terms = self.blank_terms();
         let mut pulls = Dense::zeros(size, points.n_columns());
-        let (mut links, mut own) = (vec![0.0; size], vec![0.0; size]);
-        dispatch!(Level::new(), simd => for row in 0..size {
-            self.fill(simd, &points[row], self.squares[row], row / LANES * LANES, &mut terms);
-            let mut sum = 0.0;
-            for j in row..size {
-                let w = (observed[row][j] - inverse[row][j]) * if j == row { 0.5 } else { 1.0 };
-                let pull = 2.0 * v[REMAINDER] * terms.decay[j];
-                links[j] = 2.0 * w * (v[SLOPE] + 2.0 * v[QUADRATIC] * terms.products[j] - pull);
-                sum += w * (2.0 * v[BOWL] * self.squares[j] + pull);
-                own[j] += w * (2.0 * v[BOWL] * self.squares[row] + pull);
+        let [mut links, mut own, mut counts] = [(); 3].map(|()| vec![0.0; self.squares.len()]);
+        dispatch!(Level::new(), simd => {
+            for row in 0..size {
+                let (start, squared) = (row / LANES * LANES, self.squares[row]);
+                self.fill(simd, &points[row], squared, start, &mut terms);
+                count_upper(&mut counts[..size], row);
+                let mut sum = f64x8::splat(simd, 0.0);
+                for block in (start..size).step_by(LANES) {
+                    let excess = load(simd, block, observed.padded(row))
+                        - load(simd, block, inverse.padded(row));
+                    let weight = excess * load(simd, block, &counts);
+                    let pull = load(simd, block, &terms.decay) * v[REMAINDER];
+                    let link =
+                        (load(simd, block, &terms.products) * v[QUADRATIC] - pull) * 2.0 + v[SLOPE];
+                    (weight * link).store_slice(&mut links[block..block + LANES]);
+                    sum += weight * (load(simd, block, &self.squares) * v[BOWL] + pull);
+                    let others = load(simd, block, &own) + weight * (pull + v[BOWL] * squared);
+                    others.store_slice(&mut own[block..block + LANES]);
+                }
+                links[row] += own[row] + sum.reduce_sum();
+                let out = pulls.padded_mut(row);
+                points.combine(simd, &links[row..size], row, 0..out.len(), out);
             }
-            links[row] += own[row] + sum;
-            let out = pulls.padded_mut(row);
-            points.combine(simd, &links[row..], row, 0..out.len(), out);
         });
         let half =
             Dense::from_fn(self.places.n_rows(), size, |i, j| self.places[i][j]).times(&pulls);
@@ -167,25 +191,31 @@ impl Kernel {
         let points = self.places.transposed();
         let mut terms = self.blank_terms();
         let mut traces = [[0.0; TERMS + 1]; 2];
-        let mut doubled = vec![0.0; self.squares.len()];
+        let mut counts = vec![0.0; self.squares.len()];
         dispatch!(Level::new(), simd => {
             let mut sums = [[f64x8::splat(simd, 0.0); REMAINDER + 2]; 2];
             for row in 0..size {
                 let (start, squared) = (row / LANES * LANES, self.squares[row]);
                 self.fill(simd, &points[row], squared, start, &mut terms);
-                doubled[start..row].fill(0.0);
-                doubled[row] = 1.0;
-                doubled[row + 1..size].fill(2.0);
-                for (matrix, (sums, traces)) in matrices.iter().zip(sums.iter_mut().zip(&mut traces)) {
+                count_upper(&mut counts[..size], row);
+                for (matrix, (sums, traces)) in
+                    matrices.iter().zip(sums.iter_mut().zip(&mut traces))
+                {
                     for block in (start..size).step_by(LANES) {
-                        let weight = load(simd, block, matrix.padded(row)) * load(simd, block, &doubled);
-                        let (squares, product) = (load(simd, block, &self.squares), load(simd, block, &terms.products));
+                        let weight =
+                            load(simd, block, matrix.padded(row)) * load(simd, block, &counts);
+                        let (squares, product) = (
+                            load(simd, block, &self.squares),
+                            load(simd, block, &terms.products),
+                        );
                         sums[CONSTANT] += weight;
                         sums[SLOPE] += weight * product;
                         sums[BOWL] += weight * squares * squared;
                         sums[QUADRATIC] += weight * product * product;
                         sums[REMAINDER] += weight * load(simd, block, &terms.remainder);
-                        sums[REMAINDER + 1] += weight * load(simd, block, &terms.decay) * (squares + squared - product * 2.0);
+                        sums[REMAINDER + 1] += weight
+                            * load(simd, block, &terms.decay)
+                            * (squares + squared - product * 2.0);
                     }
                     traces[FAR_NOISE] += matrix[row][row] * squared * squared;
                     traces[NOISE] += matrix[row][row];
@@ -195,7 +225,8 @@ impl Kernel {
                 for term in 0..=REMAINDER {
                     traces[term] = sums[term].reduce_sum();
                 }
-                traces[TERMS] = -2.0 * self.prior.variances[REMAINDER] * sums[REMAINDER + 1].reduce_sum();
+                traces[TERMS] =
+                    -2.0 * self.prior.variances[REMAINDER] * sums[REMAINDER + 1].reduce_sum();
             }
         });
         traces

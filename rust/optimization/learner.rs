@@ -11,8 +11,8 @@ use super::problem::model_size;
 use super::surrogate::{Repeats, Surrogate};
 use super::warp::{Warp, Warped};
 
-/// A larger model learns at every other fit only, which saves a third of its time.
-const LARGEST_EAGER_MODEL: usize = 70;
+/// One new point changes a large model little, so it learns at every second or third fit only.
+const POINTS_PER_INTERVAL: usize = 60;
 /// With fewer points a dimension, a warp or a map would fit chance and spoil an exact quadratic.
 const POINTS_FOR_SHAPES: usize = 4;
 /// The gain in log likelihood for which the warp changes.
@@ -115,8 +115,12 @@ impl Learner {
         let kernel = Kernel::new(self.prior.clone(), places);
         let factor = Cholesky::new(kernel.matrix());
 
-        let is_eager = size <= LARGEST_EAGER_MODEL || self.keeps_warp;
-        let learns = size > dimension + 2 && (is_eager || self.fits.is_multiple_of(2));
+        let interval = if self.keeps_warp {
+            1
+        } else {
+            size.div_ceil(POINTS_PER_INTERVAL).min(3)
+        };
+        let learns = size > dimension + 2 && self.fits.is_multiple_of(interval);
         let sees_shapes = size > POINTS_FOR_SHAPES * dimension;
         self.fits += 1;
         let mut fit = Fit::new(self.warp.apply(&entries), &factor);

@@ -129,6 +129,10 @@ impl Region {
 
     /// The point of the region nearest to `z`.
     pub fn project(&mut self, z: &[f64]) -> Vec<f64> {
+        let is_behind = |wall: &Wall| dot(&wall.normal, z) <= wall.limit;
+        if norm(z) <= 1.0 && self.walls.iter().all(is_behind) {
+            return z.to_vec();
+        }
         let round = Eigen {
             values: vec![1.0; z.len()],
             vectors: Dense::diagonal(z.len(), 1.0),

@@ -25,12 +25,12 @@ pub struct Stop {
     pub window: usize,
 }
 
-/// A trust region sees only part of the way down, so a step's gain counts this many times.
+/// A trust region sees only part of the way down, so a gain counts this many times a dimension.
 const REACH: f64 = 10.0;
 
 impl Stop {
     /// Whether at most the tolerance is left to gain below `value`.
-    pub fn holds(&self, trials: &[Trial], value: f64, noisy: bool) -> bool {
+    pub fn holds(&self, trials: &[Trial], value: f64, dimension: usize, noisy: bool) -> bool {
         let Some(recent @ [first, ..]) = trials
             .len()
             .checked_sub(self.window)
@@ -51,6 +51,7 @@ impl Stop {
             .iter()
             .map(|trial| trial.expected + self.quantile * widening * trial.deviation)
             .fold(0.0, f64::max);
-        hoped.max(first.before - value) * if noisy { 1.0 } else { REACH } <= self.tolerance
+        hoped.max(first.before - value) * if noisy { 1.0 } else { REACH * dimension as f64 }
+            <= self.tolerance
     }
 }

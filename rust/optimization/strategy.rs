@@ -269,6 +269,11 @@ impl Strategy {
         let record = self.record(archive, noisy);
         self.converged |= local.value <= record + stop.tolerance
             && local.hops.are_all_tried()
-            && stop.holds(&local.trials, local.value, local.learner.is_noisy);
+            && stop.holds(
+                &local.trials,
+                local.value,
+                local.frame.centre.len(),
+                local.learner.is_noisy,
+            );
     }
 }
