@@ -54,6 +54,7 @@ def one_of(name: str, value: object, choices: tuple[str | None, ...]) -> None:
 
 def native_array(name: str, values: ArrayLike, dtype: DTypeLike = np.float64) -> NDArray[Any]:
     """Return `values` as Rust reads them: C order, aligned, native bytes. Copies only if needed."""
+    refuse_masked(name, values)
     try:
         array = np.asarray(values)
         if array.dtype.kind in "cmM":
@@ -62,6 +63,13 @@ def native_array(name: str, values: ArrayLike, dtype: DTypeLike = np.float64) ->
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be an array of real numbers: {error}") from None
     return aligned(array)
+
+
+def refuse_masked(name: str, values: object) -> None:
+    """Refuse masked values, which a conversion would bring back in silence."""
+    is_subclass = isinstance(values, np.ndarray) and type(values) is not np.ndarray
+    if is_subclass and np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked values: drop or fill them first")
 
 
 def aligned(array: NDArray[Any]) -> NDArray[Any]:

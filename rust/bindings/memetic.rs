@@ -124,6 +124,10 @@ impl Population {
         (self.search.spent().children, self.search.spent().work)
     }
 
+    fn is_unresolved(&self) -> bool {
+        self.search.is_unresolved()
+    }
+
     fn n_points(&self) -> usize {
         self.search.n_points()
     }

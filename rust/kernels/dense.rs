@@ -39,6 +39,32 @@ impl<'a, T: Float> DenseDistances<'a, T> {
         })
     }
 
+    /// The places of squares that float32 could not hold, as when one row is 1e30 times the rest.
+    fn out_of_range(distances: &[f64]) -> Vec<usize> {
+        let lost = |distance: f64| (distance < 1e-30) | (distance == f64::INFINITY);
+        let single = size_of::<T>() < size_of::<f64>();
+        if single
+            && with_simd!(_ => distances.iter().fold(false, |any, &distance| any | lost(distance)))
+        {
+            return (0..distances.len())
+                .filter(|&place| lost(distances[place]))
+                .collect();
+        }
+        Vec::new()
+    }
+
+    fn careful_distance(&self, row: usize, centre: usize) -> f64 {
+        let columns = self
+            .rows
+            .row(row)
+            .iter()
+            .zip(self.centres.row(centre))
+            .zip(&self.factor);
+        columns
+            .map(|((value, centre), factor)| ((value.to_f64() - centre) * factor.to_f64()).powi(2))
+            .sum()
+    }
+
     #[inline(always)]
     fn load<S: Simd>(&self, simd: S, rows: Range<usize>, tiles: &mut [Lanes<T>]) {
         tile::transpose(simd, self.rows, rows, tiles);
@@ -184,14 +210,35 @@ impl<T: Float> Distances for DenseDistances<'_, T> {
         // A panel must have rows to fill it, and stay well inside the second-level cache.
         let panel_pays = rows.len() > T::LANES && self.origin.len() <= 1024;
         with_simd!(simd => if tile::has_wide_registers(simd) && panel_pays {
-            self.nearest_in_panels::<_, PANEL>(simd, rows, labels, distances);
+            self.nearest_in_panels::<_, PANEL>(simd, rows.clone(), labels, distances);
         } else {
-            self.nearest_in_panels::<_, 1>(simd, rows, labels, distances);
+            self.nearest_in_panels::<_, 1>(simd, rows.clone(), labels, distances);
         });
+        for place in Self::out_of_range(distances) {
+            let to = |centre: usize| {
+                (
+                    centre as i32,
+                    self.careful_distance(rows.start + place, centre),
+                )
+            };
+            let mut best = to(labels[place] as usize);
+            // Most such rows simply equal their centre.
+            if best.1 > 0.0 {
+                best = (0..self.centres.n_rows())
+                    .map(to)
+                    .min_by(|a, b| a.1.total_cmp(&b.1))
+                    .unwrap_or(best);
+            }
+            (labels[place], distances[place]) = best;
+        }
     }
 
     fn to_every_centre(&self, rows: Range<usize>, distances: &mut [f64]) {
-        with_simd!(simd => self.all_in_tiles(simd, rows, distances));
+        with_simd!(simd => self.all_in_tiles(simd, rows.clone(), distances));
+        let k = self.centres.n_rows();
+        for place in Self::out_of_range(distances) {
+            distances[place] = self.careful_distance(rows.start + place / k, place % k);
+        }
     }
 
     // Offsets from the centre are summed, so a cluster of equal rows gets exactly that row.

@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::matrix::Matrix;
 use crate::{ensure, with_simd};
 
-/// A CSR matrix without repeated entries.
+/// A CSR matrix with sorted indices and no repeated entries.
 #[derive(Clone, Copy)]
 pub struct SparseRows<'a, T> {
     values: &'a [T],
@@ -47,8 +47,13 @@ impl<'a, T: Float> SparseRows<'a, T> {
     }
 
     #[inline(always)]
+    fn span(&self, row: usize) -> Range<usize> {
+        self.starts[row] as usize..self.starts[row + 1] as usize
+    }
+
+    #[inline(always)]
     fn row(&self, row: usize) -> impl Iterator<Item = (usize, f64)> + 'a {
-        let span = self.starts[row] as usize..self.starts[row + 1] as usize;
+        let span = self.span(row);
         let entries = self.columns[span.clone()].iter().zip(&self.values[span]);
         entries.map(|(&column, value)| (column as usize, value.to_f64()))
     }
@@ -58,12 +63,17 @@ pub struct SparseDistances<'a, T> {
     rows: SparseRows<'a, T>,
     centres: Matrix<'a, f64>,
     factor: &'a [f64],
+    /// Zero but in `far_columns`, which lie so far from zero that their squares would cancel.
+    origin: Vec<f64>,
+    far_columns: Vec<usize>,
     /// For each column, that coordinate of all the scaled centres.
     by_column: Vec<Lanes<f64>>,
     /// The squared lengths of the scaled centres; infinite in spare lanes.
     norms: Vec<Lanes<f64>>,
 }
 
+/// Scaled columns span about one, so a column this far from zero was stored in every fitted row.
+const FAR: f64 = 16.0;
 const LANES: usize = <f64 as Float>::LANES;
 
 impl<'a, T: Float> SparseDistances<'a, T> {
@@ -74,6 +84,16 @@ impl<'a, T: Float> SparseDistances<'a, T> {
         scaling: Scaling<'a>,
     ) -> Result<Self> {
         scaling.check(rows.n_columns, centres)?;
+        let is_far = |&column: &usize| {
+            centres
+                .rows()
+                .all(|centre| (centre[column] * scaling.factor[column]).abs() > FAR)
+        };
+        let far_columns: Vec<_> = (0..rows.n_columns).filter(is_far).collect();
+        let mut origin = vec![0.0; rows.n_columns];
+        far_columns
+            .iter()
+            .for_each(|&column| origin[column] = centres.row(0)[column]);
         let width = centres.n_rows().div_ceil(LANES);
         let mut by_column = vec![Lanes::default(); width * rows.n_columns];
         let mut norms = vec![Lanes::filled(f64::INFINITY); width];
@@ -82,7 +102,7 @@ impl<'a, T: Float> SparseDistances<'a, T> {
             norms[..centres.n_rows()].fill(0.0);
             for (column, factor) in scaling.factor.iter().enumerate() {
                 for (lane, centre) in centres.rows().enumerate() {
-                    let scaled = centre[column] * factor;
+                    let scaled = (centre[column] - origin[column]) * factor;
                     by_column[column * width + part][lane] = scaled;
                     norms[lane] += scaled * scaled;
                 }
@@ -92,9 +112,30 @@ impl<'a, T: Float> SparseDistances<'a, T> {
             rows,
             centres,
             factor: scaling.factor,
+            origin,
+            far_columns,
             by_column,
             norms,
         })
+    }
+
+    /// The row's scaled values that are not known to be zero.
+    #[inline(always)]
+    fn entries(&self, row: usize) -> impl Iterator<Item = (usize, f64)> {
+        let is_missing = move |column: &&usize| {
+            self.rows.columns[self.rows.span(row)]
+                .binary_search(&(**column as i32))
+                .is_err()
+        };
+        let zeros = self
+            .far_columns
+            .iter()
+            .filter(is_missing)
+            .map(|&column| (column, 0.0));
+        self.rows
+            .row(row)
+            .chain(zeros)
+            .map(|(column, value)| (column, (value - self.origin[column]) * self.factor[column]))
     }
 
     /// Fills `scores` with `|c|^2 - 2 x.c` for every centre, and returns `|x|^2`.
@@ -102,8 +143,7 @@ impl<'a, T: Float> SparseDistances<'a, T> {
     fn score<S: Simd>(&self, simd: S, row: usize, scores: &mut [Lanes<f64>]) -> f64 {
         scores.copy_from_slice(&self.norms);
         let mut norm = 0.0;
-        for (column, value) in self.rows.row(row) {
-            let scaled = value * self.factor[column];
+        for (column, scaled) in self.entries(row) {
             norm += scaled * scaled;
             let (pull, coordinates) = (
                 splat(simd, -2.0 * scaled),
@@ -121,9 +161,9 @@ impl<'a, T: Float> SparseDistances<'a, T> {
     fn careful_distance(&self, row: usize, centre: usize) -> f64 {
         let (part, lane) = (centre / LANES, centre % LANES);
         let (mut stored, mut covered) = (0.0, 0.0);
-        for (column, value) in self.rows.row(row) {
+        for (column, scaled) in self.entries(row) {
             let coordinate = self.by_column[column * self.norms.len() + part][lane];
-            stored += (value * self.factor[column] - coordinate).powi(2);
+            stored += (scaled - coordinate).powi(2);
             covered += coordinate * coordinate;
         }
         stored + (self.norms[part][lane] - covered).max(0.0)

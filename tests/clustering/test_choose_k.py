@@ -77,3 +77,30 @@ def test_few_distinct_rows(distinct):
 def test_bad_ranges_are_refused(ks, cause, blobs):
     with pytest.raises(ValueError, match=cause):
         choose_k(blobs(), ks)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_weights_and_rounding_do_not_make_noise_clear(seed):
+    rng = np.random.default_rng(seed)
+    noise = rng.normal(size=(200, 2))
+    for weights in rng.lognormal(size=200), np.full(200, 100):
+        assert not choose_k(noise, sample_weight=weights, random_state=0).clear
+    for rounded in np.round(2 * rng.normal(size=(1000, 1))), rng.integers(5, size=(1000, 2)):
+        assert not choose_k(rounded, range(2, 5 + seed * 2), random_state=0).clear
+
+
+def test_one_outlier_does_not_hide_the_clusters(blobs):
+    choice = choose_k(np.vstack([blobs(d=5, k=4), np.full(5, 300)]), random_state=0)
+    assert (choice.best_k, choice.clear) == (5, True)
+
+
+def test_groups_far_apart_are_resolved_at_every_k(blobs):
+    X = blobs(900, 2, spread=20) + 1e9 * np.array([[0, 0], [1, 0], [0, 1]]).repeat(300, axis=0)
+    model = choose_k(X, range(2, 16), random_state=0).models[15]
+    assert model.inertia_ == pytest.approx(
+        GeneticKMeans(15, random_state=0).fit(X).inertia_, rel=0.01
+    )
+
+
+def test_the_default_range_fits_a_small_table(blobs):
+    assert list(choose_k(blobs(15), random_state=0).scores) == [2, 3, 4, 5]

@@ -172,3 +172,20 @@ def test_a_corrupt_sparse_matrix_is_an_error_and_no_panic():
     X.indices[3] = 99
     with pytest.raises(ValueError, match="corrupt"):
         model.predict(X)
+
+
+@pytest.mark.parametrize("weight", [0, 1])
+@pytest.mark.parametrize("fill", [1e23, 9.97e36])
+def test_one_fill_value_in_float32(fill, weight, blobs, assert_one_solution):
+    X = blobs(dtype=np.float32)
+    expected = GeneticKMeans(5, random_state=0).fit(X[1:]).inertia_
+    X[0], weights = fill, np.r_[weight, np.ones(len(X) - 1)]
+    model = GeneticKMeans(5 + weight, random_state=0).fit(X, sample_weight=weights)
+    assert model.inertia_ == pytest.approx(expected, rel=1e-5)
+    assert_one_solution(model, X, weights)
+    assert np.square(model.transform(X[1:]).min(axis=1)).sum() == pytest.approx(expected, rel=1e-4)
+
+
+def test_masked_weights_are_refused():
+    with pytest.raises(ValueError, match="sample_weight has masked"):
+        GeneticKMeans(2).fit(np.eye(4), sample_weight=np.ma.masked_equal([1, 2, 3, 4], 2))

@@ -112,3 +112,31 @@ def test_a_mapped_file_equals_the_array(dtype, order, blobs, tmp_path, monkeypat
     )
     assert model.inertia_ == pytest.approx(expected.inertia_)
     np.testing.assert_array_equal(model.predict(mapped), model.labels_)
+
+
+@pytest.mark.parametrize(("dtype", "code"), [("f4", -99), ("f8", -999), ("f4", -9999), ("f4", 1e9)])
+def test_one_dominant_direction_does_not_hide_the_clusters(dtype, code, blobs):
+    X = blobs(12_000, 300, k=39, spread=10, dtype=dtype) / 10
+    X[::50] = code
+    model = GeneticKMeans(40, random_state=0).fit(X)
+    assert model.inertia_ == pytest.approx(0.01 * 300 * 12_000 * 49 / 50, rel=0.01)
+
+
+def test_a_column_of_time_stamps_in_a_sparse_matrix(blobs, assert_one_solution):
+    X = np.maximum(blobs(), 0) + np.array([0, 0, 1.7e9])
+    model = GeneticKMeans(8, random_state=0).fit(sparse.csr_array(X))
+    assert_one_solution(model, X)
+    X[:5, 2] = 0
+    np.testing.assert_allclose(
+        model.transform(sparse.csr_array(X)), cdist(X, model.cluster_centers_)
+    )
+
+
+@pytest.mark.parametrize("max_time", [None, 1e-9])
+def test_a_summary_does_not_lose_a_good_init(max_time):
+    X = np.random.default_rng(0).random((30_000, 8))
+    good = GeneticKMeans(30, random_state=0).fit(X)
+    model = GeneticKMeans(
+        30, effort="fast", max_time=max_time, init=good.cluster_centers_, random_state=0
+    )
+    assert model.fit(X).inertia_ <= good.inertia_

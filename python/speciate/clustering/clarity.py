@@ -10,8 +10,13 @@ from speciate._validation import FloatArray
 from speciate.clustering.projection import one_blas_thread
 from speciate.clustering.summary import Summary
 
+_MARGIN = 0.02
 _MIN_ROWS = 1_000
 _ROWS_PER_CLUSTER = 40
+# A decomposition of more values than this would keep Ctrl-C waiting.
+_MAX_VALUES = 2**20
+# A column with fewer levels than this holds categories.
+_SCALE_LEVELS = 4
 
 
 def judge_clusters(
@@ -25,39 +30,45 @@ def judge_clusters(
     rng = np.random.default_rng(seed)
     centres = centres.reshape(-1, summary.values.shape[1])
     k, origin = len(centres), centres.mean(axis=0)
-    rows = (
-        _some_rows(summary, max(_MIN_ROWS, _ROWS_PER_CLUSTER * k), rng) - origin
-    ) * summary.factor
-    reference = _featureless_score(rows, k, rng, summary.problem.rows.n_threads)
+    rows = _some_rows(summary, max(_MIN_ROWS, _ROWS_PER_CLUSTER * k), rng)
+    rows, centres = (rows - origin) * summary.factor, (centres - origin) * summary.factor
+    threads = summary.problem.rows.n_threads
+    reference = _featureless_score(rows, k, rng, threads)
+    against = f"against {reference:.2f} on a featureless cloud"
     # A score varies by about this much between samples of one cloud.
-    margin = 0.02 + 0.6 / math.sqrt(len(rows))
-    scores = f"the best k, {k}, scores {score:.2f}"
-    if score <= reference + margin:
-        reason = f"against {reference:.2f} on a featureless cloud"
-    elif not _has_valleys(rows, (centres - origin) * summary.factor):
-        reason = "but the rows do not thin out between its clusters"
-    else:
-        return (
-            True,
-            f"The clusters are clear: {scores}, against {reference:.2f} on a featureless cloud.",
-        )
-    return False, f"The data show no clear clusters: {scores}, {reason}."
+    if score <= reference + _MARGIN + 0.6 / math.sqrt(len(rows)):
+        return False, against
+    rows, factor = _off_the_grid(rows, rng), np.ones(rows.shape[1])
+    spread_out = Population(rows, None, factor, k, 1, seed, centres, None, threads)
+    if spread_out.best_silhouette() <= reference + _MARGIN or not _has_valleys(rows, centres):
+        return False, "but the rows do not thin out between its clusters"
+    return True, against
 
 
 def _some_rows(summary: Summary, most: int, rng: np.random.Generator) -> Any:
     """Up to `most` rows of equal weight, by systematic sampling in a random order."""
     order = rng.permutation(len(summary.values))
-    ends = np.cumsum(np.ones(len(order)) if summary.weights is None else summary.weights[order])
-    # Weights that are counts may stand for more rows than there are.
-    size = min(most, max(len(order), int(ends[-1])))
+    weights = np.ones(len(order)) if summary.weights is None else summary.weights[order]
+    weights = weights / weights.max()
+    # Uneven weights leave the evidence of fewer rows (Kish's effective size).
+    size = min(most, round(weights.sum() ** 2 / np.square(weights).sum()))
+    ends = np.cumsum(weights)
     return summary.values[order[np.searchsorted(ends, (np.arange(size) + 0.5) * ends[-1] / size)]]
+
+
+def _off_the_grid(rows: FloatArray, rng: np.random.Generator) -> FloatArray:
+    """Spread rounded values and ratings over their steps, whose gaps are no valleys."""
+    gaps = np.diff(np.sort(rows, axis=0), axis=0)
+    steps = np.where(gaps > 0, gaps, np.inf).min(axis=0, initial=np.inf)
+    is_scale = np.count_nonzero(gaps, axis=0) + 1 >= _SCALE_LEVELS
+    return rows + (rng.random(rows.shape) - 0.5) * np.where(is_scale, steps, 0)
 
 
 def _featureless_score(
     rows: FloatArray, k: int, rng: np.random.Generator, n_threads: int | None
 ) -> float:
     """The better score of k clusters on a uniform and on a normal cloud of the rows' covariance."""
-    some = rows[:_MIN_ROWS]
+    some = rows[: min(_MIN_ROWS, max(30, _MAX_VALUES // rows.shape[1]))]
     with one_blas_thread():
         spreads = np.linalg.svd(some - some.mean(axis=0), compute_uv=False)
     factor, shape = spreads / (spreads[0] or 1) + 1e-9, (len(rows), len(spreads))

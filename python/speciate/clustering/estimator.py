@@ -11,6 +11,7 @@ from sklearn.base import (
 )
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from speciate._validation import refuse_masked
 from speciate.clustering.centres import Centres
 from speciate.clustering.problem import Clustering
 from speciate.clustering.rows import Rows, is_dask_array, open_rows
@@ -76,7 +77,8 @@ class CentreEstimator(
         return self
 
     def _centres(self) -> Centres:
-        points = np.ascontiguousarray(self.cluster_centers_, np.float64)
+        # A copy, which a lazy prediction keeps whatever happens to the attribute.
+        points = np.array(self.cluster_centers_, np.float64, order="C")
         return Centres(points, Scaling(*self._scaling))
 
     def _rows(self, X: Any, weights: Any = None) -> Rows:
@@ -89,8 +91,7 @@ class CentreEstimator(
         """Record or check the columns. Values are checked later, in a pass that is made anyway."""
         plain = type(X) in (np.ndarray, np.memmap) and X.dtype.kind in "fiub" and X.size
         if not (plain and X.ndim == 2) and not is_dask_array(X):
-            if np.ma.is_masked(X) if isinstance(X, np.ndarray) else False:
-                raise ValueError("X has masked values: drop or fill them first")
+            refuse_masked("X", X)
             types = [np.float64, np.float32]
             return validate_data(
                 self, X, reset=reset, accept_sparse="csr", dtype=types, ensure_all_finite=False

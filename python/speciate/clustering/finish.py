@@ -66,8 +66,13 @@ def _descend(
         if passes == 1 or gain <= share * inertia:
             points, last_target = best, None
         else:
-            target = centres.points + _OVERSHOOT * steps
-            points = target if last_target is None else target + _MOMENTUM * (target - last_target)
+            # In place, since wide centres take hundreds of megabytes.
+            steps *= _OVERSHOOT
+            points = target = np.add(steps, centres.points, out=steps)
+            if last_target is not None:
+                points = target - last_target
+                points *= _MOMENTUM
+                points += target
             last_target = target
     centres = problem.centres(best)
     return centres, centres.totals(problem.rows)

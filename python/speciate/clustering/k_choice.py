@@ -10,7 +10,7 @@ from speciate.clustering.memetic import GeneticKMeans
 
 def choose_k(
     X: Any,
-    ks: Iterable[int] = range(2, 21),
+    ks: Iterable[int] | None = None,
     *,
     sample_weight: Any = None,
     effort: str = "normal",
@@ -21,6 +21,7 @@ def choose_k(
 ) -> KChoice[GeneticKMeans]:
     """Fit every number of clusters in `ks`, each from the one before, and score them.
 
+    By default `ks` is 2 to 20, or fewer for a small table.
     The other parameters are those of `GeneticKMeans`.
 
     Examples
@@ -38,6 +39,7 @@ def choose_k(
     }
     template = GeneticKMeans()
     array = template._as_array(X, reset=True)
+    ks = range(2, min(20, max(array.shape[0] // 3, 2)) + 1) if ks is None else ks
     choice = sweep_k(array, ks, sample_weight=sample_weight, verbose=verbose, **settings)
     models = {
         k: GeneticKMeans(k, **settings)._adopt(found, template)

@@ -1,5 +1,6 @@
 """A search that is carried from each number of clusters to the next, and scores every one."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import islice
@@ -17,6 +18,8 @@ MAX_CANDIDATES = 1_000
 # The old centres have been searched for already, so a k gets the new ones' share of the effort,
 # but no less than this.
 _LEAST_SHARE = 0.08
+# Splitting off an outlier scores highest and is no clear clustering, so the next peaks are tried.
+_PEAKS_JUDGED = 3
 
 Model = TypeVar("Model")
 
@@ -27,7 +30,7 @@ class KChoice(Generic[Model]):
 
     Attributes
     ----------
-    best_k : the k with the highest score.
+    best_k : the highest peak of the scores whose clusters are clear, or else the highest.
     scores : the mean silhouette for each k, from -1 to 1.
     models : a fitted `GeneticKMeans` for each k.
     clear : whether `best_k` separates the data better than it does a cloud without clusters.
@@ -67,6 +70,8 @@ def sweep_k(
         for k in candidates:
             if previous:
                 population.extend(min(k, population.n_points()))
+                if population.is_unresolved():
+                    population = summary.start(k, budgets.population_size, seed)
             part = budgets.scaled(max((k - previous) / k, _LEAST_SHARE))
             models[k] = run_search(population, summary, k, part, Progress())
             scores[k], centres[k], previous = (
@@ -75,11 +80,27 @@ def sweep_k(
                 k,
             )
             bar.show(models[k].inertia_, len(models) / len(candidates))
-    best_k = max(scores, key=scores.__getitem__)
-    clear, message = judge_clusters(summary, centres[best_k], scores[best_k], seed)
-    if clear and len(candidates) > 1 and best_k == candidates[-1]:
+    verdicts = {}
+    for k in _peaks(scores)[:_PEAKS_JUDGED]:
+        verdicts[k] = judge_clusters(summary, centres[k], scores[k], seed)
+        if verdicts[k][0]:
+            break
+    best_k = max(verdicts, key=lambda k: verdicts[k][0])
+    clear, reason = verdicts[best_k]
+    verdict = "The clusters are clear" if clear else "The data show no clear clusters"
+    message = f"{verdict}: the best k, {best_k}, scores {scores[best_k]:.2f}, {reason}."
+    if clear and candidates[0] < best_k == candidates[-1]:
         message += " It is the largest k tried, so a larger one may be better."
+    if clear and 2 < candidates[0] == best_k < candidates[-1]:
+        message += " It is the smallest k tried, so a smaller one may be better."
     return KChoice(best_k, scores, models, clear, message)
+
+
+def _peaks(scores: dict[int, float]) -> list[int]:
+    """The k that score higher than the one before and no lower than the next, best first."""
+    padded = [-math.inf, *scores.values(), -math.inf]
+    peaks = [k for place, k in enumerate(scores) if padded[place] < scores[k] >= padded[place + 2]]
+    return sorted(peaks, key=lambda k: -scores[k])
 
 
 def _candidates(ks: Iterable[int]) -> list[int]:

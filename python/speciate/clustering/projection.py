@@ -8,8 +8,12 @@ import numpy as np
 
 from speciate._validation import FloatArray
 from speciate.clustering.block import is_sparse
+from speciate.clustering.problem import Problem
 
-_POWER_ITERATIONS = 1
+# The Gram matrix is far quicker than QR, but loses directions below this share of its largest.
+_WEAKEST = 1e-10
+# Rare columns, such as most words, count for nothing in the leading directions.
+_SPARSE_COLUMNS = 2**15
 _EVEN_ROWS = 2_000
 _FAR_ROWS = 300
 
@@ -28,37 +32,41 @@ def one_blas_thread() -> Any:
 
 @dataclass(frozen=True, slots=True)
 class Projection:
-    """Orthonormal directions in the scaled space, through `mean`, which is in the user's units."""
+    """Orthonormal directions in the scaled `columns`, through `mean`, in the user's units."""
 
     directions: FloatArray
+    columns: Any
     mean: FloatArray
     factor: FloatArray
 
     def project(self, points: FloatArray) -> FloatArray:
         """Return the coordinates of a few points in the user's units."""
         with one_blas_thread():
-            return (points - self.mean) * self.factor @ self.directions
+            return ((points - self.mean) * self.factor)[:, self.columns] @ self.directions
 
     def restore(self, coordinates: FloatArray) -> FloatArray:
         """Return the points, in the user's units, that have these coordinates."""
+        points = np.tile(self.mean, (len(coordinates), 1))
         with one_blas_thread():
-            return coordinates @ self.directions.T / self.factor + self.mean
+            points[:, self.columns] += coordinates @ self.directions.T / self.factor[self.columns]
+        return points
 
 
 def project(
-    values: Any,
-    weights: FloatArray | None,
-    mean: FloatArray,
-    factor: FloatArray,
-    width: int,
-    seed: int,
-) -> tuple[Projection, Any]:
-    """Find at most `width` directions by subspace iteration. Return the rows' coordinates too."""
+    problem: Problem, values: Any, weights: FloatArray | None, width: int, seed: int
+) -> tuple[Projection, Any] | None:
+    """Find `width` directions by subspace iteration, and return the rows' coordinates too.
+
+    Dense rows are not projected if a few directions are so strong that rounding hides the others.
+    """
     weights = np.ones(values.shape[0]) if weights is None else weights
-    if is_sparse(values):
+    mean, factor, sparse = problem.columns.mean, problem.scaling.factor, is_sparse(values)
+    columns: Any = slice(None)
+    if sparse:
+        columns = np.sort(np.argsort(problem.columns.variance * factor**2)[-_SPARSE_COLUMNS:])
         # Subtracting the mean would fill in the zeros, so it is taken from each product instead.
-        scaled, offset = values.multiply(factor).tocsr(), mean * factor
-        some, shares = scaled, weights
+        scaled = values[:, columns].multiply(factor[columns]).tocsr()
+        offset, some, shares = (mean * factor)[columns], scaled, weights
     else:
         mean, offset = mean.astype(values.dtype), np.zeros(len(mean), values.dtype)
         scaled = values - mean
@@ -67,13 +75,21 @@ def project(
     shares = (shares / shares.sum()).astype(scaled.dtype)[:, None]
     images = np.random.default_rng(seed).standard_normal((len(shares), width), scaled.dtype)
     with one_blas_thread():
-        for iteration in range(_POWER_ITERATIONS + 1):
-            images *= shares if iteration else np.sqrt(shares)
-            spanning = some.T @ images - np.outer(offset, images.sum(axis=0))
-            directions = _orthonormal(spanning.astype(np.float64))
+        for rows, first in (some, True), (scaled, False):
+            images *= np.sqrt(shares) if first else shares
+            spanning = (some.T @ images - np.outer(offset, images.sum(axis=0))).astype(np.float64)
+            strengths, mixes = np.linalg.eigh(spanning.T @ spanning)
+            if strengths[0] > _WEAKEST * strengths[-1]:
+                directions = spanning @ (mixes / np.sqrt(strengths))
+            elif first and not sparse:
+                return None
+            else:
+                directions = np.linalg.qr(spanning)[0]
             narrow = directions.astype(scaled.dtype)
-            images = (some if iteration < _POWER_ITERATIONS else scaled) @ narrow - offset @ narrow
-    return Projection(directions, mean.astype(np.float64), factor), np.ascontiguousarray(images)
+            images = rows @ narrow - offset @ narrow
+    return Projection(directions, columns, mean.astype(np.float64), factor), np.ascontiguousarray(
+        images
+    )
 
 
 def _telling_rows(centred: Any, weights: FloatArray) -> tuple[Any, FloatArray]:
@@ -87,13 +103,3 @@ def _telling_rows(centred: Any, weights: FloatArray) -> tuple[Any, FloatArray]:
     shares[::stride] = stride * weights[::stride]
     shares[far] = weights[far]
     return centred[shares > 0], shares[shares > 0]
-
-
-def _orthonormal(columns: FloatArray) -> FloatArray:
-    """An orthonormal basis of what `columns` span, through their small Gram matrix."""
-    strengths, mixes = np.linalg.eigh(columns.T @ columns)
-    kept = strengths > 1e-14 * strengths[-1]
-    if not kept.any():
-        return np.eye(len(columns), 1)
-    basis: FloatArray = columns @ (mixes[:, kept] / np.sqrt(strengths[kept]))
-    return basis

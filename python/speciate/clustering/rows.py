@@ -56,7 +56,7 @@ class LocalRows:
             X.dtype == dtype and X.flags.c_contiguous and X.flags.aligned
         )
         self._whole = (
-            Block(X, None if weights is None else np.asarray(weights), 0, n_threads)
+            Block(X, None if weights is None else np.asanyarray(weights), 0, n_threads)
             if self._piecewise
             else Block.of(X, weights, 0, n_threads, dtype)
         )
@@ -138,7 +138,7 @@ def _one_weight_a_row(weights: Any, n_rows: int) -> Any:
 
         weights = with_known_chunks(weights)
     else:
-        weights = np.asarray(weights)
+        weights = np.asanyarray(weights)
         weights = np.full(n_rows, weights) if weights.ndim == 0 else weights
     if weights.shape != (n_rows,):
         raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows")

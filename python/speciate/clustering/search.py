@@ -35,19 +35,30 @@ def find_clusters(
         k = int(n_clusters)
         init = None if init is None else _checked_init(init, k, problem)
         summary = summarise(problem, k, budgets, seed, progress)
-        seconds = progress.remaining(summary.time_share)
+        # The first generation cannot be cut short at once, so it gets an early deadline.
+        seconds = progress.remaining(0.6 * summary.time_share)
         population = summary.start(k, budgets.population_size, seed, init, seconds)
-        return run_search(population, summary, k, budgets, progress)
+        return run_search(population, summary, k, budgets, progress, init)
 
 
 def run_search(
-    population: Population, summary: Summary, k: int, effort: Effort, progress: Progress
+    population: Population,
+    summary: Summary,
+    k: int,
+    effort: Effort,
+    progress: Progress,
+    init: Any = None,
 ) -> Clustering:
     """Evolve a first generation, and finish its best member on all the rows."""
     problem = summary.problem
     reason = evolve(population, summary, k, effort, progress)
     points = summary.polished_centres(population, effort, progress)
     centres, totals = finish(problem, points, k, effort, progress)
+    if init is not None and not summary.complete:
+        # A summary can lead away from a start that is better on all the rows.
+        given = problem.centres(init).totals(problem.rows)
+        if given.inertia.sum() < totals.inertia.sum():
+            centres, totals = finish(problem, init, k, effort, progress)
     history = progress.close_history(float(problem.scaling.inertia(totals.inertia.sum())))
     return problem.conclude(centres, reason, history, totals)
 

@@ -22,6 +22,8 @@ _WIDE = 160
 # and a pass would take more multiplications than this, or a dense copy more values than this.
 _SLOW_PASS = 2**27
 _LARGE_COPY = 2**20
+# Preparing a summary cannot be cut short, so under `max_time` it is kept to a small part of that.
+_VALUES_A_SECOND = 2e7
 _PILOT_ROWS = 2_000
 _PILOT_CLUSTERS = 16
 
@@ -93,7 +95,9 @@ def summarise(problem: Problem, k: int, effort: Effort, seed: int, progress: Pro
     size = max(effort.min_rows, effort.rows_per_cluster * k)
     # Beside passes over very many rows a larger summary costs little, and it saves some of them.
     size = min(max(size, rows.n_rows // 32), 4 * size)
-    size = max(min(size, _MAX_VALUES // 2 // row_size), 4 * k)
+    if progress.max_time is not None:
+        size = min(size, int(min(progress.max_time, 1e6) * _VALUES_A_SECOND / (row_size + 32)))
+    size = max(min(size, _MAX_VALUES // 2 // row_size), 4 * k, 100)
     if rows.n_rows <= 2 * size:
         whole = rows.reduce(lambda block: block, _join)
         summary = Summary(problem, whole.values, whole.weights, complete=True)
@@ -112,9 +116,11 @@ def _narrowed(summary: Summary, k: int, seed: int) -> Summary:
     ):
         return replace(summary, values=values.toarray(order="C")) if sparse else summary
     # The means of k clusters span fewer than k directions.
-    width = min(max(32, min(k + 8, 96)), values.shape[0])
-    mean, factor = problem.columns.mean, problem.scaling.factor
-    projection, coordinates = project(values, summary.weights, mean, factor, width, seed)
+    width = min(max(32, min(k + 8, 96)), max(values.shape[0] // 2, 1))
+    projected = project(problem, values, summary.weights, width, seed)
+    if projected is None:
+        return summary
+    projection, coordinates = projected
     unprojected = summary if summary.complete and not sparse else None
     return Summary(problem, coordinates, summary.weights, False, projection, unprojected)
 

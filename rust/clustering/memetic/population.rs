@@ -30,6 +30,8 @@ pub trait Search: Send + Sync {
     fn best_silhouette(&self, cancel: &Cancel) -> Result<f64>;
     /// By all members together, since the number of centres last changed.
     fn spent(&self) -> Spent;
+    /// Whether this is in float32, and the inertia is lost in its rounding or underflows.
+    fn is_unresolved(&self) -> bool;
     /// The number of distinct rows.
     fn n_points(&self) -> usize;
 }
@@ -70,11 +72,6 @@ impl<T: Float> Population<T> {
         };
         population.add_members(starts, limits)?;
         Ok(population)
-    }
-
-    /// Whether float32 is too coarse for these points: their inertia is rounding, or underflows.
-    pub fn is_unresolved(&self) -> bool {
-        self.best().inertia <= (1e-9 * self.points.magnitude).max(1e-25)
     }
 
     fn add_members(&mut self, starts: Vec<Vec<Vec<Octet<T>>>>, limits: Limits) -> Result<()> {
@@ -194,6 +191,11 @@ impl<T: Float> Search for Population<T> {
 
     fn spent(&self) -> Spent {
         self.spent
+    }
+
+    fn is_unresolved(&self) -> bool {
+        let single = size_of::<T>() < size_of::<f64>();
+        single && self.best().inertia <= (1e-9 * self.points.magnitude).max(1e-25)
     }
 
     fn n_points(&self) -> usize {

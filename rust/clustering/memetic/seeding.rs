@@ -146,6 +146,22 @@ impl<T: Float> Survey<T> {
     }
 }
 
+/// Keeps a point from being drawn twice, without the cost of a survey.
+#[inline(always)]
+fn strike_off<S: Simd, T: Float>(
+    simd: S,
+    points: &Points<T>,
+    solution: &mut Solution<T>,
+    point: usize,
+) {
+    let (tile, group) = (point / T::LANES, point / T::LANES / T::LANES);
+    let (state, lane) = (&mut solution.groups[group], tile % T::LANES);
+    state.distances[lane][point % T::LANES] = T::ZERO;
+    state.tiles.cost[lane] =
+        (state.distances[lane].load(simd) * points.weights[tile].load(simd)).reduce_sum();
+    solution.refresh_group(simd, group);
+}
+
 /// Places the centres from `first` on, and leaves the solution ready for a descent.
 /// Earlier centres must have their points already.
 pub fn seed<T: Float>(
@@ -166,6 +182,7 @@ pub fn seed<T: Float>(
                 }
                 if context.is_late() {
                     solution.place(cluster, points.row(trials[0]));
+                    strike_off(simd, points, solution, trials[0]);
                     continue;
                 }
             }
