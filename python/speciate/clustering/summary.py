@@ -96,7 +96,8 @@ def summarise(problem: Problem, k: int, effort: Effort, seed: int, progress: Pro
     # Beside passes over very many rows a larger summary costs little, and it saves some of them.
     size = min(max(size, rows.n_rows // 32), 4 * size)
     if progress.max_time is not None:
-        size = min(size, int(min(progress.max_time, 1e6) * _VALUES_A_SECOND / (row_size + 32)))
+        row_cost = (row_size + 32) * (1 + min(k, 2_000) / 400)
+        size = min(size, int(min(progress.max_time, 1e6) * _VALUES_A_SECOND / row_cost))
     size = max(min(size, _MAX_VALUES // 2 // row_size), 4 * k, 100)
     if rows.n_rows <= 2 * size:
         whole = rows.reduce(lambda block: block, _join)
