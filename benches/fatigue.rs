@@ -1,4 +1,4 @@
-use std::time::Duration;
+mod support;
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use rand::RngExt;
@@ -61,11 +61,7 @@ fn fatigue(criterion: &mut Criterion) {
     let (pool, cancel, channel) = (pool(None).unwrap(), &Cancel::default(), channel());
     let record = Matrix::new(&channel, N).unwrap();
     let mut group = criterion.benchmark_group("fatigue");
-    group
-        .warm_up_time(Duration::from_millis(100))
-        .measurement_time(Duration::from_millis(500))
-        .sample_size(10)
-        .throughput(Throughput::Elements(N as u64));
+    group.throughput(Throughput::Elements(N as u64));
     let mut bench = |name: &str, job: &mut (dyn FnMut() + Send)| {
         group.bench_function(name, |bencher| bencher.iter(|| pool.install(&mut *job)));
     };
@@ -113,5 +109,9 @@ fn fatigue(criterion: &mut Criterion) {
     });
 }
 
-criterion_group!(benches, fatigue);
+criterion_group! {
+    name = benches;
+    config = support::quick();
+    targets = fatigue
+}
 criterion_main!(benches);

@@ -24,11 +24,8 @@ fn operators(criterion: &mut Criterion) {
                 })
             });
         };
-        let (fitness, genes, points) = (uniform(size), uniform(size * n_genes), uniform(2_000));
-        let (parents, data) = (
-            Matrix::new(&genes, n_genes).unwrap(),
-            Matrix::new(&points, 2).unwrap(),
-        );
+        let (fitness, genes) = (uniform(size), uniform(size * n_genes));
+        let parents = Matrix::new(&genes, n_genes).unwrap();
         let (low, high) = (vec![0.0; n_genes], vec![1.0; n_genes]);
         let bounds = Bounds::new(&low, &high).unwrap();
         let (chosen, out) = (&mut vec![0; size], &mut genes.clone());
@@ -55,7 +52,7 @@ fn operators(criterion: &mut Criterion) {
             mutation::proportional(parents, out, 0, cancel)
         });
         bench("classic_survive", &mut || {
-            classic::survive(data, None, parents, size / 2, 0, cancel).map(drop)
+            classic::survive(parents, &fitness, size / 2, 0).map(drop)
         });
         bench("classic_breed", &mut || {
             classic::breed(parents.slice(0..size / 2), size / 4, out, 0, cancel)

@@ -1,27 +1,21 @@
+mod support;
+
 use std::hint::black_box;
-use std::time::Duration;
 
 use criterion::{Criterion, criterion_group, criterion_main};
-use rand::RngExt;
 use speciate::matrix::Matrix;
 use speciate::parallel::{Cancel, pool};
-use speciate::random::stream;
 use speciate::similarity::{Geometry, Keep, Limit, Measure, Rule, Statistics, drop_out, n_pairs};
 
 fn similarity(criterion: &mut Criterion) {
     let (pool, cancel) = (pool(None).unwrap(), Cancel::default());
     for (count, dimension) in [(200, 2), (2_000, 10)] {
-        let mut rng = stream(0, &[]);
-        let values: Vec<f64> = (0..count * dimension).map(|_| rng.random()).collect();
+        let values = support::uniform(count * dimension);
         let population = Matrix::new(&values, dimension).unwrap();
         let reference = vec![0.5; dimension];
         let geometry = Geometry::new(population, &reference, Rule::AsPrinted).unwrap();
         let mut out = vec![0.0; n_pairs(count).unwrap()];
         let mut group = criterion.benchmark_group(format!("similarity/{count}x{dimension}"));
-        group.warm_up_time(Duration::from_millis(100));
-        group
-            .measurement_time(Duration::from_millis(500))
-            .sample_size(10);
         for measure in [Measure::Distance, Measure::Angle, Measure::SubObjective] {
             group.bench_function(format!("{measure:?}"), |bencher| {
                 bencher.iter(|| pool.install(|| geometry.pairwise(measure, &mut out, &cancel)))
@@ -48,5 +42,9 @@ fn similarity(criterion: &mut Criterion) {
     }
 }
 
-criterion_group!(benches, similarity);
+criterion_group! {
+    name = benches;
+    config = support::quick();
+    targets = similarity
+}
 criterion_main!(benches);

@@ -15,3 +15,5 @@ pub mod optimization;
 pub mod parallel;
 pub mod random;
 pub mod similarity;
+#[cfg(test)]
+mod testing;

@@ -5,7 +5,7 @@
 use numpy::{PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
 
-use super::arrays::{matrix, values};
+use super::arrays::{Output, Vector, matrix, values};
 use super::run::run;
 use crate::fatigue::curves::{self, Correction, StrainLife, StressLife};
 use crate::fatigue::rainflow::{Cycles, Residue};
@@ -14,7 +14,6 @@ use crate::parallel;
 
 type Record<'py> = PyReadonlyArray2<'py, f64>;
 type Indices<'py> = PyReadonlyArray1<'py, usize>;
-type Vector<'py, T> = Bound<'py, PyArray1<T>>;
 type Table<'py, T> = Bound<'py, PyArray2<T>>;
 
 /// A life curve whose constants Python has checked.
@@ -78,7 +77,7 @@ fn residue(repeat: bool) -> Residue {
 }
 
 #[pyfunction]
-fn rainflow<'py>(py: Python<'py>, record: Record, repeat: bool) -> PyResult<Vec<Vector<'py, u64>>> {
+fn rainflow<'py>(py: Python<'py>, record: Record, repeat: bool) -> PyResult<Vec<Output<'py, u64>>> {
     let record = matrix(&record)?;
     let steps = 4 * record.values().len();
     let counts = run(py, None, steps, |cancel| {
@@ -129,7 +128,7 @@ fn segment_statistics<'py>(
     py: Python<'py>,
     record: Record,
     boundaries: Indices,
-) -> PyResult<Vector<'py, f64>> {
+) -> PyResult<Output<'py>> {
     let (record, boundaries) = (matrix(&record)?, values(&boundaries)?);
     let segments = run(py, None, record.values().len(), |cancel| {
         statistics::segment_statistics(record, boundaries, cancel)
@@ -158,7 +157,7 @@ fn peak_valley<'py>(
     record: Record,
     n_segments: usize,
     min_length: usize,
-) -> PyResult<Vector<'py, usize>> {
+) -> PyResult<Output<'py, usize>> {
     let record = matrix(&record)?;
     let boundaries = run(py, None, 2 * record.values().len(), |cancel| {
         segments::peak_valley(record, n_segments, min_length, cancel)
@@ -169,9 +168,9 @@ fn peak_valley<'py>(
 #[pyfunction]
 fn find_spikes<'py>(
     py: Python<'py>,
-    channel: PyReadonlyArray1<f64>,
+    channel: Vector,
     least_leap: f64,
-) -> PyResult<Vector<'py, usize>> {
+) -> PyResult<Output<'py, usize>> {
     let channel = values(&channel)?;
     let samples = run(py, None, channel.len(), |cancel| {
         spikes::spikes(channel, least_leap, cancel)
@@ -183,9 +182,9 @@ fn find_spikes<'py>(
 fn select<'py>(
     py: Python<'py>,
     damages: Record,
-    prices: PyReadonlyArray1<f64>,
+    prices: Vector,
     join_cost: f64,
-) -> PyResult<(Vector<'py, bool>, Vector<'py, f64>)> {
+) -> PyResult<(Output<'py, bool>, Output<'py>)> {
     let (damages, prices) = (matrix(&damages)?, values(&prices)?);
     let mut keep = vec![false; damages.n_columns()];
     let steps = damages.values().len() + 4 * keep.len();
@@ -201,7 +200,7 @@ fn join<'py>(
     record: Record,
     pieces: PyReadonlyArray2<usize>,
     limits: PyReadonlyArray2<f64>,
-) -> PyResult<(Table<'py, f64>, Vector<'py, usize>)> {
+) -> PyResult<(Table<'py, f64>, Output<'py, usize>)> {
     let record = matrix(&record)?;
     let pieces = values(&pieces)?.as_chunks().0;
     let limits = values(&limits)?.as_chunks().0.as_chunks().0;

@@ -3,12 +3,12 @@
 
 use numpy::ndarray::Dimension;
 use numpy::{
-    Element, IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray,
-    PyReadwriteArray1, PyReadwriteArray2, PyUntypedArrayMethods,
+    Element, IntoPyArray, PyReadonlyArray2, PyReadwriteArray, PyReadwriteArray1, PyReadwriteArray2,
+    PyUntypedArrayMethods,
 };
 use pyo3::prelude::*;
 
-use super::arrays::{matrix, optional, values};
+use super::arrays::{Output, Vector, matrix, values};
 use super::run::run;
 use crate::clustering::classic;
 use crate::ensure;
@@ -16,8 +16,6 @@ use crate::genetic::{Bounds, crossover, mutation, selection};
 
 /// The cost of a random draw or a power, in the arithmetic steps that [`run`] counts.
 const DRAW: usize = 10;
-/// How many of the distance kernel's steps take as long as one of those.
-const SIMD_GAIN: usize = 4;
 
 fn output<'a, T: Element, D: Dimension>(
     array: &'a mut PyReadwriteArray<'_, T, D>,
@@ -29,9 +27,9 @@ fn output<'a, T: Element, D: Dimension>(
 #[pyfunction]
 fn modified_roulette<'py>(
     py: Python<'py>,
-    fitness: PyReadonlyArray1<'py, f64>,
+    fitness: Vector<'py>,
     seed: u64,
-) -> PyResult<Bound<'py, PyArray1<usize>>> {
+) -> PyResult<Output<'py, usize>> {
     let fitness = values(&fitness)?;
     let survivors = py.detach(|| selection::modified_roulette(fitness, seed))?;
     Ok(survivors.into_pyarray(py))
@@ -40,7 +38,7 @@ fn modified_roulette<'py>(
 #[pyfunction]
 fn tournament(
     py: Python<'_>,
-    fitness: PyReadonlyArray1<'_, f64>,
+    fitness: Vector<'_>,
     size: usize,
     mut chosen: PyReadwriteArray1<'_, usize>,
     seed: u64,
@@ -56,7 +54,7 @@ fn tournament(
 #[pyfunction]
 fn rank(
     py: Python<'_>,
-    fitness: PyReadonlyArray1<'_, f64>,
+    fitness: Vector<'_>,
     mut chosen: PyReadwriteArray1<'_, usize>,
     seed: u64,
     n_threads: Option<usize>,
@@ -123,19 +121,13 @@ bind_bounded!(polynomial_mutation, mutation::polynomial, DRAW / 2);
 #[pyfunction]
 fn classic_survive<'py>(
     py: Python<'py>,
-    data: PyReadonlyArray2<'py, f64>,
-    weights: Option<PyReadonlyArray1<'py, f64>>,
     population: PyReadonlyArray2<'py, f64>,
+    inertia: Vector<'py>,
     room: usize,
     seed: u64,
-    n_threads: Option<usize>,
-) -> PyResult<(Bound<'py, PyArray1<f64>>, f64)> {
-    let (data, population) = (matrix(&data)?, matrix(&population)?);
-    let weights = optional(&weights)?;
-    let steps = data.n_rows().saturating_mul(population.values().len()) / SIMD_GAIN;
-    let survivors = run(py, n_threads, steps, |cancel| {
-        classic::survive(data, weights, population, room, seed, cancel)
-    })?;
+) -> PyResult<(Output<'py>, f64)> {
+    let (population, inertia) = (matrix(&population)?, values(&inertia)?);
+    let survivors = py.detach(|| classic::survive(population, inertia, room, seed))?;
     Ok((survivors.genes.into_pyarray(py), survivors.best_inertia))
 }
 

@@ -1,9 +1,9 @@
 //! `speciate._core.similarity`.
 
-use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray1};
+use numpy::{PyArray1, PyReadonlyArray2, PyReadwriteArray1};
 use pyo3::prelude::*;
 
-use super::arrays::{matrix, values};
+use super::arrays::{Output, Vector, matrix, values};
 use super::run::run;
 use crate::error::Error;
 use crate::matrix::Matrix;
@@ -34,8 +34,8 @@ fn n_pairs(n_candidates: usize) -> PyResult<usize> {
 fn radii<'py>(
     py: Python<'py>,
     population: PyReadonlyArray2<f64>,
-    reference: PyReadonlyArray1<f64>,
-) -> PyResult<Bound<'py, PyArray1<f64>>> {
+    reference: Vector,
+) -> PyResult<Output<'py>> {
     let (population, reference) = (matrix(&population)?, values(&reference)?);
     let radii = py.detach(|| similarity::radii(population, reference))?;
     Ok(PyArray1::from_vec(py, radii))
@@ -45,7 +45,7 @@ fn radii<'py>(
 fn pairwise(
     py: Python<'_>,
     population: PyReadonlyArray2<f64>,
-    reference: PyReadonlyArray1<f64>,
+    reference: Vector,
     measure: &str,
     mut out: PyReadwriteArray1<f64>,
     n_threads: Option<usize>,
@@ -67,7 +67,7 @@ fn pairwise(
 fn intervals(
     py: Python<'_>,
     population: PyReadonlyArray2<f64>,
-    reference: PyReadonlyArray1<f64>,
+    reference: Vector,
     z: f64,
     as_printed: bool,
     n_threads: Option<usize>,
@@ -89,13 +89,13 @@ fn intervals(
 fn drop_out<'py>(
     py: Python<'py>,
     population: PyReadonlyArray2<f64>,
-    reference: PyReadonlyArray1<f64>,
+    reference: Vector,
     z: f64,
     survivors: Option<usize>,
     keep_nearer: bool,
     as_printed: bool,
     n_threads: Option<usize>,
-) -> PyResult<(Bound<'py, PyArray1<i64>>, f64)> {
+) -> PyResult<(Output<'py, i64>, f64)> {
     let (population, reference) = (matrix(&population)?, values(&reference)?);
     let keep = if keep_nearer {
         Keep::Nearer

@@ -1,10 +1,9 @@
 //! The two halves of a generation of Nopiah et al.'s genetic clustering. A chromosome is k centres
-//! end to end. Python runs the loop and decides how many survive and how many are born.
+//! end to end. Python runs the loop, has them scored, and decides how many survive and are born.
 
 use crate::ensure;
 use crate::error::Result;
 use crate::genetic::{crossover, mutation, selection};
-use crate::kernels::{Weights, population_inertia};
 use crate::matrix::Matrix;
 use crate::parallel::Cancel;
 use crate::random::mix;
@@ -16,22 +15,21 @@ pub struct Survivors {
     pub best_inertia: f64,
 }
 
-/// Evaluates every chromosome, last generation's survivors too, and keeps those that pass the
-/// modified roulette. If more than `room` pass, the least fit are dropped.
+/// Keeps the chromosomes whose `inertia` passes the modified roulette. If more than `room` pass,
+/// the least fit are dropped.
 pub fn survive(
-    data: Matrix<'_, f64>,
-    weights: Weights<'_>,
     population: Matrix<'_, f64>,
+    inertia: &[f64],
     room: usize,
     seed: u64,
-    cancel: &Cancel,
 ) -> Result<Survivors> {
     ensure!(population.n_rows().min(room) > 0, "nobody can survive");
-    let mut inertia = population_inertia(data, weights, population, cancel)?;
+    ensure!(
+        inertia.len() == population.n_rows(),
+        "each chromosome needs one inertia"
+    );
     // A mutant far enough out to overflow scores NaN, which `min` turns into the worst score.
-    inertia
-        .iter_mut()
-        .for_each(|sum| *sum = sum.min(f64::INFINITY));
+    let inertia: Vec<f64> = inertia.iter().map(|sum| sum.min(f64::INFINITY)).collect();
     let fitness: Vec<f64> = inertia.iter().map(|sum| sum.recip()).collect();
     let mut kept = selection::modified_roulette(&fitness, seed)?;
 
@@ -83,15 +81,16 @@ mod tests {
     use super::*;
 
     proptest! {
-        /// With one data point at zero, a one-gene chromosome's inertia is its square.
+        #![proptest_config(crate::testing::seeded(256))]
+
         #[test]
         fn survivors_are_the_fittest_and_fit_the_room(
             genes in prop::collection::vec(-9.0..9.0_f64, 1..80),
             room in 1..40_usize,
             seed: u64,
         ) {
-            let (data, population) = (Matrix::new(&[0.0], 1)?, Matrix::new(&genes, 1)?);
-            let kept = survive(data, None, population, room, seed, &Cancel::default())?;
+            let inertia: Vec<f64> = genes.iter().map(|gene| gene * gene).collect();
+            let kept = survive(Matrix::new(&genes, 1)?, &inertia, room, seed)?;
             let by_size = |values: &[f64]| {
                 let mut sorted = values.to_vec();
                 sorted.sort_by(|a, b| a.abs().total_cmp(&b.abs()));

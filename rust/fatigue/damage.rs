@@ -1,17 +1,15 @@
 //! Miner's sum over one count of a whole channel, shared out among its segments.
 
-use fearless_simd::{Level, dispatch};
-
 use super::curves::{Correction, Model};
 use super::hysteresis::stresses;
 use super::marks::Marks;
 use super::rainflow::{Residue, count};
 use super::reversals::reversals;
 use super::{BLOCK, check_boundaries};
-use crate::ensure;
 use crate::error::Result;
 use crate::matrix::Matrix;
 use crate::parallel::{self, Cancel};
+use crate::{ensure, with_simd};
 
 /// Writes the damage of each segment to `damages`, channel after channel. Half of a cycle's damage
 /// goes to each of its two reversals, so the segments add up to the record.
@@ -72,7 +70,7 @@ impl History<'_> {
             let first = segment_ends.rank(samples.start);
             let mut sums = vec![0.0; segment_ends.rank(samples.end - 1) + 1 - first];
             let cycles = (&closed.starts[..], &closed.ends[..], 1.0);
-            dispatch!(Level::new(), _ => self.add(cycles, segment_ends, first, &mut sums));
+            with_simd!(_ => self.add(cycles, segment_ends, first, &mut sums));
             (first, sums)
         })?;
         damages.fill(0.0);
@@ -83,7 +81,7 @@ impl History<'_> {
             for (starts, ends) in starts.chunks(BLOCK).zip(ends.chunks(BLOCK)) {
                 cancel.check()?;
                 let cycles = (starts, ends, count);
-                dispatch!(Level::new(), _ => self.add(cycles, segment_ends, 0, damages));
+                with_simd!(_ => self.add(cycles, segment_ends, 0, damages));
             }
         }
         Ok(())

@@ -1,13 +1,12 @@
 //! The stress at each reversal of a strain history, with Masing branches and material memory.
 
-use fearless_simd::{Level, dispatch};
-
 use super::BLOCK;
 use super::curves::StrainLife;
 use super::marks::Marks;
 use super::rainflow::Residue;
 use crate::error::Result;
 use crate::parallel::{self, Cancel};
+use crate::with_simd;
 
 /// Small enough for the solver's passes to stay in the fastest cache.
 const BATCH: usize = 1024;
@@ -49,7 +48,7 @@ pub fn stresses(
         }));
     }
     parallel::try_map(stresses.chunks_mut(BATCH), cancel, |batch| {
-        dispatch!(Level::new(), _ => model.cyclic_stress(batch));
+        with_simd!(_ => model.cyclic_stress(batch));
         Ok(())
     })?;
     open.clear();

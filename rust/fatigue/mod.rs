@@ -36,6 +36,18 @@ fn check_boundaries(boundaries: &[usize], n_samples: usize) -> Result<()> {
     Ok(())
 }
 
+/// The first `N` of `samples`. Past their end, the last one is repeated in `spare`.
+#[inline(always)]
+fn first_padded<'a, const N: usize>(
+    samples: &'a [f64],
+    spare: &'a mut Option<[f64; N]>,
+) -> &'a [f64; N] {
+    match samples.first_chunk() {
+        Some(run) => run,
+        None => spare.insert(std::array::from_fn(|i| samples[i.min(samples.len() - 1)])),
+    }
+}
+
 /// `values` cut into consecutive parts of the given lengths, for tasks to fill.
 fn parts<T>(mut values: &mut [T], lengths: impl IntoIterator<Item = usize>) -> Vec<&mut [T]> {
     lengths

@@ -6,13 +6,14 @@
 
 use std::ops::Range;
 
-use fearless_simd::{Level, dispatch, f64x8, mask32x8, mask64x8, prelude::*, u32x8};
+use fearless_simd::{f64x8, mask32x8, mask64x8, prelude::*, u32x8};
 
 use super::marks::Marks;
 use super::reversals::reversals;
 use super::{BLOCK, parts};
 use crate::error::Result;
 use crate::parallel::{self, Cancel};
+use crate::with_simd;
 
 /// What becomes of the reversals that close no cycle.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -64,7 +65,7 @@ pub(super) fn count<R: Send>(
 ) -> Result<(Vec<R>, Spanning)> {
     let blocks = parallel::try_map((0..channel.len()).step_by(BLOCK), cancel, |start| {
         let samples = start..channel.len().min(start + BLOCK);
-        let (closed, open) = dispatch!(Level::new(), simd => {
+        let (closed, open) = with_simd!(simd => {
             close_block(simd, channel, reversals.list(samples.clone()))
         });
         Ok((digest(samples, closed), open))
@@ -257,7 +258,7 @@ impl<'a> Cycles<'a> {
     pub fn write(&self, rows: &mut [Row], cancel: &Cancel) -> Result<()> {
         let blocks = parts(rows, self.block_sizes()).into_iter().enumerate();
         parallel::try_map(blocks, cancel, |(block, rows)| {
-            dispatch!(Level::new(), _ => self.write_block(block, rows));
+            with_simd!(_ => self.write_block(block, rows));
             Ok(())
         })
         .map(drop)

@@ -1,12 +1,12 @@
 //! The samples at which a channel turns.
 
-use fearless_simd::{Level, dispatch, f64x8, prelude::*};
+use fearless_simd::{f64x8, prelude::*};
 
-use super::BLOCK;
 use super::marks::Marks;
+use super::{BLOCK, first_padded};
 use crate::error::Result;
 use crate::parallel::Cancel;
-use crate::{ensure, parallel};
+use crate::{ensure, parallel, with_simd};
 
 /// The peaks and valleys, and the first and last samples. A level peak is marked at its last
 /// sample. A channel that never moves has none.
@@ -17,7 +17,7 @@ pub fn reversals(channel: &[f64], cancel: &Cancel) -> Result<Marks> {
     let blocks = steps.chunks_mut(BLOCK / 64).enumerate();
     parallel::try_map(blocks, cancel, |(block, steps)| {
         let rest = &channel[block * BLOCK..];
-        dispatch!(Level::new(), simd => directions(simd, rest, steps));
+        with_simd!(simd => directions(simd, rest, steps));
         Ok(())
     })?;
 
@@ -38,15 +38,8 @@ pub fn reversals(channel: &[f64], cancel: &Cancel) -> Result<Marks> {
 #[inline(always)]
 fn directions<S: Simd>(simd: S, samples: &[f64], steps: &mut [[u64; 2]]) {
     for (word, [up, down]) in steps.iter_mut().enumerate() {
-        let rest = &samples[word * 64..];
-        let padded: [f64; 65];
-        let run = match rest.first_chunk::<65>() {
-            Some(run) => run,
-            None => {
-                padded = std::array::from_fn(|i| rest[i.min(rest.len() - 1)]);
-                &padded
-            }
-        };
+        let spare = &mut None;
+        let run = first_padded::<65>(&samples[word * 64..], spare);
         for lane in (0..64).step_by(8) {
             let here = f64x8::from_slice(simd, &run[lane..lane + 8]);
             let next = f64x8::from_slice(simd, &run[lane + 1..lane + 9]);

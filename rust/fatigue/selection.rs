@@ -1,12 +1,10 @@
 //! Which windows of a record are worth keeping, at a given price for each channel's damage.
 
-use fearless_simd::{Level, dispatch};
-
 use super::BLOCK;
-use crate::ensure;
 use crate::error::Result;
 use crate::matrix::Matrix;
 use crate::parallel::{self, Cancel};
+use crate::{ensure, with_simd};
 
 /// Marks in `keep` the windows that give the most priced damage less length, with a window as the
 /// unit of length and `join_cost` charged for each gap. Returns the damage kept on each channel.
@@ -27,7 +25,7 @@ pub fn select(
         cancel,
         |(block, keep)| {
             let channels = damages.rows().map(|channel| &channel[block * BLOCK..]);
-            Ok(dispatch!(Level::new(), _ => select_block(channels, prices, join_cost / 2.0, keep)))
+            Ok(with_simd!(_ => select_block(channels, prices, join_cost / 2.0, keep)))
         },
     )?;
     let kept = |channel| blocks.iter().map(|block| block[channel]).sum();

@@ -1,11 +1,12 @@
 //! Everything that is measured on a stretch of samples, in one pass over it.
 
-use fearless_simd::{Level, dispatch, f64x8, prelude::*};
+use fearless_simd::{f64x8, prelude::*};
 
-use super::{BLOCK, check_boundaries};
+use super::{BLOCK, check_boundaries, first_padded};
 use crate::error::Result;
 use crate::matrix::Matrix;
 use crate::parallel::{self, Cancel};
+use crate::with_simd;
 
 /// A step is the difference of two neighbouring samples, and a bend that of two neighbouring steps.
 #[derive(Debug, Clone, Copy)]
@@ -40,7 +41,7 @@ pub fn segment_statistics(
 
 fn statistics(samples: &[f64], cancel: &Cancel) -> Result<Statistics> {
     let blocks = parallel::try_map((0..samples.len()).step_by(BLOCK), cancel, |start| {
-        Ok(dispatch!(Level::new(), simd => block_sums(simd, samples, start)))
+        Ok(with_simd!(simd => block_sums(simd, samples, start)))
     })?;
     let mut total = blocks[0];
     for block in &blocks[1..] {
@@ -88,15 +89,8 @@ fn block_sums<S: Simd>(simd: S, samples: &[f64], start: usize) -> Sums {
     let mut time = f64x8::from_fn(simd, |lane| (start + lane) as f64);
     let n = samples.len() as f64;
     for i in (start..samples.len().min(start + BLOCK)).step_by(8) {
-        let rest = &samples[i..];
-        let padded: [f64; 10];
-        let run = match rest.first_chunk::<10>() {
-            Some(run) => run,
-            None => {
-                padded = std::array::from_fn(|lane| rest[lane.min(rest.len() - 1)]);
-                &padded
-            }
-        };
+        let spare = &mut None;
+        let run = first_padded::<10>(&samples[i..], spare);
         let here = f64x8::from_slice(simd, &run[..8]);
         let next = f64x8::from_slice(simd, &run[1..9]);
         let step = next - here;

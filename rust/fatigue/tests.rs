@@ -51,11 +51,7 @@ fn plain_count(channel: &[f64]) -> Vec<(u64, u64, u8)> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: prop::test_runner::RngSeed::Fixed(0),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(crate::testing::seeded(256))]
 
     #[test]
     fn marks_list_and_rank_their_members(flags: Vec<bool>, from in 0..100usize, to in 0..100usize) {

@@ -2,8 +2,7 @@
 
 use rand::RngExt;
 
-use super::{Bounds, for_each_group};
-use crate::ensure;
+use super::{Bounds, breeding_shape, for_each_group};
 use crate::error::Result;
 use crate::matrix::Matrix;
 use crate::parallel::Cancel;
@@ -17,9 +16,7 @@ pub fn two_point(
     seed: u64,
     cancel: &Cancel,
 ) -> Result<()> {
-    let (n_parents, n_genes) = (parents.n_rows(), parents.n_columns());
-    ensure!(n_parents > 0, "the population is empty");
-    Matrix::new(offspring, n_genes)?;
+    let (n_parents, n_genes) = breeding_shape(parents, offspring)?;
     for_each_group(offspring, 2 * n_genes, seed, cancel, |siblings, rng| {
         let mother = rng.random_range(0..n_parents);
         let father = (mother + rng.random_range(1..n_parents.max(2))) % n_parents;

@@ -6,6 +6,7 @@ pub mod selection;
 
 use crate::ensure;
 use crate::error::Result;
+use crate::matrix::Matrix;
 use crate::parallel::{self, Cancel};
 use crate::random::{self, Rng};
 
@@ -58,6 +59,13 @@ impl<'a> Bounds<'a> {
         }
         Ok(())
     }
+}
+
+/// The numbers of parents and of genes, if `offspring` can be bred from `parents`.
+fn breeding_shape(parents: Matrix<'_, f64>, offspring: &[f64]) -> Result<(usize, usize)> {
+    ensure!(parents.n_rows() > 0, "the population is empty");
+    Matrix::new(offspring, parents.n_columns())?;
+    Ok((parents.n_rows(), parents.n_columns()))
 }
 
 /// Applies `operator` to every `width` values of `output`. Tasks and their random streams are cut

@@ -4,8 +4,7 @@ use std::sync::OnceLock;
 
 use rand::RngExt;
 
-use super::{Bounds, for_each_group};
-use crate::ensure;
+use super::{Bounds, breeding_shape, for_each_group};
 use crate::error::Result;
 use crate::matrix::Matrix;
 use crate::parallel::Cancel;
@@ -21,9 +20,7 @@ pub fn proportional(
     seed: u64,
     cancel: &Cancel,
 ) -> Result<()> {
-    let (n_parents, n_genes) = (parents.n_rows(), parents.n_columns());
-    ensure!(n_parents > 0, "the population is empty");
-    Matrix::new(offspring, n_genes)?;
+    let (n_parents, n_genes) = breeding_shape(parents, offspring)?;
     let magnitudes = OnceLock::new();
     for_each_group(offspring, n_genes, seed, cancel, |child, rng| {
         child.copy_from_slice(parents.row(rng.random_range(0..n_parents)));

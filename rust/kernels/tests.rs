@@ -1,7 +1,6 @@
 //! Each kernel against plain loops, on shapes around the widths of tiles, panels and slabs.
 
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use rand::RngExt;
 
 use super::*;
@@ -66,7 +65,7 @@ fn check_passes(source: &dyn Distances, rows: Matrix<f64>, weights: &[f64], fact
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 40, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(crate::testing::seeded(40))]
 
     #[test]
     fn passes_equal_plain_loops(n in 1..700usize, d in prop_oneof![1..6usize, 6..40usize], k in 1..20usize) {

@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
-use fearless_simd::{Level, dispatch, prelude::*};
+use fearless_simd::prelude::*;
 
 use super::lanes::{BLOCK, Columns, Pairs};
-use crate::ensure;
 use crate::error::Result;
 use crate::matrix::Matrix;
 use crate::parallel::{self, Cancel};
+use crate::{ensure, with_simd};
 
 /// The pairs of this many candidates fill 3.6 GB.
 pub const MAX_CANDIDATES: usize = 30_000;
@@ -42,7 +42,6 @@ pub struct Geometry {
     points: Columns,
     directions: Columns,
     squared_reference: f64,
-    level: Level,
 }
 
 /// How many pairs `n_candidates` make.
@@ -110,7 +109,6 @@ impl Geometry {
             points,
             directions,
             squared_reference: reference.iter().map(|value| value * value).sum(),
-            level: Level::new(),
         })
     }
 
@@ -167,7 +165,7 @@ impl Geometry {
     ) -> &'a [f64] {
         let count = self.n_later(candidate);
         scratch.resize(count.next_multiple_of(BLOCK), 0.0);
-        dispatch!(self.level, simd => self.fill_row(simd, candidate, measure, scratch));
+        with_simd!(simd => self.fill_row(simd, candidate, measure, scratch));
         &scratch[..count]
     }
 

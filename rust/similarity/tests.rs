@@ -10,17 +10,8 @@ fn populations() -> impl Strategy<Value = Vec<f64>> {
     (1..70usize).prop_flat_map(|count| prop::collection::vec(-1.0..1.0, 3 * count))
 }
 
-fn seeded() -> ProptestConfig {
-    ProptestConfig {
-        cases: 64,
-        rng_seed: prop::test_runner::RngSeed::Fixed(0),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    }
-}
-
 proptest! {
-    #![proptest_config(seeded())]
+    #![proptest_config(crate::testing::seeded(64))]
 
     #[test]
     fn angles_match_the_arccosine(values in populations()) {

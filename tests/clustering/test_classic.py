@@ -112,6 +112,24 @@ def test_other_containers_give_the_same_centres(convert):
     assert_array_equal(fit(convert(X)).cluster_centers_, fit().cluster_centers_)
 
 
+@pytest.mark.filterwarnings("ignore:only")
+@pytest.mark.parametrize("scale", [None, "max", "standard"])
+def test_rows_scored_as_sparse_give_the_dense_result(monkeypatch, scale):
+    monkeypatch.setattr(classic, "_SMALL_DENSE_VALUES", 0)
+    rows, weights = sparse.random_array((200, 30), density=0.05, rng=0), np.arange(200) % 3
+    options = {"weights": weights, "scale": scale, "max_generations": 15}
+    found, dense = fit(rows, **options), fit(rows.toarray(), **options)
+    assert_allclose(found.history_["best_inertia"], dense.history_["best_inertia"])
+    assert_allclose(found.cluster_centers_, dense.cluster_centers_)
+
+
+@pytest.mark.filterwarnings("ignore:only")
+def test_a_sparse_matrix_of_80_gigabytes_stays_sparse():
+    rows = sparse.eye_array(10**6, 10**4, format="csr")
+    model = fit(rows, max_generations=1, population_size=3)
+    assert model.inertia_ == pytest.approx(-model.score(rows))
+
+
 def test_constant_and_all_zero_columns_keep_their_value_and_add_no_distance():
     model = fit(np.column_stack([X, np.zeros(300), np.full(300, -7.0)]), max_generations=1000)
     assert (model.cluster_centers_[:, 2:] == [0, -7]).all()
@@ -181,7 +199,7 @@ def test_the_progress_bar_is_shown_only_on_request(capsys):
         ({"proportional_offspring": "no"}, "proportional_offspring"),
         ({"random_state": -1}, "random_state"),
         ({"data": [[1, np.nan]] * 3}, "NaN in row 0, column 1"),
-        ({"data": sparse.csr_array((10**5, 10**5))}, "use GeneticKMeans"),
+        ({"data": np.broadcast_to(1.0, (2**15, 2**14))}, "use GeneticKMeans"),
         ({"weights": np.zeros(300)}, "sample_weight"),
     ],
 )

@@ -16,9 +16,9 @@ def study(monkeypatch):
     """A study on a clock that counts a microsecond for each evaluation."""
     now, survive = [0.0], classic.genetic.classic_survive
 
-    def counted(data, weights, population, *rest):
+    def counted(population, *rest):
         now[0] += 1e-6 * len(population)
-        return survive(data, weights, population, *rest)
+        return survive(population, *rest)
 
     monkeypatch.setattr(classic.genetic, "classic_survive", counted)
     monkeypatch.setattr(progress, "time", SimpleNamespace(perf_counter=lambda: now[0]))

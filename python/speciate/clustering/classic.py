@@ -1,14 +1,16 @@
 """Nopiah et al.'s genetic clustering. docs/methods/classic.md says how the paper is read."""
 
+import math
 import sys
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from speciate._core import genetic
+from speciate._core import clustering, genetic
 from speciate._population import population_limit
 from speciate._validation import (
     FloatArray,
@@ -29,6 +31,9 @@ MAX_GENERATIONS = 10**7
 MAX_POPULATION = 10**6
 MAX_POPULATION_VALUES = 2**25
 MAX_DATA_VALUES = 2**28
+# A sparse matrix is scored faster as a dense one while that is small, or not many times larger.
+_SMALL_DENSE_VALUES = 2**20
+_DENSE_GROWTH = 8
 
 
 class ClassicGeneticKMeans(CentreEstimator):
@@ -153,7 +158,7 @@ class ClassicGeneticKMeans(CentreEstimator):
     ) -> tuple[FloatArray, str, dict[str, Any]]:
         """Return the fittest centres in the scaled space, why the run ended, and its history."""
         scaling, n_threads = problem.scaling, problem.rows.n_threads
-        data = np.ascontiguousarray(scaling.apply(rows), np.float64)
+        score = _scorer(problem, rows, weights)
         low, high = scaling.apply(problem.columns.low), scaling.apply(problem.columns.high)
         population = rng.uniform(low, high, (plan.first_size, self.n_clusters, len(low)))
         population = population.reshape(plan.first_size, -1)
@@ -162,9 +167,8 @@ class ClassicGeneticKMeans(CentreEstimator):
         with Progress(verbose=self.verbose) as progress:
             for generation in range(self.max_generations):
                 stream = seed + 2 * generation
-                genes, inertia = genetic.classic_survive(
-                    data, weights, population, plan.room, stream, n_threads
-                )
+                inertias = score(population)
+                genes, inertia = genetic.classic_survive(population, inertias, plan.room, stream)
                 survivors = genes.reshape(-1, n_genes)
                 done = (generation + 1) / self.max_generations
                 progress.record(len(population), scaling.inertia(inertia), done)
@@ -195,32 +199,58 @@ class _Plan:
 
 
 def _in_memory(X: Any) -> Any:
-    """Return `X` as a dense array, since every generation reads all of it."""
+    """Return `X` in the form that is scored, since every generation reads all of it."""
     if is_dask_array(X):
         raise ValueError("the classic method takes no Dask array: compute it, or use GeneticKMeans")
-    if X.shape[0] * X.shape[1] > MAX_DATA_VALUES:
+    n_values = X.shape[0] * X.shape[1]
+    if is_sparse(X):
+        worth_it = n_values <= min(max(_SMALL_DENSE_VALUES, _DENSE_GROWTH * X.nnz), MAX_DATA_VALUES)
+        return X.toarray() if worth_it else X.tocsr()
+    if n_values > MAX_DATA_VALUES:
         raise ValueError(
             f"X of shape {X.shape} is over the classic method's limit of {MAX_DATA_VALUES:,} "
-            "values, counting the zeros of a sparse matrix: use GeneticKMeans"
+            "values: use GeneticKMeans"
         )
-    return X.toarray() if is_sparse(X) else X
+    return X
+
+
+def _scorer(
+    problem: Problem, rows: Any, weights: FloatArray | None
+) -> Callable[[FloatArray], FloatArray]:
+    """Return a function from a population to its inertias, both in the scaled space."""
+    scaling, n_threads = problem.scaling, problem.rows.n_threads
+    if not is_sparse(rows):
+        data = np.ascontiguousarray(scaling.apply(rows), np.float64)
+        return lambda genes: clustering.population_inertia(data, weights, genes, n_threads)
+
+    def inertia(chromosome: FloatArray) -> float:
+        centres = problem.centres(scaling.restore(chromosome.reshape(-1, rows.shape[1])))
+        try:
+            return float(centres.totals(problem.rows).inertia.sum())
+        except ValueError:  # The rows have been checked, so this is a mutant that overflows.
+            return math.inf
+
+    return lambda genes: np.array([inertia(chromosome) for chromosome in genes])
 
 
 def _rows_that_count(X: Any, sample_weight: Any) -> tuple[Any, FloatArray | None]:
     if sample_weight is None:
         return X, None
-    weights = np.full(len(X), np.asarray(sample_weight), np.float64)
+    weights = np.full(X.shape[0], np.asarray(sample_weight), np.float64)
     return (X, weights) if weights.all() else (X[weights > 0], weights[weights > 0])
 
 
 def _distinct_rows(rows: Any, most: int) -> Any:
     """Return the distinct rows, or None as soon as there are more than `most`."""
-    distinct, start, length = rows[:0], 0, 2 * most
-    while start < len(rows):
-        distinct = np.unique(np.concatenate([distinct, rows[start : start + length]]), axis=0)
+    n_rows, n_columns = rows.shape
+    distinct, start, length = np.empty((0, n_columns), rows.dtype), 0, 2 * most
+    while start < n_rows:
+        some = rows[start : start + length]
+        some = some.toarray() if is_sparse(some) else some
+        distinct = np.unique(np.concatenate([distinct, some]), axis=0)
         if len(distinct) > most:
             return None
-        start, length = start + length, max(length, min(2 * length, 2**16))
+        start, length = start + length, max(length, min(2 * length, 2**20 // n_columns))
     return distinct
 
 

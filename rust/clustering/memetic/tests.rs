@@ -1,7 +1,6 @@
 //! However much a pass skips, its state must equal that of measuring everything.
 
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use rand::RngExt;
 
 use super::descent::{Context, Limits};
@@ -80,7 +79,7 @@ fn evolve_and_check<T: Float>(n: usize, d: usize, k: usize, seed: u64) {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 24, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(crate::testing::seeded(24))]
 
     #[test]
     fn pruning_by_boxes_is_exact(n in prop_oneof![70..400usize, 4000..14000usize], d in 1..4usize, k in 2..60usize, seed: u64) {
