@@ -29,6 +29,23 @@ def test_names_the_order_of_95_percent_of_runs_with_30_percent_noise(degree, ove
     assert right >= 57
 
 
+def test_a_handful_of_noisy_timings_with_lower_terms_seldom_gets_a_wrong_order():
+    rng, x, wrong = np.random.default_rng(0), DOUBLING[:5] / DOUBLING[4], 0
+    for degree in [1, 2, 3] * 50:
+        cost = np.polyval([1, *0.2 * rng.random(degree) / degree], x)
+        fit = complexity.fit(DOUBLING[:5], cost * rng.lognormal(0, 0.3, 5))
+        wrong += fit.conclusive and fit.degree != degree
+    assert wrong <= 7
+
+
+def test_a_few_numbered_steps_are_a_running_total():
+    steps = np.arange(1, 9)
+    seconds = noisy(steps, 0.1).cumsum()
+    fit = complexity.fit(steps, seconds)
+    assert (fit.cumulative, fit.order) == (True, "O(n^2)")
+    assert not complexity.fit(100 * steps, seconds).cumulative
+
+
 @pytest.mark.parametrize("degree", ORDERS)
 def test_a_handful_of_timings_predicts_a_run_ten_times_larger(degree):
     fit = complexity.fit(DOUBLING[:5], noisy(3e-7 * DOUBLING[:5] ** degree))

@@ -7,16 +7,15 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from speciate._validation import FloatArray, native_array, require_finite
+from speciate._validation import FloatArray, native_array
 from speciate.complexity._evidence import Candidate, Observations, weigh
 from speciate.complexity._terms import MAX_DEGREE, Term, non_polynomials, polynomials, slowdowns
+from speciate.complexity._timings import checked_timings, looks_cumulative, medians, stretches
 
-MIN_SIZES = 3
-LARGEST_VALUE = 1e18
-_MAX_GROUPS = 40
-_MAX_BLOCKS = 20
-_SHORTEST_DETECTED_TOTAL = 16
+_LONG_RUN_STRETCHES = 15
 _CONVINCING = 0.75
+# In separate timings or a short run, a higher power hides easily behind the lower terms.
+_CONVINCING_OF_FEW = 0.85
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,16 +92,17 @@ def fit(sizes: ArrayLike, seconds: ArrayLike, *, cumulative: bool | None = None)
     sizes : problem sizes or step numbers, with at least three different ones. They may repeat.
     seconds : the time at each size.
     cumulative : whether `seconds` is the running total of one run, whose errors are correlated.
-        By default it is taken to be one if it keeps rising over 16 or more evenly spaced sizes.
+        By default it is taken to be one if it keeps rising over 16 or more evenly spaced sizes,
+        or over the step numbers 1 to 6 or more.
 
     Examples
     --------
     >>> fit([100, 200, 400, 800, 1600], [0.011, 0.039, 0.17, 0.62, 2.6]).order
     'O(n^2)'
     """
-    n, t = _timings(sizes, seconds)
-    cumulative = _looks_cumulative(n, t) if cumulative is None else bool(cumulative)
-    observed = _blocks(n, t) if cumulative else _groups(n, t)
+    n, t = checked_timings(sizes, seconds)
+    cumulative = looks_cumulative(n, t) if cumulative is None else bool(cumulative)
+    observed = stretches(n, t) if cumulative else medians(n, t)
     doubt = remark = ""
     if (exact := _exact_polynomial(n, t)) is not None:
         terms, coefficients = _powers(len(exact) - 1), exact
@@ -130,66 +130,6 @@ def fit(sizes: ArrayLike, seconds: ArrayLike, *, cumulative: bool | None = None)
         sizes=n,
         seconds=t,
     )
-
-
-def checked_sizes(sizes: ArrayLike) -> FloatArray:
-    """Return `sizes` as an array, if there are enough different ones to fit."""
-    n = _amounts("sizes", sizes)
-    if (count := len(np.unique(n[n > 0]))) < MIN_SIZES:
-        raise ValueError(f"a fit needs at least {MIN_SIZES} different sizes above 0, not {count}")
-    return n
-
-
-def _amounts(name: str, values: ArrayLike) -> FloatArray:
-    array = native_array(name, values)
-    if array.ndim != 1:
-        raise ValueError(f"{name} must be 1-D, but its shape is {array.shape}")
-    require_finite(name, array)
-    if len(wrong := np.flatnonzero((array < 0) | (array > LARGEST_VALUE))):
-        culprit = f"{name}[{wrong[0]}] is {array[wrong[0]]}"
-        raise ValueError(f"{name} must be from 0 to {LARGEST_VALUE:g}, but {culprit}")
-    return array
-
-
-def _timings(sizes: ArrayLike, seconds: ArrayLike) -> tuple[FloatArray, FloatArray]:
-    n, t = checked_sizes(sizes), _amounts("seconds", seconds)
-    if len(n) != len(t):
-        raise ValueError(f"sizes and seconds differ in length: {len(n)} and {len(t)}")
-    ascending = np.argsort(n, kind="stable")
-    return n[ascending], t[ascending]
-
-
-def _looks_cumulative(n: FloatArray, t: FloatArray) -> bool:
-    gaps, steps = np.diff(n), np.diff(t)
-    evenly_spaced = gaps.min() > 0 and gaps.max() <= 2 * gaps.min()
-    # A clock that is set back, or simulated noise, can make the odd step negative.
-    rising = np.mean(steps < 0) <= 0.03 and np.count_nonzero(steps > 0) >= _MAX_BLOCKS // 2
-    return bool(len(n) >= _SHORTEST_DETECTED_TOTAL and evenly_spaced and rising)
-
-
-def _blocks(n: FloatArray, t: FloatArray) -> Observations:
-    """Cut a running total into stretches, whose times are independent as the totals are not."""
-    if not np.diff(n).all():
-        raise ValueError("sizes cannot repeat when the seconds are cumulative")
-    edges = np.linspace(0, len(n) - 1, min(len(n), _MAX_BLOCKS + 1)).round().astype(int)
-    seconds = np.diff(t[edges])
-    timed = _require_measurable(seconds > 0, 2)
-    return Observations(n[edges[1:]][timed], seconds[timed], starts=n[edges[:-1]][timed])
-
-
-def _groups(n: FloatArray, t: FloatArray) -> Observations:
-    """Reduce many independent timings to the medians of neighbouring sizes."""
-    timed = _require_measurable((n > 0) & (t > 0), MIN_SIZES)
-    pairs = np.column_stack([n[timed], t[timed]])
-    if len(pairs) > _MAX_GROUPS:
-        pairs = np.array([np.median(group, axis=0) for group in np.array_split(pairs, _MAX_GROUPS)])
-    return Observations(pairs[:, 0], pairs[:, 1])
-
-
-def _require_measurable(timed: Any, count: int) -> Any:
-    if np.count_nonzero(timed) < count:
-        raise ValueError("too few of the timings are above zero: use larger sizes or a finer clock")
-    return timed
 
 
 def _exact_polynomial(n: FloatArray, t: FloatArray) -> FloatArray | None:
@@ -237,7 +177,8 @@ def _judge(candidates: list[Candidate], observed: Observations) -> tuple[Candida
         return best, "unclear", "No polynomial fits: the timings do not follow one rising curve."
     if observed.ends[-1] < 2 * observed.ends[0] or sum(chances) < _CONVINCING:
         return best, "unclear", f"The data cannot tell the order: {advice}"
-    if chances[0] < _CONVINCING:
+    is_long_run = observed.starts is not None and len(observed.starts) >= _LONG_RUN_STRETCHES
+    if chances[0] < (_CONVINCING if is_long_run else _CONVINCING_OF_FEW):
         either = " or ".join(leader.terms[0].order for leader in leaders)
         return best, either, f"The data cannot tell these orders apart: {advice}"
     return best, best.terms[0].order, ""

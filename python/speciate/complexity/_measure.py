@@ -6,7 +6,8 @@ from time import perf_counter
 from typing import Any
 
 from speciate._validation import whole_number
-from speciate.complexity._fit import Fit, checked_sizes, fit
+from speciate.complexity._fit import Fit, fit
+from speciate.complexity._timings import checked_sizes
 
 # Quicker calls are repeated for this long, to rise above the clock's and the scheduler's grain.
 _SHORTEST_SAMPLE = 0.005
@@ -33,6 +34,8 @@ def measure(
     """
     if not callable(func):
         raise ValueError(f"func must be callable, not {func!r}")
+    if not isinstance(sizes, Iterable):
+        raise ValueError(f"sizes must be a list of numbers, not {sizes!r}")
     whole_number("repeats", repeats, 1)
     # Python integers cannot overflow in the function's own arithmetic, as NumPy's can.
     arguments = [size.item() if hasattr(size, "item") else size for size in sizes]
