@@ -68,3 +68,20 @@ def test_a_time_column_is_pointed_out(road):
     signal = np.column_stack([np.arange(2000) / 256, road(2000)]).round(3)
     with pytest.warns(fatigue.RecordWarning, match="channel 0 rises in even steps"):
         fatigue.damage(signal, MODEL)
+
+
+@pytest.mark.parametrize("shape", [(1, 500), (3, 100)])
+def test_a_short_transposed_record_is_refused(shape):
+    with pytest.raises(ValueError, match="transposing"):
+        fatigue.damage(np.random.default_rng(0).normal(size=shape), fatigue.StressLife(5))
+
+
+def test_residue_may_be_positional_and_words_of_any_case():
+    signal = 500 * np.sin(np.arange(400.0)) * np.arange(400) / 400
+    model = fatigue.StrainLife("SAE 1045", "SWT", "Microstrain")
+    assert model == fatigue.StrainLife("SAE 1045", "swt", "microstrain")
+    repeated = fatigue.damage(signal, model, "repeat")
+    assert fatigue.analyze(signal, model, 1, "repeat").damage == pytest.approx(repeated)
+    short = fatigue.edit(signal, model, 0.9, "repeat")
+    kept = fatigue.damage(short.signal, model, "repeat") / repeated
+    assert short.damage_kept == pytest.approx(kept)

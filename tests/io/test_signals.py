@@ -108,5 +108,5 @@ def test_a_damaged_file_and_a_missing_extra_are_named(tmp_path, monkeypatch, nam
     with pytest.raises(ValueError, match="cannot be read as"):
         read_signals(tmp_path / name)
     monkeypatch.setitem(sys.modules, library, None)
-    with pytest.raises(ImportError, match=r'pip install "speciate\[signals\]"'):
+    with pytest.raises(ImportError, match=r'pip install "\w[^"]+", or .* "\.\[signals\]"'):
         read_signals(tmp_path / name)

@@ -25,20 +25,21 @@ MAX_TABLE_ROWS = 1_000_000
 class Analysis:
     """The result of `analyze`.
 
-    Attributes:
-        segments: A row for each segment and channel: `segment`, `channel`, `start`, `stop` (one
-            past the last sample), `kurtosis`, `rms`, `damage` and `cluster`.
-        clusters: A row for each cluster and channel: `cluster`, `channel`, the number of
-            `segments`, `length_share`, mean `kurtosis`, `damage` and `damage_share`.
-        damage: The record's damage, as `fatigue.damage` gives it.
-        boundaries: Segment i is `signal[boundaries[i]:boundaries[i + 1]]`.
-        labels: Each segment's cluster. Cluster 0 has the mildest segments.
-        features: What was clustered: for each segment, every channel's kurtosis and then every
-            channel's damage, not yet scaled.
-        channels: A frame's column labels, or else the channels' numbers from 0.
-        models: Each channel's model.
-        spikes: Each channel's spikes, as sample numbers.
-        warnings: What looked wrong with the record.
+    Attributes
+    ----------
+    segments : a row for each segment and channel: `segment`, `channel`, `start`, `stop` (one
+        past the last sample), `kurtosis`, `rms`, `damage` and `cluster`.
+    clusters : a row for each cluster and channel: `cluster`, `channel`, the number of
+        `segments`, `length_share`, mean `kurtosis`, `damage` and `damage_share`.
+    damage : the record's damage, as `fatigue.damage` gives it.
+    boundaries : segment i is `signal[boundaries[i]:boundaries[i + 1]]`.
+    labels : each segment's cluster. Cluster 0 has the mildest segments.
+    features : what was clustered: for each segment, every channel's kurtosis and then every
+        channel's damage, not yet scaled.
+    channels : a frame's column labels, or else the channels' numbers from 0.
+    models : each channel's model.
+    spikes : each channel's spikes, as sample numbers.
+    warnings : what looked wrong with the record.
     """
 
     segments: "pd.DataFrame"
@@ -66,8 +67,8 @@ def analyze(
     signal: ArrayLike,
     model: Models,
     n_clusters: int = 3,
-    *,
     residue: str = "half",
+    *,
     method: str = "genetic",
     segmentation: str = "peak-valley",
     n_segments: int | None = None,
@@ -79,16 +80,17 @@ def analyze(
     Cycles are counted once over the whole record, so the segments' damages add up to the record's.
     Channels share their cuts, and a segment has one cluster.
 
-    Args:
-        signal: Shape (samples,) or (samples, channels).
-        model: A `StressLife` or `StrainLife`, or one for each channel.
-        n_clusters: How many clusters; fewer if fewer segments differ.
-        residue: As for `rainflow`.
-        method: "genetic" for `GeneticKMeans`, or "classic" for `ClassicGeneticKMeans`.
-        segmentation: "peak-valley" cuts at reversals; "equal" gives windows of one length.
-        n_segments: The most segments. By default one for about ten cycles, from 30 to 1,000.
-        min_length: The fewest samples in a segment, since the kurtosis of a few says little.
-        rng: The seed of the clustering.
+    Parameters
+    ----------
+    signal : shape (samples,) or (samples, channels).
+    model : a `StressLife` or `StrainLife`, or one for each channel.
+    n_clusters : how many clusters; fewer if fewer segments differ.
+    residue : as for `rainflow`.
+    method : "genetic" for `GeneticKMeans`, or "classic" for `ClassicGeneticKMeans`.
+    segmentation : "peak-valley" cuts at reversals; "equal" gives windows of one length.
+    n_segments : the most segments. By default one for about ten cycles, from 30 to 1,000.
+    min_length : the fewest samples in a segment, since the kurtosis of a few says little.
+    rng : the seed of the clustering.
     """
     import pandas as pd
 

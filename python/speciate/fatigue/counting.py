@@ -21,15 +21,17 @@ _CYCLE = np.dtype(
 def rainflow(signal: ArrayLike, residue: str = "half") -> Any:
     """Count cycles by ASTM E1049, without binning.
 
-    Args:
-        signal: Shape (samples,) or (samples, channels).
-        residue: For reversals that close no cycle. "half" counts each range between them as half
-            a cycle. "repeat" closes them, as when the record is played again and again.
+    Parameters
+    ----------
+    signal : shape (samples,) or (samples, channels).
+    residue : for reversals that close no cycle. "half" counts each range between them as half
+        a cycle. "repeat" closes them, as when the record is played again and again.
 
-    Returns:
-        A structured array with a row for each cycle, in order of `start`: `range`, `mean`, `count`
-        (1 or 0.5), and `start` and `end`, the sample numbers of its two reversals. For a signal
-        with two dimensions, a list with one such array a channel.
+    Returns
+    -------
+    A structured array with a row for each cycle, in order of `start`: `range`, `mean`, `count`
+    (1 or 0.5), and `start` and `end`, the sample numbers of its two reversals. For a signal
+    with two dimensions, a list with one such array a channel.
     """
     one_of("residue", residue, RESIDUES)
     record = Record.of(signal)
@@ -61,10 +63,11 @@ def damage(signal: ArrayLike, model: Models, residue: str = "half") -> Any:
 
     Failure is predicted at 1, unless `model.relative`: then the figure only compares records.
 
-    Args:
-        signal: Shape (samples,) or (samples, channels).
-        model: A `StressLife` or `StrainLife`, or one for each channel.
-        residue: As for `rainflow`.
+    Parameters
+    ----------
+    signal : shape (samples,) or (samples, channels).
+    model : a `StressLife` or `StrainLife`, or one for each channel.
+    residue : as for `rainflow`.
     """
     loading = Loading.of(signal, model, residue)
     warn_of(loading.doubts)

@@ -30,21 +30,22 @@ _CLOSE_ENOUGH = 0.001
 class Edit:
     """The result of `edit`. A figure for each channel is a float if the signal was (samples,).
 
-    Attributes:
-        signal: The shortened record.
-        mask: The original samples that it stands for: `signal[mask]` is the shortened record
-            before its joins are blended.
-        pieces: The start and stop, in the original, of each stretch that is kept untouched.
-        length_kept: The share of the samples that remain.
-        damage_kept: Each channel's recounted damage over its original damage; 1 if it had none.
-        join_damage: The part of `damage_kept` that is done at reversals made by joins.
-        rms_before: Each channel's root mean square in the original.
-        rms_after: The same in the shortened record.
-        kurtosis_before: Each channel's kurtosis in the original.
-        kurtosis_after: The same in the shortened record.
-        channels: A frame's column labels, or else the channels' numbers from 0.
-        models: Each channel's model.
-        warnings: What looked wrong with the record.
+    Attributes
+    ----------
+    signal : the shortened record.
+    mask : the original samples that it stands for: `signal[mask]` is the shortened record
+        before its joins are blended.
+    pieces : the start and stop, in the original, of each stretch that is kept untouched.
+    length_kept : the share of the samples that remain.
+    damage_kept : each channel's recounted damage over its original damage; 1 if it had none.
+    join_damage : the part of `damage_kept` that is done at reversals made by joins.
+    rms_before : each channel's root mean square in the original.
+    rms_after : the same in the shortened record.
+    kurtosis_before : each channel's kurtosis in the original.
+    kurtosis_after : the same in the shortened record.
+    channels : a frame's column labels, or else the channels' numbers from 0.
+    models : each channel's model.
+    warnings : what looked wrong with the record.
     """
 
     signal: FloatArray
@@ -93,8 +94,8 @@ def edit(
     signal: ArrayLike,
     model: Models,
     keep_damage: float = 0.95,
-    *,
     residue: str = "half",
+    *,
     window: int | None = None,
 ) -> Edit:
     """Shorten a record as far as its damage allows.
@@ -104,14 +105,15 @@ def edit(
     joins make does not count towards `keep_damage`. No channel gains a larger range, step or change
     of step than it had.
 
-    Args:
-        signal: Shape (samples,) or (samples, channels).
-        model: A `StressLife` or `StrainLife`, or one for each channel. The share kept holds for
-            this model only: a lower slope gives more weight to the small cycles that are cut.
-        keep_damage: The share of the damage to keep, above 0 and up to 1.
-        residue: As for `rainflow`.
-        window: The record is kept or cut in stretches of this many samples: by default a quarter
-            of a cycle to one cycle. A longer window gives fewer joins and a longer record.
+    Parameters
+    ----------
+    signal : shape (samples,) or (samples, channels).
+    model : a `StressLife` or `StrainLife`, or one for each channel. The share kept holds for
+        this model only: a lower slope gives more weight to the small cycles that are cut.
+    keep_damage : the share of the damage to keep, above 0 and up to 1.
+    residue : as for `rainflow`.
+    window : the record is kept or cut in stretches of this many samples: by default a quarter
+        of a cycle to one cycle. A longer window gives fewer joins and a longer record.
     """
     real_number("keep_damage", keep_damage, 0, 1)
     # Sums in another order differ in their last digits, which must not rule out keeping it all.

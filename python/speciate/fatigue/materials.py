@@ -13,15 +13,16 @@ class Material:
 
     Give `modulus`, `strength` and `cyclic_strength` in one unit, such as MPa.
 
-    Attributes:
-        modulus: Young's modulus, E.
-        strength: The fatigue strength coefficient, sf'.
-        strength_exponent: Basquin's exponent, b, which is negative.
-        ductility: The fatigue ductility coefficient, ef'.
-        ductility_exponent: Coffin's exponent, c, which is negative.
-        cyclic_strength: The cyclic strength coefficient, K'.
-        hardening_exponent: The cyclic hardening exponent, n'.
-        name: What reports call the material.
+    Attributes
+    ----------
+    modulus : Young's modulus, E.
+    strength : the fatigue strength coefficient, sf'.
+    strength_exponent : Basquin's exponent, b, which is negative.
+    ductility : the fatigue ductility coefficient, ef'.
+    ductility_exponent : Coffin's exponent, c, which is negative.
+    cyclic_strength : the cyclic strength coefficient, K'.
+    hardening_exponent : the cyclic hardening exponent, n'.
+    name : what reports call the material.
     """
 
     modulus: float

@@ -20,15 +20,16 @@ class StressLife:
     With only a slope, damage is *relative*: the sum of count x range**slope, which compares
     records of one channel and predicts no life. Values are in the signal's own unit.
 
-    Attributes:
-        slope: The exponent, such as 3 for welds or 5 for smooth steel parts.
-        reference_range: A range (twice the amplitude) on the curve, above any knee.
-        reference_cycles: The life at that range.
-        knee_cycles: The life at which the slope changes.
-        slope_after_knee: The slope for smaller ranges: by default Haibach's `2 * slope - 1`.
-            `math.inf` is an endurance limit.
-        ultimate_strength: Turns on Goodman's correction, for tensile means only.
-        zero: The reading at no load, if it is not 0. Only Goodman's correction depends on it.
+    Attributes
+    ----------
+    slope : the exponent, such as 3 for welds or 5 for smooth steel parts.
+    reference_range : a range (twice the amplitude) on the curve, above any knee.
+    reference_cycles : the life at that range.
+    knee_cycles : the life at which the slope changes.
+    slope_after_knee : the slope for smaller ranges: by default Haibach's `2 * slope - 1`.
+        `math.inf` is an endurance limit.
+    ultimate_strength : turns on Goodman's correction, for tensile means only.
+    zero : the reading at no load, if it is not 0. Only Goodman's correction depends on it.
     """
 
     slope: float
@@ -93,12 +94,13 @@ class StressLife:
 class StrainLife:
     """The local strain approach, for a signal of measured strain.
 
-    Attributes:
-        material: A `Material`, or a name in `MATERIALS`.
-        correction: For mean stress: None (Coffin-Manson), "morrow" or "swt" (Smith-Watson-Topper).
-        unit: "microstrain", "percent" or "strain". It has no default, as a guess could be wrong by
-            a factor of a million.
-        zero: The gauge's reading at no load, if it is not 0. Only the corrections depend on it.
+    Attributes
+    ----------
+    material : a `Material`, or a name in `MATERIALS`.
+    correction : for mean stress: None (Coffin-Manson), "morrow" or "swt" (Smith-Watson-Topper).
+    unit : "microstrain", "percent" or "strain". It has no default, as a guess could be wrong by
+        a factor of a million.
+    zero : the gauge's reading at no load, if it is not 0. Only the corrections depend on it.
     """
 
     material: Material
@@ -113,6 +115,7 @@ class StrainLife:
         unit: str | None = None,
         zero: float | None = None,
     ) -> None:
+        correction, unit = (w.lower() if isinstance(w, str) else w for w in (correction, unit))
         if correction in ("none", "coffin-manson"):
             correction = None
         one_of("correction", correction, tuple(CORRECTIONS))

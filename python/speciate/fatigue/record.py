@@ -18,6 +18,7 @@ MAX_CHANNELS = 1024
 # Fourth powers must not overflow. Loggers' stand-ins for "no reading", such as 9.9e99, lie beyond.
 MAX_MAGNITUDE = 1e60
 
+_FEW_CHANNELS = 8
 _BLOCK_VALUES = 2**16
 _FIELDS = "minimum maximum mean variance kurtosis rms_step rms_bend largest_step largest_bend"
 _STATISTICS = np.dtype([(name, np.float64) for name in _FIELDS.split()])
@@ -31,11 +32,12 @@ class RecordWarning(UserWarning):
 class Record:
     """A checked signal.
 
-    Attributes:
-        values: One channel a row.
-        names: A frame's column labels, or else the channels' numbers from 0.
-        flat: Whether the signal came as (samples,).
-        whole: Each channel's `statistics`.
+    Attributes
+    ----------
+    values : one channel a row.
+    names : a frame's column labels, or else the channels' numbers from 0.
+    flat : whether the signal came as (samples,).
+    whole : each channel's `statistics`.
     """
 
     values: FloatArray
@@ -119,10 +121,11 @@ def _channel_rows(signal: ArrayLike) -> tuple[FloatArray, bool]:
         )
     if array.size > MAX_VALUES:
         raise ValueError(f"signal has {array.size:,} values; the limit is {MAX_VALUES:,}")
-    if array.ndim == 2 and array.shape[1] > MAX_CHANNELS:
+    if array.ndim == 2 and array.shape[1] > min(max(len(array), _FEW_CHANNELS), MAX_CHANNELS):
         raise ValueError(
-            f"signal has {array.shape[1]:,} channels; the limit is {MAX_CHANNELS:,}. Its shape "
-            "must be (samples, channels): does it need transposing?"
+            f"signal has {array.shape[1]:,} channels of {len(array):,} samples; the limit is "
+            f"{MAX_CHANNELS:,} channels, and no more than samples. Its shape must be "
+            "(samples, channels): does it need transposing?"
         )
     if array.dtype == object and hasattr(signal, "to_numpy"):
         array = signal.to_numpy(na_value=np.nan)  # pandas' own mark for a missing value

@@ -18,6 +18,7 @@ from speciate.io.timing import even_rate
 
 RPC_OUTPUT_SUFFIXES = (".rsp", ".rpc", ".rpc3")
 _RPC_TEXT_LENGTH = 95
+_PACKAGES = {"rpc3": "rpc3-file>=1.0.0rc6", "nptdms": "npTDMS", "asammdf": "asammdf"}
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,9 @@ def library(name: str) -> Any:
         return import_module(name)
     except ImportError as error:
         raise ImportError(
-            f'this file type needs the signals extra ({error}): pip install "speciate[signals]"'
+            f"this file type needs the signals extra ({error}): "
+            f'pip install "{_PACKAGES[name.partition(".")[0]]}", or in speciate\'s source folder '
+            'pip install ".[signals]"'
         ) from None
 
 

@@ -47,11 +47,12 @@ def read_signals(
 ) -> Signals:
     """Read a record from RPC-III, TDMS, MDF or anything that `read_table` reads.
 
-    Args:
-        path: The file, whose suffix tells its format.
-        channels: Names in any letter case, or numbers from 1. By default every channel of numbers
-            but the time, or, of a file with several time bases, those on the fullest.
-        reading: Options of `read_table`.
+    Parameters
+    ----------
+    path : the file, whose suffix tells its format.
+    channels : names in any letter case, or numbers from 1. By default every channel of numbers
+        but the time, or, of a file with several time bases, those on the fullest.
+    reading : options of `read_table`.
     """
     path = Path(path)
     if path.suffix.lower() in FORMATS:

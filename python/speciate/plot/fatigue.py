@@ -31,11 +31,12 @@ def record_clusters(
 ) -> Figure:
     """Draw a record, each segment in its cluster's colour.
 
-    Args:
-        signal: The record that was analysed.
-        analysis: The result of `fatigue.analyze`.
-        rate: Samples a second, for an axis in seconds.
-        channels: Which of `analysis.channels` to draw; by default the first six.
+    Parameters
+    ----------
+    signal : the record that was analysed.
+    analysis : the result of `fatigue.analyze`.
+    rate : samples a second, for an axis in seconds.
+    channels : which of `analysis.channels` to draw; by default the first six.
     """
     shown = _positions(analysis.channels, channels)
     values = _columns(signal, analysis.boundaries[-1], len(analysis.channels))
