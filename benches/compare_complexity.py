@@ -5,8 +5,10 @@ python benches/compare_complexity.py [--runs 100] [--seed 0]
 
 import argparse
 from functools import partial
+from itertools import chain
 
 import numpy as np
+from tables import row, table
 
 from speciate import complexity
 
@@ -83,7 +85,7 @@ def scores(simulate, rng, lower_terms, runs):
             rules = degree_by_bic(*timings) == degree, degree_by_slope(*timings) == degree
             outcomes.append((fit.order == order, fit.conclusive and fit.order != order, *rules))
     right, wrong, bic, slope = 100 * np.mean(outcomes, axis=0)
-    return f"**{right:.1f}**, {wrong:.1f} | {bic:.0f}, {slope:.0f}"
+    return f"**{right:.1f}**, {wrong:.1f}", f"{bic:.0f}, {slope:.0f}"
 
 
 def main():
@@ -92,11 +94,10 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     rng = np.random.default_rng(options.seed)
-    columns = (f"{name}: right, wrong | BIC, slope" for name in LOWER_TERMS)
-    print(f"| Timings | {' | '.join(columns)} |\n|---|{'--:|' * 2 * len(LOWER_TERMS)}")
+    table("Timings", *(c for name in LOWER_TERMS for c in (f"{name}: right, wrong", "BIC, slope")))
     for name, simulate in scenarios():
-        cells = (scores(simulate, rng, lower, options.runs) for lower in LOWER_TERMS.values())
-        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+        pairs = (scores(simulate, rng, lower, options.runs) for lower in LOWER_TERMS.values())
+        row(name, *chain.from_iterable(pairs))
 
 
 if __name__ == "__main__":

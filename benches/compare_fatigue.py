@@ -3,12 +3,13 @@
 import argparse
 import subprocess
 import sys
-import time
+import timeit
 from io import BytesIO
 from pathlib import Path
 
 import numpy as np
 from scipy.signal import lfilter
+from tables import row, table
 
 from speciate import fatigue, plot
 from speciate.io.signals import read_signals
@@ -41,38 +42,26 @@ def pylife_count(signal):
 
 
 def best_time(job, signal, repeats=3):
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        job(signal)
-        times.append(time.perf_counter() - start)
-    return min(times)
-
-
-def print_table(header, rows):
-    for row in (header, ["---"] * len(header), *rows):
-        print("| " + " | ".join(row) + " |")
+    return min(timeit.repeat(lambda: job(signal), number=1, repeat=repeats))
 
 
 def speed(_arguments):
-    rows = []
+    table("Signal", "pyLife's count", *JOBS)
     for kind in KINDS:
         signal = generate(kind, 10**7)
         peer = best_time(pylife_count, signal)
         times = [best_time(job, signal) for job in JOBS.values()]
         cells = [f"{1e3 * seconds:.0f} ms ({seconds / peer:.2f})" for seconds in times]
-        rows.append([kind, f"{1e3 * peer:.0f} ms", *cells])
-    print_table(["Signal", "pyLife's count", *JOBS], rows)
+        row(kind, f"{1e3 * peer:.0f} ms", *cells)
 
 
 def growth(_arguments):
     jobs = {"pyLife's count": pylife_count, **JOBS}
-    rows = []
+    table("Samples", *jobs)
     for n in (10**4, 10**5, 10**6, 10**7, 10**8):
         signal = generate("resonance", n)
         times = [best_time(job, signal, 2 if n == 10**8 else 3) for job in jobs.values()]
-        rows.append([f"{n:,}", *(f"{1e3 * seconds:,.1f}" for seconds in times)])
-    print_table(["Samples", *jobs], rows)
+        row(f"{n:,}", *(f"{1e3 * seconds:,.1f}" for seconds in times))
 
 
 def others(_arguments):
@@ -96,8 +85,9 @@ def others(_arguments):
 
     sizes = (10**5, 10**6, 10**7)
     columns = [times(generate("resonance", n)) for n in sizes]
-    rows = [[name, *(column[name] for column in columns)] for name in columns[0]]
-    print_table(["Samples", *(f"{n:,}" for n in sizes)], rows)
+    table("Samples", *(f"{n:,}" for n in sizes))
+    for name in columns[0]:
+        row(name, *(column[name] for column in columns))
 
 
 def peak_memory(kind, job):
@@ -121,8 +111,9 @@ def memory(_arguments):
         command = [sys.executable, "-c", code]
         return subprocess.check_output(command, cwd=Path(__file__).parent, text=True).strip()
 
-    rows = [[kind, *(in_new_process(kind, job) for job in JOBS)] for kind in KINDS[:2]]
-    print_table(["Signal", *JOBS], rows)
+    table("Signal", *JOBS)
+    for kind in KINDS[:2]:
+        row(kind, *(in_new_process(kind, job) for job in JOBS))
 
 
 def length(arguments):
@@ -136,20 +127,18 @@ def length(arguments):
         ("Belgian road, six channels", road, STRESS),
         ("rfcnt long series", series, STRESS),
     ]
-    rows = []
+    table("Record", "Length kept", "Joins", "Damage kept", "From joins", "At slope 3", "RMS")
     for name, signal, model in cases:
         edit, third = fatigue.edit(signal, model), fatigue.StressLife(3)
         at_slope_3 = fatigue.damage(edit.signal, third) / fatigue.damage(signal, third)
         shares = [edit.damage_kept.min(), edit.join_damage.max(), at_slope_3.min()]
         rms_change = (edit.rms_after / edit.rms_before).max() - 1
         cells = [f"{edit.length_kept:.1%}", f"{edit.n_joins}", *(f"{s:.1%}" for s in shares)]
-        rows.append([name, *cells, f"{rms_change:+.0%}"])
-    header = ["Record", "Length kept", "Joins", "Damage kept", "From joins", "At slope 3", "RMS"]
-    print_table(header, rows)
+        row(name, *cells, f"{rms_change:+.0%}")
 
 
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (speed, growth, others, memory, length)}
+    tables = {each.__name__: each for each in (speed, growth, others, memory, length)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", choices=tables)
     parser.add_argument("--data", type=Path, help="the folder that holds signals/, for 'length'")

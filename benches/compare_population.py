@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 from sklearn.metrics import r2_score
+from tables import row, table
 
 from speciate import complexity, fatigue
 from speciate.io.signals import read_signals
@@ -79,9 +80,9 @@ def main():
     options = parser.parse_args()
     paths = [options.data / "signals" / name for name in RECORDS.values()]
     columns = [findings(segments(path), options.seeds) for path in paths]
-    print(f"| | {' | '.join(RECORDS)} |\n|---|---|---|")
+    table("", *RECORDS)
     for name in columns[0]:
-        print(f"| {name} | {' | '.join(column[name] for column in columns)} |")
+        row(name, *(column[name] for column in columns))
 
 
 if __name__ == "__main__":

@@ -6,11 +6,11 @@ python benches/compare_similarity.py schedules --instances 4 5 6
 """
 
 import argparse
-import timeit
 from unittest import mock
 
 import numpy as np
 from scipy.spatial.distance import pdist, squareform
+from tables import row, seconds, table
 
 from speciate import minimize, operators, schedules
 
@@ -51,18 +51,11 @@ def scipy_threshold(population, reference):
 
 
 def milliseconds(function, *arguments, **options):
-    timer = timeit.Timer(lambda: function(*arguments, **options))
-    repeats = int(np.clip(0.3 / timer.timeit(1), 2, 200))
-    return 1000 * min(timer.repeat(repeats, 1))
-
-
-def print_table(header, rows):
-    for row in (header, ["---"] * len(header), *rows):
-        print("|", " | ".join(row), "|", flush=True)
+    return 1000 * seconds(lambda: function(*arguments, **options))
 
 
 def speed():
-    rows = []
+    table("Operator", "Population", "1 thread", "2 threads", "NumPy", "Ratio")
     for shape in [(50, 5), (2_000, 10), (2_000, 100), (6_000, 3)]:
         population = np.random.default_rng(0).random(shape)
         arguments = population, population.mean(axis=0)
@@ -78,8 +71,7 @@ def speed():
             best = min((milliseconds(peer, *arguments) for peer in peers), default=None)
             against = [f"{best:.3g}", f"{best / two:.1f}x"] if best else ["-", "-"]
             size = f"{shape[0]:,} x {shape[1]}"
-            rows.append([f"`{ours.__name__}`", size, f"{one:.3g}", f"{two:.3g}", *against])
-    print_table(["Operator", "Population", "1 thread", "2 threads", "NumPy", "Ratio"], rows)
+            row(f"`{ours.__name__}`", size, f"{one:.3g}", f"{two:.3g}", *against)
 
 
 def shuffled_groups(population, reference, z, **options):
@@ -111,16 +103,20 @@ def bbob_runs(dimension, instances, limits, options):
 def compare(variants, instances):
     budget = POPULATION * GENERATIONS
     by_generations = {"max_generations": GENERATIONS, "max_evals": budget}
-    rows = []
+    table(
+        "Dimension",
+        "Variant",
+        "Evaluations",
+        "Error, equal generations",
+        "Error, equal evaluations",
+    )
     for dimension in DIMENSIONS:
         plain, _ = bbob_runs(dimension, instances, by_generations, {"method": "plain"})
         for name, options in variants.items():
             errors, spent = bbob_runs(dimension, instances, by_generations, options)
             equal, _ = bbob_runs(dimension, instances, {"max_evals": budget}, options)
             ratios = [ratio(each - plain) for each in (errors, equal)]
-            rows.append([str(dimension), name, f"{spent.mean() / budget:.0%}", *ratios])
-    header = ["Evaluations", "Error, equal generations", "Error, equal evaluations"]
-    print_table(["Dimension", "Variant", *header], rows)
+            row(str(dimension), name, f"{spent.mean() / budget:.0%}", *ratios)
 
 
 def ratio(logs):

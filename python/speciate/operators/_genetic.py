@@ -124,7 +124,7 @@ def select(
 
 
 def crossover(
-    population: ArrayLike, rate: float = 0.4, *, rng: Seed = None, n_threads: int | None = None
+    population: ArrayLike, rate: float = 0.4, rng: Seed = None, *, n_threads: int | None = None
 ) -> NDArray[np.floating[Any]]:
     """Return `ceil(rate * p)` children of Nopiah et al.'s two-point crossover.
 
@@ -140,7 +140,7 @@ def crossover(
 
 
 def mutate(
-    population: ArrayLike, rate: float = 0.1, *, rng: Seed = None, n_threads: int | None = None
+    population: ArrayLike, rate: float = 0.1, rng: Seed = None, *, n_threads: int | None = None
 ) -> NDArray[np.floating[Any]]:
     """Return `ceil(rate * p)` mutants by Nopiah et al.'s Eq. 3.
 
