@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from speciate.cli.problem import read_problem
+
 EXAMPLE = Path(__file__).parents[2] / "examples" / "reactor"
 PYTHON = f"{json.dumps(sys.executable)}, '-S'"
 PARAMETERS = "\n[parameters]\na = { low = 0, high = 4 }\n"
@@ -107,3 +109,22 @@ def test_a_mistake_is_one_line_and_writes_nothing(speciate, problem, tmp_path, t
     assert (done.status, done.err.count("\n")) == (2, 1)
     assert cause in done.err
     assert sorted(path.name for path in tmp_path.iterdir()) == ["problem.toml", "sim.py"]
+
+
+@pytest.mark.parametrize(
+    ("edited", "noticed"),
+    [("physics.py", True), ("laws/heat.py", True), ("lib.sh", True), ("plots.py", False)],
+)
+def test_the_journal_compares_what_a_script_draws_on(tmp_path, edited, noticed):
+    (tmp_path / "laws").mkdir()
+    for name, text in {
+        "problem.toml": 'command = ["sh", "run.sh", "{a}"]\n[parameters]\na = [0, 1]',
+        "run.sh": '. "$(dirname $0)/lib.sh"\npython "$(dirname $0)/model.py" $1',
+        "model.py": "import sys, physics  # see plots",
+        "physics.py": "from laws.heat import flux",
+        **dict.fromkeys(("laws/heat.py", "lib.sh", "plots.py"), ""),
+    }.items():
+        (tmp_path / name).write_text(text)
+    before = read_problem(tmp_path / "problem.toml").identity
+    (tmp_path / edited).write_text("changed = 1")
+    assert (read_problem(tmp_path / "problem.toml").identity != before) == noticed

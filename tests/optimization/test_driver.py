@@ -179,3 +179,8 @@ def test_a_bad_option_is_named_before_anything_is_spent_or_written(option, tmp_p
         minimize(fun, BOX, journal=tmp_path / "journal", **option)
     assert not fun.calls
     assert not list(tmp_path.iterdir())
+
+
+def test_least_squares_takes_the_options_in_the_order_of_minimize():
+    result = least_squares(lambda x: x - 1, [(-2, 2)] * 2, 5, "plain", [1, 1], 7)
+    assert (result.cost, result.seed, result.nfev) == (0, 7, 5)

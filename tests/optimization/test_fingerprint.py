@@ -1,5 +1,6 @@
 import linecache
 import runpy
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -81,3 +82,177 @@ def test_fixed_arguments_count_by_content():
     assert not differences(described(data, k={"a": 1}), described(data.copy(), k={"a": 1}))
     assert differences(described(data), described(edited)) == ["arguments"]
     assert differences(described(k={"a": 1}), described(k={"a": 2})) == ["arguments"]
+
+
+VALUES = """
+import dataclasses, enum, logging, os, sys, time, types
+import numpy as np
+from scipy import sparse
+
+GAIN, DATA, START, LIMIT, LOG = 11, np.arange(12.0), 13, 1400, "a.log"
+CONFIG, WORK = {"heat": 15, "budget": 16}, {"fixed": 17, "tuned": 0}
+MATRIX, OPTIONS = 18 * sparse.eye(2), types.SimpleNamespace(tolerance=19, budget=16)
+calls, cache, count, buffer = [], {}, 0, np.zeros(1)
+
+class Scheme(enum.Enum):
+    EULER, HEUN = range(2)
+
+SCHEME = Scheme.EULER
+
+@dataclasses.dataclass(slots=True)
+class Tank:
+    volume: float
+
+class Plant:
+    cooling = 20
+
+    def __init__(self, law):
+        self.tanks, self.law, self.n, self.seen, self.budget = [Tank(21)], law, 0, [], 16
+
+    def __call__(self, x):
+        self.n += 1
+        self.seen.append(time.time() - START)
+        return self.law(x) * self.cooling + sum(tank.volume for tank in self.tanks)
+
+def enclose(offset):
+    n = 0
+    def closure(x, scale=GAIN):
+        nonlocal n
+        n += 1
+        return x * scale + offset + 0 * n
+    return closure
+
+def plain(x):
+    global count
+    count += 1
+    calls.append((x, time.time() - START))
+    logging.debug("%s", time.time() - START)
+    with open(LOG, "a") as log:
+        log.write(f"{x}")
+    if count > LIMIT:
+        raise KeyboardInterrupt
+    if len(calls) > LIMIT:
+        return float("nan")
+    if x not in cache:
+        cache[x] = np.add(x, DATA.sum(), out=buffer)[0] * CONFIG["heat"]
+    WORK["tuned"] = x
+    if SCHEME is Scheme.HEUN:
+        x = x + MATRIX.sum()
+    return cache.get(x, 0) + sum(WORK.values()) + OPTIONS.tolerance
+
+def through_a_file(x):
+    with open("input", "w") as file:
+        file.write(f"{x * GAIN}")
+    with open("input") as file:
+        return float(file.read())
+
+closure, plant = enclose(22), Plant(lambda x: x + 23)
+"""
+OBJECTIVES = ["plain", "through_a_file", "closure", "plant"]
+
+
+def loaded(path, text):
+    path.write_text(text)
+    exec(compile(text, str(path), "exec"), space := {"__name__": "__main__"})
+    return space
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("= 11", "= 1", {"through_a_file": "value of GAIN", "closure": "value of scale"}),
+        ("12.0", "2.0", {"plain": "value of DATA"}),
+        ("15", "5", {"plain": "value of CONFIG"}),
+        ("17", "7", {"plain": "value of WORK"}),
+        ("18", "8", {"plain": "value of MATRIX"}),
+        ("19", "9", {"plain": "value of OPTIONS.tolerance"}),
+        ("= Scheme.EULER", "= Scheme.HEUN", {"plain": "value of SCHEME"}),
+        ("20", "2", {"plant": "value of Plant.cooling"}),
+        ("22", "2", {"closure": "value of offset"}),
+        ("23", "3", {"plant": "source"}),
+        ("Tank(21)", "Tank(1)", {"plant": "source"}),
+        ("13", "3", {}),
+        ("1400", "4", {}),
+        ("a.log", "b.log", {}),
+        ('"budget": 16', '"budget": 6', {}),
+        ("budget=16", "budget=6", {}),
+    ],
+)
+def test_only_values_that_can_reach_the_result_count(tmp_path, old, new, expected):
+    before = loaded(tmp_path / "before.py", VALUES)
+    after = loaded(tmp_path / "after.py", VALUES.replace(old, new))
+    found = {
+        name: differences(describe_function(before[name], ()), describe_function(after[name], ()))
+        for name in OBJECTIVES
+    }
+    assert {name: " and ".join(words) for name, words in found.items() if words} == expected
+
+
+def test_an_object_counts_by_the_attributes_that_are_read(tmp_path):
+    space = loaded(tmp_path / "model.py", VALUES)
+    plant = space["plant"]
+    direct, as_argument = partial(describe_function, plant, ()), lambda x, model: model(x)
+    before = direct(), describe_function(as_argument, (plant,))
+    plant.budget = 99
+    assert not differences(before[0], direct())
+    plant.tanks[0].volume = 1
+    after = direct(), describe_function(as_argument, (plant,))
+    expected = ["value of Plant.tanks", "value of Tank.volume"]
+    assert list(map(differences, before, after)) == [expected] * 2
+
+
+@pytest.mark.parametrize("name", OBJECTIVES)
+def test_counters_logs_and_caches_do_not_count(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    space = loaded(tmp_path / "model.py", VALUES)
+    before = describe_function(space[name], ())
+    for x in (1.0, 2.0):
+        space[name](x)
+        assert describe_function(space[name], ()) == before
+
+
+def record(log, x, gain=1):
+    log.append(x)
+    return x * gain
+
+
+@dataclass
+class Rig:
+    gain: float
+    n: int = 0
+
+    def run(self, x):
+        self.n += 1
+        return self.gain * x
+
+    def run_like(self, other, x):
+        self.gain = other.gain
+        return self.run(x)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda log, gain: (lambda x: record(log, x, gain), ()),
+        lambda log, gain: (partial(record, log, gain=gain), ()),
+        lambda log, gain: (lambda x, log, gain: record(log, x, gain), (log, gain)),
+        lambda log, gain: (lambda x, rig: rig.run(x), (Rig(gain),)),
+        lambda log, gain: (lambda x, other: Rig(0).run_like(other, x), (Rig(gain),)),
+    ],
+)
+def test_a_log_may_be_handed_on_or_be_an_argument(call):
+    function, args = call([], 2)
+    before = describe_function(function, args)
+    function(1, *args)
+    assert not differences(before, describe_function(function, args))
+    assert differences(before, describe_function(*call([], 3)))
+
+
+def test_values_count_without_source_too():
+    typed = "def f(x):\n calls.append(x)\n y = x * gain\n return y + 1"
+    exec(typed, space := {"gain": 2, "calls": []})
+    before = describe_function(space["f"], ())
+    space["f"](1)
+    assert not differences(before, describe_function(space["f"], ()))
+    space["gain"] = 3
+    assert differences(before, describe_function(space["f"], ())) == ["value of gain"]

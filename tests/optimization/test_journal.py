@@ -195,6 +195,21 @@ def test_another_problem_is_refused_until_the_change_is_accepted(journal, change
         minimize(**call | {"bounds": BOX * 2}, accept_changes=True)
 
 
+def test_a_changed_closure_is_refused_and_its_log_is_not(journal):
+    target, calls = 1.0, []
+
+    def simulate(x):
+        calls.append(x)
+        return (x[0] - target) ** 2
+
+    for budget in (8, 12):
+        minimize(simulate, BOX, budget, rng=0, journal=journal)
+    target = 2.0
+    with pytest.raises(ValueError, match="the value of target changed"):
+        minimize(simulate, BOX, 16, rng=0, journal=journal)
+    assert len(calls) == 12
+
+
 def test_narrower_bounds_set_results_aside_without_losing_them(journal):
     options = {"rng": 0, "journal": journal, "accept_changes": True}
     first = minimize(Simulator(), BOX, 30, "plain", **options)

@@ -1,12 +1,13 @@
 import contextlib
 import itertools
+import multiprocessing
 import os
 import signal
 import subprocess
 import sys
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import psutil
 import pytest
@@ -47,6 +48,29 @@ def test_a_crash_or_a_hang_costs_one_evaluation_and_leaves_no_process(tmp_path):
     children = [path.name for path in tmp_path.iterdir()]
     assert len(children) == 2
     eventually(lambda: all(map(has_ended, children)))
+
+
+@posix
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("size", [1, 3])
+def test_a_crash_in_the_users_process_pool_costs_only_its_own_point(size):
+    setup = {"initializer": set_offset, "initargs": (7,)}
+    with ProcessPoolExecutor(size, multiprocessing.get_context("fork"), **setup) as pool:
+        result = minimize(crash_on_the_right, BOX, 25, "plain", [5, 0], rng=0, workers=pool)
+    x, failures = result.history["x"], result.history["failure"]
+    assert (result.nfev, result.stop_reason) == (25, "max_evals")
+    assert failures == ["the worker process crashed" if a > 2 else None for a in x[:, 0]]
+    assert (result.history["value"] == 7 + x[:, 1])[x[:, 0] <= 2].all()
+    assert 1 < result.nfail < 25
+
+
+def set_offset(value):
+    os.environ["OFFSET"] = str(value)
+
+
+def crash_on_the_right(x):
+    time.sleep(0.01)
+    return os._exit(1) if x[0] > 2 else int(os.environ["OFFSET"]) + x[1]
 
 
 def test_the_users_error_comes_back_from_a_process_with_its_traceback():

@@ -8,19 +8,16 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 from click.core import ParameterSource
 
+from speciate.cli.minimize_results import findings_of, folder_of_best, listings_of, write_page
 from speciate.cli.options import PATH, check_outputs, result_options
-from speciate.cli.output import Listing, note, print_json, print_summary, readable
-
-if TYPE_CHECKING:
-    from speciate.cli.problem import Problem
+from speciate.cli.output import note, print_json, print_summary, readable
 
 _STATUS = {"interrupted": 130, "workers_lost": 1}
-_MOST_FAILURES_LISTED = 10
 
 
 @click.command()
@@ -80,10 +77,10 @@ def command(
         except (EvaluationError, BrokenExecutor) as error:
             raise click.ClickException(str(error)) from None
 
-    best_folder = _best_folder(problem, result)
-    findings, listings = _findings(result, best_folder), _listings(problem, result)
+    best_folder = folder_of_best(problem, result)
+    findings, listings = findings_of(result, best_folder), listings_of(problem, result)
     if report:
-        _write_report(report, problem_file, problem, options, result, findings, listings)
+        write_page(report, problem_file, problem, options, result, findings, listings)
     if as_json:
         fields = {key: value for key, value in result.items() if key != "history"}
         print_json(fields | {"journal": options["journal"], "best_folder": best_folder})
@@ -136,88 +133,3 @@ def _terminate_as_ctrl_c() -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGTERM, before)
-
-
-def _best_folder(problem: "Problem", result: Any) -> Path | None:
-    history = result.history
-    for number, x, failure in zip(history["id"], history["x"], history["failure"], strict=True):
-        if x == result.x and failure is None:
-            return problem.program.folder(number)
-    return None
-
-
-def _findings(result: Any, best_folder: Path | None) -> list[str]:
-    counts = f"{result.nfev:,} runs, of which {result.nfail:,} failed."
-    if result.x is None:
-        return [result.message, f"There is no result yet after {counts}"]
-    if "sum_of_squares" in result:
-        best = f"The least sum of squares is {result.sum_of_squares:.8g}"
-    else:
-        best = f"The best value is {result.fun:.8g}"
-    if (error := result.get("fun_error")) is not None:
-        best += f" (estimated, with a standard error of {error:.2g})"
-    return [f"{best}, after {counts}", f"Its files are in {best_folder}", result.message]
-
-
-def _listings(problem: "Problem", result: Any) -> list[Listing]:
-    listings = []
-    if result.x is not None:
-        errors = result.get("stderr")
-        header = ["parameter", "value", "range", *(["standard error"] if errors else [])]
-        rows = []
-        for name, parameter in problem.options["bounds"].items():
-            value = result.x[name]
-            # In full, since these get typed into the program.
-            row = [name, f"{value:.10g}" if type(value) is float else str(value), _range(parameter)]
-            rows.append([*row, _error(errors.get(name))] if errors else row)
-        listings.append(Listing("Best parameters", header, rows))
-    runs = zip(result.history["id"], result.history["failure"], strict=True)
-    if failed := [(number, cause) for number, cause in runs if cause is not None]:
-        shown = [[f"{n:04d}", cause.partition(" (see ")[0]] for n, cause in failed]
-        title = "Failed runs" if len(shown) <= _MOST_FAILURES_LISTED else "The first failed runs"
-        listings.append(Listing(title, ["run", "cause"], shown[:_MOST_FAILURES_LISTED]))
-    return listings
-
-
-def _range(parameter: Any) -> str:
-    if hasattr(parameter, "choices"):
-        return readable(list(map(str, parameter.choices)))
-    return f"{readable(parameter.low)} to {readable(parameter.high)}"
-
-
-def _error(stderr: float | None) -> object:
-    if stderr is None or math.isnan(stderr):
-        return None
-    return stderr if math.isfinite(stderr) else "not determined"
-
-
-def _write_report(
-    path: Path,
-    problem_file: Path,
-    problem: "Problem",
-    options: dict[str, Any],
-    result: Any,
-    findings: list[str],
-    listings: list[Listing],
-) -> None:
-    from speciate.cli.report import write_report
-    from speciate.plot.optimization import optimization_history, parameter_traces, z_profile
-
-    figures = {}
-    if result.x is not None:
-        figures["Each run's result, and the best so far."] = optimization_history(result)
-        figures["The values that each run tried."] = parameter_traces(result, options["bounds"])
-    if result.history["saved"].any():
-        figures["The Z-confidence, and the evaluations that it saved."] = z_profile(result)
-    unlisted = ("bounds", "constraints", "x0", "rng", "retry_failed", "accept_changes")
-    settings = {"problem": problem_file, "command": problem.identity["command"]}
-    settings |= {"method": "adaptive", "seed": result.seed}
-    settings |= {name: value for name, value in options.items() if name not in unlisted}
-    write_report(
-        path,
-        title=f"Optimisation of {problem_file.name}",
-        findings=findings,
-        listings=listings,
-        figures=figures,
-        settings=settings,
-    )

@@ -1,19 +1,18 @@
 """The problem file of `speciate minimize`, as docs/formats/problem.md describes it."""
 
 import difflib
-import hashlib
 import math
 import os
 import re
 import shlex
-import shutil
 import tomllib
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Any
 
 from speciate._validation import one_of, real_number
+from speciate.cli.problem_files import content_hash, locate, place_in_run, with_helpers
 from speciate.optimization.fingerprint import digest
 from speciate.optimization.program import Placeholders, Program, ResultReader
 from speciate.optimization.space import Categorical, Integer, Parameter, Real
@@ -62,7 +61,6 @@ _RESULT_KEYS = {"file": str, "pattern": str, "residuals": bool}
 _CONSTRAINT_KEYS = {"sum": dict, "low": _NUMBER, "high": _NUMBER}
 _KINDS = {int: "a whole number", _NUMBER: "a number", bool: "true or false", dict: "a table"}
 _KINDS |= {list: "a list", str | list: "text or a list"}
-_SCRIPTS = {".py", ".sh", ".bash", ".r", ".jl", ".m", ".pl", ".rb", ".js", ".lua", ".jar", ".ps1"}
 _TEMPLATE_SUFFIX = re.compile(r"\.(template|tmpl|tpl)(?=\.|$)", re.I)
 _SHELL_WORDS = {"|", "||", "&&", "&", ";", "<", ">", ">>", "2>", "2>&1"}
 
@@ -105,12 +103,13 @@ def _problem(document: dict[str, Any], path: Path, journal: Path | None) -> Prob
     reader = _reader(top.get("result", {}))
     placeholders = Placeholders(bounds)
 
-    sources = {_inside(name, "template"): home / name for name in _texts(top, "template")}
+    sources = {place_in_run(name, "template"): home / name for name in _texts(top, "template")}
     targets = {name: _TEMPLATE_SUFFIX.sub("", name) for name in sources}
     templates = {targets[name]: _template(source) for name, source in sources.items()}
-    copies = {_inside(name, "files"): home / name for name in _texts(top, "files")}
+    copies = {place_in_run(name, "files"): home / name for name in _texts(top, "files")}
     written = [targets.get(os.path.normpath(word), word) for word in _words(top)]
-    command, scripts = _locate(written, home, copies, {*templates, reader.file}, placeholders)
+    command, scripts = locate(written, home, copies, {*templates, reader.file}, placeholders)
+    scripts = with_helpers(scripts)
     runs = journal.absolute().with_name(journal.name.removesuffix(".journal") + ".runs")
     for source in copies.values():
         if runs.resolve().is_relative_to(source.resolve()):
@@ -125,7 +124,7 @@ def _problem(document: dict[str, Any], path: Path, journal: Path | None) -> Prob
         "command": shlex.join(written),
         "template": digest(repr(sorted((name, text) for name, (text, _) in templates.items()))),
         "result": repr((reader.file, reader.pattern and reader.pattern.pattern)),
-    } | {f"file {name}": _hash(source) for name, source in (scripts | copies).items()}
+    } | {f"file {name}": content_hash(source) for name, source in (scripts | copies).items()}
     program = Program(command, templates, copies, placeholders, reader, runs)
     inputs = [path, *sources.values(), *scripts.values(), *copies.values()]
     return Problem(program, options, identity, inputs)
@@ -162,14 +161,6 @@ def _texts(top: dict[str, Any], key: str) -> list[str]:
     if not all(type(entry) in (str, int, float) for entry in entries):
         raise ValueError(f"{key} must be a list of text, not {given!r}")
     return list(map(str, entries))
-
-
-def _inside(name: str, key: str) -> str:
-    """Return the place in a run's folder for `name`: the same, if that is inside the folder."""
-    place = PurePath(os.path.normpath(name))
-    if not place.name or place.name == "..":
-        raise ValueError(f"{key} must name a file or a subfolder, not {name!r}")
-    return place.name if place.is_absolute() or ".." in place.parts else str(place)
 
 
 def _parameters(table: dict[str, Any]) -> tuple[dict[str, Parameter], dict[str, Any] | None]:
@@ -222,7 +213,7 @@ def _constraint(entry: Any, bounds: dict[str, Parameter]) -> Any:
 def _reader(table: dict[str, Any]) -> ResultReader:
     fields = _checked(table, _RESULT_KEYS, " under [result]")
     if "file" in fields:
-        name, fields["file"] = fields["file"], _inside(fields["file"], "the result's file")
+        name, fields["file"] = fields["file"], place_in_run(fields["file"], "the result's file")
         if fields["file"] != os.path.normpath(name):
             raise ValueError(f"the result's file must be inside the run's folder, not {name}")
     if "pattern" in fields:
@@ -257,44 +248,6 @@ def _words(top: dict[str, Any]) -> list[str]:
     return words
 
 
-def _locate(
-    words: list[str],
-    home: Path,
-    copies: dict[str, Path],
-    made: set[str | None],
-    placeholders: Placeholders,
-) -> tuple[list[str], dict[str, Path]]:
-    """Make the command work from a run's folder. Return it, and the scripts that it runs.
-
-    The program and scripts stay where they are, beside what they import. Other files that the
-    command names are added to `copies`, so that a run cannot overwrite the user's own.
-    """
-    command, scripts = list(words), {}
-    for index, word in enumerate(words):
-        option, equals, value = word.partition("=")
-        prefix, name = (option + equals, value) if equals and word[0] == "-" else ("", word)
-        source, place = home / name, os.path.normpath(name)
-        if place in made or placeholders.names_in(word):
-            command[index] = os.path.join(".", place) if index == 0 and place in made else word
-        elif not os.path.isfile(source):
-            if index == 0 and not shutil.which(word):
-                raise ValueError(f"the program {word} is neither on the PATH nor in {home}")
-            if index == 1 and not prefix and source.suffix.lower() in _SCRIPTS:
-                raise ValueError(f"the script {source} does not exist")
-        elif index == 0 and not os.access(source, os.X_OK):
-            raise ValueError(
-                f"{word} is not executable: name its interpreter first, or chmod +x it"
-            )
-        elif index == 0 or source.suffix.lower() in _SCRIPTS:
-            command[index], scripts[name] = prefix + str(source), source
-        elif not os.path.isabs(name):
-            place = _inside(name, "the command")
-            if copies.setdefault(place, source).resolve() != source.resolve():
-                raise ValueError(f"two files would both be copied to {place}")
-            command[index] = prefix + place
-    return command, scripts
-
-
 def _check_placeholders(
     texts: list[str], bounds: dict[str, Parameter], placeholders: Placeholders
 ) -> None:
@@ -307,11 +260,3 @@ def _check_placeholders(
     }
     for text in texts:
         placeholders.fill(text, example)
-
-
-def _hash(source: Path) -> str:
-    if source.is_dir():
-        entries = sorted(each for each in source.iterdir() if each.name != "__pycache__")
-        return digest(repr([(each.name, _hash(each)) for each in entries]))
-    with source.open("rb") as file:
-        return digest(hashlib.file_digest(file, "sha256").digest())

@@ -90,7 +90,8 @@ def minimize(
     max_generations, population_size : the most generations, and the size of the first.
     max_pending : how many evaluations an `Executor` is given at once; by default, its size.
     tag : a version of whatever `fun` depends on but the journal cannot see, such as a data file.
-        A journal is refused if this, the parameters, or the name, source or `args` of `fun` differ.
+        A journal is refused if this or the parameters differ, or the name, source or `args` of
+        `fun`, or a value that its result depends on.
     accept_changes : resume all the same, because the old results still hold.
     retry_failed : evaluate the journal's failed points again, within `max_evals`.
     as_printed, keep, keep_share : options of `method="similarity"`: leave out the repairs to the
@@ -107,12 +108,15 @@ def minimize(
     >>> result.nfev, bool(result.fun < 1e-6)
     (60, True)
     """
-    options = dict(locals())
-    return _fit_function(options.pop("fun"), residuals=False, options=options)
+    return _fit_function(dict(locals()), residuals=False)
 
 
 def least_squares(
-    residuals: Callable[..., Any], bounds: Any, max_evals: int = DEFAULT_MAX_EVALS, **options: Any
+    residuals: Callable[..., Any],
+    bounds: Any,
+    max_evals: int = DEFAULT_MAX_EVALS,
+    *positional: Any,
+    **options: Any,
 ) -> "OptimizeResult[Any]":
     """Fit an expensive model, given a function that returns its vector of residuals.
 
@@ -133,12 +137,12 @@ def least_squares(
     >>> fit.x.round(3)
     array([2. , 0.5])
     """
-    return _fit_function(residuals, True, {"bounds": bounds, "max_evals": max_evals, **options})
+    call = inspect.signature(minimize).bind(residuals, bounds, max_evals, *positional, **options)
+    return _fit_function(call.arguments, residuals=True)
 
 
-def _fit_function(
-    function: Callable[..., Any], residuals: bool, options: dict[str, Any]
-) -> "OptimizeResult[Any]":
+def _fit_function(options: dict[str, Any], residuals: bool) -> "OptimizeResult[Any]":
+    function = options.pop("fun")
     if not callable(function):
         raise ValueError(f"the objective must be a function, not {function!r:.80}")
     given = options.get("args", ())

@@ -47,6 +47,11 @@ class Evaluated:
         """Return the record of an evaluation that was given up."""
         return cls(timeout, failure=f"timed out after {timeout:g} s")
 
+    @classmethod
+    def crashed(cls, seconds: float, how: str = "") -> "Evaluated":
+        """Return the record of an evaluation whose process died."""
+        return cls(seconds, failure=f"the worker process crashed {how and f'with {how}'}".strip())
+
     def __reduce__(self) -> tuple[Any, ...]:
         # An exception that cannot be unpickled would break the whole pool, so it travels as bytes.
         if self.error is None:

@@ -15,10 +15,11 @@ from typing import Any
 
 from speciate._core import __version__
 from speciate.optimization.evaluation import Evaluated
-from speciate.optimization.fingerprint import changes, describe_parameters, labels
+from speciate.optimization.fingerprint import changes
 from speciate.optimization.journal import Event, Journal
 from speciate.optimization.optimizer import Optimizer, Trial
-from speciate.optimization.space import Categorical, Point, Row
+from speciate.optimization.space import Point, Row
+from speciate.optimization.stored_points import PointCodec, describe_parameters
 
 
 @dataclass(frozen=True)
@@ -62,8 +63,7 @@ class Ledger:
         # Read once, since bounds may be an iterator.
         self._bounds = bounds if not hasattr(bounds, "__next__") else list(bounds)
         self._reset(options["rng"])
-        space = self.optimizer.space
-        self._labels = [labels(p) if isinstance(p, Categorical) else None for p in space.parameters]
+        self._codec = PointCodec(self.optimizer.space)
 
     def resume(self, resumption: Resumption) -> None:
         """Take up what the journal holds, and write to it from here on."""
@@ -112,7 +112,7 @@ class Ledger:
         elif trials := self.optimizer.ask(1):
             number = self._last_number = self._last_number + 1
             self._open[number] = trials[0]
-            self._write("ask", id=number, x=self._encode(trials[0].x))
+            self._write("ask", id=number, x=self._codec.encode(trials[0].x))
         else:
             return None
         # A copy, because the objective may change its argument.
@@ -121,7 +121,7 @@ class Ledger:
     def tell(self, number: int, evaluated: Evaluated) -> ValueError | None:
         """Record a result. One of the wrong kind counts as a failure, and its error is returned."""
         if self._journal:
-            about = {"id": number, "x": self._encode(self._open[number].x)}
+            about = {"id": number, "x": self._codec.encode(self._open[number].x)}
             seconds = round(evaluated.seconds, 6)
             if evaluated.values is None:
                 self._write("failure", **about, cause=evaluated.failure, seconds=seconds)
@@ -185,7 +185,7 @@ class Ledger:
         """Begin a new search that knows the results among `events` that lie within the bounds."""
         self._reset(seed)
         for event in events:
-            x = self._decode(event["x"]) if event["event"] in ("result", "failure") else None
+            x = self._codec.decode(event["x"]) if event["event"] in ("result", "failure") else None
             if x is not None:
                 self._take_event(x, event)
 
@@ -204,7 +204,9 @@ class Ledger:
                 if event["event"] == "ask":
                     self._open.update((event["id"], trial) for trial in self.optimizer.ask(1))
                 trial = self._open.get(event["id"])
-                if trial is None or json.dumps(self._encode(trial.x)) != json.dumps(event["x"]):
+                if trial is None or json.dumps(self._codec.encode(trial.x)) != json.dumps(
+                    event["x"]
+                ):
                     return False
                 if event["event"] != "ask":
                     del self._open[event["id"]]
@@ -214,30 +216,6 @@ class Ledger:
     def _write(self, kind: str, **fields: Any) -> None:
         if self._journal:
             self._journal.append({"event": kind, **fields})
-
-    def _encode(self, x: Point) -> list[Any] | dict[str, Any]:
-        if not isinstance(x, dict):
-            return list(x.tolist())
-        named = zip(x.items(), self.optimizer.space.parameters, self._labels, strict=True)
-        return {
-            name: choices[parameter.index(value)] if choices else value  # type: ignore[union-attr]
-            for (name, value), parameter, choices in named
-        }
-
-    def _decode(self, stored: Any) -> Point | None:
-        space = self.optimizer.space
-        try:
-            if space.names is not None:
-                stored = dict(stored)
-                for name, each, choices in zip(
-                    space.names, space.parameters, self._labels, strict=True
-                ):
-                    if isinstance(each, Categorical) and choices:
-                        place = list(map(json.dumps, choices)).index(json.dumps(stored[name]))
-                        stored[name] = each.choices[place]
-            return space.point(space.row_of(stored))
-        except (KeyError, TypeError, ValueError):
-            return None
 
 
 def _pairs(warm_start: Any) -> list[tuple[Any, Any]]:

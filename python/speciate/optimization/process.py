@@ -62,8 +62,7 @@ class WorkerProcess:
             evaluated = Evaluated.timed_out(self._timeout or 0.0)
         except BrokenExecutor as error:
             codes = str(error).partition("exit codes of the workers are {")[2].partition("}")[0]
-            cause = f"the worker process crashed {codes and f'with {codes}'}".strip()
-            evaluated = Evaluated(time.perf_counter() - started, failure=cause)
+            evaluated = Evaluated.crashed(time.perf_counter() - started, codes)
         self._kill()
         return evaluated
 

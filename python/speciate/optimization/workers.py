@@ -6,6 +6,7 @@ import uuid
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, CancelledError, Future, ThreadPoolExecutor
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from functools import partial
 from typing import Any, Protocol, TypeAlias
 
@@ -49,13 +50,16 @@ def start_workers(
 ) -> Workers:
     """Return the workers that `minimize`'s options describe. `isolate` demands processes."""
     timeout = timeout and min(timeout, threading.TIMEOUT_MAX)
+    if isinstance(workers, type):
+        raise ValueError(f"workers must be an executor, not its class: {workers.__name__}(4), say")
     if hasattr(workers, "get_executor"):  # A Dask client.
         workers = workers.get_executor()
     if hasattr(workers, "submit"):
         size = partial(_size_of, workers)
         if max_pending is not None:
             size = partial(int, whole_number("max_pending", max_pending, 1, MAX_PENDING))
-        return _OnExecutor(workers, _task_for(workers, objective, timeout), size)
+        kind = _OnProcessPool if isinstance(workers, ProcessPoolExecutor) else _OnExecutor
+        return kind(workers, _task_for(workers, objective, timeout), size)
     if max_pending is not None:
         raise ValueError("max_pending applies only when workers is an Executor")
     if callable(workers):
@@ -136,6 +140,56 @@ class _OnExecutor:
     def _on_end(self, future: Future[Evaluated]) -> None:
         self._ended.append(future)
         self._any_ended.set()
+
+
+class _OnProcessPool(_OnExecutor):
+    """The user's `ProcessPoolExecutor`, which one crash breaks for good, with all its evaluations.
+
+    The run then goes on in pools of one process each, made like the user's. There a crash shows
+    which point caused it, and costs no other.
+    """
+
+    def __init__(self, executor: Any, task: Task, size: Callable[[], int]) -> None:
+        super().__init__(executor, task, size)
+        self._given = executor
+        like = executor._mp_context, executor._initializer, executor._initargs
+        self._new_pool = partial(ProcessPoolExecutor, 1, *like)
+        self._idle: list[Any] = []
+        self._running: dict[int, tuple[Any, Point]] = {}
+
+    def submit(self, number: int, x: Point) -> None:
+        if self._executor is not self._given:
+            self._executor = self._idle.pop() if self._idle else self._new_pool()
+        try:
+            super().submit(number, x)
+        except BrokenExecutor as error:
+            if not isinstance(error.__cause__, BrokenProcessPool):
+                raise
+            self._executor = self._new_pool()
+            super().submit(number, x)
+        self._running[number] = self._executor, x
+
+    def take(self) -> tuple[int, Evaluated] | None:
+        while self._ended:
+            number, submitted = self._out[self._ended[0]]
+            pool, x = self._running.pop(number)
+            try:
+                ended = super().take()
+            except BrokenProcessPool:
+                # Any evaluation that shared the pool may be the cause, so each runs again alone.
+                if pool is self._given and (self._running or self._executor is not pool):
+                    self.submit(number, x)
+                    continue
+                return number, Evaluated.crashed(time.perf_counter() - submitted)
+            if pool is not self._given:
+                self._idle.append(pool)
+            return ended
+        return None
+
+    def close(self) -> None:
+        super().close()
+        for pool in {*self._idle, *(pool for pool, _ in self._running.values())} - {self._given}:
+            pool.shutdown(wait=pool in self._idle)
 
 
 class _InProcesses(_OnExecutor):

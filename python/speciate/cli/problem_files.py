@@ -1,0 +1,99 @@
+"""Where the files that a problem names lie, as seen from a run's folder."""
+
+import hashlib
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from pathlib import Path, PurePath
+
+from speciate.optimization.fingerprint import digest
+from speciate.optimization.program import Placeholders
+
+_SCRIPTS = {".py", ".sh", ".bash", ".r", ".jl", ".m", ".pl", ".rb", ".js", ".lua", ".jar", ".ps1"}
+_LARGEST_SCRIPT = 2**22
+_IMPORT = re.compile(r"^[ \t]*(?:from|import)[ \t]+([^#\n]*)", re.MULTILINE)
+
+
+def place_in_run(name: str, key: str) -> str:
+    """Return the place in a run's folder for `name`: the same, if that is inside the folder."""
+    place = PurePath(os.path.normpath(name))
+    if not place.name or place.name == "..":
+        raise ValueError(f"{key} must name a file or a subfolder, not {name!r}")
+    return place.name if place.is_absolute() or ".." in place.parts else str(place)
+
+
+def locate(
+    words: list[str],
+    home: Path,
+    copies: dict[str, Path],
+    made: set[str | None],
+    placeholders: Placeholders,
+) -> tuple[list[str], dict[str, Path]]:
+    """Make the command work from a run's folder. Return it, and the scripts that it runs.
+
+    The program and scripts stay where they are, beside what they import. Other files that the
+    command names are added to `copies`, so that a run cannot overwrite the user's own.
+    """
+    command, scripts = list(words), {}
+    for index, word in enumerate(words):
+        option, equals, value = word.partition("=")
+        prefix, name = (option + equals, value) if equals and word[0] == "-" else ("", word)
+        source, place = home / name, os.path.normpath(name)
+        if place in made or placeholders.names_in(word):
+            command[index] = os.path.join(".", place) if index == 0 and place in made else word
+        elif not os.path.isfile(source):
+            if index == 0 and not shutil.which(word):
+                raise ValueError(f"the program {word} is neither on the PATH nor in {home}")
+            if index == 1 and not prefix and source.suffix.lower() in _SCRIPTS:
+                raise ValueError(f"the script {source} does not exist")
+        elif index == 0 and not os.access(source, os.X_OK):
+            raise ValueError(
+                f"{word} is not executable: name its interpreter first, or chmod +x it"
+            )
+        elif index == 0 or source.suffix.lower() in _SCRIPTS:
+            command[index], scripts[name] = prefix + str(source), source
+        elif not os.path.isabs(name):
+            place = place_in_run(name, "the command")
+            if copies.setdefault(place, source).resolve() != source.resolve():
+                raise ValueError(f"two files would both be copied to {place}")
+            command[index] = prefix + place
+    return command, scripts
+
+
+def with_helpers(scripts: dict[str, Path]) -> dict[str, Path]:
+    """Return `scripts`, and the scripts and Python packages beside them that they draw on."""
+    found, waiting = dict(scripts), [(name, path, path.parent) for name, path in scripts.items()]
+    while waiting:
+        name, script, folder = waiting.pop()
+        for helper in _helpers(script, folder):
+            if helper not in found.values():
+                found[str(PurePath(name).parent / helper.relative_to(folder))] = helper
+                waiting.append((name, helper, folder))
+    return found
+
+
+def _helpers(script: Path, folder: Path) -> Iterator[Path]:
+    """Yield what `script` names in `folder`: in Python by an import, otherwise anywhere."""
+    suffix = script.suffix.lower()
+    if suffix == ".jar" or script.stat().st_size > _LARGEST_SCRIPT:
+        return
+    text = script.read_text(errors="replace")
+    if suffix not in _SCRIPTS and not text.startswith("#!"):
+        return
+    is_python = suffix == ".py" or bool(re.match(r"#!.*python", text))
+    words = set(re.findall(r"[\w-]+", " ".join(_IMPORT.findall(text)) if is_python else text))
+    for path in sorted(each for each in folder.iterdir() if each.stem in words):
+        if is_python and path.is_dir():
+            yield from sorted(path.rglob("*.py"))
+        elif path.is_file() and path.suffix.lower() in ({".py"} if is_python else _SCRIPTS):
+            yield path
+
+
+def content_hash(source: Path) -> str:
+    """Return a hash of a file, or of all that a folder holds."""
+    if source.is_dir():
+        entries = sorted(each for each in source.iterdir() if each.name != "__pycache__")
+        return digest(repr([(each.name, content_hash(each)) for each in entries]))
+    with source.open("rb") as file:
+        return digest(hashlib.file_digest(file, "sha256").digest())
