@@ -1,8 +1,8 @@
 //! How similar the values at two points are expected to be.
 //!
-//! The covariance is a sum of terms: a constant, a slope, a round bowl, any other quadratic, a
-//! rational quadratic remainder and two kinds of noise. The bowl has its own term because a frame that has
-//! learned the curvature leaves little else, and then a few points fix the model.
+//! The covariance is a sum of terms: a constant, a slope, a round bowl, any other quadratic, an
+//! inverse multiquadric remainder and two kinds of noise. The bowl has its own term because a frame
+//! that has learned the curvature leaves little else, and then a few points fix the model.
 
 use fearless_simd::{Level, dispatch, f64x8, prelude::*};
 

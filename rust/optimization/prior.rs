@@ -46,7 +46,7 @@ impl Prior {
         self
     }
 
-    /// Keeps the noise near the variance that repeats have shown, so that misfit cannot pass for it.
+    /// Keeps the noise near the variance that repeats show, so that misfit cannot pass for it.
     pub fn anchor_noise(&mut self, measured: f64) {
         let anchored = self.variances[NOISE]
             .max(0.6 * measured)

@@ -218,7 +218,7 @@ impl Strategy {
             self.survey = Some(Survey::new(self.overview.surveying(archive)));
         } else if let Some(best) = archive.best {
             self.turn = Some(1);
-            // Part of the way to the middle, so that it does not just fall back into the best basin.
+            // Part of the way to the middle, so as not to fall back into the best basin.
             let centre = moved(&vec![0.2; dimension], 0.6, &archive.entries[best].x);
             let spread = if populations == 0 {
                 FIRST_SPREAD

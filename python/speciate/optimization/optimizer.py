@@ -129,8 +129,6 @@ class Optimizer:
             start=None if x0 is None else self.space.unit_of(self._queue[0]),
             z=z,
             population_size=_optional("population_size", population_size, 2, MAX_POPULATION),
-            max_generations=self._max_generations,
-            max_evals=self._max_evals,
             noisy=bool(noisy),
             progress=self._progress,
             generation_limit=lambda: self._max_generations or math.inf,

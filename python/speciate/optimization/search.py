@@ -27,8 +27,6 @@ class Setup:
     """`x0` in the unit box. The `Optimizer` evaluates it first and reports it with no ticket."""
     z: ZSchedule
     population_size: int | None
-    max_generations: int | None
-    max_evals: int | None
     noisy: bool
     progress: Callable[[], float]
     """The larger of the spent shares of `max_evals` and `max_generations`; 0 without either."""
