@@ -52,3 +52,11 @@ def test_listing_is_aligned():
         "a          123,457",
         "longer  1.2346e-05",
     ]
+
+
+@pytest.mark.parametrize("words", ["FILE --columns c a -k 2", "--columns c,a FILE -k 2"])
+def test_a_list_as_separate_words_or_with_commas(speciate, tmp_path, words):
+    path = tmp_path / "table.csv"
+    path.write_text("a,b,c\n1.5,2.5,3\n4,5,6.5\n7,8.5,0\n")
+    arguments = [path if word == "FILE" else word for word in words.split()]
+    assert speciate("cluster", *arguments, "--json").json["columns"] == ["c", "a"]

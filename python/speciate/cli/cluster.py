@@ -12,6 +12,7 @@ from click.core import ParameterSource
 
 from speciate.cli.options import (
     PATH,
+    FileCommand,
     check_outputs,
     column_options,
     open_table,
@@ -36,7 +37,7 @@ def _parse_k(_context: click.Context, _option: click.Parameter, text: str) -> in
     raise click.BadParameter(f"{text!r} is not a count from 1, 'auto', or a range such as 2-40")
 
 
-@click.command()
+@click.command(cls=FileCommand)
 @click.argument("file", type=PATH)
 @click.option(
     "-k",

@@ -9,6 +9,7 @@ import click
 
 from speciate.cli.options import (
     PATH,
+    FileCommand,
     check_outputs,
     column_options,
     open_table,
@@ -31,7 +32,7 @@ def _setting(
     )
 
 
-@click.command()
+@click.command(cls=FileCommand)
 @click.argument("file", type=PATH)
 @_setting("-k", "--clusters", kind=click.IntRange(1), default=3, help="The number of clusters.")
 @_setting("--generations", kind=click.IntRange(10), default=1000, help="The length of each run.")

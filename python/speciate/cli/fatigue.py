@@ -15,7 +15,7 @@ from speciate.cli.fatigue_model import (
     check_model_options,
     model_options,
 )
-from speciate.cli.options import PATH, check_outputs, reading_options, result_options
+from speciate.cli.options import PATH, FileCommand, check_outputs, reading_options, result_options
 from speciate.cli.output import note, print_json, print_summary
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _DEFAULT_KEEP = 0.95
 
 
-@click.command()
+@click.command(cls=FileCommand)
 @click.argument("file", type=PATH)
 @click.option(
     "--channels",

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
+
+from speciate.cli.options import together
 
 if TYPE_CHECKING:
     from speciate.fatigue.models import Model
@@ -31,62 +33,56 @@ def _numbers(_context: click.Context, _option: click.Parameter, text: str | None
         raise click.BadParameter(f"{text!r} is not numbers with commas between") from None
 
 
-def model_options(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Add the options in `MODEL_OPTIONS`."""
-    options = [
-        click.option(
-            "--slope",
-            callback=_numbers,
-            metavar="M[,M...]",
-            help="Stress-life with this slope, or one a channel. Alone it gives relative damage.",
-        ),
-        click.option(
-            "--reference",
-            type=(float, float),
-            metavar="RANGE CYCLES",
-            help="A point on the stress-life curve, which makes damage absolute.",
-        ),
-        click.option("--knee", type=float, metavar="CYCLES", help="Where the slope changes."),
-        click.option(
-            "--slope-after-knee",
-            type=float,
-            metavar="M",
-            help="inf is an endurance limit.  [default: 2 x slope - 1]",
-        ),
-        click.option(
-            "--ultimate", type=float, metavar="STRENGTH", help="Apply Goodman's correction."
-        ),
-        click.option(
-            "--material",
-            metavar="NAME",
-            help="Strain-life for 'SAE 1045', 'SAE 1005', Man-Ten or RQC-100.",
-        ),
-        click.option(
-            "--constants",
-            callback=_numbers,
-            metavar="E,SF,B,EF,C,K,N",
-            help="Strain-life with your own constants; E, SF and K in one unit.",
-        ),
-        click.option(
-            "--unit",
-            type=click.Choice(list(_SPELLINGS), case_sensitive=False),
-            help="The unit of the strain. Strain-life needs it.",
-        ),
-        click.option(
-            "--correction",
-            type=click.Choice(["none", "morrow", "swt"], case_sensitive=False),
-            help="Strain-life's mean-stress correction.  [default: none]",
-        ),
-        click.option(
-            "--zero",
-            callback=_numbers,
-            metavar="X[,X...]",
-            help="The reading at no load, or one a channel, for a mean-stress correction.",
-        ),
-    ]
-    for option in reversed(options):
-        function = option(function)
-    return function
+#: Add the options in `MODEL_OPTIONS`.
+model_options = together(
+    click.option(
+        "--slope",
+        callback=_numbers,
+        metavar="M[,M...]",
+        help="Stress-life with this slope, or one a channel. Alone it gives relative damage.",
+    ),
+    click.option(
+        "--reference",
+        type=(float, float),
+        metavar="RANGE CYCLES",
+        help="A point on the stress-life curve, which makes damage absolute.",
+    ),
+    click.option("--knee", type=float, metavar="CYCLES", help="Where the slope changes."),
+    click.option(
+        "--slope-after-knee",
+        type=float,
+        metavar="M",
+        help="inf is an endurance limit.  [default: 2 x slope - 1]",
+    ),
+    click.option("--ultimate", type=float, metavar="STRENGTH", help="Apply Goodman's correction."),
+    click.option(
+        "--material",
+        metavar="NAME",
+        help="Strain-life for 'SAE 1045', 'SAE 1005', Man-Ten or RQC-100.",
+    ),
+    click.option(
+        "--constants",
+        callback=_numbers,
+        metavar="E,SF,B,EF,C,K,N",
+        help="Strain-life with your own constants; E, SF and K in one unit.",
+    ),
+    click.option(
+        "--unit",
+        type=click.Choice(list(_SPELLINGS), case_sensitive=False),
+        help="The unit of the strain. Strain-life needs it.",
+    ),
+    click.option(
+        "--correction",
+        type=click.Choice(["none", "morrow", "swt"], case_sensitive=False),
+        help="Strain-life's mean-stress correction.  [default: none]",
+    ),
+    click.option(
+        "--zero",
+        callback=_numbers,
+        metavar="X[,X...]",
+        help="The reading at no load, or one a channel, for a mean-stress correction.",
+    ),
+)
 
 
 def check_model_options(given: dict[str, Any]) -> None:

@@ -19,7 +19,25 @@ _Function: TypeAlias = Callable[..., Any]
 PATH = click.Path(dir_okay=False, path_type=Path)
 
 
-def _together(*options: Callable[[_Function], _Function]) -> Callable[[_Function], _Function]:
+class FileCommand(click.Command):
+    """A command on one file, after which a list may be separate words: `FILE --columns a b`."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Repeat a list option before each further word, which is the form that click reads."""
+        lists = {name for option in self.params if option.multiple for name in option.opts}
+        # Unless the file comes first, a word after a list could be the file.
+        if args and not args[0].startswith("-"):
+            given, args = args, []
+            for word in given:
+                if len(args) > 1 and args[-2] in lists and not word.startswith("-"):
+                    args.append(args[-2])
+                args.append(word)
+        return super().parse_args(ctx, args)
+
+
+def together(*options: Callable[[_Function], _Function]) -> Callable[[_Function], _Function]:
+    """Return one decorator that adds all of `options`, in order."""
+
     def decorate(function: _Function) -> _Function:
         for option in reversed(options):
             function = option(function)
@@ -29,7 +47,7 @@ def _together(*options: Callable[[_Function], _Function]) -> Callable[[_Function
 
 
 #: Passes `seed`, `as_json` and `report`.
-result_options = _together(
+result_options = together(
     click.option(
         "--seed",
         type=click.IntRange(min=0),
@@ -47,7 +65,7 @@ result_options = _together(
 )
 
 #: Passes the keyword arguments of `read_table`: collect them with `**reading`.
-reading_options = _together(
+reading_options = together(
     click.option(
         "--delimiter", metavar="CHAR", help="What separates cells: a character, 'tab' or 'space'."
     ),
@@ -67,7 +85,7 @@ reading_options = _together(
 )
 
 #: Passes `columns` and `exclude`, for `read_features`.
-column_options = _together(
+column_options = together(
     click.option(
         "--columns",
         multiple=True,

@@ -40,7 +40,7 @@ pub fn mutate<T: Float>(
     with_simd!(simd => {
         let k = child.k();
         let mut loser = (0, f64::INFINITY);
-        let size = log_uniform((0.5 * k as f64).min(MAX_TOURNAMENT).max(1.0), rng);
+        let size = log_uniform((0.5 * k as f64).clamp(1.0, MAX_TOURNAMENT), rng);
         for _ in 0..size {
             let cluster = below(k, rng);
             let cost = merge_cost(simd, child, cluster);
