@@ -21,8 +21,8 @@ const VALUE_RESOLUTION: f64 = 2e-12;
 const SMALLEST_RADIUS: f64 = 1e-10;
 /// A search gives up when the record is farther below than these multiples of its recent gain and
 /// of its hope together.
-const GAIN_REACH: f64 = 2.3;
-const HOPE_REACH: f64 = 1.9;
+const GAIN_REACH: f64 = 1.6;
+const HOPE_REACH: f64 = 1.3;
 /// After a success, the radius is the step's length times one of these: if the step gained half
 /// of what was expected, and if it gained less.
 const AFTER_GOOD_STEP: f64 = 1.8;
@@ -212,7 +212,7 @@ impl Local {
         let behind = self.value - context.record;
         let hopeless = gained_in(5 + 2 * dimension / 3)
             .is_some_and(|gained| behind > GAIN_REACH * gained + HOPE_REACH * hope);
-        let patience = 10 + 6 * dimension;
+        let patience = 10 + 5 * dimension;
         let stuck = if self.learner.is_noisy {
             gained_in(2 * patience).is_some_and(|gained| gained < hope)
         } else {

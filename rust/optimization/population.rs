@@ -20,7 +20,7 @@ const POLISH_AT: f64 = 0.01;
 /// At most this share of a generation is evaluated.
 const EVALUATED_SHARE: f64 = 0.12;
 /// Ranking needs less certainty than a step does, so its intervals use this share of Z.
-const Z_SHARE: f64 = 0.4;
+const Z_SHARE: f64 = 0.37;
 /// The factor on CMA-ES's usual rates for the covariance, which a model's smooth ranks allow.
 const LEARNING_BOOST: f64 = 1.3;
 

@@ -20,12 +20,12 @@ use super::survey::Survey;
 const REMEMBERED_MINIMA: usize = 64;
 /// The radii, per axis, of the first local search and of those that follow a survey.
 const FIRST_RADIUS: f64 = 0.11;
-const RESTART_RADIUS: f64 = 0.1;
+const RESTART_RADIUS: f64 = 0.14;
 /// The standard deviations, per axis, of the first population and of the later, larger ones.
 const FIRST_SPREAD: f64 = 0.085;
 const LATER_SPREAD: f64 = 0.2;
 /// Surveys get this many evaluations a dimension, and then as many as populations do.
-const SURVEYS_FIRST: usize = 30;
+const SURVEYS_FIRST: usize = 50;
 
 /// Who asked for a point. A local search is known by its number, since its results can outlive it.
 #[derive(Clone, Copy)]

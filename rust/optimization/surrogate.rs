@@ -11,7 +11,7 @@ use super::warp::Warped;
 
 /// With residuals, intervals take this share of the widest effect that their error can have on
 /// the height. Most of the error is at right angles to them, and each step tests the rest anyway.
-const RESIDUAL_LEVERAGE: f64 = 0.037;
+const RESIDUAL_LEVERAGE: f64 = 0.032;
 /// Error in the residuals also raises the expected sum of squares. Counting this share of that
 /// shortens steps into the unknown.
 const RESIDUAL_CAUTION: f64 = 0.25;

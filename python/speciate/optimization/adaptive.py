@@ -10,7 +10,7 @@ from speciate.optimization.search import Generation, Outcome, Setup
 from speciate.optimization.space import Row
 from speciate.optimization.stop import Stop
 
-DEFAULT_Z = 3.5
+DEFAULT_Z = 4.0
 
 
 def default_population(dimension: int) -> int:
