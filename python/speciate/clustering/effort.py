@@ -41,7 +41,7 @@ class Effort:
 
 
 EFFORTS = {
-    "fast": Effort(2, 100, 4_000, 0.45, 1.5e-2, 5, 3e7, 8, 1e-4, 20, polish_wide=False),
+    "fast": Effort(2, 100, 4_000, 0.45, 1.5e-2, 5, 3e7, 8, 1e-4, 30, polish_wide=False),
     "normal": Effort(2, 400, 16_000, 3.5, 1.5e-3, 16, 5e8, 50, 1e-5, 60),
     "thorough": Effort(6, 1_500, 64_000, 60, 1e-4, 300, 1.5e10, 1_000, 1e-7, 300),
 }

@@ -1,5 +1,6 @@
 """The default search from end to end: summarise, evolve, finish on all rows."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -53,6 +54,9 @@ def run_search(
     problem = summary.problem
     reason = evolve(population, summary, k, effort, progress)
     points = summary.polished_centres(population, effort, progress)
+    if summary.projection is not None:
+        # The columns that the search did not see leave many small gains to the passes.
+        effort = replace(effort, finish_tolerance=effort.finish_tolerance / 4)
     centres, totals = finish(problem, points, k, effort, progress)
     if init is not None and not summary.complete:
         # A summary can lead away from a start that is better on all the rows.
