@@ -80,10 +80,14 @@ fn transpose_narrow<T: Float, const D: usize>(values: &[T], tile: &mut [Lanes<T>
 #[inline(always)]
 fn transpose_squares<S: Simd, T: Float>(simd: S, values: &[T], tile: &mut [Lanes<T>]) {
     let (d, half) = (tile.len(), T::LANES / 2);
+    // Reading many rows abreast defeats the processor's own prefetching, so later rows are
+    // asked for in the order of their addresses.
+    let ahead = (d * T::LANES).max(8192 / size_of::<T>());
     for (part, columns) in tile.chunks_mut(T::LANES).enumerate() {
         let mut square = [splat(simd, T::ZERO); 16];
         for (row, vector) in square[..T::LANES].iter_mut().enumerate() {
             *vector = SimdBase::from_slice(simd, &values[row * d + part * T::LANES..][..T::LANES]);
+            prefetch(values, ahead + (part * T::LANES + row) * T::LANES);
         }
         for _ in 0..T::LANES.ilog2() {
             let before = square;
@@ -97,6 +101,17 @@ fn transpose_squares<S: Simd, T: Float>(simd: S, values: &[T], tile: &mut [Lanes
                 lanes.store::<S>(*vector);
             }
         }
+    }
+}
+
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
+fn prefetch<T>(values: &[T], index: usize) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 has the instruction, and it is only a hint that no address can fault.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T1>(values.as_ptr().wrapping_add(index).cast());
     }
 }
 
