@@ -135,10 +135,10 @@ pub fn assign(
         },
     );
     // Each task has its own totals, which together must stay far smaller than the data.
-    let n_tasks = (n * source.row_size() / (32 * (n_means + k))).clamp(1, MAX_TASKS);
+    let n_tasks = (n * source.row_size() / (24 * (n_means + k))).clamp(1, MAX_TASKS);
     let task_rows = n.div_ceil(n_tasks).max(1).next_multiple_of(slab);
     // Few tasks cannot fill the threads, so theirs share out the distances of many slabs.
-    let stride = if n_tasks >= 8 { slab } else { slab * MAX_TASKS };
+    let stride = if n_tasks >= 4 { slab } else { slab * MAX_TASKS };
     let tasks = pieces(0..n, task_rows).zip(labels.chunks_mut(task_rows));
     let parts = parallel::try_map(tasks, cancel, |(rows, labels)| {
         let mut totals = ClusterTotals::new(k, n_means);
