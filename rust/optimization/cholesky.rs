@@ -1,6 +1,6 @@
 //! The factorisation `K = L transpose(L)` of a covariance matrix.
 
-use fearless_simd::{Level, dispatch, prelude::*};
+use fearless_simd::prelude::*;
 
 use super::dense::{Dense, LANES};
 
@@ -20,7 +20,7 @@ impl Cholesky {
     /// Factorises the symmetric matrix whose upper triangle is given.
     pub fn new(upper: Dense) -> Self {
         let size = upper.n_rows();
-        let whitener = dispatch!(Level::new(), simd => invert(simd, factorise(simd, upper)));
+        let whitener = crate::with_simd!(simd => invert(simd, factorise(simd, upper)));
         let mut transposed = Dense::zeros(size, size);
         for row in 0..size {
             for (column, &value) in whitener[row][..=row].iter().enumerate() {
@@ -36,7 +36,7 @@ impl Cholesky {
     /// `inverse(L) * vector`. A short vector stands for a leading block of the matrix.
     pub fn whiten(&self, vector: &[f64]) -> Vec<f64> {
         let mut out = vec![0.0; vector.len().next_multiple_of(LANES)];
-        dispatch!(Level::new(), simd => {
+        crate::with_simd!(simd => {
             for start in (0..out.len()).step_by(BLOCK) {
                 let end = out.len().min(start + BLOCK);
                 self.transposed.combine(
@@ -55,7 +55,7 @@ impl Cholesky {
     /// `transpose(inverse(L)) * whitened`, which completes a solve that [`Self::whiten`] began.
     pub fn finish(&self, whitened: &[f64]) -> Vec<f64> {
         let mut out = vec![0.0; whitened.len().next_multiple_of(LANES)];
-        dispatch!(Level::new(), simd => {
+        crate::with_simd!(simd => {
             for start in (0..out.len()).step_by(BLOCK) {
                 let end = out.len().min(start + BLOCK);
                 self.whitener
@@ -73,7 +73,7 @@ impl Cholesky {
     /// The upper triangle of the inverse of the leading `size` rows and columns.
     pub fn inverse(&self, size: usize) -> Dense {
         let mut inverse = Dense::zeros(size, size);
-        dispatch!(Level::new(), simd => {
+        crate::with_simd!(simd => {
             for row in 0..size {
                 let out = inverse.padded_mut(row);
                 for start in (row / LANES * LANES..out.len()).step_by(BLOCK) {

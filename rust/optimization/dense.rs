@@ -2,7 +2,7 @@
 
 use std::ops::{Index, IndexMut, Range};
 
-use fearless_simd::{Level, dispatch, f64x8, prelude::*};
+use fearless_simd::{f64x8, prelude::*};
 
 use super::buffer::Buffer;
 
@@ -112,7 +112,7 @@ impl Dense {
     /// `self * other`.
     pub fn times(&self, other: &Self) -> Self {
         let mut product = Self::zeros(self.n_rows, other.n_columns);
-        dispatch!(Level::new(), simd => {
+        crate::with_simd!(simd => {
             for row in 0..self.n_rows {
                 other.combine(
                     simd,
@@ -129,7 +129,7 @@ impl Dense {
     /// `self * vector`.
     pub fn apply(&self, vector: &[f64]) -> Vec<f64> {
         let mut product = vec![0.0; self.n_rows];
-        dispatch!(Level::new(), simd => {
+        crate::with_simd!(simd => {
             for (row, value) in product.iter_mut().enumerate() {
                 *value = wide_dot(simd, &self[row], vector);
             }
@@ -140,7 +140,7 @@ impl Dense {
     /// `transpose(self) * weights`: the weighted sum of the rows.
     pub fn mix(&self, weights: &[f64]) -> Vec<f64> {
         let mut sum = vec![0.0; self.stride];
-        dispatch!(Level::new(), simd => {
+        crate::with_simd!(simd => {
             self.combine(simd, weights, 0, 0..self.stride, &mut sum)
         });
         sum.truncate(self.n_columns);

@@ -1,7 +1,7 @@
 //! What the archive says around one point, whichever search filled it.
 
-use super::archive::Archive;
-use super::dense::{Dense, ascending, norm, squared_distance};
+use super::archive::{Archive, Entry};
+use super::dense::{Dense, ascending, moved, norm, squared_distance};
 use super::eigen::Eigen;
 use super::frame::Frame;
 use super::grid::Grid;
@@ -17,6 +17,11 @@ const SAMPLED_RESIDUALS: usize = 500;
 /// The search stays where draws were low and the estimate is the lowest of many, so it errs by
 /// about this much more than the model says.
 const SELECTION_WIDENING: f64 = 1.6;
+
+/// A point's own repeats overrule the model if there are this many, and their mean lies this many
+/// of its standard errors away.
+const FEWEST_REPEATS: usize = 4;
+const DISAGREEMENT: f64 = 3.0;
 
 /// The entries nearest to entry `centre`, of which no two are closer than `spacing`.
 fn around(
@@ -105,8 +110,54 @@ pub struct Estimate {
 pub fn best_mean(archive: &Archive, starts: &[usize]) -> Option<Estimate> {
     let estimates = starts
         .iter()
-        .filter_map(|&start| estimate_around(archive, start));
+        .filter_map(|&start| estimate_around(archive, start))
+        .map(|estimate| checked_by_repeats(archive, estimate));
     estimates.min_by(|a, b| (a.value + a.error).total_cmp(&(b.value + b.error)))
+}
+
+/// `estimate`, or the mean of its point's repeats if they contradict it.
+fn checked_by_repeats(archive: &Archive, estimate: Estimate) -> Estimate {
+    let outputs = |value: f64, residuals: &[f64]| {
+        if archive.has_residuals() {
+            residuals.to_vec()
+        } else {
+            vec![value]
+        }
+    };
+    let x = &archive.entries[estimate.index].x;
+    let is_repeat = |entry: &&Entry| entry.x == *x && entry.value.is_finite();
+    let repeats = archive.entries.iter().filter(is_repeat);
+    let draws: Vec<Vec<f64>> = repeats
+        .map(|entry| outputs(entry.value, &entry.residuals))
+        .collect();
+    if draws.len() < FEWEST_REPEATS {
+        return estimate;
+    }
+    let count = draws.len() as f64;
+    let zero = vec![0.0; draws[0].len()];
+    let mean = draws
+        .iter()
+        .fold(zero, |sum, draw| moved(&sum, count.recip(), draw));
+    let squares: f64 = draws.iter().map(|draw| squared_distance(draw, &mean)).sum();
+    // The variance of Student's t, since few draws may lie close together by chance.
+    let error = (squares / (count * (count - 3.0))).sqrt();
+    let apart = squared_distance(&mean, &outputs(estimate.value, &estimate.residuals)).sqrt();
+    if apart <= DISAGREEMENT * error {
+        estimate
+    } else if archive.has_residuals() {
+        Estimate {
+            value: 0.5 * norm(&mean).powi(2),
+            error: norm(&mean) * error / (mean.len() as f64).sqrt(),
+            residuals: mean,
+            ..estimate
+        }
+    } else {
+        Estimate {
+            value: mean[0],
+            error,
+            ..estimate
+        }
+    }
 }
 
 fn estimate_around(archive: &Archive, centre: usize) -> Option<Estimate> {

@@ -4,7 +4,7 @@
 //! inverse multiquadric remainder and two kinds of noise. The bowl has its own term because a frame
 //! that has learned the curvature leaves little else, and then a few points fix the model.
 
-use fearless_simd::{Level, dispatch, f64x8, prelude::*};
+use fearless_simd::{f64x8, prelude::*};
 
 use super::dense::{Dense, LANES, dot, wide_dot};
 use super::prior::{
@@ -92,7 +92,7 @@ impl Kernel {
 
     /// Sets `terms` for the point `z`.
     pub fn compare(&self, z: &[f64], terms: &mut Terms) {
-        dispatch!(Level::new(), simd => self.fill(simd, z, dot(z, z), 0, terms));
+        crate::with_simd!(simd => self.fill(simd, z, dot(z, z), 0, terms));
     }
 
     /// The gradient at `z` of the covariances' weighted sum, from what [`Self::compare`] gave.
@@ -100,7 +100,7 @@ impl Kernel {
         let v = self.prior.variances;
         let mut gradient = vec![0.0; z.len()];
         let mut towards = weights.to_vec();
-        dispatch!(Level::new(), simd => {
+        crate::with_simd!(simd => {
             for ((weight, product), decay) in
                 towards.iter_mut().zip(&terms.products).zip(&terms.decay)
             {
@@ -135,7 +135,7 @@ impl Kernel {
         let size = self.places.n_columns();
         let (mut matrix, mut terms) = (Dense::zeros(size, size), self.blank_terms());
         let points = self.places.transposed();
-        dispatch!(Level::new(), simd => {
+        crate::with_simd!(simd => {
             for row in 0..size {
                 let start = row / LANES * LANES;
                 self.fill(simd, &points[row], self.squares[row], start, &mut terms);
@@ -155,7 +155,7 @@ impl Kernel {
         let mut terms = self.blank_terms();
         let mut pulls = Dense::zeros(size, points.n_columns());
         let [mut links, mut own, mut counts] = [(); 3].map(|()| vec![0.0; self.squares.len()]);
-        dispatch!(Level::new(), simd => {
+        crate::with_simd!(simd => {
             for row in 0..size {
                 let (start, squared) = (row / LANES * LANES, self.squares[row]);
                 self.fill(simd, &points[row], squared, start, &mut terms);
@@ -192,7 +192,7 @@ impl Kernel {
         let mut terms = self.blank_terms();
         let mut traces = [[0.0; TERMS + 1]; 2];
         let mut counts = vec![0.0; self.squares.len()];
-        dispatch!(Level::new(), simd => {
+        crate::with_simd!(simd => {
             let mut sums = [[f64x8::splat(simd, 0.0); REMAINDER + 2]; 2];
             for row in 0..size {
                 let (start, squared) = (row / LANES * LANES, self.squares[row]);

@@ -22,6 +22,8 @@ pub struct Tangent {
 const DIFFERENCE_STEP: f64 = 1e-7;
 /// The distance, in a frame, over which the edge of a true-or-false constraint counts as flat.
 const PROBE: f64 = 0.01;
+/// The share of a frame in which one face of a ridge is looked at.
+const CLOSE_UP: f64 = 1e-3;
 
 impl Limits<'_> {
     fn margins(&self, x: &[f64]) -> Vec<f64> {
@@ -84,6 +86,32 @@ impl Limits<'_> {
         tangents
             .iter()
             .for_each(|tangent| region.add_wall(&tangent.normal, tangent.limit));
+        tangents
+    }
+
+    /// Adds the walls where the way from `inside` to `outside` leaves the allowed points. On a
+    /// ridge, one constraint has several walls, of which [`Self::fence`] sees only a blend.
+    pub fn cut(
+        &self,
+        region: &mut Region,
+        frame: &Frame,
+        grid: &Grid,
+        inside: &[f64],
+        outside: &[f64],
+    ) -> Vec<Tangent> {
+        let way = moved(outside, -1.0, inside);
+        let allowed =
+            |share| self.violation(&clip(frame.to_box(&moved(inside, share, &way)))) == 0.0;
+        let edge = moved(inside, last_allowed(allowed, 0.0, 1.0, 24), &way);
+        let mut close_up = frame.clone();
+        close_up.centre = clip(frame.to_box(&edge));
+        close_up.scale(CLOSE_UP);
+        let mut tangents = self.fence(&mut Region::new(&close_up), &close_up, grid);
+        tangents.retain(|tangent| tangent.limit < 1.0);
+        for tangent in &mut tangents {
+            tangent.limit = (CLOSE_UP * tangent.limit + dot(&tangent.normal, &edge)).max(0.0);
+            region.add_wall(&tangent.normal, tangent.limit);
+        }
         tangents
     }
 

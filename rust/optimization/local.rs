@@ -4,14 +4,17 @@
 //! A noisy objective is searched as any other until steps keep missing and a repeat of the centre
 //! shows that noise is the cause. From then on the model, not the draws, says where the best is.
 
+mod confirmation;
+
 use super::archive::{Archive, Entry};
 use super::dense::{ascending, norm, squared_distance};
 use super::eigen::Eigen;
 use super::frame::Frame;
 use super::hops::Hops;
 use super::learner::Learner;
+use super::probes::Probes;
 use super::problem::Context;
-use super::step::{best_step, reshape};
+use super::step::{RIM, best_step, reshape};
 use super::stop::Trial;
 use super::surrogate::Surrogate;
 
@@ -19,6 +22,8 @@ use super::surrogate::Surrogate;
 /// this small.
 const VALUE_RESOLUTION: f64 = 2e-12;
 const SMALLEST_RADIUS: f64 = 1e-10;
+/// A step shorter than this, in the frame, had nowhere to go.
+const BLOCKED_STEP: f64 = 1e-6;
 /// A search gives up when the record is farther below than these multiples of its recent gain and
 /// of its hope together.
 const GAIN_REACH: f64 = 1.6;
@@ -41,8 +46,20 @@ pub struct Local {
     pub value: f64,
     pub learner: Learner,
     /// The finished steps.
-    pub trials: Vec<Trial>,
-    pub hops: Hops,
+    trials: Vec<Trial>,
+    /// The first of them that counts towards convergence.
+    evidence_from: usize,
+    /// Whether the last step was hemmed in (see [`best_step`]), and whether it had nowhere to go.
+    is_hemmed: bool,
+    is_blocked: bool,
+    /// Whether the frame began at the probes' scale, and may not have grown to its own yet.
+    is_growing: bool,
+    probes: Option<Probes>,
+    wants_probes: bool,
+    /// The last centre that probes did not better, and whether they tested every direction.
+    probed: Option<(Vec<f64>, bool)>,
+    has_constraints: bool,
+    hops: Hops,
     proposals: usize,
     /// Steps since the last one that improved, and how many of them came before the last repeat.
     misses: usize,
@@ -59,6 +76,10 @@ pub struct Local {
 pub enum Step {
     Modelled(Forecast),
     Hop,
+    /// With its distance, if its result is awaited.
+    Probe(Option<f64>),
+    /// The centre again, since probes mean nothing under noise.
+    NoiseCheck,
     /// The centre again, to see whether noise is why the steps miss.
     Repeat,
 }
@@ -92,6 +113,14 @@ impl Local {
             value,
             learner,
             trials: Vec::new(),
+            evidence_from: 0,
+            is_hemmed: false,
+            is_blocked: false,
+            is_growing: false,
+            probes: None,
+            wants_probes: false,
+            probed: None,
+            has_constraints: false,
             hops: Hops::default(),
             proposals: 0,
             misses: 0,
@@ -103,6 +132,16 @@ impl Local {
     }
 
     pub fn propose(&mut self, context: &mut Context) -> Result<(Vec<f64>, Step), End> {
+        self.has_constraints = context.limits.0.is_some();
+        if std::mem::take(&mut self.wants_probes)
+            && let Some(proposal) = self.begin_probes(context)
+        {
+            return Ok(proposal);
+        }
+        if let Some(probes) = &mut self.probes {
+            let (x, distance) = probes.next(context);
+            return Ok((x, Step::Probe(distance)));
+        }
         self.proposals += 1;
         if self.proposals.is_multiple_of(3)
             && let Some(x) = self.hops.next(&self.frame, context, false)
@@ -117,7 +156,10 @@ impl Local {
         self.step(context).or_else(|end| {
             let holds_record = self.value <= context.record;
             let hop = holds_record.then(|| self.hops.next(&self.frame, context, true));
-            hop.flatten().map(|x| (x, Step::Hop)).ok_or(end)
+            if let Some(x) = hop.flatten() {
+                return Ok((x, Step::Hop));
+            }
+            self.conclude(end, holds_record, context)
         })
     }
 
@@ -130,7 +172,13 @@ impl Local {
         let curvature = Eigen::new(&model.curvature());
         let here = model.lower_bound(&vec![0.0; context.dimension()], 0.0);
         let slope = norm(&here.gradient);
-        let mut x = best_step(&mut model, &curvature, self.retreat, context);
+        let (mut x, is_hemmed) = best_step(&mut model, &curvature, self.retreat, context);
+        self.is_hemmed = is_hemmed;
+        self.is_blocked = norm(&self.frame.to_frame(&x)) < BLOCKED_STEP;
+        self.is_growing &= self.misses < 3 + context.dimension() / 2;
+        if is_hemmed || self.is_growing {
+            self.evidence_from = self.trials.len() + context.pending.len() + 1;
+        }
         let mut resize = None;
         if self.learner.is_noisy {
             if here.height - model.mean(&self.frame.to_frame(&x)) < model.noise() {
@@ -157,6 +205,7 @@ impl Local {
             deviation: to - low,
             actual: 0.0,
             before: self.value,
+            was_cut_short: false,
         };
         self.hopes.rotate_left(1);
         self.hopes[2] = trial.expected.max(0.0) + context.z.max(1.0) * trial.deviation;
@@ -237,10 +286,22 @@ impl Local {
         match step {
             Some(Step::Repeat) => {
                 if gained.is_finite() && gained.abs() > self.hope() {
-                    self.learner = self.learner.clone().expecting_noise(true);
-                    self.clear_of_noise = self.value - 10.0 * gained.abs();
+                    self.expect_noise(gained);
                 }
                 return;
+            }
+            Some(Step::NoiseCheck) => {
+                if gained.is_finite() && gained != 0.0 {
+                    self.expect_noise(gained);
+                    (self.probes, self.hopes) = (None, [f64::INFINITY; 3]);
+                    self.evidence_from = self.trials.len();
+                }
+                return;
+            }
+            Some(Step::Probe(Some(distance)))
+                if self.probes.as_ref().is_some_and(Probes::awaits) =>
+            {
+                return self.observe_probe(archive, index, distance);
             }
             Some(Step::Modelled(forecast)) => {
                 self.adapt(forecast, entry, is_new);
@@ -263,6 +324,12 @@ impl Local {
         }
     }
 
+    /// Takes note that two draws at the centre were `apart`.
+    fn expect_noise(&mut self, apart: f64) {
+        self.learner = self.learner.clone().expecting_noise(true);
+        self.clear_of_noise = self.value - 10.0 * apart.abs();
+    }
+
     /// Sets the radius by how a step turned out.
     fn adapt(&mut self, forecast: Forecast, entry: &Entry, is_new: bool) {
         let Forecast {
@@ -272,7 +339,14 @@ impl Local {
             resize,
         } = forecast;
         let (actual, failed) = (trial.before - entry.value, !entry.value.is_finite());
-        self.trials.push(Trial { actual, ..trial });
+        let is_good = actual > (0.5 * trial.expected).max(0.0);
+        let was_cut_short = is_good && length > RIM;
+        self.is_growing &= !(is_good && length < 0.5 * RIM);
+        self.trials.push(Trial {
+            actual,
+            was_cut_short,
+            ..trial
+        });
         self.misses += 1;
         self.retreat = if failed {
             (1.5 * self.retreat + 0.015).min(0.7)

@@ -2,12 +2,16 @@
 
 use rand::RngExt;
 
+use super::archive::Archive;
 use super::dense::{dot, moved, norm, scaled, squared_distance};
 use super::problem::Context;
 
 /// The first steps, per axis: for residuals, whose slopes they must measure, and for values.
 const RESIDUAL_STEP: f64 = 0.13;
 const VALUE_STEP: f64 = 0.18;
+
+/// An opening is too coarse if it calls for steps under this share of its own.
+const TOO_COARSE: f64 = 1e-3;
 
 /// The first points, last first: the start, and a step from it in each of some square directions.
 /// Earlier results take their place.
@@ -42,6 +46,36 @@ pub fn opening(start: Option<Vec<f64>>, context: &mut Context) -> Vec<Vec<f64>> 
         .chain(known.is_none().then_some(middle))
         .map(|x| context.grid.snap(x))
         .collect()
+}
+
+/// The distance at which to open again, if `start` is the best fit so far and the box is so wide
+/// that the other points say nothing of its surroundings. Residuals grow about as the distance
+/// does, so they tell how far away they would change by their own size.
+pub fn finer_opening(start: &[f64], archive: &Archive) -> Option<f64> {
+    let best = &archive.entries[archive.best?];
+    if !archive.has_residuals() || best.x != start {
+        return None;
+    }
+    let others = archive
+        .entries
+        .iter()
+        .filter(|entry| entry.value.is_finite() && entry.x != start);
+    let mut shares: Vec<(f64, f64)> = others
+        .map(|entry| {
+            (
+                (best.value / entry.value).sqrt(),
+                squared_distance(&entry.x, start).sqrt(),
+            )
+        })
+        .collect();
+    // In a wide box around zero, the others may all overflow. The middle then gives the scale.
+    let from_middle = squared_distance(start, &vec![0.5; start.len()]).sqrt();
+    if from_middle > 1e-9 && from_middle < 0.1 * TOO_COARSE {
+        return Some(0.3 * from_middle);
+    }
+    shares.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let &(share, distance) = shares.get(shares.len().checked_sub(1)? / 2)?;
+    (share < TOO_COARSE).then(|| (0.3 * share * distance).max(1e-9))
 }
 
 /// An allowed point: near the best if others have failed, and otherwise far from any failure.

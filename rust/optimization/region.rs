@@ -59,15 +59,15 @@ impl Region {
     }
 
     /// Walls off the model's failures: with one plane, if one parts the near failures from the near
-    /// successes, and otherwise halfway to each failure.
-    pub fn avoid_failures(&mut self, model: &Surrogate, retreat: f64) {
+    /// successes, and otherwise halfway to each failure. Says whether any were near enough.
+    pub fn avoid_failures(&mut self, model: &Surrogate, retreat: f64) -> bool {
         let count = 4 * (model.frame.centre.len() + 1);
         let failures = &model.failures[..count.min(model.failures.len())];
         if failures
             .first()
             .is_none_or(|nearest| norm(nearest) > FAR_FAILURE)
         {
-            return;
+            return false;
         }
         let successes: Vec<Vec<f64>> = (0..count.min(model.members.len()))
             .map(|member| model.place(member))
@@ -81,6 +81,7 @@ impl Region {
                 .iter()
                 .for_each(|failure| self.add_wall(failure, 0.5 * dot(failure, failure))),
         }
+        true
     }
 
     /// A local minimum of the model's lower bound, from `start`, by steps on a fixed curvature.

@@ -1,8 +1,10 @@
 //! What a local search takes from one model: its next point, and a better shape for its frame.
 
-use super::dense::{ascending, moved, norm, scaled};
+use super::dense::{ascending, moved, norm, scaled, squared_distance};
 use super::eigen::Eigen;
 use super::frame::Frame;
+use super::grid::clip;
+use super::limits::Tangent;
 use super::problem::Context;
 use super::region::Region;
 use super::surrogate::Surrogate;
@@ -20,18 +22,71 @@ const SLOPE_FLOOR: f64 = 0.06;
 /// The step size of the frame along the likelihood's gradient.
 const LIKELIHOOD_RATE: f64 = 0.15;
 
+/// A step at least this long has reached the rim of its frame.
+pub const RIM: f64 = 0.9;
+/// Walls stand for the constraints if a step must move by less than this share to be allowed.
+const WALL_ERROR: f64 = 0.02;
+/// The most faces of a ridge that one step looks for.
+const MAX_CUTS: usize = 4;
+
 /// The allowed point of the trust region with the lowest bound. It keeps `retreat` back from
-/// failures.
+/// failures. Also says whether the step was hemmed in: by failures on a slope that goes on, or by
+/// a constraint that its wall misjudged. Such a step says nothing of what is left to gain.
 pub fn best_step(
     model: &mut Surrogate,
     curvature: &Eigen,
     retreat: f64,
     context: &mut Context,
-) -> Vec<f64> {
+) -> (Vec<f64>, bool) {
     let (frame, grid) = (model.frame.clone(), context.grid);
     let mut region = Region::new(&frame);
-    region.avoid_failures(model, retreat);
+    let is_hemmed = region.avoid_failures(model, retreat) && {
+        let mut free = Region::new(&frame);
+        context.limits.fence(&mut free, &frame, grid);
+        norm(&free.descend(model, curvature, 0.0, vec![0.0; grid.dimension()])) > RIM
+    };
+    let mut unfenced = region.clone();
     let tangents = context.limits.fence(&mut region, &frame, grid);
+    let mut step = step_within(model, curvature, region, &tangents, context);
+    // Rounding, and not the walls, is what spoils a step of integers.
+    if step.outside.is_some()
+        && grid.discrete_axes().next().is_none()
+        && let Some(inside) = well_inside(&frame, context)
+    {
+        let (mut cuts, mut outside) = (Vec::new(), step.outside.clone());
+        for _ in 0..MAX_CUTS {
+            let Some(z) = outside else { break };
+            cuts.extend(context.limits.cut(&mut unfenced, &frame, grid, &inside, &z));
+            let next = step_within(model, curvature, unfenced.clone(), &cuts, context);
+            outside = next.outside.clone();
+            let [old, new] =
+                [&step, &next].map(|step| model.lower_bound(&step.z, context.z).height);
+            if new < old {
+                step = next;
+            }
+        }
+        step.outside = outside;
+    }
+    (
+        grid.snap(frame.to_box(&step.z)),
+        is_hemmed || step.outside.is_some(),
+    )
+}
+
+struct Allowed {
+    z: Vec<f64>,
+    /// Where the walls let the step go, if that was well past the constraints.
+    outside: Option<Vec<f64>>,
+}
+
+fn step_within(
+    model: &mut Surrogate,
+    curvature: &Eigen,
+    mut region: Region,
+    tangents: &[Tangent],
+    context: &mut Context,
+) -> Allowed {
+    let (frame, grid) = (model.frame.clone(), context.grid);
     let place = |z: &[f64]| grid.snap(frame.to_box(z));
     let mut z = lowest_bound(model, curvature, &mut region, context);
     if grid.discrete_axes().next().is_some() && grid.same_cell(&place(&z), &frame.centre) {
@@ -43,19 +98,39 @@ pub fn best_step(
         z = lowest_bound(model, curvature, &mut region, context);
     }
     if context.limits.violation(&place(&z)) == 0.0 {
-        return place(&z);
+        return Allowed { z, outside: None };
     }
     // The constraint curves away from its wall, so a shorter step may end lower.
     let restore = |share: f64| {
         context
             .limits
-            .restore(region.clone(), &tangents, place, &scaled(&z, share))
+            .restore(region.clone(), tangents, place, &scaled(&z, share))
     };
     let restored = [1.0, 0.5, 0.25, 0.1].map(restore);
     let bounds = restored
         .each_ref()
         .map(|z| model.lower_bound(z, context.z).height);
-    place(&restored[ascending(&bounds)[0]])
+    let error = squared_distance(&restored[0], &z).sqrt();
+    Allowed {
+        z: restored[ascending(&bounds)[0]].clone(),
+        outside: (error > WALL_ERROR * norm(&z).max(0.1)).then_some(z),
+    }
+}
+
+/// The mean of some allowed points of the frame, if that is allowed too.
+fn well_inside(frame: &Frame, context: &mut Context) -> Option<Vec<f64>> {
+    let limits = context.limits;
+    let draws = (0..100).map(|_| clip(frame.to_box(&context.direction())));
+    let allowed: Vec<Vec<f64>> = draws
+        .filter(|x| limits.violation(x) == 0.0)
+        .take(4)
+        .collect();
+    let (zero, share) = (
+        vec![0.0; allowed.first()?.len()],
+        (allowed.len() as f64).recip(),
+    );
+    let mean = allowed.iter().fold(zero, |sum, x| moved(&sum, share, x));
+    (limits.violation(&mean) == 0.0).then(|| frame.to_frame(&mean))
 }
 
 fn lowest_bound(

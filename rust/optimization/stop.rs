@@ -14,6 +14,8 @@ pub struct Trial {
     pub actual: f64,
     /// The value at the search's centre before the step.
     pub before: f64,
+    /// Whether it gained as expected on the rim, so that only the frame's size held it back.
+    pub was_cut_short: bool,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -28,16 +30,27 @@ pub struct Stop {
 /// A trust region sees only part of the way down, so a gain counts this many times a dimension.
 const REACH: f64 = 10.0;
 
+/// An objective counts as constant after this many windows of equal values across the box.
+const FLAT_WINDOWS: usize = 10;
+
 impl Stop {
+    /// Whether so many equal values show that there is nothing to gain.
+    pub fn holds_on_flat(&self, successes: usize) -> bool {
+        successes >= FLAT_WINDOWS * self.window
+    }
+
     /// Whether at most the tolerance is left to gain below `value`.
     pub fn holds(&self, trials: &[Trial], value: f64, dimension: usize, noisy: bool) -> bool {
-        let Some(recent @ [first, ..]) = trials
-            .len()
-            .checked_sub(self.window)
-            .map(|start| &trials[start..])
-        else {
+        // A failed step has tested nothing.
+        let tests = trials.iter().rev().filter(|trial| trial.actual.is_finite());
+        let recent: Vec<&Trial> = tests.take(self.window).collect();
+        let Some(first) = recent.get(self.window.saturating_sub(1)) else {
             return false;
         };
+        let cut_short = recent.iter().filter(|trial| trial.was_cut_short).count();
+        if !noisy && 2 * cut_short >= self.window {
+            return false;
+        }
         let mut errors: Vec<f64> = recent
             .iter()
             .map(|trial| (trial.actual - trial.expected).abs() / trial.deviation)

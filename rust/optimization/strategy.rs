@@ -10,7 +10,7 @@ use super::frame::Frame;
 use super::inspect;
 use super::learner::Learner;
 use super::local::{End, Local, Step};
-use super::opening::{opening, scout};
+use super::opening::{finer_opening, opening, scout};
 use super::population::{Population, Verdict};
 use super::problem::Context;
 use super::stop::Stop;
@@ -40,6 +40,8 @@ pub struct Strategy {
     start: Option<Vec<f64>>,
     /// Whether to weigh the start against the middle of the box first.
     tries_middle: bool,
+    /// The user's start, until the first local search begins.
+    guess: Option<Vec<f64>>,
     opening: Option<Vec<Vec<f64>>>,
     local: Option<Local>,
     locals: usize,
@@ -71,6 +73,7 @@ impl Strategy {
     ) -> Self {
         Self {
             tries_middle: start.is_some(),
+            guess: start.clone(),
             start,
             opening: None,
             local: None,
@@ -128,6 +131,13 @@ impl Strategy {
             let radius = context.radius(FIRST_RADIUS);
             let (frame, learner) = inspect::resume(context.archive, index, radius, false);
             self.start_local(frame, context.archive.entries[index].value, learner);
+            let distance = self
+                .guess
+                .take()
+                .and_then(|x| finer_opening(&x, context.archive));
+            if let (Some(distance), Some(local)) = (distance, &mut self.local) {
+                local.reopen(distance, context);
+            }
         }
         if let Some(turn) = self.turn {
             self.spent[turn] += 1;
@@ -260,20 +270,17 @@ impl Strategy {
                 }
             }
         }
+        if !archive.is_varied {
+            self.converged = self
+                .stop
+                .is_some_and(|stop| stop.holds_on_flat(archive.successes));
+        }
     }
 
     fn test_convergence(&mut self, archive: &Archive, noisy: bool) {
-        let (Some(stop), Some(local)) = (self.stop, &self.local) else {
-            return;
-        };
         let record = self.record(archive, noisy);
-        self.converged |= local.value <= record + stop.tolerance
-            && local.hops.are_all_tried()
-            && stop.holds(
-                &local.trials,
-                local.value,
-                local.frame.centre.len(),
-                local.learner.is_noisy,
-            );
+        if let (Some(stop), Some(local)) = (self.stop, &mut self.local) {
+            self.converged |= local.value <= record + stop.tolerance && local.meets(&stop);
+        }
     }
 }

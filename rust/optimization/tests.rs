@@ -1,7 +1,6 @@
 //! The algebra against its definitions, and the engine against awkward results.
 
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use rand::RngExt;
 
 use super::archive::{Archive, Entry};
@@ -61,12 +60,7 @@ fn wavy_model(rng: &mut Rng, with_residuals: bool) -> (Archive, Surrogate) {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 32,
-        rng_seed: RngSeed::Fixed(0),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(crate::testing::seeded(32))]
 
     #[test]
     fn products_equal_plain_sums(

@@ -1,0 +1,117 @@
+//! True evaluations along the box's axes, at scales that a coarse model cannot see.
+//!
+//! A model that slopes into a bound or a constraint proposes nothing inward, so it never learns
+//! that the minimum lies just short of the wall. Probes test that before a search may converge.
+
+use rand::RngExt;
+
+use super::dense::{moved, norm, scaled};
+use super::problem::Context;
+
+/// The distances in the unit box, in the order in which they are tried.
+pub const DISTANCES: [f64; 3] = [1e-3, 1e-6, 1e-9];
+
+struct Probe {
+    x: Vec<f64>,
+    distance: f64,
+}
+
+#[derive(Default)]
+pub struct Probes {
+    pub centre: Vec<f64>,
+    /// Last first.
+    queue: Vec<Probe>,
+    /// With those in the queue, these make one probe an axis and distance.
+    spare: Vec<Probe>,
+    /// The last one given out, from which more are made while results are awaited.
+    last: Vec<f64>,
+    awaited: usize,
+    /// The archive's entries that have come back.
+    pub seen: Vec<usize>,
+    /// The distance at which the search is to go on, once one is known.
+    pub scale: Option<f64>,
+    /// Whether a constraint was in the way, and whether a direction could not be tested at all.
+    pub met_constraint: bool,
+    pub has_gap: bool,
+}
+
+impl Probes {
+    /// Probes away from each wall near `centre`, and with `everywhere` in the other directions too.
+    pub fn new(centre: &[f64], distances: &[f64], everywhere: bool, context: &mut Context) -> Self {
+        let mut probes = Self {
+            centre: centre.to_vec(),
+            ..Self::default()
+        };
+        let (grid, limits, archive) = (context.grid, context.limits, context.archive);
+        let in_box = |x: &Vec<f64>| x.iter().all(|value| (0.0..=1.0).contains(value));
+        let allowed = |x: &Vec<f64>| in_box(x) && limits.violation(x) == 0.0;
+        for &distance in distances.iter().rev() {
+            // A second check of one point must not meet the first one's failures again.
+            let length = distance * context.rng.random_range(0.7..1.0);
+            let mut known = archive.entries.iter().rev().filter(|entry| {
+                entry.value.is_finite() && entry.x != centre && grid.same_cell(&entry.x, centre)
+            });
+            for axis in (0..centre.len()).filter(|&axis| grid.is_real(axis)) {
+                let sides = [length, -length].map(|step| {
+                    let mut x = centre.to_vec();
+                    x[axis] += step;
+                    x
+                });
+                let (mut open, shut): (Vec<_>, Vec<_>) = sides.into_iter().partition(allowed);
+                probes.met_constraint |= shut.iter().any(in_box);
+                if open.is_empty() {
+                    // In a narrow corner, the ways out are those towards points that were allowed.
+                    let ways = known.by_ref().take(8).map(|entry| {
+                        let way = moved(&entry.x, -1.0, centre);
+                        moved(centre, length, &scaled(&way, norm(&way).recip()))
+                    });
+                    open.extend(ways.filter(allowed).take(1));
+                    probes.has_gap |= open.is_empty();
+                }
+                let open = open.into_iter().map(|x| Probe { x, distance });
+                if everywhere || !shut.is_empty() {
+                    probes.queue.extend(open);
+                } else {
+                    probes.spare.extend(open.take(1));
+                }
+            }
+        }
+        probes
+    }
+
+    /// Drops the probes at other distances, and completes those at this one for a model to stand on.
+    pub fn settle_on(&mut self, distance: f64) {
+        if self.scale.is_none() {
+            self.scale = Some(distance);
+            self.queue.append(&mut self.spare);
+            self.queue.retain(|probe| probe.distance == distance);
+        }
+    }
+
+    pub fn awaits(&self) -> bool {
+        self.awaited > 0
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.queue.is_empty() && self.awaited == 0
+    }
+
+    /// The next point, and its distance unless it only fills the time until the others are back.
+    pub fn next(&mut self, context: &mut Context) -> (Vec<f64>, Option<f64>) {
+        if let Some(Probe { x, distance }) = self.queue.pop() {
+            self.awaited += 1;
+            self.last.clone_from(&x);
+            return (x, Some(distance));
+        }
+        let way = moved(&self.last, -1.0, &self.centre);
+        let length = self.scale.unwrap_or(DISTANCES[0]) * context.rng.random_range(0.1..10.0);
+        let way = moved(&context.direction(), norm(&way).recip(), &way);
+        (context.grid.snap(moved(&self.centre, length, &way)), None)
+    }
+
+    pub fn observe(&mut self, index: usize, failed: bool) {
+        self.awaited -= 1;
+        self.seen.push(index);
+        self.has_gap |= failed;
+    }
+}
