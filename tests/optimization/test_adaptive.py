@@ -197,3 +197,27 @@ def test_as_many_residuals_as_parameters_give_no_errors():
     assert result.cost < 1e-12
     assert "Too few residuals" in result.message
     assert np.isinf(result.stderr).all()
+
+
+@pytest.mark.parametrize("ends", [(0, 1e6), (-1e6, 1e6)])
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_good_start_is_kept_in_a_very_wide_box(seed, ends):
+    def residuals(x):
+        with np.errstate(all="ignore"):
+            return decay(TIMES, *x) - decay(TIMES, 2, 1, 0.5)
+
+    result = solve(residuals, [ends] * 3, 100, rng=seed, x0=[1, 2, 1])
+    assert result.x == pytest.approx([2, 1, 0.5], rel=1e-4)
+
+
+@pytest.mark.filterwarnings("error")
+def test_errors_on_a_vast_range_do_not_overflow():
+    result = solve(lambda x: x[0] / 1e200 - np.array([1, 2, 3]), [(0, 1e201)], 30, rng=0)
+    assert result.stderr == pytest.approx([1e200 / 3**0.5], rel=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_noisy_estimate_on_a_bound_is_within_its_error(seed):
+    rng = np.random.default_rng(seed)
+    result = solve(lambda x: x.sum() + rng.normal(), [(-2, 2)] * 3, 200, rng=seed, noisy=True)
+    assert abs(result.fun - result.x.sum()) < 4 * result.fun_error < 2

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from scipy.optimize import LinearConstraint, NonlinearConstraint, OptimizeResult
 
 from speciate import Categorical, Integer, Optimizer, Real, population_limit, schedules
+from speciate.optimization.optimizer import Trial
 
 BOX = [(-5, 5)] * 3
 
@@ -186,3 +187,13 @@ def test_an_error_in_a_constraint_reaches_the_caller_and_loses_no_trial():
 def test_mistakes_are_named(options, cause):
     with pytest.raises(ValueError, match=cause):
         Optimizer(BOX, **options).ask()
+
+
+def test_a_trial_of_another_optimizer_is_refused():
+    ours, other = Optimizer(BOX, x0=[1, 2, 3]), Optimizer(BOX, x0=[3, 2, 1])
+    (mine,), (foreign,) = ours.ask(), other.ask()
+    for wrong in (foreign, Trial(0, foreign.x)):
+        with pytest.raises(ValueError, match="not the point that this optimizer asked for"):
+            ours.tell(wrong, 1.0)
+    ours.tell(Trial(0, mine.x), 2.0)
+    assert ours.result.fun == 2

@@ -1,6 +1,7 @@
 """Cheap constraints, which are checked before an evaluation is spent."""
 
 import math
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -8,6 +9,11 @@ import numpy as np
 
 from speciate._validation import FloatArray
 from speciate.optimization.space import Categorical, Row, Space
+
+# An equality holds to this share of its value, or of 1, so that 0.1 + 0.2 equals 0.3.
+EQUALITY_SLACK = 1e-12
+# A callable is suspect if its first so many answers are all the numbers 0 and 1.
+SUSPECT_ANSWERS = 30
 
 
 class Constraints:
@@ -39,25 +45,63 @@ class Constraints:
 
 def _read(constraint: Any, space: Space) -> Callable[[Row], FloatArray]:
     if isinstance(constraint, Mapping) and "fun" in constraint:
-        if str(constraint.get("type")).lower() != "ineq":
-            raise ValueError(_NO_EQUALITY if constraint.get("type") == "eq" else _KINDS)
-        arguments = constraint.get("args", ())
-        return lambda row: _margin(constraint["fun"](space.point(row), *arguments))
+        kind, arguments = str(constraint.get("type")).lower(), constraint.get("args", ())
+
+        def measure(row: Row) -> Any:
+            return constraint["fun"](space.point(row), *arguments)
+
+        if kind not in ("eq", "ineq"):
+            raise ValueError(_KINDS)
+        return (
+            _watched(measure) if kind == "ineq" else _between(measure, 0, 0, bool(space.free_reals))
+        )
     if hasattr(constraint, "lb") and hasattr(constraint, "ub"):
-        return _between(_measure(constraint, space), constraint.lb, constraint.ub)
+        measured = _measure(constraint, space)
+        return _between(measured, constraint.lb, constraint.ub, _sees_reals(constraint, space))
     if callable(constraint):
-        return lambda row: _margin(constraint(space.point(row)))
+        return _watched(lambda row: constraint(space.point(row)))
     raise ValueError(f"{_KINDS}, not {constraint!r}")
 
 
 _KINDS = (
     "a constraint must be a callable, a LinearConstraint, a NonlinearConstraint or a dict with "
-    "the type 'ineq'"
+    "the type 'ineq' or 'eq'"
 )
 _NO_EQUALITY = (
-    "a search cannot land exactly on an equality constraint: solve it for one parameter inside "
-    "the objective, or allow a band around it"
+    "a search cannot land exactly on an equality constraint that real parameters may enter: "
+    "solve it for one parameter inside the objective, or allow a band around it"
 )
+
+
+def _watched(measure: Callable[[Row], Any]) -> Callable[[Row], FloatArray]:
+    """Return the margins of `measure`, and warn if it seems to mean False by 0."""
+    answers, has_zero, is_suspect = 0, False, True
+
+    def margin(row: Row) -> FloatArray:
+        nonlocal answers, has_zero, is_suspect
+        returned = measure(row)
+        values = _margin(returned)
+        if is_suspect:
+            is_suspect = np.ravel(returned).dtype.kind != "b" and set(values.tolist()) <= {0, 1}
+            answers, has_zero = answers + 1, has_zero or not values.all()
+            if is_suspect and has_zero and answers >= SUSPECT_ANSWERS:
+                is_suspect = False
+                warnings.warn(
+                    "a constraint has returned only the numbers 0 and 1, and both allow a point: "
+                    "return False, or a negative number, to forbid one",
+                    stacklevel=2,
+                )
+        return values
+
+    return margin
+
+
+def _sees_reals(constraint: Any, space: Space) -> Any:
+    """Return whether a free real parameter may enter the constraint, or each of its rows."""
+    is_real = np.array([index in space.free_reals for index in range(len(space.parameters))])
+    if hasattr(constraint, "fun"):
+        return is_real.any()
+    return abs(constraint.A) @ is_real.astype(float) > 0 if hasattr(constraint, "A") else is_real
 
 
 def _measure(constraint: Any, space: Space) -> Callable[[Row], Any]:
@@ -77,10 +121,14 @@ def _measure(constraint: Any, space: Space) -> Callable[[Row], Any]:
     return lambda row: matrix @ np.array(row)
 
 
-def _between(measure: Callable[[Row], Any], low: Any, high: Any) -> Callable[[Row], FloatArray]:
+def _between(
+    measure: Callable[[Row], Any], low: Any, high: Any, sees_reals: Any
+) -> Callable[[Row], FloatArray]:
     low, high = np.asarray(low, dtype=float), np.asarray(high, dtype=float)
-    if np.any(low == high):
+    if np.any((low == high) & sees_reals):
         raise ValueError(_NO_EQUALITY)
+    slack = np.where((low == high) & np.isfinite(low), EQUALITY_SLACK * np.maximum(abs(low), 1), 0)
+    low, high = low - slack, high + slack
 
     def margin(row: Row) -> FloatArray:
         values, lows, highs = np.broadcast_arrays(_margin(measure(row)), low, high)

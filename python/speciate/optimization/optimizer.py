@@ -2,16 +2,14 @@
 
 import math
 from collections import deque
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
-import numpy as np
-
 from speciate._validation import FloatArray, Seed, draw_seed, one_of, real_number, whole_number
 from speciate.optimization.adaptive import AdaptiveSearch
 from speciate.optimization.constraints import Constraints
+from speciate.optimization.fallback import Fallback
 from speciate.optimization.record import Evaluation, Record
 from speciate.optimization.report import Reporter
 from speciate.optimization.search import Outcome, Search, Setup, ZSchedule
@@ -21,15 +19,12 @@ from speciate.optimization.stop import GenerationStop, Stop
 if TYPE_CHECKING:
     from scipy.optimize import OptimizeResult
 
-StopReason: TypeAlias = Literal["tol", "max_generations", "exhausted"]
+StopReason: TypeAlias = Literal["tol", "max_generations", "exhausted", "no_point_found"]
 
 MAX_EVALUATIONS = 1_000_000
 MAX_POPULATION = 10_000
 # Proposals in a row that are repeats or break a constraint, before a random point is tried.
 MAX_IDLE_PROPOSALS = 100
-MAX_RANDOM_DRAWS = 10_000
-# A finite space up to this size is listed, so that it is known when no point is left.
-MAX_LISTED_POINTS = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +33,8 @@ class Trial:
 
     id: int
     x: Point
+    # What `x` was when it was asked for, since an objective may change it in place.
+    _row: Row | None = field(default=None, repr=False)
 
 
 @dataclass
@@ -111,9 +108,8 @@ class Optimizer:
         self._pending_rows: dict[Row, _Pending] = {}
         self._queue: deque[Row] = deque()
         self._n_trials = self._n_tickets = 0
-        self._exhausted = False
-        self._random = np.random.default_rng([self.seed, 1])
-        self._unvisited: list[Row] | None = None
+        self._dead_end: StopReason | None = None
+        self._fallback = Fallback(self.space, self.seed, bool(noisy))
         self.plan(max_evals=max_evals, max_generations=max_generations)
         if not 0 < real_number("confidence", confidence) < 1:
             raise ValueError(f"confidence must be a probability such as 0.95, not {confidence!r}")
@@ -164,7 +160,7 @@ class Optimizer:
             if pending is None:
                 break
             self._pending[self._n_trials] = self._pending_rows[pending.row] = pending
-            trials.append(Trial(self._n_trials, self.space.point(pending.row)))
+            trials.append(Trial(self._n_trials, self.space.point(pending.row), pending.row))
             self._n_trials += 1
         return trials
 
@@ -178,6 +174,11 @@ class Optimizer:
             state = "was told already" if number < self._n_trials else "was never asked for"
             raise ValueError(f"trial {number} {state}")
         pending = self._pending[number]
+        if isinstance(trial, Trial) and (trial._row or self.space.row_of(trial.x)) != pending.row:
+            raise ValueError(
+                f"trial {number} is not the point that this optimizer asked for: "
+                "use add for a result from elsewhere"
+            )
         reading = self._record.read(value, failure)
         del self._pending[number]
         self._pending_rows.pop(pending.row, None)
@@ -215,7 +216,9 @@ class Optimizer:
     @property
     def pending(self) -> list[Trial]:
         """The trials that were asked for and not yet told."""
-        return [Trial(key, self.space.point(each.row)) for key, each in self._pending.items()]
+        return [
+            Trial(key, self.space.point(each.row), each.row) for key, each in self._pending.items()
+        ]
 
     @property
     def best(self) -> tuple[Point, float] | None:
@@ -232,7 +235,7 @@ class Optimizer:
             return "tol"
         if self.nit >= (self._max_generations or math.inf):
             return "max_generations"
-        return "exhausted" if self._exhausted else None
+        return self._dead_end
 
     @property
     def message(self) -> str:
@@ -243,6 +246,8 @@ class Optimizer:
             return f"Finished max_generations = {self.nit:,}."
         if self.stop_reason == "exhausted":
             return "No allowed point is left to evaluate."
+        if self.stop_reason == "no_point_found":
+            return "No new point was found that satisfies the constraints, though some may be left."
         return "The search can go on."
 
     @property
@@ -308,25 +313,16 @@ class Optimizer:
 
     def _next_random(self) -> _Pending | None:
         """Return any new, allowed point, for a search that keeps proposing others."""
-        for row in self._random_rows():
+        record = self._record
+        allowed = [row for row, entry in record.by_row.items() if entry.allowed]
+        best = record.best.row if record.best else None
+        for row in self._fallback.rows([*allowed, *self._pending_rows], best):
             if (self._setup.noisy or self._is_new(row)) and not self._constraints.violation(row):
                 return _Pending(row, self.nit, [None])
         if not self._n_trials and not self.nfev:
             raise ValueError("no point was found that satisfies the constraints: give one as x0")
-        self._exhausted = True
+        self._dead_end = "exhausted" if self._fallback.is_complete else "no_point_found"
         return None
-
-    def _random_rows(self) -> Iterator[Row]:
-        space = self.space
-        if space.size > MAX_LISTED_POINTS or self._setup.noisy:
-            for _ in range(MAX_RANDOM_DRAWS):
-                yield space.row_at(self._random.random(space.dimension))
-            return
-        if self._unvisited is None:
-            rows = space.rows()
-            self._unvisited = [rows[index] for index in self._random.permutation(len(rows))]
-        while self._unvisited:
-            yield self._unvisited.pop()
 
     def _finish(
         self,

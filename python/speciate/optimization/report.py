@@ -40,7 +40,8 @@ class Reporter:
         """Return everything that `Optimizer.result` describes."""
         result = self.summary(len(generations))
         best, residuals = self._record.best, self._record.best_residuals
-        result.update(success=best is not None, message=message, stop_reason=stop_reason)
+        success = best is not None and stop_reason != "no_point_found"
+        result.update(success=success, message=message, stop_reason=stop_reason)
         result.update(history=self._record.history(self._space, generations))
         if self._noisy:
             result.update(fun_error=math.nan)

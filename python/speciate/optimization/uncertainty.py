@@ -31,6 +31,7 @@ class Uncertainty:
     """A sentence on the parameters that have no standard error, or nothing."""
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def uncertainty(
     engine: Engine, index: int, space: Space, row: Row, residuals: FloatArray
 ) -> Uncertainty:
@@ -38,6 +39,7 @@ def uncertainty(
     size = len(space.parameters)
     free, axes = list(space.free_reals), list(space.free_reals.values())
     covariance = np.full((size, size), math.nan)
+    stderr = np.full(size, math.nan)
     freedom = len(residuals) - len(free)
     fits = [fit for spacing in SPACINGS if (fit := engine.jacobian(index, spacing))] if free else []
     fits = [(jacobian[:, axes], errors[np.ix_(axes, axes)]) for jacobian, errors in fits]
@@ -46,16 +48,18 @@ def uncertainty(
         best = min((_Directions(*fit) for fit in fits), key=lambda directions: directions.doubt)
         variance, slopes = float(residuals @ residuals) / freedom, space.slopes(row)[free]
         covariance[np.ix_(free, free)] = variance * best.inverse * np.outer(slopes, slopes)
+        # On a very wide range a variance can overflow while its root does not.
+        stderr[free] = math.sqrt(variance) * np.sqrt(np.diag(best.inverse)) * slopes
         undetermined = np.array(free)[best.undetermined].tolist()
         cause = "The data do not determine"
     else:
         undetermined = free
         cause = f"Too few {'evaluations' if freedom > 0 else 'residuals'} to determine"
     covariance[undetermined, :] = covariance[:, undetermined] = math.nan
-    covariance[undetermined, undetermined] = math.inf
+    stderr[undetermined] = covariance[undetermined, undetermined] = math.inf
     names = [space.names[each] if space.names else f"x[{each}]" for each in undetermined]
     note = f" {cause} {', '.join(names)}: the standard error is infinite." if names else ""
-    return Uncertainty(np.sqrt(np.diag(covariance)), covariance, note)
+    return Uncertainty(stderr, covariance, note)
 
 
 class _Directions:
