@@ -14,6 +14,7 @@ use super::hops::Hops;
 use super::learner::Learner;
 use super::probes::Probes;
 use super::problem::Context;
+use super::region::FAR_FAILURE;
 use super::step::{RIM, best_step, reshape};
 use super::stop::Trial;
 use super::surrogate::Surrogate;
@@ -24,6 +25,8 @@ const VALUE_RESOLUTION: f64 = 2e-12;
 const SMALLEST_RADIUS: f64 = 1e-10;
 /// A step shorter than this, in the frame, had nowhere to go.
 const BLOCKED_STEP: f64 = 1e-6;
+/// A failure this near, in the unit box, may be what keeps a search from going on.
+const NEAR_FAILURE: f64 = 0.01;
 /// A search gives up when the record is farther below than these multiples of its recent gain and
 /// of its hope together.
 const GAIN_REACH: f64 = 1.6;
@@ -59,6 +62,9 @@ pub struct Local {
     /// The last centre that probes did not better, and whether they tested every direction.
     probed: Option<(Vec<f64>, bool)>,
     has_constraints: bool,
+    /// Whether an evaluation has failed near the centre, and whether one walls the last step in.
+    is_near_failure: bool,
+    sees_failure: bool,
     hops: Hops,
     proposals: usize,
     /// Steps since the last one that improved, and how many of them came before the last repeat.
@@ -121,6 +127,8 @@ impl Local {
             wants_probes: false,
             probed: None,
             has_constraints: false,
+            is_near_failure: false,
+            sees_failure: false,
             hops: Hops::default(),
             proposals: 0,
             misses: 0,
@@ -174,6 +182,12 @@ impl Local {
         let slope = norm(&here.gradient);
         let (mut x, is_hemmed) = best_step(&mut model, &curvature, self.retreat, context);
         self.is_hemmed = is_hemmed;
+        let is_near = |z: &Vec<f64>| norm(&self.frame.axes().apply(z)) < NEAR_FAILURE;
+        self.is_near_failure |= model.failures.iter().any(is_near);
+        self.sees_failure = model
+            .failures
+            .first()
+            .is_some_and(|z| norm(z) < FAR_FAILURE);
         self.is_blocked = norm(&self.frame.to_frame(&x)) < BLOCKED_STEP;
         self.is_growing &= self.misses < 3 + context.dimension() / 2;
         if is_hemmed || self.is_growing {

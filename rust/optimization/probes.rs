@@ -5,6 +5,7 @@
 
 use rand::RngExt;
 
+use super::archive::Entry;
 use super::dense::{moved, norm, scaled};
 use super::problem::Context;
 
@@ -109,9 +110,20 @@ impl Probes {
         (context.grid.snap(moved(&self.centre, length, &way)), None)
     }
 
-    pub fn observe(&mut self, index: usize, failed: bool) {
+    pub fn observe(&mut self, index: usize, entry: &Entry, distance: f64) {
         self.awaited -= 1;
         self.seen.push(index);
-        self.has_gap |= failed;
+        if entry.value.is_finite() {
+            return;
+        }
+        // A failure by chance passes on another try. The edge of a failing region does not.
+        let way = moved(&entry.x, -1.0, &self.centre);
+        if (0.55..=1.0).contains(&(norm(&way) / distance)) && self.scale.is_none() && !self.has_gap
+        {
+            let x = moved(&self.centre, 0.85, &way);
+            self.queue.push(Probe { x, distance });
+        } else {
+            self.has_gap = true;
+        }
     }
 }

@@ -7,7 +7,7 @@ use super::frame::Frame;
 use super::surrogate::{Slope, Surrogate};
 
 /// Failures farther than this, in the frame, are ignored.
-const FAR_FAILURE: f64 = 30.0;
+pub const FAR_FAILURE: f64 = 30.0;
 /// Where the wall stands, from the middle of the gap (0) to the nearest successes (1).
 const GAP_SHARE: f64 = 0.7;
 /// A descent ends after this many steps, or once two of them add this share to its gain.

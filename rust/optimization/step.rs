@@ -43,7 +43,9 @@ pub fn best_step(
     let is_hemmed = region.avoid_failures(model, retreat) && {
         let mut free = Region::new(&frame);
         context.limits.fence(&mut free, &frame, grid);
-        norm(&free.descend(model, curvature, 0.0, vec![0.0; grid.dimension()])) > RIM
+        let centre = vec![0.0; grid.dimension()];
+        let is_pushed_back = norm(&region.clone().project(&centre)) > WALL_ERROR;
+        is_pushed_back || norm(&free.descend(model, curvature, 0.0, centre)) > RIM
     };
     let mut unfenced = region.clone();
     let tangents = context.limits.fence(&mut region, &frame, grid);

@@ -57,6 +57,18 @@ def test_the_search_follows_the_ridge_between_two_limits(constraint):
         assert result.fun - LEAST_ON_THE_RIDGE <= 1e-4
 
 
+@pytest.mark.parametrize("batch", [1, 4])
+def test_an_edge_of_failure_in_a_stretched_box_gives_no_false_stop(batch):
+    centre = np.array([0.16, 5e-5, 3e-4])
+
+    def objective(x):
+        return np.sum((x / centre - 1) ** 2) if x[0] >= 0.3 else math.nan
+
+    for seed in range(6):
+        result = solve(objective, [(0, 1)] * 3, 150, batch, rng=seed, tol=1e-3)
+        assert result.stop_reason != "tol" or result.fun - (0.3 / 0.16 - 1) ** 2 <= 1e-3
+
+
 def test_failing_steps_are_no_evidence_of_convergence():
     def fails_outside(x):
         return bowl(x) if min(margins(x)) >= 0 else math.nan

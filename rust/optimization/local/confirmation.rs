@@ -49,10 +49,14 @@ impl Local {
         holds && self.is_confirmed()
     }
 
+    fn probes_everywhere(&self) -> bool {
+        self.is_blocked || self.is_near_failure || self.sees_failure
+    }
+
     fn needs_probes(&self) -> bool {
         let centre = &self.frame.centre;
         let near_bound = centre.iter().any(|x| x.min(1.0 - x) < DISTANCES[0]);
-        (self.is_blocked || self.has_constraints || near_bound)
+        (self.probes_everywhere() || self.has_constraints || near_bound)
             && !self.learner.is_noisy
             && self.probed.as_ref().is_none_or(|(x, _)| x != centre)
     }
@@ -65,7 +69,7 @@ impl Local {
     /// The first point of a check of the centre, unless there is nothing to check.
     pub(super) fn begin_probes(&mut self, context: &mut Context) -> Option<(Vec<f64>, Step)> {
         let centre = self.frame.centre.clone();
-        let mut probes = Probes::new(&centre, &DISTANCES, self.is_blocked, context);
+        let mut probes = Probes::new(&centre, &DISTANCES, self.probes_everywhere(), context);
         if probes.is_finished() {
             self.probed = Some((centre, !probes.has_gap));
             return None;
@@ -92,7 +96,7 @@ impl Local {
             return;
         };
         let entry = &archive.entries[index];
-        probes.observe(index, !entry.value.is_finite());
+        probes.observe(index, entry, distance);
         if self.value - entry.value > VALUE_RESOLUTION * self.value.abs() {
             probes.settle_on(distance);
             self.frame.centre.clone_from(&entry.x);
@@ -117,11 +121,16 @@ impl Local {
             let frame = Frame::ball(self.frame.centre.clone(), 2.0 * scale);
             *self = Self {
                 is_growing: true,
+                is_near_failure: self.is_near_failure,
                 ..Self::new(frame, self.value, learner)
             };
         }
+        if probes.has_gap {
+            self.evidence_from = self.trials.len();
+        }
         if probes.scale.is_none() {
-            self.probed = Some((self.frame.centre.clone(), !probes.has_gap));
+            // A step that was out may have moved the centre since, to a point not yet probed.
+            self.probed = Some((probes.centre, !probes.has_gap));
         }
     }
 }
