@@ -1,9 +1,13 @@
 import json
+import signal
 from dataclasses import dataclass
 
 import pytest
 
 from speciate.cli import main
+
+# A shell starts background jobs with Ctrl-C ignored, and the tests and their children rely on it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @dataclass

@@ -17,7 +17,7 @@ from speciate.cli.minimize_results import findings_of, folder_of_best, listings_
 from speciate.cli.options import PATH, check_outputs, result_options
 from speciate.cli.output import note, print_json, print_summary, readable
 
-_STATUS = {"interrupted": 130, "workers_lost": 1}
+_STATUS = {"interrupted": 130, "workers_lost": 1, "no_point_found": 1}
 
 
 @click.command()

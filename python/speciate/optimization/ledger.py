@@ -36,7 +36,7 @@ class Resumption:
 
 
 class Ledger:
-    """The evaluations of one run, numbered from 1 across all its sessions.
+    """The evaluations of one run, numbered from 1 however often it is resumed.
 
     Attributes
     ----------
