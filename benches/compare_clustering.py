@@ -6,9 +6,6 @@ The folder holds suite.csv, optima.csv and a NAME.npz for each set; see
 docs/benchmarks/clustering.md. Without it the cases are generated, and gaps are to the best found.
 """
 
-import argparse
-from pathlib import Path
-
 import compare_operators
 import numpy as np
 from kmeans_peers import (
@@ -20,6 +17,7 @@ from kmeans_peers import (
     load,
     measure,
     ours,
+    run_parts,
     scikit_learn,
 )
 from sklearn.datasets import make_blobs
@@ -71,8 +69,6 @@ def suite(folder, seeds):
 
 
 def optima(folder, seeds):
-    if folder is None:
-        return
     contenders = {effort: ours(effort) for effort in ("fast", "normal", "thorough")}
     contenders["scikit-learn, 10"] = scikit_learn(10)
     known = [
@@ -95,11 +91,4 @@ def operators(folder, seeds):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (suite, optima, operators)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help="by default, all")
-    parser.add_argument("--data", type=Path)
-    parser.add_argument("--seeds", type=int, default=5)
-    arguments = parser.parse_args()
-    for name in arguments.parts or parts:
-        parts[name](arguments.data, arguments.seeds)
+    run_parts(__doc__, [suite, optima, operators], seeds=5, need_data=[optima])

@@ -6,12 +6,10 @@ The parts are suite, faiss, shapes, predict, k, growth and dask. Of these, suite
 the public data; see docs/benchmarks/clustering.md.
 """
 
-import argparse
 import pickle
 import threading
 import time
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import psutil
@@ -24,6 +22,7 @@ from kmeans_peers import (
     load,
     measure,
     ours,
+    run_parts,
     scikit_learn,
 )
 from scipy import sparse
@@ -266,12 +265,9 @@ def dask(folder, seeds):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (suite, faiss, shapes, predict, k, growth, dask)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help="by default, all")
-    parser.add_argument("--data", type=Path)
-    parser.add_argument("--seeds", type=int, default=3)
-    arguments = parser.parse_args()
-    for name in arguments.parts or parts:
-        if arguments.data or name not in ("suite", "faiss", "k"):
-            parts[name](arguments.data, arguments.seeds)
+    run_parts(
+        __doc__,
+        [suite, faiss, shapes, predict, k, growth, dask],
+        seeds=3,
+        need_data=[suite, faiss, k],
+    )

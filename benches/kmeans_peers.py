@@ -1,7 +1,9 @@
 """The k-means contenders, all on two threads, and the public data sets."""
 
+import argparse
 import csv
 import time
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -74,3 +76,16 @@ def geometric_mean(values):
 
 def gap(inertia, reference):
     return f"{inertia / reference - 1:+.2%}"
+
+
+def run_parts(description, parts, seeds, need_data):
+    """Call the parts that the command line names, or all, with its folder and seeds."""
+    by_name = {part.__name__: part for part in parts}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("parts", nargs="*", help="by default, all")
+    parser.add_argument("--data", type=Path)
+    parser.add_argument("--seeds", type=int, default=seeds)
+    arguments = parser.parse_args()
+    for name in arguments.parts or by_name:
+        if arguments.data or by_name[name] not in need_data:
+            by_name[name](arguments.data, arguments.seeds)

@@ -30,5 +30,10 @@ def population_limit(
         * (1 + real_number("crossover_rate", crossover_rate, 0, 1))
         * (1 + real_number("mutation_rate", mutation_rate, 0, 1))
     )
-    # Without the rounding, 50 * 1.1 = 55.00000000000001 would become 56.
-    return max(1, math.ceil(round(real_number("the population limit", limit), 9)))
+    return max(1, round_up(real_number("the population limit", limit)))
+
+
+def round_up(count: float) -> int:
+    """Return a product of sizes and rates as a head count."""
+    # Without the first rounding, 50 * 1.1 = 55.00000000000001 would become 56.
+    return math.ceil(round(count, 9))

@@ -59,6 +59,11 @@ def is_sparse(values: Any) -> bool:
     return hasattr(values, "tocsr")
 
 
+def densified(values: Any) -> Any:
+    """Return a few rows, dense or sparse, as a dense array."""
+    return values.toarray() if is_sparse(values) else values
+
+
 def stacked(first: Any, second: Any) -> Any:
     """Return the rows of `first` above those of `second`, both dense or both sparse."""
     if not is_sparse(first):

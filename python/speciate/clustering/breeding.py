@@ -1,14 +1,14 @@
 """The head count of a generation in the classic method: how many survive, how many are born."""
 
-import math
 from bisect import bisect_right
 from dataclasses import dataclass
+
+from speciate._population import round_up
 
 
 def offspring_count(n_parents: int, rate: float) -> int:
     """Return `rate * n_parents`, rounded up."""
-    # Without the first rounding, 0.07 * 100 = 7.000000000000001 would become 8.
-    return math.ceil(round(rate * n_parents, 9))
+    return round_up(rate * n_parents)
 
 
 @dataclass(frozen=True)

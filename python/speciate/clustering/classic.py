@@ -20,7 +20,7 @@ from speciate._validation import (
     real_number,
     whole_number,
 )
-from speciate.clustering.block import is_sparse
+from speciate.clustering.block import densified, is_sparse
 from speciate.clustering.breeding import Rates
 from speciate.clustering.estimator import CentreEstimator
 from speciate.clustering.problem import Clustering, Problem
@@ -245,8 +245,7 @@ def _distinct_rows(rows: Any, most: int) -> Any:
     n_rows, n_columns = rows.shape
     distinct, start, length = np.empty((0, n_columns), rows.dtype), 0, 2 * most
     while start < n_rows:
-        some = rows[start : start + length]
-        some = some.toarray() if is_sparse(some) else some
+        some = densified(rows[start : start + length])
         distinct = np.unique(np.concatenate([distinct, some]), axis=0)
         if len(distinct) > most:
             return None

@@ -9,7 +9,7 @@ import numpy as np
 from dask.delayed import delayed
 from numpy.typing import DTypeLike
 
-from speciate.clustering.block import Block, is_sparse
+from speciate.clustering.block import Block, densified, is_sparse
 from speciate.clustering.rows import Result
 
 
@@ -39,12 +39,12 @@ class DaskRows:
         ):
             if height:
                 some = None if weights is None else weights[start : start + height]
-                self._blocks.append((height, (chunk, some, start, threads, dtype)))
+                self._blocks.append((chunk, some, start, threads, dtype))
 
     def _results(self, task: Callable[[Block], Any]) -> list[Any]:
         # One key for the task, so that its centres travel once to a worker and not once a chunk.
         shared = delayed([task], traverse=False)
-        return [delayed(_visit)(shared, *block) for _, block in self._blocks]
+        return [delayed(_visit)(shared, *block) for block in self._blocks]
 
     def reduce(
         self, task: Callable[[Block], Result], merge: Callable[[Result, Result], Result]
@@ -72,8 +72,7 @@ class DaskRows:
 
     def take(self, indices: Any) -> Any:
         """See `Rows.take`."""
-        some = self._array[indices].compute()
-        return np.asarray(some.toarray() if is_sparse(some) else some, self.dtype)
+        return np.asarray(densified(self._array[indices].compute()), self.dtype)
 
 
 def _visit(task: list[Callable[[Block], Any]], *block: Any) -> Any:

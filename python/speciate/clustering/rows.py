@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from speciate._validation import thread_count
-from speciate.clustering.block import Block, is_sparse
+from speciate.clustering.block import Block, densified, is_sparse
 
 Result = TypeVar("Result")
 
@@ -56,7 +56,7 @@ class LocalRows:
             X.dtype == dtype and X.flags.c_contiguous and X.flags.aligned
         )
         self._whole = (
-            Block(X, None if weights is None else np.asanyarray(weights), 0, n_threads)
+            Block(X, weights, 0, n_threads)
             if self._piecewise
             else Block.of(X, weights, 0, n_threads, dtype)
         )
@@ -89,8 +89,7 @@ class LocalRows:
 
     def take(self, indices: Any) -> Any:
         """See `Rows.take`."""
-        some = self._whole.values[indices]
-        return np.asarray(some.toarray() if is_sparse(some) else some, self.dtype)
+        return np.asarray(densified(self._whole.values[indices]), self.dtype)
 
 
 def is_dask_array(X: Any) -> bool:
