@@ -3,7 +3,7 @@
 //! One step along each axis is a share of the point's own size. A step that fails, or changes the
 //! objective far less or far more than the others do, is taken again at a better length.
 
-use super::algebra::squared_distance;
+use super::algebra::{norm, squared_distance};
 use super::archive::Archive;
 use super::frame::Frame;
 use super::gp::fit::Fitter;
@@ -36,12 +36,21 @@ pub struct Scaling {
 struct AxisStep {
     /// With its sign.
     length: f64,
+    first_length: f64,
     /// The latest evaluation, and by how much it changed the value or the residuals.
     taken: Option<(usize, f64)>,
     /// How many steps in a row were worse.
     rises: usize,
     /// Whether it has been too long once, so that it may not grow.
     is_capped: bool,
+}
+
+impl AxisStep {
+    /// Whether no length changed anything, as for a rate whose amplitude is zero. That says nothing
+    /// of the parameter's scale.
+    fn is_idle(&self) -> bool {
+        self.taken.is_some_and(|(_, change)| change == 0.0)
+    }
 }
 
 impl Scaling {
@@ -51,9 +60,13 @@ impl Scaling {
             true => TUNED.first_residual_step,
             false => TUNED.first_step,
         };
-        let step = |(axis, span): (usize, f64)| AxisStep {
-            length: (share * span).max(grid.cell(axis)),
-            ..AxisStep::default()
+        let step = |(axis, span): (usize, f64)| {
+            let length = (share * span).max(grid.cell(axis));
+            AxisStep {
+                length,
+                first_length: length,
+                ..AxisStep::default()
+            }
         };
         let spans = grid.spans(&archive[centre].x);
         Self {
@@ -114,6 +127,9 @@ impl Scaling {
         let power = if archive.has_residuals() { 1.0 } else { 0.5 };
         let factor = match self.steps[axis].taken {
             Some((_, f64::INFINITY)) => TUNED.shortening,
+            Some((_, change)) if change.is_normal() && self.is_unsized(archive, axis) => {
+                TUNED.unsized_change * norm(&archive[self.centre].residuals) / change
+            }
             Some((_, change)) if change.is_normal() => {
                 (changes[changes.len() / 2] / change).powf(power)
             }
@@ -123,13 +139,18 @@ impl Scaling {
         factor.clamp(1e-4, if self.steps[axis].is_capped { 1.0 } else { 1e4 })
     }
 
+    /// A zero states no size. In a fit, it gets one from the residuals that it has to remove.
+    fn is_unsized(&self, archive: &Archive, axis: usize) -> bool {
+        archive.has_residuals() && archive[self.centre].x[axis] == 0.0
+    }
+
     fn plan_round(&mut self, archive: &Archive) {
         self.rounds += 1;
-        let imbalance = match archive.has_residuals() {
-            true => TUNED.residual_imbalance,
-            false => TUNED.imbalance,
-        };
         for axis in (0..self.steps.len()).filter(|&axis| archive.grid.is_real(axis)) {
+            let imbalance = match archive.has_residuals() && !self.is_unsized(archive, axis) {
+                true => TUNED.residual_imbalance,
+                false => TUNED.imbalance,
+            };
             let correction = self.correction(archive, axis);
             let step = &mut self.steps[axis];
             let has_failed = step.taken.is_some_and(|(_, change)| change.is_infinite());
@@ -152,7 +173,8 @@ impl Scaling {
 
     /// The local search from the best point, whose first model stands on the latest steps alone.
     pub fn search(&self, archive: &Archive) -> LocalSearch {
-        let steps = self.steps.iter().filter_map(|step| Some(step.taken?.0));
+        let steps = self.steps.iter().filter(|step| !step.is_idle());
+        let steps = steps.filter_map(|step| Some(step.taken?.0));
         let best = archive.best.unwrap_or(self.centre);
         let aim = if self.care == Care::Quick {
             Aim::Best
@@ -172,7 +194,11 @@ impl Scaling {
             let factor = self
                 .correction(archive, axis)
                 .clamp(TUNED.rebalance.recip(), TUNED.rebalance);
-            (step.length.abs() * factor * radius).min(0.5)
+            let length = match step.is_idle() {
+                true => step.first_length,
+                false => step.length.abs() * factor,
+            };
+            (length * radius).min(0.5)
         };
         let lengths: Vec<f64> = self.steps.iter().enumerate().map(length).collect();
         Frame::upright(archive[self.centre].x.clone(), &lengths)

@@ -147,3 +147,16 @@ def test_a_valley_that_slopes_ever_less_holds_no_minimum():
             x0=[300, 0.05], rng=seed,
         )  # fmt: skip
         assert len(fit.minima) == 1
+
+
+@pytest.mark.parametrize("top", [3e-6, 1, 4e4])
+def test_an_amplitude_that_starts_at_zero_hides_no_other_parameter(top):
+    def pulse(p):
+        return p[0] * np.exp(-np.square((np.log(DOSES) - p[1]) / p[2])) + p[3]
+
+    true = [top, 0.7, 0.9, top / 5]
+    for seed in range(3):
+        fit = least_squares(
+            lambda p: pulse(p) - pulse(true), [(-1e9, 1e9)] * 4, 80, x0=[0, 0.5, 1, 0], rng=seed
+        )
+        assert fit.x == pytest.approx(true, rel=1e-4)

@@ -142,3 +142,44 @@ def test_a_constant_objective_is_called_so():
 def test_the_stop_comes_on_the_lowest_plateau(objective):
     results = [minimize(objective, [(-5, 5)] * 3, 800, tol=1e-3, rng=seed) for seed in range(8)]
     assert [(each.stop_reason, each.fun) for each in results] == [("tol", 0)] * 8
+
+
+def decay(top, rate):
+    return top * np.exp(-rate * TIMES) - (50 * np.exp(-0.6 * TIMES) + NOISE)
+
+
+def test_rounded_output_gives_all_errors_right_or_none():
+    measured = -decay(0, 0)
+    covariance = curve_fit(lambda t, a, b: a * np.exp(-b * t), TIMES, measured, [50, 0.6])[1]
+    for seed in range(12):
+        fit = least_squares(
+            lambda p: np.round(decay(*p) + measured) - measured, [(0, 900), (0, 2)], 90, rng=seed
+        )
+        is_right = fit.stderr == pytest.approx(np.sqrt(np.diag(covariance)), rel=0.25)
+        assert is_right or np.isnan(fit.stderr).all()
+
+
+def test_a_valley_is_one_minimum_of_a_fit_and_is_named_otherwise():
+    bounds = [(1, 100), (0.1, 10), (0, 2)]
+    for seed in SEEDS:
+        fit = least_squares(lambda p: decay(p[0] * p[1], p[2]), bounds, 200, rng=seed)
+        assert len(fit.minima) == 1
+        result = minimize(lambda p: (p[0] * p[1] - 50) ** 2 + 1, bounds[:2], 200, rng=seed)
+        assert ("one flat valley" in result.message) == (len(result.minima) > 1)
+
+
+def test_a_parameter_too_near_its_bound_to_tell_is_named():
+    for seed in range(8):
+        fit = least_squares(
+            lambda p: decay(*p[:2]) + p[2] + 1, [(0, 1e12)] * 3, 120, x0=[40, 0.5, 1], rng=seed
+        )
+        assert fit.at_bounds == [2]
+
+
+def test_the_edge_of_a_failing_region_is_named():
+    for seed in SEEDS:
+        result = minimize(
+            lambda x: x @ x if x[0] > 1 else math.nan, [(-1, 5)] * 2, 120, x0=[3, 3], rng=seed
+        )
+        assert result.fun < 1.1
+        assert "edge of a region that fails" in result.message

@@ -55,7 +55,7 @@ class Options:
 
     def __post_init__(self) -> None:
         one_of("method", self.method, ("adaptive", "similarity", "plain"))
-        if self.method != "adaptive":  # Genes run from 0 to 1.
+        if self.method != "adaptive" and self.space.from_zero:  # Genes run from 0 to 1.
             object.__setattr__(self, "space", Space(self.space.bounds, from_zero=False))
         self._check("max_evals", whole_number, 1, MAX_EVALUATIONS)
         self._check("max_generations", whole_number, 1, math.inf)

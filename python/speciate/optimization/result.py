@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from speciate._validation import FloatArray
 from speciate.optimization.fits.jacobian import modelled_jacobian
 from speciate.optimization.fits.standard_errors import offset, standard_errors
 from speciate.optimization.history import History
@@ -18,6 +19,11 @@ if TYPE_CHECKING:
 
 # A fit has converged if a Gauss-Newton step would move it by less than this many standard errors.
 CONVERGED_OFFSET = 0.01
+# Values that differ by a smaller share are equal, and so are parameters within this share of their
+# standard error.
+LEVEL, UNTOLD = 1e-6, 1e-3
+# So many failures within this share of each parameter are worth a word.
+FEW_FAILURES, BESIDE = 3, 0.03
 
 
 def summary_of(history: History, nit: int) -> "OptimizeResult[Any]":
@@ -67,6 +73,7 @@ def _describe_best(
 
     is_minimum = search.is_settled() or reason is StopReason.EXHAUSTED
     converged, on_errors = is_minimum or reason is StopReason.TOL, ""
+    stderr = np.full(len(row), math.nan)
     if history.kind is Kind.RESIDUALS:
         jacobian, residuals = search.jacobian(), outcome.residuals
         if jacobian is None and 0 < len(space.free_reals) < len(residuals):
@@ -76,20 +83,57 @@ def _describe_best(
             converged |= offset(jacobian, space, row, len(residuals)) < CONVERGED_OFFSET
         errors = standard_errors(jacobian, space, row, residuals, is_minimum)
         result.update(stderr=space.by_name(errors.stderr), covariance=errors.covariance)
-        on_errors = errors.note
+        on_errors, stderr = errors.note, errors.stderr
 
     others = [history.by_row[history.archived[place]] for place, found in ends[1:] if found]
+    level = _level_with(outcome.value, result.history["value"])
+    n_level = sum(each.outcome.value <= level for each in others)
+    if np.isinf(stderr).any():
+        # What the data leave open is a valley, all of whose points are the one minimum.
+        others, n_level = others[n_level:], 0
     result.update(converged=converged, minima=[_minimum(history, row, outcome.value)])
     result.minima += [_minimum(history, each.row, each.outcome.value) for each in others]
-    on_bounds = space.on_bounds(row)
+    on_bounds = _on_bounds(history, row, level, stderr)
     result.update(at_bounds=[space.names[each] if space.names else each for each in on_bounds])
     if result.nfev - result.nfail > 1 and np.nanmax(result.history["value"]) == outcome.value:
         on_errors = f"Every evaluation gave the same value. {on_errors}".strip()
     return [
         _verdict(converged, len(result.minima), search.finds_new_basins(), reason),
+        f"{n_level + 1} minima are equally low, and may lie in one flat valley." * (n_level > 0),
+        "" if converged else _failures_nearby(history, row),
         *(f"{space.label(each)} is on its {side} bound." for each, side in on_bounds.items()),
         on_errors,
     ]
+
+
+def _level_with(best: float, values: FloatArray) -> float:
+    """Return the highest value that is as low as `best`, which may be about zero."""
+    return best + LEVEL * max(abs(best), LEVEL * float(np.nanquantile(values, 0.9) - best))
+
+
+def _on_bounds(history: History, row: Row, level: float, stderr: FloatArray) -> dict[int, str]:
+    """Return the parameters on a bound, or so near it that the objective cannot tell."""
+    sides = history.space.on_bounds(row, np.where(np.isfinite(stderr), UNTOLD * stderr, 0))
+    spans = np.ptp([each.row for each in history.evaluations], axis=0)
+    for other in history.evaluations:
+        if other.outcome.value <= level:
+            for index, side in history.space.on_bounds(other.row).items():
+                is_near = abs(other.row[index] - row[index]) <= LEVEL * min(spans[index], 1)
+                sides |= {index: side} if is_near else {}
+    return dict(sorted(sides.items()))
+
+
+def _failures_nearby(history: History, row: Row) -> str:
+    """Say so if the search has been held up by points beside the best one that fail."""
+    rows = np.array([each.row for each in history.evaluations])
+    has_failed = np.array([each.outcome.failure is not None for each in history.evaluations])
+    reach = BESIDE * np.maximum(np.abs(row), BESIDE * np.ptp(rows, axis=0))
+    is_beside = (np.abs(rows - row) <= reach).all(axis=1)
+    count = int(np.count_nonzero(has_failed & is_beside))
+    return (count >= FEW_FAILURES) * (
+        f"{count:,} of the {np.count_nonzero(is_beside):,} evaluations beside the best point "
+        "failed, so it may lie on the edge of a region that fails."
+    )
 
 
 def _verdict(converged: bool, count: int, finds_basins: bool, reason: StopReason | None) -> str:

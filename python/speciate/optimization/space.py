@@ -134,6 +134,7 @@ class Space:
         ranges[self._log] = np.log(ranges[self._log])
         ranges[self._whole] += (-0.5, 0.5)
         start, self._width = ranges[:, 0], ranges[:, 1] - ranges[:, 0]
+        self.from_zero = from_zero
         self._origin = np.where(self._is_linear & from_zero, np.clip(0, *ranges.T), start)
         free = (self._low < self._high) & (self._width > 0)
         counts = np.where(self._whole, self._width, 0).astype(np.int64)
@@ -207,8 +208,8 @@ class Space:
             sizes[axes] = shares
         return sizes
 
-    def on_bounds(self, row: Row) -> dict[int, str]:
-        """Return "lower" or "upper" for each ordered parameter that is on a bound, by position."""
+    def on_bounds(self, row: Row, within: FloatArray | None = None) -> dict[int, str]:
+        """Return "lower" or "upper" for each ordered parameter on a bound, or `within` so much."""
         sides = {}
         for index in self._scalars.tolist():
             is_ordered = not self._whole[index] or (
@@ -217,7 +218,8 @@ class Space:
             near_zero = 1e-14 * min(self._width[index], 1) * self._is_linear[index]
             for side, bound in (("lower", self._low[index]), ("upper", self._high[index])):
                 slack = min(1e-9 * abs(bound), 1e-6 * (self._high[index] - self._low[index]))
-                if is_ordered and abs(row[index] - bound) <= (slack if bound else near_zero):
+                slack = max(slack if bound else near_zero, 0 if within is None else within[index])
+                if is_ordered and abs(row[index] - bound) <= slack:
                     sides[index] = side
         return sides
 

@@ -38,6 +38,7 @@ table! {
     first_residual_step = 0.003, Hand, "The same with residuals";
     imbalance = 5.0, Hand, "That step is repeated if it should be longer or shorter by this factor";
     residual_imbalance = 300.0, Hand, "The same with residuals";
+    unsized_change = 0.05, Hand, "A step from zero should change the residuals by this share";
     shortening = 0.05, Hand, "The factor on a step that failed, or was worse both ways";
     rebalance = 3.0, Hand, "The most by which the first frame corrects a step's length";
     scaled_radius = 1.0, Hand, "That frame's radius per axis, in such steps";

@@ -54,9 +54,11 @@ def standard_errors(
         # On a very wide range a variance can overflow while its root does not.
         stderr[free] = math.sqrt(variance) * np.sqrt(np.diag(jacobian.inverse)) * slopes
         without = free[jacobian.is_open]
-        note = "The residuals are too rough to give a standard error for {}."
-        if jacobian.is_conclusive:
-            note, error = "The data do not determine {}: the standard error is infinite.", math.inf
+        note, error = "The data do not determine {}: the standard error is infinite.", math.inf
+        if without.size and not jacobian.is_conclusive:
+            # The other errors would take the unmeasured parameters for fixed, and be too small.
+            without, error = free, math.nan
+            note = "The residuals are too rough to give standard errors."
     covariance[without, :] = covariance[:, without] = math.nan
     stderr[without] = covariance[without, without] = error
     names = ", ".join(map(space.label, without))
