@@ -195,12 +195,25 @@ impl Engine {
         std::mem::take(&mut self.0.generations)
     }
 
-    fn meets_stop(&self) -> bool {
-        self.0.schedule.meets_stop()
+    fn meets_stop(&self, py: Python) -> PyResult<bool> {
+        Ok(self.0.schedule.meets_stop(&self.1.try_borrow(py)?.0))
     }
 
     fn is_settled(&self, py: Python) -> PyResult<bool> {
         Ok(self.0.schedule.is_settled(&self.1.try_borrow(py)?.0))
+    }
+
+    /// The axes along which an evaluation has strayed, and those along which it is adrift too.
+    fn drift(&self, py: Python, index: usize) -> PyResult<(Vec<usize>, Vec<usize>)> {
+        let (schedule, archive) = (&self.0.schedule, &self.1.try_borrow(py)?.0);
+        ensure!(
+            index < archive.evaluations.len(),
+            "there is no evaluation {index}"
+        );
+        Ok((
+            schedule.strayed(archive, index),
+            schedule.adrift(archive, index),
+        ))
     }
 
     fn finds_new_basins(&self) -> bool {

@@ -83,6 +83,7 @@ def test_an_accepted_change_is_what_later_checks_compare_with(run, budget):
     first = run(Rig())
     accepted = run(Rig(shift=50), budget, accept_changes=True)
     assert (accepted.fun, "A change was accepted" in accepted.message) == (first.fun, True)
+    assert (accepted.success, accepted.converged) == (False, False)
     for tag in (None, "tidied"):
         assert "before a change that was accepted" in run(Rig(shift=50), budget, tag=tag).message
     with pytest.raises(ValueError, match="another problem"):

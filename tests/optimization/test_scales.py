@@ -160,3 +160,19 @@ def test_an_amplitude_that_starts_at_zero_hides_no_other_parameter(top):
             lambda p: pulse(p) - pulse(true), [(-1e9, 1e9)] * 4, 80, x0=[0, 0.5, 1, 0], rng=seed
         )
         assert fit.x == pytest.approx(true, rel=1e-4)
+
+
+@pytest.mark.parametrize("x0", [[400, 0, 0], [0, -40, 0], [0, 0, 0]])
+def test_a_model_that_has_saturated_is_not_called_converged(x0):
+    years = np.linspace(1800, 2000, 25)
+
+    def misfit(p):
+        with np.errstate(all="ignore"):
+            return p[0] / (1 + np.exp(-p[1] - p[2] * years)) - 420 / (1 + np.exp(40 - years / 49))
+
+    bounds = [(0, 1e9), (-1e9, 1e9), (-1e9, 1e9)]
+    for seed in range(3):
+        fit = least_squares(misfit, bounds, 150, x0=x0, rng=seed)
+        assert fit.cost < 1e-3 or not (fit.converged or "do not determine" in fit.message)
+        result = minimize(lambda p: misfit(p) @ misfit(p), bounds, 150, x0=x0, rng=seed, tol=1)
+        assert result.fun < 10 or not (result.converged or result.success)

@@ -183,3 +183,10 @@ def test_the_edge_of_a_failing_region_is_named():
         )
         assert result.fun < 1.1
         assert "edge of a region that fails" in result.message
+
+
+@pytest.mark.parametrize("most", [45, 80])
+def test_a_constraint_that_holds_the_fit_back_is_named(most):
+    limit = [lambda p: most - p[0]]
+    fit = least_squares(lambda p: decay(*p), [(0, 100), (0, 2)], 80, constraints=limit, rng=0)
+    assert ("what the constraints allow" in fit.message) == (most < 50)

@@ -64,6 +64,7 @@ def listings_of(problem: "ProblemFile", result: Any) -> list[Listing]:
         key = "sum_of_squares" if "sum_of_squares" in result else "fun"
         rows = [[_in_full(each[key]), *map(_in_full, each.x.values())] for each in minima]
         title = "Distinct minima" if len(minima) <= _MOST_LISTED else "The lowest distinct minima"
+        title += "" if result.converged else ", after the best point, which is not shown to be one"
         header = ["value" if key == "fun" else "sum of squares", *result.x]
         listings.append(Listing(title, header, rows[:_MOST_LISTED]))
     runs = zip(result.history["id"], result.history["failure"], strict=True)

@@ -380,7 +380,7 @@ class Optimizer:
         One entry a generation: "z", "population_size", "evaluations" and "saved". A fit also has
         each evaluation's "residuals", and their "labels" if they came with an index or a mask.
         """
-        return result_of(self._history, self._search, self._noisy, self.stop_reason, self.message)
+        return result_of(self._setup, self._search, self.stop_reason, self.message)
 
     def _read(self, told: Any, failure: str | None) -> Outcome:
         if failure is not None:

@@ -3,7 +3,7 @@
 use super::{Schedule, Stage};
 use crate::optimization::archive::Archive;
 use crate::optimization::exploration::basins::{Precision, is_level, is_on_plateau, is_same_place};
-use crate::optimization::exploration::doubts::ways_back;
+use crate::optimization::exploration::doubts::{adrift, strayed, ways_back};
 use crate::optimization::state::SearchState;
 use crate::optimization::trust_region::local::End;
 use crate::optimization::tuning::TUNED;
@@ -41,6 +41,24 @@ impl Schedule {
             .collect()
     }
 
+    /// The start, if it is all that says what size the parameters should have.
+    fn guiding_start(&self, archive: &Archive) -> Option<&[f64]> {
+        let is_guide = archive.grid.is_generous() && !archive.is_noisy;
+        self.start.as_deref().filter(|_| is_guide)
+    }
+
+    /// The axes along which an evaluation has strayed from that start.
+    pub fn strayed(&self, archive: &Archive, index: usize) -> Vec<usize> {
+        let axes = |start| strayed(&archive.grid, start, &archive[index].x);
+        self.guiding_start(archive).map(axes).unwrap_or_default()
+    }
+
+    /// Those of them along which the objective has levelled off. Such a place is no minimum.
+    pub fn adrift(&self, archive: &Archive, index: usize) -> Vec<usize> {
+        let axes = |start| adrift(archive, start, index);
+        self.guiding_start(archive).map(axes).unwrap_or_default()
+    }
+
     /// Whether the best evaluation lies at a minimum.
     pub fn is_settled(&self, archive: &Archive) -> bool {
         let awaits_search = match &self.stage {
@@ -53,8 +71,13 @@ impl Schedule {
     }
 
     /// Whether the stopping rule holds for the best evaluation.
-    pub fn meets_stop(&self) -> bool {
-        self.meets_stop && !self.doubts_best()
+    pub fn meets_stop(&self, archive: &Archive) -> bool {
+        // Far from the start, small gains may only show that the steps are of the wrong size.
+        let is_anchored = |best| {
+            self.strayed(archive, best).is_empty()
+                || self.is_settled(archive) && self.adrift(archive, best).is_empty()
+        };
+        self.meets_stop && !self.doubts_best() && archive.best.is_none_or(is_anchored)
     }
 
     fn doubts_best(&self) -> bool {
@@ -63,14 +86,12 @@ impl Schedule {
 
     /// Has the best point tested once it seems to be a minimum, unless it was tested in this place.
     fn doubt_best(&mut self, archive: &Archive) {
-        let (Some(start), Some(best)) = (&self.start, archive.best) else {
+        let (Some(start), Some(best)) = (self.guiding_start(archive), archive.best) else {
             return;
         };
-        let is_due = archive.grid.is_generous()
-            && !archive.is_noisy
-            && self
-                .doubted
-                .is_none_or(|old| !is_same_place(archive, old, best));
+        let is_due = self
+            .doubted
+            .is_none_or(|old| !is_same_place(archive, old, best));
         if is_due && (self.meets_stop || self.is_settled(archive)) {
             let points = ways_back(&archive.grid, start, &archive[best].x);
             self.doubts.extend(points.into_iter().map(|x| (x, best)));

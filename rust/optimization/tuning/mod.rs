@@ -65,6 +65,9 @@ table! {
     barren_rounds = 10.0, Hand, "After so many rounds without a new minimum, no more are expected";
     same_minimum = 1e-3, Hand, "Minima closer than this per axis are one";
     rung = 4.0, Hand, "The ratio between the points on a parameter's way back to its start";
+    way_to_zero = 1e-6, Hand, "The share of a parameter at which its way back to a zero ends";
+    stray = 10.0, Hand, "A parameter has strayed once it differs from its start by this factor";
+    runaway = 1e5, Hand, "A parameter that has grown by this factor has run away";
     most_rungs = 6.0, Hand, "The most of them for one parameter";
     doubting_step = 0.05, Hand, "The share of the way to the best minimum that tests a lesser one";
     draws = 36.0, Bbob, "Points that the model compares for each one that is evaluated";

@@ -232,6 +232,16 @@ class Run:
                 f", is now {outcome.failure or format(outcome.value, 'g')}. Pass its point as x0."
             )
             result.update(success=False, converged=False, minima=[], message=message)
+        elif journaled.is_best_outdated():
+            message = (
+                "The best result is from before a change that was accepted, so it may not be this "
+                "objective's. To be sure, start a new journal with its point as x0."
+            )
+            result.update(
+                success=False,
+                converged=False,
+                message=f"{stop[1] if stop else ''} {message}".strip(),
+            )
         if (untried := journaled.n_retries - max(journaled.max_evals - journaled.n_resumed, 0)) > 0:
             result["message"] += f" Raise max_evals to retry {untried:,} more failed points."
         result["message"] = " ".join([result["message"], *journaled.notes])

@@ -27,7 +27,7 @@ from speciate.optimization.journal.warm_start import read_warm_start
 from speciate.optimization.optimizer import Optimizer, Trial
 from speciate.optimization.options import Options
 from speciate.optimization.outcome import Kind, Outcome, WrongKindError
-from speciate.optimization.space import Point
+from speciate.optimization.space import Point, Row
 
 # So few successes do not yet show how long the whole vector of residuals is.
 FEW_SUCCESSES = 2
@@ -54,6 +54,7 @@ class JournaledOptimizer:
         self._options = self._with_hint(options)
         self._journal: Journal | None = None
         self._had_results = False
+        self._outdated: set[Row] = set()  # evaluated before a change that was accepted
         self._unfinished: deque[int] = deque()
         self._last_number = self.n_resumed = self.n_retries = 0
         self._codec = PointCodec(options.space)
@@ -91,6 +92,8 @@ class JournaledOptimizer:
         verdict = verifier.verify(self._references(events)) if has_results else Verdict()
         self.checks += verdict.checks
         self.notes += verdict.notes
+        if verdict.is_overridden:
+            self._outdated = {each.row for each in self.successes()}
         start = {
             "event": "start",
             "version": VERSION,
@@ -147,6 +150,11 @@ class JournaledOptimizer:
             return None
         return Record(0, history.best.row, history.best.outcome)
 
+    def is_best_outdated(self) -> bool:
+        """Return whether the best result is from before a change that was accepted."""
+        best = self.optimizer._history.best
+        return best is not None and best.row in self._outdated
+
     def add_check(self, check: Check) -> None:
         """Record a check, which the search never sees."""
         self.checks.append(check)
@@ -187,8 +195,7 @@ class JournaledOptimizer:
         successes = self.successes()
         records = [each for each in successes if each.number in since]
         older = {each.number: each for each in successes if each.number not in since}
-        if older and min(successes, key=lambda each: each.outcome.value).number in older:
-            self.notes.append("The best result is from before a change that was accepted.")
+        self._outdated = {each.row for each in older.values()}
         for event in events[accepted:]:
             if event["event"] == "check" and "value" in event and event["id"] in older:
                 outcome = decode_outcome(event, self._options.kind)

@@ -71,6 +71,9 @@ class AdaptiveSearch(Search):
     def is_settled(self) -> bool:
         return self._engine.is_settled()
 
+    def drift(self, index: int) -> tuple[list[int], list[int]]:
+        return self._engine.drift(index)
+
     def finds_new_basins(self) -> bool:
         return self._engine.finds_new_basins()
 

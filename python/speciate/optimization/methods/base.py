@@ -69,6 +69,10 @@ class Search(Protocol):
         """Return whether the best point has been shown to be a minimum."""
         return False
 
+    def drift(self, index: int) -> tuple[list[int], list[int]]:
+        """Return the axes along which a point has strayed from `x0`, and the flat ones of them."""
+        return [], []
+
     def finds_new_basins(self) -> bool:
         """Return whether the box may well hold basins that have not been seen."""
         return True
