@@ -16,7 +16,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from speciate.io import read_table, write_table, write_with_column
+from speciate.io import read_table, write_table, write_with_columns
+from speciate.io.arrays import from_numpy
 
 WINE = Path(__file__).parents[1] / "examples" / "wine.csv"
 SPECIATE = (sys.executable, "-m", "speciate")
@@ -26,10 +27,12 @@ import pandas as pd
 from sklearn.cluster import KMeans
 from sklearn.preprocessing import MinMaxScaler
 table = pd.read_csv(sys.argv[1])
-X = MinMaxScaler().fit_transform(table.select_dtypes("number"))
+numbers = table.select_dtypes("number")
+X = MinMaxScaler().fit_transform(numbers.fillna(numbers.mean()))
 model = KMeans(int(sys.argv[2]), n_init=10, random_state=0).fit(X)
-table.assign(cluster=model.labels_).to_csv(sys.argv[3], index=False)
-print(model.inertia_)
+if sys.argv[3:]:
+    table.assign(cluster=model.labels_).to_csv(sys.argv[3], index=False)
+print(model.inertia_, numbers.groupby(model.labels_).mean())
 """
 #: Workbooks are slow for everyone, and hold a million rows at most.
 WORKBOOK_SHARE = 50
@@ -98,7 +101,12 @@ def writing(folder, n_rows):
         frame = make_frame(n_rows // (WORKBOOK_SHARE if suffix == ".xlsx" else 1))
         save_text(frame, folder / "table.csv")
         labels, path = np.arange(len(frame)) % 12, folder / f"out{suffix}"
-        ours = partial(write_with_column, path, read_table(folder / "table.csv"), "cluster", labels)
+        ours = partial(
+            write_with_columns,
+            path,
+            read_table(folder / "table.csv"),
+            {"cluster": from_numpy(labels)},
+        )
         yield (
             f"{suffix}, {len(frame):,} rows",
             ours,
@@ -110,17 +118,28 @@ def run(*arguments):
     return partial(subprocess.run, list(map(str, arguments)), check=True, capture_output=True)
 
 
+def peak_memory(*arguments):
+    """Return the most memory, in bytes, that a command holds. This works on Linux."""
+    script = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], capture_output=True); print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    return 1024 * int(run(sys.executable, "-c", script, *arguments)().stdout)
+
+
 def commands(folder, n_rows):
-    path, k, out = WINE, 3, folder / "out.csv"
+    path, k, out, model = WINE, 3, folder / "out.csv", folder / "model.json"
     if n_rows:
-        path, k = folder / "table.csv", 12
-        save_text(make_frame(n_rows), path)
+        path, k, frame = folder / "table.csv", 12, make_frame(n_rows)
+        frame.mask(np.random.default_rng(1).random(frame.shape) < 0.05).to_csv(path, index=False)
     else:
         yield "--help", run(*SPECIATE, "--help"), None
-    ours = (*SPECIATE, "cluster", path, "-k", k, "-o", out)
+    ours, peer = (*SPECIATE, "cluster", path, "-k", k), (sys.executable, "-c", PEER_SCRIPT, path, k)
     name = f"{n_rows:,} rows" if n_rows else "wine"
-    yield f"{name}, k = {k}", run(*ours), run(sys.executable, "-c", PEER_SCRIPT, path, k, out)
+    memory = peak_memory(*ours, "-o", out, "--save", model)
+    sizes = f"{memory / 1e6:.0f} MB for a file of {path.stat().st_size / 1e6:.0f} MB"
+    yield f"{name}, k = {k}, with -o ({sizes})", run(*ours, "-o", out), run(*peer, out)
+    yield f"{name}, k = {k}, summary only", run(*ours), run(*peer)
+    yield f"{name}, k chosen", run(*ours[:-2]), None
     yield f"{name}, with --report", run(*ours, "--report", folder / "out.html"), None
+    yield f"{name}, predict with -o", run(*SPECIATE, "predict", model, path, "-o", out), None
 
 
 def main():

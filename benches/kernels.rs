@@ -28,10 +28,10 @@ fn bench<R: Send>(
 fn passes(criterion: &mut Criterion, shape: &str, source: &dyn Distances) {
     let (labels, distances) = (&mut vec![0; N], &mut vec![0.0f32; N * K]);
     bench(criterion, format!("label/{shape}"), |cancel| {
-        kernels::label(source, labels, cancel)
+        kernels::label(source, labels, &mut [], cancel)
     });
     bench(criterion, format!("assign/{shape}"), |cancel| {
-        kernels::assign(source, None, labels, true, cancel)
+        kernels::assign(source, None, labels, kernels::Means::OfRows, cancel)
     });
     bench(criterion, format!("transform/{shape}"), |cancel| {
         kernels::transform(source, 1.0, distances, cancel)
@@ -127,9 +127,6 @@ fn search(criterion: &mut Criterion) {
                 cancel,
                 deadline: None,
             })
-        });
-        bench(criterion, format!("search/silhouette/{d}"), |cancel| {
-            search.best_silhouette(cancel)
         });
     }
 }

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from speciate.io import choose_features, read_table, write_table, write_with_column
+from speciate.io import read_table, write_table, write_with_columns
+from speciate.io.arrays import from_numpy
 
 SHAPES = {".csv": (200_000, 8), ".parquet": (200_000, 8), ".xlsx": (2_000, 8), ".tsv": (500, 2_000)}
 
@@ -17,12 +18,16 @@ def path(request, tmp_path):
 def test_read(benchmark, path):
     def read():
         table = read_table(path)
-        return table.numbers(choose_features(table)[0])
+        return table.numbers(table.number_columns)
 
     assert benchmark.pedantic(read, rounds=3).shape == SHAPES[path.suffix]
 
 
 def test_write(benchmark, path):
     table = read_table(path)
-    arguments = (path.with_stem("out"), table, "cluster", np.arange(table.n_rows) % 12)
-    assert benchmark.pedantic(write_with_column, arguments, rounds=3) == "cluster"
+    arguments = (
+        path.with_stem("out"),
+        table,
+        {"cluster": from_numpy(np.arange(table.n_rows) % 12)},
+    )
+    assert benchmark.pedantic(write_with_columns, arguments, rounds=3) == ["cluster"]

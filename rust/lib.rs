@@ -6,6 +6,7 @@
 #[cfg(feature = "python")]
 mod bindings;
 
+pub mod cells;
 pub mod clustering;
 pub mod fatigue;
 pub mod optimization;

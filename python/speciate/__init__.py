@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from speciate.optimization.api import least_squares, minimize
     from speciate.optimization.optimizer import Optimizer
     from speciate.optimization.space import Categorical, Integer, Real
+    from speciate.tables.estimator import TableKMeans, load_model
 
 __all__ = [
     "Categorical",
@@ -24,11 +25,13 @@ __all__ = [
     "Integer",
     "Optimizer",
     "Real",
+    "TableKMeans",
     "__version__",
     "choose_k",
     "complexity",
     "fatigue",
     "least_squares",
+    "load_model",
     "minimize",
     "operators",
     "plot",
@@ -43,9 +46,11 @@ _HOMES = {
     "Integer": "optimization.space",
     "Optimizer": "optimization.optimizer",
     "Real": "optimization.space",
+    "TableKMeans": "tables.estimator",
     "__version__": "_core",
     "choose_k": "clustering.choose_k",
     "least_squares": "optimization.api",
+    "load_model": "tables.estimator",
     "minimize": "optimization.api",
     "population_limit": "_population",
 }

@@ -7,7 +7,10 @@ use pyo3::prelude::*;
 use super::arrays::{Dense, Output, Vector, either_precision, matrix, optional, values};
 use super::run::run;
 use crate::clustering::sampling::{self, Importance, Sampler};
-use crate::kernels::{self, DenseDistances, Distances, Scaling, SparseDistances, SparseRows};
+use crate::clustering::silhouette::{self, Partitions};
+use crate::kernels::{
+    self, DenseDistances, Distances, Means, Scaling, SparseDistances, SparseRows,
+};
 use crate::matrix::Matrix;
 
 /// SIMD does this many of a kernel's multiplications in the time of one scalar step.
@@ -106,22 +109,32 @@ fn population_inertia<'py>(
     Ok(inertia?.into_pyarray(py))
 }
 
-/// The total weight, then each column's low, high, mean and variance.
+/// The total weight, whether there are gaps, and each column's weight of gaps, low, high, mean and
+/// variance.
 #[pyfunction]
 fn column_statistics<'py>(
     py: Python<'py>,
     rows: Dense<'py>,
     weights: Option<Vector<'py>>,
     n_threads: Option<usize>,
-) -> PyResult<(f64, Output<'py>, Output<'py>, Output<'py>, Output<'py>)> {
+) -> PyResult<(f64, bool, [Output<'py>; 5])> {
     let weights = optional(&weights)?;
     let found = either_precision!(Dense, &rows, rows => {
         let rows = matrix(rows)?;
         run(py, n_threads, rows.values().len(), |cancel| kernels::column_statistics(rows, weights, cancel))?
     });
-    let [low, high, mean, variance] =
-        [found.low, found.high, found.mean, found.variance].map(|column| column.into_pyarray(py));
-    Ok((found.weight, low, high, mean, variance))
+    let columns = [
+        found.gap_weights,
+        found.low,
+        found.high,
+        found.mean,
+        found.variance,
+    ];
+    Ok((
+        found.weight,
+        found.has_gaps,
+        columns.map(|column| column.into_pyarray(py)),
+    ))
 }
 
 type Totals<'py> = (
@@ -130,9 +143,11 @@ type Totals<'py> = (
     Output<'py>,
     Output<'py, usize>,
     Output<'py>,
+    Output<'py>,
 );
 
-/// Fills `labels`. Returns each cluster's weight, inertia, farthest distance and row, and mean.
+/// Fills `labels`. Returns each cluster's weight, inertia, farthest distance and row, and mean,
+/// and `with_gaps` the weight behind each cell of the means.
 #[pyfunction]
 fn assign<'py>(
     py: Python<'py>,
@@ -140,31 +155,51 @@ fn assign<'py>(
     weights: Option<Vector<'py>>,
     mut labels: PyReadwriteArray1<'py, i32>,
     with_means: bool,
+    with_gaps: bool,
     n_threads: Option<usize>,
 ) -> PyResult<Totals<'py>> {
     let source = &*pairing.distances()?;
     let (weights, labels) = (optional(&weights)?, labels.as_slice_mut()?);
+    let means = match (with_means, with_gaps) {
+        (false, _) => Means::Skipped,
+        (true, false) => Means::OfRows,
+        (true, true) => Means::OfCells,
+    };
     let totals = run(py, n_threads, pass_steps(source), |cancel| {
-        kernels::assign(source, weights, labels, with_means, cancel)
+        kernels::assign(source, weights, labels, means, cancel)
     })?;
     let (distances, rows): (Vec<f64>, Vec<usize>) = totals.farthest.into_iter().unzip();
-    let [weights, inertia, distances, means] =
-        [totals.weights, totals.inertia, distances, totals.means]
-            .map(|array| array.into_pyarray(py));
-    Ok((weights, inertia, distances, rows.into_pyarray(py), means))
+    let [weights, inertia, distances, means, cells] = [
+        totals.weights,
+        totals.inertia,
+        distances,
+        totals.means,
+        totals.cell_weights,
+    ]
+    .map(|array| array.into_pyarray(py));
+    Ok((
+        weights,
+        inertia,
+        distances,
+        rows.into_pyarray(py),
+        means,
+        cells,
+    ))
 }
 
-/// Fills `labels`. Returns whether all distances are finite.
+/// Fills `labels`, and `squares` unless it is empty. Returns whether all distances are finite.
 #[pyfunction]
 fn label(
     py: Python<'_>,
     pairing: Pairing<'_>,
     mut labels: PyReadwriteArray1<'_, i32>,
+    mut squares: PyReadwriteArray1<'_, f64>,
     n_threads: Option<usize>,
 ) -> PyResult<bool> {
     let (source, labels) = (&*pairing.distances()?, labels.as_slice_mut()?);
+    let squares = squares.as_slice_mut()?;
     run(py, n_threads, pass_steps(source), |cancel| {
-        kernels::label(source, labels, cancel)
+        kernels::label(source, labels, squares, cancel)
     })
 }
 
@@ -227,11 +262,34 @@ fn draw_sample<'py>(
     ))
 }
 
+/// The silhouette of each of the `scored` rows in each partition, a row of `labels`.
+#[pyfunction]
+fn silhouettes<'py>(
+    rows: PyReadonlyArray2<'py, f64>,
+    weights: Vector<'py>,
+    labels: PyReadonlyArray2<'py, u32>,
+    scored: PyReadonlyArray1<'py, usize>,
+    n_threads: Option<usize>,
+) -> PyResult<Output<'py>> {
+    let partitions = Partitions {
+        rows: matrix(&rows)?,
+        weights: values(&weights)?,
+        labels: matrix(&labels)?,
+    };
+    let scored = values(&scored)?;
+    let steps = scored.len() * (partitions.rows.values().len() + partitions.labels.values().len());
+    let scores = run(rows.py(), n_threads, steps / 4, |cancel| {
+        silhouette::silhouettes(&partitions, scored, cancel)
+    })?;
+    Ok(scores.into_pyarray(rows.py()))
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<super::memetic::Population>()?;
     module.add_function(wrap_pyfunction!(draw_sample, module)?)?;
     module.add_function(wrap_pyfunction!(population_inertia, module)?)?;
     module.add_function(wrap_pyfunction!(column_statistics, module)?)?;
+    module.add_function(wrap_pyfunction!(silhouettes, module)?)?;
     module.add_function(wrap_pyfunction!(label, module)?)?;
     module.add_function(wrap_pyfunction!(assign, module)?)?;
     module.add_function(wrap_pyfunction!(transform, module)?)

@@ -113,12 +113,6 @@ impl Population {
         self.search.best_centres().into_pyarray(py)
     }
 
-    fn best_silhouette(&self, py: Python<'_>) -> PyResult<f64> {
-        run(py, self.n_threads, self.steps / 32, |cancel| {
-            self.search.best_silhouette(cancel)
-        })
-    }
-
     /// The children made and the work done.
     fn spent(&self) -> (usize, usize) {
         (self.search.spent().children, self.search.spent().work)

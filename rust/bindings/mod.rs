@@ -1,5 +1,6 @@
 //! PyO3 only: arrays in, errors out, no logic. Each file is a submodule of `speciate._core`.
 
+mod cells;
 mod clustering;
 mod fatigue;
 mod genetic;
@@ -19,7 +20,8 @@ type Register = fn(&Bound<'_, PyModule>) -> PyResult<()>;
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     let py = module.py();
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
-    let submodules: [(&str, Register); 5] = [
+    let submodules: [(&str, Register); 6] = [
+        ("cells", cells::register),
         ("clustering", clustering::register),
         ("fatigue", fatigue::register),
         ("genetic", genetic::register),

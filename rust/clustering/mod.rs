@@ -3,3 +3,4 @@
 pub mod classic;
 pub mod memetic;
 pub mod sampling;
+pub mod silhouette;

@@ -57,7 +57,9 @@ pub fn draw(
             let mut labels = vec![0; rows.len()];
             source.nearest(rows.clone(), &mut labels, &mut shares);
             for (share, label) in shares.iter_mut().zip(labels) {
-                *share = base[label as usize] + per_distance * *share;
+                // A row that has only gaps has no cluster, and tells the search nothing.
+                let base = base.get(label as usize).unwrap_or(&0.0);
+                *share = base + per_distance * *share;
             }
         }
         let drawn = rows.zip(shares).filter_map(|(row, share)| {

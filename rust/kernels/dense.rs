@@ -1,12 +1,17 @@
 //! Distances from dense rows, which are scaled and transposed a panel at a time, never copied whole.
+//!
+//! NaN is a gap, which adds nothing to a distance. Rows without gaps pay nothing for that: the
+//! slower loops take over once the plain ones have given a distance that is not finite.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 
+use super::passes::are_finite;
 use super::tile::{self, PANEL, splat};
-use super::{Distances, Float, Lanes, Scaling, Weights, pieces, weight_of};
+use super::{Distances, Float, Lanes, NO_CLUSTER, Scaling, Weights, pieces, weight_of};
 use crate::error::Result;
 use crate::matrix::Matrix;
 use crate::with_simd;
@@ -17,6 +22,7 @@ pub struct DenseDistances<'a, T> {
     origin: Vec<T>,
     factor: Vec<T>,
     scaled_centres: Vec<T>,
+    has_gaps: AtomicBool,
 }
 
 impl<'a, T: Float> DenseDistances<'a, T> {
@@ -36,7 +42,53 @@ impl<'a, T: Float> DenseDistances<'a, T> {
             origin,
             factor,
             scaled_centres,
+            has_gaps: AtomicBool::new(false),
         })
+    }
+
+    /// Fills `distances` by the `plain` loops, and says whether those were enough.
+    fn without_gaps(&self, distances: &mut [f64], plain: impl FnOnce(&mut [f64])) -> bool {
+        if !self.has_gaps.load(Relaxed) {
+            plain(distances);
+            if are_finite(distances) {
+                return true;
+            }
+            self.has_gaps.store(true, Relaxed);
+        }
+        false
+    }
+
+    #[inline(always)]
+    fn nearest_observed<S: Simd>(
+        &self,
+        simd: S,
+        rows: Range<usize>,
+        labels: &mut [i32],
+        distances: &mut [f64],
+    ) {
+        let centres = self.centres.with_values(&self.scaled_centres);
+        let mut tile = vec![Lanes::default(); centres.n_columns()];
+        let mut found = [Lanes::<T>::default(); 2];
+        for (place, some) in (0..).step_by(T::LANES).zip(pieces(rows.clone(), T::LANES)) {
+            self.load(simd, some, &mut tile);
+            let (mut least, mut label) = (splat(simd, T::INFINITY), splat(simd, T::from_index(0)));
+            for (index, centre) in centres.rows().enumerate() {
+                let distance = tile::observed_distance::<S, T>(simd, &tile, centre).0;
+                let index = splat(simd, T::from_index(index as u32));
+                label = distance.simd_lt(least).select(index, label);
+                least = distance.min(least);
+            }
+            found[0].store::<S>(label);
+            found[1].store::<S>(least);
+            let (labels, distances) = (&mut labels[place..], &mut distances[place..]);
+            unpack(&found[0], &found[1], labels, distances);
+        }
+        for ((row, label), &distance) in rows.zip(labels).zip(&*distances) {
+            let is_gap = |value: &T| value.to_f64().is_nan();
+            if distance == 0.0 && self.rows.row(row).iter().all(is_gap) {
+                *label = NO_CLUSTER;
+            }
+        }
     }
 
     /// The places of squares that float32 could not hold, as when one row is 1e30 times the rest.
@@ -58,6 +110,7 @@ impl<'a, T: Float> DenseDistances<'a, T> {
         let columns = row.iter().zip(centre).zip(&self.factor);
         columns
             .map(|((value, centre), factor)| ((value.to_f64() - centre) * factor.to_f64()).powi(2))
+            .filter(|square| !square.is_nan())
             .sum()
     }
 
@@ -133,7 +186,7 @@ impl<'a, T: Float> DenseDistances<'a, T> {
         weights: Weights,
         sums: &mut [f64],
     ) {
-        for (row, &label) in rows.zip(labels) {
+        for (row, &label) in rows.zip(labels).filter(|each| *each.1 != NO_CLUSTER) {
             let (weight, start) = (weight_of(weights, row), label as usize * d);
             let (values, rest) = self.rows.values()[row * d..][..d].as_chunks::<8>();
             let (centre, centre_rest) = self.centres.values()[start..][..d].as_chunks::<8>();
@@ -151,20 +204,32 @@ impl<'a, T: Float> DenseDistances<'a, T> {
     }
 
     #[inline(always)]
-    fn all_in_tiles<S: Simd>(&self, simd: S, rows: Range<usize>, distances: &mut [f64]) {
+    fn all_in_tiles<S: Simd>(
+        &self,
+        simd: S,
+        rows: Range<usize>,
+        distances: &mut [f64],
+        gaps: bool,
+    ) {
         let centres = self.centres.with_values(&self.scaled_centres);
         let mut tile = vec![Lanes::default(); centres.n_columns()];
         let mut by_centre = vec![Lanes::<T>::default(); centres.n_rows()];
         let mut outputs = distances.chunks_exact_mut(centres.n_rows());
         for rows in pieces(rows, T::LANES) {
             self.load(simd, rows, &mut tile);
-            tile::for_each_centre::<S, T, 1>(
-                simd,
-                &tile,
-                centres,
-                #[inline(always)]
-                |centre, [found]| by_centre[centre].store::<S>(found),
-            );
+            if gaps {
+                for (lanes, centre) in by_centre.iter_mut().zip(centres.rows()) {
+                    lanes.store::<S>(tile::observed_distance::<S, T>(simd, &tile, centre).0);
+                }
+            } else {
+                tile::for_each_centre::<S, T, 1>(
+                    simd,
+                    &tile,
+                    centres,
+                    #[inline(always)]
+                    |centre, [found]| by_centre[centre].store::<S>(found),
+                );
+            }
             for (lane, output) in (0..T::LANES).zip(&mut outputs) {
                 output
                     .iter_mut()
@@ -203,12 +268,20 @@ impl<T: Float> Distances for DenseDistances<'_, T> {
     fn nearest(&self, rows: Range<usize>, labels: &mut [i32], distances: &mut [f64]) {
         // A panel must have rows to fill it, and stay well inside the second-level cache.
         let panel_pays = rows.len() > T::LANES && self.origin.len() <= 1024;
-        with_simd!(simd => if tile::has_wide_registers(simd) && panel_pays {
-            self.nearest_in_panels::<_, PANEL>(simd, rows.clone(), labels, distances);
-        } else {
-            self.nearest_in_panels::<_, 1>(simd, rows.clone(), labels, distances);
-        });
+        let plain = |distances: &mut [f64]| {
+            with_simd!(simd => if tile::has_wide_registers(simd) && panel_pays {
+                self.nearest_in_panels::<_, PANEL>(simd, rows.clone(), labels, distances);
+            } else {
+                self.nearest_in_panels::<_, 1>(simd, rows.clone(), labels, distances);
+            })
+        };
+        if !self.without_gaps(distances, plain) {
+            with_simd!(simd => self.nearest_observed(simd, rows.clone(), labels, distances));
+        }
         for place in Self::out_of_range(distances) {
+            if labels[place] == NO_CLUSTER {
+                continue;
+            }
             let row = rows.start + place;
             let to = |centre: usize| (centre as i32, self.careful_distance(row, centre));
             let mut best = to(labels[place] as usize);
@@ -224,7 +297,10 @@ impl<T: Float> Distances for DenseDistances<'_, T> {
     }
 
     fn to_every_centre(&self, rows: Range<usize>, distances: &mut [f64]) {
-        with_simd!(simd => self.all_in_tiles(simd, rows.clone(), distances));
+        let fill = |distances: &mut [f64], gaps| with_simd!(simd => self.all_in_tiles(simd, rows.clone(), distances, gaps));
+        if !self.without_gaps(distances, |distances| fill(distances, false)) {
+            fill(distances, true);
+        }
         let k = self.centres.n_rows();
         for place in Self::out_of_range(distances) {
             distances[place] = self.careful_distance(rows.start + place / k, place % k);
@@ -237,6 +313,29 @@ impl<T: Float> Distances for DenseDistances<'_, T> {
             2 => self.add_offsets(simd, 2, rows, labels, weights, sums),
             3 => self.add_offsets(simd, 3, rows, labels, weights, sums),
             d => self.add_offsets(simd, d, rows, labels, weights, sums),
+        });
+    }
+
+    fn accumulate_observed(
+        &self,
+        rows: Range<usize>,
+        labels: &[i32],
+        weights: Weights,
+        sums: &mut [f64],
+        cell_weights: &mut [f64],
+    ) {
+        let d = self.rows.n_columns();
+        with_simd!(_ => for (row, &label) in rows.zip(labels).filter(|each| *each.1 != NO_CLUSTER) {
+            let (weight, start) = (weight_of(weights, row), label as usize * d);
+            let cells = self.rows.row(row).iter().zip(self.centres.row(label as usize));
+            let totals = sums[start..][..d].iter_mut().zip(&mut cell_weights[start..][..d]);
+            for ((value, centre), (sum, total)) in cells.zip(totals) {
+                let offset = value.to_f64() - centre;
+                let there = if offset.is_nan() { 0 } else { u64::MAX };
+                // Masks, since a branch on random gaps would be mispredicted.
+                *sum += f64::from_bits((weight * offset).to_bits() & there);
+                *total += f64::from_bits(weight.to_bits() & there);
+            }
         });
     }
 

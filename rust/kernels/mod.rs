@@ -20,7 +20,7 @@ mod rows;
 pub use dense::DenseDistances;
 pub use fitness::population_inertia;
 pub use float::{Float, Lanes};
-pub use passes::{ClusterTotals, Distances, Scaling, assign, label, transform};
+pub use passes::{ClusterTotals, Distances, Means, NO_CLUSTER, Scaling, assign, label, transform};
 pub use rows::{Weights, check_weights, pieces, weight_of};
 pub use sparse::{SparseDistances, SparseRows};
 pub use statistics::{ColumnStatistics, column_statistics};

@@ -8,6 +8,18 @@ use crate::matrix::Matrix;
 use crate::parallel::{self, Cancel};
 use crate::{ensure, with_simd};
 
+/// The label of a row that has only gaps.
+pub const NO_CLUSTER: i32 = -1;
+
+/// Whether a pass finds the clusters' means.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Means {
+    Skipped,
+    OfRows,
+    /// Column by column, over the cells that are no gaps.
+    OfCells,
+}
+
 /// Distances are measured between rows mapped to `(row - origin) * factor`.
 #[derive(Clone, Copy)]
 pub struct Scaling<'a> {
@@ -39,6 +51,16 @@ pub trait Distances: Sync {
     fn to_every_centre(&self, rows: Range<usize>, distances: &mut [f64]);
     /// Adds the weighted rows to their clusters' `sums`, in a form that [`Self::mean`] reads.
     fn accumulate(&self, rows: Range<usize>, labels: &[i32], weights: Weights, sums: &mut [f64]);
+    /// The same for rows with gaps, adding to `cell_weights` where a cell is there.
+    fn accumulate_observed(
+        &self,
+        _rows: Range<usize>,
+        _labels: &[i32],
+        _weights: Weights,
+        _sums: &mut [f64],
+        _cell_weights: &mut [f64],
+    ) {
+    }
     /// One coordinate of a cluster's mean, from the centre's and the sum divided by the weight.
     fn mean(&self, centre: f64, average: f64) -> f64;
 
@@ -52,22 +74,25 @@ pub trait Distances: Sync {
 /// What one pass learns about each cluster.
 pub struct ClusterTotals {
     pub weights: Vec<f64>,
-    /// NaN or infinite when a row is.
+    /// Not finite when a row's distance is not.
     pub inertia: Vec<f64>,
     /// The distance and index of the farthest row that has any weight.
     pub farthest: Vec<(f64, usize)>,
     /// Row-major; empty unless asked for. A cluster without weight keeps its centre.
     pub means: Vec<f64>,
+    /// The weight behind each of the means; empty unless they are [`Means::OfCells`].
+    pub cell_weights: Vec<f64>,
 }
 
 impl ClusterTotals {
-    fn new(k: usize, n_means: usize) -> Self {
+    fn new(k: usize, n_means: usize, means: Means) -> Self {
         let zeros = vec![0.0; k];
         Self {
             weights: zeros.clone(),
             inertia: zeros,
             farthest: vec![(0.0, 0); k],
             means: vec![0.0; n_means],
+            cell_weights: vec![0.0; n_means * usize::from(means == Means::OfCells)],
         }
     }
 
@@ -79,6 +104,9 @@ impl ClusterTotals {
         weights: Weights,
     ) {
         for ((row, &label), &distance) in rows.zip(labels).zip(distances) {
+            if label == NO_CLUSTER {
+                continue;
+            }
             let (cluster, weight) = (label as usize, weight_of(weights, row));
             self.weights[cluster] += weight;
             self.inertia[cluster] += weight * distance;
@@ -93,6 +121,7 @@ impl ClusterTotals {
             (&mut self.weights, later.weights),
             (&mut self.inertia, later.inertia),
             (&mut self.means, later.means),
+            (&mut self.cell_weights, later.cell_weights),
         ];
         for (sums, more) in pairs {
             sums.iter_mut()
@@ -119,19 +148,19 @@ fn check_room(room: usize, needed: usize) -> Result<()> {
 }
 
 /// Writes each row's nearest centre to `labels` and sums up the clusters: half a Lloyd step, or
-/// `with_means` a whole one.
+/// with `means` a whole one.
 pub fn assign(
     source: &dyn Distances,
     weights: Weights,
     labels: &mut [i32],
-    with_means: bool,
+    means: Means,
     cancel: &Cancel,
 ) -> Result<ClusterTotals> {
     let (n, centres, slab) = (source.n_rows(), source.centres(), source.slab_rows());
     check_weights(weights, n)?;
     check_room(labels.len(), n)?;
     let k = centres.n_rows();
-    let n_means = usize::from(with_means) * centres.values().len();
+    let n_means = usize::from(means != Means::Skipped) * centres.values().len();
     // Each task has its own totals, which together must stay far smaller than the data.
     let n_tasks = (n * source.row_size() / (24 * (n_means + k))).clamp(1, MAX_TASKS);
     let task_rows = n.div_ceil(n_tasks).max(1).next_multiple_of(slab);
@@ -139,7 +168,7 @@ pub fn assign(
     let stride = if n_tasks >= 4 { slab } else { slab * MAX_TASKS };
     let tasks = pieces(0..n, task_rows).zip(labels.chunks_mut(task_rows));
     let parts = parallel::try_map(tasks, cancel, |(rows, labels)| {
-        let mut totals = ClusterTotals::new(k, n_means);
+        let mut totals = ClusterTotals::new(k, n_means, means);
         let mut distances = vec![0.0; stride.min(rows.len())];
         for (rows, labels) in pieces(rows, stride).zip(labels.chunks_mut(stride)) {
             let outputs = labels
@@ -154,17 +183,22 @@ pub fn assign(
                 },
             )?;
             totals.add_rows(rows.clone(), labels, &distances, weights);
-            if with_means {
-                source.accumulate(rows, labels, weights, &mut totals.means);
+            let (sums, cells) = (&mut totals.means, &mut totals.cell_weights);
+            match means {
+                Means::Skipped => {}
+                Means::OfRows => source.accumulate(rows, labels, weights, sums),
+                Means::OfCells => source.accumulate_observed(rows, labels, weights, sums, cells),
             }
         }
         Ok(totals)
     })?;
     let merged = parts.into_iter().reduce(ClusterTotals::merge);
-    let mut totals = merged.unwrap_or_else(|| ClusterTotals::new(k, n_means));
+    let mut totals = merged.unwrap_or_else(|| ClusterTotals::new(k, n_means, means));
     let sums = totals.means.chunks_exact_mut(centres.n_columns());
-    for ((sums, centre), &weight) in sums.zip(centres.rows()).zip(&totals.weights) {
+    let mut cell_weights = totals.cell_weights.iter();
+    for ((sums, centre), weight) in sums.zip(centres.rows()).zip(&totals.weights) {
         for (sum, &centre) in sums.iter_mut().zip(centre) {
+            let weight = *cell_weights.next().unwrap_or(weight);
             *sum = if weight > 0.0 {
                 source.mean(centre, *sum / weight)
             } else {
@@ -175,19 +209,31 @@ pub fn assign(
     Ok(totals)
 }
 
-/// Writes each row's nearest centre to `labels`. Returns whether all distances are finite.
-pub fn label(source: &dyn Distances, labels: &mut [i32], cancel: &Cancel) -> Result<bool> {
+pub(super) fn are_finite(distances: &[f64]) -> bool {
+    with_simd!(_ => distances.iter().fold(true, |finite, &distance| finite & (distance < f64::INFINITY)))
+}
+
+/// Writes each row's nearest centre to `labels`, and the distance to `kept` unless that is empty.
+/// Returns whether all distances are finite.
+pub fn label(
+    source: &dyn Distances,
+    labels: &mut [i32],
+    kept: &mut [f64],
+    cancel: &Cancel,
+) -> Result<bool> {
     let (n, slab) = (source.n_rows(), source.slab_rows());
     check_room(labels.len(), n)?;
+    check_room(kept.len(), if kept.is_empty() { 0 } else { n })?;
+    let mut kept = kept.chunks_mut(slab);
+    let outputs = labels.chunks_mut(slab).map(|labels| (labels, kept.next()));
     let finite = parallel::try_map(
-        pieces(0..n, slab).zip(labels.chunks_mut(slab)),
+        pieces(0..n, slab).zip(outputs),
         cancel,
-        |(rows, labels)| {
-            let mut distances = vec![0.0; rows.len()];
-            source.nearest(rows, labels, &mut distances);
-            Ok(
-                with_simd!(_ => distances.iter().fold(true, |finite, &distance| finite & (distance < f64::INFINITY))),
-            )
+        |(rows, (labels, kept))| {
+            let mut scratch = vec![0.0; if kept.is_some() { 0 } else { rows.len() }];
+            let distances = kept.unwrap_or(&mut scratch);
+            source.nearest(rows, labels, distances);
+            Ok(are_finite(distances))
         },
     )?;
     Ok(finite.into_iter().all(|finite| finite))

@@ -43,8 +43,8 @@ fn check_passes(source: &dyn Distances, rows: Matrix<f64>, weights: &[f64], fact
         &Cancel::default(),
     );
     let (mut labels, mut labels_alone, mut distances) = (vec![0; n], vec![0; n], vec![0.0; n * k]);
-    let totals = assign(source, Some(weights), &mut labels, true, cancel).unwrap();
-    assert!(label(source, &mut labels_alone, cancel).unwrap());
+    let totals = assign(source, Some(weights), &mut labels, Means::OfRows, cancel).unwrap();
+    assert!(label(source, &mut labels_alone, &mut [], cancel).unwrap());
     assert!(transform::<f64>(source, 1.0, &mut distances, cancel).unwrap());
     assert_eq!(labels, labels_alone);
     let (mut inertia, mut sums) = (0.0, vec![0.0; k * d]);

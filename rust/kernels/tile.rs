@@ -147,6 +147,26 @@ pub fn distances<S: Simd, T: Float, const TILES: usize, const CENTRES: usize>(
     sums
 }
 
+/// Squared distances from a tile to a point over the columns where neither has a gap (NaN), and
+/// the number of those columns. Without gaps, the bits are those of [`distances`].
+#[inline(always)]
+pub fn observed_distance<S: Simd, T: Float>(
+    simd: S,
+    tile: &[Lanes<T>],
+    point: &[T],
+) -> (T::Vector<S>, T::Vector<S>) {
+    let (zero, one) = (splat(simd, T::ZERO), splat(simd, T::from_f64(1.0)));
+    let (mut sum, mut count) = (zero, zero);
+    for (lanes, &coordinate) in tile.iter().zip(point) {
+        let difference = lanes.load(simd) - splat(simd, coordinate);
+        let is_there = difference.simd_eq(difference);
+        let difference = is_there.select(difference, zero);
+        sum = difference.mul_add(difference, sum);
+        count += is_there.select(one, zero);
+    }
+    (sum, count)
+}
+
 /// Calls `visit(centre, distances)` for every centre in order, on `TILES` consecutive tiles.
 #[inline(always)]
 pub fn for_each_centre<S: Simd, T: Float, const TILES: usize>(

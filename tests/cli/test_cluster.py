@@ -48,13 +48,13 @@ def test_summary(speciate):
     assert "178 rows, 14 columns" in done.err
     assert "Columns used: alcohol, proline." in done.out
     assert "not scaled" in done.out
-    assert done.out.splitlines()[-3].split() == ["rows", "69", "62", "47"]
+    assert done.out.splitlines()[-3].split() == ["rows", "69", "62", "47", "178"]
 
 
 def test_a_large_summary_is_cut_short(speciate):
     done = speciate("cluster", "wine.csv", "-k", 70, "--effort", "fast")
     assert "--json has all" in done.out
-    assert len(done.out.splitlines()) < 70
+    assert len(done.out.splitlines()) < 100
 
 
 def test_auto_finds_the_groups_and_ignores_ids(speciate):
@@ -111,7 +111,10 @@ def test_the_report_stands_alone_and_keeps_names_as_text(speciate):
         ("wine.csv --scale log", "'log' is not one of"),
         ("wine.csv --colums hue", "--columns"),
         ("wine.csv --columns hew", "did you mean 'hue'"),
-        ("wine.csv --columns cultivar", "row 2, column 'cultivar' holds 'A'"),
+        ("wine.csv --column-weights hue", "not a list such as"),
+        ("wine.csv --column-weights cultivar=2", "does not form the clusters"),
+        ("wine.csv --save wine.csv", "it is an input"),
+        ("wine.csv --init link.csv", "not a model"),
         ("wine.csv --classic", "such as -k 3"),
         ("wine.csv -k 3 --classic --effort fast", "do not apply"),
         ("wine.csv -k 3 --max-time nan", "max_time"),

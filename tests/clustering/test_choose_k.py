@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn.metrics import silhouette_score
 
 from speciate import GeneticKMeans, choose_k
@@ -26,7 +27,7 @@ def test_scores_and_models_match_separate_fits(blobs):
     assert choice.scores[1] == 0
     for k in (3, 7, 12):
         assert choice.scores[k] == pytest.approx(
-            silhouette_score(X, choice.models[k].labels_), abs=0.03
+            silhouette_score(X, choice.models[k].labels_), abs=1e-9
         )
         separate = GeneticKMeans(k, random_state=0).fit(X)
         assert choice.models[k].inertia_ == pytest.approx(separate.inertia_, rel=0.01)
@@ -104,3 +105,49 @@ def test_groups_far_apart_are_resolved_at_every_k(blobs):
 
 def test_the_default_range_fits_a_small_table(blobs):
     assert list(choose_k(blobs(15), random_state=0).scores) == [2, 3, 4, 5]
+
+
+def test_the_silhouette_of_sparse_and_of_many_rows_is_close(blobs):
+    words = sparse.random_array((600, 5000), density=0.01, rng=0, format="csr")
+    for X, size in (words, None), (blobs(20_000, 2, spread=2), 4000):
+        choice = choose_k(X, [3], effort="fast", random_state=0)
+        expected = silhouette_score(X, choice.models[3].labels_, sample_size=size, random_state=0)
+        assert choice.scores[3] == pytest.approx(expected, abs=0.01)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_unrelated_columns_are_not_clear_unless_one_is_named(seed):
+    rng = np.random.default_rng(seed)
+    columns = {"tail": rng.lognormal(size=400), "flag": rng.integers(2, size=400)}
+    frame = pd.DataFrame(columns | {"stars": rng.integers(3, size=400), "x": rng.normal(size=400)})
+    choice = choose_k(frame, range(2, 13), scale="range", random_state=0)
+    assert choice.lone_columns or not choice.clear
+    frame = frame[["tail", "x"]].assign(two=frame["flag"] * 9 + rng.normal(size=400))
+    choice = choose_k(frame, range(2, 13), scale="range", random_state=0)
+    assert (choice.best_k, choice.lone_columns) == (2, ("two",))
+    assert "One column alone makes the split: two" in choice.message
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("n", "few", "offset"), [(3000, 300, [2.2, 0.9]), (50_000, 40, [30, 30])])
+def test_a_group_beyond_empty_space_is_clear(n, few, offset, seed):
+    X = np.random.default_rng(seed).random((n, 2)) * [1.3, 0.6]
+    X[:few] += offset
+    choice = choose_k(X, range(2, 6), random_state=seed)
+    assert (choice.best_k, choice.clear) == (2, True)
+
+
+def test_ties_are_named_and_the_winner_has_had_the_full_effort(blobs):
+    X = np.random.default_rng(0).random((1500, 2))
+    choice = choose_k(X, range(8, 16), random_state=0)
+    best = choice.scores[choice.best_k]
+    assert {*choice.ties, choice.best_k} == {
+        k for k, s in choice.scores.items() if s > best - 0.015
+    }
+    assert "Nearly tied" in choice.message
+    alone = GeneticKMeans(choice.best_k, random_state=0).fit(X)
+    assert choice.models[choice.best_k].inertia_ <= 1.001 * alone.inertia_
+
+
+def test_the_default_range_goes_on_to_many_clusters():
+    assert choose_k(grid_of_blobs(5, 1500), effort="fast", random_state=0).best_k == 25

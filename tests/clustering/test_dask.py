@@ -87,10 +87,10 @@ def test_awkward_arrays_match_memory(kind, blobs):
 
 
 @pytest.mark.usefixtures("local")
-def test_a_nan_is_named_by_its_row_in_the_whole(blobs):
+def test_infinity_is_named_by_its_row_in_the_whole(blobs):
     X = blobs()
-    X[431, 1] = np.nan
-    with pytest.raises(ValueError, match="NaN in row 431, column 1"):
+    X[431, 1] = np.inf
+    with pytest.raises(ValueError, match="infinity in row 431, column 1"):
         GeneticKMeans(3).fit(da.from_array(X, (100, 3)))
 
 

@@ -151,3 +151,23 @@ def test_the_progress_bar_goes_to_standard_error(blobs, capsys):
     GeneticKMeans(5, verbose=True).fit(blobs())
     out, err = capsys.readouterr()
     assert (out, "100%" in err, "inertia" in err) == ("", True, True)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_refit_keeps_the_clusters_numbers(seed):
+    rng = np.random.default_rng(seed)
+    means = 6 * np.indices((3, 3)).reshape(2, -1).T
+    old, new = means[rng.integers(9, size=(2, 500))] + rng.normal(size=(2, 500, 2))
+    before = GeneticKMeans(9, random_state=seed).fit(old).cluster_centers_
+    model = GeneticKMeans(9, init=before, random_state=seed).fit(new)
+    assert model.predict(before).tolist() == list(range(9))
+
+
+@pytest.mark.parametrize("scale", [None, "max", "range", "standard"])
+def test_rounding_noise_is_a_constant(scale, blobs):
+    X = blobs()
+    noise = np.where(np.random.default_rng(0).random(len(X)) < 0.5, 1.1 * 3, 3.3)
+    plain, noisy = (
+        GeneticKMeans(4, scale=scale, random_state=0).fit(each) for each in (X, np.c_[X, noise])
+    )
+    assert noisy.inertia_ == pytest.approx(plain.inertia_)

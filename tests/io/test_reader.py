@@ -1,6 +1,10 @@
+import bz2
 import csv
 import datetime
+import gzip
 import io
+import lzma
+import zipfile
 
 import numpy as np
 import openpyxl
@@ -78,6 +82,15 @@ SAME_AS_CLEAN = {
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "trailing separators in the data": "load,angle\n" + BODY.replace("\n", ",\n"),
     "leading empty column": "," + CLEAN.replace("\n", "\n,"),
+    "a note right below": CLEAN + "Figures are rounded,\n",
+    "a legend below": CLEAN + "\nKey,\n:,not known\n",
+    "doubled tabs": CLEAN.replace(",", "\t").replace("5\t3", "5\t\t3"),
+    "footnote marks": CLEAN.replace("1200.5", "1200.5*").replace("41.125", "41.125#"),
+    "brackets for minus": CLEAN.replace("-6.605", "(6.605)"),
+    "joined files": "Run 1\n" + CLEAN.replace("3\n", "3\nRun 2\nload,angle\n"),
+    "commas left in empty cells": EUROPEAN.replace("\n", ";,,\n") + ";;,,\n",
+    "declared wrongly": "# coding: latin-1\n" + CLEAN.replace("-", "\u2212"),
+    "ARFF": "% 5\n@RELATION r\n@attribute load real\n@attribute 'angle' NUMERIC\n@data\n" + BODY,
     "code fence": f"```csv\n{CLEAN}```\n",
 }
 
@@ -140,6 +153,19 @@ def test_gives_the_clean_files_result(read, content):
         ('"x\n(m)","y\n(s)"\n1,2\n3,4\n', ["x (m)", "y (s)"], [[1, 2], [3, 4]]),
         ('x,note\n1,5" pipe\n2,c\n', ["x", "note"], [[1], [2]]),
         ('a,b\n"$1,200.50",5%\n-$3.00,7.5%\n', ["a", "b"], [[1200.5, 5], [-3, 7.5]]),
+        (
+            'a,b\n" £(2,10,400.50)",1\n £-  ,2\n £7.00 ,3\n',
+            ["a", "b"],
+            [[-210400.5, 1], [0, 2], [7, 3]],
+        ),
+        ('n,m\n"3,400",1\n52,2\n"71,005",4\n', ["n", "m"], [[3400, 1], [52, 2], [71005, 4]]),
+        (
+            "1,2,3,4,5\n2,2,5,1,4\n3,1,1,4,4\n",
+            None,
+            [[1, 2, 3, 4, 5], [2, 2, 5, 1, 4], [3, 1, 1, 4, 4]],
+        ),
+        ("date,x\n2020-01,1,5\n2020-02,2,7\n", ["date", "x", "column 3"], [[1, 5], [2, 7]]),
+        ("x y\n1 2\n3 4\n5 6 not sure\n", ["x", "y", "column 3"], [[1, 2], [3, 4], [5, 6]]),
         ("who,x\na,1\nb,2\nTotal,3\n", ["who", "x"], [[1], [2]]),
         ("who,x\nShell,1\nBP,2\nTotal,7\n", ["who", "x"], [[1], [2], [7]]),
     ],
@@ -192,7 +218,8 @@ def test_decodes(read, encoding):
         ("6,287\n-6,605\n", "may be one number or two"),
         ("", "the file is empty"),
         ("x,y\n", "no rows of data"),
-        ("x,y\na,b\nc,d\n", "no numbers"),
+        ("n;m\n120;1\n3.400;2\n", "'3.400', where the point may mark decimals or thousands"),
+        ("@relation r\n@attribute x real\n@data\n{0 1}\n", "sparse form"),
         (bytes(range(256)) * 9, "--encoding"),
         (CLEAN.encode("utf-16-le"), "--encoding"),
     ],
@@ -200,6 +227,53 @@ def test_decodes(read, encoding):
 def test_names_the_fault(read, content, message):
     with pytest.raises(ValueError, match=message):
         values(read(content))
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_a_table_of_words(read, delimiter):
+    body = "red apple,yes\ngreen,no\nred apple,no\ngreen,yes\n".replace(",", delimiter)
+    named, bare = read(f"Fruit\ncolour{delimiter}ripe\n{body}"), read(body)
+    assert (named.names, named.n_rows) == (["colour", "ripe"], 4)
+    assert (bare.names, bare.n_rows) == (["column 1", "column 2"], 4)
+
+
+def test_units_go_to_the_aligned_names_above_them(read):
+    table = read(
+        "  yr   wind  days   rain\n        m/s           mm\n1990    3.5     2   10.5\n1991    4.5     3   11.5\n"
+    )
+    assert table.units == ["", "m/s", "", "mm"]
+
+
+def test_a_short_header_is_said(read):
+    assert "first column is taken to have none" in read("x\ty\na\t1\t2\nb\t3\t5\n").description
+
+
+def test_arff_has_categories_and_quotes(read):
+    table = read(
+        "@relation r\n@attribute 'a b' {1,'x, y'}\n@attribute n real\n@data\n1, 2 % two\n\n'x, y',?\n"
+    )
+    assert (table.names, table.categorical) == (["a b", "n"], {0})
+    assert [table.row(0), table.row(1)] == [["1", "2"], ["x, y", "?"]]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "module"), [(".gz", gzip), (".bz2", bz2), (".xz", lzma), (".zip", None)]
+)
+def test_compressed_text(tmp_path, suffix, module):
+    path = tmp_path / f"table.csv{suffix}"
+    if module:
+        path.write_bytes(module.compress(CLEAN.encode("utf-16")))
+    else:
+        with zipfile.ZipFile(path, "w") as archive:
+            archive.writestr("table.csv", CLEAN)
+    assert values(read_table(path)) == VALUES
+    path.write_bytes(path.read_bytes()[:-30])
+    with pytest.raises(ValueError, match=f"not a readable {suffix} file"):
+        read_table(path)
+
+
+def test_mac_roman(read):
+    assert read("garçon,x\n1,2\n".encode("mac_roman")).names == ["garçon", "x"]
 
 
 def test_reads_long_aligned_rows(read):

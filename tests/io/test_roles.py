@@ -2,13 +2,20 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from speciate.io import choose_features, read_table, time_column
+from speciate.io import read_table, time_column
+from speciate.tables.selection import select_columns
+from speciate.tables.source import GapRule, Source
 
 N = 40
 RNG = np.random.default_rng(0)
 NOISE = RNG.normal(size=N)
 SCATTERED = RNG.choice(9000, N, replace=False)
 REPEATING = RNG.integers(1, 9, N)
+
+
+def choose_features(table, **options):
+    selection = select_columns(Source(table, GapRule()), **options)
+    return [table.names.index(name) for name in selection.used], selection.left_out
 
 
 @pytest.fixture
@@ -42,7 +49,12 @@ def table_with(tmp_path):
         ("Date", REPEATING + 45_000, "time stamps"),
         ("day", REPEATING + 20240100, "time stamps"),
         ("Time [s]", np.cumsum(NOISE**2), "time stamps"),
-        ("clock", np.round(np.arange(N) / 256, 4), "time stamps"),
+        ("Invoice Number", REPEATING + 5000, "an id"),
+        ("region code", REPEATING, "an id"),
+        ("idno", REPEATING, "an id"),
+        ("tract", np.r_[100:120, 3000:3020], "row numbers"),
+        ("Year", np.r_[1990:2010, 1990:2010], "time stamps"),
+        ("rate", np.where(REPEATING > 4, 0.1 + 0.2, 0.3), "constant"),
         ("cluster", REPEATING, "labels"),
         ("day", pd.date_range("2024-01-01", periods=N), "not numbers"),
     ],
@@ -70,11 +82,30 @@ def test_leaves_out_what_is_no_measurement(table_with, name, column, reason):
         ("revenue", SCATTERED * 100_003 + 10**9),
         ("x", np.arange(N)),
         ("age", REPEATING),
+        ("age", np.arange(N) // 2 + 20),
+        ("depth", np.arange(N) / 4),
+        ("Reynolds number", REPEATING * 1000),
         ("year", REPEATING + 2000),
     ],
 )
 def test_keeps_measurements(table_with, name, column):
     assert choose_features(table_with(name, column)) == ([0, 1], {})
+
+
+def test_the_parts_of_a_date_are_left_out(tmp_path):
+    columns = {"load": NOISE, "yr": REPEATING + 2000, "Month": REPEATING, "Day": REPEATING[::-1]}
+    pd.DataFrame(columns | {"rain mm": REPEATING * 9}).to_csv(
+        path := tmp_path / "t.csv", index=False
+    )
+    assert choose_features(read_table(path))[0] == [0, 4]
+
+
+def test_keys_and_classes_are_known_without_names(tmp_path):
+    columns = [SCATTERED * 13 + 500_000, NOISE, np.arange(N) // 20]
+    pd.DataFrame(zip(*columns, strict=True)).to_csv(
+        path := tmp_path / "t.csv", index=False, header=False
+    )
+    assert choose_features(read_table(path)) == ([1], {"column 1": "an id", "column 3": "labels"})
 
 
 def test_a_lone_column_is_used_whatever_its_values(tmp_path):

@@ -1,14 +1,17 @@
 import csv
 import datetime
+from decimal import Decimal
 
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from speciate.io import atomic_path, check_table_output, read_table, write_table, write_with_column
+from speciate.io import atomic_path, check_table_output, read_table, write_table, write_with_columns
 
 SOURCE = """\
 code,=note,x,long
@@ -19,6 +22,10 @@ code,=note,x,long
 5,-,7,4
 6,-2+3,8,5
 """
+
+
+def write_with_column(path, table, name, values):
+    write_with_columns(path, table, {name: pa.array(values)})
 
 
 @pytest.fixture
@@ -141,3 +148,39 @@ def test_replacing_keeps_permissions(tmp_path):
     with atomic_path(path) as temporary:
         temporary.write_text("new")
     assert (path.read_text(), path.stat().st_mode) == ("new", mode)
+
+
+def test_durations_and_long_decimals_stay_as_they_were(tmp_path):
+    long = Decimal("98765432109876543210")
+    columns = {
+        "lap": [datetime.timedelta(minutes=2, seconds=5)],
+        "key": [long],
+        "x": [Decimal("1.5")],
+    }
+    pq.write_table(pa.table(columns), tmp_path / "in.parquet")
+    for name in ("out.csv", "out.xlsx"):
+        write_with_column(tmp_path / name, read_table(tmp_path / "in.parquet"), "c", [0])
+    assert (tmp_path / "out.csv").read_text().splitlines()[1] == f"0:02:05,{long},1.5,0"
+    assert list(openpyxl.load_workbook(tmp_path / "out.xlsx").active.values)[1][1:3] == (
+        str(long),
+        1.5,
+    )
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.RangeIndex(5, 11, 2, name="visit"),
+        pd.Index([0, 1, 0]),
+        pd.MultiIndex.from_arrays([[1, 1, 2], [*"aba"]]),
+    ],
+)
+def test_the_index_of_pandas_comes_back(tmp_path, index):
+    frame = pd.DataFrame({"x": [1.5, 2.5, 9.0]}, index)
+    frame.to_parquet(tmp_path / "in.parquet")
+    table = read_table(tmp_path / "in.parquet")
+    assert len(table.index) == index.nlevels
+    write_with_column(tmp_path / "out.parquet", table, "c", [0, 0, 1])
+    pd.testing.assert_frame_equal(
+        pd.read_parquet(tmp_path / "out.parquet"), frame.assign(c=[0, 0, 1])
+    )

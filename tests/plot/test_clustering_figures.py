@@ -8,9 +8,10 @@ import scipy.sparse
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_wine
 from sklearn.decomposition import PCA
-from sklearn.preprocessing import minmax_scale
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler, minmax_scale
 
-from speciate import GeneticKMeans, choose_k, plot
+from speciate import GeneticKMeans, TableKMeans, choose_k, plot
 from speciate.plot.style import to_svg
 
 WINE = load_wine().data
@@ -26,12 +27,37 @@ def model():
 
 
 def test_projection_is_pca_of_the_scaled_space(model):
-    (axes,) = plot.clusters(WINE, model).axes
+    (axes,) = plot.clusters(WINE, model, columns="pca").axes
     pca = PCA(2)
     expected = pca.fit_transform(minmax_scale(WINE))
     drawn = axes.collections[0].get_offsets()
     np.testing.assert_allclose(np.sort(abs(drawn), 0), np.sort(abs(expected), 0), atol=1e-9)
     assert f"{pca.explained_variance_ratio_[0]:.0%}" in axes.get_xlabel()
+
+
+@pytest.mark.parametrize(
+    "fitted",
+    [TableKMeans(3), GeneticKMeans(3, scale="range"), make_pipeline(StandardScaler(), KMeans(3))],
+)
+def test_new_rows_are_drawn_in_their_own_units(fitted):
+    frame = load_wine(as_frame=True).data
+    new = frame[1::2]
+    (axes,) = plot.clusters(new, fitted.fit(frame[::2])).axes
+    shown = new[[axes.get_xlabel(), axes.get_ylabel()]]
+    assert sorted(axes.collections[0].get_offsets().tolist()) == sorted(shown.to_numpy().tolist())
+    means = shown.groupby(fitted.predict(new)).mean()
+    assert (abs(axes.collections[1].get_offsets().data - means) < 0.7 * shown.std()).all(axis=None)
+    assert "proline" in texts(plot.cluster_profiles(new, fitted))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("columns", [["kind"], ["x", "kind"], ["lat", "lon"], None])
+def test_tables_with_gaps_categories_and_places(columns):
+    frame = pd.DataFrame(WINE[:, :3], columns=["lat", "lon", "x"]).assign(kind=[*"abc" * 59, None])
+    frame.iloc[::9, 2] = np.nan
+    fitted = TableKMeans(2, columns, random_state=0).fit(frame)
+    assert any(text and text.startswith("1: ") for text in texts(plot.clusters(frame, fitted)))
+    assert "Cluster" in texts(plot.cluster_profiles(frame, fitted))
 
 
 def test_names_stay_text():
@@ -45,7 +71,9 @@ def test_names_stay_text():
 def test_sampling_keeps_a_rare_cluster():
     X = np.random.default_rng(0).normal(size=(300_000, 2))
     X[7] = 50
-    fitted = SimpleNamespace(cluster_centers_=[[0, 0], [50, 50]], labels_=(X[:, 0] == 50) * 1)
+    fitted = SimpleNamespace(
+        cluster_centers_=[[0, 0], [50, 50]], predict=lambda X: (X[:, 0] == 50) * 1
+    )
     figure = plot.clusters(X, fitted)
     drawn = figure.axes[0].collections[0].get_offsets()
     assert len(drawn) < 11_000
@@ -90,7 +118,7 @@ def test_convergence_and_scores(model):
 def test_wrong_arguments(model):
     with pytest.raises(ValueError, match="fitted"):
         plot.clusters(WINE, GeneticKMeans())
-    with pytest.raises(ValueError, match=r"shape \(178, 13\)"):
-        plot.clusters(WINE[:9], model)
+    with pytest.raises(ValueError, match="13 features"):
+        plot.clusters(WINE[:, :9], model)
     with pytest.raises(ValueError, match="13 columns"):
         plot.clusters(WINE, model, names=["a"])

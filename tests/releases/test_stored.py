@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from speciate import Categorical, Integer, Real, least_squares, minimize
+from speciate import Categorical, Integer, Real, least_squares, load_model, minimize
 
 STORED = Path(__file__).parent / "0.1.0"
 CALLS = runpy.run_path(str(STORED / "write.py"))
@@ -126,3 +126,15 @@ def test_a_pickled_estimator_predicts_and_refits(name):
     assert model.transform(rows[60:]).min(axis=1) == pytest.approx(expected["nearest"], rel=1e-5)
     assert model.score(rows[:60]) == pytest.approx(-expected["inertia"], rel=1e-5)
     assert len(model.fit(rows).labels_) == 75
+
+
+def test_a_version_1_model_predicts_as_it_did():
+    folder = Path(__file__).parent / "model-1"
+    rows = pd.read_csv(folder / "rows.csv")
+    for model in (
+        load_model(folder / "model.json"),
+        pickle.loads((folder / "model.pickle").read_bytes()),
+    ):
+        assert model.predict(rows).tolist() == rows["cluster"].tolist()
+        np.testing.assert_allclose(model.transform(rows).min(axis=1), rows["distance"])
+        assert model.centers_["kind"].nunique() == len(model.describe()) == 3

@@ -1,8 +1,9 @@
+from . import cells as cells
 from . import clustering as clustering
 from . import fatigue as fatigue
 from . import genetic as genetic
 from . import optimization as optimization
 from . import similarity as similarity
 
-__all__ = ["__version__", "clustering", "fatigue", "genetic", "optimization", "similarity"]
+__all__ = ["__version__", "cells", "clustering", "fatigue", "genetic", "optimization", "similarity"]
 __version__: str

@@ -15,6 +15,7 @@ from speciate.cli.output import note
 # Listed here so that `speciate --help` imports none of them.
 _COMMANDS = {
     "cluster": "Cluster the rows of a table.",
+    "predict": "Give new rows to the clusters of a saved model.",
     "minimize": "Tune the parameters of an external program in few runs.",
     "fatigue": "Find the damaging parts of a load record, and shorten it.",
     "complexity": "Measure what the population limit saves in run time.",

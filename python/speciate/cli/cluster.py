@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 import sys
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +16,15 @@ from speciate.cli.options import (
     PATH,
     SCALES,
     FileCommand,
-    check_outputs,
     column_options,
     open_table,
-    read_features,
     reading_options,
     result_options,
 )
 from speciate.cli.output import note, print_json, print_summary
+from speciate.cli.outputs import check_outputs, is_clustered_table, is_report
+
+_WEIGHT = r"([^=]++)=\s*(\d+\.?\d*|\.\d+)\s*(?:,|$)"
 
 
 def _parse_k(_context: click.Context, _option: click.Parameter, text: str) -> int | range | None:
@@ -34,6 +37,17 @@ def _parse_k(_context: click.Context, _option: click.Parameter, text: str) -> in
     if span and 2 <= int(span[1]) <= int(span[2]):
         return range(int(span[1]), int(span[2]) + 1)
     raise click.BadParameter(f"{text!r} is not a count from 1, 'auto', or a range such as 2-40")
+
+
+def _parse_weights(
+    _context: click.Context, _option: click.Parameter, texts: tuple[str, ...]
+) -> dict[str, float]:
+    weights = {}
+    for text in texts:
+        if not re.fullmatch(rf"(?:{_WEIGHT})+", text):
+            raise click.BadParameter(f"{text!r} is not a list such as income=2,age=0.5")
+        weights |= {name.strip(): float(weight) for name, weight in re.findall(_WEIGHT, text)}
+    return weights
 
 
 @click.command(cls=FileCommand)
@@ -49,11 +63,34 @@ def _parse_k(_context: click.Context, _option: click.Parameter, text: str) -> in
 )
 @column_options
 @click.option(
+    "--categories",
+    multiple=True,
+    metavar="A,B,...",
+    help="More columns to use, as categories even if they hold numbers.",
+)
+@click.option(
     "--scale",
-    type=SCALES,
-    default="range",
+    type=click.Choice(["auto", *SCALES.choices], case_sensitive=False),
+    default="auto",
     show_default=True,
     help="How columns in different units are made comparable.",
+)
+@click.option(
+    "--column-weights",
+    multiple=True,
+    callback=_parse_weights,
+    metavar="A=2,B=0.5",
+    help="Let columns count for more or less than 1.",
+)
+@click.option("--gap", multiple=True, metavar="VALUE", help="One more value that marks a gap.")
+@click.option(
+    "--not-gap", multiple=True, metavar="VALUE", help="A value, such as -999, that does not."
+)
+@click.option(
+    "--init",
+    type=PATH,
+    metavar="MODEL.json",
+    help="Start from a saved model's columns and centres, and keep its clusters' numbers.",
 )
 @click.option(
     "--effort",
@@ -81,6 +118,9 @@ def _parse_k(_context: click.Context, _option: click.Parameter, text: str) -> in
     type=PATH,
     help="Write the table with a cluster column added, as .csv, .tsv, .xlsx or .parquet.",
 )
+@click.option(
+    "--save", type=PATH, metavar="MODEL.json", help="Save the model, for speciate predict."
+)
 @result_options
 @reading_options
 @click.pass_context
@@ -91,49 +131,81 @@ def command(
     k: int | range | None,
     columns: tuple[str, ...],
     exclude: tuple[str, ...],
+    categories: tuple[str, ...],
     scale: str,
+    column_weights: dict[str, float],
+    gap: tuple[str, ...],
+    not_gap: tuple[str, ...],
+    init: Path | None,
     effort: str,
     max_time: float | None,
     classic: bool,
     generations: int | None,
     output: Path | None,
+    save: Path | None,
     seed: int,
     as_json: bool,
     report: Path | None,
     **reading: Any,
 ) -> None:
-    """Cluster the rows of FILE: a text table, .xlsx, .parquet or .npy."""
+    """Cluster the rows of FILE: a text table, ARFF, .xlsx, .parquet or .npy."""
     from speciate.cli.cluster_result import ClusterResults
-    from speciate.io import check_table_output, write_with_column
+    from speciate.io import check_table_output, write_with_columns
+    from speciate.io.arrays import from_numpy
+    from speciate.tables import model_file
+    from speciate.tables.fit import Settings, cluster_table
 
     has_effort = context.get_parameter_source("effort") != ParameterSource.DEFAULT
-    if classic and (has_effort or max_time):
-        raise click.UsageError("--effort and --max-time do not apply to --classic")
+    if classic and (has_effort or max_time or init):
+        raise click.UsageError("--effort, --max-time and --init do not apply to --classic")
     if generations and not classic:
         raise click.UsageError("--generations needs --classic; otherwise see --effort")
-    if not isinstance(k, int) and (classic or max_time):
+    if not isinstance(k, int) and not init and (classic or max_time):
         option = "--classic" if classic else "--max-time"
         raise click.UsageError(f"{option} needs one number of clusters, such as -k 3")
-    check_outputs([file], [output, report])
+    targets = [(output, is_clustered_table), (report, is_report), (save, model_file.is_model_file)]
+    check_outputs([file, init], targets)
     if output:
         check_table_output(output)
+    settings = Settings(
+        n_clusters=k,
+        columns=columns,
+        exclude=exclude,
+        categories=categories,
+        scale=None if scale == "none" else scale,
+        column_weights=column_weights,
+        gaps=gap,
+        not_gaps=not_gap,
+        init=model_file.load(init) if init else None,
+        effort=effort,
+        max_time=max_time,
+        random_state=seed,
+        verbose=sys.stderr.isatty(),
+    )
+    search = (
+        {"max_generations": generations} if classic else {"effort": effort, "max_time": max_time}
+    )
+    search = {name: value for name, value in search.items() if value is not None}
+    if classic:
+        settings = replace(settings, search=partial(_classic_search, search))
 
     table = open_table(file, **reading)
     if output:
         check_table_output(output, table.n_rows, len(table.names) + 1)
-    names, X, left_out = read_features(table, columns, exclude)
-    given = (
-        {"max_generations": generations} if classic else {"effort": effort, "max_time": max_time}
+    fit = cluster_table(table, settings)
+    shown = {"method": "classic" if classic else "memetic", "scale": scale, **search, "seed": seed}
+    results = ClusterResults(
+        table, fit, shown | ({"column_weights": column_weights} if column_weights else {})
     )
-    search = {name: value for name, value in given.items() if value is not None}
-    method = "classic" if classic else "memetic"
-    settings = {"method": method, "scale": scale, **search, "seed": seed}
-    model, choice = _search(X, k, classic, search, scale, seed)
-    results = ClusterResults(table, names, X, left_out, model, choice, settings)
 
     if output:
-        name = write_with_column(output, table, "cluster", results.model.labels_)
+        (name,) = write_with_columns(
+            output, table, {"cluster": from_numpy(fit.labels, fit.labels < 0)}
+        )
         note(f"Wrote {output}, with each row's cluster in the column {name!r}")
+    if save:
+        model_file.save(fit.model, save)
+        note(f"Wrote {save}")
     if report:
         results.write_report(report)
     if as_json:
@@ -142,28 +214,15 @@ def command(
         print_summary(results.findings(), results.terminal_listings())
 
 
-def _search(
-    X: Any, k: int | range | None, classic: bool, search: dict[str, Any], scale: str, seed: int
-) -> tuple[Any, Any]:
-    """Return the fitted model, and the choice among several if there was one."""
-    largest = k[-1] if isinstance(k, range) else k
-    if largest and largest > len(X):
-        raise ValueError(f"-k {largest} is more than the number of rows, {len(X)}")
-    options: dict[str, Any] = {"scale": None if scale == "none" else scale, "random_state": seed}
-    options |= search
-    if not isinstance(k, int):
-        from speciate.clustering.k_sweep.sweep import sweep_k, sweep_widening
+def _classic_search(own: dict[str, Any], X: Any, k: int, **options: Any) -> Any:
+    import numpy as np
 
-        if k is None and len(X) < 6:
-            raise ValueError("there are too few rows to choose the number of clusters; give -k")
-        options["verbose"] = sys.stderr.isatty()
-        choice = sweep_k(X, k, **options) if k else sweep_widening(X, **options)
-        return choice.models[choice.best_k], choice
-    if classic:
-        from speciate.clustering.classic import ClassicGeneticKMeans
+    from speciate.clustering.classic import ClassicGeneticKMeans
 
-        return ClassicGeneticKMeans(k, **options).fit(X), None
-    # The estimator would import scikit-learn, which takes longer than most searches.
-    from speciate.clustering.search.fit import find_clusters
-
-    return find_clusters(X, k, verbose=sys.stderr.isatty(), **options), None
+    if np.isnan(X).any():
+        raise ValueError(
+            "the table has gaps, which the paper's method does not take; omit --classic"
+        )
+    return ClassicGeneticKMeans(
+        k, scale=options["scale"], random_state=options["random_state"], **own
+    ).fit(X)

@@ -1,82 +1,136 @@
 """The result of `speciate cluster` as sentences, tables, JSON and a report."""
 
-from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from speciate._validation import FloatArray
 from speciate.cli.output import Listing, readable
 from speciate.io import Table
 from speciate.io.names import counted, listed
+from speciate.tables.features import Category, Flag, Place, name_of
+from speciate.tables.fit import TableFit
+from speciate.tables.notes import notes_on
 
 _SCALINGS = {
+    "auto": "Each column was scaled by its range without far values, and flags and categories were "
+    "held down (--scale auto).",
     "none": "Columns were not scaled, so those with the widest spread count most.",
     "max": "Each column was divided by its largest magnitude (--scale max).",
-    "range": "Each column was scaled to run from 0 to 1, so that all count alike (--scale range).",
+    "range": "Each column was scaled to run from 0 to 1 (--scale range).",
     "standard": "Each column was scaled to a standard deviation of 1 (--scale standard).",
 }
 _SIDE_BY_SIDE = 8  # with more clusters, each gets a row
-_TERMINAL_ROWS, _REPORT_ROWS, _REPORT_COLUMNS = 60, 500, 50
+_TERMINAL_CLUSTERS, _TERMINAL_ROWS, _REPORT_ROWS, _REPORT_COLUMNS = 20, 60, 500, 50
+_STABLE, _UNSTABLE = 0.75, 0.6  # Hennig's marks for a cluster that holds, and one not to trust
 
 
 @dataclass
 class ClusterResults:
-    """A table and its clusters, which are numbered from the largest down."""
+    """A table, its clusters, and the settings that found them."""
 
     table: Table
-    names: list[str]
-    X: FloatArray
-    left_out: dict[str, str]
-    model: Any
-    choice: Any
+    fit: TableFit
     settings: dict[str, Any]
-    sizes: NDArray[np.intp] = field(init=False)
 
-    def __post_init__(self) -> None:
-        """Renumber the clusters, so that equal results look equal whatever the seed."""
-        centres, labels = self.model.cluster_centers_, self.model.labels_
-        sizes = np.bincount(labels, minlength=len(centres))
-        order = np.lexsort([*centres.T[::-1], -sizes])
-        self.model, self.sizes = copy(self.model), sizes[order]
-        vars(self.model).update(cluster_centers_=centres[order], labels_=np.argsort(order)[labels])
-
-    def findings(self) -> list[str]:
-        """Say what was found, and from which columns."""
-        rows, clusters = counted(self.table.n_rows, "row"), counted(len(self.sizes), "cluster")
+    def findings(self, most: int = _TERMINAL_CLUSTERS) -> list[str]:
+        """Say what was found, with a sentence for the `most` first clusters, and from what."""
+        model, choice = self.fit.model, self.fit.choice
+        n_rows = sum(cluster.rows for cluster in model.clusters)
         lines = [
-            f"{rows} in {clusters}, with inertia {readable(self.model.inertia_)} "
-            "(the sum of squared distances to the centres; lower is better).",
+            f"{counted(n_rows, 'row')} in {counted(len(model.clusters), 'cluster')}, with inertia "
+            f"{readable(model.inertia)} (the sum of squared distances to the centres; lower is better).",
         ]
-        if self.choice:
-            tried = f"{min(self.choice.scores)} to {max(self.choice.scores)}"
-            lines += [f"k was chosen from {tried} by its mean silhouette.", self.choice.message]
-        lines.append(f"Columns used: {listed(self.names)}.")
-        if n_empty := np.count_nonzero(self.sizes == 0):
-            lines.insert(1, f"No row belongs to {n_empty:,} of the clusters.")
-        if self.left_out:
-            others = listed([f"{name} ({reason})" for name, reason in self.left_out.items()])
+        if choice:
+            tried = f"{min(choice.scores)} to {max(choice.scores)}"
+            lines += [f"k was chosen from {tried} by its mean silhouette.", choice.message]
+        lines += map(self._sentence, range(min(len(model.clusters), most)))
+        lines.append(f"Columns used: {listed(model.columns)}.")
+        if left_out := self.fit.selection.left_out:
+            others = listed([f"{name} ({reason})" for name, reason in left_out.items()])
             lines.append(f"Columns not used: {others}.")
-        return [*lines, _SCALINGS[self.settings["scale"]]]
+        lines += [
+            f"{name_of(each)} were read as a place."
+            for each in model.features
+            if isinstance(each, Place)
+        ]
+        return [*lines, *self._notes(), _SCALINGS[self.settings["scale"]]]
+
+    def _notes(self) -> list[str]:
+        return notes_on(self.table, self.fit.model.features, self.fit.coordinates)
+
+    def _sentence(self, at: int) -> str:
+        cluster = self.fit.model.clusters[at]
+        if not cluster.rows:
+            return f"Cluster {at}: no row belongs to it."
+        facts = counted(cluster.rows, "row")
+        if (share := cluster.stability) is not None:
+            word = "stable" if share >= _STABLE else "unstable" if share < _UNSTABLE else "doubtful"
+            facts += f"; {word} under resampling, {share:.2f}"
+        typical = ", ".join(map(self._row_name, self.fit.typical_rows[at]))
+        return f"Cluster {at} ({facts}): {cluster.description} Typical rows: {typical}."
+
+    def _row_name(self, row: int) -> str:
+        naming = self.fit.selection.naming
+        name = naming and self.table.row(row)[self.table.names.index(naming)].strip()[:30]
+        return f"{self.table.row_numbers[row]}{f' ({name})' if name else ''}"
 
     def _centres(self, most_rows: int, most_columns: int) -> Listing:
-        units = dict(zip(self.table.names, self.table.units, strict=True))
-        names = [f"{name} [{units[name]}]" if units[name] else name for name in self.names]
-        is_transposed = len(self.sizes) <= _SIDE_BY_SIDE
+        model = self.fit.model
+        is_transposed = len(model.clusters) <= _SIDE_BY_SIDE
         k, d = (most_columns, most_rows) if is_transposed else (most_rows, most_columns)
-        centres = self.model.cluster_centers_[:k, :d]
+        shares = {
+            name: share
+            for each, share in zip(model.features, model.separation, strict=True)
+            for name in each.columns
+        }
+        first = set(sorted(shares, key=lambda name: -shares[name])[:d])
+        names = [name for name in model.columns if name in first]
+        units = dict(zip(self.table.names, self.table.units, strict=True))
         grid = [
-            ["cluster", "rows", *names[:d]],
-            *([str(at), self.sizes[at], *centre] for at, centre in enumerate(centres)),
+            [
+                "cluster",
+                "rows",
+                *(f"{name} [{units[name]}]" if units[name] else name for name in names),
+            ],
+            *(
+                [str(at), each.rows, *self._cells(each.center, names)]
+                for at, each in enumerate(model.clusters[:k])
+            ),
+            ["all", sum(each.rows for each in model.clusters), *self._cells(model.mean, names)],
+            ["separation", "", *(f"{shares[name]:.0%}" for name in names)],
         ]
         header, *rows = zip(*grid, strict=True) if is_transposed else grid
-        title = "Sizes, and centres in the table's units"
-        if centres.size < self.model.cluster_centers_.size:
+        title = "Centres in the table's units, and each column's share of the separation"
+        if len(names) < len(shares) or k < len(model.clusters):
             title += " (the first of them; --json has all)"
         return Listing(title, header, rows)
+
+    def _cells(self, point: list[float], names: list[str]) -> list[object]:
+        model = self.fit.model
+        values, shares = model.values_at(point), model.shares_at(point)
+        for feature in model.features:
+            name = feature.columns[0]
+            if isinstance(feature, Flag):
+                values[name] = f"{values[name]:z.0%}"
+            elif isinstance(feature, Category):
+                values[name] = f"{values[name][:20]} {shares[name][values[name]]:.0%}"
+        return [values[name] for name in names]
+
+    def _typical(self) -> Listing:
+        rows = [
+            [
+                str(at),
+                str(self.table.row_numbers[row]),
+                *(cell[:60] for cell in self.table.row(row)[:_REPORT_COLUMNS]),
+            ]
+            for at, typical in enumerate(self.fit.typical_rows[:_TERMINAL_ROWS])
+            for row in typical
+        ]
+        return Listing(
+            "Typical rows", ["cluster", "row", *self.table.names[:_REPORT_COLUMNS]], rows
+        )
 
     def terminal_listings(self) -> list[Listing]:
         """Return as much of the centres as fits a terminal."""
@@ -84,24 +138,40 @@ class ClusterResults:
 
     def as_json(self) -> dict[str, Any]:
         """Return the whole result, but for each row's cluster, which `-o` writes."""
+        model, coordinates = self.fit.model, self.fit.coordinates
+        clusters, names = model.clusters, list(map(name_of, model.features))
+        numbers, changes = (
+            np.asarray(self.table.row_numbers),
+            dict(zip(names, coordinates.changes, strict=True)),
+        )
         result = {
             "n_rows": self.table.n_rows,
-            "n_clusters": len(self.sizes),
-            "columns": self.names,
-            "columns_not_used": self.left_out,
-            "inertia": self.model.inertia_,
-            "sizes": self.sizes,
-            "centers": self.model.cluster_centers_,
-            "generations": self.model.n_iter_,
-            "stop_reason": self.model.stop_reason_,
+            "n_unclustered": self.table.n_rows - sum(each.rows for each in clusters),
+            "n_clusters": len(clusters),
+            "columns": model.columns,
+            "columns_not_used": self.fit.selection.left_out,
+            "inertia": model.inertia,
+            "sizes": [each.rows for each in clusters],
+            "centers": [list(model.values_at(each.center).values()) for each in clusters],
+            "overall": list(model.values_at(model.mean).values()),
+            "category_shares": [model.shares_at(each.center) for each in clusters],
+            "descriptions": [each.description for each in clusters],
+            "stability": [each.stability for each in clusters],
+            "typical_rows": [numbers[rows] for rows in self.fit.typical_rows],
+            "separation": dict(zip(names, model.separation, strict=True)),
+            "gaps": {name: n for name, n in zip(names, coordinates.gaps, strict=True) if n},
+            "gap_codes": {name: list(each.codes) for name, each in changes.items() if each.codes},
+            "far_values": {
+                name: numbers[each.far_rows] for name, each in changes.items() if each.far_rows.size
+            },
+            "notes": self._notes(),
+            "generations": self.fit.search.n_iter_,
+            "stop_reason": self.fit.search.stop_reason_,
             **self.settings,
         }
-        if choice := self.choice:
-            result["k_choice"] = {
-                "clear": choice.clear,
-                "message": choice.message,
-                "scores": choice.scores,
-            }
+        if choice := self.fit.choice:
+            fields = ("clear", "message", "scores", "ties", "lone_columns")
+            result["k_choice"] = {name: getattr(choice, name) for name in fields}
         return result
 
     def write_report(self, path: Path) -> None:
@@ -109,23 +179,25 @@ class ClusterResults:
         from speciate.cli.report import write_report
         from speciate.plot import clustering as plot
 
-        data = (self.X, self.model, self.names)
-        figures = {"The rows, coloured by cluster, and the centres.": plot.clusters(*data)}
-        if len(self.names) > 2:
-            figures["What sets each cluster apart."] = plot.cluster_profiles(*data)
-        if self.choice:
-            figures["How each number of clusters scored."] = plot.k_scores(self.choice)
-        figures["The search, generation by generation."] = plot.convergence(self.model)
+        model, figures = self.fit.model, {}
+        figures["The rows, coloured by cluster, and the centres."] = plot.clusters(
+            self.table, model
+        )
+        if len(model.factor) > 2:
+            figures["What sets each cluster apart."] = plot.cluster_profiles(self.table, model)
+        if self.fit.choice:
+            figures["How each number of clusters scored."] = plot.k_scores(self.fit.choice)
+        figures["The search, generation by generation."] = plot.convergence(self.fit.search)
         write_report(
             path,
-            title=f"Clusters in {self.table.path.name}",
-            findings=self.findings(),
-            listings=[self._centres(_REPORT_ROWS, _REPORT_COLUMNS)],
+            title=f"Clusters in {Path(self.table.source).name}",
+            findings=self.findings(_TERMINAL_ROWS),
+            listings=[self._centres(_REPORT_ROWS, _REPORT_COLUMNS), self._typical()],
             figures=figures,
             settings={
                 "input": self.table.description,
-                "clusters": len(self.sizes),
+                "clusters": len(model.clusters),
                 **self.settings,
-                "stopped by": self.model.stop_reason_,
+                "stopped by": self.fit.search.stop_reason_,
             },
         )

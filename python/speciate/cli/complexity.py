@@ -11,14 +11,13 @@ from speciate.cli.options import (
     PATH,
     SCALES,
     FileCommand,
-    check_outputs,
     column_options,
     open_table,
-    read_features,
     reading_options,
     result_options,
 )
 from speciate.cli.output import Listing, print_json, print_summary
+from speciate.cli.outputs import check_outputs, is_report
 
 _Function: TypeAlias = Callable[..., Any]
 
@@ -67,9 +66,17 @@ def command(
     growth, and what the limit saves.
     """
     from speciate.complexity import population_study
+    from speciate.tables.selection import Kind, select_columns
+    from speciate.tables.source import GapRule, Source
 
-    check_outputs([file], [report])
-    names, X, left_out = read_features(open_table(file, **reading), columns, exclude)
+    check_outputs([file], [(report, is_report)])
+    table = open_table(file, **reading)
+    selection = select_columns(Source(table, GapRule()), columns, exclude)
+    # The paper's method knows only numbers.
+    flags = [name for name, kind in selection.used.items() if kind is Kind.TRUTHS]
+    names = [name for name in selection.used if name not in flags] or flags
+    left_out = selection.left_out | {name: "not numbers" for name in flags if name not in names}
+    X = table.numbers(list(map(table.names.index, names)))
     settings: dict[str, Any] = {
         "n_clusters": clusters,
         "max_generations": generations,

@@ -15,8 +15,9 @@ from speciate.cli.fatigue_model import (
     check_model_options,
     model_options,
 )
-from speciate.cli.options import PATH, FileCommand, check_outputs, reading_options, result_options
+from speciate.cli.options import PATH, FileCommand, reading_options, result_options
 from speciate.cli.output import note, print_json, print_summary
+from speciate.cli.outputs import check_outputs, is_record, is_report, is_segment_table
 
 if TYPE_CHECKING:
     from speciate.io.signals import Signals
@@ -104,7 +105,7 @@ def command(
     """
     curve = {name: reading.pop(name) for name in MODEL_OPTIONS}
     check_model_options(curve)
-    check_outputs([file], [output, table, report])
+    check_outputs([file], [(output, is_record), (table, is_segment_table), (report, is_report)])
     keep_damage = keep_damage or (_DEFAULT_KEEP if output or window else None)
 
     import pandas as pd

@@ -15,8 +15,9 @@ import click
 from click.core import ParameterSource
 
 from speciate.cli.minimize_results import findings_of, folder_of_best, listings_of, write_page
-from speciate.cli.options import PATH, check_outputs, result_options
+from speciate.cli.options import PATH, result_options
 from speciate.cli.output import note, print_json, print_summary, readable
+from speciate.cli.outputs import check_outputs, is_report
 from speciate.optimization.stop_reason import StopReason
 
 _STATUS = {
@@ -71,7 +72,9 @@ def command(
         given["rng"] = seed
     options = replace(problem.options, **given)
     journal = Path(options.journal or "")
-    check_outputs(problem.inputs, [journal, report])
+    check_outputs(
+        problem.inputs, [(journal, lambda _: True), (report, is_report)]
+    )  # a journal checks itself
 
     progress = _Progress(options.max_evals, journal)
     options = replace(options, callback=progress.show)

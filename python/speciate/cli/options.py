@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -12,7 +11,6 @@ import click
 from speciate.cli.output import note
 
 if TYPE_CHECKING:
-    from speciate._validation import FloatArray
     from speciate.io import Table
 
 _Function: TypeAlias = Callable[..., Any]
@@ -85,7 +83,7 @@ reading_options = together(
     click.option("--sheet", metavar="NAME", help="The sheet of a workbook, by name or number."),
 )
 
-#: Passes `columns` and `exclude`, for `read_features`.
+#: Passes `columns` and `exclude`.
 column_options = together(
     click.option(
         "--columns",
@@ -100,41 +98,12 @@ column_options = together(
 
 def open_table(path: Path, **reading: Any) -> Table:
     """Read a table, and say on standard error how it was understood."""
+    import pyarrow as pa
+
     from speciate.io import read_table
 
+    # Arrow's own allocator keeps what its parser frees, which is as much again as the file.
+    pa.set_memory_pool(pa.system_memory_pool())
     table = read_table(path, **reading)
     note(table.description)
     return table
-
-
-def read_features(
-    table: Table, columns: Sequence[str], exclude: Sequence[str]
-) -> tuple[list[str], FloatArray, dict[str, str]]:
-    """Return the chosen columns' names and values, and why each other column was left out."""
-    from speciate.io import choose_features
-
-    chosen, left_out = choose_features(table, columns, exclude)
-    return [table.names[index] for index in chosen], table.numbers(chosen), left_out
-
-
-def check_outputs(inputs: Iterable[Path | None], outputs: Iterable[Path | None]) -> None:
-    """Refuse, before any long work, an output that cannot be written or would destroy a file."""
-    taken = [(path, "an input") for path in inputs if path is not None]
-    for path in filter(None, outputs):
-        for other, role in taken:
-            if _same_file(path, other):
-                raise ValueError(f"cannot write {path}: it is {role}; choose another name")
-        folder = path.resolve().parent
-        if not folder.is_dir():
-            raise ValueError(f"cannot write {path}: the folder {path.parent} does not exist")
-        if path.exists() and not path.is_file():
-            raise ValueError(f"cannot write {path}: it is not an ordinary file")
-        if not os.access(folder, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
-            raise ValueError(f"cannot write {path}: permission denied")
-        taken.append((path, "another output too"))
-
-
-def _same_file(first: Path, second: Path) -> bool:
-    if first.exists() and second.exists():
-        return first.samefile(second)
-    return first.resolve() == second.resolve()

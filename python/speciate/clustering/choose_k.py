@@ -1,6 +1,7 @@
 """`choose_k`, which gives the result of a sweep over k as fitted estimators."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from speciate._validation import Seed
@@ -21,7 +22,7 @@ def choose_k(
 ) -> KChoice[GeneticKMeans]:
     """Fit every number of clusters in `ks`, each from the one before, and score them.
 
-    By default `ks` is 2 to 20, or fewer for a small table.
+    By default `ks` is 2 to 20, and on to 60 if that settles nothing; fewer for a small table.
     The other parameters are those of `GeneticKMeans`.
 
     Examples
@@ -40,9 +41,12 @@ def choose_k(
     }
     template = GeneticKMeans()
     array = template._as_array(X, reset=True)
-    choice = sweep_k(array, ks, sample_weight=sample_weight, verbose=verbose, **settings)
+    names = getattr(template, "feature_names_in_", None)
+    choice: KChoice[Any] = sweep_k(
+        array, ks, sample_weight=sample_weight, verbose=verbose, names=names, **settings
+    )
     models = {
         k: GeneticKMeans(k, **settings)._adopt(found, template)
         for k, found in choice.models.items()
     }
-    return KChoice(choice.best_k, choice.scores, models, choice.clear, choice.message)
+    return replace(choice, models=models)

@@ -97,6 +97,16 @@ class ClassicGeneticKMeans(CentreEstimator):
         self.proportional_offspring = proportional_offspring
         self.verbose = verbose
 
+    def _as_array(self, X: Any, reset: bool) -> Any:
+        X = super()._as_array(X, reset)
+        if isinstance(X, np.ndarray) and X.size and np.isnan(X.min()):
+            row, column = np.argwhere(np.isnan(X))[0]
+            raise ValueError(
+                f"X contains NaN in row {row}, column {column}; the classic method takes no gaps, "
+                "but GeneticKMeans does"
+            )
+        return X
+
     def _search(self, X: Any, sample_weight: Any) -> Clustering:
         whole_number("max_generations", self.max_generations, 1, MAX_GENERATIONS)
         rng = np.random.default_rng(draw_seed("random_state", self.random_state))

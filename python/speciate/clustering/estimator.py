@@ -12,7 +12,7 @@ from sklearn.base import (
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from speciate._validation import refuse_masked
-from speciate.clustering.data.encoding import Encoding, is_dask_array
+from speciate.clustering.data.encoding import Encoding, is_dask_array, is_dask_frame
 from speciate.clustering.data.rows import Rows
 from speciate.clustering.data.scaling import Scaling
 from speciate.clustering.kmeans.assignment import assign
@@ -50,7 +50,7 @@ class CentreEstimator(
         return self.fit(X, sample_weight=sample_weight).labels_
 
     def predict(self, X: Any) -> Any:
-        """Return the index of each row's nearest centre; lazily for a Dask array."""
+        """Return each row's nearest centre, or -1 if it has only NaN; lazily for Dask."""
         rows, centres = self._encode(X)
         return centres.nearest(rows)
 
@@ -95,10 +95,14 @@ class CentreEstimator(
 
     def _as_array(self, X: Any, reset: bool) -> Any:
         """Record or check the columns. Values are checked later, in a pass that is made anyway."""
+        if is_dask_frame(X):
+            validate_data(self, X._meta, reset=reset, skip_check_array=True)
+            is_single = all(dtype == np.float32 for dtype in X.dtypes)
+            return X.astype(np.float32 if is_single else np.float64).to_dask_array(lengths=True)
         plain = type(X) in (np.ndarray, np.memmap) and X.dtype.kind in "fiub" and X.size
         if not (plain and X.ndim == 2) and not is_dask_array(X):
             refuse_masked("X", X)
-            types = [np.float64, np.float32]
+            types = [np.float64, np.float32, np.float16, np.int8, np.uint8]
             return validate_data(
                 self, X, reset=reset, accept_sparse="csr", dtype=types, ensure_all_finite=False
             )

@@ -11,7 +11,8 @@ from speciate.clustering.search.fit import find_clusters
 class GeneticKMeans(CentreEstimator):
     """K-means by a genetic algorithm whose every child is improved by local search.
 
-    It takes arrays, data frames, sparse matrices, memory-mapped arrays and Dask arrays.
+    It takes arrays, data frames, sparse matrices, memory-mapped arrays, and Dask arrays and frames.
+    NaN is a gap: distances, centres and inertia go by the cells that are there.
 
     Parameters
     ----------
@@ -20,6 +21,7 @@ class GeneticKMeans(CentreEstimator):
     max_time : seconds to search for, in place of the effort's rule for stopping.
     scale : None, "max" (divide each column by its largest magnitude), "range" or "standard".
     init : centres to start from, in the data's units, of shape (n_clusters, columns).
+        Each cluster keeps the number of the one that it is nearest to.
     random_state : a seed or a NumPy generator. One seed gives one result at any thread count.
     n_threads : by default every available core, or fewer if `OMP_NUM_THREADS` says so.
     verbose : whether to show a progress bar.
@@ -27,7 +29,8 @@ class GeneticKMeans(CentreEstimator):
     Attributes
     ----------
     cluster_centers_ : the centres, in the data's units and precision.
-    labels_ : each row's nearest centre; lazy after a fit on a Dask array, and then not pickled.
+    labels_ : each row's nearest centre, or -1 if it has only gaps; lazy after a fit on Dask, and
+        then not pickled.
     inertia_ : the weighted sum of squared distances over all rows, in the scaled space.
     n_iter_ : the number of generations.
     stop_reason_ : "converged", "budget", "max_time", or "optimal" when nothing can be gained.
@@ -59,6 +62,11 @@ class GeneticKMeans(CentreEstimator):
         self.random_state = random_state
         self.n_threads = n_threads
         self.verbose = verbose
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
 
     def _search(self, X: Any, sample_weight: Any) -> Clustering:
         return find_clusters(

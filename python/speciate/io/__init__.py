@@ -1,18 +1,17 @@
 """Tables as people really save them: one reader for every command, and safe writers."""
 
-from speciate.io.column_roles import choose_features, time_column
+from speciate.io.column_roles import time_column
 from speciate.io.read.reader import read_table
 from speciate.io.table import Table
 from speciate.io.write.atomic import atomic_path
-from speciate.io.write.writer import check_table_output, write_table, write_with_column
+from speciate.io.write.writer import check_table_output, write_table, write_with_columns
 
 __all__ = [
     "Table",
     "atomic_path",
     "check_table_output",
-    "choose_features",
     "read_table",
     "time_column",
     "write_table",
-    "write_with_column",
+    "write_with_columns",
 ]

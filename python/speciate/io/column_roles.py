@@ -1,13 +1,10 @@
 """Tell measurements from the number columns that only identify or date a row."""
 
 import re
-from collections.abc import Sequence
 from enum import StrEnum
 
 import numpy as np
 
-from speciate.io.cells import is_text
-from speciate.io.names import listed
 from speciate.io.table import Table
 from speciate.io.time_names import DATE, MAYBE_TIME, is_time_unit
 
@@ -17,9 +14,10 @@ _ROWS_FOR_A_PATTERN = 10
 
 # Names are matched in lower case, with a space between words.
 _THINGS = "customer|client|user|member|patient|subject|sample|specimen|order|invoice|account|record"
+_NUMBER = "no|nr|num|number|#"
 _ID = re.compile(
-    rf"(.* )?(id|uid|uuid|zip|zipcode|postcode|(zip|post|postal) code|phone|sku|isbn)|id .*"
-    rf"|({_THINGS}|product|item|store|row|case)id"
+    rf"(.* )?(id|uid|uuid|zip|zipcode|postcode|fips|phone|sku|isbn)|id .*|id({_NUMBER})|.* code"
+    rf"|({_THINGS}|transaction|product|item|store|row|case)(id| ?({_NUMBER}))"
 )
 #: These also name measurements (a heat index, nitric oxide), so the values must all differ too.
 _SERIAL = re.compile(
@@ -27,7 +25,15 @@ _SERIAL = re.compile(
     rf"|index|idx|row|unnamed|index level|{_THINGS}"
 )
 _LABEL = re.compile("cluster|class|label|target")
+_DATE_PARTS = {
+    "year|yr|yyyy": (0, 2200),
+    "month|mo|mm|mnth": (1, 12),
+    "day|dd": (1, 31),
+    "hour|hr|hh": (0, 24),
+    "minute": (0, 59),
+}
 _COORDINATES = ("x", "y", "z")  # often on a grid, which looks like a count
+_SHORT_ID = 1e5
 _LONG_ID = 1e12  # a bar code has thirteen digits
 _UNIX_SECONDS = (9e8, 2.5e9)  # 1998 to 2049
 _COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\d{4}|\d{6})?")
@@ -43,26 +49,30 @@ class Role(StrEnum):
     LABELS = "labels"
 
 
-def choose_features(
-    table: Table, columns: Sequence[str] = (), exclude: Sequence[str] = ()
-) -> tuple[list[int], dict[str, str]]:
-    """Return the columns to cluster, and for each other column's name the reason it is not."""
-    reasons = dict.fromkeys(table.select(exclude), "excluded")
-    named = table.select(columns)
-    others = set(range(len(table.names))) - set(named or table.number_columns)
-    for index in others:
-        is_empty = is_text(table.columns[index]) and not table.samples[index]
-        reasons.setdefault(index, "not chosen" if named else "empty" if is_empty else "not numbers")
-    if not named and len(table.names) > 1:
-        for index in table.number_columns:
-            if role := NumberColumn(table, index).role():
-                reasons.setdefault(index, role.value)
-    chosen = [index for index in named or table.number_columns if index not in reasons]
-    left_out = {table.names[index]: reasons[index] for index in sorted(reasons)}
-    if not chosen:
-        found = listed([f"{name} ({reason})" for name, reason in left_out.items()])
-        raise ValueError(f"{table.path} has no column to cluster: {found}; see --columns")
-    return chosen, left_out
+def words_of(name: str) -> str:
+    """Return a name in lower case, with a space between its words and no digits."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    return " ".join(re.findall(r"[^\W\d_]+|#", spaced.casefold()))
+
+
+def is_label_name(name: str) -> bool:
+    """Say whether a name is one under which tables hold the answer to a classification."""
+    return _LABEL.fullmatch(words_of(name)) is not None
+
+
+def date_parts(table: Table) -> list[int]:
+    """Return the columns that together give a date, such as year, month and day."""
+    parts = []
+    for index, name in enumerate(table.names):
+        for pattern, (low, high) in _DATE_PARTS.items():
+            if (
+                re.fullmatch(f"(.* )?({pattern})( (no|num|number))?", words_of(name))
+                and index in table.number_columns
+            ):
+                values = NumberColumn(table, index).values
+                parts += [index] * bool(np.isin(values, range(low, high + 1)).all())
+    has_month = any(re.search(r"\b(month|mo|mm|mnth)\b", words_of(table.names[at])) for at in parts)
+    return parts if has_month and len(parts) > 1 else []
 
 
 def time_column(table: Table) -> int | None:
@@ -79,8 +89,7 @@ class NumberColumn:
 
     def __init__(self, table: Table, index: int) -> None:
         self.table, self.index = table, index
-        spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", table.names[index])
-        self.name = " ".join(re.findall(r"[^\W\d_]+|#", spaced.casefold()))
+        self.name = words_of(table.names[index])
         values = table.lenient_numbers(index, _ROWS_JUDGED)
         self.values = values[np.isfinite(values)]
         self.is_long = len(self.values) >= _ROWS_FOR_A_PATTERN
@@ -95,17 +104,19 @@ class NumberColumn:
         if self._is_stamp(is_whole):
             return Role.TIME
         role = self._role_of_whole_numbers() if is_whole else None
-        return role or (Role.TIME if self.is_clock() else None)
+        return role or (Role.TIME if self.is_named_clock() else None)
 
-    def is_clock(self) -> bool:
-        """Say whether the column gives the time at which each row was recorded."""
-        if not self.rises:
-            return False
+    def is_named_clock(self) -> bool:
+        """Say whether the column never falls, and has the name or unit of a time."""
         # A capital T is as likely a temperature.
         is_t = re.match(r"t($|[^a-zA-Z0-9])", self.table.names[self.index])
         has_time_name = is_t or MAYBE_TIME.fullmatch(self.name) or DATE.fullmatch(self.name)
-        if has_time_name or is_time_unit(self.table.units[self.index]):
-            return True
+        return self.rises and bool(has_time_name or is_time_unit(self.table.units[self.index]))
+
+    def is_clock(self) -> bool:
+        """Say whether the column gives the time at which each row was recorded."""
+        if not self.rises or self.is_named_clock():
+            return self.rises
         # Imported late, since few tables get this far and the fatigue package is slow to load.
         from speciate.fatigue.timing import ROUNDED, rises_evenly
 
@@ -128,11 +139,43 @@ class NumberColumn:
             return Role.LABELS
         if any(re.fullmatch(r"\s*0\d+\s*", cell) for cell in table.samples[self.index]):
             return Role.CODES
-        if values.min() < 0 or len(np.unique(values)) < len(values):
+        if values.min() < 0:
             return None
-        is_unnamed = any(table.written_names) and not table.written_names[self.index]
-        if is_unnamed or _SERIAL.fullmatch(self.name) or values.min() >= _LONG_ID:
+        n_distinct, steps = len(np.unique(values)), np.diff(values)
+        written = table.written_names[self.index]
+        is_unnamed = any(table.written_names) and not written
+        if n_distinct == len(values) and (
+            is_unnamed or _SERIAL.fullmatch(self.name) or values.min() >= _LONG_ID
+        ):
             return Role.ID
-        # A count that rises may have gaps, where rows were deleted.
-        span = (2 if self.rises and self.index == 0 else 1) * len(values)
-        return Role.ROW_NUMBERS if self.is_long and np.ptp(values) < span else None
+        if not self.is_long:
+            return None
+        if n_distinct == len(values) and np.ptp(values) < len(values):
+            return Role.ROW_NUMBERS
+        is_at_an_end = self.index in (0, len(table.names) - 1)
+        is_in_runs = (
+            1 < np.count_nonzero(steps) + 1 == n_distinct <= len(values) // _ROWS_FOR_A_PATTERN
+        )
+        if not written and is_at_an_end and is_in_runs:  # a file that is sorted by its classes
+            return Role.LABELS
+        return self._role_in_first_column(n_distinct) if self.index == 0 else None
+
+    def _role_in_first_column(self, n_distinct: int) -> Role | None:
+        values, steps = self.values, np.diff(self.values)
+        moves = steps[steps != 0]
+        # A count may have gaps where rows were deleted, start again, or stay for several rows.
+        if 2 * np.count_nonzero(moves == 1) > len(moves) >= _ROWS_FOR_A_PATTERN - 1:
+            if "year" in self.name.split():
+                return Role.TIME
+            if 10 * n_distinct > 9 * len(values) and 10 * np.count_nonzero(moves > 0) > 9 * len(
+                moves
+            ):
+                return Role.ROW_NUMBERS
+        # Without a name, long numbers that hardly repeat and are not rounded.
+        is_keylike = np.median(values) >= _SHORT_ID and 10 * n_distinct > 9 * len(values)
+        is_nameless = not self.table.written_names[0]
+        return (
+            Role.ID
+            if is_nameless and is_keylike and 2 * np.count_nonzero(values % 10) > len(values)
+            else None
+        )

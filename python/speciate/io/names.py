@@ -3,7 +3,6 @@
 import difflib
 import unicodedata
 from collections.abc import Sequence
-from pathlib import Path
 
 _NAMES_LISTED = 20
 
@@ -30,33 +29,34 @@ def distinct_names(written: Sequence[str]) -> list[str]:
     return list(used)
 
 
-def select_names(path: Path, names: Sequence[str], wanted: Sequence[str]) -> list[int]:
+def select_names(source: object, names: Sequence[str], wanted: Sequence[str]) -> list[int]:
     """Return the indices of the `names` that a user asked for, in any letter case or by number.
 
     Each entry of `wanted` is one name, or several with commas between. Numbers count from 1.
     """
-    folded = list(map(_folded, names))
+    keys = list(map(folded, names))
 
     def find(name: str) -> int:
         if name in names:
             return names.index(name)
-        key = _folded(name)
-        if folded.count(key) == 1:
-            return folded.index(key)
-        if key in folded:
-            alike = [other for other in names if _folded(other) == key]
-            raise ValueError(f"{path}: column {name!r} could be any of {listed(alike)}")
+        key = folded(name)
+        if keys.count(key) == 1:
+            return keys.index(key)
+        if key in keys:
+            alike = [other for other in names if folded(other) == key]
+            raise ValueError(f"{source}: column {name!r} could be any of {listed(alike)}")
         if key.isdecimal() and 1 <= int(key) <= len(names):
             return int(key) - 1
-        close = difflib.get_close_matches(key, folded, n=1)
-        hint = f"did you mean {names[folded.index(close[0])]!r}? " if close else ""
-        raise ValueError(f"{path} has no column {name!r}; {hint}its columns are {listed(names)}")
+        close = difflib.get_close_matches(key, keys, n=1)
+        hint = f"did you mean {names[keys.index(close[0])]!r}? " if close else ""
+        raise ValueError(f"{source} has no column {name!r}; {hint}its columns are {listed(names)}")
 
-    parts = ([entry] if _folded(entry) in folded else entry.split(",") for entry in wanted)
+    parts = ([entry] if folded(entry) in keys else entry.split(",") for entry in wanted)
     return list(
         dict.fromkeys(find(name.strip()) for part in parts for name in part if name.strip())
     )
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
+    """Return a name without what people do not mean by it: its letter case and its spacing."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())

@@ -1,6 +1,7 @@
 """Pictures of a clustering, of the search that found it, and of the choice of k."""
 
 from collections.abc import Sequence
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -13,75 +14,40 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
 from speciate._validation import FloatArray
+from speciate.plot.sample import Sample, sample_of
 from speciate.plot.style import COLORS, GREY, color, new_figure, plain
 
 __all__ = ["cluster_profiles", "clusters", "convergence", "k_scores"]
 
-_MOST_POINTS = 10_000
-_POINTS_OF_EACH_CLUSTER = 20
+_MOST_COLUMNS, _COLUMNS_JUDGED, _ROWS_JUDGED = 100, 10, 2_000
 _MOST_NUMBERED_CENTRES = 60
 _MOST_PROFILES = 30
 
 
-class _Sample:
-    """Some of the rows that a model was fitted to, with every cluster among them."""
-
-    def __init__(self, X: Any, model: Any, names: Sequence[str] | None) -> None:
-        if not hasattr(model, "cluster_centers_"):
-            raise ValueError("model must be fitted: it has no cluster_centers_")
-        self.centres = np.asarray(model.cluster_centers_, np.float64)
-        labels = np.asarray(model.labels_)
-        if np.shape(X) != (len(labels), self.centres.shape[1]):
-            raise ValueError(
-                f"X must be the data that the model was fitted to, of shape "
-                f"{(len(labels), self.centres.shape[1])}, not {np.shape(X)}"
-            )
-        self.sizes = np.bincount(labels, minlength=len(self.centres))
-        rows = _choose_rows(labels, self.sizes)
-        self.labels = labels[rows]
-        self.points = _dense_rows(X, rows)
-        #: How many rows each sampled one stands for.
-        self.weights = self.sizes[self.labels] / np.bincount(self.labels)[self.labels]
-        names = getattr(X, "columns", None) if names is None else names
-        width = self.centres.shape[1]
-        self.names = [plain(name) for name in ([] if names is None else names)]
-        self.names = self.names or [f"column {index + 1}" for index in range(width)]
-        if len(self.names) != width:
-            raise ValueError(f"names must have one entry for each of the {width} columns")
-
-
-def _choose_rows(labels: NDArray[Any], sizes: NDArray[Any]) -> NDArray[np.intp]:
-    """Choose rows at random, so that no cluster is drawn on top, and favour small clusters."""
-    rng = np.random.default_rng(0)
-    of_each = min(_POINTS_OF_EACH_CLUSTER, _MOST_POINTS / len(sizes))
-    chance = np.maximum(_MOST_POINTS / len(labels), of_each / np.maximum(sizes, 1))
-    return rng.permutation(np.flatnonzero(rng.random(len(labels)) < chance[labels]))
-
-
-def _dense_rows(X: Any, rows: NDArray[np.intp]) -> FloatArray:
-    if hasattr(X, "tocsr"):
-        return np.asarray(X.tocsr()[rows].toarray(), np.float64)
-    if hasattr(X, "iloc"):
-        return np.asarray(X.iloc[rows], np.float64)
-    return np.asarray((X if hasattr(X, "shape") else np.asarray(X))[rows], np.float64)
-
-
-def clusters(X: Any, model: Any, names: Sequence[str] | None = None) -> Figure:
+def clusters(
+    X: Any,
+    model: Any,
+    names: Sequence[str] | None = None,
+    *,
+    columns: Sequence[str | int] | str | None = None,
+) -> Figure:
     """Draw the rows of `X` in their clusters' colours, with the centres of the fitted `model`.
 
-    One column gives a histogram. More than two are projected on their first two principal
-    components, in the scaled space where they were clustered. Large data are sampled. `names` label
-    the columns, and default to those of a data frame.
+    `X` may be new rows, and `model` a pipeline. The axes are the two columns that part the clusters
+    best, in their own units, or the two `columns` that are named; one column gives a histogram.
+    `columns="pca"` gives the first two principal components of the scaled space, as do over 100
+    columns. Large data are sampled. `names` label the columns, and default to those of a frame.
     """
-    sample = _Sample(X, model, names)
+    sample = sample_of(X, model, names)
     figure, (axes,) = new_figure(height=5.4)
-    if len(sample.names) == 1:
-        _histogram(axes, sample)
-    elif len(sample.names) == 2:
-        _scatter(axes, sample.points, sample.labels, sample.centres)
-        axes.set(xlabel=sample.names[0], ylabel=sample.names[1])
+    shown = _telling_columns(sample) if columns is None else _named_columns(sample, columns)
+    if len(shown) == 1:
+        _histogram(axes, sample, shown[0])
+    elif shown:
+        _scatter(axes, sample.points[:, shown], sample.labels, sample.centres[:, shown])
+        axes.set(xlabel=sample.names[shown[0]], ylabel=sample.names[shown[1]])
     else:
-        points, centres, shares = _project(sample, model)
+        points, centres, shares = _project(sample)
         _scatter(axes, points, sample.labels, centres)
         axes.set_xlabel(f"First principal component ({shares[0]:.0%} of the variance)")
         axes.set_ylabel(f"Second ({shares[1]:.0%})")
@@ -99,12 +65,42 @@ def clusters(X: Any, model: Any, names: Sequence[str] | None = None) -> Figure:
     return figure
 
 
-def _project(sample: _Sample, model: Any) -> tuple[FloatArray, FloatArray, FloatArray]:
+def _named_columns(sample: Sample, columns: Sequence[str | int] | str) -> list[int]:
+    if isinstance(columns, str) and columns == "pca" and len(sample.names) > 1:
+        return []
+    wanted = [columns] if isinstance(columns, str) else list(columns)
+    known = {name: at for at, own in enumerate(sample.names) for name in (plain(at), own)}
+    if not 1 <= len(wanted) <= 2 or any(plain(name) not in known for name in wanted):
+        raise ValueError(f"columns must be 'pca', or one or two of {sample.names[:20]}")
+    return [known[plain(name)] for name in wanted]
+
+
+def _telling_columns(sample: Sample) -> list[int]:
+    """Return the two columns by which most rows can be told to their cluster, or none for PCA."""
+    if len(sample.names) <= 2:
+        return list(range(len(sample.names)))
+    if len(sample.names) > _MOST_COLUMNS or len(sample.measured) < 2:
+        return []
+    mean, deviation = sample.moments()
+    centres, labels = (sample.centres - mean) / deviation, sample.labels[:_ROWS_JUDGED]
+    points = (sample.points[:_ROWS_JUDGED] - mean) / deviation
+    parting = sample.sizes @ np.square(centres)
+    likeliest = sorted(sorted(sample.measured, key=lambda at: -parting[at])[:_COLUMNS_JUDGED])
+    squares = {
+        at: np.square(points[:, at, None] - centres[:_MOST_NUMBERED_CENTRES, at])
+        for at in likeliest
+    }
+
+    def hits(pair: tuple[int, int]) -> int:
+        both = squares[pair[0]] + squares[pair[1]]
+        return int(np.count_nonzero((both.argmin(axis=1) == labels) & ~np.isnan(both[:, 0])))
+
+    return list(max(combinations(likeliest, 2), key=hits))
+
+
+def _project(sample: Sample) -> tuple[FloatArray, FloatArray, FloatArray]:
     """Return points and centres on two principal components, and those two's shares of variance."""
-    points, centres = sample.points, sample.centres
-    encoding = getattr(model, "_encoding", None)
-    if encoding is not None:
-        points, centres = encoding.scaling.apply(points), encoding.scaling.apply(centres)
+    points, centres = sample.filled * sample.factor, sample.centres * sample.factor
     mean = np.average(points, axis=0, weights=sample.weights)
     # Fewer rows settle the axes of wide data, whose decomposition is costly.
     used = slice(max(300, 500_000 // points.shape[1]))
@@ -131,29 +127,30 @@ def _scatter(axes: Axes, points: FloatArray, labels: NDArray[Any], centres: Floa
         )
 
 
-def _histogram(axes: Axes, sample: _Sample) -> None:
-    values = sample.points[:, 0]
-    edges = np.histogram_bin_edges(values, bins=int(np.clip(2 * len(values) ** 0.5, 10, 100)))
+def _histogram(axes: Axes, sample: Sample, column: int) -> None:
+    values = sample.points[:, column]
+    edges = np.histogram_bin_edges(
+        values[~np.isnan(values)], bins=int(np.clip(2 * len(values) ** 0.5, 10, 100))
+    )
     below = np.zeros(len(edges) - 1)
     for index in range(min(len(sample.sizes), len(COLORS))):
-        chosen = sample.labels % len(COLORS) == index
+        chosen = (sample.labels % len(COLORS) == index) & ~np.isnan(values)
         above = below + np.histogram(values[chosen], edges, weights=sample.weights[chosen])[0]
         axes.stairs(above, edges, baseline=below, fill=True, color=color(index))
         below = above
-    axes.plot(sample.centres[:, 0], np.zeros(len(sample.centres)), "k^", clip_on=False)
-    axes.set(xlabel=sample.names[0], ylabel="Rows")
+    axes.plot(sample.centres[:, column], np.zeros(len(sample.centres)), "k^", clip_on=False)
+    axes.set(xlabel=sample.names[column], ylabel="Rows")
 
 
 def cluster_profiles(X: Any, model: Any, names: Sequence[str] | None = None) -> Figure:
     """Show what sets the clusters apart: how far each centre is from each column's mean.
 
+    The colours are standard deviations, and the numbers are the centres in the columns' own units.
     Beyond 30 of either, the largest clusters and the columns that differ most are shown.
     """
-    sample = _Sample(X, model, names)
-    mean = np.average(sample.points, axis=0, weights=sample.weights)
-    deviation = np.average((sample.points - mean) ** 2, axis=0, weights=sample.weights) ** 0.5
-    varies = (np.ptp(sample.points, axis=0) > 0) & (deviation > 0)
-    offsets = (sample.centres - mean) / np.where(varies, deviation, np.inf)
+    sample = sample_of(X, model, names)
+    mean, deviation = sample.moments()
+    offsets = (sample.centres - mean) / deviation
     shown = np.sort(np.argsort(-sample.sizes, kind="stable")[:_MOST_PROFILES])
     columns = np.argsort(-(sample.sizes @ offsets**2), kind="stable")[:_MOST_PROFILES]
     offsets = offsets[np.ix_(shown, columns)].T
@@ -170,9 +167,10 @@ def cluster_profiles(X: Any, model: Any, names: Sequence[str] | None = None) -> 
     if len(shown) <= 12:
         for (row, place), offset in np.ndenumerate(offsets):
             ink = "white" if abs(offset) > 0.6 * reach else "black"
-            axes.text(
-                place + 0.5, row + 0.5, f"{offset:+z.1f}", ha="center", va="center", color=ink
-            )
+            value = sample.centres[shown[place], columns[row]]
+            text = f"{value:z,.0f}" if 100 <= abs(value) < 1e9 else f"{value:z.3g}"
+            text = text if columns[row] in sample.measured else f"{value:z.0%}"
+            axes.text(place + 0.5, row + 0.5, text, ha="center", va="center", color=ink)
     return figure
 
 
@@ -182,8 +180,11 @@ def _whole_ticks() -> MaxNLocator:
 
 def convergence(model: Any) -> Figure:
     """Draw a fitted model's best inertia and population size, generation by generation."""
+    model = model[-1] if hasattr(model, "steps") else model
     if not hasattr(model, "history_"):
-        raise ValueError("model must be a fitted GeneticKMeans or ClassicGeneticKMeans")
+        raise ValueError(
+            "model must be a fitted TableKMeans, GeneticKMeans or ClassicGeneticKMeans"
+        )
     figure, panels = new_figure(1, 2, height=3.4)
     series = {"Best inertia": "best_inertia", "Population": "population_size"}
     for axes, (label, key) in zip(panels, series.items(), strict=True):
@@ -204,7 +205,9 @@ def k_scores(choice: Any) -> Figure:
     figure, panels = new_figure(1, 2, height=3.4)
     series = {
         "Mean silhouette (higher is better)": [choice.scores[k] for k in ks],
-        "Inertia": [choice.models[k].inertia_ for k in ks],
+        "Inertia": [
+            choice.inertias[k] if choice.inertias else choice.models[k].inertia_ for k in ks
+        ],
     }
     for axes, (label, values) in zip(panels, series.items(), strict=True):
         axes.plot(ks, values, marker="o", markersize=4)

@@ -8,7 +8,6 @@ mod tests;
 mod population;
 
 mod member;
-mod silhouette;
 
 mod operators;
 

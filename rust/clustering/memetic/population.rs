@@ -4,13 +4,12 @@ use super::context::{Context, Limits};
 use super::index::{Octet, Points, distinct_rows};
 use super::member::{Member, Spent};
 use super::operators::Mate;
-use super::silhouette::silhouette;
 use super::state::Solution;
 use crate::ensure;
 use crate::error::Result;
 use crate::kernels::{Float, Weights, check_weights};
 use crate::matrix::Matrix;
-use crate::parallel::{self, Cancel};
+use crate::parallel;
 use crate::random::stream;
 
 pub struct Settings<'a> {
@@ -71,7 +70,6 @@ pub trait Search: Send + Sync {
     fn best_inertia(&self) -> f64;
     /// The best member's centres, row-major, in the user's units.
     fn best_centres(&self) -> Vec<f64>;
-    fn best_silhouette(&self, cancel: &Cancel) -> Result<f64>;
     /// By all members together, since the number of centres last changed.
     fn spent(&self) -> Spent;
     /// Whether this is in float32, and the inertia is lost in its rounding or underflows.
@@ -205,10 +203,6 @@ impl<T: Float> Search for Population<T> {
         (0..best.k())
             .flat_map(|cluster| self.points.decode(best.mean(cluster)))
             .collect()
-    }
-
-    fn best_silhouette(&self, cancel: &Cancel) -> Result<f64> {
-        silhouette(&self.points, self.best(), cancel)
     }
 
     fn spent(&self) -> Spent {

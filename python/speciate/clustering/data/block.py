@@ -38,11 +38,12 @@ class Block:
         return native_array("X", matrix.data, matrix.dtype), columns, matrix.indptr.astype(np.int64)
 
     def refuse_values(self, otherwise: str) -> NoReturn:
-        """Explain a result that is not finite: name the first NaN or infinity, if there is one."""
+        """Explain a result that is not finite: name the first infinity, or NaN if sparse."""
         sparse = is_sparse(self.values)
         flat = self.values.data if sparse else self.values.reshape(-1)
         for first in range(0, len(flat), 2**22):
-            bad = np.flatnonzero(~np.isfinite(flat[first : first + 2**22]))
+            some = flat[first : first + 2**22]
+            bad = np.flatnonzero(~np.isfinite(some) if sparse else np.isinf(some))
             if bad.size:
                 place = first + int(bad[0])
                 row, column = divmod(place, self.values.shape[1])
@@ -50,7 +51,9 @@ class Block:
                     row = int(np.searchsorted(self.values.indptr, place, side="right")) - 1
                     column = self.values.indices[place]
                 what = "NaN" if np.isnan(flat[place]) else "infinity"
-                raise ValueError(f"X contains {what} in row {self.start + row}, column {column}")
+                hint = "; a sparse matrix can have no gaps" * (what == "NaN")
+                place_name = f"row {self.start + row}, column {column}"
+                raise ValueError(f"X contains {what} in {place_name}{hint}")
         raise ValueError(otherwise)
 
 

@@ -16,6 +16,8 @@ from speciate.clustering.data.scaling import (
 )
 
 MAX_COLUMNS = 2**31 - 1
+# The types that are computed with in float32: that, float16, int8 and uint8.
+_NARROW = "febB"
 
 
 class Encoding(NamedTuple):
@@ -27,16 +29,17 @@ class Encoding(NamedTuple):
 
     @classmethod
     def learn(
-        cls, X: Any, weights: Any, scale: str | None, n_threads: int | None
+        cls, X: Any, weights: Any, scale: str | Scaling | None, n_threads: int | None
     ) -> tuple["Encoding", Rows, ColumnStatistics]:
         """Return the encoding of a `checked_array`, its rows, and what one pass found in them."""
-        rows = _open_rows(X, weights, n_threads, single=X.dtype.char == "f")
+        rows = _open_rows(X, weights, n_threads, single=X.dtype.char in _NARROW)
         columns = measure_columns(rows)
-        return cls(rows.dtype, find_scaling(rows, columns, scale)), rows, columns
+        scaling = scale if isinstance(scale, Scaling) else find_scaling(rows, columns, scale)
+        return cls(rows.dtype, scaling), rows, columns
 
     def encode(self, X: Any, weights: Any, n_threads: int | None) -> Rows:
         """Return new rows. They stay float32 only if the fit's rows were too."""
-        single = X.dtype.char == self.dtype.char == "f"
+        single = X.dtype.char in _NARROW and self.dtype.char == "f"
         return _open_rows(checked_array(X), weights, n_threads, single)
 
     def decode(self, centres: FloatArray) -> NDArray[Any]:
@@ -48,6 +51,12 @@ def is_dask_array(X: Any) -> bool:
     """Whether `X` is a Dask array, asked without importing Dask."""
     module = sys.modules.get("dask.array")
     return module is not None and isinstance(X, module.Array)
+
+
+def is_dask_frame(X: Any) -> bool:
+    """Whether `X` is a Dask DataFrame, asked without importing Dask."""
+    module = sys.modules.get("dask.dataframe")
+    return module is not None and isinstance(X, module.DataFrame)
 
 
 def checked_array(X: Any) -> Any:

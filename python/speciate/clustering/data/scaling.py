@@ -11,6 +11,8 @@ from speciate.clustering.data.block import Block, is_sparse
 from speciate.clustering.data.rows import Rows
 
 SCALES = (None, "max", "range", "standard")
+# A column that varies by fewer units of its last place is a constant and its rounding errors.
+_ROUNDING = {"d": 64, "f": 4}
 
 
 class Scaling(NamedTuple):
@@ -39,9 +41,11 @@ class Scaling(NamedTuple):
 
 
 class ColumnStatistics(NamedTuple):
-    """The total weight of the rows, and each column's statistics over rows that have weight."""
+    """The total weight of the rows, and each column's statistics over cells that have weight."""
 
     weight: float
+    has_gaps: bool
+    gap_weights: FloatArray
     low: FloatArray
     high: FloatArray
     mean: FloatArray
@@ -49,10 +53,12 @@ class ColumnStatistics(NamedTuple):
 
 
 def measure_columns(rows: Rows) -> ColumnStatistics:
-    """Read all rows once, refusing NaN, infinity and weights that are all zero."""
+    """Read all rows once, refusing infinity, empty columns and weights that are all zero."""
     columns = rows.reduce(_measure, _merge)
     if columns.weight == 0:
         raise ValueError("sample_weight must have at least one value that is not zero")
+    if (is_empty := columns.low > columns.high).any():
+        raise ValueError(f"column {is_empty.argmax()} of X holds nothing but NaN: leave it out")
     return columns
 
 
@@ -71,8 +77,12 @@ def find_scaling(rows: Rows, columns: ColumnStatistics, scale: str | None) -> Sc
         origin, divisor = columns.low, spread
     else:
         origin, divisor = columns.mean, np.sqrt(columns.variance)
+    precision, size = np.finfo(rows.dtype), np.maximum(columns.high, -columns.low)
+    if scale is not None:
+        is_noise = (spread > 0) & (spread <= _ROUNDING[rows.dtype.char] * precision.eps * size)
+        divisor = np.where(is_noise, size, divisor)
     origin = np.where(spread > 0, origin, columns.low).astype(rows.dtype)
-    divisor = np.where((spread > 0) & (divisor > np.finfo(rows.dtype).tiny), divisor, unit)
+    divisor = np.where((spread > 0) & (divisor > precision.tiny), divisor, unit)
     return Scaling(origin.astype(np.float64), 1 / divisor, unit)
 
 
@@ -80,8 +90,8 @@ def _measure(block: Block) -> ColumnStatistics:
     if is_sparse(block.values):
         columns = _measure_sparse(block)
     else:
-        found = core.column_statistics(block.values, block.weights, block.n_threads)
-        columns = ColumnStatistics(*found)
+        *whole, by_column = core.column_statistics(block.values, block.weights, block.n_threads)
+        columns = ColumnStatistics._make([*whole, *by_column])
     total = columns.weight * float(columns.variance.max()) * len(columns.variance)
     if not (math.isfinite(total) and np.isfinite(columns.mean).all()):
         block.refuse_values("X or sample_weight is too large: the sum of squares overflows")
@@ -107,15 +117,20 @@ def _measure_sparse(block: Block) -> ColumnStatistics:
     low, high = np.where(has_zero, 0.0, np.inf), np.where(has_zero, 0.0, -np.inf)
     np.minimum.at(low, indices, values)
     np.maximum.at(high, indices, values)
-    return ColumnStatistics(float(weight), low, high, mean, squares / (weight or 1))
+    variance = squares / (weight or 1)
+    return ColumnStatistics(float(weight), False, np.zeros(n_columns), low, high, mean, variance)
 
 
 def _merge(first: ColumnStatistics, second: ColumnStatistics) -> ColumnStatistics:
     weight = first.weight + second.weight
-    share = second.weight / (weight or 1)
+    gap_weights = first.gap_weights + second.gap_weights
+    observed = weight - gap_weights
+    share = (second.weight - second.gap_weights) / np.where(observed > 0, observed, 1)
     shift = second.mean - first.mean
     return ColumnStatistics(
         weight,
+        first.has_gaps or second.has_gaps,
+        gap_weights,
         np.minimum(first.low, second.low),
         np.maximum(first.high, second.high),
         first.mean + share * shift,

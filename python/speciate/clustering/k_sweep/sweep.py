@@ -1,18 +1,25 @@
 """A search that is carried from each number of clusters to the next, and scores every one."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
+import numpy as np
+
+from speciate._core.clustering import Population
 from speciate._validation import Seed, draw_seed, whole_number
-from speciate.clustering.k_sweep.clarity import judge_clusters
+from speciate.clustering.data.block import is_sparse
+from speciate.clustering.data.scaling import Scaling
+from speciate.clustering.k_sweep.clarity import Verdict, judge_clusters
+from speciate.clustering.k_sweep.silhouette import mean_silhouettes, scaled_rows
+from speciate.clustering.k_sweep.valleys import Partition
 from speciate.clustering.kmeans.problem import Clustering, Problem
 from speciate.clustering.kmeans.progress import Progress
 from speciate.clustering.search.coreset import make_coreset
 from speciate.clustering.search.effort import Effort
-from speciate.clustering.search.fit import run_search
+from speciate.clustering.search.fit import run_search, search_from
 
 MAX_CANDIDATES = 1_000
 _FEW, _MANY = 20, 60  # the most clusters that are tried unasked, at first and at all
@@ -21,6 +28,13 @@ _FEW, _MANY = 20, 60  # the most clusters that are tried unasked, at first and a
 _LEAST_SHARE = 0.08
 # Splitting off an outlier scores highest and is no clear clustering, so the next peaks are tried.
 _PEAKS_JUDGED = 3
+# Scores that differ by less are a tie.
+_TIE = 0.015
+# More clusters are tried unless the scores have fallen this far from their best.
+_LEAD = 0.05
+_TIES_NAMED = 5
+# No k stands out if more than so many others tie with it that differ from it by this factor.
+_FEW_RIVALS, _RIVAL = 2, 1.3
 
 Model = TypeVar("Model")
 
@@ -31,11 +45,15 @@ class KChoice(Generic[Model]):
 
     Attributes
     ----------
-    best_k : the highest peak of the scores whose clusters are clear, or else the highest.
+    best_k : the highest peak of the scores whose clusters are clear, or else the highest (of
+        the first 20, by default).
     scores : the mean silhouette for each k, from -1 to 1.
-    models : a fitted `GeneticKMeans` for each k.
-    clear : whether `best_k` separates the data better than it does a cloud without clusters.
-    message : that verdict as a sentence.
+    models : a fitted `GeneticKMeans` for each k. That of `best_k` has had the full effort.
+    clear : whether the clusters of `best_k` are in the data, and not just cut out of one cloud.
+    message : that verdict in sentences.
+    ties : the other k that score about as well.
+    lone_columns : the columns that make the splits, if one alone makes each.
+    inertias : the inertia for each k.
     """
 
     best_k: int
@@ -43,6 +61,9 @@ class KChoice(Generic[Model]):
     models: dict[int, Model] = field(repr=False)
     clear: bool
     message: str
+    ties: tuple[int, ...] = ()
+    lone_columns: tuple[str, ...] = ()
+    inertias: dict[int, float] | None = field(default=None, repr=False)
 
 
 def sweep_k(
@@ -51,51 +72,137 @@ def sweep_k(
     *,
     sample_weight: Any = None,
     effort: str = "normal",
-    scale: str | None = None,
+    scale: str | Scaling | None = None,
     random_state: Seed = None,
     n_threads: int | None = None,
     verbose: bool = False,
+    names: Sequence[str] | None = None,
+    only_best: bool = False,
 ) -> KChoice[Clustering]:
-    """Do the work of `choose_k` on an array."""
+    """Do the work of `choose_k` on an array.
+
+    Columns with the same one of the `names` count as one. With `only_best`, the other k get no
+    model, which spares their passes over all rows.
+    """
     budgets, seed = Effort.named(effort), draw_seed("random_state", random_state)
-    candidates = _candidates(_default_ks(X.shape[0]) if ks is None else ks)
-    problem = Problem.of(X, sample_weight, candidates[-1], scale, n_threads)
-    coreset = make_coreset(problem, candidates[-1], budgets, seed, Progress())
-    population = coreset.start(candidates[0], budgets.population_size, seed)
-    scores, models, centres, previous = {}, {}, {}, 0
-    with Progress(verbose=verbose) as bar:
-        for k in candidates:
-            if previous:
-                population.extend(min(k, population.n_points()))
-                if population.is_unresolved():
-                    population = coreset.start(k, budgets.population_size, seed)
-            part = budgets.scaled(max((k - previous) / k, _LEAST_SHARE))
-            models[k] = run_search(population, coreset, k, part, Progress())
-            scores[k], centres[k] = population.best_silhouette(), population.best_centres()
-            previous = k
-            bar.show(models[k].inertia_, len(models) / len(candidates))
-    verdicts = {}
-    for k in _peaks(scores)[:_PEAKS_JUDGED]:
-        verdicts[k] = judge_clusters(coreset, centres[k], scores[k], seed)
-        if verdicts[k][0]:
-            break
-    best_k = max(verdicts, key=lambda k: verdicts[k][0])
-    clear, reason = verdicts[best_k]
-    verdict = "The clusters are clear" if clear else "The data show no clear clusters"
-    message = f"{verdict}: the best k, {best_k}, scores {scores[best_k]:.2f}, {reason}."
-    if clear and candidates[0] < best_k == candidates[-1]:
+    first = _candidates(_default_ks(X.shape[0]) if ks is None else ks)
+    problem = Problem.of(X, sample_weight, first[-1], scale, n_threads)
+    names = [f"column {at}" for at in range(X.shape[1])] if names is None else list(names)
+    sweep = _Sweep(problem, first[-1], budgets, seed, names, only_best)
+    best_k, verdict = sweep.extend(first, verbose)
+    more = range(first[-1] + 1, min(_MANY, X.shape[0] // 10) + 1)
+    stands_out = (
+        best_k <= 0.75 * first[-1] and sweep.scores[first[-1]] < sweep.scores[best_k] - _LEAD
+    )
+    if ks is None and more and not (verdict.clear and stands_out):
+        among_all = sweep.extend(more, verbose)
+        # Without evidence for them, dozens of clusters serve nobody.
+        best_k, verdict = among_all if among_all[1].clear else (best_k, sweep.verdict(best_k))
+
+    best = search_from(
+        problem, best_k, budgets, seed, Progress(), sweep.fits[best_k].cluster_centers_
+    )
+    sweep.score({best_k: best})
+    scores, fits = sweep.scores, sweep.fits
+    ties = sweep.ties(best_k)
+    lone = tuple(names[at] for at in verdict.lone_columns)
+    message = _message(best_k, scores, verdict, ties, lone)
+    inertias = {k: fit.inertia_ for k, fit in fits.items()}
+    models = {best_k: best} if only_best else fits
+    return KChoice(best_k, scores, models, verdict.clear, message, tuple(ties), lone, inertias)
+
+
+class _Sweep:
+    """The fits so far, with their scores and verdicts on the rows of one coreset."""
+
+    def __init__(
+        self, problem: Problem, k: int, effort: Effort, seed: int, names: list[str], only_best: bool
+    ) -> None:
+        self.fits: dict[int, Clustering] = {}
+        self.scores: dict[int, float] = {}
+        self._effort, self._seed, self._verdicts = effort, seed, dict[int, Verdict]()
+        self._coreset = make_coreset(problem, k, effort, seed, Progress())
+        self._own = self._coreset.own_problem()
+        self._target = self._own if only_best else problem
+        self._population: Population | None = None
+        values, weights = self._coreset.source, self._coreset.weights
+        self._weights = np.ones(values.shape[0]) if weights is None else weights
+        self._rows = scaled_rows(values, problem.scaling)
+        first_of = {name: at for at, name in reversed(list(enumerate(names)))}
+        # Sparse columns have lost their places, and none of them is dense enough to split alone.
+        self._sources = np.array([first_of[name] for name in names])
+        if is_sparse(values):
+            self._sources = np.zeros(self._rows.shape[1], np.intp)
+
+    def extend(self, ks: Sequence[int], verbose: bool) -> tuple[int, Verdict]:
+        """Fit and score larger k. Return the best of all so far."""
+        coreset, size, fits = self._coreset, self._effort.population_size, {}
+        previous = max(self.fits, default=0)
+        with Progress(verbose=verbose) as bar:
+            for k in ks:
+                if self._population is not None:
+                    self._population.extend(min(k, self._population.n_points()))
+                if self._population is None or self._population.is_unresolved():
+                    self._population = coreset.start(k, size, self._seed)
+                part = self._effort.scaled(max((k - previous) / k, _LEAST_SHARE), refills=0)
+                fits[k] = run_search(self._target, self._population, coreset, k, part, Progress())
+                previous = k
+                bar.show(fits[k].inertia_, len(fits) / len(ks))
+        self.score(fits)
+        self._verdicts.clear()
+        peaks = _peaks(self.scores)[:_PEAKS_JUDGED]
+        best_k = next((k for k in peaks if self.verdict(k).clear), peaks[0])
+        return best_k, self.verdict(best_k)
+
+    def score(self, fits: dict[int, Clustering]) -> None:
+        """Keep and score `fits`."""
+        labels = [self._labels(fit) for fit in fits.values()]
+        scores = mean_silhouettes(self._rows, self._weights, labels, self._own.rows.n_threads)
+        self.fits |= fits
+        self.scores |= zip(fits, scores.tolist(), strict=True)
+
+    def _labels(self, fit: Clustering) -> Any:
+        return self._own.centres(fit.cluster_centers_).nearest(self._own.rows)
+
+    def ties(self, k: int) -> list[int]:
+        """Return the other k that score about as well."""
+        return [
+            other
+            for other, score in self.scores.items()
+            if other != k and abs(score - self.scores[k]) < _TIE
+        ]
+
+    def verdict(self, k: int) -> Verdict:
+        """Judge the clusters of one k."""
+        if k not in self._verdicts:
+            labels = np.unique(self._labels(self.fits[k]), return_inverse=True)[1]
+            origin = np.nanmean(self._rows, axis=0)
+            found = Partition.of(self._rows - origin, self._weights, labels)
+            threads = self._own.rows.n_threads
+            rivals = [other for other in self.ties(k) if not k / _RIVAL < other < k * _RIVAL]
+            self._verdicts[k] = judge_clusters(
+                found, self._sources, len(rivals) > _FEW_RIVALS, self._seed, threads
+            )
+        return self._verdicts[k]
+
+
+def _message(
+    best_k: int, scores: dict[int, float], verdict: Verdict, ties: list[int], lone: Sequence[str]
+) -> str:
+    said = "The clusters are clear" if verdict.clear else "The data show no clear clusters"
+    message = f"{said}: the best k, {best_k}, scores {scores[best_k]:.2f}, {verdict.reason}."
+    if lone:
+        which = "the split" if len(lone) == 1 else "each split"
+        message += f" One column alone makes {which}: {', '.join(lone)}."
+    if ties:
+        closest = sorted(sorted(ties, key=lambda k: -scores[k])[:_TIES_NAMED])
+        others = f" and {len(ties) - len(closest)} more" if len(ties) > len(closest) else ""
+        message += f" Nearly tied with it: k = {', '.join(map(str, closest))}{others}."
+    if verdict.clear and min(scores) < best_k == max(scores):
         message += " It is the largest k tried, so a larger one may be better."
-    if clear and 2 < candidates[0] == best_k < candidates[-1]:
+    if verdict.clear and 2 < min(scores) == best_k < max(scores):
         message += " It is the smallest k tried, so a smaller one may be better."
-    return KChoice(best_k, scores, models, clear, message)
-
-
-def sweep_widening(X: Any, **options: Any) -> KChoice[Clustering]:
-    """Choose among few clusters and then, if that settles nothing, among many."""
-    few, many = _default_ks(len(X)), range(2, min(_MANY, len(X) // 10) + 1)
-    choice = sweep_k(X, few, **options)
-    is_settled = choice.clear and choice.best_k <= 0.75 * few[-1]
-    return choice if is_settled or len(many) <= len(few) else sweep_k(X, many, **options)
+    return message
 
 
 def _default_ks(n_rows: int) -> range:

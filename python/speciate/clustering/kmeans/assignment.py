@@ -26,6 +26,8 @@ class ClusterTotals(NamedTuple):
     farthest_row: NDArray[np.uintp]
     means: FloatArray
     """In the user's units; without columns unless asked for."""
+    cell_weights: FloatArray
+    """The weight behind each of the means; one column stands for all if there are no gaps."""
     labels: list[NDArray[np.int32]]
     """An array a block; none where the rows are lazy."""
 
@@ -50,33 +52,39 @@ class Assignment(NamedTuple):
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
-def assign(rows: Rows, centres: Centres, with_means: bool = False) -> Assignment:
-    """Give each row to its nearest centre, in one pass."""
-    task = partial(_assign_block, centres=centres, with_means=with_means, lazy=rows.lazy)
+def assign(
+    rows: Rows, centres: Centres, with_means: bool = False, with_gaps: bool = False
+) -> Assignment:
+    """Give each row to its nearest centre, in one pass. Means need to know of any gaps."""
+    task = partial(_assign_block, centres=centres, means=(with_means, with_gaps), lazy=rows.lazy)
     return Assignment(rows, centres, rows.reduce(task, _merge))
 
 
-def _assign_block(block: Block, centres: Centres, with_means: bool, lazy: bool) -> ClusterTotals:
+def _assign_block(
+    block: Block, centres: Centres, means: tuple[bool, bool], lazy: bool
+) -> ClusterTotals:
     labels = np.empty(block.values.shape[0], np.int32)
-    weights, inertia, distance, row, means = core.assign(
-        centres.paired_with(block), block.weights, labels, with_means, block.n_threads
+    weights, inertia, distance, row, found, cells = core.assign(
+        centres.paired_with(block), block.weights, labels, *means, block.n_threads
     )
     if not math.isfinite(inertia.sum()):
         block.refuse_values(TOO_FAR)
     row += block.start
-    means = means.reshape(len(weights), means.size // len(weights))
-    return ClusterTotals(weights, inertia, distance, row, means, [] if lazy else [labels])
+    found = found.reshape(len(weights), found.size // len(weights))
+    cells = cells.reshape(found.shape) if cells.size else weights[:, None]
+    return ClusterTotals(weights, inertia, distance, row, found, cells, [] if lazy else [labels])
 
 
 def _merge(first: ClusterTotals, second: ClusterTotals) -> ClusterTotals:
-    weights = first.weights + second.weights
-    share = (second.weights / np.where(weights > 0, weights, 1))[:, None]
+    cells = first.cell_weights + second.cell_weights
+    share = second.cell_weights / np.where(cells > 0, cells, 1)
     farther = second.farthest_distance > first.farthest_distance
     return ClusterTotals(
-        weights,
+        first.weights + second.weights,
         first.inertia + second.inertia,
         np.where(farther, second.farthest_distance, first.farthest_distance),
         np.where(farther, second.farthest_row, first.farthest_row),
         np.where(share == 1, second.means, first.means + share * (second.means - first.means)),
+        cells,
         first.labels + second.labels,
     )

@@ -36,9 +36,15 @@ class Centres:
         arrays = self.points, self.scaling.origin, self.scaling.factor
         return block.native, *map(aligned, arrays)
 
-    def _block_nearest(self, block: Block) -> NDArray[np.int32]:
+    def nearest_with_squares(self, block: Block) -> tuple[NDArray[np.int32], FloatArray]:
+        """Return each row's nearest centre, and its squared distance in the kernels' space."""
+        squares = np.empty(block.values.shape[0])
+        return self._block_nearest(block, squares), squares
+
+    def _block_nearest(self, block: Block, squares: FloatArray | None = None) -> NDArray[np.int32]:
         labels = np.empty(block.values.shape[0], np.int32)
-        if not core.label(self.paired_with(block), labels, block.n_threads):
+        squares = np.empty(0) if squares is None else squares
+        if not core.label(self.paired_with(block), labels, squares, block.n_threads):
             block.refuse_values(TOO_FAR)
         return labels
 

@@ -1,15 +1,15 @@
 """What goes into a search for centres and what comes out."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from speciate._validation import one_of, whole_number
+from speciate._validation import FloatArray, one_of, whole_number
 from speciate.clustering.data.encoding import Encoding, checked_array
-from speciate.clustering.data.rows import Rows
+from speciate.clustering.data.rows import LocalRows, Rows
 from speciate.clustering.data.scaling import SCALES, ColumnStatistics, Scaling
 from speciate.clustering.kmeans.assignment import Assignment, assign
 from speciate.clustering.kmeans.centres import Centres
@@ -41,10 +41,16 @@ class Problem:
 
     @classmethod
     def of(
-        cls, X: Any, weights: Any, n_clusters: int, scale: str | None, n_threads: int | None
+        cls,
+        X: Any,
+        weights: Any,
+        n_clusters: int,
+        scale: str | Scaling | None,
+        n_threads: int | None,
     ) -> "Problem":
         """Check everything, cheapest first, for a search of up to `n_clusters` centres."""
-        one_of("scale", scale, SCALES)
+        if not isinstance(scale, Scaling):
+            one_of("scale", scale, SCALES)
         k = whole_number("n_clusters", n_clusters, 1, MAX_CLUSTERS)
         X = checked_array(X)
         n_rows, n_columns = X.shape
@@ -56,6 +62,10 @@ class Problem:
                 f"{MAX_CENTRE_VALUES:,} values"
             )
         return cls(*Encoding.learn(X, weights, scale, n_threads))
+
+    def on(self, values: Any, weights: FloatArray | None) -> "Problem":
+        """Return the same problem for a few rows in memory, which stand for all."""
+        return replace(self, rows=LocalRows(values, weights, self.rows.n_threads, self.rows.dtype))
 
     @property
     def scaling(self) -> Scaling:
@@ -69,7 +79,7 @@ class Problem:
 
     def assign(self, points: Any, with_means: bool = False) -> Assignment:
         """Share out all the rows among `points`, in the user's units. Every search ends on this."""
-        return assign(self.rows, self.centres(points), with_means)
+        return assign(self.rows, self.centres(points), with_means, self.columns.has_gaps)
 
     def conclude(self, final: Assignment, stop_reason: str, history: dict[str, Any]) -> Clustering:
         """Return a search's `final` assignment as its result."""

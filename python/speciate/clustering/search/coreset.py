@@ -8,11 +8,10 @@ import numpy as np
 from speciate._core.clustering import Population
 from speciate._validation import FloatArray, aligned
 from speciate.clustering.data.block import Block, is_sparse, stacked
-from speciate.clustering.data.rows import LocalRows
-from speciate.clustering.kmeans.assignment import assign
 from speciate.clustering.kmeans.problem import Problem
 from speciate.clustering.kmeans.progress import Progress
 from speciate.clustering.search.effort import Effort
+from speciate.clustering.search.filling import filled
 from speciate.clustering.search.projection import Projection, project
 from speciate.clustering.search.sampling import Importance, Sample, draw_sample
 
@@ -34,10 +33,12 @@ class Coreset:
     """Rows for the search, in the user's units unless they are projected."""
 
     problem: Problem
+    source: Any
+    """The rows as the user gave them: maybe sparse, or with gaps."""
     values: Any
     weights: FloatArray | None
     complete: bool
-    """Whether these are all the rows, with all their columns."""
+    """Whether these are all the rows, with all their columns and no gap."""
     projection: Projection | None = None
     unprojected: "Coreset | None" = None
     """The complete, dense rows behind a projection."""
@@ -57,6 +58,14 @@ class Coreset:
         """What scales each column of `values`."""
         projected = self.projection is not None
         return np.ones(self.values.shape[1]) if projected else self.problem.scaling.factor
+
+    def own_problem(self) -> Problem:
+        """Return the problem of clustering just these rows, as the user gave them."""
+        return self.problem.on(self.source, self.weights)
+
+    def refilled(self, filling: FloatArray, k: int, seed: int) -> "Coreset":
+        """Return these rows with their gaps taken from `filling`."""
+        return _prepared(self.own_problem(), self.source, self.weights, False, k, seed, filling)
 
     def start(
         self, k: int, size: int, seed: int, init: Any = None, seconds: float | None = None
@@ -104,11 +113,33 @@ def make_coreset(
     size = max(min(size, _MAX_VALUES // 2 // row_size), 4 * k, 100)
     if rows.n_rows <= 2 * size:
         whole = rows.reduce(lambda block: block, _join)
-        coreset = Coreset(problem, whole.values, whole.weights, complete=True)
-    else:
-        sample = _sample_by_importance(problem, k, size, seed, progress)
-        coreset = Coreset(problem, sample.values, sample.weights, complete=False)
-    return _narrowed(coreset, k, seed)
+        return _prepared(problem, whole.values, whole.weights, True, k, seed)
+    sample = _sample_by_importance(problem, k, size, seed, progress)
+    return _prepared(problem, sample.values, sample.weights, False, k, seed)
+
+
+def _prepared(
+    problem: Problem,
+    source: Any,
+    weights: FloatArray | None,
+    is_all: bool,
+    k: int,
+    seed: int,
+    filling: FloatArray | None = None,
+) -> Coreset:
+    """Return rows as the search needs them. Gaps get `filling`, or else a first guess."""
+    if not problem.columns.has_gaps:
+        return _narrowed(Coreset(problem, source, source, weights, is_all), k, seed)
+    is_gap = np.isnan(source)
+    if not (is_kept := ~is_gap.all(axis=1)).all() and is_kept.any():
+        source, is_gap = source[is_kept], is_gap[is_kept]
+        weights = None if weights is None else weights[is_kept]
+    values = (
+        filled(source, problem.columns)
+        if filling is None
+        else np.where(is_gap, filling.astype(source.dtype), source)
+    )
+    return _narrowed(Coreset(problem, source, values, weights, False), k, seed)
 
 
 def _narrowed(coreset: Coreset, k: int, seed: int) -> Coreset:
@@ -126,7 +157,9 @@ def _narrowed(coreset: Coreset, k: int, seed: int) -> Coreset:
         return coreset
     projection, coordinates = projected
     unprojected = coreset if coreset.complete and not sparse else None
-    return Coreset(problem, coordinates, coreset.weights, False, projection, unprojected)
+    return Coreset(
+        problem, coreset.source, coordinates, coreset.weights, False, projection, unprojected
+    )
 
 
 def _sample_by_importance(
@@ -137,10 +170,10 @@ def _sample_by_importance(
     pilot = draw_sample(rows, min(_PILOT_ROWS, max(size // 4, 100)), weight, seed)
     if progress.is_late() and len(pilot.priority) >= k:
         return pilot
-    rough = _narrowed(Coreset(problem, pilot.values, pilot.weights, False), _PILOT_CLUSTERS, seed)
+    rough = _prepared(problem, pilot.values, pilot.weights, False, _PILOT_CLUSTERS, seed)
     population = rough.start(min(k, _PILOT_CLUSTERS), 1, seed, seconds=progress.remaining(0.25))
     centres = problem.centres(rough.best_centres(population))
-    fit = assign(LocalRows(pilot.values, pilot.weights, rows.n_threads, rows.dtype), centres)
+    fit = problem.on(pilot.values, pilot.weights).assign(centres.points)
     # Any row that a pilot without error has missed must be kept, hence the tiny floor.
     spread = float((problem.columns.variance * problem.scaling.factor**2).sum())
     inertia = max(fit.inertia, 1e-30 * weight * spread, 1e-200)

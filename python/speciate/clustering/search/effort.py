@@ -4,6 +4,7 @@ No figure is from a paper. They were set on the two suites of docs/benchmarks/cl
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 from speciate._validation import one_of
 
@@ -22,6 +23,7 @@ class Effort:
     max_passes: float = 50  # or, if that is more, the work of this many plain passes over all rows
     finish_tolerance: float = 1e-5  # Lloyd's passes end when one gains less than this share,
     finish_passes: int = 60  # or after this many
+    refills: int = 1  # with gaps, the most searches on rows that are filled from their centres
     polish_wide: bool = True  # whether a projected search ends with single moves in all columns
 
     @staticmethod
@@ -30,14 +32,15 @@ class Effort:
         one_of("effort", name, tuple(_EFFORTS))
         return _EFFORTS[name]
 
-    def scaled(self, share: float) -> "Effort":
-        """Return this effort with `share` of the children and the work."""
+    def scaled(self, share: float, **others: Any) -> "Effort":
+        """Return this effort with `share` of the children and the work, and `others` changed."""
         return replace(
             self,
             children=share * self.children,
             max_children=share * self.max_children,
             max_work=share * self.max_work,
             max_passes=share * self.max_passes,
+            **others,
         )
 
 
@@ -66,5 +69,6 @@ _EFFORTS = {
         max_passes=1_000,
         finish_tolerance=1e-7,
         finish_passes=300,
+        refills=8,
     ),
 }

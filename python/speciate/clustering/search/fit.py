@@ -7,12 +7,17 @@ import numpy as np
 
 from speciate._core.clustering import Population
 from speciate._validation import Seed, draw_seed, native_array, require_finite
+from speciate.clustering.data.scaling import Scaling
 from speciate.clustering.kmeans.problem import Clustering, Problem
 from speciate.clustering.kmeans.progress import Progress
 from speciate.clustering.search.coreset import Coreset, make_coreset
 from speciate.clustering.search.effort import Effort
 from speciate.clustering.search.evolution import evolve
+from speciate.clustering.search.gaps import refill_and_search
 from speciate.clustering.search.lloyd import finish
+from speciate.clustering.search.numbering import order_after
+
+_FEW_ROWS = 2_000
 
 
 def find_clusters(
@@ -22,7 +27,7 @@ def find_clusters(
     sample_weight: Any = None,
     effort: str = "normal",
     max_time: float | None = None,
-    scale: str | None = None,
+    scale: str | Scaling | None = None,
     init: Any = None,
     random_state: Seed = None,
     n_threads: int | None = None,
@@ -34,14 +39,24 @@ def find_clusters(
         problem = Problem.of(X, sample_weight, n_clusters, scale, n_threads)
         k = int(n_clusters)
         init = None if init is None else _checked_init(init, k, problem)
-        coreset = make_coreset(problem, k, budgets, seed, progress)
-        # The first generation cannot be cut short at once, so it gets an early deadline.
-        seconds = progress.remaining(0.6 * coreset.time_share)
-        population = coreset.start(k, budgets.population_size, seed, init, seconds)
-        return run_search(population, coreset, k, budgets, progress, init)
+        return search_from(problem, k, budgets, seed, progress, init)
+
+
+def search_from(
+    problem: Problem, k: int, effort: Effort, seed: int, progress: Progress, init: Any = None
+) -> Clustering:
+    """Do the work of `find_clusters` on a checked problem."""
+    coreset = make_coreset(problem, k, effort, seed, progress)
+    # The first generation cannot be cut short at once, so it gets an early deadline.
+    seconds = progress.remaining(0.6 * coreset.time_share)
+    # A centre outside the rows' box is no nearer to any row than its projection onto the box.
+    start = None if init is None else np.clip(init, problem.columns.low, problem.columns.high)
+    population = coreset.start(k, effort.population_size, seed, start, seconds)
+    return run_search(problem, population, coreset, k, effort, progress, start)
 
 
 def run_search(
+    problem: Problem,
     population: Population,
     coreset: Coreset,
     k: int,
@@ -49,17 +64,27 @@ def run_search(
     progress: Progress,
     init: Any = None,
 ) -> Clustering:
-    """Evolve a first generation, and finish its best member on all the rows."""
-    problem = coreset.problem
-    reason = evolve(population, coreset, k, effort, progress)
+    """Evolve a first generation, and finish its best member on the rows of `problem`."""
+    # Guessed cells repay less of a search than true ones do.
+    part = effort.scaled(0.6) if problem.columns.has_gaps else effort
+    reason = evolve(population, coreset, k, part, progress)
     points = coreset.polished_centres(population, effort, progress)
     if coreset.projection is not None:
         # The columns that the search did not see leave many small gains to the passes.
         effort = replace(effort, finish_tolerance=effort.finish_tolerance / 4)
+    if problem.columns.has_gaps:
+        if effort.refills:
+            points = refill_and_search(coreset, points, k, effort, progress)
+        if problem.rows.n_rows <= _FEW_ROWS:  # Then passes are cheap, and run until none moves.
+            effort = replace(effort, finish_tolerance=effort.finish_tolerance / 1e4)
     final = finish(problem, points, k, effort, progress)
     # A coreset can lead away from a start that is better on all the rows.
     if init is not None and not coreset.complete and problem.assign(init).inertia < final.inertia:
         final = finish(problem, init, k, effort, progress)
+    if init is not None:
+        order = order_after(init, final.centres.points, problem.scaling)
+        if (order != np.arange(k)).any():
+            final = problem.assign(final.centres.points[order])
     history = progress.close_history(float(problem.scaling.inertia(final.inertia)))
     return problem.conclude(final, reason, history)
 
@@ -74,5 +99,4 @@ def _checked_init(init: Any, k: int, problem: Problem) -> Any:
             f"init must have shape (n_clusters, columns) = {shape}, not {centres.shape}"
         )
     require_finite("init", centres)
-    # A centre outside the rows' box is no nearer to any row than its projection onto the box.
-    return np.clip(centres, problem.columns.low, problem.columns.high)
+    return centres

@@ -52,7 +52,7 @@ def _descend(
             continue
         steps = totals.means - centres.points
         scaled = steps * problem.scaling.factor
-        lag = float(totals.weights @ np.einsum("ij,ij->i", scaled, scaled))
+        lag = float(np.einsum("ij,ij,ij->", totals.cell_weights, scaled, scaled))
         inertia = max(assignment.inertia - lag, 0.0)
         gain, plain = least - inertia, points is best
         if gain > 0:
@@ -93,5 +93,6 @@ def _refilled(problem: Problem, points: FloatArray, totals: ClusterTotals) -> Fl
     donors = np.argsort(-totals.farthest_distance, kind="stable")[: len(empty)]
     donors = donors[totals.farthest_distance[donors] > 0]
     points = points.copy()
-    points[empty[: len(donors)]] = problem.rows.take(totals.farthest_row[donors].astype(np.intp))
+    rows = problem.rows.take(totals.farthest_row[donors].astype(np.intp))
+    points[empty[: len(donors)]] = np.where(np.isnan(rows), points[donors], rows)
     return points

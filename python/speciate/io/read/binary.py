@@ -1,14 +1,16 @@
 """Read a table from a workbook, a Parquet file or a NumPy file."""
 
 import datetime
+import json
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from speciate.io.cells import is_text
+from speciate.io.arrays import from_numpy, is_numeric, is_text
 from speciate.io.limits import MAX_SHEET_CELLS, MAX_WORKBOOK_BYTES, check_bytes, check_shape
 from speciate.io.read.grid import Grid
 from speciate.io.read.layout import Layout, find_layout
@@ -26,7 +28,7 @@ _SHEET_TYPES = {
 
 
 def read_workbook(path: Path, sheet: str | None, header: bool | None, skip_rows: int) -> Grid:
-    """Read one sheet: the one named, or else the first visible one that holds numbers."""
+    """Read one sheet: the one named, the first visible one that holds numbers, or the fullest."""
     import python_calamine as calamine
 
     if zipfile.is_zipfile(path):
@@ -41,7 +43,7 @@ def read_workbook(path: Path, sheet: str | None, header: bool | None, skip_rows:
                 for about in book.sheets_metadata
                 if about.visible == calamine.SheetVisibleEnum.Visible
             ]
-            problem = ValueError("the workbook has no visible sheet")
+            problem, of_words = ValueError("the workbook has no visible sheet"), None
             for name in shown if sheet is None else [_find_sheet(names, sheet)]:
                 cells = book.get_sheet_by_name(name, load_merged_cells=False)
                 check_shape(cells.total_height, cells.total_width, MAX_SHEET_CELLS)
@@ -54,10 +56,19 @@ def read_workbook(path: Path, sheet: str | None, header: bool | None, skip_rows:
                     continue
                 columns = list(zip(*rows[layout.first_data_row :], strict=True))
                 others = f" of {len(names)} (see --sheet)" if len(names) > 1 else ""
-                return _sheet_grid(layout, columns, f"sheet {name!r}{others}")
+                grid = _sheet_grid(layout, columns, f"sheet {name!r}{others}")
+                if grid.mixed or any(map(is_numeric, grid.columns)):
+                    return grid
+                of_words = max(of_words or grid, grid, key=_n_cells)
     except calamine.CalamineError as error:
         raise ValueError(f"this is not a readable workbook ({error})") from None
-    raise problem
+    if of_words is None:
+        raise problem
+    return of_words
+
+
+def _n_cells(grid: Grid) -> int:
+    return sum(map(len, grid.columns))
 
 
 def _find_sheet(names: list[str], wanted: str) -> str:
@@ -101,11 +112,46 @@ def read_parquet(path: Path) -> Grid:
             table = file.read()
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
         raise ValueError(f"this is not a readable Parquet file ({error})") from None
+    table, index = _with_pandas_index(table)
+    return replace(arrow_grid(table), index=index, metadata=table.schema.metadata)
+
+
+def _with_pandas_index(table: pa.Table) -> tuple[pa.Table, list[int]]:
+    """Return which columns are pandas' index. A named range is stored as none, and becomes one."""
+    about, names = table.schema.pandas_metadata or {}, []
+    for level in about.get("index_columns", []):
+        if isinstance(level, str):
+            names.append(level)
+        elif (
+            level.get("name") is not None and (name := str(level["name"])) not in table.column_names
+        ):
+            values = np.arange(level["start"], level["stop"], level["step"], np.int64)
+            if len(values) == table.num_rows:
+                entry = {"name": name, "field_name": name, "pandas_type": "int64"}
+                about["columns"].append(entry | {"numpy_type": "int64", "metadata": None})
+                metadata = {"pandas": json.dumps(about | {"index_columns": [name]})}
+                table = table.add_column(0, name, from_numpy(values)).replace_schema_metadata(
+                    metadata
+                )
+                names.append(name)
+    return table, [at for at, name in enumerate(table.column_names) if name in names]
+
+
+def arrow_grid(table: pa.Table) -> Grid:
+    """Return Arrow's columns, with categories and views of text spelled out."""
+    categorical = [at for at, kind in enumerate(table.schema.types) if pa.types.is_dictionary(kind)]
+
+    def plain(cells: pa.Array) -> pa.Array:
+        if pa.types.is_dictionary(cells.type):
+            return plain(cells.dictionary).take(cells.indices)
+        return cells.cast(pa.large_string()) if pa.types.is_string_view(cells.type) else cells
+
     columns = [
-        column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
+        pa.chunked_array(list(map(plain, column.chunks))) if column.chunks else column
         for column in table.columns
     ]
-    return Grid(Layout(len(columns), 0, names=table.column_names), columns, has_empty_rows=False)
+    layout = Layout(len(columns), 0, names=table.column_names)
+    return Grid(layout, columns, categorical=categorical, has_empty_rows=False)
 
 
 def read_npy(path: Path) -> Grid:

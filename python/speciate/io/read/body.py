@@ -16,6 +16,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from speciate.io.arrays import from_strings
+from speciate.io.cells import is_number
 from speciate.io.read.dialect import ALIGNED, WIDELY_ALIGNED, split_lines
 from speciate.io.read.layout import Row, is_blank, is_comment
 
@@ -23,6 +25,10 @@ _BLOCK = 2**20
 _CELLS_AT_ONCE = 50_000
 _COMMENT = re.compile(rb"\n[ \t]*#")
 _UNUSED_CHARACTER = "\x1f"
+
+
+class RemarkError(Exception):
+    """An aligned row goes on in words, which need a column of their own."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,7 @@ class Body:
     first_row: int
     delimiter: str
     width: int
+    has_remarks: bool = False
 
     @property
     def _view(self) -> memoryview:
@@ -62,7 +69,7 @@ class Body:
         return columns or [pa.chunked_array([], pa.string())] * self.width
 
     def _suits_arrow(self) -> bool:
-        if self.delimiter == WIDELY_ALIGNED or not self.delimiter.isascii():
+        if self.has_remarks or self.delimiter == WIDELY_ALIGNED or not self.delimiter.isascii():
             return False
         if self._holds("#") and _COMMENT.search(self.data, max(self.start - 1, 0), self.stop):
             return False
@@ -85,7 +92,7 @@ class Body:
         widths = pc.min_max(pc.list_value_length(rows)).as_py()
         if widths != {"min": self.width, "max": self.width}:
             return None
-        return [pc.list_element(rows, index) for index in range(self.width)]
+        return [pc.list_flatten(pc.list_slice(rows, at, at + 1)) for at in range(self.width)]
 
     def _split(self, delimiter: str, width: int) -> list[pa.ChunkedArray] | None:
         types = dict.fromkeys(map(str, range(width)), pa.string())
@@ -117,7 +124,7 @@ class Body:
     def _read_with_csv(self) -> Iterator[list[pa.Array]]:
         rows = self._rows()
         while batch := list(islice(rows, max(_CELLS_AT_ONCE // self.width, 500))):
-            yield [pa.array(cells, pa.string()) for cells in zip(*batch, strict=True)]
+            yield [from_strings(cells) for cells in zip(*batch, strict=True)]
 
     def _rows(self) -> Iterator[Row]:
         lines = TextIOWrapper(BytesIO(self._view), encoding="utf-8")
@@ -125,7 +132,8 @@ class Body:
         try:
             for row in split_lines(lines, self.delimiter, strict=True):
                 is_plain = len(row) == self.width and "#" not in row[0]
-                yield row if is_plain else self._fitted(row, number)
+                row = row if is_plain else self._fitted(row, number)
+                yield [*row[: self.width], " ".join(row[self.width :])] if self.has_remarks else row
                 number += 1
         except csv.Error:
             raise ValueError(f'row {number} has a quote (") that is not closed properly') from None
@@ -133,7 +141,15 @@ class Body:
     def _fitted(self, row: Row, number: int) -> Row:
         if is_comment(row, self.width) or is_blank(row):
             return [""] * self.width
-        if not is_blank(row[self.width :]):
+        if not is_blank(extra := row[self.width :]):
+            # Tabs that were typed to line the columns up.
+            if self.delimiter == "\t" and len(filled := list(filter(None, row))) == self.width:
+                return filled
+            is_remark = is_number(row[self.width - 1]) and not any(map(is_number, extra))
+            if self.delimiter == ALIGNED and is_remark and self.width > 1:
+                if self.has_remarks:
+                    return row
+                raise RemarkError
             raise ValueError(
                 f"row {number} has {len(row)} cells where the other rows have {self.width}; "
                 "quote any cell that holds the separator, or see --skip-rows"

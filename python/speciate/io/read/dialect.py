@@ -4,8 +4,10 @@ import csv
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import pairwise
 
 from speciate.io.cells import is_number
+from speciate.io.read.header import are_units
 from speciate.io.read.layout import Row, is_comment, typical_rows
 
 ALIGNED = " "
@@ -22,6 +24,7 @@ SEPARATORS = {
 _UNSPLIT = re.compile(r"\d[\t;|, ]|[\t;|, ]-?\d")
 _UNSPLIT_NUMBERS = re.compile(r"(^|[\t;|])-?[\d.]+[\t;|]|[\t;|]-?[\d.]+$")
 _DECIMAL_COMMA = re.compile(r"\s*[-+]?\d+(,\d+([eE][-+]?\d+)?)?\s*")
+_ROWS_ABOVE_DATA = 200
 _SNIFFED_CHARACTERS = 2_000  # the sniffer's time is quadratic on some text
 
 
@@ -38,6 +41,25 @@ def split_each(records: Sequence[str], delimiter: str) -> list[Row]:
     """Split records one by one, so that a lone quote in a title cannot swallow the table."""
     lines = (record.rstrip("\n").replace("\n", " ") for record in records)
     return [next(split_lines([line], delimiter), []) for line in lines]
+
+
+def with_units_aligned(rows: list[Row], records: Sequence[str]) -> list[Row]:
+    """Put each unit under the name above it, where columns without one have only spaces."""
+    rows = list(rows)
+    for at, (names, units) in enumerate(pairwise(rows[:_ROWS_ABOVE_DATA])):
+        if 1 < len(units) < len(names) and are_units(units) and not any(map(is_number, names)):
+            above, below = (
+                [sum(word.span()) for word in re.finditer(r"\S+", line)]
+                for line in records[at : at + 2]
+            )
+            places = [
+                min(range(len(above)), key=lambda each: abs(above[each] - middle))
+                for middle in below
+            ]
+            if len(set(places)) == len(units) and len(above) == len(names):
+                by_place = dict(zip(places, units, strict=False))
+                rows[at + 1] = [by_place.get(place, "") for place in range(len(names))]
+    return rows
 
 
 def choose_delimiter(records: Sequence[str], decimal: str | None) -> str:
@@ -65,8 +87,10 @@ def _merit(records: Sequence[str], delimiter: str) -> tuple[bool, int, int]:
     except csv.Error:  # a long row is left as one huge cell
         return False, 0, 0
     typical = typical_rows(rows)
-    if not typical:
-        return False, 0, 0
+    if not typical:  # Words alone make a table if they split evenly, and not at spaces.
+        widths = [len(row) for row in rows if row]
+        is_even = bool(delimiter.strip(" ")) and len(set(widths[-5:])) == 1 < widths[-1]
+        return False, int(is_even), 0
     width = len(typical[0])
     is_named = width > 1 and any(
         len(row) == width

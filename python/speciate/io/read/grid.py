@@ -17,4 +17,8 @@ class Grid:
     facts: list[str] = field(default_factory=list)  # how the file was understood, for the user
     delimiter: str | None = None
     mixed: Sequence[int] = ()  # a sheet's columns of numbers and other cells, stored as text
+    categorical: Sequence[int] = ()  # these four are as in `Table`
+    quoted: Sequence[int] = ()
+    index: Sequence[int] = ()
+    metadata: dict[bytes, bytes] | None = None
     has_empty_rows: bool = True  # False where a row without values is missing data, not a gap

@@ -49,7 +49,9 @@ def are_numeric_names(cells: Sequence[str], later: Sequence[Sequence[str]]) -> b
             return bool(abs(steps).min() > 0 and abs(steps).max() <= 10)
         if not np.ptp(steps) < 0.1 * abs(steps.mean()):
             return False
-        if len(values) >= _LONG_SERIES or (len(values) > 2 and is_whole and has_words):
+        # A short count from 1 may well be a row of ratings.
+        is_long = len(values) >= (2 if values[0] == steps[0] == 1 else 1) * _LONG_SERIES
+        if is_long or (len(values) > 2 and is_whole and has_words):
             return True
         # pandas numbers unnamed columns from zero. Among whole numbers, that row may be data.
         below_are_whole = any(all(map(str.isdecimal, data)) for data in later)

@@ -7,11 +7,12 @@ columns. A doubtful row counts as data, where a bad cell is reported and cannot 
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from speciate.io.cells import is_missing, is_number
 from speciate.io.read.header import are_numeric_names, are_units
+from speciate.io.time_names import DATE
 
 Row: TypeAlias = list[str]
 
@@ -28,6 +29,12 @@ class Layout:
     header_row: int | None = None
     names: Sequence[str] = ()
     units: Sequence[str] = ()
+    remarks: Sequence[str] = ()  #: what the user should know of how it was worked out
+
+    def widened(self) -> "Layout":
+        """Return the layout with one more column, which has no name."""
+        names, units = (row and [*row, ""] for row in (self.names, self.units))
+        return replace(self, width=self.width + 1, names=names, units=units)
 
 
 def is_blank(row: Row) -> bool:
@@ -61,6 +68,8 @@ def find_layout(rows: Sequence[Row], header: bool | None, *, aligned: bool = Fal
     `aligned` says that rows were split at spaces, so that a title falls into cells too.
     """
     top = _Top(_without_details(rows), aligned)
+    if not top.numeric:
+        return _layout_of_words(rows, header)
     if header is not False:
         at = top.row_of_words()
         if at is None:
@@ -70,6 +79,22 @@ def find_layout(rows: Sequence[Row], header: bool | None, *, aligned: bool = Fal
         if not aligned:
             top.refuse_misfitting_names()
     return top.without_names()
+
+
+def _layout_of_words(rows: Sequence[Row], header: bool | None) -> Layout:
+    """Return the layout of a table without numbers. Its first row is data if its words recur."""
+    content = [at for at, row in enumerate(rows) if not (is_blank(row) or is_comment(row, 0))]
+    widths = Counter(len(rows[at]) for at in content[-_ROWS_JUDGED:])
+    width = max(widths, key=widths.__getitem__, default=0)
+    whole = [at for at in content if len(rows[at]) == width]
+    if not whole:
+        raise ValueError("there are no rows of data")
+    at = next((at for at in whole if 2 * sum(map(bool, rows[at])) > width), whole[0])
+    later = zip(*(rows[other] for other in whole if other > at), strict=True)
+    n_recurring = sum(cell in cells for cell, cells in zip(rows[at], later, strict=False))
+    if header or (header is None and 2 * n_recurring < width):
+        return Layout(width, at + 1, at, [" ".join(cell.split()) for cell in rows[at]])
+    return Layout(width, at)
 
 
 def _without_details(rows: Sequence[Row]) -> Sequence[Row]:
@@ -106,8 +131,6 @@ class _Top:
     def __init__(self, rows: Sequence[Row], aligned: bool) -> None:
         self.rows = rows
         self.typical = typical_rows(rows)
-        if not self.typical and sum(not is_blank(row) for row in rows) > 1:
-            raise ValueError("no numbers were found")
         shortest = len(self.typical[0]) if self.typical else 0
         self.width = shortest if aligned or shortest < 2 else _full_width(rows, shortest)
         self.numeric = [
@@ -119,11 +142,11 @@ class _Top:
             at for at, row in enumerate(rows) if not (is_blank(row) or is_comment(row, self.width))
         ]
         whole = [at for at in self.content if shortest <= len(rows[at]) <= self.width]
-        if not whole:
+        if not self.content or (self.typical and not whole):
             raise ValueError("there are no rows of data")
         mostly_numbers = (at for at in whole if 2 * self._count_numbers(at) > len(self.numeric))
         #: The first row that is surely no title, though its numbers may still be names.
-        self.first = next(mostly_numbers, whole[-1])
+        self.first = next(mostly_numbers, (whole or self.content)[-1])
 
     def _cells(self, at: int) -> Row:
         """Return a row at the table's width, less the `#` that may stand before names."""
@@ -208,15 +231,23 @@ class _Top:
     def under_names(self, at: int) -> Layout:
         """Return the layout with names in this row, and units below them if there are any."""
         names = self._cells(at)
+        remarks = []
         if self._lacks_first_name(at):
-            names = ["", *names[:-1]]
+            firsts = [row[0] for row in self.typical]
+            has_row_names = len(set(firsts)) == len(firsts) and not DATE.fullmatch(
+                names[0].casefold()
+            )
+            names = ["", *names[:-1]] if has_row_names else names
+            unnamed = "first" if has_row_names else "last"
+            remarks = [f"the names are one short, so the {unnamed} column is taken to have none"]
+        layout = Layout(self.width, at + 1, at, names, remarks=remarks)
         filled = (row for row in range(at + 1, self.first) if not is_blank(self.rows[row]))
         if (below := next(filled, None)) is not None:
             if all(map(_RULE.fullmatch, filter(None, self._cells(below)))):
-                return Layout(self.width, below + 1, at, names)
+                return replace(layout, first_data_row=below + 1)
             if self._holds_units(below):
-                return Layout(self.width, below + 1, at, names, self._cells(below))
-        return Layout(self.width, at + 1, at, names)
+                return replace(layout, first_data_row=below + 1, units=self._cells(below))
+        return layout
 
     def _holds_units(self, at: int) -> bool:
         """Say whether the row below the names holds units, and is no faulty row of data."""

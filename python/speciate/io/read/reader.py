@@ -1,7 +1,6 @@
 """The one way in for tables: choose a format's reader, then tidy what it found."""
 
 import os
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,18 +10,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from speciate.io.cells import decimal_mark_shown, is_number, is_text
+from speciate.io.arrays import from_numpy, is_text, to_numpy
 from speciate.io.limits import MAX_FILE_BYTES, check_bytes
 from speciate.io.names import counted, distinct_names
+from speciate.io.read.arff import ARFF, read_arff
 from speciate.io.read.binary import read_npy, read_parquet, read_workbook
-from speciate.io.read.footer import count_remarks, count_totals
+from speciate.io.read.decimals import decimal_marks
+from speciate.io.read.footer import count_remarks, count_totals, find_headings
 from speciate.io.read.grid import Grid
+from speciate.io.read.source import COMPRESSIONS, read_utf8
 from speciate.io.read.text import read_text
-from speciate.io.table import Table, spread_sample
+from speciate.io.table import Table
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_OTHER_FORMATS = (".gz", ".zip", ".npz", ".json", ".jsonl", ".xml", ".mat", ".h5", ".pkl", ".pdf")
+_OTHER_FORMATS = (".tar", ".7z", ".npz", ".json", ".jsonl", ".xml", ".mat", ".h5", ".pkl", ".pdf")
 _NAMED_DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+#: What a spreadsheet leaves in empty cells, if the file was once opened with the wrong separator.
+_PADDING = " \t\r\n\u00a0,;"
 
 
 def read_table(
@@ -35,7 +39,7 @@ def read_table(
     skip_rows: int = 0,
     sheet: str | None = None,
 ) -> Table:
-    """Read a text table, workbook, Parquet or .npy file. Options left as None are worked out."""
+    """Read text, ARFF, a workbook, Parquet or .npy. Options left as None are worked out."""
     path = Path(path)
     if delimiter is not None:
         delimiter = _NAMED_DELIMITERS.get(delimiter.lower(), delimiter)
@@ -45,8 +49,11 @@ def read_table(
         raise ValueError(f"the decimal mark is '.' or ',', not {decimal!r}")
     suffix = path.suffix.lower()
     try:
-        if suffix in _OTHER_FORMATS:
-            raise ValueError(f"{suffix} files are not read; use .csv, .xlsx, .parquet or .npy")
+        inner = Path(path.stem).suffix.lower() if suffix in COMPRESSIONS else ""
+        if suffix in _OTHER_FORMATS or inner in (*_OTHER_FORMATS, *_WORKBOOKS, ".parquet", ".npy"):
+            raise ValueError(
+                f"{inner}{suffix} files are not read; use .csv, .xlsx, .parquet or .npy"
+            )
         check_bytes(path.stat().st_size, MAX_FILE_BYTES, "the file")
         if suffix in _WORKBOOKS:
             grid = read_workbook(path, sheet, header, skip_rows)
@@ -55,7 +62,13 @@ def read_table(
         elif suffix == ".npy":
             grid = read_npy(path)
         else:
-            grid = read_text(path, delimiter, decimal, encoding, header, skip_rows)
+            data, encoding = read_utf8(path, encoding)
+            if ARFF.match(data):
+                grid, decimal = read_arff(data, encoding), "."
+            else:
+                grid = read_text(data, delimiter, decimal, encoding, header, skip_rows)
+            del data
+            pa.default_memory_pool().release_unused()  # the parser's buffers, as large as the file
         return _tidy(path, grid, decimal)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
@@ -64,7 +77,7 @@ def read_table(
 def _tidy(path: Path, grid: Grid, decimal: str | None) -> Table:
     """Drop empty rows, unnamed empty columns and any footer, and say what was done."""
     layout, facts = grid.layout, list(grid.facts)
-    written = list(layout.names) or [""] * layout.width
+    written = [name if name.strip(_PADDING) else "" for name in layout.names] or [""] * layout.width
     kept = [at for at, column in enumerate(grid.columns) if written[at] or _filled(column).any()]
     columns = [grid.columns[at] for at in kept]
     if not columns:
@@ -81,18 +94,25 @@ def _tidy(path: Path, grid: Grid, decimal: str | None) -> Table:
         facts.append("no header")
     if layout.units:
         facts.append(f"units in row {layout.first_data_row}")
-    if grid.has_empty_rows and (filled := _filled_rows(columns)) is not None:
-        columns = [column.filter(filled) for column in columns]
-        row_numbers = np.flatnonzero(filled) + first
-        facts.append(f"{counted(len(filled) - len(row_numbers), 'empty or comment row')} skipped")
+    facts += layout.remarks
+    if grid.has_empty_rows and not (is_filled := _filled_rows(columns)).all():
+        columns = [column.filter(from_numpy(is_filled)) for column in columns]
+        row_numbers = np.flatnonzero(is_filled) + first
+        facts.append(
+            f"{counted(len(is_filled) - len(row_numbers), 'empty or comment row')} skipped"
+        )
     if not len(row_numbers):
         raise ValueError("there are no rows of data")
 
-    decimals = [decimal] * len(kept) if decimal else _decimal_marks(columns, grid.delimiter)
+    decimals = [decimal] * len(kept) if decimal else decimal_marks(columns, grid.delimiter)
     if "," in decimals:
         facts.append("decimal commas")
+
+    def among_kept(indices: Sequence[int]) -> frozenset[int]:
+        return frozenset(np.flatnonzero(np.isin(kept, indices)).tolist())
+
     table = Table(
-        path=path,
+        source=str(path),
         names=distinct_names([written[at] for at in kept]),
         written_names=[written[at] for at in kept],
         written_units=[layout.units[at] if layout.units else "" for at in kept],
@@ -100,11 +120,19 @@ def _tidy(path: Path, grid: Grid, decimal: str | None) -> Table:
         decimals=decimals,
         row_numbers=row_numbers,
         delimiter=grid.delimiter,
-        mixed=[place for place, at in enumerate(kept) if at in grid.mixed],
-        description="",
+        mixed=among_kept(grid.mixed),
+        categorical=among_kept(grid.categorical),
+        quoted=among_kept(grid.quoted),
+        index=among_kept(grid.index),
+        metadata=grid.metadata,
     )
+    if headings := find_headings(table):
+        facts.append(f"repeated headings skipped, from row {row_numbers[min(headings)]} on")
+        rows = np.delete(np.arange(table.n_rows), headings)
+        columns = [column.take(from_numpy(rows)) for column in table.columns]
+        table = replace(table, columns=columns, row_numbers=np.asarray(row_numbers)[rows])
     for count_rows, what in ((count_remarks, "remarks"), (count_totals, "totals")):
-        if n_last := count_rows(table):
+        if grid.has_empty_rows and (n_last := count_rows(table)):
             facts.append(f"{what} from row {table.row_numbers[-n_last]} on left out")
             columns = [column[:-n_last] for column in table.columns]
             table = replace(table, columns=columns, row_numbers=table.row_numbers[:-n_last])
@@ -113,54 +141,15 @@ def _tidy(path: Path, grid: Grid, decimal: str | None) -> Table:
 
 
 def _filled(column: pa.ChunkedArray) -> NDArray[np.bool_]:
-    if is_text(column):
-        column = pc.binary_length(pc.utf8_trim_whitespace(column))
-    else:
-        column = column.is_valid().cast(pa.int8())
-    masks = [np.from_dlpack(chunk) > 0 for chunk in _without_nulls(column).chunks]
-    return np.concatenate([np.zeros(0, bool), *masks])
-
-
-def _without_nulls(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    return column.fill_null(0) if column.null_count else column
-
-
-def _filled_rows(columns: Sequence[pa.ChunkedArray]) -> NDArray[np.bool_] | None:
-    """Return which rows hold anything, or None if all do."""
-    filled = np.zeros(len(columns[0]), bool)
-    for column in columns:
-        filled |= _filled(column)
-        if filled.all():
-            return None
-    return filled
-
-
-def _telling_numbers(column: pa.ChunkedArray, n_columns: int) -> list[str]:
-    """Return some of a text column's numbers, among them some with a comma if any has one."""
     if not is_text(column):
-        return []
-    sample = list(filter(is_number, spread_sample(column, n_columns)))
-    if sample and not any(map(decimal_mark_shown, sample)):
-        with_commas = column.filter(pc.match_substring(column, ","))
-        sample += filter(is_number, spread_sample(with_commas, n_columns))
-    return sample
+        return to_numpy(column.is_valid(), bool)
+    return to_numpy(pc.binary_length(pc.utf8_trim(column, _PADDING)), np.int32) > 0
 
 
-def _decimal_marks(columns: Sequence[pa.ChunkedArray], delimiter: str | None) -> list[str]:
-    """Return each column's decimal mark: the one its cells prove, or else the one others prove."""
-    samples = [_telling_numbers(column, len(columns)) for column in columns]
-    votes = [Counter(filter(None, map(decimal_mark_shown, sample))) for sample in samples]
-    proven = {max(vote, key=vote.__getitem__) for vote in votes if vote}
-    marks = []
-    for sample, vote in zip(samples, votes, strict=True):
-        has_commas = any("," in cell for cell in sample)
-        if vote:
-            marks.append(max(vote, key=vote.__getitem__))
-        elif len(proven) == 1 and sample:
-            marks.append(min(proven))
-        elif has_commas:
-            # Semicolons separate cells in just those countries that write decimal commas.
-            marks.append("," if delimiter == ";" else "?")
-        else:
-            marks.append(".")
-    return marks
+def _filled_rows(columns: Sequence[pa.ChunkedArray]) -> NDArray[np.bool_]:
+    """Return which rows hold anything."""
+    filled = _filled(columns[0])
+    for column in columns[1:]:
+        if not filled.all():
+            filled[~filled] = _filled(column.filter(from_numpy(~filled)))
+    return filled

@@ -2,21 +2,21 @@
 
 import csv
 import re
-from pathlib import Path
+from dataclasses import replace
 
-import charset_normalizer
-
+from speciate.io.cells import is_number
 from speciate.io.limits import MAX_COLUMNS, check_shape
-from speciate.io.read.body import Body
+from speciate.io.read.body import Body, RemarkError
 from speciate.io.read.dialect import (
+    ALIGNED,
     SEPARATORS,
     choose_delimiter,
     split_each,
+    with_units_aligned,
 )
 from speciate.io.read.grid import Grid
 from speciate.io.read.layout import find_layout
 
-_ENCODINGS = {"utf_8": "UTF-8", "utf_16": "UTF-16", "cp1252": "Windows-1252"}
 _FEWEST_ROWS, _MOST_ROWS, _SAMPLE_DIGITS = 20, 5_000, 5_000
 #: A line, which a line break inside a well-formed quoted cell does not end.
 _RECORD = re.compile(
@@ -24,32 +24,31 @@ _RECORD = re.compile(
 )
 #: Excel's hint at the separator, and the fence around text copied from Markdown.
 _NO_PART_OF_THE_TABLE = re.compile(rb'"?sep=.|```')
+_CONTROL = re.compile("[\0-\x08]")
 _LONGEST_LINE = 100 * MAX_COLUMNS
-_LONE_RETURN = re.compile(rb"\r[^\n]")
 _BLANK_END = re.compile(rb"\r?\n[\s\x1a`]*\Z")
 _LONGEST_BLANK_END = 200
 
 
 def read_text(
-    path: Path,
+    data: bytes,
     delimiter: str | None,
     decimal: str | None,
-    encoding: str | None,
+    encoding: str,
     header: bool | None,
     skip_rows: int,
 ) -> Grid:
-    """Split a file into cells of text."""
-    data, encoding = _as_utf8(path.read_bytes(), encoding)
-    if _LONE_RETURN.search(data, 0, _LONGEST_LINE):  # line ends of the old Mac OS
-        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    """Split UTF-8 text into cells of text."""
     sample, ends = _first_records(data, skip_rows)
     if not "".join(sample).strip():
         raise ValueError("the file is empty" + (" below the skipped rows" if skip_rows else ""))
-    if sum(record.count("\0") for record in sample) > len(sample):
+    if len(_CONTROL.findall("".join(sample))) > len(sample):
         raise ValueError("this is not a text table; if it is, name its encoding with --encoding")
     try:
         delimiter = delimiter or choose_delimiter(sample, decimal)
         rows = split_each(sample, delimiter)
+        if delimiter == ALIGNED:
+            rows = with_units_aligned(rows, sample)
     except csv.Error as error:
         raise ValueError(f"this is not a table ({error})") from None
     layout = find_layout(rows, header, aligned=not delimiter.strip(" "))
@@ -62,24 +61,25 @@ def read_text(
     facts = [encoding]
     if layout.width > 1:
         facts.append(f"separated by {SEPARATORS.get(delimiter, repr(delimiter))}")
-    return Grid(layout, body.columns(), facts, delimiter)
+    try:
+        columns = body.columns()
+    except RemarkError:
+        layout, columns = layout.widened(), replace(body, has_remarks=True).columns()
+        facts.append("remarks after some rows")
+    quoted = _quoted_columns(sample[layout.first_data_row :], delimiter, layout.width)
+    return Grid(layout, columns, facts, delimiter, quoted=quoted)
 
 
-def _as_utf8(raw: bytes, encoding: str | None) -> tuple[bytes, str]:
-    """Return the text as UTF-8, and the name of its encoding."""
-    if encoding is not None:
-        try:
-            return raw.decode(encoding).removeprefix("\ufeff").encode(), encoding
-        except LookupError:
-            raise ValueError(f"{encoding!r} is not a known encoding") from None
-    if raw.isascii():  # decoding would only copy it, which takes as long as parsing does
-        return raw, "UTF-8"
-    matches = charset_normalizer.from_bytes(raw, cp_isolation=list(_ENCODINGS), threshold=100)
-    # Its own ranking is by language, and would read a UTF-8 minus sign as three Western letters.
-    match = min(matches, key=lambda match: match.encoding != "utf_8", default=None)
-    if match is None:
-        raise ValueError("this is not UTF-8, UTF-16 or Windows-1252 text; use --encoding")
-    return str(match).encode(), _ENCODINGS[match.encoding]
+def _quoted_columns(records: list[str], delimiter: str, width: int) -> list[int]:
+    """Return the columns in quotes, if numbers in others are bare: R and pandas mark text so."""
+    cell = re.compile(
+        rf'(?:^|(?<=[{re.escape(delimiter)}]))("(?:[^"]|"")*+"|[^{re.escape(delimiter)}\n]*)'
+    )
+    rows = [row for record in records[:_FEWEST_ROWS] if len(row := cell.findall(record)) == width]
+    by_column = list(zip(*rows, strict=True))
+    if not any(map(is_number, rows[0] if rows else ())):
+        return []
+    return [at for at, cells in enumerate(by_column) if all(each[:1] == '"' for each in cells)]
 
 
 def _first_records(data: bytes, skip_rows: int) -> tuple[list[str], list[int]]:

@@ -81,7 +81,7 @@ def _from_table(table: Table, wanted: Sequence[str]) -> Signals:
     named = [index for index in numbers if TIME.fullmatch(table.names[index])]
     clocks = named if clock is None else [clock, *named]
     if mistaken := [table.names[index] for index in chosen if index in clocks]:
-        raise ValueError(f"{table.path}: column {mistaken[0]!r} is the time, not a channel")
+        raise ValueError(f"{table.source}: column {mistaken[0]!r} is the time, not a channel")
     notes = [table.description]
     if not chosen:
         chosen = [index for index in numbers if index not in clocks]
@@ -89,7 +89,7 @@ def _from_table(table: Table, wanted: Sequence[str]) -> Signals:
             counters = Role.ROW_NUMBERS, Role.TIME
             chosen = [i for i in chosen if NumberColumn(table, i).role() not in counters]
         if not chosen:
-            raise ValueError(f"{table.path} has no channel of numbers: {listed(table.names)}")
+            raise ValueError(f"{table.source} has no channel of numbers: {listed(table.names)}")
         if unused := [name for i, name in enumerate(table.names) if i not in chosen + clocks[:1]]:
             notes.append(f"Not channels: {listed(unused)}")
     signals = Signals(

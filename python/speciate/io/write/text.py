@@ -3,28 +3,38 @@
 import codecs
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from speciate.io.cells import NUMBER, as_text, cast_to_floats, is_numeric, is_text, raw_bytes
+from speciate.io.arrays import (
+    as_text,
+    from_numpy,
+    from_strings,
+    is_numeric,
+    is_text,
+    raw_bytes,
+    to_numpy,
+)
+from speciate.io.cells import SYMBOLS, parse_numbers
 
 _CELLS_A_BATCH = 2**18
 _FORMULA = r"^\s*[-=+@]\s*\S"
-_SIGNED_NUMBER = rf"^\s*(?:{NUMBER['.']}|{NUMBER[',']}|-inf|-[$€£¥][0-9.,]+)\s?[%$€£¥]?\s*$"
 
 
 def write_text(path: Path, cells: pa.Table, top: Sequence[Sequence[str]], delimiter: str) -> None:
     """Write UTF-8, with the rows of `top` first, quoting and escaping only what needs it."""
 
-    def lines(part: pa.Table) -> pa.Buffer:
+    def lines(part: pa.Table) -> memoryview:
         columns = [_escaped(column.combine_chunks(), delimiter) for column in part.columns]
-        columns[-1] = pc.binary_join_element_wise(columns[-1], "", "\n")
-        return raw_bytes(pc.binary_join_element_wise(*columns, delimiter))
+        columns[-1] = _joined(columns[-1], _scalar("\n"))
+        return raw_bytes(_joined(*columns, between=delimiter))
 
     heading = "".join(
-        delimiter.join(_escaped(pa.array(row), delimiter).to_pylist()) + "\n" for row in top
+        delimiter.join(_escaped(from_strings(row), delimiter).to_pylist()) + "\n" for row in top
     )
     is_ascii = heading.isascii() and all(
         bytes(raw_bytes(chunk)).isascii()
@@ -45,20 +55,27 @@ def _escaped(cells: pa.Array, delimiter: str) -> pa.Array:
         return text
     # One look at a column's bytes spares most columns the regular expressions.
     characters = bytes(raw_bytes(text))
-    if any(sign in characters for sign in b"=+-@") and not _are_plain_numbers(text):
-        is_formula = pc.and_not(
-            pc.match_substring_regex(text, _FORMULA), pc.match_substring_regex(text, _SIGNED_NUMBER)
-        )
-        text = pc.if_else(is_formula, pc.binary_join_element_wise("'", text, ""), text)
+    if any(sign in characters for sign in b"=+-@"):
+        text = _without_formulas(text)
     if any(special in characters for special in f'{delimiter}"\r\n'.encode()):
-        quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
+        quoted = _joined(_scalar('"'), pc.replace_substring(text, '"', '""'), _scalar('"'))
         text = pc.if_else(pc.match_substring_regex(text, f'[{delimiter}"\r\n]'), quoted, text)
     return text
 
 
-def _are_plain_numbers(text: pa.Array) -> bool:
-    try:
-        cast_to_floats(text)
-    except pa.ArrowInvalid:
-        return False
-    return True
+def _without_formulas(text: pa.Array) -> pa.Array:
+    """Put an apostrophe before each cell that starts like a formula and is no number."""
+    is_suspect = to_numpy(pc.match_substring_regex(text, _FORMULA), bool)
+    for decimal, symbol in product(".,", (None, *SYMBOLS)):
+        if not is_suspect.any():
+            return text
+        is_suspect &= np.isnan(parse_numbers(text, decimal, symbol))
+    return pc.if_else(from_numpy(is_suspect), _joined(_scalar("'"), text), text)
+
+
+def _scalar(text: str) -> pa.Scalar:
+    return from_strings([text])[0]
+
+
+def _joined(*parts: pa.Array | pa.Scalar, between: str = "") -> pa.Array:
+    return pc.binary_join_element_wise(*parts, _scalar(between))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -10,10 +11,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from speciate.io.cells import as_text, is_numeric, parse_numbers, raw_bytes
+from speciate.io.arrays import as_text, from_numpy, is_numeric, raw_bytes, to_numpy
+from speciate.io.cells import parse_numbers
 
-#: As a number, 007 would lose its zeros and a long id its last digits.
-_CODE = r"^\s*[-+]?(0[0-9]|[0-9]{16})"
+#: As a number, 007 would lose its zeros, a long id its last digits and 7.1* its footnote.
+_CODE = r"^\s*[-+]?(0[0-9]|[0-9]{16})|[*#†‡]"
 _ROWS_A_BATCH = 10_000
 _SHEET_OPTIONS = {"constant_memory": True, "nan_inf_to_errors": True, "remove_timezone": True}
 _TIME_FORMATS = {
@@ -30,8 +32,8 @@ def _exact_numbers(column: pa.ChunkedArray, decimal: str) -> pa.Array:
     if decimal == "?":
         return pa.nulls(len(cells), pa.float64())
     numbers = parse_numbers(cells, decimal)
-    is_code = np.asarray(pc.match_substring_regex(cells, _CODE))
-    return pa.array(numbers, mask=is_code | ~np.isfinite(numbers))
+    is_code = to_numpy(pc.match_substring_regex(cells, _CODE), bool)
+    return from_numpy(numbers, is_code | ~np.isfinite(numbers))
 
 
 def write_parquet(path: Path, cells: pa.Table, decimals: dict[int, str]) -> None:
@@ -49,21 +51,32 @@ def write_parquet(path: Path, cells: pa.Table, decimals: dict[int, str]) -> None
         return numbers if has_fractions else numbers.cast(pa.int64(), safe=False)
 
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        table = pa.table(list(pool.map(typed, range(cells.num_columns))), names=cells.column_names)
+        table = pa.Table.from_arrays(
+            list(pool.map(typed, range(cells.num_columns))), cells.column_names
+        )
     # Measurements seldom repeat, so a dictionary of them only costs time.
     repeating = [field.name for field in table.schema if not pa.types.is_floating(field.type)]
-    pyarrow.parquet.write_table(table, path, use_dictionary=repeating)
+    pyarrow.parquet.write_table(
+        table.replace_schema_metadata(cells.schema.metadata), path, use_dictionary=repeating
+    )
 
 
 def _sheet_values(column: pa.ChunkedArray, decimal: str | None) -> list[Any]:
     if decimal:
         pairs = zip(_exact_numbers(column, decimal).to_pylist(), column.to_pylist(), strict=True)
         return [text if number is None else number for number, text in pairs]
-    if pa.types.is_integer(column.type):
-        return [str(cell) if abs(cell or 0) >= 10**15 else cell for cell in column.to_pylist()]
+    if pa.types.is_integer(column.type) or pa.types.is_decimal(column.type):
+        return [str(cell) if _is_too_long(cell) else cell for cell in column.to_pylist()]
     if is_numeric(column) or pa.types.is_boolean(column.type) or pa.types.is_temporal(column.type):
         return list(column.to_pylist())
     return list(as_text(column.combine_chunks()).to_pylist())
+
+
+def _is_too_long(number: int | Decimal | None) -> bool:
+    """Say whether a sheet's 15 digits would lose some of a number's."""
+    return number is not None and (
+        abs(number) >= 10**15 or Decimal(f"{float(number):.15g}") != number
+    )
 
 
 def write_sheet(

@@ -40,22 +40,33 @@ def write_table(
     _write(Path(path), cells, names, [unit and f"[{unit}]" for unit in units], {}, ",")
 
 
-def write_with_column(
-    path: str | os.PathLike[str], table: Table, name: str, values: ArrayLike
-) -> str:
-    """Write the user's table, its cells as they were, plus one column. Return that one's name."""
+def write_with_columns(
+    path: str | os.PathLike[str], table: Table, added: dict[str, pa.Array]
+) -> list[str]:
+    """Write the user's table, its cells as they were, plus some columns. Return their names."""
     taken = {known.casefold() for known in table.names}
-    names = (name, *(f"{name}_{number}" for number in range(2, len(taken) + 2)))
-    name = next(free for free in names if free.casefold() not in taken)
-    cells = pa.table([*table.columns, pa.array(values)], names=[*table.names, name])
+    suffixes = ("", *(f"_{number}" for number in range(2, len(taken) + 2)))
+    names = [next(name + end for end in suffixes if name + end not in taken) for name in added]
+    cells = pa.Table.from_arrays(
+        [*table.columns, *added.values()], [*table.names, *names], metadata=table.metadata
+    )
     written = table.written_names if any(table.written_names) else table.names
     numbers_as_text = table.number_columns if table.delimiter else table.mixed
-    decimals = {index: table.decimals[index] for index in numbers_as_text}
+    decimals = {
+        index: table.decimals[index] for index in numbers_as_text if index not in table.categorical
+    }
     # Commas between cells would force quotes around every decimal comma.
     has_decimal_commas = "," in decimals.values() and table.delimiter != ","
     delimiter = ";" if table.delimiter == ";" or has_decimal_commas else ","
-    _write(Path(path), cells, [*written, name], [*table.written_units, ""], decimals, delimiter)
-    return name
+    _write(
+        Path(path),
+        cells,
+        [*written, *names],
+        table.written_units + [""] * len(names),
+        decimals,
+        delimiter,
+    )
+    return names
 
 
 def _write(

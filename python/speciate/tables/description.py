@@ -1,0 +1,97 @@
+"""What sets each cluster apart, which columns part them, and which rows are typical."""
+
+from typing import Any
+
+import numpy as np
+
+from speciate._validation import FloatArray
+from speciate.clustering.data.scaling import ColumnStatistics
+from speciate.clustering.kmeans.assignment import Assignment
+from speciate.tables.features import MOST_CATEGORIES, Feature, Trait, category_trait, spans
+from speciate.tables.source import Source
+
+_MOST_TRAITS, _MOST_SIDE_TRAITS, TYPICAL_ROWS = 3, 2, 3
+# In standard deviations: a trait that is worth naming, and one that is if there is no other.
+_MARKED, _SLIGHT = 0.4, 0.1
+
+
+def sentences(
+    features: list[Feature],
+    centres: FloatArray,
+    columns: ColumnStatistics,
+    side_traits: list[list[Trait]],
+) -> list[str]:
+    """Return a sentence for each cluster. `side_traits` are of columns that do not form them."""
+    places, said = spans(features), []
+    starts = [span.start for span in places]
+    for centre, sides in zip(centres, side_traits, strict=True):
+        offsets = np.square(centre - columns.mean) / np.where(
+            columns.variance > 0, columns.variance, 1
+        )
+        likeliest = np.argsort(-np.maximum.reduceat(offsets, starts), kind="stable")[:20]
+        traits = [
+            features[at].trait(
+                *(each[places[at]] for each in (centre, columns.mean, columns.variance))
+            )
+            for at in likeliest
+        ]
+        main = _phrases(traits, _MARKED, _MOST_TRAITS) or _phrases(traits, _SLIGHT, 1)
+        sentence = main or "close to the overall mean in every column"
+        sentence = (
+            sentence[0].upper() + sentence[1:]
+            if sentence.startswith(("high ", "low ", "around ", "close to "))
+            else sentence
+        )
+        also = _phrases(sides, _MARKED, _MOST_SIDE_TRAITS)
+        said.append(f"{sentence}; often {also}." if also else f"{sentence}.")
+    return said
+
+
+def _phrases(traits: list[Trait], least: float, most: int) -> str:
+    strongest = sorted(traits, key=lambda trait: -trait.strength)[:most]
+    return ", ".join(trait.phrase for trait in strongest if trait.strength >= least)
+
+
+def side_traits(source: Source, names: list[str], labels: Any, k: int) -> list[list[Trait]]:
+    """Return for each cluster how it differs in each of the named columns of categories."""
+    traits: list[list[Trait]] = [[] for _ in range(k)]
+    for name in names:
+        categories, places = source.levels(name)
+        if not (width := min(len(categories), MOST_CATEGORIES)):
+            continue
+        # A row and a column more for gaps, and a column for all the rare categories.
+        cells = (labels + 1) * (width + 2) + np.minimum(places, width) + 1
+        counts = np.bincount(cells, minlength=(k + 1) * (width + 2)).reshape(k + 1, -1)[1:, 1:]
+        overall = counts.sum(axis=0) / max(counts.sum(), 1)
+        for own, row in zip(traits, counts, strict=True):
+            trait = category_trait(
+                name, categories, (row / max(row.sum(), 1))[:width], overall[:width]
+            )
+            # A few rows differ from the rest by chance.
+            own += [trait] if trait.strength * np.sqrt(row.sum()) > 2 else []
+    return traits
+
+
+def separation(
+    features: list[Feature], found: Assignment, columns: ColumnStatistics
+) -> list[float]:
+    """Return each feature's share of the sum of squares between the clusters."""
+    offsets = (found.centres.points - columns.mean) * found.centres.scaling.factor
+    between = (found.totals.cell_weights * np.square(offsets)).sum(axis=0)
+    return [float(between[span].sum() / (between.sum() or 1)) for span in spans(features)]
+
+
+def typical_rows(labels: Any, squares: FloatArray, gaps: Any, k: int) -> list[list[int]]:
+    """Return the rows nearest to each centre, among those with the fewest gaps."""
+    costs = gaps * (1 + float(squares.max()))
+    costs += squares
+    typical: list[list[int]] = [[] for _ in range(k + 1)]  # the last is for rows without a cluster
+    for _ in range(TYPICAL_ROWS):
+        least = np.full(k + 1, np.finfo(np.float64).max)
+        np.minimum.at(least, labels, costs)
+        rows = np.flatnonzero(costs == least[labels])
+        rows = rows[np.unique(labels[rows], return_index=True)[1]]
+        costs[rows] = np.inf
+        for row in rows.tolist():
+            typical[labels[row]].append(row)
+    return typical[:k]

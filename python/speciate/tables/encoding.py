@@ -1,0 +1,174 @@
+"""From a table's chosen columns to scaled coordinates, in a fit and for new rows."""
+
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from speciate._validation import FloatArray, positive_number
+from speciate.clustering.data.encoding import Encoding
+from speciate.clustering.data.scaling import ColumnStatistics
+from speciate.clustering.kmeans.problem import Problem
+from speciate.io.limits import MAX_CELLS
+from speciate.tables.features import (
+    MOST_CATEGORIES,
+    Category,
+    Encoded,
+    Feature,
+    Flag,
+    Number,
+    Place,
+    name_of,
+    spans,
+)
+from speciate.tables.selection import ROUNDING, Kind, Selection, find_places
+from speciate.tables.source import Source
+
+SCALES = ("auto", "range", "standard", "max", None)
+# Under "auto", a column of so few values gets at most this share of a usual column's variance.
+_FEW_VALUES, _HELD_TO = 3, 0.6
+_SAMPLE_ROWS = 20_000
+
+
+@dataclass(frozen=True)
+class Coordinates:
+    """The rows of a table, with NaN for gaps, and what was done to each feature's cells."""
+
+    values: FloatArray
+    changes: list[Encoded]
+    """Without their cells."""
+    gaps: list[int]
+    """In each feature."""
+    gaps_in_row: NDArray[np.int32]
+
+    @property
+    def has_far_value(self) -> NDArray[np.bool_]:
+        """For each row, whether one of its values was bounded as a far one."""
+        is_far = np.zeros(len(self.values), bool)
+        is_far[np.concatenate([each.far_rows for each in self.changes])] = True
+        return is_far
+
+
+def encode(features: list[Feature], source: Source) -> Coordinates:
+    """Return new rows' coordinates."""
+    return _assemble(features, source, lambda at: features[at].encode(source))
+
+
+def _assemble(
+    features: list[Feature], source: Source, encode_one: Callable[[int], Encoded]
+) -> Coordinates:
+    places, n_rows = spans(features), source.table.n_rows
+    if n_rows * places[-1].stop > MAX_CELLS:
+        raise ValueError(
+            f"{n_rows:,} rows of {places[-1].stop:,} coordinates, one for each number or category, "
+            f"are over the limit of {MAX_CELLS:,}; use fewer columns"
+        )
+    values = np.empty((n_rows, places[-1].stop))
+
+    def fill(at: int) -> tuple[Encoded, NDArray[np.intp]]:
+        encoded = encode_one(at)
+        values[:, places[at]] = encoded.cells
+        return replace(encoded, cells=np.empty(0)), np.flatnonzero(np.isnan(encoded.cells[:, 0]))
+
+    changes, gaps, gaps_in_row = [], [], np.zeros(n_rows, np.int32)
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        for encoded, rows in pool.map(fill, range(len(features))):
+            changes.append(encoded)
+            gaps.append(len(rows))
+            gaps_in_row[rows] += 1
+    return Coordinates(values, changes, gaps, gaps_in_row)
+
+
+def learn(
+    source: Source,
+    selection: Selection,
+    scale: str | None,
+    weights: Mapping[str, Any],
+    n_threads: int | None,
+) -> tuple[list[Feature], Coordinates, Problem]:
+    """Return the features of the columns that are used, the rows' coordinates, and their space."""
+    numbers = [name for name, kind in selection.used.items() if kind is Kind.NUMBERS]
+    places = {pair[0]: pair for pair in find_places(source, numbers)} if scale == "auto" else {}
+    levels = {
+        name: source.levels(name) for name, kind in selection.used.items() if kind is Kind.WORDS
+    }
+    features: list[Feature] = []
+    for name, kind in selection.used.items():
+        if kind is Kind.WORDS:
+            features.append(Category((name,), tuple(levels[name].names[:MOST_CATEGORIES])))
+        elif name in places:
+            features.append(Place(places[name]))
+        elif all(name not in pair for pair in places.values()):
+            features.append(Flag((name,)) if kind is Kind.TRUTHS else Number((name,)))
+    extents: list[float | None] = [None] * len(features)
+
+    def learn_one(at: int) -> Encoded:
+        match feature := features[at]:
+            case Number():
+                features[at], encoded, extents[at] = Number.learn(
+                    *feature.columns, source, scale == "auto"
+                )
+            case Place():
+                features[at], encoded, extents[at] = Place.learn(feature.columns, source)
+            case Category():
+                encoded = feature.of_levels(levels[name_of(feature)])
+            case Flag():
+                encoded = feature.encode(source)
+        if not encoded.cells.size or np.isnan(encoded.cells[:, 0]).all():
+            raise ValueError(f"{source.table.source}: column {name_of(feature)!r} has only gaps")
+        return encoded
+
+    coordinates = _assemble(features, source, learn_one)
+    method = "range" if scale == "auto" else scale
+    encoding, rows, columns = Encoding.learn(coordinates.values, None, method, n_threads)
+    factor = encoding.scaling.factor.copy()
+    for feature, span, extent in zip(features, spans(features), extents, strict=True):
+        size = max(columns.high[span].max(), -columns.low[span].min())
+        if isinstance(feature, Category):  # as one flag: another category is at a distance of 1
+            spread = columns.variance[span].sum() if scale == "standard" else 2
+            factor[span] = (spread or 1) ** -0.5 / encoding.scaling.unit
+        elif scale and (columns.high - columns.low)[span].max() <= ROUNDING * size:
+            factor[span] = 1 / (size or 1)
+        elif scale == "auto" and extent:
+            factor[span] = 1 / extent
+    if scale == "auto":
+        _hold_down(features, coordinates.values, columns, factor)
+    for span, weight in _weights(features, source, weights):
+        factor[span] *= np.sqrt(weight)
+    scaling = encoding.scaling._replace(factor=factor)
+    return features, coordinates, Problem(encoding._replace(scaling=scaling), rows, columns)
+
+
+def _hold_down(
+    features: list[Feature], values: FloatArray, columns: ColumnStatistics, factor: FloatArray
+) -> None:
+    """Shrink flags, codes and categories. With all rows at the ends of its range, one would decide."""
+    sample = values[:: len(values) // _SAMPLE_ROWS + 1]
+    held, free = [], []
+    for feature, span in zip(features, spans(features), strict=True):
+        variance = float(columns.variance[span] @ factor[span] ** 2)
+        n_values = 1 + np.count_nonzero(np.diff(np.sort(sample[:, span.start])) > 0)
+        if isinstance(feature, Flag | Category) or n_values <= _FEW_VALUES:
+            held.append((span, variance))
+        elif variance > ROUNDING:
+            free.append(variance)
+    most = _HELD_TO * np.median(free) if free else np.inf
+    for span, variance in held:
+        factor[span] *= np.sqrt(most / variance) if variance > most else 1
+
+
+def _weights(
+    features: list[Feature], source: Source, weights: Mapping[str, Any]
+) -> list[tuple[slice, float]]:
+    table, found = source.table, {}
+    places = {name: at for at, feature in enumerate(features) for name in feature.columns}
+    for given, weight in weights.items():
+        for name in (table.names[at] for at in table.select([given])):
+            if name not in places:
+                raise ValueError(f"column {name!r} has a weight, but does not form the clusters")
+            found[places[name]] = positive_number(f"the weight of {name!r}", weight)
+    return [(spans(features)[at], weight) for at, weight in found.items()]

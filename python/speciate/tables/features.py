@@ -1,0 +1,267 @@
+"""How each kind of column becomes coordinates, and how a centre's coordinates are read back."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from speciate._validation import FloatArray
+from speciate.tables.bounds import find_bounds
+from speciate.tables.codes import find_codes, is_usual_code
+from speciate.tables.source import Levels, Source, key_of
+
+#: Rarer categories than so many get no coordinate, and count as gaps.
+MOST_CATEGORIES = 100
+Pair: TypeAlias = tuple[float, float]
+
+
+def _no_rows() -> NDArray[np.intp]:
+    return np.zeros(0, np.intp)
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """A feature's coordinates, a row each, and what was done to the table's cells for them."""
+
+    cells: FloatArray
+    far_rows: NDArray[np.intp] = field(default_factory=_no_rows)
+    codes: dict[float, int] = field(default_factory=dict)
+    """How often each code was taken for a gap."""
+    unknown: dict[str, int] = field(default_factory=dict)
+    """The same for categories that have no coordinate."""
+
+
+class Trait(NamedTuple):
+    """How a cluster differs from all rows, and by how many standard deviations."""
+
+    strength: float
+    phrase: str
+
+
+@dataclass(frozen=True)
+class Number:
+    """A measurement. `fences` and `bounds` are those of `Bounds`; without the latter none is far."""
+
+    kind: ClassVar[str] = "number"
+    width: ClassVar[int] = 1
+    columns: tuple[str]
+    codes: tuple[float, ...] = ()
+    fences: Pair | None = None
+    bounds: Pair | None = None
+
+    @classmethod
+    def learn(
+        cls, name: str, source: Source, is_bounded: bool
+    ) -> tuple["Number", Encoded, float | None]:
+        """Return the feature, its cells, and their range without far values if that is known."""
+        values = source.numbers(name)
+        codes = source.rule.codes(find_codes(values))
+        found = find_bounds(np.where(np.isin(values, codes), np.nan, values) if codes else values)
+        feature = cls(
+            (name,), codes, found and found.fences, found.bounds if found and is_bounded else None
+        )
+        return feature, feature.of_values(values, codes), found and found.width
+
+    def encode(self, source: Source) -> Encoded:
+        """Return new rows' cells. A usual code is a gap even if the fitted rows had none."""
+        values, codes = source.numbers(*self.columns), self.codes
+        if self.fences:
+            lowest = np.unique(values[values < self.fences[0]])[:100].tolist()
+            codes = (*codes, *source.rule.codes(filter(is_usual_code, lowest)))
+        return self.of_values(values, codes)
+
+    def of_values(self, values: FloatArray, codes: tuple[float, ...]) -> Encoded:
+        """Return the cells, which are `values` changed in place."""
+        counts = {code: int(np.count_nonzero(values == code)) for code in codes}
+        if codes:
+            values[np.isin(values, codes)] = np.nan
+        far_rows = _no_rows()
+        if self.fences and self.bounds:
+            far_rows = np.flatnonzero((values < self.fences[0]) | (values > self.fences[1]))
+            values[far_rows] = np.clip(values[far_rows], *self.bounds)
+        return Encoded(values[:, None], far_rows, {code: n for code, n in counts.items() if n})
+
+    def decode(self, point: FloatArray) -> list[Any]:
+        """Return a value for each of the columns."""
+        return [float(point[0])]
+
+    def point_of(self, values: list[Any]) -> FloatArray:
+        """Return the coordinates that `decode` reads as these values."""
+        return np.array(values, np.float64)
+
+    def trait(self, centre: FloatArray, mean: FloatArray, variance: FloatArray) -> Trait:
+        """Say how a centre differs from the mean of all rows."""
+        deviation = math.sqrt(variance[0])
+        if not deviation > 1e-12 * abs(mean[0]):
+            return Trait(0, "")
+        places = max(0, 2 - math.floor(math.log10(3 * deviation)))
+        form = (
+            f"z,.{places}f"
+            if places < 7 and 9_999 < max(abs(mean[0]), abs(centre[0])) < 1e12
+            else f"z.{places}f"
+            if places < 7 and deviation < 1e12
+            else ".3g"
+        )
+        level = "high" if centre[0] > mean[0] else "low"
+        phrase = f"{level} {self.columns[0]} ({centre[0]:{form}} against {mean[0]:{form}})"
+        return Trait(abs(centre[0] - mean[0]) / deviation, phrase)
+
+
+@dataclass(frozen=True)
+class Flag:
+    """TRUE or FALSE. A centre is the share of TRUE."""
+
+    kind: ClassVar[str] = "flag"
+    width: ClassVar[int] = 1
+    columns: tuple[str]
+
+    def encode(self, source: Source) -> Encoded:
+        """Return the rows' cells."""
+        return Encoded(source.truths(*self.columns)[:, None])
+
+    def decode(self, point: FloatArray) -> list[Any]:
+        """See `Number.decode`."""
+        return [float(point[0])]
+
+    def point_of(self, values: list[Any]) -> FloatArray:
+        """See `Number.point_of`."""
+        return np.array(values, np.float64)
+
+    def trait(self, centre: FloatArray, mean: FloatArray, variance: FloatArray) -> Trait:
+        """See `Number.trait`."""
+        shares = np.array([[centre[0], 1 - centre[0]], [mean[0], 1 - mean[0]]])
+        return category_trait(self.columns[0], ["TRUE", "FALSE"], *shares)
+
+
+@dataclass(frozen=True)
+class Category:
+    """A coordinate for each category, which is 1 for the row's own. A centre holds their shares."""
+
+    kind: ClassVar[str] = "category"
+    columns: tuple[str]
+    categories: tuple[str, ...]
+
+    @property
+    def width(self) -> int:
+        """The number of coordinates."""
+        return len(self.categories)
+
+    def encode(self, source: Source) -> Encoded:
+        """Return the rows' cells. A category that the model does not know is a gap."""
+        return self.of_levels(source.levels(*self.columns))
+
+    def of_levels(self, levels: Levels) -> Encoded:
+        """Return the cells of a column that has been read."""
+        known = dict(zip(map(key_of, self.categories), range(self.width), strict=True))
+        places = np.array([known.get(key_of(name), -1) for name in levels.names] + [-1])
+        counts = np.bincount(levels.places + 1, minlength=len(places))[1:]
+        unknown = {levels.names[at]: int(counts[at]) for at in np.flatnonzero(places[:-1] < 0)}
+        patterns = np.vstack([np.eye(self.width), np.full(self.width, np.nan)])
+        return Encoded(patterns[places[levels.places]], unknown=unknown)
+
+    def decode(self, point: FloatArray) -> list[Any]:
+        """Return the commonest category."""
+        return [self.categories[point.argmax()]]
+
+    def point_of(self, values: list[Any]) -> FloatArray:
+        """See `Number.point_of`."""
+        return np.array(
+            [key_of(name) == key_of(str(values[0])) for name in self.categories], np.float64
+        )
+
+    def trait(self, centre: FloatArray, mean: FloatArray, variance: FloatArray) -> Trait:
+        """See `Number.trait`."""
+        return category_trait(self.columns[0], self.categories, centre, mean)
+
+
+def category_trait(column: str, names: Any, shares: FloatArray, overall: FloatArray) -> Trait:
+    """Name the category that a cluster has most in excess."""
+    at = int((shares - overall).argmax())
+    deviation = math.sqrt(max(overall[at] * (1 - overall[at]), 0.05))
+    phrase = f"{column} {names[at]} ({shares[at]:z.0%} against {overall[at]:.0%})"
+    return Trait((shares[at] - overall[at]) / deviation, phrase)
+
+
+@dataclass(frozen=True)
+class Place:
+    """Latitude and longitude, as a point on a sphere of radius 1.
+
+    One that is further than `fence` from the `middle` is far, and is drawn in to `bound`.
+    """
+
+    kind: ClassVar[str] = "place"
+    width: ClassVar[int] = 3
+    columns: tuple[str, str]
+    middle: tuple[float, ...] = (0.0, 0.0, 0.0)
+    fence: float = 2.0
+    bound: float = 2.0
+
+    @classmethod
+    def learn(cls, columns: tuple[str, str], source: Source) -> tuple["Place", Encoded, float]:
+        """Return the feature, its cells, and their greatest extent without far places."""
+        points = cls(columns).encode(source).cells
+        known = points[~np.isnan(points[:, 0])]
+        if not len(known):
+            raise ValueError(f"{source.table.source}: no row has both {' and '.join(columns)}")
+        middle = np.median(known, axis=0)
+        distances = np.linalg.norm(known - middle, axis=1)
+        # Both signs make the fence that of a column whose values spread to both sides.
+        found = find_bounds(np.concatenate([distances, -distances]))
+        fence, bound, last = (
+            (found.fences[1], found.bounds[1], found.width / 2) if found else (2, 2, 2)
+        )
+        near = known[distances <= last] - middle
+        longest = np.linalg.eigh(near.T @ near)[1][:, -1]
+        feature = cls(columns, tuple(middle.tolist()), float(fence), float(bound))
+        return feature, feature.drawn_in(points), float(np.ptp(near @ longest))
+
+    def encode(self, source: Source) -> Encoded:
+        """Return the rows' cells. Half a place, or one that is off the map, is a gap."""
+        latitude, longitude = map(source.numbers, self.columns)
+        latitude[(np.abs(latitude) > 90) | ~(np.abs(longitude) <= 360)] = np.nan
+        return self.drawn_in(self.point_of([latitude, longitude]))
+
+    def drawn_in(self, points: FloatArray) -> Encoded:
+        """Return the cells, which are `points` changed in place."""
+        distances = np.linalg.norm(points - self.middle, axis=1)
+        out = np.flatnonzero(distances > self.fence)
+        points[out] = self.middle + (points[out] - self.middle) * (
+            self.bound / distances[out, None]
+        )
+        return Encoded(points, out)
+
+    def decode(self, point: FloatArray) -> list[Any]:
+        """Return latitude and longitude, of one point or of many."""
+        x, y, z = point.T
+        return list(np.degrees([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)]).tolist())
+
+    def point_of(self, values: list[Any]) -> FloatArray:
+        """See `Number.point_of`. The values may be arrays."""
+        north, east = np.radians(np.array(values, np.float64))
+        return np.stack(
+            [np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)], -1
+        )
+
+    def trait(self, centre: FloatArray, mean: FloatArray, variance: FloatArray) -> Trait:
+        """See `Number.trait`."""
+        spread = math.sqrt(variance.sum())
+        places = int(np.clip(-math.log10(spread or 1) + 0.5, 1, 6))
+        north, east = self.decode(centre)
+        where = f"{abs(north):.{places}f}°{'NS'[north < 0]} {abs(east):.{places}f}°{'EW'[east < 0]}"
+        return Trait(0.5 + math.dist(centre, mean) / (spread or 1), f"around {where}")
+
+
+Feature: TypeAlias = Number | Flag | Category | Place
+
+
+def spans(features: list[Feature]) -> list[slice]:
+    """Return where each feature's coordinates are among all."""
+    ends = np.cumsum([feature.width for feature in features]).tolist()
+    return [slice(end - feature.width, end) for feature, end in zip(features, ends, strict=True)]
+
+
+def name_of(feature: Feature) -> str:
+    """Return what messages call a feature."""
+    return " and ".join(feature.columns)

@@ -1,0 +1,196 @@
+"""Clustering a table from end to end: choose columns, encode and scale them, search, explain."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from speciate._validation import FloatArray, Seed, draw_seed, one_of, whole_number
+from speciate.clustering.data.block import Block
+from speciate.clustering.k_sweep.sweep import KChoice, sweep_k
+from speciate.clustering.kmeans.problem import Problem
+from speciate.clustering.search.fit import find_clusters
+from speciate.io.names import folded
+from speciate.io.table import Table
+from speciate.tables import description
+from speciate.tables.encoding import SCALES, Coordinates, learn
+from speciate.tables.features import Category, Feature, name_of, spans
+from speciate.tables.model import Cluster, TableModel
+from speciate.tables.selection import Selection, select_columns
+from speciate.tables.source import GapRule, Source
+from speciate.tables.stability import stabilities
+
+_FEWEST_TO_CHOOSE = 6
+# A row is far from a centre if it is this many times further than 99% of the fitted rows are from
+# theirs, and than that cluster's own rows are in the root mean square.
+_BEYOND_MOST, _BEYOND_OWN = 1.5, 2.5
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The parameters of `TableKMeans`. `n_clusters` is None for "auto"."""
+
+    n_clusters: int | Sequence[int] | None = None
+    columns: Sequence[str] = ()
+    exclude: Sequence[str] = ()
+    categories: Sequence[str] = ()
+    scale: str | None = "auto"
+    column_weights: Mapping[str, float] = field(default_factory=dict)
+    gaps: Sequence[object] = ()
+    not_gaps: Sequence[object] = ()
+    init: TableModel | list[dict[str, Any]] | None = None
+    effort: str = "normal"
+    max_time: float | None = None
+    random_state: Seed = None
+    n_threads: int | None = None
+    verbose: bool = False
+    search: Callable[..., Any] = find_clusters
+    """For one number of clusters. The command puts the paper's method here."""
+
+
+@dataclass(frozen=True)
+class TableFit:
+    """A model, and what is known of the rows that it was fitted to."""
+
+    model: TableModel
+    selection: Selection
+    coordinates: Coordinates
+    labels: NDArray[np.int32]
+    typical_rows: list[list[int]]
+    search: Any
+    """With `history_`, `n_iter_` and `stop_reason_`."""
+    choice: KChoice[Any] | None
+
+
+def cluster_table(table: Table, settings: Settings) -> TableFit:
+    """Cluster a table. Clusters are numbered from the largest down, or after those of `init`."""
+    one_of("scale", settings.scale, SCALES)
+    seed, threads = draw_seed("random_state", settings.random_state), settings.n_threads
+    settings = _following_init(settings)
+    source = Source(table, GapRule.of(settings.gaps, settings.not_gaps))
+    selection = select_columns(source, settings.columns, settings.exclude, settings.categories)
+    features, coordinates, problem = learn(
+        source, selection, settings.scale, settings.column_weights, threads
+    )
+    found, choice = _search(features, coordinates, problem, settings, seed)
+
+    points, k = found.cluster_centers_, len(found.cluster_centers_)
+    if settings.init is None:
+        sizes = np.bincount(found.labels_ + 1, minlength=k + 1)[1:]
+        points = points[np.lexsort([*points.T[::-1], -sizes])]
+    final = problem.assign(points, with_means=problem.columns.has_gaps)
+    scaling = problem.scaling
+    labels, squares = final.centres.nearest_with_squares(
+        Block(coordinates.values, None, 0, threads)
+    )
+    side_traits = description.side_traits(source, selection.describing, labels, k)
+    with warnings.catch_warnings(action="ignore"):  # a resample may have too few distinct rows
+        stability = stabilities(problem, coordinates.values, points, labels, seed)
+    sizes, most = (
+        final.totals.weights,
+        np.quantile(squares[:: len(squares) // 50_000 + 1], 0.99, method="higher"),
+    )
+    reaches = np.maximum(
+        _BEYOND_MOST * np.sqrt(most),
+        _BEYOND_OWN * np.sqrt(final.totals.inertia / np.maximum(sizes, 1)),
+    )
+    sentences = description.sentences(features, points, problem.columns, side_traits)
+    parts = (
+        points.tolist(),
+        (reaches * scaling.unit).tolist(),
+        map(int, sizes),
+        stability,
+        sentences,
+    )
+    model = TableModel(
+        features=features,
+        gaps=source.rule,
+        origin=scaling.origin.tolist(),
+        factor=(scaling.factor * scaling.unit).tolist(),
+        mean=problem.columns.mean.tolist(),
+        clusters=list(map(Cluster, *parts)),
+        separation=description.separation(features, final, problem.columns),
+        inertia=found.inertia_,
+        scale=settings.scale,
+    )
+    typical = description.typical_rows(labels, squares, coordinates.gaps_in_row, k)
+    return TableFit(model, selection, coordinates, labels, typical, found, choice)
+
+
+def _following_init(settings: Settings) -> Settings:
+    """Take from `init` the number of clusters and the columns, unless they are given."""
+    if (init := settings.init) is None:
+        return settings
+    count = len(init.clusters if isinstance(init, TableModel) else init)
+    if settings.n_clusters not in (None, count):
+        raise ValueError(f"init has {count} clusters, but {settings.n_clusters} are asked for")
+    if isinstance(init, TableModel):
+        columns, words = (
+            init.columns,
+            [name_of(each) for each in init.features if isinstance(each, Category)],
+        )
+        also, never = (*init.gaps.also, *settings.gaps), (*init.gaps.never, *settings.not_gaps)
+        settings = replace(settings, gaps=also, not_gaps=never)
+    else:
+        columns, words = (
+            list(init[0]),
+            [name for name, value in init[0].items() if isinstance(value, str)],
+        )
+    if not settings.columns:
+        settings = replace(settings, columns=columns, categories=[*words, *settings.categories])
+    return replace(settings, n_clusters=count)
+
+
+def _search(
+    features: list[Feature],
+    coordinates: Coordinates,
+    problem: Problem,
+    settings: Settings,
+    seed: int,
+) -> tuple[Any, KChoice[Any] | None]:
+    k, X = settings.n_clusters, coordinates.values
+    n_rows = int(np.count_nonzero(coordinates.gaps_in_row < len(features)))
+    if k is None and n_rows < _FEWEST_TO_CHOOSE:
+        raise ValueError("there are too few rows to choose the number of clusters; give it")
+    ks = k if isinstance(k, Sequence) else [1 if k is None else whole_number("n_clusters", k, 1)]
+    if (largest := max(ks, default=0)) > n_rows:
+        raise ValueError(
+            f"{largest:,} clusters are more than the number of rows, {n_rows:,} (n_samples={n_rows})"
+        )
+    options: dict[str, Any] = {
+        "scale": problem.scaling,
+        "random_state": seed,
+        "effort": settings.effort,
+    }
+    options |= {"n_threads": settings.n_threads, "verbose": settings.verbose}
+    if k is None or isinstance(k, Sequence):
+        if settings.max_time is not None:
+            raise ValueError("max_time needs one number of clusters")
+        names = [name_of(feature) for feature in features for _ in range(feature.width)]
+        choice = sweep_k(X, k, names=names, only_best=True, **options)
+        return choice.models[choice.best_k], replace(choice, models={})
+    init = None if settings.init is None else _starts(settings.init, features, problem)
+    return settings.search(X, k, max_time=settings.max_time, init=init, **options), None
+
+
+def _starts(
+    init: TableModel | list[dict[str, Any]], features: list[Feature], problem: Problem
+) -> FloatArray:
+    """Return old centres in the new coordinates. In a column that they lack, they get the mean."""
+    centres = (
+        [init.values_at(each.center) for each in init.clusters]
+        if isinstance(init, TableModel)
+        else init
+    )
+    points = np.full((len(centres), problem.rows.n_columns), np.nan)
+    for point, centre in zip(points, centres, strict=True):
+        values = {folded(name): value for name, value in centre.items()}
+        for feature, span in zip(features, spans(features), strict=True):
+            if all(folded(name) in values for name in feature.columns):
+                point[span] = feature.point_of([values[folded(name)] for name in feature.columns])
+    if np.isnan(points).all():
+        raise ValueError("init has none of the columns that form the clusters")
+    return np.where(np.isnan(points), problem.columns.mean, points)

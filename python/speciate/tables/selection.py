@@ -1,0 +1,181 @@
+"""Which columns form the clusters, which describe them, and why the others are left out."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+
+import numpy as np
+import pyarrow as pa
+
+from speciate._validation import FloatArray
+from speciate.io.arrays import as_text, is_numeric, is_text
+from speciate.io.cells import is_number
+from speciate.io.column_roles import NumberColumn, Role, date_parts, is_label_name, words_of
+from speciate.io.names import listed
+from speciate.io.table import spread_sample
+from speciate.tables.features import MOST_CATEGORIES
+from speciate.tables.source import TRUTH, Source, key_of
+
+# A column that varies by a smaller share of its size is a constant and its rounding errors.
+ROUNDING = 1e-12
+# Words are no strays among numbers if they are this many and this share, of several kinds or in a
+# column of few values.
+_MANY_WORDS, _SHARE_OF_WORDS, _KINDS_OF_WORDS, _FEW_VALUES = 4, 0.15, 3, 12
+_LATITUDE, _LONGITUDE = re.compile(r"\blat(itude)?\b"), re.compile(r"\b(lon|long|lng|longitude)\b")
+
+
+class Kind(Enum):
+    """What a column's cells are."""
+
+    NUMBERS = auto()
+    TRUTHS = auto()
+    WORDS = auto()
+    OTHER = auto()  # dates, lists and the like
+    EMPTY = auto()
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The part that each of a table's columns plays, by name."""
+
+    used: dict[str, Kind]
+    left_out: dict[str, str]
+    """With the reason."""
+    describing: list[str]
+    """Those of them whose categories may help to explain the clusters."""
+    naming: str | None
+    """The one that best tells a person which row is meant."""
+
+
+def select_columns(
+    source: Source,
+    columns: Sequence[str] = (),
+    exclude: Sequence[str] = (),
+    categories: Sequence[str] = (),
+) -> Selection:
+    """Use the `columns`, or else all that are measurements, and the `categories` besides."""
+    table = source.table
+    named, as_words, excluded = map(table.select, (columns, categories, exclude))
+    kinds = [
+        Kind.WORDS if at in as_words else _kind_of(source, at) for at in range(len(table.names))
+    ]
+    wanted = [at for at in dict.fromkeys(named + as_words) if at not in excluded]
+    for at in wanted:
+        if kinds[at] in (Kind.OTHER, Kind.EMPTY):
+            holds = (
+                "nothing but gaps"
+                if kinds[at] is Kind.EMPTY
+                else f"{table.columns[at].type} values"
+            )
+            raise ValueError(f"{table.source}: column {table.names[at]!r} holds {holds}")
+    reasons, dates = dict.fromkeys(excluded, "excluded"), date_parts(table)
+    for at, kind in enumerate(kinds):
+        if at not in wanted and at not in excluded:
+            reason = "not chosen" if named else _reason_against(source, at, kind, at in dates)
+            reasons |= {at: reason} if reason else {}
+    others = [at for at in reasons if at not in excluded and at not in table.index]
+    describing = [
+        at
+        for at in others
+        if (kinds[at] is Kind.WORDS or reasons[at] == Role.LABELS) and _repeats(source, at)
+    ]
+    chosen = wanted if named else [at for at in range(len(kinds)) if at not in reasons]
+    if not chosen and not named:
+        chosen = [at for at in describing if not is_label_name(table.names[at])]
+        chosen = chosen or [at for at in others if reasons[at] == "constant"]
+    left_out = {table.names[at]: reasons[at] for at in sorted(reasons) if at not in chosen}
+    if not chosen:
+        found = listed([f"{name} ({reason})" for name, reason in left_out.items()])
+        raise ValueError(f"{table.source} has no column to cluster: {found}; name some as columns")
+    names = [
+        at
+        for at in reasons
+        if kinds[at] is Kind.WORDS and at not in describing and at not in excluded
+    ]
+    names += [at for at in reasons if reasons[at] in (Role.ID, Role.CODES, "the index")]
+    return Selection(
+        {table.names[at]: kinds[at] for at in chosen},
+        left_out,
+        [table.names[at] for at in describing if at not in chosen],
+        table.names[names[0]] if names else None,
+    )
+
+
+def _sample(source: Source, at: int) -> list[str]:
+    """Return some of a column's cells that are no gaps, as text."""
+    column = source.table.columns[at]
+    for cells in (spread_sample(column, len(source.table.names)), None):
+        cells = as_text(column.unique()[: _FEW_VALUES**2]).to_pylist() if cells is None else cells
+        if filled := [cell for cell in cells if not source.rule.is_gap(cell)]:
+            return filled
+    return []
+
+
+def _kind_of(source: Source, at: int) -> Kind:
+    table = source.table
+    column = table.columns[at]
+    if not (is_text(column) or is_numeric(column) or column.type in (pa.bool_(), pa.null())):
+        return Kind.OTHER
+    if not (cells := _sample(source, at)):
+        return Kind.EMPTY
+    if is_numeric(column):
+        return Kind.WORDS if at in table.categorical else Kind.NUMBERS
+    words = [key_of(cell) for cell in cells if not is_number(cell)]
+    # F alone is as likely to mean female.
+    if 10 * sum(word in TRUTH for word in words) > 9 * len(cells) and set(words) != {"f"}:
+        return Kind.TRUTHS
+    are_many = len(words) >= max(_MANY_WORDS, _SHARE_OF_WORDS * len(cells))
+    belong = len(set(words)) >= _KINDS_OF_WORDS or len(set(cells)) <= _FEW_VALUES
+    is_marked = at in table.categorical or (at in table.quoted and words)
+    return (
+        Kind.WORDS
+        if 2 * len(words) > len(cells) or (are_many and belong) or is_marked
+        else Kind.NUMBERS
+    )
+
+
+def _reason_against(source: Source, at: int, kind: Kind, is_date_part: bool) -> str | None:
+    table = source.table
+    if at in table.index:
+        return "the index"
+    if kind not in (Kind.NUMBERS, Kind.TRUTHS):
+        return "empty" if kind is Kind.EMPTY else "not numbers"
+    if kind is Kind.TRUTHS or len(table.names) == 1:
+        return None
+    column = NumberColumn(table, at)
+    if role := Role.TIME if is_date_part else column.role():
+        return role.value
+    is_constant = _is_constant(column.values) and _is_constant(source.numbers(table.names[at]))
+    return "constant" if is_constant else None
+
+
+def _is_constant(values: FloatArray) -> bool:
+    low, high = (extreme.reduce(values, initial=np.nan) for extreme in (np.fmin, np.fmax))
+    return not high - low > ROUNDING * max(high, -low)
+
+
+def _repeats(source: Source, at: int) -> bool:
+    """Say whether a column has a few categories, and no name or remark for each row."""
+    start = source.table.columns[at][: 20 * MOST_CATEGORIES]
+    return len(start.unique()) <= min(MOST_CATEGORIES, max(len(start) // 2, 2))
+
+
+def find_places(source: Source, names: Sequence[str]) -> list[tuple[str, str]]:
+    """Return the pairs of number columns that hold a latitude and a longitude."""
+
+    def halves(word: re.Pattern[str], most: float) -> dict[str, str]:
+        found = {}
+        for name in names:
+            rest, count = word.subn("", words_of(name))
+            if count:
+                values = np.abs(source.numbers(name))
+                found |= (
+                    {rest: name}
+                    if np.count_nonzero(values <= most) > 9 * np.count_nonzero(values > most)
+                    else {}
+                )
+        return found
+
+    latitudes, longitudes = halves(_LATITUDE, 90), halves(_LONGITUDE, 360)
+    return [(name, longitudes[rest]) for rest, name in latitudes.items() if rest in longitudes]

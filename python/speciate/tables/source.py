@@ -1,0 +1,121 @@
+"""A table's columns by name, as numbers, truth values or categories, with their gaps."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from speciate._core.cells import read_number
+from speciate._validation import FloatArray
+from speciate.io.arrays import distinct_cells
+from speciate.io.cells import is_missing
+from speciate.io.names import folded, listed
+from speciate.io.table import Table
+
+TRUTH = {"true": 1.0, "false": 0.0, "t": 1.0, "f": 0.0}
+_ANY_TRUTH = TRUTH | {"yes": 1.0, "no": 0.0, "1": 1.0, "0": 0.0}
+#: Among numbers these mean that there is none. Among words they are words.
+_WORDS = ("none", "error")
+
+
+def key_of(cell: str) -> str:
+    """Return what a cell says, whatever its letter case, its spaces or the form of its number."""
+    number = read_number(cell, ".")
+    is_exact = number is not None and number[1] is None and abs(number[0]) < 2**53
+    return repr(number[0]).removesuffix(".0") if number and is_exact else folded(cell)
+
+
+@dataclass(frozen=True)
+class GapRule:
+    """What the user adds to the usual spellings and codes of a gap, and takes from them."""
+
+    also: tuple[str, ...] = ()
+    never: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, also: Iterable[object], never: Iterable[object]) -> "GapRule":
+        """Return the rule for values that are given as text or as numbers."""
+        return cls(*(tuple(key_of(str(value)) for value in values) for values in (also, never)))
+
+    def is_gap(self, cell: str, among_words: bool = False) -> bool:
+        """Say whether a cell is a gap. Infinity is a fault, and none."""
+        key = key_of(cell)
+        if key in self.also or key in self.never:
+            return key in self.also
+        return is_missing(cell) and "inf" not in key and not (among_words and key in _WORDS)
+
+    def codes(self, found: Iterable[float]) -> tuple[float, ...]:
+        """Return those of the `found` codes that the user has not ruled out."""
+        return tuple(code for code in found if key_of(str(code)) not in self.never)
+
+    @cached_property
+    def numbers(self) -> list[float]:
+        """The numbers that the user has called gaps."""
+        return [number[0] for cell in self.also if (number := read_number(cell, "."))]
+
+
+class Levels(NamedTuple):
+    """A column's categories, commonest first, and each row's place among them or -1 for a gap."""
+
+    names: list[str]
+    places: NDArray[np.int32]
+
+
+@dataclass(frozen=True)
+class Source:
+    """A table and the rule for its gaps."""
+
+    table: Table
+    rule: GapRule
+
+    def find(self, name: str) -> int:
+        """Return the column with this name, in any letter case."""
+        names = self.table.names
+        alike = [at for at, other in enumerate(names) if folded(other) == folded(name)]
+        if name not in names and len(alike) != 1:
+            raise ValueError(
+                f"{self.table.source} has no column {name!r}, which the model needs; "
+                f"its columns are {listed(names)}"
+            )
+        return names.index(name) if name in names else alike[0]
+
+    def numbers(self, name: str) -> FloatArray:
+        """Return a column with NaN for its gaps, or name the first cell that is neither."""
+        advice = "; correct it, call it a gap, or leave the column out"
+        values = self.table.column_numbers(self.find(name), self.rule.is_gap, advice)
+        if self.rule.numbers:
+            values[np.isin(values, self.rule.numbers)] = math.nan
+        return values
+
+    def truths(self, name: str) -> FloatArray:
+        """Return a column of TRUE and FALSE as 1 and 0."""
+        cells, places = distinct_cells(self.table.columns[self.find(name)])
+        for place, cell in enumerate(cells):
+            if key_of(cell) not in _ANY_TRUTH and not self.rule.is_gap(cell):
+                where = f"row {self.table.row_numbers[int(np.argmax(places == place))]}, column {name!r}"
+                raise ValueError(
+                    f"{self.table.source}: {where} holds {cell[:40]!r}, not TRUE or FALSE"
+                )
+        return np.array([_ANY_TRUTH.get(key_of(cell), math.nan) for cell in cells])[places]
+
+    def levels(self, name: str) -> Levels:
+        """Return a column as categories. Cells that differ only in how they are written are one."""
+        cells, places = distinct_cells(self.table.columns[self.find(name)])
+        counts = np.bincount(places, minlength=len(cells))
+        keys = [
+            None if self.rule.is_gap(cell, among_words=True) else key_of(cell) for cell in cells
+        ]
+        spellings, totals = dict[str, str](), dict[str, int]()
+        for at in np.argsort(-counts, kind="stable").tolist():
+            if (key := keys[at]) is not None:
+                spellings.setdefault(key, cells[at].strip())
+                totals[key] = totals.get(key, 0) + counts[at]
+        order = {
+            key: at for at, key in enumerate(sorted(totals, key=lambda key: (-totals[key], key)))
+        }
+        ranks = np.array([-1 if key is None else order[key] for key in keys], np.int32)
+        return Levels([spellings[key] for key in order], ranks[places])

@@ -1,0 +1,190 @@
+"""What `TableKMeans` makes of gaps, typos, flags, categories and places."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from sklearn.base import clone
+from sklearn.cluster import KMeans
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import adjusted_rand_score
+from sklearn.metrics.pairwise import haversine_distances
+from sklearn.pipeline import make_pipeline
+
+from speciate import GeneticKMeans, TableKMeans
+
+NUMBERS = ["age", "income", "visits"]
+
+
+def fitted(frame, k=3, **options):
+    return TableKMeans(k, random_state=0, **options).fit(frame)
+
+
+def test_the_groups_are_found_and_explained(shop):
+    model = fitted(shop, "auto")
+    assert (model.n_clusters_, model.k_choice_.clear) == (3, True)
+    assert model.labels_.tolist() == shop["group"].map("abc".index).tolist()
+    assert model.columns_not_used_ == {"customer_id": "an id", "group": "not numbers"}
+    np.testing.assert_allclose(model.centers_, shop.groupby("group")[NUMBERS].mean())
+    np.testing.assert_allclose(model.overall_, shop[NUMBERS].mean())
+    about = model.describe()
+    assert about["rows"].tolist() == [120, 80, 40]
+    assert about["stability"].min() > 0.99
+    rich, everyone = shop.query("group == 'c'")["income"].mean(), shop["income"].mean()
+    assert about["description"][2].startswith(f"High income ({rich:,.0f} against {everyone:,.0f})")
+    assert "group c (100% against 17%)" in about["description"][2]
+    distances = model.transform(shop)
+    assert [rows[0] for rows in model.typical_rows_] == distances.argmin(axis=0).tolist()
+    assert -model.score(shop) == pytest.approx(model.inertia_)
+    scaled = shop[NUMBERS] / np.ptp(shop[NUMBERS], axis=0)
+    between = scaled.groupby(model.labels_).transform("mean").var()
+    np.testing.assert_allclose(model.separation_, between / between.sum())
+
+
+def test_clusters_that_are_cut_from_one_cloud_are_less_stable():
+    cloud = np.random.default_rng(0).normal(size=(300, 6))
+    assert fitted(cloud, 5).describe()["stability"].max() < 0.75
+
+
+@pytest.mark.parametrize("scale", ["range", "standard", "max", None])
+def test_other_scales_are_those_of_the_array_estimator(shop, scale):
+    expected = GeneticKMeans(5, scale=scale, random_state=0).fit(shop[NUMBERS])
+    model = fitted(shop, 5, scale=scale)
+    assert model.inertia_ == expected.inertia_
+    assert -model.score(shop) == pytest.approx(expected.inertia_)
+
+
+@pytest.mark.parametrize("gap", [None, "NA", "?", "-", ":", "", " n/a ", -999, -9999.0])
+def test_any_spelling_of_a_gap_gives_the_same(shop, gap):
+    is_gap = np.random.default_rng(1).random((240, 3)) < 0.2
+    holed = shop[NUMBERS].mask(is_gap)
+    model, expected = fitted(shop[NUMBERS].astype(object).mask(is_gap, gap)), fitted(holed)
+    np.testing.assert_array_equal(model.labels_, expected.labels_)
+    np.testing.assert_array_equal(model.labels_ == -1, is_gap.all(axis=1))
+    assert f"{is_gap.sum()} gaps" in model.notes_[0]
+    np.testing.assert_allclose(model.centers_, holed.groupby(model.labels_).mean().loc[0:], 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("rest", "value", "count", "is_code"),
+    [
+        ((1, 60), -200, 5, True),
+        ((1, 60), 9999, 4, True),
+        ((1, 60), -1, 9, True),
+        ((-5, 5), -99.9, 1, True),
+        ((-900, 900), -999, 3, False),
+        ((100, 900), 999, 9, False),
+        ((-0.9, 3), -1, 9, False),
+        ((1, 60), 0, 30, False),
+    ],
+)
+def test_a_code_is_what_the_other_values_disown(rest, value, count, is_code):
+    frame = pd.DataFrame({"x": np.r_[np.linspace(*rest, 100), [value] * count]})
+    assert np.count_nonzero(fitted(frame, 2).labels_ < 0) == count * is_code
+    assert (fitted(frame, 2, not_gaps=[value]).labels_ >= 0).all()
+    assert np.count_nonzero(fitted(frame, 2, gaps=value).labels_ < 0) == count
+
+
+@pytest.mark.parametrize("word", ["12 kg", "unknown", np.inf])
+def test_a_stray_word_is_named(shop, word):
+    shop["visits"] = shop["visits"].astype(object)
+    shop.loc[17, "visits"] = word
+    with pytest.raises(ValueError, match=f"row 17, column 'visits' holds '{word}'"):
+        fitted(shop)
+    assert "1 gap" in fitted(shop, gaps=[word]).notes_[0]
+
+
+def test_no_typo_flag_code_or_noise_takes_over(shop):
+    rng = np.random.default_rng(2)
+    shop.loc[[5, 9], "age"] *= [100, -100]
+    shop = shop.assign(
+        letter=rng.random(240) < 0.5, till=rng.choice([1, 2, 3], 240, p=[0.45, 0.1, 0.45]),
+        tax=np.where(rng.random(240) < 0.5, 0.1 * 3, 0.3),
+    )  # fmt: skip
+    model = fitted(shop)
+    assert adjusted_rand_score(shop["group"], model.labels_) > 0.95
+    assert adjusted_rand_score(shop["group"], fitted(shop, scale="range").labels_) < 0.5
+    assert model.columns_ == [*NUMBERS, "letter", "till"]
+    assert "age (rows 5, 9)" in model.notes_[0]
+    assert np.flatnonzero(model.is_far(shop)).tolist() == [5, 9]
+
+
+def test_a_small_far_group_is_found():
+    X = np.random.default_rng(0).normal(size=(20_000, 2))
+    X[:25] += 40
+    model = fitted(X, range(2, 5))
+    assert (model.describe()["rows"].tolist(), model.k_choice_.clear) == ([19_975, 25], True)
+
+
+def test_a_weight_of_two_is_two_such_columns(shop):
+    twice = fitted(shop.assign(again=shop["age"]), 5)
+    assert fitted(shop, 5, column_weights={"AGE": 2}).inertia_ == pytest.approx(
+        twice.inertia_, 1e-3
+    )
+
+
+@pytest.mark.parametrize("east", [10, 177])
+def test_latitude_and_longitude_are_a_place(east):
+    places = np.random.default_rng(0).random((600, 2)) * [1, 8] + [60, east]
+    flat = KMeans(5, n_init=10, random_state=0).fit(places * [1, np.cos(np.radians(60.5))])
+    places[:, 1] = (places[:, 1] + 180) % 360 - 180
+    model = fitted(pd.DataFrame(places, columns=["start_lat", "start_lng"]), 5)
+    angles = haversine_distances(np.radians(places), np.radians(model.centers_)).min(axis=1)
+    assert np.square(np.degrees(angles)).sum() < 1.01 * flat.inertia_
+    assert model.describe()["description"][0].startswith("Around 60.")
+
+
+def test_categories_form_clusters_when_named_or_alone(shop):
+    shop["size"] = shop["group"].map({"a": "S", "b": "M", "c": "L"})
+    shop.loc[np.flatnonzero(shop["group"] == "a")[:6], "size"] = ["s ", "s", "M", "M", "M", None]
+    for model in fitted(shop[["group", "size"]]), fitted(shop, categories=["size"]):
+        assert model.centers_["size"].tolist() == ["S", "M", "L"]
+        sizes = shop["size"].str.strip().str.upper()
+        expected = pd.crosstab(model.labels_, sizes, normalize="index")[[*"SML"]]
+        np.testing.assert_allclose(model.category_shares_["size"], expected, atol=1e-9)
+    assert fitted(shop, columns=["size", "age"]).columns_ == ["size", "age"]
+
+
+def test_pandas_polars_and_their_types_agree(shop):
+    shop["member"] = shop["group"] == "b"
+    shop.loc[3, "income"] = np.nan
+    expected = fitted(shop, 6, categories="group")
+    nullable = shop.convert_dtypes().astype({"group": "category"}).set_index(shop.index[::-1])
+    polars = pl.from_pandas(shop)
+    for frame in nullable, polars, polars.cast({"group": pl.Categorical}).lazy():
+        model = fitted(frame, 6, categories="group")
+        np.testing.assert_array_equal(model.labels_, expected.labels_)
+        np.testing.assert_array_equal(expected.predict(frame), expected.labels_)
+
+
+def test_it_is_a_scikit_learn_estimator(shop):
+    model = pickle.loads(pickle.dumps(clone(fitted(shop)).fit(shop)))
+    np.testing.assert_array_equal(model.predict(shop), model.labels_)
+    pipeline = make_pipeline(TableKMeans(3), LogisticRegression()).fit(shop, shop["group"])
+    assert pipeline.score(shop, shop["group"]) == 1
+    array = shop[NUMBERS].to_numpy()
+    np.testing.assert_array_equal(
+        fitted(array, exclude=[0]).predict(array), fitted(array[:, 1:]).labels_
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"k": "many"}, "n_clusters must be"),
+        ({"k": 0}, "n_clusters must be"),
+        ({"k": 241}, "more than the number of rows"),
+        ({"columns": ["incme"]}, "did you mean 'income'"),
+        ({"columns": []}, "columns is empty"),
+        ({"exclude": [*NUMBERS, "group"]}, "no column to cluster"),
+        ({"scale": "log"}, "scale must be one of"),
+        ({"column_weights": {"age": -1}}, "the weight of 'age'"),
+        ({"init": [[1, 2]]}, "init must be"),
+        ({"k": "auto", "max_time": 1}, "one number of clusters"),
+    ],
+)
+def test_mistakes_are_named(shop, options, cause):
+    with pytest.raises(ValueError, match=cause):
+        fitted(shop, **options)
