@@ -120,7 +120,10 @@ def run(*arguments):
 
 def peak_memory(*arguments):
     """Return the most memory, in bytes, that a command holds. This works on Linux."""
-    script = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], capture_output=True); print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    script = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], capture_output=True); "
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
     return 1024 * int(run(sys.executable, "-c", script, *arguments)().stdout)
 
 

@@ -1,4 +1,4 @@
-"""Write `customers.csv` and `customers_next.csv`: invented customers, with a real table's faults."""
+"""Write `customers.csv` and `customers_next.csv`: invented rows, with a real table's faults."""
 
 from pathlib import Path
 

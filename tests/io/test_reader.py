@@ -239,7 +239,8 @@ def test_a_table_of_words(read, delimiter):
 
 def test_units_go_to_the_aligned_names_above_them(read):
     table = read(
-        "  yr   wind  days   rain\n        m/s           mm\n1990    3.5     2   10.5\n1991    4.5     3   11.5\n"
+        "  yr   wind  days   rain\n        m/s           mm\n"
+        "1990    3.5     2   10.5\n1991    4.5     3   11.5\n"
     )
     assert table.units == ["", "m/s", "", "mm"]
 
@@ -250,7 +251,8 @@ def test_a_short_header_is_said(read):
 
 def test_arff_has_categories_and_quotes(read):
     table = read(
-        "@relation r\n@attribute 'a b' {1,'x, y'}\n@attribute n real\n@data\n1, 2 % two\n\n'x, y',?\n"
+        "@relation r\n@attribute 'a b' {1,'x, y'}\n@attribute n real\n"
+        "@data\n1, 2 % two\n\n'x, y',?\n"
     )
     assert (table.names, table.categorical) == (["a b", "n"], {0})
     assert [table.row(0), table.row(1)] == [["1", "2"], ["x, y", "?"]]

@@ -12,6 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import adjusted_rand_score
 from sklearn.metrics.pairwise import haversine_distances
 from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import check_estimator
 
 from speciate import GeneticKMeans, TableKMeans
 
@@ -157,6 +158,12 @@ def test_pandas_polars_and_their_types_agree(shop):
         model = fitted(frame, 6, categories="group")
         np.testing.assert_array_equal(model.labels_, expected.labels_)
         np.testing.assert_array_equal(expected.predict(frame), expected.labels_)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_it_passes_every_scikit_learn_check():
+    results = check_estimator(TableKMeans(2), on_fail=None)
+    assert [each["check_name"] for each in results if each["status"] == "failed"] == []
 
 
 def test_it_is_a_scikit_learn_estimator(shop):

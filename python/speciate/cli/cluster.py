@@ -42,7 +42,7 @@ def _parse_k(_context: click.Context, _option: click.Parameter, text: str) -> in
 def _parse_weights(
     _context: click.Context, _option: click.Parameter, texts: tuple[str, ...]
 ) -> dict[str, float]:
-    weights = {}
+    weights: dict[str, float] = {}
     for text in texts:
         if not re.fullmatch(rf"(?:{_WEIGHT})+", text):
             raise click.BadParameter(f"{text!r} is not a list such as income=2,age=0.5")
@@ -154,6 +154,7 @@ def command(
     from speciate.io.arrays import from_numpy
     from speciate.tables import model_file
     from speciate.tables.fit import Settings, cluster_table
+    from speciate.tables.start import Start
 
     has_effort = context.get_parameter_source("effort") != ParameterSource.DEFAULT
     if classic and (has_effort or max_time or init):
@@ -176,16 +177,15 @@ def command(
         column_weights=column_weights,
         gaps=gap,
         not_gaps=not_gap,
-        init=model_file.load(init) if init else None,
+        init=Start.of(model_file.load(init)) if init else None,
         effort=effort,
         max_time=max_time,
         random_state=seed,
         verbose=sys.stderr.isatty(),
     )
-    search = (
-        {"max_generations": generations} if classic else {"effort": effort, "max_time": max_time}
-    )
-    search = {name: value for name, value in search.items() if value is not None}
+    given: dict[str, Any] = {"max_generations": generations, "max_time": max_time}
+    given |= {} if classic else {"effort": effort}
+    search = {name: value for name, value in given.items() if value is not None}
     if classic:
         settings = replace(settings, search=partial(_classic_search, search))
 

@@ -40,7 +40,8 @@ class ClusterResults:
         n_rows = sum(cluster.rows for cluster in model.clusters)
         lines = [
             f"{counted(n_rows, 'row')} in {counted(len(model.clusters), 'cluster')}, with inertia "
-            f"{readable(model.inertia)} (the sum of squared distances to the centres; lower is better).",
+            f"{readable(model.inertia)} (the sum of squared distances to the centres; "
+            "lower is better).",
         ]
         if choice:
             tried = f"{min(choice.scores)} to {max(choice.scores)}"
@@ -88,7 +89,7 @@ class ClusterResults:
         first = set(sorted(shares, key=lambda name: -shares[name])[:d])
         names = [name for name in model.columns if name in first]
         units = dict(zip(self.table.names, self.table.units, strict=True))
-        grid = [
+        grid: list[list[Any]] = [
             [
                 "cluster",
                 "rows",

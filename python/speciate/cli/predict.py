@@ -19,7 +19,7 @@ _MOST_LISTED = 60
     "-o",
     "--output",
     type=PATH,
-    help="Write the table with the columns cluster and far added, as .csv, .tsv, .xlsx or .parquet.",
+    help="Write the table with columns cluster and far added, as .csv, .tsv, .xlsx or .parquet.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
 @reading_options
@@ -56,13 +56,10 @@ def command(
         result = {"n_rows": table.n_rows, "n_clusters": len(sizes), "columns": model.columns}
         result |= {"sizes": sizes, "n_unclustered": table.n_rows - sizes.sum()}
         return print_json(result | {"far_rows": np.asarray(table.row_numbers)[far], "notes": notes})
-    findings = [
-        f"{counted(int(sizes.sum()), 'row')} given to the {counted(len(sizes), 'cluster')} of {model_path}."
-    ]
+    n_placed = counted(int(sizes.sum()), "row")
+    findings = [f"{n_placed} given to the {counted(len(sizes), 'cluster')} of {model_path}."]
     if far.size:
-        findings.append(
-            f"Far from every centre, or with a far value: {rows_named(table, far, len(far))}."
-        )
+        findings.append(f"Far from every centre, or with a far value: {rows_named(table, far)}.")
     fitted = sum(cluster.rows for cluster in model.clusters)
     rows = [
         [str(at), size, f"{size / max(sizes.sum(), 1):.0%}", f"{cluster.rows / max(fitted, 1):.0%}"]

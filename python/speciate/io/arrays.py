@@ -32,7 +32,7 @@ def to_numpy(cells: pa.Array | pa.ChunkedArray, dtype: Any, null: float = 0) -> 
         if chunk.null_count:
             part[to_numpy(chunk.is_null(), bool)] = null
         start += len(chunk)
-    return values.view(dtype)
+    return np.asarray(values.view(dtype))
 
 
 def from_numpy(values: NDArray[Any], is_null: NDArray[np.bool_] | None = None) -> pa.Array:

@@ -1,4 +1,4 @@
 """From a table as people keep it to clusters that can be explained, saved and used again.
 
-Start reading at `fit`. Only `estimator` imports scikit-learn or pandas, so the command needs neither.
+Start reading at `fit`. Only `estimator` imports scikit-learn and pandas, which load slowly.
 """

@@ -47,5 +47,5 @@ def _is_code(code: float, count: int, rest: FloatArray) -> bool:
     is_only_negative = nearest >= 0 and spread > 0
     if is_nines:
         return bool((is_far or is_only_negative) and (count > 1 or is_usual_code(code)))
-    is_heaped = count > max(2, np.count_nonzero(rest == nearest))
+    is_heaped = count > max(2, int(np.count_nonzero(rest == nearest)))
     return bool((is_far or is_only_negative) and is_heaped and len(np.unique(some)) >= _MANY_VALUES)

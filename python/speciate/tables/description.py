@@ -1,5 +1,6 @@
 """What sets each cluster apart, which columns part them, and which rows are typical."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from speciate.tables.features import MOST_CATEGORIES, Feature, Trait, category_t
 from speciate.tables.source import Source
 
 _MOST_TRAITS, _MOST_SIDE_TRAITS, TYPICAL_ROWS = 3, 2, 3
+_FEATURES_WEIGHED = 20
 # In standard deviations: a trait that is worth naming, and one that is if there is no other.
 _MARKED, _SLIGHT = 0.4, 0.1
 
@@ -24,26 +26,21 @@ def sentences(
     """Return a sentence for each cluster. `side_traits` are of columns that do not form them."""
     places, said = spans(features), []
     starts = [span.start for span in places]
+    variance = np.where(columns.variance > 0, columns.variance, 1)
     for centre, sides in zip(centres, side_traits, strict=True):
-        offsets = np.square(centre - columns.mean) / np.where(
-            columns.variance > 0, columns.variance, 1
-        )
-        likeliest = np.argsort(-np.maximum.reduceat(offsets, starts), kind="stable")[:20]
-        traits = [
-            features[at].trait(
-                *(each[places[at]] for each in (centre, columns.mean, columns.variance))
+        offsets = np.maximum.reduceat(np.square(centre - columns.mean) / variance, starts)
+        traits = []
+        for at in np.argsort(-offsets, kind="stable")[:_FEATURES_WEIGHED]:
+            span = places[at]
+            traits.append(
+                features[at].trait(centre[span], columns.mean[span], columns.variance[span])
             )
-            for at in likeliest
-        ]
         main = _phrases(traits, _MARKED, _MOST_TRAITS) or _phrases(traits, _SLIGHT, 1)
-        sentence = main or "close to the overall mean in every column"
-        sentence = (
-            sentence[0].upper() + sentence[1:]
-            if sentence.startswith(("high ", "low ", "around ", "close to "))
-            else sentence
-        )
+        # A column's name keeps its letter case.
+        main = re.sub("^(high|low|around) ", lambda word: word[0].capitalize(), main)
+        main = main or "Close to the overall mean in every column"
         also = _phrases(sides, _MARKED, _MOST_SIDE_TRAITS)
-        said.append(f"{sentence}; often {also}." if also else f"{sentence}.")
+        said.append(f"{main}; often {also}." if also else f"{main}.")
     return said
 
 

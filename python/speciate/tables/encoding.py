@@ -146,7 +146,7 @@ def learn(
 def _hold_down(
     features: list[Feature], values: FloatArray, columns: ColumnStatistics, factor: FloatArray
 ) -> None:
-    """Shrink flags, codes and categories. With all rows at the ends of its range, one would decide."""
+    """Shrink flags, codes and categories. With all rows at its two ends, one would decide."""
     sample = values[:: len(values) // _SAMPLE_ROWS + 1]
     held, free = [], []
     for feature, span in zip(features, spans(features), strict=True):

@@ -25,6 +25,7 @@ from speciate.tables.features import name_of
 from speciate.tables.fit import Settings, cluster_table
 from speciate.tables.model import TableModel
 from speciate.tables.notes import notes_on
+from speciate.tables.start import Start
 
 
 class TableKMeans(
@@ -47,8 +48,8 @@ class TableKMeans(
     categories : more columns that form the clusters, as categories even if they hold numbers.
     column_weights : a dict by name. A column of weight 2 counts as two such columns would.
     gaps, not_gaps : values that mark a gap beside the usual ones, and usual ones that do not.
-    init : a fitted `TableKMeans`, its `centers_`, or the path of a saved one. The search starts from
-        those centres, and each cluster keeps the number of the one that it is nearest to.
+    init : a fitted `TableKMeans`, its `centers_`, or the path of a saved one. The search starts
+        from those centres, and each cluster keeps the number of the one that it is nearest to.
     effort, max_time, n_threads, verbose : as in `GeneticKMeans`.
 
     Attributes
@@ -116,7 +117,7 @@ class TableKMeans(
         self.notes_ = notes_on(table, found.model.features, found.coordinates)
         self.n_iter_, self.stop_reason_ = found.search.n_iter_, found.search.stop_reason_
         self.history_, self.n_features_in_ = found.search.history_, len(table.names)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if any(table.written_names):
             self.feature_names_in_ = np.array(table.names, object)
         return self
@@ -228,7 +229,8 @@ class TableKMeans(
         )
         if (expected := getattr(self, "n_features_in_", len(names))) != len(table.names):
             raise ValueError(
-                f"X has {len(table.names)} features, but TableKMeans is expecting {expected} features as input"
+                f"X has {len(table.names)} features, but TableKMeans is expecting {expected} "
+                "features as input"
             )
         return replace(table, names=names)
 
@@ -242,15 +244,13 @@ class TableKMeans(
         return tags
 
 
-def _read_init(init: Any) -> TableModel | list[dict[str, Any]] | None:
+def _read_init(init: Any) -> Start | None:
     if isinstance(init, TableKMeans):
-        return init._model
+        return Start.of(init._model)
     if isinstance(init, str | os.PathLike):
-        return model_file.load(init)
+        return Start.of(model_file.load(init))
     if isinstance(init, pd.DataFrame) and len(init):
-        return [
-            {str(name): value for name, value in row.items()} for row in init.to_dict("records")
-        ]
+        return Start(init.rename(columns=str).to_dict("records"))  # type: ignore[arg-type]
     if init is not None:
         raise ValueError("init must be a fitted TableKMeans, its centers_, or a saved model's path")
     return None

@@ -42,7 +42,7 @@ class Trait(NamedTuple):
 
 @dataclass(frozen=True)
 class Number:
-    """A measurement. `fences` and `bounds` are those of `Bounds`; without the latter none is far."""
+    """A measurement. `fences` and `bounds` are those of `Bounds`; without these none is far."""
 
     kind: ClassVar[str] = "number"
     width: ClassVar[int] = 1
@@ -96,14 +96,10 @@ class Number:
         deviation = math.sqrt(variance[0])
         if not deviation > 1e-12 * abs(mean[0]):
             return Trait(0, "")
+        # Enough digits to show a tenth of a standard deviation.
         places = max(0, 2 - math.floor(math.log10(3 * deviation)))
-        form = (
-            f"z,.{places}f"
-            if places < 7 and 9_999 < max(abs(mean[0]), abs(centre[0])) < 1e12
-            else f"z.{places}f"
-            if places < 7 and deviation < 1e12
-            else ".3g"
-        )
+        size = max(abs(mean[0]), abs(centre[0]))
+        form = f"z{',' * int(size >= 10_000)}.{places}f" if places < 10 and size < 1e15 else ".4g"
         level = "high" if centre[0] > mean[0] else "low"
         phrase = f"{level} {self.columns[0]} ({centre[0]:{form}} against {mean[0]:{form}})"
         return Trait(abs(centre[0] - mean[0]) / deviation, phrase)

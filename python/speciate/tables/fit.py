@@ -11,19 +11,21 @@ from numpy.typing import NDArray
 from speciate._validation import FloatArray, Seed, draw_seed, one_of, whole_number
 from speciate.clustering.data.block import Block
 from speciate.clustering.k_sweep.sweep import KChoice, sweep_k
+from speciate.clustering.kmeans.assignment import ClusterTotals
 from speciate.clustering.kmeans.problem import Problem
 from speciate.clustering.search.fit import find_clusters
-from speciate.io.names import folded
 from speciate.io.table import Table
 from speciate.tables import description
 from speciate.tables.encoding import SCALES, Coordinates, learn
-from speciate.tables.features import Category, Feature, name_of, spans
+from speciate.tables.features import Feature, name_of
 from speciate.tables.model import Cluster, TableModel
 from speciate.tables.selection import Selection, select_columns
 from speciate.tables.source import GapRule, Source
 from speciate.tables.stability import stabilities
+from speciate.tables.start import Start
 
 _FEWEST_TO_CHOOSE = 6
+_SAMPLE_ROWS = 50_000
 # A row is far from a centre if it is this many times further than 99% of the fitted rows are from
 # theirs, and than that cluster's own rows are in the root mean square.
 _BEYOND_MOST, _BEYOND_OWN = 1.5, 2.5
@@ -41,7 +43,7 @@ class Settings:
     column_weights: Mapping[str, float] = field(default_factory=dict)
     gaps: Sequence[object] = ()
     not_gaps: Sequence[object] = ()
-    init: TableModel | list[dict[str, Any]] | None = None
+    init: Start | None = None
     effort: str = "normal"
     max_time: float | None = None
     random_state: Seed = None
@@ -89,29 +91,16 @@ def cluster_table(table: Table, settings: Settings) -> TableFit:
     side_traits = description.side_traits(source, selection.describing, labels, k)
     with warnings.catch_warnings(action="ignore"):  # a resample may have too few distinct rows
         stability = stabilities(problem, coordinates.values, points, labels, seed)
-    sizes, most = (
-        final.totals.weights,
-        np.quantile(squares[:: len(squares) // 50_000 + 1], 0.99, method="higher"),
-    )
-    reaches = np.maximum(
-        _BEYOND_MOST * np.sqrt(most),
-        _BEYOND_OWN * np.sqrt(final.totals.inertia / np.maximum(sizes, 1)),
-    )
     sentences = description.sentences(features, points, problem.columns, side_traits)
-    parts = (
-        points.tolist(),
-        (reaches * scaling.unit).tolist(),
-        map(int, sizes),
-        stability,
-        sentences,
-    )
+    reaches = (_reaches(final.totals, squares) * scaling.unit).tolist()
+    n_rows = map(int, final.totals.weights)
     model = TableModel(
         features=features,
         gaps=source.rule,
         origin=scaling.origin.tolist(),
         factor=(scaling.factor * scaling.unit).tolist(),
         mean=problem.columns.mean.tolist(),
-        clusters=list(map(Cluster, *parts)),
+        clusters=list(map(Cluster, points.tolist(), reaches, n_rows, stability, sentences)),
         separation=description.separation(features, final, problem.columns),
         inertia=found.inertia_,
         scale=settings.scale,
@@ -124,24 +113,23 @@ def _following_init(settings: Settings) -> Settings:
     """Take from `init` the number of clusters and the columns, unless they are given."""
     if (init := settings.init) is None:
         return settings
-    count = len(init.clusters if isinstance(init, TableModel) else init)
-    if settings.n_clusters not in (None, count):
+    if settings.n_clusters not in (None, count := len(init.centres)):
         raise ValueError(f"init has {count} clusters, but {settings.n_clusters} are asked for")
-    if isinstance(init, TableModel):
-        columns, words = (
-            init.columns,
-            [name_of(each) for each in init.features if isinstance(each, Category)],
-        )
-        also, never = (*init.gaps.also, *settings.gaps), (*init.gaps.never, *settings.not_gaps)
-        settings = replace(settings, gaps=also, not_gaps=never)
-    else:
-        columns, words = (
-            list(init[0]),
-            [name for name, value in init[0].items() if isinstance(value, str)],
-        )
-    if not settings.columns:
-        settings = replace(settings, columns=columns, categories=[*words, *settings.categories])
-    return replace(settings, n_clusters=count)
+    return replace(
+        settings,
+        n_clusters=count,
+        columns=settings.columns or list(init.centres[0]),
+        categories=[*([] if settings.columns else init.categories), *settings.categories],
+        gaps=[*init.gaps.also, *settings.gaps],
+        not_gaps=[*init.gaps.never, *settings.not_gaps],
+    )
+
+
+def _reaches(totals: ClusterTotals, squares: FloatArray) -> FloatArray:
+    """Return the distance from each centre beyond which a row is far, in the kernels' space."""
+    most = np.quantile(squares[:: len(squares) // _SAMPLE_ROWS + 1], 0.99, method="higher")
+    own = totals.inertia / np.maximum(totals.weights, 1)
+    return np.asarray(np.maximum(_BEYOND_MOST * np.sqrt(most), _BEYOND_OWN * np.sqrt(own)))
 
 
 def _search(
@@ -157,40 +145,19 @@ def _search(
         raise ValueError("there are too few rows to choose the number of clusters; give it")
     ks = k if isinstance(k, Sequence) else [1 if k is None else whole_number("n_clusters", k, 1)]
     if (largest := max(ks, default=0)) > n_rows:
-        raise ValueError(
-            f"{largest:,} clusters are more than the number of rows, {n_rows:,} (n_samples={n_rows})"
-        )
+        raise ValueError(f"{largest:,} clusters are more than the number of rows, {n_rows:,}")
     options: dict[str, Any] = {
         "scale": problem.scaling,
-        "random_state": seed,
         "effort": settings.effort,
+        "random_state": seed,
+        "n_threads": settings.n_threads,
+        "verbose": settings.verbose,
     }
-    options |= {"n_threads": settings.n_threads, "verbose": settings.verbose}
     if k is None or isinstance(k, Sequence):
         if settings.max_time is not None:
             raise ValueError("max_time needs one number of clusters")
         names = [name_of(feature) for feature in features for _ in range(feature.width)]
         choice = sweep_k(X, k, names=names, only_best=True, **options)
         return choice.models[choice.best_k], replace(choice, models={})
-    init = None if settings.init is None else _starts(settings.init, features, problem)
+    init = settings.init and settings.init.points(features, problem.columns.mean)
     return settings.search(X, k, max_time=settings.max_time, init=init, **options), None
-
-
-def _starts(
-    init: TableModel | list[dict[str, Any]], features: list[Feature], problem: Problem
-) -> FloatArray:
-    """Return old centres in the new coordinates. In a column that they lack, they get the mean."""
-    centres = (
-        [init.values_at(each.center) for each in init.clusters]
-        if isinstance(init, TableModel)
-        else init
-    )
-    points = np.full((len(centres), problem.rows.n_columns), np.nan)
-    for point, centre in zip(points, centres, strict=True):
-        values = {folded(name): value for name, value in centre.items()}
-        for feature, span in zip(features, spans(features), strict=True):
-            if all(folded(name) in values for name in feature.columns):
-                point[span] = feature.point_of([values[folded(name)] for name in feature.columns])
-    if np.isnan(points).all():
-        raise ValueError("init has none of the columns that form the clusters")
-    return np.where(np.isnan(points), problem.columns.mean, points)

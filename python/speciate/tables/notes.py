@@ -1,60 +1,44 @@
 """Sentences on what was done to a table's cells, which the command prints and Python keeps."""
 
-from collections.abc import Iterable
-
 import numpy as np
+from numpy.typing import NDArray
 
 from speciate.io.names import counted, listed
 from speciate.io.table import Table
 from speciate.tables.encoding import Coordinates
 from speciate.tables.features import Feature, name_of
 
-_ROWS_NAMED, _CATEGORIES_NAMED = 5, 5
+_ROWS_NAMED = 5
 
 
-def rows_named(table: Table, rows: Iterable[int], count: int) -> str:
-    """Name the first few of `count` rows, by their numbers in the table."""
-    first = [str(table.row_numbers[row]) for row, _ in zip(rows, range(_ROWS_NAMED), strict=False)]
-    more = f" and {count - len(first):,} more" if count > len(first) else ""
-    return f"row{'s' * (count > 1)} {', '.join(first)}{more}"
+def rows_named(table: Table, rows: NDArray[np.intp]) -> str:
+    """Name the first few of `rows`, by their numbers in the table."""
+    first = ", ".join(str(table.row_numbers[row]) for row in rows[:_ROWS_NAMED])
+    more = f" and {len(rows) - _ROWS_NAMED:,} more" * (len(rows) > _ROWS_NAMED)
+    return f"row{'s' * (len(rows) > 1)} {first}{more}"
 
 
 def notes_on(table: Table, features: list[Feature], coordinates: Coordinates) -> list[str]:
     """Say where there were gaps, codes, unknown categories and far values."""
-    names, changes, notes = list(map(name_of, features)), coordinates.changes, []
+    changes, notes = dict(zip(map(name_of, features), coordinates.changes, strict=True)), []
     if total := sum(coordinates.gaps):
-        where = listed(
-            [f"{name} {n:,}" for name, n in zip(names, coordinates.gaps, strict=True) if n]
-        )
-        notes.append(
-            f"{counted(total, 'gap')}, in {counted(np.count_nonzero(coordinates.gaps_in_row), 'row')}: {where}. Those rows go by the cells that they have."
-        )
-    for code in dict.fromkeys(code for each in changes for code in each.codes):
-        where = listed(
-            [
-                f"{name} {each.codes[code]:,}"
-                for name, each in zip(names, changes, strict=True)
-                if code in each.codes
-            ]
-        )
-        notes.append(f"The value {code:g} was taken for a code that marks a gap: {where}.")
-    for name, each in zip(names, changes, strict=True):
+        rows = counted(int(np.count_nonzero(coordinates.gaps_in_row)), "row")
+        where = _counts(dict(zip(changes, coordinates.gaps, strict=True)))
+        notes.append(f"{counted(total, 'gap')}, in {rows}: {where}. Rows go by their other cells.")
+    for code in dict.fromkeys(code for each in changes.values() for code in each.codes):
+        where = _counts({name: each.codes.get(code, 0) for name, each in changes.items()})
+        notes.append(f"The value {code:.12g} was taken for a code that marks a gap: {where}.")
+    for name, each in changes.items():
         if each.unknown:
-            some = ", ".join(map(repr, list(each.unknown)[:_CATEGORIES_NAMED])) + ", ..." * (
-                len(each.unknown) > _CATEGORIES_NAMED
-            )
-            notes.append(
-                f"{counted(sum(each.unknown.values()), 'cell')} of {name} counted as gaps, since the model does not know their categories: {some}."
-            )
+            some = _counts({repr(category): n for category, n in each.unknown.items()})
+            notes.append(f"Categories of {name} that the model does not know are gaps: {some}.")
     if (empty := np.flatnonzero(coordinates.gaps_in_row == len(features))).size:
-        notes.append(
-            f"No cluster, for lack of anything to go by: {rows_named(table, empty, len(empty))}."
-        )
-    far = [
-        f"{name} ({rows_named(table, each.far_rows, len(each.far_rows))})"
-        for name, each in zip(names, changes, strict=True)
-        if each.far_rows.size
-    ]
-    if far:
-        notes.append(f"Far values were drawn in to the edge of the others: {listed(far)}.")
+        notes.append(f"No cluster, for lack of anything to go by: {rows_named(table, empty)}.")
+    far = {name: each.far_rows for name, each in changes.items() if each.far_rows.size}
+    if where := listed([f"{name} ({rows_named(table, rows)})" for name, rows in far.items()]):
+        notes.append(f"Far values were drawn in to the edge of the others: {where}.")
     return notes
+
+
+def _counts(counts: dict[str, int]) -> str:
+    return listed([f"{name} {count:,}" for name, count in counts.items() if count])

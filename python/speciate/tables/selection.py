@@ -63,11 +63,7 @@ def select_columns(
     wanted = [at for at in dict.fromkeys(named + as_words) if at not in excluded]
     for at in wanted:
         if kinds[at] in (Kind.OTHER, Kind.EMPTY):
-            holds = (
-                "nothing but gaps"
-                if kinds[at] is Kind.EMPTY
-                else f"{table.columns[at].type} values"
-            )
+            holds = "only gaps" if kinds[at] is Kind.EMPTY else f"{table.columns[at].type} values"
             raise ValueError(f"{table.source}: column {table.names[at]!r} holds {holds}")
     reasons, dates = dict.fromkeys(excluded, "excluded"), date_parts(table)
     for at, kind in enumerate(kinds):
@@ -128,11 +124,8 @@ def _kind_of(source: Source, at: int) -> Kind:
     are_many = len(words) >= max(_MANY_WORDS, _SHARE_OF_WORDS * len(cells))
     belong = len(set(words)) >= _KINDS_OF_WORDS or len(set(cells)) <= _FEW_VALUES
     is_marked = at in table.categorical or (at in table.quoted and words)
-    return (
-        Kind.WORDS
-        if 2 * len(words) > len(cells) or (are_many and belong) or is_marked
-        else Kind.NUMBERS
-    )
+    is_text_column = 2 * len(words) > len(cells) or (are_many and belong) or is_marked
+    return Kind.WORDS if is_text_column else Kind.NUMBERS
 
 
 def _reason_against(source: Source, at: int, kind: Kind, is_date_part: bool) -> str | None:
@@ -165,17 +158,13 @@ def find_places(source: Source, names: Sequence[str]) -> list[tuple[str, str]]:
     """Return the pairs of number columns that hold a latitude and a longitude."""
 
     def halves(word: re.Pattern[str], most: float) -> dict[str, str]:
-        found = {}
-        for name in names:
-            rest, count = word.subn("", words_of(name))
-            if count:
-                values = np.abs(source.numbers(name))
-                found |= (
-                    {rest: name}
-                    if np.count_nonzero(values <= most) > 9 * np.count_nonzero(values > most)
-                    else {}
-                )
-        return found
+        """Return the columns of that name and range, by the rest of their names."""
+        named = [name for name in names if word.search(words_of(name))]
+        return {
+            word.sub("", words_of(name)): name
+            for name in named
+            if np.nanquantile(np.abs(source.numbers(name)), 0.9) <= most
+        }
 
     latitudes, longitudes = halves(_LATITUDE, 90), halves(_LONGITUDE, 360)
     return [(name, longitudes[rest]) for rest, name in latitudes.items() if rest in longitudes]

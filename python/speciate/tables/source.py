@@ -96,10 +96,9 @@ class Source:
         cells, places = distinct_cells(self.table.columns[self.find(name)])
         for place, cell in enumerate(cells):
             if key_of(cell) not in _ANY_TRUTH and not self.rule.is_gap(cell):
-                where = f"row {self.table.row_numbers[int(np.argmax(places == place))]}, column {name!r}"
-                raise ValueError(
-                    f"{self.table.source}: {where} holds {cell[:40]!r}, not TRUE or FALSE"
-                )
+                row = self.table.row_numbers[int(np.argmax(places == place))]
+                where = f"{self.table.source}: row {row}, column {name!r}"
+                raise ValueError(f"{where} holds {cell[:40]!r}, which is neither TRUE nor FALSE")
         return np.array([_ANY_TRUTH.get(key_of(cell), math.nan) for cell in cells])[places]
 
     def levels(self, name: str) -> Levels:

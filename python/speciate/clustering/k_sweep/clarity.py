@@ -39,7 +39,7 @@ def judge_clusters(
     """Judge a partition. `sources` has, for each column, the user's column that it comes from.
 
     K-means scores well on any cloud of few dimensions, on a long tail, and on any column of few
-    values. So the clusters must beat such data and most other k, or else have empty space between them.
+    values. So the clusters must beat such data and most other k, or have empty space between them.
     """
     rng, k = np.random.default_rng(seed), len(found.centres)
     # Uneven weights leave the evidence of fewer rows (Kish's effective size).
@@ -75,7 +75,7 @@ def judge_clusters(
 
 
 def _completed(rows: FloatArray, rng: np.random.Generator) -> FloatArray:
-    """Fill each gap from the most similar row. Means or centres would make clusters of their own."""
+    """Fill each gap from the most similar row. Means or centres would make false clusters."""
     is_there = ~np.isnan(rows)
     if is_there.all():
         return rows

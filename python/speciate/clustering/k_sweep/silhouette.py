@@ -13,7 +13,7 @@ from speciate.clustering.data.scaling import Scaling
 # Past this many steps, a sample of the rows is scored, each against all: about 0.3 s on one core.
 _MOST_STEPS = 2e9
 _FEWEST_SCORED = 1_000
-# Sparse rows are hashed into so many columns, which keeps their distances (Weinberger et al., 2009).
+# Sparse rows are hashed into so many columns, which nearly keeps their distances.
 _HASHED_COLUMNS = 512
 
 
@@ -38,7 +38,8 @@ def mean_silhouettes(
     """Return each partition's score. With gaps, distances are scikit-learn's "nan_euclidean"."""
     steps_a_row = len(rows) * (rows.shape[1] + len(partitions) + 8)
     most = max(int(_MOST_STEPS / steps_a_row), _FEWEST_SCORED)
-    scored, shares = np.arange(len(rows)), weights
+    scored = np.arange(len(rows))
+    shares: Any = weights
     if len(rows) > most:
         scored, shares = np.unique(
             even_sample(weights, most, np.random.default_rng(0)), return_counts=True

@@ -10,7 +10,7 @@ import numpy as np
 from speciate.clustering.data.scaling import ColumnStatistics
 from speciate.clustering.search.projection import one_blas_thread
 
-# Wider rows are filled with means: a regression on all their columns would cost more than the search.
+# Wider rows are filled with means: their regressions would cost more than the search.
 _MOST_COLUMNS = 100
 _RIDGE = 0.1
 _ROUNDS = 2

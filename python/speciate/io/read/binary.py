@@ -125,7 +125,7 @@ def _with_pandas_index(table: pa.Table) -> tuple[pa.Table, list[int]]:
         elif (
             level.get("name") is not None and (name := str(level["name"])) not in table.column_names
         ):
-            values = np.arange(level["start"], level["stop"], level["step"], np.int64)
+            values = np.arange(level["start"], level["stop"], level["step"], dtype=np.int64)
             if len(values) == table.num_rows:
                 entry = {"name": name, "field_name": name, "pandas_type": "int64"}
                 about["columns"].append(entry | {"numpy_type": "int64", "metadata": None})

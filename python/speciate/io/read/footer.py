@@ -35,7 +35,7 @@ def _is_title(cells: list[str]) -> bool:
 
 
 def count_remarks(table: Table) -> int:
-    """Return how many last rows hold only words, and are set off by an empty row or read as notes."""
+    """Return how many last rows hold only words, and follow an empty row or read as notes."""
     count = 0
     for back in range(1, min(table.n_rows, _MOST_REMARKS) if table.number_columns else 0):
         first, *others = cells = table.row(table.n_rows - back)

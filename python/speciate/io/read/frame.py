@@ -32,10 +32,15 @@ def table_of(frame: Any) -> Table:
     else:
         array = np.asanyarray(frame, object if isinstance(frame, list) else None)
         if array.ndim != 2:
-            raise ValueError(f"a table has rows and columns, but this has shape {array.shape}")
+            raise ValueError(f"Reshape your data into rows and columns: its shape is {array.shape}")
+        if array.dtype.kind == "c":
+            raise ValueError("Complex data not supported")
         names, cells = [""] * array.shape[1], list(array.T)
     if not cells or not len(cells[0]):
-        raise ValueError("the table has no rows or no columns")
+        raise ValueError(
+            f"the table is empty: it has {len(cells)} feature(s) (shape={np.shape(frame)}) while a "
+            "minimum of 1 is required, and as many rows"
+        )
     check_shape(len(cells[0]), len(cells))
     grid = arrow_grid(pa.table(list(map(_column, cells)), names=names))
     return Table(

@@ -72,7 +72,7 @@ def _sheet_values(column: pa.ChunkedArray, decimal: str | None) -> list[Any]:
     return list(as_text(column.combine_chunks()).to_pylist())
 
 
-def _is_too_long(number: int | Decimal | None) -> bool:
+def _is_too_long(number: Any) -> bool:
     """Say whether a sheet's 15 digits would lose some of a number's."""
     return number is not None and (
         abs(number) >= 10**15 or Decimal(f"{float(number):.15g}") != number

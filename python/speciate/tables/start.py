@@ -1,0 +1,44 @@
+"""The centres of an earlier fit, from which a new one starts."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from speciate._validation import FloatArray
+from speciate.io.names import folded
+from speciate.tables.features import Feature, spans
+from speciate.tables.model import TableModel
+from speciate.tables.source import GapRule
+
+
+@dataclass(frozen=True)
+class Start:
+    """Centres by column, in the table's units and categories."""
+
+    centres: list[dict[str, Any]]
+    gaps: GapRule = field(default_factory=GapRule)
+
+    @classmethod
+    def of(cls, model: TableModel) -> "Start":
+        """Return a model's centres and its rule for gaps."""
+        return cls([model.values_at(cluster.center) for cluster in model.clusters], model.gaps)
+
+    @property
+    def categories(self) -> list[str]:
+        """The columns that hold categories."""
+        return [name for name, value in self.centres[0].items() if isinstance(value, str)]
+
+    def points(self, features: list[Feature], mean: FloatArray) -> FloatArray:
+        """Return the centres' coordinates. In a column that they lack, they get the `mean`."""
+        points = np.full((len(self.centres), len(mean)), np.nan)
+        for point, centre in zip(points, self.centres, strict=True):
+            values = {folded(name): value for name, value in centre.items()}
+            for feature, span in zip(features, spans(features), strict=True):
+                if all(folded(name) in values for name in feature.columns):
+                    point[span] = feature.point_of(
+                        [values[folded(name)] for name in feature.columns]
+                    )
+        if np.isnan(points).all():
+            raise ValueError("init has none of the columns that form the clusters")
+        return np.where(np.isnan(points), mean, points)
