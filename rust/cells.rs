@@ -11,7 +11,7 @@ const MINUS_SIGNS: [char; 2] = ['-', '\u{2212}'];
 
 /// A cell's value, and its currency or percent sign. `decimal` is the point or the comma.
 pub fn read_number(cell: &str, decimal: char) -> Option<(f64, Option<char>)> {
-    let mut rest = cell.trim().trim_end_matches(FOOTNOTE_MARKS);
+    let mut rest = without_footnote(cell.trim());
     let (mut symbol, mut is_negative) = (None, None);
     // The symbol may stand inside the sign or outside it.
     loop {
@@ -37,6 +37,23 @@ pub fn read_number(cell: &str, decimal: char) -> Option<(f64, Option<char>)> {
     }
     let size = read_unsigned(rest, decimal)?;
     Some((if is_negative? { -size } else { size }, symbol))
+}
+
+/// Drops a mark such as `*`, `(1)` or `[a]` after a number.
+fn without_footnote(cell: &str) -> &str {
+    let bracketed = cell
+        .strip_suffix([')', ']'])
+        .and_then(|rest| rest.rsplit_once(['(', '[']));
+    match bracketed {
+        Some((number, note))
+            if note.len() == 1
+                && note != "%"
+                && number.ends_with(|last: char| last.is_ascii_digit()) =>
+        {
+            number
+        }
+        _ => cell.trim_end_matches(FOOTNOTE_MARKS),
+    }
 }
 
 fn read_unsigned(text: &str, decimal: char) -> Option<f64> {

@@ -113,6 +113,7 @@ def test_the_report_stands_alone_and_keeps_names_as_text(speciate):
         ("wine.csv --columns hew", "did you mean 'hue'"),
         ("wine.csv --column-weights hue", "not a list such as"),
         ("wine.csv --column-weights cultivar=2", "does not form the clusters"),
+        ("wine.csv --gap hew=0", "did you mean 'hue'"),
         ("wine.csv --save wine.csv", "it is an input"),
         ("wine.csv --init link.csv", "not a model"),
         ("wine.csv --classic", "such as -k 3"),

@@ -151,3 +151,8 @@ def test_ties_are_named_and_the_winner_has_had_the_full_effort(blobs):
 
 def test_the_default_range_goes_on_to_many_clusters():
     assert choose_k(grid_of_blobs(5, 1500), effort="fast", random_state=0).best_k == 25
+
+
+def test_every_column_that_splits_alone_is_named():
+    X = grid_of_blobs(2, 400) * [1, 1.3]
+    assert choose_k(X, [4], random_state=0).lone_columns == ("column 0", "column 1")

@@ -51,6 +51,8 @@ def table_with(tmp_path):
         ("Time [s]", np.cumsum(NOISE**2), "time stamps"),
         ("Invoice Number", REPEATING + 5000, "an id"),
         ("region code", REPEATING, "an id"),
+        ("press_number", REPEATING, "an id"),
+        ("Platz", np.arange(N) // 2 * 2 + 1, "row numbers"),
         ("idno", REPEATING, "an id"),
         ("tract", np.r_[100:120, 3000:3020], "row numbers"),
         ("Year", np.r_[1990:2010, 1990:2010], "time stamps"),
@@ -71,6 +73,7 @@ def test_leaves_out_what_is_no_measurement(table_with, name, column, reason):
         ("ID", NOISE + 20),  # an inner diameter
         ("lipid", SCATTERED),
         ("NO", REPEATING),
+        ("sensor (NO2)", REPEATING),
         ("heat index", REPEATING),
         ("number of visits", SCATTERED),
         ("phone calls", REPEATING),
@@ -98,6 +101,12 @@ def test_the_parts_of_a_date_are_left_out(tmp_path):
         path := tmp_path / "t.csv", index=False
     )
     assert choose_features(read_table(path))[0] == [0, 4]
+
+
+def test_a_date_in_another_language(tmp_path):
+    columns = {"load": NOISE, "Vuosi": np.arange(N) // 12 + 2015, "Kuukausi": np.arange(N) % 12 + 1}
+    pd.DataFrame(columns).to_csv(path := tmp_path / "t.csv", index=False)
+    assert choose_features(read_table(path))[0] == [0]
 
 
 def test_keys_and_classes_are_known_without_names(tmp_path):

@@ -195,3 +195,62 @@ def test_it_is_a_scikit_learn_estimator(shop):
 def test_mistakes_are_named(shop, options, cause):
     with pytest.raises(ValueError, match=cause):
         fitted(shop, **options)
+
+
+def test_nothing_is_said_of_cells_that_a_cluster_lacks(shop):
+    shop.loc[shop["group"] == "c", "visits"] = np.nan
+    shop["deck"] = np.where(np.arange(240) < 6, shop["group"], None)
+    model = fitted(shop)
+    assert model.centers_["visits"].isna().tolist() == [False, False, True]
+    assert "no visits (100% against 17%)" in model.describe()["description"][2]
+    assert "deck" not in "".join(model.describe()["description"])
+
+
+def test_a_gap_for_one_column(shop):
+    shop.loc[:4, ["age", "visits"]] = 0
+    assert fitted(shop, gaps={"Age": 0}).notes_[0].startswith("5 gaps, in 5 rows: age 5.")
+
+
+@pytest.mark.filterwarnings("error")
+def test_one_flag_among_words_is_not_all_there_is(shop):
+    frame = shop[["group"]].assign(again=shop["group"] * 2, odd=np.arange(240) % 2 == 1)
+    model = fitted(frame, "auto")
+    assert (model.columns_, max(model.k_choice_.scores)) == (["group", "again", "odd"], 6)
+
+
+def test_rows_at_one_far_place_keep_it_and_the_null_island_is_a_gap():
+    places = np.random.default_rng(0).random((2000, 2)) + np.array([47, 8])
+    places[:20], places[20:23] = [-33.9, 151.2], 0
+    model = fitted(pd.DataFrame(places, columns=["lat", "lon"]), 2)
+    assert model.centers_.loc[1].tolist() == pytest.approx([-33.9, 151.2])
+    assert np.flatnonzero(model.labels_ < 0).tolist() == [20, 21, 22]
+
+
+def test_a_refit_measures_as_its_model_did_and_can_be_cloned(shop):
+    old = fitted(shop, 5, scale="standard", column_weights={"age": 4})
+    again = clone(TableKMeans(init=old, random_state=0)).fit(shop)
+    assert again.inertia_ == pytest.approx(old.inertia_, rel=0.01)
+
+
+def test_a_tick_box_is_a_share_of_all_rows(shop):
+    frame = shop[["group"]].assign(
+        again=shop["group"], pie=np.where(np.arange(240) % 4, None, "Pie")
+    )
+    model = fitted(frame)
+    expected = frame["pie"].notna().groupby(model.labels_).mean()
+    np.testing.assert_allclose(model.category_shares_["pie"]["Pie"], expected)
+
+
+def test_all_columns_with_stray_words_are_named_at_once(shop):
+    shop = shop.astype(object)
+    shop.loc[3, ["age", "visits"]] = "ask"
+    with pytest.raises(ValueError, match=r"column 'age' holds 'ask'.*faults in visits too"):
+        fitted(shop)
+
+
+def test_an_even_spread_does_not_decide_among_long_tails():
+    rng = np.random.default_rng(0)
+    spending = rng.lognormal(size=(900, 1)) * rng.lognormal(0, 0.3, size=(900, 8))
+    frame = pd.DataFrame(spending).add_prefix("shop ").assign(cohort=rng.integers(4, size=900))
+    assert fitted(frame, 2).separation_["cohort"] < 0.05
+    assert "cohort alone has" in fitted(frame, 2, scale="range").notes_[-1]

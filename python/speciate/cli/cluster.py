@@ -82,7 +82,9 @@ def _parse_weights(
     metavar="A=2,B=0.5",
     help="Let columns count for more or less than 1.",
 )
-@click.option("--gap", multiple=True, metavar="VALUE", help="One more value that marks a gap.")
+@click.option(
+    "--gap", multiple=True, metavar="VALUE", help="One more value that marks a gap: 0, or COLUMN=0."
+)
 @click.option(
     "--not-gap", multiple=True, metavar="VALUE", help="A value, such as -999, that does not."
 )
@@ -193,7 +195,12 @@ def command(
     if output:
         check_table_output(output, table.n_rows, len(table.names) + 1)
     fit = cluster_table(table, settings)
-    shown = {"method": "classic" if classic else "memetic", "scale": scale, **search, "seed": seed}
+    shown = {
+        "method": "classic" if classic else "memetic",
+        "scale": fit.model.scale or "none",
+        **search,
+        "seed": seed,
+    }
     results = ClusterResults(
         table, fit, shown | ({"column_weights": column_weights} if column_weights else {})
     )

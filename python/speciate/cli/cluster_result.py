@@ -11,7 +11,7 @@ from speciate.io import Table
 from speciate.io.names import counted, listed
 from speciate.tables.features import Category, Flag, Place, name_of
 from speciate.tables.fit import TableFit
-from speciate.tables.notes import notes_on
+from speciate.tables.notes import notes_on_fit
 
 _SCALINGS = {
     "auto": "Each column was scaled by its range without far values, and flags and categories were "
@@ -24,6 +24,10 @@ _SCALINGS = {
 _SIDE_BY_SIDE = 8  # with more clusters, each gets a row
 _TERMINAL_CLUSTERS, _TERMINAL_ROWS, _REPORT_ROWS, _REPORT_COLUMNS = 20, 60, 500, 50
 _STABLE, _UNSTABLE = 0.75, 0.6  # Hennig's marks for a cluster that holds, and one not to trust
+
+
+def _cut(text: str, most: int) -> str:
+    return text.strip() if len(text.strip()) <= most else text.strip()[: most - 1] + "…"
 
 
 @dataclass
@@ -56,17 +60,18 @@ class ClusterResults:
             for each in model.features
             if isinstance(each, Place)
         ]
-        return [*lines, *self._notes(), _SCALINGS[self.settings["scale"]]]
+        return [*lines, *self._notes(), _SCALINGS[model.scale or "none"]]
 
     def _notes(self) -> list[str]:
-        return notes_on(self.table, self.fit.model.features, self.fit.coordinates)
+        return notes_on_fit(self.table, self.fit.model, self.fit.coordinates)
 
     def _sentence(self, at: int) -> str:
         cluster = self.fit.model.clusters[at]
         if not cluster.rows:
             return f"Cluster {at}: no row belongs to it."
         facts = counted(cluster.rows, "row")
-        if (share := cluster.stability) is not None:
+        if cluster.stability is not None:
+            share = round(cluster.stability, 2)
             word = "stable" if share >= _STABLE else "unstable" if share < _UNSTABLE else "doubtful"
             facts += f"; {word} under resampling, {share:.2f}"
         typical = ", ".join(map(self._row_name, self.fit.typical_rows[at]))
@@ -74,7 +79,7 @@ class ClusterResults:
 
     def _row_name(self, row: int) -> str:
         naming = self.fit.selection.naming
-        name = naming and self.table.row(row)[self.table.names.index(naming)].strip()[:30]
+        name = naming and _cut(self.table.row(row)[self.table.names.index(naming)], 30)
         return f"{self.table.row_numbers[row]}{f' ({name})' if name else ''}"
 
     def _centres(self, most_rows: int, most_columns: int) -> Listing:
@@ -88,35 +93,46 @@ class ClusterResults:
         }
         first = set(sorted(shares, key=lambda name: -shares[name])[:d])
         names = [name for name in model.columns if name in first]
+        seconds = {name for each in model.features for name in each.columns[1:]}  # of a pair
         units = dict(zip(self.table.names, self.table.units, strict=True))
         grid: list[list[Any]] = [
             [
                 "cluster",
                 "rows",
-                *(f"{name} [{units[name]}]" if units[name] else name for name in names),
+                *(_cut(name, 50) + f" [{units[name]}]" * bool(units[name]) for name in names),
             ],
             *(
-                [str(at), each.rows, *self._cells(each.center, names)]
+                [str(at), each.rows, *self._cells(model.values_of(each), each.center, names)]
                 for at, each in enumerate(model.clusters[:k])
             ),
-            ["all", sum(each.rows for each in model.clusters), *self._cells(model.mean, names)],
-            ["separation", "", *(f"{shares[name]:.0%}" for name in names)],
+            [
+                "all",
+                sum(each.rows for each in model.clusters),
+                *self._cells(model.values_at(model.mean), model.mean, names),
+            ],
+            [
+                "separation",
+                "",
+                *("" if name in seconds else f"{shares[name]:.0%}" for name in names),
+            ],
         ]
         header, *rows = zip(*grid, strict=True) if is_transposed else grid
         title = "Centres in the table's units, and each column's share of the separation"
         if len(names) < len(shares) or k < len(model.clusters):
-            title += " (the first of them; --json has all)"
+            title += " (a part; --json has all)"
         return Listing(title, header, rows)
 
-    def _cells(self, point: list[float], names: list[str]) -> list[object]:
+    def _cells(self, values: dict[str, Any], point: list[float], names: list[str]) -> list[object]:
         model = self.fit.model
-        values, shares = model.values_at(point), model.shares_at(point)
+        shares = model.shares_at(point)
         for feature in model.features:
             name = feature.columns[0]
+            if values[name] is None:
+                continue
             if isinstance(feature, Flag):
                 values[name] = f"{values[name]:z.0%}"
             elif isinstance(feature, Category):
-                values[name] = f"{values[name][:20]} {shares[name][values[name]]:.0%}"
+                values[name] = f"{_cut(values[name], 20)} {shares[name][values[name]]:.0%}"
         return [values[name] for name in names]
 
     def _typical(self) -> Listing:
@@ -124,7 +140,7 @@ class ClusterResults:
             [
                 str(at),
                 str(self.table.row_numbers[row]),
-                *(cell[:60] for cell in self.table.row(row)[:_REPORT_COLUMNS]),
+                *(_cut(cell, 60) for cell in self.table.row(row)[:_REPORT_COLUMNS]),
             ]
             for at, typical in enumerate(self.fit.typical_rows[:_TERMINAL_ROWS])
             for row in typical
@@ -153,9 +169,9 @@ class ClusterResults:
             "columns_not_used": self.fit.selection.left_out,
             "inertia": model.inertia,
             "sizes": [each.rows for each in clusters],
-            "centers": [list(model.values_at(each.center).values()) for each in clusters],
+            "centers": [list(model.values_of(each).values()) for each in clusters],
             "overall": list(model.values_at(model.mean).values()),
-            "category_shares": [model.shares_at(each.center) for each in clusters],
+            "category_shares": [model.shares_of(each) for each in clusters],
             "descriptions": [each.description for each in clusters],
             "stability": [each.stability for each in clusters],
             "typical_rows": [numbers[rows] for rows in self.fit.typical_rows],

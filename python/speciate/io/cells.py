@@ -12,7 +12,7 @@ from speciate.io.arrays import is_text, text_buffers, to_numpy
 SYMBOLS = "%$€£¥"
 _MISSING = re.compile(
     r"\s*(|[-?.*:\u2013\u2014\u2026]+|n/?a|n\.[ad]\.?|[-+]?(nan|inf|infinity)|null|none|missing|error"
-    r"|<na>|nat|\\n|#[a-z/0]+[!?]|#n/?[av])\s*",
+    r"|[(\[][a-z]{1,2}[)\]]|<na>|nat|\\n|#[a-z/0]+[!?]|#n/?[av])\s*",
     re.IGNORECASE,
 )
 #: Above a table this numbers a column or a note. Among numbers it is a negative one.

@@ -5,10 +5,12 @@ from enum import StrEnum
 
 import numpy as np
 
+from speciate._validation import FloatArray
 from speciate.io.table import Table
 from speciate.io.time_names import DATE, MAYBE_TIME, is_time_unit
 
-_ROWS_JUDGED = 10_000
+_ROWS_JUDGED, _COLUMNS_JUDGED = 10_000, 50
+_MONTHS, _YEARS = np.arange(1, 13), np.arange(1800, 2101)
 #: With fewer rows, a measurement can follow a pattern by chance.
 _ROWS_FOR_A_PATTERN = 10
 
@@ -19,6 +21,11 @@ _ID = re.compile(
     rf"(.* )?(id|uid|uuid|zip|zipcode|postcode|fips|phone|sku|isbn)|id .*|id({_NUMBER})|.* code"
     rf"|({_THINGS}|transaction|product|item|store|row|case)(id| ?({_NUMBER}))"
 )
+#: A "job number" names a thing. The few that measure one are the sciences'.
+_NUMBERED = re.compile(
+    "(?!.*(atomic|mass|copy|chromosome|wave|reynolds|mach|total|octane) ).+ (no|nr|number)"
+)
+_SMALL_COUNT = 50
 #: These also name measurements (a heat index, nitric oxide), so the values must all differ too.
 _SERIAL = re.compile(
     rf"(.* )?(no|.*nr|.*nummer|num|number|key|code|serial|#)"
@@ -72,7 +79,24 @@ def date_parts(table: Table) -> list[int]:
                 values = NumberColumn(table, index).values
                 parts += [index] * bool(np.isin(values, range(low, high + 1)).all())
     has_month = any(re.search(r"\b(month|mo|mm|mnth)\b", words_of(table.names[at])) for at in parts)
-    return parts if has_month and len(parts) > 1 else []
+    found = parts if has_month and len(parts) > 1 else []
+    # In any language: years beside a column that has each of the twelve months.
+    heads = {
+        at: table.lenient_numbers(at, _ROWS_JUDGED) for at in table.number_columns[:_COLUMNS_JUDGED]
+    }
+    for at, values in heads.items():
+        if np.array_equal(np.unique(values[~np.isnan(values)]), _MONTHS):
+            found += [
+                each
+                for other in (at - 1, at + 1)
+                if other in heads and _are_years(heads[other])
+                for each in (at, other)
+            ]
+    return found
+
+
+def _are_years(values: FloatArray) -> bool:
+    return bool(np.isin(values[~np.isnan(values)], _YEARS).all())
 
 
 def time_column(table: Table) -> int | None:
@@ -133,7 +157,10 @@ class NumberColumn:
 
     def _role_of_whole_numbers(self) -> Role | None:
         table, values = self.table, self.values
-        if _ID.fullmatch(self.name):
+        is_num = self.name.endswith(" num") and np.median(values) > _SMALL_COUNT
+        ends_in_word = table.names[self.index].rstrip(".")[-1:].isalpha()  # unlike "sensor (NO2)"
+        is_numbered = ends_in_word and (_NUMBERED.fullmatch(self.name) or is_num)
+        if _ID.fullmatch(self.name) or is_numbered:
             return Role.ID
         if _LABEL.fullmatch(self.name):
             return Role.LABELS
@@ -144,6 +171,14 @@ class NumberColumn:
         n_distinct, steps = len(np.unique(values)), np.diff(values)
         written = table.written_names[self.index]
         is_unnamed = any(table.written_names) and not written
+        if (
+            n_distinct == len(values)
+            and self.index == 0
+            and self.rises
+            and _are_years(values)
+            and self.is_long
+        ):
+            return Role.TIME
         if n_distinct == len(values) and (
             is_unnamed or _SERIAL.fullmatch(self.name) or values.min() >= _LONG_ID
         ):
@@ -171,6 +206,13 @@ class NumberColumn:
                 moves
             ):
                 return Role.ROW_NUMBERS
+        places = np.arange(1, len(values) + 1)
+        if (
+            self.rises
+            and (values <= places).all()
+            and 3 * np.count_nonzero(values == places) > len(values)
+        ):
+            return Role.ROW_NUMBERS  # ranks with ties
         # Without a name, long numbers that hardly repeat and are not rounded.
         is_keylike = np.median(values) >= _SHORT_ID and 10 * n_distinct > 9 * len(values)
         is_nameless = not self.table.written_names[0]

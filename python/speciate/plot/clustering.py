@@ -22,6 +22,7 @@ __all__ = ["cluster_profiles", "clusters", "convergence", "k_scores"]
 _MOST_COLUMNS, _COLUMNS_JUDGED, _ROWS_JUDGED = 100, 10, 2_000
 _MOST_NUMBERED_CENTRES = 60
 _MOST_PROFILES = 30
+_FEW_VALUES = 10
 
 
 def clusters(
@@ -85,7 +86,13 @@ def _telling_columns(sample: Sample) -> list[int]:
     centres, labels = (sample.centres - mean) / deviation, sample.labels[:_ROWS_JUDGED]
     points = (sample.points[:_ROWS_JUDGED] - mean) / deviation
     parting = sample.sizes @ np.square(centres)
-    likeliest = sorted(sorted(sample.measured, key=lambda at: -parting[at])[:_COLUMNS_JUDGED])
+    # On a column of few values, rows would hide each other.
+    varied = [at for at in sample.measured if len(np.unique(points[:, at])) > _FEW_VALUES]
+    likeliest = sorted(
+        sorted(varied if len(varied) > 1 else sample.measured, key=lambda at: -parting[at])[
+            :_COLUMNS_JUDGED
+        ]
+    )
     squares = {
         at: np.square(points[:, at, None] - centres[:_MOST_NUMBERED_CENTRES, at])
         for at in likeliest
@@ -161,7 +168,7 @@ def cluster_profiles(X: Any, model: Any, names: Sequence[str] | None = None) -> 
     figure.colorbar(cells, label="Standard deviations\nfrom the mean")
     axes.set_xticks(np.arange(len(shown)) + 0.5, list(map(str, shown)))
     axes.set_yticks(np.arange(len(columns)) + 0.5, [sample.names[index] for index in columns])
-    axes.set_xlabel("Cluster")
+    axes.set_xlabel("Cluster" + f" (the {len(shown)} largest)" * (len(shown) < len(sample.sizes)))
     axes.invert_yaxis()
     axes.grid(False)
     if len(shown) <= 12:

@@ -25,11 +25,12 @@ class Bounds(NamedTuple):
     """The range of the values that are neither far nor in a far group."""
 
 
-def find_bounds(values: FloatArray) -> Bounds | None:
+def find_bounds(values: FloatArray, may_coincide: bool = False) -> Bounds | None:
     """Return the bounds of a column with gaps, or None if it has too few values to tell.
 
     A value is far if it lies beyond the central 95% by more than their width. It is moved to the
-    last value that is not.
+    last value that is not. Equal far values are a group only if they `may_coincide`: among
+    measurements, they are more likely a code.
     """
     some = values[:: len(values) // _SAMPLE + 1]
     some = np.sort(some[~np.isnan(some)])
@@ -43,8 +44,8 @@ def find_bounds(values: FloatArray) -> Bounds | None:
     ):
         return None
     # Only the values outside the central ones matter now.
-    lower = _upper_end(np.append(-values[values < low], -low), reach - low, reach)
-    upper = _upper_end(np.append(values[values > high], high), high + reach, reach)
+    lower = _upper_end(np.append(-values[values < low], -low), reach - low, reach, may_coincide)
+    upper = _upper_end(np.append(values[values > high], high), high + reach, reach, may_coincide)
     return Bounds((-lower[0], upper[0]), (-lower[1], upper[1]), upper[2] + lower[2])
 
 
@@ -55,7 +56,9 @@ def _central(ordered: FloatArray) -> tuple[float, float]:
     return float(ordered[tail]), float(ordered[-1 - tail])
 
 
-def _upper_end(values: FloatArray, fence: float, reach: float) -> tuple[float, float, float]:
+def _upper_end(
+    values: FloatArray, fence: float, reach: float, may_coincide: bool
+) -> tuple[float, float, float]:
     """Return the upper fence and bound, and the last value within the usual fence."""
     top = float(np.fmax.reduce(values))
     if top <= fence:
@@ -63,6 +66,6 @@ def _upper_end(values: FloatArray, fence: float, reach: float) -> tuple[float, f
     last, far = float(values[values <= fence].max()), np.sort(values[values > fence])
     if len(far) >= _GROUP:
         low, high = _central(far)
-        if 0 < high - low < min(2 * reach, low - last):
+        if (low < high or may_coincide) and high - low < min(2 * reach, low - last):
             return high + reach, float(far[far <= high + reach][-1]), last
     return fence, last, last

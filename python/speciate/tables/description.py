@@ -1,47 +1,69 @@
 """What sets each cluster apart, which columns part them, and which rows are typical."""
 
 import re
+from collections import Counter
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from speciate._validation import FloatArray
 from speciate.clustering.data.scaling import ColumnStatistics
 from speciate.clustering.kmeans.assignment import Assignment
-from speciate.tables.features import MOST_CATEGORIES, Feature, Trait, category_trait, spans
+from speciate.tables.features import MOST_CATEGORIES, Feature, Trait, category_trait, name_of, spans
 from speciate.tables.source import Source
 
 _MOST_TRAITS, _MOST_SIDE_TRAITS, TYPICAL_ROWS = 3, 2, 3
 _FEATURES_WEIGHED = 20
+_LACKING = 0.25  # a cluster with this much more of gaps in a column is said to lack it
 # In standard deviations: a trait that is worth naming, and one that is if there is no other.
 _MARKED, _SLIGHT = 0.4, 0.1
 
 
 def sentences(
     features: list[Feature],
-    centres: FloatArray,
+    found: Assignment,
     columns: ColumnStatistics,
     side_traits: list[list[Trait]],
 ) -> list[str]:
     """Return a sentence for each cluster. `side_traits` are of columns that do not form them."""
-    places, said = spans(features), []
+    places, traits = spans(features), list[list[Trait]]()
     starts = [span.start for span in places]
     variance = np.where(columns.variance > 0, columns.variance, 1)
-    for centre, sides in zip(centres, side_traits, strict=True):
+    cells = cell_counts(features, found)
+    has = cells.sum(axis=0) / found.totals.weights.sum()
+    for centre, n_cells, n_rows in zip(
+        found.centres.points, cells, found.totals.weights, strict=True
+    ):
         offsets = np.maximum.reduceat(np.square(centre - columns.mean) / variance, starts)
-        traits = []
-        for at in np.argsort(-offsets, kind="stable")[:_FEATURES_WEIGHED]:
+        likeliest = np.argsort(-offsets, kind="stable")
+        traits.append([])
+        # A column that most rows lack does not describe them.
+        for at in likeliest[2 * n_cells[likeliest] > n_rows][:_FEATURES_WEIGHED]:
             span = places[at]
-            traits.append(
+            traits[-1].append(
                 features[at].trait(centre[span], columns.mean[span], columns.variance[span])
             )
-        main = _phrases(traits, _MARKED, _MOST_TRAITS) or _phrases(traits, _SLIGHT, 1)
+        at = int((excess := has - n_cells / max(n_rows, 1)).argmax())
+        if excess[at] > _LACKING:
+            shares = f"{1 - n_cells[at] / max(n_rows, 1):.0%} against {1 - has[at]:.0%}"
+            traits[-1].append(Trait(2 * excess[at], f"no {name_of(features[at])} ({shares})"))
+    mains = [_phrases(own, _MARKED, _MOST_TRAITS) or _phrases(own, _SLIGHT, 1) for own in traits]
+    repeats, said = Counter(mains), []
+    for main, own, sides in zip(mains, traits, side_traits, strict=True):
+        main = main if repeats[main] == 1 else _phrases(own, _SLIGHT, 2 * _MOST_TRAITS)
         # A column's name keeps its letter case.
-        main = re.sub("^(high|low|around) ", lambda word: word[0].capitalize(), main)
+        main = re.sub("^(high|low|around|no) ", lambda word: word[0].capitalize(), main)
         main = main or "Close to the overall mean in every column"
         also = _phrases(sides, _MARKED, _MOST_SIDE_TRAITS)
         said.append(f"{main}; often {also}." if also else f"{main}.")
     return said
+
+
+def cell_counts(features: list[Feature], found: Assignment) -> NDArray[np.intp]:
+    """Return how many of each cluster's rows have each feature."""
+    weights = np.broadcast_to(found.totals.cell_weights, found.centres.points.shape)
+    return np.rint(weights[:, [span.start for span in spans(features)]]).astype(np.intp)
 
 
 def _phrases(traits: list[Trait], least: float, most: int) -> str:
@@ -58,11 +80,11 @@ def side_traits(source: Source, names: list[str], labels: Any, k: int) -> list[l
             continue
         # A row and a column more for gaps, and a column for all the rare categories.
         cells = (labels + 1) * (width + 2) + np.minimum(places, width) + 1
-        counts = np.bincount(cells, minlength=(k + 1) * (width + 2)).reshape(k + 1, -1)[1:, 1:]
-        overall = counts.sum(axis=0) / max(counts.sum(), 1)
+        counts = np.bincount(cells, minlength=(k + 1) * (width + 2)).reshape(k + 1, -1)[1:]
+        overall = counts.sum(axis=0)[1:] / counts.sum()
         for own, row in zip(traits, counts, strict=True):
             trait = category_trait(
-                name, categories, (row / max(row.sum(), 1))[:width], overall[:width]
+                name, categories, (row[1:] / max(row.sum(), 1))[:width], overall[:width]
             )
             # A few rows differ from the rest by chance.
             own += [trait] if trait.strength * np.sqrt(row.sum()) > 2 else []

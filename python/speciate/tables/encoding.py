@@ -14,8 +14,8 @@ from speciate.clustering.data.encoding import Encoding
 from speciate.clustering.data.scaling import ColumnStatistics
 from speciate.clustering.kmeans.problem import Problem
 from speciate.io.limits import MAX_CELLS
+from speciate.io.names import listed
 from speciate.tables.features import (
-    MOST_CATEGORIES,
     Category,
     Encoded,
     Feature,
@@ -31,6 +31,8 @@ from speciate.tables.source import Source
 SCALES = ("auto", "range", "standard", "max", None)
 # Under "auto", a column of so few values gets at most this share of a usual column's variance.
 _FEW_VALUES, _HELD_TO = 3, 0.6
+_RARE_FLAG = 0.15  # A flag is held as if it had at least this variance.
+_WIDEST = 2.0  # No column gets more than this many times the usual variance.
 _SAMPLE_ROWS = 20_000
 
 
@@ -47,9 +49,13 @@ class Coordinates:
 
     @property
     def has_far_value(self) -> NDArray[np.bool_]:
-        """For each row, whether one of its values was bounded as a far one."""
+        """For each row, whether one of its values was bounded as a far one, or is off the map."""
         is_far = np.zeros(len(self.values), bool)
-        is_far[np.concatenate([each.far_rows for each in self.changes])] = True
+        is_far[
+            np.concatenate(
+                [rows for each in self.changes for rows in (each.far_rows, each.off_map)]
+            )
+        ] = True
         return is_far
 
 
@@ -76,7 +82,16 @@ def _assemble(
 
     changes, gaps, gaps_in_row = [], [], np.zeros(n_rows, np.int32)
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        for encoded, rows in pool.map(fill, range(len(features))):
+        tasks = [pool.submit(fill, at) for at in range(len(features))]
+        faults = [error for task in tasks if isinstance(error := task.exception(), ValueError)]
+        if len(faults) > 1:
+            others = [
+                name_of(each)
+                for each, task in zip(features, tasks, strict=True)
+                if task.exception()
+            ]
+            raise ValueError(f"{faults[0]}. There are faults in {listed(others[1:])} too")
+        for encoded, rows in (task.result() for task in tasks):
             changes.append(encoded)
             gaps.append(len(rows))
             gaps_in_row[rows] += 1
@@ -89,8 +104,8 @@ def learn(
     scale: str | None,
     weights: Mapping[str, Any],
     n_threads: int | None,
-) -> tuple[list[Feature], Coordinates, Problem]:
-    """Return the features of the columns that are used, the rows' coordinates, and their space."""
+) -> tuple[list[Feature], list[float], Coordinates, Problem]:
+    """Return the features of the columns used, their weights, the rows, and their space."""
     numbers = [name for name, kind in selection.used.items() if kind is Kind.NUMBERS]
     places = {pair[0]: pair for pair in find_places(source, numbers)} if scale == "auto" else {}
     levels = {
@@ -99,7 +114,7 @@ def learn(
     features: list[Feature] = []
     for name, kind in selection.used.items():
         if kind is Kind.WORDS:
-            features.append(Category((name,), tuple(levels[name].names[:MOST_CATEGORIES])))
+            features.append(Category.learn(name, levels[name]))
         elif name in places:
             features.append(Place(places[name]))
         elif all(name not in pair for pair in places.values()):
@@ -137,33 +152,46 @@ def learn(
             factor[span] = 1 / extent
     if scale == "auto":
         _hold_down(features, coordinates.values, columns, factor)
-    for span, weight in _weights(features, source, weights):
+    by_feature = _weights(features, source, weights)
+    for span, weight in zip(spans(features), by_feature, strict=True):
         factor[span] *= np.sqrt(weight)
     scaling = encoding.scaling._replace(factor=factor)
-    return features, coordinates, Problem(encoding._replace(scaling=scaling), rows, columns)
+    return (
+        features,
+        by_feature,
+        coordinates,
+        Problem(encoding._replace(scaling=scaling), rows, columns),
+    )
 
 
 def _hold_down(
     features: list[Feature], values: FloatArray, columns: ColumnStatistics, factor: FloatArray
 ) -> None:
-    """Shrink flags, codes and categories. With all rows at its two ends, one would decide."""
+    """Shrink the columns that would decide the clusters by their shape alone.
+
+    A flag or a code has all its rows at the ends of its range, and an even spread, such as one of
+    years, is far wider than a long tail's.
+    """
     sample = values[:: len(values) // _SAMPLE_ROWS + 1]
-    held, free = [], []
+    flags, others = [], []
     for feature, span in zip(features, spans(features), strict=True):
         variance = float(columns.variance[span] @ factor[span] ** 2)
         n_values = 1 + np.count_nonzero(np.diff(np.sort(sample[:, span.start])) > 0)
         if isinstance(feature, Flag | Category) or n_values <= _FEW_VALUES:
-            held.append((span, variance))
+            flags.append((span, variance))
         elif variance > ROUNDING:
-            free.append(variance)
-    most = _HELD_TO * np.median(free) if free else np.inf
-    for span, variance in held:
-        factor[span] *= np.sqrt(most / variance) if variance > most else 1
+            others.append((span, variance))
+    if not others:
+        return
+    usual = np.median([variance for _, variance in others])
+    for span, variance in flags:
+        # A rare flag has little variance, but would set its few rows far apart.
+        factor[span] *= min(1, np.sqrt(_HELD_TO * usual / max(variance, _RARE_FLAG)))
+    for span, variance in others:
+        factor[span] *= min(1, np.sqrt(_WIDEST * usual / variance))
 
 
-def _weights(
-    features: list[Feature], source: Source, weights: Mapping[str, Any]
-) -> list[tuple[slice, float]]:
+def _weights(features: list[Feature], source: Source, weights: Mapping[str, Any]) -> list[float]:
     table, found = source.table, {}
     places = {name: at for at, feature in enumerate(features) for name in feature.columns}
     for given, weight in weights.items():
@@ -171,4 +199,4 @@ def _weights(
             if name not in places:
                 raise ValueError(f"column {name!r} has a weight, but does not form the clusters")
             found[places[name]] = positive_number(f"the weight of {name!r}", weight)
-    return [(spans(features)[at], weight) for at, weight in found.items()]
+    return [found.get(at, 1.0) for at in range(len(features))]

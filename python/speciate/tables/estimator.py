@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from copy import deepcopy
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
@@ -24,7 +25,7 @@ from speciate.tables import model_file
 from speciate.tables.features import name_of
 from speciate.tables.fit import Settings, cluster_table
 from speciate.tables.model import TableModel
-from speciate.tables.notes import notes_on
+from speciate.tables.notes import notes_on, notes_on_fit
 from speciate.tables.start import Start
 
 
@@ -48,6 +49,7 @@ class TableKMeans(
     categories : more columns that form the clusters, as categories even if they hold numbers.
     column_weights : a dict by name. A column of weight 2 counts as two such columns would.
     gaps, not_gaps : values that mark a gap beside the usual ones, and usual ones that do not.
+        A dict gives them by column.
     init : a fitted `TableKMeans`, its `centers_`, or the path of a saved one. The search starts
         from those centres, and each cluster keeps the number of the one that it is nearest to.
     effort, max_time, n_threads, verbose : as in `GeneticKMeans`.
@@ -56,7 +58,7 @@ class TableKMeans(
     ----------
     labels_ : each row's cluster, from 0 for the largest; -1 for a row with nothing to go by.
     centers_ : a DataFrame with a row a cluster, in the table's units. A flag has its share of TRUE,
-        and a column of categories its commonest one.
+        and a column of categories its commonest one. It is NaN where no row has a cell.
     overall_ : a Series of the same for all rows.
     category_shares_ : for each column of categories, a DataFrame of each cluster's shares.
     separation_ : a Series of each column's share of the squared distance between the clusters.
@@ -114,7 +116,7 @@ class TableKMeans(
         self._adopt(found.model)
         self.labels_, self.k_choice_ = found.labels, found.choice
         self.columns_not_used_, self.typical_rows_ = found.selection.left_out, found.typical_rows
-        self.notes_ = notes_on(table, found.model.features, found.coordinates)
+        self.notes_ = notes_on_fit(table, found.model, found.coordinates)
         self.n_iter_, self.stop_reason_ = found.search.n_iter_, found.search.stop_reason_
         self.history_, self.n_features_in_ = found.search.history_, len(table.names)
         self.__dict__.pop("feature_names_in_", None)
@@ -130,8 +132,13 @@ class TableKMeans(
         """Return for each row whether it is far from every centre, or has a far value."""
         return self._model.place(self._table(X), self.n_threads).is_far
 
+    def notes(self, X: Any) -> list[str]:
+        """Return sentences on the gaps, unknown categories and far values of new rows."""
+        model, table = self._model, self._table(X)
+        return notes_on(table, model.features, model.encode(table))
+
     def transform(self, X: Any) -> Any:
-        """Return the distance from each row to every centre, in the scaled space."""
+        """Return the distance from each row to every centre in the scaled space, or NaN."""
         model = self._model
         coordinates = model.encode(self._table(X))
         rows = LocalRows(coordinates.values, None, self.n_threads, np.dtype(np.float64))
@@ -168,6 +175,11 @@ class TableKMeans(
                 raise ValueError(f"the table has no column at position {given}")
             return table.names[given] if is_position else str(given)
 
+        def cells(given: Any) -> list[Any]:
+            if not isinstance(given, Mapping):
+                return values(given)
+            return [f"{name(key)}={cell}" for key in given for cell in values(given[key])]
+
         k: Any = self.n_clusters
         if isinstance(k, str) and k != "auto":
             raise ValueError(f"n_clusters must be a number, a range or 'auto', not {k!r}")
@@ -182,8 +194,8 @@ class TableKMeans(
             column_weights={
                 name(key): weight for key, weight in dict(self.column_weights or {}).items()
             },
-            gaps=values(self.gaps),
-            not_gaps=values(self.not_gaps),
+            gaps=cells(self.gaps),
+            not_gaps=cells(self.not_gaps),
             init=_read_init(self.init),
             effort=self.effort,
             max_time=self.max_time,
@@ -195,16 +207,15 @@ class TableKMeans(
     def _adopt(self, model: TableModel) -> Self:
         # The saved form, so that a pickle outlives changes to the private classes.
         self._document = model_file.document_of(model)
-        points = [cluster.center for cluster in model.clusters]
-        self.centers_ = pd.DataFrame(map(model.values_at, points)).rename_axis("cluster")
+        self.centers_ = pd.DataFrame(map(model.values_of, model.clusters)).rename_axis("cluster")
         self.overall_ = pd.Series(model.values_at(model.mean))
-        shares = list(map(model.shares_at, points))
+        shares = list(map(model.shares_of, model.clusters))
         self.category_shares_ = {
             name: pd.DataFrame(each[name] for each in shares).rename_axis("cluster")
             for name in shares[0]
         }
         self.separation_ = pd.Series(model.separation, list(map(name_of, model.features)))
-        self.n_clusters_ = self._n_features_out = len(points)
+        self.n_clusters_ = self._n_features_out = len(shares)
         self.inertia_, self.columns_, self._cached = model.inertia, model.columns, [model]
         return self
 
@@ -233,6 +244,10 @@ class TableKMeans(
                 "features as input"
             )
         return replace(table, names=names)
+
+    def __sklearn_clone__(self) -> "TableKMeans":
+        # A fitted model in `init` must stay fitted.
+        return type(self)(**deepcopy(self.get_params(deep=False)))
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())

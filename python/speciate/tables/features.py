@@ -1,7 +1,7 @@
 """How each kind of column becomes coordinates, and how a centre's coordinates are read back."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
@@ -14,6 +14,8 @@ from speciate.tables.source import Levels, Source, key_of
 
 #: Rarer categories than so many get no coordinate, and count as gaps.
 MOST_CATEGORIES = 100
+#: The other category of a column that is ticked with one word or else left empty.
+BLANK = "(blank)"
 Pair: TypeAlias = tuple[float, float]
 
 
@@ -31,6 +33,7 @@ class Encoded:
     """How often each code was taken for a gap."""
     unknown: dict[str, int] = field(default_factory=dict)
     """The same for categories that have no coordinate."""
+    off_map: NDArray[np.intp] = field(default_factory=_no_rows)
 
 
 class Trait(NamedTuple):
@@ -57,7 +60,7 @@ class Number:
     ) -> tuple["Number", Encoded, float | None]:
         """Return the feature, its cells, and their range without far values if that is known."""
         values = source.numbers(name)
-        codes = source.rule.codes(find_codes(values))
+        codes = source.rule.for_column(name).codes(find_codes(values))
         found = find_bounds(np.where(np.isin(values, codes), np.nan, values) if codes else values)
         feature = cls(
             (name,), codes, found and found.fences, found.bounds if found and is_bounded else None
@@ -69,7 +72,10 @@ class Number:
         values, codes = source.numbers(*self.columns), self.codes
         if self.fences:
             lowest = np.unique(values[values < self.fences[0]])[:100].tolist()
-            codes = (*codes, *source.rule.codes(filter(is_usual_code, lowest)))
+            codes = (
+                *codes,
+                *source.rule.for_column(*self.columns).codes(filter(is_usual_code, lowest)),
+            )
         return self.of_values(values, codes)
 
     def of_values(self, values: FloatArray, codes: tuple[float, ...]) -> Encoded:
@@ -139,6 +145,12 @@ class Category:
     columns: tuple[str]
     categories: tuple[str, ...]
 
+    @classmethod
+    def learn(cls, name: str, levels: Levels) -> "Category":
+        """Return the feature for a column that has been read."""
+        is_tick_box = len(levels.names) == 1 and levels.places.min() < 0
+        return cls((name,), (*levels.names[:MOST_CATEGORIES], *[BLANK] * int(is_tick_box)))
+
     @property
     def width(self) -> int:
         """The number of coordinates."""
@@ -151,7 +163,7 @@ class Category:
     def of_levels(self, levels: Levels) -> Encoded:
         """Return the cells of a column that has been read."""
         known = dict(zip(map(key_of, self.categories), range(self.width), strict=True))
-        places = np.array([known.get(key_of(name), -1) for name in levels.names] + [-1])
+        places = np.array([known.get(key_of(name), -1) for name in [*levels.names, BLANK]])
         counts = np.bincount(levels.places + 1, minlength=len(places))[1:]
         unknown = {levels.names[at]: int(counts[at]) for at in np.flatnonzero(places[:-1] < 0)}
         patterns = np.vstack([np.eye(self.width), np.full(self.width, np.nan)])
@@ -176,7 +188,8 @@ def category_trait(column: str, names: Any, shares: FloatArray, overall: FloatAr
     """Name the category that a cluster has most in excess."""
     at = int((shares - overall).argmax())
     deviation = math.sqrt(max(overall[at] * (1 - overall[at]), 0.05))
-    phrase = f"{column} {names[at]} ({shares[at]:z.0%} against {overall[at]:.0%})"
+    rest = "under 1%" if 0 < overall[at] < 0.005 else f"{overall[at]:.0%}"
+    phrase = f"{column} {names[at]} ({shares[at]:z.0%} against {rest})"
     return Trait((shares[at] - overall[at]) / deviation, phrase)
 
 
@@ -197,36 +210,41 @@ class Place:
     @classmethod
     def learn(cls, columns: tuple[str, str], source: Source) -> tuple["Place", Encoded, float]:
         """Return the feature, its cells, and their greatest extent without far places."""
-        points = cls(columns).encode(source).cells
+        read = cls(columns).encode(source)
+        points = read.cells
         known = points[~np.isnan(points[:, 0])]
         if not len(known):
             raise ValueError(f"{source.table.source}: no row has both {' and '.join(columns)}")
         middle = np.median(known, axis=0)
         distances = np.linalg.norm(known - middle, axis=1)
         # Both signs make the fence that of a column whose values spread to both sides.
-        found = find_bounds(np.concatenate([distances, -distances]))
+        found = find_bounds(np.concatenate([distances, -distances]), may_coincide=True)
         fence, bound, last = (
             (found.fences[1], found.bounds[1], found.width / 2) if found else (2, 2, 2)
         )
         near = known[distances <= last] - middle
         longest = np.linalg.eigh(near.T @ near)[1][:, -1]
         feature = cls(columns, tuple(middle.tolist()), float(fence), float(bound))
-        return feature, feature.drawn_in(points), float(np.ptp(near @ longest))
+        return feature, feature.drawn_in(read), float(np.ptp(near @ longest))
 
     def encode(self, source: Source) -> Encoded:
-        """Return the rows' cells. Half a place, or one that is off the map, is a gap."""
+        """Return the rows' cells. Half a place is a gap, as are (0, 0) and one off the map."""
         latitude, longitude = map(source.numbers, self.columns)
-        latitude[(np.abs(latitude) > 90) | ~(np.abs(longitude) <= 360)] = np.nan
-        return self.drawn_in(self.point_of([latitude, longitude]))
+        is_off = (np.abs(latitude) > 90) | (np.abs(longitude) > 360)
+        is_off |= (latitude == 0) & (longitude == 0)
+        latitude[is_off | np.isnan(longitude)] = np.nan
+        points = self.point_of([latitude, longitude])
+        return self.drawn_in(Encoded(points, off_map=np.flatnonzero(is_off)))
 
-    def drawn_in(self, points: FloatArray) -> Encoded:
-        """Return the cells, which are `points` changed in place."""
+    def drawn_in(self, read: Encoded) -> Encoded:
+        """Return the cells, which are those of `read` changed in place."""
+        points = read.cells
         distances = np.linalg.norm(points - self.middle, axis=1)
         out = np.flatnonzero(distances > self.fence)
         points[out] = self.middle + (points[out] - self.middle) * (
             self.bound / distances[out, None]
         )
-        return Encoded(points, out)
+        return replace(read, far_rows=out)
 
     def decode(self, point: FloatArray) -> list[Any]:
         """Return latitude and longitude, of one point or of many."""

@@ -73,8 +73,9 @@ def cluster_table(table: Table, settings: Settings) -> TableFit:
     seed, threads = draw_seed("random_state", settings.random_state), settings.n_threads
     settings = _following_init(settings)
     source = Source(table, GapRule.of(settings.gaps, settings.not_gaps))
+    source.check_rule()
     selection = select_columns(source, settings.columns, settings.exclude, settings.categories)
-    features, coordinates, problem = learn(
+    features, weights, coordinates, problem = learn(
         source, selection, settings.scale, settings.column_weights, threads
     )
     found, choice = _search(features, coordinates, problem, settings, seed)
@@ -91,26 +92,28 @@ def cluster_table(table: Table, settings: Settings) -> TableFit:
     side_traits = description.side_traits(source, selection.describing, labels, k)
     with warnings.catch_warnings(action="ignore"):  # a resample may have too few distinct rows
         stability = stabilities(problem, coordinates.values, points, labels, seed)
-    sentences = description.sentences(features, points, problem.columns, side_traits)
+    sentences = description.sentences(features, final, problem.columns, side_traits)
     reaches = (_reaches(final.totals, squares) * scaling.unit).tolist()
     n_rows = map(int, final.totals.weights)
+    cells = description.cell_counts(features, final).tolist()
     model = TableModel(
         features=features,
         gaps=source.rule,
         origin=scaling.origin.tolist(),
         factor=(scaling.factor * scaling.unit).tolist(),
         mean=problem.columns.mean.tolist(),
-        clusters=list(map(Cluster, points.tolist(), reaches, n_rows, stability, sentences)),
+        clusters=list(map(Cluster, points.tolist(), reaches, n_rows, cells, stability, sentences)),
         separation=description.separation(features, final, problem.columns),
         inertia=found.inertia_,
         scale=settings.scale,
+        weights=weights,
     )
     typical = description.typical_rows(labels, squares, coordinates.gaps_in_row, k)
     return TableFit(model, selection, coordinates, labels, typical, found, choice)
 
 
 def _following_init(settings: Settings) -> Settings:
-    """Take from `init` the number of clusters and the columns, unless they are given."""
+    """Take from `init` the number of clusters, and the settings that are left at their defaults."""
     if (init := settings.init) is None:
         return settings
     if settings.n_clusters not in (None, count := len(init.centres)):
@@ -120,6 +123,8 @@ def _following_init(settings: Settings) -> Settings:
         n_clusters=count,
         columns=settings.columns or list(init.centres[0]),
         categories=[*([] if settings.columns else init.categories), *settings.categories],
+        scale=init.scale if settings.scale == "auto" else settings.scale,
+        column_weights=settings.column_weights or ({} if settings.columns else init.weights),
         gaps=[*init.gaps.also, *settings.gaps],
         not_gaps=[*init.gaps.never, *settings.not_gaps],
     )

@@ -23,6 +23,8 @@ class Cluster:
     center: list[float]
     reach: float
     rows: int
+    cells: list[int]
+    """For each feature, how many of the rows have it."""
     stability: float | None
     description: str
 
@@ -49,6 +51,7 @@ class TableModel:
     separation: list[float]
     inertia: float
     scale: str | None
+    weights: list[float]
 
     @property
     def columns(self) -> list[str]:
@@ -68,6 +71,19 @@ class TableModel:
             value for feature, span in pairs for value in feature.decode(np.array(point[span]))
         )
         return dict(zip(self.columns, values, strict=True))
+
+    def values_of(self, cluster: Cluster) -> dict[str, Any]:
+        """Return a cluster's centre so, with None in a column that none of its rows has."""
+        return self.values_at(cluster.center) | dict.fromkeys(self._lacking(cluster))
+
+    def shares_of(self, cluster: Cluster) -> dict[str, dict[str, float]]:
+        """Return a cluster's shares of categories, with none in such a column."""
+        shares = self.shares_at(cluster.center)
+        return shares | {name: {} for name in self._lacking(cluster) if name in shares}
+
+    def _lacking(self, cluster: Cluster) -> list[str]:
+        pairs = zip(self.features, cluster.cells, strict=True)
+        return [name for feature, count in pairs if not count for name in feature.columns]
 
     def shares_at(self, point: Any) -> dict[str, dict[str, float]]:
         """Return the share of each category at a point, by column."""

@@ -35,7 +35,14 @@ def model_of(document: Any) -> TableModel:
             f"{VERSION}; upgrade speciate"
         )
     model: TableModel = _read(TableModel, document, "model")
-    if not model.features or not model.clusters or len(model.separation) != len(model.features):
+    by_feature: list[list[Any]] = [
+        model.separation,
+        model.weights,
+        *(each.cells for each in model.clusters),
+    ]
+    if not (model.features and model.clusters) or set(map(len, by_feature)) != {
+        len(model.features)
+    }:
         raise ValueError("the model is damaged: it lacks features or clusters")
     points = [model.origin, model.factor, model.mean, *(each.center for each in model.clusters)]
     is_empty = any(isinstance(each, Category) and not each.categories for each in model.features)

@@ -58,13 +58,16 @@ def select_columns(
     table = source.table
     named, as_words, excluded = map(table.select, (columns, categories, exclude))
     kinds = [
-        Kind.WORDS if at in as_words else _kind_of(source, at) for at in range(len(table.names))
+        Kind.WORDS if at in as_words else _kind_of(source, at, at in named)
+        for at in range(len(table.names))
     ]
     wanted = [at for at in dict.fromkeys(named + as_words) if at not in excluded]
     for at in wanted:
         if kinds[at] in (Kind.OTHER, Kind.EMPTY):
             holds = "only gaps" if kinds[at] is Kind.EMPTY else f"{table.columns[at].type} values"
-            raise ValueError(f"{table.source}: column {table.names[at]!r} holds {holds}")
+            raise ValueError(
+                f"{table.source}: column {table.names[at]!r} holds {holds}, not numbers or text"
+            )
     reasons, dates = dict.fromkeys(excluded, "excluded"), date_parts(table)
     for at, kind in enumerate(kinds):
         if at not in wanted and at not in excluded:
@@ -77,19 +80,26 @@ def select_columns(
         if (kinds[at] is Kind.WORDS or reasons[at] == Role.LABELS) and _repeats(source, at)
     ]
     chosen = wanted if named else [at for at in range(len(kinds)) if at not in reasons]
-    if not chosen and not named:
-        chosen = [at for at in describing if not is_label_name(table.names[at])]
-        chosen = chosen or [at for at in others if reasons[at] == "constant"]
+    words = [at for at in describing if not is_label_name(table.names[at])]
+    # A few flags in a table of words are no reason to leave the words out.
+    if not named and len(chosen) < len(words) and all(kinds[at] is Kind.TRUTHS for at in chosen):
+        chosen = sorted(chosen + words)
+    chosen = chosen or [at for at in others if reasons[at] == "constant"]
     left_out = {table.names[at]: reasons[at] for at in sorted(reasons) if at not in chosen}
     if not chosen:
         found = listed([f"{name} ({reason})" for name, reason in left_out.items()])
-        raise ValueError(f"{table.source} has no column to cluster: {found}; name some as columns")
+        raise ValueError(f"{table.source} has no column to cluster: {found}; see --columns")
     names = [
         at
-        for at in reasons
-        if kinds[at] is Kind.WORDS and at not in describing and at not in excluded
+        for at in others
+        if kinds[at] is Kind.WORDS and at not in describing and not _holds_digits(source, at)
     ]
-    names += [at for at in reasons if reasons[at] in (Role.ID, Role.CODES, "the index")]
+    names += [
+        at
+        for at in reasons
+        if reasons[at] in (Role.ID, Role.CODES, "the index") and not _repeats(source, at)
+    ]
+    names += [at for at in others if kinds[at] is Kind.WORDS and at not in describing]
     return Selection(
         {table.names[at]: kinds[at] for at in chosen},
         left_out,
@@ -100,15 +110,15 @@ def select_columns(
 
 def _sample(source: Source, at: int) -> list[str]:
     """Return some of a column's cells that are no gaps, as text."""
-    column = source.table.columns[at]
+    column, rule = source.table.columns[at], source.rule.for_column(source.table.names[at])
     for cells in (spread_sample(column, len(source.table.names)), None):
         cells = as_text(column.unique()[: _FEW_VALUES**2]).to_pylist() if cells is None else cells
-        if filled := [cell for cell in cells if not source.rule.is_gap(cell)]:
+        if filled := [cell for cell in cells if not rule.is_gap(cell)]:
             return filled
     return []
 
 
-def _kind_of(source: Source, at: int) -> Kind:
+def _kind_of(source: Source, at: int, is_named: bool) -> Kind:
     table = source.table
     column = table.columns[at]
     if not (is_text(column) or is_numeric(column) or column.type in (pa.bool_(), pa.null())):
@@ -118,13 +128,23 @@ def _kind_of(source: Source, at: int) -> Kind:
     if is_numeric(column):
         return Kind.WORDS if at in table.categorical else Kind.NUMBERS
     words = [key_of(cell) for cell in cells if not is_number(cell)]
-    # F alone is as likely to mean female.
+    if set(words) == {"f"}:  # which alone is as likely to mean female
+        words += [
+            key
+            for cell in column.unique()[:_FEW_VALUES].to_pylist()
+            if (key := key_of(cell or "")) == "t"
+        ]
     if 10 * sum(word in TRUTH for word in words) > 9 * len(cells) and set(words) != {"f"}:
         return Kind.TRUTHS
     are_many = len(words) >= max(_MANY_WORDS, _SHARE_OF_WORDS * len(cells))
-    belong = len(set(words)) >= _KINDS_OF_WORDS or len(set(cells)) <= _FEW_VALUES
+    is_varied = len(set(cells)) > _FEW_VALUES
+    belong = len(set(words)) >= _KINDS_OF_WORDS or not is_varied
     is_marked = at in table.categorical or (at in table.quoted and words)
-    is_text_column = 2 * len(words) > len(cells) or (are_many and belong) or is_marked
+    is_text_column = (
+        2 * len(words) > len(cells)
+        or (are_many and belong and not (is_named and is_varied))
+        or is_marked
+    )
     return Kind.WORDS if is_text_column else Kind.NUMBERS
 
 
@@ -134,6 +154,11 @@ def _reason_against(source: Source, at: int, kind: Kind, is_date_part: bool) -> 
         return "the index"
     if kind not in (Kind.NUMBERS, Kind.TRUTHS):
         return "empty" if kind is Kind.EMPTY else "not numbers"
+    if table.names[max(at - 1, 0) : at + 1] == [
+        "cluster",
+        "far",
+    ]:  # as `speciate predict` adds them
+        return Role.LABELS.value
     if kind is Kind.TRUTHS or len(table.names) == 1:
         return None
     column = NumberColumn(table, at)
@@ -152,6 +177,10 @@ def _repeats(source: Source, at: int) -> bool:
     """Say whether a column has a few categories, and no name or remark for each row."""
     start = source.table.columns[at][: 20 * MOST_CATEGORIES]
     return len(start.unique()) <= min(MOST_CATEGORIES, max(len(start) // 2, 2))
+
+
+def _holds_digits(source: Source, at: int) -> bool:
+    return all(re.search(r"\d", cell) for cell in source.table.samples[at])
 
 
 def find_places(source: Source, names: Sequence[str]) -> list[tuple[str, str]]:

@@ -1,6 +1,7 @@
 """A table's columns by name, as numbers, truth values or categories, with their gaps."""
 
 import math
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -31,7 +32,10 @@ def key_of(cell: str) -> str:
 
 @dataclass(frozen=True)
 class GapRule:
-    """What the user adds to the usual spellings and codes of a gap, and takes from them."""
+    """What the user adds to the usual spellings and codes of a gap, and takes from them.
+
+    An entry `column=value` holds for that column alone.
+    """
 
     also: tuple[str, ...] = ()
     never: tuple[str, ...] = ()
@@ -40,6 +44,13 @@ class GapRule:
     def of(cls, also: Iterable[object], never: Iterable[object]) -> "GapRule":
         """Return the rule for values that are given as text or as numbers."""
         return cls(*(tuple(key_of(str(value)) for value in values) for values in (also, never)))
+
+    def for_column(self, name: str) -> "GapRule":
+        """Return the rule with the entries for this column as plain values."""
+        start = f"{folded(name)}="
+        return GapRule.of(
+            *([each.removeprefix(start) for each in part] for part in (self.also, self.never))
+        )
 
     def is_gap(self, cell: str, among_words: bool = False) -> bool:
         """Say whether a cell is a gap. Infinity is a fault, and none."""
@@ -72,6 +83,12 @@ class Source:
     table: Table
     rule: GapRule
 
+    def check_rule(self) -> None:
+        """Refuse an entry of the rule for a column that the table lacks."""
+        for entry in (*self.rule.also, *self.rule.never):
+            if re.match(r"\w[^=]*=", entry):
+                self.table.select([entry.rpartition("=")[0]])
+
     def find(self, name: str) -> int:
         """Return the column with this name, in any letter case."""
         names = self.table.names
@@ -85,17 +102,21 @@ class Source:
 
     def numbers(self, name: str) -> FloatArray:
         """Return a column with NaN for its gaps, or name the first cell that is neither."""
-        advice = "; correct it, call it a gap, or leave the column out"
-        values = self.table.column_numbers(self.find(name), self.rule.is_gap, advice)
-        if self.rule.numbers:
-            values[np.isin(values, self.rule.numbers)] = math.nan
+        at, rule = self.find(name), self.rule.for_column(name)
+        if (sample := self.table.samples[at]) and all(folded(cell) in TRUTH for cell in sample):
+            return self.truths(name)
+        values = self.table.column_numbers(
+            at, rule.is_gap, "; correct it, or mark it with --gap or `gaps`"
+        )
+        if rule.numbers:
+            values[np.isin(values, rule.numbers)] = math.nan
         return values
 
     def truths(self, name: str) -> FloatArray:
         """Return a column of TRUE and FALSE as 1 and 0."""
         cells, places = distinct_cells(self.table.columns[self.find(name)])
         for place, cell in enumerate(cells):
-            if key_of(cell) not in _ANY_TRUTH and not self.rule.is_gap(cell):
+            if key_of(cell) not in _ANY_TRUTH and not self.rule.for_column(name).is_gap(cell):
                 row = self.table.row_numbers[int(np.argmax(places == place))]
                 where = f"{self.table.source}: row {row}, column {name!r}"
                 raise ValueError(f"{where} holds {cell[:40]!r}, which is neither TRUE nor FALSE")
@@ -105,9 +126,8 @@ class Source:
         """Return a column as categories. Cells that differ only in how they are written are one."""
         cells, places = distinct_cells(self.table.columns[self.find(name)])
         counts = np.bincount(places, minlength=len(cells))
-        keys = [
-            None if self.rule.is_gap(cell, among_words=True) else key_of(cell) for cell in cells
-        ]
+        rule = self.rule.for_column(name)
+        keys = [None if rule.is_gap(cell, among_words=True) else key_of(cell) for cell in cells]
         spellings, totals = dict[str, str](), dict[str, int]()
         for at in np.argsort(-counts, kind="stable").tolist():
             if (key := keys[at]) is not None:

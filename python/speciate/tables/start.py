@@ -18,16 +18,25 @@ class Start:
 
     centres: list[dict[str, Any]]
     gaps: GapRule = field(default_factory=GapRule)
+    scale: str | None = "auto"
+    weights: dict[str, float] = field(default_factory=dict)
 
     @classmethod
     def of(cls, model: TableModel) -> "Start":
-        """Return a model's centres and its rule for gaps."""
-        return cls([model.values_at(cluster.center) for cluster in model.clusters], model.gaps)
+        """Return a model's centres and how it measures distances."""
+        centres = [model.values_at(cluster.center) for cluster in model.clusters]
+        pairs = zip(model.features, model.weights, strict=True)
+        weights = {feature.columns[0]: weight for feature, weight in pairs if weight != 1}
+        return cls(centres, model.gaps, model.scale, weights)
 
     @property
     def categories(self) -> list[str]:
         """The columns that hold categories."""
-        return [name for name, value in self.centres[0].items() if isinstance(value, str)]
+        return [
+            name
+            for name in self.centres[0]
+            if any(isinstance(each[name], str) for each in self.centres)
+        ]
 
     def points(self, features: list[Feature], mean: FloatArray) -> FloatArray:
         """Return the centres' coordinates. In a column that they lack, they get the `mean`."""

@@ -57,9 +57,9 @@ def judge_clusters(
     is_rare = np.bincount(sample.labels, minlength=k).min() < _SCALE_LEVELS
     chance = max(map(gap_depth, clouds))  # in many columns, a few rows fall apart by themselves
     if (is_joint or lone or is_rare) and gap_depth(spread_out) > _GAP + chance:
-        return Verdict(True, "and there is empty space between its clusters", lone)
+        return Verdict(True, "and there is nearly empty space between its clusters", lone)
 
-    against = f"against {reference:.2f} on a featureless cloud"
+    against = f"against {reference:.2f} on a like cloud without clusters"
     # A score varies by about this much between samples of one cloud.
     if _score(sample, n_threads) <= reference + _MARGIN + 0.6 / math.sqrt(size):
         return Verdict(False, against, lone)
@@ -150,9 +150,10 @@ def _beats_shuffling(
 
 def _lone_columns(found: Partition, sources: Any) -> tuple[int, ...]:
     """Return the columns that part neighbouring clusters, if one alone parts each pair."""
-    lone = set()
-    for first, second in found.neighbours() if len(set(sources)) > 1 else []:
-        shares = np.bincount(sources, np.square(found.centres[first] - found.centres[second]))
+    lone, presence = set(), (~np.isnan(found.rows)).mean(axis=0)
+    for first, second in found.links() if len(set(sources)) > 1 else []:
+        squares = np.square(found.centres[first] - found.centres[second])
+        shares = np.bincount(sources, squares * presence)
         if shares.max() < _ALONE * shares.sum():
             return ()
         lone.add(int(shares.argmax()))

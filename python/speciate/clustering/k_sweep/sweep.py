@@ -8,7 +8,6 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from speciate._core.clustering import Population
 from speciate._validation import Seed, draw_seed, whole_number
 from speciate.clustering.data.block import is_sparse
 from speciate.clustering.data.scaling import Scaling
@@ -23,6 +22,7 @@ from speciate.clustering.search.fit import run_search, search_from
 
 MAX_CANDIDATES = 1_000
 _FEW, _MANY = 20, 60  # the most clusters that are tried unasked, at first and at all
+_USEFUL = 10  # and the most that are chosen where none are clear
 # The old centres have been searched for already, so a k gets the new ones' share of the effort,
 # but no less than this.
 _LEAST_SHARE = 0.08
@@ -46,7 +46,7 @@ class KChoice(Generic[Model]):
     Attributes
     ----------
     best_k : the highest peak of the scores whose clusters are clear, or else the highest (of
-        the first 20, by default).
+        the first 10, by default).
     scores : the mean silhouette for each k, from -1 to 1.
     models : a fitted `GeneticKMeans` for each k. That of `best_k` has had the full effort.
     clear : whether the clusters of `best_k` are in the data, and not just cut out of one cloud.
@@ -88,16 +88,20 @@ def sweep_k(
     first = _candidates(_default_ks(X.shape[0]) if ks is None else ks)
     problem = Problem.of(X, sample_weight, first[-1], scale, n_threads)
     names = [f"column {at}" for at in range(X.shape[1])] if names is None else list(names)
-    sweep = _Sweep(problem, first[-1], budgets, seed, names, only_best)
+    sweep = _Sweep(problem, first, budgets, seed, names, only_best)
+    # More clusters than distinct rows are tried only if they are asked for.
+    most = min(_MANY, X.shape[0] // 10, sweep.n_distinct)
+    first = first if ks is not None else [k for k in first if k <= max(sweep.n_distinct, 2)]
     best_k, verdict = sweep.extend(first, verbose)
-    more = range(first[-1] + 1, min(_MANY, X.shape[0] // 10) + 1)
+    more = range(first[-1] + 1, most + 1)
     stands_out = (
         best_k <= 0.75 * first[-1] and sweep.scores[first[-1]] < sweep.scores[best_k] - _LEAD
     )
     if ks is None and more and not (verdict.clear and stands_out):
-        among_all = sweep.extend(more, verbose)
-        # Without evidence for them, dozens of clusters serve nobody.
-        best_k, verdict = among_all if among_all[1].clear else (best_k, sweep.verdict(best_k))
+        best_k, verdict = sweep.extend(more, verbose)
+    if ks is None and not verdict.clear:  # Without evidence for them, many clusters serve nobody.
+        best_k = max(first[: _USEFUL - 1], key=sweep.scores.__getitem__)
+        verdict = sweep.verdict(best_k)
 
     best = search_from(
         problem, best_k, budgets, seed, Progress(), sweep.fits[best_k].cluster_centers_
@@ -116,15 +120,22 @@ class _Sweep:
     """The fits so far, with their scores and verdicts on the rows of one coreset."""
 
     def __init__(
-        self, problem: Problem, k: int, effort: Effort, seed: int, names: list[str], only_best: bool
+        self,
+        problem: Problem,
+        ks: list[int],
+        effort: Effort,
+        seed: int,
+        names: list[str],
+        only_best: bool,
     ) -> None:
         self.fits: dict[int, Clustering] = {}
         self.scores: dict[int, float] = {}
         self._effort, self._seed, self._verdicts = effort, seed, dict[int, Verdict]()
-        self._coreset = make_coreset(problem, k, effort, seed, Progress())
+        self._coreset = make_coreset(problem, ks[-1], effort, seed, Progress())
         self._own = self._coreset.own_problem()
         self._target = self._own if only_best else problem
-        self._population: Population | None = None
+        self._population = self._coreset.start(ks[0], effort.population_size, seed)
+        self.n_distinct = self._population.n_points()
         values, weights = self._coreset.source, self._coreset.weights
         self._weights = np.ones(values.shape[0]) if weights is None else weights
         self._rows = scaled_rows(values, problem.scaling)
@@ -140,10 +151,10 @@ class _Sweep:
         previous = max(self.fits, default=0)
         with Progress(verbose=verbose) as bar:
             for k in ks:
-                if self._population is not None:
-                    self._population.extend(min(k, self._population.n_points()))
-                if self._population is None or self._population.is_unresolved():
-                    self._population = coreset.start(k, size, self._seed)
+                if previous:
+                    self._population.extend(min(k, self.n_distinct))
+                    if self._population.is_unresolved():
+                        self._population = coreset.start(k, size, self._seed)
                 part = self._effort.scaled(max((k - previous) / k, _LEAST_SHARE), refills=0)
                 fits[k] = run_search(self._target, self._population, coreset, k, part, Progress())
                 previous = k
@@ -164,12 +175,12 @@ class _Sweep:
     def _labels(self, fit: Clustering) -> Any:
         return self._own.centres(fit.cluster_centers_).nearest(self._own.rows)
 
-    def ties(self, k: int) -> list[int]:
+    def ties(self, k: int, within: float = _TIE) -> list[int]:
         """Return the other k that score about as well."""
         return [
             other
             for other, score in self.scores.items()
-            if other != k and abs(score - self.scores[k]) < _TIE
+            if other != k and abs(score - self.scores[k]) < within
         ]
 
     def verdict(self, k: int) -> Verdict:
@@ -179,7 +190,9 @@ class _Sweep:
             origin = np.nanmean(self._rows, axis=0)
             found = Partition.of(self._rows - origin, self._weights, labels)
             threads = self._own.rows.n_threads
-            rivals = [other for other in self.ties(k) if not k / _RIVAL < other < k * _RIVAL]
+            # Among dozens of k, one will lead by a little through chance alone.
+            ties = self.ties(k, _TIE if k <= _FEW else _LEAD)
+            rivals = [other for other in ties if not k / _RIVAL < other < k * _RIVAL]
             self._verdicts[k] = judge_clusters(
                 found, self._sources, len(rivals) > _FEW_RIVALS, self._seed, threads
             )

@@ -41,6 +41,18 @@ class Partition(NamedTuple):
             pairs.add((int(min(own, other)), int(max(own, other))))
         return sorted(pair for pair in pairs if pair[0] != pair[1])
 
+    def links(self) -> list[tuple[int, int]]:
+        """Return the shortest pairs of centres that join them all (Prim's spanning tree)."""
+        least, nearest = np.full(len(self.centres), np.inf), np.zeros(len(self.centres), np.intp)
+        is_out, last, pairs = np.ones(len(least), bool), 0, []
+        for _ in range(len(least) - 1):
+            is_out[last], squares = False, np.square(self.centres - self.centres[last]).sum(axis=1)
+            nearest[squares < least] = last
+            least = np.minimum(least, squares)
+            last = int(np.where(is_out, least, np.inf).argmin())
+            pairs.append((int(nearest[last]), last))
+        return pairs
+
     def lines(self) -> Iterator[tuple[FloatArray, FloatArray]]:
         """Yield where two neighbours' rows lie, with the centres at 0 and 1, and their weights."""
         for first, second in self.neighbours():

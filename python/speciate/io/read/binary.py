@@ -61,7 +61,9 @@ def read_workbook(path: Path, sheet: str | None, header: bool | None, skip_rows:
                     return grid
                 of_words = max(of_words or grid, grid, key=_n_cells)
     except calamine.CalamineError as error:
-        raise ValueError(f"this is not a readable workbook ({error})") from None
+        raise ValueError(
+            f"this is not a readable workbook ({error}); text needs a name such as .csv"
+        ) from None
     if of_words is None:
         raise problem
     return of_words

@@ -56,24 +56,23 @@ def count_remarks(table: Table) -> int:
     return count
 
 
-def count_totals(table: Table) -> int:
-    """Return 1 if the last row holds sums or means of the others, and otherwise 0.
+def holds_totals(table: Table, row: int) -> bool:
+    """Say whether a row holds sums or means of the others.
 
     A labelled row must be that in some column, and any other must be the sum of several.
     """
     if table.n_rows < 3:
-        return 0
-    last = [str(column[-1].as_py()) for column in table.columns if is_text(column)]
-    is_labelled = any(map(_TOTAL.fullmatch, last))
+        return False
+    is_labelled = any(map(_TOTAL.fullmatch, table.row(row)))
     if not is_labelled and not (len(table.number_columns) > 1 and 5 < table.n_rows <= 10_000):
-        return 0
+        return False
     for index in table.number_columns:
         values = table.lenient_numbers(index, table.n_rows)
         with np.errstate(all="ignore"):
-            total = np.nansum(values[:-1])
+            total = np.nansum(np.delete(values, row))
         if is_labelled:
-            if np.isclose(values[-1], [total, total / (table.n_rows - 1)], 5e-3, 0).any():
-                return 1
-        elif np.count_nonzero(values) < 5 or not np.isclose(values[-1], total, 1e-9, 0):
-            return 0
-    return int(not is_labelled)
+            if np.isclose(values[row], [total, total / (table.n_rows - 1)], 5e-3, 0).any():
+                return True
+        elif np.count_nonzero(values) < 5 or not np.isclose(values[row], total, 1e-9, 0):
+            return False
+    return not is_labelled

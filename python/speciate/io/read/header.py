@@ -19,7 +19,9 @@ _LONG_SERIES = 5
 
 def are_units(cells: Sequence[str]) -> bool:
     """Say whether the cells above number columns are units. Unlike names, units repeat."""
-    words = [cell for cell in cells if not is_missing(cell) and cell != "1"]
+    words = [
+        cell for cell in cells if cell != "1" and (cell[:1] in ("(", "[") or not is_missing(cell))
+    ]
     if not words or any(map(is_number, words)):
         return False
     repeats = len(set(words)) < len(words)

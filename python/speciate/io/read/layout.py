@@ -8,6 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import TypeAlias
 
 from speciate.io.cells import is_missing, is_number
@@ -192,10 +193,11 @@ class _Top:
         firsts = [row[0].strip() for row in self.typical]
         if 0 not in self.numeric:
             return not all(is_blank(row[-1:]) for row in self.typical)
-        counts = (
-            range(int(firsts[0]), int(firsts[0]) + len(firsts)) if firsts[0].isdecimal() else ()
+        counts = [int(first) for first in firsts if first.isdecimal()]
+        is_count = len(counts) == len(firsts) and all(
+            0 < b - a <= len(counts) // 4 + 1 for a, b in pairwise(counts)
         )
-        return firsts == list(map(str, counts)) and bool(self.rows[self.first][-1].strip())
+        return is_count and bool(self.rows[self.first][-1].strip())
 
     def row_of_words(self) -> int | None:
         """Return the row of names: the fullest wordy row, and the lowest of equals."""
@@ -234,9 +236,8 @@ class _Top:
         remarks = []
         if self._lacks_first_name(at):
             firsts = [row[0] for row in self.typical]
-            has_row_names = len(set(firsts)) == len(firsts) and not DATE.fullmatch(
-                names[0].casefold()
-            )
+            is_dated = DATE.fullmatch(names[0].casefold()) and 0 not in self.numeric
+            has_row_names = len(set(firsts)) == len(firsts) and not is_dated
             names = ["", *names[:-1]] if has_row_names else names
             unnamed = "first" if has_row_names else "last"
             remarks = [f"the names are one short, so the {unnamed} column is taken to have none"]

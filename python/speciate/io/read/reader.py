@@ -16,7 +16,7 @@ from speciate.io.names import counted, distinct_names
 from speciate.io.read.arff import ARFF, read_arff
 from speciate.io.read.binary import read_npy, read_parquet, read_workbook
 from speciate.io.read.decimals import decimal_marks
-from speciate.io.read.footer import count_remarks, count_totals, find_headings
+from speciate.io.read.footer import count_remarks, find_headings, holds_totals
 from speciate.io.read.grid import Grid
 from speciate.io.read.source import COMPRESSIONS, read_utf8
 from speciate.io.read.text import read_text
@@ -128,16 +128,22 @@ def _tidy(path: Path, grid: Grid, decimal: str | None) -> Table:
     )
     if headings := find_headings(table):
         facts.append(f"repeated headings skipped, from row {row_numbers[min(headings)]} on")
-        rows = np.delete(np.arange(table.n_rows), headings)
-        columns = [column.take(from_numpy(rows)) for column in table.columns]
-        table = replace(table, columns=columns, row_numbers=np.asarray(row_numbers)[rows])
-    for count_rows, what in ((count_remarks, "remarks"), (count_totals, "totals")):
-        if grid.has_empty_rows and (n_last := count_rows(table)):
-            facts.append(f"{what} from row {table.row_numbers[-n_last]} on left out")
-            columns = [column[:-n_last] for column in table.columns]
-            table = replace(table, columns=columns, row_numbers=table.row_numbers[:-n_last])
+        table = _without(table, headings)
+    if grid.has_empty_rows and (n_last := count_remarks(table)):
+        facts.append(f"remarks from row {table.row_numbers[-n_last]} on left out")
+        table = _without(table, range(-n_last, 0))
+    for row in (-1, 0) if grid.has_empty_rows else ():
+        if holds_totals(table, row):
+            facts.append(f"totals in row {table.row_numbers[row]} left out")
+            table = _without(table, [row])
     size = f"{counted(table.n_rows, 'row')}, {counted(len(kept), 'column')}"
     return replace(table, description=f"Read {path}: {'; '.join([size, *facts])}.")
+
+
+def _without(table: Table, rows: Sequence[int]) -> Table:
+    kept = np.delete(np.arange(table.n_rows), rows)
+    columns = [column.take(from_numpy(kept)) for column in table.columns]
+    return replace(table, columns=columns, row_numbers=np.asarray(table.row_numbers)[kept])
 
 
 def _filled(column: pa.ChunkedArray) -> NDArray[np.bool_]:

@@ -15,7 +15,7 @@ from speciate.io.arrays import as_text, from_numpy, is_numeric, raw_bytes, to_nu
 from speciate.io.cells import parse_numbers
 
 #: As a number, 007 would lose its zeros, a long id its last digits and 7.1* its footnote.
-_CODE = r"^\s*[-+]?(0[0-9]|[0-9]{16})|[*#†‡]"
+_CODE = r"^\s*[-+]?(0[0-9]|[0-9]{16})|[*#†‡]|[0-9][(\[]"
 _ROWS_A_BATCH = 10_000
 _SHEET_OPTIONS = {"constant_memory": True, "nan_inf_to_errors": True, "remove_timezone": True}
 _TIME_FORMATS = {
