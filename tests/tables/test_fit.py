@@ -119,6 +119,14 @@ def test_a_small_far_group_is_found():
     assert (model.describe()["rows"].tolist(), model.k_choice_.clear) == ([19_975, 25], True)
 
 
+def test_an_island_is_clear_although_halving_the_mainland_has_less_inertia():
+    X = np.random.default_rng(0).random((2000, 2)) * [4, 1]
+    X[:100] = X[:100] / 4 + [1.5, 3.4]
+    model = fitted(X, "auto", scale=None)
+    assert (model.describe()["rows"].tolist(), model.k_choice_.clear) == ([1900, 100], True)
+    assert fitted(X, 2, scale=None).inertia_ < model.inertia_
+
+
 def test_a_weight_of_two_is_two_such_columns(shop):
     twice = fitted(shop.assign(again=shop["age"]), 5)
     assert fitted(shop, 5, column_weights={"AGE": 2}).inertia_ == pytest.approx(

@@ -103,7 +103,7 @@ def _of_table(table: Any, model: Any) -> Sample:
         part, own, scale = both[:, span], feature.columns, model.factor[span]
         if isinstance(feature, Place):  # east first, as on a map
             part, own = np.array(feature.decode(part)[::-1]).T, own[::-1]
-            scale = np.radians(scale[:2])
+            scale = [scale[1] * feature.narrowing, scale[0]]
         elif isinstance(feature, Category):
             own = [f"{own[0]} = {name}" for name in feature.categories]
         if isinstance(feature, Number | Place):

@@ -16,6 +16,7 @@ from speciate.tables.source import Levels, Source, key_of
 MOST_CATEGORIES = 100
 #: The other category of a column that is ticked with one word or else left empty.
 BLANK = "(blank)"
+_ANY_DISTANCE = 1000.0  # on a map, in degrees
 Pair: TypeAlias = tuple[float, float]
 
 
@@ -195,76 +196,80 @@ def category_trait(column: str, names: Any, shares: FloatArray, overall: FloatAr
 
 @dataclass(frozen=True)
 class Place:
-    """Latitude and longitude, as a point on a sphere of radius 1.
+    """Latitude and longitude on a flat map, on which a degree east is `narrowing` degrees north.
 
-    One that is further than `fence` from the `middle` is far, and is drawn in to `bound`.
+    The map is cut open at the longitude `seam`. A place further than `fence` from the `middle` is
+    far, and is drawn in to `bound`.
     """
 
     kind: ClassVar[str] = "place"
-    width: ClassVar[int] = 3
+    width: ClassVar[int] = 2
     columns: tuple[str, str]
-    middle: tuple[float, ...] = (0.0, 0.0, 0.0)
-    fence: float = 2.0
-    bound: float = 2.0
+    seam: float = -180.0
+    narrowing: float = 1.0
+    middle: Pair = (0.0, 0.0)
+    fence: float = _ANY_DISTANCE
+    bound: float = _ANY_DISTANCE
 
     @classmethod
     def learn(cls, columns: tuple[str, str], source: Source) -> tuple["Place", Encoded, float]:
         """Return the feature, its cells, and their greatest extent without far places."""
         read = cls(columns).encode(source)
-        points = read.cells
-        known = points[~np.isnan(points[:, 0])]
-        if not len(known):
+        is_known = ~np.isnan(read.cells[:, 0])
+        if not is_known.any():
             raise ValueError(f"{source.table.source}: no row has both {' and '.join(columns)}")
-        middle = np.median(known, axis=0)
-        distances = np.linalg.norm(known - middle, axis=1)
+        # The seam goes where the places are furthest apart, so that no group is cut.
+        east = np.sort(read.cells[is_known, 1])
+        spaces = np.diff(east, append=east[0] + 360)
+        seam = float(east[spaces.argmax()] + spaces.max() / 2 - 180)
+        narrowing = max(math.cos(math.radians(np.median(read.cells[is_known, 0]))), 0.01)
+        flat = cls(columns, seam, narrowing)
+        points = flat.point_of([read.cells[:, 0], read.cells[:, 1] - 180])
+        middle = np.median(points[is_known], axis=0)
+        offsets = points[is_known] - middle
+        distances = np.linalg.norm(offsets, axis=1)
         # Both signs make the fence that of a column whose values spread to both sides.
-        found = find_bounds(np.concatenate([distances, -distances]), may_coincide=True)
-        fence, bound, last = (
-            (found.fences[1], found.bounds[1], found.width / 2) if found else (2, 2, 2)
-        )
-        near = known[distances <= last] - middle
-        longest = np.linalg.eigh(near.T @ near)[1][:, -1]
-        feature = cls(columns, tuple(middle.tolist()), float(fence), float(bound))
-        return feature, feature.drawn_in(read), float(np.ptp(near @ longest))
+        if found := find_bounds(np.concatenate([distances, -distances]), may_coincide=True):
+            flat = replace(flat, fence=found.fences[1], bound=found.bounds[1])
+            offsets = offsets[distances <= found.width / 2]
+        longest = np.linalg.eigh(offsets.T @ offsets)[1][:, -1]
+        flat = replace(flat, middle=tuple(middle.tolist()))
+        return flat, flat.drawn_in(replace(read, cells=points)), float(np.ptp(offsets @ longest))
 
     def encode(self, source: Source) -> Encoded:
         """Return the rows' cells. Half a place is a gap, as are (0, 0) and one off the map."""
         latitude, longitude = map(source.numbers, self.columns)
         is_off = (np.abs(latitude) > 90) | (np.abs(longitude) > 360)
         is_off |= (latitude == 0) & (longitude == 0)
-        latitude[is_off | np.isnan(longitude)] = np.nan
         points = self.point_of([latitude, longitude])
+        points[is_off | np.isnan(latitude + longitude)] = np.nan
         return self.drawn_in(Encoded(points, off_map=np.flatnonzero(is_off)))
 
     def drawn_in(self, read: Encoded) -> Encoded:
         """Return the cells, which are those of `read` changed in place."""
-        points = read.cells
-        distances = np.linalg.norm(points - self.middle, axis=1)
+        offsets = read.cells - self.middle
+        distances = np.linalg.norm(offsets, axis=1)
         out = np.flatnonzero(distances > self.fence)
-        points[out] = self.middle + (points[out] - self.middle) * (
-            self.bound / distances[out, None]
-        )
+        read.cells[out] = self.middle + offsets[out] * (self.bound / distances[out, None])
         return replace(read, far_rows=out)
 
     def decode(self, point: FloatArray) -> list[Any]:
         """Return latitude and longitude, of one point or of many."""
-        x, y, z = point.T
-        return list(np.degrees([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)]).tolist())
+        north, east = point.T
+        return [north.tolist(), ((east / self.narrowing + self.seam + 180) % 360 - 180).tolist()]
 
     def point_of(self, values: list[Any]) -> FloatArray:
         """See `Number.point_of`. The values may be arrays."""
-        north, east = np.radians(np.array(values, np.float64))
-        return np.stack(
-            [np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)], -1
-        )
+        north, east = np.array(values, np.float64)
+        return np.stack([north, (east - self.seam) % 360 * self.narrowing], -1)
 
     def trait(self, centre: FloatArray, mean: FloatArray, variance: FloatArray) -> Trait:
         """See `Number.trait`."""
-        spread = math.sqrt(variance.sum())
-        places = int(np.clip(-math.log10(spread or 1) + 0.5, 1, 6))
+        spread = math.sqrt(variance.sum()) or 1
+        places = int(np.clip(2.3 - math.log10(spread), 1, 6))
         north, east = self.decode(centre)
         where = f"{abs(north):.{places}f}°{'NS'[north < 0]} {abs(east):.{places}f}°{'EW'[east < 0]}"
-        return Trait(0.5 + math.dist(centre, mean) / (spread or 1), f"around {where}")
+        return Trait(0.5 + math.dist(centre, mean) / spread, f"around {where}")
 
 
 Feature: TypeAlias = Number | Flag | Category | Place

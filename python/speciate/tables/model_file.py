@@ -11,7 +11,7 @@ from typing import Any, get_args, get_origin, get_type_hints
 from speciate._core import __version__
 from speciate.io.limits import check_bytes
 from speciate.io.write.atomic import atomic_path
-from speciate.tables.features import Category, Feature, spans
+from speciate.tables.features import Category, Feature, Place, spans
 from speciate.tables.model import TableModel
 
 FORMAT, VERSION = "speciate-model", 1
@@ -46,6 +46,7 @@ def model_of(document: Any) -> TableModel:
         raise ValueError("the model is damaged: it lacks features or clusters")
     points = [model.origin, model.factor, model.mean, *(each.center for each in model.clusters)]
     is_empty = any(isinstance(each, Category) and not each.categories for each in model.features)
+    is_empty |= any(isinstance(each, Place) and each.narrowing <= 0 for each in model.features)
     if is_empty or set(map(len, points)) != {spans(model.features)[-1].stop}:
         raise ValueError("the model is damaged: its centres do not fit its features")
     return model

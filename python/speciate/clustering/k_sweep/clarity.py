@@ -8,7 +8,7 @@ import numpy as np
 from speciate._core.clustering import Population
 from speciate._validation import FloatArray
 from speciate.clustering.k_sweep.silhouette import even_sample, mean_silhouettes
-from speciate.clustering.k_sweep.valleys import Partition, gap_depth, valley_depth
+from speciate.clustering.k_sweep.valleys import GAP_DEPTH, Partition, gap_depth, valley_depth
 from speciate.clustering.search.projection import one_blas_thread
 
 _MARGIN = 0.02
@@ -18,8 +18,7 @@ _ROWS_PER_CLUSTER = 40
 _MAX_VALUES = 2**20
 # A column with fewer levels than this holds categories.
 _SCALE_LEVELS = 4
-# In standard errors. A gap is the best of many stretches, so it must be deeper.
-_VALLEY, _GAP = 1.5, 4.0
+_VALLEY_DEPTH = 1.5  # in standard errors
 _SHUFFLES = 4
 # A column makes a split alone if it has this share of the squared distance between the centres.
 _ALONE = 0.85
@@ -56,7 +55,7 @@ def judge_clusters(
     spread_out = found._replace(rows=_dithered(found.rows, steps, rng))
     is_rare = np.bincount(sample.labels, minlength=k).min() < _SCALE_LEVELS
     chance = max(map(gap_depth, clouds))  # in many columns, a few rows fall apart by themselves
-    if (is_joint or lone or is_rare) and gap_depth(spread_out) > _GAP + chance:
+    if (is_joint or lone or is_rare) and gap_depth(spread_out) > GAP_DEPTH + chance:
         return Verdict(True, "and there is nearly empty space between its clusters", lone)
 
     against = f"against {reference:.2f} on a like cloud without clusters"
@@ -66,7 +65,7 @@ def judge_clusters(
     if not (is_joint or lone):
         return Verdict(False, "but the rows cluster as well with each column shuffled", lone)
     dithered = _nearest(_dithered(rows, steps, rng), found.centres)
-    is_shallow = valley_depth(dithered) <= _VALLEY + max(0, *map(valley_depth, clouds))
+    is_shallow = valley_depth(dithered) <= _VALLEY_DEPTH + max(0, *map(valley_depth, clouds))
     if is_shallow or _score(dithered, n_threads) <= reference + _MARGIN:
         return Verdict(False, "but the rows do not thin out between its clusters", lone)
     if is_one_of_many:

@@ -13,12 +13,12 @@ from speciate.clustering.data.block import is_sparse
 from speciate.clustering.data.scaling import Scaling
 from speciate.clustering.k_sweep.clarity import Verdict, judge_clusters
 from speciate.clustering.k_sweep.silhouette import mean_silhouettes, scaled_rows
-from speciate.clustering.k_sweep.valleys import Partition
+from speciate.clustering.k_sweep.valleys import Partition, joined
 from speciate.clustering.kmeans.problem import Clustering, Problem
 from speciate.clustering.kmeans.progress import Progress
 from speciate.clustering.search.coreset import make_coreset
 from speciate.clustering.search.effort import Effort
-from speciate.clustering.search.fit import run_search, search_from
+from speciate.clustering.search.fit import descend, run_search, search_from
 
 MAX_CANDIDATES = 1_000
 _FEW, _MANY = 20, 60  # the most clusters that are tried unasked, at first and at all
@@ -33,6 +33,8 @@ _TIE = 0.015
 # More clusters are tried unless the scores have fallen this far from their best.
 _LEAD = 0.05
 _TIES_NAMED = 5
+_ASTRAY = 0.02
+_JOINED = 8  # Groups that lie apart are looked for by joining so many clusters.
 # No k stands out if more than so many others tie with it that differ from it by this factor.
 _FEW_RIVALS, _RIVAL = 2, 1.3
 
@@ -92,25 +94,32 @@ def sweep_k(
     # More clusters than distinct rows are tried only if they are asked for.
     most = min(_MANY, X.shape[0] // 10, sweep.n_distinct)
     first = first if ks is not None else [k for k in first if k <= max(sweep.n_distinct, 2)]
-    best_k, verdict = sweep.extend(first, verbose)
+    sweep.extend(first, verbose)
+    best_k, verdict = sweep.best()
     more = range(first[-1] + 1, most + 1)
     stands_out = (
         best_k <= 0.75 * first[-1] and sweep.scores[first[-1]] < sweep.scores[best_k] - _LEAD
     )
     if ks is None and more and not (verdict.clear and stands_out):
-        best_k, verdict = sweep.extend(more, verbose)
-    if ks is None and not verdict.clear:  # Without evidence for them, many clusters serve nobody.
-        best_k = max(first[: _USEFUL - 1], key=sweep.scores.__getitem__)
-        verdict = sweep.verdict(best_k)
-
-    best = search_from(
-        problem, best_k, budgets, seed, Progress(), sweep.fits[best_k].cluster_centers_
-    )
+        sweep.extend(more, verbose)
+        best_k, verdict = sweep.best()
+    if apart := sweep.groups_apart(sweep.scores[best_k] + _TIE if verdict.clear else -1):
+        best, verdict = apart
+        best_k = len(best.cluster_centers_)
+    else:
+        if ks is None and not verdict.clear:  # Without evidence, many clusters serve nobody.
+            best_k = max(first[: _USEFUL - 1], key=sweep.scores.__getitem__)
+            verdict = sweep.verdict(best_k)
+        start = sweep.fits[best_k].cluster_centers_
+        best = search_from(problem, best_k, budgets, seed, Progress(), start)
+    is_not_lowest = apart and best.inertia_ > (1 + _TIE) * sweep.fits[best_k].inertia_
     sweep.score({best_k: best})
     scores, fits = sweep.scores, sweep.fits
     ties = sweep.ties(best_k)
     lone = tuple(names[at] for at in verdict.lone_columns)
     message = _message(best_k, scores, verdict, ties, lone)
+    if is_not_lowest:
+        message += " They follow that space; a fit with this k alone would cut elsewhere."
     inertias = {k: fit.inertia_ for k, fit in fits.items()}
     models = {best_k: best} if only_best else fits
     return KChoice(best_k, scores, models, verdict.clear, message, tuple(ties), lone, inertias)
@@ -145,8 +154,8 @@ class _Sweep:
         if is_sparse(values):
             self._sources = np.zeros(self._rows.shape[1], np.intp)
 
-    def extend(self, ks: Sequence[int], verbose: bool) -> tuple[int, Verdict]:
-        """Fit and score larger k. Return the best of all so far."""
+    def extend(self, ks: Sequence[int], verbose: bool) -> None:
+        """Fit and score larger k."""
         coreset, size, fits = self._coreset, self._effort.population_size, {}
         previous = max(self.fits, default=0)
         with Progress(verbose=verbose) as bar:
@@ -160,7 +169,35 @@ class _Sweep:
                 previous = k
                 bar.show(fits[k].inertia_, len(fits) / len(ks))
         self.score(fits)
-        self._verdicts.clear()
+
+    def groups_apart(self, to_beat: float) -> tuple[Clustering, Verdict] | None:
+        """Return centres for groups with empty space between them, if they score over `to_beat`.
+
+        The lowest inertia may cut a large group in two, and leave a small one beside a half.
+        """
+        many = max((k for k in self.fits if k <= _JOINED), default=0)
+        if many < 3 or is_sparse(self._coreset.source):
+            return None
+        fine, threads = self._partition(self.fits[many]), self._own.rows.n_threads
+        labels = joined(fine)
+        if not 1 < labels.max() + 1 < many or labels.max() + 1 not in self.fits:
+            return None
+        if mean_silhouettes(self._rows, self._weights, [labels], threads)[0] <= to_beat:
+            return None
+        groups = Partition.of(fine.rows, self._weights, labels)
+        if not (verdict := judge_clusters(groups, self._sources, True, self._seed, threads)).clear:
+            return None
+        centres = self._own.scaling.restore(groups.centres + np.nanmean(self._rows, axis=0))
+        fit = descend(self._coreset.problem, centres, self._effort)
+        if (astray := np.average(self._labels(fit) != labels, weights=self._weights)) > _ASTRAY:
+            reason = f"and there is nearly empty space between that many groups, but {astray:.0%}"
+            verdict = verdict._replace(
+                reason=f"{reason} of the rows are nearer to another's centre"
+            )
+        return fit, verdict
+
+    def best(self) -> tuple[int, Verdict]:
+        """Return the highest peak that is clear, or else the highest."""
         peaks = _peaks(self.scores)[:_PEAKS_JUDGED]
         best_k = next((k for k in peaks if self.verdict(k).clear), peaks[0])
         return best_k, self.verdict(best_k)
@@ -170,10 +207,15 @@ class _Sweep:
         labels = [self._labels(fit) for fit in fits.values()]
         scores = mean_silhouettes(self._rows, self._weights, labels, self._own.rows.n_threads)
         self.fits |= fits
+        self._verdicts.clear()
         self.scores |= zip(fits, scores.tolist(), strict=True)
 
     def _labels(self, fit: Clustering) -> Any:
         return self._own.centres(fit.cluster_centers_).nearest(self._own.rows)
+
+    def _partition(self, fit: Clustering) -> Partition:
+        labels = np.unique(self._labels(fit), return_inverse=True)[1]
+        return Partition.of(self._rows - np.nanmean(self._rows, axis=0), self._weights, labels)
 
     def ties(self, k: int, within: float = _TIE) -> list[int]:
         """Return the other k that score about as well."""
@@ -186,9 +228,7 @@ class _Sweep:
     def verdict(self, k: int) -> Verdict:
         """Judge the clusters of one k."""
         if k not in self._verdicts:
-            labels = np.unique(self._labels(self.fits[k]), return_inverse=True)[1]
-            origin = np.nanmean(self._rows, axis=0)
-            found = Partition.of(self._rows - origin, self._weights, labels)
+            found = self._partition(self.fits[k])
             threads = self._own.rows.n_threads
             # Among dozens of k, one will lead by a little through chance alone.
             ties = self.ties(k, _TIE if k <= _FEW else _LEAD)

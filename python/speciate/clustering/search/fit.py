@@ -89,6 +89,14 @@ def run_search(
     return problem.conclude(final, reason, history)
 
 
+def descend(problem: Problem, points: Any, effort: Effort) -> Clustering:
+    """Return the local optimum that Lloyd's method reaches from `points`, with no search."""
+    progress = Progress()
+    final = finish(problem, points, len(points), effort, progress)
+    progress.record(1, float(problem.scaling.inertia(final.inertia)), 1.0)
+    return problem.conclude(final, "converged", progress.history)
+
+
 def _checked_init(init: Any, k: int, problem: Problem) -> Any:
     shape = k, problem.rows.n_columns
     if isinstance(init, str) or callable(init):
