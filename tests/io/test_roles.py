@@ -53,6 +53,8 @@ def table_with(tmp_path):
         ("region code", REPEATING, "an id"),
         ("press_number", REPEATING, "an id"),
         ("Platz", np.arange(N) // 2 * 2 + 1, "row numbers"),
+        ("acctid", SCATTERED, "an id"),
+        ("period", REPEATING + 201700, "time stamps"),
         ("idno", REPEATING, "an id"),
         ("tract", np.r_[100:120, 3000:3020], "row numbers"),
         ("Year", np.r_[1990:2010, 1990:2010], "time stamps"),

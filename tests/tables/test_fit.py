@@ -35,7 +35,7 @@ def test_the_groups_are_found_and_explained(shop):
     assert about["stability"].min() > 0.99
     rich, everyone = shop.query("group == 'c'")["income"].mean(), shop["income"].mean()
     assert about["description"][2].startswith(f"High income ({rich:,.0f} against {everyone:,.0f})")
-    assert "group c (100% against 17%)" in about["description"][2]
+    assert "group = c (100% against 17%)" in about["description"][2]
     distances = model.transform(shop)
     assert [rows[0] for rows in model.typical_rows_] == distances.argmin(axis=0).tolist()
     assert -model.score(shop) == pytest.approx(model.inertia_)
@@ -252,7 +252,7 @@ def test_a_tick_box_is_a_share_of_all_rows(shop):
 def test_all_columns_with_stray_words_are_named_at_once(shop):
     shop = shop.astype(object)
     shop.loc[3, ["age", "visits"]] = "ask"
-    with pytest.raises(ValueError, match=r"column 'age' holds 'ask'.*faults in visits too"):
+    with pytest.raises(ValueError, match=r"column 'age' holds 'ask'.*with faults: visits"):
         fitted(shop)
 
 
@@ -262,3 +262,13 @@ def test_an_even_spread_does_not_decide_among_long_tails():
     frame = pd.DataFrame(spending).add_prefix("shop ").assign(cohort=rng.integers(4, size=900))
     assert fitted(frame, 2).separation_["cohort"] < 0.05
     assert "cohort alone has" in fitted(frame, 2, scale="range").notes_[-1]
+
+
+def test_a_column_that_is_mostly_zero_keeps_its_other_values():
+    frame = pd.DataFrame({"solar": np.r_[np.zeros(970), 1, 2, 3, np.linspace(100, 300, 27)]})
+    assert fitted(frame, 2).centers_["solar"][1] == pytest.approx(200, abs=10)
+
+
+def test_a_lone_t_is_no_flag(shop):
+    shop["parents"] = np.where(np.arange(240) % 20, "T", "A")
+    assert "parents" in fitted(shop).columns_not_used_

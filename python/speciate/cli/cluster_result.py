@@ -55,6 +55,10 @@ class ClusterResults:
         if left_out := self.fit.selection.left_out:
             others = listed([f"{name} ({reason})" for name, reason in left_out.items()])
             lines.append(f"Columns not used: {others}.")
+        if len(describing := self.fit.selection.describing) > len(model.columns):
+            lines.append(
+                f"{len(describing)} columns of categories only describe the clusters; see --categories."
+            )
         lines += [
             f"{name_of(each)} were read as a place."
             for each in model.features

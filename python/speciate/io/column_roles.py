@@ -18,9 +18,11 @@ _ROWS_FOR_A_PATTERN = 10
 _THINGS = "customer|client|user|member|patient|subject|sample|specimen|order|invoice|account|record"
 _NUMBER = "no|nr|num|number|#"
 _ID = re.compile(
-    rf"(.* )?(id|uid|uuid|zip|zipcode|postcode|fips|phone|sku|isbn)|id .*|id({_NUMBER})|.* code"
+    rf"(.* )?(id|uid|uuid|zip|zipcode|postcode|\w*fips|phone|sku|isbn)|id .*|id({_NUMBER})|.* code|(code|cod|codigo|código) .*"
     rf"|({_THINGS}|transaction|product|item|store|row|case)(id| ?({_NUMBER}))"
 )
+#: A short word and "id" run together, unless that makes a word such as "lipid".
+_GLUED_ID = re.compile(r"\w+(?<![aiou])(?<!ac|ip|ol|al|gr|um|ap|ov|br)id")
 #: A "job number" names a thing. The few that measure one are the sciences'.
 _NUMBERED = re.compile(
     "(?!.*(atomic|mass|copy|chromosome|wave|reynolds|mach|total|octane) ).+ (no|nr|number)"
@@ -43,7 +45,7 @@ _COORDINATES = ("x", "y", "z")  # often on a grid, which looks like a count
 _SHORT_ID = 1e5
 _LONG_ID = 1e12  # a bar code has thirteen digits
 _UNIX_SECONDS = (9e8, 2.5e9)  # 1998 to 2049
-_COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\d{4}|\d{6})?")
+_COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])((0[1-9]|[12]\d|3[01])(\d{4}|\d{6})?)?")
 
 
 class Role(StrEnum):
@@ -185,6 +187,10 @@ class NumberColumn:
             return Role.ID
         if not self.is_long:
             return None
+        if _GLUED_ID.fullmatch(self.name) and 10 * n_distinct > 9 * len(values):
+            return Role.ID
+        if (steps > 0).all() and 4 * np.count_nonzero(steps == 1) > 3 * len(steps):
+            return Role.ROW_NUMBERS
         if n_distinct == len(values) and np.ptp(values) < len(values):
             return Role.ROW_NUMBERS
         is_at_an_end = self.index in (0, len(table.names) - 1)

@@ -85,7 +85,10 @@ class Table:
     def row(self, place: int) -> list[str]:
         """Return a row's cells as text."""
         cells = (column[place].as_py() for column in self.columns)
-        return ["" if cell is None else str(cell) for cell in cells]
+        return [
+            "" if cell is None else str(cell).removesuffix(".0" * isinstance(cell, float))
+            for cell in cells
+        ]
 
     def select(self, wanted: Sequence[str]) -> list[int]:
         """Return the columns that a user asked for, by name in any letter case or by number."""

@@ -8,6 +8,7 @@ import numpy as np
 from speciate._validation import FloatArray
 
 _TAIL = 0.025
+_MOSTLY = 0.7
 _SAMPLE = 50_000
 _FEWEST_VALUES = 6
 # With fewer values the tails are less sure, and the fences stand wider in proportion.
@@ -35,8 +36,9 @@ def find_bounds(values: FloatArray, may_coincide: bool = False) -> Bounds | None
     some = values[:: len(values) // _SAMPLE + 1]
     some = np.sort(some[~np.isnan(some)])
     low, high = _central(some)
-    if low == high:  # Nearly all are the same, so the others set the scale.
-        mode, some = low, some[some != low]
+    mode = float(some[len(some) // 2]) if some.size else 0.0
+    if np.count_nonzero(some == mode) > _MOSTLY * len(some):  # Then the others set the scale.
+        some = some[some != mode]
         low, high = _central(some)
         low, high = min(low, mode), max(high, mode)
     if len(some) < _FEWEST_VALUES or not math.isfinite(

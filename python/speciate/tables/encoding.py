@@ -90,7 +90,7 @@ def _assemble(
                 for each, task in zip(features, tasks, strict=True)
                 if task.exception()
             ]
-            raise ValueError(f"{faults[0]}. There are faults in {listed(others[1:])} too")
+            raise ValueError(f"{faults[0]}. Other columns with faults: {listed(others[1:])}")
         for encoded, rows in (task.result() for task in tasks):
             changes.append(encoded)
             gaps.append(len(rows))

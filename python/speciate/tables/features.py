@@ -190,7 +190,7 @@ def category_trait(column: str, names: Any, shares: FloatArray, overall: FloatAr
     at = int((shares - overall).argmax())
     deviation = math.sqrt(max(overall[at] * (1 - overall[at]), 0.05))
     rest = "under 1%" if 0 < overall[at] < 0.005 else f"{overall[at]:.0%}"
-    phrase = f"{column} {names[at]} ({shares[at]:z.0%} against {rest})"
+    phrase = f"{column} = {names[at]} ({shares[at]:z.0%} against {rest})"
     return Trait((shares[at] - overall[at]) / deviation, phrase)
 
 
@@ -269,7 +269,7 @@ class Place:
         places = int(np.clip(2.3 - math.log10(spread), 1, 6))
         north, east = self.decode(centre)
         where = f"{abs(north):.{places}f}°{'NS'[north < 0]} {abs(east):.{places}f}°{'EW'[east < 0]}"
-        return Trait(0.5 + math.dist(centre, mean) / spread, f"around {where}")
+        return Trait(0.2 + math.dist(centre, mean) / spread, f"around {where}")
 
 
 Feature: TypeAlias = Number | Flag | Category | Place

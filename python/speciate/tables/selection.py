@@ -128,14 +128,11 @@ def _kind_of(source: Source, at: int, is_named: bool) -> Kind:
     if is_numeric(column):
         return Kind.WORDS if at in table.categorical else Kind.NUMBERS
     words = [key_of(cell) for cell in cells if not is_number(cell)]
-    if set(words) == {"f"}:  # which alone is as likely to mean female
-        words += [
-            key
-            for cell in column.unique()[:_FEW_VALUES].to_pylist()
-            if (key := key_of(cell or "")) == "t"
-        ]
-    if 10 * sum(word in TRUTH for word in words) > 9 * len(cells) and set(words) != {"f"}:
-        return Kind.TRUTHS
+    if 10 * sum(word in TRUTH for word in words) > 9 * len(cells):
+        # A lone T or F may stand for anything, such as female.
+        every = {key_of(str(cell)) for cell in column.unique()[:_FEW_VALUES].to_pylist()}
+        if every >= {"t", "f"} or not every.isdisjoint({"true", "false"}):
+            return Kind.TRUTHS
     are_many = len(words) >= max(_MANY_WORDS, _SHARE_OF_WORDS * len(cells))
     is_varied = len(set(cells)) > _FEW_VALUES
     belong = len(set(words)) >= _KINDS_OF_WORDS or not is_varied
@@ -153,7 +150,8 @@ def _reason_against(source: Source, at: int, kind: Kind, is_date_part: bool) -> 
     if at in table.index:
         return "the index"
     if kind not in (Kind.NUMBERS, Kind.TRUTHS):
-        return "empty" if kind is Kind.EMPTY else "not numbers"
+        is_coded = at in table.categorical and all(map(is_number, table.samples[at]))
+        return "empty" if kind is Kind.EMPTY else "categories" if is_coded else "not numbers"
     if table.names[max(at - 1, 0) : at + 1] == [
         "cluster",
         "far",

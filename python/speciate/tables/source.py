@@ -106,7 +106,9 @@ class Source:
         if (sample := self.table.samples[at]) and all(folded(cell) in TRUTH for cell in sample):
             return self.truths(name)
         values = self.table.column_numbers(
-            at, rule.is_gap, "; correct it, or mark it with --gap or `gaps`"
+            at,
+            rule.is_gap,
+            "; correct it, or see --gap and --exclude (in Python, gaps and exclude)",
         )
         if rule.numbers:
             values[np.isin(values, rule.numbers)] = math.nan

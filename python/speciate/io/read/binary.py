@@ -28,7 +28,7 @@ _SHEET_TYPES = {
 
 
 def read_workbook(path: Path, sheet: str | None, header: bool | None, skip_rows: int) -> Grid:
-    """Read one sheet: the one named, the first visible one that holds numbers, or the fullest."""
+    """Read one sheet: the one named, the first with several number columns, or the fullest."""
     import python_calamine as calamine
 
     if zipfile.is_zipfile(path):
@@ -43,7 +43,7 @@ def read_workbook(path: Path, sheet: str | None, header: bool | None, skip_rows:
                 for about in book.sheets_metadata
                 if about.visible == calamine.SheetVisibleEnum.Visible
             ]
-            problem, of_words = ValueError("the workbook has no visible sheet"), None
+            problem, fullest = ValueError("the workbook has no visible sheet"), None
             for name in shown if sheet is None else [_find_sheet(names, sheet)]:
                 cells = book.get_sheet_by_name(name, load_merged_cells=False)
                 check_shape(cells.total_height, cells.total_width, MAX_SHEET_CELLS)
@@ -57,20 +57,21 @@ def read_workbook(path: Path, sheet: str | None, header: bool | None, skip_rows:
                 columns = list(zip(*rows[layout.first_data_row :], strict=True))
                 others = f" of {len(names)} (see --sheet)" if len(names) > 1 else ""
                 grid = _sheet_grid(layout, columns, f"sheet {name!r}{others}")
-                if grid.mixed or any(map(is_numeric, grid.columns)):
+                if _merit(grid)[0] > 1:
                     return grid
-                of_words = max(of_words or grid, grid, key=_n_cells)
+                fullest = max(fullest or grid, grid, key=_merit)
     except calamine.CalamineError as error:
         raise ValueError(
             f"this is not a readable workbook ({error}); text needs a name such as .csv"
         ) from None
-    if of_words is None:
+    if fullest is None:
         raise problem
-    return of_words
+    return fullest
 
 
-def _n_cells(grid: Grid) -> int:
-    return sum(map(len, grid.columns))
+def _merit(grid: Grid) -> tuple[int, int]:
+    """Return a sheet's columns of numbers, and its cells."""
+    return len(grid.mixed) + sum(map(is_numeric, grid.columns)), sum(map(len, grid.columns))
 
 
 def _find_sheet(names: list[str], wanted: str) -> str:

@@ -64,6 +64,9 @@ def holds_totals(table: Table, row: int) -> bool:
     if table.n_rows < 3:
         return False
     is_labelled = any(map(_TOTAL.fullmatch, table.row(row)))
+    other = 1 if row == 0 else row - 1
+    if is_labelled and any(map(_TOTAL.fullmatch, table.row(other))):  # one of many such rows
+        return False
     if not is_labelled and not (len(table.number_columns) > 1 and 5 < table.n_rows <= 10_000):
         return False
     for index in table.number_columns:

@@ -86,7 +86,7 @@ def _tidy(path: Path, grid: Grid, decimal: str | None) -> Table:
     row_numbers: range | NDArray[np.intp] = range(first, first + len(columns[0]))
 
     top = layout.first_data_row if layout.header_row is None else layout.header_row
-    if top:
+    if top and (layout.header_row is not None or not layout.names):
         facts.append(f"{counted(top, 'row')} above the table skipped")
     if layout.header_row is not None:
         facts.append(f"names in row {layout.header_row + 1}")
