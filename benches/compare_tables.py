@@ -111,14 +111,14 @@ def mixed_tables(folder):
         frame = frame.drop(columns=others).dropna()
         yield name, frame.drop(columns=answer), frame[answer]
     rng = np.random.default_rng(0)
-    y = rng.integers(5, size=100_000)
+    y = rng.integers(5, size=20_000)
     frame = pd.DataFrame(rng.normal(size=(5, 6))[y] + rng.normal(size=(len(y), 6))).add_prefix("x")
     for column in "abcd":
         own = rng.integers(6, size=5)[y]
         frame[column] = np.array([*"uvwxyz"])[
             np.where(rng.random(len(y)) < 0.6, own, rng.integers(6, size=len(y)))
         ]
-    yield "generated, 100,000 rows", frame, y
+    yield "generated, 20,000 rows", frame, y
 
 
 def mixed(folder):

@@ -1,8 +1,9 @@
 mod support;
 
 use criterion::{Criterion, criterion_group, criterion_main};
-use speciate::clustering::memetic::{self, Limits, Settings};
+use speciate::clustering::memetic;
 use speciate::clustering::sampling::{self, Importance, Sampler};
+use speciate::clustering::search::{Limits, Settings};
 use speciate::error::Result;
 use speciate::kernels::{
     self, DenseDistances, Distances, Float, Scaling, SparseDistances, SparseRows,

@@ -18,6 +18,23 @@ pub enum Dense<'py> {
     Single(PyReadonlyArray2<'py, f32>),
 }
 
+#[derive(FromPyObject)]
+pub enum Values<'py> {
+    Double(PyReadonlyArray1<'py, f64>),
+    Single(PyReadonlyArray1<'py, f32>),
+}
+
+#[derive(FromPyObject)]
+pub enum Rows<'py> {
+    Dense(Dense<'py>),
+    /// CSR values, column indices and row starts.
+    Sparse(
+        Values<'py>,
+        PyReadonlyArray1<'py, i32>,
+        PyReadonlyArray1<'py, i64>,
+    ),
+}
+
 /// Evaluates `$body` with `$array` bound to the array inside, whichever its precision.
 macro_rules! either_precision {
     ($kind:ident, $value:expr, $array:pat => $body:expr) => {

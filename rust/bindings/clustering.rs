@@ -4,7 +4,9 @@ use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyReadwri
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 
-use super::arrays::{Dense, Output, Vector, either_precision, matrix, optional, values};
+use super::arrays::{
+    Dense, Output, Rows, Values, Vector, either_precision, matrix, optional, values,
+};
 use super::run::run;
 use crate::clustering::sampling::{self, Importance, Sampler};
 use crate::clustering::silhouette::{self, Partitions};
@@ -17,26 +19,9 @@ use crate::matrix::Matrix;
 const SIMD_GAIN: usize = 16;
 
 #[derive(FromPyObject)]
-enum Values<'py> {
-    Double(PyReadonlyArray1<'py, f64>),
-    Single(PyReadonlyArray1<'py, f32>),
-}
-
-#[derive(FromPyObject)]
 enum ValuesOut<'py> {
     Double(PyReadwriteArray1<'py, f64>),
     Single(PyReadwriteArray1<'py, f32>),
-}
-
-#[derive(FromPyObject)]
-enum Rows<'py> {
-    Dense(Dense<'py>),
-    /// CSR values, column indices and row starts.
-    Sparse(
-        Values<'py>,
-        PyReadonlyArray1<'py, i32>,
-        PyReadonlyArray1<'py, i64>,
-    ),
 }
 
 /// Rows, centres, and the origin and factor of the scaling.

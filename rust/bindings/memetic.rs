@@ -5,10 +5,15 @@ use std::time::{Duration, Instant};
 use numpy::{IntoPyArray, PyReadonlyArray2};
 use pyo3::prelude::*;
 
-use super::arrays::{Dense, Output, Vector, either_precision, matrix, optional, values};
+use super::arrays::{
+    Dense, Output, Rows, Values, Vector, either_precision, matrix, optional, values,
+};
 use super::run::run;
-use crate::clustering::memetic::{self, Limits, Search, Settings};
+use crate::clustering::memetic;
+use crate::clustering::search::{Limits, Search, Settings};
+use crate::clustering::wide::{self, Criterion, DenseSpace, SparseSpace};
 use crate::error::Result;
+use crate::kernels::SparseRows;
 
 /// Methods that take `seconds` return with the best so far when those have passed.
 #[pyclass(module = "speciate._core.clustering")]
@@ -17,6 +22,8 @@ pub struct Population {
     /// The size of a step that visits all the points a few times.
     steps: usize,
     n_threads: Option<usize>,
+    #[pyo3(get)]
+    is_wide: bool,
 }
 
 fn deadline(seconds: Option<f64>) -> Option<Instant> {
@@ -71,7 +78,61 @@ impl Population {
             let search = run(py, n_threads, steps * size, |cancel| {
                 memetic::start(rows, weights, &settings, Limits { cancel, deadline })
             })?;
-            Ok(Self { search, steps, n_threads })
+            Ok(Self { search, steps, n_threads, is_wide: false })
+        })
+    }
+
+    /// The search for wide rows. `scaling` is an origin near their mean, and the factors.
+    /// Without an origin, the rows and the centres have length 1.
+    #[staticmethod]
+    #[allow(
+        clippy::too_many_arguments,
+        reason = "Python passes plain arrays and numbers"
+    )]
+    fn wide(
+        rows: Rows<'_>,
+        weights: Option<Vector<'_>>,
+        scaling: (Option<Vector<'_>>, Vector<'_>),
+        k: usize,
+        seed: u64,
+        init: Option<PyReadonlyArray2<'_, f64>>,
+        seconds: Option<f64>,
+        n_threads: Option<usize>,
+    ) -> PyResult<Self> {
+        let (py, weights, factor) = (scaling.1.py(), optional(&weights)?, values(&scaling.1)?);
+        let (init, deadline) = (init.as_ref().map(matrix).transpose()?, deadline(seconds));
+        let settings = Settings {
+            factor,
+            k,
+            population_size: 1,
+            seed,
+            init,
+        };
+        let zeros = vec![0.0; factor.len()];
+        let (origin, criterion) = match optional(&scaling.0)? {
+            Some(origin) => (origin, Criterion::Euclidean),
+            None => (&zeros[..], Criterion::Spherical),
+        };
+        let search = match &rows {
+            Rows::Dense(rows) => either_precision!(Dense, rows, rows => {
+                let rows = matrix(rows)?;
+                run(py, n_threads, usize::MAX, |cancel| {
+                    let space = DenseSpace::new(rows, origin, factor, cancel)?;
+                    wide::start(space, criterion, weights, &settings, Limits { cancel, deadline })
+                })
+            }),
+            Rows::Sparse(stored, columns, starts) => either_precision!(Values, stored, stored => {
+                let rows = SparseRows::new(values(stored)?, values(columns)?, values(starts)?, factor.len())?;
+                run(py, n_threads, usize::MAX, |cancel| {
+                    wide::start(SparseSpace::new(rows, factor), criterion, weights, &settings, Limits { cancel, deadline })
+                })
+            }),
+        }?;
+        Ok(Self {
+            search,
+            steps: usize::MAX,
+            n_threads,
+            is_wide: true,
         })
     }
 
@@ -109,8 +170,11 @@ impl Population {
         self.search.best_inertia()
     }
 
-    fn best_centres<'py>(&self, py: Python<'py>) -> Output<'py> {
-        self.search.best_centres().into_pyarray(py)
+    fn best_centres<'py>(&self, py: Python<'py>) -> PyResult<Output<'py>> {
+        let centres = run(py, self.n_threads, self.steps / 4096, |_| {
+            Ok(self.search.best_centres())
+        })?;
+        Ok(centres.into_pyarray(py))
     }
 
     /// The children made and the work done.

@@ -4,3 +4,6 @@ pub mod classic;
 pub mod memetic;
 pub mod sampling;
 pub mod silhouette;
+pub mod wide;
+
+pub mod search;

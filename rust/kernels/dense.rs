@@ -10,6 +10,7 @@ use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 
 use super::passes::are_finite;
+use super::screen::Screen;
 use super::tile::{self, PANEL, splat};
 use super::{Distances, Float, Lanes, NO_CLUSTER, Scaling, Weights, pieces, weight_of};
 use crate::error::Result;
@@ -23,6 +24,8 @@ pub struct DenseDistances<'a, T> {
     factor: Vec<T>,
     scaled_centres: Vec<T>,
     has_gaps: AtomicBool,
+    /// With the unscaled centres, where it pays.
+    screen: Option<(Screen<T>, Vec<T>)>,
 }
 
 impl<'a, T: Float> DenseDistances<'a, T> {
@@ -31,6 +34,13 @@ impl<'a, T: Float> DenseDistances<'a, T> {
         let narrow = |values: &[f64]| values.iter().map(|&value| T::from_f64(value)).collect();
         let (origin, factor): (Vec<T>, Vec<T>) = (narrow(scaling.origin), narrow(scaling.factor));
         let mut scaled_centres: Vec<T> = narrow(centres.values());
+        let screen =
+            Screen::<T>::pays(rows.n_rows(), rows.n_columns(), centres.n_rows()).then(|| {
+                (
+                    Screen::new(centres.with_values(&scaled_centres), &factor),
+                    scaled_centres.clone(),
+                )
+            });
         for centre in scaled_centres.chunks_exact_mut(rows.n_columns()) {
             for ((value, &origin), &factor) in centre.iter_mut().zip(&origin).zip(&factor) {
                 *value = (*value - origin) * factor;
@@ -43,6 +53,7 @@ impl<'a, T: Float> DenseDistances<'a, T> {
             factor,
             scaled_centres,
             has_gaps: AtomicBool::new(false),
+            screen,
         })
     }
 
@@ -266,6 +277,19 @@ impl<T: Float> Distances for DenseDistances<'_, T> {
     }
 
     fn nearest(&self, rows: Range<usize>, labels: &mut [i32], distances: &mut [f64]) {
+        if let Some((screen, centres)) = &self.screen
+            && !self.has_gaps.load(Relaxed)
+            && screen.nearest(
+                self.rows,
+                self.centres.with_values(centres),
+                rows.clone(),
+                labels,
+                distances,
+            )
+            && are_finite(distances)
+        {
+            return;
+        }
         // A panel must have rows to fill it, and stay well inside the second-level cache.
         let panel_pays = rows.len() > T::LANES && self.origin.len() <= 1024;
         let plain = |distances: &mut [f64]| {

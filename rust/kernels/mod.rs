@@ -1,7 +1,7 @@
 //! Distances and nearest centres, on SIMD chosen at run time.
 //!
 //! Dense distances are always sums of squared differences. The matrix-product form
-//! `|x|^2 - 2 x.c + |c|^2` cancels on data far from the origin, and is used for sparse rows alone.
+//! `|x|^2 - 2 x.c + |c|^2` cancels on data far from the origin, so it only rules centres out.
 
 #[cfg(test)]
 mod tests;
@@ -11,7 +11,11 @@ mod fitness;
 mod sparse;
 
 mod passes;
+mod screen;
 mod statistics;
+
+pub mod narrow;
+
 pub mod tile;
 
 mod float;

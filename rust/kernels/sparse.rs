@@ -44,13 +44,17 @@ impl<'a, T: Float> SparseRows<'a, T> {
         })
     }
 
+    pub fn n_rows(&self) -> usize {
+        self.starts.len() - 1
+    }
+
     #[inline(always)]
     fn span(&self, row: usize) -> Range<usize> {
         self.starts[row] as usize..self.starts[row + 1] as usize
     }
 
     #[inline(always)]
-    fn row(&self, row: usize) -> impl Iterator<Item = (usize, f64)> + 'a {
+    pub fn row(&self, row: usize) -> impl Iterator<Item = (usize, f64)> + 'a {
         let span = self.span(row);
         let entries = self.columns[span.clone()].iter().zip(&self.values[span]);
         entries.map(|(&column, value)| (column as usize, value.to_f64()))
@@ -189,7 +193,7 @@ impl<'a, T: Float> SparseDistances<'a, T> {
 
 impl<T: Float> Distances for SparseDistances<'_, T> {
     fn n_rows(&self) -> usize {
-        self.rows.starts.len() - 1
+        self.rows.n_rows()
     }
 
     fn centres(&self) -> Matrix<'_, f64> {

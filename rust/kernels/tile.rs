@@ -106,7 +106,7 @@ fn transpose_squares<S: Simd, T: Float>(simd: S, values: &[T], tile: &mut [Lanes
 
 #[inline(always)]
 #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
-fn prefetch<T>(values: &[T], index: usize) {
+pub fn prefetch<T>(values: &[T], index: usize) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 has the instruction, and it is only a hint that no address can fault.
     unsafe {

@@ -66,6 +66,19 @@ class Population:
         seconds: float | None,
         n_threads: int | None,
     ) -> Self: ...
+    @staticmethod
+    def wide(
+        rows: _Rows,
+        weights: _Doubles | None,
+        scaling: tuple[_Doubles | None, _Doubles],
+        k: int,
+        seed: int,
+        init: _Doubles | None,
+        seconds: float | None,
+        n_threads: int | None,
+    ) -> Population: ...
+    @property
+    def is_wide(self) -> bool: ...
     def breed(self, work: int, seconds: float | None) -> None: ...
     def renew(self, keep: int, size: int, seconds: float | None) -> None: ...
     def extend(self, k: int) -> None: ...

@@ -56,9 +56,8 @@ class ClusterResults:
             others = listed([f"{name} ({reason})" for name, reason in left_out.items()])
             lines.append(f"Columns not used: {others}.")
         if len(describing := self.fit.selection.describing) > len(model.columns):
-            lines.append(
-                f"{len(describing)} columns of categories only describe the clusters; see --categories."
-            )
+            said = f"{len(describing)} columns of categories only describe the clusters"
+            lines.append(f"{said}; see --categories.")
         lines += [
             f"{name_of(each)} were read as a place."
             for each in model.features

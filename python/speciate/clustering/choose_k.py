@@ -16,6 +16,7 @@ def choose_k(
     sample_weight: Any = None,
     effort: str = "normal",
     scale: str | None = None,
+    metric: str = "euclidean",
     random_state: Seed = None,
     n_threads: int | None = None,
     verbose: bool = False,
@@ -36,6 +37,7 @@ def choose_k(
     settings: dict[str, Any] = {
         "effort": effort,
         "scale": scale,
+        "metric": metric,
         "random_state": random_state,
         "n_threads": n_threads,
     }

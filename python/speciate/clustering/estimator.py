@@ -30,6 +30,7 @@ class CentreEstimator(
 
     n_threads: int | None
     _scaling: tuple[Any, ...]
+    _cosine = False
 
     def _search(self, X: Any, sample_weight: Any) -> Clustering:
         """Find centres for a NumPy array, a sparse matrix or a Dask array."""
@@ -55,7 +56,7 @@ class CentreEstimator(
         return centres.nearest(rows)
 
     def transform(self, X: Any) -> Any:
-        """Return the distance from each row to every centre, in the scaled space."""
+        """Return the distance from each row to every centre: in the scaled space, or 1 - cosine."""
         rows, centres = self._encode(X)
         return centres.distances(rows)
 
@@ -76,12 +77,13 @@ class CentreEstimator(
         self.history_ = found.history_
         # Plain arrays, so that a pickle outlives changes to the private classes.
         self._scaling = tuple(found._encoding.scaling)
+        self._cosine = found._encoding.cosine
         self._n_features_out = len(found.cluster_centers_)
         return self
 
     @property
     def _encoding(self) -> Encoding:
-        return Encoding(self.cluster_centers_.dtype, Scaling(*self._scaling))
+        return Encoding(self.cluster_centers_.dtype, Scaling(*self._scaling), self._cosine)
 
     def _encode(self, X: Any, weights: Any = None) -> tuple[Rows, Centres]:
         """Return new rows, and the fitted centres to measure them against."""

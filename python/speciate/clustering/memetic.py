@@ -20,6 +20,8 @@ class GeneticKMeans(CentreEstimator):
     effort : "fast", "normal" or "thorough". It counts work, not time, so a seed fixes the result.
     max_time : seconds to search for, in place of the effort's rule for stopping.
     scale : None, "max" (divide each column by its largest magnitude), "range" or "standard".
+    metric : "euclidean", or "cosine" to cluster the rows' directions. Centres then have length 1,
+        and distances and the inertia are in 1 - cosine. It takes no `scale` and no gaps.
     init : centres to start from, in the data's units, of shape (n_clusters, columns).
         Each cluster keeps the number of the one that it is nearest to.
     random_state : a seed or a NumPy generator. One seed gives one result at any thread count.
@@ -29,8 +31,8 @@ class GeneticKMeans(CentreEstimator):
     Attributes
     ----------
     cluster_centers_ : the centres, in the data's units and precision.
-    labels_ : each row's nearest centre, or -1 if it has only gaps; lazy after a fit on Dask, and
-        then not pickled.
+    labels_ : each row's nearest centre, or -1 if it has only gaps or no direction; lazy after a
+        fit on Dask, and then not pickled.
     inertia_ : the weighted sum of squared distances over all rows, in the scaled space.
     n_iter_ : the number of generations.
     stop_reason_ : "converged", "budget", "max_time", or "optimal" when nothing can be gained.
@@ -42,6 +44,8 @@ class GeneticKMeans(CentreEstimator):
     1.0
     """
 
+    metric = "euclidean"  # Pickles from 0.1.0 have none.
+
     def __init__(
         self,
         n_clusters: int = 8,
@@ -49,6 +53,7 @@ class GeneticKMeans(CentreEstimator):
         effort: str = "normal",
         max_time: float | None = None,
         scale: str | None = None,
+        metric: str = "euclidean",
         init: Any = None,
         random_state: Seed = None,
         n_threads: int | None = None,
@@ -58,6 +63,7 @@ class GeneticKMeans(CentreEstimator):
         self.effort = effort
         self.max_time = max_time
         self.scale = scale
+        self.metric = metric
         self.init = init
         self.random_state = random_state
         self.n_threads = n_threads
@@ -65,7 +71,7 @@ class GeneticKMeans(CentreEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = self.metric != "cosine"
         return tags
 
     def _search(self, X: Any, sample_weight: Any) -> Clustering:
@@ -76,6 +82,7 @@ class GeneticKMeans(CentreEstimator):
             effort=self.effort,
             max_time=self.max_time,
             scale=self.scale,
+            metric=self.metric,
             init=self.init,
             random_state=self.random_state,
             n_threads=self.n_threads,

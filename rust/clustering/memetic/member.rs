@@ -6,6 +6,7 @@ use super::context::Context;
 use super::index::Octet;
 use super::operators::{Descent, Goal, LocalTrials, Mate, cross, mutate, seed};
 use super::state::Solution;
+use crate::clustering::search::Spent;
 use crate::error::Result;
 use crate::kernels::Float;
 use crate::random::Rng;
@@ -23,14 +24,6 @@ pub struct Member<T: Float> {
     descent: Descent<T>,
     trials: LocalTrials<T>,
     rng: Rng,
-}
-
-/// What a search has spent.
-#[derive(Clone, Copy, Default)]
-pub struct Spent {
-    pub children: usize,
-    /// Roughly the processor cycles.
-    pub work: usize,
 }
 
 impl<T: Float> Member<T> {

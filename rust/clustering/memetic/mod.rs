@@ -18,5 +18,4 @@ mod state;
 
 mod index;
 
-pub use context::Limits;
-pub use population::{Search, Settings, start};
+pub use population::start;

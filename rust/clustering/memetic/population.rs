@@ -1,27 +1,17 @@
 //! The population, advanced one generation at a time by Python.
 
-use super::context::{Context, Limits};
+use super::context::Context;
 use super::index::{Octet, Points, distinct_rows};
-use super::member::{Member, Spent};
+use super::member::Member;
 use super::operators::Mate;
 use super::state::Solution;
+use crate::clustering::search::{Limits, Search, Settings, Spent};
 use crate::ensure;
 use crate::error::Result;
 use crate::kernels::{Float, Weights, check_weights};
 use crate::matrix::Matrix;
 use crate::parallel;
 use crate::random::stream;
-
-pub struct Settings<'a> {
-    /// Distances are measured after multiplying each column by its factor.
-    pub factor: &'a [f64],
-    /// Cut down to the number of distinct rows, if that is smaller.
-    pub k: usize,
-    pub population_size: usize,
-    pub seed: u64,
-    /// Centres, in the user's units, that the first member starts from.
-    pub init: Option<Matrix<'a, f64>>,
-}
 
 /// Builds the first generation: in float32, which is twice as fast, wherever that is fine enough.
 pub fn start<U: Float>(
@@ -54,28 +44,6 @@ pub fn start<U: Float>(
     drop(single);
     let points = Points::<f64>::new(rows, &distinct, factor, limits.cancel)?;
     Ok(Box::new(Population::new(points, settings, limits)?))
-}
-
-/// A running search, in whichever precision the data need.
-pub trait Search: Send + Sync {
-    /// Gives each member about `work` cycles' worth of children.
-    fn breed(&mut self, work: usize, limits: Limits) -> Result<()>;
-    /// Keeps the best `keep` members, and seeds new ones up to `size`.
-    fn renew(&mut self, keep: usize, size: usize, limits: Limits) -> Result<()>;
-    /// Adds centres to every member, up to `k`.
-    fn extend(&mut self, k: usize, limits: Limits) -> Result<()>;
-    /// Takes the best member down to its exact local optimum.
-    fn polish(&mut self, limits: Limits) -> Result<()>;
-    /// The lowest inertia in the population, in the scaled space.
-    fn best_inertia(&self) -> f64;
-    /// The best member's centres, row-major, in the user's units.
-    fn best_centres(&self) -> Vec<f64>;
-    /// By all members together, since the number of centres last changed.
-    fn spent(&self) -> Spent;
-    /// Whether this is in float32, and the inertia is lost in its rounding or underflows.
-    fn is_unresolved(&self) -> bool;
-    /// The number of distinct rows.
-    fn n_points(&self) -> usize;
 }
 
 struct Population<T: Float> {

@@ -3,11 +3,12 @@
 use proptest::prelude::*;
 use rand::RngExt;
 
-use super::context::{Context, Limits};
+use super::context::Context;
 use super::index::{Octet, Points, distinct_rows};
 use super::member::Member;
 use super::operators::Mate;
 use super::state::Solution;
+use crate::clustering::search::Limits;
 use crate::kernels::Float;
 use crate::matrix::Matrix;
 use crate::parallel::Cancel;

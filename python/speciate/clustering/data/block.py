@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 from speciate._validation import FloatArray, native_array
 
@@ -17,6 +17,8 @@ class Block:
     weights: FloatArray | None
     start: int
     n_threads: int | None
+    blank: Any = None
+    """Which rows have no direction, if directions are clustered."""
 
     @classmethod
     def of(
@@ -27,6 +29,12 @@ class Block:
             _native_csr(values, dtype) if is_sparse(values) else native_array("X", values, dtype)
         )
         return cls(values, None if weights is None else checked_weights(weights), start, n_threads)
+
+    def without_blanks(self, labels: NDArray[np.int32]) -> NDArray[np.int32]:
+        """Return `labels`, with -1 for each row that has no direction."""
+        if self.blank is not None:
+            labels[self.blank] = -1
+        return labels
 
     @property
     def native(self) -> Any:

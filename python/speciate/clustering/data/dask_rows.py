@@ -10,7 +10,7 @@ from dask.delayed import delayed
 from numpy.typing import DTypeLike
 
 from speciate.clustering.data.block import Block, densified, is_sparse
-from speciate.clustering.data.rows import Result
+from speciate.clustering.data.rows import Result, read_block
 
 
 class DaskRows:
@@ -18,7 +18,9 @@ class DaskRows:
 
     lazy = True
 
-    def __init__(self, X: Any, weights: Any, n_threads: int | None, dtype: np.dtype[Any]) -> None:
+    def __init__(
+        self, X: Any, weights: Any, n_threads: int | None, dtype: np.dtype[Any], cosine: bool
+    ) -> None:
         self.n_rows, self.n_columns = X.shape
         self.dtype = dtype
         self.sparse = is_sparse(X._meta)
@@ -34,7 +36,7 @@ class DaskRows:
         ):
             if height:
                 some = None if weights is None else weights[start : start + height]
-                self._blocks.append((chunk, some, start, threads, dtype))
+                self._blocks.append((chunk, some, start, threads, dtype, cosine))
 
     def _results(self, task: Callable[[Block], Any]) -> list[Any]:
         # One key for the task, so that its centres travel once to a worker and not once a chunk.
@@ -71,4 +73,4 @@ class DaskRows:
 
 
 def _visit(task: list[Callable[[Block], Any]], *block: Any) -> Any:
-    return task[0](Block.of(*block))
+    return task[0](read_block(*block))

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from speciate._validation import FloatArray, thread_count
+from speciate.clustering.data.directions import UNIT
 from speciate.clustering.data.rows import LocalRows, Rows
 from speciate.clustering.data.scaling import (
     ColumnStatistics,
@@ -18,6 +19,8 @@ from speciate.clustering.data.scaling import (
 MAX_COLUMNS = 2**31 - 1
 # The types that are computed with in float32: that, float16, int8 and uint8.
 _NARROW = "febB"
+_NO_WEIGHT = "sample_weight must have at least one value that is not zero"
+_NO_DIRECTION = "no row has a direction: each is all zeros or has no weight"
 
 
 class Encoding(NamedTuple):
@@ -26,21 +29,30 @@ class Encoding(NamedTuple):
     dtype: np.dtype[Any]
     """The precision of the rows and the centres."""
     scaling: Scaling
+    cosine: bool = False
+    """Whether rows and centres are directions."""
 
     @classmethod
     def learn(
-        cls, X: Any, weights: Any, scale: str | Scaling | None, n_threads: int | None
+        cls,
+        X: Any,
+        weights: Any,
+        scale: str | Scaling | None,
+        n_threads: int | None,
+        cosine: bool = False,
     ) -> tuple["Encoding", Rows, ColumnStatistics]:
         """Return the encoding of a `checked_array`, its rows, and what one pass found in them."""
-        rows = _open_rows(X, weights, n_threads, single=X.dtype.char in _NARROW)
-        columns = measure_columns(rows)
+        rows = _open_rows(X, weights, n_threads, X.dtype.char in _NARROW, cosine)
+        columns = measure_columns(rows, _NO_DIRECTION if cosine else _NO_WEIGHT)
+        if cosine:
+            scale = Scaling(np.zeros(rows.n_columns), np.ones(rows.n_columns), UNIT)
         scaling = scale if isinstance(scale, Scaling) else find_scaling(rows, columns, scale)
-        return cls(rows.dtype, scaling), rows, columns
+        return cls(rows.dtype, scaling, cosine), rows, columns
 
     def encode(self, X: Any, weights: Any, n_threads: int | None) -> Rows:
         """Return new rows. They stay float32 only if the fit's rows were too."""
         single = X.dtype.char in _NARROW and self.dtype.char == "f"
-        return _open_rows(checked_array(X), weights, n_threads, single)
+        return _open_rows(checked_array(X), weights, n_threads, single, self.cosine)
 
     def decode(self, centres: FloatArray) -> NDArray[Any]:
         """Return centres as the user gets them."""
@@ -79,9 +91,9 @@ def _with_known_shape(array: Any) -> Any:
     return array.copy().compute_chunk_sizes() if is_unknown else array
 
 
-def _open_rows(X: Any, weights: Any, n_threads: int | None, single: bool) -> Rows:
+def _open_rows(X: Any, weights: Any, n_threads: int | None, single: bool, cosine: bool) -> Rows:
     dtype = np.dtype(np.float32 if single else np.float64)
-    arguments = X, _one_weight_a_row(weights, X.shape[0]), thread_count(n_threads), dtype
+    arguments = X, _one_weight_a_row(weights, X.shape[0]), thread_count(n_threads), dtype, cosine
     if not is_dask_array(X):
         return LocalRows(*arguments)
     from speciate.clustering.data.dask_rows import DaskRows

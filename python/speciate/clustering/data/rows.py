@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from speciate.clustering.data.block import Block, densified, is_sparse
+from speciate.clustering.data.directions import directions
 
 Result = TypeVar("Result")
 
@@ -43,7 +44,15 @@ class LocalRows:
 
     lazy = False
 
-    def __init__(self, X: Any, weights: Any, n_threads: int | None, dtype: np.dtype[Any]) -> None:
+    def __init__(
+        self,
+        X: Any,
+        weights: Any,
+        n_threads: int | None,
+        dtype: np.dtype[Any],
+        cosine: bool = False,
+    ) -> None:
+        self._cosine = cosine
         self.n_rows, self.n_columns = X.shape
         self.dtype = dtype
         self.sparse = is_sparse(X)
@@ -55,7 +64,7 @@ class LocalRows:
         self._whole = (
             Block(X, weights, 0, n_threads)
             if self._piecewise
-            else Block.of(X, weights, 0, n_threads, dtype)
+            else read_block(X, weights, 0, n_threads, dtype, cosine)
         )
 
     def _blocks(self) -> Iterator[Block]:
@@ -67,7 +76,7 @@ class LocalRows:
         for start in range(0, self.n_rows, height):
             rows = slice(start, start + height)
             some = None if weights is None else weights[rows]
-            yield Block.of(values[rows], some, start, self.n_threads, self.dtype)
+            yield read_block(values[rows], some, start, self.n_threads, self.dtype, self._cosine)
 
     def reduce(
         self, task: Callable[[Block], Result], merge: Callable[[Result, Result], Result]
@@ -87,3 +96,11 @@ class LocalRows:
     def take(self, indices: Any) -> Any:
         """See `Rows.take`."""
         return np.asarray(densified(self._whole.values[indices]), self.dtype)
+
+
+def read_block(
+    values: Any, weights: Any, start: int, n_threads: int | None, dtype: DTypeLike, cosine: bool
+) -> Block:
+    """Return a user's rows as tasks get them."""
+    block = Block.of(values, weights, start, n_threads, dtype)
+    return directions(block) if cosine else block

@@ -52,11 +52,11 @@ class ColumnStatistics(NamedTuple):
     variance: FloatArray
 
 
-def measure_columns(rows: Rows) -> ColumnStatistics:
+def measure_columns(rows: Rows, if_weightless: str) -> ColumnStatistics:
     """Read all rows once, refusing infinity, empty columns and weights that are all zero."""
     columns = rows.reduce(_measure, _merge)
     if columns.weight == 0:
-        raise ValueError("sample_weight must have at least one value that is not zero")
+        raise ValueError(if_weightless)
     if (is_empty := columns.low > columns.high).any():
         raise ValueError(f"column {is_empty.argmax()} of X holds nothing but NaN: leave it out")
     return columns

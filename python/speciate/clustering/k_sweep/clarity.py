@@ -9,7 +9,7 @@ from speciate._core.clustering import Population
 from speciate._validation import FloatArray
 from speciate.clustering.k_sweep.silhouette import even_sample, mean_silhouettes
 from speciate.clustering.k_sweep.valleys import GAP_DEPTH, Partition, gap_depth, valley_depth
-from speciate.clustering.search.projection import one_blas_thread
+from speciate.clustering.search.blas import one_blas_thread
 
 _MARGIN = 0.02
 _MIN_ROWS = 1_000

@@ -75,6 +75,7 @@ def sweep_k(
     sample_weight: Any = None,
     effort: str = "normal",
     scale: str | Scaling | None = None,
+    metric: str = "euclidean",
     random_state: Seed = None,
     n_threads: int | None = None,
     verbose: bool = False,
@@ -88,7 +89,7 @@ def sweep_k(
     """
     budgets, seed = Effort.named(effort), draw_seed("random_state", random_state)
     first = _candidates(_default_ks(X.shape[0]) if ks is None else ks)
-    problem = Problem.of(X, sample_weight, first[-1], scale, n_threads)
+    problem = Problem.of(X, sample_weight, first[-1], scale, n_threads, metric)
     names = [f"column {at}" for at in range(X.shape[1])] if names is None else list(names)
     sweep = _Sweep(problem, first, budgets, seed, names, only_best)
     # More clusters than distinct rows are tried only if they are asked for.

@@ -70,6 +70,7 @@ def _assign_block(
     if not math.isfinite(inertia.sum()):
         block.refuse_values(TOO_FAR)
     row += block.start
+    labels = block.without_blanks(labels)
     found = found.reshape(len(weights), found.size // len(weights))
     cells = cells.reshape(found.shape) if cells.size else weights[:, None]
     return ClusterTotals(weights, inertia, distance, row, found, cells, [] if lazy else [labels])

@@ -27,7 +27,7 @@ class Centres:
         return rows.rowwise(self._block_nearest, np.int32)
 
     def distances(self, rows: Rows) -> Any:
-        """Return the distance from each row to every centre, in the scaled space."""
+        """Return the distance from each row to every centre: in the scaled space, or 1 - cosine."""
         return rows.rowwise(self._block_distances, rows.dtype, len(self.points))
 
     def paired_with(self, block: Block) -> Any:
@@ -46,11 +46,14 @@ class Centres:
         squares = np.empty(0) if squares is None else squares
         if not core.label(self.paired_with(block), labels, squares, block.n_threads):
             block.refuse_values(TOO_FAR)
-        return labels
+        return block.without_blanks(labels)
 
     def _block_distances(self, block: Block) -> Any:
         distances = np.empty((block.values.shape[0], len(self.points)), block.values.dtype)
         pairing = self.paired_with(block)
         if not core.transform(pairing, self.scaling.unit, distances.reshape(-1), block.n_threads):
             block.refuse_values(TOO_FAR)
+        if block.blank is not None:
+            distances *= distances
+            distances[block.blank] = 1
         return distances

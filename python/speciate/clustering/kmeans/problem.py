@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from speciate._validation import FloatArray, one_of, whole_number
+from speciate.clustering.data.directions import METRICS, at_unit_length
 from speciate.clustering.data.encoding import Encoding, checked_array
 from speciate.clustering.data.rows import LocalRows, Rows
 from speciate.clustering.data.scaling import SCALES, ColumnStatistics, Scaling
@@ -47,10 +48,16 @@ class Problem:
         n_clusters: int,
         scale: str | Scaling | None,
         n_threads: int | None,
+        metric: str = "euclidean",
     ) -> "Problem":
         """Check everything, cheapest first, for a search of up to `n_clusters` centres."""
         if not isinstance(scale, Scaling):
             one_of("scale", scale, SCALES)
+        one_of("metric", metric, METRICS)
+        if metric == "cosine" and scale is not None:
+            raise ValueError(
+                'metric="cosine" takes no scale: scale the columns first if they need it'
+            )
         k = whole_number("n_clusters", n_clusters, 1, MAX_CLUSTERS)
         X = checked_array(X)
         n_rows, n_columns = X.shape
@@ -61,7 +68,7 @@ class Problem:
                 f"{k:,} centres of {n_columns:,} columns are over the limit of "
                 f"{MAX_CENTRE_VALUES:,} values"
             )
-        return cls(*Encoding.learn(X, weights, scale, n_threads))
+        return cls(*Encoding.learn(X, weights, scale, n_threads, metric == "cosine"))
 
     def on(self, values: Any, weights: FloatArray | None) -> "Problem":
         """Return the same problem for a few rows in memory, which stand for all."""
@@ -74,12 +81,22 @@ class Problem:
 
     def centres(self, points: Any) -> Centres:
         """Round `points` to the rows' precision, so that what is measured is what is reported."""
+        points = at_unit_length(points) if self.encoding.cosine else points
         rounded = points.astype(self.rows.dtype, copy=False)
         return Centres(np.ascontiguousarray(rounded, np.float64), self.scaling)
 
     def assign(self, points: Any, with_means: bool = False) -> Assignment:
         """Share out all the rows among `points`, in the user's units. Every search ends on this."""
-        return assign(self.rows, self.centres(points), with_means, self.columns.has_gaps)
+        found = assign(self.rows, self.centres(points), with_means, self.columns.has_gaps)
+        if not (with_means and self.encoding.cosine):
+            return found
+        # The best centre is the mean's direction. Moving there gains the squared step, times
+        # the weight, times the mean's length.
+        means, weights = found.totals.means, found.totals.cell_weights
+        pull = weights * np.linalg.norm(means, axis=1, keepdims=True)
+        return found._replace(
+            totals=found.totals._replace(means=at_unit_length(means), cell_weights=pull)
+        )
 
     def conclude(self, final: Assignment, stop_reason: str, history: dict[str, Any]) -> Clustering:
         """Return a search's `final` assignment as its result."""

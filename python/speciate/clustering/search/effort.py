@@ -24,7 +24,8 @@ class Effort:
     finish_tolerance: float = 1e-5  # Lloyd's passes end when one gains less than this share,
     finish_passes: int = 60  # or after this many
     refills: int = 1  # with gaps, the most searches on rows that are filled from their centres
-    polish_wide: bool = True  # whether a projected search ends with single moves in all columns
+    wide_children: float = 4  # on wide rows a child moves many centres, so this many in all,
+    wide_stall: float = 2e-3  # and more while the last one gains this share
 
     @staticmethod
     def named(name: str) -> "Effort":
@@ -38,6 +39,7 @@ class Effort:
             self,
             children=share * self.children,
             max_children=share * self.max_children,
+            wide_children=share * self.wide_children,
             max_work=share * self.max_work,
             max_passes=share * self.max_passes,
             **others,
@@ -55,7 +57,8 @@ _EFFORTS = {
         max_passes=8,
         finish_tolerance=1e-4,
         finish_passes=30,
-        polish_wide=False,
+        wide_children=1,
+        wide_stall=6e-3,
     ),
     "normal": Effort(),
     "thorough": Effort(
@@ -70,5 +73,7 @@ _EFFORTS = {
         finish_tolerance=1e-7,
         finish_passes=300,
         refills=8,
+        wide_children=80,
+        wide_stall=1e-4,
     ),
 }

@@ -1,5 +1,6 @@
 """The generation loop of the memetic search, and the rule that ends it."""
 
+import math
 from bisect import bisect_right
 
 from speciate._core.clustering import Population
@@ -14,6 +15,7 @@ _MIN_WORK = 250_000
 _MAX_WORK = 300_000_000
 # Small k has few clusters but no fewer ways to go wrong.
 _EXTRA_CLUSTERS = 8
+_MORE_WIDE_CHILDREN = 20
 
 
 def evolve(
@@ -26,6 +28,10 @@ def evolve(
     max_work = max(effort.max_work, effort.max_passes * plain_pass)
     # On large data the passes over all rows cost more than a longer search would.
     min_work = effort.max_passes * plain_pass / 2 if coreset.is_sample else 0
+    if population.is_wide:
+        # Sparse rows share few columns, so a start says less of them; their children cost less.
+        min_children = effort.wide_children * (3 if coreset.problem.rows.sparse else 1)
+        max_children, min_work, max_work = min_children + _MORE_WIDE_CHILDREN, 0, math.inf
     start_work = population.spent()[1]
     made: list[int] = []
     inertias: list[float] = []
@@ -42,6 +48,8 @@ def evolve(
         fruitless = inertias[0] <= (1 + 1e-4) * inertias[-1]
         enough = children >= min_children and (fruitless or work >= min_work)
         stalled = enough and halfway <= (1 + effort.stall) * inertias[-1]
+        if population.is_wide:
+            stalled = enough and inertias[-2:][0] <= (1 + effort.wide_stall) * inertias[-1]
         seconds = progress.remaining(coreset.time_share)
         if seconds is None:
             if stalled or done >= 1:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from speciate.clustering.data.scaling import ColumnStatistics
-from speciate.clustering.search.projection import one_blas_thread
+from speciate.clustering.search.blas import one_blas_thread
 
 # Wider rows are filled with means: their regressions would cost more than the search.
 _MOST_COLUMNS = 100

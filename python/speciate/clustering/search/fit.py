@@ -7,6 +7,7 @@ import numpy as np
 
 from speciate._core.clustering import Population
 from speciate._validation import Seed, draw_seed, native_array, require_finite
+from speciate.clustering.data.directions import at_unit_length
 from speciate.clustering.data.scaling import Scaling
 from speciate.clustering.kmeans.problem import Clustering, Problem
 from speciate.clustering.kmeans.progress import Progress
@@ -28,6 +29,7 @@ def find_clusters(
     effort: str = "normal",
     max_time: float | None = None,
     scale: str | Scaling | None = None,
+    metric: str = "euclidean",
     init: Any = None,
     random_state: Seed = None,
     n_threads: int | None = None,
@@ -36,7 +38,7 @@ def find_clusters(
     """Cluster a NumPy, sparse or Dask array. The parameters are those of `GeneticKMeans`."""
     budgets, seed = Effort.named(effort), draw_seed("random_state", random_state)
     with Progress(max_time, verbose) as progress:
-        problem = Problem.of(X, sample_weight, n_clusters, scale, n_threads)
+        problem = Problem.of(X, sample_weight, n_clusters, scale, n_threads, metric)
         k = int(n_clusters)
         init = None if init is None else _checked_init(init, k, problem)
         return search_from(problem, k, budgets, seed, progress, init)
@@ -68,10 +70,10 @@ def run_search(
     # Guessed cells repay less of a search than true ones do.
     part = effort.scaled(0.6) if problem.columns.has_gaps else effort
     reason = evolve(population, coreset, k, part, progress)
-    points = coreset.polished_centres(population, effort, progress)
-    if coreset.projection is not None:
-        # The columns that the search did not see leave many small gains to the passes.
-        effort = replace(effort, finish_tolerance=effort.finish_tolerance / 4)
+    points = coreset.polished_centres(population, progress)
+    if population.is_wide and coreset.complete and not population.is_unresolved():
+        # Its moves have gained what Lloyd's passes could, at a fraction of their cost.
+        effort = replace(effort, finish_passes=0)
     if problem.columns.has_gaps:
         if effort.refills:
             points = refill_and_search(coreset, points, k, effort, progress)
@@ -107,4 +109,4 @@ def _checked_init(init: Any, k: int, problem: Problem) -> Any:
             f"init must have shape (n_clusters, columns) = {shape}, not {centres.shape}"
         )
     require_finite("init", centres)
-    return centres
+    return at_unit_length(centres) if problem.encoding.cosine else centres

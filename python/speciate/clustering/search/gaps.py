@@ -28,7 +28,7 @@ def refill_and_search(
         if progress.is_late(coreset.time_share):
             break
         points = best.centres.points
-        refilled = coreset.refilled(points[best.labels()], k, seed)
+        refilled = coreset.refilled(points[best.labels()], k)
         population = refilled.start(k, effort.population_size, seed, points, progress.remaining())
         evolve(population, refilled, k, part, Progress())
         found = finish(problem, refilled.best_centres(population), k, rough, Progress())

@@ -12,6 +12,8 @@ from speciate.io.cells import decimal_mark_shown, is_number
 from speciate.io.table import spread_sample
 
 _BELOW_A_THOUSAND = re.compile(r"\D*\d{1,3}\D*")
+# Those who put these signs first write a decimal point.
+_THOUSANDS_OF_MONEY = re.compile(r"\s*-?[$£¥]\s*-?\d+,")
 
 
 def decimal_marks(columns: Sequence[pa.ChunkedArray], delimiter: str | None) -> list[str]:
@@ -22,8 +24,10 @@ def decimal_marks(columns: Sequence[pa.ChunkedArray], delimiter: str | None) -> 
     samples = [_telling_numbers(column, len(columns)) for column in columns]
     votes = [Counter(filter(None, map(decimal_mark_shown, sample))) for sample in samples]
     proven = {max(vote, key=vote.__getitem__) for vote in votes if vote}
-    if not proven and delimiter != ";" and any(_groups_thousands(each, ",") for each in samples):
-        proven = {"."}
+    if not proven and delimiter != ";":
+        is_money = any(_THOUSANDS_OF_MONEY.match(cell) for sample in samples for cell in sample)
+        if is_money or any(_groups_thousands(each, ",") for each in samples):
+            proven = {"."}
     marks = []
     for sample, vote in zip(samples, votes, strict=True):
         if vote:
