@@ -271,6 +271,7 @@ fn silhouettes<'py>(
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<super::memetic::Population>()?;
+    module.add_function(wrap_pyfunction!(super::memetic::conclude_sized, module)?)?;
     module.add_function(wrap_pyfunction!(draw_sample, module)?)?;
     module.add_function(wrap_pyfunction!(population_inertia, module)?)?;
     module.add_function(wrap_pyfunction!(column_statistics, module)?)?;

@@ -11,6 +11,7 @@ use super::arrays::{
 use super::run::run;
 use crate::clustering::memetic;
 use crate::clustering::search::{Limits, Search, Settings};
+use crate::clustering::sized;
 use crate::clustering::wide::{self, Criterion, DenseSpace, SparseSpace};
 use crate::error::Result;
 use crate::kernels::SparseRows;
@@ -28,6 +29,52 @@ pub struct Population {
 
 fn deadline(seconds: Option<f64>) -> Option<Instant> {
     Instant::now().checked_add(Duration::try_from_secs_f64(seconds?.max(0.0)).ok()?)
+}
+
+/// Rows, weights, the scaling's factors, a pair of limits a cluster, and whether centres have length 1.
+#[derive(FromPyObject)]
+pub struct SizedProblem<'py>(
+    Dense<'py>,
+    Option<Vector<'py>>,
+    Vector<'py>,
+    PyReadonlyArray2<'py, f64>,
+    bool,
+);
+
+impl SizedProblem<'_> {
+    fn read(&self) -> PyResult<sized::Problem> {
+        let (weights, factor, limits) = (optional(&self.1)?, values(&self.2)?, matrix(&self.3)?);
+        Ok(
+            either_precision!(Dense, &self.0, rows => sized::Problem::new(matrix(rows)?, weights, factor, limits, self.4)?),
+        )
+    }
+}
+
+/// The labels, centres and inertia under the limits, if whole rows can be made to fit.
+#[pyfunction]
+pub fn conclude_sized<'py>(
+    problem: SizedProblem<'py>,
+    centres: PyReadonlyArray2<'py, f64>,
+    patience: (f64, usize),
+    seconds: Option<f64>,
+    n_threads: Option<usize>,
+) -> PyResult<Option<(Output<'py, i32>, Output<'py>, f64)>> {
+    let (py, deadline, problem, centres) = (
+        centres.py(),
+        deadline(seconds),
+        problem.read()?,
+        matrix(&centres)?,
+    );
+    let fit = run(py, n_threads, usize::MAX, |cancel| {
+        sized::conclude(&problem, centres, patience, Limits { cancel, deadline })
+    })?;
+    Ok(fit.map(|fit| {
+        (
+            fit.labels.into_pyarray(py),
+            fit.centres.into_pyarray(py),
+            fit.inertia,
+        )
+    }))
 }
 
 impl Population {
@@ -133,6 +180,35 @@ impl Population {
             steps: usize::MAX,
             n_threads,
             is_wide: true,
+        })
+    }
+
+    /// The search under size limits.
+    #[staticmethod]
+    fn sized(
+        problem: SizedProblem<'_>,
+        size: usize,
+        seed: u64,
+        init: PyReadonlyArray2<'_, f64>,
+        seconds: Option<f64>,
+        n_threads: Option<usize>,
+    ) -> PyResult<Self> {
+        let (deadline, problem) = (deadline(seconds), problem.read()?);
+        let settings = Settings {
+            factor: &[],
+            k: problem.k(),
+            population_size: size,
+            seed,
+            init: Some(matrix(&init)?),
+        };
+        let search = run(init.py(), n_threads, usize::MAX, |cancel| {
+            sized::start(problem, &settings, Limits { cancel, deadline })
+        })?;
+        Ok(Self {
+            search,
+            steps: 0,
+            n_threads,
+            is_wide: false,
         })
     }
 

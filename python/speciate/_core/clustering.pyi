@@ -7,6 +7,7 @@ __all__ = [
     "Population",
     "assign",
     "column_statistics",
+    "conclude_sized",
     "draw_sample",
     "label",
     "population_inertia",
@@ -17,6 +18,7 @@ __all__ = [
 _Doubles: TypeAlias = NDArray[np.float64]
 _Floats: TypeAlias = NDArray[np.floating[Any]]
 _Rows: TypeAlias = _Floats | tuple[_Floats, NDArray[np.int32], NDArray[np.int64]]
+_Sized: TypeAlias = tuple[_Floats, _Doubles | None, _Doubles, _Doubles, bool]
 _Pairing: TypeAlias = tuple[_Rows, _Doubles, _Doubles, _Doubles]
 
 def population_inertia(
@@ -77,6 +79,15 @@ class Population:
         seconds: float | None,
         n_threads: int | None,
     ) -> Population: ...
+    @staticmethod
+    def sized(
+        problem: _Sized,
+        size: int,
+        seed: int,
+        init: _Doubles,
+        seconds: float | None,
+        n_threads: int | None,
+    ) -> Population: ...
     @property
     def is_wide(self) -> bool: ...
     def breed(self, work: int, seconds: float | None) -> None: ...
@@ -88,3 +99,11 @@ class Population:
     def spent(self) -> tuple[int, int]: ...
     def is_unresolved(self) -> bool: ...
     def n_points(self) -> int: ...
+
+def conclude_sized(
+    problem: _Sized,
+    centres: _Doubles,
+    patience: tuple[float, int],
+    seconds: float | None,
+    n_threads: int | None,
+) -> tuple[NDArray[np.int32], _Doubles, float] | None: ...

@@ -22,6 +22,8 @@ class GeneticKMeans(CentreEstimator):
     scale : None, "max" (divide each column by its largest magnitude), "range" or "standard".
     metric : "euclidean", or "cosine" to cluster the rows' directions. Centres then have length 1,
         and distances and the inertia are in 1 - cosine. It takes no `scale` and no gaps.
+    size_min, size_max : limits on the rows in a cluster, or on their `sample_weight`: one number,
+        or one a cluster. `labels_` and `fit_predict` obey them; `predict` gives the nearest centre.
     init : centres to start from, in the data's units, of shape (n_clusters, columns).
         Each cluster keeps the number of the one that it is nearest to.
     random_state : a seed or a NumPy generator. One seed gives one result at any thread count.
@@ -44,7 +46,9 @@ class GeneticKMeans(CentreEstimator):
     1.0
     """
 
-    metric = "euclidean"  # Pickles from 0.1.0 have none.
+    # Pickles from 0.1.0 lack these.
+    metric = "euclidean"
+    size_min = size_max = None
 
     def __init__(
         self,
@@ -54,6 +58,8 @@ class GeneticKMeans(CentreEstimator):
         max_time: float | None = None,
         scale: str | None = None,
         metric: str = "euclidean",
+        size_min: Any = None,
+        size_max: Any = None,
         init: Any = None,
         random_state: Seed = None,
         n_threads: int | None = None,
@@ -64,6 +70,8 @@ class GeneticKMeans(CentreEstimator):
         self.max_time = max_time
         self.scale = scale
         self.metric = metric
+        self.size_min = size_min
+        self.size_max = size_max
         self.init = init
         self.random_state = random_state
         self.n_threads = n_threads
@@ -83,6 +91,8 @@ class GeneticKMeans(CentreEstimator):
             max_time=self.max_time,
             scale=self.scale,
             metric=self.metric,
+            size_min=self.size_min,
+            size_max=self.size_max,
             init=self.init,
             random_state=self.random_state,
             n_threads=self.n_threads,

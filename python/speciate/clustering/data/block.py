@@ -84,6 +84,15 @@ def stacked(first: Any, second: Any) -> Any:
     return vstack([first, second], format="csr")
 
 
+def joined(first: Block, second: Block) -> Block:
+    """Return one block with the rows of both."""
+    weights, blank = (
+        None if above is None or below is None else np.concatenate([above, below])
+        for above, below in [(first.weights, second.weights), (first.blank, second.blank)]
+    )
+    return Block(stacked(first.values, second.values), weights, first.start, first.n_threads, blank)
+
+
 def checked_weights(weights: Any) -> FloatArray:
     """Return the weights as Rust reads them, refusing any that is negative or not finite."""
     array = native_array("sample_weight", weights)

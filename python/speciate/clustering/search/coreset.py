@@ -7,7 +7,7 @@ import numpy as np
 
 from speciate._core.clustering import Population
 from speciate._validation import FloatArray, aligned
-from speciate.clustering.data.block import Block, densified, is_sparse, stacked
+from speciate.clustering.data.block import Block, densified, is_sparse, joined
 from speciate.clustering.kmeans.problem import Problem
 from speciate.clustering.kmeans.progress import Progress
 from speciate.clustering.search.effort import Effort
@@ -117,7 +117,7 @@ def make_coreset(
         size = min(size, int(min(progress.max_time, 1e6) * rate / row_cost))
     size = max(min(size, most // 2 // row_size), 4 * k, 100)
     if rows.n_rows <= 2 * size:
-        whole = rows.reduce(lambda block: block, _join)
+        whole = rows.reduce(lambda block: block, joined)
         return _prepared(problem, whole.values, whole.weights, True, k)
     sample = _sample_by_importance(problem, k, size, seed, progress)
     return _prepared(problem, sample.values, sample.weights, False, k)
@@ -171,10 +171,3 @@ def _sample_by_importance(
     share = np.maximum(fit.totals.weights, pilot.floor)
     importance = Importance(centres, 0.5 / (len(share) * share) + 0.5 / weight, 1 / inertia)
     return draw_sample(rows, size, 2.0, seed + 1, importance)
-
-
-def _join(first: Block, second: Block) -> Block:
-    weights = None
-    if first.weights is not None and second.weights is not None:
-        weights = np.concatenate([first.weights, second.weights])
-    return Block(stacked(first.values, second.values), weights, first.start, first.n_threads)

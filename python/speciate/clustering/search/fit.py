@@ -17,6 +17,7 @@ from speciate.clustering.search.evolution import evolve
 from speciate.clustering.search.gaps import refill_and_search
 from speciate.clustering.search.lloyd import finish
 from speciate.clustering.search.numbering import order_after
+from speciate.clustering.search.sizes import SizeLimits
 
 _FEW_ROWS = 2_000
 
@@ -30,6 +31,8 @@ def find_clusters(
     max_time: float | None = None,
     scale: str | Scaling | None = None,
     metric: str = "euclidean",
+    size_min: Any = None,
+    size_max: Any = None,
     init: Any = None,
     random_state: Seed = None,
     n_threads: int | None = None,
@@ -41,7 +44,11 @@ def find_clusters(
         problem = Problem.of(X, sample_weight, n_clusters, scale, n_threads, metric)
         k = int(n_clusters)
         init = None if init is None else _checked_init(init, k, problem)
-        return search_from(problem, k, budgets, seed, progress, init)
+        if size_min is None and size_max is None:
+            return search_from(problem, k, budgets, seed, progress, init)
+        limits = SizeLimits(problem, k, size_min, size_max)
+        free = search_from(problem, k, budgets, seed, Progress(max_time and max_time / 5), init)
+        return limits.impose(free, init is not None, budgets, seed, progress)
 
 
 def search_from(

@@ -1,0 +1,121 @@
+"""The search under limits on the clusters' sizes. It starts from the best clusters without them."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from speciate._core import clustering as core
+from speciate._validation import FloatArray, aligned, native_array
+from speciate.clustering.data.block import Block, densified, joined
+from speciate.clustering.kmeans.problem import Clustering, Problem
+from speciate.clustering.kmeans.progress import Progress
+from speciate.clustering.search.coreset import make_coreset
+from speciate.clustering.search.effort import Effort
+from speciate.clustering.search.evolution import evolve
+
+MAX_CLUSTERS = 2_000
+MAX_VALUES = 2**28
+# A child costs whole passes here, so the search makes fewer of them, on fewer rows.
+_SHARE_OF_EFFORT = 0.3
+# Beyond so many rows the finish makes fewer rounds, since one costs ten passes or so.
+_ROWS_FOR_ALL_ROUNDS = 30_000
+_ROUNDING = 1e-12
+
+
+class SizeLimits:
+    """Limits that have been checked against the rows, which are all in memory."""
+
+    def __init__(self, problem: Problem, k: int, size_min: Any, size_max: Any) -> None:
+        rows, total = problem.rows, problem.columns.weight
+        if rows.lazy or problem.columns.has_gaps:
+            cause = "compute the Dask array first" if rows.lazy else "fill or drop those with NaN"
+            raise ValueError(f"size limits need whole rows in memory: {cause}")
+        if k > MAX_CLUSTERS or rows.n_rows * rows.n_columns > MAX_VALUES:
+            raise ValueError(
+                f"size limits take up to {MAX_CLUSTERS:,} clusters and {MAX_VALUES:,} cells"
+            )
+        self._problem, self._rows = problem, rows.reduce(lambda block: block, joined)
+        low, high = _each("size_min", size_min, 0, k), _each("size_max", size_max, np.inf, k)
+        weights = np.ones(1) if self._rows.weights is None else self._rows.weights
+        what = "rows" if np.isin(weights, (0, 1)).all() else "weight"
+        if not (weights % 1).any():
+            low, high = np.ceil(low), np.floor(high)
+        if (low > high).any():
+            raise ValueError(
+                f"no size lies between size_min and size_max for cluster {(low > high).argmax()}"
+            )
+        has = f"X has {total:,.10g} rows" if what == "rows" else f"X weighs {total:,.10g}"
+        if low.sum() > total * (1 + _ROUNDING):
+            raise ValueError(f"size_min asks for {low.sum():,.10g} in all, but {has}")
+        if high.sum() < total * (1 - _ROUNDING):
+            raise ValueError(f"size_max leaves room for {high.sum():,.10g} in all, but {has}")
+        if weights.max() > high.max():
+            raise ValueError(
+                f"row {weights.argmax()} weighs {weights.max():,.10g}, which is over size_max"
+            )
+        self._limits = np.column_stack([low, np.minimum(high, total)])
+
+    def impose(
+        self, free: Clustering, keeps_numbers: bool, effort: Effort, seed: int, progress: Progress
+    ) -> Clustering:
+        """Return clusters that obey the limits, from the `free` ones."""
+        problem, limits, k = self._problem, self._limits, len(self._limits)
+        sizes = np.bincount(free.labels_ + 1, self._rows.weights, k + 1)[1:]
+        if ((limits[:, 0] <= sizes) & (sizes <= limits[:, 1])).all():
+            return free
+        start = free.cluster_centers_.astype(np.float64)
+        if not keeps_numbers:  # The largest clusters go to the highest limits.
+            start[np.argsort(limits.sum(axis=1), kind="stable")] = start[
+                np.argsort(sizes, kind="stable")
+            ]
+        effort = effort.scaled(_SHARE_OF_EFFORT)
+        few = replace(
+            effort, min_rows=effort.min_rows // 4, rows_per_cluster=effort.rows_per_cluster // 4
+        )
+        coreset = replace(make_coreset(problem, k, few, seed, progress), complete=False)
+        sample = Block(coreset.values, coreset.weights, 0, problem.rows.n_threads)
+        share = 1.0 if sample.weights is None else sample.weights.sum() / problem.columns.weight
+        seconds, threads = progress.remaining(coreset.time_share), problem.rows.n_threads
+        population = core.Population.sized(
+            self._native(sample, share), effort.population_size, seed, start, seconds, threads
+        )
+        reason = evolve(population, coreset, k, effort, progress)
+        rounds = effort.finish_passes * min(_ROWS_FOR_ALL_ROUNDS / problem.rows.n_rows, 1)
+        patience = effort.finish_tolerance, math.ceil(rounds)
+        points = coreset.best_centres(population)
+        found = core.conclude_sized(
+            self._native(self._rows), points, patience, progress.remaining(), threads
+        )
+        if found is None:
+            raise ValueError(
+                "no way was found to fit whole rows of these weights within size_min and size_max; "
+                "widen the limits"
+            )
+        labels, centres, inertia = found
+        inertia = float(problem.scaling.inertia(inertia))
+        history = progress.close_history(inertia)
+        return replace(
+            free,
+            cluster_centers_=problem.encoding.decode(centres.reshape(k, -1)),
+            labels_=self._rows.without_blanks(labels),
+            inertia_=inertia,
+            n_iter_=len(history["seconds"]),
+            stop_reason_=reason,
+            history_={name: np.asarray(values) for name, values in history.items()},
+        )
+
+    def _native(self, rows: Block, share: float = 1.0) -> Any:
+        values = aligned(np.ascontiguousarray(densified(rows.values)))
+        factor, cosine = self._problem.scaling.factor, self._problem.encoding.cosine
+        return values, rows.weights, factor, self._limits * share, cosine
+
+
+def _each(name: str, given: Any, default: float, k: int) -> FloatArray:
+    limits: FloatArray = native_array(name, default if given is None else given)
+    if limits.size != 1 and limits.shape != (k,):
+        raise ValueError(f"{name} must be one number or {k}, one a cluster, not {limits.size}")
+    if not (limits >= 0).all():
+        raise ValueError(f"{name} must not be negative or NaN")
+    return np.broadcast_to(limits.ravel(), k)

@@ -1,0 +1,181 @@
+//! The last step: each row goes whole to one cluster. With weights that is bin packing, and may fail.
+
+use super::descent::{Patience, Solution, means};
+use super::problem::{Centres, Problem};
+use super::transport::{Part, Transport};
+use crate::clustering::search::Limits;
+use crate::error::Result;
+use crate::matrix::Matrix;
+use crate::parallel::Cancel;
+
+const TIGHTENINGS: usize = 40;
+/// A repair looks at this many of the cheapest rows on each side of a border, and at more if it must.
+const CANDIDATES: [usize; 2] = [16, 400];
+
+pub struct Fit {
+    pub labels: Vec<i32>,
+    /// In the user's units.
+    pub centres: Vec<f64>,
+    pub inertia: f64,
+}
+
+/// Descends from `centres`, and returns whole rows under the limits if it finds a way.
+pub fn conclude(
+    problem: &Problem,
+    centres: Matrix<f64>,
+    (tolerance, rounds): (f64, usize),
+    limits: Limits,
+) -> Result<Option<Fit>> {
+    let mut solution = Solution::at(problem, problem.scaled(centres)?, limits.cancel)?;
+    solution.descend(
+        problem,
+        Patience {
+            tolerance,
+            rounds,
+            rival: f64::INFINITY,
+        },
+        limits,
+    )?;
+    let mut transport =
+        Transport::new(problem, &solution.centres, &solution.prices, limits.cancel)?;
+    // Narrower limits leave room for rounding, and make that room by shifting borders, not stray rows.
+    let (mut narrow, mut parts) = (problem.limits.clone(), Vec::new());
+    let total: f64 = problem.weights.iter().sum();
+    for _ in 0..TIGHTENINGS {
+        transport.balance(&narrow, limits.cancel)?;
+        parts = whole_rows(problem, &transport.parts);
+        let (loads, before) = (loads(problem, &parts), narrow.clone());
+        for ((pair, [low, high]), load) in narrow.iter_mut().zip(&problem.limits).zip(loads) {
+            pair[0] = (pair[0] + (low - load).max(0.0)).min(pair[1]);
+            pair[1] = (pair[1] - (load - high).max(0.0)).max(pair[0]);
+        }
+        let sum = |side: usize| narrow.iter().map(|pair| pair[side]).sum::<f64>();
+        if narrow == before || sum(0) > total || sum(1) < total {
+            break;
+        }
+    }
+    if !repair(
+        problem,
+        &transport.centres,
+        &mut parts,
+        1e-12 * total,
+        limits.cancel,
+    )? {
+        return Ok(None);
+    }
+    let centres = means(problem, &parts, &solution.centres).0;
+    let measured = Centres::new(&centres, problem.d);
+    let cost = |part: &Part| part.weight * measured.distance(problem.row(part.row), part.cluster);
+    Ok(Some(Fit {
+        labels: parts.iter().map(|part| part.cluster as i32).collect(),
+        centres: problem.unscaled(&centres),
+        inertia: parts.iter().map(cost).sum(),
+    }))
+}
+
+/// Each row where its heaviest part is.
+fn whole_rows(problem: &Problem, parts: &[Part]) -> Vec<Part> {
+    let mut whole = parts[..problem.n()].to_vec();
+    for part in &parts[problem.n()..] {
+        if part.weight > whole[part.row].weight {
+            whole[part.row] = *part;
+        }
+    }
+    whole
+        .iter_mut()
+        .for_each(|part| part.weight = problem.weights[part.row]);
+    whole
+}
+
+fn loads(problem: &Problem, parts: &[Part]) -> Vec<f64> {
+    let mut loads = vec![0.0; problem.k()];
+    parts
+        .iter()
+        .for_each(|part| loads[part.cluster] += part.weight);
+    loads
+}
+
+/// Moves or swaps rows, each time where that lessens a breach most cheaply. Returns whether none is left.
+fn repair(
+    problem: &Problem,
+    centres: &Centres,
+    parts: &mut [Part],
+    tiny: f64,
+    cancel: &Cancel,
+) -> Result<bool> {
+    let (k, mut loads) = (problem.k(), loads(problem, parts));
+    let breach = |at: usize, load: f64| {
+        (problem.limits[at][0] - load)
+            .max(load - problem.limits[at][1])
+            .max(0.0)
+    };
+    let mut members = vec![Vec::new(); k];
+    parts
+        .iter()
+        .filter(|part| part.weight > 0.0)
+        .for_each(|part| members[part.cluster].push(part.row));
+    for _ in 0..50 * k {
+        // The cost, weight and row of the cheapest moves, and of no move.
+        let offers = |from: usize, to: usize, count: usize| {
+            let offer = |&row: &usize| {
+                (
+                    parts[row].weight
+                        * (centres.distance(problem.row(row), to) - parts[row].distance),
+                    parts[row].weight,
+                    Some(row),
+                )
+            };
+            let mut offers: Vec<_> = members[from].iter().map(offer).collect();
+            if offers.len() > count {
+                offers.select_nth_unstable_by(count, |a, b| a.0.total_cmp(&b.0));
+                offers.truncate(count);
+            }
+            offers.push((0.0, 0.0, None));
+            offers
+        };
+        let best_exchange = |(count, a): (usize, usize)| {
+            let mut best = (f64::INFINITY, None);
+            for b in (0..k).filter(|&b| b != a && cancel.check().is_ok()) {
+                let (before, back) = (
+                    breach(a, loads[a]) + breach(b, loads[b]),
+                    offers(b, a, count),
+                );
+                for (out, back) in offers(a, b, count)
+                    .iter()
+                    .flat_map(|out| back.iter().map(move |back| (out, back)))
+                {
+                    let sent = out.1 - back.1;
+                    let mended = before - breach(a, loads[a] - sent) - breach(b, loads[b] + sent);
+                    if mended > tiny && (out.0 + back.0).max(0.0) / mended < best.0 {
+                        best = (
+                            (out.0 + back.0).max(0.0) / mended,
+                            Some([(out.2, b), (back.2, a)]),
+                        );
+                    }
+                }
+            }
+            best.1
+        };
+        let breached: Vec<usize> = (0..k).filter(|&at| breach(at, loads[at]) > tiny).collect();
+        let mut tries = CANDIDATES
+            .iter()
+            .flat_map(|&count| breached.iter().map(move |&at| (count, at)));
+        let exchange = tries.find_map(best_exchange);
+        cancel.check()?;
+        let Some(exchange) = exchange else {
+            return Ok(breached.is_empty());
+        };
+        for (row, cluster) in exchange
+            .into_iter()
+            .filter_map(|(row, to)| Some((row?, to)))
+        {
+            let part = &mut parts[row];
+            loads[part.cluster] -= part.weight;
+            loads[cluster] += part.weight;
+            members[part.cluster].retain(|&each| each != row);
+            members[cluster].push(row);
+            (part.cluster, part.distance) = (cluster, centres.distance(problem.row(row), cluster));
+        }
+    }
+    Ok(false)
+}
