@@ -6,6 +6,7 @@ docs/benchmarks/clustering.md says what FOLDER holds.
 """
 
 import numpy as np
+from joblib import parallel_config
 from kmeans_peers import THREADS, gap, listed, load, measure, ours, run_parts
 from tables import row, table
 
@@ -58,4 +59,5 @@ def million(_folder, _seeds):
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, [cases, million], seeds=3, need_data=[cases])
+    with parallel_config(max_nbytes=None):  # The peer cannot read the arrays that joblib would map.
+        run_parts(__doc__, [cases, million], seeds=3, need_data=[cases])

@@ -72,9 +72,7 @@ impl Solution {
                 .zip(&centres)
                 .for_each(|(point, mean)| *point += OVERSHOOT * (mean - *point));
             if problem.is_spherical {
-                points
-                    .chunks_mut(problem.d)
-                    .for_each(|point| normalise(point));
+                points.chunks_mut(problem.d).for_each(normalise);
             }
             *self = Self {
                 centres,
