@@ -9,7 +9,7 @@ use super::arrays::{
 };
 use super::run::run;
 use crate::clustering::sampling::{self, Importance, Sampler};
-use crate::clustering::silhouette::{self, Partitions};
+use crate::clustering::silhouette::{self, Partitions, Points};
 use crate::kernels::{
     self, DenseDistances, Distances, Means, Scaling, SparseDistances, SparseRows,
 };
@@ -250,23 +250,38 @@ fn draw_sample<'py>(
 /// The silhouette of each of the `scored` rows in each partition, a row of `labels`.
 #[pyfunction]
 fn silhouettes<'py>(
-    rows: PyReadonlyArray2<'py, f64>,
+    rows: Rows<'py>,
+    n_columns: usize,
     weights: Vector<'py>,
     labels: PyReadonlyArray2<'py, u32>,
     scored: PyReadonlyArray1<'py, usize>,
     n_threads: Option<usize>,
 ) -> PyResult<Output<'py>> {
+    let rows = match &rows {
+        Rows::Dense(Dense::Double(rows)) => Points::Dense(matrix(rows)?),
+        Rows::Sparse(Values::Double(stored), columns, starts) => Points::Sparse(
+            SparseRows::new(
+                values(stored)?,
+                values(columns)?,
+                values(starts)?,
+                n_columns,
+            )?,
+            n_columns,
+        ),
+        _ => return Err(PyTypeError::new_err("silhouettes take float64 rows")),
+    };
     let partitions = Partitions {
-        rows: matrix(&rows)?,
+        rows,
         weights: values(&weights)?,
         labels: matrix(&labels)?,
     };
     let scored = values(&scored)?;
-    let steps = scored.len() * (partitions.rows.values().len() + partitions.labels.values().len());
-    let scores = run(rows.py(), n_threads, steps / 4, |cancel| {
+    let steps =
+        scored.len() * (partitions.weights.len() * n_columns + partitions.labels.values().len());
+    let scores = run(weights.py(), n_threads, steps / 4, |cancel| {
         silhouette::silhouettes(&partitions, scored, cancel)
     })?;
-    Ok(scores.into_pyarray(rows.py()))
+    Ok(scores.into_pyarray(weights.py()))
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

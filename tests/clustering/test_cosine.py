@@ -83,3 +83,10 @@ def test_choose_k_finds_the_rays():
 def test_refusals_name_their_cause(X, settings, cause):
     with pytest.raises(ValueError, match=cause):
         GeneticKMeans(1, **{"metric": "cosine"} | settings).fit(X)
+
+
+def test_a_hurried_refit_is_no_worse_than_its_start():
+    X = sp.random(2_000, 1_000, 0.005, "csr", random_state=0)
+    first = GeneticKMeans(100, metric="cosine", effort="fast", random_state=0).fit(X)
+    again = GeneticKMeans(100, metric="cosine", init=first.cluster_centers_, max_time=1e-4).fit(X)
+    assert again.inertia_ <= first.inertia_ * (1 + 1e-12)

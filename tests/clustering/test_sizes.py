@@ -91,7 +91,7 @@ def test_directions_take_limits():
         ({"size_max": 2.9}, None, "room for 4 in all"),
         ({"size_min": [1, 3], "size_max": 2}, None, "for cluster 1"),
         ({"size_max": [1, 2, 3]}, None, "one number or 2"),
-        ({"size_min": -1}, None, "negative"),
+        ({"size_min": -1}, None, "from 0 up"),
         ({"size_max": 8}, [1, 1, 9, 1, 1], "row 2 weighs 9"),
         ({"size_max": 5}, [2, 2, 2, 2, 2], "no way was found"),
     ],
@@ -105,3 +105,13 @@ def test_limits_that_cannot_hold_name_their_cause(limits, weights, cause):
 def test_rows_must_be_whole_and_in_memory(X):
     with pytest.raises(ValueError, match="whole rows in memory"):
         GeneticKMeans(2, size_max=2).fit(X)
+
+
+@pytest.mark.parametrize("size_max", [150, [60, 250, 120, 200]])
+def test_clusters_keep_the_numbers_and_limits_of_their_starts(size_max):
+    init = np.array([[0.0, 0], [9, 0], [0, 9], [9, 9]])
+    X = init.repeat([200, 100, 150, 50], axis=0) + np.random.default_rng(0).normal(size=(500, 2))
+    model = GeneticKMeans(4, size_max=size_max, init=init, random_state=0).fit(X)
+    assert (np.bincount(model.labels_) <= size_max).all()
+    assert (linear_sum_assignment(cdist(init, model.cluster_centers_))[1] == range(4)).all()
+    assert model.inertia_ == pytest.approx(plain_inertia(X, model.labels_))

@@ -5,8 +5,9 @@ import pytest
 import scipy.sparse as sp
 from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
+from sklearn.metrics import silhouette_score
 
-from speciate import GeneticKMeans
+from speciate import GeneticKMeans, choose_k
 
 
 def embeddings(n, d, seed=0, dtype=np.float32):
@@ -78,3 +79,17 @@ def test_a_refit_keeps_the_numbers_and_loses_nothing():
     again = GeneticKMeans(40, effort="fast", init=first.cluster_centers_, random_state=1).fit(X)
     assert again.inertia_ <= first.inertia_
     assert (again.labels_ == first.labels_).mean() > 0.8
+
+
+def test_copies_of_rows_end_as_low_as_weights():
+    X = embeddings(300, 400)
+    copies = GeneticKMeans(100, random_state=0).fit(np.tile(X, (10, 1)))
+    weighted = GeneticKMeans(100, random_state=0).fit(X, sample_weight=np.full(300, 10))
+    assert copies.inertia_ < 1.015 * weighted.inertia_
+
+
+def test_sparse_silhouettes_are_those_of_scikit_learn():
+    X = texts(400)
+    choice = choose_k(X, [5, 50], effort="fast", random_state=0)
+    for k, model in choice.models.items():
+        assert choice.scores[k] == pytest.approx(silhouette_score(X, model.labels_), abs=1e-6)

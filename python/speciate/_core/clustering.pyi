@@ -40,7 +40,8 @@ def label(
 ) -> bool: ...
 def transform(pairing: _Pairing, unit: float, output: _Floats, n_threads: int | None) -> bool: ...
 def silhouettes(
-    rows: _Doubles,
+    rows: _Rows,
+    n_columns: int,
     weights: _Doubles,
     labels: NDArray[np.uint32],
     scored: NDArray[np.uintp],

@@ -27,15 +27,17 @@ pub fn conclude(
     limits: Limits,
 ) -> Result<Option<Fit>> {
     let mut solution = Solution::at(problem, problem.scaled(centres)?, limits.cancel)?;
-    solution.descend(
-        problem,
-        Patience {
-            tolerance,
-            rounds,
-            rival: f64::INFINITY,
-        },
-        limits,
-    )?;
+    if !limits.is_late() {
+        solution.descend(
+            problem,
+            Patience {
+                tolerance,
+                rounds,
+                rival: f64::INFINITY,
+            },
+            limits,
+        )?;
+    }
     let mut transport =
         Transport::new(problem, &solution.centres, &solution.prices, limits.cancel)?;
     // Narrower limits leave room for rounding, and make that room by shifting borders, not stray rows.
@@ -109,6 +111,8 @@ fn repair(
             .max(load - problem.limits[at][1])
             .max(0.0)
     };
+    // Squared, so that it pays to spread a large breach over clusters that are full already.
+    let strain = |at: usize, load: f64| breach(at, load).powi(2);
     let mut members = vec![Vec::new(); k];
     parts
         .iter()
@@ -137,7 +141,7 @@ fn repair(
             let mut best = (f64::INFINITY, None);
             for b in (0..k).filter(|&b| b != a && cancel.check().is_ok()) {
                 let (before, back) = (
-                    breach(a, loads[a]) + breach(b, loads[b]),
+                    strain(a, loads[a]) + strain(b, loads[b]),
                     offers(b, a, count),
                 );
                 for (out, back) in offers(a, b, count)
@@ -145,8 +149,8 @@ fn repair(
                     .flat_map(|out| back.iter().map(move |back| (out, back)))
                 {
                     let sent = out.1 - back.1;
-                    let mended = before - breach(a, loads[a] - sent) - breach(b, loads[b] + sent);
-                    if mended > tiny && (out.0 + back.0).max(0.0) / mended < best.0 {
+                    let mended = before - strain(a, loads[a] - sent) - strain(b, loads[b] + sent);
+                    if mended > 1e-3 * before && (out.0 + back.0).max(0.0) / mended < best.0 {
                         best = (
                             (out.0 + back.0).max(0.0) / mended,
                             Some([(out.2, b), (back.2, a)]),

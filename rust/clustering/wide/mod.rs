@@ -12,6 +12,7 @@ mod relocation;
 
 mod split;
 
+mod duplicates;
 mod partition;
 
 mod dense;

@@ -3,6 +3,7 @@
 use rand::RngExt;
 
 use super::criterion::Criterion;
+use super::duplicates;
 use super::partition::{Among, BATCHES, Partition};
 use super::relocation::relocate;
 use super::space::{Change, Space};
@@ -56,11 +57,11 @@ pub fn start<P: Space>(
         "a search needs centres, and rows with weight"
     );
     ensure!(n < u32::MAX as usize, "a search takes fewer than 2^32 rows");
-    let partition = Partition::new(
-        space,
-        criterion,
-        (0..n).map(|row| (weight_of(weights, row) / weight_unit) as f32),
-    );
+    let mut weights: Vec<f32> = (0..n)
+        .map(|row| (weight_of(weights, row) / weight_unit) as f32)
+        .collect();
+    duplicates::merge(&space, &mut weights, limits.cancel)?;
+    let partition = Partition::new(space, criterion, weights.into_iter());
     let k = settings.k.min(partition.entries.len());
     let mut search = WideSearch {
         partition,

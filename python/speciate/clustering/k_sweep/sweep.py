@@ -12,7 +12,7 @@ from speciate._validation import Seed, draw_seed, whole_number
 from speciate.clustering.data.block import is_sparse
 from speciate.clustering.data.scaling import Scaling
 from speciate.clustering.k_sweep.clarity import Verdict, judge_clusters
-from speciate.clustering.k_sweep.silhouette import mean_silhouettes, scaled_rows
+from speciate.clustering.k_sweep.silhouette import hashed, mean_silhouettes, scaled_rows
 from speciate.clustering.k_sweep.valleys import Partition, joined
 from speciate.clustering.kmeans.problem import Clustering, Problem
 from speciate.clustering.kmeans.progress import Progress
@@ -148,7 +148,8 @@ class _Sweep:
         self.n_distinct = self._population.n_points()
         values, weights = self._coreset.source, self._coreset.weights
         self._weights = np.ones(values.shape[0]) if weights is None else weights
-        self._rows = scaled_rows(values, problem.scaling)
+        self._scored_rows = scaled_rows(values, problem.scaling)
+        self._rows = hashed(self._scored_rows)
         first_of = {name: at for at, name in reversed(list(enumerate(names)))}
         # Sparse columns have lost their places, and none of them is dense enough to split alone.
         self._sources = np.array([first_of[name] for name in names])
@@ -206,7 +207,9 @@ class _Sweep:
     def score(self, fits: dict[int, Clustering]) -> None:
         """Keep and score `fits`."""
         labels = [self._labels(fit) for fit in fits.values()]
-        scores = mean_silhouettes(self._rows, self._weights, labels, self._own.rows.n_threads)
+        scores = mean_silhouettes(
+            self._scored_rows, self._weights, labels, self._own.rows.n_threads
+        )
         self.fits |= fits
         self._verdicts.clear()
         self.scores |= zip(fits, scores.tolist(), strict=True)

@@ -105,7 +105,9 @@ class Problem:
             from sklearn.exceptions import ConvergenceWarning
 
             message = f"X has only {found} distinct rows, fewer than n_clusters={wanted}"
-            warnings.warn(f"{message}: the other clusters are empty", ConvergenceWarning, 4)
+            warnings.warn(
+                f"{message}: some clusters are empty or share a centre", ConvergenceWarning, 4
+            )
         return Clustering(
             cluster_centers_=self.encoding.decode(final.centres.points),
             labels_=final.labels(),

@@ -48,7 +48,7 @@ def find_clusters(
             return search_from(problem, k, budgets, seed, progress, init)
         limits = SizeLimits(problem, k, size_min, size_max)
         free = search_from(problem, k, budgets, seed, Progress(max_time and max_time / 5), init)
-        return limits.impose(free, init is not None, budgets, seed, progress)
+        return limits.impose(free, init, budgets, seed, progress)
 
 
 def search_from(
@@ -59,7 +59,8 @@ def search_from(
     # The first generation cannot be cut short at once, so it gets an early deadline.
     seconds = progress.remaining(0.6 * coreset.time_share)
     # A centre outside the rows' box is no nearer to any row than its projection onto the box.
-    start = None if init is None else np.clip(init, problem.columns.low, problem.columns.high)
+    is_kept = init is None or problem.encoding.cosine
+    start = init if is_kept else np.clip(init, problem.columns.low, problem.columns.high)
     population = coreset.start(k, effort.population_size, seed, start, seconds)
     return run_search(problem, population, coreset, k, effort, progress, start)
 
@@ -87,8 +88,9 @@ def run_search(
         if problem.rows.n_rows <= _FEW_ROWS:  # Then passes are cheap, and run until none moves.
             effort = replace(effort, finish_tolerance=effort.finish_tolerance / 1e4)
     final = finish(problem, points, k, effort, progress)
-    # A coreset can lead away from a start that is better on all the rows.
-    if init is not None and not coreset.complete and problem.assign(init).inertia < final.inertia:
+    # A coreset or narrow numbers can lead away from a start that is better on all the rows.
+    is_rough = population.is_wide or not coreset.complete
+    if init is not None and is_rough and problem.assign(init).inertia < final.inertia:
         final = finish(problem, init, k, effort, progress)
     if init is not None:
         order = order_after(init, final.centres.points, problem.scaling)

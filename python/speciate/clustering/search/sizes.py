@@ -14,6 +14,7 @@ from speciate.clustering.kmeans.progress import Progress
 from speciate.clustering.search.coreset import make_coreset
 from speciate.clustering.search.effort import Effort
 from speciate.clustering.search.evolution import evolve
+from speciate.clustering.search.numbering import order_after
 
 MAX_CLUSTERS = 2_000
 MAX_VALUES = 2**28
@@ -44,9 +45,11 @@ class SizeLimits:
             low, high = np.ceil(low), np.floor(high)
         if (low > high).any():
             raise ValueError(
-                f"no size lies between size_min and size_max for cluster {(low > high).argmax()}"
+                f"no size, in {what}, lies between size_min and size_max "
+                f"for cluster {(low > high).argmax()}"
             )
         has = f"X has {total:,.10g} rows" if what == "rows" else f"X weighs {total:,.10g}"
+        has += " that count" if not weights.all() and what == "rows" else ""
         if low.sum() > total * (1 + _ROUNDING):
             raise ValueError(f"size_min asks for {low.sum():,.10g} in all, but {has}")
         if high.sum() < total * (1 - _ROUNDING):
@@ -58,19 +61,55 @@ class SizeLimits:
         self._limits = np.column_stack([low, np.minimum(high, total)])
 
     def impose(
-        self, free: Clustering, keeps_numbers: bool, effort: Effort, seed: int, progress: Progress
+        self, free: Clustering, init: Any, effort: Effort, seed: int, progress: Progress
     ) -> Clustering:
         """Return clusters that obey the limits, from the `free` ones."""
         problem, limits, k = self._problem, self._limits, len(self._limits)
         sizes = np.bincount(free.labels_ + 1, self._rows.weights, k + 1)[1:]
         if ((limits[:, 0] <= sizes) & (sizes <= limits[:, 1])).all():
             return free
-        start = free.cluster_centers_.astype(np.float64)
-        if not keeps_numbers:  # The largest clusters go to the highest limits.
-            start[np.argsort(limits.sum(axis=1), kind="stable")] = start[
-                np.argsort(sizes, kind="stable")
-            ]
-        effort = effort.scaled(_SHARE_OF_EFFORT)
+        are_alike = (limits == limits[0]).all()
+        if init is not None and not are_alike:  # Each limit belongs to its place.
+            points, reason = init, "converged"
+            progress.record(1, 0.0, 0.0)
+        else:
+            start = np.empty((k, problem.rows.n_columns))
+            ranks = np.argsort(limits.sum(axis=1), kind="stable")
+            start[ranks] = free.cluster_centers_[np.argsort(sizes, kind="stable")]
+            points, reason = self._search(start, effort, seed, progress)
+        threads = problem.rows.n_threads
+        rounds = effort.finish_passes * min(_ROWS_FOR_ALL_ROUNDS / problem.rows.n_rows, 1)
+        patience = effort.finish_tolerance, math.ceil(rounds)
+        found = core.conclude_sized(
+            self._native(self._rows), points, patience, progress.remaining(), threads
+        )
+        if found is None:
+            raise ValueError(
+                "no way was found to fit whole rows of these weights within size_min and size_max; "
+                "widen the limits"
+            )
+        labels, centres, inertia = found
+        centres = centres.reshape(k, -1)
+        if init is not None and are_alike:
+            order = order_after(init, centres, problem.scaling)
+            centres, labels = centres[order], np.argsort(order).astype(np.int32)[labels]
+        inertia = float(problem.scaling.inertia(inertia))
+        history = progress.close_history(inertia)
+        return replace(
+            free,
+            cluster_centers_=problem.encoding.decode(centres),
+            labels_=self._rows.without_blanks(labels),
+            inertia_=inertia,
+            n_iter_=len(history["seconds"]),
+            stop_reason_=reason,
+            history_={name: np.asarray(values) for name, values in history.items()},
+        )
+
+    def _search(
+        self, start: FloatArray, effort: Effort, seed: int, progress: Progress
+    ) -> tuple[FloatArray, str]:
+        """Return the best centres under the limits on a coreset, and the reason for stopping."""
+        problem, effort, k = self._problem, effort.scaled(_SHARE_OF_EFFORT), len(start)
         few = replace(
             effort, min_rows=effort.min_rows // 4, rows_per_cluster=effort.rows_per_cluster // 4
         )
@@ -82,29 +121,7 @@ class SizeLimits:
             self._native(sample, share), effort.population_size, seed, start, seconds, threads
         )
         reason = evolve(population, coreset, k, effort, progress)
-        rounds = effort.finish_passes * min(_ROWS_FOR_ALL_ROUNDS / problem.rows.n_rows, 1)
-        patience = effort.finish_tolerance, math.ceil(rounds)
-        points = coreset.best_centres(population)
-        found = core.conclude_sized(
-            self._native(self._rows), points, patience, progress.remaining(), threads
-        )
-        if found is None:
-            raise ValueError(
-                "no way was found to fit whole rows of these weights within size_min and size_max; "
-                "widen the limits"
-            )
-        labels, centres, inertia = found
-        inertia = float(problem.scaling.inertia(inertia))
-        history = progress.close_history(inertia)
-        return replace(
-            free,
-            cluster_centers_=problem.encoding.decode(centres.reshape(k, -1)),
-            labels_=self._rows.without_blanks(labels),
-            inertia_=inertia,
-            n_iter_=len(history["seconds"]),
-            stop_reason_=reason,
-            history_={name: np.asarray(values) for name, values in history.items()},
-        )
+        return coreset.best_centres(population), reason
 
     def _native(self, rows: Block, share: float = 1.0) -> Any:
         values = aligned(np.ascontiguousarray(densified(rows.values)))
@@ -117,5 +134,5 @@ def _each(name: str, given: Any, default: float, k: int) -> FloatArray:
     if limits.size != 1 and limits.shape != (k,):
         raise ValueError(f"{name} must be one number or {k}, one a cluster, not {limits.size}")
     if not (limits >= 0).all():
-        raise ValueError(f"{name} must not be negative or NaN")
+        raise ValueError(f"{name} must be numbers from 0 up; np.inf is no limit")
     return np.broadcast_to(limits.ravel(), k)
