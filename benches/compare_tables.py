@@ -111,14 +111,14 @@ def mixed_tables(folder):
         frame = frame.drop(columns=others).dropna()
         yield name, frame.drop(columns=answer), frame[answer]
     rng = np.random.default_rng(0)
-    y = rng.integers(5, size=20_000)
+    y = rng.integers(5, size=100_000)
     frame = pd.DataFrame(rng.normal(size=(5, 6))[y] + rng.normal(size=(len(y), 6))).add_prefix("x")
     for column in "abcd":
         own = rng.integers(6, size=5)[y]
         frame[column] = np.array([*"uvwxyz"])[
             np.where(rng.random(len(y)) < 0.6, own, rng.integers(6, size=len(y)))
         ]
-    yield "generated, 20,000 rows", frame, y
+    yield "generated, 100,000 rows", frame, y
 
 
 def mixed(folder):
@@ -127,9 +127,11 @@ def mixed(folder):
     for name, frame, y in mixed_tables(folder):
         k, numbers = len(set(y)), frame.select_dtypes("number")
         ours, seconds = timed(TableKMeans(k, list(frame), random_state=0), frame)
-        # The peer does not scale, so it is given standardised numbers. Large tables get one start.
+        # The peer does not scale, so it is given standardised numbers. A large table gets one start
+        # of ten rounds, since a whole start takes over four minutes.
         scaled = frame.assign(**((numbers - numbers.mean()) / numbers.std()))
-        peer = KPrototypes(k, n_init=10 if len(y) < 10_000 else 1, n_jobs=2, random_state=0)
+        budget = {"n_init": 10} if len(y) < 10_000 else {"n_init": 1, "max_iter": 10}
+        peer = KPrototypes(k, n_jobs=2, random_state=0, **budget)
         start = time.perf_counter()
         found = peer.fit_predict(
             scaled, categorical=[at for at, each in enumerate(frame) if each not in numbers]

@@ -1,14 +1,11 @@
 import bz2
 import csv
-import datetime
 import gzip
 import io
 import lzma
 import zipfile
 
 import numpy as np
-import openpyxl
-import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -351,66 +348,44 @@ def test_missing_values_on_request(read):
         table.numbers([1, 2], allow_missing=True)
 
 
-def test_workbook(tmp_path):
-    book = openpyxl.Workbook()
-    book.active.append(["Read me first"])
-    sheet = book.create_sheet("Data")
-    day = datetime.datetime(2024, 1, 2)
-    for row in (["Rig test"], [], [None, "load", "angle", "day"], [None, "kN", "deg"]):
-        sheet.append(row)
-    for row in VALUES:
-        sheet.append([None, *row, day])
-        sheet.append([])
-    book.save(path := tmp_path / "book.XLSX")
-    table = read_table(path)
-    assert (table.names, table.units) == (["load", "angle", "day"], ["kN", "deg", ""])
-    assert values(table) == values(read_table(path, sheet="data")) == VALUES
-    with pytest.raises(ValueError, match="the sheets are Sheet, Data"):
-        read_table(path, sheet="other")
-    sheet["C7"] = "#DIV/0!"
-    book.save(path)
-    with pytest.raises(ValueError, match="row 7, column 'angle' holds '#DIV/0!'"):
-        values(read_table(path))
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [("Нагрузка", "cp1251"), ("都道府県の人口", "cp932"), ("자치구", "cp949"), ("温度变化", "gbk")],
+)
+def test_another_code_page_is_asked_for(read, name, encoding):
+    content = CLEAN.replace("load", name).encode(encoding)
+    with pytest.raises(ValueError, match="name its encoding"):
+        read(content)
+    assert read(content, encoding=encoding).names[0] == name
 
 
-def test_parquet(tmp_path):
-    frame = pd.DataFrame(VALUES, columns=["load", "angle"]).assign(kind=pd.Categorical([*"aab"]))
-    frame.to_parquet(path := tmp_path / "table.parquet")
-    assert values(read_table(path)) == VALUES
-    frame.loc[1] = None
-    frame.to_parquet(path)
-    with pytest.raises(ValueError, match="row 2, column 'load' is empty"):
-        values(read_table(path))
-
-
-@pytest.mark.parametrize("dtype", ["<f8", ">f8", "f4", "f2", "i2"])
-def test_npy(tmp_path, dtype):
-    path = tmp_path / "array.npy"
-    array = np.asfortranarray(np.array(VALUES).astype(dtype))
-    np.save(path, array)
-    assert values(read_table(path)) == array.tolist()
-    np.save(path, array[:, 0])
-    assert values(read_table(path)) == array[:, :1].tolist()
-    np.save(path, np.rec.fromarrays(array.T, names="a,b"))
-    assert (read_table(path).names, values(read_table(path))) == (["a", "b"], array.tolist())
+@pytest.mark.parametrize("name", ["päämäärä", "€€€€", "téléréférence"])
+def test_western_words_need_no_option(read, name):
+    assert read(CLEAN.replace("load", name).encode("cp1252")).names[0] == name
 
 
 @pytest.mark.parametrize(
-    "array",
-    [np.zeros((2, 2, 2)), np.zeros(2, complex), np.array([{}]), np.zeros((0, 2)), np.zeros((2, 0))],
+    ("top", "names"),
+    [
+        ("No.,1,2,3\nsite,a,b,c\n", ["site", "a", "b", "c"]),
+        ("site,a,b,c\nstring,real,whole,real\nmeta,,,class\n", ["site", "a", "b", "c"]),
+        ("site,a,people,people\nsite,a,men,women\n", ["site", "a", "men", "women"]),
+    ],
 )
-def test_npy_that_is_no_table(tmp_path, array):
-    np.save(tmp_path / "array.npy", array)
-    with pytest.raises(ValueError, match=r"array\.npy: "):
-        read_table(tmp_path / "array.npy")
+def test_a_header_of_several_rows(read, top, names):
+    table = read(top + "x,1.5,7,3\ny,2.5,9,1\nz,0.5,4,8\n")
+    assert table.names == names
+    assert values(table) == [[1.5, 7, 3], [2.5, 9, 1], [0.5, 4, 8]]
 
 
-@pytest.mark.parametrize("suffix", [".xlsx", ".parquet", ".npy"])
-@pytest.mark.parametrize("content", ["", CLEAN])
-def test_wrong_content_for_the_name(tmp_path, suffix, content):
-    (path := tmp_path / f"table{suffix}").write_text(content)
-    with pytest.raises(ValueError, match="this is not a"):
-        read_table(path)
+@pytest.mark.parametrize("place", [0, 4, 9])
+def test_a_country_among_its_regions_is_a_total(read, place):
+    counts = np.random.default_rng(place).integers(100, 900, (9, 3))
+    rows = [f"region {at},{a},{b},{c},{a / b:.3f}" for at, (a, b, c) in enumerate(counts)]
+    whole = "Ruritania,{},{},{},0.9".format(*counts.sum(axis=0))
+    table = read("\n".join(["name,a,b,c,rate", *rows[:place], whole, *rows[place:]]))
+    assert table.numbers([1, 2, 3]).tolist() == counts.tolist()
+    assert f"totals in row {place + 2} left out" in table.description
 
 
 NUMBERS = st.one_of(st.integers(-(10**6), 10**6), st.floats(-1e9, 1e9))

@@ -272,3 +272,14 @@ def test_a_column_that_is_mostly_zero_keeps_its_other_values():
 def test_a_lone_t_is_no_flag(shop):
     shop["parents"] = np.where(np.arange(240) % 20, "T", "A")
     assert "parents" in fitted(shop).columns_not_used_
+
+
+def test_many_scores_marked_as_categories_are_not_left_out_for_one_measurement():
+    rng = np.random.default_rng(0)
+    groups = rng.integers(3, size=90)
+    frame = pd.DataFrame(
+        {name: pd.Categorical((groups + at) % 3) for at, name in enumerate("abcd")}
+    )
+    model = TableKMeans(3, random_state=0).fit(frame.assign(age=rng.normal(40, 9, 90)))
+    assert model.columns_ == [*"abcd", "age"]
+    assert len(set(zip(groups, model.labels_, strict=True))) == 3

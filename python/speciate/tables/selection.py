@@ -84,6 +84,10 @@ def select_columns(
     # A few flags in a table of words are no reason to leave the words out.
     if not named and len(chosen) < len(words) and all(kinds[at] is Kind.TRUTHS for at in chosen):
         chosen = sorted(chosen + words)
+    # Nor are a few measurements a reason to leave out many scores, which ARFF calls categories.
+    scores = [at for at in words if reasons[at] == "categories" and at not in chosen]
+    if not named and len(chosen) < len(scores):
+        chosen = sorted(chosen + scores)
     chosen = chosen or [at for at in others if reasons[at] == "constant"]
     left_out = {table.names[at]: reasons[at] for at in sorted(reasons) if at not in chosen}
     if not chosen:

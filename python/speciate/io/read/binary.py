@@ -28,7 +28,7 @@ _SHEET_TYPES = {
 
 
 def read_workbook(path: Path, sheet: str | None, header: bool | None, skip_rows: int) -> Grid:
-    """Read one sheet: the one named, the first with several number columns, or the fullest."""
+    """Read one sheet: the one named, the first that is a table of numbers, or the fullest."""
     import python_calamine as calamine
 
     if zipfile.is_zipfile(path):
@@ -57,7 +57,9 @@ def read_workbook(path: Path, sheet: str | None, header: bool | None, skip_rows:
                 columns = list(zip(*rows[layout.first_data_row :], strict=True))
                 others = f" of {len(names)} (see --sheet)" if len(names) > 1 else ""
                 grid = _sheet_grid(layout, columns, f"sheet {name!r}{others}")
-                if _merit(grid)[0] > 1:
+                # A sheet of notes may have numbers too, but is mostly empty.
+                n_filled = sum(cell != "" for row in top for cell in row)
+                if _merit(grid)[0] > 1 and 3 * n_filled > len(top) * len(top[0]):
                     return grid
                 fullest = max(fullest or grid, grid, key=_merit)
     except calamine.CalamineError as error:

@@ -10,6 +10,7 @@ from speciate.io.cells import is_missing, is_number
 from speciate.io.table import Table
 
 _MOST_REMARKS, _MOST_HEADINGS = 30, 2_000
+_ROWS_SUMMED, _COLUMNS_SUMMED = 10_000, 200
 _NOTE = re.compile(r"^\s*[*†©]|\w:\s")
 _TOTAL = re.compile(r"\s*(grand )?(totals?|sum|summe|gesamt|mean|average)\s*:?\s*", re.IGNORECASE)
 
@@ -56,26 +57,43 @@ def count_remarks(table: Table) -> int:
     return count
 
 
-def holds_totals(table: Table, row: int) -> bool:
-    """Say whether a row holds sums or means of the others.
-
-    A labelled row must be that in some column, and any other must be the sum of several.
-    """
+def find_totals(table: Table) -> list[int]:
+    """Return the rows that hold sums or means of the others."""
     if table.n_rows < 3:
-        return False
-    is_labelled = any(map(_TOTAL.fullmatch, table.row(row)))
-    other = 1 if row == 0 else row - 1
-    if is_labelled and any(map(_TOTAL.fullmatch, table.row(other))):  # one of many such rows
-        return False
-    if not is_labelled and not (len(table.number_columns) > 1 and 5 < table.n_rows <= 10_000):
-        return False
-    for index in table.number_columns:
+        return []
+    ends = [row for row in (0, table.n_rows - 1) if _holds_labelled_totals(table, row)]
+    return ends or _find_sums(table)
+
+
+def _holds_labelled_totals(table: Table, row: int) -> bool:
+    """Say whether a row is called a total or a mean, and is that in some column."""
+    is_labelled, is_one_of_many = (
+        any(map(_TOTAL.fullmatch, table.row(each))) for each in (row, abs(row - 1))
+    )
+    for index in table.number_columns if is_labelled and not is_one_of_many else ():
         values = table.lenient_numbers(index, table.n_rows)
         with np.errstate(all="ignore"):
             total = np.nansum(np.delete(values, row))
-        if is_labelled:
-            if np.isclose(values[row], [total, total / (table.n_rows - 1)], 5e-3, 0).any():
-                return True
-        elif np.count_nonzero(values) < 5 or not np.isclose(values[row], total, 1e-9, 0):
-            return False
-    return not is_labelled
+        if np.isclose(values[row], [total, total / (table.n_rows - 1)], 5e-3, 0).any():
+            return True
+    return False
+
+
+def _find_sums(table: Table) -> list[int]:
+    """Return a row that is the sum of all others, as a country is among its regions.
+
+    A row with a name need be that only in some columns, since others hold rates.
+    """
+    columns = table.number_columns[:_COLUMNS_SUMMED]
+    if len(columns) < 2 or not 5 < table.n_rows <= _ROWS_SUMMED:
+        return []
+    values = np.nan_to_num([table.lenient_numbers(index, table.n_rows) for index in columns])
+    values = np.unique(values, axis=0)  # a repeated column is no more evidence
+    has_names = len(table.number_columns) < len(table.names)
+    with np.errstate(all="ignore"):
+        is_sum = np.isclose(2 * values, values.sum(axis=1)[:, None], 1e-4 if has_names else 1e-9, 0)
+    votes = (is_sum & (values != 0))[np.count_nonzero(values, axis=1) >= 5].sum(axis=0)
+    if not has_names:
+        votes[1:-1] = 0
+    needed = max(2, min(len(values), 3) if has_names else len(values))
+    return [int(votes.argmax())] if votes.max() >= needed else []

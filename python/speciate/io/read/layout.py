@@ -145,7 +145,11 @@ class _Top:
         whole = [at for at in self.content if shortest <= len(rows[at]) <= self.width]
         if not self.content or (self.typical and not whole):
             raise ValueError("there are no rows of data")
-        mostly_numbers = (at for at in whole if 2 * self._count_numbers(at) > len(self.numeric))
+        mostly_numbers = (
+            at
+            for at in whole
+            if 2 * self._count_numbers(at) > len(self.numeric) and not self._numbers_names(at)
+        )
         #: The first row that is surely no title, though its numbers may still be names.
         self.first = next(mostly_numbers, (whole or self.content)[-1])
 
@@ -171,6 +175,20 @@ class _Top:
 
     def _count_filled(self, at: int) -> int:
         return sum(map(bool, self._cells(at)))
+
+    def _is_all_words(self, at: int) -> bool:
+        """Say whether a row has words in so many number columns that it cannot be faulty data."""
+        over = self._over_numbers(at)
+        words = {cell for cell in over if not is_missing(cell)}
+        is_full = len(over) > 2 and 2 * sum(map(is_missing, over)) < len(over)
+        return is_full and len(words) > 1 and not any(map(is_number, words))
+
+    def _numbers_names(self, at: int) -> bool:
+        """Say whether a row only gives numbers to the names below it."""
+        if at + 1 == len(self.rows) or not self._is_all_words(at + 1):
+            return False
+        counts = [int(cell) for cell in self._over_numbers(at) if cell.isdecimal()]
+        return len(counts) > 2 and all(b - a == 1 for a, b in pairwise(counts))
 
     def _is_wordy(self, at: int) -> bool:
         """Say whether a row has the table's shape, with words where the data have numbers."""
@@ -248,7 +266,24 @@ class _Top:
                 return replace(layout, first_data_row=below + 1)
             if self._holds_units(below):
                 return replace(layout, first_data_row=below + 1, units=self._cells(below))
+            if self._is_all_words(below) and not any(
+                map(self._count_numbers, range(at, self.first))
+            ):
+                return self._with_further_names(layout)
         return layout
+
+    def _with_further_names(self, layout: Layout) -> Layout:
+        """Return the layout of a header of several rows. Names that repeat get the words below."""
+        below = range(layout.first_data_row, self.first)
+        counts = Counter(layout.names)
+        names = [
+            name if counts[name] == 1 else " ".join(dict.fromkeys(filter(None, [name, *more])))
+            for name, *more in zip(layout.names, *map(self._cells, below), strict=True)
+        ]
+        remark = f"a header down to row {self.first}"
+        return replace(
+            layout, first_data_row=self.first, names=names, remarks=[*layout.remarks, remark]
+        )
 
     def _holds_units(self, at: int) -> bool:
         """Say whether the row below the names holds units, and is no faulty row of data."""

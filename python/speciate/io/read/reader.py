@@ -16,7 +16,7 @@ from speciate.io.names import counted, distinct_names
 from speciate.io.read.arff import ARFF, read_arff
 from speciate.io.read.binary import read_npy, read_parquet, read_workbook
 from speciate.io.read.decimals import decimal_marks
-from speciate.io.read.footer import count_remarks, find_headings, holds_totals
+from speciate.io.read.footer import count_remarks, find_headings, find_totals
 from speciate.io.read.grid import Grid
 from speciate.io.read.source import COMPRESSIONS, read_utf8
 from speciate.io.read.text import read_text
@@ -132,10 +132,9 @@ def _tidy(path: Path, grid: Grid, decimal: str | None) -> Table:
     if grid.has_empty_rows and (n_last := count_remarks(table)):
         facts.append(f"remarks from row {table.row_numbers[-n_last]} on left out")
         table = _without(table, range(-n_last, 0))
-    for row in (-1, 0) if grid.has_empty_rows else ():
-        if holds_totals(table, row):
-            facts.append(f"totals in row {table.row_numbers[row]} left out")
-            table = _without(table, [row])
+    if grid.has_empty_rows and (totals := find_totals(table)):
+        facts += [f"totals in row {table.row_numbers[row]} left out" for row in totals]
+        table = _without(table, totals)
     size = f"{counted(table.n_rows, 'row')}, {counted(len(kept), 'column')}"
     return replace(table, description=f"Read {path}: {'; '.join([size, *facts])}.")
 

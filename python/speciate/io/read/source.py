@@ -16,6 +16,8 @@ from speciate.io.limits import MAX_FILE_BYTES, check_bytes
 
 #: In order. Windows-1252 leaves five bytes unused, which Mac Roman has for letters.
 _ENCODINGS = {"utf-8": "UTF-8", "windows-1252": "Windows-1252", "mac-roman": "Mac Roman"}
+#: These accept nearly any bytes, so they are also what a file in another code page is read as.
+WESTERN = tuple(_ENCODINGS.values())[1:]
 _LONE_RETURN = re.compile(rb"\r[^\n]")
 _BLOCK = 2**24
 
@@ -76,7 +78,7 @@ def _unpacked(path: Path) -> bytes:
 def _decoded(raw: bytes, encoding: str | None) -> tuple[str, str]:
     if encoding is not None:
         try:
-            return raw.decode(encoding).removeprefix("\ufeff"), encoding
+            return raw.decode(encoding).removeprefix("\ufeff"), encoding.lower()
         except LookupError:
             raise ValueError(f"{encoding!r} is not a known encoding") from None
     from bs4 import UnicodeDammit

@@ -16,6 +16,7 @@ from speciate.io.read.dialect import (
 )
 from speciate.io.read.grid import Grid
 from speciate.io.read.layout import find_layout
+from speciate.io.read.source import WESTERN
 
 _FEWEST_ROWS, _MOST_ROWS, _SAMPLE_DIGITS = 20, 5_000, 5_000
 #: A line, which a line break inside a well-formed quoted cell does not end.
@@ -25,6 +26,8 @@ _RECORD = re.compile(
 #: Excel's hint at the separator, and the fence around text copied from Markdown.
 _NO_PART_OF_THE_TABLE = re.compile(rb'"?sep=.|```')
 _CONTROL = re.compile("[\0-\x08]")
+#: Western words seldom have four different letters in a row that are not ASCII. Other scripts do.
+_FOREIGN_RUN = re.compile(r"(?:([^\0-\x7f])(?!\1)){4,}")
 _LONGEST_LINE = 100 * MAX_COLUMNS
 _BLANK_END = re.compile(rb"\r?\n[\s\x1a`]*\Z")
 _LONGEST_BLANK_END = 200
@@ -44,6 +47,11 @@ def read_text(
         raise ValueError("the file is empty" + (" below the skipped rows" if skip_rows else ""))
     if len(_CONTROL.findall("".join(sample))) > len(sample):
         raise ValueError("this is not a text table; if it is, name its encoding with --encoding")
+    if encoding in WESTERN and (run := _FOREIGN_RUN.search("".join(sample))):
+        raise ValueError(
+            f"read as {encoding}, the text has words such as {run[0][:20]!r}; name its encoding, "
+            "as in --encoding cp1251, cp932, cp949, gbk or cp1252"
+        )
     try:
         delimiter = delimiter or choose_delimiter(sample, decimal)
         rows = split_each(sample, delimiter)
