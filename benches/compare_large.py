@@ -15,6 +15,7 @@ import numpy as np
 import psutil
 from kmeans_peers import (
     THREADS,
+    Run,
     best_peer,
     bkmeans,
     gap,
@@ -101,7 +102,7 @@ def faiss(folder, seeds):
         def fit(self, X):
             model = faiss.Kmeans(X.shape[1], self.k, seed=self.seed)
             model.train(X)
-            self.inertia_ = model.index.search(X, 1)[0].sum(dtype=float)
+            self.cluster_centers_, self.labels_ = model.centroids, model.index.search(X, 1)[1][:, 0]
 
     faiss.omp_set_num_threads(THREADS)
     X = load(folder, "mnist")
@@ -242,7 +243,9 @@ def dask(folder, seeds):
     with LocalCluster(n_workers=THREADS, **options) as cluster, Client(cluster) as client:
         chunks = client.scatter(np.split(X, 8))
         lazy = da.concatenate([da.from_delayed(chunk, (len(X) // 8, 16), "f4") for chunk in chunks])
-        spread = measure(ours("normal", n_threads=None), lazy, 100, seeds)
+        start = time.perf_counter()
+        inertia = ours("normal", n_threads=None)(100, 0).fit(lazy).inertia_
+        spread = Run(time.perf_counter() - start, inertia)
     problem = Problem.of(X[:1000], None, 100, None, THREADS)
     _, centres, totals = problem.assign(X[:100], with_means=True)
     totals = totals._replace(labels=[])

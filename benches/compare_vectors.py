@@ -8,7 +8,7 @@ docs/benchmarks/vectors.md says what FOLDER holds.
 import time
 
 import numpy as np
-from kmeans_peers import THREADS, Run, gap, listed, measure, ours, run_parts, scikit_learn
+from kmeans_peers import THREADS, Run, error_of, gap, listed, measure, ours, run_parts, scikit_learn
 from sklearn.feature_extraction.text import TfidfVectorizer
 from tables import PAUSE, row, table
 
@@ -26,7 +26,7 @@ def superkmeans(X, k, seeds, hierarchical):
         model = SuperKMeans(k, X.shape[1], seed=seed, **options)
         centres = model.train(X)
         labels = model.assign_training_points(X, centres)
-        runs.append((time.perf_counter() - start, ((X - centres[labels]) ** 2).sum(dtype=float)))
+        runs.append((time.perf_counter() - start, error_of(X, centres, labels)))
     return Run(*np.median(runs, axis=0))
 
 

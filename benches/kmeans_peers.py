@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 from sklearn.cluster import KMeans
 from tables import PAUSE
 from threadpoolctl import threadpool_limits
@@ -51,8 +52,20 @@ def measure(contender, X, k, seeds):
         for seed in range(seeds):
             model, start = contender(k, seed), time.perf_counter()
             model.fit(X)
-            runs.append((time.perf_counter() - start, float(model.inertia_)))
+            seconds = time.perf_counter() - start
+            runs.append((seconds, error_of(X, model.cluster_centers_, model.labels_)))
     return Run(*np.median(runs, axis=0))
+
+
+def error_of(X, centres, labels):
+    """The sum of squares in float64, whatever a contender claims for it."""
+    centres, labels = np.asarray(centres, float), np.asarray(labels)
+    if sparse.issparse(X):
+        X = X.tocoo()
+        own = X.data @ (X.data - 2 * centres[labels[X.row], X.col])
+        return own + (centres**2).sum(axis=1)[labels].sum()
+    parts = [slice(start, start + 2**12) for start in range(0, len(labels), 2**12)]
+    return sum(((np.asarray(X[rows]) - centres[labels[rows]]) ** 2).sum() for rows in parts)
 
 
 def best_peer(X, k, seeds):

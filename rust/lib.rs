@@ -20,6 +20,7 @@ pub mod parallel;
 pub mod random;
 
 pub mod error;
+pub mod span;
 
 #[cfg(test)]
 mod testing;

@@ -10,8 +10,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use crate::ensure;
 use crate::error::{Error, Result};
+use crate::{ensure, span};
 
 const MAX_THREADS: usize = 1024;
 
@@ -111,10 +111,12 @@ pub fn map<I: Send, R: Send>(
 
 /// Not generic, so that rayon's machinery and each task are compiled once.
 fn for_each_index(count: usize, task: &(dyn Fn(usize) + Sync)) {
-    if count > 1 && in_pool() {
-        (0..count).into_par_iter().with_max_len(1).for_each(task);
-    } else {
+    if count < 2 || !in_pool() {
         (0..count).for_each(task);
+    } else if span::is_measured() {
+        span::measure(count, task);
+    } else {
+        (0..count).into_par_iter().with_max_len(1).for_each(task);
     }
 }
 

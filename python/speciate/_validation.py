@@ -88,10 +88,12 @@ def require_finite(name: str, array: NDArray[Any]) -> None:
 
 def draw_seed(name: str, rng: Seed) -> int:
     """Return the 64-bit seed for Rust's streams that a seed, a generator or None stands for."""
+    if isinstance(rng, np.random.Generator):
+        if type(rng.bit_generator) is np.random.PCG64:  # the same bits in a fifth of the time
+            return rng.bit_generator.random_raw()
+        return int(rng.integers(2**64, dtype=np.uint64))
     if isinstance(rng, np.random.RandomState):
         return int(rng.randint(2**64, dtype=np.uint64))
-    if isinstance(rng, np.random.Generator):
-        return int(rng.integers(2**64, dtype=np.uint64))
     if isinstance(rng, np.random.SeedSequence):
         return int(rng.generate_state(1, np.uint64)[0])
     if rng is None:

@@ -2,7 +2,8 @@
 
 use numpy::ndarray::Dimension;
 use numpy::{
-    Element, PyArray1, PyReadonlyArray, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods,
+    Element, PyArray1, PyReadonlyArray, PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray1,
+    PyUntypedArrayMethods,
 };
 use pyo3::prelude::*;
 
@@ -22,6 +23,12 @@ pub enum Dense<'py> {
 pub enum Values<'py> {
     Double(PyReadonlyArray1<'py, f64>),
     Single(PyReadonlyArray1<'py, f32>),
+}
+
+#[derive(FromPyObject)]
+pub enum ValuesOut<'py> {
+    Double(PyReadwriteArray1<'py, f64>),
+    Single(PyReadwriteArray1<'py, f32>),
 }
 
 #[derive(FromPyObject)]

@@ -5,7 +5,7 @@ use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 
 use super::arrays::{
-    Dense, Output, Rows, Values, Vector, either_precision, matrix, optional, values,
+    Dense, Output, Rows, Values, ValuesOut, Vector, either_precision, matrix, optional, values,
 };
 use super::run::run;
 use crate::clustering::sampling::{self, Importance, Sampler};
@@ -17,12 +17,6 @@ use crate::matrix::Matrix;
 
 /// SIMD does this many of a kernel's multiplications in the time of one scalar step.
 const SIMD_GAIN: usize = 16;
-
-#[derive(FromPyObject)]
-enum ValuesOut<'py> {
-    Double(PyReadwriteArray1<'py, f64>),
-    Single(PyReadwriteArray1<'py, f32>),
-}
 
 /// Rows, centres, and the origin and factor of the scaling.
 #[derive(FromPyObject)]
@@ -284,9 +278,19 @@ fn silhouettes<'py>(
     Ok(scores.into_pyarray(weights.py()))
 }
 
+/// The seconds that unlimited cores would have saved since the last call. See [`crate::span`].
+#[pyfunction]
+fn time_off_span(keep_measuring: bool) -> f64 {
+    crate::span::take(keep_measuring).as_secs_f64()
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<super::memetic::Population>()?;
     module.add_function(wrap_pyfunction!(super::memetic::conclude_sized, module)?)?;
+    module.add_function(wrap_pyfunction!(super::convert::widen, module)?)?;
+    module.add_function(wrap_pyfunction!(super::convert::lengths, module)?)?;
+    module.add_function(wrap_pyfunction!(super::convert::divide, module)?)?;
+    module.add_function(wrap_pyfunction!(time_off_span, module)?)?;
     module.add_function(wrap_pyfunction!(draw_sample, module)?)?;
     module.add_function(wrap_pyfunction!(population_inertia, module)?)?;
     module.add_function(wrap_pyfunction!(column_statistics, module)?)?;

@@ -77,6 +77,51 @@ pub fn conclude_sized<'py>(
     }))
 }
 
+/// The number of clusters, the population's size, the seed, the first member's centres, the seconds
+/// that the first generation may take, and the number of threads.
+#[derive(FromPyObject)]
+struct Start<'py>(
+    usize,
+    usize,
+    u64,
+    Option<PyReadonlyArray2<'py, f64>>,
+    Option<f64>,
+    Option<usize>,
+);
+
+impl Start<'_> {
+    /// The population whose first generation `begin` makes. `steps` are as in [`Population`].
+    fn run(
+        &self,
+        py: Python<'_>,
+        factor: &[f64],
+        steps: usize,
+        begin: impl FnOnce(&Settings, Limits) -> Result<Box<dyn Search>> + Send,
+    ) -> PyResult<Population> {
+        let &Self(k, population_size, seed, ref init, seconds, n_threads) = self;
+        let (init, deadline) = (init.as_ref().map(matrix).transpose()?, deadline(seconds));
+        let settings = Settings {
+            factor,
+            k,
+            population_size,
+            seed,
+            init,
+        };
+        let search = run(
+            py,
+            n_threads,
+            steps.saturating_mul(population_size),
+            |cancel| begin(&settings, Limits { cancel, deadline }),
+        )?;
+        Ok(Population {
+            search,
+            steps,
+            n_threads,
+            is_wide: false,
+        })
+    }
+}
+
 impl Population {
     fn step(
         &mut self,
@@ -95,120 +140,71 @@ impl Population {
 #[pymethods]
 impl Population {
     #[new]
-    #[allow(
-        clippy::too_many_arguments,
-        reason = "Python passes plain arrays and numbers"
-    )]
     fn new(
         rows: Dense<'_>,
         weights: Option<Vector<'_>>,
         factor: Vector<'_>,
-        k: usize,
-        size: usize,
-        seed: u64,
-        init: Option<PyReadonlyArray2<'_, f64>>,
-        seconds: Option<f64>,
-        n_threads: Option<usize>,
+        start: Start<'_>,
     ) -> PyResult<Self> {
         let (py, weights, factor) = (factor.py(), optional(&weights)?, values(&factor)?);
-        let (init, deadline) = (init.as_ref().map(matrix).transpose()?, deadline(seconds));
-        let settings = Settings {
-            factor,
-            k,
-            population_size: size,
-            seed,
-            init,
-        };
         either_precision!(Dense, &rows, rows => {
             let rows = matrix(rows)?;
-            let steps = rows.n_rows() * (rows.n_columns() + 16) * (k + 32);
-            let search = run(py, n_threads, steps * size, |cancel| {
-                memetic::start(rows, weights, &settings, Limits { cancel, deadline })
-            })?;
-            Ok(Self { search, steps, n_threads, is_wide: false })
+            let steps = rows.n_rows() * (rows.n_columns() + 16) * (start.0 + 32);
+            start.run(py, factor, steps, |settings, limits| memetic::start(rows, weights, settings, limits))
         })
     }
 
-    /// The search for wide rows. `scaling` is an origin near their mean, and the factors.
-    /// Without an origin, the rows and the centres have length 1.
+    /// The search for wide rows, which come as an iterable of dense blocks or of one sparse one.
+    /// `origin` is near their mean. Without it, the rows and the centres have length 1.
     #[staticmethod]
-    #[allow(
-        clippy::too_many_arguments,
-        reason = "Python passes plain arrays and numbers"
-    )]
     fn wide(
-        rows: Rows<'_>,
+        blocks: Bound<'_, PyAny>,
         weights: Option<Vector<'_>>,
-        scaling: (Option<Vector<'_>>, Vector<'_>),
-        k: usize,
-        seed: u64,
-        init: Option<PyReadonlyArray2<'_, f64>>,
-        seconds: Option<f64>,
-        n_threads: Option<usize>,
+        origin: Option<Vector<'_>>,
+        factor: Vector<'_>,
+        start: Start<'_>,
     ) -> PyResult<Self> {
-        let (py, weights, factor) = (scaling.1.py(), optional(&weights)?, values(&scaling.1)?);
-        let (init, deadline) = (init.as_ref().map(matrix).transpose()?, deadline(seconds));
-        let settings = Settings {
-            factor,
-            k,
-            population_size: 1,
-            seed,
-            init,
+        let (py, weights, factor) = (factor.py(), optional(&weights)?, values(&factor)?);
+        let (mut space, criterion) = match optional(&origin)? {
+            Some(origin) => (DenseSpace::new(origin, factor), Criterion::Euclidean),
+            None => (
+                DenseSpace::new(&vec![0.0; factor.len()], factor),
+                Criterion::Spherical,
+            ),
         };
-        let zeros = vec![0.0; factor.len()];
-        let (origin, criterion) = match optional(&scaling.0)? {
-            Some(origin) => (origin, Criterion::Euclidean),
-            None => (&zeros[..], Criterion::Spherical),
-        };
-        let search = match &rows {
-            Rows::Dense(rows) => either_precision!(Dense, rows, rows => {
-                let rows = matrix(rows)?;
-                run(py, n_threads, usize::MAX, |cancel| {
-                    let space = DenseSpace::new(rows, origin, factor, cancel)?;
-                    wide::start(space, criterion, weights, &settings, Limits { cancel, deadline })
-                })
-            }),
-            Rows::Sparse(stored, columns, starts) => either_precision!(Values, stored, stored => {
-                let rows = SparseRows::new(values(stored)?, values(columns)?, values(starts)?, factor.len())?;
-                run(py, n_threads, usize::MAX, |cancel| {
-                    wide::start(SparseSpace::new(rows, factor), criterion, weights, &settings, Limits { cancel, deadline })
-                })
-            }),
-        }?;
-        Ok(Self {
-            search,
-            steps: usize::MAX,
-            n_threads,
+        let is_wide = |population| Self {
             is_wide: true,
-        })
+            ..population
+        };
+        for block in blocks.try_iter()? {
+            match &block?.extract()? {
+                Rows::Dense(rows) => either_precision!(Dense, rows, rows => {
+                    let rows = matrix(rows)?;
+                    run(py, start.5, usize::MAX, |cancel| space.extend(rows, cancel))?
+                }),
+                Rows::Sparse(stored, columns, starts) => {
+                    either_precision!(Values, stored, stored => {
+                        let rows = SparseRows::new(values(stored)?, values(columns)?, values(starts)?, factor.len())?;
+                        return start.run(py, factor, usize::MAX, |settings, limits| {
+                            wide::start(SparseSpace::new(rows, factor), criterion, weights, settings, limits)
+                        }).map(is_wide);
+                    })
+                }
+            }
+        }
+        start
+            .run(py, factor, usize::MAX, |settings, limits| {
+                wide::start(space, criterion, weights, settings, limits)
+            })
+            .map(is_wide)
     }
 
     /// The search under size limits.
     #[staticmethod]
-    fn sized(
-        problem: SizedProblem<'_>,
-        size: usize,
-        seed: u64,
-        init: PyReadonlyArray2<'_, f64>,
-        seconds: Option<f64>,
-        n_threads: Option<usize>,
-    ) -> PyResult<Self> {
-        let (deadline, problem) = (deadline(seconds), problem.read()?);
-        let settings = Settings {
-            factor: &[],
-            k: problem.k(),
-            population_size: size,
-            seed,
-            init: Some(matrix(&init)?),
-        };
-        let search = run(init.py(), n_threads, usize::MAX, |cancel| {
-            sized::start(problem, &settings, Limits { cancel, deadline })
-        })?;
-        Ok(Self {
-            search,
-            steps: 0,
-            n_threads,
-            is_wide: false,
+    fn sized(py: Python<'_>, problem: SizedProblem<'_>, start: Start<'_>) -> PyResult<Self> {
+        let problem = problem.read()?;
+        start.run(py, &[], usize::MAX, |settings, limits| {
+            sized::start(problem, settings, limits)
         })
     }
 

@@ -7,6 +7,7 @@ mod genetic;
 mod optimization;
 mod similarity;
 
+mod convert;
 mod memetic;
 
 mod arrays;

@@ -34,7 +34,12 @@ pub fn proportional(
         };
         let step = (rng.random::<f64>() + rng.random::<f64>()) * unit;
         let moved = value + if rng.random() { step } else { -step };
-        child[gene] = moved.clamp(f64::MIN, f64::MAX);
+        // An overflow is held back, but a parent's infinity is left for the caller to find.
+        child[gene] = if unit.is_finite() {
+            moved.clamp(f64::MIN, f64::MAX)
+        } else {
+            unit
+        };
     })
 }
 

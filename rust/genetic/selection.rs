@@ -1,5 +1,7 @@
 //! Who survives or breeds. Higher fitness is better throughout: negate a cost.
 
+use fearless_simd::f64x8;
+use fearless_simd::prelude::*;
 use rand::RngExt;
 
 use super::tasks::for_each_group;
@@ -21,14 +23,34 @@ pub fn modified_roulette(fitness: &[f64], seed: u64) -> Result<Vec<usize>> {
          tournament and rank selection take any sign"
     );
     let threshold = random::stream(seed, &[]).random::<f64>() * best;
-    // Survival is a coin toss for the branch predictor, so every index is written and few are kept.
-    let mut survivors = vec![0; fitness.len()];
-    let mut count = 0;
-    for (index, &value) in fitness.iter().enumerate() {
-        survivors[count] = index;
-        count += usize::from((value > threshold) | (value == best));
-    }
-    survivors.truncate(count);
+    // Survival is a coin toss for the branch predictor, so it is first noted as bits.
+    let survives = |value: f64| (value > threshold) | (value == best);
+    let mut masks = Vec::with_capacity(fitness.len() / 64 + 1);
+    let (whole, rest) = fitness.as_chunks::<64>();
+    with_simd!(simd => for values in whole {
+        let mut mask = 0;
+        for (octet, shift) in values.as_chunks::<8>().0.iter().zip((0..).step_by(8)) {
+            let values = f64x8::from_slice(simd, octet);
+            mask |= (values.simd_gt(threshold) | values.simd_eq(best)).to_bitmask() << shift;
+        }
+        masks.push(mask);
+    });
+    masks.push(
+        rest.iter()
+            .rfold(0, |mask, &value| mask << 1 | u64::from(survives(value))),
+    );
+    let survivors = with_simd!(_ => {
+        let count = masks.iter().map(|mask| mask.count_ones() as usize).sum();
+        let mut survivors = Vec::with_capacity(count);
+        for (mut mask, first) in masks.into_iter().zip((0..).step_by(64)) {
+            survivors.extend((0..mask.count_ones()).map(|_| {
+                let index = first + mask.trailing_zeros() as usize;
+                mask &= mask - 1;
+                index
+            }));
+        }
+        survivors
+    });
     Ok(survivors)
 }
 

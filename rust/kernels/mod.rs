@@ -14,6 +14,7 @@ mod passes;
 mod screen;
 mod statistics;
 
+pub mod convert;
 pub mod narrow;
 
 pub mod tile;

@@ -104,7 +104,7 @@ def test_the_report_stands_alone_and_keeps_names_as_text(speciate):
     ("arguments", "cause"),
     [
         ("missing.csv", "missing.csv: No such file"),
-        (".", "is a directory"),
+        (".", "holds no Parquet file"),
         ("wine.csv -k 0", "'0' is not a count"),
         ("wine.csv -k 9-3", "'9-3' is not a count"),
         ("wine.csv -k 500", "more than the number of rows, 178"),

@@ -66,7 +66,7 @@ def test_ctrl_c_reaches_into_one_long_step(run_python):
         import signal, numpy as np
         from speciate._core.clustering import Population
         X = np.random.default_rng(0).random((5000, 8))
-        population = Population(X, None, np.ones(8), 20, 2, 0, None, None, 2)
+        population = Population(X, None, np.ones(8), (20, 2, 0, None, None, 2))
         signal.signal(signal.SIGALRM, signal.default_int_handler)
         signal.setitimer(signal.ITIMER_REAL, 0.2)
         try:

@@ -101,10 +101,9 @@ def test_limits_that_cannot_hold_name_their_cause(limits, weights, cause):
         GeneticKMeans(2, **limits).fit(lopsided(5), sample_weight=weights)
 
 
-@pytest.mark.parametrize("X", [da.ones((4, 1)), [[1, np.nan], [1, 2], [3, 4]]])
-def test_rows_must_be_whole_and_in_memory(X):
-    with pytest.raises(ValueError, match="whole rows in memory"):
-        GeneticKMeans(2, size_max=2).fit(X)
+def test_rows_must_be_in_memory():
+    with pytest.raises(ValueError, match="rows in memory"):
+        GeneticKMeans(2, size_max=2).fit(da.ones((4, 1)))
 
 
 @pytest.mark.parametrize("size_max", [150, [60, 250, 120, 200]])

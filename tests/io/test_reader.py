@@ -367,6 +367,7 @@ def test_western_words_need_no_option(read, name):
 @pytest.mark.parametrize(
     ("top", "names"),
     [
+        ("Weights,253,52,59\nCounts,,,\nsite,a,b,c\n", ["site", "a", "b", "c"]),
         ("No.,1,2,3\nsite,a,b,c\n", ["site", "a", "b", "c"]),
         ("site,a,b,c\nstring,real,whole,real\nmeta,,,class\n", ["site", "a", "b", "c"]),
         ("site,a,people,people\nsite,a,men,women\n", ["site", "a", "men", "women"]),
@@ -424,3 +425,10 @@ def test_any_text_is_read_or_refused(tmp_path_factory, content):
     except ValueError as error:
         outcome = str(error).startswith(str(path))
     assert outcome
+
+
+@pytest.mark.parametrize("stray", ["1753", "Linnaeus 1753 ed. 2"])
+def test_a_stray_number_does_not_start_a_table_of_words(read, stray):
+    rows = [f"Abelia {at:c}x,{'L. Smith' if at != 110 else stray},Algeria" for at in range(65, 123)]
+    table = read("\n".join(["species,authority,country", *rows]))
+    assert (table.names, table.n_rows) == (["species", "authority", "country"], 58)

@@ -171,3 +171,18 @@ def test_bad_populations_are_named(vary, population, cause):
 def test_bad_arguments_are_named(call, cause):
     with pytest.raises(ValueError, match=cause):
         call()
+
+
+@pytest.mark.parametrize("size", [1, 63, 64, 200])
+def test_roulette_keeps_all_above_one_threshold(size):
+    fitness = np.random.default_rng(size).random(size)
+    for seed in range(9):
+        kept = operators.select(fitness, rng=seed)
+        np.testing.assert_array_equal(kept, np.flatnonzero(fitness >= fitness[kept].min()))
+
+
+@pytest.mark.parametrize("operator", [operators.mutate, operators.crossover])
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_no_child_of_a_large_population_inherits_a_fault(operator, bad):
+    with pytest.raises(ValueError, match="population contains"):
+        operator(np.tile([[1.0], [bad]], (60_000, 1)), rng=0)

@@ -1,3 +1,4 @@
+from collections.abc import Iterable
 from typing import Any, Self, TypeAlias, final
 
 import numpy as np
@@ -8,19 +9,28 @@ __all__ = [
     "assign",
     "column_statistics",
     "conclude_sized",
+    "divide",
     "draw_sample",
     "label",
+    "lengths",
     "population_inertia",
     "silhouettes",
+    "time_off_span",
     "transform",
+    "widen",
 ]
 
 _Doubles: TypeAlias = NDArray[np.float64]
 _Floats: TypeAlias = NDArray[np.floating[Any]]
 _Rows: TypeAlias = _Floats | tuple[_Floats, NDArray[np.int32], NDArray[np.int64]]
 _Sized: TypeAlias = tuple[_Floats, _Doubles | None, _Doubles, _Doubles, bool]
+_Start: TypeAlias = tuple[int, int, int, _Doubles | None, float | None, int | None]
 _Pairing: TypeAlias = tuple[_Rows, _Doubles, _Doubles, _Doubles]
 
+def widen(stored: NDArray[Any], output: NDArray[np.float32], n_threads: int | None) -> None: ...
+def lengths(rows: _Floats, n_threads: int | None) -> _Doubles: ...
+def divide(rows: _Floats, divisors: _Doubles, output: _Floats, n_threads: int | None) -> None: ...
+def time_off_span(keep_measuring: bool) -> float: ...
 def population_inertia(
     data: _Floats, weights: _Doubles | None, population: _Floats, n_threads: int | None
 ) -> _Doubles: ...
@@ -58,37 +68,18 @@ def draw_sample(
 @final
 class Population:
     def __new__(
-        cls,
-        rows: _Floats,
-        weights: _Doubles | None,
-        factor: _Doubles,
-        k: int,
-        size: int,
-        seed: int,
-        init: _Doubles | None,
-        seconds: float | None,
-        n_threads: int | None,
+        cls, rows: _Floats, weights: _Doubles | None, factor: _Doubles, start: _Start
     ) -> Self: ...
     @staticmethod
     def wide(
-        rows: _Rows,
+        blocks: Iterable[_Rows],
         weights: _Doubles | None,
-        scaling: tuple[_Doubles | None, _Doubles],
-        k: int,
-        seed: int,
-        init: _Doubles | None,
-        seconds: float | None,
-        n_threads: int | None,
+        origin: _Doubles | None,
+        factor: _Doubles,
+        start: _Start,
     ) -> Population: ...
     @staticmethod
-    def sized(
-        problem: _Sized,
-        size: int,
-        seed: int,
-        init: _Doubles,
-        seconds: float | None,
-        n_threads: int | None,
-    ) -> Population: ...
+    def sized(problem: _Sized, start: _Start) -> Population: ...
     @property
     def is_wide(self) -> bool: ...
     def breed(self, work: int, seconds: float | None) -> None: ...

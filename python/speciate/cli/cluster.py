@@ -15,6 +15,7 @@ from click.core import ParameterSource
 from speciate.cli.options import (
     PATH,
     SCALES,
+    TABLE,
     FileCommand,
     column_options,
     open_table,
@@ -50,8 +51,17 @@ def _parse_weights(
     return weights
 
 
+def _parse_sizes(_context: click.Context, _option: click.Parameter, text: str | None) -> Any:
+    # 1,000 could be one size or two.
+    if text and not re.fullmatch(r"(\d+\.?\d*|inf)(:(\d+\.?\d*|inf))*", text):
+        raise click.BadParameter(
+            f"{text!r} is not a size such as 1500, or one a cluster as in 90:90:200"
+        )
+    return None if text is None else [float(size) for size in text.split(":")]
+
+
 @click.command(cls=FileCommand)
-@click.argument("file", type=PATH)
+@click.argument("file", type=TABLE)
 @click.option(
     "-k",
     "--clusters",
@@ -88,6 +98,21 @@ def _parse_weights(
 @click.option(
     "--not-gap", multiple=True, metavar="VALUE", help="A value, such as -999, that does not."
 )
+@click.option(
+    "--metric",
+    type=click.Choice(["euclidean", "cosine"], case_sensitive=False),
+    default="euclidean",
+    show_default=True,
+    help="'cosine' clusters the rows' directions, as is usual for embeddings.",
+)
+@click.option("--weights", metavar="COLUMN", help="The column that gives each row's weight.")
+@click.option(
+    "--size-min",
+    callback=_parse_sizes,
+    metavar="N",
+    help="The fewest rows in a cluster, or its least weight. N:N:... gives one a cluster.",
+)
+@click.option("--size-max", callback=_parse_sizes, metavar="N", help="The most, likewise.")
 @click.option(
     "--init",
     type=PATH,
@@ -138,6 +163,10 @@ def command(
     column_weights: dict[str, float],
     gap: tuple[str, ...],
     not_gap: tuple[str, ...],
+    metric: str,
+    weights: str | None,
+    size_min: list[float] | None,
+    size_max: list[float] | None,
     init: Path | None,
     effort: str,
     max_time: float | None,
@@ -150,7 +179,7 @@ def command(
     report: Path | None,
     **reading: Any,
 ) -> None:
-    """Cluster the rows of FILE: a text table, ARFF, .xlsx, .parquet or .npy."""
+    """Cluster the rows of FILE: a text table, ARFF, .xlsx, .npy, or a Parquet file or folder."""
     from speciate.cli.cluster_result import ClusterResults
     from speciate.io import check_table_output, write_with_columns
     from speciate.io.arrays import from_numpy
@@ -159,12 +188,15 @@ def command(
     from speciate.tables.start import Start
 
     has_effort = context.get_parameter_source("effort") != ParameterSource.DEFAULT
-    if classic and (has_effort or max_time or init):
-        raise click.UsageError("--effort, --max-time and --init do not apply to --classic")
+    limit = "--size-min" if size_min else "--size-max" if size_max else None
+    if classic and (has_effort or max_time or init or limit or metric == "cosine"):
+        raise click.UsageError(
+            "--effort, --max-time, --init, --metric and sizes do not apply to --classic"
+        )
     if generations and not classic:
         raise click.UsageError("--generations needs --classic; otherwise see --effort")
-    if not isinstance(k, int) and not init and (classic or max_time):
-        option = "--classic" if classic else "--max-time"
+    if not isinstance(k, int) and not init and (classic or max_time or limit):
+        option = "--classic" if classic else limit or "--max-time"
         raise click.UsageError(f"{option} needs one number of clusters, such as -k 3")
     targets = [(output, is_clustered_table), (report, is_report), (save, model_file.is_model_file)]
     check_outputs([file, init], targets)
@@ -179,6 +211,10 @@ def command(
         column_weights=column_weights,
         gaps=gap,
         not_gaps=not_gap,
+        metric=metric,
+        weights=weights,
+        size_min=size_min,
+        size_max=size_max,
         init=Start.of(model_file.load(init)) if init else None,
         effort=effort,
         max_time=max_time,
@@ -201,8 +237,15 @@ def command(
         **search,
         "seed": seed,
     }
+    others = {
+        "metric": fit.model.metric,
+        "column_weights": column_weights,
+        "weights": weights,
+        "size_min": size_min,
+        "size_max": size_max,
+    }
     results = ClusterResults(
-        table, fit, shown | ({"column_weights": column_weights} if column_weights else {})
+        table, fit, shown | {name: value for name, value in others.items() if value}
     )
 
     if output:
@@ -232,4 +275,4 @@ def _classic_search(own: dict[str, Any], X: Any, k: int, **options: Any) -> Any:
         )
     return ClassicGeneticKMeans(
         k, scale=options["scale"], random_state=options["random_state"], **own
-    ).fit(X)
+    ).fit(X, sample_weight=options["sample_weight"])

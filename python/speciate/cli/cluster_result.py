@@ -9,13 +9,15 @@ import numpy as np
 from speciate.cli.output import Listing, readable
 from speciate.io import Table
 from speciate.io.names import counted, listed
-from speciate.tables.features import Category, Flag, Place, name_of
+from speciate.tables.features import Category, Flag, Place, Vector, name_of
 from speciate.tables.fit import TableFit
 from speciate.tables.notes import notes_on_fit
 
 _SCALINGS = {
     "auto": "Each column was scaled by its range without far values, and flags and categories were "
     "held down (--scale auto).",
+    "cosine": "Only each row's direction counts, and centres have length 1 (--metric cosine).",
+    "vector": "The vectors were taken as they are; for their directions, see --metric cosine.",
     "none": "Columns were not scaled, so those with the widest spread count most.",
     "max": "Each column was divided by its largest magnitude (--scale max).",
     "range": "Each column was scaled to run from 0 to 1 (--scale range).",
@@ -42,16 +44,18 @@ class ClusterResults:
         """Say what was found, with a sentence for the `most` first clusters, and from what."""
         model, choice = self.fit.model, self.fit.choice
         n_rows = sum(cluster.rows for cluster in model.clusters)
+        terms = "1 - cosine" if model.metric else "squared distances"
         lines = [
             f"{counted(n_rows, 'row')} in {counted(len(model.clusters), 'cluster')}, with inertia "
-            f"{readable(model.inertia)} (the sum of squared distances to the centres; "
+            f"{readable(model.inertia)} (the sum of {terms} to the centres; "
             "lower is better).",
         ]
         if choice:
             tried = f"{min(choice.scores)} to {max(choice.scores)}"
             lines += [f"k was chosen from {tried} by its mean silhouette.", choice.message]
         lines += map(self._sentence, range(min(len(model.clusters), most)))
-        lines.append(f"Columns used: {listed(model.columns)}.")
+        used = [repr(name) if "," in name else name for name in model.columns]
+        lines.append(f"Columns used: {listed(used)}.")
         if left_out := self.fit.selection.left_out:
             others = listed([f"{name} ({reason})" for name, reason in left_out.items()])
             lines.append(f"Columns not used: {others}.")
@@ -63,7 +67,13 @@ class ClusterResults:
             for each in model.features
             if isinstance(each, Place)
         ]
-        return [*lines, *self._notes(), _SCALINGS[model.scale or "none"]]
+        if self.settings.keys() & {"size_min", "size_max"}:
+            lines.append(
+                "The sizes are limited, so a row near a border may not be in its nearest cluster."
+            )
+        is_one_vector = len(model.features) == 1 and isinstance(model.features[0], Vector)
+        scaling = model.metric or ("vector" if is_one_vector else model.scale or "none")
+        return [*lines, *self._notes(), _SCALINGS[scaling]]
 
     def _notes(self) -> list[str]:
         return notes_on_fit(self.table, self.fit.model, self.fit.coordinates)
@@ -73,6 +83,8 @@ class ClusterResults:
         if not cluster.rows:
             return f"Cluster {at}: no row belongs to it."
         facts = counted(cluster.rows, "row")
+        if cluster.weight is not None:
+            facts += f" of weight {readable(cluster.weight)}"
         if cluster.stability is not None:
             share = round(cluster.stability, 2)
             word = "stable" if share >= _STABLE else "unstable" if share < _UNSTABLE else "doubtful"
@@ -134,6 +146,8 @@ class ClusterResults:
                 continue
             if isinstance(feature, Flag):
                 values[name] = f"{values[name]:z.0%}"
+            elif isinstance(feature, Vector):
+                values[name] = f"{feature.width:,} values"
             elif isinstance(feature, Category):
                 values[name] = f"{_cut(values[name], 20)} {shares[name][values[name]]:.0%}"
         return [values[name] for name in names]
@@ -189,6 +203,8 @@ class ClusterResults:
             "stop_reason": self.fit.search.stop_reason_,
             **self.settings,
         }
+        if "weights" in self.settings:
+            result["cluster_weights"] = [each.weight for each in clusters]
         if choice := self.fit.choice:
             fields = ("clear", "message", "scores", "ties", "lone_columns")
             result["k_choice"] = {name: getattr(choice, name) for name in fields}

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 _Function: TypeAlias = Callable[..., Any]
 PATH = click.Path(dir_okay=False, path_type=Path)
+TABLE = click.Path(path_type=Path)  # may be a folder of Parquet files
 SCALES = click.Choice(["none", "max", "range", "standard"], case_sensitive=False)
 
 

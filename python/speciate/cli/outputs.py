@@ -23,6 +23,8 @@ def check_outputs(
         for other, role in taken:
             if _same_file(path, other):
                 raise ValueError(f"cannot write {path}: it is {role}; choose another name")
+            if other.resolve() in path.resolve().parents:
+                raise ValueError(f"cannot write {path}: it would become a part of {other}")
         folder = path.resolve().parent
         if not folder.is_dir():
             raise ValueError(f"cannot write {path}: the folder {path.parent} does not exist")

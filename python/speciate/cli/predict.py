@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from speciate.cli.options import PATH, open_table, reading_options
+from speciate.cli.options import PATH, TABLE, open_table, reading_options
 from speciate.cli.output import Listing, note, print_json, print_summary
 from speciate.cli.outputs import check_outputs, is_clustered_table
 
@@ -14,7 +14,7 @@ _MOST_LISTED = 60
 
 @click.command()
 @click.argument("model_path", metavar="MODEL.json", type=PATH)
-@click.argument("file", type=PATH)
+@click.argument("file", type=TABLE)
 @click.option(
     "-o",
     "--output",

@@ -12,7 +12,8 @@ from sklearn.base import (
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from speciate._validation import refuse_masked
-from speciate.clustering.data.encoding import Encoding, is_dask_array, is_dask_frame
+from speciate.clustering.data.encoding import Encoding, is_dask_array
+from speciate.clustering.data.frames import is_dask_frame, vector_rows
 from speciate.clustering.data.rows import Rows
 from speciate.clustering.data.scaling import Scaling
 from speciate.clustering.kmeans.assignment import assign
@@ -97,7 +98,10 @@ class CentreEstimator(
 
     def _as_array(self, X: Any, reset: bool) -> Any:
         """Record or check the columns. Values are checked later, in a pass that is made anyway."""
+        if type(X) is not np.ndarray and (rows := vector_rows(X)) is not None:
+            X = rows
         if is_dask_frame(X):
+            X = X.to_frame() if X.ndim == 1 else X
             validate_data(self, X._meta, reset=reset, skip_check_array=True)
             is_single = all(dtype == np.float32 for dtype in X.dtypes)
             return X.astype(np.float32 if is_single else np.float64).to_dask_array(lengths=True)

@@ -18,8 +18,8 @@ _ROWS_FOR_A_PATTERN = 10
 _THINGS = "customer|client|user|member|patient|subject|sample|specimen|order|invoice|account|record"
 _NUMBER = "no|nr|num|number|#"
 _ID = re.compile(
-    rf"(.* )?(id|uid|uuid|zip|zipcode|postcode|\w*fips|phone|sku|isbn)|id .*"
-    rf"|id({_NUMBER})|.* code|(code|cod|codigo|código) .*"
+    rf"(.* )?(id|uid|uuid|zip|\w*fips|phone|sku|isbn)|id .*"
+    rf"|id({_NUMBER})|.* code|\w{{3,}}code( .*)?|(code|cod|codigo|código) .*"
     rf"|({_THINGS}|transaction|product|item|store|row|case)(id| ?({_NUMBER}))"
 )
 #: A short word and "id" run together, unless that makes a word such as "lipid".

@@ -33,6 +33,8 @@ __all__ = [
 
 MAX_SELECTED = 10**9
 MAX_TOURNAMENT = 1000
+# Of more genes, only those that are bred from are checked: reading all would take most of the time.
+_MOST_GENES_CHECKED = 100_000
 _SINGLE_UNDERFLOW = 1e-24
 
 
@@ -209,11 +211,13 @@ def _breed(
     rng: Seed,
     n_threads: int | None,
 ) -> NDArray[np.floating[Any]]:
-    parents = _chromosomes("population", population)
+    parents = _chromosomes("population", population, _MOST_GENES_CHECKED)
     count = round_up(real_number("rate", rate, 0, 1) * len(parents))
     rows = parents.reshape(len(parents), -1)
     offspring = np.empty((count, rows.shape[1]))
     operator(rows, offspring, draw_seed("rng", rng), thread_count(n_threads))
+    if parents.size > _MOST_GENES_CHECKED and not np.isfinite(offspring).all():
+        require_finite("population", parents)
     shaped = offspring.reshape(count, *parents.shape[1:])
     return shaped.astype(np.float32) if _is_single(population) else shaped
 
@@ -245,14 +249,15 @@ def _vary(
     return offspring
 
 
-def _chromosomes(name: str, population: ArrayLike) -> FloatArray:
+def _chromosomes(name: str, population: ArrayLike, most_checked: float = math.inf) -> FloatArray:
     array = native_array(name, population)
     if array.ndim < 2 or array.size == 0:
         raise ValueError(
             f"{name} must have shape (individuals, genes, ...) and not be empty, "
             f"but its shape is {array.shape}"
         )
-    require_finite(name, array)
+    if array.size <= most_checked:
+        require_finite(name, array)
     return array
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from speciate._validation import FloatArray
+from speciate.clustering.data.frames import vector_rows
 from speciate.plot.style import plain
 
 _MOST_POINTS = 10_000
@@ -59,6 +60,7 @@ def sample_of(X: Any, model: Any, names: Sequence[str] | None) -> Sample:
     if centres is None:
         raise ValueError("model must be fitted: it has no cluster_centers_")
     labels = np.asarray(model.predict(X))
+    X = X if (vectors := vector_rows(X)) is None else vectors
     if hasattr(X, "select_dtypes") and last is not model:
         X = X.select_dtypes(["number", "bool"])
     rows, sizes = _choose_rows(labels, len(centres))
@@ -93,7 +95,7 @@ def sample_of(X: Any, model: Any, names: Sequence[str] | None) -> Sample:
 
 
 def _of_table(table: Any, model: Any) -> Sample:
-    from speciate.tables.features import Category, Number, Place, spans
+    from speciate.tables.features import Category, Number, Place, Vector, spans
 
     coordinates, labels, *_ = model.place(table)
     rows, sizes = _choose_rows(labels, len(model.clusters))
@@ -106,7 +108,9 @@ def _of_table(table: Any, model: Any) -> Sample:
             scale = [scale[1] * feature.narrowing, scale[0]]
         elif isinstance(feature, Category):
             own = [f"{own[0]} = {name}" for name in feature.categories]
-        if isinstance(feature, Number | Place):
+        elif isinstance(feature, Vector):
+            own = [f"{own[0]}[{at}]" for at in range(feature.width)]
+        if isinstance(feature, Number | Place | Vector):
             measured += range(len(names), len(names) + len(own))
         parts.append(part)
         names += map(plain, own)

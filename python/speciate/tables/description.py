@@ -5,7 +5,6 @@ from collections import Counter
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from speciate._validation import FloatArray
 from speciate.clustering.data.scaling import ColumnStatistics
@@ -24,30 +23,34 @@ def sentences(
     features: list[Feature],
     found: Assignment,
     columns: ColumnStatistics,
+    excess: FloatArray,
     side_traits: list[list[Trait]],
 ) -> list[str]:
-    """Return a sentence for each cluster. `side_traits` are of columns that do not form them."""
+    """Return a sentence for each cluster. `side_traits` are of columns that do not form them.
+
+    `excess` is the weighted sum of what was taken off far values, by cluster and feature.
+    """
     places, traits = spans(features), list[list[Trait]]()
     starts = [span.start for span in places]
     variance = np.where(columns.variance > 0, columns.variance, 1)
-    cells = cell_counts(features, found)
+    cells = np.broadcast_to(found.totals.cell_weights, found.centres.points.shape)[:, starts]
     has = cells.sum(axis=0) / found.totals.weights.sum()
-    for centre, n_cells, n_rows in zip(
-        found.centres.points, cells, found.totals.weights, strict=True
+    weights = np.where(found.totals.weights > 0, found.totals.weights, 1)
+    for centre, n_cells, n_rows, beyond in zip(
+        found.centres.points, cells, weights, excess, strict=True
     ):
         offsets = np.maximum.reduceat(np.square(centre - columns.mean) / variance, starts)
         likeliest = np.argsort(-offsets, kind="stable")
         traits.append([])
         # A column that most rows lack does not describe them.
         for at in likeliest[2 * n_cells[likeliest] > n_rows][:_FEATURES_WEIGHED]:
-            span = places[at]
-            traits[-1].append(
-                features[at].trait(centre[span], columns.mean[span], columns.variance[span])
-            )
-        at = int((excess := has - n_cells / max(n_rows, 1)).argmax())
-        if excess[at] > _LACKING:
-            shares = f"{1 - n_cells[at] / max(n_rows, 1):.0%} against {1 - has[at]:.0%}"
-            traits[-1].append(Trait(2 * excess[at], f"no {name_of(features[at])} ({shares})"))
+            own = [each[places[at]] for each in (centre, columns.mean, columns.variance)]
+            own += [beyond[at] / n_cells[at]] if beyond[at] else []  # which only numbers have
+            traits[-1].append(features[at].trait(*own))
+        at = int((lack := has - n_cells / n_rows).argmax())
+        if lack[at] > _LACKING:
+            shares = f"{1 - n_cells[at] / n_rows:.0%} against {1 - has[at]:.0%}"
+            traits[-1].append(Trait(2 * lack[at], f"no {name_of(features[at])} ({shares})"))
     mains = [_phrases(own, _MARKED, _MOST_TRAITS) or _phrases(own, _SLIGHT, 1) for own in traits]
     repeats, said = Counter(mains), []
     for main, own, sides in zip(mains, traits, side_traits, strict=True):
@@ -58,12 +61,6 @@ def sentences(
         also = _phrases(sides, _MARKED, _MOST_SIDE_TRAITS)
         said.append(f"{main}; often {also}." if also else f"{main}.")
     return said
-
-
-def cell_counts(features: list[Feature], found: Assignment) -> NDArray[np.intp]:
-    """Return how many of each cluster's rows have each feature."""
-    weights = np.broadcast_to(found.totals.cell_weights, found.centres.points.shape)
-    return np.rint(weights[:, [span.start for span in spans(features)]]).astype(np.intp)
 
 
 def _phrases(traits: list[Trait], least: float, most: int) -> str:

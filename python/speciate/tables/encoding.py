@@ -10,6 +10,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from speciate._validation import FloatArray, positive_number
+from speciate._vectors import common_length, holds_vectors
+from speciate.clustering.data.block import Block
+from speciate.clustering.data.directions import directions
 from speciate.clustering.data.encoding import Encoding
 from speciate.clustering.data.scaling import ColumnStatistics
 from speciate.clustering.kmeans.problem import Problem
@@ -22,6 +25,7 @@ from speciate.tables.features import (
     Flag,
     Number,
     Place,
+    Vector,
     name_of,
     spans,
 )
@@ -33,6 +37,7 @@ SCALES = ("auto", "range", "standard", "max", None)
 _FEW_VALUES, _HELD_TO = 3, 0.6
 _RARE_FLAG = 0.15  # A flag is held as if it had at least this variance.
 _WIDEST = 2.0  # No column gets more than this many times the usual variance.
+_EVEN = 12  # An even spread from 0 to 1 has a variance of one over this.
 _SAMPLE_ROWS = 20_000
 
 
@@ -43,9 +48,14 @@ class Coordinates:
     values: FloatArray
     changes: list[Encoded]
     """Without their cells."""
-    gaps: list[int]
-    """In each feature."""
     gaps_in_row: NDArray[np.int32]
+    gap_rows: list[NDArray[np.int32]]
+    """Of each feature."""
+
+    @property
+    def gaps(self) -> list[int]:
+        """The number of gaps in each feature."""
+        return list(map(len, self.gap_rows))
 
     @property
     def has_far_value(self) -> NDArray[np.bool_]:
@@ -59,9 +69,21 @@ class Coordinates:
         return is_far
 
 
-def encode(features: list[Feature], source: Source) -> Coordinates:
+def encode(features: list[Feature], source: Source, is_cosine: bool) -> Coordinates:
     """Return new rows' coordinates."""
-    return _assemble(features, source, lambda at: features[at].encode(source))
+    coordinates = _assemble(features, source, lambda at: features[at].encode(source))
+    return _as_directions(coordinates, source) if is_cosine else coordinates
+
+
+def _as_directions(coordinates: Coordinates, source: Source) -> Coordinates:
+    """Return the rows at length 1. One of zeros has nothing to go by."""
+    gaps, n_features = coordinates.gaps_in_row, len(coordinates.gaps)
+    if (is_partial := (gaps > 0) & (gaps < n_features)).any():
+        row = source.table.row_numbers[int(is_partial.argmax())]
+        raise ValueError(f"{source.table.source}: row {row} has a gap, and cosine needs whole rows")
+    block = directions(Block(coordinates.values, None, 0, None))
+    block.values[block.blank], gaps[block.blank] = np.nan, n_features
+    return replace(coordinates, values=block.values)
 
 
 def _assemble(
@@ -73,7 +95,12 @@ def _assemble(
             f"{n_rows:,} rows of {places[-1].stop:,} coordinates, one for each number or category, "
             f"are over the limit of {MAX_CELLS:,}; use fewer columns"
         )
-    values = np.empty((n_rows, places[-1].stop))
+    # Embeddings come in float32 or less, and are most of the memory and the time.
+    columns = (source.table.columns[source.find(each.columns[0])] for each in features)
+    is_single = all(
+        holds_vectors(each) and each.type.value_type.bit_width <= 32 for each in columns
+    )
+    values: Any = np.empty((n_rows, places[-1].stop), np.float32 if is_single else np.float64)
 
     def fill(at: int) -> tuple[Encoded, NDArray[np.intp]]:
         encoded = encode_one(at)
@@ -93,9 +120,9 @@ def _assemble(
             raise ValueError(f"{faults[0]}. Other columns with faults: {listed(others[1:])}")
         for encoded, rows in (task.result() for task in tasks):
             changes.append(encoded)
-            gaps.append(len(rows))
+            gaps.append(rows.astype(np.int32))
             gaps_in_row[rows] += 1
-    return Coordinates(values, changes, gaps, gaps_in_row)
+    return Coordinates(values, changes, gaps_in_row, gaps)
 
 
 def learn(
@@ -103,6 +130,8 @@ def learn(
     selection: Selection,
     scale: str | None,
     weights: Mapping[str, Any],
+    row_weights: FloatArray | None,
+    is_cosine: bool,
     n_threads: int | None,
 ) -> tuple[list[Feature], list[float], Coordinates, Problem]:
     """Return the features of the columns used, their weights, the rows, and their space."""
@@ -115,6 +144,10 @@ def learn(
     for name, kind in selection.used.items():
         if kind is Kind.WORDS:
             features.append(Category.learn(name, levels[name]))
+        elif kind is Kind.VECTORS:
+            features.append(
+                Vector((name,), common_length(source.table.columns[source.find(name)]) or 1)
+            )
         elif name in places:
             features.append(Place(places[name]))
         elif all(name not in pair for pair in places.values()):
@@ -131,21 +164,28 @@ def learn(
                 features[at], encoded, extents[at] = Place.learn(feature.columns, source)
             case Category():
                 encoded = feature.of_levels(levels[name_of(feature)])
-            case Flag():
+            case Flag() | Vector():
                 encoded = feature.encode(source)
         if not encoded.cells.size or np.isnan(encoded.cells[:, 0]).all():
             raise ValueError(f"{source.table.source}: column {name_of(feature)!r} has only gaps")
         return encoded
 
     coordinates = _assemble(features, source, learn_one)
+    if is_cosine:
+        coordinates = _as_directions(coordinates, source)
+        problem = Problem(*Encoding.learn(coordinates.values, row_weights, None, n_threads, True))
+        return features, [1.0] * len(features), coordinates, problem
     method = "range" if scale == "auto" else scale
-    encoding, rows, columns = Encoding.learn(coordinates.values, None, method, n_threads)
+    encoding, rows, columns = Encoding.learn(coordinates.values, row_weights, method, n_threads)
     factor = encoding.scaling.factor.copy()
     for feature, span, extent in zip(features, spans(features), extents, strict=True):
         size = max(columns.high[span].max(), -columns.low[span].min())
         if isinstance(feature, Category):  # as one flag: another category is at a distance of 1
             spread = columns.variance[span].sum() if scale == "standard" else 2
             factor[span] = (spread or 1) ** -0.5 / encoding.scaling.unit
+        elif scale and isinstance(feature, Vector):  # as one column, unless it is the only one
+            spread = columns.variance[span].sum() * (1 if scale == "standard" else _EVEN)
+            factor[span] = (spread if spread and len(features) > 1 else 1) ** -0.5
         elif scale and (columns.high - columns.low)[span].max() <= ROUNDING * size:
             factor[span] = 1 / (size or 1)
         elif scale == "auto" and extent:
@@ -177,6 +217,8 @@ def _hold_down(
     for feature, span in zip(features, spans(features), strict=True):
         variance = float(columns.variance[span] @ factor[span] ** 2)
         n_values = 1 + np.count_nonzero(np.diff(np.sort(sample[:, span.start])) > 0)
+        if isinstance(feature, Vector):
+            continue
         if isinstance(feature, Flag | Category) or n_values <= _FEW_VALUES:
             flags.append((span, variance))
         elif variance > ROUNDING:

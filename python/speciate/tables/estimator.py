@@ -40,8 +40,8 @@ class TableKMeans(
     Parameters
     ----------
     n_clusters : a number; "auto" to choose one as `choose_k` does; or a range to choose from.
-    columns : the columns that form the clusters. By default those of measurements and of TRUE and
-        FALSE, or those of text if there are no others.
+    columns : the columns that form the clusters. By default those of vectors; or else of
+        measurements and of TRUE and FALSE; or those of text if there are no others.
     exclude : columns to leave out.
     scale : "auto" bounds far values, scales by range, holds flags and categories down, and reads
         latitude and longitude as a place. "range", "standard", "max" and None only scale.
@@ -50,6 +50,9 @@ class TableKMeans(
     column_weights : a dict by name. A column of weight 2 counts as two such columns would.
     gaps, not_gaps : values that mark a gap beside the usual ones, and usual ones that do not.
         A dict gives them by column.
+    metric : "euclidean", or "cosine" for the rows' directions, with no scaling and no gaps.
+    weights : the column that gives each row's weight.
+    size_min, size_max : limits on a cluster's rows, or on their weights, as in `GeneticKMeans`.
     init : a fitted `TableKMeans`, its `centers_`, or the path of a saved one. The search starts
         from those centres, and each cluster keeps the number of the one that it is nearest to.
     effort, max_time, n_threads, verbose : as in `GeneticKMeans`.
@@ -76,6 +79,10 @@ class TableKMeans(
     [0, 0, -1, 1, 0]
     """
 
+    # Earlier pickles lack these.
+    metric = "euclidean"
+    weights = size_min = size_max = None
+
     def __init__(
         self,
         n_clusters: int | str | Iterable[int] = "auto",
@@ -88,6 +95,10 @@ class TableKMeans(
         column_weights: Mapping[str, float] | None = None,
         gaps: Iterable[object] = (),
         not_gaps: Iterable[object] = (),
+        metric: str = "euclidean",
+        weights: str | None = None,
+        size_min: Any = None,
+        size_max: Any = None,
         init: Any = None,
         effort: str = "normal",
         max_time: float | None = None,
@@ -103,6 +114,10 @@ class TableKMeans(
         self.column_weights = column_weights
         self.gaps = gaps
         self.not_gaps = not_gaps
+        self.metric = metric
+        self.weights = weights
+        self.size_min = size_min
+        self.size_max = size_max
         self.init = init
         self.effort = effort
         self.max_time = max_time
@@ -138,13 +153,13 @@ class TableKMeans(
         return notes_on(table, model.features, model.encode(table))
 
     def transform(self, X: Any) -> Any:
-        """Return the distance from each row to every centre in the scaled space, or NaN."""
+        """Return the distance from each row to every centre as `GeneticKMeans` would, or NaN."""
         model = self._model
         coordinates = model.encode(self._table(X))
         rows = LocalRows(coordinates.values, None, self.n_threads, np.dtype(np.float64))
         distances = model.centres.distances(rows)
         distances[coordinates.gaps_in_row == len(model.features)] = np.nan
-        return distances
+        return np.square(distances) if model.metric else distances
 
     def score(self, X: Any, y: Any = None) -> float:
         """Return minus the inertia of `X` in the scaled space: higher is better."""
@@ -157,7 +172,8 @@ class TableKMeans(
         """
         frame = pd.DataFrame(self._model.clusters)
         frame = frame.assign(share=frame["rows"] / frame["rows"].sum()).astype({"stability": float})
-        return frame[["rows", "share", "stability", "description"]].rename_axis("cluster")
+        weight = ["weight"] if frame["weight"].notna().any() else []
+        return frame[["rows", "share", *weight, "stability", "description"]].rename_axis("cluster")
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, for `load_model` and `speciate predict`. It holds no row."""
@@ -183,6 +199,8 @@ class TableKMeans(
         k: Any = self.n_clusters
         if isinstance(k, str) and k != "auto":
             raise ValueError(f"n_clusters must be a number, a range or 'auto', not {k!r}")
+        if not isinstance(self.weights, str | Integral | None):
+            raise ValueError("weights must name a column; add the values to the frame as one")
         if self.columns is not None and not values(self.columns):
             raise ValueError("columns is empty; leave it as None to use the usual ones")
         return Settings(
@@ -196,6 +214,10 @@ class TableKMeans(
             },
             gaps=cells(self.gaps),
             not_gaps=cells(self.not_gaps),
+            metric=self.metric,
+            weights=None if self.weights is None else name(self.weights),
+            size_min=self.size_min,
+            size_max=self.size_max,
             init=_read_init(self.init),
             effort=self.effort,
             max_time=self.max_time,
@@ -278,4 +300,6 @@ def load_model(path: str | os.PathLike[str]) -> TableKMeans:
     such as `labels_`.
     """
     model = model_file.load(path)
-    return TableKMeans(len(model.clusters), model.columns, scale=model.scale)._adopt(model)
+    return TableKMeans(
+        len(model.clusters), model.columns, scale=model.scale, metric=model.metric or "euclidean"
+    )._adopt(model)

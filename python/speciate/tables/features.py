@@ -17,6 +17,7 @@ MOST_CATEGORIES = 100
 #: The other category of a column that is ticked with one word or else left empty.
 BLANK = "(blank)"
 _ANY_DISTANCE = 1000.0  # on a map, in degrees
+_NOTABLE = 0.2  # standard deviations
 Pair: TypeAlias = tuple[float, float]
 
 
@@ -35,6 +36,8 @@ class Encoded:
     unknown: dict[str, int] = field(default_factory=dict)
     """The same for categories that have no coordinate."""
     off_map: NDArray[np.intp] = field(default_factory=_no_rows)
+    excess: FloatArray = field(default_factory=lambda: np.zeros(0))
+    """What was taken off each far number."""
 
 
 class Trait(NamedTuple):
@@ -84,11 +87,13 @@ class Number:
         counts = {code: int(np.count_nonzero(values == code)) for code in codes}
         if codes:
             values[np.isin(values, codes)] = np.nan
-        far_rows = _no_rows()
-        if self.fences and self.bounds:
-            far_rows = np.flatnonzero((values < self.fences[0]) | (values > self.fences[1]))
-            values[far_rows] = np.clip(values[far_rows], *self.bounds)
-        return Encoded(values[:, None], far_rows, {code: n for code, n in counts.items() if n})
+        read = Encoded(values[:, None], codes={code: n for code, n in counts.items() if n})
+        if not (self.fences and self.bounds):
+            return read
+        rows = np.flatnonzero((values < self.fences[0]) | (values > self.fences[1]))
+        far = values[rows]
+        values[rows] = np.clip(far, *self.bounds)
+        return replace(read, far_rows=rows, excess=far - values[rows])
 
     def decode(self, point: FloatArray) -> list[Any]:
         """Return a value for each of the columns."""
@@ -98,8 +103,10 @@ class Number:
         """Return the coordinates that `decode` reads as these values."""
         return np.array(values, np.float64)
 
-    def trait(self, centre: FloatArray, mean: FloatArray, variance: FloatArray) -> Trait:
-        """Say how a centre differs from the mean of all rows."""
+    def trait(
+        self, centre: FloatArray, mean: FloatArray, variance: FloatArray, excess: float = 0
+    ) -> Trait:
+        """Say how a centre differs from the mean of all rows. Its far values would add `excess`."""
         deviation = math.sqrt(variance[0])
         if not deviation > 1e-12 * abs(mean[0]):
             return Trait(0, "")
@@ -108,8 +115,10 @@ class Number:
         size = max(abs(mean[0]), abs(centre[0]))
         form = f"z{',' * int(size >= 10_000)}.{places}f" if places < 10 and size < 1e15 else ".4g"
         level = "high" if centre[0] > mean[0] else "low"
-        phrase = f"{level} {self.columns[0]} ({centre[0]:{form}} against {mean[0]:{form}})"
-        return Trait(abs(centre[0] - mean[0]) / deviation, phrase)
+        phrase = f"{level} {self.columns[0]} ({centre[0]:{form}} against {mean[0]:{form}}"
+        if abs(excess) > _NOTABLE * deviation:
+            phrase += f"; {centre[0] + excess:{form}} with its far values"
+        return Trait(abs(centre[0] - mean[0]) / deviation, f"{phrase})")
 
 
 @dataclass(frozen=True)
@@ -269,10 +278,45 @@ class Place:
         places = int(np.clip(2.3 - math.log10(spread), 1, 6))
         north, east = self.decode(centre)
         where = f"{abs(north):.{places}f}°{'NS'[north < 0]} {abs(east):.{places}f}°{'EW'[east < 0]}"
-        return Trait(0.2 + math.dist(centre, mean) / spread, f"around {where}")
+        return Trait(0.4 + math.dist(centre, mean) / spread, f"around {where}")
 
 
-Feature: TypeAlias = Number | Flag | Category | Place
+@dataclass(frozen=True)
+class Vector:
+    """A list of numbers in each cell, such as an embedding. They share one scale."""
+
+    kind: ClassVar[str] = "vector"
+    columns: tuple[str]
+    width: int
+
+    def encode(self, source: Source) -> Encoded:
+        """Return the rows' cells."""
+        cells = source.vectors(*self.columns)
+        if cells.shape[1] != self.width:
+            raise ValueError(
+                f"{source.table.source}: column {self.columns[0]!r} holds vectors of "
+                f"{cells.shape[1]} values, but the model's have {self.width}"
+            )
+        return Encoded(cells)
+
+    def decode(self, point: FloatArray) -> list[Any]:
+        """See `Number.decode`."""
+        return [point.tolist()]
+
+    def point_of(self, values: list[Any]) -> FloatArray:
+        """See `Number.point_of`."""
+        if np.shape(values[0]) != (self.width,):
+            raise ValueError(f"init needs vectors of {self.width} values in {self.columns[0]!r}")
+        return np.array(values[0], np.float64)
+
+    def trait(self, centre: FloatArray, mean: FloatArray, variance: FloatArray) -> Trait:
+        """See `Number.trait`."""
+        share = math.dist(centre, mean) / (math.sqrt(variance.sum()) or 1)
+        phrase = f"{self.columns[0]} {share:.0%} as far from the mean as a usual row"
+        return Trait(0.4 + share, phrase)
+
+
+Feature: TypeAlias = Number | Flag | Category | Place | Vector
 
 
 def spans(features: list[Feature]) -> list[slice]:

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from speciate._validation import FloatArray, Seed, draw_seed, one_of, whole_number
-from speciate.clustering.data.block import Block
+from speciate.clustering.data.directions import METRICS
 from speciate.clustering.k_sweep.sweep import KChoice, sweep_k
 from speciate.clustering.kmeans.assignment import ClusterTotals
 from speciate.clustering.kmeans.problem import Problem
 from speciate.clustering.search.fit import find_clusters
 from speciate.io.table import Table
-from speciate.tables import description
+from speciate.tables import description, membership
 from speciate.tables.encoding import SCALES, Coordinates, learn
 from speciate.tables.features import Feature, name_of
 from speciate.tables.model import Cluster, TableModel
@@ -43,6 +43,10 @@ class Settings:
     column_weights: Mapping[str, float] = field(default_factory=dict)
     gaps: Sequence[object] = ()
     not_gaps: Sequence[object] = ()
+    metric: str = "euclidean"
+    weights: str | None = None
+    size_min: Any = None
+    size_max: Any = None
     init: Start | None = None
     effort: str = "normal"
     max_time: float | None = None
@@ -51,6 +55,11 @@ class Settings:
     verbose: bool = False
     search: Callable[..., Any] = find_clusters
     """For one number of clusters. The command puts the paper's method here."""
+
+    @property
+    def has_limits(self) -> bool:
+        """Whether the clusters' sizes are limited."""
+        return self.size_min is not None or self.size_max is not None
 
 
 @dataclass(frozen=True)
@@ -68,48 +77,86 @@ class TableFit:
 
 
 def cluster_table(table: Table, settings: Settings) -> TableFit:
-    """Cluster a table. Clusters are numbered from the largest down, or after those of `init`."""
+    """Cluster a table. Clusters are numbered from the largest down, or after `init` or limits."""
     one_of("scale", settings.scale, SCALES)
+    one_of("metric", settings.metric, METRICS)
     seed, threads = draw_seed("random_state", settings.random_state), settings.n_threads
     settings = _following_init(settings)
+    is_cosine = settings.metric == "cosine"
+    if is_cosine and (settings.scale not in ("auto", None) or settings.column_weights):
+        raise ValueError(
+            "the cosine metric takes the columns as they are: no scale and no weights of columns"
+        )
+    scale = None if is_cosine else settings.scale
     source = Source(table, GapRule.of(settings.gaps, settings.not_gaps))
     source.check_rule()
-    selection = select_columns(source, settings.columns, settings.exclude, settings.categories)
-    features, weights, coordinates, problem = learn(
-        source, selection, settings.scale, settings.column_weights, threads
+    weighing = None if settings.weights is None else table.names[_one(table, settings.weights)]
+    weights = None if weighing is None else source.weights(weighing)
+    selection = select_columns(
+        source, settings.columns, settings.exclude, settings.categories, weighing
     )
-    found, choice = _search(features, coordinates, problem, settings, seed)
+    features, column_weights, coordinates, problem = learn(
+        source, selection, scale, settings.column_weights, weights, is_cosine, threads
+    )
+    found, choice = _search(features, coordinates, weights, problem, settings, seed)
+    is_free = (
+        settings.init is None and np.size(settings.size_min) == np.size(settings.size_max) == 1
+    )
+    order = (
+        membership.by_size(found, weights) if is_free else np.arange(len(found.cluster_centers_))
+    )
+    final, labels, squares = membership.nearest(
+        problem, coordinates.values, found.cluster_centers_[order]
+    )
+    if settings.has_limits:
+        labels = np.append(np.argsort(order), -1).astype(np.int32)[found.labels_]
+        final, labels, squares = membership.as_labelled(final, coordinates.values, weights, labels)
+    points, k, scaling = final.centres.points, len(final.centres.points), problem.scaling
 
-    points, k = found.cluster_centers_, len(found.cluster_centers_)
-    if settings.init is None:
-        sizes = np.bincount(found.labels_ + 1, minlength=k + 1)[1:]
-        points = points[np.lexsort([*points.T[::-1], -sizes])]
-    final = problem.assign(points, with_means=problem.columns.has_gaps)
-    scaling = problem.scaling
-    labels, squares = final.centres.nearest_with_squares(
-        Block(coordinates.values, None, 0, threads)
+    def by_cluster(rows: Any = slice(None), values: Any = None) -> Any:
+        return np.bincount(labels[rows] + 1, values, k + 1)[1:]
+
+    stability: list[float | None] = [None] * k
+    if not settings.has_limits:  # A free fit of resampled rows says nothing of these clusters.
+        with warnings.catch_warnings(action="ignore"):  # a resample may have too few distinct rows
+            stability = stabilities(problem, coordinates.values, weights, points, labels, seed)
+    drawn_in = [(each.far_rows[: len(each.excess)], each.excess) for each in coordinates.changes]
+    excess = [
+        by_cluster(rows, cut if weights is None else cut * weights[rows]) for rows, cut in drawn_in
+    ]
+    sides = description.side_traits(source, selection.describing, labels, k)
+    sizes = by_cluster()
+    clusters = map(
+        Cluster,
+        points.tolist(),
+        (_reaches(final.totals, squares) * scaling.unit).tolist(),
+        sizes.tolist(),
+        np.transpose([sizes - by_cluster(rows) for rows in coordinates.gap_rows]).tolist(),
+        stability,
+        description.sentences(features, final, problem.columns, np.transpose(excess), sides),
+        [None] * k if weights is None else final.totals.weights.tolist(),
     )
-    side_traits = description.side_traits(source, selection.describing, labels, k)
-    with warnings.catch_warnings(action="ignore"):  # a resample may have too few distinct rows
-        stability = stabilities(problem, coordinates.values, points, labels, seed)
-    sentences = description.sentences(features, final, problem.columns, side_traits)
-    reaches = (_reaches(final.totals, squares) * scaling.unit).tolist()
-    n_rows = map(int, final.totals.weights)
-    cells = description.cell_counts(features, final).tolist()
     model = TableModel(
         features=features,
         gaps=source.rule,
         origin=scaling.origin.tolist(),
         factor=(scaling.factor * scaling.unit).tolist(),
         mean=problem.columns.mean.tolist(),
-        clusters=list(map(Cluster, points.tolist(), reaches, n_rows, cells, stability, sentences)),
+        clusters=list(clusters),
         separation=description.separation(features, final, problem.columns),
         inertia=found.inertia_,
-        scale=settings.scale,
-        weights=weights,
+        scale=scale,
+        weights=column_weights,
+        metric="cosine" if is_cosine else None,
     )
     typical = description.typical_rows(labels, squares, coordinates.gaps_in_row, k)
     return TableFit(model, selection, coordinates, labels, typical, found, choice)
+
+
+def _one(table: Table, name: str) -> int:
+    if len(found := table.select([name])) != 1:
+        raise ValueError(f"the weights are one column, not {name!r}")
+    return found[0]
 
 
 def _following_init(settings: Settings) -> Settings:
@@ -125,6 +172,7 @@ def _following_init(settings: Settings) -> Settings:
         categories=[*([] if settings.columns else init.categories), *settings.categories],
         scale=init.scale if settings.scale == "auto" else settings.scale,
         column_weights=settings.column_weights or ({} if settings.columns else init.weights),
+        metric=init.metric or settings.metric,
         gaps=[*init.gaps.also, *settings.gaps],
         not_gaps=[*init.gaps.never, *settings.not_gaps],
     )
@@ -133,13 +181,14 @@ def _following_init(settings: Settings) -> Settings:
 def _reaches(totals: ClusterTotals, squares: FloatArray) -> FloatArray:
     """Return the distance from each centre beyond which a row is far, in the kernels' space."""
     most = np.quantile(squares[:: len(squares) // _SAMPLE_ROWS + 1], 0.99, method="higher")
-    own = totals.inertia / np.maximum(totals.weights, 1)
+    own = totals.inertia / np.where(totals.weights > 0, totals.weights, 1)
     return np.asarray(np.maximum(_BEYOND_MOST * np.sqrt(most), _BEYOND_OWN * np.sqrt(own)))
 
 
 def _search(
     features: list[Feature],
     coordinates: Coordinates,
+    weights: FloatArray | None,
     problem: Problem,
     settings: Settings,
     seed: int,
@@ -152,17 +201,20 @@ def _search(
     if (largest := max(ks, default=0)) > n_rows:
         raise ValueError(f"{largest:,} clusters are more than the number of rows, {n_rows:,}")
     options: dict[str, Any] = {
-        "scale": problem.scaling,
+        "sample_weight": weights,
+        "scale": None if problem.encoding.cosine else problem.scaling,
+        "metric": settings.metric,
         "effort": settings.effort,
         "random_state": seed,
         "n_threads": settings.n_threads,
         "verbose": settings.verbose,
     }
     if k is None or isinstance(k, Sequence):
-        if settings.max_time is not None:
-            raise ValueError("max_time needs one number of clusters")
+        if settings.max_time is not None or settings.has_limits:
+            raise ValueError("max_time and size limits need one number of clusters")
         names = [name_of(feature) for feature in features for _ in range(feature.width)]
         choice = sweep_k(X, k, names=names, only_best=True, **options)
         return choice.models[choice.best_k], replace(choice, models={})
     init = settings.init and settings.init.points(features, problem.columns.mean)
+    options |= {"size_min": settings.size_min, "size_max": settings.size_max}
     return settings.search(X, k, max_time=settings.max_time, init=init, **options), None

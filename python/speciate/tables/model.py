@@ -27,6 +27,8 @@ class Cluster:
     """For each feature, how many of the rows have it."""
     stability: float | None
     description: str
+    weight: float | None = None
+    """The sum of the rows' weights, if they had any."""
 
 
 class Placement(NamedTuple):
@@ -52,6 +54,8 @@ class TableModel:
     inertia: float
     scale: str | None
     weights: list[float]
+    metric: str | None = None
+    """Either "cosine", or None for Euclidean distances."""
 
     @property
     def columns(self) -> list[str]:
@@ -97,7 +101,7 @@ class TableModel:
 
     def encode(self, table: Table) -> Coordinates:
         """Return the coordinates of a table that has the model's columns, in any order."""
-        return encode(self.features, Source(table, self.gaps))
+        return encode(self.features, Source(table, self.gaps), self.metric == "cosine")
 
     def place(self, table: Table, n_threads: int | None = None) -> Placement:
         """Give each row of such a table to its nearest centre."""

@@ -47,6 +47,8 @@ def model_of(document: Any) -> TableModel:
     points = [model.origin, model.factor, model.mean, *(each.center for each in model.clusters)]
     is_empty = any(isinstance(each, Category) and not each.categories for each in model.features)
     is_empty |= any(isinstance(each, Place) and each.narrowing <= 0 for each in model.features)
+    if model.metric not in (None, "cosine"):
+        raise ValueError(f"the model's metric, {model.metric!r}, is not known; upgrade speciate")
     if is_empty or set(map(len, points)) != {spans(model.features)[-1].stop}:
         raise ValueError("the model is damaged: its centres do not fit its features")
     return model

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from speciate._validation import FloatArray
+from speciate._vectors import common_length, holds_vectors
 from speciate.io.arrays import as_text, is_numeric, is_text
 from speciate.io.cells import is_number
 from speciate.io.column_roles import NumberColumn, Role, date_parts, is_label_name, words_of
@@ -31,7 +32,8 @@ class Kind(Enum):
     NUMBERS = auto()
     TRUTHS = auto()
     WORDS = auto()
-    OTHER = auto()  # dates, lists and the like
+    VECTORS = auto()
+    OTHER = auto()  # dates and the like
     EMPTY = auto()
 
 
@@ -53,6 +55,7 @@ def select_columns(
     columns: Sequence[str] = (),
     exclude: Sequence[str] = (),
     categories: Sequence[str] = (),
+    weights: str | None = None,
 ) -> Selection:
     """Use the `columns`, or else all that are measurements, and the `categories` besides."""
     table = source.table
@@ -69,9 +72,14 @@ def select_columns(
                 f"{table.source}: column {table.names[at]!r} holds {holds}, not numbers or text"
             )
     reasons, dates = dict.fromkeys(excluded, "excluded"), date_parts(table)
+    has_vectors = any(kind is Kind.VECTORS for at, kind in enumerate(kinds) if at not in excluded)
     for at, kind in enumerate(kinds):
         if at not in wanted and at not in excluded:
             reason = "not chosen" if named else _reason_against(source, at, kind, at in dates)
+            if table.names[at] == weights:
+                reason = "the weights"
+            elif has_vectors and kind is not Kind.VECTORS:
+                reason = reason or "beside vectors"
             reasons |= {at: reason} if reason else {}
     others = [at for at in reasons if at not in excluded and at not in table.index]
     describing = [
@@ -86,7 +94,7 @@ def select_columns(
         chosen = sorted(chosen + words)
     # Nor are a few measurements a reason to leave out many scores, which ARFF calls categories.
     scores = [at for at in words if reasons[at] == "categories" and at not in chosen]
-    if not named and len(chosen) < len(scores):
+    if not (named or has_vectors) and len(chosen) < len(scores):
         chosen = sorted(chosen + scores)
     chosen = chosen or [at for at in others if reasons[at] == "constant"]
     left_out = {table.names[at]: reasons[at] for at in sorted(reasons) if at not in chosen}
@@ -125,6 +133,8 @@ def _sample(source: Source, at: int) -> list[str]:
 def _kind_of(source: Source, at: int, is_named: bool) -> Kind:
     table = source.table
     column = table.columns[at]
+    if holds_vectors(column) and (is_named or common_length(column)):
+        return Kind.VECTORS
     if not (is_text(column) or is_numeric(column) or column.type in (pa.bool_(), pa.null())):
         return Kind.OTHER
     if not (cells := _sample(source, at)):
@@ -153,6 +163,8 @@ def _reason_against(source: Source, at: int, kind: Kind, is_date_part: bool) -> 
     table = source.table
     if at in table.index:
         return "the index"
+    if kind is Kind.VECTORS:
+        return None
     if kind not in (Kind.NUMBERS, Kind.TRUTHS):
         is_coded = at in table.categorical and all(map(is_number, table.samples[at]))
         return "empty" if kind is Kind.EMPTY else "categories" if is_coded else "not numbers"

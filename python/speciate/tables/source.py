@@ -5,13 +5,14 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from speciate._core.cells import read_number
 from speciate._validation import FloatArray
+from speciate._vectors import holds_vectors, matrix_of
 from speciate.io.arrays import distinct_cells
 from speciate.io.cells import is_missing
 from speciate.io.names import folded, listed
@@ -123,6 +124,28 @@ class Source:
                 where = f"{self.table.source}: row {row}, column {name!r}"
                 raise ValueError(f"{where} holds {cell[:40]!r}, which is neither TRUE nor FALSE")
         return np.array([_ANY_TRUTH.get(key_of(cell), math.nan) for cell in cells])[places]
+
+    def vectors(self, name: str) -> NDArray[Any]:
+        """Return a column of vectors as rows. A vector that lacks a value is a gap as a whole."""
+        where, column = f"{self.table.source}: ", self.table.columns[self.find(name)]
+        if not holds_vectors(column):
+            raise ValueError(f"{where}column {name!r} holds no vectors")
+        cells = matrix_of(column, name, where)
+        if (is_bad := ~np.isfinite(cells).all(axis=1)).any():
+            if (is_infinite := np.isinf(cells).any(axis=1)).any():
+                row = self.table.row_numbers[int(is_infinite.argmax())]
+                raise ValueError(f"{where}row {row}, column {name!r} holds infinity")
+            cells = np.where(is_bad[:, None], np.nan, cells)
+        return cells
+
+    def weights(self, name: str) -> FloatArray:
+        """Return a column as the rows' weights, or name the first cell that is none."""
+        values = self.numbers(name)
+        if (is_bad := ~(values >= 0)).any() or not values.any():
+            row = self.table.row_numbers[int(is_bad.argmax())]
+            fault = f"row {row} has a gap or less than 0" if is_bad.any() else "all are 0"
+            raise ValueError(f"{self.table.source}: column {name!r} cannot be the weights: {fault}")
+        return values
 
     def levels(self, name: str) -> Levels:
         """Return a column as categories. Cells that differ only in how they are written are one."""

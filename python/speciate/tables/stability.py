@@ -19,7 +19,12 @@ _MOST_STEPS = 2e7
 
 
 def stabilities(
-    problem: Problem, values: FloatArray, centres: FloatArray, labels: Any, seed: int
+    problem: Problem,
+    values: FloatArray,
+    weights: FloatArray | None,
+    centres: FloatArray,
+    labels: Any,
+    seed: int,
 ) -> list[float | None]:
     """Return each cluster's mean Jaccard similarity to its best match in fits of resampled rows.
 
@@ -28,6 +33,7 @@ def stabilities(
     rng, k = np.random.default_rng(seed), len(centres)
     if k > MOST_CLUSTERS:
         return [None] * k
+    labels = labels if weights is None else np.where(weights > 0, labels, -1)
     sizes = np.bincount(labels + 1, minlength=k + 1)[1:]
     chances = np.minimum(
         np.maximum(_ROWS / sizes.sum(), _ROWS_OF_EACH_CLUSTER / np.maximum(sizes, 1)), 1
@@ -36,7 +42,8 @@ def stabilities(
         rng.random(len(labels), np.float32) < np.append(chances, 0).astype(np.float32)[labels]
     )
     values, labels = values[rows], labels[rows]
-    weights, sample = 1 / chances[labels], problem.on(values, None).rows
+    weights = (1 if weights is None else weights[rows]) / chances[labels]
+    sample = problem.on(values, None).rows
     effort = replace(Effort.named("fast"), refills=0, finish_passes=8)
     count = int(np.clip(_MOST_STEPS / (values.size * k), _RESAMPLES / 4, _RESAMPLES))
     total = np.zeros(k)

@@ -20,6 +20,7 @@ class Start:
     gaps: GapRule = field(default_factory=GapRule)
     scale: str | None = "auto"
     weights: dict[str, float] = field(default_factory=dict)
+    metric: str | None = None
 
     @classmethod
     def of(cls, model: TableModel) -> "Start":
@@ -27,7 +28,7 @@ class Start:
         centres = [model.values_at(cluster.center) for cluster in model.clusters]
         pairs = zip(model.features, model.weights, strict=True)
         weights = {feature.columns[0]: weight for feature, weight in pairs if weight != 1}
-        return cls(centres, model.gaps, model.scale, weights)
+        return cls(centres, model.gaps, model.scale, weights, model.metric)
 
     @property
     def categories(self) -> list[str]:

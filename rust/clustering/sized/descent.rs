@@ -4,7 +4,7 @@ use super::problem::Problem;
 use super::transport::{Part, Transport};
 use crate::clustering::search::Limits;
 use crate::error::Result;
-use crate::parallel::Cancel;
+use crate::parallel::{self, Cancel};
 
 /// Any step of less than twice the way to the mean lowers the inertia, and longer ones do so sooner.
 const OVERSHOOT: f64 = 1.7;
@@ -101,37 +101,40 @@ fn normalise(point: &mut [f64]) {
 /// The best centres for `parts`, whose distances are to `points`, and their inertia.
 pub fn means(problem: &Problem, parts: &[Part], points: &[f64]) -> (Vec<f64>, f64) {
     let d = problem.d;
-    // Sums of differences, which do not cancel far from the origin.
-    let (mut steps, mut weights, mut inertia) =
-        (vec![0.0; points.len()], vec![0.0; problem.k()], 0.0);
-    for part in parts {
-        let pairs = problem
-            .row(part.row)
-            .iter()
-            .zip(&points[part.cluster * d..]);
-        for (step, (value, point)) in steps[part.cluster * d..].iter_mut().zip(pairs) {
-            *step += part.weight * (value - point);
-        }
-        weights[part.cluster] += part.weight;
-        inertia += part.weight * part.distance;
-    }
-    let mut centres = points.to_vec();
-    for ((centre, steps), weight) in centres.chunks_mut(d).zip(steps.chunks(d)).zip(weights) {
-        if weight > 0.0 {
-            centre
-                .iter_mut()
-                .zip(steps)
-                .for_each(|(value, step)| *value += step / weight);
-            inertia -= steps
+    // Sums of differences, which do not cancel far from the origin, and the weight behind each.
+    let size = parts.len().div_ceil(64).max(32 * problem.k()).max(4096);
+    let totals = parallel::map(parts.chunks(size), |parts| {
+        let (mut sums, mut inertia) = (vec![[0.0; 2]; points.len()], 0.0);
+        for part in parts {
+            let pairs = problem
+                .row(part.row)
                 .iter()
-                .map(|step| (step / weight).powi(2))
-                .sum::<f64>()
-                * weight;
-            if problem.is_spherical {
-                inertia += weight
-                    * (1.0 - centre.iter().map(|value| value * value).sum::<f64>().sqrt()).powi(2);
-                normalise(centre);
+                .zip(&points[part.cluster * d..]);
+            for ([step, weight], (value, point)) in sums[part.cluster * d..].iter_mut().zip(pairs) {
+                if !value.is_nan() {
+                    *step += part.weight * (value - point);
+                    *weight += part.weight;
+                }
             }
+            inertia += part.weight * part.distance;
+        }
+        (sums, inertia)
+    });
+    let mut inertia: f64 = totals.iter().map(|total| total.1).sum();
+    let mut centres = points.to_vec();
+    for (cluster, centre) in centres.chunks_mut(d).enumerate() {
+        let mut weight = 0.0;
+        for (value, at) in centre.iter_mut().zip(cluster * d..) {
+            let sum = |part: usize| totals.iter().map(|total| total.0[at][part]).sum::<f64>();
+            weight = sum(1);
+            let step = if weight > 0.0 { sum(0) / weight } else { 0.0 };
+            *value += step;
+            inertia -= weight * step * step;
+        }
+        if problem.is_spherical && weight > 0.0 {
+            inertia += weight
+                * (1.0 - centre.iter().map(|value| value * value).sum::<f64>().sqrt()).powi(2);
+            normalise(centre);
         }
     }
     (centres, inertia.max(0.0))

@@ -11,7 +11,7 @@ const GROUP: usize = 8;
 #[derive(Clone)]
 pub struct Problem {
     pub d: usize,
-    /// Row-major and scaled.
+    /// Row-major and scaled. NaN is a gap, which adds nothing to a distance.
     values: Vec<f64>,
     factor: Vec<f64>,
     pub weights: Vec<f64>,
@@ -113,16 +113,21 @@ impl Problem {
 /// Centres, with each group's columns side by side.
 pub struct Centres {
     d: usize,
+    k: usize,
     groups: Vec<[f64; GROUP]>,
 }
 
 impl Centres {
     pub fn new(points: &[f64], d: usize) -> Self {
-        let mut groups = vec![[f64::INFINITY; GROUP]; (points.len() / d).div_ceil(GROUP) * d];
+        let mut groups = vec![[0.0; GROUP]; (points.len() / d).div_ceil(GROUP) * d];
         for (at, &value) in points.iter().enumerate() {
             groups[at / d / GROUP * d + at % d][at / d % GROUP] = value;
         }
-        Self { d, groups }
+        Self {
+            d,
+            k: points.len() / d,
+            groups,
+        }
     }
 
     /// The number of centres, rounded up to whole groups. The spare ones are infinitely far.
@@ -133,9 +138,11 @@ impl Centres {
     /// The squared distance to one centre, with the bits that [`Self::measure`] gives.
     pub fn distance(&self, row: &[f64], cluster: usize) -> f64 {
         let pairs = row.iter().zip(&self.groups[cluster / GROUP * self.d..]);
-        pairs.fold(0.0, |sum, (value, group)| {
-            sum + (value - group[cluster % GROUP]).powi(2)
-        })
+        pairs
+            .filter(|pair| !pair.0.is_nan())
+            .fold(0.0, |sum, (value, group)| {
+                sum + (value - group[cluster % GROUP]).powi(2)
+            })
     }
 
     #[inline(always)]
@@ -146,12 +153,13 @@ impl Centres {
             .zip(distances.as_chunks_mut::<GROUP>().0)
         {
             let mut sums = [0.0; GROUP];
-            for (value, column) in row.iter().zip(columns) {
+            for (value, column) in row.iter().zip(columns).filter(|pair| !pair.0.is_nan()) {
                 for lane in 0..GROUP {
                     sums[lane] += (value - column[lane]).powi(2);
                 }
             }
             *output = sums;
         }
+        distances[self.k..].fill(f64::INFINITY);
     }
 }

@@ -12,7 +12,7 @@ use crate::parallel::{self, Cancel};
 use crate::{ensure, with_simd};
 
 /// Rows in one allocation, which the thread that rounds them is the first to touch.
-const PAGE: usize = 256;
+const PAGE: usize = 64;
 
 pub struct DenseSpace {
     origin: Vec<f64>,
@@ -40,19 +40,34 @@ impl Sum {
 }
 
 impl DenseSpace {
-    /// Maps `rows` to `(row - origin) * factor`. `origin` is near their mean.
-    pub fn new<T: Float>(
-        rows: Matrix<T>,
-        origin: &[f64],
-        factor: &[f64],
-        cancel: &Cancel,
-    ) -> Result<Self> {
-        let (d, width) = (rows.n_columns(), narrow::width_of(rows.n_columns()));
+    /// A space without rows, which maps them to `(row - origin) * factor`. `origin` is near their mean.
+    pub fn new(origin: &[f64], factor: &[f64]) -> Self {
+        Self {
+            origin: origin.to_vec(),
+            factor: factor.to_vec(),
+            width: narrow::width_of(factor.len()),
+            pages: Vec::new(),
+            steps: Vec::new(),
+            squares: Vec::new(),
+        }
+    }
+
+    /// Adds `rows`. All blocks but the last must hold whole pages.
+    pub fn extend<T: Float>(&mut self, rows: Matrix<T>, cancel: &Cancel) -> Result<()> {
+        let (d, width) = (rows.n_columns(), self.width);
         ensure!(
-            [origin.len(), factor.len()] == [d; 2],
+            [self.origin.len(), self.factor.len()] == [d; 2],
             "the scaling must have {d} columns"
         );
-        let [origin, factor] = [origin, factor].map(|values| {
+        ensure!(
+            self.steps.len().is_multiple_of(PAGE),
+            "blocks come in multiples of {PAGE} rows"
+        );
+        // Means must be read back through the very numbers that the rows went through.
+        let [origin, factor] = [&mut self.origin, &mut self.factor].map(|values| {
+            values
+                .iter_mut()
+                .for_each(|value| *value = T::from_f64(*value).to_f64());
             values
                 .iter()
                 .map(|&value| T::from_f64(value))
@@ -67,18 +82,12 @@ impl DenseSpace {
             });
             Ok((page, sizes))
         })?;
-        let (steps, squares) = pages.iter().flat_map(|page| page.1.iter().copied()).unzip();
-        let [origin, factor] =
-            [origin, factor].map(|values| values.iter().map(|value| value.to_f64()).collect());
-        let pages = pages.into_iter().map(|page| page.0).collect();
-        Ok(Self {
-            origin,
-            factor,
-            width,
-            pages,
-            steps,
-            squares,
-        })
+        for (page, sizes) in pages {
+            self.pages.push(page);
+            self.steps.extend(sizes.iter().map(|size| size.0));
+            self.squares.extend(sizes.iter().map(|size| size.1));
+        }
+        Ok(())
     }
 
     #[inline(always)]

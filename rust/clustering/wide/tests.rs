@@ -62,7 +62,8 @@ proptest! {
             let rows = SparseRows::new(&stored, &columns, &starts, d)?;
             start(SparseSpace::new(rows, &factor), Criterion::Euclidean, Some(&weights), &settings, limits)?
         } else {
-            let space = DenseSpace::new(Matrix::new(&values, d)?, &origin, &factor, &cancel)?;
+            let mut space = DenseSpace::new(&origin, &factor);
+            space.extend(Matrix::new(&values, d)?, &cancel)?;
             start(space, Criterion::Euclidean, Some(&weights), &settings, limits)?
         };
         let first = search.best_inertia();

@@ -6,7 +6,11 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from speciate._core import clustering as core
 from speciate._validation import FloatArray, native_array
+
+#: The codes of float16, int8 and uint8.
+WIDENED = "ebB"
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,9 +29,15 @@ class Block:
         cls, values: Any, weights: Any, start: int, n_threads: int | None, dtype: DTypeLike
     ) -> "Block":
         """Bring rows of any layout into shape, copying only what must change."""
-        values = (
-            _native_csr(values, dtype) if is_sparse(values) else native_array("X", values, dtype)
-        )
+        if is_sparse(values):
+            values = _native_csr(values, dtype)
+        elif values.dtype.char in WIDENED and np.dtype(dtype) == np.float32:
+            stored = native_array("X", values, values.dtype.char).reshape(-1)
+            values = np.empty(values.shape, np.float32)
+            bits = stored.view(np.uint16) if stored.dtype.kind == "f" else stored
+            core.widen(bits, values.reshape(-1), n_threads)
+        else:
+            values = native_array("X", values, dtype)
         return cls(values, None if weights is None else checked_weights(weights), start, n_threads)
 
     def without_blanks(self, labels: NDArray[np.int32]) -> NDArray[np.int32]:
@@ -86,11 +96,9 @@ def stacked(first: Any, second: Any) -> Any:
 
 def joined(first: Block, second: Block) -> Block:
     """Return one block with the rows of both."""
-    weights, blank = (
-        None if above is None or below is None else np.concatenate([above, below])
-        for above, below in [(first.weights, second.weights), (first.blank, second.blank)]
-    )
-    return Block(stacked(first.values, second.values), weights, first.start, first.n_threads, blank)
+    both: Any = first.weights, second.weights
+    weights = None if first.weights is None else np.concatenate(both)
+    return Block(stacked(first.values, second.values), weights, first.start, first.n_threads)
 
 
 def checked_weights(weights: Any) -> FloatArray:

@@ -9,8 +9,8 @@ import numpy as np
 from dask.delayed import delayed
 from numpy.typing import DTypeLike
 
-from speciate.clustering.data.block import Block, densified, is_sparse
-from speciate.clustering.data.rows import Result, read_block
+from speciate.clustering.data.block import Block, densified, is_sparse, joined
+from speciate.clustering.data.rows import LocalRows, Result, read_block
 
 
 class DaskRows:
@@ -70,6 +70,11 @@ class DaskRows:
     def take(self, indices: Any) -> Any:
         """See `Rows.take`."""
         return np.asarray(densified(self._array[indices].compute()), self.dtype)
+
+    def in_memory(self) -> LocalRows:
+        """See `Rows.in_memory`."""
+        whole = self.reduce(lambda block: block, joined)
+        return LocalRows(whole.values, whole.weights, self.n_threads, self.dtype)
 
 
 def _visit(task: list[Callable[[Block], Any]], *block: Any) -> Any:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from speciate._validation import FloatArray, thread_count
+from speciate.clustering.data.block import WIDENED
 from speciate.clustering.data.directions import UNIT
 from speciate.clustering.data.rows import LocalRows, Rows
 from speciate.clustering.data.scaling import (
@@ -18,7 +19,7 @@ from speciate.clustering.data.scaling import (
 
 MAX_COLUMNS = 2**31 - 1
 # The types that are computed with in float32: that, float16, int8 and uint8.
-_NARROW = "febB"
+_NARROW = f"f{WIDENED}"
 _NO_WEIGHT = "sample_weight must have at least one value that is not zero"
 _NO_DIRECTION = "no row has a direction: each is all zeros or has no weight"
 
@@ -63,12 +64,6 @@ def is_dask_array(X: Any) -> bool:
     """Whether `X` is a Dask array, asked without importing Dask."""
     module = sys.modules.get("dask.array")
     return module is not None and isinstance(X, module.Array)
-
-
-def is_dask_frame(X: Any) -> bool:
-    """Whether `X` is a Dask DataFrame, asked without importing Dask."""
-    module = sys.modules.get("dask.dataframe")
-    return module is not None and isinstance(X, module.DataFrame)
 
 
 def checked_array(X: Any) -> Any:

@@ -108,7 +108,7 @@ def _quick_search(
     rows: FloatArray, k: int, rng: np.random.Generator, n_threads: int | None
 ) -> Population:
     factor, seed = np.ones(rows.shape[1]), int(rng.integers(2**63))
-    population = Population(rows, None, factor, k, 2, seed, None, None, n_threads)
+    population = Population(rows, None, factor, (k, 2, seed, None, None, n_threads))
     population.breed(20 * rows.size, None)
     return population
 

@@ -120,7 +120,7 @@ def sweep_k(
     lone = tuple(names[at] for at in verdict.lone_columns)
     message = _message(best_k, scores, verdict, ties, lone)
     if is_not_lowest:
-        message += " They follow that space; a fit with this k alone would cut elsewhere."
+        message += " The clusters follow that space; a fit with this k alone would cut elsewhere."
     inertias = {k: fit.inertia_ for k, fit in fits.items()}
     models = {best_k: best} if only_best else fits
     return KChoice(best_k, scores, models, verdict.clear, message, tuple(ties), lone, inertias)
@@ -146,7 +146,7 @@ class _Sweep:
         self._target = self._own if only_best else problem
         self._population = self._coreset.start(ks[0], effort.population_size, seed)
         self.n_distinct = self._population.n_points()
-        values, weights = self._coreset.source, self._coreset.weights
+        values, weights = self._coreset.given.whole.values, self._coreset.given.weights
         self._weights = np.ones(values.shape[0]) if weights is None else weights
         self._scored_rows = scaled_rows(values, problem.scaling)
         self._rows = hashed(self._scored_rows)
@@ -178,7 +178,7 @@ class _Sweep:
         The lowest inertia may cut a large group in two, and leave a small one beside a half.
         """
         many = max((k for k in self.fits if k <= _JOINED), default=0)
-        if many < 3 or is_sparse(self._coreset.source):
+        if many < 3 or self._coreset.given.sparse:
             return None
         fine, threads = self._partition(self.fits[many]), self._own.rows.n_threads
         labels = joined(fine)

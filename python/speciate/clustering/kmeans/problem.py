@@ -81,7 +81,7 @@ class Problem:
 
     def centres(self, points: Any) -> Centres:
         """Round `points` to the rows' precision, so that what is measured is what is reported."""
-        points = at_unit_length(points) if self.encoding.cosine else points
+        points = at_unit_length(points, self.rows.n_threads) if self.encoding.cosine else points
         rounded = points.astype(self.rows.dtype, copy=False)
         return Centres(np.ascontiguousarray(rounded, np.float64), self.scaling)
 
@@ -95,23 +95,34 @@ class Problem:
         means, weights = found.totals.means, found.totals.cell_weights
         pull = weights * np.linalg.norm(means, axis=1, keepdims=True)
         return found._replace(
-            totals=found.totals._replace(means=at_unit_length(means), cell_weights=pull)
+            totals=found.totals._replace(
+                means=at_unit_length(means, self.rows.n_threads), cell_weights=pull
+            )
         )
 
     def conclude(self, final: Assignment, stop_reason: str, history: dict[str, Any]) -> Clustering:
         """Return a search's `final` assignment as its result."""
         found, wanted = np.count_nonzero(final.totals.weights), len(final.totals.weights)
-        if found < wanted and not final.totals.farthest_distance.any():
+        # Rounding keeps parallel rows a little apart.
+        if found < wanted and (self.encoding.cosine or not final.totals.farthest_distance.any()):
             from sklearn.exceptions import ConvergenceWarning
 
-            message = f"X has only {found} distinct rows, fewer than n_clusters={wanted}"
+            what = "directions" if self.encoding.cosine else "rows"
+            message = f"X has only {found} distinct {what}, fewer than n_clusters={wanted}"
             warnings.warn(
                 f"{message}: some clusters are empty or share a centre", ConvergenceWarning, 4
             )
+        inertia = float(self.scaling.inertia(final.inertia))
+        return self.result(final.centres.points, final.labels(), inertia, stop_reason, history)
+
+    def result(
+        self, points: Any, labels: Any, inertia: float, stop_reason: str, history: dict[str, Any]
+    ) -> Clustering:
+        """Return clusters as the user gets them."""
         return Clustering(
-            cluster_centers_=self.encoding.decode(final.centres.points),
-            labels_=final.labels(),
-            inertia_=float(self.scaling.inertia(final.inertia)),
+            cluster_centers_=self.encoding.decode(points),
+            labels_=labels,
+            inertia_=inertia,
             n_iter_=len(history["seconds"]),
             stop_reason_=stop_reason,
             history_={name: np.asarray(values) for name, values in history.items()},

@@ -1,13 +1,15 @@
 """The weighted rows on which the population evolves: all of them, or a sample."""
 
-from dataclasses import dataclass
+import timeit
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from speciate._core.clustering import Population
-from speciate._validation import FloatArray, aligned
-from speciate.clustering.data.block import Block, densified, is_sparse, joined
+from speciate._validation import FloatArray
+from speciate.clustering.data.block import densified
+from speciate.clustering.data.rows import LocalRows, Rows
 from speciate.clustering.kmeans.problem import Problem
 from speciate.clustering.kmeans.progress import Progress
 from speciate.clustering.search.effort import Effort
@@ -37,59 +39,56 @@ class Coreset:
     """Rows for the search, in the user's units."""
 
     problem: Problem
-    source: Any
+    given: LocalRows
     """The rows as the user gave them: maybe sparse, or with gaps."""
-    values: Any
-    weights: FloatArray | None
+    rows: LocalRows
+    """The same with the gaps filled."""
     complete: bool
     """Whether these are all the rows, with no gap."""
-    is_wide: bool
-    """Whether the search for wide rows takes them. No other takes sparse ones."""
-
-    @property
-    def time_share(self) -> float:
-        """The share of `max_time` by which the search must leave room for the finish."""
-        return (0.75 if self.is_wide else 1.0) if self.complete else 0.5
+    suits_wide: bool
+    """Whether the search for wide rows is tried first."""
+    time_share: float
+    """The share of `max_time` by which the search must leave room for the finish."""
 
     @property
     def is_sample(self) -> bool:
         """Whether some rows are left out."""
-        return bool(self.values.shape[0] < self.problem.rows.n_rows)
+        return self.rows.n_rows < self.problem.rows.n_rows
 
     def own_problem(self) -> Problem:
         """Return the problem of clustering just these rows, as the user gave them."""
-        return self.problem.on(self.source, self.weights)
+        return self.problem.on(self.given.whole.values, self.given.weights)
 
     def refilled(self, filling: FloatArray, k: int) -> "Coreset":
         """Return these rows with their gaps taken from `filling`."""
-        return _prepared(self.own_problem(), self.source, self.weights, False, k, filling)
+        return _prepared(self.own_problem(), self.given, False, k, filling)
 
     def start(
         self, k: int, size: int, seed: int, init: Any = None, seconds: float | None = None
     ) -> Population:
         """Return the first generation of `size` members; the first one starts from `init`."""
+        rows, factor = self.rows, self.problem.scaling.factor
         init = None if init is None else np.ascontiguousarray(init, np.float64)
-        weights = None if self.weights is None else aligned(self.weights)
-        factor, threads = self.problem.scaling.factor, self.problem.rows.n_threads
-        if self.is_wide:
-            rows = Block.of(self.values, None, 0, threads, self.values.dtype).native
+        start = k, size, seed, init, seconds, rows.n_threads
+        if self.suits_wide:
             mean = self.problem.columns.mean
             # A narrow cone of directions is as good as flat, and loses fewer digits if centred.
             is_spherical = self.problem.encoding.cosine and (mean * mean).sum() < _NARROW_CONE
-            scaling = None if is_spherical else mean, factor
-            population = Population.wide(rows, weights, scaling, k, seed, init, seconds, threads)
+            blocks, origin = (
+                (block.native for block in rows.blocks()),
+                None if is_spherical else mean,
+            )
+            population = Population.wide(blocks, rows.weights, origin, factor, start)
             # Tight clusters far apart need differences, and there bounds work well.
-            n_values = self.values.shape[0] * self.values.shape[1]
-            if not population.is_unresolved() or (
-                is_sparse(self.values) and n_values > _MAX_VALUES
-            ):
+            is_too_large = rows.sparse and rows.n_rows * rows.n_columns > _MAX_VALUES
+            if is_too_large or not population.is_unresolved():
                 return population
-        values = aligned(np.ascontiguousarray(densified(self.values)))
-        return Population(values, weights, factor, k, size, seed, init, seconds, threads)
+        values = np.ascontiguousarray(densified(rows.whole.values))
+        return Population(values, rows.weights, factor, start)
 
     def best_centres(self, population: Population) -> FloatArray:
         """Return the best member's centres in the user's units."""
-        return population.best_centres().reshape(-1, self.values.shape[1])
+        return population.best_centres().reshape(-1, self.rows.n_columns)
 
     def polished_centres(self, population: Population, progress: Progress) -> FloatArray:
         """Return the best centres: at a local optimum, if all the rows are at hand."""
@@ -116,25 +115,34 @@ def make_coreset(
         row_cost = (row_size + 32) * (1 + min(k, 2_000) / 400)
         size = min(size, int(min(progress.max_time, 1e6) * rate / row_cost))
     size = max(min(size, most // 2 // row_size), 4 * k, 100)
-    if rows.n_rows <= 2 * size:
-        whole = rows.reduce(lambda block: block, joined)
-        return _prepared(problem, whole.values, whole.weights, True, k)
-    sample = _sample_by_importance(problem, k, size, seed, progress)
-    return _prepared(problem, sample.values, sample.weights, False, k)
+    if rows.n_rows > 2 * size:
+        sample = _sample_by_importance(problem, k, size, seed, progress)
+        return _prepared(problem, problem.on(sample.values, sample.weights).rows, False, k)
+    coreset = _prepared(problem, rows, True, k)
+    if progress.max_time is None or not (coreset.complete and coreset.suits_wide):
+        return coreset
+    # Labelling wide rows takes about as long as finding their centres does.
+    share = 1 - _pass_seconds(problem, coreset.rows, k) / progress.max_time
+    return replace(coreset, time_share=min(max(share, 0.3), 0.95))
+
+
+def _pass_seconds(problem: Problem, rows: LocalRows, k: int) -> float:
+    """Return the time of a pass over `rows`, judged by the quicker of two over a few."""
+    first = next(rows.blocks()).values
+    few = problem.on(first[: max(rows.n_rows // 64, 512)], None)
+    centres = few.centres(densified(first[np.arange(k) % first.shape[0]]))
+    seconds = min(timeit.repeat(lambda: centres.nearest(few.rows), number=1, repeat=2))
+    return seconds * rows.n_rows / few.rows.n_rows
 
 
 def _prepared(
-    problem: Problem,
-    source: Any,
-    weights: FloatArray | None,
-    is_all: bool,
-    k: int,
-    filling: FloatArray | None = None,
+    problem: Problem, rows: Rows, is_all: bool, k: int, filling: FloatArray | None = None
 ) -> Coreset:
     """Return rows as the search needs them. Gaps get `filling`, or else a first guess."""
-    is_wide = _is_wide(source.shape[0], source.shape[1], k)
+    given, is_wide = rows.in_memory(), _is_wide(rows.n_rows, rows.n_columns, k)
     if not problem.columns.has_gaps:
-        return Coreset(problem, source, source, weights, is_all, is_wide)
+        return Coreset(problem, given, given, is_all, is_wide, 1.0 if is_all else 0.5)
+    source, weights = given.whole.values, given.weights
     is_gap = np.isnan(source)
     if not (is_kept := ~is_gap.all(axis=1)).all() and is_kept.any():
         source, is_gap = source[is_kept], is_gap[is_kept]
@@ -144,7 +152,8 @@ def _prepared(
         if filling is None
         else np.where(is_gap, filling.astype(source.dtype), source)
     )
-    return Coreset(problem, source, values, weights, False, is_wide)
+    given, whole = (problem.on(each, weights).rows.in_memory() for each in (source, values))
+    return Coreset(problem, given, whole, False, is_wide, 0.5)
 
 
 def _is_wide(n_rows: int, n_columns: int, k: int) -> bool:
@@ -161,10 +170,11 @@ def _sample_by_importance(
     pilot = draw_sample(rows, min(_PILOT_ROWS, max(size // 4, 100)), weight, seed)
     if progress.is_late() and len(pilot.priority) >= k:
         return pilot
-    rough = _prepared(problem, pilot.values, pilot.weights, False, _PILOT_CLUSTERS)
+    few = problem.on(pilot.values, pilot.weights)
+    rough = _prepared(problem, few.rows, False, _PILOT_CLUSTERS)
     population = rough.start(min(k, _PILOT_CLUSTERS), 1, seed, seconds=progress.remaining(0.25))
     centres = problem.centres(rough.best_centres(population))
-    fit = problem.on(pilot.values, pilot.weights).assign(centres.points)
+    fit = few.assign(centres.points)
     # Any row that a pilot without error has missed must be kept, hence the tiny floor.
     spread = float((problem.columns.variance * problem.scaling.factor**2).sum())
     inertia = max(fit.inertia, 1e-30 * weight * spread, 1e-200)

@@ -2,6 +2,8 @@
 
 import math
 from bisect import bisect_right
+from collections.abc import Callable
+from typing import NamedTuple
 
 from speciate._core.clustering import Population
 from speciate._population import population_limit
@@ -18,20 +20,43 @@ _EXTRA_CLUSTERS = 8
 _MORE_WIDE_CHILDREN = 20
 
 
+class _Budget(NamedTuple):
+    """When a search ends. It has stalled once its latest children gain less than `stall`."""
+
+    min_children: float
+    max_children: float
+    min_work: float
+    max_work: float
+    stall: float
+    latest: Callable[[int], int]
+    """How many of all the children count as the latest."""
+
+    @classmethod
+    def of(cls, coreset: Coreset, k: int, effort: Effort) -> "_Budget":
+        clusters, rows = k + _EXTRA_CLUSTERS, coreset.problem.rows
+        passes = effort.max_passes * rows.n_rows * clusters * (rows.n_columns + 4) / 16
+        # On large data the passes over all rows cost more than a longer search would.
+        work = passes / 2 if coreset.is_sample else 0, max(effort.max_work, passes)
+        children = effort.children * clusters, effort.max_children * clusters
+        return cls(*children, *work, effort.stall, lambda count: (count + 1) // 2)
+
+    @classmethod
+    def of_wide(cls, coreset: Coreset, effort: Effort) -> "_Budget":
+        # Sparse rows share few columns, so a start says less of them; their children cost less.
+        children = effort.wide_children * (3 if coreset.rows.sparse else 1)
+        return cls(
+            children, children + _MORE_WIDE_CHILDREN, 0, math.inf, effort.wide_stall, lambda _: 1
+        )
+
+
 def evolve(
     population: Population, coreset: Coreset, k: int, effort: Effort, progress: Progress
 ) -> str:
     """Breed generations until the effort or the time is spent. Return the reason for stopping."""
     size, clusters = effort.population_size, k + _EXTRA_CLUSTERS
-    min_children, max_children = effort.children * clusters, effort.max_children * clusters
-    plain_pass = coreset.problem.rows.n_rows * clusters * (coreset.values.shape[1] + 4) / 16
-    max_work = max(effort.max_work, effort.max_passes * plain_pass)
-    # On large data the passes over all rows cost more than a longer search would.
-    min_work = effort.max_passes * plain_pass / 2 if coreset.is_sample else 0
-    if population.is_wide:
-        # Sparse rows share few columns, so a start says less of them; their children cost less.
-        min_children = effort.wide_children * (3 if coreset.problem.rows.sparse else 1)
-        max_children, min_work, max_work = min_children + _MORE_WIDE_CHILDREN, 0, math.inf
+    min_children, max_children, min_work, max_work, stall, latest = (
+        _Budget.of_wide(coreset, effort) if population.is_wide else _Budget.of(coreset, k, effort)
+    )
     start_work = population.spent()[1]
     made: list[int] = []
     inertias: list[float] = []
@@ -44,12 +69,10 @@ def evolve(
         progress.record(size, coreset.problem.scaling.inertia(inertias[-1]), done)
         if k == 1 or k >= population.n_points() or inertias[-1] == 0:
             return "optimal"
-        halfway = inertias[max(bisect_right(made, children // 2) - 1, 0)]
+        earlier = inertias[max(bisect_right(made, children - latest(children)) - 1, 0)]
         fruitless = inertias[0] <= (1 + 1e-4) * inertias[-1]
         enough = children >= min_children and (fruitless or work >= min_work)
-        stalled = enough and halfway <= (1 + effort.stall) * inertias[-1]
-        if population.is_wide:
-            stalled = enough and inertias[-2:][0] <= (1 + effort.wide_stall) * inertias[-1]
+        stalled = enough and earlier <= (1 + stall) * inertias[-1]
         seconds = progress.remaining(coreset.time_share)
         if seconds is None:
             if stalled or done >= 1:

@@ -118,4 +118,4 @@ def _checked_init(init: Any, k: int, problem: Problem) -> Any:
             f"init must have shape (n_clusters, columns) = {shape}, not {centres.shape}"
         )
     require_finite("init", centres)
-    return at_unit_length(centres) if problem.encoding.cosine else centres
+    return at_unit_length(centres, problem.rows.n_threads) if problem.encoding.cosine else centres

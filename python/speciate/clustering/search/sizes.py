@@ -8,10 +8,10 @@ import numpy as np
 
 from speciate._core import clustering as core
 from speciate._validation import FloatArray, aligned, native_array
-from speciate.clustering.data.block import Block, densified, joined
+from speciate.clustering.data.block import Block, densified
 from speciate.clustering.kmeans.problem import Clustering, Problem
 from speciate.clustering.kmeans.progress import Progress
-from speciate.clustering.search.coreset import make_coreset
+from speciate.clustering.search.coreset import Coreset, make_coreset
 from speciate.clustering.search.effort import Effort
 from speciate.clustering.search.evolution import evolve
 from speciate.clustering.search.numbering import order_after
@@ -22,6 +22,7 @@ MAX_VALUES = 2**28
 _SHARE_OF_EFFORT = 0.3
 # Beyond so many rows the finish makes fewer rounds, since one costs ten passes or so.
 _ROWS_FOR_ALL_ROUNDS = 30_000
+_POINTS_A_CLUSTER, _EXTRA = 20, 5
 _ROUNDING = 1e-12
 
 
@@ -30,14 +31,18 @@ class SizeLimits:
 
     def __init__(self, problem: Problem, k: int, size_min: Any, size_max: Any) -> None:
         rows, total = problem.rows, problem.columns.weight
-        if rows.lazy or problem.columns.has_gaps:
-            cause = "compute the Dask array first" if rows.lazy else "fill or drop those with NaN"
-            raise ValueError(f"size limits need whole rows in memory: {cause}")
+        if rows.lazy:
+            raise ValueError("size limits need the rows in memory: compute the Dask array first")
         if k > MAX_CLUSTERS or rows.n_rows * rows.n_columns > MAX_VALUES:
             raise ValueError(
                 f"size limits take up to {MAX_CLUSTERS:,} clusters and {MAX_VALUES:,} cells"
             )
-        self._problem, self._rows = problem, rows.reduce(lambda block: block, joined)
+        self._problem, self._rows = problem, rows.in_memory().whole
+        if problem.columns.has_gaps:  # Rows of nothing else have no cluster, and so no weight.
+            blank = np.isnan(self._rows.values).all(axis=1)
+            kept = np.where(blank, 0.0, 1.0 if self._rows.weights is None else self._rows.weights)
+            self._rows, total = replace(self._rows, weights=kept, blank=blank), kept.sum()
+        self._total = total
         low, high = _each("size_min", size_min, 0, k), _each("size_max", size_max, np.inf, k)
         weights = np.ones(1) if self._rows.weights is None else self._rows.weights
         what = "rows" if np.isin(weights, (0, 1)).all() else "weight"
@@ -94,31 +99,24 @@ class SizeLimits:
             order = order_after(init, centres, problem.scaling)
             centres, labels = centres[order], np.argsort(order).astype(np.int32)[labels]
         inertia = float(problem.scaling.inertia(inertia))
-        history = progress.close_history(inertia)
-        return replace(
-            free,
-            cluster_centers_=problem.encoding.decode(centres),
-            labels_=self._rows.without_blanks(labels),
-            inertia_=inertia,
-            n_iter_=len(history["seconds"]),
-            stop_reason_=reason,
-            history_={name: np.asarray(values) for name, values in history.items()},
-        )
+        reason = "max_time" if progress.is_late() else reason
+        labels = self._rows.without_blanks(labels)
+        return problem.result(centres, labels, inertia, reason, progress.close_history(inertia))
 
     def _search(
         self, start: FloatArray, effort: Effort, seed: int, progress: Progress
     ) -> tuple[FloatArray, str]:
         """Return the best centres under the limits on a coreset, and the reason for stopping."""
         problem, effort, k = self._problem, effort.scaled(_SHARE_OF_EFFORT), len(start)
-        few = replace(
-            effort, min_rows=effort.min_rows // 4, rows_per_cluster=effort.rows_per_cluster // 4
-        )
-        coreset = replace(make_coreset(problem, k, few, seed, progress), complete=False)
-        sample = Block(coreset.values, coreset.weights, 0, problem.rows.n_threads)
-        share = 1.0 if sample.weights is None else sample.weights.sum() / problem.columns.weight
-        seconds, threads = progress.remaining(coreset.time_share), problem.rows.n_threads
+        coreset = replace(make_coreset(problem, k, effort, seed, progress), time_share=0.5)
+        sample = _condensed(coreset, _POINTS_A_CLUSTER * (k + _EXTRA), seed)
+        share = (
+            len(sample.values) if sample.weights is None else sample.weights.sum()
+        ) / self._total
+        seconds = progress.remaining(coreset.time_share)
         population = core.Population.sized(
-            self._native(sample, share), effort.population_size, seed, start, seconds, threads
+            self._native(sample, share),
+            (k, effort.population_size, seed, start, seconds, sample.n_threads),
         )
         reason = evolve(population, coreset, k, effort, progress)
         return coreset.best_centres(population), reason
@@ -127,6 +125,19 @@ class SizeLimits:
         values = aligned(np.ascontiguousarray(densified(rows.values)))
         factor, cosine = self._problem.scaling.factor, self._problem.encoding.cosine
         return values, rows.weights, factor, self._limits * share, cosine
+
+
+def _condensed(coreset: Coreset, size: int, seed: int) -> Block:
+    """Return the means and weights of `size` small clusters, which stand for the rows.
+
+    They tell two good solutions apart far better than a sample of that size would.
+    """
+    whole = coreset.rows.whole
+    if coreset.rows.n_rows < 2 * size:
+        return replace(whole, values=densified(whole.values))
+    centres = coreset.best_centres(coreset.start(size, 1, seed))
+    totals = coreset.problem.on(whole.values, whole.weights).assign(centres, with_means=True).totals
+    return replace(whole, values=totals.means, weights=totals.weights)
 
 
 def _each(name: str, given: Any, default: float, k: int) -> FloatArray:

@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import re
 import zipfile
 from dataclasses import replace
 from pathlib import Path
@@ -11,10 +12,17 @@ import numpy as np
 import pyarrow as pa
 
 from speciate.io.arrays import from_numpy, is_numeric, is_text
-from speciate.io.limits import MAX_SHEET_CELLS, MAX_WORKBOOK_BYTES, check_bytes, check_shape
+from speciate.io.limits import (
+    MAX_FILE_BYTES,
+    MAX_SHEET_CELLS,
+    MAX_WORKBOOK_BYTES,
+    check_bytes,
+    check_shape,
+)
 from speciate.io.read.grid import Grid
 from speciate.io.read.layout import Layout, find_layout
 
+PARQUET = (".parquet", ".pq")
 _SAMPLE_ROWS = 200
 _SHEET_TYPES = {
     float,
@@ -108,17 +116,54 @@ def _sheet_column(cells: tuple[Any, ...]) -> pa.ChunkedArray:
 
 
 def read_parquet(path: Path) -> Grid:
-    """Read a Parquet file."""
+    """Read a Parquet file, or a folder of them."""
     import pyarrow.parquet
 
     try:
-        with pyarrow.parquet.ParquetFile(path) as file:
-            check_shape(file.metadata.num_rows, file.metadata.num_columns)
-            table = file.read()
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+        if path.is_dir():
+            table = _read_folder(path)
+        else:
+            with pyarrow.parquet.ParquetFile(path) as file:
+                check_shape(file.metadata.num_rows, len(file.schema_arrow))
+                table = file.read()
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError) as error:
         raise ValueError(f"this is not a readable Parquet file ({error})") from None
     table, index = _with_pandas_index(table)
     return replace(arrow_grid(table), index=index, metadata=table.schema.metadata)
+
+
+def _read_folder(folder: Path) -> pa.Table:
+    """Return the files' rows in the order of their names. A folder `year=2024` gives a column."""
+    import pyarrow.dataset
+
+    def in_order(path: Path) -> list[Any]:
+        """Put part 10 after part 9."""
+        parts = re.split(r"(\d+)", str(path), flags=re.ASCII)
+        return [int(part) if at % 2 else part for at, part in enumerate(parts)]
+
+    paths = [
+        path
+        for path in sorted(folder.rglob("*"), key=in_order)
+        if path.suffix.lower() in PARQUET
+        and path.is_file()
+        and not any(part[0] in "._" for part in path.relative_to(folder).parts)
+    ]
+    if not paths:
+        raise ValueError("this folder holds no Parquet file; name the file to read")
+    check_bytes(sum(path.stat().st_size for path in paths), MAX_FILE_BYTES, "the folder")
+    hive = pyarrow.dataset.HivePartitioning.discover(infer_dictionary=True)
+    files = pyarrow.dataset.dataset(
+        list(map(str, paths)), partitioning=hive, partition_base_dir=str(folder)
+    )
+    schemas = [each.physical_schema for each in files.get_fragments()]
+    for path, schema in zip(paths, schemas, strict=True):
+        if set(schema.names) != set(schemas[0].names):
+            raise ValueError(f"{path.name} has other columns than {paths[0].name}")
+    files = files.replace_schema(
+        pa.unify_schemas([files.schema, *schemas], promote_options="permissive")
+    )
+    check_shape(files.count_rows(), len(files.schema))
+    return files.to_table()
 
 
 def _with_pandas_index(table: pa.Table) -> tuple[pa.Table, list[int]]:

@@ -24,7 +24,7 @@ SEPARATORS = {
 _UNSPLIT = re.compile(r"\d[\t;|, ]|[\t;|, ]-?\d")
 _UNSPLIT_NUMBERS = re.compile(r"(^|[\t;|])-?[\d.]+[\t;|]|[\t;|]-?[\d.]+$")
 _DECIMAL_COMMA = re.compile(r"\s*[-+]?\d+(,\d+([eE][-+]?\d+)?)?\s*")
-_ROWS_ABOVE_DATA = 200
+_ROWS_ABOVE_DATA, _EVEN_ROWS = 200, 10
 _SNIFFED_CHARACTERS = 2_000  # the sniffer's time is quadratic on some text
 
 
@@ -90,7 +90,8 @@ def _merit(records: Sequence[str], delimiter: str) -> tuple[bool, int, int]:
     if not typical:  # Words alone make a table if they split evenly, and not at spaces.
         widths = [len(row) for row in rows if row]
         is_even = bool(delimiter.strip(" ")) and len(set(widths[-5:])) == 1 < widths[-1]
-        return False, int(is_even), 0
+        # No stray number makes a better table than many such rows do.
+        return is_even and len(widths) > _EVEN_ROWS and len(set(widths)) == 1, int(is_even), 0
     width = len(typical[0])
     is_named = width > 1 and any(
         len(row) == width

@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import TypeAlias
 
 from speciate.io.cells import is_missing, is_number
@@ -17,7 +17,7 @@ from speciate.io.time_names import DATE
 
 Row: TypeAlias = list[str]
 
-_ROWS_JUDGED = 50
+_ROWS_JUDGED, _TITLES = 50, 10
 _RULE = re.compile("[-=_: ]{3,}")
 
 
@@ -60,7 +60,11 @@ def typical_rows(rows: Sequence[Row]) -> list[Row]:
                 break
     widths = Counter(map(len, late))
     width = max(widths, key=lambda width: (widths[width], width), default=0)
-    return [row for row in reversed(late) if len(row) == width]
+    typical = [row for row in reversed(late) if len(row) == width]
+    # A few numbers among many rows of words are cells of text, and no start of the data.
+    wordy = (row for row in rows if len(row) == width and sum(map(bool, row)) > 1)
+    is_stray = len(typical) < _ROWS_JUDGED and sum(1 for _ in wordy) > 2 * len(typical) + _TITLES
+    return [] if is_stray else typical
 
 
 def find_layout(rows: Sequence[Row], header: bool | None, *, aligned: bool = False) -> Layout:
@@ -148,7 +152,7 @@ class _Top:
         mostly_numbers = (
             at
             for at in whole
-            if 2 * self._count_numbers(at) > len(self.numeric) and not self._numbers_names(at)
+            if 2 * self._count_numbers(at) > len(self.numeric) and not self._is_above_names(at)
         )
         #: The first row that is surely no title, though its numbers may still be names.
         self.first = next(mostly_numbers, (whole or self.content)[-1])
@@ -183,12 +187,13 @@ class _Top:
         is_full = len(over) > 2 and 2 * sum(map(is_missing, over)) < len(over)
         return is_full and len(words) > 1 and not any(map(is_number, words))
 
-    def _numbers_names(self, at: int) -> bool:
-        """Say whether a row only gives numbers to the names below it."""
-        if at + 1 == len(self.rows) or not self._is_all_words(at + 1):
-            return False
-        counts = [int(cell) for cell in self._over_numbers(at) if cell.isdecimal()]
-        return len(counts) > 2 and all(b - a == 1 for a, b in pairwise(counts))
+    def _is_above_names(self, at: int) -> bool:
+        """Say whether a lone row of numbers, such as the columns' own, has the header below it."""
+        later = range(at + 1, min(at + _TITLES, len(self.rows)))
+        below = takewhile(lambda row: not self._count_numbers(row), later)
+        return any(map(self._is_all_words, below)) and not any(
+            self._count_numbers(row) or self._is_all_words(row) for row in range(at)
+        )
 
     def _is_wordy(self, at: int) -> bool:
         """Say whether a row has the table's shape, with words where the data have numbers."""

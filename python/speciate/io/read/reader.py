@@ -14,7 +14,7 @@ from speciate.io.arrays import from_numpy, is_text, to_numpy
 from speciate.io.limits import MAX_FILE_BYTES, check_bytes
 from speciate.io.names import counted, distinct_names
 from speciate.io.read.arff import ARFF, read_arff
-from speciate.io.read.binary import read_npy, read_parquet, read_workbook
+from speciate.io.read.binary import PARQUET, read_npy, read_parquet, read_workbook
 from speciate.io.read.decimals import decimal_marks
 from speciate.io.read.footer import count_remarks, find_headings, find_totals
 from speciate.io.read.grid import Grid
@@ -39,7 +39,7 @@ def read_table(
     skip_rows: int = 0,
     sheet: str | None = None,
 ) -> Table:
-    """Read text, ARFF, a workbook, Parquet or .npy. Options left as None are worked out."""
+    """Read text, ARFF, a workbook, Parquet or a folder of it, or .npy. None is worked out."""
     path = Path(path)
     if delimiter is not None:
         delimiter = _NAMED_DELIMITERS.get(delimiter.lower(), delimiter)
@@ -57,7 +57,7 @@ def read_table(
         check_bytes(path.stat().st_size, MAX_FILE_BYTES, "the file")
         if suffix in _WORKBOOKS:
             grid = read_workbook(path, sheet, header, skip_rows)
-        elif suffix in (".parquet", ".pq"):
+        elif suffix in PARQUET or path.is_dir():
             grid = read_parquet(path)
         elif suffix == ".npy":
             grid = read_npy(path)

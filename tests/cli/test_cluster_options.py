@@ -1,0 +1,138 @@
+"""Weights, size limits, the cosine metric and vectors, against `GeneticKMeans` and plain NumPy."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.spatial.distance import cdist
+
+from speciate import GeneticKMeans, TableKMeans, load_model
+
+
+@pytest.fixture(autouse=True)
+def _in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def shops():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.lognormal(0, 0.5, (300, 3)), columns=["east", "north", "demand"])
+    frame.loc[:9, "north"] = frame.loc[0, "east"] = np.nan
+    frame.to_csv("shops.csv", index=False)
+    return frame
+
+
+@pytest.fixture
+def texts():
+    rng, topic = np.random.default_rng(0), np.arange(120) % 3
+    vectors = (rng.normal(size=(120, 8)) + 9 * np.eye(8)[topic]) * rng.lognormal(size=(120, 1))
+    frame = pd.DataFrame(
+        {
+            "text": [f"note {at}" for at in range(120)],
+            "stars": rng.random(120),
+            "topic": np.array([*"abc"])[topic],
+        }
+    )
+    frame["embedding"] = list(vectors.astype("f4"))
+    Path("texts").mkdir()
+    for part in range(12):
+        frame[10 * part :][:10].to_parquet(f"texts/part-{part}.parquet", index=False)
+    return frame
+
+
+def test_territories_of_equal_demand(speciate, shops):
+    even = shops["demand"][1:].sum() / 5
+    limits = "--size-min", 0.98 * even, "--size-max", 1.02 * even
+    result = speciate(
+        "cluster",
+        "shops.csv",
+        "-k",
+        5,
+        "--weights",
+        "Demand",
+        *limits,
+        "--scale",
+        "none",
+        "-o",
+        "out.csv",
+        "--json",
+    ).json
+    groups = pd.read_csv("out.csv").groupby("cluster")
+    assert result["columns_not_used"] == {"demand": "the weights"}
+    assert (result["n_unclustered"], result["sizes"]) == (1, groups.size().tolist())
+    assert result["cluster_weights"] == pytest.approx(groups["demand"].sum().tolist())
+    assert result["cluster_weights"] == pytest.approx([even] * 5, 0.02)
+    inertia = 0
+    for (_, rows), centre in zip(groups, result["centers"], strict=True):
+        cells = np.ma.masked_invalid(rows[["east", "north"]])
+        assert np.ma.average(cells, 0, rows["demand"]).tolist() == pytest.approx(centre)
+        inertia += ((cells - centre) ** 2).sum(axis=1) @ rows["demand"]
+    assert result["inertia"] == pytest.approx(inertia)
+
+
+def test_each_cluster_keeps_its_own_limit_in_both_faces(speciate, shops):
+    speciate("cluster", "shops.csv", "-k", 3, "--size-max", "20:200:80", "-o", "out.csv")
+    labels = TableKMeans(3, size_max=[20, 200, 80], random_state=0).fit_predict(shops)
+    assert np.bincount(labels).tolist() == [20, 200, 80]
+    np.testing.assert_array_equal(pd.read_csv("out.csv")["cluster"], labels)
+
+
+def test_weights_count_as_repeated_rows(shops):
+    shops["demand"] = np.arange(300) % 3
+    weighted = TableKMeans(3, scale=None, weights="demand", effort="thorough", random_state=0).fit(
+        shops
+    )
+    repeated = shops.loc[shops.index.repeat(shops["demand"]), ["east", "north"]]
+    assert weighted.inertia_ == pytest.approx(
+        GeneticKMeans(3, effort="thorough").fit(repeated).inertia_, 1e-3
+    )
+    assert weighted.describe()["weight"].sum() == 300
+
+
+@pytest.mark.parametrize("metric", ["cosine", "euclidean"])
+def test_a_folder_of_embeddings(speciate, texts, metric):
+    outputs = "-o", "out.parquet", "--save", "model.json", "--report", "out.html"
+    result = speciate("cluster", "texts", "-k", 3, "--metric", metric, *outputs, "--json").json
+    assert (result["columns"], result["columns_not_used"]["stars"]) == (
+        ["embedding"],
+        "beside vectors",
+    )
+    out, vectors = pd.read_parquet("out.parquet"), np.stack(texts["embedding"])
+    assert out["text"].tolist() == texts["text"].tolist()
+    centres = [centre for (centre,) in result["centers"]]
+    distances = cdist(vectors, centres, "cosine" if metric == "cosine" else "sqeuclidean")
+    assert result["inertia"] == pytest.approx(distances.min(axis=1).sum(), 1e-4)
+    for labels in out["cluster"], load_model("model.json").predict(texts):
+        np.testing.assert_array_equal(labels, distances.argmin(axis=1))
+    assert speciate("predict", "model.json", "texts", "--json").json["sizes"] == result["sizes"]
+    assert (
+        speciate("cluster", "texts", "--init", "model.json", "--json").json["inertia"]
+        <= result["inertia"] * 1.0001
+    )
+
+
+def test_cosine_on_plain_columns_chooses_k_and_passes_over_zeros(texts):
+    rows = np.vstack([np.zeros(8), *texts["embedding"]])
+    model = TableKMeans(metric="cosine", random_state=0).fit(rows)
+    assert (model.labels_[0], np.bincount(model.labels_[1:]).tolist()) == (-1, [40] * 3)
+    assert model.transform(rows[1:]) == pytest.approx(cdist(rows[1:], model.centers_, "cosine"))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("shops.csv --size-max 100", "--size-max needs one number of clusters"),
+        ("shops.csv -k 2 --size-max 100", "room for 200 in all, but X has 300 rows"),
+        ("shops.csv -k 2 --size-max 1,000", "not a size"),
+        ("shops.csv --weights north", "row 2 has a gap"),
+        ("shops.csv --metric cosine", "row 2 has a gap"),
+        ("shops.csv --metric cosine --scale range", "no scale"),
+        ("texts -o texts/out.parquet", "a part of texts"),
+    ],
+)
+def test_a_mistake_names_its_cause(speciate, shops, texts, arguments, cause):
+    done = speciate("cluster", *arguments.split())
+    assert done.status == 2
+    assert cause in done.err

@@ -1,0 +1,95 @@
+"""Narrow types and columns of vectors give the result of the plain float32 matrix."""
+
+import tracemalloc
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from scipy.spatial.distance import cdist
+
+from speciate import GeneticKMeans, choose_k
+from speciate.clustering.data import rows
+from speciate.clustering.data.block import Block
+
+VECTORS = (
+    np.random.default_rng(0).normal(size=(90, 5)).astype("f4")
+    + 9 * np.eye(5, dtype="f4")[np.arange(90) % 3]
+)
+FIXED = pa.FixedSizeListArray.from_arrays(VECTORS.ravel(), 5)
+
+
+def test_every_float16_is_widened_as_numpy_does_it():
+    every = np.arange(2**16, dtype="u2").view("f2").reshape(-1, 4)
+    np.testing.assert_array_equal(Block.of(every, None, 0, None, "f4").values, every.astype("f4"))
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize(("dtype", "width"), [("u1", 3), ("i1", 200), (">f2", 200)])
+def test_narrow_rows_are_read_a_block_at_a_time(monkeypatch, dtype, width, metric):
+    monkeypatch.setattr(rows, "_CONVERTED_VALUES", 40_000)
+    rng, n = np.random.default_rng(0), 1_500_000 // width
+    X = (
+        rng.integers(100, size=(6, width))[np.arange(n) % 6] + rng.integers(27, size=(n, width))
+    ).astype(dtype)
+    model = GeneticKMeans(6, metric=metric, effort="fast", random_state=0)
+    tracemalloc.start()
+    model.fit(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < X.size + 10 * n
+    distances = cdist(X, model.cluster_centers_, "cosine" if metric == "cosine" else "sqeuclidean")
+    assert model.inertia_ == pytest.approx(distances.min(axis=1).sum(), 1e-4)
+    assert distances[np.arange(n), model.labels_] == pytest.approx(
+        distances.min(axis=1), 1e-4, 1e-6
+    )
+
+
+@pytest.mark.parametrize(
+    "X",
+    [
+        pd.DataFrame({"embedding": list(VECTORS)}),
+        pd.Series(list(VECTORS)),
+        pd.Series(FIXED, dtype=pd.ArrowDtype(FIXED.type)),
+        pd.DataFrame({"first": VECTORS[:, 0], "rest": list(VECTORS[:, 1:])}),
+        pl.DataFrame({"embedding": VECTORS}),
+        pl.Series(VECTORS).arr.to_list(),
+        pa.table({"embedding": pa.chunked_array([FIXED[:7], FIXED[7:]])}),
+        FIXED,
+    ],
+)
+def test_columns_of_vectors(X):
+    model, plain = (GeneticKMeans(3, random_state=0).fit(each) for each in (X, VECTORS))
+    np.testing.assert_array_equal(model.cluster_centers_, plain.cluster_centers_, strict=True)
+    np.testing.assert_array_equal(model.predict(X), plain.labels_)
+    assert choose_k(X, range(2, 5), random_state=0).best_k == 3
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_a_missing_vector_has_no_cluster(metric):
+    labels = GeneticKMeans(3, metric=metric).fit_predict(pd.Series([None, *VECTORS]))
+    assert (labels[0], np.bincount(labels[1:]).tolist()) == (-1, [30] * 3)
+
+
+@pytest.mark.parametrize(
+    ("X", "cause"),
+    [
+        (pd.DataFrame({"v": [[1, 2], [1, 2, 3]]}), "'v' holds vectors of 2 and of 3 values"),
+        (pl.DataFrame({"v": [[1], [2]], "text": ["a", "b"]}), "'text' holds neither"),
+    ],
+)
+def test_what_is_no_matrix_is_named(X, cause):
+    with pytest.raises(ValueError, match=cause):
+        GeneticKMeans(1).fit(X)
+
+
+def test_a_folder_of_vectors_stays_lazy_under_dask(tmp_path):
+    for part in range(3):
+        pl.DataFrame({"embedding": VECTORS[30 * part :][:30]}).write_parquet(
+            tmp_path / f"{part}.parquet"
+        )
+    model = GeneticKMeans(3, random_state=0).fit(dd.read_parquet(tmp_path))
+    assert model.labels_.chunks == ((30, 30, 30),)
+    assert model.inertia_ == pytest.approx(GeneticKMeans(3).fit(VECTORS).inertia_)
