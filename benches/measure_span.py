@@ -2,12 +2,13 @@
 
 python benches/measure_span.py [CASE ...]
 
-A fit runs on one thread, with each task of each parallel loop timed. Its span is what is left of
-its time if every loop takes only as long as its longest task.
+Work is the time of a fit on one thread. The fit then runs as it would on very many, but one task at
+a time. Its span is what is left if every parallel loop takes only as long as its longest task.
 """
 
 import sys
-import time
+from functools import partial
+from timeit import timeit
 
 import numpy as np
 from compare_large import blobs, documents
@@ -40,11 +41,9 @@ def main():
         make, k, options = CASES[name]
         X = make(np.random.default_rng(7))
         model = GeneticKMeans(k, random_state=0, n_threads=1, **options)
+        work = timeit(partial(model.fit, X), number=1)
         time_off_span(True)
-        start = time.perf_counter()
-        model.fit(X)
-        work = time.perf_counter() - start
-        span = work - time_off_span(False)
+        span = timeit(partial(model.fit, X), number=1) - time_off_span(False)
         shape = "{:,} x {:,}, {:,}".format(*X.shape, k)
         row(name, shape, f"{work:.2f}", f"{span:.3f}", f"{work / span:.0f}")
 

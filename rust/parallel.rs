@@ -90,6 +90,15 @@ fn in_pool() -> bool {
     rayon::current_thread_index().is_some()
 }
 
+/// How many threads the tasks of a loop would have. No result may depend on it.
+pub fn width() -> usize {
+    match in_pool() {
+        true if span::is_measured() => MAX_THREADS,
+        true => rayon::current_num_threads(),
+        false => 1,
+    }
+}
+
 /// `task` applied to every item, such as a range of indices or the chunks of a mutable slice.
 pub fn map<I: Send, R: Send>(
     items: impl IntoIterator<Item = I>,

@@ -12,21 +12,28 @@ use crate::{ensure, random, with_simd};
 /// Nopiah et al.'s modified roulette: the indices, ascending, for which `u max(p) < p_i`, with one
 /// draw of `u`. Eq. 2's common denominator cancels. The fittest always survive, even at infinity.
 pub fn modified_roulette(fitness: &[f64], seed: u64) -> Result<Vec<usize>> {
-    // As integers, which vectorise, floats from zero to infinity keep their order, and negative ones
-    // and NaN lie above them all. Adding zero clears the sign of -0.
-    let top =
-        with_simd!(_ => fitness.iter().fold(0, |top, value| (value + 0.0).to_bits().max(top)));
-    let best = f64::from_bits(top);
-    ensure!(
-        best >= 0.0,
-        "roulette selection needs fitness of zero or more, but it holds {best}; \
-         tournament and rank selection take any sign"
-    );
+    let (whole, rest) = fitness.as_chunks::<64>();
+    let (mut best, are_valid) = with_simd!(simd => {
+        let (mut tops, mut valid) = ([f64x8::splat(simd, 0.0); 2], u64::MAX);
+        for pair in whole.as_flattened().as_chunks::<16>().0 {
+            let [a, b] = [&pair[..8], &pair[8..]].map(#[inline(always)] |half| f64x8::from_slice(simd, half));
+            tops = [tops[0].max(a), tops[1].max(b)];
+            valid &= (a.simd_ge(0.0) & b.simd_ge(0.0)).to_bitmask();
+        }
+        (tops[0].max(tops[1]).reduce_max(), valid.count_ones() >= 8)
+    });
+    for &value in if are_valid { rest } else { fitness } {
+        ensure!(
+            value >= 0.0,
+            "roulette selection needs fitness of zero or more, but it holds {value}; \
+             tournament and rank selection take any sign"
+        );
+        best = best.max(value);
+    }
     let threshold = random::stream(seed, &[]).random::<f64>() * best;
     // Survival is a coin toss for the branch predictor, so it is first noted as bits.
     let survives = |value: f64| (value > threshold) | (value == best);
     let mut masks = Vec::with_capacity(fitness.len() / 64 + 1);
-    let (whole, rest) = fitness.as_chunks::<64>();
     with_simd!(simd => for values in whole {
         let mut mask = 0;
         for (octet, shift) in values.as_chunks::<8>().0.iter().zip((0..).step_by(8)) {

@@ -9,7 +9,8 @@ use super::state::Solution;
 use crate::clustering::search::Spent;
 use crate::error::Result;
 use crate::kernels::Float;
-use crate::random::Rng;
+use crate::parallel;
+use crate::random::{Rng, stream};
 
 /// A descent ends when a round gains less than this share of an average cluster's inertia.
 const TOLERANCE: f64 = 1e-3;
@@ -19,11 +20,63 @@ const CLONE_GAP: f64 = 1e-6;
 
 pub struct Member<T: Float> {
     pub solution: Solution<T>,
-    /// Equal to `solution` between children.
+    /// One for each child that can be made at a time.
+    nurseries: Vec<Nursery<T>>,
+    seed: u64,
+    /// What the first descent and all children that counted have cost.
+    pub spent: Spent,
+}
+
+/// Where a child is made. Between children, it holds a copy of the parent.
+struct Nursery<T: Float> {
     child: Solution<T>,
     descent: Descent<T>,
     trials: LocalTrials<T>,
-    rng: Rng,
+}
+
+impl<T: Float> Nursery<T> {
+    fn new(child: Solution<T>) -> Self {
+        Self {
+            child,
+            descent: Descent::default(),
+            trials: LocalTrials::default(),
+        }
+    }
+
+    fn work(&self) -> usize {
+        self.descent.work() + self.trials.work
+    }
+
+    /// Makes a child by mutation or with one of `mates`. Returns its work, and whether it is kept.
+    fn raise(
+        &mut self,
+        context: Context<T>,
+        parent: &Solution<T>,
+        mates: &[&Mate<T>],
+        rng: &mut Rng,
+    ) -> Result<(usize, bool)> {
+        let (before, child, mut crossed) = (self.work(), &mut self.child, None);
+        if !mates.is_empty() && rng.random::<f64>() < CROSSOVER_RATE {
+            let mate = mates[rng.random_range(0..mates.len() as u32) as usize];
+            crossed = cross(context.points, child, mate, rng);
+        }
+        match crossed {
+            Some(work) => self.descent.add_work(work),
+            None => mutate(context.points, child, &mut self.trials, rng),
+        }
+        let goal = Goal {
+            to_beat: parent.inertia * (1.0 - 1e-7),
+            tolerance: TOLERANCE,
+        };
+        let is_better = self.descent.run(context, child, goal, rng)?;
+        let is_clone = mates
+            .iter()
+            .any(|mate| (mate.inertia / child.inertia - 1.0).abs() < CLONE_GAP);
+        if !is_better || is_clone {
+            child.go_back_to(parent);
+        }
+        Ok((self.work() - before, is_better && !is_clone))
+    }
 }
 
 impl<T: Float> Member<T> {
@@ -34,77 +87,99 @@ impl<T: Float> Member<T> {
         given: &[Vec<Octet<T>>],
         mut rng: Rng,
     ) -> Result<Self> {
-        let (mut descent, mut trials) = (Descent::default(), LocalTrials::default());
-        let mut solution = Solution::new(context.points, k);
+        let mut nursery = Nursery::new(Solution::new(context.points, k));
+        let Nursery {
+            child,
+            descent,
+            trials,
+        } = &mut nursery;
         for (cluster, centre) in given.iter().take(k).enumerate() {
-            solution.place(cluster, centre);
+            child.place(cluster, centre);
         }
         if !given.is_empty() && given.len() < k {
-            descent.relabel(context, &mut solution)?;
+            descent.relabel(context, child)?;
         }
         if given.len() < k {
-            seed(context, &mut solution, given.len(), &mut trials, &mut rng)?;
+            seed(context, child, given.len(), trials, &mut rng)?;
         }
         let goal = Goal {
             to_beat: f64::INFINITY,
             tolerance: TOLERANCE,
         };
-        descent.run(context, &mut solution, goal, &mut rng)?;
-        solution.forget_changes();
+        descent.run(context, child, goal, &mut rng)?;
+        child.forget_changes();
         Ok(Self {
-            child: solution.clone(),
-            solution,
-            descent,
-            trials,
-            rng,
+            solution: child.clone(),
+            spent: Spent {
+                children: 0,
+                work: nursery.work(),
+            },
+            nurseries: vec![nursery],
+            seed: rng.random(),
         })
     }
 
-    pub fn work(&self) -> usize {
-        self.descent.work() + self.trials.work
-    }
-
-    /// Makes children, by mutation or with one of `mates`, until about `work` is spent.
-    pub fn breed(&mut self, context: Context<T>, mates: &[&Mate<T>], work: usize) -> Result<Spent> {
-        let (before, mut children) = (self.work(), 0);
-        while self.work() - before < work && !context.is_late() {
-            let (child, rng) = (&mut self.child, &mut self.rng);
-            let mut crossed = None;
-            if !mates.is_empty() && rng.random::<f64>() < CROSSOVER_RATE {
-                let mate = mates[rng.random_range(0..mates.len() as u32) as usize];
-                crossed = cross(context.points, child, mate, rng);
+    /// Makes children until about `work` is spent, up to `abreast` at a time.
+    ///
+    /// Most children are no better than their parent, so the next ones are made beside them. Those
+    /// after the first better one are made again from it, and `abreast` changes no result.
+    pub fn breed(
+        &mut self,
+        context: Context<T>,
+        mates: &[&Mate<T>],
+        work: usize,
+        abreast: usize,
+    ) -> Result<Spent> {
+        let before = self.spent;
+        let count = abreast.max(self.nurseries.len());
+        self.nurseries
+            .resize_with(count, || Nursery::new(self.solution.clone()));
+        while self.spent.work - before.work < work && !context.is_late() {
+            let (parent, seed) = (&self.solution, self.seed);
+            let tasks = self.nurseries.iter_mut().zip(self.spent.children as u64..);
+            let children = parallel::try_map(tasks, context.limits.cancel, |(nursery, number)| {
+                nursery.raise(context, parent, mates, &mut stream(seed, &[number]))
+            })?;
+            let mut winner = None;
+            for (at, (cost, is_kept)) in children.into_iter().enumerate() {
+                if winner.is_none() && self.spent.work - before.work < work {
+                    self.spent.children += 1;
+                    self.spent.work += cost;
+                    winner = is_kept.then_some(at);
+                } else if is_kept {
+                    self.nurseries[at].child.go_back_to(parent);
+                }
             }
-            match crossed {
-                Some(work) => self.descent.add_work(work),
-                None => mutate(context.points, child, &mut self.trials, rng),
-            }
-            let goal = Goal {
-                to_beat: self.solution.inertia * (1.0 - 1e-7),
-                tolerance: TOLERANCE,
-            };
-            let better = self.descent.run(context, child, goal, rng)?;
-            let clone = mates
-                .iter()
-                .any(|mate| (mate.inertia / child.inertia - 1.0).abs() < CLONE_GAP);
-            child.merge_changes(&mut self.solution, better && !clone);
-            children += 1;
+            winner.into_iter().for_each(|winner| self.adopt(winner));
         }
         Ok(Spent {
-            children,
-            work: self.work() - before,
+            children: self.spent.children - before.children,
+            work: self.spent.work - before.work,
         })
+    }
+
+    /// Makes the child of one nursery the parent.
+    fn adopt(&mut self, winner: usize) {
+        self.nurseries.swap(0, winner);
+        if let [Nursery { child, .. }, others @ ..] = &mut self.nurseries[..] {
+            let copies = others.iter_mut().map(|other| &mut other.child);
+            parallel::map(copies.chain([&mut self.solution]), |copy| {
+                copy.follow(child)
+            });
+            child.forget_changes();
+        }
     }
 
     /// Descends until no point moves.
     pub fn polish(&mut self, context: Context<T>) -> Result<()> {
-        self.child.invalidate_labels();
+        let Nursery { child, descent, .. } = &mut self.nurseries[0];
+        child.invalidate_labels();
         let goal = Goal {
             to_beat: f64::INFINITY,
             tolerance: 0.0,
         };
-        self.descent
-            .run(context, &mut self.child, goal, &mut self.rng)?;
-        self.child.merge_changes(&mut self.solution, true);
+        descent.run(context, child, goal, &mut stream(self.seed, &[]))?;
+        self.adopt(0);
         Ok(())
     }
 }

@@ -13,6 +13,10 @@ use crate::matrix::Matrix;
 use crate::parallel;
 use crate::random::stream;
 
+const MOST_ABREAST: usize = 12;
+/// Cheaper children, in cycles, are not worth another thread.
+const SMALL_CHILD: usize = 30_000;
+
 /// Builds the first generation: in float32, which is twice as fast, wherever that is fine enough.
 pub fn start<U: Float>(
     rows: Matrix<U>,
@@ -87,7 +91,11 @@ impl<T: Float> Population<T> {
             },
         )?;
         self.n_born += starts.len() as u64;
-        self.spent.work += born.iter().flatten().map(Member::work).sum::<usize>();
+        self.spent.work += born
+            .iter()
+            .flatten()
+            .map(|member| member.spent.work)
+            .sum::<usize>();
         self.members.extend(born.into_iter().flatten());
         Ok(())
     }
@@ -112,6 +120,10 @@ impl<T: Float> Search for Population<T> {
             .iter()
             .map(|member| Mate::of(&member.solution))
             .collect();
+        // A child's passes can use a few threads themselves.
+        let pays = self.spent.work > SMALL_CHILD * (self.spent.children + self.k);
+        let abreast =
+            (parallel::width() / (2 * parents.len())).min(if pays { MOST_ABREAST } else { 1 });
         let broods = parallel::try_map(
             self.members.iter_mut().enumerate(),
             limits.cancel,
@@ -120,7 +132,7 @@ impl<T: Float> Search for Population<T> {
                     .iter()
                     .chain(&parents[index + 1..])
                     .collect();
-                member.breed(context, &mates, work)
+                member.breed(context, &mates, work, abreast)
             },
         )?;
         for brood in broods {

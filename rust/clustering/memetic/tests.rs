@@ -53,13 +53,14 @@ fn evolve_and_check<T: Float>(n: usize, d: usize, k: usize, seed: u64) {
     let points = &Points::<T>::new(rows, &distinct, &vec![1.0; d], cancel).unwrap();
     let deadline = None;
     let context = Context::new(points, Limits { cancel, deadline });
-    let [mut member, other] =
-        [1, 2].map(|key| Member::new(context, k, &[], stream(seed, &[key])).unwrap());
+    let [mut member, mut twin, other] =
+        [1, 1, 2].map(|key| Member::new(context, k, &[], stream(seed, &[key])).unwrap());
     for _ in 0..6 {
         let before = member.solution.inertia;
-        member
-            .breed(context, &[&Mate::of(&other.solution)], 1_000_000)
-            .unwrap();
+        let mate = Mate::of(&other.solution);
+        member.breed(context, &[&mate], 1_000_000, 3).unwrap();
+        twin.breed(context, &[&mate], 1_000_000, 1).unwrap();
+        assert!(member.solution.means() == twin.solution.means());
         assert!(member.solution.inertia <= before);
         assert_exact(points, &member.solution);
     }

@@ -1,7 +1,8 @@
 //! Lloyd's method with every assignment under the limits.
 
+use super::pricing::Part;
 use super::problem::Problem;
-use super::transport::{Part, Transport};
+use super::transport::Transport;
 use crate::clustering::search::Limits;
 use crate::error::Result;
 use crate::parallel::{self, Cancel};

@@ -13,6 +13,8 @@ mod descent;
 
 mod transport;
 
+mod pricing;
+
 mod problem;
 
 pub use problem::Problem;

@@ -1,8 +1,9 @@
 //! The last step: each row goes whole to one cluster. With weights that is bin packing, and may fail.
 
 use super::descent::{Patience, Solution, means};
+use super::pricing::Part;
 use super::problem::{Centres, Problem};
-use super::transport::{Part, Transport};
+use super::transport::Transport;
 use crate::clustering::search::Limits;
 use crate::error::Result;
 use crate::matrix::Matrix;

@@ -6,21 +6,11 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
 
+use super::pricing::{Cheapest, NONE, Part, Pricing, Share, price};
 use super::problem::{Centres, Problem};
 use crate::error::Result;
-use crate::kernels::pieces;
-use crate::parallel::{self, Cancel};
+use crate::parallel::Cancel;
 use crate::with_simd;
-
-const NONE: usize = usize::MAX;
-
-#[derive(Clone, Copy)]
-pub struct Part {
-    pub row: usize,
-    pub cluster: usize,
-    pub weight: f64,
-    pub distance: f64,
-}
 
 impl Part {
     fn is_in(&self, cluster: usize) -> bool {
@@ -29,8 +19,15 @@ impl Part {
 }
 
 /// The parts of one cluster by what a move to one other costs, as ordered bits. Some may have left.
-type Queue = BinaryHeap<Reverse<(i64, usize)>>;
+#[derive(Clone)]
+struct Queue {
+    to: usize,
+    heap: BinaryHeap<Reverse<(i64, usize)>>,
+    /// It has all the moves that cost less than this.
+    horizon: f64,
+}
 
+/// Bits in the order of their floats. The mapping is its own inverse.
 fn ordered(cost: f64) -> i64 {
     let bits = cost.to_bits() as i64;
     bits ^ (((bits >> 63) as u64) >> 1) as i64
@@ -45,13 +42,16 @@ pub struct Transport<'a> {
     cut_rows: HashMap<usize, Vec<usize>>,
     /// Of the clusters, and last of the pool: the node that takes up the slack between the limits.
     prices: Vec<f64>,
-    /// The parts that are or have been in each cluster.
-    members: Vec<Vec<usize>>,
-    /// For each pair of clusters, at most the cost of the cheapest move, and the part that had it.
-    costs: Vec<f64>,
-    cheapest: Vec<usize>,
+    /// Where the rows began, and at which prices.
+    shares: Vec<Vec<Share>>,
+    first_prices: Vec<f64>,
+    margin: f64,
+    /// The parts that have come to each cluster since.
+    arrivals: Vec<Vec<usize>>,
+    loads: Vec<f64>,
+    cheapest: Cheapest,
     /// By cluster, made when a pair is first needed.
-    queues: Vec<Vec<(usize, Queue)>>,
+    queues: Vec<Vec<Queue>>,
     /// Roughly the processor cycles so far.
     pub work: usize,
 }
@@ -65,55 +65,28 @@ impl<'a> Transport<'a> {
         cancel: &Cancel,
     ) -> Result<Self> {
         let (n, k, centres) = (problem.n(), problem.k(), Centres::new(centres, problem.d));
-        let width = centres.width();
-        let chunk = n.div_ceil(64).max(64 * k).max(8192);
-        let found = parallel::try_map(pieces(0..n, chunk), cancel, |rows| {
-            let (mut costs, mut cheapest) = (vec![f64::INFINITY; k * width], vec![NONE; k * width]);
-            let (mut parts, mut distances) = (Vec::with_capacity(rows.len()), vec![0.0; width]);
-            with_simd!(_simd => for row in rows {
-                centres.measure(problem.row(row), &mut distances);
-                let (mut cluster, mut least) = (0, f64::INFINITY);
-                for (at, (distance, price)) in distances.iter().zip(prices).enumerate() {
-                    if distance + price < least {
-                        (cluster, least) = (at, distance + price);
-                    }
-                }
-                let (weight, distance) = (problem.weights[row], distances[cluster]);
-                parts.push(Part { row, cluster, weight, distance });
-                if weight > 0.0 {
-                    offer(&mut costs[cluster * width..], &mut cheapest[cluster * width..], &distances, distance, row);
-                }
-            });
-            Ok((parts, costs, cheapest))
-        })?;
-        let (mut costs, mut cheapest) = (vec![f64::INFINITY; k * width], vec![NONE; k * width]);
-        let (mut parts, mut members) = (Vec::with_capacity(n + k), vec![Vec::new(); k]);
-        for (some, own_costs, own_cheapest) in found {
-            parts.extend(some);
-            for (at, cost) in own_costs.into_iter().enumerate() {
-                if cost < costs[at] {
-                    (costs[at], cheapest[at]) = (cost, own_cheapest[at]);
-                }
-            }
-        }
-        for part in parts.iter().filter(|part| part.weight > 0.0) {
-            members[part.cluster].push(part.row);
-        }
-        let (prices, work) = (
-            [prices, &[0.0]].concat(),
-            n * (40 + width * (problem.d + 6) / 3),
-        );
+        let Pricing {
+            parts,
+            cheapest,
+            shares,
+            margin,
+        } = price(problem, &centres, prices, cancel)?;
         Ok(Self {
             problem,
+            work: n * (40 + centres.width() * (problem.d + 6) / 3),
             centres,
             parts,
             cut_rows: HashMap::new(),
-            prices,
-            members,
-            costs,
+            prices: [prices, &[0.0]].concat(),
+            loads: (0..k)
+                .map(|at| shares.iter().map(|some| some[at].weight).sum())
+                .collect(),
+            shares,
+            first_prices: prices.to_vec(),
+            margin,
+            arrivals: vec![Vec::new(); k],
             cheapest,
             queues: vec![Vec::new(); k],
-            work,
         })
     }
 
@@ -128,10 +101,7 @@ impl<'a> Transport<'a> {
     /// Moves weight along the cheapest paths until `limits` hold, if they can.
     pub fn balance(&mut self, limits: &[[f64; 2]], cancel: &Cancel) -> Result<()> {
         let (pool, prices) = (self.problem.k(), self.prices());
-        let mut excess = vec![0.0; pool + 1];
-        self.parts
-            .iter()
-            .for_each(|part| excess[part.cluster] += part.weight);
+        let mut excess = [&self.loads[..], &[0.0]].concat();
         let total: f64 = excess.iter().sum();
         let (tiny, free) = (
             1e-13 * total,
@@ -212,7 +182,7 @@ impl<'a> Transport<'a> {
             let cost = match from == pool || to == pool {
                 true if has_room(from, to) => 0.0,
                 true => f64::INFINITY,
-                false => this.costs[from * width + to],
+                false => this.cheapest.costs[from * width + to],
             };
             (cost + this.prices[to] - this.prices[from]).max(0.0)
         };
@@ -240,7 +210,7 @@ impl<'a> Transport<'a> {
                 }
             }
             if at < pool {
-                let (own, ends) = (self.prices[at], self.costs[at * width..][..pool].iter().zip(&self.prices).zip(&barriers));
+                let (own, ends) = (self.prices[at], self.cheapest.costs[at * width..][..pool].iter().zip(&self.prices).zip(&barriers));
                 for (((cost, price), barrier), (shortest, before)) in ends.zip(lengths.iter_mut().zip(&mut before)) {
                     let reduced = cost + price - own;
                     let way = length + if reduced > 0.0 { reduced } else { 0.0 } + barrier;
@@ -257,7 +227,7 @@ impl<'a> Transport<'a> {
             if from == pool || to == pool {
                 NONE
             } else {
-                self.cheapest[from * width + to]
+                self.cheapest.parts[from * width + to]
             }
         };
         let mut path: Vec<(usize, usize, usize)> = Vec::new();
@@ -279,48 +249,80 @@ impl<'a> Transport<'a> {
 
     /// Finds a pair's cheapest move again if its part has left. Returns whether it had.
     fn refresh(&mut self, from: usize, to: usize) -> bool {
-        let Self {
-            problem,
-            centres,
-            parts,
-            ..
-        } = self;
-        let edge = from * centres.width() + to;
-        if parts[self.cheapest[edge]].is_in(from) {
+        let edge = from * self.centres.width() + to;
+        if self
+            .parts
+            .get(self.cheapest.parts[edge])
+            .is_some_and(|part| part.is_in(from))
+        {
             return false;
         }
-        let cost =
-            |at: usize| centres.distance(problem.row(parts[at].row), to) - parts[at].distance;
-        let queues = &mut self.queues[from];
-        let place = queues
-            .iter()
-            .position(|queue| queue.0 == to)
-            .unwrap_or_else(|| {
-                let present = self.members[from]
-                    .iter()
-                    .filter(|&&at| parts[at].is_in(from));
-                queues.push((
-                    to,
-                    present
-                        .map(|&at| Reverse((ordered(cost(at)), at)))
-                        .collect(),
-                ));
-                self.work += self.members[from].len() * (20 + 2 * problem.d);
-                queues.len() - 1
-            });
-        let queue = &mut queues[place].1;
-        while queue.peek().is_some_and(|top| !parts[top.0.1].is_in(from)) {
-            queue.pop();
+        let known = self.queues[from].iter().position(|queue| queue.to == to);
+        let place = known.unwrap_or(self.queues[from].len());
+        if known.is_none() {
+            let queue = self.queue(from, to, false);
+            self.queues[from].push(queue);
         }
-        (self.costs[edge], self.cheapest[edge]) = queue
+        // Only a path that is longer than the horizon needs the cluster's other rows.
+        if self.cheapest.costs[edge] >= self.queues[from][place].horizon {
+            self.queues[from][place] = self.queue(from, to, true);
+        }
+        let Queue { heap, horizon, .. } = &mut self.queues[from][place];
+        while heap
             .peek()
-            .map_or((f64::INFINITY, NONE), |top| (cost(top.0.1), top.0.1));
+            .is_some_and(|top| !self.parts[top.0.1].is_in(from))
+        {
+            heap.pop();
+        }
+        let top = heap.peek().map(|&Reverse((cost, part))| {
+            (
+                f64::from_bits(ordered(f64::from_bits(cost as u64)) as u64),
+                part,
+            )
+        });
+        (self.cheapest.costs[edge], self.cheapest.parts[edge]) = top
+            .filter(|top| top.0 < *horizon)
+            .unwrap_or((*horizon, NONE));
         true
+    }
+
+    /// The moves between two clusters: all, or those of the rows that began near their border.
+    fn queue(&mut self, from: usize, to: usize, is_whole: bool) -> Queue {
+        let (mut moves, mut measured) = (Vec::new(), self.arrivals[from].clone());
+        for share in self.shares.iter().map(|some| &some[from]) {
+            if is_whole {
+                measured.extend(share.rows.iter().map(|&row| row as usize));
+            } else {
+                let near = share.near.iter().filter(|each| each.to as usize == to);
+                moves.extend(near.map(|each| Reverse((ordered(each.cost), each.row as usize))));
+                self.work += 2 * share.near.len();
+            }
+        }
+        self.work += measured.len() * (20 + 2 * self.problem.d);
+        for at in measured
+            .into_iter()
+            .filter(|&at| self.parts[at].is_in(from))
+        {
+            let Part { row, distance, .. } = self.parts[at];
+            let cost = self.centres.distance(self.problem.row(row), to) - distance;
+            moves.push(Reverse((ordered(cost), at)));
+        }
+        let horizon = match is_whole {
+            true => f64::INFINITY,
+            false => self.margin + self.first_prices[from] - self.first_prices[to],
+        };
+        Queue {
+            to,
+            heap: moves.into(),
+            horizon,
+        }
     }
 
     /// Moves `weight` of a part.
     fn shift(&mut self, mut at: usize, cluster: usize, weight: f64) {
         let (row, width) = (self.parts[at].row, self.centres.width());
+        self.loads[self.parts[at].cluster] -= weight;
+        self.loads[cluster] += weight;
         if weight < self.parts[at].weight || self.cut_rows.contains_key(&row) {
             self.parts[at].weight -= weight;
             let own = self.cut_rows.entry(row).or_insert_with(|| vec![at]);
@@ -349,27 +351,14 @@ impl<'a> Transport<'a> {
             weight,
             distance,
         };
-        self.members[cluster].push(at);
-        offer(
-            &mut self.costs[cluster * width..],
-            &mut self.cheapest[cluster * width..],
-            &distances,
-            distance,
-            at,
-        );
-        for (to, queue) in &mut self.queues[cluster] {
-            queue.push(Reverse((ordered(distances[*to] - distance), at)));
+        self.arrivals[cluster].push(at);
+        with_simd!(simd => self.cheapest.offer(simd, at, cluster, &distances));
+        for queue in &mut self.queues[cluster] {
+            let cost = distances[queue.to] - distance;
+            queue
+                .heap
+                .extend((cost < queue.horizon).then(|| Reverse((ordered(cost), at))));
         }
         self.work += 200 + width * self.problem.d;
-    }
-}
-
-/// Notes the moves of a part that is at `own` distance, where they are its cluster's cheapest.
-#[inline(always)]
-fn offer(costs: &mut [f64], cheapest: &mut [usize], distances: &[f64], own: f64, part: usize) {
-    for ((cost, cheapest), distance) in costs.iter_mut().zip(cheapest).zip(distances) {
-        if distance - own < *cost {
-            (*cost, *cheapest) = (distance - own, part);
-        }
     }
 }

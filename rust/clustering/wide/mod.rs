@@ -19,6 +19,7 @@ mod dense;
 mod sparse;
 
 mod criterion;
+mod sorting;
 mod space;
 
 pub use criterion::Criterion;

@@ -3,6 +3,7 @@
 use fearless_simd::prelude::*;
 
 use super::criterion::{Criterion, EMPTY, Row, Shape, Stay};
+use super::sorting::sort_into;
 use super::space::{Change, LISTED, Space};
 use crate::error::Result;
 use crate::kernels::Lanes;
@@ -42,6 +43,7 @@ pub struct Partition<P: Space> {
     pub criterion: Criterion,
     /// In batches, and by cluster within each, as of the last [`Self::sort`].
     pub entries: Vec<Entry>,
+    spare: Vec<Entry>,
     pub sums: P::Sums,
     pub weights: Vec<f64>,
     pub counts: Vec<u32>,
@@ -102,6 +104,7 @@ impl<P: Space> Partition<P> {
             space,
             criterion,
             entries,
+            spare: Vec::new(),
             weights: Vec::new(),
             counts: Vec::new(),
             squares: Vec::new(),
@@ -207,8 +210,14 @@ impl<P: Space> Partition<P> {
     }
 
     /// Brings the sums up to date with entries that have changed their first cluster.
-    pub fn apply(&mut self, changes: Vec<Change>) {
-        let changes = by_key(&changes, self.k(), |change| change.cluster as usize).0;
+    pub fn apply(&mut self, unsorted: Vec<Change>) {
+        let mut changes = unsorted.clone();
+        sort_into(
+            &unsorted,
+            self.k(),
+            |change| change.cluster as usize,
+            &mut changes,
+        );
         for change in &changes {
             let cluster = change.cluster as usize;
             self.weights[cluster] += f64::from(change.weight);
@@ -224,30 +233,13 @@ impl<P: Space> Partition<P> {
     pub fn sort(&mut self, seed: u64) {
         let k = self.k();
         let batch = |entry: &Entry| mix(seed ^ u64::from(entry.row)) as usize % BATCHES;
-        self.entries = by_key(&self.entries, BATCHES * k, |entry| {
-            batch(entry) * k + entry.list[0] as usize
-        })
-        .0;
+        if self.spare.is_empty() {
+            self.spare.clone_from(&self.entries);
+        }
+        let key = |entry: &Entry| batch(entry) * k + entry.list[0] as usize;
+        sort_into(&self.entries, BATCHES * k, key, &mut self.spare);
+        std::mem::swap(&mut self.entries, &mut self.spare);
     }
-}
-
-/// A counting sort. Returns where each key starts too, and where the last one ends.
-pub fn by_key<T: Copy>(
-    items: &[T],
-    n_keys: usize,
-    key: impl Fn(&T) -> usize,
-) -> (Vec<T>, Vec<usize>) {
-    let mut starts = vec![0; n_keys + 2];
-    items.iter().for_each(|item| starts[key(item) + 2] += 1);
-    (2..starts.len()).for_each(|at| starts[at] += starts[at - 1]);
-    let mut sorted = items.to_vec();
-    for item in items {
-        let next = &mut starts[key(item) + 1];
-        sorted[*next] = *item;
-        *next += 1;
-    }
-    starts.pop();
-    (sorted, starts)
 }
 
 impl Entry {

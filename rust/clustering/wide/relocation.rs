@@ -1,7 +1,8 @@
 //! Mutation: the clusters that are cheapest to lose give their centres to those that gain most by
 //! a split. The same splits fill empty clusters, which is how a start grows in levels.
 
-use super::partition::{Partition, by_key};
+use super::partition::Partition;
+use super::sorting::by_key;
 use super::space::{LISTED, Space};
 use super::split::{Split, splits};
 use crate::error::Result;
@@ -23,18 +24,20 @@ pub fn relocate<P: Space>(
     cancel: &Cancel,
 ) -> Result<usize> {
     let (k, entries) = (partition.k(), &partition.entries);
-    let places: Vec<u32> = (0..entries.len() as u32).collect();
-    let (places, starts) = by_key(&places, k, |&at| entries[at as usize].list[0] as usize);
+    let mut places = vec![0; entries.len()];
+    let starts = by_key(k, |at| entries[at].list[0] as usize, &mut places);
     let members = |cluster: usize| &places[starts[cluster]..starts[cluster + 1]];
     let n_empty = partition.counts.iter().filter(|&&count| count == 0).count();
-    let costs: Vec<f64> = (0..k)
-        .map(|cluster| {
-            members(cluster)
-                .iter()
-                .map(|&at| f64::from(entries[at as usize].cost))
-                .sum()
-        })
-        .collect();
+    let cost = |cluster: usize| {
+        members(cluster)
+            .iter()
+            .map(|&at| f64::from(entries[at as usize].cost))
+            .sum()
+    };
+    let costs = parallel::map(pieces(0..k, k.div_ceil(64)), |some| {
+        some.map(cost).collect::<Vec<f64>>()
+    })
+    .concat();
     // A cluster may offer twice its share of the splits that are wanted.
     let cuts_a_cost = 2.0 * (n_empty + most) as f64 / costs.iter().sum::<f64>();
     let surveys = parallel::try_map(pieces(0..k, k.div_ceil(128)), cancel, |clusters| {

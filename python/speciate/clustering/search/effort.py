@@ -16,10 +16,11 @@ class Effort:
     population_size: int = 2
     rows_per_cluster: int = 400  # larger data evolve on a coreset of this many rows a cluster,
     min_rows: int = 16_000  # and of at least this many
-    children: float = 3.5  # the search makes at least this many children a cluster,
-    stall: float = 1.5e-3  # goes on while doubling their number gains this share of the inertia,
+    children: float = 1  # the search makes at least this many children a cluster,
+    min_work: float = 2e6  # and spends at least this many processor cycles,
+    stall: float = 1e-3  # goes on while doubling their number gains this share of the inertia,
     max_children: float = 16  # up to this many children a cluster
-    max_work: float = 5e8  # or this many processor cycles,
+    max_work: float = 1e8  # or this many processor cycles,
     max_passes: float = 50  # or, if that is more, the work of this many plain passes over all rows
     finish_tolerance: float = 1e-5  # Lloyd's passes end when one gains less than this share,
     finish_passes: int = 60  # or after this many
@@ -40,6 +41,7 @@ class Effort:
             children=share * self.children,
             max_children=share * self.max_children,
             wide_children=share * self.wide_children,
+            min_work=share * self.min_work,
             max_work=share * self.max_work,
             max_passes=share * self.max_passes,
             **others,
@@ -51,6 +53,7 @@ _EFFORTS = {
         rows_per_cluster=100,
         min_rows=4_000,
         children=0.45,
+        min_work=0,
         stall=1.5e-2,
         max_children=5,
         max_work=3e7,

@@ -36,7 +36,7 @@ class _Budget(NamedTuple):
         clusters, rows = k + _EXTRA_CLUSTERS, coreset.problem.rows
         passes = effort.max_passes * rows.n_rows * clusters * (rows.n_columns + 4) / 16
         # On large data the passes over all rows cost more than a longer search would.
-        work = passes / 2 if coreset.is_sample else 0, max(effort.max_work, passes)
+        work = max(effort.min_work, passes / 2 * coreset.is_sample), max(effort.max_work, passes)
         children = effort.children * clusters, effort.max_children * clusters
         return cls(*children, *work, effort.stall, lambda count: (count + 1) // 2)
 
@@ -71,7 +71,7 @@ def evolve(
             return "optimal"
         earlier = inertias[max(bisect_right(made, children - latest(children)) - 1, 0)]
         fruitless = inertias[0] <= (1 + 1e-4) * inertias[-1]
-        enough = children >= min_children and (fruitless or work >= min_work)
+        enough = children >= min_children and work >= (effort.min_work if fruitless else min_work)
         stalled = enough and earlier <= (1 + stall) * inertias[-1]
         seconds = progress.remaining(coreset.time_share)
         if seconds is None:

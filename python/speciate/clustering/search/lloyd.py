@@ -15,8 +15,6 @@ from speciate.clustering.search.effort import Effort
 _OVERSHOOT = 1.3
 _MOMENTUM = 0.85
 _MAX_REFILLS = 100
-# Centres that lag their means by less than this share of the inertia are the means.
-_ROUNDING = 1e-12
 
 
 def finish(
@@ -58,7 +56,7 @@ def _descend(
         if gain > 0:
             best, least = totals.means, inertia
             progress.show(problem.scaling.inertia(inertia), 1.0)
-        if progress.is_late() or (plain and passes > 1 and lag <= _ROUNDING * inertia):
+        if progress.is_late() or (plain and passes > 1 and lag <= share / 3 * inertia):
             return assignment
         if plain and (gain <= share * inertia or lag <= 1e-3 * share * inertia):
             break

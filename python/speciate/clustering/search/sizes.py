@@ -19,7 +19,7 @@ from speciate.clustering.search.numbering import order_after
 MAX_CLUSTERS = 2_000
 MAX_VALUES = 2**28
 # A child costs whole passes here, so the search makes fewer of them, on fewer rows.
-_SHARE_OF_EFFORT = 0.3
+_SHARE_OF_EFFORT = 0.6
 # Beyond so many rows the finish makes fewer rounds, since one costs ten passes or so.
 _ROWS_FOR_ALL_ROUNDS = 30_000
 _POINTS_A_CLUSTER, _EXTRA = 20, 5

@@ -30,11 +30,10 @@ pub struct Assigner<T: Float> {
 
 #[derive(Default)]
 struct Plan {
-    /// Once set it stays, since only passes by bounds keep the bounds up to date.
     by_bounds: bool,
     moved: Vec<u32>,
-    /// By boxes every centre; by bounds those that have not moved.
-    others: Vec<u32>,
+    all: Vec<u32>,
+    unmoved: Vec<u32>,
     /// The groups to visit, each with its span of `candidates`.
     jobs: Vec<(usize, Range<usize>)>,
     candidates: Vec<u32>,
@@ -50,7 +49,13 @@ impl Plan {
     ) {
         let (index, span) = self.jobs[job].clone();
         if self.by_bounds {
-            pass.by_bounds(index, group, &self.moved, &self.others, &mut scratch.output);
+            pass.by_bounds(
+                index,
+                group,
+                &self.moved,
+                &self.unmoved,
+                &mut scratch.output,
+            );
         } else {
             pass.by_boxes(index, group, &self.candidates[span], scratch);
         }
@@ -69,9 +74,11 @@ impl<T: Float> Assigner<T> {
         let (k, output) = (solution.k(), &mut self.scratch.output);
         output.moves.clear();
         output.border.clear();
-        self.plan.by_bounds |= output.tiles > 2 * points.n_tiles()
-            && output.candidates as f64 > USELESS_BOXES * (output.tiles * k) as f64
+        let pruning = &mut solution.pruning;
+        pruning.by_bounds |= pruning.tiles > 2 * points.n_tiles()
+            && pruning.candidates as f64 > USELESS_BOXES * (pruning.tiles * k) as f64
             && k * points.d > CHEAP_TILE;
+        self.plan.by_bounds = pruning.by_bounds;
         self.plan.moved.clone_from(&solution.moved.list);
         let (centres, blocks, groups) = solution.split();
         centres.pad(&mut self.plan.moved, 0);
@@ -102,19 +109,21 @@ impl<T: Float> Assigner<T> {
             solution.refresh_group(simd, group);
         });
         solution.forget_moves();
+        solution.pruning.tiles += std::mem::take(&mut self.scratch.output.tiles);
+        solution.pruning.candidates += std::mem::take(&mut self.scratch.output.candidates);
         Ok(())
     }
 
     /// Both plans return about how many pairs of a group and a centre they will measure.
     fn plan_by_bounds(&mut self, pass: Pass<T>) -> usize {
         let (plan, centres) = (&mut self.plan, pass.centres);
-        plan.others.clear();
+        plan.unmoved.clear();
         let unmoved = |&centre: &u32| centres.states[centre as usize].drift < T::ZERO;
-        plan.others.extend((0..centres.k() as u32).filter(unmoved));
-        centres.pad(&mut plan.others, 0);
+        plan.unmoved.extend((0..centres.k() as u32).filter(unmoved));
+        centres.pad(&mut plan.unmoved, 0);
         plan.jobs
             .extend((0..pass.points.n_groups()).map(|group| (group, 0..0)));
-        plan.jobs.len() * (plan.moved.len() + plan.others.len() / 8)
+        plan.jobs.len() * (plan.moved.len() + plan.unmoved.len() / 8)
     }
 
     #[inline(always)]
@@ -127,12 +136,12 @@ impl<T: Float> Assigner<T> {
     ) -> Result<usize> {
         let (plan, centres) = (&mut self.plan, pass.centres);
         let (filter, work) = (&mut self.scratch.filter, &mut self.scratch.output.work);
-        if plan.others.is_empty() {
-            plan.others.extend(0..centres.k() as u32);
-            centres.pad(&mut plan.others, 0);
+        if plan.all.is_empty() {
+            plan.all.extend(0..centres.k() as u32);
+            centres.pad(&mut plan.all, 0);
         }
         plan.candidates.clear();
-        let few_moved = blocks.len() > 2 && 4 * plan.moved.len() < plan.others.len();
+        let few_moved = blocks.len() > 2 && 4 * plan.moved.len() < plan.all.len();
         for (block, state) in blocks.iter().enumerate() {
             cancel.check()?;
             let children = ChildBoxes {
@@ -146,9 +155,9 @@ impl<T: Float> Assigner<T> {
                     continue;
                 }
             }
-            for lane in set_lanes(filter.run(simd, centres, children, &plan.others, work)) {
+            for lane in set_lanes(filter.run(simd, centres, children, &plan.all, work)) {
                 let start = plan.candidates.len();
-                filter.append_needed(simd, lane, &plan.others, &mut plan.candidates);
+                filter.append_needed(simd, lane, &plan.all, &mut plan.candidates);
                 centres.pad(&mut plan.candidates, start);
                 plan.jobs
                     .push((block * T::LANES + lane, start..plan.candidates.len()));

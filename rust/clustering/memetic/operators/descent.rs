@@ -90,7 +90,8 @@ impl<T: Float> Descent<T> {
                 return Ok(false);
             }
             previous = solution.inertia;
-            let swept = self.sweep_border(simd, context, solution)?;
+            let swept =
+                self.sweep_border(simd, context, solution, 1.0 + 0.5 * (border_ratio - 1.0))?;
             let first_gain = cost - solution.inertia + swept;
             if round == 0 && solution.inertia - swept - FIRST_PATIENCE * first_gain > goal.to_beat {
                 // Only so that the touched clusters count as changed, and are restored.
@@ -146,13 +147,15 @@ impl<T: Float> Descent<T> {
         simd: S,
         context: Context<T>,
         solution: &mut Solution<T>,
+        close_ratio: f64,
     ) -> Result<f64> {
         let (points, output) = (context.points, &mut self.assigner.scratch.output);
         let mut total = 0.0;
         for _ in 0..MAX_SWEEPS {
             context.limits.cancel.check()?;
-            let (mut gain, mut n_moves) = (0.0, 0);
-            for step in &mut output.border {
+            let (mut gain, mut n_moves, mut n_kept) = (0.0, 0, 0);
+            for at in 0..output.border.len() {
+                let mut step = output.border[at];
                 let [point, from, to] = [step.point, step.from, step.to].map(|at| at as usize);
                 let (row, weight) = (points.row(point), points.weight(point));
                 let (own, other) = (solution.clusters[from].weight, solution.clusters[to].weight);
@@ -170,9 +173,13 @@ impl<T: Float> Descent<T> {
                     solution.update_mean(simd, to);
                     std::mem::swap(&mut step.from, &mut step.to);
                 }
+                // Later sweeps move the means little, and need only the points that nearly moved.
+                output.border[n_kept] = step;
+                n_kept += usize::from(saved * close_ratio > spent);
             }
             output.work +=
                 output.border.len() * (12 + 3 * points.width) + n_moves * (60 + 12 * points.width);
+            output.border.truncate(n_kept);
             total += gain;
             if gain <= 0.1 * total {
                 break;

@@ -55,7 +55,7 @@ pub fn mutate<T: Float>(
             for trial in &mut trials[1..] {
                 *trial = draw_by_cost(points, child, rng);
             }
-            point = trials[local_trials.best_of(simd, points, child, trials)];
+            point = trials[local_trials.best_of(points, child, trials)];
         }
         if rng.random::<f64>() < LOCAL_RATE {
             loser.0 = child.nearest(point).0 as usize;

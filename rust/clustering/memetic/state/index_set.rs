@@ -1,6 +1,6 @@
 //! A set of indices that is quick to walk and to empty.
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct IndexSet {
     pub list: Vec<u32>,
     is_member: Vec<bool>,
@@ -19,6 +19,10 @@ impl IndexSet {
         if !std::mem::replace(&mut self.is_member[index], true) {
             self.list.push(index as u32);
         }
+    }
+
+    pub fn contains(&self, index: usize) -> bool {
+        self.is_member[index]
     }
 
     #[inline(always)]

@@ -9,6 +9,9 @@ use super::nodes::{Group, Node, UNASSIGNED};
 use crate::clustering::memetic::index::{Octet, Points, box_gaps, distance};
 use crate::kernels::Float;
 use crate::kernels::tile::{same, set_lanes, splat};
+use crate::parallel;
+
+const GROUPS_A_TASK: usize = 32;
 
 #[derive(Clone, Copy, Default)]
 pub struct Cluster {
@@ -16,6 +19,16 @@ pub struct Cluster {
     pub count: u32,
     /// What moving the centre to the mean would gain.
     pub lag: f64,
+}
+
+/// How well boxes have ruled centres out.
+#[derive(Clone, Copy, Default)]
+pub struct Pruning {
+    /// The tiles that they have let through, and those tiles' candidates.
+    pub tiles: usize,
+    pub candidates: usize,
+    /// Once set it stays, since only passes by bounds keep the bounds up to date.
+    pub by_bounds: bool,
 }
 
 /// Points are labelled by `centres`, which follow `means` only when the step is worth a pass.
@@ -37,6 +50,7 @@ pub struct Solution<T: Float> {
     pub stale: IndexSet,
     /// Set when a subtraction has cancelled most digits of a cluster's sum.
     pub sums_are_spoilt: bool,
+    pub pruning: Pruning,
     changed_groups: IndexSet,
     changed_clusters: IndexSet,
 }
@@ -63,6 +77,7 @@ impl<T: Float> Solution<T> {
             moved: IndexSet::new(k),
             stale: IndexSet::new(k),
             sums_are_spoilt: false,
+            pruning: Pruning::default(),
             changed_groups: IndexSet::new(points.n_groups()),
             changed_clusters: IndexSet::new(k),
         }
@@ -318,39 +333,65 @@ impl<T: Float> Solution<T> {
         self.moved.clear();
     }
 
-    /// Declares the present state the one that [`Self::merge_changes`] compares with.
+    /// Declares the present state the one that changes are counted from.
     pub fn forget_changes(&mut self) {
         self.changed_groups.clear();
         self.changed_clusters.clear();
+        self.forget_moves();
     }
 
-    /// Makes a child and its parent equal again, copying only what the child has changed:
-    /// into the parent if `accept`, and otherwise back.
-    #[inline(always)]
-    pub fn merge_changes(&mut self, parent: &mut Self, accept: bool) {
-        let groups = std::mem::take(&mut self.changed_groups.list);
-        let clusters = std::mem::take(&mut self.changed_clusters.list);
-        let (to, from) = if accept {
-            (parent, &*self)
-        } else {
-            (&mut *self, &*parent)
-        };
-        for &group in &groups {
-            to.groups[group as usize] = from.groups[group as usize];
-        }
-        for &cluster in &clusters {
-            let span = from.span(cluster as usize);
-            to.clusters[cluster as usize] = from.clusters[cluster as usize];
-            to.states[cluster as usize] = from.states[cluster as usize];
-            to.centres[span.clone()].copy_from_slice(&from.centres[span.clone()]);
-            to.means[span.clone()].copy_from_slice(&from.means[span.clone()]);
-            to.sums[span.clone()].copy_from_slice(&from.sums[span]);
-        }
-        to.blocks.copy_from_slice(&from.blocks);
-        to.inertia = from.inertia;
-        debug_assert!(to.centres == from.centres && to.sums == from.sums);
-        (self.changed_groups.list, self.changed_clusters.list) = (groups, clusters);
+    /// Makes a child equal to its parent again.
+    pub fn go_back_to(&mut self, parent: &Self) {
+        let changed = [&mut self.changed_groups, &mut self.changed_clusters].map(std::mem::take);
+        self.copy(parent, &changed[0], &changed[1]);
+        [self.changed_groups, self.changed_clusters] = changed;
         self.forget_changes();
-        self.forget_moves();
+    }
+
+    /// Makes a copy of the parent equal to its `child`.
+    pub fn follow(&mut self, child: &Self) {
+        self.copy(child, &child.changed_groups, &child.changed_clusters);
+    }
+
+    fn copy(&mut self, from: &Self, groups: &IndexSet, clusters: &IndexSet) {
+        if groups.list.len() < 4 * GROUPS_A_TASK {
+            groups
+                .list
+                .iter()
+                .for_each(|&at| self.groups[at as usize] = from.groups[at as usize]);
+        } else {
+            let tasks = self
+                .groups
+                .chunks_mut(GROUPS_A_TASK)
+                .zip((0..).step_by(GROUPS_A_TASK));
+            parallel::map(tasks, |(own, first)| {
+                let changed = own
+                    .iter_mut()
+                    .zip(first..)
+                    .filter(|each| groups.contains(each.1));
+                changed.for_each(|(group, at)| *group = from.groups[at]);
+            });
+        }
+        for &cluster in &clusters.list {
+            let (cluster, span) = (cluster as usize, from.span(cluster as usize));
+            self.clusters[cluster] = from.clusters[cluster];
+            self.states[cluster] = CentreState {
+                drift: -T::INFINITY,
+                ..from.states[cluster]
+            };
+            self.centres[span.clone()].copy_from_slice(&from.centres[span.clone()]);
+            self.means[span.clone()].copy_from_slice(&from.means[span.clone()]);
+            self.sums[span.clone()].copy_from_slice(&from.sums[span]);
+        }
+        self.blocks.copy_from_slice(&from.blocks);
+        // A sweep's last moves may have left some clusters stale.
+        self.stale.clear();
+        from.stale
+            .list
+            .iter()
+            .for_each(|&cluster| self.stale.insert(cluster as usize));
+        (self.inertia, self.pruning, self.sums_are_spoilt) =
+            (from.inertia, from.pruning, from.sums_are_spoilt);
+        debug_assert!(self.centres == from.centres && self.sums == from.sums);
     }
 }
