@@ -1,12 +1,13 @@
 mod support;
 
 use criterion::{Criterion, criterion_group, criterion_main};
-use speciate::clustering::memetic;
 use speciate::clustering::sampling::{self, Importance, Sampler};
 use speciate::clustering::search::{Limits, Settings};
+use speciate::clustering::silhouette::{self, Partitions, Points};
+use speciate::clustering::{memetic, sized, wide};
 use speciate::error::Result;
 use speciate::kernels::{
-    self, DenseDistances, Distances, Float, Scaling, SparseDistances, SparseRows,
+    self, DenseDistances, Distances, Float, Scaling, SparseDistances, SparseRows, convert,
 };
 use speciate::matrix::Matrix;
 use speciate::parallel::{Cancel, pool};
@@ -132,9 +133,102 @@ fn search(criterion: &mut Criterion) {
     }
 }
 
+fn embeddings(criterion: &mut Criterion) {
+    let (d, k) = (384, 256);
+    let values: Vec<f32> = uniform(N * d).into_iter().map(f32::from_f64).collect();
+    let (rows, origin, factor) = (
+        Matrix::new(&values, d).unwrap(),
+        &vec![0.5; d],
+        &vec![1.0; d],
+    );
+    let (centres, labels) = (uniform(k * d), &mut vec![0; N]);
+    let source = DenseDistances::new(
+        rows,
+        Matrix::new(&centres, d).unwrap(),
+        Scaling { origin, factor },
+    )
+    .unwrap();
+    bench(criterion, "label/screened".into(), |cancel| {
+        kernels::label(&source, labels, &mut [], cancel)
+    });
+    let (halves, output) = (vec![0x3555; N * d], &mut vec![0.0; N * d]);
+    bench(criterion, "convert/float16".into(), |cancel| {
+        convert::widen(&halves, convert::from_half, output, cancel)
+    });
+    bench(criterion, "convert/lengths".into(), |cancel| {
+        convert::lengths(rows, cancel)
+    });
+    let settings = Settings {
+        factor,
+        k,
+        population_size: 1,
+        seed: 0,
+        init: None,
+    };
+    let start = |cancel: &Cancel| {
+        let mut space = wide::DenseSpace::new(origin, factor);
+        space.extend(rows, cancel)?;
+        wide::start(
+            space,
+            wide::Criterion::Euclidean,
+            None,
+            &settings,
+            Limits {
+                cancel,
+                deadline: None,
+            },
+        )
+    };
+    bench(criterion, "wide/start".into(), start);
+    let mut search = start(&Cancel::default()).unwrap();
+    bench(criterion, "wide/breed".into(), |cancel| {
+        search.breed(
+            0,
+            Limits {
+                cancel,
+                deadline: None,
+            },
+        )
+    });
+}
+
+fn limited(criterion: &mut Criterion) {
+    let (values, limits) = (uniform(N * 8), [(N / K) as f64; 2 * K]);
+    let (rows, limits) = (
+        Matrix::new(&values, 8).unwrap(),
+        Matrix::new(&limits, 2).unwrap(),
+    );
+    let problem = sized::Problem::new(rows, None, &[1.0; 8], limits, false).unwrap();
+    bench(criterion, "sized/five rounds".into(), |cancel| {
+        sized::conclude(
+            &problem,
+            rows.slice(0..K),
+            (0.0, 5),
+            Limits {
+                cancel,
+                deadline: None,
+            },
+        )
+    });
+}
+
+fn silhouettes(criterion: &mut Criterion) {
+    let (values, labels): (_, Vec<u32>) =
+        (uniform(N * 8), (0..N).map(|row| (row % K) as u32).collect());
+    let partitions = Partitions {
+        rows: Points::Dense(Matrix::new(&values, 8).unwrap()),
+        weights: &vec![1.0; N],
+        labels: Matrix::new(&labels, N).unwrap(),
+    };
+    let scored: Vec<usize> = (0..1_000).collect();
+    bench(criterion, "silhouettes".into(), |cancel| {
+        silhouette::silhouettes(&partitions, &scored, cancel)
+    });
+}
+
 criterion_group! {
     name = benches;
     config = support::quick();
-    targets = dense::<f32>, dense::<f64>, sparse, search
+    targets = dense::<f32>, dense::<f64>, sparse, search, embeddings, limited, silhouettes
 }
 criterion_main!(benches);

@@ -2,6 +2,8 @@
 
 python scripts/check_install.py dist/speciate-*.whl
 python scripts/check_install.py "git+file://$PWD"
+
+It needs uv: `pip install uv`.
 """
 
 import json
@@ -28,7 +30,7 @@ assert speciate.minimize(lambda x: x[0] ** 2, [(-1, 2)], max_evals=30, rng=0).fu
 
 def check(source: str, folder: Path) -> None:
     """Install `source` under `folder`, which is outside the checkout, and use it."""
-    venv.create(folder / "env", with_pip=True)
+    venv.create(folder / "env", symlinks=os.name != "nt")
     programs = Path(sysconfig.get_path("scripts", "venv", {"base": str(folder / "env")}))
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
 
@@ -36,7 +38,8 @@ def check(source: str, folder: Path) -> None:
         command = [str(programs / program), *arguments]
         return subprocess.check_output(command, cwd=folder, env=environment)
 
-    run("python", "-m", "pip", "install", "--quiet", "--no-compile", source)
+    install = "pip", "install", "--quiet", "--python", str(folder / "env"), source
+    subprocess.check_call([sys.executable, "-m", "uv", *install], cwd=folder, env=environment)
     run("python", "-c", LOAD_EVERYTHING)
     for command in ("cluster", "minimize", "fatigue", "complexity"):
         run("speciate", command, "--help")

@@ -14,7 +14,12 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 BLOCK = re.compile(r"^( *)```(\w*)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
 COMMAND = re.compile(r"(?:^|&& )(?:\$ )?(?:\S*/bin/)?speciate (.*)")
-RUN_COMMAND = "import subprocess, sys; subprocess.check_call([sys.executable, '-m', *{}])"
+# In the page's own process, since loading the libraries takes longer than most commands do.
+RUN_COMMAND = (
+    "import click.testing as _t, speciate.cli as _c; "
+    "_done = _t.CliRunner().invoke(_c._speciate, {}); "
+    "assert _done.exit_code == 0, (_done.output, _done.exception)"
+)
 
 
 def script_of(page):
@@ -30,7 +35,7 @@ def script_of(page):
                 script[number] = line.removeprefix(indent)
             elif is_shell and (command := COMMAND.search(line.strip())):
                 words = shlex.split(re.split(r" [|>] ", command[1])[0], comments=True)
-                script[number] = RUN_COMMAND.format(["speciate", *words])
+                script[number] = RUN_COMMAND.format(words)
     return "\n".join(script)
 
 
@@ -60,7 +65,7 @@ def test_examples_are_found(tmp_path):
     page.write_text("Text\n```python\nx = 1\n```\n```sh\nls\nspeciate a 'b c' \\\n -d  # e\n```\n")
     lines = script_of(page).splitlines()
     assert lines[2] == "x = 1"
-    assert lines[6] == RUN_COMMAND.format(["speciate", "a", "b c", "-d"])
+    assert lines[6] == RUN_COMMAND.format(["a", "b c", "-d"])
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)

@@ -30,7 +30,7 @@ jobs:
         with:
           args: --release --locked --out dist
           manylinux: "2_28"
-      - run: python scripts/check_install.py dist/*.whl
+      - run: python -m pip install uv && python scripts/check_install.py dist/*.whl
       - uses: actions/upload-artifact@v4
         with:
           name: wheel-${{ matrix.os }}
@@ -47,7 +47,7 @@ jobs:
         with:
           command: sdist
           args: --out dist
-      - run: python scripts/check_install.py dist/*.tar.gz
+      - run: python -m pip install uv && python scripts/check_install.py dist/*.tar.gz
       - uses: actions/upload-artifact@v4
         with:
           name: sdist

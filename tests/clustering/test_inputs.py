@@ -27,10 +27,10 @@ def test_every_float16_is_widened_as_numpy_does_it():
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
-@pytest.mark.parametrize(("dtype", "width"), [("u1", 3), ("i1", 200), (">f2", 200)])
+@pytest.mark.parametrize(("dtype", "width"), [("u1", 12), ("i1", 200), (">f2", 200)])
 def test_narrow_rows_are_read_a_block_at_a_time(monkeypatch, dtype, width, metric):
     monkeypatch.setattr(rows, "_CONVERTED_VALUES", 40_000)
-    rng, n = np.random.default_rng(0), 1_500_000 // width
+    rng, n = np.random.default_rng(0), 1_200_000 // width
     X = (
         rng.integers(100, size=(6, width))[np.arange(n) % 6] + rng.integers(27, size=(n, width))
     ).astype(dtype)
@@ -42,9 +42,7 @@ def test_narrow_rows_are_read_a_block_at_a_time(monkeypatch, dtype, width, metri
     assert peak < X.size + 10 * n
     distances = cdist(X, model.cluster_centers_, "cosine" if metric == "cosine" else "sqeuclidean")
     assert model.inertia_ == pytest.approx(distances.min(axis=1).sum(), 1e-4)
-    assert distances[np.arange(n), model.labels_] == pytest.approx(
-        distances.min(axis=1), 1e-4, 1e-6
-    )
+    np.testing.assert_allclose(distances[np.arange(n), model.labels_], distances.min(1), 1e-4, 1e-6)
 
 
 @pytest.mark.parametrize(

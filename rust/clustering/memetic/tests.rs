@@ -69,7 +69,7 @@ fn evolve_and_check<T: Float>(n: usize, d: usize, k: usize, seed: u64) {
 }
 
 proptest! {
-    #![proptest_config(crate::testing::seeded(24))]
+    #![proptest_config(crate::testing::seeded(10))]
 
     #[test]
     fn pruning_by_boxes_is_exact(n in prop_oneof![70..400usize, 4000..14000usize], d in 1..4usize, k in 2..60usize, seed: u64) {

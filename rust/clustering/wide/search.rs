@@ -116,7 +116,10 @@ impl<P: Space> WideSearch<P> {
         for _ in 0..count {
             let partition = &mut self.partition;
             let (before, since) = (partition.inertia(), partition.work - self.renewed_at);
-            let is_due = since as f64 >= RENEWAL * partition.cost(Among::All) as f64;
+            // With few centres, a product with all of them costs no more than gathering a list's.
+            let all = partition.cost(Among::All);
+            let is_due = since as f64 >= RENEWAL * all as f64
+                || 2 * all <= 3 * partition.cost(Among::Listed);
             let among = if is_due { Among::All } else { Among::Listed };
             for batch in 0..BATCHES {
                 if !limits.is_late() {

@@ -103,16 +103,16 @@ def _measure_sparse(block: Block) -> ColumnStatistics:
     matrix = block.values
     n_rows, n_columns = matrix.shape
     weights = np.ones(n_rows) if block.weights is None else block.weights
-    weight, entry_weights = weights.sum(), np.repeat(weights, np.diff(matrix.indptr))
-
-    def column_sums(entries: Any) -> Any:
-        return np.bincount(matrix.indices, entries * entry_weights, n_columns)
-
-    mean = column_sums(matrix.data) / (weight or 1)
-    squares = column_sums((matrix.data - mean[matrix.indices]) ** 2)
-    squares = squares + np.maximum(weight - column_sums(1.0), 0) * mean**2
-    counted = entry_weights > 0
-    indices, values = matrix.indices[counted], matrix.data[counted].astype(np.float64)
+    indices, values = matrix.indices.astype(np.intp), matrix.data.astype(np.float64, copy=False)
+    weight, shares = weights.sum(), np.repeat(weights, np.diff(matrix.indptr))
+    mean = np.bincount(indices, values * shares, n_columns) / (weight or 1)
+    offsets = values - mean[indices]
+    offsets *= offsets
+    offsets *= shares
+    zeros = np.maximum(weight - np.bincount(indices, shares, n_columns), 0)
+    squares = np.bincount(indices, offsets, n_columns) + zeros * mean**2
+    if not weights.all():
+        indices, values = indices[shares > 0], values[shares > 0]
     has_zero = np.bincount(indices, minlength=n_columns) < np.count_nonzero(weights)
     low, high = np.where(has_zero, 0.0, np.inf), np.where(has_zero, 0.0, -np.inf)
     np.minimum.at(low, indices, values)
