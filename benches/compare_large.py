@@ -1,8 +1,8 @@
-"""Clustering of large and unusual data beside scikit-learn, intelex, bkmeans and faiss.
+"""Clustering of large and unusual data beside scikit-learn, intelex and bkmeans.
 
 python benches/compare_large.py [--data FOLDER] [PART ...]
 
-The parts are suite, faiss, shapes, predict, k, growth and dask. Of these, suite, faiss and k need
+The parts are suite, shapes, predict, k, growth and dask. Of these, suite and k need
 the public data; see docs/benchmarks/clustering.md.
 """
 
@@ -89,29 +89,6 @@ def suite(folder, seeds):
         f"{means[1]:.1f}x",
         "",
         "{:.2f}x, {:.2f}x".format(*means[2:]),
-    )
-
-
-def faiss(folder, seeds):
-    import faiss
-
-    class Faiss:
-        def __init__(self, k, seed):
-            self.k, self.seed = k, seed
-
-        def fit(self, X):
-            model = faiss.Kmeans(X.shape[1], self.k, seed=self.seed)
-            model.train(X)
-            self.cluster_centers_, self.labels_ = model.centroids, model.index.search(X, 1)[1][:, 0]
-
-    faiss.omp_set_num_threads(THREADS)
-    X = load(folder, "mnist")
-    peer = measure(Faiss, X, 100, seeds)
-    table("mnist, k=100", "faiss (s)", "`max_time` half of that, against faiss")
-    row(
-        "normal",
-        f"{peer.seconds:.2f}",
-        against(measure(ours("normal", max_time=peer.seconds / 2), X, 100, seeds), peer),
     )
 
 
@@ -270,7 +247,7 @@ def dask(folder, seeds):
 if __name__ == "__main__":
     run_parts(
         __doc__,
-        [suite, faiss, shapes, predict, k, growth, dask],
+        [suite, shapes, predict, k, growth, dask],
         seeds=3,
-        need_data=[suite, faiss, k],
+        need_data=[suite, k],
     )
