@@ -1,5 +1,7 @@
 """Columns whose cells are vectors, as Parquet, polars and pandas hold embeddings."""
 
+import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,35 +9,57 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+# Shorter lists in text are more often tags or intervals.
+_WRITTEN = re.compile(r"\s*\[\s*([-+.\de]+[,\s]+){7,}[-+.\de]+\s*\]\s*", re.IGNORECASE)
 
-def holds_vectors(column: pa.ChunkedArray) -> bool:
-    """Say whether a column's cells are lists of numbers."""
+
+def vectors_in(column: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    """Return a column as lists of numbers, if it holds those or their text, as pandas writes it."""
     kind, types = column.type, pa.types
-    is_list = types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)
-    return bool(
-        is_list and (types.is_floating(kind.value_type) or types.is_integer(kind.value_type))
-    )
+    if isinstance(kind, pa.FixedShapeTensorType):
+        return pa.chunked_array([chunk.storage for chunk in column.chunks], kind.storage_type)
+    if types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
+        is_numeric = types.is_floating(kind.value_type) or types.is_integer(kind.value_type)
+        return column if is_numeric else None
+    is_text = types.is_string(kind) or types.is_large_string(kind)
+    first = next(filter(None, column[:20].to_pylist()), "") if is_text else ""
+    if not _WRITTEN.fullmatch(first):
+        return None
+    cells = pc.utf8_trim(column, "[] \r\n")
+    cells = pc.if_else(pc.equal(cells, ""), None, cells)
+    try:
+        return pc.split_pattern_regex(cells, r"[,\s]+").cast(pa.list_(pa.float32()))
+    except pa.ArrowInvalid as error:
+        raise ValueError(f"a column of vectors holds something else too ({error})") from None
 
 
-def common_length(column: pa.ChunkedArray) -> int | None:
-    """Return the length that all of a column's vectors have, if they have one."""
-    ends = pc.min_max(pc.list_value_length(column)).as_py()
-    return ends["min"] if ends["min"] and ends["min"] == ends["max"] else None
+def usual_length(column: pa.ChunkedArray) -> tuple[int, float]:
+    """Return the commonest length of the vectors that are not empty, and their share."""
+    lengths = _lengths(column)
+    found, counts = np.unique(lengths[lengths > 0], return_counts=True)
+    return (int(found[counts.argmax()]), counts.max() / counts.sum()) if found.size else (0, 0.0)
 
 
-def matrix_of(column: pa.ChunkedArray, name: str, where: str = "") -> NDArray[Any]:
-    """Return a row for each vector, with NaN for what is missing. One whole chunk is not copied."""
-    if (width := common_length(column)) is None:
-        lengths = pc.list_value_length(column).drop_null().unique().to_pylist()[:2]
-        found = (
-            f"vectors of {' and of '.join(map(str, lengths))} values" if lengths else "no vector"
+def _lengths(column: pa.ChunkedArray) -> NDArray[Any]:
+    return np.asarray(pc.list_value_length(column).fill_null(0).to_numpy())
+
+
+def matrix_of(column: pa.ChunkedArray, width: int, what: str, rows: Sequence[int]) -> NDArray[Any]:
+    """Return a row for each vector, with NaN for an empty one. One whole chunk is not copied.
+
+    An error calls the column `what`, and gives its rows the numbers `rows`.
+    """
+    lengths = _lengths(column)
+    if (is_odd := (lengths != width) & (lengths > 0)).any():
+        at = int(is_odd.argmax())
+        raise ValueError(
+            f"{what} needs vectors of {width} values, but row {rows[at]} has {lengths[at]}"
         )
-        raise ValueError(f"{where}column {name!r} holds {found}; all must have one length")
     parts = [chunk.flatten().to_numpy(False).reshape(-1, width) for chunk in column.chunks]
-    if not column.null_count:
+    if lengths.all():
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
     matrix = np.full((len(column), width), np.nan, np.result_type(*parts, np.float16))
-    matrix[column.is_valid().to_numpy()] = np.concatenate(parts)
+    matrix[lengths > 0] = np.concatenate(parts)
     return matrix
 
 
@@ -46,20 +70,24 @@ def unnested(frame: Any) -> NDArray[Any] | None:
         firsts = (each.dropna()[:1] for _, each in cells if each.dtype.kind == "O")
         if not any(isinstance(cell, list | tuple | np.ndarray) for each in firsts for cell in each):
             return None
-        columns = [
-            (name, pa.chunked_array(pa.table([pa.array(each)], [""])[0])) for name, each in cells
-        ]
+        columns = [(name, pa.table([pa.array(each)], [""])[0]) for name, each in cells]
     elif hasattr(frame, "columns"):
         table = pa.table(frame)
         columns = list(zip(table.column_names, table.columns, strict=True))
     else:
         columns = [(getattr(frame, "name", ""), pa.chunked_array(frame))]
-    if not any(holds_vectors(column) for _, column in columns):
+    found = [vectors_in(column) for _, column in columns]
+    if all(vectors is None for vectors in found):
         return None
     parts = []
-    for name, column in columns:
-        part = matrix_of(column, name) if holds_vectors(column) else column.to_numpy()[:, None]
-        if part.dtype.kind not in "fiub":
-            raise ValueError(f"column {name!r} holds neither numbers nor vectors: leave it out")
-        parts.append(part)
+    for (name, column), vectors in zip(columns, found, strict=True):
+        what = f"column {name!r}" if name else "X"
+        if vectors is None:
+            parts.append(column.to_numpy()[:, None])
+        elif width := usual_length(vectors)[0]:
+            parts.append(matrix_of(vectors, width, what, range(len(column))))
+        else:
+            raise ValueError(f"{what} holds only empty vectors")
+        if parts[-1].dtype.kind not in "fiub":
+            raise ValueError(f"{what} holds neither numbers nor vectors: leave it out")
     return parts[0] if len(parts) == 1 else np.hstack(parts)

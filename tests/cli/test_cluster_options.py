@@ -136,3 +136,22 @@ def test_a_mistake_names_its_cause(speciate, shops, texts, arguments, cause):
     done = speciate("cluster", *arguments.split())
     assert done.status == 2
     assert cause in done.err
+
+
+def test_vectors_survive_a_text_file_and_a_few_odd_ones_are_noticed(speciate, texts):
+    speciate("cluster", "texts", "-k", 3, "-o", "out.csv", "--save", "model.json")
+    texts.to_csv("pandas.csv", index=False)
+    for file in "out.csv", "pandas.csv":
+        assert speciate("cluster", file, "-k", 3, "--json").json["columns"] == ["embedding"]
+    texts.at[5, "embedding"] = np.empty(0, "f4")
+    assert TableKMeans(3).fit_predict(texts["embedding"])[5] == -1
+    assert load_model("model.json").predict(texts.assign(embedding=None)).tolist() == [-1] * 120
+    texts.at[7, "embedding"] = np.ones(3, "f4")
+    with pytest.raises(ValueError, match="vectors of 8 values, but row 7 has 3"):
+        TableKMeans(3).fit(texts)
+
+
+def test_a_model_remembers_its_weights(shops):
+    model = TableKMeans(3, weights="demand", random_state=0).fit(shops := shops.dropna())
+    assert model.score(shops) == pytest.approx(-model.inertia_)
+    assert TableKMeans(init=model).fit(shops).inertia_ == pytest.approx(model.inertia_, 0.01)

@@ -66,15 +66,19 @@ def test_columns_of_vectors(X):
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
-def test_a_missing_vector_has_no_cluster(metric):
-    labels = GeneticKMeans(3, metric=metric).fit_predict(pd.Series([None, *VECTORS]))
+@pytest.mark.parametrize("missing", [None, np.empty(0, "f4")])
+def test_a_missing_vector_has_no_cluster(metric, missing):
+    labels = GeneticKMeans(3, metric=metric).fit_predict(pd.Series([missing, *VECTORS]).values)
     assert (labels[0], np.bincount(labels[1:]).tolist()) == (-1, [30] * 3)
 
 
 @pytest.mark.parametrize(
     ("X", "cause"),
     [
-        (pd.DataFrame({"v": [[1, 2], [1, 2, 3]]}), "'v' holds vectors of 2 and of 3 values"),
+        (
+            pd.DataFrame({"v": [[1, 2], [1, 2, 3]]}),
+            "'v' needs vectors of 2 values, but row 1 has 3",
+        ),
         (pl.DataFrame({"v": [[1], [2]], "text": ["a", "b"]}), "'text' holds neither"),
     ],
 )
@@ -85,9 +89,20 @@ def test_what_is_no_matrix_is_named(X, cause):
 
 def test_a_folder_of_vectors_stays_lazy_under_dask(tmp_path):
     for part in range(3):
-        pl.DataFrame({"embedding": VECTORS[30 * part :][:30]}).write_parquet(
-            tmp_path / f"{part}.parquet"
-        )
-    model = GeneticKMeans(3, random_state=0).fit(dd.read_parquet(tmp_path))
-    assert model.labels_.chunks == ((30, 30, 30),)
+        columns = {"embedding": VECTORS[30 * part :][:30], **dict.fromkeys("abcde", range(30))}
+        pl.DataFrame(columns).write_parquet(tmp_path / f"{part}.parquet")
+    frame = dd.read_parquet(tmp_path)
+    # Dask would merge the partitions of a few columns.
+    for used in ["a", "b"], ["embedding"]:
+        model = GeneticKMeans(3, random_state=0).fit(frame[used])
+        assert frame.assign(cluster=model.labels_).compute()["cluster"].nunique() == 3
     assert model.inertia_ == pytest.approx(GeneticKMeans(3).fit(VECTORS).inertia_)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4"])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_narrow_rows_are_numbered_and_swept_under_each_metric(dtype, metric):
+    X = np.random.default_rng(0).normal(size=(400, 400)).astype(dtype)
+    assert choose_k(X, range(3, 6), metric=metric, effort="fast", random_state=0).best_k < 6
+    model = GeneticKMeans(3, metric=metric, init=X[:3], random_state=0).fit(X)
+    np.testing.assert_array_equal(model.predict(X), model.labels_)

@@ -92,7 +92,7 @@ def test_directions_take_limits():
         ({"size_min": [1, 3], "size_max": 2}, None, "for cluster 1"),
         ({"size_max": [1, 2, 3]}, None, "one number or 2"),
         ({"size_min": -1}, None, "from 0 up"),
-        ({"size_max": 8}, [1, 1, 9, 1, 1], "row 2 weighs 9"),
+        ({"size_max": 8}, [1, 1, 9, 1, 1], "heaviest row weighs 9"),
         ({"size_max": 5}, [2, 2, 2, 2, 2], "no way was found"),
     ],
 )
@@ -114,3 +114,15 @@ def test_clusters_keep_the_numbers_and_limits_of_their_starts(size_max):
     assert (np.bincount(model.labels_) <= size_max).all()
     assert (linear_sum_assignment(cdist(init, model.cluster_centers_))[1] == range(4)).all()
     assert model.inertia_ == pytest.approx(plain_inertia(X, model.labels_))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_cities_that_fill_most_of_a_territory_are_placed(seed):
+    rng = np.random.default_rng(seed)
+    people = 1 / (2.5 + np.arange(1000))
+    X = rng.normal(size=(20, 2))[rng.integers(20, size=1000)] + rng.normal(0, 0.1, (1000, 2))
+    even = people.sum() / 12
+    model = GeneticKMeans(12, size_min=0.99 * even, size_max=1.01 * even, random_state=0)
+    assert np.bincount(model.fit_predict(X, sample_weight=people), people) == pytest.approx(
+        even, 0.01
+    )

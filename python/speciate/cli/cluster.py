@@ -53,7 +53,7 @@ def _parse_weights(
 
 def _parse_sizes(_context: click.Context, _option: click.Parameter, text: str | None) -> Any:
     # 1,000 could be one size or two.
-    if text and not re.fullmatch(r"(\d+\.?\d*|inf)(:(\d+\.?\d*|inf))*", text):
+    if text and not re.fullmatch(r"((\d+\.?\d*(e\+?\d+)?|inf):)+", f"{text}:"):
         raise click.BadParameter(
             f"{text!r} is not a size such as 1500, or one a cluster as in 90:90:200"
         )

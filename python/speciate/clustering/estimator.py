@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from speciate._validation import refuse_masked
 from speciate.clustering.data.encoding import Encoding, is_dask_array
-from speciate.clustering.data.frames import is_dask_frame, vector_rows
+from speciate.clustering.data.frames import is_dask_frame, lazy_rows, vector_rows
 from speciate.clustering.data.rows import Rows
 from speciate.clustering.data.scaling import Scaling
 from speciate.clustering.kmeans.assignment import assign
@@ -98,13 +98,13 @@ class CentreEstimator(
 
     def _as_array(self, X: Any, reset: bool) -> Any:
         """Record or check the columns. Values are checked later, in a pass that is made anyway."""
-        if type(X) is not np.ndarray and (rows := vector_rows(X)) is not None:
+        if (rows := vector_rows(X)) is not None:
             X = rows
         if is_dask_frame(X):
             X = X.to_frame() if X.ndim == 1 else X
             validate_data(self, X._meta, reset=reset, skip_check_array=True)
             is_single = all(dtype == np.float32 for dtype in X.dtypes)
-            return X.astype(np.float32 if is_single else np.float64).to_dask_array(lengths=True)
+            return lazy_rows(X, len(X.columns), np.float32 if is_single else np.float64)
         plain = type(X) in (np.ndarray, np.memmap) and X.dtype.kind in "fiub" and X.size
         if not (plain and X.ndim == 2) and not is_dask_array(X):
             refuse_masked("X", X)

@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from speciate._validation import FloatArray, positive_number
-from speciate._vectors import common_length, holds_vectors
+from speciate._vectors import usual_length
 from speciate.clustering.data.block import Block
 from speciate.clustering.data.directions import directions
 from speciate.clustering.data.encoding import Encoding
@@ -96,10 +96,8 @@ def _assemble(
             f"are over the limit of {MAX_CELLS:,}; use fewer columns"
         )
     # Embeddings come in float32 or less, and are most of the memory and the time.
-    columns = (source.table.columns[source.find(each.columns[0])] for each in features)
-    is_single = all(
-        holds_vectors(each) and each.type.value_type.bit_width <= 32 for each in columns
-    )
+    columns = (source.vector_columns.get(source.find(each.columns[0])) for each in features)
+    is_single = all(each is not None and each.type.value_type.bit_width <= 32 for each in columns)
     values: Any = np.empty((n_rows, places[-1].stop), np.float32 if is_single else np.float64)
 
     def fill(at: int) -> tuple[Encoded, NDArray[np.intp]]:
@@ -146,7 +144,7 @@ def learn(
             features.append(Category.learn(name, levels[name]))
         elif kind is Kind.VECTORS:
             features.append(
-                Vector((name,), common_length(source.table.columns[source.find(name)]) or 1)
+                Vector((name,), usual_length(source.vector_columns[source.find(name)])[0] or 1)
             )
         elif name in places:
             features.append(Place(places[name]))

@@ -26,6 +26,7 @@ from speciate.tables.features import name_of
 from speciate.tables.fit import Settings, cluster_table
 from speciate.tables.model import TableModel
 from speciate.tables.notes import notes_on, notes_on_fit
+from speciate.tables.source import Source
 from speciate.tables.start import Start
 
 
@@ -163,7 +164,9 @@ class TableKMeans(
 
     def score(self, X: Any, y: Any = None) -> float:
         """Return minus the inertia of `X` in the scaled space: higher is better."""
-        return -float(np.square(self._model.place(self._table(X), self.n_threads).distances).sum())
+        model, table = self._model, self._table(X)
+        weights = Source(table, model.gaps).weights(model.row_weights) if model.row_weights else 1
+        return -float(np.sum(weights * np.square(model.place(table, self.n_threads).distances)))
 
     def describe(self) -> pd.DataFrame:
         """Return a row for each cluster: its rows, their share, its stability, and a sentence.
@@ -300,6 +303,5 @@ def load_model(path: str | os.PathLike[str]) -> TableKMeans:
     such as `labels_`.
     """
     model = model_file.load(path)
-    return TableKMeans(
-        len(model.clusters), model.columns, scale=model.scale, metric=model.metric or "euclidean"
-    )._adopt(model)
+    kept: dict[str, Any] = {"metric": model.metric or "euclidean", "weights": model.row_weights}
+    return TableKMeans(len(model.clusters), model.columns, scale=model.scale, **kept)._adopt(model)

@@ -291,13 +291,7 @@ class Vector:
 
     def encode(self, source: Source) -> Encoded:
         """Return the rows' cells."""
-        cells = source.vectors(*self.columns)
-        if cells.shape[1] != self.width:
-            raise ValueError(
-                f"{source.table.source}: column {self.columns[0]!r} holds vectors of "
-                f"{cells.shape[1]} values, but the model's have {self.width}"
-            )
-        return Encoded(cells)
+        return Encoded(source.vectors(*self.columns, self.width))
 
     def decode(self, point: FloatArray) -> list[Any]:
         """See `Number.decode`."""

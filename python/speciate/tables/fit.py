@@ -148,6 +148,7 @@ def cluster_table(table: Table, settings: Settings) -> TableFit:
         scale=scale,
         weights=column_weights,
         metric="cosine" if is_cosine else None,
+        row_weights=weighing,
     )
     typical = description.typical_rows(labels, squares, coordinates.gaps_in_row, k)
     return TableFit(model, selection, coordinates, labels, typical, found, choice)
@@ -173,6 +174,7 @@ def _following_init(settings: Settings) -> Settings:
         scale=init.scale if settings.scale == "auto" else settings.scale,
         column_weights=settings.column_weights or ({} if settings.columns else init.weights),
         metric=init.metric or settings.metric,
+        weights=settings.weights or init.row_weights,
         gaps=[*init.gaps.also, *settings.gaps],
         not_gaps=[*init.gaps.never, *settings.not_gaps],
     )

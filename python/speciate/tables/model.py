@@ -56,6 +56,8 @@ class TableModel:
     weights: list[float]
     metric: str | None = None
     """Either "cosine", or None for Euclidean distances."""
+    row_weights: str | None = None
+    """The column that weighed the rows."""
 
     @property
     def columns(self) -> list[str]:

@@ -26,7 +26,8 @@ def notes_on(table: Table, features: list[Feature], coordinates: Coordinates) ->
     if total := sum(coordinates.gaps):
         rows = counted(int(np.count_nonzero(coordinates.gaps_in_row)), "row")
         where = _counts(dict(zip(changes, coordinates.gaps, strict=True)))
-        notes.append(f"{counted(total, 'gap')}, in {rows}: {where}. Rows go by their other cells.")
+        rule = " Rows go by their other cells." * (len(features) > 1)
+        notes.append(f"{counted(total, 'gap')}, in {rows}: {where}.{rule}")
     for code in dict.fromkeys(code for each in changes.values() for code in each.codes):
         where = _counts({name: each.codes.get(code, 0) for name, each in changes.items()})
         notes.append(f"The value {code:.12g} was taken for a code that marks a gap: {where}.")

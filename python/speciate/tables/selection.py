@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from speciate._validation import FloatArray
-from speciate._vectors import common_length, holds_vectors
+from speciate._vectors import usual_length
 from speciate.io.arrays import as_text, is_numeric, is_text
 from speciate.io.cells import is_number
 from speciate.io.column_roles import NumberColumn, Role, date_parts, is_label_name, words_of
@@ -133,7 +133,10 @@ def _sample(source: Source, at: int) -> list[str]:
 def _kind_of(source: Source, at: int, is_named: bool) -> Kind:
     table = source.table
     column = table.columns[at]
-    if holds_vectors(column) and (is_named or common_length(column)):
+    # Lists of all lengths, such as tokens, are no vectors. A few of another length are faults.
+    if at in source.vector_columns and (
+        is_named or usual_length(source.vector_columns[at])[1] > 0.9
+    ):
         return Kind.VECTORS
     if not (is_text(column) or is_numeric(column) or column.type in (pa.bool_(), pa.null())):
         return Kind.OTHER

@@ -8,11 +8,12 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from speciate._core.cells import read_number
 from speciate._validation import FloatArray
-from speciate._vectors import holds_vectors, matrix_of
+from speciate._vectors import matrix_of, vectors_in
 from speciate.io.arrays import distinct_cells
 from speciate.io.cells import is_missing
 from speciate.io.names import folded, listed
@@ -125,12 +126,20 @@ class Source:
                 raise ValueError(f"{where} holds {cell[:40]!r}, which is neither TRUE nor FALSE")
         return np.array([_ANY_TRUTH.get(key_of(cell), math.nan) for cell in cells])[places]
 
-    def vectors(self, name: str) -> NDArray[Any]:
+    @cached_property
+    def vector_columns(self) -> dict[int, pa.ChunkedArray]:
+        """Those that hold lists of numbers, by position."""
+        found = enumerate(map(vectors_in, self.table.columns))
+        return {at: column for at, column in found if column is not None}
+
+    def vectors(self, name: str, width: int) -> NDArray[Any]:
         """Return a column of vectors as rows. A vector that lacks a value is a gap as a whole."""
-        where, column = f"{self.table.source}: ", self.table.columns[self.find(name)]
-        if not holds_vectors(column):
+        where, at, n_rows = f"{self.table.source}: ", self.find(name), self.table.n_rows
+        if self.table.columns[at].null_count == n_rows:
+            return np.full((n_rows, width), np.nan, np.float32)
+        if (column := self.vector_columns.get(at)) is None:
             raise ValueError(f"{where}column {name!r} holds no vectors")
-        cells = matrix_of(column, name, where)
+        cells = matrix_of(column, width, f"{where}column {name!r}", self.table.row_numbers)
         if (is_bad := ~np.isfinite(cells).all(axis=1)).any():
             if (is_infinite := np.isinf(cells).any(axis=1)).any():
                 row = self.table.row_numbers[int(is_infinite.argmax())]

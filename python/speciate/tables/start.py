@@ -21,6 +21,7 @@ class Start:
     scale: str | None = "auto"
     weights: dict[str, float] = field(default_factory=dict)
     metric: str | None = None
+    row_weights: str | None = None
 
     @classmethod
     def of(cls, model: TableModel) -> "Start":
@@ -28,7 +29,7 @@ class Start:
         centres = [model.values_at(cluster.center) for cluster in model.clusters]
         pairs = zip(model.features, model.weights, strict=True)
         weights = {feature.columns[0]: weight for feature, weight in pairs if weight != 1}
-        return cls(centres, model.gaps, model.scale, weights, model.metric)
+        return cls(centres, model.gaps, model.scale, weights, model.metric, model.row_weights)
 
     @property
     def categories(self) -> list[str]:

@@ -39,32 +39,14 @@ pub fn conclude(
             limits,
         )?;
     }
-    let mut transport =
-        Transport::new(problem, &solution.centres, &solution.prices, limits.cancel)?;
-    // Narrower limits leave room for rounding, and make that room by shifting borders, not stray rows.
-    let (mut narrow, mut parts) = (problem.limits.clone(), Vec::new());
-    let total: f64 = problem.weights.iter().sum();
-    for _ in 0..TIGHTENINGS {
-        transport.balance(&narrow, limits.cancel)?;
-        parts = whole_rows(problem, &transport.parts);
-        let (loads, before) = (loads(problem, &parts), narrow.clone());
-        for ((pair, [low, high]), load) in narrow.iter_mut().zip(&problem.limits).zip(loads) {
-            pair[0] = (pair[0] + (low - load).max(0.0)).min(pair[1]);
-            pair[1] = (pair[1] - (load - high).max(0.0)).max(pair[0]);
+    let (cancel, measured) = (limits.cancel, Centres::new(&solution.centres, problem.d));
+    let first = rounded(problem, &solution, cancel)?;
+    let mut parts = first.clone();
+    if !repair(problem, &measured, &mut parts, cancel)? {
+        parts = around_heavy_rows(problem, &solution, first, cancel)?;
+        if !repair(problem, &measured, &mut parts, cancel)? {
+            return Ok(None);
         }
-        let sum = |side: usize| narrow.iter().map(|pair| pair[side]).sum::<f64>();
-        if narrow == before || sum(0) > total || sum(1) < total {
-            break;
-        }
-    }
-    if !repair(
-        problem,
-        &transport.centres,
-        &mut parts,
-        1e-12 * total,
-        limits.cancel,
-    )? {
-        return Ok(None);
     }
     let centres = means(problem, &parts, &solution.centres).0;
     let measured = Centres::new(&centres, problem.d);
@@ -74,6 +56,77 @@ pub fn conclude(
         centres: problem.unscaled(&centres),
         inertia: parts.iter().map(cost).sum(),
     }))
+}
+
+/// Whole rows that keep to the limits, or nearly.
+fn rounded(problem: &Problem, solution: &Solution, cancel: &Cancel) -> Result<Vec<Part>> {
+    let mut transport = Transport::new(problem, &solution.centres, &solution.prices, cancel)?;
+    // Narrower limits leave room for rounding, and make that room by shifting borders, not stray rows.
+    let (mut narrow, mut parts) = (problem.limits.clone(), Vec::new());
+    for _ in 0..TIGHTENINGS {
+        transport.balance(&narrow, cancel)?;
+        parts = whole_rows(problem, &transport.parts);
+        let (loads, before) = (loads(problem, &parts), narrow.clone());
+        for ((pair, [low, high]), load) in narrow.iter_mut().zip(&problem.limits).zip(loads) {
+            pair[0] = (pair[0] + (low - load).max(0.0)).min(pair[1]);
+            pair[1] = (pair[1] - (load - high).max(0.0)).max(pair[0]);
+        }
+        if narrow == before || !can_hold(&narrow, &problem.weights) {
+            break;
+        }
+    }
+    Ok(parts)
+}
+
+fn can_hold(limits: &[[f64; 2]], weights: &[f64]) -> bool {
+    let sum = |side: usize| limits.iter().map(|pair| pair[side]).sum::<f64>();
+    (sum(0)..=sum(1)).contains(&weights.iter().sum())
+}
+
+/// Fixes the rows that are too heavy to be rounded, the heaviest first and each as near as there is
+/// room, and shares out the light ones again.
+fn around_heavy_rows(
+    problem: &Problem,
+    solution: &Solution,
+    mut parts: Vec<Part>,
+    cancel: &Cancel,
+) -> Result<Vec<Part>> {
+    let (mut light, centres) = (problem.clone(), Centres::new(&solution.centres, problem.d));
+    let slack = problem
+        .limits
+        .iter()
+        .map(|[low, high]| (high - low).max(0.01 * high))
+        .fold(f64::INFINITY, f64::min);
+    let mut heavy: Vec<&mut Part> = parts
+        .iter_mut()
+        .filter(|part| part.weight > slack)
+        .collect();
+    heavy.sort_by(|a, b| b.weight.total_cmp(&a.weight));
+    for part in heavy {
+        let distance = |at: usize| centres.distance(problem.row(part.row), at);
+        let cost = |at: usize| {
+            if at == part.cluster {
+                -1.0
+            } else {
+                distance(at)
+            }
+        };
+        let roomy = (0..problem.k()).filter(|&at| light.limits[at][1] >= part.weight);
+        let cluster = roomy
+            .min_by(|&a, &b| cost(a).total_cmp(&cost(b)))
+            .unwrap_or(part.cluster);
+        (part.cluster, part.distance) = (cluster, distance(cluster));
+        light.limits[cluster] = light.limits[cluster].map(|end| (end - part.weight).max(0.0));
+        light.weights[part.row] = 0.0;
+    }
+    if can_hold(&light.limits, &light.weights) && light.weights.iter().any(|&weight| weight > 0.0) {
+        let shared = rounded(&light, solution, cancel)?;
+        shared
+            .into_iter()
+            .filter(|part| part.weight > 0.0)
+            .for_each(|part| parts[part.row] = part);
+    }
+    Ok(parts)
 }
 
 /// Each row where its heaviest part is.
@@ -103,10 +156,10 @@ fn repair(
     problem: &Problem,
     centres: &Centres,
     parts: &mut [Part],
-    tiny: f64,
     cancel: &Cancel,
 ) -> Result<bool> {
     let (k, mut loads) = (problem.k(), loads(problem, parts));
+    let tiny = 1e-12 * loads.iter().sum::<f64>();
     let breach = |at: usize, load: f64| {
         (problem.limits[at][0] - load)
             .max(load - problem.limits[at][1])

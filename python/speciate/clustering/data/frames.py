@@ -14,6 +14,12 @@ def is_dask_frame(X: Any) -> bool:
 
 def vector_rows(X: Any) -> Any:
     """Return a frame or a column that holds vectors as an array, lazy for Dask. Otherwise None."""
+    if type(X) is np.ndarray:  # as `.values` gives a column
+        if X.dtype.kind != "O" or X.ndim != 1:
+            return None
+        import pandas as pd
+
+        X = pd.Series(X)
     is_lazy = is_dask_frame(X)
     if hasattr(X, "iloc") or is_lazy:
         if all(dtype.kind != "O" for dtype in np.atleast_1d(X.dtypes)):
@@ -24,21 +30,38 @@ def vector_rows(X: Any) -> Any:
 
     if not is_lazy:
         return unnested(X)
-    import dask.array
     from dask.delayed import delayed
 
     # Only the cells say how long the vectors are.
-    heights, lazy = X.map_partitions(len).compute().tolist(), dask.array
-    parts = [pair for pair in zip(X.to_delayed(), heights, strict=True) if pair[1]]
-    if not parts or (first := delayed(_first_row)(parts[0][0]).compute()) is None:
+    firsts = (delayed(_first_row)(part).compute() for part in _partitions(X))
+    if (first := next((row for row in firsts if row is not None), None)) is None:
         return None
-    dtype = np.result_type(first, np.float32)
-    return lazy.concatenate(  # type: ignore[no-untyped-call]
+    return lazy_rows(X, first.size, np.result_type(first, np.float32), _vectors)
+
+
+def lazy_rows(X: Any, width: int, dtype: Any, convert: Any = None) -> Any:
+    """Return a Dask frame as an array with a chunk for each partition, so that labels fit it."""
+    import dask.array
+    from dask.delayed import delayed
+
+    lazy: Any = dask.array
+    parts, convert = _partitions(X), delayed(convert or _numbers)
+    heights = lazy.compute(*map(delayed(len), parts))
+    return lazy.concatenate(
         [
-            lazy.from_delayed(delayed(_like)(part, first.size, dtype), (height, first.size), dtype)  # type: ignore[no-untyped-call]
-            for part, height in parts
+            lazy.from_delayed(convert(part, width, dtype), (height, width), dtype)
+            for part, height in zip(parts, heights, strict=True)
         ]
     )
+
+
+def _partitions(X: Any) -> Any:
+    # This reads only the columns that are used. Full optimisation would also merge partitions.
+    return X.simplify().to_delayed(optimize_graph=False)
+
+
+def _numbers(partition: Any, _width: int, dtype: Any) -> Any:
+    return partition.to_numpy(dtype, na_value=np.nan)
 
 
 def _first_row(partition: Any) -> Any:
@@ -46,7 +69,7 @@ def _first_row(partition: Any) -> Any:
     return None if rows is None else rows[0].copy()
 
 
-def _like(partition: Any, width: int, dtype: Any) -> Any:
+def _vectors(partition: Any, width: int, dtype: Any) -> Any:
     if (rows := vector_rows(partition)) is None:
         return np.full((len(partition), width), np.nan, dtype)
     if rows.shape[1] != width:

@@ -19,6 +19,7 @@ def order_after(old: FloatArray, new: FloatArray, scaling: Scaling) -> NDArray[n
         rows = LocalRows(points, None, None, np.dtype(np.float64))
         return np.asarray(Centres(among, scaling).nearest(rows))
 
+    old, new = old.astype(np.float64), new.astype(np.float64)
     order, olds, news = np.empty(len(old), np.intp), np.arange(len(old)), np.arange(len(new))
     for _ in range(_MOST_ROUNDS):
         if not olds.size:

@@ -61,7 +61,7 @@ class SizeLimits:
             raise ValueError(f"size_max leaves room for {high.sum():,.10g} in all, but {has}")
         if weights.max() > high.max():
             raise ValueError(
-                f"row {weights.argmax()} weighs {weights.max():,.10g}, which is over size_max"
+                f"the heaviest row weighs {weights.max():,.10g}, which is over size_max"
             )
         self._limits = np.column_stack([low, np.minimum(high, total)])
 

@@ -18,6 +18,7 @@ def table_of(frame: Any) -> Table:
     """Return a pandas, polars or Arrow frame, or an array, as a table whose rows count from 0."""
     if hasattr(frame, "tocsr") or hasattr(frame, "dask"):
         raise ValueError("a table must be in memory; GeneticKMeans takes sparse and Dask data")
+    frame = frame.to_frame() if hasattr(frame, "to_frame") else frame
     pandas = sys.modules.get("pandas")
     is_pandas = pandas is not None and isinstance(frame, pandas.DataFrame)
     if hasattr(frame, "collect_schema") and hasattr(frame, "collect"):  # a lazy polars frame
