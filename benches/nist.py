@@ -13,11 +13,15 @@ class Reference:
     starts: np.ndarray
     errors: np.ndarray
     squares: float
+    certified: np.ndarray
 
     @property
     def box(self):
-        """From a tenth of the smaller start to ten times the larger."""
-        ends = np.concatenate([self.starts / 10, self.starts * 10])
+        """From a tenth of the starts to ten times, and on to a best value of the other sign."""
+        beyond = np.where(
+            (self.certified * self.starts < 0).all(axis=0), self.certified, self.starts
+        )
+        ends = np.concatenate([self.starts / 10, self.starts * 10, beyond * 10])
         return list(zip(ends.min(axis=0), ends.max(axis=0), strict=True))
 
 
@@ -36,4 +40,4 @@ def load(path):
             return eval(code, known, {f"b{i}": each for i, each in enumerate(b, 1)}) - measured
 
     squares = float(re.search(r"Residual Sum of Squares: +(\S+)", text)[1])
-    return Reference(residuals, rows[:, :2].T, rows[:, 3], squares)
+    return Reference(residuals, rows[:, :2].T, rows[:, 3], squares, rows[:, 2])

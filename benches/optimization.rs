@@ -24,12 +24,11 @@ fn optimization(criterion: &mut Criterion) {
                 .iter()
                 .map(|x| (x - 0.4).powi(2) + 0.1 * (9.0 * x).sin())
                 .sum();
-            let residuals = Vec::new();
             archive
                 .add(Evaluation {
                     x,
                     value,
-                    residuals,
+                    ..Default::default()
                 })
                 .unwrap();
         }

@@ -1,9 +1,15 @@
 """Print the score, from 0 to 100, of one seed's tuning problems: `tuning_suites.py Bbob 7`."""
 
 import sys
+from functools import partial
 
 import cocoex
+import compare_designs
+import compare_fronts
+import designs
 import numpy as np
+import scipy.optimize
+import wide_fits
 
 from speciate import Optimizer
 
@@ -47,26 +53,63 @@ CURVES = [
     (4, lambda p, t: p[0] * np.exp(-p[1] * t / 5) * np.cos(p[2] * t / 2 + p[3])),
     (5, lambda p, t: (p[0] + p[1] * t + p[2] * t**2) / (1 + p[3] * t + p[4] * t**2 / 9)),
     (3, lambda p, t: p[0] * (1 - np.exp(-((t / 4 / p[1]) ** p[2])))),
+    (2, lambda p, t: p[0] * np.log1p(p[1] * t / 20)),
+    (4, lambda p, t: p[0] * np.tanh(p[1] * (t - 4 * p[2]) / 2) + p[3] * t / 5),
+    (
+        6,
+        lambda p, t: sum(
+            a / (1 + ((t - at - b) / c) ** 2) for at, (a, b, c) in ((2, p[:3]), (6, p[3:]))
+        ),
+    ),
+    (5, lambda p, t: p[0] * t ** p[1] * np.exp(-p[2] * t / 2) + p[3] * np.sin(p[4] * t / 3)),
 ]
 
 
+def left(count, size):
+    """The share of a logarithmic budget, of 100 evaluations a parameter, that is left."""
+    return 1 - np.log(min(count, 100 * size) / size) / np.log(100)
+
+
 def fits(rng):
-    """Yield the share of a logarithmic budget that is left once the true curve is matched."""
-    for size, curve in CURVES * 12:
-        true = np.exp(rng.uniform(-0.7, 0.7, size))
-        noise = 0.01 * curve(true, TIMES).std() * rng.normal(size=len(TIMES))
-        measured, enough = curve(true, TIMES) + noise, noise @ noise / 2
-        bounds = [(0, high) for high in true * 10 ** rng.uniform(0.3, 1.3, size)]
-        start = rng.choice([None, "near"]) and true * np.exp(rng.uniform(-0.6, 0.6, size))
+    """Yield what is left once the best fit near the true parameters is matched."""
+    wide = [make(rng, rng.integers(10, 25)) for make in wide_fits.TUNING]
+    narrow = [
+        (partial(curve, t=TIMES), np.exp(rng.uniform(-0.7, 0.7, size)))
+        for size, curve in CURVES * 5
+    ]
+    for model, true in narrow + wide:
+        exact, size = model(true), len(true)
+        measured = exact + 10 ** rng.uniform(-3, -1) * exact.std() * rng.normal(size=len(exact))
+        highs = true * 10 ** rng.uniform(0.5, 1.3, size)
 
-        def residuals(p, curve=curve, measured=measured):
+        def residuals(p, model=model, measured=measured):
             with np.errstate(all="ignore"):
-                return curve(p, TIMES) - measured
+                return model(p) - measured
 
-        best = best_values(residuals, bounds, 100 * size, enough, x0=start, rng=rng)
-        yield 1 - np.log(np.sum(best > enough) / size + 1) / np.log(101)
+        enough = 1.0001 * scipy.optimize.least_squares(residuals, true, bounds=(0, highs)).cost
+        # A good guess, a poor one, or none.
+        spread = rng.choice([0.2, 0.4, 1, 0]) if size < 10 else 0.4
+        start = true * np.exp(rng.uniform(-spread, spread, size)) if spread else None
+        bounds, budget = [(0, high) for high in highs], min(40 * size, 150)
+        best = best_values(residuals, bounds, budget, enough, x0=start, rng=rng)
+        yield left(np.sum(best > enough) + 1, size)
+
+
+def constrained(rng):
+    """Yield what is left once an allowed point is near the optimum."""
+    for design in [*designs.TUNING.values(), *(designs.generated(rng) for _ in range(9))]:
+        size, within = len(design.bounds), rng.choice([1e-2, 1e-2, 1e-3])
+        count = compare_designs.simulations(compare_designs.ours, design, rng, 15 * size, within)
+        yield left(min(count, 25 * size), size)
+
+
+def fronts(rng):
+    """Yield the hypervolume after 100 evaluations."""
+    for goals in compare_fronts.tuning(rng):
+        yield goals.volume(compare_fronts.ours(goals, 100, rng))
 
 
 if __name__ == "__main__":
-    suite = {"Bbob": bbob, "Basins": basins, "Fits": fits}[sys.argv[1]]
-    print(100 * np.mean(list(suite(np.random.default_rng(int(sys.argv[2]))))))
+    suites = {"Bbob": bbob, "Basins": basins, "Fits": fits}
+    suites |= {"Designs": constrained, "Fronts": fronts}
+    print(100 * np.mean(list(suites[sys.argv[1]](np.random.default_rng(int(sys.argv[2]))))))

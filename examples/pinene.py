@@ -9,7 +9,7 @@ The measurements are Fuguitt and Hawkins's (1947), as used by Box, Hunter, MacGr
 import numpy as np
 from scipy.linalg import expm
 
-from speciate import Real, least_squares
+from speciate import Real, calibrate
 
 MINUTES = np.array([1230, 3060, 4920, 7800, 10680, 15030, 22620, 36420])
 # Per cent of alpha-pinene, dipentene, allo-ocimene, pyronene and dimer.
@@ -30,17 +30,16 @@ REACTIONS = {"k1": (0, 1), "k2": (0, 2), "k3": (2, 3), "k4": (2, 4), "k5": (4, 2
 BOUNDS = {name: Real(1e-7, 1e-2, log=True) for name in REACTIONS}
 
 
-def residuals(constants):
+def composition(constants):
     rates = np.zeros((5, 5))
     for name, (source, product) in REACTIONS.items():
         rates[source, source] -= constants[name]
         rates[product, source] += constants[name]
-    simulated = 100 * expm(MINUTES[:, None, None] * rates)[:, :, 0]
-    return (simulated - MEASURED).ravel()
+    return 100 * expm(MINUTES[:, None, None] * rates)[:, :, 0]
 
 
 def main():
-    fit = least_squares(residuals, BOUNDS, max_evals=150, rng=0)
+    fit = calibrate(composition, MEASURED, BOUNDS, max_evals=150, rng=0)
     close = 1 + np.argmax(fit.history["best"] <= 1.01 * fit.cost)
     print(f"Sum of squares {fit.sum_of_squares:.4f}; within 1% of it after {close} evaluations")
     for name, value in fit.x.items():

@@ -25,5 +25,7 @@ for tank in range(1, tanks + 1):
     a /= 1 + forming * minutes / tanks
     b = (b + forming * minutes / tanks * a) / (1 + decaying * minutes / tanks)
     print(f"tank {tank}: A {a:.4f}, B {b:.4f}")
-print(f"cost = {1 - b + 0.015 * tanks + 0.002 * minutes + price:.10f}")
+outlay = 0.015 * tanks + 0.002 * minutes + price
+print(f"yield = {b:.10f}, waste = {1 - a - b:.10f}, outlay = {outlay:.10f}")
+print(f"cost = {1 - b + outlay:.10f}")
 print("done")

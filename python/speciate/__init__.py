@@ -13,9 +13,11 @@ if TYPE_CHECKING:
     from speciate.clustering.choose_k import choose_k
     from speciate.clustering.classic import ClassicGeneticKMeans
     from speciate.clustering.memetic import GeneticKMeans
-    from speciate.optimization.api import least_squares, minimize
+    from speciate.optimization.api import calibrate, least_squares, minimize, pareto
+    from speciate.optimization.goal.outcome import Outcome
+    from speciate.optimization.journal.loading import load_journal
     from speciate.optimization.optimizer import Optimizer
-    from speciate.optimization.space import Categorical, Integer, Real
+    from speciate.optimization.parameters import Categorical, Integer, Real, Share
     from speciate.tables.estimator import TableKMeans, load_model
 
 __all__ = [
@@ -24,34 +26,44 @@ __all__ = [
     "GeneticKMeans",
     "Integer",
     "Optimizer",
+    "Outcome",
     "Real",
+    "Share",
     "TableKMeans",
     "__version__",
+    "calibrate",
     "choose_k",
     "complexity",
     "fatigue",
     "least_squares",
+    "load_journal",
     "load_model",
     "minimize",
     "operators",
+    "pareto",
     "plot",
     "population_limit",
     "schedules",
 ]
 
 _HOMES = {
-    "Categorical": "optimization.space",
+    "Categorical": "optimization.parameters",
     "ClassicGeneticKMeans": "clustering.classic",
     "GeneticKMeans": "clustering.memetic",
-    "Integer": "optimization.space",
+    "Integer": "optimization.parameters",
     "Optimizer": "optimization.optimizer",
-    "Real": "optimization.space",
+    "Outcome": "optimization.goal.outcome",
+    "Real": "optimization.parameters",
+    "Share": "optimization.parameters",
     "TableKMeans": "tables.estimator",
     "__version__": "_core",
+    "calibrate": "optimization.api",
     "choose_k": "clustering.choose_k",
     "least_squares": "optimization.api",
+    "load_journal": "optimization.journal.loading",
     "load_model": "tables.estimator",
     "minimize": "optimization.api",
+    "pareto": "optimization.api",
     "population_limit": "_population",
 }
 

@@ -1,7 +1,6 @@
 """Columns whose cells are vectors, as Parquet, polars and pandas hold embeddings."""
 
 import re
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -44,7 +43,7 @@ def _lengths(column: pa.ChunkedArray) -> NDArray[Any]:
     return np.asarray(pc.list_value_length(column).fill_null(0).to_numpy())
 
 
-def matrix_of(column: pa.ChunkedArray, width: int, what: str, rows: Sequence[int]) -> NDArray[Any]:
+def matrix_of(column: pa.ChunkedArray, width: int, what: str, rows: Any) -> NDArray[Any]:
     """Return a row for each vector, with NaN for an empty one. One whole chunk is not copied.
 
     An error calls the column `what`, and gives its rows the numbers `rows`.

@@ -62,11 +62,15 @@ impl Archive {
     }
 
     fn add(&mut self, x: Vector, outcome: &Bound<PyAny>) -> PyResult<usize> {
-        let residuals: Vector = outcome.getattr("residuals")?.extract()?;
+        let vector = |name| -> PyResult<_> {
+            Ok(arrays::values(&outcome.getattr(name)?.extract::<Vector>()?)?.to_vec())
+        };
         Ok(self.0.add(Evaluation {
             x: arrays::values(&x)?.to_vec(),
             value: outcome.getattr("value")?.extract()?,
-            residuals: arrays::values(&residuals)?.to_vec(),
+            residuals: vector("residuals")?,
+            objectives: vector("objectives")?,
+            margins: vector("constraints")?,
         })?)
     }
 
@@ -83,10 +87,6 @@ impl Archive {
 
     fn best(&self) -> Option<usize> {
         self.0.best
-    }
-
-    fn residuals(&self, index: usize) -> Option<Vec<f64>> {
-        Some(self.0.evaluations.get(index)?.residuals.clone())
     }
 
     fn remaining_gain(&self, py: Python, quantile: f64) -> Option<f64> {
@@ -112,7 +112,12 @@ impl Archive {
         spacing: f64,
     ) -> Option<(Matrix<'py>, Matrix<'py>)> {
         py.detach(|| jacobian::jacobian(&self.0, index, spacing))
-            .map(|(jacobian, errors)| (to_numpy(py, &jacobian), to_numpy(py, &errors)))
+            .map(|(jacobian, errors)| {
+                (
+                    to_numpy(py, &self.0.compression.expand_columns(jacobian)),
+                    to_numpy(py, &errors),
+                )
+            })
     }
 }
 
@@ -130,10 +135,11 @@ impl Engine {
         start: Option<Vec<f64>>,
         population_size: usize,
         population_limit: usize,
-        stop: Option<(f64, f64, usize)>,
+        stop: Option<(f64, f64, f64, usize)>,
     ) -> PyResult<Self> {
-        let stop = stop.map(|(tolerance, quantile, window)| StoppingRule {
-            tolerance,
+        let stop = stop.map(|(absolute, relative, quantile, window)| StoppingRule {
+            absolute,
+            relative,
             quantile,
             window,
         });
@@ -196,32 +202,31 @@ impl Engine {
     }
 
     fn meets_stop(&self, py: Python) -> PyResult<bool> {
-        Ok(self.0.schedule.meets_stop(&self.1.try_borrow(py)?.0))
+        Ok(self.0.verdict(&self.1.try_borrow(py)?.0).meets_stop)
     }
 
     fn is_settled(&self, py: Python) -> PyResult<bool> {
-        Ok(self.0.schedule.is_settled(&self.1.try_borrow(py)?.0))
+        Ok(self.0.verdict(&self.1.try_borrow(py)?.0).is_settled)
     }
 
     /// The axes along which an evaluation has strayed, and those along which it is adrift too.
     fn drift(&self, py: Python, index: usize) -> PyResult<(Vec<usize>, Vec<usize>)> {
-        let (schedule, archive) = (&self.0.schedule, &self.1.try_borrow(py)?.0);
+        let (schedule, archive) = (self.0.schedule(), &self.1.try_borrow(py)?.0);
         ensure!(
             index < archive.evaluations.len(),
             "there is no evaluation {index}"
         );
-        Ok((
-            schedule.strayed(archive, index),
-            schedule.adrift(archive, index),
-        ))
+        let drift =
+            schedule.map(|each| (each.strayed(archive, index), each.adrift(archive, index)));
+        Ok(drift.unwrap_or_default())
     }
 
-    fn finds_new_basins(&self) -> bool {
-        self.0.schedule.finds_new_basins()
+    fn finds_new_basins(&self, py: Python) -> PyResult<bool> {
+        Ok(self.0.verdict(&self.1.try_borrow(py)?.0).finds_new_basins)
     }
 
     fn minima(&self, py: Python) -> PyResult<Vec<(usize, bool)>> {
-        Ok(self.0.schedule.minima(&self.1.try_borrow(py)?.0))
+        Ok(self.0.minima(&self.1.try_borrow(py)?.0))
     }
 }
 

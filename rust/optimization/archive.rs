@@ -20,7 +20,10 @@ pub struct Archive {
     /// Whether one point can give different values. Its repeats are then new evaluations.
     pub is_noisy: bool,
     pub evaluations: Vec<Evaluation>,
+    /// The lowest that breaks no simulated constraint.
     pub best: Option<usize>,
+    /// The first success, whose outputs all others must match.
+    pub example: Option<usize>,
     pub successes: usize,
     /// Whether any two successes differ in value.
     pub is_varied: bool,
@@ -38,6 +41,7 @@ impl Archive {
             is_noisy,
             evaluations: Vec::new(),
             best: None,
+            example: None,
             successes: 0,
             is_varied: false,
             compression: Compression::default(),
@@ -50,24 +54,37 @@ impl Archive {
     pub fn add(&mut self, mut new: Evaluation) -> Result<usize> {
         ensure!(self.grid.contains(&new.x), "the point is not in the box");
         ensure!(
-            new.value > f64::NEG_INFINITY && new.residuals.iter().all(|each| each.is_finite()),
+            new.value > f64::NEG_INFINITY
+                && [&new.residuals, &new.objectives, &new.margins]
+                    .into_iter()
+                    .flatten()
+                    .all(|each| each.is_finite()),
             "a result must be finite, or plus infinity for a failure"
         );
         let known = self.find(&new.x).filter(|_| !self.is_noisy);
         if let Some(index) = known.filter(|&index| self[index].value <= new.value) {
             return Ok(index);
         }
-        if let Some(best) = self.best.filter(|_| new.value.is_finite()) {
-            let length = self.compression.length(self[best].residuals.len());
+        if let Some(first) = self
+            .example
+            .filter(|_| new.value.is_finite())
+            .map(|first| &self[first])
+        {
+            let due = [
+                self.compression.length(first.residuals.len()),
+                first.objectives.len(),
+                first.margins.len(),
+            ];
             ensure!(
-                length == new.residuals.len(),
-                "the number of residuals changed"
+                due == [&new.residuals, &new.objectives, &new.margins].map(Vec::len),
+                "the number of residuals, objectives or constraints changed"
             );
-            self.is_varied |= new.value != self[best].value;
+            self.is_varied |= new.value != first.value;
         }
         new.residuals = self.compression.compress(new.residuals);
         let index = known.unwrap_or(self.evaluations.len());
         self.known.insert(bits(&new.x), index);
+        self.example = self.example.or(new.value.is_finite().then_some(index));
         self.successes += usize::from(new.value.is_finite());
         match self.evaluations.get_mut(index) {
             Some(old) => *old = new,
@@ -112,18 +129,25 @@ impl Archive {
     }
 
     pub fn has_residuals(&self) -> bool {
-        self.best
-            .is_some_and(|best| !self[best].residuals.is_empty())
+        self.example
+            .is_some_and(|first| !self[first].residuals.is_empty())
+    }
+
+    pub fn has_objectives(&self) -> bool {
+        self.example
+            .is_some_and(|first| !self[first].objectives.is_empty())
     }
 
     pub fn best_value(&self) -> f64 {
         self.best.map_or(f64::INFINITY, |best| self[best].value)
     }
 
-    /// The better of the best evaluation so far and another, which never wins if it failed.
+    /// The better of the best evaluation so far and another, which never wins if it failed or is not allowed.
     pub fn better(&self, best: Option<usize>, other: usize) -> Option<usize> {
         let to_beat = best.map_or(f64::INFINITY, |best| self[best].value);
-        (self[other].value < to_beat).then_some(other).or(best)
+        (self[other].value < to_beat && self[other].violation() == 0.0)
+            .then_some(other)
+            .or(best)
     }
 }
 

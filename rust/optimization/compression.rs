@@ -52,6 +52,14 @@ impl Compression {
         self.basis.as_ref().map_or(coordinates, Mat::nrows)
     }
 
+    /// [`Self::expand`] for each column.
+    pub fn expand_columns(&self, columns: Mat<f64>) -> Mat<f64> {
+        match &self.basis {
+            Some(basis) => basis * columns.subrows(0, basis.ncols()),
+            None => columns,
+        }
+    }
+
     /// The residuals for which `coordinates` stand, less what the basis misses.
     pub fn expand(&self, coordinates: Vec<f64>) -> Vec<f64> {
         match &self.basis {

@@ -6,6 +6,7 @@
 
 pub mod engine;
 
+pub mod outputs;
 mod schedule;
 
 pub mod cma;

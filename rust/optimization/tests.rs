@@ -35,6 +35,7 @@ fn wavy_model(rng: &mut Rng, with_residuals: bool) -> (Archive, Surrogate) {
                 x,
                 value,
                 residuals,
+                ..Default::default()
             })
             .unwrap();
     }
@@ -140,7 +141,7 @@ proptest! {
             let residuals = vec![value; if value.is_finite() { outputs } else { 0 }];
             let value = value * if outputs > 0 { value } else { 1e150 };
             // This refuses a point outside the box.
-            let index = archive.add(Evaluation { x, value, residuals }).unwrap();
+            let index = archive.add(Evaluation { x, value, residuals, ..Default::default() }).unwrap();
             engine.observe(&archive, index, Some(ticket), true);
         }
         noise::best_mean(&archive, &[0]);

@@ -50,6 +50,7 @@ def test_the_budget_is_spent_exactly_on_new_points_within_the_bounds(method, bud
 )
 def test_every_argument_reaches_the_options(entry, receiver):
     names = set(inspect.signature(entry).parameters) - {"fun", "residuals", "bounds", "args"}
+    names -= {"loss", "f_scale", "objectives"}  # These go into the scoring.
     with (
         mock.patch(f"speciate.optimization.{receiver}", side_effect=LookupError) as options,
         pytest.raises(LookupError),
@@ -60,7 +61,7 @@ def test_every_argument_reaches_the_options(entry, receiver):
 
 def test_the_signatures_agree_with_each_other_and_with_the_options():
     first, second = (list(inspect.signature(f).parameters.values()) for f in ENTRIES)
-    assert first[1:] == second[1:]
+    assert first[1:] == second[1:-2]
     defaults = {each.name: each.default for each in first[2:] if each.name != "args"}
     assert defaults == {each.name: each.default for each in dataclasses.fields(Options)[2:]}
 

@@ -77,5 +77,5 @@ def test_a_simulation_behind_the_constraints_is_noticed_early(monkeypatch, secon
     simulate = functools.cache(lambda *x: (bowl(np.array(x)), 1 - sum(x)))
     monkeypatch.setattr(time, "perf_counter", lambda: seconds * simulate.cache_info().misses)
     limit = {"constraints": lambda x: simulate(*x)[1]}
-    with noticed(match="test its outcome in the objective"):
+    with noticed(match="return them from the objective"):
         minimize(lambda x: simulate(*x)[0], [(-1, 1)] * 2, 4, "plain", rng=0, **limit)

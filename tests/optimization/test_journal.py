@@ -182,8 +182,8 @@ def test_narrower_bounds_set_results_aside_without_losing_them(journal):
     [
         (lambda _: b"x,y\n1,2\n", "not a speciate journal"),
         (lambda _: b"my notes", "not a speciate journal"),
-        (lambda text: text.replace(b'"version": 2}', b'"version": 3}'), "upgrade"),
-        (lambda text: text.replace(b'"version": 2,', b'"version": 3,'), "upgrade"),
+        (lambda text: text.replace(b'"version": 3}', b'"version": 4}'), "upgrade"),
+        (lambda text: text.replace(b'"version": 3,', b'"version": 4,'), "upgrade"),
         (lambda text: text.replace(b'{"event": "ask", "id": 2', b"#"), "line 5 .* damaged"),
         (lambda text: text.replace(b'"id": 2', b'"id": "2"'), "line 5 .* damaged"),
     ],

@@ -7,7 +7,7 @@ import pytest
 from speciate.optimization.execution.evaluate import EvaluationError
 from speciate.optimization.external.output import ResultReader
 from speciate.optimization.external.program import Placeholders
-from speciate.optimization.outcome import WrongKindError
+from speciate.optimization.goal.numbers import WrongKindError
 
 
 def test_only_known_names_are_filled():

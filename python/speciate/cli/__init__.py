@@ -17,6 +17,7 @@ _COMMANDS = {
     "cluster": "Cluster the rows of a table.",
     "predict": "Give new rows to the clusters of a saved model.",
     "minimize": "Tune the parameters of an external program in few runs.",
+    "status": "Show how an optimisation stands, from its journal.",
     "fatigue": "Find the damaging parts of a load record, and shorten it.",
     "complexity": "Measure what the population limit saves in run time.",
 }

@@ -1,9 +1,7 @@
 """`speciate minimize`: tune the parameters of an external program."""
 
 import contextlib
-import math
 import signal
-import sys
 import threading
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor
@@ -14,9 +12,8 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from speciate.cli.minimize_results import findings_of, folder_of_best, listings_of, write_page
+from speciate.cli.minimize_results import RunResults
 from speciate.cli.options import PATH, result_options
-from speciate.cli.output import note, print_json, print_summary, readable
 from speciate.cli.outputs import check_outputs, is_report
 from speciate.optimization.stop_reason import StopReason
 
@@ -26,8 +23,6 @@ _STATUS = {
     StopReason.NO_POINT_FOUND: 1,
     StopReason.OUTAGE: 1,
 }
-# A check that takes longer is announced.
-_NOTICED_SECONDS = 2
 
 
 @click.command()
@@ -70,76 +65,26 @@ def command(
     source = click.get_current_context().get_parameter_source("seed")
     if problem.options.rng is None or source is not ParameterSource.DEFAULT:
         given["rng"] = seed
-    options = replace(problem.options, **given)
+    options = replace(problem.options, verbose=True, **given)
     journal = Path(options.journal or "")
-    check_outputs(
-        problem.inputs, [(journal, lambda _: True), (report, is_report)]
-    )  # a journal checks itself
+    # A journal checks itself.
+    check_outputs(problem.inputs, [(journal, lambda _: True), (report, is_report)])
 
-    progress = _Progress(options.max_evals, journal)
-    options = replace(options, callback=progress.show)
-    with contextlib.closing(progress), _terminate_as_ctrl_c():
+    with _terminate_as_ctrl_c():
         try:
+            inputs = problem.program.inputs.held()
             result = optimize(
-                problem.program,
-                problem.identity,
-                options,
-                from_command=True,
-                on_start=progress.start,
-                on_check=progress.check,
-                inputs=problem.program.inputs.held(),
+                problem.program, problem.identity, options, from_command=True, inputs=inputs
             )
         except (EvaluationError, BrokenExecutor) as error:
             raise click.ClickException(str(error)) from None
 
-    best_folder = folder_of_best(problem, result)
-    findings, listings = findings_of(result, best_folder), listings_of(problem, result)
+    shown = RunResults(result, options)
     if report:
-        write_page(report, problem_file, problem, options, result, findings, listings)
-    if as_json:
-        fields = {key: value for key, value in result.items() if key != "history"}
-        print_json(fields | {"journal": journal, "best_folder": best_folder})
-    else:
-        print_summary(findings, listings)
-    return _STATUS.get(result.stop_reason, 0)
-
-
-class _Progress:
-    """A line for each improvement and failure, and on a terminal a bar too."""
-
-    def __init__(self, total: int | None, journal: Path) -> None:
-        self._total, self._journal, self._best = total, journal, math.inf
-        self._bar: Any = None
-
-    def check(self, records: list[Any]) -> None:
-        if any(each.outcome.seconds > _NOTICED_SECONDS for each in records):
-            numbers = ", ".join(str(each.number) for each in records)
-            note(f"Checking {self._journal} by repeating run {numbers}")
-
-    def start(self, n_resumed: int) -> None:
-        from tqdm import tqdm
-
-        doing = f"Resuming after {n_resumed:,} runs from" if n_resumed else "Recording runs in"
-        note(f"{doing} {self._journal}")
-        self._bar = tqdm(
-            total=self._total, initial=n_resumed, unit="run", leave=False, disable=None
-        )
-
-    def show(self, state: Any) -> None:
-        best = state.get("sum_of_squares", state.fun)
-        self._bar.set_postfix_str(f"best {readable(best)}, {state.nfail} failed", refresh=False)
-        self._bar.update()
-        if state.failure is not None or (
-            best < self._best and readable(best) != readable(self._best)
-        ):
-            news = f"best {readable(best)}" if state.failure is None else f"failed: {state.failure}"
-            with self._bar.external_write_mode(sys.stderr):
-                note(f"{state.nfev}/{self._total} {news}")
-        self._best = min(self._best, best)
-
-    def close(self) -> None:
-        if self._bar is not None:
-            self._bar.close()
+        settings = {"problem": problem_file, "command": problem.identity["command"]}
+        shown.write_report(report, problem_file.name, settings | shown.settings())
+    shown.print(as_json)
+    return _STATUS.get(result.stop_reason, 0 if result.feasible else 1)
 
 
 @contextlib.contextmanager

@@ -58,6 +58,11 @@ def is_clustered_table(path: Path) -> bool:
     return any(re.fullmatch(r"cluster(_\d+)?", name) for name in written_names(path))
 
 
+def is_history(path: Path) -> bool:
+    """Say whether a file is a table of an optimisation's runs."""
+    return [name.rstrip("_") for name in written_names(path)[-3:]] == ["failure", "seconds", "id"]
+
+
 def is_segment_table(path: Path) -> bool:
     """Say whether a file is a table of a load record's segments."""
     return {"start", "stop", "cluster"} <= set(written_names(path))

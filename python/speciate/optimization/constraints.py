@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from speciate._validation import FloatArray
-from speciate.optimization.space import Categorical, Row, Space
+from speciate.optimization.parameters import Categorical
+from speciate.optimization.space import Row, Space
 
 # An equality holds to this share of its value, or of 1, so that 0.1 + 0.2 equals 0.3.
 EQUALITY_SLACK = 1e-12

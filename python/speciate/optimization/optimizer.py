@@ -1,7 +1,6 @@
 """The ask/tell engine that lies under `minimize` and `least_squares`."""
 
 import functools
-import math
 import pickle
 import threading
 from collections import deque
@@ -11,19 +10,21 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from speciate._validation import Seed, draw_seed, whole_number
 from speciate.optimization.constraints import Constraints
+from speciate.optimization.goal.numbers import WrongKindError
+from speciate.optimization.goal.observation import Kind, Observation
+from speciate.optimization.goal.scoring import Scoring
 from speciate.optimization.history import Evaluation, History
 from speciate.optimization.methods.adaptive import AdaptiveSearch
 from speciate.optimization.methods.base import Search, Setup
 from speciate.optimization.methods.fallback import Fallback
 from speciate.optimization.methods.genetic import GeneticSearch
 from speciate.optimization.options import MAX_POPULATION, Options, ZSchedule
-from speciate.optimization.outcome import Kind, Outcome, WrongKindError
 from speciate.optimization.result import result_of, summary_of
 from speciate.optimization.space import Point, Row, Space
 from speciate.optimization.stop_reason import StopReason
 
 if TYPE_CHECKING:
-    from scipy.optimize import OptimizeResult
+    from speciate.optimization.frame import Result
 
 # Proposals in a row that are repeats or break a constraint, before the fallback finds a point.
 MAX_IDLE_PROPOSALS = 100
@@ -74,7 +75,8 @@ class Optimizer:
     x0 : the first point to evaluate, and the search's start.
     rng : a seed or a NumPy generator.
     z : the Z-confidence, as a number or a function of progress from 0 to 1.
-    tol : stop once the best value is within `tol` of a local minimum's.
+    tol, rtol : stop once the best value is within `tol`, plus the share `rtol` of itself, of a
+        local minimum's.
     confidence : the probability with which that must hold.
     noisy : whether one point can give different values. Points may then be repeated.
     constraints : SciPy's constraint objects, or callables that return True, or numbers of at
@@ -84,6 +86,7 @@ class Optimizer:
     max_generations : stop after this many generations.
     population_size : the number of candidates in the first generation.
     residuals : whether results are residual vectors. By default the first result decides.
+    objectives : whether they are 2 to 4 numbers to minimise together, as in `pareto`.
     as_printed, keep, keep_share : options of `method="similarity"`.
 
     Examples
@@ -105,6 +108,7 @@ class Optimizer:
         rng: Seed = None,
         z: ZSchedule = None,
         tol: float | None = None,
+        rtol: float | None = None,
         confidence: float = 0.95,
         noisy: bool = False,
         constraints: Any = (),
@@ -112,13 +116,15 @@ class Optimizer:
         max_generations: int | None = None,
         population_size: int | None = None,
         residuals: bool | None = None,
+        objectives: bool = False,
         as_printed: bool = False,
         keep: str | None = None,
         keep_share: float | None = None,
     ) -> None:
         kind = None if residuals is None else Kind.RESIDUALS if residuals else Kind.VALUE
         options = Options(
-            Space(bounds), kind, max_evals=max_evals, method=method, x0=x0, rng=rng, z=z, tol=tol,
+            Space(bounds), Scoring(Kind.OBJECTIVES if objectives else kind), max_evals=max_evals,
+            method=method, x0=x0, rng=rng, z=z, tol=tol, rtol=rtol,
             confidence=confidence, noisy=noisy, constraints=constraints,
             max_generations=max_generations, population_size=population_size,
             as_printed=as_printed, keep=keep, keep_share=keep_share,
@@ -141,7 +147,7 @@ class Optimizer:
         self._queue: deque[Row] = deque()
         self._n_trials = 0
         if options.x0 is not None:
-            self._queue.append(self.space.row_of(options.x0, "x0"))
+            self._queue.append(self.space.row_of(options.x0, "x0", may_be_partial=True))
             if self._constraints.violation(self._queue[0]):
                 raise ValueError("x0 breaks a constraint")
             options = replace(options, x0=self.space.point(self._queue[0]))
@@ -152,7 +158,7 @@ class Optimizer:
 
     def _new_search(self, options: Options) -> None:
         space, x0 = self.space, options.x0
-        self._history = History(space, options.kind, self._noisy)
+        self._history = History(space, options.scoring, self._noisy)
         self._fallback = Fallback(space, self._constraints.violation, self.seed, self._noisy)
         self._n_tickets = 0
         self._dead_end: StopReason | None = None
@@ -161,7 +167,7 @@ class Optimizer:
         method = AdaptiveSearch if options.method == "adaptive" else GeneticSearch
         self._search: Search = method(self._setup)
 
-    def _restart(self, results: list[tuple[Row, Outcome]], example: Outcome | None) -> None:
+    def _restart(self, results: list[tuple[Row, Observation]], example: Observation | None) -> None:
         """Begin a new search from `results`. Those that are unlike `example` become failures."""
         self._new_search(self._setup.options)
         self._history.example = example
@@ -171,7 +177,7 @@ class Optimizer:
             try:
                 conforming = self._history.conform(outcome)
             except WrongKindError as error:
-                conforming = Outcome(failure=str(error), seconds=outcome.seconds)
+                conforming = Observation(failure=str(error), seconds=outcome.seconds)
             self._finish(Evaluation(row, conforming, self._constraints.violation(row)), [None])
         self._calls.append(("_restart", (results, example), None))
 
@@ -244,7 +250,7 @@ class Optimizer:
 
     @_in_turn
     def tell(self, trial: Trial | int, value: Any, *, failure: str | None = None) -> None:
-        """Report a trial's result: a number, a vector of residuals, or NaN for a failure.
+        """Report a trial's result: a number, a vector, an `Outcome`, or NaN for a failure.
 
         `failure` marks a failure too, and says why. A refused result leaves the trial open.
         """
@@ -260,7 +266,7 @@ class Optimizer:
             )
         self._tell(number, self._read(value, failure))
 
-    def _tell(self, number: int, outcome: Outcome) -> None:
+    def _tell(self, number: int, outcome: Observation) -> None:
         pending = self._pending.pop(number)
         self._pending_rows.pop(pending.row, None)
         self._finish(Evaluation(pending.row, outcome, 0.0, pending.generation), pending.tickets)
@@ -271,7 +277,7 @@ class Optimizer:
         """Take a result from elsewhere, as `tell` does. The search builds on it."""
         self._add(self.space.row_of(x), self._read(value, failure))
 
-    def _add(self, row: Row, outcome: Outcome) -> None:
+    def _add(self, row: Row, outcome: Observation) -> None:
         self._finish(Evaluation(row, outcome, self._constraints.violation(row), self.nit), [None])
         self._calls.append(("_add", (row, outcome), None))
 
@@ -341,12 +347,18 @@ class Optimizer:
     def message(self) -> str:
         """The state of the search, in a sentence."""
         options = self._setup.options
+        given = {"tol": options.tol, "rtol": options.rtol}
+        within = " and ".join(
+            f"{name} = {each:g}" for name, each in given.items() if each is not None
+        )
         match self.stop_reason:
+            case StopReason.TOL if self._history.kind is Kind.OBJECTIVES:
+                return f"The front has stopped moving by more than {within}."
             case StopReason.TOL:
                 return (
                     f"Converged locally: with {100 * options.confidence:.10g}% confidence, no "
                     f"point nearby is better{' on average' if self._noisy else ''} by more than "
-                    f"tol = {options.tol:g}."
+                    f"{within}."
                 )
             case StopReason.MAX_GENERATIONS:
                 return f"Finished max_generations = {self.nit:,}."
@@ -358,34 +370,36 @@ class Optimizer:
 
     @property
     @_in_turn
-    def summary(self) -> "OptimizeResult[Any]":
+    def summary(self) -> "Result":
         """The part of `result` that costs nothing: no history, errors or averaging of noise."""
         return summary_of(self._history, self.nit)
 
     @property
     @_in_turn
-    def result(self) -> "OptimizeResult[Any]":
+    def result(self) -> "Result":
         """The best point so far, as a `scipy.optimize.OptimizeResult`.
 
         It has `x`, `fun`, `nfev`, `nfail`, `nit`, `success`, `message`, `stop_reason` and
         `history`. Without any successful evaluation, `x` is None and `success` is False.
         `converged` says whether `x` was shown to be a local minimum, `minima` lists it and the
         other minima that were found, and `at_bounds` names the parameters on a bound.
-        For residuals, `fun` is their vector, and there are `cost`, `sum_of_squares`, `stderr`
-        and `covariance`. With `noisy`, `x` has the best estimated mean, `fun` is that estimate and
+        `feasible` says whether `x` is allowed, and `constraints` and `info` are its `Outcome`'s.
+        For residuals there are the fields of `least_squares`, and for objectives those of `pareto`.
+        With `noisy`, `x` has the best estimated mean, `fun` is that estimate and
         `fun_error` is its standard error.
 
         `history` is a dict. One entry an evaluation: "x", "value" (NaN for a failure; for
-        residuals, the cost), "best" (so far), "failure" (its cause, or None) and "generation".
+        residuals, the cost), "best" (so far), "failure" (its cause, or None), "feasible",
+        "constraints", "info" and "generation". `to_frame()` gives these as a pandas table.
         One entry a generation: "z", "population_size", "evaluations" and "saved". A fit also has
         each evaluation's "residuals", and their "labels" if they came with an index or a mask.
         """
         return result_of(self._setup, self._search, self.stop_reason, self.message)
 
-    def _read(self, told: Any, failure: str | None) -> Outcome:
+    def _read(self, told: Any, failure: str | None) -> Observation:
         if failure is not None:
-            return Outcome(failure=str(failure))
-        outcome = told if isinstance(told, Outcome) else Outcome.read(told, self._history.kind)
+            return Observation(failure=str(failure))
+        outcome = told if isinstance(told, Observation) else self._history.scoring.read(told)
         return replace(self._history.conform(outcome), error=None)
 
     def _is_new(self, row: Row) -> bool:
@@ -409,7 +423,7 @@ class Optimizer:
             self._n_tickets += 1
             row = self.space.row_at(unit)
             if violation := self._constraints.violation(row):
-                self._answer(ticket, row, math.inf, violation)
+                self._answer(ticket, row, Observation(), violation)
                 # A model needs a few results before it can steer to allowed points.
                 if self.nfev <= self.space.dimension and isinstance(self._search, AdaptiveSearch):
                     break
@@ -418,7 +432,7 @@ class Optimizer:
             elif row in self._pending_rows:
                 self._pending_rows[row].tickets.append(ticket)
             else:
-                self._answer(ticket, row, self._history.by_row[row].outcome.value)
+                self._answer(ticket, row, self._history.by_row[row].outcome)
         return self._next_found()
 
     def _next_found(self) -> _Pending | None:
@@ -441,7 +455,9 @@ class Optimizer:
         first, *repeats = tickets
         self._search.observe(first, evaluation)
         for ticket in repeats:
-            self._answer(ticket, evaluation.row, evaluation.outcome.value)
+            self._answer(ticket, evaluation.row, evaluation.outcome)
 
-    def _answer(self, ticket: int | None, row: Row, value: float, violation: float = 0.0) -> None:
-        self._search.observe(ticket, Evaluation(row, Outcome(value), violation, is_fresh=False))
+    def _answer(
+        self, ticket: int | None, row: Row, known: Observation, violation: float = 0.0
+    ) -> None:
+        self._search.observe(ticket, Evaluation(row, known, violation, is_fresh=False))

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from speciate._validation import Seed, one_of, positive_number, real_number, whole_number
-from speciate.optimization.outcome import Kind
+from speciate.optimization.goal.observation import Kind
+from speciate.optimization.goal.scoring import Scoring
 from speciate.optimization.space import Space
 
 DEFAULT_MAX_EVALS = 500
@@ -25,13 +26,14 @@ class Options:
     """None stands for the method's default, or for no limit."""
 
     space: Space
-    kind: Kind | None
+    scoring: Scoring
     max_evals: int | None = DEFAULT_MAX_EVALS
     method: str = "adaptive"
     x0: Any = None
     rng: Seed = None
     z: ZSchedule = None
     tol: float | None = None
+    rtol: float | None = None
     confidence: float = 0.95
     noisy: bool = False
     constraints: Any = ()
@@ -52,15 +54,19 @@ class Options:
     accept_changes: bool = False
     retry_failed: bool = False
     verify: bool = True
+    verbose: bool = False
 
     def __post_init__(self) -> None:
         one_of("method", self.method, ("adaptive", "similarity", "plain"))
+        if self.method != "adaptive" and self.scoring.kind is Kind.OBJECTIVES:
+            raise ValueError("several objectives need method='adaptive'")
         if self.method != "adaptive" and self.space.from_zero:  # Genes run from 0 to 1.
             object.__setattr__(self, "space", Space(self.space.bounds, from_zero=False))
         self._check("max_evals", whole_number, 1, MAX_EVALUATIONS)
         self._check("max_generations", whole_number, 1, math.inf)
         self._check("population_size", whole_number, 2, MAX_POPULATION)
         self._check("tol", real_number, 0)
+        self._check("rtol", real_number, 0, 1)
         self._check("timeout", positive_number)
         self._check("max_time", positive_number)
         if not 0 < real_number("confidence", self.confidence) < 1:
@@ -72,6 +78,11 @@ class Options:
         if not isinstance(self.journal, str | os.PathLike | None):
             raise ValueError(f"journal must be a path, not {self.journal!r}")
         self._check_similarity()
+
+    @property
+    def tolerances(self) -> tuple[float, float] | None:
+        """`tol` and `rtol`, if either is given."""
+        return None if self.tol is self.rtol is None else (self.tol or 0.0, self.rtol or 0.0)
 
     def _check(self, name: str, check: Callable[..., float], *limits: float) -> None:
         if (value := getattr(self, name)) is not None:

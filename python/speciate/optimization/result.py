@@ -1,37 +1,36 @@
 """The result that users get: the best point, what is known of it, and the history."""
 
 import math
+from copy import deepcopy
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from speciate.optimization import surroundings
-from speciate.optimization.fits.jacobian import modelled_jacobian
-from speciate.optimization.fits.standard_errors import offset, standard_errors
+from speciate.optimization.fits.report import UNKNOWN, report_on_fit
+from speciate.optimization.goal.observation import Kind, Observation
 from speciate.optimization.history import History
 from speciate.optimization.methods.base import Search, Setup
-from speciate.optimization.outcome import Kind, Outcome
-from speciate.optimization.space import Row
+from speciate.optimization.space import Row, Space
 from speciate.optimization.stop_reason import StopReason
 
 if TYPE_CHECKING:
-    from scipy.optimize import OptimizeResult
-
-# A fit has converged if a Gauss-Newton step would move it by less than this many standard errors.
-CONVERGED_OFFSET = 0.01
+    from speciate.optimization.frame import Result
 
 
-def summary_of(history: History, nit: int) -> "OptimizeResult[Any]":
-    """Return the lowest value so far and the counts."""
-    best = history.best
-    row, outcome = (best.row, best.outcome) if best else (None, Outcome(math.nan))
+def summary_of(history: History, nit: int) -> "Result":
+    """Return the lowest value so far, or the front, and the counts."""
     counts = {"nfev": len(history.evaluations), "nfail": history.n_failures, "nit": nit}
-    return _fields(_solution(history, row, outcome) | counts)
+    counts["feasible"] = history.best is not None
+    if history.kind is Kind.OBJECTIVES:
+        return new_result(_front(history) | counts)
+    best = history.best or history.nearest_miss
+    row, outcome = (best.row, best.outcome) if best else (None, Observation(math.nan))
+    return new_result(_solution(history, row, outcome) | counts)
 
 
-def result_of(
-    setup: Setup, search: Search, reason: StopReason | None, message: str
-) -> "OptimizeResult[Any]":
+def result_of(setup: Setup, search: Search, reason: StopReason | None, message: str) -> "Result":
     """Return everything that `Optimizer.result` describes."""
     history = setup.history
     result = summary_of(history, len(search.generations))
@@ -40,14 +39,20 @@ def result_of(
     if setup.options.noisy:
         result.update(fun_error=math.nan)
     if history.kind is Kind.RESIDUALS:
-        result.update(stderr=None, covariance=None)
+        result.update(UNKNOWN)
     notes = ["No evaluation has succeeded."]
     if history.best is not None:
-        notes = _describe_best(result, setup, search, reason)
+        if history.kind is Kind.OBJECTIVES:
+            notes = [f"The front has {len(result.fun):,} point{'s' * (len(result.fun) > 1)}."]
+            result.update(converged=reason in (StopReason.TOL, StopReason.EXHAUSTED))
+        else:
+            notes = _describe_best(result, setup, search, reason)
         mostly_failed = 2 * result.nfail > result.nfev and not result.converged
         result.update(success=not mostly_failed and reason is not StopReason.NO_POINT_FOUND)
         if 2 * result.nfail > result.nfev:
             notes.insert(0, f"Most evaluations failed: {result.nfail:,} of {result.nfev:,}.")
+    elif history.nearest_miss is not None:
+        notes = [surroundings.breaches(history.nearest_miss.outcome)]
     note = " ".join(filter(None, notes))
     result.update(note=note, message=f"{message} {note}".strip())
     return result
@@ -62,29 +67,24 @@ def _describe_best(
     space, ends = history.space, search.minima()
     index, row, outcome = history.archive.best() or 0, history.best.row, history.best.outcome
     centres = [place for place, _ in ends[:2]]
-    can_average = noisy and result.nfev - result.nfail > 1
+    # The lowest mean might be at a point that is not allowed.
+    can_average = noisy and result.nfev - result.nfail > 1 and not outcome.constraints.size
     if can_average and (estimate := history.archive.best_mean(centres)):
         index, value, error, expected = estimate
-        row, outcome = history.archived[index], Outcome(value, np.array(expected))
+        row, outcome = history.archived[index], history.by_row[history.archived[index]].outcome
+        outcome = replace(outcome, value=value, residuals=np.array(expected))
         result.update(_solution(history, row, outcome), fun_error=error)
 
     is_minimum = search.is_settled() or reason is StopReason.EXHAUSTED
-    converged, on_errors = is_minimum or reason is StopReason.TOL, ""
+    converged, on_fit = is_minimum or reason is StopReason.TOL, []
     stderr, (strayed, adrift) = np.full(len(row), math.nan), search.drift(index)
     if history.kind is Kind.RESIDUALS:
-        jacobian, residuals = search.jacobian(), outcome.residuals
-        if jacobian is None and 0 < len(space.free_reals) < len(residuals):
-            modelled, is_sure = modelled_jacobian(history, index, noisy)
-            jacobian = modelled if is_sure else None
-        if jacobian:
-            is_open = dict(zip(space.free_reals.values(), jacobian.is_open, strict=True))
-            adrift = [axis for axis in strayed if is_open.get(axis)]
-        if jacobian and jacobian.is_conclusive and all(level == 0 for level in space.levels):
-            converged |= offset(jacobian, space, row, len(residuals)) < CONVERGED_OFFSET
-        # Where a model has levelled off, its slopes say nothing of what the data determine.
-        errors = standard_errors(None if adrift else jacobian, space, row, residuals, is_minimum)
-        result.update(stderr=space.by_name(errors.stderr), covariance=errors.covariance)
-        on_errors, stderr = "" if adrift else errors.note, errors.stderr
+        fit = report_on_fit(
+            history, index, outcome, search.jacobian(), (strayed, adrift), is_minimum, noisy
+        )
+        result.update(fit.fields)
+        converged = converged or fit.has_converged
+        on_fit, stderr, adrift = fit.notes, fit.stderr, fit.adrift
 
     level = surroundings.level_with(outcome.value, result.history["value"])
     lesser = [place for place, found in ends[1:] if found and not search.drift(place)[1]]
@@ -94,8 +94,9 @@ def _describe_best(
         # What the data leave open is a valley, all of whose points are the one minimum.
         others, n_level = others[n_level:], 0
     converged = converged and not adrift
-    result.update(converged=converged, minima=[_minimum(history, row, outcome.value)])
-    result.minima += [_minimum(history, each.row, each.outcome.value) for each in others]
+    minima = [(row, outcome.value), *((each.row, each.outcome.value) for each in others)]
+    is_fit = history.kind is Kind.RESIDUALS
+    result.update(converged=converged, minima=[minimum_at(space, *each, is_fit) for each in minima])
     on_bounds = surroundings.on_bounds(history, row, level, stderr)
     result.update(at_bounds=[space.names[each] if space.names else each for each in on_bounds])
     if adrift:
@@ -112,8 +113,9 @@ def _describe_best(
         "" if converged else surroundings.failures(history, row),
         *(f"{space.label(each)} is on its {side} bound." for each, side in on_bounds.items()),
         surroundings.constraint(setup.constraints, history, row),
+        surroundings.active_constraints(history, outcome),
         surroundings.ties(history, outcome.value, converged or bool(adrift)),
-        on_errors,
+        *on_fit,
     ]
 
 
@@ -127,25 +129,47 @@ def _verdict(converged: bool, count: int, finds_basins: bool, reason: StopReason
     return f"Converged to {found}.{advice}"
 
 
-def _solution(history: History, row: Row | None, outcome: Outcome) -> dict[str, Any]:
-    x, value = None if row is None else history.space.point(row), outcome.value
+def _solution(history: History, row: Row | None, outcome: Observation) -> dict[str, Any]:
+    x = None if row is None else history.space.point(row)
+    value, scoring = outcome.value, history.scoring
+    found = {"x": x, "fun": value, "constraints": _margins(outcome), "info": deepcopy(outcome.info)}
     if history.kind is not Kind.RESIDUALS:
-        return {"x": x, "fun": value}
-    residuals = None if row is None else outcome.residuals.copy()
-    return {"x": x, "fun": residuals, "cost": value, "sum_of_squares": 2 * value}
-
-
-def _minimum(history: History, row: Row, value: float) -> "OptimizeResult[Any]":
-    minimum = {"x": history.space.point(row), "fun": value}
-    return _fields(
-        minimum | ({"sum_of_squares": 2 * value} if history.kind is Kind.RESIDUALS else {})
+        return found
+    # Without a loss these are the same, but under noise the search's are averaged.
+    residuals = (
+        scoring.plain_residuals(outcome) if scoring.loss.is_robust and row else outcome.residuals
     )
+    return found | {"fun": row and residuals.copy(), "cost": value, "sum_of_squares": 2 * value}
 
 
-def _fields(values: dict[str, Any]) -> "OptimizeResult[Any]":
+def _margins(outcome: Observation) -> Any:
+    names, margins = outcome.constraint_names, outcome.constraints.copy()
+    return dict(zip(names, margins.tolist(), strict=True)) if names else margins
+
+
+def _front(history: History) -> dict[str, Any]:
+    space, front = history.space, [history.evaluations[at] for at in history.front]
+    points = [space.point(each.row) for each in front]
+    width = history.example.objectives.size if history.example else 0
+    return {
+        "x": points if space.names else np.array(points).reshape(-1, len(space.parameters)),
+        "fun": np.array([each.outcome.objectives for each in front]).reshape(len(front), width),
+        "constraints": [_margins(each.outcome) for each in front],
+        "info": [each.outcome.info for each in front],
+    }
+
+
+def minimum_at(space: Space, row: Row, value: float, is_fit: bool) -> "Result":
+    """Return an entry of a result's `minima`."""
+    squares = {"sum_of_squares": 2 * value} if is_fit else {}
+    return new_result({"x": space.point(row), "fun": value} | squares)
+
+
+def new_result(fields: dict[str, Any]) -> "Result":
+    """Return `fields` as a result."""
     # Imported late, because SciPy takes far longer to load than a search takes to start.
-    from scipy.optimize import OptimizeResult
+    from speciate.optimization.frame import Result
 
-    result: OptimizeResult[Any] = OptimizeResult()
-    result.update(values)
+    result = Result()
+    result.update(fields)
     return result

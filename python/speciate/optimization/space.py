@@ -2,18 +2,31 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from speciate._core.optimization import Grid
-from speciate._validation import FloatArray, native_array, real_number, whole_number
+from speciate._validation import FloatArray, native_array
+from speciate.optimization.parameters import (
+    MAX_PARAMETERS,
+    Categorical,
+    Integer,
+    Real,
+    Share,
+    as_pairs,
+    number_of,
+    range_of,
+    read_bounds,
+    value_of,
+)
+from speciate.optimization.shares import ROUNDING, mixtures
 
-MAX_PARAMETERS = 200
-# Beyond this, neighbouring integers would share one coordinate of the box.
-MAX_INTEGER = 10**14
+# Pickles of release 0.1.0 look for these here.
+__all__ = ["Categorical", "Integer", "Point", "Real", "Row", "Space"]
+
 # A model's cost grows fast with its coordinates, so categories share out at most this many.
 CHOICE_COORDINATES = 24
 # Bounds are generous if the sizes' geometric mean is under the first share of them, or any one
@@ -27,80 +40,6 @@ Row: TypeAlias = tuple[float, ...]
 """A point as one plain number a parameter, with a category as its index. Exact and hashable."""
 
 
-@dataclass(frozen=True)
-class Real:
-    """A real parameter from `low` to `high`. With `log`, each decade gets equal attention."""
-
-    low: float
-    high: float
-    log: bool = False
-
-    def __post_init__(self) -> None:
-        low, high = real_number("low", self.low), real_number("high", self.high)
-        if low > high:
-            raise ValueError(f"low ({low}) must not be above high ({high})")
-        if not math.isfinite(high - low):
-            raise ValueError(f"the range from {low} to {high} is too wide to compute with")
-        if not isinstance(self.log, bool | np.bool_):
-            raise ValueError(f"log must be True or False, not {self.log!r}")
-        if self.log and low <= 0:
-            raise ValueError(f"a log-scaled parameter needs low above zero, not {low}")
-        object.__setattr__(self, "low", low)
-        object.__setattr__(self, "high", high)
-        object.__setattr__(self, "log", bool(self.log))
-
-
-@dataclass(frozen=True)
-class Integer:
-    """A whole number from `low` to `high`, both included."""
-
-    low: int
-    high: int
-
-    def __post_init__(self) -> None:
-        low = whole_number("low", self.low, -MAX_INTEGER, MAX_INTEGER)
-        object.__setattr__(self, "low", low)
-        object.__setattr__(self, "high", whole_number("high", self.high, low, MAX_INTEGER))
-
-
-@dataclass(frozen=True)
-class Categorical:
-    """One of `choices`, which have no order. The objective gets the choice itself."""
-
-    choices: Sequence[Any]
-
-    def __post_init__(self) -> None:
-        # A set's order changes from one process to the next, and with it the seeded search.
-        given: object = self.choices
-        if isinstance(given, str | bytes | set | frozenset) or not isinstance(given, Iterable):
-            raise ValueError(f"choices must be a list, not {given!r}")
-        choices = tuple(given.tolist() if isinstance(given, np.ndarray) else given)
-        if not 1 <= len(choices) <= MAX_PARAMETERS:
-            raise ValueError(f"there must be 1 to {MAX_PARAMETERS} choices, not {len(choices):,}")
-        object.__setattr__(self, "choices", choices)
-        for index, choice in enumerate(choices):
-            if self.index(choice) != index:
-                raise ValueError(f"the choice {choice!r} is listed twice")
-
-    def index(self, value: object) -> int:
-        """Return the position of `value` among the choices."""
-        equal = [index for index, choice in enumerate(self.choices) if _equal(choice, value)]
-        # True == 1 == 1.0, yet they may be different choices.
-        exact = [index for index in equal if type(self.choices[index]) is type(value)]
-        if not equal:
-            raise ValueError(f"{value!r} is not one of {list(self.choices)!r}")
-        return (exact or equal)[0]
-
-
-def _equal(first: Any, second: Any) -> bool:
-    if isinstance(first, np.ndarray) or isinstance(second, np.ndarray):
-        return np.array_equal(first, second)
-    return first is second or (first == second) in (True,)
-
-
-Parameter: TypeAlias = Real | Integer | Categorical
-
-
 class Space:
     """The parameters of one problem, and the three forms of a point: user's, row and unit.
 
@@ -111,7 +50,7 @@ class Space:
     Attributes
     ----------
     names : the parameters' names, or None if the objective takes an array.
-    parameters : one `Real`, `Integer` or `Categorical` each.
+    parameters : one `Real`, `Integer`, `Share` or `Categorical` each.
     dimension : the number of coordinates of the box.
     corner : the lowest value of each coordinate.
     levels : per coordinate, how many values it takes; 0 for a real one.
@@ -124,20 +63,38 @@ class Space:
 
         Without `from_zero`, every coordinate runs from 0 to 1.
         """
-        self.names, self.parameters = _read_bounds(_as_pairs(bounds) if may_be_ends else bounds)
-        ranges = np.array([_range(parameter) for parameter in self.parameters])
-        self._low, self._high = ranges.T.copy()
-        self._log = np.array([isinstance(p, Real) and p.log for p in self.parameters])
-        self._whole = np.array([not isinstance(p, Real) for p in self.parameters])
-        is_category = np.array([isinstance(p, Categorical) for p in self.parameters])
-        self._is_linear = ~self._log & ~is_category
+        self.names, self.parameters = read_bounds(as_pairs(bounds) if may_be_ends else bounds)
+        self._low, self._high, self._step = np.array(list(map(range_of, self.parameters)), float).T
+        ranges = np.column_stack([self._low, self._high])
+        self._mixtures = mixtures(self.parameters)
+        for each in self._mixtures:  # The box holds their cuts.
+            ranges[each.members] = [
+                (0, low < high) for low, high in zip(each.low, each.high, strict=True)
+            ]
+            ranges[each.members[-1]] = 0
+        self._ends = ranges.T.copy()
+        self._log = np.array([getattr(p, "log", False) for p in self.parameters])
+        self._whole = self._step > 0
+        self._stepped = [
+            (at, p) for at, p in enumerate(self.parameters) if isinstance(p, Real) and p.step
+        ]
+        self._is_category = is_category = np.array(
+            [isinstance(p, Categorical) for p in self.parameters]
+        )
+        self._is_linear = (
+            ~self._log & ~is_category & [not isinstance(p, Share) for p in self.parameters]
+        )
+        ranges += np.outer(self._step, (-0.5, 0.5))
+        self._counts = np.rint(
+            np.ptp(ranges, axis=1) * self._whole / np.where(self._whole, self._step, 1)
+        ).astype(np.int64)
         ranges[self._log] = np.log(ranges[self._log])
-        ranges[self._whole] += (-0.5, 0.5)
         start, self._width = ranges[:, 0], ranges[:, 1] - ranges[:, 0]
         self.from_zero = from_zero
         self._origin = np.where(self._is_linear & from_zero, np.clip(0, *ranges.T), start)
-        free = (self._low < self._high) & (self._width > 0)
-        counts = np.where(self._whole, self._width, 0).astype(np.int64)
+        free = (self._ends[0] < self._ends[1]) & (self._width > 0)
+        # Log-scaled integers have unequal cells, so they are real in the box, and rounded here.
+        counts = self._counts * ~self._log
         many = sorted(np.flatnonzero(is_category & (counts > 2)).tolist(), key=counts.__getitem__)
         spread = sorted(np.array(many, int)[np.cumsum(counts[many]) <= CHOICE_COORDINATES].tolist())
 
@@ -158,7 +115,7 @@ class Space:
         if (count := len(scalars) + len(spread)) > MAX_PARAMETERS:
             raise ValueError(f"the search takes at most {MAX_PARAMETERS} parameters, not {count:,}")
         self.grid = Grid(axes, [(each.start, each.stop) for each in self._groups.values()])
-        self.size: float = math.prod(counts[free].tolist()) or math.inf
+        self.size: float = math.prod(self._counts[free].tolist()) or math.inf
         self._lowest = np.zeros(len(self.parameters))
         self._lowest[scalars] = corner
 
@@ -172,10 +129,16 @@ class Space:
         share[self._scalars] = unit[: len(self._scalars)]
         values = self._origin + self._width * share
         np.exp(values, out=values, where=self._log)
-        np.rint(values, out=values, where=self._whole)  # They are whole but for rounding.
-        values = np.minimum(np.maximum(values, self._low), self._high)
-        np.copyto(values, self._low, where=share <= self._lowest)
-        np.copyto(values, self._high, where=share >= self._lowest + 1)
+        low, high = self._ends
+        steps = np.rint(np.divide(values - low, self._step, where=self._whole, out=share * 0))
+        np.copyto(values, low + steps * self._step, where=self._whole)
+        for index, parameter in self._stepped:
+            values[index] = parameter.after(int(steps[index]))
+        values = np.minimum(np.maximum(values, low), high)
+        np.copyto(values, low, where=share <= self._lowest)
+        np.copyto(values, high, where=share >= self._lowest + 1)
+        for each in self._mixtures:
+            values[each.members] = each.shares_at(values[each.members])
         for index, coordinates in self._groups.items():
             values[index] = np.argmax(unit[coordinates])
         return tuple((values + 0.0).tolist())  # -0.0 becomes 0.0
@@ -183,6 +146,8 @@ class Space:
     def unit_of(self, row: Row) -> FloatArray:
         """Return the place of `row` in the box."""
         values = np.array(row)
+        for each in self._mixtures:
+            values[each.members] = each.cuts_of(values[each.members])
         np.log(values, out=values, where=self._log)
         scalars = self._scalars
         unit = np.zeros(self.dimension)
@@ -208,14 +173,20 @@ class Space:
             sizes[axes] = shares
         return sizes
 
+    def middle_of_decades(self) -> FloatArray:
+        """Return the box's middle, but by ratio where one bound is over ten times the other."""
+        row, (low, high) = np.array(self.row_at(self.corner + 0.5)), np.abs(self._ends)
+        has_decades = (np.maximum(low, high) / 10 >= np.minimum(low, high)) & self._is_linear
+        has_decades &= np.sign(self._low) * np.sign(self._high) > 0
+        np.copyto(row, np.sign(row) * np.sqrt(low) * np.sqrt(high), where=has_decades)
+        return self.unit_of(tuple(row))
+
     def on_bounds(self, row: Row, within: FloatArray | None = None) -> dict[int, str]:
         """Return "lower" or "upper" for each ordered parameter on a bound, or `within` so much."""
         sides = {}
-        for index in self._scalars.tolist():
-            is_ordered = not self._whole[index] or (
-                self._is_linear[index] and self._width[index] > 2
-            )
-            near_zero = 1e-14 * min(self._width[index], 1) * self._is_linear[index]
+        for index in np.flatnonzero(self._low < self._high).tolist():
+            is_ordered = not self._is_category[index] and self._counts[index] != 2
+            near_zero = 1e-14 * min(self._high[index] - self._low[index], 1) * ~self._log[index]
             for side, bound in (("lower", self._low[index]), ("upper", self._high[index])):
                 slack = min(1e-9 * abs(bound), 1e-6 * (self._high[index] - self._low[index]))
                 slack = max(slack if bound else near_zero, 0 if within is None else within[index])
@@ -235,38 +206,78 @@ class Space:
         """Return a fresh copy of `row` in the form that the objective gets."""
         if self.names is None:
             return np.array(row, dtype=np.float64)
-        return dict(zip(self.names, map(_value, self.parameters, row), strict=True))
+        return dict(zip(self.names, map(value_of, self.parameters, row), strict=True))
 
-    def row_of(self, x: Any, name: str = "x") -> Row:
-        """Check the user's point `x`, and return it as a row."""
+    def row_of(self, x: Any, name: str = "x", may_be_partial: bool = False) -> Row:
+        """Check the user's point `x`, and return it as a row.
+
+        It may leave out what is fixed or, if it `may_be_partial`, any value: that gets the middle.
+        """
         # A pandas Series has labels, which count for more than its order.
         if self.names is not None and hasattr(x, "keys") and not isinstance(x, Mapping):
             is_labelled = any(isinstance(key, str) for key in x.keys())  # noqa: SIM118
             x = dict(x.items()) if is_labelled else list(x)
+        keys, is_fixed = self.names or range(len(self.parameters)), self._low == self._high
         if isinstance(x, Mapping) and self.names is not None:
-            if set(x) != set(self.names):
+            needed = set() if may_be_partial else set(itertools.compress(keys, ~is_fixed))
+            if not needed <= set(x) <= set(keys):
                 raise ValueError(f"{name} must have the keys {self.names}, not {list(x)}")
-            values = [x[key] for key in self.names]
-        elif self.names is not None and isinstance(x, list | tuple):
-            values = list(x)
+            given = {at: x[key] for at, key in enumerate(keys) if key in x}
         else:
-            values = np.atleast_1d(native_array(name, x)).tolist()
-        if len(values) != len(self.parameters):
-            raise ValueError(f"{name} must have {len(self.parameters)} values, not {len(values)}")
-        keys = self.names or range(len(values))
-        labels = [f"{name}[{key!r}]" for key in keys]
-        return tuple(map(_number, labels, self.parameters, values))
+            is_list = isinstance(x, list | tuple) and (
+                self.names or any(each is None for each in x)
+            )
+            values = list(x) if is_list else np.atleast_1d(native_array(name, x)).tolist()
+            if len(values) != len(keys):
+                raise ValueError(f"{name} must have {len(keys)} values, not {len(values)}")
+            given = {
+                at: each
+                for at, each in enumerate(values)
+                if each is not None or self._is_category[at] or not may_be_partial
+            }
+        row = (
+            np.array(self.row_at(self.corner + 0.5))
+            if len(given) < len(keys)
+            else np.empty(len(keys))
+        )
+        row[[at for each in self._mixtures for at in each.members]] = math.nan
+        for at, value in given.items():
+            row[at] = number_of(f"{name}[{keys[at]!r}]", self.parameters[at], value)
+        for each in self._mixtures:
+            row[each.members] = each.completed(row[each.members])
+            if abs((total := row[each.members].sum()) - 1) > ROUNDING:
+                raise ValueError(f"the shares in {name} must sum to 1, not {total:.12g}")
+        return tuple(row.tolist())
+
+    def holds(self, row: Row) -> bool:
+        """Say whether a row is within the bounds."""
+        return all(
+            low <= number <= high for number, (low, high) in zip(row, self._limits, strict=True)
+        )
+
+    @cached_property
+    def _limits(self) -> list[tuple[float, float]]:
+        return list(zip(self._low.tolist(), self._high.tolist(), strict=True))
 
     def rows(self) -> list[Row]:
         """Return every point of a space whose `size` is finite."""
-        ranges = zip(self._low.tolist(), self._high.tolist(), strict=True)
-        values = [[low + step for step in range(int(high - low) + 1)] for low, high in ranges]
+        steps = zip(self._low, self._step, np.maximum(self._counts, 1), strict=True)
+        values = [(low + step * np.arange(count)).tolist() for low, step, count in steps]
+        for index, parameter in self._stepped:
+            values[index] = list(map(parameter.after, range(self._counts[index])))
         return list(itertools.product(*values))
 
     def slopes(self, row: Row) -> FloatArray:
-        """Return each parameter's change at `row` per unit of its coordinate."""
-        slopes: FloatArray = self._width * np.where(self._log, row, 1.0)
-        return slopes
+        """Return each parameter's change at `row` per unit of each of the `free_reals`."""
+        slopes = np.diag(self._width * np.where(self._log, row, 1.0))
+        for each in self._mixtures:
+            slopes[np.ix_(each.members, each.members)] = each.slopes(np.array(row)[each.members])
+        return slopes[:, list(self.free_reals)]
+
+    @property
+    def is_continuous(self) -> bool:
+        """Whether every parameter that is not fixed is real."""
+        return len(self.free_reals) == self.dimension
 
     @property
     def bounds(self) -> Any:
@@ -280,88 +291,3 @@ class Space:
         """The coordinate of each real parameter that is not fixed, by the parameter's position."""
         scalars = enumerate(self._scalars.tolist())
         return {index: coordinate for coordinate, index in scalars if not self._whole[index]}
-
-
-def _range(parameter: Parameter) -> tuple[float, float]:
-    if isinstance(parameter, Categorical):
-        return 0.0, len(parameter.choices) - 1.0
-    return float(parameter.low), float(parameter.high)
-
-
-def _value(parameter: Parameter, number: float) -> Any:
-    if isinstance(parameter, Categorical):
-        return parameter.choices[int(number)]
-    return int(number) if isinstance(parameter, Integer) else float(number)
-
-
-def _number(label: str, parameter: Parameter, value: object) -> float:
-    if isinstance(parameter, Categorical):
-        try:
-            return float(parameter.index(value))
-        except ValueError as error:
-            raise ValueError(f"{label}: {error}") from None
-    number = real_number(label, value, parameter.low, parameter.high)
-    if isinstance(parameter, Integer) and not number.is_integer():
-        raise ValueError(f"{label} must be a whole number, not {value!r}")
-    return number
-
-
-def _as_pairs(bounds: Any) -> Any:
-    """Return SciPy's (lower bounds, upper bounds) as a pair a parameter, and others as they are."""
-    if not isinstance(bounds, list | tuple | np.ndarray):
-        return bounds
-    try:
-        lows, highs = np.broadcast_arrays(*(np.array(ends, dtype=float) for ends in bounds))
-    except (TypeError, ValueError):
-        return bounds
-    if lows.ndim != 1 or not all(lows < highs):
-        return bounds
-    if [np.size(ends) for ends in bounds] != [2, 2] or lows[0] > lows[1] or highs[0] > highs[1]:
-        return list(zip(lows.tolist(), highs.tolist(), strict=True))
-    is_ours = isinstance(bounds, list) and all(isinstance(pair, tuple) for pair in bounds)
-    if not is_ours and (isinstance(bounds, tuple) or lows[0] == lows[1] or highs[0] == highs[1]):
-        raise ValueError(
-            "bounds could be a (low, high) for each parameter, or SciPy's lower and upper bounds: "
-            "write a list of tuples for the first, or scipy.optimize.Bounds(lower, upper)"
-        )
-    return bounds
-
-
-def _read_bounds(bounds: Any) -> tuple[list[str] | None, list[Parameter]]:
-    names = None
-    if isinstance(bounds, Mapping):
-        names, entries = list(bounds), list(bounds.values())
-        if not all(isinstance(name, str) for name in names):
-            raise ValueError(f"the parameters' names must be strings, not {names!r}")
-    elif hasattr(bounds, "lb") and hasattr(bounds, "ub"):  # scipy.optimize.Bounds
-        entries = list(zip(*np.broadcast_arrays(*np.atleast_1d(bounds.lb, bounds.ub)), strict=True))
-    elif isinstance(bounds, Iterable) and not isinstance(bounds, str):
-        entries = list(bounds)
-    else:
-        raise ValueError(
-            "bounds must be a list of (low, high), scipy.optimize.Bounds, or a dict of name to "
-            f"Real, Integer or Categorical, not {bounds!r}"
-        )
-    if not entries:
-        raise ValueError("bounds must hold at least one parameter")
-    parameters = []
-    for key, entry in zip(names or range(len(entries)), entries, strict=True):
-        try:
-            parameters.append(_read_parameter(entry, named=names is not None))
-        except ValueError as error:
-            raise ValueError(f"bounds[{key!r}]: {error}") from None
-    return names, parameters
-
-
-def _read_parameter(entry: Any, named: bool) -> Parameter:
-    if isinstance(entry, Categorical) and not named:
-        raise ValueError("a Categorical needs a name: give the bounds as a dict")
-    if isinstance(entry, Real | Integer | Categorical):
-        return entry
-    try:
-        low, high = entry
-    except (TypeError, ValueError):
-        raise ValueError(
-            f"expected (low, high), Real, Integer or Categorical, not {entry!r}"
-        ) from None
-    return Real(low, high)

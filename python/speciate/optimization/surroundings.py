@@ -6,12 +6,15 @@ import numpy as np
 
 from speciate._validation import FloatArray
 from speciate.optimization.constraints import Constraints
+from speciate.optimization.goal.observation import Observation
 from speciate.optimization.history import History
 from speciate.optimization.space import Row
 
 # Values that differ by a smaller share are equal, and so are parameters within the second share of
 # their standard error.
 LEVEL, UNTOLD = 1e-6, 1e-3
+# A constraint holds a point back if its margin is under this share of its usual one.
+ACTIVE = 1e-4
 # So many failures within this share of each parameter are worth a word.
 FEW_FAILURES, BESIDE = 3, 0.03
 
@@ -26,7 +29,7 @@ def on_bounds(history: History, row: Row, level: float, stderr: FloatArray) -> d
     sides = history.space.on_bounds(row, np.where(np.isfinite(stderr), UNTOLD * stderr, 0))
     spans = np.ptp([each.row for each in history.evaluations], axis=0)
     for other in history.evaluations:
-        if other.outcome.value <= level:
+        if other.outcome.value <= level and other.is_allowed:
             for index, side in history.space.on_bounds(other.row).items():
                 is_near = abs(other.row[index] - row[index]) <= LEVEL * min(spans[index], 1)
                 sides |= {index: side} if is_near else {}
@@ -60,7 +63,7 @@ def failures(history: History, row: Row) -> str:
 
 def ties(history: History, value: float, is_explained: bool) -> str:
     """Say so if other points gave the very same value, which a search cannot get past."""
-    values = [each.outcome.value for each in history.by_row.values() if not each.outcome.failure]
+    values = [each.outcome.value for each in history.by_row.values() if each.is_allowed]
     count = values.count(value)
     if count == len(values) > 1:
         return "Every evaluation gave the same value."
@@ -68,3 +71,28 @@ def ties(history: History, value: float, is_explained: bool) -> str:
         f"{count:,} points gave exactly the best value: if the objective's output is rounded, more "
         "digits will help more than more evaluations."
     )
+
+
+def active_constraints(history: History, outcome: Observation) -> str:
+    """Name the simulated constraints that the best point only just meets."""
+    if not outcome.constraints.size:
+        return ""
+    first = [
+        each.outcome.constraints
+        for each in history.evaluations[:200]
+        if each.outcome.failure is None
+    ]
+    usual = np.quantile(np.abs(first or [outcome.constraints]), 0.9, axis=0)
+    names = [
+        outcome.constraint(at)
+        for at in np.flatnonzero(outcome.constraints < ACTIVE * usual).tolist()
+    ]
+    return bool(names) * f"The best point is held by {' and '.join(names)}."
+
+
+def breaches(outcome: Observation) -> str:
+    """Say that no allowed point was found, and by how much the nearest one misses."""
+    broken = np.flatnonzero(outcome.constraints < 0).tolist()
+    each = [f"{outcome.constraint(at)} by {-outcome.constraints[at]:.3g}" for at in broken[:5]]
+    more = f" and {len(broken) - 5} more" * (len(broken) > 5)
+    return f"No allowed point was found. The nearest breaks {', '.join(each)}{more}."

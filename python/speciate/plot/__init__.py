@@ -1,5 +1,6 @@
 """Pictures of results. Each function returns a matplotlib `Figure`; none touches pyplot's state."""
 
+from speciate.plot.calibration import correlations, fit_curves, front, residuals
 from speciate.plot.clustering import cluster_profiles, clusters, convergence, k_scores
 from speciate.plot.complexity import population, run_time
 from speciate.plot.fatigue import (
@@ -14,6 +15,9 @@ __all__ = [
     "cluster_profiles",
     "clusters",
     "convergence",
+    "correlations",
+    "fit_curves",
+    "front",
     "k_scores",
     "kurtosis_damage",
     "optimization_history",
@@ -21,6 +25,7 @@ __all__ = [
     "population",
     "rainflow_matrix",
     "record_clusters",
+    "residuals",
     "run_time",
     "shortened_record",
     "z_profile",

@@ -10,7 +10,8 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
 from speciate._validation import FloatArray
-from speciate.optimization.space import Categorical, Integer, Parameter, Real, Space
+from speciate.optimization.parameters import Categorical, Integer, Parameter
+from speciate.optimization.space import Space
 from speciate.plot.style import GREY, color, new_figure, plain
 
 __all__ = ["optimization_history", "parameter_traces", "z_profile"]
@@ -30,16 +31,19 @@ def optimization_history(result: Any) -> Figure:
     numbers = np.arange(1, len(values) + 1)
     figure, (axes,) = new_figure()
     _scale_values(axes, values[np.isfinite(values)])
-    shown, steps = _thinned(np.isfinite(values)), _improvements(best)
+    is_allowed = result.history.get("feasible", np.isfinite(values))
+    shown, steps = _thinned(is_allowed), _improvements(best)
     axes.plot(numbers[shown], values[shown], ".", color=_TRIED, label="evaluation")
     steps = np.append(steps, len(best) - 1) if len(steps) else steps
     axes.step(numbers[steps], best[steps], where="post", color=_BEST, lw=2, label="best so far")
+    if len(barred := _thinned(np.isfinite(values) & ~is_allowed)):
+        axes.plot(numbers[barred], values[barred], "+", color=color(1), label="not allowed")
     if len(failed := numbers[_thinned(np.isnan(values))]):
         top, heights = axes.get_xaxis_transform(), np.ones(len(failed))
         axes.plot(failed, heights, "x", color=_FAILED, transform=top, clip_on=False, label="failed")
     axes.set(xlabel="Evaluation", ylabel="Sum of squares" if factor == 2 else "Objective")
     axes.xaxis.set_major_locator(_whole_ticks())
-    figure.legend(loc="outside upper center", ncols=3, frameon=False)
+    figure.legend(loc="outside upper center", ncols=4, frameon=False)
     return figure
 
 
@@ -64,7 +68,9 @@ def parameter_traces(result: Any, bounds: Any = None) -> Figure:
     layers = [
         (_thinned(np.isfinite(history["value"])), ".", _TRIED, "evaluation"),
         (_thinned(np.isnan(history["value"])), "x", _FAILED, "failed"),
-        (_improvements(history["best"]), ".", _BEST, "new best"),
+        (_thinned(history["front"]), ".", _BEST, "on the front")
+        if "front" in history
+        else (_improvements(history["best"]), ".", _BEST, "new best"),
     ]
     drawn = np.concatenate([indices for indices, *_ in layers])
     for axes, key, parameter in zip(panels, keys[:count], parameters, strict=False):
@@ -146,7 +152,7 @@ def _heights(axes: Axes, values: list[Any], parameter: Parameter | None) -> Floa
         names = sorted(set(map(str, values)))
         heights = [names.index(str(value)) for value in values]
     else:
-        if isinstance(parameter, Real) and parameter.log:
+        if getattr(parameter, "log", False):
             axes.set_yscale("log")
         if isinstance(parameter, Integer):
             axes.yaxis.set_major_locator(_whole_ticks())

@@ -10,7 +10,7 @@ use super::training_set::TrainingSet;
 use super::warp::{Warp, Warped};
 use crate::optimization::algebra::{Cholesky, ascending};
 use crate::optimization::archive::Archive;
-use crate::optimization::evaluation::Evaluation;
+use crate::optimization::evaluation::{Evaluation, Output};
 use crate::optimization::frame::Frame;
 use crate::optimization::tuning::TUNED;
 
@@ -25,6 +25,8 @@ pub enum Purpose {
     Nearby,
     /// The same, with [`Surrogate::map_gradient`] for a frame to follow.
     Steps,
+    /// The same as `Nearby`, for one of several outputs. Its warp must be right from the start.
+    Output,
     /// Predicting across a window, from the whole pool.
     Global,
     /// Averaging noise over the whole pool, on the values as they are.
@@ -39,6 +41,7 @@ pub struct Fitter {
     pub is_noisy: bool,
     /// The evaluations in view, of which the nearest are fitted.
     pub pool: Vec<usize>,
+    output: Output,
     hyperparameters: Hyperparameters,
     warp: Warp,
     fits: usize,
@@ -50,6 +53,14 @@ impl Fitter {
         Self {
             purpose,
             pool,
+            ..Self::default()
+        }
+    }
+
+    pub fn of(output: Output) -> Self {
+        Self {
+            output,
+            purpose: Purpose::Output,
             ..Self::default()
         }
     }
@@ -84,12 +95,25 @@ impl Fitter {
         let dimension = frame.centre.len();
         let averages = self.purpose == Purpose::Averaging;
         let count = match self.purpose {
-            Purpose::Nearby | Purpose::Steps => archive.model_size(self.is_noisy),
+            // A front reaches far, and its search has chosen the pool.
+            Purpose::Output if archive.has_objectives() => self.pool.len(),
+            Purpose::Nearby | Purpose::Output | Purpose::Steps => archive.model_size(self.is_noisy),
             Purpose::Global | Purpose::Averaging => self.pool.len(),
         };
         let set = TrainingSet::nearest(&mut self.pool, count, archive, frame, pending);
         let size = Some(set.successes.len()).filter(|&size| size > 0)?;
-        let members: Vec<&Evaluation> = set.successes.iter().map(|&i| &archive[i]).collect();
+        let members: Vec<_> = set
+            .successes
+            .iter()
+            .map(|&i| archive[i].with_value_of(self.output))
+            .collect();
+        let members: Vec<&Evaluation> = members.iter().map(AsRef::as_ref).collect();
+        let is_new_fit =
+            self.fits == 0 && self.purpose == Purpose::Steps && archive.has_residuals();
+        if is_new_fit && !self.is_noisy && size <= dimension + 2 {
+            self.hyperparameters.trust_differences();
+            self.warp = Warp::slight();
+        }
         let kernel = Kernel::new(self.hyperparameters.clone(), set.places);
         let (covariances, gram) = kernel.matrix();
         let factor = Cholesky::new(covariances);
@@ -101,8 +125,16 @@ impl Fitter {
         self.fits += 1;
         let warp = if averages { Warp::NONE } else { self.warp };
         let mut fit = Fit::new(warp.apply(&members), &factor);
-        if learns && !averages && (sees_shapes || archive.has_residuals()) {
+        if learns && !averages && (sees_shapes || !members[0].residuals.is_empty()) {
             fit = self.rewarped(fit, &members, &factor);
+        }
+        if self.purpose == Purpose::Output && size > dimension + 1 {
+            for warp in Warp::LEAPS {
+                let other = Fit::new(warp.apply(&members), &factor);
+                if other.log_likelihood() > fit.log_likelihood() + TUNED.leap_margin {
+                    (self.warp, fit) = (warp, other);
+                }
+            }
         }
         let (warped, mut weights, variance) = (fit.warped, fit.whitened, fit.variance);
         factor.finish(weights.as_mut());

@@ -37,6 +37,11 @@ impl Default for Hyperparameters {
 }
 
 impl Hyperparameters {
+    /// Lets short steps fix the slopes, which the usual first noise would blur.
+    pub fn trust_differences(&mut self) {
+        self.variances[FAR_NOISE..].fill(TUNED.fit_noise);
+    }
+
     pub fn expect_noise(&mut self) {
         self.variances[NOISE] = TUNED.first_noise;
     }

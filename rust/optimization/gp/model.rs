@@ -155,13 +155,22 @@ impl Surrogate {
     /// The expected height at `z`, and its standard deviation.
     pub fn interval(&self, z: &[f64]) -> (f64, f64) {
         let at = self.kernel.compare(z);
-        let (mean, mut whitened) = (self.height(&at).0, at.covariances);
-        self.factor.whiten(as_column(&mut whitened));
-        let left = self.kernel.hyperparameters.variance(dot(z, z)).0 - dot(&whitened, &whitened);
+        let mean = self.height(&at).0;
         (
             mean,
-            self.leverage() * (self.variance * left.max(0.0)).sqrt(),
+            self.leverage() * (self.variance * self.unexplained(z, at)).sqrt(),
         )
+    }
+
+    /// The variance at `z` that the points leave, in the kernel's units. Their values play no part.
+    pub fn ignorance(&self, z: &[f64]) -> f64 {
+        self.unexplained(z, self.kernel.compare(z))
+    }
+
+    fn unexplained(&self, z: &[f64], at: Comparison) -> f64 {
+        let mut whitened = at.covariances;
+        self.factor.whiten(as_column(&mut whitened));
+        (self.kernel.hyperparameters.variance(dot(z, z)).0 - dot(&whitened, &whitened)).max(0.0)
     }
 
     /// The lower end `mean - confidence * deviation` of the interval at `z`.

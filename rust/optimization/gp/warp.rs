@@ -45,13 +45,42 @@ impl Warp {
         log_offset: 20.0,
     };
 
+    /// Compresses residuals only if they are far above the best.
+    pub fn slight() -> Self {
+        Self {
+            power: 1.0,
+            log_offset: TUNED.fit_offset,
+        }
+    }
+
+    /// Shapes far apart, from none to a steep logarithm.
+    pub const LEAPS: [Self; 4] = [
+        Self {
+            power: 1.0,
+            log_offset: 0.0,
+        },
+        Self {
+            power: 0.0,
+            log_offset: 2.0,
+        },
+        Self {
+            power: 0.0,
+            log_offset: 0.7,
+        },
+        Self {
+            power: 0.0,
+            log_offset: -0.5,
+        },
+    ];
+
     /// The two shapes beside this one, along an axis that changes with `turn`.
     pub fn variants(self, turn: usize, residuals: bool) -> [Self; 2] {
+        let highest = TUNED.highest_offset + if residuals { TUNED.fit_offset } else { 0.0 };
         [-1.0, 1.0].map(|sign: f64| {
             if residuals || (turn % 2 == 1 && self.power != 1.0) {
                 Self {
                     log_offset: (self.log_offset + sign * TUNED.offset_step)
-                        .clamp(-TUNED.lowest_offset, TUNED.highest_offset),
+                        .clamp(-TUNED.lowest_offset, highest),
                     ..self
                 }
             } else {
@@ -183,6 +212,15 @@ impl Warped {
             self.forward_with_log(value).0
         } else {
             value / self.offset / self.offset
+        }
+    }
+
+    /// The inverse of [`Self::backward`], for a value that may lie far below the lowest.
+    pub fn height_of(&self, value: f64) -> f64 {
+        if value < self.lowest {
+            (value - self.lowest) / self.offset
+        } else {
+            self.forward(value)
         }
     }
 

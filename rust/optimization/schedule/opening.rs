@@ -12,6 +12,9 @@ impl Schedule {
         let archive = state.archive;
         // Then the start is all that says how large a step should be.
         let is_scaled = self.start.is_some() && state.grid.is_generous();
+        // Near a fit's first point, short steps give a Jacobian that a wide design would only blur.
+        let is_fit = archive.has_residuals() && !archive.is_noisy && state.pending.is_empty();
+        let is_young_fit = is_fit && self.locals == 0 && archive.successes <= 2;
         let lacks_centre = archive.best.is_none() && (is_scaled || !archive.evaluations.is_empty());
         let planned = match &mut self.stage {
             // The design will surround the first success.
@@ -19,7 +22,9 @@ impl Schedule {
                 self.stage = Stage::AfterMiddle;
                 None
             }
-            Stage::Unplanned | Stage::AfterMiddle if is_scaled => {
+            Stage::Unplanned | Stage::AfterMiddle | Stage::Design(_)
+                if is_scaled || is_young_fit =>
+            {
                 let scaling = Scaling::new(archive, archive.best?, Care::Quick);
                 self.begin(Stage::Scaling(scaling), Turn::Other);
                 return self.open(state);

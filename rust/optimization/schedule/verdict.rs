@@ -107,8 +107,8 @@ impl Schedule {
     pub(super) fn test_convergence(&mut self, archive: &Archive) {
         let best_known = self.best_known(archive);
         if let (Some(stop), Some(local)) = (self.stop, &mut self.local) {
-            self.meets_stop |=
-                local.value <= best_known + stop.tolerance && local.meets(&stop, &archive.grid);
+            self.meets_stop |= local.value <= best_known + stop.tolerance(local.value)
+                && local.meets(&stop, &archive.grid);
         }
     }
 
@@ -125,8 +125,8 @@ impl Schedule {
             // On a plateau, steps that gain nothing show nothing.
             let is_flat = is_on_plateau(archive, local.centre);
             let is_blind = is_flat && (self.is_stepped || local.ties > 1);
-            self.meets_stop |=
-                !is_blind && gain.max(local.value - state.best_known) <= stop.tolerance;
+            self.meets_stop |= !is_blind
+                && gain.max(local.value - state.best_known) <= stop.tolerance(local.value);
             if is_flat && local.value <= state.best_known && !archive.is_noisy {
                 self.plateau = archive.best;
             }

@@ -22,7 +22,9 @@ pub struct StepRecord {
 
 #[derive(Debug, Clone, Copy)]
 pub struct StoppingRule {
-    pub tolerance: f64,
+    pub absolute: f64,
+    /// As a share of the value, added to that.
+    pub relative: f64,
     /// The normal quantile of the confidence.
     pub quantile: f64,
     /// The number of steps for which the bound must hold.
@@ -33,6 +35,10 @@ pub struct StoppingRule {
 const FLAT_WINDOWS: usize = 10;
 
 impl StoppingRule {
+    pub fn tolerance(&self, value: f64) -> f64 {
+        self.absolute + self.relative * value.abs()
+    }
+
     /// Whether so many equal values show that there is nothing to gain.
     pub fn holds_on_flat(&self, successes: usize) -> bool {
         successes >= FLAT_WINDOWS * self.window
@@ -64,6 +70,7 @@ impl StoppingRule {
             .map(|step| step.expected + self.quantile * widening * step.deviation)
             .fold(0.0, f64::max);
         let reach = TUNED.stop_reach * dimension as f64;
-        predicted.max(first.before - value) * if noisy { 1.0 } else { reach } <= self.tolerance
+        predicted.max(first.before - value) * if noisy { 1.0 } else { reach }
+            <= self.tolerance(value)
     }
 }

@@ -9,8 +9,8 @@ use crate::optimization::grid::Grid;
 /// The half-space `normal . z <= limit` that stands for a constraint near a frame's centre.
 pub struct Tangent {
     constraint: usize,
-    normal: Vec<f64>,
-    limit: f64,
+    pub normal: Vec<f64>,
+    pub limit: f64,
 }
 
 const DIFFERENCE_STEP: f64 = 1e-7;

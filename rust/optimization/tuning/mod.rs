@@ -9,6 +9,8 @@
 //! | `Basins` | Tuned on those instances of f15 to f24, the functions with many basins |
 //! | `Models` | Chosen with `benches/compare_models.py --data friedman` |
 //! | `Fits` | Tuned on synthetic least-squares fits |
+//! | `Designs` | Tuned on the constrained problems of `benches/designs.py` that are not reported |
+//! | `Fronts` | Tuned on the problems of `benches/compare_fronts.py` that are not reported |
 //! | `Hand` | Set by hand, on problems like those in `tests/optimization` |
 //!
 //! A length "per axis" is a share of the box, and is multiplied by the root of the dimension.
@@ -42,7 +44,7 @@ table! {
     shortening = 0.05, Hand, "The factor on a step that failed, or was worse both ways";
     rebalance = 3.0, Hand, "The most by which the first frame corrects a step's length";
     scaled_radius = 1.0, Hand, "That frame's radius per axis, in such steps";
-    scaled_residual_radius = 10.0, Hand, "The same with residuals";
+    scaled_residual_radius = 22.0, Fits, "The same with residuals";
     first_radius = 0.092, Bbob, "The first local search's radius per axis";
     restart_radius = 0.17, Basins, "The same after global sampling";
     polish_radius = 0.6, Bbob, "The same after CMA-ES, as a share of its frame";
@@ -117,6 +119,7 @@ table! {
     first_bowl = 0.3, Bbob, "The bowl's first variance, where the constant's and the slope's are 1";
     first_quadratic = 0.1, Bbob, "The same for the general quadratic";
     first_remainder = 0.02, Bbob, "The same for the remainder";
+    fit_noise = 3e-9, Fits, "The first variance of noise in a fit that opens with short steps";
     first_noise = 0.1, Hand, "The same for noise, where it is expected";
     constant_reserve = 0.17, Bbob, "Degrees of freedom that the constant keeps, so that it can recover";
     slope_reserve = 0.5, Bbob, "The same for the slope";
@@ -131,10 +134,12 @@ table! {
     most_noise = 2.0, Hand, "And at most this multiple";
     length_step = 0.3, Bbob, "The largest change of the length scale's logarithm in one fit";
     warp_margin = 0.1, Bbob, "The gain in log likelihood for which the warp changes";
+    leap_margin = 0.5, Designs, "The same for a leap to a quite different warp";
     offset_step = 0.8, Bbob, "The change of the logarithm of the warp's offset that is tried";
     highest_offset = 4.5, Bbob, "The upper end of that logarithm";
     lowest_offset = 3.0, Bbob, "Its lower end, negated";
     residual_headroom = 2.0, Fits, "The logarithm of how far above the best a residual is compressed";
+    fit_offset = 4.5, Fits, "What is added to that in a fit that opens with short steps";
     residual_leverage = 0.032, Fits, "The share of the residuals' widest effect that intervals take";
     residual_caution = 0.25, Fits, "The share of their variance that is added to the expected cost";
     curvature_reach = 0.75, Bbob, "The distance in a frame across which curvature is measured";
@@ -152,6 +157,8 @@ table! {
     after_short_step = 0.76, Bbob, "The least factor on the radius that a short step brings";
     after_three_rims = 4.0, Hand, "Within generous bounds, the factor after three good steps on the rim";
     local_z = 1.15, Bbob, "The factor on Z";
+    fit_z = 0.27, Fits, "The same with residuals";
+    fit_growth = 2.1, Fits, "With residuals, this stands for `after_good_step`";
     endgame = 0.0042, Bbob, "The endgame begins when the predicted gain is this share of that so far";
     exploring_dimension = 5.9, Bbob, "Below this dimension, the endgame's Z falls in proportion";
     endgame_shrink = 1.15, Bbob, "The power of the radius' factor after a miss in the endgame";
@@ -182,6 +189,51 @@ table! {
     retreat_decay = 0.4, Hand, "And after a success";
     most_retreat = 0.7, Hand, "Its cap";
     linearisation_error = 0.02, Hand, "The share of a step by which a tangent may miss its constraint";
+
+    // Simulated constraints
+    relevance_power = 0.5, Designs, "An axis counts for this power of its share of an output's steepest slope";
+    least_relevance = 0.02, Designs, "But for no less than this";
+    early_lessons = 100.0, Designs, "A model learns this many times in a fit, over its number of points";
+    most_lessons = 4.0, Designs, "But no more often than this";
+    constrained_radius = 0.28, Designs, "A descent's first radius, in spans";
+    generous_radius = 0.02, Hand, "The same within generous bounds";
+    geometry_share = 0.5, Designs, "The share of the radius at which steps for the models' sake lie";
+    misses_before_geometry = 3.0, Designs, "One of those follows so many misses";
+    shortest_step = 1e-4, Hand, "A shorter step, as a share of the radius, is not taken";
+    closer_look = 0.1, Hand, "The factor on the radius then";
+    constrained_z = 0.02, Designs, "The factor on Z";
+    caution = 0.6, Designs, "The standard deviations by which a step aims inside a constraint";
+    rim_caution = 0.1, Designs, "The same for a step to the rim";
+    careful_share = 0.2, Designs, "Caution is dropped if it leaves less than this share of the gain";
+    least_multiplier = 0.2, Designs, "No breach is priced as if its multiplier were lower";
+    price_factor = 1.5, Designs, "A breach's price, in multipliers";
+    constrained_growth = 2.0, Designs, "The next radius, in lengths of a good step";
+    poor_shrink = 1.0, Designs, "The same after a smaller gain";
+    missed_shrink = 0.8, Designs, "The same after a miss";
+    least_shrink = 0.5, Designs, "The least factor on the radius that a step brings";
+    constrained_reach = 3.0, Designs, "A descent gives up if it trails by this multiple of its recent gains";
+    merge_distance = 0.01, Hand, "It ends within this distance per axis of where another has";
+    samples_a_descent = 0.7, Designs, "Samples a dimension from which the next one's start is chosen";
+    restart_z = 0.3, Designs, "The factor on Z for those";
+
+    // Fronts
+    front_design = 1.2, Fronts, "Random points before the first model, for each of d + 1";
+    front_points = 120.0, Fronts, "The fewest points that a model stands on, once there are as many";
+    front_generations = 12.0, Fronts, "The generations on each set of models";
+    front_frame = 1.0, Fronts, "The frame's radius, in distances to the 2d nearest points";
+    front_z = 0.1, Fronts, "The factor on Z";
+    front_clearance = 0.3, Hand, "The standard deviations by which candidates aim inside a constraint";
+    front_side = 0.5, Fronts, "The first side of the region around a point, in spans";
+    side_growth = 1.1, Fronts, "The factor on it for a point that joins the front";
+    side_shrink = 0.7, Fronts, "And for the anchor of one that does not";
+    wide_steps = 0.2, Fronts, "The share of steps that may go anywhere";
+    end_steps = 0.08, Fronts, "The share of steps from an end of the front";
+    anchor_tournament = 4.0, Fronts, "The points from which any other anchor is chosen";
+    side_weight = 0.5, Fronts, "The power of its region's side that counts beside its room";
+    undercut = 0.4, Fronts, "The share of a promise below an objective's best value that counts";
+    cone = 0.03, Fronts, "The share of all objectives that each one carries";
+    farthest_reference = 4.0, Fronts, "The most that candidates extend the front, in its own ranges";
+    reference_margin = 0.15, Fronts, "How far beyond the front hypervolume is measured from";
 
     // Noise and the stop
     settled_gain = 1e-6, Hand, "A gain under this share of the value and of the descent is negligible";

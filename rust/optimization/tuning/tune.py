@@ -31,7 +31,7 @@ def score(source, numbers, seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("source", choices=["Bbob", "Basins", "Fits"])
+    parser.add_argument("source", choices=["Bbob", "Basins", "Fits", "Designs", "Fronts"])
     parser.add_argument("names", nargs="*", help="by default, all the numbers of that source")
     parser.add_argument("--trials", type=int, default=300)
     parser.add_argument("--spread", type=float, default=0.2, help="of the factors' logarithms")

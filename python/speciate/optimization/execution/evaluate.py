@@ -1,4 +1,4 @@
-"""One call of the objective, with whatever goes wrong in it turned into an `Outcome`."""
+"""One call of the objective, with whatever goes wrong in it turned into an `Observation`."""
 
 import time
 import traceback
@@ -6,7 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from speciate.optimization.outcome import Kind, Outcome, WrongKindError
+from speciate.optimization.goal.numbers import WrongKindError
+from speciate.optimization.goal.observation import Observation
+from speciate.optimization.goal.scoring import Scoring
 from speciate.optimization.space import Point
 
 MAX_CAUSE_LENGTH = 2_000
@@ -26,20 +28,20 @@ class Objective:
 
     call: Callable[[int, Point], Any]
     """Takes an evaluation's number and its point. The number is negative when it is a check."""
-    kind: Kind | None
+    scoring: Scoring
 
-    def evaluate(self, number: int, x: Point) -> Outcome:
+    def evaluate(self, number: int, x: Point) -> Observation:
         """Call it. Only Ctrl-C gets through."""
         started = time.perf_counter()
         try:
-            outcome = Outcome.read(self.call(number, x), self.kind)
+            outcome = self.scoring.read(self.call(number, x))
         except (Exception, SystemExit) as error:
             return failed(error, time.perf_counter() - started)
         outcome.seconds = time.perf_counter() - started
         return outcome
 
 
-def failed(error: BaseException, seconds: float) -> Outcome:
+def failed(error: BaseException, seconds: float) -> Observation:
     """Return the outcome of an evaluation that raised `error`."""
     is_ours = isinstance(error, EvaluationError | WrongKindError)
     cause = str(error) if is_ours else "".join(traceback.format_exception_only(error)).strip()
@@ -47,12 +49,12 @@ def failed(error: BaseException, seconds: float) -> Outcome:
     return _Raised(failure=cause[:MAX_CAUSE_LENGTH], seconds=seconds, error=kept)
 
 
-def timed_out(timeout: float) -> Outcome:
+def timed_out(timeout: float) -> Observation:
     """Return the outcome of an evaluation that was given up."""
-    return Outcome(failure=f"timed out after {timeout:g} s", seconds=timeout)
+    return Observation(failure=f"timed out after {timeout:g} s", seconds=timeout)
 
 
-class _Raised(Outcome):
+class _Raised(Observation):
     """An exception that cannot be unpickled would break a whole pool, so it travels as bytes."""
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -66,7 +68,7 @@ class _Raised(Outcome):
         return _unpack, (self.seconds, self.failure, packed, trace)
 
 
-def _unpack(seconds: float, failure: str, packed: bytes, trace: str) -> Outcome:
+def _unpack(seconds: float, failure: str, packed: bytes, trace: str) -> Observation:
     import cloudpickle
 
     try:

@@ -6,7 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,33 +16,40 @@ from speciate.optimization.execution.evaluate import OutageError
 from speciate.optimization.execution.interrupts import InterruptHold
 from speciate.optimization.execution.outage import OutageWatch
 from speciate.optimization.execution.workers import Workers
+from speciate.optimization.goal.observation import Observation
 from speciate.optimization.journal.replay import JournaledOptimizer
 from speciate.optimization.journal.verify import Check, Record
 from speciate.optimization.options import Callback, Options
-from speciate.optimization.outcome import Outcome
 from speciate.optimization.stop_reason import StopReason
 
 if TYPE_CHECKING:
-    from scipy.optimize import OptimizeResult
+    from speciate.optimization.frame import Result
 
 # A warm start may have been typed in with three digits.
 WARM_ROUNDING = 0.005
 
 
 class Run:
-    """One call of `minimize` or `least_squares`."""
+    """One call of `minimize` or its like. `show` is a callback that comes before the user's."""
 
-    def __init__(self, journaled: JournaledOptimizer, workers: Workers, options: Options) -> None:
-        self._journaled, self._workers, self._has_tol = journaled, workers, options.tol is not None
+    def __init__(
+        self,
+        journaled: JournaledOptimizer,
+        workers: Workers,
+        options: Options,
+        show: Callback | None,
+    ) -> None:
+        self._journaled, self._workers, self._has_tol = journaled, workers, bool(options.tolerances)
         self._max_time, self._space = options.max_time, options.space
-        self._callback = None if options.callback is None else taking_state(options.callback)
+        own = None if options.callback is None else taking_state(options.callback)
+        self._callbacks = [each for each in (show, own) if each is not None]
         self._n_out = 0
         self._hold = InterruptHold()
-        self._unreported: deque[OptimizeResult[Any]] = deque()
+        self._unreported: deque[Result] = deque()
         self._stop: tuple[StopReason, str] | None = None
         self._watch = OutageWatch(journaled)
         # This call's failures before the run's first success.
-        self._first_failures: list[Outcome] = []
+        self._first_failures: list[Observation] = []
         self._is_warned = False
         self._may_check = options.verify and not options.noisy
         self._is_stale = False
@@ -56,14 +63,14 @@ class Run:
                 out[-record.number] = record
                 self._workers.submit(-record.number, self._space.point(record.row))
             # All end before any is judged, so none is still out when the caller has seen enough.
-            ended: dict[int, Outcome] = {}
+            ended: dict[int, Observation] = {}
             while len(ended) < len(out):
                 self._workers.wait()
                 ended.update(iter(self._workers.take, None))
             yield from (Check.of(record, ended[number]) for number, record in out.items())
             out.clear()
 
-    def finish(self, begin: Callable[[], None]) -> "OptimizeResult[Any]":
+    def finish(self, begin: Callable[[], None]) -> "Result":
         """Call `begin`, evaluate until there is a reason to stop, and return the result."""
         deadline = time.monotonic() + (self._max_time or math.inf)
         message = "Interrupted before the journal's results were checked."
@@ -81,7 +88,11 @@ class Run:
             finally:
                 if self._watch.cause:
                     self._journaled.set_aside(self._watch.suspects)
-        return self._result()
+            result = self._result()
+            # The run is over, and its result must not be lost for the sake of a remark.
+            with contextlib.suppress(KeyboardInterrupt, OSError), self._hold:
+                self._journaled.record_end(result)
+        return result
 
     def _loop(self, deadline: float) -> None:
         while True:
@@ -101,8 +112,10 @@ class Run:
             while self._record_next():
                 pass
             # Only now, with all in the journal, may a callback take its time or raise.
-            while self._callback and self._unreported:
-                self._report(self._callback, self._unreported.popleft())
+            while self._unreported:
+                summary = self._unreported.popleft()
+                for callback in self._callbacks:
+                    self._report(callback, summary)
 
     def _check_warm_start(self) -> None:
         """Evaluate the best point again if only the warm start vouches for it."""
@@ -150,13 +163,13 @@ class Run:
             if isinstance(outcome.error, OutageError):
                 self._watch.cause = outcome.failure
         self._look_for_mistakes(outcome)
-        if self._callback:
+        if self._callbacks:
             summary = self._journaled.optimizer.summary
             summary.update(self._counts(), failure=outcome.failure)
             self._unreported.append(summary)
         return True
 
-    def _look_for_mistakes(self, outcome: Outcome) -> None:
+    def _look_for_mistakes(self, outcome: Observation) -> None:
         journaled = self._journaled
         if not journaled.n_successes:
             self._first_failures.append(outcome)
@@ -186,7 +199,7 @@ class Run:
             raise error
         self._stop = StopReason.WORKERS_LOST, f"The workers were lost: {error}"
 
-    def _report(self, callback: Callback, summary: "OptimizeResult[Any]") -> None:
+    def _report(self, callback: Callback, summary: "Result") -> None:
         try:
             answer = callback(summary)
         except StopIteration:
@@ -200,11 +213,11 @@ class Run:
         nothing = journaled.n_evaluations and not journaled.n_successes and not self._stop
         if (nothing or self._only_failures()) and not self._watch.cause:
             journaled.discard()
-            last = Outcome(failure=journaled.optimizer.result.history["failure"][-1])
+            last = Observation(failure=journaled.optimizer.result.history["failure"][-1])
             first = self._first_failures[0] if self._first_failures else last
             raise mistakes.nothing_worked(first, journaled.n_evaluations)
 
-    def _result(self) -> "OptimizeResult[Any]":
+    def _result(self) -> "Result":
         journaled = self._journaled
         result = journaled.optimizer.result
         stop = self._stop

@@ -3,7 +3,8 @@
 import warnings
 
 from speciate.optimization.execution.evaluate import EvaluationError
-from speciate.optimization.outcome import Outcome, WrongKindError
+from speciate.optimization.goal.numbers import WrongKindError
+from speciate.optimization.goal.observation import Observation
 
 # Where four fifths of the box fail, one run in thirty would give up wrongly.
 MAX_FIRST_FAILURES = 15
@@ -14,7 +15,7 @@ SLOW_CONSTRAINTS, SIMULATED_CONSTRAINTS = 0.001, 0.1
 _ELSEWHERE = "If only part of the box works, start at a point that does."
 
 
-def plain_mistake(failures: list[Outcome]) -> Exception | None:
+def plain_mistake(failures: list[Observation]) -> Exception | None:
     """Return the error to raise if a run's first outcomes, all failures, need no further try."""
     error = failures[-1].error
     if not isinstance(error, WrongKindError):
@@ -25,7 +26,7 @@ def plain_mistake(failures: list[Outcome]) -> Exception | None:
     return WrongKindError(f"{error}. {error.advice} {_ELSEWHERE}") if error.advice else error
 
 
-def nothing_worked(first: Outcome, count: int) -> Exception:
+def nothing_worked(first: Observation, count: int) -> Exception:
     """Return the error to raise when all evaluations failed: the user's own, if there is one."""
     which = f"All of the first {count} evaluations" if count > 1 else "The only evaluation"
     note = f"{which} failed. {_ELSEWHERE}"
@@ -44,8 +45,8 @@ def slow_constraints(seconds: float, objective_seconds: float) -> bool:
     said = (
         f"The constraints take {seconds:.2g} s and the objective {objective_seconds:.2g} s, yet "
         "constraints are called up to hundreds of times for each evaluation, outside max_evals. "
-        "If they run the simulation, test its outcome in the objective instead: add a penalty "
-        "that grows with the violation, or return NaN."
+        "If they run the simulation, return them from the objective instead, as "
+        "Outcome(value, constraints=[...])."
     )
     if seconds >= SIMULATED_CONSTRAINTS:
         raise ValueError(said)

@@ -2,9 +2,9 @@
 
 import math
 
+from speciate.optimization.goal.observation import Observation
 from speciate.optimization.journal.replay import JournaledOptimizer
 from speciate.optimization.journal.verify import Check, Record
-from speciate.optimization.outcome import Outcome
 
 # So many failures in a row call for a check. Each that passes doubles the number, up to the last.
 FIRST_STREAK, LAST_STREAK = 10, 40
@@ -36,7 +36,7 @@ class OutageWatch:
         """Whether no new point should be spent just now."""
         return bool(self._to_check or self._checking or self.cause)
 
-    def observe(self, number: int, outcome: Outcome, n_workers: int) -> None:
+    def observe(self, number: int, outcome: Observation, n_workers: int) -> None:
         """Take the outcome of a new point."""
         if outcome.failure is not None:
             self.suspects.append(number)
@@ -61,7 +61,7 @@ class OutageWatch:
         self._checking = self._to_check.pop(0)
         return self._checking
 
-    def observe_check(self, outcome: Outcome) -> None:
+    def observe_check(self, outcome: Observation) -> None:
         """Take the outcome of the point that `next_check` gave."""
         assert self._checking is not None
         check, self._checking = Check.of(self._checking, outcome), None

@@ -20,7 +20,7 @@ from loky import ProcessPoolExecutor, process_executor
 
 from speciate.optimization.execution.evaluate import Objective, timed_out
 from speciate.optimization.execution.module_state import ModuleState
-from speciate.optimization.outcome import Outcome
+from speciate.optimization.goal.observation import Observation
 from speciate.optimization.space import Point
 
 PARENT_CHECK_SECONDS = 0.2
@@ -68,7 +68,7 @@ class WorkerProcess:
         self._closed = False
         self._lock = threading.Lock()
 
-    def evaluate(self, number: int, x: Point) -> Outcome:
+    def evaluate(self, number: int, x: Point) -> Observation:
         """Wait for one evaluation. Raises `BrokenExecutor` if no process can run it."""
         try:
             pool = self._ready_pool()
@@ -79,14 +79,14 @@ class WorkerProcess:
         # The clock starts only now, so that imports do not count against the time-out.
         started = time.perf_counter()
         try:
-            outcome: Outcome = pool.submit(_evaluate, number, x).result(self._timeout)
+            outcome: Observation = pool.submit(_evaluate, number, x).result(self._timeout)
             return outcome
         except TimeoutError:
             outcome = timed_out(self._timeout or 0.0)
         except BrokenExecutor as error:
             codes = str(error).partition("exit codes of the workers are {")[2].partition("}")[0]
             cause = f"the worker process crashed {codes and f'with {codes}'}".strip()
-            outcome = Outcome(failure=cause, seconds=time.perf_counter() - started)
+            outcome = Observation(failure=cause, seconds=time.perf_counter() - started)
         self._kill()
         return outcome
 
@@ -130,7 +130,7 @@ def _kill_marked(mark: str) -> None:
                 process.kill()
 
 
-def evaluate_once(sent: bytes, timeout: float, number: int, x: Point) -> Outcome:
+def evaluate_once(sent: bytes, timeout: float, number: int, x: Point) -> Observation:
     """Evaluate in a new process, made like this one. This gives a time-out to any executor."""
     try:
         objective, prepare = pickle.loads(sent)
@@ -189,8 +189,8 @@ def _load() -> int:
     return os.getpid()
 
 
-def _evaluate(number: int, x: Point) -> Outcome:
-    outcome: Outcome = _state["objective"].evaluate(number, x)
+def _evaluate(number: int, x: Point) -> Observation:
+    outcome: Observation = _state["objective"].evaluate(number, x)
     # The process will be killed, not asked to exit.
     for stream in filter(None, (sys.stdout, sys.stderr)):
         with contextlib.suppress(OSError, ValueError):

@@ -15,8 +15,8 @@ from typing import Any, Protocol, TypeAlias
 
 from speciate._validation import whole_number
 from speciate.optimization.execution.evaluate import Objective, failed, timed_out
+from speciate.optimization.goal.observation import Observation
 from speciate.optimization.options import Options
-from speciate.optimization.outcome import Outcome
 from speciate.optimization.space import Point
 
 MAX_PROCESSES = 512
@@ -26,7 +26,7 @@ POLL_SECONDS = 0.5
 # The largest value in a module that is sent to an executor, where it goes with every task.
 MAX_VALUE_BYTES = 2**20
 
-Task: TypeAlias = Callable[[int, Point], Outcome]
+Task: TypeAlias = Callable[[int, Point], Observation]
 
 
 class Workers(Protocol):
@@ -41,7 +41,7 @@ class Workers(Protocol):
     def wait(self) -> None:
         """Wait for an evaluation to end, or for a short while."""
 
-    def take(self) -> tuple[int, Outcome] | None:
+    def take(self) -> tuple[int, Observation] | None:
         """Return an evaluation that has ended, if there is one."""
 
     def close(self) -> None:
@@ -80,7 +80,7 @@ class _InCaller:
     def __init__(self, objective: Objective) -> None:
         self._objective = objective
         self._next: list[tuple[int, Point]] = []
-        self._ended: list[tuple[int, Outcome]] = []
+        self._ended: list[tuple[int, Observation]] = []
 
     def capacity(self) -> int:
         return 1
@@ -92,7 +92,7 @@ class _InCaller:
         number, x = self._next.pop()
         self._ended.append((number, self._objective.evaluate(number, x)))
 
-    def take(self) -> tuple[int, Outcome] | None:
+    def take(self) -> tuple[int, Observation] | None:
         return self._ended.pop() if self._ended else None
 
     def close(self) -> None:
@@ -103,8 +103,8 @@ class _OnExecutor:
     def __init__(self, executor: Any, task: Task, size: Callable[[], int]) -> None:
         self._executor, self._task, self._size = executor, task, size
         self._capacity, self._sized_at = size(), time.monotonic()
-        self._out: dict[Future[Outcome], tuple[int, float]] = {}
-        self._ended: deque[Future[Outcome]] = deque()
+        self._out: dict[Future[Observation], tuple[int, float]] = {}
+        self._ended: deque[Future[Observation]] = deque()
         self._any_ended = threading.Event()
 
     def capacity(self) -> int:
@@ -127,7 +127,7 @@ class _OnExecutor:
             self._any_ended.wait(POLL_SECONDS)
         self._any_ended.clear()
 
-    def take(self) -> tuple[int, Outcome] | None:
+    def take(self) -> tuple[int, Observation] | None:
         if not self._ended:
             return None
         future = self._ended.popleft()
@@ -145,7 +145,7 @@ class _OnExecutor:
         for future in self._out:
             future.cancel()
 
-    def _on_end(self, future: Future[Outcome]) -> None:
+    def _on_end(self, future: Future[Observation]) -> None:
         self._ended.append(future)
         self._any_ended.set()
 
@@ -174,7 +174,7 @@ class _WithSpare:
     def wait(self) -> None:
         self._workers.wait()
 
-    def take(self) -> tuple[int, Outcome] | None:
+    def take(self) -> tuple[int, Observation] | None:
         try:
             if ended := self._workers.take():
                 del self._out[ended[0]]
@@ -210,7 +210,7 @@ class _InProcesses(_OnExecutor):
             process.close()
         self._executor.shutdown(cancel_futures=True)
 
-    def _evaluate(self, number: int, x: Point) -> Outcome:
+    def _evaluate(self, number: int, x: Point) -> Observation:
         process = self._idle.pop()
         try:
             return process.evaluate(number, x)
@@ -226,7 +226,7 @@ class _Call:
     def __init__(self, task: Task, number: int, x: Point) -> None:
         self._call, self._token = partial(task, number, x), uuid.uuid4().hex
 
-    def __call__(self) -> Outcome:
+    def __call__(self) -> Observation:
         return self._call()
 
     def __dask_tokenize__(self) -> str:
@@ -263,7 +263,7 @@ def _pickled(sent: object, by_name: bool) -> bytes:
     return dumps(sent)
 
 
-def _with_modules(modules: Any, task: Task, number: int, x: Point) -> Outcome:
+def _with_modules(modules: Any, task: Task, number: int, x: Point) -> Observation:
     modules.restore(is_new_process=False)
     return task(number, x)
 
@@ -278,9 +278,9 @@ def _initializer_of(executor: Any) -> Callable[[], object] | None:
 
 def _evaluate_or_abandon(
     objective: Objective, prepare: Any, timeout: float, number: int, x: Point
-) -> Outcome:
+) -> Observation:
     # A thread cannot be ended, so a late one is left behind, which frees the executor's own.
-    ended: list[Outcome] = []
+    ended: list[Observation] = []
     is_ready = threading.Event()
 
     def evaluate() -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from speciate.optimization.execution.evaluate import EvaluationError
-from speciate.optimization.outcome import WrongKindError
+from speciate.optimization.goal.numbers import WrongKindError
 
 MAX_OUTPUT_BYTES = 64 * 2**20
 STDOUT = "stdout.txt"

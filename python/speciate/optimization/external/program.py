@@ -16,9 +16,21 @@ import numpy as np
 
 from speciate.optimization.execution.evaluate import EvaluationError
 from speciate.optimization.external.inputs import Inputs
-from speciate.optimization.external.output import STDOUT, ResultReader, tail
+from speciate.optimization.external.output import STDOUT, tail
+from speciate.optimization.external.results import Results
+from speciate.optimization.goal.outcome import Outcome
 
 STDERR = "stderr.txt"
+
+
+def runs_of(journal: Path) -> Path:
+    """Return where the folders of a journal's runs go."""
+    return journal.absolute().with_name(journal.name.removesuffix(".journal") + ".runs")
+
+
+def folder_of(runs: Path, number: int) -> Path:
+    """Return the folder of the evaluation with this number in the journal, or of its check."""
+    return runs / (f"{number:04d}" if number >= 0 else f"check-{-number:04d}")
 
 
 class Placeholders:
@@ -72,17 +84,13 @@ class Program:
     templates: dict[str, tuple[str, int]]
     inputs: Inputs
     placeholders: Placeholders
-    reader: ResultReader
+    results: Results
     runs: Path
 
-    def folder(self, number: int) -> Path:
-        """Return the folder of the evaluation with this number in the journal, or of its check."""
-        return self.runs / (f"{number:04d}" if number >= 0 else f"check-{-number:04d}")
-
-    def __call__(self, number: int, values: Any) -> list[float]:
+    def __call__(self, number: int, values: Any) -> Outcome:
         """Run the program once."""
         self.inputs.check_scripts()
-        folder = self.folder(number)
+        folder = folder_of(self.runs, number)
         self._prepare(folder, values)
         name, *arguments = (self.placeholders.fill_argument(word, values) for word in self.command)
         # Windows looks for a program neither in `cwd`, nor under a suffix such as .bat.
@@ -97,7 +105,7 @@ class Program:
             said = tail(folder / STDERR, 4096).strip() or tail(folder / STDOUT, 4096).strip()
             last_words = f": {said.splitlines()[-1][-300:]}" if said else ""
             raise EvaluationError(f"{_ending(status)}{last_words} (see {folder})")
-        return self.reader.read(folder)
+        return self.results.read(folder)
 
     def _prepare(self, folder: Path, values: Mapping[str, Any]) -> None:
         # A folder left by an unfinished run may hold a stale result, so it is set aside.
@@ -107,9 +115,9 @@ class Program:
         folder.mkdir(parents=True)
         (folder / "parameters.json").write_text(json.dumps(values, indent=2) + "\n", "utf-8")
         self.inputs.copy_to(folder)
-        if self.reader.file is not None:
-            (folder / self.reader.file).parent.mkdir(parents=True, exist_ok=True)
-            (folder / self.reader.file).unlink(missing_ok=True)
+        for name in self.results.files:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).unlink(missing_ok=True)
         for name, (text, mode) in self.templates.items():
             target = folder / name
             target.parent.mkdir(parents=True, exist_ok=True)

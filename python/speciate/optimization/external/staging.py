@@ -21,7 +21,7 @@ def locate(
     words: list[str],
     home: Path,
     copies: dict[str, Path],
-    made: set[str | None],
+    made: set[str],
     placeholders: Placeholders,
 ) -> tuple[list[str], dict[str, Path]]:
     """Make the command work from a run's folder. Return it, and the scripts that it runs.

@@ -26,6 +26,7 @@ class Jacobian:
 
     Attributes
     ----------
+    matrix : one row a residual.
     inverse : the pseudo-inverse of J'J.
     is_open : for each parameter, whether it takes part in a direction that was not measured.
     is_conclusive : whether those directions are known to be flat, and not just unknown.
@@ -35,7 +36,7 @@ class Jacobian:
         self, matrix: FloatArray, errors: FloatArray, residuals: FloatArray, margin: float
     ) -> None:
         """`errors` is the covariance of the matrix's errors, summed over its rows."""
-        self._matrix, self._residuals = matrix, residuals
+        self.matrix, self._errors, self._residuals, self._margin = matrix, errors, residuals, margin
         lengths = np.linalg.norm(matrix, axis=0)
         noise = margin * np.sqrt(np.abs(np.diag(errors)))
         # A column that is only error would, once equalised, pass for a direction of its own.
@@ -55,9 +56,13 @@ class Jacobian:
         self.is_open = ~has_effect | (part > np.clip(tilt, *ENTANGLED))
         self.is_conclusive = bool(self._floor < FLAT and not lengths[~has_effect].any())
 
+    def weighted(self, weights: FloatArray) -> "Jacobian":
+        """Return it with each row times its weight."""
+        return Jacobian(self.matrix * weights[:, None], self._errors, self._residuals, self._margin)
+
     def remaining_share(self, is_movable: FloatArray) -> float:
         """Return the share of the sum of squares that a Gauss-Newton step would remove."""
-        columns = (self._matrix * self._weights)[:, is_movable]
+        columns = (self.matrix * self._weights)[:, is_movable]
         step = np.linalg.lstsq(columns, self._residuals, rcond=self._floor)[0]
         removed, total = np.square(columns @ step).sum(), np.square(self._residuals).sum()
         return float(removed / total) if total else 0.0
@@ -67,7 +72,7 @@ class Jacobian:
 def modelled_jacobian(history: History, index: int, noisy: bool) -> tuple[Jacobian | None, bool]:
     """Return the Jacobian of a model of the archive around `index`, and whether it is sure."""
     axes = list(history.space.free_reals.values())
-    residuals = np.array(history.archive.residuals(index))
+    residuals = history.by_row[history.archived[index]].outcome.residuals
     first, sure = None, list[Jacobian]()
     for spacing in SPACINGS:
         fit = history.archive.jacobian(index, spacing)

@@ -1,4 +1,4 @@
-"""Parameters, points and outcomes as the JSON values that a journal holds."""
+"""Points and outcomes as the JSON values that a journal holds."""
 
 import json
 import math
@@ -6,9 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from speciate.optimization.goal.numbers import Labelled, WrongKindError
+from speciate.optimization.goal.observation import Kind, Observation
+from speciate.optimization.goal.outcome import Outcome
+from speciate.optimization.goal.scoring import Scoring
 from speciate.optimization.journal.fingerprint import content_text
-from speciate.optimization.outcome import Kind, Outcome, WrongKindError
-from speciate.optimization.space import Categorical, Parameter, Point, Real, Space
+from speciate.optimization.parameters import Categorical
+from speciate.optimization.space import Point, Row, Space
 
 
 class PointCodec:
@@ -17,7 +21,10 @@ class PointCodec:
     def __init__(self, space: Space) -> None:
         self._space = space
         self._labels = [
-            _labels(p) if isinstance(p, Categorical) else None for p in space.parameters
+            labels_of(p) if isinstance(p, Categorical) else None for p in space.parameters
+        ]
+        self._places = [
+            {json.dumps(label): at for at, label in enumerate(each or ())} for each in self._labels
         ]
 
     def encode(self, x: Point) -> list[Any] | dict[str, Any]:
@@ -30,65 +37,67 @@ class PointCodec:
             for (name, value), parameter, choices in named
         }
 
-    def decode(self, stored: Any) -> Point | None:
-        """Return the point that was stored, or None if it lies outside the space."""
+    def row_of(self, stored: Any) -> Row | None:
+        """Return the point that was stored, or None if it lies outside the bounds."""
         space = self._space
         try:
-            if space.names is not None:
-                stored = dict(stored)
-                for name, each, choices in zip(
-                    space.names, space.parameters, self._labels, strict=True
-                ):
-                    if isinstance(each, Categorical) and choices:
-                        place = list(map(json.dumps, choices)).index(json.dumps(stored[name]))
-                        stored[name] = each.choices[place]
-            return space.point(space.row_of(stored))
+            values = stored if space.names is None else [stored[name] for name in space.names]
+            row = tuple(
+                float(choices[json.dumps(value)] if choices else value)
+                for value, choices in zip(values, self._places, strict=True)
+            )
         except (KeyError, TypeError, ValueError):
+            return None
+        return row if space.holds(row) else None
+
+    def decode(self, stored: Any) -> Point | None:
+        """Return that point if the search could ask for it today, on its steps and all."""
+        space, row = self._space, self.row_of(stored)
+        try:
+            return None if row is None else space.point(space.row_of(space.point(row)))
+        except ValueError:
             return None
 
 
-def encode_outcome(outcome: Outcome) -> dict[str, Any]:
+def encode_outcome(outcome: Observation) -> dict[str, Any]:
     """Return the kind and the fields of the event that records `outcome`."""
-    seconds = round(outcome.seconds, 6)
+    rest: dict[str, Any] = {"seconds": round(outcome.seconds, 6)}
+    rest |= {"info": outcome.info} if outcome.info else {}
     if outcome.failure is not None:
-        return {"event": "failure", "cause": outcome.failure, "seconds": seconds}
-    value = outcome.residuals.tolist() or outcome.value
-    return {"event": "result", "value": value, "seconds": seconds, "labels": outcome.labels}
+        return {"event": "failure", "cause": outcome.failure} | rest
+    if margins := outcome.constraints.tolist():
+        names = outcome.constraint_names
+        rest["constraints"] = dict(zip(names, margins, strict=True)) if names else margins
+    value = with_nulls(outcome.returned) or outcome.value
+    return {"event": "result", "value": value} | rest | {"labels": outcome.labels}
 
 
-def decode_outcome(event: dict[str, Any], kind: Kind | None) -> Outcome:
-    """Return the outcome that a "result", "failure" or "check" event records."""
-    try:
-        if event["event"] == "failure" or "value" not in event:
-            outcome = Outcome(failure=event.get("cause", ""))
-        else:
-            outcome = Outcome.read(event["value"], kind)
-    except WrongKindError as error:
-        outcome = Outcome(failure=str(error))
+def decode_outcome(event: dict[str, Any], scoring: Scoring) -> Observation:
+    """Return what a "result", "failure" or "check" event is worth under `scoring`."""
+    value, info = event.get("value"), event.get("info")
+    if event["event"] == "failure" or value is None:
+        outcome = Observation(failure=event.get("cause", ""), info=info)
+    elif (
+        type(value) is float and scoring.kind is Kind.VALUE and not (info or "constraints" in event)
+    ):
+        outcome = Observation(value)  # Most are, and a long journal should load at once.
+    else:
+        if len(labels := event.get("labels") or ()) != np.size(value):
+            labels = None
+        numbers = Labelled(np.atleast_1d(value).astype(float), labels or None)
+        # A program's constraints follow from its results, under today's limits.
+        margins = () if scoring.named else event.get("constraints", ())
+        try:
+            outcome = scoring.read(Outcome(numbers, margins, info))
+        except WrongKindError as error:
+            outcome = Observation(failure=str(error), error=error)
     outcome.seconds = event["seconds"]
-    if len(labels := event.get("labels") or ()) == outcome.residuals.size:
-        outcome.labels = labels or None
     return outcome
 
 
-def describe_parameters(space: Space) -> list[Any] | dict[str, Any]:
-    """Return the parameters as plain JSON values, by name if they have names."""
-    described = [_describe_parameter(parameter) for parameter in space.parameters]
-    return described if space.names is None else dict(zip(space.names, described, strict=True))
-
-
-def _labels(parameter: Categorical) -> list[Any]:
+def labels_of(parameter: Categorical) -> list[Any]:
     """Return the JSON value that stands for each choice: itself where possible."""
     return [_label(index, choice) for index, choice in enumerate(parameter.choices)]
-
-
-def _describe_parameter(parameter: Parameter) -> dict[str, Any]:
-    if isinstance(parameter, Categorical):
-        return {"type": "categorical", "choices": _labels(parameter)}
-    ends = {"low": parameter.low, "high": parameter.high}
-    if isinstance(parameter, Real):
-        return {"type": "real", **ends, "log": parameter.log}
-    return {"type": "integer", **ends}
 
 
 def _label(index: int, choice: Any) -> Any:
@@ -96,3 +105,8 @@ def _label(index: int, choice: Any) -> Any:
     if isinstance(plain, str | int | None) or (isinstance(plain, float) and math.isfinite(plain)):
         return plain
     return f"#{index} {content_text(plain)}"
+
+
+def with_nulls(numbers: Any) -> Any:
+    """Return an array as lists, with None for what JSON cannot hold."""
+    return np.where(np.isfinite(numbers), numbers, np.array(None)).tolist()

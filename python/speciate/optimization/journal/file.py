@@ -6,6 +6,8 @@ readable, so a change to the fields below needs a new `VERSION` and a new fixtur
 
 import json
 import os
+import re
+from io import BufferedReader
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,7 +15,7 @@ import numpy as np
 from speciate.optimization.journal.storage import AppendedFile
 
 FORMAT = "speciate-journal"
-VERSION = 2
+VERSION = 3
 
 Event: TypeAlias = dict[str, Any]
 
@@ -30,14 +32,82 @@ _FIELDS: dict[str, dict[str, Any]] = {
     "failure": {"id": int, "x": list | dict, "cause": str, "seconds": int | float},
     "check": {"id": int, "x": list | dict, "seconds": int | float},
     "outage": {"ids": list},
+    "end": {},
     "retry": {},
     "discard": {},
 }
 _PROBLEM_FIELDS = {"parameters": list | dict, "residuals": bool, "objective": dict}
+_ASK = re.compile(rb'{"event": "ask", "id": (\d+), ')
 _HEADERS = {
     version: json.dumps({"format": FORMAT, "version": version}).encode() + b"\n"
     for version in range(1, VERSION + 1)
 }
+
+
+class EventReader:
+    """Reads a journal's lines, which a run may be adding to.
+
+    Attributes
+    ----------
+    intact : the length of what was read, without a last line that was cut short.
+    labels : those that hold at the end. They are written only where they change.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], with_points_of_asks: bool = True) -> None:
+        self.path, self.intact, self._skims = path, 0, not with_points_of_asks
+        self.labels: tuple[str, ...] | None = None
+
+    def read(self, lines: BufferedReader) -> list[Event]:
+        """Return the events that still count."""
+        events: list[Event] = []
+        first = lines.readline(1024)
+        is_begun = any(each.startswith(first.rstrip(b"\0")) for each in _HEADERS.values())
+        if is_begun and not lines.peek(1):
+            return events
+        self._check_header(first)
+        self.intact = lines.tell()
+        for number, line in enumerate(lines, 2):
+            if self._skims and (ask := _ASK.match(line)):
+                events.append({"event": "ask", "id": int(ask[1])})
+            elif line.strip():
+                event = _parse(line)
+                if event is None and not (line.endswith(b"\n") and lines.peek(1)):
+                    break
+                if event is None or not _is_valid(event, is_first=not events):
+                    raise ValueError(
+                        f"line {number} of the journal {self.path} is damaged: repair it, or "
+                        "delete that line to go on without it"
+                    )
+                self._take(event, events)
+            self.intact += len(line)
+        return events
+
+    def _take(self, event: Event, events: list[Event]) -> None:
+        if event["event"] == "start":
+            self._check_version(event.get("version", 1))
+        if isinstance(event.get("value"), list):
+            if "labels" in event:
+                self.labels = tuple(map(str, event["labels"] or ())) or None
+            event.update(value=np.array(event["value"], dtype=np.float64), labels=self.labels)
+        if event["event"] == "discard":
+            events.clear()
+        elif event["event"] == "outage":
+            _drop(events, event["ids"])
+        else:
+            events.append(event)
+
+    def _check_header(self, line: bytes) -> None:
+        header = _parse(line) or {}
+        if header.get("format") != FORMAT:
+            raise ValueError(f"{self.path} is not a speciate journal, so it was left as it is")
+        self._check_version(header.get("version"))
+
+    def _check_version(self, version: object) -> None:
+        if version not in list(_HEADERS):
+            raise ValueError(
+                f"the journal {self.path} has version {version!r}, and this release reads up to "
+                f"version {VERSION}: upgrade speciate"
+            )
 
 
 class Journal:
@@ -48,32 +118,14 @@ class Journal:
         self.path = self._file.path
         # The length of the file without a last line that was cut short, until that is removed.
         self._intact: int | None = None
-        # Labels are written only where they change.
         self._labels: tuple[str, ...] | None = None
 
     def read(self) -> list[Event]:
         """Return the events that still count. Call it once, before any `append`."""
-        events: list[Event] = []
+        reader = EventReader(self.path)
         with self._file.reader() as lines:
-            first = lines.readline(1024)
-            is_begun = any(each.startswith(first.rstrip(b"\0")) for each in _HEADERS.values())
-            if is_begun and not lines.peek(1):
-                self._intact = 0
-                return events
-            self._check_header(first)
-            self._intact = lines.tell()
-            for number, line in enumerate(lines, 2):
-                if line.strip():
-                    event = _parse(line)
-                    if event is None and not lines.peek(1):
-                        break
-                    if event is None or not _is_valid(event, is_first=not events):
-                        raise ValueError(
-                            f"line {number} of the journal {self.path} is damaged: repair it, or "
-                            "delete that line to go on without it"
-                        )
-                    self._take(event, events)
-                self._intact += len(line)
+            events = reader.read(lines)
+        self._intact, self._labels = reader.intact, reader.labels
         return events
 
     def append(self, *events: Event) -> None:
@@ -89,38 +141,11 @@ class Journal:
         """Release the journal."""
         self._file.close()
 
-    def _take(self, event: Event, events: list[Event]) -> None:
-        if event["event"] == "start":
-            self._check_version(event.get("version", 1))
-        if isinstance(event.get("value"), list):
-            if "labels" in event:
-                self._labels = tuple(map(str, event["labels"] or ())) or None
-            event.update(value=np.array(event["value"], dtype=np.float64), labels=self._labels)
-        if event["event"] == "discard":
-            events.clear()
-        elif event["event"] == "outage":
-            _drop(events, event["ids"])
-        else:
-            events.append(event)
-
     def _line(self, event: Event) -> bytes:
         if "labels" in event and event["labels"] == self._labels:
             event = {key: value for key, value in event.items() if key != "labels"}
         self._labels = event.get("labels", self._labels)
         return json.dumps(event, allow_nan=False).encode() + b"\n"
-
-    def _check_header(self, line: bytes) -> None:
-        header = _parse(line) or {}
-        if header.get("format") != FORMAT:
-            raise ValueError(f"{self.path} is not a speciate journal, so it was left as it is")
-        self._check_version(header.get("version"))
-
-    def _check_version(self, version: object) -> None:
-        if version not in list(_HEADERS):
-            raise ValueError(
-                f"the journal {self.path} has version {version!r}, and this release reads up to "
-                f"version {VERSION}: upgrade speciate"
-            )
 
 
 def _drop(events: list[Event], ids: list[int]) -> None:
@@ -150,4 +175,13 @@ def _is_valid(event: Event, is_first: bool) -> bool:
         return _has(_PROBLEM_FIELDS, event["problem"])
     if is_first or not isinstance(event.get("labels"), list | None):
         return False
-    return set(map(type, value if isinstance(value, list) else [value])) <= {int, float}
+    if not isinstance(event.get("constraints", []), list | dict) or not isinstance(
+        event.get("info", {}), dict
+    ):
+        return False
+    # A prediction is null where it is not finite.
+    return (
+        set(map(type, value)) <= {int, float, type(None)}
+        if isinstance(value, list)
+        else type(value) in (int, float)
+    )

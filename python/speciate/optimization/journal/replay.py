@@ -15,18 +15,16 @@ from typing import Any
 from speciate._core import __version__
 from speciate._validation import whole_number
 from speciate.optimization.constraints import Constraints
-from speciate.optimization.journal.codec import (
-    PointCodec,
-    decode_outcome,
-    describe_parameters,
-    encode_outcome,
-)
+from speciate.optimization.goal.numbers import WrongKindError
+from speciate.optimization.goal.observation import Kind, Observation
+from speciate.optimization.journal.codec import PointCodec, decode_outcome, encode_outcome
 from speciate.optimization.journal.file import VERSION, Event, Journal
+from speciate.optimization.journal.problem import describe_parameters, describe_scoring, returns_of
+from speciate.optimization.journal.verdict import encode_verdict
 from speciate.optimization.journal.verify import Check, Record, Verdict, Verifier
 from speciate.optimization.journal.warm_start import read_warm_start
 from speciate.optimization.optimizer import Optimizer, Trial
 from speciate.optimization.options import Options
-from speciate.optimization.outcome import Kind, Outcome, WrongKindError
 from speciate.optimization.space import Point, Row
 
 # So few successes do not yet show how long the whole vector of residuals is.
@@ -68,7 +66,8 @@ class JournaledOptimizer:
         options = self._options
         problem = {
             "parameters": describe_parameters(options.space),
-            "residuals": options.kind is Kind.RESIDUALS,
+            "residuals": options.scoring.kind is Kind.RESIDUALS,
+            "returns": returns_of(options.scoring),
             "objective": identity | ({} if options.tag is None else {"tag": str(options.tag)}),
         }
         events = journal.read()
@@ -77,6 +76,7 @@ class JournaledOptimizer:
         self._had_results = has_results = any(event["event"] == "result" for event in events)
         if has_results:
             verifier.compare(starts[-1], problem)
+            self._check_scoring(events)
         elif starts and starts[-1]["problem"] != problem:
             journal.append({"event": "discard"})
             events = starts = []
@@ -100,7 +100,9 @@ class JournaledOptimizer:
             "time": datetime.now(UTC).isoformat(timespec="seconds"),
             "release": __version__,
             "problem": problem,
+            "scoring": describe_scoring(options.scoring),
             "method": options.method,
+            "noisy": bool(options.noisy),
             "seed": seed,
             "max_evals": self.max_evals,
             "max_generations": options.max_generations,
@@ -126,7 +128,7 @@ class JournaledOptimizer:
         # A copy, because the objective may change its argument.
         return number, self._open[number].x.copy()
 
-    def tell(self, number: int, outcome: Outcome) -> Outcome:
+    def tell(self, number: int, outcome: Observation) -> Observation:
         """Record an outcome, and return it: as a failure, if it is unlike the earlier ones."""
         if self._journal:
             event, x = encode_outcome(outcome), self._codec.encode(self._open[number].x)
@@ -165,6 +167,10 @@ class JournaledOptimizer:
         """Have the next call forget these failures, which were an outage's."""
         self._write("outage", ids=numbers)
 
+    def record_end(self, result: Any) -> None:
+        """Record what the search says of the result, for those who read the journal."""
+        self._write("end", **encode_verdict(result, self._options.space))
+
     def discard(self) -> None:
         """Have the next call start afresh, because this run produced nothing but failures."""
         if self._had_results:  # They lie outside today's bounds, and must not be lost.
@@ -179,7 +185,9 @@ class JournaledOptimizer:
             return options
         violation = Constraints(options.constraints, space).violation
         best = next((row for row in hints if not violation(row)), None)
-        if best is None or not (options.x0 is None or space.row_of(options.x0, "x0") in hints):
+        if best is None or not (
+            options.x0 is None or space.row_of(options.x0, "x0", True) in hints
+        ):
             self.notes.append("The warm start was not used, since it holds another kind of result.")
             return options
         self.notes.append(
@@ -187,6 +195,16 @@ class JournaledOptimizer:
             "an earlier fit's result, given whole as warm_start, brings its residuals."
         )
         return replace(options, x0=space.point(best))
+
+    def _check_scoring(self, events: list[Event]) -> None:
+        """Refuse a journal that lacks what is asked for now, such as a new measurement's value."""
+        last = next(event for event in reversed(events) if event["event"] == "result")
+        scoring = self._options.scoring
+        if (scoring.measured or scoring.named) and (error := decode_outcome(last, scoring).error):
+            raise ValueError(
+                f"the journal {self._options.journal} cannot serve, since {error} in it. "
+                "Use a new journal"
+            )
 
     def _references(self, events: list[Event]) -> list[Record]:
         """Return what today's objective should repeat: all since a change was last accepted."""
@@ -198,7 +216,7 @@ class JournaledOptimizer:
         self._outdated = {each.row for each in older.values()}
         for event in events[accepted:]:
             if event["event"] == "check" and "value" in event and event["id"] in older:
-                outcome = decode_outcome(event, self._options.kind)
+                outcome = decode_outcome(event, self._options.scoring)
                 records.append(older.pop(event["id"])._replace(outcome=outcome))
         return records
 
@@ -220,13 +238,13 @@ class JournaledOptimizer:
         self.n_evaluations = self.n_successes = 0
         self._open: dict[int, Trial] = {}
         # By its place in the history, each result that failed for being unlike the others.
-        self._unlike: dict[int, Outcome] = {}
+        self._unlike: dict[int, Observation] = {}
 
     def _plan(self, max_evals: int, max_generations: int | None) -> None:
         planned = max_evals + len(self._known.results)
         self.optimizer.plan(max_evals=planned, max_generations=max_generations)
 
-    def _take(self, number: int, origin: Trial | Point, outcome: Outcome) -> Outcome:
+    def _take(self, number: int, origin: Trial | Point, outcome: Observation) -> Observation:
         if self._shows_the_whole(outcome):
             self._fail_the_shorter(outcome)
         report: Any = self.optimizer.tell if isinstance(origin, Trial) else self.optimizer.add
@@ -234,7 +252,7 @@ class JournaledOptimizer:
             report(origin, outcome)
         except WrongKindError as error:
             self._unlike[len(self.numbers)] = outcome
-            outcome = Outcome(failure=str(error), seconds=outcome.seconds, error=error)
+            outcome = Observation(failure=str(error), seconds=outcome.seconds, error=error)
             report(origin, outcome)
         self.numbers.append(number)
         self.seconds.append(outcome.seconds)
@@ -242,7 +260,7 @@ class JournaledOptimizer:
         self.n_successes += outcome.failure is None
         return outcome
 
-    def _shows_the_whole(self, outcome: Outcome) -> bool:
+    def _shows_the_whole(self, outcome: Observation) -> bool:
         """Return whether the successes so far were cut short, and this one is no oddity."""
         history = self.optimizer._history
         example, size = history.example, outcome.residuals.size
@@ -251,14 +269,14 @@ class JournaledOptimizer:
         is_second = any(each.residuals.size >= size for each in self._unlike.values())
         return is_second or len(history.evaluations) - history.n_failures <= FEW_SUCCESSES
 
-    def _fail_the_shorter(self, whole: Outcome) -> None:
+    def _fail_the_shorter(self, whole: Observation) -> None:
         before = enumerate(self.optimizer._history.evaluations)
         results = [(each.row, self._unlike.get(place, each.outcome)) for place, each in before]
         self.optimizer._restart(results, whole)
         self.n_successes = len(self.successes())
 
     def _take_event(self, origin: Trial | Point, event: Event) -> None:
-        self._take(event["id"], origin, decode_outcome(event, self._options.kind))
+        self._take(event["id"], origin, decode_outcome(event, self._options.scoring))
 
     def _start_from(self, events: list[Event], seed: int) -> None:
         """Begin a new search that knows the results among `events` that lie within the bounds."""
@@ -279,7 +297,7 @@ class JournaledOptimizer:
                 self._plan(event["max_evals"], event["max_generations"])
             elif event["event"] == "retry":
                 self.optimizer.retry_failed()
-            elif event["event"] != "check":
+            elif event["event"] not in ("check", "end"):
                 if event["event"] == "ask":
                     self._open.update((event["id"], trial) for trial in self.optimizer.ask(1))
                 trial = self._open.get(event["id"])

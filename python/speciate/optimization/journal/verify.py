@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from speciate._validation import FloatArray
+from speciate.optimization.goal.numbers import WrongKindError
+from speciate.optimization.goal.observation import Observation
 from speciate.optimization.journal.file import Event
+from speciate.optimization.journal.problem import returns_in
 from speciate.optimization.options import Options
-from speciate.optimization.outcome import Outcome, WrongKindError
 from speciate.optimization.space import Row, Space
 
 # Rounding may move a result by this share of itself, or of the terms that cancelled in it. Those
@@ -30,24 +32,24 @@ class Record(NamedTuple):
 
     number: int
     row: Row
-    outcome: Outcome
+    outcome: Observation
 
 
 class Check(NamedTuple):
     """What a known point gave when it was evaluated again."""
 
     record: Record
-    outcome: Outcome
+    outcome: Observation
 
     @classmethod
-    def of(cls, record: Record, outcome: Outcome) -> "Check":
+    def of(cls, record: Record, outcome: Observation) -> "Check":
         """Return the check, as a failure if its residuals are unlike the record's."""
         try:
             return cls(
                 record, outcome if outcome.failure else outcome.arranged_like(record.outcome)
             )
         except WrongKindError as error:
-            return cls(record, Outcome(failure=str(error), seconds=outcome.seconds))
+            return cls(record, Observation(failure=str(error), seconds=outcome.seconds))
 
     def reported(self, space: Space) -> dict[str, Any]:
         """Return an entry of the result's `checks`."""
@@ -92,8 +94,7 @@ class Verifier:
     def compare(self, start: Event, problem: dict[str, Any]) -> None:
         """Compare the journal's last start with `problem`, and refuse what no check can clear."""
         options, old = self._options, start["problem"]
-        if old["residuals"] != problem["residuals"]:
-            held = "residuals" if old["residuals"] else "single values"
+        if (held := returns_in(old)) != problem["returns"]:
             raise ValueError(f"{self._refusal}: it holds {held}. Use a new journal")
         if _keys(old["parameters"]) != _keys(problem["parameters"]):
             raise ValueError(f"{self._refusal}: it has other parameters. Use a new journal")
@@ -155,7 +156,7 @@ class Verifier:
         yield from failed
 
     def _difference(self, records: list[Record]) -> Check | None:
-        best = min(records, key=lambda each: each.outcome.value)
+        best = min(records, key=lambda each: (each.outcome.violation, each.outcome.value))
         terms = min(1.0, max(_size(_numbers(each.outcome)) for each in records))
         distant = _distant(records, best, self._options.space)
         # A round number such as 0, or a value on a plateau, outlasts many changes.
@@ -224,11 +225,12 @@ def _keys(parameters: list[Any] | dict[str, Any]) -> set[Any]:
     return set(parameters if isinstance(parameters, dict) else range(len(parameters)))
 
 
-def _numbers(outcome: Outcome) -> FloatArray:
-    return outcome.residuals if outcome.residuals.size else np.array([outcome.value])
+def _numbers(outcome: Observation) -> FloatArray:
+    own = outcome.residuals if outcome.residuals.size else outcome.objectives
+    return np.append(own if own.size else outcome.value, outcome.constraints)
 
 
-def _is_round(outcome: Outcome) -> bool:
+def _is_round(outcome: Observation) -> bool:
     return all(each.is_integer() or float(f"{each:.3g}") == each for each in _numbers(outcome))
 
 
@@ -263,9 +265,12 @@ def _in_words(check: Check, space: Space) -> str:
     )
     if outcome.failure is not None:
         return f"{where} gave {old!r} and now fails ({outcome.failure})"
+    before, after = _numbers(record.outcome), _numbers(outcome)
+    at = int(np.abs(after - before).argmax())
+    if (limit := at - len(after) + outcome.constraints.size) >= 0 or outcome.objectives.size:
+        what = outcome.constraint(limit) if limit >= 0 else f"objective {at}"
+        return f"{where} gave {float(before[at])!r} for {what}, and now gives {float(after[at])!r}"
     if outcome.residuals.size:
-        place = int(np.abs(outcome.residuals - record.outcome.residuals).argmax())
-        what = f"gave a cost of {old!r} and now gives {new!r}; its residual {place} was"
-        old, new = float(record.outcome.residuals[place]), float(outcome.residuals[place])
-        return f"{where} {what} {old!r} and is {new!r}"
+        what = f"gave a cost of {old!r} and now gives {new!r}; its residual {at} was"
+        return f"{where} {what} {float(before[at])!r} and is {float(after[at])!r}"
     return f"{where} gave {old!r} and now gives {new!r}"

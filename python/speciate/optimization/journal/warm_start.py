@@ -2,13 +2,16 @@
 
 import contextlib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from speciate.optimization.goal.numbers import Labelled
+from speciate.optimization.goal.observation import Kind, Observation
+from speciate.optimization.goal.outcome import Outcome
+from speciate.optimization.goal.scoring import Scoring
 from speciate.optimization.options import Options
-from speciate.optimization.outcome import Kind, Outcome
 from speciate.optimization.space import Row
 from speciate.optimization.stop_reason import StopReason
 
@@ -19,7 +22,7 @@ _FORMS = "warm_start must be an earlier result, or hold pairs of a point and its
 class Known:
     """What is known before the first evaluation."""
 
-    results: list[tuple[Row, Outcome]] = field(default_factory=list)
+    results: list[tuple[Row, Observation]] = field(default_factory=list)
     hints: list[Row] = field(default_factory=list)
     """Points with the other kind of result, such as a cost without its residuals, best first."""
 
@@ -28,21 +31,21 @@ def read_warm_start(options: Options) -> Known:
     """Return the warm start. A result's points that lie outside the bounds are left out."""
     given, space = options.warm_start, options.space
     try:
-        pairs = list(_pairs_of(given) if isinstance(given, Mapping) else given)
+        pairs = list(_pairs_of(given, options.scoring) if isinstance(given, Mapping) else given)
         pairs = [(x, value) for x, value in pairs]
     except (KeyError, TypeError, ValueError):
         raise ValueError(_FORMS) from None
     read, errors = [], []
     for index, (x, value) in enumerate(pairs):
         try:
-            read.append((space.row_of(x), _outcome(value, options.kind)))
+            read.append((space.row_of(x), _outcome(value, options.scoring)))
         except ValueError as error:
             errors.append(f"warm_start[{index}]: {error}")
     if errors and not (read and isinstance(given, Mapping)):
         raise ValueError(errors[0])
     known, other = Known(), []
     for row, outcome in read:
-        if outcome.failure is not None or outcome.kind is options.kind:
+        if outcome.failure is not None or outcome.kind is options.scoring.kind:
             known.results.append((row, outcome))
         else:
             other.append((outcome.value, row))
@@ -50,26 +53,49 @@ def read_warm_start(options: Options) -> Known:
     return known
 
 
-def _outcome(value: Any, kind: Kind | None) -> Outcome:
-    if isinstance(value, Outcome):
+def _outcome(value: Any, scoring: Scoring) -> Observation:
+    if isinstance(value, Observation):
         return value
+    own = value.value if isinstance(value, Outcome) else value
     with contextlib.suppress(ValueError):  # `read` says what is wrong with a ragged list.
-        kind = Kind.VALUE if np.ndim(value) == 0 else kind
-    return Outcome.read(value, kind)
+        if not isinstance(own, Labelled | Mapping) and np.ndim(own) == 0:
+            scoring = Scoring(Kind.VALUE)
+    return scoring.read(value)
 
 
-def _pairs_of(result: Mapping[str, Any]) -> Iterator[tuple[Any, Outcome]]:
+def _pairs_of(result: Mapping[str, Any], scoring: Scoring) -> Iterator[tuple[Any, Any]]:
     history = result.get("history", result)
     if "value" not in history:  # One of SciPy's own results.
-        yield result["x"], Outcome.read(result["fun"], None)
+        yield result["x"], Scoring(None).read(result["fun"])
         return
     # An outage's failures say nothing about their points.
     had_outage = result.get("stop_reason") == StopReason.OUTAGE
-    vectors = history.get("residuals")
+    keys = {Kind.RESIDUALS: "residuals", Kind.OBJECTIVES: "objectives"}
+    vectors = history.get(
+        "predictions" if scoring.measured else keys.get(scoring.kind or Kind.VALUE)
+    )
+    labels = history.get("labels") if scoring.measured or "predictions" not in history else None
+    # The value of a fit is no value of another objective, but does say which points are good.
+    is_hint = vectors is None and "residuals" in history and scoring.kind is Kind.VALUE
+    names, margins, notes = (
+        history.get(key) for key in ("constraint_names", "constraints", "info")
+    )
     for index, (x, failure) in enumerate(zip(history["x"], history["failure"], strict=True)):
-        if failure is None and vectors is not None:
-            yield x, replace(Outcome.read(vectors[index], Kind.RESIDUALS), labels=history["labels"])
-        elif failure is None:
-            yield x, Outcome.read(history["value"][index], Kind.VALUE)
-        elif not had_outage:
-            yield x, Outcome(failure=failure)
+        if failure is not None:
+            yield from [] if had_outage else [(x, Observation(failure=failure))]
+        elif is_hint:
+            yield x, Scoring(Kind.RESIDUALS).read(history["residuals"][index])
+        else:
+            value = (
+                history["value"][index]
+                if vectors is None
+                else Labelled(np.array(vectors[index], float), labels)
+            )
+            own = (
+                ()
+                if margins is None
+                else dict(zip(names, margins[index], strict=True))
+                if names
+                else margins[index]
+            )
+            yield x, Outcome(value, own, notes and notes[index])

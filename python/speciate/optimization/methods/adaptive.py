@@ -2,16 +2,18 @@
 
 import math
 
+import numpy as np
+
 from speciate import schedules
 from speciate._core.optimization import Engine
 from speciate._population import population_limit
 from speciate._validation import FloatArray
 from speciate.optimization.fits.jacobian import Jacobian
+from speciate.optimization.goal.observation import Kind
 from speciate.optimization.history import Evaluation, Generation
 from speciate.optimization.methods.base import Search, Setup
 from speciate.optimization.methods.convergence import quantile, window
 from speciate.optimization.methods.fitting import JacobianKeeper
-from speciate.optimization.outcome import Kind
 
 # Tuned on BBOB's instances 4 to 15, like the numbers in rust/optimization/tuning.
 DEFAULT_Z = 4.0
@@ -30,8 +32,12 @@ class AdaptiveSearch(Search):
         size = options.population_size or default_population(dimension)
         start = None if setup.start is None else setup.start.tolist()
         stop = None
-        if options.tol is not None:
-            stop = options.tol, quantile(options.confidence), window(options.confidence, dimension)
+        if options.tolerances:
+            stop = (
+                *options.tolerances,
+                quantile(options.confidence),
+                window(options.confidence, dimension),
+            )
         archive, limit = setup.history.archive, population_limit(size)
         self.generations: list[Generation] = []
         self._engine = Engine(archive, setup.seed, start, size, limit, stop)
@@ -43,6 +49,8 @@ class AdaptiveSearch(Search):
     def propose(self, ticket: int) -> FloatArray | None:
         self._z = self._schedule(self._setup.progress(len(self.generations)))
         unit = self._keeper.propose(ticket)
+        if unit is None:
+            unit = self._second_guess()
         if unit is None:
             margins = self._margins if self._setup.constraints else None
             unit = self._engine.propose(ticket, self._z, margins)
@@ -79,6 +87,16 @@ class AdaptiveSearch(Search):
 
     def jacobian(self) -> Jacobian | None:
         return self._keeper.jacobian()
+
+    def _second_guess(self) -> FloatArray | None:
+        """Return a fit's second point if it has no start: bounds often span decades."""
+        history, space = self._setup.history, self._setup.options.space
+        is_due = self._setup.start is None and len(history.evaluations) == 1 and not self._n_out
+        if not is_due or history.kind is not Kind.RESIDUALS:
+            return None
+        row = space.row_at(unit := space.middle_of_decades())
+        is_new = not np.allclose(row, history.evaluations[0].row, atol=0)
+        return unit if is_new and not self._setup.constraints.violation(row) else None
 
     def _margins(self, unit: FloatArray) -> list[float]:
         row = self._setup.options.space.row_at(unit)

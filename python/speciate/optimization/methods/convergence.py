@@ -28,16 +28,20 @@ def window(confidence: float, dimension: int) -> int:
 class GenerationStop:
     """The stop of a genetic search, from a model of the evaluations near its best point."""
 
-    def __init__(self, history: History, tol: float, confidence: float) -> None:
-        self._history, self._tol, self._quantile = history, tol, WIDENING * quantile(confidence)
+    def __init__(
+        self, history: History, tolerances: tuple[float, float], confidence: float
+    ) -> None:
+        self._history, self._tolerances = history, tolerances
+        self._quantile = WIDENING * quantile(confidence)
         self._generation = self._passes = 0
         self._value = math.inf
 
     def holds(self, generation: int) -> bool:
         """Return whether the stop holds, testing once a generation."""
         if generation > self._generation and (best := self._history.best):
-            settled = self._value - best.outcome.value <= self._tol
+            tol = self._tolerances[0] + self._tolerances[1] * abs(best.outcome.value)
+            settled = self._value - best.outcome.value <= tol
             gain = self._history.archive.remaining_gain(self._quantile) if settled else None
-            self._passes = self._passes + 1 if gain is not None and gain <= self._tol else 0
+            self._passes = self._passes + 1 if gain is not None and gain <= tol else 0
             self._generation, self._value = generation, best.outcome.value
         return self._passes >= SUSTAINED_GENERATIONS

@@ -28,6 +28,8 @@ _UNIT_BOX = (0.0, 1.0)
 
 class _Member(NamedTuple):
     violation: float
+    breach: float
+    """Of the simulated constraints."""
     value: float
     genes: FloatArray
 
@@ -60,8 +62,8 @@ class GeneticSearch(Search):
         self._z = schedules.resolve(DEFAULT_Z if options.z is None else options.z)
         self._size = options.population_size or min(max(5 * dimension, 20), 100)
         self._stop = None
-        if options.tol is not None:
-            self._stop = GenerationStop(setup.history, options.tol, options.confidence)
+        if options.tolerances:
+            self._stop = GenerationStop(setup.history, options.tolerances, options.confidence)
         self._random = np.random.default_rng([setup.seed, 2])
         self._reference = np.full(dimension, 0.5) if setup.start is None else setup.start
         self._elite: list[_Member] = []
@@ -94,7 +96,9 @@ class GeneticSearch(Search):
             self._setup.history.add_to_archive(evaluation)
         value = math.inf if evaluation.violation else evaluation.outcome.value
         genes = self._setup.options.space.unit_of(evaluation.row)
-        member = _Member(evaluation.violation, value, genes)
+        # A failure ranks below any result, however far that is from allowed.
+        breach = evaluation.outcome.violation if value < math.inf else math.inf
+        member = _Member(evaluation.violation, breach, value, genes)
         if ticket in self._tickets:
             offspring, index = self._tickets.pop(ticket)
             member = offspring.outcomes[index] = member._replace(genes=offspring.candidates[index])
@@ -166,4 +170,4 @@ def _is_complete(offspring: _Offspring) -> bool:
 
 
 def _best(members: list[_Member], count: int) -> list[_Member]:
-    return sorted(members, key=lambda member: (member.violation, member.value))[:count]
+    return sorted(members, key=lambda member: member[:3])[:count]

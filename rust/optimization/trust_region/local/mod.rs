@@ -41,6 +41,8 @@ pub struct LocalSearch {
     pub ties: usize,
     /// Some parameters are integers or categories.
     is_mixed: bool,
+    /// There are residuals.
+    is_fit: bool,
     /// The finished steps.
     steps: Vec<StepRecord>,
     /// The first of them that counts towards convergence.
@@ -159,6 +161,7 @@ impl LocalSearch {
             quiet_steps: 0,
             ties: 0,
             is_mixed: archive.grid.discrete_axes().next().is_some(),
+            is_fit: archive.has_residuals(),
             fitter,
             steps: Vec::new(),
             evidence_from: 0,

@@ -30,7 +30,12 @@ impl LocalSearch {
     /// The factor on Z. In few dimensions, the steps of the endgame span the space unaided.
     pub(super) fn z_factor(&self, dimension: usize) -> f64 {
         let share = (dimension as f64 / TUNED.exploring_dimension).min(1.0);
-        TUNED.local_z * if self.is_endgame() { share } else { 1.0 }
+        let factor = if self.is_fit {
+            TUNED.fit_z
+        } else {
+            TUNED.local_z
+        };
+        factor * if self.is_endgame() { share } else { 1.0 }
     }
 
     /// Whether it holds the best value, or must find its minimum for another reason.

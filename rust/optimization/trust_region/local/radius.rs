@@ -43,6 +43,9 @@ impl LocalSearch {
         let factor = match prediction.resize {
             Some(factor) => factor,
             None if is_far_too_small => TUNED.after_three_rims,
+            None if is_good && self.is_fit => {
+                (length * TUNED.fit_growth).max(TUNED.after_short_step)
+            }
             None if is_good => (length * TUNED.after_good_step).max(TUNED.after_short_step),
             None if actual > 0.0 => (length * TUNED.after_poor_step).max(TUNED.after_short_step),
             None if failed => TUNED.after_failure,

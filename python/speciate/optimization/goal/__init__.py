@@ -1,0 +1,1 @@
+"""What an objective returns, and what that is worth."""

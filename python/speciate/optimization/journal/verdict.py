@@ -1,0 +1,44 @@
+"""What an "end" event says of a result: the part that only the search knew."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from speciate.optimization.fits.diagnosis import correlation_of
+from speciate.optimization.journal.codec import PointCodec, with_nulls
+from speciate.optimization.result import minimum_at
+from speciate.optimization.space import Space
+
+_OF_THE_RUN = ("stop_reason", "success", "nit")
+_OF_THE_POINT = ("converged", "message", "note", "at_bounds")
+
+
+def encode_verdict(result: Any, space: Space) -> dict[str, Any]:
+    """Return the event's fields for a finished call."""
+    fields, codec = {name: result[name] for name in _OF_THE_RUN + _OF_THE_POINT}, PointCodec(space)
+    fields["minima"] = [{"x": codec.encode(each.x), "value": each.fun} for each in result.minima]
+    if result.get("covariance") is not None:
+        stderr = np.array(list(result.stderr.values()) if space.names else result.stderr)
+        fields |= {"stderr": with_nulls(stderr), "covariance": with_nulls(result.covariance)}
+        fields["open"] = np.flatnonzero(np.isinf(stderr)).tolist()
+    return fields
+
+
+def decode_verdict(event: dict[str, Any], result: Any, space: Space) -> dict[str, Any]:
+    """Return the event's fields, as far as they are about the best point of `result`."""
+    codec, fields = PointCodec(space), {name: event[name] for name in _OF_THE_RUN}
+    minima = [(row, each["value"]) for each in event["minima"] if (row := codec.row_of(each["x"]))]
+    if event["minima"] and not (
+        minima and result.x is not None and minima[0][0] == space.row_of(result.x)
+    ):
+        # The best point was a warm start's, or a mean under noise.
+        return fields | {"message": f"The run has ended. {result.note}"}
+    fields |= {name: event[name] for name in _OF_THE_POINT}
+    fields["minima"] = [minimum_at(space, row, value, "cost" in result) for row, value in minima]
+    if "covariance" in event:
+        stderr, covariance = (np.array(event[key], float) for key in ("stderr", "covariance"))
+        stderr[event["open"]] = covariance[event["open"], event["open"]] = math.inf
+        fields |= {"stderr": space.by_name(stderr), "covariance": covariance}
+        fields["correlation"] = correlation_of(covariance)
+    return fields
