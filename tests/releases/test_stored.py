@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from speciate import Categorical, Integer, Real, least_squares, load_model, minimize
+from speciate import Categorical, Integer, Real, least_squares, load_journal, load_model, minimize
 
 STORED = Path(__file__).parent / "0.1.0"
 CALLS = runpy.run_path(str(STORED / "write.py"))
@@ -138,3 +138,17 @@ def test_a_version_1_model_predicts_as_it_did():
         assert model.predict(rows).tolist() == rows["cluster"].tolist()
         np.testing.assert_allclose(model.transform(rows).min(axis=1), rows["distance"])
         assert model.centers_["kind"].nunique() == len(model.describe()) == 3
+
+
+@pytest.mark.parametrize("name", ["adaptive", "similarity", "mixed", "fit", "every_event"])
+def test_a_version_1_journal_is_read_without_its_objective(name):
+    assert_begins_with(load_journal(f"{name}.journal").history, finished(f"{name}.journal"))
+
+
+def test_a_version_3_journal_is_read_and_resumes():
+    folder = Path(__file__).parent / "journal-3"
+    stored = load_journal(shutil.copy(folder / "calibration.journal", "3.journal"))
+    resumed = runpy.run_path(str(folder / "write.py"))["run"]("3.journal", 12)
+    assert (stored.nfev, stored.stop_reason, resumed.nfev) == (8, "max_evals", 12)
+    pd.testing.assert_frame_equal(resumed.to_frame()[:8], stored.to_frame())
+    assert stored.info == {"peak": max(stored.predicted["height"])}

@@ -136,3 +136,30 @@ fn fittest(population: Vec<Candidate>, size: usize) -> Vec<Candidate> {
     ranked.sort_by(|(a, _), (b, _)| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1)));
     ranked.into_iter().take(size).map(|each| each.1).collect()
 }
+
+/// Mutates a candidate for as long as its `worth` grows: a (1+1) strategy with the one-fifth rule.
+/// Selection alone leaves a population near the models' front, but not on it.
+pub fn refine(
+    mut best: Candidate,
+    worth: impl Fn(&Candidate) -> f64,
+    window: &Window,
+    judge: Judge,
+    state: &mut SearchState,
+) -> Vec<f64> {
+    let (mut highest, mut step) = (worth(&best), TUNED.first_mutation);
+    for _ in 0..TUNED.mutations as usize {
+        let (shares, direction) = (window.shares(&best.x), state.direction());
+        let x = state
+            .grid
+            .snap(window.at(|axis| (shares[axis] + step * direction[axis]).clamp(0.0, 1.0)));
+        let is_new = state.archive.find(&x).is_none() && !state.pending.contains(&&x[..]);
+        let child = Candidate::predicted(x, judge, state);
+        let own = worth(&child);
+        if is_new && child.violation <= best.violation && own > highest {
+            (best, highest, step) = (child, own, 1.5 * step);
+        } else {
+            step *= 0.9;
+        }
+    }
+    best.x
+}

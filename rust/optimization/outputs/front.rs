@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use rand::RngExt;
 
-use super::breeding::{Candidate, Judge, breed};
+use super::breeding::{Candidate, Judge, breed, refine};
 use super::hypervolume::{covers, gain};
 use super::models::Fitters;
 use super::yardstick::{Yardstick, extent};
@@ -106,7 +106,7 @@ impl FrontSearch {
             state,
         );
         self.out.insert(ticket, (anchor, side));
-        let chosen = self.choose(population, judge, state);
+        let chosen = self.choose(population, judge, &window, state);
         chosen.unwrap_or_else(|| random_point(state, &window))
     }
 
@@ -168,7 +168,8 @@ impl FrontSearch {
         &self,
         mut population: Vec<Candidate>,
         judge: Judge,
-        state: &SearchState,
+        window: &Window,
+        state: &mut SearchState,
     ) -> Option<Vec<f64>> {
         let (archive, (models, yardstick)) = (state.archive, judge);
         let least = population
@@ -211,10 +212,10 @@ impl FrontSearch {
                 models.survey.ignorance(&z),
             )
         };
-        let judged = population.into_iter().map(|each| (worth(&each), each.x));
-        judged
-            .max_by(|(a, _), (b, _)| a.0.total_cmp(&b.0).then(a.1.total_cmp(&b.1)))
-            .map(|best| best.1)
+        let judged = population.into_iter().map(|each| (worth(&each), each));
+        let best = judged.max_by(|(a, _), (b, _)| a.0.total_cmp(&b.0).then(a.1.total_cmp(&b.1)))?;
+        let added = |each: &Candidate| gain(&each.objectives, known.iter(), &reference);
+        Some(refine(best.1, added, window, judge, state))
     }
 
     /// Returns whether the point was bred.

@@ -220,6 +220,8 @@ table! {
     front_design = 1.2, Fronts, "Random points before the first model, for each of d + 1";
     front_points = 120.0, Fronts, "The fewest points that a model stands on, once there are as many";
     front_generations = 12.0, Fronts, "The generations on each set of models";
+    mutations = 60.0, Fronts, "The mutations that refine the chosen candidate";
+    first_mutation = 0.05, Hand, "Their first length, as a share of the region";
     front_frame = 1.0, Fronts, "The frame's radius, in distances to the 2d nearest points";
     front_z = 0.1, Fronts, "The factor on Z";
     front_clearance = 0.3, Hand, "The standard deviations by which candidates aim inside a constraint";

@@ -1,5 +1,6 @@
 """The measurements of a calibration, and a model's predictions in their order."""
 
+import itertools
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -98,7 +99,8 @@ class Measured:
         seen: Counter[str] = Counter()
 
         def label(name: str, place: Any) -> str:
-            seen[text := f"{name} at {place}"] += 1
+            at = f"{place:.15g}" if isinstance(place, float) else place
+            seen[text := f"{name} at {at}"] += 1
             return text if seen[text] == 1 else f"{text} ({seen[text]})"
 
         return tuple(label(name, at) for name, rows in self.places.items() for at in rows) or None
@@ -117,13 +119,14 @@ class Measured:
 
     def _from_journal(self, stored: Labelled) -> FloatArray:
         if stored.labels and self.labels and stored.labels != self.labels:
-            by_label = dict(zip(stored.labels, stored.numbers.tolist(), strict=True))
-            wanted = zip(self.labels, self.is_known, strict=True)
-            if lacking := next(
-                (label for label, is_known in wanted if is_known and label not in by_label), None
-            ):
-                raise ValueError(f"there is no prediction of {lacking}")
-            return np.array([by_label.get(label, math.nan) for label in self.labels])
+            # A table that was saved again may have its names in another letter case.
+            has_one_case = len(set(map(str.lower, stored.labels))) == len(stored.labels)
+            key = str.lower if has_one_case else str
+            by_label = dict(zip(map(key, stored.labels), stored.numbers.tolist(), strict=True))
+            for label in itertools.compress(self.labels, self.is_known):
+                if key(label) not in by_label:
+                    raise ValueError(f"there is no prediction of {label}")
+            return np.array([by_label.get(key(label), math.nan) for label in self.labels])
         if stored.numbers.size != self.values.size:
             raise ValueError(
                 f"there are {stored.numbers.size:,} predictions for {self.values.size:,} values"

@@ -1,0 +1,102 @@
+"""Named results, measured tables and `speciate status`."""
+
+import runpy
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from speciate import load_journal, minimize
+
+COOLING = Path(__file__).parents[2] / "examples" / "cooling"
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the program is awk")
+BOX = """command = ["awk", "BEGIN { print \\"area = \\" {w} * {h}; print \\"Edge: \\" {w} + {h} }"]
+max_evals = 25
+[parameters]
+w = [0.5, 9]
+h = { low = 0.5, high = 9, start = 1 }
+[results]
+"""
+
+
+@pytest.fixture(autouse=True)
+def _in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(COOLING, tmp_path / "cooling"))
+
+
+def test_a_named_result_is_maximised_under_a_limit_that_may_change(speciate):
+    Path("box.toml").write_text(BOX + 'area = { goal = "maximize" }\nEdge = { high = 6 }')
+    assert "The greatest area is" in speciate("minimize", "box.toml").out
+    assert speciate("status", "box.toml", "--json").json["info"]["area"] == pytest.approx(9, 1e-3)
+    runs = load_journal("box.journal").to_frame()
+    Path("box.toml").write_text(BOX + 'area = { goal = "maximize" }\nEdge = { high = 99 }')
+    again = speciate("minimize", "box.toml", "--json").json
+    assert (again["nfev"], again["info"]["area"]) == (25, runs["area"].max())
+    Path("box.toml").write_text(BOX + 'area = { goal = "maximize" }\nEdge = { high = 0.1 }')
+    assert speciate("minimize", "box.toml").status == 1
+
+
+def test_two_goals_give_a_front(speciate):
+    Path("box.toml").write_text(BOX + 'area.goal = "maximize"\nEdge.goal = "minimize"')
+    front = speciate("minimize", "box.toml", "--json").json
+    assert np.median([abs(x["w"] - x["h"]) for x in front["x"]]) < 0.3
+    speciate("status", "box.journal", "-o", "runs.xlsx", "--report", "front.html")
+    assert pd.read_excel("runs.xlsx", engine="calamine")["front"].sum() == len(front["x"]) > 10
+    assert "The trade-offs" in Path("front.html").read_text()
+
+
+def test_a_measured_table_is_matched_on_its_abscissa_however_it_is_saved(speciate, monkeypatch):
+    fit = speciate("minimize", "problem.toml", "--max-evals", 10, "--json").json
+    monkeypatch.setattr(sys, "argv", ["", *map(str, fit["x"].values())])
+    runpy.run_path("simulate.py")
+    curves, measured = pd.read_csv("curves.csv"), pd.read_csv("measured.csv")
+    squares = sum(
+        (
+            ((np.interp(measured["time"], curves["time"], curves[name]) - measured[name]) / sigma)
+            ** 2
+        ).sum()
+        for name, sigma in [("core", 1), ("surface", 2)]
+    )
+    assert fit["sum_of_squares"] == pytest.approx(squares)
+    assert fit["x"] == pytest.approx({"conduction": 0.012, "convection": 0.05}, 0.02)
+    other = measured.rename(columns=str.upper).iloc[::-1, ::-1]
+    Path("measured.csv").write_text("Rig 3\n\n" + other.to_csv(sep=";", decimal=",", index=False))
+    again = speciate("minimize", "problem.toml", "--max-evals", 10, "--json", "--report", "a.html")
+    assert again.json["sum_of_squares"] == pytest.approx(squares)
+    assert "Measured and simulated" in Path("a.html").read_text()
+
+
+def test_a_run_can_be_read_while_it_goes_on(speciate, capsys):
+    seen = []
+
+    def objective(x):
+        if len(seen) == 7:
+            before = Path("run.journal").read_bytes()
+            seen.append(speciate("status", "run.journal", "--json", "-o", "runs.csv").json)
+            assert Path("run.journal").read_bytes() == before
+        else:
+            seen.append(x @ x)
+        return x @ x
+
+    result = minimize(objective, [(-1, 2)] * 2, 40, rng=0, journal="run.journal", verbose=True)
+    assert (seen[7]["fun"], seen[7]["pending"], seen[7]["stop_reason"]) == (
+        min(seen[:7]),
+        [8],
+        None,
+    )
+    assert pd.read_csv("runs.csv")["value"].tolist() == pytest.approx(seen[:7])
+    assert f"/40 best {result.fun:.5g}" in capsys.readouterr().err
+    loaded = load_journal("run.journal")
+    assert (loaded.message, loaded.converged) == (result.message, result.converged)
+    pd.testing.assert_frame_equal(loaded.to_frame(), result.to_frame(), atol=1e-6)
+
+
+def test_status_overwrites_no_other_file(speciate):
+    minimize(sum, [(0, 1)], 3, journal="run.journal")
+    for target in "run.journal", "measured.csv":
+        before = Path(target).read_bytes()
+        assert speciate("status", "run.journal", "-o", target).status == 2
+        assert Path(target).read_bytes() == before
