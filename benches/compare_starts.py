@@ -90,6 +90,9 @@ def wide(seeds):
             np.median([evaluations(solver, *case, 0, budget=15) for case in cases])
             for solver in (ours, dfo_ls)
         )
+        if np.isinf(own) and np.isinf(other):
+            row(make.__name__, str(d), "missed", "missed", "")
+            continue
         ratios.append(own / other)
         row(make.__name__, str(d), f"{own:.0f}", f"{other:.0f}", f"{ratios[-1]:.2f}")
     row("Geometric mean", "", "", "", f"{np.exp(np.log(ratios).mean()):.2f}")

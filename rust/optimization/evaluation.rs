@@ -48,3 +48,17 @@ impl Evaluation {
         })
     }
 }
+
+/// The margin that all the allowed ones among `members` have on a constraint, as when it is true or
+/// false, or is clipped at zero. It says nothing of how far away the wall is.
+pub fn flat_margin<'a>(
+    members: impl Iterator<Item = &'a Evaluation>,
+    constraint: usize,
+) -> Option<f64> {
+    let margins = members.map(|each| each.margins[constraint]);
+    let mut allowed = margins.filter(|&margin| margin >= 0.0);
+    let first = allowed
+        .next()
+        .filter(|&margin| margin == 0.0 || margin == 1.0)?;
+    allowed.all(|margin| margin == first).then_some(first)
+}

@@ -13,7 +13,10 @@ from speciate import load_journal, minimize
 
 COOLING = Path(__file__).parents[2] / "examples" / "cooling"
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the program is awk")
-BOX = """command = ["awk", "BEGIN { print \\"area = \\" {w} * {h}; print \\"Edge: \\" {w} + {h} }"]
+BOX = """command = ["awk", '''BEGIN {
+    print "area = " {w} * {h}
+    print "Edge: " {w} + {h}; print "top Edge: 1"
+}''']
 max_evals = 25
 [parameters]
 w = [0.5, 9]
@@ -33,8 +36,9 @@ def test_a_named_result_is_maximised_under_a_limit_that_may_change(speciate):
     assert speciate("status", "box.toml", "--json").json["info"]["area"] == pytest.approx(9, 1e-3)
     runs = load_journal("box.journal").to_frame()
     Path("box.toml").write_text(BOX + 'area = { goal = "maximize" }\nEdge = { high = 99 }')
-    again = speciate("minimize", "box.toml", "--json").json
-    assert (again["nfev"], again["info"]["area"]) == (25, runs["area"].max())
+    for command in "status", "minimize":
+        again = speciate(command, "box.toml", "--json").json
+        assert (again["nfev"], again["info"]["area"]) == (25, runs["area"].max())
     Path("box.toml").write_text(BOX + 'area = { goal = "maximize" }\nEdge = { high = 0.1 }')
     assert speciate("minimize", "box.toml").status == 1
 
@@ -43,8 +47,8 @@ def test_two_goals_give_a_front(speciate):
     Path("box.toml").write_text(BOX + 'area.goal = "maximize"\nEdge.goal = "minimize"')
     front = speciate("minimize", "box.toml", "--json").json
     assert np.median([abs(x["w"] - x["h"]) for x in front["x"]]) < 0.3
-    speciate("status", "box.journal", "-o", "runs.xlsx", "--report", "front.html")
-    assert pd.read_excel("runs.xlsx", engine="calamine")["front"].sum() == len(front["x"]) > 10
+    speciate("status", "box.journal", "-o", "runs.parquet", "--report", "front.html")
+    assert pd.read_parquet("runs.parquet")["front"].sum() == len(front["x"]) > 10
     assert "The trade-offs" in Path("front.html").read_text()
 
 
@@ -100,3 +104,9 @@ def test_status_overwrites_no_other_file(speciate):
         before = Path(target).read_bytes()
         assert speciate("status", "run.journal", "-o", target).status == 2
         assert Path(target).read_bytes() == before
+
+
+def test_a_misspelt_result_ends_the_command_after_three_runs(speciate):
+    Path("box.toml").write_text(BOX + 'aera = { goal = "maximize" }')
+    assert "the result aera was not found" in speciate("minimize", "box.toml").err
+    assert len(list(Path("box.runs").glob("0*"))) == 3

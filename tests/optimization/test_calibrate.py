@@ -137,3 +137,13 @@ def test_a_fit_from_a_fair_guess_needs_fewer_evaluations_than_scipy():
     calls.clear()
     least_squares(residuals, BOX, 30, x0=START, rng=0)
     assert 0 < np.argmax(np.array(calls) < 1.0001 * best) < counts[0]
+
+
+def test_an_index_is_matched_through_rounding_and_refused_where_it_is_ambiguous():
+    steps = np.full(30, 0.1).cumsum()
+    fit = calibrate(
+        lambda p: pd.Series(p * steps, steps), pd.Series([6, 0.6], [3, 0.3]), [(0, 9)], max_evals=8
+    )
+    assert fit.x == pytest.approx([2], 1e-3)
+    with pytest.raises(ValueError, match="not in the order of their index"):
+        calibrate(lambda p: pd.Series(p * steps[:3]), pd.Series([3, 1, 2]).sort_values(), [(0, 9)])

@@ -96,3 +96,28 @@ def test_a_journal_keeps_constraints_and_notices_a_changed_limit(tmp_path):
     limit = 0.4
     with pytest.raises(ValueError, match="constraint"):
         minimize(design, [(0, 1)], 12, rng=0, journal=path)
+
+
+@pytest.mark.parametrize("flatten", [lambda margin: min(margin, 0), lambda margin: margin >= 0])
+def test_a_flat_margin_is_approached_and_gives_no_false_stop(flatten):
+    def design(x):
+        return Outcome(x @ x, [flatten(x.sum() - 1)])
+
+    result = minimize(design, [(0, 1)] * 2, 60, x0=[0.9, 0.6], tol=1e-4, rng=0)
+    assert result.fun < (0.5002 if result.converged else 0.55)
+
+
+def test_whole_numbers_on_a_limit_converge():
+    def design(x):
+        return Outcome(x @ [3, 5], [x[0] * x[1] - 97.5])
+
+    result = minimize(design, [Integer(1, 40)] * 2, 300, rtol=1e-3, rng=0)
+    assert (result.stop_reason, result.nfev < 150) == ("tol", True)
+    assert result.fun <= 78  # the least of all is 77
+
+
+def test_a_warm_start_from_before_a_tighter_limit_is_no_success():
+    earlier = minimize(lambda x: Outcome(x[0], x - 0.3), [(0, 1)], 10, rng=0)
+    result = minimize(lambda x: Outcome(x[0], x - 0.6), [(0, 1)], 5, warm_start=earlier, rng=0)
+    assert not result.success
+    assert "now breaks" in result.message

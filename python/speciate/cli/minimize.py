@@ -14,6 +14,7 @@ from click.core import ParameterSource
 
 from speciate.cli.minimize_results import RunResults
 from speciate.cli.options import PATH, result_options
+from speciate.cli.output import note
 from speciate.cli.outputs import check_outputs, is_report
 from speciate.optimization.stop_reason import StopReason
 
@@ -61,6 +62,8 @@ def command(
     from speciate.optimization.external.problem_file import read_problem
 
     problem = read_problem(problem_file, journal)
+    if problem.note:
+        note(problem.note)
     given = {name: value for name, value in overrides.items() if value is not None}
     source = click.get_current_context().get_parameter_source("seed")
     if problem.options.rng is None or source is not ParameterSource.DEFAULT:

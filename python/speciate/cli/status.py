@@ -33,11 +33,11 @@ def command(file: Path, output: Path | None, as_json: bool, report: Path | None)
     from speciate.optimization.frame import columns_of
     from speciate.optimization.journal.loading import load
 
-    journal = journal_of(file) if file.suffix.lower() == ".toml" else file
+    journal, scoring = journal_of(file) if file.suffix.lower() == ".toml" else (file, None)
     if journal != file and not journal.exists():
         raise ValueError(f"{file} has no runs yet: there is no {journal}")
     check_outputs([file, journal], [(output, is_history), (report, is_report)])
-    result, options = load(journal)
+    result, options = load(journal, scoring)
     shown = RunResults(result, options)
     if output:
         from speciate.io import write_table

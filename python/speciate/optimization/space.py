@@ -221,7 +221,8 @@ class Space:
         if isinstance(x, Mapping) and self.names is not None:
             needed = set() if may_be_partial else set(itertools.compress(keys, ~is_fixed))
             if not needed <= set(x) <= set(keys):
-                raise ValueError(f"{name} must have the keys {self.names}, not {list(x)}")
+                verb = "may" if may_be_partial else "must"
+                raise ValueError(f"{name} {verb} have the keys {self.names}, not {list(x)}")
             given = {at: x[key] for at, key in enumerate(keys) if key in x}
         else:
             is_list = isinstance(x, list | tuple) and (

@@ -10,7 +10,7 @@ use super::training_set::TrainingSet;
 use super::warp::{Warp, Warped};
 use crate::optimization::algebra::{Cholesky, ascending};
 use crate::optimization::archive::Archive;
-use crate::optimization::evaluation::{Evaluation, Output};
+use crate::optimization::evaluation::{Evaluation, Output, flat_margin};
 use crate::optimization::frame::Frame;
 use crate::optimization::tuning::TUNED;
 
@@ -102,11 +102,23 @@ impl Fitter {
         };
         let set = TrainingSet::nearest(&mut self.pool, count, archive, frame, pending);
         let size = Some(set.successes.len()).filter(|&size| size > 0)?;
-        let members: Vec<_> = set
+        let mut members: Vec<_> = set
             .successes
             .iter()
             .map(|&i| archive[i].with_value_of(self.output))
             .collect();
+        if let Output::Breach(at) = self.output
+            && flat_margin(set.successes.iter().map(|&i| &archive[i]), at) == Some(0.0)
+        {
+            // Taken at their word, all allowed points would lie on the wall.
+            let nearest = members
+                .iter()
+                .map(|each| each.value)
+                .find(|&breach| breach > 0.0);
+            for member in members.iter_mut().filter(|each| each.value == 0.0) {
+                member.to_mut().value = -TUNED.clipped_depth * nearest.unwrap_or(1.0);
+            }
+        }
         let members: Vec<&Evaluation> = members.iter().map(AsRef::as_ref).collect();
         let is_new_fit =
             self.fits == 0 && self.purpose == Purpose::Steps && archive.has_residuals();

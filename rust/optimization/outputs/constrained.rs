@@ -212,6 +212,7 @@ impl ConstrainedSearch {
             .any(|step| !step.actual.is_finite());
         (has_shrunk || descent.quiet_steps > d + 2)
             && !met_failures
+            && !descent.is_blind
             && !archive.is_noisy
             && descent.best.is_some_and(is_level)
     }
@@ -236,7 +237,7 @@ impl ConstrainedSearch {
             Some(end) if archive[best].value < archive[end.0].value => {
                 *end = (best, is_minimum || end.1)
             }
-            Some(_) => return,
+            Some(end) => return end.1 |= is_minimum && end.0 == best,
             None => {
                 self.barren *= usize::from(!is_minimum);
                 self.ends.push((best, is_minimum));
@@ -245,6 +246,10 @@ impl ConstrainedSearch {
         self.ends
             .sort_by(|a, b| archive[a.0].value.total_cmp(&archive[b.0].value));
         if self.ends[0].0 == best {
+            // The centre may have stayed in a cell that allows nothing, so this one gets a look.
+            if !is_minimum && !descent.keeps_cell && archive.grid.discrete_axes().next().is_some() {
+                self.samples.push(best);
+            }
             self.neighbours = archive
                 .grid
                 .moves(x)
@@ -289,6 +294,7 @@ impl ConstrainedSearch {
             let holds = |descent: &Descent| {
                 let merit = descent.merit(&archive[descent.centre]);
                 descent.best == Some(best)
+                    && !descent.is_blind
                     && (archive[best].value - merit).abs() <= stop.tolerance(merit)
                     && archive.grid.discrete_axes().next().is_none()
                     && stop.holds(

@@ -5,7 +5,7 @@ use super::models::{Fitters, Model, Models};
 use super::sqp::{Problem, Solution};
 use crate::optimization::algebra::{dot, norm, scaled, squared_distance};
 use crate::optimization::archive::Archive;
-use crate::optimization::evaluation::Evaluation;
+use crate::optimization::evaluation::{Evaluation, flat_margin};
 use crate::optimization::frame::Frame;
 use crate::optimization::gp::model::Surrogate;
 use crate::optimization::state::SearchState;
@@ -27,7 +27,9 @@ pub struct Descent {
     pub quiet_steps: usize,
     pub pool: Vec<usize>,
     /// Whether integers and categories stay as they are.
-    keeps_cell: bool,
+    pub keeps_cell: bool,
+    /// Whether a constraint with a flat margin has been in its way. Then its end shows nothing.
+    pub is_blind: bool,
     /// What a breach of each constraint is worth in the objective.
     prices: Vec<f64>,
     /// The steps that have missed since one was spent on the models alone.
@@ -54,6 +56,7 @@ impl Descent {
             quiet_steps: 0,
             pool,
             keeps_cell,
+            is_blind: false,
             prices: Vec::new(),
             misses: 0,
         }
@@ -325,6 +328,15 @@ impl Descent {
             let is_quiet = actual.max(record.expected) <= negligible && merit.is_finite();
             self.quiet_steps = (self.quiet_steps + 1) * usize::from(is_quiet);
         }
+        let successes = self
+            .pool
+            .iter()
+            .map(|&i| &archive[i])
+            .filter(|each| each.value.is_finite());
+        let is_flat = |(at, &margin): (usize, &f64)| {
+            margin < 0.0 && flat_margin(successes.clone(), at).is_some()
+        };
+        self.is_blind |= length.is_some() && archive[index].margins.iter().enumerate().any(is_flat);
         self.best = archive.better(self.best, index);
         if is_better {
             self.centre = index;

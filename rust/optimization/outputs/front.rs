@@ -48,7 +48,10 @@ impl FrontSearch {
             return random_point(state, &whole);
         }
         self.steps += 1;
-        let anchor = self.anchor(state);
+        let n_objectives = archive[self.front[0]].objectives.len();
+        let focus =
+            (state.rng.random::<f64>() < TUNED.end_steps).then_some(self.steps % n_objectives);
+        let anchor = self.anchor(focus, state);
         let side = if state.rng.random::<f64>() < TUNED.wide_steps {
             2.0
         } else {
@@ -85,7 +88,10 @@ impl FrontSearch {
         let Some(models) = self.fitters.fit(archive, &mut pool, &frame, &state.pending) else {
             return random_point(state, &whole);
         };
-        let judge = (&models, &self.yardstick(archive, &models.survey.members));
+        let judge = (
+            &models,
+            &self.yardstick(archive, &models.survey.members, focus),
+        );
         let is_inside = |x: &&Vec<f64>| {
             window
                 .shares(x)
@@ -110,35 +116,27 @@ impl FrontSearch {
         chosen.unwrap_or_else(|| random_point(state, &window))
     }
 
-    fn yardstick(&self, archive: &Archive, nearest: &[usize]) -> Yardstick {
+    fn yardstick(&self, archive: &Archive, nearest: &[usize], focus: Option<usize>) -> Yardstick {
         // So few points say nothing of an objective's range.
         let is_short = self.front.len() <= archive[self.front[0]].objectives.len();
         let others = nearest
             .iter()
             .take(usize::from(is_short) * (archive.grid.dimension() + 2));
-        Yardstick::of(
-            self.front
-                .iter()
-                .chain(others)
-                .map(|&index| &archive[index].objectives),
-        )
+        let points = self.front.iter().chain(others);
+        Yardstick::of(points.map(|&index| &archive[index].objectives), focus)
     }
 
     /// An end of the front, or a point with much room beside it and a wide region.
-    fn anchor(&self, state: &mut SearchState) -> usize {
+    fn anchor(&self, focus: Option<usize>, state: &mut SearchState) -> usize {
         let (archive, front) = (state.archive, &self.front);
-        let yardstick = self.yardstick(archive, &[]);
+        let yardstick = self.yardstick(archive, &[], focus);
         let places: Vec<Vec<f64>> = front
             .iter()
             .map(|&index| yardstick.measure(archive[index].objectives.clone()))
             .collect();
         let n_objectives = places[0].len();
-        if state.rng.random::<f64>() < TUNED.end_steps {
-            let values: Vec<f64> = places
-                .iter()
-                .map(|place| place[self.steps % n_objectives])
-                .collect();
-            return front[ascending(&values)[0]];
+        if focus.is_some() {
+            return front[ascending(&places.concat())[0]];
         }
         let room = |own: usize| {
             let is_beaten = places

@@ -14,16 +14,22 @@ pub fn extent<'a>(points: impl Iterator<Item = &'a Vec<f64>> + Clone) -> [Vec<f6
 pub struct Yardstick {
     low: Vec<f64>,
     range: Vec<f64>,
+    /// The objective that alone counts, on a step that looks for an end of the front.
+    focus: Option<usize>,
 }
 
 impl Yardstick {
     /// The one on which `points` run from 0 to 1.
-    pub fn of<'a>(points: impl Iterator<Item = &'a Vec<f64>> + Clone) -> Self {
+    pub fn of<'a>(
+        points: impl Iterator<Item = &'a Vec<f64>> + Clone,
+        focus: Option<usize>,
+    ) -> Self {
         let [low, high] = extent(points);
         let range = |(low, high): (&f64, f64)| (high - low).max(1e-12 * low.abs()).max(1e-150);
         Self {
             range: low.iter().zip(high).map(range).collect(),
             low,
+            focus,
         }
     }
 
@@ -33,6 +39,10 @@ impl Yardstick {
     pub fn measure(&self, objectives: impl IntoIterator<Item = f64>) -> Vec<f64> {
         let shares = objectives.into_iter().zip(self.low.iter().zip(&self.range));
         let shares = shares.map(|(value, (low, range))| ((value - low) / range).clamp(-1e50, 1e50));
+        if let Some(focus) = self.focus {
+            let weighted = |(at, share): (usize, f64)| share * if at == focus { 1.0 } else { 1e-4 };
+            return vec![shares.enumerate().map(weighted).sum()];
+        }
         let shares: Vec<f64> = shares
             .map(|share| share.max(TUNED.undercut * share))
             .collect();

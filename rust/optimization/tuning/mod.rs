@@ -212,6 +212,7 @@ table! {
     missed_shrink = 0.8, Designs, "The same after a miss";
     least_shrink = 0.5, Designs, "The least factor on the radius that a step brings";
     constrained_reach = 3.0, Designs, "A descent gives up if it trails by this multiple of its recent gains";
+    clipped_depth = 1.0, Hand, "A margin that is clipped to zero counts as this share of the nearest breach";
     merge_distance = 0.01, Hand, "It ends within this distance per axis of where another has";
     samples_a_descent = 0.7, Designs, "Samples a dimension from which the next one's start is chosen";
     restart_z = 0.3, Designs, "The factor on Z for those";
@@ -229,7 +230,7 @@ table! {
     side_growth = 1.1, Fronts, "The factor on it for a point that joins the front";
     side_shrink = 0.7, Fronts, "And for the anchor of one that does not";
     wide_steps = 0.2, Fronts, "The share of steps that may go anywhere";
-    end_steps = 0.08, Fronts, "The share of steps from an end of the front";
+    end_steps = 0.15, Fronts, "The share of steps that push one objective alone";
     anchor_tournament = 4.0, Fronts, "The points from which any other anchor is chosen";
     side_weight = 0.5, Fronts, "The power of its region's side that counts beside its room";
     undercut = 0.4, Fronts, "The share of a promise below an objective's best value that counts";

@@ -52,7 +52,7 @@ class Run:
         self._first_failures: list[Observation] = []
         self._is_warned = False
         self._may_check = options.verify and not options.noisy
-        self._is_stale = False
+        self._staleness = ""
 
     def check(self, records: list[Record]) -> Iterator[Check]:
         """Evaluate known points again before the search begins, as many at once as workers can."""
@@ -124,8 +124,7 @@ class Run:
         if record and self._may_check and not (self._stop or self._watch.cause):
             (check,) = self.check([record])
             journaled.checks.append(check)
-            old, new = record.outcome.value, check.outcome.value
-            self._is_stale = not math.isclose(old, new, rel_tol=WARM_ROUNDING, abs_tol=1e-12)
+            self._staleness = _staleness(record.outcome, check.outcome)
 
     def _may_start(self, deadline: float) -> bool:
         journaled = self._journaled
@@ -238,11 +237,9 @@ class Run:
             message = f"{message} {result.get('note') or ''}".strip()
             result.update(stop_reason=reason.value, message=message)
             result["success"] = result["success"] and is_spent and not self._has_tol
-        if self._is_stale:
-            record, outcome = journaled.checks[-1]
+        if self._staleness:
             message = (
-                f"The warm start is not this objective's: its best value, {record.outcome.value:g}"
-                f", is now {outcome.failure or format(outcome.value, 'g')}. Pass its point as x0."
+                f"The warm start is not this objective's: {self._staleness}. Pass its point as x0."
             )
             result.update(success=False, converged=False, minima=[], message=message)
         elif journaled.is_best_outdated():
@@ -265,3 +262,14 @@ class Run:
             "seconds": np.array(journaled.seconds),
         }
         return result
+
+
+def _staleness(old: Observation, new: Observation) -> str:
+    """Say how a warm start's best result differs from today's, if it does."""
+    before, now = ([each.value, *each.objectives[1:]] for each in (old, new))
+    for was, value in zip(before, now, strict=False):
+        if not math.isclose(was, value, rel_tol=WARM_ROUNDING, abs_tol=1e-12):
+            return f"its best value, {was:g}, is now {new.failure or format(value, 'g')}"
+    if new.violation:
+        return f"its best point now breaks {new.constraint(int(new.constraints.argmin()))}"
+    return ""

@@ -1,5 +1,6 @@
 """Mistakes that show in the first evaluations, said before more are spent."""
 
+import re
 import warnings
 
 from speciate.optimization.execution.evaluate import EvaluationError
@@ -20,7 +21,8 @@ def plain_mistake(failures: list[Observation]) -> Exception | None:
     error = failures[-1].error
     if not isinstance(error, WrongKindError):
         return None
-    are_alike = all(each.failure == failures[-1].failure for each in failures)
+    # A program's failures name their run's folder.
+    are_alike = len({re.sub(r"[\\/]\d+", "", each.failure or "") for each in failures}) == 1
     if error.patience > 1 and not (are_alike and len(failures) >= error.patience):
         return None
     return WrongKindError(f"{error}. {error.advice} {_ELSEWHERE}") if error.advice else error

@@ -57,7 +57,9 @@ class Progress:
         if getattr(state.fun, "ndim", 0) == 2:
             return f"a front of {len(state.fun):,}"
         sign = next(iter(self._options.scoring.goals.values()), 1)
-        return f"best {sign * state.get('sum_of_squares', state.fun):.5g}"
+        if "cost" in state:
+            return f"best sum of squares {state.sum_of_squares:.5g}"
+        return f"best {sign * state.fun:.5g}"
 
 
 def _say(line: str) -> None:

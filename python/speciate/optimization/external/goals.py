@@ -38,7 +38,8 @@ def read_goals(top: dict[str, Any], home: Path) -> tuple[Results, Scoring, list[
     named, goals, limits = {}, {}, dict[str, tuple[float | None, float | None]]()
     for name, entry in top.get("results", {}).items():
         fields = checked(entry, _NAMED_KEYS, f" of the result {name}")
-        label = rf"(?<![\w.]){re.escape(name)}[ \t]*[=:][ \t]*([^\s,;]+)"
+        # Not after another word, since "allowable stress" is no stress.
+        label = rf"(?<![\w.])(?<![^\W\d] ){re.escape(name)}[ \t]*[=:][ \t]*([^\s,;]+)"
         named[name] = _reader({"pattern": label, "file": result.get("file")} | fields)
         ends = [
             real_number(f"{end} of {name}", fields[end]) if end in fields else None
@@ -140,4 +141,6 @@ def _measured(
         {name: cells(each) if isinstance(each, str) else each for name, each in each_sigma.items()},
         places.tolist(),
     )
-    return TableReader(output, columns, next(iter(abscissa.values()), None), places), measured
+    is_needed = measured.is_known.reshape(len(columns), -1).any(axis=0)
+    theirs = next(iter(abscissa.values()), None)
+    return TableReader(output, columns, theirs, places, is_needed, table.description), measured

@@ -17,6 +17,7 @@ from speciate.optimization.external.inputs import Inputs, content_hash
 from speciate.optimization.external.keys import NUMBER, OPTIONS, TOP_KEYS, advice, checked
 from speciate.optimization.external.program import Placeholders, Program, runs_of
 from speciate.optimization.external.staging import locate, place_in_run
+from speciate.optimization.goal.scoring import Scoring
 from speciate.optimization.journal.fingerprint import digest
 from speciate.optimization.options import Options
 from speciate.optimization.parameters import Categorical, Integer, Parameter, Real, Share
@@ -49,6 +50,8 @@ class ProblemFile:
     identity: dict[str, str]
     """What the journal compares, to tell how closely its results must be checked."""
     inputs: list[Path]
+    note: str
+    """How a measured table was read."""
 
 
 def read_problem(path: Path, journal: Path | None = None) -> ProblemFile:
@@ -57,10 +60,10 @@ def read_problem(path: Path, journal: Path | None = None) -> ProblemFile:
         return _problem(top, path, journal)
 
 
-def journal_of(path: Path) -> Path:
-    """Return the journal of the problem at `path`, whether or not its program is at hand."""
+def journal_of(path: Path) -> tuple[Path, Scoring]:
+    """Return a problem's journal and how it judges runs, whether or not its program is at hand."""
     with _document(path) as top:
-        return _journal(top, path)
+        return _journal(top, path), read_goals(top, path.absolute().parent)[1]
 
 
 def _journal(top: dict[str, Any], path: Path) -> Path:
@@ -124,7 +127,7 @@ def _problem(top: dict[str, Any], path: Path, journal: Path | None) -> ProblemFi
     held = Inputs(copies, list(scripts.values()), hashes, runs / ".inputs")
     program = Program(command, templates, held, placeholders, results, runs)
     inputs = [path, *sources.values(), *scripts.values(), *copies.values(), *data]
-    return ProblemFile(program, options, identity, inputs)
+    return ProblemFile(program, options, identity, inputs, getattr(results.main, "note", ""))
 
 
 def _texts(top: dict[str, Any], key: str) -> list[str]:

@@ -17,6 +17,13 @@ from speciate.optimization.goal.outcome import Outcome
 _ROUNDING = 1e-6
 
 
+def _likely_mistake(cause: str) -> WrongKindError:
+    """Return the error for a run that ended well without its result, as one that gave up may."""
+    error = WrongKindError(cause)
+    error.patience = 3
+    return error
+
+
 @dataclass(frozen=True)
 class TableReader:
     """Reads the program's `columns` from a `file`, at the `places` of its column `abscissa`."""
@@ -26,6 +33,10 @@ class TableReader:
     """For each measured column, the program's."""
     abscissa: str | None
     places: FloatArray
+    is_needed: Any
+    """Which of them have a measurement."""
+    note: str
+    """How the measured table was read."""
 
     def read(self, folder: Path) -> dict[str, FloatArray]:
         """Return the predictions, with NaN beyond the ends of the program's table."""
@@ -53,7 +64,7 @@ class TableReader:
                 zip(self.columns, self._interpolated(cells[-1], cells[:-1], path), strict=True)
             )
         if table.n_rows != len(self.places):
-            raise EvaluationError(
+            raise _likely_mistake(
                 f"{path} has {table.n_rows:,} rows for {len(self.places):,} measured ones; "
                 "name an x under [measured] to interpolate"
             )
@@ -67,6 +78,11 @@ class TableReader:
             )
         slack = _ROUNDING * (x[-1] - x[0])
         is_inside = (self.places >= x[0] - slack) & (self.places <= x[-1] + slack)
+        if (beyond := self.places[self.is_needed & ~is_inside]).size:
+            raise _likely_mistake(
+                f"{self.abscissa} in {path} runs from {x[0]:g} to {x[-1]:g}, but there is a "
+                f"measurement at {beyond[0]:g}"
+            )
         return [np.where(is_inside, np.interp(self.places, x, curve), math.nan) for curve in curves]
 
 
@@ -100,6 +116,6 @@ class Results:
             try:
                 (info[name],) = reader.read(folder)
             except EvaluationError as error:
-                raise EvaluationError(f"{name}: {error}") from None
+                raise _likely_mistake(f"the result {name} was not found: {error}") from None
         value: Any = self.main and self.main.read(folder)
         return Outcome(value, info=info)

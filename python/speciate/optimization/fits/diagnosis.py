@@ -58,6 +58,7 @@ def autocorrelation_of(curves: list[FloatArray]) -> tuple[float, str]:
 def entangled(correlation: FloatArray, names: list[str]) -> str:
     """Name the pair of parameters that the data can least tell apart, if they hardly can."""
     strength = np.nan_to_num(np.abs(np.triu(correlation, 1)))
+    strength[strength > 1 - 1e-12] = 0  # two shares, which are one parameter
     first, second = np.unravel_index(strength.argmax(), strength.shape)
     return bool(strength[first, second] >= _ENTANGLED) * (
         f"{names[first]} and {names[second]} can stand in for each other: their correlation is "

@@ -54,8 +54,9 @@ class Measured:
                 f"measured must hold 1 to {MAX_RESIDUALS:,} finite numbers, with NaN for gaps"
             )
         found.sigma[:] = 1.0 if sigma is None else found._spread(sigma)
-        if not ((found.sigma > 0) & (found.sigma < math.inf))[found.is_known].all():
-            raise ValueError("sigma must be finite and above zero for every measurement")
+        if (is_bad := found.is_known & ~((found.sigma > 0) & (found.sigma < math.inf))).any():
+            where = found.name_of(int(is_bad.argmax()))
+            raise ValueError(f"sigma must be finite and above zero, and is not for {where}")
         return found
 
     def _spread(self, sigma: Any) -> FloatArray:
@@ -76,7 +77,9 @@ class Measured:
             if columns is None:
                 sigma = np.broadcast_to(_floats("sigma", sigma), self._table_shape)
             return self._flat(sigma)
-        except (KeyError, TypeError, ValueError):
+        except KeyError as error:
+            raise ValueError(f"sigma has no entry for {error}") from None
+        except (TypeError, ValueError):
             raise ValueError(
                 "sigma must be one number, one for each column, or one for each measurement"
             ) from None
@@ -104,6 +107,10 @@ class Measured:
             return text if seen[text] == 1 else f"{text} ({seen[text]})"
 
         return tuple(label(name, at) for name, rows in self.places.items() for at in rows) or None
+
+    def name_of(self, at: int) -> str:
+        """Return what a message calls a value."""
+        return self.labels[at] if self.labels else f"number {at}"
 
     def arranged(self, returned: Any) -> FloatArray:
         """Return predictions in the order of the values, matched by name where both have names."""
@@ -196,17 +203,27 @@ def _columns(given: Any) -> dict[str, Any] | None:
 
 def _in_rows_of(table: Any, index: Any) -> Any:
     """Return a pandas object's rows by `index`. A plain count of as many rows goes by position."""
-    is_count = any(each.tolist() == list(range(len(index))) for each in (table.index, index))
-    if table.index.equals(index) or (
-        is_count and len(table) == len(index) and set(table.index) != set(index)
-    ):
+    if table.index.equals(index):
         return table
-    if not table.index.is_unique or not index.isin(table.index).all():
-        raise ValueError(
-            "the predictions' index must hold each of measured's once; "
-            "a plain array goes by position"
-        )
-    return table.loc[index]
+    is_count = any(each.tolist() == list(range(len(index))) for each in (table.index, index))
+    if is_count and len(table) == len(index):
+        if set(table.index) != set(index):
+            return table
+        if index.tolist() != sorted(index):
+            raise ValueError(
+                "measured's rows are not in the order of their index, and the predictions are "
+                "numbered from 0: return a plain array to go by position, or sort measured's index"
+            )
+    if not table.index.is_unique:
+        raise ValueError("the predictions' index repeats itself; a plain array goes by position")
+    places = table.index.get_indexer(index)
+    if table.index.dtype.kind == "f" and index.dtype.kind in "fi":  # A solver's steps add up badly.
+        table, rounding = table.sort_index(), 1e-9 * np.abs(table.index).max()
+        places = table.index.get_indexer(index, "nearest", tolerance=rounding)
+    if (places < 0).any():
+        lacking = index[places.argmin()]
+        raise ValueError(f"the predictions' index lacks {lacking}; a plain array goes by position")
+    return table.iloc[places]
 
 
 def _floats(name: str, given: Any) -> FloatArray:

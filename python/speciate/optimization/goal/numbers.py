@@ -34,9 +34,7 @@ def numbers_of(returned: Any) -> tuple[FloatArray, Labels]:
     if isinstance(returned, Labelled):
         return returned
     labels, array = None, returned
-    refusal = (
-        "a result must be a number or a vector of residuals, or an Outcome, not {!r:.80}".format
-    )
+    refusal = "a result must be a number or a vector of numbers, or an Outcome, not {!r:.80}".format
     try:
         if hasattr(returned, "axes") and hasattr(returned, "to_numpy"):  # From pandas.
             labels = tuple(", ".join(map(str, key)) for key in itertools.product(*returned.axes))

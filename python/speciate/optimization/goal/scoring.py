@@ -72,9 +72,7 @@ class Scoring:
 
     def _of_predictions(self, predictions: FloatArray, measured: Measured) -> Observation:
         if (is_lost := measured.is_known & ~np.isfinite(predictions)).any():
-            at = int(is_lost.argmax())
-            where = measured.labels[at] if measured.labels else f"number {at}"
-            count = np.count_nonzero(is_lost)
+            count, where = np.count_nonzero(is_lost), measured.name_of(int(is_lost.argmax()))
             return Observation(failure=f"{count:,} predictions are not finite, such as {where}")
         return self._of_residuals(measured.residuals(predictions), predictions, measured.labels)
 

@@ -11,10 +11,17 @@ from speciate._validation import FloatArray
 from speciate.optimization.constraints import Constraints
 from speciate.optimization.goal.numbers import WrongKindError
 from speciate.optimization.goal.observation import Kind, Observation
+from speciate.optimization.goal.scoring import Scoring
 from speciate.optimization.history import Evaluation, Generation, History
 from speciate.optimization.journal.codec import PointCodec, decode_outcome
 from speciate.optimization.journal.file import Event, EventReader
-from speciate.optimization.journal.problem import read_parameters, read_scoring
+from speciate.optimization.journal.problem import (
+    describe_scoring,
+    read_parameters,
+    read_scoring,
+    returns_in,
+    returns_of,
+)
 from speciate.optimization.journal.verdict import decode_verdict
 from speciate.optimization.methods.base import Search, Setup
 from speciate.optimization.options import Options
@@ -44,8 +51,8 @@ def load_journal(path: str | os.PathLike[str]) -> "Result":
     return load(path).result
 
 
-def load(path: str | os.PathLike[str]) -> Loaded:
-    """Do the work of `load_journal`."""
+def load(path: str | os.PathLike[str], scoring: Scoring | None = None) -> Loaded:
+    """Do the work of `load_journal`. A `scoring` judges the results in place of the run's own."""
     with Path(path).expanduser().open("rb") as lines:
         events = EventReader(path, with_points_of_asks=False).read(lines)
     if not (starts := [event for event in events if event["event"] == "start"]):
@@ -63,6 +70,13 @@ def load(path: str | os.PathLike[str]) -> Loaded:
         raise ValueError(
             f"the journal {path} is damaged where it describes the problem ({error})"
         ) from None
+    is_rescored = scoring is not None and describe_scoring(scoring) != describe_scoring(
+        options.scoring
+    )
+    if scoring and is_rescored:
+        if returns_of(scoring) != returns_in(start["problem"]):
+            raise ValueError(f"the journal {path} holds another kind of result than the problem")
+        options = replace(options, scoring=scoring)
     history = History(options.space, options.scoring, options.noisy)
     setup = Setup(options, Constraints((), options.space), history, start["seed"], None)
     finished = _fill(history, events, options)
@@ -70,10 +84,12 @@ def load(path: str | os.PathLike[str]) -> Loaded:
     pending -= {event["id"] for event in events if event["event"] in ("result", "failure")}
     message = (
         f"The run has not ended: {len(finished):,} of {options.max_evals:,} evaluations are done, "
-        f"and {len(pending):,} more have begun."
+        f"and {len(pending):,} under way."
     )
+    if is_rescored:
+        message = "The runs are judged by goals, limits or measurements that have changed since."
     result = result_of(setup, _NoSearch(), None, message)
-    if events[-1]["event"] == "end":
+    if events[-1]["event"] == "end" and not is_rescored:
         result.update(decode_verdict(events[-1], result, options.space))
     result.update(seed=start["seed"], pending=sorted(pending), checks=[])
     result.history.update(id=np.array([each["id"] for each in finished], int))

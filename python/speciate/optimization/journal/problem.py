@@ -29,7 +29,11 @@ def describe_scoring(scoring: Scoring) -> dict[str, Any]:
         return place if is_number else str(place)
 
     found: dict[str, Any] = {"loss": scoring.loss.name, "f_scale": scoring.loss.f_scale}
-    found |= {"limits": scoring.limits, "goals": scoring.goals, "named": scoring.named}
+    found |= {
+        "limits": {name: list(ends) for name, ends in scoring.limits.items()},
+        "goals": scoring.goals,
+        "named": scoring.named,
+    }
     if measured := scoring.measured:
         found |= {
             "measured": with_nulls(measured.values),

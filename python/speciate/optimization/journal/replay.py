@@ -147,10 +147,15 @@ class JournaledOptimizer:
     def warm_best(self) -> Record | None:
         """Return the best result if it is the warm start's, and the run has had successes."""
         history = self.optimizer._history
-        is_warm = any(each is history.best for each in history.evaluations[: self.numbers.count(0)])
-        if history.best is None or not (is_warm and self.n_successes):
+        count, best = self.numbers.count(0), history.best
+        if history.kind is Kind.OBJECTIVES:  # The point nearest to a limit shows most.
+            warm = [history.evaluations[at] for at in history.front if at < count]
+            margins = [each.outcome.constraints.min(initial=math.inf) for each in warm]
+            best = warm[margins.index(min(margins))] if warm else None
+        if best is None or not self.n_successes:
             return None
-        return Record(0, history.best.row, history.best.outcome)
+        is_warm = any(each is best for each in history.evaluations[:count])
+        return Record(0, best.row, best.outcome) if is_warm else None
 
     def is_best_outdated(self) -> bool:
         """Return whether the best result is from before a change that was accepted."""
