@@ -2,9 +2,9 @@ mod support;
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use rand::RngExt;
-use speciate::fatigue::curves::{Correction, Model, StrainLife, StressLife};
+use speciate::fatigue::curves::{Correction, Curve, Model, StrainLife, StressLife};
 use speciate::fatigue::rainflow::{Cycles, Residue};
-use speciate::fatigue::{damage, joins, segments, selection, spikes, statistics};
+use speciate::fatigue::{damage, joins, motion, segments, selection, spikes, statistics};
 use speciate::matrix::Matrix;
 use speciate::parallel::{Cancel, pool};
 use speciate::random::stream;
@@ -24,18 +24,20 @@ fn channel() -> Vec<f64> {
 }
 
 fn models() -> [(&'static str, Model); 5] {
-    let stress = |slope| {
-        Model::Stress(StressLife {
+    let stress = |slope| Model {
+        curve: Curve::Stress(StressLife {
             knee_range: 1.0,
             knee_damage: 1.0,
             slope,
             lower_slope: slope,
+            cutoff_range: 0.0,
             ultimate: f64::INFINITY,
             zero: 0.0,
-        })
+        }),
+        gate: 0.0,
     };
-    let strain = |correction| {
-        Model::Strain(StrainLife {
+    let strain = |correction| Model {
+        curve: Curve::Strain(StrainLife {
             modulus: 206e3,
             strength: 948.0,
             strength_exponent: -0.092,
@@ -46,7 +48,8 @@ fn models() -> [(&'static str, Model); 5] {
             correction,
             unit: 1e-6,
             zero: 0.0,
-        })
+        }),
+        gate: 0.0,
     };
     [
         ("slope 5", stress(5.0)),
@@ -101,11 +104,22 @@ fn fatigue(criterion: &mut Criterion) {
     });
     let pieces: Vec<_> = (0..N).step_by(400).map(|at| [at, at + 200]).collect();
     let mut joined = vec![0.0; N];
+    let mut moved = vec![0.0; N];
+    bench("displacement", &mut || {
+        motion::displacement(&channel, 0.0, 0.02, &mut moved)
+    });
+    bench("oscillators", &mut || {
+        motion::exposures(&channel, [0.0, 1.0], (&[0.1; 96], 0.03), &[0, N], cancel).unwrap();
+    });
+    let channels = [joins::Channel {
+        samples: &channel,
+        roughness: [[150.0, 80.0], [700.0, 400.0]],
+        motion: None,
+    }];
     bench("joins", &mut || {
         let lengths =
-            joins::join_lengths(record, &pieces, &[[[150.0, 80.0], [700.0, 400.0]]], cancel)
-                .unwrap();
-        joins::join(record, &pieces, &lengths, &mut joined, cancel).unwrap();
+            joins::join_lengths(&channels, &pieces, &vec![0; pieces.len()], cancel).unwrap();
+        joins::join(&channels, &pieces, &lengths, &mut joined, cancel).unwrap();
     });
 }
 

@@ -7,10 +7,10 @@ use pyo3::prelude::*;
 
 use super::arrays::{Output, Vector, matrix, values};
 use super::run::run;
-use crate::fatigue::curves::{self, Correction, StrainLife, StressLife};
+use crate::fatigue::curves::{self, Correction, Curve, StrainLife, StressLife};
 use crate::fatigue::rainflow::{Cycles, Residue};
-use crate::fatigue::{damage, joins, segments, selection, spikes, statistics};
-use crate::parallel;
+use crate::fatigue::{damage, joins, motion, segments, selection, spikes, statistics};
+use crate::{ensure, parallel};
 
 type Record<'py> = PyReadonlyArray2<'py, f64>;
 type Indices<'py> = PyReadonlyArray1<'py, usize>;
@@ -22,27 +22,36 @@ struct Model(curves::Model);
 
 #[pyfunction]
 fn stress_life(
-    knee_range: f64,
-    knee_damage: f64,
-    slope: f64,
-    lower_slope: f64,
+    knee: [f64; 2],
+    slopes: [f64; 2],
+    cutoff_range: f64,
     ultimate: f64,
     zero: f64,
+    gate: f64,
 ) -> Model {
-    Model(curves::Model::Stress(StressLife {
+    let ([knee_range, knee_damage], [slope, lower_slope]) = (knee, slopes);
+    let curve = Curve::Stress(StressLife {
         knee_range,
         knee_damage,
         slope,
         lower_slope,
+        cutoff_range,
         ultimate,
         zero,
-    }))
+    });
+    Model(curves::Model { curve, gate })
 }
 
 #[pyfunction]
-fn strain_life(constants: [f64; 7], correction: Option<&str>, unit: f64, zero: f64) -> Model {
+fn strain_life(
+    constants: [f64; 7],
+    correction: Option<&str>,
+    unit: f64,
+    zero: f64,
+    gate: f64,
+) -> Model {
     let [e, sf, b, ef, c, k, n] = constants;
-    Model(curves::Model::Strain(StrainLife {
+    let curve = Curve::Strain(StrainLife {
         modulus: e,
         strength: sf,
         strength_exponent: b,
@@ -57,7 +66,8 @@ fn strain_life(constants: [f64; 7], correction: Option<&str>, unit: f64, zero: f
         },
         unit,
         zero,
-    }))
+    });
+    Model(curves::Model { curve, gate })
 }
 
 fn residue(repeat: bool) -> Residue {
@@ -174,14 +184,34 @@ fn join<'py>(
     py: Python<'py>,
     record: Record,
     pieces: PyReadonlyArray2<usize>,
-    limits: PyReadonlyArray2<f64>,
+    least: Indices,
+    roughness: Vec<[joins::Roughness; 2]>,
+    motions: Vec<Option<(Vector, f64, [f64; 2])>>,
 ) -> PyResult<(Table<'py, f64>, Output<'py, usize>)> {
-    let record = matrix(&record)?;
+    let (record, least) = (matrix(&record)?, values(&least)?);
     let pieces = values(&pieces)?.as_chunks().0;
-    let limits = values(&limits)?.as_chunks().0.as_chunks().0;
-    let steps = 4 * record.values().len();
-    let lengths = run(py, None, steps, |cancel| {
-        joins::join_lengths(record, pieces, limits, cancel)
+    let mut channels = Vec::new();
+    for ((samples, roughness), given) in record.rows().zip(roughness).zip(&motions) {
+        let motion = match *given {
+            Some((ref moved, largest_push, range)) => Some(joins::Motion {
+                displacement: values(moved)?,
+                largest_push,
+                range,
+            }),
+            None => None,
+        };
+        channels.push(joins::Channel {
+            samples,
+            roughness,
+            motion,
+        });
+    }
+    let lengths = run(py, None, 4 * record.values().len(), |cancel| {
+        ensure!(
+            channels.len() == record.n_rows(),
+            "give limits for each channel"
+        );
+        joins::join_lengths(&channels, pieces, least, cancel)
     })?;
     let kept: usize = pieces.iter().map(|[start, stop]| stop - start).sum();
     let shape = [record.n_rows(), kept + lengths.iter().sum::<usize>()];
@@ -189,9 +219,67 @@ fn join<'py>(
     let mut guard = table.readwrite();
     let joined = guard.as_slice_mut()?;
     run(py, None, joined.len(), |cancel| {
-        joins::join(record, pieces, &lengths, joined, cancel)
+        joins::join(&channels, pieces, &lengths, joined, cancel)
     })?;
     Ok((table, PyArray1::from_vec(py, lengths)))
+}
+
+/// The damage of one cycle of each range and mean.
+#[pyfunction]
+fn cycle_damage<'py>(
+    py: Python<'py>,
+    model: PyRef<Model>,
+    ranges: Vector,
+    means: Vector,
+) -> PyResult<Output<'py, f64>> {
+    let (model, cycles) = (model.0, values(&ranges)?.iter().zip(values(&means)?));
+    let damages = run(py, None, 10 * cycles.len(), |_| {
+        let has_memory =
+            matches!(model.curve, Curve::Strain(curve) if curve.correction != Correction::None);
+        ensure!(
+            !has_memory,
+            "a strain-life correction needs the order of the cycles: give the signal"
+        );
+        Ok(
+            crate::with_simd!(_ => model.damage(cycles.clone().map(|(&range, &mean)| [range, mean]), &[])),
+        )
+    })?;
+    Ok(PyArray1::from_vec(py, damages))
+}
+
+#[pyfunction]
+fn displacement<'py>(
+    py: Python<'py>,
+    channel: Vector,
+    mean: f64,
+    cutoff: f64,
+) -> PyResult<Output<'py, f64>> {
+    let channel = values(&channel)?;
+    let output = PyArray1::zeros(py, channel.len(), false);
+    let mut guard = output.readwrite();
+    let moved = guard.as_slice_mut()?;
+    py.detach(|| motion::displacement(channel, mean, cutoff, moved));
+    Ok(output)
+}
+
+#[pyfunction]
+fn exposures<'py>(
+    py: Python<'py>,
+    channel: Vector,
+    level: [f64; 2],
+    frequencies: Vector,
+    damping: f64,
+    boundaries: Indices,
+) -> PyResult<Output<'py, f64>> {
+    let (channel, bank, boundaries) = (
+        values(&channel)?,
+        (values(&frequencies)?, damping),
+        values(&boundaries)?,
+    );
+    let sums = run(py, None, channel.len() * bank.0.len(), |cancel| {
+        motion::exposures(channel, level, bank, boundaries, cancel)
+    })?;
+    Ok(PyArray1::from_vec(py, sums))
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
@@ -204,5 +292,8 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(peak_valley, module)?)?;
     module.add_function(wrap_pyfunction!(find_spikes, module)?)?;
     module.add_function(wrap_pyfunction!(select, module)?)?;
+    module.add_function(wrap_pyfunction!(cycle_damage, module)?)?;
+    module.add_function(wrap_pyfunction!(displacement, module)?)?;
+    module.add_function(wrap_pyfunction!(exposures, module)?)?;
     module.add_function(wrap_pyfunction!(join, module)?)
 }

@@ -3,9 +3,40 @@
 use super::powers::{exp, ln, solve};
 
 #[derive(Debug, Clone, Copy)]
-pub enum Model {
+pub struct Model {
+    pub curve: Curve,
+    /// Smaller ranges are noise, and are not counted.
+    pub gate: f64,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Curve {
     Stress(StressLife),
     Strain(StrainLife),
+}
+
+impl Model {
+    /// The damage of cycles with these ranges and means. See [`StrainLife::damage`] for `stresses`.
+    #[inline(always)]
+    pub fn damage(
+        &self,
+        cycles: impl Iterator<Item = [f64; 2]> + Clone,
+        stresses: &[[f64; 2]],
+    ) -> Vec<f64> {
+        let mut damages: Vec<f64> = cycles.clone().map(|[range, _]| range).collect();
+        match self.curve {
+            Curve::Stress(curve) => {
+                curve.damage(&mut damages, cycles.clone().map(|[_, mean]| mean))
+            }
+            Curve::Strain(curve) => curve.damage(&mut damages, stresses),
+        }
+        if self.gate > 0.0 {
+            for (damage, [range, _]) in damages.iter_mut().zip(cycles) {
+                *damage = if range < self.gate { 0.0 } else { *damage };
+            }
+        }
+        damages
+    }
 }
 
 /// Basquin's line through a knee: a range of `knee_range` does `knee_damage`.
@@ -16,6 +47,8 @@ pub struct StressLife {
     pub slope: f64,
     /// The slope below the knee. Infinite for an endurance limit.
     pub lower_slope: f64,
+    /// Smaller ranges do no damage, once they are corrected for their means.
+    pub cutoff_range: f64,
     /// Goodman's ultimate strength. Infinite for no mean-stress correction.
     pub ultimate: f64,
     /// The reading at no load.
@@ -48,13 +81,18 @@ pub struct StrainLife {
 impl StressLife {
     /// Turns each range into its damage. NaN marks a mean at or above the ultimate strength.
     #[inline(always)]
-    pub(super) fn damage(&self, ranges: &mut [f64], means: impl Iterator<Item = f64>) {
+    fn damage(&self, ranges: &mut [f64], means: impl Iterator<Item = f64>) {
         if self.ultimate.is_finite() {
             for (range, mean) in ranges.iter_mut().zip(means) {
                 // A compressive mean earns no credit.
                 let reserve = 1.0 - (mean - self.zero).max(0.0) / self.ultimate;
                 *range /= if reserve > 0.0 { reserve } else { f64::NAN };
             }
+        }
+        if self.cutoff_range > 0.0 {
+            ranges
+                .iter_mut()
+                .for_each(|range| *range *= f64::from(*range >= self.cutoff_range));
         }
         let per_knee = 1.0 / self.knee_range;
         let whole = self.slope as u32;
@@ -83,7 +121,7 @@ impl StrainLife {
     /// Turns each range into its damage. `stresses` holds the stress at both reversals of each
     /// cycle, if there is a correction. NaN marks a mean at or above the fatigue strength.
     #[inline(always)]
-    pub(super) fn damage(&self, ranges: &mut [f64], stresses: &[[f64; 2]]) {
+    fn damage(&self, ranges: &mut [f64], stresses: &[[f64; 2]]) {
         let (b, c) = (self.strength_exponent, self.ductility_exponent);
         let (elastic, plastic) = (ln(self.strength / self.modulus), ln(self.ductility));
         let amplitudes = ranges.iter().map(|range| 0.5 * self.unit * range);

@@ -2,7 +2,7 @@
 
 use super::bit_set::BitSet;
 use super::blocks::{BLOCK, check_boundaries};
-use super::curves::{Correction, Model};
+use super::curves::{Correction, Curve, Model};
 use super::hysteresis::stresses;
 use super::rainflow::{Residue, count};
 use super::reversals::reversals;
@@ -32,8 +32,8 @@ pub fn segment_damage(
         .zip(damages.chunks_mut(n_segments));
     parallel::try_map(tasks, cancel, |((channel, model), damages)| {
         let reversals = reversals(channel, cancel)?;
-        let stresses = match model {
-            Model::Strain(model) if model.correction != Correction::None => {
+        let stresses = match &model.curve {
+            Curve::Strain(model) if model.correction != Correction::None => {
                 Some(stresses(channel, &reversals, model, residue, cancel)?)
             }
             _ => None,
@@ -98,22 +98,19 @@ impl History<'_> {
     ) {
         let cycles = (starts.iter().zip(ends)).map(|(&start, &end)| [start as usize, end as usize]);
         let values = |[start, end]: [usize; 2]| (self.channel[start], self.channel[end]);
-        let tips = cycles.clone().map(values);
-        let mut damages: Vec<f64> = tips.clone().map(|(from, to)| (to - from).abs()).collect();
-        match self.model {
-            Model::Stress(model) => model.damage(&mut damages, tips.map(|(a, b)| 0.5 * (a + b))),
-            Model::Strain(model) => {
-                let mut at_tips = Vec::new();
-                if let Some(stresses) = &self.stresses {
-                    at_tips.resize(starts.len(), [0.0; 2]);
-                    for (tips, [start, end]) in at_tips.iter_mut().zip(cycles.clone()) {
-                        let turns = &self.reversals;
-                        *tips = [stresses[turns.rank(start)], stresses[turns.rank(end)]];
-                    }
-                }
-                model.damage(&mut damages, &at_tips);
+        let mut at_tips = Vec::new();
+        if let Some(stresses) = &self.stresses {
+            at_tips.resize(starts.len(), [0.0; 2]);
+            for (tips, [start, end]) in at_tips.iter_mut().zip(cycles.clone()) {
+                let turns = &self.reversals;
+                *tips = [stresses[turns.rank(start)], stresses[turns.rank(end)]];
             }
         }
+        let sizes = cycles
+            .clone()
+            .map(values)
+            .map(|(from, to)| [(to - from).abs(), 0.5 * (from + to)]);
+        let damages = self.model.damage(sizes, &at_tips);
         if let [only] = sums {
             *only += count * damages.iter().sum::<f64>();
             return;

@@ -2,11 +2,13 @@
 //!
 //! A join fades from what followed one piece into what led up to the next. The pieces themselves
 //! are untouched, and a blend of two samples lies between them, so the record's range cannot grow.
+//!
+//! Two stretches of an acceleration seldom meet at the same velocity and place, and the difference
+//! would go on as a drift. Where a channel's displacement is given, that is what fades.
 
 use super::blocks::parts;
 use crate::ensure;
 use crate::error::Result;
-use crate::matrix::Matrix;
 use crate::parallel::{self, Cancel};
 
 /// The first sample of a piece, and the one after its last.
@@ -14,13 +16,37 @@ pub type Piece = [usize; 2];
 /// The size of a step between neighbouring samples, and of a bend between neighbouring steps.
 pub type Roughness = [f64; 2];
 
+/// What a channel allows of its joins.
+#[derive(Clone, Copy)]
+pub struct Channel<'a> {
+    pub samples: &'a [f64],
+    /// A roughness that always passes, and one that is never exceeded.
+    pub roughness: [Roughness; 2],
+    pub motion: Option<Motion<'a>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Motion<'a> {
+    pub displacement: &'a [f64],
+    /// The most that a join may add to the plain blend.
+    pub largest_push: f64,
+    /// The least and the greatest sample.
+    pub range: [f64; 2],
+}
+
 /// A join is compared with the samples that it blends and this many more of each piece.
 const SURROUNDINGS: usize = 8;
 /// Without some leeway over them, one channel of many would always need a longer join.
 const LEEWAY: f64 = 1.25;
 const PIECES_PER_TASK: usize = 256;
 
-fn check_pieces(pieces: &[Piece], n_samples: usize) -> Result<()> {
+fn check_pieces(record: &[Channel], pieces: &[Piece]) -> Result<()> {
+    let lengths = record.iter().map(|each| {
+        each.motion
+            .map_or(usize::MAX, |motion| motion.displacement.len())
+            .min(each.samples.len())
+    });
+    let n_samples = lengths.min().unwrap_or(0);
     ensure!(
         pieces.as_flattened().is_sorted()
             && (pieces.iter()).all(|&[start, stop]| stop - start >= 2 && stop <= n_samples),
@@ -29,33 +55,32 @@ fn check_pieces(pieces: &[Piece], n_samples: usize) -> Result<()> {
     Ok(())
 }
 
-/// The length of the join after each piece: a short one that is about as smooth as its surroundings
-/// on every channel. At worst it is the gap, left as it was.
-///
-/// For each channel, `limits` has a roughness that always passes and one that is never exceeded.
+/// The length of the join after each piece, from its `least` up: a short one that is about as smooth
+/// as its surroundings on every channel. At worst it is the gap, left as it was.
 pub fn join_lengths(
-    record: Matrix<f64>,
+    record: &[Channel],
     pieces: &[Piece],
-    limits: &[[Roughness; 2]],
+    least: &[usize],
     cancel: &Cancel,
 ) -> Result<Vec<usize>> {
-    check_pieces(pieces, record.n_columns())?;
+    check_pieces(record, pieces)?;
     ensure!(
-        limits.len() == record.n_rows(),
-        "give limits for each channel"
+        least.len() == pieces.len(),
+        "give a least length for each piece"
     );
     let length_after = |index: usize| {
         let Some(&[to, _]) = pieces.get(index + 1) else {
             return 0;
         };
         let from = pieces[index][1];
-        let mut length = 0;
+        let mut length = least[index];
         let smooth = |length| {
-            let join = Join { from, to, length };
-            (record.rows().zip(limits)).all(|(channel, &limits)| join.is_smooth(channel, limits))
+            record
+                .iter()
+                .all(|channel| Join { from, to, length }.is_smooth(channel))
         };
         while length < to - from && !smooth(length) {
-            length += 1 + length / 3;
+            length += 1 + length / 5;
         }
         length.min(to - from)
     };
@@ -69,20 +94,20 @@ pub fn join_lengths(
 
 /// Writes each piece and the join after it to `joined`, channel after channel.
 pub fn join(
-    record: Matrix<f64>,
+    record: &[Channel],
     pieces: &[Piece],
     lengths: &[usize],
     joined: &mut [f64],
     cancel: &Cancel,
 ) -> Result<()> {
-    check_pieces(pieces, record.n_columns())?;
+    check_pieces(record, pieces)?;
     let gap = |index: usize| (pieces.get(index + 1)).map_or(0, |next| next[0] - pieces[index][1]);
     ensure!(
         lengths.len() == pieces.len() && (0..pieces.len()).all(|i| lengths[i] <= gap(i)),
         "each join must fit in its gap"
     );
     let size = |index: usize| pieces[index][1] - pieces[index][0] + lengths[index];
-    let tasks = record.rows().flat_map(|channel| {
+    let tasks = record.iter().flat_map(|channel| {
         let firsts = (0..pieces.len()).step_by(PIECES_PER_TASK);
         firsts.map(move |first| (channel, first..pieces.len().min(first + PIECES_PER_TASK)))
     });
@@ -95,7 +120,7 @@ pub fn join(
             for (index, output) in indices.clone().zip(parts(output, indices.map(size))) {
                 let ([start, from], length) = (pieces[index], lengths[index]);
                 let (piece, blend) = output.split_at_mut(from - start);
-                piece.copy_from_slice(&channel[start..from]);
+                piece.copy_from_slice(&channel.samples[start..from]);
                 let to = from + gap(index);
                 let samples = Join { from, to, length }.samples(channel);
                 (blend.iter_mut().zip(samples)).for_each(|(place, sample)| *place = sample);
@@ -115,24 +140,62 @@ struct Join {
 }
 
 impl Join {
-    fn samples(self, channel: &[f64]) -> impl Iterator<Item = f64> {
-        let leaving = &channel[self.from..self.from + self.length];
-        let arriving = &channel[self.to - self.length..self.to];
+    /// The share of the arriving stretch in the sample before the `i`th.
+    fn weight(self, i: usize) -> f64 {
         // An eighth at each end stays as it was, or a sharp step there would fail every length.
         let unblended = self.length / 8;
-        let pace = 1.0 / (self.length + 1 - 2 * unblended) as f64;
-        (leaving.iter().zip(arriving).enumerate()).map(move |(i, (old, new))| {
-            let time = (i + 1).saturating_sub(unblended) as f64 * pace;
-            let blend = old + time * time * (3.0 - 2.0 * time) * (new - old);
-            if time < 1.0 { blend } else { *new }
+        let time = i.saturating_sub(unblended) as f64 / (self.length + 1 - 2 * unblended) as f64;
+        if time < 1.0 {
+            time * time * (3.0 - 2.0 * time)
+        } else {
+            1.0
+        }
+    }
+
+    /// What the second differences of the blended displacement have beyond the blend of theirs.
+    fn push(self, i: usize, Motion { displacement, .. }: Motion) -> f64 {
+        let apart = |i: usize| {
+            displacement[self.to - self.length + i - 1] - displacement[self.from + i - 1]
+        };
+        let [before, here, after] = [i, i + 1, i + 2].map(|i| self.weight(i));
+        (after - here) * apart(i + 2) - (here - before) * apart(i)
+    }
+
+    fn samples(self, channel: &Channel) -> impl Iterator<Item = f64> {
+        let leaving = &channel.samples[self.from..self.from + self.length];
+        let arriving = &channel.samples[self.to - self.length..self.to];
+        (leaving.iter().zip(arriving).enumerate()).map(move |(i, (&old, &new))| {
+            let weight = self.weight(i + 1);
+            let blend = if weight < 1.0 {
+                old + weight * (new - old)
+            } else {
+                new
+            };
+            channel
+                .motion
+                .map_or(blend, |motion| blend + self.push(i, motion))
         })
     }
 
-    fn is_smooth(self, channel: &[f64], [typical, most]: [Roughness; 2]) -> bool {
-        let Self { from, to, length } = self;
+    fn is_smooth(self, whole: &Channel) -> bool {
+        let (Self { from, to, length }, channel, [typical, most]) =
+            (self, whole.samples, whole.roughness);
+        if let Some(motion) = whole.motion {
+            // Pushes must end within the join, which takes an unblended sample at each end.
+            let is_gentle = length >= 8
+                && (0..length).all(|i| self.push(i, motion).abs() <= motion.largest_push);
+            let [low, high] = motion.range;
+            if !(is_gentle
+                && self
+                    .samples(whole)
+                    .all(|sample| (low..=high).contains(&sample)))
+            {
+                return false;
+            }
+        }
         let before = channel[from - 2..from].iter().copied();
         let after = channel[to..to + 2].iter().copied();
-        let [step, bend] = roughness(before.chain(self.samples(channel)).chain(after));
+        let [step, bend] = roughness(before.chain(self.samples(whole)).chain(after));
         let mut allowed = typical;
         for around in [
             from.saturating_sub(SURROUNDINGS)..from + length,

@@ -7,6 +7,7 @@ mod tests;
 
 pub mod damage;
 pub mod joins;
+pub mod motion;
 pub mod segments;
 pub mod selection;
 pub mod spikes;

@@ -14,7 +14,6 @@ MODEL = fatigue.StressLife(5)
 
 @pytest.mark.parametrize("name", ["short.csv", "short.rsp"])
 def test_the_written_record_does_the_reported_damage(speciate, tmp_path, name):
-    pytest.importorskip("rpc3")
     result = speciate("fatigue", EXAMPLE, "--slope", 5, "-o", tmp_path / name, "--json").json
     assert result["relative"]
     assert result["damage"] == pytest.approx(fatigue.damage(VALUES, MODEL))
@@ -65,7 +64,7 @@ def test_summary_table_and_report_say_that_damage_is_relative(speciate, tmp_path
     done = speciate("fatigue", source, "--slope", 5, "--classic", *outputs)
     assert "relative damage" in done.out
     assert "relative damage" in page.read_text()
-    assert page.read_text().count("<img") == 4
+    assert page.read_text().count("<img") == 5
     assert "<b>$arm" not in page.read_text()
     sums = pd.read_csv(table).groupby("channel", sort=False)["relative_damage"].sum()
     assert sums.to_numpy() == pytest.approx(fatigue.damage(VALUES, MODEL))
@@ -78,7 +77,7 @@ def test_gaps_and_spikes(speciate, tmp_path):
     command = ["fatigue", tmp_path / "a.csv", "--slope", 5, "--json"]
     refused = speciate(*command)
     assert refused.status == 2
-    assert "'link' is empty or not finite in rows 12-14; --fill-gaps" in refused.err
+    assert "'link' has no reading at rows 12-14; --fill-gaps" in refused.err
     bridged = speciate(*command, "--fill-gaps")
     assert bridged.json["spikes"] == [[900], []]
     assert bridged.err.count("1 sample in spikes, at 900") == 1
@@ -87,7 +86,6 @@ def test_gaps_and_spikes(speciate, tmp_path):
 
 
 def test_an_array_has_no_rate_until_given_one(speciate, tmp_path):
-    pytest.importorskip("rpc3")
     np.save(tmp_path / "a.npy", VALUES.astype(np.int16))
     command = [
         "fatigue",
@@ -123,3 +121,45 @@ def test_a_mistake_is_one_line(speciate, options, message):
     done = speciate("fatigue", EXAMPLE, *options)
     assert (done.status, done.out) == (2, "")
     assert message in done.err.splitlines()[-1]
+
+
+def test_a_duty_cycle_and_its_exports(speciate, tmp_path):
+    outputs = "--cycles", tmp_path / "c.parquet", "--matrix", tmp_path / "m.csv", "--bin-width", 250
+    plays = EXAMPLE, "--repeats", 2, "--then", EXAMPLE, 3
+    result = speciate(
+        "fatigue", *plays, "--slope", 5, "--scale-factor", "2,1", *outputs, "--json"
+    ).json
+    whole = np.tile(VALUES * [2, 1], (5, 1))
+    assert result["equivalent_load"] == pytest.approx(fatigue.equivalent_load(whole, 5, 300))
+    cycles, matrix = pd.read_parquet(tmp_path / "c.parquet"), pd.read_csv(tmp_path / "m.csv")
+    assert fatigue.damage(cycles.query("channel == 'arm'"), MODEL) == pytest.approx(
+        result["damage"][0]
+    )
+    assert (
+        matrix.query("range_from >= 500")["count"].sum()
+        == cycles.query("range >= 500")["count"].sum()
+    )
+
+
+def test_an_edit_for_a_rig_carries_a_distance_and_lists_its_cuts(speciate, tmp_path):
+    frame = pd.DataFrame({"distance": abs(VALUES[:, 1]).cumsum(), "arm [kN]": VALUES[:, 0]})
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    options = [
+        "--slope",
+        "5",
+        "--keep-slopes",
+        "3",
+        "--scale-factor",
+        "4",
+        "--rate",
+        "200",
+        "--ramp",
+        "1",
+    ]
+    outputs = "-o", tmp_path / "b.csv", "--cuts", tmp_path / "cuts.csv"
+    result = speciate("fatigue", tmp_path / "a.csv", *options, *outputs, "--json").json
+    written, cuts = pd.read_csv(tmp_path / "b.csv"), pd.read_csv(tmp_path / "cuts.csv")
+    assert (result["counted"], result["edit"]["limiting_channel"]) == ([False, True], "arm [kN]")
+    assert result["edit"]["length_kept"] < 0.6
+    assert result["edit"]["slopes_kept"]["3"][1] >= 0.95
+    assert written["arm [kN]"][cuts["join_stop"]].tolist() == VALUES[cuts["cut_stop"], 0].tolist()

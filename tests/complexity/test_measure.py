@@ -6,7 +6,7 @@ from speciate.complexity import _measure
 
 
 class Clock:
-    now = 0.0
+    now = waited = 0.0
 
     def spend(self, seconds):
         self.now += seconds
@@ -16,6 +16,7 @@ class Clock:
 def clock(monkeypatch):
     clock = Clock()
     monkeypatch.setattr(_measure, "perf_counter", lambda: clock.now)
+    monkeypatch.setattr(_measure, "process_time", lambda: clock.now - clock.waited)
     return clock
 
 
@@ -47,3 +48,26 @@ def test_bad_sizes_are_refused_before_anything_runs():
         complexity.measure(pytest.fail, [1, 2])
     with pytest.raises(ValueError, match="callable"):
         complexity.measure(3, [1, 2, 3])
+
+
+@pytest.mark.parametrize("is_busy", [False, True])
+def test_waiting_for_a_core_passes_for_no_higher_order(clock, monkeypatch, is_busy):
+    def work(n):
+        own = 1e-6 * n
+        waited = 1e-8 * n * n - own
+        clock.waited += waited
+        clock.spend(own + waited)
+
+    monkeypatch.setattr(_measure, "_is_busy", lambda: is_busy)
+    fit = complexity.measure(work, [100, 200, 400, 800, 1600, 3200])
+    assert (fit.order, fit.conclusive) == (("unclear", False) if is_busy else ("O(n^2)", True))
+
+
+def test_a_choice_between_n_and_its_square_includes_n_log_n():
+    rng, n = np.random.default_rng(0), np.geomspace(1e3, 1e4, 5)
+    orders = [
+        complexity.fit(n, (n + n * n / 2e4) * rng.lognormal(0, 0.1, 5)).order for _ in range(30)
+    ]
+    spanning = [each for each in orders if "O(n)" in each and "O(n^2)" in each]
+    assert spanning
+    assert all("O(n log n)" in each for each in spanning)

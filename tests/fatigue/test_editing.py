@@ -6,6 +6,7 @@ import rainflow as peer
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from scipy.signal import butter, lfilter, sosfilt, sosfiltfilt
 from scipy.stats import kurtosis
 
 from speciate import fatigue
@@ -13,8 +14,8 @@ from speciate import fatigue
 MODEL = fatigue.StressLife(5)
 
 
-def check_promises(signal, model, keep, residue="half"):
-    edit = fatigue.edit(signal, model, keep, residue=residue)
+def check_promises(signal, model, keep, residue="half", **options):
+    edit = fatigue.edit(signal, model, keep, residue=residue, **options)
     before, after = (
         np.atleast_1d(fatigue.damage(x, model, residue)) for x in (signal, edit.signal)
     )
@@ -87,13 +88,15 @@ def test_only_the_bursts_remain_and_channels_stay_in_phase():
     time = np.arange(50_000)
     bursts = time % 10_000 // 1000 == 4
     wave = np.where(bursts, 1, 0.05) * np.sin(time * np.pi / 20)
-    edit = check_promises(np.column_stack([wave, -2 * wave, np.ones(len(time))]), MODEL, 0.99)
+    edit = check_promises(
+        np.column_stack([wave, -2 * wave, np.ones(len(time))]), MODEL, 0.99, keep_stroke=False
+    )
     assert 0.095 < edit.length_kept < 0.105
     assert (edit.signal[:, 1] == -2 * edit.signal[:, 0]).all()
 
 
 def test_a_steady_wave_is_cut_in_proportion():
-    edit = check_promises(np.sin(np.arange(20_000) / 5), MODEL, 0.6)
+    edit = check_promises(np.sin(np.arange(20_000) / 5), MODEL, 0.6, keep_stroke=False)
     assert edit.length_kept == pytest.approx(0.6, abs=0.01)
 
 
@@ -130,3 +133,59 @@ def test_mistakes_are_named():
 )
 def test_public_records(public, name, channels, model, longest):
     assert check_promises(public(name)[:, :channels], model, 0.95).length_kept < longest
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_joins_add_no_slow_motion_to_an_acceleration(seed):
+    def stroke(values):
+        values = np.pad(values, [(2000, 2000), (0, 0)])
+        high_pass = butter(4, 0.7, "high", fs=256, output="sos")
+        for _ in range(2):
+            values = sosfiltfilt(high_pass, values, axis=0).cumsum(axis=0)
+        return np.ptp(sosfiltfilt(high_pass, values, axis=0), axis=0)
+
+    def ringing(values, hertz):
+        turn = 2 * np.pi * hertz / 256
+        decay = np.exp(-0.05 * turn)
+        return fatigue.damage(
+            lfilter([1], [1, -2 * decay * np.cos(turn), decay**2], values, 0), MODEL
+        )
+
+    rng = np.random.default_rng(seed)
+    noise = rng.normal(size=(20_000, 2)) * np.hanning(20_000)[:, None] ** 0.2
+    signal = sosfilt(butter(6, [4, 20], "band", fs=256, output="sos"), noise, axis=0)
+    edit, plain = (
+        check_promises(signal, MODEL, 0.8),
+        fatigue.edit(signal, MODEL, 0.8, keep_stroke=False),
+    )
+    assert (edit.stroke_kept, edit.length_kept < 0.85) == ((0, 1), True)
+    assert (
+        (stroke(edit.signal) / stroke(signal)).max()
+        < 1.1
+        < (stroke(plain.signal) / stroke(signal)).max()
+    )
+    for hertz in np.geomspace(0.7, 60, 37):
+        assert (ringing(edit.signal, hertz) <= 1.2 * ringing(signal, hertz)).all()
+
+
+def test_further_slopes_are_held_and_other_channels_are_carried(road):
+    load = road()[:, 0]
+    signal = np.column_stack([np.arange(len(load)) * 0.1, load])
+    edit = fatigue.edit(signal, [None, MODEL], slopes=[3])
+    lower = fatigue.StressLife(3)
+    kept = fatigue.damage(edit.signal[:, 1], lower) / fatigue.damage(load, lower)
+    assert 0.95 <= kept == pytest.approx(edit.slopes_kept[3][1])
+    assert edit.limiting_channel == 1
+    np.testing.assert_array_equal(edit.signal[:, 1], fatigue.edit(load, MODEL, slopes=[3]).signal)
+    start, stop, join_start, join_stop = edit.cuts.T
+    np.testing.assert_array_equal(edit.signal[join_start - 1], signal[start - 1])
+    np.testing.assert_array_equal(edit.signal[join_stop], signal[stop])
+
+
+def test_ramps_start_at_rest_and_a_loop_closes_without_a_step(road):
+    signal = road(3000)[:, 0] + 5000
+    ramped, looped = fatigue.with_ramps(signal, 400), fatigue.with_loop(signal, 400)
+    assert (ramped[0], ramped[-1], ramped[400:-400].tolist()) == (0, 0, signal.tolist())
+    for played in ramped, np.tile(looped, 2):
+        assert abs(np.diff(played)).max() <= 1.1 * abs(np.diff(signal)).max()
+    assert fatigue.damage(looped, MODEL, "repeat") < 1.5 * fatigue.damage(signal, MODEL, "repeat")

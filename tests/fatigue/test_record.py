@@ -86,3 +86,31 @@ def test_residue_may_be_positional_and_words_of_any_case():
     short = fatigue.edit(signal, model, 0.9, "repeat")
     kept = fatigue.damage(short.signal, model, "repeat") / repeated
     assert short.damage_kept == pytest.approx(kept)
+
+
+@pytest.mark.parametrize("spikes", [{0: 9}, {-1: -9}, {-2: 9, -1: 9}, {50: 300, 900: 6}, {110: 9}])
+def test_spikes_are_found_at_the_ends_beside_a_gap_and_beside_larger_ones(road, spikes):
+    signal = road(2000)[:, 0]
+    signal[list(spikes)] = np.array(list(spikes.values())) * abs(signal).max()
+    signal[100:110] = np.nan
+    assert set(np.flatnonzero(fatigue.find_spikes(signal))) == {at % 2000 for at in spikes}
+
+
+@pytest.mark.parametrize("codes", [[-9999], [32767, -32768], [9.9e37, 99999], [-1e6]])
+def test_a_loggers_code_is_a_gap(road, codes):
+    signal = road(2000, rms=100)[:, 0]
+    signal[500:520] = np.resize(codes, 20)
+    assert np.flatnonzero(fatigue.find_gaps(signal)).tolist() == list(range(500, 520))
+    assert abs(fatigue.fill_gaps(signal)).max() < 999
+    with pytest.raises(ValueError, match=r"rows 500-519 .* logger's code"):
+        fatigue.damage(signal, MODEL)
+
+
+def test_zeros_are_padding_only_in_all_channels(road):
+    signal = road(2000, 2, rms=10) + 500
+    signal[1500:, 0] = 0
+    assert not fatigue.find_gaps(signal).any()
+    signal[1500:] = 0
+    assert fatigue.damage(fatigue.fill_gaps(signal), MODEL) == pytest.approx(
+        fatigue.damage(signal[:1500], MODEL)
+    )

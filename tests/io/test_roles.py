@@ -2,7 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from speciate.io import read_table, time_column
+from speciate.io import read_table
+from speciate.io.signals import read_signals
 from speciate.tables.selection import select_columns
 from speciate.tables.source import GapRule, Source
 
@@ -130,15 +131,10 @@ def test_excludes_and_says_when_nothing_is_left(table_with):
         choose_features(table, exclude=["LOAD"])
 
 
-def test_time_column(table_with):
-    assert time_column(table_with("t", np.arange(N) / 100)) == 0
-    assert time_column(table_with("force", NOISE)) is None
-
-
 @pytest.mark.parametrize(
     ("unit", "is_time"), [("s", True), ("ns", True), ("µs", True), ("μs", True), ("H", False)]
 )
 def test_a_rising_column_with_a_unit_of_time_is_the_clock(tmp_path, unit, is_time):
-    rows = "".join(f"{load},{i**2}\n" for i, load in enumerate(NOISE))
+    rows = "".join(f"{load},{i / 4}\n" for i, load in enumerate(NOISE))
     (path := tmp_path / "t.csv").write_text(f"load,age\n[N],[{unit}]\n{rows}", encoding="utf-8")
-    assert time_column(read_table(path)) == (1 if is_time else None)
+    assert read_signals(path).names == (["load"] if is_time else ["load", "age"])

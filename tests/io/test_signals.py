@@ -1,10 +1,12 @@
+import struct
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from speciate.fatigue.timing import even_rate
 from speciate.io.signals import Signals, read_signals, write_signals
+from speciate.io.signals.clock import even_rate
 
 VALUES = np.random.default_rng(0).normal(size=(3000, 2)).astype(np.float32).astype(float)
 
@@ -12,7 +14,6 @@ VALUES = np.random.default_rng(0).normal(size=(3000, 2)).astype(np.float32).asty
 @pytest.mark.parametrize("rate", [256.0, 204.8, 50_000.0, 1.0])
 @pytest.mark.parametrize("suffix", [".csv", ".rsp", ".RSP"])
 def test_names_units_rate_and_values_survive_writing(tmp_path, suffix, rate):
-    pytest.importorskip("rpc3")
     path = tmp_path / f"record{suffix}"
     write_signals(path, Signals(["Federbein, vorn", "Lenker ä"], ["kN", "µm/m"], VALUES, rate))
     read = read_signals(path)
@@ -23,7 +24,6 @@ def test_names_units_rate_and_values_survive_writing(tmp_path, suffix, rate):
 
 
 def test_rpc_text_that_does_not_fit_leaves_the_header_whole(tmp_path):
-    pytest.importorskip("rpc3")
     with pytest.warns(UserWarning, match="RPC-III cannot hold"):
         write_signals(tmp_path / "a.rsp", Signals(["x" * 200, "力"], ["", "1"], VALUES, 100.0))
     read = read_signals(tmp_path / "a.rsp")
@@ -52,13 +52,163 @@ def test_rounded_times_give_the_true_rate():
     assert even_rate(np.delete(np.arange(5000) / 256, 2500)) is None
 
 
-@pytest.mark.parametrize("times", [np.r_[:1000, 1500:3500], np.r_[:1000, :2000]])
-def test_a_clock_that_jumps_is_pointed_out(tmp_path, times):
-    table = np.column_stack([times / 10, VALUES])
+def test_a_clock_that_runs_back_is_pointed_out(tmp_path):
+    table = np.column_stack([np.r_[:1000, :2000] / 10, VALUES])
     np.savetxt(tmp_path / "a.csv", table, "%.9g", ",", header="time,a,b", comments="")
     with pytest.warns(UserWarning, match="does not rise evenly, least of all at row 1002"):
         read = read_signals(tmp_path / "a.csv")
     assert (read.names, read.rate) == (["a", "b"], None)
+
+
+TICKS = np.r_[:1000, 1020:3020]
+DATES = pd.Timestamp("2024-05-01 23:59:50") + pd.to_timedelta(TICKS * 10, "ms")
+
+
+@pytest.mark.parametrize(
+    ("name", "times"),
+    [
+        ("Time (milliseconds)", TICKS * 10),
+        ("Time [hr]", TICKS / 360_000),
+        ("timestamp", 1_714_000_000_000 + TICKS * 10),
+        ("when", DATES),
+        ("when", DATES.tz_localize("Asia/Tokyo")),
+        ("when", DATES.strftime("%d.%m.%Y %H:%M:%S,%f")),
+    ],
+)
+def test_any_clock_gives_its_rate_and_its_gap_beside_an_index(tmp_path, name, times):
+    pd.DataFrame({name: times, "load": VALUES[:, 0]}).to_csv(tmp_path / "a.csv")
+    read = read_signals(tmp_path / "a.csv")
+    assert (read.names, read.rate) == (["load"], 100)
+    assert np.flatnonzero(~np.isnan(read.values)).tolist() == TICKS.tolist()
+
+
+def test_neither_a_count_nor_a_ramp_nor_an_unknown_unit_gives_a_rate(tmp_path):
+    load = np.r_[:12_000, VALUES[:, 0]]
+    for columns in {"Sample": range(15_000), "load": load}, {"load": load, "strain": -load}:
+        pd.DataFrame(columns).to_csv(tmp_path / "a.csv", index=False)
+        read = read_signals(tmp_path / "a.csv")
+        assert (read.names[0], read.rate) == ("load", None)
+    pd.DataFrame({"Time [ticks]": range(15_000), "load": load}).to_csv(tmp_path / "a.csv")
+    with pytest.warns(UserWarning, match="is in 'ticks'"):
+        assert read_signals(tmp_path / "a.csv").rate is None
+
+
+@pytest.mark.parametrize(
+    ("name", "head", "row", "foot"),
+    [
+        (
+            "a.dat",
+            '"TOA5","Bridge"\n"TIMESTAMP","RECORD","F"\n"TS","RN","kN"\n"","","Smp"\n',
+            '"2024-05-01 10:00:{0:05.2f}",1,{1}\n',
+            "",
+        ),
+        (
+            "a.ASC",
+            "HBM_CATMAN_DATAFILE_40\n\nSEPARATOR: 59\n\nZeit 1;F\ns;kN\ndt =10 ms;dt =10 ms\n\n",
+            "{0};{1};\n",
+            "",
+        ),
+        (
+            "a.lvm",
+            "LabVIEW Measurement\t\nY_Unit_Label\tkN\nDelta_X\t0.01\nX_Value\tF\tComment\n",
+            "\t{1}\n",
+            "",
+        ),
+        ("a.out", "\nA title\n\n  Time  F\n  (sec)  (kN)\n", "  {0}  {1}\n", "\nIt was closed.\n"),
+    ],
+)
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_a_loggers_text(tmp_path, name, head, row, foot, newline):
+    rows = "".join(row.format(at / 100, load) for at, load in enumerate(VALUES[:, 0]))
+    (tmp_path / name).write_text(head + rows + foot, newline=newline)
+    read = read_signals(tmp_path / name)
+    assert (read.names, read.units, read.rate) == (["F"], ["kN"], 100)
+    assert read.values[:, 0] == pytest.approx(VALUES[:, 0])
+
+
+def test_openfasts_packed_output(tmp_path):
+    head = struct.pack("<hhiiddffi2s", 4, 6, 1, 3, 5.0, 0.05, 100, -50, 2, b"no")
+    (tmp_path / "a.outb").write_bytes(
+        head + b"Time  Mx    (s)   (kN-m)" + struct.pack("<3h", 50, -50, 250)
+    )
+    read = read_signals(tmp_path / "a.outb")
+    assert (read.names, read.units, read.rate, read.values.T.tolist()) == (
+        ["Mx"],
+        ["kN-m"],
+        20,
+        [[1, 0, 3]],
+    )
+
+
+def test_rpc_is_what_a_peer_reads_and_writes(tmp_path):
+    peer = pytest.importorskip("rpc3")
+    write_signals(tmp_path / "ours.rsp", Signals(["a", "b"], ["N", "g"], VALUES, 20_000.0))
+    channels, _ = peer.read(str(tmp_path / "ours.rsp"))
+    np.testing.assert_array_equal([each.data for each in channels], VALUES.T)
+    peer.write(str(tmp_path / "theirs.rsp"), channels, pts_per_group=512)
+    read = read_signals(tmp_path / "theirs.rsp")
+    assert (read.rate, read.values) == (20_000, pytest.approx(VALUES, abs=1e-4))
+    with pytest.raises(ValueError, match="128 channels"):
+        write_signals(tmp_path / "a.rsp", Signals(["a"] * 129, [""] * 129, np.ones((3, 129)), 1.0))
+
+
+def test_rpc_with_half_frames_and_zeros_in_big_endian(tmp_path):
+    keys = (
+        "FORMAT NUM_HEADER_BLOCKS CHANNELS DELTA_T PTS_PER_FRAME PTS_PER_GROUP FRAMES HALF_FRAMES"
+    )
+    fields = zip(
+        [*keys.split(), "SCALE.CHAN_1"],
+        ["BINARY_IEEE_BIG_END", 3, 1, 5e-5, 256, 512, 1, 1, 2],
+        strict=True,
+    )
+    head = "".join(f"{key:\0<32}{value:\0<96}" for key, value in fields).ljust(1536, "\0")
+    samples = np.pad(np.arange(30_000, 30_300), (0, 212)).astype(">i2")
+    (tmp_path / "a.rsp").write_bytes(head.encode() + samples.tobytes())
+    read = read_signals(tmp_path / "a.rsp")
+    assert (read.rate, read.values.ravel().tolist()) == (20_000, list(range(60_000, 60_600, 2)))
+
+
+def test_tdms_with_a_stale_index_another_run_a_strange_scale_or_half_of_it(tmp_path):
+    tdms, path = pytest.importorskip("nptdms"), tmp_path / "a.tdms"
+
+    def segment(group, day, **others):
+        began = np.datetime64(f"2024-01-0{day}T10:00:00")
+        timing = {"wf_increment": 10.0, "wf_xunit_string": "ms", "wf_start_time": began}
+        return [tdms.ChannelObject(group, "F", VALUES[:, 0].copy(), timing | others)]
+
+    with tdms.TdmsWriter(path, index_file=True) as writer:
+        writer.write_segment(segment("first", 1))
+    with tdms.TdmsWriter(path, "a") as writer:
+        writer.write_segment(segment("first", 1))
+        writer.write_segment(segment("second", 2, **{"NI_Scale[0]_Scale_Type": "Odd"}))
+    read = read_signals(path)
+    assert (read.names, read.rate, len(read.values)) == (["first/F"], 100, 6000)
+    with pytest.raises(ValueError, match="not supported: Odd"):
+        read_signals(path, ["second/F"])
+    path.write_bytes(path.read_bytes()[:-999])
+    with pytest.raises(ValueError, match="cut short"):
+        read_signals(path)
+
+
+def test_mdf_with_words_a_conversions_unit_an_invalid_channel_and_a_distance(tmp_path):
+    mdf = pytest.importorskip("asammdf")
+    times, raw = np.arange(100) / 50, np.arange(100, dtype=np.uint8) % 7
+    words = {"val_0": 0, "text_0": b"no signal", "default_addr": {"a": 2.0, "b": 0.0}}
+    with mdf.MDF(version="4.10") as file:
+        file.append(
+            [
+                mdf.Signal(raw, times, "kN", "force", conversion=words),
+                mdf.Signal(raw, times, "", "travel", conversion={"a": 1.5, "b": 0, "unit": "mm"}),
+                mdf.Signal(raw, times, "", "broken"),
+            ]
+        )
+        file.groups[0].channels[3].flags |= 1
+        file.groups[0].channels[0].sync_type = 3
+        file.save(tmp_path / "a.mf4")
+    with pytest.warns(UserWarning, match="a distance"):
+        read = read_signals(tmp_path / "a.mf4")
+    assert (read.names, read.units, read.rate) == (["force", "travel"], ["kN", "mm"], None)
+    np.testing.assert_array_equal(read.values[:, 0], np.where(raw, 2.0 * raw, np.nan))
 
 
 def test_tdms(tmp_path):
@@ -99,9 +249,7 @@ def test_mdf_converts_values_and_marks_invalid_ones(tmp_path):
     assert np.flatnonzero(np.isnan(read.values[:, 1])).tolist() == [0, 1]
 
 
-@pytest.mark.parametrize(
-    ("name", "library"), [("a.rsp", "rpc3.rpc3"), ("a.tdms", "nptdms"), ("a.mf4", "asammdf")]
-)
+@pytest.mark.parametrize(("name", "library"), [("a.tdms", "nptdms"), ("a.mf4", "asammdf")])
 def test_a_damaged_file_and_a_missing_extra_are_named(tmp_path, monkeypatch, name, library):
     pytest.importorskip(library)
     (tmp_path / name).write_text("time,load\n" * 100)

@@ -6,6 +6,9 @@ from numpy.typing import NDArray
 
 __all__ = [
     "Model",
+    "cycle_damage",
+    "displacement",
+    "exposures",
     "find_spikes",
     "join",
     "peak_valley",
@@ -24,16 +27,25 @@ _Indices: TypeAlias = NDArray[np.uintp]
 class Model: ...
 
 def stress_life(
-    knee_range: float,
-    knee_damage: float,
-    slope: float,
-    lower_slope: float,
+    knee: Sequence[float],
+    slopes: Sequence[float],
+    cutoff_range: float,
     ultimate: float,
     zero: float,
+    gate: float,
 ) -> Model: ...
 def strain_life(
-    constants: Sequence[float], correction: str | None, unit: float, zero: float
+    constants: Sequence[float], correction: str | None, unit: float, zero: float, gate: float
 ) -> Model: ...
+def cycle_damage(model: Model, ranges: _Floats, means: _Floats) -> _Floats: ...
+def displacement(channel: _Floats, mean: float, cutoff: float) -> _Floats: ...
+def exposures(
+    channel: _Floats,
+    level: Sequence[float],
+    frequencies: _Floats,
+    damping: float,
+    boundaries: _Indices,
+) -> _Floats: ...
 def rainflow(record: _Floats, repeat: bool) -> list[NDArray[np.uint64]]: ...
 def segment_damage(
     record: _Floats, models: Sequence[Model], repeat: bool, boundaries: _Indices
@@ -44,4 +56,10 @@ def find_spikes(channel: _Floats, least_leap: float) -> _Indices: ...
 def select(
     damages: _Floats, prices: _Floats, join_cost: float
 ) -> tuple[NDArray[np.bool], _Floats]: ...
-def join(record: _Floats, pieces: _Indices, limits: _Floats) -> tuple[_Floats, _Indices]: ...
+def join(
+    record: _Floats,
+    pieces: _Indices,
+    least: _Indices,
+    roughness: Sequence[Sequence[Sequence[float]]],
+    motions: Sequence[tuple[_Floats, float, Sequence[float]] | None],
+) -> tuple[_Floats, _Indices]: ...

@@ -3,26 +3,32 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from speciate.cli.fatigue_model import (
-    MODEL_OPTIONS,
-    build_models,
-    check_model_options,
-    model_options,
-)
+from speciate.cli.fatigue_model import check_model_options, model_options, numbers
 from speciate.cli.options import PATH, FileCommand, reading_options, result_options
 from speciate.cli.output import note, print_json, print_summary
-from speciate.cli.outputs import check_outputs, is_record, is_report, is_segment_table
+from speciate.cli.outputs import check_outputs, is_record, is_report, table_with
 
 if TYPE_CHECKING:
-    from speciate.io.signals import Signals
+    from speciate.cli.fatigue_input import Input
+    from speciate.cli.fatigue_results import FatigueResults
 
 _DEFAULT_KEEP = 0.95
+_OF_AN_EDIT = ("keep_damage", "keep_slopes", "window", "output", "cuts", "ramp", "loop")
+#: For each option that writes a table, columns by which such a file is known.
+_TABLES = {
+    "table": ("start", "stop", "cluster"),
+    "cuts": ("cut_start", "join_start"),
+    "cycles": ("channel", "range", "mean", "count", "start", "end"),
+    "matrix": ("range_from", "mean_from"),
+}
+_POSITIVE = click.FloatRange(1e-300, 1e300)
 
 
 @click.command(cls=FileCommand)
@@ -33,7 +39,38 @@ _DEFAULT_KEEP = 0.95
     metavar="A,B,...",
     help="By name, or number from 1.  [default: all but the time]",
 )
+@click.option(
+    "--uncounted",
+    multiple=True,
+    metavar="A,B,...",
+    help="Channels, such as speed, that are cut but not counted.",
+)
 @model_options
+@click.option(
+    "--scale-factor", callback=numbers, metavar="X[,X...]", help="Count the channels times this."
+)
+@click.option(
+    "--low-pass", callback=numbers, metavar="HZ[,HZ...]", help="Filter first; 0 for no filter."
+)
+@click.option(
+    "--equivalent-cycles",
+    type=_POSITIVE,
+    metavar="N",
+    help="Of the equivalent load.  [default: one a second]",
+)
+@click.option(
+    "--repeats",
+    type=click.FloatRange(1, 1e15),
+    metavar="N",
+    help="In a duty cycle, how often FILE is played.",
+)
+@click.option(
+    "--then",
+    type=(PATH, click.FloatRange(1, 1e15)),
+    multiple=True,
+    metavar="FILE N",
+    help="The next record of a duty cycle, and its repeats.",
+)
 @click.option(
     "--residue",
     type=click.Choice(["half", "repeat"], case_sensitive=False),
@@ -48,6 +85,19 @@ _DEFAULT_KEEP = 0.95
     help=f"Shorten the record, keeping this share of the damage.  [with -o: {_DEFAULT_KEEP}]",
 )
 @click.option(
+    "--keep-slopes",
+    callback=numbers,
+    metavar="M[,M...]",
+    help="Keep that share at these slopes too.",
+)
+@click.option(
+    "--free-stroke",
+    is_flag=True,
+    help="Let joins add slow motion, if no channel is an acceleration.",
+)
+@click.option("--ramp", type=_POSITIVE, metavar="SECONDS", help="Ramp it in from zero, and out.")
+@click.option("--loop", type=_POSITIVE, metavar="SECONDS", help="Blend its end into its start.")
+@click.option(
     "--window",
     type=click.IntRange(min=2),
     metavar="SAMPLES",
@@ -57,6 +107,17 @@ _DEFAULT_KEEP = 0.95
     "-o", "--output", type=PATH, help="Write the shortened record: .csv, or .rsp for RPC-III."
 )
 @click.option("--table", type=PATH, help="Write the table of segments: .csv, .xlsx or .parquet.")
+@click.option("--cuts", type=PATH, help="Write the table of cuts.")
+@click.option("--cycles", type=PATH, help="Write the table of cycles.")
+@click.option("--matrix", type=PATH, help="Write the rainflow matrix, a row a bin.")
+@click.option(
+    "--bins",
+    type=click.IntRange(1, 1024),
+    default=32,
+    metavar="N",
+    help="Its bins along range and mean.  [default: 32]",
+)
+@click.option("--bin-width", type=_POSITIVE, metavar="X", help="Or their width, from zero.")
 @click.option(
     "-k",
     "--clusters",
@@ -78,130 +139,126 @@ _DEFAULT_KEEP = 0.95
 @click.option("--remove-spikes", is_flag=True, help="Bridge spikes with straight lines.")
 @result_options
 @reading_options
-def command(
-    file: Path,
-    channels: tuple[str, ...],
-    residue: str,
-    keep_damage: float | None,
-    window: int | None,
-    output: Path | None,
-    table: Path | None,
-    clusters: int,
-    classic: bool,
-    segments: int | None,
-    equal_segments: bool,
-    rate: float | None,
-    fill_gaps: bool,
-    remove_spikes: bool,
-    seed: int,
-    as_json: bool,
-    report: Path | None,
-    **reading: Any,
-) -> None:
+def command(file: Path, **given: Any) -> None:
     """Find the damaging parts of a load record, and shorten it.
 
-    FILE is a table (text, .xlsx, .parquet, .npy) with a channel in each column, or RPC-III, TDMS
-    or MDF4. Give a life curve: --slope, or --material and --unit.
+    FILE is a table (text, .xlsx, .parquet, .npy) with a channel in each column, or RPC-III, TDMS,
+    MDF, TOA5, catman ASCII, .lvm or OpenFAST output. Give a life curve: --slope, or --material and
+    --unit.
     """
-    curve = {name: reading.pop(name) for name in MODEL_OPTIONS}
-    check_model_options(curve)
-    check_outputs([file], [(output, is_record), (table, is_segment_table), (report, is_report)])
-    keep_damage = keep_damage or (_DEFAULT_KEEP if output or window else None)
-
-    import pandas as pd
-
-    from speciate import fatigue
-    from speciate.cli.fatigue_results import FatigueResults
-    from speciate.io import check_table_output, write_table
-    from speciate.io.signals import check_signals_output, read_signals, write_signals
-
-    if table:
-        check_table_output(table)
-    signals = read_signals(file, channels, **reading)
-    for line in signals.notes:
-        note(line)
-    signals = replace(signals, rate=rate or signals.rate)
-    if output:
-        check_signals_output(output, signals.rate)
-    models = build_models(curve, signals)
-    signals, repairs = _repair(file, signals, fill_gaps, remove_spikes)
-
-    record = pd.DataFrame(signals.values, columns=signals.names, copy=False)
-    analysis = fatigue.analyze(
-        record,
-        models,
-        clusters,
-        residue=residue,
-        method="classic" if classic else "genetic",
-        segmentation="equal" if equal_segments else "peak-valley",
-        n_segments=segments,
-        rng=seed,
-    )
-    if any(map(len, analysis.spikes)):
-        note("--remove-spikes bridges the spikes.")
-    edit = None
-    if keep_damage:
-        with warnings.catch_warnings(action="ignore", category=fatigue.RecordWarning):
-            edit = fatigue.edit(record, models, keep_damage, residue=residue, window=window)
-        if output:
-            write_signals(output, replace(signals, values=edit.signal))
-            note(f"Wrote {output}")
-
-    results = FatigueResults(signals, residue, analysis, edit, repairs)
-    if table:
-        columns = results.segment_columns()
-        write_table(table, list(columns), list(columns.values()))
-        note(f"Wrote {table}")
-    if report:
-        from speciate.cli.report import write_report
-
-        options = click.get_current_context().params.items()
-        write_report(
-            report,
-            title=f"Fatigue damage in {file.name}",
-            findings=[*results.findings(), *(f"Warning: {each}." for each in analysis.warnings)],
-            listings=results.listings(),
-            figures=results.figures(),
-            settings={
-                name.replace("_", " "): value
-                for name, value in options
-                if (value or name == "seed") and name not in ("as_json", "report")
-            },
+    check_model_options(given)
+    plays = [(file, given["repeats"] or 1.0), *given["then"]]
+    is_duty = bool(given["repeats"] or given["then"])
+    if is_duty and any(given[name] for name in (*_OF_AN_EDIT, "table")):
+        raise click.UsageError(
+            "a duty cycle is only added up; shorten or segment each record alone"
         )
-    if as_json:
-        print_json({"file": file, "seed": seed, "output": output, **results.as_json()})
+    if given["ramp"] and given["loop"]:
+        raise click.UsageError("give --ramp or --loop, not both")
+    tables = {name: given[name] for name in _TABLES if given[name]}
+    outputs = [(path, table_with(*_TABLES[name])) for name, path in tables.items()]
+    outputs += [(given["output"], is_record), (given["report"], is_report)]
+    check_outputs([path for path, _ in plays], outputs)
+
+    from speciate.cli.fatigue_duty import DutyResults
+    from speciate.cli.fatigue_input import read_input
+    from speciate.cli.fatigue_tables import cycle_columns, matrix_columns
+    from speciate.io import check_table_output, write_table
+    from speciate.io.signals import write_signals
+
+    for path in tables.values():
+        check_table_output(path)
+    inputs = [read_input(path, given) for path, _ in plays]
+    results: Any = (
+        DutyResults.of(plays, inputs, given["residue"], given["equivalent_cycles"])
+        if is_duty
+        else _one_record(inputs[0], given)
+    )
+
+    def channels() -> Iterator[tuple[str, Any]]:
+        named = enumerate(zip(inputs[0].signals.names, inputs[0].models, strict=True))
+        return ((name, results.cycles_of(at)) for at, (name, model) in named if model)
+
+    makers: dict[str, Callable[[], dict[str, Any]]] = {
+        "table": lambda: results.segment_columns(),
+        "cuts": lambda: results.cut_columns(),
+        "cycles": lambda: cycle_columns(channels()),
+        "matrix": lambda: matrix_columns(channels(), given["bins"], given["bin_width"]),
+    }
+    for path, columns in [(path, makers[name]()) for name, path in tables.items()]:
+        write_table(path, list(columns), list(columns.values()))
+        note(f"Wrote {path}")
+    if output := given["output"]:
+        write_signals(output, replace(inputs[0].signals, values=results.played / inputs[0].factors))
+        note(f"Wrote {output}")
+    if given["report"]:
+        _write_report(file, results, given)
+    if given["as_json"]:
+        print_json(
+            {"file": file, "seed": given["seed"], "output": output, "residue": given["residue"]}
+            | results.as_json()
+        )
     else:
         print_summary(results.findings(), results.listings())
 
 
-def _repair(
-    file: Path, signals: Signals, fill_gaps: bool, remove_spikes: bool
-) -> tuple[Signals, list[str]]:
-    """Bridge the faults that the user asked to have bridged, and say what was done."""
-    import numpy as np
-
+def _one_record(found: Input, given: dict[str, Any]) -> FatigueResults:
     from speciate import fatigue
-    from speciate.fatigue.record import list_runs
+    from speciate.cli.fatigue_results import FatigueResults
+    from speciate.io.signals import check_signals_output
 
-    values, repairs = signals.values, []
-    missing = np.isnan(values)
-    if missing.any():
-        if not fill_gaps:
-            channel = int(np.argmax(missing.any(axis=0)))
-            samples = np.flatnonzero(missing[:, channel])
-            if signals.row_numbers is None:
-                places = f"samples {list_runs(samples)} (counting from 0)"
-            else:
-                rows = np.asarray(signals.row_numbers)[samples]
-                places = f"row{'s' * (len(rows) > 1)} {list_runs(rows)}"
-            raise ValueError(
-                f"{file}: column {signals.names[channel]!r} is empty or not finite in {places}; "
-                "--fill-gaps bridges gaps, whose cycles are lost, or --channels leaves it out"
-            )
-        values = fatigue.fill_gaps(values)
-        repairs.append(f"Bridged {missing.sum():,} missing readings, so damage is a lower bound.")
-    if remove_spikes:
-        spikes = fatigue.find_spikes(values)
-        values = fatigue.fill_gaps(np.where(spikes, np.nan, values))
-        repairs.append(f"Removed {spikes.sum():,} samples in spikes.")
-    return replace(signals, values=values), repairs
+    rate, record, residue = found.signals.rate, found.frame(), given["residue"]
+    if given["output"]:
+        check_signals_output(given["output"], rate, len(found.models))
+    if (seconds := given["ramp"] or given["loop"]) and not rate:
+        raise ValueError("--ramp and --loop need the sample rate (--rate)")
+    analysis = fatigue.analyze(
+        record,
+        found.models,
+        given["clusters"],
+        residue=residue,
+        method="classic" if given["classic"] else "genetic",
+        segmentation="equal" if given["equal_segments"] else "peak-valley",
+        n_segments=given["segments"],
+        rng=given["seed"],
+    )
+    if any(map(len, analysis.spikes)):
+        note("--remove-spikes bridges the spikes.")
+    results = FatigueResults(
+        found, record.to_numpy(), residue, given["equivalent_cycles"], analysis
+    )
+    if not any(given[name] for name in _OF_AN_EDIT):
+        return results
+    with warnings.catch_warnings(action="ignore", category=fatigue.RecordWarning):
+        edit = fatigue.edit(
+            record,
+            found.models,
+            given["keep_damage"] or _DEFAULT_KEEP,
+            residue=residue,
+            window=given["window"],
+            slopes=given["keep_slopes"] or (),
+            keep_stroke=not given["free_stroke"] and found.may_be_accelerations,
+        )
+    ending = fatigue.with_loop if given["loop"] else fatigue.with_ramps
+    samples = round(seconds * rate) if seconds else 0
+    played = ending(edit.signal, samples) if seconds else edit.signal
+    return replace(results, edit=edit, played=played, lead=0 if given["loop"] else samples)
+
+
+def _write_report(file: Path, results: Any, given: dict[str, Any]) -> None:
+    from speciate.cli.report import write_report
+
+    doubts = results.analysis.warnings if hasattr(results, "analysis") else ()
+    shown = {name: value for name, value in given.items() if value or name == "seed"}
+    write_report(
+        given["report"],
+        title=f"Fatigue damage in {file.name}",
+        findings=[*results.findings(), *(f"Warning: {each}." for each in doubts)],
+        listings=results.listings(),
+        figures=results.figures(),
+        settings={
+            name.replace("_", " "): value
+            for name, value in ({"file": file} | shown).items()
+            if name not in ("as_json", "report")
+        },
+    )

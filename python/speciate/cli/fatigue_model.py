@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import compress, cycle
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -11,12 +12,9 @@ from speciate.cli.options import together
 
 if TYPE_CHECKING:
     from speciate.fatigue.models import Model
-    from speciate.io.signals import Signals
 
-_STRESS_ONLY = ("reference", "knee", "slope_after_knee", "ultimate")
+_STRESS_ONLY = ("reference", "knee", "slope_after_knee", "cutoff", "ultimate")
 _STRAIN_ONLY = ("unit", "correction")
-#: The options' names, as the command receives them.
-MODEL_OPTIONS = ("slope", *_STRESS_ONLY, "material", "constants", *_STRAIN_ONLY, "zero")
 
 _MU, _EPSILON = "\N{GREEK SMALL LETTER MU}", "\N{GREEK SMALL LETTER EPSILON}"
 _SPELLINGS = {
@@ -26,18 +24,19 @@ _SPELLINGS = {
 }
 
 
-def _numbers(_context: click.Context, _option: click.Parameter, text: str | None) -> Any:
+def numbers(_context: click.Context, _option: click.Parameter, text: str | None) -> Any:
+    """Read an option such as `3,5`."""
     try:
         return None if text is None else [float(part) for part in text.split(",")]
     except ValueError:
         raise click.BadParameter(f"{text!r} is not numbers with commas between") from None
 
 
-#: Add the options in `MODEL_OPTIONS`.
+#: Add the options of the curves.
 model_options = together(
     click.option(
         "--slope",
-        callback=_numbers,
+        callback=numbers,
         metavar="M[,M...]",
         help="Stress-life with this slope, or one a channel. Alone it gives relative damage.",
     ),
@@ -54,6 +53,7 @@ model_options = together(
         metavar="M",
         help="inf is an endurance limit.  [default: 2 x slope - 1]",
     ),
+    click.option("--cutoff", type=float, metavar="CYCLES", help="Longer lives do no damage."),
     click.option("--ultimate", type=float, metavar="STRENGTH", help="Apply Goodman's correction."),
     click.option(
         "--material",
@@ -62,7 +62,7 @@ model_options = together(
     ),
     click.option(
         "--constants",
-        callback=_numbers,
+        callback=numbers,
         metavar="E,SF,B,EF,C,K,N",
         help="Strain-life with your own constants; E, SF and K in one unit.",
     ),
@@ -78,9 +78,12 @@ model_options = together(
     ),
     click.option(
         "--zero",
-        callback=_numbers,
+        callback=numbers,
         metavar="X[,X...]",
         help="The reading at no load, or one a channel, for a mean-stress correction.",
+    ),
+    click.option(
+        "--gate", callback=numbers, metavar="X[,X...]", help="Smaller ranges are not counted."
     ),
 )
 
@@ -100,42 +103,55 @@ def check_model_options(given: dict[str, Any]) -> None:
         raise click.UsageError(f"--{kinds[0]} needs --unit: {', '.join(_SPELLINGS)}")
     if given["constants"] and len(given["constants"]) != 7:
         raise click.UsageError("--constants takes seven numbers: E,SF,B,EF,C,K,N")
-    for name, needed in (("knee", "reference"), ("slope_after_knee", "knee")):
+    for name, needed in {
+        "knee": "reference",
+        "cutoff": "reference",
+        "slope_after_knee": "knee",
+    }.items():
         if given[name] is not None and given[needed] is None:
             raise click.UsageError(f"--{name.replace('_', '-')} needs --{needed}")
 
 
-def build_models(given: dict[str, Any], signals: Signals) -> Sequence[Model]:
-    """Return the model that the options describe, for each channel."""
+def one_a_channel(given: dict[str, Any], name: str, counted: Sequence[bool]) -> list[Any]:
+    """Return an option's value for each channel. It may list all, or the counted ones."""
+    values = given[name] or [None]
+    if len(values) == len(counted):
+        values = list(compress(values, counted))
+    if len(values) not in (1, sum(counted)):
+        option = name.replace("_", "-")
+        raise click.UsageError(f"--{option} has {len(values)} values, for {sum(counted)} channels")
+    each = cycle(values)
+    return [next(each) if counts else None for counts in counted]
+
+
+def build_models(
+    given: dict[str, Any], names: Sequence[str], units: Sequence[str], counted: Sequence[bool]
+) -> list[Model | None]:
+    """Return the model that the options describe, for each channel that is counted."""
     from speciate.fatigue import Material, StrainLife, StressLife
 
-    def one_a_channel(name: str) -> list[Any]:
-        values, n = given[name] or [None], len(signals.names)
-        if len(values) not in (1, n):
-            raise click.UsageError(f"--{name} has {len(values)} values, for {n} channels")
-        return list(values) * (n // len(values))
-
-    if given["slope"]:
-        reference_range, reference_cycles = given["reference"] or (None, None)
-        return [
-            StressLife(
+    def build(
+        name: str, unit: str, slope: float | None, zero: float | None, gate: float | None
+    ) -> Model:
+        if slope is not None:
+            reference_range, reference_cycles = given["reference"] or (None, None)
+            return StressLife(
                 slope,
                 reference_range=reference_range,
                 reference_cycles=reference_cycles,
                 knee_cycles=given["knee"],
                 slope_after_knee=given["slope_after_knee"],
+                cutoff_cycles=given["cutoff"],
                 ultimate_strength=given["ultimate"],
                 zero=zero,
+                gate=gate or 0,
             )
-            for slope, zero in zip(one_a_channel("slope"), one_a_channel("zero"), strict=True)
-        ]
-    for name, unit in zip(signals.names, signals.units, strict=True):
-        if any(
-            unit.casefold() in _SPELLINGS[other] for other in _SPELLINGS.keys() - {given["unit"]}
-        ):
+        others = _SPELLINGS.keys() - {given["unit"]}
+        if any(unit.casefold() in _SPELLINGS[other] for other in others):
             raise ValueError(f"the file has {name!r} in {unit}, but --unit is {given['unit']}")
-    material = Material(*given["constants"]) if given["constants"] else given["material"]
-    return [
-        StrainLife(material, given["correction"], given["unit"], zero)
-        for zero in one_a_channel("zero")
-    ]
+        material = Material(*given["constants"]) if given["constants"] else given["material"]
+        return StrainLife(material, given["correction"], given["unit"], zero, gate or 0)
+
+    options = (one_a_channel(given, name, counted) for name in ("slope", "zero", "gate"))
+    rows = zip(counted, names, units, *options, strict=True)
+    return [build(*row) if counts else None for counts, *row in rows]

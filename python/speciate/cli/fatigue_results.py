@@ -1,6 +1,6 @@
 """What `speciate fatigue` found, as sentences, tables, JSON and figures."""
 
-from collections.abc import Sequence
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -8,14 +8,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from speciate import fatigue
+from speciate._validation import FloatArray
+from speciate.cli.fatigue_input import Input
+from speciate.cli.fatigue_tables import Totals
 from speciate.cli.output import Listing
 from speciate.fatigue.models import describe
+from speciate.io.names import listed
 from speciate.io.signals import Signals
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _EVENTS_LISTED = 5
+_USUAL_SLOPE = 5  # stands for a strain-life curve's
+_CHANNELS_A_FIGURE = 6
 _EDIT_FIGURES = (
     *("damage_kept", "join_damage"),
     *("rms_before", "rms_after", "kurtosis_before", "kurtosis_after"),
@@ -26,17 +32,61 @@ _EDIT_FIGURES = (
 class FatigueResults:
     """One run of the command."""
 
-    signals: Signals
+    input: Input
+    values: FloatArray
+    """As they were counted."""
     residue: str
+    equivalent_cycles: float | None
     analysis: fatigue.Analysis
-    edit: fatigue.Edit | None
-    repairs: Sequence[str]
+    edit: fatigue.Edit | None = None
+    played: Any = None
+    """The shortened record, with any ramps or blend."""
+    lead: int = 0
+    """The samples that those put before it."""
+
+    @property
+    def signals(self) -> Signals:
+        """The names and the rate."""
+        return self.input.signals
+
+    def cycles_of(self, channel: int) -> Any:
+        """Return a channel's table of cycles. All at once could outweigh the record."""
+        return fatigue.rainflow(self.values[:, channel], self.residue)
 
     @cached_property
-    def _cycles(self) -> list[float]:
-        # One channel at a time, since a list of cycles can outweigh its record.
-        channels = self.signals.values.T
-        return [float(fatigue.rainflow(each, self.residue)["count"].sum()) for each in channels]
+    def _totals(self) -> Totals:
+        names, rate, analysis = self.signals.names, self.signals.rate, self.analysis
+        counts = [float(self.cycles_of(at)["count"].sum()) for at in range(len(names))]
+        seconds = rate and len(self.values) / rate
+        return Totals(
+            names,
+            self.input.units,
+            analysis.models,
+            counts,
+            analysis.damage,
+            seconds,
+            self.equivalent_cycles,
+        )
+
+    def _share_in(self, values: FloatArray, models: Any) -> FloatArray:
+        """Return each channel's damage in `values`, over that in the record."""
+        with warnings.catch_warnings(action="ignore", category=fatigue.RecordWarning):
+            before, after = (
+                fatigue.damage(each, models, self.residue) for each in (self.values, values)
+            )
+        return np.asarray(np.divide(after, before, np.ones_like(before), where=before > 0))
+
+    @cached_property
+    def _other_slopes(self) -> dict[float, Any]:
+        """The damage kept at a lower and a higher slope, and at those that were asked for."""
+        assert self.edit is not None
+        models = self.analysis.models
+        own = [getattr(model, "slope", _USUAL_SLOPE) for model in models if model]
+        found = dict(self.edit.slopes_kept)
+        for slope in {max(min(own) - 2, 1), min(max(own) + 2, 100)} - found.keys():
+            others = [model and fatigue.StressLife(slope, gate=model.gate) for model in models]
+            found[slope] = self._share_in(self.edit.signal, others)
+        return dict(sorted(found.items()))
 
     @cached_property
     def _shares(self) -> Any:
@@ -52,12 +102,10 @@ class FatigueResults:
     def findings(self) -> list[str]:
         """Return the main results as sentences."""
         analysis, n = self.analysis, len(self.signals.values)
-        meaning = (
-            "It compares records of one channel, and predicts no life."
-            if analysis.relative
-            else "Failure is predicted when damage reaches 1."
-        )
-        lines = [*self.repairs, f"Model: {describe(analysis.models)}. {meaning}"]
+        lines = [
+            *self.input.remarks,
+            f"Model: {describe(analysis.models)}. {self._totals.meaning()}",
+        ]
         if not analysis.damage.any():
             lines.append("The record does no damage.")
         elif (worst := analysis.labels.max()) > 0:
@@ -67,17 +115,26 @@ class FatigueResults:
                 f"{len(analysis.labels):,} segments: {length} of the length and {damage} of the "
                 "damage."
             )
-            if len(analysis.channels) > 1 and analysis.labels[self._worst_segments[0]] != worst:
-                lines.append(
-                    "The worst single segment is in another cluster, as clusters weigh all "
-                    "channels together; --channels clusters one alone."
-                )
         if edit := self.edit:
+            counted = list(map(bool, analysis.models))
             lines.append(
                 f"Shortened from {self._duration(n)} to {self._duration(len(edit.signal))} "
                 f"({edit.length_kept:.1%}) with {edit.n_joins:,} joins, keeping "
-                f"{_span(edit.damage_kept)} of the damage by this model."
+                f"{_span(edit.damage_kept[counted])} of the damage by this model."
             )
+            if sum(counted) > 1:
+                lines.append(f"The channel that limits the edit is {edit.limiting_channel}.")
+            if edit.stroke_kept:
+                lines.append(
+                    f"Joins add no slow motion to {listed(list(map(str, edit.stroke_kept)))}. If that is "
+                    "no acceleration, --free-stroke gives a shorter record."
+                )
+            if self.played is not edit.signal:
+                shares = self._share_in(self.played, analysis.models)[counted]
+                length = self._duration(len(self.played))
+                lines.append(
+                    f"With its ramps or blend it lasts {length}, and does {_span(shares)}."
+                )
         return lines
 
     def _duration(self, n_samples: int) -> str:
@@ -87,12 +144,7 @@ class FatigueResults:
     def listings(self) -> list[Listing]:
         """Return the tables of channels, clusters, worst segments and the shortened record."""
         analysis, names, rate = self.analysis, self.signals.names, self.signals.rate
-        header = ["channel", "unit", "cycles", "relative damage" if analysis.relative else "damage"]
-        columns = [names, self.signals.units, [f"{c:,.1f}" for c in self._cycles], analysis.damage]
-        if not analysis.relative:
-            header.append("repeats to failure")
-            columns.append([1 / damage if damage else None for damage in analysis.damage])
-        listings = [Listing("Channels", header, list(zip(*columns, strict=True)))]
+        listings = [self._totals.listing()]
 
         clusters = [[at, *self._cluster(at)] for at in range(analysis.labels.max() + 1)]
         header = ["cluster", "segments", "length", "share of damage"]
@@ -116,12 +168,21 @@ class FatigueResults:
         listings.append(Listing("The most damaging segments", header, events))
 
         if self.edit:
-            figures = zip(names, *(getattr(self.edit, name) for name in _EDIT_FIGURES), strict=True)
+            edit, slopes = (
+                self.edit,
+                {f"at slope {m:g}": kept for m, kept in self._other_slopes.items()},
+            )
+            shares = {"damage kept": edit.damage_kept, "from joins": edit.join_damage} | slopes
             changes = [
-                [name, f"{kept:.2%}", f"{joins:.2%}", *(float(f"{each:.4g}") for each in others)]
-                for name, kept, joins, *others in figures
+                [
+                    name,
+                    *(f"{each[at]:.2%}" for each in shares.values()),
+                    *(float(f"{getattr(edit, key)[at]:.4g}") for key in _EDIT_FIGURES[2:]),
+                ]
+                for at, name in enumerate(names)
+                if analysis.models[at]
             ]
-            header = ["channel", "damage kept", "from joins", "RMS", "after", "kurtosis", "after"]
+            header = ["channel", *shares, "RMS", "after", "kurtosis", "after"]
             listings.append(Listing("The shortened record", header, changes))
         return listings
 
@@ -141,6 +202,16 @@ class FatigueResults:
             table = table.rename(columns={"damage": "relative_damage"})
         return {str(name): column.to_numpy() for name, column in table.items()}
 
+    def cut_columns(self) -> dict[str, Any]:
+        """Return where each gap was in the original, and where its join is in what is written."""
+        assert self.edit is not None
+        cuts, rate = self.edit.cuts, self.signals.rate
+        cuts[:, 2:] += self.lead
+        columns = dict(
+            zip(("cut_start", "cut_stop", "join_start", "join_stop"), cuts.T, strict=True)
+        )
+        return columns | {f"{name}_s": cells / rate for name, cells in columns.items() if rate}
+
     def as_json(self) -> dict[str, Any]:
         """Return every figure. Lists that have no key of their own follow `channels`."""
         analysis, edit = self.analysis, self.edit
@@ -148,22 +219,20 @@ class FatigueResults:
             "n_samples": len(edit.signal),
             "length_kept": edit.length_kept,
             "n_joins": edit.n_joins,
+            "stroke_kept": edit.stroke_kept,
+            "limiting_channel": edit.limiting_channel,
+            "slopes_kept": {f"{slope:g}": kept for slope, kept in self._other_slopes.items()},
             **{name: getattr(edit, name) for name in _EDIT_FIGURES},
         }
         return {
             "n_samples": len(self.signals.values),
             "sample_rate": self.signals.rate,
-            "channels": self.signals.names,
-            "units": self.signals.units,
+            **self._totals.as_json(),
             "model": describe(analysis.models),
-            "relative": analysis.relative,
-            "residue": self.residue,
-            "cycles": self._cycles,
-            "damage": analysis.damage,
             "n_segments": len(analysis.labels),
             "clusters": analysis.clusters.to_dict("records"),
             "spikes": analysis.spikes,
-            "warnings": [*self.repairs, *analysis.warnings],
+            "warnings": [*self.input.remarks, *analysis.warnings],
             "edit": shortened,
         }
 
@@ -175,7 +244,7 @@ class FatigueResults:
         # The channel that the single-channel figures show: the first that does any damage.
         lead = int(np.argmax(analysis.damage > 0))
         name = signals.names[lead]
-        cycles = fatigue.rainflow(signals.values[:, lead], self.residue)
+        cycles = self.cycles_of(lead)
         some = " (the first six channels)" if len(signals.names) > 6 else ""
         figures = {
             f"The record, coloured by cluster{some}.": plot.record_clusters(
@@ -183,13 +252,22 @@ class FatigueResults:
             ),
             f"Each segment's kurtosis and damage{some}.": plot.kurtosis_damage(analysis),
             f"The rainflow matrix of {name}.": plot.rainflow_matrix(
-                cycles, unit=signals.units[lead]
+                cycles, unit=self.input.units[lead]
             ),
         }
         if self.edit:
             figures[f"{name} before and after shortening."] = plot.shortened_record(
                 signals.values, self.edit, rate=signals.rate, channel=name
             )
+            counted = [
+                name for name, model in zip(signals.names, analysis.models, strict=True) if model
+            ]
+            for first in range(0, len(counted), _CHANNELS_A_FIGURE):
+                shown = counted[first : first + _CHANNELS_A_FIGURE]
+                figure = plot.edit_spectra(
+                    self.values, self.edit, rate=signals.rate, channels=shown
+                )
+                figures[f"Spectra before and after: {', '.join(shown)}."] = figure
         return figures
 
 

@@ -24,7 +24,12 @@ class FileCommand(click.Command):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """Repeat a list option before each further word, which is the form that click reads."""
-        lists = {name for option in self.params if option.multiple for name in option.opts}
+        lists = {
+            name
+            for option in self.params
+            if option.multiple and option.nargs == 1
+            for name in option.opts
+        }
         # Unless the file comes first, a word after a list could be the file.
         if args and not args[0].startswith("-"):
             given, args = args, []

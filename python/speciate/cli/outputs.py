@@ -63,9 +63,9 @@ def is_history(path: Path) -> bool:
     return [name.rstrip("_") for name in written_names(path)[-3:]] == ["failure", "seconds", "id"]
 
 
-def is_segment_table(path: Path) -> bool:
-    """Say whether a file is a table of a load record's segments."""
-    return {"start", "stop", "cluster"} <= set(written_names(path))
+def table_with(*names: str) -> IsOwn:
+    """Return the test for a table that has these columns."""
+    return lambda path: set(names) <= set(written_names(path))
 
 
 def is_record(path: Path) -> bool:

@@ -25,7 +25,7 @@ class Fit:
     Attributes
     ----------
     order : such as "O(n^2)". Where no polynomial fits it is "O(log n)", "O(n log n)", a fractional
-        power or "exponential". Where the data cannot tell it is two orders joined by "or", or
+        power or "exponential". Where the data cannot tell it is orders joined by "or", or
         "unclear"; the other attributes then describe the likeliest model.
     degree : the leading power, to the nearest whole number; None for exponential growth.
     coefficients : one for each of `terms`. A polynomial has every power, highest first, as
@@ -179,7 +179,11 @@ def _judge(candidates: list[Candidate], observed: Observations) -> tuple[Candida
         return best, "unclear", f"The data cannot tell the order: {advice}"
     is_long_run = observed.starts is not None and len(observed.starts) >= _LONG_RUN_STRETCHES
     if chances[0] < (_CONVINCING if is_long_run else _CONVINCING_OF_FEW):
-        either = " or ".join(leader.terms[0].order for leader in leaders)
+        terms = [leader.terms[0] for leader in leaders]
+        lower, higher = sorted(terms, key=lambda term: (term.rate, term.power, term.logs))
+        # n log n lies between the two, and hardly differs from a sum of them.
+        spans_sorting = (lower.power, lower.logs) <= (1, 0) and (higher.power > 1 or higher.rate)
+        either = " or ".join(term.order for term in terms + [Term(1, logs=1)] * bool(spans_sorting))
         return best, either, f"The data cannot tell these orders apart: {advice}"
     return best, best.terms[0].order, ""
 

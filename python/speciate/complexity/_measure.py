@@ -1,9 +1,13 @@
 """Times a function at several sizes."""
 
 import math
+import time
 from collections.abc import Callable, Iterable
-from time import perf_counter
+from dataclasses import replace
+from time import perf_counter, process_time, thread_time
 from typing import Any
+
+import numpy as np
 
 from speciate._validation import whole_number
 from speciate.complexity._fit import Fit, fit
@@ -11,6 +15,8 @@ from speciate.complexity._timings import checked_sizes
 
 # Quicker calls are repeated for this long, to rise above the clock's and the scheduler's grain.
 _SHORTEST_SAMPLE = 0.005
+# A loop of several time slices gets at least this share of a core that it has to itself.
+_PROBE, _OWN_CORE = 0.02, 0.85
 
 
 def measure(
@@ -23,7 +29,9 @@ def measure(
     """Time `func` at each size and fit the result, to predict a large run from small ones.
 
     Each size keeps its quickest call, since disturbances only ever add time. The sizes take turns,
-    so that a slow spell of the machine does not fall on one of them alone.
+    so that a slow spell of the machine does not fall on one of them alone. On a busy machine, long
+    calls always wait for a core and short ones need not, which looks like a higher order. Then the
+    processor's time is fitted too, and the result is conclusive only if both agree.
 
     Parameters
     ----------
@@ -40,22 +48,36 @@ def measure(
     # Python integers cannot overflow in the function's own arithmetic, as NumPy's can.
     arguments = [size.item() if hasattr(size, "item") else size for size in sizes]
     checked = checked_sizes(arguments)
-    seconds = [math.inf] * len(arguments)
+    timings, is_busy = np.full((len(arguments), 2), math.inf), _is_busy()
     for _ in range(repeats):
-        for index, size in enumerate(arguments):
-            seconds[index] = min(seconds[index], _quickest_call(func, size, setup))
-    return fit(checked, seconds, cumulative=False)
+        timings = np.minimum(timings, [_quickest_call(func, size, setup) for size in arguments])
+        is_busy |= _is_busy()
+    found = fit(checked, timings[:, 0], cumulative=False)
+    if not (is_busy and found.conclusive):
+        return found
+    if timings[:, 1].all() and fit(checked, timings[:, 1], cumulative=False).order == found.order:
+        return found
+    note = "Other work held up the longer calls: measure again when the machine is idle."
+    return replace(found, order="unclear", conclusive=False, note=note)
+
+
+def _is_busy() -> bool:
+    start, own = time.monotonic(), thread_time()
+    while (passed := time.monotonic() - start) < _PROBE:
+        pass
+    return thread_time() - own < _OWN_CORE * passed
 
 
 def _quickest_call(
     func: Callable[[Any], object], size: float, setup: Callable[[Any], Any] | None
-) -> float:
-    quickest, deadline = math.inf, perf_counter() + _SHORTEST_SAMPLE
+) -> tuple[float, float]:
+    """Return the least time on the clock, and on the processor."""
+    quickest, deadline = (math.inf, math.inf), perf_counter() + _SHORTEST_SAMPLE
     while True:
         argument = size if setup is None else setup(size)
-        start = perf_counter()
+        used, start = process_time(), perf_counter()
         func(argument)
         end = perf_counter()
-        quickest = min(quickest, end - start)
+        quickest = min(quickest[0], end - start), min(quickest[1], process_time() - used)
         if end >= deadline:
             return quickest

@@ -4,11 +4,13 @@ A signal has shape (samples,) or (samples, channels), and may be a pandas Series
 """
 
 from speciate.fatigue.analysis import Analysis, analyze
-from speciate.fatigue.counting import damage, rainflow, rainflow_matrix
+from speciate.fatigue.conditioning import low_pass, with_loop, with_ramps
+from speciate.fatigue.counting import damage, equivalent_load
+from speciate.fatigue.cycles import duty_cycle, rainflow, rainflow_matrix
 from speciate.fatigue.editing import Edit, edit
 from speciate.fatigue.materials import MATERIALS, Material
 from speciate.fatigue.models import StrainLife, StressLife
-from speciate.fatigue.record import RecordWarning, fill_gaps, find_spikes
+from speciate.fatigue.record import RecordWarning, fill_gaps, find_gaps, find_spikes
 
 __all__ = [
     "MATERIALS",
@@ -20,9 +22,15 @@ __all__ = [
     "StressLife",
     "analyze",
     "damage",
+    "duty_cycle",
     "edit",
+    "equivalent_load",
     "fill_gaps",
+    "find_gaps",
     "find_spikes",
+    "low_pass",
     "rainflow",
     "rainflow_matrix",
+    "with_loop",
+    "with_ramps",
 ]

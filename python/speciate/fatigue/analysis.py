@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike
 from speciate._core import fatigue as core
 from speciate._validation import FloatArray, Seed, draw_seed, one_of, whole_number
 from speciate.fatigue.counting import Loading
+from speciate.fatigue.faults import Indices
 from speciate.fatigue.models import Model, Models, describe
-from speciate.fatigue.record import Indices, Record, rms, statistics, warn_of
+from speciate.fatigue.record import Record, rms, statistics, warn_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,8 +35,8 @@ class Analysis:
     damage : the record's damage, as `fatigue.damage` gives it.
     boundaries : segment i is `signal[boundaries[i]:boundaries[i + 1]]`.
     labels : each segment's cluster. Cluster 0 has the mildest segments.
-    features : what was clustered: for each segment, every channel's kurtosis and then every
-        channel's damage, not yet scaled.
+    features : for each segment, every channel's kurtosis and then every channel's damage. It is
+        clustered by those of the channel on which it has its largest share of the damage.
     channels : a frame's column labels, or else the channels' numbers from 0.
     models : each channel's model.
     spikes : each channel's spikes, as sample numbers.
@@ -49,14 +50,14 @@ class Analysis:
     labels: Indices
     features: FloatArray
     channels: tuple[Hashable, ...]
-    models: tuple[Model, ...]
+    models: tuple[Model | None, ...]
     spikes: tuple[Indices, ...]
     warnings: tuple[str, ...]
 
     @property
     def relative(self) -> bool:
         """Whether any channel's damage only compares records, rather than reaching 1 at failure."""
-        return any(model.relative for model in self.models)
+        return any(model and model.relative for model in self.models)
 
     def __repr__(self) -> str:
         table = self.clusters.to_string(index=False, float_format="{:.4g}".format)
@@ -83,7 +84,7 @@ def analyze(
     Parameters
     ----------
     signal : shape (samples,) or (samples, channels).
-    model : a `StressLife` or `StrainLife`, or one for each channel.
+    model : a `StressLife` or `StrainLife`, or one for each channel. None counts nothing.
     n_clusters : how many clusters; fewer if fewer segments differ.
     residue : as for `rainflow`.
     method : "genetic" for `GeneticKMeans`, or "classic" for `ClassicGeneticKMeans`.
@@ -103,7 +104,7 @@ def analyze(
     warn_of(loading.faults)
     damages, table = loading.damage(boundaries), statistics(record.values, boundaries)
     features = np.vstack([table["kurtosis"], damages]).T
-    labels = _cluster(features, n_clusters, method, seed)
+    labels = _cluster(_of_worst_channel(table["kurtosis"], damages), n_clusters, method, seed)
 
     def frame(key: str, **columns: ArrayLike) -> pd.DataFrame:
         # A column has a value for each key, or a row of them for each channel.
@@ -159,6 +160,14 @@ def _cut(record: Record, segmentation: str, n_segments: int | None, min_length: 
     if segmentation == "equal":
         return np.arange(n_segments + 1) * n // n_segments
     return core.peak_valley(record.values, n_segments, min_length).astype(np.intp)
+
+
+def _of_worst_channel(kurtosis: FloatArray, damages: FloatArray) -> FloatArray:
+    """Return each segment's kurtosis and share of damage, on the channel where that is largest."""
+    totals = damages.sum(axis=1, keepdims=True)
+    shares = damages / np.where(totals > 0, totals, 1)
+    worst = np.where(totals > 0, shares, -1).argmax(axis=0), np.arange(shares.shape[1])
+    return np.column_stack([kurtosis[worst], shares[worst]])
 
 
 def _cluster(features: FloatArray, n_clusters: int, method: str, seed: int) -> Indices:

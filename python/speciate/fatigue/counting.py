@@ -1,78 +1,97 @@
-"""Rainflow cycles and Miner's sum."""
+"""Miner's sum, and the equivalent load."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from speciate._core import fatigue as core
-from speciate._validation import FloatArray, one_of, whole_number
-from speciate.fatigue.models import STRAIN_UNITS, Model, Models, StrainLife, one_a_channel
-from speciate.fatigue.record import Indices, Record, warn_of
-
-RESIDUES = ("half", "repeat")
-_CYCLE = np.dtype(
-    [("range", "f8"), ("mean", "f8"), ("count", "f8"), ("start", "i8"), ("end", "i8")]
+from speciate._validation import FloatArray, one_of, positive_number
+from speciate.fatigue.cycles import RESIDUES, columns_of
+from speciate.fatigue.faults import Indices
+from speciate.fatigue.models import (
+    STRAIN_UNITS,
+    Model,
+    Models,
+    StrainLife,
+    StressLife,
+    one_a_channel,
 )
+from speciate.fatigue.record import Record, warn_of
+
+_HARMLESS = StressLife(1, gate=np.finfo(float).max)
 
 
-def rainflow(signal: ArrayLike, residue: str = "half") -> Any:
-    """Count cycles by ASTM E1049, without binning.
-
-    Parameters
-    ----------
-    signal : shape (samples,) or (samples, channels).
-    residue : for reversals that close no cycle. "half" counts each range between them as half
-        a cycle. "repeat" closes them, as when the record is played again and again.
-
-    Returns
-    -------
-    A structured array with a row for each cycle, in order of `start`: `range`, `mean`, `count`
-    (1 or 0.5), and `start` and `end`, the sample numbers of its two reversals. For a signal
-    with two dimensions, a list with one such array a channel.
-    """
-    one_of("residue", residue, RESIDUES)
-    record = Record.of(signal)
-    tables = [table.view(_CYCLE) for table in core.rainflow(record.values, residue == "repeat")]
-    return tables[0] if record.flat else tables
-
-
-def rainflow_matrix(
-    cycles: NDArray[np.void], bins: int = 32
-) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """Bin the `cycles` from `rainflow`. Returns counts[range, mean], range edges and mean edges."""
-    bins = whole_number("bins", bins, 1, 1024)
-    if not isinstance(cycles, np.ndarray) or cycles.dtype != _CYCLE:
-        raise ValueError("cycles must be the result of fatigue.rainflow for one channel")
-    ranges, means = cycles["range"], cycles["mean"]
-    range_edges = np.linspace(0, ranges.max(initial=0) or 1, bins + 1)
-    mean_edges = np.histogram_bin_edges(means, bins)
-    # Equal bins need only a division, which is many times quicker than histogram2d's search.
-    row, column = (
-        np.minimum(((values - edges[0]) / (edges[1] - edges[0])).astype(np.intp), bins - 1)
-        for values, edges in ((ranges, range_edges), (means, mean_edges))
-    )
-    counts = np.bincount(row * bins + column, cycles["count"], bins * bins)
-    return counts.reshape(bins, bins).astype(np.float64), range_edges, mean_edges
-
-
-def damage(signal: ArrayLike, model: Models, residue: str = "half") -> Any:
+def damage(signal: Any, model: Models, residue: str = "half") -> Any:
     """Return Miner's sum: a float, or one for each channel of a signal with two dimensions.
 
     Failure is predicted at 1, unless `model.relative`: then the figure only compares records.
 
     Parameters
     ----------
-    signal : shape (samples,) or (samples, channels).
-    model : a `StressLife` or `StrainLife`, or one for each channel.
+    signal : shape (samples,) or (samples, channels). Or its cycles: what `rainflow` or `duty_cycle`
+        returns, or a frame or dict with `range`, `count` and perhaps `mean`.
+    model : a `StressLife` or `StrainLife`, or one for each channel. None counts nothing.
     residue : as for `rainflow`.
     """
+    is_list = isinstance(signal, list) and bool(signal) and columns_of(signal[0]) is not None
+    if is_list or columns_of(signal) is not None:
+        tables = signal if is_list else [signal]
+        sums = list(map(_of_cycles, tables, one_a_channel(model, len(tables))))
+        return np.array(sums) if is_list else sums[0]
     loading = Loading.of(signal, model, residue)
     warn_of(loading.faults)
     totals = loading.damage([0, loading.record.n_samples])[:, 0]
     return float(totals[0]) if loading.record.flat else totals
+
+
+def equivalent_load(signal: Any, slope: Any, cycles: float, residue: str = "half") -> Any:
+    """Return the constant range that does the signal's damage in so many `cycles`.
+
+    Parameters
+    ----------
+    signal, residue : as for `damage`.
+    slope : of Basquin's curve: one, or one for each channel.
+    cycles : such as the record's length in seconds, for the equivalent load at 1 Hz.
+
+    Examples
+    --------
+    >>> equivalent_load([0, 10] * 16 + [0], slope=4, cycles=1)
+    20.0
+    """
+    models: Any = list(map(StressLife, slope)) if np.ndim(slope) else StressLife(slope)
+    found = load_for(damage(signal, models, residue), np.asarray(slope), cycles)
+    return found if np.ndim(found) else float(found)
+
+
+def load_for(relative_damage: Any, slope: Any, cycles: float) -> Any:
+    """Return the equivalent load of a relative damage."""
+    return (relative_damage / positive_number("cycles", cycles)) ** (1 / slope)
+
+
+def _of_cycles(table: Any, model: Model | None) -> float:
+    if (columns := columns_of(table)) is None:
+        raise ValueError("each channel needs a table of cycles, with a range and a count")
+    ranges, means, counts = columns
+    if model and model.uses_mean and means is None:
+        raise ValueError("a mean-stress correction needs each cycle's mean")
+    _check_levels("a cycle", model, 0, ranges.max(initial=0))
+    each = core.cycle_damage(
+        (model or _HARMLESS)._curve(), ranges, ranges if means is None else means
+    )
+    total = np.where((ranges > 0) & (counts > 0), each, 0) @ counts
+    _require_finite("the table", total)
+    return float(total)
+
+
+def _require_finite(subject: str, damages: Any) -> None:
+    if np.isnan(damages).any():
+        cause = "has a cycle whose mean stress is at or above the material's strength"
+        raise ValueError(f"{subject} {cause}: check its unit and zero")
+    if np.isinf(np.sum(damages)):
+        raise ValueError(f"{subject} does more damage than a float can hold: check its unit")
 
 
 @dataclass(frozen=True)
@@ -80,10 +99,12 @@ class Loading:
     """A record, the rules by which its damage is counted, and what looks wrong with the two."""
 
     record: Record
-    models: tuple[Model, ...]
+    models: tuple[Model | None, ...]
     residue: str
     spikes: Sequence[Indices]
     faults: tuple[str, ...]
+    slopes: tuple[float, ...] = ()
+    """At each of these, every counted channel's relative damage is a further row of results."""
 
     @classmethod
     def of(cls, signal: ArrayLike, model: Models, residue: str) -> "Loading":
@@ -91,8 +112,11 @@ class Loading:
         one_of("residue", residue, RESIDUES)
         record = Record.of(signal)
         models = one_a_channel(model, len(record.values))
-        spikes = record.spikes()
-        faults = record.faults(spikes)
+        spikes = [
+            found if each else found[:0]
+            for found, each in zip(record.spikes(), models, strict=True)
+        ]
+        faults = record.faults(spikes, list(map(bool, models)))
         for channel, (each, whole) in enumerate(zip(models, record.whole, strict=True)):
             span = whole["minimum"], whole["maximum"]
             faults += _check_levels(record.subject(channel), each, *span)
@@ -100,23 +124,23 @@ class Loading:
 
     def damage(self, boundaries: ArrayLike, values: FloatArray | None = None) -> FloatArray:
         """Return the damage of each channel (row) and segment, of the record or of `values`."""
-        table = core.segment_damage(
-            self.record.values if values is None else values,
-            [model._curve() for model in self.models],
-            self.residue == "repeat",
-            np.asarray(boundaries, np.uintp),
-        )
-        for channel in np.flatnonzero(~np.isfinite(table.sum(axis=1))):
-            cause = (
-                "has a cycle whose mean stress is at or above the material's strength"
-                if np.isnan(table[channel]).any()
-                else "does more damage than a float can hold"
+        values = self.record.values if values is None else values
+        edges, tables = np.asarray(boundaries, np.uintp), []
+        others = [
+            [each and StressLife(slope, gate=each.gate) for each in self.models]
+            for slope in self.slopes
+        ]
+        for models in [self.models, *others]:
+            curves = [(each or _HARMLESS)._curve() for each in models]
+            tables.append(
+                table := core.segment_damage(values, curves, self.residue == "repeat", edges)
             )
-            raise ValueError(f"{self.record.subject(channel)} {cause}: check its unit and zero")
-        return table
+            for channel in np.flatnonzero(~np.isfinite(table.sum(axis=1))):
+                _require_finite(self.record.subject(channel), table[channel])
+        return np.vstack(tables) if others else table
 
 
-def _check_levels(subject: str, model: Model, low: float, high: float) -> list[str]:
+def _check_levels(subject: str, model: Model | None, low: float, high: float) -> list[str]:
     """Refuse strains that no part survives; return what looks wrong with the unit or the zero."""
     faults = []
     if isinstance(model, StrainLife):
@@ -129,7 +153,7 @@ def _check_levels(subject: str, model: Model, low: float, high: float) -> list[s
             )
         if 0 < (high - low) * unit < 1e-6:
             faults.append(f"{subject} spans under one microstrain: is its unit {model.unit}?")
-    if model.uses_mean and model.zero is None and max(low, -high) > high - low > 0:
+    if model and model.uses_mean and model.zero is None and max(low, -high) > high - low > 0:
         faults.append(
             f"{subject} stays far from 0 ({low:.4g} to {high:.4g}), which the mean-stress "
             "correction takes as a standing load. If it is an offset of the gauge, give the "

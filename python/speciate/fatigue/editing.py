@@ -1,17 +1,19 @@
 """A shorter record that does the same damage."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from speciate._core import fatigue as core
 from speciate._validation import FloatArray, positive_number, real_number, whole_number
 from speciate.fatigue.counting import Loading
+from speciate.fatigue.faults import Indices
+from speciate.fatigue.joining import Joiner
 from speciate.fatigue.models import Model, Models, describe
-from speciate.fatigue.record import Indices, Record, rms, statistics, warn_of
+from speciate.fatigue.record import rms, statistics, warn_of
 from speciate.fatigue.selection import Selector
 
 MOST_DAMAGE = 1.05
@@ -24,6 +26,8 @@ _REFINEMENTS = 3
 _RECOUNTS = 30
 # A recount this close above the target ends the search.
 _CLOSE_ENOUGH = 0.001
+# The cycles that a join takes up, and one that fades displacements.
+_PLAIN_JOIN, _GUARDED_JOIN = 1, 4
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,6 +50,9 @@ class Edit:
     channels : a frame's column labels, or else the channels' numbers from 0.
     models : each channel's model.
     warnings : what looked wrong with the record.
+    slopes_kept : for each of `slopes`, the same as `damage_kept`.
+    limiting_channel : the channel whose damage costs the most length.
+    stroke_kept : the channels to which joins add no slow motion.
     """
 
     signal: FloatArray
@@ -59,8 +66,11 @@ class Edit:
     kurtosis_before: Any
     kurtosis_after: Any
     channels: tuple[Hashable, ...]
-    models: tuple[Model, ...]
+    models: tuple[Model | None, ...]
     warnings: tuple[str, ...]
+    slopes_kept: dict[float, Any]
+    limiting_channel: Hashable
+    stroke_kept: tuple[Hashable, ...]
 
     @property
     def n_joins(self) -> int:
@@ -68,9 +78,15 @@ class Edit:
         return len(self.pieces) - 1
 
     @property
+    def cuts(self) -> Indices:
+        """For each join, the start and stop of its gap in the original, and its own in `signal`."""
+        gaps = self.pieces.ravel()[1:-1].reshape(-1, 2)
+        return np.hstack([gaps, np.append(0, self.mask.cumsum())[gaps]])
+
+    @property
     def relative(self) -> bool:
         """Whether any channel's damage only compares records, rather than reaching 1 at failure."""
-        return any(model.relative for model in self.models)
+        return any(model and model.relative for model in self.models)
 
     def __repr__(self) -> str:
         figures = np.column_stack(
@@ -97,6 +113,8 @@ def edit(
     residue: str = "half",
     *,
     window: int | None = None,
+    slopes: Sequence[float] = (),
+    keep_stroke: bool | Sequence[bool] = True,
 ) -> Edit:
     """Shorten a record as far as its damage allows.
 
@@ -108,17 +126,21 @@ def edit(
     Parameters
     ----------
     signal : shape (samples,) or (samples, channels).
-    model : a `StressLife` or `StrainLife`, or one for each channel. The share kept holds for
-        this model only: a lower slope gives more weight to the small cycles that are cut.
+    model : a `StressLife` or `StrainLife`, or one for each channel. A channel with None, such as a
+        speed, is cut with the others but not counted.
     keep_damage : the share of the damage to keep, above 0 and up to 1.
     residue : as for `rainflow`.
     window : the record is kept or cut in stretches of this many samples: by default a quarter
         of a cycle to one cycle. A longer window gives fewer joins and a longer record.
+    slopes : further slopes at which every counted channel keeps that share. Without them it holds
+        for `model` only: a lower slope gives more weight to the small cycles that are cut.
+    keep_stroke : whether joins must add no slow motion, for all channels or for each. It applies
+        to those with relative damage, which may be accelerations, and makes the record longer.
     """
     real_number("keep_damage", keep_damage, 0, 1)
     # Sums in another order differ in their last digits, which must not rule out keeping it all.
     target = min(positive_number("keep_damage", keep_damage), 1 - 1e-12)
-    loading = Loading.of(signal, model, residue)
+    loading = replace(Loading.of(signal, model, residue), slopes=tuple(slopes))
     record, n = loading.record, loading.record.n_samples
     if window is None:
         fine = min(record.period / 4, n / 1000)
@@ -135,15 +157,49 @@ def edit(
     damaged = totals > 0
     shares = shares if damaged.all() else shares[damaged]
     shares /= totals[damaged, None]
-    # A join takes up about a cycle, so shorter lulls are not worth cutting out.
-    selector = Selector(shares, join_cost=max(record.period / window, 1))
-    pieces = _search(loading, selector, boundaries, totals, target)
-    del shares, selector, boundaries
-    return _assemble(loading, pieces, totals)
+    if np.shape(keep_stroke) not in ((), (len(loading.models),)):
+        raise ValueError("keep_stroke must be True or False, or that for each channel")
+    is_relative = [bool(each and each.relative) for each in loading.models]
+    joiner = Joiner(
+        record, list(map(bool, loading.models)), list(np.logical_and(is_relative, keep_stroke))
+    )
+    # Lulls that are shorter than a join are not worth cutting out.
+    cycles = _GUARDED_JOIN if joiner.is_guarded else _PLAIN_JOIN
+    selector = Selector(shares, join_cost=max(cycles * record.period / window, 1))
+    pieces, aim = np.array([[0, n]]), target
+    # Calming changes the joins, and so a little of the damage.
+    for _ in range(_REFINEMENTS):
+        found = _search(loading, joiner, selector, boundaries, totals, aim)
+        joined, lengths = joiner.calm(found) if joiner.is_guarded else joiner.join(found)
+        kept, is_excessive = _judge(loading, joined, found, lengths, totals)
+        if kept.min() >= target and not is_excessive:
+            pieces = found
+            break
+        aim = (aim + 1) / 2 if is_excessive else min(aim + 2 * (aim - kept.min()), 1 - 1e-12)
+    else:
+        joined, lengths = joiner.join(pieces)
+    limiting = record.names[np.flatnonzero(damaged)[selector.dearest] % len(record.names)]
+    guarded = tuple(compress(record.names, joiner.guarded))
+    del shares, selector, boundaries, joiner
+    return _assemble(loading, joined, pieces, lengths, totals, limiting, guarded)
+
+
+def _judge(
+    loading: Loading, joined: FloatArray, pieces: Indices, lengths: Indices, totals: FloatArray
+) -> tuple[FloatArray, bool]:
+    """Return each damaged row's share without the joins, and whether any row has too much."""
+    recount, from_joins = _recount(loading, joined, pieces, lengths)
+    damaged = totals > 0
+    return (recount - from_joins)[damaged] / totals[damaged], any(recount > MOST_DAMAGE * totals)
 
 
 def _search(
-    loading: Loading, selector: Selector, boundaries: Indices, totals: FloatArray, target: float
+    loading: Loading,
+    joiner: Joiner,
+    selector: Selector,
+    boundaries: Indices,
+    totals: FloatArray,
+    target: float,
 ) -> Indices:
     """Return the pieces of the shortest joined record that passed a recount: at worst, all of it.
 
@@ -159,14 +215,14 @@ def _search(
         if shortest < n and attempt >= _REFINEMENTS and attempt * loading.record.values.size > 4e6:
             break
         keep, estimate = selector.choose(goals)
+        if joiner.is_guarded:  # A start in mid-swing would set the actuator drifting, too.
+            keep[[0, -1]] = True
         pieces = boundaries[np.flatnonzero(np.diff(keep, prepend=False, append=False))]
         pieces = pieces.reshape(-1, 2)
-        joined, lengths = _join(loading.record, pieces)
+        joined, lengths = joiner.join(pieces)
         length = joined.shape[1]
-        recount, from_joins = _recount(loading, joined, pieces, lengths)
+        kept, excessive = _judge(loading, joined, pieces, lengths, totals)
         del joined
-        kept = (recount - from_joins)[damaged] / totals[damaged]
-        excessive = np.any(recount > MOST_DAMAGE * totals)
         if kept.min() >= target and not excessive:
             if length < shortest:
                 best, shortest = pieces, length
@@ -184,17 +240,16 @@ def _search(
     return best
 
 
-def _join(record: Record, pieces: Indices) -> tuple[FloatArray, Indices]:
-    """Return the joined channels, and the length of the join after each piece."""
-    fields = "rms_step", "rms_bend", "largest_step", "largest_bend"
-    limits = np.column_stack([record.whole[name] for name in fields])
-    joined, lengths = core.join(record.values, pieces.astype(np.uintp), limits)
-    return joined, lengths.view(np.intp)
-
-
-def _assemble(loading: Loading, pieces: Indices, totals: FloatArray) -> Edit:
+def _assemble(
+    loading: Loading,
+    joined: FloatArray,
+    pieces: Indices,
+    lengths: Indices,
+    totals: FloatArray,
+    limiting: Hashable,
+    guarded: tuple[Hashable, ...],
+) -> Edit:
     record = loading.record
-    joined, lengths = _join(record, pieces)
     after = statistics(joined, [0, joined.shape[1]])[:, 0]
     recount, from_joins = _recount(loading, joined, pieces, lengths)
 
@@ -209,13 +264,17 @@ def _assemble(loading: Loading, pieces: Indices, totals: FloatArray) -> Edit:
     def shaped(figures: FloatArray) -> Any:
         return float(figures[0]) if record.flat else np.array(figures)
 
+    count = len(record.names)
+    kept, *at_slopes = np.divide(recount, totals, np.ones_like(totals), where=totals > 0).reshape(
+        -1, count
+    )
     return Edit(
         signal=joined[0] if record.flat else joined.T,
         mask=np.repeat(np.arange(len(runs)) % 2 == 1, runs),
         pieces=np.column_stack([pieces[np.r_[0, cuts + 1], 0], pieces[np.r_[cuts, -1], 1]]),
         length_kept=joined.shape[1] / record.n_samples,
-        damage_kept=shaped(np.divide(recount, totals, np.ones_like(totals), where=totals > 0)),
-        join_damage=shaped(from_joins / np.where(totals > 0, totals, 1)),
+        damage_kept=shaped(kept),
+        join_damage=shaped((from_joins / np.where(totals > 0, totals, 1))[:count]),
         rms_before=shaped(rms(record.whole)),
         rms_after=shaped(rms(after)),
         kurtosis_before=shaped(record.whole["kurtosis"]),
@@ -223,6 +282,9 @@ def _assemble(loading: Loading, pieces: Indices, totals: FloatArray) -> Edit:
         channels=record.names,
         models=loading.models,
         warnings=loading.faults,
+        slopes_kept=dict(zip(loading.slopes, map(shaped, at_slopes), strict=True)),
+        limiting_channel=limiting,
+        stroke_kept=guarded,
     )
 
 
@@ -245,4 +307,5 @@ def _recount(
     for ends, samples in ((made[:, 1:, 0], pieces[1:, 0]), (made[:, :-1, 2], pieces[:-1, 1] - 1)):
         before, here, after = (loading.record.values[:, samples + shift] for shift in (-1, 0, 1))
         ends[:] = cut & ((here - before) * (after - here) > 0)
-    return damages.sum(axis=1), (damages * made.reshape(len(joined), -1)[:, parts > 0]).sum(axis=1)
+    is_made = np.tile(made.reshape(len(joined), -1)[:, parts > 0], (1 + len(loading.slopes), 1))
+    return damages.sum(axis=1), (damages * is_made).sum(axis=1)

@@ -30,6 +30,8 @@ class StressLife:
         `math.inf` is an endurance limit.
     ultimate_strength : turns on Goodman's correction, for tensile means only.
     zero : the reading at no load, if it is not 0. Only Goodman's correction depends on it.
+    cutoff_cycles : cycles with a longer life do no damage, as beyond 1e8 in Eurocode 3.
+    gate : smaller ranges are noise, and are not counted.
     """
 
     slope: float
@@ -40,6 +42,8 @@ class StressLife:
     slope_after_knee: float | None = None
     ultimate_strength: float | None = None
     zero: float | None = None
+    cutoff_cycles: float | None = None
+    gate: float = 0.0
 
     def __post_init__(self) -> None:
         positive_number("slope", self.slope)
@@ -57,6 +61,13 @@ class StressLife:
             real_number("slope_after_knee", self.slope_after_knee, self.slope)
         if self.zero is not None:
             real_number("zero", self.zero)
+        if self.cutoff_cycles is not None:
+            if self.reference_cycles is None:
+                raise ValueError("a cut-off needs reference_range and reference_cycles")
+            real_number(
+                "cutoff_cycles", self.cutoff_cycles, self.knee_cycles or self.reference_cycles
+            )
+        real_number("gate", self.gate, 0)
 
     @property
     def relative(self) -> bool:
@@ -72,21 +83,22 @@ class StressLife:
         parts = [f"stress-life, slope {self.slope:g}"]
         if self.knee_cycles is not None:
             parts.append(f"knee at {self.knee_cycles:g} cycles")
-        if self.uses_mean:
-            parts.append("Goodman")
+        if self.cutoff_cycles is not None:
+            parts.append(f"cut-off at {self.cutoff_cycles:g} cycles")
+        parts += ["Goodman"] * self.uses_mean + [f"gate {self.gate:g}"] * bool(self.gate)
         return ", ".join([*parts, "relative damage"] if self.relative else parts)
 
     def _curve(self) -> core.Model:
         cycles = self.reference_cycles or 1.0
         knee_cycles = self.knee_cycles or cycles
-        after_knee = self.slope_after_knee or 2 * self.slope - 1
+        lower = (self.slope_after_knee or 2 * self.slope - 1) if self.knee_cycles else self.slope
+        knee = (self.reference_range or 1.0) * (cycles / knee_cycles) ** (1 / self.slope)
+        cutoff = (
+            knee * (knee_cycles / self.cutoff_cycles) ** (1 / lower) if self.cutoff_cycles else 0
+        )
+        ultimate, zero = self.ultimate_strength or math.inf, self.zero or 0.0
         return core.stress_life(
-            knee_range=(self.reference_range or 1.0) * (cycles / knee_cycles) ** (1 / self.slope),
-            knee_damage=1 / knee_cycles,
-            slope=self.slope,
-            lower_slope=after_knee if self.knee_cycles else self.slope,
-            ultimate=self.ultimate_strength or math.inf,
-            zero=self.zero or 0.0,
+            (knee, 1 / knee_cycles), (self.slope, lower), cutoff, ultimate, zero, self.gate
         )
 
 
@@ -101,12 +113,14 @@ class StrainLife:
     unit : "microstrain", "percent" or "strain". It has no default, as a guess could be wrong by
         a factor of a million.
     zero : the gauge's reading at no load, if it is not 0. Only the corrections depend on it.
+    gate : smaller ranges are noise, and are not counted.
     """
 
     material: Material
     correction: str | None
     unit: str
     zero: float | None
+    gate: float = 0.0
 
     def __init__(
         self,
@@ -114,6 +128,7 @@ class StrainLife:
         correction: str | None = None,
         unit: str | None = None,
         zero: float | None = None,
+        gate: float = 0.0,
     ) -> None:
         correction, unit = (w.lower() if isinstance(w, str) else w for w in (correction, unit))
         if correction in ("none", "coffin-manson"):
@@ -124,6 +139,7 @@ class StrainLife:
             real_number("zero", zero)
         constants = material if isinstance(material, Material) else find_material(material)
         vars(self).update(material=constants, correction=correction, unit=unit, zero=zero)
+        vars(self).update(gate=real_number("gate", gate, 0))
 
     @property
     def relative(self) -> bool:
@@ -136,28 +152,29 @@ class StrainLife:
         return self.correction is not None
 
     def __str__(self) -> str:
-        return f"strain-life, {self.material.name}, {CORRECTIONS[self.correction]}, {self.unit}"
+        words = f"strain-life, {self.material.name}, {CORRECTIONS[self.correction]}, {self.unit}"
+        return words + f", gate {self.gate:g}" * bool(self.gate)
 
     def _curve(self) -> core.Model:
         constants = astuple(self.material)[:7]
         unit = STRAIN_UNITS[self.unit]
-        return core.strain_life(constants, self.correction, unit, self.zero or 0.0)
+        return core.strain_life(constants, self.correction, unit, self.zero or 0.0, self.gate)
 
 
 Model: TypeAlias = StressLife | StrainLife
-Models: TypeAlias = Model | Sequence[Model]
+Models: TypeAlias = Model | Sequence[Model | None]
 
 
-def one_a_channel(model: Models, n_channels: int) -> tuple[Model, ...]:
-    """Return a model for each channel, from one model or a sequence of them."""
+def one_a_channel(model: Models, n_channels: int) -> tuple[Model | None, ...]:
+    """Return a model for each channel, from one or from a sequence. None is not counted."""
     models = tuple(model) if isinstance(model, Sequence) else (model,) * n_channels
-    if not all(isinstance(each, Model) for each in models):
+    if not (any(models) and all(isinstance(each, Model | None) for each in models)):
         raise ValueError(f"model must be a StressLife, a StrainLife or a list of them: {model!r}")
     if len(models) != n_channels:
         raise ValueError(f"there are {len(models)} models for {n_channels} channels")
     return models
 
 
-def describe(models: Sequence[Model]) -> str:
+def describe(models: Sequence[Model | None]) -> str:
     """Return the models in words, each once."""
-    return "; ".join(dict.fromkeys(map(str, models)))
+    return "; ".join(dict.fromkeys(map(str, filter(None, models))))

@@ -3,16 +3,15 @@
 import warnings
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any, SupportsIndex, TypeAlias
+from typing import Any, SupportsIndex
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from speciate._core import fatigue as core
 from speciate._validation import FloatArray, native_array
+from speciate.fatigue.faults import Indices, false_samples, least_leap, spikes_in
 from speciate.fatigue.timing import COARSE, rises_evenly
-
-Indices: TypeAlias = NDArray[np.intp]
 
 MAX_VALUES = 2_000_000_000
 MAX_CHANNELS = 1024
@@ -74,16 +73,11 @@ class Record:
     def spikes(self) -> list[Indices]:
         """Return each channel's spikes, as sample numbers."""
         whole = self.whole
-        # Smaller leaps are ordinary for the channel, or too small to matter beside its range.
-        leaps = np.maximum((whole["maximum"] - whole["minimum"]) / 4, 3 * whole["rms_step"])
-        return [
-            core.find_spikes(channel if largest > leap else channel[:0], leap).astype(np.intp)
-            for channel, leap, largest in zip(
-                self.values, leaps, whole["largest_step"], strict=True
-            )
-        ]
+        leaps = least_leap(whole["maximum"] - whole["minimum"], whole["rms_step"])
+        pairs = zip(self.values, whole["largest_step"] > leaps, strict=True)
+        return [spikes_in(channel if may_leap else channel[:0]) for channel, may_leap in pairs]
 
-    def faults(self, spikes: Sequence[Indices]) -> list[str]:
+    def faults(self, spikes: Sequence[Indices], is_counted: Sequence[bool]) -> list[str]:
         """Return a sentence for each channel that has spikes or looks like a clock."""
         faults = [
             f"{self.subject(channel)} has {len(samples):,} sample{'s' * (len(samples) > 1)} in "
@@ -95,7 +89,7 @@ class Record:
         return faults + [
             f"{self.subject(index)} rises in even steps, like a time column: if so, leave it out"
             for index, channel in enumerate(self.values)
-            if len(self.values) > 1 and len(channel) > 4
+            if len(self.values) > 1 and len(channel) > 4 and is_counted[index]
             # The first few samples rule out almost every real channel, at no cost.
             if rises_evenly(channel[:16], COARSE) and rises_evenly(channel, COARSE)
         ]
@@ -112,6 +106,12 @@ class Record:
             raise ValueError(
                 f"{self.subject(channel)} has {what} in rows {list_runs(rows)} (counting from 0). "
                 "Cut them out, or bridge NaN with fatigue.fill_gaps; cycles in a gap are lost"
+            )
+        for at, rows in false_samples(self.values, self.whole["minimum"], self.whole["maximum"]):
+            raise ValueError(
+                f"{self.subject(at)} has {self.values[at, rows[0]]:g} in rows {list_runs(rows)} "
+                "(counting from 0), which is a logger's code or padding, and no load. Cut them "
+                "out, or bridge them with fatigue.fill_gaps"
             )
 
 
@@ -170,29 +170,51 @@ def warn_of(faults: Sequence[str]) -> None:
         warnings.warn(fault, RecordWarning, stacklevel=3)
 
 
+def find_gaps(signal: ArrayLike) -> NDArray[np.bool]:
+    """Return a mask, of the signal's shape, of the samples that hold no reading.
+
+    Those are NaN; a logger's code such as -9999, if it lies further from the readings than they
+    spread; and zeros in all channels at an end, to which one that is never near zero leaps.
+    """
+    values, flat = _channel_rows(signal)
+    return _gaps(values)[0] if flat else _gaps(values).T
+
+
+def _gaps(values: FloatArray) -> NDArray[np.bool]:
+    mask = np.isnan(values)
+    for at, samples in false_samples(values, np.fmin.reduce(values, 1), np.fmax.reduce(values, 1)):
+        mask[at, samples] = True
+    return mask
+
+
 def find_spikes(signal: ArrayLike) -> NDArray[np.bool]:
     """Return a mask, of the signal's shape, of the samples that look like faults of measurement.
 
-    A spike is up to 8 samples that leap out and back by over a quarter of the channel's range, and
-    by 5 times the steps around them. To remove spikes, set them to NaN and call `fill_gaps`.
+    A spike is up to 8 samples that leap out and back by over a quarter of the range of the others,
+    and by 5 times the steps around them. To remove spikes, set them to NaN and call `fill_gaps`,
+    which must not come first: it would draw a line to a spike beside a gap.
     """
-    record = Record.of(signal)
-    mask = np.zeros(record.values.shape, bool)
-    for row, samples in zip(mask, record.spikes(), strict=True):
+    values, flat = _channel_rows(signal)
+    gaps = _gaps(values)
+    mask = np.zeros(values.shape, bool)
+    if gaps.any():
+        found = list(map(spikes_in, np.where(gaps, np.nan, values)))
+    else:
+        found = Record.of(values.T).spikes()
+    for row, samples in zip(mask, found, strict=True):
         row[samples] = True
-    return mask[0] if record.flat else mask.T
+    return mask[0] if flat else mask.T
 
 
 def fill_gaps(signal: ArrayLike) -> FloatArray:
-    """Return a copy of `signal` with each run of NaN bridged by a straight line.
+    """Return a copy of `signal` with all that `find_gaps` finds bridged by straight lines.
 
     A gap at either end holds the nearest reading. No cycle is invented, and those that happened in
     a gap stay lost, so the damage is a lower bound.
     """
     values, flat = _channel_rows(signal)
     values = values.copy()
-    for index, channel in enumerate(values):
-        missing = np.isnan(channel)
+    for index, (channel, missing) in enumerate(zip(values, _gaps(values), strict=True)):
         if missing.all():
             raise ValueError(f"channel {index} (counting from 0) has no readings at all")
         if missing.any():

@@ -42,6 +42,11 @@ class Selector:
         self._first_step = 4 * _FINEST_STEP
         return self._between(short, enough, goals)
 
+    @property
+    def dearest(self) -> int:
+        """The row whose goal costs the most length."""
+        return int(self._prices.argmax())
+
     def _at(self, prices: FloatArray) -> _Choice:
         return _Choice(*core.select(self._shares, np.exp(prices), self._join_cost))
 

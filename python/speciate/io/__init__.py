@@ -1,6 +1,5 @@
 """Tables as people really save them: one reader for every command, and safe writers."""
 
-from speciate.io.column_roles import time_column
 from speciate.io.read.reader import read_table
 from speciate.io.table import Table
 from speciate.io.write.atomic import atomic_path
@@ -11,7 +10,6 @@ __all__ = [
     "atomic_path",
     "check_table_output",
     "read_table",
-    "time_column",
     "write_table",
     "write_with_columns",
 ]

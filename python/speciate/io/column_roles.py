@@ -102,15 +102,6 @@ def _are_years(values: FloatArray) -> bool:
     return bool(np.isin(values[~np.isnan(values)], _YEARS).all())
 
 
-def time_column(table: Table) -> int | None:
-    """Return the number column that is a record's clock, if there is one.
-
-    It never falls, and either its name or unit says time, or it comes first and rises evenly.
-    """
-    clocks = (index for index in table.number_columns if NumberColumn(table, index).is_clock())
-    return next(clocks, None) if len(table.names) > 1 else None
-
-
 class NumberColumn:
     """The name and first values of a number column."""
 
@@ -139,15 +130,6 @@ class NumberColumn:
         is_t = re.match(r"t($|[^a-zA-Z0-9])", self.table.names[self.index])
         has_time_name = is_t or MAYBE_TIME.fullmatch(self.name) or DATE.fullmatch(self.name)
         return self.rises and bool(has_time_name or is_time_unit(self.table.units[self.index]))
-
-    def is_clock(self) -> bool:
-        """Say whether the column gives the time at which each row was recorded."""
-        if not self.rises or self.is_named_clock():
-            return self.rises
-        # Imported late, since few tables get this far and the fatigue package is slow to load.
-        from speciate.fatigue.timing import ROUNDED, rises_evenly
-
-        return self.index == 0 and self.is_long and rises_evenly(self.values, ROUNDED)
 
     def _is_stamp(self, is_whole: bool) -> bool:
         if DATE.fullmatch(self.name):

@@ -4,6 +4,7 @@ from speciate.plot.calibration import correlations, fit_curves, front, residuals
 from speciate.plot.clustering import cluster_profiles, clusters, convergence, k_scores
 from speciate.plot.complexity import population, run_time
 from speciate.plot.fatigue import (
+    edit_spectra,
     kurtosis_damage,
     rainflow_matrix,
     record_clusters,
@@ -16,6 +17,7 @@ __all__ = [
     "clusters",
     "convergence",
     "correlations",
+    "edit_spectra",
     "fit_curves",
     "front",
     "k_scores",

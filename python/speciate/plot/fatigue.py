@@ -12,10 +12,16 @@ from numpy.typing import ArrayLike, NDArray
 
 from speciate import fatigue
 from speciate._validation import FloatArray, positive_number
-from speciate.fatigue.record import Indices
+from speciate.fatigue.faults import Indices
 from speciate.plot.style import GREY, color, new_figure, plain
 
-__all__ = ["kurtosis_damage", "rainflow_matrix", "record_clusters", "shortened_record"]
+__all__ = [
+    "edit_spectra",
+    "kurtosis_damage",
+    "rainflow_matrix",
+    "record_clusters",
+    "shortened_record",
+]
 
 _COLUMNS_OF_PIXELS = 1500
 _MOST_CHANNELS = 6
@@ -70,7 +76,7 @@ def kurtosis_damage(
             members = members[np.argsort(damage[members, index])[::-1]]
             members = members[:: -(-len(members) // 5000)]
             axes.scatter(kurtosis[members, index], damage[members, index], 14, colour, lw=0)
-        kind = "relative damage" if analysis.models[index].relative else "damage"
+        kind = "relative damage" if getattr(analysis.models[index], "relative", 0) else "damage"
         axes.set(xlabel="kurtosis", ylabel=kind)
         if len(analysis.channels) > 1:
             axes.set_title(_channel_label(analysis.channels, index), size="small", loc="right")
@@ -112,6 +118,41 @@ def shortened_record(
     above.set_ylabel("original")
     below.set(xlabel=_time_label(rate), ylabel=f"shortened to {edit.length_kept:.1%}")
     _legend(figure, ["kept", "cut"], [color(0), GREY])
+    return figure
+
+
+def edit_spectra(
+    signal: ArrayLike,
+    edit: fatigue.Edit,
+    *,
+    rate: float | None = None,
+    channels: Sequence[Hashable] | None = None,
+) -> Figure:
+    """Draw each channel's power spectrum and range spectrum, before and after shortening.
+
+    A range spectrum shows how many cycles are at least as large as each range. `channels` are some
+    of `edit.channels`; by default the first six.
+    """
+    from scipy.signal import welch
+
+    shown, count = _positions(edit.channels, channels), len(edit.channels)
+    records = _columns(signal, len(edit.mask), count), edit.signal.reshape(-1, count)
+    figure, panels = new_figure(len(shown), 2, height=1.2 + 1.9 * len(shown))
+    length = min(max(len(edit.signal) // 8, 2), 4096)
+    for index, power, ranges in zip(shown, panels[::2], panels[1::2], strict=True):
+        for values, colour in zip(records, (GREY, color(0)), strict=True):
+            frequencies, density = welch(values[:, index], rate or 1, nperseg=length)
+            if density[1:].any():
+                power.loglog(frequencies[1:], density[1:], color=colour)
+            counts, edges, _ = fatigue.rainflow_matrix(fatigue.rainflow(values[:, index]), 256)
+            if counts.any():
+                ranges.semilogx(counts.sum(axis=1)[::-1].cumsum(), edges[-2::-1], color=colour)
+        power.set_title(_channel_label(edit.channels, index), size="small", loc="left")
+        power.set_ylabel("power density")
+        ranges.set_ylabel("range")
+    panels[-2].set_xlabel("frequency (Hz)" if rate else "cycles a sample")
+    panels[-1].set_xlabel("cycles of at least that range")
+    _legend(figure, ["original", "shortened"], [GREY, color(0)])
     return figure
 
 

@@ -32,6 +32,8 @@ pub enum Origin {
     Stage(usize, Role),
     /// A test of the minimum at this evaluation.
     Doubt(usize),
+    /// The middle of the box, beside a fit's poor start.
+    Rival,
 }
 
 /// What a point is to the stage that asked for it.
@@ -73,6 +75,8 @@ enum Turn {
 pub struct Schedule {
     /// The user's start.
     start: Option<Vec<f64>>,
+    /// Whether a fit has opened there without a look at the middle of the box.
+    trusts_start: bool,
     stage: Stage,
     stages: usize,
     local: Option<LocalSearch>,
@@ -114,6 +118,7 @@ impl Schedule {
     ) -> Self {
         Self {
             start,
+            trusts_start: false,
             stage: Stage::Unplanned,
             stages: 0,
             local: None,
@@ -167,7 +172,10 @@ impl Schedule {
                 // A plateau is no bottom, so a search that heads for one may get further.
                 places.retain(|_| !is_terraced);
                 match local.propose(state, &places) {
-                    Ok((x, step)) => return (x, Origin::Local(self.locals, step)),
+                    Ok((x, step)) => {
+                        let rival = self.rival(step, state);
+                        return rival.unwrap_or((x, Origin::Local(self.locals, step)));
+                    }
                     Err(end) => self.end_local(end, state),
                 }
             } else if let Some((x, role)) = self.continue_stage(state) {
@@ -270,6 +278,14 @@ impl Schedule {
                 }
                 _ => is_claimed = false,
             },
+            (Origin::Rival, ..) if archive.best == Some(index) => {
+                self.local = None;
+                self.begin(
+                    Stage::Scaling(Scaling::new(archive, index, Care::Quick)),
+                    Turn::Other,
+                );
+            }
+            (Origin::Rival, ..) => {}
             (Origin::Doubt(of), ..) => {
                 self.basins.test(archive, of, index);
                 is_claimed = false;

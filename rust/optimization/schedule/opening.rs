@@ -4,6 +4,7 @@ use super::{Origin, Role, Schedule, Stage, Turn};
 use crate::optimization::initial_design::{orthogonal_design, random_point};
 use crate::optimization::scaling::{Care, Scaling};
 use crate::optimization::state::SearchState;
+use crate::optimization::trust_region::local::Step;
 use crate::optimization::window::Window;
 
 impl Schedule {
@@ -25,6 +26,7 @@ impl Schedule {
             Stage::Unplanned | Stage::AfterMiddle | Stage::Design(_)
                 if is_scaled || is_young_fit =>
             {
+                self.trusts_start = self.start.is_some() && !is_scaled;
                 let scaling = Scaling::new(archive, archive.best?, Care::Quick);
                 self.begin(Stage::Scaling(scaling), Turn::Other);
                 return self.open(state);
@@ -52,6 +54,14 @@ impl Schedule {
             return Some((random_point(state, &window), Origin::Outside));
         }
         Some((planned?, Origin::Outside))
+    }
+
+    /// The middle of the box, if a fit's first `step` shows that its start was no good guess.
+    pub(super) fn rival(&mut self, step: Step, state: &SearchState) -> Option<(Vec<f64>, Origin)> {
+        let is_due = std::mem::take(&mut self.trusts_start) && step.falls_short();
+        let middle = is_due.then(|| state.grid.snap(Window::whole(state.grid).at(|_| 0.5)))?;
+        let is_open = state.archive.find(&middle).is_none() && state.constraints.allow(&middle);
+        is_open.then_some((middle, Origin::Rival))
     }
 
     /// The next step along an axis, or `None` once a local search has started with the scales.

@@ -35,6 +35,7 @@ table! {
     // The schedule
     value_step = 0.18, Bbob, "The initial design's step per axis";
     residual_step = 0.13, Fits, "The same with residuals, whose slopes it must measure";
+    fair_start = 0.9, Hand, "A fit tries the box's middle unless its first step promises this share of the value";
     scarce_radius = 0.1, Hand, "Per axis, how near a success to sample while most points fail";
     first_step = 0.01, Hand, "Within generous bounds, the first step along an axis, in spans";
     first_residual_step = 0.003, Hand, "The same with residuals";

@@ -1,9 +1,8 @@
-"""The files of data acquisition systems: RPC-III, TDMS and MDF, each through its own library."""
+"""TDMS and MDF, each through its own library."""
 
-import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -12,29 +11,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from speciate._validation import FloatArray
-from speciate.fatigue.timing import even_rate
-from speciate.io.write.atomic import atomic_path
+from speciate.io.signals.channel import Channel
+from speciate.io.signals.clock import Clock
+from speciate.io.time_names import TIME, time_unit_in
 
-RPC_OUTPUT_SUFFIXES = (".rsp", ".rpc", ".rpc3")
-_RPC_TEXT_LENGTH = 95
-_PACKAGES = {"rpc3": "rpc3-file>=1.0.0rc6", "nptdms": "npTDMS", "asammdf": "asammdf"}
-
-
-@dataclass(frozen=True)
-class Channel:
-    """A channel of numbers in an open file. Its samples are loaded only if it is chosen."""
-
-    name: str
-    unit: str
-    group: str
-    n_samples: int
-    rate: float | None  #: samples a second; None if unknown or uneven
-    start: float  #: seconds
-    load: Callable[[], NDArray[Any]]
+_PACKAGES = {"nptdms": "npTDMS", "asammdf": "asammdf"}
+# From ASAM's MDF 4: a master channel's `sync_type`, and a channel's flag.
+_SYNC_TIME, _ALL_INVALID = 1, 1
 
 
-def library(name: str) -> Any:
+def _library(name: str) -> Any:
     """Import a library of the `signals` extra, or say how to install it."""
     try:
         return import_module(name)
@@ -46,100 +32,108 @@ def library(name: str) -> Any:
         ) from None
 
 
-def _rpc() -> Any:
-    module = library("rpc3.rpc3")
-    module.progressbar = False
-    return module
-
-
 @contextmanager
-def _open_rpc(path: Path) -> Iterator[list[Channel]]:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Partially filled last group")
-        channels, _ = _rpc().read(str(path), batch_size=64)
-    # The library would multiply the 16-bit samples by such a scale in 16 bits.
-    if any(isinstance(each.resolution, int) and abs(each.resolution) > 1 for each in channels):
-        raise ValueError("a channel's SCALE has no decimal point, and would overflow")
-    yield [
-        Channel(ch.name, str(ch.unit), "", len(ch.data), 1 / ch.dt, 0, partial(np.asarray, ch.data))
-        for ch in channels
-    ]
-
-
-@contextmanager
-def _open_tdms(path: Path) -> Iterator[list[Channel]]:
-    with library("nptdms").TdmsFile.open(path) as file:
-        yield [
-            Channel(
-                channel.name,
-                str(channel.properties.get("unit_string", "")),
-                group.name,
-                len(channel),
-                1 / step if (step := channel.properties.get("wf_increment", 0)) > 0 else None,
-                channel.properties.get("wf_start_offset", 0.0),
-                channel.read_data,
-            )
-            for group in file.groups()
-            for channel in group.channels()
-            if len(channel) and channel.dtype.kind in "iuf"
-        ]
-
-
-@contextmanager
-def _open_mdf(path: Path) -> Iterator[list[Channel]]:
-    def load(group: int, index: int) -> NDArray[Any]:
-        signal = file.get(group=group, index=index, ignore_invalidation_bits=True)
-        invalid = signal.invalidation_bits
-        return np.asarray(
-            signal.samples if invalid is None else np.where(invalid, np.nan, signal.samples)
-        )
-
-    with library("asammdf").MDF(path) as file:
+def open_tdms(path: Path) -> Iterator[list[Channel]]:
+    """Yield a TDMS file's channels of numbers."""
+    # Given a path, the library would trust an index file beside it, which may be stale.
+    with path.open("rb") as stream, _library("nptdms").TdmsFile.open(stream) as file:
+        statuses = file.file_status.channel_statuses or {}
+        if any(each.read_length < each.expected_length for each in statuses.values()):
+            raise ValueError("it is cut short, as by a crash or an unfinished copy")
         channels = []
-        for group, members in enumerate(file.groups):
-            times = file.get_master(group)
-            if not len(times):
-                continue
-            master = file.masters_db.get(group)
-            rate = None if master is None else even_rate(times)
-            for index in (i for i in range(len(members.channels)) if i != master):
-                # One record shows whether the channel holds numbers, once converted.
-                first = file.get(group=group, index=index, record_count=1)
-                if first.samples.ndim == 1 and first.samples.dtype.kind in "iuf":
-                    timing = len(times), rate, float(times[0])
-                    samples = partial(load, group, index)
+        for group in file.groups():
+            filled = [each for each in group.channels() if len(each)]
+            times = [each for each in filled if _is_time(each)]
+            clocks = {
+                len(each): Clock.reading(each[:], _unit(each) or time_unit_in(each.name))
+                for each in times[::-1]
+            }
+            for each in filled:
+                if each.dtype.kind in "iuf" and not _is_time(each):
+                    clock = clocks.get(len(each)) or _waveform_clock(each.properties)
+                    load = partial(_scaled, each, group.properties, file.properties)
                     channels.append(
-                        Channel(first.name, first.unit, f"{group + 1}", *timing, samples)
+                        Channel(each.name, _unit(each), group.name, len(each), clock, load)
                     )
         yield channels
 
 
-#: For each suffix, the format's name and what opens it.
-FORMATS = {
-    **dict.fromkeys((*RPC_OUTPUT_SUFFIXES, ".drv", ".tim"), ("RPC-III", _open_rpc)),
-    ".tdms": ("TDMS", _open_tdms),
-    **dict.fromkeys((".mf4", ".mdf"), ("MDF", _open_mdf)),
-}
+def _is_time(channel: Any) -> bool:
+    kind = channel.dtype.kind
+    return bool(kind == "M" or (kind in "iuf" and TIME.fullmatch(channel.name)))
 
 
-def write_rpc(
-    path: Path, names: Sequence[str], units: Sequence[str], values: FloatArray, rate: float
-) -> None:
-    """Write (samples, channels) as 32-bit floats: 16-bit integers would change the damage."""
-    rpc = _rpc()
-    channels = [
-        rpc.Channel(_header_text(name), _header_text(unit), 1 / rate, samples)
-        for name, unit, samples in zip(names, units, values.T, strict=True)
-    ]
-    # The library's own spelling of a short step, such as 2e-05, is one that it cannot read back.
-    header = {"DELTA_T": f"{1 / rate:.16E}"}
-    with atomic_path(path) as temporary:
-        rpc.write(str(temporary), channels, datatype=float, extra_params=header)
+def _unit(channel: Any) -> str:
+    return str(channel.properties.get("unit_string", ""))
 
 
-def _header_text(text: str) -> str:
-    spelled = text.replace("\N{GREEK SMALL LETTER MU}", "\N{MICRO SIGN}")
-    stored = spelled.encode("latin-1", "replace").decode("latin-1")[:_RPC_TEXT_LENGTH]
-    if stored != spelled:
-        warnings.warn(f"RPC-III cannot hold {text!r}, so it is written as {stored!r}", stacklevel=2)
-    return stored
+def _waveform_clock(properties: dict[str, Any]) -> Clock:
+    step, offset = (properties.get(f"wf_{key}", 0.0) for key in ("increment", "start_offset"))
+    clock = Clock.stepping(step, str(properties.get("wf_xunit_string", "")), offset)
+    began = properties.get("wf_start_time")
+    stamp = began.astype("M8[us]").astype(float) / 1e6 if isinstance(began, np.datetime64) else 0
+    return replace(clock, start=clock.start + stamp)
+
+
+def _scaled(channel: Any, *inherited: dict[str, Any]) -> NDArray[Any]:
+    """Return a channel's samples. The library returns raw counts where it lacks a scale."""
+    own = channel.properties
+    kinds = [value for key, value in own.items() if key.endswith("]_Scale_Type")]
+    if (
+        kinds
+        and own.get("NI_Scaling_Status") != "scaled"
+        and _library("nptdms.scaling").get_scaling(own, *inherited) is None
+    ):
+        raise ValueError(f"{channel.name!r} has a scale that is not supported: {', '.join(kinds)}")
+    return np.asarray(channel.read_data())
+
+
+@contextmanager
+def open_mdf(path: Path) -> Iterator[list[Channel]]:
+    """Yield an MDF file's channels of numbers."""
+    with _library("asammdf").MDF(path) as file:
+        channels = []
+        for group, members in enumerate(file.groups):
+            if not len(times := file.get_master(group)):
+                continue
+            master, clock = file.masters_db.get(group), Clock()
+            if master is not None:
+                is_time = getattr(members.channels[master], "sync_type", _SYNC_TIME) == _SYNC_TIME
+                other = Clock(doubt="is an angle, a distance or a count")
+                clock = Clock.reading(times, "s") if is_time else other
+            for index, block in enumerate(members.channels):
+                load = partial(_converted, file, group, index)
+                # One record shows whether the channel holds numbers, unless that one is a word.
+                if (
+                    index != master
+                    and (first := load(1)).ndim == 1
+                    and first.size
+                    and not (np.isnan(first[0]) and np.isnan(load()).all())
+                ):
+                    unit = block.unit or getattr(block.conversion, "unit", "")
+                    channels.append(
+                        Channel(block.name, unit, f"{group + 1}", len(times), clock, load)
+                    )
+        yield channels
+
+
+def _converted(file: Any, group: int, index: int, count: int | None = None) -> NDArray[Any]:
+    """Return physical values, with NaN for those that are invalid or stand for a word."""
+    signal = file.get(
+        group=group, index=index, raw=True, ignore_invalidation_bits=True, record_count=count
+    )
+    values, block = signal.samples, file.groups[group].channels[index]
+    if values.ndim != 1 or values.dtype.kind not in "iuf":
+        return np.empty(0)
+    if signal.conversion is not None:
+        values = signal.conversion.convert(signal.samples)
+    if values.dtype.kind not in "iuf":
+        raw, places = np.unique(signal.samples, return_inverse=True)
+        mixed = signal.conversion.convert(raw, as_object=True)
+        values = np.array([np.nan if isinstance(each, bytes | str) else each for each in mixed])[
+            places
+        ]
+    is_invalid = signal.invalidation_bits
+    if file.version >= "4" and block.flags & _ALL_INVALID:
+        is_invalid = True
+    return np.asarray(values if is_invalid is None else np.where(is_invalid, np.nan, values), float)

@@ -9,7 +9,7 @@ mod radius;
 use self::confirmation::Check;
 use super::convergence::StepRecord;
 use super::discrete::DiscreteMoves;
-use super::step::{best_step, reshape};
+use super::step::{RIM, best_step, reshape};
 use crate::optimization::algebra::{Eigen, norm, subtract};
 use crate::optimization::archive::Archive;
 use crate::optimization::frame::Frame;
@@ -123,6 +123,13 @@ pub struct Prediction {
     n_pending: usize,
     /// The factor for the radius, where the outcome will be too much a matter of luck to set it.
     resize: Option<f64>,
+}
+
+impl Step {
+    /// Whether the model expects a fit to be far from done after this step.
+    pub fn falls_short(&self) -> bool {
+        matches!(self, Self::Modelled(each) if each.length > RIM && each.record.expected < TUNED.fair_start * each.record.before)
+    }
 }
 
 /// Why a search has no more steps.

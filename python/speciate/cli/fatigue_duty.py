@@ -1,0 +1,110 @@
+"""`speciate fatigue` on a duty cycle: several records, each played many times."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from speciate import fatigue
+from speciate.cli.fatigue_input import Input
+from speciate.cli.fatigue_tables import Totals
+from speciate.cli.output import Listing
+from speciate.fatigue.models import describe
+
+
+@dataclass(frozen=True, eq=False)
+class DutyResults:
+    """The sums over a duty cycle, and each record's part in them."""
+
+    plays: list[tuple[Path, float]]
+    totals: Totals
+    tables: list[Any]
+    shares: Any
+    """Of each record (row) in each channel's damage, by the cycles that it has when repeated."""
+    remarks: list[str]
+
+    @classmethod
+    def of(
+        cls,
+        plays: list[tuple[Path, float]],
+        inputs: list[Input],
+        residue: str,
+        cycles: float | None,
+    ) -> "DutyResults":
+        """Count the records of `inputs`, whose files and repeats are `plays`."""
+        first, repeats = inputs[0], [count for _, count in plays]
+        for (file, _), each in zip(plays, inputs, strict=True):
+            if (each.signals.names, each.units) != (first.signals.names, first.units):
+                raise ValueError(
+                    f"{file} has other channels or units than {plays[0][0]}; see --channels"
+                )
+        frames = [each.frame() for each in inputs]
+        own = np.array([fatigue.damage(each, first.models, "repeat") for each in frames])
+        tables = fatigue.duty_cycle(frames, repeats, residue)
+        damage, counts = (
+            fatigue.damage(tables, first.models),
+            [each["count"].sum() for each in tables],
+        )
+        lengths = [len(each.signals.values) / (each.signals.rate or np.nan) for each in inputs]
+        seconds = float(np.nan_to_num(np.dot(lengths, repeats))) or None
+        totals = Totals(
+            first.signals.names, first.units, first.models, counts, damage, seconds, cycles
+        )
+        remarks = [
+            f"{file}: {line}"
+            for (file, _), each in zip(plays, inputs, strict=True)
+            for line in each.remarks
+        ]
+        return cls(
+            plays, totals, tables, own * np.c_[repeats] / np.where(damage > 0, damage, 1), remarks
+        )
+
+    def cycles_of(self, channel: int) -> Any:
+        """Return a channel's table of cycles."""
+        return self.tables[channel]
+
+    def findings(self) -> list[str]:
+        """Return the main results as sentences."""
+        model = f"Model: {describe(self.totals.models)}. {self.totals.meaning()}"
+        return [
+            *self.remarks,
+            model,
+            "What the records' shares leave is done by cycles between them.",
+        ]
+
+    def listings(self) -> list[Listing]:
+        """Return the tables of channels and of records."""
+        rows = [
+            [name, str(file), f"{count:,.10g}", f"{share:.1%}"]
+            for name, model, shares in zip(
+                self.totals.names, self.totals.models, self.shares.T, strict=True
+            )
+            for (file, count), share in zip(self.plays, shares, strict=True)
+            if model
+        ]
+        return [
+            self.totals.listing(),
+            Listing("Records", ["channel", "file", "repeats", "share of damage"], rows),
+        ]
+
+    def as_json(self) -> dict[str, Any]:
+        """Return every figure."""
+        pairs = zip(self.plays, self.shares, strict=True)
+        records = [
+            {"file": file, "repeats": count, "shares": shares} for (file, count), shares in pairs
+        ]
+        found = {
+            "model": describe(self.totals.models),
+            "records": records,
+            "warnings": self.remarks,
+        }
+        return self.totals.as_json() | found
+
+    def figures(self) -> dict[str, Any]:
+        """Return the report's figures, under their captions."""
+        from speciate.plot import rainflow_matrix
+
+        lead = int(np.argmax(self.totals.damage > 0))
+        figure = rainflow_matrix(self.tables[lead], unit=self.totals.units[lead])
+        return {f"The rainflow matrix of {self.totals.names[lead]}.": figure}

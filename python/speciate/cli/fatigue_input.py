@@ -1,0 +1,131 @@
+"""From a file to the record that `speciate fatigue` counts: read, repaired, scaled and filtered."""
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from speciate import fatigue
+from speciate._validation import FloatArray
+from speciate.cli.fatigue_model import build_models, one_a_channel
+from speciate.cli.output import note
+from speciate.fatigue.models import Model
+from speciate.fatigue.record import list_runs
+from speciate.io.names import counted, listed, select_names
+from speciate.io.signals import Signals, read_signals
+
+_READING = ("delimiter", "decimal", "encoding", "header", "skip_rows", "sheet")
+# Strains, forces, moments, stresses, lengths and angles.
+_OTHER_UNIT = re.compile(
+    r"(micro|u|\u03bc)?(strain|e|\u03b5)|%|[um\u03bc]?m(/m+)?|in(/in)?|deg|rad"
+    r"|([km]|da)?n([ *.-]?m+)?|lbf?|kips?|[kmg]?pa|n/mm.*|[kp]si|bar"
+)
+_FEW = 20  # samples, which may all rise by chance
+
+
+@dataclass(frozen=True, eq=False)
+class Input:
+    """A record as it is counted."""
+
+    signals: Signals
+    """In the file's units."""
+    factors: FloatArray
+    models: list[Model | None]
+    remarks: list[str]
+    """What was done to it, in sentences."""
+
+    @property
+    def units(self) -> list[str]:
+        """Those of the scaled channels."""
+        pairs = zip(self.signals.stated_units, self.factors, strict=True)
+        return [
+            unit if factor == 1 else f"{factor:g} x {unit}".strip(" x") for unit, factor in pairs
+        ]
+
+    @property
+    def may_be_accelerations(self) -> list[bool]:
+        """For each channel, whether its unit leaves that open."""
+        return [not _OTHER_UNIT.fullmatch(unit.casefold()) for unit in self.signals.stated_units]
+
+    def frame(self) -> pd.DataFrame:
+        """Return the scaled channels."""
+        values = self.signals.values
+        scaled = values * self.factors if (self.factors != 1).any() else values
+        return pd.DataFrame(scaled, columns=self.signals.names, copy=False)
+
+
+def read_input(file: Path, given: dict[str, Any]) -> Input:
+    """Read `file` as the command's options say."""
+    wanted = given["channels"] and (*given["channels"], *given["uncounted"])
+    signals = read_signals(file, wanted, **{name: given[name] for name in _READING})
+    for line in signals.notes:
+        note(line)
+    signals = replace(signals, rate=given["rate"] or signals.rate)
+    uncounted = select_names(file, signals.names, given["uncounted"])
+    # A distance or a total has one half cycle, which would keep the whole record.
+    rising = [
+        at for at, each in enumerate(signals.values.T) if at not in uncounted and _never_falls(each)
+    ]
+    remarks = []
+    if rising and not wanted and len(rising + uncounted) < len(signals.names):
+        uncounted += rising
+        remarks.append(
+            f"Not counted, as they never fall: {listed([signals.names[at] for at in rising])}."
+        )
+    is_counted = [at not in uncounted for at in range(len(signals.names))]
+    factors = np.array(
+        [1.0 if each is None else each for each in one_a_channel(given, "scale_factor", is_counted)]
+    )
+    if not (np.isfinite(factors).all() and factors.all()):
+        raise ValueError("--scale-factor must be finite, and not 0")
+    values = _repaired(file, signals, given["fill_gaps"], given["remove_spikes"], remarks)
+    if any(cutoffs := one_a_channel(given, "low_pass", is_counted)):
+        if not signals.rate:
+            raise ValueError("--low-pass needs the sample rate (--rate)")
+        pairs = zip(values.T, cutoffs, strict=True)
+        values = np.array(
+            [
+                fatigue.low_pass(each, cutoff, signals.rate) if cutoff else each
+                for each, cutoff in pairs
+            ]
+        ).T
+    found = Input(replace(signals, values=values), factors, [], remarks)
+    return replace(found, models=build_models(given, signals.names, found.units, is_counted))
+
+
+def _never_falls(channel: FloatArray) -> bool:
+    # The start rules out almost every load, at no cost.
+    falls = any((np.diff(part) < 0).any() for part in (channel[:1000], channel))
+    return bool(not falls and len(channel) > _FEW and channel[-1] > channel[0])
+
+
+def _repaired(
+    file: Path, signals: Signals, fill_gaps: bool, remove_spikes: bool, remarks: list[str]
+) -> FloatArray:
+    """Bridge the faults that the user asked to have bridged, and add to the `remarks`."""
+    values, missing = signals.values, fatigue.find_gaps(signals.values)
+    if missing.any() and not fill_gaps:
+        channel = int(np.argmax(missing.any(axis=0)))
+        samples = np.flatnonzero(missing[:, channel])
+        places = f"samples {list_runs(samples)} (counting from 0)"
+        if signals.row_numbers is not None:
+            rows = np.unique(np.asarray(signals.row_numbers)[samples])
+            places = f"row{'s' * (len(rows) > 1)} {list_runs(rows)}"
+        first = values[samples[0], channel]
+        fault = "has no reading" if np.isnan(first) else f"has the code or padding {first:g}"
+        raise ValueError(
+            f"{file}: column {signals.names[channel]!r} {fault} at {places}; "
+            "--fill-gaps bridges gaps, whose cycles are lost, or --channels leaves it out"
+        )
+    if missing.any():
+        remarks.append(f"Bridged {missing.sum():,} missing readings, so damage is a lower bound.")
+    if remove_spikes:
+        missing |= (spikes := fatigue.find_spikes(values))
+        remarks.append(f"Removed {counted(int(spikes.sum()), 'sample')} in spikes.")
+    elif missing.any() and (count := fatigue.find_spikes(values).sum()):
+        # Beside a bridge, a spike would no longer look like one.
+        remarks.append(f"Counted {counted(int(count), 'sample')} in spikes; see --remove-spikes.")
+    return fatigue.fill_gaps(np.where(missing, np.nan, values)) if missing.any() else values

@@ -1,0 +1,115 @@
+"""A record's time base, whatever file holds it: its unit, its rate and its gaps."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from speciate._validation import FloatArray
+from speciate.io.time_names import seconds_in
+
+# Printed times are rounded, so a step is a jump only from this many ticks on.
+_JUMP = 1.9
+# With more jumps among the steps, a clock has no one rate.
+_MOST_JUMPS = 0.2
+_UNIX_SECONDS = (9e8, 2.5e9)  # 1998 to 2049
+
+
+@dataclass(frozen=True, eq=False)
+class Clock:
+    """When samples were taken."""
+
+    rate: float | None = None
+    """Samples a second, or None if that is unknown or uneven."""
+    start: float = 0.0
+    """In seconds."""
+    doubt: str = ""
+    """Why a file that gives times has no rate. `{}` stands for the sample `doubted`."""
+    doubted: int = 0
+    jumps: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, np.intp))
+    """The samples before which others are missing."""
+    missing: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, np.intp))
+    """How many, at each of those."""
+
+    @classmethod
+    def stepping(cls, step: float, unit: str = "s", start: float = 0.0) -> "Clock":
+        """Return the clock of a file that states its step."""
+        seconds = seconds_in(unit or "s")
+        if seconds is None:
+            return cls(doubt=f"is in {unit!r}, which is no unit of time that is known here")
+        if not 0 < step < np.inf:
+            return cls()
+        rate = 1 / step / seconds
+        # A step that is printed with seven digits, such as 4.882812e-3, stands for a round rate.
+        digits = 5 if abs(float(f"{rate:.5g}") / rate - 1) < 2e-7 else 12
+        return cls(float(f"{rate:.{digits}g}"), start * seconds)
+
+    @classmethod
+    def reading(cls, times: NDArray[Any], unit: str = "") -> "Clock":
+        """Return the clock that shows these `times`: dates, or numbers in seconds by default."""
+        if len(times) < 2:
+            return cls()
+        if times.dtype.kind in "mM":
+            first = times[:1].astype(f"{times.dtype.kind}8[us]").astype(float)[0] / 1e6
+            return replace(
+                cls.reading((times - times[0]) / np.timedelta64(1, "s"), "s"), start=first
+            )
+        times = times.astype(np.float64, copy=False)
+        steps, found = np.diff(times), cls()
+        if (rate := even_rate(times)) is None:
+            if (gapped := _around_jumps(steps)) is None:
+                worst = int(np.argmax(np.abs(steps - np.nanmedian(steps)))) + 1
+                return cls(doubt="does not rise evenly, least of all at {}", doubted=worst)
+            rate, found = gapped
+        timed = cls.stepping(1 / rate, unit or _unit_of_epoch(times[0]), times[0])
+        return replace(timed, jumps=found.jumps, missing=found.missing)
+
+    def with_gaps(self, rows: NDArray[Any], filler: Any) -> NDArray[Any]:
+        """Return `rows`, with `filler` for the samples that are missing."""
+        if not self.jumps.size:
+            return rows
+        # A pause of a day is shortened, or it would fill the memory.
+        longest = max(len(rows) // len(self.jumps), 1)
+        places = self.jumps.repeat(np.minimum(self.missing, longest))
+        return np.insert(rows, places, rows[places] if filler is None else filler, axis=0)
+
+
+def _unit_of_epoch(time: float) -> str:
+    low, high = _UNIX_SECONDS
+    units = {"ms": 1e3, "us": 1e6, "ns": 1e9}
+    return next((unit for unit, per in units.items() if low * per <= time <= high * per), "s")
+
+
+def _around_jumps(steps: FloatArray) -> tuple[float, Clock] | None:
+    """Return the one rate between a clock's jumps, and those, if it has such a rate."""
+    if not (steps >= 0).all() or not steps.any():
+        return None
+    is_jump = steps > _JUMP * max(np.median(steps), steps[steps > 0].min())
+    if not 0 < is_jump.mean() <= _MOST_JUMPS or not (step := steps[~is_jump].mean()):
+        return None
+    rate = even_rate(np.append(0, np.where(is_jump, step, steps).cumsum()))
+    missing = np.minimum(np.rint(steps[is_jump] / step) - 1, 2**40).astype(np.intp)
+    return (rate, Clock(jumps=np.flatnonzero(is_jump) + 1, missing=missing)) if rate else None
+
+
+def even_rate(times: FloatArray) -> float | None:
+    """Return the samples to a unit of time, or None if no one rate fits all the times.
+
+    Printed times are rounded, so this is the roundest rate that fits them as well as any.
+    """
+    n_steps = len(times) - 1
+    span = float(times[-1] - times[0])
+    if not 0 < span < np.inf:
+        return None
+    step = span / n_steps
+    scatter = float(np.abs(times - np.linspace(times[0], times[-1], len(times))).max())
+    steps = np.diff(times)
+    tick = max(step, float(steps.min(initial=span, where=steps > 0)))
+    if not (scatter <= 1.01 * tick and steps.min() >= 0 and steps.max() <= _JUMP * tick):
+        return None
+    for digits in range(1, 13):
+        rate = float(f"{1 / step:.{digits}g}")
+        if abs(n_steps / rate - span) <= scatter:
+            break
+    return rate

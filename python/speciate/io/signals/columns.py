@@ -1,0 +1,137 @@
+"""A table as a load record: which column is its clock, and which are channels."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from speciate.fatigue.timing import ROUNDED, rises_evenly
+from speciate.io.arrays import is_text
+from speciate.io.column_roles import NumberColumn, Role
+from speciate.io.names import distinct_names, listed
+from speciate.io.signals.clock import Clock
+from speciate.io.signals.signals import Signals, timed
+from speciate.io.table import Table
+from speciate.io.time_names import TIME, seconds_in, time_unit_in
+
+_TIME_OF_DAY = r"(?P<hours>\d+):(?P<minutes>\d\d):(?P<seconds>\d\d(?:[.,]\d+)?)"
+
+
+def signals_in(table: Table, wanted: Sequence[str]) -> Signals:
+    """Return the `wanted` columns, or all that are measurements."""
+    table = _without_bars(table)
+    clocks, chosen = _clock_columns(table), table.select(wanted)
+    if mistaken := [table.names[at] for at in chosen if at in clocks and table.written_names[at]]:
+        raise ValueError(f"{table.source}: column {mistaken[0]!r} is the time, not a channel")
+    clocks, notes = [at for at in clocks if at not in chosen], [table.description]
+    if not chosen:
+        chosen = [at for at in table.number_columns if at not in clocks]
+        chosen = [at for at in chosen if len(chosen) == 1 or not _is_counter(table, at)]
+        if not chosen:
+            raise ValueError(f"{table.source} has no channel of numbers: {listed(table.names)}")
+        if unused := [name for at, name in enumerate(table.names) if at not in chosen + clocks[:1]]:
+            notes.append(f"Not channels: {listed(unused)}")
+    signals = Signals(
+        [table.names[at] for at in chosen],
+        [table.units[at] for at in chosen],
+        table.numbers(chosen, allow_missing=True),
+        row_numbers=table.row_numbers,
+        notes=tuple(notes),
+    )
+    if not clocks:
+        return timed(signals, _clock_of_rows(table))
+    at, name = clocks[0], table.names[clocks[0]]
+    if at not in table.number_columns:
+        return timed(signals, Clock.reading(_stamps(table.columns[at])), repr(name))
+    unit = table.units[at] or time_unit_in(name)
+    clock = Clock.reading(table.numbers([at], allow_missing=True)[:, 0], unit)
+    if (
+        seconds_in(unit or "s") and clock.start < 9e8
+    ):  # A shortened record starts at 0, in no epoch.
+        signals = replace(signals, clock=(name, table.units[at]))
+    return timed(signals, clock, repr(name))
+
+
+def _clock_columns(table: Table) -> list[int]:
+    """Return the columns of time, the one to go by first."""
+    numbers = table.number_columns if len(table.names) > 1 else []
+    rising = [at for at in numbers if NumberColumn(table, at).is_named_clock()]
+    # A clock that restarts is known by its name alone.
+    named = [at for at in numbers if TIME.fullmatch(table.names[at])]
+    stamps = [
+        at for at in range(len(table.names)) if at not in numbers and _holds_stamps(table, at)
+    ]
+    if found := [*rising[:1], *named, *stamps]:
+        return found
+    # Without names, a first column is the time if it rises evenly, and by no mere count.
+    if numbers[:1] == [0] and not table.written_names[0] and table.n_rows >= 10:
+        first = table.lenient_numbers(0, table.n_rows)
+        return [0] if rises_evenly(first, ROUNDED) and (np.diff(first) != 1).any() else []
+    return []
+
+
+def _is_counter(table: Table, at: int) -> bool:
+    """Say whether a column numbers or dates all the rows. A load may begin with a ramp."""
+    column = NumberColumn(table, at)
+    if (role := column.role()) is Role.TIME or not column.rises:
+        return role in (Role.TIME, Role.ROW_NUMBERS)
+    steps = np.diff(table.lenient_numbers(at, table.n_rows))
+    return role in (Role.ROW_NUMBERS, Role.ID) and bool(
+        np.mean(steps == 1) > 0.75 and not np.mean(steps < 0) > 0.01
+    )
+
+
+def _holds_stamps(table: Table, at: int) -> bool:
+    column, types = table.columns[at], pa.types
+    if not is_text(column):
+        return bool(
+            types.is_timestamp(column.type)
+            or types.is_time(column.type)
+            or types.is_duration(column.type)
+        )
+    return bool(table.samples[at]) and all(
+        re.search(_TIME_OF_DAY, cell) for cell in table.samples[at]
+    )
+
+
+def _stamps(column: pa.ChunkedArray) -> Any:
+    """Return dates where they are written as ISO 8601 has them, and otherwise seconds."""
+    if pa.types.is_timestamp(column.type) or pa.types.is_duration(column.type):
+        return column.to_numpy()
+    text = pc.utf8_trim_whitespace(column.cast(pa.string()))
+    for zone in None, "UTC":
+        try:
+            return text.cast(pa.timestamp("ns", zone)).to_numpy()
+        except pa.ArrowInvalid:
+            continue
+    parts = pc.extract_regex(pc.replace_substring(text, ",", "."), _TIME_OF_DAY)
+    hours, minutes, seconds = (
+        pc.struct_field(parts, at).cast(pa.float64()).to_numpy() for at in range(3)
+    )
+    times = 3600 * hours + 60 * minutes + seconds
+    return times + 86_400 * np.cumsum(np.diff(times, prepend=0) < -80_000)  # past midnight
+
+
+def _clock_of_rows(table: Table) -> Clock:
+    """Return the gaps of a table without times: its empty rows, unless they part all the others."""
+    if isinstance(table.row_numbers, range):
+        return Clock()
+    found = Clock.reading(table.row_numbers)
+    return Clock(jumps=found.jumps, missing=found.missing)
+
+
+def _without_bars(table: Table) -> Table:
+    """Mend names that a comment parts by bars. `ai0:2` is NI-DAQmx's way to name three channels."""
+    if "|" not in table.written_names:
+        return table
+    names = []
+    for name in filter(None, map(str.strip, " ".join(table.written_names).split("|"))):
+        found = re.fullmatch(r"(.*ai)(\d{1,3}):(\d{1,3})(.*)", name)
+        ends = range(int(found[2]), int(found[3]) + 1) if found else ()
+        names += [f"{found[1]}{at}{found[4]}" for at in ends if found] or [name]
+    names = names if len(names) == len(table.names) else [""] * len(table.names)
+    return replace(table, names=distinct_names(names), written_names=names)

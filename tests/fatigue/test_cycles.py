@@ -1,0 +1,82 @@
+"""Equivalent loads, tables of cycles, duty cycles, gates and cut-offs."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import rainflow as peer
+
+from speciate import fatigue
+
+MODEL = fatigue.StressLife(5)
+
+
+def test_the_equivalent_load_is_that_of_the_peers_cycles(road):
+    signal, due = road(5000, 2), []
+    for channel, slope in zip(signal.T, (4, 10), strict=True):
+        total = sum(count * size**slope for size, count in peer.count_cycles(channel))
+        due.append((total / 600) ** (1 / slope))
+    assert fatigue.equivalent_load(signal, [4, 10], 600) == pytest.approx(due)
+    assert fatigue.equivalent_load(fatigue.rainflow(signal[:, 0]), 4, 600) == pytest.approx(due[0])
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        fatigue.StressLife(4, ultimate_strength=9000, gate=300),
+        fatigue.StrainLife("SAE 1045", unit="microstrain", gate=300),
+    ],
+)
+def test_a_table_of_cycles_serves_as_its_signal(road, model):
+    signal = road(5000)[:, 0]
+    table = pd.DataFrame(fatigue.rainflow(signal)).rename(columns=str.title)
+    ungated = type(model)(**vars(model) | {"gate": 0})
+    assert fatigue.damage(table, model) == pytest.approx(fatigue.damage(signal, model), 1e-12)
+    assert fatigue.damage(table.query("Range >= 300"), ungated) == pytest.approx(
+        fatigue.damage(signal, model), 1e-12
+    )
+    assert fatigue.damage(table, ungated) > fatigue.damage(table, model)
+
+
+def test_eurocodes_curve_has_its_published_limits():
+    weld = fatigue.StressLife(
+        3, reference_range=100, reference_cycles=2e6, knee_cycles=5e6, cutoff_cycles=1e8
+    )
+    # The constant-amplitude limit is 0.737 of the category, and the cut-off 0.549 of that.
+    damages = [fatigue.damage({"range": [size], "count": [1]}, weld) for size in (73.7, 40.5, 40.4)]
+    assert damages == pytest.approx([1 / 5e6, 1 / 1e8, 0], rel=0.005, abs=0)
+
+
+@pytest.mark.parametrize("residue", ["half", "repeat"])
+@pytest.mark.parametrize("seed", range(5))
+def test_a_duty_cycle_does_the_damage_of_the_whole_sequence(seed, residue):
+    rng = np.random.default_rng(seed)
+    signals, repeats = [rng.normal(rng.normal(0, 3), 1, (40, 2)) for _ in range(3)], [4, 1, 7]
+    whole = np.vstack(
+        [np.tile(each, (count, 1)) for each, count in zip(signals, repeats, strict=True)]
+    )
+    cycles = fatigue.duty_cycle(signals, repeats, residue)
+    assert fatigue.damage(cycles, MODEL) == pytest.approx(fatigue.damage(whole, MODEL, residue))
+
+
+def test_a_matrix_on_chosen_bins_is_numpys(road):
+    cycles, edges = fatigue.rainflow(road()[:, 0]), ([0, 100, 500, 1e5], [-1e4, 0, 50, 1e4])
+    due, *_ = np.histogram2d(cycles["range"], cycles["mean"], edges, weights=cycles["count"])
+    np.testing.assert_array_equal(fatigue.rainflow_matrix(cycles, edges)[0], due)
+    with pytest.raises(ValueError, match="leave out a cycle"):
+        fatigue.rainflow_matrix(cycles, ([0, 100], edges[1]))
+
+
+def test_a_low_pass_leaves_the_slow_wave_where_it_was():
+    time = np.arange(4000) / 200
+    slow = np.cos(2 * np.pi * time)
+    assert fatigue.low_pass(slow + np.sin(120 * np.pi * time), 15, 200)[40:-40] == pytest.approx(
+        slow[40:-40], abs=1e-3
+    )
+
+
+def test_what_a_table_cannot_tell_is_refused():
+    table = {"range": [100.0], "count": [1]}
+    with pytest.raises(ValueError, match="each cycle's mean"):
+        fatigue.damage(table, fatigue.StressLife(5, ultimate_strength=900))
+    with pytest.raises(ValueError, match="order of the cycles"):
+        fatigue.damage(table | {"mean": [0]}, fatigue.StrainLife("SAE 1045", "swt", "microstrain"))
