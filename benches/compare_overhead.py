@@ -1,12 +1,18 @@
 """The optimiser's own time per evaluation beside lq-CMA-ES's, and over a long run."""
 
 import contextlib
+import json
+import subprocess
+import sys
+import tempfile
 import time
+from pathlib import Path
 
 import cocoex
 import numpy as np
 import psutil
 from solvers import SOLVERS, Done
+from tables import row, table
 
 import speciate
 
@@ -71,6 +77,40 @@ def long_run():
             print(f"| {dimension} | {first + 1:,} to {end:,} | {cells} |", flush=True)
 
 
+def outputs():
+    """Milliseconds a proposal with 10 parameters, and seconds to read a long journal."""
+    rng = np.random.default_rng(0)
+    centres = rng.normal(0, 0.3, (11, 10))
+
+    def bowls(x):
+        return np.sum((x - centres) ** 2 + 0.1 * np.sin(5 * x + centres), axis=1)
+
+    cases = {
+        "10 constraints": (lambda x: speciate.Outcome(x.sum(), 3 - bowls(x)[1:]), {}),
+        "3 objectives": (lambda x: bowls(x)[:3], {"objectives": True}),
+    }
+    table("Milliseconds", "To 250 runs", "To 1,000", "To 2,000")
+    for name, (simulate, options) in cases.items():
+        optimizer, ends = speciate.Optimizer([(-2, 2)] * 10, rng=0, **options), []
+        for _ in range(2001):
+            ends.append(time.perf_counter())
+            (trial,) = optimizer.ask()
+            optimizer.tell(trial, simulate(trial.x))
+        row(name, *(f"{1e3 * each.mean():.1f}" for each in np.split(np.diff(ends), [250, 1000])))
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "journal")
+        speciate.minimize(sum, [(0, 1)] * 5, 1, journal=path)
+        with path.open("a") as file:
+            for number, x in enumerate(rng.random((99_999, 5)).tolist(), 2):
+                ask = {"event": "ask", "id": number, "x": x}
+                result = ask | {"event": "result", "value": sum(x), "seconds": 1.0}
+                print(json.dumps(ask), json.dumps(result), sep="\n", file=file)
+        began = time.perf_counter()
+        command = [sys.executable, "-m", "speciate", "status", path]
+        subprocess.run(command, check=True, capture_output=True)
+        print(f"\n`speciate status` on 100,000 results: {time.perf_counter() - began:.1f} s")
+
+
 if __name__ == "__main__":
-    long_run()
-    compare()
+    for part in sys.argv[1:] or ["long_run", "compare", "outputs"]:
+        globals()[part]()

@@ -158,7 +158,10 @@ def test_an_edit_for_a_rig_carries_a_distance_and_lists_its_cuts(speciate, tmp_p
     ]
     outputs = "-o", tmp_path / "b.csv", "--cuts", tmp_path / "cuts.csv"
     result = speciate("fatigue", tmp_path / "a.csv", *options, *outputs, "--json").json
-    written, cuts = pd.read_csv(tmp_path / "b.csv"), pd.read_csv(tmp_path / "cuts.csv")
+    written, cuts = (
+        pd.read_csv(tmp_path / "b.csv", skiprows=[1]),
+        pd.read_csv(tmp_path / "cuts.csv"),
+    )
     assert (result["counted"], result["edit"]["limiting_channel"]) == ([False, True], "arm [kN]")
     assert result["edit"]["length_kept"] < 0.6
     assert result["edit"]["slopes_kept"]["3"][1] >= 0.95

@@ -104,9 +104,9 @@ def test_bad_options_are_named(options):
         fatigue.analyze([0, 1, 0], MODEL, **options)
 
 
-def test_a_segment_that_is_severe_on_one_channel_of_many_is_in_the_worst_cluster():
+def test_a_segment_that_is_severe_on_one_channel_of_many_is_never_called_mild():
     signal = np.random.default_rng(0).normal(size=(30_000, 6))
     for channel in range(6):
         signal[4000 * channel + 1000 :][:300, channel] *= 3
     analysis = fatigue.analyze(signal, fatigue.StressLife(5), segmentation="equal", n_segments=30)
-    assert analysis.labels[1:24:4].tolist() == [2] * 6
+    assert np.flatnonzero(analysis.labels).tolist() == list(range(1, 24, 4))

@@ -111,6 +111,8 @@ def test_zeros_are_padding_only_in_all_channels(road):
     signal[1500:, 0] = 0
     assert not fatigue.find_gaps(signal).any()
     signal[1500:] = 0
+    with pytest.warns(fatigue.RecordWarning, match="leaps to zero in rows 1500-1999"):
+        fatigue.damage(signal, MODEL)
     assert fatigue.damage(fatigue.fill_gaps(signal), MODEL) == pytest.approx(
         fatigue.damage(signal[:1500], MODEL)
     )

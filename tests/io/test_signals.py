@@ -176,7 +176,7 @@ def test_tdms_with_a_stale_index_another_run_a_strange_scale_or_half_of_it(tmp_p
         timing = {"wf_increment": 10.0, "wf_xunit_string": "ms", "wf_start_time": began}
         return [tdms.ChannelObject(group, "F", VALUES[:, 0].copy(), timing | others)]
 
-    with tdms.TdmsWriter(path, index_file=True) as writer:
+    with tdms.TdmsWriter(str(path), index_file=True) as writer:
         writer.write_segment(segment("first", 1))
     with tdms.TdmsWriter(path, "a") as writer:
         writer.write_segment(segment("first", 1))

@@ -136,6 +136,9 @@ _POSITIVE = click.FloatRange(1e-300, 1e300)
     help="The sample rate, if the file does not tell it.",
 )
 @click.option("--fill-gaps", is_flag=True, help="Bridge missing readings with straight lines.")
+@click.option(
+    "--keep-zeros", is_flag=True, help="Count a leap to zeros at an end: it is no padding."
+)
 @click.option("--remove-spikes", is_flag=True, help="Bridge spikes with straight lines.")
 @result_options
 @reading_options

@@ -81,7 +81,7 @@ def read_input(file: Path, given: dict[str, Any]) -> Input:
     )
     if not (np.isfinite(factors).all() and factors.all()):
         raise ValueError("--scale-factor must be finite, and not 0")
-    values = _repaired(file, signals, given["fill_gaps"], given["remove_spikes"], remarks)
+    values = _repaired(file, signals, given, remarks)
     if any(cutoffs := one_a_channel(given, "low_pass", is_counted)):
         if not signals.rate:
             raise ValueError("--low-pass needs the sample rate (--rate)")
@@ -103,11 +103,11 @@ def _never_falls(channel: FloatArray) -> bool:
 
 
 def _repaired(
-    file: Path, signals: Signals, fill_gaps: bool, remove_spikes: bool, remarks: list[str]
+    file: Path, signals: Signals, given: dict[str, Any], remarks: list[str]
 ) -> FloatArray:
     """Bridge the faults that the user asked to have bridged, and add to the `remarks`."""
-    values, missing = signals.values, fatigue.find_gaps(signals.values)
-    if missing.any() and not fill_gaps:
+    values, missing = signals.values, fatigue.find_gaps(signals.values, not given["keep_zeros"])
+    if missing.any() and not given["fill_gaps"]:
         channel = int(np.argmax(missing.any(axis=0)))
         samples = np.flatnonzero(missing[:, channel])
         places = f"samples {list_runs(samples)} (counting from 0)"
@@ -115,17 +115,18 @@ def _repaired(
             rows = np.unique(np.asarray(signals.row_numbers)[samples])
             places = f"row{'s' * (len(rows) > 1)} {list_runs(rows)}"
         first = values[samples[0], channel]
-        fault = "has no reading" if np.isnan(first) else f"has the code or padding {first:g}"
+        fault = "has no reading" if np.isnan(first) else f"has the logger's code {first:g}"
+        fault = "has padding (--keep-zeros if it is real)" if first == 0 else fault
         raise ValueError(
             f"{file}: column {signals.names[channel]!r} {fault} at {places}; "
             "--fill-gaps bridges gaps, whose cycles are lost, or --channels leaves it out"
         )
     if missing.any():
         remarks.append(f"Bridged {missing.sum():,} missing readings, so damage is a lower bound.")
-    if remove_spikes:
+    if given["remove_spikes"]:
         missing |= (spikes := fatigue.find_spikes(values))
         remarks.append(f"Removed {counted(int(spikes.sum()), 'sample')} in spikes.")
     elif missing.any() and (count := fatigue.find_spikes(values).sum()):
         # Beside a bridge, a spike would no longer look like one.
         remarks.append(f"Counted {counted(int(count), 'sample')} in spikes; see --remove-spikes.")
-    return fatigue.fill_gaps(np.where(missing, np.nan, values)) if missing.any() else values
+    return fatigue.fill_gaps(np.where(missing, np.nan, values), False) if missing.any() else values

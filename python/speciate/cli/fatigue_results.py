@@ -126,8 +126,8 @@ class FatigueResults:
                 lines.append(f"The channel that limits the edit is {edit.limiting_channel}.")
             if edit.stroke_kept:
                 lines.append(
-                    f"Joins add no slow motion to {listed(list(map(str, edit.stroke_kept)))}. If that is "
-                    "no acceleration, --free-stroke gives a shorter record."
+                    f"Joins add no slow motion to {listed(list(map(str, edit.stroke_kept)))}. If "
+                    "that is no acceleration, --free-stroke gives a shorter record."
                 )
             if self.played is not edit.signal:
                 shares = self._share_in(self.played, analysis.models)[counted]

@@ -1,5 +1,6 @@
 """`speciate status`: read a run, finished or not, from its journal."""
 
+import gc
 import json
 from pathlib import Path
 from typing import Any
@@ -37,7 +38,12 @@ def command(file: Path, output: Path | None, as_json: bool, report: Path | None)
     if journal != file and not journal.exists():
         raise ValueError(f"{file} has no runs yet: there is no {journal}")
     check_outputs([file, journal], [(output, is_history), (report, is_report)])
-    result, options = load(journal, scoring)
+    # A long journal makes many objects and no garbage, and looking for some takes much of the time.
+    gc.disable()
+    try:
+        result, options = load(journal, scoring)
+    finally:
+        gc.enable()
     shown = RunResults(result, options)
     if output:
         from speciate.io import write_table

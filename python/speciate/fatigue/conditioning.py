@@ -34,7 +34,8 @@ def low_pass(signal: ArrayLike, cutoff: float, rate: float) -> FloatArray:
 def with_ramps(signal: ArrayLike, samples: int) -> FloatArray:
     """Return `signal` between two ramps of so many `samples`, from and to zero.
 
-    A ramp is the record's own end, mirrored and faded, so it holds no level that would drift.
+    A ramp rises to the mean, with the record's own end mirrored and faded in. So it holds no level
+    that would set an actuator drifting.
     """
     record = Record.of(signal)
     rising, falling = _ramps(record, samples)
@@ -49,9 +50,11 @@ def with_loop(signal: ArrayLike, samples: int) -> FloatArray:
 
 def _ramps(record: Record, samples: int) -> tuple[FloatArray, FloatArray]:
     count = whole_number("samples", samples, 2, 100 * record.n_samples)
-    fade = np.sin(np.linspace(0, np.pi / 2, count)) ** 2
-    mirrored = np.pad(record.values, [(0, 0), (count, count)], "reflect")
-    return mirrored[:, :count] * fade, mirrored[:, -count:] * fade[::-1]
+    time, mean = np.linspace(0, 1, count), record.whole["mean"][:, None]
+    swings = np.pad(record.values - mean, [(0, 0), (count, count)], "reflect")
+    # The swings come in late, so that they add little damage.
+    level, fade = mean * np.sin(np.pi / 2 * time) ** 2, time**4
+    return level + swings[:, :count] * fade, (level + swings[:, : -count - 1 : -1] * fade)[:, ::-1]
 
 
 def _shaped(record: Record, values: FloatArray) -> FloatArray:

@@ -1,7 +1,6 @@
 """Samples that are no loads: loggers' codes, padding and spikes."""
 
 import re
-from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -24,18 +23,8 @@ _END = 48
 _MOST_SIZES = 5
 
 
-def false_samples(
-    values: FloatArray, lows: FloatArray, highs: FloatArray
-) -> Iterator[tuple[int, Indices]]:
-    """Yield a channel (row) and its samples that are codes or padding, given its extremes."""
-    padding = _padding(values) if 0 in (*lows, *highs) else np.empty(0, np.intp)
-    for at, channel in enumerate(values):
-        for samples in _codes(channel, lows[at], highs[at]), padding:
-            if samples.size:
-                yield at, samples
-
-
-def _codes(channel: FloatArray, low: float, high: float) -> Indices:
+def codes_in(channel: FloatArray, low: float, high: float) -> Indices:
+    """Return the samples that hold a logger's code. `low` and `high` are the extremes."""
     codes = [each for each in (low, high) if _CODE.fullmatch(f"{each:.12g}")]
     for group in [codes, *([each] for each in codes)] if codes else ():
         is_code = np.isin(channel, group)
@@ -44,13 +33,13 @@ def _codes(channel: FloatArray, low: float, high: float) -> Indices:
             continue
         least, most = rest.min(), rest.max()
         if least < most and all(max(least - code, code - most) > most - least for code in group):
-            others = _codes(np.where(is_code, np.nan, channel), least, most)
+            others = codes_in(np.where(is_code, np.nan, channel), least, most)
             return np.union1d(np.flatnonzero(is_code), others)
     return np.empty(0, np.intp)
 
 
-def _padding(values: FloatArray) -> Indices:
-    """Find the runs at the ends where all channels are zero, and one that is never near it leaps.
+def padding_in(values: FloatArray) -> Indices:
+    """Return the runs at the ends where all channels (rows) are zero, if one leaps there.
 
     One channel's zeros are no padding: a generator that trips has them.
     """
@@ -77,19 +66,27 @@ def least_leap(span: Any, rms_step: Any) -> Any:
     return np.maximum(span / 4, 3 * rms_step)
 
 
-def spikes_in(channel: FloatArray) -> Indices:
-    """Return the samples in spikes. Gaps are passed over."""
+def spikes_in(channel: FloatArray, leap: float | None = None) -> Indices:
+    """Return the samples in spikes. Gaps are passed over. Without any, give its `least_leap`."""
+    if leap is not None and not _leaping(channel, leap).size:
+        return np.empty(0, np.intp)
     places, found = np.flatnonzero(~np.isnan(channel)), [np.empty(0, np.intp)]
     # A huge spike hides lesser ones, which show once it is gone.
     for _ in range(_MOST_SIZES):
         if (samples := channel[places]).size < 2:
             break
         leap = float(least_leap(np.ptp(samples), np.sqrt(np.mean(np.diff(samples) ** 2))))
-        # In a mirror, a leap at an end has its return.
-        edge = _END if samples.size > _END else 0
-        new = core.find_spikes(np.pad(samples, edge, "reflect"), leap).astype(np.intp) - edge
-        if not (new := new[(new >= 0) & (new < samples.size)]).size:
+        if not (new := _leaping(samples, leap)).size:
             break
         found.append(places[new])
         places = np.delete(places, new)
     return np.sort(np.concatenate(found))
+
+
+def _leaping(samples: FloatArray, leap: float) -> Indices:
+    found = [core.find_spikes(samples, leap).astype(np.intp)]
+    # In a mirror, a leap at an end has its return.
+    for inwards in [np.arange(_END), len(samples) - 1 - np.arange(_END)] * (len(samples) > _END):
+        places = np.append(inwards[:0:-1], inwards)
+        found.append(places[core.find_spikes(samples[places], leap)])
+    return np.unique(np.concatenate(found))

@@ -12,7 +12,7 @@ from speciate.fatigue.record import Record
 # Frequencies are shares of a channel's own, by Rice's formula. Displacement is taken above the
 # first, and oscillators are watched between the other two.
 _CUTOFF, _SLOWEST, _FASTEST = 1 / 14, 1 / 20, 3
-_OSCILLATORS, _DAMPING = 96, 0.05
+_OSCILLATORS, _DAMPING = 64, 0.05
 # With a larger share of its amplitude near the cutoff, a channel has slow motion of its own.
 _SLOW_SHARE = 0.05
 # A join pushes by at most this many standard deviations.

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from speciate._core import fatigue as core
 from speciate._validation import FloatArray, native_array
-from speciate.fatigue.faults import Indices, false_samples, least_leap, spikes_in
+from speciate.fatigue.faults import Indices, codes_in, least_leap, padding_in, spikes_in
 from speciate.fatigue.timing import COARSE, rises_evenly
 
 MAX_VALUES = 2_000_000_000
@@ -74,11 +74,11 @@ class Record:
         """Return each channel's spikes, as sample numbers."""
         whole = self.whole
         leaps = least_leap(whole["maximum"] - whole["minimum"], whole["rms_step"])
-        pairs = zip(self.values, whole["largest_step"] > leaps, strict=True)
-        return [spikes_in(channel if may_leap else channel[:0]) for channel, may_leap in pairs]
+        rows = zip(self.values, leaps, whole["largest_step"], strict=True)
+        return [spikes_in(each if step > leap else each[:0], leap) for each, leap, step in rows]
 
     def faults(self, spikes: Sequence[Indices], is_counted: Sequence[bool]) -> list[str]:
-        """Return a sentence for each channel that has spikes or looks like a clock."""
+        """Return a sentence on padding, and for each channel with spikes or like a clock."""
         faults = [
             f"{self.subject(channel)} has {len(samples):,} sample{'s' * (len(samples) > 1)} in "
             f"spikes, at {list_runs(samples)} (counting from 0). If they are faults of "
@@ -86,6 +86,11 @@ class Record:
             for channel, samples in enumerate(spikes)
             if len(samples)
         ]
+        if (zeros := padding_in(self.values)).size:
+            faults.append(
+                f"the record leaps to zero in rows {list_runs(zeros)} (counting from 0). If that "
+                "is padding and no unloading, the damage is too high until fill_gaps bridges it"
+            )
         return faults + [
             f"{self.subject(index)} rises in even steps, like a time column: if so, leave it out"
             for index, channel in enumerate(self.values)
@@ -107,12 +112,13 @@ class Record:
                 f"{self.subject(channel)} has {what} in rows {list_runs(rows)} (counting from 0). "
                 "Cut them out, or bridge NaN with fatigue.fill_gaps; cycles in a gap are lost"
             )
-        for at, rows in false_samples(self.values, self.whole["minimum"], self.whole["maximum"]):
-            raise ValueError(
-                f"{self.subject(at)} has {self.values[at, rows[0]]:g} in rows {list_runs(rows)} "
-                "(counting from 0), which is a logger's code or padding, and no load. Cut them "
-                "out, or bridge them with fatigue.fill_gaps"
-            )
+        for at, (samples, whole) in enumerate(zip(self.values, self.whole, strict=True)):
+            if (rows := codes_in(samples, whole["minimum"], whole["maximum"])).size:
+                raise ValueError(
+                    f"{self.subject(at)} has {samples[rows[0]]:g} in rows {list_runs(rows)} "
+                    "(counting from 0), which is a logger's code, and no load. Cut them out, or "
+                    "bridge them with fatigue.fill_gaps"
+                )
 
 
 def _channel_rows(signal: ArrayLike) -> tuple[FloatArray, bool]:
@@ -170,20 +176,22 @@ def warn_of(faults: Sequence[str]) -> None:
         warnings.warn(fault, RecordWarning, stacklevel=3)
 
 
-def find_gaps(signal: ArrayLike) -> NDArray[np.bool]:
+def find_gaps(signal: ArrayLike, padding: bool = True) -> NDArray[np.bool]:
     """Return a mask, of the signal's shape, of the samples that hold no reading.
 
     Those are NaN; a logger's code such as -9999, if it lies further from the readings than they
-    spread; and zeros in all channels at an end, to which one that is never near zero leaps.
+    spread; and with `padding`, zeros in all channels at an end, to which one of them leaps.
     """
     values, flat = _channel_rows(signal)
-    return _gaps(values)[0] if flat else _gaps(values).T
+    mask = _gaps(values, padding)
+    return mask[0] if flat else mask.T
 
 
-def _gaps(values: FloatArray) -> NDArray[np.bool]:
+def _gaps(values: FloatArray, padding: bool = True) -> NDArray[np.bool]:
     mask = np.isnan(values)
-    for at, samples in false_samples(values, np.fmin.reduce(values, 1), np.fmax.reduce(values, 1)):
-        mask[at, samples] = True
+    for row, channel in zip(mask, values, strict=True):
+        row[codes_in(channel, np.fmin.reduce(channel), np.fmax.reduce(channel))] = True
+    mask[:, padding_in(values)] |= padding
     return mask
 
 
@@ -206,7 +214,7 @@ def find_spikes(signal: ArrayLike) -> NDArray[np.bool]:
     return mask[0] if flat else mask.T
 
 
-def fill_gaps(signal: ArrayLike) -> FloatArray:
+def fill_gaps(signal: ArrayLike, padding: bool = True) -> FloatArray:
     """Return a copy of `signal` with all that `find_gaps` finds bridged by straight lines.
 
     A gap at either end holds the nearest reading. No cycle is invented, and those that happened in
@@ -214,7 +222,7 @@ def fill_gaps(signal: ArrayLike) -> FloatArray:
     """
     values, flat = _channel_rows(signal)
     values = values.copy()
-    for index, (channel, missing) in enumerate(zip(values, _gaps(values), strict=True)):
+    for index, (channel, missing) in enumerate(zip(values, _gaps(values, padding), strict=True)):
         if missing.all():
             raise ValueError(f"channel {index} (counting from 0) has no readings at all")
         if missing.any():

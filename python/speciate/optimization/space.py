@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Mapping
 from functools import cached_property
+from operator import le
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -252,13 +253,12 @@ class Space:
 
     def holds(self, row: Row) -> bool:
         """Say whether a row is within the bounds."""
-        return all(
-            low <= number <= high for number, (low, high) in zip(row, self._limits, strict=True)
-        )
+        low, high = self._limits
+        return len(row) == len(low) and all(map(le, low, row)) and all(map(le, row, high))
 
     @cached_property
-    def _limits(self) -> list[tuple[float, float]]:
-        return list(zip(self._low.tolist(), self._high.tolist(), strict=True))
+    def _limits(self) -> tuple[list[float], list[float]]:
+        return self._low.tolist(), self._high.tolist()
 
     def rows(self) -> list[Row]:
         """Return every point of a space whose `size` is finite."""

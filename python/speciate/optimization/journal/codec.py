@@ -42,10 +42,10 @@ class PointCodec:
         space = self._space
         try:
             values = stored if space.names is None else [stored[name] for name in space.names]
-            row = tuple(
-                float(choices[json.dumps(value)] if choices else value)
-                for value, choices in zip(values, self._places, strict=True)
-            )
+            if any(self._places):
+                pairs = zip(values, self._places, strict=True)
+                values = [each[json.dumps(value)] if each else value for value, each in pairs]
+            row = tuple(map(float, values))
         except (KeyError, TypeError, ValueError):
             return None
         return row if space.holds(row) else None
