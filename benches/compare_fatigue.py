@@ -10,7 +10,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-from scipy.signal import lfilter
+from scipy.signal import butter, lfilter, sosfilt
 from tables import row, table
 
 from speciate import fatigue, plot
@@ -26,12 +26,14 @@ JOBS = {
     "edit": lambda signal: fatigue.edit(signal, STRESS),
     "edit, SWT": lambda signal: fatigue.edit(signal, STRAIN),
 }
-KINDS = ("white noise", "resonance", "random walk")
+KINDS = ("white noise", "resonance", "random walk", "narrow band")
 
 
 def generate(kind, n):
     signal = np.random.default_rng(0).normal(size=n)
-    if kind != "white noise":
+    if kind == "narrow band":  # as an acceleration is
+        signal = sosfilt(butter(6, [4, 20], "band", fs=256, output="sos"), signal)
+    elif kind != "white noise":
         signal = lfilter([1], [1, -1.8, 0.9] if kind == "resonance" else [1, -1], signal)
     signal *= 300 / signal.std()
     return signal
@@ -43,7 +45,7 @@ def pylife_count(signal):
     return rainflow.FourPointDetector(recorder=rainflow.FullRecorder()).process(signal)
 
 
-def best_time(job, signal, repeats=3):
+def best_time(job, signal, repeats=2):
     return min(timeit.repeat(lambda: job(signal), number=1, repeat=repeats))
 
 

@@ -17,7 +17,7 @@ pub fn from_half(bits: u16) -> f32 {
     let (sign, size) = (u32::from(bits & 0x8000) << 16, u32::from(bits & 0x7fff));
     let magnitude = match size {
         ..0x400 => (size as f32 / 16_777_216.0).to_bits(),
-        ..0x7c00 => (size << 13) + ((127 - 15) << 23),
+        0x400..0x7c00 => (size << 13) + ((127 - 15) << 23),
         _ => size << 13 | f32::INFINITY.to_bits(),
     };
     f32::from_bits(sign | magnitude)

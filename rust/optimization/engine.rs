@@ -36,7 +36,7 @@ pub struct Verdict {
 enum Strategy {
     Plain(Box<Schedule>),
     Constrained(Box<ConstrainedSearch>),
-    Front(FrontSearch),
+    Front(Box<FrontSearch>),
 }
 
 /// Every call must be given the same archive, to which the caller adds each outcome first.
@@ -135,7 +135,7 @@ impl Engine {
         let asked = ticket.and_then(|ticket| self.pending.remove(&ticket));
         let origin = asked.map_or(Origin::Outside, |(_, origin)| origin);
         if self.schedule().is_some() && !archive[index].objectives.is_empty() {
-            self.strategy = Strategy::Front(FrontSearch::default());
+            self.strategy = Strategy::Front(Box::default());
         } else if self.schedule().is_some() && !archive[index].margins.is_empty() {
             self.strategy = Strategy::Constrained(Box::default());
         }

@@ -126,8 +126,8 @@ def test_mistakes_are_named():
     ("name", "channels", "model", "longest"),
     [
         ("sae_transmission.txt", 1, fatigue.StrainLife("SAE 1045", unit="microstrain"), 0.47),
-        ("belgian_road_20kph.rsp", 1, MODEL, 0.56),
-        ("belgian_road_20kph.rsp", 6, MODEL, 0.90),
+        ("belgian_road_20kph.rsp", 1, MODEL, 0.5),
+        ("belgian_road_20kph.rsp", 6, MODEL, 0.8),
         ("rfcnt_long_series.csv", 1, MODEL, 0.04),
     ],
 )
@@ -189,3 +189,14 @@ def test_ramps_start_at_rest_and_a_loop_closes_without_a_step(road):
     for played in ramped, np.tile(looped, 2):
         assert abs(np.diff(played)).max() <= 1.1 * abs(np.diff(signal)).max()
     assert fatigue.damage(looped, MODEL, "repeat") < 1.5 * fatigue.damage(signal, MODEL, "repeat")
+
+
+def test_a_record_with_slow_content_of_its_own_overtests_no_resonance_either():
+    rng, time = np.random.default_rng(0), np.arange(6000)
+    quake = lfilter([1, -1], [1, -1.96, 0.965], rng.normal(size=6000) * np.exp(-time / 1500))
+    short = check_promises(quake, MODEL, 0.95, keep_stroke=True).signal
+    assert len(short) < 3000
+    for turn in np.geomspace(0.03, 1, 30):
+        poles = [1, -2 * np.exp(-0.05 * turn) * np.cos(turn), np.exp(-0.1 * turn)]
+        after, before = (fatigue.damage(lfilter([1], poles, x), MODEL) for x in (short, quake))
+        assert after < 1.2 * before

@@ -49,6 +49,7 @@ def test_a_time_column_gives_the_rate_and_is_no_channel(tmp_path, header, step, 
 def test_rounded_times_give_the_true_rate():
     for decimals in (2, 3, 6):
         assert even_rate((np.arange(5000) / 256).round(decimals)) == 256
+    assert even_rate((37.0 + np.arange(1500)) // 100) == 100
     assert even_rate(np.delete(np.arange(5000) / 256, 2500)) is None
 
 
@@ -68,6 +69,8 @@ DATES = pd.Timestamp("2024-05-01 23:59:50") + pd.to_timedelta(TICKS * 10, "ms")
     ("name", "times"),
     [
         ("Time (milliseconds)", TICKS * 10),
+        ("TimeUS", TICKS * 10_000),
+        ("millis", TICKS * 10),
         ("Time [hr]", TICKS / 360_000),
         ("timestamp", 1_714_000_000_000 + TICKS * 10),
         ("when", DATES),
@@ -91,6 +94,10 @@ def test_neither_a_count_nor_a_ramp_nor_an_unknown_unit_gives_a_rate(tmp_path):
     pd.DataFrame({"Time [ticks]": range(15_000), "load": load}).to_csv(tmp_path / "a.csv")
     with pytest.warns(UserWarning, match="is in 'ticks'"):
         assert read_signals(tmp_path / "a.csv").rate is None
+    for times in 10 * np.arange(15_000), 45_000 + np.arange(15_000) / 8_640_000:
+        pd.DataFrame({"time": times, "load": load}).to_csv(tmp_path / "a.csv")
+        with pytest.warns(UserWarning, match="may be no seconds"):
+            assert read_signals(tmp_path / "a.csv").rate is None
 
 
 @pytest.mark.parametrize(

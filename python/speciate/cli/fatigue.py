@@ -91,9 +91,9 @@ _POSITIVE = click.FloatRange(1e-300, 1e300)
     help="Keep that share at these slopes too.",
 )
 @click.option(
-    "--free-stroke",
-    is_flag=True,
-    help="Let joins add slow motion, if no channel is an acceleration.",
+    "--keep-stroke/--free-stroke",
+    default=None,
+    help="Whether the channels are accelerations, to which joins add no slow motion.",
 )
 @click.option("--ramp", type=_POSITIVE, metavar="SECONDS", help="Ramp it in from zero, and out.")
 @click.option("--loop", type=_POSITIVE, metavar="SECONDS", help="Blend its end into its start.")
@@ -240,7 +240,9 @@ def _one_record(found: Input, given: dict[str, Any]) -> FatigueResults:
             residue=residue,
             window=given["window"],
             slopes=given["keep_slopes"] or (),
-            keep_stroke=not given["free_stroke"] and found.may_be_accelerations,
+            keep_stroke=found.are_accelerations
+            if given["keep_stroke"] is None
+            else given["keep_stroke"],
         )
     ending = fatigue.with_loop if given["loop"] else fatigue.with_ramps
     samples = round(seconds * rate) if seconds else 0

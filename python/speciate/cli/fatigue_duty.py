@@ -8,9 +8,10 @@ import numpy as np
 
 from speciate import fatigue
 from speciate.cli.fatigue_input import Input
-from speciate.cli.fatigue_tables import Totals
+from speciate.cli.fatigue_tables import Totals, gated
 from speciate.cli.output import Listing
 from speciate.fatigue.models import describe
+from speciate.io.names import listed
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,13 +36,12 @@ class DutyResults:
         """Count the records of `inputs`, whose files and repeats are `plays`."""
         first, repeats = inputs[0], [count for _, count in plays]
         for (file, _), each in zip(plays, inputs, strict=True):
-            if (each.signals.names, each.units) != (first.signals.names, first.units):
-                raise ValueError(
-                    f"{file} has other channels or units than {plays[0][0]}; see --channels"
-                )
+            if each.labels != first.labels:
+                found, due = listed(each.labels), listed(first.labels)
+                raise ValueError(f"{file} has the channels {found}, but {plays[0][0]} has {due}")
         frames = [each.frame() for each in inputs]
         own = np.array([fatigue.damage(each, first.models, "repeat") for each in frames])
-        tables = fatigue.duty_cycle(frames, repeats, residue)
+        tables = list(map(gated, fatigue.duty_cycle(frames, repeats, residue), first.models))
         damage, counts = (
             fatigue.damage(tables, first.models),
             [each["count"].sum() for each in tables],

@@ -18,6 +18,9 @@ from speciate.io.names import counted, listed, select_names
 from speciate.io.signals import Signals, read_signals
 
 _READING = ("delimiter", "decimal", "encoding", "header", "skip_rows", "sheet")
+_ACCELERATION = re.compile(
+    r"m?g('?s|n)?|gal|([cm]?m|in|ft)/s(ec)?(\^?2|\*\*2|\u00b2|/s(ec)?)|m ?s\^?-2"
+)
 # Strains, forces, moments, stresses, lengths and angles.
 _OTHER_UNIT = re.compile(
     r"(micro|u|\u03bc)?(strain|e|\u03b5)|%|[um\u03bc]?m(/m+)?|in(/in)?|deg|rad"
@@ -46,9 +49,19 @@ class Input:
         ]
 
     @property
-    def may_be_accelerations(self) -> list[bool]:
-        """For each channel, whether its unit leaves that open."""
-        return [not _OTHER_UNIT.fullmatch(unit.casefold()) for unit in self.signals.stated_units]
+    def labels(self) -> list[str]:
+        """Each channel's name and unit."""
+        pairs = zip(self.signals.names, self.signals.units, strict=True)
+        return [f"{name} [{unit}]" if unit else name for name, unit in pairs]
+
+    @property
+    def are_accelerations(self) -> list[bool | None]:
+        """What each channel's unit says, or None if it leaves that open."""
+        units = (unit.casefold() for unit in self.signals.stated_units)
+        return [
+            bool(_ACCELERATION.fullmatch(each)) or (False if _OTHER_UNIT.fullmatch(each) else None)
+            for each in units
+        ]
 
     def frame(self) -> pd.DataFrame:
         """Return the scaled channels."""

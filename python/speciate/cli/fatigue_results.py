@@ -10,7 +10,7 @@ import numpy as np
 from speciate import fatigue
 from speciate._validation import FloatArray
 from speciate.cli.fatigue_input import Input
-from speciate.cli.fatigue_tables import Totals
+from speciate.cli.fatigue_tables import Totals, gated
 from speciate.cli.output import Listing
 from speciate.fatigue.models import describe
 from speciate.io.names import listed
@@ -51,7 +51,9 @@ class FatigueResults:
 
     def cycles_of(self, channel: int) -> Any:
         """Return a channel's table of cycles. All at once could outweigh the record."""
-        return fatigue.rainflow(self.values[:, channel], self.residue)
+        return gated(
+            fatigue.rainflow(self.values[:, channel], self.residue), self.input.models[channel]
+        )
 
     @cached_property
     def _totals(self) -> Totals:
@@ -128,6 +130,17 @@ class FatigueResults:
                 lines.append(
                     f"Joins add no slow motion to {listed(list(map(str, edit.stroke_kept)))}. If "
                     "that is no acceleration, --free-stroke gives a shorter record."
+                )
+            kinds = zip(
+                self.signals.names, self.input.are_accelerations, analysis.models, strict=True
+            )
+            doubtful = [
+                name for name, kind, model in kinds if kind is None and model and model.relative
+            ]
+            if unwatched := [name for name in doubtful if name not in edit.stroke_kept]:
+                lines.append(
+                    f"Joins may add slow motion to {listed(unwatched)}. If that is an "
+                    "acceleration, pass --keep-stroke."
                 )
             if self.played is not edit.signal:
                 shares = self._share_in(self.played, analysis.models)[counted]

@@ -80,6 +80,11 @@ class Totals:
         return found | (loads if self._is_relative else {})
 
 
+def gated(cycles: Any, model: Model | None) -> Any:
+    """Return the cycles that pass a model's gate."""
+    return cycles[cycles["range"] >= model.gate] if model and model.gate else cycles
+
+
 def cycle_columns(channels: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     """Return a row for each cycle of the named tables."""
     return _stacked(

@@ -52,8 +52,9 @@ def _ramps(record: Record, samples: int) -> tuple[FloatArray, FloatArray]:
     count = whole_number("samples", samples, 2, 100 * record.n_samples)
     time, mean = np.linspace(0, 1, count), record.whole["mean"][:, None]
     swings = np.pad(record.values - mean, [(0, 0), (count, count)], "reflect")
-    # The swings come in late, so that they add little damage.
-    level, fade = mean * np.sin(np.pi / 2 * time) ** 2, time**4
+    # The swings come in within the last cycle, so that they add little damage.
+    late = np.clip(1 - np.arange(count)[::-1] / min(record.period, count - 1), 0, 1)
+    level, fade = mean * np.sin(np.pi / 2 * time) ** 2, late**2
     return level + swings[:, :count] * fade, (level + swings[:, : -count - 1 : -1] * fade)[:, ::-1]
 
 

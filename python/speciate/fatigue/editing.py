@@ -1,7 +1,7 @@
 """A shorter record that does the same damage."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Any
 
@@ -68,9 +68,9 @@ class Edit:
     channels: tuple[Hashable, ...]
     models: tuple[Model | None, ...]
     warnings: tuple[str, ...]
-    slopes_kept: dict[float, Any]
-    limiting_channel: Hashable
-    stroke_kept: tuple[Hashable, ...]
+    slopes_kept: dict[float, Any] = field(default_factory=dict)
+    limiting_channel: Hashable = None
+    stroke_kept: tuple[Hashable, ...] = ()
 
     @property
     def n_joins(self) -> int:
@@ -114,7 +114,7 @@ def edit(
     *,
     window: int | None = None,
     slopes: Sequence[float] = (),
-    keep_stroke: bool | Sequence[bool] = True,
+    keep_stroke: bool | Sequence[bool | None] | None = None,
 ) -> Edit:
     """Shorten a record as far as its damage allows.
 
@@ -134,8 +134,9 @@ def edit(
         of a cycle to one cycle. A longer window gives fewer joins and a longer record.
     slopes : further slopes at which every counted channel keeps that share. Without them it holds
         for `model` only: a lower slope gives more weight to the small cycles that are cut.
-    keep_stroke : whether joins must add no slow motion, for all channels or for each. It applies
-        to those with relative damage, which may be accelerations, and makes the record longer.
+    keep_stroke : True for accelerations, to which joins must add no slow motion; for all channels
+        or for each. It makes the record longer. By default it applies to a channel that has
+        relative damage and hardly any slow content.
     """
     real_number("keep_damage", keep_damage, 0, 1)
     # Sums in another order differ in their last digits, which must not rule out keeping it all.
@@ -157,14 +158,17 @@ def edit(
     damaged = totals > 0
     shares = shares if damaged.all() else shares[damaged]
     shares /= totals[damaged, None]
-    if np.shape(keep_stroke) not in ((), (len(loading.models),)):
-        raise ValueError("keep_stroke must be True or False, or that for each channel")
-    is_relative = [bool(each and each.relative) for each in loading.models]
-    joiner = Joiner(
-        record, list(map(bool, loading.models)), list(np.logical_and(is_relative, keep_stroke))
-    )
+    if np.shape(wishes := np.array(keep_stroke, object)) not in ((), (len(loading.models),)):
+        raise ValueError("keep_stroke must be True, False or None, or that for each channel")
+    moves = [
+        bool(model and wish) if wish is not None else None if model and model.relative else False
+        for model, wish in zip(
+            loading.models, np.broadcast_to(wishes, len(loading.models)), strict=True
+        )
+    ]
+    joiner = Joiner(record, list(map(bool, loading.models)), moves)
     # Lulls that are shorter than a join are not worth cutting out.
-    cycles = _GUARDED_JOIN if joiner.is_guarded else _PLAIN_JOIN
+    cycles = _GUARDED_JOIN if joiner.fades_motion else _PLAIN_JOIN
     selector = Selector(shares, join_cost=max(cycles * record.period / window, 1))
     pieces, aim = np.array([[0, n]]), target
     # Calming changes the joins, and so a little of the damage.

@@ -19,8 +19,9 @@ _SLOW_SHARE = 0.05
 _PUSH = 0.8
 # Of the original's. They leave room for another damping or high-pass than ours.
 _MOST_EXPOSURE, _MOST_STROKE = 1.08, 1.04
-_FIRST_GROWTH, _IMPATIENCE = 0.1, 1.1
-_SAMPLE = 100_000
+# Of a join that is blamed. On a large record, rounds are dear and steps grow faster.
+_FIRST_GROWTH, _IMPATIENCE, _MANY = 0.1, (1.1, 2.0), 2_000_000
+_FEW, _SAMPLE = 20, 100_000
 
 
 @dataclass(frozen=True)
@@ -31,20 +32,28 @@ class _Motion:
     """Its mean and its standard deviation."""
     frequency: float
     displacement: FloatArray
+    is_fast: bool
+    """Whether its content lies well above the cutoff, so that a join can fade the displacement."""
 
     @classmethod
-    def of(cls, record: Record, channel: int) -> "_Motion | None":
-        """Return None unless the channel's content lies well above the cutoff."""
+    def of(cls, record: Record, channel: int, is_certain: bool | None) -> "_Motion | None":
+        """Return None for no acceleration. In doubt, only fast content passes for one."""
         whole = record.whole[channel]
         size = float(np.sqrt(whole["variance"]))
         frequency = float(whole["rms_step"] / size) if size else 0.0
-        if frequency * _SLOWEST * record.n_samples < 4 * np.pi:
+        is_long = frequency * _SLOWEST * record.n_samples > 4 * np.pi
+        if (
+            is_certain is False
+            or not frequency
+            or not (is_long or (is_certain and record.n_samples > _FEW))
+        ):
             return None
         moved = core.displacement(record.values[channel], whole["mean"], frequency * _CUTOFF)
         at = np.linspace(0.1 * len(moved), 0.9 * len(moved), min(len(moved), _SAMPLE)).astype(int)
         fast = np.std(moved[at - 1] - 2 * moved[at] + moved[at + 1])
         is_fast = np.std(moved[at]) * (frequency * _CUTOFF) ** 2 < _SLOW_SHARE * fast
-        return cls((whole["mean"], size), frequency, moved) if is_fast else None
+        found = cls((whole["mean"], size), frequency, moved, bool(is_fast))
+        return found if is_fast or is_certain else None
 
     def exposures(self, samples: FloatArray, boundaries: Indices) -> FloatArray:
         """Return what each oscillator (row) takes in each stretch."""
@@ -71,26 +80,26 @@ class _Motion:
 class Joiner:
     """Joins any pieces of one record."""
 
-    def __init__(self, record: Record, is_counted: list[bool], may_move: list[bool]) -> None:
-        """Take which channels are counted, and may be accelerations. Others may jump at a join."""
+    def __init__(self, record: Record, is_counted: list[bool], moves: list[bool | None]) -> None:
+        """Take which channels are counted, and are accelerations. Others may jump at a join."""
         self._record = record
         fields = [["rms_step", "rms_bend"], ["largest_step", "largest_bend"]]
         self._roughness = [
             [[whole[name] if counts else np.inf for name in pair] for pair in fields]
             for whole, counts in zip(record.whole, is_counted, strict=True)
         ]
-        self._motions = [
-            _Motion.of(record, at) if is_due else None for at, is_due in enumerate(may_move)
-        ]
-        #: For each channel, whether joins fade its displacement, which makes them longer.
+        self._motions = [_Motion.of(record, at, each) for at, each in enumerate(moves)]
+        #: For each channel, whether its slow motion is watched.
         self.guarded = np.array([each is not None for each in self._motions])
         self.is_guarded = bool(self.guarded.any())
+        #: Whether joins fade a displacement, which makes them longer.
+        self.fades_motion = any(each and each.is_fast for each in self._motions)
 
     def join(self, pieces: Indices, least: Indices | None = None) -> tuple[FloatArray, Indices]:
         """Return the joined channels, and the length of the join after each piece."""
         motions = [
             (each.displacement, _PUSH * each.level[1], (whole["minimum"], whole["maximum"]))
-            if each
+            if each and each.is_fast
             else None
             for each, whole in zip(self._motions, self._record.whole, strict=True)
         ]
@@ -130,7 +139,7 @@ class Joiner:
             blamed = cuts[np.maximum(np.searchsorted(cuts, stretches) - 1, 0)]
             # A little more length changes the phase at which the ringing meets the next piece.
             lengths[blamed] = (1 + growth) * lengths[blamed] + 1
-            growth *= _IMPATIENCE
+            growth *= _IMPATIENCE[joined.size > _MANY]
             joined, lengths = self.join(pieces, lengths)
         return joined, lengths
 

@@ -40,7 +40,7 @@ def unit_in(name: str) -> str:
 
 def time_unit_in(name: str) -> str:
     """Return the unit with which a clock's name ends, as `time_ms` and `t / min` do, or nothing."""
-    last = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", name))[-1:]
+    last = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", name))[-1:]
     is_unit = last and seconds_in(last[0]) is not None
     # Whatever else follows the word "time" may be a unit that is not known here.
     other = re.fullmatch(r"(?:time|zeit|t)[ _/]+(?:in )?([^\W\d_]+)", name, re.IGNORECASE)

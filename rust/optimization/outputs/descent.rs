@@ -304,9 +304,9 @@ impl Descent {
             _ if !merit.is_finite() => TUNED.after_failure,
             None => 1.0,
             Some(length) if is_good => (TUNED.constrained_growth * length).max(TUNED.least_shrink),
-            Some(length) if is_better => (TUNED.poor_shrink * length)
-                .max(TUNED.least_shrink)
-                .min(1.0),
+            Some(length) if is_better => {
+                (TUNED.poor_shrink * length).clamp(TUNED.least_shrink, 1.0)
+            }
             Some(length) => (TUNED.missed_shrink * length).max(TUNED.least_shrink),
         };
         self.radius = (self.radius * factor.powf((n_out as f64).recip())).min(1.0);

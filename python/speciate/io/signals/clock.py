@@ -14,6 +14,8 @@ _JUMP = 1.9
 # With more jumps among the steps, a clock has no one rate.
 _MOST_JUMPS = 0.2
 _UNIX_SECONDS = (9e8, 2.5e9)  # 1998 to 2049
+# The same years as Excel and MATLAB count days, and a step of a few seconds in those.
+_SERIAL_DAYS, _DAY_STEP = [(35_800, 54_800), (729_700, 748_800)], 5e-5
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +64,9 @@ class Clock:
                 worst = int(np.argmax(np.abs(steps - np.nanmedian(steps)))) + 1
                 return cls(doubt="does not rise evenly, least of all at {}", doubted=worst)
             rate, found = gapped
-        timed = cls.stepping(1 / rate, unit or _unit_of_epoch(times[0]), times[0])
+        if not (unit := unit or _implied_unit(times[0], 1 / rate)):
+            return cls(doubt=f"has no unit, and steps of {1 / rate:g} may be no seconds")
+        timed = cls.stepping(1 / rate, unit, times[0])
         return replace(timed, jumps=found.jumps, missing=found.missing)
 
     def with_gaps(self, rows: NDArray[Any], filler: Any) -> NDArray[Any]:
@@ -75,10 +79,15 @@ class Clock:
         return np.insert(rows, places, rows[places] if filler is None else filler, axis=0)
 
 
-def _unit_of_epoch(time: float) -> str:
+def _implied_unit(start: float, step: float) -> str:
+    """Return the unit of a clock that states none, or nothing if its values leave that open."""
     low, high = _UNIX_SECONDS
-    units = {"ms": 1e3, "us": 1e6, "ns": 1e9}
-    return next((unit for unit, per in units.items() if low * per <= time <= high * per), "s")
+    for unit, per in {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}.items():
+        if low * per <= start <= high * per:
+            return unit
+    is_in_days = step < _DAY_STEP and any(low <= start <= high for low, high in _SERIAL_DAYS)
+    # Long whole steps are as often the ticks of a processor's clock.
+    return "" if is_in_days or (step > 1.5 and abs(step - round(step)) < 1e-6 * step) else "s"
 
 
 def _around_jumps(steps: FloatArray) -> tuple[float, Clock] | None:
@@ -108,6 +117,10 @@ def even_rate(times: FloatArray) -> float | None:
     tick = max(step, float(steps.min(initial=span, where=steps > 0)))
     if not (scatter <= 1.01 * tick and steps.min() >= 0 and steps.max() <= _JUMP * tick):
         return None
+    if len(ticks := np.flatnonzero(steps)) > 1 and 2 * len(ticks) < n_steps:
+        # A clock that is coarser than the samples is exact where it ticks.
+        n_steps, span = int(ticks[-1] - ticks[0]), float(times[ticks[-1] + 1] - times[ticks[0] + 1])
+        step = scatter = span / n_steps
     for digits in range(1, 13):
         rate = float(f"{1 / step:.{digits}g}")
         if abs(n_steps / rate - span) <= scatter:

@@ -16,7 +16,7 @@ from speciate.io.names import distinct_names, listed
 from speciate.io.signals.clock import Clock
 from speciate.io.signals.signals import Signals, timed
 from speciate.io.table import Table
-from speciate.io.time_names import TIME, seconds_in, time_unit_in
+from speciate.io.time_names import TIME, is_time_unit, seconds_in, time_unit_in
 
 _TIME_OF_DAY = r"(?P<hours>\d+):(?P<minutes>\d\d):(?P<seconds>\d\d(?:[.,]\d+)?)"
 
@@ -59,7 +59,7 @@ def signals_in(table: Table, wanted: Sequence[str]) -> Signals:
 def _clock_columns(table: Table) -> list[int]:
     """Return the columns of time, the one to go by first."""
     numbers = table.number_columns if len(table.names) > 1 else []
-    rising = [at for at in numbers if NumberColumn(table, at).is_named_clock()]
+    rising = [at for at in numbers if _is_clock(NumberColumn(table, at))]
     # A clock that restarts is known by its name alone.
     named = [at for at in numbers if TIME.fullmatch(table.names[at])]
     stamps = [
@@ -72,6 +72,12 @@ def _clock_columns(table: Table) -> list[int]:
         first = table.lenient_numbers(0, table.n_rows)
         return [0] if rises_evenly(first, ROUNDED) and (np.diff(first) != 1).any() else []
     return []
+
+
+def _is_clock(column: NumberColumn) -> bool:
+    """Say whether a column rises under the name of a time, or of its unit, as `millis` does."""
+    is_unit = len(column.name) > 3 and is_time_unit(column.name)
+    return column.is_named_clock() or (column.rises and is_unit)
 
 
 def _is_counter(table: Table, at: int) -> bool:

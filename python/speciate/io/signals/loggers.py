@@ -17,6 +17,7 @@ from speciate.io.time_names import MAYBE_TIME, is_time_unit
 
 _HEAD = 2**20  # bytes, which hold any header
 _OPENFAST_NAMES = re.compile(rb"^[ \t]*(Time\s.*)\n[ \t]*(\(s(?:ec)?\)\s.*)\n", re.MULTILINE)
+_TOA5_HEADER = re.compile(rb'"?TOA5"?,(?:.*\n){4}')
 _LINE_OF_WORDS = re.compile(rb"^(?![ \t,]*(?:[-+.\d]|NaN|Inf))[^\n]*\n?", re.MULTILINE)
 
 
@@ -50,6 +51,11 @@ def _cells(data: bytes, width: int, separator: str, **options: Any) -> Any:
 def _read_toa5(path: Path, encoding: str | None) -> list[Channel]:
     *head, body = read_utf8(path, encoding)[0].split(b"\n", 4)
     _, names, units, _ = csv.reader(line.decode() for line in head)
+    # Joined files repeat the header, and a logger that loses power leaves a part of a line.
+    body = _TOA5_HEADER.sub(b"", body)
+    body = (
+        body if body.count(b",", body.rfind(b"\n")) >= len(names) - 1 else body[: body.rfind(b"\n")]
+    )
     cells = _cells(body, len(names), ",", dtype=None, low_memory=False)
     clock = Clock.reading(np.array(cells[0], "M8[us]")) if units[0] == "TS" else Clock()
     used = [
@@ -112,6 +118,7 @@ def _read_lvm(path: Path, encoding: str | None) -> list[Channel]:
         samples = column[: len(column) - int(np.isnan(column[::-1]).argmin())]
         if name == "X_Value":
             times = column
+        if name == "X_Value" or np.isnan(column).all():
             continue
         unit = "s" if entry("X_Dimension", at) in ("Time", "") else entry("X_Dimension", at)
         step = float(entry("Delta_X", at).replace(",", ".") or 0)
