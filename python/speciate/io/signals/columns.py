@@ -61,7 +61,7 @@ def _clock_columns(table: Table) -> list[int]:
     numbers = table.number_columns if len(table.names) > 1 else []
     rising = [at for at in numbers if _is_clock(NumberColumn(table, at))]
     # A clock that restarts is known by its name alone.
-    named = [at for at in numbers if TIME.fullmatch(table.names[at])]
+    named = [at for at in table.number_columns if TIME.fullmatch(table.names[at])]
     stamps = [
         at for at in range(len(table.names)) if at not in numbers and _holds_stamps(table, at)
     ]

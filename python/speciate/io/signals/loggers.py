@@ -102,7 +102,8 @@ def _read_lvm(path: Path, encoding: str | None) -> list[Channel]:
     if not (found := re.search(rb"^X_Value(.).*\n", data[:_HEAD], re.MULTILINE)):
         raise ValueError("it has no row of names that starts with X_Value")
     separator = found[1].decode()
-    rows = [line.split(separator) for line in data[: found.end()].decode().splitlines()]
+    lines = data[: found.end()].decode().splitlines()
+    rows = [line.rstrip(" ").split(separator) for line in lines]
     header, names = {row[0]: row for row in rows}, rows[-1]
     names = names[: names.index("Comment")] if "Comment" in names else names
     decimal = "," if separator != "," and header.get("Decimal_Separator", "..")[1] == "," else "."
