@@ -19,7 +19,8 @@ use crate::optimization::tuning::TUNED;
 pub struct GlobalSampling {
     summary: Representatives,
     pub fitter: Fitter,
-    results: usize,
+    /// The round's places in the archive. A point that is drawn again has its old place.
+    results: Vec<usize>,
     tests: usize,
     phase: Phase,
 }
@@ -45,14 +46,15 @@ impl GlobalSampling {
         Self {
             summary,
             fitter,
-            results: 0,
+            results: Vec::new(),
             tests: 0,
             phase: Phase::Sampling,
         }
     }
 
     pub fn next(&mut self, state: &mut SearchState, basins: &mut Basins) -> Next {
-        let is_sampled = self.results as f64 >= 1.0 + TUNED.samples * state.dimension() as f64;
+        let is_sampled =
+            self.results.len() as f64 >= 1.0 + TUNED.samples * state.dimension() as f64;
         match self.phase {
             Phase::Found(link) => Next::Done(Some(link)),
             Phase::Sampling if is_sampled => {
@@ -79,7 +81,7 @@ impl GlobalSampling {
     pub fn observe(&mut self, archive: &Archive, index: usize, is_midpoint: bool) {
         self.fitter.add(index);
         self.summary.add(&archive.evaluations, index);
-        self.results += 1;
+        self.results.push(index);
         if let (Phase::Testing(link), true) = (self.phase, is_midpoint) {
             let chord = 0.5 * archive[link.root].value + 0.5 * archive[link.better].value;
             let is_hill = archive[index].value > chord && !is_level(chord, archive[index].value);
@@ -93,7 +95,7 @@ impl GlobalSampling {
 
     /// The round's lowest point, as if it were far from any better one.
     pub fn lowest(&self, archive: &Archive) -> Option<Link> {
-        let round = archive.evaluations.len() - self.results..archive.evaluations.len();
+        let round = self.results.iter().copied();
         let successes = round.filter(|&index| archive[index].value.is_finite());
         let root = successes.min_by(|&a, &b| archive[a].value.total_cmp(&archive[b].value))?;
         Some(Link {
