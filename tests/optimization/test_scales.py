@@ -98,7 +98,7 @@ def test_a_series_as_the_start_is_read_by_name():
     bounds = {"a": (0, 5), "b": (0, 5)}
     assert Optimizer(bounds, x0=pd.Series({"b": 1, "a": 2})).ask()[0].x == {"a": 2, "b": 1}
     assert Optimizer(bounds, x0=pd.Series([1, 2])).ask()[0].x == {"a": 1, "b": 2}
-    with pytest.raises(ValueError, match="must have the keys"):
+    with pytest.raises(ValueError, match=r"may have the keys \[.a., .b.\], not"):
         Optimizer(bounds, x0=pd.Series({"b": 1, "c": 2}))
 
 

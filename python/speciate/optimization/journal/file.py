@@ -157,7 +157,7 @@ def _drop(events: list[Event], ids: list[int]) -> None:
 
 def _parse(line: bytes) -> Event | None:
     try:
-        parsed = json.loads(line.decode())
+        parsed = json.loads(line)
     except (ValueError, RecursionError):
         return None
     return parsed if isinstance(parsed, dict) else None
