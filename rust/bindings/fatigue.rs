@@ -78,8 +78,13 @@ fn residue(repeat: bool) -> Residue {
     }
 }
 
+/// Each channel's cycles, and its extremes, by which the caller tells whether it could be counted.
 #[pyfunction]
-fn rainflow<'py>(py: Python<'py>, record: Record, repeat: bool) -> PyResult<Vec<Output<'py, u64>>> {
+fn rainflow<'py>(
+    py: Python<'py>,
+    record: Record,
+    repeat: bool,
+) -> PyResult<Vec<(Output<'py, u64>, (f64, f64))>> {
     let record = matrix(&record)?;
     let steps = 4 * record.values().len();
     let counts = run(py, None, steps, |cancel| {
@@ -93,7 +98,7 @@ fn rainflow<'py>(py: Python<'py>, record: Record, repeat: bool) -> PyResult<Vec<
         run(py, None, 16 * rows.len(), |cancel| {
             cycles.write(rows, cancel)
         })?;
-        Ok(table)
+        Ok((table, cycles.extremes().into()))
     };
     counts.into_iter().map(table).collect()
 }

@@ -8,9 +8,12 @@ use pyo3::prelude::*;
 
 use crate::error::{Error, Result};
 use crate::parallel::{self, Cancel};
+use crate::span;
 
 /// Below about this many arithmetic steps, waking threads costs more than it saves.
 const SMALL_JOB: usize = 400_000;
+/// Below this many, Ctrl-C can wait for the end.
+const BRIEF_JOB: usize = 20 * SMALL_JOB;
 const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
 
 impl From<Error> for PyErr {
@@ -36,6 +39,9 @@ pub fn run<R: Send>(
     }
     // Taken while holding the GIL, so that no fork can copy the pools' lock in a held state.
     let pool = parallel::pool(n_threads)?;
+    if pool.current_num_threads() == 1 && steps < BRIEF_JOB && !span::is_measured() {
+        return Ok(py.detach(|| job(cancel))?);
+    }
     py.detach(|| {
         pool.in_place_scope(|scope| {
             let (sender, receiver) = sync_channel(1);

@@ -31,17 +31,16 @@ pub fn segment_damage(
         .zip(models)
         .zip(damages.chunks_mut(n_segments));
     parallel::try_map(tasks, cancel, |((channel, model), damages)| {
-        let reversals = reversals(channel, cancel)?;
         let stresses = match &model.curve {
             Curve::Strain(model) if model.correction != Correction::None => {
-                Some(stresses(channel, &reversals, model, residue, cancel)?)
+                let turns = reversals(channel, cancel)?;
+                Some((stresses(channel, &turns, model, residue, cancel)?, turns))
             }
             _ => None,
         };
         let history = History {
             channel,
             model,
-            reversals,
             stresses,
         };
         history.share_out(residue, segment_ends, damages, cancel)
@@ -52,9 +51,8 @@ pub fn segment_damage(
 struct History<'a> {
     channel: &'a [f64],
     model: &'a Model,
-    reversals: BitSet,
-    /// At each reversal, where the model needs them.
-    stresses: Option<Vec<f64>>,
+    /// The stress at each reversal, and the reversals, where the model needs them.
+    stresses: Option<(Vec<f64>, BitSet)>,
 }
 
 impl History<'_> {
@@ -65,8 +63,7 @@ impl History<'_> {
         damages: &mut [f64],
         cancel: &Cancel,
     ) -> Result<()> {
-        let (channel, reversals) = (self.channel, &self.reversals);
-        let (blocks, spanning) = count(channel, reversals, residue, cancel, |samples, closed| {
+        let (blocks, spanning) = count(self.channel, residue, cancel, |samples, closed| {
             let first = segment_ends.rank(samples.start);
             let mut sums = vec![0.0; segment_ends.rank(samples.end - 1) + 1 - first];
             let cycles = (&closed.starts[..], &closed.ends[..], 1.0);
@@ -99,10 +96,9 @@ impl History<'_> {
         let cycles = (starts.iter().zip(ends)).map(|(&start, &end)| [start as usize, end as usize]);
         let values = |[start, end]: [usize; 2]| (self.channel[start], self.channel[end]);
         let mut at_tips = Vec::new();
-        if let Some(stresses) = &self.stresses {
+        if let Some((stresses, turns)) = &self.stresses {
             at_tips.resize(starts.len(), [0.0; 2]);
             for (tips, [start, end]) in at_tips.iter_mut().zip(cycles.clone()) {
-                let turns = &self.reversals;
                 *tips = [stresses[turns.rank(start)], stresses[turns.rank(end)]];
             }
         }

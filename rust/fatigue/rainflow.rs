@@ -6,11 +6,11 @@
 
 use std::ops::Range;
 
-use fearless_simd::{f64x8, mask32x8, mask64x8, prelude::*, u32x8};
+use fearless_simd::{f64x8, mask32x8, mask64x4, prelude::*, u32x8};
 
 use super::bit_set::BitSet;
-use super::blocks::{BLOCK, parts};
-use super::reversals::reversals;
+use super::blocks::{BLOCK, first_padded, parts};
+use super::reversals::{Turns, moving_blocks};
 use crate::error::Result;
 use crate::parallel::{self, Cancel};
 use crate::with_simd;
@@ -44,6 +44,8 @@ pub(super) struct Spanning {
     pub full: Pairs,
     /// Each two neighbours here are half a cycle.
     pub residue: Vec<u32>,
+    /// The lowest and the highest sample, or NaN if any is.
+    pub extremes: [f64; 2],
 }
 
 impl Spanning {
@@ -58,20 +60,22 @@ impl Spanning {
 /// Counts a channel, handing each block's samples and closed cycles to `digest` while in cache.
 pub(super) fn count<R: Send>(
     channel: &[f64],
-    reversals: &BitSet,
     residue: Residue,
     cancel: &Cancel,
     digest: impl Fn(Range<usize>, Pairs) -> R + Sync + Send,
 ) -> Result<(Vec<R>, Spanning)> {
-    let blocks = parallel::try_map((0..channel.len()).step_by(BLOCK), cancel, |start| {
-        let samples = start..channel.len().min(start + BLOCK);
-        let (closed, open) = with_simd!(simd => {
-            close_block(simd, channel, reversals.list(samples.clone()))
+    let blocks = parallel::try_map(moving_blocks(channel)?, cancel, |start| {
+        let (closed, open, has_nan) = with_simd!(simd => {
+            let turns = Turns::of_block(simd, channel, start);
+            let (closed, open) = close_block(simd, channel, start, &turns.words);
+            (closed, open, turns.has_nan)
         });
-        Ok((digest(samples, closed), open))
+        let samples = start..channel.len().min(start + BLOCK);
+        Ok((digest(samples, closed), open, has_nan))
     })?;
+    let has_nan = blocks.iter().any(|block| block.2);
     let (mut full, mut stack, mut digests) = (Pairs::default(), Vec::new(), Vec::new());
-    for (digested, open) in blocks {
+    for (digested, open, _) in blocks {
         cancel.check()?;
         // Nothing closes within `open`, so once three of its own lie on top the rest just follow.
         for (index, &next) in open.iter().enumerate() {
@@ -83,6 +87,12 @@ pub(super) fn count<R: Send>(
         }
         digests.push(digested);
     }
+    // A cycle closes only inside a wider range, so the extremes are still open.
+    let open = stack.iter().map(|&sample| channel[sample as usize]);
+    let extremes = match channel.first() {
+        Some(&first) if !has_nan => [f64::min, f64::max].map(|f| open.clone().fold(first, f)),
+        _ => [f64::NAN; 2],
+    };
     if residue == Residue::Repeat {
         close_repeated(channel, std::mem::take(&mut stack), &mut full);
     }
@@ -92,6 +102,7 @@ pub(super) fn count<R: Send>(
     let spanning = Spanning {
         full: Pairs { starts, ends },
         residue: stack,
+        extremes,
     };
     Ok((digests, spanning))
 }
@@ -99,14 +110,39 @@ pub(super) fn count<R: Send>(
 /// Room past the last reversal for whole vectors to be read and written.
 const PADDING: usize = 16;
 
-/// The cycles that close among `samples`, and the reversals that stay open.
+/// The sample numbers and the values of a block's reversals, each with `PADDING` after them.
 #[inline(always)]
-fn close_block<S: Simd>(simd: S, channel: &[f64], mut samples: Vec<u32>) -> (Pairs, Vec<u32>) {
-    let mut len = samples.len();
-    let mut values = Vec::with_capacity(len + PADDING);
-    values.extend(samples.iter().map(|&sample| channel[sample as usize]));
-    values.resize(len + PADDING, 0.0);
-    samples.resize(len + PADDING, 0);
+fn gather(channel: &[f64], start: usize, turns: &[u64]) -> (Vec<u32>, Vec<f64>) {
+    let size = turns.iter().map(|word| word.count_ones()).sum::<u32>() as usize + PADDING;
+    let (mut samples, mut values, mut len) = (vec![0; size], vec![0.0; size], 0);
+    for (&(mut word), first) in turns.iter().zip((start..channel.len()).step_by(64)) {
+        let spare = &mut None;
+        let run = first_padded::<65>(&channel[first..], spare);
+        let mut at = len;
+        len += word.count_ones() as usize;
+        // Eight at a time leaves the processor few branches to guess. The surplus is overwritten.
+        while word != 0 {
+            for (sample, value) in samples[at..at + 8].iter_mut().zip(&mut values[at..at + 8]) {
+                let bit = word.trailing_zeros();
+                (*sample, *value) = (first as u32 + bit, run[bit as usize]);
+                word &= word.wrapping_sub(1);
+            }
+            at += 8;
+        }
+    }
+    (samples, values)
+}
+
+/// The cycles that close in the block at `start`, and the reversals that stay open.
+#[inline(always)]
+fn close_block<S: Simd>(
+    simd: S,
+    channel: &[f64],
+    start: usize,
+    turns: &[u64],
+) -> (Pairs, Vec<u32>) {
+    let (mut samples, mut values) = gather(channel, start, turns);
+    let mut len = samples.len() - PADDING;
     let (mut starts, mut ends) = (vec![0; len / 2 + PADDING], vec![0; len / 2 + PADDING]);
     let mut n_closed = 0;
     let mut found = len;
@@ -140,19 +176,22 @@ fn sweep<S: Simd>(
 ) -> usize {
     // No comparison with NaN holds, so nothing closes against the end.
     values[len..len + PADDING].fill(f64::NAN);
-    let (mut kept, mut found, mut carried) = (1, 0, 0);
-    let mut before = f64x8::from_slice(simd, &values[..8]);
-    for i in (1..len).step_by(8) {
-        let (run, places) = (&values[i..i + 15], &samples[i..i + 9]);
-        let first = f64x8::from_slice(simd, &run[..8]);
-        let second = f64x8::from_slice(simd, &run[1..9]);
-        let after = f64x8::from_slice(simd, &run[2..10]);
+    // All are judged before any is moved, so that no store waits for the arithmetic.
+    let mut verdicts = [0u8; BLOCK / 8];
+    for (verdict, i) in verdicts.iter_mut().zip((1..len).step_by(8)) {
+        let run = &values[i - 1..i + 10];
+        let before = f64x8::from_slice(simd, &run[..8]);
+        let first = f64x8::from_slice(simd, &run[1..9]);
+        let second = f64x8::from_slice(simd, &run[2..10]);
+        let after = f64x8::from_slice(simd, &run[3..]);
         let range = (second - first).abs();
         let closes = (first - before).abs().simd_gt(range) & (after - second).abs().simd_ge(range);
-        // Read now, because the kept values are about to be written over it.
-        before = f64x8::from_slice(simd, &run[7..15]);
-
-        let closes = closes.to_bitmask();
+        *verdict = closes.to_bitmask() as u8;
+    }
+    let (mut kept, mut found, mut carried) = (1, 0, 0);
+    for (&closes, i) in verdicts.iter().zip((1..len).step_by(8)) {
+        let (closes, places) = (u64::from(closes), &samples[i..i + 9]);
+        let first = f64x8::from_slice(simd, &values[i..i + 8]);
         let here = u32x8::from_slice(simd, &places[..8]);
         let next = u32x8::from_slice(simd, &places[1..9]);
         let closing = mask32x8::from_bitmask(simd, closes);
@@ -162,8 +201,12 @@ fn sweep<S: Simd>(
 
         let stays = !(closes | closes << 1 | carried) & 0xff;
         carried = closes >> 7;
-        (first.compress(mask64x8::from_bitmask(simd, stays)))
-            .store_slice(&mut values[kept..kept + 8]);
+        // In halves, since AVX2 has no quick way to compress eight doubles.
+        let ((low, high), middle) = (first.split(), (stays & 15).count_ones() as usize);
+        let kept_values = &mut values[kept..kept + 8];
+        (low.compress(mask64x4::from_bitmask(simd, stays))).store_slice(&mut kept_values[..4]);
+        (high.compress(mask64x4::from_bitmask(simd, stays >> 4)))
+            .store_slice(&mut kept_values[middle..middle + 4]);
         (here.compress(mask32x8::from_bitmask(simd, stays)))
             .store_slice(&mut samples[kept..kept + 8]);
         kept += stays.count_ones() as usize;
@@ -217,6 +260,9 @@ fn close_repeated(channel: &[f64], mut residue: Vec<u32>, closed: &mut Pairs) {
 /// A cycle as NumPy's record holds it: the bits of range, mean and count, then start and end.
 pub type Row = [u64; 5];
 
+/// So many samples stay in the processor's cache from counting to writing.
+const CACHED: usize = 1 << 20;
+
 /// Every cycle of a channel.
 pub struct Cycles<'a> {
     channel: &'a [f64],
@@ -226,13 +272,17 @@ pub struct Cycles<'a> {
 
 impl<'a> Cycles<'a> {
     pub fn count(channel: &'a [f64], residue: Residue, cancel: &Cancel) -> Result<Self> {
-        let turns = reversals(channel, cancel)?;
-        let (blocks, spanning) = count(channel, &turns, residue, cancel, |_, closed| closed)?;
+        let (blocks, spanning) = count(channel, residue, cancel, |_, closed| closed)?;
         Ok(Self {
             channel,
             blocks,
             spanning,
         })
+    }
+
+    /// The lowest and the highest sample, or NaN if any is.
+    pub fn extremes(&self) -> [f64; 2] {
+        self.spanning.extremes
     }
 
     pub fn n_rows(&self) -> usize {
@@ -267,6 +317,11 @@ impl<'a> Cycles<'a> {
     #[inline(always)]
     fn write_block(&self, block: usize, rows: &mut [Row]) {
         let groups = self.starting_in(block);
+        if self.channel.len() > CACHED {
+            // Memory delivers the samples faster in order than as the cycles ask for them.
+            let lines = self.channel[block * BLOCK..].iter().take(BLOCK).step_by(8);
+            std::hint::black_box(lines.fold(0, |bits, sample| bits | sample.to_bits()));
+        }
         // No two cycles start at one sample, so a start's rank is its row.
         let starts = groups.iter().flat_map(|group| group.0);
         let order = BitSet::new(BLOCK, starts.map(|&start| start as usize % BLOCK));

@@ -1,6 +1,6 @@
-//! Everything that is measured on a stretch of samples, in one pass over it.
+//! Everything that is measured on a stretch of samples, in one reading of it.
 
-use fearless_simd::{f64x8, prelude::*};
+use fearless_simd::{f64x4, prelude::*};
 
 use super::blocks::{BLOCK, check_boundaries, first_padded};
 use crate::error::Result;
@@ -81,52 +81,60 @@ struct Sums {
 }
 
 /// Powers are taken about the first sample, so that an offset costs no digits.
+/// Two loops of four lanes each keep their totals in AVX2's registers.
 #[inline(always)]
 fn block_sums<S: Simd>(simd: S, samples: &[f64], start: usize) -> Sums {
-    let (zero, origin) = (f64x8::splat(simd, 0.0), f64x8::splat(simd, samples[0]));
-    let mut sums = [zero; 7];
-    let mut peaks = [origin, -origin, zero, zero];
-    let mut time = f64x8::from_fn(simd, |lane| (start + lane) as f64);
-    let n = samples.len() as f64;
-    for i in (start..samples.len().min(start + BLOCK)).step_by(8) {
-        let spare = &mut None;
-        let run = first_padded::<10>(&samples[i..], spare);
-        let here = f64x8::from_slice(simd, &run[..8]);
-        let next = f64x8::from_slice(simd, &run[1..9]);
-        let step = next - here;
-        let bend = f64x8::from_slice(simd, &run[2..]) - next - step;
-        let bend = time.simd_lt(n - 2.0).select(bend, zero);
-        let value = time.simd_lt(n).select(here - origin, zero);
-        let square = value * value;
-        let (cube, fourth) = (square * value, square * square);
-        let terms = [
-            value,
-            square,
-            cube,
-            fourth,
-            time * value,
-            step * step,
-            bend * bend,
-        ];
-        for (sum, term) in sums.iter_mut().zip(terms) {
-            *sum += term;
+    let (zero, origin) = (f64x4::splat(simd, 0.0), f64x4::splat(simd, samples[0]));
+    let lanes = f64x4::from_fn(simd, |lane| lane as f64);
+    let places = (start..samples.len().min(start + BLOCK)).step_by(4);
+
+    let [mut first, mut second, mut third, mut fourth, mut timed] = [zero; 5];
+    let (mut highest, mut lowest, mut time) = (origin, origin, lanes + start as f64);
+    for i in places.clone() {
+        let here = f64x4::from_slice(simd, first_padded::<4>(&samples[i..], &mut None));
+        let mut value = here - origin;
+        if i + 4 > samples.len() {
+            value = time.simd_lt(samples.len() as f64).select(value, zero);
         }
-        peaks = [
-            peaks[0].max(here),
-            peaks[1].max(-here),
-            peaks[2].max(step.abs()),
-            peaks[3].max(bend.abs()),
-        ];
-        time += 8.0;
+        let square = value * value;
+        (first, second) = (first + value, second + square);
+        (third, fourth) = (third + square * value, fourth + square * square);
+        (timed, time) = (timed + time * value, time + 4.0);
+        (highest, lowest) = (highest.max(here), lowest.min(here));
     }
+
+    let [mut steps, mut bends, mut largest_step, mut largest_bend] = [zero; 4];
+    for i in places {
+        let spare = &mut None;
+        let run = first_padded::<6>(&samples[i..], spare);
+        let next = f64x4::from_slice(simd, &run[1..5]);
+        let step = next - f64x4::from_slice(simd, &run[..4]);
+        let mut bend = f64x4::from_slice(simd, &run[2..]) - next - step;
+        if i + 6 > samples.len() {
+            bend = (lanes + 2.0)
+                .simd_lt((samples.len() - i) as f64)
+                .select(bend, zero);
+        }
+        (steps, bends) = (steps + step * step, bends + bend * bend);
+        (largest_step, largest_bend) = (largest_step.max(step.abs()), largest_bend.max(bend.abs()));
+    }
+
     let mut total = Sums {
         sums: [0.0; 7],
         peaks: [0.0; 4],
     };
-    for (total, lanes) in total.sums.iter_mut().zip(sums) {
+    for (total, lanes) in total
+        .sums
+        .iter_mut()
+        .zip([first, second, third, fourth, timed, steps, bends])
+    {
         *total = lanes.reduce_sum();
     }
-    for (total, lanes) in total.peaks.iter_mut().zip(peaks) {
+    for (total, lanes) in total
+        .peaks
+        .iter_mut()
+        .zip([highest, -lowest, largest_step, largest_bend])
+    {
         *total = lanes.reduce_max();
     }
     total

@@ -3,6 +3,7 @@
 use proptest::prelude::*;
 
 use super::bit_set::BitSet;
+use super::blocks::BLOCK;
 use super::powers::{exp, ln, solve};
 use super::rainflow::{Cycles, Residue};
 use super::reversals::reversals;
@@ -77,6 +78,27 @@ proptest! {
         cycles.write(&mut rows, &cancel)?;
         let found = rows.iter().map(|row| (row[3], row[4], (2.0 * f64::from_bits(row[2])) as u8));
         prop_assert_eq!(found.collect::<Vec<_>>(), plain_count(&channel));
+    }
+
+    #[test]
+    fn reversals_are_found_after_holds_of_whole_blocks(
+        runs in prop::collection::vec((-2..3, prop_oneof![1..3usize, BLOCK - 2..BLOCK + 2]), 1..8),
+    ) {
+        let run = |(level, hold)| std::iter::repeat_n(f64::from(level), hold);
+        let channel: Vec<_> = runs.into_iter().flat_map(run).collect();
+        let found = reversals(&channel, &Cancel::default())?.list(0..channel.len());
+        prop_assert_eq!(found, plain_reversals(&channel));
+    }
+
+    #[test]
+    fn counting_tells_the_extremes_or_a_nan(mut channel in channels(), gap: prop::sample::Index) {
+        let extremes = |channel: &[f64]| {
+            Cycles::count(channel, Residue::Repeat, &Cancel::default()).map(|all| all.extremes())
+        };
+        let plain = [f64::min, f64::max].map(|f| channel.iter().copied().fold(channel[0], f));
+        prop_assert_eq!(extremes(&channel)?, plain);
+        *gap.get_mut(&mut channel) = f64::NAN;
+        prop_assert!(extremes(&channel)?.iter().all(|value| value.is_nan()));
     }
 
     #[test]

@@ -33,8 +33,10 @@ def rainflow(signal: ArrayLike, residue: str = "half") -> Any:
     with two dimensions, a list with one such array a channel.
     """
     one_of("residue", residue, RESIDUES)
-    record = Record.of(signal)
-    tables = [table.view(_CYCLE) for table in core.rainflow(record.values, residue == "repeat")]
+    record = Record.unchecked(signal)
+    counts = core.rainflow(record.values, residue == "repeat")
+    record.refuse_gaps(extremes for _, extremes in counts)
+    tables = [table.view(_CYCLE) for table, _ in counts]
     return tables[0] if record.flat else tables
 
 

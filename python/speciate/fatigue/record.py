@@ -1,8 +1,9 @@
 """A signal as the core reads it, checked for the faults that measured records have."""
 
 import warnings
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, SupportsIndex
 
 import numpy as np
@@ -37,22 +38,31 @@ class Record:
     values : one channel a row.
     names : a frame's column labels, or else the channels' numbers from 0.
     flat : whether the signal came as (samples,).
-    whole : each channel's `statistics`.
     """
 
     values: FloatArray
     names: tuple[Hashable, ...]
     flat: bool
-    whole: NDArray[np.void]
 
     @classmethod
     def of(cls, signal: ArrayLike) -> "Record":
         """Check `signal`, copying it only if its channels are not runs of float64 already."""
-        values, flat = _channel_rows(signal)
-        names = tuple(getattr(signal, "columns", range(len(values))))
-        record = cls(values, names, flat, statistics(values, [0, values.shape[1]])[:, 0])
-        record._refuse_gaps()
+        record = cls.unchecked(signal)
+        whole = record.whole
+        lows = np.where(np.isnan(whole["mean"]), np.nan, whole["minimum"])
+        record.refuse_gaps(zip(lows, whole["maximum"], strict=True))
         return record
+
+    @classmethod
+    def unchecked(cls, signal: ArrayLike) -> "Record":
+        """Return a record on which the caller, who finds the extremes anyway, must `refuse_gaps`."""
+        values, flat = _channel_rows(signal)
+        return cls(values, tuple(getattr(signal, "columns", range(len(values)))), flat)
+
+    @cached_property
+    def whole(self) -> NDArray[np.void]:
+        """Each channel's `statistics`."""
+        return statistics(self.values, [0, self.n_samples])[:, 0]
 
     @property
     def n_samples(self) -> int:
@@ -99,23 +109,23 @@ class Record:
             if rises_evenly(channel[:16], COARSE) and rises_evenly(channel, COARSE)
         ]
 
-    def _refuse_gaps(self) -> None:
-        sizes = np.maximum(self.whole["maximum"], -self.whole["minimum"])
-        for channel in np.flatnonzero(np.isnan(self.whole["mean"]) | ~(sizes <= MAX_MAGNITUDE)):
-            samples = self.values[channel]
-            missing = np.isnan(samples)
-            what = (
-                "missing values (NaN)" if missing.any() else "infinite or impossibly large values"
-            )
-            rows = np.flatnonzero(missing if missing.any() else np.abs(samples) > MAX_MAGNITUDE)
-            raise ValueError(
-                f"{self.subject(channel)} has {what} in rows {list_runs(rows)} (counting from 0). "
-                "Cut them out, or bridge NaN with fatigue.fill_gaps; cycles in a gap are lost"
-            )
-        for at, (samples, whole) in enumerate(zip(self.values, self.whole, strict=True)):
-            if (rows := codes_in(samples, whole["minimum"], whole["maximum"])).size:
+    def refuse_gaps(self, extremes: Iterable[tuple[float, float]]) -> None:
+        """Refuse samples that hold no reading, given each channel's lowest and highest, or NaN."""
+        for channel, (low, high) in enumerate(extremes):
+            samples, subject = self.values[channel], self.subject(channel)
+            if not -MAX_MAGNITUDE <= low <= high <= MAX_MAGNITUDE:
+                what, wrong = "missing values (NaN)", np.isnan(samples)
+                if not wrong.any():
+                    what = "infinite or impossibly large values"
+                    wrong = np.abs(samples) > MAX_MAGNITUDE
                 raise ValueError(
-                    f"{self.subject(at)} has {samples[rows[0]]:g} in rows {list_runs(rows)} "
+                    f"{subject} has {what} in rows {list_runs(np.flatnonzero(wrong))} (counting "
+                    "from 0). Cut them out, or bridge NaN with fatigue.fill_gaps; cycles in a gap "
+                    "are lost"
+                )
+            if (rows := codes_in(samples, low, high)).size:
+                raise ValueError(
+                    f"{subject} has {samples[rows[0]]:g} in rows {list_runs(rows)} "
                     "(counting from 0), which is a logger's code, and no load. Cut them out, or "
                     "bridge them with fatigue.fill_gaps"
                 )
