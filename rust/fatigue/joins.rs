@@ -38,7 +38,7 @@ pub struct Motion<'a> {
 const SURROUNDINGS: usize = 8;
 /// Without some leeway over them, one channel of many would always need a longer join.
 const LEEWAY: f64 = 1.25;
-const PIECES_PER_TASK: usize = 256;
+const PIECES_PER_TASK: usize = 64;
 
 fn check_pieces(record: &[Channel], pieces: &[Piece]) -> Result<()> {
     let lengths = record.iter().map(|each| {

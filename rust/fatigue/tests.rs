@@ -4,6 +4,7 @@ use proptest::prelude::*;
 
 use super::bit_set::BitSet;
 use super::blocks::BLOCK;
+use super::motion::exposures;
 use super::powers::{exp, ln, solve};
 use super::rainflow::{Cycles, Residue};
 use super::reversals::reversals;
@@ -127,6 +128,18 @@ proptest! {
         prop_assert!((found.trend - trend).abs() < 1e-6);
         prop_assert!((found.rms_bend - (bends / n as f64).sqrt()).abs() < 1e-12);
         prop_assert_eq!(found.largest_step, steps.fold(0.0, f64::max));
+    }
+
+    #[test]
+    fn a_resonance_swings_by_its_quality_factor(log_frequency in -5.0..-1.0f64) {
+        let frequency = log_frequency.exp();
+        let (settled, n) = ((200.0 / frequency) as usize, (400.0 / frequency) as usize);
+        let wave: Vec<_> = (0..n).map(|i| (frequency * i as f64).sin()).collect();
+        let bank = (&[frequency][..], 0.05);
+        let sum = exposures(&wave, [0.0, 1.0], bank, &[0, settled, n], &Cancel::default())?[1];
+        // The mean of |sin|^5 is 16 / 15 pi.
+        let swing = (sum / (n - settled) as f64 * 15.0 * std::f64::consts::PI / 16.0).powf(0.2);
+        prop_assert!((swing - 10.0).abs() < 0.2, "{}", swing);
     }
 
     #[test]

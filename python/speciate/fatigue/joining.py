@@ -15,6 +15,8 @@ _CUTOFF, _SLOWEST, _FASTEST = 1 / 14, 1 / 20, 3
 _OSCILLATORS, _DAMPING = 64, 0.05
 # With a larger share of its amplitude near the cutoff, a channel has slow motion of its own.
 _SLOW_SHARE = 0.05
+# The cycles that a join takes up. And where displacements fade: that, and the cycles at each end.
+_PLAIN_JOIN, _FADING_JOIN, _FADING_END = 1, 4, 7
 # A join pushes by at most this many standard deviations.
 _PUSH = 0.8
 # Of the original's. They leave room for another damping or high-pass than ours.
@@ -90,10 +92,14 @@ class Joiner:
         ]
         self._motions = [_Motion.of(record, at, each) for at, each in enumerate(moves)]
         #: For each channel, whether its slow motion is watched.
-        self.guarded = np.array([each is not None for each in self._motions])
-        self.is_guarded = bool(self.guarded.any())
-        #: Whether joins fade a displacement, which makes them longer.
-        self.fades_motion = any(each and each.is_fast for each in self._motions)
+        self.guarded = [each is not None for each in self._motions]
+        fades_motion = any(each and each.is_fast for each in self._motions)
+        #: The samples that a join takes up.
+        self.usual_length = record.period * (_FADING_JOIN if fades_motion else _PLAIN_JOIN)
+        #: The samples to keep at each end. Another start would set the actuator drifting, too.
+        self.kept_ends = (
+            round(_FADING_END * record.period) if fades_motion else int(any(self.guarded))
+        )
 
     def join(self, pieces: Indices, least: Indices | None = None) -> tuple[FloatArray, Indices]:
         """Return the joined channels, and the length of the join after each piece."""
@@ -116,7 +122,7 @@ class Joiner:
     def calm(self, pieces: Indices) -> tuple[FloatArray, Indices]:
         """Do as `join`, but lengthen the joins that set an oscillator ringing or widen the stroke.
 
-        The pieces must include both ends of the record, so that at worst nothing is cut.
+        The pieces must include the `kept_ends`, so that at worst nothing is cut.
         """
         record, sizes = self._record, pieces[:, 1] - pieces[:, 0]
         gaps = np.append(pieces[1:, 0] - pieces[:-1, 1], 0)
@@ -126,7 +132,7 @@ class Joiner:
             each.exposures(record.values[at], np.append(0, pieces[:, 1])) for at, each in guarded
         ]
         (joined, lengths), growth = self.join(pieces), _FIRST_GROWTH
-        while (cuts := np.flatnonzero(lengths < gaps)).size:
+        while guarded and (cuts := np.flatnonzero(lengths < gaps)).size:
             ends = np.append(0, np.cumsum(sizes + lengths) - lengths)
             stretches = []
             for (at, motion), before in zip(guarded, allowed, strict=True):

@@ -55,7 +55,7 @@ class Record:
 
     @classmethod
     def unchecked(cls, signal: ArrayLike) -> "Record":
-        """Return a record on which the caller, who finds the extremes anyway, must `refuse_gaps`."""
+        """Do as `of`, but leave `refuse_gaps` to a caller who finds the extremes anyway."""
         values, flat = _channel_rows(signal)
         return cls(values, tuple(getattr(signal, "columns", range(len(values)))), flat)
 
