@@ -85,6 +85,23 @@ def test_any_clock_gives_its_rate_and_its_gap_beside_an_index(tmp_path, name, ti
     assert np.flatnonzero(~np.isnan(read.values)).tolist() == TICKS.tolist()
 
 
+def test_a_clock_in_hhmmss_or_with_empty_cells_gives_its_rate(tmp_path):
+    moments = pd.date_range("2026-01-01 23:58:50", periods=3000, freq="100ms")
+    blanks = np.where(np.isin(np.arange(3000), [0, 700, 701, 2999]), np.nan, np.arange(3000) / 10)
+    for times in moments.strftime("%H%M%S.%f").astype(float), blanks:
+        pd.DataFrame({"time": times, "a": VALUES[:, 0]}).to_csv(tmp_path / "a.csv", index=False)
+        read = read_signals(tmp_path / "a.csv")
+        assert (read.rate, read.names, read.values.shape) == (10, ["a"], (3000, 1))
+
+
+def test_what_a_counter_skips_is_a_gap(tmp_path):
+    frame = pd.DataFrame({"sample": range(3000), "a": VALUES[:, 0]})
+    frame.drop(range(500, 520)).to_csv(tmp_path / "a.csv", index=False)
+    read = read_signals(tmp_path / "a.csv")
+    assert read.rate is None
+    assert np.flatnonzero(np.isnan(read.values)).tolist() == list(range(500, 520))
+
+
 def test_neither_a_count_nor_a_ramp_nor_an_unknown_unit_gives_a_rate(tmp_path):
     load = np.r_[:12_000, VALUES[:, 0]]
     for columns in {"Sample": range(15_000), "load": load}, {"load": load, "strain": -load}:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,6 +15,7 @@ from speciate.cli.output import note, print_json, print_summary
 from speciate.cli.outputs import check_outputs, is_record, is_report, table_with
 
 if TYPE_CHECKING:
+    from speciate.cli.fatigue_duty import DutyResults
     from speciate.cli.fatigue_input import Input
     from speciate.cli.fatigue_results import FatigueResults
 
@@ -29,6 +29,7 @@ _TABLES = {
     "matrix": ("range_from", "mean_from"),
 }
 _POSITIVE = click.FloatRange(1e-300, 1e300)
+_REPEATS = click.FloatRange(1, 1e15)
 
 
 @click.command(cls=FileCommand)
@@ -60,13 +61,13 @@ _POSITIVE = click.FloatRange(1e-300, 1e300)
 )
 @click.option(
     "--repeats",
-    type=click.FloatRange(1, 1e15),
+    type=_REPEATS,
     metavar="N",
     help="In a duty cycle, how often FILE is played.",
 )
 @click.option(
     "--then",
-    type=(PATH, click.FloatRange(1, 1e15)),
+    type=(PATH, _REPEATS),
     multiple=True,
     metavar="FILE N",
     help="The next record of a duty cycle, and its repeats.",
@@ -165,33 +166,21 @@ def command(file: Path, **given: Any) -> None:
 
     from speciate.cli.fatigue_duty import DutyResults
     from speciate.cli.fatigue_input import read_input
-    from speciate.cli.fatigue_tables import cycle_columns, matrix_columns
     from speciate.io import check_table_output, write_table
     from speciate.io.signals import write_signals
 
     for path in tables.values():
         check_table_output(path)
     inputs = [read_input(path, given) for path, _ in plays]
-    results: Any = (
+    results = (
         DutyResults.of(plays, inputs, given["residue"], given["equivalent_cycles"])
         if is_duty
         else _one_record(inputs[0], given)
     )
-
-    def channels() -> Iterator[tuple[str, Any]]:
-        named = enumerate(zip(inputs[0].signals.names, inputs[0].models, strict=True))
-        return ((name, results.cycles_of(at)) for at, (name, model) in named if model)
-
-    makers: dict[str, Callable[[], dict[str, Any]]] = {
-        "table": lambda: results.segment_columns(),
-        "cuts": lambda: results.cut_columns(),
-        "cycles": lambda: cycle_columns(channels()),
-        "matrix": lambda: matrix_columns(channels(), given["bins"], given["bin_width"]),
-    }
-    for path, columns in [(path, makers[name]()) for name, path in tables.items()]:
+    for path, columns in [(path, _table(name, results, given)) for name, path in tables.items()]:
         write_table(path, list(columns), list(columns.values()))
         note(f"Wrote {path}")
-    if output := given["output"]:
+    if (output := given["output"]) and not isinstance(results, DutyResults):
         write_signals(output, replace(inputs[0].signals, values=results.played / inputs[0].factors))
         note(f"Wrote {output}")
     if given["report"]:
@@ -250,15 +239,30 @@ def _one_record(found: Input, given: dict[str, Any]) -> FatigueResults:
     return replace(results, edit=edit, played=played, lead=0 if given["loop"] else samples)
 
 
-def _write_report(file: Path, results: Any, given: dict[str, Any]) -> None:
+def _table(
+    name: str, results: DutyResults | FatigueResults, given: dict[str, Any]
+) -> dict[str, Any]:
+    """Return the columns that one of `_TABLES` writes."""
+    from speciate.cli.fatigue_results import FatigueResults
+    from speciate.cli.fatigue_tables import cycle_columns, matrix_columns
+
+    if name in ("table", "cuts") and isinstance(results, FatigueResults):
+        return results.segment_columns() if name == "table" else results.cut_columns()
+    named = enumerate(zip(results.totals.names, results.totals.models, strict=True))
+    channels = ((channel, results.cycles_of(at)) for at, (channel, model) in named if model)
+    if name == "cycles":
+        return cycle_columns(channels)
+    return matrix_columns(channels, given["bins"], given["bin_width"])
+
+
+def _write_report(file: Path, results: DutyResults | FatigueResults, given: dict[str, Any]) -> None:
     from speciate.cli.report import write_report
 
-    doubts = results.analysis.warnings if hasattr(results, "analysis") else ()
     shown = {name: value for name, value in given.items() if value or name == "seed"}
     write_report(
         given["report"],
         title=f"Fatigue damage in {file.name}",
-        findings=[*results.findings(), *(f"Warning: {each}." for each in doubts)],
+        findings=[*results.findings(), *(f"Warning: {each}." for each in results.doubts)],
         listings=results.listings(),
         figures=results.figures(),
         settings={

@@ -1,5 +1,6 @@
 """`speciate fatigue` on a duty cycle: several records, each played many times."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,9 @@ from speciate import fatigue
 from speciate.cli.fatigue_input import Input
 from speciate.cli.fatigue_tables import Totals, gated
 from speciate.cli.output import Listing
+from speciate.fatigue.counting import Loading
 from speciate.fatigue.models import describe
+from speciate.fatigue.record import warn_of
 from speciate.io.names import listed
 
 
@@ -24,6 +27,8 @@ class DutyResults:
     shares: Any
     """Of each record (row) in each channel's damage, by the cycles that it has when repeated."""
     remarks: list[str]
+    doubts: list[str]
+    """What looks wrong with the records."""
 
     @classmethod
     def of(
@@ -40,7 +45,8 @@ class DutyResults:
                 found, due = listed(each.labels), listed(first.labels)
                 raise ValueError(f"{file} has the channels {found}, but {plays[0][0]} has {due}")
         frames = [each.frame() for each in inputs]
-        own = np.array([fatigue.damage(each, first.models, "repeat") for each in frames])
+        loadings = [Loading.of(each, first.models, "repeat") for each in frames]
+        own = np.array([each.total_damage() for each in loadings])
         tables = list(map(gated, fatigue.duty_cycle(frames, repeats, residue), first.models))
         damage, counts = (
             fatigue.damage(tables, first.models),
@@ -51,14 +57,11 @@ class DutyResults:
         totals = Totals(
             first.signals.names, first.units, first.models, counts, damage, seconds, cycles
         )
-        remarks = [
-            f"{file}: {line}"
-            for (file, _), each in zip(plays, inputs, strict=True)
-            for line in each.remarks
-        ]
-        return cls(
-            plays, totals, tables, own * np.c_[repeats] / np.where(damage > 0, damage, 1), remarks
-        )
+        files = [file for file, _ in plays]
+        remarks = _by_file(files, [each.remarks for each in inputs])
+        warn_of(doubts := _by_file(files, [each.faults for each in loadings]))
+        shares = own * np.c_[repeats] / np.where(damage > 0, damage, 1)
+        return cls(plays, totals, tables, shares, remarks, doubts)
 
     def cycles_of(self, channel: int) -> Any:
         """Return a channel's table of cycles."""
@@ -97,7 +100,7 @@ class DutyResults:
         found = {
             "model": describe(self.totals.models),
             "records": records,
-            "warnings": self.remarks,
+            "warnings": self.remarks + self.doubts,
         }
         return self.totals.as_json() | found
 
@@ -108,3 +111,7 @@ class DutyResults:
         lead = int(np.argmax(self.totals.damage > 0))
         figure = rainflow_matrix(self.tables[lead], unit=self.totals.units[lead])
         return {f"The rainflow matrix of {self.totals.names[lead]}.": figure}
+
+
+def _by_file(files: list[Path], lines: list[Sequence[str]]) -> list[str]:
+    return [f"{file}: {line}" for file, own in zip(files, lines, strict=True) for line in own]

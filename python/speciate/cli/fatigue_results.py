@@ -49,6 +49,11 @@ class FatigueResults:
         """The names and the rate."""
         return self.input.signals
 
+    @property
+    def doubts(self) -> tuple[str, ...]:
+        """What looks wrong with the record."""
+        return self.analysis.warnings
+
     def cycles_of(self, channel: int) -> Any:
         """Return a channel's table of cycles. All at once could outweigh the record."""
         return gated(
@@ -56,7 +61,8 @@ class FatigueResults:
         )
 
     @cached_property
-    def _totals(self) -> Totals:
+    def totals(self) -> Totals:
+        """Each channel's cycles and damage."""
         names, rate, analysis = self.signals.names, self.signals.rate, self.analysis
         counts = [float(self.cycles_of(at)["count"].sum()) for at in range(len(names))]
         seconds = rate and len(self.values) / rate
@@ -106,7 +112,7 @@ class FatigueResults:
         analysis, n = self.analysis, len(self.signals.values)
         lines = [
             *self.input.remarks,
-            f"Model: {describe(analysis.models)}. {self._totals.meaning()}",
+            f"Model: {describe(analysis.models)}. {self.totals.meaning()}",
         ]
         if not analysis.damage.any():
             lines.append("The record does no damage.")
@@ -157,7 +163,7 @@ class FatigueResults:
     def listings(self) -> list[Listing]:
         """Return the tables of channels, clusters, worst segments and the shortened record."""
         analysis, names, rate = self.analysis, self.signals.names, self.signals.rate
-        listings = [self._totals.listing()]
+        listings = [self.totals.listing()]
 
         clusters = [[at, *self._cluster(at)] for at in range(analysis.labels.max() + 1)]
         header = ["cluster", "segments", "length", "share of damage"]
@@ -240,12 +246,12 @@ class FatigueResults:
         return {
             "n_samples": len(self.signals.values),
             "sample_rate": self.signals.rate,
-            **self._totals.as_json(),
+            **self.totals.as_json(),
             "model": describe(analysis.models),
             "n_segments": len(analysis.labels),
             "clusters": analysis.clusters.to_dict("records"),
             "spikes": analysis.spikes,
-            "warnings": [*self.input.remarks, *analysis.warnings],
+            "warnings": [*self.input.remarks, *self.doubts],
             "edit": shortened,
         }
 

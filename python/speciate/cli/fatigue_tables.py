@@ -70,12 +70,12 @@ class Totals:
 
     def as_json(self) -> dict[str, Any]:
         """Return the same as fields, whose lists follow `channels`."""
-        found = {
+        found: dict[str, Any] = {
             "channels": self.names,
             "units": self.units,
             "counted": list(map(bool, self.models)),
         }
-        found |= {"cycles": self.cycles, "damage": self.damage, "relative": self._is_relative}  # type: ignore[dict-item]
+        found |= {"cycles": self.cycles, "damage": self.damage, "relative": self._is_relative}
         loads = {"equivalent_load": self._loads, "equivalent_cycles": self._reference}
         return found | (loads if self._is_relative else {})
 

@@ -43,7 +43,7 @@ def damage(signal: Any, model: Models, residue: str = "half") -> Any:
         return np.array(sums) if is_list else sums[0]
     loading = Loading.of(signal, model, residue)
     warn_of(loading.faults)
-    totals = loading.damage([0, loading.record.n_samples])[:, 0]
+    totals = loading.total_damage()
     return float(totals[0]) if loading.record.flat else totals
 
 
@@ -121,6 +121,10 @@ class Loading:
             span = whole["minimum"], whole["maximum"]
             faults += _check_levels(record.subject(channel), each, *span)
         return cls(record, models, residue, spikes, tuple(faults))
+
+    def total_damage(self) -> FloatArray:
+        """Return the damage of each channel."""
+        return self.damage([0, self.record.n_samples])[:, 0]
 
     def damage(self, boundaries: ArrayLike, values: FloatArray | None = None) -> FloatArray:
         """Return the damage of each channel (row) and segment, of the record or of `values`."""

@@ -24,7 +24,7 @@ _CLOSE_ENOUGH = 0.001
 
 
 class Shortened(NamedTuple):
-    """A joined record. Its figures have a row for each channel, and again for each further slope."""
+    """A joined record. Its figures have a row a channel, and again for each further slope."""
 
     values: FloatArray
     pieces: Indices
@@ -67,7 +67,7 @@ class Search:
         return int(row) % len(self._loading.models)
 
     def shorten(self, share: float) -> Shortened:
-        """Return a record with that `share` of the damage and no slow motion: at worst, all of it."""
+        """Return a record with that `share` of the damage and no slow motion, or all of it."""
         aim = target = min(share, _ALL)
         # Calming changes the joins, and so a little of the damage.
         for _ in range(_REFINEMENTS):
@@ -84,7 +84,7 @@ class Search:
 
     def _kept(self, found: Shortened) -> FloatArray:
         """Return each damaged row's share, without that of the joins."""
-        return (found.damage - found.from_joins)[self._damaged]
+        return np.compress(self._damaged, found.damage - found.from_joins)
 
     def _pieces_for(self, target: float) -> Indices:
         """Return the pieces of the shortest joined record that passed a recount.

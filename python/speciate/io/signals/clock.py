@@ -58,8 +58,11 @@ class Clock:
                 cls.reading((times - times[0]) / np.timedelta64(1, "s"), "s"), start=first
             )
         times = times.astype(np.float64, copy=False)
+        times = _with_blanks_filled(times)
+        if (rate := even_rate(times)) is None and (seconds := _from_digits(times)) is not None:
+            times, unit, rate = seconds, "s", even_rate(seconds)
         steps, found = np.diff(times), cls()
-        if (rate := even_rate(times)) is None:
+        if rate is None:
             if (gapped := _around_jumps(steps)) is None:
                 worst = int(np.argmax(np.abs(steps - np.nanmedian(steps)))) + 1
                 return cls(doubt="does not rise evenly, least of all at {}", doubted=worst)
@@ -77,6 +80,33 @@ class Clock:
         longest = max(len(rows) // len(self.jumps), 1)
         places = self.jumps.repeat(np.minimum(self.missing, longest))
         return np.insert(rows, places, rows[places] if filler is None else filler, axis=0)
+
+
+def _with_blanks_filled(times: FloatArray) -> FloatArray:
+    """Return `times` with a few empty cells on the line through the others."""
+    if not 0 < (is_blank := np.isnan(times)).mean() <= _MOST_JUMPS:
+        return times
+    known, rows = np.flatnonzero(~is_blank), np.arange(len(times))
+    step = (times[known[-1]] - times[known[0]]) / (known[-1] - known[0])
+    line = np.interp(rows, known, times[known]) + step * (rows - rows.clip(known[0], known[-1]))
+    return np.where(is_blank, line, times)
+
+
+def _from_digits(times: FloatArray) -> FloatArray | None:
+    """Return the seconds of times of day that are written as hhmmss.ss, as by GPS receivers."""
+    minutes, seconds = np.divmod(times, 100)
+    hours, minutes = np.divmod(minutes, 100)
+    if not ((hours >= 0) & (hours < 24) & (minutes < 60) & (seconds < 60)).all():
+        return None
+    found = past_midnight(3600 * hours + 60 * minutes + seconds)
+    # They are such times only if each turn of a minute is then an ordinary step.
+    steps, turns = np.diff(found), np.diff(minutes) != 0
+    return found if turns.any() and np.median(steps[turns]) < _JUMP * np.median(steps) else None
+
+
+def past_midnight(seconds: FloatArray) -> FloatArray:
+    """Return times of day, which go on rising on the next."""
+    return seconds + 86_400 * np.cumsum(np.diff(seconds, prepend=0) < -80_000)
 
 
 def _implied_unit(start: float, step: float) -> str:

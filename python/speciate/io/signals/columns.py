@@ -13,7 +13,7 @@ from speciate.fatigue.timing import ROUNDED, rises_evenly
 from speciate.io.arrays import is_text
 from speciate.io.column_roles import NumberColumn, Role
 from speciate.io.names import distinct_names, listed
-from speciate.io.signals.clock import Clock
+from speciate.io.signals.clock import Clock, past_midnight
 from speciate.io.signals.signals import Signals, timed
 from speciate.io.table import Table
 from speciate.io.time_names import TIME, is_time_unit, seconds_in, time_unit_in
@@ -43,7 +43,7 @@ def signals_in(table: Table, wanted: Sequence[str]) -> Signals:
         notes=tuple(notes),
     )
     if not clocks:
-        return timed(signals, _clock_of_rows(table))
+        return timed(signals, _clock_of_rows(table, chosen))
     at, name = clocks[0], table.names[clocks[0]]
     if at not in table.number_columns:
         return timed(signals, Clock.reading(_stamps(table.columns[at])), repr(name))
@@ -85,10 +85,12 @@ def _is_counter(table: Table, at: int) -> bool:
     column = NumberColumn(table, at)
     if (role := column.role()) is Role.TIME or not column.rises:
         return role in (Role.TIME, Role.ROW_NUMBERS)
+    return role in (Role.ROW_NUMBERS, Role.ID) and _steps_by_one(table, at)
+
+
+def _steps_by_one(table: Table, at: int) -> bool:
     steps = np.diff(table.lenient_numbers(at, table.n_rows))
-    return role in (Role.ROW_NUMBERS, Role.ID) and bool(
-        np.mean(steps == 1) > 0.75 and not np.mean(steps < 0) > 0.01
-    )
+    return bool(steps.size and np.mean(steps == 1) > 0.75 and not np.mean(steps < 0) > 0.01)
 
 
 def _holds_stamps(table: Table, at: int) -> bool:
@@ -118,15 +120,18 @@ def _stamps(column: pa.ChunkedArray) -> Any:
     hours, minutes, seconds = (
         pc.struct_field(parts, at).cast(pa.float64()).to_numpy() for at in range(3)
     )
-    times = 3600 * hours + 60 * minutes + seconds
-    return times + 86_400 * np.cumsum(np.diff(times, prepend=0) < -80_000)  # past midnight
+    return past_midnight(3600 * hours + 60 * minutes + seconds)
 
 
-def _clock_of_rows(table: Table) -> Clock:
-    """Return the gaps of a table without times: its empty rows, unless they part all the others."""
-    if isinstance(table.row_numbers, range):
+def _clock_of_rows(table: Table, channels: list[int]) -> Clock:
+    """Return the gaps of a table without times: what its counter skips, or else its empty rows."""
+    others = [at for at in table.number_columns if at not in channels]
+    if counters := [at for at in others if _is_counter(table, at) and _steps_by_one(table, at)]:
+        found = Clock.reading(table.lenient_numbers(counters[0], table.n_rows))
+    elif isinstance(table.row_numbers, range):
         return Clock()
-    found = Clock.reading(table.row_numbers)
+    else:  # Empty rows that part all the others are no gaps, and give no jumps.
+        found = Clock.reading(table.row_numbers)
     return Clock(jumps=found.jumps, missing=found.missing)
 
 
