@@ -268,6 +268,21 @@ fn displacement<'py>(
 }
 
 #[pyfunction]
+fn response<'py>(
+    py: Python<'py>,
+    channel: Vector,
+    mean: f64,
+    oscillator: (f64, f64),
+) -> PyResult<Output<'py, f64>> {
+    let channel = values(&channel)?;
+    let output = PyArray1::zeros(py, channel.len(), false);
+    let mut guard = output.readwrite();
+    let positions = guard.as_slice_mut()?;
+    py.detach(|| motion::response(channel, mean, oscillator, positions));
+    Ok(output)
+}
+
+#[pyfunction]
 fn exposures<'py>(
     py: Python<'py>,
     channel: Vector,
@@ -299,6 +314,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(select, module)?)?;
     module.add_function(wrap_pyfunction!(cycle_damage, module)?)?;
     module.add_function(wrap_pyfunction!(displacement, module)?)?;
+    module.add_function(wrap_pyfunction!(response, module)?)?;
     module.add_function(wrap_pyfunction!(exposures, module)?)?;
     module.add_function(wrap_pyfunction!(join, module)?)
 }

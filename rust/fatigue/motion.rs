@@ -4,7 +4,7 @@
 
 use std::f64::consts::FRAC_1_SQRT_2;
 
-use fearless_simd::{f32x8, prelude::*};
+use fearless_simd::{f32x16, prelude::*};
 
 use super::blocks::{BLOCK, check_boundaries};
 use crate::error::Result;
@@ -12,7 +12,9 @@ use crate::parallel::{self, Cancel};
 use crate::with_simd;
 
 /// Oscillators that advance together.
-const LANES: usize = 32;
+const LANES: usize = 16;
+/// A sine's damage at slope 5, over its frequency and the sum of its samples' fifth powers.
+const DAMAGE_OF_SUM: f64 = 15.0;
 
 /// The weights of an oscillator's last two positions in its next.
 fn recurrence(frequency: f64, damping: f64) -> [f64; 2] {
@@ -43,8 +45,24 @@ pub fn displacement(channel: &[f64], mean: f64, cutoff: f64, motion: &mut [f64])
     }
 }
 
-/// For each frequency and then each segment, the sum of the fifth powers of an oscillator's
-/// excursions. A resonance has one cycle a period, so this is in proportion to its damage at slope 5.
+/// Writes the positions of one oscillator, in any unit.
+pub fn response(
+    channel: &[f64],
+    mean: f64,
+    (frequency, damping): (f64, f64),
+    positions: &mut [f64],
+) {
+    let ([a, b], mut last, mut before) = (recurrence(frequency, damping), 0.0, 0.0);
+    for (position, sample) in positions.iter_mut().zip(channel) {
+        (last, before) = (a * last + (sample - mean + b * before), last);
+        *position = last;
+    }
+}
+
+/// For each frequency, the sums in each segment of the fifth powers of an oscillator's position, and
+/// then of its velocity. At resonance either is in proportion to its damage at slope 5. Off it, slow
+/// content hides a change of that damage from the first, and fast content from the second.
+/// The second also holds the half cycle between the furthest excursions, which no sum can see.
 pub fn exposures(
     channel: &[f64],
     [mean, size]: [f64; 2],
@@ -55,46 +73,60 @@ pub fn exposures(
     check_boundaries(boundaries, channel.len())?;
     let tables = parallel::try_map(frequencies.chunks(LANES), cancel, |frequencies| {
         let mut bank = Bank::at_rest(frequencies, damping);
-        let mut table = vec![vec![0.0; boundaries.len() - 1]; frequencies.len()];
+        let mut table = vec![vec![0.0; boundaries.len() - 1]; 2 * frequencies.len()];
+        // Each oscillator's furthest excursion to either side, and its segment.
+        let mut furthest = [[(0.0, 0); 2]; LANES];
         for (segment, ends) in boundaries.windows(2).enumerate() {
             for samples in channel[ends[0]..ends[1]].chunks(BLOCK) {
                 cancel.check()?;
-                let sums = with_simd!(simd => bank.advance(simd, samples, mean, size.recip()));
-                table
-                    .iter_mut()
-                    .zip(sums)
-                    .for_each(|(row, sum)| row[segment] += f64::from(sum));
+                let found = with_simd!(simd => bank.advance(simd, samples, mean, size.recip()));
+                for ((rows, furthest), found) in table.chunks_mut(2).zip(&mut furthest).zip(found) {
+                    for side in 0..2 {
+                        rows[side][segment] += f64::from(found[side]);
+                        if f64::from(found[2 + side]) > furthest[side].0 {
+                            furthest[side] = (found[2 + side].into(), segment);
+                        }
+                    }
+                }
             }
+        }
+        for ((rows, [high, low]), frequency) in table.chunks_mut(2).zip(furthest).zip(frequencies) {
+            let half_cycle = 0.5 * (high.0 + low.0).powi(5) / (DAMAGE_OF_SUM * frequency);
+            rows[1][high.1] += half_cycle / 2.0;
+            rows[1][low.1] += half_cycle / 2.0;
         }
         Ok(table.concat())
     })?;
     Ok(tables.concat())
 }
 
-/// Oscillators in single precision, for which position and velocity are the only safe state.
-/// A steady input of 1 moves each of them by 1.
+/// Oscillators in single precision. A steady input of 1 moves each by 1, and a velocity is the
+/// distance covered in a radian, so that neither leaves that precision's range.
 struct Bank {
-    springs: [f32; LANES],
-    dampers: [f32; LANES],
+    /// The radians that each turns in a sample.
+    turns: [f32; LANES],
+    /// The share of its velocity that each keeps.
+    remains: [f32; LANES],
     positions: [f32; LANES],
     velocities: [f32; LANES],
 }
 
 impl Bank {
     fn at_rest(frequencies: &[f64], damping: f64) -> Self {
-        let (mut springs, mut dampers) = ([0.0; LANES], [0.0; LANES]);
+        let (mut turns, mut remains) = ([0.0; LANES], [0.0; LANES]);
         for (lane, &frequency) in frequencies.iter().enumerate() {
             let [a, b] = recurrence(frequency, damping);
-            (springs[lane], dampers[lane]) = ((1.0 - a - b) as f32, (1.0 + b) as f32);
+            (turns[lane], remains[lane]) = ((1.0 - a - b).sqrt() as f32, -b as f32);
         }
         Self {
-            springs,
-            dampers,
+            turns,
+            remains,
             positions: [0.0; LANES],
             velocities: [0.0; LANES],
         }
     }
 
+    /// Returns each oscillator's two sums, and its furthest excursions up and down.
     #[inline(always)]
     fn advance<S: Simd>(
         &mut self,
@@ -102,35 +134,25 @@ impl Bank {
         samples: &[f64],
         mean: f64,
         factor: f64,
-    ) -> [f32; LANES] {
-        let mut state = [[f32x8::splat(simd, 0.0); 5]; LANES / 8];
-        for (at, state) in state.iter_mut().enumerate() {
-            let stored = [
-                &self.springs,
-                &self.dampers,
-                &self.positions,
-                &self.velocities,
-            ];
-            for (vector, lanes) in state.iter_mut().zip(stored) {
-                *vector = f32x8::from_slice(simd, &lanes[8 * at..][..8]);
-            }
-        }
+    ) -> [[f32; 4]; LANES] {
+        let turn = f32x16::from_slice(simd, &self.turns);
+        let remain = f32x16::from_slice(simd, &self.remains);
+        let mut position = f32x16::from_slice(simd, &self.positions);
+        let mut velocity = f32x16::from_slice(simd, &self.velocities);
+        let mut sums = [f32x16::splat(simd, 0.0); 2];
+        let [mut high, mut low] = sums;
         for sample in samples {
-            let input = f32x8::splat(simd, ((sample - mean) * factor) as f32);
-            for [spring, damper, position, velocity, sum] in &mut state {
-                *velocity =
-                    spring.mul_add(input - *position, (-*damper).mul_add(*velocity, *velocity));
-                *position += *velocity;
-                let square = *position * *position;
-                *sum = (square * square).mul_add(position.abs(), *sum);
+            let input = f32x16::splat(simd, ((sample - mean) * factor) as f32);
+            velocity = (-turn).mul_add(position, turn.mul_add(input, remain * velocity));
+            position = turn.mul_add(velocity, position);
+            (high, low) = (high.max(position), low.min(position));
+            for (sum, value) in sums.iter_mut().zip([position, velocity]) {
+                let square = value * value;
+                *sum = (square * square).mul_add(value.abs(), *sum);
             }
         }
-        let mut sums = [0.0; LANES];
-        for (at, [_, _, position, velocity, sum]) in state.into_iter().enumerate() {
-            position.store_slice(&mut self.positions[8 * at..][..8]);
-            velocity.store_slice(&mut self.velocities[8 * at..][..8]);
-            sum.store_slice(&mut sums[8 * at..][..8]);
-        }
-        sums
+        position.store_slice(&mut self.positions);
+        velocity.store_slice(&mut self.velocities);
+        std::array::from_fn(|lane| [sums[0][lane], sums[1][lane], high[lane], -low[lane]])
     }
 }

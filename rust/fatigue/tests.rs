@@ -136,10 +136,12 @@ proptest! {
         let (settled, n) = ((200.0 / frequency) as usize, (400.0 / frequency) as usize);
         let wave: Vec<_> = (0..n).map(|i| (frequency * i as f64).sin()).collect();
         let bank = (&[frequency][..], 0.05);
-        let sum = exposures(&wave, [0.0, 1.0], bank, &[0, settled, n], &Cancel::default())?[1];
+        let sums = exposures(&wave, [0.0, 1.0], bank, &[0, settled, n], &Cancel::default())?;
+        for sum in [sums[1], sums[3]] {
         // The mean of |sin|^5 is 16 / 15 pi.
         let swing = (sum / (n - settled) as f64 * 15.0 * std::f64::consts::PI / 16.0).powf(0.2);
         prop_assert!((swing - 10.0).abs() < 0.2, "{}", swing);
+        }
     }
 
     #[test]

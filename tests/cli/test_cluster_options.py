@@ -124,7 +124,7 @@ def test_cosine_on_plain_columns_chooses_k_and_passes_over_zeros(texts):
     ("arguments", "cause"),
     [
         ("shops.csv --size-max 100", "--size-max needs one number of clusters"),
-        ("shops.csv -k 2 --size-max 100", "room for 200 in all, but X has 300 rows"),
+        ("shops.csv -k 2 --size-max 100", "room for 200 in all, but there are 300 rows"),
         ("shops.csv -k 2 --size-max 1,000", "not a size"),
         ("shops.csv --weights north", "row 2 has a gap"),
         ("shops.csv --metric cosine", "row 2 has a gap"),

@@ -165,4 +165,45 @@ def test_an_edit_for_a_rig_carries_a_distance_and_lists_its_cuts(speciate, tmp_p
     assert (result["counted"], result["edit"]["limiting_channel"]) == ([False, True], "arm [kN]")
     assert result["edit"]["length_kept"] < 0.6
     assert result["edit"]["slopes_kept"]["3"][1] >= 0.95
+    removed = (cuts["cut_stop"] - cuts["cut_start"]) - (cuts["join_stop"] - cuts["join_start"])
+    assert removed.sum() == len(VALUES) - result["edit"]["n_samples"]
+    cuts = cuts[cuts["cut_stop"] < len(VALUES)]
     assert written["arm [kN]"][cuts["join_stop"]].tolist() == VALUES[cuts["cut_stop"], 0].tolist()
+
+
+def test_exported_cycles_do_each_channels_damage_again(speciate, tmp_path):
+    cycles, matrix = tmp_path / "cycles.csv", tmp_path / "matrix.csv"
+    exports = "--cycles", cycles, "--matrix", matrix, "--bins", "200"
+    due = speciate("fatigue", EXAMPLE, "--slope", "3", *exports, "--json").json
+    twice = speciate("fatigue", cycles, "--slope", "3", "--repeats", "2", "--json").json
+    assert twice["channels"] == due["channels"]
+    assert twice["damage"] == pytest.approx(2 * np.array(due["damage"]))
+    binned = fatigue.damage(pd.read_csv(matrix), fatigue.StressLife(3))
+    assert binned == pytest.approx(due["damage"], 0.02)
+    assert "needs a record" in speciate("fatigue", cycles, "--slope", "3", "--ramp", "1").err
+    (tmp_path / "typed.csv").write_text("Range;Count\n10;1000\n2,5;64\n")
+    typed = speciate("fatigue", tmp_path / "typed.csv", "--slope", "3", "--json").json
+    assert typed["damage"] == [pytest.approx(1_001_000)]
+
+
+def test_a_gauge_at_an_offset_is_ramped_from_its_zero(speciate, tmp_path):
+    pd.DataFrame({"gauge": VALUES[:, 0] + 1e5}).to_csv(tmp_path / "a.csv", index=False)
+    command = "fatigue", tmp_path / "a.csv", "--slope", "5", "--rate", "200", "--ramp", "1"
+    assert "times its damage" in speciate(*command).err
+    assert "Warning" not in speciate(*command, "--zero", "1e5", "-o", tmp_path / "b.csv").err
+    assert (
+        pd.read_csv(tmp_path / "b.csv", skiprows=[1])["gauge"].iloc[[0, -1]].tolist() == [1e5] * 2
+    )
+
+
+def test_a_force_is_no_strain(speciate, tmp_path):
+    pd.DataFrame({"load [kN]": VALUES[:, 0]}).to_csv(tmp_path / "a.csv", index=False)
+    command = "fatigue", tmp_path / "a.csv", "--material", "Man-Ten", "--unit", "microstrain"
+    assert "in kN, but --unit" in speciate(*command).err
+    assert speciate(*command, "--scale-factor", "0.5").status == 0
+
+
+def test_a_records_share_of_a_duty_cycle_is_at_most_all(speciate, tmp_path):
+    (tmp_path / "a.csv").write_text("load\n" + "\n".join(map(str, [0, 1, 0, 9, 8, 9])))
+    found = speciate("fatigue", tmp_path / "a.csv", "--slope", "5", "--repeats", "2", "--json").json
+    assert found["records"][0]["shares"] == [pytest.approx(1)]

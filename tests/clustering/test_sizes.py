@@ -87,7 +87,7 @@ def test_directions_take_limits():
 @pytest.mark.parametrize(
     ("limits", "weights", "cause"),
     [
-        ({"size_min": 3}, None, "asks for 6 in all, but X has 5 rows"),
+        ({"size_min": 3}, None, "asks for 6 in all, but there are 5 rows"),
         ({"size_max": 2.9}, None, "room for 4 in all"),
         ({"size_min": [1, 3], "size_max": 2}, None, "for cluster 1"),
         ({"size_max": [1, 2, 3]}, None, "one number or 2"),

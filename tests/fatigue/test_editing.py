@@ -200,3 +200,23 @@ def test_a_record_with_slow_content_of_its_own_overtests_no_resonance_either():
         poles = [1, -2 * np.exp(-0.05 * turn) * np.cos(turn), np.exp(-0.1 * turn)]
         after, before = (fatigue.damage(lfilter([1], poles, x), MODEL) for x in (short, quake))
         assert after < 1.2 * before
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_slow_driving_hides_no_resonance_that_joins_excite(seed):
+    rng = np.random.default_rng(seed)
+    engine = sosfilt(butter(4, [0.15, 0.3], "band", output="sos"), rng.normal(size=20_000))
+    bends = sosfilt(butter(2, 0.002, output="sos"), rng.normal(size=20_000))
+    signal = engine + 8 * bends
+    short = check_promises(signal, MODEL, 0.9, keep_stroke=True).signal
+    for turn in np.geomspace(0.05, 1, 40):
+        poles = [1, -2 * np.exp(-0.05 * turn) * np.cos(turn), np.exp(-0.1 * turn)]
+        after, before = (fatigue.damage(lfilter([1], poles, x), MODEL) for x in (short, signal))
+        assert after < 1.2 * before
+
+
+def test_a_long_calm_after_a_quake_is_cut_although_the_ringing_reaches_into_it():
+    rng, time = np.random.default_rng(1), np.arange(20_000)
+    size = np.exp(-(((time - 800) / 300) ** 2)) + 0.01
+    quake = lfilter([1, -1], [1, -1.9, 0.92], rng.normal(size=20_000) * size)
+    assert check_promises(quake, MODEL, 0.95, keep_stroke=True).length_kept < 0.15

@@ -432,3 +432,12 @@ def test_a_stray_number_does_not_start_a_table_of_words(read, stray):
     rows = [f"Abelia {at:c}x,{'L. Smith' if at != 110 else stray},Algeria" for at in range(65, 123)]
     table = read("\n".join(["species,authority,country", *rows]))
     assert (table.names, table.n_rows) == (["species", "authority", "country"], 58)
+
+
+@pytest.mark.parametrize("quote", ["", '"Wait" he said', '"never closed'])
+def test_sentences_between_tabs_are_split_at_no_comma_and_keep_their_quotes(tmp_path, quote):
+    texts = [f"word {'x' * (at % 5)}" + ", and" * (at % 4) for at in range(300)]
+    texts[200:203] = ["yes,no,up,down,in,out", "win,1,2,3,4,now", "call,5,6,7,8,free"]
+    texts[250] = quote + ' a 5" nail' * (quote.count('"') == 2) or "plain"
+    (tmp_path / "a.tsv").write_text("".join(f"ham\t{text}\n" for text in texts))
+    assert read_table(tmp_path / "a.tsv", header=False).columns[1].to_pylist() == texts

@@ -102,6 +102,22 @@ def test_what_a_counter_skips_is_a_gap(tmp_path):
     assert np.flatnonzero(np.isnan(read.values)).tolist() == list(range(500, 520))
 
 
+def test_a_controllers_blocks_are_one_record(tmp_path):
+    head = "\t\t\t\nData Acquisition\t\t\t372.4\nRunning Time\tForce\t\t\ns\tkN\t\t\n"
+    rows = [head * (at % 1000 == 0) + f"{at / 50}\t{x}\t\t\n" for at, x in enumerate(VALUES[:, 0])]
+    (tmp_path / "specimen.dat").write_text("".join(rows))
+    read = read_signals(tmp_path / "specimen.dat")
+    assert (read.names, read.units, read.rate) == (["Force"], ["kN"], 50)
+    assert (read.values == VALUES[:, :1]).all()
+
+
+def test_a_clock_without_a_name_survives_writing(tmp_path):
+    np.savetxt(tmp_path / "a.dat", np.column_stack([np.arange(3000) / 4, VALUES]))
+    write_signals(tmp_path / "b.csv", first := read_signals(tmp_path / "a.dat"))
+    second = read_signals(tmp_path / "b.csv")
+    assert (second.names, second.rate) == (first.names, 4)
+
+
 def test_neither_a_count_nor_a_ramp_nor_an_unknown_unit_gives_a_rate(tmp_path):
     load = np.r_[:12_000, VALUES[:, 0]]
     for columns in {"Sample": range(15_000), "load": load}, {"load": load, "strain": -load}:

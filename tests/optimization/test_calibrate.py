@@ -147,3 +147,17 @@ def test_an_index_is_matched_through_rounding_and_refused_where_it_is_ambiguous(
     assert fit.x == pytest.approx([2], 1e-3)
     with pytest.raises(ValueError, match="not in the order of their index"):
         calibrate(lambda p: pd.Series(p * steps[:3]), pd.Series([3, 1, 2]).sort_values(), [(0, 9)])
+
+
+def test_series_in_a_dict_are_matched_by_their_own_index():
+    def curves(p):
+        return {name: pd.Series(values, T) for name, values in two(p).items()}
+
+    true = curves([5, 0.5, 0.3])
+    measured = {"left": true["left"].iloc[::-1], "gone": true["gone"].iloc[::2]}
+    sigma = {name: pd.Series(SIGMA, T) for name in measured}
+    fit = calibrate(curves, measured, BOX, max_evals=60, x0=START, sigma=sigma, rng=0)
+    assert fit.x == pytest.approx([5, 0.5, 0.3], 1e-5)
+    assert fit.predicted["gone"].index.tolist() == T[::2].tolist()
+    with pytest.raises(Exception, match="index lacks 100"):
+        calibrate(curves, {"left": true["left"].set_axis(T + 100)}, BOX, max_evals=9)

@@ -283,3 +283,24 @@ def test_many_scores_marked_as_categories_are_not_left_out_for_one_measurement()
     model = TableKMeans(3, random_state=0).fit(frame.assign(age=rng.normal(40, 9, 90)))
     assert model.columns_ == [*"abcd", "age"]
     assert len(set(zip(groups, model.labels_, strict=True))) == 3
+
+
+@pytest.mark.parametrize(("count", "is_code"), [(30, False), (900, True)])
+def test_minus_one_beside_a_short_scale_is_a_code_if_it_outnumbers_the_rest(count, is_code):
+    frame = pd.DataFrame({"score": np.r_[np.arange(180) % 9, [-1] * count]})
+    assert np.count_nonzero(fitted(frame, 2).labels_ < 0) == count * is_code
+
+
+def test_several_rankings_are_measurements_and_one_count_is_not():
+    rng = np.random.default_rng(0)
+    ranks = {name: rng.permutation(44) + 1 for name in ("luck", "wit", "speech")}
+    model = fitted(pd.DataFrame({"seq": range(1, 45), **ranks, "phone": 0}), 2)
+    assert model.columns_not_used_ == {"seq": "row numbers", "phone": "constant"}
+
+
+def test_a_refit_goes_on_without_a_column_that_is_empty_now(shop):
+    first = fitted(shop, column_weights={"visits": 2})
+    with pytest.warns(UserWarning, match="only gaps now: visits"):
+        second = fitted(shop.assign(visits=np.nan), init=first)
+    assert "visits" in second.columns_not_used_
+    assert np.mean(second.labels_ == first.labels_) > 0.9

@@ -13,6 +13,7 @@ __all__ = [
     "join",
     "peak_valley",
     "rainflow",
+    "response",
     "segment_damage",
     "segment_statistics",
     "select",
@@ -49,6 +50,7 @@ def exposures(
 def rainflow(
     record: _Floats, repeat: bool
 ) -> list[tuple[NDArray[np.uint64], tuple[float, float]]]: ...
+def response(channel: _Floats, mean: float, oscillator: tuple[float, float]) -> _Floats: ...
 def segment_damage(
     record: _Floats, models: Sequence[Model], repeat: bool, boundaries: _Indices
 ) -> _Floats: ...

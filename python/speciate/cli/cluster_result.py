@@ -95,6 +95,7 @@ class ClusterResults:
     def _row_name(self, row: int) -> str:
         naming = self.fit.selection.naming
         name = naming and _cut(self.table.row(row)[self.table.names.index(naming)], 30)
+        name = f"{naming} {name}" if name and name.isdecimal() else name
         return f"{self.table.row_numbers[row]}{f' ({name})' if name else ''}"
 
     def _centres(self, most_rows: int, most_columns: int) -> Listing:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 _DEFAULT_KEEP = 0.95
 _OF_AN_EDIT = ("keep_damage", "keep_slopes", "window", "output", "cuts", "ramp", "loop")
+_OF_A_RECORD = (*_OF_AN_EDIT, "then", "table", "low_pass", "channels", "uncounted")
 #: For each option that writes a table, columns by which such a file is known.
 _TABLES = {
     "table": ("start", "stop", "cluster"),
@@ -147,8 +148,8 @@ def command(file: Path, **given: Any) -> None:
     """Find the damaging parts of a load record, and shorten it.
 
     FILE is a table (text, .xlsx, .parquet, .npy) with a channel in each column, or RPC-III, TDMS,
-    MDF, TOA5, catman ASCII, .lvm or OpenFAST output. Give a life curve: --slope, or --material and
-    --unit.
+    MDF, TOA5, catman ASCII, .lvm or OpenFAST output. A table with the columns range and count holds
+    cycles. Give a life curve: --slope, or --material and --unit.
     """
     check_model_options(given)
     plays = [(file, given["repeats"] or 1.0), *given["then"]]
@@ -165,23 +166,20 @@ def command(file: Path, **given: Any) -> None:
     check_outputs([path for path, _ in plays], outputs)
 
     from speciate.cli.fatigue_duty import DutyResults
-    from speciate.cli.fatigue_input import read_input
     from speciate.io import check_table_output, write_table
     from speciate.io.signals import write_signals
 
     for path in tables.values():
         check_table_output(path)
-    inputs = [read_input(path, given) for path, _ in plays]
-    results = (
-        DutyResults.of(plays, inputs, given["residue"], given["equivalent_cycles"])
-        if is_duty
-        else _one_record(inputs[0], given)
-    )
+    results = _results(plays, is_duty, given)
+
     for path, columns in [(path, _table(name, results, given)) for name, path in tables.items()]:
         write_table(path, list(columns), list(columns.values()))
         note(f"Wrote {path}")
     if (output := given["output"]) and not isinstance(results, DutyResults):
-        write_signals(output, replace(inputs[0].signals, values=results.played / inputs[0].factors))
+        write_signals(
+            output, replace(results.signals, values=results.played / results.input.factors)
+        )
         note(f"Wrote {output}")
     if given["report"]:
         _write_report(file, results, given)
@@ -194,9 +192,31 @@ def command(file: Path, **given: Any) -> None:
         print_summary(results.findings(), results.listings())
 
 
+def _results(
+    plays: list[tuple[Path, float]], is_duty: bool, given: dict[str, Any]
+) -> DutyResults | FatigueResults:
+    from speciate.cli.fatigue_duty import DutyResults
+    from speciate.cli.fatigue_input import prepare, read_record
+    from speciate.fatigue.cycles import holds_cycles
+
+    inputs = []
+    for file, _ in plays:
+        if not holds_cycles((signals := read_record(file, given)).names):
+            inputs.append(prepare(file, signals, given))
+        elif options := [name for name in _OF_A_RECORD if given[name]]:
+            option = options[0].replace("_", "-")
+            raise ValueError(f"{file} is a table of cycles, but --{option} needs a record")
+        else:
+            return DutyResults.of_table(file, given)
+    if is_duty:
+        return DutyResults.of(plays, inputs, given["residue"], given["equivalent_cycles"])
+    return _one_record(inputs[0], given)
+
+
 def _one_record(found: Input, given: dict[str, Any]) -> FatigueResults:
     from speciate import fatigue
     from speciate.cli.fatigue_results import FatigueResults
+    from speciate.fatigue.record import warn_of
     from speciate.io.signals import check_signals_output
 
     rate, record, residue = found.signals.rate, found.frame(), given["residue"]
@@ -233,10 +253,15 @@ def _one_record(found: Input, given: dict[str, Any]) -> FatigueResults:
             if given["keep_stroke"] is None
             else given["keep_stroke"],
         )
-    ending = fatigue.with_loop if given["loop"] else fatigue.with_ramps
-    samples = round(seconds * rate) if seconds else 0
-    played = ending(edit.signal, samples) if seconds else edit.signal
-    return replace(results, edit=edit, played=played, lead=0 if given["loop"] else samples)
+    played, samples = edit.signal, round(seconds * rate) if seconds else 0
+    if given["loop"]:
+        played = fatigue.with_loop(played, samples)
+    elif given["ramp"]:
+        zeros = [(model and model.zero) or 0 for model in found.models]
+        played = fatigue.with_ramps(played, samples, zeros)
+    results = replace(results, edit=edit, played=played, lead=0 if given["loop"] else samples)
+    warn_of(results.doubts[len(analysis.warnings) :])
+    return results
 
 
 def _table(

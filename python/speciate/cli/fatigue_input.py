@@ -1,6 +1,6 @@
 """From a file to the record that `speciate fatigue` counts: read, repaired, scaled and filtered."""
 
-import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ import pandas as pd
 from speciate import fatigue
 from speciate._validation import FloatArray
 from speciate.cli.fatigue_model import build_models, one_a_channel
+from speciate.cli.fatigue_units import quantity_of
 from speciate.cli.output import note
 from speciate.fatigue.models import Model
 from speciate.fatigue.record import list_runs
@@ -18,14 +19,6 @@ from speciate.io.names import counted, listed, select_names
 from speciate.io.signals import Signals, read_signals
 
 _READING = ("delimiter", "decimal", "encoding", "header", "skip_rows", "sheet")
-_ACCELERATION = re.compile(
-    r"m?g('?s|n)?|gal|([cm]?m|in|ft)/s(ec)?(\^?2|\*\*2|\u00b2|/s(ec)?)|m ?s\^?-2"
-)
-# Strains, forces, moments, stresses, lengths and angles.
-_OTHER_UNIT = re.compile(
-    r"(micro|u|\u03bc)?(strain|e|\u03b5)|%|[um\u03bc]?m(/m+)?|in(/in)?|deg|rad"
-    r"|([km]|da)?n([ *.-]?m+)?|lbf?|kips?|[kmg]?pa|n/mm.*|[kp]si|bar"
-)
 _FEW = 20  # samples, which may all rise by chance
 
 
@@ -43,10 +36,7 @@ class Input:
     @property
     def units(self) -> list[str]:
         """Those of the scaled channels."""
-        pairs = zip(self.signals.stated_units, self.factors, strict=True)
-        return [
-            unit if factor == 1 else f"{factor:g} x {unit}".strip(" x") for unit, factor in pairs
-        ]
+        return scaled_units(self.signals.stated_units, self.factors)
 
     @property
     def labels(self) -> list[str]:
@@ -57,11 +47,8 @@ class Input:
     @property
     def are_accelerations(self) -> list[bool | None]:
         """What each channel's unit says, or None if it leaves that open."""
-        units = (unit.casefold() for unit in self.signals.stated_units)
-        return [
-            bool(_ACCELERATION.fullmatch(each)) or (False if _OTHER_UNIT.fullmatch(each) else None)
-            for each in units
-        ]
+        quantities = map(quantity_of, self.signals.stated_units)
+        return [each == "acceleration" if each else None for each in quantities]
 
     def frame(self) -> pd.DataFrame:
         """Return the scaled channels."""
@@ -70,10 +57,34 @@ class Input:
         return pd.DataFrame(scaled, columns=self.signals.names, copy=False)
 
 
-def read_input(file: Path, given: dict[str, Any]) -> Input:
-    """Read `file` as the command's options say."""
+def scaled_units(units: Sequence[str], factors: FloatArray) -> list[str]:
+    """Return the units of channels that are counted times their `factors`."""
+    pairs = zip(units, factors, strict=True)
+    return [f"{factor:g} x {unit}" if unit and factor != 1 else unit for unit, factor in pairs]
+
+
+def scale_factors(given: dict[str, Any], is_counted: Sequence[bool]) -> FloatArray:
+    """Return each channel's `--scale-factor`."""
+    factors = one_a_channel(given, "scale_factor", is_counted)
+    found = np.array([1.0 if each is None else each for each in factors])
+    if not (np.isfinite(found).all() and found.all()):
+        raise ValueError("--scale-factor must be finite, and not 0")
+    return found
+
+
+def reading_of(given: dict[str, Any]) -> dict[str, Any]:
+    """Return the options that tell how a table is written."""
+    return {name: given[name] for name in _READING}
+
+
+def read_record(file: Path, given: dict[str, Any]) -> Signals:
+    """Read the channels that the options choose."""
     wanted = given["channels"] and (*given["channels"], *given["uncounted"])
-    signals = read_signals(file, wanted, **{name: given[name] for name in _READING})
+    return read_signals(file, wanted, **reading_of(given))
+
+
+def prepare(file: Path, signals: Signals, given: dict[str, Any]) -> Input:
+    """Repair and filter the `signals` of a `file`, as the command's options say."""
     for line in signals.notes:
         note(line)
     signals = replace(signals, rate=given["rate"] or signals.rate)
@@ -83,17 +94,13 @@ def read_input(file: Path, given: dict[str, Any]) -> Input:
         at for at, each in enumerate(signals.values.T) if at not in uncounted and _never_falls(each)
     ]
     remarks = []
-    if rising and not wanted and len(rising + uncounted) < len(signals.names):
+    if rising and not given["channels"] and len(rising + uncounted) < len(signals.names):
         uncounted += rising
         remarks.append(
             f"Not counted, as they never fall: {listed([signals.names[at] for at in rising])}."
         )
     is_counted = [at not in uncounted for at in range(len(signals.names))]
-    factors = np.array(
-        [1.0 if each is None else each for each in one_a_channel(given, "scale_factor", is_counted)]
-    )
-    if not (np.isfinite(factors).all() and factors.all()):
-        raise ValueError("--scale-factor must be finite, and not 0")
+    factors = scale_factors(given, is_counted)
     values = _repaired(file, signals, given, remarks)
     if any(cutoffs := one_a_channel(given, "low_pass", is_counted)):
         if not signals.rate:

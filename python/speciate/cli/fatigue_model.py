@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from speciate.cli.fatigue_units import STRAIN_UNITS, quantity_of
 from speciate.cli.options import together
 
 if TYPE_CHECKING:
@@ -15,13 +16,6 @@ if TYPE_CHECKING:
 
 _STRESS_ONLY = ("reference", "knee", "slope_after_knee", "cutoff", "ultimate")
 _STRAIN_ONLY = ("unit", "correction")
-
-_MU, _EPSILON = "\N{GREEK SMALL LETTER MU}", "\N{GREEK SMALL LETTER EPSILON}"
-_SPELLINGS = {
-    "microstrain": {"microstrain", "ustrain", "ue", "um/m", f"{_MU}m/m", _MU + _EPSILON},
-    "percent": {"percent", "%"},
-    "strain": {"m/m", "mm/mm", "in/in"},
-}
 
 
 def numbers(_context: click.Context, _option: click.Parameter, text: str | None) -> Any:
@@ -68,7 +62,7 @@ model_options = together(
     ),
     click.option(
         "--unit",
-        type=click.Choice(list(_SPELLINGS), case_sensitive=False),
+        type=click.Choice(STRAIN_UNITS, case_sensitive=False),
         help="The unit of the strain. Strain-life needs it.",
     ),
     click.option(
@@ -100,7 +94,7 @@ def check_model_options(given: dict[str, Any]) -> None:
         if given[name] is not None:
             raise click.UsageError(f"--{name.replace('_', '-')} does not go with --{kinds[0]}")
     if kinds != ["slope"] and given["unit"] is None:
-        raise click.UsageError(f"--{kinds[0]} needs --unit: {', '.join(_SPELLINGS)}")
+        raise click.UsageError(f"--{kinds[0]} needs --unit: {', '.join(STRAIN_UNITS)}")
     if given["constants"] and len(given["constants"]) != 7:
         raise click.UsageError("--constants takes seven numbers: E,SF,B,EF,C,K,N")
     for name, needed in {
@@ -146,9 +140,11 @@ def build_models(
                 zero=zero,
                 gate=gate or 0,
             )
-        others = _SPELLINGS.keys() - {given["unit"]}
-        if any(unit.casefold() in _SPELLINGS[other] for other in others):
-            raise ValueError(f"the file has {name!r} in {unit}, but --unit is {given['unit']}")
+        if quantity_of(unit) not in (None, "some strain", given["unit"]):
+            raise ValueError(
+                f"the file has {name!r} in {unit}, but --unit is {given['unit']}; --channels or "
+                "--uncounted leaves a channel out, and --scale-factor converts it"
+            )
         material = Material(*given["constants"]) if given["constants"] else given["material"]
         return StrainLife(material, given["correction"], given["unit"], zero, gate or 0)
 

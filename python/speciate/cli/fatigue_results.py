@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 _EVENTS_LISTED = 5
 _USUAL_SLOPE = 5  # stands for a strain-life curve's
 _CHANNELS_A_FIGURE = 6
+_OVERTEST = 1.2
 _EDIT_FIGURES = (
     *("damage_kept", "join_damage"),
     *("rms_before", "rms_after", "kurtosis_before", "kurtosis_after"),
@@ -51,8 +52,22 @@ class FatigueResults:
 
     @property
     def doubts(self) -> tuple[str, ...]:
-        """What looks wrong with the record."""
-        return self.analysis.warnings
+        """What looks wrong with the record, and then with its ramps or blend."""
+        pairs = zip(self.signals.names, self._played_shares, strict=False)
+        if not (overtested := [name for name, share in pairs if share > _OVERTEST]):
+            return self.analysis.warnings
+        return (
+            *self.analysis.warnings,
+            f"with the ramps or blend, {listed(overtested)} takes up to "
+            f"{self._played_shares.max():,.1f} times its damage. Ramps start at --zero, or else 0",
+        )
+
+    @cached_property
+    def _played_shares(self) -> FloatArray:
+        """Each channel's damage with the ramps or blend. Empty without either."""
+        if not self.edit or self.played is self.edit.signal:
+            return np.empty(0)
+        return self._share_in(self.played, self.analysis.models)
 
     def cycles_of(self, channel: int) -> Any:
         """Return a channel's table of cycles. All at once could outweigh the record."""
@@ -109,7 +124,7 @@ class FatigueResults:
 
     def findings(self) -> list[str]:
         """Return the main results as sentences."""
-        analysis, n = self.analysis, len(self.signals.values)
+        analysis = self.analysis
         lines = [
             *self.input.remarks,
             f"Model: {describe(analysis.models)}. {self.totals.meaning()}",
@@ -123,37 +138,40 @@ class FatigueResults:
                 f"{len(analysis.labels):,} segments: {length} of the length and {damage} of the "
                 "damage."
             )
-        if edit := self.edit:
-            counted = list(map(bool, analysis.models))
-            lines.append(
+        return lines + (self._edit_findings(self.edit) if self.edit else [])
+
+    def _edit_findings(self, edit: fatigue.Edit) -> list[str]:
+        models, n = self.analysis.models, len(self.values)
+        counted = list(map(bool, models))
+        if edit.length_kept == 1:
+            lines = ["Nothing could be cut."]
+        else:
+            lines = [
                 f"Shortened from {self._duration(n)} to {self._duration(len(edit.signal))} "
                 f"({edit.length_kept:.1%}) with {edit.n_joins:,} joins, keeping "
                 f"{_span(edit.damage_kept[counted])} of the damage by this model."
-            )
-            if sum(counted) > 1:
-                lines.append(f"The channel that limits the edit is {edit.limiting_channel}.")
-            if edit.stroke_kept:
-                lines.append(
-                    f"Joins add no slow motion to {listed(list(map(str, edit.stroke_kept)))}. If "
-                    "that is no acceleration, --free-stroke gives a shorter record."
-                )
-            kinds = zip(
-                self.signals.names, self.input.are_accelerations, analysis.models, strict=True
-            )
-            doubtful = [
-                name for name, kind, model in kinds if kind is None and model and model.relative
             ]
-            if unwatched := [name for name in doubtful if name not in edit.stroke_kept]:
-                lines.append(
-                    f"Joins may add slow motion to {listed(unwatched)}. If that is an "
-                    "acceleration, pass --keep-stroke."
-                )
-            if self.played is not edit.signal:
-                shares = self._share_in(self.played, analysis.models)[counted]
-                length = self._duration(len(self.played))
-                lines.append(
-                    f"With its ramps or blend it lasts {length}, and does {_span(shares)}."
-                )
+        if sum(counted) > 1:
+            lines.append(f"The channel whose damage limits the edit is {edit.limiting_channel}.")
+        if edit.stroke_kept:
+            lines.append(
+                f"Joins add no slow motion to {listed(list(map(str, edit.stroke_kept)))}. If "
+                "that is no acceleration, --free-stroke gives a shorter record."
+            )
+        kinds = zip(self.signals.names, self.input.are_accelerations, models, strict=True)
+        doubtful = [
+            name for name, kind, model in kinds if kind is None and model and model.relative
+        ]
+        if unwatched := [name for name in doubtful if name not in edit.stroke_kept]:
+            lines.append(
+                f"Joins may add slow motion to {listed(unwatched)}. If that is an "
+                "acceleration, pass --keep-stroke."
+            )
+        if self._played_shares.size:
+            lines.append(
+                f"With its ramps or blend it lasts {self._duration(len(self.played))}, and does "
+                f"{_span(self._played_shares[counted])} of the damage."
+            )
         return lines
 
     def _duration(self, n_samples: int) -> str:
@@ -267,7 +285,7 @@ class FatigueResults:
         some = " (the first six channels)" if len(signals.names) > 6 else ""
         figures = {
             f"The record, coloured by cluster{some}.": plot.record_clusters(
-                signals.values, analysis, rate=signals.rate
+                self.values, analysis, rate=signals.rate
             ),
             f"Each segment's kurtosis and damage{some}.": plot.kurtosis_damage(analysis),
             f"The rainflow matrix of {name}.": plot.rainflow_matrix(
@@ -276,7 +294,7 @@ class FatigueResults:
         }
         if self.edit:
             figures[f"{name} before and after shortening."] = plot.shortened_record(
-                signals.values, self.edit, rate=signals.rate, channel=name
+                self.values, self.edit, rate=signals.rate, channel=name
             )
             counted = [
                 name for name, model in zip(signals.names, analysis.models, strict=True) if model

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from speciate._validation import FloatArray, positive_number, whole_number
+from speciate._validation import FloatArray, native_array, positive_number, whole_number
 from speciate.fatigue.record import Record
 
 _ORDER = 4
@@ -31,14 +31,17 @@ def low_pass(signal: ArrayLike, cutoff: float, rate: float) -> FloatArray:
     return _shaped(record, values)
 
 
-def with_ramps(signal: ArrayLike, samples: int) -> FloatArray:
-    """Return `signal` between two ramps of so many `samples`, from and to zero.
+def with_ramps(signal: ArrayLike, samples: int, zero: ArrayLike = 0) -> FloatArray:
+    """Return `signal` between two ramps of so many `samples`, from and to `zero`.
 
-    A ramp rises to the mean, with the record's own end mirrored and faded in. So it holds no level
-    that would set an actuator drifting.
+    That is the reading at no load: one, or one for each channel. A ramp rises to the mean, with the
+    record's own end mirrored and faded in. So it holds no level that sets an actuator drifting.
     """
     record = Record.of(signal)
-    rising, falling = _ramps(record, samples)
+    rest = native_array("zero", zero).reshape(-1, 1)
+    if len(rest) not in (1, len(record.values)) or not np.isfinite(rest).all():
+        raise ValueError("zero must be a finite number, or one for each channel")
+    rising, falling = _ramps(record, samples, rest)
     return _shaped(record, np.hstack([rising, record.values, falling]))
 
 
@@ -48,13 +51,15 @@ def with_loop(signal: ArrayLike, samples: int) -> FloatArray:
     return _shaped(record, np.hstack([record.values, np.add(*_ramps(record, samples))]))
 
 
-def _ramps(record: Record, samples: int) -> tuple[FloatArray, FloatArray]:
+def _ramps(
+    record: Record, samples: int, rest: FloatArray | float = 0
+) -> tuple[FloatArray, FloatArray]:
     count = whole_number("samples", samples, 2, 100 * record.n_samples)
     time, mean = np.linspace(0, 1, count), record.whole["mean"][:, None]
     swings = np.pad(record.values - mean, [(0, 0), (count, count)], "reflect")
     # The swings come in within the last cycle, so that they add little damage.
     late = np.clip(1 - np.arange(count)[::-1] / min(record.period, count - 1), 0, 1)
-    level, fade = mean * np.sin(np.pi / 2 * time) ** 2, late**2
+    level, fade = rest + (mean - rest) * np.sin(np.pi / 2 * time) ** 2, late**2
     return level + swings[:, :count] * fade, (level + swings[:, : -count - 1 : -1] * fade)[:, ::-1]
 
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from speciate._core import fatigue as core
 from speciate._validation import FloatArray, one_of, positive_number
-from speciate.fatigue.cycles import RESIDUES, columns_of
+from speciate.fatigue.cycles import RESIDUES, by_channel, is_table
 from speciate.fatigue.faults import Indices
 from speciate.fatigue.models import (
     STRAIN_UNITS,
@@ -32,15 +32,22 @@ def damage(signal: Any, model: Models, residue: str = "half") -> Any:
     Parameters
     ----------
     signal : shape (samples,) or (samples, channels). Or its cycles: what `rainflow` or `duty_cycle`
-        returns, or a frame or dict with `range`, `count` and perhaps `mean`.
+        returns, or a frame or dict with `range`, `count` and perhaps `mean` and `channel`. The bins
+        of an exported matrix stand for their middles.
     model : a `StressLife` or `StrainLife`, or one for each channel. None counts nothing.
     residue : as for `rainflow`.
     """
-    is_list = isinstance(signal, list) and bool(signal) and columns_of(signal[0]) is not None
-    if is_list or columns_of(signal) is not None:
-        tables = signal if is_list else [signal]
-        sums = list(map(_of_cycles, tables, one_a_channel(model, len(tables))))
-        return np.array(sums) if is_list else sums[0]
+    is_list = isinstance(signal, list) and bool(signal) and is_table(signal[0])
+    if is_list or is_table(signal):
+        if is_list and not all(map(is_table, signal)):
+            raise ValueError("each channel needs a table of cycles, with a range and a count")
+        tables = [
+            each
+            for table in (signal if is_list else [signal])
+            for each in by_channel(table).values()
+        ]
+        sums = list(map(cycle_damage, tables, one_a_channel(model, len(tables))))
+        return np.array(sums) if is_list or len(sums) > 1 else sums[0]
     loading = Loading.of(signal, model, residue)
     warn_of(loading.faults)
     totals = loading.total_damage()
@@ -71,16 +78,13 @@ def load_for(relative_damage: Any, slope: Any, cycles: float) -> Any:
     return (relative_damage / positive_number("cycles", cycles)) ** (1 / slope)
 
 
-def _of_cycles(table: Any, model: Model | None) -> float:
-    if (columns := columns_of(table)) is None:
-        raise ValueError("each channel needs a table of cycles, with a range and a count")
-    ranges, means, counts = columns
-    if model and model.uses_mean and means is None:
+def cycle_damage(table: NDArray[np.void], model: Model | None) -> float:
+    """Return the damage of one of the tables from `by_channel`."""
+    ranges, means, counts = table["range"].copy(), np.nan_to_num(table["mean"]), table["count"]
+    if model and model.uses_mean and np.isnan(table["mean"]).any():
         raise ValueError("a mean-stress correction needs each cycle's mean")
     _check_levels("a cycle", model, 0, ranges.max(initial=0))
-    each = core.cycle_damage(
-        (model or _HARMLESS)._curve(), ranges, ranges if means is None else means
-    )
+    each = core.cycle_damage((model or _HARMLESS)._curve(), ranges, means)
     total = np.where((ranges > 0) & (counts > 0), each, 0) @ counts
     _require_finite("the table", total)
     return float(total)

@@ -1,6 +1,6 @@
 """Tables of cycles: counting them, binning them, and adding up a duty cycle."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -73,22 +73,45 @@ def duty_cycle(
     return tables[0] if records[0].flat else tables
 
 
-def columns_of(cycles: Any) -> tuple[FloatArray, FloatArray | None, FloatArray] | None:
-    """Return the ranges, any means and the counts of a table of cycles, or None for a signal."""
+def holds_cycles(names: Iterable[Hashable]) -> bool:
+    """Say whether columns are those of a table of cycles, or of bins of them."""
+    keys = {str(name).casefold() for name in names}
+    return "count" in keys and ("range" in keys or keys >= {"range_from", "range_to"})
+
+
+def is_table(cycles: Any) -> bool:
+    """Say whether something is a table of cycles, and no signal."""
+    return holds_cycles(_names(cycles))
+
+
+def _names(cycles: Any) -> Any:
     names = getattr(getattr(cycles, "dtype", None), "names", None)
-    names = names or (cycles if isinstance(cycles, dict) else getattr(cycles, "columns", ()))
-    given = {str(name).casefold(): name for name in names}
-    if not given.keys() >= {"range", "count"}:
-        return None
-    found = {
-        key: np.ascontiguousarray(native_array(key, cycles[given[key]])).ravel()
-        for key in given.keys() & {"range", "mean", "count"}
-    }
-    for key, values in found.items():
-        is_valid = np.isfinite(values).all() and (key == "mean" or (values >= 0).all())
-        if not is_valid or values.shape != found["range"].shape:
-            raise ValueError(f"each cycle needs a finite {key}{' of 0 or more' * (key != 'mean')}")
-    return found["range"], found.get("mean"), found["count"]
+    return names or (cycles if isinstance(cycles, dict) else getattr(cycles, "columns", ()))
+
+
+def by_channel(cycles: Any) -> dict[Hashable, NDArray[np.void]]:
+    """Return a user's table as `rainflow` gives one, for each of its channels or under None.
+
+    A bin stands for its middle. Where the table has no means, they are NaN.
+    """
+    given = {str(name).casefold(): cycles[name] for name in _names(cycles)}
+    table = np.zeros(np.size(given["count"]), _CYCLE)
+    table["mean"] = np.nan
+    for key in "range", "mean", "count":
+        names = [key] if key in given else [f"{key}_from", f"{key}_to"]
+        if given.keys() >= set(names):
+            ends = [native_array(name, given[name]).ravel() for name in names]
+            least = -np.inf if key == "mean" else 0
+            if any(
+                len(each) != len(table) or not (np.isfinite(each) & (each >= least)).all()
+                for each in ends
+            ):
+                raise ValueError(f"each cycle needs a finite {key}{' of 0 or more' * (not least)}")
+            table[key] = np.mean(ends, axis=0)
+    if "channel" not in given or not len(table):
+        return {None: table}
+    channels = np.asarray(given["channel"], object).astype(str)
+    return {name: table[channels == name] for name in dict.fromkeys(channels.tolist())}
 
 
 def rainflow_matrix(

@@ -69,8 +69,12 @@ class Edit:
 
     @property
     def cuts(self) -> Indices:
-        """For each join, the start and stop of its gap in the original, and its own in `signal`."""
-        gaps = self.pieces.ravel()[1:-1].reshape(-1, 2)
+        """The start and stop of each gap in the original, and those of its join in `signal`.
+
+        A gap at either end has a join of no length.
+        """
+        gaps = np.r_[0, self.pieces.ravel(), len(self.mask)].reshape(-1, 2)
+        gaps = gaps[gaps[:, 0] < gaps[:, 1]]
         return np.hstack([gaps, np.append(0, self.mask.cumsum())[gaps]])
 
     @property

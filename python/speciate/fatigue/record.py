@@ -144,7 +144,7 @@ def _channel_rows(signal: ArrayLike) -> tuple[FloatArray, bool]:
         raise ValueError(
             f"signal has {array.shape[1]:,} channels of {len(array):,} samples; the limit is "
             f"{MAX_CHANNELS:,} channels, and no more than samples. Its shape must be "
-            "(samples, channels): does it need transposing?"
+            "(samples, channels): does it need transposing, or fewer channels?"
         )
     if array.dtype == object and hasattr(signal, "to_numpy"):
         array = signal.to_numpy(na_value=np.nan)  # pandas' own mark for a missing value

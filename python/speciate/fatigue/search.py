@@ -1,5 +1,6 @@
 """The search for the pieces of the shortest joined record that keeps its damage."""
 
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -97,11 +98,16 @@ class Search:
         goals = np.full(np.count_nonzero(self._damaged), target)
         margin = min(_CLOSE_ENOUGH, (1 - target) / 10) / 2
         gains, last_errors = np.ones_like(goals), np.zeros_like(goals)
+        seen: Counter[int] = Counter()
         for attempt in range(_RECOUNTS):
             has_passed = shortest < record.n_samples
             if has_passed and attempt >= _REFINEMENTS and attempt * record.values.size > 4e6:
                 break
             keep, estimate = self._selector.choose(goals)
+            # The goals have begun to go round in a circle.
+            seen[key := hash(keep.tobytes())] += 1
+            if has_passed and seen[key] > _REFINEMENTS:
+                break
             keep[: self._ends] = keep[max(len(keep) - self._ends, 0) :] = True
             edges = np.flatnonzero(np.diff(keep, prepend=False, append=False))
             pieces = self._boundaries[edges].reshape(-1, 2)

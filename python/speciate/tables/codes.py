@@ -10,7 +10,7 @@ _NINES = re.compile(r"9+(\.9+)?|0\.99+")
 _ROUND = re.compile(r"1|[1-9]00+|([78])\1+")
 _SAMPLE = 20_000
 _MOST_CODES = 3  # on each side
-_MANY_VALUES = 10
+_SOME_VALUES, _MANY_VALUES = 5, 10
 
 
 def is_usual_code(value: float) -> bool:
@@ -48,4 +48,6 @@ def _is_code(code: float, count: int, rest: FloatArray) -> bool:
     if is_nines:
         return bool((is_far or is_only_negative) and (count > 1 or is_usual_code(code)))
     is_heaped = count > max(2, int(np.count_nonzero(rest == nearest)))
-    return bool((is_far or is_only_negative) and is_heaped and len(np.unique(some)) >= _MANY_VALUES)
+    # On a short scale it may be the lowest step, unless it outnumbers all the others.
+    is_varied = len(np.unique(some)) >= (_SOME_VALUES if count > len(rest) else _MANY_VALUES)
+    return bool((is_far or is_only_negative) and is_heaped and is_varied)

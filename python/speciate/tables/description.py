@@ -56,7 +56,7 @@ def sentences(
     for main, own, sides in zip(mains, traits, side_traits, strict=True):
         main = main if repeats[main] == 1 else _phrases(own, _SLIGHT, 2 * _MOST_TRAITS)
         # A column's name keeps its letter case.
-        main = re.sub("^(high|low|around|no) ", lambda word: word[0].capitalize(), main)
+        main = re.sub("^(high|low|around|no|in) ", lambda word: word[0].capitalize(), main)
         main = main or "Close to the overall mean in every column"
         also = _phrases(sides, _MARKED, _MOST_SIDE_TRAITS)
         said.append(f"{main}; often {also}." if also else f"{main}.")

@@ -306,7 +306,7 @@ class Vector:
     def trait(self, centre: FloatArray, mean: FloatArray, variance: FloatArray) -> Trait:
         """See `Number.trait`."""
         share = math.dist(centre, mean) / (math.sqrt(variance.sum()) or 1)
-        phrase = f"{self.columns[0]} {share:.0%} as far from the mean as a usual row"
+        phrase = f"in {self.columns[0]}, {share:.2f} standard deviations from the overall mean"
         return Trait(0.4 + share, phrase)
 
 

@@ -14,12 +14,13 @@ from speciate.clustering.k_sweep.sweep import KChoice, sweep_k
 from speciate.clustering.kmeans.assignment import ClusterTotals
 from speciate.clustering.kmeans.problem import Problem
 from speciate.clustering.search.fit import find_clusters
+from speciate.io.names import listed
 from speciate.io.table import Table
 from speciate.tables import description, membership
 from speciate.tables.encoding import SCALES, Coordinates, learn
 from speciate.tables.features import Feature, name_of
 from speciate.tables.model import Cluster, TableModel
-from speciate.tables.selection import Selection, select_columns
+from speciate.tables.selection import Selection, empty_columns, select_columns
 from speciate.tables.source import GapRule, Source
 from speciate.tables.stability import stabilities
 from speciate.tables.start import Start
@@ -81,6 +82,7 @@ def cluster_table(table: Table, settings: Settings) -> TableFit:
     one_of("scale", settings.scale, SCALES)
     one_of("metric", settings.metric, METRICS)
     seed, threads = draw_seed("random_state", settings.random_state), settings.n_threads
+    follows_init = settings.init is not None and not settings.columns
     settings = _following_init(settings)
     is_cosine = settings.metric == "cosine"
     if is_cosine and (settings.scale not in ("auto", None) or settings.column_weights):
@@ -90,6 +92,10 @@ def cluster_table(table: Table, settings: Settings) -> TableFit:
     scale = None if is_cosine else settings.scale
     source = Source(table, GapRule.of(settings.gaps, settings.not_gaps))
     source.check_rule()
+    if follows_init and (empty := empty_columns(source, settings.columns)):
+        warnings.warn(f"Left out, as they hold only gaps now: {listed(empty)}", stacklevel=3)
+        kept = {name: each for name, each in settings.column_weights.items() if name not in empty}
+        settings = replace(settings, exclude=[*settings.exclude, *empty], column_weights=kept)
     weighing = None if settings.weights is None else table.names[_one(table, settings.weights)]
     weights = None if weighing is None else source.weights(weighing)
     selection = select_columns(

@@ -23,6 +23,7 @@ ROUNDING = 1e-12
 # Words are no strays among numbers if they are this many and this share, of several kinds or in a
 # column of few values.
 _MANY_WORDS, _SHARE_OF_WORDS, _KINDS_OF_WORDS, _FEW_VALUES = 4, 0.15, 3, 12
+_RANKINGS = 3
 _LATITUDE, _LONGITUDE = re.compile(r"\blat(itude)?\b"), re.compile(r"\b(lon|long|lng|longitude)\b")
 
 
@@ -81,6 +82,10 @@ def select_columns(
             elif has_vectors and kind is not Kind.VECTORS:
                 reason = reason or "beside vectors"
             reasons |= {at: reason} if reason else {}
+    # One shuffled count may number the rows, but several rank them.
+    counts = [at for at in reasons if reasons[at] == Role.ROW_NUMBERS]
+    if len(ranks := [at for at in counts if not NumberColumn(table, at).rises]) >= _RANKINGS:
+        reasons = {at: reason for at, reason in reasons.items() if at not in ranks}
     others = [at for at in reasons if at not in excluded and at not in table.index]
     describing = [
         at
@@ -106,6 +111,7 @@ def select_columns(
         for at in others
         if kinds[at] is Kind.WORDS and at not in describing and not _holds_digits(source, at)
     ]
+    names.sort(key=lambda at: -_distinct_share(source, at))
     names += [
         at
         for at in reasons
@@ -118,6 +124,12 @@ def select_columns(
         [table.names[at] for at in describing if at not in chosen],
         table.names[names[0]] if names else None,
     )
+
+
+def empty_columns(source: Source, names: Sequence[str]) -> list[str]:
+    """Return those of the `names` whose columns hold only gaps."""
+    found = {name: source.table.select([name])[0] for name in names}
+    return [name for name, at in found.items() if _kind_of(source, at, True) is Kind.EMPTY]
 
 
 def _sample(source: Source, at: int) -> list[str]:
@@ -179,10 +191,14 @@ def _reason_against(source: Source, at: int, kind: Kind, is_date_part: bool) -> 
     if kind is Kind.TRUTHS or len(table.names) == 1:
         return None
     column = NumberColumn(table, at)
-    if role := Role.TIME if is_date_part else column.role():
-        return role.value
-    is_constant = _is_constant(column.values) and _is_constant(source.numbers(table.names[at]))
-    return "constant" if is_constant else None
+    role = Role.TIME if is_date_part else column.role()
+    if (
+        role in (None, Role.ID)
+        and _is_constant(column.values)
+        and _is_constant(source.numbers(table.names[at]))
+    ):
+        return "constant"
+    return role and role.value
 
 
 def _is_constant(values: FloatArray) -> bool:
@@ -194,6 +210,12 @@ def _repeats(source: Source, at: int) -> bool:
     """Say whether a column has a few categories, and no name or remark for each row."""
     start = source.table.columns[at][: 20 * MOST_CATEGORIES]
     return len(start.unique()) <= min(MOST_CATEGORIES, max(len(start) // 2, 2))
+
+
+def _distinct_share(source: Source, at: int) -> float:
+    """Return roughly what share of a column's first cells differ."""
+    start = source.table.columns[at][: 20 * MOST_CATEGORIES]
+    return round(len(start.unique()) / len(start), 1)
 
 
 def _holds_digits(source: Source, at: int) -> bool:

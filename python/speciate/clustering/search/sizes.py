@@ -53,8 +53,8 @@ class SizeLimits:
                 f"no size, in {what}, lies between size_min and size_max "
                 f"for cluster {(low > high).argmax()}"
             )
-        has = f"X has {total:,.10g} rows" if what == "rows" else f"X weighs {total:,.10g}"
-        has += " that count" if not weights.all() and what == "rows" else ""
+        has = f"there are {total:,.10g} rows" if what == "rows" else f"the rows weigh {total:,.10g}"
+        has += " that are not empty or weightless" if not weights.all() and what == "rows" else ""
         if low.sum() > total * (1 + _ROUNDING):
             raise ValueError(f"size_min asks for {low.sum():,.10g} in all, but {has}")
         if high.sum() < total * (1 - _ROUNDING):

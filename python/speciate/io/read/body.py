@@ -24,6 +24,8 @@ from speciate.io.read.layout import Row, is_blank, is_comment
 _BLOCK = 2**20
 _CELLS_AT_ONCE = 50_000
 _COMMENT = re.compile(rb"\n[ \t]*#")
+#: A cell that starts with a quote, but is no quoted cell within its line.
+_STRAY_QUOTE = re.compile(rb'"(?<![^\t\n]")(?!(?:[^"\n]|"")*+"(?![^\t\r\n]))')
 _UNUSED_CHARACTER = "\x1f"
 
 
@@ -61,12 +63,19 @@ class Body:
         """Return the cells as text, one for each row. A comment becomes an empty row."""
         if self._suits_arrow() and (columns := self._read_with_arrow()):
             return columns
+        if self._has_stray_quotes() and (columns := self._split("\t", self.width, quote=False)):
+            return columns
         # A line break may be inside quotes, so text with any is not cut up.
         is_divisible = self.stop - self.start > 2 * _BLOCK and not self._holds('"')
         parts = self._read_in_blocks() if is_divisible else self._read_with_csv()
         by_column = zip(*parts, strict=True)
         columns = [pa.chunked_array(chunks, pa.string()) for chunks in by_column]
         return columns or [pa.chunked_array([], pa.string())] * self.width
+
+    def _has_stray_quotes(self) -> bool:
+        """Say whether quotes are text like any other, as the standard for tabs has it."""
+        is_candidate = self.delimiter == "\t" and self.width > 1 and self._holds('"')
+        return is_candidate and bool(_STRAY_QUOTE.search(self.data, self.start, self.stop))
 
     def _suits_arrow(self) -> bool:
         if self.has_remarks or self.delimiter == WIDELY_ALIGNED or not self.delimiter.isascii():
@@ -94,14 +103,18 @@ class Body:
             return None
         return [pc.list_flatten(pc.list_slice(rows, at, at + 1)) for at in range(self.width)]
 
-    def _split(self, delimiter: str, width: int) -> list[pa.ChunkedArray] | None:
+    def _split(
+        self, delimiter: str, width: int, quote: bool = True
+    ) -> list[pa.ChunkedArray] | None:
         types = dict.fromkeys(map(str, range(width)), pa.string())
         block_size = max(_BLOCK, 2**14 * width)
         try:
             table = pyarrow.csv.read_csv(
                 pa.py_buffer(self._view),
                 pyarrow.csv.ReadOptions(column_names=list(types), block_size=block_size),
-                pyarrow.csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
+                pyarrow.csv.ParseOptions(
+                    delimiter=delimiter, quote_char=quote and '"', ignore_empty_lines=False
+                ),
                 pyarrow.csv.ConvertOptions(column_types=types, check_utf8=False),
             )
         except pa.ArrowInvalid:

@@ -93,11 +93,17 @@ def _merit(records: Sequence[str], delimiter: str) -> tuple[bool, int, int]:
         # No stray number makes a better table than many such rows do.
         return is_even and len(widths) > _EVEN_ROWS and len(set(widths)) == 1, int(is_even), 0
     width = len(typical[0])
-    is_named = width > 1 and any(
-        len(row) == width
-        and not any(is_number(cell) or _UNSPLIT_NUMBERS.search(cell) for cell in row)
-        and not is_comment(row, width)
-        for row in rows[: rows.index(typical[0])]
+    # Commas in sentences split a few of many rows alike.
+    n_from_first = sum(map(bool, rows[rows.index(typical[0]) :]))
+    is_named = (
+        width > 1
+        and 4 * len(typical) > n_from_first
+        and any(
+            len(row) == width
+            and not any(is_number(cell) or _UNSPLIT_NUMBERS.search(cell) for cell in row)
+            and not is_comment(row, width)
+            for row in rows[: rows.index(typical[0])]
+        )
     )
     words = [cell.strip() for row in typical for cell in row if not is_number(cell)]
     numbers = width * len(typical) - len(words)

@@ -1,6 +1,7 @@
 """Recognise rows that are not data: repeated headings, remarks below, and a row of totals."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow.compute as pc
@@ -26,13 +27,14 @@ def find_headings(table: Table) -> list[int]:
         for row in np.flatnonzero(starts)[:_MOST_HEADINGS].tolist():
             if [" ".join(cell.split()) for cell in table.row(row)] == heading:
                 found.append(row)
-                while row and _is_title(table.row(row - 1)):
+                while row and _is_title(table.row(row - 1), table.written_names):
                     found.append(row := row - 1)
     return found if len(found) < table.n_rows else []
 
 
-def _is_title(cells: list[str]) -> bool:
-    return " " in cells[0].strip() and len(cells) > 1 and not "".join(cells[1:]).strip()
+def _is_title(cells: list[str], names: Sequence[str]) -> bool:
+    named = [cell for cell, name in zip(cells[1:], names[1:], strict=True) if name]
+    return " " in cells[0].strip() and bool(named) and not "".join(named).strip()
 
 
 def count_remarks(table: Table) -> int:

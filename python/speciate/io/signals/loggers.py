@@ -78,7 +78,7 @@ def _read_catman(path: Path, encoding: str | None) -> list[Channel]:
     names, units, *others = (
         line.rstrip("\r").split(separator) for line in found[2].decode().split("\n")
     )
-    names = names[: len(names) - (not names[-1])]
+    names = [re.sub(r" CH=\d+$", "", name) for name in names[: len(names) - (not names[-1])]]
     decimal = "," if separator != "," and b"," in body[:_HEAD] else "."
     columns = _cells(body, len(names), separator, decimal=decimal).to_numpy().T
     steps = next((row for row in others if row[0].startswith("dt")), [""] * len(names))

@@ -49,9 +49,7 @@ def timed(signals: Signals, clock: Clock, name: str = "the file's clock") -> Sig
 
     if clock.doubt:
         doubt = clock.doubt.replace("{}", place(clock.doubted))
-        warnings.warn(
-            f"{name} {doubt}, so the sample rate is unknown; --rate gives it", stacklevel=4
-        )
+        warnings.warn(f"{name} {doubt}, so it tells no sample rate (see --rate)", stacklevel=4)
     if not clock.jumps.size:
         return replace(signals, rate=clock.rate)
     skipped, gaps = counted(int(clock.missing.sum()), "sample"), counted(len(clock.jumps), "gap")

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -26,12 +26,13 @@ class Measured:
     """For each named series, the time or the like of each of its values."""
     template: Any = None
     """The pandas object that held them."""
+    indexes: dict[str, Any] = field(default_factory=dict)
+    """That of each named series that came with one."""
 
     @classmethod
     def of(cls, measured: Any, sigma: Any, places: Any = None) -> "Measured":
         """Read an array, a dict of them, or a table. `places` are the rows' times."""
         columns, template = _columns(measured), measured if hasattr(measured, "iloc") else None
-        places = places if template is None else measured.index.tolist()
         if columns is None:
             array = _floats("measured", measured)
             found = cls(array.ravel(), np.ones(array.size), array.shape, {})
@@ -40,11 +41,12 @@ class Measured:
                 name: _floats(f"measured[{name!r}]", each).ravel() for name, each in columns.items()
             }
             values = np.concatenate([np.empty(0), *parts.values()])
+            indexes = {name: each.index for name, each in columns.items() if _is_series(each)}
             rows = {
                 name: list(range(len(part)) if places is None else places)
                 for name, part in parts.items()
-            }
-            found = cls(values, np.ones(values.size), None, rows, template)
+            } | {name: index.tolist() for name, index in indexes.items()}
+            found = cls(values, np.ones(values.size), None, rows, template, indexes)
         if (
             np.isinf(found.values).any()
             or not 1 <= found.values.size <= MAX_RESIDUALS
@@ -68,7 +70,9 @@ class Measured:
         try:
             if columns is not None and self.places and not is_whole:
                 parts = [
-                    np.broadcast_to(_floats("sigma", columns[name]), len(rows))
+                    np.broadcast_to(
+                        _floats("sigma", self._in_order(name, columns[name])), len(rows)
+                    )
                     for name, rows in self.places.items()
                 ]
                 return np.concatenate(parts)
@@ -81,7 +85,8 @@ class Measured:
             raise ValueError(f"sigma has no entry for {error}") from None
         except (TypeError, ValueError):
             raise ValueError(
-                "sigma must be one number, one for each column, or one for each measurement"
+                "sigma must be one number, one for each column, or one for each measurement, under "
+                "the same index"
             ) from None
 
     @property
@@ -152,6 +157,7 @@ class Measured:
                     f"the predictions have the shape {array.shape}, but measured has {wanted}"
                 )
             return array.reshape(due).ravel("F" if self.places else "C")
+        columns = {name: self._in_order(name, each) for name, each in columns.items()}
         for name, rows in self.places.items():
             if name not in columns or np.size(columns[name]) != len(rows):
                 raise ValueError(
@@ -160,6 +166,11 @@ class Measured:
         return np.concatenate(
             [_floats("the predictions", columns[name]).ravel() for name in self.places]
         )
+
+    def _in_order(self, name: str, given: Any) -> Any:
+        """Return one series in the order of the measured one, if both have an index."""
+        is_indexed = _is_series(given) and name in self.indexes
+        return _in_rows_of(given, self.indexes[name]) if is_indexed else given
 
     def residuals(self, predictions: FloatArray) -> FloatArray:
         """Return the weighted differences where there are measurements."""
@@ -183,15 +194,26 @@ class Measured:
         if self.shape is not None:
             return flat.reshape(self.shape).copy()
         if self.template is None:
-            return {name: flat[part].copy() for name, _, part in self.series()}
+            import pandas as pd
+
+            return {
+                name: pd.Series(flat[part], self.indexes[name], name=name, copy=True)
+                if name in self.indexes
+                else flat[part].copy()
+                for name, _, part in self.series()
+            }
         like = self.template.astype(float)
         like[:] = flat.reshape(like.shape, order="F")
         return like
 
 
+def _is_series(given: Any) -> bool:
+    return hasattr(given, "iloc") and given.ndim == 1
+
+
 def _columns(given: Any) -> dict[str, Any] | None:
     """Return the named series of a dict or of a pandas or polars object, and otherwise None."""
-    if hasattr(given, "iloc") and given.ndim == 1:
+    if _is_series(given):
         return {"" if given.name is None else str(given.name): given}
     if not (isinstance(given, Mapping) or hasattr(given, "columns")):
         return None

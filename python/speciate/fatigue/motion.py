@@ -1,0 +1,122 @@
+"""A channel that is played as an acceleration, and where an edit of it adds motion."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from speciate._core import fatigue as core
+from speciate._validation import FloatArray
+from speciate.fatigue.faults import Indices
+from speciate.fatigue.models import StressLife
+from speciate.fatigue.record import Record
+
+# Frequencies are shares of a channel's own, by Rice's formula. Displacement is taken above the
+# first, and oscillators are watched between the other two.
+_CUTOFF, _SLOWEST, _FASTEST = 1 / 14, 1 / 18, 3
+_OSCILLATORS, _DAMPING, _CURVE = 80, 0.05, StressLife(5)
+# With a larger share of its amplitude near the cutoff, a channel has slow motion of its own.
+_SLOW_SHARE = 0.05
+# Of the original's. They leave room for another frequency or high-pass than ours.
+_MOST_EXPOSURE, _MOST_DAMAGE, _MOST_STROKE = 1.1, 1.13, 1.04
+_FEW, _SAMPLE = 20, 100_000
+
+
+@dataclass(frozen=True)
+class Motion:
+    """A channel as an acceleration."""
+
+    level: tuple[float, float]
+    """Its mean and its standard deviation."""
+    frequency: float
+    displacement: FloatArray
+    is_fast: bool
+    """Whether its content lies well above the cutoff, so that a join can fade the displacement."""
+
+    @classmethod
+    def of(cls, record: Record, channel: int, is_certain: bool | None) -> "Motion | None":
+        """Return None for no acceleration. In doubt, only fast content passes for one."""
+        whole = record.whole[channel]
+        size = float(np.sqrt(whole["variance"]))
+        frequency = float(whole["rms_step"] / size) if size else 0.0
+        is_long = frequency * _SLOWEST * record.n_samples > 4 * np.pi
+        if (
+            is_certain is False
+            or not frequency
+            or not (is_long or (is_certain and record.n_samples > _FEW))
+        ):
+            return None
+        moved = core.displacement(record.values[channel], whole["mean"], frequency * _CUTOFF)
+        at = np.linspace(0.1 * len(moved), 0.9 * len(moved), min(len(moved), _SAMPLE)).astype(int)
+        fast = np.std(moved[at - 1] - 2 * moved[at] + moved[at + 1])
+        is_fast = np.std(moved[at]) * (frequency * _CUTOFF) ** 2 < _SLOW_SHARE * fast
+        found = cls((whole["mean"], size), frequency, moved, bool(is_fast))
+        return found if is_fast or is_certain else None
+
+    def overshoots(self, samples: FloatArray) -> list[int]:
+        """Return the places of the highest and the lowest point, if the stroke has grown."""
+        # The filter's own start would hide all else.
+        edge = min(round(2 * np.pi / self.frequency / _CUTOFF), (len(samples) - 1) // 4)
+        moved = core.displacement(samples, self.level[0], self.frequency * _CUTOFF)
+        before, after = (each[edge : len(each) - edge] for each in (self.displacement, moved))
+        if np.ptp(after) <= _MOST_STROKE * np.ptp(before):
+            return []
+        ends = {
+            after.argmax(): after.max() > before.max(),
+            after.argmin(): after.min() < before.min(),
+        }
+        return [int(place) + edge for place, is_beyond in ends.items() if is_beyond]
+
+
+class Watch:
+    """Compares edits of a channel with its original `samples`, in stretches that end at `ends`."""
+
+    def __init__(self, motion: Motion, samples: FloatArray, ends: Indices) -> None:
+        self._motion, self._original = motion, (samples, ends)
+        fastest = min(_FASTEST * motion.frequency, 0.9 * np.pi)
+        self._bank = np.geomspace(_SLOWEST * motion.frequency, fastest, _OSCILLATORS)
+        self._allowed = self._exposures(samples, ends)
+        self._damages: dict[int, FloatArray] = {}
+        self._doubtful: list[int] = []
+
+    def estimate(self, samples: FloatArray, ends: Indices) -> list[int]:
+        """Return the stretches that widen the stroke, or that seem to set an oscillator ringing."""
+        after, before = self._exposures(samples, ends), self._allowed
+        ratios = after.sum(axis=1) / np.maximum(before.sum(axis=1), np.finfo(float).tiny)
+        self._doubtful = np.unique(np.flatnonzero(ratios > 1) // 2).tolist()
+        found = list(np.searchsorted(ends, self._motion.overshoots(samples), "right") - 1)
+        for at in np.flatnonzero(ratios > _MOST_EXPOSURE):
+            found += _to_blame(after[at], before[at], _MOST_EXPOSURE)
+        return found
+
+    def count(self, samples: FloatArray, ends: Indices) -> list[int]:
+        """Do the same by counting cycles, which is slow, where the last estimate found growth."""
+        found = []
+        for at in self._doubtful:
+            if at not in self._damages:
+                self._damages[at] = self._damage(at, *self._original)
+            after, before = self._damage(at, samples, ends), self._damages[at]
+            if after.sum() > _MOST_DAMAGE * before.sum():
+                found += _to_blame(after, before, _MOST_DAMAGE)
+        return found
+
+    def _exposures(self, samples: FloatArray, ends: Indices) -> FloatArray:
+        """Return what each oscillator takes in each stretch, by two measures: a row for each."""
+        level = self._motion.level
+        table = core.exposures(samples, level, self._bank, _DAMPING, ends.astype(np.uintp))
+        return table.reshape(2 * _OSCILLATORS, -1)
+
+    def _damage(self, at: int, samples: FloatArray, ends: Indices) -> FloatArray:
+        mean, size = self._motion.level
+        moved = core.response(samples, mean, (self._bank[at], _DAMPING))
+        moved /= size
+        return core.segment_damage(
+            moved[None], [_CURVE._curve()], False, ends.astype(np.uintp)
+        ).ravel()
+
+
+def _to_blame(after: FloatArray, before: FloatArray, most: float) -> list[int]:
+    """Return the fewest stretches without whose growth the total is at `most` the earlier one."""
+    added = after - before
+    order = np.argsort(-added)[: np.count_nonzero(added > 0)]
+    count = np.searchsorted(added[order].cumsum(), after.sum() - most * before.sum())
+    return list(order[: count + 1])
