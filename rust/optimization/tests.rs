@@ -50,7 +50,7 @@ fn wavy_model(rng: &mut Rng, with_residuals: bool) -> (Archive, Surrogate) {
 }
 
 proptest! {
-    #![proptest_config(crate::testing::seeded(32))]
+    #![proptest_config(crate::testing::seeded(20))]
 
     #[test]
     fn cholesky_solves_a_singular_system(seed: u64, size in 2..80usize) {

@@ -4,6 +4,7 @@ import math
 import time
 import warnings
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -143,10 +144,17 @@ def _between(
     slack = np.where((low == high) & np.isfinite(low), EQUALITY_SLACK * np.maximum(abs(low), 1), 0)
     low, high = low - slack, high + slack
 
+    @cache
+    def sides(count: int) -> tuple[Any, FloatArray, FloatArray]:
+        """Return, for each finite limit, which value it holds, its sign and itself."""
+        places, lows, highs = np.broadcast_arrays(np.arange(count), low, high)
+        limits, signs = np.append(lows, highs), np.repeat([1.0, -1.0], len(places))
+        is_finite = np.isfinite(limits)
+        return np.tile(places, 2)[is_finite], signs[is_finite], limits[is_finite]
+
     def margin(row: Row) -> FloatArray:
-        values, lows, highs = np.broadcast_arrays(_margin(measure(row)), low, high)
-        above, below = np.isfinite(lows), np.isfinite(highs)
-        return np.concatenate([values[above] - lows[above], highs[below] - values[below]])
+        places, signs, limits = sides(len(values := _margin(measure(row))))
+        return np.multiply(signs, values[places] - limits)
 
     return margin
 

@@ -19,7 +19,7 @@ from speciate.optimization.methods.base import Search, Setup
 from speciate.optimization.methods.fallback import Fallback
 from speciate.optimization.methods.genetic import GeneticSearch
 from speciate.optimization.options import MAX_POPULATION, Options, ZSchedule
-from speciate.optimization.result import result_of, summary_of
+from speciate.optimization.result import result_of, state_of, summary_of
 from speciate.optimization.space import Point, Row, Space
 from speciate.optimization.stop_reason import StopReason
 
@@ -346,27 +346,7 @@ class Optimizer:
     @_in_turn
     def message(self) -> str:
         """The state of the search, in a sentence."""
-        options = self._setup.options
-        given = {"tol": options.tol, "rtol": options.rtol}
-        within = " and ".join(
-            f"{name} = {each:g}" for name, each in given.items() if each is not None
-        )
-        match self.stop_reason:
-            case StopReason.TOL if self._history.kind is Kind.OBJECTIVES:
-                return f"The front has stopped moving by more than {within}."
-            case StopReason.TOL:
-                return (
-                    f"Converged locally: with {100 * options.confidence:.10g}% confidence, no "
-                    f"point nearby is better{' on average' if self._noisy else ''} by more than "
-                    f"{within}."
-                )
-            case StopReason.MAX_GENERATIONS:
-                return f"Finished max_generations = {self.nit:,}."
-            case StopReason.EXHAUSTED:
-                return "No allowed point is left to evaluate."
-            case StopReason.NO_POINT_FOUND:
-                return "No new point was found that satisfies the constraints; some may be left."
-        return "The search can go on."
+        return state_of(self._setup, self.stop_reason, self.nit)
 
     @property
     @_in_turn

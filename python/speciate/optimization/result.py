@@ -30,6 +30,28 @@ def summary_of(history: History, nit: int) -> "Result":
     return new_result(_solution(history, row, outcome) | counts)
 
 
+def state_of(setup: Setup, reason: StopReason | None, nit: int) -> str:
+    """Return why the search has stopped, or that it has not, in a sentence."""
+    options = setup.options
+    given = {"tol": options.tol, "rtol": options.rtol}
+    within = " and ".join(f"{name} = {each:g}" for name, each in given.items() if each is not None)
+    match reason:
+        case StopReason.TOL if setup.history.kind is Kind.OBJECTIVES:
+            return f"The front has stopped moving by more than {within}."
+        case StopReason.TOL:
+            return (
+                f"Converged locally: with {100 * options.confidence:.10g}% confidence, no point "
+                f"nearby is better{' on average' if options.noisy else ''} by more than {within}."
+            )
+        case StopReason.MAX_GENERATIONS:
+            return f"Finished max_generations = {nit:,}."
+        case StopReason.EXHAUSTED:
+            return "No allowed point is left to evaluate."
+        case StopReason.NO_POINT_FOUND:
+            return "No new point was found that satisfies the constraints; some may be left."
+    return "The search can go on."
+
+
 def result_of(setup: Setup, search: Search, reason: StopReason | None, message: str) -> "Result":
     """Return everything that `Optimizer.result` describes."""
     history = setup.history
@@ -44,6 +66,8 @@ def result_of(setup: Setup, search: Search, reason: StopReason | None, message: 
     if history.best is not None:
         if history.kind is Kind.OBJECTIVES:
             notes = [f"The front has {len(result.fun):,} point{'s' * (len(result.fun) > 1)}."]
+            if reason is not StopReason.EXHAUSTED:
+                notes.append("It may be a local one, which another seed could beat.")
             result.update(converged=reason in (StopReason.TOL, StopReason.EXHAUSTED))
         else:
             notes = _describe_best(result, setup, search, reason)

@@ -76,6 +76,7 @@ class Space:
         self._ends = ranges.T.copy()
         self._log = np.array([getattr(p, "log", False) for p in self.parameters])
         self._whole = self._step > 0
+        self._has_steps = bool(self._whole.any())
         self._stepped = [
             (at, p) for at, p in enumerate(self.parameters) if isinstance(p, Real) and p.step
         ]
@@ -131,10 +132,11 @@ class Space:
         values = self._origin + self._width * share
         np.exp(values, out=values, where=self._log)
         low, high = self._ends
-        steps = np.rint(np.divide(values - low, self._step, where=self._whole, out=share * 0))
-        np.copyto(values, low + steps * self._step, where=self._whole)
-        for index, parameter in self._stepped:
-            values[index] = parameter.after(int(steps[index]))
+        if self._has_steps:  # A search under constraints comes here a thousand times a point.
+            steps = np.rint(np.divide(values - low, self._step, where=self._whole, out=share * 0))
+            np.copyto(values, low + steps * self._step, where=self._whole)
+            for index, parameter in self._stepped:
+                values[index] = parameter.after(int(steps[index]))
         values = np.minimum(np.maximum(values, low), high)
         np.copyto(values, low, where=share <= self._lowest)
         np.copyto(values, high, where=share >= self._lowest + 1)
