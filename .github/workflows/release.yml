@@ -1,4 +1,4 @@
-# Pushing a tag such as v0.1.0 builds and checks the wheels and the sdist, and drafts a release.
+# Pushing a tag such as v0.2.0 builds and checks the wheels and the sdist, and drafts a release.
 name: Release
 
 on:

@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from speciate._validation import FloatArray
 from speciate.optimization.parameters import Categorical
@@ -145,7 +146,7 @@ def _between(
     low, high = low - slack, high + slack
 
     @cache
-    def sides(count: int) -> tuple[Any, FloatArray, FloatArray]:
+    def sides(count: int) -> tuple[NDArray[np.intp], FloatArray, FloatArray]:
         """Return, for each finite limit, which value it holds, its sign and itself."""
         places, lows, highs = np.broadcast_arrays(np.arange(count), low, high)
         limits, signs = np.append(lows, highs), np.repeat([1.0, -1.0], len(places))
@@ -154,7 +155,7 @@ def _between(
 
     def margin(row: Row) -> FloatArray:
         places, signs, limits = sides(len(values := _margin(measure(row))))
-        return np.multiply(signs, values[places] - limits)
+        return signs * (values[places] - limits)
 
     return margin
 
