@@ -50,15 +50,17 @@ def best_time(job, signal, repeats=2):
 
 
 def counting(_arguments):
-    table("Signal", "pyLife, one thread", "Ours, one thread", "Ours, two threads")
-    for kind in KINDS:
-        signal = generate(kind, 10**7)
-        peer, cells = best_time(pylife_count, signal), []
-        for threads in "1", "2":
-            with patch.dict(os.environ, OMP_NUM_THREADS=threads):  # read anew at every call
-                seconds = best_time(fatigue.rainflow, signal)
-            cells.append(f"{1e3 * seconds:.0f} ms, {peer / seconds:.1f}x")
-        row(kind, f"{1e3 * peer:.0f} ms", *cells)
+    table("Samples", *KINDS)
+    for n in (10**5, 10**6, 10**7, 10**8):
+        cells, repeats = [], max(3, 10**7 // n)
+        for kind in KINDS:
+            signal = generate(kind, n)
+            peer, ratios = best_time(pylife_count, signal, repeats), []
+            for threads in "1", "2":
+                with patch.dict(os.environ, OMP_NUM_THREADS=threads):  # read anew at every call
+                    ratios.append(f"{peer / best_time(fatigue.rainflow, signal, repeats):.1f}x")
+            cells.append(f"{1e3 * peer:,.1f} ms; {', '.join(ratios)}")
+        row(f"{n:,}", *cells)
 
 
 def speed(_arguments):

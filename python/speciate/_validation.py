@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 FloatArray: TypeAlias = NDArray[np.float64]
 Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | np.random.SeedSequence | None
 
+_CACHED_VALUES = 2**16
+
 
 def whole_number(name: str, value: object, low: int, high: float = math.inf) -> int:
     """Return `value` if it is an integer from `low` to `high`."""
@@ -63,6 +65,16 @@ def native_array(name: str, values: ArrayLike, dtype: DTypeLike = np.float64) ->
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be an array of real numbers: {error}") from None
     return aligned(array)
+
+
+def native_transpose(name: str, array: NDArray[Any], dtype: DTypeLike = np.float64) -> NDArray[Any]:
+    """Return `native_array` of `array.T`, reading each row once and not once a column."""
+    if array.flags.f_contiguous or array.ndim == 1:
+        return native_array(name, array.T, dtype)
+    result, step = np.empty(array.shape[::-1], dtype), max(_CACHED_VALUES // array.shape[1], 16)
+    for start in range(0, len(array), step):
+        result[:, start : start + step] = native_array(name, array[start : start + step], dtype).T
+    return result
 
 
 def refuse_masked(name: str, values: object) -> None:

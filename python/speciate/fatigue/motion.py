@@ -73,7 +73,8 @@ class Watch:
     def __init__(self, motion: Motion, samples: FloatArray, ends: Indices) -> None:
         self._motion, self._original = motion, (samples, ends)
         fastest = min(_FASTEST * motion.frequency, 0.9 * np.pi)
-        self._bank = np.geomspace(_SLOWEST * motion.frequency, fastest, _OSCILLATORS)
+        # Every other one is estimated. Those between are counted with their neighbours.
+        self._bank = np.geomspace(_SLOWEST * motion.frequency, fastest, 2 * _OSCILLATORS - 1)
         self._allowed = self._exposures(samples, ends)
         self._damages: dict[int, FloatArray] = {}
         self._doubtful: list[int] = []
@@ -82,7 +83,10 @@ class Watch:
         """Return the stretches that widen the stroke, or that seem to set an oscillator ringing."""
         after, before = self._exposures(samples, ends), self._allowed
         ratios = after.sum(axis=1) / np.maximum(before.sum(axis=1), np.finfo(float).tiny)
-        self._doubtful = np.unique(np.flatnonzero(ratios > 1) // 2).tolist()
+        grown = np.flatnonzero(ratios > 1) // 2 * 2
+        self._doubtful = np.unique(
+            np.add.outer(grown, [-1, 0, 1]).clip(0, len(self._bank) - 1)
+        ).tolist()
         found = list(np.searchsorted(ends, self._motion.overshoots(samples), "right") - 1)
         for at in np.flatnonzero(ratios > _MOST_EXPOSURE):
             found += _to_blame(after[at], before[at], _MOST_EXPOSURE)
@@ -101,8 +105,8 @@ class Watch:
 
     def _exposures(self, samples: FloatArray, ends: Indices) -> FloatArray:
         """Return what each oscillator takes in each stretch, by two measures: a row for each."""
-        level = self._motion.level
-        table = core.exposures(samples, level, self._bank, _DAMPING, ends.astype(np.uintp))
+        level, bank = self._motion.level, self._bank[::2].copy()
+        table = core.exposures(samples, level, bank, _DAMPING, ends.astype(np.uintp))
         return table.reshape(2 * _OSCILLATORS, -1)
 
     def _damage(self, at: int, samples: FloatArray, ends: Indices) -> FloatArray:

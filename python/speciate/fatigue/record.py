@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from speciate._core import fatigue as core
-from speciate._validation import FloatArray, native_array
+from speciate._validation import FloatArray, native_transpose
 from speciate.fatigue.faults import Indices, codes_in, least_leap, padding_in, spikes_in
 from speciate.fatigue.timing import COARSE, rises_evenly
 
@@ -20,7 +20,6 @@ MAX_CHANNELS = 1024
 MAX_MAGNITUDE = 1e60
 
 _FEW_CHANNELS = 8
-_BLOCK_VALUES = 2**16
 _FIELDS = "minimum maximum mean variance kurtosis rms_step rms_bend largest_step largest_bend"
 _STATISTICS = np.dtype([(name, np.float64) for name in _FIELDS.split()])
 
@@ -150,13 +149,7 @@ def _channel_rows(signal: ArrayLike) -> tuple[FloatArray, bool]:
         array = signal.to_numpy(na_value=np.nan)  # pandas' own mark for a missing value
     if isinstance(array, np.ma.MaskedArray):
         array = np.where(np.ma.getmaskarray(array), np.nan, array.data)
-    if array.flags.f_contiguous or array.ndim == 1:
-        return np.atleast_2d(native_array("signal", array.T)), array.ndim == 1
-    # Transposed in blocks that fit the cache, the record is read once and not once a channel.
-    values, step = np.empty(array.shape[::-1]), _BLOCK_VALUES // array.shape[1]
-    for start in range(0, len(array), step):
-        values[:, start : start + step] = native_array("signal", array[start : start + step]).T
-    return values, False
+    return np.atleast_2d(native_transpose("signal", array)), array.ndim == 1
 
 
 def statistics(values: FloatArray, boundaries: ArrayLike) -> NDArray[np.void]:

@@ -8,6 +8,8 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.mlab import psd
+from matplotlib.ticker import NullLocator
 from numpy.typing import ArrayLike, NDArray
 
 from speciate import fatigue
@@ -133,20 +135,25 @@ def edit_spectra(
     A range spectrum shows how many cycles are at least as large as each range. `channels` are some
     of `edit.channels`; by default the first six.
     """
-    from scipy.signal import welch
-
     shown, count = _positions(edit.channels, channels), len(edit.channels)
     records = _columns(signal, len(edit.mask), count), edit.signal.reshape(-1, count)
     figure, panels = new_figure(len(shown), 2, height=1.2 + 1.9 * len(shown))
-    length = min(max(len(edit.signal) // 8, 2), 4096)
+    length = min(max(len(edit.signal) // 8, 2), 2048)
     for index, power, ranges in zip(shown, panels[::2], panels[1::2], strict=True):
         for values, colour in zip(records, (GREY, color(0)), strict=True):
-            frequencies, density = welch(values[:, index], rate or 1, nperseg=length)
+            samples = values[:, index]
+            density, frequencies = np.array(
+                psd(samples - samples.mean(), length, rate or 1, noverlap=length // 2)
+            )
             if density[1:].any():
                 power.loglog(frequencies[1:], density[1:], color=colour)
-            counts, edges, _ = fatigue.rainflow_matrix(fatigue.rainflow(values[:, index]), 256)
+            counts, edges, _ = fatigue.rainflow_matrix(fatigue.rainflow(samples), 256)
             if counts.any():
                 ranges.semilogx(counts.sum(axis=1)[::-1].cumsum(), edges[-2::-1], color=colour)
+        # Minor ticks and typeset powers would take longer to draw than all the rest.
+        for axis in power.xaxis, power.yaxis, ranges.xaxis:
+            axis.set_minor_locator(NullLocator())
+            axis.set_major_formatter("{x:g}")
         power.set_title(_channel_label(edit.channels, index), size="small", loc="left")
         power.set_ylabel("power density")
         ranges.set_ylabel("range")

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from speciate._validation import native_transpose
 from speciate.io.arrays import from_numpy, is_numeric, is_text
 from speciate.io.limits import (
     MAX_FILE_BYTES,
@@ -218,7 +219,9 @@ def read_npy(path: Path) -> Grid:
     if any(field.ndim > 1 or field.dtype.kind not in "biufUM" for field in fields):
         raise ValueError(f"the array's type, {array.dtype}, is not real numbers")
     # Copied, so that the table outlives changes to the file.
-    native = (np.array(field, dtype=_portable(field.dtype)) for field in fields)
+    native: Any = (np.array(field, dtype=_portable(field.dtype)) for field in fields)
+    if not array.flags.f_contiguous and array.dtype.kind in "iuf":
+        native = native_transpose("the array", array, _portable(array.dtype))
     columns = [pa.chunked_array([pa.array(field)]) for field in native]
     return Grid(Layout(len(columns), 0, names=names), columns, has_empty_rows=False)
 

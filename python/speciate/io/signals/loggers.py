@@ -17,8 +17,9 @@ from speciate.io.time_names import MAYBE_TIME, is_time_unit
 
 _HEAD = 2**20  # bytes, which hold any header
 _OPENFAST_NAMES = re.compile(rb"^[ \t]*(Time\s.*)\n[ \t]*(\(s(?:ec)?\)\s.*)\n", re.MULTILINE)
-_TOA5_HEADER = re.compile(rb'"?TOA5"?,(?:.*\n){4}')
-_LINE_OF_WORDS = re.compile(rb"^(?![ \t,]*(?:[-+.\d]|NaN|Inf))[^\n]*\n?", re.MULTILINE)
+_TOA5_HEADER = re.compile(rb'TOA5"?,(?:.*\n){4}')
+# With the end of the line before it. A pattern that starts with a fixed byte is found far sooner.
+_LINE_OF_WORDS = re.compile(rb"\n(?![ \t,]*+(?:[-+.\d]|NaN|Inf))[^\n]*")
 
 
 def logger_of(path: Path) -> tuple[str, Callable[[Path, str | None], list[Channel]]] | None:
@@ -52,7 +53,7 @@ def _read_toa5(path: Path, encoding: str | None) -> list[Channel]:
     *head, body = read_utf8(path, encoding)[0].split(b"\n", 4)
     _, names, units, _ = csv.reader(line.decode() for line in head)
     # Joined files repeat the header, and a logger that loses power leaves a part of a line.
-    body = _TOA5_HEADER.sub(b"", body)
+    body = _TOA5_HEADER.sub(b"", body.replace(b'"TOA5', b"TOA5"))
     body = (
         body if body.count(b",", body.rfind(b"\n")) >= len(names) - 1 else body[: body.rfind(b"\n")]
     )
@@ -108,7 +109,7 @@ def _read_lvm(path: Path, encoding: str | None) -> list[Channel]:
     names = names[: names.index("Comment")] if "Comment" in names else names
     decimal = "," if separator != "," and header.get("Decimal_Separator", "..")[1] == "," else "."
     # Each later segment may repeat the header.
-    body = _LINE_OF_WORDS.sub(b"", data[found.end() :])
+    body = _LINE_OF_WORDS.sub(b"", data[found.end() - 1 :])
     columns = _cells(body, len(names), separator, decimal=decimal).to_numpy().T
 
     def entry(key: str, at: int) -> str:
@@ -139,7 +140,9 @@ def _read_openfast(path: Path, encoding: str | None) -> list[Channel]:
         re.findall(r"\((.*?)\)(?=\s|$)|INVALID", found[2].decode()),
     )
     # Some modules end with a sentence.
-    columns = _cells(_LINE_OF_WORDS.sub(b"", data[found.end() :]), len(names), r"\s+").to_numpy().T
+    columns = (
+        _cells(_LINE_OF_WORDS.sub(b"", data[found.end() - 1 :]), len(names), r"\s+").to_numpy().T
+    )
     return channels_of(names[1:], units[1:], columns[1:], Clock.reading(columns[0], "s"))
 
 
