@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-LINES = (Path(__file__).parent / "0.1.0" / "names.txt").read_text().splitlines()
+FILES = Path(__file__).parent.glob("*/names.txt")
+LINES = sorted({line for file in FILES for line in file.read_text().splitlines()})
 
 
 @pytest.mark.parametrize("line", LINES, ids=lambda line: line.split()[0])

@@ -152,3 +152,15 @@ def test_a_version_3_journal_is_read_and_resumes():
     assert (stored.nfev, stored.stop_reason, resumed.nfev) == (8, "max_evals", 12)
     pd.testing.assert_frame_equal(resumed.to_frame()[:8], stored.to_frame())
     assert stored.info == {"peak": max(stored.predicted["height"])}
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_the_pickles_of_the_second_release_predict_and_go_on():
+    folder = Path(__file__).parent / "0.2.0"
+    stored = pickle.loads((folder / "estimators.pickle").read_bytes())
+    for name, (fresh, rows) in runpy.run_path(str(folder / "write.py"))["ESTIMATORS"].items():
+        model, labels = stored[name]
+        assert (model.get_params(), model.predict(rows).tolist()) == (fresh.get_params(), labels)
+    optimizer, best = pickle.loads((folder / "optimizer.pickle").read_bytes())
+    assert (optimizer.best, optimizer.nfev) == (best, 6)
+    assert [trial.id for trial in optimizer.pending + optimizer.ask()] == [6, 7, 8]

@@ -18,6 +18,8 @@ _OSCILLATORS, _DAMPING, _CURVE = 80, 0.05, StressLife(5)
 _SLOW_SHARE = 0.05
 # Of the original's. They leave room for another frequency or high-pass than ours.
 _MOST_EXPOSURE, _MOST_DAMAGE, _MOST_STROKE = 1.1, 1.13, 1.04
+# Where no stretch holds this much of an estimate, its errors average out.
+_LARGE_SHARE = 0.02
 _FEW, _SAMPLE = 20, 100_000
 
 
@@ -83,7 +85,8 @@ class Watch:
         """Return the stretches that widen the stroke, or that seem to set an oscillator ringing."""
         after, before = self._exposures(samples, ends), self._allowed
         ratios = after.sum(axis=1) / np.maximum(before.sum(axis=1), np.finfo(float).tiny)
-        grown = np.flatnonzero(ratios > 1) // 2 * 2
+        is_uneven = after.max(axis=1) > _LARGE_SHARE * after.sum(axis=1)
+        grown = np.flatnonzero((ratios > 1) & is_uneven) // 2 * 2
         self._doubtful = np.unique(
             np.add.outer(grown, [-1, 0, 1]).clip(0, len(self._bank) - 1)
         ).tolist()
