@@ -78,13 +78,11 @@ fn residue(repeat: bool) -> Residue {
     }
 }
 
-/// Each channel's cycles, and its extremes, by which the caller tells whether it could be counted.
+/// A channel's cycles, and its extremes, by which the caller tells whether it could be counted.
+type Count<'py> = (Output<'py, u64>, (f64, f64));
+
 #[pyfunction]
-fn rainflow<'py>(
-    py: Python<'py>,
-    record: Record,
-    repeat: bool,
-) -> PyResult<Vec<(Output<'py, u64>, (f64, f64))>> {
+fn rainflow<'py>(py: Python<'py>, record: Record, repeat: bool) -> PyResult<Vec<Count<'py>>> {
     let record = matrix(&record)?;
     let steps = 4 * record.values().len();
     let counts = run(py, None, steps, |cancel| {
@@ -289,6 +287,7 @@ fn exposures<'py>(
     level: [f64; 2],
     frequencies: Vector,
     damping: f64,
+    power: i32,
     boundaries: Indices,
 ) -> PyResult<Output<'py, f64>> {
     let (channel, bank, boundaries) = (
@@ -297,7 +296,7 @@ fn exposures<'py>(
         values(&boundaries)?,
     );
     let sums = run(py, None, channel.len() * bank.0.len(), |cancel| {
-        motion::exposures(channel, level, bank, boundaries, cancel)
+        motion::exposures(channel, level, bank, power, boundaries, cancel)
     })?;
     Ok(PyArray1::from_vec(py, sums))
 }

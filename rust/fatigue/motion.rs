@@ -2,7 +2,7 @@
 //!
 //! Frequencies are in radians a sample.
 
-use std::f64::consts::FRAC_1_SQRT_2;
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI, TAU};
 
 use fearless_simd::{f32x16, prelude::*};
 
@@ -13,8 +13,15 @@ use crate::with_simd;
 
 /// Oscillators that advance together.
 const LANES: usize = 16;
-/// A sine's damage at slope 5, over its frequency and the sum of its samples' fifth powers.
-const DAMAGE_OF_SUM: f64 = 15.0;
+
+/// The mean of a sine's absolute value to a `power`, by Wallis's recurrence.
+pub fn mean_power_of_sine(power: i32) -> f64 {
+    match power {
+        ..=0 => 1.0,
+        1 => FRAC_2_PI,
+        _ => mean_power_of_sine(power - 2) * f64::from(power - 1) / f64::from(power),
+    }
+}
 
 /// The weights of an oscillator's last two positions in its next.
 fn recurrence(frequency: f64, damping: f64) -> [f64; 2] {
@@ -59,14 +66,15 @@ pub fn response(
     }
 }
 
-/// For each frequency, the sums in each segment of the fifth powers of an oscillator's position, and
-/// then of its velocity. At resonance either is in proportion to its damage at slope 5. Off it, slow
+/// For each frequency, the sums in each segment of a `power` of an oscillator's position, and
+/// then of its velocity. At resonance either is in proportion to its damage at that slope. Off it, slow
 /// content hides a change of that damage from the first, and fast content from the second.
 /// The second also holds the half cycle between the furthest excursions, which no sum can see.
 pub fn exposures(
     channel: &[f64],
     [mean, size]: [f64; 2],
     (frequencies, damping): (&[f64], f64),
+    power: i32,
     boundaries: &[usize],
     cancel: &Cancel,
 ) -> Result<Vec<f64>> {
@@ -79,7 +87,8 @@ pub fn exposures(
         for (segment, ends) in boundaries.windows(2).enumerate() {
             for samples in channel[ends[0]..ends[1]].chunks(BLOCK) {
                 cancel.check()?;
-                let found = with_simd!(simd => bank.advance(simd, samples, mean, size.recip()));
+                let found =
+                    with_simd!(simd => bank.advance(simd, samples, mean, size.recip(), power));
                 for ((rows, furthest), found) in table.chunks_mut(2).zip(&mut furthest).zip(found) {
                     for side in 0..2 {
                         rows[side][segment] += f64::from(found[side]);
@@ -91,7 +100,8 @@ pub fn exposures(
             }
         }
         for ((rows, [high, low]), frequency) in table.chunks_mut(2).zip(furthest).zip(frequencies) {
-            let half_cycle = 0.5 * (high.0 + low.0).powi(5) / (DAMAGE_OF_SUM * frequency);
+            let swing = ((high.0 + low.0) / 2.0).powi(power);
+            let half_cycle = 0.5 * TAU / frequency * mean_power_of_sine(power) * swing;
             rows[1][high.1] += half_cycle / 2.0;
             rows[1][low.1] += half_cycle / 2.0;
         }
@@ -134,6 +144,7 @@ impl Bank {
         samples: &[f64],
         mean: f64,
         factor: f64,
+        power: i32,
     ) -> [[f32; 4]; LANES] {
         let turn = f32x16::from_slice(simd, &self.turns);
         let remain = f32x16::from_slice(simd, &self.remains);
@@ -148,7 +159,11 @@ impl Bank {
             (high, low) = (high.max(position), low.min(position));
             for (sum, value) in sums.iter_mut().zip([position, velocity]) {
                 let square = value * value;
-                *sum = (square * square).mul_add(value.abs(), *sum);
+                let mut term = if power % 2 == 1 { value.abs() } else { square };
+                for _ in 0..(power - 1) / 2 {
+                    term *= square;
+                }
+                *sum += term;
             }
         }
         position.store_slice(&mut self.positions);

@@ -4,7 +4,7 @@ use proptest::prelude::*;
 
 use super::bit_set::BitSet;
 use super::blocks::BLOCK;
-use super::motion::exposures;
+use super::motion::{exposures, mean_power_of_sine};
 use super::powers::{exp, ln, solve};
 use super::rainflow::{Cycles, Residue};
 use super::reversals::reversals;
@@ -131,16 +131,16 @@ proptest! {
     }
 
     #[test]
-    fn a_resonance_swings_by_its_quality_factor(log_frequency in -5.0..-2.0f64) {
+    fn a_resonance_swings_by_its_quality_factor(log_frequency in -5.0..-2.0f64, power in 1..9) {
         let frequency = log_frequency.exp();
         let (settled, n) = ((200.0 / frequency) as usize, (400.0 / frequency) as usize);
         let wave: Vec<_> = (0..n).map(|i| (frequency * i as f64).sin()).collect();
         let bank = (&[frequency][..], 0.05);
-        let sums = exposures(&wave, [0.0, 1.0], bank, &[0, settled, n], &Cancel::default())?;
+        let sums = exposures(&wave, [0.0, 1.0], bank, power, &[0, settled, n], &Cancel::default())?;
         for sum in [sums[1], sums[3]] {
-        // The mean of |sin|^5 is 16 / 15 pi.
-        let swing = (sum / (n - settled) as f64 * 15.0 * std::f64::consts::PI / 16.0).powf(0.2);
-        prop_assert!((swing - 10.0).abs() < 0.2, "{}", swing);
+            let mean = sum / (n - settled) as f64;
+            let swing = (mean / mean_power_of_sine(power)).powf(f64::from(power).recip());
+            prop_assert!((swing - 10.0).abs() < 0.2, "{}", swing);
         }
     }
 

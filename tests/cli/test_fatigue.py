@@ -196,11 +196,75 @@ def test_a_gauge_at_an_offset_is_ramped_from_its_zero(speciate, tmp_path):
     )
 
 
-def test_a_force_is_no_strain(speciate, tmp_path):
-    pd.DataFrame({"load [kN]": VALUES[:, 0]}).to_csv(tmp_path / "a.csv", index=False)
+@pytest.mark.parametrize(
+    ("unit", "wrong", "right"),
+    [
+        ("kN", 1, 0.5),
+        ("mV/V", 1, 2),
+        ("°C", 1, 2),
+        ("mm/m", 1, 1000),
+        ("‰", 2, 1000),
+        ("%", 2, 1e4),
+    ],
+)
+def test_another_unit_is_a_strain_only_once_converted(speciate, tmp_path, unit, wrong, right):
+    pd.DataFrame({f"a [{unit}]": VALUES[:, 0] / right}).to_csv(tmp_path / "a.csv", index=False)
     command = "fatigue", tmp_path / "a.csv", "--material", "Man-Ten", "--unit", "microstrain"
-    assert "in kN, but --unit" in speciate(*command).err
-    assert speciate(*command, "--scale-factor", "0.5").status == 0
+    assert f"has 'a [{unit}]' in {unit}" in speciate(*command, "--scale-factor", wrong).err
+    due = fatigue.damage(VALUES[:, 0], fatigue.StrainLife("Man-Ten", unit="microstrain"))
+    found = speciate(*command, "--scale-factor", right, "--json").json
+    assert found["damage"] == [pytest.approx(due)]
+
+
+def test_the_zero_is_in_the_files_unit(speciate, tmp_path):
+    pd.DataFrame({"gauge": VALUES[:, 0] + 700}).to_csv(tmp_path / "a.csv", index=False)
+    options = "--slope 5 --ultimate 900 --scale-factor 0.2 --zero 700 --rate 200 --ramp 1 --json"
+    found = speciate("fatigue", tmp_path / "a.csv", *options.split(), "-o", tmp_path / "b.csv").json
+    due = fatigue.damage(0.2 * VALUES[:, 0], fatigue.StressLife(5, ultimate_strength=900))
+    assert found["damage"] == [pytest.approx(due)]
+    assert read_signals(tmp_path / "b.csv").values[0, 0] == pytest.approx(700)
+
+
+def test_uncounted_channels_are_numbered_as_the_others(speciate):
+    for options in ["--uncounted", "2"], ["--channels", "3", "--uncounted", "2"]:
+        found = speciate("fatigue", EXAMPLE, "--slope", 5, *options, "--json").json
+        counted = dict(zip(found["channels"], found["counted"], strict=True))
+        assert (counted, found["warnings"]) == ({"arm": False, "link": True}, ["Not counted: arm."])
+    assert "not a channel" in speciate("fatigue", EXAMPLE, "--slope", 5, "--uncounted", 1).err
+
+
+@pytest.mark.parametrize("residue", ["half", "repeat"])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_duty_cycle_remembers_its_overloads(speciate, tmp_path, seed, residue):
+    rng = np.random.default_rng(seed)
+    records = [rng.normal(rng.normal(0, 900), rng.uniform(400, 2000), 60) for _ in range(3)]
+    for name, record in zip("abc", records, strict=True):
+        np.save(tmp_path / f"{name}.npy", record)
+    a, b, c = (tmp_path / f"{name}.npy" for name in "abc")
+    plays = a, "--repeats", 7, "--then", b, 1, "--then", c, 4
+    options = f"--material Man-Ten --unit microstrain --correction swt --residue {residue} --json"
+    whole = np.concatenate(list(map(np.tile, records, [7, 1, 4])))
+    due = fatigue.damage(whole, fatigue.StrainLife("Man-Ten", "swt", "microstrain"), residue)
+    assert speciate("fatigue", *plays, *options.split()).json["damage"] == [
+        pytest.approx(due, 1e-9, 0)
+    ]
+
+
+def test_typed_tables_of_cycles_add_up_by_channel(speciate, tmp_path):
+    (a := tmp_path / "a.csv").write_text(
+        "Gauge,Amplitude [MPa],Cycles,Note\nA,5,2,x\nB,1,1,y\na ,1,1,z"
+    )
+    (b := tmp_path / "b.csv").write_text("channel,range,count\nb,10,1\na,1,1")
+    found = speciate("fatigue", a, "--then", b, 4, "--slope", 3, "--json").json
+    assert (found["channels"], found["units"]) == (["A", "B"], ["MPa"] * 2)
+    assert found["damage"] == pytest.approx([2012, 4008])
+    assert "Not used: Note" in found["warnings"][0]
+    assert speciate("fatigue", a, "--channels", "b", "--slope", 3, "--json").json["damage"] == [8]
+    assert "give one kind" in speciate("fatigue", EXAMPLE, "--then", a, 1, "--slope", 3).err
+    # Ranges that rise by one are no row numbers.
+    b.write_text("range,count\n" + "\n".join(f"{size},{size % 3}" for size in range(1, 41)))
+    due = sum(size**3 * (size % 3) for size in range(1, 41))
+    assert speciate("fatigue", b, "--slope", 3, "--json").json["damage"] == [pytest.approx(due)]
 
 
 def test_a_records_share_of_a_duty_cycle_is_at_most_all(speciate, tmp_path):

@@ -80,3 +80,59 @@ def test_what_a_table_cannot_tell_is_refused():
         fatigue.damage(table, fatigue.StressLife(5, ultimate_strength=900))
     with pytest.raises(ValueError, match="order of the cycles"):
         fatigue.damage(table | {"mean": [0]}, fatigue.StrainLife("SAE 1045", "swt", "microstrain"))
+
+
+RANGES, COUNTS = np.array([90.0, 40, 60]), [10, 2000.5, 300]
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"stress_range": RANGES, "n_cycles": COUNTS},
+        {"Range [%]": RANGES, "Count [-]": COUNTS, "Cumulative count": np.cumsum(COUNTS)},
+        {"StressRange": RANGES, "Number of cycles": COUNTS, "Cycles to failure": [1, 2, 3]},
+        {"Δσ (MPa)": RANGES, "n": COUNTS, "damage": [0.1, 0.2, 0.3]},
+        {"Block": [1, 2, 3], "Amplitude": RANGES / 2, "Cycles": COUNTS, "Cycles (%)": [1, 2, 3]},
+        {"from": [5, 45, -55], "to": [95, 5, 5], "count": COUNTS},
+        {"Max load": RANGES - 7, "Min load": [-7] * 3, "cycles": COUNTS},
+        {"range_low": RANGES - 5, "range_high": RANGES + 5, "Frequency": COUNTS},
+        {"time": [1, 2, 3], "range": RANGES, "count": COUNTS},
+    ],
+)
+def test_a_table_is_known_by_its_usual_names(columns):
+    model, frame = fatigue.StressLife(3), pd.DataFrame(columns)
+    due = RANGES**3 @ COUNTS
+    assert fatigue.damage(frame, model) == pytest.approx(due)
+    played = fatigue.duty_cycle([frame, {"range": [10], "count": [1]}], [2, 3])
+    assert fatigue.damage(played, model) == pytest.approx(2 * due + 3000)
+    for job in fatigue.rainflow, lambda table: fatigue.edit(table, model):
+        with pytest.raises(ValueError, match="this is a table of cycles"):
+            job(frame)
+
+
+@pytest.mark.parametrize(
+    ("columns", "cause"),
+    [
+        ({"stress": RANGES, "cycles": COUNTS}, "name 'stress' range or amplitude"),
+        ({"range": RANGES, "mean": RANGES}, "needs a column count"),
+        ({"range": RANGES, "half cycles": COUNTS}, "needs a column count"),
+        ({"stress range": RANGES, "cycles [millions]": COUNTS}, "needs a column count"),
+        ({"range": RANGES, "count A": COUNTS, "count B": COUNTS}, "'count A' and 'count B'"),
+        ({"range": RANGES, "n": COUNTS, "N": COUNTS}, "'n' and 'N'"),
+        ({"range": RANGES, "count": COUNTS, "gauge": ["a", None, "b"]}, "cycle 2 names no channel"),
+        ({"cycles": 2 ** np.arange(12), "max": [9, 8] * 6, "min": [1] * 12}, "never falls"),
+    ],
+)
+def test_a_doubtful_table_is_refused(columns, cause):
+    with pytest.raises(ValueError, match=cause):
+        fatigue.damage(pd.DataFrame(columns), fatigue.StressLife(3))
+
+
+@pytest.mark.parametrize(
+    "names", [("count", "amplitude"), ("cycles", "max", "min"), ("time", "amplitude", "counts")]
+)
+def test_a_record_with_such_names_stays_a_record(road, names):
+    values = np.column_stack([np.arange(500) % 256, road(500), -road(500)])[:, : len(names)]
+    model = fatigue.StressLife(3)
+    found = fatigue.damage(pd.DataFrame(values, columns=names), model)
+    assert found == pytest.approx(fatigue.damage(values, model))

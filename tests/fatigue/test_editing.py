@@ -1,6 +1,7 @@
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 import rainflow as peer
 from hypothesis import given, settings
@@ -220,3 +221,26 @@ def test_a_long_calm_after_a_quake_is_cut_although_the_ringing_reaches_into_it()
     size = np.exp(-(((time - 800) / 300) ** 2)) + 0.01
     quake = lfilter([1, -1], [1, -1.9, 0.92], rng.normal(size=20_000) * size)
     assert check_promises(quake, MODEL, 0.95, keep_stroke=True).length_kept < 0.15
+
+
+@pytest.mark.parametrize("slope", [3, 8, 11])
+def test_oscillators_are_held_at_the_models_own_slope(slope):
+    rng, model = np.random.default_rng(2), fatigue.StressLife(slope)
+    noise = rng.normal(size=20_000) * np.exp(rng.normal(size=40) / 4).repeat(500)
+    signal = sosfilt(butter(6, [4, 20], "band", fs=256, output="sos"), noise)
+    short = check_promises(signal, model, 0.95).signal
+    assert len(short) < 18_000
+    for turn in np.geomspace(0.025, 0.9, 50):
+        poles = [1, -2 * np.exp(-0.05 * turn) * np.cos(turn), np.exp(-0.1 * turn)]
+        after, before = (fatigue.damage(lfilter([1], poles, x), model) for x in (short, signal))
+        assert after < 1.2 * before
+
+
+def test_a_label_says_which_channels_are_accelerations():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(4000, 5)) + 0.2 * rng.normal(size=(4000, 5)).cumsum(axis=0)
+    frame = pd.DataFrame(values, columns=["hub [m/s²]", "AccZ", "force (kN)", "accelerator", "z"])
+    edit = fatigue.edit(frame, MODEL)
+    assert (edit.stroke_kept, edit.stroke_unknown) == (("hub [m/s²]", "AccZ"), ("accelerator", "z"))
+    assert "slow motion to channel accelerator, z" in repr(edit)
+    assert fatigue.edit(frame["AccZ"], MODEL).stroke_kept == (0,)

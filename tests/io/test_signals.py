@@ -94,6 +94,22 @@ def test_a_clock_in_hhmmss_or_with_empty_cells_gives_its_rate(tmp_path):
         assert (read.rate, read.names, read.values.shape) == (10, ["a"], (3000, 1))
 
 
+def test_clocks_that_start_again_are_no_loads(tmp_path):
+    rows = np.arange(3000)
+    parts = {"hour": 9, "minute": rows // 600, "second": rows // 10 % 60, "millis": rows % 10 * 100}
+    laps = {"t": rows / 10, "lap time": rows % 700 / 10}
+    for clocks in parts, laps:
+        pd.DataFrame(clocks | {"a": VALUES[:, 0]}).to_csv(tmp_path / "a.csv", index=False)
+        read = read_signals(tmp_path / "a.csv")
+        assert (read.names, read.rate) == (["a"], 10)
+    wrapped = {"micros": (rows * 997 - 10**6) % 2**32}
+    for clocks in wrapped, {"minute": rows // 2000}:
+        gauges = {"first": VALUES[:, 0], "second": VALUES[:, 1]}
+        pd.DataFrame(clocks | gauges).to_csv(tmp_path / "a.csv", index=False)
+        with pytest.warns(UserWarning, match="tells no sample rate"):
+            assert read_signals(tmp_path / "a.csv").names == ["first", "second"]
+
+
 def test_what_a_counter_skips_is_a_gap(tmp_path):
     frame = pd.DataFrame({"sample": range(3000), "a": VALUES[:, 0]})
     frame.drop(range(500, 520)).to_csv(tmp_path / "a.csv", index=False)
@@ -127,7 +143,8 @@ def test_neither_a_count_nor_a_ramp_nor_an_unknown_unit_gives_a_rate(tmp_path):
     pd.DataFrame({"Time [ticks]": range(15_000), "load": load}).to_csv(tmp_path / "a.csv")
     with pytest.warns(UserWarning, match="is in 'ticks'"):
         assert read_signals(tmp_path / "a.csv").rate is None
-    for times in 10 * np.arange(15_000), 45_000 + np.arange(15_000) / 8_640_000:
+    rows = np.arange(15_000)
+    for times in 10 * rows, np.rint(2499.6 * rows), 45_000 + rows / 8_640_000:
         pd.DataFrame({"time": times, "load": load}).to_csv(tmp_path / "a.csv")
         with pytest.warns(UserWarning, match="may be no seconds"):
             assert read_signals(tmp_path / "a.csv").rate is None

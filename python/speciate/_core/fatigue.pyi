@@ -45,6 +45,7 @@ def exposures(
     level: Sequence[float],
     frequencies: _Floats,
     damping: float,
+    power: int,
     boundaries: _Indices,
 ) -> _Floats: ...
 def rainflow(

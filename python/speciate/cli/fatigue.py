@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _DEFAULT_KEEP = 0.95
 _OF_AN_EDIT = ("keep_damage", "keep_slopes", "window", "output", "cuts", "ramp", "loop")
-_OF_A_RECORD = (*_OF_AN_EDIT, "then", "table", "low_pass", "channels", "uncounted")
+_OF_A_RECORD = (*_OF_AN_EDIT, "table", "low_pass", "uncounted")
 #: For each option that writes a table, columns by which such a file is known.
 _TABLES = {
     "table": ("start", "stop", "cluster"),
@@ -195,19 +195,20 @@ def command(file: Path, **given: Any) -> None:
 def _results(
     plays: list[tuple[Path, float]], is_duty: bool, given: dict[str, Any]
 ) -> DutyResults | FatigueResults:
+    from speciate.cli.fatigue_cycles import CycleFile
     from speciate.cli.fatigue_duty import DutyResults
-    from speciate.cli.fatigue_input import prepare, read_record
-    from speciate.fatigue.cycles import holds_cycles
+    from speciate.cli.fatigue_input import Input, read_input
 
-    inputs = []
-    for file, _ in plays:
-        if not holds_cycles((signals := read_record(file, given)).names):
-            inputs.append(prepare(file, signals, given))
-        elif options := [name for name in _OF_A_RECORD if given[name]]:
+    found = [read_input(file, given) for file, _ in plays]
+    inputs = [each for each in found if isinstance(each, Input)]
+    if tables := [each for each in found if isinstance(each, CycleFile)]:
+        file = plays[found.index(tables[0])][0]
+        if inputs:
+            raise ValueError(f"{file} is a table of cycles, but others are records: give one kind")
+        if options := [name for name in _OF_A_RECORD if given[name]]:
             option = options[0].replace("_", "-")
             raise ValueError(f"{file} is a table of cycles, but --{option} needs a record")
-        else:
-            return DutyResults.of_table(file, given)
+        return DutyResults.of_tables(plays, tables, given)
     if is_duty:
         return DutyResults.of(plays, inputs, given["residue"], given["equivalent_cycles"])
     return _one_record(inputs[0], given)

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from speciate import fatigue
-from speciate.cli.fatigue_input import Input, reading_of, scale_factors
-from speciate.cli.fatigue_model import build_models
-from speciate.cli.fatigue_tables import Totals, gated
-from speciate.cli.output import Listing, note
+from speciate.cli.fatigue_cycles import CycleFile
+from speciate.cli.fatigue_input import Input
+from speciate.cli.fatigue_model import build_models, scale_factors
+from speciate.cli.fatigue_tables import Totals, gated, scaled_units
+from speciate.cli.output import Listing
 from speciate.fatigue.counting import Loading, cycle_damage
-from speciate.fatigue.cycles import by_channel
+from speciate.fatigue.cycle_tables import in_one_order
 from speciate.fatigue.models import describe
 from speciate.fatigue.record import warn_of
-from speciate.io import read_table
 from speciate.io.names import listed
 
 
@@ -27,8 +27,8 @@ class DutyResults:
     plays: list[tuple[Path, float]]
     totals: Totals
     tables: list[Any]
-    shares: Any
-    """Of each record (row) in each channel's damage, by the cycles of its own playings."""
+    own: Any
+    """Each record's (row's) damage on each channel, by the cycles of its own playings."""
     remarks: list[str]
     doubts: list[str]
     """What looks wrong with the records."""
@@ -49,15 +49,16 @@ class DutyResults:
                 raise ValueError(f"{file} has the channels {found}, but {plays[0][0]} has {due}")
         frames = [each.frame() for each in inputs]
         loadings = [Loading.of(each, first.models, "half") for each in frames]
-        own = [
-            each.total_damage() + (count - 1) * replace(each, residue="repeat").total_damage()
-            for each, count in zip(loadings, repeats, strict=True)
-        ]
         tables = list(map(gated, fatigue.duty_cycle(frames, repeats, residue), first.models))
-        damage, counts = (
-            fatigue.damage(tables, first.models),
-            [each["count"].sum() for each in tables],
-        )
+        counts = [each["count"].sum() for each in tables]
+        if any(isinstance(each, fatigue.StrainLife) and each.uses_mean for each in first.models):
+            damage, own = _with_memory(loadings, repeats, residue)
+        else:
+            damage = fatigue.damage(tables, first.models)
+            own = [
+                each.total_damage() + (count - 1) * replace(each, residue="repeat").total_damage()
+                for each, count in zip(loadings, repeats, strict=True)
+            ]
         lengths = [len(each.signals.values) / (each.signals.rate or np.nan) for each in inputs]
         seconds = float(np.nan_to_num(np.dot(lengths, repeats))) or None
         totals = Totals(
@@ -66,37 +67,44 @@ class DutyResults:
         files = [file for file, _ in plays]
         remarks = _by_file(files, [each.remarks for each in inputs])
         warn_of(doubts := _by_file(files, [each.faults for each in loadings]))
-        shares = own / np.where(damage > 0, damage, 1)
-        return cls(plays, totals, tables, shares, remarks, doubts)
+        return cls(plays, totals, tables, np.array(own), remarks, doubts)
 
     @classmethod
-    def of_table(cls, file: Path, given: dict[str, Any]) -> "DutyResults":
-        """Add up a file of cycles that are counted already."""
-        table = read_table(file, **reading_of(given))
-        note(table.description)
-        columns = {
-            name: table.columns[at].to_pylist() if name == "channel" else table.numbers([at])[:, 0]
-            for at, name in enumerate(map(str.casefold, table.names))
-            if name.split("_")[0] in ("range", "mean", "count") or name == "channel"
-        }
-        found, repeats = by_channel(columns), given["repeats"] or 1.0
-        names, is_counted = [str(name or "range") for name in found], [True] * len(found)
-        units = [""] * len(names)
-        models = build_models(given, names, units, is_counted)
-        for cycles, factor in zip(found.values(), scale_factors(given, is_counted), strict=True):
-            cycles["range"] *= abs(factor)
-            cycles["mean"] *= factor
-            cycles["count"] *= repeats
-        tables = list(map(gated, found.values(), models))
-        damage = np.array(list(map(cycle_damage, tables, models)))
-        for cycles in tables:
-            cycles["mean"] = np.nan_to_num(cycles["mean"])
-        counts = [each["count"].sum() for each in tables]
-        totals = Totals(names, units, models, counts, damage, None, given["equivalent_cycles"])
-        remark = f"{file} is a table of cycles" + ", each at its bin's middle" * (
-            "range" not in columns
+    def of_tables(
+        cls, plays: list[tuple[Path, float]], files: list[CycleFile], given: dict[str, Any]
+    ) -> "DutyResults":
+        """Add up `files` of cycles that are counted already."""
+        if len(units := {each.unit for each in files} - {""}) > 1:
+            raise ValueError(
+                f"the tables of cycles are in different units: {listed(sorted(units))}"
+            )
+        parts = in_one_order([each.tables for each in files])
+        names = [str(name or "range") for name in files[0].tables]
+        is_counted, stated = [True] * len(names), [max(units, default="")] * len(names)
+        models = build_models(given, names, stated, is_counted)
+        factors = scale_factors(given, is_counted)
+        for part, (_, repeats) in zip(parts, plays, strict=True):
+            for cycles, factor in zip(part, factors, strict=True):
+                cycles["range"] *= abs(factor)
+                cycles["mean"] *= factor
+                cycles["count"] *= repeats
+        own = np.array([list(map(cycle_damage, part, models)) for part in parts])
+        tables = list(map(gated, map(np.concatenate, zip(*parts, strict=True)), models))
+        counts, damage = [each["count"].sum() for each in tables], own.sum(axis=0)
+        totals = Totals(
+            names,
+            scaled_units(stated, factors),
+            models,
+            counts,
+            damage,
+            None,
+            given["equivalent_cycles"],
         )
-        return cls([(file, repeats)], totals, tables, np.ones((1, len(names))), [f"{remark}."], [])
+        return cls(plays, totals, tables, own, [each.remark for each in files], [])
+
+    @property
+    def _shares(self) -> Any:
+        return self.own / np.where(self.totals.damage > 0, self.totals.damage, 1)
 
     def cycles_of(self, channel: int) -> Any:
         """Return a channel's table of cycles."""
@@ -106,14 +114,17 @@ class DutyResults:
         """Return the main results as sentences."""
         model = f"Model: {describe(self.totals.models)}. {self.totals.meaning()}"
         between = "What the records' shares leave is done by cycles between them."
-        return [*self.remarks, model, *[between] * (len(self.plays) > 1)]
+        is_left = len(self.plays) > 1 and not np.allclose(
+            self.own.sum(axis=0), self.totals.damage, atol=0
+        )
+        return [*self.remarks, model, *[between] * is_left]
 
     def listings(self) -> list[Listing]:
         """Return the tables of channels and of records."""
         rows = [
             [name, str(file), f"{count:,.10g}", f"{share:.1%}"]
             for name, model, shares in zip(
-                self.totals.names, self.totals.models, self.shares.T, strict=True
+                self.totals.names, self.totals.models, self._shares.T, strict=True
             )
             for (file, count), share in zip(self.plays, shares, strict=True)
             if model
@@ -123,7 +134,7 @@ class DutyResults:
 
     def as_json(self) -> dict[str, Any]:
         """Return every figure."""
-        pairs = zip(self.plays, self.shares, strict=True)
+        pairs = zip(self.plays, self._shares, strict=True)
         records = [
             {"file": file, "repeats": count, "shares": shares} for (file, count), shares in pairs
         ]
@@ -141,6 +152,24 @@ class DutyResults:
         lead = int(np.argmax(self.totals.damage > 0))
         figure = rainflow_matrix(self.tables[lead], unit=self.totals.units[lead])
         return {f"The rainflow matrix of {self.totals.names[lead]}.": figure}
+
+
+def _with_memory(loadings: list[Loading], repeats: list[float], residue: str) -> tuple[Any, Any]:
+    """Return the damage, and each record's part, where the stresses depend on all that came before.
+
+    Each further playing of a record does what the middle one of three does in its place.
+    """
+    whole, records = (
+        replace(loadings[0], residue=residue),
+        [each.record.values for each in loadings],
+    )
+
+    def by_playing(times: int) -> Any:
+        played = [each for each in records for _ in range(times)]
+        return whole.damage(np.cumsum([0, *(each.shape[1] for each in played)]), np.hstack(played))
+
+    own = by_playing(1) + by_playing(3)[:, 1::3] * (np.array(repeats) - 1)
+    return own.sum(axis=1), own.T
 
 
 def _by_file(files: list[Path], lines: list[Sequence[str]]) -> list[str]:

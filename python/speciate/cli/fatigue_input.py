@@ -1,6 +1,5 @@
 """From a file to the record that `speciate fatigue` counts: read, repaired, scaled and filtered."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,13 +9,17 @@ import pandas as pd
 
 from speciate import fatigue
 from speciate._validation import FloatArray
-from speciate.cli.fatigue_model import build_models, one_a_channel
-from speciate.cli.fatigue_units import quantity_of
+from speciate.cli.fatigue_cycles import CycleFile, cycles_in
+from speciate.cli.fatigue_model import build_models, one_a_channel, scale_factors
+from speciate.cli.fatigue_tables import scaled_units
 from speciate.cli.output import note
 from speciate.fatigue.models import Model
 from speciate.fatigue.record import list_runs
+from speciate.fatigue.units import is_acceleration
 from speciate.io.names import counted, listed, select_names
-from speciate.io.signals import Signals, read_signals
+from speciate.io.signals import Signals
+from speciate.io.signals.files import signals_of, source_of
+from speciate.io.table import Table
 
 _READING = ("delimiter", "decimal", "encoding", "header", "skip_rows", "sheet")
 _FEW = 20  # samples, which may all rise by chance
@@ -46,9 +49,8 @@ class Input:
 
     @property
     def are_accelerations(self) -> list[bool | None]:
-        """What each channel's unit says, or None if it leaves that open."""
-        quantities = map(quantity_of, self.signals.stated_units)
-        return [each == "acceleration" if each else None for each in quantities]
+        """What each channel's unit or name says, or None if they leave that open."""
+        return list(map(is_acceleration, self.signals.names, self.signals.units))
 
     def frame(self) -> pd.DataFrame:
         """Return the scaled channels."""
@@ -57,50 +59,36 @@ class Input:
         return pd.DataFrame(scaled, columns=self.signals.names, copy=False)
 
 
-def scaled_units(units: Sequence[str], factors: FloatArray) -> list[str]:
-    """Return the units of channels that are counted times their `factors`."""
-    pairs = zip(units, factors, strict=True)
-    return [f"{factor:g} x {unit}" if unit and factor != 1 else unit for unit, factor in pairs]
-
-
-def scale_factors(given: dict[str, Any], is_counted: Sequence[bool]) -> FloatArray:
-    """Return each channel's `--scale-factor`."""
-    factors = one_a_channel(given, "scale_factor", is_counted)
-    found = np.array([1.0 if each is None else each for each in factors])
-    if not (np.isfinite(found).all() and found.all()):
-        raise ValueError("--scale-factor must be finite, and not 0")
-    return found
-
-
-def reading_of(given: dict[str, Any]) -> dict[str, Any]:
-    """Return the options that tell how a table is written."""
-    return {name: given[name] for name in _READING}
-
-
-def read_record(file: Path, given: dict[str, Any]) -> Signals:
-    """Read the channels that the options choose."""
+def read_input(file: Path, given: dict[str, Any]) -> Input | CycleFile:
+    """Read the record that the options choose, or else the file's table of cycles."""
+    source = source_of(file, **{name: given[name] for name in _READING})
+    if isinstance(source, Table) and (cycles := cycles_in(source, given["channels"])):
+        return cycles
     wanted = given["channels"] and (*given["channels"], *given["uncounted"])
-    return read_signals(file, wanted, **reading_of(given))
+    return _prepared(file, signals_of(source, wanted), given)
 
 
-def prepare(file: Path, signals: Signals, given: dict[str, Any]) -> Input:
+def _prepared(file: Path, signals: Signals, given: dict[str, Any]) -> Input:
     """Repair and filter the `signals` of a `file`, as the command's options say."""
     for line in signals.notes:
         note(line)
     signals = replace(signals, rate=given["rate"] or signals.rate)
-    uncounted = select_names(file, signals.names, given["uncounted"])
+    named = [signals.offered[at] for at in select_names(file, signals.offered, given["uncounted"])]
+    if strays := [name for name in named if name not in signals.names]:
+        raise ValueError(f"{file}: --uncounted names {strays[0]!r}, which is not a channel")
+    uncounted = list(map(signals.names.index, named))
     # A distance or a total has one half cycle, which would keep the whole record.
     rising = [
         at for at, each in enumerate(signals.values.T) if at not in uncounted and _never_falls(each)
     ]
-    remarks = []
+    remarks = [f"Not counted: {listed(named)}."] if named else []
     if rising and not given["channels"] and len(rising + uncounted) < len(signals.names):
         uncounted += rising
         remarks.append(
             f"Not counted, as they never fall: {listed([signals.names[at] for at in rising])}."
         )
     is_counted = [at not in uncounted for at in range(len(signals.names))]
-    factors = scale_factors(given, is_counted)
+    factors = np.array(scale_factors(given, is_counted))
     values = _repaired(file, signals, given, remarks)
     if any(cutoffs := one_a_channel(given, "low_pass", is_counted)):
         if not signals.rate:
@@ -112,8 +100,8 @@ def prepare(file: Path, signals: Signals, given: dict[str, Any]) -> Input:
                 for each, cutoff in pairs
             ]
         ).T
-    found = Input(replace(signals, values=values), factors, [], remarks)
-    return replace(found, models=build_models(given, signals.names, found.units, is_counted))
+    models = build_models(given, signals.names, signals.stated_units, is_counted)
+    return Input(replace(signals, values=values), factors, models, remarks)
 
 
 def _never_falls(channel: FloatArray) -> bool:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from itertools import compress, cycle
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from speciate.cli.fatigue_units import STRAIN_UNITS, quantity_of
 from speciate.cli.options import together
 
 if TYPE_CHECKING:
@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 
 _STRESS_ONLY = ("reference", "knee", "slope_after_knee", "cutoff", "ultimate")
 _STRAIN_ONLY = ("unit", "correction")
+_STRAIN_UNITS = ("microstrain", "percent", "strain")
+# A scale factor may also stand for a notch, but none multiplies or divides a strain by more.
+_MOST_NOTCH = 30
 
 
 def numbers(_context: click.Context, _option: click.Parameter, text: str | None) -> Any:
@@ -62,7 +65,7 @@ model_options = together(
     ),
     click.option(
         "--unit",
-        type=click.Choice(STRAIN_UNITS, case_sensitive=False),
+        type=click.Choice(_STRAIN_UNITS, case_sensitive=False),
         help="The unit of the strain. Strain-life needs it.",
     ),
     click.option(
@@ -74,7 +77,7 @@ model_options = together(
         "--zero",
         callback=numbers,
         metavar="X[,X...]",
-        help="The reading at no load, or one a channel, for a mean-stress correction.",
+        help="The file's reading at no load, or one a channel, for a mean-stress correction.",
     ),
     click.option(
         "--gate", callback=numbers, metavar="X[,X...]", help="Smaller ranges are not counted."
@@ -94,7 +97,7 @@ def check_model_options(given: dict[str, Any]) -> None:
         if given[name] is not None:
             raise click.UsageError(f"--{name.replace('_', '-')} does not go with --{kinds[0]}")
     if kinds != ["slope"] and given["unit"] is None:
-        raise click.UsageError(f"--{kinds[0]} needs --unit: {', '.join(STRAIN_UNITS)}")
+        raise click.UsageError(f"--{kinds[0]} needs --unit: {', '.join(_STRAIN_UNITS)}")
     if given["constants"] and len(given["constants"]) != 7:
         raise click.UsageError("--constants takes seven numbers: E,SF,B,EF,C,K,N")
     for name, needed in {
@@ -118,15 +121,38 @@ def one_a_channel(given: dict[str, Any], name: str, counted: Sequence[bool]) -> 
     return [next(each) if counts else None for counts in counted]
 
 
+def scale_factors(given: dict[str, Any], counted: Sequence[bool]) -> list[float]:
+    """Return each channel's `--scale-factor`."""
+    found = [
+        1.0 if each is None else each for each in one_a_channel(given, "scale_factor", counted)
+    ]
+    if not all(each and math.isfinite(each) for each in found):
+        raise ValueError("--scale-factor must be finite, and not 0")
+    return found
+
+
+def _is_strain(unit: str, factor: float, wanted: str) -> bool:
+    """Say whether a channel in `unit`, times a `factor`, can be a strain in the `wanted` unit."""
+    from speciate.fatigue.models import STRAIN_UNITS
+    from speciate.fatigue.units import quantity_of, strain_in
+
+    if (size := strain_in(unit)) is None:
+        return factor != 1 or quantity_of(unit) in (None, "strain")
+    notch = abs(factor) * STRAIN_UNITS[wanted] / size
+    return notch == 1 if factor == 1 else 1 / _MOST_NOTCH < notch < _MOST_NOTCH
+
+
 def build_models(
     given: dict[str, Any], names: Sequence[str], units: Sequence[str], counted: Sequence[bool]
 ) -> list[Model | None]:
-    """Return the model that the options describe, for each channel that is counted."""
+    """Return the model that the options describe, for each channel that is counted.
+
+    It is for the scaled channel, but `units` are the file's.
+    """
     from speciate.fatigue import Material, StrainLife, StressLife
 
-    def build(
-        name: str, unit: str, slope: float | None, zero: float | None, gate: float | None
-    ) -> Model:
+    def build(name: str, unit: str, factor: float, slope: Any, zero: Any, gate: Any) -> Model:
+        zero = zero and zero * factor
         if slope is not None:
             reference_range, reference_cycles = given["reference"] or (None, None)
             return StressLife(
@@ -140,14 +166,15 @@ def build_models(
                 zero=zero,
                 gate=gate or 0,
             )
-        if quantity_of(unit) not in (None, "some strain", given["unit"]):
+        if not _is_strain(unit, factor, given["unit"]):
+            scaled = f" (times {factor:g})" * (factor != 1)
             raise ValueError(
-                f"the file has {name!r} in {unit}, but --unit is {given['unit']}; --channels or "
-                "--uncounted leaves a channel out, and --scale-factor converts it"
+                f"the file has {name!r} in {unit}{scaled}, but --unit is {given['unit']}; "
+                "--channels or --uncounted leaves a channel out, and --scale-factor converts it"
             )
         material = Material(*given["constants"]) if given["constants"] else given["material"]
         return StrainLife(material, given["correction"], given["unit"], zero, gate or 0)
 
     options = (one_a_channel(given, name, counted) for name in ("slope", "zero", "gate"))
-    rows = zip(counted, names, units, *options, strict=True)
+    rows = zip(counted, names, units, scale_factors(given, counted), *options, strict=True)
     return [build(*row) if counts else None for counts, *row in rows]

@@ -158,11 +158,7 @@ class FatigueResults:
                 f"Joins add no slow motion to {listed(list(map(str, edit.stroke_kept)))}. If "
                 "that is no acceleration, --free-stroke gives a shorter record."
             )
-        kinds = zip(self.signals.names, self.input.are_accelerations, models, strict=True)
-        doubtful = [
-            name for name, kind, model in kinds if kind is None and model and model.relative
-        ]
-        if unwatched := [name for name in doubtful if name not in edit.stroke_kept]:
+        if unwatched := list(map(str, edit.stroke_unknown)):
             lines.append(
                 f"Joins may add slow motion to {listed(unwatched)}. If that is an "
                 "acceleration, pass --keep-stroke."

@@ -80,6 +80,12 @@ class Totals:
         return found | (loads if self._is_relative else {})
 
 
+def scaled_units(units: Iterable[str], factors: Iterable[float]) -> list[str]:
+    """Return the units of channels that are counted times their `factors`."""
+    pairs = zip(units, factors, strict=True)
+    return [f"{factor:g} x {unit}" if unit and factor != 1 else unit for unit, factor in pairs]
+
+
 def gated(cycles: Any, model: Model | None) -> Any:
     """Return the cycles that pass a model's gate."""
     return cycles[cycles["range"] >= model.gate] if model and model.gate else cycles
@@ -98,6 +104,7 @@ def matrix_columns(
     """Return a row for each bin that holds cycles. Edges are multiples of any `width`."""
 
     def edges(values: FloatArray, width: float) -> FloatArray:
+        values = np.nan_to_num(values)  # a table of cycles may have no means
         low, high = (
             np.floor(values.min(initial=0) / width) - 1,
             np.floor(values.max(initial=0) / width) + 1,

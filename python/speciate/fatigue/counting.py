@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from speciate._core import fatigue as core
 from speciate._validation import FloatArray, one_of, positive_number
-from speciate.fatigue.cycles import RESIDUES, by_channel, is_table
+from speciate.fatigue.cycles import RESIDUES, tables_of
 from speciate.fatigue.faults import Indices
 from speciate.fatigue.models import (
     STRAIN_UNITS,
@@ -32,22 +32,14 @@ def damage(signal: Any, model: Models, residue: str = "half") -> Any:
     Parameters
     ----------
     signal : shape (samples,) or (samples, channels). Or its cycles: what `rainflow` or `duty_cycle`
-        returns, or a frame or dict with `range`, `count` and perhaps `mean` and `channel`. The bins
-        of an exported matrix stand for their middles.
+        returns, or a frame or dict with `range`, `count` and perhaps `mean` and `channel`, or with
+        other usual names such as `amplitude`. The bins of a matrix stand for their middles.
     model : a `StressLife` or `StrainLife`, or one for each channel. None counts nothing.
     residue : as for `rainflow`.
     """
-    is_list = isinstance(signal, list) and bool(signal) and is_table(signal[0])
-    if is_list or is_table(signal):
-        if is_list and not all(map(is_table, signal)):
-            raise ValueError("each channel needs a table of cycles, with a range and a count")
-        tables = [
-            each
-            for table in (signal if is_list else [signal])
-            for each in by_channel(table).values()
-        ]
-        sums = list(map(cycle_damage, tables, one_a_channel(model, len(tables))))
-        return np.array(sums) if is_list or len(sums) > 1 else sums[0]
+    if tables := tables_of(signal):
+        sums = list(map(cycle_damage, tables.values(), one_a_channel(model, len(tables))))
+        return np.array(sums) if isinstance(signal, list) or len(sums) > 1 else sums[0]
     loading = Loading.of(signal, model, residue)
     warn_of(loading.faults)
     totals = loading.total_damage()

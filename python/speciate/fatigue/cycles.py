@@ -1,6 +1,6 @@
-"""Tables of cycles: counting them, binning them, and adding up a duty cycle."""
+"""Counting cycles, binning them, and adding up a duty cycle."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,13 +8,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from speciate._core import fatigue as core
 from speciate._validation import FloatArray, native_array, one_of, real_number, whole_number
+from speciate.fatigue.cycle_tables import CYCLE, Tables, in_one_order, tables_in
 from speciate.fatigue.record import Record
 
 RESIDUES = ("half", "repeat")
 MAX_BINS = 1024
-_CYCLE = np.dtype(
-    [("range", "f8"), ("mean", "f8"), ("count", "f8"), ("start", "i8"), ("end", "i8")]
-)
 
 
 def rainflow(signal: ArrayLike, residue: str = "half") -> Any:
@@ -36,13 +34,11 @@ def rainflow(signal: ArrayLike, residue: str = "half") -> Any:
     record = Record.unchecked(signal)
     counts = core.rainflow(record.values, residue == "repeat")
     record.refuse_gaps(extremes for _, extremes in counts)
-    tables = [table.view(_CYCLE) for table, _ in counts]
+    tables = [table.view(CYCLE) for table, _ in counts]
     return tables[0] if record.flat else tables
 
 
-def duty_cycle(
-    signals: Sequence[ArrayLike], repeats: Sequence[float], residue: str = "half"
-) -> Any:
+def duty_cycle(signals: Sequence[Any], repeats: Sequence[float], residue: str = "half") -> Any:
     """Count the cycles of records that are played in turn, each of them several times.
 
     The result is that of `rainflow` on the whole sequence, with the large cycles that span records,
@@ -50,19 +46,28 @@ def duty_cycle(
 
     Parameters
     ----------
-    signals : records with the same channels.
+    signals : records with the same channels. Or their tables of cycles, as for `damage`, which are
+        only added up.
     repeats : how often each is played: 1 or more, and not always whole.
     residue : as for `rainflow`, for the whole sequence.
     """
     if not len(signals) or len(repeats) != len(signals):
         raise ValueError(f"there are {len(repeats)} repeats for {len(signals)} signals")
+    repeats = [real_number("repeats", count, 1) for count in repeats]
+    if all(given := list(map(tables_of, signals))):
+        parts = in_one_order(given)
+        for part, count in zip(parts, repeats, strict=True):
+            for table in part:
+                table["count"] *= count
+        tables = list(map(np.concatenate, zip(*parts, strict=True)))
+        return tables if len(tables) > 1 or isinstance(signals[0], list) else tables[0]
     records = list(map(Record.of, signals))
     if any(each.names != records[0].names for each in records):
         raise ValueError("the signals must have the same channels, in the same order")
     parts, start = [rainflow(np.hstack([each.values for each in records]).T, residue)], 0
     for record, count in zip(records, repeats, strict=True):
         # One more playing adds just the cycles that the record has when it is repeated.
-        if more := real_number("repeats", count, 1) - 1:
+        if more := count - 1:
             parts.append(rainflow(record.values.T, "repeat"))
             for table in parts[-1]:
                 table["count"] *= more
@@ -73,45 +78,13 @@ def duty_cycle(
     return tables[0] if records[0].flat else tables
 
 
-def holds_cycles(names: Iterable[Hashable]) -> bool:
-    """Say whether columns are those of a table of cycles, or of bins of them."""
-    keys = {str(name).casefold() for name in names}
-    return "count" in keys and ("range" in keys or keys >= {"range_from", "range_to"})
-
-
-def is_table(cycles: Any) -> bool:
-    """Say whether something is a table of cycles, and no signal."""
-    return holds_cycles(_names(cycles))
-
-
-def _names(cycles: Any) -> Any:
-    names = getattr(getattr(cycles, "dtype", None), "names", None)
-    return names or (cycles if isinstance(cycles, dict) else getattr(cycles, "columns", ()))
-
-
-def by_channel(cycles: Any) -> dict[Hashable, NDArray[np.void]]:
-    """Return a user's table as `rainflow` gives one, for each of its channels or under None.
-
-    A bin stands for its middle. Where the table has no means, they are NaN.
-    """
-    given = {str(name).casefold(): cycles[name] for name in _names(cycles)}
-    table = np.zeros(np.size(given["count"]), _CYCLE)
-    table["mean"] = np.nan
-    for key in "range", "mean", "count":
-        names = [key] if key in given else [f"{key}_from", f"{key}_to"]
-        if given.keys() >= set(names):
-            ends = [native_array(name, given[name]).ravel() for name in names]
-            least = -np.inf if key == "mean" else 0
-            if any(
-                len(each) != len(table) or not (np.isfinite(each) & (each >= least)).all()
-                for each in ends
-            ):
-                raise ValueError(f"each cycle needs a finite {key}{' of 0 or more' * (not least)}")
-            table[key] = np.mean(ends, axis=0)
-    if "channel" not in given or not len(table):
-        return {None: table}
-    channels = np.asarray(given["channel"], object).astype(str)
-    return {name: table[channels == name] for name in dict.fromkeys(channels.tolist())}
+def tables_of(cycles: Any) -> Tables:
+    """Return each channel's cycles, from a table or a list of them. A signal gives nothing."""
+    if not (isinstance(cycles, list) and cycles and tables_in(cycles[0])):
+        return tables_in(cycles)
+    if not all(found := list(map(tables_in, cycles))):
+        raise ValueError("each channel needs a table of cycles, with a range and a count")
+    return dict(enumerate(table for each in found for table in each.values()))
 
 
 def rainflow_matrix(
@@ -122,9 +95,9 @@ def rainflow_matrix(
     `bins` is their number along both, or the edges of the ranges and of the means, which must hold
     every cycle.
     """
-    if not isinstance(cycles, np.ndarray) or cycles.dtype != _CYCLE:
+    if not isinstance(cycles, np.ndarray) or cycles.dtype != CYCLE:
         raise ValueError("cycles must be the result of fatigue.rainflow for one channel")
-    ranges, means = cycles["range"], cycles["mean"]
+    ranges, means = cycles["range"], np.nan_to_num(cycles["mean"])
     if isinstance(bins, tuple | list) and len(bins) == 2:
         range_edges, mean_edges = (native_array("bins", each) for each in bins)
         row, column = _places("range", ranges, range_edges), _places("mean", means, mean_edges)

@@ -15,6 +15,7 @@ from speciate.fatigue.joining import Joiner
 from speciate.fatigue.models import Model, Models, describe
 from speciate.fatigue.record import rms, statistics, warn_of
 from speciate.fatigue.search import Search, Shortened
+from speciate.fatigue.units import is_acceleration
 
 # Past this many windows they grow, up to a cycle: that costs a little length and saves much time.
 _MANY_WINDOWS = 250_000
@@ -43,6 +44,7 @@ class Edit:
     slopes_kept : for each of `slopes`, the same as `damage_kept`.
     limiting_channel : the channel whose damage costs the most length.
     stroke_kept : the channels to which joins add no slow motion.
+    stroke_unknown : those to which they may, since nothing says that they are accelerations.
     """
 
     signal: FloatArray
@@ -61,6 +63,7 @@ class Edit:
     slopes_kept: dict[float, Any] = field(default_factory=dict)
     limiting_channel: Hashable = None
     stroke_kept: tuple[Hashable, ...] = ()
+    stroke_unknown: tuple[Hashable, ...] = ()
 
     @property
     def n_joins(self) -> int:
@@ -94,9 +97,15 @@ class Edit:
             "RMS {:.4g} -> {:.4g}, kurtosis {:.3g} -> {:.3g}"
         )
         lines = (line.format(name, *row) for name, row in zip(self.channels, figures, strict=True))
+        doubt = (
+            f"\n  Joins may add slow motion to channel {', '.join(map(str, self.stroke_unknown))}: "
+            "for an acceleration, pass keep_stroke=True"
+        )
         return (
             f"Kept {self.length_kept:.1%} of the length, with {self.n_joins:,} joins "
-            f"({describe(self.models)})\n  channel " + "\n  channel ".join(lines)
+            f"({describe(self.models)})\n  channel "
+            + "\n  channel ".join(lines)
+            + doubt * bool(self.stroke_unknown)
         )
 
 
@@ -129,8 +138,9 @@ def edit(
     slopes : further slopes at which every counted channel keeps that share. Without them it holds
         for `model` only: a lower slope gives more weight to the small cycles that are cut.
     keep_stroke : True for accelerations, to which joins must add no slow motion; for all channels
-        or for each. It makes the record longer. By default it applies to a channel that has
-        relative damage and hardly any slow content.
+        or for each. It makes the record longer. By default a label such as "acc_z" or "hub [g]"
+        decides. Without one it applies where damage is relative and there is hardly any slow
+        content. Most records from vehicles have some, so say it for those.
     """
     share = positive_number("keep_damage", real_number("keep_damage", keep_damage, 0, 1))
     loading = replace(Loading.of(signal, model, residue), slopes=tuple(slopes))
@@ -141,28 +151,41 @@ def edit(
     window = min(whole_number("window", window, 2), n)
     warn_of(loading.faults)
 
-    joiner = Joiner(record, list(map(bool, loading.models)), _moves(loading.models, keep_stroke))
+    labels = [getattr(signal, "name", "")] if record.flat else record.names
+    moves = _moves(loading.models, labels, keep_stroke)
+    joiner = Joiner(loading, moves)
     search = Search(loading, joiner, window)
     found = search.shorten(share)
     limiting = record.names[search.limiting_channel]
     guarded = tuple(compress(record.names, joiner.guarded))
     del search, joiner  # They are as large as the record.
-    return _assemble(loading, found, limiting, guarded)
+    in_doubt = compress(record.names, (each is None for each in moves))
+    unknown = tuple(name for name in in_doubt if name not in guarded)
+    return replace(
+        _assemble(loading, found),
+        limiting_channel=limiting,
+        stroke_kept=guarded,
+        stroke_unknown=unknown,
+    )
 
 
-def _moves(models: Sequence[Model | None], keep_stroke: Any) -> list[bool | None]:
+def _moves(
+    models: Sequence[Model | None], labels: Sequence[Hashable], keep_stroke: Any
+) -> list[bool | None]:
     """Return whether each channel is an acceleration, or None where its content must tell."""
-    if np.shape(wishes := np.array(keep_stroke, object)) not in ((), (len(models),)):
+    if np.shape(given := np.array(keep_stroke, object)) not in ((), (len(models),)):
         raise ValueError("keep_stroke must be True, False or None, or that for each channel")
+    wishes = (
+        is_acceleration(label) if wish is None else wish
+        for label, wish in zip(labels, np.broadcast_to(given, len(models)), strict=True)
+    )
     return [
         None if wish is None and model and model.relative else bool(model and wish)
-        for model, wish in zip(models, np.broadcast_to(wishes, len(models)), strict=True)
+        for model, wish in zip(models, wishes, strict=True)
     ]
 
 
-def _assemble(
-    loading: Loading, found: Shortened, limiting: Hashable, guarded: tuple[Hashable, ...]
-) -> Edit:
+def _assemble(loading: Loading, found: Shortened) -> Edit:
     record, (joined, pieces, lengths, damage, from_joins) = loading.record, found
     after = statistics(joined, [0, joined.shape[1]])[:, 0]
 
@@ -194,6 +217,4 @@ def _assemble(
         models=loading.models,
         warnings=loading.faults,
         slopes_kept=dict(zip(loading.slopes, map(shaped, at_slopes), strict=True)),
-        limiting_channel=limiting,
-        stroke_kept=guarded,
     )

@@ -4,9 +4,10 @@ import numpy as np
 
 from speciate._core import fatigue as core
 from speciate._validation import FloatArray
+from speciate.fatigue.counting import Loading
 from speciate.fatigue.faults import Indices
-from speciate.fatigue.motion import Motion, Watch
-from speciate.fatigue.record import Record
+from speciate.fatigue.models import StressLife
+from speciate.fatigue.motion import Motion, Watch, watched_slopes
 
 # The cycles that a join takes up. And where displacements fade: that, and the cycles at each end.
 _PLAIN_JOIN, _FADING_JOIN, _FADING_END = 1, 4, 7
@@ -22,13 +23,17 @@ _RETRIES, _WORTH_A_RETRY, _SHORTER = 8, 0.01, (0, 1 / 16, 1 / 4, 1 / 2)
 class Joiner:
     """Joins any pieces of one record."""
 
-    def __init__(self, record: Record, is_counted: list[bool], moves: list[bool | None]) -> None:
-        """Take which channels are counted, and are accelerations. Others may jump at a join."""
-        self._record = record
+    def __init__(self, loading: Loading, moves: list[bool | None]) -> None:
+        """Take which channels are accelerations. Those that are not counted may jump at a join."""
+        self._record = record = loading.record
+        self._slopes = [
+            {*loading.slopes, *([each.slope] if isinstance(each, StressLife) else [])}
+            for each in loading.models
+        ]
         fields = [["rms_step", "rms_bend"], ["largest_step", "largest_bend"]]
         self._roughness = [
-            [[whole[name] if counts else np.inf for name in pair] for pair in fields]
-            for whole, counts in zip(record.whole, is_counted, strict=True)
+            [[whole[name] if model else np.inf for name in pair] for pair in fields]
+            for whole, model in zip(record.whole, loading.models, strict=True)
         ]
         self._motions = [Motion.of(record, at, each) for at, each in enumerate(moves)]
         #: For each channel, whether its slow motion is watched.
@@ -67,11 +72,12 @@ class Joiner:
         record, sizes = self._record, pieces[:, 1] - pieces[:, 0]
         gaps = np.append(pieces[1:, 0] - pieces[:-1, 1], 0)
         # A stretch is a join and the piece after it; in the original, a gap and that piece.
-        watches = {
-            at: Watch(each, record.values[at], np.append(0, pieces[:, 1]))
+        watches = [
+            (at, Watch(each, record.values[at], np.append(0, pieces[:, 1]), slope))
             for at, each in enumerate(self._motions)
             if each
-        }
+            for slope in watched_slopes(self._slopes[at])
+        ]
 
         def blamed_in(joined: FloatArray, lengths: Indices) -> Indices:
             if not (cuts := np.flatnonzero(lengths < gaps)).size:
@@ -79,7 +85,7 @@ class Joiner:
             ends = np.append(0, np.cumsum(sizes + lengths) - lengths)
             for judge in Watch.estimate, Watch.count:
                 if stretches := [
-                    each for at, watch in watches.items() for each in judge(watch, joined[at], ends)
+                    each for at, watch in watches for each in judge(watch, joined[at], ends)
                 ]:
                     break
             return cuts[np.maximum(np.searchsorted(cuts, stretches) - 1, 0)]

@@ -13,7 +13,9 @@ from speciate.fatigue.record import Record
 # Frequencies are shares of a channel's own, by Rice's formula. Displacement is taken above the
 # first, and oscillators are watched between the other two.
 _CUTOFF, _SLOWEST, _FASTEST = 1 / 14, 1 / 18, 3
-_OSCILLATORS, _DAMPING, _CURVE = 80, 0.05, StressLife(5)
+_OSCILLATORS, _DAMPING, _USUAL_SLOPE = 80, 0.05, 5.0
+# Higher powers would leave the range of single precision, so at higher slopes all is counted.
+_HIGHEST_POWER = 8
 # With a larger share of its amplitude near the cutoff, a channel has slow motion of its own.
 _SLOW_SHARE = 0.05
 # Of the original's. They leave room for another frequency or high-pass than ours.
@@ -69,11 +71,17 @@ class Motion:
         return [int(place) + edge for place, is_beyond in ends.items() if is_beyond]
 
 
+def watched_slopes(slopes: set[float]) -> list[float]:
+    """Return the usual slope, and any of `slopes` that lie furthest to either side of it."""
+    slopes = slopes | {_USUAL_SLOPE}
+    return sorted({min(slopes), _USUAL_SLOPE, max(slopes)})
+
+
 class Watch:
     """Compares edits of a channel with its original `samples`, in stretches that end at `ends`."""
 
-    def __init__(self, motion: Motion, samples: FloatArray, ends: Indices) -> None:
-        self._motion, self._original = motion, (samples, ends)
+    def __init__(self, motion: Motion, samples: FloatArray, ends: Indices, slope: float) -> None:
+        self._motion, self._original, self._slope = motion, (samples, ends), slope
         fastest = min(_FASTEST * motion.frequency, 0.9 * np.pi)
         # Every other one is estimated. Those between are counted with their neighbours.
         self._bank = np.geomspace(_SLOWEST * motion.frequency, fastest, 2 * _OSCILLATORS - 1)
@@ -86,7 +94,7 @@ class Watch:
         after, before = self._exposures(samples, ends), self._allowed
         ratios = after.sum(axis=1) / np.maximum(before.sum(axis=1), np.finfo(float).tiny)
         is_uneven = after.max(axis=1) > _LARGE_SHARE * after.sum(axis=1)
-        grown = np.flatnonzero((ratios > 1) & is_uneven) // 2 * 2
+        grown = np.flatnonzero(((ratios > 1) & is_uneven) | (self._slope > _HIGHEST_POWER)) // 2 * 2
         self._doubtful = np.unique(
             np.add.outer(grown, [-1, 0, 1]).clip(0, len(self._bank) - 1)
         ).tolist()
@@ -109,7 +117,8 @@ class Watch:
     def _exposures(self, samples: FloatArray, ends: Indices) -> FloatArray:
         """Return what each oscillator takes in each stretch, by two measures: a row for each."""
         level, bank = self._motion.level, self._bank[::2].copy()
-        table = core.exposures(samples, level, bank, _DAMPING, ends.astype(np.uintp))
+        power = min(round(self._slope), _HIGHEST_POWER)
+        table = core.exposures(samples, level, bank, _DAMPING, power, ends.astype(np.uintp))
         return table.reshape(2 * _OSCILLATORS, -1)
 
     def _damage(self, at: int, samples: FloatArray, ends: Indices) -> FloatArray:
@@ -117,7 +126,7 @@ class Watch:
         moved = core.response(samples, mean, (self._bank[at], _DAMPING))
         moved /= size
         return core.segment_damage(
-            moved[None], [_CURVE._curve()], False, ends.astype(np.uintp)
+            moved[None], [StressLife(self._slope)._curve()], False, ends.astype(np.uintp)
         ).ravel()
 
 

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from speciate._core import fatigue as core
 from speciate._validation import FloatArray, native_transpose
+from speciate.fatigue.cycle_tables import tables_in
 from speciate.fatigue.faults import Indices, codes_in, least_leap, padding_in, spikes_in
 from speciate.fatigue.timing import COARSE, rises_evenly
 
@@ -131,6 +132,8 @@ class Record:
 
 
 def _channel_rows(signal: ArrayLike) -> tuple[FloatArray, bool]:
+    if tables_in(signal):
+        raise ValueError("this is a table of cycles, but a record of samples is needed")
     array: NDArray[Any] = np.asanyarray(signal)
     if array.ndim not in (1, 2) or array.size == 0:
         raise ValueError(

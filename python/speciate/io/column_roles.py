@@ -122,14 +122,14 @@ class NumberColumn:
         if self._is_stamp(is_whole):
             return Role.TIME
         role = self._role_of_whole_numbers() if is_whole else None
-        return role or (Role.TIME if self.is_named_clock() else None)
+        return role or (Role.TIME if self.rises and self.has_time_name() else None)
 
-    def is_named_clock(self) -> bool:
-        """Say whether the column never falls, and has the name or unit of a time."""
+    def has_time_name(self) -> bool:
+        """Say whether the column has the name or the unit of a time."""
         # A capital T is as likely a temperature.
         is_t = re.match(r"t($|[^a-zA-Z0-9])", self.table.names[self.index])
         has_time_name = is_t or MAYBE_TIME.fullmatch(self.name) or DATE.fullmatch(self.name)
-        return self.rises and bool(has_time_name or is_time_unit(self.table.units[self.index]))
+        return bool(has_time_name or is_time_unit(self.table.units[self.index]))
 
     def _is_stamp(self, is_whole: bool) -> bool:
         if DATE.fullmatch(self.name):

@@ -1,8 +1,9 @@
 """Names of columns and channels: making them distinct, matching what a user types, listing them."""
 
 import difflib
-import unicodedata
 from collections.abc import Sequence
+
+from speciate._labels import folded
 
 _NAMES_LISTED = 20
 
@@ -29,7 +30,9 @@ def distinct_names(written: Sequence[str]) -> list[str]:
     return list(used)
 
 
-def select_names(source: object, names: Sequence[str], wanted: Sequence[str]) -> list[int]:
+def select_names(
+    source: object, names: Sequence[str], wanted: Sequence[str], noun: str = "column"
+) -> list[int]:
     """Return the indices of the `names` that a user asked for, in any letter case or by number.
 
     Each entry of `wanted` is one name, or several with commas between. Numbers count from 1.
@@ -44,19 +47,14 @@ def select_names(source: object, names: Sequence[str], wanted: Sequence[str]) ->
             return keys.index(key)
         if key in keys:
             alike = [other for other in names if folded(other) == key]
-            raise ValueError(f"{source}: column {name!r} could be any of {listed(alike)}")
+            raise ValueError(f"{source}: {noun} {name!r} could be any of {listed(alike)}")
         if key.isdecimal() and 1 <= int(key) <= len(names):
             return int(key) - 1
         close = difflib.get_close_matches(key, keys, n=1)
         hint = f"did you mean {names[keys.index(close[0])]!r}? " if close else ""
-        raise ValueError(f"{source} has no column {name!r}; {hint}its columns are {listed(names)}")
+        raise ValueError(f"{source} has no {noun} {name!r}; {hint}its {noun}s are {listed(names)}")
 
     parts = ([entry] if folded(entry) in keys else entry.split(",") for entry in wanted)
     return list(
         dict.fromkeys(find(name.strip()) for part in parts for name in part if name.strip())
     )
-
-
-def folded(name: str) -> str:
-    """Return a name without what people do not mean by it: its letter case and its spacing."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())

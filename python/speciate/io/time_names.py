@@ -1,7 +1,8 @@
 """The names and units under which files give time."""
 
 import re
-import unicodedata
+
+from speciate._labels import folded, unit_in
 
 _SECONDS = {
     r"ns|nsec|nanos|nanoseconds?": 1e-9,
@@ -23,19 +24,13 @@ MAYBE_TIME = re.compile(r"(time|zeit|temps|tiempo|epoch|ts|seconds|sec|elapsed)(
 
 def seconds_in(unit: str) -> float | None:
     """Return the seconds in a unit of time, in any letter case, or None if it is not one."""
-    word = unicodedata.normalize("NFKC", unit).strip(" .").casefold()
+    word = folded(unit).strip(" .")
     return next((size for names, size in _SECONDS.items() if re.fullmatch(names, word)), None)
 
 
 def is_time_unit(unit: str) -> bool:
     """Say whether `unit` can only measure time. S is siemens, mS a thousandth, and H henry."""
     return seconds_in(unit) is not None and (len(unit) > 2 or unit.islower())
-
-
-def unit_in(name: str) -> str:
-    """Return the unit in brackets with which a column's name ends, or nothing."""
-    found = re.search(r"[\[(]([^\[\]()]*[^\[\]()\d][^\[\]()]*)[\])]\s*$", name)
-    return found[1].strip() if found else ""
 
 
 def time_unit_in(name: str) -> str:

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from speciate._labels import folded
 from speciate._validation import FloatArray
-from speciate.io.names import folded
 from speciate.tables.features import Feature, spans
 from speciate.tables.model import TableModel
 from speciate.tables.source import GapRule

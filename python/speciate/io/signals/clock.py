@@ -116,8 +116,8 @@ def _implied_unit(start: float, step: float) -> str:
         if low * per <= start <= high * per:
             return unit
     is_in_days = step < _DAY_STEP and any(low <= start <= high for low, high in _SERIAL_DAYS)
-    # Long whole steps are as often the ticks of a processor's clock.
-    return "" if is_in_days or (step > 1.5 and abs(step - round(step)) < 1e-6 * step) else "s"
+    # Long steps are as often the ticks of a processor's clock.
+    return "" if is_in_days or step > 1.5 else "s"
 
 
 def _around_jumps(steps: FloatArray) -> tuple[float, Clock] | None:
@@ -147,8 +147,10 @@ def even_rate(times: FloatArray) -> float | None:
     tick = max(step, float(steps.min(initial=span, where=steps > 0)))
     if not (scatter <= 1.01 * tick and steps.min() >= 0 and steps.max() <= _JUMP * tick):
         return None
-    if len(ticks := np.flatnonzero(steps)) > 1 and 2 * len(ticks) < n_steps:
+    if 2 * len(ticks := np.flatnonzero(steps)) < n_steps:
         # A clock that is coarser than the samples is exact where it ticks.
+        if len(ticks) < 2:
+            return None
         n_steps, span = int(ticks[-1] - ticks[0]), float(times[ticks[-1] + 1] - times[ticks[0] + 1])
         step = scatter = span / n_steps
     for digits in range(1, 13):

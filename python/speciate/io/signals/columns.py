@@ -41,6 +41,7 @@ def signals_in(table: Table, wanted: Sequence[str]) -> Signals:
         table.numbers(chosen, allow_missing=True),
         row_numbers=table.row_numbers,
         notes=tuple(notes),
+        offered=table.names,
     )
     if not clocks:
         return timed(signals, _clock_of_rows(table, chosen))
@@ -58,13 +59,20 @@ def signals_in(table: Table, wanted: Sequence[str]) -> Signals:
 def _clock_columns(table: Table) -> list[int]:
     """Return the columns of time, the one to go by first."""
     numbers = table.number_columns if len(table.names) > 1 else []
-    rising = [at for at in numbers if _is_clock(NumberColumn(table, at))]
-    # A clock that restarts is known by its name alone.
+    columns = [NumberColumn(table, at) for at in numbers]
+    # Of hours, minutes and seconds, the finest that does not start again tells the most.
+    running = sorted(
+        filter(_is_clock, columns), key=lambda each: (not each.rises, -len(np.unique(each.values)))
+    )
+    rising, restarting = (
+        [each.index for each in running if each.rises is wanted] for wanted in (True, False)
+    )
+    # A clock that jumps about is known by its name alone.
     named = [at for at in table.number_columns if TIME.fullmatch(table.names[at])]
     stamps = [
         at for at in range(len(table.names)) if at not in numbers and _holds_stamps(table, at)
     ]
-    if found := [*rising[:1], *named, *stamps]:
+    if found := [*rising, *named, *stamps, *restarting]:
         return found
     # Without names, a first column is the time if it rises evenly, and by no mere count.
     if numbers[:1] == [0] and not table.written_names[0] and table.n_rows >= 10:
@@ -74,9 +82,13 @@ def _clock_columns(table: Table) -> list[int]:
 
 
 def _is_clock(column: NumberColumn) -> bool:
-    """Say whether a column rises under the name of a time, or of its unit, as `millis` does."""
+    """Say whether a column has the name of a time or of its unit, as `millis` has, and runs on."""
     is_unit = len(column.name) > 3 and is_time_unit(column.name)
-    return column.is_named_clock() or (column.rises and is_unit)
+    steps = np.diff(column.values)
+    # It may start again, by a fall that is far larger than its steps.
+    falls, rises = -steps[steps < 0], steps[steps > 0]
+    runs = len(rises) > 3 * len(falls) and (not falls.size or falls.min() > 3 * np.median(rises))
+    return (is_unit and (runs or not steps.any())) or (runs and column.has_time_name())
 
 
 def _is_counter(table: Table, at: int) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from speciate.io.signals.columns import signals_in
 from speciate.io.signals.loggers import logger_of, read_openfast_binary
 from speciate.io.signals.rpc import MAX_RPC_CHANNELS, RPC_OUTPUT_SUFFIXES, read_rpc, write_rpc
 from speciate.io.signals.signals import Signals, timed
+from speciate.io.table import Table
 from speciate.io.time_names import TIME, seconds_in, time_unit_in
 from speciate.io.write.writer import check_table_output, write_table
 
@@ -35,6 +36,14 @@ _FORMATS: dict[str, tuple[str, _Opener]] = {
 }
 
 
+class Recording(NamedTuple):
+    """A file in an acquisition system's format."""
+
+    path: Path
+    kind: str
+    open_file: _Opener
+
+
 def read_signals(
     path: str | os.PathLike[str], channels: Sequence[str] = (), **reading: Any
 ) -> Signals:
@@ -47,16 +56,26 @@ def read_signals(
         but the time, or, of a file with several time bases, those on the fullest.
     reading : for a table, `delimiter`, `decimal`, `encoding`, `header`, `skip_rows` and `sheet`.
     """
-    path = Path(path)
+    return signals_of(source_of(Path(path), **reading), channels)
+
+
+def source_of(path: Path, **reading: Any) -> Table | Recording:
+    """Return a file's table, or else how to open it."""
     if path.suffix.lower() in _FORMATS:
-        signals = _from_channels(path, *_FORMATS[path.suffix.lower()], channels)
-    elif not reading.get("skip_rows") and (logger := logger_of(path)):
+        return Recording(path, *_FORMATS[path.suffix.lower()])
+    if not reading.get("skip_rows") and (logger := logger_of(path)):
         kind, read = logger
-        signals = _from_channels(
-            path, kind, lambda path: nullcontext(read(path, reading.get("encoding"))), channels
-        )
-    else:
-        signals = signals_in(read_table(path, **reading), channels)
+        return Recording(path, kind, lambda path: nullcontext(read(path, reading.get("encoding"))))
+    return read_table(path, **reading)
+
+
+def signals_of(source: Table | Recording, channels: Sequence[str]) -> Signals:
+    """Return the `channels` of a source, as `read_signals` does."""
+    signals = (
+        signals_in(source, channels)
+        if isinstance(source, Table)
+        else _from_channels(*source, channels)
+    )
     rate = f" at {signals.rate:.8g} Hz" if signals.rate else ""
     summary = f"Channels: {listed(signals.names)} ({len(signals.values):,} samples{rate})"
     return replace(signals, notes=(*signals.notes, summary))
@@ -80,7 +99,9 @@ def _from_channels(path: Path, kind: str, open_file: _Opener, wanted: Sequence[s
     if not wanted and (unused := [name for i, name in enumerate(names) if i not in chosen]):
         notes.append(f"Left out, as they have another time base: {listed(unused)}")
     units = [found[index].unit for index in chosen]
-    signals = Signals([names[index] for index in chosen], units, values, notes=tuple(notes))
+    signals = Signals(
+        [names[index] for index in chosen], units, values, notes=tuple(notes), offered=names
+    )
     return timed(signals, first.clock)
 
 

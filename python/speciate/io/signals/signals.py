@@ -1,15 +1,16 @@
 """A load record in memory."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
+from speciate._labels import unit_in
 from speciate._validation import FloatArray
 from speciate.io.names import counted
 from speciate.io.signals.clock import Clock
-from speciate.io.time_names import unit_in
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +25,7 @@ class Signals:
     clock : the name and unit of a table's time column.
     row_numbers : where the samples stand in a table, from 1. Other files have none.
     notes : lines that tell the user how the file was understood.
+    offered : all of the file's columns or channels, in the order by which they are numbered.
     """
 
     names: list[str]
@@ -33,6 +35,7 @@ class Signals:
     clock: tuple[str, str] = ("time", "s")
     row_numbers: range | NDArray[np.intp] | None = field(default=None, repr=False)
     notes: tuple[str, ...] = ()
+    offered: Sequence[str] = field(default=(), repr=False)
 
     @property
     def stated_units(self) -> list[str]:

@@ -1,0 +1,21 @@
+"""What people mean by a column's label, whether it comes from a file or from a frame."""
+
+import re
+import unicodedata
+
+
+def folded(name: object) -> str:
+    """Return a name without what people do not mean by it: its letter case and its spacing."""
+    return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
+
+
+def parted(name: object) -> str:
+    """Return a name's words and numbers in lower case, with a space between them."""
+    spaced = re.sub("(?<=[a-z])(?=[A-Z])", " ", str(name))
+    return " ".join(re.findall(r"[^\W_]+|%", folded(spaced)))
+
+
+def unit_in(name: str) -> str:
+    """Return the unit in brackets with which a column's name ends, or nothing."""
+    found = re.search(r"[\[(]([^\[\]()]*[^\[\]()\d][^\[\]()]*)[\])]\s*$", name)
+    return found[1].strip() if found else ""
