@@ -67,8 +67,8 @@ pub fn response(
 }
 
 /// For each frequency, the sums in each segment of a `power` of an oscillator's position, and
-/// then of its velocity. At resonance either is in proportion to its damage at that slope. Off it, slow
-/// content hides a change of that damage from the first, and fast content from the second.
+/// then of its velocity. At resonance either is in proportion to its damage at that slope. Off it,
+/// slow content hides a change of that damage from the first, and fast content from the second.
 /// The second also holds the half cycle between the furthest excursions, which no sum can see.
 pub fn exposures(
     channel: &[f64],

@@ -114,6 +114,7 @@ def test_a_table_is_known_by_its_usual_names(columns):
     ("columns", "cause"),
     [
         ({"stress": RANGES, "cycles": COUNTS}, "name 'stress' range or amplitude"),
+        ({"max stress": RANGES, "R": [-1] * 3, "cycles": COUNTS}, "name 'max stress' range or"),
         ({"range": RANGES, "mean": RANGES}, "needs a column count"),
         ({"range": RANGES, "half cycles": COUNTS}, "needs a column count"),
         ({"stress range": RANGES, "cycles [millions]": COUNTS}, "needs a column count"),

@@ -1,7 +1,7 @@
 """A table of cycles as engineers keep it: which column is which, and the cycles in it."""
 
 import re
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,8 @@ _ROLES = [
 #: The columns that can give a cycle's size, by preference.
 _SIZES = [["range"], ["range_from", "range_to"], ["amplitude"], ["from", "to"]]
 _MEANS = [["mean"], ["mean_from", "mean_to"], ["from", "to"]]
+#: Those that give no size alone.
+_LEVELS = ("level", "range_from", "range_to", "from", "to")
 _FEW = 10  # rows, which may follow a pattern by chance
 _RECORD = "If it is a record, choose its --channels, or in Python pass its .to_numpy()"
 
@@ -50,53 +52,55 @@ def has_channels(names: Iterable[Hashable]) -> bool:
     return "channel" in map(_role, names)
 
 
-def cycle_columns(names: Iterable[Hashable], numbers: Callable[[Any], Any]) -> dict[str, Any]:
+def cycle_columns(names: Sequence[Hashable], numbers: Callable[[Any], Any]) -> dict[str, Any]:
     """Return the name of the column for each role, the size's first, or nothing for a record.
 
     `numbers` gives a column by its name. What could be either, or lacks a column, is refused.
     """
     found: dict[str, list[Hashable]] = {}
-    for name in (names := list(names)):
+    for name in names:
         found.setdefault(_role(name), []).append(name)
-    size, mean = (
-        next((each for each in kind if found.keys() >= {*each}), []) for kind in (_SIZES, _MEANS)
-    )
-    is_plain = {"range", "count"} <= set(map(folded, names))
+    size, exact = _first_among(found, _SIZES), set(map(folded, names))
+    is_plain = exact >= {"range", "count"}
     if "time" in found and not is_plain:
         return {}
-    counts = found.get("count") or (found.get("number", []) if size else [])
-    if not counts:
+    found["count"] = found.get("count") or (found.get("number", []) if size else [])
+    if not found["count"]:
         # A record may well have an amplitude, or a highest and a lowest reading.
-        is_sized = size[:1] in (["range"], ["range_from"]) or {"from", "to"} <= set(
-            map(folded, names)
-        )
-        if is_sized and not found.keys() & {"", "level", "channel"}:
+        has_ranges = size in _SIZES[:2] or exact >= {"from", "to"}
+        if has_ranges and not found.keys() & {"", "level"}:
             raise ValueError(f"a table of cycles needs a column count, of whole cycles. {_RECORD}")
         return {}
-    if not (size or "level" in found) or _is_counter(
-        values := native_array("count", numbers(counts[0]))
-    ):
+
+    def values(role: str) -> FloatArray:
+        return native_array(role, numbers(found[role][0])).ravel()
+
+    level, count = (
+        next((found[role][0] for role in _LEVELS if role in found), None),
+        found["count"][0],
+    )
+    if not (size or level) or _is_counter(values("count")):
         return {}
     if not size:
-        level = found["level"][0]
         raise ValueError(
-            f"if {counts[0]!r} counts cycles, name {level!r} range or amplitude. {_RECORD}"
+            f"if {count!r} counts cycles, name {level!r} range or amplitude. {_RECORD}"
         )
-    chosen = {role: found[role] for role in [*size, *mean, "channel"] if role in found}
-    for role, (first, *others) in (chosen := chosen | {"count": counts}).items():
-        if others:
-            raise ValueError(f"both {first!r} and {others[0]!r} could be the {role}: keep one")
+    roles = [*size, *_first_among(found, _MEANS), "count", *found.keys() & {"channel"}]
+    for role in roles:
+        if len(found[role]) > 1:
+            first, second, *_ = found[role]
+            raise ValueError(f"both {first!r} and {second!r} could be the {role}: keep one")
     # In a spectrum, too, the counts rise. But there the sizes fall.
-    if (
-        not is_plain
-        and _rises(values)
-        and not _rises(-native_array("range", numbers(found[size[-1]][0])))
-    ):
+    if not is_plain and _rises(values("count")) and not _rises(-values(size[-1])):
         raise ValueError(
-            f"{counts[0]!r} never falls, as in the log of a test. If it holds each row's own "
+            f"{count!r} never falls, as in the log of a test. If it holds each row's own "
             f"cycles, name the columns range and count. {_RECORD}"
         )
-    return {role: own[0] for role, own in chosen.items()}
+    return {role: found[role][0] for role in roles}
+
+
+def _first_among(roles: Collection[str], choices: list[list[str]]) -> list[str]:
+    return next((each for each in choices if all(role in roles for role in each)), [])
 
 
 def _rises(values: FloatArray) -> bool:
@@ -105,7 +109,7 @@ def _rises(values: FloatArray) -> bool:
 
 def _is_counter(values: FloatArray) -> bool:
     """Say whether a column goes up in one step, as the number of a sample or of a cycle does."""
-    moves = (steps := np.diff(values.ravel()))[steps != 0]
+    moves = (steps := np.diff(values))[steps != 0]
     return bool(moves.size >= _FEW and np.mean((moves == np.median(moves)) & (moves > 0)) > 0.75)
 
 
@@ -113,7 +117,10 @@ def tables_in(cycles: Any) -> Tables:
     """Return `by_channel` of a frame, a dict or a structured array. A signal gives nothing."""
     names = getattr(getattr(cycles, "dtype", None), "names", None)
     names = names or (cycles if isinstance(cycles, dict) else getattr(cycles, "columns", ()))
-    columns = cycle_columns(names, lambda name: cycles[name]) if len(names) else {}
+    if getattr(cycles, "dtype", None) is CYCLE:
+        columns = {role: role for role in ("range", "mean", "count")}
+    else:
+        columns = cycle_columns(list(names), lambda name: cycles[name]) if len(names) else {}
     return by_channel({role: cycles[name] for role, name in columns.items()}) if columns else {}
 
 
@@ -128,24 +135,22 @@ def by_channel(columns: dict[str, Any]) -> Tables:
         values = native_array(role, columns[role]).ravel()
         is_signed = role.startswith(("mean", "from", "to"))
         is_right = np.isfinite(values) & (is_signed | (values >= 0))
-        if (
-            len(values) != len(table)
-            or not (is_right | (np.isnan(values) & (role == "mean"))).all()
-        ):
+        is_right |= np.isnan(values) & (role == "mean")
+        if len(values) != len(table) or not is_right.all():
             raise ValueError(f"each cycle needs a finite {role}{' of 0 or more' * (not is_signed)}")
         return values
 
-    def middle(kinds: list[list[str]]) -> Any:
-        roles = next((each for each in kinds if columns.keys() >= {*each}), [])
-        return np.mean(list(map(numbers, roles)), axis=0) if roles else None
+    def middle(roles: list[str]) -> Any:
+        return sum(map(numbers, roles)) / len(roles) if roles else np.nan
 
-    ranges, means = middle(_SIZES[:2]), middle(_MEANS)
-    if ranges is None:
-        ranges = (
-            2 * numbers("amplitude") if "amplitude" in columns else numbers("to") - numbers("from")
-        )
-    table["range"], table["count"] = abs(ranges), numbers("count")
-    table["mean"] = np.nan if means is None else means
+    match size := _first_among(columns, _SIZES):
+        case ["amplitude"]:
+            table["range"] = 2 * numbers("amplitude")
+        case ["from", "to"]:
+            table["range"] = abs(numbers("to") - numbers("from"))
+        case _:
+            table["range"] = middle(size)
+    table["mean"], table["count"] = middle(_first_among(columns, _MEANS)), numbers("count")
     if "channel" not in columns or not len(table):
         return {None: table}
     return {name: table[rows] for name, rows in _rows_by_label(columns["channel"]).items()}
@@ -155,9 +160,8 @@ def _rows_by_label(cells: Any) -> dict[str, NDArray[np.bool]]:
     import pandas as pd
 
     codes, labels = pd.factorize(np.asarray(cells, object))
-    keys = np.array(
-        [*map(folded, labels), ""]
-    )  # the last is that of a missing cell, whose code is -1
+    # A missing cell has the code -1.
+    keys = np.array([*map(folded, labels), ""])
     if (is_blank := (keys == "")[codes]).any():
         raise ValueError(f"cycle {is_blank.argmax() + 1:,} names no channel: fill in every row's")
     firsts = np.sort(np.unique(keys[:-1], return_index=True)[1])

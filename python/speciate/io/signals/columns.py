@@ -59,14 +59,11 @@ def signals_in(table: Table, wanted: Sequence[str]) -> Signals:
 def _clock_columns(table: Table) -> list[int]:
     """Return the columns of time, the one to go by first."""
     numbers = table.number_columns if len(table.names) > 1 else []
-    columns = [NumberColumn(table, at) for at in numbers]
+    running = [each for each in (NumberColumn(table, at) for at in numbers) if _is_clock(each)]
     # Of hours, minutes and seconds, the finest that does not start again tells the most.
-    running = sorted(
-        filter(_is_clock, columns), key=lambda each: (not each.rises, -len(np.unique(each.values)))
-    )
-    rising, restarting = (
-        [each.index for each in running if each.rises is wanted] for wanted in (True, False)
-    )
+    running.sort(key=lambda each: -len(np.unique(each.values)))
+    rising = [each.index for each in running if each.rises]
+    restarting = [each.index for each in running if not each.rises]
     # A clock that jumps about is known by its name alone.
     named = [at for at in table.number_columns if TIME.fullmatch(table.names[at])]
     stamps = [
