@@ -109,7 +109,15 @@ fn fatigue(criterion: &mut Criterion) {
         motion::displacement(&channel, 0.0, 0.02, &mut moved)
     });
     bench("oscillators", &mut || {
-        motion::exposures(&channel, [0.0, 1.0], (&[0.1; 64], 0.03), 5, &[0, N], cancel).unwrap();
+        motion::exposures(
+            [&[], &channel],
+            [0.0, 1.0],
+            (&[0.1; 64], 0.03),
+            5,
+            &[0, N],
+            cancel,
+        )
+        .unwrap();
     });
     let channels = [joins::Channel {
         samples: &channel,

@@ -283,20 +283,20 @@ fn response<'py>(
 #[pyfunction]
 fn exposures<'py>(
     py: Python<'py>,
-    channel: Vector,
+    playing: (Vector, Vector),
     level: [f64; 2],
     frequencies: Vector,
     damping: f64,
     power: i32,
     boundaries: Indices,
 ) -> PyResult<Output<'py, f64>> {
-    let (channel, bank, boundaries) = (
-        values(&channel)?,
+    let (playing, bank, boundaries) = (
+        [values(&playing.0)?, values(&playing.1)?],
         (values(&frequencies)?, damping),
         values(&boundaries)?,
     );
-    let sums = run(py, None, channel.len() * bank.0.len(), |cancel| {
-        motion::exposures(channel, level, bank, power, boundaries, cancel)
+    let sums = run(py, None, playing[1].len() * bank.0.len(), |cancel| {
+        motion::exposures(playing, level, bank, power, boundaries, cancel)
     })?;
     Ok(PyArray1::from_vec(py, sums))
 }

@@ -70,8 +70,9 @@ pub fn response(
 /// then of its velocity. At resonance either is in proportion to its damage at that slope. Off it,
 /// slow content hides a change of that damage from the first, and fast content from the second.
 /// The second also holds the half cycle between the furthest excursions, which no sum can see.
+/// The `lead` only sets the oscillators going.
 pub fn exposures(
-    channel: &[f64],
+    [lead, channel]: [&[f64]; 2],
     [mean, size]: [f64; 2],
     (frequencies, damping): (&[f64], f64),
     power: i32,
@@ -81,14 +82,19 @@ pub fn exposures(
     check_boundaries(boundaries, channel.len())?;
     let tables = parallel::try_map(frequencies.chunks(LANES), cancel, |frequencies| {
         let mut bank = Bank::at_rest(frequencies, damping);
+        let mut advance = |samples| -> Result<_> {
+            cancel.check()?;
+            Ok(with_simd!(simd => bank.advance(simd, samples, mean, size.recip(), power)))
+        };
+        for samples in lead.chunks(BLOCK) {
+            advance(samples)?;
+        }
         let mut table = vec![vec![0.0; boundaries.len() - 1]; 2 * frequencies.len()];
         // Each oscillator's furthest excursion to either side, and its segment.
         let mut furthest = [[(0.0, 0); 2]; LANES];
         for (segment, ends) in boundaries.windows(2).enumerate() {
             for samples in channel[ends[0]..ends[1]].chunks(BLOCK) {
-                cancel.check()?;
-                let found =
-                    with_simd!(simd => bank.advance(simd, samples, mean, size.recip(), power));
+                let found = advance(samples)?;
                 for ((rows, furthest), found) in table.chunks_mut(2).zip(&mut furthest).zip(found) {
                     for side in 0..2 {
                         rows[side][segment] += f64::from(found[side]);

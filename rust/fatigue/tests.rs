@@ -133,11 +133,11 @@ proptest! {
     #[test]
     fn a_resonance_swings_by_its_quality_factor(log_frequency in -5.0..-2.0f64, power in 1..9) {
         let frequency = log_frequency.exp();
-        let (settled, n) = ((200.0 / frequency) as usize, (400.0 / frequency) as usize);
+        let (settled, n) = ((200.0 / frequency) as usize, (800.0 / frequency) as usize);
         let wave: Vec<_> = (0..n).map(|i| (frequency * i as f64).sin()).collect();
-        let bank = (&[frequency][..], 0.05);
-        let sums = exposures(&wave, [0.0, 1.0], bank, power, &[0, settled, n], &Cancel::default())?;
-        for sum in [sums[1], sums[3]] {
+        let (playing, bank) = (wave.split_at(settled).into(), (&[frequency][..], 0.05));
+        let sums = exposures(playing, [0.0, 1.0], bank, power, &[0, n - settled], &Cancel::default())?;
+        for sum in sums {
             let mean = sum / (n - settled) as f64;
             let swing = (mean / mean_power_of_sine(power)).powf(f64::from(power).recip());
             prop_assert!((swing - 10.0).abs() < 0.2, "{}", swing);

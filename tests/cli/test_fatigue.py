@@ -271,3 +271,17 @@ def test_a_records_share_of_a_duty_cycle_is_at_most_all(speciate, tmp_path):
     (tmp_path / "a.csv").write_text("load\n" + "\n".join(map(str, [0, 1, 0, 9, 8, 9])))
     found = speciate("fatigue", tmp_path / "a.csv", "--slope", "5", "--repeats", "2", "--json").json
     assert found["records"][0]["shares"] == [pytest.approx(1)]
+
+
+def test_a_channel_that_only_rises_has_cycles_in_a_duty_cycle(speciate, tmp_path):
+    frame = pd.DataFrame({"pitch": np.linspace(0, 2, 50) ** 2, "load": VALUES[:50, 0]})
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    command = "fatigue", tmp_path / "a.csv", "--slope", 3, "--json"
+    assert speciate(*command).json["damage"][0] is None
+    assert speciate(*command, "--repeats", 10).json["damage"][0] == pytest.approx(9.5 * 4**3)
+
+
+def test_a_ramp_that_damages_a_harmless_channel_is_pointed_out(speciate, tmp_path):
+    pd.DataFrame({"a": VALUES[:, 0], "b": VALUES[:, 1] / 1e3 + 900}).to_csv(tmp_path / "a.csv")
+    options = "--slope", 5, "--gate", 50, "--rate", 200, "--ramp", 1
+    assert "b takes far more damage" in speciate("fatigue", tmp_path / "a.csv", *options).err

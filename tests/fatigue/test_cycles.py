@@ -95,6 +95,11 @@ RANGES, COUNTS = np.array([90.0, 40, 60]), [10, 2000.5, 300]
         {"Block": [1, 2, 3], "Amplitude": RANGES / 2, "Cycles": COUNTS, "Cycles (%)": [1, 2, 3]},
         {"from": [5, 45, -55], "to": [95, 5, 5], "count": COUNTS},
         {"Max load": RANGES - 7, "Min load": [-7] * 3, "cycles": COUNTS},
+        {"Smax": RANGES + 5, "Smin": [5] * 3, "N": COUNTS},
+        {"Sa": RANGES / 2, "Sm": [0] * 3, "N": COUNTS},
+        {"Half range": RANGES / 2, "cycles": COUNTS},
+        {"Double amplitude [MPa]": RANGES, "cycles": COUNTS},
+        {"Amplitude (pk-pk)": RANGES, "cycles": COUNTS},
         {"range_low": RANGES - 5, "range_high": RANGES + 5, "Frequency": COUNTS},
         {"time": [1, 2, 3], "range": RANGES, "count": COUNTS},
     ],
@@ -114,6 +119,8 @@ def test_a_table_is_known_by_its_usual_names(columns):
     ("columns", "cause"),
     [
         ({"stress": RANGES, "cycles": COUNTS}, "name 'stress' range or amplitude"),
+        ({"torque": RANGES, "cycles": COUNTS}, "name 'torque' range or amplitude"),
+        ({"block": [1, 2, 3], "amplitude": RANGES, "hours": COUNTS}, "needs a column count"),
         ({"max stress": RANGES, "R": [-1] * 3, "cycles": COUNTS}, "name 'max stress' range or"),
         ({"range": RANGES, "mean": RANGES}, "needs a column count"),
         ({"range": RANGES, "half cycles": COUNTS}, "needs a column count"),
@@ -130,10 +137,29 @@ def test_a_doubtful_table_is_refused(columns, cause):
 
 
 @pytest.mark.parametrize(
-    "names", [("count", "amplitude"), ("cycles", "max", "min"), ("time", "amplitude", "counts")]
+    "names",
+    [
+        ("count", "amplitude"),
+        ("cycles", "max", "min"),
+        ("time", "amplitude", "counts"),
+        ("x", "delta"),
+    ],
 )
 def test_a_record_with_such_names_stays_a_record(road, names):
     values = np.column_stack([np.arange(500) % 256, road(500), -road(500)])[:, : len(names)]
     model = fatigue.StressLife(3)
     found = fatigue.damage(pd.DataFrame(values, columns=names), model)
     assert found == pytest.approx(fatigue.damage(values, model))
+
+
+def test_a_histogram_may_be_indexed_by_range():
+    frame = pd.DataFrame({"range": RANGES, "count": COUNTS}).set_index("range")
+    bins = pd.IntervalIndex.from_arrays(RANGES - 5, RANGES + 5, name="range")
+    for table in frame, frame["count"], pd.Series(COUNTS, bins):
+        assert fatigue.damage(table, fatigue.StressLife(3)) == pytest.approx(RANGES**3 @ COUNTS)
+    assert frame.columns.tolist() == ["count"]
+
+
+def test_a_bearings_loads_are_no_cycles(road):
+    frame = pd.DataFrame(abs(road(500, 3)), columns=["Fr", "Fa", "n"])
+    assert len(fatigue.rainflow(frame)) == 3

@@ -244,3 +244,25 @@ def test_a_label_says_which_channels_are_accelerations():
     assert (edit.stroke_kept, edit.stroke_unknown) == (("hub [m/s²]", "AccZ"), ("accelerator", "z"))
     assert "slow motion to channel accelerator, z" in repr(edit)
     assert fatigue.edit(frame["AccZ"], MODEL).stroke_kept == (0,)
+
+
+@pytest.mark.parametrize("loop", [None, 0, 150])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_short_shock_overtests_no_resonance_as_it_rings_on_or_loops(seed, loop):
+    rng, time = np.random.default_rng(seed), np.arange(12_000)
+    size = np.exp(-(((time - 500) / 80) ** 2)) + 0.05 * np.exp(-time / 2000)
+    quake = lfilter([1, -1], [1, -1.9, 0.92], rng.normal(size=12_000) * size)
+    residue = "half" if loop is None else "repeat"
+    short = fatigue.edit(quake, MODEL, residue=residue, keep_stroke=True, loop=loop or None).signal
+    assert len(short) < 6000
+
+    def ringing(values, turn):
+        poles = [1, -2 * np.exp(-0.05 * turn) * np.cos(turn), np.exp(-0.1 * turn)]
+        if loop is None:
+            return fatigue.damage(lfilter([1], poles, np.pad(values, (0, 9000))), MODEL)
+        values = fatigue.with_loop(values, loop) if loop else values
+        played = lfilter([1], poles, np.tile(values, 2 + 20_000 // len(values)))
+        return fatigue.damage(played[-len(values) :], MODEL, "repeat")
+
+    for turn in np.geomspace(0.02, 0.6, 50):
+        assert ringing(short, turn) < 1.2 * ringing(quake, turn)

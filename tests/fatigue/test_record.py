@@ -96,7 +96,7 @@ def test_spikes_are_found_at_the_ends_beside_a_gap_and_beside_larger_ones(road, 
     assert set(np.flatnonzero(fatigue.find_spikes(signal))) == {at % 2000 for at in spikes}
 
 
-@pytest.mark.parametrize("codes", [[-9999], [32767, -32768], [9.9e37, 99999], [-1e6]])
+@pytest.mark.parametrize("codes", [[-9999], [32767, -32768], [9.9e37, 99999], [-1e6], [2**23 - 1]])
 def test_a_loggers_code_is_a_gap(road, codes):
     signal = road(2000, rms=100)[:, 0]
     signal[500:520] = np.resize(codes, 20)
@@ -104,6 +104,17 @@ def test_a_loggers_code_is_a_gap(road, codes):
     assert abs(fatigue.fill_gaps(signal)).max() < 999
     with pytest.raises(ValueError, match=r"rows 500-519 .* logger's code"):
         fatigue.damage(signal, MODEL)
+
+
+def test_a_dropout_is_a_gap_but_a_switched_load_is_none(road):
+    signal = np.column_stack([road(2000, rms=10) - 1500, np.full(2000, 20)])
+    signal[700:740, 0] = signal[1900:, 0] = 0
+    assert np.flatnonzero(fatigue.find_gaps(signal)[:, 0]).tolist() == [
+        *range(700, 740),
+        *range(1900, 2000),
+    ]
+    switched = np.where(np.arange(2000) // 100 % 3 == 1, 0, road(2000, rms=10)[:, 0] + 500)
+    assert not fatigue.find_gaps(switched[:1900]).any()
 
 
 def test_zeros_are_padding_only_in_all_channels(road):

@@ -41,7 +41,7 @@ def strain_life(
 def cycle_damage(model: Model, ranges: _Floats, means: _Floats) -> _Floats: ...
 def displacement(channel: _Floats, mean: float, cutoff: float) -> _Floats: ...
 def exposures(
-    channel: _Floats,
+    playing: tuple[_Floats, _Floats],
     level: Sequence[float],
     frequencies: _Floats,
     damping: float,

@@ -135,12 +135,10 @@ _REPEATS = click.FloatRange(1, 1e15)
     "--rate",
     type=click.FloatRange(1e-12, 1e12),
     metavar="HZ",
-    help="The sample rate, if the file does not tell it.",
+    help="The sample rate, in place of any that the file tells.",
 )
 @click.option("--fill-gaps", is_flag=True, help="Bridge missing readings with straight lines.")
-@click.option(
-    "--keep-zeros", is_flag=True, help="Count a leap to zeros at an end: it is no padding."
-)
+@click.option("--keep-zeros", is_flag=True, help="Count a leap to zeros: it is no padding.")
 @click.option("--remove-spikes", is_flag=True, help="Bridge spikes with straight lines.")
 @result_options
 @reading_options
@@ -242,6 +240,7 @@ def _one_record(found: Input, given: dict[str, Any]) -> FatigueResults:
     )
     if not any(given[name] for name in _OF_AN_EDIT):
         return results
+    samples = round(seconds * rate) if seconds and rate else 0
     with warnings.catch_warnings(action="ignore", category=fatigue.RecordWarning):
         edit = fatigue.edit(
             record,
@@ -250,11 +249,12 @@ def _one_record(found: Input, given: dict[str, Any]) -> FatigueResults:
             residue=residue,
             window=given["window"],
             slopes=given["keep_slopes"] or (),
+            loop=samples if given["loop"] else None,
             keep_stroke=found.are_accelerations
             if given["keep_stroke"] is None
             else given["keep_stroke"],
         )
-    played, samples = edit.signal, round(seconds * rate) if seconds else 0
+    played = edit.signal
     if given["loop"]:
         played = fatigue.with_loop(played, samples)
     elif given["ramp"]:

@@ -72,6 +72,8 @@ def _prepared(file: Path, signals: Signals, given: dict[str, Any]) -> Input:
     """Repair and filter the `signals` of a `file`, as the command's options say."""
     for line in signals.notes:
         note(line)
+    if given["rate"] and signals.rate not in (None, given["rate"]):
+        note(f"The rate is taken as {given['rate']:.8g} Hz, and not as the file's.")
     signals = replace(signals, rate=given["rate"] or signals.rate)
     named = [signals.offered[at] for at in select_names(file, signals.offered, given["uncounted"])]
     if strays := [name for name in named if name not in signals.names]:
@@ -82,7 +84,9 @@ def _prepared(file: Path, signals: Signals, given: dict[str, Any]) -> Input:
         at for at, each in enumerate(signals.values.T) if at not in uncounted and _never_falls(each)
     ]
     remarks = [f"Not counted: {listed(named)}."] if named else []
-    if rising and not given["channels"] and len(rising + uncounted) < len(signals.names):
+    # Played again, though, it has cycles.
+    is_chosen = any(given[name] for name in ("channels", "repeats", "then"))
+    if rising and not is_chosen and len(rising + uncounted) < len(signals.names):
         uncounted += rising
         remarks.append(
             f"Not counted, as they never fall: {listed([signals.names[at] for at in rising])}."

@@ -56,10 +56,12 @@ class FatigueResults:
         pairs = zip(self.signals.names, self._played_shares, strict=False)
         if not (overtested := [name for name, share in pairs if share > _OVERTEST]):
             return self.analysis.warnings
+        most = self._played_shares.max()
+        excess = f"up to {most:,.1f} times its damage" if most < np.inf else "far more damage"
         return (
             *self.analysis.warnings,
-            f"with the ramps or blend, {listed(overtested)} takes up to "
-            f"{self._played_shares.max():,.1f} times its damage. Ramps start at --zero, or else 0",
+            f"with the ramps or blend, {listed(overtested)} takes {excess}. Ramps start at "
+            "--zero, or else 0",
         )
 
     @cached_property
@@ -97,7 +99,9 @@ class FatigueResults:
             before, after = (
                 fatigue.damage(each, models, self.residue) for each in (self.values, values)
             )
-        return np.asarray(np.divide(after, before, np.ones_like(before), where=before > 0))
+        return np.asarray(
+            np.divide(after, before, np.where(after > 0, np.inf, 1), where=before > 0)
+        )
 
     @cached_property
     def _other_slopes(self) -> dict[float, Any]:
@@ -166,7 +170,7 @@ class FatigueResults:
         if self._played_shares.size:
             lines.append(
                 f"With its ramps or blend it lasts {self._duration(len(self.played))}, and does "
-                f"{_span(self._played_shares[counted])} of the damage."
+                f"{_span(self._played_shares[self.analysis.damage > 0])} of the damage."
             )
         return lines
 

@@ -75,7 +75,9 @@ class Totals:
             "units": self.units,
             "counted": list(map(bool, self.models)),
         }
-        found |= {"cycles": self.cycles, "damage": self.damage, "relative": self._is_relative}
+        for key, figures in {"cycles": self.cycles, "damage": self.damage}.items():
+            found[key] = [model and each for model, each in zip(self.models, figures, strict=True)]
+        found["relative"] = self._is_relative
         loads = {"equivalent_load": self._loads, "equivalent_cycles": self._reference}
         return found | (loads if self._is_relative else {})
 

@@ -13,18 +13,23 @@ from speciate._validation import FloatArray, native_array
 CYCLE = np.dtype([("range", "f8"), ("mean", "f8"), ("count", "f8"), ("start", "i8"), ("end", "i8")])
 Tables = dict[Hashable, NDArray[np.void]]
 
-_LOW, _HIGH = "from|low|lower|min|minimum|valley", "to|high|upper|max|maximum|peak"
-_RANGE, _COUNT = "ranges?|delta|δ.?|schwingbreite", "counts?|n?cycles|occurrences|anzahl|zyklen"
+# A letter may stand for what is measured, as in Fmax and Sa. But Fa and Fr are a bearing's loads.
+_LOW, _HIGH = "from|low|lower|.?min|minimum|valley", "to|high|upper|.?max|maximum|peak"
+_LETTER = "[s\N{GREEK SMALL LETTER SIGMA}\N{GREEK SMALL LETTER EPSILON}] ?"
+_RANGE, _CYCLES = f"ranges?|delta|δ.?|{_LETTER}r|schwingbreite", "n?cycles|occurrences|zyklen"
+_COUNT = f"counts?|anzahl|{_CYCLES}"
 #: A name has the first role of which it has all the words.
 _ROLES = [
     ("time", "^(time|t|timestamp|date|zeit)"),
-    ("other", r"cum\w*|exceed\w*|fail\w*|allow\w*|endur\w*|life|damage|index|half|reversals"),
+    ("amplitude", "(half|semi) range"),
+    ("other", r"cum\w*|exceed\w*|fail\w*|allow\w*|endur\w*|life|damage|index|half|reversals|rms"),
     ("other", _COUNT, r"percent|%|millions?|thousands?|mio|10+|1e\d|x10+|log"),
     ("count", _COUNT),
-    ("range", "peak to peak|p2p"),
+    ("range", r"(peak|pk|p) ?(to|2)? ?(peak|pk|p)|doub\w* amp\w*|doppelamplitude|2 ?x? ?amp\w*"),
     *(("range_from", _RANGE, _LOW), ("range_to", _RANGE, _HIGH), ("range", _RANGE)),
-    *(("mean_from", "mean", _LOW), ("mean_to", "mean", _HIGH), ("mean", "means?|mittelwert")),
-    ("amplitude", "amplitudes?|ampl?"),
+    *(("mean_from", "mean", _LOW), ("mean_to", "mean", _HIGH)),
+    ("mean", f"means?|mittelwert|^{_LETTER}m"),
+    ("amplitude", f"amplitudes?|ampl?|alternating|^{_LETTER}a"),
     *(("from", _LOW), ("to", _HIGH)),
     ("channel", "^(channel|gauge|gage|sensor|signal|kanal)( name| id| no)?$"),
     ("number", "^(n|n ?i|number|freq|frequency)$"),
@@ -36,15 +41,17 @@ _MEANS = [["mean"], ["mean_from", "mean_to"], ["from", "to"]]
 #: Those that give no size alone.
 _LEVELS = ("level", "range_from", "range_to", "from", "to")
 _FEW = 10  # rows, which may follow a pattern by chance
+_SHORT = 200  # rows, which are a spectrum more often than a record
 _RECORD = "If it is a record, choose its --channels, or in Python pass its .to_numpy()"
 
 
 def _role(name: Hashable) -> str:
     words = parted(name)
-    for role, *patterns in _ROLES:
-        if all(re.search(f"(?<![^ ])({each})(?![^ ])", words) for each in patterns):
-            return role
-    return ""
+    return next((role for role, *all_of in _ROLES if all(_has(words, each) for each in all_of)), "")
+
+
+def _has(words: str, pattern: str) -> bool:
+    return bool(re.search(f"(?<![^ ])({pattern})(?![^ ])", words))
 
 
 def has_channels(names: Iterable[Hashable]) -> bool:
@@ -65,21 +72,22 @@ def cycle_columns(names: Sequence[Hashable], numbers: Callable[[Any], Any]) -> d
     if "time" in found and not is_plain:
         return {}
     found["count"] = found.get("count") or (found.get("number", []) if size else [])
-    if not found["count"]:
-        # A record may well have an amplitude, or a highest and a lowest reading.
-        has_ranges = size in _SIZES[:2] or exact >= {"from", "to"}
-        if has_ranges and not found.keys() & {"", "level"}:
-            raise ValueError(f"a table of cycles needs a column count, of whole cycles. {_RECORD}")
-        return {}
 
     def values(role: str) -> FloatArray:
         return native_array(role, numbers(found[role][0])).ravel()
 
-    level, count = (
-        next((found[role][0] for role in _LEVELS if role in found), None),
-        found["count"][0],
-    )
-    if not (size or level) or _is_counter(values("count")):
+    if not found["count"]:
+        # A record may well have an amplitude, but it is long.
+        is_listed = exact >= {"from", "to"} or any(_has(parted(name), "ranges?") for name in names)
+        is_short = size in _SIZES[:3] and len(names) > 1 and len(sizes := values(size[0])) <= _SHORT
+        if (is_listed and not found.keys() & {"", "level"}) or (is_short and (sizes >= 0).all()):
+            raise ValueError(f"a table of cycles needs a column count, of whole cycles. {_RECORD}")
+        return {}
+    count = found["count"][0]
+    # A bare count may be a converter's, but beside cycles any column could be their size.
+    kinds = [*_LEVELS, *[""] * _has(parted(count), _CYCLES)]
+    level = next((found[role][0] for role in kinds if role in found), None)
+    if (not size and level is None) or _is_counter(values("count")):
         return {}
     if not size:
         raise ValueError(
@@ -115,6 +123,11 @@ def _is_counter(values: FloatArray) -> bool:
 
 def tables_in(cycles: Any) -> Tables:
     """Return `by_channel` of a frame, a dict or a structured array. A signal gives nothing."""
+    levels = getattr(getattr(cycles, "index", None), "names", ())
+    if _first_among(list(map(_role, levels)), _SIZES):  # a histogram, as groupby gives it
+        cycles = (cycles.rename("count") if cycles.ndim == 1 else cycles).reset_index()
+        for name in filter(None, levels):
+            cycles[name] = [getattr(cell, "mid", cell) for cell in cycles[name]]
     names = getattr(getattr(cycles, "dtype", None), "names", None)
     names = names or (cycles if isinstance(cycles, dict) else getattr(cycles, "columns", ()))
     if getattr(cycles, "dtype", None) is CYCLE:

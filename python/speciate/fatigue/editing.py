@@ -118,6 +118,7 @@ def edit(
     window: int | None = None,
     slopes: Sequence[float] = (),
     keep_stroke: bool | Sequence[bool | None] | None = None,
+    loop: int | None = None,
 ) -> Edit:
     """Shorten a record as far as its damage allows.
 
@@ -141,6 +142,8 @@ def edit(
         or for each. It makes the record longer. By default a label such as "acc_z" or "hub [g]"
         decides. Without one it applies where damage is relative and there is hardly any slow
         content. Most records from vehicles have some, so say it for those.
+    loop : the samples of the blend that `with_loop` is to add. An acceleration then overtests no
+        resonance in that loop either. With `residue="repeat"` the default is a loop without one.
     """
     share = positive_number("keep_damage", real_number("keep_damage", keep_damage, 0, 1))
     loading = replace(Loading.of(signal, model, residue), slopes=tuple(slopes))
@@ -153,7 +156,9 @@ def edit(
 
     labels = [getattr(signal, "name", "")] if record.flat else record.names
     moves = _moves(loading.models, labels, keep_stroke)
-    joiner = Joiner(loading, moves)
+    if loop is not None:
+        loop = whole_number("loop", loop, 2)
+    joiner = Joiner(loading, moves, loop or (0 if residue == "repeat" else None))
     search = Search(loading, joiner, window)
     found = search.shorten(share)
     limiting = record.names[search.limiting_channel]

@@ -1,6 +1,7 @@
 """Samples that are no loads: loggers' codes, padding and spikes."""
 
 import re
+from functools import reduce
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,16 +12,19 @@ from speciate._validation import FloatArray
 
 Indices: TypeAlias = NDArray[np.intp]
 
-# What loggers write for "no reading": nines, Campbell's 6999 and 7999, the ends of 16 and 32 bits,
-# catman's million, and SCPI's 9.9e37 and its like.
+# What loggers write for "no reading": nines, Campbell's 6999 and 7999, the ends of 16, 24 and 32
+# bits, catman's million, and SCPI's 9.9e37 and its like.
 _CODE = re.compile(
-    r"-?(9{3,}(\.9+)?|[67]999|3276[78]|65535|214748364[78]|1000000|[\d.]+e\+[3-5]\d)"
+    r"-?(9{3,}(\.9+)?|[67]999|3276[78]|65535|838860[78]|16777215|214748364[78]|1000000|"
+    r"[\d.]+e\+[3-5]\d)"
 )
 # With fewer readings, nothing shows that a value is out of place.
 _FEW = 20
 # A spike at an end is looked for in so many samples.
 _END = 48
 _MOST_SIZES = 5
+# With a larger share of zeros inside a record, the load is switched on and off.
+_MOST_LOST = 0.1
 
 
 def codes_in(channel: FloatArray, low: float, high: float) -> Indices:
@@ -38,27 +42,28 @@ def codes_in(channel: FloatArray, low: float, high: float) -> Indices:
     return np.empty(0, np.intp)
 
 
-def padding_in(values: FloatArray) -> Indices:
-    """Return the runs at the ends where all channels (rows) are zero, if one leaps there.
+def padding_in(values: FloatArray, low: FloatArray, high: FloatArray) -> Indices:
+    """Return the runs where all channels (rows) that vary are zero, if one leaps there and back.
 
-    One channel's zeros are no padding: a generator that trips has them.
+    One channel's zeros are no padding: a generator that trips has them. `low` and `high` are the
+    channels' extremes.
     """
-    if (
-        values[:, [0, -1]].any(axis=0).all()
-        or (used := np.flatnonzero(values.any(axis=0))).size < _FEW
-    ):
+    moving, n = np.flatnonzero(low < high), values.shape[1]
+    # Inside a record, zeros matter only if they are an extreme. That spares most records a search.
+    if values[:, [0, -1]][moving].any(axis=0).all() and (low * high)[moving].all():
         return np.empty(0, np.intp)
-    rest = values[:, used[0] : used[-1] + 1]
-    leaps = 2 * np.fmax.reduce(np.abs(np.diff(rest)), axis=1)
-    is_clear = rest.all(axis=1) & (leaps > 0)
-    runs = [
-        (np.arange(used[0]), rest[:, 0]),
-        (np.arange(used[-1] + 1, values.shape[1]), rest[:, -1]),
-    ]
-    found = [
-        run for run, beside in runs if len(run) > 1 and (is_clear & (abs(beside) > leaps)).any()
-    ]
-    return np.concatenate([np.empty(0, np.intp), *found])
+    is_zero = reduce(np.logical_and, (values[at] == 0 for at in moving), np.ones(n, bool))
+    if not 0 < is_zero.sum() <= n - _FEW:
+        return np.empty(0, np.intp)
+    edges = np.flatnonzero(np.diff(is_zero, prepend=False, append=False)).reshape(-1, 2)
+    lengths, is_inside = edges[:, 1] - edges[:, 0], (edges[:, 0] > 0) & (edges[:, 1] < n)
+    is_false = np.zeros(len(edges), bool)
+    for channel in (values[at] for at in moving if values[at].all(where=~is_zero)):
+        steps = np.abs(np.diff(channel, prepend=np.nan, append=np.nan))
+        leaps, steps[edges] = np.fmin.reduce(steps[edges], axis=1), 0
+        is_false |= (leaps > 2 * (largest := np.fmax.reduce(steps))) & (largest > 0)
+    is_false &= (lengths > 1) & (~is_inside | (lengths[is_inside].sum() < _MOST_LOST * n))
+    return np.flatnonzero(is_zero)[is_false.repeat(lengths)]
 
 
 def least_leap(span: Any, rms_step: Any) -> Any:

@@ -23,8 +23,12 @@ _RETRIES, _WORTH_A_RETRY, _SHORTER = 8, 0.01, (0, 1 / 16, 1 / 4, 1 / 2)
 class Joiner:
     """Joins any pieces of one record."""
 
-    def __init__(self, loading: Loading, moves: list[bool | None]) -> None:
-        """Take which channels are accelerations. Those that are not counted may jump at a join."""
+    def __init__(self, loading: Loading, moves: list[bool | None], loop: int | None) -> None:
+        """Take which channels are accelerations, and the length of any blend in a loop.
+
+        Channels that are not counted may jump at a join.
+        """
+        self._loops = dict.fromkeys([None, loop])
         self._record = record = loading.record
         self._slopes = [
             {*loading.slopes, *([each.slope] if isinstance(each, StressLife) else [])}
@@ -73,20 +77,29 @@ class Joiner:
         gaps = np.append(pieces[1:, 0] - pieces[:-1, 1], 0)
         # A stretch is a join and the piece after it; in the original, a gap and that piece.
         watches = [
-            (at, Watch(each, record.values[at], np.append(0, pieces[:, 1]), slope))
+            (at, Watch(each, record.values[at], np.append(0, pieces[:, 1]), slope, loop))
             for at, each in enumerate(self._motions)
             if each
             for slope in watched_slopes(self._slopes[at])
+            for loop in self._loops
         ]
 
         def blamed_in(joined: FloatArray, lengths: Indices) -> Indices:
             if not (cuts := np.flatnonzero(lengths < gaps)).size:
                 return cuts
             ends = np.append(0, np.cumsum(sizes + lengths) - lengths)
+            places = [
+                place
+                for channel, motion in zip(joined, self._motions, strict=True)
+                if motion
+                for place in motion.overshoots(channel)
+            ]
+            stretches = list(np.searchsorted(ends, places, "right") - 1)
             for judge in Watch.estimate, Watch.count:
-                if stretches := [
+                stretches += [
                     each for at, watch in watches for each in judge(watch, joined[at], ends)
-                ]:
+                ]
+                if stretches:
                     break
             return cuts[np.maximum(np.searchsorted(cuts, stretches) - 1, 0)]
 

@@ -1,11 +1,14 @@
 """A channel that is played as an acceleration, and where an edit of it adds motion."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from speciate._core import fatigue as core
 from speciate._validation import FloatArray
+from speciate.fatigue.conditioning import with_loop
 from speciate.fatigue.faults import Indices
 from speciate.fatigue.models import StressLife
 from speciate.fatigue.record import Record
@@ -22,6 +25,8 @@ _SLOW_SHARE = 0.05
 _MOST_EXPOSURE, _MOST_DAMAGE, _MOST_STROKE = 1.1, 1.13, 1.04
 # Where no stretch holds this much of an estimate, its errors average out.
 _LARGE_SHARE = 0.02
+# In times of decay of the slowest oscillator: how long it rings on, and takes to settle in a loop.
+_RING_DOWN, _SETTLING = 1.5, 5
 _FEW, _SAMPLE = 20, 100_000
 
 
@@ -77,57 +82,80 @@ def watched_slopes(slopes: set[float]) -> list[float]:
     return sorted({min(slopes), _USUAL_SLOPE, max(slopes)})
 
 
-class Watch:
-    """Compares edits of a channel with its original `samples`, in stretches that end at `ends`."""
+class Playing(NamedTuple):
+    """What the oscillators get: a lead that only sets them going, and then stretches."""
 
-    def __init__(self, motion: Motion, samples: FloatArray, ends: Indices, slope: float) -> None:
-        self._motion, self._original, self._slope = motion, (samples, ends), slope
+    lead: FloatArray
+    samples: FloatArray
+    ends: NDArray[np.uintp]
+
+
+class Watch:
+    """Compares edits of a channel with its original `samples`, in stretches that end at `ends`.
+
+    Each is played once, or again and again with a blend of `loop` samples.
+    """
+
+    def __init__(
+        self, motion: Motion, samples: FloatArray, ends: Indices, slope: float, loop: int | None
+    ) -> None:
+        self._motion, self._original, self._slope, self._loop = motion, (samples, ends), slope, loop
         fastest = min(_FASTEST * motion.frequency, 0.9 * np.pi)
         # Every other one is estimated. Those between are counted with their neighbours.
         self._bank = np.geomspace(_SLOWEST * motion.frequency, fastest, 2 * _OSCILLATORS - 1)
-        self._allowed = self._exposures(samples, ends)
+        self._allowed = self._exposures(self._played(samples, ends))
         self._damages: dict[int, FloatArray] = {}
         self._doubtful: list[int] = []
 
     def estimate(self, samples: FloatArray, ends: Indices) -> list[int]:
-        """Return the stretches that widen the stroke, or that seem to set an oscillator ringing."""
-        after, before = self._exposures(samples, ends), self._allowed
+        """Return the stretches that seem to set an oscillator ringing."""
+        after, before = self._exposures(self._played(samples, ends)), self._allowed
         ratios = after.sum(axis=1) / np.maximum(before.sum(axis=1), np.finfo(float).tiny)
         is_uneven = after.max(axis=1) > _LARGE_SHARE * after.sum(axis=1)
         grown = np.flatnonzero(((ratios > 1) & is_uneven) | (self._slope > _HIGHEST_POWER)) // 2 * 2
         self._doubtful = np.unique(
             np.add.outer(grown, [-1, 0, 1]).clip(0, len(self._bank) - 1)
         ).tolist()
-        found = list(np.searchsorted(ends, self._motion.overshoots(samples), "right") - 1)
+        found = []
         for at in np.flatnonzero(ratios > _MOST_EXPOSURE):
             found += _to_blame(after[at], before[at], _MOST_EXPOSURE)
         return found
 
     def count(self, samples: FloatArray, ends: Indices) -> list[int]:
         """Do the same by counting cycles, which is slow, where the last estimate found growth."""
-        found = []
+        found, played = [], self._played(samples, ends)
         for at in self._doubtful:
             if at not in self._damages:
-                self._damages[at] = self._damage(at, *self._original)
-            after, before = self._damage(at, samples, ends), self._damages[at]
+                self._damages[at] = self._damage(at, self._played(*self._original))
+            after, before = self._damage(at, played), self._damages[at]
             if after.sum() > _MOST_DAMAGE * before.sum():
                 found += _to_blame(after, before, _MOST_DAMAGE)
         return found
 
-    def _exposures(self, samples: FloatArray, ends: Indices) -> FloatArray:
+    def _played(self, samples: FloatArray, ends: Indices) -> Playing:
+        # A record that hardly moves must not ring for ever.
+        decay = min(1 / (_DAMPING * self._bank[0]), 10 * len(self._original[0]))
+        if self._loop is None:
+            rest = np.full(round(_RING_DOWN * decay), self._motion.level[0])
+            lead, played = np.empty(0), np.append(samples, rest)
+        else:
+            played = with_loop(samples, self._loop) if self._loop else samples
+            lead = played[np.arange(-round(_SETTLING * decay), 0) % len(played)]
+        return Playing(lead, played, np.append(ends[:-1], len(played)).astype(np.uintp))
+
+    def _exposures(self, playing: Playing) -> FloatArray:
         """Return what each oscillator takes in each stretch, by two measures: a row for each."""
-        level, bank = self._motion.level, self._bank[::2].copy()
-        power = min(round(self._slope), _HIGHEST_POWER)
-        table = core.exposures(samples, level, bank, _DAMPING, power, ends.astype(np.uintp))
+        bank, power = self._bank[::2].copy(), min(round(self._slope), _HIGHEST_POWER)
+        table = core.exposures(playing[:2], self._motion.level, bank, _DAMPING, power, playing.ends)
         return table.reshape(2 * _OSCILLATORS, -1)
 
-    def _damage(self, at: int, samples: FloatArray, ends: Indices) -> FloatArray:
-        mean, size = self._motion.level
-        moved = core.response(samples, mean, (self._bank[at], _DAMPING))
+    def _damage(self, at: int, playing: Playing) -> FloatArray:
+        (mean, size), (lead, samples, ends) = self._motion.level, playing
+        samples = np.append(lead, samples) if lead.size else samples
+        moved = core.response(samples, mean, (self._bank[at], _DAMPING))[len(lead) :]
         moved /= size
-        return core.segment_damage(
-            moved[None], [StressLife(self._slope)._curve()], False, ends.astype(np.uintp)
-        ).ravel()
+        curves = [StressLife(self._slope)._curve()]
+        return core.segment_damage(moved[None], curves, self._loop is not None, ends).ravel()
 
 
 def _to_blame(after: FloatArray, before: FloatArray, most: float) -> list[int]:

@@ -96,7 +96,7 @@ class Record:
             for channel, samples in enumerate(spikes)
             if len(samples)
         ]
-        if (zeros := padding_in(self.values)).size:
+        if (zeros := padding_in(self.values, self.whole["minimum"], self.whole["maximum"])).size:
             faults.append(
                 f"the record leaps to zero in rows {list_runs(zeros)} (counting from 0). If that "
                 "is padding and no unloading, the damage is too high until fill_gaps bridges it"
@@ -186,7 +186,7 @@ def find_gaps(signal: ArrayLike, padding: bool = True) -> NDArray[np.bool]:
     """Return a mask, of the signal's shape, of the samples that hold no reading.
 
     Those are NaN; a logger's code such as -9999, if it lies further from the readings than they
-    spread; and with `padding`, zeros in all channels at an end, to which one of them leaps.
+    spread; and with `padding`, runs of zeros in all channels, to which one of them leaps.
     """
     values, flat = _channel_rows(signal)
     mask = _gaps(values, padding)
@@ -195,9 +195,10 @@ def find_gaps(signal: ArrayLike, padding: bool = True) -> NDArray[np.bool]:
 
 def _gaps(values: FloatArray, padding: bool = True) -> NDArray[np.bool]:
     mask = np.isnan(values)
-    for row, channel in zip(mask, values, strict=True):
-        row[codes_in(channel, np.fmin.reduce(channel), np.fmax.reduce(channel))] = True
-    mask[:, padding_in(values)] |= padding
+    extremes = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
+    for row, channel, low, high in zip(mask, values, *extremes, strict=True):
+        row[codes_in(channel, low, high)] = True
+    mask[:, padding_in(values, *extremes)] |= padding
     return mask
 
 

@@ -18,7 +18,8 @@ _QUANTITIES = {
     "strain": "|".join([*_STRAINS, _STRAIN, f"{_MICRO}m"]),  # the last two are written for any size
     "acceleration": r"m?g('?s|n)?|gal|([cm]?m|in|ft)/s(ec)?(\^?2|\*\*2|/s(ec)?)|m ?s\^?-2",
     "reading": rf"(m|{_MICRO})?[va](/v)?|volts?|counts?|lsb|ohms?",
-    "other": r"m?m|in|deg|rad|([km]|da)?n([ *.-]?m+)?|lbf?|kips?|[kmg]?pa|n/mm.*|[kp]si|bar|"
+    "other": r"m?m|in|deg|rad|([km]|da)?n([ *.·⋅-]?m+)?|[kmg]?pa|n/mm.*|[kp]si|bar|"
+    r"(lbf?|kips?)([ *.·-]?(ft|in))?|(ft|in)[ *.·-]?lbf?|"
     r"(°|deg ?)[cf]?|k|km/h|kph|mph|([cm]?m|deg|rad|°)/s|rpm|1/min|k?hz|k?w|kg|t|km",
 }
 _ACCELERATION = (

@@ -50,6 +50,10 @@ def signals_in(table: Table, wanted: Sequence[str]) -> Signals:
         return timed(signals, Clock.reading(_stamps(table.columns[at])), repr(name))
     unit = table.units[at] or time_unit_in(name)
     clock = Clock.reading(table.numbers([at], allow_missing=True)[:, 0], unit)
+    if clock.rate and not unit and clock.start < 9e8:
+        signals = replace(
+            signals, notes=(*notes, f"{name!r} has no unit, and is taken as seconds.")
+        )
     # A shortened record keeps the clock's name, unless that is of an epoch: it starts at 0.
     if table.written_names[at] and seconds_in(unit or "s") and clock.start < 9e8:
         signals = replace(signals, clock=(name, table.units[at]))
