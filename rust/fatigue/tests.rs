@@ -131,7 +131,7 @@ proptest! {
     }
 
     #[test]
-    fn a_resonance_swings_by_its_quality_factor(log_frequency in -5.0..-2.0f64, power in 1..9) {
+    fn a_resonance_swings_by_its_quality_factor(log_frequency in -5.0..-2.0f64, power in 1..13) {
         let frequency = log_frequency.exp();
         let (settled, n) = ((200.0 / frequency) as usize, (800.0 / frequency) as usize);
         let wave: Vec<_> = (0..n).map(|i| (frequency * i as f64).sin()).collect();

@@ -223,7 +223,7 @@ def test_a_long_calm_after_a_quake_is_cut_although_the_ringing_reaches_into_it()
     assert check_promises(quake, MODEL, 0.95, keep_stroke=True).length_kept < 0.15
 
 
-@pytest.mark.parametrize("slope", [3, 8, 11])
+@pytest.mark.parametrize("slope", [3, 8, 11, 14])
 def test_oscillators_are_held_at_the_models_own_slope(slope):
     rng, model = np.random.default_rng(2), fatigue.StressLife(slope)
     noise = rng.normal(size=20_000) * np.exp(rng.normal(size=40) / 4).repeat(500)
@@ -266,3 +266,11 @@ def test_a_short_shock_overtests_no_resonance_as_it_rings_on_or_loops(seed, loop
 
     for turn in np.geomspace(0.02, 0.6, 50):
         assert ringing(short, turn) < 1.2 * ringing(quake, turn)
+
+
+@pytest.mark.parametrize("residue", ["half", "repeat"])
+def test_one_wide_stroke_does_not_undo_the_other_cuts(residue):
+    rng = np.random.default_rng(2)
+    signal = lfilter([1], [1, -1.8, 0.9], rng.normal(size=400_000))
+    signal += 0.1 * rng.normal(size=400_000).cumsum()
+    assert check_promises(signal, MODEL, 0.95, residue, keep_stroke=True).length_kept < 0.7

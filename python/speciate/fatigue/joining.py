@@ -88,20 +88,21 @@ class Joiner:
             if not (cuts := np.flatnonzero(lengths < gaps)).size:
                 return cuts
             ends = np.append(0, np.cumsum(sizes + lengths) - lengths)
-            places = [
-                place
+            starts, stops = ends[cuts + 1], ends[cuts + 1] + lengths[cuts]
+            # The stroke's high-pass runs both ways, so the nearest cut is at fault.
+            nearest = [
+                np.maximum(starts - place, place - stops).argmin()
                 for channel, motion in zip(joined, self._motions, strict=True)
-                if motion
-                for place in motion.overshoots(channel)
+                for place in (motion.overshoots(channel) if motion else ())
             ]
-            stretches = list(np.searchsorted(ends, places, "right") - 1)
+            # For an oscillator it is the cut before. In a loop, the last comes before the first.
+            before = np.searchsorted(cuts, np.arange(len(pieces))) - 1
+            since_cut = (ends[:-1] - starts[before]) % ends[-1] - lengths[cuts[before]]
             for judge in Watch.estimate, Watch.count:
-                stretches += [
-                    each for at, watch in watches for each in judge(watch, joined[at], ends)
-                ]
-                if stretches:
+                found = (judge(watch, joined[at], ends, since_cut) for at, watch in watches)
+                if blamed := nearest + [before[stretch] for each in found for stretch in each]:
                     break
-            return cuts[np.maximum(np.searchsorted(cuts, stretches) - 1, 0)]
+            return cuts[np.array(blamed, np.intp)]
 
         (joined, lengths), growth = self.join(pieces), _FIRST_GROWTH
         first = lengths.copy()

@@ -18,7 +18,9 @@ from speciate.fatigue.record import Record
 _CUTOFF, _SLOWEST, _FASTEST = 1 / 14, 1 / 18, 3
 _OSCILLATORS, _DAMPING, _USUAL_SLOPE = 80, 0.05, 5.0
 # Higher powers would leave the range of single precision, so at higher slopes all is counted.
-_HIGHEST_POWER = 8
+_HIGHEST_POWER = 12
+# With a channel's furthest sample at this size, those powers use the most of that range.
+_FURTHEST = 30
 # With a larger share of its amplitude near the cutoff, a channel has slow motion of its own.
 _SLOW_SHARE = 0.05
 # Of the original's. They leave room for another frequency or high-pass than ours.
@@ -29,6 +31,8 @@ _LARGE_SHARE = 0.02
 _RING_DOWN, _SETTLING = 1.5, 5
 _FEW, _SAMPLE = 20, 100_000
 
+Mask = NDArray[np.bool]
+
 
 @dataclass(frozen=True)
 class Motion:
@@ -36,6 +40,8 @@ class Motion:
 
     level: tuple[float, float]
     """Its mean and its standard deviation."""
+    reach: float
+    """How far it gets from its mean."""
     frequency: float
     displacement: FloatArray
     is_fast: bool
@@ -58,7 +64,8 @@ class Motion:
         at = np.linspace(0.1 * len(moved), 0.9 * len(moved), min(len(moved), _SAMPLE)).astype(int)
         fast = np.std(moved[at - 1] - 2 * moved[at] + moved[at + 1])
         is_fast = np.std(moved[at]) * (frequency * _CUTOFF) ** 2 < _SLOW_SHARE * fast
-        found = cls((whole["mean"], size), frequency, moved, bool(is_fast))
+        reach = max(whole["maximum"] - whole["mean"], whole["mean"] - whole["minimum"])
+        found = cls((whole["mean"], size), reach, frequency, moved, bool(is_fast))
         return found if is_fast or is_certain else None
 
     def overshoots(self, samples: FloatArray) -> list[int]:
@@ -107,8 +114,11 @@ class Watch:
         self._damages: dict[int, FloatArray] = {}
         self._doubtful: list[int] = []
 
-    def estimate(self, samples: FloatArray, ends: Indices) -> list[int]:
-        """Return the stretches that seem to set an oscillator ringing."""
+    def estimate(self, samples: FloatArray, ends: Indices, since_cut: Indices) -> list[int]:
+        """Return the stretches that seem to set an oscillator ringing.
+
+        `since_cut` has the samples from the last join to the start of each.
+        """
         after, before = self._exposures(self._played(samples, ends)), self._allowed
         ratios = after.sum(axis=1) / np.maximum(before.sum(axis=1), np.finfo(float).tiny)
         is_uneven = after.max(axis=1) > _LARGE_SHARE * after.sum(axis=1)
@@ -117,11 +127,13 @@ class Watch:
             np.add.outer(grown, [-1, 0, 1]).clip(0, len(self._bank) - 1)
         ).tolist()
         found = []
-        for at in np.flatnonzero(ratios > _MOST_EXPOSURE):
-            found += _to_blame(after[at], before[at], _MOST_EXPOSURE)
+        for at in np.flatnonzero(ratios > _MOST_EXPOSURE).tolist():
+            found += _to_blame(
+                after[at], before[at], _MOST_EXPOSURE, self._rings(at // 2 * 2, since_cut)
+            )
         return found
 
-    def count(self, samples: FloatArray, ends: Indices) -> list[int]:
+    def count(self, samples: FloatArray, ends: Indices, since_cut: Indices) -> list[int]:
         """Do the same by counting cycles, which is slow, where the last estimate found growth."""
         found, played = [], self._played(samples, ends)
         for at in self._doubtful:
@@ -129,8 +141,12 @@ class Watch:
                 self._damages[at] = self._damage(at, self._played(*self._original))
             after, before = self._damage(at, played), self._damages[at]
             if after.sum() > _MOST_DAMAGE * before.sum():
-                found += _to_blame(after, before, _MOST_DAMAGE)
+                found += _to_blame(after, before, _MOST_DAMAGE, self._rings(at, since_cut))
         return found
+
+    def _rings(self, at: int, since_cut: Indices) -> Mask:
+        """Say in which stretches an oscillator still rings from the last cut."""
+        return since_cut < _SETTLING / (_DAMPING * float(self._bank[at]))
 
     def _played(self, samples: FloatArray, ends: Indices) -> Playing:
         # A record that hardly moves must not ring for ever.
@@ -146,7 +162,8 @@ class Watch:
     def _exposures(self, playing: Playing) -> FloatArray:
         """Return what each oscillator takes in each stretch, by two measures: a row for each."""
         bank, power = self._bank[::2].copy(), min(round(self._slope), _HIGHEST_POWER)
-        table = core.exposures(playing[:2], self._motion.level, bank, _DAMPING, power, playing.ends)
+        level = self._motion.level[0], self._motion.reach / _FURTHEST
+        table = core.exposures(playing[:2], level, bank, _DAMPING, power, playing.ends)
         return table.reshape(2 * _OSCILLATORS, -1)
 
     def _damage(self, at: int, playing: Playing) -> FloatArray:
@@ -158,9 +175,13 @@ class Watch:
         return core.segment_damage(moved[None], curves, self._loop is not None, ends).ravel()
 
 
-def _to_blame(after: FloatArray, before: FloatArray, most: float) -> list[int]:
-    """Return the fewest stretches without whose growth the total is at `most` the earlier one."""
-    added = after - before
-    order = np.argsort(-added)[: np.count_nonzero(added > 0)]
+def _to_blame(after: FloatArray, before: FloatArray, most: float, rings: Mask) -> list[int]:
+    """Return the fewest stretches without whose growth the total is at `most` the earlier one.
+
+    A stretch into which no cut `rings` grows only by holding one end of a cycle that has grown.
+    """
+    added = np.maximum(after - before, 0)
+    added *= rings | (added @ rings == 0)
+    order = np.argsort(-added)[: np.count_nonzero(added)]
     count = np.searchsorted(added[order].cumsum(), after.sum() - most * before.sum())
     return list(order[: count + 1])
