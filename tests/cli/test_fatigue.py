@@ -285,3 +285,27 @@ def test_a_ramp_that_damages_a_harmless_channel_is_pointed_out(speciate, tmp_pat
     pd.DataFrame({"a": VALUES[:, 0], "b": VALUES[:, 1] / 1e3 + 900}).to_csv(tmp_path / "a.csv")
     options = "--slope", 5, "--gate", 50, "--rate", 200, "--ramp", 1
     assert "b takes far more damage" in speciate("fatigue", tmp_path / "a.csv", *options).err
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["Cycles", "Force (N)"],
+        ["Gesamtzeit (s)", "Stroke count", "Stroke rate (/min)", "Peak force"],
+        ["stroke count", "min pace", "max pace", *"abcde"],
+    ],
+)
+def test_a_log_with_names_of_cycles_is_a_record(speciate, tmp_path, names):
+    rows = np.arange(len(VALUES))
+    frame = pd.DataFrame(dict.fromkeys(names, VALUES[:, 0]) | {names[0]: rows // 3000})
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    found = speciate("fatigue", tmp_path / "a.csv", "--slope", 5, "--json").json
+    assert found["damage"][-1] == pytest.approx(fatigue.damage(VALUES[:, 0], MODEL))
+
+
+def test_chosen_channels_are_a_record_whatever_their_names(speciate, tmp_path):
+    pd.DataFrame(VALUES, columns=["range", "count"]).to_csv(tmp_path / "a.csv", index=False)
+    found = speciate(
+        "fatigue", tmp_path / "a.csv", "--slope", 5, "--channels", "1,2", "--json"
+    ).json
+    assert found["damage"] == pytest.approx(fatigue.damage(VALUES, MODEL))

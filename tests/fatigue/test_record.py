@@ -67,7 +67,7 @@ def test_sound_records_have_no_spikes(road):
 @pytest.mark.parametrize("ticks", [np.r_[:2000], np.r_[:2000] * 0.4, np.r_[:900, 901:2001] * 64])
 def test_a_time_column_is_pointed_out(road, ticks):
     signal = np.column_stack([ticks / 256, road(2000)]).round(3)
-    with pytest.warns(fatigue.RecordWarning, match="channel 0 rises in even steps"):
+    with pytest.warns(fatigue.RecordWarning, match="channel 0 only rises"):
         fatigue.damage(signal, MODEL)
 
 

@@ -69,6 +69,8 @@ DATES = pd.Timestamp("2024-05-01 23:59:50") + pd.to_timedelta(TICKS * 10, "ms")
     ("name", "times"),
     [
         ("Time (milliseconds)", TICKS * 10),
+        ("Total time (s)", TICKS / 100),
+        ("Prüfzeit [ms]", TICKS * 10),
         ("TimeUS", TICKS * 10_000),
         ("millis", TICKS * 10),
         ("Time [hr]", TICKS / 360_000),
@@ -110,6 +112,44 @@ def test_clocks_that_start_again_are_no_loads(tmp_path):
             assert read_signals(tmp_path / "a.csv").names == ["first", "second"]
 
 
+@pytest.mark.parametrize(
+    "spelling", ["%Y-%m-%d %H:%M", "%d/%m/%Y %H:%M:%S", "%m/%d/%Y %I:%M %p", "%d %m %Y %H:%M"]
+)
+def test_dates_give_the_rate_and_gaps_of_days(tmp_path, spelling):
+    ticks = np.r_[:400, 700:1100]
+    dates = pd.Timestamp("2024-03-02 09:00") + pd.to_timedelta(10 * ticks, "min")
+    frame = pd.DataFrame({"when": dates.strftime(spelling), "a": VALUES[:800, 0]})
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    read = read_signals(tmp_path / "a.csv")
+    assert read.rate == pytest.approx(1 / 600)
+    assert np.flatnonzero(~np.isnan(read.values)).tolist() == ticks.tolist()
+
+
+def test_a_testing_machines_log_has_the_rate_of_its_time(tmp_path):
+    rows = np.arange(3000)
+    times = np.append(rows[:-1] / 10, 299.81)
+    columns = {"Elapsed cycles": rows // 500, "Total time (s)": times, "Force": VALUES[:, 0]}
+    pd.DataFrame(columns).to_csv(tmp_path / "a.csv", index=False)
+    assert read_signals(tmp_path / "a.csv").rate == 10
+
+
+def test_clocks_that_disagree_give_no_rate(tmp_path):
+    stamps = pd.date_range("2026-01-01 19:05", periods=3000, freq="100ms").strftime("%H:%M:%S")
+    columns = {"Timestamp": stamps, "t [ms]": np.arange(3000) / 10, "a": VALUES[:, 0]}
+    pd.DataFrame(columns).to_csv(tmp_path / "a.csv", index=False)
+    with pytest.warns(UserWarning, match="gives 10000 Hz, but 'Timestamp' gives 10 Hz"):
+        assert read_signals(tmp_path / "a.csv").rate is None
+
+
+def test_raw_bus_frames_are_no_loads(tmp_path):
+    asammdf = pytest.importorskip("asammdf")
+    with asammdf.MDF() as file:
+        file.append([asammdf.Signal(np.arange(50) % 7, np.arange(50.0), name="CAN_DataFrame.ID")])
+        file.save(tmp_path / "a.mf4")
+    with pytest.raises(ValueError, match="only raw bus frames"):
+        read_signals(tmp_path / "a.mf4")
+
+
 def test_what_a_counter_skips_is_a_gap(tmp_path):
     frame = pd.DataFrame({"sample": range(3000), "a": VALUES[:, 0]})
     frame.drop(range(500, 520)).to_csv(tmp_path / "a.csv", index=False)
@@ -144,7 +184,11 @@ def test_neither_a_count_nor_a_ramp_nor_an_unknown_unit_gives_a_rate(tmp_path):
     with pytest.warns(UserWarning, match="is in 'ticks'"):
         assert read_signals(tmp_path / "a.csv").rate is None
     rows = np.arange(15_000)
-    for times in 10 * rows, np.rint(2499.6 * rows), 45_000 + rows / 8_640_000:
+    for times in (
+        10 * rows,
+        np.rint(2499.6 * rows),
+        *(45_000 + rows / each for each in (144, 864e4)),
+    ):
         pd.DataFrame({"time": times, "load": load}).to_csv(tmp_path / "a.csv")
         with pytest.warns(UserWarning, match="may be no seconds"):
             assert read_signals(tmp_path / "a.csv").rate is None
@@ -315,3 +359,11 @@ def test_a_damaged_file_and_a_missing_extra_are_named(tmp_path, monkeypatch, nam
     monkeypatch.setitem(sys.modules, library, None)
     with pytest.raises(ImportError, match=r'pip install "\w[^"]+", or .* "\.\[signals\]"'):
         read_signals(tmp_path / name)
+
+
+def test_a_stamp_may_be_missing(tmp_path):
+    stamps = pd.date_range("2026-01-01 23:58", periods=3000, freq="s").strftime("%d.%m.%Y %X")
+    frame = pd.DataFrame({"when": stamps, "a": VALUES[:, 0]})
+    frame.loc[[0, 1500], "when"] = None
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    assert read_signals(tmp_path / "a.csv").rate == 1

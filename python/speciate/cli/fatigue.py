@@ -218,7 +218,7 @@ def _one_record(found: Input, given: dict[str, Any]) -> FatigueResults:
     from speciate.fatigue.record import warn_of
     from speciate.io.signals import check_signals_output
 
-    rate, record, residue = found.signals.rate, found.frame(), given["residue"]
+    rate, record, residue = found.signals.rate, found.record(), given["residue"]
     if given["output"]:
         check_signals_output(given["output"], rate, len(found.models))
     if (seconds := given["ramp"] or given["loop"]) and not rate:
@@ -235,9 +235,7 @@ def _one_record(found: Input, given: dict[str, Any]) -> FatigueResults:
     )
     if any(map(len, analysis.spikes)):
         note("--remove-spikes bridges the spikes.")
-    results = FatigueResults(
-        found, record.to_numpy(), residue, given["equivalent_cycles"], analysis
-    )
+    results = FatigueResults(found, record.values.T, residue, given["equivalent_cycles"], analysis)
     if not any(given[name] for name in _OF_AN_EDIT):
         return results
     samples = round(seconds * rate) if seconds and rate else 0

@@ -47,9 +47,9 @@ class DutyResults:
             if each.labels != first.labels:
                 found, due = listed(each.labels), listed(first.labels)
                 raise ValueError(f"{file} has the channels {found}, but {plays[0][0]} has {due}")
-        frames = [each.frame() for each in inputs]
-        loadings = [Loading.of(each, first.models, "half") for each in frames]
-        tables = list(map(gated, fatigue.duty_cycle(frames, repeats, residue), first.models))
+        records = [each.record() for each in inputs]
+        loadings = [Loading.of(each, first.models, "half") for each in records]
+        tables = list(map(gated, fatigue.duty_cycle(records, repeats, residue), first.models))
         counts = [each["count"].sum() for each in tables]
         if any(isinstance(each, fatigue.StrainLife) and each.uses_mean for each in first.models):
             damage, own = _with_memory(loadings, repeats, residue)

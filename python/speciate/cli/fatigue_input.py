@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from speciate import fatigue
 from speciate._validation import FloatArray
@@ -13,8 +12,9 @@ from speciate.cli.fatigue_cycles import CycleFile, cycles_in
 from speciate.cli.fatigue_model import build_models, one_a_channel, scale_factors
 from speciate.cli.fatigue_tables import scaled_units
 from speciate.cli.output import note
+from speciate.fatigue.faults import only_rises
 from speciate.fatigue.models import Model
-from speciate.fatigue.record import list_runs
+from speciate.fatigue.record import Record, list_runs
 from speciate.fatigue.units import is_acceleration
 from speciate.io.names import counted, listed, select_names
 from speciate.io.signals import Signals
@@ -22,7 +22,6 @@ from speciate.io.signals.files import signals_of, source_of
 from speciate.io.table import Table
 
 _READING = ("delimiter", "decimal", "encoding", "header", "skip_rows", "sheet")
-_FEW = 20  # samples, which may all rise by chance
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,11 +51,11 @@ class Input:
         """What each channel's unit or name says, or None if they leave that open."""
         return list(map(is_acceleration, self.signals.names, self.signals.units))
 
-    def frame(self) -> pd.DataFrame:
+    def record(self) -> Record:
         """Return the scaled channels."""
         values = self.signals.values
         scaled = values * self.factors if (self.factors != 1).any() else values
-        return pd.DataFrame(scaled, columns=self.signals.names, copy=False)
+        return replace(Record.unchecked(scaled), names=tuple(self.signals.names))
 
 
 def read_input(file: Path, given: dict[str, Any]) -> Input | CycleFile:
@@ -81,7 +80,7 @@ def _prepared(file: Path, signals: Signals, given: dict[str, Any]) -> Input:
     uncounted = list(map(signals.names.index, named))
     # A distance or a total has one half cycle, which would keep the whole record.
     rising = [
-        at for at, each in enumerate(signals.values.T) if at not in uncounted and _never_falls(each)
+        at for at, each in enumerate(signals.values.T) if at not in uncounted and only_rises(each)
     ]
     remarks = [f"Not counted: {listed(named)}."] if named else []
     # Played again, though, it has cycles.
@@ -106,12 +105,6 @@ def _prepared(file: Path, signals: Signals, given: dict[str, Any]) -> Input:
         ).T
     models = build_models(given, signals.names, signals.stated_units, is_counted)
     return Input(replace(signals, values=values), factors, models, remarks)
-
-
-def _never_falls(channel: FloatArray) -> bool:
-    # The start rules out almost every load, at no cost.
-    falls = any((np.diff(part) < 0).any() for part in (channel[:1000], channel))
-    return bool(not falls and len(channel) > _FEW and channel[-1] > channel[0])
 
 
 def _repaired(

@@ -13,7 +13,7 @@ from speciate.cli.fatigue_input import Input
 from speciate.cli.fatigue_tables import Totals, gated
 from speciate.cli.output import Listing
 from speciate.fatigue.models import describe
-from speciate.io.names import listed
+from speciate.io.names import counted, listed
 from speciate.io.signals import Signals
 
 if TYPE_CHECKING:
@@ -146,16 +146,16 @@ class FatigueResults:
 
     def _edit_findings(self, edit: fatigue.Edit) -> list[str]:
         models, n = self.analysis.models, len(self.values)
-        counted = list(map(bool, models))
+        is_counted = list(map(bool, models))
         if edit.length_kept == 1:
             lines = ["Nothing could be cut."]
         else:
             lines = [
                 f"Shortened from {self._duration(n)} to {self._duration(len(edit.signal))} "
-                f"({edit.length_kept:.1%}) with {edit.n_joins:,} joins, keeping "
-                f"{_span(edit.damage_kept[counted])} of the damage by this model."
+                f"({edit.length_kept:.1%}) with {counted(edit.n_joins, 'join')}, keeping "
+                f"{_span(edit.damage_kept[is_counted])} of the damage by this model."
             ]
-        if sum(counted) > 1:
+        if sum(is_counted) > 1:
             lines.append(f"The channel whose damage limits the edit is {edit.limiting_channel}.")
         if edit.stroke_kept:
             lines.append(
@@ -296,11 +296,11 @@ class FatigueResults:
             figures[f"{name} before and after shortening."] = plot.shortened_record(
                 self.values, self.edit, rate=signals.rate, channel=name
             )
-            counted = [
+            names = [
                 name for name, model in zip(signals.names, analysis.models, strict=True) if model
             ]
-            for first in range(0, len(counted), _CHANNELS_A_FIGURE):
-                shown = counted[first : first + _CHANNELS_A_FIGURE]
+            for first in range(0, len(names), _CHANNELS_A_FIGURE):
+                shown = names[first : first + _CHANNELS_A_FIGURE]
                 figure = plot.edit_spectra(
                     self.values, self.edit, rate=signals.rate, channels=shown
                 )

@@ -66,6 +66,13 @@ def padding_in(values: FloatArray, low: FloatArray, high: FloatArray) -> Indices
     return np.flatnonzero(is_zero)[is_false.repeat(lengths)]
 
 
+def only_rises(channel: FloatArray) -> bool:
+    """Say whether a channel rises and never falls, as a clock or a total does."""
+    # The start rules out almost every load, at no cost.
+    falls = any((np.diff(part) < 0).any() for part in (channel[:1000], channel))
+    return bool(not falls and len(channel) > _FEW and channel[-1] > channel[0])
+
+
 def least_leap(span: Any, rms_step: Any) -> Any:
     """Return the size below which a leap is ordinary, or too small to matter beside the range."""
     return np.maximum(span / 4, 3 * rms_step)

@@ -12,8 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from speciate._core import fatigue as core
 from speciate._validation import FloatArray, native_transpose
 from speciate.fatigue.cycle_tables import tables_in
-from speciate.fatigue.faults import Indices, codes_in, least_leap, padding_in, spikes_in
-from speciate.fatigue.timing import COARSE, rises_evenly
+from speciate.fatigue.faults import Indices, codes_in, least_leap, only_rises, padding_in, spikes_in
 
 MAX_VALUES = 2_000_000_000
 MAX_CHANNELS = 1024
@@ -56,8 +55,13 @@ class Record:
     @classmethod
     def unchecked(cls, signal: ArrayLike) -> "Record":
         """Do as `of`, but leave `refuse_gaps` to a caller who finds the extremes anyway."""
+        if isinstance(signal, Record):
+            return signal
         values, flat = _channel_rows(signal)
         return cls(values, tuple(getattr(signal, "columns", range(len(values)))), flat)
+
+    def __array__(self, *_: Any, **__: Any) -> FloatArray:
+        return self.values[0] if self.flat else self.values.T
 
     @cached_property
     def whole(self) -> NDArray[np.void]:
@@ -102,11 +106,9 @@ class Record:
                 "is padding and no unloading, the damage is too high until fill_gaps bridges it"
             )
         return faults + [
-            f"{self.subject(index)} rises in even steps, like a time column: if so, leave it out"
+            f"{self.subject(index)} only rises, like a time or a distance: if so, leave it out"
             for index, channel in enumerate(self.values)
-            if len(self.values) > 1 and len(channel) > 4 and is_counted[index]
-            # The first few samples rule out almost every real channel, at no cost.
-            if rises_evenly(channel[:16], COARSE) and rises_evenly(channel, COARSE)
+            if len(self.values) > 1 and is_counted[index] and only_rises(channel)
         ]
 
     def refuse_gaps(self, extremes: Iterable[tuple[float, float]]) -> None:

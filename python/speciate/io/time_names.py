@@ -19,7 +19,10 @@ TIME = re.compile(r"(time|zeit|timestamp)([\W_]+\w{1,4}\W*|\s*[\[(].*[\])])?", r
 # These two match a name in lower case, with a space between words.
 DATE = re.compile(r"(?!.*\bto date)(.* )?(date|datum|datetime|timestamp|time stamp|unixtime)( .*)?")
 #: These also name durations, so the values must agree.
-MAYBE_TIME = re.compile(r"(time|zeit|temps|tiempo|epoch|ts|seconds|sec|elapsed)( .*)?|.* (time|at)")
+MAYBE_TIME = re.compile(
+    r"(time|zeit|temps|tiempo|epoch|ts|seconds|sec|elapsed(?! (cycles?|distance|count)$))( .*)?"
+    r"|.* (time|at)"
+)
 
 
 def seconds_in(unit: str) -> float | None:

@@ -1,5 +1,6 @@
 """TDMS and MDF, each through its own library."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -16,6 +17,7 @@ from speciate.io.signals.clock import Clock
 from speciate.io.time_names import TIME, time_unit_in
 
 _PACKAGES = {"nptdms": "npTDMS", "asammdf": "asammdf"}
+_BUS_FRAME = re.compile(r"(CAN|LIN|FLX|ETH)_\w*(Frame|Error)(\.|$)")
 # From ASAM's MDF 4: a master channel's `sync_type`, and a channel's flag.
 _SYNC_TIME, _ALL_INVALID = 1, 1
 
@@ -106,6 +108,7 @@ def open_mdf(path: Path) -> Iterator[list[Channel]]:
                 # One record shows whether the channel holds numbers, unless that one is a word.
                 if (
                     index != master
+                    and not _BUS_FRAME.match(block.name)
                     and (first := load(1)).ndim == 1
                     and first.size
                     and not (np.isnan(first[0]) and np.isnan(load()).all())
@@ -114,6 +117,8 @@ def open_mdf(path: Path) -> Iterator[list[Channel]]:
                     channels.append(
                         Channel(block.name, unit, f"{group + 1}", len(times), clock, load)
                     )
+        if not channels and any(map(_BUS_FRAME.match, file.channels_db)):
+            raise ValueError("it holds only raw bus frames: decode them first, with their database")
         yield channels
 
 

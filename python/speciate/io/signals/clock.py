@@ -13,6 +13,9 @@ from speciate.io.time_names import seconds_in
 _JUMP = 1.9
 # With more jumps among the steps, a clock has no one rate.
 _MOST_JUMPS = 0.2
+# Printed steps differ by up to this share of their median.
+_ROUNDED = 0.26
+_FEW = 10
 _UNIX_SECONDS = (9e8, 2.5e9)  # 1998 to 2049
 # The same years as Excel and MATLAB count days, and a step of a few seconds in those.
 _SERIAL_DAYS, _DAY_STEP = [(35_800, 54_800), (729_700, 748_800)], 5e-5
@@ -59,13 +62,17 @@ class Clock:
             )
         times = times.astype(np.float64, copy=False)
         times = _with_blanks_filled(times)
+        # A testing machine logs the moment at which it stops, too.
+        if len(times) > _FEW and 0 <= times[-1] - times[-2] < times[-2] - times[-3]:
+            times = times[:-1]
         if (rate := even_rate(times)) is None and (seconds := _from_digits(times)) is not None:
             times, unit, rate = seconds, "s", even_rate(seconds)
         steps, found = np.diff(times), cls()
         if rate is None:
             if (gapped := _around_jumps(steps)) is None:
                 worst = int(np.argmax(np.abs(steps - np.nanmedian(steps)))) + 1
-                return cls(doubt="does not rise evenly, least of all at {}", doubted=worst)
+                usual = f" (its usual step is {np.nanmedian(steps):.4g} {unit})".replace(" )", ")")
+                return cls(doubt="does not rise evenly, least of all at {}" + usual, doubted=worst)
             rate, found = gapped
         if not (unit := unit or _implied_unit(times[0], 1 / rate)):
             return cls(doubt=f"has no unit, and steps of {1 / rate:g} may be no seconds")
@@ -115,7 +122,9 @@ def _implied_unit(start: float, step: float) -> str:
     for unit, per in {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}.items():
         if low * per <= start <= high * per:
             return unit
-    is_in_days = step < _DAY_STEP and any(low <= start <= high for low, high in _SERIAL_DAYS)
+    # A logger's step fits into an hour a whole number of times.
+    is_day_step = step < _DAY_STEP or abs((1 / step + 12) % 24 - 12) < 1e-3
+    is_in_days = is_day_step and any(low <= start <= high for low, high in _SERIAL_DAYS)
     # Long steps are as often the ticks of a processor's clock.
     return "" if is_in_days or step > 1.5 else "s"
 
@@ -130,6 +139,12 @@ def _around_jumps(steps: FloatArray) -> tuple[float, Clock] | None:
     rate = even_rate(np.append(0, np.where(is_jump, step, steps).cumsum()))
     missing = np.minimum(np.rint(steps[is_jump] / step) - 1, 2**40).astype(np.intp)
     return (rate, Clock(jumps=np.flatnonzero(is_jump) + 1, missing=missing)) if rate else None
+
+
+def rises_evenly(values: FloatArray) -> bool:
+    """Say whether `values` rise in steps that differ no more than those of a printed clock."""
+    steps = np.diff(values / 2)  # halved, so that no difference of finite values overflows
+    return bool(steps.min() > 0 and np.ptp(steps) <= _ROUNDED * np.median(steps))
 
 
 def even_rate(times: FloatArray) -> float | None:

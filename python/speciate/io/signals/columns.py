@@ -3,22 +3,21 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from speciate.fatigue.timing import ROUNDED, rises_evenly
+from speciate._labels import unit_in
 from speciate.io.arrays import is_text
 from speciate.io.column_roles import NumberColumn, Role
 from speciate.io.names import distinct_names, listed
-from speciate.io.signals.clock import Clock, past_midnight
+from speciate.io.signals.clock import Clock, rises_evenly
 from speciate.io.signals.signals import Signals, timed
+from speciate.io.signals.stamps import are_stamps, times_in
 from speciate.io.table import Table
 from speciate.io.time_names import TIME, is_time_unit, seconds_in, time_unit_in
 
-_TIME_OF_DAY = r"(?P<hours>\d+):(?P<minutes>\d\d):(?P<seconds>\d\d(?:[.,]\d+)?)"
+_ROWS_COMPARED = 10_000
 
 
 def signals_in(table: Table, wanted: Sequence[str]) -> Signals:
@@ -47,9 +46,11 @@ def signals_in(table: Table, wanted: Sequence[str]) -> Signals:
         return timed(signals, _clock_of_rows(table, chosen))
     at, name = clocks[0], table.names[clocks[0]]
     if at not in table.number_columns:
-        return timed(signals, Clock.reading(_stamps(table.columns[at])), repr(name))
+        return timed(signals, Clock.reading(times_in(table.columns[at]), "s"), repr(name))
     unit = table.units[at] or time_unit_in(name)
     clock = Clock.reading(table.numbers([at], allow_missing=True)[:, 0], unit)
+    for other in clocks:
+        clock = clock if other in table.number_columns else _compared(clock, table, other)
     if clock.rate and not unit and clock.start < 9e8:
         signals = replace(
             signals, notes=(*notes, f"{name!r} has no unit, and is taken as seconds.")
@@ -60,12 +61,28 @@ def signals_in(table: Table, wanted: Sequence[str]) -> Signals:
     return timed(signals, clock, repr(name))
 
 
+def _compared(clock: Clock, table: Table, at: int) -> Clock:
+    """Take away the rate of a clock whose unit a column of time stamps shows to be wrong."""
+    if not clock.rate or clock.jumps.size:
+        return clock
+    steps = np.diff(times_in(table.columns[at][:_ROWS_COMPARED]))
+    steps = steps / np.timedelta64(1, "s") if steps.dtype.kind == "m" else steps
+    if (
+        not (steps >= 0).all()
+        or np.count_nonzero(steps) < 10
+        or 0.1 < steps.mean() * clock.rate < 10
+    ):
+        return clock
+    other = f"{table.names[at]!r} gives {1 / steps.mean():.3g} Hz"
+    return replace(clock, rate=None, doubt=f"gives {clock.rate:g} Hz, but {other}")
+
+
 def _clock_columns(table: Table) -> list[int]:
     """Return the columns of time, the one to go by first."""
     numbers = table.number_columns if len(table.names) > 1 else []
     running = [each for each in (NumberColumn(table, at) for at in numbers) if _is_clock(each)]
-    # Of hours, minutes and seconds, the finest that does not start again tells the most.
-    running.sort(key=lambda each: -len(np.unique(each.values)))
+    # Of several, such as hours and minutes, the finest with a unit tells the most.
+    running.sort(key=lambda each: (not _has_time_unit(each), -len(np.unique(each.values))))
     rising = [each.index for each in running if each.rises]
     restarting = [each.index for each in running if not each.rises]
     # A clock that jumps about is known by its name alone.
@@ -78,7 +95,7 @@ def _clock_columns(table: Table) -> list[int]:
     # Without names, a first column is the time if it rises evenly, and by no mere count.
     if numbers[:1] == [0] and not table.written_names[0] and table.n_rows >= 10:
         first = table.lenient_numbers(0, table.n_rows)
-        return [0] if rises_evenly(first, ROUNDED) and (np.diff(first) != 1).any() else []
+        return [0] if rises_evenly(first) and (np.diff(first) != 1).any() else []
     return []
 
 
@@ -89,7 +106,16 @@ def _is_clock(column: NumberColumn) -> bool:
     # It may start again, by a fall that is far larger than its steps.
     falls, rises = -steps[steps < 0], steps[steps > 0]
     runs = len(rises) > 3 * len(falls) and (not falls.size or falls.min() > 3 * np.median(rises))
-    return (is_unit and (runs or not steps.any())) or (runs and column.has_time_name())
+    return (is_unit and (runs or not steps.any())) or (
+        runs and (column.has_time_name() or _has_time_unit(column))
+    )
+
+
+def _has_time_unit(column: NumberColumn) -> bool:
+    table, at = column.table, column.index
+    name = table.names[at]
+    unit = time_unit_in(name) if column.has_time_name() else unit_in(name)
+    return is_time_unit(table.units[at] or unit)
 
 
 def _is_counter(table: Table, at: int) -> bool:
@@ -113,26 +139,7 @@ def _holds_stamps(table: Table, at: int) -> bool:
             or types.is_time(column.type)
             or types.is_duration(column.type)
         )
-    return bool(table.samples[at]) and all(
-        re.search(_TIME_OF_DAY, cell) for cell in table.samples[at]
-    )
-
-
-def _stamps(column: pa.ChunkedArray) -> Any:
-    """Return dates where they are written as ISO 8601 has them, and otherwise seconds."""
-    if pa.types.is_timestamp(column.type) or pa.types.is_duration(column.type):
-        return column.to_numpy()
-    text = pc.utf8_trim_whitespace(column.cast(pa.string()))
-    for zone in None, "UTC":
-        try:
-            return text.cast(pa.timestamp("ns", zone)).to_numpy()
-        except pa.ArrowInvalid:
-            continue
-    parts = pc.extract_regex(pc.replace_substring(text, ",", "."), _TIME_OF_DAY)
-    hours, minutes, seconds = (
-        pc.struct_field(parts, at).cast(pa.float64()).to_numpy() for at in range(3)
-    )
-    return past_midnight(3600 * hours + 60 * minutes + seconds)
+    return are_stamps(table.samples[at])
 
 
 def _clock_of_rows(table: Table, channels: list[int]) -> Clock:

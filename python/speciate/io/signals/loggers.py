@@ -9,10 +9,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from speciate.io.read.source import read_utf8
 from speciate.io.signals.channel import Channel, channels_of
 from speciate.io.signals.clock import Clock
+from speciate.io.signals.stamps import times_in
 from speciate.io.time_names import MAYBE_TIME, is_time_unit
 
 _HEAD = 2**20  # bytes, which hold any header
@@ -58,7 +60,11 @@ def _read_toa5(path: Path, encoding: str | None) -> list[Channel]:
         body if body.count(b",", body.rfind(b"\n")) >= len(names) - 1 else body[: body.rfind(b"\n")]
     )
     cells = _cells(body, len(names), ",", dtype=None, low_memory=False)
-    clock = Clock.reading(np.array(cells[0], "M8[us]")) if units[0] == "TS" else Clock()
+    clock = (
+        Clock.reading(times_in(pa.chunked_array(pa.array(cells[0]))), "s")
+        if units[0] == "TS"
+        else Clock()
+    )
     used = [
         at
         for at, unit in enumerate(units)
