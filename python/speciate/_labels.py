@@ -9,10 +9,14 @@ def folded(name: object) -> str:
     return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
 
 
+def spaced(name: str) -> str:
+    """Return a name with a space wherever a capital starts a new word."""
+    return re.sub("(?<=[a-z])(?=[A-Z])", " ", name)
+
+
 def parted(name: object) -> str:
     """Return a name's words and numbers in lower case, with a space between them."""
-    spaced = re.sub("(?<=[a-z])(?=[A-Z])", " ", str(name))
-    return " ".join(re.findall(r"[^\W_]+|%", folded(spaced)))
+    return " ".join(re.findall(r"[^\W_]+|%", folded(spaced(str(name)))))
 
 
 def unit_in(name: str) -> str:

@@ -14,7 +14,7 @@ from speciate.cli.fatigue_model import build_models, scale_factors
 from speciate.cli.fatigue_tables import Totals, gated, scaled_units
 from speciate.cli.output import Listing
 from speciate.fatigue.counting import Loading, cycle_damage
-from speciate.fatigue.cycle_tables import in_one_order
+from speciate.fatigue.cycle_tables import repeated
 from speciate.fatigue.models import describe
 from speciate.fatigue.record import warn_of
 from speciate.io.names import listed
@@ -78,16 +78,15 @@ class DutyResults:
             raise ValueError(
                 f"the tables of cycles are in different units: {listed(sorted(units))}"
             )
-        parts = in_one_order([each.tables for each in files])
+        parts = repeated([each.tables for each in files], [count for _, count in plays])
         names = [str(name or "range") for name in files[0].tables]
         is_counted, stated = [True] * len(names), [max(units, default="")] * len(names)
         models = build_models(given, names, stated, is_counted)
         factors = scale_factors(given, is_counted)
-        for part, (_, repeats) in zip(parts, plays, strict=True):
+        for part in parts:
             for cycles, factor in zip(part, factors, strict=True):
                 cycles["range"] *= abs(factor)
                 cycles["mean"] *= factor
-                cycles["count"] *= repeats
         own = np.array([list(map(cycle_damage, part, models)) for part in parts])
         tables = list(map(gated, map(np.concatenate, zip(*parts, strict=True)), models))
         counts, damage = [each["count"].sum() for each in tables], own.sum(axis=0)

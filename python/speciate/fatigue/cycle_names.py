@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,7 @@ _SHORT = 200  # rows, which are a spectrum more often than a record
 _RECORD = "If it is a record, choose its --channels, or in Python pass its .to_numpy()"
 
 
+@lru_cache(4096)  # Every call on a frame asks about each of its columns.
 def role_of(name: Hashable) -> str:
     """Return what a column would hold in a table of cycles, or nothing."""
     words = parted(str(name).replace("/min", ""))

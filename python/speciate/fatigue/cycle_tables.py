@@ -75,9 +75,12 @@ def _rows_by_label(cells: Any) -> dict[str, NDArray[np.bool]]:
     return {str(labels[at]).strip(): (keys == keys[at])[codes] for at in firsts}
 
 
-def in_one_order(tables: list[Tables]) -> list[list[NDArray[np.void]]]:
-    """Return the channels of each of the `tables`, in the order of the first's."""
+def repeated(tables: list[Tables], repeats: list[float]) -> list[list[NDArray[np.void]]]:
+    """Multiply the counts of the `tables` in place. Return their channels in the first's order."""
     keyed = [{folded(name): table for name, table in each.items()} for each in tables]
     if any(each.keys() != keyed[0].keys() for each in keyed):
         raise ValueError("the tables of cycles must have the same channels")
+    for channels, count in zip(keyed, repeats, strict=True):
+        for table in channels.values():
+            table["count"] *= count
     return [[each[name] for name in keyed[0]] for each in keyed]

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from speciate._core import fatigue as core
 from speciate._validation import FloatArray, native_array, one_of, real_number, whole_number
-from speciate.fatigue.cycle_tables import CYCLE, Tables, in_one_order, tables_in
+from speciate.fatigue.cycle_tables import CYCLE, Tables, repeated, tables_in
 from speciate.fatigue.record import Record
 
 RESIDUES = ("half", "repeat")
@@ -55,11 +55,7 @@ def duty_cycle(signals: Sequence[Any], repeats: Sequence[float], residue: str = 
         raise ValueError(f"there are {len(repeats)} repeats for {len(signals)} signals")
     repeats = [real_number("repeats", count, 1) for count in repeats]
     if all(given := list(map(tables_of, signals))):
-        parts = in_one_order(given)
-        for part, count in zip(parts, repeats, strict=True):
-            for table in part:
-                table["count"] *= count
-        tables = list(map(np.concatenate, zip(*parts, strict=True)))
+        tables = list(map(np.concatenate, zip(*repeated(given, repeats), strict=True)))
         return tables if len(tables) > 1 or isinstance(signals[0], list) else tables[0]
     records = list(map(Record.of, signals))
     if any(each.names != records[0].names for each in records):
@@ -80,9 +76,9 @@ def duty_cycle(signals: Sequence[Any], repeats: Sequence[float], residue: str = 
 
 def tables_of(cycles: Any) -> Tables:
     """Return each channel's cycles, from a table or a list of them. A signal gives nothing."""
-    if not (isinstance(cycles, list) and cycles and tables_in(cycles[0])):
+    if not (isinstance(cycles, list) and cycles and (first := tables_in(cycles[0]))):
         return tables_in(cycles)
-    if not all(found := list(map(tables_in, cycles))):
+    if not all(found := [first, *map(tables_in, cycles[1:])]):
         raise ValueError("each channel needs a table of cycles, with a range and a count")
     return dict(enumerate(table for each in found for table in each.values()))
 

@@ -1,5 +1,6 @@
 """A channel that is played as an acceleration, and where an edit of it adds motion."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -111,7 +112,7 @@ class Watch:
         # Every other one is estimated. Those between are counted with their neighbours.
         self._bank = np.geomspace(_SLOWEST * motion.frequency, fastest, 2 * _OSCILLATORS - 1)
         self._allowed = self._exposures(self._played(samples, ends))
-        self._damages: dict[int, FloatArray] = {}
+        self._original_damages: dict[int, FloatArray] = {}
         self._doubtful: list[int] = []
 
     def estimate(self, samples: FloatArray, ends: Indices, since_cut: Indices) -> list[int]:
@@ -135,11 +136,11 @@ class Watch:
 
     def count(self, samples: FloatArray, ends: Indices, since_cut: Indices) -> list[int]:
         """Do the same by counting cycles, which is slow, where the last estimate found growth."""
-        found, played = [], self._played(samples, ends)
-        for at in self._doubtful:
-            if at not in self._damages:
-                self._damages[at] = self._damage(at, self._played(*self._original))
-            after, before = self._damage(at, played), self._damages[at]
+        if new := [at for at in self._doubtful if at not in self._original_damages]:
+            self._original_damages |= self._damages(new, *self._original)
+        found = []
+        for at, after in self._damages(self._doubtful, samples, ends):
+            before = self._original_damages[at]
             if after.sum() > _MOST_DAMAGE * before.sum():
                 found += _to_blame(after, before, _MOST_DAMAGE, self._rings(at, since_cut))
         return found
@@ -166,13 +167,22 @@ class Watch:
         table = core.exposures(playing[:2], level, bank, _DAMPING, power, playing.ends)
         return table.reshape(2 * _OSCILLATORS, -1)
 
-    def _damage(self, at: int, playing: Playing) -> FloatArray:
-        (mean, size), (lead, samples, ends) = self._motion.level, playing
-        samples = np.append(lead, samples) if lead.size else samples
-        moved = core.response(samples, mean, (self._bank[at], _DAMPING))[len(lead) :]
-        moved /= size
-        curves = [StressLife(self._slope)._curve()]
-        return core.segment_damage(moved[None], curves, self._loop is not None, ends).ravel()
+    def _damages(
+        self, oscillators: list[int], samples: FloatArray, ends: Indices
+    ) -> Iterator[tuple[int, FloatArray]]:
+        """Yield each of the `oscillators`, with its damage in each stretch."""
+        if not oscillators:
+            return
+        lead, played, edges = self._played(samples, ends)
+        played = np.append(lead, played) if lead.size else played
+        (mean, size), curves = self._motion.level, [StressLife(self._slope)._curve()]
+        for at in oscillators:
+            moved = core.response(played, mean, (self._bank[at], _DAMPING))[len(lead) :]
+            moved /= size
+            yield (
+                at,
+                core.segment_damage(moved[None], curves, self._loop is not None, edges).ravel(),
+            )
 
 
 def _to_blame(after: FloatArray, before: FloatArray, most: float, rings: Mask) -> list[int]:

@@ -5,6 +5,7 @@ from enum import StrEnum
 
 import numpy as np
 
+from speciate._labels import spaced
 from speciate._validation import FloatArray
 from speciate.io.table import Table
 from speciate.io.time_names import DATE, MAYBE_TIME, is_time_unit
@@ -61,8 +62,7 @@ class Role(StrEnum):
 
 def words_of(name: str) -> str:
     """Return a name in lower case, with a space between its words and no digits."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
-    return " ".join(re.findall(r"[^\W\d_]+|#", spaced.casefold()))
+    return " ".join(re.findall(r"[^\W\d_]+|#", spaced(name).casefold()))
 
 
 def is_label_name(name: str) -> bool:

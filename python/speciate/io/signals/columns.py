@@ -51,12 +51,13 @@ def signals_in(table: Table, wanted: Sequence[str]) -> Signals:
     clock = Clock.reading(table.numbers([at], allow_missing=True)[:, 0], unit)
     for other in clocks:
         clock = clock if other in table.number_columns else _compared(clock, table, other)
-    if clock.rate and not unit and clock.start < 9e8:
+    is_of_epoch = clock.start >= 9e8
+    if clock.rate and not unit and not is_of_epoch:
         signals = replace(
             signals, notes=(*notes, f"{name!r} has no unit, and is taken as seconds.")
         )
     # A shortened record keeps the clock's name, unless that is of an epoch: it starts at 0.
-    if table.written_names[at] and seconds_in(unit or "s") and clock.start < 9e8:
+    if table.written_names[at] and seconds_in(unit or "s") and not is_of_epoch:
         signals = replace(signals, clock=(name, table.units[at]))
     return timed(signals, clock, repr(name))
 
