@@ -164,3 +164,31 @@ def test_the_pickles_of_the_second_release_predict_and_go_on():
     optimizer, best = pickle.loads((folder / "optimizer.pickle").read_bytes())
     assert (optimizer.best, optimizer.nfev) == (best, 6)
     assert [trial.id for trial in optimizer.pending + optimizer.ask()] == [6, 7, 8]
+
+
+SECOND = Path(__file__).parent / "0.2.0"
+SECOND_CALLS = runpy.run_path(str(SECOND / "write_results.py"))
+SECOND_CONTENTS = json.loads((SECOND / "results.json").read_text())
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_pickled_results_and_choices_of_k_hold_what_they_held():
+    stored = pickle.loads((SECOND / "results.pickle").read_bytes())
+    assert SECOND_CALLS["contents"](stored) == SECOND_CONTENTS
+    assert len(stored["table"].describe()) == SECOND_CONTENTS["table"]["best_k"]
+
+
+@pytest.mark.parametrize("name", SECOND_CALLS["RUNS"])
+def test_a_journal_of_the_second_release_is_read_and_resumes(name):
+    shutil.copy(SECOND / f"{name}.journal", ".")
+    count, expected = SECOND_CALLS["N_STORED"], SECOND_CONTENTS["runs"][name]["frame"]
+    # A journal rounds the durations.
+    expected = expected | {"seconds": pytest.approx(expected["seconds"], abs=1e-6)}
+    loaded = SECOND_CALLS["plain"](load_journal(f"{name}.journal").to_frame())
+    assert loaded == expected
+
+    resumed = SECOND_CALLS["run"](name, count + 6).to_frame()
+    assert len(resumed) == count + 6
+    beginning = SECOND_CALLS["plain"](resumed[:count])
+    # Later evaluations may dominate the stored ones, and so change which are on the front.
+    assert beginning | {"front": None} == expected | {"front": None}
