@@ -10,13 +10,14 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 FloatArray: TypeAlias = NDArray[np.float64]
 Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | np.random.SeedSequence | None
 
-_CACHED_VALUES = 2**16
+#: `native_transpose` copies blocks of this many values, which fit in the processor's cache.
+_BLOCK_VALUES = 2**16
 
 
 def whole_number(name: str, value: object, low: int, high: float = math.inf) -> int:
     """Return `value` if it is an integer from `low` to `high`."""
     if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
-        raise ValueError(f"{name} must be a whole number {_span(low, high)}, not {value!r}")
+        raise ValueError(f"{name} must be an integer{_range_text(low, high)}, but got {value!r}.")
     return int(value)
 
 
@@ -24,8 +25,8 @@ def real_number(name: str, value: object, low: float = -math.inf, high: float = 
     """Return `value` if it is a finite number from `low` to `high`."""
     number = math.nan if isinstance(value, bool) or not isinstance(value, Real) else float(value)
     if not (math.isfinite(number) and low <= number <= high):
-        wanted = f"a finite number {_span(low, high)}".strip()
-        raise ValueError(f"{name} must be {wanted}, not {value!r}")
+        expected = f"a finite number{_range_text(low, high)}"
+        raise ValueError(f"{name} must be {expected}, but got {value!r}.")
     return number
 
 
@@ -33,25 +34,26 @@ def positive_number(name: str, value: object) -> float:
     """Return `value` if it is a finite number above zero."""
     number = real_number(name, value)
     if number <= 0:
-        raise ValueError(f"{name} must be above zero, not {value!r}")
+        raise ValueError(f"{name} must be above zero, but got {value!r}.")
     return number
 
 
-def _span(low: float, high: float) -> str:
+def _range_text(low: float, high: float) -> str:
     if high < math.inf:
-        return f"from {low:,} to {high:,}"
-    return f"of at least {low:,}" if low > -math.inf else ""
+        return f" from {low:,} to {high:,}"
+    return f" of at least {low:,}" if low > -math.inf else ""
 
 
 def thread_count(n_threads: object) -> int | None:
-    """Return `n_threads` if it is None, which stands for all cores, or a count that can start."""
+    """Return `n_threads` if it is None (use all cores) or an integer from 1 to 1,024."""
     return None if n_threads is None else whole_number("n_threads", n_threads, 1, 1024)
 
 
 def one_of(name: str, value: object, choices: tuple[str | None, ...]) -> None:
-    """Refuse a `value` that is not among `choices`."""
+    """Raise a ValueError unless `value` is one of `choices`."""
     if not isinstance(value, str | None) or value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+        expected = ", ".join(map(repr, choices))
+        raise ValueError(f"{name} must be one of {expected}, but got {value!r}.")
 
 
 def native_array(name: str, values: ArrayLike, dtype: DTypeLike = np.float64) -> NDArray[Any]:
@@ -68,40 +70,44 @@ def native_array(name: str, values: ArrayLike, dtype: DTypeLike = np.float64) ->
 
 
 def native_transpose(name: str, array: NDArray[Any], dtype: DTypeLike = np.float64) -> NDArray[Any]:
-    """Return `native_array` of `array.T`, reading each row once and not once a column."""
+    """Return `native_array(array.T)`. Copying in blocks of rows avoids cache misses."""
     if array.flags.f_contiguous or array.ndim == 1:
         return native_array(name, array.T, dtype)
-    result, step = np.empty(array.shape[::-1], dtype), max(_CACHED_VALUES // array.shape[1], 16)
-    for start in range(0, len(array), step):
-        result[:, start : start + step] = native_array(name, array[start : start + step], dtype).T
+    result = np.empty(array.shape[::-1], dtype)
+    block_rows = max(_BLOCK_VALUES // array.shape[1], 16)
+    for start in range(0, len(array), block_rows):
+        rows = slice(start, start + block_rows)
+        result[:, rows] = native_array(name, array[rows], dtype).T
     return result
 
 
 def refuse_masked(name: str, values: object) -> None:
-    """Refuse masked values, which a conversion would bring back in silence."""
+    """Raise a ValueError for masked values, since `np.asarray` would silently drop the mask."""
     is_subclass = isinstance(values, np.ndarray) and type(values) is not np.ndarray
     if is_subclass and np.ma.is_masked(values):
-        raise ValueError(f"{name} has masked values: drop or fill them first")
+        raise ValueError(f"{name} has masked values, which are not supported. Drop or fill them.")
 
 
 def aligned(array: NDArray[Any]) -> NDArray[Any]:
-    """Return `array`, or a copy if its values do not start on a multiple of their size."""
+    """Return `array`, or a copy if its memory is misaligned for its dtype."""
     return array if array.flags.aligned else array.copy()
 
 
 def require_finite(name: str, array: NDArray[Any]) -> None:
-    """Refuse NaN and infinity, naming the first place that holds one."""
+    """Raise a ValueError that gives the index of the first NaN or infinity, if there is one."""
     finite = np.isfinite(array)
     if not finite.all():
-        place = np.unravel_index(np.argmin(finite), array.shape)
-        what = "NaN" if np.isnan(array[place]) else "infinity"
-        raise ValueError(f"{name} contains {what} at index {[int(index) for index in place]}")
+        index = np.unravel_index(np.argmin(finite), array.shape)
+        found = "NaN" if np.isnan(array[index]) else "infinity"
+        raise ValueError(
+            f"{name} contains {found} at index {list(map(int, index))}. All values must be finite."
+        )
 
 
 def draw_seed(name: str, rng: Seed) -> int:
-    """Return the 64-bit seed for Rust's streams that a seed, a generator or None stands for."""
+    """Return a 64-bit seed for the Rust core, from a seed, a NumPy generator or None."""
     if isinstance(rng, np.random.Generator):
-        if type(rng.bit_generator) is np.random.PCG64:  # the same bits in a fifth of the time
+        if type(rng.bit_generator) is np.random.PCG64:  # the same value as below, 5 times as fast
             return rng.bit_generator.random_raw()
         return int(rng.integers(2**64, dtype=np.uint64))
     if isinstance(rng, np.random.RandomState):

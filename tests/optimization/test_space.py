@@ -61,7 +61,7 @@ def test_equal_choices_of_different_types_stay_apart():
         (lambda: Real(2, 1), "must not be above"),
         (lambda: Real(0, 1, log=True), "above zero"),
         (lambda: Real(-1e308, 1e308), "too wide"),
-        (lambda: Integer(0.5, 3), "whole number"),
+        (lambda: Integer(0.5, 3), "must be an integer"),
         (lambda: Categorical("abc"), "must be a list"),
         (lambda: Categorical(["a", "a"]), "listed twice"),
         (lambda: Space([]), "at least one"),

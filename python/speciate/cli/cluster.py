@@ -18,9 +18,12 @@ from speciate.cli.options import (
     TABLE,
     FileCommand,
     column_options,
+    json_option,
     open_table,
+    output_option,
     reading_options,
-    result_options,
+    report_option,
+    seed_option,
 )
 from speciate.cli.output import note, print_json, print_summary
 from speciate.cli.outputs import check_outputs, is_clustered_table, is_report
@@ -65,7 +68,7 @@ def _parse_sizes(_context: click.Context, _option: click.Parameter, text: str | 
 @click.option(
     "-k",
     "--clusters",
-    "k",
+    "clusters",
     default="auto",
     callback=_parse_k,
     metavar="N|auto|LOW-HIGH",
@@ -148,14 +151,16 @@ def _parse_sizes(_context: click.Context, _option: click.Parameter, text: str | 
 @click.option(
     "--save", type=PATH, metavar="MODEL.json", help="Save the model, for speciate predict."
 )
-@result_options
+@seed_option(output_option)
+@json_option
+@report_option
 @reading_options
 @click.pass_context
 def command(
     context: click.Context,
     /,
     file: Path,
-    k: int | range | None,
+    clusters: int | range | None,
     columns: tuple[str, ...],
     exclude: tuple[str, ...],
     categories: tuple[str, ...],
@@ -195,7 +200,7 @@ def command(
         )
     if generations and not classic:
         raise click.UsageError("--generations needs --classic; otherwise see --effort")
-    if not isinstance(k, int) and not init and (classic or max_time or limit):
+    if not isinstance(clusters, int) and not init and (classic or max_time or limit):
         option = "--classic" if classic else limit or "--max-time"
         raise click.UsageError(f"{option} needs one number of clusters, such as -k 3")
     targets = [(output, is_clustered_table), (report, is_report), (save, model_file.is_model_file)]
@@ -203,7 +208,7 @@ def command(
     if output:
         check_table_output(output)
     settings = Settings(
-        n_clusters=k,
+        n_clusters=clusters,
         columns=columns,
         exclude=exclude,
         categories=categories,

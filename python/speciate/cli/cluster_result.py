@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from speciate._messages import counted, listed
 from speciate.cli.output import Listing, readable
 from speciate.io import Table
-from speciate.io.names import counted, listed
 from speciate.tables.features import Category, Flag, Place, Vector, name_of
 from speciate.tables.fit import TableFit
 from speciate.tables.notes import notes_on_fit

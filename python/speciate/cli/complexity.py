@@ -12,9 +12,12 @@ from speciate.cli.options import (
     SCALES,
     FileCommand,
     column_options,
+    json_option,
     open_table,
+    output_option,
     reading_options,
-    result_options,
+    report_option,
+    seed_option,
 )
 from speciate.cli.output import Listing, print_json, print_summary
 from speciate.cli.outputs import check_outputs, is_report
@@ -41,7 +44,9 @@ def _setting(
 @_setting("--coefficient", kind=click.FloatRange(0, min_open=True), default=2.0, help="C_p.")
 @_setting("--scale", kind=SCALES, default="max", help="How columns are made comparable.")
 @column_options
-@result_options
+@seed_option(output_option)
+@json_option
+@report_option
 @reading_options
 def command(
     file: Path,

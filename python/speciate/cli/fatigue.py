@@ -10,7 +10,15 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from speciate.cli.fatigue_model import check_model_options, model_options, numbers
-from speciate.cli.options import PATH, FileCommand, reading_options, result_options
+from speciate.cli.options import (
+    PATH,
+    FileCommand,
+    json_option,
+    output_option,
+    reading_options,
+    report_option,
+    seed_option,
+)
 from speciate.cli.output import note, print_json, print_summary
 from speciate.cli.outputs import check_outputs, is_record, is_report, table_with
 
@@ -140,7 +148,9 @@ _REPEATS = click.FloatRange(1, 1e15)
 @click.option("--fill-gaps", is_flag=True, help="Bridge missing readings with straight lines.")
 @click.option("--keep-zeros", is_flag=True, help="Count a leap to zeros: it is no padding.")
 @click.option("--remove-spikes", is_flag=True, help="Bridge spikes with straight lines.")
-@result_options
+@seed_option(output_option)
+@json_option
+@report_option
 @reading_options
 def command(file: Path, **given: Any) -> None:
     """Find the damaging parts of a load record, and shorten it.

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from speciate._labels import unit_in
+from speciate._messages import listed
 from speciate.cli.output import note
 from speciate.fatigue.cycle_names import cycle_columns, has_channels
 from speciate.fatigue.cycle_tables import Tables, by_channel
-from speciate.io.names import listed, select_names
+from speciate.io.names import select_names
 from speciate.io.table import Table
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from speciate import fatigue
+from speciate._messages import listed
 from speciate.cli.fatigue_cycles import CycleFile
 from speciate.cli.fatigue_input import Input
 from speciate.cli.fatigue_model import build_models, scale_factors
@@ -17,7 +18,6 @@ from speciate.fatigue.counting import Loading, cycle_damage
 from speciate.fatigue.cycle_tables import repeated
 from speciate.fatigue.models import describe
 from speciate.fatigue.record import warn_of
-from speciate.io.names import listed
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from speciate import fatigue
+from speciate._messages import counted, listed
 from speciate._validation import FloatArray
 from speciate.cli.fatigue_cycles import CycleFile, cycles_in
 from speciate.cli.fatigue_model import build_models, one_a_channel, scale_factors
@@ -16,7 +17,7 @@ from speciate.fatigue.faults import only_rises
 from speciate.fatigue.models import Model
 from speciate.fatigue.record import Record, list_runs
 from speciate.fatigue.units import is_acceleration
-from speciate.io.names import counted, listed, select_names
+from speciate.io.names import select_names
 from speciate.io.signals import Signals
 from speciate.io.signals.files import signals_of, source_of
 from speciate.io.table import Table

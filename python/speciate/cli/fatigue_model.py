@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from speciate.cli.options import together
+from speciate.cli.options import combined_options
 
 if TYPE_CHECKING:
     from speciate.fatigue.models import Model
@@ -30,7 +30,7 @@ def numbers(_context: click.Context, _option: click.Parameter, text: str | None)
 
 
 #: Add the options of the curves.
-model_options = together(
+model_options = combined_options(
     click.option(
         "--slope",
         callback=numbers,

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from speciate import fatigue
+from speciate._messages import counted, listed
 from speciate._validation import FloatArray
 from speciate.cli.fatigue_input import Input
 from speciate.cli.fatigue_tables import Totals, gated
 from speciate.cli.output import Listing
 from speciate.fatigue.models import describe
-from speciate.io.names import counted, listed
 from speciate.io.signals import Signals
 
 if TYPE_CHECKING:

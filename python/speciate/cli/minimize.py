@@ -13,7 +13,14 @@ import click
 from click.core import ParameterSource
 
 from speciate.cli.minimize_results import RunResults
-from speciate.cli.options import PATH, result_options
+from speciate.cli.options import (
+    PATH,
+    Command,
+    json_option,
+    output_option,
+    report_option,
+    seed_option,
+)
 from speciate.cli.output import note
 from speciate.cli.outputs import check_outputs, is_report
 from speciate.optimization.stop_reason import StopReason
@@ -26,7 +33,7 @@ _STATUS = {
 }
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("problem_file", metavar="PROBLEM.toml", type=PATH)
 @click.option("--workers", type=int, help="Runs of the program at once; -1 for one a core.")
 @click.option("--max-evals", type=int, help="The most runs, counting those in the journal.")
@@ -36,7 +43,9 @@ _STATUS = {
 @click.option("--retry-failed", is_flag=True, help="Run the journal's failed points again.")
 @click.option("--accept-changes", is_flag=True, help="Resume although the problem has changed.")
 @click.option("--verify/--no-verify", default=None, help="Repeat a run to check the journal.")
-@result_options
+@seed_option(output_option)
+@json_option
+@report_option
 def command(
     problem_file: Path,
     journal: Path | None,

@@ -1,49 +1,136 @@
-"""Options that several commands share, and the steps that act on them."""
+"""The kinds of option and command that the subcommands are built from, and their shared options."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack
 
 import click
 
+from speciate._messages import Flags, command_spelling
 from speciate.cli.output import note
 
 if TYPE_CHECKING:
     from speciate.io import Table
 
-_Function: TypeAlias = Callable[..., Any]
+Decorator: TypeAlias = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+#: Options whose Python argument has another name than the command's variable.
+_PYTHON_NAMES = {"clusters": "n_clusters", "gap": "gaps", "not_gap": "not_gaps"}
+
+
+class Number(click.ParamType):  # type: ignore[type-arg]  # click 8.2 has no type argument
+    """A finite number in a range. Unlike click's ranges, it describes the range in words."""
+
+    name = "number"
+
+    def __init__(
+        self,
+        low: float = -math.inf,
+        high: float = math.inf,
+        *,
+        integer: bool = False,
+        exclude_low: bool = False,
+    ) -> None:
+        self._low, self._high, self._integer, self._exclude_low = low, high, integer, exclude_low
+
+    def convert(
+        self, value: str, param: click.Parameter | None, ctx: click.Context | None
+    ) -> float:
+        """Return the number that the user typed, or fail with what was expected."""
+        try:
+            number = int(value) if self._integer else float(value)
+        except ValueError:
+            number = math.nan
+        is_above_low = number > self._low if self._exclude_low else number >= self._low
+        if not (is_above_low and number <= self._high and abs(number) != math.inf):
+            self.fail(f"expected {self._expected()}, but got {value!r}", param, ctx)
+        return number
+
+    def _expected(self) -> str:
+        limits = []
+        if self._low > -math.inf:
+            limits.append(f"{'above' if self._exclude_low else 'at least'} {self._low:,g}")
+        if self._high < math.inf:
+            limits.append(f"at most {self._high:,g}")
+        kind = "an integer" if self._integer else "a number"
+        return f"{kind} that is {' and '.join(limits)}" if limits else kind
+
+
 PATH = click.Path(dir_okay=False, path_type=Path)
 TABLE = click.Path(path_type=Path)  # may be a folder of Parquet files
 SCALES = click.Choice(["none", "max", "range", "standard"], case_sensitive=False)
+POSITIVE = Number(0, exclude_low=True)
+COUNT = Number(1, integer=True)
 
 
-class FileCommand(click.Command):
+class _GroupedOption(click.Option):
+    def __init__(self, *args: Any, heading: str, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.heading = heading
+
+
+def option_group(heading: str) -> Callable[..., Decorator]:
+    """Return a version of `click.option` whose options `--help` lists under `heading`."""
+    return partial(click.option, cls=_GroupedOption, heading=heading)
+
+
+class Command(click.Command):
+    """A command whose help groups its options, and whose messages name them as flags."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """List the options under their headings, in the order of each heading's first option."""
+        groups: dict[str, list[tuple[str, str]]] = {}
+        for parameter in self.get_params(ctx):
+            help_row = parameter.get_help_record(ctx)
+            if help_row is not None:
+                heading = parameter.heading if isinstance(parameter, _GroupedOption) else "Help"
+                groups.setdefault(heading, []).append(help_row)
+        for heading, help_rows in groups.items():
+            with formatter.section(heading):
+                formatter.write_dl(help_rows)
+
+    def invoke(self, ctx: click.Context) -> object:
+        """Run the command, after telling the library how it spells its options."""
+        flags = {}
+        for parameter in self.params:
+            if isinstance(parameter, click.Option) and parameter.name:
+                off = parameter.secondary_opts[0] if parameter.secondary_opts else None
+                name = _PYTHON_NAMES.get(parameter.name, parameter.name)
+                flags[name] = Flags(parameter.opts[0], off)
+        with command_spelling(flags):
+            return super().invoke(ctx)
+
+
+class FileCommand(Command):
     """A command on one file, after which a list may be separate words: `FILE --columns a b`."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        """Repeat a list option before each further word, which is the form that click reads."""
-        lists = {
-            name
-            for option in self.params
-            if option.multiple and option.nargs == 1
-            for name in option.opts
-        }
+        """Rewrite `--columns a b` as `--columns a --columns b`, which click can read."""
         # Unless the file comes first, a word after a list could be the file.
-        if args and not args[0].startswith("-"):
-            given, args = args, []
-            for word in given:
-                if len(args) > 1 and args[-2] in lists and not word.startswith("-"):
-                    args.append(args[-2])
-                args.append(word)
-        return super().parse_args(ctx, args)
+        if not args or args[0].startswith("-"):
+            return super().parse_args(ctx, args)
+        list_flags = {
+            flag
+            for parameter in self.params
+            if parameter.multiple and parameter.nargs == 1
+            for flag in parameter.opts
+        }
+        rewritten: list[str] = []
+        for word in args:
+            if len(rewritten) > 1 and rewritten[-2] in list_flags and not word.startswith("-"):
+                rewritten.append(rewritten[-2])
+            rewritten.append(word)
+        return super().parse_args(ctx, rewritten)
 
 
-def together(*options: Callable[[_Function], _Function]) -> Callable[[_Function], _Function]:
+def combined_options(*options: Decorator) -> Decorator:
     """Return one decorator that adds all of `options`, in order."""
 
-    def decorate(function: _Function) -> _Function:
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         for option in reversed(options):
             function = option(function)
         return function
@@ -51,64 +138,83 @@ def together(*options: Callable[[_Function], _Function]) -> Callable[[_Function]
     return decorate
 
 
-#: Passes `seed`, `as_json` and `report`.
-result_options = together(
-    click.option(
-        "--seed",
-        type=click.IntRange(min=0),
-        default=0,
-        metavar="N",
-        help="The same seed gives the same result.  [default: 0]",
-    ),
-    click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object."),
-    click.option(
-        "--report",
-        type=PATH,
-        metavar="FILE.html",
-        help="Write a self-contained page with findings, figures and settings.",
-    ),
+output_option = option_group("Output")
+column_option = option_group("Columns")
+_reading_option = option_group("Reading the file (detected by default)")
+
+json_option = output_option(
+    "--json", "as_json", is_flag=True, help="Print the result as one JSON object."
+)
+report_option = output_option(
+    "--report",
+    type=PATH,
+    metavar="FILE.html",
+    help="Write a self-contained HTML report with the summary, figures and settings.",
 )
 
-#: Passes the keyword arguments of `read_table`: collect them with `**reading`.
-reading_options = together(
-    click.option(
-        "--delimiter", metavar="CHAR", help="What separates cells: a character, 'tab' or 'space'."
+
+def seed_option(group: Callable[..., Decorator]) -> Decorator:
+    """Return `--seed`, to be listed in one of a command's groups of options."""
+    return group(
+        "--seed",
+        type=Number(0, integer=True),
+        default=0,
+        show_default=True,
+        metavar="N",
+        help="The random seed. The same seed gives the same result.",
+    )
+
+
+class ReadingOptions(TypedDict):
+    """The keyword arguments of `read_table`, which `reading_options` passes to a command."""
+
+    delimiter: str | None
+    decimal: str | None
+    encoding: str | None
+    header: bool | None
+    skip_rows: int
+    sheet: str | None
+
+
+reading_options = combined_options(
+    _reading_option(
+        "--delimiter", metavar="CHAR", help="The column separator: a character, 'tab' or 'space'."
     ),
-    click.option("--decimal", metavar="CHAR", help="The decimal mark: '.' or ','."),
-    click.option("--encoding", metavar="NAME", help="The text encoding, such as cp1251."),
-    click.option(
+    _reading_option("--decimal", metavar="CHAR", help="The decimal mark: '.' or ','."),
+    _reading_option("--encoding", metavar="NAME", help="The text encoding, such as cp1251."),
+    _reading_option(
         "--header/--no-header", default=None, help="Whether the table starts with column names."
     ),
-    click.option(
+    _reading_option(
         "--skip-rows",
-        type=click.IntRange(min=0),
+        type=Number(0, integer=True),
         default=0,
         metavar="N",
         help="Ignore this many rows at the top of the file.",
     ),
-    click.option("--sheet", metavar="NAME", help="The sheet of a workbook, by name or number."),
+    _reading_option("--sheet", metavar="NAME", help="The sheet of a workbook, by name or number."),
 )
 
 #: Passes `columns` and `exclude`.
-column_options = together(
-    click.option(
+column_options = combined_options(
+    column_option(
         "--columns",
         multiple=True,
         metavar="A,B,...",
-        help="The columns to use, by name or number from 1.  [default: number columns, "
-        "except ids, row numbers and time stamps]",
+        help="The columns to use, by name or by number (the first is 1).  [default: the numeric "
+        "columns, except IDs, row numbers and timestamps]",
     ),
-    click.option("--exclude", multiple=True, metavar="A,B,...", help="Columns to leave out."),
+    column_option("--exclude", multiple=True, metavar="A,B,...", help="Columns to leave out."),
 )
 
 
-def open_table(path: Path, **reading: Any) -> Table:
-    """Read a table, and say on standard error how it was understood."""
+def open_table(path: Path, **reading: Unpack[ReadingOptions]) -> Table:
+    """Read a table, and print the detected layout on standard error."""
     import pyarrow as pa
 
     from speciate.io import read_table
 
-    # Arrow's own allocator keeps what its parser frees, which is as much again as the file.
+    # Arrow's default allocator holds on to the parser's freed buffers, which doubles peak memory.
     pa.set_memory_pool(pa.system_memory_pool())
     table = read_table(path, **reading)
     note(table.description)

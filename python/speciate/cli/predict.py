@@ -5,14 +5,14 @@ from typing import Any
 
 import click
 
-from speciate.cli.options import PATH, TABLE, open_table, reading_options
+from speciate.cli.options import PATH, TABLE, Command, open_table, reading_options
 from speciate.cli.output import Listing, note, print_json, print_summary
 from speciate.cli.outputs import check_outputs, is_clustered_table
 
 _MOST_LISTED = 60
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("model_path", metavar="MODEL.json", type=PATH)
 @click.argument("file", type=TABLE)
 @click.option(
@@ -32,9 +32,9 @@ def command(
     """
     import numpy as np
 
+    from speciate._messages import counted
     from speciate.io import check_table_output, write_with_columns
     from speciate.io.arrays import from_numpy
-    from speciate.io.names import counted
     from speciate.tables import model_file
     from speciate.tables.notes import notes_on, rows_named
 

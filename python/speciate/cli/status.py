@@ -8,12 +8,12 @@ from typing import Any
 import click
 
 from speciate.cli.minimize_results import RunResults
-from speciate.cli.options import PATH
+from speciate.cli.options import PATH, Command
 from speciate.cli.output import note
 from speciate.cli.outputs import check_outputs, is_history, is_report
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("file", metavar="PROBLEM.toml|JOURNAL", type=PATH)
 @click.option(
     "-o", "--output", type=PATH, help="Write a row for each run, as .csv, .tsv, .xlsx or .parquet."

@@ -1,22 +1,10 @@
-"""Names of columns and channels: making them distinct, matching what a user types, listing them."""
+"""Names of columns and channels: making them distinct, and matching what a user types."""
 
 import difflib
 from collections.abc import Sequence
 
 from speciate._labels import folded
-
-_NAMES_LISTED = 20
-
-
-def listed(names: Sequence[str]) -> str:
-    """Join names for a message, leaving out the end of a long list."""
-    more = len(names) - _NAMES_LISTED
-    return ", ".join(names[:_NAMES_LISTED]) + (f" and {more:,} more" if more > 0 else "")
-
-
-def counted(number: int, noun: str) -> str:
-    """Return a number and its noun, for a message."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+from speciate._messages import listed
 
 
 def distinct_names(written: Sequence[str]) -> list[str]:

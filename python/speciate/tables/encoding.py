@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from speciate._messages import listed
 from speciate._validation import FloatArray, positive_number
 from speciate._vectors import usual_length
 from speciate.clustering.data.block import Block
@@ -17,7 +18,6 @@ from speciate.clustering.data.encoding import Encoding
 from speciate.clustering.data.scaling import ColumnStatistics
 from speciate.clustering.kmeans.problem import Problem
 from speciate.io.limits import MAX_CELLS
-from speciate.io.names import listed
 from speciate.tables.features import (
     Category,
     Encoded,

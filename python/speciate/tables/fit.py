@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from speciate._messages import listed
 from speciate._validation import FloatArray, Seed, draw_seed, one_of, whole_number
 from speciate.clustering.data.directions import METRICS
 from speciate.clustering.k_sweep.sweep import KChoice, sweep_k
 from speciate.clustering.kmeans.assignment import ClusterTotals
 from speciate.clustering.kmeans.problem import Problem
 from speciate.clustering.search.fit import find_clusters
-from speciate.io.names import listed
 from speciate.io.table import Table
 from speciate.tables import description, membership
 from speciate.tables.encoding import SCALES, Coordinates, learn

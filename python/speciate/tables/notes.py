@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from speciate.io.names import counted, listed
+from speciate._messages import counted, listed
 from speciate.io.table import Table
 from speciate.tables.encoding import Coordinates
 from speciate.tables.features import Feature, name_of

@@ -8,12 +8,12 @@ from enum import Enum, auto
 import numpy as np
 import pyarrow as pa
 
+from speciate._messages import listed
 from speciate._validation import FloatArray
 from speciate._vectors import usual_length
 from speciate.io.arrays import as_text, is_numeric, is_text
 from speciate.io.cells import is_number
 from speciate.io.column_roles import NumberColumn, Role, date_parts, is_label_name, words_of
-from speciate.io.names import listed
 from speciate.io.table import spread_sample
 from speciate.tables.features import MOST_CATEGORIES
 from speciate.tables.source import TRUTH, Source, key_of

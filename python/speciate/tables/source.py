@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 
 from speciate._core.cells import read_number
 from speciate._labels import folded
+from speciate._messages import listed
 from speciate._validation import FloatArray
 from speciate._vectors import matrix_of, vectors_in
 from speciate.io.arrays import distinct_cells
 from speciate.io.cells import is_missing
-from speciate.io.names import listed
 from speciate.io.table import Table
 
 TRUTH = {"true": 1.0, "false": 0.0, "t": 1.0, "f": 0.0}

@@ -10,9 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from speciate._messages import counted
 from speciate.io.arrays import from_numpy, is_text, to_numpy
 from speciate.io.limits import MAX_FILE_BYTES, check_bytes
-from speciate.io.names import counted, distinct_names
+from speciate.io.names import distinct_names
 from speciate.io.read.arff import ARFF, read_arff
 from speciate.io.read.binary import PARQUET, read_npy, read_parquet, read_workbook
 from speciate.io.read.decimals import decimal_marks

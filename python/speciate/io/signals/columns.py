@@ -8,9 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from speciate._labels import unit_in
+from speciate._messages import listed
 from speciate.io.arrays import is_text
 from speciate.io.column_roles import NumberColumn, Role
-from speciate.io.names import distinct_names, listed
+from speciate.io.names import distinct_names
 from speciate.io.signals.clock import Clock, rises_evenly
 from speciate.io.signals.signals import Signals, timed
 from speciate.io.signals.stamps import are_stamps, times_in

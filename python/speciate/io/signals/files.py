@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from speciate._messages import listed
 from speciate.io.limits import MAX_FILE_BYTES, check_bytes, check_shape
-from speciate.io.names import distinct_names, listed, select_names
+from speciate.io.names import distinct_names, select_names
 from speciate.io.read.reader import read_table
 from speciate.io.signals.acquisition import open_mdf, open_tdms
 from speciate.io.signals.channel import Channel

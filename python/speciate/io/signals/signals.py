@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from speciate._labels import unit_in
+from speciate._messages import counted
 from speciate._validation import FloatArray
-from speciate.io.names import counted
 from speciate.io.signals.clock import Clock
 
 
