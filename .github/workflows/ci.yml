@@ -16,6 +16,7 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
+      - uses: Swatinem/rust-cache@v2
       - run: bash .ci/run
 
   test-with:
@@ -34,4 +35,8 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
           check-latest: ${{ matrix.name == 'newest' }}
+      - uses: Swatinem/rust-cache@v2
+        with:
+          key: ${{ matrix.name }}
+          workspaces: ${{ matrix.name == 'avx2' && '. -> target/avx2' || '. -> target' }}
       - run: scripts/test-with ${{ matrix.name }}
