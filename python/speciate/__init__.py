@@ -46,7 +46,8 @@ __all__ = [
     "schedules",
 ]
 
-_HOMES = {
+#: The module that defines each public class or function.
+_MODULES = {
     "Categorical": "optimization.parameters",
     "ClassicGeneticKMeans": "clustering.classic",
     "GeneticKMeans": "clustering.memetic",
@@ -69,8 +70,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(import_module(f"speciate.{_HOMES[name]}"), name)
+    if name in _MODULES:
+        return getattr(import_module(f"speciate.{_MODULES[name]}"), name)
     if name in __all__:
         return import_module(f"speciate.{name}")
     raise AttributeError(f"module 'speciate' has no attribute {name!r}")

@@ -1,25 +1,26 @@
-"""What people mean by a column's label, whether it comes from a file or from a frame."""
+"""Normalise column names, so that names that differ only in spelling compare equal."""
 
 import re
 import unicodedata
 
 
 def folded(name: object) -> str:
-    """Return a name without what people do not mean by it: its letter case and its spacing."""
+    """Return a name in lower case with single spaces: " Max  Load" becomes "max load"."""
     return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
 
 
 def spaced(name: str) -> str:
-    """Return a name with a space wherever a capital starts a new word."""
+    """Split a name in camel case into words: "maxLoad" becomes "max Load"."""
     return re.sub("(?<=[a-z])(?=[A-Z])", " ", name)
 
 
 def parted(name: object) -> str:
-    """Return a name's words and numbers in lower case, with a space between them."""
+    """Return a name's words in lower case: "maxLoad_2 (%)" becomes "max load 2 %"."""
     return " ".join(re.findall(r"[^\W_]+|%", folded(spaced(str(name)))))
 
 
 def unit_in(name: str) -> str:
-    """Return the unit in brackets with which a column's name ends, or nothing."""
-    found = re.search(r"[\[(]([^\[\]()]*[^\[\]()\d][^\[\]()]*)[\])]\s*$", name)
-    return found[1].strip() if found else ""
+    """Return the unit in brackets at the end of a name, or "": "Load [kN]" gives "kN"."""
+    # Brackets that hold only digits, as in "Load (2)", are not a unit.
+    match = re.search(r"[\[(]([^\[\]()]*[^\[\]()\d][^\[\]()]*)[\])]\s*$", name)
+    return match[1].strip() if match else ""

@@ -19,14 +19,14 @@ def test_an_unknown_command(speciate):
     done = speciate("clustr")
     assert done.status == 2
     assert done.err.count("\n") == 1
-    assert "choose from cluster," in done.err
+    assert "Choose from cluster," in done.err
 
 
 @pytest.mark.parametrize(
     ("error", "status", "line"),
     [
         (KeyboardInterrupt(), 130, "Interrupted."),
-        (MemoryError(), 2, "Error: there is not enough memory for this input"),
+        (MemoryError(), 2, "Error: There is not enough memory for this input."),
         (ValueError("two\nlines\x1b"), 2, "Error: two lines"),
     ],
 )

@@ -1,4 +1,4 @@
-"""The `speciate` command. Each subcommand is the `command` of the module that bears its name."""
+"""The `speciate` command. Each subcommand is the function `command` in the module of that name."""
 
 import os
 import sys
@@ -15,23 +15,25 @@ from speciate.cli.output import note
 # Listed here so that `speciate --help` imports none of them.
 _COMMANDS = {
     "cluster": "Cluster the rows of a table.",
-    "predict": "Give new rows to the clusters of a saved model.",
-    "minimize": "Tune the parameters of an external program in few runs.",
-    "status": "Show how an optimisation stands, from its journal.",
-    "fatigue": "Find the damaging parts of a load record, and shorten it.",
-    "complexity": "Measure what the population limit saves in run time.",
+    "predict": "Assign new rows to the clusters of a saved model.",
+    "minimize": "Optimise the parameters of an external program in few evaluations.",
+    "status": "Show the progress of an optimisation, from its journal.",
+    "fatigue": "Compute the fatigue damage of a load record, and shorten the record.",
+    "complexity": "Measure the run time that the population limit P_max saves.",
 }
-_USER_MISTAKE = 2
-_INTERRUPTED = 130
+_STATUS_BAD_INPUT = 2
+_STATUS_INTERRUPTED = 130
 
 
 class _LazyGroup(click.Group):
+    """A group that imports a subcommand only when it is used."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
         if cmd_name not in _COMMANDS:
-            ctx.fail(f"there is no command {cmd_name!r}; choose from {', '.join(_COMMANDS)}")
+            ctx.fail(f"There is no command {cmd_name!r}. Choose from {', '.join(_COMMANDS)}.")
         command: click.Command = import_module(f"speciate.cli.{cmd_name}").command
         return command
 
@@ -62,7 +64,7 @@ def _speciate() -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
-    """Run the command and exit. A user's mistake is one line on standard error, and status 2."""
+    """Run the command and exit. Bad input gives one line on standard error, and status 2."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -75,18 +77,19 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         status = 0
     except click.Abort:
         note("Interrupted.")
-        status = _INTERRUPTED
+        status = _STATUS_INTERRUPTED
     except (click.ClickException, ValueError, OSError, ImportError, MemoryError) as error:
-        note(f"Error: {_cause(error)}")
-        status = _USER_MISTAKE
+        note(f"Error: {_error_text(error)}")
+        status = _STATUS_BAD_INPUT
     sys.exit(status if isinstance(status, int) else 0)
 
 
-def _cause(error: Exception) -> str:
+def _error_text(error: Exception) -> str:
+    """Return the one-line message to show for an exception."""
     if isinstance(error, click.ClickException):
         return error.format_message()
     if isinstance(error, MemoryError):
-        return "there is not enough memory for this input"
+        return "There is not enough memory for this input."
     if isinstance(error, OSError) and error.filename is not None:
         return f"{os.fsdecode(error.filename)}: {error.strerror}"
     return str(error)

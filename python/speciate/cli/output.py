@@ -17,29 +17,30 @@ def note(message: str) -> None:
 
 
 def _one_line(text: str) -> str:
-    """Blank out line breaks and terminal codes, which can come from the user's file."""
+    """Replace line breaks and terminal escape codes, which a user's file may hold, with spaces."""
     return "".join(char if char.isprintable() else " " for char in text)
 
 
 def print_json(result: Mapping[str, Any]) -> None:
     """Print one JSON object. NumPy values are converted; NaN and infinity become null."""
-    click.echo(json.dumps(_plain(result), indent=2, allow_nan=False))
+    click.echo(json.dumps(_to_json_types(result), indent=2, allow_nan=False))
 
 
-def _plain(value: Any) -> Any:
+def _to_json_types(value: object) -> object:
+    """Convert a value, recursively, to the types that JSON has."""
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
+        return {str(key): _to_json_types(item) for key, item in value.items()}
     if isinstance(value, list | tuple | range):
-        return [_plain(item) for item in value]
+        return [_to_json_types(item) for item in value]
     if isinstance(value, float) and not math.isfinite(value):
         return None
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def readable(value: object) -> str:
-    """Return a value as a person would want to read it: numbers to five significant digits."""
+    """Format a value for display. Real numbers get five significant digits."""
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, Integral):
@@ -63,13 +64,13 @@ class Listing:
     def __str__(self) -> str:
         lines = [[readable(cell) for cell in row] for row in (self.header, *self.rows)]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        aligned = (
-            "  ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])]).rstrip()
-            for line in lines
-        )
+        aligned = []
+        for label, *values in lines:
+            cells = [label.ljust(widths[0]), *map(str.rjust, values, widths[1:])]
+            aligned.append("  ".join(cells).rstrip())
         return "\n".join([self.title, *aligned])
 
 
 def print_summary(findings: Sequence[str], listings: Sequence[Listing] = ()) -> None:
-    """Print sentences, one a line, and then tables."""
+    """Print each finding on its own line, and then the tables."""
     click.echo("\n\n".join(["\n".join(map(_one_line, findings)), *map(str, listings)]))

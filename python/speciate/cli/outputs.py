@@ -1,43 +1,51 @@
-"""Checks of the files that a command will write, made before any long work."""
+"""Check a command's output paths before any long work, so that no user's file is overwritten."""
 
 import os
 import re
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from pathlib import Path
 from typing import TypeAlias
 
-#: Says whether a file that exists is one that the command could have written there.
-IsOwn: TypeAlias = Callable[[Path], bool]
-_START = 2**21  # bytes, which hold the names of the widest table
+#: Says whether an existing file looks like an earlier output of the same option.
+IsReplaceable: TypeAlias = Callable[[Path], bool]
+_MAX_HEADER_BYTES = 2**21
 
 
 def check_outputs(
-    inputs: Iterable[Path | None], outputs: Iterable[tuple[Path | None, IsOwn]]
+    inputs: Iterable[Path | None], outputs: Iterable[tuple[Path | None, IsReplaceable]]
 ) -> None:
-    """Refuse an output that cannot be written or would destroy a file."""
-    taken = [(path, "an input") for path in inputs if path is not None]
-    for path, is_own in outputs:
+    """Raise a ValueError for an output that cannot be written, or that would destroy a file."""
+    paths_in_use = [(path, "an input") for path in inputs if path is not None]
+    for path, is_replaceable in outputs:
         if path is None:
             continue
-        for other, role in taken:
-            if _same_file(path, other):
-                raise ValueError(f"cannot write {path}: it is {role}; choose another name")
-            if other.resolve() in path.resolve().parents:
-                raise ValueError(f"cannot write {path}: it would become a part of {other}")
-        folder = path.resolve().parent
-        if not folder.is_dir():
-            raise ValueError(f"cannot write {path}: the folder {path.parent} does not exist")
-        if path.exists() and not path.is_file():
-            raise ValueError(f"cannot write {path}: it is not an ordinary file")
-        if not os.access(folder, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
-            raise ValueError(f"cannot write {path}: permission denied")
-        if path.exists() and path.stat().st_size and not is_own(path):
-            raise ValueError(
-                f"cannot write {path}: it exists, and is not such a file as this option writes; "
-                "choose another name, or remove it"
-            )
-        taken.append((path, "another output too"))
+        if obstacle := _obstacle(path, is_replaceable, paths_in_use):
+            raise ValueError(f"Cannot write {path}: {obstacle}")
+        paths_in_use.append((path, "used for another output too"))
+
+
+def _obstacle(
+    path: Path, is_replaceable: IsReplaceable, paths_in_use: list[tuple[Path, str]]
+) -> str | None:
+    """Return the reason why `path` must not be written, or None if it may be."""
+    for used, role in paths_in_use:
+        if _same_file(path, used):
+            return f"it is {role}. Choose another name."
+        if used.resolve() in path.resolve().parents:
+            return f"it would become a part of {used}. Choose a path outside that folder."
+    folder = path.resolve().parent
+    if not folder.is_dir():
+        return f"the folder {path.parent} does not exist."
+    if path.exists() and not path.is_file():
+        return "it is not a regular file. Choose another name."
+    if not os.access(folder, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
+        return "permission denied."
+    if path.exists() and path.stat().st_size and not is_replaceable(path):
+        return (
+            "it exists, and does not look like an earlier output of this option. "
+            "Choose another name, or remove the file."
+        )
+    return None
 
 
 def _same_file(first: Path, second: Path) -> bool:
@@ -47,43 +55,45 @@ def _same_file(first: Path, second: Path) -> bool:
 
 
 def is_report(path: Path) -> bool:
-    """Say whether a file is a page that `--report` wrote."""
+    """Say whether a file is a page that `--report` wrote, judging by its footer."""
     with path.open("rb") as file:
         file.seek(max(path.stat().st_size - 100, 0))
         return b"<footer>speciate " in file.read()
 
 
 def is_clustered_table(path: Path) -> bool:
-    """Say whether a file is a table to which a command has added each row's cluster."""
+    """Say whether a file is a table with the `cluster` column that a command adds."""
     return any(re.fullmatch(r"cluster(_\d+)?", name) for name in written_names(path))
 
 
 def is_history(path: Path) -> bool:
-    """Say whether a file is a table of an optimisation's runs."""
+    """Say whether a file is a table of an optimisation's evaluations, from its last columns."""
     return [name.rstrip("_") for name in written_names(path)[-3:]] == ["failure", "seconds", "id"]
 
 
-def table_with(*names: str) -> IsOwn:
-    """Return the test for a table that has these columns."""
+def table_with(*names: str) -> IsReplaceable:
+    """Return a function that says whether a file is a table with all of these columns."""
     return lambda path: set(names) <= set(written_names(path))
 
 
 def is_record(path: Path) -> bool:
-    """Say whether a file is RPC-III, or a table of nothing but numbers under their names."""
+    """Say whether a file is a load record: RPC-III, or a table whose columns are all numeric."""
     from speciate.io import read_table
 
     with path.open("rb") as file:
         if file.read(7) == b"FORMAT\0":
             return True
-    with suppress(ValueError):
-        return bool(written_names(path)) and len((table := read_table(path)).number_columns) == len(
-            table.names
-        )
-    return False
+    if not written_names(path):
+        return False
+    try:
+        table = read_table(path)
+        return len(table.number_columns) == len(table.names)
+    except ValueError:
+        return False
 
 
 def written_names(path: Path) -> list[str]:
-    """Return the first row of a table that is alone in its file, and otherwise nothing."""
+    """Return the column names of a table in a format that we write, or [] for any other file."""
     try:
         if path.suffix.lower() == ".parquet":
             import pyarrow.parquet
@@ -93,14 +103,13 @@ def written_names(path: Path) -> list[str]:
             from python_calamine import CalamineWorkbook
 
             with CalamineWorkbook.from_path(path) as book:
+                if book.sheet_names != ["Sheet1"]:
+                    return []
                 sheet = book.get_sheet_by_name("Sheet1", load_merged_cells=False)
-                return (
-                    list(map(str, sheet.to_python(nrows=1)[0]))
-                    if len(book.sheet_names) == 1
-                    else []
-                )
+                return list(map(str, sheet.to_python(nrows=1)[0]))
         with path.open("rb") as file:
-            line = file.readline(_START).decode("utf-8-sig").rstrip()
-    except Exception:  # each library has its own ways to fail on a file of another kind
+            line = file.readline(_MAX_HEADER_BYTES).decode("utf-8-sig").rstrip()
+    except Exception:  # Each library raises its own exceptions for a file in another format.
         return []
-    return [] if line.startswith("{") else re.split("[,;\t]", line)
+    is_json = line.startswith("{")
+    return [] if is_json else re.split("[,;\t]", line)

@@ -33,8 +33,11 @@ def write_report(
         title=title,
         findings=findings,
         listings=listings,
-        images={text: base64.b64encode(to_svg(drawn)).decode() for text, drawn in figures.items()},
-        # Settings are for typing in again, so their numbers are shown in full.
+        images={
+            caption: base64.b64encode(to_svg(figure)).decode()
+            for caption, figure in figures.items()
+        },
+        # Settings keep all their digits, so that the user can repeat the run.
         settings={
             name: str(value) if type(value) in (int, float) else value
             for name, value in settings.items()
