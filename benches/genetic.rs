@@ -3,7 +3,7 @@ mod support;
 use criterion::{Criterion, criterion_group, criterion_main};
 use speciate::clustering::classic;
 use speciate::error::Result;
-use speciate::genetic::{Bounds, crossover, mutation, selection};
+use speciate::genetic::{GeneBounds, crossover, mutation, selection};
 use speciate::matrix::Matrix;
 use speciate::parallel::{Cancel, pool};
 use support::uniform;
@@ -27,7 +27,7 @@ fn operators(criterion: &mut Criterion) {
         let (fitness, genes) = (uniform(size), uniform(size * n_genes));
         let parents = Matrix::new(&genes, n_genes).unwrap();
         let (low, high) = (vec![0.0; n_genes], vec![1.0; n_genes]);
-        let bounds = Bounds::new(&low, &high).unwrap();
+        let bounds = GeneBounds::new(&low, &high).unwrap();
         let (chosen, out) = (&mut vec![0; size], &mut genes.clone());
 
         bench("modified_roulette", &mut || {

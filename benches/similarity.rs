@@ -5,7 +5,9 @@ use std::hint::black_box;
 use criterion::{Criterion, criterion_group, criterion_main};
 use speciate::matrix::Matrix;
 use speciate::parallel::{Cancel, pool};
-use speciate::similarity::{Geometry, Keep, Limit, Measure, Rule, Statistics, drop_out, n_pairs};
+use speciate::similarity::{
+    DropLimit, Geometry, Keep, PairMeasure, PopulationMoments, Rule, drop_out, n_pairs,
+};
 
 fn similarity(criterion: &mut Criterion) {
     let (pool, cancel) = (pool(None).unwrap(), Cancel::default());
@@ -16,22 +18,26 @@ fn similarity(criterion: &mut Criterion) {
         let geometry = Geometry::new(population, &reference, Rule::AsPrinted).unwrap();
         let mut out = vec![0.0; n_pairs(count).unwrap()];
         let mut group = criterion.benchmark_group(format!("similarity/{count}x{dimension}"));
-        for measure in [Measure::Distance, Measure::Angle, Measure::SubObjective] {
+        for measure in [
+            PairMeasure::Distance,
+            PairMeasure::Angle,
+            PairMeasure::SubObjective,
+        ] {
             group.bench_function(format!("{measure:?}"), |bencher| {
                 bencher.iter(|| pool.install(|| geometry.pairwise(measure, &mut out, &cancel)))
             });
         }
-        group.bench_function("Statistics", |bencher| {
-            bencher.iter(|| pool.install(|| Statistics::new(black_box(&geometry), &cancel)))
+        group.bench_function("PopulationMoments", |bencher| {
+            bencher.iter(|| pool.install(|| PopulationMoments::new(black_box(&geometry), &cancel)))
         });
-        for rule in [Rule::Repaired, Rule::AsPrinted] {
+        for rule in [Rule::Corrected, Rule::AsPrinted] {
             let job = || {
                 drop_out(
                     population,
                     &reference,
                     rule,
                     Keep::Farther,
-                    Limit::Z(1.96),
+                    DropLimit::Z(1.96),
                     &cancel,
                 )
             };

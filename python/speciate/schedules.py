@@ -1,7 +1,7 @@
-"""Profiles of the Z-confidence over a run (Park et al., section 2.5).
+"""Schedules for the confidence Z during an optimisation (Park et al., section 2.5).
 
-A schedule is any function from progress, 0 at the start of a run and 1 at its end, to Z. Pass one
-as `z` to `speciate.minimize`.
+A schedule is a function that takes the progress of a run, from 0 at the start to 1 at the end, and
+returns Z. Pass a schedule as `z` to `speciate.minimize`.
 """
 
 from collections.abc import Callable
@@ -15,20 +15,21 @@ __all__ = ["Schedule", "constant", "exponential", "linear", "resolve"]
 Schedule: TypeAlias = Callable[[float], float]
 
 
-# Classes, not closures, so that a schedule can be pickled and prints its ends.
 @dataclass(frozen=True)
 class _Profile:
+    """Linear or geometric interpolation of Z. Unlike a closure, it can be pickled and printed."""
+
     start: float
     end: float
     geometric: bool = False
 
     def __call__(self, progress: float) -> float:
-        done = min(max(float(progress), 0.0), 1.0)
+        fraction = min(max(float(progress), 0.0), 1.0)
         if self.start == self.end:
             return self.start
         if self.geometric:
-            return float(self.start ** (1 - done) * self.end**done)
-        return self.start * (1 - done) + self.end * done
+            return float(self.start ** (1 - fraction) * self.end**fraction)
+        return self.start * (1 - fraction) + self.end * fraction
 
     def __repr__(self) -> str:
         if self.start == self.end:
@@ -37,13 +38,13 @@ class _Profile:
 
 
 def constant(z: float) -> Schedule:
-    """Return the schedule that stays at `z`; 1.96 stands for 95% confidence."""
+    """Return a schedule that always gives `z`. A value of 1.96 means 95% confidence."""
     value = real_number("z", z, 0)
     return _Profile(value, value)
 
 
 def linear(start: float, end: float) -> Schedule:
-    """Return the schedule that moves from `start` to `end` in equal steps.
+    """Return the schedule Z = start + (end - start) * progress.
 
     Examples
     --------
@@ -54,7 +55,7 @@ def linear(start: float, end: float) -> Schedule:
 
 
 def exponential(start: float, end: float) -> Schedule:
-    """Return the schedule that moves from `start` to `end`, both above zero, by equal factors.
+    """Return the schedule Z = start * (end / start) ** progress. Both values must be above zero.
 
     Examples
     --------
@@ -65,22 +66,23 @@ def exponential(start: float, end: float) -> Schedule:
 
 
 def resolve(z: float | Schedule) -> Schedule:
-    """Return the schedule that a number or a function stands for.
+    """Convert a number or a function of progress into a schedule that validates its values.
 
-    A function is tried at both ends at once, so that a mistake in it costs no evaluation, and
-    every later value is checked too.
+    A function is called immediately with 0 and 1, so that a mistake in it is found before the
+    objective is evaluated.
     """
     if not callable(z):
         return constant(z)
     if isinstance(z, _Profile):
         return z
+    # Detect `z=schedules.linear`, where the user forgot to call the function.
     if getattr(z, "__module__", None) == __name__ and getattr(z, "__name__", None) in __all__:
-        raise ValueError("z must be a schedule with its values, such as schedules.linear(3, 1)")
+        raise ValueError("z must be the result of a call, such as schedules.linear(3, 1).")
 
-    def checked(progress: float) -> float:
-        done = min(max(float(progress), 0.0), 1.0)
-        return real_number(f"z at progress {done:g}", z(done), 0)
+    def checked_schedule(progress: float) -> float:
+        fraction = min(max(float(progress), 0.0), 1.0)
+        return real_number(f"z at progress {fraction:g}", z(fraction), 0)
 
-    checked(0.0)
-    checked(1.0)
-    return checked
+    checked_schedule(0.0)
+    checked_schedule(1.0)
+    return checked_schedule

@@ -1,5 +1,5 @@
-//! `speciate._core.genetic`. Results go into arrays that Python allocates, so that a size beyond
-//! memory is a `MemoryError` and not an abort.
+//! The bindings of `speciate._core.genetic`. Python allocates the large output arrays, so that
+//! running out of memory raises a `MemoryError` and does not abort the process.
 
 use numpy::ndarray::Dimension;
 use numpy::{
@@ -12,15 +12,16 @@ use super::arrays::{Output, Vector, matrix, values};
 use super::run::run;
 use crate::clustering::classic;
 use crate::ensure;
-use crate::genetic::{Bounds, crossover, mutation, selection};
+use crate::genetic::{GeneBounds, crossover, mutation, selection};
 
-/// The cost of a random draw or a power, in the arithmetic steps that [`run`] counts.
-const DRAW: usize = 10;
+/// The cost of one random draw or one `powf`, in the arithmetic steps that [`run`] counts.
+const DRAW_COST: usize = 10;
 
-fn output<'a, T: Element, D: Dimension>(
+/// The values of an output array as a mutable slice, in row-major order.
+fn output_slice<'a, T: Element, D: Dimension>(
     array: &'a mut PyReadwriteArray<'_, T, D>,
 ) -> PyResult<&'a mut [T]> {
-    ensure!(array.is_c_contiguous(), "the output must be C-contiguous");
+    ensure!(array.is_c_contiguous(), "The output must be C-contiguous.");
     Ok(array.as_slice_mut()?)
 }
 
@@ -44,8 +45,8 @@ fn tournament(
     seed: u64,
     n_threads: Option<usize>,
 ) -> PyResult<()> {
-    let (fitness, chosen) = (values(&fitness)?, output(&mut chosen)?);
-    let steps = (DRAW * chosen.len()).saturating_mul(size);
+    let (fitness, chosen) = (values(&fitness)?, output_slice(&mut chosen)?);
+    let steps = (DRAW_COST * chosen.len()).saturating_mul(size);
     run(py, n_threads, steps, |cancel| {
         selection::tournament(fitness, size, chosen, seed, cancel)
     })
@@ -59,13 +60,13 @@ fn rank(
     seed: u64,
     n_threads: Option<usize>,
 ) -> PyResult<()> {
-    let (fitness, chosen) = (values(&fitness)?, output(&mut chosen)?);
-    run(py, n_threads, 2 * DRAW * chosen.len(), |cancel| {
+    let (fitness, chosen) = (values(&fitness)?, output_slice(&mut chosen)?);
+    run(py, n_threads, 2 * DRAW_COST * chosen.len(), |cancel| {
         selection::rank(fitness, chosen, seed, cancel)
     })
 }
 
-/// Binds an operator that fills `offspring` from `parents`.
+/// Defines the Python function for an operator that fills `offspring` from `parents`.
 macro_rules! bind_breeding {
     ($name:ident, $operator:path) => {
         #[pyfunction]
@@ -76,18 +77,19 @@ macro_rules! bind_breeding {
             seed: u64,
             n_threads: Option<usize>,
         ) -> PyResult<()> {
-            let draws = 4 * DRAW * offspring.shape()[0];
-            let (parents, offspring) = (matrix(&parents)?, output(&mut offspring)?);
-            run(py, n_threads, draws + offspring.len(), |cancel| {
+            let draw_cost = 4 * DRAW_COST * offspring.shape()[0];
+            let (parents, offspring) = (matrix(&parents)?, output_slice(&mut offspring)?);
+            run(py, n_threads, draw_cost + offspring.len(), |cancel| {
                 $operator(parents, offspring, seed, cancel)
             })
         }
     };
 }
 
-/// Binds an operator that changes `population` in place, within `bounds` (a low and a high row).
+/// Defines the Python function for an operator that changes `population` in place.
+/// `bounds` has shape (2, n_genes): the lower bounds, then the upper bounds.
 macro_rules! bind_bounded {
-    ($name:ident, $operator:path, $steps_a_gene:expr) => {
+    ($name:ident, $operator:path, $gene_cost:expr) => {
         #[pyfunction]
         fn $name(
             py: Python<'_>,
@@ -98,10 +100,11 @@ macro_rules! bind_bounded {
             seed: u64,
             n_threads: Option<usize>,
         ) -> PyResult<()> {
-            let ends = values(&bounds)?;
-            let (low, high) = ends.split_at(ends.len() / 2);
-            let (population, bounds) = (output(&mut population)?, Bounds::new(low, high)?);
-            run(py, n_threads, $steps_a_gene * population.len(), |cancel| {
+            let bounds = values(&bounds)?;
+            let (low, high) = bounds.split_at(bounds.len() / 2);
+            let population = output_slice(&mut population)?;
+            let bounds = GeneBounds::new(low, high)?;
+            run(py, n_threads, $gene_cost * population.len(), |cancel| {
                 $operator(population, bounds, rate, eta, seed, cancel)
             })
         }
@@ -113,24 +116,26 @@ bind_breeding!(proportional_mutation, mutation::proportional);
 bind_bounded!(
     simulated_binary_crossover,
     crossover::simulated_binary,
-    2 * DRAW
+    2 * DRAW_COST
 );
-bind_bounded!(polynomial_mutation, mutation::polynomial, DRAW / 2);
+bind_bounded!(polynomial_mutation, mutation::polynomial, DRAW_COST / 2);
 
-/// The survivors' genes end to end, the fittest first, and the lowest inertia.
+/// The classic method's selection step. Returns the surviving chromosomes as one flat array, with
+/// the fittest first, and the lowest inertia.
 #[pyfunction]
 fn classic_survive<'py>(
     py: Python<'py>,
     population: PyReadonlyArray2<'py, f64>,
     inertia: Vector<'py>,
-    room: usize,
+    max_survivors: usize,
     seed: u64,
 ) -> PyResult<(Output<'py>, f64)> {
     let (population, inertia) = (matrix(&population)?, values(&inertia)?);
-    let survivors = py.detach(|| classic::survive(population, inertia, room, seed))?;
+    let survivors = py.detach(|| classic::survive(population, inertia, max_survivors, seed))?;
     Ok((survivors.genes.into_pyarray(py), survivors.best_inertia))
 }
 
+/// Fills `next` with the classic method's next generation: survivors, children, then mutants.
 #[pyfunction]
 fn classic_breed(
     py: Python<'_>,
@@ -140,7 +145,7 @@ fn classic_breed(
     seed: u64,
     n_threads: Option<usize>,
 ) -> PyResult<()> {
-    let (survivors, next) = (matrix(&survivors)?, output(&mut next)?);
+    let (survivors, next) = (matrix(&survivors)?, output_slice(&mut next)?);
     run(py, n_threads, next.len(), |cancel| {
         classic::breed(survivors, n_children, next, seed, cancel)
     })

@@ -1,4 +1,4 @@
-//! `speciate._core.similarity`.
+//! The bindings of `speciate._core.similarity`.
 
 use numpy::{PyArray1, PyReadonlyArray2, PyReadwriteArray1};
 use pyo3::prelude::*;
@@ -7,21 +7,23 @@ use super::arrays::{Output, Vector, matrix, values};
 use super::run::run;
 use crate::error::Error;
 use crate::matrix::Matrix;
-use crate::similarity::{self, Geometry, Keep, Limit, Measure, Rule, Statistics};
+use crate::similarity::{
+    self, DropLimit, Geometry, Keep, Moments, PairMeasure, PopulationMoments, Rule,
+};
 
-/// Count, mean, variance and half-width.
+/// The fields of Python's `operators.Interval`: count, mean, variance and half-width.
 type Interval = (usize, f64, f64, f64);
 
-fn rule(as_printed: bool) -> Rule {
+fn rule_from_flag(as_printed: bool) -> Rule {
     if as_printed {
         Rule::AsPrinted
     } else {
-        Rule::Repaired
+        Rule::Corrected
     }
 }
 
-/// The arithmetic in one pass over all pairs, which goes about four steps at a time.
-fn steps(population: Matrix<f64>) -> PyResult<usize> {
+/// The cost of one pass over all pairs, in the steps that [`run`] counts. SIMD divides it by about 4.
+fn pass_cost(population: Matrix<f64>) -> PyResult<usize> {
     Ok(similarity::n_pairs(population.n_rows())? * (population.n_columns() + 16) / 4)
 }
 
@@ -41,6 +43,7 @@ fn radii<'py>(
     Ok(PyArray1::from_vec(py, radii))
 }
 
+/// Fills `out` with the named measure for every pair, in the order of SciPy's `pdist`.
 #[pyfunction]
 fn pairwise(
     py: Python<'_>,
@@ -52,17 +55,18 @@ fn pairwise(
 ) -> PyResult<()> {
     let (population, reference) = (matrix(&population)?, values(&reference)?);
     let measure = match measure {
-        "distance" => Measure::Distance,
-        "angle" => Measure::Angle,
-        "sub_objective" => Measure::SubObjective,
-        other => return Err(Error::InvalidInput(format!("unknown measure {other:?}")).into()),
+        "distance" => PairMeasure::Distance,
+        "angle" => PairMeasure::Angle,
+        "sub_objective" => PairMeasure::SubObjective,
+        _ => return Err(Error::InvalidInput(format!("Unknown measure {measure:?}.")).into()),
     };
     let out = out.as_slice_mut()?;
-    run(py, n_threads, steps(population)?, |cancel| {
+    run(py, n_threads, pass_cost(population)?, |cancel| {
         Geometry::new(population, reference, Rule::AsPrinted)?.pairwise(measure, out, cancel)
     })
 }
 
+/// Returns the confidence intervals of radius, distance and angle, and the threshold K.
 #[pyfunction]
 fn intervals(
     py: Python<'_>,
@@ -73,15 +77,17 @@ fn intervals(
     n_threads: Option<usize>,
 ) -> PyResult<([Interval; 3], f64)> {
     let (population, reference) = (matrix(&population)?, values(&reference)?);
-    let found = run(py, n_threads, 2 * steps(population)?, |cancel| {
-        let geometry = Geometry::new(population, reference, rule(as_printed))?;
-        Statistics::new(&geometry, cancel)
+    let moments = run(py, n_threads, 2 * pass_cost(population)?, |cancel| {
+        let geometry = Geometry::new(population, reference, rule_from_flag(as_printed))?;
+        PopulationMoments::new(&geometry, cancel)
     })?;
-    let intervals = [found.radius, found.distance, found.angle]
-        .map(|it| (it.count, it.mean, it.variance(), it.half_width(z)));
-    Ok((intervals, found.threshold(z)))
+    let interval = |m: Moments| (m.count, m.mean, m.variance(), m.half_width(z));
+    let intervals = [moments.radius, moments.distance, moments.angle].map(interval);
+    Ok((intervals, moments.threshold(z)))
 }
 
+/// Returns each candidate's representative, and Z. If `max_survivors` is given, `z` is ignored and
+/// the Z that leaves that many survivors is returned.
 #[pyfunction]
 #[allow(clippy::too_many_arguments)]
 fn drop_out<'py>(
@@ -89,7 +95,7 @@ fn drop_out<'py>(
     population: PyReadonlyArray2<f64>,
     reference: Vector,
     z: f64,
-    survivors: Option<usize>,
+    max_survivors: Option<usize>,
     keep_nearer: bool,
     as_printed: bool,
     n_threads: Option<usize>,
@@ -100,9 +106,10 @@ fn drop_out<'py>(
     } else {
         Keep::Farther
     };
-    let limit = survivors.map_or(Limit::Z(z), Limit::Survivors);
-    let groups = run(py, n_threads, 3 * steps(population)?, |cancel| {
-        similarity::drop_out(population, reference, rule(as_printed), keep, limit, cancel)
+    let limit = max_survivors.map_or(DropLimit::Z(z), DropLimit::Survivors);
+    let rule = rule_from_flag(as_printed);
+    let groups = run(py, n_threads, 3 * pass_cost(population)?, |cancel| {
+        similarity::drop_out(population, reference, rule, keep, limit, cancel)
     })?;
     let indices = groups.representatives.iter().map(|&index| index as i64);
     Ok((PyArray1::from_iter(py, indices), groups.z))

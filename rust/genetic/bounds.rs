@@ -1,24 +1,25 @@
-//! The box that bounded operators stay in: one interval a gene.
+//! The lower and upper bound of each gene, for the bounded crossover and mutation.
 
 use crate::ensure;
 use crate::error::Result;
 
 #[derive(Debug, Clone, Copy)]
-pub struct Bounds<'a> {
+pub struct GeneBounds<'a> {
     low: &'a [f64],
     high: &'a [f64],
 }
 
-impl<'a> Bounds<'a> {
+impl<'a> GeneBounds<'a> {
+    /// Checks that each gene has a finite interval with `low <= high`.
     pub fn new(low: &'a [f64], high: &'a [f64]) -> Result<Self> {
         ensure!(
             !low.is_empty() && low.len() == high.len(),
-            "bounds need a low and a high end for each gene"
+            "bounds must have a lower and an upper bound for each gene."
         );
         for (gene, (low, high)) in low.iter().zip(high).enumerate() {
             ensure!(
                 low <= high && (high - low).is_finite(),
-                "the bounds of gene {gene} must be finite with low <= high, not ({low}, {high})"
+                "The bounds of gene {gene} must be finite with low <= high, but got ({low}, {high})."
             );
         }
         Ok(Self { low, high })
@@ -28,21 +29,23 @@ impl<'a> Bounds<'a> {
         self.low.len()
     }
 
+    /// The `(low, high)` pair of each gene.
     pub fn intervals(&self) -> impl Iterator<Item = (f64, f64)> + 'a {
         self.low.iter().copied().zip(self.high.iter().copied())
     }
 
-    pub(super) fn check_contains(&self, genes: &[f64]) -> Result<()> {
+    /// Returns an error if any gene of `population`, shape (n_chromosomes, n_genes), is out of bounds.
+    pub(super) fn check_contains(&self, population: &[f64]) -> Result<()> {
         ensure!(
-            genes.len().is_multiple_of(self.n_genes()),
-            "the bounds and the chromosomes differ in length"
+            population.len().is_multiple_of(self.n_genes()),
+            "The bounds and the chromosomes must have the same number of genes."
         );
-        for (row, chromosome) in genes.chunks_exact(self.n_genes()).enumerate() {
+        for (row, chromosome) in population.chunks_exact(self.n_genes()).enumerate() {
             for (gene, (value, (low, high))) in chromosome.iter().zip(self.intervals()).enumerate()
             {
                 ensure!(
                     (low..=high).contains(value),
-                    "gene {gene} of chromosome {row} is {value}, outside its bounds ({low}, {high})"
+                    "Gene {gene} of chromosome {row} is {value}, outside its bounds ({low}, {high})."
                 );
             }
         }

@@ -1,42 +1,43 @@
-//! Two children from two parents.
+//! Crossover operators, which make two children from two parents.
 
 use rand::RngExt;
 
-use super::bounds::Bounds;
-use super::tasks::{breeding_shape, for_each_group};
+use super::bounds::GeneBounds;
+use super::tasks::{checked_parent_shape, for_each_chunk};
 use crate::error::Result;
 use crate::matrix::Matrix;
 use crate::parallel::Cancel;
 
-/// Nopiah et al.'s crossover. Fills `offspring` with pairs of children of two different random
-/// parents, which swap the genes between two random points, both inclusive. An odd count leaves out
-/// the last sibling, and a lone parent is copied.
+/// Nopiah et al.'s two-point crossover. Fills `offspring` with pairs of children. For each pair, two
+/// different random parents swap the genes between two random points, both inclusive.
+///
+/// If the number of children is odd, the last pair has one child. A single parent is only copied.
 pub fn two_point(
     parents: Matrix<'_, f64>,
     offspring: &mut [f64],
     seed: u64,
     cancel: &Cancel,
 ) -> Result<()> {
-    let (n_parents, n_genes) = breeding_shape(parents, offspring)?;
-    for_each_group(offspring, 2 * n_genes, seed, cancel, |siblings, rng| {
+    let (n_parents, n_genes) = checked_parent_shape(parents, offspring)?;
+    for_each_chunk(offspring, 2 * n_genes, seed, cancel, |siblings, rng| {
         let mother = rng.random_range(0..n_parents);
         let father = (mother + rng.random_range(1..n_parents.max(2))) % n_parents;
         let points = [rng.random_range(0..n_genes), rng.random_range(0..n_genes)];
         let swapped = points[0].min(points[1])..points[0].max(points[1]) + 1;
         let roles = [(mother, father), (father, mother)];
-        for (child, (outer, inner)) in siblings.chunks_exact_mut(n_genes).zip(roles) {
-            child.copy_from_slice(parents.row(outer));
-            child[swapped.clone()].copy_from_slice(&parents.row(inner)[swapped.clone()]);
+        for (child, (base, donor)) in siblings.chunks_exact_mut(n_genes).zip(roles) {
+            child.copy_from_slice(parents.row(base));
+            child[swapped.clone()].copy_from_slice(&parents.row(donor)[swapped.clone()]);
         }
     })
 }
 
-/// Deb and Agrawal's simulated binary crossover, in its bounded form and in place. Rows 0 and 1 are
-/// a pair, then 2 and 3, and so on; each pair crosses with probability `rate`, in about half of its
-/// genes. A larger `eta` keeps children nearer their parents.
+/// Applies Deb and Agrawal's bounded simulated binary crossover (SBX) in place. Rows 0 and 1 are a
+/// pair, then 2 and 3, and so on. A pair is crossed with probability `rate`, and then each of its
+/// genes with probability 1/2. A larger `eta` keeps the children closer to their parents.
 pub fn simulated_binary(
     population: &mut [f64],
-    bounds: Bounds<'_>,
+    bounds: GeneBounds<'_>,
     rate: f64,
     eta: f64,
     seed: u64,
@@ -44,22 +45,24 @@ pub fn simulated_binary(
 ) -> Result<()> {
     bounds.check_contains(population)?;
     let n_genes = bounds.n_genes();
-    for_each_group(population, 2 * n_genes, seed, cancel, |pair, rng| {
+    for_each_chunk(population, 2 * n_genes, seed, cancel, |pair, rng| {
         if rng.random::<f64>() >= rate {
             return;
         }
         let (first, second) = pair.split_at_mut(n_genes);
         for ((a, b), (low, high)) in first.iter_mut().zip(second).zip(bounds.intervals()) {
-            // A single gene always crosses, or half of the pairs would be plain copies.
+            // Always cross a chromosome's only gene, or half of the pairs would not change.
             if *a == *b || (n_genes > 1 && rng.random()) {
                 continue;
             }
             let (lower, upper) = (a.min(*b), a.max(*b));
-            let gap = upper - lower;
-            let (middle, u) = (lower + 0.5 * gap, rng.random());
-            let below = middle - 0.5 * gap * spread((lower - low) / gap, eta, u);
-            let above = middle + 0.5 * gap * spread((high - upper) / gap, eta, u);
-            (*a, *b) = (below.clamp(low, high), above.clamp(low, high));
+            let distance = upper - lower;
+            let middle = lower + 0.5 * distance;
+            let u = rng.random();
+            let below = middle - 0.5 * distance * spread_factor((lower - low) / distance, eta, u);
+            let above = middle + 0.5 * distance * spread_factor((high - upper) / distance, eta, u);
+            *a = below.clamp(low, high);
+            *b = above.clamp(low, high);
             if rng.random() {
                 std::mem::swap(a, b);
             }
@@ -67,14 +70,16 @@ pub fn simulated_binary(
     })
 }
 
-/// The `u` quantile of the ratio of the children's gap to the parents', given that the bound lies
-/// `room` gaps beyond the nearer parent.
-fn spread(room: f64, eta: f64, u: f64) -> f64 {
-    let mass = u * (2.0 - (1.0 + 2.0 * room).powf(-(eta + 1.0)));
-    let base = if mass <= 1.0 {
-        mass
+/// The `u` quantile of SBX's spread factor, β = |child₁ - child₂| / |parent₁ - parent₂|.
+///
+/// The distribution is truncated at β = 1 + 2 `margin`, where a child would cross its bound.
+/// `margin` is the distance from the bound to the nearer parent, over |parent₁ - parent₂|.
+fn spread_factor(margin: f64, eta: f64, u: f64) -> f64 {
+    let alpha = 2.0 - (1.0 + 2.0 * margin).powf(-(eta + 1.0));
+    let base = if u * alpha <= 1.0 {
+        u * alpha
     } else {
-        1.0 / (2.0 - mass)
+        1.0 / (2.0 - u * alpha)
     };
     base.powf(1.0 / (eta + 1.0))
 }

@@ -1,4 +1,4 @@
-//! Selection, crossover and mutation of real vectors. A population has one chromosome a row.
+//! Selection, crossover and mutation of real vectors. Each row of a population is a chromosome.
 
 pub mod crossover;
 pub mod mutation;
@@ -7,4 +7,4 @@ pub mod selection;
 mod bounds;
 mod tasks;
 
-pub use bounds::Bounds;
+pub use bounds::GeneBounds;

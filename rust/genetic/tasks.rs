@@ -1,4 +1,4 @@
-//! How an operator's output is checked and shared out among threads.
+//! Checks the shape of an operator's output, and divides the work among threads.
 
 use crate::ensure;
 use crate::error::Result;
@@ -6,30 +6,31 @@ use crate::matrix::Matrix;
 use crate::parallel::{self, Cancel};
 use crate::random::{self, Rng};
 
-/// About how many values one task writes.
-const TASK_VALUES: usize = 1 << 14;
+/// The approximate number of output values that one parallel task writes.
+const VALUES_PER_TASK: usize = 1 << 14;
 
-/// The numbers of parents and of genes, if `offspring` can be bred from `parents`.
-pub fn breeding_shape(parents: Matrix<'_, f64>, offspring: &[f64]) -> Result<(usize, usize)> {
-    ensure!(parents.n_rows() > 0, "the population is empty");
+/// Returns `(n_parents, n_genes)`, after checking that there is at least one parent and that
+/// `offspring` holds complete chromosomes.
+pub fn checked_parent_shape(parents: Matrix<'_, f64>, offspring: &[f64]) -> Result<(usize, usize)> {
+    ensure!(parents.n_rows() > 0, "The population is empty.");
     Matrix::new(offspring, parents.n_columns())?;
     Ok((parents.n_rows(), parents.n_columns()))
 }
 
-/// Applies `operator` to every `width` values of `output`. Tasks and their random streams are cut
-/// by size alone, so the result does not depend on the number of threads.
-pub fn for_each_group<T: Send>(
+/// Calls `operator` in parallel on each chunk of `chunk_len` values of `output`. Each task has a
+/// fixed size and its own random stream, so the result does not depend on the number of threads.
+pub fn for_each_chunk<T: Send>(
     output: &mut [T],
-    width: usize,
+    chunk_len: usize,
     seed: u64,
     cancel: &Cancel,
     operator: impl Fn(&mut [T], &mut Rng) + Sync + Send,
 ) -> Result<()> {
-    let tasks = output.chunks_mut(TASK_VALUES.div_ceil(width) * width);
+    let tasks = output.chunks_mut(VALUES_PER_TASK.div_ceil(chunk_len) * chunk_len);
     parallel::try_map(tasks.zip(0..), cancel, |(values, task)| {
         let mut rng = random::stream(seed, &[task]);
-        for group in values.chunks_mut(width) {
-            operator(group, &mut rng);
+        for chunk in values.chunks_mut(chunk_len) {
+            operator(chunk, &mut rng);
         }
         Ok(())
     })

@@ -1,22 +1,23 @@
-//! The SIMD arithmetic: one candidate against a run of others, with one pair in each lane.
+//! SIMD kernels that compare one candidate with several others. Each lane holds one pair.
 
 use std::f64::consts::{FRAC_PI_2, PI};
 
 use fearless_simd::prelude::*;
 
-/// Rows are padded to a multiple of this many pairs: four of the widest vectors.
-pub const BLOCK: usize = 32;
+/// Buffers are padded to a multiple of this many values, or four of the widest SIMD vectors.
+pub const BLOCK_LEN: usize = 32;
 
-/// Points stored coordinate by coordinate, so that one load brings the same coordinate of several.
-pub struct Columns {
+/// Points in column-major order, so that one SIMD load reads the same coordinate of several points.
+pub struct PointColumns {
     values: Vec<f64>,
     stride: usize,
 }
 
-impl Columns {
+impl PointColumns {
+    /// Stores `value(point, column)` for every point and column.
     pub fn new(n_points: usize, n_columns: usize, value: impl Fn(usize, usize) -> f64) -> Self {
         // An odd stride keeps the columns from competing for the same cache sets.
-        let stride = (n_points + BLOCK) | 1;
+        let stride = (n_points + BLOCK_LEN) | 1;
         let mut values = vec![0.0; stride * n_columns];
         for point in 0..n_points {
             for column in 0..n_columns {
@@ -26,7 +27,8 @@ impl Columns {
         Self { values, stride }
     }
 
-    /// The squared distances from `point` to the points after it. `out` holds whole blocks.
+    /// Writes the squared distances from `point` to the points with a higher index. The length of
+    /// `out` must be a multiple of `BLOCK_LEN`.
     #[inline(always)]
     pub fn squared_distances<S: Simd>(&self, simd: S, point: usize, out: &mut [f64]) {
         let width = S::f64s::LEN;
@@ -34,10 +36,10 @@ impl Columns {
             let first = point + 1 + block * 4 * width;
             let mut sums = [S::f64s::splat(simd, 0.0); 4];
             for column in self.values.chunks_exact(self.stride) {
-                let others = column[first..][..4 * width].chunks_exact(width);
-                for (sum, others) in sums.iter_mut().zip(others) {
-                    let gap = S::f64s::from_slice(simd, others) - column[point];
-                    *sum = gap.mul_add(gap, *sum);
+                let coordinates = column[first..][..4 * width].chunks_exact(width);
+                for (sum, lanes) in sums.iter_mut().zip(coordinates) {
+                    let delta = S::f64s::from_slice(simd, lanes) - column[point];
+                    *sum = delta.mul_add(delta, *sum);
                 }
             }
             for (sum, out) in sums.iter().zip(out.chunks_exact_mut(width)) {
@@ -47,92 +49,95 @@ impl Columns {
     }
 }
 
-/// Pairs described by their two radii and the squared chord between their unit directions. The
-/// chord keeps its precision at the small angles that matter here, which a dot product does not.
+/// One pair of candidates per SIMD lane. They have radii r₁ and r₂, and unit directions u₁ and u₂
+/// at an angle θ. The chord ‖u₁ - u₂‖ stays precise at small angles, unlike the product u₁·u₂.
 #[derive(Clone, Copy)]
-pub struct Pairs<S: Simd> {
+pub struct PairLanes<S: Simd> {
     simd: S,
-    chord: S::f64s,
-    radius_gap: S::f64s,
+    /// ‖u₁ - u₂‖² = 2 - 2 cos θ, from 0 to 4.
+    chord_sq: S::f64s,
+    radius_delta: S::f64s,
     radius_product: S::f64s,
 }
 
-impl<S: Simd> Pairs<S> {
+impl<S: Simd> PairLanes<S> {
+    /// Pairs a candidate that has the given `radius` with one partner per lane.
     #[inline(always)]
-    pub fn new(simd: S, squared_chords: &[f64], radius: f64, other_radii: &[f64]) -> Self {
-        let others = S::f64s::from_slice(simd, other_radii);
-        let chord = S::f64s::from_slice(simd, squared_chords).min(4.0);
-        // A candidate on the reference has no direction: it is at a right angle to all others.
-        let undirected = others.min(radius).simd_eq(0.0) & chord.simd_gt(0.0);
+    pub fn new(simd: S, squared_chords: &[f64], radius: f64, partner_radii: &[f64]) -> Self {
+        let partner_radius = S::f64s::from_slice(simd, partner_radii);
+        let chord_sq = S::f64s::from_slice(simd, squared_chords).min(4.0);
+        // A candidate equal to the reference has no direction. Define its angle to others as 90°.
+        let has_no_direction = partner_radius.min(radius).simd_eq(0.0) & chord_sq.simd_gt(0.0);
         Self {
             simd,
-            chord: undirected.select(S::f64s::splat(simd, 2.0), chord),
-            radius_gap: others - radius,
-            radius_product: others * radius,
+            chord_sq: has_no_direction.select(S::f64s::splat(simd, 2.0), chord_sq),
+            radius_delta: partner_radius - radius,
+            radius_product: partner_radius * radius,
         }
     }
 
     #[inline(always)]
-    fn all(self, value: f64) -> S::f64s {
+    fn splat(self, value: f64) -> S::f64s {
         S::f64s::splat(self.simd, value)
     }
 
+    /// cos θ = 1 - ‖u₁ - u₂‖² / 2.
     #[inline(always)]
     fn cosine(self) -> S::f64s {
-        self.chord.mul_add(-0.5, 1.0)
+        self.chord_sq.mul_add(-0.5, 1.0)
     }
 
-    /// The square of Eq. 3, by the law of cosines.
+    /// The square of Eq. 3, by the law of cosines: d² = (r₁ - r₂)² + r₁ r₂ ‖u₁ - u₂‖².
     #[inline(always)]
     fn squared_distance(self) -> S::f64s {
-        self.radius_gap
-            .mul_add(self.radius_gap, self.radius_product * self.chord)
+        let delta = self.radius_delta;
+        delta.mul_add(delta, self.radius_product * self.chord_sq)
     }
 
-    /// Eq. 4, reduced to the arcsine of a number no larger than a half.
+    /// The angle θ in radians (Eq. 4). The arcsine series needs an argument of at most 1/2, so:
+    ///
+    /// - below 60°, θ = 2 asin(sin(θ/2));
+    /// - from 60° to 120°, θ = π/2 - asin(cos θ);
+    /// - above 120°, θ = π - 2 asin(cos(θ/2)).
     #[inline(always)]
     pub fn angle(self) -> S::f64s {
         let cosine = self.cosine();
-        let half_sine = (self.chord.min(self.all(4.0) - self.chord) * 0.25).sqrt();
-        let central = cosine.abs().simd_le(0.5);
-        let argument = central.select(cosine, half_sine);
+        // This is the smaller of sin(θ/2) and cos(θ/2).
+        let half_angle_sine = (self.chord_sq.min(self.splat(4.0) - self.chord_sq) * 0.25).sqrt();
+        let is_mid_range = cosine.abs().simd_le(0.5);
+        let argument = is_mid_range.select(cosine, half_angle_sine);
         let square = argument * argument;
-        let mut series = self.all(0.0);
-        for term in ARCSINE.iter().rev() {
-            series = series.mul_add(square, *term);
+        let mut series = self.splat(0.0);
+        for coefficient in ARCSINE_SERIES.iter().rev() {
+            series = series.mul_add(square, *coefficient);
         }
         let arcsine = series * argument;
-        let outer = cosine
-            .simd_gt(0.0)
-            .select(arcsine * 2.0, arcsine.mul_add(-2.0, PI));
-        central.select(self.all(FRAC_PI_2) - arcsine, outer)
+        let is_acute = cosine.simd_gt(0.0);
+        let small_or_large = is_acute.select(arcsine * 2.0, arcsine.mul_add(-2.0, PI));
+        is_mid_range.select(self.splat(FRAC_PI_2) - arcsine, small_or_large)
     }
 
-    /// Eq. 5, with `divisor` for the squared norm of the reference.
+    /// The sub-objective J = ((r₁ - r₂)² + d²) tan θ / `divisor`. Eq. 5 has the divisor ‖O‖².
     #[inline(always)]
     pub fn sub_objective(self, divisor: f64) -> S::f64s {
-        let sine = (self.chord * self.chord.mul_add(-0.25, 1.0)).sqrt();
-        let spread = self
-            .radius_gap
-            .mul_add(self.radius_gap, self.squared_distance());
-        let numerator = spread * sine;
-        // Equal candidates score zero, even where the divisor is zero too.
-        numerator
-            .simd_eq(0.0)
-            .select(numerator, numerator / (self.cosine() * divisor))
+        let sine = (self.chord_sq * self.chord_sq.mul_add(-0.25, 1.0)).sqrt();
+        let delta = self.radius_delta;
+        let numerator = delta.mul_add(delta, self.squared_distance()) * sine;
+        // Equal candidates have J = 0, even if the divisor is zero.
+        let is_zero = numerator.simd_eq(0.0);
+        is_zero.select(numerator, numerator / (self.cosine() * divisor))
     }
 
-    /// Eq. 5 for acute pairs, and infinity for those whose tangent would be negative.
+    /// Eq. 5 with a divisor of 1 where θ < 90°, and infinity elsewhere.
     #[inline(always)]
     pub fn acute_sub_objective(self) -> S::f64s {
-        self.chord
-            .simd_lt(2.0)
-            .select(self.sub_objective(1.0), self.all(f64::INFINITY))
+        let is_acute = self.chord_sq.simd_lt(2.0);
+        is_acute.select(self.sub_objective(1.0), self.splat(f64::INFINITY))
     }
 }
 
-/// The Taylor coefficients of asin(x) / x in x^2: enough for full precision up to x = 1/2.
-const ARCSINE: [f64; 22] = {
+/// The Taylor coefficients of asin(x) / x in x². They give full precision up to x = 1/2.
+const ARCSINE_SERIES: [f64; 22] = {
     let mut terms = [1.0; 22];
     let mut n = 1;
     while n < terms.len() {
@@ -143,15 +148,15 @@ const ARCSINE: [f64; 22] = {
     terms
 };
 
-/// The sum of `term` over `values`, in an order that vectorises.
+/// The sum of `term(value)` over `values`. Independent partial sums let the compiler vectorise it.
 #[inline(always)]
-pub fn sum(values: &[f64], term: impl Fn(f64) -> f64) -> f64 {
-    let (blocks, rest) = values.as_chunks::<BLOCK>();
-    let mut sums = [0.0; BLOCK];
+pub fn vectorised_sum(values: &[f64], term: impl Fn(f64) -> f64) -> f64 {
+    let (blocks, tail) = values.as_chunks::<BLOCK_LEN>();
+    let mut sums = [0.0; BLOCK_LEN];
     for block in blocks {
         for (sum, &value) in sums.iter_mut().zip(block) {
             *sum += term(value);
         }
     }
-    sums.iter().sum::<f64>() + rest.iter().map(|&value| term(value)).sum::<f64>()
+    sums.iter().sum::<f64>() + tail.iter().map(|&value| term(value)).sum::<f64>()
 }

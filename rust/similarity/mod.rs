@@ -1,4 +1,4 @@
-//! Similarity between candidates, after Park, Kim and Lee, "Reinforced Genetic Algorithm using
+//! Similarity between candidates, following Park, Kim and Lee, "Reinforced Genetic Algorithm using
 //! Clustering based on Statistical Estimation". Equation numbers are the paper's.
 
 #[cfg(test)]
@@ -12,6 +12,6 @@ mod geometry;
 
 mod lanes;
 
-pub use drop_out::{Groups, Keep, Limit, drop_out};
-pub use geometry::{Geometry, MAX_CANDIDATES, Measure, Rule, n_pairs, radii};
-pub use statistics::{Moments, Statistics};
+pub use drop_out::{DropLimit, Keep, SimilarityGroups, drop_out};
+pub use geometry::{Geometry, MAX_CANDIDATES, PairMeasure, Rule, n_pairs, radii};
+pub use statistics::{Moments, PopulationMoments};

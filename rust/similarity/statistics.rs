@@ -1,10 +1,11 @@
-//! The interval estimates of radius, distance and angle, and the threshold K (Eq. 6 to 10).
+//! The confidence intervals of radius, distance and angle, and the threshold K (Eq. 6 to 10).
 
-use super::geometry::{Geometry, Measure};
-use super::lanes::sum;
+use super::geometry::{Geometry, PairMeasure};
+use super::lanes::vectorised_sum;
 use crate::error::Result;
 use crate::parallel::{self, Cancel};
 
+/// The count, mean and sum of squared deviations of a sample.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Moments {
     pub count: usize,
@@ -13,68 +14,72 @@ pub struct Moments {
 }
 
 impl Moments {
-    fn of(values: &[f64]) -> Self {
-        let mean = sum(values, |value| value) / values.len().max(1) as f64;
+    fn from_sample(values: &[f64]) -> Self {
+        let mean = vectorised_sum(values, |value| value) / values.len().max(1) as f64;
         Self {
             count: values.len(),
             mean,
-            squared_deviations: sum(values, |value| (value - mean) * (value - mean)),
+            squared_deviations: vectorised_sum(values, |value| (value - mean) * (value - mean)),
         }
     }
 
-    /// The moments of both samples together (Chan, Golub and LeVeque).
+    /// The moments of two samples combined, by the pairwise update of Chan, Golub and LeVeque.
     fn merge(self, other: Self) -> Self {
         let count = self.count + other.count;
-        let share = other.count as f64 / count.max(1) as f64;
-        let gap = other.mean - self.mean;
+        let fraction = other.count as f64 / count.max(1) as f64;
+        let delta = other.mean - self.mean;
         Self {
             count,
-            mean: self.mean + gap * share,
+            mean: self.mean + delta * fraction,
             squared_deviations: self.squared_deviations
                 + other.squared_deviations
-                + gap * gap * share * self.count as f64,
+                + delta * delta * fraction * self.count as f64,
         }
     }
 
-    /// Divided by the count, not by one less.
+    /// The population variance, which divides by n and not by n - 1.
     pub fn variance(&self) -> f64 {
         self.squared_deviations / self.count.max(1) as f64
     }
 
-    /// The alpha of Eq. 9.
+    /// The half-width of the mean's confidence interval, α = Z σ / √n (Eq. 9).
     pub fn half_width(&self, z: f64) -> f64 {
         z * (self.variance() / self.count.max(1) as f64).sqrt()
     }
 }
 
+/// The moments of the radii of all candidates, and of the distances and angles of all pairs.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Statistics {
+pub struct PopulationMoments {
     pub radius: Moments,
     pub distance: Moments,
     pub angle: Moments,
 }
 
-impl Statistics {
+impl PopulationMoments {
+    /// Accumulates the moments one candidate at a time, without storing the values of all pairs.
     pub fn new(geometry: &Geometry, cancel: &Cancel) -> Result<Self> {
-        let over_pairs = |measure| -> Result<Moments> {
-            let parts = parallel::try_map(geometry.row_ranges(), cancel, |rows| {
+        let pair_moments = |measure| -> Result<Moments> {
+            let parts = parallel::try_map(geometry.task_ranges(), cancel, |rows| {
                 let mut scratch = Vec::new();
-                Ok(rows
-                    .map(|row| Moments::of(geometry.row(row, measure, &mut scratch)))
-                    .fold(Moments::default(), Moments::merge))
+                Ok(rows.fold(Moments::default(), |total, row| {
+                    let values = geometry.measure_row(row, measure, &mut scratch);
+                    total.merge(Moments::from_sample(values))
+                }))
             })?;
             Ok(parts.into_iter().fold(Moments::default(), Moments::merge))
         };
         Ok(Self {
-            radius: Moments::of(geometry.radii()),
-            distance: over_pairs(Measure::Distance)?,
-            angle: over_pairs(Measure::Angle)?,
+            radius: Moments::from_sample(geometry.radii()),
+            distance: pair_moments(PairMeasure::Distance)?,
+            angle: pair_moments(PairMeasure::Angle)?,
         })
     }
 
-    /// K, the width of the narrowest of the three intervals (Eq. 10).
+    /// The threshold K: the width of the narrowest of the three confidence intervals (Eq. 10).
     pub fn threshold(&self, z: f64) -> f64 {
-        let widths = [self.radius, self.distance, self.angle].map(|it| 2.0 * it.half_width(z));
+        let width = |moments: Moments| 2.0 * moments.half_width(z);
+        let widths = [self.radius, self.distance, self.angle].map(width);
         widths.into_iter().fold(f64::INFINITY, f64::min)
     }
 }

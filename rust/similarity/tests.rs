@@ -19,7 +19,7 @@ proptest! {
         let lengths = radii(population, &REFERENCE)?;
         let mut angles = vec![0.0; n_pairs(lengths.len())?];
         let geometry = Geometry::new(population, &REFERENCE, Rule::AsPrinted)?;
-        geometry.pairwise(Measure::Angle, &mut angles, &Cancel::default())?;
+        geometry.pairwise(PairMeasure::Angle, &mut angles, &Cancel::default())?;
         let pairs = (0..lengths.len()).flat_map(|a| (a + 1..lengths.len()).map(move |b| (a, b)));
         for ((a, b), angle) in pairs.zip(angles) {
             let offset = |row: usize, axis: usize| population.row(row)[axis] - REFERENCE[axis];
@@ -29,15 +29,15 @@ proptest! {
     }
 
     #[test]
-    fn a_farther_survivor_stands_for_each_candidate(
+    fn a_farther_survivor_represents_each_candidate(
         values in populations(),
         z in 0.0..50.0,
-        rule in prop::sample::select(vec![Rule::AsPrinted, Rule::Repaired]),
+        rule in prop::sample::select(vec![Rule::AsPrinted, Rule::Corrected]),
     ) {
         let population = Matrix::new(&values, 3)?;
         let lengths = radii(population, &REFERENCE)?;
         let cancel = Cancel::default();
-        let groups = drop_out(population, &REFERENCE, rule, Keep::Farther, Limit::Z(z), &cancel)?;
+        let groups = drop_out(population, &REFERENCE, rule, Keep::Farther, DropLimit::Z(z), &cancel)?;
         for (candidate, &survivor) in groups.representatives.iter().enumerate() {
             prop_assert_eq!(groups.representatives[survivor], survivor);
             prop_assert!(lengths[survivor] >= lengths[candidate]);

@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist
 from speciate import operators
 
 
-def plain_fitness(X, population, weights=1):
+def reference_fitness(X, population, weights=1):
     return [1 / np.sum(weights * cdist(X, c, "sqeuclidean").min(axis=1)) for c in population]
 
 
@@ -15,13 +15,15 @@ def plain_fitness(X, population, weights=1):
 def test_equals_a_plain_reference_on_any_shape(dtype, tolerance, offset):
     rng = np.random.default_rng(0)
     for _ in range(25):
-        n, p, k, d = (int(most ** rng.random()) for most in (3000, 40, 20, 150))
+        n, p, k, d = (int(high ** rng.random()) for high in (3000, 40, 20, 150))
         X = (rng.normal(size=(n, d)) + offset).astype(dtype)
         population = (rng.normal(size=(p, k, d)) + offset).astype(dtype)
         weights = rng.random(n)
-        assert_allclose(operators.fitness(X, population), plain_fitness(X, population), tolerance)
+        assert_allclose(
+            operators.fitness(X, population), reference_fitness(X, population), tolerance
+        )
         weighted = operators.fitness(X, population, sample_weight=weights)
-        assert_allclose(weighted, plain_fitness(X, population, weights), tolerance)
+        assert_allclose(weighted, reference_fitness(X, population, weights), tolerance)
 
 
 @pytest.mark.parametrize("size", [1e-25, 1e25])
@@ -63,6 +65,6 @@ def test_no_offspring_have_no_fitness():
         ([[0]], [[[0]]], [-1], "negative"),
     ],
 )
-def test_bad_input_is_named(X, population, weights, cause):
+def test_invalid_input_raises_a_clear_error(X, population, weights, cause):
     with pytest.raises(ValueError, match=cause):
         operators.fitness(X, population, sample_weight=weights)

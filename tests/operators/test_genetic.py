@@ -12,14 +12,14 @@ VARIATIONS = {
     "simulated_binary": lambda p, **kw: operators.simulated_binary_crossover(p, BOX, **kw),
     "polynomial": lambda p, **kw: operators.polynomial_mutation(p, BOX, **kw),
 }
-each_variation = pytest.mark.parametrize("vary", VARIATIONS.values(), ids=VARIATIONS)
+for_all_variations = pytest.mark.parametrize("vary", VARIATIONS.values(), ids=VARIATIONS)
 
 
-def shares(indices, n):
+def frequencies(indices, n):
     return np.bincount(indices, minlength=n) / len(indices)
 
 
-def test_roulette_keeps_each_with_its_share_of_the_best_fitness():
+def test_roulette_survival_probability_is_fitness_over_the_maximum():
     fitness, rng = np.array([2.0, 8.0, 0.0, 4.0, 6.0]), np.random.default_rng(0)
     kept = np.concatenate([operators.select(fitness, rng=rng) for _ in range(4000)])
     assert_allclose(np.bincount(kept) / 4000, fitness / 8, atol=0.025)
@@ -38,13 +38,13 @@ def test_tournament_follows_the_order_statistic(entrants):
     chosen = operators.select(
         [-np.inf, -7, -1, 0, 3], "tournament", size=200_000, tournament_size=entrants, rng=0
     )
-    assert_allclose(shares(chosen, 5), np.diff(np.linspace(0, 1, 6) ** entrants), atol=0.004)
+    assert_allclose(frequencies(chosen, 5), np.diff(np.linspace(0, 1, 6) ** entrants), atol=0.004)
 
 
 def test_rank_is_proportional_to_the_mean_rank():
     fitness = [3, -50, 3, 1e9, -2, 3]
     chosen = operators.select(fitness, "rank", size=400_000, rng=0)
-    assert_allclose(shares(chosen, 6), stats.rankdata(fitness) / 21, atol=0.003)
+    assert_allclose(frequencies(chosen, 6), stats.rankdata(fitness) / 21, atol=0.003)
 
 
 @pytest.mark.parametrize("method", ["tournament", "rank"])
@@ -55,17 +55,21 @@ def test_selection_is_the_same_on_any_number_of_threads(method):
     assert_array_equal(one, three)
 
 
-def test_crossover_swaps_one_inclusive_run_between_two_parents():
+def test_crossover_swaps_one_inclusive_segment_between_two_parents():
     population = np.arange(3000.0 * 6).reshape(-1, 3, 2)
     children = operators.crossover(population, 1, rng=0).reshape(-1, 2, 6).astype(int)
     assert (children % 6 == np.arange(6)).all()
-    runs = set()
+    cut_points = set()
     for first, second in children // 6:
         assert (first != second).all()
         assert len({*first, *second}) == 2
-        runs.add(tuple(np.flatnonzero(np.diff(first)).tolist()))
+        cut_points.add(tuple(np.flatnonzero(np.diff(first)).tolist()))
     # Every way to cut six genes in at most two places, and no other.
-    assert runs == {(), *((a,) for a in range(5)), *((a, b) for b in range(5) for a in range(b))}
+    assert cut_points == {
+        (),
+        *((a,) for a in range(5)),
+        *((a, b) for b in range(5) for a in range(b)),
+    }
 
 
 @pytest.mark.parametrize("operator", [operators.crossover, operators.mutate])
@@ -102,7 +106,7 @@ def test_simulated_binary_spread_has_the_published_distribution():
     assert stats.kstest(spread, lambda b: np.where(b < 1, b**3 / 2, 1 - b**-3 / 2)).pvalue > 0.001
 
 
-def test_polynomial_steps_have_the_published_distribution_cut_at_the_bound():
+def test_polynomial_steps_have_the_published_distribution_truncated_at_the_bound():
     moved = operators.polynomial_mutation(np.full((8000, 1), 0.1), (0, 1), eta=3, rng=0)
     down = 0.1 - moved[moved < 0.1]
     assert len(down) == pytest.approx(4000, abs=200)
@@ -122,7 +126,7 @@ def test_bounded_operators_stay_inside_without_piling_up_on_the_edge(operator):
     assert_array_equal(operator(population, bounds, 0, rng=0), population)
 
 
-@each_variation
+@for_all_variations
 def test_result_depends_on_the_seed_alone_and_the_input_is_kept(vary):
     population = np.random.default_rng(0).uniform(*BOX, size=(30_000, 4))
     original = population.copy()
@@ -134,7 +138,7 @@ def test_result_depends_on_the_seed_alone_and_the_input_is_kept(vary):
         assert_array_equal(vary(layout, rng=1, n_threads=3), expected)
 
 
-@each_variation
+@for_all_variations
 @pytest.mark.parametrize(
     ("population", "cause"),
     [
@@ -144,7 +148,7 @@ def test_result_depends_on_the_seed_alone_and_the_input_is_kept(vary):
         ([["a"]], "real"),
     ],
 )
-def test_bad_populations_are_named(vary, population, cause):
+def test_invalid_populations_raise_a_clear_error(vary, population, cause):
     with pytest.raises(ValueError, match=cause):
         vary(population)
 
@@ -152,7 +156,7 @@ def test_bad_populations_are_named(vary, population, cause):
 @pytest.mark.parametrize(
     ("call", "cause"),
     [
-        (lambda: operators.select([1, -1]), "holds -1"),
+        (lambda: operators.select([1, -1]), "but got -1"),
         (lambda: operators.select([1, np.nan]), "NaN"),
         (lambda: operators.select([1, np.nan], "rank"), "NaN at index 1"),
         (lambda: operators.select([]), "empty"),
@@ -168,7 +172,7 @@ def test_bad_populations_are_named(vary, population, cause):
         (lambda: operators.polynomial_mutation([[0]], [(0, 1)] * 2), "shape"),
     ],
 )
-def test_bad_arguments_are_named(call, cause):
+def test_invalid_arguments_raise_a_clear_error(call, cause):
     with pytest.raises(ValueError, match=cause):
         call()
 
@@ -183,6 +187,6 @@ def test_roulette_keeps_all_above_one_threshold(size):
 
 @pytest.mark.parametrize("operator", [operators.mutate, operators.crossover])
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
-def test_no_child_of_a_large_population_inherits_a_fault(operator, bad):
+def test_no_child_of_a_large_population_inherits_nan_or_infinity(operator, bad):
     with pytest.raises(ValueError, match="population contains"):
         operator(np.tile([[1.0], [bad]], (60_000, 1)), rng=0)

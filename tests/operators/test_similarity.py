@@ -26,21 +26,25 @@ def plain_drop_out(population, reference, z, keep, as_printed):
     else:
         scores[angles >= np.pi / 2] = np.inf
     limit = min(2 * z * v.std() / np.sqrt(len(v)) for v in (radii, distances, angles))
-    stands_for = np.arange(len(population))
+    representatives = np.arange(len(population))
     for pair in range(len(scores)) if as_printed else np.argsort(scores):
         members = sorted((first[pair], second[pair]), key=radii.__getitem__)
         dropped, kept = members if keep == "farther" else members[::-1]
-        if scores[pair] <= limit and stands_for[dropped] == dropped and stands_for[kept] == kept:
-            stands_for[stands_for == dropped] = kept
-    return stands_for
+        if (
+            scores[pair] <= limit
+            and representatives[dropped] == dropped
+            and representatives[kept] == kept
+        ):
+            representatives[representatives == dropped] = kept
+    return representatives
 
 
 @pytest.mark.parametrize("shape", [(2, 2), (33, 3), (65, 17), (700, 10)])
 def test_measures_match_scipy(shape):
     population, reference = sample(*shape)
     radii, distances, angles = plain_measures(population, reference)
-    gaps = pdist(radii[:, None], "sqeuclidean")
-    scores = (gaps + distances**2) / (reference @ reference) * np.tan(angles)
+    radius_terms = pdist(radii[:, None], "sqeuclidean")
+    scores = (radius_terms + distances**2) / (reference @ reference) * np.tan(angles)
     np.testing.assert_allclose(operators.radius(population, reference), radii, rtol=1e-14)
     np.testing.assert_allclose(operators.distance(population), distances, rtol=1e-14)
     np.testing.assert_allclose(operators.angle(population, reference), angles, atol=1e-12)
@@ -56,11 +60,11 @@ def test_intervals_match_numpy(as_printed):
     population, reference = sample(600, 4)
     radii, distances, angles = plain_measures(population, reference)
     unit = 1 if as_printed else np.sqrt(np.mean(radii**2))
-    found = operators.intervals(population, reference, 2.5, as_printed=as_printed)
-    for interval, values in zip(found[:3], (radii / unit, distances / unit, angles), strict=True):
+    result = operators.intervals(population, reference, 2.5, as_printed=as_printed)
+    for interval, values in zip(result[:3], (radii / unit, distances / unit, angles), strict=True):
         half_width = 2.5 * values.std() / np.sqrt(len(values))
         assert interval == pytest.approx((len(values), values.mean(), values.var(), half_width))
-    narrowest = 2 * min(interval.half_width for interval in found[:3])
+    narrowest = 2 * min(interval.half_width for interval in result[:3])
     assert operators.threshold(population, reference, 2.5, as_printed=as_printed) == narrowest
 
 
@@ -70,8 +74,10 @@ def test_intervals_match_numpy(as_printed):
 def test_drop_out_matches_a_plain_version(dimension, z, keep, as_printed):
     for seed in range(5):
         population, reference = sample(50, dimension, seed)
-        found = operators.drop_out(population, reference, z, keep=keep, as_printed=as_printed)
-        assert found.tolist() == plain_drop_out(population, reference, z, keep, as_printed).tolist()
+        result = operators.drop_out(population, reference, z, keep=keep, as_printed=as_printed)
+        assert (
+            result.tolist() == plain_drop_out(population, reference, z, keep, as_printed).tolist()
+        )
 
 
 @pytest.mark.parametrize("scale", [1e-200, 3.0, 1e80])
@@ -122,7 +128,7 @@ def test_any_layout_gives_the_same_values():
         ([[1, np.nan]], [1, 1], "NaN"),
         ([[1e300, 0]], [1, 1], "no larger than"),
         ([[1, 2], [3, 4]], [0, 0], "which is zero"),
-        (np.ones((30_001, 1)), [1], "past the limit"),
+        (np.ones((30_001, 1)), [1], "at most 30000 candidates"),
     ],
 )
 def test_bad_input_names_its_cause(population, reference, cause):

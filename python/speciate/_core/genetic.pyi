@@ -45,7 +45,7 @@ def polynomial_mutation(
     n_threads: int | None,
 ) -> None: ...
 def classic_survive(
-    population: FloatArray, inertia: FloatArray, room: int, seed: int
+    population: FloatArray, inertia: FloatArray, max_survivors: int, seed: int
 ) -> tuple[FloatArray, float]: ...
 def classic_breed(
     survivors: FloatArray, n_children: int, next: FloatArray, seed: int, n_threads: int | None

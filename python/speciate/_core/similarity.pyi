@@ -1,29 +1,29 @@
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from speciate._validation import FloatArray
+
 __all__ = ["drop_out", "intervals", "n_pairs", "pairwise", "radii"]
 
-_Floats: TypeAlias = NDArray[np.float64]
-
 def n_pairs(n_candidates: int) -> int: ...
-def radii(population: _Floats, reference: _Floats) -> _Floats: ...
+def radii(population: FloatArray, reference: FloatArray) -> FloatArray: ...
 def pairwise(
-    population: _Floats,
-    reference: _Floats,
+    population: FloatArray,
+    reference: FloatArray,
     measure: Literal["distance", "angle", "sub_objective"],
-    out: _Floats,
+    out: FloatArray,
     n_threads: int | None,
 ) -> None: ...
 def intervals(
-    population: _Floats, reference: _Floats, z: float, as_printed: bool, n_threads: int | None
+    population: FloatArray, reference: FloatArray, z: float, as_printed: bool, n_threads: int | None
 ) -> tuple[list[tuple[int, float, float, float]], float]: ...
 def drop_out(
-    population: _Floats,
-    reference: _Floats,
+    population: FloatArray,
+    reference: FloatArray,
     z: float,
-    survivors: int | None,
+    max_survivors: int | None,
     keep_nearer: bool,
     as_printed: bool,
     n_threads: int | None,

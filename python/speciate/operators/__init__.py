@@ -1,7 +1,7 @@
-"""Parts for your own genetic algorithm: NumPy in and out, Rust underneath, inputs never changed.
+"""Operators for your own genetic algorithm. They take NumPy arrays and never modify them.
 
-Random operators take `rng`: a seed, a NumPy generator or None. In a loop pass one generator, since
-the same seed makes the same draws on every call. Results do not depend on `n_threads`.
+Random operators take `rng`: a seed, a NumPy generator or None. In a loop, pass a generator, because
+a seed gives the same random numbers on every call. Results do not depend on `n_threads`.
 """
 
 from speciate.operators import _genetic, _similarity

@@ -31,11 +31,12 @@ __all__ = [
     "simulated_binary_crossover",
 ]
 
-MAX_SELECTED = 10**9
-MAX_TOURNAMENT = 1000
-# Of more genes, only those that are bred from are checked: reading all would take most of the time.
-_MOST_GENES_CHECKED = 100_000
-_SINGLE_UNDERFLOW = 1e-24
+_MAX_SELECTED = 10**9
+_MAX_TOURNAMENT_SIZE = 1000
+#: In a larger population, only the offspring are checked for NaN and infinity, to save time.
+_MAX_GENES_CHECKED = 100_000
+#: An inertia below this may have lost precision to underflow in float32.
+_MIN_FLOAT32_INERTIA = 1e-24
 
 
 def fitness(
@@ -45,42 +46,43 @@ def fitness(
     sample_weight: ArrayLike | None = None,
     n_threads: int | None = None,
 ) -> FloatArray:
-    """Return, for each chromosome, 1 / the sum of squared distances to its nearest centres.
+    """Return 1 / inertia for each chromosome, where a chromosome is a set of k cluster centres.
 
-    A sum of zero gives infinity, which `select` accepts.
+    The inertia is the sum of squared distances from the rows of `X` to their nearest centres. An
+    inertia of zero gives infinite fitness, which `select` accepts.
 
     Parameters
     ----------
-    X : shape (n, d), used as given: scale it first if its columns differ in units.
-    population : shape (p, k, d). The work is in float32 only if both arrays are float32.
-    sample_weight : a weight for each row of `X`.
+    X : shape (n, d). It is not scaled, so scale it first if its columns have different units.
+    population : shape (p, k, d). Distances are computed in float32 only if both arrays are float32.
+    sample_weight : shape (n,). The weight of each row of `X`.
     """
-    dtype = np.float32 if _is_single(X) and _is_single(population) else np.float64
+    dtype = np.float32 if _is_float32(X) and _is_float32(population) else np.float64
     rows, centres = native_array("X", X, dtype), native_array("population", population, dtype)
     if rows.ndim != 2 or rows.size == 0:
-        raise ValueError(f"X must be 2-D and not empty, but its shape is {rows.shape}")
+        raise ValueError(f"X must be 2-D and not empty, but its shape is {rows.shape}.")
     if centres.ndim != 3 or centres.shape[1] == 0 or centres.shape[2] != rows.shape[1]:
         raise ValueError(
             f"population must have shape (chromosomes, centres, {rows.shape[1]}) to match X, "
-            f"not {centres.shape}"
+            f"but its shape is {centres.shape}."
         )
     require_finite("population", centres)
     weights = None if sample_weight is None else checked_weights(sample_weight)
     if weights is not None and weights.shape != (len(rows),):
-        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {len(rows)} rows")
+        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {len(rows)} rows.")
     genes = centres.reshape(len(centres), math.prod(centres.shape[1:]))
     inertia = clustering.population_inertia(rows, weights, genes, thread_count(n_threads))
     if not len(inertia):
         return inertia
-    # On a small array these take a fraction of the time of `min` and `max`. Both find a NaN.
+    # On a small array this is much faster than `min` and `max`. Both values are NaN if any is NaN.
     lowest, highest = inertia[inertia.argmin()], inertia[inertia.argmax()]
-    if lowest > _SINGLE_UNDERFLOW and highest < math.inf:
+    if lowest > _MIN_FLOAT32_INERTIA and highest < math.inf:
         return np.reciprocal(inertia)
     require_finite("X", rows)
-    if dtype is np.float32:  # The squares may have left its range.
+    if dtype is np.float32:  # The squares may have overflowed or underflowed, so use float64.
         return fitness(rows.astype(np.float64), centres, sample_weight=weights, n_threads=n_threads)
-    if not highest < math.inf:
-        raise ValueError("the values are too large: a sum of squares overflows")
+    if not math.isfinite(highest):
+        raise ValueError("The sum of squared distances overflows. Scale X and population down.")
     with np.errstate(divide="ignore", over="ignore"):
         return np.reciprocal(inertia)
 
@@ -98,30 +100,30 @@ def select(
 
     Parameters
     ----------
-    fitness : one value for each individual. Negate a cost.
-    method : "roulette" is Nopiah et al.'s modified roulette. It draws one uniform `u` and keeps,
-        once each, those with `fitness > u * max(fitness)`, so the fittest always survives and the
-        count varies. It needs fitness of zero or more. "tournament" and "rank" draw with
-        replacement and take any sign. In "rank" the chance of the i-th worst is proportional to i.
-    size : how many "tournament" and "rank" draw; by default as many as there are individuals.
-    tournament_size : how many individuals compete for each place.
+    fitness : one value for each individual. To minimise a cost, pass its negative.
+    method : "roulette" is Nopiah et al.'s modified roulette. It draws one uniform number `u`, and
+        selects each individual with `fitness > u * max(fitness)` once. The fittest is always
+        selected, the count varies, and no fitness may be negative. "tournament" and "rank" draw
+        with replacement. In "rank", the probability of the i-th worst is proportional to i.
+    size : the number of draws for "tournament" and "rank". The default is `len(fitness)`.
+    tournament_size : the number of individuals that compete in each tournament.
     """
     one_of("method", method, ("roulette", "tournament", "rank"))
     values = native_array("fitness", fitness)
     if values.ndim != 1 or values.size == 0:
-        raise ValueError(f"fitness must be 1-D and not empty, but its shape is {values.shape}")
+        raise ValueError(f"fitness must be 1-D and not empty, but its shape is {values.shape}.")
     seed, n_threads = draw_seed("rng", rng), thread_count(n_threads)
     if method == "roulette":
         if size is not None:
-            raise ValueError("size needs method='tournament' or 'rank': the roulette sets its own")
+            raise ValueError("size can be used only with method='tournament' or method='rank'.")
         return genetic.modified_roulette(values, seed).view(np.intp)
-    count = len(values) if size is None else whole_number("size", size, 0, MAX_SELECTED)
+    count = len(values) if size is None else whole_number("size", size, 0, _MAX_SELECTED)
     chosen = np.empty(count, np.uintp)
     if method == "rank":
         genetic.rank(values, chosen, seed, n_threads)
     else:
-        entrants = whole_number("tournament_size", tournament_size, 1, MAX_TOURNAMENT)
-        genetic.tournament(values, entrants, chosen, seed, n_threads)
+        n_entrants = whole_number("tournament_size", tournament_size, 1, _MAX_TOURNAMENT_SIZE)
+        genetic.tournament(values, n_entrants, chosen, seed, n_threads)
     return chosen.view(np.intp)
 
 
@@ -130,32 +132,32 @@ def crossover(
 ) -> NDArray[np.floating[Any]]:
     """Return `ceil(rate * p)` children of Nopiah et al.'s two-point crossover.
 
-    Two different random parents swap the genes between two random points, both inclusive, which
-    gives two consecutive children.
+    Two different random parents swap the genes between two random points, both inclusive. Their
+    two children are consecutive rows of the result.
 
     Parameters
     ----------
     population : shape (p, ...). A chromosome's genes are its values in C order.
-    rate : the number of children as a share of the population, from 0 to 1.
+    rate : the number of children as a fraction of the population, from 0 to 1.
     """
-    return _breed(genetic.two_point_crossover, population, rate, rng, n_threads)
+    return _make_offspring(genetic.two_point_crossover, population, rate, rng, n_threads)
 
 
 def mutate(
     population: ArrayLike, rate: float = 0.1, rng: Seed = None, *, n_threads: int | None = None
 ) -> NDArray[np.floating[Any]]:
-    """Return `ceil(rate * p)` mutants by Nopiah et al.'s Eq. 3.
+    """Return `ceil(rate * p)` mutants, made by Nopiah et al.'s mutation (Eq. 3).
 
-    Each is a copy of a random parent with one random gene changed from `v` to `v ± (a + b) v`, for
-    uniform `a` and `b`. A gene at zero moves by `a + b` times that gene's largest magnitude in the
-    population, or times 1 if that is zero too.
+    A mutant is a copy of a random parent with one random gene changed from `v` to `v ± (a + b) v`,
+    where `a` and `b` are uniform in [0, 1). A gene that is zero moves by `a + b` times its largest
+    absolute value in the population, or by `a + b` if it is zero in every chromosome.
 
     Parameters
     ----------
     population : shape (p, ...).
-    rate : the number of mutants as a share of the population, from 0 to 1.
+    rate : the number of mutants as a fraction of the population, from 0 to 1.
     """
-    return _breed(genetic.proportional_mutation, population, rate, rng, n_threads)
+    return _make_offspring(genetic.proportional_mutation, population, rate, rng, n_threads)
 
 
 def simulated_binary_crossover(
@@ -171,14 +173,16 @@ def simulated_binary_crossover(
 
     Parameters
     ----------
-    parents : shape (p, ...), within the bounds. Rows 0 and 1 are a pair, then 2 and 3, and so on;
-        an odd last row is copied.
-    bounds : one `(low, high)` for all genes, or one for each.
-    rate : the probability that a pair crosses. It then does so in about half of its genes.
-    eta : the distribution index; larger keeps children nearer their parents.
+    parents : shape (p, ...), within the bounds. Rows 0 and 1 are a pair, then 2 and 3, and so on.
+        If p is odd, the last row is copied.
+    bounds : one `(low, high)` pair for all genes, or one pair for each gene.
+    rate : the probability that a pair is crossed. About half of its genes are then crossed.
+    eta : the distribution index. A larger value keeps the children closer to their parents.
     """
-    chromosomes = _chromosomes("parents", parents)
-    return _vary(genetic.simulated_binary_crossover, chromosomes, bounds, rate, eta, rng, n_threads)
+    genes = _as_population("parents", parents)
+    return _apply_bounded(
+        genetic.simulated_binary_crossover, genes, bounds, rate, eta, rng, n_threads
+    )
 
 
 def polynomial_mutation(
@@ -195,34 +199,37 @@ def polynomial_mutation(
     Parameters
     ----------
     population : shape (p, ...), within the bounds.
-    bounds : one `(low, high)` for all genes, or one for each.
-    rate : the probability that a gene changes; by default one over the number of genes.
-    eta : the distribution index; larger makes smaller steps.
+    bounds : one `(low, high)` pair for all genes, or one pair for each gene.
+    rate : the probability that a gene changes. The default is 1 / the number of genes.
+    eta : the distribution index. A larger value gives smaller steps.
     """
-    chromosomes = _chromosomes("population", population)
+    chromosomes = _as_population("population", population)
     rate = 1 / chromosomes[0].size if rate is None else rate
-    return _vary(genetic.polynomial_mutation, chromosomes, bounds, rate, eta, rng, n_threads)
+    return _apply_bounded(
+        genetic.polynomial_mutation, chromosomes, bounds, rate, eta, rng, n_threads
+    )
 
 
-def _breed(
+def _make_offspring(
     operator: Callable[[FloatArray, FloatArray, int, int | None], None],
     population: ArrayLike,
     rate: float,
     rng: Seed,
     n_threads: int | None,
 ) -> NDArray[np.floating[Any]]:
-    parents = _chromosomes("population", population, _MOST_GENES_CHECKED)
+    """Return `ceil(rate * len(population))` new chromosomes, which the Rust `operator` fills."""
+    parents = _as_population("population", population, _MAX_GENES_CHECKED)
     count = round_up(real_number("rate", rate, 0, 1) * len(parents))
     rows = parents.reshape(len(parents), -1)
     offspring = np.empty((count, rows.shape[1]))
     operator(rows, offspring, draw_seed("rng", rng), thread_count(n_threads))
-    if parents.size > _MOST_GENES_CHECKED and not np.isfinite(offspring).all():
+    if parents.size > _MAX_GENES_CHECKED and not np.isfinite(offspring).all():
         require_finite("population", parents)
     shaped = offspring.reshape(count, *parents.shape[1:])
-    return shaped.astype(np.float32) if _is_single(population) else shaped
+    return shaped.astype(np.float32) if _is_float32(population) else shaped
 
 
-def _vary(
+def _apply_bounded(
     operator: Callable[[FloatArray, FloatArray, float, float, int, int | None], None],
     chromosomes: FloatArray,
     bounds: ArrayLike,
@@ -231,16 +238,17 @@ def _vary(
     rng: Seed,
     n_threads: int | None,
 ) -> FloatArray:
+    """Return a copy of `chromosomes` that the Rust `operator` has modified within `bounds`."""
     intervals = native_array("bounds", bounds)
-    wanted = (*chromosomes.shape[1:], 2)
-    if intervals.ndim == 0 or intervals.shape != wanted[-intervals.ndim :]:
-        raise ValueError(f"bounds must have shape (2,) or {wanted}, not {intervals.shape}")
-    ends = np.empty((2, *wanted[:-1]))
-    ends[0], ends[1] = intervals[..., 0], intervals[..., 1]
+    full_shape = (*chromosomes.shape[1:], 2)
+    if intervals.ndim == 0 or intervals.shape != full_shape[-intervals.ndim :]:
+        raise ValueError(f"bounds must have shape (2,) or {full_shape}, not {intervals.shape}.")
+    low_high = np.empty((2, *full_shape[:-1]))
+    low_high[0], low_high[1] = intervals[..., 0], intervals[..., 1]
     offspring = chromosomes.copy()
     operator(
         offspring.reshape(len(offspring), -1),
-        ends.reshape(2, -1),
+        low_high.reshape(2, -1),
         real_number("rate", rate, 0, 1),
         real_number("eta", eta, 0),
         draw_seed("rng", rng),
@@ -249,17 +257,18 @@ def _vary(
     return offspring
 
 
-def _chromosomes(name: str, population: ArrayLike, most_checked: float = math.inf) -> FloatArray:
+def _as_population(name: str, population: ArrayLike, max_checked: float = math.inf) -> FloatArray:
+    """Validate a population. Look for NaN and infinity only up to a size of `max_checked`."""
     array = native_array(name, population)
     if array.ndim < 2 or array.size == 0:
         raise ValueError(
             f"{name} must have shape (individuals, genes, ...) and not be empty, "
-            f"but its shape is {array.shape}"
+            f"but its shape is {array.shape}."
         )
-    if array.size <= most_checked:
+    if array.size <= max_checked:
         require_finite(name, array)
     return array
 
 
-def _is_single(values: ArrayLike) -> bool:
+def _is_float32(values: ArrayLike) -> bool:
     return isinstance(values, np.ndarray) and values.dtype.char == "f"

@@ -1,7 +1,7 @@
-"""Similarity between candidates, after Park, Kim and Lee. Equation numbers are the paper's.
+"""Similarity between candidates, following Park, Kim and Lee. Equation numbers are the paper's.
 
-A population has shape (candidates, coordinates). Values for pairs come in the order of
-`scipy.spatial.distance.pdist`, so `squareform` turns them into a matrix.
+A population has shape (candidates, coordinates). Values for pairs are in the order of
+`scipy.spatial.distance.pdist`, so `squareform` converts them into a matrix.
 """
 
 import math
@@ -35,7 +35,7 @@ __all__ = [
 
 
 class Interval(NamedTuple):
-    """The estimate `mean` +- `half_width` from `n` values, with half_width = Z sigma / sqrt(n)."""
+    """The confidence interval `mean` ± `half_width` of `n` values. half_width = Z sigma / √n."""
 
     n: int
     mean: float
@@ -44,9 +44,9 @@ class Interval(NamedTuple):
 
 
 class Intervals(NamedTuple):
-    """The `radius`, `distance` and `angle` intervals (Eq. 6 to 9), and the `threshold` K (Eq. 10).
+    """The confidence intervals of the mean `radius`, `distance` and `angle` (Eq. 6 to 9).
 
-    K is the width of the narrowest.
+    The `threshold` K is the width of the narrowest of the three intervals (Eq. 10).
     """
 
     radius: Interval
@@ -57,23 +57,23 @@ class Intervals(NamedTuple):
 
 def radius(population: ArrayLike, reference: ArrayLike) -> FloatArray:
     """Return each candidate's distance from the reference vector (Eq. 2)."""
-    return core.radii(*_read(population, reference))
+    return core.radii(*_as_arrays(population, reference))
 
 
 def distance(population: ArrayLike, *, n_threads: int | None = None) -> FloatArray:
     """Return the distance between each pair of candidates (Eq. 3)."""
-    candidates = _candidates(population)
+    candidates = _as_candidates(population)
     return _pairwise("distance", candidates, np.zeros(candidates.shape[1]), n_threads)
 
 
 def angle(
     population: ArrayLike, reference: ArrayLike, *, n_threads: int | None = None
 ) -> FloatArray:
-    """Return each pair's angle at the reference vector, in radians (Eq. 4).
+    """Return the angle between each pair of candidates, measured at the reference vector (Eq. 4).
 
-    A candidate that lies on the reference is at a right angle to all that do not.
+    Angles are in radians. A candidate equal to the reference is at π/2 to all that differ from it.
     """
-    return _pairwise("angle", *_read(population, reference), n_threads)
+    return _pairwise("angle", *_as_arrays(population, reference), n_threads)
 
 
 def sub_objective(
@@ -81,19 +81,20 @@ def sub_objective(
 ) -> FloatArray:
     """Return J = ((r_i - r_j)^2 + d_ij^2) tan(angle_ij) / |reference|^2 for each pair.
 
-    This is Eq. 5 as printed: zero for equal candidates, unbounded towards a right angle, and
-    negative past it. It is undefined for a reference at the origin, which is refused.
+    This is Eq. 5 as printed in the paper, with radii r and distance d. J is zero for equal
+    candidates, tends to infinity near a right angle, and is negative for an obtuse angle. A
+    reference at the origin raises a ValueError.
 
     Examples
     --------
     >>> sub_objective([[2, 0], [2, 1]], [1, 0]).round(4)
     array([1.1716])
     """
-    candidates, origin = _read(population, reference)
+    candidates, origin = _as_arrays(population, reference)
     if not origin.any():
         raise ValueError(
-            "Eq. 5 divides by the squared norm of the reference, which is zero: shift the "
-            "coordinates, or use drop_out, whose repaired rule has no such division"
+            "The sub-objective divides by the squared norm of the reference, which is "
+            "zero. Shift the coordinates, or use drop_out, which by default avoids that division."
         )
     return _pairwise("sub_objective", candidates, origin, n_threads)
 
@@ -106,18 +107,18 @@ def intervals(
     as_printed: bool = False,
     n_threads: int | None = None,
 ) -> Intervals:
-    """Return the interval estimates of radius, distance and angle at the confidence `z`.
+    """Return the confidence intervals of the mean radius, distance and angle for a given `z`.
 
-    Lengths are in units of the root mean squared radius, as `drop_out` uses them. With
-    `as_printed` they are in the population's own units.
+    Lengths are divided by the root-mean-square radius, as in `drop_out`. With `as_printed=True`
+    they are in the units of `population`, as in the paper.
     """
-    (radii, distances, angles), narrowest = core.intervals(
-        *_read(population, reference),
+    (radii, distances, angles), min_width = core.intervals(
+        *_as_arrays(population, reference),
         real_number("z", z, 0),
         bool(as_printed),
         thread_count(n_threads),
     )
-    return Intervals(Interval(*radii), Interval(*distances), Interval(*angles), narrowest)
+    return Intervals(Interval(*radii), Interval(*distances), Interval(*angles), min_width)
 
 
 def threshold(
@@ -141,17 +142,19 @@ def drop_out(
     as_printed: bool = False,
     n_threads: int | None = None,
 ) -> NDArray[np.int64]:
-    """Return, for each candidate, the index of the one that stands for it.
+    """Group similar candidates, and return the index of each candidate's representative.
 
-    A survivor stands for itself, and only survivors need evaluating. Pairs of survivors with
-    J <= K are joined in ascending order of J. The groups do not change when the population is
-    shifted, scaled or reordered; coordinates must be comparable, as in a unit box.
+    Only the representatives (the survivors) need to be evaluated. Pairs of survivors whose
+    sub-objective J is at most the threshold K are merged in ascending order of J. The groups do not
+    change when the population is shifted, scaled or reordered. All coordinates must have comparable
+    scales, as in a unit box.
 
     Parameters
     ----------
-    z : the Z-confidence. A larger one drops more; zero drops only what lies on a shared ray.
-    keep : "farther" (the paper's) or "nearer": which of a pair survives, seen from `reference`.
-    as_printed : use Eq. 5 and K without the repairs, which also joins every obtuse pair.
+    z : the confidence Z. A larger value drops more candidates. Zero merges only candidates that lie
+        in the same direction from `reference`.
+    keep : keep the candidate that is "farther" from `reference`, as in the paper, or "nearer".
+    as_printed : use Eq. 5 and K exactly as in the paper. Every obtuse pair is then similar.
 
     Examples
     --------
@@ -160,8 +163,9 @@ def drop_out(
     array([1, 1, 2, 3])
     """
     options = (_keeps_nearer(keep), bool(as_printed), thread_count(n_threads))
-    candidates, origin = _read(population, reference)
-    return core.drop_out(candidates, origin, real_number("z", z, 0), None, *options)[0]
+    candidates, origin = _as_arrays(population, reference)
+    representatives, _ = core.drop_out(candidates, origin, real_number("z", z, 0), None, *options)
+    return representatives
 
 
 def z_for_share(
@@ -172,15 +176,17 @@ def z_for_share(
     keep: str = "farther",
     n_threads: int | None = None,
 ) -> float:
-    """Return the smallest Z at which `drop_out` keeps no more than `share` of the candidates.
+    """Return the smallest Z at which `drop_out` keeps at most the fraction `share` of candidates.
 
-    Obtuse pairs are never joined, so there is a share below which no Z goes. For a smaller
-    one, this returns the Z that drops all that can be dropped.
+    Pairs at 90° or more are never merged, so a very small `share` may be impossible. The result is
+    then the smallest Z that drops as many candidates as possible.
     """
-    candidates, origin = _read(population, reference)
-    wanted = max(1, math.floor(round(real_number("share", share, 0, 1) * len(candidates), 9)))
+    candidates, origin = _as_arrays(population, reference)
+    fraction = real_number("share", share, 0, 1)
+    max_survivors = max(1, math.floor(round(fraction * len(candidates), 9)))
     options = (_keeps_nearer(keep), False, thread_count(n_threads))
-    return core.drop_out(candidates, origin, 0.0, wanted, *options)[1]
+    _, z = core.drop_out(candidates, origin, 0.0, max_survivors, *options)
+    return z
 
 
 def _keeps_nearer(keep: str) -> bool:
@@ -188,20 +194,22 @@ def _keeps_nearer(keep: str) -> bool:
     return keep == "nearer"
 
 
-def _candidates(population: ArrayLike) -> FloatArray:
+def _as_candidates(population: ArrayLike) -> FloatArray:
     candidates = native_array("population", population)
     if candidates.ndim != 2 or not candidates.size:
         raise ValueError(
-            f"population must have shape (candidates, coordinates), not {candidates.shape}"
+            f"population must have shape (candidates, coordinates), not {candidates.shape}."
         )
     require_finite("population", candidates)
     return candidates
 
 
-def _read(population: ArrayLike, reference: ArrayLike) -> tuple[FloatArray, FloatArray]:
-    candidates, origin = _candidates(population), native_array("reference", reference)
+def _as_arrays(population: ArrayLike, reference: ArrayLike) -> tuple[FloatArray, FloatArray]:
+    """Validate the population (n, d) and the reference vector (d,), and return them as arrays."""
+    candidates = _as_candidates(population)
+    origin = native_array("reference", reference)
     if origin.shape != candidates.shape[1:]:
-        raise ValueError(f"reference must have shape {candidates.shape[1:]}, not {origin.shape}")
+        raise ValueError(f"reference must have shape {candidates.shape[1:]}, not {origin.shape}.")
     require_finite("reference", origin)
     return candidates, origin
 
@@ -212,7 +220,8 @@ def _pairwise(
     origin: FloatArray,
     n_threads: int | None,
 ) -> FloatArray:
-    # Allocated here because NumPy asks the system for huge pages, which fill faster.
+    """Return `measure` for every pair of candidates, with `origin` as the reference vector."""
+    # NumPy allocates the result because it uses huge pages, which are faster to fill.
     out = np.empty(core.n_pairs(len(candidates)))
     core.pairwise(candidates, origin, measure, out, thread_count(n_threads))
     return out
