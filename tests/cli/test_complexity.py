@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from speciate import ClassicGeneticKMeans
+from speciate.clustering import classic
 
 X = np.random.default_rng(0).lognormal(size=(60, 2)).round(4)
 
@@ -30,7 +31,7 @@ def test_summary_and_report(speciate, table, tmp_path):
     assert done.status == 0
     for text in (done.out, page):
         assert "P_max = 62" in text
-        assert "Left out: id" in text
+        assert "Columns not used: id" in text
     assert page.count("<img") == 2
     assert "<b>damage" not in page
 
@@ -43,3 +44,11 @@ def test_a_mistake_ends_with_its_cause(speciate, table, options, cause):
     done = speciate("complexity", table, *options.split())
     assert (done.status, done.out) == (2, "")
     assert cause in done.err.splitlines()[-1]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_run_too_short_to_fit_advises_the_flag(speciate, table, monkeypatch):
+    monkeypatch.setattr(classic, "MAX_POPULATION", 50)
+    options = "--coefficient 0.5 --crossover-rate 1 --mutation-rate 1"
+    done = speciate("complexity", table, *options.split())
+    assert done.err.rstrip().endswith("Reduce --population-size.")

@@ -19,7 +19,7 @@ def noisy(values, noise=0.05, seed=0):
 
 @pytest.mark.parametrize("degree", [1, 2, 3])
 @pytest.mark.parametrize("overhead", [0, 0.3])
-def test_names_the_order_of_95_percent_of_runs_with_30_percent_noise(degree, overhead):
+def test_finds_the_order_of_95_percent_of_runs_with_30_percent_noise(degree, overhead):
     rng, right = np.random.default_rng(degree), 0
     for _ in range(60):
         n = np.arange(1, rng.integers(100, 2000))
@@ -83,7 +83,7 @@ def test_operation_counts_are_recovered_exactly(coefficients, formula):
         lambda n: 1 + 0.8 * (n > 470),
         lambda n: 1 + ((n > 600) & (n < 750)),
     ],
-    ids=["pause", "cold start", "ramp", "drift", "slower half", "slow spell"],
+    ids=["pause", "cold start", "ramp", "drift", "slower half", "temporary slowdown"],
 )
 def test_a_disturbed_linear_run_stays_linear(disturbance):
     n = np.arange(1, 1001)
@@ -132,13 +132,13 @@ def test_an_exponential_running_total():
 @pytest.mark.parametrize(
     ("sizes", "seconds", "reason"),
     [
-        ([1000, 1020, 1040, 1060], [1.0, 1.1, 1.02, 1.09], "cannot tell"),
-        ([10, 20, 30], [1.0, 3.4, 4.6], "cannot tell"),
+        ([1000, 1020, 1040, 1060], [1.0, 1.1, 1.02, 1.09], "do not determine"),
+        ([10, 20, 30], [1.0, 3.4, 4.6], "do not determine"),
         (DOUBLING, 1 / DOUBLING, "No polynomial fits"),
         (np.arange(1, 61), 2 + 1.5 * np.sin(np.arange(60) / 5), "No polynomial fits"),
     ],
 )
-def test_says_when_it_cannot_name_an_order(sizes, seconds, reason):
+def test_reports_an_inconclusive_fit(sizes, seconds, reason):
     fit = complexity.fit(sizes, seconds)
     assert not fit.conclusive
     assert fit.order == "unclear" or " or " in fit.order
@@ -149,14 +149,14 @@ def test_says_when_it_cannot_name_an_order(sizes, seconds, reason):
     ("sizes", "seconds", "cause"),
     [
         ([1, 2, 2], [1, 2, 3], "3 different sizes"),
-        ([1, 2, 3], [1, 2], "differ in length"),
+        ([1, 2, 3], [1, 2], "equal lengths, not 3 and 2"),
         ([1, 2, 3], [1, np.nan, 3], "seconds contains NaN"),
         ([1, -2, 3], [1, 2, 3], r"sizes\[1\] is -2"),
         ([1, 2, 3], [0, 0, 1], "above zero"),
         ([[1, 2, 3]], [1, 2, 3], "1-D"),
     ],
 )
-def test_bad_timings_are_named(sizes, seconds, cause):
+def test_invalid_timings_raise_a_clear_error(sizes, seconds, cause):
     with pytest.raises(ValueError, match=cause):
         complexity.fit(sizes, seconds)
 

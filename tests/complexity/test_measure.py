@@ -43,7 +43,7 @@ def test_the_function_gets_python_integers():
     assert fit.sizes.tolist() == [1, 2, 4]
 
 
-def test_bad_sizes_are_refused_before_anything_runs():
+def test_bad_sizes_are_rejected_before_anything_runs():
     with pytest.raises(ValueError, match="3 different sizes"):
         complexity.measure(pytest.fail, [1, 2])
     with pytest.raises(ValueError, match="callable"):
@@ -51,14 +51,14 @@ def test_bad_sizes_are_refused_before_anything_runs():
 
 
 @pytest.mark.parametrize("is_busy", [False, True])
-def test_waiting_for_a_core_passes_for_no_higher_order(clock, monkeypatch, is_busy):
+def test_waiting_for_a_core_is_not_reported_as_a_higher_order(clock, monkeypatch, is_busy):
     def work(n):
-        own = 1e-6 * n
-        waited = 1e-8 * n * n - own
+        cpu_time = 1e-6 * n
+        waited = 1e-8 * n * n - cpu_time
         clock.waited += waited
-        clock.spend(own + waited)
+        clock.spend(cpu_time + waited)
 
-    monkeypatch.setattr(_measure, "_is_busy", lambda: is_busy)
+    monkeypatch.setattr(_measure, "_machine_is_busy", lambda: is_busy)
     fit = complexity.measure(work, [100, 200, 400, 800, 1600, 3200])
     assert (fit.order, fit.conclusive) == (("unclear", False) if is_busy else ("O(n^2)", True))
 
@@ -68,6 +68,6 @@ def test_a_choice_between_n_and_its_square_includes_n_log_n():
     orders = [
         complexity.fit(n, (n + n * n / 2e4) * rng.lognormal(0, 0.1, 5)).order for _ in range(30)
     ]
-    spanning = [each for each in orders if "O(n)" in each and "O(n^2)" in each]
+    spanning = [order for order in orders if "O(n)" in order and "O(n^2)" in order]
     assert spanning
-    assert all("O(n log n)" in each for each in spanning)
+    assert all("O(n log n)" in order for order in spanning)

@@ -4,6 +4,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from sklearn.exceptions import ConvergenceWarning
 
 from speciate import ClassicGeneticKMeans, complexity
 from speciate.clustering import classic
@@ -57,15 +58,32 @@ def test_a_run_cut_short_is_compared_over_its_own_generations(monkeypatch):
     assert study.evaluations_saved == pytest.approx(100 - 100 * work / study.unlimited.evaluations)
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_a_run_too_short_to_fit_advises_the_python_argument(monkeypatch):
+    monkeypatch.setattr(classic, "MAX_POPULATION", 50)
+    with pytest.raises(ValueError, match=r"a fit needs 10\. Reduce population_size\.$"):
+        complexity.population_study(
+            X, population_coefficient=0.5, crossover_rate=1, mutation_rate=1, rng=0
+        )
+
+
+def test_warnings_about_empty_clusters_are_hidden(recwarn):
+    options = {"n_clusters": 40, "max_generations": 10}
+    with pytest.warns(ConvergenceWarning):
+        ClassicGeneticKMeans(**options, random_state=0).fit(X)
+    complexity.population_study(X, **options, rng=0)
+    assert not recwarn
+
+
 @pytest.mark.parametrize(
     ("data", "options", "cause"),
     [
-        (X[:3], {}, "nothing to study"),
+        (X[:3], {}, "no search to time"),
         (X, {"max_generations": 3}, "max_generations"),
         (X, {"population_coefficient": None}, "population_coefficient"),
         (X, {"repeats": 0}, "repeats"),
     ],
 )
-def test_bad_input_is_named(data, options, cause):
+def test_invalid_input_raises_a_clear_error(data, options, cause):
     with pytest.raises(ValueError, match=cause):
         complexity.population_study(data, **options)

@@ -26,6 +26,6 @@ def test_many_timings_are_thinned_without_losing_a_spike():
     assert_allclose(model.get_ydata(), 1e-3 * model.get_xdata(), rtol=0.01)
 
 
-def test_other_results_are_refused():
+def test_other_results_are_rejected():
     with pytest.raises(TypeError, match="not list"):
         run_time([1, 2])

@@ -1,4 +1,4 @@
-"""How run time grows: fit timings, time a function, or repeat Nopiah et al.'s experiment."""
+"""Empirical complexity: fit timings, time a function, or repeat Nopiah et al.'s experiment."""
 
 from speciate.complexity._fit import Fit, fit
 from speciate.complexity._measure import measure

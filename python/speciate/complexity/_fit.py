@@ -1,6 +1,7 @@
-"""Names the order of growth of a set of timings."""
+"""Fits a model to timings, and reports their order of growth."""
 
 import math
+from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from typing import Any, overload
 
@@ -8,34 +9,29 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from speciate._validation import FloatArray, native_array
-from speciate.complexity._evidence import Candidate, Observations, weigh
-from speciate.complexity._terms import MAX_DEGREE, Term, non_polynomials, polynomials, slowdowns
-from speciate.complexity._timings import checked_timings, looks_cumulative, medians, stretches
-
-_LONG_RUN_STRETCHES = 15
-_CONVINCING = 0.75
-# In separate timings or a short run, a higher power hides easily behind the lower terms.
-_CONVINCING_OF_FEW = 0.85
+from speciate.complexity import _terms, _timings
+from speciate.complexity._model_selection import FittedModel, fit_models, select_order
+from speciate.complexity._terms import MAX_DEGREE, Term
 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """A model of run time against size. It prints as a short summary.
+    """A fitted model of run time as a function of size. It prints as a short summary.
 
     Attributes
     ----------
-    order : such as "O(n^2)". Where no polynomial fits it is "O(log n)", "O(n log n)", a fractional
-        power or "exponential". Where the data cannot tell it is orders joined by "or", or
-        "unclear"; the other attributes then describe the likeliest model.
-    degree : the leading power, to the nearest whole number; None for exponential growth.
-    coefficients : one for each of `terms`. A polynomial has every power, highest first, as
-        `numpy.polyval` takes them.
-    terms : the model's functions of n. `str` gives their names.
-    r_squared : the share of the variance in `seconds` that the model explains.
-    conclusive : whether the data single out this order.
-    note : why they do not, that no polynomial fits, or that the work slowed down on the way.
-    cumulative : whether `seconds` was read as the running total of one run.
-    sizes, seconds : the timings, by ascending size.
+    order : the order of growth, such as "O(n^2)". If no polynomial fits, it is "O(log n)",
+        "O(n log n)", a fractional power or "exponential". An inconclusive fit has several orders
+        joined by "or", or "unclear". The other attributes then describe the most probable model.
+    degree : the leading power, rounded to the nearest integer. None for exponential growth.
+    coefficients : one for each of `terms`. A polynomial has a coefficient for every power, highest
+        first, as in `numpy.polyval`.
+    terms : the functions of n that the model adds up. `str(term)` gives a term's name.
+    r_squared : the fraction of the variance in `seconds` that the model explains.
+    conclusive : whether the timings clearly support one order.
+    note : why the fit is inconclusive, that no polynomial fits, or that a slowdown was detected.
+    cumulative : whether `seconds` was treated as the running total of one run.
+    sizes, seconds : the timings, sorted by size.
     """
 
     order: str
@@ -54,8 +50,8 @@ class Fit:
     @overload
     def predict(self, n: ArrayLike) -> FloatArray: ...
     def predict(self, n: ArrayLike) -> float | FloatArray:
-        """Return the modelled seconds at size `n`, a number or an array."""
-        seconds = _evaluate(self.terms, self.coefficients, native_array("n", n))
+        """Return the predicted time in seconds at size `n`, which is a number or an array."""
+        seconds = _evaluate_model(self.terms, self.coefficients, native_array("n", n))
         return seconds if seconds.ndim else float(seconds)
 
     @property
@@ -69,7 +65,7 @@ class Fit:
         return " + ".join(parts).replace("+ -", "- ")
 
     def to_dict(self) -> dict[str, Any]:
-        """Return the findings as plain values, ready for JSON."""
+        """Return the results as a dictionary that can be written as JSON."""
         names = ("order", "degree", "formula", "r_squared", "conclusive", "note")
         return {name: getattr(self, name) for name in names} | {
             "terms": [str(term) for term in self.terms],
@@ -82,49 +78,49 @@ class Fit:
 
 
 def fit(sizes: ArrayLike, seconds: ArrayLike, *, cumulative: bool | None = None) -> Fit:
-    """Fit polynomials to run times, and name the order of growth.
+    """Fit polynomials and other models to run times, and report the order of growth.
 
-    The degree is chosen by marginal likelihood on relative errors, never by R², which rises with
-    every added term. A term has to be about a third of the time at the largest size to count.
+    The model is selected by its marginal likelihood, with relative errors. R² is not used, because
+    every added term raises it. The leading term must be at least 30% of the last observation.
 
     Parameters
     ----------
-    sizes : problem sizes or step numbers, with at least three different ones. They may repeat.
+    sizes : problem sizes or step numbers, with at least three different values. They may repeat.
     seconds : the time at each size.
     cumulative : whether `seconds` is the running total of one run, whose errors are correlated.
-        By default it is taken to be one if it keeps rising over 16 or more evenly spaced sizes,
-        or over the step numbers 1 to 6 or more.
+        By default this is assumed if the times keep increasing over 16 or more evenly spaced
+        sizes, or over six or more step numbers 1, 2, 3, ...
 
     Examples
     --------
     >>> fit([100, 200, 400, 800, 1600], [0.011, 0.039, 0.17, 0.62, 2.6]).order
     'O(n^2)'
     """
-    n, t = checked_timings(sizes, seconds)
-    cumulative = looks_cumulative(n, t) if cumulative is None else bool(cumulative)
-    observed = stretches(n, t) if cumulative else medians(n, t)
-    doubt = remark = ""
-    if (exact := _exact_polynomial(n, t)) is not None:
-        terms, coefficients = _powers(len(exact) - 1), exact
+    n, t = _timings.checked_timings(sizes, seconds)
+    cumulative = _timings.looks_cumulative(n, t) if cumulative is None else bool(cumulative)
+    observed = _timings.block_times(n, t) if cumulative else _timings.median_times(n, t)
+    caveat = note = ""
+    coefficients = _exact_polynomial(n, t)
+    if coefficients is not None:
+        terms = _polynomial_terms(len(coefficients) - 1)
         order = terms[0].order
     else:
         models = [
-            *polynomials(cumulative),
-            *slowdowns(cumulative, observed.slowdown_sizes()),
-            *non_polynomials(cumulative, _plausible_rates(observed)),
+            *_terms.polynomial_models(cumulative),
+            *_terms.slowdown_models(cumulative, observed.slowdown_sizes()),
+            *_terms.non_polynomial_models(cumulative, _exponential_rates(observed)),
         ]
-        best, order, doubt = _judge(weigh(models, observed), observed)
-        terms, coefficients = _complete(best, n, t, cumulative)
-        remark = _remark(best)
-    variance = np.var(t)
-    errors = t - _evaluate(terms, coefficients, n)
+        best, order, caveat = select_order(fit_models(models, observed), observed)
+        terms, coefficients = _model_for_prediction(best, n, t, cumulative)
+        note = caveat or _model_note(best)
+    residuals = t - _evaluate_model(terms, coefficients, n)
     return Fit(
         order=order,
         degree=terms[0].degree,
         coefficients=coefficients,
-        r_squared=float(1 - np.mean(errors**2) / variance) if np.ptp(t) else 1.0,
-        conclusive=not doubt,
-        note=doubt or remark,
+        r_squared=float(1 - np.mean(residuals**2) / np.var(t)) if np.ptp(t) else 1.0,
+        conclusive=not caveat,
+        note=note,
         cumulative=cumulative,
         terms=terms,
         sizes=n,
@@ -133,108 +129,81 @@ def fit(sizes: ArrayLike, seconds: ArrayLike, *, cumulative: bool | None = None)
 
 
 def _exact_polynomial(n: FloatArray, t: FloatArray) -> FloatArray | None:
-    """Return the coefficients of noiseless data, such as operation counts, whatever their signs."""
+    """Return the coefficients of a polynomial t(n) that fits without error, or None.
+
+    This handles noiseless data, such as operation counts, whose lower terms may be negative.
+    """
     sample = np.linspace(0, len(n) - 1, min(len(n), 200)).astype(int)
     x, y = n[sample] / n[-1], t[sample]
-    weights = 1 / np.maximum(y, y[y > 0].min(initial=t.max()))
-    # Two sizes more than coefficients, or rounded timings could fit by chance.
+    weights = 1 / np.maximum(y, y[y > 0].min(initial=t.max()))  # Makes the errors relative.
+    # Require two more sizes than coefficients, so that rounded timings do not fit by chance.
     for degree in range(min(MAX_DEGREE + 1, len(np.unique(x)) - 2)):
         design = np.vander(x, degree + 1) * weights[:, None]
-        units = np.maximum(design.max(axis=0), np.finfo(float).tiny)
-        solution = np.linalg.lstsq(design / units, y * weights)[0]
+        scales = np.maximum(design.max(axis=0), np.finfo(float).tiny)
+        solution = np.linalg.lstsq(design / scales, y * weights)[0]
         solution[abs(solution) < 1e-12] = 0
-        if solution[0] > 0 and abs(design / units @ solution - y * weights).max() < 1e-11:
-            return np.asarray(solution / units / n[-1] ** np.arange(degree, -1, -1.0))
+        if solution[0] > 0 and abs(design / scales @ solution - y * weights).max() < 1e-11:
+            return np.asarray(solution / scales / n[-1] ** np.arange(degree, -1, -1.0))
     return None
 
 
-def _plausible_rates(observed: Observations) -> FloatArray:
-    """Return exponential rates around that of the larger sizes, where overhead matters least."""
+def _exponential_rates(observed: _timings.Observations) -> FloatArray:
+    """Return a grid of rates to try in exp(rate n). It is empty if the times grow too slowly."""
     n, t = observed.ends, observed.seconds
     if observed.starts is not None:
         t = t / (n - observed.starts)
+    # Estimate the rate from the upper half of the sizes, where overhead matters least.
     middle = (len(n) - 1) // 2
     if n[-1] == n[middle] or t[-1] < 3 * t[middle]:
         return np.empty(0)
     return math.log(t[-1] / t[middle]) / float(n[-1] - n[middle]) * 1.01 ** np.arange(-30.0, 50)
 
 
-def _judge(candidates: list[Candidate], observed: Observations) -> tuple[Candidate, str, str]:
-    """Return the likeliest order's best model, the order to report, and any doubt about it."""
-    top = max(candidate.order_score for candidate in candidates)
-    weights: dict[str, float] = {}
-    for candidate in candidates:
-        family = candidate.terms[0].family
-        weights[family] = weights.get(family, 0) + math.exp(candidate.order_score - top)
-    families = sorted(weights, key=weights.__getitem__, reverse=True)[:2]
-    chances = [weights[family] / sum(weights.values()) for family in families]
-    leaders = [
-        max((c for c in candidates if c.terms[0].family == family), key=lambda c: c.detail_score)
-        for family in families
-    ]
-    best, advice = leaders[0], "time more sizes, over a wider range."
-    if _misses_the_shape(best.log_errors):
-        return best, "unclear", "No polynomial fits: the timings do not follow one rising curve."
-    if observed.ends[-1] < 2 * observed.ends[0] or sum(chances) < _CONVINCING:
-        return best, "unclear", f"The data cannot tell the order: {advice}"
-    is_long_run = observed.starts is not None and len(observed.starts) >= _LONG_RUN_STRETCHES
-    if chances[0] < (_CONVINCING if is_long_run else _CONVINCING_OF_FEW):
-        terms = [leader.terms[0] for leader in leaders]
-        lower, higher = sorted(terms, key=lambda term: (term.rate, term.power, term.logs))
-        # n log n lies between the two, and hardly differs from a sum of them.
-        spans_sorting = (lower.power, lower.logs) <= (1, 0) and (higher.power > 1 or higher.rate)
-        either = " or ".join(term.order for term in terms + [Term(1, logs=1)] * bool(spans_sorting))
-        return best, either, f"The data cannot tell these orders apart: {advice}"
-    return best, best.terms[0].order, ""
-
-
-def _remark(best: Candidate) -> str:
-    leader = best.terms[0]
-    if leader.beyond:
-        factor = 1 + best.coefficients[0] / best.coefficients[1]
+def _model_note(model: FittedModel) -> str:
+    """Return a sentence about a model that has a slowdown or is not a polynomial, or else ""."""
+    leading = model.terms[0]
+    if leading.beyond:
+        factor = 1 + model.coefficients[0] / model.coefficients[1]
         return (
-            f"The same work gets {factor:.1f} times slower near size {leader.beyond:.3g}, "
-            "as when data outgrow a cache or the machine gets busy."
+            f"The same work becomes {factor:.1f} times slower near size {leading.beyond:.3g}. "
+            "The data may no longer fit in a cache, or the machine may have become busy."
         )
-    return "" if leader.is_monomial else "No polynomial fits as well as this."
+    return "" if leading.is_monomial else "No polynomial fits as well as this model."
 
 
-def _misses_the_shape(log_errors: FloatArray) -> bool:
-    """Whether the errors are huge, or large and too smooth to be noise."""
-    typical = np.median(abs(log_errors))
-    errors = np.clip(log_errors, -3 * typical, 3 * typical)
-    smooth = len(errors) >= 8 and np.sum(np.diff(errors) ** 2) < 0.6 * np.sum(errors**2)
-    return bool(typical > (0.25 if smooth else 0.7))
-
-
-def _complete(
-    best: Candidate, n: FloatArray, t: FloatArray, cumulative: bool
+def _model_for_prediction(
+    model: FittedModel, n: FloatArray, t: FloatArray, cumulative: bool
 ) -> tuple[tuple[Term, ...], FloatArray]:
-    """Return the model to report: a polynomial with every power, a running total with its level."""
-    found: dict[Term, float] = {}
-    for term, coefficient in zip(best.terms, best.coefficients.tolist(), strict=True):
-        # Predictions are for larger sizes, where a slowdown is in full force.
-        lasting = replace(term, beyond=0)
-        found[lasting] = found.get(lasting, 0) + coefficient
+    """Convert the selected model into the terms and coefficients that `Fit` reports.
+
+    A polynomial gets a coefficient for every power. A model of cumulative times `t` is rescaled by
+    least squares and gets a constant, so that it also includes pauses and the start-up time.
+    """
+    by_term: dict[Term, float] = defaultdict(float)
+    for term, coefficient in zip(model.terms, model.coefficients.tolist(), strict=True):
+        # Predictions are for larger sizes, so apply a slowdown at every size.
+        by_term[replace(term, beyond=0)] += coefficient
     if cumulative:
-        # The order ignores pauses and slow spells, but the total has to include them.
-        curve = _evaluate(tuple(found), np.array([*found.values()]), n)
+        curve = _evaluate_model(tuple(by_term), np.array([*by_term.values()]), n)
         rise = curve - curve[0]
-        scale = max(np.sum(rise * (t - t[0])) / np.sum(rise**2), 0) or 1
-        found = {term: coefficient * scale for term, coefficient in found.items()}
+        scale = np.sum(rise * (t - t[0])) / np.sum(rise**2)
+        if scale <= 0:
+            scale = 1
+        by_term = {term: coefficient * scale for term, coefficient in by_term.items()}
         start_up = t[0] - scale * curve[0]
-        found[Term(0)] = start_up if abs(start_up) > 1e-3 * t[-1] else 0.0
-    leader = best.terms[0]
-    terms = _powers(int(leader.power)) if leader.is_monomial else tuple(found)
-    return terms, np.array([found.get(term, 0.0) for term in terms])
+        by_term[Term(0)] = start_up if abs(start_up) > 1e-3 * t[-1] else 0.0
+    leading = model.terms[0]
+    terms = _polynomial_terms(int(leading.power)) if leading.is_monomial else tuple(by_term)
+    return terms, np.array([by_term.get(term, 0.0) for term in terms])
 
 
-def _powers(degree: int) -> tuple[Term, ...]:
+def _polynomial_terms(degree: int) -> tuple[Term, ...]:
+    """Return the terms n^degree, ..., n, 1."""
     return tuple(Term(power) for power in range(degree, -1, -1))
 
 
-def _evaluate(terms: tuple[Term, ...], coefficients: FloatArray, n: FloatArray) -> FloatArray:
+def _evaluate_model(terms: tuple[Term, ...], coefficients: FloatArray, n: FloatArray) -> FloatArray:
+    """Return the sum of coefficient * term(n), skipping the terms whose coefficient is zero."""
     with np.errstate(over="ignore"):
-        return np.asarray(
-            sum(c * term(n) for term, c in zip(terms, coefficients, strict=True) if c)
-        )
+        pairs = zip(terms, coefficients, strict=True)
+        return np.asarray(sum(coefficient * term(n) for term, coefficient in pairs if coefficient))

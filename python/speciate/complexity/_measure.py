@@ -13,10 +13,12 @@ from speciate._validation import whole_number
 from speciate.complexity._fit import Fit, fit
 from speciate.complexity._timings import checked_sizes
 
-# Quicker calls are repeated for this long, to rise above the clock's and the scheduler's grain.
-_SHORTEST_SAMPLE = 0.005
-# A loop of several time slices gets at least this share of a core that it has to itself.
-_PROBE, _OWN_CORE = 0.02, 0.85
+#: A short call is repeated for this many seconds, and its shortest time is kept.
+_MIN_SAMPLE_SECONDS = 0.005
+#: The duration of the loop in `_machine_is_busy`. It spans several scheduler time slices.
+_PROBE_SECONDS = 0.02
+#: On an idle machine, that loop's CPU time is at least this fraction of its wall-clock time.
+_MIN_IDLE_CPU_FRACTION = 0.85
 
 
 def measure(
@@ -26,58 +28,64 @@ def measure(
     setup: Callable[[Any], Any] | None = None,
     repeats: int = 3,
 ) -> Fit:
-    """Time `func` at each size and fit the result, to predict a large run from small ones.
+    """Time `func` at each size and fit a model, to predict a large run from small ones.
 
-    Each size keeps its quickest call, since disturbances only ever add time. The sizes take turns,
-    so that a slow spell of the machine does not fall on one of them alone. On a busy machine, long
-    calls always wait for a core and short ones need not, which looks like a higher order. Then the
-    processor's time is fitted too, and the result is conclusive only if both agree.
+    The shortest time at each size is kept, because disturbances only add time. Each round goes
+    through all sizes, so that a temporary slowdown does not affect one size alone.
+
+    On a busy machine, long calls wait for a core more often than short ones, which looks like a
+    higher order. The result is then conclusive only if the CPU times give the same order.
 
     Parameters
     ----------
-    func : called with a size, or with what `setup` returns. Its result is ignored.
-    sizes : at least three; five or more that span a factor of ten are better.
-    setup : makes a fresh argument from a size before every call. It is not timed.
-    repeats : the number of rounds over all sizes. Calls under 5 ms run several times in each.
+    func : called with a size, or with the result of `setup`. Its return value is ignored.
+    sizes : at least three sizes. Five or more that span a factor of ten are better.
+    setup : makes a new argument for `func` from the size before every call. It is not timed.
+    repeats : the number of rounds. A call shorter than 5 ms runs several times in each round.
     """
     if not callable(func):
-        raise ValueError(f"func must be callable, not {func!r}")
+        raise ValueError(f"func must be callable, but got {func!r}.")
     if not isinstance(sizes, Iterable):
-        raise ValueError(f"sizes must be a list of numbers, not {sizes!r}")
+        raise ValueError(f"sizes must be a list of numbers, but got {sizes!r}.")
     whole_number("repeats", repeats, 1)
-    # Python integers cannot overflow in the function's own arithmetic, as NumPy's can.
+    # Pass Python integers to `func`, because NumPy integers could overflow in its arithmetic.
     arguments = [size.item() if hasattr(size, "item") else size for size in sizes]
-    checked = checked_sizes(arguments)
-    timings, is_busy = np.full((len(arguments), 2), math.inf), _is_busy()
+    n = checked_sizes(arguments)
+    timings = np.full((len(arguments), 2), math.inf)
+    is_busy = _machine_is_busy()
     for _ in range(repeats):
-        timings = np.minimum(timings, [_quickest_call(func, size, setup) for size in arguments])
-        is_busy |= _is_busy()
-    found = fit(checked, timings[:, 0], cumulative=False)
-    if not (is_busy and found.conclusive):
-        return found
-    if timings[:, 1].all() and fit(checked, timings[:, 1], cumulative=False).order == found.order:
-        return found
-    note = "Other work held up the longer calls: measure again when the machine is idle."
-    return replace(found, order="unclear", conclusive=False, note=note)
+        timings = np.minimum(timings, [_shortest_times(func, size, setup) for size in arguments])
+        is_busy |= _machine_is_busy()
+    wall_seconds, cpu_seconds = timings.T
+    wall_fit = fit(n, wall_seconds, cumulative=False)
+    if not (is_busy and wall_fit.conclusive):
+        return wall_fit
+    if cpu_seconds.all() and fit(n, cpu_seconds, cumulative=False).order == wall_fit.order:
+        return wall_fit
+    note = "Other processes delayed the longer calls. Measure again when the machine is idle."
+    return replace(wall_fit, order="unclear", conclusive=False, note=note)
 
 
-def _is_busy() -> bool:
-    start, own = time.monotonic(), thread_time()
-    while (passed := time.monotonic() - start) < _PROBE:
+def _machine_is_busy() -> bool:
+    """Run a short loop, and say whether it had to share its core with other work."""
+    wall_start, cpu_start = time.monotonic(), thread_time()
+    while (elapsed := time.monotonic() - wall_start) < _PROBE_SECONDS:
         pass
-    return thread_time() - own < _OWN_CORE * passed
+    return thread_time() - cpu_start < _MIN_IDLE_CPU_FRACTION * elapsed
 
 
-def _quickest_call(
+def _shortest_times(
     func: Callable[[Any], object], size: float, setup: Callable[[Any], Any] | None
 ) -> tuple[float, float]:
-    """Return the least time on the clock, and on the processor."""
-    quickest, deadline = (math.inf, math.inf), perf_counter() + _SHORTEST_SAMPLE
+    """Call `func` at least once, and return its minimum wall-clock time and minimum CPU time."""
+    min_wall = min_cpu = math.inf
+    deadline = perf_counter() + _MIN_SAMPLE_SECONDS
     while True:
         argument = size if setup is None else setup(size)
-        used, start = process_time(), perf_counter()
+        cpu_start, wall_start = process_time(), perf_counter()
         func(argument)
-        end = perf_counter()
-        quickest = min(quickest[0], end - start), min(quickest[1], process_time() - used)
-        if end >= deadline:
-            return quickest
+        wall_end = perf_counter()
+        min_wall = min(min_wall, wall_end - wall_start)
+        min_cpu = min(min_cpu, process_time() - cpu_start)
+        if wall_end >= deadline:
+            return min_wall, min_cpu

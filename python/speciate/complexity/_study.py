@@ -1,12 +1,14 @@
-"""Nopiah et al.'s experiment: the classic method's run time with and without P_max."""
+"""Nopiah et al.'s experiment: the classic method's run time with and without a population limit."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from speciate._messages import counted, option_name
 from speciate._population import population_limit
 from speciate._validation import Seed, draw_seed, positive_number, whole_number
 from speciate.complexity._fit import Fit, fit
@@ -14,20 +16,21 @@ from speciate.complexity._fit import Fit, fit
 if TYPE_CHECKING:
     from speciate.clustering.classic import ClassicGeneticKMeans
 
-MIN_GENERATIONS = 10
-# A run this long is not repeated: the disturbances that repeats remove are small beside it.
+_MIN_GENERATIONS = 10
+#: A run of at least this length is timed only once, because its timing noise is relatively small.
 _LONG_RUN_SECONDS = 2.0
 
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """One half of a population study.
+    """One run of a population study: either with the population limit or without it.
 
     Attributes
     ----------
     model : the fitted estimator.
-    history : as the model's, but "seconds" adds up each generation's quickest time of all repeats.
-    fit : the model of those seconds against the generation.
+    history : the estimator's `history_`, except that "seconds" is the cumulative sum of each
+        generation's shortest time over all repeats.
+    fit : the model of that cumulative time as a function of the generation number.
     """
 
     model: "ClassicGeneticKMeans"
@@ -41,16 +44,16 @@ class Run:
 
     @property
     def evaluations(self) -> int:
-        """The number of fitness evaluations: the work done, which no clock disturbs."""
+        """The number of fitness evaluations, which measures the work without timing noise."""
         return int(self.history["population_size"].sum())
 
     @property
     def seconds(self) -> float:
-        """The time of all generations."""
+        """The total time of all generations."""
         return float(self.history["seconds"][-1])
 
     def to_dict(self) -> dict[str, Any]:
-        """Return the findings as plain values, ready for JSON."""
+        """Return the results as a dictionary that can be written as JSON."""
         return {
             "generations": self.model.n_iter_,
             "stop_reason": self.model.stop_reason_,
@@ -65,9 +68,9 @@ class Run:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Study:
-    """The `limited` and `unlimited` runs from one seed, and the `limit` P_max. Prints as a table.
+    """The `limited` and `unlimited` runs from the same seed, and the population `limit` P_max.
 
-    The savings are percentages. They compare the generations that both runs reached.
+    It prints as a table. The savings compare only the generations that both runs reached.
     """
 
     limited: Run
@@ -76,31 +79,31 @@ class Study:
 
     @property
     def population_saved(self) -> float:
-        """By how many percent the limit lowers the peak population."""
-        return self._saved("population_size", np.max)
+        """The percentage by which the limit reduces the peak population."""
+        return self._percent_saved("population_size", np.max)
 
     @property
     def evaluations_saved(self) -> float:
-        """By how many percent the limit lowers the number of fitness evaluations."""
-        return self._saved("population_size", np.sum)
+        """The percentage by which the limit reduces the number of fitness evaluations."""
+        return self._percent_saved("population_size", np.sum)
 
     @property
     def time_saved(self) -> float:
-        """By how many percent the limit lowers the run time."""
-        return self._saved("seconds", np.max)
+        """The percentage by which the limit reduces the run time."""
+        return self._percent_saved("seconds", np.max)
 
-    def _saved(self, name: str, total: Any) -> float:
-        histories = self.limited.history[name], self.unlimited.history[name]
-        shared = min(map(len, histories))
-        limited, unlimited = (total(values[:shared]) for values in histories)
-        return float(100 * (1 - limited / unlimited))
+    def _percent_saved(self, key: str, aggregate: Callable[[NDArray[Any]], float]) -> float:
+        """Return the percentage by which the limit reduces `aggregate(history[key])`."""
+        limited, unlimited = self.limited.history[key], self.unlimited.history[key]
+        n_common = min(len(limited), len(unlimited))
+        return float(100 * (1 - aggregate(limited[:n_common]) / aggregate(unlimited[:n_common])))
 
     def table(self) -> list[list[str]]:
-        """Return the comparison as rows of text, the header first."""
+        """Return the comparison of the two runs as rows of text. The first row is the header."""
 
-        def row(name: str, cell: Any, saved: float | None = None) -> list[str]:
-            share = "" if saved is None else f"{saved:.1f}%"
-            return [name, cell(self.unlimited), cell(self.limited), share]
+        def row(label: str, cell: Callable[[Run], str], saved: float | None = None) -> list[str]:
+            percentage = "" if saved is None else f"{saved:.1f}%"
+            return [label, cell(self.unlimited), cell(self.limited), percentage]
 
         return [
             ["", "No limit", f"P_max = {self.limit:,}", "Saved"],
@@ -114,23 +117,24 @@ class Study:
         ]
 
     def remarks(self) -> list[str]:
-        """Return sentences on the fitted models, and on how far to trust them."""
+        """Return sentences that give the fitted models and any reasons to doubt them."""
         sentences = [
-            f"{name}, n generations take {run.fit.formula} seconds."
-            for name, run in (("With no limit", self.unlimited), ("With P_max", self.limited))
+            f"Without the limit, n generations take {self.unlimited.fit.formula} seconds.",
+            f"With the limit, n generations take {self.limited.fit.formula} seconds.",
         ]
         sizes = self.unlimited.history["population_size"]
-        if crashes := np.count_nonzero((sizes[:-1] > self.limit) & (2 * sizes[1:] < sizes[:-1])):
+        n_collapses = np.count_nonzero((sizes[:-1] > self.limit) & (2 * sizes[1:] < sizes[:-1]))
+        if n_collapses:
             sentences.append(
-                f"The unlimited population crashed to under half in {crashes:,} of its "
-                "generations, so its order can differ with the seed."
+                f"Without the limit, the population fell by more than half in {n_collapses:,} of "
+                "the generations, so the order of growth may depend on the seed."
             )
         if not (self.limited.fit.conclusive and self.unlimited.fit.conclusive):
-            sentences.append("This run cannot settle the order: try more generations.")
+            sentences.append("The order of growth is inconclusive. Try more generations.")
         return sentences
 
     def to_dict(self) -> dict[str, Any]:
-        """Return the findings as plain values, ready for JSON."""
+        """Return the results as a dictionary that can be written as JSON."""
         return {
             "limit": self.limit,
             "population_saved_percent": self.population_saved,
@@ -142,9 +146,12 @@ class Study:
 
     def __repr__(self) -> str:
         rows = self.table()
-        first, *others = (max(map(len, column)) for column in zip(*rows, strict=True))
-        lines = ["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], others)]) for row in rows]
-        return "\n".join([*map(str.rstrip, lines), "", *self.remarks()])
+        label_width, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+        lines = [
+            "  ".join([label.ljust(label_width), *map(str.rjust, cells, widths)]).rstrip()
+            for label, *cells in rows
+        ]
+        return "\n".join([*lines, "", *self.remarks()])
 
 
 def population_study(
@@ -163,28 +170,28 @@ def population_study(
     n_threads: int | None = 1,
     verbose: bool = False,
 ) -> Study:
-    """Cluster `X` by the classic method with and without P_max, and fit each run's time.
+    """Cluster `X` with and without the population limit P_max, and fit a model to each run's time.
 
-    The defaults are the paper's settings. Parameters not listed are `ClassicGeneticKMeans`'s.
+    The defaults are the settings of Nopiah et al. See `ClassicGeneticKMeans` for other parameters.
 
     Parameters
     ----------
-    repeats : how often a run of under two seconds is timed. The seed makes every repeat do the
-        same work, so each generation keeps its quickest time.
+    repeats : how many times to time a run that takes less than two seconds. Every repeat does the
+        same work, and the shortest time of each generation is kept.
     rng : the seed of both runs.
-    n_threads : one by default. With more, large generations are shared out and small ones are
-        not, which bends the curves.
+    n_threads : one by default. With more threads, only large generations run in parallel, which
+        distorts the timings.
     """
-    # Imported only now, so that `fit` and `measure` do not wait for scikit-learn.
+    # This import is late so that `fit` and `measure` do not need to load scikit-learn.
     from speciate.clustering.classic import ClassicGeneticKMeans
 
     coefficient = positive_number("population_coefficient", population_coefficient)
     limit = population_limit(population_size, crossover_rate, mutation_rate, coefficient)
-    whole_number("max_generations", max_generations, MIN_GENERATIONS)
+    whole_number("max_generations", max_generations, _MIN_GENERATIONS)
     whole_number("repeats", repeats, 1)
     seed = draw_seed("rng", rng)
 
-    def run(coefficient: float | None) -> Run:
+    def run_with(coefficient: float | None) -> Run:
         model = ClassicGeneticKMeans(
             n_clusters=n_clusters,
             population_size=population_size,
@@ -199,28 +206,31 @@ def population_study(
             verbose=verbose,
         )
         with warnings.catch_warnings():
-            # An empty cluster says nothing about run time.
+            # Hide the warnings about empty clusters, which do not affect the run time.
             warnings.filterwarnings("ignore", "only .* centres are nearest|X has only")
-            return _time(model, X, repeats)
+            return _timed_run(model, X, repeats)
 
-    return Study(limited=run(coefficient), unlimited=run(None), limit=limit)
+    return Study(limited=run_with(coefficient), unlimited=run_with(None), limit=limit)
 
 
-def _time(model: "ClassicGeneticKMeans", X: Any, repeats: int) -> Run:
-    steps = np.diff(model.fit(X).history_["seconds"], prepend=0)
+def _timed_run(model: "ClassicGeneticKMeans", X: Any, repeats: int) -> Run:
+    """Fit `model` up to `repeats` times, and keep the shortest time of each generation."""
+    durations = np.diff(model.fit(X).history_["seconds"], prepend=0)
     if model.stop_reason_ == "exact":
         raise ValueError(
-            f"there is nothing to study: the data has no more distinct rows than the "
-            f"{model.n_clusters} clusters"
+            "There is no search to time, because the data has no more distinct rows than "
+            f"clusters ({model.n_clusters}). Use more rows or fewer clusters."
         )
-    if model.n_iter_ < MIN_GENERATIONS:
+    if model.n_iter_ < _MIN_GENERATIONS:
         raise ValueError(
-            f"the population outgrew memory after {model.n_iter_} generations, too few to fit: "
-            "lower population_size"
+            f"The population reached the memory limit after {counted(model.n_iter_, 'generation')}"
+            f", but a fit needs {_MIN_GENERATIONS}. Reduce {option_name('population_size')}."
         )
-    for _ in range(repeats - 1 if steps.sum() < _LONG_RUN_SECONDS else 0):
-        with warnings.catch_warnings(action="ignore"):  # The first run has given them.
-            steps = np.minimum(steps, np.diff(model.fit(X).history_["seconds"], prepend=0))
-    history = model.history_ | {"seconds": steps.cumsum()}
-    generations = np.arange(1, len(steps) + 1)
+    if durations.sum() < _LONG_RUN_SECONDS:
+        for _ in range(repeats - 1):
+            with warnings.catch_warnings(action="ignore"):  # The first run gave the same warnings.
+                model.fit(X)
+            durations = np.minimum(durations, np.diff(model.history_["seconds"], prepend=0))
+    history = model.history_ | {"seconds": durations.cumsum()}
+    generations = np.arange(1, len(durations) + 1)
     return Run(model, history, fit(generations, history["seconds"], cumulative=True))

@@ -1,80 +1,115 @@
-"""Checks timings, and reduces them to a few observations whose errors are independent."""
+"""Validates timings, and reduces them to a few observations with nearly independent errors."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from speciate._validation import FloatArray, native_array, require_finite
-from speciate.complexity._evidence import Observations
+from speciate.complexity._terms import Term
 
-MIN_SIZES = 3
-LARGEST_VALUE = 1e18
-_MAX_GROUPS = 40
+_MIN_SIZES = 3
+_MAX_VALUE = 1e18
+#: More independent timings than this are reduced to this many medians.
+_MAX_MEDIANS = 40
+#: Cumulative timings are split into at most this many blocks.
 _MAX_BLOCKS = 20
-_SHORTEST_DETECTED_TOTAL = 16
-_SHORTEST_NUMBERED_TOTAL = 6
+#: Increasing timings are detected as cumulative if there are this many at evenly spaced sizes.
+_MIN_EVENLY_SPACED_SIZES = 16
+#: This many are enough if the sizes are the step numbers 1, 2, 3, ...
+_MIN_NUMBERED_STEPS = 6
+
+
+class Observations(NamedTuple):
+    """Positive times with nearly independent errors. All arrays have shape (n_observations,).
+
+    If `starts` is None, `seconds[i]` is the time of a whole run of size `ends[i]`. Otherwise it is
+    the time of the block of one run from step `starts[i]` to step `ends[i]`.
+    """
+
+    ends: FloatArray
+    seconds: FloatArray
+    starts: FloatArray | None = None
+
+    def design_column(self, term: Term) -> FloatArray:
+        """Return the time that `term`, with a coefficient of 1, adds to each observation."""
+        if self.starts is None:
+            # A slowdown sets in gradually, because data outgrow a cache over about a doubling.
+            return term(self.ends) / (1 + (term.beyond / self.ends) ** 4)
+        return np.where(self.starts >= term.beyond, term(self.ends) - term(self.starts), 0.0)
+
+    def slowdown_sizes(self) -> FloatArray:
+        """Return the candidate sizes at which the machine may have become slower."""
+        if self.starts is not None:
+            return self.starts[1:]
+        return np.geomspace(self.ends[0], self.ends[-1] / 1.3, 12)
 
 
 def checked_sizes(sizes: ArrayLike) -> FloatArray:
-    """Return `sizes` as an array, if there are enough different ones to fit."""
-    n = _amounts("sizes", sizes)
-    if (count := len(np.unique(n[n > 0]))) < MIN_SIZES:
-        raise ValueError(f"a fit needs at least {MIN_SIZES} different sizes above 0, not {count}")
+    """Return `sizes` as an array, after checking that there are enough different ones to fit."""
+    n = _non_negative_vector("sizes", sizes)
+    count = len(np.unique(n[n > 0]))
+    if count < _MIN_SIZES:
+        raise ValueError(
+            f"A fit needs at least {_MIN_SIZES} different sizes above zero, but got {count}."
+        )
     return n
 
 
-def _amounts(name: str, values: ArrayLike) -> FloatArray:
+def _non_negative_vector(name: str, values: ArrayLike) -> FloatArray:
+    """Return `values` as a 1-D array, after checking that all are from 0 to `_MAX_VALUE`."""
     array = native_array(name, values)
     if array.ndim != 1:
-        raise ValueError(f"{name} must be 1-D, but its shape is {array.shape}")
+        raise ValueError(f"{name} must be 1-D, but its shape is {array.shape}.")
     require_finite(name, array)
-    if len(wrong := np.flatnonzero((array < 0) | (array > LARGEST_VALUE))):
-        culprit = f"{name}[{wrong[0]}] is {array[wrong[0]]}"
-        raise ValueError(f"{name} must be from 0 to {LARGEST_VALUE:g}, but {culprit}")
+    invalid = np.flatnonzero((array < 0) | (array > _MAX_VALUE))
+    if len(invalid):
+        example = f"{name}[{invalid[0]}] is {array[invalid[0]]}"
+        raise ValueError(f"{name} must be from 0 to {_MAX_VALUE:g}, but {example}.")
     return array
 
 
 def checked_timings(sizes: ArrayLike, seconds: ArrayLike) -> tuple[FloatArray, FloatArray]:
-    """Return sizes and seconds as arrays, by ascending size."""
-    n, t = checked_sizes(sizes), _amounts("seconds", seconds)
+    """Validate `sizes` and `seconds`, and return them as arrays sorted by size."""
+    n, t = checked_sizes(sizes), _non_negative_vector("seconds", seconds)
     if len(n) != len(t):
-        raise ValueError(f"sizes and seconds differ in length: {len(n)} and {len(t)}")
+        raise ValueError(f"sizes and seconds must have equal lengths, not {len(n)} and {len(t)}.")
     ascending = np.argsort(n, kind="stable")
     return n[ascending], t[ascending]
 
 
 def looks_cumulative(n: FloatArray, t: FloatArray) -> bool:
-    """Whether the seconds `t` look like the running total of one run."""
-    gaps, steps = np.diff(n), np.diff(t)
-    if len(n) >= _SHORTEST_NUMBERED_TOTAL and n[0] <= 1 and (gaps == 1).all() and steps.min() > 0:
+    """Say whether the times `t` at the sorted sizes `n` look like the running total of one run."""
+    dn, dt = np.diff(n), np.diff(t)
+    if len(n) >= _MIN_NUMBERED_STEPS and n[0] <= 1 and (dn == 1).all() and dt.min() > 0:
         return True
-    evenly_spaced = gaps.min() > 0 and gaps.max() <= 2 * gaps.min()
-    # A clock that is set back, or simulated noise, can make the odd step negative.
-    rising = np.mean(steps < 0) <= 0.03 and np.count_nonzero(steps > 0) >= _MAX_BLOCKS // 2
-    return bool(len(n) >= _SHORTEST_DETECTED_TOTAL and evenly_spaced and rising)
+    is_evenly_spaced = dn.min() > 0 and dn.max() <= 2 * dn.min()
+    # Allow a few negative increments, which a clock adjustment or simulated noise can cause.
+    is_increasing = np.mean(dt < 0) <= 0.03 and np.count_nonzero(dt > 0) >= _MAX_BLOCKS // 2
+    return bool(len(n) >= _MIN_EVENLY_SPACED_SIZES and is_evenly_spaced and is_increasing)
 
 
-def stretches(n: FloatArray, t: FloatArray) -> Observations:
-    """Cut a running total into stretches, whose times are independent as the totals are not."""
+def block_times(n: FloatArray, t: FloatArray) -> Observations:
+    """Split the cumulative times `t` at the steps `n` into blocks, and return each block's time."""
     if not np.diff(n).all():
-        raise ValueError("sizes cannot repeat when the seconds are cumulative")
+        raise ValueError("sizes must not repeat when the seconds are cumulative.")
     edges = np.linspace(0, len(n) - 1, min(len(n), _MAX_BLOCKS + 1)).round().astype(int)
     seconds = np.diff(t[edges])
-    timed = _require_measurable(seconds > 0, 2)
-    return Observations(n[edges[1:]][timed], seconds[timed], starts=n[edges[:-1]][timed])
+    usable = seconds > 0
+    _require_enough_timings(usable, 2)
+    return Observations(n[edges[1:]][usable], seconds[usable], starts=n[edges[:-1]][usable])
 
 
-def medians(n: FloatArray, t: FloatArray) -> Observations:
-    """Reduce many independent timings to the medians of neighbouring sizes."""
-    timed = _require_measurable((n > 0) & (t > 0), MIN_SIZES)
-    pairs = np.column_stack([n[timed], t[timed]])
-    if len(pairs) > _MAX_GROUPS:
-        pairs = np.array([np.median(group, axis=0) for group in np.array_split(pairs, _MAX_GROUPS)])
-    return Observations(pairs[:, 0], pairs[:, 1])
+def median_times(n: FloatArray, t: FloatArray) -> Observations:
+    """Return the positive times `t` at sizes `n`. Reduce many to medians over adjacent sizes."""
+    usable = (n > 0) & (t > 0)
+    _require_enough_timings(usable, _MIN_SIZES)
+    pairs = np.column_stack([n[usable], t[usable]])
+    if len(pairs) > _MAX_MEDIANS:
+        pairs = np.array([np.median(part, axis=0) for part in np.array_split(pairs, _MAX_MEDIANS)])
+    return Observations(ends=pairs[:, 0], seconds=pairs[:, 1])
 
 
-def _require_measurable(timed: Any, count: int) -> Any:
-    if np.count_nonzero(timed) < count:
-        raise ValueError("too few of the timings are above zero: use larger sizes or a finer clock")
-    return timed
+def _require_enough_timings(usable: NDArray[np.bool_], min_count: int) -> None:
+    if np.count_nonzero(usable) < min_count:
+        raise ValueError("Too few timings are above zero. Use larger sizes or a finer clock.")

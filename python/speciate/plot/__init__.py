@@ -1,4 +1,4 @@
-"""Pictures of results. Each function returns a matplotlib `Figure`; none touches pyplot's state."""
+"""Plots of results. Each function returns a matplotlib `Figure`, and does not use pyplot."""
 
 from speciate.plot.calibration import correlations, fit_curves, front, residuals
 from speciate.plot.clustering import cluster_profiles, clusters, convergence, k_scores

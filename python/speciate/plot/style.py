@@ -1,4 +1,4 @@
-"""The look that all figures share."""
+"""The colours, layout and SVG export that all figures share."""
 
 import warnings
 from io import BytesIO
@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-#: Okabe and Ito's colours, which stay apart for colour-blind readers, and three more.
+#: Six colours of the Okabe-Ito palette, which colour-blind readers can distinguish, and four more.
 COLORS = (
     "#0072b2",
     "#e69f00",
@@ -22,8 +22,9 @@ COLORS = (
     "#444444",
 )
 GREY = "#9aa5b1"
-_LONGEST_LABEL = 40
-_MOST_VECTOR_POINTS = 2_000
+_MAX_LABEL_LENGTH = 40
+#: In an SVG file, a line or collection with more points than this is stored as an image.
+_MAX_VECTOR_POINTS = 2_000
 
 
 def color(index: int) -> str:
@@ -32,18 +33,19 @@ def color(index: int) -> str:
 
 
 def plain(text: object) -> str:
-    """Return the user's text, shortened, in a form that matplotlib never parses as mathematics."""
+    """Return a user's text as a label: shortened, and escaped so that it is not read as LaTeX."""
     label = "".join(char if char.isprintable() else " " for char in str(text))
-    if len(label) > _LONGEST_LABEL:
-        label = label[: _LONGEST_LABEL - 1] + "…"
-    # A legend hides labels that start with an underscore.
-    return (" " if label.startswith("_") else "") + label.replace("$", r"\$")
+    if len(label) > _MAX_LABEL_LENGTH:
+        label = label[: _MAX_LABEL_LENGTH - 1] + "…"
+    if label.startswith("_"):  # A legend would hide such a label.
+        label = " " + label
+    return label.replace("$", r"\$")
 
 
 def new_figure(
     rows: int = 1, columns: int = 1, *, height: float = 4.2, sharex: bool = False
 ) -> tuple[Figure, list[Axes]]:
-    """Return a page-wide figure, `height` inches high, and its styled axes row by row."""
+    """Return a figure that is 9 inches wide and `height` high, and its axes in row-major order."""
     figure = Figure(figsize=(9, height), layout="constrained")
     panels = list(figure.subplots(rows, columns, sharex=sharex, squeeze=False).flat)
     for axes in panels:
@@ -55,17 +57,17 @@ def new_figure(
 
 
 def to_svg(figure: Figure) -> bytes:
-    """Return the figure as SVG, with crowded layers as images so that it stays small."""
+    """Return the figure as SVG, with large lines and collections rasterised to keep it small."""
     for axes in figure.axes:
         for line in axes.lines:
-            if np.size(line.get_xdata()) > _MOST_VECTOR_POINTS:
+            if np.size(line.get_xdata()) > _MAX_VECTOR_POINTS:
                 line.set_rasterized(True)
-        for layer in axes.collections:
-            points = np.size(layer.get_offsets()) + sum(map(len, layer.get_paths()))
-            if points > _MOST_VECTOR_POINTS:
-                layer.set_rasterized(True)
+        for collection in axes.collections:
+            n_points = np.size(collection.get_offsets()) + sum(map(len, collection.get_paths()))
+            if n_points > _MAX_VECTOR_POINTS:
+                collection.set_rasterized(True)
     buffer = BytesIO()
-    # Text stays text, so the browser draws the scripts that matplotlib's font lacks.
+    # Store text as text, so that the browser can draw characters that matplotlib's font lacks.
     with (
         matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "speciate"}),
         warnings.catch_warnings(),

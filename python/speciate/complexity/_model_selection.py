@@ -1,0 +1,167 @@
+"""Bayesian model selection for run times: fits the candidate models, and picks an order of growth.
+
+Models are compared by their approximate marginal likelihood. docs/complexity.md explains why.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from speciate._validation import FloatArray
+from speciate.complexity._terms import CandidateModel, Term
+from speciate.complexity._timings import Observations
+
+#: The log residuals follow Student's t distribution, so that an outlier cannot dominate the fit.
+_DEGREES_OF_FREEDOM = 4
+#: The likelihood is summed over these values of the residuals' unknown scale.
+_NOISE_SCALES = np.geomspace(0.002, 2, 21)
+#: The relative error that caches and changes of clock speed cause in real timings.
+_SYSTEMATIC_ERROR = 0.04
+#: The leading term must make up at least this fraction of the last fitted value.
+_MIN_LEADING_FRACTION = 0.3
+#: A cache or a busy machine is assumed to slow the last observation down by at most this factor.
+_MAX_SLOWDOWN = 4
+_GAUSS_NEWTON_ITERATIONS = 8
+#: The posterior probability that one order, or else the best two together, needs to be reported.
+_MIN_PROBABILITY = 0.75
+#: One order needs more in independent timings or a short run, where lower terms hide a high power.
+_MIN_PROBABILITY_SHORT_RUN = 0.85
+_MIN_BLOCKS_LONG_RUN = 15
+
+
+class FittedModel(NamedTuple):
+    """A candidate model after fitting. Its scores are log posteriors, up to a common constant."""
+
+    terms: tuple[Term, ...]
+    coefficients: FloatArray
+    log_residuals: FloatArray
+    """log(observed / fitted), for each observation."""
+    order_score: float
+    """Assumes noise of at least `_SYSTEMATIC_ERROR`. Used to compare different orders."""
+    detail_score: float
+    """Allows less noise too. Used to compare models of the same order."""
+
+
+class SelectedOrder(NamedTuple):
+    """The best model of the most probable order, and the order to report."""
+
+    model: FittedModel
+    order: str
+    caveat: str = ""
+    """Why the result is inconclusive. Empty if it is conclusive."""
+
+
+def fit_models(models: Iterable[CandidateModel], observed: Observations) -> list[FittedModel]:
+    """Fit and score the models. Drop those with a negative coefficient or a small leading term."""
+    batches: dict[int, list[CandidateModel]] = defaultdict(list)
+    for model in models:
+        if len(model.terms) < len(observed.seconds):
+            batches[len(model.terms)].append(model)
+    # A model that overflows or predicts zero time gets a score of NaN, and is dropped.
+    with np.errstate(all="ignore"):
+        return [fitted for batch in batches.values() for fitted in _fit_batch(batch, observed)]
+
+
+def _fit_batch(models: list[CandidateModel], observed: Observations) -> list[FittedModel]:
+    """Fit and score models that all have the same number of terms, and return the valid ones."""
+    all_terms = {term for model in models for term in model.terms}
+    columns = {term: observed.design_column(term) for term in all_terms}
+    design = np.array([[columns[term] for term in model.terms] for model in models])
+    design /= observed.seconds  # Shape (n_models, n_terms, n_observations).
+    scales = design.max(axis=2)
+    design /= scales[..., None]
+    coefficients, ratios = _robust_relative_fit(design)
+    log_residuals = -np.log(ratios)
+    leading_fraction = coefficients[:, 0] * design[:, 0, -1] / ratios[:, -1]
+    has_slowdown = np.array([model.terms[0].beyond > 0 for model in models])
+    is_valid = (coefficients > 1e-12).all(axis=1) & (leading_fraction >= _MIN_LEADING_FRACTION)
+    is_valid &= ~has_slowdown | (leading_fraction <= 1 - 1 / _MAX_SLOWDOWN)
+
+    n_terms, n_observations = design.shape[1:]
+    t_squared = (log_residuals[..., None] / _NOISE_SCALES) ** 2
+    log_posterior = (  # Shape (n_models, n_noise_scales).
+        -(_DEGREES_OF_FREEDOM + 1) / 2 * np.log1p(t_squared / _DEGREES_OF_FREEDOM).sum(axis=1)
+        # Integrating out a coefficient leaves a factor proportional to the noise scale.
+        - (n_observations - n_terms) * np.log(_NOISE_SCALES)
+        + np.log([[model.prior_odds] for model in models])
+    )
+    order_scores = np.logaddexp.reduce(log_posterior[:, _NOISE_SCALES >= _SYSTEMATIC_ERROR], axis=1)
+    detail_scores = np.logaddexp.reduce(log_posterior, axis=1)
+    unscaled = coefficients / scales
+    return [
+        FittedModel(
+            models[i].terms, unscaled[i], log_residuals[i], order_scores[i], detail_scores[i]
+        )
+        for i in np.flatnonzero(is_valid & np.isfinite(order_scores))
+    ]
+
+
+def _robust_relative_fit(design: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Minimise log(observed / fitted) by Gauss-Newton steps, reweighted for Student's t.
+
+    `design` has shape (n_models, n_terms, n_observations), and is divided by the observed times.
+    Returns the coefficients (n_models, n_terms) and fitted / observed (n_models, n_observations).
+    """
+    ridge = 1e-12 * np.eye(design.shape[1])
+    weights = targets = np.ones_like(design[:, 0])
+    for _ in range(_GAUSS_NEWTON_ITERATIONS):
+        weighted = design * weights[:, None]
+        normal_matrix = np.nan_to_num(weighted @ design.mT)
+        normal_matrix += ridge * (normal_matrix + 1)
+        coefficients = np.linalg.solve(normal_matrix, weighted @ targets[..., None])[..., 0]
+        ratios = (coefficients[:, None] @ design)[:, 0]
+        positive_ratios = np.maximum(ratios, 1e-6)
+        residuals = -np.log(positive_ratios)
+        noise = np.maximum(1.2 * abs(residuals).mean(axis=1, keepdims=True), _SYSTEMATIC_ERROR)
+        weights = 1 / (positive_ratios**2 * (1 + (residuals / noise) ** 2 / _DEGREES_OF_FREEDOM))
+        targets = positive_ratios * (1 + np.maximum(residuals, -0.9))
+    return np.asarray(coefficients, np.float64), ratios
+
+
+def select_order(models: list[FittedModel], observed: Observations) -> SelectedOrder:
+    """Choose the order of growth whose models have the highest total posterior probability."""
+    max_score = max(model.order_score for model in models)
+    members: dict[str, list[FittedModel]] = defaultdict(list)
+    weights: dict[str, float] = defaultdict(float)
+    for model in models:
+        family = model.terms[0].family
+        members[family].append(model)
+        weights[family] += math.exp(model.order_score - max_score)
+    top_two = sorted(weights, key=lambda family: weights[family], reverse=True)[:2]
+    probabilities = [weights[family] / sum(weights.values()) for family in top_two]
+    best_models = [max(members[family], key=lambda model: model.detail_score) for family in top_two]
+    best = best_models[0]
+
+    if _shows_lack_of_fit(best.log_residuals):
+        caveat = "No polynomial fits: the timings do not follow one increasing curve."
+        return SelectedOrder(best, "unclear", caveat)
+    advice = "Measure more sizes, over a wider range."
+    if observed.ends[-1] < 2 * observed.ends[0] or sum(probabilities) < _MIN_PROBABILITY:
+        return SelectedOrder(best, "unclear", f"The timings do not determine the order. {advice}")
+    is_long_run = observed.starts is not None and len(observed.starts) >= _MIN_BLOCKS_LONG_RUN
+    if probabilities[0] < (_MIN_PROBABILITY if is_long_run else _MIN_PROBABILITY_SHORT_RUN):
+        orders = _alternative_orders([model.terms[0] for model in best_models])
+        caveat = f"The timings do not determine which of these orders is right. {advice}"
+        return SelectedOrder(best, orders, caveat)
+    return SelectedOrder(best, best.terms[0].order)
+
+
+def _alternative_orders(terms: list[Term]) -> str:
+    """Join the orders of two leading terms with "or". Add O(n log n) if it lies between them."""
+    lower, higher = sorted(terms, key=lambda term: (term.rate, term.power, term.logs))
+    orders = [term.order for term in terms]
+    if (lower.power, lower.logs) <= (1, 0) and (higher.power > 1 or higher.rate):
+        orders.append("O(n log n)")
+    return " or ".join(orders)
+
+
+def _shows_lack_of_fit(log_residuals: FloatArray) -> bool:
+    """Say whether the residuals are very large, or are large and too autocorrelated to be noise."""
+    median_size = np.median(abs(log_residuals))
+    clipped = np.clip(log_residuals, -3 * median_size, 3 * median_size)
+    # This tests whether the Durbin-Watson statistic is below 0.6. For independent noise it is 2.
+    is_correlated = len(clipped) >= 8 and np.sum(np.diff(clipped) ** 2) < 0.6 * np.sum(clipped**2)
+    return bool(median_size > (0.25 if is_correlated else 0.7))
