@@ -11,13 +11,15 @@ def population_limit(
     mutation_rate: float = 0.1,
     coefficient: float = 2.0,
 ) -> int:
-    """Return P_max = C_p P_0 (1 + r_c)(1 + r_m), rounded up (Nopiah et al., Eq. 5).
+    """Return the maximum size of a population, by Eq. 5 of Nopiah et al.
+
+    The limit is P_max = C_p P_0 (1 + r_c)(1 + r_m), rounded up.
 
     Parameters
     ----------
-    population_size : the first generation's size, P_0.
+    population_size : P_0, the size of the first generation.
     crossover_rate, mutation_rate : r_c and r_m, each from 0 to 1.
-    coefficient : C_p, above zero.
+    coefficient : the population coefficient C_p, above zero.
 
     Examples
     --------
@@ -25,15 +27,15 @@ def population_limit(
     62
     """
     limit = (
-        positive_number("the population coefficient", coefficient)
+        positive_number("The population coefficient", coefficient)
         * whole_number("population_size", population_size, 1)
         * (1 + real_number("crossover_rate", crossover_rate, 0, 1))
         * (1 + real_number("mutation_rate", mutation_rate, 0, 1))
     )
-    return max(1, round_up(real_number("the population limit", limit)))
+    return max(1, round_up(real_number("The population limit", limit)))
 
 
 def round_up(count: float) -> int:
-    """Return a product of sizes and rates as a head count."""
+    """Round a number of individuals up to an integer, ignoring floating-point error."""
     # Without the first rounding, 50 * 1.1 = 55.00000000000001 would become 56.
     return math.ceil(round(count, 9))

@@ -33,10 +33,11 @@ def test_scores_and_models_match_separate_fits(blobs):
         assert choice.models[k].inertia_ == pytest.approx(separate.inertia_, rel=0.01)
 
 
-@pytest.mark.parametrize("cloud", ["random", "standard_normal", "standard_exponential"])
+@pytest.mark.parametrize("distribution", ["random", "standard_normal", "standard_exponential"])
 @pytest.mark.parametrize("shape", [(500, 1), (1000, 2), (300, 10)])
-def test_one_cloud_has_no_clear_clusters(cloud, shape):
-    choice = choose_k(getattr(np.random.default_rng(0), cloud)(shape), range(2, 11), random_state=0)
+def test_unimodal_noise_has_no_clear_clusters(distribution, shape):
+    X = getattr(np.random.default_rng(0), distribution)(shape)
+    choice = choose_k(X, range(2, 11), random_state=0)
     assert not choice.clear
     assert "no clear clusters" in choice.message
 
@@ -47,7 +48,7 @@ def test_the_end_of_the_range_is_pointed_out():
     )
 
 
-def test_models_know_the_frame_and_the_scale():
+def test_models_keep_the_feature_names_and_the_scale():
     frame = pd.DataFrame(grid_of_blobs(2, 200) * [1, 1e6], columns=["a", "b"])
     model = choose_k(frame, range(2, 7), scale="range", random_state=0).models[4]
     assert (list(model.feature_names_in_), model.scale, model.n_clusters) == (
@@ -58,7 +59,7 @@ def test_models_know_the_frame_and_the_scale():
     np.testing.assert_array_equal(model.predict(frame), model.labels_)
 
 
-@pytest.mark.filterwarnings("ignore:X has only")
+@pytest.mark.filterwarnings("ignore:Only .* distinct")
 @pytest.mark.parametrize("distinct", [1, 4])
 def test_few_distinct_rows(distinct):
     choice = choose_k(np.eye(distinct).repeat(30, axis=0), range(2, 8), random_state=0)
@@ -69,13 +70,13 @@ def test_few_distinct_rows(distinct):
     ("ks", "cause"),
     [
         (5, "ks must list"),
-        ([], "ks must hold"),
-        ([0, 2], "each k"),
+        ([], "values of k to try, but got none"),
+        ([0, 2], "Each k"),
         ([2, 601], "number of rows"),
-        (range(1, 10**12), "ks must hold"),
+        (range(1, 10**12), "but got more than 1,000"),
     ],
 )
-def test_bad_ranges_are_refused(ks, cause, blobs):
+def test_bad_ranges_are_rejected(ks, cause, blobs):
     with pytest.raises(ValueError, match=cause):
         choose_k(blobs(), ks)
 
@@ -125,7 +126,7 @@ def test_unrelated_columns_are_not_clear_unless_one_is_named(seed):
     frame = frame[["tail", "x"]].assign(two=frame["flag"] * 9 + rng.normal(size=400))
     choice = choose_k(frame, range(2, 13), scale="range", random_state=0)
     assert (choice.best_k, choice.lone_columns) == (2, ("two",))
-    assert "One column alone makes the split: two" in choice.message
+    assert "A single column separates the clusters: two" in choice.message
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -144,7 +145,7 @@ def test_ties_are_named_and_the_winner_has_had_the_full_effort(blobs):
     assert {*choice.ties, choice.best_k} == {
         k for k, s in choice.scores.items() if s > best - 0.015
     }
-    assert "Nearly tied" in choice.message
+    assert "nearly the same for k =" in choice.message
     alone = GeneticKMeans(choice.best_k, random_state=0).fit(X)
     assert choice.models[choice.best_k].inertia_ <= 1.001 * alone.inertia_
 
@@ -153,6 +154,6 @@ def test_the_default_range_goes_on_to_many_clusters():
     assert choose_k(grid_of_blobs(5, 1500), effort="fast", random_state=0).best_k == 25
 
 
-def test_every_column_that_splits_alone_is_named():
+def test_every_column_that_separates_clusters_is_named():
     X = grid_of_blobs(2, 400) * [1, 1.3]
     assert choose_k(X, [4], random_state=0).lone_columns == ("column 0", "column 1")

@@ -150,7 +150,7 @@ def test_too_few_distinct_rows_end_at_once_with_zero_inertia():
     assert (model.inertia_, model.n_iter_, model.stop_reason_) == (0, 1, "exact")
 
 
-def test_an_idle_centre_is_reported():
+def test_an_empty_cluster_is_reported():
     with pytest.warns(ConvergenceWarning, match="of the 40 centres"):
         fit(n_clusters=40, max_generations=1)
 
@@ -190,7 +190,7 @@ def test_the_progress_bar_is_shown_only_on_request(capsys):
     [
         ({"n_clusters": 301}, "number of rows"),
         ({"population_size": 0}, "population_size"),
-        ({"population_size": 10**6}, "too many"),
+        ({"population_size": 10**6}, "too large"),
         ({"crossover_rate": 1.1}, "crossover_rate"),
         ({"mutation_rate": "0.1"}, "mutation_rate"),
         ({"population_coefficient": 0}, "population_coefficient"),
@@ -200,7 +200,7 @@ def test_the_progress_bar_is_shown_only_on_request(capsys):
         ({"proportional_offspring": "no"}, "proportional_offspring"),
         ({"random_state": -1}, "random_state"),
         ({"data": [[1, np.nan]] * 3}, "NaN in row 0, column 1"),
-        ({"data": np.broadcast_to(1.0, (2**15, 2**14))}, "use GeneticKMeans"),
+        ({"data": np.broadcast_to(1.0, (2**15, 2**14))}, "using GeneticKMeans"),
         ({"weights": np.zeros(300)}, "sample_weight"),
     ],
 )

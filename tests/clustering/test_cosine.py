@@ -53,8 +53,8 @@ def test_wide_rows_beat_plain_spherical_kmeans():
 @pytest.mark.parametrize(("size", "dtype"), [(1e-200, float), (1e200, float), (1e25, np.float32)])
 def test_lengths_do_not_matter(size, dtype):
     plain, scaled = (
-        GeneticKMeans(5, metric="cosine", random_state=0).fit((rays() * each).astype(dtype))
-        for each in (1, size)
+        GeneticKMeans(5, metric="cosine", random_state=0).fit((rays() * factor).astype(dtype))
+        for factor in (1, size)
     )
     assert scaled.inertia_ == pytest.approx(plain.inertia_, rel=1e-5)
 
@@ -74,18 +74,18 @@ def test_choose_k_finds_the_rays():
 @pytest.mark.parametrize(
     ("X", "settings", "cause"),
     [
-        ([[1, 2], [np.nan, 1]], {}, "row 1 holds NaN"),
-        ([[0, 0], [0, 0]], {}, "no row has a direction"),
-        ([[1, 2], [2, 1]], {"scale": "range"}, "takes no scale"),
+        ([[1, 2], [np.nan, 1]], {}, "Row 1 contains NaN"),
+        ([[0, 0], [0, 0]], {}, "needs a row with a direction"),
+        ([[1, 2], [2, 1]], {"scale": "range"}, "cannot be combined with scale"),
         ([[1, 2], [2, 1]], {"metric": "l1"}, "metric"),
     ],
 )
-def test_refusals_name_their_cause(X, settings, cause):
+def test_errors_name_their_cause(X, settings, cause):
     with pytest.raises(ValueError, match=cause):
         GeneticKMeans(1, **{"metric": "cosine"} | settings).fit(X)
 
 
-def test_a_hurried_refit_is_no_worse_than_its_start():
+def test_a_refit_without_time_is_no_worse_than_its_start():
     X = sp.random(2_000, 1_000, 0.005, "csr", random_state=0)
     first = GeneticKMeans(100, metric="cosine", effort="fast", random_state=0).fit(X)
     again = GeneticKMeans(100, metric="cosine", init=first.cluster_centers_, max_time=1e-4).fit(X)

@@ -14,7 +14,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from speciate import GeneticKMeans
 
 
-@pytest.mark.filterwarnings("ignore:X has only")
+@pytest.mark.filterwarnings("ignore:Only .* distinct")
 @parametrize_with_checks([GeneticKMeans(), GeneticKMeans(3, effort="fast", scale="standard")])
 def test_the_estimator_contract(estimator, check):
     check(estimator)
@@ -35,7 +35,7 @@ def test_frames_keep_their_column_names(blobs):
     assert not hasattr(model.fit(frame.to_numpy()), "feature_names_in_")
 
 
-def test_a_failed_fit_leaves_the_old_model_whole(blobs):
+def test_a_failed_fit_leaves_the_old_model_intact(blobs):
     X = blobs()
     model = GeneticKMeans(5, random_state=0).fit(X)
     with pytest.raises(ValueError, match="NaN"):

@@ -1,4 +1,4 @@
-"""Inputs that have broken other k-means libraries, and inputs that must be refused."""
+"""Inputs that have broken other k-means libraries, and inputs that must be rejected."""
 
 import numpy as np
 import pytest
@@ -97,11 +97,11 @@ LAYOUTS = {
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_every_layout_gives_the_same_result(layout, blobs):
     X = (10 * blobs()).round()
-    given = LAYOUTS[layout](X)
-    expected, model = (GeneticKMeans(7, random_state=0).fit(Y) for Y in (X, given))
+    converted = LAYOUTS[layout](X)
+    expected, model = (GeneticKMeans(7, random_state=0).fit(Y) for Y in (X, converted))
     np.testing.assert_array_equal(model.cluster_centers_, expected.cluster_centers_)
-    np.testing.assert_array_equal(model.predict(given), expected.labels_)
-    np.testing.assert_array_equal(given, X)
+    np.testing.assert_array_equal(model.predict(converted), expected.labels_)
+    np.testing.assert_array_equal(converted, X)
 
 
 @pytest.mark.parametrize(
@@ -131,7 +131,7 @@ def test_a_value_that_is_not_finite_is_named(value, name, wrap, method, blobs):
         (np.ma.masked_equal(np.eye(4), 1), "masked"),
     ],
 )
-def test_a_bad_table_is_refused(X, cause):
+def test_a_bad_table_is_rejected(X, cause):
     with pytest.raises(ValueError, match=cause):
         GeneticKMeans(3).fit(X)
 
@@ -159,12 +159,12 @@ def test_a_wrong_parameter_is_named(name, value, blobs):
 
 
 @pytest.mark.parametrize("weights", [[1, 2], [1, 1, 1, -1], [1, 1, 1, np.nan], [0, 0, 0, 0]])
-def test_bad_weights_are_refused(weights):
+def test_bad_weights_are_rejected(weights):
     with pytest.raises(ValueError, match="sample_weight"):
         GeneticKMeans(2).fit(np.eye(4), sample_weight=weights)
 
 
-def test_centres_past_the_size_limit_are_refused():
+def test_centres_past_the_size_limit_are_rejected():
     with pytest.raises(ValueError, match="over the limit"):
         GeneticKMeans(1000).fit(sparse.eye_array(10**6, format="csr"))
 
@@ -189,6 +189,6 @@ def test_one_fill_value_in_float32(fill, weight, blobs, assert_one_solution):
     assert np.square(model.transform(X[1:]).min(axis=1)).sum() == pytest.approx(expected, rel=1e-4)
 
 
-def test_masked_weights_are_refused():
+def test_masked_weights_are_rejected():
     with pytest.raises(ValueError, match="sample_weight has masked"):
         GeneticKMeans(2).fit(np.eye(4), sample_weight=np.ma.masked_equal([1, 2, 3, 4], 2))

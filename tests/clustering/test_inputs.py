@@ -1,4 +1,4 @@
-"""Narrow types and columns of vectors give the result of the plain float32 matrix."""
+"""Small dtypes and columns of vectors give the result of the plain float32 matrix."""
 
 import tracemalloc
 
@@ -23,13 +23,14 @@ FIXED = pa.FixedSizeListArray.from_arrays(VECTORS.ravel(), 5)
 
 def test_every_float16_is_widened_as_numpy_does_it():
     every = np.arange(2**16, dtype="u2").view("f2").reshape(-1, 4)
-    np.testing.assert_array_equal(Block.of(every, None, 0, None, "f4").values, every.astype("f4"))
+    block = Block.from_matrix(every, None, 0, None, "f4")
+    np.testing.assert_array_equal(block.values, every.astype("f4"))
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 @pytest.mark.parametrize(("dtype", "width"), [("u1", 12), ("i1", 200), (">f2", 200)])
-def test_narrow_rows_are_read_a_block_at_a_time(monkeypatch, dtype, width, metric):
-    monkeypatch.setattr(rows, "_CONVERTED_VALUES", 40_000)
+def test_small_dtypes_are_read_a_block_at_a_time(monkeypatch, dtype, width, metric):
+    monkeypatch.setattr(rows, "_VALUES_PER_BLOCK", 40_000)
     rng, n = np.random.default_rng(0), 1_200_000 // width
     X = (
         rng.integers(100, size=(6, width))[np.arange(n) % 6] + rng.integers(27, size=(n, width))
@@ -59,7 +60,7 @@ def test_narrow_rows_are_read_a_block_at_a_time(monkeypatch, dtype, width, metri
     ],
 )
 def test_columns_of_vectors(X):
-    model, plain = (GeneticKMeans(3, random_state=0).fit(each) for each in (X, VECTORS))
+    model, plain = (GeneticKMeans(3, random_state=0).fit(data) for data in (X, VECTORS))
     np.testing.assert_array_equal(model.cluster_centers_, plain.cluster_centers_, strict=True)
     np.testing.assert_array_equal(model.predict(X), plain.labels_)
     assert choose_k(X, range(2, 5), random_state=0).best_k == 3
@@ -79,10 +80,10 @@ def test_a_missing_vector_has_no_cluster(metric, missing):
             pd.DataFrame({"v": [[1, 2], [1, 2, 3]]}),
             "'v' needs vectors of 2 values, but row 1 has 3",
         ),
-        (pl.DataFrame({"v": [[1], [2]], "text": ["a", "b"]}), "'text' holds neither"),
+        (pl.DataFrame({"v": [[1], [2]], "text": ["a", "b"]}), "'text' contains neither"),
     ],
 )
-def test_what_is_no_matrix_is_named(X, cause):
+def test_an_invalid_column_is_named(X, cause):
     with pytest.raises(ValueError, match=cause):
         GeneticKMeans(1).fit(X)
 
@@ -101,7 +102,7 @@ def test_a_folder_of_vectors_stays_lazy_under_dask(tmp_path):
 
 @pytest.mark.parametrize("dtype", ["f2", "f4"])
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
-def test_narrow_rows_are_numbered_and_swept_under_each_metric(dtype, metric):
+def test_small_dtypes_work_with_init_and_choose_k_under_each_metric(dtype, metric):
     X = np.random.default_rng(0).normal(size=(400, 400)).astype(dtype)
     assert choose_k(X, range(3, 6), metric=metric, effort="fast", random_state=0).best_k < 6
     model = GeneticKMeans(3, metric=metric, init=X[:3], random_state=0).fit(X)

@@ -1,4 +1,4 @@
-"""Coresets, projections, sparse matrices and mapped files."""
+"""Coresets, sparse matrices and mapped files."""
 
 import tracemalloc
 
@@ -14,7 +14,7 @@ from speciate.clustering.search.sampling import draw_sample
 
 
 @pytest.mark.parametrize(("n", "d"), [(200_000, 4), (20_000, 1000)])
-def test_rare_far_rows_get_their_own_centres(n, d, blobs, assert_one_solution):
+def test_rare_outliers_get_their_own_centres(n, d, blobs, assert_one_solution):
     X = blobs(n, d, k=4, dtype=np.float32)
     rare = np.arange(12) * 997 + 1
     X[rare] = np.random.default_rng(0).normal(size=(12, d)) * np.repeat([1e9, 1e6, 1e4], 4)[:, None]
@@ -102,7 +102,7 @@ def test_a_wide_sparse_matrix_stays_sparse(n):
 
 @pytest.mark.parametrize(("dtype", "order"), [("f4", "C"), ("i2", "C"), ("f8", "F")])
 def test_a_mapped_file_equals_the_array(dtype, order, blobs, tmp_path, monkeypatch):
-    monkeypatch.setattr("speciate.clustering.data.rows._CONVERTED_VALUES", 50_000)
+    monkeypatch.setattr("speciate.clustering.data.rows._VALUES_PER_BLOCK", 50_000)
     X = (10 * blobs(60_000, spread=20)).astype(dtype, order=order)
     weights = np.arange(len(X)) % 3
     np.save(tmp_path / "rows.npy", X)
@@ -123,7 +123,7 @@ def test_one_dominant_direction_does_not_hide_the_clusters(dtype, code, blobs):
     assert model.inertia_ == pytest.approx(0.01 * 300 * 12_000 * 49 / 50, rel=0.01)
 
 
-def test_a_column_of_time_stamps_in_a_sparse_matrix(blobs, assert_one_solution):
+def test_a_column_of_timestamps_in_a_sparse_matrix(blobs, assert_one_solution):
     X = np.maximum(blobs(), 0) + np.array([0, 0, 1.7e9])
     model = GeneticKMeans(8, random_state=0).fit(sparse.csr_array(X))
     assert_one_solution(model, X)

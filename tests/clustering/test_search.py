@@ -140,7 +140,7 @@ def test_max_time_replaces_the_effort_and_the_population_obeys_its_limit(blobs):
 
 
 @pytest.mark.parametrize("n", [500, 50_000])
-def test_no_time_at_all_still_gives_a_whole_result(n, blobs, assert_one_solution):
+def test_no_time_at_all_still_gives_a_complete_result(n, blobs, assert_one_solution):
     X = blobs(n)
     model = GeneticKMeans(70, max_time=1e-9, random_state=0).fit(X)
     assert_one_solution(model, X)
@@ -168,6 +168,6 @@ def test_rounding_noise_is_a_constant(scale, blobs):
     X = blobs()
     noise = np.where(np.random.default_rng(0).random(len(X)) < 0.5, 1.1 * 3, 3.3)
     plain, noisy = (
-        GeneticKMeans(4, scale=scale, random_state=0).fit(each) for each in (X, np.c_[X, noise])
+        GeneticKMeans(4, scale=scale, random_state=0).fit(data) for data in (X, np.c_[X, noise])
     )
     assert noisy.inertia_ == pytest.approx(plain.inertia_)

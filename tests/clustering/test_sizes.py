@@ -18,10 +18,11 @@ def lopsided(n, d=2, seed=0):
 
 def plain_inertia(X, labels, weights=None):
     weights = np.ones(len(X)) if weights is None else weights
-    groups = [labels == each for each in set(labels)]
+    groups = [labels == label for label in set(labels)]
     return sum(
-        weights[own] @ ((X[own] - np.average(X[own], 0, weights[own])) ** 2).sum(axis=1)
-        for own in groups
+        weights[members]
+        @ ((X[members] - np.average(X[members], 0, weights[members])) ** 2).sum(axis=1)
+        for members in groups
     )
 
 
@@ -40,9 +41,9 @@ def test_equal_sizes_are_the_best_assignment_to_their_means(form):
 def test_limits_for_each_cluster_reach_the_optimum(seed):
     X, low, high = lopsided(8, seed=seed), [1, 4, 2], [1, 5, 3]
     every = map(np.array, itertools.product(range(3), repeat=8))
-    allowed = [each for each in every if np.bincount(each).tolist() in ([1, 4, 3], [1, 5, 2])]
+    feasible = [y for y in every if np.bincount(y).tolist() in ([1, 4, 3], [1, 5, 2])]
     model = GeneticKMeans(3, size_min=low, size_max=high, random_state=seed).fit(X)
-    assert model.inertia_ == pytest.approx(min(plain_inertia(X, each) for each in allowed))
+    assert model.inertia_ == pytest.approx(min(plain_inertia(X, y) for y in feasible))
 
 
 @pytest.mark.parametrize(("n", "slack"), [(150, 0.02), (3_000, 0.001), (30_000, 0.05)])
@@ -64,17 +65,17 @@ def test_limits_on_weights_hold_at_any_thread_count(n, slack):
 
 def test_limits_that_do_not_bind_change_nothing():
     free, limited = (
-        GeneticKMeans(4, size_max=most, random_state=0).fit(lopsided(300)) for most in (None, 299)
+        GeneticKMeans(4, size_max=limit, random_state=0).fit(lopsided(300)) for limit in (None, 299)
     )
     assert (free.labels_ == limited.labels_).all()
 
 
-def test_equal_rows_are_shared_out():
+def test_equal_rows_are_divided_among_clusters():
     X = np.repeat([[0.0], [1.0], [5.0]], [10, 1, 1], axis=0)
     assert np.bincount(GeneticKMeans(3, size_max=4).fit_predict(X)).tolist() == [4, 4, 4]
 
 
-def test_directions_take_limits():
+def test_the_cosine_metric_supports_limits():
     X = lopsided(201, 3)
     X[5] = 0
     model = GeneticKMeans(4, metric="cosine", size_max=50, random_state=0).fit(X)
@@ -87,13 +88,13 @@ def test_directions_take_limits():
 @pytest.mark.parametrize(
     ("limits", "weights", "cause"),
     [
-        ({"size_min": 3}, None, "asks for 6 in all, but there are 5 rows"),
+        ({"size_min": 3}, None, "requires 6 in all clusters together, but there are 5 rows"),
         ({"size_max": 2.9}, None, "room for 4 in all"),
         ({"size_min": [1, 3], "size_max": 2}, None, "for cluster 1"),
-        ({"size_max": [1, 2, 3]}, None, "one number or 2"),
-        ({"size_min": -1}, None, "from 0 up"),
-        ({"size_max": 8}, [1, 1, 9, 1, 1], "heaviest row weighs 9"),
-        ({"size_max": 5}, [2, 2, 2, 2, 2], "no way was found"),
+        ({"size_max": [1, 2, 3]}, None, "one for each of the 2 clusters"),
+        ({"size_min": -1}, None, "at least 0, but contains -1"),
+        ({"size_max": 8}, [1, 1, 9, 1, 1], "row has a weight of 9"),
+        ({"size_max": 5}, [2, 2, 2, 2, 2], "No assignment .* was found"),
     ],
 )
 def test_limits_that_cannot_hold_name_their_cause(limits, weights, cause):

@@ -1,4 +1,4 @@
-"""The search for wide rows, and labelling through narrow products."""
+"""The search for wide rows, and labelling through 16-bit matrix products."""
 
 import numpy as np
 import pytest
@@ -37,7 +37,7 @@ def test_labels_and_inertia_are_exact(dtype, offset):
     assert (model.predict(X) == model.labels_).all()
 
 
-def test_near_ties_and_far_rows_get_their_nearest_centre():
+def test_near_ties_and_outliers_get_their_nearest_centre():
     rng = np.random.default_rng(0)
     centres = rng.normal(size=(64, 256))
     model = GeneticKMeans(64, init=centres).fit(centres)
@@ -60,7 +60,7 @@ def test_more_effort_is_no_worse_and_threads_change_no_bit(X):
 @pytest.mark.parametrize("k", [20, 400])
 def test_sparse_rows_end_as_low_as_dense_ones_at_any_k(k):
     X = texts(1_500, 2_000)
-    sparse, dense = (GeneticKMeans(k, random_state=0).fit(each) for each in (X, X.toarray()))
+    sparse, dense = (GeneticKMeans(k, random_state=0).fit(data) for data in (X, X.toarray()))
     assert sparse.inertia_ < 1.005 * dense.inertia_
     assert sparse.inertia_ < KMeans(k, random_state=0).fit(X).inertia_
 

@@ -22,10 +22,14 @@ __all__ = [
 
 _Doubles: TypeAlias = NDArray[np.float64]
 _Floats: TypeAlias = NDArray[np.floating[Any]]
+# A dense array, or the (data, indices, indptr) of a CSR matrix.
 _Rows: TypeAlias = _Floats | tuple[_Floats, NDArray[np.int32], NDArray[np.int64]]
-_Sized: TypeAlias = tuple[_Floats, _Doubles | None, _Doubles, _Doubles, bool]
-_Start: TypeAlias = tuple[int, int, int, _Doubles | None, float | None, int | None]
-_Pairing: TypeAlias = tuple[_Rows, _Doubles, _Doubles, _Doubles]
+# (rows, weights, column factors, size limits of shape (k, 2), whether centres have length 1)
+_SizedProblem: TypeAlias = tuple[_Floats, _Doubles | None, _Doubles, _Doubles, bool]
+# (k, population size, seed, initial centres, time limit in seconds, n_threads)
+_PopulationSettings: TypeAlias = tuple[int, int, int, _Doubles | None, float | None, int | None]
+# (rows, centres, origin of the scaling, column factors of the scaling)
+_RowsAndCentres: TypeAlias = tuple[_Rows, _Doubles, _Doubles, _Doubles]
 
 def widen(stored: NDArray[Any], output: NDArray[np.float32], n_threads: int | None) -> None: ...
 def lengths(rows: _Floats, n_threads: int | None) -> _Doubles: ...
@@ -38,7 +42,7 @@ def column_statistics(
     rows: _Floats, weights: _Doubles | None, n_threads: int | None
 ) -> tuple[float, bool, list[_Doubles]]: ...
 def assign(
-    pairing: _Pairing,
+    pairing: _RowsAndCentres,
     weights: _Doubles | None,
     labels: NDArray[np.int32],
     with_means: bool,
@@ -46,9 +50,11 @@ def assign(
     n_threads: int | None,
 ) -> tuple[_Doubles, _Doubles, _Doubles, NDArray[np.uintp], _Doubles, _Doubles]: ...
 def label(
-    pairing: _Pairing, labels: NDArray[np.int32], squares: _Doubles, n_threads: int | None
+    pairing: _RowsAndCentres, labels: NDArray[np.int32], squares: _Doubles, n_threads: int | None
 ) -> bool: ...
-def transform(pairing: _Pairing, unit: float, output: _Floats, n_threads: int | None) -> bool: ...
+def transform(
+    pairing: _RowsAndCentres, unit: float, output: _Floats, n_threads: int | None
+) -> bool: ...
 def silhouettes(
     rows: _Rows,
     n_columns: int,
@@ -60,7 +66,7 @@ def silhouettes(
 def draw_sample(
     n_rows: int,
     weights: _Doubles | None,
-    importance: tuple[_Pairing, _Doubles, float] | None,
+    importance: tuple[_RowsAndCentres, _Doubles, float] | None,
     sampler: tuple[int, int, float],
     n_threads: int | None,
 ) -> tuple[NDArray[np.uintp], _Doubles, _Doubles]: ...
@@ -68,7 +74,7 @@ def draw_sample(
 @final
 class Population:
     def __new__(
-        cls, rows: _Floats, weights: _Doubles | None, factor: _Doubles, start: _Start
+        cls, rows: _Floats, weights: _Doubles | None, factor: _Doubles, start: _PopulationSettings
     ) -> Self: ...
     @staticmethod
     def wide(
@@ -76,10 +82,10 @@ class Population:
         weights: _Doubles | None,
         origin: _Doubles | None,
         factor: _Doubles,
-        start: _Start,
+        start: _PopulationSettings,
     ) -> Population: ...
     @staticmethod
-    def sized(problem: _Sized, start: _Start) -> Population: ...
+    def sized(problem: _SizedProblem, start: _PopulationSettings) -> Population: ...
     @property
     def is_wide(self) -> bool: ...
     def breed(self, work: int, seconds: float | None) -> None: ...
@@ -88,12 +94,12 @@ class Population:
     def polish(self, seconds: float | None) -> None: ...
     def best_inertia(self) -> float: ...
     def best_centres(self) -> _Doubles: ...
-    def spent(self) -> tuple[int, int]: ...
-    def is_unresolved(self) -> bool: ...
-    def n_points(self) -> int: ...
+    def spent(self) -> tuple[int, int]: ...  # (children made, work in processor cycles)
+    def is_unresolved(self) -> bool: ...  # whether rounding error hides the inertia
+    def n_points(self) -> int: ...  # the number of distinct rows
 
 def conclude_sized(
-    problem: _Sized,
+    problem: _SizedProblem,
     centres: _Doubles,
     patience: tuple[float, int],
     seconds: float | None,

@@ -1,5 +1,5 @@
-"""Genetic searches for k-means centres.
+"""K-means clustering by genetic algorithms.
 
-The modules here are the public faces, and import scikit-learn. The folders do the work without it,
-since it takes longer to import than most searches take to run.
+The modules at this level define the public estimators, and import scikit-learn. The subpackages
+do the work without scikit-learn, because it takes longer to import than most fits take to run.
 """

@@ -1,8 +1,10 @@
-"""`choose_k`, which gives the result of a sweep over k as fitted estimators."""
+"""`choose_k`, which chooses the number of clusters and returns fitted estimators."""
 
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
+
+from numpy.typing import ArrayLike
 
 from speciate._validation import Seed
 from speciate.clustering.k_sweep.sweep import KChoice, sweep_k
@@ -13,7 +15,7 @@ def choose_k(
     X: Any,
     ks: Iterable[int] | None = None,
     *,
-    sample_weight: Any = None,
+    sample_weight: ArrayLike | None = None,
     effort: str = "normal",
     scale: str | None = None,
     metric: str = "euclidean",
@@ -21,10 +23,11 @@ def choose_k(
     n_threads: int | None = None,
     verbose: bool = False,
 ) -> KChoice[GeneticKMeans]:
-    """Fit every number of clusters in `ks`, each from the one before, and score them.
+    """Choose the number of clusters, by fitting each k in `ks` and comparing mean silhouettes.
 
-    By default `ks` is 2 to 20, and on to 60 if that settles nothing; fewer for a small table.
-    The other parameters are those of `GeneticKMeans`.
+    Each fit starts from the centres of the previous k. By default, k goes from 2 to 20, and on to
+    60 if no k stands out. Small data sets get a shorter range. The other parameters are those of
+    `GeneticKMeans`.
 
     Examples
     --------
@@ -42,13 +45,13 @@ def choose_k(
         "n_threads": n_threads,
     }
     template = GeneticKMeans()
-    array = template._as_array(X, reset=True)
+    array = template._validate_input(X, reset=True)
     names = getattr(template, "feature_names_in_", None)
     choice: KChoice[Any] = sweep_k(
         array, ks, sample_weight=sample_weight, verbose=verbose, names=names, **settings
     )
     models = {
-        k: GeneticKMeans(k, **settings)._adopt(found, template)
-        for k, found in choice.models.items()
+        k: GeneticKMeans(k, **settings)._store_result(result, columns_from=template)
+        for k, result in choice.models.items()
     }
     return replace(choice, models=models)

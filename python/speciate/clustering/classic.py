@@ -1,4 +1,4 @@
-"""Nopiah et al.'s genetic clustering. docs/methods/classic.md says how the paper is read."""
+"""The genetic k-means of Nopiah et al., as docs/methods/classic.md interprets the paper."""
 
 import math
 import sys
@@ -6,12 +6,14 @@ import warnings
 from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 from sklearn.exceptions import ConvergenceWarning
 
 from speciate._core import clustering, genetic
+from speciate._messages import has_option, in_command, option_name
 from speciate._population import population_limit, round_up
 from speciate._validation import (
     FloatArray,
@@ -21,53 +23,55 @@ from speciate._validation import (
     real_number,
     whole_number,
 )
-from speciate.clustering.data.block import densified, is_sparse
+from speciate.clustering.data.block import Matrix, is_sparse, to_dense
 from speciate.clustering.data.encoding import is_dask_array
+from speciate.clustering.data.rows import InputArray
 from speciate.clustering.estimator import CentreEstimator
 from speciate.clustering.kmeans.problem import Clustering, Problem
-from speciate.clustering.kmeans.progress import Progress
+from speciate.clustering.kmeans.progress import History, Progress
 
 MAX_GENERATIONS = 10**7
 MAX_POPULATION = 10**6
 MAX_POPULATION_VALUES = 2**25
 MAX_DATA_VALUES = 2**28
-# A sparse matrix is scored faster as a dense one while that is small, or not many times larger.
+# Dense rows are evaluated faster. A sparse matrix is made dense if the copy has at most this many
+# values, or at most this many times the number of stored values.
 _SMALL_DENSE_VALUES = 2**20
-_DENSE_GROWTH = 8
+_MAX_DENSE_GROWTH = 8
 
 
 class ClassicGeneticKMeans(CentreEstimator):
     """K-means clustering by the genetic algorithm of Nopiah et al., for any k and dimension.
 
-    A chromosome is k centres end to end. Each generation evaluates all chromosomes, keeps some by
-    a modified roulette, and adds offspring by two-point crossover and mutation. There is no local
-    search, so `GeneticKMeans` finds better centres sooner; use this to study or repeat the paper.
+    A chromosome is the k centres, concatenated. Each generation evaluates all chromosomes, selects
+    survivors by a modified roulette, and adds offspring by two-point crossover and mutation. Use
+    this class to study or reproduce the paper. `GeneticKMeans` finds better centres in less time.
 
     Parameters
     ----------
-    n_clusters : the number of centres.
+    n_clusters : the number of clusters.
     population_size : P_0, the size of the first generation.
     crossover_rate, mutation_rate : r_c and r_m, each from 0 to 1.
-    population_coefficient : C_p in `population_limit`, which no generation exceeds. None lifts
-        the limit.
-    max_generations : how many generations are evaluated.
-    scale : None, "max" (the paper's: divide by the largest magnitude), "range" or "standard".
-    random_state : a seed or a NumPy generator. A seed gives one result at any `n_threads`.
-    n_threads : by default, every core that this process may use.
-    proportional_offspring : count offspring from the survivors and not from P_0. Without a limit
-        the population then grows exponentially.
-    verbose : show a progress bar on standard error.
+    population_coefficient : C_p in `population_limit`, which gives the maximum size of a
+        generation. None removes the limit.
+    max_generations : the number of generations to evaluate.
+    scale : None, "max" (divide by the largest magnitude, as in the paper), "range" or "standard".
+    random_state : a seed or a NumPy generator. The result does not depend on `n_threads`.
+    n_threads : the number of threads. By default, all available cores.
+    proportional_offspring : whether the number of offspring is proportional to the number of
+        survivors, instead of to P_0. Without a limit, the population then grows exponentially.
+    verbose : whether to show a progress bar on standard error.
 
     Attributes
     ----------
-    cluster_centers_ : shape (k, columns), in the units of `X`.
-    labels_ : each row's nearest centre.
-    inertia_ : the weighted sum of squared distances to those centres, in the scaled space.
+    cluster_centers_ : shape (n_clusters, n_features), in the units of `X`.
+    labels_ : the nearest centre of each row.
+    inertia_ : the weighted sum of squared distances to those centres, after scaling.
     n_iter_ : the number of generations.
-    stop_reason_ : "max_generations"; "exact" when every row lies on a centre; or "memory" when a
-        population without a limit would have outgrown the safe size.
-    history_ : arrays with an entry a generation: "population_size", "best_inertia" and "seconds"
-        (cumulative).
+    stop_reason_ : "max_generations"; "exact" if every row lies on a centre; or "memory" if a
+        population without a limit would have become too large for memory.
+    history_ : the arrays "population_size", "best_inertia" and "seconds" (cumulative), with one
+        entry for each generation.
     """
 
     def __init__(
@@ -97,195 +101,235 @@ class ClassicGeneticKMeans(CentreEstimator):
         self.proportional_offspring = proportional_offspring
         self.verbose = verbose
 
-    def _as_array(self, X: Any, reset: bool) -> Any:
-        X = super()._as_array(X, reset)
-        if isinstance(X, np.ndarray) and X.size and np.isnan(X.min()):
-            row, column = np.argwhere(np.isnan(X))[0]
+    def _validate_input(self, X: Any, reset: bool) -> InputArray:
+        """Validate `X` as the base class does, and also reject missing values."""
+        array = super()._validate_input(X, reset)
+        if isinstance(array, np.ndarray) and array.size and np.isnan(array.min()):
+            row, column = np.argwhere(np.isnan(array))[0]
             raise ValueError(
-                f"X contains NaN in row {row}, column {column}; the classic method takes no gaps, "
-                "but GeneticKMeans does"
+                f"The data contain NaN in row {row}, column {column}, but the classic method "
+                f"does not support missing values.{_default_method_advice()}"
             )
-        return X
+        return array
 
-    def _search(self, X: Any, sample_weight: Any) -> Clustering:
-        whole_number("max_generations", self.max_generations, 1, MAX_GENERATIONS)
+    def _search(self, X: InputArray, sample_weight: ArrayLike | None) -> Clustering:
+        """Validate the parameters, run the genetic algorithm, and return the fittest solution."""
+        whole_number(option_name("max_generations"), self.max_generations, 1, MAX_GENERATIONS)
         rng = np.random.default_rng(draw_seed("random_state", self.random_state))
-        X = _in_memory(X)
+        X = _in_memory_matrix(X)
         problem = Problem.of(X, sample_weight, self.n_clusters, self.scale, self.n_threads)
-        plan = self._plan(self.n_clusters * X.shape[1])
-        rows, weights = _rows_that_count(X, sample_weight)
+        plan = self._plan_population(n_genes=self.n_clusters * X.shape[1])
+        rows, weights = _drop_zero_weight_rows(X, sample_weight)
 
-        if (few := _distinct_rows(rows, self.n_clusters)) is not None:
-            # Random centres never land exactly on the rows, where the fitness is infinite.
-            centres, stop_reason = np.resize(few, (self.n_clusters, X.shape[1])), "exact"
-            history = {"population_size": [1], "best_inertia": [0.0], "seconds": [0.0]}
+        distinct_rows = _distinct_rows_if_few(rows, self.n_clusters)
+        if distinct_rows is not None:
+            # The optimum has a centre on every row, which random centres would never hit exactly.
+            centres = np.resize(distinct_rows, (self.n_clusters, X.shape[1]))
+            stop_reason = "exact"
+            history: History = {"population_size": [1], "best_inertia": [0.0], "seconds": [0.0]}
         else:
-            best, stop_reason, history = self._evolve(problem, rows, weights, plan, rng)
-            centres = problem.scaling.restore(best)
-        found = problem.conclude(problem.assign(centres), stop_reason, history)
-        _warn_of_shortfalls(found, plan)
-        return found
+            centres, stop_reason, history = self._evolve(problem, rows, weights, plan, rng)
+        result = problem.finalise(problem.assign(centres), stop_reason, history)
+        _warn_if_not_converged(result, plan)
+        return result
 
-    def _plan(self, n_genes: int) -> "_Plan":
-        first = whole_number("population_size", self.population_size, 1, MAX_POPULATION)
-        rates = _Rates(
-            real_number("crossover_rate", self.crossover_rate, 0, 1),
-            real_number("mutation_rate", self.mutation_rate, 0, 1),
+    def _plan_population(self, n_genes: int) -> "_PopulationPlan":
+        """Validate the population's parameters, and derive the sizes of a generation from them."""
+        p_0 = whole_number(option_name("population_size"), self.population_size, 1, MAX_POPULATION)
+        rates = _BreedingRates(
+            real_number(option_name("crossover_rate"), self.crossover_rate, 0, 1),
+            real_number(option_name("mutation_rate"), self.mutation_rate, 0, 1),
         )
         if not isinstance(self.proportional_offspring, bool | np.bool_):
             raise ValueError(
-                f"proportional_offspring must be True or False, not {self.proportional_offspring!r}"
+                "proportional_offspring must be True or False, "
+                f"but got {self.proportional_offspring!r}."
             )
-        safe_size = min(MAX_POPULATION, MAX_POPULATION_VALUES // n_genes)
-        limit = None
-        if self.population_coefficient is not None:
-            coefficient = positive_number("population_coefficient", self.population_coefficient)
-            limit = population_limit(first, rates.crossover, rates.mutation, coefficient)
-        if (limit or first) > safe_size:
+        if self.population_coefficient is None:
+            p_max = sys.maxsize // 2
+            planned_size = p_0
+        else:
+            c_p = positive_number(
+                option_name("population_coefficient"), self.population_coefficient
+            )
+            p_max = planned_size = population_limit(p_0, rates.crossover, rates.mutation, c_p)
+        memory_limit = min(MAX_POPULATION, MAX_POPULATION_VALUES // n_genes)
+        if planned_size > memory_limit:
             raise ValueError(
-                f"{limit or first:,.9g} chromosomes of {n_genes:,} genes are too many: the limit "
-                f"is {safe_size:,}. Lower population_size, population_coefficient or n_clusters"
+                f"A population of {planned_size:,.9g} is too large: with {n_genes:,} genes per "
+                f"chromosome, the maximum is {memory_limit:,}."
+                + _advice("Lower", "population_size", "population_coefficient", "n_clusters")
             )
-        limit = limit or sys.maxsize // 2
-        parents = rates.most_parents(min(limit, 8 * safe_size))
-        if parents == 0:
+        max_parents = rates.max_parents(min(p_max, 8 * memory_limit))
+        if max_parents == 0:
             raise ValueError(
-                f"a population limit of {limit} leaves no room for offspring: "
-                "raise population_coefficient or population_size"
+                f"A population limit of {p_max} leaves no room for offspring."
+                + _advice("Raise", "population_coefficient", "population_size")
             )
+        initial_size = min(p_0, p_max)
         if self.proportional_offspring:
-            return _Plan(min(first, limit), parents, rates, None, safe_size)
-        offspring = rates.offspring(min(first, parents))
-        return _Plan(min(first, limit), limit - sum(offspring), rates, offspring, safe_size)
+            return _PopulationPlan(initial_size, max_parents, rates, None, memory_limit)
+        offspring = rates.offspring(min(p_0, max_parents))
+        return _PopulationPlan(initial_size, p_max - sum(offspring), rates, offspring, memory_limit)
 
     def _evolve(
         self,
         problem: Problem,
-        rows: Any,
+        rows: Matrix,
         weights: FloatArray | None,
-        plan: "_Plan",
+        plan: "_PopulationPlan",
         rng: np.random.Generator,
-    ) -> tuple[FloatArray, str, dict[str, Any]]:
-        """Return the fittest centres in the scaled space, why the run ended, and its history."""
+    ) -> tuple[FloatArray, str, History]:
+        """Run the generations. Return the fittest centres, the stop reason and the history."""
         scaling, n_threads = problem.scaling, problem.rows.n_threads
-        score = _scorer(problem, rows, weights)
-        low, high = scaling.apply(problem.columns.low), scaling.apply(problem.columns.high)
-        population = rng.uniform(low, high, (plan.first_size, self.n_clusters, len(low)))
-        population = population.reshape(plan.first_size, -1)
-        n_genes, seed = population.shape[1], int(rng.integers(2**63))
+        evaluate = _make_inertia_function(problem, rows, weights)
+        low, high = scaling.transform(problem.columns.low), scaling.transform(problem.columns.high)
+        population = rng.uniform(low, high, (plan.initial_size, self.n_clusters, len(low)))
+        population = population.reshape(plan.initial_size, -1)
+        n_genes = population.shape[1]
+        base_seed = int(rng.integers(2**63))
         stop_reason = "max_generations"
         with Progress(verbose=self.verbose) as progress:
             for generation in range(self.max_generations):
-                stream = seed + 2 * generation
-                inertias = score(population)
-                genes, inertia = genetic.classic_survive(population, inertias, plan.room, stream)
-                survivors = genes.reshape(-1, n_genes)
-                done = (generation + 1) / self.max_generations
-                progress.record(len(population), scaling.inertia(inertia), done)
-                children, mutants = plan.offspring or plan.rates.offspring(len(survivors))
-                next_size = len(survivors) + children + mutants
-                if next_size > plan.safe_size:
+                seed = base_seed + 2 * generation  # Selection uses `seed`, and breeding `seed + 1`.
+                genes, best_inertia = genetic.classic_survive(
+                    population, evaluate(population), plan.max_survivors, seed
+                )
+                survivors = genes.reshape(-1, n_genes)  # The fittest comes first.
+                fraction_done = (generation + 1) / self.max_generations
+                best_inertia = scaling.reported_inertia(best_inertia)
+                progress.record_generation(len(population), best_inertia, fraction_done)
+                n_children, n_mutants = plan.fixed_offspring or plan.rates.offspring(len(survivors))
+                next_size = len(survivors) + n_children + n_mutants
+                if next_size > plan.memory_limit:
                     stop_reason = "memory"
                     break
                 population = np.empty((next_size, n_genes))
-                genetic.classic_breed(survivors, children, population, stream + 1, n_threads)
-        return survivors[0].reshape(self.n_clusters, -1), stop_reason, progress.history
+                genetic.classic_breed(survivors, n_children, population, seed + 1, n_threads)
+        centres = scaling.inverse_transform(survivors[0].reshape(self.n_clusters, -1))
+        return centres, stop_reason, progress.history
 
 
 @dataclass(frozen=True)
-class _Rates:
-    """The paper's r_c and r_m."""
+class _BreedingRates:
+    """The crossover rate r_c and the mutation rate r_m of the paper."""
 
     crossover: float
     mutation: float
 
     def offspring(self, n_parents: int) -> tuple[int, int]:
-        """Return the numbers of children and of mutants, counted as the paper derives Eq. 5."""
-        children = round_up(self.crossover * n_parents)
-        return children, round_up(self.mutation * (n_parents + children))
+        """Return the numbers of crossover children and of mutants, as in the paper's Eq. 5."""
+        n_children = round_up(self.crossover * n_parents)
+        return n_children, round_up(self.mutation * (n_parents + n_children))
 
-    def most_parents(self, limit: int) -> int:
-        """Return the most parents that stay within `limit` together with their offspring."""
+    def max_parents(self, limit: int) -> int:
+        """Return the largest number of parents that, with their offspring, is at most `limit`."""
         return bisect_right(range(1, limit + 1), limit, key=lambda n: n + sum(self.offspring(n)))
 
 
-@dataclass(frozen=True)
-class _Plan:
-    first_size: int
-    room: int
-    """The most survivors that leave their offspring a place under P_max."""
-    rates: _Rates
-    offspring: tuple[int, int] | None
-    """Children and mutants a generation, or None if they follow the number of survivors."""
-    safe_size: int
+class _PopulationPlan(NamedTuple):
+    """The numbers of chromosomes in the generations of a run."""
+
+    initial_size: int
+    max_survivors: int
+    """The maximum that leaves room for the offspring within the population limit P_max."""
+    rates: _BreedingRates
+    fixed_offspring: tuple[int, int] | None
+    """The children and mutants of each generation. None if they depend on the survivors."""
+    memory_limit: int
+    """The largest population that is allowed in memory."""
 
 
-def _in_memory(X: Any) -> Any:
-    """Return `X` in the form that is scored, since every generation reads all of it."""
+def _in_memory_matrix(X: InputArray) -> Matrix:
+    """Return `X` as a dense or CSR matrix. Reject data too large to read in every generation."""
     if is_dask_array(X):
-        raise ValueError("the classic method takes no Dask array: compute it, or use GeneticKMeans")
+        raise ValueError(
+            "The classic method does not support Dask arrays. Compute X, or use GeneticKMeans."
+        )
     n_values = X.shape[0] * X.shape[1]
     if is_sparse(X):
-        worth_it = n_values <= min(max(_SMALL_DENSE_VALUES, _DENSE_GROWTH * X.nnz), MAX_DATA_VALUES)
-        return X.toarray() if worth_it else X.tocsr()
+        max_dense_values = min(max(_SMALL_DENSE_VALUES, _MAX_DENSE_GROWTH * X.nnz), MAX_DATA_VALUES)
+        return X.toarray() if n_values <= max_dense_values else X.tocsr()
     if n_values > MAX_DATA_VALUES:
         raise ValueError(
-            f"X of shape {X.shape} is over the classic method's limit of {MAX_DATA_VALUES:,} "
-            "values: use GeneticKMeans"
+            f"The data have {n_values:,} values, but the classic method supports at most "
+            f"{MAX_DATA_VALUES:,}.{_default_method_advice()}"
         )
     return X
 
 
-def _scorer(
-    problem: Problem, rows: Any, weights: FloatArray | None
+def _make_inertia_function(
+    problem: Problem, rows: Matrix, weights: FloatArray | None
 ) -> Callable[[FloatArray], FloatArray]:
-    """Return a function from a population to its inertias, both in the scaled space."""
+    """Return a function from genes (one chromosome per row) to inertias, both in internal units."""
     scaling, n_threads = problem.scaling, problem.rows.n_threads
     if not is_sparse(rows):
-        data = np.ascontiguousarray(scaling.apply(rows), np.float64)
+        data = np.ascontiguousarray(scaling.transform(rows), np.float64)
         return lambda genes: clustering.population_inertia(data, weights, genes, n_threads)
 
-    def inertia(chromosome: FloatArray) -> float:
-        centres = scaling.restore(chromosome.reshape(-1, rows.shape[1]))
+    def sparse_inertia(chromosome: FloatArray) -> float:
+        centres = scaling.inverse_transform(chromosome.reshape(-1, rows.shape[1]))
         try:
             return problem.assign(centres).inertia
-        except ValueError:  # The rows have been checked, so this is a mutant that overflows.
+        except ValueError:  # The rows are valid, so a mutated centre has caused an overflow.
             return math.inf
 
-    return lambda genes: np.array([inertia(chromosome) for chromosome in genes])
+    return lambda genes: np.array([sparse_inertia(chromosome) for chromosome in genes])
 
 
-def _rows_that_count(X: Any, sample_weight: Any) -> tuple[Any, FloatArray | None]:
+def _drop_zero_weight_rows(
+    X: Matrix, sample_weight: ArrayLike | None
+) -> tuple[Matrix, FloatArray | None]:
+    """Return the rows that have a positive weight, and their weights."""
     if sample_weight is None:
         return X, None
     weights = np.full(X.shape[0], np.asarray(sample_weight), np.float64)
     return (X, weights) if weights.all() else (X[weights > 0], weights[weights > 0])
 
 
-def _distinct_rows(rows: Any, most: int) -> Any:
-    """Return the distinct rows, or None as soon as there are more than `most`."""
+def _distinct_rows_if_few(rows: Matrix, max_count: int) -> NDArray[Any] | None:
+    """Return the distinct rows, or None as soon as more than `max_count` have been found."""
     n_rows, n_columns = rows.shape
-    distinct, start, length = np.empty((0, n_columns), rows.dtype), 0, 2 * most
+    distinct = np.empty((0, n_columns), rows.dtype)
+    start, batch_size = 0, 2 * max_count
     while start < n_rows:
-        some = densified(rows[start : start + length])
-        distinct = np.unique(np.concatenate([distinct, some]), axis=0)
-        if len(distinct) > most:
+        batch = to_dense(rows[start : start + batch_size])
+        distinct = np.unique(np.concatenate([distinct, batch]), axis=0)
+        if len(distinct) > max_count:
             return None
-        start, length = start + length, max(length, min(2 * length, 2**20 // n_columns))
+        start += batch_size
+        # Double the batch, up to about a million values.
+        batch_size = max(batch_size, min(2 * batch_size, 2**20 // n_columns))
     return distinct
 
 
-def _warn_of_shortfalls(found: Clustering, plan: _Plan) -> None:
-    if found.stop_reason_ == "memory":
+def _warn_if_not_converged(result: Clustering, plan: _PopulationPlan) -> None:
+    """Warn if the run stopped at the memory limit, or left clusters empty."""
+    if result.stop_reason_ == "memory":
         message = (
-            f"stopped after {found.n_iter_:,} generations, before the population passed "
-            f"{plan.safe_size:,} chromosomes: set population_coefficient to limit it"
+            f"The run stopped after {result.n_iter_:,} generations, because the population would "
+            f"have exceeded {plan.memory_limit:,} chromosomes."
         )
-        warnings.warn(message, ConvergenceWarning, 4)
-    wanted, used = len(found.cluster_centers_), np.count_nonzero(np.bincount(found.labels_))
-    if used < wanted and found.stop_reason_ != "exact":
+        if not in_command():
+            message += " Set population_coefficient to limit its size."
+        warnings.warn(message, ConvergenceWarning, stacklevel=4)
+    k, n_used = len(result.cluster_centers_), np.count_nonzero(np.bincount(result.labels_))
+    if n_used < k and result.stop_reason_ != "exact":
         message = (
-            f"only {used} of the {wanted} centres are nearest to any row: "
-            "raise max_generations, or use GeneticKMeans, which leaves no cluster empty"
+            f"Only {n_used} of the {k} centres are nearest to any row, so the other clusters are "
+            f"empty.{_advice('Raise', 'max_generations')}{_default_method_advice()}"
         )
-        warnings.warn(message, ConvergenceWarning, 4)
+        warnings.warn(message, ConvergenceWarning, stacklevel=4)
+
+
+def _advice(verb: str, *names: str) -> str:
+    """Return a sentence such as " Raise a or b.", naming only the options that the caller has."""
+    options = [option_name(name) for name in names if has_option(name)]
+    return f" {verb} {' or '.join(options)}." if options else ""
+
+
+def _default_method_advice() -> str:
+    """Return a sentence that says how to use the default method instead, if the caller can."""
+    if in_command():
+        return _advice("Consider omitting", "classic")
+    return " Consider using GeneticKMeans instead."

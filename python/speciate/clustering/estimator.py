@@ -1,8 +1,9 @@
-"""The scikit-learn contract that both estimators share."""
+"""The scikit-learn interface that both k-means estimators share."""
 
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import (
     BaseEstimator,
     ClassNamePrefixFeaturesOutMixin,
@@ -11,10 +12,10 @@ from sklearn.base import (
 )
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from speciate._validation import refuse_masked
+from speciate._validation import FloatArray, refuse_masked
 from speciate.clustering.data.encoding import Encoding, is_dask_array
-from speciate.clustering.data.frames import is_dask_frame, lazy_rows, vector_rows
-from speciate.clustering.data.rows import Rows
+from speciate.clustering.data.frames import dask_frame_to_array, is_dask_frame, vector_rows
+from speciate.clustering.data.rows import InputArray, Rows
 from speciate.clustering.data.scaling import Scaling
 from speciate.clustering.kmeans.assignment import assign
 from speciate.clustering.kmeans.centres import Centres
@@ -27,102 +28,109 @@ class CentreEstimator(
     ClusterMixin,  # type: ignore[misc]
     BaseEstimator,  # type: ignore[misc]
 ):
-    """A model that is a set of centres. A subclass supplies the parameters and `_search`."""
+    """Base class of the k-means estimators. A subclass defines its parameters and `_search`."""
 
     n_threads: int | None
-    _scaling: tuple[Any, ...]
+    _scaling: tuple[FloatArray, FloatArray, float]
     _cosine = False
 
-    def _search(self, X: Any, sample_weight: Any) -> Clustering:
-        """Find centres for a NumPy array, a sparse matrix or a Dask array."""
+    def _search(self, X: InputArray, sample_weight: ArrayLike | None) -> Clustering:
+        """Cluster a NumPy array, a sparse matrix or a Dask array."""
         raise NotImplementedError
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Find the centres of `X`, of shape (rows, columns). `y` is ignored."""
-        before = vars(self).copy()
+    def fit(self, X: Any, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Compute the clusters of `X`, of shape (n_samples, n_features). `y` is ignored."""
+        previous_state = vars(self).copy()
         try:
-            return self._adopt(self._search(self._as_array(X, reset=True), sample_weight))
+            X = self._validate_input(X, reset=True)
+            return self._store_result(self._search(X, sample_weight))
         except BaseException:
-            # A failed or interrupted fit must not leave old centres under new column names.
-            self.__dict__ = before
+            # A failed or interrupted fit must not leave the old centres with new column names.
+            self.__dict__ = previous_state
             raise
 
-    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
-        """Find the centres of `X`, and return each row's cluster."""
+    def fit_predict(self, X: Any, y: object = None, sample_weight: ArrayLike | None = None) -> Any:
+        """Compute the clusters of `X`, and return the cluster of each row."""
         return self.fit(X, sample_weight=sample_weight).labels_
 
     def predict(self, X: Any) -> Any:
-        """Return each row's nearest centre, or -1 if it has only NaN; lazily for Dask."""
-        rows, centres = self._encode(X)
+        """Return each row's nearest centre, or -1 for a row of all NaN. For Dask it is lazy."""
+        rows, centres = self._rows_and_centres(X)
         return centres.nearest(rows)
 
     def transform(self, X: Any) -> Any:
-        """Return the distance from each row to every centre: in the scaled space, or 1 - cosine."""
-        rows, centres = self._encode(X)
+        """Return each row's distance to every centre: Euclidean after scaling, or 1 - cosine."""
+        rows, centres = self._rows_and_centres(X)
         return centres.distances(rows)
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Return minus the inertia of `X` in the scaled space: higher is better."""
-        rows, centres = self._encode(X, sample_weight)
-        return -float(centres.scaling.inertia(assign(rows, centres).inertia))
+    def score(self, X: Any, y: object = None, sample_weight: ArrayLike | None = None) -> float:
+        """Return the negative inertia of `X` after scaling. Higher is better."""
+        rows, centres = self._rows_and_centres(X, sample_weight)
+        return -centres.scaling.reported_inertia(assign(rows, centres).inertia)
 
-    def _adopt(self, found: Clustering, columns_of: "CentreEstimator | None" = None) -> Self:
+    def _store_result(self, result: Clustering, columns_from: Self | None = None) -> Self:
+        """Set the fitted attributes. The feature names may be copied from another estimator."""
         for name in ("n_features_in_", "feature_names_in_"):
-            if hasattr(columns_of, name):
-                setattr(self, name, getattr(columns_of, name))
-        self.cluster_centers_ = found.cluster_centers_
-        self.labels_ = found.labels_
-        self.inertia_ = found.inertia_
-        self.n_iter_ = found.n_iter_
-        self.stop_reason_ = found.stop_reason_
-        self.history_ = found.history_
-        # Plain arrays, so that a pickle outlives changes to the private classes.
-        self._scaling = tuple(found._encoding.scaling)
-        self._cosine = found._encoding.cosine
-        self._n_features_out = len(found.cluster_centers_)
+            if hasattr(columns_from, name):
+                setattr(self, name, getattr(columns_from, name))
+        self.cluster_centers_ = result.cluster_centers_
+        self.labels_ = result.labels_
+        self.inertia_ = result.inertia_
+        self.n_iter_ = result.n_iter_
+        self.stop_reason_ = result.stop_reason_
+        self.history_ = result.history_
+        # Store a plain tuple, so that pickles do not depend on the private classes.
+        scaling = result._encoding.scaling
+        self._scaling = scaling.origin, scaling.factor, scaling.unit
+        self._cosine = result._encoding.cosine
+        self._n_features_out = len(result.cluster_centers_)
         return self
 
     @property
     def _encoding(self) -> Encoding:
         return Encoding(self.cluster_centers_.dtype, Scaling(*self._scaling), self._cosine)
 
-    def _encode(self, X: Any, weights: Any = None) -> tuple[Rows, Centres]:
-        """Return new rows, and the fitted centres to measure them against."""
+    def _rows_and_centres(self, X: Any, weights: ArrayLike | None = None) -> tuple[Rows, Centres]:
+        """Validate new data, and return their rows together with the fitted centres."""
         if "_scaling" not in vars(self):
             check_is_fitted(self, "_scaling")
         encoding = self._encoding
-        rows = encoding.encode(self._as_array(X, reset=False), weights, self.n_threads)
-        # A copy, which a lazy prediction keeps whatever happens to the attribute.
+        rows = encoding.encode(self._validate_input(X, reset=False), weights, self.n_threads)
+        # Copy the centres, so that later changes to them do not affect a lazy prediction.
         points = np.array(self.cluster_centers_, np.float64, order="C")
         return rows, Centres(points, encoding.scaling)
 
-    def _as_array(self, X: Any, reset: bool) -> Any:
-        """Record or check the columns. Values are checked later, in a pass that is made anyway."""
-        if (rows := vector_rows(X)) is not None:
-            X = rows
+    def _validate_input(self, X: Any, reset: bool) -> InputArray:
+        """Convert `X` to an array. Record its features if `reset` is true, or else check them.
+
+        The values are checked later, during a pass over the rows that is needed anyway.
+        """
+        expanded = vector_rows(X)
+        if expanded is not None:
+            X = expanded
         if is_dask_frame(X):
             X = X.to_frame() if X.ndim == 1 else X
             validate_data(self, X._meta, reset=reset, skip_check_array=True)
-            is_single = all(dtype == np.float32 for dtype in X.dtypes)
-            return lazy_rows(X, len(X.columns), np.float32 if is_single else np.float64)
-        plain = type(X) in (np.ndarray, np.memmap) and X.dtype.kind in "fiub" and X.size
-        if not (plain and X.ndim == 2) and not is_dask_array(X):
+            is_float32 = all(dtype == np.float32 for dtype in X.dtypes)
+            return dask_frame_to_array(X, len(X.columns), np.float32 if is_float32 else np.float64)
+        is_numpy = type(X) in (np.ndarray, np.memmap) and X.dtype.kind in "fiub" and X.size > 0
+        if not (is_numpy and X.ndim == 2) and not is_dask_array(X):
             refuse_masked("X", X)
-            types = [np.float64, np.float32, np.float16, np.int8, np.uint8]
+            dtypes = [np.float64, np.float32, np.float16, np.int8, np.uint8]
             return validate_data(
-                self, X, reset=reset, accept_sparse="csr", dtype=types, ensure_all_finite=False
+                self, X, reset=reset, accept_sparse="csr", dtype=dtypes, ensure_all_finite=False
             )
-        # scikit-learn's checks take longer than a small prediction, so the usual case skips them.
-        if hasattr(self, "feature_names_in_") or not plain:
+        # scikit-learn's checks take longer than a small prediction, so plain arrays skip them.
+        if hasattr(self, "feature_names_in_") or not is_numpy:
             validate_data(self, X, reset=reset, skip_check_array=True)
         elif reset:
             self.n_features_in_ = X.shape[1]
         elif X.shape[1] != self.n_features_in_:
-            validate_data(self, X, reset=False, skip_check_array=True)
+            validate_data(self, X, reset=False, skip_check_array=True)  # raises the usual error
         return X
 
     def __getstate__(self) -> dict[str, Any]:
-        # Lazy labels hold the graph of the data, and often the data.
+        # Leave out lazy labels, because their Dask graph often contains all the data.
         state = super().__getstate__()
         return {name: value for name, value in state.items() if not is_dask_array(value)}
 

@@ -1,44 +1,49 @@
-"""`GeneticKMeans`, the estimator of the default search."""
+"""`GeneticKMeans`, the default estimator. It uses a memetic algorithm."""
 
 from typing import Any
 
+from numpy.typing import ArrayLike
+
 from speciate._validation import Seed
+from speciate.clustering.data.rows import InputArray
 from speciate.clustering.estimator import CentreEstimator
 from speciate.clustering.kmeans.problem import Clustering
 from speciate.clustering.search.fit import find_clusters
 
 
 class GeneticKMeans(CentreEstimator):
-    """K-means by a genetic algorithm whose every child is improved by local search.
+    """K-means clustering by a genetic algorithm that improves every child by local search.
 
-    It takes arrays, data frames, sparse matrices, memory-mapped arrays, and Dask arrays and frames.
-    NaN is a gap: distances, centres and inertia go by the cells that are there.
+    It accepts arrays, data frames, sparse matrices, memory-mapped arrays, and Dask arrays and
+    frames. NaN is a missing value: distances, centres and inertia use only the observed values.
 
     Parameters
     ----------
     n_clusters : the number of clusters.
-    effort : "fast", "normal" or "thorough". It counts work, not time, so a seed fixes the result.
-    max_time : seconds to search for, in place of the effort's rule for stopping.
+    effort : "fast", "normal" or "thorough". It limits work and not time, so fits are reproducible.
+    max_time : the number of seconds to search for. It replaces the stopping rule of `effort`.
     scale : None, "max" (divide each column by its largest magnitude), "range" or "standard".
-    metric : "euclidean", or "cosine" to cluster the rows' directions. Centres then have length 1,
-        and distances and the inertia are in 1 - cosine. It takes no `scale` and no gaps.
-    size_min, size_max : limits on the rows in a cluster, or on their `sample_weight`: one number,
-        or one a cluster. `labels_` and `fit_predict` obey them; `predict` gives the nearest centre.
-    init : centres to start from, in the data's units, of shape (n_clusters, columns).
-        Each cluster keeps the number of the one that it is nearest to.
-    random_state : a seed or a NumPy generator. One seed gives one result at any thread count.
-    n_threads : by default every available core, or fewer if `OMP_NUM_THREADS` says so.
+    metric : "euclidean", or "cosine" to cluster the directions of the rows. With "cosine", centres
+        have length 1, distances are 1 - cosine, and `scale` and partly missing rows are rejected.
+    size_min, size_max : limits on the number of rows in a cluster, or on their total
+        `sample_weight`. Each is one number, or one for each cluster. `labels_` and `fit_predict`
+        satisfy the limits, but `predict` returns the nearest centre.
+    init : initial centres of shape (n_clusters, n_features), in the data's units. Each final
+        cluster gets the index of the initial centre that it is nearest to.
+    random_state : a seed or a NumPy generator. The result does not depend on `n_threads`.
+    n_threads : the number of threads. By default, all available cores, up to `OMP_NUM_THREADS`.
     verbose : whether to show a progress bar.
 
     Attributes
     ----------
-    cluster_centers_ : the centres, in the data's units and precision.
-    labels_ : each row's nearest centre, or -1 if it has only gaps or no direction; lazy after a
-        fit on Dask, and then not pickled.
-    inertia_ : the weighted sum of squared distances over all rows, in the scaled space.
+    cluster_centers_ : shape (n_clusters, n_features), in the data's units and precision.
+    labels_ : the cluster of each row. It is -1 for a row of all NaN, or of all zeros with "cosine".
+        After a fit on Dask input, it is a lazy array and is not pickled.
+    inertia_ : the weighted sum of squared distances from the rows to their centres, after scaling.
     n_iter_ : the number of generations.
-    stop_reason_ : "converged", "budget", "max_time", or "optimal" when nothing can be gained.
-    history_ : "population_size", "best_inertia" and cumulative "seconds", one entry a generation.
+    stop_reason_ : "converged", "budget", "max_time", or "optimal" if no improvement is possible.
+    history_ : the arrays "population_size", "best_inertia" and "seconds" (cumulative), with one
+        entry for each generation.
 
     Examples
     --------
@@ -46,9 +51,10 @@ class GeneticKMeans(CentreEstimator):
     1.0
     """
 
-    # Pickles from 0.1.0 lack these.
+    # Defaults for pickles from release 0.1.0, which lack these attributes.
     metric = "euclidean"
-    size_min = size_max = None
+    size_min: ArrayLike | None = None
+    size_max: ArrayLike | None = None
 
     def __init__(
         self,
@@ -58,9 +64,9 @@ class GeneticKMeans(CentreEstimator):
         max_time: float | None = None,
         scale: str | None = None,
         metric: str = "euclidean",
-        size_min: Any = None,
-        size_max: Any = None,
-        init: Any = None,
+        size_min: ArrayLike | None = None,
+        size_max: ArrayLike | None = None,
+        init: ArrayLike | None = None,
         random_state: Seed = None,
         n_threads: int | None = None,
         verbose: bool = False,
@@ -82,7 +88,7 @@ class GeneticKMeans(CentreEstimator):
         tags.input_tags.allow_nan = self.metric != "cosine"
         return tags
 
-    def _search(self, X: Any, sample_weight: Any) -> Clustering:
+    def _search(self, X: InputArray, sample_weight: ArrayLike | None) -> Clustering:
         return find_clusters(
             X,
             self.n_clusters,

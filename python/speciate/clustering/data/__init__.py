@@ -1,1 +1,1 @@
-"""From the user's array to rows that the kernels read, in memory, in a file or on Dask."""
+"""Reading the input as blocks of rows, from memory, a memory-mapped file or Dask."""

@@ -1,4 +1,4 @@
-"""A Dask array as rows: tasks run where the chunks lie, and their results merge on the workers."""
+"""The rows of a Dask array. Tasks run on the workers that hold the chunks."""
 
 from collections.abc import Callable
 from itertools import accumulate
@@ -7,75 +7,84 @@ from typing import Any
 import dask.array as da
 import numpy as np
 from dask.delayed import delayed
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from speciate.clustering.data.block import Block, densified, is_sparse, joined
-from speciate.clustering.data.rows import LocalRows, Result, read_block
+from speciate.clustering.data.block import Block, concatenate_blocks, is_sparse, to_dense
+from speciate.clustering.data.rows import DaskArray, LocalRows, Result, read_block
 
 
 class DaskRows:
-    """Every pass is an ordinary Dask graph, so the scheduler redoes the work of a lost worker."""
+    """The `Rows` of a Dask array. A pass is an ordinary graph, so it survives a lost worker."""
 
-    lazy = True
+    is_lazy = True
 
     def __init__(
-        self, X: Any, weights: Any, n_threads: int | None, dtype: np.dtype[Any], cosine: bool
+        self,
+        X: DaskArray,
+        weights: "NDArray[Any] | DaskArray | None",
+        n_threads: int | None,
+        dtype: np.dtype[Any],
+        cosine: bool,
     ) -> None:
         self.n_rows, self.n_columns = X.shape
         self.dtype = dtype
-        self.sparse = is_sparse(X._meta)
+        self.is_sparse = is_sparse(X._meta)
         self.n_threads = n_threads
         self._array = X.rechunk({1: -1}) if X.numblocks[1] > 1 else X
-        heights = self._array.chunks[0]
-        # Dask already runs a task on each of a worker's threads.
-        threads = n_threads or (1 if len(heights) > 1 else None)
-        starts = accumulate(heights, initial=0)
-        self._blocks = []
-        for chunk, start, height in zip(
-            self._array.to_delayed()[:, 0], starts, heights, strict=False
-        ):
-            if height:
-                some = None if weights is None else weights[start : start + height]
-                self._blocks.append((chunk, some, start, threads, dtype, cosine))
+        chunks, sizes = self._array.to_delayed()[:, 0], self._array.chunks[0]
+        # Dask runs a task on each of a worker's threads, so by default a task uses one thread.
+        threads = n_threads or (1 if len(sizes) > 1 else None)
+        self._read_block_arguments = []
+        for chunk, start, size in zip(chunks, accumulate(sizes, initial=0), sizes, strict=False):
+            if size:
+                chunk_weights = None if weights is None else weights[start : start + size]
+                arguments = chunk, chunk_weights, start, threads, dtype, cosine
+                self._read_block_arguments.append(arguments)
 
-    def _results(self, task: Callable[[Block], Any]) -> list[Any]:
-        # One key for the task, so that its centres travel once to a worker and not once a chunk.
+    def _delayed_results(self, task: Callable[[Block], object]) -> list[Any]:
+        """Return the delayed result of `task` for each non-empty chunk."""
+        # The task is one node of the graph, so its centres are sent once to each worker.
         shared = delayed([task], traverse=False)
-        return [delayed(_visit)(shared, *block) for block in self._blocks]
+        return [delayed(_run_task)(shared, *arguments) for arguments in self._read_block_arguments]
 
     def reduce(
         self, task: Callable[[Block], Result], merge: Callable[[Result, Result], Result]
     ) -> Result:
-        """See `Rows.reduce`."""
-        parts = self._results(task)
+        """Run `task` on every non-empty chunk, and merge the results in pairs on the workers."""
+        parts = self._delayed_results(task)
         while len(parts) > 1:
             pairs = zip(parts[::2], parts[1::2], strict=False)
-            parts = [delayed(merge)(*pair) for pair in pairs] + parts[len(parts) // 2 * 2 :]
+            unpaired = parts[-1:] if len(parts) % 2 else []
+            parts = [delayed(merge)(*pair) for pair in pairs] + unpaired
         result: Result = parts[0].compute()
         return result
 
-    def rowwise(self, task: Callable[[Block], Any], dtype: DTypeLike, *width: int) -> Any:
-        """See `Rows.rowwise`. The result is lazy, with the chunks of the rows."""
-        results = iter(self._results(task))
-        lazy: Any = da
-        return lazy.concatenate(
+    def map_blocks(
+        self, task: Callable[[Block], ArrayLike | None], dtype: DTypeLike, *width: int
+    ) -> DaskArray:
+        """Return the results of `task` as a lazy array with the same row chunks as the input."""
+        results = iter(self._delayed_results(task))
+        untyped_da: Any = da
+        return untyped_da.concatenate(
             [
-                lazy.from_delayed(next(results), (height, *width), dtype)
-                if height
-                else lazy.empty((0, *width), dtype=dtype)
-                for height in self._array.chunks[0]
+                untyped_da.from_delayed(next(results), (size, *width), dtype)
+                if size
+                else untyped_da.empty((0, *width), dtype=dtype)
+                for size in self._array.chunks[0]
             ]
         )
 
-    def take(self, indices: Any) -> Any:
-        """See `Rows.take`."""
-        return np.asarray(densified(self._array[indices].compute()), self.dtype)
+    def take(self, indices: NDArray[np.intp]) -> NDArray[Any]:
+        """Return the rows at `indices` as a dense array."""
+        return np.asarray(to_dense(self._array[indices].compute()), self.dtype)
 
     def in_memory(self) -> LocalRows:
-        """See `Rows.in_memory`."""
-        whole = self.reduce(lambda block: block, joined)
-        return LocalRows(whole.values, whole.weights, self.n_threads, self.dtype)
+        """Compute all the rows, and gather them in this process."""
+        gathered = self.reduce(lambda block: block, concatenate_blocks)
+        return LocalRows(gathered.values, gathered.weights, self.n_threads, self.dtype)
 
 
-def _visit(task: list[Callable[[Block], Any]], *block: Any) -> Any:
-    return task[0](read_block(*block))
+def _run_task(task_in_list: list[Callable[[Block], Result]], *read_block_arguments: Any) -> Result:
+    """Read one chunk as a block, and run the task on it. This runs on a worker."""
+    (task,) = task_in_list
+    return task(read_block(*read_block_arguments))

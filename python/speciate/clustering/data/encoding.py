@@ -1,15 +1,15 @@
-"""The one way from a user's columns to `Rows`, in a fit and in a prediction, and back again."""
+"""Checks of the input array, and its conversion to `Rows` for fitting and for prediction."""
 
+import math
 import sys
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from speciate._validation import FloatArray, thread_count
-from speciate.clustering.data.block import WIDENED
-from speciate.clustering.data.directions import UNIT
-from speciate.clustering.data.rows import LocalRows, Rows
+from speciate._validation import thread_count
+from speciate.clustering.data.block import SMALL_TYPE_CODES
+from speciate.clustering.data.rows import DaskArray, InputArray, LocalRows, Rows
 from speciate.clustering.data.scaling import (
     ColumnStatistics,
     Scaling,
@@ -18,92 +18,90 @@ from speciate.clustering.data.scaling import (
 )
 
 MAX_COLUMNS = 2**31 - 1
-# The types that are computed with in float32: that, float16, int8 and uint8.
-_NARROW = f"f{WIDENED}"
-_NO_WEIGHT = "sample_weight must have at least one value that is not zero"
-_NO_DIRECTION = "no row has a direction: each is all zeros or has no weight"
+#: The NumPy type codes of the inputs that are clustered in float32. All others use float64.
+_FLOAT32_TYPE_CODES = f"f{SMALL_TYPE_CODES}"
+#: This `Scaling.unit` halves squared distances, which gives 1 - cosine for rows of length 1.
+_COSINE_UNIT = math.sqrt(0.5)
 
 
 class Encoding(NamedTuple):
-    """What a fit learns about the columns, and applies again to new rows."""
+    """The preprocessing that a fit learns, and that prediction applies again to new rows."""
 
     dtype: np.dtype[Any]
-    """The precision of the rows and the centres."""
+    """The precision of the rows and the centres: float32 or float64."""
     scaling: Scaling
     cosine: bool = False
-    """Whether rows and centres are directions."""
+    """Whether the metric is cosine, so that rows and centres are normalised to length 1."""
 
     @classmethod
     def learn(
         cls,
-        X: Any,
-        weights: Any,
+        X: InputArray,
+        weights: ArrayLike | None,
         scale: str | Scaling | None,
         n_threads: int | None,
         cosine: bool = False,
     ) -> tuple["Encoding", Rows, ColumnStatistics]:
-        """Return the encoding of a `checked_array`, its rows, and what one pass found in them."""
-        rows = _open_rows(X, weights, n_threads, X.dtype.char in _NARROW, cosine)
-        columns = measure_columns(rows, _NO_DIRECTION if cosine else _NO_WEIGHT)
+        """Read `X` once, and return its encoding, its rows and the statistics of its columns."""
+        rows = _open_rows(X, weights, n_threads, X.dtype.char in _FLOAT32_TYPE_CODES, cosine)
+        columns = measure_columns(rows, cosine)
         if cosine:
-            scale = Scaling(np.zeros(rows.n_columns), np.ones(rows.n_columns), UNIT)
+            scale = Scaling(np.zeros(rows.n_columns), np.ones(rows.n_columns), _COSINE_UNIT)
         scaling = scale if isinstance(scale, Scaling) else find_scaling(rows, columns, scale)
         return cls(rows.dtype, scaling, cosine), rows, columns
 
-    def encode(self, X: Any, weights: Any, n_threads: int | None) -> Rows:
-        """Return new rows. They stay float32 only if the fit's rows were too."""
-        single = X.dtype.char in _NARROW and self.dtype.char == "f"
-        return _open_rows(checked_array(X), weights, n_threads, single, self.cosine)
-
-    def decode(self, centres: FloatArray) -> NDArray[Any]:
-        """Return centres as the user gets them."""
-        return centres.astype(self.dtype)
+    def encode(self, X: InputArray, weights: ArrayLike | None, n_threads: int | None) -> Rows:
+        """Check new data and return their rows. They use float32 only if the fit did too."""
+        use_float32 = X.dtype.char in _FLOAT32_TYPE_CODES and self.dtype.char == "f"
+        return _open_rows(checked_array(X), weights, n_threads, use_float32, self.cosine)
 
 
-def is_dask_array(X: Any) -> bool:
-    """Whether `X` is a Dask array, asked without importing Dask."""
+def is_dask_array(X: object) -> TypeGuard[DaskArray]:
+    """Say whether `X` is a Dask array, without importing Dask."""
     module = sys.modules.get("dask.array")
     return module is not None and isinstance(X, module.Array)
 
 
-def checked_array(X: Any) -> Any:
-    """Check the shape and type of a NumPy, sparse or Dask array. Values are checked when read."""
+def checked_array(X: InputArray) -> InputArray:
+    """Check the shape and dtype of `X`, and return it. Its values are checked when read."""
     if X.ndim != 2:
-        raise ValueError(f"X must be a table of rows and columns, but its shape is {X.shape}")
+        raise ValueError(f"X must be 2-dimensional, but its shape is {X.shape}.")
     if X.dtype.kind not in "fiub":
-        raise ValueError(f"X must hold real numbers, but its type is {X.dtype}")
-    X = _with_known_shape(X)
+        raise ValueError(f"X must contain real numbers, but its dtype is {X.dtype}.")
+    if is_dask_array(X):
+        X = _with_known_shape(X)
     if 0 in X.shape:
-        raise ValueError(f"X is empty: it has {X.shape[0]} rows and {X.shape[1]} columns")
+        raise ValueError(f"The data are empty, with {X.shape[0]} rows and {X.shape[1]} columns.")
     if X.shape[1] > MAX_COLUMNS:
-        raise ValueError(f"X has {X.shape[1]:,} columns, and the limit is {MAX_COLUMNS:,}")
+        raise ValueError(f"X has {X.shape[1]:,} columns, but the maximum is {MAX_COLUMNS:,}.")
     return X
 
 
-def _with_known_shape(array: Any) -> Any:
-    """Count the rows of chunks whose size Dask does not know yet, as after a filter."""
-    is_unknown = is_dask_array(array) and np.isnan(array.shape).any()
-    return array.copy().compute_chunk_sizes() if is_unknown else array
+def _with_known_shape(array: DaskArray) -> DaskArray:
+    """Compute the chunk sizes of a Dask array if they are unknown, as they are after a filter."""
+    return array.copy().compute_chunk_sizes() if np.isnan(array.shape).any() else array
 
 
-def _open_rows(X: Any, weights: Any, n_threads: int | None, single: bool, cosine: bool) -> Rows:
-    dtype = np.dtype(np.float32 if single else np.float64)
-    arguments = X, _one_weight_a_row(weights, X.shape[0]), thread_count(n_threads), dtype, cosine
+def _open_rows(
+    X: InputArray, weights: ArrayLike | None, n_threads: int | None, use_float32: bool, cosine: bool
+) -> Rows:
+    """Wrap `X` and its weights in `DaskRows` or `LocalRows`, without reading any values."""
+    dtype = np.dtype(np.float32 if use_float32 else np.float64)
+    row_weights = None if weights is None else _broadcast_weights(weights, X.shape[0])
     if not is_dask_array(X):
-        return LocalRows(*arguments)
+        return LocalRows(X, row_weights, thread_count(n_threads), dtype, cosine)
     from speciate.clustering.data.dask_rows import DaskRows
 
-    return DaskRows(*arguments)
+    return DaskRows(X, row_weights, thread_count(n_threads), dtype, cosine)
 
 
-def _one_weight_a_row(weights: Any, n_rows: int) -> Any:
-    if weights is None:
-        return None
+def _broadcast_weights(weights: ArrayLike, n_rows: int) -> "NDArray[Any] | DaskArray":
+    """Return sample weights of shape (n_rows,). A scalar is repeated for every row."""
     if is_dask_array(weights):
-        weights = _with_known_shape(weights)
+        array = _with_known_shape(weights)
     else:
-        weights = np.asanyarray(weights)
-        weights = np.full(n_rows, weights) if weights.ndim == 0 else weights
-    if weights.shape != (n_rows,):
-        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows")
-    return weights
+        array = np.asanyarray(weights)
+        array = np.full(n_rows, array) if array.ndim == 0 else array
+    if array.shape != (n_rows,):
+        raise ValueError(f"sample_weight has shape {array.shape}, but X has {n_rows} rows.")
+    return array

@@ -1,20 +1,31 @@
-"""Frames that scikit-learn cannot convert: those with columns of vectors, and Dask's."""
+"""Data frames that scikit-learn cannot convert: Dask frames, and frames with columns of vectors.
+
+The frames come from pandas, polars, Arrow or Dask. They are recognised by their attributes,
+without importing those libraries, so they are typed as `Any`.
+"""
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from speciate.clustering.data.rows import DaskArray
 
 
-def is_dask_frame(X: Any) -> bool:
-    """Whether `X` is a Dask DataFrame or Series, asked without importing Dask."""
+def is_dask_frame(X: object) -> bool:
+    """Say whether `X` is a Dask DataFrame or Series, without importing Dask."""
     module = sys.modules.get("dask.dataframe")
     return module is not None and isinstance(X, module.DataFrame | module.Series)
 
 
 def vector_rows(X: Any) -> Any:
-    """Return a frame or a column that holds vectors as an array, lazy for Dask. Otherwise None."""
-    if type(X) is np.ndarray:  # as `.values` gives a column
+    """Convert a frame or a column that contains vectors to a 2-D array, which is lazy for Dask.
+
+    Return None if `X` has no column of vectors.
+    """
+    if type(X) is np.ndarray:  # `series.values` is a 1-D array of objects.
         if X.dtype.kind != "O" or X.ndim != 1:
             return None
         import pandas as pd
@@ -26,52 +37,62 @@ def vector_rows(X: Any) -> Any:
             return None
     elif not hasattr(X, "__arrow_c_stream__") and not hasattr(X, "__arrow_c_array__"):
         return None
-    from speciate._vectors import unnested  # Arrow is slow to load.
+    from speciate._vectors import expand_vector_columns  # Arrow is slow to import.
 
     if not is_lazy:
-        return unnested(X)
+        return expand_vector_columns(X)
     from dask.delayed import delayed
 
-    # Only the cells say how long the vectors are.
-    firsts = (delayed(_first_row)(part).compute() for part in _partitions(X))
-    if (first := next((row for row in firsts if row is not None), None)) is None:
-        return None
-    return lazy_rows(X, first.size, np.result_type(first, np.float32), _vectors)
+    # Dask's metadata does not give the length of the vectors, so read one of them.
+    for partition in _partitions(X):
+        row = delayed(_first_vector_row)(partition).compute()
+        if row is not None:
+            return dask_frame_to_array(X, row.size, np.result_type(row, np.float32), _read_vectors)
+    return None
 
 
-def lazy_rows(X: Any, width: int, dtype: Any, convert: Any = None) -> Any:
-    """Return a Dask frame as an array with a chunk for each partition, so that labels fit it."""
+def _read_numbers(partition: Any, _n_columns: int, dtype: DTypeLike) -> NDArray[Any]:
+    """Convert a partition with numeric columns to an array, with NaN for missing values."""
+    return np.asarray(partition.to_numpy(dtype, na_value=np.nan))
+
+
+def _read_vectors(partition: Any, n_columns: int, dtype: DTypeLike) -> NDArray[Any]:
+    """Convert a partition with columns of vectors to an array. Without vectors, it is all NaN."""
+    rows: NDArray[Any] | None = vector_rows(partition)
+    if rows is None:
+        return np.full((len(partition), n_columns), np.nan, dtype)
+    if rows.shape[1] != n_columns:
+        raise ValueError(f"X has vectors of different lengths: {n_columns} and {rows.shape[1]}.")
+    return rows.astype(dtype, copy=False)
+
+
+def dask_frame_to_array(
+    frame: Any,
+    n_columns: int,
+    dtype: DTypeLike,
+    read_partition: Callable[[Any, int, DTypeLike], NDArray[Any]] = _read_numbers,
+) -> DaskArray:
+    """Return a Dask array with one chunk for each partition, so that labels align with `frame`."""
     import dask.array
     from dask.delayed import delayed
 
-    lazy: Any = dask.array
-    parts, convert = _partitions(X), delayed(convert or _numbers)
-    heights = lazy.compute(*map(delayed(len), parts))
-    return lazy.concatenate(
+    da: Any = dask.array
+    partitions, read = _partitions(frame), delayed(read_partition)
+    sizes = da.compute(*map(delayed(len), partitions))
+    return da.concatenate(
         [
-            lazy.from_delayed(convert(part, width, dtype), (height, width), dtype)
-            for part, height in zip(parts, heights, strict=True)
+            da.from_delayed(read(partition, n_columns, dtype), (size, n_columns), dtype)
+            for partition, size in zip(partitions, sizes, strict=True)
         ]
     )
 
 
-def _partitions(X: Any) -> Any:
-    # This reads only the columns that are used. Full optimisation would also merge partitions.
-    return X.simplify().to_delayed(optimize_graph=False)
+def _partitions(frame: Any) -> Any:
+    """Return the partitions of a Dask frame as delayed pandas objects."""
+    # `simplify` avoids reading unused columns. Full optimisation would also merge partitions.
+    return frame.simplify().to_delayed(optimize_graph=False)
 
 
-def _numbers(partition: Any, _width: int, dtype: Any) -> Any:
-    return partition.to_numpy(dtype, na_value=np.nan)
-
-
-def _first_row(partition: Any) -> Any:
+def _first_vector_row(partition: Any) -> NDArray[Any] | None:
     rows = vector_rows(partition)
     return None if rows is None else rows[0].copy()
-
-
-def _vectors(partition: Any, width: int, dtype: Any) -> Any:
-    if (rows := vector_rows(partition)) is None:
-        return np.full((len(partition), width), np.nan, dtype)
-    if rows.shape[1] != width:
-        raise ValueError(f"X holds vectors of {width} and of {rows.shape[1]} values")
-    return rows.astype(dtype, copy=False)

@@ -1,138 +1,155 @@
-"""All the rows of a data set, wherever they lie, as blocks that tasks visit."""
+"""The rows of a data set, which are processed block by block."""
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from speciate.clustering.data.block import WIDENED, Block, densified, is_sparse
+from speciate._validation import FloatArray
+from speciate.clustering.data.block import SMALL_TYPE_CODES, Block, Matrix, is_sparse, to_dense
 from speciate.clustering.data.directions import directions
 
 Result = TypeVar("Result")
+#: Dask is optional and mostly untyped.
+DaskArray: TypeAlias = Any
+#: The data to cluster, of shape (n_rows, n_columns).
+InputArray: TypeAlias = "Matrix | DaskArray"
+#: An array with one entry for each row. It is a lazy Dask array for Dask input, otherwise NumPy.
+RowResults: TypeAlias = Any
 
-# A large array that the kernels cannot read as it is gets converted this many values at a time,
-_CONVERTED_VALUES = 2**22
-# in whole pages of the search for wide rows.
-_PAGE = 64
+#: A large array that needs conversion is converted in blocks of about this many values.
+_VALUES_PER_BLOCK = 2**22
+#: The wide search stores rows in pages of this many, so a block's row count is a multiple of it.
+_ROWS_PER_PAGE = 64
 
 
 class Rows(Protocol):
-    """Rows in memory, in a mapped file or on a Dask cluster."""
+    """Rows in memory, in a memory-mapped file or in a Dask array."""
 
     n_rows: int
     n_columns: int
     dtype: np.dtype[Any]
     n_threads: int | None
-    sparse: bool
-    lazy: bool
-    """Whether results with an entry a row stay where the rows lie, not yet computed."""
+    is_sparse: bool
+    is_lazy: bool
+    """True for Dask, where `map_blocks` returns an array that is not yet computed."""
 
     def reduce(
         self, task: Callable[[Block], Result], merge: Callable[[Result, Result], Result]
     ) -> Result:
-        """Run `task` on every block that has rows, and merge the results in the rows' order."""
+        """Run `task` on every non-empty block, and merge the results in row order."""
 
-    def rowwise(self, task: Callable[[Block], Any], dtype: DTypeLike, *width: int) -> Any:
-        """Stack the arrays, with an entry or `width` of them a row, that `task` gives."""
+    def map_blocks(
+        self, task: Callable[[Block], ArrayLike | None], dtype: DTypeLike, *width: int
+    ) -> RowResults:
+        """Run `task` on every block, and stack the results to the shape (n_rows, *width)."""
 
-    def take(self, indices: Any) -> Any:
-        """Return a few rows as a dense array."""
+    def take(self, indices: NDArray[np.intp]) -> NDArray[Any]:
+        """Return the rows at `indices` as a dense array."""
 
     def in_memory(self) -> "LocalRows":
-        """Return all the rows in this process."""
+        """Return all the rows, gathered in this process."""
 
 
 class LocalRows:
-    """A dense array, a memory-mapped one or a sparse matrix."""
+    """The `Rows` of a dense array, a memory-mapped array or a sparse matrix."""
 
-    lazy = False
+    is_lazy = False
 
     def __init__(
         self,
-        X: Any,
-        weights: Any,
+        X: Matrix,
+        weights: FloatArray | None,
         n_threads: int | None,
         dtype: np.dtype[Any],
         cosine: bool = False,
     ) -> None:
-        self._cosine = cosine
         self.n_rows: int = X.shape[0]
         self.n_columns: int = X.shape[1]
         self.dtype = dtype
-        self.sparse = is_sparse(X)
+        self.is_sparse = is_sparse(X)
         self.n_threads = n_threads
-        self._given = X, weights
-        # A converted copy of all rows could take more memory than there is.
-        is_native = (
-            not self.sparse and X.dtype == dtype and X.flags.c_contiguous and X.flags.aligned
-        )
-        is_copied = (
-            cosine or X.dtype.char in WIDENED or (isinstance(X, np.memmap) and not is_native)
-        )
-        self._piecewise = is_copied and not self.sparse and X.size > _CONVERTED_VALUES
+        self._raw_values = X
+        self._raw_weights = weights
+        self._cosine = cosine
+        # A converted copy of a large array might not fit in memory, so it is made block by block.
+        self._is_blockwise = False
+        if not is_sparse(X) and X.size > _VALUES_PER_BLOCK:
+            is_native = X.dtype == dtype and X.flags.c_contiguous and X.flags.aligned
+            is_converted_file = isinstance(X, np.memmap) and not is_native
+            self._is_blockwise = cosine or X.dtype.char in SMALL_TYPE_CODES or is_converted_file
 
     @cached_property
-    def whole(self) -> Block:
-        """All the rows as one block, which may be a copy."""
-        return read_block(*self._given, 0, self.n_threads, self.dtype, self._cosine)
+    def single_block(self) -> Block:
+        """All the rows as one block, which may be a converted copy."""
+        values, weights = self._raw_values, self._raw_weights
+        return read_block(values, weights, 0, self.n_threads, self.dtype, self._cosine)
 
     @cached_property
-    def weights(self) -> Any:
-        """The weights of `whole`, for which the rows are not copied."""
-        if not self._piecewise:
-            return self.whole.weights
-        is_weighted = self._cosine or self._given[1] is not None
-        return self.rowwise(lambda block: block.weights, np.float64) if is_weighted else None
+    def weights(self) -> FloatArray | None:
+        """The weights of `single_block`, computed without copying all the rows at once."""
+        if not self._is_blockwise:
+            return self.single_block.weights
+        is_weighted = self._cosine or self._raw_weights is not None
+        return self.map_blocks(lambda block: block.weights, np.float64) if is_weighted else None
 
     def in_memory(self) -> "LocalRows":
-        """See `Rows.in_memory`."""
+        """Return these rows, which are in this process already."""
         return self
 
     def blocks(self) -> Iterator[Block]:
-        """Yield the rows in order."""
-        if not self._piecewise:
-            yield self.whole
+        """Yield the blocks in row order."""
+        if not self._is_blockwise:
+            yield self.single_block
             return
-        values, weights = self._given
-        height = (_CONVERTED_VALUES // self.n_columns // _PAGE + 1) * _PAGE
-        for start in range(0, self.n_rows, height):
-            rows = slice(start, start + height)
-            some = None if weights is None else weights[rows]
-            yield read_block(values[rows], some, start, self.n_threads, self.dtype, self._cosine)
+        block_rows = (_VALUES_PER_BLOCK // self.n_columns // _ROWS_PER_PAGE + 1) * _ROWS_PER_PAGE
+        for start in range(0, self.n_rows, block_rows):
+            rows = slice(start, start + block_rows)
+            values = self._raw_values[rows]
+            weights = None if self._raw_weights is None else self._raw_weights[rows]
+            yield read_block(values, weights, start, self.n_threads, self.dtype, self._cosine)
 
     def reduce(
         self, task: Callable[[Block], Result], merge: Callable[[Result, Result], Result]
     ) -> Result:
-        """See `Rows.reduce`. Results merge as in a tree, since a merge may copy both."""
+        """Run `task` on every block, and merge the results in a binary tree to limit copying."""
         stack: list[Result] = []
-        for count, block in enumerate(self.blocks(), 1):
+        for n_blocks, block in enumerate(self.blocks(), 1):
             stack.append(task(block))
-            while len(stack) > count.bit_count():
+            # Keep one partial result for each 1 bit of the count, as a binary counter does.
+            while len(stack) > n_blocks.bit_count():
                 stack[-2:] = [merge(*stack[-2:])]
         while len(stack) > 1:
             stack[-2:] = [merge(*stack[-2:])]
         return stack[0]
 
-    def rowwise(self, task: Callable[[Block], Any], dtype: DTypeLike, *width: int) -> Any:
-        """See `Rows.rowwise`."""
-        if not self._piecewise:
-            return task(self.whole)
-        stacked = np.empty((self.n_rows, *width), dtype)
+    def map_blocks(
+        self, task: Callable[[Block], ArrayLike | None], dtype: DTypeLike, *width: int
+    ) -> RowResults:
+        """Run `task` on every block, and stack the results to the shape (n_rows, *width)."""
+        if not self._is_blockwise:
+            return task(self.single_block)
+        results = np.empty((self.n_rows, *width), dtype)
         for block in self.blocks():
-            stacked[block.start : block.start + len(block.values)] = task(block)
-        return stacked
+            results[block.start : block.start + block.values.shape[0]] = task(block)
+        return results
 
-    def take(self, indices: Any) -> Any:
-        """See `Rows.take`."""
-        values = self._given[0] if self._piecewise else self.whole.values
-        return np.asarray(densified(values[indices]), self.dtype)
+    def take(self, indices: NDArray[np.intp]) -> NDArray[Any]:
+        """Return the rows at `indices` as a dense array."""
+        values = self._raw_values if self._is_blockwise else self.single_block.values
+        return np.asarray(to_dense(values[indices]), self.dtype)
 
 
 def read_block(
-    values: Any, weights: Any, start: int, n_threads: int | None, dtype: DTypeLike, cosine: bool
+    values: Matrix,
+    weights: ArrayLike | None,
+    start: int,
+    n_threads: int | None,
+    dtype: DTypeLike,
+    cosine: bool,
 ) -> Block:
-    """Return a user's rows as tasks get them."""
-    block = Block.of(values, weights, start, n_threads, dtype)
+    """Convert input rows to a `Block`, and normalise them if the metric is cosine."""
+    block = Block.from_matrix(values, weights, start, n_threads, dtype)
     return directions(block) if cosine else block

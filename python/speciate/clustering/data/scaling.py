@@ -1,138 +1,162 @@
-"""The scaled space in which distances are measured, found in one pass over the rows."""
+"""Column statistics, and the scaling of the columns that is derived from them."""
 
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from speciate._core import clustering as core
 from speciate._validation import FloatArray
-from speciate.clustering.data.block import Block, is_sparse
+from speciate.clustering.data.block import Block, SparseMatrix, is_sparse
 from speciate.clustering.data.rows import Rows
 
 SCALES = (None, "max", "range", "standard")
-# A column that varies by fewer units of its last place is a constant and its rounding errors.
-_ROUNDING = {"d": 64, "f": 4}
+#: A column is treated as constant if its range is within this many units of rounding error.
+#: The keys are the type codes of float64 and float32.
+_ROUNDING_ULPS = {"d": 64, "f": 4}
 
 
 class Scaling(NamedTuple):
-    """Kernels see `(row - origin) * factor`, and their distances times `unit` are the user's.
+    """The map from the data's units to the internal units of Rust: `(row - origin) * factor`.
 
-    Without a `scale`, `unit` is a power of two near the data's spread: it changes no digit, and
-    keeps the squares of very large or small values within float32.
+    The distances that users see are the internal ones times `unit`. With `scale=None`, `unit` is a
+    power of two near the range of the data. Dividing by it is exact, and keeps the squares of very
+    large or very small values within the range of float32.
     """
 
     origin: FloatArray
     factor: FloatArray
     unit: float
 
-    def apply(self, points: Any) -> FloatArray:
-        """Map points in the user's units to the kernels' space."""
+    def transform(self, points: NDArray[Any]) -> FloatArray:
+        """Convert points from the data's units to internal units."""
         scaled: FloatArray = (points - self.origin) * self.factor
         return scaled
 
-    def restore(self, points: FloatArray) -> FloatArray:
-        """Map points in the kernels' space back to the user's units."""
+    def inverse_transform(self, points: FloatArray) -> FloatArray:
+        """Convert points from internal units back to the data's units."""
         return points / self.factor + self.origin
 
-    def inertia(self, of_kernels: Any) -> Any:
-        """Convert a sum of squares in the kernels' space to the one that users see."""
-        return of_kernels * self.unit * self.unit
+    def reported_inertia(self, internal_inertia: float) -> float:
+        """Convert an inertia in internal units to the value that users see."""
+        return float(internal_inertia * self.unit * self.unit)
 
 
 class ColumnStatistics(NamedTuple):
-    """The total weight of the rows, and each column's statistics over cells that have weight."""
+    """Weighted statistics of each column, which ignore missing values and rows of zero weight."""
 
-    weight: float
+    total_weight: float
     has_gaps: bool
-    gap_weights: FloatArray
+    """Whether any value is missing."""
+    missing_weight: FloatArray
+    """For each column, the total weight of the rows in which its value is missing."""
     low: FloatArray
     high: FloatArray
     mean: FloatArray
     variance: FloatArray
 
 
-def measure_columns(rows: Rows, if_weightless: str) -> ColumnStatistics:
-    """Read all rows once, refusing infinity, empty columns and weights that are all zero."""
-    columns = rows.reduce(_measure, _merge)
-    if columns.weight == 0:
-        raise ValueError(if_weightless)
-    if (is_empty := columns.low > columns.high).any():
-        raise ValueError(f"column {is_empty.argmax()} of X holds nothing but NaN: leave it out")
+def measure_columns(rows: Rows, cosine: bool) -> ColumnStatistics:
+    """Compute the statistics in one pass. Reject infinity, empty columns and all-zero weights."""
+    columns = rows.reduce(_measure_block, _merge_statistics)
+    if columns.total_weight == 0 and cosine:
+        raise ValueError(
+            "The cosine metric needs a row with a direction, "
+            "but every row is all zeros, is missing or has zero weight."
+        )
+    if columns.total_weight == 0:
+        raise ValueError("sample_weight must have at least one value that is not zero.")
+    is_empty = columns.low > columns.high
+    if is_empty.any():
+        raise ValueError(
+            f"Column {is_empty.argmax()} (counting from 0) contains only NaN. Remove it."
+        )
     return columns
 
 
 def find_scaling(rows: Rows, columns: ColumnStatistics, scale: str | None) -> Scaling:
-    """Return the scaling that `scale` names. A constant column is left out of all distances."""
-    spread = columns.high - columns.low
-    origin: Any = 0.0
+    """Return the scaling for the method `scale`. A constant column is only shifted to zero."""
+    precision = np.finfo(rows.dtype)
+    ranges = columns.high - columns.low
+    magnitudes = np.maximum(columns.high, -columns.low)
+    origin: float | FloatArray = 0.0
+    divisor: float | FloatArray
     unit = 1.0
     if scale is None:
-        limit = np.finfo(rows.dtype).maxexp - 8
-        divisor: Any = 2.0 ** min(max(math.frexp(spread.max())[1], -limit), limit)
-        unit = divisor
+        max_exponent = precision.maxexp - 8
+        _, exponent = math.frexp(ranges.max())
+        divisor = unit = 2.0 ** min(max(exponent, -max_exponent), max_exponent)
     elif scale == "max":
-        divisor = np.maximum(columns.high, -columns.low)
+        divisor = magnitudes
     elif scale == "range":
-        origin, divisor = columns.low, spread
+        origin, divisor = columns.low, ranges
     else:
         origin, divisor = columns.mean, np.sqrt(columns.variance)
-    precision, size = np.finfo(rows.dtype), np.maximum(columns.high, -columns.low)
     if scale is not None:
-        is_noise = (spread > 0) & (spread <= _ROUNDING[rows.dtype.char] * precision.eps * size)
-        divisor = np.where(is_noise, size, divisor)
-    origin = np.where(spread > 0, origin, columns.low).astype(rows.dtype)
-    divisor = np.where((spread > 0) & (divisor > precision.tiny), divisor, unit)
-    return Scaling(origin.astype(np.float64), 1 / divisor, unit)
+        # Do not magnify a column that varies only by rounding error.
+        rounding_error = _ROUNDING_ULPS[rows.dtype.char] * precision.eps * magnitudes
+        divisor = np.where((ranges > 0) & (ranges <= rounding_error), magnitudes, divisor)
+    origins = np.where(ranges > 0, origin, columns.low).astype(rows.dtype)
+    divisors = np.where((ranges > 0) & (divisor > precision.tiny), divisor, unit)
+    return Scaling(origins.astype(np.float64), 1 / divisors, unit)
 
 
-def _measure(block: Block) -> ColumnStatistics:
+def _measure_block(block: Block) -> ColumnStatistics:
+    """Return the column statistics of one block. Raise a ValueError if they are not finite."""
     if is_sparse(block.values):
-        columns = _measure_sparse(block)
+        columns = _measure_sparse(block.values, block.weights)
     else:
-        *whole, by_column = core.column_statistics(block.values, block.weights, block.n_threads)
-        columns = ColumnStatistics._make([*whole, *by_column])
-    total = columns.weight * float(columns.variance.max()) * len(columns.variance)
-    if not (math.isfinite(total) and np.isfinite(columns.mean).all()):
-        block.refuse_values("X or sample_weight is too large: the sum of squares overflows")
+        total_weight, has_missing, per_column = core.column_statistics(
+            block.values, block.weights, block.n_threads
+        )
+        columns = ColumnStatistics(total_weight, has_missing, *per_column)
+    inertia_bound = columns.total_weight * float(columns.variance.max()) * len(columns.variance)
+    if not (math.isfinite(inertia_bound) and np.isfinite(columns.mean).all()):
+        block.raise_not_finite(
+            "The values or their weights are too large: the sum of squares overflows. Rescale them."
+        )
     return columns
 
 
 @np.errstate(all="ignore")
-def _measure_sparse(block: Block) -> ColumnStatistics:
-    matrix = block.values
+def _measure_sparse(matrix: SparseMatrix, weights: FloatArray | None) -> ColumnStatistics:
+    """Return the column statistics of a CSR matrix, counting the zeros that it does not store."""
     n_rows, n_columns = matrix.shape
-    weights = np.ones(n_rows) if block.weights is None else block.weights
+    weights = np.ones(n_rows) if weights is None else weights
+    total = weights.sum()
     indices, values = matrix.indices.astype(np.intp), matrix.data.astype(np.float64, copy=False)
-    weight, shares = weights.sum(), np.repeat(weights, np.diff(matrix.indptr))
-    mean = np.bincount(indices, values * shares, n_columns) / (weight or 1)
-    offsets = values - mean[indices]
-    offsets *= offsets
-    offsets *= shares
-    zeros = np.maximum(weight - np.bincount(indices, shares, n_columns), 0)
-    squares = np.bincount(indices, offsets, n_columns) + zeros * mean**2
+    entry_weights = np.repeat(weights, np.diff(matrix.indptr))
+    mean = np.bincount(indices, values * entry_weights, n_columns) / (total or 1)
+    squared_deviations = values - mean[indices]
+    squared_deviations *= squared_deviations
+    squared_deviations *= entry_weights
+    weight_of_zeros = np.maximum(total - np.bincount(indices, entry_weights, n_columns), 0)
+    sum_of_squares = np.bincount(indices, squared_deviations, n_columns) + weight_of_zeros * mean**2
+    variance = sum_of_squares / (total or 1)
     if not weights.all():
-        indices, values = indices[shares > 0], values[shares > 0]
+        indices, values = indices[entry_weights > 0], values[entry_weights > 0]
     has_zero = np.bincount(indices, minlength=n_columns) < np.count_nonzero(weights)
     low, high = np.where(has_zero, 0.0, np.inf), np.where(has_zero, 0.0, -np.inf)
     np.minimum.at(low, indices, values)
     np.maximum.at(high, indices, values)
-    variance = squares / (weight or 1)
-    return ColumnStatistics(float(weight), False, np.zeros(n_columns), low, high, mean, variance)
+    return ColumnStatistics(float(total), False, np.zeros(n_columns), low, high, mean, variance)
 
 
-def _merge(first: ColumnStatistics, second: ColumnStatistics) -> ColumnStatistics:
-    weight = first.weight + second.weight
-    gap_weights = first.gap_weights + second.gap_weights
-    observed = weight - gap_weights
-    share = (second.weight - second.gap_weights) / np.where(observed > 0, observed, 1)
+def _merge_statistics(first: ColumnStatistics, second: ColumnStatistics) -> ColumnStatistics:
+    """Combine the statistics of two blocks, by the pairwise update of mean and variance."""
+    total_weight = first.total_weight + second.total_weight
+    missing_weight = first.missing_weight + second.missing_weight
+    observed = total_weight - missing_weight
+    # For each column, the fraction of the observed weight that is in the second block.
+    fraction = (second.total_weight - second.missing_weight) / np.where(observed > 0, observed, 1)
     shift = second.mean - first.mean
     return ColumnStatistics(
-        weight,
+        total_weight,
         first.has_gaps or second.has_gaps,
-        gap_weights,
+        missing_weight,
         np.minimum(first.low, second.low),
         np.maximum(first.high, second.high),
-        first.mean + share * shift,
-        (1 - share) * (first.variance + share * shift**2) + share * second.variance,
+        first.mean + fraction * shift,
+        (1 - fraction) * (first.variance + fraction * shift**2) + fraction * second.variance,
     )

@@ -1,67 +1,77 @@
-"""The mean silhouette, as scikit-learn defines it, of several partitions of the same rows."""
+"""The mean silhouette, as scikit-learn defines it, for several partitions of the same rows."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from speciate._core import clustering as core
 from speciate._validation import FloatArray
-from speciate.clustering.data.block import Block, is_sparse
+from speciate.clustering.data.block import Block, Matrix, is_sparse
 from speciate.clustering.data.scaling import Scaling
 
-# Past this many steps, a sample of the rows is scored, each against all: about 0.3 s on one core.
-_MOST_STEPS = 2e9
-_FEWEST_SCORED = 1_000
+#: Above this many operations (about 0.3 s on one core), only a sample of the rows is scored.
+_MAX_OPERATIONS = 2e9
+_MIN_SCORED_ROWS = 1_000
 _HASHED_COLUMNS = 512
 
 
-def scaled_rows(values: Any, scaling: Scaling) -> Any:
-    """Return rows whose plain distances are those of `values`. Only many columns stay sparse."""
+def scale_rows(values: Matrix, scaling: Scaling) -> Matrix:
+    """Return the rows in internal units, so that their Euclidean distances are those of the fit.
+
+    Sparse rows are not shifted and lose their unused columns. They become dense if few are left.
+    """
     if not is_sparse(values):
-        return scaling.apply(values)
+        return scaling.transform(values)
     from scipy.sparse import csr_array
 
-    used, columns = np.unique(values.indices, return_inverse=True)
-    cells = values.data * scaling.factor[values.indices]
-    rows = csr_array((cells, columns, values.indptr), (values.shape[0], max(len(used), 1)))
-    return rows if len(used) > _HASHED_COLUMNS else rows.toarray()
+    used_columns, indices = np.unique(values.indices, return_inverse=True)
+    data = values.data * scaling.factor[values.indices]
+    rows = csr_array((data, indices, values.indptr), (values.shape[0], max(len(used_columns), 1)))
+    return rows if len(used_columns) > _HASHED_COLUMNS else rows.toarray()
 
 
-def hashed(rows: Any) -> FloatArray:
-    """Return dense rows with nearly the same distances."""
+def hash_to_dense(rows: Matrix) -> FloatArray:
+    """Make sparse rows dense by signed feature hashing, which roughly preserves distances."""
     if not is_sparse(rows):
         return np.asarray(rows)
-    entries, rng, (n, d) = rows.tocoo(), np.random.default_rng(0), rows.shape
-    cells = entries.data * rng.choice([-1, 1], d)[entries.col]
-    places = entries.row.astype(np.intp) * _HASHED_COLUMNS
-    places += rng.integers(_HASHED_COLUMNS, size=d)[entries.col]
-    return np.bincount(places, cells, n * _HASHED_COLUMNS).reshape(n, -1).astype(np.float64)
+    n_rows, n_columns = rows.shape
+    entries = rows.tocoo()
+    rng = np.random.default_rng(0)
+    signed_data = entries.data * rng.choice([-1, 1], n_columns)[entries.col]
+    flat_indices = entries.row.astype(np.intp) * _HASHED_COLUMNS
+    flat_indices += rng.integers(_HASHED_COLUMNS, size=n_columns)[entries.col]
+    sums = np.bincount(flat_indices, signed_data, n_rows * _HASHED_COLUMNS)
+    return sums.reshape(n_rows, -1).astype(np.float64)
 
 
 def mean_silhouettes(
-    rows: Any, weights: FloatArray, partitions: Sequence[Any], n_threads: int | None
+    rows: Matrix, weights: FloatArray, labelings: Sequence[NDArray[Any]], n_threads: int | None
 ) -> FloatArray:
-    """Return each partition's score. With gaps, distances are scikit-learn's "nan_euclidean"."""
+    """Return the weighted mean silhouette of `rows` for each array of labels in `labelings`.
+
+    With missing values, the distances are scikit-learn's "nan_euclidean".
+    """
     n_rows, n_columns = rows.shape
-    steps_a_row = rows.size + n_rows * (len(partitions) + 8)
-    most = max(int(_MOST_STEPS / steps_a_row), _FEWEST_SCORED)
-    scored = np.arange(n_rows)
-    shares: Any = weights
-    if n_rows > most:
-        scored, shares = np.unique(
-            even_sample(weights, most, np.random.default_rng(0)), return_counts=True
-        )
-    labels = np.array(partitions, np.uint32)
-    native = Block.of(rows, None, 0, n_threads, np.float64).native
+    operations_per_row = rows.size + n_rows * (len(labelings) + 8)
+    max_scored = max(int(_MAX_OPERATIONS / operations_per_row), _MIN_SCORED_ROWS)
+    scored_rows = np.arange(n_rows)
+    scored_weights: NDArray[Any] = weights
+    if n_rows > max_scored:
+        sample = systematic_sample(weights, max_scored, np.random.default_rng(0))
+        scored_rows, scored_weights = np.unique(sample, return_counts=True)
+    labels = np.array(labelings, np.uint32)
+    rust_rows = Block.from_matrix(rows, None, 0, n_threads, np.float64).for_rust()
     scores = core.silhouettes(
-        native, n_columns, weights, labels, scored.astype(np.uintp), n_threads
-    )
-    return np.asarray(np.average(scores.reshape(len(scored), -1), axis=0, weights=shares))
+        rust_rows, n_columns, weights, labels, scored_rows.astype(np.uintp), n_threads
+    ).reshape(len(scored_rows), -1)
+    return np.asarray(np.average(scores, axis=0, weights=scored_weights))
 
 
-def even_sample(weights: FloatArray, size: int, rng: np.random.Generator) -> Any:
-    """Return `size` rows that stand for equal weights, by systematic sampling in a random order."""
+def systematic_sample(weights: FloatArray, size: int, rng: np.random.Generator) -> NDArray[np.intp]:
+    """Draw `size` row indices in proportion to `weights`, by shuffled systematic sampling."""
     order = rng.permutation(len(weights))
-    ends = np.cumsum(weights[order])
-    return order[np.searchsorted(ends, (np.arange(size) + 0.5) * ends[-1] / size)]
+    cumulative = np.cumsum(weights[order])
+    targets = (np.arange(size) + 0.5) * cumulative[-1] / size
+    return np.asarray(order[np.searchsorted(cumulative, targets)])

@@ -1,66 +1,76 @@
-"""A search that is carried from each number of clusters to the next, and scores every one."""
+"""The sweep over k: fit each k starting from the previous solution, score it, and pick the best."""
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from speciate._validation import Seed, draw_seed, whole_number
-from speciate.clustering.data.block import is_sparse
+from speciate.clustering.data.block import Labels
+from speciate.clustering.data.rows import InputArray
 from speciate.clustering.data.scaling import Scaling
-from speciate.clustering.k_sweep.clarity import Verdict, judge_clusters
-from speciate.clustering.k_sweep.silhouette import hashed, mean_silhouettes, scaled_rows
-from speciate.clustering.k_sweep.valleys import Partition, joined
+from speciate.clustering.k_sweep.clarity import Clarity, assess_clarity
+from speciate.clustering.k_sweep.silhouette import hash_to_dense, mean_silhouettes, scale_rows
+from speciate.clustering.k_sweep.valleys import Partition, merge_touching_clusters
 from speciate.clustering.kmeans.problem import Clustering, Problem
 from speciate.clustering.kmeans.progress import Progress
 from speciate.clustering.search.coreset import make_coreset
 from speciate.clustering.search.effort import Effort
-from speciate.clustering.search.fit import descend, run_search, search_from
+from speciate.clustering.search.fit import evolve_and_refine, lloyd_only, search_from
 
 MAX_CANDIDATES = 1_000
-_FEW, _MANY = 20, 60  # the most clusters that are tried unasked, at first and at all
-_USEFUL = 10  # and the most that are chosen where none are clear
-# The old centres have been searched for already, so a k gets the new ones' share of the effort,
-# but no less than this.
-_LEAST_SHARE = 0.08
-# Splitting off an outlier scores highest and is no clear clustering, so the next peaks are tried.
-_PEAKS_JUDGED = 3
-# Scores that differ by less are a tie.
-_TIE = 0.015
-# More clusters are tried unless the scores have fallen this far from their best.
-_LEAD = 0.05
-_TIES_NAMED = 5
-_ASTRAY = 0.02
-_JOINED = 8  # Groups that lie apart are looked for by joining so many clusters.
-# No k stands out if more than so many others tie with it that differ from it by this factor.
-_FEW_RIVALS, _RIVAL = 2, 1.3
+# By default the sweep goes up to the first k, and on to the second if no k stands out.
+_INITIAL_MAX_K = 20
+_EXTENDED_MAX_K = 60
+#: By default, this is the largest k that is chosen if there are no clear clusters.
+_MAX_UNCLEAR_K = 10
+#: Each k gets the fraction of the effort that its new centres make up, but at least this much.
+_MIN_EFFORT_FRACTION = 0.08
+#: Several peaks of the silhouette are assessed, because the highest may only split off an outlier.
+_N_PEAKS_ASSESSED = 3
+#: Two silhouettes that differ by less than this are tied.
+_TIE_TOLERANCE = 0.015
+#: A silhouette is clearly higher than another if it leads by this much.
+_CLEAR_LEAD = 0.05
+# A tie is distant if the two k differ by this factor or more. A clear k has few distant ties.
+_DISTANT_K_FACTOR = 1.3
+_MAX_DISTANT_TIES = 2
+_MAX_TIES_LISTED = 5
+#: The search for well-separated groups merges the clusters of the largest fitted k up to this.
+_MAX_K_TO_MERGE = 8
+#: The message reports it if more than this fraction of the rows is nearest to another group.
+_MAX_MISASSIGNED_FRACTION = 0.02
+#: The message reports it if well-separated groups exceed the lowest inertia by this fraction.
+_INERTIA_TOLERANCE = 0.015
 
-Model = TypeVar("Model")
+FittedModel = TypeVar("FittedModel")
 
 
 @dataclass(frozen=True)
-class KChoice(Generic[Model]):
+class KChoice(Generic[FittedModel]):
     """The result of `choose_k`.
 
     Attributes
     ----------
-    best_k : the highest peak of the scores whose clusters are clear, or else the highest (of
-        the first 10, by default).
+    best_k : the k at the highest peak of `scores` whose clusters are clear. If none is clear, it
+        is the k with the highest score, by default among k up to 10.
     scores : the mean silhouette for each k, from -1 to 1.
-    models : a fitted `GeneticKMeans` for each k. That of `best_k` has had the full effort.
-    clear : whether the clusters of `best_k` are in the data, and not just cut out of one cloud.
-    message : that verdict in sentences.
-    ties : the other k that score about as well.
-    lone_columns : the columns that make the splits, if one alone makes each.
+    models : a fitted `GeneticKMeans` for each k. Only the one for `best_k` gets the full effort.
+    clear : whether the clusters of `best_k` are real groups, and not an arbitrary division.
+    message : a summary of the result in sentences.
+    ties : the other values of k that score about as well as `best_k`.
+    lone_columns : the columns that separate the clusters, if each pair of adjacent clusters is
+        separated by a single column. Otherwise it is empty.
     inertias : the inertia for each k.
     """
 
     best_k: int
     scores: dict[int, float]
-    models: dict[int, Model] = field(repr=False)
+    models: dict[int, FittedModel] = field(repr=False)
     clear: bool
     message: str
     ties: tuple[int, ...] = ()
@@ -69,10 +79,10 @@ class KChoice(Generic[Model]):
 
 
 def sweep_k(
-    X: Any,
+    X: InputArray,
     ks: Iterable[int] | None,
     *,
-    sample_weight: Any = None,
+    sample_weight: ArrayLike | None = None,
     effort: str = "normal",
     scale: str | Scaling | None = None,
     metric: str = "euclidean",
@@ -82,52 +92,55 @@ def sweep_k(
     names: Sequence[str] | None = None,
     only_best: bool = False,
 ) -> KChoice[Clustering]:
-    """Do the work of `choose_k` on an array.
+    """Choose k for a NumPy, sparse or Dask array. Most parameters are those of `choose_k`.
 
-    Columns with the same one of the `names` count as one. With `only_best`, the other k get no
-    model, which spares their passes over all rows.
+    `names` names the columns, and columns with the same name are treated as one input column.
+    With `only_best`, only the best k gets a model, which saves passes over all the rows.
     """
-    budgets, seed = Effort.named(effort), draw_seed("random_state", random_state)
-    first = _candidates(_default_ks(X.shape[0]) if ks is None else ks)
-    problem = Problem.of(X, sample_weight, first[-1], scale, n_threads, metric)
-    names = [f"column {at}" for at in range(X.shape[1])] if names is None else list(names)
-    sweep = _Sweep(problem, first, budgets, seed, names, only_best)
-    # More clusters than distinct rows are tried only if they are asked for.
-    most = min(_MANY, X.shape[0] // 10, sweep.n_distinct)
-    first = first if ks is not None else [k for k in first if k <= max(sweep.n_distinct, 2)]
-    sweep.extend(first, verbose)
-    best_k, verdict = sweep.best()
-    more = range(first[-1] + 1, most + 1)
-    stands_out = (
-        best_k <= 0.75 * first[-1] and sweep.scores[first[-1]] < sweep.scores[best_k] - _LEAD
-    )
-    if ks is None and more and not (verdict.clear and stands_out):
-        sweep.extend(more, verbose)
-        best_k, verdict = sweep.best()
-    if apart := sweep.groups_apart(sweep.scores[best_k] + _TIE if verdict.clear else -1):
-        best, verdict = apart
-        best_k = len(best.cluster_centers_)
+    budgets = Effort.named(effort)
+    seed = draw_seed("random_state", random_state)
+    candidates = _checked_ks(_default_ks(X.shape[0]) if ks is None else ks)
+    problem = Problem.of(X, sample_weight, candidates[-1], scale, n_threads, metric)
+    names = [f"column {index}" for index in range(X.shape[1])] if names is None else list(names)
+    sweep = _Sweep(problem, candidates, budgets, seed, names, only_best)
+    if ks is None:
+        _fit_default_range(sweep, candidates, X.shape[0], verbose)
     else:
-        if ks is None and not verdict.clear:  # Without evidence, many clusters serve nobody.
-            best_k = max(first[: _USEFUL - 1], key=sweep.scores.__getitem__)
-            verdict = sweep.verdict(best_k)
-        start = sweep.fits[best_k].cluster_centers_
-        best = search_from(problem, best_k, budgets, seed, Progress(), start)
-    is_not_lowest = apart and best.inertia_ > (1 + _TIE) * sweep.fits[best_k].inertia_
-    sweep.score({best_k: best})
-    scores, fits = sweep.scores, sweep.fits
-    ties = sweep.ties(best_k)
-    lone = tuple(names[at] for at in verdict.lone_columns)
-    message = _message(best_k, scores, verdict, ties, lone)
-    if is_not_lowest:
-        message += " The clusters follow that space; a fit with this k alone would cut elsewhere."
-    inertias = {k: fit.inertia_ for k, fit in fits.items()}
-    models = {best_k: best} if only_best else fits
-    return KChoice(best_k, scores, models, verdict.clear, message, tuple(ties), lone, inertias)
+        sweep.fit_ks(candidates, verbose)
+    best_k = sweep.best_k()
+    clarity = sweep.clarity(best_k)
+
+    score_to_beat = sweep.scores[best_k] + _TIE_TOLERANCE if clarity.is_clear else -1
+    has_higher_inertia = False
+    if groups := sweep.find_separated_groups(score_to_beat):
+        best, clarity = groups
+        best_k = len(best.cluster_centers_)
+        has_higher_inertia = best.inertia_ > (1 + _INERTIA_TOLERANCE) * sweep.fits[best_k].inertia_
+    else:
+        if ks is None and not clarity.is_clear:
+            # Without evidence for clusters, a large k is not useful.
+            small_ks = [k for k in sweep.scores if k <= _MAX_UNCLEAR_K]
+            best_k = max(small_ks, key=lambda k: sweep.scores[k])
+            clarity = sweep.clarity(best_k)
+        centres = sweep.fits[best_k].cluster_centers_
+        best = search_from(problem, best_k, budgets, seed, Progress(), centres)
+    sweep.add_fits({best_k: best})
+
+    ties = tuple(sweep.ties(best_k))
+    columns = tuple(names[index] for index in clarity.separating_columns)
+    message = _describe_choice(best_k, sweep.scores, clarity, ties, columns)
+    if has_higher_inertia:
+        message += (
+            " The clusters follow the empty space. An ordinary fit with this k would have a lower"
+            " inertia, but would divide the rows differently."
+        )
+    inertias = {k: fit.inertia_ for k, fit in sweep.fits.items()}
+    models = {best_k: best} if only_best else sweep.fits
+    return KChoice(best_k, sweep.scores, models, clarity.is_clear, message, ties, columns, inertias)
 
 
 class _Sweep:
-    """The fits so far, with their scores and verdicts on the rows of one coreset."""
+    """The fits of a sweep so far. They are all scored and assessed on the same coreset."""
 
     def __init__(
         self,
@@ -140,146 +153,187 @@ class _Sweep:
     ) -> None:
         self.fits: dict[int, Clustering] = {}
         self.scores: dict[int, float] = {}
-        self._effort, self._seed, self._verdicts = effort, seed, dict[int, Verdict]()
+        self._clarity_cache: dict[int, Clarity] = {}
+        self._effort = effort
+        self._seed = seed
+        self._n_threads = problem.rows.n_threads
         self._coreset = make_coreset(problem, ks[-1], effort, seed, Progress())
-        self._own = self._coreset.own_problem()
-        self._target = self._own if only_best else problem
-        self._population = self._coreset.start(ks[0], effort.population_size, seed)
-        self.n_distinct = self._population.n_points()
-        values, weights = self._coreset.given.whole.values, self._coreset.given.weights
-        self._weights = np.ones(values.shape[0]) if weights is None else weights
-        self._scored_rows = scaled_rows(values, problem.scaling)
-        self._rows = hashed(self._scored_rows)
-        first_of = {name: at for at, name in reversed(list(enumerate(names)))}
-        # Sparse columns have lost their places, and none of them is dense enough to split alone.
-        self._sources = np.array([first_of[name] for name in names])
-        if is_sparse(values):
-            self._sources = np.zeros(self._rows.shape[1], np.intp)
+        self._coreset_problem = self._coreset.as_problem()
+        self._problem_to_fit = self._coreset_problem if only_best else problem
+        self._population = self._coreset.initial_population(ks[0], effort.population_size, seed)
+        self.n_distinct_rows = self._population.n_points()
+        rows = self._coreset.original_rows
+        self._weights = np.ones(rows.n_rows) if rows.weights is None else rows.weights
+        self._scaled_rows = scale_rows(rows.single_block.values, problem.scaling)
+        self._dense_rows = hash_to_dense(self._scaled_rows)
+        # Each column maps to the first column of the same name. Sparse columns have been dropped
+        # or hashed, and none is dense enough to separate clusters, so they all count as one.
+        first_index = {name: index for index, name in reversed(list(enumerate(names)))}
+        self._source_columns = np.array([first_index[name] for name in names])
+        if rows.is_sparse:
+            self._source_columns = np.zeros(self._dense_rows.shape[1], np.intp)
 
-    def extend(self, ks: Sequence[int], verbose: bool) -> None:
-        """Fit and score larger k."""
-        coreset, size, fits = self._coreset, self._effort.population_size, {}
-        previous = max(self.fits, default=0)
-        with Progress(verbose=verbose) as bar:
+    def fit_ks(self, ks: Sequence[int], verbose: bool) -> None:
+        """Fit and score increasing values of k, by adding centres to the current population."""
+        coreset, size = self._coreset, self._effort.population_size
+        fits = {}
+        previous_k = max(self.fits, default=0)
+        with Progress(verbose=verbose) as progress:
             for k in ks:
-                if previous:
-                    self._population.extend(min(k, self.n_distinct))
-                    if self._population.is_unresolved():
-                        self._population = coreset.start(k, size, self._seed)
-                part = self._effort.scaled(max((k - previous) / k, _LEAST_SHARE), refills=0)
-                fits[k] = run_search(self._target, self._population, coreset, k, part, Progress())
-                previous = k
-                bar.show(fits[k].inertia_, len(fits) / len(ks))
-        self.score(fits)
+                if previous_k:
+                    self._population.extend(min(k, self.n_distinct_rows))
+                    if self._population.is_unresolved():  # Restart with more precise arithmetic.
+                        self._population = coreset.initial_population(k, size, self._seed)
+                fraction = max((k - previous_k) / k, _MIN_EFFORT_FRACTION)
+                effort = replace(self._effort.scaled(fraction), refills=0)
+                fits[k] = evolve_and_refine(
+                    self._problem_to_fit, self._population, coreset, k, effort, Progress()
+                )
+                previous_k = k
+                progress.update_bar(fits[k].inertia_, len(fits) / len(ks))
+        self.add_fits(fits)
 
-    def groups_apart(self, to_beat: float) -> tuple[Clustering, Verdict] | None:
-        """Return centres for groups with empty space between them, if they score over `to_beat`.
-
-        The lowest inertia may cut a large group in two, and leave a small one beside a half.
-        """
-        many = max((k for k in self.fits if k <= _JOINED), default=0)
-        if many < 3 or self._coreset.given.sparse:
-            return None
-        fine, threads = self._partition(self.fits[many]), self._own.rows.n_threads
-        labels = joined(fine)
-        if not 1 < labels.max() + 1 < many or labels.max() + 1 not in self.fits:
-            return None
-        if mean_silhouettes(self._rows, self._weights, [labels], threads)[0] <= to_beat:
-            return None
-        groups = Partition.of(fine.rows, self._weights, labels)
-        if not (verdict := judge_clusters(groups, self._sources, True, self._seed, threads)).clear:
-            return None
-        centres = self._own.scaling.restore(groups.centres + np.nanmean(self._rows, axis=0))
-        fit = descend(self._coreset.problem, centres, self._effort)
-        if (astray := np.average(self._labels(fit) != labels, weights=self._weights)) > _ASTRAY:
-            reason = f"and there is nearly empty space between that many groups, but {astray:.0%}"
-            verdict = verdict._replace(
-                reason=f"{reason} of the rows are nearer to another's centre"
-            )
-        return fit, verdict
-
-    def best(self) -> tuple[int, Verdict]:
-        """Return the highest peak that is clear, or else the highest."""
-        peaks = _peaks(self.scores)[:_PEAKS_JUDGED]
-        best_k = next((k for k in peaks if self.verdict(k).clear), peaks[0])
-        return best_k, self.verdict(best_k)
-
-    def score(self, fits: dict[int, Clustering]) -> None:
-        """Keep and score `fits`."""
-        labels = [self._labels(fit) for fit in fits.values()]
-        scores = mean_silhouettes(
-            self._scored_rows, self._weights, labels, self._own.rows.n_threads
-        )
+    def add_fits(self, fits: dict[int, Clustering]) -> None:
+        """Store fits by their k, and compute their mean silhouettes."""
+        labelings = [self._coreset_labels(fit) for fit in fits.values()]
+        scores = mean_silhouettes(self._scaled_rows, self._weights, labelings, self._n_threads)
         self.fits |= fits
-        self._verdicts.clear()
         self.scores |= zip(fits, scores.tolist(), strict=True)
+        self._clarity_cache.clear()
 
-    def _labels(self, fit: Clustering) -> Any:
-        return self._own.centres(fit.cluster_centers_).nearest(self._own.rows)
+    def best_k(self) -> int:
+        """Return the k of the highest silhouette peak with clear clusters, or else the highest."""
+        peaks = _peak_ks(self.scores)[:_N_PEAKS_ASSESSED]
+        return next((k for k in peaks if self.clarity(k).is_clear), peaks[0])
 
-    def _partition(self, fit: Clustering) -> Partition:
-        labels = np.unique(self._labels(fit), return_inverse=True)[1]
-        return Partition.of(self._rows - np.nanmean(self._rows, axis=0), self._weights, labels)
-
-    def ties(self, k: int, within: float = _TIE) -> list[int]:
-        """Return the other k that score about as well."""
+    def ties(self, k: int, tolerance: float = _TIE_TOLERANCE) -> list[int]:
+        """Return the other values of k whose silhouette is within `tolerance` of that of `k`."""
         return [
-            other
-            for other, score in self.scores.items()
-            if other != k and abs(score - self.scores[k]) < within
+            other_k
+            for other_k, score in self.scores.items()
+            if other_k != k and abs(score - self.scores[k]) < tolerance
         ]
 
-    def verdict(self, k: int) -> Verdict:
-        """Judge the clusters of one k."""
-        if k not in self._verdicts:
-            found = self._partition(self.fits[k])
-            threads = self._own.rows.n_threads
-            # Among dozens of k, one will lead by a little through chance alone.
-            ties = self.ties(k, _TIE if k <= _FEW else _LEAD)
-            rivals = [other for other in ties if not k / _RIVAL < other < k * _RIVAL]
-            self._verdicts[k] = judge_clusters(
-                found, self._sources, len(rivals) > _FEW_RIVALS, self._seed, threads
+    def clarity(self, k: int) -> Clarity:
+        """Assess whether the clusters that were fitted for `k` are clear. The result is cached."""
+        if k not in self._clarity_cache:
+            # Among dozens of candidates, one leads slightly by chance, so require a larger lead.
+            ties = self.ties(k, _TIE_TOLERANCE if k <= _INITIAL_MAX_K else _CLEAR_LEAD)
+            n_distant = sum(not k / _DISTANT_K_FACTOR < tie < k * _DISTANT_K_FACTOR for tie in ties)
+            partition = self._coreset_partition(self.fits[k])
+            self._clarity_cache[k] = self._assess(partition, n_distant > _MAX_DISTANT_TIES)
+        return self._clarity_cache[k]
+
+    def find_separated_groups(self, score_to_beat: float) -> tuple[Clustering, Clarity] | None:
+        """Look for groups with empty space between them, by merging small touching clusters.
+
+        The lowest inertia can miss such groups: it may split a large group in two, and merge a
+        small group into one half. Return None unless they are clear and beat `score_to_beat`.
+        """
+        fine_k = max((k for k in self.fits if k <= _MAX_K_TO_MERGE), default=0)
+        if fine_k < 3 or self._coreset.original_rows.is_sparse:
+            return None
+        fine_partition = self._coreset_partition(self.fits[fine_k])
+        labels = merge_touching_clusters(fine_partition)
+        n_groups = labels.max() + 1
+        if not 1 < n_groups < fine_k or n_groups not in self.fits:
+            return None
+        (score,) = mean_silhouettes(self._dense_rows, self._weights, [labels], self._n_threads)
+        if score <= score_to_beat:
+            return None
+        groups = Partition.from_labels(fine_partition.rows, self._weights, labels)
+        # With this flag, only empty space can make the groups clear.
+        clarity = self._assess(groups, has_distant_ties=True)
+        if not clarity.is_clear:
+            return None
+        problem = self._coreset.problem
+        scaled_centres = groups.centres + np.nanmean(self._dense_rows, axis=0)
+        fit = lloyd_only(problem, problem.scaling.inverse_transform(scaled_centres), self._effort)
+        misassigned = np.average(self._coreset_labels(fit) != labels, weights=self._weights)
+        if misassigned > _MAX_MISASSIGNED_FRACTION:
+            clarity = clarity._replace(
+                reason="There is nearly empty space between that many groups, but "
+                f"{misassigned:.0%} of the rows are nearer to the centre of another group."
             )
-        return self._verdicts[k]
+        return fit, clarity
+
+    def _assess(self, partition: Partition, has_distant_ties: bool) -> Clarity:
+        sources = self._source_columns
+        return assess_clarity(partition, sources, has_distant_ties, self._seed, self._n_threads)
+
+    def _coreset_labels(self, fit: Clustering) -> Labels:
+        """Return the nearest centre of `fit` for each row of the coreset."""
+        problem = self._coreset_problem
+        return np.asarray(problem.centres(fit.cluster_centers_).nearest(problem.rows))
+
+    def _coreset_partition(self, fit: Clustering) -> Partition:
+        """Partition the coreset's mean-centred rows as `fit` does, dropping any empty clusters."""
+        _, labels = np.unique(self._coreset_labels(fit), return_inverse=True)
+        centred_rows = self._dense_rows - np.nanmean(self._dense_rows, axis=0)
+        return Partition.from_labels(centred_rows, self._weights, labels)
 
 
-def _message(
-    best_k: int, scores: dict[int, float], verdict: Verdict, ties: list[int], lone: Sequence[str]
+def _fit_default_range(sweep: _Sweep, ks: list[int], n_rows: int, verbose: bool) -> None:
+    """Fit the default `ks`, and continue to larger k unless a clear k stands out among them."""
+    ks = [k for k in ks if k <= max(sweep.n_distinct_rows, 2)]
+    sweep.fit_ks(ks, verbose)
+    best_k, last_k = sweep.best_k(), ks[-1]
+    scores_have_dropped = sweep.scores[last_k] < sweep.scores[best_k] - _CLEAR_LEAD
+    stands_out = sweep.clarity(best_k).is_clear and best_k <= 0.75 * last_k and scores_have_dropped
+    max_k = min(_EXTENDED_MAX_K, n_rows // 10, sweep.n_distinct_rows)
+    if max_k > last_k and not stands_out:
+        sweep.fit_ks(range(last_k + 1, max_k + 1), verbose)
+
+
+def _describe_choice(
+    best_k: int,
+    scores: dict[int, float],
+    clarity: Clarity,
+    ties: Sequence[int],
+    separating_columns: Sequence[str],
 ) -> str:
-    said = "The clusters are clear" if verdict.clear else "The data show no clear clusters"
-    message = f"{said}: the best k, {best_k}, scores {scores[best_k]:.2f}, {verdict.reason}."
-    if lone:
-        which = "the split" if len(lone) == 1 else "each split"
-        message += f" One column alone makes {which}: {', '.join(lone)}."
+    """Return the sentences of `KChoice.message`."""
+    sentences = [
+        "The clusters are clear." if clarity.is_clear else "The data show no clear clusters.",
+        f"The best k is {best_k}, with a mean silhouette of {scores[best_k]:.2f}.",
+        clarity.reason,
+    ]
+    columns = ", ".join(separating_columns)
+    if len(separating_columns) == 1:
+        sentences.append(f"A single column separates the clusters: {columns}.")
+    elif separating_columns:
+        sentences.append(f"Adjacent clusters differ mainly in one of these columns: {columns}.")
     if ties:
-        closest = sorted(sorted(ties, key=lambda k: -scores[k])[:_TIES_NAMED])
-        others = f" and {len(ties) - len(closest)} more" if len(ties) > len(closest) else ""
-        message += f" Nearly tied with it: k = {', '.join(map(str, closest))}{others}."
-    if verdict.clear and min(scores) < best_k == max(scores):
-        message += " It is the largest k tried, so a larger one may be better."
-    if verdict.clear and 2 < min(scores) == best_k < max(scores):
-        message += " It is the smallest k tried, so a smaller one may be better."
-    return message
+        best_ties = sorted(ties, key=lambda k: -scores[k])[:_MAX_TIES_LISTED]
+        tied_ks = ", ".join(map(str, sorted(best_ties)))
+        if len(ties) > len(best_ties):
+            tied_ks += f" and {len(ties) - len(best_ties)} more"
+        sentences.append(f"The silhouette is nearly the same for k = {tied_ks}.")
+    if clarity.is_clear and min(scores) < best_k == max(scores):
+        sentences.append("The best k is the largest k tried, so a larger one may be better.")
+    if clarity.is_clear and 2 < min(scores) == best_k < max(scores):
+        sentences.append("The best k is the smallest k tried, so a smaller one may be better.")
+    return " ".join(sentences)
 
 
 def _default_ks(n_rows: int) -> range:
-    """Return the k to try unasked. A silhouette means little unless clusters have a few rows."""
-    return range(2, min(_FEW, max(n_rows // 3, 2)) + 1)
+    """Return k from 2 to 20, or to n_rows / 3 if that is less. Tiny clusters score unreliably."""
+    return range(2, min(_INITIAL_MAX_K, max(n_rows // 3, 2)) + 1)
 
 
-def _peaks(scores: dict[int, float]) -> list[int]:
-    """The k that score higher than the one before and no lower than the next, best first."""
+def _peak_ks(scores: dict[int, float]) -> list[int]:
+    """Return the values of k at which the score has a local maximum, highest score first."""
     padded = [-math.inf, *scores.values(), -math.inf]
-    peaks = [k for place, k in enumerate(scores) if padded[place] < scores[k] >= padded[place + 2]]
+    peaks = [k for i, k in enumerate(scores, 1) if padded[i - 1] < padded[i] >= padded[i + 1]]
     return sorted(peaks, key=lambda k: -scores[k])
 
 
-def _candidates(ks: Iterable[int]) -> list[int]:
+def _checked_ks(ks: Iterable[int]) -> list[int]:
+    """Validate the numbers of clusters to try, and return them sorted and without duplicates."""
     if not isinstance(ks, Iterable):
-        raise ValueError(
-            f"ks must list the numbers of clusters to try, as range(2, 21), not {ks!r}"
-        )
-    listed = [whole_number("each k", k, 1) for k in islice(ks, MAX_CANDIDATES + 1)]
-    if not 1 <= len(listed) <= MAX_CANDIDATES:
-        raise ValueError(f"ks must hold from 1 to {MAX_CANDIDATES:,} numbers of clusters")
-    return sorted(set(listed))
+        raise ValueError(f"ks must list the values of k, such as range(2, 21), but got {ks!r}.")
+    values = [whole_number("Each k to try", k, 1) for k in islice(ks, MAX_CANDIDATES + 1)]
+    if not 1 <= len(values) <= MAX_CANDIDATES:
+        count = f"more than {MAX_CANDIDATES:,}" if values else "none"
+        raise ValueError(f"Expected 1 to {MAX_CANDIDATES:,} values of k to try, but got {count}.")
+    return sorted(set(values))

@@ -1,117 +1,166 @@
-"""Whether the rows thin out between neighbouring clusters, seen along the line between them."""
+"""Tests for a drop in density between neighbouring clusters.
+
+The rows of two clusters are projected on the line between their centres, and counted in a
+histogram. A valley is any dip in that histogram. An empty interval is a dip almost to zero.
+"""
 
 import math
-from itertools import starmap
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from speciate._validation import FloatArray
 
-# A gap is a stretch of the line with at most this share of the rows on the emptier side of it.
-_EMPTY = 0.1
-# In standard errors. It is the best of many stretches, so it must be deep.
-GAP_DEPTH = 4.0
-_BINS = 48
-_GAP_WIDTHS = (3, 6, 12, 24)  # in bins
+#: An interval is empty if it has at most this fraction of the weight of the lower peak beside it.
+_EMPTY_FRACTION = 0.1
+#: In standard errors. The threshold is high because the deepest of many intervals is tested.
+MIN_EMPTY_DEPTH = 4.0
+_BINS_BETWEEN_CENTRES = 48
+_INTERVAL_WIDTHS = (3, 6, 12, 24)  # in bins
+
+
+class _Projection(NamedTuple):
+    """The rows of two clusters, projected on the line with their centres at 0 and 1."""
+
+    positions: FloatArray
+    weights: FloatArray
+    is_in_first: NDArray[np.bool_]
+
+    def histogram(self, edges: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Return the total weight in each bin, and its variance (the sum of squared weights)."""
+        counts, _ = np.histogram(self.positions, edges, weights=self.weights)
+        variances, _ = np.histogram(self.positions, edges, weights=self.weights**2)
+        return counts, variances
 
 
 class Partition(NamedTuple):
-    """Scaled, weighted rows that may have gaps, and their clusters."""
+    """Scaled, weighted rows, with their labels and centres. The rows may have missing values."""
 
     rows: FloatArray
     weights: FloatArray
-    labels: Any
+    labels: NDArray[np.intp]
     centres: FloatArray
 
     @classmethod
-    def of(cls, rows: FloatArray, weights: FloatArray, labels: Any) -> "Partition":
-        """Return the partition, with its means as centres. Every cluster must have a row."""
+    def from_labels(
+        cls, rows: FloatArray, weights: FloatArray, labels: NDArray[np.intp]
+    ) -> "Partition":
+        """Return the partition whose centres are the weighted means. No cluster may be empty."""
         centres = []
         for cluster in range(labels.max() + 1):
-            own, shares = rows[labels == cluster], weights[labels == cluster, None]
-            totals = (shares * ~np.isnan(own)).sum(axis=0)
-            centres.append(np.nansum(shares * own, axis=0) / np.where(totals > 0, totals, 1))
+            members, member_weights = rows[labels == cluster], weights[labels == cluster, None]
+            observed_weights = (member_weights * ~np.isnan(members)).sum(axis=0)
+            sums = np.nansum(member_weights * members, axis=0)
+            centres.append(sums / np.where(observed_weights > 0, observed_weights, 1))
         return cls(rows, weights, labels, np.array(centres))
 
-    def neighbours(self) -> list[tuple[int, int]]:
-        """Return each cluster that has rows, paired with the nearest other one."""
-        used, pairs = np.unique(self.labels), set()
-        for own in used:
-            squares = np.square(self.centres[used] - self.centres[own]).sum(axis=1)
-            other = used[np.where(squares > 0, squares, np.inf).argmin()]
-            pairs.add((int(min(own, other)), int(max(own, other))))
-        return sorted(pair for pair in pairs if pair[0] != pair[1])
+    def neighbour_pairs(self) -> list[tuple[int, int]]:
+        """Pair each non-empty cluster with the nearest other one. Each pair is listed once."""
+        clusters = np.unique(self.labels)
+        pairs = set()
+        for cluster in clusters:
+            distances = np.square(self.centres[clusters] - self.centres[cluster]).sum(axis=1)
+            neighbour = clusters[np.where(distances > 0, distances, np.inf).argmin()]
+            if neighbour != cluster:
+                pairs.add((int(min(cluster, neighbour)), int(max(cluster, neighbour))))
+        return sorted(pairs)
 
-    def links(self) -> list[tuple[int, int]]:
-        """Return the shortest pairs of centres that join them all (Prim's spanning tree)."""
-        least, nearest = np.full(len(self.centres), np.inf), np.zeros(len(self.centres), np.intp)
-        is_out, last, pairs = np.ones(len(least), bool), 0, []
-        for _ in range(len(least) - 1):
-            is_out[last], squares = False, np.square(self.centres - self.centres[last]).sum(axis=1)
-            nearest[squares < least] = last
-            least = np.minimum(least, squares)
-            last = int(np.where(is_out, least, np.inf).argmin())
-            pairs.append((int(nearest[last]), last))
-        return pairs
+    def spanning_tree(self) -> list[tuple[int, int]]:
+        """Return the (parent, child) edges of the centres' minimum spanning tree, by Prim."""
+        k = len(self.centres)
+        distance_to_tree, parent = np.full(k, np.inf), np.zeros(k, np.intp)
+        is_in_tree = np.zeros(k, bool)
+        newest, edges = 0, []
+        for _ in range(k - 1):
+            is_in_tree[newest] = True
+            distances = np.square(self.centres - self.centres[newest]).sum(axis=1)
+            parent[distances < distance_to_tree] = newest
+            distance_to_tree = np.minimum(distance_to_tree, distances)
+            newest = int(np.where(is_in_tree, np.inf, distance_to_tree).argmin())
+            edges.append((int(parent[newest]), newest))
+        return edges
 
-    def line(self, first: int, second: int) -> tuple[FloatArray, FloatArray, NDArray[np.bool_]]:
-        """Return where two clusters' rows lie, with the centres at 0 and 1, their weights, and
-        which of them are the first one's.
+    def project(self, first: int, second: int) -> _Projection:
+        """Project the rows of two clusters on the line between their centres.
+
+        A row is skipped if its observed columns cover less than half of the line's squared length.
         """
         line = self.centres[second] - self.centres[first]
-        is_own = (self.labels == first) | (self.labels == second)
-        parts = (self.rows[is_own] - self.centres[first]) * line
-        length = np.where(np.isnan(parts), 0, line * line).sum(axis=1)
-        is_placed = (length >= 0.5 * (line * line).sum()) & (length > 0)
-        along = np.nansum(parts[is_placed], axis=1) / length[is_placed]
-        return along, self.weights[is_own][is_placed], self.labels[is_own][is_placed] == first
+        is_member = (self.labels == first) | (self.labels == second)
+        products = (self.rows[is_member] - self.centres[first]) * line
+        observed_squares = np.where(np.isnan(products), 0, line * line).sum(axis=1)
+        is_usable = (observed_squares >= 0.5 * (line * line).sum()) & (observed_squares > 0)
+        return _Projection(
+            positions=np.nansum(products[is_usable], axis=1) / observed_squares[is_usable],
+            weights=self.weights[is_member][is_usable],
+            is_in_first=self.labels[is_member][is_usable] == first,
+        )
 
 
 def valley_depth(partition: Partition) -> float:
-    """Return by how many standard errors the middles hold fewer rows than the emptier centres."""
+    """Return how much lower the density is between neighbouring centres, in standard errors.
+
+    For each pair of neighbours, the weight around the midpoint is subtracted from the weight
+    around the less dense centre. The differences are summed over the pairs.
+    """
+    # Bins 0, 2 and 4 have the same width, and surround the positions 0, 1/2 and 1.
     edges = np.array([-1, 1, 2, 4, 5, 7]) / 6
+    left, middle, right = 0, 2, 4
     depth = variance = 0.0
-    for along, weights, _ in starmap(partition.line, partition.neighbours()):
-        counts, variances = (np.histogram(along, edges, weights=weights**p)[0] for p in (1, 2))
-        peak = 0 if counts[0] < counts[4] else 4
-        depth, variance = depth + counts[peak] - counts[2], variance + variances[[peak, 2]].sum()
+    for first, second in partition.neighbour_pairs():
+        counts, variances = partition.project(first, second).histogram(edges)
+        lower_peak = left if counts[left] < counts[right] else right
+        depth = depth + counts[lower_peak] - counts[middle]
+        variance += variances[lower_peak] + variances[middle]
     return depth / math.sqrt(variance) if variance else 0.0
 
 
-def gap_depth(partition: Partition) -> float:
-    """Return the same for the nearly empty stretch between the two least parted neighbours."""
-    return min(starmap(_deepest_gap, starmap(partition.line, partition.neighbours())), default=0.0)
+def empty_space_depth(partition: Partition) -> float:
+    """Return the depth of the empty interval between the least separated pair of neighbours.
+
+    The depth is in standard errors. It is 0 if some pair has no empty interval.
+    """
+    projections = (partition.project(*pair) for pair in partition.neighbour_pairs())
+    return min(map(_deepest_empty_interval, projections), default=0.0)
 
 
-def joined(partition: Partition) -> Any:
-    """Return the rows' labels once all clusters without a gap between them are joined."""
+def merge_touching_clusters(partition: Partition) -> NDArray[np.intp]:
+    """Merge adjacent clusters that have no empty interval between them. Return the new labels."""
     groups = np.zeros(len(partition.centres), np.intp)
-    for old, new in partition.links():
-        is_apart = _deepest_gap(*partition.line(old, new)) > GAP_DEPTH
-        groups[new] = groups.max() + 1 if is_apart else groups[old]
+    for parent, child in partition.spanning_tree():
+        is_separated = _deepest_empty_interval(partition.project(parent, child)) > MIN_EMPTY_DEPTH
+        groups[child] = groups.max() + 1 if is_separated else groups[parent]
     return groups[partition.labels]
 
 
-def _deepest_gap(along: FloatArray, weights: FloatArray, is_first: NDArray[np.bool_]) -> float:
-    """Compare each stretch between the centres with the fullest one of its width on each side."""
-    edges = np.linspace(-1, 2, 3 * _BINS + 1)
-    bins = [np.histogram(along, edges, weights=weights**power)[0] for power in (1, 2)]
-    # A gap inside one of the clusters parts nothing. So it must lie near their border, which is
-    # where as many rows are passed as the first one has.
-    passed = np.cumsum(bins[0]) + weights[along < edges[0]].sum()
-    border, deepest = np.searchsorted(passed, weights[is_first].sum() * (1 - 1e-9)) + 1, 0.0
-    for width in _GAP_WIDTHS:
-        counts, variances = (np.convolve(each, np.ones(width), "valid") for each in bins)
-        starts = np.arange(_BINS, 2 * _BINS - width + 1)
-        starts = starts[np.abs(starts + width / 2 - border) <= width / 2 + _BINS / 8]
-        places = np.arange(len(counts))
-        left = np.where(places <= starts[:, None] - width, counts, -1).argmax(axis=1)
-        right = np.where(places >= starts[:, None] + width, counts, -1).argmax(axis=1)
-        peaks = np.where(counts[left] < counts[right], left, right)
+def _deepest_empty_interval(projection: _Projection) -> float:
+    """Return the depth of the deepest empty interval between two centres, or 0 if there is none.
+
+    The densest interval of the same width on each side is a peak. The depth is the weight of the
+    lower peak minus that of the empty interval, in standard errors.
+    """
+    positions, weights, is_in_first = projection
+    n_bins = _BINS_BETWEEN_CENTRES
+    edges = np.linspace(-1, 2, 3 * n_bins + 1)
+    bin_counts, bin_variances = projection.histogram(edges)
+    # Only an interval near the border of the clusters separates them. The border is the bin at
+    # which the cumulative weight reaches the weight of the first cluster.
+    cumulative = np.cumsum(bin_counts) + weights[positions < edges[0]].sum()
+    border = np.searchsorted(cumulative, weights[is_in_first].sum() * (1 - 1e-9)) + 1
+    max_depth = 0.0
+    for width in _INTERVAL_WIDTHS:
+        # counts[i] is the weight in the interval of `width` bins that starts at bin i.
+        counts = np.convolve(bin_counts, np.ones(width), "valid")
+        variances = np.convolve(bin_variances, np.ones(width), "valid")
+        starts = np.arange(n_bins, 2 * n_bins - width + 1)
+        starts = starts[np.abs(starts + width / 2 - border) <= width / 2 + n_bins / 8]
+        indices = np.arange(len(counts))
+        left_peaks = np.where(indices <= starts[:, None] - width, counts, -1).argmax(axis=1)
+        right_peaks = np.where(indices >= starts[:, None] + width, counts, -1).argmax(axis=1)
+        peaks = np.where(counts[left_peaks] < counts[right_peaks], left_peaks, right_peaks)
         errors = np.sqrt(variances[peaks] + variances[starts])
-        is_gap = (counts[starts] <= _EMPTY * counts[peaks]) & (errors > 0)
-        depths = (counts[peaks] - counts[starts])[is_gap] / errors[is_gap]
-        deepest = max(deepest, depths.max(initial=0))
-    return deepest
+        is_empty = (counts[starts] <= _EMPTY_FRACTION * counts[peaks]) & (errors > 0)
+        depths = (counts[peaks] - counts[starts])[is_empty] / errors[is_empty]
+        max_depth = max(max_depth, depths.max(initial=0))
+    return max_depth

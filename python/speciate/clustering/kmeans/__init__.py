@@ -1,1 +1,1 @@
-"""What every search for centres shares: the problem, the assignment step and the clock."""
+"""The parts that all k-means searches share: the problem, the assignment step and progress."""

@@ -1,39 +1,39 @@
-"""The assignment step: give each row to a cluster, and sum up the clusters.
+"""The assignment step of k-means: label each row, and accumulate totals for each cluster.
 
-A fit's `labels_` and `inertia_` come from here. `predict` does not: it asks `Centres`, row by row.
+A fit's `labels_` and `inertia_` come from here. `predict` needs no totals, and uses `Centres`.
 """
 
 import math
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from speciate._core import clustering as core
 from speciate._validation import FloatArray
-from speciate.clustering.data.block import Block
-from speciate.clustering.data.rows import Rows
-from speciate.clustering.kmeans.centres import TOO_FAR, Centres
+from speciate.clustering.data.block import Block, Labels
+from speciate.clustering.data.rows import RowResults, Rows
+from speciate.clustering.kmeans.centres import DISTANCE_OVERFLOWS, Centres
 
 
 class ClusterTotals(NamedTuple):
-    """What one pass learns about each cluster. Distances are squared, in the kernels' space."""
+    """Totals for each of the k clusters. Distances are squared, and in internal units."""
 
     weights: FloatArray
     inertia: FloatArray
     farthest_distance: FloatArray
     farthest_row: NDArray[np.uintp]
     means: FloatArray
-    """In the user's units; without columns unless asked for."""
+    """Shape (k, n_columns), in the data's units. The shape is (k, 0) unless they were requested."""
     cell_weights: FloatArray
-    """The weight behind each of the means; one column stands for all if there are no gaps."""
-    labels: list[NDArray[np.int32]]
-    """An array a block; none where the rows are lazy."""
+    """The total weight of the values in each entry of `means`. Shape (k, 1) if none is missing."""
+    labels: list[Labels]
+    """One array for each block. The list is empty for Dask input."""
 
 
 class Assignment(NamedTuple):
-    """Rows that have been shared out among centres."""
+    """The result of assigning every row to its nearest centre."""
 
     rows: Rows
     centres: Centres
@@ -41,51 +41,54 @@ class Assignment(NamedTuple):
 
     @property
     def inertia(self) -> float:
-        """The weighted sum of squared distances, in the kernels' space."""
+        """The weighted sum of squared distances, in internal units."""
         return float(self.totals.inertia.sum())
 
-    def labels(self) -> Any:
-        """Return each row's cluster; lazily where the rows are lazy."""
-        if self.rows.lazy:
+    def labels(self) -> RowResults:
+        """Return the cluster of each row. For Dask input the result is lazy."""
+        if self.rows.is_lazy:
             return self.centres.nearest(self.rows)
         parts = self.totals.labels
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 def assign(
-    rows: Rows, centres: Centres, with_means: bool = False, with_gaps: bool = False
+    rows: Rows, centres: Centres, with_means: bool = False, has_missing: bool = False
 ) -> Assignment:
-    """Give each row to its nearest centre, in one pass. Means need to know of any gaps."""
-    task = partial(_assign_block, centres=centres, means=(with_means, with_gaps), lazy=rows.lazy)
-    return Assignment(rows, centres, rows.reduce(task, _merge))
+    """Assign each row to its nearest centre, in one pass. With `has_missing`, means skip NaN."""
+    task = partial(_assign_block, centres, with_means, has_missing, not rows.is_lazy)
+    return Assignment(rows, centres, rows.reduce(task, _merge_totals))
 
 
 def _assign_block(
-    block: Block, centres: Centres, means: tuple[bool, bool], lazy: bool
+    centres: Centres, with_means: bool, has_missing: bool, keep_labels: bool, block: Block
 ) -> ClusterTotals:
+    """Assign the rows of one block to their nearest centres, and return the clusters' totals."""
     labels = np.empty(block.values.shape[0], np.int32)
-    weights, inertia, distance, row, found, cells = core.assign(
-        centres.paired_with(block), block.weights, labels, *means, block.n_threads
+    weights, inertia, max_distance, farthest_row, means, cell_weights = core.assign(
+        centres.for_rust(block), block.weights, labels, with_means, has_missing, block.n_threads
     )
     if not math.isfinite(inertia.sum()):
-        block.refuse_values(TOO_FAR)
-    row += block.start
-    labels = block.without_blanks(labels)
-    found = found.reshape(len(weights), found.size // len(weights))
-    cells = cells.reshape(found.shape) if cells.size else weights[:, None]
-    return ClusterTotals(weights, inertia, distance, row, found, cells, [] if lazy else [labels])
+        block.raise_not_finite(DISTANCE_OVERFLOWS)
+    farthest_row += block.start
+    means = means.reshape(len(weights), means.size // len(weights))
+    cell_weights = cell_weights.reshape(means.shape) if cell_weights.size else weights[:, None]
+    kept = [block.unlabel_blank_rows(labels)] if keep_labels else []
+    return ClusterTotals(weights, inertia, max_distance, farthest_row, means, cell_weights, kept)
 
 
-def _merge(first: ClusterTotals, second: ClusterTotals) -> ClusterTotals:
-    cells = first.cell_weights + second.cell_weights
-    share = second.cell_weights / np.where(cells > 0, cells, 1)
-    farther = second.farthest_distance > first.farthest_distance
+def _merge_totals(first: ClusterTotals, second: ClusterTotals) -> ClusterTotals:
+    """Combine the cluster totals of two consecutive blocks."""
+    cell_weights = first.cell_weights + second.cell_weights
+    second_fraction = second.cell_weights / np.where(cell_weights > 0, cell_weights, 1)
+    means = first.means + second_fraction * (second.means - first.means)
+    is_second_farther = second.farthest_distance > first.farthest_distance
     return ClusterTotals(
         first.weights + second.weights,
         first.inertia + second.inertia,
-        np.where(farther, second.farthest_distance, first.farthest_distance),
-        np.where(farther, second.farthest_row, first.farthest_row),
-        np.where(share == 1, second.means, first.means + share * (second.means - first.means)),
-        cells,
+        np.where(is_second_farther, second.farthest_distance, first.farthest_distance),
+        np.where(is_second_farther, second.farthest_row, first.farthest_row),
+        np.where(second_fraction == 1, second.means, means),
+        cell_weights,
         first.labels + second.labels,
     )

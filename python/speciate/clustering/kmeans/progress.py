@@ -1,72 +1,79 @@
-"""A search's clock, its history and its progress bar."""
+"""The clock, the history and the progress bar of a search."""
 
 import time
-from typing import Any
+from typing import TYPE_CHECKING, NoReturn, TypeAlias
 
+from speciate._messages import option_name
 from speciate._validation import positive_number
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
+
+#: The lists "population_size", "best_inertia" and "seconds", with one entry for each generation.
+History: TypeAlias = dict[str, list[float]]
 
 
 class Progress:
-    """Started when a fit begins; use it as a context manager, which closes the bar."""
+    """Tracks a fit from the moment of creation. As a context manager, it closes its bar on exit."""
 
     def __init__(self, max_time: float | None = None, verbose: bool = False) -> None:
         self._start = time.perf_counter()
-        self.max_time = None if max_time is None else positive_number("max_time", max_time)
-        self.history: dict[str, list[float]] = {
-            "population_size": [],
-            "best_inertia": [],
-            "seconds": [],
-        }
-        self._bar: Any = None
+        self.max_time = None
+        if max_time is not None:
+            self.max_time = positive_number(option_name("max_time"), max_time)
+        self.history: History = {"population_size": [], "best_inertia": [], "seconds": []}
+        self._bar: tqdm[NoReturn] | None = None
         if verbose:
-            from tqdm.auto import tqdm
+            from tqdm import auto
 
             layout = "{l_bar}{bar}| {elapsed}{postfix}"
-            self._bar = tqdm(desc="clustering", total=1.0, bar_format=layout, miniters=0)
+            self._bar = auto.tqdm(desc="clustering", total=1.0, bar_format=layout, miniters=0)
 
     def __enter__(self) -> "Progress":
         return self
 
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
         if self._bar is not None:
-            self._bar.n = self._bar.n if error else 1.0
+            if error is None:
+                self._bar.n = 1.0
             self._bar.close()
 
     def elapsed(self) -> float:
         """Return the seconds since the fit began."""
         return time.perf_counter() - self._start
 
-    def remaining(self, share: float = 1.0) -> float | None:
-        """Return the seconds until `share` of `max_time` has passed; None without a limit."""
-        return None if self.max_time is None else share * self.max_time - self.elapsed()
+    def seconds_left(self, fraction: float = 1.0) -> float | None:
+        """Return the seconds until `fraction * max_time`, or None if there is no time limit."""
+        return None if self.max_time is None else fraction * self.max_time - self.elapsed()
 
-    def is_late(self, share: float = 1.0) -> bool:
-        """Whether `share` of `max_time` has passed."""
-        return self.max_time is not None and self.elapsed() >= share * self.max_time
+    def is_out_of_time(self, fraction: float = 1.0) -> bool:
+        """Say whether there is a time limit, and `fraction` of it has passed."""
+        return self.max_time is not None and self.elapsed() >= fraction * self.max_time
 
-    def record(self, population_size: int, inertia: float, done: float) -> None:
-        """Add a generation. `done` is the share of the work budget that is spent."""
+    def record_generation(self, population_size: int, inertia: float, fraction_done: float) -> None:
+        """Add a generation to the history, and update the progress bar."""
         self.history["population_size"].append(population_size)
         self.history["best_inertia"].append(inertia)
         self.history["seconds"].append(self.elapsed())
-        self.show(inertia, done)
+        self.update_bar(inertia, fraction_done)
 
-    def close_history(self, inertia: float) -> dict[str, list[float]]:
-        """Return the history with the finish on all rows as part of its last generation.
+    def final_history(self, final_inertia: float) -> History:
+        """Return the history, with the final inertia and time as those of its last generation.
 
-        Inertias on a coreset are estimates, and low ones, since the search fits the coreset's
-        noise too. The exact `inertia` of the result calibrates them.
+        Inertias on a coreset tend to be too low, because the search overfits the coreset. The
+        earlier entries are therefore scaled up to agree with the exact `final_inertia`.
         """
         *earlier, last = self.history["best_inertia"]
-        ratio = max(1.0, inertia / last) if last > 0 else 1.0
-        calibrated = [max(ratio * value, inertia) for value in earlier]
-        self.history["best_inertia"] = [*calibrated, inertia]
+        ratio = max(1.0, final_inertia / last) if last > 0 else 1.0
+        rescaled = [max(ratio * inertia, final_inertia) for inertia in earlier]
+        self.history["best_inertia"] = [*rescaled, final_inertia]
         self.history["seconds"][-1] = self.elapsed()
         return self.history
 
-    def show(self, inertia: float, done: float) -> None:
-        """Move the bar."""
+    def update_bar(self, inertia: float, fraction_done: float) -> None:
+        """Advance the progress bar. With a time limit, the bar follows the elapsed time instead."""
         if self._bar is not None:
-            done = done if self.max_time is None else self.elapsed() / self.max_time
+            if self.max_time is not None:
+                fraction_done = self.elapsed() / self.max_time
             self._bar.set_postfix_str(f"inertia {inertia:.6g}", refresh=False)
-            self._bar.update(max(min(done, 1.0) - self._bar.n, 0))
+            self._bar.update(max(min(fraction_done, 1.0) - self._bar.n, 0))

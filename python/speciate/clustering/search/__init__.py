@@ -1,1 +1,1 @@
-"""The memetic search behind `GeneticKMeans`. Start reading at `fit`."""
+"""The memetic search behind `GeneticKMeans`. Its entry point is `fit.find_clusters`."""

@@ -1,183 +1,233 @@
-"""The weighted rows on which the population evolves: all of them, or a sample."""
+"""The coreset on which the population evolves: all the rows, or a weighted sample of them.
+
+Rust has two searches without size limits. The standard search skips distances by geometric bounds.
+The wide search uses matrix products, and is for rows with so many columns that bounds do not help.
+"""
 
 import timeit
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from speciate._core.clustering import Population
 from speciate._validation import FloatArray
-from speciate.clustering.data.block import densified
+from speciate.clustering.data.block import one_blas_thread, to_dense
 from speciate.clustering.data.rows import LocalRows, Rows
+from speciate.clustering.data.scaling import ColumnStatistics
 from speciate.clustering.kmeans.problem import Problem
 from speciate.clustering.kmeans.progress import Progress
 from speciate.clustering.search.effort import Effort
-from speciate.clustering.search.filling import filled
-from speciate.clustering.search.sampling import Importance, Sample, draw_sample
+from speciate.clustering.search.sampling import Importance, PrioritySample, draw_sample
 
-# The search holds its rows twice more in float32, so these take about 500 MB at the most.
+# The maximum number of values in a coreset. The standard search keeps two float32 copies, so it
+# needs at most about 500 MB. The wide search keeps one 16-bit copy.
 _MAX_VALUES = 2**25
-# The search for wide rows holds them once more, in 16 bits.
 _MAX_WIDE_VALUES = 2**28
-# It takes rows of this many columns, if a pass would take more multiplications than this,
-_WIDE = 64
-_SLOW_PASS = 2**27
-# or with so many that bounds rule out no centre, if a dense copy would take more values than this.
-_VERY_WIDE = 160
-_LARGE_COPY = 2**20
-# Preparing a coreset cannot be cut short, so under `max_time` it is kept to a small part of that.
-_VALUES_A_SECOND = 2e7
-_WIDE_VALUES_A_SECOND = 3e8
-_NARROW_CONE = 0.8
-_PILOT_ROWS = 2_000
-_PILOT_CLUSTERS = 16
+# The thresholds for choosing the wide search. See `_prefers_wide_search`.
+_WIDE_COLUMNS = 64
+_WIDE_MULTIPLICATIONS = 2**27
+_VERY_WIDE_COLUMNS = 160
+_VERY_WIDE_VALUES = 2**20
+# Preparing a coreset cannot be interrupted, so its size is limited for each second of `max_time`.
+_VALUES_PER_SECOND = 2e7
+_WIDE_VALUES_PER_SECOND = 3e8
+#: Unit rows point in nearly the same direction if the squared length of their mean reaches this.
+_ALIGNED_MEAN_SQUARE = 0.8
+# The pilot is a small first sample, which gives the rough centres for importance sampling.
+_MAX_PILOT_ROWS = 2_000
+_MAX_PILOT_CLUSTERS = 16
+#: With more columns, imputation uses the means, because regression would cost more than the search.
+_MAX_REGRESSION_COLUMNS = 100
+_REGRESSION_ROUNDS = 2
+_RIDGE_PENALTY = 0.1
 
 
 @dataclass(frozen=True, slots=True)
 class Coreset:
-    """Rows for the search, in the user's units."""
+    """The rows on which the population evolves, in the data's units."""
 
     problem: Problem
-    given: LocalRows
-    """The rows as the user gave them: maybe sparse, or with gaps."""
+    original_rows: LocalRows
+    """The rows before imputation."""
     rows: LocalRows
-    """The same with the gaps filled."""
-    complete: bool
-    """Whether these are all the rows, with no gap."""
-    suits_wide: bool
-    """Whether the search for wide rows is tried first."""
-    time_share: float
-    """The share of `max_time` by which the search must leave room for the finish."""
+    """The rows with any missing values imputed."""
+    is_exact: bool
+    """Whether `rows` are all the rows of the problem, with no imputed values."""
+    prefers_wide_search: bool
+    time_fraction: float
+    """The fraction of `max_time` for the search. The rest is for the final passes over all rows."""
 
     @property
     def is_sample(self) -> bool:
-        """Whether some rows are left out."""
+        """Whether some rows of the problem are left out."""
         return self.rows.n_rows < self.problem.rows.n_rows
 
-    def own_problem(self) -> Problem:
-        """Return the problem of clustering just these rows, as the user gave them."""
-        return self.problem.on(self.given.whole.values, self.given.weights)
+    def as_problem(self) -> Problem:
+        """Return the problem of clustering only the coreset's rows, before imputation."""
+        return self.problem.on(self.original_rows.single_block.values, self.original_rows.weights)
 
-    def refilled(self, filling: FloatArray, k: int) -> "Coreset":
-        """Return these rows with their gaps taken from `filling`."""
-        return _prepared(self.own_problem(), self.given, False, k, filling)
+    def imputed_from(self, estimates: FloatArray, k: int) -> "Coreset":
+        """Return a copy that takes its missing values from `estimates`, of the rows' shape."""
+        return _build_coreset(self.as_problem(), self.original_rows, k, estimates=estimates)
 
-    def start(
-        self, k: int, size: int, seed: int, init: Any = None, seconds: float | None = None
+    def initial_population(
+        self,
+        k: int,
+        size: int,
+        seed: int,
+        init: NDArray[Any] | None = None,
+        seconds: float | None = None,
     ) -> Population:
-        """Return the first generation of `size` members; the first one starts from `init`."""
+        """Create `size` solutions of k centres within `seconds`. The first starts from `init`."""
         rows, factor = self.rows, self.problem.scaling.factor
         init = None if init is None else np.ascontiguousarray(init, np.float64)
-        start = k, size, seed, init, seconds, rows.n_threads
-        if self.suits_wide:
+        settings = k, size, seed, init, seconds, rows.n_threads
+        if self.prefers_wide_search:
             mean = self.problem.columns.mean
-            # A narrow cone of directions is as good as flat, and loses fewer digits if centred.
-            is_spherical = self.problem.encoding.cosine and (mean * mean).sum() < _NARROW_CONE
-            blocks, origin = (
-                (block.native for block in rows.blocks()),
-                None if is_spherical else mean,
-            )
-            population = Population.wide(blocks, rows.weights, origin, factor, start)
-            # Tight clusters far apart need differences, and there bounds work well.
-            is_too_large = rows.sparse and rows.n_rows * rows.n_columns > _MAX_VALUES
+            # Without an origin, Rust runs spherical k-means. Unit rows in nearly one direction
+            # lie almost on a plane, so for them centred Euclidean k-means is more accurate.
+            is_spread_out = (mean * mean).sum() < _ALIGNED_MEAN_SQUARE
+            origin = None if self.problem.encoding.cosine and is_spread_out else mean
+            blocks = (block.for_rust() for block in rows.blocks())
+            population = Population.wide(blocks, rows.weights, origin, factor, settings)
+            # If rounding error hides the inertia, as with tight clusters that are far apart,
+            # use the standard search instead. That search needs a dense copy of the rows.
+            is_too_large = rows.is_sparse and rows.n_rows * rows.n_columns > _MAX_VALUES
             if is_too_large or not population.is_unresolved():
                 return population
-        values = np.ascontiguousarray(densified(rows.whole.values))
-        return Population(values, rows.weights, factor, start)
+        values = np.ascontiguousarray(to_dense(rows.single_block.values))
+        return Population(values, rows.weights, factor, settings)
 
     def best_centres(self, population: Population) -> FloatArray:
-        """Return the best member's centres in the user's units."""
+        """Return the centres of the best solution, of shape (k, n_columns), in the data's units."""
         return population.best_centres().reshape(-1, self.rows.n_columns)
-
-    def polished_centres(self, population: Population, progress: Progress) -> FloatArray:
-        """Return the best centres: at a local optimum, if all the rows are at hand."""
-        if self.complete and not progress.is_late():
-            population.polish(progress.remaining())
-        return self.best_centres(population)
 
 
 def make_coreset(
     problem: Problem, k: int, effort: Effort, seed: int, progress: Progress
 ) -> Coreset:
-    """Return all the rows if they are few, and otherwise a sample that keeps the rare, far ones."""
-    rows = problem.rows
-    row_size = min(rows.n_columns, _VERY_WIDE) if rows.sparse else rows.n_columns
-    size = max(effort.min_rows, effort.rows_per_cluster * k)
-    rate, most = _VALUES_A_SECOND, _MAX_VALUES
-    if _is_wide(min(rows.n_rows, 2 * size), rows.n_columns, k):
-        # Rows cost this search little, and a mean in many columns needs many of them.
-        size = max(size, Effort().min_rows, Effort().rows_per_cluster * k)
-        rate, most = _WIDE_VALUES_A_SECOND, _MAX_WIDE_VALUES
-    # Beside passes over very many rows a larger coreset costs little, and it saves some of them.
-    size = min(max(size, rows.n_rows // 32), 4 * size)
-    if progress.max_time is not None:
-        row_cost = (row_size + 32) * (1 + min(k, 2_000) / 400)
-        size = min(size, int(min(progress.max_time, 1e6) * rate / row_cost))
-    size = max(min(size, most // 2 // row_size), 4 * k, 100)
-    if rows.n_rows > 2 * size:
+    """Return all the rows if they are few. Otherwise return a sample, which keeps the outliers."""
+    size = _sample_size(problem.rows, k, effort, progress.max_time)
+    if problem.rows.n_rows > 2 * size:
         sample = _sample_by_importance(problem, k, size, seed, progress)
-        return _prepared(problem, problem.on(sample.values, sample.weights).rows, False, k)
-    coreset = _prepared(problem, rows, True, k)
-    if progress.max_time is None or not (coreset.complete and coreset.suits_wide):
+        return _build_coreset(problem, problem.on(sample.values, sample.weights).rows, k)
+    coreset = _build_coreset(problem, problem.rows, k, has_all_rows=True)
+    if progress.max_time is None or not (coreset.is_exact and coreset.prefers_wide_search):
         return coreset
-    # Labelling wide rows takes about as long as finding their centres does.
-    share = 1 - _pass_seconds(problem, coreset.rows, k) / progress.max_time
-    return replace(coreset, time_share=min(max(share, 0.3), 0.95))
+    # Labelling wide rows takes about as long as finding their centres, so reserve time for it.
+    fraction = 1 - _estimate_labelling_seconds(problem, coreset.rows, k) / progress.max_time
+    return replace(coreset, time_fraction=min(max(fraction, 0.3), 0.95))
 
 
-def _pass_seconds(problem: Problem, rows: LocalRows, k: int) -> float:
-    """Return the time of a pass over `rows`, judged by the quicker of two over a few."""
-    first = next(rows.blocks()).values
-    few = problem.on(first[: max(rows.n_rows // 64, 512)], None)
-    centres = few.centres(densified(first[np.arange(k) % first.shape[0]]))
-    seconds = min(timeit.repeat(lambda: centres.nearest(few.rows), number=1, repeat=2))
-    return seconds * rows.n_rows / few.rows.n_rows
+def _sample_size(rows: Rows, k: int, effort: Effort, max_time: float | None) -> int:
+    """Return the number of rows to sample for a coreset, within the limits of memory and time."""
+    values_per_row = min(rows.n_columns, _VERY_WIDE_COLUMNS) if rows.is_sparse else rows.n_columns
+    size = effort.coreset_rows(k)
+    values_per_second, max_values = _VALUES_PER_SECOND, _MAX_VALUES
+    if _prefers_wide_search(min(rows.n_rows, 2 * size), rows.n_columns, k):
+        # Rows are cheap in the wide search, and a mean in many dimensions needs many of them.
+        size = max(size, Effort.named("normal").coreset_rows(k))
+        values_per_second, max_values = _WIDE_VALUES_PER_SECOND, _MAX_WIDE_VALUES
+    # With very many rows, a larger coreset is relatively cheap and saves some final passes.
+    size = min(max(size, rows.n_rows // 32), 4 * size)
+    if max_time is not None:
+        cost_per_row = (values_per_row + 32) * (1 + min(k, 2_000) / 400)
+        size = min(size, int(min(max_time, 1e6) * values_per_second / cost_per_row))
+    return max(min(size, max_values // 2 // values_per_row), 4 * k, 100)
 
 
-def _prepared(
-    problem: Problem, rows: Rows, is_all: bool, k: int, filling: FloatArray | None = None
-) -> Coreset:
-    """Return rows as the search needs them. Gaps get `filling`, or else a first guess."""
-    given, is_wide = rows.in_memory(), _is_wide(rows.n_rows, rows.n_columns, k)
-    if not problem.columns.has_gaps:
-        return Coreset(problem, given, given, is_all, is_wide, 1.0 if is_all else 0.5)
-    source, weights = given.whole.values, given.weights
-    is_gap = np.isnan(source)
-    if not (is_kept := ~is_gap.all(axis=1)).all() and is_kept.any():
-        source, is_gap = source[is_kept], is_gap[is_kept]
-        weights = None if weights is None else weights[is_kept]
-    values = (
-        filled(source, problem.columns)
-        if filling is None
-        else np.where(is_gap, filling.astype(source.dtype), source)
-    )
-    given, whole = (problem.on(each, weights).rows.in_memory() for each in (source, values))
-    return Coreset(problem, given, whole, False, is_wide, 0.5)
-
-
-def _is_wide(n_rows: int, n_columns: int, k: int) -> bool:
+def _prefers_wide_search(n_rows: int, n_columns: int, k: int) -> bool:
+    """Say whether the data are large enough, and have enough columns, for the wide search."""
     n_values = n_rows * n_columns
-    is_slow = n_columns >= _WIDE and n_values * k > _SLOW_PASS
-    return is_slow or (n_columns > _VERY_WIDE and n_values > _LARGE_COPY)
+    is_pass_slow = n_columns >= _WIDE_COLUMNS and n_values * k > _WIDE_MULTIPLICATIONS
+    return is_pass_slow or (n_columns > _VERY_WIDE_COLUMNS and n_values > _VERY_WIDE_VALUES)
+
+
+def _estimate_labelling_seconds(problem: Problem, rows: LocalRows, k: int) -> float:
+    """Estimate the time to label all `rows`, by timing a small subset with k arbitrary centres."""
+    first_block = next(rows.blocks()).values
+    subset = problem.on(first_block[: max(rows.n_rows // 64, 512)], None)
+    centres = subset.centres(to_dense(first_block[np.arange(k) % first_block.shape[0]]))
+    seconds = min(timeit.repeat(lambda: centres.nearest(subset.rows), number=1, repeat=2))
+    return seconds * rows.n_rows / subset.rows.n_rows
 
 
 def _sample_by_importance(
     problem: Problem, k: int, size: int, seed: int, progress: Progress
-) -> Sample:
-    """Half of the sample goes by distance to rough centres, the rest by their clusters' sizes."""
-    rows, weight = problem.rows, problem.columns.weight
-    pilot = draw_sample(rows, min(_PILOT_ROWS, max(size // 4, 100)), weight, seed)
-    if progress.is_late() and len(pilot.priority) >= k:
+) -> PrioritySample:
+    """Draw about `size` rows, preferring outliers and the rows of small clusters.
+
+    A small pilot sample is clustered first. Half of the total importance is then proportional to
+    the squared distance to the pilot's centres. The rest depends on weight and cluster size.
+    """
+    rows, total_weight = problem.rows, problem.columns.total_weight
+    pilot = draw_sample(rows, min(_MAX_PILOT_ROWS, max(size // 4, 100)), total_weight, seed)
+    if progress.is_out_of_time() and len(pilot.priority) >= k:
         return pilot
-    few = problem.on(pilot.values, pilot.weights)
-    rough = _prepared(problem, few.rows, False, _PILOT_CLUSTERS)
-    population = rough.start(min(k, _PILOT_CLUSTERS), 1, seed, seconds=progress.remaining(0.25))
-    centres = problem.centres(rough.best_centres(population))
-    fit = few.assign(centres.points)
-    # Any row that a pilot without error has missed must be kept, hence the tiny floor.
-    spread = float((problem.columns.variance * problem.scaling.factor**2).sum())
-    inertia = max(fit.inertia, 1e-30 * weight * spread, 1e-200)
-    share = np.maximum(fit.totals.weights, pilot.floor)
-    importance = Importance(centres, 0.5 / (len(share) * share) + 0.5 / weight, 1 / inertia)
-    return draw_sample(rows, size, 2.0, seed + 1, importance)
+    pilot_problem = problem.on(pilot.values, pilot.weights)
+    pilot_coreset = _build_coreset(problem, pilot_problem.rows, _MAX_PILOT_CLUSTERS)
+    population = pilot_coreset.initial_population(
+        min(k, _MAX_PILOT_CLUSTERS), 1, seed, seconds=progress.seconds_left(0.25)
+    )
+    centres = problem.centres(pilot_coreset.best_centres(population))
+    assignment = pilot_problem.assign(centres.points)
+    # If the pilot's inertia is zero, the tiny lower bound selects every row that is off a centre.
+    total_variance = float((problem.columns.variance * problem.scaling.factor**2).sum())
+    inertia = max(assignment.inertia, 1e-30 * total_weight * total_variance, 1e-200)
+    cluster_weights = np.maximum(assignment.totals.weights, pilot.threshold)
+    base = 0.5 / (len(cluster_weights) * cluster_weights) + 0.5 / total_weight
+    # The base terms and the distance terms each sum to about 1, so the total importance is 2.
+    return draw_sample(rows, size, 2.0, seed + 1, Importance(centres, base, 1 / inertia))
+
+
+def _build_coreset(
+    problem: Problem,
+    rows: Rows,
+    k: int,
+    has_all_rows: bool = False,
+    estimates: FloatArray | None = None,
+) -> Coreset:
+    """Make a coreset of `rows`. Missing values come from `estimates`, or else from regression."""
+    original = rows.in_memory()
+    is_wide = _prefers_wide_search(rows.n_rows, rows.n_columns, k)
+    if not problem.columns.has_gaps:
+        time_fraction = 1.0 if has_all_rows else 0.5
+        return Coreset(problem, original, original, has_all_rows, is_wide, time_fraction)
+    values, weights = original.single_block.values, original.weights
+    is_missing = np.isnan(values)
+    has_data = ~is_missing.all(axis=1)
+    if has_data.any() and not has_data.all():
+        values, is_missing = values[has_data], is_missing[has_data]
+        weights = None if weights is None else weights[has_data]
+    if estimates is None:
+        estimates = _estimate_by_regression(values, is_missing, problem.columns)
+    imputed_values = np.where(is_missing, estimates.astype(values.dtype), values)
+    original = problem.on(values, weights).rows.in_memory()
+    imputed = problem.on(imputed_values, weights).rows.in_memory()
+    return Coreset(problem, original, imputed, False, is_wide, time_fraction=0.5)
+
+
+def _estimate_by_regression(
+    values: NDArray[Any], is_missing: NDArray[np.bool_], columns: ColumnStatistics
+) -> FloatArray:
+    """Estimate each missing value from the rest of its row, by ridge regression.
+
+    Imputing the column means would pile rows up in the middle, where they would attract centres.
+    """
+    std = np.sqrt(np.where(columns.variance > 0, columns.variance, 1))
+    z_scores = np.where(is_missing, 0, (values - columns.mean) / std)
+    n_rounds = _REGRESSION_ROUNDS if values.shape[1] <= _MAX_REGRESSION_COLUMNS else 0
+    with one_blas_thread():
+        for _ in range(n_rounds):
+            covariance = z_scores.T @ z_scores / len(values)
+            np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), 1) + _RIDGE_PENALTY)
+            precision = np.linalg.inv(covariance)
+            for column in np.flatnonzero(is_missing.any(axis=0)):
+                # The conditional mean of a Gaussian: z_j - (P z)_j / P_jj, for precision matrix P.
+                rows = np.flatnonzero(is_missing[:, column])
+                coefficients = precision[column] / precision[column, column]
+                z_scores[rows, column] -= z_scores[rows] @ coefficients
+    estimates: FloatArray = np.clip(z_scores * std + columns.mean, columns.low, columns.high)
+    return estimates

@@ -1,11 +1,11 @@
-"""What each effort spends. Every budget counts work, never time, so a seed fixes the result.
+"""The budgets of each `effort`. They count work and not time, so a seed determines the result.
 
-No figure is from a paper. They were set on the two suites of docs/benchmarks/clustering.md.
+The values do not come from a paper. They were tuned on the suites in docs/benchmarks/clustering.md.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any
 
+from speciate._messages import option_name
 from speciate._validation import one_of
 
 
@@ -14,69 +14,74 @@ class Effort:
     """The budgets of one `effort`. The defaults are those of "normal"."""
 
     population_size: int = 2
-    rows_per_cluster: int = 400  # larger data evolve on a coreset of this many rows a cluster,
-    min_rows: int = 16_000  # and of at least this many
-    children: float = 1  # the search makes at least this many children a cluster,
-    min_work: float = 2e6  # and spends at least this many processor cycles,
-    stall: float = 1e-3  # goes on while doubling their number gains this share of the inertia,
-    max_children: float = 16  # up to this many children a cluster
-    max_work: float = 1e8  # or this many processor cycles,
-    max_passes: float = 50  # or, if that is more, the work of this many plain passes over all rows
-    finish_tolerance: float = 1e-5  # Lloyd's passes end when one gains less than this share,
-    finish_passes: int = 60  # or after this many
-    refills: int = 1  # with gaps, the most searches on rows that are filled from their centres
-    wide_children: float = 4  # on wide rows a child moves many centres, so this many in all,
-    wide_stall: float = 2e-3  # and more while the last one gains this share
+    # Large data get a coreset of max(min_coreset_rows, k * coreset_rows_per_cluster) rows.
+    coreset_rows_per_cluster: int = 400
+    min_coreset_rows: int = 16_000
+    min_children_per_cluster: float = 1
+    max_children_per_cluster: float = 16
+    min_work: float = 2e6  # in approximate processor cycles
+    max_work: float = 1e8
+    max_passes: float = 50  # raises `max_work` to the cost of this many passes over all rows
+    min_gain: float = 1e-3  # stop if doubling the number of children gains less than this fraction
+    finish_tolerance: float = 1e-5  # stop Lloyd iterations if one gains less than this fraction
+    finish_passes: int = 60  # the maximum number of final Lloyd iterations
+    refills: int = 1  # the maximum number of times to impute missing values and search again
+    # A child of the wide search moves many centres, so that search has separate budgets.
+    wide_min_children: float = 4  # in total, not per cluster
+    wide_min_gain: float = 2e-3  # stop if the last child gains less than this fraction
 
     @staticmethod
     def named(name: str) -> "Effort":
-        """Return the effort that a user asked for."""
-        one_of("effort", name, tuple(_EFFORTS))
+        """Return the budgets for "fast", "normal" or "thorough"."""
+        one_of(option_name("effort"), name, tuple(_EFFORTS))
         return _EFFORTS[name]
 
-    def scaled(self, share: float, **others: Any) -> "Effort":
-        """Return this effort with `share` of the children and the work, and `others` changed."""
+    def scaled(self, fraction: float) -> "Effort":
+        """Return a copy whose budgets of children and of work are multiplied by `fraction`."""
         return replace(
             self,
-            children=share * self.children,
-            max_children=share * self.max_children,
-            wide_children=share * self.wide_children,
-            min_work=share * self.min_work,
-            max_work=share * self.max_work,
-            max_passes=share * self.max_passes,
-            **others,
+            min_children_per_cluster=fraction * self.min_children_per_cluster,
+            max_children_per_cluster=fraction * self.max_children_per_cluster,
+            wide_min_children=fraction * self.wide_min_children,
+            min_work=fraction * self.min_work,
+            max_work=fraction * self.max_work,
+            max_passes=fraction * self.max_passes,
         )
+
+    def coreset_rows(self, k: int) -> int:
+        """Return the basic size of a coreset for k clusters."""
+        return max(self.min_coreset_rows, self.coreset_rows_per_cluster * k)
 
 
 _EFFORTS = {
     "fast": Effort(
-        rows_per_cluster=100,
-        min_rows=4_000,
-        children=0.45,
+        coreset_rows_per_cluster=100,
+        min_coreset_rows=4_000,
+        min_children_per_cluster=0.45,
+        max_children_per_cluster=5,
         min_work=0,
-        stall=1.5e-2,
-        max_children=5,
         max_work=3e7,
         max_passes=8,
+        min_gain=1.5e-2,
         finish_tolerance=1e-4,
         finish_passes=30,
-        wide_children=1,
-        wide_stall=6e-3,
+        wide_min_children=1,
+        wide_min_gain=6e-3,
     ),
     "normal": Effort(),
     "thorough": Effort(
         population_size=6,
-        rows_per_cluster=1_500,
-        min_rows=64_000,
-        children=60,
-        stall=1e-4,
-        max_children=300,
+        coreset_rows_per_cluster=1_500,
+        min_coreset_rows=64_000,
+        min_children_per_cluster=60,
+        max_children_per_cluster=300,
         max_work=1.5e10,
         max_passes=1_000,
+        min_gain=1e-4,
         finish_tolerance=1e-7,
         finish_passes=300,
         refills=8,
-        wide_children=80,
-        wide_stall=1e-4,
+        wide_min_children=80,
+        wide_min_gain=1e-4,
     ),
 }

@@ -1,8 +1,7 @@
-"""The generation loop of the memetic search, and the rule that ends it."""
+"""The generation loop of the memetic search, and its stopping rule."""
 
 import math
 from bisect import bisect_right
-from collections.abc import Callable
 from typing import NamedTuple
 
 from speciate._core.clustering import Population
@@ -11,80 +10,101 @@ from speciate.clustering.kmeans.progress import Progress
 from speciate.clustering.search.coreset import Coreset
 from speciate.clustering.search.effort import Effort
 
-# Work is counted in rough processor cycles. A shorter generation would not pay for waking the
-# threads, and a longer one would leave the progress bar standing.
-_MIN_WORK = 250_000
-_MAX_WORK = 300_000_000
-# Small k has few clusters but no fewer ways to go wrong.
+# The work of one member in one generation, in approximate processor cycles. Less work would not
+# be worth waking the threads, and more would make the progress bar stand still.
+_MIN_GENERATION_WORK = 250_000
+_MAX_GENERATION_WORK = 300_000_000
+#: Budgets are proportional to k plus this, because even a small k has many local optima.
 _EXTRA_CLUSTERS = 8
-_MORE_WIDE_CHILDREN = 20
+#: The wide search makes at most this many children beyond its minimum.
+_MAX_EXTRA_WIDE_CHILDREN = 20
 
 
 class _Budget(NamedTuple):
-    """When a search ends. It has stalled once its latest children gain less than `stall`."""
+    """The limits of one search. Work is in approximate processor cycles."""
 
     min_children: float
     max_children: float
     min_work: float
     max_work: float
-    stall: float
-    latest: Callable[[int], int]
-    """How many of all the children count as the latest."""
+    min_gain: float
+    """The search has converged if its recent children lower the inertia by under this fraction."""
 
-    @classmethod
-    def of(cls, coreset: Coreset, k: int, effort: Effort) -> "_Budget":
-        clusters, rows = k + _EXTRA_CLUSTERS, coreset.problem.rows
-        passes = effort.max_passes * rows.n_rows * clusters * (rows.n_columns + 4) / 16
-        # On large data the passes over all rows cost more than a longer search would.
-        work = max(effort.min_work, passes / 2 * coreset.is_sample), max(effort.max_work, passes)
-        children = effort.children * clusters, effort.max_children * clusters
-        return cls(*children, *work, effort.stall, lambda count: (count + 1) // 2)
 
-    @classmethod
-    def of_wide(cls, coreset: Coreset, effort: Effort) -> "_Budget":
-        # Sparse rows share few columns, so a start says less of them; their children cost less.
-        children = effort.wide_children * (3 if coreset.rows.sparse else 1)
-        return cls(
-            children, children + _MORE_WIDE_CHILDREN, 0, math.inf, effort.wide_stall, lambda _: 1
-        )
+def _standard_budget(coreset: Coreset, k: int, effort: Effort) -> _Budget:
+    """Return the budget of the standard search, which grows with k and with the data."""
+    padded_k, rows = k + _EXTRA_CLUSTERS, coreset.problem.rows
+    work_of_passes = effort.max_passes * rows.n_rows * padded_k * (rows.n_columns + 4) / 16
+    # On large data, a longer search is cheap compared with the final passes over all rows.
+    min_work = max(effort.min_work, work_of_passes / 2) if coreset.is_sample else effort.min_work
+    return _Budget(
+        min_children=effort.min_children_per_cluster * padded_k,
+        max_children=effort.max_children_per_cluster * padded_k,
+        min_work=min_work,
+        max_work=max(effort.max_work, work_of_passes),
+        min_gain=effort.min_gain,
+    )
+
+
+def _wide_budget(coreset: Coreset, effort: Effort) -> _Budget:
+    """Return the budget of the wide search, which limits only the number of children."""
+    # Sparse rows get more children, because their initial centres are worse and children cheaper.
+    min_children = effort.wide_min_children * (3 if coreset.rows.is_sparse else 1)
+    max_children = min_children + _MAX_EXTRA_WIDE_CHILDREN
+    return _Budget(min_children, max_children, 0, math.inf, effort.wide_min_gain)
 
 
 def evolve(
     population: Population, coreset: Coreset, k: int, effort: Effort, progress: Progress
 ) -> str:
-    """Breed generations until the effort or the time is spent. Return the reason for stopping."""
-    size, clusters = effort.population_size, k + _EXTRA_CLUSTERS
-    min_children, max_children, min_work, max_work, stall, latest = (
-        _Budget.of_wide(coreset, effort) if population.is_wide else _Budget.of(coreset, k, effort)
-    )
-    start_work = population.spent()[1]
-    made: list[int] = []
+    """Breed generations until convergence or the end of the budget. Return the stop reason."""
+    is_wide, size = population.is_wide, effort.population_size
+    budget = _wide_budget(coreset, effort) if is_wide else _standard_budget(coreset, k, effort)
+    _, initial_work = population.spent()
+    child_counts: list[int] = []  # cumulative, for each generation
     inertias: list[float] = []
     while True:
-        children, work = population.spent()
-        work -= start_work
-        made.append(children)
-        inertias.append(population.best_inertia())
-        done = max(children / max_children, work / max_work)
-        progress.record(size, coreset.problem.scaling.inertia(inertias[-1]), done)
-        if k == 1 or k >= population.n_points() or inertias[-1] == 0:
+        n_children, work = population.spent()
+        work -= initial_work
+        inertia = population.best_inertia()
+        child_counts.append(n_children)
+        inertias.append(inertia)
+        budget_used = max(n_children / budget.max_children, work / budget.max_work)
+        reported_inertia = coreset.problem.scaling.reported_inertia(inertia)
+        progress.record_generation(size, reported_inertia, budget_used)
+        if k == 1 or k >= population.n_points() or inertia == 0:
             return "optimal"
-        earlier = inertias[max(bisect_right(made, children - latest(children)) - 1, 0)]
-        fruitless = inertias[0] <= (1 + 1e-4) * inertias[-1]
-        enough = children >= min_children and work >= (effort.min_work if fruitless else min_work)
-        stalled = enough and earlier <= (1 + stall) * inertias[-1]
-        seconds = progress.remaining(coreset.time_share)
-        if seconds is None:
-            if stalled or done >= 1:
-                return "converged" if stalled else "budget"
-        elif seconds <= 0:
+
+        # Compare with the inertia before the last child (wide) or the last half of the children.
+        n_recent = 1 if is_wide else (n_children + 1) // 2
+        earlier_inertia = inertias[max(bisect_right(child_counts, n_children - n_recent) - 1, 0)]
+        has_never_improved = inertias[0] <= (1 + 1e-4) * inertia
+        min_work = effort.min_work if has_never_improved else budget.min_work
+        has_done_minimum = n_children >= budget.min_children and work >= min_work
+        has_converged = has_done_minimum and earlier_inertia <= (1 + budget.min_gain) * inertia
+
+        seconds_left = progress.seconds_left(coreset.time_fraction)
+        if seconds_left is None:
+            if has_converged or budget_used >= 1:
+                return "converged" if has_converged else "budget"
+        elif seconds_left <= 0:
             return "max_time"
-        elif stalled:
-            # Time that is left goes to new members: more of them up to P_max, then for the worst.
+        elif has_converged:
+            # Use the remaining time: double the population up to P_max, with half of it new.
             size = min(2 * size, population_limit(effort.population_size))
-            population.renew((size + 1) // 2, size, seconds)
-            min_children = 2 * children
-        per_child = work / children if children else start_work / size / clusters
-        wanted = min(max(min_children / 4, children / 5) * per_child, max_work / 4) / size
-        allowance = int(min(max(wanted, _MIN_WORK), _MAX_WORK))
-        population.breed(allowance, progress.remaining(coreset.time_share))
+            population.renew((size + 1) // 2, size, seconds_left)
+            budget = budget._replace(min_children=2 * n_children)
+
+        if n_children:
+            work_per_child = work / n_children
+        else:
+            work_per_child = initial_work / size / (k + _EXTRA_CLUSTERS)
+        member_work = _next_member_work(budget, n_children, work_per_child, size)
+        population.breed(member_work, progress.seconds_left(coreset.time_fraction))
+
+
+def _next_member_work(budget: _Budget, n_children: int, work_per_child: float, size: int) -> int:
+    """Return each member's work for the next generation, which adds about 20% more children."""
+    n_new_children = max(budget.min_children / 4, n_children / 5)
+    work = min(n_new_children * work_per_child, budget.max_work / 4) / size
+    return int(min(max(work, _MIN_GENERATION_WORK), _MAX_GENERATION_WORK))

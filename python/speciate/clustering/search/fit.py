@@ -1,121 +1,171 @@
-"""The default search from end to end: draw a coreset, evolve, finish on all rows."""
+"""The default search: draw a coreset, evolve a population on it, and refine on all the rows."""
 
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from speciate._core.clustering import Population
-from speciate._validation import Seed, draw_seed, native_array, require_finite
-from speciate.clustering.data.directions import at_unit_length
+from speciate._messages import option_name
+from speciate._validation import FloatArray, Seed, draw_seed, native_array, require_finite
+from speciate.clustering.data.directions import normalise_centres
+from speciate.clustering.data.rows import InputArray
 from speciate.clustering.data.scaling import Scaling
+from speciate.clustering.kmeans.centres import match_centres
 from speciate.clustering.kmeans.problem import Clustering, Problem
 from speciate.clustering.kmeans.progress import Progress
 from speciate.clustering.search.coreset import Coreset, make_coreset
 from speciate.clustering.search.effort import Effort
 from speciate.clustering.search.evolution import evolve
-from speciate.clustering.search.gaps import refill_and_search
-from speciate.clustering.search.lloyd import finish
-from speciate.clustering.search.numbering import order_after
-from speciate.clustering.search.sizes import SizeLimits
+from speciate.clustering.search.lloyd import refine_centres
+from speciate.clustering.search.sizes import SizeLimitedSearch
 
-_FEW_ROWS = 2_000
+#: Up to this many rows, Lloyd iterations are cheap enough to run until the centres stop moving.
+_SMALL_DATA_ROWS = 2_000
 
 
 def find_clusters(
-    X: Any,
+    X: InputArray,
     n_clusters: int,
     *,
-    sample_weight: Any = None,
+    sample_weight: ArrayLike | None = None,
     effort: str = "normal",
     max_time: float | None = None,
     scale: str | Scaling | None = None,
     metric: str = "euclidean",
-    size_min: Any = None,
-    size_max: Any = None,
-    init: Any = None,
+    size_min: ArrayLike | None = None,
+    size_max: ArrayLike | None = None,
+    init: ArrayLike | None = None,
     random_state: Seed = None,
     n_threads: int | None = None,
     verbose: bool = False,
 ) -> Clustering:
     """Cluster a NumPy, sparse or Dask array. The parameters are those of `GeneticKMeans`."""
-    budgets, seed = Effort.named(effort), draw_seed("random_state", random_state)
+    budgets = Effort.named(effort)
+    seed = draw_seed("random_state", random_state)
     with Progress(max_time, verbose) as progress:
         problem = Problem.of(X, sample_weight, n_clusters, scale, n_threads, metric)
         k = int(n_clusters)
-        init = None if init is None else _checked_init(init, k, problem)
+        centres = None if init is None else _checked_init(init, k, problem)
         if size_min is None and size_max is None:
-            return search_from(problem, k, budgets, seed, progress, init)
-        limits = SizeLimits(problem, k, size_min, size_max)
-        free = search_from(problem, k, budgets, seed, Progress(max_time and max_time / 5), init)
-        return limits.impose(free, init, budgets, seed, progress)
+            return search_from(problem, k, budgets, seed, progress, centres)
+        limited_search = SizeLimitedSearch(problem, k, size_min, size_max)
+        # First cluster without the size limits, in a fifth of the time.
+        first_progress = Progress(None if max_time is None else max_time / 5)
+        unconstrained = search_from(problem, k, budgets, seed, first_progress, centres)
+        return limited_search.run(unconstrained, centres, budgets, seed, progress)
 
 
 def search_from(
-    problem: Problem, k: int, effort: Effort, seed: int, progress: Progress, init: Any = None
+    problem: Problem,
+    k: int,
+    effort: Effort,
+    seed: int,
+    progress: Progress,
+    init: NDArray[Any] | None = None,
 ) -> Clustering:
-    """Do the work of `find_clusters` on a checked problem."""
+    """Cluster a validated problem without size limits, starting from the centres `init` if any."""
     coreset = make_coreset(problem, k, effort, seed, progress)
-    # The first generation cannot be cut short at once, so it gets an early deadline.
-    seconds = progress.remaining(0.6 * coreset.time_share)
-    # A centre outside the rows' box is no nearer to any row than its projection onto the box.
-    is_kept = init is None or problem.encoding.cosine
-    start = init if is_kept else np.clip(init, problem.columns.low, problem.columns.high)
-    population = coreset.start(k, effort.population_size, seed, start, seconds)
-    return run_search(problem, population, coreset, k, effort, progress, start)
+    # Creating the population cannot stop immediately, so it gets an early deadline.
+    seconds = progress.seconds_left(0.6 * coreset.time_fraction)
+    if init is not None and not problem.encoding.cosine:
+        # Clipping a centre to the bounding box of the rows never moves it away from any row.
+        init = np.clip(init, problem.columns.low, problem.columns.high)
+    population = coreset.initial_population(k, effort.population_size, seed, init, seconds)
+    return evolve_and_refine(problem, population, coreset, k, effort, progress, init)
 
 
-def run_search(
+def evolve_and_refine(
     problem: Problem,
     population: Population,
     coreset: Coreset,
     k: int,
     effort: Effort,
     progress: Progress,
-    init: Any = None,
+    init: NDArray[Any] | None = None,
 ) -> Clustering:
-    """Evolve a first generation, and finish its best member on the rows of `problem`."""
-    # Guessed cells repay less of a search than true ones do.
-    part = effort.scaled(0.6) if problem.columns.has_gaps else effort
-    reason = evolve(population, coreset, k, part, progress)
-    points = coreset.polished_centres(population, progress)
-    if population.is_wide and coreset.complete and not population.is_unresolved():
-        # Its moves have gained what Lloyd's passes could, at a fraction of their cost.
+    """Evolve a population on the coreset, and refine its best solution on the rows of `problem`."""
+    has_missing = problem.columns.has_gaps
+    # With imputed values a long search gains less, so use 60% of the budget.
+    search_effort = effort.scaled(0.6) if has_missing else effort
+    stop_reason = evolve(population, coreset, k, search_effort, progress)
+    if coreset.is_exact and not progress.is_out_of_time():
+        population.polish(progress.seconds_left())  # local search, to a local optimum
+    centres = coreset.best_centres(population)
+
+    if population.is_wide and coreset.is_exact and not population.is_unresolved():
+        # The wide search has already gained what Lloyd iterations could, at a much lower cost.
         effort = replace(effort, finish_passes=0)
-    if problem.columns.has_gaps:
-        if effort.refills:
-            points = refill_and_search(coreset, points, k, effort, progress)
-        if problem.rows.n_rows <= _FEW_ROWS:  # Then passes are cheap, and run until none moves.
-            effort = replace(effort, finish_tolerance=effort.finish_tolerance / 1e4)
-    final = finish(problem, points, k, effort, progress)
-    # A coreset or narrow numbers can lead away from a start that is better on all the rows.
-    is_rough = population.is_wide or not coreset.complete
-    if init is not None and is_rough and problem.assign(init).inertia < final.inertia:
-        final = finish(problem, init, k, effort, progress)
+    if has_missing and effort.refills:
+        centres = _reimpute_and_search(coreset, centres, k, effort, progress)
+    if has_missing and problem.rows.n_rows <= _SMALL_DATA_ROWS:
+        effort = replace(effort, finish_tolerance=effort.finish_tolerance / 1e4)
+    final = refine_centres(problem, centres, k, effort, progress)
+
     if init is not None:
-        order = order_after(init, final.centres.points, problem.scaling)
+        # A search on a sample, or on 16-bit values, can end worse than `init` on the real rows.
+        is_approximate = population.is_wide or not coreset.is_exact
+        if is_approximate and problem.assign(init).inertia < final.inertia:
+            final = refine_centres(problem, init, k, effort, progress)
+        order = match_centres(init, final.centres.points, problem.scaling)
         if (order != np.arange(k)).any():
             final = problem.assign(final.centres.points[order])
-    history = progress.close_history(float(problem.scaling.inertia(final.inertia)))
-    return problem.conclude(final, reason, history)
+    history = progress.final_history(problem.scaling.reported_inertia(final.inertia))
+    return problem.finalise(final, stop_reason, history)
 
 
-def descend(problem: Problem, points: Any, effort: Effort) -> Clustering:
-    """Return the local optimum that Lloyd's method reaches from `points`, with no search."""
+def _reimpute_and_search(
+    coreset: Coreset, centres: FloatArray, k: int, effort: Effort, progress: Progress
+) -> FloatArray:
+    """Improve centres on data with missing values, as in k-POD (Chi, Chi and Baraniuk, 2016).
+
+    Each round imputes every row from its own centre, and runs a short search on the imputed rows.
+    Their inertia equals that of the observed values at the current centres, and is an upper bound
+    on it elsewhere. So any gain on the imputed rows is also a gain on the observed values.
+    """
+    problem = coreset.as_problem()
+    search_effort = effort.scaled(0.25)
+    lloyd_effort = replace(effort, finish_tolerance=max(effort.finish_tolerance, 3e-4))
+    best = refine_centres(problem, centres, k, lloyd_effort, Progress())
+    for seed in range(effort.refills):
+        if progress.is_out_of_time(coreset.time_fraction):
+            break
+        centres = best.centres.points
+        imputed = coreset.imputed_from(centres[best.labels()], k)
+        seconds = progress.seconds_left()
+        population = imputed.initial_population(k, effort.population_size, seed, centres, seconds)
+        evolve(population, imputed, k, search_effort, Progress())
+        centres = imputed.best_centres(population)
+        candidate = refine_centres(problem, centres, k, lloyd_effort, Progress())
+        gain = 1 - candidate.inertia / (best.inertia or 1)
+        if gain > 0:
+            best = candidate
+        if gain < effort.min_gain:
+            break
+    return best.centres.points
+
+
+def lloyd_only(problem: Problem, centres: FloatArray, effort: Effort) -> Clustering:
+    """Return the local optimum that Lloyd iterations reach from `centres`, with no search."""
     progress = Progress()
-    final = finish(problem, points, len(points), effort, progress)
-    progress.record(1, float(problem.scaling.inertia(final.inertia)), 1.0)
-    return problem.conclude(final, "converged", progress.history)
+    final = refine_centres(problem, centres, len(centres), effort, progress)
+    progress.record_generation(1, problem.scaling.reported_inertia(final.inertia), 1.0)
+    return problem.finalise(final, "converged", progress.history)
 
 
-def _checked_init(init: Any, k: int, problem: Problem) -> Any:
-    shape = k, problem.rows.n_columns
+def _checked_init(init: ArrayLike, k: int, problem: Problem) -> FloatArray:
+    """Validate the initial centres, and normalise them if the metric is cosine."""
+    name, shape = option_name("init"), (k, problem.rows.n_columns)
     if isinstance(init, str) or callable(init):
-        raise ValueError(f"init must be None or an array of centres, not {init!r}")
-    centres = native_array("init", init)
+        raise ValueError(f"{name} must be None or an array of centres, but got {init!r}.")
+    centres = native_array(name, init)
     if centres.shape != shape:
         raise ValueError(
-            f"init must have shape (n_clusters, columns) = {shape}, not {centres.shape}"
+            f"{name} must have shape {shape}, with one row for each cluster, "
+            f"but has shape {centres.shape}."
         )
-    require_finite("init", centres)
-    return at_unit_length(centres, problem.rows.n_threads) if problem.encoding.cosine else centres
+    require_finite(name, centres)
+    if problem.encoding.cosine:
+        return normalise_centres(centres, problem.rows.n_threads)
+    return centres

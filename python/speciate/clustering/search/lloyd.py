@@ -1,4 +1,4 @@
-"""Lloyd's method on all the rows, in their own precision, from the centres that were found."""
+"""The final Lloyd iterations, which refine the search's centres on all the rows."""
 
 import math
 
@@ -10,87 +10,107 @@ from speciate.clustering.kmeans.problem import Problem
 from speciate.clustering.kmeans.progress import Progress
 from speciate.clustering.search.effort import Effort
 
-# Lloyd's steps keep their direction for many passes. Going past the mean, with Nesterov's
-# momentum, gets as far in about a quarter as many.
-_OVERSHOOT = 1.3
+# Lloyd steps keep their direction for many iterations. Over-relaxation (stepping past the mean)
+# with Nesterov momentum needs about a quarter as many.
+_OVER_RELAXATION = 1.3
 _MOMENTUM = 0.85
-_MAX_REFILLS = 100
+_MAX_FILLING_ROUNDS = 100
 
 
-def finish(
-    problem: Problem, points: FloatArray, k: int, effort: Effort, progress: Progress
+def refine_centres(
+    problem: Problem, centres: FloatArray, k: int, effort: Effort, progress: Progress
 ) -> Assignment:
-    """Return the final assignment. No cluster is left empty that could be filled."""
-    if len(points) < k:
-        # Copies of a centre lose every tie, so they stay empty until there is a row to give them.
-        points = points[np.minimum(np.arange(k), len(points) - 1)]
-    final = _descend(problem, points, effort, progress)
-    for _ in range(_MAX_REFILLS):
-        if not _can_refill(final.totals):
+    """Run Lloyd iterations from `centres`, fill empty clusters, and return the assignment."""
+    if len(centres) < k:
+        # Pad with copies of the last centre. They lose every tie, so they start as empty clusters.
+        centres = centres[np.minimum(np.arange(k), len(centres) - 1)]
+    final = _accelerated_lloyd(problem, centres, effort, progress)
+    for _ in range(_MAX_FILLING_ROUNDS):
+        if not _can_fill_empty_cluster(final.totals):
             break
-        final = problem.assign(_refilled(problem, final.centres.points, final.totals))
+        final = problem.assign(_fill_empty_clusters(problem, final.centres.points, final.totals))
     return final
 
 
-def _descend(
-    problem: Problem, points: FloatArray, effort: Effort, progress: Progress
+def _accelerated_lloyd(
+    problem: Problem, centres: FloatArray, effort: Effort, progress: Progress
 ) -> Assignment:
-    """Return the means of the best partition that the passes come upon."""
-    share = effort.finish_tolerance if progress.max_time is None else 1e-9
-    best, least, last_target = points, math.inf, None
-    pass_seconds, passes = 0.0, 0
-    while _has_room(passes, pass_seconds, effort, progress):
-        began = progress.elapsed()
-        assignment = problem.assign(points, with_means=True)
-        _, centres, totals = assignment
-        pass_seconds, passes = progress.elapsed() - began, passes + 1
-        if _can_refill(totals):
-            best = points = _refilled(problem, totals.means, totals)
-            least, last_target = math.inf, None
+    """Run Lloyd iterations with momentum, and return the assignment to the best centres found.
+
+    If an accelerated step gains too little, the momentum is reset and a plain Lloyd step follows
+    from the best means so far. The iterations converge when a plain step gains too little.
+    """
+    tolerance = effort.finish_tolerance if progress.max_time is None else 1e-9
+    best_means, best_inertia = centres, math.inf
+    previous_target = None
+    n_passes, pass_seconds = 0, 0.0
+    while _can_run_pass(n_passes, pass_seconds, effort, progress):
+        start_time = progress.elapsed()
+        assignment = problem.assign(centres, with_means=True)
+        totals = assignment.totals
+        pass_seconds = progress.elapsed() - start_time
+        n_passes += 1
+        if _can_fill_empty_cluster(totals):
+            best_means = centres = _fill_empty_clusters(problem, totals.means, totals)
+            best_inertia, previous_target = math.inf, None
             continue
-        steps = totals.means - centres.points
+
+        # Moving the centres to their means lowers the inertia by sum(weight * step^2).
+        steps = totals.means - assignment.centres.points
         scaled = steps * problem.scaling.factor
-        lag = float(np.einsum("ij,ij,ij->", totals.cell_weights, scaled, scaled))
-        inertia = max(assignment.inertia - lag, 0.0)
-        gain, plain = least - inertia, points is best
+        update_gain = float(np.einsum("ij,ij,ij->", totals.cell_weights, scaled, scaled))
+        inertia = max(assignment.inertia - update_gain, 0.0)
+        gain = best_inertia - inertia
+        was_plain_step = centres is best_means
         if gain > 0:
-            best, least = totals.means, inertia
-            progress.show(problem.scaling.inertia(inertia), 1.0)
-        if progress.is_late() or (plain and passes > 1 and lag <= share / 3 * inertia):
+            best_means, best_inertia = totals.means, inertia
+            progress.update_bar(problem.scaling.reported_inertia(inertia), 1.0)
+
+        is_near_means = was_plain_step and n_passes > 1 and update_gain <= tolerance / 3 * inertia
+        if progress.is_out_of_time() or is_near_means:
             return assignment
-        if plain and (gain <= share * inertia or lag <= 1e-3 * share * inertia):
+        has_stalled = gain <= tolerance * inertia
+        if was_plain_step and (has_stalled or update_gain <= 1e-3 * tolerance * inertia):
             break
-        # The first step undoes the coreset's error, so its direction says nothing of the next.
-        if passes == 1 or gain <= share * inertia:
-            points, last_target = best, None
+        # The first step corrects the coreset's error, so its direction does not predict the next.
+        if n_passes == 1 or has_stalled:
+            centres, previous_target = best_means, None
         else:
-            # In place, since wide centres take hundreds of megabytes.
-            steps *= _OVERSHOOT
-            points = target = np.add(steps, centres.points, out=steps)
-            if last_target is not None:
-                points = target - last_target
-                points *= _MOMENTUM
-                points += target
-            last_target = target
-        del assignment, centres  # freed before the next pass, for the same reason
-    return problem.assign(best)
+            # centres = target + momentum * (target - previous_target). This works in place,
+            # because centres with many columns can take hundreds of megabytes.
+            steps *= _OVER_RELAXATION
+            centres = target = np.add(steps, assignment.centres.points, out=steps)
+            if previous_target is not None:
+                centres = target - previous_target
+                centres *= _MOMENTUM
+                centres += target
+            previous_target = target
+        del assignment  # Free its centres before the next pass.
+    return problem.assign(best_means)
 
 
-def _has_room(passes: int, pass_seconds: float, effort: Effort, progress: Progress) -> bool:
-    remaining = progress.remaining()
-    return passes < effort.finish_passes if remaining is None else remaining > 1.5 * pass_seconds
+def _can_run_pass(n_passes: int, pass_seconds: float, effort: Effort, progress: Progress) -> bool:
+    """Say whether another pass fits in the time limit or, without one, in the effort's budget."""
+    seconds_left = progress.seconds_left()
+    if seconds_left is None:
+        return n_passes < effort.finish_passes
+    return seconds_left > 1.5 * pass_seconds
 
 
-def _can_refill(totals: ClusterTotals) -> bool:
+def _can_fill_empty_cluster(totals: ClusterTotals) -> bool:
+    """Say whether a cluster is empty while some row does not lie exactly on its centre."""
     return not totals.weights.all() and bool(totals.farthest_distance.any())
 
 
-def _refilled(problem: Problem, points: FloatArray, totals: ClusterTotals) -> FloatArray:
-    """Move the centres of empty clusters onto the rows that are farthest from theirs."""
+def _fill_empty_clusters(
+    problem: Problem, centres: FloatArray, totals: ClusterTotals
+) -> FloatArray:
+    """Move each empty cluster's centre to the farthest row of another cluster, farthest first."""
     empty = np.flatnonzero(totals.weights == 0)
     donors = np.argsort(-totals.farthest_distance, kind="stable")[: len(empty)]
     donors = donors[totals.farthest_distance[donors] > 0]
-    points = points.copy()
+    centres = centres.copy()
     rows = problem.rows.take(totals.farthest_row[donors].astype(np.intp))
-    points[empty[: len(donors)]] = np.where(np.isnan(rows), points[donors], rows)
-    return points
+    # A missing value in such a row is taken from the centre of the row's cluster.
+    centres[empty[: len(donors)]] = np.where(np.isnan(rows), centres[donors], rows)
+    return centres

@@ -1,20 +1,25 @@
-"""Priority samples of the rows, merged across blocks; see rust/clustering/sampling.rs."""
+"""Priority sampling of rows (Duffield, Lund and Thorup, 2007).
+
+A row's priority is its importance divided by a uniform random number. A sample keeps the rows
+whose priority is above a threshold, so the samples of separate blocks can be merged.
+"""
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from speciate._core import clustering as core
 from speciate._validation import FloatArray, aligned
-from speciate.clustering.data.block import Block, is_sparse, stacked
+from speciate.clustering.data.block import Block, Matrix, is_sparse, stack_rows
 from speciate.clustering.data.rows import Rows
 from speciate.clustering.kmeans.centres import Centres
 
 
 class Importance(NamedTuple):
-    """A row counts for its weight times `base[its cluster] + per_distance * its distance`."""
+    """Defines a row's importance: weight * (base[cluster] + per_distance * squared distance)."""
 
     centres: Centres
     base: FloatArray
@@ -22,63 +27,71 @@ class Importance(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Sample:
-    """The rows whose priority is above `floor`."""
+class PrioritySample:
+    """The rows whose priority is above `threshold`."""
 
-    values: Any
-    row_weights: FloatArray
+    values: Matrix
+    original_weights: FloatArray
     importance: FloatArray
     priority: FloatArray
-    floor: float
+    threshold: float
 
     @property
     def weights(self) -> FloatArray:
-        """Weights under which any sum over the sample estimates that over all the rows."""
-        return self.row_weights * np.maximum(1, self.floor / self.importance)
+        """Weights that make a sum over the sample an unbiased estimate of the sum over all rows."""
+        return self.original_weights * np.maximum(1, self.threshold / self.importance)
 
 
 def draw_sample(
-    rows: Rows, size: int, total: float, seed: int, importance: Importance | None = None
-) -> Sample:
-    """Draw about `size` rows, at most half as many again. `total` estimates all importances."""
-    limit = size * 3 // 2
-    task = partial(_draw, seed=seed, floor=total / size, limit=limit, importance=importance)
-    sample: Sample = rows.reduce(task, partial(_merge, limit=limit))
+    rows: Rows, size: int, total_importance: float, seed: int, importance: Importance | None = None
+) -> PrioritySample:
+    """Draw a priority sample of about `size` rows, and at most 1.5 * `size`.
+
+    `total_importance` estimates the sum over all rows. By default, importance equals weight.
+    """
+    max_size = size * 3 // 2
+    task = partial(_sample_block, seed, total_importance / size, max_size, importance)
+    sample: PrioritySample = rows.reduce(task, partial(_merge_samples, max_size))
     return sample
 
 
-def _draw(
-    block: Block, seed: int, floor: float, limit: int, importance: Importance | None
-) -> Sample:
-    native = None
+def _sample_block(
+    seed: int, threshold: float, max_size: int, importance: Importance | None, block: Block
+) -> PrioritySample:
+    """Draw a priority sample of at most `max_size` rows from one block."""
+    rust_importance = None
     if importance is not None:
         centres, base, per_distance = importance
-        native = centres.paired_with(block), aligned(base), per_distance
-    sampler = seed % 2**64, block.start, floor
+        rust_importance = centres.for_rust(block), aligned(base), per_distance
+    sampler = seed % 2**64, block.start, threshold
     drawn, importances, priority = core.draw_sample(
-        block.values.shape[0], block.weights, native, sampler, block.n_threads
+        block.values.shape[0], block.weights, rust_importance, sampler, block.n_threads
     )
-    kept, floor = _highest(priority, floor, limit)
-    drawn = drawn[kept].astype(np.intp)
-    weights = np.ones(len(drawn)) if block.weights is None else block.weights[drawn]
-    values = block.values[drawn] if is_sparse(block.values) else block.values.take(drawn, axis=0)
-    return Sample(values, weights, importances[kept], priority[kept], floor)
+    kept, threshold = _highest_priorities(priority, threshold, max_size)
+    rows = drawn[kept].astype(np.intp)
+    weights = np.ones(len(rows)) if block.weights is None else block.weights[rows]
+    values = block.values[rows] if is_sparse(block.values) else block.values.take(rows, axis=0)
+    return PrioritySample(values, weights, importances[kept], priority[kept], threshold)
 
 
-def _merge(first: Sample, second: Sample, limit: int) -> Sample:
+def _merge_samples(max_size: int, first: PrioritySample, second: PrioritySample) -> PrioritySample:
+    """Combine the samples of two blocks, and keep at most `max_size` rows of highest priority."""
     priority = np.concatenate([first.priority, second.priority])
-    kept, floor = _highest(priority, max(first.floor, second.floor), limit)
-    return Sample(
-        stacked(first.values, second.values)[kept],
-        np.concatenate([first.row_weights, second.row_weights])[kept],
+    threshold = max(first.threshold, second.threshold)
+    kept, threshold = _highest_priorities(priority, threshold, max_size)
+    return PrioritySample(
+        stack_rows(first.values, second.values)[kept],
+        np.concatenate([first.original_weights, second.original_weights])[kept],
         np.concatenate([first.importance, second.importance])[kept],
         priority[kept],
-        floor,
+        threshold,
     )
 
 
-def _highest(priority: FloatArray, floor: float, limit: int) -> tuple[Any, float]:
-    """Raise `floor` until at most `limit` priorities are above it; return their places too."""
-    if len(priority) > limit:
-        floor = max(floor, float(np.partition(priority, -limit - 1)[-limit - 1]))
-    return np.flatnonzero(priority > floor), floor
+def _highest_priorities(
+    priority: FloatArray, threshold: float, max_size: int
+) -> tuple[NDArray[np.intp], float]:
+    """Raise `threshold` until at most `max_size` priorities exceed it. Return their indices too."""
+    if len(priority) > max_size:
+        threshold = max(threshold, float(np.partition(priority, -max_size - 1)[-max_size - 1]))
+    return np.flatnonzero(priority > threshold), threshold

@@ -1,149 +1,198 @@
-"""The search under limits on the clusters' sizes. It starts from the best clusters without them."""
+"""K-means with limits on the sizes of the clusters. A size is the total weight of a cluster."""
 
 import math
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from speciate._core import clustering as core
+from speciate._messages import option_name
 from speciate._validation import FloatArray, aligned, native_array
-from speciate.clustering.data.block import Block, densified
+from speciate.clustering.data.block import Block, Labels, to_dense
+from speciate.clustering.kmeans.centres import match_centres
 from speciate.clustering.kmeans.problem import Clustering, Problem
 from speciate.clustering.kmeans.progress import Progress
 from speciate.clustering.search.coreset import Coreset, make_coreset
 from speciate.clustering.search.effort import Effort
 from speciate.clustering.search.evolution import evolve
-from speciate.clustering.search.numbering import order_after
 
 MAX_CLUSTERS = 2_000
+#: The maximum of n_rows * n_columns.
 MAX_VALUES = 2**28
-# A child costs whole passes here, so the search makes fewer of them, on fewer rows.
-_SHARE_OF_EFFORT = 0.6
-# Beyond so many rows the finish makes fewer rounds, since one costs ten passes or so.
-_ROWS_FOR_ALL_ROUNDS = 30_000
-_POINTS_A_CLUSTER, _EXTRA = 20, 5
-_ROUNDING = 1e-12
+#: A child costs several full passes under size limits, so the effort is scaled by this.
+_EFFORT_FRACTION = 0.6
+#: With more rows, fewer final iterations are run, because each costs about ten ordinary passes.
+_MAX_ROWS_FOR_ALL_ITERATIONS = 30_000
+#: The relative rounding error that is allowed when the limits are compared with the total weight.
+_WEIGHT_TOLERANCE = 1e-12
 
 
-class SizeLimits:
-    """Limits that have been checked against the rows, which are all in memory."""
+class SizeLimitedSearch:
+    """The search under size limits. Creating it validates the limits against the rows."""
 
-    def __init__(self, problem: Problem, k: int, size_min: Any, size_max: Any) -> None:
-        rows, total = problem.rows, problem.columns.weight
-        if rows.lazy:
-            raise ValueError("size limits need the rows in memory: compute the Dask array first")
+    def __init__(
+        self, problem: Problem, k: int, size_min: ArrayLike | None, size_max: ArrayLike | None
+    ) -> None:
+        rows = problem.rows
+        if rows.is_lazy:
+            raise ValueError("Size limits need the rows in memory. Compute the Dask array first.")
         if k > MAX_CLUSTERS or rows.n_rows * rows.n_columns > MAX_VALUES:
             raise ValueError(
-                f"size limits take up to {MAX_CLUSTERS:,} clusters and {MAX_VALUES:,} cells"
+                f"Size limits support up to {MAX_CLUSTERS:,} clusters and {MAX_VALUES:,} values, "
+                f"but there are {k:,} clusters and {rows.n_rows * rows.n_columns:,} values."
             )
-        self._problem, self._rows = problem, rows.in_memory().whole
-        if problem.columns.has_gaps:  # Rows of nothing else have no cluster, and so no weight.
-            blank = np.isnan(self._rows.values).all(axis=1)
-            kept = np.where(blank, 0.0, 1.0 if self._rows.weights is None else self._rows.weights)
-            self._rows, total = replace(self._rows, weights=kept, blank=blank), kept.sum()
-        self._total = total
-        low, high = _each("size_min", size_min, 0, k), _each("size_max", size_max, np.inf, k)
-        weights = np.ones(1) if self._rows.weights is None else self._rows.weights
-        what = "rows" if np.isin(weights, (0, 1)).all() else "weight"
-        if not (weights % 1).any():
-            low, high = np.ceil(low), np.floor(high)
-        if (low > high).any():
-            raise ValueError(
-                f"no size, in {what}, lies between size_min and size_max "
-                f"for cluster {(low > high).argmax()}"
-            )
-        has = f"there are {total:,.10g} rows" if what == "rows" else f"the rows weigh {total:,.10g}"
-        has += " that are not empty or weightless" if not weights.all() and what == "rows" else ""
-        if low.sum() > total * (1 + _ROUNDING):
-            raise ValueError(f"size_min asks for {low.sum():,.10g} in all, but {has}")
-        if high.sum() < total * (1 - _ROUNDING):
-            raise ValueError(f"size_max leaves room for {high.sum():,.10g} in all, but {has}")
-        if weights.max() > high.max():
-            raise ValueError(
-                f"the heaviest row weighs {weights.max():,.10g}, which is over size_max"
-            )
-        self._limits = np.column_stack([low, np.minimum(high, total)])
+        block, total_weight = rows.in_memory().single_block, problem.columns.total_weight
+        if problem.columns.has_gaps:
+            # A row whose values are all missing has no cluster, so it adds to no size.
+            is_blank = np.isnan(block.values).all(axis=1)
+            weights = np.where(is_blank, 0.0, 1.0 if block.weights is None else block.weights)
+            block = replace(block, weights=weights, blank=is_blank)
+            total_weight = weights.sum()
+        self._problem = problem
+        self._block = block
+        self._total_weight = total_weight
+        low = _limit_per_cluster("size_min", 0 if size_min is None else size_min, k)
+        high = _limit_per_cluster("size_max", np.inf if size_max is None else size_max, k)
+        self._limits = _feasible_limits(low, high, block.weights, total_weight)
 
-    def impose(
-        self, free: Clustering, init: Any, effort: Effort, seed: int, progress: Progress
+    def run(
+        self,
+        unconstrained: Clustering,
+        init: FloatArray | None,
+        effort: Effort,
+        seed: int,
+        progress: Progress,
     ) -> Clustering:
-        """Return clusters that obey the limits, from the `free` ones."""
+        """Return clusters that satisfy the limits, starting from the `unconstrained` clusters."""
         problem, limits, k = self._problem, self._limits, len(self._limits)
-        sizes = np.bincount(free.labels_ + 1, self._rows.weights, k + 1)[1:]
-        if ((limits[:, 0] <= sizes) & (sizes <= limits[:, 1])).all():
-            return free
-        are_alike = (limits == limits[0]).all()
-        if init is not None and not are_alike:  # Each limit belongs to its place.
-            points, reason = init, "converged"
-            progress.record(1, 0.0, 0.0)
+        low, high = limits.T
+        sizes = np.bincount(unconstrained.labels_ + 1, self._block.weights, k + 1)[1:]
+        if ((low <= sizes) & (sizes <= high)).all():
+            return unconstrained
+        are_limits_equal = (limits == limits[0]).all()
+        if init is not None and not are_limits_equal:
+            # Each limit belongs to one initial centre, so no search may move the centres far.
+            centres, stop_reason = init, "converged"
+            progress.record_generation(1, 0.0, 0.0)
         else:
-            start = np.empty((k, problem.rows.n_columns))
-            ranks = np.argsort(limits.sum(axis=1), kind="stable")
-            start[ranks] = free.cluster_centers_[np.argsort(sizes, kind="stable")]
-            points, reason = self._search(start, effort, seed, progress)
-        threads = problem.rows.n_threads
-        rounds = effort.finish_passes * min(_ROWS_FOR_ALL_ROUNDS / problem.rows.n_rows, 1)
-        patience = effort.finish_tolerance, math.ceil(rounds)
-        found = core.conclude_sized(
-            self._native(self._rows), points, patience, progress.remaining(), threads
-        )
-        if found is None:
-            raise ValueError(
-                "no way was found to fit whole rows of these weights within size_min and size_max; "
-                "widen the limits"
-            )
-        labels, centres, inertia = found
-        centres = centres.reshape(k, -1)
-        if init is not None and are_alike:
-            order = order_after(init, centres, problem.scaling)
+            # Give the smallest cluster the smallest limits, and so on.
+            centres = np.empty((k, problem.rows.n_columns))
+            limit_order = np.argsort(limits.sum(axis=1), kind="stable")
+            centres[limit_order] = unconstrained.cluster_centers_[np.argsort(sizes, kind="stable")]
+            centres, stop_reason = self._evolve(centres, effort, seed, progress)
+
+        labels, centres, inertia = self._assign_all_rows(centres, effort, progress)
+        if init is not None and are_limits_equal:
+            order = match_centres(init, centres, problem.scaling)
             centres, labels = centres[order], np.argsort(order).astype(np.int32)[labels]
-        inertia = float(problem.scaling.inertia(inertia))
-        reason = "max_time" if progress.is_late() else reason
-        labels = self._rows.without_blanks(labels)
-        return problem.result(centres, labels, inertia, reason, progress.close_history(inertia))
+        if progress.is_out_of_time():
+            stop_reason = "max_time"
+        labels = self._block.unlabel_blank_rows(labels)
+        history = progress.final_history(inertia)
+        return problem.make_result(centres, labels, inertia, stop_reason, history)
 
-    def _search(
-        self, start: FloatArray, effort: Effort, seed: int, progress: Progress
+    def _evolve(
+        self, centres: FloatArray, effort: Effort, seed: int, progress: Progress
     ) -> tuple[FloatArray, str]:
-        """Return the best centres under the limits on a coreset, and the reason for stopping."""
-        problem, effort, k = self._problem, effort.scaled(_SHARE_OF_EFFORT), len(start)
-        coreset = replace(make_coreset(problem, k, effort, seed, progress), time_share=0.5)
-        sample = _condensed(coreset, _POINTS_A_CLUSTER * (k + _EXTRA), seed)
-        share = (
-            len(sample.values) if sample.weights is None else sample.weights.sum()
-        ) / self._total
-        seconds = progress.remaining(coreset.time_share)
+        """Search on a summary of the rows. Return the best centres and the stop reason."""
+        k, effort = len(centres), effort.scaled(_EFFORT_FRACTION)
+        coreset = replace(make_coreset(self._problem, k, effort, seed, progress), time_fraction=0.5)
+        summary = _summarise_rows(coreset, 20 * (k + 5), seed)
+        weight = summary.values.shape[0] if summary.weights is None else summary.weights.sum()
+        seconds = progress.seconds_left(coreset.time_fraction)
         population = core.Population.sized(
-            self._native(sample, share),
-            (k, effort.population_size, seed, start, seconds, sample.n_threads),
+            self._for_rust(summary, limit_factor=weight / self._total_weight),
+            (k, effort.population_size, seed, centres, seconds, summary.n_threads),
         )
-        reason = evolve(population, coreset, k, effort, progress)
-        return coreset.best_centres(population), reason
+        stop_reason = evolve(population, coreset, k, effort, progress)
+        return coreset.best_centres(population), stop_reason
 
-    def _native(self, rows: Block, share: float = 1.0) -> Any:
-        values = aligned(np.ascontiguousarray(densified(rows.values)))
+    def _assign_all_rows(
+        self, centres: FloatArray, effort: Effort, progress: Progress
+    ) -> tuple[Labels, FloatArray, float]:
+        """Run size-limited Lloyd iterations on all rows. Return the labels, centres and inertia."""
+        rows = self._problem.rows
+        max_iterations = effort.finish_passes * min(_MAX_ROWS_FOR_ALL_ITERATIONS / rows.n_rows, 1)
+        stop_rule = effort.finish_tolerance, math.ceil(max_iterations)
+        result = core.conclude_sized(
+            self._for_rust(self._block), centres, stop_rule, progress.seconds_left(), rows.n_threads
+        )
+        if result is None:
+            raise ValueError(
+                "No assignment of the weighted rows was found that satisfies the size limits. "
+                f"Lower {option_name('size_min')} or raise {option_name('size_max')}."
+            )
+        labels, flat_centres, inertia = result
+        inertia = self._problem.scaling.reported_inertia(inertia)
+        return labels, flat_centres.reshape(len(centres), -1), inertia
+
+    def _for_rust(self, block: Block, limit_factor: float = 1.0) -> "core._SizedProblem":
+        """Return the problem of clustering `block`, with the limits times `limit_factor`."""
+        values = aligned(np.ascontiguousarray(to_dense(block.values)))
         factor, cosine = self._problem.scaling.factor, self._problem.encoding.cosine
-        return values, rows.weights, factor, self._limits * share, cosine
+        return values, block.weights, factor, self._limits * limit_factor, cosine
 
 
-def _condensed(coreset: Coreset, size: int, seed: int) -> Block:
-    """Return the means and weights of `size` small clusters, which stand for the rows.
+def _summarise_rows(coreset: Coreset, n_points: int, seed: int) -> Block:
+    """Replace the rows by the means and weights of `n_points` small clusters, unless they are few.
 
-    They tell two good solutions apart far better than a sample of that size would.
+    Such a summary ranks good solutions much more reliably than a random sample of the same size.
     """
-    whole = coreset.rows.whole
-    if coreset.rows.n_rows < 2 * size:
-        return replace(whole, values=densified(whole.values))
-    centres = coreset.best_centres(coreset.start(size, 1, seed))
-    totals = coreset.problem.on(whole.values, whole.weights).assign(centres, with_means=True).totals
-    return replace(whole, values=totals.means, weights=totals.weights)
+    block = coreset.rows.single_block
+    if coreset.rows.n_rows < 2 * n_points:
+        return replace(block, values=to_dense(block.values))
+    centres = coreset.best_centres(coreset.initial_population(n_points, 1, seed))
+    totals = coreset.problem.on(block.values, block.weights).assign(centres, with_means=True).totals
+    return replace(block, values=totals.means, weights=totals.weights)
 
 
-def _each(name: str, given: Any, default: float, k: int) -> FloatArray:
-    limits: FloatArray = native_array(name, default if given is None else given)
+def _limit_per_cluster(name: str, value: ArrayLike, k: int) -> FloatArray:
+    """Validate the option `size_min` or `size_max`, and broadcast it to shape (k,)."""
+    name = option_name(name)
+    limits: FloatArray = native_array(name, value)
     if limits.size != 1 and limits.shape != (k,):
-        raise ValueError(f"{name} must be one number or {k}, one a cluster, not {limits.size}")
+        raise ValueError(
+            f"{name} must be one number, or one for each of the {k} clusters, "
+            f"but it has {limits.size} numbers."
+        )
     if not (limits >= 0).all():
-        raise ValueError(f"{name} must be numbers from 0 up; np.inf is no limit")
+        raise ValueError(f"{name} must be at least 0, but contains {limits.min():g}.")
     return np.broadcast_to(limits.ravel(), k)
+
+
+def _feasible_limits(
+    low: FloatArray, high: FloatArray, weights: FloatArray | None, total_weight: float
+) -> FloatArray:
+    """Return (minimum, maximum) sizes of shape (k, 2). Reject clearly infeasible limits."""
+    size_min, size_max = option_name("size_min"), option_name("size_max")
+    weights = np.ones(1) if weights is None else weights
+    if not (weights % 1).any():  # With integer weights, every size is an integer.
+        low, high = np.ceil(low), np.floor(high)
+    if (low > high).any():
+        raise ValueError(
+            f"No possible size lies between {size_min} and {size_max} "
+            f"for cluster {(low > high).argmax()}. Widen the limits."
+        )
+    if not np.isin(weights, (0, 1)).all():
+        available = f"the total weight of the rows is {total_weight:,.10g}"
+    elif weights.all():
+        available = f"there are {total_weight:,.10g} rows"
+    else:
+        available = f"there are {total_weight:,.10g} rows with data and a non-zero weight"
+    if low.sum() > total_weight * (1 + _WEIGHT_TOLERANCE):
+        raise ValueError(
+            f"{size_min} requires {low.sum():,.10g} in all clusters together, "
+            f"but {available}. Lower the limit."
+        )
+    if high.sum() < total_weight * (1 - _WEIGHT_TOLERANCE):
+        raise ValueError(
+            f"{size_max} leaves room for {high.sum():,.10g} in all clusters together, "
+            f"but {available}. Raise the limit."
+        )
+    if weights.max() > high.max():
+        raise ValueError(
+            f"One row has a weight of {weights.max():,.10g}, which is more than {size_max} allows "
+            "for any cluster."
+        )
+    return np.column_stack([low, np.minimum(high, total_weight)])
