@@ -1,8 +1,9 @@
-"""Estimate a catalyst's constants three ways, and compare them as Park, Kim and Lee do.
+"""Estimate a catalyst's constants with three methods, and compare them as Park, Kim and Lee do.
 
-The paper does not publish its passive SCR model, so this one is a synthetic stand-in: ammonia SCR
-on one kind of site, in ten stirred tanks. Its constants are those of the Z2Cu site of Cu-SSZ-13 in
-Ladshaw's CATS, and the "measurements" are its own outlet curves. Units are mol, L, min and J.
+The paper does not publish its model of passive selective catalytic reduction (SCR), so this example
+uses a synthetic one: ammonia SCR on one kind of site, in ten stirred tanks in series. The constants
+are those of the Z2Cu site of Cu-SSZ-13 in Ladshaw's CATS. The "measurements" are this model's own
+outlet curves. Units are mol, L, min and J.
 
     python examples/catalyst.py [--plot comparison.png]
 """
@@ -22,7 +23,7 @@ KELVIN = np.array([150.0, 250.0, 300.0, 500.0]) + 273.15
 MINUTES = np.linspace(0, 30, 16)
 
 # Rate constants are estimated at a temperature inside the data's range, since a pre-exponential
-# factor and its activation energy can hardly be told apart.
+# factor and its activation energy are very highly correlated.
 TRUE = {
     "capacity": 0.0231257,
     "scr_rate_500K": 2.7634277e14 * np.exp(-63945.597 / (R * 500)),
@@ -40,7 +41,7 @@ BOUNDS = {
 
 
 def outlet_curves(constants):
-    """Return outlet NH3 and NO as shares of the feed, with shape (time, temperature, 2)."""
+    """Return outlet NH3 and NO as fractions of the feed, with shape (time, temperature, 2)."""
     kelvin = np.repeat(KELVIN, TANKS)
     gas = 101.35 / (R * kelvin)
     feed, oxygen, flow = 300e-6 * gas, 0.1 * gas, TANKS * 1000 * kelvin / 273.15
@@ -53,6 +54,7 @@ def outlet_curves(constants):
     inflow = np.empty((len(kelvin), 3))
 
     def rates(state, _minute):
+        """Return the time derivatives of NH3, NO and stored NH3 in each tank."""
         tanks = state.reshape(-1, 3)
         inflow[1:], inflow[::TANKS] = tanks[:-1], feed[::TANKS, None]
         ammonia, no, stored = tanks.T
@@ -66,17 +68,17 @@ def outlet_curves(constants):
 
     # A tank depends only on itself and the one before, so the Jacobian is a narrow band.
     states = odeint(rates, np.zeros(inflow.size), MINUTES, ml=3, mu=2, rtol=1e-4, atol=1e-8)
-    shares = states.reshape(len(MINUTES), -1, 3)[:, :, :2] / feed[:, None]
-    return shares[:, TANKS - 1 :: TANKS]
+    fractions = states.reshape(len(MINUTES), -1, 3)[:, :, :2] / feed[:, None]
+    return fractions[:, TANKS - 1 :: TANKS]
 
 
 def progress(result):
-    """Return, after each generation: angle and distance to the truth, objective and evaluations."""
+    """Return a row per generation: angle and distance to TRUE, best objective, and evaluations."""
     history, rows = result.history, []
     for generation in range(result.nit):
         count = np.searchsorted(history["generation"], generation, side="right")
         best = np.nanargmin(history["value"][:count])
-        # As shares of the true values, so that units do not matter: the truth is all ones.
+        # Divide by the true values, so that units do not matter and the solution is all ones.
         vector = np.array([history["x"][best][name] / TRUE[name] for name in TRUE])
         angle = np.degrees(np.arctan2(vector.std(), vector.mean()))
         distance = np.linalg.norm(vector - 1)
@@ -84,14 +86,15 @@ def progress(result):
     return np.array(rows)
 
 
-def draw(courses, path):
+def plot_progress(tables, path):
+    """Plot each method's `progress` table against the generation, and save the figure."""
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(9, 6), layout="constrained")
-    titles = ["Angle to the truth (degrees)", "Distance to the truth", "Objective", "Evaluations"]
+    titles = ["Angle to solution (degrees)", "Distance to solution", "Objective", "Evaluations"]
     for column, (axes, title) in enumerate(zip(figure.subplots(2, 2).flat, titles, strict=True)):
-        for method, course in courses.items():
-            axes.plot(np.arange(1, len(course) + 1), course[:, column], label=method)
+        for method, table in tables.items():
+            axes.plot(np.arange(1, len(table) + 1), table[:, column], label=method)
         axes.set(title=title, xlabel="Generation", yscale="log" if column < 3 else "linear")
     axes.legend()
     figure.savefig(path, dpi=120)
@@ -99,14 +102,14 @@ def draw(courses, path):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--plot", help="draw the comparisons, generation by generation")
+    parser.add_argument("--plot", help="save a figure of each method's progress to this file")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
 
     measured = outlet_curves(TRUE)
     print("NO conversion at 150, 250, 300 and 500 C:", (1 - measured[-1, :, 1]).round(3))
     print(f"{'method':<12}{'angle':>10}{'distance':>10}{'objective':>11}{'evaluations':>13}")
-    courses = {}
+    tables = {}
     for method in ("plain", "similarity", "adaptive"):
         result = minimize(
             lambda constants: np.sum((outlet_curves(constants) - measured) ** 2),
@@ -117,11 +120,11 @@ def main():
             max_generations=GENERATIONS,
             population_size=POPULATION,
         )
-        courses[method] = progress(result)
-        angle, distance, objective, evaluations = courses[method][-1]
+        tables[method] = progress(result)
+        angle, distance, objective, evaluations = tables[method][-1]
         print(f"{method:<12}{angle:>10.3g}{distance:>10.3g}{objective:>11.3g}{evaluations:>13.0f}")
     if options.plot:
-        draw(courses, options.plot)
+        plot_progress(tables, options.plot)
 
 
 if __name__ == "__main__":

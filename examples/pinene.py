@@ -25,12 +25,13 @@ MEASURED = np.array(
         [4.5, 63.1, 3.8, 2.9, 25.7],
     ]
 )
-# Each first-order reaction turns one species into another.
+# Each first-order reaction has a source and a product, given as columns of MEASURED.
 REACTIONS = {"k1": (0, 1), "k2": (0, 2), "k3": (2, 3), "k4": (2, 4), "k5": (4, 2)}
 BOUNDS = {name: Real(1e-7, 1e-2, log=True) for name in REACTIONS}
 
 
 def composition(constants):
+    """Return the percentage of each species at each time, with the shape of MEASURED."""
     rates = np.zeros((5, 5))
     for name, (source, product) in REACTIONS.items():
         rates[source, source] -= constants[name]
@@ -40,8 +41,8 @@ def composition(constants):
 
 def main():
     fit = calibrate(composition, MEASURED, BOUNDS, max_evals=150, rng=0)
-    close = 1 + np.argmax(fit.history["best"] <= 1.01 * fit.cost)
-    print(f"Sum of squares {fit.sum_of_squares:.4f}; within 1% of it after {close} evaluations")
+    n_needed = 1 + np.argmax(fit.history["best"] <= 1.01 * fit.cost)
+    print(f"Sum of squares {fit.sum_of_squares:.4f}; within 1% after {n_needed} evaluations")
     for name, value in fit.x.items():
         print(f"{name} = {value:.3e} +- {fit.stderr[name]:.1e} per minute")
 

@@ -84,13 +84,13 @@ def test_mixed_parameters(seed):
     [
         LinearConstraint([1, 1, 1, 1], -np.inf, 2),
         NonlinearConstraint(lambda x: x @ x, 0.9, 1),
-        {"type": "ineq", "fun": lambda x, most: most - x, "args": (0.5,)},
+        {"type": "ineq", "fun": lambda x, limit: limit - x, "args": (0.5,)},
         lambda x: x.sum() <= 2,
         lambda x: x @ x <= 1,
     ],
 )
 def test_an_optimum_on_a_constraint_is_reached(constraint):
-    # Each allows (0.5, 0.5, 0.5, 0.5) and nothing nearer to the sphere's centre.
+    # Under each, the feasible point nearest to the sphere's centre is (0.5, 0.5, 0.5, 0.5).
     result = solve(sphere, [(-5, 5)] * 4, 120, rng=0, constraints=constraint)
     assert result.history["value"].min() >= 1 - 1e-12
     assert result.fun < 1 + 1e-4
@@ -181,7 +181,7 @@ def test_a_fit_and_its_errors_match_scipy(seed, budget):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_parameters_that_the_data_leave_open_are_named(seed):
+def test_parameters_that_the_data_do_not_determine_are_named(seed):
     bounds = {"a": (1, 30), "b": (1, 30), "rate": (0, 5), "unused": (0, 1)}
     result = solve(
         lambda x: decay(TIMES, x["a"] * x["b"], x["rate"], 5) - MEASURED, bounds, 150, rng=seed
@@ -195,7 +195,7 @@ def test_parameters_that_the_data_leave_open_are_named(seed):
 def test_as_many_residuals_as_parameters_give_no_errors():
     result = solve(lambda x: x - 1, [(-5, 5)] * 2, 20, rng=0)
     assert result.cost < 1e-12
-    assert "Too few residuals" in result.message
+    assert "too few residuals" in result.message
     assert np.isinf(result.stderr).all()
 
 

@@ -85,10 +85,10 @@ FRAME = pd.DataFrame(COLUMNS, T)
 )
 def test_every_form_of_table_gives_the_same_residuals(measured, model, sigma):
     fit = calibrate(model, measured, BOX, sigma, max_evals=1, x0=START)
-    due = np.concatenate(
+    expected = np.concatenate(
         [two(START)["left"] - MEASURED, (two(START)["gone"] - COLUMNS["gone"]) / 2]
     )
-    assert fit.fun == pytest.approx(due[~np.isnan(due)])
+    assert fit.fun == pytest.approx(expected[~np.isnan(expected)])
     assert np.asarray(fit.predicted["gone"]) == pytest.approx(two(START)["gone"])
 
 
@@ -100,14 +100,14 @@ def test_other_measurements_and_weights_cost_no_simulation(tmp_path):
         return decay(p)
 
     first = calibrate(model, MEASURED, BOX, max_evals=20, rng=0, journal=path)
-    mended = np.where(KNOWN, MEASURED, decay([5, 0.5, 0.3]))
-    again = calibrate(model, mended, BOX, SIGMA, max_evals=20, rng=0, journal=path)
-    costs = [np.sum(((decay(x) - mended) / SIGMA) ** 2) / 2 for x in first.history["x"]]
+    corrected = np.where(KNOWN, MEASURED, decay([5, 0.5, 0.3]))
+    again = calibrate(model, corrected, BOX, SIGMA, max_evals=20, rng=0, journal=path)
+    costs = [np.sum(((decay(x) - corrected) / SIGMA) ** 2) / 2 for x in first.history["x"]]
     assert len(calls) == 20 + len(again.checks) <= 23
     assert again.history["value"] == pytest.approx(costs)
     assert load_journal(path).cost == pytest.approx(min(costs))
     with pytest.raises(ValueError, match="25 predictions for 24"):
-        calibrate(model, mended[1:], BOX, journal=path)
+        calibrate(model, corrected[1:], BOX, journal=path)
 
 
 @pytest.mark.parametrize(
@@ -139,7 +139,7 @@ def test_a_fit_from_a_fair_guess_needs_fewer_evaluations_than_scipy():
     assert 0 < np.argmax(np.array(calls) < 1.0001 * best) < counts[0]
 
 
-def test_an_index_is_matched_through_rounding_and_refused_where_it_is_ambiguous():
+def test_an_index_is_matched_through_rounding_and_rejected_where_it_is_ambiguous():
     steps = np.full(30, 0.1).cumsum()
     fit = calibrate(
         lambda p: pd.Series(p * steps, steps), pd.Series([6, 0.6], [3, 0.3]), [(0, 9)], max_evals=8
@@ -159,5 +159,5 @@ def test_series_in_a_dict_are_matched_by_their_own_index():
     fit = calibrate(curves, measured, BOX, max_evals=60, x0=START, sigma=sigma, rng=0)
     assert fit.x == pytest.approx([5, 0.5, 0.3], 1e-5)
     assert fit.predicted["gone"].index.tolist() == T[::2].tolist()
-    with pytest.raises(Exception, match="index lacks 100"):
+    with pytest.raises(Exception, match="does not contain 100"):
         calibrate(curves, {"left": true["left"].set_axis(T + 100)}, BOX, max_evals=9)

@@ -1,4 +1,4 @@
-"""Searches in a box that is mostly forbidden, and constraints that are easy to get wrong."""
+"""Searches in a box that is mostly infeasible, and constraints that are easy to get wrong."""
 
 import functools
 import time
@@ -24,7 +24,7 @@ def bowl(x):
         ([(-5, 5)] * 4, LinearConstraint(np.ones(4), 4 - 1e-4, 4 + 1e-4), [2, 0, 1, 1], 1.96),
     ],
 )
-def test_a_small_allowed_region_gets_the_whole_budget(bounds, constraint, x0, least):
+def test_a_small_feasible_region_gets_the_whole_budget(bounds, constraint, x0, least):
     result = minimize(bowl, bounds, 150, rng=0, x0=x0, constraints=constraint)
     assert (result.nfev, result.stop_reason) == (150, "max_evals")
     assert result.fun == pytest.approx(least, abs=1e-3)
@@ -46,7 +46,7 @@ def test_three_of_many_are_chosen(constraint):
     assert result.history["x"].sum(axis=1).max() == result.x.sum() == 3
 
 
-def test_an_equality_may_hold_the_integers_of_a_mixed_problem():
+def test_an_equality_may_constrain_the_integers_of_a_mixed_problem():
     bounds = [Integer(0, 9), Integer(0, 9), (0, 1)]
     result = minimize(bowl, bounds, 40, rng=0, constraints=LinearConstraint([1, 1, 0], 8, 8))
     assert set(result.history["x"][:, :2].sum(axis=1)) == {8}
@@ -55,7 +55,7 @@ def test_an_equality_may_hold_the_integers_of_a_mixed_problem():
 
 
 @pytest.mark.parametrize(("size", "reason"), [(4, "exhausted"), (17, "no_point_found")])
-def test_only_a_listed_space_is_called_exhausted(size, reason):
+def test_only_an_enumerated_space_is_called_exhausted(size, reason):
     bounds = [Integer(0, 1)] * size
     result = minimize(bowl, bounds, 50, rng=0, x0=[0] * size, constraints=lambda x: 1 - x.sum())
     assert (result.nfev, result.stop_reason) == (size + 1, reason)

@@ -36,7 +36,7 @@ def test_a_convex_design_ends_where_slsqp_does(seed):
 
 
 @pytest.mark.parametrize("options", [{}, {"workers": 2}, {"rtol": 1e-4}])
-def test_the_best_allowed_point_is_returned_with_its_notes(options):
+def test_the_best_feasible_point_is_returned_with_its_info(options):
     result = minimize(in_disc, [(-5, 5)] * 2, 70, rng=0, **options)
     assert result.fun == pytest.approx(6 - np.sqrt(2), 1e-3)
     assert result.info == {"norm": np.hypot(*result.x)}
@@ -48,11 +48,11 @@ def test_the_best_allowed_point_is_returned_with_its_notes(options):
 
 
 @pytest.mark.parametrize("method", ["similarity", "plain"])
-def test_the_papers_methods_return_an_allowed_point(method):
+def test_the_papers_methods_return_a_feasible_point(method):
     assert minimize(in_disc, [(1, 5)] * 2, 100, method, rng=0).constraints["disc"] >= 0
 
 
-def test_no_allowed_point_is_no_success():
+def test_no_feasible_point_is_no_success():
     result = minimize(in_disc, [(-2, 2)] * 2, 25, rng=0)
     assert (result.feasible, result.success, result.converged) == (False, False, False)
     assert result.x.tolist() == [2, 2]
@@ -77,7 +77,7 @@ def test_a_mixed_design_ends_at_the_best_of_all():
     assert minimize(truss, bounds, 70, rng=0).fun == pytest.approx(best)
 
 
-def test_nan_is_a_failure_and_false_is_a_breach():
+def test_nan_is_a_failure_and_false_is_a_violation():
     optimizer = Optimizer([(0, 1)], rng=0)
     for x, constraints in enumerate([[np.nan], [False], [True], [0.0]]):
         optimizer.add([x / 4], Outcome(x, constraints))
@@ -107,13 +107,13 @@ def test_a_flat_margin_is_approached_and_gives_no_false_stop(flatten):
     assert result.fun < (0.5002 if result.converged else 0.55)
 
 
-def test_whole_numbers_on_a_limit_converge():
+def test_integers_on_a_constraint_converge():
     def design(x):
         return Outcome(x @ [3, 5], [x[0] * x[1] - 97.5])
 
     result = minimize(design, [Integer(1, 40)] * 2, 300, rtol=1e-3, rng=0)
     assert (result.stop_reason, result.nfev < 150) == ("tol", True)
-    assert result.fun <= 78  # the least of all is 77
+    assert result.fun <= 78  # the global minimum is 77
 
 
 def test_a_warm_start_from_before_a_tighter_limit_is_no_success():

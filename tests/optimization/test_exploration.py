@@ -17,7 +17,7 @@ def test_the_deeper_of_two_bowls_wins_and_both_are_listed(dimension, seed):
         return min(np.sum((x - shallow) ** 2), 2 * np.sum((x - deep) ** 2) - 0.3)
 
     result = minimize(bowls, [(-4, 4)] * dimension, rng=seed)
-    assert [each.fun for each in result.minima] == pytest.approx([-0.3, 0], abs=1e-5)
+    assert [minimum.fun for minimum in result.minima] == pytest.approx([-0.3, 0], abs=1e-5)
     assert result.minima[1].x == pytest.approx(shallow, abs=1e-2)
     assert np.array_equal(result.minima[0].x, result.x)
     assert "the lowest of 2 minima" in result.message
@@ -31,15 +31,15 @@ def test_all_four_minima_of_himmelblau_are_found(seed):
         [(-5, 5)] * 2,
         rng=seed,
     )
-    found = sorted(each.x.tolist() for each in result.minima)
+    found = sorted(minimum.x.tolist() for minimum in result.minima)
     assert np.array(found) == pytest.approx(np.array(sorted(published)), abs=1e-3)
 
 
 def test_a_fit_lists_its_mirror_image():
     squares = np.array([3.9, 4, 4.1])
     fits = [least_squares(lambda p: p**2 - squares, [(-3, 5)], 150, rng=s) for s in range(20)]
-    listed = [sorted(round(each.x[0], 4) for each in fit.minima) for fit in fits]
-    assert all(each in ([-2, 2], [-2], [2]) for each in listed)
+    listed = [sorted(round(minimum.x[0], 4) for minimum in fit.minima) for fit in fits]
+    assert all(roots in ([-2, 2], [-2], [2]) for roots in listed)
     assert listed.count([-2, 2]) >= 14
     fit = fits[listed.index([-2, 2])]
     assert fit.minima[1].sum_of_squares == pytest.approx(0.02, rel=1e-4)
@@ -56,7 +56,7 @@ def test_the_budget_is_not_spent_on_a_point_that_is_found(dimension, lowest):
     assert np.mean(np.abs(points - 0.3).max(axis=1) < 1e-3) < 0.15
     assert np.histogramdd(points, [np.linspace(0, 1, 4)] * dimension)[0].min() > 0
     assert len(result.minima) == 1
-    assert "deeper basins" not in result.message
+    assert "a lower minimum elsewhere" not in result.message
 
 
 @pytest.mark.parametrize("batch", [1, 4])
@@ -102,14 +102,14 @@ def test_a_category_of_very_many_choices_is_searched():
     assert Optimizer(bounds).space.dimension == 2
 
 
-@pytest.mark.parametrize("wild", [40, -40])
-def test_wild_runs_do_not_spoil_a_noisy_search(wild):
+@pytest.mark.parametrize("outlier", [40, -40])
+def test_outliers_do_not_spoil_a_noisy_search(outlier):
     errors = []
     for seed in range(6):
         rng = np.random.default_rng(seed)
 
         def sphere(x, rng=rng):
-            return np.sum((x - 1) ** 2) + 0.01 * rng.normal() + wild * (rng.random() < 0.1)
+            return np.sum((x - 1) ** 2) + 0.01 * rng.normal() + outlier * (rng.random() < 0.1)
 
         result = minimize(sphere, [(-5, 5)] * 2, 250, rng=seed, noisy=True)
         errors.append(max(np.sum((result.x - 1) ** 2), abs(result.fun)))

@@ -43,7 +43,7 @@ def test_z_follows_its_schedule():
 
 
 @pytest.mark.parametrize("keep", ["farther", "nearer"])
-def test_a_share_to_keep_is_met(keep):
+def test_keep_share_is_met(keep):
     history = run(keep_share=0.5, keep=keep, generations=5).history
     assert history["evaluations"].tolist() == [15] * 5
     assert len(set(history["z"])) == 5

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from scipy.optimize import LinearConstraint, NonlinearConstraint, OptimizeResult
 
 from speciate import Categorical, Integer, Optimizer, Real, population_limit, schedules
+from speciate._messages import command_spelling
 from speciate.optimization.optimizer import Trial
 
 BOX = [(-5, 5)] * 3
@@ -40,7 +41,7 @@ def run(optimizer, objective, budget, batch=1):
     failures=st.sampled_from([0, 0.3, 0.9]),
     outputs=st.sampled_from([1, 3]),
 )
-def test_any_results_in_any_order_give_new_allowed_points(seed, method, size, failures, outputs):
+def test_any_results_in_any_order_give_new_feasible_points(seed, method, size, failures, outputs):
     rng = np.random.default_rng(seed)
     bounds = {"a": Real(1e-3, 1, log=True), "n": Integer(0, 4), "c": Categorical(["x", "y", "z"])}
     optimizer = Optimizer(bounds, method=method, rng=seed, constraints=lambda x: x["n"] != 2)
@@ -135,13 +136,13 @@ def test_without_a_success_the_result_says_so():
     assert "No evaluation has succeeded" in result.message
 
 
-def test_an_added_point_that_breaks_a_constraint_is_never_the_result():
+def test_an_added_point_that_violates_a_constraint_is_never_the_result():
     optimizer = Optimizer(BOX, rng=0, constraints=lambda x: x[0] <= 0)
     optimizer.add([1, 1, 1], 0.0)
     assert run(optimizer, sphere, 20).x[0] <= 0
 
 
-def test_a_refused_result_leaves_the_trial_open():
+def test_a_rejected_result_leaves_the_trial_pending():
     optimizer = Optimizer(BOX, rng=0)
     first, second = optimizer.ask(2)
     optimizer.tell(first, [1.0, 2.0])
@@ -150,7 +151,7 @@ def test_a_refused_result_leaves_the_trial_open():
             optimizer.tell(second, wrong)
     optimizer.tell(second, [0.0, 1.0])
     assert optimizer.result.cost == 0.5
-    with pytest.raises(ValueError, match="told already"):
+    with pytest.raises(ValueError, match="already has a result"):
         optimizer.tell(second, [0.0, 1.0])
 
 
@@ -180,10 +181,10 @@ def test_an_error_in_a_constraint_reaches_the_caller_and_loses_no_trial():
         ({"max_evals": 10**7}, "max_evals"),
         ({"keep": "nearer"}, "only to method='similarity'"),
         ({"x0": [0, 0]}, "must have 3 values"),
-        ({"x0": [0, 0, 0], "constraints": lambda x: x[0] - 1}, "x0 breaks a constraint"),
+        ({"x0": [0, 0, 0], "constraints": lambda x: x[0] - 1}, "x0 violates a constraint"),
         ({"constraints": LinearConstraint([1, 1, 1], 1, 1)}, "equality"),
         ({"constraints": LinearConstraint([1, 1], 0, 1)}, "2 columns for 3"),
-        ({"constraints": NonlinearConstraint(np.sum, 20, 30)}, "no point was found"),
+        ({"constraints": NonlinearConstraint(np.sum, 20, 30)}, "No point was found"),
         ({"constraints": lambda x: None}, "must return True, False or numbers"),
     ],
 )
@@ -192,7 +193,22 @@ def test_mistakes_are_named(options, cause):
         Optimizer(BOX, **options).ask()
 
 
-def test_a_trial_of_another_optimizer_is_refused():
+@pytest.mark.parametrize(
+    ("options", "template"),
+    [
+        ({"x0": [0, 0]}, "^{} must have 3 values"),
+        ({"x0": [0, 0, 0], "constraints": lambda x: x[0] - 1}, "^{} violates a constraint"),
+        ({"constraints": NonlinearConstraint(np.sum, 20, 30)}, "give a feasible point as {}"),
+    ],
+)
+def test_the_start_point_is_x0_in_python_and_start_in_a_problem_file(options, template):
+    with pytest.raises(ValueError, match=template.format("x0")):
+        Optimizer(BOX, **options).ask()
+    with command_spelling({}), pytest.raises(ValueError, match=template.format("start")):
+        Optimizer(BOX, **options).ask()
+
+
+def test_a_trial_of_another_optimizer_is_rejected():
     ours, other = Optimizer(BOX, x0=[1, 2, 3]), Optimizer(BOX, x0=[3, 2, 1])
     (mine,), (foreign,) = ours.ask(), other.ask()
     for wrong in (foreign, Trial(0, foreign.x)):
@@ -204,7 +220,7 @@ def test_a_trial_of_another_optimizer_is_refused():
 
 @pytest.mark.parametrize("method", ["adaptive", "similarity"])
 @pytest.mark.parametrize("objective", [rugged, lambda x: x - 1 if x[0] < 3 else math.nan])
-def test_a_pickled_optimizer_goes_on_as_the_original(method, objective):
+def test_a_pickled_optimizer_continues_as_the_original(method, objective):
     options = {"constraints": lambda x: x[1] < 4, "z": schedules.linear(3, 1), "tol": 1e-300}
     original = Optimizer(BOX, method=method, x0=[4, 0, 0], **options, rng=np.random.default_rng(0))
     original.plan(max_evals=80)
@@ -213,9 +229,9 @@ def test_a_pickled_optimizer_goes_on_as_the_original(method, objective):
     original.retry_failed()
     out = original.ask(2)
     twin = copy.deepcopy(pickle.loads(pickle.dumps(original)))
-    for each in (original, twin):
+    for optimizer in (original, twin):
         for trial in pickle.loads(pickle.dumps(out)):
-            each.tell(trial, objective(trial.x))
+            optimizer.tell(trial, objective(trial.x))
     np.testing.assert_equal(run(twin, objective, 70).history, run(original, objective, 70).history)
 
 

@@ -1,4 +1,4 @@
-"""What an objective returns is read as meant, or refused before the budget is spent."""
+"""What an objective returns is read as meant, or rejected before the budget is spent."""
 
 import numpy as np
 import pandas as pd
@@ -68,8 +68,8 @@ def test_one_long_vector_or_another_mask_among_many_is_the_failure():
         return np.ma.masked_where(np.isin(np.arange(12), hidden), misfit(x))
 
     failures = fit(residuals, 12).history["failure"]
-    assert [place for place, cause in enumerate(failures) if cause] == [5, 7]
-    assert "mask changed" in failures[7]
+    assert [index for index, cause in enumerate(failures) if cause] == [5, 7]
+    assert "mask of the residuals changed" in failures[7]
 
 
 @pytest.mark.parametrize("index", [list("abcdefghijkl"), range(12), HOURS])
@@ -88,11 +88,11 @@ def test_a_series_is_read_by_its_index(index, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("entry", "objective", "runs", "said"),
+    ("entry", "objective", "runs", "message"),
     [
         (minimize, misfit, 1, "least_squares"),
-        (minimize, lambda x: {"cost": 1.0}, 1, "not {'cost'"),
-        (minimize, lambda x: "1.5", 1, "not '1.5'"),
+        (minimize, lambda x: {"cost": 1.0}, 1, "but got {'cost'"),
+        (minimize, lambda x: "1.5", 1, "but got '1.5'"),
         (minimize, lambda x: (1.5, [1, 2]), 1, "must be a number"),
         (least_squares, lambda x: misfit(x) + np.r_[0, np.nan, [0] * 10], 1, "at 1. If a m"),
         (least_squares, lambda x: pd.Series([1, None, 3, 4, 5], [*"vwxyz"], "Int64"), 1, "at w"),
@@ -101,9 +101,9 @@ def test_a_series_is_read_by_its_index(index, tmp_path):
         (least_squares, lambda x: [x[0], np.nan], 10, "measurement is missing"),
     ],
 )
-def test_a_plain_mistake_is_said_at_once(entry, objective, runs, said):
+def test_an_obvious_mistake_is_raised_early(entry, objective, runs, message):
     calls = []
-    with pytest.raises(ValueError, match=said):
+    with pytest.raises(ValueError, match=message):
         entry(lambda x: calls.append(x) or objective(x), BOX, rng=0)
     assert len(calls) == runs
 

@@ -62,8 +62,8 @@ def test_a_relative_tolerance_goes_by_the_values_size():
     ("bounds", "x0", "cause"),
     [
         ([Share(0.6), Share(0.6)], None, "sum to 1"),
-        ([Share(), Share()], [0.5, 0.6], "sum to 1, not 1.1"),
-        ([Real(0, 1, step=0.25)], [0.3], "steps of 0.25"),
+        ([Share(), Share()], [0.5, 0.6], "sum to 1, but sum to 1.1"),
+        ([Real(0, 1, step=0.25)], [0.3], "multiple of the step 0.25"),
     ],
 )
 def test_a_mistake_is_named(bounds, x0, cause):

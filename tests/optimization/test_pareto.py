@@ -1,21 +1,23 @@
-"""Fronts, against known ones and a plain test of dominance."""
+"""Fronts, against known ones and a brute-force test of dominance."""
 
 import numpy as np
 import pytest
 
 from speciate import Categorical, Integer, Outcome, load_journal, pareto
-from speciate.optimization.front import undominated
+from speciate.optimization.front import find_nondominated
 
 
-def plain_front(values):
+def brute_force_front(values):
     return {tuple(a) for a in values if not any((b <= a).all() and (b < a).any() for b in values)}
 
 
 @pytest.mark.parametrize("count", [2, 3, 4])
-def test_dominance_is_the_plain_one(count):
+def test_dominance_matches_brute_force(count):
     values = np.random.default_rng(count).integers(8, size=(200, count)).astype(float)
     values = values[values.sum(axis=1) > 3 * count]
-    assert sorted(map(tuple, values[undominated(values)])) == sorted(plain_front(values))
+    assert sorted(map(tuple, values[find_nondominated(values)])) == sorted(
+        brute_force_front(values)
+    )
 
 
 def distances(x):
@@ -25,7 +27,7 @@ def distances(x):
 @pytest.mark.parametrize("workers", [1, 2])
 def test_the_front_between_two_bowls_is_the_line_between_them(workers):
     front = pareto(distances, [(-4, 4)] * 3, 50, rng=0, workers=workers)
-    assert set(map(tuple, front.fun)) == plain_front(front.history["objectives"])
+    assert set(map(tuple, front.fun)) == brute_force_front(front.history["objectives"])
     assert front.fun == pytest.approx(np.array(list(map(distances, front.x))))
     assert np.median(np.ptp(front.x, axis=1)) < 0.02
     assert np.diff(np.sort([0, 1, *front.x.mean(axis=1)])).max() < 0.15
@@ -55,6 +57,6 @@ def test_a_tolerance_ends_the_search():
 @pytest.mark.parametrize("count", [1, 5])
 def test_the_number_of_objectives_is_checked_at_once(count):
     calls = []
-    with pytest.raises(ValueError, match=f"2 to 4 objectives, not {count}"):
+    with pytest.raises(ValueError, match=f"2 to 4 objectives, but got {count}"):
         pareto(lambda x: calls.append(x) or np.ones(count), [(0, 1)])
     assert len(calls) == 1

@@ -52,7 +52,7 @@ def test_a_fit_keeps_its_errors(box, tol):
 @pytest.mark.parametrize("ends", [(0, 1e9), (-1e12, 1e12), (-1e7, 30), (1, 1e15)])
 @pytest.mark.parametrize("start", [None, 1.0])
 @pytest.mark.parametrize("dimension", [1, 3])
-def test_the_stop_rests_on_no_share_of_the_box(ends, start, dimension):
+def test_the_stopping_test_does_not_depend_on_the_width_of_the_bounds(ends, start, dimension):
     x0 = start and [start] * dimension
     for seed in range(3):
         result = minimize(
@@ -62,7 +62,7 @@ def test_the_stop_rests_on_no_share_of_the_box(ends, start, dimension):
 
 
 @pytest.mark.parametrize("x0", [[0, 0], [0, 4e4], [1e-8, 1e-8], [5e5, 3]])
-def test_a_start_that_misstates_the_scale_is_outgrown(x0):
+def test_the_search_recovers_from_a_start_of_the_wrong_scale(x0):
     def bowl(x):
         return 1 + (x[0] / 3e-3 - 1) ** 2 + (x[1] / 5e4 - 1) ** 2
 
@@ -78,7 +78,7 @@ def test_a_narrow_line_far_from_zero_is_found():
     assert result.x == pytest.approx([6563.2, 2], abs=1e-3)
 
 
-def test_an_integer_may_have_generous_bounds():
+def test_an_integer_may_have_wide_bounds():
     bounds = [Integer(-(10**9), 10**9), (0, 1e9)]
     result = minimize(
         lambda x: (x[0] - 47) ** 2 / 50 + (x[1] - 3) ** 2, bounds, 100, x0=[40, 2], rng=0
@@ -98,7 +98,7 @@ def test_a_series_as_the_start_is_read_by_name():
     bounds = {"a": (0, 5), "b": (0, 5)}
     assert Optimizer(bounds, x0=pd.Series({"b": 1, "a": 2})).ask()[0].x == {"a": 2, "b": 1}
     assert Optimizer(bounds, x0=pd.Series([1, 2])).ask()[0].x == {"a": 1, "b": 2}
-    with pytest.raises(ValueError, match=r"may have the keys \[.a., .b.\], not"):
+    with pytest.raises(ValueError, match=r"may only have the keys \[.a., .b.\], but got"):
         Optimizer(bounds, x0=pd.Series({"b": 1, "c": 2}))
 
 
@@ -110,8 +110,8 @@ def test_scipys_order_of_bounds_is_read_as_meant(bounds):
 
 
 @pytest.mark.parametrize("bounds", [([0, 0], [7, 30]), ((0, 1), (7, 30)), [[0, 0], [7, 30]]])
-def test_bounds_that_can_be_read_both_ways_are_refused(bounds):
-    with pytest.raises(ValueError, match="could be a"):
+def test_bounds_that_can_be_read_both_ways_are_rejected(bounds):
+    with pytest.raises(ValueError, match="bounds is ambiguous"):
         least_squares(lambda p: p, bounds)
     assert least_squares(lambda p: p, [tuple(pair) for pair in bounds], 5).x[1] >= 7
 
@@ -138,7 +138,7 @@ def test_a_parameter_that_has_run_onto_a_plateau_is_not_called_converged():
     assert max(values) < 1e-6
 
 
-def test_a_valley_that_slopes_ever_less_holds_no_minimum():
+def test_a_valley_that_flattens_out_is_not_listed_as_a_minimum():
     doses = np.repeat([0.02, 0.06, 0.11, 0.22, 0.56, 1.1], 2)
     rates = 210 * doses / (0.06 + doses) + 10 * NOISE[:12]
     for seed in range(30):

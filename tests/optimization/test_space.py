@@ -40,7 +40,7 @@ def test_the_corners_are_the_bounds_exactly():
     assert space.row_at(space.corner + 1) == (3e4, 0.7)
 
 
-def test_decades_and_integers_get_equal_shares():
+def test_decades_and_integers_get_equal_parts_of_the_box():
     space = Space([Real(1, 1e4, log=True), Integer(1, 4)])
     rows = [space.row_at(np.array([u, u])) for u in np.arange(0.5, 400) / 400]
     assert np.bincount([int(math.log10(row[0])) for row in rows]).tolist() == [100] * 4

@@ -17,7 +17,7 @@ def solve(objective, bounds, budget, batch=1, **options):
 
 
 @pytest.mark.parametrize(
-    ("objective", "bounds", "least"),
+    ("objective", "bounds", "minimum"),
     [
         (lambda x: np.sum(x + 1 / x), [(0.1, 1000)] * 2, 4),
         (lambda x: np.log(x[0] / 0.01) ** 2, [(0.001, 1)], 0),
@@ -30,11 +30,11 @@ def solve(objective, bounds, budget, batch=1, **options):
     ],
 )
 @pytest.mark.parametrize("batch", [1, 4])
-def test_the_stop_is_right_near_a_bound_and_on_it(objective, bounds, least, batch):
+def test_the_stop_is_right_near_a_bound_and_on_it(objective, bounds, minimum, batch):
     for seed in range(4):
         result = solve(objective, bounds, 500, batch, rng=seed, tol=1e-3)
         assert result.stop_reason == "tol"
-        assert result.fun - least <= 1e-3
+        assert result.fun - minimum <= 1e-3
 
 
 def bowl(x):
@@ -45,7 +45,7 @@ def margins(x):
     return [-x[0] - x[1], -x[2] - x[3]]
 
 
-LEAST_ON_THE_RIDGE = (1.1**2 + 1.0**2) / 2
+MINIMUM_ON_THE_RIDGE = (1.1**2 + 1.0**2) / 2
 
 
 @pytest.mark.parametrize(
@@ -54,7 +54,7 @@ LEAST_ON_THE_RIDGE = (1.1**2 + 1.0**2) / 2
 def test_the_search_follows_the_ridge_between_two_limits(constraint):
     for seed in range(3):
         result = solve(bowl, [(-2, 2)] * 4, 150, rng=seed, tol=1e-4, constraints=constraint)
-        assert result.fun - LEAST_ON_THE_RIDGE <= 1e-4
+        assert result.fun - MINIMUM_ON_THE_RIDGE <= 1e-4
 
 
 @pytest.mark.parametrize("batch", [1, 4])
@@ -75,4 +75,4 @@ def test_failing_steps_are_no_evidence_of_convergence():
 
     for seed in range(6):
         result = solve(fails_outside, [(-2, 2)] * 4, 300, rng=seed, tol=1e-4)
-        assert result.stop_reason != "tol" or result.fun - LEAST_ON_THE_RIDGE <= 1e-4
+        assert result.stop_reason != "tol" or result.fun - MINIMUM_ON_THE_RIDGE <= 1e-4

@@ -1,4 +1,4 @@
-"""What a result claims is so: convergence, bounds, success and standard errors."""
+"""A result's claims are true: convergence, bounds, success and standard errors."""
 
 import math
 
@@ -15,7 +15,7 @@ NOISE = np.random.default_rng(1).normal(size=40)
 
 @pytest.mark.parametrize("budget", [10, 25, 40, 60, 90, 130, 200, 400])
 @pytest.mark.parametrize("offset", [0, 1e4])
-def test_converged_is_said_when_it_is_so(budget, offset):
+def test_convergence_is_claimed_only_when_it_is_true(budget, offset):
     for seed in SEEDS:
         result = minimize(lambda x: offset + rosen(x), [(-3, 3)] * 3, budget, rng=seed)
         assert result.fun - offset < 1e-4 or not result.converged
@@ -63,7 +63,7 @@ def two_rates(t, a, b, c, d):
 def test_errors_are_right_or_absent(model, true, noise, budget):
     measured = model(TIMES, *true) + noise * NOISE
     expected = np.diag(curve_fit(model, TIMES, measured, true)[1]) ** 0.5
-    box = [(0.6 * each, 1.6 * each) for each in true]
+    box = [(0.6 * value, 1.6 * value) for value in true]
     for seed in SEEDS:
         fit = least_squares(lambda p: model(TIMES, *p) - measured, box, budget, rng=seed)
         assert "do not determine" not in fit.message
@@ -79,7 +79,7 @@ def test_a_simulator_that_prints_few_digits_gets_errors(digits):
         return size * np.exp(-rate * t)
 
     def printed(p):
-        return np.array([float(f"{each:.{digits}g}") for each in model(TIMES, *p)]) - measured
+        return np.array([float(f"{value:.{digits}g}") for value in model(TIMES, *p)]) - measured
 
     measured = model(TIMES, 5, 0.7) + 0.05 * NOISE
     expected = np.diag(curve_fit(model, TIMES, measured, [5, 0.7])[1]) ** 0.5
@@ -141,7 +141,7 @@ def test_a_constant_objective_is_called_so():
 )
 def test_the_stop_comes_on_the_lowest_plateau(objective):
     results = [minimize(objective, [(-5, 5)] * 3, 800, tol=1e-3, rng=seed) for seed in range(8)]
-    assert [(each.stop_reason, each.fun) for each in results] == [("tol", 0)] * 8
+    assert [(result.stop_reason, result.fun) for result in results] == [("tol", 0)] * 8
 
 
 def decay(top, rate):
@@ -168,7 +168,7 @@ def test_a_valley_is_one_minimum_of_a_fit_and_is_named_otherwise():
         assert ("one flat valley" in result.message) == (len(result.minima) > 1)
 
 
-def test_a_parameter_too_near_its_bound_to_tell_is_named():
+def test_a_parameter_indistinguishable_from_its_bound_is_named():
     for seed in range(8):
         fit = least_squares(
             lambda p: decay(*p[:2]) + p[2] + 1, [(0, 1e12)] * 3, 120, x0=[40, 0.5, 1], rng=seed
@@ -182,11 +182,11 @@ def test_the_edge_of_a_failing_region_is_named():
             lambda x: x @ x if x[0] > 1 else math.nan, [(-1, 5)] * 2, 120, x0=[3, 3], rng=seed
         )
         assert result.fun < 1.1
-        assert "edge of a region that fails" in result.message
+        assert "edge of a region where evaluations fail" in result.message
 
 
-@pytest.mark.parametrize("most", [45, 80])
-def test_a_constraint_that_holds_the_fit_back_is_named(most):
-    limit = [lambda p: most - p[0]]
+@pytest.mark.parametrize("maximum", [45, 80])
+def test_an_active_constraint_is_reported(maximum):
+    limit = [lambda p: maximum - p[0]]
     fit = least_squares(lambda p: decay(*p), [(0, 100), (0, 2)], 80, constraints=limit, rng=0)
-    assert ("what the constraints allow" in fit.message) == (most < 50)
+    assert ("boundary of the feasible region" in fit.message) == (maximum < 50)

@@ -50,6 +50,6 @@ def test_a_large_result_is_thinned():
 
 
 @pytest.mark.parametrize("draw", [parameter_traces, z_profile])
-def test_an_empty_result_is_refused(draw):
+def test_an_empty_result_is_rejected(draw):
     with pytest.raises(ValueError, match="to draw"):
         draw(Optimizer([(0, 1)]).result)

@@ -1,1 +1,1 @@
-"""Optimisation of objectives whose every evaluation is expensive."""
+"""Optimisation of objectives that are expensive to evaluate."""

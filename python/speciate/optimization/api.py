@@ -1,4 +1,4 @@
-"""A whole optimisation in one call."""
+"""The functions that run a whole optimisation: minimize, least_squares, calibrate and pareto."""
 
 import contextlib
 import os
@@ -68,57 +68,70 @@ def minimize(
 ) -> "Result":
     """Minimise an expensive function in few evaluations.
 
-    An evaluation that raises, returns NaN, crashes its worker or times out is recorded as a
-    failure, and the search goes on. If the first 15 all fail, the first one's error is raised,
-    and sooner for a plain mistake, such as a result of the wrong type.
-    If points that worked begin to fail, the run stops with its budget left. Ctrl-C returns
-    the best result so far.
+    An evaluation fails if it raises an exception, returns NaN, crashes its worker or times out. The
+    failure is recorded and the search continues. If the first 15 evaluations all fail, the first
+    error is raised. An obvious mistake, such as a result of the wrong type, is raised sooner. If
+    points that succeeded before begin to fail, the run stops without using the rest of its budget.
+    Ctrl-C returns the best result so far.
 
     Parameters
     ----------
-    fun : called as `fun(x, *args)`; returns one number, or an `Outcome` with constraints.
-    bounds : a list of (low, high) or `scipy.optimize.Bounds`, and `x` is an array; or a dict of
-        name to `Real`, `Integer`, `Share` or `Categorical`, and `x` is a dict. A bare number is a
-        fixed value.
-    max_evals : the most evaluations to spend, counting failures and those in the journal.
-    method : "adaptive", "similarity" (Park et al.) or "plain" (their GA with nothing dropped).
-    x0 : the first point to evaluate, and the search's start. What it leaves out, or gives as None,
-        starts in the middle.
-    rng : a seed or a NumPy generator. With one worker, it fixes the result.
-    z : the Z-confidence: a number, or a function of progress such as `schedules.linear(3, 1)`.
-    tol, rtol : stop once the best value is within `tol`, plus the share `rtol` of itself, of a
-        local minimum's. Without either the whole budget is spent.
-    confidence : the probability with which that must hold.
-    noisy : whether one point can give different values. Only then is a point ever repeated.
-    constraints : SciPy's constraint objects, or callables that return True, or numbers of at
-        least zero, where a point is allowed. No other point is evaluated.
-    workers : a number of local processes (-1 for one a core), any `concurrent.futures.Executor`,
-        or a Dask client. With 1 and no `timeout`, `fun` runs in the caller's own thread.
-    timeout : seconds after which one evaluation is ended, with the processes that it started.
-    max_time : seconds after which this call starts no further evaluation.
-    journal : a file that records every evaluation. The same call again resumes from it, once
-        `fun` has given the same value at its best point.
-    callback : called after each evaluation with the best `x` and `fun` so far, `nfev`, `nfail`
-        and `nit`, and the `failure` of this one (or None), in an `OptimizeResult`. Return True or
-        raise StopIteration to stop. SciPy's `callback(xk)` and `callback(xk, convergence)`
-        work too.
+    fun : the objective, called as `fun(x, *args)`. It returns one number, or an `Outcome` that
+        also has constraints.
+    bounds : a list of (low, high) pairs or a `scipy.optimize.Bounds`, in which case `x` is an
+        array. Or a dict that maps names to pairs, `Real`, `Integer`, `Share` or `Categorical`, in
+        which case `x` is a dict. A single number fixes a parameter at that value.
+    max_evals : the maximum number of evaluations, including failures and those in the journal.
+    method : "adaptive" (surrogate-based), "similarity" (the genetic algorithm of Park et al., which
+        skips similar candidates) or "plain" (the same algorithm, evaluating every candidate).
+    x0 : the start point, which is evaluated first. A parameter that is omitted or None starts in
+        the middle of its range.
+    rng : a seed or a NumPy generator. With one worker, the same seed gives the same result.
+    z : the Z-confidence, which is the half-width of the method's intervals in standard deviations.
+        It is a number, or a function of progress from 0 to 1 such as `schedules.linear(3, 1)`.
+    tol, rtol : stop once the best value is within `tol + rtol * abs(value)` of a local minimum.
+        If neither is given, the whole budget is used.
+    confidence : the confidence level of that stopping test.
+    noisy : whether the same point can give different values. Only then are points repeated.
+    constraints : SciPy's constraint objects, or cheap callables. Where a point is feasible, a
+        callable returns True, or numbers that are all at least zero. Only feasible points are
+        evaluated.
+    workers : a number of local processes (-1 for one per core), a `concurrent.futures.Executor`,
+        or a Dask client. With 1 worker and no `timeout`, `fun` runs in the calling thread.
+    timeout : the seconds after which an evaluation is terminated, along with its child processes.
+    max_time : the seconds after which this call starts no more evaluations.
+    journal : a file that records every evaluation. Repeating the call resumes from this file,
+        after a check that `fun` still gives the recorded value at the best point.
+    callback : a function that is called after each evaluation with an `OptimizeResult`. This has
+        the best `x` and `fun` so far, `nfev`, `nfail`, `nit`, and the latest evaluation's `failure`
+        (or None). Return True or raise StopIteration to stop the run. SciPy's forms `callback(xk)`
+        and `callback(xk, convergence)` work too.
     args : further arguments of `fun`.
-    warm_start : an earlier result, or pairs of a point and its value. They cost none of the budget.
-    max_generations, population_size : the most generations, and the size of the first.
-    max_pending : how many evaluations an `Executor` is given at once; by default, its size.
-    tag : a version of whatever `fun` depends on. If this, the bounds, the code of `fun` or `args`
-        differ from the journal's, two more points are checked; with `noisy`, it is refused.
-    accept_changes : resume although a value differs, because the old results still hold.
-    verify : whether to check a journal by evaluating. Checks do not count against `max_evals`.
-    retry_failed : evaluate the journal's failed points again, within `max_evals`.
-    as_printed, keep, keep_share : options of `method="similarity"`: leave out the repairs to the
-        paper's rule; evaluate the "farther" or "nearer" of a pair; solve Z from a share to keep.
-    verbose : whether to print each improvement and failure on standard error.
+    warm_start : an earlier result, or (point, value) pairs. They do not count against `max_evals`.
+    max_generations : the maximum number of generations.
+    population_size : the number of candidates in the first generation.
+    max_pending : how many evaluations are submitted to an `Executor` at once. The default is its
+        number of workers.
+    tag : a version label for anything else that `fun` depends on. If the tag, the bounds, the code
+        of `fun` or `args` differ from those in the journal, two more points are checked before
+        resuming. With `noisy`, such a journal is rejected.
+    accept_changes : whether to resume even if a checked value differs from the journal's. Use it
+        if the old results are still valid.
+    verify : whether to check a journal by evaluating recorded points again. These evaluations do
+        not count against `max_evals`.
+    retry_failed : whether to evaluate the journal's failed points again, within `max_evals`.
+    as_printed : for `method="similarity"`, use the paper's rule without this package's corrections.
+    keep : for `method="similarity"`, which of two similar candidates to evaluate: the one that is
+        "farther" from the reference point, or the one that is "nearer".
+    keep_share : for `method="similarity"`, choose Z so that this fraction of each generation is
+        evaluated.
+    verbose : whether to print each improvement and failure to standard error.
 
     Returns
     -------
-    A `scipy.optimize.OptimizeResult` as `Optimizer.result` describes it, with `seed` and `checks`
-    too. Its `history` begins with the warm start, and has each evaluation's "id" and "seconds".
+    A `scipy.optimize.OptimizeResult` with the fields that `Optimizer.result` describes, plus `seed`
+    and `checks`. Its `history` begins with the warm start, and also has the "id" and "seconds" of
+    each evaluation.
 
     Examples
     --------
@@ -175,21 +188,21 @@ def least_squares(
 ) -> "Result":
     """Fit an expensive model, given a function that returns its vector of residuals.
 
-    It takes all of `minimize`'s options, and needs far fewer evaluations than `minimize` does on
-    the summed squares, because it models each residual.
+    It accepts all the options of `minimize`. Because it models each residual, it needs far fewer
+    evaluations than `minimize` needs for the sum of squares.
 
     Parameters
     ----------
-    loss, f_scale : as in SciPy: "linear", "soft_l1", "huber", "cauchy" or "arctan", and the size
-        from which a residual counts as an outlier.
+    loss : the loss function, as in SciPy: "linear", "soft_l1", "huber", "cauchy" or "arctan".
+    f_scale : the size above which a robust loss treats a residual as an outlier.
 
     Returns
     -------
-    As `minimize`. As in SciPy, `fun` is the residual vector at `x`, and `cost` is half its
-    `sum_of_squares`. `stderr` has the parameters' standard errors, where the data determine them,
-    with `covariance` and `correlation`. `jac` is the Jacobian, or None if it is not known.
-    `sensitivity` is the residuals' root mean square change for 1% of each parameter, and
-    `autocorrelation` says how alike neighbouring residuals are.
+    A result like that of `minimize`. As in SciPy, `fun` is the residual vector at `x`, and `cost`
+    is half of `sum_of_squares`. `stderr`, `covariance` and `correlation` describe the uncertainty
+    of the parameters that the data determine. `jac` is the Jacobian, or None if it is not known.
+    `sensitivity` is the root mean square change of the residuals for a 1% change of each
+    parameter. `autocorrelation` is the correlation between neighbouring residuals.
 
     Examples
     --------
@@ -201,7 +214,7 @@ def least_squares(
     array([2. , 0.5])
     """
     options = Options(
-        Space(bounds, may_be_ends=True), Scoring(Kind.RESIDUALS, Loss(loss, f_scale)),
+        Space(bounds, allow_scipy_form=True), Scoring(Kind.RESIDUALS, Loss(loss, f_scale)),
         max_evals=max_evals, method=method, x0=x0, rng=rng, z=z,
         tol=tol, confidence=confidence, noisy=noisy, constraints=constraints, workers=workers,
         timeout=timeout, max_time=max_time, journal=journal, callback=callback,
@@ -228,23 +241,28 @@ def calibrate(
 ) -> "Result":
     """Fit an expensive model to measurements.
 
-    A journal keeps the predictions, so other measurements, `sigma` or `loss` cost no simulation.
+    A journal stores the model's predictions. If you change the measured values, `sigma` or `loss`,
+    the recorded simulations are therefore reused.
 
     Parameters
     ----------
-    model : called as `model(x, *args)`; returns what `measured` measures, or that in an `Outcome`.
-    measured : an array, a dict of arrays, or a pandas or polars table, with NaN for gaps. Names and
-        an index are matched where both sides have them.
-    sigma : the measurements' standard deviations: one number, one a column, or one each.
-    loss, f_scale : as in `least_squares`. `f_scale` counts in `sigma`.
-    absolute_sigma : whether the standard errors follow from `sigma` alone. By default it only
-        weighs, and they follow from the residuals, as in SciPy's `curve_fit`.
+    model : called as `model(x, *args)`. It returns a prediction of each measured value, either
+        directly or in an `Outcome`.
+    measured : an array, a dict of arrays, or a pandas or polars table, with NaN for missing values.
+        Predictions are matched by column name and by index if both sides have them.
+    sigma : the standard deviations of the measurements: one number, one per column, or one per
+        measurement.
+    loss, f_scale : as in `least_squares`. `f_scale` is in units of `sigma`.
+    absolute_sigma : whether the standard errors are computed from `sigma` alone. By default `sigma`
+        gives only relative weights, and the noise level is estimated from the residuals, as in
+        SciPy's `curve_fit`.
     bounds, max_evals, args, options : as in `minimize`.
 
     Returns
     -------
-    As `least_squares`, whose residuals are `(predicted - measured) / sigma` without the gaps.
-    `predicted` has the form of `measured`, and `series` holds both for each curve.
+    A result like that of `least_squares`. The residuals are `(predicted - measured) / sigma`,
+    without the missing values. `predicted` has the best predictions in the form of `measured`.
+    `series` has the measurements, predictions and residuals of each curve.
 
     Examples
     --------
@@ -257,9 +275,9 @@ def calibrate(
     scoring = Scoring(
         Kind.RESIDUALS, Loss(loss, f_scale), Measured.of(measured, sigma), bool(absolute_sigma)
     )
-    space = Space(bounds, may_be_ends=True)
-    checked = _options("calibrate", space, scoring, max_evals=max_evals, **options)
-    return _optimize_function(model, args, checked)
+    space = Space(bounds, allow_scipy_form=True)
+    run_options = _build_options("calibrate", space, scoring, max_evals=max_evals, **options)
+    return _optimize_function(model, args, run_options)
 
 
 def pareto(
@@ -271,20 +289,20 @@ def pareto(
     args: tuple[Any, ...] = (),
     **options: Any,
 ) -> "Result":
-    """Find the trade-offs between two to four expensive objectives.
+    """Find the Pareto front (the best trade-offs) of two to four expensive objectives.
 
     Parameters
     ----------
-    objectives : called as `objectives(x, *args)`; returns 2 to 4 numbers to minimise, or those in
-        an `Outcome`.
-    bounds, max_evals, rng, args, options : as in `minimize`. `tol` and `rtol` stop it once no new
-        point has moved the front by more than that for a while.
+    objectives : called as `objectives(x, *args)`. It returns 2 to 4 numbers to minimise, either
+        directly or in an `Outcome`.
+    bounds, max_evals, rng, args, options : as in `minimize`. With `tol` or `rtol`, the run stops
+        once a series of new points has not moved the front by more than that tolerance.
 
     Returns
     -------
-    As `minimize`, but `x` and `fun` have a row for each allowed point that no other dominates, in
-    the order of the first objective. So have `constraints` and `info`. With names, `x` is a list of
-    dicts.
+    A result like that of `minimize`, but `x`, `fun`, `constraints` and `info` have one entry for
+    each feasible, non-dominated point, sorted by the first objective. If the parameters have names,
+    `x` is a list of dicts.
 
     Examples
     --------
@@ -293,25 +311,33 @@ def pareto(
     (True, True)
     """
     scoring = Scoring(Kind.OBJECTIVES)
-    checked = _options("pareto", Space(bounds), scoring, max_evals=max_evals, rng=rng, **options)
-    return _optimize_function(objectives, args, checked)
+    run_options = _build_options(
+        "pareto", Space(bounds), scoring, max_evals=max_evals, rng=rng, **options
+    )
+    return _optimize_function(objectives, args, run_options)
 
 
-def _options(caller: str, space: Space, scoring: Scoring, /, **given: Any) -> Options:
-    if unknown := given.keys() - {each.name for each in fields(Options)[2:]}:
+def _build_options(caller: str, space: Space, scoring: Scoring, /, **keywords: Any) -> Options:
+    """Validate the `**options` of the function `caller`. An unknown name raises a TypeError."""
+    accepted = {field.name for field in fields(Options)} - {"space", "scoring"}
+    if unknown := keywords.keys() - accepted:
         raise TypeError(f"{caller}() got an unexpected keyword argument {min(unknown)!r}")
-    return Options(space, scoring, **given)
+    return Options(space, scoring, **keywords)
 
 
-def _optimize_function(function: Any, args: Any, options: Options) -> "Result":
+def _optimize_function(function: Callable[..., Any], args: object, options: Options) -> "Result":
+    """Run an optimisation whose objective is the Python call `function(x, *args)`."""
     if not callable(function):
-        raise ValueError(f"the objective must be a function, not {function!r:.80}")
+        raise ValueError(f"The objective must be a function, but got {function!r:.80}.")
     args = tuple(args) if isinstance(args, tuple | list) else (args,)
     identity = {} if options.journal is None else describe_function(function, args)
-    return optimize(partial(_call, function, args), identity, options)
+    return optimize(partial(_call_objective, function, args), identity, options)
 
 
-def _call(function: Callable[..., Any], args: tuple[Any, ...], _number: int, x: Point) -> Any:
+def _call_objective(
+    function: Callable[..., Any], args: tuple[Any, ...], _evaluation_id: int, x: Point
+) -> Any:
+    """Call `function(x, *args)`. Only an external program needs the evaluation's ID."""
     return function(x, *args)
 
 
@@ -323,11 +349,11 @@ def optimize(
     from_command: bool = False,
     inputs: contextlib.AbstractContextManager[object] | None = None,
 ) -> "Result":
-    """Minimise `call`, which takes an evaluation's number and its point.
+    """Start the workers, resume from the journal if there is one, and minimise `call(id, x)`.
 
-    `identity` is what a journal compares to tell this objective from another. A run
-    `from_command` always uses worker processes, which end their programs when the run ends.
-    `inputs` is held while the journal is.
+    `identity` describes the objective, so that a journal can detect a change of objective. With
+    `from_command`, evaluations always run in worker processes, which terminate their programs when
+    the run ends. The context `inputs` is entered while the journal is locked.
     """
     journaled = JournaledOptimizer(options)
     workers = start_workers(Objective(call, options.scoring), options, isolate=from_command)
@@ -338,7 +364,8 @@ def optimize(
         progress = Progress(options)
     run = Run(journaled, workers, options, progress.show if progress else None)
 
-    def check(records: list[Record]) -> Iterator[Check]:
+    def reevaluate(records: list[Record]) -> Iterator[Check]:
+        """Evaluate recorded points again, to check that the journal matches the objective."""
         if progress:
             progress.check(records)
         return run.check(records)
@@ -352,10 +379,10 @@ def optimize(
         if progress:
             stack.callback(progress.close)
 
-        def begin() -> None:
+        def resume_and_start_progress() -> None:
             if journal is not None:
-                journaled.resume(journal, identity, Verifier(options, check, from_command))
+                journaled.resume(journal, identity, Verifier(options, reevaluate, from_command))
             if progress:
                 progress.start(journaled.n_resumed)
 
-        return run.finish(begin)
+        return run.finish(resume_and_start_progress)

@@ -1,169 +1,199 @@
-"""Cheap constraints, which are checked before an evaluation is spent."""
+"""Cheap constraints, which are checked before the objective is evaluated.
+
+Every constraint is converted to margins g(x), and a point is feasible where all g(x) >= 0.
+"""
 
 import math
 import time
 import warnings
 from collections.abc import Callable, Mapping
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from speciate._messages import in_command
 from speciate._validation import FloatArray
 from speciate.optimization.parameters import Categorical
 from speciate.optimization.space import Row, Space
 
-# An equality holds to this share of its value, or of 1, so that 0.1 + 0.2 equals 0.3.
-EQUALITY_SLACK = 1e-12
-# A callable is suspect if its first so many answers are all the numbers 0 and 1.
-SUSPECT_ANSWERS = 30
-TIMED_CALLS = 9
+#: An equality g(x) = b holds within this times max(|b|, 1), so that 0.1 + 0.2 equals 0.3.
+EQUALITY_TOLERANCE = 1e-12
+#: Warn about a constraint that returns only the numbers 0 and 1 in this many calls.
+CALLS_BEFORE_WARNING = 30
+#: Only the first calls of the constraints are timed.
+N_TIMED_CALLS = 9
+
+_ConstraintFunction: TypeAlias = Callable[[Row], Any]
+_MarginFunction: TypeAlias = Callable[[Row], FloatArray]
 
 
 class Constraints:
-    """SciPy's constraint objects and dicts, and callables, behind one measure of violation.
+    """The `constraints` argument: SciPy's constraint objects and dicts, and plain callables.
 
-    A callable gets the point as the objective does. It returns True where the point is allowed,
-    or numbers that are all at least zero there, as SciPy's "ineq" constraints do.
+    A callable receives the point as the objective does. Where the point is feasible, it returns
+    True, or numbers that are all at least zero, as SciPy's "ineq" constraints do.
     """
 
     def __init__(self, constraints: Any, space: Space) -> None:
         if not isinstance(constraints, list | tuple):
             constraints = [] if constraints is None else [constraints]
-        self._margins = [_read(constraint, space) for constraint in constraints]
-        self._seconds: list[float] = []
+        self._functions = [_read_constraint(constraint, space) for constraint in constraints]
+        self._call_seconds: list[float] = []
 
     def __bool__(self) -> bool:
-        return bool(self._margins)
+        return bool(self._functions)
 
     def margins(self, row: Row) -> FloatArray:
-        """Return how far `row` is inside each limit: negative or NaN where it is outside."""
+        """Return g(x) of every constraint. It is negative or NaN for a violated constraint."""
         started = time.perf_counter()
-        margins = np.concatenate([np.empty(0), *(margin(row) for margin in self._margins)])
-        if len(self._seconds) < TIMED_CALLS:
-            self._seconds.append(time.perf_counter() - started)
+        margins = np.concatenate([np.empty(0), *(function(row) for function in self._functions)])
+        if len(self._call_seconds) < N_TIMED_CALLS:
+            self._call_seconds.append(time.perf_counter() - started)
         return margins
 
     @property
     def seconds(self) -> float:
-        """How long three of the first calls took. Fewer may be imports, and the rest cached."""
-        return sorted([0.0, 0.0, 0.0, *self._seconds])[-3]
+        """The time of one call of the constraints: the third longest of the timed calls, or 0.
+
+        The two longest may include imports, and shorter ones may have been answered from a cache.
+        """
+        return sorted(self._call_seconds)[-3] if len(self._call_seconds) >= 3 else 0.0
 
     def violation(self, row: Row) -> float:
-        """Return 0 for an allowed point, and otherwise the sum of its distances past the limits."""
-        if not self._margins:
+        """Return the total constraint violation: 0 at a feasible point, and infinity for NaN."""
+        if not self._functions:
             return 0.0
         total = -float(np.minimum(self.margins(row), 0).sum())
         return math.inf if math.isnan(total) else abs(total)
 
 
-def _read(constraint: Any, space: Space) -> Callable[[Row], FloatArray]:
+def _read_constraint(constraint: Any, space: Space) -> _MarginFunction:
+    """Convert a constraint in any accepted form to a function g that is >= 0 where it holds."""
     if isinstance(constraint, Mapping) and "fun" in constraint:
-        kind, arguments = str(constraint.get("type")).lower(), constraint.get("args", ())
+        kind = str(constraint.get("type")).lower()
+        args = constraint.get("args", ())
 
-        def measure(row: Row) -> Any:
-            return constraint["fun"](space.point(row), *arguments)
+        def function(row: Row) -> Any:
+            return constraint["fun"](space.point(row), *args)
 
-        if kind not in ("eq", "ineq"):
-            raise ValueError(_KINDS)
-        return (
-            _watched(measure) if kind == "ineq" else _between(measure, 0, 0, bool(space.free_reals))
-        )
-    if hasattr(constraint, "lb") and hasattr(constraint, "ub"):
-        measured = _measure(constraint, space)
-        return _between(measured, constraint.lb, constraint.ub, _sees_reals(constraint, space))
-    if callable(constraint):
-        return _watched(lambda row: constraint(space.point(row)))
-    raise ValueError(f"{_KINDS}, not {constraint!r}")
-
-
-_KINDS = (
-    "a constraint must be a callable, a LinearConstraint, a NonlinearConstraint or a dict with "
-    "the type 'ineq' or 'eq'"
-)
-_NO_EQUALITY = (
-    "a search cannot land exactly on an equality constraint that real parameters may enter: "
-    "solve it for one parameter inside the objective, or allow a band around it"
-)
+        if kind == "ineq":
+            return _inequality_margins(function)
+        if kind == "eq":
+            return _interval_margins(function, 0, 0, bool(space.free_reals))
+    elif hasattr(constraint, "lb") and hasattr(constraint, "ub"):
+        scipy_function = _scipy_constraint_function(constraint, space)
+        depends_on_reals = _may_depend_on_reals(constraint, space)
+        return _interval_margins(scipy_function, constraint.lb, constraint.ub, depends_on_reals)
+    elif callable(constraint):
+        return _inequality_margins(lambda row: constraint(space.point(row)))
+    raise ValueError(
+        "A constraint must be a callable, a LinearConstraint, a NonlinearConstraint or a dict with "
+        f"a 'fun' and the 'type' 'ineq' or 'eq', but got {constraint!r}."
+    )
 
 
-def _watched(measure: Callable[[Row], Any]) -> Callable[[Row], FloatArray]:
-    """Return the margins of `measure`, and warn if it seems to mean False by 0."""
-    answers, has_zero, is_suspect = 0, False, True
+def _inequality_margins(function: _ConstraintFunction) -> _MarginFunction:
+    """Wrap a constraint g(x) >= 0. The wrapper warns once if g seems to return 0 for False."""
+    n_calls = 0
+    has_returned_zero = False
+    may_warn = True
 
-    def margin(row: Row) -> FloatArray:
-        nonlocal answers, has_zero, is_suspect
-        returned = measure(row)
-        values = _margin(returned)
-        if is_suspect:
-            is_suspect = np.ravel(returned).dtype.kind != "b" and set(values.tolist()) <= {0, 1}
-            answers, has_zero = answers + 1, has_zero or not values.all()
-            if is_suspect and has_zero and answers >= SUSPECT_ANSWERS:
-                is_suspect = False
+    def margins_at(row: Row) -> FloatArray:
+        nonlocal n_calls, has_returned_zero, may_warn
+        returned = function(row)
+        margins = _to_margins(returned)
+        if may_warn:
+            n_calls += 1
+            has_returned_zero = has_returned_zero or not margins.all()
+            may_warn = np.ravel(returned).dtype.kind != "b" and set(margins.tolist()) <= {0, 1}
+            if may_warn and has_returned_zero and n_calls >= CALLS_BEFORE_WARNING:
+                may_warn = False
                 warnings.warn(
-                    "a constraint has returned only the numbers 0 and 1, and both allow a point: "
-                    "return False, or a negative number, to forbid one",
+                    "A constraint has returned only the numbers 0 and 1, which both mean that a "
+                    "point is feasible. Return False or a negative number for an infeasible point.",
                     stacklevel=2,
                 )
-        return values
+        return margins
 
-    return margin
+    return margins_at
 
 
-def _sees_reals(constraint: Any, space: Space) -> Any:
-    """Return whether a free real parameter may enter the constraint, or each of its rows."""
+def _may_depend_on_reals(constraint: Any, space: Space) -> ArrayLike:
+    """Say whether a SciPy constraint may involve a continuous parameter, per row if linear."""
     is_real = np.array([index in space.free_reals for index in range(len(space.parameters))])
-    if hasattr(constraint, "fun"):
+    if hasattr(constraint, "fun"):  # NonlinearConstraint
         return is_real.any()
-    return abs(constraint.A) @ is_real.astype(float) > 0 if hasattr(constraint, "A") else is_real
+    if hasattr(constraint, "A"):  # LinearConstraint
+        return np.asarray(abs(constraint.A) @ is_real.astype(float) > 0)
+    return is_real  # Bounds
 
 
-def _measure(constraint: Any, space: Space) -> Callable[[Row], Any]:
-    if hasattr(constraint, "fun"):
+def _scipy_constraint_function(constraint: Any, space: Space) -> _ConstraintFunction:
+    """Return the function f of a SciPy constraint lb <= f(x) <= ub."""
+    if hasattr(constraint, "fun"):  # NonlinearConstraint
         return lambda row: constraint.fun(space.point(row))
-    if not hasattr(constraint, "A"):
+    if not hasattr(constraint, "A"):  # Bounds
         return np.array
     matrix = constraint.A
     if matrix.shape[1] != len(space.parameters):
         raise ValueError(
-            f"the LinearConstraint has {matrix.shape[1]} columns for "
-            f"{len(space.parameters)} parameters"
+            "A LinearConstraint needs one column per parameter, but it has "
+            f"{matrix.shape[1]} columns for {len(space.parameters)} parameters."
         )
-    categories = np.array([isinstance(p, Categorical) for p in space.parameters], dtype=float)
-    if np.any(abs(matrix) @ categories):
-        raise ValueError("a LinearConstraint must have zeros in the column of a Categorical")
+    is_categorical = [isinstance(parameter, Categorical) for parameter in space.parameters]
+    if np.any(abs(matrix) @ np.array(is_categorical, dtype=float)):
+        raise ValueError("A linear constraint must give a categorical parameter the coefficient 0.")
     return lambda row: matrix @ np.array(row)
 
 
-def _between(
-    measure: Callable[[Row], Any], low: Any, high: Any, sees_reals: Any
-) -> Callable[[Row], FloatArray]:
+class _FiniteLimits(NamedTuple):
+    """The finite limits of a constraint low <= f(x) <= high, with one entry per limit."""
+
+    components: NDArray[np.intp]
+    """The component of f that is limited."""
+    signs: FloatArray
+    """1 for a lower limit, and -1 for an upper limit."""
+    limits: FloatArray
+
+
+def _interval_margins(
+    function: _ConstraintFunction, low: ArrayLike, high: ArrayLike, depends_on_reals: ArrayLike
+) -> _MarginFunction:
+    """Convert low <= f(x) <= high to the margins f(x) - low and high - f(x), where finite."""
     low, high = np.asarray(low, dtype=float), np.asarray(high, dtype=float)
-    if np.any((low == high) & sees_reals):
-        raise ValueError(_NO_EQUALITY)
-    slack = np.where((low == high) & np.isfinite(low), EQUALITY_SLACK * np.maximum(abs(low), 1), 0)
-    low, high = low - slack, high + slack
+    if np.any((low == high) & depends_on_reals):
+        place = "program" if in_command() else "objective"
+        raise ValueError(
+            "An equality constraint that may involve real parameters is not supported. Solve it "
+            f"for one parameter inside the {place}, or replace it with a narrow range."
+        )
+    is_equality = (low == high) & np.isfinite(low)
+    tolerance = np.where(is_equality, EQUALITY_TOLERANCE * np.maximum(abs(low), 1), 0)
+    low, high = low - tolerance, high + tolerance
 
     @cache
-    def sides(count: int) -> tuple[NDArray[np.intp], FloatArray, FloatArray]:
-        """Return, for each finite limit, which value it holds, its sign and itself."""
-        places, lows, highs = np.broadcast_arrays(np.arange(count), low, high)
-        limits, signs = np.append(lows, highs), np.repeat([1.0, -1.0], len(places))
+    def finite_limits(n_components: int) -> _FiniteLimits:
+        components, lows, highs = np.broadcast_arrays(np.arange(n_components), low, high)
+        limits = np.append(lows, highs)
+        signs = np.repeat([1.0, -1.0], len(components))
         is_finite = np.isfinite(limits)
-        return np.tile(places, 2)[is_finite], signs[is_finite], limits[is_finite]
+        return _FiniteLimits(np.tile(components, 2)[is_finite], signs[is_finite], limits[is_finite])
 
-    def margin(row: Row) -> FloatArray:
-        places, signs, limits = sides(len(values := _margin(measure(row))))
-        return signs * (values[places] - limits)
+    def margins_at(row: Row) -> FloatArray:
+        values = _to_margins(function(row))
+        components, signs, limits = finite_limits(len(values))
+        return signs * (values[components] - limits)
 
-    return margin
+    return margins_at
 
 
-def _margin(returned: Any) -> FloatArray:
+def _to_margins(returned: Any) -> FloatArray:
+    """Convert what a constraint returned to a flat float array, with True as 1 and False as -1."""
     values = np.ravel(returned)
     if values.dtype.kind == "b":
         return np.where(values, 1.0, -1.0)
     if values.dtype.kind not in "iuf":
-        raise ValueError(f"a constraint must return True, False or numbers, not {returned!r}")
+        raise ValueError(f"A constraint must return True, False or numbers, but got {returned!r}.")
     return values.astype(np.float64)

@@ -1,4 +1,4 @@
-"""The class of results, which can give its history as a table. Importing it loads SciPy."""
+"""The result class, and its history as a table. Importing this module loads SciPy."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -10,43 +10,46 @@ if TYPE_CHECKING:
 
 
 class Result(OptimizeResult):
-    """A `scipy.optimize.OptimizeResult` with a table of its evaluations."""
+    """A `scipy.optimize.OptimizeResult` that can return its evaluations as a table."""
 
     def to_frame(self) -> "pd.DataFrame":
-        """Return a row for each evaluation: parameters, value, constraints, notes and failure."""
+        """Return one row per evaluation: its parameters, value, constraints, info and failure."""
         import pandas as pd
 
         return pd.DataFrame(columns_of(self))
 
 
-def columns_of(result: Any) -> dict[str, Any]:
-    """Return the columns of `to_frame`. A later one whose name is taken gets a `_` after it."""
-    history, columns = result["history"], dict[str, Any]()
+def columns_of(result: Result) -> dict[str, Any]:
+    """Return the columns of `Result.to_frame`, by name."""
+    history = result["history"]
+    columns: dict[str, Any] = {}
 
-    def add(name: str, cells: Any) -> None:
+    def add_column(name: str, cells: object) -> None:
+        """Add a column, appending underscores to its name until the name is unique."""
         while name in columns:
             name += "_"
         columns[name] = cells
 
     points = history["x"]
     if isinstance(points, np.ndarray):
-        columns |= {f"x{at}": cells for at, cells in enumerate(points.T)}
-    else:
-        columns |= {name: [x[name] for x in points] for name in (points[0] if points else ())}
+        columns |= {f"x{index}": cells for index, cells in enumerate(points.T)}
+    elif points:
+        columns |= {name: [x[name] for x in points] for name in points[0]}
     if "objectives" in history:
-        for at, cells in enumerate(history["objectives"].T):
-            add(f"value{at}", cells)
-        add("front", history["front"])
+        for index, cells in enumerate(history["objectives"].T):
+            add_column(f"value{index}", cells)
+        add_column("front", history["front"])
     else:
-        add("value", history["value"])
-    if (margins := history["constraints"]).shape[1]:
+        add_column("value", history["value"])
+    if history["constraints"].shape[1]:
         names = history["constraint_names"]
-        for at, cells in enumerate(margins.T):
-            add(names[at] if names else f"constraint{at}", cells)
-        add("feasible", history["feasible"])
-    for name in dict.fromkeys(name for info in history["info"] if info for name in info):
-        add(name, [info and info.get(name) for info in history["info"]])
+        for index, cells in enumerate(history["constraints"].T):
+            add_column(names[index] if names else f"constraint{index}", cells)
+        add_column("feasible", history["feasible"])
+    infos = [info or {} for info in history["info"]]
+    for name in dict.fromkeys(name for info in infos for name in info):
+        add_column(name, [info.get(name) for info in infos])
     for name in ("failure", "seconds", "id"):
         if name in history:
-            add(name, history[name])
+            add_column(name, history[name])
     return columns

@@ -1,4 +1,4 @@
-"""The points that no other dominates."""
+"""The Pareto front of a set of points."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,18 +6,22 @@ from numpy.typing import NDArray
 from speciate._validation import FloatArray
 
 
-def undominated(objectives: FloatArray) -> NDArray[np.intp]:
-    """Return the rows that no other is as low as in every column, the first among equals.
+def find_nondominated(objectives: FloatArray) -> NDArray[np.intp]:
+    """Return the indices of the non-dominated rows of `objectives` (n_points, n_objectives).
 
-    They come in the order of the first column.
+    Lower is better. The indices are sorted by the first objective. Of equal rows, the first counts.
     """
-    left, front = np.lexsort(objectives.T[::-1]), []
+    # In lexicographic order, a row can only be dominated by an earlier row.
+    order = np.lexsort(objectives.T[::-1])
     if objectives.shape[1] == 2:
-        seconds = objectives[left, 1]
-        return left.compress(seconds < np.minimum.accumulate(np.append(np.inf, seconds[:-1])))
-    columns = objectives[left, 1:].T.copy()
-    while left.size:
-        front.append(left[0])
-        is_open = (columns < columns[:, :1]).any(axis=0)
-        left, columns = left[is_open], columns[:, is_open]
+        second = objectives[order, 1]
+        lowest_before = np.minimum.accumulate(np.append(np.inf, second[:-1]))
+        return order.compress(second < lowest_before)
+    front = []
+    columns = objectives[order, 1:].T.copy()
+    while order.size:
+        # The first remaining row is on the front. Keep the rows that beat it in some objective.
+        front.append(order[0])
+        is_kept = (columns < columns[:, :1]).any(axis=0)
+        order, columns = order[is_kept], columns[:, is_kept]
     return np.array(front, np.intp)

@@ -9,7 +9,7 @@ import numpy as np
 
 from speciate._core.optimization import Archive
 from speciate._validation import FloatArray
-from speciate.optimization.front import undominated
+from speciate.optimization.front import find_nondominated
 from speciate.optimization.goal.observation import Kind, Observation
 from speciate.optimization.goal.scoring import Scoring
 from speciate.optimization.space import Row, Space
@@ -72,7 +72,7 @@ class History:
         later = range(self._n_sifted, len(self.evaluations))
         if new := [*self._front, *(at for at in later if self.evaluations[at].is_allowed)]:
             objectives = np.array([self.evaluations[at].outcome.objectives for at in new])
-            self._front = [new[at] for at in undominated(objectives)]
+            self._front = [new[at] for at in find_nondominated(objectives)]
         self._n_sifted = len(self.evaluations)
         return self._front
 
@@ -139,7 +139,7 @@ class History:
             columns["objectives"] = self._stacked("objectives")
             columns["front"] = np.isin(np.arange(len(evaluations)), self.front)
         elif self.kind is Kind.RESIDUALS:
-            columns["residuals"] = self._vectors(self.scoring.plain_residuals)
+            columns["residuals"] = self._vectors(self.scoring.residuals_before_loss)
             columns["labels"] = self.example and self.example.labels
             if self.scoring.measured:
                 columns["predictions"] = self._vectors(lambda outcome: outcome.returned)

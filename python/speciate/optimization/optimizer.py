@@ -1,4 +1,4 @@
-"""The ask/tell engine that lies under `minimize` and `least_squares`."""
+"""The ask/tell optimiser, on which `minimize` and the other functions are built."""
 
 import functools
 import pickle
@@ -18,8 +18,8 @@ from speciate.optimization.methods.adaptive import AdaptiveSearch
 from speciate.optimization.methods.base import Search, Setup
 from speciate.optimization.methods.fallback import Fallback
 from speciate.optimization.methods.genetic import GeneticSearch
-from speciate.optimization.options import MAX_POPULATION, Options, ZSchedule
-from speciate.optimization.result import result_of, state_of, summary_of
+from speciate.optimization.options import MAX_POPULATION, Options, ZSchedule, start_point_name
+from speciate.optimization.result import build_summary, describe_stop, result_of
 from speciate.optimization.space import Point, Row, Space
 from speciate.optimization.stop_reason import StopReason
 
@@ -45,7 +45,7 @@ def _in_turn(method: _Method) -> _Method:
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """A point to evaluate. `id` counts from 0 in the order of asking."""
+    """A point `x` to evaluate. `id` numbers the trials from 0, in the order that `ask` returns."""
 
     id: int
     x: Point
@@ -64,30 +64,23 @@ class _Pending:
 class Optimizer:
     """Ask for points, evaluate them anywhere, and tell the results in any order.
 
-    One seed and one sequence of calls give the same points, at any thread count. Threads may
-    share an optimizer, and a pickled or copied one goes on exactly as the original would.
+    The same seed and sequence of calls give the same points, for any number of threads. Threads may
+    share an optimizer. A pickled or copied optimizer continues exactly as the original would.
 
     Parameters
     ----------
-    bounds : a list of (low, high) or `scipy.optimize.Bounds`, for points that are arrays; or a
-        dict of name to `Real`, `Integer` or `Categorical`, for points that are dicts.
-    method : "adaptive", "similarity" (Park et al.) or "plain" (their GA with nothing dropped).
-    x0 : the first point to evaluate, and the search's start.
-    rng : a seed or a NumPy generator.
-    z : the Z-confidence, as a number or a function of progress from 0 to 1.
-    tol, rtol : stop once the best value is within `tol`, plus the share `rtol` of itself, of a
-        local minimum's.
-    confidence : the probability with which that must hold.
-    noisy : whether one point can give different values. Points may then be repeated.
-    constraints : SciPy's constraint objects, or callables that return True, or numbers of at
-        least zero, where a point is allowed. No other point is ever asked for.
-    max_evals : the planned number of evaluations. It measures progress for `z`, and lets a
-        fit keep its last evaluations for standard errors.
-    max_generations : stop after this many generations.
+    bounds : a list of (low, high) pairs or a `scipy.optimize.Bounds`, in which case points are
+        arrays. Or a dict that maps names to pairs, `Real`, `Integer`, `Share` or `Categorical`, in
+        which case points are dicts.
+    method, x0, rng, z, tol, rtol, confidence, noisy : as in `minimize`.
+    constraints : as in `minimize`. `ask` returns only points that satisfy them.
+    max_evals : the planned number of evaluations, which is not enforced. A schedule for `z`
+        measures progress against it, and a fit uses its last evaluations for standard errors.
+    max_generations : the number of generations after which the search stops.
     population_size : the number of candidates in the first generation.
-    residuals : whether results are residual vectors. By default the first result decides.
-    objectives : whether they are 2 to 4 numbers to minimise together, as in `pareto`.
-    as_printed, keep, keep_share : options of `method="similarity"`.
+    residuals : whether each result is a vector of residuals. By default the first result decides.
+    objectives : whether each result is 2 to 4 numbers to minimise together, as in `pareto`.
+    as_printed, keep, keep_share : options of `method="similarity"`, as in `minimize`.
 
     Examples
     --------
@@ -147,9 +140,10 @@ class Optimizer:
         self._queue: deque[Row] = deque()
         self._n_trials = 0
         if options.x0 is not None:
-            self._queue.append(self.space.row_of(options.x0, "x0", may_be_partial=True))
+            name = start_point_name()
+            self._queue.append(self.space.row_of(options.x0, name, allow_partial=True))
             if self._constraints.violation(self._queue[0]):
-                raise ValueError("x0 breaks a constraint")
+                raise ValueError(f"{name} violates a constraint. The start point must be feasible.")
             options = replace(options, x0=self.space.point(self._queue[0]))
         self._first_options = replace(options, rng=self.seed)
         # The calls that changed the state, each as a method's name, arguments and answer.
@@ -217,7 +211,7 @@ class Optimizer:
 
     @_in_turn
     def plan(self, *, max_evals: int | None = None, max_generations: int | None = None) -> None:
-        """Set both `max_evals` and `max_generations` anew. None lifts a limit."""
+        """Replace both `max_evals` and `max_generations`. None removes a limit."""
         self._plan(max_evals, max_generations)
 
     def _plan(self, max_evals: int | None, max_generations: int | None) -> None:
@@ -229,8 +223,8 @@ class Optimizer:
     def ask(self, n: int = 1) -> list[Trial]:
         """Return up to `n` new trials, each with a point `x` and an `id` that counts from 0.
 
-        There are fewer, or none, once the search has stopped, and while a method that works in
-        whole generations waits for results.
+        It returns fewer trials, or none, if the search has stopped, or if a genetic method is
+        waiting for the results of its current generation.
         """
         trials: list[Trial] = []
         for _ in range(whole_number("n", n, 0, MAX_POPULATION)):
@@ -252,17 +246,18 @@ class Optimizer:
     def tell(self, trial: Trial | int, value: Any, *, failure: str | None = None) -> None:
         """Report a trial's result: a number, a vector, an `Outcome`, or NaN for a failure.
 
-        `failure` marks a failure too, and says why. A refused result leaves the trial open.
+        Passing `failure` also marks the trial as failed, and records that text as the cause. If the
+        result is rejected with an error, the trial stays pending.
         """
         number = trial.id if isinstance(trial, Trial) else whole_number("trial", trial, 0)
         if number not in self._pending:
-            state = "was told already" if number < self._n_trials else "was never asked for"
-            raise ValueError(f"trial {number} {state}")
+            state = "already has a result" if number < self._n_trials else "was never asked for"
+            raise ValueError(f"Trial {number} {state}.")
         pending = self._pending[number]
         if isinstance(trial, Trial) and (trial._row or self.space.row_of(trial.x)) != pending.row:
             raise ValueError(
-                f"trial {number} is not the point that this optimizer asked for: "
-                "use add for a result from elsewhere"
+                f"Trial {number} is not the point that this optimizer asked for. "
+                "To report a result for any other point, use add()."
             )
         self._tell(number, self._read(value, failure))
 
@@ -274,7 +269,7 @@ class Optimizer:
 
     @_in_turn
     def add(self, x: Any, value: Any, *, failure: str | None = None) -> None:
-        """Take a result from elsewhere, as `tell` does. The search builds on it."""
+        """Report a result for a point that `ask` did not return. The arguments are as in `tell`."""
         self._add(self.space.row_of(x), self._read(value, failure))
 
     def _add(self, row: Row, outcome: Observation) -> None:
@@ -283,7 +278,7 @@ class Optimizer:
 
     @_in_turn
     def retry_failed(self) -> int:
-        """Have `ask` return every failed point once more, before any other. Return their number."""
+        """Make `ask` return every failed point again, before new points. Return their number."""
         waiting = {*self._queue, *self._pending_rows}
         failed = [
             row
@@ -299,7 +294,7 @@ class Optimizer:
     @property
     @_in_turn
     def nfev(self) -> int:
-        """The number of results so far, told or added, failures included."""
+        """The number of results reported with `tell` or `add`, including failures."""
         return len(self._history.evaluations)
 
     @property
@@ -311,7 +306,7 @@ class Optimizer:
     @property
     @_in_turn
     def pending(self) -> list[Trial]:
-        """The trials that were asked for and not yet told."""
+        """The trials that `ask` has returned, and that have no result yet."""
         return [
             Trial(key, self.space.point(each.row), each.row) for key, each in self._pending.items()
         ]
@@ -319,14 +314,14 @@ class Optimizer:
     @property
     @_in_turn
     def best(self) -> tuple[Point, float] | None:
-        """The point with the lowest value so far, and that value. Cheaper than `result`."""
+        """The best feasible point so far and its value, or None. This is faster than `result`."""
         best = self._history.best
         return None if best is None else (self.space.point(best.row), best.outcome.value)
 
     @property
     @_in_turn
     def stop_reason(self) -> StopReason | None:
-        """Why `ask` has no more points, or None while the search goes on."""
+        """The reason why the search has stopped, or None if it can continue."""
         # A search may test its stop only when it is asked, so a look counts as a call.
         reason = self._reason_to_stop()
         if (look := ("_reason_to_stop", (), reason)) not in self._calls[-1:]:
@@ -345,14 +340,14 @@ class Optimizer:
     @property
     @_in_turn
     def message(self) -> str:
-        """The state of the search, in a sentence."""
-        return state_of(self._setup, self.stop_reason, self.nit)
+        """A sentence that says why the search has stopped, or that it can continue."""
+        return describe_stop(self._setup, self.stop_reason, self.nit)
 
     @property
     @_in_turn
     def summary(self) -> "Result":
-        """The part of `result` that costs nothing: no history, errors or averaging of noise."""
-        return summary_of(self._history, self.nit)
+        """A fast subset of `result`, without the history, standard errors or noise averaging."""
+        return build_summary(self._history, self.nit)
 
     @property
     @_in_turn
@@ -360,19 +355,21 @@ class Optimizer:
         """The best point so far, as a `scipy.optimize.OptimizeResult`.
 
         It has `x`, `fun`, `nfev`, `nfail`, `nit`, `success`, `message`, `stop_reason` and
-        `history`. Without any successful evaluation, `x` is None and `success` is False.
-        `converged` says whether `x` was shown to be a local minimum, `minima` lists it and the
-        other minima that were found, and `at_bounds` names the parameters on a bound.
-        `feasible` says whether `x` is allowed, and `constraints` and `info` are its `Outcome`'s.
-        For residuals there are the fields of `least_squares`, and for objectives those of `pareto`.
-        With `noisy`, `x` has the best estimated mean, `fun` is that estimate and
+        `history`. If no evaluation has succeeded, `x` is None and `success` is False. `converged`
+        says whether `x` was shown to be a local minimum. `minima` lists `x` and the other minima
+        that were found. `at_bounds` names the parameters that are on a bound. `feasible` says
+        whether `x` satisfies the constraints. `constraints` and `info` come from its `Outcome`.
+
+        A fit also has the fields of `least_squares`, and several objectives give those of `pareto`.
+        With `noisy`, `x` is the point with the best estimated mean, `fun` is that estimate, and
         `fun_error` is its standard error.
 
-        `history` is a dict. One entry an evaluation: "x", "value" (NaN for a failure; for
-        residuals, the cost), "best" (so far), "failure" (its cause, or None), "feasible",
-        "constraints", "info" and "generation". `to_frame()` gives these as a pandas table.
-        One entry a generation: "z", "population_size", "evaluations" and "saved". A fit also has
-        each evaluation's "residuals", and their "labels" if they came with an index or a mask.
+        `history` is a dict. These keys have one entry per evaluation: "x", "value" (NaN for a
+        failure, and the cost for a fit), "best" (the best value so far), "failure" (its cause, or
+        None), "feasible", "constraints", "info" and "generation". `to_frame()` returns the
+        evaluations as a pandas table. These keys have one entry per generation: "z",
+        "population_size", "evaluations" and "saved" (the candidates that were not evaluated). A fit
+        also has each evaluation's "residuals", and their "labels" if they have an index or a mask.
         """
         return result_of(self._setup, self._search, self.stop_reason, self.message)
 
@@ -425,7 +422,10 @@ class Optimizer:
         if row is not None:
             return _Pending(row, self.nit, [None])
         if not self._n_trials and not self.nfev:
-            raise ValueError("no point was found that satisfies the constraints: give one as x0")
+            raise ValueError(
+                "No point was found that satisfies the constraints. Check the constraints, or give "
+                f"a feasible point as {start_point_name()}."
+            )
         is_proven = self._fallback.is_complete
         self._dead_end = StopReason.EXHAUSTED if is_proven else StopReason.NO_POINT_FOUND
         return None

@@ -1,4 +1,4 @@
-"""Every option of an optimisation, checked once. `minimize` documents them."""
+"""The options of an optimisation, and their validation. `minimize` documents them."""
 
 import math
 import os
@@ -7,6 +7,7 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from speciate._messages import in_command
 from speciate._validation import Seed, one_of, positive_number, real_number, whole_number
 from speciate.optimization.goal.observation import Kind
 from speciate.optimization.goal.scoring import Scoring
@@ -21,9 +22,14 @@ Callback: TypeAlias = Callable[..., object]
 WarmStart: TypeAlias = Iterable[tuple[Any, Any]] | Mapping[str, Any]
 
 
+def start_point_name() -> str:
+    """Return what messages call the start point: `x0` in Python, and `start` in a problem file."""
+    return "start" if in_command() else "x0"
+
+
 @dataclass(frozen=True)
 class Options:
-    """None stands for the method's default, or for no limit."""
+    """The validated options of one run. None means the method's default, or no limit."""
 
     space: Space
     scoring: Scoring
@@ -42,7 +48,7 @@ class Options:
     as_printed: bool = False
     keep: str | None = None
     keep_share: float | None = None
-    # An `Optimizer` reads none of the rest.
+    # The options below control how evaluations are run, so an `Optimizer` does not use them.
     workers: int | Executor = 1
     timeout: float | None = None
     max_time: float | None = None
@@ -59,44 +65,56 @@ class Options:
     def __post_init__(self) -> None:
         one_of("method", self.method, ("adaptive", "similarity", "plain"))
         if self.method != "adaptive" and self.scoring.kind is Kind.OBJECTIVES:
-            raise ValueError("several objectives need method='adaptive'")
-        if self.method != "adaptive" and self.space.from_zero:  # Genes run from 0 to 1.
-            object.__setattr__(self, "space", Space(self.space.bounds, from_zero=False))
-        self._check("max_evals", whole_number, 1, MAX_EVALUATIONS)
-        self._check("max_generations", whole_number, 1, math.inf)
-        self._check("population_size", whole_number, 2, MAX_POPULATION)
-        self._check("tol", real_number, 0)
-        self._check("rtol", real_number, 0, 1)
-        self._check("timeout", positive_number)
-        self._check("max_time", positive_number)
+            raise ValueError(f"Several objectives need method='adaptive', but got {self.method!r}.")
+        if self.method != "adaptive" and self.space.zero_origin:  # The GA needs axes from 0 to 1.
+            object.__setattr__(self, "space", Space(self.space.bounds, zero_origin=False))
+        self._validate_if_set("max_evals", whole_number, 1, MAX_EVALUATIONS)
+        self._validate_if_set("max_generations", whole_number, 1, math.inf)
+        self._validate_if_set("population_size", whole_number, 2, MAX_POPULATION)
+        self._validate_if_set("tol", real_number, 0)
+        self._validate_if_set("rtol", real_number, 0, 1)
+        self._validate_if_set("timeout", positive_number)
+        self._validate_if_set("max_time", positive_number)
         if not 0 < real_number("confidence", self.confidence) < 1:
             raise ValueError(
-                f"confidence must be a probability such as 0.95, not {self.confidence!r}"
+                f"confidence must be a probability such as 0.95, but got {self.confidence!r}."
             )
         if not (self.callback is None or callable(self.callback)):
-            raise ValueError(f"callback must be a function, not {self.callback!r}")
+            raise ValueError(f"callback must be a function, but got {self.callback!r}.")
         if not isinstance(self.journal, str | os.PathLike | None):
-            raise ValueError(f"journal must be a path, not {self.journal!r}")
-        self._check_similarity()
+            raise ValueError(f"journal must be a path, but got {self.journal!r}.")
+        self._validate_similarity_options()
 
     @property
     def tolerances(self) -> tuple[float, float] | None:
-        """`tol` and `rtol`, if either is given."""
-        return None if self.tol is self.rtol is None else (self.tol or 0.0, self.rtol or 0.0)
+        """`(tol, rtol)` with 0 for an unset one, or None if neither is set."""
+        if self.tol is None and self.rtol is None:
+            return None
+        return self.tol or 0.0, self.rtol or 0.0
 
-    def _check(self, name: str, check: Callable[..., float], *limits: float) -> None:
-        if (value := getattr(self, name)) is not None:
-            object.__setattr__(self, name, check(name, value, *limits))
+    def _validate_if_set(self, name: str, validate: Callable[..., float], *limits: float) -> None:
+        """Replace the option `name` with `validate(name, value, *limits)`, unless it is None."""
+        value = getattr(self, name)
+        if value is not None:
+            object.__setattr__(self, name, validate(name, value, *limits))
 
-    def _check_similarity(self) -> None:
-        own = {"as_printed": self.as_printed or None, "keep": self.keep}
-        for name, value in (own | {"keep_share": self.keep_share}).items():
+    def _validate_similarity_options(self) -> None:
+        """Check the options that only `method="similarity"` accepts."""
+        values = {
+            "as_printed": self.as_printed or None,
+            "keep": self.keep,
+            "keep_share": self.keep_share,
+        }
+        for name, value in values.items():
             if value is not None and self.method != "similarity":
-                raise ValueError(f"{name} applies only to method='similarity'")
+                raise ValueError(f"{name} applies only to method='similarity'.")
         if self.keep is not None:
             one_of("keep", self.keep, ("farther", "nearer"))
-        if (share := self.keep_share) is not None:
-            if not 0 < real_number("keep_share", share) <= 1:
-                raise ValueError(f"keep_share must be above 0 and at most 1, not {share!r}")
-            if self.z is not None or self.as_printed:
-                raise ValueError("keep_share solves the repaired rule for Z: omit z and as_printed")
+        if self.keep_share is None:
+            return
+        if not 0 < real_number("keep_share", self.keep_share) <= 1:
+            raise ValueError(
+                f"keep_share must be above 0 and at most 1, but got {self.keep_share!r}."
+            )
+        if self.z is not None or self.as_printed:
+            raise ValueError("keep_share chooses Z, and cannot be combined with z or as_printed.")

@@ -1,17 +1,20 @@
-"""The result that users get: the best point, what is known of it, and the history."""
+"""Building the result of a search: the best point, its convergence message, and the history."""
 
 import math
 from copy import deepcopy
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from speciate.optimization import surroundings
-from speciate.optimization.fits.report import UNKNOWN, report_on_fit
+from speciate._messages import counted
+from speciate._validation import FloatArray
+from speciate.optimization import result_notes
+from speciate.optimization.fits.report import EMPTY_FIT_FIELDS, report_fit
 from speciate.optimization.goal.observation import Kind, Observation
-from speciate.optimization.history import History
+from speciate.optimization.history import Evaluation, History
 from speciate.optimization.methods.base import Search, Setup
+from speciate.optimization.options import start_point_name
 from speciate.optimization.space import Row, Space
 from speciate.optimization.stop_reason import StopReason
 
@@ -19,179 +22,241 @@ if TYPE_CHECKING:
     from speciate.optimization.frame import Result
 
 
-def summary_of(history: History, nit: int) -> "Result":
-    """Return the lowest value so far, or the front, and the counts."""
+class _BestPoint(NamedTuple):
+    """The point that a result reports as `x`."""
+
+    archive_index: int
+    row: Row
+    outcome: Observation
+
+
+def build_summary(history: History, nit: int) -> "Result":
+    """Return a result with only the best point (or the Pareto front) and the counts."""
     counts = {"nfev": len(history.evaluations), "nfail": history.n_failures, "nit": nit}
     counts["feasible"] = history.best is not None
     if history.kind is Kind.OBJECTIVES:
-        return new_result(_front(history) | counts)
+        return _new_result(_front_fields(history) | counts)
     best = history.best or history.nearest_miss
-    row, outcome = (best.row, best.outcome) if best else (None, Observation(math.nan))
-    return new_result(_solution(history, row, outcome) | counts)
+    if best is None:
+        return _new_result(_point_fields(history, None, Observation(math.nan)) | counts)
+    return _new_result(_point_fields(history, best.row, best.outcome) | counts)
 
 
-def state_of(setup: Setup, reason: StopReason | None, nit: int) -> str:
-    """Return why the search has stopped, or that it has not, in a sentence."""
+def describe_stop(setup: Setup, reason: StopReason | None, nit: int) -> str:
+    """Return a sentence that says why the search has stopped, or that it has not."""
     options = setup.options
-    given = {"tol": options.tol, "rtol": options.rtol}
-    within = " and ".join(f"{name} = {each:g}" for name, each in given.items() if each is not None)
+    tolerances = " and ".join(
+        f"{name} = {value:g}"
+        for name, value in (("tol", options.tol), ("rtol", options.rtol))
+        if value is not None
+    )
     match reason:
         case StopReason.TOL if setup.history.kind is Kind.OBJECTIVES:
-            return f"The front has stopped moving by more than {within}."
+            return f"The Pareto front has stopped moving by more than {tolerances}."
         case StopReason.TOL:
+            better = "better on average" if options.noisy else "better"
             return (
-                f"Converged locally: with {100 * options.confidence:.10g}% confidence, no point "
-                f"nearby is better{' on average' if options.noisy else ''} by more than {within}."
+                f"Converged locally: with {100 * options.confidence:.10g}% confidence, no nearby "
+                f"point is {better} by more than {tolerances}."
             )
         case StopReason.MAX_GENERATIONS:
-            return f"Finished max_generations = {nit:,}."
+            return f"Reached the limit of max_generations = {nit:,}."
         case StopReason.EXHAUSTED:
-            return "No allowed point is left to evaluate."
+            return "No feasible point is left to evaluate."
         case StopReason.NO_POINT_FOUND:
-            return "No new point was found that satisfies the constraints; some may be left."
-    return "The search can go on."
+            return "No new point was found that satisfies the constraints, although some may exist."
+    return "The search can continue."
 
 
 def result_of(setup: Setup, search: Search, reason: StopReason | None, message: str) -> "Result":
-    """Return everything that `Optimizer.result` describes."""
+    """Build the full result that `Optimizer.result` documents. Notes are added to `message`."""
     history = setup.history
-    result = summary_of(history, len(search.generations))
-    result.update(success=False, converged=False, stop_reason=reason and reason.value)
+    result = build_summary(history, len(search.generations))
+    result.update(success=False, converged=False, stop_reason=reason.value if reason else None)
     result.update(minima=[], at_bounds=[], history=history.columns(search.generations))
     if setup.options.noisy:
         result.update(fun_error=math.nan)
     if history.kind is Kind.RESIDUALS:
-        result.update(UNKNOWN)
+        result.update(EMPTY_FIT_FIELDS)
     notes = ["No evaluation has succeeded."]
     if history.best is not None:
         if history.kind is Kind.OBJECTIVES:
-            notes = [f"The front has {len(result.fun):,} point{'s' * (len(result.fun) > 1)}."]
+            notes = [f"The Pareto front has {counted(len(result.fun), 'point')}."]
             if reason is not StopReason.EXHAUSTED:
-                notes.append("It may be a local one, which another seed could beat.")
+                notes.append("It may be a local front, and another seed may find a better one.")
             result.update(converged=reason in (StopReason.TOL, StopReason.EXHAUSTED))
         else:
-            notes = _describe_best(result, setup, search, reason)
-        mostly_failed = 2 * result.nfail > result.nfev and not result.converged
-        result.update(success=not mostly_failed and reason is not StopReason.NO_POINT_FOUND)
-        if 2 * result.nfail > result.nfev:
+            notes = _assess_best_point(result, setup, search, reason)
+        most_failed = 2 * result.nfail > result.nfev
+        is_unreliable = most_failed and not result.converged
+        result.update(success=not is_unreliable and reason is not StopReason.NO_POINT_FOUND)
+        if most_failed:
             notes.insert(0, f"Most evaluations failed: {result.nfail:,} of {result.nfev:,}.")
     elif history.nearest_miss is not None:
-        notes = [surroundings.breaches(history.nearest_miss.outcome)]
+        notes = [result_notes.describe_violations(history.nearest_miss.outcome)]
     note = " ".join(filter(None, notes))
     result.update(note=note, message=f"{message} {note}".strip())
     return result
 
 
-def _describe_best(
-    result: Any, setup: Setup, search: Search, reason: StopReason | None
+def _assess_best_point(
+    result: "Result", setup: Setup, search: Search, reason: StopReason | None
 ) -> list[str]:
-    """Fill in what is known of the best point, and return that in sentences."""
-    history, noisy = setup.history, setup.options.noisy
-    assert history.best is not None
-    space, ends = history.space, search.minima()
-    index, row, outcome = history.archive.best() or 0, history.best.row, history.best.outcome
-    centres = [place for place, _ in ends[:2]]
-    # The lowest mean might be at a point that is not allowed.
-    can_average = noisy and result.nfev - result.nfail > 1 and not outcome.constraints.size
-    if can_average and (estimate := history.archive.best_mean(centres)):
-        index, value, error, expected = estimate
-        row, outcome = history.archived[index], history.by_row[history.archived[index]].outcome
-        outcome = replace(outcome, value=value, residuals=np.array(expected))
-        result.update(_solution(history, row, outcome), fun_error=error)
-
+    """Set `converged`, `minima`, `at_bounds` and a fit's fields in `result`. Return the notes."""
+    history, space = setup.history, setup.history.space
+    index, row, outcome = _choose_best_point(result, setup, search)
     is_minimum = search.is_settled() or reason is StopReason.EXHAUSTED
-    converged, on_fit = is_minimum or reason is StopReason.TOL, []
-    stderr, (strayed, adrift) = np.full(len(row), math.nan), search.drift(index)
-    if history.kind is Kind.RESIDUALS:
-        fit = report_on_fit(
-            history, index, outcome, search.jacobian(), (strayed, adrift), is_minimum, noisy
-        )
+    converged = is_minimum or reason is StopReason.TOL
+    # These axes are far from the start point. Along the diverged ones, the objective is flat too.
+    far_axes, diverged_axes = search.drift(index)
+    stderr = np.full(len(row), math.nan)
+    fit_notes = []
+    is_fit = history.kind is Kind.RESIDUALS
+    if is_fit:
+        fit = report_fit(
+            history, index, outcome, search.jacobian(), far_axes, diverged_axes,
+            is_minimum=is_minimum, noisy=setup.options.noisy,
+        )  # fmt: skip
         result.update(fit.fields)
         converged = converged or fit.has_converged
-        on_fit, stderr, adrift = fit.notes, fit.stderr, fit.adrift
+        fit_notes, stderr, diverged_axes = fit.notes, fit.stderr, fit.diverged_axes
+    converged = converged and not diverged_axes
 
-    level = surroundings.level_with(outcome.value, result.history["value"])
-    lesser = [place for place, found in ends[1:] if found and not search.drift(place)[1]]
-    others = [history.by_row[history.archived[place]] for place in lesser]
-    n_level = sum(each.outcome.value <= level for each in others)
+    tie_value = result_notes.tie_threshold(outcome.value, result.history["value"])
+    other_minima = _find_other_minima(history, search)
+    n_tied = sum(minimum.outcome.value <= tie_value for minimum in other_minima)
     if np.isinf(stderr).any():
-        # What the data leave open is a valley, all of whose points are the one minimum.
-        others, n_level = others[n_level:], 0
-    converged = converged and not adrift
-    minima = [(row, outcome.value), *((each.row, each.outcome.value) for each in others)]
-    is_fit = history.kind is Kind.RESIDUALS
-    result.update(converged=converged, minima=[minimum_at(space, *each, is_fit) for each in minima])
-    on_bounds = surroundings.on_bounds(history, row, level, stderr)
-    result.update(at_bounds=[space.names[each] if space.names else each for each in on_bounds])
-    if adrift:
-        lost = ", ".join(space.label(at) for at, axis in space.free_reals.items() if axis in adrift)
-        verdict = (
-            f"Not converged: {lost} ran far from x0, to where the model seems to have levelled "
-            "off. Give a closer x0, without zeros, or tighter bounds."
-        )
-    else:
-        verdict = _verdict(converged, len(result.minima), search.finds_new_basins(), reason)
+        # An undetermined parameter gives a flat valley, so the tied minima are all the same one.
+        other_minima = other_minima[n_tied:]
+        n_tied = 0
+    minima = [minimum_at(space, row, outcome.value, is_fit)]
+    minima += [minimum_at(space, other.row, other.outcome.value, is_fit) for other in other_minima]
+    sides = result_notes.find_active_bounds(history, row, tie_value, stderr)
+    at_bounds = [space.names[parameter] for parameter in sides] if space.names else list(sides)
+    result.update(converged=converged, minima=minima, at_bounds=at_bounds)
+
+    notes = []
+    if diverged_axes:
+        notes.append(_describe_divergence(space, diverged_axes))
+    elif reason not in (StopReason.TOL, StopReason.EXHAUSTED):  # `describe_stop` covers these.
+        notes.append(_describe_convergence(converged, len(minima), search.finds_new_basins()))
+    if n_tied:
+        notes.append(f"{n_tied + 1} minima are equally low, and may lie in one flat valley.")
+    if not converged:
+        notes.append(result_notes.describe_nearby_failures(history, row))
     return [
-        verdict,
-        f"{n_level + 1} minima are equally low, and may lie in one flat valley." * (n_level > 0),
-        "" if converged else surroundings.failures(history, row),
-        *(f"{space.label(each)} is on its {side} bound." for each, side in on_bounds.items()),
-        surroundings.constraint(setup.constraints, history, row),
-        surroundings.active_constraints(history, outcome),
-        surroundings.ties(history, outcome.value, converged or bool(adrift)),
-        *on_fit,
+        *notes,
+        *(f"{space.label(parameter)} is on its {side} bound." for parameter, side in sides.items()),
+        result_notes.describe_feasible_boundary(setup.constraints, history, row),
+        result_notes.describe_active_constraints(history, outcome),
+        result_notes.describe_ties(history, outcome.value, not (converged or diverged_axes)),
+        *fit_notes,
     ]
 
 
-def _verdict(converged: bool, count: int, finds_basins: bool, reason: StopReason | None) -> str:
-    if reason in (StopReason.TOL, StopReason.EXHAUSTED):
-        return ""
+def _choose_best_point(result: "Result", setup: Setup, search: Search) -> _BestPoint:
+    """Return the point with the lowest value or, for a noisy objective, the lowest estimated mean.
+
+    In the second case, also write that point and the estimate's standard error into `result`.
+    """
+    history = setup.history
+    assert history.best is not None
+    # With an `Outcome`'s constraints, the lowest mean might be at an infeasible point.
+    has_constraints = history.best.outcome.constraints.size > 0
+    if setup.options.noisy and result.nfev - result.nfail > 1 and not has_constraints:
+        two_best_minima = [index for index, _ in search.minima()[:2]]
+        if estimate := history.archive.best_mean(two_best_minima):
+            index, mean, standard_error, mean_residuals = estimate
+            row = history.archived[index]
+            outcome = history.by_row[row].outcome
+            outcome = replace(outcome, value=mean, residuals=np.array(mean_residuals))
+            result.update(_point_fields(history, row, outcome), fun_error=standard_error)
+            return _BestPoint(index, row, outcome)
+    return _BestPoint(history.archive.best() or 0, history.best.row, history.best.outcome)
+
+
+def _find_other_minima(history: History, search: Search) -> list[Evaluation]:
+    """Return the confirmed local minima after the best point, lowest first."""
+    minima = []
+    for index, is_minimum in search.minima()[1:]:
+        if is_minimum:
+            _, diverged_axes = search.drift(index)
+            if not diverged_axes:
+                minima.append(history.by_row[history.archived[index]])
+    return minima
+
+
+def _describe_divergence(space: Space, axes: list[int]) -> str:
+    """Name the parameters that moved far from the start point, into a flat region."""
+    names = [space.label(index) for index, axis in space.free_reals.items() if axis in axes]
+    return (
+        f"Not converged: {', '.join(names)} moved far from {start_point_name()}, into a region "
+        "where the objective seems to be flat. Start closer to the solution and avoid start values "
+        "of zero, or use tighter bounds."
+    )
+
+
+def _describe_convergence(converged: bool, n_minima: int, may_find_more: bool) -> str:
+    """Say whether the search converged, and whether more evaluations may find a lower value."""
     if not converged:
         return "Not converged: more evaluations may lower the value."
-    found = "a minimum" if count == 1 else f"the lowest of {count} minima that were found"
-    advice = " There may be deeper basins, which more evaluations could find." * finds_basins
-    return f"Converged to {found}.{advice}"
+    minimum = "a minimum" if n_minima == 1 else f"the lowest of {n_minima} minima that were found"
+    if may_find_more:
+        return f"Converged to {minimum}. More evaluations may find a lower minimum elsewhere."
+    return f"Converged to {minimum}."
 
 
-def _solution(history: History, row: Row | None, outcome: Observation) -> dict[str, Any]:
-    x = None if row is None else history.space.point(row)
-    value, scoring = outcome.value, history.scoring
-    found = {"x": x, "fun": value, "constraints": _margins(outcome), "info": deepcopy(outcome.info)}
+def _point_fields(history: History, row: Row | None, outcome: Observation) -> dict[str, Any]:
+    """Return the result's fields for one point. `row` is None if no evaluation has succeeded."""
+    fields = {
+        "x": None if row is None else history.space.point(row),
+        "fun": outcome.value,
+        "constraints": _constraints_field(outcome),
+        "info": deepcopy(outcome.info),
+    }
     if history.kind is not Kind.RESIDUALS:
-        return found
-    # Without a loss these are the same, but under noise the search's are averaged.
-    residuals = (
-        scoring.plain_residuals(outcome) if scoring.loss.is_robust and row else outcome.residuals
-    )
-    return found | {"fun": row and residuals.copy(), "cost": value, "sum_of_squares": 2 * value}
+        return fields
+    if row is None:
+        residuals = None
+    elif history.scoring.loss.is_robust:
+        residuals = history.scoring.residuals_before_loss(outcome).copy()
+    else:
+        residuals = outcome.residuals.copy()  # For a noisy model, these are the estimated means.
+    return fields | {"fun": residuals, "cost": outcome.value, "sum_of_squares": 2 * outcome.value}
 
 
-def _margins(outcome: Observation) -> Any:
-    names, margins = outcome.constraint_names, outcome.constraints.copy()
-    return dict(zip(names, margins.tolist(), strict=True)) if names else margins
+def _constraints_field(outcome: Observation) -> dict[str, float] | FloatArray:
+    """Return a copy of an evaluation's constraint values, as a dict if they have names."""
+    if outcome.constraint_names:
+        return dict(zip(outcome.constraint_names, outcome.constraints.tolist(), strict=True))
+    return outcome.constraints.copy()
 
 
-def _front(history: History) -> dict[str, Any]:
-    space, front = history.space, [history.evaluations[at] for at in history.front]
-    points = [space.point(each.row) for each in front]
-    width = history.example.objectives.size if history.example else 0
+def _front_fields(history: History) -> dict[str, Any]:
+    """Return the result's fields for the Pareto front, each with one entry per point."""
+    space = history.space
+    front = [history.evaluations[index] for index in history.front]
+    points = [space.point(evaluation.row) for evaluation in front]
+    objectives = np.array([evaluation.outcome.objectives for evaluation in front])
+    n_objectives = history.example.objectives.size if history.example else 0
     return {
         "x": points if space.names else np.array(points).reshape(-1, len(space.parameters)),
-        "fun": np.array([each.outcome.objectives for each in front]).reshape(len(front), width),
-        "constraints": [_margins(each.outcome) for each in front],
-        "info": [each.outcome.info for each in front],
+        "fun": objectives.reshape(len(front), n_objectives),
+        "constraints": [_constraints_field(evaluation.outcome) for evaluation in front],
+        "info": [evaluation.outcome.info for evaluation in front],
     }
 
 
 def minimum_at(space: Space, row: Row, value: float, is_fit: bool) -> "Result":
-    """Return an entry of a result's `minima`."""
-    squares = {"sum_of_squares": 2 * value} if is_fit else {}
-    return new_result({"x": space.point(row), "fun": value} | squares)
+    """Build one entry of a result's `minima`. For a fit, `value` is half the sum of squares."""
+    minimum = _new_result({"x": space.point(row), "fun": value})
+    if is_fit:
+        minimum.update(sum_of_squares=2 * value)
+    return minimum
 
 
-def new_result(fields: dict[str, Any]) -> "Result":
-    """Return `fields` as a result."""
-    # Imported late, because SciPy takes far longer to load than a search takes to start.
+def _new_result(fields: dict[str, Any]) -> "Result":
+    # This import is late because SciPy takes far longer to load than a search takes to start.
     from speciate.optimization.frame import Result
 
     result = Result()

@@ -1,296 +1,357 @@
-"""Parameters, and their map to the box in which every search works."""
+"""The search space: conversions between the user's parameters and the unit box."""
 
 import itertools
 import math
 from collections.abc import Mapping
 from functools import cached_property
 from operator import le
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from speciate._core.optimization import Grid
+from speciate._messages import counted
 from speciate._validation import FloatArray, native_array
 from speciate.optimization.parameters import (
     MAX_PARAMETERS,
     Categorical,
     Integer,
+    Parameter,
     Real,
     Share,
-    as_pairs,
-    number_of,
-    range_of,
+    convert_scipy_bounds,
+    decode_value,
+    encode_value,
+    numeric_range,
     read_bounds,
-    value_of,
 )
-from speciate.optimization.shares import ROUNDING, mixtures
+from speciate.optimization.shares import SUM_TOLERANCE, find_share_groups
 
-# Pickles of release 0.1.0 look for these here.
+# Pickles from release 0.1.0 import the parameter classes from this module.
 __all__ = ["Categorical", "Integer", "Point", "Real", "Row", "Space"]
 
-# A model's cost grows fast with its coordinates, so categories share out at most this many.
-CHOICE_COORDINATES = 24
-# Bounds are generous if the sizes' geometric mean is under the first share of them, or any one
-# size is under the second.
-GENEROUS = (0.02, 1e-3)
+#: The limit on one-hot axes in total, because the surrogate's cost grows fast with the dimension.
+MAX_ONE_HOT_AXES = 24
+#: Bounds are "wide" if the geometric mean of |value| / (high - low) is below this.
+WIDE_MEAN_RATIO = 0.02
+#: Bounds are also wide if that ratio is below this for any one parameter.
+WIDE_SINGLE_RATIO = 1e-3
 
 Point: TypeAlias = FloatArray | dict[str, Any]
-"""What the objective gets: an array, or a dict if the parameters have names."""
+"""A point as the objective receives it: an array, or a dict if the parameters have names."""
 
 Row: TypeAlias = tuple[float, ...]
-"""A point as one plain number a parameter, with a category as its index. Exact and hashable."""
+"""A point as an exact, hashable tuple: one float per parameter, with a choice as its index."""
+
+
+class _Axis(NamedTuple):
+    """One axis of the unit box, as `Grid` takes it."""
+
+    low: float
+    n_levels: int
+    is_unordered: bool
 
 
 class Space:
-    """The parameters of one problem, and the three forms of a point: user's, row and unit.
+    """The parameters of a problem, and conversions between the three forms of a point.
 
-    In the box, whose sides have length 1, a real or integer parameter is one coordinate and a
-    fixed one is none. A category has a coordinate a choice, of which the largest wins, unless it
-    has only two choices or very many. A coordinate is 0 where its parameter is nearest to zero.
+    The forms are a `Point` for the user, a `Row` for storage, and coordinates in the unit box
+    (`unit`) for the search. A real or integer parameter has one axis in the box, and a fixed one
+    has none. A categorical parameter is one-hot encoded, unless it has two choices or very many.
+    Every axis has length 1. A linear axis has its origin where the parameter is nearest to zero,
+    so that small values keep their precision in wide bounds.
 
     Attributes
     ----------
-    names : the parameters' names, or None if the objective takes an array.
-    parameters : one `Real`, `Integer`, `Share` or `Categorical` each.
-    dimension : the number of coordinates of the box.
-    corner : the lowest value of each coordinate.
-    levels : per coordinate, how many values it takes; 0 for a real one.
-    grid : the box as Rust knows it, which alone rounds to integers and categories.
-    size : how many points there are, which is infinite if any real parameter is free.
+    names : the names of the parameters, or None if the objective takes an array.
+    parameters : a list of `Real`, `Integer`, `Share` or `Categorical`.
+    dimension : the number of axes of the box.
+    corner : the lower end of each axis, with shape (dimension,).
+    levels : the number of values on each axis, or 0 if the axis is continuous.
+    grid : the box in Rust, which rounds coordinates to integers and choices.
+    size : the number of distinct points. It is infinite if any parameter is continuous.
     """
 
-    def __init__(self, bounds: Any, may_be_ends: bool = False, from_zero: bool = True) -> None:
-        """With `may_be_ends`, `bounds` may be SciPy's pair of all lower and all upper bounds.
+    def __init__(
+        self, bounds: Any, allow_scipy_form: bool = False, zero_origin: bool = True
+    ) -> None:
+        """With `allow_scipy_form`, `bounds` may also be `(lower bounds, upper bounds)`.
 
-        Without `from_zero`, every coordinate runs from 0 to 1.
+        With `zero_origin=False`, every axis runs from 0 to 1.
         """
-        self.names, self.parameters = read_bounds(as_pairs(bounds) if may_be_ends else bounds)
-        self._low, self._high, self._step = np.array(list(map(range_of, self.parameters)), float).T
-        ranges = np.column_stack([self._low, self._high])
-        self._mixtures = mixtures(self.parameters)
-        for each in self._mixtures:  # The box holds their cuts.
-            ranges[each.members] = [
-                (0, low < high) for low, high in zip(each.low, each.high, strict=True)
-            ]
-            ranges[each.members[-1]] = 0
-        self._ends = ranges.T.copy()
-        self._log = np.array([getattr(p, "log", False) for p in self.parameters])
-        self._whole = self._step > 0
-        self._has_steps = bool(self._whole.any())
-        self._stepped = [
-            (at, p) for at, p in enumerate(self.parameters) if isinstance(p, Real) and p.step
-        ]
-        self._is_category = is_category = np.array(
-            [isinstance(p, Categorical) for p in self.parameters]
+        self.names, self.parameters = read_bounds(
+            convert_scipy_bounds(bounds) if allow_scipy_form else bounds
         )
-        self._is_linear = (
-            ~self._log & ~is_category & [not isinstance(p, Share) for p in self.parameters]
-        )
-        ranges += np.outer(self._step, (-0.5, 0.5))
-        self._counts = np.rint(
-            np.ptp(ranges, axis=1) * self._whole / np.where(self._whole, self._step, 1)
-        ).astype(np.int64)
-        ranges[self._log] = np.log(ranges[self._log])
-        start, self._width = ranges[:, 0], ranges[:, 1] - ranges[:, 0]
-        self.from_zero = from_zero
-        self._origin = np.where(self._is_linear & from_zero, np.clip(0, *ranges.T), start)
-        free = (self._ends[0] < self._ends[1]) & (self._width > 0)
-        # Log-scaled integers have unequal cells, so they are real in the box, and rounded here.
-        counts = self._counts * ~self._log
-        many = sorted(np.flatnonzero(is_category & (counts > 2)).tolist(), key=counts.__getitem__)
-        spread = sorted(np.array(many, int)[np.cumsum(counts[many]) <= CHOICE_COORDINATES].tolist())
+        self.zero_origin = zero_origin
+        # The private arrays have one entry per parameter.
+        ranges = np.array([numeric_range(parameter) for parameter in self.parameters], float)
+        self._low, self._high, self._step = ranges.T
+        self._share_groups = find_share_groups(self.parameters)
+        self._classify_parameters()
+        start_offsets = self._set_scales()
+        is_free = (self._search_low < self._search_high) & (self._width > 0)
+        if is_free.sum() > MAX_PARAMETERS:
+            raise ValueError(
+                f"There can be at most {MAX_PARAMETERS} free parameters, but got {is_free.sum():,}."
+            )
+        self._build_grid(is_free, start_offsets)
+        # A continuous parameter has 0 levels, which makes the product 0.
+        self.size: float = math.prod(self._n_levels[is_free].tolist()) or math.inf
 
-        scalars = self._scalars = np.setdiff1d(np.flatnonzero(free), spread)
-        corner = (start - self._origin)[scalars] / self._width[scalars]
-        axes = list(
-            zip(corner, counts[scalars].tolist(), is_category[scalars].tolist(), strict=True)
-        )
-        self._groups: dict[int, slice] = {}
-        for index in spread:
-            self._groups[index] = slice(len(axes), len(axes) + counts[index])
-            axes += [(0.0, 2, False)] * counts[index]
-        # If every parameter is fixed, the box is a single cell.
-        axes = axes or [(0.0, 1, False)]
-        self.corner: FloatArray = np.array([low for low, _, _ in axes])
-        self.levels: list[int] = [levels for _, levels, _ in axes]
+    def _classify_parameters(self) -> None:
+        """Record which parameters are log-scaled, discrete, categorical or on a linear scale."""
+        parameters = self.parameters
+        self._is_log = np.array([getattr(parameter, "log", False) for parameter in parameters])
+        self._is_discrete = self._step > 0
+        self._has_discrete = bool(self._is_discrete.any())
+        self._is_categorical = np.array([isinstance(p, Categorical) for p in parameters])
+        is_share = np.array([isinstance(parameter, Share) for parameter in parameters])
+        self._is_linear = ~(self._is_log | self._is_categorical | is_share)
+        self._stepped_reals = {
+            index: parameter
+            for index, parameter in enumerate(parameters)
+            if isinstance(parameter, Real) and parameter.step
+        }
+
+    def _set_scales(self) -> FloatArray:
+        """Set up the map `value = origin + width * coordinate`, in logarithms on a log scale.
+
+        Return the lower end of each range minus its origin.
+        """
+        ranges = np.column_stack([self._low, self._high])
+        for group in self._share_groups:
+            # Shares are searched as stick-breaking cuts in [0, 1]. Fixed and last shares have none.
+            ranges[group.indices, 0] = 0
+            ranges[group.indices, 1] = np.where(group.low < group.high, 1, 0)
+            ranges[group.indices[-1]] = 0
+        self._search_low, self._search_high = ranges.T.copy()
+        # Half a step more at each end gives every discrete value an interval of the same width.
+        ranges += np.outer(self._step, (-0.5, 0.5))
+        n_levels = np.zeros(len(ranges))
+        np.divide(np.ptp(ranges, axis=1), self._step, out=n_levels, where=self._is_discrete)
+        self._n_levels = np.rint(n_levels).astype(np.int64)
+        ranges[self._is_log] = np.log(ranges[self._is_log])
+        start, end = ranges.T
+        self._width: FloatArray = end - start
+        self._origin = np.where(self._is_linear & self.zero_origin, np.clip(0, start, end), start)
+        return np.asarray(start - self._origin)
+
+    def _build_grid(self, is_free: NDArray[np.bool_], start_offsets: FloatArray) -> None:
+        """Lay out the axes: first the parameters that have one axis, then the one-hot groups."""
+        # Log-scaled integers are unevenly spaced, so their axes are continuous. `row_at` rounds.
+        levels = np.where(self._is_log, 0, self._n_levels)
+        # One-hot encode the parameters with the fewest choices first, up to the limit on axes.
+        candidates = np.flatnonzero(self._is_categorical & (levels > 2))
+        candidates = candidates[np.argsort(levels[candidates], kind="stable")]
+        one_hot = np.sort(candidates[np.cumsum(levels[candidates]) <= MAX_ONE_HOT_AXES])
+        single = self._single_axis = np.setdiff1d(np.flatnonzero(is_free), one_hot)
+        self._axis_low = np.zeros(len(self.parameters))
+        self._axis_low[single] = start_offsets[single] / self._width[single]
+        axes = [
+            _Axis(self._axis_low[index], int(levels[index]), bool(self._is_categorical[index]))
+            for index in single
+        ]
+        self._one_hot_axes: dict[int, slice] = {}
+        for index in one_hot.tolist():
+            self._one_hot_axes[index] = slice(len(axes), len(axes) + levels[index])
+            axes += [_Axis(0.0, 2, False)] * levels[index]
+        if not axes:  # Every parameter is fixed, so the box is a single cell.
+            axes = [_Axis(0.0, 1, False)]
+        self.corner: FloatArray = np.array([axis.low for axis in axes])
+        self.levels: list[int] = [axis.n_levels for axis in axes]
         self.dimension = len(axes)
-        if (count := len(scalars) + len(spread)) > MAX_PARAMETERS:
-            raise ValueError(f"the search takes at most {MAX_PARAMETERS} parameters, not {count:,}")
-        self.grid = Grid(axes, [(each.start, each.stop) for each in self._groups.values()])
-        self.size: float = math.prod(self._counts[free].tolist()) or math.inf
-        self._lowest = np.zeros(len(self.parameters))
-        self._lowest[scalars] = corner
+        self.grid = Grid(axes, [(group.start, group.stop) for group in self._one_hot_axes.values()])
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Space, (self.bounds,)
 
     def row_at(self, unit: FloatArray) -> Row:
-        """Return the point at `unit`, rounded to whole numbers and within the bounds."""
+        """Convert unit-box coordinates to parameter values, rounded to steps and within bounds."""
         unit = self.grid.snap(unit)
-        share = np.zeros(len(self.parameters))
-        share[self._scalars] = unit[: len(self._scalars)]
-        values = self._origin + self._width * share
-        np.exp(values, out=values, where=self._log)
-        low, high = self._ends
-        if self._has_steps:  # A search under constraints comes here a thousand times a point.
-            steps = np.rint(np.divide(values - low, self._step, where=self._whole, out=share * 0))
-            np.copyto(values, low + steps * self._step, where=self._whole)
-            for index, parameter in self._stepped:
+        coordinates = np.zeros(len(self.parameters))
+        coordinates[self._single_axis] = unit[: len(self._single_axis)]
+        values = self._origin + self._width * coordinates
+        np.exp(values, out=values, where=self._is_log)
+        low, high = self._search_low, self._search_high
+        if self._has_discrete:  # A constrained search calls this 1,000 times per evaluation.
+            steps = np.zeros(len(values))
+            steps = np.rint(np.divide(values - low, self._step, out=steps, where=self._is_discrete))
+            np.copyto(values, low + steps * self._step, where=self._is_discrete)
+            for index, parameter in self._stepped_reals.items():
                 values[index] = parameter.after(int(steps[index]))
         values = np.minimum(np.maximum(values, low), high)
-        np.copyto(values, low, where=share <= self._lowest)
-        np.copyto(values, high, where=share >= self._lowest + 1)
-        for each in self._mixtures:
-            values[each.members] = each.shares_at(values[each.members])
-        for index, coordinates in self._groups.items():
-            values[index] = np.argmax(unit[coordinates])
-        return tuple((values + 0.0).tolist())  # -0.0 becomes 0.0
+        # The ends of an axis give the bounds exactly, without rounding error.
+        np.copyto(values, low, where=coordinates <= self._axis_low)
+        np.copyto(values, high, where=coordinates >= self._axis_low + 1)
+        for group in self._share_groups:
+            values[group.indices] = group.to_shares(values[group.indices])
+        for index, axes in self._one_hot_axes.items():
+            values[index] = np.argmax(unit[axes])
+        return tuple((values + 0.0).tolist())  # Adding 0.0 turns -0.0 into 0.0.
 
     def unit_of(self, row: Row) -> FloatArray:
-        """Return the place of `row` in the box."""
+        """Convert parameter values to unit-box coordinates, with shape (dimension,)."""
         values = np.array(row)
-        for each in self._mixtures:
-            values[each.members] = each.cuts_of(values[each.members])
-        np.log(values, out=values, where=self._log)
-        scalars = self._scalars
+        for group in self._share_groups:
+            values[group.indices] = group.to_cuts(values[group.indices])
+        np.log(values, out=values, where=self._is_log)
+        single = self._single_axis
         unit = np.zeros(self.dimension)
-        unit[: len(scalars)] = (values - self._origin)[scalars] / self._width[scalars]
-        for index, coordinates in self._groups.items():
-            unit[coordinates.start + int(row[index])] = 1
+        unit[: len(single)] = (values - self._origin)[single] / self._width[single]
+        for index, axes in self._one_hot_axes.items():
+            unit[axes.start + int(row[index])] = 1
         return self.grid.snap(unit)
 
     def typical_sizes(self, start: FloatArray | None) -> FloatArray:
-        """Return the size that each coordinate is expected to have: 1, unless bounds are generous.
+        """Return a length scale for each axis. It is 1 unless the bounds are wide.
 
-        That is the size of `start` or, where it has none, of the bound nearest to zero or of 1.
+        In wide bounds, a linear axis gets |value| / (high - low). The value is the parameter's at
+        the start point. If that is absent or zero, it is the bound nearest to zero, or at least 1.
         """
-        scalars, sizes = self._scalars, np.ones(self.dimension)
-        values = np.abs(np.array(self.row_at(sizes * 0 if start is None else start)))
-        is_stated = (values > 0) & (start is not None)
-        shares = np.where(is_stated, values, np.maximum(values, 1))[scalars] / self._width[scalars]
-        axes = np.flatnonzero(self._is_linear[scalars])
-        shares = np.clip(shares[axes], 1e-100, 1)
-        if len(axes) and (
-            np.log(shares).mean() < math.log(GENEROUS[0]) or min(shares) < GENEROUS[1]
+        sizes = np.ones(self.dimension)
+        magnitudes = np.abs(self.row_at(np.zeros(self.dimension) if start is None else start))
+        if start is None:
+            magnitudes = np.maximum(magnitudes, 1)
+        magnitudes[magnitudes == 0] = 1
+        ratios = magnitudes[self._single_axis] / self._width[self._single_axis]
+        linear_axes = np.flatnonzero(self._is_linear[self._single_axis])
+        ratios = np.clip(ratios[linear_axes], 1e-100, 1)
+        if len(linear_axes) and (
+            np.log(ratios).mean() < math.log(WIDE_MEAN_RATIO) or min(ratios) < WIDE_SINGLE_RATIO
         ):
-            sizes[axes] = shares
+            sizes[linear_axes] = ratios
         return sizes
 
-    def middle_of_decades(self) -> FloatArray:
-        """Return the box's middle, but by ratio where one bound is over ten times the other."""
-        row, (low, high) = np.array(self.row_at(self.corner + 0.5)), np.abs(self._ends)
-        has_decades = (np.maximum(low, high) / 10 >= np.minimum(low, high)) & self._is_linear
-        has_decades &= np.sign(self._low) * np.sign(self._high) > 0
-        np.copyto(row, np.sign(row) * np.sqrt(low) * np.sqrt(high), where=has_decades)
+    def geometric_centre(self) -> FloatArray:
+        """Return the centre of the box, with the geometric mean of bounds that span a decade."""
+        row = np.array(self.row_at(self.corner + 0.5))
+        low, high = np.abs(self._search_low), np.abs(self._search_high)
+        spans_decade = np.maximum(low, high) / 10 >= np.minimum(low, high)
+        has_one_sign = np.sign(self._low) * np.sign(self._high) > 0
+        geometric_mean = np.sign(row) * np.sqrt(low) * np.sqrt(high)
+        np.copyto(row, geometric_mean, where=spans_decade & has_one_sign & self._is_linear)
         return self.unit_of(tuple(row))
 
-    def on_bounds(self, row: Row, within: FloatArray | None = None) -> dict[int, str]:
-        """Return "lower" or "upper" for each ordered parameter on a bound, or `within` so much."""
+    def active_bounds(self, row: Row, min_tolerances: FloatArray | None = None) -> dict[int, str]:
+        """Map the index of each parameter that is on a bound to "lower" or "upper".
+
+        Fixed, categorical and two-valued parameters are left out.
+        """
         sides = {}
-        for index in np.flatnonzero(self._low < self._high).tolist():
-            is_ordered = not self._is_category[index] and self._counts[index] != 2
-            near_zero = 1e-14 * min(self._high[index] - self._low[index], 1) * ~self._log[index]
+        is_checked = (self._low < self._high) & ~self._is_categorical & (self._n_levels != 2)
+        for index in np.flatnonzero(is_checked).tolist():
+            width = self._high[index] - self._low[index]
             for side, bound in (("lower", self._low[index]), ("upper", self._high[index])):
-                slack = min(1e-9 * abs(bound), 1e-6 * (self._high[index] - self._low[index]))
-                slack = max(slack if bound else near_zero, 0 if within is None else within[index])
-                if is_ordered and abs(row[index] - bound) <= slack:
+                tolerance = min(1e-9 * abs(bound), 1e-6 * width) if bound else 1e-14 * min(width, 1)
+                if min_tolerances is not None:
+                    tolerance = max(tolerance, min_tolerances[index])
+                if abs(row[index] - bound) <= tolerance:
                     sides[index] = side
         return sides
 
     def label(self, index: int) -> str:
-        """Return what a message calls a parameter."""
+        """Return a parameter's name for messages, such as "rate" or "x[0]"."""
         return self.names[index] if self.names else f"x[{index}]"
 
     def by_name(self, values: FloatArray) -> FloatArray | dict[str, float]:
-        """Return one number a parameter, by name if they have names."""
+        """Return one value per parameter as a dict, or unchanged if they have no names."""
         return dict(zip(self.names, values.tolist(), strict=True)) if self.names else values
 
     def point(self, row: Row) -> Point:
-        """Return a fresh copy of `row` in the form that the objective gets."""
+        """Convert `row` to a new array or dict, in the form that the objective receives."""
         if self.names is None:
             return np.array(row, dtype=np.float64)
-        return dict(zip(self.names, map(value_of, self.parameters, row), strict=True))
+        return dict(zip(self.names, map(decode_value, self.parameters, row), strict=True))
 
-    def row_of(self, x: Any, name: str = "x", may_be_partial: bool = False) -> Row:
-        """Check the user's point `x`, and return it as a row.
+    def row_of(self, x: Any, name: str = "x", allow_partial: bool = False) -> Row:
+        """Check a user's point `x`, and convert it to a tuple of floats. Errors call it `name`.
 
-        It may leave out what is fixed or, if it `may_be_partial`, any value: that gets the middle.
+        A dict may omit fixed parameters. With `allow_partial`, any value may be omitted, and is
+        then set to the middle of its range.
         """
-        # A pandas Series has labels, which count for more than its order.
-        if self.names is not None and hasattr(x, "keys") and not isinstance(x, Mapping):
-            is_labelled = any(isinstance(key, str) for key in x.keys())  # noqa: SIM118
-            x = dict(x.items()) if is_labelled else list(x)
-        keys, is_fixed = self.names or range(len(self.parameters)), self._low == self._high
-        if isinstance(x, Mapping) and self.names is not None:
-            needed = set() if may_be_partial else set(itertools.compress(keys, ~is_fixed))
-            if not needed <= set(x) <= set(keys):
-                verb = "may" if may_be_partial else "must"
-                raise ValueError(f"{name} {verb} have the keys {self.names}, not {list(x)}")
-            given = {at: x[key] for at, key in enumerate(keys) if key in x}
-        else:
-            is_list = isinstance(x, list | tuple) and (
-                self.names or any(each is None for each in x)
-            )
-            values = list(x) if is_list else np.atleast_1d(native_array(name, x)).tolist()
-            if len(values) != len(keys):
-                raise ValueError(f"{name} must have {len(keys)} values, not {len(values)}")
-            given = {
-                at: each
-                for at, each in enumerate(values)
-                if each is not None or self._is_category[at] or not may_be_partial
-            }
-        row = (
-            np.array(self.row_at(self.corner + 0.5))
-            if len(given) < len(keys)
-            else np.empty(len(keys))
-        )
-        row[[at for each in self._mixtures for at in each.members]] = math.nan
-        for at, value in given.items():
-            row[at] = number_of(f"{name}[{keys[at]!r}]", self.parameters[at], value)
-        for each in self._mixtures:
-            row[each.members] = each.completed(row[each.members])
-            if abs((total := row[each.members].sum()) - 1) > ROUNDING:
-                raise ValueError(f"the shares in {name} must sum to 1, not {total:.12g}")
+        values = self._values_by_index(x, name, allow_partial)
+        keys = self.names or range(len(self.parameters))
+        row = np.empty(len(keys))
+        if len(values) < len(keys):
+            row[:] = self.row_at(self.corner + 0.5)
+        for group in self._share_groups:
+            row[group.indices] = math.nan
+        for index, value in values.items():
+            row[index] = encode_value(f"{name}[{keys[index]!r}]", self.parameters[index], value)
+        for group in self._share_groups:
+            row[group.indices] = group.fill_missing(row[group.indices])
+            total = row[group.indices].sum()
+            if abs(total - 1) > SUM_TOLERANCE:
+                raise ValueError(f"The shares in {name} must sum to 1, but sum to {total:.12g}.")
         return tuple(row.tolist())
 
+    def _values_by_index(self, x: Any, name: str, allow_partial: bool) -> dict[int, object]:
+        """Return the values that a user's dict, Series, list or array gives, by parameter index."""
+        if self.names is not None and hasattr(x, "keys") and not isinstance(x, Mapping):
+            # Match a pandas Series by its labels if they are strings, and otherwise by position.
+            has_labels = any(isinstance(key, str) for key in x.keys())  # noqa: SIM118
+            x = dict(x.items()) if has_labels else list(x)
+        if self.names is not None and isinstance(x, Mapping):
+            free_names = set(itertools.compress(self.names, self._low != self._high))
+            if not (set(x) <= set(self.names) and (allow_partial or free_names <= set(x))):
+                rule = "may only have" if allow_partial else "must have"
+                raise ValueError(f"{name} {rule} the keys {self.names}, but got {list(x)}.")
+            return {index: x[key] for index, key in enumerate(self.names) if key in x}
+        if isinstance(x, list | tuple) and (self.names or any(value is None for value in x)):
+            values = list(x)
+        else:
+            values = np.atleast_1d(native_array(name, x)).tolist()
+        if len(values) != len(self.parameters):
+            expected = counted(len(self.parameters), "value")
+            raise ValueError(f"{name} must have {expected}, but has {len(values)}.")
+        # In a partial point, None omits a value. For a categorical parameter it is a choice.
+        return {
+            index: value
+            for index, value in enumerate(values)
+            if value is not None or self._is_categorical[index] or not allow_partial
+        }
+
     def holds(self, row: Row) -> bool:
-        """Say whether a row is within the bounds."""
-        low, high = self._limits
+        """Say whether `row` has one value per parameter, and is within the bounds."""
+        low, high = self._bounds_as_lists
         return len(row) == len(low) and all(map(le, low, row)) and all(map(le, row, high))
 
     @cached_property
-    def _limits(self) -> tuple[list[float], list[float]]:
+    def _bounds_as_lists(self) -> tuple[list[float], list[float]]:
+        """The lower and upper bounds. Lists are faster than arrays for checking one point."""
         return self._low.tolist(), self._high.tolist()
 
-    def rows(self) -> list[Row]:
-        """Return every point of a space whose `size` is finite."""
-        steps = zip(self._low, self._step, np.maximum(self._counts, 1), strict=True)
-        values = [(low + step * np.arange(count)).tolist() for low, step, count in steps]
-        for index, parameter in self._stepped:
-            values[index] = list(map(parameter.after, range(self._counts[index])))
+    def all_rows(self) -> list[Row]:
+        """List every point of the space. Its `size` must be finite."""
+        ranges = zip(self._low, self._step, np.maximum(self._n_levels, 1), strict=True)
+        values = [(low + step * np.arange(n_levels)).tolist() for low, step, n_levels in ranges]
+        for index, parameter in self._stepped_reals.items():
+            values[index] = list(map(parameter.after, range(self._n_levels[index])))
         return list(itertools.product(*values))
 
-    def slopes(self, row: Row) -> FloatArray:
-        """Return each parameter's change at `row` per unit of each of the `free_reals`."""
-        slopes = np.diag(self._width * np.where(self._log, row, 1.0))
-        for each in self._mixtures:
-            slopes[np.ix_(each.members, each.members)] = each.slopes(np.array(row)[each.members])
-        return slopes[:, list(self.free_reals)]
+    def transform_jacobian(self, row: Row) -> FloatArray:
+        """Return d(parameter)/d(coordinate) at `row`, with shape (n_parameters, n_free_reals)."""
+        jacobian = np.diag(self._width * np.where(self._is_log, row, 1.0))
+        for group in self._share_groups:
+            shares = np.array(row)[group.indices]
+            jacobian[np.ix_(group.indices, group.indices)] = group.jacobian(shares)
+        return jacobian[:, list(self.free_reals)]
 
     @property
     def is_continuous(self) -> bool:
-        """Whether every parameter that is not fixed is real."""
+        """Whether every axis of the box belongs to a continuous parameter."""
         return len(self.free_reals) == self.dimension
 
     @property
-    def bounds(self) -> Any:
-        """The parameters in the form that they were given in: by name, or as a list."""
-        return (
-            dict(zip(self.names, self.parameters, strict=True)) if self.names else self.parameters
-        )
+    def bounds(self) -> dict[str, Parameter] | list[Parameter]:
+        """The parameters as a `bounds` argument: a dict if they have names, or else a list."""
+        if self.names:
+            return dict(zip(self.names, self.parameters, strict=True))
+        return self.parameters
 
     @property
     def free_reals(self) -> dict[int, int]:
-        """The coordinate of each real parameter that is not fixed, by the parameter's position."""
-        scalars = enumerate(self._scalars.tolist())
-        return {index: coordinate for coordinate, index in scalars if not self._whole[index]}
+        """A map from the index of each free continuous parameter to its axis in the box."""
+        indices = self._single_axis.tolist()
+        return {index: axis for axis, index in enumerate(indices) if not self._is_discrete[index]}

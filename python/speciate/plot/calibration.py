@@ -1,6 +1,7 @@
-"""Pictures of a fit and of a front."""
+"""Plots of a least-squares fit, and of a Pareto front."""
 
 import math
+from collections.abc import Mapping, Sequence
 from itertools import combinations
 from typing import Any
 
@@ -8,115 +9,135 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from speciate._validation import FloatArray
 from speciate.plot.style import GREY, color, new_figure, plain
 
 __all__ = ["correlations", "fit_curves", "front", "residuals"]
 
-_MOST_PANELS, _MOST_BARS, _MOST_NAMED = 12, 200, 40
+_MAX_PANELS = 12
+_MAX_ERROR_BARS = 200
+_MAX_TICK_LABELS = 40
+#: A correlation matrix shows its numbers only up to this many parameters.
+_MAX_ANNOTATED_PARAMETERS = 12
+#: The height in inches of the figure of a Pareto front, by the number of objectives.
+_FRONT_HEIGHTS = {2: 5, 3: 3.4, 4: 6}
 
 
-def fit_curves(fit: Any) -> Figure:
-    """Draw the measurements of `calibrate` and the fitted curve, for the first 12 series."""
+def fit_curves(fit: Mapping[str, Any]) -> Figure:
+    """Plot the measurements and the fitted curve of `calibrate`, for the first 12 series."""
     if not fit.get("series"):
-        raise ValueError("fit must be a result of calibrate that has an allowed point")
-    figure, panels = _panels(fit["series"])
-    for axes, each in panels:
-        x, order = _abscissa(each["x"])
-        has_bars = len(x) <= _MOST_BARS and (each["sigma"] != 1).any()
-        bars = np.where(each["sigma"] > 0, each["sigma"], 0) if has_bars else None
-        axes.errorbar(x, each["measured"], bars, fmt=".", color=color(0), label="measured")
+        raise ValueError("fit must be a result of calibrate that has a feasible point.")
+    figure, panels = _create_panels(list(fit["series"]))
+    for axes, series in zip(panels, fit["series"].values(), strict=False):
+        x, sigma = _numeric_x(series["x"]), series["sigma"]
+        has_error_bars = len(x) <= _MAX_ERROR_BARS and (sigma != 1).any()
+        errors = np.where(sigma > 0, sigma, 0) if has_error_bars else None
+        axes.errorbar(x, series["measured"], errors, fmt=".", color=color(0), label="measured")
+        order = np.argsort(x, kind="stable")
         style = "-" if len(x) > 1 else "x"
-        axes.plot(x[order], each["predicted"][order], style, color=color(1), label="simulated")
-    _legend(figure, panels[0][0])
+        axes.plot(x[order], series["predicted"][order], style, color=color(1), label="simulated")
+    _add_legend(figure, panels[0])
     return figure
 
 
-def residuals(fit: Any) -> Figure:
-    """Draw a fit's residuals. A pattern is something that the model misses."""
+def residuals(fit: Mapping[str, Any]) -> Figure:
+    """Plot the residuals of a fit. A pattern in them shows an effect that the model lacks."""
     if "cost" not in fit or fit["x"] is None:
-        raise ValueError("fit must be a result of calibrate or least_squares that has a point")
-    figure, panels = _panels(
-        fit.get("series") or {"": {"x": range(len(fit["fun"])), "residuals": fit["fun"]}}
-    )
-    for axes, each in panels:
+        raise ValueError(
+            "fit must be a result of calibrate or least_squares that has a successful evaluation."
+        )
+    all_series = fit.get("series") or {"": {"x": range(len(fit["fun"])), "residuals": fit["fun"]}}
+    figure, panels = _create_panels(list(all_series))
+    for axes, series in zip(panels, all_series.values(), strict=False):
         axes.axhline(0, color=GREY)
-        axes.plot(_abscissa(each["x"])[0], each["residuals"], ".", color=color(0))
+        axes.plot(_numeric_x(series["x"]), series["residuals"], ".", color=color(0))
     figure.supylabel("Residual", fontsize="medium")
     return figure
 
 
-def correlations(fit: Any) -> Figure:
-    """Draw the correlations of a fit's parameters. Near ±1, one can stand in for another."""
+def correlations(fit: Mapping[str, Any]) -> Figure:
+    """Plot the correlation matrix of a fit's parameters. Near ±1, one compensates for another."""
     matrix = fit.get("correlation")
-    if matrix is None or not (known := np.flatnonzero(np.isfinite(np.diag(matrix)))).size:
-        raise ValueError("the fit has no standard errors, and so no correlations")
-    names = (
-        list(fit["x"]) if isinstance(fit["x"], dict) else [f"x[{at}]" for at in range(len(matrix))]
-    )
-    figure, (axes,) = new_figure(height=min(2.2 + 0.4 * len(known), 8))
-    matrix = matrix[np.ix_(known, known)]
+    if matrix is None or not np.isfinite(np.diag(matrix)).any():
+        raise ValueError("The fit has no standard errors, so there are no correlations to draw.")
+    shown = np.flatnonzero(np.isfinite(np.diag(matrix)))
+    if isinstance(fit["x"], dict):
+        names = list(fit["x"])
+    else:
+        names = [f"x[{index}]" for index in range(len(matrix))]
+    figure, (axes,) = new_figure(height=min(2.2 + 0.4 * len(shown), 8))
+    matrix = matrix[np.ix_(shown, shown)]
     figure.colorbar(axes.imshow(matrix, cmap="RdBu_r", vmin=-1, vmax=1), label="Correlation")
-    ticks = range(0, len(known), math.ceil(len(known) / _MOST_NAMED))
-    labels = [plain(names[known[at]]) for at in ticks]
+    ticks = range(0, len(shown), math.ceil(len(shown) / _MAX_TICK_LABELS))
+    labels = [plain(names[shown[tick]]) for tick in ticks]
     axes.set_xticks(ticks, labels, rotation=45, ha="right")
     axes.set_yticks(ticks, labels)
     axes.grid(False)
-    for (row, column), value in np.ndenumerate(matrix) if len(known) <= _MOST_PANELS else ():
-        ink = "white" if abs(value) > 0.6 else "black"
-        axes.text(column, row, f"{value:z.2f}", ha="center", va="center", color=ink, size="small")
+    if len(shown) <= _MAX_ANNOTATED_PARAMETERS:
+        for (row, column), value in np.ndenumerate(matrix):
+            text_color = "white" if abs(value) > 0.6 else "black"
+            text = f"{value:z.2f}"
+            axes.text(column, row, text, ha="center", va="center", color=text_color, size="small")
     return figure
 
 
-def front(result: Any, names: Any = None) -> Figure:
-    """Draw the front of `pareto` among the allowed points near it, for each pair of objectives.
+def front(result: Mapping[str, Any], names: Sequence[str] | dict[str, int] | None = None) -> Figure:
+    """Plot the Pareto front and the feasible points near it, for each pair of objectives.
 
-    `names` label the objectives. As a dict, its values are -1 for those that were negated.
+    `names` is a list of labels for the objectives, or a dict that maps each label to a sign. The
+    sign -1 restores an objective that was negated in order to maximise it, and 1 keeps it as it is.
     """
     history = result.get("history", {})
     if "front" not in history or not history["front"].any():
-        raise ValueError("result must be one of pareto that has an allowed point")
-    count = history["objectives"].shape[1]
-    names = [f"objective {at}" for at in range(count)] if names is None else names
-    if len(names) != count:
-        raise ValueError(f"names must have one entry for each of the {count} objectives")
-    values = history["objectives"] * (list(names.values()) if isinstance(names, dict) else 1)
-    best, labels = values[history["front"]], list(map(plain, names))
-    # Early evaluations may be so poor that the front would shrink to a dot.
-    is_near = (abs(values - np.median(best, axis=0)) <= 2 * np.ptp(best, axis=0)).all(axis=1)
-    is_near |= len(best) == 1
-    others, pairs = values[history["feasible"] & is_near], list(combinations(range(count), 2))
+        raise ValueError("result must be a result of pareto that has a feasible point.")
+    n_objectives = history["objectives"].shape[1]
+    if names is None:
+        names = [f"objective {index}" for index in range(n_objectives)]
+    if len(names) != n_objectives:
+        raise ValueError(f"names must have {n_objectives} entries, but has {len(names)}.")
+    signs = list(names.values()) if isinstance(names, dict) else 1
+    values = history["objectives"] * signs
+    best = values[history["front"]]
+    is_shown = history["feasible"]
+    if len(best) > 1:  # Hide distant points, which would shrink the front to a dot.
+        is_near = abs(values - np.median(best, axis=0)) <= 2 * np.ptp(best, axis=0)
+        is_shown = is_shown & is_near.all(axis=1)
+    shown = values[is_shown]
+    labels = list(map(plain, names))
+    pairs = list(combinations(range(n_objectives), 2))
     figure, panels = new_figure(
-        math.ceil(len(pairs) / 3), min(len(pairs), 3), height=[5, 3.4, 6][count - 2]
+        math.ceil(len(pairs) / 3), min(len(pairs), 3), height=_FRONT_HEIGHTS[n_objectives]
     )
-    for axes, (first, second) in zip(panels, pairs, strict=True):
-        axes.plot(others[:, first], others[:, second], ".", color=GREY, label="evaluation")
-        axes.plot(best[:, first], best[:, second], "o", color=color(0), markersize=4, label="front")
-        axes.set(xlabel=labels[first], ylabel=labels[second])
-    _legend(figure, panels[0])
+    for axes, (i, j) in zip(panels, pairs, strict=True):
+        axes.plot(shown[:, i], shown[:, j], ".", color=GREY, label="evaluation")
+        axes.plot(best[:, i], best[:, j], "o", color=color(0), markersize=4, label="Pareto front")
+        axes.set(xlabel=labels[i], ylabel=labels[j])
+    _add_legend(figure, panels[0])
     return figure
 
 
-def _legend(figure: Figure, axes: Axes) -> None:
+def _add_legend(figure: Figure, axes: Axes) -> None:
+    """Put the legend of one panel above the whole figure."""
     entries = axes.get_legend_handles_labels()
     figure.legend(*entries, loc="outside upper center", ncols=2, frameon=False)
 
 
-def _panels(series: dict[str, Any]) -> tuple[Figure, list[tuple[Axes, Any]]]:
-    count = min(len(series), _MOST_PANELS)
-    columns = 1 if count < 2 else 2 if count < 7 else 3
-    rows = math.ceil(count / columns)
-    figure, panels = new_figure(rows, columns, height=1.6 + 2.1 * rows)
-    for axes, name in zip(panels[:count], series, strict=False):
-        axes.set_title(plain(name), loc="left", fontsize="medium")
-    for axes in panels[count:]:
+def _create_panels(titles: list[str]) -> tuple[Figure, list[Axes]]:
+    """Create a figure with one titled panel per series, up to `_MAX_PANELS`."""
+    n_panels = min(len(titles), _MAX_PANELS)
+    n_columns = min(n_panels, 2) if n_panels < 7 else 3
+    n_rows = math.ceil(n_panels / n_columns)
+    figure, panels = new_figure(n_rows, n_columns, height=1.6 + 2.1 * n_rows)
+    for axes, title in zip(panels[:n_panels], titles, strict=False):
+        axes.set_title(plain(title), loc="left", fontsize="medium")
+    for axes in panels[n_panels:]:
         axes.remove()
-    if count < len(series):
-        figure.supxlabel(f"The first {count} of {len(series):,} series", fontsize="medium")
-    return figure, list(zip(panels[:count], series.values(), strict=False))
+    if n_panels < len(titles):
+        figure.supxlabel(f"The first {n_panels} of {len(titles):,} series", fontsize="medium")
+    return figure, panels[:n_panels]
 
 
-def _abscissa(places: Any) -> tuple[Any, Any]:
-    """Return the places as numbers, or else their positions, and the order that sorts them."""
-    is_numeric = all(isinstance(place, int | float) for place in places)
-    x = np.array(places, float) if is_numeric else np.arange(len(places))
-    return x, np.argsort(x, kind="stable")
+def _numeric_x(x: Sequence[object]) -> FloatArray:
+    """Return the x values as an array if they are all numbers, and otherwise 0, 1, 2, ..."""
+    is_numeric = all(isinstance(value, int | float) for value in x)
+    return np.array(x, float) if is_numeric else np.arange(len(x), dtype=float)

@@ -1,7 +1,8 @@
-"""Pictures of a result of `minimize`, `least_squares` or `Optimizer`."""
+"""Plots of the progress of an optimisation, from its result."""
 
 import math
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -16,150 +17,188 @@ from speciate.plot.style import GREY, color, new_figure, plain
 
 __all__ = ["optimization_history", "parameter_traces", "z_profile"]
 
-_MOST_POINTS = 4_000
-_MOST_PANELS = 24
-_TRIED, _BEST, _FAILED, _SAVED = GREY, color(0), color(3), color(2)
+_MAX_POINTS = 4_000
+_MAX_PANELS = 24
+_BEST_COLOR = color(0)
+_INFEASIBLE_COLOR = color(1)
+_SAVED_COLOR = color(2)
+_FAILED_COLOR = color(3)
 
 
-def optimization_history(result: Any) -> Figure:
-    """Draw each evaluation's value and the best so far, with failures along the top.
+class _MarkerGroup(NamedTuple):
+    """Evaluations that are drawn in the same style."""
 
-    For `least_squares` the value is the sum of squares.
+    indices: NDArray[np.intp]
+    marker: str
+    color: str
+    label: str
+
+
+def optimization_history(result: Mapping[str, Any]) -> Figure:
+    """Plot the value of each evaluation and the best value so far, with failures along the top.
+
+    For a fit, the value is the sum of squares.
     """
-    factor = 2 if "cost" in result else 1
-    values, best = factor * result.history["value"], factor * result.history["best"]
+    history = result["history"]
+    is_fit = "cost" in result
+    factor = 2 if is_fit else 1  # A fit's history has the cost, which is half the sum of squares.
+    values, best = factor * history["value"], factor * history["best"]
     numbers = np.arange(1, len(values) + 1)
     figure, (axes,) = new_figure()
-    _scale_values(axes, values[np.isfinite(values)])
-    is_allowed = result.history.get("feasible", np.isfinite(values))
-    shown, steps = _thinned(is_allowed), _improvements(best)
-    axes.plot(numbers[shown], values[shown], ".", color=_TRIED, label="evaluation")
-    steps = np.append(steps, len(best) - 1) if len(steps) else steps
-    axes.step(numbers[steps], best[steps], where="post", color=_BEST, lw=2, label="best so far")
-    if len(barred := _thinned(np.isfinite(values) & ~is_allowed)):
-        axes.plot(numbers[barred], values[barred], "+", color=color(1), label="not allowed")
-    if len(failed := numbers[_thinned(np.isnan(values))]):
-        top, heights = axes.get_xaxis_transform(), np.ones(len(failed))
-        axes.plot(failed, heights, "x", color=_FAILED, transform=top, clip_on=False, label="failed")
-    axes.set(xlabel="Evaluation", ylabel="Sum of squares" if factor == 2 else "Objective")
-    axes.xaxis.set_major_locator(_whole_ticks())
+    _choose_y_scale(axes, values[np.isfinite(values)])
+    is_feasible = history.get("feasible", np.isfinite(values))
+    feasible = _subsample(is_feasible)
+    axes.plot(numbers[feasible], values[feasible], ".", color=GREY, label="evaluation")
+    steps = _find_improvements(best)
+    if len(steps):
+        steps = np.append(steps, len(best) - 1)
+    axes.step(
+        numbers[steps], best[steps], where="post", color=_BEST_COLOR, lw=2, label="best so far"
+    )
+    infeasible = _subsample(np.isfinite(values) & ~is_feasible)
+    if len(infeasible):
+        x, y = numbers[infeasible], values[infeasible]
+        axes.plot(x, y, "+", color=_INFEASIBLE_COLOR, label="infeasible")
+    failed = _subsample(np.isnan(values))
+    if len(failed):
+        x, y = numbers[failed], np.ones(len(failed))
+        transform = axes.get_xaxis_transform()  # With this, y = 1 is the top edge.
+        axes.plot(
+            x, y, "x", color=_FAILED_COLOR, transform=transform, clip_on=False, label="failed"
+        )
+    axes.set(xlabel="Evaluation", ylabel="Sum of squares" if is_fit else "Objective")
+    axes.xaxis.set_major_locator(_integer_ticks())
     figure.legend(loc="outside upper center", ncols=4, frameon=False)
     return figure
 
 
-def parameter_traces(result: Any, bounds: Any = None) -> Figure:
-    """Draw the value that each evaluation tried, in one panel a parameter, for the first 24.
+def parameter_traces(result: Mapping[str, Any], bounds: Any = None) -> Figure:
+    """Plot the value of each parameter in each evaluation, for the first 24 parameters.
 
-    With the problem's `bounds`, each panel spans its parameter's range, on its own scale.
+    If you pass the problem's `bounds`, each panel shows its parameter's full range, on a
+    logarithmic axis if the parameter has `log=True`.
     """
-    history = result.history
-    points = history["x"]
+    points = result["history"]["x"]
     if not len(points):
-        raise ValueError("there is no evaluation to draw")
-    named = isinstance(points[0], dict)
-    keys = list(points[0]) if named else list(range(len(points[0])))
+        raise ValueError("The result has no evaluations to draw.")
+    has_names = isinstance(points[0], dict)
+    keys = list(points[0]) if has_names else list(range(len(points[0])))
     parameters = [None] * len(keys) if bounds is None else Space(bounds).parameters
     if len(parameters) != len(keys):
-        raise ValueError(f"bounds has {len(parameters)} parameters, and the result {len(keys)}")
-    count = min(len(keys), _MOST_PANELS)
-    columns = 1 if count < 3 else 2 if count < 9 else 3
-    rows = math.ceil(count / columns)
-    figure, panels = new_figure(rows, columns, height=1 + 1.7 * rows)
-    layers = [
-        (_thinned(np.isfinite(history["value"])), ".", _TRIED, "evaluation"),
-        (_thinned(np.isnan(history["value"])), "x", _FAILED, "failed"),
-        (_thinned(history["front"]), ".", _BEST, "on the front")
-        if "front" in history
-        else (_improvements(history["best"]), ".", _BEST, "new best"),
-    ]
-    drawn = np.concatenate([indices for indices, *_ in layers])
-    for axes, key, parameter in zip(panels, keys[:count], parameters, strict=False):
-        heights = _heights(axes, [points[index][key] for index in drawn], parameter)
-        for indices, marker, shade, label in layers:
-            part, heights = heights[: len(indices)], heights[len(indices) :]
-            if len(part):
-                axes.plot(indices + 1, part, marker, color=shade, markersize=5, label=label)
-        axes.set_title(plain(key) if named else f"x[{key}]", loc="left", fontsize="medium")
-        axes.xaxis.set_major_locator(_whole_ticks())
-    for axes in panels[count:]:
+        raise ValueError(
+            f"bounds has {len(parameters)} parameters, but the result has {len(keys)}."
+        )
+    n_panels = min(len(keys), _MAX_PANELS)
+    n_columns = 1 if n_panels < 3 else 2 if n_panels < 9 else 3
+    n_rows = math.ceil(n_panels / n_columns)
+    figure, panels = new_figure(n_rows, n_columns, height=1 + 1.7 * n_rows)
+    groups = _group_evaluations(result["history"])
+    drawn = np.unique(np.concatenate([group.indices for group in groups]))
+    for axes, key, parameter in zip(panels, keys[:n_panels], parameters, strict=False):
+        y = np.full(len(points), math.nan)
+        y[drawn] = _set_up_y_axis(axes, [points[index][key] for index in drawn], parameter)
+        for indices, marker, shade, label in groups:
+            if len(indices):
+                axes.plot(indices + 1, y[indices], marker, color=shade, markersize=5, label=label)
+        axes.set_title(plain(key) if has_names else f"x[{key}]", loc="left", fontsize="medium")
+        axes.xaxis.set_major_locator(_integer_ticks())
+    for axes in panels[n_panels:]:
         axes.remove()
-    left_out = f" (the first {count} of {len(keys)} parameters)" if len(keys) > count else ""
-    figure.supxlabel(f"Evaluation{left_out}", fontsize="medium")
+    remark = f" (the first {n_panels} of {len(keys)} parameters)" if len(keys) > n_panels else ""
+    figure.supxlabel(f"Evaluation{remark}", fontsize="medium")
     handles = panels[0].get_legend_handles_labels()
     figure.legend(*handles, loc="outside upper center", ncols=3, frameon=False)
     return figure
 
 
-def z_profile(result: Any) -> Figure:
-    """Draw the Z-confidence of each generation, above its candidates: evaluated and saved."""
-    history = result.history
-    count = len(history["z"])
-    if not count:
-        raise ValueError("there is no finished generation to draw")
-    spent, saved = history["evaluations"], history["saved"]
-    # In a long run each step of the picture is the mean of several generations.
-    starts = np.arange(0, count, math.ceil(count / 500))
-    edges = np.append(starts, count) + 0.5
+def _group_evaluations(history: Mapping[str, Any]) -> list[_MarkerGroup]:
+    """Return the evaluations to draw: successes, failures, and new bests or the Pareto front."""
+    if "front" in history:
+        best = _MarkerGroup(_subsample(history["front"]), ".", _BEST_COLOR, "on the Pareto front")
+    else:
+        best = _MarkerGroup(_find_improvements(history["best"]), ".", _BEST_COLOR, "new best")
+    return [
+        _MarkerGroup(_subsample(np.isfinite(history["value"])), ".", GREY, "evaluation"),
+        _MarkerGroup(_subsample(np.isnan(history["value"])), "x", _FAILED_COLOR, "failed"),
+        best,
+    ]
+
+
+def z_profile(result: Mapping[str, Any]) -> Figure:
+    """Plot each generation's Z-confidence, and how many candidates it evaluated and skipped."""
+    history = result["history"]
+    n_generations = len(history["z"])
+    if not n_generations:
+        raise ValueError("The result has no finished generation to draw.")
+    evaluated, saved = history["evaluations"], history["saved"]
+    candidates = evaluated + saved
+    # Average the generations of a long run into at most 500 bins.
+    starts = np.arange(0, n_generations, math.ceil(n_generations / 500))
+    edges = np.append(starts, n_generations) + 0.5
     z, low, high = (
         np.add.reduceat(values, starts) / np.diff(edges)
-        for values in (history["z"], spent, spent + saved)
+        for values in (history["z"], evaluated, candidates)
     )
     figure, (upper, lower) = new_figure(2, 1, height=5.2, sharex=True)
-    upper.plot((edges[:-1] + edges[1:]) / 2, z, ".-" if count < 60 else "-", color=_BEST)
+    style = ".-" if n_generations < 60 else "-"
+    upper.plot((edges[:-1] + edges[1:]) / 2, z, style, color=_BEST_COLOR)
     upper.set(ylabel="Z", ylim=(0, 1.1 * np.nanmax(z, initial=0) or 1))
-    lower.stairs(low, edges, fill=True, color=_BEST, label=f"evaluated: {spent.sum():,}")
-    label = f"saved: {saved.sum():,} ({saved.sum() / max((spent + saved).sum(), 1):.0%})"
-    lower.stairs(high, edges, baseline=low, fill=True, color=_SAVED, alpha=0.45, label=label)
+    lower.stairs(low, edges, fill=True, color=_BEST_COLOR, label=f"evaluated: {evaluated.sum():,}")
+    label = f"not evaluated: {saved.sum():,} ({saved.sum() / max(candidates.sum(), 1):.0%})"
+    lower.stairs(high, edges, baseline=low, fill=True, color=_SAVED_COLOR, alpha=0.45, label=label)
     lower.set(xlabel="Generation", ylabel="Candidates", xlim=(edges[0], edges[-1]))
     for axis in (lower.xaxis, lower.yaxis):
-        axis.set_major_locator(_whole_ticks())
+        axis.set_major_locator(_integer_ticks())
     lower.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False)
     return figure
 
 
-def _whole_ticks() -> MaxNLocator:
+def _integer_ticks() -> MaxNLocator:
     return MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1)
 
 
-def _thinned(mask: NDArray[np.bool_]) -> NDArray[np.intp]:
+def _subsample(mask: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """Return the indices where `mask` is True, evenly thinned to at most `_MAX_POINTS`."""
     indices = np.flatnonzero(mask)
-    return indices[:: max(1, math.ceil(len(indices) / _MOST_POINTS))]
+    return indices[:: max(1, math.ceil(len(indices) / _MAX_POINTS))]
 
 
-def _improvements(best: FloatArray) -> NDArray[np.intp]:
-    known = np.nan_to_num(best, nan=np.inf)
-    return np.flatnonzero(known < np.append(np.inf, known[:-1]))
+def _find_improvements(best_so_far: FloatArray) -> NDArray[np.intp]:
+    """Return the indices at which a running minimum decreases. NaN means no value yet."""
+    values = np.nan_to_num(best_so_far, nan=np.inf)
+    return np.flatnonzero(values < np.append(np.inf, values[:-1]))
 
 
-def _scale_values(axes: Axes, values: FloatArray) -> None:
-    """Use a logarithmic scale where a linear one would flatten all but the worst values."""
-    sizes = np.abs(values[values != 0])
-    if not len(sizes):
+def _choose_y_scale(axes: Axes, values: FloatArray) -> None:
+    """Use a log or symmetric log scale if the values span too wide a range for a linear one."""
+    magnitudes = np.abs(values[values != 0])
+    if not len(magnitudes):
         return
-    if values.min() > 0 and sizes.max() > 30 * sizes.min():
+    first_decile = np.quantile(magnitudes, 0.1)
+    if values.min() > 0 and magnitudes.max() > 30 * magnitudes.min():
         axes.set_yscale("log")
-    elif sizes.max() > 100 * (typical := np.quantile(sizes, 0.1)):
-        axes.set_yscale("symlog", linthresh=10 ** math.floor(math.log10(typical)))
+    elif magnitudes.max() > 100 * first_decile:
+        axes.set_yscale("symlog", linthresh=10 ** math.floor(math.log10(first_decile)))
 
 
-def _heights(axes: Axes, values: list[Any], parameter: Parameter | None) -> FloatArray:
-    """Return where to draw a parameter's values, and set the axis up for them."""
+def _set_up_y_axis(axes: Axes, values: list[Any], parameter: Parameter | None) -> FloatArray:
+    """Set the y axis's scale and ticks for a parameter, and return the y position of each value."""
+    is_numeric = all(isinstance(value, int | float) and type(value) is not bool for value in values)
     if isinstance(parameter, Categorical):
-        names, heights = list(parameter.choices), list(map(parameter.index, values))
-    elif parameter is None and any(
-        type(v) is bool or not isinstance(v, int | float) for v in values
-    ):
+        names = list(parameter.choices)
+        positions = list(map(parameter.index, values))
+    elif parameter is None and not is_numeric:
         names = sorted(set(map(str, values)))
-        heights = [names.index(str(value)) for value in values]
+        positions = [names.index(str(value)) for value in values]
     else:
         if getattr(parameter, "log", False):
             axes.set_yscale("log")
         if isinstance(parameter, Integer):
-            axes.yaxis.set_major_locator(_whole_ticks())
+            axes.yaxis.set_major_locator(_integer_ticks())
         if parameter is not None:
             axes.update_datalim([(1, parameter.low), (1, parameter.high)])
         return np.array(values, dtype=np.float64)
     ticks = range(0, len(names), math.ceil(len(names) / 8))
     axes.set_yticks(ticks, [plain(names[tick]) for tick in ticks])
     axes.set_ylim(-0.5, len(names) - 0.5)
-    return np.array(heights, dtype=np.float64)
+    return np.array(positions, dtype=np.float64)

@@ -1,1 +1,1 @@
-"""What a least-squares fit can say of its parameters."""
+"""Statistics of a least-squares fit: the Jacobian, standard errors and diagnostics."""

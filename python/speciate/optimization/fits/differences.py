@@ -1,4 +1,7 @@
-"""A Jacobian from true evaluations: two along each axis, whose slopes also show their own error."""
+"""A Jacobian by finite differences, with two evaluations per axis and an adaptive step.
+
+The two difference quotients of an axis give its derivative, and also an estimate of the error.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -6,107 +9,124 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from speciate._validation import FloatArray
-from speciate.optimization.fits.jacobian import SIGNAL_TO_ERROR, Jacobian
+from speciate.optimization.fits.jacobian import MIN_SIGNAL_TO_ERROR, Jacobian
 
-# As a share of the parameter's size. It suits a simulator that keeps all its digits.
+#: The first step, relative to the parameter's magnitude. It suits output with full precision.
 FIRST_STEP = 1e-6
-# Slopes that differ by a larger share are taken again, with a step that changes the residuals by
-# the share below: far above a simulator's rounding, yet well inside the standard error.
-DISAGREEMENT = 1e-3
-WANTED_CHANGE = 0.1
-LONGEST_STEP = 0.05
-MOST_ROUNDS = 3
+#: A derivative with a larger relative error is measured again, with another step.
+MAX_RELATIVE_ERROR = 1e-3
+#: The new step aims to change the residuals by this fraction of their norm. That is far above
+#: the rounding of a simulator's output.
+TARGET_CHANGE = 0.1
+#: The longest step, in unit-box coordinates.
+MAX_STEP = 0.05
+MAX_ATTEMPTS = 3
 
 
 @dataclass
-class _Column:
+class _JacobianColumn:
+    """The state of the finite differences along one axis."""
+
     axis: int
     step: float
-    rounds: int = 0
-    taken: dict[float, FloatArray | None] = field(default_factory=dict)
-    """The change in the residuals at each offset of this round; None for a failure."""
-    slope: FloatArray | None = None
+    n_attempts: int = 0
+    changes: dict[float, FloatArray | None] = field(default_factory=dict)
+    """The change of the residuals at each offset of this attempt, or None if that point failed."""
+    derivative: FloatArray | None = None
+    """The most accurate derivative so far. The two errors below belong to it."""
     error: FloatArray | None = None
-    disagreement: float = np.inf
+    relative_error: float = np.inf
 
 
-class Differences:
-    """Asks for points around `centre`, in the box's coordinates, until `jacobian` is known."""
+class FiniteDifferences:
+    """Proposes points around `centre` in the unit box, and builds a Jacobian from the results."""
 
     def __init__(
         self,
         centre: FloatArray,
         residuals: FloatArray,
         sizes: dict[int, float],
-        is_allowed: Callable[[FloatArray], bool],
+        is_feasible: Callable[[FloatArray], bool],
     ) -> None:
-        """`sizes` has the size of each parameter, by its axis."""
-        self._centre, self._residuals, self._is_allowed = centre, residuals, is_allowed
-        self._columns = [_Column(axis, FIRST_STEP * size) for axis, size in sizes.items()]
-        self._unasked: list[tuple[_Column, float]] = []
-        self._awaited: dict[int | None, tuple[_Column, float]] = {}
+        """`residuals` are those at `centre`. `sizes` maps each axis to its length scale."""
+        self._centre, self._residuals, self._is_feasible = centre, residuals, is_feasible
+        self._columns = [_JacobianColumn(axis, FIRST_STEP * size) for axis, size in sizes.items()]
+        # A point is stored as its column and its offset from the centre.
+        self._queue: list[tuple[_JacobianColumn, float]] = []
+        self._pending: dict[int | None, tuple[_JacobianColumn, float]] = {}
         for column in self._columns:
-            self._plan(column)
+            self._queue_attempt(column)
 
     @property
     def is_finished(self) -> bool:
-        """Whether nothing is left to ask or to wait for."""
-        return not self._unasked and not self._awaited
+        """Whether no point is left to propose, and no result is pending."""
+        return not self._queue and not self._pending
 
     def propose(self, ticket: int) -> FloatArray | None:
-        """Return the next point, if there is one just now."""
-        if not self._unasked:
+        """Return the next point to evaluate, or None. Its result must come with this `ticket`."""
+        if not self._queue:
             return None
-        column, offset = self._awaited[ticket] = self._unasked.pop(0)
-        return self._moved(column.axis, offset)
+        column, offset = self._pending[ticket] = self._queue.pop(0)
+        return self._offset_point(column.axis, offset)
 
     def observe(self, ticket: int | None, residuals: FloatArray) -> None:
-        """Take the residuals of a ticket, if it is one of these. A failure has none."""
-        if ticket in self._awaited:
-            column, offset = self._awaited.pop(ticket)
-            column.taken[offset] = residuals - self._residuals if residuals.size else None
-            if len(column.taken) == 2:
-                self._review(column)
+        """Record the residuals of a proposed point (empty if it failed). Ignore other tickets."""
+        if ticket in self._pending:
+            column, offset = self._pending.pop(ticket)
+            column.changes[offset] = residuals - self._residuals if residuals.size else None
+            if len(column.changes) == 2:
+                self._finish_attempt(column)
 
     def jacobian(self) -> Jacobian | None:
-        """Return the Jacobian, once every column has been measured."""
-        slopes = [each.slope for each in self._columns if each.slope is not None]
-        if len(slopes) < len(self._columns):
+        """Return the Jacobian, or None if any of its columns has not been measured."""
+        if any(column.derivative is None for column in self._columns):
             return None
-        errors = np.array([each.error for each in self._columns])
-        return Jacobian(np.array(slopes).T, errors @ errors.T, self._residuals, SIGNAL_TO_ERROR)
+        matrix = np.array([column.derivative for column in self._columns]).T
+        errors = np.array([column.error for column in self._columns])
+        return Jacobian(matrix, errors @ errors.T, self._residuals, MIN_SIGNAL_TO_ERROR)
 
-    def _moved(self, axis: int, offset: float) -> FloatArray:
+    def _offset_point(self, axis: int, offset: float) -> FloatArray:
+        """Return the centre moved by `offset` along `axis`."""
         point = self._centre.copy()
         point[axis] += offset
         return point
 
-    def _plan(self, column: _Column) -> None:
-        """Step both ways or, beside a bound, a constraint or a failure, twice one way."""
-        failed = {np.sign(offset) for offset, change in column.taken.items() if change is None}
-        column.rounds, column.taken = column.rounds + 1, {}
-        for pair in ((1, -1), (1, 2), (-1, -2)):
-            offsets = [each * column.step for each in pair]
-            points = (self._moved(column.axis, offset) for offset in offsets)
-            is_open = len(failed) == 2 or failed.isdisjoint(np.sign(offsets))
-            if is_open and all(map(self._is_allowed, points)):
-                self._unasked += [(column, offset) for offset in offsets]
+    def _queue_attempt(self, column: _JacobianColumn) -> None:
+        """Queue two points for a central difference, or else for a one-sided difference.
+
+        A side is avoided if it is infeasible, or if it alone failed in the previous attempt.
+        """
+        failed_sides = {np.sign(step) for step, change in column.changes.items() if change is None}
+        column.n_attempts += 1
+        column.changes = {}
+        for multiples in ((1, -1), (1, 2), (-1, -2)):
+            offsets = [multiple * column.step for multiple in multiples]
+            points = (self._offset_point(column.axis, offset) for offset in offsets)
+            may_succeed = len(failed_sides) == 2 or failed_sides.isdisjoint(np.sign(offsets))
+            if may_succeed and all(map(self._is_feasible, points)):
+                self._queue += [(column, offset) for offset in offsets]
                 return
 
-    def _review(self, column: _Column) -> None:
-        (a, first), (b, second) = column.taken.items()
-        factor = 0.7
-        if first is not None and second is not None:
-            slope, error = (b * first / a - a * second / b) / (b - a), (first / a - second / b) / 2
-            length = float(np.linalg.norm(slope))
-            disagreement = float(np.linalg.norm(error)) / length if length else 1e9
-            if disagreement <= column.disagreement:
-                column.slope, column.error, column.disagreement = slope, error, disagreement
-            if disagreement < DISAGREEMENT:
+    def _finish_attempt(self, column: _JacobianColumn) -> None:
+        """Estimate the derivative from two results. If it is inaccurate, retry with a new step."""
+        (a, change_a), (b, change_b) = column.changes.items()
+        step_factor = 0.7  # This applies if a point failed.
+        if change_a is not None and change_b is not None:
+            # This is the slope at 0 of the parabola through the offsets 0, a and b.
+            derivative = (b * change_a / a - a * change_b / b) / (b - a)
+            error = (change_a / a - change_b / b) / 2
+            norm = float(np.linalg.norm(derivative))
+            relative_error = float(np.linalg.norm(error)) / norm if norm else 1e9
+            if relative_error <= column.relative_error:
+                column.derivative, column.error = derivative, error
+                column.relative_error = relative_error
+            if relative_error < MAX_RELATIVE_ERROR:
                 return
-            change = max(np.linalg.norm(first), np.linalg.norm(second))
-            wanted = WANTED_CHANGE * float(np.linalg.norm(self._residuals))
-            factor = 0.01 if 0 < wanted < change else np.clip(wanted / (change or 1e-300), 30, 1e3)
-        if column.rounds < MOST_ROUNDS:
-            column.step = min(factor * column.step, LONGEST_STEP)
-            self._plan(column)
+            change = max(np.linalg.norm(change_a), np.linalg.norm(change_b))
+            target = TARGET_CHANGE * float(np.linalg.norm(self._residuals))
+            # After a large change the error is due to curvature, and otherwise to rounding.
+            is_too_long = 0 < target < change
+            step_factor = 0.01 if is_too_long else np.clip(target / (change or 1e-300), 30, 1e3)
+        if column.n_attempts < MAX_ATTEMPTS:
+            column.step = min(step_factor * column.step, MAX_STEP)
+            self._queue_attempt(column)

@@ -1,1 +1,1 @@
-"""What an objective returns, and what that is worth."""
+"""Converting what an objective returns into the numbers that a search minimises."""

@@ -1,4 +1,4 @@
-"""The measurements of a calibration, and a model's predictions in their order."""
+"""The measurements of a calibration, and the alignment of a model's predictions with them."""
 
 import itertools
 import math
@@ -6,191 +6,231 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from speciate._validation import FloatArray
 from speciate.optimization.goal.numbers import MAX_RESIDUALS, Labelled, Labels, WrongKindError
 
 
+class MeasuredSeries(NamedTuple):
+    """One curve of the measurements."""
+
+    name: str
+    x: list[Any]
+    """The abscissa, such as the time, of each value."""
+    part: slice
+    """Where the curve's values are in the flat arrays."""
+
+
 @dataclass(frozen=True, eq=False)
 class Measured:
-    """Flat, with NaN for gaps: an array in C order, or named series one after another."""
+    """Measured values and their standard deviations as flat arrays, with NaN for missing values.
+
+    An array is flattened in C order. Named series are joined one after another.
+    """
 
     values: FloatArray
     sigma: FloatArray
     shape: tuple[int, ...] | None
-    """Of an array."""
+    """The original shape if the measurements were an array, and None for named series."""
     places: dict[str, list[Any]]
-    """For each named series, the time or the like of each of its values."""
+    """For each named series, the abscissa (such as the time) of each value. Empty for an array."""
     template: Any = None
-    """The pandas object that held them."""
+    """The original Series or DataFrame, if the measurements were one."""
     indexes: dict[str, Any] = field(default_factory=dict)
-    """That of each named series that came with one."""
+    """The pandas index of each named series that has one."""
 
     @classmethod
     def of(cls, measured: Any, sigma: Any, places: Any = None) -> "Measured":
-        """Read an array, a dict of them, or a table. `places` are the rows' times."""
-        columns, template = _columns(measured), measured if hasattr(measured, "iloc") else None
+        """Read and check the measurements: an array, a dict of arrays, or a table.
+
+        `places` gives the abscissa of each row, for named series that have no pandas index.
+        """
+        columns = _named_columns(measured)
         if columns is None:
-            array = _floats("measured", measured)
-            found = cls(array.ravel(), np.ones(array.size), array.shape, {})
+            array = _to_floats("measured", measured)
+            data = cls(array.ravel(), np.ones(array.size), array.shape, {})
         else:
-            parts = {
-                name: _floats(f"measured[{name!r}]", each).ravel() for name, each in columns.items()
-            }
-            values = np.concatenate([np.empty(0), *parts.values()])
-            indexes = {name: each.index for name, each in columns.items() if _is_series(each)}
-            rows = {
-                name: list(range(len(part)) if places is None else places)
-                for name, part in parts.items()
-            } | {name: index.tolist() for name, index in indexes.items()}
-            found = cls(values, np.ones(values.size), None, rows, template, indexes)
+            template = measured if _is_pandas(measured) else None
+            data = cls._from_columns(columns, template, places)
         if (
-            np.isinf(found.values).any()
-            or not 1 <= found.values.size <= MAX_RESIDUALS
-            or not found.is_known.any()
+            np.isinf(data.values).any()
+            or data.values.size > MAX_RESIDUALS
+            or not data.is_known.any()
         ):
             raise ValueError(
-                f"measured must hold 1 to {MAX_RESIDUALS:,} finite numbers, with NaN for gaps"
+                f"measured must have 1 to {MAX_RESIDUALS:,} finite numbers and no infinity. "
+                "Use NaN for a missing value."
             )
-        found.sigma[:] = 1.0 if sigma is None else found._spread(sigma)
-        if (is_bad := found.is_known & ~((found.sigma > 0) & (found.sigma < math.inf))).any():
-            where = found.name_of(int(is_bad.argmax()))
-            raise ValueError(f"sigma must be finite and above zero, and is not for {where}")
-        return found
+        if sigma is not None:
+            data.sigma[:] = data._broadcast_sigma(sigma)
+        is_invalid = data.is_known & ~((data.sigma > 0) & (data.sigma < math.inf))
+        if is_invalid.any():
+            index = int(is_invalid.argmax())
+            raise ValueError(
+                f"sigma must be finite and above zero, but is {data.sigma[index]:g} for "
+                f"{data.value_name(index)}."
+            )
+        return data
 
-    def _spread(self, sigma: Any) -> FloatArray:
-        """Return one sigma a value, from one for all, for each series or for each value."""
+    @classmethod
+    def _from_columns(cls, columns: dict[str, Any], template: Any, default_x: Any) -> "Measured":
+        """Join named series, with sigma = 1. The abscissa is the index, `default_x` or 0, 1, ..."""
+        parts, places, indexes = [np.empty(0)], {}, {}
+        for name, column in columns.items():
+            parts.append(_to_floats(f"measured[{name!r}]", column).ravel())
+            if _is_series(column):
+                indexes[name] = column.index
+                places[name] = column.index.tolist()
+            else:
+                places[name] = list(range(len(parts[-1])) if default_x is None else default_x)
+        values = np.concatenate(parts)
+        return cls(values, np.ones(values.size), None, places, template, indexes)
+
+    def _broadcast_sigma(self, sigma: Any) -> FloatArray:
+        """Expand `sigma` to one per measured value, from a scalar, one per series or a table."""
         is_per_column = getattr(self.template, "ndim", 0) == 2 and getattr(sigma, "ndim", 0) == 1
         if is_per_column and set(map(str, getattr(sigma, "index", ()))) == set(self.places):
-            sigma = dict(sigma)  # as `frame.std()` gives it
-        columns, is_whole = _columns(sigma), getattr(sigma, "shape", 0) == self._table_shape
+            sigma = dict(sigma)  # It is a Series indexed by column name, such as `frame.std()`.
+        columns = _named_columns(sigma)
+        is_full_table = getattr(sigma, "shape", 0) == self._table_shape
         try:
-            if columns is not None and self.places and not is_whole:
-                parts = [
-                    np.broadcast_to(
-                        _floats("sigma", self._in_order(name, columns[name])), len(rows)
-                    )
-                    for name, rows in self.places.items()
-                ]
+            if columns is not None and self.places and not is_full_table:
+                parts = []
+                for name, x in self.places.items():
+                    column = _to_floats("sigma", self._align_series(name, columns[name]))
+                    parts.append(np.broadcast_to(column, len(x)))
                 return np.concatenate(parts)
             if columns is None and np.ndim(sigma) == 0:
-                return _floats("sigma", sigma)
+                return _to_floats("sigma", sigma)
             if columns is None:
-                sigma = np.broadcast_to(_floats("sigma", sigma), self._table_shape)
-            return self._flat(sigma)
+                sigma = np.broadcast_to(_to_floats("sigma", sigma), self._table_shape)
+            return self._flatten(sigma)
         except KeyError as error:
-            raise ValueError(f"sigma has no entry for {error}") from None
+            raise ValueError(f"sigma has no entry for the measured column {error}.") from None
         except (TypeError, ValueError):
             raise ValueError(
-                "sigma must be one number, one for each column, or one for each measurement, under "
-                "the same index"
+                "sigma must be one number, one number per column, or one number per measurement "
+                "with the same shape and index as measured."
             ) from None
 
     @property
     def _table_shape(self) -> Any:
-        if self.shape is not None or self.template is not None:
-            return np.shape(self.template) if self.shape is None else self.shape
+        """The shape of the measurements as one array, or None if the series differ in length."""
+        if self.shape is not None:
+            return self.shape
+        if self.template is not None:
+            return np.shape(self.template)
         lengths = set(map(len, self.places.values()))
         return (*lengths, len(self.places)) if len(lengths) == 1 else None
 
     @cached_property
-    def is_known(self) -> Any:
-        """Which values are no gaps."""
-        return ~np.isnan(self.values)
+    def is_known(self) -> NDArray[np.bool_]:
+        """For each measured value, whether it is present (not NaN)."""
+        return np.asarray(~np.isnan(self.values))
 
     @cached_property
     def labels(self) -> Labels:
-        """What a journal calls each value, if they have names."""
-        seen: Counter[str] = Counter()
+        """A unique label for each value, such as "height at 0.5", or None for an unnamed array."""
+        labels = []
+        counts: Counter[str] = Counter()
+        for name, abscissas in self.places.items():
+            for x in abscissas:
+                label = f"{name} at {x:.15g}" if isinstance(x, float) else f"{name} at {x}"
+                counts[label] += 1
+                labels.append(label if counts[label] == 1 else f"{label} ({counts[label]})")
+        return tuple(labels) or None
 
-        def label(name: str, place: Any) -> str:
-            at = f"{place:.15g}" if isinstance(place, float) else place
-            seen[text := f"{name} at {at}"] += 1
-            return text if seen[text] == 1 else f"{text} ({seen[text]})"
+    def value_name(self, index: int) -> str:
+        """Return a measured value's name for messages: its label, or else its flat index."""
+        return self.labels[index] if self.labels else f"number {index}"
 
-        return tuple(label(name, at) for name, rows in self.places.items() for at in rows) or None
-
-    def name_of(self, at: int) -> str:
-        """Return what a message calls a value."""
-        return self.labels[at] if self.labels else f"number {at}"
-
-    def arranged(self, returned: Any) -> FloatArray:
-        """Return predictions in the order of the values, matched by name where both have names."""
-        is_complex = isinstance(returned, complex | np.ndarray) and np.iscomplexobj(returned)
-        if returned is None or is_complex:
-            raise ValueError(f"the model must return real predictions, not {returned!r:.80}")
+    def align_predictions(self, predictions: Any) -> FloatArray:
+        """Flatten predictions into the order of `values`, matching by name if both have names."""
+        is_complex = isinstance(predictions, complex | np.ndarray) and np.iscomplexobj(predictions)
+        if predictions is None or is_complex:
+            raise ValueError(f"The model must return real numbers, but got {predictions!r:.80}.")
         try:
-            if isinstance(returned, Labelled):
-                return self._from_journal(returned)
-            return self._flat(returned)
+            if isinstance(predictions, Labelled):
+                return self._align_stored(predictions)
+            return self._flatten(predictions)
         except (TypeError, ValueError) as error:
             raise WrongKindError(str(error)) from None
 
-    def _from_journal(self, stored: Labelled) -> FloatArray:
+    def _align_stored(self, stored: Labelled) -> FloatArray:
+        """Put predictions from a journal or an earlier result into the order of `values`."""
         if stored.labels and self.labels and stored.labels != self.labels:
-            # A table that was saved again may have its names in another letter case.
-            has_one_case = len(set(map(str.lower, stored.labels))) == len(stored.labels)
-            key = str.lower if has_one_case else str
+            # Saving a table again may change the case of its names, so ignore case if that is safe.
+            can_ignore_case = len(set(map(str.lower, stored.labels))) == len(stored.labels)
+            key = str.lower if can_ignore_case else str
             by_label = dict(zip(map(key, stored.labels), stored.numbers.tolist(), strict=True))
             for label in itertools.compress(self.labels, self.is_known):
                 if key(label) not in by_label:
-                    raise ValueError(f"there is no prediction of {label}")
+                    raise ValueError(f"There is no prediction of {label}.")
             return np.array([by_label.get(key(label), math.nan) for label in self.labels])
         if stored.numbers.size != self.values.size:
             raise ValueError(
-                f"there are {stored.numbers.size:,} predictions for {self.values.size:,} values"
+                f"There are {stored.numbers.size:,} predictions for {self.values.size:,} "
+                "measured values."
             )
         return stored.numbers
 
-    def _flat(self, given: Any) -> FloatArray:
-        if hasattr(given, "iloc") and self.template is not None:
-            given = _in_rows_of(given, self.template.index)
-        columns = _columns(given)
-        if columns is None or not self.places or getattr(given, "ndim", 0) == len(self.places) == 1:
-            array, due = _floats("the predictions", given), self._table_shape
-            if due is None or [n for n in array.shape if n != 1] != [n for n in due if n != 1]:
-                wanted = f"the shape {due}" if due else f"the keys {list(self.places)}"
+    def _flatten(self, table: Any) -> FloatArray:
+        """Flatten an array, dict or table that matches the measurements into their order."""
+        if _is_pandas(table) and self.template is not None:
+            table = _align_rows(table, self.template.index)
+        columns = _named_columns(table)
+        is_only_series = getattr(table, "ndim", 0) == 1 and len(self.places) == 1
+        if columns is None or not self.places or is_only_series:
+            return self._flatten_by_position(_to_floats("The predictions", table))
+        columns = {name: self._align_series(name, column) for name, column in columns.items()}
+        for name, x in self.places.items():
+            if name not in columns or np.size(columns[name]) != len(x):
                 raise ValueError(
-                    f"the predictions have the shape {array.shape}, but measured has {wanted}"
+                    f"The predictions must have {len(x):,} values under {name!r}, as measured does."
                 )
-            return array.reshape(due).ravel("F" if self.places else "C")
-        columns = {name: self._in_order(name, each) for name, each in columns.items()}
-        for name, rows in self.places.items():
-            if name not in columns or np.size(columns[name]) != len(rows):
-                raise ValueError(
-                    f"the predictions need {len(rows):,} values under {name!r}, as measured has"
-                )
-        return np.concatenate(
-            [_floats("the predictions", columns[name]).ravel() for name in self.places]
-        )
+        parts = [_to_floats("The predictions", columns[name]).ravel() for name in self.places]
+        return np.concatenate(parts)
 
-    def _in_order(self, name: str, given: Any) -> Any:
-        """Return one series in the order of the measured one, if both have an index."""
-        is_indexed = _is_series(given) and name in self.indexes
-        return _in_rows_of(given, self.indexes[name]) if is_indexed else given
+    def _flatten_by_position(self, array: FloatArray) -> FloatArray:
+        """Flatten an array that has the shape of the measurements, apart from axes of length 1."""
+        shape = self._table_shape
+        if shape is None or array.squeeze().shape != tuple(n for n in shape if n != 1):
+            expected = f"the shape {shape}" if shape else f"the keys {list(self.places)}"
+            raise ValueError(
+                f"The predictions have the shape {array.shape}, but measured has {expected}."
+            )
+        return array.reshape(shape).ravel("F" if self.places else "C")
+
+    def _align_series(self, name: str, series: Any) -> Any:
+        """Reorder `series` like the measured series `name`, if both have a pandas index."""
+        if _is_series(series) and name in self.indexes:
+            return _align_rows(series, self.indexes[name])
+        return series
 
     def residuals(self, predictions: FloatArray) -> FloatArray:
-        """Return the weighted differences where there are measurements."""
+        """Return (predicted - measured) / sigma, leaving out the missing measurements."""
         with np.errstate(over="ignore", invalid="ignore"):
             return ((predictions - self.values) / self.sigma).compress(self.is_known)
 
-    def series(self) -> Iterator[tuple[str, list[Any], slice]]:
-        """Yield each curve's name, its places, and where its values are. An array's run down it."""
+    def series(self) -> Iterator[MeasuredSeries]:
+        """Yield each measured curve: a named series, or a column of an array."""
         start = 0
-        for name, rows in self.places.items():
-            yield name, rows, slice(start, start := start + len(rows))
+        for name, x in self.places.items():
+            yield MeasuredSeries(name, x, slice(start, start + len(x)))
+            start += len(x)
         if self.shape is not None:
-            length = next((n for n in self.shape if n > 1), 1)
-            rows, count = list(range(length)), self.values.size // length
-            yield from (
-                (f"column {at}" * (count > 1), rows, slice(at, None, count)) for at in range(count)
-            )
+            n_rows = next((length for length in self.shape if length > 1), 1)
+            n_columns = self.values.size // n_rows
+            for column in range(n_columns):
+                name = f"column {column}" if n_columns > 1 else ""
+                yield MeasuredSeries(name, list(range(n_rows)), slice(column, None, n_columns))
 
-    def shaped(self, flat: FloatArray) -> Any:
-        """Return one number a value, in the form that the measurements came in."""
+    def unflatten(self, flat: FloatArray) -> Any:
+        """Copy a flat array into the form of the measurements: array, dict or pandas object."""
         if self.shape is not None:
             return flat.reshape(self.shape).copy()
         if self.template is None:
@@ -202,56 +242,69 @@ class Measured:
                 else flat[part].copy()
                 for name, _, part in self.series()
             }
-        like = self.template.astype(float)
-        like[:] = flat.reshape(like.shape, order="F")
-        return like
+        table = self.template.astype(float)
+        table[:] = flat.reshape(table.shape, order="F")
+        return table
 
 
-def _is_series(given: Any) -> bool:
-    return hasattr(given, "iloc") and given.ndim == 1
+def _is_pandas(data: object) -> bool:
+    return hasattr(data, "iloc")
 
 
-def _columns(given: Any) -> dict[str, Any] | None:
-    """Return the named series of a dict or of a pandas or polars object, and otherwise None."""
-    if _is_series(given):
-        return {"" if given.name is None else str(given.name): given}
-    if not (isinstance(given, Mapping) or hasattr(given, "columns")):
+def _is_series(data: Any) -> bool:
+    return _is_pandas(data) and data.ndim == 1
+
+
+def _named_columns(data: Any) -> dict[str, Any] | None:
+    """Return the columns of a dict, a Series or a table by name, or None for anything else."""
+    if _is_series(data):
+        return {"" if data.name is None else str(data.name): data}
+    if not (isinstance(data, Mapping) or hasattr(data, "columns")):
         return None
-    names = list(given if isinstance(given, Mapping) else given.columns)
-    if len(columns := {str(name): given[name] for name in names}) < len(names):
-        raise ValueError("two columns have the same name")
+    names = list(data if isinstance(data, Mapping) else data.columns)
+    columns = {str(name): data[name] for name in names}
+    if len(columns) < len(names):
+        raise ValueError(f"The column names must be unique, but got {names!r:.80}.")
     return columns
 
 
-def _in_rows_of(table: Any, index: Any) -> Any:
-    """Return a pandas object's rows by `index`. A plain count of as many rows goes by position."""
+def _align_rows(table: Any, index: Any) -> Any:
+    """Select and order the rows of a pandas object so that they match the measurements' `index`.
+
+    If either index is the default 0, 1, 2, ... and the lengths are equal, match by position.
+    """
     if table.index.equals(index):
         return table
-    is_count = any(each.tolist() == list(range(len(index))) for each in (table.index, index))
-    if is_count and len(table) == len(index):
+    default_index = list(range(len(index)))
+    if default_index in (table.index.tolist(), index.tolist()) and len(table) == len(index):
         if set(table.index) != set(index):
             return table
         if index.tolist() != sorted(index):
             raise ValueError(
-                "measured's rows are not in the order of their index, and the predictions are "
-                "numbered from 0: return a plain array to go by position, or sort measured's index"
+                "The rows of measured are not in the order of their index, and the predictions are "
+                "indexed 0, 1, 2, ..., so the match is ambiguous. Return a plain array to match by "
+                "position, or sort measured by its index."
             )
+    advice = "To match by position, return a plain array."
     if not table.index.is_unique:
-        raise ValueError("the predictions' index repeats itself; a plain array goes by position")
-    places = table.index.get_indexer(index)
-    if table.index.dtype.kind == "f" and index.dtype.kind in "fi":  # A solver's steps add up badly.
-        table, rounding = table.sort_index(), 1e-9 * np.abs(table.index).max()
-        places = table.index.get_indexer(index, "nearest", tolerance=rounding)
-    if (places < 0).any():
-        lacking = index[places.argmin()]
-        raise ValueError(f"the predictions' index lacks {lacking}; a plain array goes by position")
-    return table.iloc[places]
+        raise ValueError(f"The index of the predictions has duplicates. {advice}")
+    positions = table.index.get_indexer(index)
+    if table.index.dtype.kind == "f" and index.dtype.kind in "fi":
+        # Allow for the rounding errors in a solver's accumulated time steps.
+        table = table.sort_index()
+        tolerance = 1e-9 * np.abs(table.index).max()
+        positions = table.index.get_indexer(index, "nearest", tolerance=tolerance)
+    if (positions < 0).any():
+        missing = index[positions.argmin()]
+        raise ValueError(f"The index of the predictions does not contain {missing}. {advice}")
+    return table.iloc[positions]
 
 
-def _floats(name: str, given: Any) -> FloatArray:
+def _to_floats(name: str, data: Any) -> FloatArray:
+    """Copy `data` to a float array, with NaN for NA and masked values. Errors call it `name`."""
     try:
-        if hasattr(given, "iloc"):
-            return np.array(given.to_numpy(np.float64, na_value=math.nan))
-        return np.array(np.ma.filled(np.ma.asarray(given, np.float64), math.nan))
+        if _is_pandas(data):
+            return np.array(data.to_numpy(np.float64, na_value=math.nan))
+        return np.array(np.ma.filled(np.ma.asarray(data, np.float64), math.nan))
     except (TypeError, ValueError):
-        raise ValueError(f"{name} must be numbers, not {given!r:.80}") from None
+        raise ValueError(f"{name} must be numbers, but got {data!r:.80}.") from None

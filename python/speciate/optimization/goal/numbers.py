@@ -1,85 +1,108 @@
-"""A result's numbers, whatever holds them."""
+"""Extracting a flat array of numbers from what an objective returned."""
 
 import itertools
 import math
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from speciate._validation import FloatArray
 
 MAX_RESIDUALS = 100_000
+_MAX_POSITIONS_LISTED = 5
 
 Labels: TypeAlias = tuple[str, ...] | None
+"""A name for each entry of a vector, or None if the entries are matched by position."""
 
 
 class Labelled(NamedTuple):
-    """Numbers as a journal or an earlier result holds them."""
+    """A flat array of numbers with optional labels, as a journal or an earlier result stores it."""
 
     numbers: FloatArray
     labels: Labels
 
 
 class WrongKindError(ValueError):
-    """A result that no point could excuse, such as a vector where one number is due."""
+    """The objective returned the wrong type or shape, which suggests a mistake in its code."""
 
     patience = 1
-    """After how many such results, with no other kind among them, the mistake is plain."""
+    """The run is aborted once it has begun with this many identical errors."""
     advice = ""
-    """What to do, where a point could excuse the result after all."""
+    """What to do about an error that might also be an ordinary failure at one point."""
 
 
-def numbers_of(returned: Any) -> tuple[FloatArray, Labels]:
-    """Return a result as a new flat array without its masked numbers, or refuse it."""
+def extract_numbers(returned: Any) -> Labelled:
+    """Convert an objective's return value to a flat float array, without any masked entries.
+
+    The labels are the index of a pandas object, or the positions of the entries that a mask left.
+    A plain ValueError means a failure at this point only, and a WrongKindError a likely mistake.
+    """
     if isinstance(returned, Labelled):
         return returned
-    labels, array = None, returned
-    refusal = "a result must be a number or a vector of numbers, or an Outcome, not {!r:.80}".format
     try:
-        if hasattr(returned, "axes") and hasattr(returned, "to_numpy"):  # From pandas.
-            labels = tuple(", ".join(map(str, key)) for key in itertools.product(*returned.axes))
-            array = returned.to_numpy(na_value=math.nan) if _has_na(returned) else returned
-        parts = array if isinstance(array, list | tuple) else [array]
-        has_mask = any(isinstance(part, np.ma.MaskedArray) for part in parts)
-        mask = np.ravel([np.ma.getmaskarray(part) for part in parts]) if has_mask else None
-        array = np.asarray([np.ma.getdata(part) for part in parts] if has_mask else array)
+        values, labels = _unwrap_pandas(returned)
+        array, mask = _split_mask(values)
         if array.dtype.kind not in "biufcO":
             raise TypeError
-        # These may well happen at some points only: a missing return, the root of a negative.
+        # None (a missing `return`) and complex numbers may occur at some points only.
         is_real = returned is not None and array.dtype.kind != "c"
         numbers = array.astype(np.float64).ravel() if is_real else None
     except OverflowError:
         numbers = None
     except (TypeError, ValueError):
-        raise WrongKindError(refusal(returned)) from None
+        raise WrongKindError(_describe_wrong_type(returned)) from None
     if numbers is None:
-        raise ValueError(refusal(returned))
+        raise ValueError(_describe_wrong_type(returned))
     if not 1 <= numbers.size <= MAX_RESIDUALS:
         error = WrongKindError if numbers.size else ValueError
-        raise error(f"a result must hold 1 to {MAX_RESIDUALS:,} numbers, not {numbers.size:,}")
+        raise error(f"A result must have 1 to {MAX_RESIDUALS:,} numbers, but got {numbers.size:,}.")
     if mask is not None and mask.any():
-        return numbers[~mask], tuple(map(str, np.flatnonzero(~mask).tolist()))
-    return numbers, labels
+        return Labelled(numbers[~mask], tuple(map(str, np.flatnonzero(~mask).tolist())))
+    return Labelled(numbers, labels)
 
 
-def _has_na(table: Any) -> bool:
-    return bool(np.any(table.isna().to_numpy()))
+def _describe_wrong_type(returned: object) -> str:
+    return f"A result must be a number, a vector or an Outcome, but got {returned!r:.80}."
 
 
-def gaps_in(numbers: FloatArray, labels: Labels) -> WrongKindError | None:
-    """Describe NaN among finite residuals, as a missing measurement leaves at every point."""
-    is_gap = np.isnan(numbers)
-    if is_gap.all() or not is_gap.any() or np.isinf(numbers).any():
+def _unwrap_pandas(values: Any) -> tuple[Any, Labels]:
+    """Return a pandas object's values (NA as NaN) and cell labels. Other objects have no labels."""
+    if not (hasattr(values, "axes") and hasattr(values, "to_numpy")):
+        return values, None
+    labels = tuple(", ".join(map(str, key)) for key in itertools.product(*values.axes))
+    has_missing = np.any(values.isna().to_numpy())
+    return values.to_numpy(na_value=math.nan) if has_missing else values, labels
+
+
+def _split_mask(values: Any) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
+    """Return `values` as a plain array, and a flat mask if it is or contains a masked array."""
+    parts = values if isinstance(values, list | tuple) else [values]
+    if not any(isinstance(part, np.ma.MaskedArray) for part in parts):
+        return np.asarray(values), None
+    mask = np.ravel([np.ma.getmaskarray(part) for part in parts])
+    return np.asarray([np.ma.getdata(part) for part in parts]), mask
+
+
+def partial_nan_error(residuals: FloatArray, labels: Labels) -> WrongKindError | None:
+    """Return an error if some residuals are NaN and the rest are finite, and otherwise None.
+
+    A missing measurement causes this pattern at every point.
+    """
+    is_nan = np.isnan(residuals)
+    if is_nan.all() or not is_nan.any() or np.isinf(residuals).any():
         return None
-    places = np.flatnonzero(is_gap).tolist()
-    shown = ", ".join(labels[place] if labels else str(place) for place in places[:5])
+    indices = np.flatnonzero(is_nan).tolist()
+    names = [labels[index] if labels else str(index) for index in indices[:_MAX_POSITIONS_LISTED]]
+    more = " and more" if len(indices) > _MAX_POSITIONS_LISTED else ""
     error = WrongKindError(
-        f"the result is NaN in {len(places):,} of {numbers.size:,} residuals, at {shown}"
-        + (" and more" if len(places) > 5 else "")
+        f"{len(indices):,} of the {residuals.size:,} residuals are NaN, at {', '.join(names)}{more}"
     )
-    # A simulation that diverges, or leaves its domain, spoils one end, and another at each point.
-    is_little = 4 * len(places) < numbers.size and not (is_gap[0] or is_gap[-1])
-    is_scattered = not np.any(is_gap[1:] & is_gap[:-1])
-    error.patience = 1 if is_little and is_scattered else 3 if is_little else 10
     error.advice = "If a measurement is missing, leave its residual out, or mask it."
+    # A diverging simulation gives NaN too, but usually in a block at one end of the vector. The
+    # more the pattern looks like that, the more evaluations are tried before the run is aborted.
+    if 4 * len(indices) >= residuals.size or is_nan[0] or is_nan[-1]:
+        error.patience = 10
+    elif np.any(is_nan[1:] & is_nan[:-1]):
+        error.patience = 3
     return error

@@ -1,4 +1,4 @@
-"""What one evaluation gave: the one type that goes from a worker, through the journal, to Rust."""
+"""The result of one evaluation, in the form that workers, the journal and the Rust core all use."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -6,15 +6,16 @@ from enum import Enum
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from speciate._validation import FloatArray
 from speciate.optimization.goal.numbers import Labels, WrongKindError
 
-_NONE = np.empty(0)
+_EMPTY = np.empty(0)
 
 
 class Kind(Enum):
-    """What the numbers that a search sees stand for."""
+    """What kind of result the objective returns. Journals store these values."""
 
     VALUE = "single values"
     RESIDUALS = "residuals"
@@ -23,78 +24,82 @@ class Kind(Enum):
 
 @dataclass(slots=True, eq=False)
 class Observation:
-    """The finite numbers of one evaluation, or else why it failed. Absent vectors are empty."""
+    """The numbers from one evaluation, or the cause of its failure. Unused vectors are empty."""
 
     value: float = math.inf
-    """Infinite for a failure. For residuals, half their squares; for objectives, the first."""
-    residuals: FloatArray = field(default_factory=lambda: _NONE)
-    """As the search sees them: weighted, and softened by the loss."""
+    """The objective, a fit's cost, or the first of `objectives`. It is infinite for a failure."""
+    residuals: FloatArray = field(default_factory=lambda: _EMPTY)
+    """The residuals, divided by sigma and transformed by the loss."""
     labels: Labels = None
-    """Which of `returned` is which: a Series' index, or the places that a mask left."""
-    returned: FloatArray = field(default_factory=lambda: _NONE)
-    """The vector as it came: residuals, objectives, or predictions, which may be NaN at gaps."""
-    objectives: FloatArray = field(default_factory=lambda: _NONE)
-    constraints: FloatArray = field(default_factory=lambda: _NONE)
+    """A label for each entry of `returned`: a pandas index, or the unmasked positions."""
+    returned: FloatArray = field(default_factory=lambda: _EMPTY)
+    """The raw residuals, objectives or predictions. A prediction that is not used may be NaN."""
+    objectives: FloatArray = field(default_factory=lambda: _EMPTY)
+    constraints: FloatArray = field(default_factory=lambda: _EMPTY)
     constraint_names: Labels = None
     info: dict[str, Any] | None = None
     failure: str | None = None
+    """The cause of the failure, or None if the evaluation succeeded."""
     seconds: float = math.nan
     error: Exception | None = None
-    """What was raised, if the failure happened in this run."""
+    """The exception behind the failure. A journal does not store it."""
 
     @property
     def kind(self) -> Kind:
-        """What a success holds."""
+        """Whether a successful evaluation has residuals, several objectives or a single value."""
         if self.residuals.size:
             return Kind.RESIDUALS
         return Kind.OBJECTIVES if self.objectives.size else Kind.VALUE
 
     @property
     def violation(self) -> float:
-        """The sum of the distances past its constraints."""
+        """The total constraint violation: the sum of the magnitudes of negative `constraints`."""
         return abs(float(np.minimum(self.constraints, 0).sum())) if self.constraints.size else 0.0
 
     def constraint(self, index: int) -> str:
-        """Return what a message calls a constraint."""
+        """Return a constraint's name for messages, such as "the constraint stress"."""
         return f"the constraint {self.constraint_names[index] if self.constraint_names else index}"
 
-    def arranged_like(self, other: "Observation") -> Self:
-        """Return this success with its numbers in the order of another's, or refuse it."""
-        what = "objectives" if other.objectives.size else "residuals"
-        for name, own, due in (
-            (what, self.returned, other.returned),
-            ("constraints", self.constraints, other.constraints),
+    def arranged_like(self, reference: "Observation") -> Self:
+        """Reorder the vectors of this observation so that their labels match those of `reference`.
+
+        Raise a WrongKindError if the two differ in their sizes or in their sets of labels.
+        """
+        vector_name = "objectives" if reference.objectives.size else "residuals"
+        for name, size, expected in (
+            (vector_name, self.returned.size, reference.returned.size),
+            ("constraints", self.constraints.size, reference.constraints.size),
         ):
-            if own.size != due.size:
-                raise WrongKindError(
-                    f"the number of {name} changed from {due.size:,} to {own.size:,}"
-                )
-        if (self.labels, self.constraint_names) == (other.labels, other.constraint_names):
+            if size != expected:
+                raise WrongKindError(f"The number of {name} changed from {expected:,} to {size:,}.")
+        if (self.labels, self.constraint_names) == (reference.labels, reference.constraint_names):
             return self
-        order = _order(self.labels, other.labels, f"the {what}' index or mask")
-        limits = _order(self.constraint_names, other.constraint_names, "the constraints' names")
-        objectives = self.objectives[order] if self.objectives.size else _NONE
+        order = _match_labels(self.labels, reference.labels, f"index or mask of the {vector_name}")
+        constraint_order = _match_labels(
+            self.constraint_names, reference.constraint_names, "names of the constraints"
+        )
+        objectives = self.objectives[order] if self.objectives.size else _EMPTY
         return replace(
             self,
             value=float(objectives[0]) if objectives.size else self.value,
-            residuals=self.residuals[order] if self.residuals.size else _NONE,
-            labels=other.labels or self.labels,
+            residuals=self.residuals[order] if self.residuals.size else _EMPTY,
+            labels=reference.labels or self.labels,
             returned=self.returned[order],
             objectives=objectives,
-            constraints=self.constraints[limits],
-            constraint_names=other.constraint_names or self.constraint_names,
+            constraints=self.constraints[constraint_order],
+            constraint_names=reference.constraint_names or self.constraint_names,
         )
 
 
-def _order(own: Labels, due: Labels, what: str) -> Any:
-    """Return the index that puts numbers with `own` labels in the order of `due`."""
-    if own is None or due is None or own == due:
+def _match_labels(labels: Labels, target: Labels, description: str) -> slice | NDArray[np.intp]:
+    """Return the index that puts `labels` in the order of `target`. If either is None, keep it."""
+    if labels is None or target is None or labels == target:
         return slice(None)
-    if sorted(own) != sorted(due):
+    if sorted(labels) != sorted(target):
         raise WrongKindError(
-            f"{what} changed, so they cannot be compared with the others; "
-            "a plain array is read by position"
+            f"The {description} changed between evaluations. Keep the labels the same, or return a "
+            "plain array, which is matched by position."
         )
-    order = np.empty(len(own), np.intp)
-    order[np.argsort(due, kind="stable")] = np.argsort(own, kind="stable")
+    order = np.empty(len(labels), np.intp)
+    order[np.argsort(target, kind="stable")] = np.argsort(labels, kind="stable")
     return order

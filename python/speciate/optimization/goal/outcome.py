@@ -1,4 +1,4 @@
-"""What an objective may return beside its value."""
+"""`Outcome`, with which an objective returns constraints and extra data beside its value."""
 
 import math
 from collections.abc import Mapping
@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from speciate._validation import FloatArray
-from speciate.optimization.goal.numbers import Labels, WrongKindError
+from speciate.optimization.goal.numbers import Labelled, WrongKindError
 
 MAX_CONSTRAINTS = 200
 MAX_INFO_VALUES = 100_000
@@ -16,16 +17,17 @@ MAX_INFO_VALUES = 100_000
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """A simulation's result, with the constraints and the notes that came out of the same run.
+    """The result of a simulation, with constraint values and extra data from the same run.
 
     Parameters
     ----------
-    value : what the plain function would return: a number, residuals, predictions or objectives.
-    constraints : numbers that are all at least zero where the point is allowed, as a list or as a
-        dict by name. Every run must give the same ones. True and False serve too, but tell the
-        search less.
-    info : a dict of notes, which the journal and `to_frame` keep. Numbers, text and lists of them
-        stay as they are; anything else becomes text.
+    value : what the function would otherwise return: a number, residuals, predictions or several
+        objectives.
+    constraints : a list or dict of numbers that are all at least zero where the point is feasible.
+        Every evaluation must return the same constraints. True and False are accepted too, but
+        they give the search less information.
+    info : a dict of extra data, which is kept in the journal and in `to_frame`. Numbers, strings,
+        lists and dicts are kept as they are. Other objects are converted to strings.
 
     Examples
     --------
@@ -42,44 +44,54 @@ class Outcome:
     info: Mapping[str, Any] | None = None
 
 
-def margins_of(constraints: Any) -> tuple[FloatArray, Labels]:
-    """Return an outcome's constraints as numbers, with their names if they have any."""
+def extract_constraints(constraints: Any) -> Labelled:
+    """Convert an `Outcome`'s constraints to a flat float array, labelled if they are a dict."""
     names = None
     if hasattr(constraints, "items"):
         names = tuple(str(name) for name, _ in constraints.items())
         constraints = [margin for _, margin in constraints.items()]
-    parts = constraints if isinstance(constraints, list | tuple) else [constraints]
-    flat = [np.ma.ravel(part) for part in (() if constraints is None else parts)]
-    if any(part.dtype.kind not in "biuf" or (names and part.size != 1) for part in flat):
-        raise WrongKindError(f"each constraint must be a number, unlike {constraints!r:.80}")
-    signed = (part * 2.0 - 1 if part.dtype == bool else part.astype(float) for part in flat)
-    margins = np.concatenate([np.empty(0), *(np.ma.filled(part, math.nan) for part in signed)])
+    if not isinstance(constraints, list | tuple):
+        constraints = [] if constraints is None else [constraints]
+    parts = [np.ma.ravel(part) for part in constraints]
+    if any(part.dtype.kind not in "biuf" or (names and part.size != 1) for part in parts):
+        raise WrongKindError(f"Each constraint must be a number, but got {constraints!r:.80}.")
+    margins = np.concatenate([np.empty(0), *map(_to_floats, parts)])
     if margins.size > MAX_CONSTRAINTS:
         raise WrongKindError(
-            f"there are {margins.size:,} constraints, and the limit is {MAX_CONSTRAINTS}: "
-            "return the least margin of each group"
+            f"An Outcome can have at most {MAX_CONSTRAINTS} constraints, but got {margins.size:,}. "
+            "Combine related constraints by returning their minimum."
         )
-    return margins, names or None
+    return Labelled(margins, names or None)
 
 
-def plain_info(info: Any) -> dict[str, Any] | None:
-    """Return a copy of an outcome's notes that JSON can hold. NaN and infinity become None."""
+def _to_floats(margins: NDArray[Any]) -> FloatArray:
+    """Convert constraint values to floats: True to 1, False to -1, and masked values to NaN."""
+    floats = margins * 2.0 - 1 if margins.dtype == bool else margins.astype(float)
+    return np.ma.filled(floats, math.nan)
+
+
+def info_to_json(info: object) -> dict[str, Any] | None:
+    """Copy an `Outcome`'s info into values that JSON can store. NaN and infinity become None."""
     if info is not None and not isinstance(info, Mapping):
-        raise WrongKindError(f"info must be a dict, not {info!r:.80}")
-    room = MAX_INFO_VALUES
+        raise WrongKindError(f"info must be a dict, but got {info!r:.80}.")
+    n_values = 0
 
-    def plain(value: Any) -> Any:
-        nonlocal room
-        if (room := room - 1) < 0:
-            raise WrongKindError(f"info holds over {MAX_INFO_VALUES:,} values: note a file's name")
+    def to_json(value: Any) -> Any:
+        nonlocal n_values
+        n_values += 1
+        if n_values > MAX_INFO_VALUES:
+            raise WrongKindError(
+                f"info has more than the limit of {MAX_INFO_VALUES:,} values. Write the data to a "
+                "file, and put the file's name in info."
+            )
         if hasattr(value, "tolist"):
             value = value.tolist()
         if isinstance(value, Mapping):
-            return {str(key): plain(each) for key, each in value.items()}
+            return {str(key): to_json(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
-            return list(map(plain, value))
+            return list(map(to_json, value))
         if isinstance(value, float):
             return value if math.isfinite(value) else None
         return value if type(value) in (int, str, bool, type(None)) else str(value)
 
-    return plain(info) if info else None
+    return to_json(info) if info else None

@@ -1,4 +1,4 @@
-"""How what an objective returns becomes an `Observation`."""
+"""Converting an objective's return value to an `Observation`."""
 
 import math
 from dataclasses import dataclass, field
@@ -9,113 +9,131 @@ import numpy as np
 from speciate._validation import FloatArray
 from speciate.optimization.goal.loss import Loss
 from speciate.optimization.goal.measured import Measured
-from speciate.optimization.goal.numbers import Labels, WrongKindError, gaps_in, numbers_of
+from speciate.optimization.goal.numbers import (
+    Labels,
+    WrongKindError,
+    extract_numbers,
+    partial_nan_error,
+)
 from speciate.optimization.goal.observation import Kind, Observation
-from speciate.optimization.goal.outcome import Outcome, margins_of, plain_info
+from speciate.optimization.goal.outcome import Outcome, extract_constraints, info_to_json
 
 MAX_OBJECTIVES = 4
-# Beyond this, a constraint is as good as infinitely far, and sums of them cannot overflow.
-_FARTHEST = 1e100
+#: Constraint values are clipped to this magnitude, so that their sums cannot overflow.
+_MAX_MARGIN = 1e100
 
 
 @dataclass(frozen=True, eq=False)
 class Scoring:
-    """A journal holds what was returned, so all but `kind` may change at no cost in simulations."""
+    """The rules that turn an objective's return value into a value to minimise, and constraints.
+
+    A journal stores the raw return values, so every field but `kind` can change between runs.
+    """
 
     kind: Kind | None
-    """Without one, a vector is residuals."""
+    """If None, the first result decides, and a vector is read as residuals."""
     loss: Loss = field(default_factory=Loss)
     measured: Measured | None = None
     absolute_sigma: bool = False
     limits: dict[str, tuple[float | None, float | None]] = field(default_factory=dict)
-    """The low and the high limit of notes that are constraints too, as a program's results are."""
+    """The (low, high) limits on an external program's named results, which come in `info`."""
     goals: dict[str, int] = field(default_factory=dict)
-    """The notes that a program's objectives stand for: 1 to minimise, and -1 to maximise."""
+    """The named results that are objectives, with the sign 1 to minimise or -1 to maximise."""
     named: bool = False
-    """Whether the notes are a program's named results, and its only source of constraints."""
+    """Whether `info` holds a program's named results, so that all constraints are `limits`."""
 
     def read(self, returned: Any) -> Observation:
-        """Return what an objective's result means."""
+        """Convert an objective's return value to an `Observation`, which may be a failure."""
         outcome = returned if isinstance(returned, Outcome) else Outcome(returned)
-        info = plain_info(outcome.info)
+        info = info_to_json(outcome.info)
         if self.measured:
-            found = self._of_predictions(self.measured.arranged(outcome.value), self.measured)
+            predictions = self.measured.align_predictions(outcome.value)
+            observation = self._score_predictions(predictions, self.measured)
         elif self.goals:
-            found = self._of_numbers(
-                np.array([sign * _note(info, name) for name, sign in self.goals.items()]), None
-            )
+            objectives = [sign * _named_result(info, name) for name, sign in self.goals.items()]
+            observation = self._score_numbers(np.array(objectives), None)
         else:
-            found = self._of_numbers(*numbers_of(outcome.value))
-        constraints = self._margins(info) if self.limits else outcome.constraints
-        if found.failure is None and not (isinstance(constraints, tuple) and not constraints):
-            margins, found.constraint_names = margins_of(constraints)
-            found.constraints = np.clip(margins, -_FARTHEST, _FARTHEST)
+            observation = self._score_numbers(*extract_numbers(outcome.value))
+        constraints = self._limit_margins(info) if self.limits else outcome.constraints
+        is_unconstrained = isinstance(constraints, tuple) and not constraints
+        if observation.failure is None and not is_unconstrained:
+            margins, observation.constraint_names = extract_constraints(constraints)
+            observation.constraints = np.clip(margins, -_MAX_MARGIN, _MAX_MARGIN)
             if np.isnan(margins).any():
-                found = Observation(
-                    failure=f"{found.constraint(int(np.isnan(margins).argmax()))} is NaN"
-                )
-        found.info = info
-        return found
+                name = observation.constraint(int(np.isnan(margins).argmax()))
+                observation = Observation(failure=f"{name} is NaN")
+        observation.info = info
+        return observation
 
-    def plain_residuals(self, observation: Observation) -> FloatArray:
-        """Return a fit's residuals, weighted by sigma but not yet softened by a loss."""
-        return (
-            self.measured.residuals(observation.returned) if self.measured else observation.returned
-        )
+    def residuals_before_loss(self, observation: Observation) -> FloatArray:
+        """Return a fit's residuals, divided by sigma but not transformed by the loss."""
+        if self.measured:
+            return self.measured.residuals(observation.returned)
+        return observation.returned
 
-    def _margins(self, info: Any) -> dict[str, float]:
-        margins: dict[str, float] = {}
+    def _limit_margins(self, info: dict[str, Any] | None) -> dict[str, float]:
+        """Return how far each named result is inside its limits. A violation is negative."""
+        margins = {}
         for name, (low, high) in self.limits.items():
-            margins |= {} if low is None else {f"{name} >= {low:.12g}": _note(info, name) - low}
-            margins |= {} if high is None else {f"{name} <= {high:.12g}": high - _note(info, name)}
+            if low is not None:
+                margins[f"{name} >= {low:.12g}"] = _named_result(info, name) - low
+            if high is not None:
+                margins[f"{name} <= {high:.12g}"] = high - _named_result(info, name)
         return margins
 
-    def _of_predictions(self, predictions: FloatArray, measured: Measured) -> Observation:
-        if (is_lost := measured.is_known & ~np.isfinite(predictions)).any():
-            count, where = np.count_nonzero(is_lost), measured.name_of(int(is_lost.argmax()))
-            return Observation(failure=f"{count:,} predictions are not finite, such as {where}")
-        return self._of_residuals(measured.residuals(predictions), predictions, measured.labels)
+    def _score_predictions(self, predictions: FloatArray, measured: Measured) -> Observation:
+        """Score predictions by their residuals. Each measured value needs a finite prediction."""
+        is_invalid = measured.is_known & ~np.isfinite(predictions)
+        if is_invalid.any():
+            count = np.count_nonzero(is_invalid)
+            first = measured.value_name(int(is_invalid.argmax()))
+            return Observation(failure=f"{count:,} predictions are not finite, such as {first}")
+        return self._score_residuals(measured.residuals(predictions), predictions, measured.labels)
 
-    def _of_residuals(
+    def _score_residuals(
         self, residuals: FloatArray, returned: FloatArray, labels: Labels
     ) -> Observation:
-        softened = self.loss.softened(residuals)
+        """Score residuals by their cost, half the sum of the loss. It must be finite."""
+        transformed = self.loss.transform(residuals)
         with np.errstate(over="ignore"):
-            cost = float(np.square(softened).sum()) / 2
+            cost = float(np.square(transformed).sum()) / 2
         if math.isfinite(cost) and np.isfinite(residuals).all():
-            return Observation(cost, softened, labels, returned)
-        if gaps := gaps_in(residuals, labels):
-            return Observation(failure=str(gaps), error=gaps)
-        return _not_finite(residuals)
+            return Observation(cost, transformed, labels, returned)
+        if error := partial_nan_error(residuals, labels):
+            return Observation(failure=str(error), error=error)
+        return _nonfinite_failure(residuals)
 
-    def _of_numbers(self, numbers: FloatArray, labels: Labels) -> Observation:
+    def _score_numbers(self, numbers: FloatArray, labels: Labels) -> Observation:
+        """Score a flat array as residuals, several objectives or one value, as `kind` requires."""
         if not numbers.size:
             return Observation(failure="the result is masked")
         if self.kind is Kind.RESIDUALS or (self.kind is None and numbers.size > 1):
-            return self._of_residuals(numbers, numbers, labels)
+            return self._score_residuals(numbers, numbers, labels)
         if not np.isfinite(numbers).all():
-            return _not_finite(numbers)
+            return _nonfinite_failure(numbers)
         if self.kind is Kind.OBJECTIVES:
             if not 2 <= numbers.size <= MAX_OBJECTIVES:
                 raise WrongKindError(
-                    f"there must be 2 to {MAX_OBJECTIVES} objectives, not {numbers.size:,}"
+                    f"Expected 2 to {MAX_OBJECTIVES} objectives, but got {numbers.size:,}."
                 )
             return Observation(
                 float(numbers[0]), labels=labels, returned=numbers, objectives=numbers
             )
         if numbers.size > 1:
             raise WrongKindError(
-                f"the objective must return one number, not {numbers.size:,}; least_squares takes "
-                "residuals, pareto several objectives, and Outcome constraints"
+                f"The objective must return one number, but got {numbers.size:,}. Use "
+                "least_squares for residuals, pareto for trade-offs, or Outcome for constraints."
             )
         return Observation(float(numbers[0]))
 
 
-def _not_finite(numbers: FloatArray) -> Observation:
+def _nonfinite_failure(numbers: FloatArray) -> Observation:
+    """Return the failed observation for a result that contains NaN, or is infinite."""
     return Observation(failure=f"the result is {'NaN' if np.isnan(numbers).any() else 'infinite'}")
 
 
-def _note(info: Any, name: str) -> float:
-    if name not in (info or ()):
-        raise WrongKindError(f"there is no result named {name}")
+def _named_result(info: dict[str, Any] | None, name: str) -> float:
+    """Look up a program's named result in `info`, where None stands for a non-finite number."""
+    if info is None or name not in info:
+        raise WrongKindError(f"There is no result named {name}.")
     return math.nan if info[name] is None else float(info[name])

@@ -94,7 +94,7 @@ class AdaptiveSearch(Search):
         is_due = self._setup.start is None and len(history.evaluations) == 1 and not self._n_out
         if not is_due or history.kind is not Kind.RESIDUALS:
             return None
-        row = space.row_at(unit := space.middle_of_decades())
+        row = space.row_at(unit := space.geometric_centre())
         is_new = not np.allclose(row, history.evaluations[0].row, atol=0)
         return unit if is_new and not self._setup.constraints.violation(row) else None
 

@@ -76,7 +76,7 @@ class Fallback:
 
     def _listed(self) -> Iterator[Row]:
         if self._unvisited is None:
-            rows = self._space.rows()
+            rows = self._space.all_rows()
             self._unvisited = [rows[index] for index in self._random.permutation(len(rows))]
         while self._unvisited:
             yield self._unvisited.pop()

@@ -3,9 +3,9 @@
 import numpy as np
 
 from speciate._validation import FloatArray
-from speciate.optimization.fits.differences import Differences
-from speciate.optimization.fits.jacobian import Jacobian, modelled_jacobian
-from speciate.optimization.fits.standard_errors import offset
+from speciate.optimization.fits.differences import FiniteDifferences
+from speciate.optimization.fits.jacobian import Jacobian, surrogate_jacobian
+from speciate.optimization.fits.standard_errors import relative_offset
 from speciate.optimization.history import Evaluation
 from speciate.optimization.methods.base import Setup
 
@@ -23,7 +23,7 @@ class JacobianKeeper:
         self._setup, self._history, self._space = setup, setup.history, setup.options.space
         self._point: Evaluation | None = None
         self._jacobian: Jacobian | None = None
-        self._differences: Differences | None = None
+        self._differences: FiniteDifferences | None = None
         # Minima of equal depth may take turns, so the Jacobian is renewed ever more rarely.
         self._next_chance = 0.0
 
@@ -42,9 +42,11 @@ class JacobianKeeper:
         if best is None or not 0 < len(axes) < best.outcome.residuals.size or self._serves(best):
             return
         index, residuals = self._history.archive.best() or 0, best.outcome.residuals
-        jacobian, is_sure = modelled_jacobian(self._history, index, noisy=False)
+        jacobian, is_sure = surrogate_jacobian(self._history, index, noisy=False)
         if not has_converged and (
-            is_sure or not jacobian or offset(jacobian, self._space, best.row, len(residuals)) > 1
+            is_sure
+            or not jacobian
+            or relative_offset(jacobian, self._space, best.row, len(residuals)) > 1
         ):
             return
         self._point, self._next_chance = best, 1.5 * spent
@@ -52,7 +54,7 @@ class JacobianKeeper:
         if not is_sure:
             centre = self._space.unit_of(best.row)
             sizes = {axis: float(self._sizes(centre)[axis]) for axis in axes}
-            self._differences = Differences(centre, residuals, sizes, self._is_allowed)
+            self._differences = FiniteDifferences(centre, residuals, sizes, self._is_allowed)
 
     def propose(self, ticket: int) -> FloatArray | None:
         """Return the next point of the differences, if one is wanted."""
@@ -77,7 +79,7 @@ class JacobianKeeper:
         is_near = np.abs(new - old) <= (NEAR_POINT if is_level else SAME_POINT) * self._sizes(old)
         if is_level and self._jacobian:
             # The best point wanders along whatever the data leave open.
-            is_near[list(self._space.free_reals.values())] |= self._jacobian.is_open
+            is_near[list(self._space.free_reals.values())] |= self._jacobian.is_undetermined
         return bool(is_near.all())
 
     def _sizes(self, unit: FloatArray) -> FloatArray:
