@@ -62,12 +62,8 @@ def test_every_argument_reaches_the_options(entry, receiver):
 def test_the_signatures_agree_with_each_other_and_with_the_options():
     first, second = (list(inspect.signature(f).parameters.values()) for f in ENTRIES)
     assert first[1:] == second[1:-2]
-    defaults = {
-        argument.name: argument.default for argument in first[2:] if argument.name != "args"
-    }
-    assert defaults == {
-        argument.name: argument.default for argument in dataclasses.fields(Options)[2:]
-    }
+    defaults = {arg.name: arg.default for arg in first[2:] if arg.name != "args"}
+    assert defaults == {field.name: field.default for field in dataclasses.fields(Options)[2:]}
 
 
 def test_the_objective_runs_in_the_callers_thread_and_may_change_its_argument():

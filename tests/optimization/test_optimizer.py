@@ -146,7 +146,11 @@ def test_a_rejected_result_leaves_the_trial_pending():
     optimizer = Optimizer(BOX, rng=0)
     first, second = optimizer.ask(2)
     optimizer.tell(first, [1.0, 2.0])
-    for wrong, cause in [([1, 2, 3], "changed from 2 to 3"), ("1.0", "a number"), (1j, "a number")]:
+    for wrong, cause in [
+        ([1, 2, 3], "changed from 2 to 3"),
+        ("1.0", "a real number"),
+        (1j, "a real number"),
+    ]:
         with pytest.raises(ValueError, match=cause):
             optimizer.tell(second, wrong)
     optimizer.tell(second, [0.0, 1.0])

@@ -84,8 +84,8 @@ def minimize(
     max_evals : the maximum number of evaluations, including failures and those in the journal.
     method : "adaptive" (surrogate-based), "similarity" (the genetic algorithm of Park et al., which
         skips similar candidates) or "plain" (the same algorithm, evaluating every candidate).
-    x0 : the start point, which is evaluated first. A parameter that is omitted or None starts in
-        the middle of its range.
+    x0 : the start point, which is evaluated first. A parameter that is omitted from a dict, or is
+        None in a list, starts in the middle of its range.
     rng : a seed or a NumPy generator. With one worker, the same seed gives the same result.
     z : the Z-confidence, which is the half-width of the method's intervals in standard deviations.
         It is a number, or a function of progress from 0 to 1 such as `schedules.linear(3, 1)`.

@@ -146,7 +146,7 @@ class Measured:
 
     def value_name(self, index: int) -> str:
         """Return a measured value's name for messages: its label, or else its flat index."""
-        return self.labels[index] if self.labels else f"number {index}"
+        return self.labels[index] if self.labels else f"measurement {index}"
 
     def align_predictions(self, predictions: Any) -> FloatArray:
         """Flatten predictions into the order of `values`, matching by name if both have names."""

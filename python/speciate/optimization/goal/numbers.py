@@ -63,7 +63,7 @@ def extract_numbers(returned: Any) -> Labelled:
 
 
 def _describe_wrong_type(returned: object) -> str:
-    return f"A result must be a number, a vector or an Outcome, but got {returned!r:.80}."
+    return f"A result must be a real number, a vector or an Outcome, but got {returned!r:.80}."
 
 
 def _unwrap_pandas(values: Any) -> tuple[Any, Labels]:
@@ -96,7 +96,8 @@ def partial_nan_error(residuals: FloatArray, labels: Labels) -> WrongKindError |
     names = [labels[index] if labels else str(index) for index in indices[:_MAX_POSITIONS_LISTED]]
     more = " and more" if len(indices) > _MAX_POSITIONS_LISTED else ""
     error = WrongKindError(
-        f"{len(indices):,} of the {residuals.size:,} residuals are NaN, at {', '.join(names)}{more}"
+        f"The result is NaN in {len(indices):,} of {residuals.size:,} residuals, "
+        f"at index {', '.join(names)}{more}"
     )
     error.advice = "If a measurement is missing, leave its residual out, or mask it."
     # A diverging simulation gives NaN too, but usually in a block at one end of the vector. The
