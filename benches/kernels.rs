@@ -1,21 +1,32 @@
+//! Benchmarks of the distance kernels and the k-means searches.
+
 mod support;
 
 use criterion::{Criterion, criterion_group, criterion_main};
-use speciate::clustering::sampling::{self, Importance, Sampler};
-use speciate::clustering::search::{Limits, Settings};
-use speciate::clustering::silhouette::{self, Partitions, Points};
+use speciate::clustering::sampling::{self, Importance, SampleSettings};
+use speciate::clustering::search::{SearchSettings, StopConditions};
+use speciate::clustering::silhouette::{Partitions, SilhouetteRows};
 use speciate::clustering::{memetic, sized, wide};
 use speciate::error::Result;
 use speciate::kernels::{
-    self, DenseDistances, Distances, Float, Scaling, SparseDistances, SparseRows, convert,
+    self, ColumnScaling, DenseDistances, DistanceSource, Float, MeanUpdate, SparseDistances,
+    SparseRows, convert,
 };
 use speciate::matrix::Matrix;
 use speciate::parallel::{Cancel, pool};
 use support::uniform;
 
+/// The number of rows.
 const N: usize = 20_000;
+/// The number of clusters.
 const K: usize = 50;
 
+fn no_deadline(cancel: &Cancel) -> StopConditions<'_> {
+    let deadline = None;
+    StopConditions { cancel, deadline }
+}
+
+/// Times `job` on the default thread pool.
 fn bench<R: Send>(
     criterion: &mut Criterion,
     name: String,
@@ -27,13 +38,14 @@ fn bench<R: Send>(
     });
 }
 
-fn passes(criterion: &mut Criterion, shape: &str, source: &dyn Distances) {
+/// Times each pass over all rows of `source`.
+fn passes(criterion: &mut Criterion, shape: &str, source: &dyn DistanceSource) {
     let (labels, distances) = (&mut vec![0; N], &mut vec![0.0f32; N * K]);
     bench(criterion, format!("label/{shape}"), |cancel| {
         kernels::label(source, labels, &mut [], cancel)
     });
     bench(criterion, format!("assign/{shape}"), |cancel| {
-        kernels::assign(source, None, labels, kernels::Means::OfRows, cancel)
+        kernels::assign(source, None, labels, MeanUpdate::CompleteRows, cancel)
     });
     bench(criterion, format!("transform/{shape}"), |cancel| {
         kernels::transform(source, 1.0, distances, cancel)
@@ -41,24 +53,25 @@ fn passes(criterion: &mut Criterion, shape: &str, source: &dyn Distances) {
     let importance = Importance {
         source,
         base: &[1.0; K],
-        per_distance: 1.0,
+        distance_factor: 1.0,
     };
-    let sampler = Sampler {
+    let settings = SampleSettings {
         seed: 0,
         first_row: 0,
-        floor: 100.0,
+        threshold: 100.0,
     };
     bench(criterion, format!("sample/{shape}"), |cancel| {
-        sampling::draw(N, None, Some(&importance), &sampler, cancel)
+        sampling::priority_sample(N, None, Some(&importance), &settings, cancel)
     });
 }
 
+/// Times the kernels for dense rows, with 2, 16 and 128 columns.
 fn dense<T: Float>(criterion: &mut Criterion) {
     for d in [2, 16, 128] {
         let shape = format!("{}/{d}", std::any::type_name::<T>());
         let values: Vec<T> = uniform(N * d).into_iter().map(T::from_f64).collect();
         let (rows, centres) = (Matrix::new(&values, d).unwrap(), uniform(K * d));
-        let scaling = Scaling {
+        let scaling = ColumnScaling {
             origin: &vec![0.0; d],
             factor: &vec![1.0; d],
         };
@@ -74,16 +87,17 @@ fn dense<T: Float>(criterion: &mut Criterion) {
     }
 }
 
+/// Times the passes over a CSR matrix in which 1% of the values are stored.
 fn sparse(criterion: &mut Criterion) {
     let (d, per_row) = (5_000, 50);
     let (values, centres) = (uniform(N * per_row), uniform(K * d));
     let columns: Vec<i32> = (0..)
         .zip(&values)
-        .map(|(at, value)| at % 50 * 100 + (value * 100.0) as i32)
+        .map(|(index, value)| index % 50 * 100 + (value * 100.0) as i32)
         .collect();
     let starts: Vec<i64> = (0..=N).map(|row| (row * per_row) as i64).collect();
     let rows = SparseRows::new(&values, &columns, &starts, d).unwrap();
-    let scaling = Scaling {
+    let scaling = ColumnScaling {
         origin: &vec![0.0; d],
         factor: &vec![1.0; d],
     };
@@ -91,74 +105,54 @@ fn sparse(criterion: &mut Criterion) {
     passes(criterion, "sparse", &source);
 }
 
-fn search(criterion: &mut Criterion) {
+/// Times the steps of the memetic search.
+fn memetic_search(criterion: &mut Criterion) {
     for d in [2, 16] {
         let values = uniform(5_000 * d);
         let rows = Matrix::new(&values, d).unwrap();
-        let settings = Settings {
+        let settings = SearchSettings {
             factor: &vec![1.0; d],
             k: K,
             population_size: 2,
             seed: 0,
             init: None,
         };
-        let start = |cancel: &Cancel| {
-            memetic::start(
-                rows,
-                None,
-                &settings,
-                Limits {
-                    cancel,
-                    deadline: None,
-                },
-            )
-        };
+        let start = |cancel: &Cancel| memetic::start(rows, None, &settings, no_deadline(cancel));
         bench(criterion, format!("search/start/{d}"), start);
         let mut search = start(&Cancel::default()).unwrap();
         bench(criterion, format!("search/breed/{d}"), |cancel| {
-            search.breed(
-                10_000_000,
-                Limits {
-                    cancel,
-                    deadline: None,
-                },
-            )
+            search.breed(10_000_000, no_deadline(cancel))
         });
         bench(criterion, format!("search/polish/{d}"), |cancel| {
-            search.polish(Limits {
-                cancel,
-                deadline: None,
-            })
+            search.polish(no_deadline(cancel))
         });
     }
 }
 
+/// Times screening, conversion and the wide search on rows with many columns.
 fn embeddings(criterion: &mut Criterion) {
     let (d, k) = (384, 256);
     let values: Vec<f32> = uniform(N * d).into_iter().map(f32::from_f64).collect();
-    let (rows, origin, factor) = (
-        Matrix::new(&values, d).unwrap(),
-        &vec![0.5; d],
-        &vec![1.0; d],
-    );
+    let rows = Matrix::new(&values, d).unwrap();
+    let (origin, factor) = (&vec![0.5; d], &vec![1.0; d]);
     let (centres, labels) = (uniform(k * d), &mut vec![0; N]);
     let source = DenseDistances::new(
         rows,
         Matrix::new(&centres, d).unwrap(),
-        Scaling { origin, factor },
+        ColumnScaling { origin, factor },
     )
     .unwrap();
     bench(criterion, "label/screened".into(), |cancel| {
         kernels::label(&source, labels, &mut [], cancel)
     });
-    let (halves, output) = (vec![0x3555; N * d], &mut vec![0.0; N * d]);
+    let (float16_bits, output) = (vec![0x3555; N * d], &mut vec![0.0; N * d]);
     bench(criterion, "convert/float16".into(), |cancel| {
-        convert::widen(&halves, convert::from_half, output, cancel)
+        convert::convert_to_f32(&float16_bits, convert::f16_to_f32, output, cancel)
     });
     bench(criterion, "convert/lengths".into(), |cancel| {
-        convert::lengths(rows, cancel)
+        convert::row_norms(rows, cancel)
     });
-    let settings = Settings {
+    let settings = SearchSettings {
         factor,
         k,
         population_size: 1,
@@ -173,62 +167,45 @@ fn embeddings(criterion: &mut Criterion) {
             wide::Criterion::Euclidean,
             None,
             &settings,
-            Limits {
-                cancel,
-                deadline: None,
-            },
+            no_deadline(cancel),
         )
     };
     bench(criterion, "wide/start".into(), start);
     let mut search = start(&Cancel::default()).unwrap();
     bench(criterion, "wide/breed".into(), |cancel| {
-        search.breed(
-            0,
-            Limits {
-                cancel,
-                deadline: None,
-            },
-        )
+        search.breed(0, no_deadline(cancel))
     });
 }
 
-fn limited(criterion: &mut Criterion) {
+/// Times five iterations of k-means with equal cluster sizes.
+fn size_limits(criterion: &mut Criterion) {
     let (values, limits) = (uniform(N * 8), [(N / K) as f64; 2 * K]);
-    let (rows, limits) = (
-        Matrix::new(&values, 8).unwrap(),
-        Matrix::new(&limits, 2).unwrap(),
-    );
+    let rows = Matrix::new(&values, 8).unwrap();
+    let limits = Matrix::new(&limits, 2).unwrap();
     let problem = sized::Problem::new(rows, None, &[1.0; 8], limits, false).unwrap();
     bench(criterion, "sized/five rounds".into(), |cancel| {
-        sized::conclude(
-            &problem,
-            rows.slice(0..K),
-            (0.0, 5),
-            Limits {
-                cancel,
-                deadline: None,
-            },
-        )
+        sized::conclude(&problem, rows.slice(0..K), (0.0, 5), no_deadline(cancel))
     });
 }
 
+/// Times the silhouette coefficients of 1,000 of the rows.
 fn silhouettes(criterion: &mut Criterion) {
-    let (values, labels): (_, Vec<u32>) =
-        (uniform(N * 8), (0..N).map(|row| (row % K) as u32).collect());
+    let values = uniform(N * 8);
+    let labels: Vec<u32> = (0..N).map(|row| (row % K) as u32).collect();
     let partitions = Partitions {
-        rows: Points::Dense(Matrix::new(&values, 8).unwrap()),
+        rows: SilhouetteRows::Dense(Matrix::new(&values, 8).unwrap()),
         weights: &vec![1.0; N],
         labels: Matrix::new(&labels, N).unwrap(),
     };
     let scored: Vec<usize> = (0..1_000).collect();
     bench(criterion, "silhouettes".into(), |cancel| {
-        silhouette::silhouettes(&partitions, &scored, cancel)
+        partitions.silhouettes(&scored, cancel)
     });
 }
 
 criterion_group! {
     name = benches;
     config = support::quick();
-    targets = dense::<f32>, dense::<f64>, sparse, search, embeddings, limited, silhouettes
+    targets = dense::<f32>, dense::<f64>, sparse, memetic_search, embeddings, size_limits, silhouettes
 }
 criterion_main!(benches);

@@ -1,7 +1,7 @@
 //! The compute core of speciate.
 //!
-//! Here and in every `mod.rs`, the modules stand in layers, top first, with a blank line between
-//! layers. A module uses only those of later layers, and `tests/test_rust_layers.py` checks that.
+//! Here and in every `mod.rs`, modules are listed in layers that are separated by blank lines. A
+//! module may use only the layers listed below its own. `tests/test_rust_layers.py` checks this.
 
 #[cfg(feature = "python")]
 mod bindings;

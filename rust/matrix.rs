@@ -13,12 +13,13 @@ pub struct Matrix<'a, T> {
 }
 
 impl<'a, T> Matrix<'a, T> {
+    /// Views `values` as consecutive rows of `n_columns` values each.
     #[inline(always)]
     pub fn new(values: &'a [T], n_columns: usize) -> Result<Self> {
-        ensure!(n_columns > 0, "the array has no columns");
+        ensure!(n_columns > 0, "The array has no columns.");
         ensure!(
             values.len().is_multiple_of(n_columns),
-            "{} values do not fill rows of {n_columns}",
+            "An array of {} values cannot be split into rows of {n_columns} columns.",
             values.len()
         );
         Ok(Self {
@@ -53,18 +54,17 @@ impl<'a, T> Matrix<'a, T> {
         self.values.chunks_exact(self.n_columns)
     }
 
-    /// Other values of the same shape.
+    /// Returns a matrix that has the shape of this one, but views `values`.
     #[inline(always)]
     pub fn with_values<'b, U>(&self, values: &'b [U]) -> Matrix<'b, U> {
-        let (n_rows, n_columns) = (self.n_rows, self.n_columns);
         Matrix {
             values: &values[..self.values.len()],
-            n_rows,
-            n_columns,
+            n_rows: self.n_rows,
+            n_columns: self.n_columns,
         }
     }
 
-    /// The rows in `range`, which is cut off at the last row.
+    /// Returns the rows in `range`. Any part of the range after the last row is ignored.
     pub fn slice(&self, range: Range<usize>) -> Self {
         let end = range.end.min(self.n_rows);
         let start = range.start.min(end);

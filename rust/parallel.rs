@@ -1,8 +1,8 @@
-//! The only door to rayon.
+//! Thread pools and parallel loops. No other module uses rayon directly.
 //!
-//! rayon's global pool hangs in a forked child, so it is never used: these loops are parallel
-//! inside a [`pool`] and serial anywhere else. Results come back in task order. Callers cut work
-//! into tasks by size alone, so one seed gives the same bits at any thread count.
+//! rayon's global pool hangs in a forked child process, so it is never used. The loops here are
+//! parallel inside a [`pool`] and serial elsewhere. Results are returned in task order, and callers
+//! split work by its size alone, so results are identical for any number of threads.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -15,7 +15,7 @@ use crate::{ensure, span};
 
 const MAX_THREADS: usize = 1024;
 
-/// Set on Ctrl-C. Long loops check it at least every few hundredths of a second.
+/// A cancellation flag, set on Ctrl-C. Long loops check it every few hundredths of a second.
 #[derive(Debug, Default)]
 pub struct Cancel(AtomicBool);
 
@@ -24,6 +24,7 @@ impl Cancel {
         self.0.store(true, Ordering::Relaxed);
     }
 
+    /// Returns [`Error::Cancelled`] if the flag is set.
     #[inline]
     pub fn check(&self) -> Result<()> {
         if self.0.load(Ordering::Relaxed) {
@@ -34,40 +35,38 @@ impl Cancel {
     }
 }
 
+/// The thread pools that one process has created, with one pool for each size.
 struct ProcessPools {
-    process: u32,
-    /// Read once, because it opens the container's quota files.
+    process_id: u32,
+    /// The number of available cores. It is cached, because finding it reads cgroup files.
     cores: usize,
     pools: Vec<Arc<ThreadPool>>,
 }
 
 static POOLS: Mutex<Option<ProcessPools>> = Mutex::new(None);
 
-/// This process's pool of `n_threads`. By default that is `OMP_NUM_THREADS`, through which joblib
-/// limits its workers, and at most the cores that affinity and container quotas allow.
+/// Returns this process's pool of `n_threads` threads, and creates it on first use. The default is
+/// the number of available cores, limited by `OMP_NUM_THREADS`, which joblib sets in its workers.
 pub fn pool(n_threads: Option<usize>) -> Result<Arc<ThreadPool>> {
     let mut guard = POOLS.lock().unwrap_or_else(PoisonError::into_inner);
-    let process = std::process::id();
-    // The threads of a parent's pools do not exist after a fork, so those must not be dropped.
-    std::mem::forget(guard.take_if(|pools| pools.process != process));
+    let process_id = std::process::id();
+    // After a fork the parent's threads do not exist, so its pools must be leaked, not dropped.
+    std::mem::forget(guard.take_if(|pools| pools.process_id != process_id));
     let ProcessPools { cores, pools, .. } = guard.get_or_insert_with(|| ProcessPools {
-        process,
+        process_id,
         cores: std::thread::available_parallelism().map_or(1, usize::from),
         pools: Vec::new(),
     });
-    let wanted = n_threads.unwrap_or_else(|| openmp_limit().unwrap_or(MAX_THREADS).min(*cores));
+    let size = n_threads.unwrap_or_else(|| openmp_limit().unwrap_or(MAX_THREADS).min(*cores));
     ensure!(
-        (1..=MAX_THREADS).contains(&wanted),
-        "n_threads must be between 1 and {MAX_THREADS}, not {wanted}"
+        (1..=MAX_THREADS).contains(&size),
+        "n_threads must be an integer from 1 to {MAX_THREADS}, but got {size}."
     );
-    if let Some(pool) = pools
-        .iter()
-        .find(|pool| pool.current_num_threads() == wanted)
-    {
+    if let Some(pool) = pools.iter().find(|pool| pool.current_num_threads() == size) {
         return Ok(pool.clone());
     }
-    let builder = ThreadPoolBuilder::new().num_threads(wanted);
-    let built = builder
+    let built = ThreadPoolBuilder::new()
+        .num_threads(size)
         .thread_name(|index| format!("speciate-{index}"))
         .build();
     let pool = Arc::new(built.map_err(|error| Error::Threads(error.to_string()))?);
@@ -75,42 +74,41 @@ pub fn pool(n_threads: Option<usize>) -> Result<Arc<ThreadPool>> {
     Ok(pool)
 }
 
+/// Returns the first number in the comma-separated `OMP_NUM_THREADS`, if it is a positive integer.
 fn openmp_limit() -> Option<usize> {
-    let levels = std::env::var("OMP_NUM_THREADS").ok()?;
-    levels
-        .split(',')
-        .next()?
-        .trim()
-        .parse()
-        .ok()
-        .filter(|&limit| limit > 0)
+    let setting = std::env::var("OMP_NUM_THREADS").ok()?;
+    let first_entry = setting.split(',').next()?.trim();
+    first_entry.parse().ok().filter(|&limit| limit > 0)
 }
 
+/// Returns whether the current thread is a worker of a thread pool.
 fn in_pool() -> bool {
     rayon::current_thread_index().is_some()
 }
 
-/// How many threads the tasks of a loop would have. No result may depend on it.
-pub fn width() -> usize {
+/// Returns how many threads a parallel loop would use here. Results must not depend on it.
+pub fn available_threads() -> usize {
     match in_pool() {
-        true if span::is_measured() => MAX_THREADS,
+        true if span::is_measuring() => MAX_THREADS,
         true => rayon::current_num_threads(),
         false => 1,
     }
 }
 
-/// `task` applied to every item, such as a range of indices or the chunks of a mutable slice.
+/// Applies `task` to every item, in parallel if called inside a pool. Returns the results in order.
 pub fn map<I: Send, R: Send>(
     items: impl IntoIterator<Item = I>,
     task: impl Fn(I) -> R + Sync + Send,
 ) -> Vec<R> {
+    // Each slot holds (item, result). A task takes the item out and puts the result in.
     let slots: Vec<_> = items
         .into_iter()
         .map(|item| Mutex::new((Some(item), None)))
         .collect();
     for_each_index(slots.len(), &|index| {
         let mut slot = slots[index].lock().unwrap_or_else(PoisonError::into_inner);
-        slot.1 = slot.0.take().map(&task);
+        let (item, result) = &mut *slot;
+        *result = item.take().map(&task);
     });
     let results = slots
         .into_iter()
@@ -118,18 +116,18 @@ pub fn map<I: Send, R: Send>(
     results.filter_map(|(_, result)| result).collect()
 }
 
-/// Not generic, so that rayon's machinery and each task are compiled once.
+/// Calls `task(i)` for every i below `count`. It is not generic, so rayon's code is compiled once.
 fn for_each_index(count: usize, task: &(dyn Fn(usize) + Sync)) {
     if count < 2 || !in_pool() {
         (0..count).for_each(task);
-    } else if span::is_measured() {
-        span::measure(count, task);
+    } else if span::is_measuring() {
+        span::run_and_measure(count, task);
     } else {
         (0..count).into_par_iter().with_max_len(1).for_each(task);
     }
 }
 
-/// [`map`] for tasks that can fail or be cancelled.
+/// Like [`map`], but skips the tasks that start after cancellation, and returns the first error.
 pub fn try_map<I: Send, R: Send>(
     items: impl IntoIterator<Item = I>,
     cancel: &Cancel,

@@ -1,33 +1,37 @@
-//! A measure of parallelism that needs no more cores than one.
+//! Measures the *span* of a computation: the time that it would take with unlimited cores.
 //!
-//! On a pool of one thread, each task of a parallel loop is timed. With unlimited cores the loop
-//! would take only as long as its longest task, and the rest of its time is off the span.
+//! The tasks of each parallel loop are run and timed one at a time, so one core is enough. With
+//! unlimited cores a loop would last as long as its longest task. The rest of its time is *saved*.
+//! `benches/measure_span.py` uses this to estimate the maximum speed-up.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-static IS_MEASURED: AtomicBool = AtomicBool::new(false);
-static NANOSECONDS_OFF: AtomicU64 = AtomicU64::new(0);
+static IS_MEASURING: AtomicBool = AtomicBool::new(false);
+static SAVED_NANOSECONDS: AtomicU64 = AtomicU64::new(0);
 
-pub fn is_measured() -> bool {
-    IS_MEASURED.load(Relaxed)
+/// Returns whether parallel loops are being timed one task at a time.
+pub fn is_measuring() -> bool {
+    IS_MEASURING.load(Relaxed)
 }
 
-/// The time off the span since the last call.
-pub fn take(keep_measuring: bool) -> Duration {
-    IS_MEASURED.store(keep_measuring, Relaxed);
-    Duration::from_nanos(NANOSECONDS_OFF.swap(0, Relaxed))
+/// Returns the time that unlimited cores would have saved since the last call, and resets it.
+pub fn take_saved_time(keep_measuring: bool) -> Duration {
+    IS_MEASURING.store(keep_measuring, Relaxed);
+    Duration::from_nanos(SAVED_NANOSECONDS.swap(0, Relaxed))
 }
 
-/// Runs the tasks of one loop in turn. They may hold loops of their own.
-pub fn measure(count: usize, task: &dyn Fn(usize)) {
-    let (before, mut work, mut span) = (NANOSECONDS_OFF.swap(0, Relaxed), 0, 0);
-    for index in 0..count {
+/// Runs the tasks of a parallel loop one at a time, and adds (total time - span) to the saved time.
+/// A task's span is its duration minus the time saved in any parallel loops nested in it.
+pub fn run_and_measure(n_tasks: usize, task: &dyn Fn(usize)) {
+    let saved_before = SAVED_NANOSECONDS.swap(0, Relaxed);
+    let (mut total, mut span) = (0, 0);
+    for index in 0..n_tasks {
         let start = Instant::now();
         task(index);
-        let own = start.elapsed().as_nanos() as u64;
-        work += own;
-        span = span.max(own.saturating_sub(NANOSECONDS_OFF.swap(0, Relaxed)));
+        let duration = start.elapsed().as_nanos() as u64;
+        total += duration;
+        span = span.max(duration.saturating_sub(SAVED_NANOSECONDS.swap(0, Relaxed)));
     }
-    NANOSECONDS_OFF.store(before + work - span, Relaxed);
+    SAVED_NANOSECONDS.store(saved_before + total - span, Relaxed);
 }

@@ -1,8 +1,8 @@
-//! What the tests of every module share.
+//! Helpers for the tests of all modules.
 
 use proptest::test_runner::{Config, RngSeed};
 
-/// The same `cases` on every run, so that a failure repeats and no file has to record it.
+/// Returns a proptest configuration with a fixed seed, so that failures are reproducible.
 pub fn seeded(cases: u32) -> Config {
     Config {
         cases,

@@ -1,47 +1,46 @@
-//! `speciate._core.clustering`.
+//! `speciate._core.clustering`. Arrays that have two dimensions are returned flattened, row-major.
 
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray1};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 
 use super::arrays::{
-    Dense, Output, Rows, Values, ValuesOut, Vector, either_precision, matrix, optional, values,
+    FloatMatrix, FloatVector, FloatVectorMut, Output, RowsArray, Vector, either_precision, matrix,
+    optional_values, sparse_rows, values,
 };
 use super::run::run;
-use crate::clustering::sampling::{self, Importance, Sampler};
-use crate::clustering::silhouette::{self, Partitions, Points};
+use crate::clustering::sampling::{self, Importance, SampleSettings};
+use crate::clustering::silhouette::{Partitions, SilhouetteRows};
 use crate::kernels::{
-    self, DenseDistances, Distances, Means, Scaling, SparseDistances, SparseRows,
+    self, ColumnScaling, DenseDistances, DistanceSource, MeanUpdate, SparseDistances,
 };
-use crate::matrix::Matrix;
 
-/// SIMD does this many of a kernel's multiplications in the time of one scalar step.
-const SIMD_GAIN: usize = 16;
+/// The approximate speed-up of SIMD over scalar code, for estimating the cost of a job.
+const SIMD_SPEEDUP: usize = 16;
 
-/// Rows, centres, and the origin and factor of the scaling.
+/// The Python tuple (rows, centres, origin, factor). The last two define the [`ColumnScaling`].
 #[derive(FromPyObject)]
-struct Pairing<'py>(
-    Rows<'py>,
+struct RowsAndCentres<'py>(
+    RowsArray<'py>,
     PyReadonlyArray2<'py, f64>,
     Vector<'py>,
     Vector<'py>,
 );
 
-impl Pairing<'_> {
-    fn distances(&self) -> PyResult<Box<dyn Distances + '_>> {
-        let centres = matrix(&self.1)?;
-        let scaling = Scaling {
-            origin: values(&self.2)?,
-            factor: values(&self.3)?,
-        };
-        Ok(match &self.0 {
-            Rows::Dense(rows) => either_precision!(Dense, rows, rows => {
+impl RowsAndCentres<'_> {
+    /// Returns the distance kernel that matches the rows: dense or sparse, and `f32` or `f64`.
+    fn distance_source(&self) -> PyResult<Box<dyn DistanceSource + '_>> {
+        let Self(rows, centres, origin, factor) = self;
+        let centres = matrix(centres)?;
+        let (origin, factor) = (values(origin)?, values(factor)?);
+        let scaling = ColumnScaling { origin, factor };
+        Ok(match rows {
+            RowsArray::Dense(rows) => either_precision!(FloatMatrix, rows, rows => {
                 Box::new(DenseDistances::new(matrix(rows)?, centres, scaling)?)
             }),
-            Rows::Sparse(stored, columns, starts) => {
-                either_precision!(Values, stored, stored => {
-                    let d = centres.n_columns();
-                    let rows = SparseRows::new(values(stored)?, values(columns)?, values(starts)?, d)?;
+            RowsArray::Sparse(data, indices, indptr) => {
+                either_precision!(FloatVector, data, data => {
+                    let rows = sparse_rows(data, indices, indptr, centres.n_columns())?;
                     Box::new(SparseDistances::new(rows, centres, scaling)?)
                 })
             }
@@ -49,74 +48,68 @@ impl Pairing<'_> {
     }
 }
 
-fn pass_steps(source: &dyn Distances) -> usize {
-    source.n_rows() * (source.row_size() + 4) * (source.centres().n_rows() + 16) / SIMD_GAIN
+/// Estimates the cost, in scalar operations, of finding the nearest centre of every row.
+fn pass_cost(source: &dyn DistanceSource) -> usize {
+    source.n_rows() * source.cost_per_row() / SIMD_SPEEDUP
 }
 
-/// The inertia of each row of `population`, a chromosome's centres end to end.
+/// Returns the k-means inertia of each chromosome. `population` has shape (n_chromosomes, k * d).
 #[pyfunction]
 fn population_inertia<'py>(
     py: Python<'py>,
-    data: Dense<'py>,
+    data: FloatMatrix<'py>,
     weights: Option<Vector<'py>>,
-    population: Dense<'py>,
+    population: FloatMatrix<'py>,
     n_threads: Option<usize>,
 ) -> PyResult<Output<'py>> {
-    fn evaluate<T: kernels::Float>(
-        py: Python<'_>,
-        (data, population): (Matrix<T>, Matrix<T>),
-        weights: kernels::Weights,
-        n_threads: Option<usize>,
-    ) -> PyResult<Vec<f64>> {
-        let steps = data.n_rows().saturating_mul(population.values().len()) / (SIMD_GAIN / 4);
-        run(py, n_threads, steps, |cancel| {
-            kernels::population_inertia(data, weights, population, cancel)
-        })
+    let weights = optional_values(&weights)?;
+    macro_rules! evaluate {
+        ($data:ident, $population:ident) => {{
+            let (data, population) = (matrix($data)?, matrix($population)?);
+            let cost = data.n_rows().saturating_mul(population.values().len()) / (SIMD_SPEEDUP / 4);
+            run(py, n_threads, cost, |cancel| {
+                kernels::population_inertia(data, weights, population, cancel)
+            })
+        }};
     }
-    let weights = optional(&weights)?;
     let inertia = match (&data, &population) {
-        (Dense::Double(a), Dense::Double(b)) => {
-            evaluate(py, (matrix(a)?, matrix(b)?), weights, n_threads)
-        }
-        (Dense::Single(a), Dense::Single(b)) => {
-            evaluate(py, (matrix(a)?, matrix(b)?), weights, n_threads)
-        }
+        (FloatMatrix::F64(data), FloatMatrix::F64(population)) => evaluate!(data, population),
+        (FloatMatrix::F32(data), FloatMatrix::F32(population)) => evaluate!(data, population),
         _ => Err(PyTypeError::new_err(
-            "the data and the population differ in precision",
+            "data and population must have the same dtype.",
         )),
     };
     Ok(inertia?.into_pyarray(py))
 }
 
-/// The total weight, whether there are gaps, and each column's weight of gaps, low, high, mean and
-/// variance.
+/// Returns (total weight, has missing values, [missing weight, min, max, mean, variance]).
+/// Each of the five arrays has one entry for each column.
 #[pyfunction]
 fn column_statistics<'py>(
     py: Python<'py>,
-    rows: Dense<'py>,
+    rows: FloatMatrix<'py>,
     weights: Option<Vector<'py>>,
     n_threads: Option<usize>,
 ) -> PyResult<(f64, bool, [Output<'py>; 5])> {
-    let weights = optional(&weights)?;
-    let found = either_precision!(Dense, &rows, rows => {
+    let weights = optional_values(&weights)?;
+    let stats = either_precision!(FloatMatrix, &rows, rows => {
         let rows = matrix(rows)?;
-        run(py, n_threads, rows.values().len(), |cancel| kernels::column_statistics(rows, weights, cancel))?
+        let cost = rows.values().len();
+        run(py, n_threads, cost, |cancel| kernels::column_statistics(rows, weights, cancel))?
     });
-    let columns = [
-        found.gap_weights,
-        found.low,
-        found.high,
-        found.mean,
-        found.variance,
+    let arrays = [
+        stats.missing_weights,
+        stats.min,
+        stats.max,
+        stats.mean,
+        stats.variance,
     ];
-    Ok((
-        found.weight,
-        found.has_gaps,
-        columns.map(|column| column.into_pyarray(py)),
-    ))
+    let arrays = arrays.map(|array| array.into_pyarray(py));
+    Ok((stats.total_weight, stats.has_missing, arrays))
 }
 
-type Totals<'py> = (
+/// The fields of [`kernels::ClusterTotals`], in the order that [`assign`] returns them.
+type ClusterArrays<'py> = (
     Output<'py>,
     Output<'py>,
     Output<'py>,
@@ -125,126 +118,120 @@ type Totals<'py> = (
     Output<'py>,
 );
 
-/// Fills `labels`. Returns each cluster's weight, inertia, farthest distance and row, and mean,
-/// and `with_gaps` the weight behind each cell of the means.
+/// Writes each row's nearest centre to `labels`, and returns the statistics of each cluster. The
+/// means are computed only if `with_means` is true. `with_gaps` makes them skip missing values.
 #[pyfunction]
 fn assign<'py>(
     py: Python<'py>,
-    pairing: Pairing<'py>,
+    pairing: RowsAndCentres<'py>,
     weights: Option<Vector<'py>>,
     mut labels: PyReadwriteArray1<'py, i32>,
     with_means: bool,
     with_gaps: bool,
     n_threads: Option<usize>,
-) -> PyResult<Totals<'py>> {
-    let source = &*pairing.distances()?;
-    let (weights, labels) = (optional(&weights)?, labels.as_slice_mut()?);
-    let means = match (with_means, with_gaps) {
-        (false, _) => Means::Skipped,
-        (true, false) => Means::OfRows,
-        (true, true) => Means::OfCells,
+) -> PyResult<ClusterArrays<'py>> {
+    let source = &*pairing.distance_source()?;
+    let (weights, labels) = (optional_values(&weights)?, labels.as_slice_mut()?);
+    let update = match (with_means, with_gaps) {
+        (false, _) => MeanUpdate::Off,
+        (true, false) => MeanUpdate::CompleteRows,
+        (true, true) => MeanUpdate::SkipMissing,
     };
-    let totals = run(py, n_threads, pass_steps(source), |cancel| {
-        kernels::assign(source, weights, labels, means, cancel)
+    let totals = run(py, n_threads, pass_cost(source), |cancel| {
+        kernels::assign(source, weights, labels, update, cancel)
     })?;
-    let (distances, rows): (Vec<f64>, Vec<usize>) = totals.farthest.into_iter().unzip();
-    let [weights, inertia, distances, means, cells] = [
-        totals.weights,
-        totals.inertia,
-        distances,
-        totals.means,
-        totals.cell_weights,
-    ]
-    .map(|array| array.into_pyarray(py));
+    let (farthest_distances, farthest_rows): (Vec<_>, Vec<_>) = totals.farthest.into_iter().unzip();
     Ok((
-        weights,
-        inertia,
-        distances,
-        rows.into_pyarray(py),
-        means,
-        cells,
+        totals.weights.into_pyarray(py),
+        totals.inertia.into_pyarray(py),
+        farthest_distances.into_pyarray(py),
+        farthest_rows.into_pyarray(py),
+        totals.means.into_pyarray(py),
+        totals.present_weights.into_pyarray(py),
     ))
 }
 
-/// Fills `labels`, and `squares` unless it is empty. Returns whether all distances are finite.
+/// Writes each row's nearest centre to `labels`, and its squared distance to `squares` unless that
+/// array is empty. Returns whether all distances are finite.
 #[pyfunction]
 fn label(
     py: Python<'_>,
-    pairing: Pairing<'_>,
+    pairing: RowsAndCentres<'_>,
     mut labels: PyReadwriteArray1<'_, i32>,
     mut squares: PyReadwriteArray1<'_, f64>,
     n_threads: Option<usize>,
 ) -> PyResult<bool> {
-    let (source, labels) = (&*pairing.distances()?, labels.as_slice_mut()?);
-    let squares = squares.as_slice_mut()?;
-    run(py, n_threads, pass_steps(source), |cancel| {
+    let source = &*pairing.distance_source()?;
+    let (labels, squares) = (labels.as_slice_mut()?, squares.as_slice_mut()?);
+    run(py, n_threads, pass_cost(source), |cancel| {
         kernels::label(source, labels, squares, cancel)
     })
 }
 
-/// Fills `output` with the distances times `unit`. Returns whether all are finite.
+/// Fills `output`, of length n * k, with the Euclidean distance from each row to every centre,
+/// multiplied by `unit`. Returns whether all of these are finite.
 #[pyfunction]
 fn transform(
     py: Python<'_>,
-    pairing: Pairing<'_>,
+    pairing: RowsAndCentres<'_>,
     unit: f64,
-    mut output: ValuesOut<'_>,
+    mut output: FloatVectorMut<'_>,
     n_threads: Option<usize>,
 ) -> PyResult<bool> {
-    let source = &*pairing.distances()?;
-    either_precision!(ValuesOut, &mut output, output => {
+    let source = &*pairing.distance_source()?;
+    either_precision!(FloatVectorMut, &mut output, output => {
         let output = output.as_slice_mut()?;
-        let steps = pass_steps(source) + 4 * output.len();
-        run(py, n_threads, steps, |cancel| kernels::transform(source, unit, output, cancel))
+        let cost = pass_cost(source) + 4 * output.len();
+        run(py, n_threads, cost, |cancel| kernels::transform(source, unit, output, cancel))
     })
 }
 
-type Sample<'py> = (Output<'py, usize>, Output<'py>, Output<'py>);
-
-/// The rows, importances and priorities of a priority sample. `sampler` is the seed, the first
-/// row's place and the floor; `importance` a pairing, the clusters' bases and the distance's share.
+/// Draws a priority sample, and returns the indices, importances and priorities of its rows.
+/// `importance` and `sampler` hold the fields of [`Importance`] and [`SampleSettings`], in order.
 #[pyfunction]
 fn draw_sample<'py>(
     py: Python<'py>,
     n_rows: usize,
     weights: Option<Vector<'py>>,
-    importance: Option<(Pairing<'py>, Vector<'py>, f64)>,
+    importance: Option<(RowsAndCentres<'py>, Vector<'py>, f64)>,
     sampler: (u64, u64, f64),
     n_threads: Option<usize>,
-) -> PyResult<Sample<'py>> {
-    let source = importance
-        .as_ref()
-        .map(|parts| parts.0.distances())
-        .transpose()?;
-    let importance = match (&source, &importance) {
-        (Some(source), Some((_, base, per_distance))) => Some(Importance {
-            source: &**source,
-            base: values(base)?,
-            per_distance: *per_distance,
-        }),
-        _ => None,
+) -> PyResult<(Output<'py, usize>, Output<'py>, Output<'py>)> {
+    let source;
+    let (importance, cost) = match &importance {
+        Some((rows_and_centres, base, distance_factor)) => {
+            source = rows_and_centres.distance_source()?;
+            let importance = Importance {
+                source: &*source,
+                base: values(base)?,
+                distance_factor: *distance_factor,
+            };
+            (Some(importance), pass_cost(&*source))
+        }
+        None => (None, 4 * n_rows),
     };
-    let (weights, (seed, first_row, floor)) = (optional(&weights)?, sampler);
-    let sampler = Sampler {
+    let weights = optional_values(&weights)?;
+    let (seed, first_row, threshold) = sampler;
+    let settings = SampleSettings {
         seed,
         first_row,
-        floor,
+        threshold,
     };
-    let steps = source.as_deref().map_or(4 * n_rows, pass_steps);
-    let drawn = run(py, n_threads, steps, |cancel| {
-        sampling::draw(n_rows, weights, importance.as_ref(), &sampler, cancel)
+    let sample = run(py, n_threads, cost, |cancel| {
+        sampling::priority_sample(n_rows, weights, importance.as_ref(), &settings, cancel)
     })?;
     Ok((
-        PyArray1::from_iter(py, drawn.iter().map(|drawn| drawn.row)),
-        PyArray1::from_iter(py, drawn.iter().map(|drawn| drawn.importance)),
-        PyArray1::from_iter(py, drawn.iter().map(|drawn| drawn.priority)),
+        PyArray1::from_iter(py, sample.iter().map(|sampled| sampled.row)),
+        PyArray1::from_iter(py, sample.iter().map(|sampled| sampled.importance)),
+        PyArray1::from_iter(py, sample.iter().map(|sampled| sampled.priority)),
     ))
 }
 
-/// The silhouette of each of the `scored` rows in each partition, a row of `labels`.
+/// Returns the silhouette coefficients of the rows whose indices are in `scored`, with shape
+/// (len(scored), n_partitions). `labels` has shape (n_partitions, n_rows).
 #[pyfunction]
 fn silhouettes<'py>(
-    rows: Rows<'py>,
+    rows: RowsArray<'py>,
     n_columns: usize,
     weights: Vector<'py>,
     labels: PyReadonlyArray2<'py, u32>,
@@ -252,17 +239,11 @@ fn silhouettes<'py>(
     n_threads: Option<usize>,
 ) -> PyResult<Output<'py>> {
     let rows = match &rows {
-        Rows::Dense(Dense::Double(rows)) => Points::Dense(matrix(rows)?),
-        Rows::Sparse(Values::Double(stored), columns, starts) => Points::Sparse(
-            SparseRows::new(
-                values(stored)?,
-                values(columns)?,
-                values(starts)?,
-                n_columns,
-            )?,
-            n_columns,
-        ),
-        _ => return Err(PyTypeError::new_err("silhouettes take float64 rows")),
+        RowsArray::Dense(FloatMatrix::F64(rows)) => SilhouetteRows::Dense(matrix(rows)?),
+        RowsArray::Sparse(FloatVector::F64(data), indices, indptr) => {
+            SilhouetteRows::Sparse(sparse_rows(data, indices, indptr, n_columns)?)
+        }
+        _ => return Err(PyTypeError::new_err("rows must have dtype float64.")),
     };
     let partitions = Partitions {
         rows,
@@ -270,23 +251,24 @@ fn silhouettes<'py>(
         labels: matrix(&labels)?,
     };
     let scored = values(&scored)?;
-    let steps =
-        scored.len() * (partitions.weights.len() * n_columns + partitions.labels.values().len());
-    let scores = run(weights.py(), n_threads, steps / 4, |cancel| {
-        silhouette::silhouettes(&partitions, scored, cancel)
+    let cost_per_row = partitions.weights.len() * n_columns + partitions.labels.values().len();
+    let cost = scored.len() * cost_per_row / 4;
+    let scores = run(weights.py(), n_threads, cost, |cancel| {
+        partitions.silhouettes(scored, cancel)
     })?;
     Ok(scores.into_pyarray(weights.py()))
 }
 
-/// The seconds that unlimited cores would have saved since the last call. See [`crate::span`].
+/// Returns the seconds that unlimited cores would have saved since the last call, and switches the
+/// measurement on or off. This is for benchmarks; see [`crate::span`].
 #[pyfunction]
 fn time_off_span(keep_measuring: bool) -> f64 {
-    crate::span::take(keep_measuring).as_secs_f64()
+    crate::span::take_saved_time(keep_measuring).as_secs_f64()
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<super::memetic::Population>()?;
-    module.add_function(wrap_pyfunction!(super::memetic::conclude_sized, module)?)?;
+    module.add_class::<super::population::Population>()?;
+    module.add_function(wrap_pyfunction!(super::population::conclude_sized, module)?)?;
     module.add_function(wrap_pyfunction!(super::convert::widen, module)?)?;
     module.add_function(wrap_pyfunction!(super::convert::lengths, module)?)?;
     module.add_function(wrap_pyfunction!(super::convert::divide, module)?)?;

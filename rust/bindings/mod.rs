@@ -1,4 +1,5 @@
-//! PyO3 only: arrays in, errors out, no logic. Each file is a submodule of `speciate._core`.
+//! The PyO3 bindings, which convert arguments, results and errors, and contain no algorithms.
+//! Each module in the first group below is a submodule of `speciate._core`.
 
 mod cells;
 mod clustering;
@@ -8,13 +9,14 @@ mod optimization;
 mod similarity;
 
 mod convert;
-mod memetic;
+mod population;
 
 mod arrays;
 mod run;
 
 use pyo3::prelude::*;
 
+/// A function that adds its classes and functions to a submodule.
 type Register = fn(&Bound<'_, PyModule>) -> PyResult<()>;
 
 #[pymodule]

@@ -1,4 +1,4 @@
-//! Runs core work without the GIL, on this process's threads, and answers Ctrl-C meanwhile.
+//! Runs computations on a thread pool without the GIL, and stops them on Ctrl-C.
 
 use std::sync::mpsc::{RecvTimeoutError, sync_channel};
 use std::time::Duration;
@@ -10,11 +10,13 @@ use crate::error::{Error, Result};
 use crate::parallel::{self, Cancel};
 use crate::span;
 
-/// Below about this many arithmetic steps, waking threads costs more than it saves.
-const SMALL_JOB: usize = 400_000;
-/// Below this many, Ctrl-C can wait for the end.
-const BRIEF_JOB: usize = 20 * SMALL_JOB;
-const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
+/// A job with fewer arithmetic operations than this is faster without a thread pool.
+const MIN_PARALLEL_COST: usize = 400_000;
+/// A job with fewer operations than this ends so soon that it need not check for Ctrl-C.
+const MIN_INTERRUPTIBLE_COST: usize = 20 * MIN_PARALLEL_COST;
+/// The cost to pass to [`run`] for a job that may take any length of time.
+pub const LONG_JOB: usize = usize::MAX;
+const SIGNAL_POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 impl From<Error> for PyErr {
     fn from(error: Error) -> Self {
@@ -26,29 +28,30 @@ impl From<Error> for PyErr {
     }
 }
 
-/// Runs `job`, whose size in arithmetic steps is roughly `steps`.
+/// Runs `job` without the GIL. `cost` estimates its number of arithmetic operations. A cheap job
+/// runs on the calling thread. Any other runs in a pool, while the calling thread polls for Ctrl-C.
 pub fn run<R: Send>(
     py: Python<'_>,
     n_threads: Option<usize>,
-    steps: usize,
+    cost: usize,
     job: impl FnOnce(&Cancel) -> Result<R> + Send,
 ) -> PyResult<R> {
     let cancel = &Cancel::default();
-    if steps < SMALL_JOB {
+    if cost < MIN_PARALLEL_COST {
         return Ok(py.detach(|| job(cancel))?);
     }
-    // Taken while holding the GIL, so that no fork can copy the pools' lock in a held state.
+    // Get the pool while holding the GIL, so that no thread can fork while the pool list is locked.
     let pool = parallel::pool(n_threads)?;
-    if pool.current_num_threads() == 1 && steps < BRIEF_JOB && !span::is_measured() {
+    if pool.current_num_threads() == 1 && cost < MIN_INTERRUPTIBLE_COST && !span::is_measuring() {
         return Ok(py.detach(|| job(cancel))?);
     }
     py.detach(|| {
         pool.in_place_scope(|scope| {
             let (sender, receiver) = sync_channel(1);
-            // The send fails only after an interrupt, when nobody wants the result.
+            // Sending can fail only after an interrupt, when the result is no longer needed.
             scope.spawn(move |_| drop(sender.send(job(cancel))));
             loop {
-                match receiver.recv_timeout(SIGNAL_INTERVAL) {
+                match receiver.recv_timeout(SIGNAL_POLL_INTERVAL) {
                     Ok(result) => return Ok(result?),
                     Err(RecvTimeoutError::Disconnected) => return Err(Error::Cancelled.into()),
                     Err(RecvTimeoutError::Timeout) => {

@@ -1,5 +1,5 @@
-//! The two halves of a generation of Nopiah et al.'s genetic clustering. A chromosome is k centres
-//! end to end. Python runs the loop, has them scored, and decides how many survive and are born.
+//! Selection and reproduction for the genetic clustering algorithm of Nopiah et al. A chromosome is
+//! the concatenation of k centres. Python runs the main loop and sets the population sizes.
 
 use crate::ensure;
 use crate::error::Result;
@@ -10,50 +10,54 @@ use crate::random::mix;
 
 #[derive(Debug)]
 pub struct Survivors {
-    /// The chromosomes end to end, the fittest first.
+    /// The selected chromosomes, with shape (n_survivors, n_genes). The first is the fittest.
     pub genes: Vec<f64>,
     pub best_inertia: f64,
 }
 
-/// Keeps the chromosomes whose `inertia` passes the modified roulette. If more than `room` pass,
-/// the least fit are dropped.
+/// Selects chromosomes by modified roulette-wheel selection, with fitness = 1 / inertia. If more
+/// than `max_survivors` are selected, only the fittest of them are selected.
 pub fn survive(
     population: Matrix<'_, f64>,
     inertia: &[f64],
-    room: usize,
+    max_survivors: usize,
     seed: u64,
 ) -> Result<Survivors> {
-    ensure!(population.n_rows().min(room) > 0, "nobody can survive");
+    ensure!(
+        population.n_rows().min(max_survivors) > 0,
+        "The population size and the maximum number of survivors must both be at least 1."
+    );
     ensure!(
         inertia.len() == population.n_rows(),
-        "each chromosome needs one inertia"
+        "There must be exactly one inertia for each chromosome."
     );
-    // A mutant far enough out to overflow scores NaN, which `min` turns into the worst score.
+    // Overflow can make an inertia NaN. `min` replaces NaN with infinity, the worst value.
     let inertia: Vec<f64> = inertia.iter().map(|sum| sum.min(f64::INFINITY)).collect();
     let fitness: Vec<f64> = inertia.iter().map(|sum| sum.recip()).collect();
-    let mut kept = selection::modified_roulette(&fitness, seed)?;
+    let mut selected = selection::modified_roulette(&fitness, seed)?;
 
-    let fitter = |a: &usize, b: &usize| inertia[*a].total_cmp(&inertia[*b]).then(a.cmp(b));
-    if kept.len() > room {
-        // A full sort, since the order that `select_nth_unstable` leaves may change between
-        // compilers, and a seed's result with it.
-        kept.sort_unstable_by(fitter);
-        kept.truncate(room);
-    } else if let Some(best) = (0..kept.len()).min_by(|&a, &b| fitter(&kept[a], &kept[b])) {
-        kept.swap(0, best);
+    let by_inertia = |a: &usize, b: &usize| inertia[*a].total_cmp(&inertia[*b]).then(a.cmp(b));
+    if selected.len() > max_survivors {
+        // `select_nth_unstable` would be faster, but its output order may change between Rust
+        // versions, which would change the result for a given seed.
+        selected.sort_unstable_by(by_inertia);
+        selected.truncate(max_survivors);
+    } else {
+        let fittest = (0..selected.len()).min_by(|&a, &b| by_inertia(&selected[a], &selected[b]));
+        selected.swap(0, fittest.unwrap_or(0));
     }
-    let mut genes = Vec::with_capacity(kept.len() * population.n_columns());
-    for &index in &kept {
+    let mut genes = Vec::with_capacity(selected.len() * population.n_columns());
+    for &index in &selected {
         genes.extend_from_slice(population.row(index));
     }
     Ok(Survivors {
         genes,
-        best_inertia: inertia[kept[0]],
+        best_inertia: inertia[selected[0]],
     })
 }
 
-/// Fills `next` with the survivors, then `n_children` of their crossover, and in the rows that
-/// remain, mutants of survivors and children alike.
+/// Writes the next generation to `next`: first the survivors, then `n_children` children from
+/// two-point crossover. The remaining rows are filled with mutated copies of both groups.
 pub fn breed(
     survivors: Matrix<'_, f64>,
     n_children: usize,
@@ -65,11 +69,11 @@ pub fn breed(
     let n_parents = survivors.n_rows().saturating_add(n_children);
     ensure!(
         n_parents <= next.len() / n_genes,
-        "there is no room for the children"
+        "The next generation is too small to hold the survivors and {n_children} children."
     );
     let (parents, mutants) = next.split_at_mut(n_parents * n_genes);
-    let (elders, children) = parents.split_at_mut(survivors.values().len());
-    elders.copy_from_slice(survivors.values());
+    let (survivor_rows, children) = parents.split_at_mut(survivors.values().len());
+    survivor_rows.copy_from_slice(survivors.values());
     crossover::two_point(survivors, children, seed, cancel)?;
     mutation::proportional(Matrix::new(parents, n_genes)?, mutants, mix(seed), cancel)
 }
@@ -84,22 +88,22 @@ mod tests {
         #![proptest_config(crate::testing::seeded(256))]
 
         #[test]
-        fn survivors_are_the_fittest_and_fit_the_room(
+        fn survivors_are_the_fittest_and_respect_the_maximum(
             genes in prop::collection::vec(-9.0..9.0_f64, 1..80),
-            room in 1..40_usize,
+            max_survivors in 1..40_usize,
             seed: u64,
         ) {
             let inertia: Vec<f64> = genes.iter().map(|gene| gene * gene).collect();
-            let kept = survive(Matrix::new(&genes, 1)?, &inertia, room, seed)?;
-            let by_size = |values: &[f64]| {
+            let selected = survive(Matrix::new(&genes, 1)?, &inertia, max_survivors, seed)?;
+            let by_magnitude = |values: &[f64]| {
                 let mut sorted = values.to_vec();
                 sorted.sort_by(|a, b| a.abs().total_cmp(&b.abs()));
                 sorted
             };
-            let ranked = by_size(&genes);
-            prop_assert!(kept.genes.len() <= room);
-            prop_assert_eq!(by_size(&kept.genes), &ranked[..kept.genes.len()]);
-            prop_assert_eq!((kept.genes[0], kept.best_inertia), (ranked[0], ranked[0] * ranked[0]));
+            let ranked = by_magnitude(&genes);
+            prop_assert!(selected.genes.len() <= max_survivors);
+            prop_assert_eq!(by_magnitude(&selected.genes), &ranked[..selected.genes.len()]);
+            prop_assert_eq!((selected.genes[0], selected.best_inertia), (ranked[0], ranked[0] * ranked[0]));
         }
 
         #[test]

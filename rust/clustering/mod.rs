@@ -1,4 +1,4 @@
-//! The searches for k-means centres.
+//! The k-means searches, with coreset sampling and silhouette coefficients.
 
 pub mod classic;
 pub mod memetic;

@@ -1,83 +1,85 @@
-//! Priority sampling (Duffield, Lund and Thorup, 2007): a weighted coreset of many rows.
+//! Priority sampling (Duffield, Lund and Thorup, 2007), which selects a weighted coreset of rows.
 //!
-//! A row's priority is its importance over a uniform draw, and the rows of highest priority are
-//! kept. Far rows are important enough to be kept for certain, however rare. A draw depends only
-//! on the row's place, so samples of separate blocks merge into the sample of them all.
+//! A row's priority is importance / u, with u uniform in (0, 1], and the rows of highest priority
+//! are kept. Rows far from all centres have a high importance, so small distant clusters are not
+//! missed. As u depends only on the seed and the row's index, samples of separate blocks of rows
+//! can be merged into the sample of the whole data.
 
 use crate::ensure;
 use crate::error::Result;
-use crate::kernels::{Distances, Weights, check_weights, pieces, weight_of};
+use crate::kernels::{DistanceSource, Weights, check_weights, range_chunks, weight_of};
 use crate::parallel::{self, Cancel};
 use crate::random::mix;
 
-/// A row's importance is its weight times `base[cluster] + per_distance * distance`.
+/// Defines a row's importance as `weight * (base[cluster] + distance_factor * distance²)`, where
+/// `cluster` and `distance` refer to the row's nearest centre in `source`.
 pub struct Importance<'a> {
-    pub source: &'a dyn Distances,
+    pub source: &'a dyn DistanceSource,
     pub base: &'a [f64],
-    pub per_distance: f64,
+    pub distance_factor: f64,
 }
 
-pub struct Sampler {
+pub struct SampleSettings {
     pub seed: u64,
-    /// The place of the first row among all rows.
+    /// The index in the whole data of this block's first row.
     pub first_row: u64,
-    /// Rows of this priority or less are passed over.
-    pub floor: f64,
+    /// Only rows with a priority above this threshold are sampled.
+    pub threshold: f64,
 }
 
-pub struct Drawn {
+pub struct SampledRow {
     pub row: usize,
     pub importance: f64,
     pub priority: f64,
 }
 
-/// The rows whose priority is above the floor, in order. Without `importance`, weight alone counts.
-pub fn draw(
+/// Returns the rows whose priority exceeds the threshold, in row order. If `importance` is `None`,
+/// a row's importance is its weight.
+pub fn priority_sample(
     n_rows: usize,
     weights: Weights,
     importance: Option<&Importance>,
-    sampler: &Sampler,
+    settings: &SampleSettings,
     cancel: &Cancel,
-) -> Result<Vec<Drawn>> {
+) -> Result<Vec<SampledRow>> {
     check_weights(weights, n_rows)?;
     if let Some(Importance { source, base, .. }) = importance {
-        let fits = source.n_rows() == n_rows && base.len() == source.centres().n_rows();
-        ensure!(fits, "the importances do not match the rows and centres");
+        ensure!(
+            source.n_rows() == n_rows && base.len() == source.centres().n_rows(),
+            "The importance must be defined for {n_rows} rows, with one base value for each centre."
+        );
     }
-    let slab = importance.map_or(1 << 14, |importance| importance.source.slab_rows());
-    let first_key = mix(sampler.seed).wrapping_add(sampler.first_row);
-    let parts = parallel::try_map(pieces(0..n_rows, slab), cancel, |rows| {
-        let mut shares = vec![1.0; rows.len()];
-        if let Some(Importance {
-            source,
-            base,
-            per_distance,
-        }) = importance
-        {
+    let batch_rows = importance.map_or(1 << 14, |importance| importance.source.rows_per_batch());
+    let first_key = mix(settings.seed).wrapping_add(settings.first_row);
+    let batch_samples = parallel::try_map(range_chunks(0..n_rows, batch_rows), cancel, |rows| {
+        let mut multipliers = vec![1.0; rows.len()];
+        if let Some(importance) = importance {
+            // The squared distances are written to `multipliers`, and then converted in place.
             let mut labels = vec![0; rows.len()];
-            source.nearest(rows.clone(), &mut labels, &mut shares);
-            for (share, label) in shares.iter_mut().zip(labels) {
-                // A row that has only gaps has no cluster, and tells the search nothing.
-                let base = base.get(label as usize).unwrap_or(&0.0);
-                *share = base + per_distance * *share;
+            (importance.source).nearest(rows.clone(), &mut labels, &mut multipliers);
+            for (multiplier, label) in multipliers.iter_mut().zip(labels) {
+                // A row in which every value is missing has no cluster, and gets importance zero.
+                let base = importance.base.get(label as usize).unwrap_or(&0.0);
+                *multiplier = base + importance.distance_factor * *multiplier;
             }
         }
-        let drawn = rows.zip(shares).filter_map(|(row, share)| {
-            let importance = weight_of(weights, row) * share;
-            let uniform = uniform_above_zero(first_key.wrapping_add(row as u64));
-            let kept = importance > sampler.floor * uniform;
-            kept.then(|| Drawn {
+        let sample = rows.zip(multipliers).filter_map(|(row, multiplier)| {
+            let importance = weight_of(weights, row) * multiplier;
+            let uniform = hash_to_uniform(first_key.wrapping_add(row as u64));
+            (importance > settings.threshold * uniform).then(|| SampledRow {
                 row,
                 importance,
                 priority: importance / uniform,
             })
         });
-        Ok(drawn.collect::<Vec<_>>())
+        Ok(sample.collect::<Vec<_>>())
     })?;
-    Ok(parts.into_iter().flatten().collect())
+    Ok(batch_samples.into_iter().flatten().collect())
 }
 
+/// Hashes `key` to a pseudo-random number that is uniform in (0, 1].
 #[inline]
-fn uniform_above_zero(key: u64) -> f64 {
-    ((mix(key.wrapping_mul(0x9e37_79b9_7f4a_7c15)) >> 11) as i64 + 1) as f64 / (1u64 << 53) as f64
+fn hash_to_uniform(key: u64) -> f64 {
+    let top_53_bits = mix(key.wrapping_mul(0x9e37_79b9_7f4a_7c15)) >> 11;
+    (top_53_bits as i64 + 1) as f64 / (1u64 << 53) as f64
 }

@@ -1,4 +1,4 @@
-//! What the searches share, so that one loop in Python drives them all.
+//! The interface of the three k-means searches, which lets one loop in Python drive any of them.
 
 use std::time::Instant;
 
@@ -6,56 +6,58 @@ use crate::error::Result;
 use crate::matrix::Matrix;
 use crate::parallel::Cancel;
 
-pub struct Settings<'a> {
-    /// Distances are measured after multiplying each column by its factor.
+pub struct SearchSettings<'a> {
+    /// Each column is multiplied by its factor before distances are measured.
     pub factor: &'a [f64],
-    /// Cut down to the number of distinct rows, if that is smaller.
+    /// The number of clusters. It is reduced if there are fewer distinct rows.
     pub k: usize,
     pub population_size: usize,
     pub seed: u64,
-    /// Centres, in the user's units, that the first member starts from.
+    /// Initial centres for the first member of the population, in the original units.
     pub init: Option<Matrix<'a, f64>>,
 }
 
-/// When a step must end: with an error if cancelled, and with the best so far at the deadline.
+/// What can end a step of a search early. Cancellation makes the step return an error. At the
+/// deadline, the step returns normally and keeps the best solution found so far.
 #[derive(Clone, Copy)]
-pub struct Limits<'a> {
+pub struct StopConditions<'a> {
     pub cancel: &'a Cancel,
     pub deadline: Option<Instant>,
 }
 
-impl Limits<'_> {
-    pub fn is_late(&self) -> bool {
-        self.deadline.is_some_and(|at| Instant::now() >= at)
+impl StopConditions<'_> {
+    pub fn is_past_deadline(&self) -> bool {
+        self.deadline.is_some_and(|time| Instant::now() >= time)
     }
 }
 
-/// What a search has spent.
+/// How much computation a search has used.
 #[derive(Clone, Copy, Default)]
-pub struct Spent {
+pub struct SearchEffort {
+    /// The number of child solutions that were created and evaluated.
     pub children: usize,
-    /// Roughly the processor cycles.
+    /// An estimate of the CPU cycles. Unlike elapsed time, it is the same in every run of a seed.
     pub work: usize,
 }
 
-/// A running search, in whichever precision the data need.
-pub trait Search: Send + Sync {
-    /// Gives each member about `work` cycles' worth of children.
-    fn breed(&mut self, work: usize, limits: Limits) -> Result<()>;
-    /// Keeps the best `keep` members, and seeds new ones up to `size`.
-    fn renew(&mut self, keep: usize, size: usize, limits: Limits) -> Result<()>;
-    /// Adds centres to every member, up to `k`.
-    fn extend(&mut self, k: usize, limits: Limits) -> Result<()>;
-    /// Takes the best member down to its exact local optimum.
-    fn polish(&mut self, limits: Limits) -> Result<()>;
-    /// The lowest inertia in the population, in the scaled space.
+/// A k-means search in progress, with a population of one or more solutions (its members).
+pub trait KMeansSearch: Send + Sync {
+    /// Creates children of every member for about `work` CPU cycles each, and keeps improvements.
+    fn breed(&mut self, work: usize, stop: StopConditions) -> Result<()>;
+    /// Keeps the best `keep` members, and adds new ones until the population has `size` members.
+    fn renew(&mut self, keep: usize, size: usize, stop: StopConditions) -> Result<()>;
+    /// Adds centres to every member until it has `k` of them.
+    fn extend(&mut self, k: usize, stop: StopConditions) -> Result<()>;
+    /// Runs a final local search on the best member.
+    fn polish(&mut self, stop: StopConditions) -> Result<()>;
+    /// Returns the lowest inertia in the population, measured on the scaled columns.
     fn best_inertia(&self) -> f64;
-    /// The best member's centres, row-major, in the user's units.
+    /// Returns the centres of the best member, with shape (k, d), in the original units.
     fn best_centres(&self) -> Vec<f64>;
-    /// By all members together, since the number of centres last changed.
-    fn spent(&self) -> Spent;
-    /// Whether the inertia is lost in the rounding of narrow numbers, or underflows.
-    fn is_unresolved(&self) -> bool;
-    /// The number of distinct rows.
+    /// Returns the total effort of all members since the number of centres last changed.
+    fn effort(&self) -> SearchEffort;
+    /// Returns whether the inertia is too small to be accurate in the number type of this search.
+    fn needs_more_precision(&self) -> bool;
+    /// Returns the number of points that are clustered. Duplicate rows may count as one point.
     fn n_points(&self) -> usize;
 }

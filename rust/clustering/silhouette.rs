@@ -1,122 +1,133 @@
-//! The silhouette (Rousseeuw, 1987) of several partitions of the same rows, in one pass over pairs.
+//! Silhouette coefficients (Rousseeuw, 1987) for several partitions of the same rows. Each pairwise
+//! distance is computed once and used for all partitions.
 
 use fearless_simd::prelude::*;
 
 use crate::error::Result;
 use crate::kernels::tile::{self, splat};
-use crate::kernels::{Float, Lanes, SparseRows, pieces};
+use crate::kernels::{Float, Lanes, SparseRows, range_chunks};
 use crate::matrix::Matrix;
 use crate::parallel::{self, Cancel};
 use crate::{ensure, with_simd};
 
-/// Rows whose distances to one tile are held at a time, so that they stay in the first cache.
-const BATCH: usize = 256;
+/// The distances from a tile to this many rows are stored at a time. They fit in the L1 cache.
+const BATCH_ROWS: usize = 256;
 
-pub enum Points<'a> {
-    /// With gaps, a distance is scaled up from the columns that both rows have.
+pub enum SilhouetteRows<'a> {
+    /// If values are missing, a squared distance is summed over the m columns that both rows have,
+    /// and multiplied by d / m.
     Dense(Matrix<'a, f64>),
-    /// With the number of columns.
-    Sparse(SparseRows<'a, f64>, usize),
+    Sparse(SparseRows<'a, f64>),
 }
 
-/// Rows, each of which has a cluster in every partition.
+/// Several clusterings of the same n rows.
 pub struct Partitions<'a> {
-    pub rows: Points<'a>,
-    /// A row counts as this many copies of it.
+    pub rows: SilhouetteRows<'a>,
+    /// A row of weight w counts as w identical rows.
     pub weights: &'a [f64],
-    /// A row for each partition, and a column for each of `rows`.
+    /// The cluster of every row in every partition, with shape (n_partitions, n).
     pub labels: Matrix<'a, u32>,
 }
 
-/// For each of the rows in `scored`, its silhouette in every partition.
-pub fn silhouettes(of: &Partitions, scored: &[usize], cancel: &Cancel) -> Result<Vec<f64>> {
-    let (n, d, has_gaps) = match &of.rows {
-        Points::Dense(rows) => (
-            rows.n_rows(),
-            rows.n_columns(),
-            rows.values().iter().any(|value| value.is_nan()),
-        ),
-        Points::Sparse(rows, d) => (rows.n_rows(), *d, false),
-    };
-    let fits = of.weights.len() == n && of.labels.n_columns() == n;
-    ensure!(
-        fits && scored.iter().all(|&row| row < n),
-        "the weights and labels do not match the rows"
-    );
-    let sizes: Vec<Vec<f64>> = of.labels.rows().map(|each| of.sizes(each)).collect();
-    let parts = parallel::try_map(scored.chunks(f64::LANES), cancel, |scored| {
-        let mut tile = vec![Lanes::default(); d];
-        for (lane, &row) in scored.iter().enumerate() {
-            let set = |(column, value): (usize, f64)| tile[column][lane] = value;
-            match &of.rows {
-                Points::Dense(rows) => rows.row(row).iter().copied().enumerate().for_each(set),
-                Points::Sparse(rows, _) => rows.row(row).for_each(set),
-            }
-        }
-        let sums = with_simd!(simd => of.distance_sums(simd, &tile, &sizes, has_gaps));
-        let mut scores = Vec::new();
-        for (lane, &row) in scored.iter().enumerate() {
-            for ((labels, sizes), sums) in of.labels.rows().zip(&sizes).zip(&sums) {
-                let sums = |cluster: usize| sums[cluster][lane];
-                scores.push(score(labels[row] as usize, of.weights[row], sizes, sums));
-            }
-        }
-        Ok(scores)
-    })?;
-    Ok(parts.concat())
-}
-
 impl Partitions<'_> {
-    fn sizes(&self, labels: &[u32]) -> Vec<f64> {
-        let mut sizes = vec![0.0; labels.iter().max().map_or(0, |&last| last as usize + 1)];
+    /// Returns the silhouette coefficients of the rows whose indices are in `scored_rows`, with
+    /// shape (scored_rows.len(), n_partitions).
+    pub fn silhouettes(&self, scored_rows: &[usize], cancel: &Cancel) -> Result<Vec<f64>> {
+        let (n, d, has_missing) = match &self.rows {
+            SilhouetteRows::Dense(rows) => {
+                let has_missing = rows.values().iter().any(|value| value.is_nan());
+                (rows.n_rows(), rows.n_columns(), has_missing)
+            }
+            SilhouetteRows::Sparse(rows) => (rows.n_rows(), rows.n_columns(), false),
+        };
+        let lengths_match = self.weights.len() == n && self.labels.n_columns() == n;
+        ensure!(
+            lengths_match && scored_rows.iter().all(|&row| row < n),
+            "The weights, labels and row indices must all refer to the same {n} rows."
+        );
+        let partitions = self.labels.rows();
+        let sizes: Vec<_> = partitions
+            .map(|labels| self.cluster_sizes(labels))
+            .collect();
+        let tile_scores = parallel::try_map(scored_rows.chunks(f64::LANES), cancel, |tile_rows| {
+            let mut tile = vec![Lanes::default(); d];
+            for (lane, &row) in tile_rows.iter().enumerate() {
+                let store = |(column, value): (usize, f64)| tile[column][lane] = value;
+                match &self.rows {
+                    SilhouetteRows::Dense(rows) => {
+                        rows.row(row).iter().copied().enumerate().for_each(store);
+                    }
+                    SilhouetteRows::Sparse(rows) => rows.row(row).for_each(store),
+                }
+            }
+            let sums = with_simd!(simd => self.distance_sums(simd, &tile, &sizes, has_missing));
+            let mut scores = Vec::new();
+            for (lane, &row) in tile_rows.iter().enumerate() {
+                for ((labels, sizes), sums) in self.labels.rows().zip(&sizes).zip(&sums) {
+                    let (label, weight) = (labels[row] as usize, self.weights[row]);
+                    let distance_sum = |cluster: usize| sums[cluster][lane];
+                    scores.push(silhouette(label, weight, sizes, distance_sum));
+                }
+            }
+            Ok(scores)
+        })?;
+        Ok(tile_scores.concat())
+    }
+
+    /// Returns the total weight of each cluster in the partition that has these `labels`.
+    fn cluster_sizes(&self, labels: &[u32]) -> Vec<f64> {
+        let mut sizes = vec![0.0; labels.iter().max().map_or(0, |&max| max as usize + 1)];
         for (&label, weight) in labels.iter().zip(self.weights) {
             sizes[label as usize] += weight;
         }
         sizes
     }
 
-    /// By partition and cluster, the summed distances from each row of `tile` to the members.
+    /// Returns `sums[partition][cluster][lane]`: the weighted sum of the Euclidean distances from
+    /// the row in that lane of `tile` to all rows of that cluster.
     #[inline(always)]
     fn distance_sums<S: Simd>(
         &self,
         simd: S,
         tile: &[Lanes<f64>],
-        sizes: &[Vec<f64>],
-        has_gaps: bool,
+        cluster_sizes: &[Vec<f64>],
+        has_missing: bool,
     ) -> Vec<Vec<Lanes<f64>>> {
-        let empty = |sizes: &Vec<f64>| vec![Lanes::default(); sizes.len()];
-        let mut sums: Vec<_> = sizes.iter().map(empty).collect();
-        let mut distances = vec![Lanes::<f64>::default(); BATCH];
-        let mut lengths = splat(simd, 0.0f64);
-        for lanes in tile {
-            lengths += lanes.load(simd) * lanes.load(simd);
+        let zeros = |sizes: &Vec<f64>| vec![Lanes::default(); sizes.len()];
+        let mut sums: Vec<_> = cluster_sizes.iter().map(zeros).collect();
+        let mut distances = vec![Lanes::<f64>::default(); BATCH_ROWS];
+        let mut squared_norms = splat(simd, 0.0f64);
+        for column in tile {
+            squared_norms += column.load(simd) * column.load(simd);
         }
-        for batch in pieces(0..self.weights.len(), BATCH) {
+        for batch in range_chunks(0..self.weights.len(), BATCH_ROWS) {
             let weights = &self.weights[batch.clone()];
             match &self.rows {
-                Points::Sparse(rows, _) => {
-                    for (at, other) in batch.clone().enumerate() {
-                        let mut square = lengths;
-                        for (column, value) in rows.row(other) {
+                SilhouetteRows::Sparse(rows) => {
+                    for (i, row) in batch.clone().enumerate() {
+                        // ‖x - y‖² = ‖x‖² + Σ (y_j² - 2 x_j y_j), summed over the stored y_j.
+                        let mut square = squared_norms;
+                        for (column, value) in rows.row(row) {
                             square += tile[column].load(simd) * (-2.0 * value) + value * value;
                         }
-                        distances[at]
-                            .store::<S>(square.max(splat(simd, 0.0f64)).sqrt() * weights[at]);
+                        let distance = square.max(splat(simd, 0.0f64)).sqrt();
+                        distances[i].store::<S>(distance * weights[i]);
                     }
                 }
-                Points::Dense(rows) if has_gaps => {
-                    for (at, other) in rows.slice(batch.clone()).rows().enumerate() {
-                        let (square, count) = tile::observed_distance::<S, f64>(simd, tile, other);
-                        let whole = square * tile.len() as f64 / count.max(splat(simd, 1.0f64));
-                        distances[at].store::<S>(whole.sqrt() * weights[at]);
+                SilhouetteRows::Dense(rows) if has_missing => {
+                    for (i, row) in rows.slice(batch.clone()).rows().enumerate() {
+                        let (square, n_used) =
+                            tile::nan_squared_distance::<S, f64>(simd, tile, row);
+                        let rescaled = square * tile.len() as f64 / n_used.max(splat(simd, 1.0f64));
+                        distances[i].store::<S>(rescaled.sqrt() * weights[i]);
                     }
                 }
-                Points::Dense(rows) => tile::for_each_centre::<S, f64, 1>(
+                SilhouetteRows::Dense(rows) => tile::for_each_centre::<S, f64, 1>(
                     simd,
                     tile,
                     rows.slice(batch.clone()),
                     #[inline(always)]
-                    |at, [square]| distances[at].store::<S>(square.sqrt() * weights[at]),
+                    |i, [square]| distances[i].store::<S>(square.sqrt() * weights[i]),
                 ),
             }
             for (sums, labels) in sums.iter_mut().zip(self.labels.rows()) {
@@ -130,17 +141,24 @@ impl Partitions<'_> {
     }
 }
 
-/// A row is not its own neighbour, and one that is alone scores zero.
-fn score(own: usize, weight: f64, sizes: &[f64], sums: impl Fn(usize) -> f64) -> f64 {
-    let neighbours = sizes[own] - weight.min(1.0);
-    let others = (0..sizes.len()).filter(|&cluster| cluster != own && sizes[cluster] > 0.0);
-    let far = others.fold(f64::INFINITY, |least, cluster| {
-        least.min(sums(cluster) / sizes[cluster])
-    });
-    let near = sums(own) / neighbours;
-    let score = (far - near) / far.max(near);
-    if neighbours > 1e-9 * sizes[own] && score.is_finite() {
-        score
+/// Returns one row's silhouette coefficient, (b - a) / max(a, b), or zero if that is undefined.
+/// Here a is the row's mean distance to the rest of its cluster, `label`, and b is its lowest mean
+/// distance to another cluster. `distance_sum(c)` is the sum of its distances to cluster c's rows.
+fn silhouette(
+    label: usize,
+    weight: f64,
+    sizes: &[f64],
+    distance_sum: impl Fn(usize) -> f64,
+) -> f64 {
+    let size_without_row = sizes[label] - weight.min(1.0);
+    let a = distance_sum(label) / size_without_row;
+    let b = (0..sizes.len())
+        .filter(|&cluster| cluster != label && sizes[cluster] > 0.0)
+        .map(|cluster| distance_sum(cluster) / sizes[cluster])
+        .fold(f64::INFINITY, f64::min);
+    let coefficient = (b - a) / b.max(a);
+    if size_without_row > 1e-9 * sizes[label] && coefficient.is_finite() {
+        coefficient
     } else {
         0.0
     }

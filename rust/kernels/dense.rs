@@ -1,7 +1,8 @@
-//! Distances from dense rows, which are scaled and transposed a panel at a time, never copied whole.
+//! Distances from dense rows to centres. Rows are scaled and transposed a few tiles at a time (see
+//! [`tile`]), so the data is never copied as a whole.
 //!
-//! NaN is a gap, which adds nothing to a distance. Rows without gaps pay nothing for that: the
-//! slower loops take over once the plain ones have given a distance that is not finite.
+//! NaN marks a missing value, which adds nothing to a distance. The slower loops that skip NaN are
+//! used only after the fast loops have produced a distance that is not finite.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -9,39 +10,46 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 
-use super::passes::are_finite;
-use super::screen::Screen;
-use super::tile::{self, PANEL, splat};
-use super::{Distances, Float, Lanes, NO_CLUSTER, Scaling, Weights, pieces, weight_of};
+use super::passes::{ColumnScaling, DistanceSource, NO_CLUSTER, are_finite};
+use super::screen::CentreScreen;
+use super::tile::{self, TILES_PER_PANEL, splat};
+use super::{Float, Lanes, Weights, range_chunks, weight_of};
 use crate::error::Result;
 use crate::matrix::Matrix;
 use crate::with_simd;
 
+/// With more columns than this, a panel of tiles would take too much of the L2 cache.
+const MAX_PANEL_COLUMNS: usize = 1024;
+
+/// The [`DistanceSource`] for dense `rows` of shape (n, d) and `centres` of shape (k, d).
 pub struct DenseDistances<'a, T> {
     rows: Matrix<'a, T>,
     centres: Matrix<'a, f64>,
     origin: Vec<T>,
     factor: Vec<T>,
     scaled_centres: Vec<T>,
-    has_gaps: AtomicBool,
-    /// With the unscaled centres, where it pays.
-    screen: Option<(Screen<T>, Vec<T>)>,
+    /// Set as soon as any thread computes a distance that is not finite.
+    may_have_missing: AtomicBool,
+    /// Present if there are enough centres and columns to make screening faster.
+    screen: Option<CentreScreen<T>>,
 }
 
 impl<'a, T: Float> DenseDistances<'a, T> {
-    pub fn new(rows: Matrix<'a, T>, centres: Matrix<'a, f64>, scaling: Scaling) -> Result<Self> {
-        scaling.check(rows.n_columns(), centres)?;
-        let narrow = |values: &[f64]| values.iter().map(|&value| T::from_f64(value)).collect();
-        let (origin, factor): (Vec<T>, Vec<T>) = (narrow(scaling.origin), narrow(scaling.factor));
-        let mut scaled_centres: Vec<T> = narrow(centres.values());
-        let screen =
-            Screen::<T>::pays(rows.n_rows(), rows.n_columns(), centres.n_rows()).then(|| {
-                (
-                    Screen::new(centres.with_values(&scaled_centres), &factor),
-                    scaled_centres.clone(),
-                )
-            });
-        for centre in scaled_centres.chunks_exact_mut(rows.n_columns()) {
+    /// Checks the shapes, converts the centres to the precision of the rows, and scales them.
+    pub fn new(
+        rows: Matrix<'a, T>,
+        centres: Matrix<'a, f64>,
+        scaling: ColumnScaling,
+    ) -> Result<Self> {
+        let d = rows.n_columns();
+        scaling.check_shapes(d, centres)?;
+        let convert = |values: &[f64]| values.iter().map(|&value| T::from_f64(value)).collect();
+        let origin: Vec<T> = convert(scaling.origin);
+        let factor: Vec<T> = convert(scaling.factor);
+        let mut centre_values: Vec<T> = convert(centres.values());
+        let screen = CentreScreen::<T>::is_worthwhile(rows.n_rows(), d, centres.n_rows())
+            .then(|| CentreScreen::new(centres.with_values(&centre_values), &factor));
+        for centre in centre_values.chunks_exact_mut(d) {
             for ((value, &origin), &factor) in centre.iter_mut().zip(&origin).zip(&factor) {
                 *value = (*value - origin) * factor;
             }
@@ -51,82 +59,28 @@ impl<'a, T: Float> DenseDistances<'a, T> {
             centres,
             origin,
             factor,
-            scaled_centres,
-            has_gaps: AtomicBool::new(false),
+            scaled_centres: centre_values,
+            may_have_missing: AtomicBool::new(false),
             screen,
         })
     }
 
-    /// Fills `distances` by the `plain` loops, and says whether those were enough.
-    fn without_gaps(&self, distances: &mut [f64], plain: impl FnOnce(&mut [f64])) -> bool {
-        if !self.has_gaps.load(Relaxed) {
-            plain(distances);
+    /// Fills `distances` with `fast_path`, which assumes that no value is missing. Returns false if
+    /// this or an earlier call gave a non-finite distance. The caller must then compute them again.
+    fn try_fast_path(&self, distances: &mut [f64], fast_path: impl FnOnce(&mut [f64])) -> bool {
+        if !self.may_have_missing.load(Relaxed) {
+            fast_path(distances);
             if are_finite(distances) {
                 return true;
             }
-            self.has_gaps.store(true, Relaxed);
+            self.may_have_missing.store(true, Relaxed);
         }
         false
     }
 
+    /// Transposes `rows` into `tiles`, and scales every value to `(value - origin) * factor`.
     #[inline(always)]
-    fn nearest_observed<S: Simd>(
-        &self,
-        simd: S,
-        rows: Range<usize>,
-        labels: &mut [i32],
-        distances: &mut [f64],
-    ) {
-        let centres = self.centres.with_values(&self.scaled_centres);
-        let mut tile = vec![Lanes::default(); centres.n_columns()];
-        let mut found = [Lanes::<T>::default(); 2];
-        for (place, some) in (0..).step_by(T::LANES).zip(pieces(rows.clone(), T::LANES)) {
-            self.load(simd, some, &mut tile);
-            let (mut least, mut label) = (splat(simd, T::INFINITY), splat(simd, T::from_index(0)));
-            for (index, centre) in centres.rows().enumerate() {
-                let distance = tile::observed_distance::<S, T>(simd, &tile, centre).0;
-                let index = splat(simd, T::from_index(index as u32));
-                label = distance.simd_lt(least).select(index, label);
-                least = distance.min(least);
-            }
-            found[0].store::<S>(label);
-            found[1].store::<S>(least);
-            let (labels, distances) = (&mut labels[place..], &mut distances[place..]);
-            unpack(&found[0], &found[1], labels, distances);
-        }
-        for ((row, label), &distance) in rows.zip(labels).zip(&*distances) {
-            let is_gap = |value: &T| value.to_f64().is_nan();
-            if distance == 0.0 && self.rows.row(row).iter().all(is_gap) {
-                *label = NO_CLUSTER;
-            }
-        }
-    }
-
-    /// The places of squares that float32 could not hold, as when one row is 1e30 times the rest.
-    fn out_of_range(distances: &[f64]) -> Vec<usize> {
-        let lost = |distance: f64| (distance < 1e-30) | (distance == f64::INFINITY);
-        let single = size_of::<T>() < size_of::<f64>();
-        if single
-            && with_simd!(_ => distances.iter().fold(false, |any, &distance| any | lost(distance)))
-        {
-            return (0..distances.len())
-                .filter(|&place| lost(distances[place]))
-                .collect();
-        }
-        Vec::new()
-    }
-
-    fn careful_distance(&self, row: usize, centre: usize) -> f64 {
-        let (row, centre) = (self.rows.row(row), self.centres.row(centre));
-        let columns = row.iter().zip(centre).zip(&self.factor);
-        columns
-            .map(|((value, centre), factor)| ((value.to_f64() - centre) * factor.to_f64()).powi(2))
-            .filter(|square| !square.is_nan())
-            .sum()
-    }
-
-    #[inline(always)]
-    fn load<S: Simd>(&self, simd: S, rows: Range<usize>, tiles: &mut [Lanes<T>]) {
+    fn load_tiles<S: Simd>(&self, simd: S, rows: Range<usize>, tiles: &mut [Lanes<T>]) {
         tile::transpose(simd, self.rows, rows, tiles);
         for tile in tiles.chunks_exact_mut(self.origin.len()) {
             for ((lanes, &origin), &factor) in tile.iter_mut().zip(&self.origin).zip(&self.factor) {
@@ -135,8 +89,10 @@ impl<'a, T: Float> DenseDistances<'a, T> {
         }
     }
 
+    /// Finds each row's nearest centre and squared distance by brute force, `TILES` tiles at a
+    /// time. The rows must have no missing values.
     #[inline(always)]
-    fn nearest_in_panels<S: Simd, const TILES: usize>(
+    fn nearest_without_missing<S: Simd, const TILES: usize>(
         &self,
         simd: S,
         rows: Range<usize>,
@@ -144,49 +100,152 @@ impl<'a, T: Float> DenseDistances<'a, T> {
         distances: &mut [f64],
     ) {
         let centres = self.centres.with_values(&self.scaled_centres);
-        let height = TILES * T::LANES;
+        let panel_rows = TILES * T::LANES;
         let mut tiles = vec![Lanes::default(); TILES * centres.n_columns()];
-        let mut results = vec![[Lanes::<T>::default(); 2]; TILES];
-        let outputs = labels.chunks_mut(height).zip(distances.chunks_mut(height));
-        for (rows, (labels, distances)) in pieces(rows, height).zip(outputs) {
-            self.load(simd, rows, &mut tiles);
+        let mut results = vec![TileNearest::<T>::default(); TILES];
+        let outputs = (labels.chunks_mut(panel_rows)).zip(distances.chunks_mut(panel_rows));
+        for (rows, (labels, distances)) in range_chunks(rows, panel_rows).zip(outputs) {
+            self.load_tiles(simd, rows, &mut tiles);
             let mut best = [(splat(simd, T::INFINITY), splat(simd, T::from_index(0))); TILES];
             tile::for_each_centre::<S, T, TILES>(
                 simd,
                 &tiles,
                 centres,
                 #[inline(always)]
-                |centre, found| {
+                |centre, tile_distances| {
                     let index = splat(simd, T::from_index(centre as u32));
-                    for ((least, label), distance) in best.iter_mut().zip(found) {
-                        *label = distance.simd_lt(*least).select(index, *label);
-                        *least = distance.min(*least);
+                    for ((min_distance, label), distance) in best.iter_mut().zip(tile_distances) {
+                        *label = distance.simd_lt(*min_distance).select(index, *label);
+                        *min_distance = distance.min(*min_distance);
                     }
                 },
             );
-            for (lanes, (least, label)) in results.iter_mut().zip(&best) {
-                lanes[0].store::<S>(*label);
-                lanes[1].store::<S>(*least);
+            for (result, (min_distance, label)) in results.iter_mut().zip(&best) {
+                result.labels.store::<S>(*label);
+                result.distances.store::<S>(*min_distance);
             }
-            let outputs = labels
-                .chunks_mut(T::LANES)
-                .zip(distances.chunks_mut(T::LANES));
-            for ((labels, distances), [label, least]) in outputs.zip(&results) {
-                // Whole tiles have a length that the compiler knows, and are stored as vectors.
+            let outputs = (labels.chunks_mut(T::LANES)).zip(distances.chunks_mut(T::LANES));
+            for ((labels, distances), result) in outputs.zip(&results) {
+                // For a full tile the length is a constant, so the compiler uses vector stores.
                 if labels.len() == T::LANES {
-                    unpack(
-                        label,
-                        least,
-                        &mut labels[..T::LANES],
-                        &mut distances[..T::LANES],
-                    );
+                    result.copy_to(&mut labels[..T::LANES], &mut distances[..T::LANES]);
                 } else {
-                    unpack(label, least, labels, distances);
+                    result.copy_to(labels, distances);
                 }
             }
         }
     }
 
+    /// Finds each row's nearest centre and squared distance, skipping missing values. A row in
+    /// which every value is missing gets the label [`NO_CLUSTER`].
+    #[inline(always)]
+    fn nearest_with_missing<S: Simd>(
+        &self,
+        simd: S,
+        rows: Range<usize>,
+        labels: &mut [i32],
+        distances: &mut [f64],
+    ) {
+        let centres = self.centres.with_values(&self.scaled_centres);
+        let mut tile = vec![Lanes::default(); centres.n_columns()];
+        let mut result = TileNearest::<T>::default();
+        for tile_rows in range_chunks(rows.clone(), T::LANES) {
+            let offset = tile_rows.start - rows.start;
+            self.load_tiles(simd, tile_rows, &mut tile);
+            let mut min_distance = splat(simd, T::INFINITY);
+            let mut label = splat(simd, T::from_index(0));
+            for (index, centre) in centres.rows().enumerate() {
+                let (distance, _) = tile::nan_squared_distance::<S, T>(simd, &tile, centre);
+                let index = splat(simd, T::from_index(index as u32));
+                label = distance.simd_lt(min_distance).select(index, label);
+                min_distance = distance.min(min_distance);
+            }
+            result.labels.store::<S>(label);
+            result.distances.store::<S>(min_distance);
+            result.copy_to(&mut labels[offset..], &mut distances[offset..]);
+        }
+        for ((row, label), &distance) in rows.zip(labels).zip(&*distances) {
+            let is_missing = |value: &T| value.to_f64().is_nan();
+            if distance == 0.0 && self.rows.row(row).iter().all(is_missing) {
+                *label = NO_CLUSTER;
+            }
+        }
+    }
+
+    /// Fills `distances`, of shape (rows.len(), k), with the squared distances to all centres.
+    #[inline(always)]
+    fn fill_distance_matrix<S: Simd>(
+        &self,
+        simd: S,
+        rows: Range<usize>,
+        distances: &mut [f64],
+        skip_missing: bool,
+    ) {
+        let centres = self.centres.with_values(&self.scaled_centres);
+        let mut tile = vec![Lanes::default(); centres.n_columns()];
+        let mut by_centre = vec![Lanes::<T>::default(); centres.n_rows()];
+        let mut output_rows = distances.chunks_exact_mut(centres.n_rows());
+        for rows in range_chunks(rows, T::LANES) {
+            self.load_tiles(simd, rows, &mut tile);
+            if skip_missing {
+                for (lanes, centre) in by_centre.iter_mut().zip(centres.rows()) {
+                    let (distance, _) = tile::nan_squared_distance::<S, T>(simd, &tile, centre);
+                    lanes.store::<S>(distance);
+                }
+            } else {
+                tile::for_each_centre::<S, T, 1>(
+                    simd,
+                    &tile,
+                    centres,
+                    #[inline(always)]
+                    |centre, [distance]| by_centre[centre].store::<S>(distance),
+                );
+            }
+            for (lane, output_row) in (0..T::LANES).zip(&mut output_rows) {
+                for (distance, lanes) in output_row.iter_mut().zip(&by_centre) {
+                    *distance = lanes[lane].to_f64();
+                }
+            }
+        }
+    }
+
+    /// Returns the indices of the squared distances that may have underflowed or overflowed in
+    /// `f32`, for example because one row is 1e30 times the rest. For `f64` rows there are none.
+    fn find_out_of_range(distances: &[f64]) -> Vec<usize> {
+        let is_extreme = |distance: f64| (distance < 1e-30) | (distance == f64::INFINITY);
+        let is_f32 = size_of::<T>() < size_of::<f64>();
+        // The first scan has no branches, so it is vectorised. It usually finds nothing.
+        if is_f32 && with_simd!(_ => distances.iter().fold(false, |any, &x| any | is_extreme(x))) {
+            let indices = 0..distances.len();
+            return indices.filter(|&i| is_extreme(distances[i])).collect();
+        }
+        Vec::new()
+    }
+
+    /// Returns the squared distance from a row to a centre in `f64`, skipping missing values.
+    fn distance_in_f64(&self, row: usize, centre: usize) -> f64 {
+        let (row, centre) = (self.rows.row(row), self.centres.row(centre));
+        let columns = row.iter().zip(centre).zip(&self.factor);
+        columns
+            .map(|((value, centre), factor)| ((value.to_f64() - centre) * factor.to_f64()).powi(2))
+            .filter(|square| !square.is_nan())
+            .sum()
+    }
+
+    /// Returns the nearest centre to `row` and its squared distance, computed in `f64`. The centre
+    /// `guess` is tried first, because a tiny `f32` distance usually means that the row equals it.
+    fn nearest_in_f64(&self, row: usize, guess: i32) -> (i32, f64) {
+        let guess_distance = self.distance_in_f64(row, guess as usize);
+        if guess_distance == 0.0 {
+            return (guess, guess_distance);
+        }
+        (0..self.centres.n_rows())
+            .map(|centre| (centre as i32, self.distance_in_f64(row, centre)))
+            .min_by(|(_, a), (_, b)| a.total_cmp(b))
+            .unwrap_or((guess, guess_distance))
+    }
+
+    /// Adds `weight * (row - centre)` to the sum of each row's cluster. `sums` has shape (k, d).
     #[inline(always)]
     fn add_offsets<S: Simd>(
         &self,
@@ -197,73 +256,45 @@ impl<'a, T: Float> DenseDistances<'a, T> {
         weights: Weights,
         sums: &mut [f64],
     ) {
-        for (row, &label) in rows.zip(labels).filter(|each| *each.1 != NO_CLUSTER) {
+        for (row, &label) in rows.zip(labels).filter(|&(_, &label)| label != NO_CLUSTER) {
             let (weight, start) = (weight_of(weights, row), label as usize * d);
-            let (values, rest) = self.rows.values()[row * d..][..d].as_chunks::<8>();
-            let (centre, centre_rest) = self.centres.values()[start..][..d].as_chunks::<8>();
-            let (sums, sums_rest) = sums[start..][..d].as_chunks_mut::<8>();
+            let (values, values_tail) = self.rows.values()[row * d..][..d].as_chunks::<8>();
+            let (centre, centre_tail) = self.centres.values()[start..][..d].as_chunks::<8>();
+            let (sums, sums_tail) = sums[start..][..d].as_chunks_mut::<8>();
             for ((sums, values), centre) in sums.iter_mut().zip(values).zip(centre) {
-                let offsets = T::widen(simd, values) - f64x8::from_slice(simd, centre);
-                offsets
-                    .mul_add(weight, f64x8::from_slice(simd, sums))
-                    .store_slice(sums);
+                let offsets = T::load_as_f64x8(simd, values) - f64x8::from_slice(simd, centre);
+                let new_sums = offsets.mul_add(weight, f64x8::from_slice(simd, sums));
+                new_sums.store_slice(sums);
             }
-            for ((sum, value), centre) in sums_rest.iter_mut().zip(rest).zip(centre_rest) {
+            for ((sum, value), centre) in sums_tail.iter_mut().zip(values_tail).zip(centre_tail) {
                 *sum += weight * (value.to_f64() - centre);
             }
         }
     }
+}
 
+/// The nearest centre of each row of a tile, and the squared distance to that centre.
+#[derive(Clone, Copy, Default)]
+struct TileNearest<T: Float> {
+    /// Centre indices, encoded by [`Float::from_index`].
+    labels: Lanes<T>,
+    distances: Lanes<T>,
+}
+
+impl<T: Float> TileNearest<T> {
+    /// Copies the results to the start of `labels` and `distances`, as far as those have room.
     #[inline(always)]
-    fn all_in_tiles<S: Simd>(
-        &self,
-        simd: S,
-        rows: Range<usize>,
-        distances: &mut [f64],
-        gaps: bool,
-    ) {
-        let centres = self.centres.with_values(&self.scaled_centres);
-        let mut tile = vec![Lanes::default(); centres.n_columns()];
-        let mut by_centre = vec![Lanes::<T>::default(); centres.n_rows()];
-        let mut outputs = distances.chunks_exact_mut(centres.n_rows());
-        for rows in pieces(rows, T::LANES) {
-            self.load(simd, rows, &mut tile);
-            if gaps {
-                for (lanes, centre) in by_centre.iter_mut().zip(centres.rows()) {
-                    lanes.store::<S>(tile::observed_distance::<S, T>(simd, &tile, centre).0);
-                }
-            } else {
-                tile::for_each_centre::<S, T, 1>(
-                    simd,
-                    &tile,
-                    centres,
-                    #[inline(always)]
-                    |centre, [found]| by_centre[centre].store::<S>(found),
-                );
-            }
-            for (lane, output) in (0..T::LANES).zip(&mut outputs) {
-                output
-                    .iter_mut()
-                    .zip(&by_centre)
-                    .for_each(|(to, from)| *to = from[lane].to_f64());
-            }
+    fn copy_to(&self, labels: &mut [i32], distances: &mut [f64]) {
+        for (label, encoded) in labels.iter_mut().zip(&*self.labels) {
+            *label = encoded.to_index() as i32;
+        }
+        for (distance, value) in distances.iter_mut().zip(&*self.distances) {
+            *distance = value.to_f64();
         }
     }
 }
 
-#[inline(always)]
-fn unpack<T: Float>(label: &[T], least: &[T], labels: &mut [i32], distances: &mut [f64]) {
-    labels
-        .iter_mut()
-        .zip(label)
-        .for_each(|(to, from)| *to = from.to_index() as i32);
-    distances
-        .iter_mut()
-        .zip(least)
-        .for_each(|(to, from)| *to = from.to_f64());
-}
-
-impl<T: Float> Distances for DenseDistances<'_, T> {
+impl<T: Float> DistanceSource for DenseDistances<'_, T> {
     fn n_rows(&self) -> usize {
         self.rows.n_rows()
     }
@@ -272,67 +303,55 @@ impl<T: Float> Distances for DenseDistances<'_, T> {
         self.centres
     }
 
-    fn row_size(&self) -> usize {
+    fn values_per_row(&self) -> usize {
         self.rows.n_columns()
     }
 
+    /// Tries quantized screening, then brute force, then brute force that skips missing values.
+    /// Brute-force distances that are out of range for `f32` are computed again in `f64`.
     fn nearest(&self, rows: Range<usize>, labels: &mut [i32], distances: &mut [f64]) {
-        if let Some((screen, centres)) = &self.screen
-            && !self.has_gaps.load(Relaxed)
-            && screen.nearest(
-                self.rows,
-                self.centres.with_values(centres),
-                rows.clone(),
-                labels,
-                distances,
-            )
+        if let Some(screen) = &self.screen
+            && !self.may_have_missing.load(Relaxed)
+            && screen.try_nearest(self.rows, rows.clone(), labels, distances)
             && are_finite(distances)
         {
             return;
         }
-        // A panel must have rows to fill it, and stay well inside the second-level cache.
-        let panel_pays = rows.len() > T::LANES && self.origin.len() <= 1024;
-        let plain = |distances: &mut [f64]| {
-            with_simd!(simd => if tile::has_wide_registers(simd) && panel_pays {
-                self.nearest_in_panels::<_, PANEL>(simd, rows.clone(), labels, distances);
+        let use_panels = rows.len() > T::LANES && self.rows.n_columns() <= MAX_PANEL_COLUMNS;
+        let fast_path = |distances: &mut [f64]| {
+            let rows = rows.clone();
+            with_simd!(simd => if tile::has_512_bit_vectors(simd) && use_panels {
+                self.nearest_without_missing::<_, TILES_PER_PANEL>(simd, rows, labels, distances);
             } else {
-                self.nearest_in_panels::<_, 1>(simd, rows.clone(), labels, distances);
+                self.nearest_without_missing::<_, 1>(simd, rows, labels, distances);
             })
         };
-        if !self.without_gaps(distances, plain) {
-            with_simd!(simd => self.nearest_observed(simd, rows.clone(), labels, distances));
+        if !self.try_fast_path(distances, fast_path) {
+            with_simd!(simd => self.nearest_with_missing(simd, rows.clone(), labels, distances));
         }
-        for place in Self::out_of_range(distances) {
-            if labels[place] == NO_CLUSTER {
-                continue;
+        for i in Self::find_out_of_range(distances) {
+            if labels[i] != NO_CLUSTER {
+                (labels[i], distances[i]) = self.nearest_in_f64(rows.start + i, labels[i]);
             }
-            let row = rows.start + place;
-            let to = |centre: usize| (centre as i32, self.careful_distance(row, centre));
-            let mut best = to(labels[place] as usize);
-            // Most such rows simply equal their centre.
-            if best.1 > 0.0 {
-                best = (0..self.centres.n_rows())
-                    .map(to)
-                    .min_by(|a, b| a.1.total_cmp(&b.1))
-                    .unwrap_or(best);
-            }
-            (labels[place], distances[place]) = best;
         }
     }
 
-    fn to_every_centre(&self, rows: Range<usize>, distances: &mut [f64]) {
-        let fill = |distances: &mut [f64], gaps| with_simd!(simd => self.all_in_tiles(simd, rows.clone(), distances, gaps));
-        if !self.without_gaps(distances, |distances| fill(distances, false)) {
+    fn distance_matrix(&self, rows: Range<usize>, distances: &mut [f64]) {
+        let fill = |output: &mut [f64], skip_missing| {
+            with_simd!(simd => self.fill_distance_matrix(simd, rows.clone(), output, skip_missing));
+        };
+        if !self.try_fast_path(distances, |distances| fill(distances, false)) {
             fill(distances, true);
         }
         let k = self.centres.n_rows();
-        for place in Self::out_of_range(distances) {
-            distances[place] = self.careful_distance(rows.start + place / k, place % k);
+        for index in Self::find_out_of_range(distances) {
+            distances[index] = self.distance_in_f64(rows.start + index / k, index % k);
         }
     }
 
-    // Offsets from the centre are summed, so a cluster of equal rows gets exactly that row.
+    /// Sums offsets from the centre, so that rows which all equal their centre give an exact mean.
     fn accumulate(&self, rows: Range<usize>, labels: &[i32], weights: Weights, sums: &mut [f64]) {
+        // A constant number of columns lets the compiler unroll the loop.
         with_simd!(simd => match self.rows.n_columns() {
             2 => self.add_offsets(simd, 2, rows, labels, weights, sums),
             3 => self.add_offsets(simd, 3, rows, labels, weights, sums),
@@ -340,30 +359,33 @@ impl<T: Float> Distances for DenseDistances<'_, T> {
         });
     }
 
-    fn accumulate_observed(
+    /// For every value that is not missing, adds `weight * (value - centre)` to `sums` and `weight`
+    /// to `present_weights`. Both have shape (k, d).
+    fn accumulate_with_missing(
         &self,
         rows: Range<usize>,
         labels: &[i32],
         weights: Weights,
         sums: &mut [f64],
-        cell_weights: &mut [f64],
+        present_weights: &mut [f64],
     ) {
         let d = self.rows.n_columns();
-        with_simd!(_ => for (row, &label) in rows.zip(labels).filter(|each| *each.1 != NO_CLUSTER) {
+        let clustered_rows = rows.zip(labels).filter(|&(_, &label)| label != NO_CLUSTER);
+        with_simd!(_ => for (row, &label) in clustered_rows {
             let (weight, start) = (weight_of(weights, row), label as usize * d);
-            let cells = self.rows.row(row).iter().zip(self.centres.row(label as usize));
-            let totals = sums[start..][..d].iter_mut().zip(&mut cell_weights[start..][..d]);
-            for ((value, centre), (sum, total)) in cells.zip(totals) {
+            let columns = self.rows.row(row).iter().zip(self.centres.row(label as usize));
+            let totals = sums[start..][..d].iter_mut().zip(&mut present_weights[start..][..d]);
+            for ((value, centre), (sum, present_weight)) in columns.zip(totals) {
                 let offset = value.to_f64() - centre;
-                let there = if offset.is_nan() { 0 } else { u64::MAX };
-                // Masks, since a branch on random gaps would be mispredicted.
-                *sum += f64::from_bits((weight * offset).to_bits() & there);
-                *total += f64::from_bits(weight.to_bits() & there);
+                // A bit mask avoids a branch, which scattered missing values would make slow.
+                let mask = if offset.is_nan() { 0 } else { u64::MAX };
+                *sum += f64::from_bits((weight * offset).to_bits() & mask);
+                *present_weight += f64::from_bits(weight.to_bits() & mask);
             }
         });
     }
 
-    fn mean(&self, centre: f64, average: f64) -> f64 {
-        centre + average
+    fn finish_mean(&self, centre: f64, mean_offset: f64) -> f64 {
+        centre + mean_offset
     }
 }

@@ -1,13 +1,15 @@
-//! Distances and nearest centres, on SIMD chosen at run time.
+//! Distances, nearest centres and column statistics, with SIMD instructions chosen at run time.
 //!
-//! Dense distances are always sums of squared differences. The matrix-product form
-//! `|x|^2 - 2 x.c + |c|^2` cancels on data far from the origin, so it only rules centres out.
+//! Shapes are written with n rows, d columns and k centres. [`tile`] explains the SIMD layout.
+//!
+//! Dense distances are always computed as Σ (x_j - c_j)². The faster form ‖x‖² - 2 x·c + ‖c‖²
+//! suffers from cancellation far from the origin, so it is used only to rule centres out.
 
 #[cfg(test)]
 mod tests;
 
 mod dense;
-mod fitness;
+mod inertia;
 mod sparse;
 
 mod passes;
@@ -15,7 +17,7 @@ mod screen;
 mod statistics;
 
 pub mod convert;
-pub mod narrow;
+pub mod quantized;
 
 pub mod tile;
 
@@ -23,18 +25,20 @@ mod float;
 mod rows;
 
 pub use dense::DenseDistances;
-pub use fitness::population_inertia;
 pub use float::{Float, Lanes};
-pub use passes::{ClusterTotals, Distances, Means, NO_CLUSTER, Scaling, assign, label, transform};
-pub use rows::{Weights, check_weights, pieces, weight_of};
+pub use inertia::population_inertia;
+pub use passes::{
+    ClusterTotals, ColumnScaling, DistanceSource, MeanUpdate, NO_CLUSTER, assign, label, transform,
+};
+pub use rows::{Weights, check_weights, range_chunks, weight_of};
 pub use sparse::{SparseDistances, SparseRows};
 pub use statistics::{ColumnStatistics, column_statistics};
 
-/// Runs the body, which gets a SIMD token, compiled for the best instructions of this CPU.
-/// Whatever the body calls must be `#[inline(always)]`, or it falls back to the baseline.
+/// `with_simd!(simd => body)` runs `body` with the widest SIMD instructions that this CPU has.
+/// Functions that `body` calls must be `#[inline(always)]`, or they get baseline instructions.
 ///
-/// Unlike the library's `dispatch!`, this leaves each body in its own module's unit of
-/// compilation and skips the SSE4.2 level, which keeps rebuilds short.
+/// Unlike `fearless_simd::dispatch!`, this macro keeps each body in the codegen unit of its own
+/// module and skips the SSE4.2 level. Both make rebuilds faster.
 #[macro_export]
 macro_rules! with_simd {
     ($simd:pat => $body:expr) => {{

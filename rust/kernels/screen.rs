@@ -1,117 +1,134 @@
-//! The nearest of many centres to wide rows. Rounded products rule out all but a few, with a proven
-//! margin, and those few are measured exactly.
+//! A fast nearest-centre search for many centres and many columns.
+//!
+//! The nearest centre c to a row x has the lowest *score*, ‖c‖² - 2 x·c. Quantized dot products
+//! give every score to within a *margin* of 2E ‖x‖ ‖c‖ + 0.02E ‖c‖², where E is
+//! [`quantized::dot_error_bound`] and the second term covers the `f32` rounding of ‖c‖². A centre
+//! is ruled out if its score - margin exceeds the score + margin of another centre. Exact distances
+//! are computed only for the few candidates that remain.
 
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
 use fearless_simd::{f32x16, f64x8};
 
-use super::narrow::{self, LANES, Pairs, Panel};
-use super::tile::set_lanes;
-use super::{Float, Lanes, pieces};
+use super::quantized::{self, CentrePanel, I16Pairs, LANES};
+use super::tile::lanes_in_mask;
+use super::{Float, Lanes, range_chunks};
 use crate::matrix::Matrix;
 use crate::{parallel, with_simd};
 
-/// Rows that are rounded at a time, which stay in the second cache.
-const CHUNK: usize = 64;
+/// The number of rows that are quantized at a time. They fit in the L2 cache.
+const CHUNK_ROWS: usize = 64;
 
-pub struct Screen<T> {
-    /// The centres' mean: products about it cancel least.
+/// Quantized centres, which are used to rule out most centres before exact distances are computed.
+pub struct CentreScreen<T> {
+    /// The unscaled centres, with shape (k, d).
+    centres: Vec<T>,
+    /// The mean of the centres. It is subtracted before quantizing, to reduce cancellation.
     origin: Vec<T>,
     factor: Vec<T>,
-    panels: Vec<Panel>,
-    /// For each panel: the centres' steps, lengths, and squared lengths or infinity.
-    sizes: Vec<[Lanes<f32>; 3]>,
+    panels: Vec<CentrePanel>,
+    panel_scales: Vec<PanelScales>,
 }
 
-impl<T: Float> Screen<T> {
-    /// Whether screening is quicker than measuring every centre.
-    pub fn pays(n: usize, d: usize, k: usize) -> bool {
-        n >= CHUNK && d >= 32 && k >= 12 && k * d >= 1 << 13
+/// The quantization step, ‖c‖ and ‖c‖² of the 16 centres in one panel.
+struct PanelScales {
+    steps: Lanes<f32>,
+    norms: Lanes<f32>,
+    /// Unused lanes are infinite, so that their scores are infinite too.
+    squared_norms: Lanes<f32>,
+}
+
+/// A centre that may be the nearest to a row.
+struct Candidate {
+    row: u32,
+    centre: u32,
+    score_lower_bound: f32,
+}
+
+impl<T: Float> CentreScreen<T> {
+    /// Returns whether screening beats brute force for `n` rows, `d` columns and `k` centres.
+    pub fn is_worthwhile(n: usize, d: usize, k: usize) -> bool {
+        n >= CHUNK_ROWS && d >= 32 && k >= 12 && k * d >= 1 << 13
     }
 
+    /// Quantizes `centres`, after subtracting their mean and multiplying the columns by `factor`.
     pub fn new(centres: Matrix<T>, factor: &[T]) -> Self {
-        let (d, width) = (centres.n_columns(), narrow::width_of(centres.n_columns()));
-        let mut mean = vec![0.0; d];
+        let (k, d) = (centres.n_rows(), centres.n_columns());
+        let n_blocks = quantized::blocks_per_row(d);
+        let mut sums = vec![0.0; d];
         for centre in centres.rows() {
-            mean.iter_mut()
-                .zip(centre)
-                .for_each(|(sum, value)| *sum += value.to_f64());
+            for (sum, value) in sums.iter_mut().zip(centre) {
+                *sum += value.to_f64();
+            }
         }
-        let origin: Vec<T> = mean
-            .iter()
-            .map(|sum| T::from_f64(sum / centres.n_rows() as f64))
-            .collect();
-        let (panels, sizes) = parallel::map(pieces(0..centres.n_rows(), LANES), |some| {
-            let mut floats = vec![Lanes::default(); 2 * width];
-            let mut rounded = vec![Pairs::default(); some.len() * width];
-            let mut sizes = [0.0, 0.0, f32::INFINITY].map(Lanes::filled);
-            with_simd!(simd => for (lane, output) in rounded.chunks_mut(width).enumerate() {
-                narrow::shift(centres.row(some.start + lane), &origin, factor, &mut floats);
-                let (step, square) = narrow::round(simd, &floats, output);
-                (sizes[0][lane], sizes[1][lane], sizes[2][lane]) = (step, square.sqrt(), square);
+        let origin: Vec<T> = sums.iter().map(|sum| T::from_f64(sum / k as f64)).collect();
+        let panels_and_scales = parallel::map(range_chunks(0..k, LANES), |indices| {
+            let mut scaled = vec![Lanes::default(); 2 * n_blocks];
+            let mut integers = vec![I16Pairs::default(); indices.len() * n_blocks];
+            let mut scales = PanelScales {
+                steps: Lanes::default(),
+                norms: Lanes::default(),
+                squared_norms: Lanes::filled(f32::INFINITY),
+            };
+            with_simd!(simd => for (lane, output) in integers.chunks_mut(n_blocks).enumerate() {
+                let centre = centres.row(indices.start + lane);
+                quantized::scale_row(centre, &origin, factor, &mut scaled);
+                let (step, squared_norm) = quantized::quantize(simd, &scaled, output);
+                scales.steps[lane] = step;
+                scales.norms[lane] = squared_norm.sqrt();
+                scales.squared_norms[lane] = squared_norm;
             });
-            (Panel::new(rounded.chunks(width), width), sizes)
-        })
-        .into_iter()
-        .unzip();
+            let panel = CentrePanel::new(integers.chunks(n_blocks), n_blocks);
+            (panel, scales)
+        });
+        let (panels, panel_scales) = panels_and_scales.into_iter().unzip();
         Self {
+            centres: centres.values().to_vec(),
             origin,
             factor: factor.to_vec(),
             panels,
-            sizes,
+            panel_scales,
         }
     }
 
-    /// As [`super::Distances::nearest`]. Returns false for rows that float32 cannot hold, or gaps.
-    pub fn nearest(
+    /// Writes the nearest centre of each row to `labels`, and its squared distance to `distances`.
+    /// Gives up and returns false if a row has a missing value or a norm that is unsafe in `f32`.
+    pub fn try_nearest(
         &self,
         data: Matrix<T>,
-        centres: Matrix<T>,
         rows: Range<usize>,
         labels: &mut [i32],
         distances: &mut [f64],
     ) -> bool {
-        let (width, error) = (
-            narrow::width_of(data.n_columns()),
-            narrow::product_error(data.n_columns()),
-        );
-        let mut floats = vec![Lanes::default(); 2 * width];
-        let mut rounded = vec![Pairs::default(); CHUNK * width];
-        let mut kept: Vec<(u32, u32, f32)> = Vec::new();
-        let outputs = labels.chunks_mut(CHUNK).zip(distances.chunks_mut(CHUNK));
+        let d = data.n_columns();
+        let (k, n_blocks) = (self.centres.len() / d, quantized::blocks_per_row(d));
+        let mut scaled = vec![Lanes::default(); 2 * n_blocks];
+        let mut integers = vec![I16Pairs::default(); CHUNK_ROWS * n_blocks];
+        let mut candidates = Vec::new();
+        let outputs = (labels.chunks_mut(CHUNK_ROWS)).zip(distances.chunks_mut(CHUNK_ROWS));
         with_simd!(simd => {
-            for (some, (labels, distances)) in pieces(rows, CHUNK).zip(outputs) {
-                // Each row's step and length, and the least that its nearest centre is sure to score.
-                let mut sizes = [(0.0, 0.0, f32::INFINITY); CHUNK];
-                for ((row, output), size) in some.clone().zip(rounded.chunks_mut(width)).zip(&mut sizes) {
-                    narrow::shift(data.row(row), &self.origin, &self.factor, &mut floats);
-                    let (step, square) = narrow::round(simd, &floats, output);
-                    if !(1e-20..1e20).contains(&square) {
+            for (chunk, (labels, distances)) in range_chunks(rows, CHUNK_ROWS).zip(outputs) {
+                let chunk = data.slice(chunk);
+                let mut row_scales = [(0.0, 0.0); CHUNK_ROWS];
+                let outputs = integers.chunks_mut(n_blocks).zip(&mut row_scales);
+                for (row, (output, step_and_norm)) in chunk.rows().zip(outputs) {
+                    quantized::scale_row(row, &self.origin, &self.factor, &mut scaled);
+                    let (step, squared_norm) = quantized::quantize(simd, &scaled, output);
+                    if !(1e-20..1e20).contains(&squared_norm) {
                         return false;
                     }
-                    (size.0, size.1) = (step, square.sqrt());
+                    *step_and_norm = (step, squared_norm.sqrt());
                 }
-                let own: Vec<&[Pairs]> = rounded.chunks(width).take(some.len()).collect();
-                kept.clear();
-                narrow::for_each_product(simd, &own, &self.panels, #[inline(always)] |row, panel, products| {
-                    let ([steps, lengths, squares], (step, length, bound)) = (&self.sizes[panel], &mut sizes[row]);
-                    let scores = (products * steps.load(simd)).mul_add(-2.0 * *step, squares.load(simd));
-                    let lengths = lengths.load(simd);
-                    let margins = lengths * lengths.mul_add(0.02 * error, f32x16::splat(simd, 2.0 * error * *length));
-                    let lows = scores - margins;
-                    if lows.simd_le(f32x16::splat(simd, *bound)).any_true() {
-                        *bound = bound.min((scores + margins).reduce_min());
-                        for lane in set_lanes(lows.simd_le(f32x16::splat(simd, *bound)).to_bitmask()) {
-                            kept.push((row as u32, (panel * LANES + lane) as u32, lows[lane]));
-                        }
-                    }
-                });
+                let integer_rows: Vec<_> = integers.chunks(n_blocks).take(chunk.n_rows()).collect();
+                let upper_bounds =
+                    self.find_candidates(simd, &integer_rows, &row_scales, &mut candidates);
                 distances.fill(f64::INFINITY);
-                for &(row, centre, low) in &kept {
-                    let (row, centre) = (row as usize, centre as usize);
-                    if low <= sizes[row].2 && centre < centres.n_rows() {
-                        let distance = self.exact(simd, data.row(some.start + row), centres.row(centre));
+                for candidate in &candidates {
+                    let (row, centre) = (candidate.row as usize, candidate.centre as usize);
+                    if candidate.score_lower_bound <= upper_bounds[row] && centre < k {
+                        let coordinates = &self.centres[centre * d..][..d];
+                        let distance = self.exact_distance(simd, chunk.row(row), coordinates);
                         if distance < distances[row] {
                             (labels[row], distances[row]) = (centre as i32, distance);
                         }
@@ -122,18 +139,63 @@ impl<T: Float> Screen<T> {
         })
     }
 
+    /// Fills `candidates` with the centres that may be nearest to each of the quantized `rows`.
+    /// `row_scales` has each row's (step, norm). Returns an upper bound on each row's lowest score.
     #[inline(always)]
-    fn exact<S: Simd>(&self, simd: S, row: &[T], centre: &[T]) -> f64 {
-        let [row, centre, factor] =
-            [row, centre, &self.factor].map(|values| values.as_chunks::<8>());
+    fn find_candidates<S: Simd>(
+        &self,
+        simd: S,
+        rows: &[&[I16Pairs]],
+        row_scales: &[(f32, f32); CHUNK_ROWS],
+        candidates: &mut Vec<Candidate>,
+    ) -> [f32; CHUNK_ROWS] {
+        let error = quantized::dot_error_bound(self.origin.len());
+        let mut upper_bounds = [f32::INFINITY; CHUNK_ROWS];
+        candidates.clear();
+        quantized::for_each_dot_product(
+            simd,
+            rows,
+            &self.panels,
+            #[inline(always)]
+            |row, panel, products| {
+                let (row_step, row_norm) = row_scales[row];
+                let centres = &self.panel_scales[panel];
+                let norms = centres.norms.load(simd);
+                let scores = (products * centres.steps.load(simd))
+                    .mul_add(-2.0 * row_step, centres.squared_norms.load(simd));
+                let row_error = f32x16::splat(simd, 2.0 * error * row_norm);
+                let margins = norms * norms.mul_add(0.02 * error, row_error);
+                let (lower_bounds, upper_bound) = (scores - margins, &mut upper_bounds[row]);
+                if lower_bounds.simd_le(*upper_bound).any_true() {
+                    *upper_bound = upper_bound.min((scores + margins).reduce_min());
+                    for lane in lanes_in_mask(lower_bounds.simd_le(*upper_bound).to_bitmask()) {
+                        candidates.push(Candidate {
+                            row: row as u32,
+                            centre: (panel * LANES + lane) as u32,
+                            score_lower_bound: lower_bounds[lane],
+                        });
+                    }
+                }
+            },
+        );
+        upper_bounds
+    }
+
+    /// Returns the squared distance Σ ((row_j - centre_j) * factor_j)², computed in `f64`.
+    #[inline(always)]
+    fn exact_distance<S: Simd>(&self, simd: S, row: &[T], centre: &[T]) -> f64 {
+        let (row_chunks, row_tail) = row.as_chunks::<8>();
+        let (centre_chunks, centre_tail) = centre.as_chunks::<8>();
+        let (factor_chunks, factor_tail) = self.factor.as_chunks::<8>();
         let mut sums = f64x8::splat(simd, 0.0);
-        for ((row, centre), factor) in row.0.iter().zip(centre.0).zip(factor.0) {
-            let offsets = (T::widen(simd, row) - T::widen(simd, centre)) * T::widen(simd, factor);
-            sums = offsets.mul_add(offsets, sums);
+        for ((x, c), factor) in row_chunks.iter().zip(centre_chunks).zip(factor_chunks) {
+            let difference = T::load_as_f64x8(simd, x) - T::load_as_f64x8(simd, c);
+            let scaled = difference * T::load_as_f64x8(simd, factor);
+            sums = scaled.mul_add(scaled, sums);
         }
-        let rest = row.1.iter().zip(centre.1).zip(factor.1);
+        let tail = row_tail.iter().zip(centre_tail).zip(factor_tail);
         let squares =
-            rest.map(|((a, b), factor)| ((a.to_f64() - b.to_f64()) * factor.to_f64()).powi(2));
+            tail.map(|((x, c), factor)| ((x.to_f64() - c.to_f64()) * factor.to_f64()).powi(2));
         sums.reduce_sum() + squares.sum::<f64>()
     }
 }

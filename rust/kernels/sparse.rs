@@ -1,16 +1,24 @@
-//! Distances from compressed sparse rows, in time proportional to their stored values.
+//! Distances from sparse rows to dense centres, in time proportional to the stored values.
+//!
+//! Centres are ranked by their *score*, ‖c‖² - 2 x·c, which equals ‖x - c‖² - ‖x‖². Where
+//! cancellation could matter, the distance is computed again from differences.
 
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
-use super::tile::splat;
-use super::{Distances, Float, Lanes, Scaling, Weights, weight_of};
+use super::tile::{lanes_in_mask, splat};
+use super::{ColumnScaling, DistanceSource, Float, Lanes, Weights, weight_of};
 use crate::error::Result;
 use crate::matrix::Matrix;
 use crate::{ensure, with_simd};
 
-/// A CSR matrix with sorted indices and no repeated entries.
+/// A column is shifted if all scaled centres exceed this magnitude in it. A scaled column has a
+/// range of about 1, so such a column had no zeros in the training data.
+const SHIFT_THRESHOLD: f64 = 16.0;
+const LANES: usize = <f64 as Float>::LANES;
+
+/// A borrowed CSR matrix, with sorted column indices and no duplicate entries.
 #[derive(Clone, Copy)]
 pub struct SparseRows<'a, T> {
     values: &'a [T],
@@ -20,21 +28,22 @@ pub struct SparseRows<'a, T> {
 }
 
 impl<'a, T: Float> SparseRows<'a, T> {
+    /// Wraps SciPy's `data`, `indices` and `indptr`, and checks that every index is in bounds.
     pub fn new(
         values: &'a [T],
         columns: &'a [i32],
         starts: &'a [i64],
         n_columns: usize,
     ) -> Result<Self> {
-        let stored = 0..=values.len().min(columns.len()) as i64;
-        let highest = columns
-            .iter()
-            .fold(0, |highest, &column| highest.max(column as u32));
-        let is_stored = |end: Option<&i64>| end.is_some_and(|end| stored.contains(end));
-        let rows_fit = starts.is_sorted() && is_stored(starts.first()) && is_stored(starts.last());
+        let valid_starts = 0..=values.len().min(columns.len()) as i64;
+        let is_valid = |start: Option<&i64>| start.is_some_and(|i| valid_starts.contains(i));
+        let starts_valid =
+            starts.is_sorted() && is_valid(starts.first()) && is_valid(starts.last());
+        // The cast makes a negative index very large, so that it fails the check too.
+        let max_column = columns.iter().fold(0, |max, &j| max.max(j as u32));
         ensure!(
-            rows_fit && (highest as usize) < n_columns,
-            "the sparse matrix is corrupt: an index lies outside it"
+            starts_valid && (max_column as usize) < n_columns,
+            "The sparse matrix is corrupt: its indices or indptr array has an invalid entry."
         );
         Ok(Self {
             values,
@@ -48,65 +57,70 @@ impl<'a, T: Float> SparseRows<'a, T> {
         self.starts.len() - 1
     }
 
+    pub fn n_columns(&self) -> usize {
+        self.n_columns
+    }
+
+    /// Returns the range of `values` and `columns` that belongs to `row`.
     #[inline(always)]
-    fn span(&self, row: usize) -> Range<usize> {
+    fn entry_range(&self, row: usize) -> Range<usize> {
         self.starts[row] as usize..self.starts[row + 1] as usize
     }
 
+    /// Iterates over the stored (column, value) entries of `row`.
     #[inline(always)]
     pub fn row(&self, row: usize) -> impl Iterator<Item = (usize, f64)> + 'a {
-        let span = self.span(row);
-        let entries = self.columns[span.clone()].iter().zip(&self.values[span]);
+        let range = self.entry_range(row);
+        let entries = self.columns[range.clone()].iter().zip(&self.values[range]);
         entries.map(|(&column, value)| (column as usize, value.to_f64()))
     }
 }
 
+/// The [`DistanceSource`] for sparse rows. The centres are stored in groups of [`LANES`], with one
+/// centre in each lane of a vector.
 pub struct SparseDistances<'a, T> {
     rows: SparseRows<'a, T>,
     centres: Matrix<'a, f64>,
     factor: &'a [f64],
-    /// Zero but in `far_columns`, which lie so far from zero that their squares would cancel.
+    /// Subtracted from rows and centres before scaling. It is zero except in `shifted_columns`.
     origin: Vec<f64>,
-    far_columns: Vec<usize>,
-    /// For each column, that coordinate of all the scaled centres.
-    by_column: Vec<Lanes<f64>>,
-    /// The squared lengths of the scaled centres; infinite in spare lanes.
-    norms: Vec<Lanes<f64>>,
+    /// The columns whose values are so far from zero that unshifted scores would lose precision.
+    shifted_columns: Vec<usize>,
+    /// The scaled centres, transposed to shape (d, n_groups, LANES).
+    transposed_centres: Vec<Lanes<f64>>,
+    /// ‖c‖² of the scaled centres, with shape (n_groups, LANES). Unused lanes are infinite.
+    squared_norms: Vec<Lanes<f64>>,
 }
 
-/// Scaled columns span about one, so a column this far from zero was stored in every fitted row.
-const FAR: f64 = 16.0;
-const LANES: usize = <f64 as Float>::LANES;
-
 impl<'a, T: Float> SparseDistances<'a, T> {
-    /// The origin of `scaling` is ignored: it changes no distance, and would fill in the zeros.
+    /// Scales and transposes the centres. `scaling.origin` is ignored, because subtracting it
+    /// would change no distance and would make the rows dense.
     pub fn new(
         rows: SparseRows<'a, T>,
         centres: Matrix<'a, f64>,
-        scaling: Scaling<'a>,
+        scaling: ColumnScaling<'a>,
     ) -> Result<Self> {
-        scaling.check(rows.n_columns, centres)?;
-        let is_far = |&column: &usize| {
-            centres
-                .rows()
-                .all(|centre| (centre[column] * scaling.factor[column]).abs() > FAR)
+        scaling.check_shapes(rows.n_columns, centres)?;
+        let needs_shift = |&column: &usize| {
+            let magnitude = |centre: &[f64]| (centre[column] * scaling.factor[column]).abs();
+            centres.rows().all(|c| magnitude(c) > SHIFT_THRESHOLD)
         };
-        let far_columns: Vec<_> = (0..rows.n_columns).filter(is_far).collect();
+        let shifted_columns: Vec<_> = (0..rows.n_columns).filter(needs_shift).collect();
         let mut origin = vec![0.0; rows.n_columns];
-        far_columns
-            .iter()
-            .for_each(|&column| origin[column] = centres.row(0)[column]);
-        let width = centres.n_rows().div_ceil(LANES);
-        let mut by_column = vec![Lanes::default(); width * rows.n_columns];
-        let mut norms = vec![Lanes::filled(f64::INFINITY); width];
-        for (part, norms) in norms.iter_mut().enumerate() {
-            let centres = centres.slice(part * LANES..(part + 1) * LANES);
-            norms[..centres.n_rows()].fill(0.0);
+        for &column in &shifted_columns {
+            origin[column] = centres.row(0)[column];
+        }
+        let n_groups = centres.n_rows().div_ceil(LANES);
+        let mut transposed_centres = vec![Lanes::default(); n_groups * rows.n_columns];
+        let mut squared_norms = vec![Lanes::filled(f64::INFINITY); n_groups];
+        for (group, squared_norms) in squared_norms.iter_mut().enumerate() {
+            let centres = centres.slice(group * LANES..(group + 1) * LANES);
+            squared_norms[..centres.n_rows()].fill(0.0);
             for (column, factor) in scaling.factor.iter().enumerate() {
                 for (lane, centre) in centres.rows().enumerate() {
                     let scaled = (centre[column] - origin[column]) * factor;
-                    by_column[column * width + part][lane] = scaled;
-                    norms[lane] += scaled * scaled;
+                    transposed_centres[column * n_groups + group][lane] = scaled;
+                    squared_norms[lane] += scaled * scaled;
                 }
             }
         }
@@ -115,83 +129,81 @@ impl<'a, T: Float> SparseDistances<'a, T> {
             centres,
             factor: scaling.factor,
             origin,
-            far_columns,
-            by_column,
-            norms,
+            shifted_columns,
+            transposed_centres,
+            squared_norms,
         })
     }
 
-    /// The row's scaled values that are not known to be zero.
+    /// Iterates over the (column, scaled value) entries of `row` that may be non-zero: the stored
+    /// entries, followed by the implicit zeros in shifted columns.
     #[inline(always)]
-    fn entries(&self, row: usize) -> impl Iterator<Item = (usize, f64)> {
-        let is_missing = move |column: &&usize| {
-            self.rows.columns[self.rows.span(row)]
-                .binary_search(&(**column as i32))
-                .is_err()
+    fn scaled_entries(&self, row: usize) -> impl Iterator<Item = (usize, f64)> {
+        let is_implicit_zero = move |&&column: &&usize| {
+            let stored_columns = &self.rows.columns[self.rows.entry_range(row)];
+            stored_columns.binary_search(&(column as i32)).is_err()
         };
-        let zeros = self
-            .far_columns
-            .iter()
-            .filter(is_missing)
-            .map(|&column| (column, 0.0));
-        self.rows
-            .row(row)
-            .chain(zeros)
-            .map(|(column, value)| (column, (value - self.origin[column]) * self.factor[column]))
+        let zero_columns = self.shifted_columns.iter().filter(is_implicit_zero);
+        let zeros = zero_columns.map(|&column| (column, 0.0));
+        let entries = self.rows.row(row).chain(zeros);
+        entries.map(|(column, value)| (column, (value - self.origin[column]) * self.factor[column]))
     }
 
-    /// Fills `scores` with `|c|^2 - 2 x.c` for every centre, and returns `|x|^2`.
+    /// Fills `scores` with ‖c‖² - 2 x·c for every centre c, and returns ‖x‖², where x is the row.
     #[inline(always)]
-    fn score<S: Simd>(&self, simd: S, row: usize, scores: &mut [Lanes<f64>]) -> f64 {
-        scores.copy_from_slice(&self.norms);
-        let mut norm = 0.0;
-        for (column, scaled) in self.entries(row) {
-            norm += scaled * scaled;
-            let factor = splat(simd, -2.0 * scaled);
-            let coordinates = &self.by_column[column * scores.len()..];
+    fn fill_scores<S: Simd>(&self, simd: S, row: usize, scores: &mut [Lanes<f64>]) -> f64 {
+        scores.copy_from_slice(&self.squared_norms);
+        let mut squared_norm = 0.0;
+        for (column, value) in self.scaled_entries(row) {
+            squared_norm += value * value;
+            let multiplier = splat(simd, -2.0 * value);
+            let coordinates = &self.transposed_centres[column * scores.len()..];
             for (score, coordinate) in scores.iter_mut().zip(coordinates) {
-                score.store::<S>(coordinate.load(simd).mul_add(factor, score.load(simd)));
+                score.store::<S>(coordinate.load(simd).mul_add(multiplier, score.load(simd)));
             }
         }
-        norm
+        squared_norm
     }
 
-    /// The distance from differences on the stored columns, which cancels less than a score.
+    /// Returns ‖x - c‖² as Σ (x_j - c_j)² + (‖c‖² - Σ c_j²), with both sums over the non-zero
+    /// columns of the row x. This suffers less from cancellation than ‖x‖² + ‖c‖² - 2 x·c.
     #[inline(always)]
-    fn careful_distance(&self, row: usize, centre: usize) -> f64 {
-        let (part, lane) = (centre / LANES, centre % LANES);
-        let (mut stored, mut covered) = (0.0, 0.0);
-        for (column, scaled) in self.entries(row) {
-            let coordinate = self.by_column[column * self.norms.len() + part][lane];
-            stored += (scaled - coordinate).powi(2);
-            covered += coordinate * coordinate;
+    fn accurate_distance(&self, row: usize, centre: usize) -> f64 {
+        let (group, lane) = (centre / LANES, centre % LANES);
+        let n_groups = self.squared_norms.len();
+        let (mut difference_squares, mut centre_squares) = (0.0, 0.0);
+        for (column, value) in self.scaled_entries(row) {
+            let coordinate = self.transposed_centres[column * n_groups + group][lane];
+            difference_squares += (value - coordinate).powi(2);
+            centre_squares += coordinate * coordinate;
         }
-        stored + (self.norms[part][lane] - covered).max(0.0)
+        difference_squares + (self.squared_norms[group][lane] - centre_squares).max(0.0)
     }
 
+    /// Returns the nearest centre to `row` and its squared distance. `scores` is scratch space.
     #[inline(always)]
-    fn nearest_to<S: Simd>(&self, simd: S, row: usize, scores: &mut [Lanes<f64>]) -> (usize, f64) {
-        let norm = self.score(simd, row, scores);
-        let mut least = splat(simd, f64::INFINITY);
+    fn nearest_to<S: Simd>(&self, simd: S, row: usize, scores: &mut [Lanes<f64>]) -> (i32, f64) {
+        let squared_norm = self.fill_scores(simd, row, scores);
+        let mut min_scores = splat(simd, f64::INFINITY);
         for score in &*scores {
-            least = score.load(simd).min(least);
+            min_scores = score.load(simd).min(min_scores);
         }
-        // Scores within rounding of the least are close calls, and are checked again.
-        let close = splat(simd, least.reduce_min() + 1e-13 * norm);
-        let mut best = (0, f64::INFINITY);
-        for (part, score) in scores.iter().enumerate() {
-            for lane in super::tile::set_lanes(score.load(simd).simd_le(close).to_bitmask()) {
-                let distance = self.careful_distance(row, part * LANES + lane);
-                if distance < best.1 {
-                    best = (part * LANES + lane, distance);
+        // Any centre whose score is within rounding error of the minimum may be the nearest.
+        let threshold = splat(simd, min_scores.reduce_min() + 1e-13 * squared_norm);
+        let (mut nearest, mut min_distance) = (0, f64::INFINITY);
+        for (group, score) in scores.iter().enumerate() {
+            for lane in lanes_in_mask(score.load(simd).simd_le(threshold).to_bitmask()) {
+                let distance = self.accurate_distance(row, group * LANES + lane);
+                if distance < min_distance {
+                    (nearest, min_distance) = (group * LANES + lane, distance);
                 }
             }
         }
-        best
+        (nearest as i32, min_distance)
     }
 }
 
-impl<T: Float> Distances for SparseDistances<'_, T> {
+impl<T: Float> DistanceSource for SparseDistances<'_, T> {
     fn n_rows(&self) -> usize {
         self.rows.n_rows()
     }
@@ -200,26 +212,28 @@ impl<T: Float> Distances for SparseDistances<'_, T> {
         self.centres
     }
 
-    fn row_size(&self) -> usize {
+    fn values_per_row(&self) -> usize {
         self.rows.values.len() / self.n_rows().max(1) + 1
     }
 
     fn nearest(&self, rows: Range<usize>, labels: &mut [i32], distances: &mut [f64]) {
-        let mut scores = self.norms.clone();
+        let mut scores = self.squared_norms.clone();
         with_simd!(simd => for ((row, label), distance) in rows.zip(labels).zip(distances) {
-            let (centre, found) = self.nearest_to(simd, row, &mut scores);
-            (*label, *distance) = (centre as i32, found);
+            (*label, *distance) = self.nearest_to(simd, row, &mut scores);
         });
     }
 
-    fn to_every_centre(&self, rows: Range<usize>, distances: &mut [f64]) {
-        let mut scores = self.norms.clone();
-        let outputs = distances.chunks_exact_mut(self.centres.n_rows());
-        with_simd!(simd => for (row, output) in rows.zip(outputs) {
-            let norm = self.score(simd, row, &mut scores);
-            for (centre, distance) in output.iter_mut().enumerate() {
-                let quick = norm + scores[centre / LANES][centre % LANES];
-                *distance = if quick < 1e-6 * norm { self.careful_distance(row, centre) } else { quick };
+    /// Uses ‖x‖² + ‖c‖² - 2 x·c, except where the result is so small that cancellation matters.
+    fn distance_matrix(&self, rows: Range<usize>, distances: &mut [f64]) {
+        let mut scores = self.squared_norms.clone();
+        let output_rows = distances.chunks_exact_mut(self.centres.n_rows());
+        with_simd!(simd => for (row, output_row) in rows.zip(output_rows) {
+            let squared_norm = self.fill_scores(simd, row, &mut scores);
+            for (centre, distance) in output_row.iter_mut().enumerate() {
+                *distance = squared_norm + scores[centre / LANES][centre % LANES];
+                if *distance < 1e-6 * squared_norm {
+                    *distance = self.accurate_distance(row, centre);
+                }
             }
         });
     }
@@ -227,14 +241,15 @@ impl<T: Float> Distances for SparseDistances<'_, T> {
     fn accumulate(&self, rows: Range<usize>, labels: &[i32], weights: Weights, sums: &mut [f64]) {
         for (row, &label) in rows.zip(labels) {
             let weight = weight_of(weights, row);
-            let sums = &mut sums[label as usize * self.rows.n_columns..];
-            self.rows
-                .row(row)
-                .for_each(|(column, value)| sums[column] += weight * value);
+            let cluster_sum = &mut sums[label as usize * self.rows.n_columns..];
+            for (column, value) in self.rows.row(row) {
+                cluster_sum[column] += weight * value;
+            }
         }
     }
 
-    fn mean(&self, _centre: f64, average: f64) -> f64 {
+    /// Sparse rows are summed directly, not as offsets, so the average is already the mean.
+    fn finish_mean(&self, _centre: f64, average: f64) -> f64 {
         average
     }
 }

@@ -1,92 +1,117 @@
-//! The range, mean and variance of each column, in one pass.
+//! The minimum, maximum, weighted mean and weighted variance of each column.
 
-use super::{Float, Weights, check_weights, pieces, weight_of};
+use super::{Float, Weights, check_weights, range_chunks, weight_of};
 use crate::error::Result;
 use crate::matrix::Matrix;
 use crate::parallel::{self, Cancel};
 use crate::with_simd;
 
-/// Gaps (NaN) and rows without weight count for nothing, but any infinity spoils the column's mean.
+/// Each vector has one entry for each column. Missing values (NaN) and rows of weight zero are
+/// ignored, except that an infinity in any row makes the mean of its column non-finite.
 pub struct ColumnStatistics {
-    /// Of all rows.
-    pub weight: f64,
-    /// Of the rows that have a gap in each column.
-    pub gap_weights: Vec<f64>,
-    /// Whether any row has a gap, with weight or without.
-    pub has_gaps: bool,
-    pub low: Vec<f64>,
-    pub high: Vec<f64>,
+    pub total_weight: f64,
+    /// The total weight of the rows in which the column is missing.
+    pub missing_weights: Vec<f64>,
+    /// Whether any value is missing, even in a row of weight zero.
+    pub has_missing: bool,
+    pub min: Vec<f64>,
+    pub max: Vec<f64>,
     pub mean: Vec<f64>,
     pub variance: Vec<f64>,
 }
 
-/// Sums of offsets from one of the rows, which keeps the variance of data far from the origin.
-struct Sums {
-    weight: f64,
-    gap_weights: Vec<f64>,
-    has_gaps: bool,
-    low: Vec<f64>,
-    high: Vec<f64>,
+/// Running sums for [`ColumnStatistics`]. They are sums of `offset = value - shift`, where `shift`
+/// is a value from the same column. This keeps the variance accurate far from the origin.
+struct ColumnSums {
+    total_weight: f64,
+    missing_weights: Vec<f64>,
+    /// Whether NaN is skipped. Otherwise it propagates into the sums.
+    has_missing: bool,
+    min: Vec<f64>,
+    max: Vec<f64>,
+    /// Σ weight * offset.
     offsets: Vec<f64>,
+    /// Σ weight * offset².
     squares: Vec<f64>,
 }
 
-impl Sums {
-    fn new(width: usize) -> Self {
+impl ColumnSums {
+    fn new(n_columns: usize) -> Self {
         Self {
-            weight: 0.0,
-            gap_weights: vec![0.0; width],
-            has_gaps: false,
-            low: vec![f64::INFINITY; width],
-            high: vec![f64::NEG_INFINITY; width],
-            offsets: vec![0.0; width],
-            squares: vec![0.0; width],
+            total_weight: 0.0,
+            missing_weights: vec![0.0; n_columns],
+            has_missing: false,
+            min: vec![f64::INFINITY; n_columns],
+            max: vec![f64::NEG_INFINITY; n_columns],
+            offsets: vec![0.0; n_columns],
+            squares: vec![0.0; n_columns],
         }
     }
 
+    /// Adds one row, or several concatenated rows of equal weight. The caller adds `total_weight`.
     #[inline(always)]
-    fn add<T: Float>(&mut self, values: &[T], anchor: &[f64], weight: f64) {
-        if self.has_gaps {
-            for (value, gaps) in values.iter().zip(&mut self.gap_weights) {
-                *gaps += if value.to_f64().is_nan() { weight } else { 0.0 };
+    fn add<T: Float>(&mut self, values: &[T], shifts: &[f64], weight: f64) {
+        let skip_nan = self.has_missing;
+        if skip_nan {
+            for (value, missing_weight) in values.iter().zip(&mut self.missing_weights) {
+                *missing_weight += if value.to_f64().is_nan() { weight } else { 0.0 };
             }
         }
-        let has_gaps = self.has_gaps;
         let moments = self.offsets.iter_mut().zip(&mut self.squares);
-        for ((value, anchor), (offsets, squares)) in values.iter().zip(anchor).zip(moments) {
-            let offset = value.to_f64() - anchor;
-            let offset = if has_gaps && offset.is_nan() {
-                0.0
-            } else {
-                offset
-            };
+        for ((value, shift), (offsets, squares)) in values.iter().zip(shifts).zip(moments) {
+            let mut offset = value.to_f64() - shift;
+            if skip_nan && offset.is_nan() {
+                offset = 0.0;
+            }
             *offsets += weight * offset;
             *squares += weight * offset * offset;
         }
         if weight > 0.0 {
-            for ((value, low), high) in values.iter().zip(&mut self.low).zip(&mut self.high) {
+            for ((value, min), max) in values.iter().zip(&mut self.min).zip(&mut self.max) {
                 let value = value.to_f64();
-                *low = if value < *low { value } else { *low };
-                *high = if value > *high { value } else { *high };
+                *min = if value < *min { value } else { *min };
+                *max = if value > *max { value } else { *max };
             }
         }
     }
 
-    /// Adds `other`, which may hold several rows' columns side by side.
-    fn merge(mut self, other: Self) -> Self {
-        self.weight += other.weight;
-        self.has_gaps |= other.has_gaps;
-        for (place, column) in (0..other.low.len()).zip((0..self.low.len()).cycle()) {
-            self.low[column] = self.low[column].min(other.low[place]);
-            self.high[column] = self.high[column].max(other.high[place]);
-            self.gap_weights[column] += other.gap_weights[place];
-            self.offsets[column] += other.offsets[place];
-            self.squares[column] += other.squares[place];
+    /// Adds `partial` to these sums. If `partial` holds sums over concatenated rows, its entry i is
+    /// added to column i mod d.
+    fn merge(mut self, partial: Self) -> Self {
+        self.total_weight += partial.total_weight;
+        self.has_missing |= partial.has_missing;
+        for (index, column) in (0..partial.min.len()).zip((0..self.min.len()).cycle()) {
+            self.min[column] = self.min[column].min(partial.min[index]);
+            self.max[column] = self.max[column].max(partial.max[index]);
+            self.missing_weights[column] += partial.missing_weights[index];
+            self.offsets[column] += partial.offsets[index];
+            self.squares[column] += partial.squares[index];
         }
         self
     }
+
+    /// Computes mean = shift + E(offset) and variance = E(offset²) - E(offset)² for each column.
+    fn into_statistics(self, shifts: &[f64]) -> ColumnStatistics {
+        let (mut mean, mut variance) = (Vec::new(), Vec::new());
+        for (column, shift) in shifts.iter().enumerate() {
+            let weight = (self.total_weight - self.missing_weights[column]).max(f64::MIN_POSITIVE);
+            let mean_offset = self.offsets[column] / weight;
+            mean.push(shift + mean_offset);
+            variance.push((self.squares[column] / weight - mean_offset.powi(2)).abs());
+        }
+        ColumnStatistics {
+            total_weight: self.total_weight,
+            missing_weights: self.missing_weights,
+            has_missing: self.has_missing,
+            min: self.min,
+            max: self.max,
+            mean,
+            variance,
+        }
+    }
 }
 
+/// Computes the statistics of every column of `rows`, in parallel.
 pub fn column_statistics<T: Float>(
     rows: Matrix<T>,
     weights: Weights,
@@ -94,53 +119,36 @@ pub fn column_statistics<T: Float>(
 ) -> Result<ColumnStatistics> {
     let (n, d) = (rows.n_rows(), rows.n_columns());
     check_weights(weights, n)?;
-    // Narrow rows of equal weight are read several at a time, to fill the vectors.
-    let abreast = if weights.is_none() && d < 64 && n > 256 {
-        32
-    } else {
-        1
-    };
-    let first = (0..n)
-        .find(|&row| weight_of(weights, row) > 0.0)
-        .unwrap_or(n);
-    let first_value = |column: usize| {
-        let counted = (first..n).filter(|&row| weight_of(weights, row) > 0.0);
-        let mut values = counted.map(|row| rows.row(row)[column].to_f64());
+    // Short unweighted rows are concatenated and added as one long row, to fill the SIMD vectors.
+    let concatenate = weights.is_none() && d < 64 && n > 256;
+    let rows_per_group = if concatenate { 32 } else { 1 };
+    let has_weight = |&row: &usize| weight_of(weights, row) > 0.0;
+    let first_row = (0..n).find(has_weight).unwrap_or(n);
+    let first_finite_value = |column: usize| {
+        let weighted_rows = (first_row..n).filter(has_weight);
+        let mut values = weighted_rows.map(|row| rows.row(row)[column].to_f64());
         values.find(|value| value.is_finite()).unwrap_or(0.0)
     };
-    let anchor = (0..d).map(first_value).collect::<Vec<_>>().repeat(abreast);
-    let task_rows = ((1 << 17) / d).max(256);
-    let parts = parallel::try_map(pieces(0..n, task_rows), cancel, |task| {
-        let add_up = |has_gaps| {
-            let mut sums = Sums {
-                has_gaps,
-                ..Sums::new(abreast * d)
-            };
-            with_simd!(_ => for some in pieces(task.clone(), abreast) {
-                let weight = weight_of(weights, some.start);
-                sums.weight += weight * some.len() as f64;
-                sums.add(rows.slice(some).values(), &anchor, weight);
+    let shifts: Vec<f64> = (0..d).map(first_finite_value).collect();
+    let group_shifts = shifts.repeat(rows_per_group);
+    let rows_per_task = ((1 << 17) / d).max(256);
+    let task_sums = parallel::try_map(range_chunks(0..n, rows_per_task), cancel, |task_rows| {
+        let sum_rows = |has_missing| {
+            let mut sums = ColumnSums::new(rows_per_group * d);
+            sums.has_missing = has_missing;
+            with_simd!(_ => for group in range_chunks(task_rows.clone(), rows_per_group) {
+                let weight = weight_of(weights, group.start);
+                sums.total_weight += weight * group.len() as f64;
+                sums.add(rows.slice(group).values(), &group_shifts, weight);
             });
-            Sums::new(d).merge(sums)
+            ColumnSums::new(d).merge(sums)
         };
-        let plain = add_up(false);
-        Ok(if plain.offsets.iter().any(|sum| sum.is_nan()) {
-            add_up(true)
-        } else {
-            plain
-        })
+        // First assume that no value is missing, which is faster.
+        let sums = sum_rows(false);
+        let has_nan = sums.offsets.iter().any(|sum| sum.is_nan());
+        Ok(if has_nan { sum_rows(true) } else { sums })
     })?;
-    let sums = parts.into_iter().fold(Sums::new(d), Sums::merge);
-    let total = |column: usize| (sums.weight - sums.gap_weights[column]).max(f64::MIN_POSITIVE);
-    let shift = |column: usize| sums.offsets[column] / total(column);
-    let variance = |at: usize| (sums.squares[at] / total(at) - shift(at).powi(2)).abs();
-    Ok(ColumnStatistics {
-        weight: sums.weight,
-        mean: (0..d).map(|at| anchor[at] + shift(at)).collect(),
-        variance: (0..d).map(variance).collect(),
-        has_gaps: sums.has_gaps,
-        gap_weights: sums.gap_weights,
-        low: sums.low,
-        high: sums.high,
-    })
+    let empty = ColumnSums::new(d);
+    let sums = task_sums.into_iter().fold(empty, ColumnSums::merge);
+    Ok(sums.into_statistics(&shifts))
 }

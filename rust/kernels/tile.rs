@@ -1,27 +1,36 @@
-//! The innermost distance loop. A tile holds one row in each lane, a [`Lanes`] a column, so a
-//! distance needs no sum across lanes and the speed does not depend on the dimension.
+//! The innermost distance loop, and the transposed layout that it reads.
+//!
+//! - A *lane* is one element of a SIMD vector. A vector has L = [`Float::LANES`] lanes.
+//! - A *tile* holds L rows, transposed to shape (d, L). It is a slice of d [`Lanes`], and
+//!   `tile[column][lane]` is the value of row number `lane` in that column.
+//! - A *row panel* is [`TILES_PER_PANEL`] consecutive tiles, with shape (TILES_PER_PANEL, d, L).
+//!
+//! Every lane accumulates the distance of its own row. No sum across lanes is needed, and the
+//! vectors are full even when d is small.
 
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
-use super::{Float, Lanes, pieces};
+use super::{Float, Lanes, range_chunks};
 use crate::matrix::Matrix;
 
-/// Tiles that the brute-force kernels take at once where there are 32 wide registers.
-pub const PANEL: usize = 4;
+/// The number of tiles that the kernels process together on a CPU with AVX-512.
+pub const TILES_PER_PANEL: usize = 4;
 
+/// Returns whether the CPU has 512-bit vectors, and so enough registers for a whole panel.
 #[inline(always)]
-pub fn has_wide_registers<S: Simd>(_: S) -> bool {
+pub fn has_512_bit_vectors<S: Simd>(_: S) -> bool {
     S::f32s::LEN >= 16
 }
 
+/// Returns a vector with `value` in every lane.
 #[inline(always)]
 pub fn splat<S: Simd, T: Float>(simd: S, value: T) -> T::Vector<S> {
     SimdBase::splat(simd, value)
 }
 
-/// Writes `rows` of `data` into consecutive tiles. Spare lanes of the last one keep their values.
+/// Copies `rows` of `data` into consecutive tiles. Unused lanes of the last tile are not changed.
 #[inline(always)]
 pub fn transpose<S: Simd, T: Float>(
     simd: S,
@@ -30,70 +39,72 @@ pub fn transpose<S: Simd, T: Float>(
     tiles: &mut [Lanes<T>],
 ) {
     let d = data.n_columns();
-    for (rows, tile) in pieces(rows, T::LANES).zip(tiles.chunks_exact_mut(d)) {
-        // Vector loads run past the end of a row, so the last rows of the data go one by one.
+    for (rows, tile) in range_chunks(rows, T::LANES).zip(tiles.chunks_exact_mut(d)) {
         let values = &data.values()[rows.start * d..];
-        let whole = rows.len() == T::LANES;
+        let is_full = rows.len() == T::LANES;
         match d {
-            1 if whole => transpose_narrow::<T, 1>(values, tile),
-            2 if whole => {
+            1 if is_full => transpose_few_columns::<T, 1>(values, tile),
+            2 if is_full => {
+                // The values alternate between the two columns: x0, y0, x1, y1, ...
                 let first = T::Vector::<S>::from_slice(simd, &values[..T::LANES]);
                 let second = T::Vector::<S>::from_slice(simd, &values[T::LANES..2 * T::LANES]);
                 let (x, y) = first.deinterleave(second);
                 tile[0].store::<S>(x);
                 tile[1].store::<S>(y);
             }
-            3 if whole => transpose_narrow::<T, 3>(values, tile),
-            4 if whole => transpose_narrow::<T, 4>(values, tile),
-            _ if whole && values.len() >= (d + 1) * T::LANES => {
-                transpose_squares(simd, values, tile)
+            3 if is_full => transpose_few_columns::<T, 3>(values, tile),
+            4 if is_full => transpose_few_columns::<T, 4>(values, tile),
+            // This reads past the end of the last row, so more data must follow the tile.
+            _ if is_full && values.len() >= (d + 1) * T::LANES => {
+                transpose_in_blocks(simd, values, tile)
             }
             _ => {
-                for (lane, row) in values
-                    .chunks_exact(d)
-                    .take(rows.len().min(T::LANES))
-                    .enumerate()
-                {
-                    tile.iter_mut()
-                        .zip(row)
-                        .for_each(|(lanes, &value)| lanes[lane] = value);
+                let tile_rows = values.chunks_exact(d).take(rows.len().min(T::LANES));
+                for (lane, row) in tile_rows.enumerate() {
+                    write_lane(tile, lane, row);
                 }
             }
         }
     }
 }
 
-/// With the width known, the compiler turns this into shuffles.
+/// Copies `row` into one lane of `tile`.
 #[inline(always)]
-fn transpose_narrow<T: Float, const D: usize>(values: &[T], tile: &mut [Lanes<T>]) {
+fn write_lane<T: Float>(tile: &mut [Lanes<T>], lane: usize, row: &[T]) {
+    for (column, &value) in tile.iter_mut().zip(row) {
+        column[lane] = value;
+    }
+}
+
+/// Fills one tile from rows of `D` columns. As `D` is a constant, this compiles to shuffles.
+#[inline(always)]
+fn transpose_few_columns<T: Float, const D: usize>(values: &[T], tile: &mut [Lanes<T>]) {
     let mut columns = [Lanes::default(); D];
     for (lane, row) in values[..D * T::LANES].as_chunks::<D>().0.iter().enumerate() {
-        columns
-            .iter_mut()
-            .zip(row)
-            .for_each(|(lanes, &value)| lanes[lane] = value);
+        write_lane(&mut columns, lane, row);
     }
     tile.copy_from_slice(&columns);
 }
 
-/// A square of vectors is transposed by one perfect shuffle for each bit of its side.
+/// Fills one tile from row-major `values` by transposing square blocks of L rows and L columns,
+/// where L = `T::LANES`. A block takes log2(L) rounds of interleaving (perfect shuffles).
 #[inline(always)]
-fn transpose_squares<S: Simd, T: Float>(simd: S, values: &[T], tile: &mut [Lanes<T>]) {
+fn transpose_in_blocks<S: Simd, T: Float>(simd: S, values: &[T], tile: &mut [Lanes<T>]) {
     let (d, half) = (tile.len(), T::LANES / 2);
-    // Reading many rows abreast defeats the processor's own prefetching, so later rows are
-    // asked for in the order of their addresses.
-    let ahead = (d * T::LANES).max(8192 / size_of::<T>());
-    for (part, columns) in tile.chunks_mut(T::LANES).enumerate() {
+    // The hardware prefetcher cannot follow reads from L rows at once, so the rows of a later
+    // tile are prefetched explicitly, in address order.
+    let lookahead = (d * T::LANES).max(8192 / size_of::<T>());
+    for (block, columns) in tile.chunks_mut(T::LANES).enumerate() {
         let mut square = [splat(simd, T::ZERO); 16];
         for (row, vector) in square[..T::LANES].iter_mut().enumerate() {
-            *vector = SimdBase::from_slice(simd, &values[row * d + part * T::LANES..][..T::LANES]);
-            prefetch(values, ahead + (part * T::LANES + row) * T::LANES);
+            *vector = SimdBase::from_slice(simd, &values[row * d + block * T::LANES..][..T::LANES]);
+            prefetch(values, lookahead + (block * T::LANES + row) * T::LANES);
         }
         for _ in 0..T::LANES.ilog2() {
-            let before = square;
+            let previous = square;
             for pair in 0..half {
                 (square[2 * pair], square[2 * pair + 1]) =
-                    before[pair].interleave(before[pair + half]);
+                    previous[pair].interleave(previous[pair + half]);
             }
         }
         for (column, vector) in square[..T::LANES].iter().enumerate() {
@@ -104,24 +115,23 @@ fn transpose_squares<S: Simd, T: Float>(simd: S, values: &[T], tile: &mut [Lanes
     }
 }
 
+/// Asks the CPU to load `values[index]` into its L2 cache. `index` may be out of bounds.
 #[inline(always)]
 #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
 pub fn prefetch<T>(values: &[T], index: usize) {
     #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 has the instruction, and it is only a hint that no address can fault.
+    // SAFETY: Every x86-64 CPU has this instruction. It is only a hint, and never faults.
     unsafe {
         use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
         _mm_prefetch::<_MM_HINT_T1>(values.as_ptr().wrapping_add(index).cast());
     }
 }
 
-/// Squared distances from `TILES` consecutive tiles of `d` columns to each centre.
+/// Returns the squared distances from the rows in `TILES` consecutive tiles of `d` columns to
+/// `centres`, indexed as `[centre][tile][lane]`.
 #[inline(always)]
-#[allow(
-    clippy::needless_range_loop,
-    reason = "fixed index loops unroll into registers"
-)]
-pub fn distances<S: Simd, T: Float, const TILES: usize, const CENTRES: usize>(
+#[allow(clippy::needless_range_loop, reason = "index loops are unrolled")]
+pub fn squared_distances<S: Simd, T: Float, const TILES: usize, const CENTRES: usize>(
     simd: S,
     d: usize,
     tiles: &[Lanes<T>],
@@ -147,10 +157,11 @@ pub fn distances<S: Simd, T: Float, const TILES: usize, const CENTRES: usize>(
     sums
 }
 
-/// Squared distances from a tile to a point over the columns where neither has a gap (NaN), and
-/// the number of those columns. Without gaps, the bits are those of [`distances`].
+/// Returns the squared distance from each row of `tile` to `point`, and the number of columns used.
+/// A column is skipped if either value is missing (NaN). If no value is missing, the distances
+/// equal those of [`squared_distances`] exactly.
 #[inline(always)]
-pub fn observed_distance<S: Simd, T: Float>(
+pub fn nan_squared_distance<S: Simd, T: Float>(
     simd: S,
     tile: &[Lanes<T>],
     point: &[T],
@@ -159,15 +170,16 @@ pub fn observed_distance<S: Simd, T: Float>(
     let (mut sum, mut count) = (zero, zero);
     for (lanes, &coordinate) in tile.iter().zip(point) {
         let difference = lanes.load(simd) - splat(simd, coordinate);
-        let is_there = difference.simd_eq(difference);
-        let difference = is_there.select(difference, zero);
+        let is_present = difference.simd_eq(difference);
+        let difference = is_present.select(difference, zero);
         sum = difference.mul_add(difference, sum);
-        count += is_there.select(one, zero);
+        count += is_present.select(one, zero);
     }
     (sum, count)
 }
 
-/// Calls `visit(centre, distances)` for every centre in order, on `TILES` consecutive tiles.
+/// Calls `visit(centre_index, squared_distances)` for every centre in order, with one vector of
+/// distances for each of the first `TILES` tiles. Four centres share each load of a tile.
 #[inline(always)]
 pub fn for_each_centre<S: Simd, T: Float, const TILES: usize>(
     simd: S,
@@ -176,32 +188,35 @@ pub fn for_each_centre<S: Simd, T: Float, const TILES: usize>(
     mut visit: impl FnMut(usize, [T::Vector<S>; TILES]),
 ) {
     let d = centres.n_columns();
-    let whole = centres.n_rows() / 4 * 4;
-    for first in (0..whole).step_by(4) {
+    let n_grouped = centres.n_rows() / 4 * 4;
+    for first in (0..n_grouped).step_by(4) {
         let row = |offset| centres.row(first + offset);
-        let [a, b, c, e] =
-            distances::<S, T, TILES, 4>(simd, d, tiles, [row(0), row(1), row(2), row(3)]);
-        visit(first, a);
-        visit(first + 1, b);
-        visit(first + 2, c);
-        visit(first + 3, e);
+        let group = [row(0), row(1), row(2), row(3)];
+        let distances = squared_distances::<S, T, TILES, 4>(simd, d, tiles, group);
+        visit(first, distances[0]);
+        visit(first + 1, distances[1]);
+        visit(first + 2, distances[2]);
+        visit(first + 3, distances[3]);
     }
-    if centres.n_rows() - whole == 3 {
-        let row = |offset| centres.row(whole + offset);
-        let [a, b, c] = distances::<S, T, TILES, 3>(simd, d, tiles, [row(0), row(1), row(2)]);
-        visit(whole, a);
-        visit(whole + 1, b);
-        return visit(whole + 2, c);
+    if centres.n_rows() - n_grouped == 3 {
+        let row = |offset| centres.row(n_grouped + offset);
+        let group = [row(0), row(1), row(2)];
+        let distances = squared_distances::<S, T, TILES, 3>(simd, d, tiles, group);
+        visit(n_grouped, distances[0]);
+        visit(n_grouped + 1, distances[1]);
+        visit(n_grouped + 2, distances[2]);
+        return;
     }
-    for centre in whole..centres.n_rows() {
-        let [only] = distances::<S, T, TILES, 1>(simd, d, tiles, [centres.row(centre)]);
-        visit(centre, only);
+    for centre in n_grouped..centres.n_rows() {
+        let [distances] =
+            squared_distances::<S, T, TILES, 1>(simd, d, tiles, [centres.row(centre)]);
+        visit(centre, distances);
     }
 }
 
-/// The positions of the set bits of a lane mask, lowest first.
+/// Iterates over the indices of the bits that are set in `mask`, in increasing order.
 #[inline(always)]
-pub fn set_lanes(mut mask: u64) -> impl Iterator<Item = usize> {
+pub fn lanes_in_mask(mut mask: u64) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
         let lane = (mask != 0).then_some(mask.trailing_zeros() as usize);
         mask &= mask.wrapping_sub(1);
@@ -209,19 +224,19 @@ pub fn set_lanes(mut mask: u64) -> impl Iterator<Item = usize> {
     })
 }
 
-/// The lanes that hold the same index.
+/// Returns a bit mask of the lanes in which `a` and `b` hold the same [`Float::from_index`] value.
 #[inline(always)]
-pub fn same<S: Simd, T: Float>(a: T::Vector<S>, b: T::Vector<S>) -> u64 {
+pub fn equal_index_mask<S: Simd, T: Float>(a: T::Vector<S>, b: T::Vector<S>) -> u64 {
     a.to_bits().simd_eq(b.to_bits()).to_bitmask()
 }
 
-/// `lanes` of `a`, and the others of `b`.
+/// Takes lane i from `if_set` if bit i of `mask` is set, and from `if_clear` otherwise.
 #[inline(always)]
-pub fn blend<S: Simd, T: Float>(
+pub fn select_by_mask<S: Simd, T: Float>(
     simd: S,
-    lanes: u64,
-    a: T::Vector<S>,
-    b: T::Vector<S>,
+    mask: u64,
+    if_set: T::Vector<S>,
+    if_clear: T::Vector<S>,
 ) -> T::Vector<S> {
-    <T::Vector<S> as SimdBase<S>>::Mask::from_bitmask(simd, lanes).select(a, b)
+    <T::Vector<S> as SimdBase<S>>::Mask::from_bitmask(simd, mask).select(if_set, if_clear)
 }

@@ -6,7 +6,7 @@ use super::context::Context;
 use super::index::Octet;
 use super::operators::{Descent, Goal, LocalTrials, Mate, cross, mutate, seed};
 use super::state::Solution;
-use crate::clustering::search::Spent;
+use crate::clustering::search::SearchEffort;
 use crate::error::Result;
 use crate::kernels::Float;
 use crate::parallel;
@@ -24,7 +24,7 @@ pub struct Member<T: Float> {
     nurseries: Vec<Nursery<T>>,
     seed: u64,
     /// What the first descent and all children that counted have cost.
-    pub spent: Spent,
+    pub spent: SearchEffort,
 }
 
 /// Where a child is made. Between children, it holds a copy of the parent.
@@ -110,7 +110,7 @@ impl<T: Float> Member<T> {
         child.forget_changes();
         Ok(Self {
             solution: child.clone(),
-            spent: Spent {
+            spent: SearchEffort {
                 children: 0,
                 work: nursery.work(),
             },
@@ -129,12 +129,12 @@ impl<T: Float> Member<T> {
         mates: &[&Mate<T>],
         work: usize,
         abreast: usize,
-    ) -> Result<Spent> {
+    ) -> Result<SearchEffort> {
         let before = self.spent;
         let count = abreast.max(self.nurseries.len());
         self.nurseries
             .resize_with(count, || Nursery::new(self.solution.clone()));
-        while self.spent.work - before.work < work && !context.is_late() {
+        while self.spent.work - before.work < work && !context.is_past_deadline() {
             let (parent, seed) = (&self.solution, self.seed);
             let tasks = self.nurseries.iter_mut().zip(self.spent.children as u64..);
             let children = parallel::try_map(tasks, context.limits.cancel, |(nursery, number)| {
@@ -152,7 +152,7 @@ impl<T: Float> Member<T> {
             }
             winner.into_iter().for_each(|winner| self.adopt(winner));
         }
-        Ok(Spent {
+        Ok(SearchEffort {
             children: self.spent.children - before.children,
             work: self.spent.work - before.work,
         })

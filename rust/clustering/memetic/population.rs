@@ -5,7 +5,7 @@ use super::index::{Octet, Points, distinct_rows};
 use super::member::Member;
 use super::operators::Mate;
 use super::state::Solution;
-use crate::clustering::search::{Limits, Search, Settings, Spent};
+use crate::clustering::search::{KMeansSearch, SearchEffort, SearchSettings, StopConditions};
 use crate::ensure;
 use crate::error::Result;
 use crate::kernels::{Float, Weights, check_weights};
@@ -21,9 +21,9 @@ const SMALL_CHILD: usize = 30_000;
 pub fn start<U: Float>(
     rows: Matrix<U>,
     weights: Weights,
-    settings: &Settings,
-    limits: Limits,
-) -> Result<Box<dyn Search>> {
+    settings: &SearchSettings,
+    limits: StopConditions,
+) -> Result<Box<dyn KMeansSearch>> {
     let (n, d) = (rows.n_rows(), rows.n_columns());
     check_weights(weights, n)?;
     let (factor, most) = (settings.factor, u32::MAX as usize);
@@ -42,7 +42,7 @@ pub fn start<U: Float>(
     ensure!(!distinct.is_empty(), "no row has any weight");
     let points = Points::<f32>::new(rows, &distinct, factor, limits.cancel)?;
     let single = Population::new(points, settings, limits)?;
-    if !single.is_unresolved() {
+    if !single.needs_more_precision() {
         return Ok(Box::new(single));
     }
     drop(single);
@@ -57,11 +57,11 @@ struct Population<T: Float> {
     seed: u64,
     /// Members made so far, which names each one's random stream.
     n_born: u64,
-    spent: Spent,
+    spent: SearchEffort,
 }
 
 impl<T: Float> Population<T> {
-    fn new(points: Points<T>, settings: &Settings, limits: Limits) -> Result<Self> {
+    fn new(points: Points<T>, settings: &SearchSettings, limits: StopConditions) -> Result<Self> {
         let mut starts = vec![Vec::new(); settings.population_size];
         let init = settings.init.iter().flat_map(Matrix::rows);
         starts[0].extend(init.map(|centre| points.encode(centre)));
@@ -71,20 +71,24 @@ impl<T: Float> Population<T> {
             members: Vec::new(),
             seed: settings.seed,
             n_born: 0,
-            spent: Spent::default(),
+            spent: SearchEffort::default(),
         };
         population.add_members(starts, limits)?;
         Ok(population)
     }
 
-    fn add_members(&mut self, starts: Vec<Vec<Vec<Octet<T>>>>, limits: Limits) -> Result<()> {
+    fn add_members(
+        &mut self,
+        starts: Vec<Vec<Vec<Octet<T>>>>,
+        limits: StopConditions,
+    ) -> Result<()> {
         let context = Context::new(&self.points, limits);
         let born = parallel::try_map(
             starts.iter().zip(self.n_born..),
             limits.cancel,
             |(given, index)| {
                 // Past the deadline one member is enough.
-                let wanted = index == 0 || !context.is_late() || !given.is_empty();
+                let wanted = index == 0 || !context.is_past_deadline() || !given.is_empty();
                 wanted
                     .then(|| Member::new(context, self.k, given, stream(self.seed, &[index])))
                     .transpose()
@@ -112,8 +116,8 @@ impl<T: Float> Population<T> {
     }
 }
 
-impl<T: Float> Search for Population<T> {
-    fn breed(&mut self, work: usize, limits: Limits) -> Result<()> {
+impl<T: Float> KMeansSearch for Population<T> {
+    fn breed(&mut self, work: usize, limits: StopConditions) -> Result<()> {
         let context = Context::new(&self.points, limits);
         let parents: Vec<_> = self
             .members
@@ -122,8 +126,11 @@ impl<T: Float> Search for Population<T> {
             .collect();
         // A child's passes can use a few threads themselves.
         let pays = self.spent.work > SMALL_CHILD * (self.spent.children + self.k);
-        let abreast =
-            (parallel::width() / (2 * parents.len())).min(if pays { MOST_ABREAST } else { 1 });
+        let abreast = (parallel::available_threads() / (2 * parents.len())).min(if pays {
+            MOST_ABREAST
+        } else {
+            1
+        });
         let broods = parallel::try_map(
             self.members.iter_mut().enumerate(),
             limits.cancel,
@@ -142,7 +149,7 @@ impl<T: Float> Search for Population<T> {
         Ok(())
     }
 
-    fn renew(&mut self, keep: usize, size: usize, limits: Limits) -> Result<()> {
+    fn renew(&mut self, keep: usize, size: usize, limits: StopConditions) -> Result<()> {
         self.members
             .sort_by(|a, b| a.solution.inertia.total_cmp(&b.solution.inertia));
         self.members.truncate(keep.max(1));
@@ -150,7 +157,7 @@ impl<T: Float> Search for Population<T> {
         self.add_members(vec![Vec::new(); n_new], limits)
     }
 
-    fn extend(&mut self, k: usize, limits: Limits) -> Result<()> {
+    fn extend(&mut self, k: usize, limits: StopConditions) -> Result<()> {
         ensure!(
             (self.k..=self.points.n).contains(&k),
             "cannot go from {} centres to {k}",
@@ -163,13 +170,13 @@ impl<T: Float> Search for Population<T> {
         };
         let starts: Vec<_> = self.members.iter().map(means).collect();
         let n_old = starts.len();
-        (self.k, self.spent) = (k, Spent::default());
+        (self.k, self.spent) = (k, SearchEffort::default());
         self.add_members(starts, limits)?;
         self.members.drain(..n_old);
         Ok(())
     }
 
-    fn polish(&mut self, limits: Limits) -> Result<()> {
+    fn polish(&mut self, limits: StopConditions) -> Result<()> {
         let best = self.best_index();
         self.members[best].polish(Context::new(&self.points, limits))
     }
@@ -185,11 +192,11 @@ impl<T: Float> Search for Population<T> {
             .collect()
     }
 
-    fn spent(&self) -> Spent {
+    fn effort(&self) -> SearchEffort {
         self.spent
     }
 
-    fn is_unresolved(&self) -> bool {
+    fn needs_more_precision(&self) -> bool {
         let single = size_of::<T>() < size_of::<f64>();
         single && self.best().inertia <= (1e-9 * self.points.magnitude).max(1e-25)
     }

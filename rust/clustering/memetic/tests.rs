@@ -8,7 +8,7 @@ use super::index::{Octet, Points, distinct_rows};
 use super::member::Member;
 use super::operators::Mate;
 use super::state::Solution;
-use crate::clustering::search::Limits;
+use crate::clustering::search::StopConditions;
 use crate::kernels::Float;
 use crate::matrix::Matrix;
 use crate::parallel::Cancel;
@@ -52,7 +52,7 @@ fn evolve_and_check<T: Float>(n: usize, d: usize, k: usize, seed: u64) {
     let distinct = distinct_rows(rows, Some(&weights), cancel).unwrap();
     let points = &Points::<T>::new(rows, &distinct, &vec![1.0; d], cancel).unwrap();
     let deadline = None;
-    let context = Context::new(points, Limits { cancel, deadline });
+    let context = Context::new(points, StopConditions { cancel, deadline });
     let [mut member, mut twin, other] =
         [1, 1, 2].map(|key| Member::new(context, k, &[], stream(seed, &[key])).unwrap());
     for _ in 0..6 {

@@ -3,7 +3,7 @@
 use super::pricing::Part;
 use super::problem::Problem;
 use super::transport::Transport;
-use crate::clustering::search::Limits;
+use crate::clustering::search::StopConditions;
 use crate::error::Result;
 use crate::parallel::{self, Cancel};
 
@@ -58,7 +58,7 @@ impl Solution {
         &mut self,
         problem: &Problem,
         patience: Patience,
-        limits: Limits,
+        limits: StopConditions,
     ) -> Result<usize> {
         let (mut points, mut work) = (self.centres.clone(), 0);
         self.inertia = f64::INFINITY;
@@ -82,7 +82,7 @@ impl Solution {
             };
             if gain <= patience.tolerance * inertia
                 || inertia - HOPE * gain > patience.rival
-                || limits.is_late()
+                || limits.is_past_deadline()
             {
                 break;
             }

@@ -6,8 +6,8 @@ use fearless_simd::prelude::*;
 
 use super::problem::{Centres, Problem};
 use crate::error::Result;
-use crate::kernels::pieces;
-use crate::kernels::tile::set_lanes;
+use crate::kernels::range_chunks;
+use crate::kernels::tile::lanes_in_mask;
 use crate::parallel::{self, Cancel};
 use crate::with_simd;
 
@@ -58,7 +58,7 @@ impl Cheapest {
         {
             let costs = f64x8::from_slice(simd, octet) - own;
             let known = f64x8::from_slice(simd, &self.costs[first..first + 8]);
-            for lane in set_lanes(costs.simd_lt(known).to_bitmask()) {
+            for lane in lanes_in_mask(costs.simd_lt(known).to_bitmask()) {
                 (self.costs[first + lane], self.parts[first + lane]) = (octet[lane] - own, at);
             }
         }
@@ -105,7 +105,7 @@ pub fn price(
         n
     ];
     let found = parallel::try_map(
-        pieces(0..n, chunk).zip(parts.chunks_mut(chunk)),
+        range_chunks(0..n, chunk).zip(parts.chunks_mut(chunk)),
         cancel,
         |(rows, parts)| {
             let (mut cheapest, mut shares) = (Cheapest::new(k * width), vec![Share::default(); k]);
@@ -121,7 +121,7 @@ pub fn price(
                 close.clear();
                 for ((distances, prices), first) in octets.zip((0..).step_by(8)) {
                     let priced = f64x8::from_slice(simd, distances) + f64x8::from_slice(simd, prices);
-                    close.extend(set_lanes(priced.simd_le(least + margin).to_bitmask()).map(|lane| first + lane));
+                    close.extend(lanes_in_mask(priced.simd_le(least + margin).to_bitmask()).map(|lane| first + lane));
                 }
                 let cluster = close.iter().copied().find(|&at| distances[at] + padded[at] == least).unwrap_or(0);
                 let (weight, distance) = (problem.weights[row], distances[cluster]);

@@ -4,7 +4,7 @@ use super::descent::{Patience, Solution, means};
 use super::pricing::Part;
 use super::problem::{Centres, Problem};
 use super::transport::Transport;
-use crate::clustering::search::Limits;
+use crate::clustering::search::StopConditions;
 use crate::error::Result;
 use crate::matrix::Matrix;
 use crate::parallel::Cancel;
@@ -25,10 +25,10 @@ pub fn conclude(
     problem: &Problem,
     centres: Matrix<f64>,
     (tolerance, rounds): (f64, usize),
-    limits: Limits,
+    limits: StopConditions,
 ) -> Result<Option<Fit>> {
     let mut solution = Solution::at(problem, problem.scaled(centres)?, limits.cancel)?;
-    if !limits.is_late() {
+    if !limits.is_past_deadline() {
         solution.descend(
             problem,
             Patience {

@@ -1,10 +1,10 @@
-//! A population under the limits, as a [`Search`]. A child competes only with its parent.
+//! A population under the limits, as a [`KMeansSearch`]. A child competes only with its parent.
 
 use rand::RngExt;
 
 use super::descent::{Patience, Solution};
 use super::problem::{Centres, Problem};
-use crate::clustering::search::{Limits, Search, Settings, Spent};
+use crate::clustering::search::{KMeansSearch, SearchEffort, SearchSettings, StopConditions};
 use crate::ensure;
 use crate::error::{Error, Result};
 use crate::parallel;
@@ -22,11 +22,15 @@ struct SizedSearch {
     members: Vec<Solution>,
     seed: u64,
     generation: u64,
-    spent: Spent,
+    spent: SearchEffort,
 }
 
 /// Every member starts from `init`, and all but the first with some centres moved.
-pub fn start(problem: Problem, settings: &Settings, limits: Limits) -> Result<Box<dyn Search>> {
+pub fn start(
+    problem: Problem,
+    settings: &SearchSettings,
+    limits: StopConditions,
+) -> Result<Box<dyn KMeansSearch>> {
     let init = settings
         .init
         .ok_or_else(|| Error::InvalidInput("a search under size limits needs a start".into()))?;
@@ -41,7 +45,7 @@ pub fn start(problem: Problem, settings: &Settings, limits: Limits) -> Result<Bo
         members,
         seed: settings.seed,
         generation: 0,
-        spent: Spent::default(),
+        spent: SearchEffort::default(),
     };
     search.renew(1, settings.population_size, limits)?;
     Ok(Box::new(search))
@@ -73,8 +77,8 @@ impl SizedSearch {
     /// Runs `step` on each member, with its own random stream, and puts the best first.
     fn each(
         &mut self,
-        limits: Limits,
-        step: impl Fn(&Problem, usize, &mut Solution, &mut Rng) -> Result<Spent> + Sync,
+        limits: StopConditions,
+        step: impl Fn(&Problem, usize, &mut Solution, &mut Rng) -> Result<SearchEffort> + Sync,
     ) -> Result<()> {
         self.generation += 1;
         let spent = parallel::try_map(
@@ -89,7 +93,7 @@ impl SizedSearch {
                 )
             },
         )?;
-        for Spent { children, work } in spent {
+        for SearchEffort { children, work } in spent {
             self.spent.children += children;
             self.spent.work += work;
         }
@@ -98,11 +102,11 @@ impl SizedSearch {
     }
 }
 
-impl Search for SizedSearch {
-    fn breed(&mut self, work: usize, limits: Limits) -> Result<()> {
+impl KMeansSearch for SizedSearch {
+    fn breed(&mut self, work: usize, limits: StopConditions) -> Result<()> {
         self.each(limits, |problem, _, member, rng| {
-            let mut spent = Spent::default();
-            while spent.work <= work && !limits.is_late() {
+            let mut spent = SearchEffort::default();
+            while spent.work <= work && !limits.is_past_deadline() {
                 let mut child = member.clone();
                 mutate(problem, &mut child, rng);
                 spent.work += child.descend(
@@ -122,28 +126,28 @@ impl Search for SizedSearch {
         })
     }
 
-    fn renew(&mut self, keep: usize, size: usize, limits: Limits) -> Result<()> {
+    fn renew(&mut self, keep: usize, size: usize, limits: StopConditions) -> Result<()> {
         self.members.truncate(keep.max(1));
         self.members.resize(size.max(1), self.members[0].clone());
         self.each(limits, |problem, at, member, rng| {
             if at >= keep {
                 (0..problem.k().div_ceil(3).min(8)).for_each(|_| mutate(problem, member, rng));
             }
-            Ok(Spent {
+            Ok(SearchEffort {
                 children: 0,
                 work: member.descend(problem, PATIENCE, limits)?,
             })
         })
     }
 
-    fn extend(&mut self, _k: usize, _limits: Limits) -> Result<()> {
+    fn extend(&mut self, _k: usize, _limits: StopConditions) -> Result<()> {
         Err(Error::InvalidInput(
             "size limits fix the number of clusters".into(),
         ))
     }
 
     /// [`super::conclude`] does that, on all rows.
-    fn polish(&mut self, _limits: Limits) -> Result<()> {
+    fn polish(&mut self, _limits: StopConditions) -> Result<()> {
         Ok(())
     }
 
@@ -155,11 +159,11 @@ impl Search for SizedSearch {
         self.problem.unscaled(&self.members[0].centres)
     }
 
-    fn spent(&self) -> Spent {
+    fn effort(&self) -> SearchEffort {
         self.spent
     }
 
-    fn is_unresolved(&self) -> bool {
+    fn needs_more_precision(&self) -> bool {
         false
     }
 

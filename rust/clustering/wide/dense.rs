@@ -5,8 +5,8 @@ use fearless_simd::prelude::*;
 
 use super::space::{Change, LISTED, Space};
 use crate::error::Result;
-use crate::kernels::narrow::{self, LANES, Pairs, Panel};
-use crate::kernels::{Float, Lanes, pieces, tile};
+use crate::kernels::quantized::{self, CentrePanel, I16Pairs, LANES};
+use crate::kernels::{Float, Lanes, range_chunks, tile};
 use crate::matrix::Matrix;
 use crate::parallel::{self, Cancel};
 use crate::{ensure, with_simd};
@@ -18,7 +18,7 @@ pub struct DenseSpace {
     origin: Vec<f64>,
     factor: Vec<f64>,
     width: usize,
-    pages: Vec<Vec<Pairs>>,
+    pages: Vec<Vec<I16Pairs>>,
     steps: Vec<f32>,
     squares: Vec<f32>,
 }
@@ -26,14 +26,14 @@ pub struct DenseSpace {
 /// One cluster's sum, and the same rounded.
 pub struct Sum {
     exact: Vec<Lanes<f32>>,
-    rounded: Vec<Pairs>,
+    rounded: Vec<I16Pairs>,
     step: f32,
 }
 
 impl Sum {
     #[inline(always)]
     fn round<S: Simd>(&mut self, simd: S) -> f64 {
-        let (step, square) = narrow::round(simd, &self.exact, &mut self.rounded);
+        let (step, square) = quantized::quantize(simd, &self.exact, &mut self.rounded);
         self.step = step;
         square.into()
     }
@@ -45,7 +45,7 @@ impl DenseSpace {
         Self {
             origin: origin.to_vec(),
             factor: factor.to_vec(),
-            width: narrow::width_of(factor.len()),
+            width: quantized::blocks_per_row(factor.len()),
             pages: Vec::new(),
             steps: Vec::new(),
             squares: Vec::new(),
@@ -73,12 +73,12 @@ impl DenseSpace {
                 .map(|&value| T::from_f64(value))
                 .collect::<Vec<_>>()
         });
-        let pages = parallel::try_map(pieces(0..rows.n_rows(), PAGE), cancel, |some| {
+        let pages = parallel::try_map(range_chunks(0..rows.n_rows(), PAGE), cancel, |some| {
             let mut floats = vec![Lanes::default(); 2 * width];
-            let (mut page, mut sizes) = (vec![Pairs::default(); some.len() * width], Vec::new());
+            let (mut page, mut sizes) = (vec![I16Pairs::default(); some.len() * width], Vec::new());
             with_simd!(simd => for (row, output) in some.zip(page.chunks_mut(width)) {
-                narrow::shift(rows.row(row), &origin, &factor, &mut floats);
-                sizes.push(narrow::round(simd, &floats, output));
+                quantized::scale_row(rows.row(row), &origin, &factor, &mut floats);
+                sizes.push(quantized::quantize(simd, &floats, output));
             });
             Ok((page, sizes))
         })?;
@@ -91,14 +91,14 @@ impl DenseSpace {
     }
 
     #[inline(always)]
-    fn row(&self, row: u32) -> &[Pairs] {
+    fn row(&self, row: u32) -> &[I16Pairs] {
         &self.pages[row as usize / PAGE][row as usize % PAGE * self.width..][..self.width]
     }
 }
 
 impl Space for DenseSpace {
     type Sums = Vec<Sum>;
-    type Packed = (Vec<Panel>, Vec<Lanes<f32>>);
+    type Packed = (Vec<CentrePanel>, Vec<Lanes<f32>>);
 
     fn squares(&self) -> &[f32] {
         &self.squares
@@ -116,7 +116,7 @@ impl Space for DenseSpace {
         let mut sums = sums.unwrap_or_default();
         sums.resize_with(k, || Sum {
             exact: vec![Lanes::default(); 2 * self.width],
-            rounded: vec![Pairs::default(); self.width],
+            rounded: vec![I16Pairs::default(); self.width],
             step: 0.0,
         });
         sums
@@ -154,7 +154,7 @@ impl Space for DenseSpace {
     }
 
     fn place(&self, sums: &mut Vec<Sum>, cluster: usize, point: &[f64]) -> f64 {
-        narrow::shift(point, &self.origin, &self.factor, &mut sums[cluster].exact);
+        quantized::scale_row(point, &self.origin, &self.factor, &mut sums[cluster].exact);
         with_simd!(simd => sums[cluster].round(simd))
     }
 
@@ -166,7 +166,7 @@ impl Space for DenseSpace {
                 .zip(some)
                 .for_each(|(to, sum)| *to = sum.step);
             (
-                Panel::new(some.iter().map(|sum| &sum.rounded[..]), self.width),
+                CentrePanel::new(some.iter().map(|sum| &sum.rounded[..]), self.width),
                 steps,
             )
         })
@@ -196,7 +196,7 @@ impl Space for DenseSpace {
                 &sum(2).rounded,
                 &sum(3).rounded,
             ];
-            let found = narrow::four_products(simd, self.row(row), others);
+            let found = quantized::four_dot_products(simd, self.row(row), others);
             for at in 0..4 {
                 output[at] = found[at] * sum(at).step * self.steps[row as usize];
             }
@@ -215,7 +215,7 @@ impl Space for DenseSpace {
     ) {
         let own: Vec<_> = rows.iter().map(|&row| self.row(row)).collect();
         let steps: Vec<_> = rows.iter().map(|&row| self.steps[row as usize]).collect();
-        narrow::for_each_product(
+        quantized::for_each_dot_product(
             simd,
             &own,
             &packed.0,
@@ -240,7 +240,7 @@ impl Space for DenseSpace {
             .iter_mut()
             .zip(self.row(row))
         {
-            for (lanes, values) in halves.iter_mut().zip(pairs.widen(simd)) {
+            for (lanes, values) in halves.iter_mut().zip(pairs.unpack(simd)) {
                 lanes.store::<S>(values.mul_add(times, lanes.load(simd)));
             }
         }
@@ -250,7 +250,7 @@ impl Space for DenseSpace {
     fn along<S: Simd>(&self, simd: S, row: u32, direction: &[Lanes<f32>]) -> f32 {
         let mut sums = [f32x16::splat(simd, 0.0); 2];
         for (halves, pairs) in direction.as_chunks::<2>().0.iter().zip(self.row(row)) {
-            let [low, high] = pairs.widen(simd);
+            let [low, high] = pairs.unpack(simd);
             sums = [
                 low.mul_add(halves[0].load(simd), sums[0]),
                 high.mul_add(halves[1].load(simd), sums[1]),

@@ -6,7 +6,7 @@ use rand::RngExt;
 
 use super::space::Space;
 use crate::error::Result;
-use crate::kernels::{Lanes, pieces};
+use crate::kernels::{Lanes, range_chunks};
 use crate::parallel::{self, Cancel};
 use crate::random::stream;
 use crate::with_simd;
@@ -26,7 +26,7 @@ pub fn merge(space: &impl Space, weights: &mut [f32], cancel: &Cancel) -> Result
         });
         direction
     });
-    let prints = parallel::try_map(pieces(0..weights.len(), 1024), cancel, |rows| {
+    let prints = parallel::try_map(range_chunks(0..weights.len(), 1024), cancel, |rows| {
         let mut prints = Vec::with_capacity(rows.len());
         with_simd!(simd => for row in rows {
             let print = [space.squares()[row], space.along(simd, row as u32, &first), space.along(simd, row as u32, &second)];

@@ -7,8 +7,8 @@ use super::sorting::sort_into;
 use super::space::{Change, LISTED, Space};
 use crate::error::Result;
 use crate::kernels::Lanes;
-use crate::kernels::narrow::LANES;
-use crate::kernels::tile::set_lanes;
+use crate::kernels::quantized::LANES;
+use crate::kernels::tile::lanes_in_mask;
 use crate::parallel::{self, Cancel};
 use crate::random::mix;
 use crate::with_simd;
@@ -388,7 +388,7 @@ fn move_among_all<S: Simd, P: Space>(
                 *own = criterion.stay(shapes.of(home), row, products[home % LANES]);
                 cheaper &= !(1 << (home % LANES));
             }
-            for lane in set_lanes(cheaper) {
+            for lane in lanes_in_mask(cheaper) {
                 let cost = criterion.joining(
                     [first[lane], second[lane], third[lane]],
                     row,

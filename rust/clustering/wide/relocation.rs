@@ -6,7 +6,7 @@ use super::sorting::by_key;
 use super::space::{LISTED, Space};
 use super::split::{Split, splits};
 use crate::error::Result;
-use crate::kernels::{Lanes, pieces};
+use crate::kernels::{Lanes, range_chunks};
 use crate::parallel::{self, Cancel};
 use crate::random::stream;
 
@@ -34,13 +34,13 @@ pub fn relocate<P: Space>(
             .map(|&at| f64::from(entries[at as usize].cost))
             .sum()
     };
-    let costs = parallel::map(pieces(0..k, k.div_ceil(64)), |some| {
+    let costs = parallel::map(range_chunks(0..k, k.div_ceil(64)), |some| {
         some.map(cost).collect::<Vec<f64>>()
     })
     .concat();
     // A cluster may offer twice its share of the splits that are wanted.
     let cuts_a_cost = 2.0 * (n_empty + most) as f64 / costs.iter().sum::<f64>();
-    let surveys = parallel::try_map(pieces(0..k, k.div_ceil(128)), cancel, |clusters| {
+    let surveys = parallel::try_map(range_chunks(0..k, k.div_ceil(128)), cancel, |clusters| {
         let mut direction = vec![Lanes::default(); partition.space.n_lanes()];
         let survey = |cluster: usize| {
             let own = || members(cluster).iter().map(|&at| &entries[at as usize]);

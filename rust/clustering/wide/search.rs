@@ -1,4 +1,4 @@
-//! One solution, which its better children replace, as a [`Search`].
+//! One solution, which its better children replace, as a [`KMeansSearch`].
 
 use rand::RngExt;
 
@@ -7,7 +7,7 @@ use super::duplicates;
 use super::partition::{Among, BATCHES, Partition};
 use super::relocation::relocate;
 use super::space::{Change, Space};
-use crate::clustering::search::{Limits, Search, Settings, Spent};
+use crate::clustering::search::{KMeansSearch, SearchEffort, SearchSettings, StopConditions};
 use crate::ensure;
 use crate::error::Result;
 use crate::kernels::{Weights, check_weights, weight_of};
@@ -44,9 +44,9 @@ pub fn start<P: Space>(
     space: P,
     criterion: Criterion,
     weights: Weights,
-    settings: &Settings,
-    limits: Limits,
-) -> Result<Box<dyn Search>> {
+    settings: &SearchSettings,
+    limits: StopConditions,
+) -> Result<Box<dyn KMeansSearch>> {
     let (n, d) = (space.squares().len(), settings.factor.len());
     check_weights(weights, n)?;
     let weight_unit = (0..n)
@@ -94,7 +94,7 @@ pub fn start<P: Space>(
 
 impl<P: Space> WideSearch<P> {
     /// Starts from `k` random rows.
-    fn seed(&mut self, k: usize, limits: Limits) -> Result<()> {
+    fn seed(&mut self, k: usize, limits: StopConditions) -> Result<()> {
         let entries = &self.partition.entries;
         let drawn = rand::seq::index::sample(&mut self.rng, entries.len(), k).into_iter();
         let change = |(cluster, at): (u32, usize)| Change {
@@ -111,7 +111,7 @@ impl<P: Space> WideSearch<P> {
     }
 
     /// Makes `count` rounds, or fewer if one gains nothing.
-    fn rounds(&mut self, count: usize, limits: Limits) -> Result<()> {
+    fn rounds(&mut self, count: usize, limits: StopConditions) -> Result<()> {
         self.partition.sort(self.rng.random());
         for _ in 0..count {
             let partition = &mut self.partition;
@@ -122,7 +122,7 @@ impl<P: Space> WideSearch<P> {
                 || 2 * all <= 3 * partition.cost(Among::Listed);
             let among = if is_due { Among::All } else { Among::Listed };
             for batch in 0..BATCHES {
-                if !limits.is_late() {
+                if !limits.is_past_deadline() {
                     partition.move_batch(batch, among, limits.cancel)?;
                 }
             }
@@ -148,7 +148,7 @@ impl<P: Space> WideSearch<P> {
     }
 
     /// Makes one child, and goes back if it is worse.
-    fn try_child(&mut self, limits: Limits) -> Result<()> {
+    fn try_child(&mut self, limits: StopConditions) -> Result<()> {
         let (labels, before) = (self.labels(), self.partition.inertia());
         let most = (self.boldness * self.partition.k() as f64).ceil() as usize;
         let splits = relocate(&mut self.partition, most, self.rng.random(), limits.cancel)?;
@@ -167,17 +167,17 @@ impl<P: Space> WideSearch<P> {
     }
 }
 
-impl<P: Space> Search for WideSearch<P> {
+impl<P: Space> KMeansSearch for WideSearch<P> {
     /// One child, whatever the `work`: so a longer search passes through a shorter one's result.
-    fn breed(&mut self, _work: usize, limits: Limits) -> Result<()> {
+    fn breed(&mut self, _work: usize, limits: StopConditions) -> Result<()> {
         self.try_child(limits)
     }
 
-    fn renew(&mut self, _keep: usize, _size: usize, _limits: Limits) -> Result<()> {
+    fn renew(&mut self, _keep: usize, _size: usize, _limits: StopConditions) -> Result<()> {
         Ok(())
     }
 
-    fn extend(&mut self, k: usize, limits: Limits) -> Result<()> {
+    fn extend(&mut self, k: usize, limits: StopConditions) -> Result<()> {
         let mut splits = 1;
         // Rows that are all equal cannot be split.
         while splits > 0
@@ -199,7 +199,7 @@ impl<P: Space> Search for WideSearch<P> {
         Ok(())
     }
 
-    fn polish(&mut self, limits: Limits) -> Result<()> {
+    fn polish(&mut self, limits: StopConditions) -> Result<()> {
         self.rounds(1, limits)
     }
 
@@ -231,15 +231,15 @@ impl<P: Space> Search for WideSearch<P> {
         centres
     }
 
-    fn spent(&self) -> Spent {
-        Spent {
+    fn effort(&self) -> SearchEffort {
+        SearchEffort {
             children: self.children,
             work: self.partition.work - self.work_before,
         }
     }
 
     /// Products cancel, so distances far below the rows' lengths are lost in their rounding.
-    fn is_unresolved(&self) -> bool {
+    fn needs_more_precision(&self) -> bool {
         self.partition.inertia() <= 1e-2 * self.partition.magnitude
     }
 

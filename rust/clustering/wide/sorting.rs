@@ -1,6 +1,6 @@
 //! A stable counting sort, on all threads.
 
-use crate::kernels::pieces;
+use crate::kernels::range_chunks;
 use crate::parallel;
 
 const MOST_TASKS: usize = 48;
@@ -13,7 +13,7 @@ pub fn by_key(
     sorted: &mut [u32],
 ) -> Vec<usize> {
     let size = sorted.len().div_ceil(MOST_TASKS).max(2 * n_keys).max(4096);
-    let runs = parallel::map(pieces(0..sorted.len(), size), |items| {
+    let runs = parallel::map(range_chunks(0..sorted.len(), size), |items| {
         let keys: Vec<usize> = items.clone().map(&key).collect();
         let (mut starts, mut run) = (vec![0u32; n_keys + 2], vec![0; keys.len()]);
         keys.iter().for_each(|key| starts[key + 2] += 1);
@@ -32,7 +32,7 @@ pub fn by_key(
             .for_each(|(sum, &start)| *sum += start as usize);
     }
     let mut rest = sorted;
-    let tasks = pieces(0..n_keys, n_keys.div_ceil(runs.len().max(1))).map(|keys| {
+    let tasks = range_chunks(0..n_keys, n_keys.div_ceil(runs.len().max(1))).map(|keys| {
         let output = rest.split_off_mut(..starts[keys.end] - starts[keys.start]);
         (keys, output.unwrap_or_default())
     });

@@ -4,7 +4,7 @@ use fearless_simd::f32x16;
 use fearless_simd::prelude::*;
 
 use super::space::{Change, LISTED, Space};
-use crate::kernels::narrow::LANES;
+use crate::kernels::quantized::LANES;
 use crate::kernels::{Float, Lanes, SparseRows};
 use crate::parallel;
 

@@ -5,7 +5,7 @@ use rand::RngExt;
 
 use super::criterion::Row;
 use super::{Criterion, DenseSpace, SparseSpace, start};
-use crate::clustering::search::{Limits, Settings};
+use crate::clustering::search::{SearchSettings, StopConditions};
 use crate::kernels::SparseRows;
 use crate::matrix::Matrix;
 use crate::parallel::Cancel;
@@ -52,8 +52,8 @@ proptest! {
         let values: Vec<f64> = (0..n * d).map(|_| rng.random_range(-1.0..1.0f64).max(0.0)).collect();
         let weights: Vec<f64> = (0..n).map(|_| f64::from(rng.random_range(0..4u8))).collect();
         let (origin, factor, cancel) = (vec![0.25; d], vec![1.0; d], Cancel::default());
-        let settings = Settings { factor: &factor, k, population_size: 1, seed, init: None };
-        let limits = Limits { cancel: &cancel, deadline: None };
+        let settings = SearchSettings { factor: &factor, k, population_size: 1, seed, init: None };
+        let limits = StopConditions { cancel: &cancel, deadline: None };
         let mut search = if is_sparse {
             let kept: Vec<usize> = (0..n * d).filter(|&at| values[at] > 0.0).collect();
             let stored: Vec<f64> = kept.iter().map(|&at| values[at]).collect();

@@ -5,7 +5,7 @@ use fearless_simd::prelude::*;
 use super::filter::{BoxFilter, ChildBoxes};
 use crate::clustering::memetic::index::Points;
 use crate::clustering::memetic::state::{Centres, Group};
-use crate::kernels::tile::{self, blend, same, set_lanes, splat};
+use crate::kernels::tile::{self, equal_index_mask, lanes_in_mask, select_by_mask, splat};
 use crate::kernels::{Float, Lanes};
 use crate::with_simd;
 
@@ -82,7 +82,8 @@ impl<S: Simd, T: Float> NearestTwo<S, T> {
         let (d, tile) = (pass.points.d, pass.points.tile(tile));
         *work += candidates.len() * (d + 4);
         for four in candidates.as_chunks::<4>().0 {
-            let found = tile::distances::<S, T, 1, 4>(simd, d, tile, pass.centres.rows(four));
+            let found =
+                tile::squared_distances::<S, T, 1, 4>(simd, d, tile, pass.centres.rows(four));
             for (&centre, [distance]) in four.iter().zip(found) {
                 let join_cost = distance * pass.centres.states[centre as usize].discount;
                 self.insert(distance, join_cost, splat(simd, T::from_index(centre)));
@@ -130,7 +131,7 @@ impl<S: Simd, T: Float> NearestTwo<S, T> {
             from: from.to_index(),
             to: to.to_index(),
         };
-        for lane in set_lanes(real & !same::<S, T>(self.label, before.load(simd))) {
+        for lane in lanes_in_mask(real & !equal_index_mask::<S, T>(self.label, before.load(simd))) {
             output
                 .moves
                 .push(step(lane, before[lane], self.label[lane]));
@@ -141,7 +142,8 @@ impl<S: Simd, T: Float> NearestTwo<S, T> {
             .second_cost
             .simd_lt(saving * pass.border_ratio)
             .to_bitmask();
-        for lane in set_lanes(real & close & !same::<S, T>(self.label, self.second)) {
+        for lane in lanes_in_mask(real & close & !equal_index_mask::<S, T>(self.label, self.second))
+        {
             output
                 .border
                 .push(step(lane, self.label[lane], self.second[lane]));
@@ -163,7 +165,7 @@ impl<T: Float> Pass<'_, T> {
         let (filter, shortlist) = (&mut scratch.filter, &mut scratch.shortlist);
         with_simd!(simd => {
             let children = ChildBoxes { boxes: pass.points.tile_boxes(index), state: &group.tiles, slack: pass.slack };
-            for lane in set_lanes(filter.run(simd, pass.centres, children, candidates, &mut output.work)) {
+            for lane in lanes_in_mask(filter.run(simd, pass.centres, children, candidates, &mut output.work)) {
                 shortlist.clear();
                 filter.append_needed(simd, lane, candidates, shortlist);
                 output.tiles += 1;
@@ -195,11 +197,11 @@ impl<T: Float> Pass<'_, T> {
                 let mut nearest = NearestTwo::new(simd, &group.labels[lane]);
                 let mut own_moved = 0;
                 for &centre in moved {
-                    own_moved |= same::<_, T>(nearest.label, splat(simd, T::from_index(centre)));
+                    own_moved |= equal_index_mask::<_, T>(nearest.label, splat(simd, T::from_index(centre)));
                 }
                 nearest.measure(simd, pass, tile, moved, &mut output.work);
                 let (old_distance, bound) = (group.distances[lane].load(simd), group.second_costs[lane].load(simd));
-                let kept = blend::<_, T>(simd, own_moved, splat(simd, T::INFINITY), old_distance);
+                let kept = select_by_mask::<_, T>(simd, own_moved, splat(simd, T::INFINITY), old_distance);
                 let may_lose = own_moved & nearest.distance.simd_gt(bound).to_bitmask();
                 if may_lose != 0 || bound.simd_lt(T::ZERO).any_true() {
                     nearest.measure(simd, pass, tile, unmoved, &mut output.work);

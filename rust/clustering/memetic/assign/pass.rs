@@ -10,7 +10,7 @@ use crate::clustering::memetic::context::Context;
 use crate::clustering::memetic::state::{Group, Node, Solution};
 use crate::error::Result;
 use crate::kernels::Float;
-use crate::kernels::tile::set_lanes;
+use crate::kernels::tile::lanes_in_mask;
 use crate::parallel::{self, Cancel};
 use crate::with_simd;
 
@@ -155,7 +155,7 @@ impl<T: Float> Assigner<T> {
                     continue;
                 }
             }
-            for lane in set_lanes(filter.run(simd, centres, children, &plan.all, work)) {
+            for lane in lanes_in_mask(filter.run(simd, centres, children, &plan.all, work)) {
                 let start = plan.candidates.len();
                 filter.append_needed(simd, lane, &plan.all, &mut plan.candidates);
                 centres.pad(&mut plan.candidates, start);

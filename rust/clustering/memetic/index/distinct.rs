@@ -1,7 +1,7 @@
 //! Duplicate rows become weights.
 
 use crate::error::Result;
-use crate::kernels::{Float, Weights, pieces, weight_of};
+use crate::kernels::{Float, Weights, range_chunks, weight_of};
 use crate::matrix::Matrix;
 use crate::parallel::{self, Cancel};
 use crate::random::mix;
@@ -15,7 +15,7 @@ pub fn distinct_rows<T: Float>(
     weights: Weights,
     cancel: &Cancel,
 ) -> Result<Vec<(u32, f64)>> {
-    let tasks = pieces(0..rows.n_rows(), (1 << 16) / rows.n_columns());
+    let tasks = range_chunks(0..rows.n_rows(), (1 << 16) / rows.n_columns());
     let hashed = parallel::try_map(tasks, cancel, |some| {
         let weighted = some.filter(|&row| weight_of(weights, row) > 0.0);
         Ok(weighted

@@ -239,9 +239,10 @@ fn medians<'a, U: Float>(d: usize, rows: impl Iterator<Item = &'a [U]> + Clone) 
 /// The squared distance between two padded rows.
 #[inline(always)]
 pub fn distance<S: Simd, T: Float>(simd: S, a: &[Octet<T>], b: &[Octet<T>]) -> T {
-    let mut sum = T::Octet::<S>::splat(simd, T::ZERO);
+    let mut sum = T::Vector8::<S>::splat(simd, T::ZERO);
     for (a, b) in a.iter().zip(b) {
-        let difference = T::Octet::<S>::from_slice(simd, a) - T::Octet::<S>::from_slice(simd, b);
+        let difference =
+            T::Vector8::<S>::from_slice(simd, a) - T::Vector8::<S>::from_slice(simd, b);
         sum = difference.mul_add(difference, sum);
     }
     sum.reduce_sum()

@@ -82,7 +82,7 @@ impl<T: Float> Descent<T> {
             if (complete && gain <= threshold)
                 || cost == 0.0
                 || round == MAX_ROUNDS
-                || context.is_late()
+                || context.is_past_deadline()
             {
                 break;
             }

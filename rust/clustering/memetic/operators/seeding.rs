@@ -7,7 +7,7 @@ use crate::clustering::memetic::context::Context;
 use crate::clustering::memetic::index::{Points, box_gaps};
 use crate::clustering::memetic::state::{Group, Node, Solution};
 use crate::error::Result;
-use crate::kernels::tile::{self, set_lanes, splat};
+use crate::kernels::tile::{self, lanes_in_mask, splat};
 use crate::kernels::{Float, Lanes};
 use crate::parallel;
 use crate::random::Rng;
@@ -80,14 +80,18 @@ impl<T: Float> Visit<T> {
         self.tiles.clear();
         let [a, b, c, d] = box_gaps(simd, points.group_boxes(block), rows);
         let groups = solution.blocks[block].within_reach(simd, a.min(b).min(c.min(d)));
-        for group in set_lanes(groups) {
+        for group in lanes_in_mask(groups) {
             let group = block * T::LANES + group;
             let state = &solution.groups[group];
             let [a, b, c, d] = box_gaps(simd, points.tile_boxes(group), rows);
-            for lane in set_lanes(state.tiles.within_reach(simd, a.min(b).min(c.min(d)))) {
+            for lane in lanes_in_mask(state.tiles.within_reach(simd, a.min(b).min(c.min(d)))) {
                 let tile = group * T::LANES + lane;
-                let found =
-                    tile::distances::<S, T, 1, TRIALS>(simd, points.d, points.tile(tile), rows);
+                let found = tile::squared_distances::<S, T, 1, TRIALS>(
+                    simd,
+                    points.d,
+                    points.tile(tile),
+                    rows,
+                );
                 let present = state.distances[lane].load(simd);
                 let weights = points.weights[tile].load(simd);
                 let mut kept = [Lanes::default(); TRIALS];
@@ -238,7 +242,7 @@ pub fn seed<T: Float>(
                 for trial in &mut trials {
                     *trial = draw_by_cost(points, solution, rng);
                 }
-                if context.is_late() {
+                if context.is_past_deadline() {
                     solution.place(cluster, points.row(trials[0]));
                     exclude(simd, points, solution, trials[0]);
                     continue;

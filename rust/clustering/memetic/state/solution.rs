@@ -8,7 +8,7 @@ use super::index_set::IndexSet;
 use super::nodes::{Group, Node, UNASSIGNED};
 use crate::clustering::memetic::index::{Octet, Points, box_gaps, distance};
 use crate::kernels::Float;
-use crate::kernels::tile::{same, set_lanes, splat};
+use crate::kernels::tile::{equal_index_mask, lanes_in_mask, splat};
 use crate::parallel;
 
 const GROUPS_A_TASK: usize = 32;
@@ -219,7 +219,7 @@ impl<T: Float> Solution<T> {
     fn add<S: Simd>(&mut self, simd: S, cluster: usize, row: &[Octet<T>], weight: f64) {
         let span = self.span(cluster);
         for (sums, values) in self.sums[span].iter_mut().zip(row) {
-            T::widen(simd, values)
+            T::load_as_f64x8(simd, values)
                 .mul_add(weight, f64x8::from_slice(simd, sums))
                 .store_slice(sums);
         }
@@ -249,7 +249,7 @@ impl<T: Float> Solution<T> {
         }
         let share = 1.0 / self.clusters[cluster].weight;
         for (mean, &sums) in self.means[span.clone()].iter_mut().zip(&self.sums[span]) {
-            T::narrow(f64x8::from_slice(simd, &sums) * share).store_slice(mean);
+            T::from_f64x8(f64x8::from_slice(simd, &sums) * share).store_slice(mean);
         }
     }
 
@@ -294,10 +294,10 @@ impl<T: Float> Solution<T> {
             // A centre that has drifted since the last pass may own points beyond any reach.
             let drifted = self.states[cluster].drift > T::ZERO;
             let gaps = if drifted { splat(simd, T::ZERO) } else { gaps };
-            for lane in set_lanes(self.blocks[block].within_reach(simd, gaps)) {
+            for lane in lanes_in_mask(self.blocks[block].within_reach(simd, gaps)) {
                 let group = &mut self.groups[block * T::LANES + lane];
                 for (labels, reach) in group.labels.iter().zip(group.tiles.reach.iter_mut()) {
-                    if same::<S, T>(labels.load(simd), label) != 0 {
+                    if equal_index_mask::<S, T>(labels.load(simd), label) != 0 {
                         *reach = T::INFINITY;
                         self.blocks[block].reach[lane] = T::INFINITY;
                     }
