@@ -19,7 +19,8 @@ use pyo3::prelude::*;
 /// A function that adds its classes and functions to a submodule.
 type Register = fn(&Bound<'_, PyModule>) -> PyResult<()>;
 
-#[pymodule]
+// The bindings borrow NumPy's memory, and have not been audited for free-threaded Python.
+#[pymodule(gil_used = true)]
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     let py = module.py();
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
