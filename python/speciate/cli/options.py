@@ -86,7 +86,7 @@ class Command(click.Command):
         groups: dict[str, list[tuple[str, str]]] = {}
         for parameter in self.get_params(ctx):
             help_row = parameter.get_help_record(ctx)
-            if help_row is not None:
+            if help_row is not None and isinstance(parameter, click.Option):
                 heading = parameter.heading if isinstance(parameter, _GroupedOption) else "Help"
                 groups.setdefault(heading, []).append(help_row)
         for heading, help_rows in groups.items():
