@@ -1,4 +1,4 @@
-"""Fatigue beside pyLife, as Markdown tables: python benches/compare_fatigue.py --help"""
+"""Compare fatigue with pyLife, in Markdown tables: python benches/compare_fatigue.py --help"""
 
 import argparse
 import os
@@ -31,7 +31,7 @@ KINDS = ("white noise", "resonance", "random walk", "narrow band")
 
 def generate(kind, n):
     signal = np.random.default_rng(0).normal(size=n)
-    if kind == "narrow band":  # as an acceleration is
+    if kind == "narrow band":  # like an acceleration
         signal = sosfilt(butter(6, [4, 20], "band", fs=256, output="sos"), signal)
     elif kind != "white noise":
         signal = lfilter([1], [1, -1.8, 0.9] if kind == "resonance" else [1, -1], signal)
@@ -57,7 +57,7 @@ def counting(_arguments):
             signal = generate(kind, n)
             peer, ratios = best_time(pylife_count, signal, repeats), []
             for threads in "1", "2":
-                with patch.dict(os.environ, OMP_NUM_THREADS=threads):  # read anew at every call
+                with patch.dict(os.environ, OMP_NUM_THREADS=threads):  # read again at every call
                     ratios.append(f"{peer / best_time(fatigue.rainflow, signal, repeats):.1f}x")
             cells.append(f"{1e3 * peer:,.1f} ms; {', '.join(ratios)}")
         row(f"{n:,}", *cells)
@@ -87,11 +87,11 @@ def others(_arguments):
         figure.savefig(BytesIO(), format="png")
 
     def times(signal):
-        cycles, gappy = fatigue.rainflow(signal), np.where(signal > 900, np.nan, signal)
+        cycles, with_gaps = fatigue.rainflow(signal), np.where(signal > 900, np.nan, signal)
         analysis, edit = fatigue.analyze(signal, STRESS), fatigue.edit(signal, STRESS)
         jobs = {
             "find_spikes": fatigue.find_spikes,
-            "fill_gaps": lambda _: fatigue.fill_gaps(gappy),
+            "fill_gaps": lambda _: fatigue.fill_gaps(with_gaps),
             "rainflow_matrix": lambda _: fatigue.rainflow_matrix(cycles),
             "analyze, classic": lambda x: fatigue.analyze(x, STRESS, method="classic"),
             "plot.record_clusters": lambda x: saved(plot.record_clusters(x, analysis)),
@@ -109,7 +109,7 @@ def others(_arguments):
 
 
 def peak_memory(kind, job):
-    """Print what a job adds to the resident memory, over the record's size. Linux only."""
+    """Print a job's peak extra resident memory, divided by the record's size. Linux only."""
 
     def resident(field):
         lines = Path("/proc/self/status").read_text().splitlines()
@@ -117,7 +117,7 @@ def peak_memory(kind, job):
 
     JOBS[job](generate(kind, 10**5))
     signal = generate(kind, 10**7)
-    Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before = resident("VmRSS")
     JOBS[job](signal)
     print(f"{(resident('VmHWM') - before) / signal.nbytes:.2f}")
@@ -147,16 +147,16 @@ def length(arguments):
     ]
     table("Record", "Length kept", "Joins", "Damage kept", "From joins", "At slope 3", "RMS")
     for name, signal, model in cases:
-        edit, third = fatigue.edit(signal, model), fatigue.StressLife(3)
-        at_slope_3 = fatigue.damage(edit.signal, third) / fatigue.damage(signal, third)
-        shares = [edit.damage_kept.min(), edit.join_damage.max(), at_slope_3.min()]
+        edit, slope_3 = fatigue.edit(signal, model), fatigue.StressLife(3)
+        at_slope_3 = fatigue.damage(edit.signal, slope_3) / fatigue.damage(signal, slope_3)
+        fractions = [edit.damage_kept.min(), edit.join_damage.max(), at_slope_3.min()]
         rms_change = (edit.rms_after / edit.rms_before).max() - 1
-        cells = [f"{edit.length_kept:.1%}", f"{edit.n_joins}", *(f"{s:.1%}" for s in shares)]
+        cells = [f"{edit.length_kept:.1%}", f"{edit.n_joins}", *(f"{s:.1%}" for s in fractions)]
         row(name, *cells, f"{rms_change:+.0%}")
 
 
 if __name__ == "__main__":
-    tables = {each.__name__: each for each in (counting, speed, growth, others, memory, length)}
+    tables = {job.__name__: job for job in (counting, speed, growth, others, memory, length)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", choices=tables)
     parser.add_argument("--data", type=Path, help="the folder that holds signals/, for 'length'")

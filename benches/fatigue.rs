@@ -2,7 +2,7 @@ mod support;
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use rand::RngExt;
-use speciate::fatigue::curves::{Correction, Curve, Model, StrainLife, StressLife};
+use speciate::fatigue::curves::{Correction, Curve, DamageModel, StrainLife, StressLife};
 use speciate::fatigue::rainflow::{Cycles, Residue};
 use speciate::fatigue::{damage, joins, motion, segments, selection, spikes, statistics};
 use speciate::matrix::Matrix;
@@ -12,7 +12,7 @@ use speciate::random::stream;
 const N: usize = 1_000_000;
 const WINDOW: usize = 20;
 
-/// A resonance driven by noise: a few hundred microstrain, about 20 samples a cycle.
+/// A resonance driven by noise: a few hundred microstrain, about 20 samples per cycle.
 fn channel() -> Vec<f64> {
     let (mut rng, mut last) = (stream(0, &[]), [0.0, 0.0]);
     let next = |_| {
@@ -23,20 +23,20 @@ fn channel() -> Vec<f64> {
     (0..N).map(next).collect()
 }
 
-fn models() -> [(&'static str, Model); 5] {
-    let stress = |slope| Model {
+fn models() -> [(&'static str, DamageModel); 5] {
+    let stress = |slope| DamageModel {
         curve: Curve::Stress(StressLife {
             knee_range: 1.0,
             knee_damage: 1.0,
             slope,
             lower_slope: slope,
             cutoff_range: 0.0,
-            ultimate: f64::INFINITY,
+            ultimate_strength: f64::INFINITY,
             zero: 0.0,
         }),
         gate: 0.0,
     };
-    let strain = |correction| Model {
+    let strain = |correction| DamageModel {
         curve: Curve::Strain(StrainLife {
             modulus: 206e3,
             strength: 948.0,
@@ -46,7 +46,7 @@ fn models() -> [(&'static str, Model); 5] {
             cyclic_strength: 1258.0,
             hardening_exponent: 0.208,
             correction,
-            unit: 1e-6,
+            strain_per_unit: 1e-6,
             zero: 0.0,
         }),
         gate: 0.0,
@@ -96,20 +96,23 @@ fn fatigue(criterion: &mut Criterion) {
         segments::peak_valley(record, 1000, 8, cancel).unwrap();
     });
     bench("spikes", &mut || {
-        spikes::spikes(&channel, 600.0, cancel).unwrap();
+        spikes::find_spikes(&channel, 600.0, cancel).unwrap();
     });
     let (mut keep, damages) = (vec![false; N], Matrix::new(&channel, N).unwrap());
     bench("selection", &mut || {
         selection::select(damages, &[0.01], 4.0, &mut keep, cancel).unwrap();
     });
-    let pieces: Vec<_> = (0..N).step_by(400).map(|at| [at, at + 200]).collect();
+    let pieces: Vec<_> = (0..N)
+        .step_by(400)
+        .map(|start| [start, start + 200])
+        .collect();
     let mut joined = vec![0.0; N];
-    let mut moved = vec![0.0; N];
+    let mut displacement = vec![0.0; N];
     bench("displacement", &mut || {
-        motion::displacement(&channel, 0.0, 0.02, &mut moved)
+        motion::displacement(&channel, 0.0, 0.02, &mut displacement)
     });
     bench("oscillators", &mut || {
-        motion::exposures(
+        motion::response_moments(
             [&[], &channel],
             [0.0, 1.0],
             (&[0.1; 64], 0.03),
@@ -119,10 +122,12 @@ fn fatigue(criterion: &mut Criterion) {
         )
         .unwrap();
     });
+    let roughness = |step, curvature| joins::Roughness { step, curvature };
     let channels = [joins::Channel {
         samples: &channel,
-        roughness: [[150.0, 80.0], [700.0, 400.0]],
-        motion: None,
+        typical_roughness: roughness(150.0, 80.0),
+        max_roughness: roughness(700.0, 400.0),
+        displacement_blend: None,
     }];
     bench("joins", &mut || {
         let lengths =

@@ -1,6 +1,6 @@
-//! `speciate._core.fatigue`. A record arrives with one channel a row.
+//! `speciate._core.fatigue`. A record has shape (n_channels, n_samples).
 //!
-//! Large results are written into arrays that NumPy allocates, since it asks for huge pages.
+//! Large results are written into arrays that NumPy allocates, because NumPy requests huge pages.
 
 use numpy::{PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
@@ -12,23 +12,23 @@ use crate::fatigue::rainflow::{Cycles, Residue};
 use crate::fatigue::{damage, joins, motion, segments, selection, spikes, statistics};
 use crate::{ensure, parallel};
 
-type Record<'py> = PyReadonlyArray2<'py, f64>;
+type RecordArray<'py> = PyReadonlyArray2<'py, f64>;
 type Indices<'py> = PyReadonlyArray1<'py, usize>;
 type Table<'py, T> = Bound<'py, PyArray2<T>>;
 
-/// A life curve whose constants Python has checked.
+/// A stress-life or strain-life curve. Python has already validated its constants.
 #[pyclass(frozen, module = "speciate._core.fatigue")]
-struct Model(curves::Model);
+struct DamageModel(curves::DamageModel);
 
 #[pyfunction]
 fn stress_life(
     knee: [f64; 2],
     slopes: [f64; 2],
     cutoff_range: f64,
-    ultimate: f64,
+    ultimate_strength: f64,
     zero: f64,
     gate: f64,
-) -> Model {
+) -> DamageModel {
     let ([knee_range, knee_damage], [slope, lower_slope]) = (knee, slopes);
     let curve = Curve::Stress(StressLife {
         knee_range,
@@ -36,20 +36,21 @@ fn stress_life(
         slope,
         lower_slope,
         cutoff_range,
-        ultimate,
+        ultimate_strength,
         zero,
     });
-    Model(curves::Model { curve, gate })
+    DamageModel(curves::DamageModel { curve, gate })
 }
 
+/// `constants` are E, sf', b, ef', c, K' and n'.
 #[pyfunction]
 fn strain_life(
     constants: [f64; 7],
     correction: Option<&str>,
-    unit: f64,
+    strain_per_unit: f64,
     zero: f64,
     gate: f64,
-) -> Model {
+) -> DamageModel {
     let [e, sf, b, ef, c, k, n] = constants;
     let curve = Curve::Strain(StrainLife {
         modulus: e,
@@ -64,10 +65,10 @@ fn strain_life(
             Some("swt") => Correction::SmithWatsonTopper,
             _ => Correction::None,
         },
-        unit,
+        strain_per_unit,
         zero,
     });
-    Model(curves::Model { curve, gate })
+    DamageModel(curves::DamageModel { curve, gate })
 }
 
 fn residue(repeat: bool) -> Residue {
@@ -78,11 +79,15 @@ fn residue(repeat: bool) -> Residue {
     }
 }
 
-/// A channel's cycles, and its extremes, by which the caller tells whether it could be counted.
-type Count<'py> = (Output<'py, u64>, (f64, f64));
+/// A channel's cycles, with five words per cycle, and its minimum and maximum for validation.
+type ChannelCycles<'py> = (Output<'py, u64>, (f64, f64));
 
 #[pyfunction]
-fn rainflow<'py>(py: Python<'py>, record: Record, repeat: bool) -> PyResult<Vec<Count<'py>>> {
+fn rainflow<'py>(
+    py: Python<'py>,
+    record: RecordArray,
+    repeat: bool,
+) -> PyResult<Vec<ChannelCycles<'py>>> {
     let record = matrix(&record)?;
     let steps = 4 * record.values().len();
     let counts = run(py, None, steps, |cancel| {
@@ -104,8 +109,8 @@ fn rainflow<'py>(py: Python<'py>, record: Record, repeat: bool) -> PyResult<Vec<
 #[pyfunction]
 fn segment_damage<'py>(
     py: Python<'py>,
-    record: Record,
-    models: Vec<PyRef<Model>>,
+    record: RecordArray,
+    models: Vec<PyRef<DamageModel>>,
     repeat: bool,
     boundaries: Indices,
 ) -> PyResult<Table<'py, f64>> {
@@ -121,20 +126,21 @@ fn segment_damage<'py>(
     Ok(table)
 }
 
+/// Nine statistics per channel and segment, in the order of `_STATISTICS` in fatigue/record.py.
 #[pyfunction]
 fn segment_statistics<'py>(
     py: Python<'py>,
-    record: Record,
+    record: RecordArray,
     boundaries: Indices,
 ) -> PyResult<Output<'py>> {
     let (record, boundaries) = (matrix(&record)?, values(&boundaries)?);
     let segments = run(py, None, record.values().len(), |cancel| {
         statistics::segment_statistics(record, boundaries, cancel)
     })?;
-    let fields = segments.into_iter().flat_map(|of| {
-        let values = [of.minimum, of.maximum, of.mean, of.variance, of.kurtosis];
-        let changes = [of.rms_step, of.rms_bend, of.largest_step, of.largest_bend];
-        values.into_iter().chain(changes)
+    let fields = segments.into_iter().flat_map(|s| {
+        let values = [s.minimum, s.maximum, s.mean, s.variance, s.kurtosis];
+        let roughness = [s.rms_step, s.rms_curvature, s.max_step, s.max_curvature];
+        values.into_iter().chain(roughness)
     });
     Ok(PyArray1::from_iter(py, fields))
 }
@@ -142,7 +148,7 @@ fn segment_statistics<'py>(
 #[pyfunction]
 fn peak_valley<'py>(
     py: Python<'py>,
-    record: Record,
+    record: RecordArray,
     n_segments: usize,
     min_length: usize,
 ) -> PyResult<Output<'py, usize>> {
@@ -157,64 +163,74 @@ fn peak_valley<'py>(
 fn find_spikes<'py>(
     py: Python<'py>,
     channel: Vector,
-    least_leap: f64,
+    threshold: f64,
 ) -> PyResult<Output<'py, usize>> {
     let channel = values(&channel)?;
     let samples = run(py, None, channel.len(), |cancel| {
-        spikes::spikes(channel, least_leap, cancel)
+        spikes::find_spikes(channel, threshold, cancel)
     })?;
     Ok(PyArray1::from_vec(py, samples))
 }
 
+/// Returns a mask of the windows to keep, and the damage that they hold on each channel.
 #[pyfunction]
 fn select<'py>(
     py: Python<'py>,
-    damages: Record,
-    prices: Vector,
+    damages: RecordArray,
+    multipliers: Vector,
     join_cost: f64,
 ) -> PyResult<(Output<'py, bool>, Output<'py>)> {
-    let (damages, prices) = (matrix(&damages)?, values(&prices)?);
+    let (damages, multipliers) = (matrix(&damages)?, values(&multipliers)?);
     let mut keep = vec![false; damages.n_columns()];
     let steps = damages.values().len() + 4 * keep.len();
     let kept = run(py, None, steps, |cancel| {
-        selection::select(damages, prices, join_cost, &mut keep, cancel)
+        selection::select(damages, multipliers, join_cost, &mut keep, cancel)
     })?;
     Ok((PyArray1::from_vec(py, keep), PyArray1::from_vec(py, kept)))
 }
 
+/// Returns the joined record, and the length of the join after each piece. A channel's
+/// `roughness_limits` are its RMS step, RMS curvature, maximum step and maximum curvature.
 #[pyfunction]
 fn join<'py>(
     py: Python<'py>,
-    record: Record,
+    record: RecordArray,
     pieces: PyReadonlyArray2<usize>,
-    least: Indices,
-    roughness: Vec<[joins::Roughness; 2]>,
-    motions: Vec<Option<(Vector, f64, [f64; 2])>>,
+    min_lengths: Indices,
+    roughness_limits: Vec<[f64; 4]>,
+    displacement_blends: Vec<Option<(Vector, f64, [f64; 2])>>,
 ) -> PyResult<(Table<'py, f64>, Output<'py, usize>)> {
-    let (record, least) = (matrix(&record)?, values(&least)?);
+    let (record, min_lengths) = (matrix(&record)?, values(&min_lengths)?);
     let pieces = values(&pieces)?.as_chunks().0;
     let mut channels = Vec::new();
-    for ((samples, roughness), given) in record.rows().zip(roughness).zip(&motions) {
-        let motion = match *given {
-            Some((ref moved, largest_push, range)) => Some(joins::Motion {
-                displacement: values(moved)?,
-                largest_push,
-                range,
+    let roughness = |step, curvature| joins::Roughness { step, curvature };
+    for ((samples, limits), blend) in record
+        .rows()
+        .zip(roughness_limits)
+        .zip(&displacement_blends)
+    {
+        let [rms_step, rms_curvature, max_step, max_curvature] = limits;
+        let displacement_blend = match *blend {
+            Some((ref displacement, max_correction, extremes)) => Some(joins::DisplacementBlend {
+                displacement: values(displacement)?,
+                max_correction,
+                extremes,
             }),
             None => None,
         };
         channels.push(joins::Channel {
             samples,
-            roughness,
-            motion,
+            typical_roughness: roughness(rms_step, rms_curvature),
+            max_roughness: roughness(max_step, max_curvature),
+            displacement_blend,
         });
     }
     let lengths = run(py, None, 4 * record.values().len(), |cancel| {
         ensure!(
             channels.len() == record.n_rows(),
-            "give limits for each channel"
+            "Expected limits for every channel."
         );
-        joins::join_lengths(&channels, pieces, least, cancel)
+        joins::join_lengths(&channels, pieces, min_lengths, cancel)
     })?;
     let kept: usize = pieces.iter().map(|[start, stop]| stop - start).sum();
     let shape = [record.n_rows(), kept + lengths.iter().sum::<usize>()];
@@ -231,21 +247,21 @@ fn join<'py>(
 #[pyfunction]
 fn cycle_damage<'py>(
     py: Python<'py>,
-    model: PyRef<Model>,
+    model: PyRef<DamageModel>,
     ranges: Vector,
     means: Vector,
 ) -> PyResult<Output<'py, f64>> {
     let (model, cycles) = (model.0, values(&ranges)?.iter().zip(values(&means)?));
     let damages = run(py, None, 10 * cycles.len(), |_| {
-        let has_memory =
+        let needs_history =
             matches!(model.curve, Curve::Strain(curve) if curve.correction != Correction::None);
         ensure!(
-            !has_memory,
-            "a strain-life correction needs the order of the cycles: give the signal"
+            !needs_history,
+            "A strain-life mean-stress correction needs the order of the cycles, which a table of \
+             cycles does not have. Use the load record, or a model without the correction."
         );
-        Ok(
-            crate::with_simd!(_ => model.damage(cycles.clone().map(|(&range, &mean)| [range, mean]), &[])),
-        )
+        let cycles = cycles.map(|(&range, &mean)| [range, mean]);
+        Ok(crate::with_simd!(_ => model.damage(cycles.clone(), &[])))
     })?;
     Ok(PyArray1::from_vec(py, damages))
 }
@@ -260,49 +276,49 @@ fn displacement<'py>(
     let channel = values(&channel)?;
     let output = PyArray1::zeros(py, channel.len(), false);
     let mut guard = output.readwrite();
-    let moved = guard.as_slice_mut()?;
-    py.detach(|| motion::displacement(channel, mean, cutoff, moved));
+    let samples = guard.as_slice_mut()?;
+    py.detach(|| motion::displacement(channel, mean, cutoff, samples));
     Ok(output)
 }
 
 #[pyfunction]
-fn response<'py>(
+fn sdof_response<'py>(
     py: Python<'py>,
     channel: Vector,
     mean: f64,
-    oscillator: (f64, f64),
+    frequency: f64,
+    damping: f64,
 ) -> PyResult<Output<'py, f64>> {
     let channel = values(&channel)?;
     let output = PyArray1::zeros(py, channel.len(), false);
     let mut guard = output.readwrite();
     let positions = guard.as_slice_mut()?;
-    py.detach(|| motion::response(channel, mean, oscillator, positions));
+    py.detach(|| motion::sdof_response(channel, mean, frequency, damping, positions));
     Ok(output)
 }
 
+/// `excitation` is (lead-in, samples), and `normalisation` is (mean, scale).
 #[pyfunction]
-fn exposures<'py>(
+fn response_moments<'py>(
     py: Python<'py>,
-    playing: (Vector, Vector),
-    level: [f64; 2],
+    excitation: (Vector, Vector),
+    normalisation: [f64; 2],
     frequencies: Vector,
     damping: f64,
-    power: i32,
+    order: i32,
     boundaries: Indices,
 ) -> PyResult<Output<'py, f64>> {
-    let (playing, bank, boundaries) = (
-        [values(&playing.0)?, values(&playing.1)?],
-        (values(&frequencies)?, damping),
-        values(&boundaries)?,
-    );
-    let sums = run(py, None, playing[1].len() * bank.0.len(), |cancel| {
-        motion::exposures(playing, level, bank, power, boundaries, cancel)
+    let (lead_in, samples) = (values(&excitation.0)?, values(&excitation.1)?);
+    let (frequencies, boundaries) = (values(&frequencies)?, values(&boundaries)?);
+    let sums = run(py, None, samples.len() * frequencies.len(), |cancel| {
+        let (input, bank) = ([lead_in, samples], (frequencies, damping));
+        motion::response_moments(input, normalisation, bank, order, boundaries, cancel)
     })?;
     Ok(PyArray1::from_vec(py, sums))
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<Model>()?;
+    module.add_class::<DamageModel>()?;
     module.add_function(wrap_pyfunction!(stress_life, module)?)?;
     module.add_function(wrap_pyfunction!(strain_life, module)?)?;
     module.add_function(wrap_pyfunction!(rainflow, module)?)?;
@@ -313,7 +329,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(select, module)?)?;
     module.add_function(wrap_pyfunction!(cycle_damage, module)?)?;
     module.add_function(wrap_pyfunction!(displacement, module)?)?;
-    module.add_function(wrap_pyfunction!(response, module)?)?;
-    module.add_function(wrap_pyfunction!(exposures, module)?)?;
+    module.add_function(wrap_pyfunction!(sdof_response, module)?)?;
+    module.add_function(wrap_pyfunction!(response_moments, module)?)?;
     module.add_function(wrap_pyfunction!(join, module)?)
 }

@@ -1,37 +1,41 @@
-//! Work is cut into blocks of a fixed size, so that one long channel uses every core too.
+//! Helpers for processing a channel in fixed-size blocks, so that one channel can use all cores.
 
 use crate::ensure;
 use crate::error::Result;
 
-/// Samples in one task: few enough for its scratch space to stay in the processor's cache.
+/// The number of samples per task. It is small enough for the task's buffers to stay in cache.
 pub const BLOCK: usize = 8192;
 
-/// Segment `i` is the samples `boundaries[i]..boundaries[i + 1]`; together they cover the record.
+/// Checks that the segments `boundaries[i]..boundaries[i + 1]` are not empty and cover the record.
 pub fn check_boundaries(boundaries: &[usize], n_samples: usize) -> Result<()> {
     ensure!(
         boundaries.len() >= 2
             && boundaries.first() == Some(&0)
             && boundaries.last() == Some(&n_samples)
             && boundaries.is_sorted_by(|a, b| a < b),
-        "boundaries must rise from 0 to the number of samples, {n_samples}"
+        "boundaries must increase from 0 to the number of samples, {n_samples}."
     );
     Ok(())
 }
 
-/// The first `N` of `samples`. Past their end, the last one is repeated in `spare`.
+/// The first `N` of `samples`. If there are fewer, they are copied to `buffer` and padded by
+/// repeating the last sample.
 #[inline(always)]
 pub fn first_padded<'a, const N: usize>(
     samples: &'a [f64],
-    spare: &'a mut Option<[f64; N]>,
+    buffer: &'a mut Option<[f64; N]>,
 ) -> &'a [f64; N] {
     match samples.first_chunk() {
         Some(run) => run,
-        None => spare.insert(std::array::from_fn(|i| samples[i.min(samples.len() - 1)])),
+        None => buffer.insert(std::array::from_fn(|i| samples[i.min(samples.len() - 1)])),
     }
 }
 
-/// `values` cut into consecutive parts of the given lengths, for tasks to fill.
-pub fn parts<T>(mut values: &mut [T], lengths: impl IntoIterator<Item = usize>) -> Vec<&mut [T]> {
+/// Splits `values` into consecutive slices of the given lengths, for parallel tasks to fill.
+pub fn split_by_lengths<T>(
+    mut values: &mut [T],
+    lengths: impl IntoIterator<Item = usize>,
+) -> Vec<&mut [T]> {
     lengths
         .into_iter()
         .map_while(|length| values.split_off_mut(..length))

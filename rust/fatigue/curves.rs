@@ -1,11 +1,11 @@
-//! The damage that one cycle does, `1 / N`, by a stress-life or a strain-life curve.
+//! The damage of one cycle, `1 / N`, where the life `N` is from a stress-life or strain-life curve.
 
-use super::powers::{exp, ln, solve};
+use super::powers::{exp, ln, solve_power_sum};
 
 #[derive(Debug, Clone, Copy)]
-pub struct Model {
+pub struct DamageModel {
     pub curve: Curve,
-    /// Smaller ranges are noise, and are not counted.
+    /// Ranges below this are treated as noise, and do no damage.
     pub gate: f64,
 }
 
@@ -15,8 +15,9 @@ pub enum Curve {
     Strain(StrainLife),
 }
 
-impl Model {
-    /// The damage of cycles with these ranges and means. See [`StrainLife::damage`] for `stresses`.
+impl DamageModel {
+    /// The damage of each cycle, given as `[range, mean]`. A strain-life curve with a mean-stress
+    /// correction also needs `stresses`: the stress at both reversals of each cycle.
     #[inline(always)]
     pub fn damage(
         &self,
@@ -39,7 +40,7 @@ impl Model {
     }
 }
 
-/// Basquin's line through a knee: a range of `knee_range` does `knee_damage`.
+/// An S-N curve with a knee: damage = knee_damage * (range / knee_range)^slope.
 #[derive(Debug, Clone, Copy)]
 pub struct StressLife {
     pub knee_range: f64,
@@ -47,14 +48,15 @@ pub struct StressLife {
     pub slope: f64,
     /// The slope below the knee. Infinite for an endurance limit.
     pub lower_slope: f64,
-    /// Smaller ranges do no damage, once they are corrected for their means.
+    /// Ranges below this, after the mean-stress correction, do no damage.
     pub cutoff_range: f64,
-    /// Goodman's ultimate strength. Infinite for no mean-stress correction.
-    pub ultimate: f64,
+    /// Used by Goodman's mean-stress correction. Infinite for no correction.
+    pub ultimate_strength: f64,
     /// The reading at no load.
     pub zero: f64,
 }
 
+/// The mean-stress correction of a strain-life curve.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Correction {
     None,
@@ -62,6 +64,7 @@ pub enum Correction {
     SmithWatsonTopper,
 }
 
+/// A strain-life curve. The constants are E, sf', b, ef', c, K' and n', in that order.
 #[derive(Debug, Clone, Copy)]
 pub struct StrainLife {
     pub modulus: f64,
@@ -72,36 +75,39 @@ pub struct StrainLife {
     pub cyclic_strength: f64,
     pub hardening_exponent: f64,
     pub correction: Correction,
-    /// The strain that a reading of one stands for.
-    pub unit: f64,
+    /// The log_strain of the signal's unit in m/m, such as 1e-6 for microstrain.
+    pub strain_per_unit: f64,
     /// The reading at no load.
     pub zero: f64,
 }
 
 impl StressLife {
-    /// Turns each range into its damage. NaN marks a mean at or above the ultimate strength.
+    /// Replaces each range with its damage, or with NaN if the mean reaches the ultimate strength.
     #[inline(always)]
     fn damage(&self, ranges: &mut [f64], means: impl Iterator<Item = f64>) {
-        if self.ultimate.is_finite() {
+        if self.ultimate_strength.is_finite() {
             for (range, mean) in ranges.iter_mut().zip(means) {
-                // A compressive mean earns no credit.
-                let reserve = 1.0 - (mean - self.zero).max(0.0) / self.ultimate;
-                *range /= if reserve > 0.0 { reserve } else { f64::NAN };
+                // Goodman: range / (1 - mean / ultimate strength). A compressive mean counts as 0.
+                let factor = 1.0 - (mean - self.zero).max(0.0) / self.ultimate_strength;
+                *range /= if factor > 0.0 { factor } else { f64::NAN };
             }
         }
         if self.cutoff_range > 0.0 {
-            ranges
-                .iter_mut()
-                .for_each(|range| *range *= f64::from(*range >= self.cutoff_range));
+            for range in ranges.iter_mut() {
+                // Multiplying by 0 keeps a NaN from the correction, which assigning 0 would not.
+                let is_counted = *range >= self.cutoff_range;
+                *range *= if is_counted { 1.0 } else { 0.0 };
+            }
         }
-        let per_knee = 1.0 / self.knee_range;
-        let whole = self.slope as u32;
-        if self.slope == self.lower_slope && self.slope == f64::from(whole) && whole < 16 {
-            // The usual slopes need four squarings at most, and whole numbers stay exact.
+        let inverse_knee = 1.0 / self.knee_range;
+        let exponent = self.slope as u32;
+        if self.slope == self.lower_slope && self.slope == f64::from(exponent) && exponent < 16 {
+            // Exponentiation by squaring is faster than exp and ln, and exact for integers.
             for range in ranges {
-                let (mut square, mut damage) = (*range * per_knee, self.knee_damage);
+                let (mut square, mut damage) = (*range * inverse_knee, self.knee_damage);
                 for bit in 0..4 {
-                    damage *= if whole >> bit & 1 == 1 { square } else { 1.0 };
+                    let is_set = exponent >> bit & 1 == 1;
+                    damage *= if is_set { square } else { 1.0 };
                     square *= square;
                 }
                 *range = damage;
@@ -118,53 +124,58 @@ impl StressLife {
 }
 
 impl StrainLife {
-    /// Turns each range into its damage. `stresses` holds the stress at both reversals of each
-    /// cycle, if there is a correction. NaN marks a mean at or above the fatigue strength.
+    /// Replaces each range with its damage. With a correction, `stresses` holds the stress at both
+    /// reversals of each cycle. Morrow's gives NaN if the mean stress reaches the strength sf'.
     #[inline(always)]
     fn damage(&self, ranges: &mut [f64], stresses: &[[f64; 2]]) {
         let (b, c) = (self.strength_exponent, self.ductility_exponent);
         let (elastic, plastic) = (ln(self.strength / self.modulus), ln(self.ductility));
-        let amplitudes = ranges.iter().map(|range| 0.5 * self.unit * range);
-        let mut lives = vec![0.0; ranges.len()];
+        let amplitudes = ranges
+            .iter()
+            .map(|range| 0.5 * self.strain_per_unit * range);
+        let mut log_reversals = vec![0.0; ranges.len()];
         match self.correction {
             Correction::None => {
+                // amplitude = sf'/E (2N)^b + ef' (2N)^c
                 let terms = amplitudes.map(|strain| [elastic - ln(strain), plastic - ln(strain)]);
-                solve(terms, [b, c], &mut lives);
+                solve_power_sum(terms, [b, c], &mut log_reversals);
             }
             Correction::Morrow => {
+                // amplitude = (sf' - mean stress)/E (2N)^b + ef' (2N)^c
                 let terms = amplitudes.zip(stresses).map(|(strain, [from, to])| {
-                    let reserve = 1.0 - 0.5 * (from + to) / self.strength;
-                    let lowered = if reserve > 0.0 { ln(reserve) } else { f64::NAN };
+                    let factor = 1.0 - 0.5 * (from + to) / self.strength;
+                    let log_factor = if factor > 0.0 { ln(factor) } else { f64::NAN };
                     [
-                        elastic + lowered - ln(strain),
-                        plastic - ln(strain) + 0.0 * lowered,
+                        elastic + log_factor - ln(strain),
+                        plastic - ln(strain) + 0.0 * log_factor, // The last term passes on a NaN.
                     ]
                 });
-                solve(terms, [b, c], &mut lives);
+                solve_power_sum(terms, [b, c], &mut log_reversals);
             }
             Correction::SmithWatsonTopper => {
-                // A cycle wholly in compression gets a load of zero, and so an endless life.
+                // max stress * amplitude = sf'^2/E (2N)^2b + sf' ef' (2N)^(b+c)
+                // For a cycle wholly in compression, the left side is 0 and the life is infinite.
                 let terms = amplitudes.zip(stresses).map(|(strain, [from, to])| {
-                    let load = ln((from.max(*to) * strain / self.strength).max(0.0));
-                    [elastic - load, plastic - load]
+                    let log_swt = ln((from.max(*to) * strain / self.strength).max(0.0));
+                    [elastic - log_swt, plastic - log_swt]
                 });
-                solve(terms, [2.0 * b, b + c], &mut lives);
+                solve_power_sum(terms, [2.0 * b, b + c], &mut log_reversals);
             }
         }
-        // The curves count reversals, two to a cycle.
-        for (range, life) in ranges.iter_mut().zip(lives) {
-            *range = 2.0 * exp(-life);
+        // The solutions are ln(2N), so the damage is 1/N = 2 exp(-ln(2N)).
+        for (range, log_2n) in ranges.iter_mut().zip(log_reversals) {
+            *range = 2.0 * exp(-log_2n);
         }
     }
 
-    /// Turns each strain into its stress on the cyclic curve `e = s/E + (s/K')^(1/n')`.
+    /// Replaces each strain e with its stress s on the cyclic curve `e = s/E + (s/K')^(1/n')`.
     #[inline(always)]
     pub(super) fn cyclic_stress(&self, strains: &mut [f64]) {
         let elastic = ln(self.cyclic_strength / self.modulus);
-        let sizes = strains.iter().map(|strain| ln(strain.abs()));
+        let log_strains = strains.iter().map(|strain| ln(strain.abs()));
         let mut roots = vec![0.0; strains.len()];
-        let terms = sizes.map(|size| [elastic - size, -size]);
-        solve(terms, [1.0, 1.0 / self.hardening_exponent], &mut roots);
+        let terms = log_strains.map(|log_strain| [elastic - log_strain, -log_strain]);
+        solve_power_sum(terms, [1.0, 1.0 / self.hardening_exponent], &mut roots);
         for (strain, root) in strains.iter_mut().zip(roots) {
             *strain = (self.cyclic_strength * exp(root)).copysign(*strain);
         }

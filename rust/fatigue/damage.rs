@@ -1,31 +1,36 @@
-//! Miner's sum over one count of a whole channel, shared out among its segments.
+//! Miner's sum from one rainflow count of a whole channel, divided among the channel's segments.
+
+use std::ops::Range;
 
 use super::bit_set::BitSet;
 use super::blocks::{BLOCK, check_boundaries};
-use super::curves::{Correction, Curve, Model};
-use super::hysteresis::stresses;
-use super::rainflow::{Residue, count};
-use super::reversals::reversals;
+use super::curves::{Correction, Curve, DamageModel};
+use super::hysteresis::reversal_stresses;
+use super::rainflow::{CycleGroup, FullCycles, Residue, count_in_blocks};
+use super::reversals::find_reversals;
 use crate::error::Result;
 use crate::matrix::Matrix;
 use crate::parallel::{self, Cancel};
 use crate::{ensure, with_simd};
 
-/// Writes the damage of each segment to `damages`, channel after channel. Half of a cycle's damage
-/// goes to each of its two reversals, so the segments add up to the record.
+/// Writes the damage of each segment to `damages`, of shape (n_channels, n_segments). Half of a
+/// cycle's damage goes to each of its two reversals, so the segments add up to the whole record.
 pub fn segment_damage(
     record: Matrix<f64>,
-    models: &[Model],
+    models: &[DamageModel],
     residue: Residue,
     boundaries: &[usize],
     damages: &mut [f64],
     cancel: &Cancel,
 ) -> Result<()> {
     check_boundaries(boundaries, record.n_columns())?;
-    ensure!(models.len() == record.n_rows(), "give one model a channel");
+    ensure!(
+        models.len() == record.n_rows(),
+        "Expected one model per channel."
+    );
     let n_segments = boundaries.len() - 1;
-    let lasts = boundaries[1..].iter().map(|stop| stop - 1);
-    let segment_ends = &BitSet::new(record.n_columns(), lasts);
+    let last_samples = boundaries[1..].iter().map(|stop| stop - 1);
+    let segment_ends = &BitSet::new(record.n_columns(), last_samples);
     let tasks = record
         .rows()
         .zip(models)
@@ -33,87 +38,91 @@ pub fn segment_damage(
     parallel::try_map(tasks, cancel, |((channel, model), damages)| {
         let stresses = match &model.curve {
             Curve::Strain(model) if model.correction != Correction::None => {
-                let turns = reversals(channel, cancel)?;
-                Some((stresses(channel, &turns, model, residue, cancel)?, turns))
+                let reversals = find_reversals(channel, cancel)?;
+                let stresses = reversal_stresses(channel, &reversals, model, residue, cancel)?;
+                Some((stresses, reversals))
             }
             _ => None,
         };
-        let history = History {
+        let calculation = ChannelDamage {
             channel,
             model,
             stresses,
         };
-        history.share_out(residue, segment_ends, damages, cancel)
+        calculation.write_by_segment(residue, segment_ends, damages, cancel)
     })
     .map(drop)
 }
 
-struct History<'a> {
+/// What is needed to compute the damage of one channel's cycles.
+struct ChannelDamage<'a> {
     channel: &'a [f64],
-    model: &'a Model,
-    /// The stress at each reversal, and the reversals, where the model needs them.
+    model: &'a DamageModel,
+    /// The stress at each reversal, and the reversals. Only a strain-life correction needs them.
     stresses: Option<(Vec<f64>, BitSet)>,
 }
 
-impl History<'_> {
-    fn share_out(
+impl ChannelDamage<'_> {
+    /// Writes each segment's damage. `segment_ends` holds the last sample of each segment.
+    fn write_by_segment(
         &self,
         residue: Residue,
         segment_ends: &BitSet,
         damages: &mut [f64],
         cancel: &Cancel,
     ) -> Result<()> {
-        let (blocks, spanning) = count(self.channel, residue, cancel, |samples, closed| {
+        let sum_block = |samples: Range<usize>, closed: FullCycles| {
             let first = segment_ends.rank(samples.start);
             let mut sums = vec![0.0; segment_ends.rank(samples.end - 1) + 1 - first];
-            let cycles = (&closed.starts[..], &closed.ends[..], 1.0);
-            with_simd!(_ => self.add(cycles, segment_ends, first, &mut sums));
+            with_simd!(_ => self.accumulate(closed.as_group(), segment_ends, first, &mut sums));
             (first, sums)
-        })?;
+        };
+        let (blocks, spanning) = count_in_blocks(self.channel, residue, cancel, sum_block)?;
         damages.fill(0.0);
         for (first, sums) in blocks {
             (damages[first..].iter_mut().zip(sums)).for_each(|(damage, sum)| *damage += sum);
         }
-        for (starts, ends, count) in spanning.groups() {
-            for (starts, ends) in starts.chunks(BLOCK).zip(ends.chunks(BLOCK)) {
+        for group in spanning.groups() {
+            for first in (0..group.starts.len()).step_by(BLOCK) {
                 cancel.check()?;
-                let cycles = (starts, ends, count);
-                with_simd!(_ => self.add(cycles, segment_ends, 0, damages));
+                let cycles = group.slice(first..group.starts.len().min(first + BLOCK));
+                with_simd!(_ => self.accumulate(cycles, segment_ends, 0, damages));
             }
         }
         Ok(())
     }
 
-    /// Adds the damage of some cycles to `sums`, which begin at segment `first`.
+    /// Adds the damage of a group of cycles to `sums`, where `sums[0]` is for `first_segment`.
     #[inline(always)]
-    fn add(
+    fn accumulate(
         &self,
-        (starts, ends, count): (&[u32], &[u32], f64),
+        group: CycleGroup,
         segment_ends: &BitSet,
-        first: usize,
+        first_segment: usize,
         sums: &mut [f64],
     ) {
-        let cycles = (starts.iter().zip(ends)).map(|(&start, &end)| [start as usize, end as usize]);
+        let cycles = group.reversal_pairs();
         let values = |[start, end]: [usize; 2]| (self.channel[start], self.channel[end]);
-        let mut at_tips = Vec::new();
-        if let Some((stresses, turns)) = &self.stresses {
-            at_tips.resize(starts.len(), [0.0; 2]);
-            for (tips, [start, end]) in at_tips.iter_mut().zip(cycles.clone()) {
-                *tips = [stresses[turns.rank(start)], stresses[turns.rank(end)]];
+        let mut cycle_stresses = Vec::new();
+        if let Some((stresses, reversals)) = &self.stresses {
+            let stress = |sample| stresses[reversals.rank(sample)];
+            cycle_stresses.resize(group.starts.len(), [0.0; 2]);
+            for (pair, [start, end]) in cycle_stresses.iter_mut().zip(cycles.clone()) {
+                *pair = [stress(start), stress(end)];
             }
         }
-        let sizes = cycles
+        let ranges_and_means = cycles
             .clone()
             .map(values)
             .map(|(from, to)| [(to - from).abs(), 0.5 * (from + to)]);
-        let damages = self.model.damage(sizes, &at_tips);
-        if let [only] = sums {
-            *only += count * damages.iter().sum::<f64>();
+        let damages = self.model.damage(ranges_and_means, &cycle_stresses);
+        if let [only_segment] = sums {
+            *only_segment += group.count * damages.iter().sum::<f64>();
             return;
         }
         for ([start, end], damage) in cycles.zip(damages) {
-            sums[segment_ends.rank(start) - first] += 0.5 * count * damage;
-            sums[segment_ends.rank(end) - first] += 0.5 * count * damage;
+            sums[segment_ends.rank(start) - first_segment] += 0.5 * group.count * damage;
+            sums[segment_ends.rank(end) - first_segment] += 0.5 * group.count * damage;
         }
     }
 }

@@ -8,39 +8,40 @@ use crate::error::Result;
 use crate::parallel::{self, Cancel};
 use crate::with_simd;
 
-/// Small enough for the solver's passes to stay in the fastest cache.
+/// The number of stresses solved together. It is small enough to stay in the L1 cache.
 const BATCH: usize = 1024;
 
-/// One stress for each reversal, in order. Loading starts from no strain or, for a repeated record,
-/// from its largest strain, which wipes out all earlier memory.
+/// The stress at each reversal, in order. Loading starts from zero strain. A repeated record starts
+/// from its largest strain instead, because that erases all earlier material memory.
 ///
-/// Which branch a reversal lies on depends on strains alone. So one quick pass finds the branches,
-/// their stress ranges are solved in parallel, and a second quick pass adds those up.
-pub fn stresses(
+/// The hysteresis branch of a reversal depends only on the strains. So a first pass finds the
+/// branches, their stress ranges are solved in parallel, and a second pass adds the ranges up.
+pub fn reversal_stresses(
     channel: &[f64],
     reversals: &BitSet,
     model: &StrainLife,
     residue: Residue,
     cancel: &Cancel,
 ) -> Result<Vec<f64>> {
-    let strain = |sample: u32| (channel[sample as usize] - model.zero) * model.unit;
+    let strain = |sample: u32| (channel[sample as usize] - model.zero) * model.strain_per_unit;
     let mut samples = reversals.list(0..channel.len());
-    let size = |&index: &usize| strain(samples[index]).abs().to_bits();
+    let magnitude = |&index: &usize| strain(samples[index]).abs().to_bits();
     let first = match residue {
         Residue::Half => 0,
-        Residue::Repeat => (0..samples.len()).max_by_key(size).unwrap_or(0),
+        Residue::Repeat => (0..samples.len()).max_by_key(magnitude).unwrap_or(0),
     };
     samples.rotate_left(first);
 
-    // Each sample number gives way to the number of open reversals beneath it.
+    // To save memory, each sample index is overwritten with its depth in the stack `open`, which
+    // holds the reversals whose hysteresis loops have not closed.
     let (mut depths, mut open) = (samples, Vec::new());
     let mut stresses = Vec::with_capacity(depths.len());
     for depths in depths.chunks_mut(BLOCK) {
         cancel.check()?;
         stresses.extend(depths.iter_mut().map(|entry| {
             let next = strain(*entry);
-            forget_closed_loops(&mut open, next);
-            // A branch is the cyclic curve doubled.
+            pop_closed_loops(&mut open, next);
+            // Masing's rule: a branch is the cyclic curve scaled by 2 from its origin.
             let on_curve = open.last().map_or(next, |origin| 0.5 * (next - origin));
             *entry = open.len() as u32;
             open.push(next);
@@ -61,17 +62,17 @@ pub fn stresses(
     Ok(stresses)
 }
 
-/// Leaves on top of `open` the origin of the branch that reaches `next`; nothing, if that is the
-/// cyclic curve itself.
+/// Pops the reversals of the hysteresis loops that close on the way to the strain `next`. The top
+/// of `open` is then the origin of the current branch. An empty `open` means the cyclic curve.
 #[inline(always)]
-fn forget_closed_loops(open: &mut Vec<f64>, next: f64) {
+fn pop_closed_loops(open: &mut Vec<f64>, next: f64) {
     if open
         .first()
         .is_some_and(|largest| next.abs() >= largest.abs())
     {
         return open.clear();
     }
-    // Where a repeated record's end meets its start, the strain may carry on without turning.
+    // Where a repeated record's end meets its start, the last point may not be a reversal.
     if let [.., before, last] = open[..]
         && (next - last) * (last - before) >= 0.0
     {

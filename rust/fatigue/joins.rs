@@ -1,79 +1,89 @@
 //! Joins the kept pieces of a record.
 //!
-//! A join fades from what followed one piece into what led up to the next. The pieces themselves
-//! are untouched, and a blend of two samples lies between them, so the record's range cannot grow.
+//! A join cross-fades from the samples that followed one piece to those that preceded the next. The
+//! pieces are not changed, and a blend of two samples lies between them, so the range cannot grow.
 //!
-//! Two stretches of an acceleration seldom meet at the same velocity and place, and the difference
-//! would go on as a drift. Where a channel's displacement is given, that is what fades.
+//! Two pieces of an acceleration seldom meet at the same velocity and displacement, and the
+//! difference would make the actuator drift. Such a channel's displacement is cross-faded instead.
 
-use super::blocks::parts;
+use super::blocks::split_by_lengths;
 use crate::ensure;
 use crate::error::Result;
 use crate::parallel::{self, Cancel};
 
-/// The first sample of a piece, and the one after its last.
+/// `[start, stop]`: the first sample of a piece, and the sample after its last.
 pub type Piece = [usize; 2];
-/// The size of a step between neighbouring samples, and of a bend between neighbouring steps.
-pub type Roughness = [f64; 2];
 
-/// What a channel allows of its joins.
+/// The length_with_join of a signal's first differences (step) and second differences (curvature).
+#[derive(Clone, Copy)]
+pub struct Roughness {
+    pub step: f64,
+    pub curvature: f64,
+}
+
+/// A channel of the original record, with the limits on its joins.
 #[derive(Clone, Copy)]
 pub struct Channel<'a> {
     pub samples: &'a [f64],
-    /// A roughness that always passes, and one that is never exceeded.
-    pub roughness: [Roughness; 2],
-    pub motion: Option<Motion<'a>>,
+    /// A join may be this rough even where its surroundings are smoother.
+    pub typical_roughness: Roughness,
+    /// No join may be rougher than this.
+    pub max_roughness: Roughness,
+    pub displacement_blend: Option<DisplacementBlend<'a>>,
 }
 
+/// What is needed to cross-fade an acceleration's displacement, and not its samples.
 #[derive(Clone, Copy)]
-pub struct Motion<'a> {
+pub struct DisplacementBlend<'a> {
     pub displacement: &'a [f64],
-    /// The most that a join may add to the plain blend.
-    pub largest_push: f64,
-    /// The least and the greatest sample.
-    pub range: [f64; 2],
+    /// The largest allowed difference from a plain cross-fade of the samples.
+    pub max_correction: f64,
+    /// The channel's minimum and maximum, which no sample of a join may exceed.
+    pub extremes: [f64; 2],
 }
 
-/// A join is compared with the samples that it blends and this many more of each piece.
-const SURROUNDINGS: usize = 8;
-/// Without some leeway over them, one channel of many would always need a longer join.
-const LEEWAY: f64 = 1.25;
+/// A join is compared with the samples that it blends, and with this many samples of each piece.
+const CONTEXT_SAMPLES: usize = 8;
+/// A join may be this many times as rough as those samples. Without a tolerance, one channel out of
+/// many would always need a longer join.
+const ROUGHNESS_TOLERANCE: f64 = 1.25;
 const PIECES_PER_TASK: usize = 64;
 
 fn check_pieces(record: &[Channel], pieces: &[Piece]) -> Result<()> {
-    let lengths = record.iter().map(|each| {
-        each.motion
-            .map_or(usize::MAX, |motion| motion.displacement.len())
-            .min(each.samples.len())
-    });
+    let lengths = record
+        .iter()
+        .map(|channel| match channel.displacement_blend {
+            Some(blend) => blend.displacement.len().min(channel.samples.len()),
+            None => channel.samples.len(),
+        });
     let n_samples = lengths.min().unwrap_or(0);
     ensure!(
         pieces.as_flattened().is_sorted()
             && (pieces.iter()).all(|&[start, stop]| stop - start >= 2 && stop <= n_samples),
-        "pieces must be in order, within the record and at least two samples long"
+        "pieces must be in order, within the record and at min_lengths two samples long."
     );
     Ok(())
 }
 
-/// The length of the join after each piece, from its `least` up: a short one that is about as smooth
-/// as its surroundings on every channel. At worst it is the gap, left as it was.
+/// The length of the join after each piece. It grows from `min_lengths` until the join is smooth on
+/// every channel. At worst it equals the interval between the pieces, so that nothing is removed.
 pub fn join_lengths(
     record: &[Channel],
     pieces: &[Piece],
-    least: &[usize],
+    min_lengths: &[usize],
     cancel: &Cancel,
 ) -> Result<Vec<usize>> {
     check_pieces(record, pieces)?;
     ensure!(
-        least.len() == pieces.len(),
-        "give a least length for each piece"
+        min_lengths.len() == pieces.len(),
+        "Expected one minimum join length per piece."
     );
     let length_after = |index: usize| {
         let Some(&[to, _]) = pieces.get(index + 1) else {
             return 0;
         };
         let from = pieces[index][1];
-        let mut length = least[index];
+        let mut length = min_lengths[index];
         let smooth = |length| {
             record
                 .iter()
@@ -92,7 +102,7 @@ pub fn join_lengths(
     Ok(lengths.concat())
 }
 
-/// Writes each piece and the join after it to `joined`, channel after channel.
+/// Writes each piece and the join after it to `joined`, of shape (n_channels, n_samples).
 pub fn join(
     record: &[Channel],
     pieces: &[Piece],
@@ -101,29 +111,35 @@ pub fn join(
     cancel: &Cancel,
 ) -> Result<()> {
     check_pieces(record, pieces)?;
-    let gap = |index: usize| (pieces.get(index + 1)).map_or(0, |next| next[0] - pieces[index][1]);
+    let interval_after =
+        |index: usize| (pieces.get(index + 1)).map_or(0, |next| next[0] - pieces[index][1]);
     ensure!(
-        lengths.len() == pieces.len() && (0..pieces.len()).all(|i| lengths[i] <= gap(i)),
-        "each join must fit in its gap"
+        lengths.len() == pieces.len() && (0..pieces.len()).all(|i| lengths[i] <= interval_after(i)),
+        "A join cannot be longer than the interval that it replaces."
     );
-    let size = |index: usize| pieces[index][1] - pieces[index][0] + lengths[index];
+    let length_with_join = |index: usize| pieces[index][1] - pieces[index][0] + lengths[index];
     let tasks = record.iter().flat_map(|channel| {
-        let firsts = (0..pieces.len()).step_by(PIECES_PER_TASK);
-        firsts.map(move |first| (channel, first..pieces.len().min(first + PIECES_PER_TASK)))
+        let first_pieces = (0..pieces.len()).step_by(PIECES_PER_TASK);
+        first_pieces.map(move |first| (channel, first..pieces.len().min(first + PIECES_PER_TASK)))
     });
-    let sizes = tasks.clone().map(|(_, indices)| indices.map(size).sum());
-    let outputs = parts(joined, sizes);
+    let task_lengths = tasks
+        .clone()
+        .map(|(_, indices)| indices.map(length_with_join).sum());
+    let outputs = split_by_lengths(joined, task_lengths);
     parallel::try_map(
         tasks.zip(outputs),
         cancel,
         |((channel, indices), output)| {
-            for (index, output) in indices.clone().zip(parts(output, indices.map(size))) {
+            for (index, output) in indices
+                .clone()
+                .zip(split_by_lengths(output, indices.map(length_with_join)))
+            {
                 let ([start, from], length) = (pieces[index], lengths[index]);
                 let (piece, blend) = output.split_at_mut(from - start);
                 piece.copy_from_slice(&channel.samples[start..from]);
-                let to = from + gap(index);
+                let to = from + interval_after(index);
                 let samples = Join { from, to, length }.samples(channel);
-                (blend.iter_mut().zip(samples)).for_each(|(place, sample)| *place = sample);
+                (blend.iter_mut().zip(samples)).for_each(|(slot, sample)| *slot = sample);
             }
             Ok(())
         },
@@ -131,7 +147,7 @@ pub fn join(
     .map(drop)
 }
 
-/// `length` samples in place of the gap `from..to`.
+/// A cross-fade of `length` samples that replaces the original samples `from..to`.
 #[derive(Clone, Copy)]
 struct Join {
     from: usize,
@@ -140,9 +156,9 @@ struct Join {
 }
 
 impl Join {
-    /// The share of the arriving stretch in the sample before the `i`th.
+    /// The weight of the incoming signal in the join's sample `i - 1`: a smoothstep from 0 to 1.
     fn weight(self, i: usize) -> f64 {
-        // An eighth at each end stays as it was, or a sharp step there would fail every length.
+        // An eighth at each end is not blended. Otherwise no length would pass at a sharp step.
         let unblended = self.length / 8;
         let time = i.saturating_sub(unblended) as f64 / (self.length + 1 - 2 * unblended) as f64;
         if time < 1.0 {
@@ -152,71 +168,79 @@ impl Join {
         }
     }
 
-    /// What the second differences of the blended displacement have beyond the blend of theirs.
-    fn push(self, i: usize, Motion { displacement, .. }: Motion) -> f64 {
-        let apart = |i: usize| {
+    /// What to add to the join's sample `i` so that the displacement is cross-faded: the second
+    /// difference of the blended displacement, minus the blend of its second differences.
+    fn correction(
+        self,
+        i: usize,
+        DisplacementBlend { displacement, .. }: DisplacementBlend,
+    ) -> f64 {
+        let mismatch = |i: usize| {
             displacement[self.to - self.length + i - 1] - displacement[self.from + i - 1]
         };
         let [before, here, after] = [i, i + 1, i + 2].map(|i| self.weight(i));
-        (after - here) * apart(i + 2) - (here - before) * apart(i)
+        (after - here) * mismatch(i + 2) - (here - before) * mismatch(i)
     }
 
+    /// The join's samples on one channel.
     fn samples(self, channel: &Channel) -> impl Iterator<Item = f64> {
-        let leaving = &channel.samples[self.from..self.from + self.length];
-        let arriving = &channel.samples[self.to - self.length..self.to];
-        (leaving.iter().zip(arriving).enumerate()).map(move |(i, (&old, &new))| {
+        let outgoing = &channel.samples[self.from..self.from + self.length];
+        let incoming = &channel.samples[self.to - self.length..self.to];
+        (outgoing.iter().zip(incoming).enumerate()).map(move |(i, (&old, &new))| {
             let weight = self.weight(i + 1);
-            let blend = if weight < 1.0 {
+            let sample = if weight < 1.0 {
                 old + weight * (new - old)
             } else {
                 new
             };
-            channel
-                .motion
-                .map_or(blend, |motion| blend + self.push(i, motion))
+            (channel.displacement_blend).map_or(sample, |blend| sample + self.correction(i, blend))
         })
     }
 
-    fn is_smooth(self, whole: &Channel) -> bool {
-        let (Self { from, to, length }, channel, [typical, most]) =
-            (self, whole.samples, whole.roughness);
-        if let Some(motion) = whole.motion {
-            // Pushes must end within the join, which takes an unblended sample at each end.
-            let is_gentle = length >= 8
-                && (0..length).all(|i| self.push(i, motion).abs() <= motion.largest_push);
-            let [low, high] = motion.range;
-            if !(is_gentle
-                && self
-                    .samples(whole)
-                    .all(|sample| (low..=high).contains(&sample)))
-            {
+    /// Whether the join is about as smooth as its surroundings, and within the channel's limits.
+    fn is_smooth(self, channel: &Channel) -> bool {
+        let Self { from, to, length } = self;
+        if let Some(blend) = channel.displacement_blend {
+            let [low, high] = blend.extremes;
+            // The corrections must end inside the join. That needs an unblended sample at each end.
+            let is_within_limits = length >= 8
+                && (0..length).all(|i| self.correction(i, blend).abs() <= blend.max_correction)
+                && self.samples(channel).all(|x| (low..=high).contains(&x));
+            if !is_within_limits {
                 return false;
             }
         }
-        let before = channel[from - 2..from].iter().copied();
-        let after = channel[to..to + 2].iter().copied();
-        let [step, bend] = roughness(before.chain(self.samples(whole)).chain(after));
-        let mut allowed = typical;
-        for around in [
-            from.saturating_sub(SURROUNDINGS)..from + length,
-            to - length..channel.len().min(to + SURROUNDINGS),
+        let original = channel.samples;
+        let before = original[from - 2..from].iter().copied();
+        let after = original[to..to + 2].iter().copied();
+        let join = max_roughness(before.chain(self.samples(channel)).chain(after));
+        let mut allowed = channel.typical_roughness;
+        for context in [
+            from.saturating_sub(CONTEXT_SAMPLES)..from + length,
+            to - length..original.len().min(to + CONTEXT_SAMPLES),
         ] {
-            let [step, bend] = roughness(channel[around].iter().copied());
-            allowed = [allowed[0].max(LEEWAY * step), allowed[1].max(LEEWAY * bend)];
+            let nearby = max_roughness(original[context].iter().copied());
+            allowed.step = allowed.step.max(ROUGHNESS_TOLERANCE * nearby.step);
+            allowed.curvature = (allowed.curvature).max(ROUGHNESS_TOLERANCE * nearby.curvature);
         }
-        step <= allowed[0].min(most[0]) && bend <= allowed[1].min(most[1])
+        join.step <= allowed.step.min(channel.max_roughness.step)
+            && join.curvature <= allowed.curvature.min(channel.max_roughness.curvature)
     }
 }
 
-/// The largest step and bend of at least two samples.
+/// The largest absolute first and second differences of at least two samples.
 #[inline(always)]
-fn roughness(mut samples: impl Iterator<Item = f64>) -> Roughness {
+fn max_roughness(mut samples: impl Iterator<Item = f64>) -> Roughness {
     let (first, mut last) = (samples.next().unwrap_or(0.0), samples.next().unwrap_or(0.0));
     let mut step = last - first;
     let larger = |a: f64, b: f64| if a > b { a } else { b };
-    samples.fold([step.abs(), 0.0], |[steps, bends], sample| {
-        let bend = sample - last - step;
+    let [step, curvature] = samples.fold([step.abs(), 0.0], |[max_step, max_curvature], sample| {
+        let curvature = sample - last - step;
         (step, last) = (sample - last, sample);
-        [larger(steps, step.abs()), larger(bends, bend.abs())]
-    })
+        [
+            larger(max_step, step.abs()),
+            larger(max_curvature, curvature.abs()),
+        ]
+    });
+    Roughness { step, curvature }
 }

@@ -1,6 +1,6 @@
-//! From a load record to cycles, damage, segments and a shortened record.
+//! Fatigue kernels: rainflow counting, damage, segmentation, and the steps of shortening a record.
 //!
-//! A channel is a slice of samples, and a record is a matrix with one channel a row.
+//! A channel is a slice of samples, and a record is a matrix with one channel in each row.
 
 #[cfg(test)]
 mod tests;

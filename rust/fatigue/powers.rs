@@ -1,20 +1,21 @@
-//! Logarithms, exponentials and sums of two powers, without branches or library calls so that loops
-//! over them compile to SIMD.
+//! `exp`, `ln` and a solver for sums of two powers. They have no branches or library calls, so that
+//! loops over them compile to SIMD.
 
 use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
 
-/// Adding this to a small number rounds it, and leaves the integer in the low bits.
+/// Adding this to a small number rounds it to an integer, which is left in the sum's low bits.
 const ROUNDER: f64 = 1.5 * (1u64 << 52) as f64;
 
 /// `e^x` to about 14 digits; zero below the range of normal numbers and infinite above.
 #[inline(always)]
 pub fn exp(x: f64) -> f64 {
+    // x = k ln 2 + r with an integer k, so e^x = 2^k e^r. A Taylor series of order 12 gives e^r.
     let rounded = x * LOG2_E + ROUNDER;
-    let rest = x - (rounded - ROUNDER) * LN_2;
+    let remainder = x - (rounded - ROUNDER) * LN_2;
     let mut series = 0.0;
-    let mut factorial = 479_001_600.0;
+    let mut factorial = 479_001_600.0; // 12!
     for order in (0..=12).rev() {
-        series = series * rest + 1.0 / factorial;
+        series = series * remainder + 1.0 / factorial;
         factorial /= f64::from(order);
     }
     let value = series * f64::from_bits(rounded.to_bits().wrapping_add(1023) << 52);
@@ -30,6 +31,7 @@ pub fn ln(x: f64) -> f64 {
     let bits = x.to_bits().wrapping_add(offset);
     let exponent = f64::from_bits(ROUNDER.to_bits() + (bits >> 52)) - (ROUNDER + 1023.0);
     let mantissa = f64::from_bits((bits & ((1 << 52) - 1)) + FRAC_1_SQRT_2.to_bits());
+    // ln(mantissa) = 2 atanh(ratio) = 2 (ratio + ratio^3/3 + ratio^5/5 + ...)
     let ratio = (mantissa - 1.0) / (mantissa + 1.0);
     let mut series = 0.0;
     for order in (0..10).rev() {
@@ -38,36 +40,38 @@ pub fn ln(x: f64) -> f64 {
     exponent * LN_2 + ratio * series
 }
 
-/// Solves `e^a x^p + e^b x^q = 1` for `ln x`, for each `[a, b]` that `terms` gives. The exponents
-/// share a sign. The cyclic stress-strain curve and all three strain-life curves have this form.
+/// Solves `e^a x^p + e^b x^q = 1` for `ln x`, for each `[a, b]` in `terms`. `p` and `q` have the
+/// same sign. The cyclic stress-strain curve and all three strain-life curves have this form.
 ///
 /// The logarithm of the left side is convex in `ln x`, so Newton's method cannot overshoot when it
-/// starts from the larger term's own root.
+/// starts from the root of the larger term alone.
 #[inline(always)]
-pub fn solve(terms: impl Iterator<Item = [f64; 2]>, [p, q]: [f64; 2], roots: &mut [f64]) {
-    let (mut firsts, mut seconds) = (vec![0.0; roots.len()], vec![0.0; roots.len()]);
-    let places = roots.iter_mut().zip(firsts.iter_mut().zip(&mut seconds));
-    for ((root, (first, second)), [a, b]) in places.zip(terms) {
-        (*first, *second) = (a, b);
-        let (one, other) = (a * (-1.0 / p), b * (-1.0 / q));
-        *root = if (one < other) == (p > 0.0) {
-            one
+pub fn solve_power_sum(terms: impl Iterator<Item = [f64; 2]>, [p, q]: [f64; 2], roots: &mut [f64]) {
+    let (mut a_values, mut b_values) = (vec![0.0; roots.len()], vec![0.0; roots.len()]);
+    let slots = roots.iter_mut().zip(a_values.iter_mut().zip(&mut b_values));
+    for ((root, (a_slot, b_slot)), [a, b]) in slots.zip(terms) {
+        (*a_slot, *b_slot) = (a, b);
+        let (root_a, root_b) = (a * (-1.0 / p), b * (-1.0 / q));
+        *root = if (root_a < root_b) == (p > 0.0) {
+            root_a
         } else {
-            other
+            root_b
         };
     }
     for _ in 0..50 {
-        let mut unsettled = 0u64;
-        for (root, (a, b)) in roots.iter_mut().zip(firsts.iter().zip(&seconds)) {
+        let mut n_unconverged = 0u64;
+        for (root, (a, b)) in roots.iter_mut().zip(a_values.iter().zip(&b_values)) {
+            // u and v are the logarithms of the two terms. The function to zero is ln(e^u + e^v).
             let (u, v) = (a + p * *root, b + q * *root);
-            let (larger, its, other) = if u > v { (u, p, q) } else { (v, q, p) };
-            let share = exp(-(u - v).abs());
-            let step = (larger + ln(1.0 + share)) * (1.0 + share) / (its + other * share);
+            let (larger, larger_power, smaller_power) = if u > v { (u, p, q) } else { (v, q, p) };
+            let ratio = exp(-(u - v).abs());
+            let step =
+                (larger + ln(1.0 + ratio)) * (1.0 + ratio) / (larger_power + smaller_power * ratio);
             *root -= step;
-            // The error left is about the square of the last step.
-            unsettled += u64::from(step.abs() > 1e-6);
+            // The remaining error is about the square of the last step.
+            n_unconverged += u64::from(step.abs() > 1e-6);
         }
-        if unsettled == 0 {
+        if n_unconverged == 0 {
             break;
         }
     }

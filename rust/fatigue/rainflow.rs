@@ -1,133 +1,171 @@
 //! Rainflow counting, with the results of ASTM E1049-85 section 5.4.4.
 //!
-//! A range is a closed cycle when it is smaller than the range before it and no larger than the one
-//! after. Taking it out only enlarges its neighbours, so the order of removal does not matter:
-//! blocks are counted apart, eight ranges at a time, and what they leave open is counted last.
+//! This is the four-point method: a range closes a cycle if it is smaller than the range before it
+//! and no larger than the range after it. Removing a cycle only enlarges its neighbours, so the
+//! order of removal does not matter. Blocks are therefore counted in parallel, eight ranges at a
+//! time, and the reversals that they leave open are counted last.
 
 use std::ops::Range;
 
 use fearless_simd::{f64x8, mask32x8, mask64x4, prelude::*, u32x8};
 
 use super::bit_set::BitSet;
-use super::blocks::{BLOCK, first_padded, parts};
-use super::reversals::{Turns, moving_blocks};
+use super::blocks::{BLOCK, first_padded, split_by_lengths};
+use super::reversals::{BlockReversals, block_starts};
 use crate::error::Result;
 use crate::parallel::{self, Cancel};
 use crate::with_simd;
 
-/// What becomes of the reversals that close no cycle.
+/// How to count the residue: the reversals that close no cycle.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Residue {
-    /// Each range between them is half a cycle.
+    /// Each range between two of them is a half cycle.
     Half,
-    /// They close as they do when the record is played again and again.
+    /// They are closed into full cycles, as when the record is repeated.
     Repeat,
 }
 
-/// Cycles as the sample numbers of their two reversals.
+/// Cycles that all have the same `count` (1 or 0.5), as the sample indices of their two reversals.
+#[derive(Clone, Copy)]
+pub(super) struct CycleGroup<'a> {
+    pub starts: &'a [u32],
+    pub ends: &'a [u32],
+    pub count: f64,
+}
+
+impl CycleGroup<'_> {
+    pub fn slice(mut self, cycles: Range<usize>) -> Self {
+        (self.starts, self.ends) = (&self.starts[cycles.clone()], &self.ends[cycles]);
+        self
+    }
+
+    /// The sample indices `[start, end]` of each cycle.
+    #[inline(always)]
+    pub fn reversal_pairs(self) -> impl Iterator<Item = [usize; 2]> + Clone {
+        (self.starts.iter().zip(self.ends)).map(|(&start, &end)| [start as usize, end as usize])
+    }
+}
+
+/// Full cycles, as the sample indices of their two reversals.
 #[derive(Debug, Default)]
-pub(super) struct Pairs {
+pub(super) struct FullCycles {
     pub starts: Vec<u32>,
     pub ends: Vec<u32>,
 }
 
-impl Pairs {
+impl FullCycles {
     fn push(&mut self, start: u32, end: u32) {
         self.starts.push(start);
         self.ends.push(end);
     }
-}
 
-/// The cycles that no single block closed.
-pub(super) struct Spanning {
-    /// Full cycles, in order of their starts.
-    pub full: Pairs,
-    /// Each two neighbours here are half a cycle.
-    pub residue: Vec<u32>,
-    /// The lowest and the highest sample, or NaN if any is.
-    pub extremes: [f64; 2],
-}
-
-impl Spanning {
-    /// The starts, ends and count of the full cycles and of the half cycles.
-    pub fn groups(&self) -> [(&[u32], &[u32], f64); 2] {
-        let ends = self.residue.get(1..).unwrap_or_default();
-        let halves = (&self.residue[..ends.len()], ends, 0.5);
-        [(&self.full.starts, &self.full.ends, 1.0), halves]
+    pub fn as_group(&self) -> CycleGroup<'_> {
+        CycleGroup {
+            starts: &self.starts,
+            ends: &self.ends,
+            count: 1.0,
+        }
     }
 }
 
-/// Counts a channel, handing each block's samples and closed cycles to `digest` while in cache.
-pub(super) fn count<R: Send>(
+/// The cycles that do not close within one block.
+pub(super) struct SpanningCycles {
+    /// Full cycles, in order of their starts.
+    pub full: FullCycles,
+    /// The sample indices of the residue. Each consecutive pair is a half cycle.
+    pub residue: Vec<u32>,
+    /// The channel's minimum and maximum, or two NaN if any sample is NaN.
+    pub extremes: [f64; 2],
+}
+
+impl SpanningCycles {
+    /// The full cycles, and the half cycles.
+    pub fn groups(&self) -> [CycleGroup<'_>; 2] {
+        let ends = self.residue.get(1..).unwrap_or_default();
+        let half = CycleGroup {
+            starts: &self.residue[..ends.len()],
+            ends,
+            count: 0.5,
+        };
+        [self.full.as_group(), half]
+    }
+}
+
+/// Counts a channel's cycles. `process_block` gets each block's sample range and closed cycles
+/// while they are in cache. Returns its results, and the cycles that do not close within a block.
+pub(super) fn count_in_blocks<R: Send>(
     channel: &[f64],
     residue: Residue,
     cancel: &Cancel,
-    digest: impl Fn(Range<usize>, Pairs) -> R + Sync + Send,
-) -> Result<(Vec<R>, Spanning)> {
-    let blocks = parallel::try_map(moving_blocks(channel)?, cancel, |start| {
+    process_block: impl Fn(Range<usize>, FullCycles) -> R + Sync + Send,
+) -> Result<(Vec<R>, SpanningCycles)> {
+    let blocks = parallel::try_map(block_starts(channel)?, cancel, |start| {
         let (closed, open, has_nan) = with_simd!(simd => {
-            let turns = Turns::of_block(simd, channel, start);
-            let (closed, open) = close_block(simd, channel, start, &turns.words);
-            (closed, open, turns.has_nan)
+            let reversals = BlockReversals::find(simd, channel, start);
+            let (closed, open) = count_block(simd, channel, start, &reversals.words);
+            (closed, open, reversals.has_nan)
         });
         let samples = start..channel.len().min(start + BLOCK);
-        Ok((digest(samples, closed), open, has_nan))
+        Ok((process_block(samples, closed), open, has_nan))
     })?;
-    let has_nan = blocks.iter().any(|block| block.2);
-    let (mut full, mut stack, mut digests) = (Pairs::default(), Vec::new(), Vec::new());
-    for (digested, open, _) in blocks {
+    let has_nan = blocks.iter().any(|&(_, _, has_nan)| has_nan);
+    let (mut full, mut stack, mut results) = (FullCycles::default(), Vec::new(), Vec::new());
+    for (result, open, _) in blocks {
         cancel.check()?;
-        // Nothing closes within `open`, so once three of its own lie on top the rest just follow.
+        // No cycle closes within `open`. Once the stack ends with three of its reversals, the rest
+        // of them can be appended without checks.
         for (index, &next) in open.iter().enumerate() {
             if index >= 3 && stack.ends_with(&open[index - 3..index]) {
                 stack.extend(&open[index..]);
                 break;
             }
-            close_in_order(channel, &[next], &mut stack, &mut full);
+            count_with_stack(channel, &[next], &mut stack, &mut full);
         }
-        digests.push(digested);
+        results.push(result);
     }
-    // A cycle closes only inside a wider range, so the extremes are still open.
+    // A cycle closes only inside a wider range, so the extremes are still on the stack.
     let open = stack.iter().map(|&sample| channel[sample as usize]);
     let extremes = match channel.first() {
         Some(&first) if !has_nan => [f64::min, f64::max].map(|f| open.clone().fold(first, f)),
         _ => [f64::NAN; 2],
     };
     if residue == Residue::Repeat {
-        close_repeated(channel, std::mem::take(&mut stack), &mut full);
+        close_residue(channel, std::mem::take(&mut stack), &mut full);
     }
     let mut sorted: Vec<(u32, u32)> = full.starts.into_iter().zip(full.ends).collect();
     sorted.sort_unstable();
     let (starts, ends) = sorted.into_iter().unzip();
-    let spanning = Spanning {
-        full: Pairs { starts, ends },
+    let spanning = SpanningCycles {
+        full: FullCycles { starts, ends },
         residue: stack,
         extremes,
     };
-    Ok((digests, spanning))
+    Ok((results, spanning))
 }
 
-/// Room past the last reversal for whole vectors to be read and written.
+/// Extra elements after the last reversal, so that whole SIMD vectors can be read and written.
 const PADDING: usize = 16;
 
-/// The sample numbers and the values of a block's reversals, each with `PADDING` after them.
+/// The sample indices and the values of the reversals that are marked in a block's bit mask. Both
+/// vectors end with `PADDING` unused elements.
 #[inline(always)]
-fn gather(channel: &[f64], start: usize, turns: &[u64]) -> (Vec<u32>, Vec<f64>) {
-    let size = turns.iter().map(|word| word.count_ones()).sum::<u32>() as usize + PADDING;
+fn gather_reversals(channel: &[f64], start: usize, reversals: &[u64]) -> (Vec<u32>, Vec<f64>) {
+    let size = reversals.iter().map(|word| word.count_ones()).sum::<u32>() as usize + PADDING;
     let (mut samples, mut values, mut len) = (vec![0; size], vec![0.0; size], 0);
-    for (&(mut word), first) in turns.iter().zip((start..channel.len()).step_by(64)) {
-        let spare = &mut None;
-        let run = first_padded::<65>(&channel[first..], spare);
-        let mut at = len;
+    for (&(mut word), first) in reversals.iter().zip((start..channel.len()).step_by(64)) {
+        let buffer = &mut None;
+        let run = first_padded::<65>(&channel[first..], buffer);
+        let mut slot = len;
         len += word.count_ones() as usize;
-        // Eight at a time leaves the processor few branches to guess. The surplus is overwritten.
+        // Writing eight at a time avoids branch mispredictions. Any surplus is overwritten later.
         while word != 0 {
-            for (sample, value) in samples[at..at + 8].iter_mut().zip(&mut values[at..at + 8]) {
+            let slots = samples[slot..slot + 8].iter_mut();
+            for (sample, value) in slots.zip(&mut values[slot..slot + 8]) {
                 let bit = word.trailing_zeros();
                 (*sample, *value) = (first as u32 + bit, run[bit as usize]);
                 word &= word.wrapping_sub(1);
             }
-            at += 8;
+            slot += 8;
         }
     }
     (samples, values)
@@ -135,38 +173,40 @@ fn gather(channel: &[f64], start: usize, turns: &[u64]) -> (Vec<u32>, Vec<f64>) 
 
 /// The cycles that close in the block at `start`, and the reversals that stay open.
 #[inline(always)]
-fn close_block<S: Simd>(
+fn count_block<S: Simd>(
     simd: S,
     channel: &[f64],
     start: usize,
-    turns: &[u64],
-) -> (Pairs, Vec<u32>) {
-    let (mut samples, mut values) = gather(channel, start, turns);
+    reversals: &[u64],
+) -> (FullCycles, Vec<u32>) {
+    let (mut samples, mut values) = gather_reversals(channel, start, reversals);
     let mut len = samples.len() - PADDING;
     let (mut starts, mut ends) = (vec![0; len / 2 + PADDING], vec![0; len / 2 + PADDING]);
     let mut n_closed = 0;
-    let mut found = len;
-    // A ring-down gives up one cycle a sweep; the stack then takes it in linear time.
-    while found > len / 32 {
+    let mut n_removed = len;
+    // A decaying oscillation closes only one cycle per pass. So once a pass closes few cycles, the
+    // stack algorithm counts the rest in linear time.
+    while n_removed > len / 32 {
         let (starts, ends) = (&mut starts[n_closed..], &mut ends[n_closed..]);
-        found = sweep(simd, len, &mut values, &mut samples, starts, ends);
-        n_closed += found;
-        len -= 2 * found;
+        n_removed = remove_closed_cycles(simd, len, &mut values, &mut samples, starts, ends);
+        n_closed += n_removed;
+        len -= 2 * n_removed;
     }
     starts.truncate(n_closed);
     ends.truncate(n_closed);
-    let (mut closed, mut open) = (Pairs { starts, ends }, Vec::new());
-    if found == 0 {
+    let (mut closed, mut open) = (FullCycles { starts, ends }, Vec::new());
+    if n_removed == 0 {
         open.extend(&samples[..len]);
     } else {
-        close_in_order(channel, &samples[..len], &mut open, &mut closed);
+        count_with_stack(channel, &samples[..len], &mut open, &mut closed);
     }
     (closed, open)
 }
 
-/// Moves every range that is closed now from the first `len` reversals to `starts` and `ends`.
+/// One pass of the four-point rule over the first `len` reversals (`values` and their `samples`).
+/// Moves the closed cycles to `starts` and `ends`, compacts the rest, and returns the cycle count.
 #[inline(always)]
-fn sweep<S: Simd>(
+fn remove_closed_cycles<S: Simd>(
     simd: S,
     len: usize,
     values: &mut [f64],
@@ -174,11 +214,11 @@ fn sweep<S: Simd>(
     starts: &mut [u32],
     ends: &mut [u32],
 ) -> usize {
-    // No comparison with NaN holds, so nothing closes against the end.
+    // Every comparison with NaN is false, so no cycle closes past the last reversal.
     values[len..len + PADDING].fill(f64::NAN);
-    // All are judged before any is moved, so that no store waits for the arithmetic.
-    let mut verdicts = [0u8; BLOCK / 8];
-    for (verdict, i) in verdicts.iter_mut().zip((1..len).step_by(8)) {
+    // Test all ranges before moving any, so that no store has to wait for the arithmetic.
+    let mut closing_masks = [0u8; BLOCK / 8];
+    for (mask, i) in closing_masks.iter_mut().zip((1..len).step_by(8)) {
         let run = &values[i - 1..i + 10];
         let before = f64x8::from_slice(simd, &run[..8]);
         let first = f64x8::from_slice(simd, &run[1..9]);
@@ -186,36 +226,42 @@ fn sweep<S: Simd>(
         let after = f64x8::from_slice(simd, &run[3..]);
         let range = (second - first).abs();
         let closes = (first - before).abs().simd_gt(range) & (after - second).abs().simd_ge(range);
-        *verdict = closes.to_bitmask() as u8;
+        *mask = closes.to_bitmask() as u8;
     }
-    let (mut kept, mut found, mut carried) = (1, 0, 0);
-    for (&closes, i) in verdicts.iter().zip((1..len).step_by(8)) {
-        let (closes, places) = (u64::from(closes), &samples[i..i + 9]);
+    let (mut n_kept, mut n_removed, mut carry) = (1, 0, 0);
+    for (&closes, i) in closing_masks.iter().zip((1..len).step_by(8)) {
+        let (closes, indices) = (u64::from(closes), &samples[i..i + 9]);
         let first = f64x8::from_slice(simd, &values[i..i + 8]);
-        let here = u32x8::from_slice(simd, &places[..8]);
-        let next = u32x8::from_slice(simd, &places[1..9]);
+        let here = u32x8::from_slice(simd, &indices[..8]);
+        let next = u32x8::from_slice(simd, &indices[1..9]);
         let closing = mask32x8::from_bitmask(simd, closes);
-        (here.compress(closing)).store_slice(&mut starts[found..found + 8]);
-        (next.compress(closing)).store_slice(&mut ends[found..found + 8]);
-        found += closes.count_ones() as usize;
+        (here.compress(closing)).store_slice(&mut starts[n_removed..n_removed + 8]);
+        (next.compress(closing)).store_slice(&mut ends[n_removed..n_removed + 8]);
+        n_removed += closes.count_ones() as usize;
 
-        let stays = !(closes | closes << 1 | carried) & 0xff;
-        carried = closes >> 7;
-        // In halves, since AVX2 has no quick way to compress eight doubles.
+        // A cycle removes two reversals. Its second may be the first of the next eight: `carry`.
+        let stays = !(closes | closes << 1 | carry) & 0xff;
+        carry = closes >> 7;
+        // Compress in two halves, because AVX2 has no fast way to compress eight doubles.
         let ((low, high), middle) = (first.split(), (stays & 15).count_ones() as usize);
-        let kept_values = &mut values[kept..kept + 8];
+        let kept_values = &mut values[n_kept..n_kept + 8];
         (low.compress(mask64x4::from_bitmask(simd, stays))).store_slice(&mut kept_values[..4]);
         (high.compress(mask64x4::from_bitmask(simd, stays >> 4)))
             .store_slice(&mut kept_values[middle..middle + 4]);
         (here.compress(mask32x8::from_bitmask(simd, stays)))
-            .store_slice(&mut samples[kept..kept + 8]);
-        kept += stays.count_ones() as usize;
+            .store_slice(&mut samples[n_kept..n_kept + 8]);
+        n_kept += stays.count_ones() as usize;
     }
-    found
+    n_removed
 }
 
-/// Puts `samples` on the `stack` of open reversals one by one, moving each cycle to `closed`.
-fn close_in_order(channel: &[f64], samples: &[u32], stack: &mut Vec<u32>, closed: &mut Pairs) {
+/// Four-point counting: pushes the reversals at `samples` onto `stack`, moving cycles to `closed`.
+fn count_with_stack(
+    channel: &[f64],
+    samples: &[u32],
+    stack: &mut Vec<u32>,
+    closed: &mut FullCycles,
+) {
     let range = |from: u32, to: u32| (channel[to as usize] - channel[from as usize]).abs();
     for &after in samples {
         while let [.., before, first, second] = stack[..]
@@ -229,8 +275,8 @@ fn close_in_order(channel: &[f64], samples: &[u32], stack: &mut Vec<u32>, closed
     }
 }
 
-/// Closes the residue by going once round the repeated record, from its highest peak back to it.
-fn close_repeated(channel: &[f64], mut residue: Vec<u32>, closed: &mut Pairs) {
+/// Counts the residue of a repeated record as full cycles, starting at its highest peak.
+fn close_residue(channel: &[f64], mut residue: Vec<u32>, closed: &mut FullCycles) {
     let value = |sample: u32| channel[sample as usize];
     let highest = |&a: &usize, &b: &usize| value(residue[a]).total_cmp(&value(residue[b]));
     let Some(top) = (0..residue.len()).max_by(highest) else {
@@ -238,41 +284,41 @@ fn close_repeated(channel: &[f64], mut residue: Vec<u32>, closed: &mut Pairs) {
     };
     residue.rotate_left(top);
     residue.push(residue[0]);
-    // Where the record's end meets its start, neither need be a reversal.
-    let mut turns: Vec<u32> = Vec::with_capacity(residue.len());
+    // Where the record's end meets its start, the first and last samples may not be reversals.
+    let mut reversals: Vec<u32> = Vec::with_capacity(residue.len());
     residue.dedup_by_key(|sample| value(*sample));
     for next in residue {
-        if let [.., before, last] = turns[..]
+        if let [.., before, last] = reversals[..]
             && (value(before) < value(last)) == (value(last) < value(next))
         {
-            turns.pop();
+            reversals.pop();
         }
-        turns.push(next);
+        reversals.push(next);
     }
     let mut stack = Vec::new();
-    close_in_order(channel, &turns, &mut stack, closed);
-    // Only swings between the highest peak and the lowest valley are left.
-    for swing in stack.chunks_exact(2) {
-        closed.push(swing[0].min(swing[1]), swing[0].max(swing[1]));
+    count_with_stack(channel, &reversals, &mut stack, closed);
+    // Only cycles between the highest peak and the lowest valley are left.
+    for pair in stack.chunks_exact(2) {
+        closed.push(pair[0].min(pair[1]), pair[0].max(pair[1]));
     }
 }
 
-/// A cycle as NumPy's record holds it: the bits of range, mean and count, then start and end.
-pub type Row = [u64; 5];
+/// A row of the NumPy array of cycles: range, mean and count (as the bits of f64), start and end.
+pub type CycleRow = [u64; 5];
 
-/// So many samples stay in the processor's cache from counting to writing.
-const CACHED: usize = 1 << 20;
+/// A channel of up to this many samples stays in cache between counting and writing.
+const MAX_CACHED_SAMPLES: usize = 1 << 20;
 
 /// Every cycle of a channel.
 pub struct Cycles<'a> {
     channel: &'a [f64],
-    blocks: Vec<Pairs>,
-    spanning: Spanning,
+    blocks: Vec<FullCycles>,
+    spanning: SpanningCycles,
 }
 
 impl<'a> Cycles<'a> {
     pub fn count(channel: &'a [f64], residue: Residue, cancel: &Cancel) -> Result<Self> {
-        let (blocks, spanning) = count(channel, residue, cancel, |_, closed| closed)?;
+        let (blocks, spanning) = count_in_blocks(channel, residue, cancel, |_, closed| closed)?;
         Ok(Self {
             channel,
             blocks,
@@ -280,7 +326,7 @@ impl<'a> Cycles<'a> {
         })
     }
 
-    /// The lowest and the highest sample, or NaN if any is.
+    /// The channel's minimum and maximum, or two NaN if any sample is NaN.
     pub fn extremes(&self) -> [f64; 2] {
         self.spanning.extremes
     }
@@ -289,24 +335,26 @@ impl<'a> Cycles<'a> {
         self.block_sizes().sum()
     }
 
+    /// The number of cycles that start in each block.
     fn block_sizes(&self) -> impl Iterator<Item = usize> {
-        let size = |block| self.starting_in(block).map(|group| group.0.len());
-        (0..self.blocks.len()).map(move |block| size(block).iter().sum())
+        let group_sizes = |block| self.starting_in(block).map(|group| group.starts.len());
+        (0..self.blocks.len()).map(move |block| group_sizes(block).iter().sum())
     }
 
-    fn starting_in(&self, block: usize) -> [(&[u32], &[u32], f64); 3] {
-        let [full, half] = self.spanning.groups().map(|(starts, ends, count)| {
-            let first = |block| starts.partition_point(|&start| (start as usize) < block * BLOCK);
-            let within = first(block)..first(block + 1);
-            (&starts[within.clone()], &ends[within], count)
+    /// The cycles that start in a block: those closed in it, other full cycles, and half cycles.
+    fn starting_in(&self, block: usize) -> [CycleGroup<'_>; 3] {
+        let [full, half] = self.spanning.groups().map(|group| {
+            let first = |block| (group.starts).partition_point(|&i| (i as usize) < block * BLOCK);
+            group.slice(first(block)..first(block + 1))
         });
-        let closed = &self.blocks[block];
-        [(&closed.starts, &closed.ends, 1.0), full, half]
+        [self.blocks[block].as_group(), full, half]
     }
 
-    /// Fills [`Self::n_rows`] rows, in order of their starts.
-    pub fn write(&self, rows: &mut [Row], cancel: &Cancel) -> Result<()> {
-        let blocks = parts(rows, self.block_sizes()).into_iter().enumerate();
+    /// Writes all cycles to `rows`, sorted by start. There must be [`Self::n_rows`] rows.
+    pub fn write(&self, rows: &mut [CycleRow], cancel: &Cancel) -> Result<()> {
+        let blocks = split_by_lengths(rows, self.block_sizes())
+            .into_iter()
+            .enumerate();
         parallel::try_map(blocks, cancel, |(block, rows)| {
             with_simd!(_ => self.write_block(block, rows));
             Ok(())
@@ -314,24 +362,25 @@ impl<'a> Cycles<'a> {
         .map(drop)
     }
 
+    /// Writes the cycles that start in one block to `rows`, sorted by start.
     #[inline(always)]
-    fn write_block(&self, block: usize, rows: &mut [Row]) {
+    fn write_block(&self, block: usize, rows: &mut [CycleRow]) {
         let groups = self.starting_in(block);
-        if self.channel.len() > CACHED {
-            // Memory delivers the samples faster in order than as the cycles ask for them.
-            let lines = self.channel[block * BLOCK..].iter().take(BLOCK).step_by(8);
-            std::hint::black_box(lines.fold(0, |bits, sample| bits | sample.to_bits()));
+        if self.channel.len() > MAX_CACHED_SAMPLES {
+            // Prefetch the block. Reading it in order is faster than reading it cycle by cycle.
+            let cache_lines = self.channel[block * BLOCK..].iter().take(BLOCK).step_by(8);
+            std::hint::black_box(cache_lines.fold(0, |bits, sample| bits | sample.to_bits()));
         }
-        // No two cycles start at one sample, so a start's rank is its row.
-        let starts = groups.iter().flat_map(|group| group.0);
+        // No two cycles start at the same sample, so the rank of a cycle's start is its row.
+        let starts = groups.iter().flat_map(|group| group.starts);
         let order = BitSet::new(BLOCK, starts.map(|&start| start as usize % BLOCK));
-        for (starts, ends, count) in groups {
-            for (&start, &end) in starts.iter().zip(ends) {
+        for group in groups {
+            for (&start, &end) in group.starts.iter().zip(group.ends) {
                 let (from, to) = (self.channel[start as usize], self.channel[end as usize]);
                 rows[order.rank(start as usize % BLOCK)] = [
                     (to - from).abs().to_bits(),
                     (0.5 * (from + to)).to_bits(),
-                    count.to_bits(),
+                    group.count.to_bits(),
                     start.into(),
                     end.into(),
                 ];

@@ -1,4 +1,4 @@
-//! The samples at which a channel turns.
+//! Detection of reversals: the peaks and valleys at which a channel changes direction.
 
 use fearless_simd::{f64x8, prelude::*};
 
@@ -8,50 +8,55 @@ use crate::error::Result;
 use crate::parallel::Cancel;
 use crate::{ensure, parallel, with_simd};
 
-/// The peaks and valleys, and the first and last samples. A level peak is marked at its last
-/// sample. A channel that never moves has none.
-pub fn reversals(channel: &[f64], cancel: &Cancel) -> Result<BitSet> {
-    let blocks = parallel::try_map(moving_blocks(channel)?, cancel, |start| {
-        Ok(with_simd!(simd => Turns::of_block(simd, channel, start)).words)
+/// The peaks and valleys, and the first and last samples. A flat peak or valley is marked at its
+/// last sample. A constant channel has no reversals.
+pub fn find_reversals(channel: &[f64], cancel: &Cancel) -> Result<BitSet> {
+    let blocks = parallel::try_map(block_starts(channel)?, cancel, |start| {
+        Ok(with_simd!(simd => BlockReversals::find(simd, channel, start)).words)
     })?;
     let mut words = blocks.into_flattened();
     words.resize(channel.len().div_ceil(64), 0);
     Ok(BitSet::from_words(words))
 }
 
-/// The first sample of each block, or of none if the channel never moves.
-pub fn moving_blocks(channel: &[f64]) -> Result<impl Iterator<Item = usize>> {
+/// The first sample of each block of the channel. A constant channel has no blocks.
+pub fn block_starts(channel: &[f64]) -> Result<impl Iterator<Item = usize>> {
     let n = channel.len();
-    ensure!(n <= i32::MAX as usize, "{n} samples are too many to count");
-    let moves = channel.iter().any(|&sample| sample != channel[0]);
-    Ok((0..if moves { n } else { 0 }).step_by(BLOCK))
+    ensure!(
+        n <= i32::MAX as usize,
+        "A channel of {n} samples is too long to count."
+    );
+    let varies = channel.iter().any(|&sample| sample != channel[0]);
+    Ok((0..if varies { n } else { 0 }).step_by(BLOCK))
 }
 
 /// The reversals of one block.
-pub struct Turns {
-    /// A bit for each sample.
+pub struct BlockReversals {
+    /// One bit per sample, which is set at a reversal.
     pub words: [u64; BLOCK / 64],
     pub has_nan: bool,
 }
 
-impl Turns {
+impl BlockReversals {
+    /// Finds the reversals in the block that begins at sample `start`, 64 samples at a time.
     #[inline(always)]
-    pub fn of_block<S: Simd>(simd: S, channel: &[f64], start: usize) -> Self {
+    pub fn find<S: Simd>(simd: S, channel: &[f64], start: usize) -> Self {
         let last = channel.len() - 1 - start;
         let (mut words, mut has_nan) = ([0; BLOCK / 64], false);
-        let mut heading = None;
+        let mut direction = None;
         for (word, first) in words.iter_mut().zip((0..=last).step_by(64)) {
-            let spare = &mut None;
-            let run = first_padded::<65>(&channel[start + first..], spare);
-            let [up, down] = directions(simd, run);
-            let level = !(up | down);
-            has_nan |= level != 0 && run.iter().fold(false, |any, sample| any | sample.is_nan());
-            // Only a block that moves looks back, so that a long hold is crossed once.
-            if level != u64::MAX {
+            let buffer = &mut None;
+            let run = first_padded::<65>(&channel[start + first..], buffer);
+            let [up, down] = step_directions(simd, run);
+            let flat = !(up | down);
+            has_nan |= flat != 0 && run.iter().fold(false, |any, sample| any | sample.is_nan());
+            // Look back for the last direction only once the block varies. A long plateau is then
+            // searched once, and not once per block.
+            if flat != u64::MAX {
                 let [rising, falling] =
-                    heading.get_or_insert_with(|| last_move(&channel[..=start]));
-                *word =
-                    (following(up, level, rising) & down) | (following(down, level, falling) & up);
+                    direction.get_or_insert_with(|| last_direction(&channel[..=start]));
+                *word = (next_nonflat(up, flat, rising) & down)
+                    | (next_nonflat(down, flat, falling) & up);
             }
         }
         words[0] |= u64::from(start == 0);
@@ -62,9 +67,9 @@ impl Turns {
     }
 }
 
-/// One word whose bits mark the rises to the next sample, and one for the falls.
+/// Two bit masks: bit `i` is set in the first if `run[i + 1] > run[i]`, and in the second if less.
 #[inline(always)]
-fn directions<S: Simd>(simd: S, run: &[f64; 65]) -> [u64; 2] {
+fn step_directions<S: Simd>(simd: S, run: &[f64; 65]) -> [u64; 2] {
     let (mut up, mut down) = (0, 0);
     for lane in (0..64).step_by(8) {
         let here = f64x8::from_slice(simd, &run[lane..lane + 8]);
@@ -75,16 +80,16 @@ fn directions<S: Simd>(simd: S, run: &[f64; 65]) -> [u64; 2] {
     [up, down]
 }
 
-/// Whether the last step that is not level rises, and whether it falls.
-fn last_move(samples: &[f64]) -> [bool; 2] {
+/// `[rises, falls]` for the last step between unequal samples. Both are false if there is none.
+fn last_direction(samples: &[f64]) -> [bool; 2] {
     let step = samples.windows(2).rfind(|step| step[0] != step[1]);
     step.map_or([false; 2], |step| [step[0] < step[1], step[0] > step[1]])
 }
 
-/// Marks the first step that is not `level` after each of `moves`. A bit added at the start of a
-/// level run carries to just past its end; `pending` takes that carry from word to word.
-fn following(moves: u64, level: u64, pending: &mut bool) -> u64 {
-    let (sum, carried) = (moves << 1 | u64::from(*pending)).overflowing_add(level);
-    *pending = carried || moves >> 63 == 1;
-    sum & !level
+/// Marks the first step that is not `flat` after each of the `steps`, all as bit masks. Adding a
+/// bit at the start of a flat run carries it past the run's end. `pending` carries between words.
+fn next_nonflat(steps: u64, flat: u64, pending: &mut bool) -> u64 {
+    let (sum, carried) = (steps << 1 | u64::from(*pending)).overflowing_add(flat);
+    *pending = carried || steps >> 63 == 1;
+    sum & !flat
 }

@@ -2,56 +2,57 @@
 
 use std::cmp::{Reverse, max_by_key};
 use std::collections::BinaryHeap;
+use std::ops::Range;
 
-use super::reversals::reversals;
+use super::bit_set::BitSet;
+use super::reversals::find_reversals;
 use super::statistics::{SegmentStatistics, segment_statistics};
 use crate::ensure;
 use crate::error::Result;
 use crate::matrix::Matrix;
 use crate::parallel::Cancel;
 
-/// Merging starts from about this many equal cells a segment, whatever the record's length.
+/// Merging starts from about this many equal cells per segment.
 const CELLS_PER_SEGMENT: usize = 8;
-const REVERSALS_PER_SEGMENT: usize = 4;
+/// A channel needs this many reversals per segment for the boundaries to be placed on them.
+const MIN_REVERSALS_PER_SEGMENT: usize = 4;
 
 /// The boundaries of at most `n_segments` segments, none shorter than `min_length` unless the
-/// record is. Every cut is a reversal of the first channel that turns often enough.
+/// record is. Every inner boundary is a reversal of the first channel that has enough reversals.
 pub fn peak_valley(
     record: Matrix<f64>,
     n_segments: usize,
     min_length: usize,
     cancel: &Cancel,
 ) -> Result<Vec<usize>> {
-    ensure!(n_segments > 0 && min_length > 0, "segments cannot be empty");
-    ensure!(record.n_rows() > 0, "the record has no channels");
+    ensure!(
+        n_segments > 0 && min_length > 0,
+        "Segments cannot be empty."
+    );
+    ensure!(record.n_rows() > 0, "The record has no channels.");
     let n = record.n_columns();
     let n_cells = (n / min_length).clamp(1, n_segments.saturating_mul(CELLS_PER_SEGMENT));
     let cells: Vec<usize> = (0..=n_cells).map(|cell| cell * n / n_cells).collect();
     let cuts = merge_cells(record, &cells, n_segments, cancel)?;
 
-    // A slow channel, such as a speed, turns too seldom to place every cut.
-    let mut turns = reversals(record.row(0), cancel)?;
+    // A slow channel, such as a speed, has too few reversals to place every boundary.
+    let mut reversals = find_reversals(record.row(0), cancel)?;
     for channel in record.rows().skip(1) {
-        if turns.rank(n) < REVERSALS_PER_SEGMENT * cuts.len() {
-            turns = max_by_key(reversals(channel, cancel)?, turns, |turns| turns.rank(n));
+        if reversals.rank(n) < MIN_REVERSALS_PER_SEGMENT * cuts.len() {
+            reversals = max_by_key(find_reversals(channel, cancel)?, reversals, |set| {
+                set.rank(n)
+            });
         }
     }
     let mut boundaries = vec![0];
-    for around in cuts.windows(3) {
-        let allowed = (boundaries[boundaries.len() - 1] + min_length)
-            ..around[2].min((n + 1).saturating_sub(min_length));
-        // Looking near the cut first keeps the search short.
-        let nearest = [64, n].into_iter().find_map(|reach| {
-            let start = allowed
-                .start
-                .max(around[0])
-                .max(around[1].saturating_sub(reach));
-            let stop = allowed.end.min(around[1] + reach);
-            let near = (start < stop).then(|| turns.list(start..stop))?;
-            let distance = |&turn: &usize| turn.abs_diff(around[1]);
-            near.into_iter()
-                .map(|turn| turn as usize)
-                .min_by_key(distance)
+    for i in 1..cuts.len() - 1 {
+        // Each cut stays between its neighbours, and leaves `min_length` samples on both sides.
+        let start = (boundaries[boundaries.len() - 1] + min_length).max(cuts[i - 1]);
+        let stop = cuts[i + 1].min((n + 1).saturating_sub(min_length));
+        // Searching close to the cut first is faster.
+        let nearest = [64, n].into_iter().find_map(|radius| {
+            let allowed = start.max(cuts[i].saturating_sub(radius))..stop.min(cuts[i] + radius);
+            nearest_reversal(&reversals, allowed, cuts[i])
         });
         boundaries.extend(nearest);
     }
@@ -59,16 +60,27 @@ pub fn peak_valley(
     Ok(boundaries)
 }
 
-/// What a least-squares line needs to know of a stretch.
+/// The reversal in `allowed` that is closest to the sample `target`, if there is any.
+fn nearest_reversal(reversals: &BitSet, allowed: Range<usize>, target: usize) -> Option<usize> {
+    if allowed.is_empty() {
+        return None;
+    }
+    let candidates = reversals.list(allowed).into_iter().map(|i| i as usize);
+    candidates.min_by_key(|sample| sample.abs_diff(target))
+}
+
+/// The sums that determine the least-squares line through consecutive samples x(t).
 #[derive(Clone, Copy)]
-struct Fit {
+struct LineFit {
     length: f64,
     mean: f64,
+    /// sum((x - mean x)^2)
     squares: f64,
+    /// sum((x - mean x) (t - mean t))
     trend: f64,
 }
 
-impl Fit {
+impl LineFit {
     fn new(statistics: &SegmentStatistics, length: usize) -> Self {
         Self {
             length: length as f64,
@@ -78,7 +90,8 @@ impl Fit {
         }
     }
 
-    fn followed_by(self, next: Self) -> Self {
+    /// The sums for these samples together with the `next` ones, which directly follow them.
+    fn merged_with(self, next: Self) -> Self {
         let (length, rise) = (self.length + next.length, next.mean - self.mean);
         let weight = self.length * next.length / length;
         Self {
@@ -89,14 +102,15 @@ impl Fit {
         }
     }
 
+    /// The sum of squared residuals about the least-squares line.
     fn error(self) -> f64 {
-        let times = self.length * (self.length * self.length - 1.0) / 12.0;
-        (self.squares - self.trend * self.trend / times).max(0.0)
+        let time_squares = self.length * (self.length * self.length - 1.0) / 12.0;
+        (self.squares - self.trend * self.trend / time_squares).max(0.0)
     }
 }
 
-/// Joins the two neighbours that one line fits best until `n_segments` remain. Each channel's error
-/// is a share of its own variance, so units do not matter.
+/// Repeatedly merges the two neighbouring cells that one line fits best, and returns the boundaries
+/// of the last `n_segments`. Each channel's error is divided by its total sum of squares.
 fn merge_cells(
     record: Matrix<f64>,
     cells: &[usize],
@@ -106,10 +120,10 @@ fn merge_cells(
     let n_cells = cells.len() - 1;
     let statistics = segment_statistics(record, cells, cancel)?;
     let lengths = cells.windows(2).map(|cell| cell[1] - cell[0]).cycle();
-    let fit = |(statistics, length)| Fit::new(statistics, length);
-    let mut fits: Vec<Fit> = statistics.iter().zip(lengths).map(fit).collect();
-    let weight = |channel: &[Fit]| {
-        let whole = (channel[1..].iter()).fold(channel[0], |sum, &fit| sum.followed_by(fit));
+    let fit = |(statistics, length)| LineFit::new(statistics, length);
+    let mut fits: Vec<LineFit> = statistics.iter().zip(lengths).map(fit).collect();
+    let weight = |channel: &[LineFit]| {
+        let whole = (channel[1..].iter()).fold(channel[0], |sum, &fit| sum.merged_with(fit));
         if whole.squares > 0.0 {
             1.0 / whole.squares
         } else {
@@ -117,9 +131,10 @@ fn merge_cells(
         }
     };
     let weights: Vec<f64> = fits.chunks(n_cells).map(weight).collect();
-    // Costs are not negative, so their bits sort as they do. Ties go to the shorter result.
-    let offer = |fits: &[Fit], left: usize, right: usize, stop: usize| {
-        let errors = (fits.chunks(n_cells)).map(|fits| fits[left].followed_by(fits[right]).error());
+    // A heap entry for merging the segments that start at cells `left` and `right`: (cost, number
+    // of cells, left). The bits of a non-negative cost sort like the cost. Shorter merges win ties.
+    let candidate = |fits: &[LineFit], left: usize, right: usize, stop: usize| {
+        let errors = (fits.chunks(n_cells)).map(|fits| fits[left].merged_with(fits[right]).error());
         let cost: f64 = errors
             .zip(&weights)
             .map(|(error, weight)| error * weight)
@@ -127,31 +142,31 @@ fn merge_cells(
         Reverse((cost.abs().to_bits(), (stop - left) as u32, left as u32))
     };
 
-    // A segment goes by its first cell. One that has been merged away has itself as its next.
+    // The segments form a linked list, indexed by first cell. After a merge, next[right] == right.
     let mut next: Vec<usize> = (1..=n_cells).chain([n_cells]).collect();
     let mut previous: Vec<usize> = (0..=n_cells).map(|cell| cell.saturating_sub(1)).collect();
-    let first_offers = (1..n_cells).map(|right| offer(&fits, right - 1, right, right + 1));
-    let mut offers: BinaryHeap<_> = first_offers.collect();
+    let first_candidates = (1..n_cells).map(|right| candidate(&fits, right - 1, right, right + 1));
+    let mut candidates: BinaryHeap<_> = first_candidates.collect();
     let mut remaining = n_cells;
     while remaining > n_segments
-        && let Some(Reverse((_, span, left))) = offers.pop()
+        && let Some(Reverse((_, span, left))) = candidates.pop()
     {
         cancel.check()?;
         let (left, stop) = (left as usize, (left + span) as usize);
         let right = next[left];
         if right == stop || next[right] != stop {
-            continue;
+            continue; // One of the two segments has changed since this entry was made.
         }
         for fits in fits.chunks_mut(n_cells) {
-            fits[left] = fits[left].followed_by(fits[right]);
+            fits[left] = fits[left].merged_with(fits[right]);
         }
         (next[left], next[right], previous[stop]) = (stop, right, left);
         remaining -= 1;
         if left > 0 {
-            offers.push(offer(&fits, previous[left], left, stop));
+            candidates.push(candidate(&fits, previous[left], left, stop));
         }
         if stop < n_cells {
-            offers.push(offer(&fits, left, stop, next[stop]));
+            candidates.push(candidate(&fits, left, stop, next[stop]));
         }
     }
     let starts = (0..n_cells).filter(|&cell| next[cell] != cell);

@@ -1,41 +1,30 @@
-//! Samples that leap out of a record and straight back, as faults of measurement do.
+//! Detection of spikes: a few samples that jump away from the signal and straight back.
+
+use std::ops::Range;
 
 use super::blocks::BLOCK;
 use crate::error::Result;
 use crate::parallel::{self, Cancel};
 
-/// The longest spike, in samples.
-const WIDEST: usize = 8;
-/// Steps on each side that show how the record moves there.
-const SURROUNDINGS: usize = 32;
-/// Both leaps are this many times the size that nine in ten of the surrounding steps stay within.
+const MAX_SPIKE_SAMPLES: usize = 8;
+/// The number of steps on each side of a spike that it is compared with.
+const CONTEXT_STEPS: usize = 32;
+/// Both jumps of a spike are more than this many times as large as 90% of those steps.
 const PROMINENCE: f64 = 5.0;
 
-/// The samples between a leap of more than `least_leap` and its return, in order.
-pub fn spikes(channel: &[f64], least_leap: f64, cancel: &Cancel) -> Result<Vec<usize>> {
+/// The sorted indices of the samples in spikes whose two jumps are larger than `threshold`.
+pub fn find_spikes(channel: &[f64], threshold: f64, cancel: &Cancel) -> Result<Vec<usize>> {
     let n_steps = channel.len().saturating_sub(1);
-    let step = |i: usize| channel[i + 1] - channel[i];
-    let spike_after = |out: usize| {
-        let returns = |&i: &usize| -step(i) * step(out).signum() > least_leap;
-        let back = (out + 1..n_steps.min(out + 1 + WIDEST)).find(returns)?;
-        let around = out.saturating_sub(SURROUNDINGS)..n_steps.min(back + 1 + SURROUNDINGS);
-        let others = around.filter(|i| !(out..=back).contains(i));
-        let calm = step(out).abs().min(step(back).abs()) / PROMINENCE;
-        let (n_calm, n) = others.fold((0, 0), |(n_calm, n), i| {
-            (n_calm + usize::from(step(i).abs() < calm), n + 1)
-        });
-        (n >= WIDEST && 10 * n_calm >= 9 * n).then_some(out + 1..back + 1)
-    };
     let blocks = parallel::try_map((0..n_steps).step_by(BLOCK), cancel, |first| {
         let steps = channel[first..=n_steps.min(first + BLOCK)]
             .windows(2)
             .zip(first..);
-        let leaps = steps.filter(|(pair, _)| (pair[1] - pair[0]).abs() > least_leap);
-        Ok(leaps
-            .filter_map(|(_, out)| spike_after(out))
+        let jumps = steps.filter(|(pair, _)| (pair[1] - pair[0]).abs() > threshold);
+        Ok(jumps
+            .filter_map(|(_, jump)| spike_after(channel, jump, threshold))
             .collect::<Vec<_>>())
     })?;
-    // The return from one spike and the leap into the next enclose sound samples.
+    // The valid samples between two close spikes look like a spike too, so skip them.
     let mut samples: Vec<usize> = Vec::new();
     for spike in blocks.into_iter().flatten() {
         if samples.last().is_none_or(|last| spike.start > last + 1) {
@@ -43,4 +32,23 @@ pub fn spikes(channel: &[f64], least_leap: f64, cancel: &Cancel) -> Result<Vec<u
         }
     }
     Ok(samples)
+}
+
+/// The samples of the spike that begins with the step from sample `jump` to the next, if any does.
+fn spike_after(channel: &[f64], jump: usize, threshold: f64) -> Option<Range<usize>> {
+    let n_steps = channel.len() - 1;
+    let step = |i: usize| channel[i + 1] - channel[i];
+    let jumps_back = |&i: &usize| -step(i) * step(jump).signum() > threshold;
+    let back = (jump + 1..n_steps.min(jump + 1 + MAX_SPIKE_SAMPLES)).find(jumps_back)?;
+    let context = jump.saturating_sub(CONTEXT_STEPS)..n_steps.min(back + 1 + CONTEXT_STEPS);
+    let small_step = step(jump).abs().min(step(back).abs()) / PROMINENCE;
+    let (mut n_small, mut n_context) = (0, 0);
+    for i in context.filter(|i| !(jump..=back).contains(i)) {
+        n_context += 1;
+        if step(i).abs() < small_step {
+            n_small += 1;
+        }
+    }
+    let is_prominent = n_context >= MAX_SPIKE_SAMPLES && 10 * n_small >= 9 * n_context;
+    is_prominent.then_some(jump + 1..back + 1)
 }

@@ -225,7 +225,7 @@ def _results(
 def _one_record(found: Input, given: dict[str, Any]) -> FatigueResults:
     from speciate import fatigue
     from speciate.cli.fatigue_results import FatigueResults
-    from speciate.fatigue.record import warn_of
+    from speciate.fatigue.record import issue_warnings
     from speciate.io.signals import check_signals_output
 
     rate, record, residue = found.signals.rate, found.record(), given["residue"]
@@ -269,7 +269,7 @@ def _one_record(found: Input, given: dict[str, Any]) -> FatigueResults:
         zeros = [(model and model.zero) or 0 for model in found.models]
         played = fatigue.with_ramps(played, samples, zeros)
     results = replace(results, edit=edit, played=played, lead=0 if given["loop"] else samples)
-    warn_of(results.doubts[len(analysis.warnings) :])
+    issue_warnings(results.doubts[len(analysis.warnings) :])
     return results
 
 
@@ -296,7 +296,7 @@ def _write_report(file: Path, results: DutyResults | FatigueResults, given: dict
     write_report(
         given["report"],
         title=f"Fatigue damage in {file.name}",
-        findings=[*results.findings(), *(f"Warning: {each}." for each in results.doubts)],
+        findings=[*results.findings(), *(f"Warning: {each}" for each in results.doubts)],
         listings=results.listings(),
         figures=results.figures(),
         settings={

@@ -8,7 +8,7 @@ from speciate._labels import unit_in
 from speciate._messages import listed
 from speciate.cli.output import note
 from speciate.fatigue.cycle_names import cycle_columns, has_channels
-from speciate.fatigue.cycle_tables import Tables, by_channel
+from speciate.fatigue.cycle_tables import CycleTables, tables_from_columns
 from speciate.io.names import select_names
 from speciate.io.table import Table
 
@@ -17,7 +17,7 @@ from speciate.io.table import Table
 class CycleFile:
     """Each channel's cycles, their unit, and a sentence on how the file was understood."""
 
-    tables: Tables
+    tables: CycleTables
     unit: str
     remark: str
 
@@ -35,7 +35,7 @@ def cycles_in(table: Table, wanted: Sequence[str]) -> CycleFile | None:
     if not (roles := cycle_columns(table.names, numbers)):
         return None
     note(table.description)
-    found = by_channel(
+    found = tables_from_columns(
         {
             role: table.columns[places[name]].to_numpy()
             if role == "channel"

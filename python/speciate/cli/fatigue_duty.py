@@ -14,10 +14,10 @@ from speciate.cli.fatigue_input import Input
 from speciate.cli.fatigue_model import build_models, scale_factors
 from speciate.cli.fatigue_tables import Totals, gated, scaled_units
 from speciate.cli.output import Listing
-from speciate.fatigue.counting import Loading, cycle_damage
-from speciate.fatigue.cycle_tables import repeated
-from speciate.fatigue.models import describe
-from speciate.fatigue.record import warn_of
+from speciate.fatigue.counting import LoadCase, table_damage
+from speciate.fatigue.cycle_tables import apply_repeats
+from speciate.fatigue.models import describe_models
+from speciate.fatigue.record import issue_warnings
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +48,7 @@ class DutyResults:
                 found, due = listed(each.labels), listed(first.labels)
                 raise ValueError(f"{file} has the channels {found}, but {plays[0][0]} has {due}")
         records = [each.record() for each in inputs]
-        loadings = [Loading.of(each, first.models, "half") for each in records]
+        loadings = [LoadCase.checked(each, first.models, "half") for each in records]
         tables = list(map(gated, fatigue.duty_cycle(records, repeats, residue), first.models))
         counts = [each["count"].sum() for each in tables]
         if any(isinstance(each, fatigue.StrainLife) and each.uses_mean for each in first.models):
@@ -66,7 +66,7 @@ class DutyResults:
         )
         files = [file for file, _ in plays]
         remarks = _by_file(files, [each.remarks for each in inputs])
-        warn_of(doubts := _by_file(files, [each.faults for each in loadings]))
+        issue_warnings(doubts := _by_file(files, [each.warnings for each in loadings]))
         return cls(plays, totals, tables, np.array(own), remarks, doubts)
 
     @classmethod
@@ -78,7 +78,7 @@ class DutyResults:
             raise ValueError(
                 f"the tables of cycles are in different units: {listed(sorted(units))}"
             )
-        parts = repeated([each.tables for each in files], [count for _, count in plays])
+        parts = apply_repeats([each.tables for each in files], [count for _, count in plays])
         names = [str(name or "range") for name in files[0].tables]
         is_counted, stated = [True] * len(names), [max(units, default="")] * len(names)
         models = build_models(given, names, stated, is_counted)
@@ -87,7 +87,7 @@ class DutyResults:
             for cycles, factor in zip(part, factors, strict=True):
                 cycles["range"] *= abs(factor)
                 cycles["mean"] *= factor
-        own = np.array([list(map(cycle_damage, part, models)) for part in parts])
+        own = np.array([list(map(table_damage, part, models)) for part in parts])
         tables = list(map(gated, map(np.concatenate, zip(*parts, strict=True)), models))
         counts, damage = [each["count"].sum() for each in tables], own.sum(axis=0)
         totals = Totals(
@@ -111,7 +111,7 @@ class DutyResults:
 
     def findings(self) -> list[str]:
         """Return the main results as sentences."""
-        model = f"Model: {describe(self.totals.models)}. {self.totals.meaning()}"
+        model = f"Model: {describe_models(self.totals.models)}. {self.totals.meaning()}"
         between = "What the records' shares leave is done by cycles between them."
         is_left = len(self.plays) > 1 and not np.allclose(
             self.own.sum(axis=0), self.totals.damage, atol=0
@@ -138,7 +138,7 @@ class DutyResults:
             {"file": file, "repeats": count, "shares": shares} for (file, count), shares in pairs
         ]
         found = {
-            "model": describe(self.totals.models),
+            "model": describe_models(self.totals.models),
             "records": records,
             "warnings": self.remarks + self.doubts,
         }
@@ -153,7 +153,7 @@ class DutyResults:
         return {f"The rainflow matrix of {self.totals.names[lead]}.": figure}
 
 
-def _with_memory(loadings: list[Loading], repeats: list[float], residue: str) -> tuple[Any, Any]:
+def _with_memory(loadings: list[LoadCase], repeats: list[float], residue: str) -> tuple[Any, Any]:
     """Return the damage, and each record's part, where the stresses depend on all that came before.
 
     Each further playing of a record does what the middle one of three does in its place.
@@ -165,7 +165,9 @@ def _with_memory(loadings: list[Loading], repeats: list[float], residue: str) ->
 
     def by_playing(times: int) -> Any:
         played = [each for each in records for _ in range(times)]
-        return whole.damage(np.cumsum([0, *(each.shape[1] for each in played)]), np.hstack(played))
+        return whole.segment_damage(
+            np.cumsum([0, *(each.shape[1] for each in played)]), np.hstack(played)
+        )
 
     own = by_playing(1) + by_playing(3)[:, 1::3] * (np.array(repeats) - 1)
     return own.sum(axis=1), own.T

@@ -14,8 +14,8 @@ from speciate.cli.fatigue_model import build_models, one_a_channel, scale_factor
 from speciate.cli.fatigue_tables import scaled_units
 from speciate.cli.output import note
 from speciate.fatigue.faults import only_rises
-from speciate.fatigue.models import Model
-from speciate.fatigue.record import Record, list_runs
+from speciate.fatigue.models import DamageModel
+from speciate.fatigue.record import LoadRecord, format_ranges
 from speciate.fatigue.units import is_acceleration
 from speciate.io.names import select_names
 from speciate.io.signals import Signals
@@ -32,7 +32,7 @@ class Input:
     signals: Signals
     """In the file's units."""
     factors: FloatArray
-    models: list[Model | None]
+    models: list[DamageModel | None]
     remarks: list[str]
     """What was done to it, in sentences."""
 
@@ -52,11 +52,11 @@ class Input:
         """What each channel's unit or name says, or None if they leave that open."""
         return list(map(is_acceleration, self.signals.names, self.signals.units))
 
-    def record(self) -> Record:
+    def record(self) -> LoadRecord:
         """Return the scaled channels."""
         values = self.signals.values
         scaled = values * self.factors if (self.factors != 1).any() else values
-        return replace(Record.unchecked(scaled), names=tuple(self.signals.names))
+        return replace(LoadRecord.unchecked(scaled), names=tuple(self.signals.names))
 
 
 def read_input(file: Path, given: dict[str, Any]) -> Input | CycleFile:
@@ -116,10 +116,10 @@ def _repaired(
     if missing.any() and not given["fill_gaps"]:
         channel = int(np.argmax(missing.any(axis=0)))
         samples = np.flatnonzero(missing[:, channel])
-        places = f"samples {list_runs(samples)} (counting from 0)"
+        places = f"samples {format_ranges(samples)} (counting from 0)"
         if signals.row_numbers is not None:
             rows = np.unique(np.asarray(signals.row_numbers)[samples])
-            places = f"row{'s' * (len(rows) > 1)} {list_runs(rows)}"
+            places = f"row{'s' * (len(rows) > 1)} {format_ranges(rows)}"
         first = values[samples[0], channel]
         fault = "has no reading" if np.isnan(first) else f"has the logger's code {first:g}"
         fault = "has padding (--keep-zeros if it is real)" if first == 0 else fault

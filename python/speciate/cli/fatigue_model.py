@@ -12,7 +12,7 @@ import click
 from speciate.cli.options import combined_options
 
 if TYPE_CHECKING:
-    from speciate.fatigue.models import Model
+    from speciate.fatigue.models import DamageModel
 
 _STRESS_ONLY = ("reference", "knee", "slope_after_knee", "cutoff", "ultimate")
 _STRAIN_ONLY = ("unit", "correction")
@@ -134,9 +134,9 @@ def scale_factors(given: dict[str, Any], counted: Sequence[bool]) -> list[float]
 def _is_strain(unit: str, factor: float, wanted: str) -> bool:
     """Say whether a channel in `unit`, times a `factor`, can be a strain in the `wanted` unit."""
     from speciate.fatigue.models import STRAIN_UNITS
-    from speciate.fatigue.units import quantity_of, strain_in
+    from speciate.fatigue.units import quantity_of, strain_per_unit
 
-    if (size := strain_in(unit)) is None:
+    if (size := strain_per_unit(unit)) is None:
         return factor != 1 or quantity_of(unit) in (None, "strain")
     notch = abs(factor) * STRAIN_UNITS[wanted] / size
     return notch == 1 if factor == 1 else 1 / _MOST_NOTCH < notch < _MOST_NOTCH
@@ -144,14 +144,14 @@ def _is_strain(unit: str, factor: float, wanted: str) -> bool:
 
 def build_models(
     given: dict[str, Any], names: Sequence[str], units: Sequence[str], counted: Sequence[bool]
-) -> list[Model | None]:
+) -> list[DamageModel | None]:
     """Return the model that the options describe, for each channel that is counted.
 
     It is for the scaled channel, but `units` are the file's.
     """
     from speciate.fatigue import Material, StrainLife, StressLife
 
-    def build(name: str, unit: str, factor: float, slope: Any, zero: Any, gate: Any) -> Model:
+    def build(name: str, unit: str, factor: float, slope: Any, zero: Any, gate: Any) -> DamageModel:
         zero = zero and zero * factor
         if slope is not None:
             reference_range, reference_cycles = given["reference"] or (None, None)

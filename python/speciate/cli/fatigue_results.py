@@ -13,7 +13,7 @@ from speciate._validation import FloatArray
 from speciate.cli.fatigue_input import Input
 from speciate.cli.fatigue_tables import Totals, gated
 from speciate.cli.output import Listing
-from speciate.fatigue.models import describe
+from speciate.fatigue.models import describe_models, models_at_slope
 from speciate.io.signals import Signals
 
 if TYPE_CHECKING:
@@ -60,8 +60,8 @@ class FatigueResults:
         excess = f"up to {most:,.1f} times its damage" if most < np.inf else "far more damage"
         return (
             *self.analysis.warnings,
-            f"with the ramps or blend, {listed(overtested)} takes {excess}. Ramps start at "
-            "--zero, or else 0",
+            f"With the ramps or blend, {listed(overtested)} takes {excess}. Ramps start at "
+            "--zero, or else 0.",
         )
 
     @cached_property
@@ -111,8 +111,7 @@ class FatigueResults:
         own = [getattr(model, "slope", _USUAL_SLOPE) for model in models if model]
         found = dict(self.edit.slopes_kept)
         for slope in {max(min(own) - 2, 1), min(max(own) + 2, 100)} - found.keys():
-            others = [model and fatigue.StressLife(slope, gate=model.gate) for model in models]
-            found[slope] = self._share_in(self.edit.signal, others)
+            found[slope] = self._share_in(self.edit.signal, models_at_slope(models, slope))
         return dict(sorted(found.items()))
 
     @cached_property
@@ -131,7 +130,7 @@ class FatigueResults:
         analysis = self.analysis
         lines = [
             *self.input.remarks,
-            f"Model: {describe(analysis.models)}. {self.totals.meaning()}",
+            f"Model: {describe_models(analysis.models)}. {self.totals.meaning()}",
         ]
         if not analysis.damage.any():
             lines.append("The record does no damage.")
@@ -265,7 +264,7 @@ class FatigueResults:
             "n_samples": len(self.signals.values),
             "sample_rate": self.signals.rate,
             **self.totals.as_json(),
-            "model": describe(analysis.models),
+            "model": describe_models(analysis.models),
             "n_segments": len(analysis.labels),
             "clusters": analysis.clusters.to_dict("records"),
             "spikes": analysis.spikes,

@@ -9,9 +9,9 @@ import numpy as np
 from speciate import fatigue
 from speciate._validation import FloatArray
 from speciate.cli.output import Listing
-from speciate.fatigue.counting import load_for
+from speciate.fatigue.counting import equivalent_range
 from speciate.fatigue.cycles import MAX_BINS
-from speciate.fatigue.models import Model
+from speciate.fatigue.models import DamageModel
 
 # Without a rate, a record has no length in seconds.
 _USUAL_CYCLES = 1e6
@@ -23,7 +23,7 @@ class Totals:
 
     names: Sequence[str]
     units: Sequence[str]
-    models: Sequence[Model | None]
+    models: Sequence[DamageModel | None]
     cycles: Sequence[float]
     damage: FloatArray
     seconds: float | None
@@ -40,7 +40,7 @@ class Totals:
     @property
     def _loads(self) -> list[float | None]:
         return [
-            float(load_for(damage, model.slope, self._reference))
+            float(equivalent_range(damage, model.slope, self._reference))
             if isinstance(model, fatigue.StressLife) and model.relative
             else None
             for model, damage in zip(self.models, self.damage, strict=True)
@@ -88,7 +88,7 @@ def scaled_units(units: Iterable[str], factors: Iterable[float]) -> list[str]:
     return [f"{factor:g} x {unit}" if unit and factor != 1 else unit for unit, factor in pairs]
 
 
-def gated(cycles: Any, model: Model | None) -> Any:
+def gated(cycles: Any, model: DamageModel | None) -> Any:
     """Return the cycles that pass a model's gate."""
     return cycles[cycles["range"] >= model.gate] if model and model.gate else cycles
 

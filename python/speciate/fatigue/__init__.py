@@ -1,6 +1,6 @@
-"""From a load record to its cycles, its damage, the events that do it, and a shorter test.
+"""Fatigue analysis of load records: rainflow cycles, damage, damaging events and shorter tests.
 
-A signal has shape (samples,) or (samples, channels), and may be a pandas Series or DataFrame.
+A signal has shape (n_samples,) or (n_samples, n_channels), and may be a pandas Series or DataFrame.
 """
 
 from speciate.fatigue.analysis import Analysis, analyze

@@ -1,4 +1,4 @@
-"""Which events do the damage: segments, clustered by kurtosis and damage (Nopiah et al.)."""
+"""Segmentation of a load record, and clustering by kurtosis and damage (Nopiah et al.)."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -8,17 +8,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from speciate._core import fatigue as core
+from speciate._messages import counted, option_name
 from speciate._validation import FloatArray, Seed, draw_seed, one_of, whole_number
-from speciate.fatigue.counting import Loading
+from speciate.fatigue.counting import LoadCase
 from speciate.fatigue.faults import Indices
-from speciate.fatigue.models import Model, Models, describe
-from speciate.fatigue.record import Record, rms, statistics, warn_of
+from speciate.fatigue.models import DamageModel, DamageModels, describe_models
+from speciate.fatigue.record import LoadRecord, issue_warnings, rms, segment_statistics
 
 if TYPE_CHECKING:
     import pandas as pd
 
 METHODS = ("genetic", "classic")
 SEGMENTATIONS = ("peak-valley", "equal")
+# The limit on segments * channels.
 MAX_TABLE_ROWS = 1_000_000
 
 
@@ -28,19 +30,19 @@ class Analysis:
 
     Attributes
     ----------
-    segments : a row for each segment and channel: `segment`, `channel`, `start`, `stop` (one
-        past the last sample), `kurtosis`, `rms`, `damage` and `cluster`.
-    clusters : a row for each cluster and channel: `cluster`, `channel`, the number of
+    segments : a DataFrame with one row per segment and channel: `segment`, `channel`, `start`,
+        `stop` (one past the last sample), `kurtosis`, `rms`, `damage` and `cluster`.
+    clusters : a DataFrame with one row per cluster and channel: `cluster`, `channel`, the number of
         `segments`, `length_share`, mean `kurtosis`, `damage` and `damage_share`.
-    damage : the record's damage, as `fatigue.damage` gives it.
+    damage : the damage of the whole record, as `fatigue.damage` returns it.
     boundaries : segment i is `signal[boundaries[i]:boundaries[i + 1]]`.
-    labels : each segment's cluster. Cluster 0 has the mildest segments.
-    features : for each segment, every channel's kurtosis and then every channel's damage. It is
-        clustered by those of the channel on which it has its largest share of the damage.
-    channels : a frame's column labels, or else the channels' numbers from 0.
-    models : each channel's model.
-    spikes : each channel's spikes, as sample numbers.
-    warnings : what looked wrong with the record.
+    labels : each segment's cluster. Clusters are numbered by increasing mean damage.
+    features : shape (n_segments, 2 * n_channels): every channel's kurtosis, then every channel's
+        damage. A segment is clustered on the channel where its fraction of the damage is largest.
+    channels : a DataFrame's column labels, or else the channel numbers from 0.
+    models : each channel's damage model.
+    spikes : for each channel, the indices of the samples in spikes.
+    warnings : the warnings about possible faults in the record.
     """
 
     segments: "pd.DataFrame"
@@ -50,23 +52,23 @@ class Analysis:
     labels: Indices
     features: FloatArray
     channels: tuple[Hashable, ...]
-    models: tuple[Model | None, ...]
+    models: tuple[DamageModel | None, ...]
     spikes: tuple[Indices, ...]
     warnings: tuple[str, ...]
 
     @property
     def relative(self) -> bool:
-        """Whether any channel's damage only compares records, rather than reaching 1 at failure."""
+        """Whether any channel's damage is relative: it compares records, and predicts no life."""
         return any(model and model.relative for model in self.models)
 
     def __repr__(self) -> str:
         table = self.clusters.to_string(index=False, float_format="{:.4g}".format)
-        return f"{len(self.labels):,} segments ({describe(self.models)})\n{table}"
+        return f"{counted(len(self.labels), 'segment')} ({describe_models(self.models)})\n{table}"
 
 
 def analyze(
     signal: ArrayLike,
-    model: Models,
+    model: DamageModels,
     n_clusters: int = 3,
     residue: str = "half",
     *,
@@ -76,117 +78,133 @@ def analyze(
     min_length: int = 8,
     rng: Seed = 0,
 ) -> Analysis:
-    """Cut a record into segments, and cluster them by kurtosis and damage.
+    """Divide a load record into segments, and cluster them by kurtosis and damage.
 
-    Cycles are counted once over the whole record, so the segments' damages add up to the record's.
-    Channels share their cuts, and a segment has one cluster.
+    Cycles are counted once over the whole record, so the segments' damage adds up to the record's.
+    All channels have the same segments, and each segment belongs to one cluster.
 
     Parameters
     ----------
-    signal : shape (samples,) or (samples, channels).
-    model : a `StressLife` or `StrainLife`, or one for each channel. None counts nothing.
-    n_clusters : how many clusters; fewer if fewer segments differ.
-    residue : as for `rainflow`.
+    signal : shape (n_samples,) or (n_samples, n_channels).
+    model : a `StressLife` or `StrainLife`, or one per channel. A channel with None is not counted.
+    n_clusters : the number of clusters. There are fewer if there are too few distinct segments.
+    residue : "half" or "repeat"; see `rainflow`.
     method : "genetic" for `GeneticKMeans`, or "classic" for `ClassicGeneticKMeans`.
-    segmentation : "peak-valley" cuts at reversals; "equal" gives windows of one length.
-    n_segments : the most segments. By default one for about ten cycles, from 30 to 1,000.
-    min_length : the fewest samples in a segment, since the kurtosis of a few says little.
-    rng : the seed of the clustering.
+    segmentation : "peak-valley" divides at reversals; "equal" gives segments of equal length.
+    n_segments : the maximum number of segments. The default is one per ten cycles, kept between 30
+        and 1,000.
+    min_length : the minimum number of samples in a segment. Kurtosis is unreliable for few samples.
+    rng : the random seed or generator for the clustering.
     """
-    import pandas as pd
-
-    n_clusters = whole_number("n_clusters", n_clusters, 1)
+    n_clusters = whole_number(option_name("n_clusters"), n_clusters, 1)
     one_of("method", method, METHODS)
     seed = draw_seed("rng", rng)
-    loading = Loading.of(signal, model, residue)
-    record = loading.record
-    boundaries = _cut(record, segmentation, n_segments, min_length)
-    warn_of(loading.faults)
-    damages, table = loading.damage(boundaries), statistics(record.values, boundaries)
-    features = np.vstack([table["kurtosis"], damages]).T
-    labels = _cluster(_of_worst_channel(table["kurtosis"], damages), n_clusters, method, seed)
+    case = LoadCase.checked(signal, model, residue)
+    record = case.record
+    boundaries = _segment_boundaries(record, segmentation, n_segments, min_length)
+    issue_warnings(case.warnings)
+    damages = case.segment_damage(boundaries)
+    stats = segment_statistics(record.values, boundaries)
+    kurtosis = stats["kurtosis"]
+    labels = _cluster_segments(_clustering_features(kurtosis, damages), n_clusters, method, seed)
 
-    def frame(key: str, **columns: ArrayLike) -> pd.DataFrame:
-        # A column has a value for each key, or a row of them for each channel.
-        shape = np.broadcast_shapes(*map(np.shape, columns.values()))
-        channel, number = np.indices(shape)
-        names = pd.Index(record.names, tupleize_cols=False)[channel.T.ravel()]
-        cells = {name: np.broadcast_to(values, shape).T.ravel() for name, values in columns.items()}
-        result = pd.DataFrame({key: number.T.ravel(), "channel": names, **cells})
-        result.attrs["model"] = describe(loading.models)
-        return result
-
-    def by_cluster(rows: ArrayLike) -> FloatArray:
+    def sum_by_cluster(rows: ArrayLike) -> FloatArray:
         return np.array([np.bincount(labels, row) for row in np.atleast_2d(rows)], np.float64)
 
-    totals, sizes = damages.sum(axis=1), np.bincount(labels)
+    totals, cluster_sizes = damages.sum(axis=1), np.bincount(labels)
     return Analysis(
-        segments=frame(
+        segments=_long_table(
+            case,
             "segment",
             start=boundaries[:-1],
             stop=boundaries[1:],
-            kurtosis=table["kurtosis"],
-            rms=rms(table),
+            kurtosis=kurtosis,
+            rms=rms(stats),
             damage=damages,
             cluster=labels,
         ),
-        clusters=frame(
+        clusters=_long_table(
+            case,
             "cluster",
-            segments=sizes,
-            length_share=by_cluster(np.diff(boundaries)) / record.n_samples,
-            kurtosis=by_cluster(table["kurtosis"]) / sizes,
-            damage=by_cluster(damages),
-            damage_share=by_cluster(damages) / np.where(totals > 0, totals, 1)[:, None],
+            segments=cluster_sizes,
+            length_share=sum_by_cluster(np.diff(boundaries)) / record.n_samples,
+            kurtosis=sum_by_cluster(kurtosis) / cluster_sizes,
+            damage=sum_by_cluster(damages),
+            damage_share=sum_by_cluster(damages) / np.where(totals > 0, totals, 1)[:, None],
         ),
-        damage=float(totals[0]) if record.flat else totals,
+        damage=record.per_channel(totals),
         boundaries=boundaries,
         labels=labels,
-        features=features,
+        features=np.vstack([kurtosis, damages]).T,
         channels=record.names,
-        models=loading.models,
-        spikes=tuple(loading.spikes),
-        warnings=loading.faults,
+        models=case.models,
+        spikes=tuple(case.spikes),
+        warnings=case.warnings,
     )
 
 
-def _cut(record: Record, segmentation: str, n_segments: int | None, min_length: int) -> Indices:
+def _long_table(case: LoadCase, item_name: str, **columns: ArrayLike) -> "pd.DataFrame":
+    """Return a DataFrame with one row per item (a segment or a cluster) and channel.
+
+    Each of the `columns` has shape (n_channels, n_items), or is broadcast to it.
+    """
+    import pandas as pd
+
+    shape = np.broadcast_shapes(*map(np.shape, columns.values()))
+    channel, item = np.indices(shape)
+    names = pd.Index(case.record.names, tupleize_cols=False)[channel.T.ravel()]
+    cells = {name: np.broadcast_to(values, shape).T.ravel() for name, values in columns.items()}
+    table = pd.DataFrame({item_name: item.T.ravel(), "channel": names, **cells})
+    table.attrs["model"] = describe_models(case.models)
+    return table
+
+
+def _segment_boundaries(
+    record: LoadRecord, segmentation: str, n_segments: int | None, min_length: int
+) -> Indices:
+    """Return the first sample of each segment, followed by the length of the record."""
     one_of("segmentation", segmentation, SEGMENTATIONS)
-    n = record.n_samples
-    min_length = min(whole_number("min_length", min_length, 2), n)
-    limit = MAX_TABLE_ROWS // len(record.values)
+    n_samples = record.n_samples
+    min_length = min(whole_number("min_length", min_length, 2), n_samples)
+    max_segments = MAX_TABLE_ROWS // len(record.values)
     if n_segments is None:
-        n_segments = min(max(round(n / (10 * record.period)), 30), 1000, limit)
-    n_segments = min(whole_number("n_segments", n_segments, 1, limit), n // min_length)
+        n_segments = min(max(round(n_samples / (10 * record.mean_period)), 30), 1000, max_segments)
+    n_segments = whole_number(option_name("n_segments"), n_segments, 1, max_segments)
+    n_segments = min(n_segments, n_samples // min_length)
     if segmentation == "equal":
-        return np.arange(n_segments + 1) * n // n_segments
+        return np.arange(n_segments + 1) * n_samples // n_segments
     return core.peak_valley(record.values, n_segments, min_length).astype(np.intp)
 
 
-def _of_worst_channel(kurtosis: FloatArray, damages: FloatArray) -> FloatArray:
-    """Return each segment's kurtosis and share of damage, on the channel where that is largest."""
+def _clustering_features(kurtosis: FloatArray, damages: FloatArray) -> FloatArray:
+    """Return each segment's (kurtosis, damage fraction) on the channel with the largest fraction.
+
+    Both arguments have shape (n_channels, n_segments). The result has shape (n_segments, 2).
+    """
     totals = damages.sum(axis=1, keepdims=True)
-    shares = damages / np.where(totals > 0, totals, 1)
-    worst = np.where(totals > 0, shares, -1).argmax(axis=0), np.arange(shares.shape[1])
-    return np.column_stack([kurtosis[worst], shares[worst]])
+    fractions = damages / np.where(totals > 0, totals, 1)
+    channels = np.where(totals > 0, fractions, -1).argmax(axis=0)
+    segments = np.arange(fractions.shape[1])
+    return np.column_stack([kurtosis[channels, segments], fractions[channels, segments]])
 
 
-def _cluster(features: FloatArray, n_clusters: int, method: str, seed: int) -> Indices:
-    """Return labels for the features over their maxima, numbered by rising mean damage."""
-    largest = features.max(axis=0)
-    scaled = features / np.where(largest > 0, largest, 1)
+def _cluster_segments(features: FloatArray, n_clusters: int, method: str, seed: int) -> Indices:
+    """Cluster rows of (kurtosis, damage), and number the clusters by increasing mean damage."""
+    maxima = features.max(axis=0)
+    scaled = features / np.where(maxima > 0, maxima, 1)
     n_clusters = min(n_clusters, len(np.unique(scaled.round(12), axis=0)))
     if n_clusters == 1:
         return np.zeros(len(features), np.intp)
     if method == "classic":
         from speciate.clustering.classic import ClassicGeneticKMeans
 
-        found = ClassicGeneticKMeans(n_clusters, random_state=seed).fit(scaled).labels_
+        raw_labels = ClassicGeneticKMeans(n_clusters, random_state=seed).fit(scaled).labels_
     else:
-        # This is GeneticKMeans' search, without the second that scikit-learn takes to load.
+        # This is the search of GeneticKMeans. It avoids importing scikit-learn, which takes 1 s.
         from speciate.clustering.search.fit import find_clusters
 
-        found = find_clusters(scaled, n_clusters, random_state=seed).labels_
-    labels = np.unique(found, return_inverse=True)[1]
-    kurtosis, damage = (np.bincount(labels, half.sum(axis=1)) for half in np.hsplit(scaled, 2))
+        raw_labels = find_clusters(scaled, n_clusters, random_state=seed).labels_
+    _, labels = np.unique(raw_labels, return_inverse=True)
     sizes = np.bincount(labels)
-    return np.argsort(np.lexsort([kurtosis / sizes, damage / sizes]))[labels]
+    mean_kurtosis, mean_damage = (np.bincount(labels, column) / sizes for column in scaled.T)
+    return np.argsort(np.lexsort([mean_kurtosis, mean_damage]))[labels]

@@ -1,67 +1,72 @@
-"""What is done to a record before it is counted, or before a rig plays it."""
+"""Signal conditioning: a low-pass filter, and ramps or a loop blend for playback on a test rig."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from speciate._messages import in_command, option_name
 from speciate._validation import FloatArray, native_array, positive_number, whole_number
-from speciate.fatigue.record import Record
+from speciate.fatigue.record import LoadRecord
 
-_ORDER = 4
+_FILTER_ORDER = 4
 
 
 def low_pass(signal: ArrayLike, cutoff: float, rate: float) -> FloatArray:
-    """Return `signal` without its content above `cutoff`, in the unit of `rate`.
+    """Return `signal` without the frequencies above `cutoff`, in the unit of the sample `rate`.
 
-    A Butterworth filter of order 4 runs both ways, so no peak is delayed. It halves the amplitude
-    at `cutoff`.
+    A Butterworth filter of order 4 is applied forwards and backwards, so no peak is delayed. The
+    amplitude at `cutoff` is halved.
     """
     from scipy.signal import butter, sosfiltfilt
 
-    record, share = (
-        Record.of(signal),
-        positive_number("cutoff", cutoff) / positive_number("rate", rate),
-    )
-    if share >= 0.5:
-        raise ValueError(f"a low-pass must lie below half of the rate, {rate / 2:g}")
-    # A mirror that turned the ends over would double the noise of the last sample.
-    padding = min(round(3 / share), record.n_samples - 1)
-    values = sosfiltfilt(
-        butter(_ORDER, 2 * share, output="sos"), record.values, padtype="even", padlen=padding
-    )
-    return _shaped(record, values)
+    record = LoadRecord.checked(signal)
+    frequency = positive_number("The low-pass cutoff", cutoff)
+    cycles_per_sample = frequency / positive_number(option_name("rate"), rate)
+    if cycles_per_sample >= 0.5:
+        raise ValueError(
+            f"The low-pass cutoff must be below half of the sample rate ({rate / 2:g}), but got "
+            f"{frequency:g}."
+        )
+    sections = butter(_FILTER_ORDER, 2 * cycles_per_sample, output="sos")
+    padding = min(round(3 / cycles_per_sample), record.n_samples - 1)
+    # SciPy's default, odd padding, would double the noise of the first and last samples.
+    filtered = sosfiltfilt(sections, record.values, padtype="even", padlen=padding)
+    return record.in_signal_layout(filtered)
 
 
 def with_ramps(signal: ArrayLike, samples: int, zero: ArrayLike = 0) -> FloatArray:
-    """Return `signal` between two ramps of so many `samples`, from and to `zero`.
+    """Return `signal` with a ramp from `zero` before it, and a ramp back to `zero` after it.
 
-    That is the reading at no load: one, or one for each channel. A ramp rises to the mean, with the
-    record's own end mirrored and faded in. So it holds no level that sets an actuator drifting.
+    Each ramp is `samples` long. `zero` is the reading at no load: one number, or one per channel.
+    A ramp goes to the record's mean, and fades in a reflection of the record's end. It therefore
+    holds no offset from the mean that would make an actuator drift.
     """
-    record = Record.of(signal)
-    rest = native_array("zero", zero).reshape(-1, 1)
-    if len(rest) not in (1, len(record.values)) or not np.isfinite(rest).all():
-        raise ValueError("zero must be a finite number, or one for each channel")
-    rising, falling = _ramps(record, samples, rest)
-    return _shaped(record, np.hstack([rising, record.values, falling]))
+    record = LoadRecord.checked(signal)
+    zeros = native_array("zero", zero).reshape(-1, 1)
+    if len(zeros) not in (1, len(record.values)) or not np.isfinite(zeros).all():
+        raise ValueError(f"zero must be a finite number, or one per channel, but got {zero!r}.")
+    ramp_in, ramp_out = _ramps(record, samples, zeros)
+    return record.in_signal_layout(np.hstack([ramp_in, record.values, ramp_out]))
 
 
 def with_loop(signal: ArrayLike, samples: int) -> FloatArray:
-    """Return `signal` and a blend of so many `samples`, which leads from its end to its start."""
-    record = Record.of(signal)
-    return _shaped(record, np.hstack([record.values, np.add(*_ramps(record, samples))]))
+    """Return `signal` followed by a blend, `samples` long, that leads back to its start."""
+    record = LoadRecord.checked(signal)
+    ramp_in, ramp_out = _ramps(record, samples)
+    return record.in_signal_layout(np.hstack([record.values, ramp_in + ramp_out]))
 
 
 def _ramps(
-    record: Record, samples: int, rest: FloatArray | float = 0
+    record: LoadRecord, samples: int, zeros: FloatArray | float = 0
 ) -> tuple[FloatArray, FloatArray]:
-    count = whole_number("samples", samples, 2, 100 * record.n_samples)
-    time, mean = np.linspace(0, 1, count), record.whole["mean"][:, None]
-    swings = np.pad(record.values - mean, [(0, 0), (count, count)], "reflect")
-    # The swings come in within the last cycle, so that they add little damage.
-    late = np.clip(1 - np.arange(count)[::-1] / min(record.period, count - 1), 0, 1)
-    level, fade = rest + (mean - rest) * np.sin(np.pi / 2 * time) ** 2, late**2
-    return level + swings[:, :count] * fade, (level + swings[:, : -count - 1 : -1] * fade)[:, ::-1]
-
-
-def _shaped(record: Record, values: FloatArray) -> FloatArray:
-    return values[0] if record.flat else values.T
+    """Return the ramps from `zeros` into the record and back, each (n_channels, samples)."""
+    # The command takes this length in seconds.
+    name = "The number of samples in a ramp or loop blend" if in_command() else "samples"
+    length = whole_number(name, samples, 2, 100 * record.n_samples)
+    mean = record.statistics["mean"][:, None]
+    level = zeros + (mean - zeros) * np.sin(np.pi / 2 * np.linspace(0, 1, length)) ** 2
+    reflected = np.pad(record.values - mean, [(0, 0), (length, length)], "reflect")
+    # The reflection fades in during the last cycle only, so that it adds little damage.
+    fade = np.clip(1 - np.arange(length)[::-1] / min(record.mean_period, length - 1), 0, 1) ** 2
+    ramp_in = level + reflected[:, :length] * fade
+    reversed_ramp_out = level + reflected[:, : -length - 1 : -1] * fade
+    return ramp_in, reversed_ramp_out[:, ::-1]

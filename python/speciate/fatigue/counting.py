@@ -1,4 +1,4 @@
-"""Miner's sum, and the equivalent load."""
+"""Fatigue damage by Miner's rule, and the damage-equivalent load."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,155 +8,177 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from speciate._core import fatigue as core
+from speciate._messages import option
 from speciate._validation import FloatArray, one_of, positive_number
-from speciate.fatigue.cycles import RESIDUES, tables_of
+from speciate.fatigue.cycle_tables import parse_cycle_tables
+from speciate.fatigue.cycles import RESIDUES
 from speciate.fatigue.faults import Indices
 from speciate.fatigue.models import (
     STRAIN_UNITS,
-    Model,
-    Models,
+    DamageModel,
+    DamageModels,
     StrainLife,
     StressLife,
-    one_a_channel,
+    models_at_slope,
+    models_per_channel,
 )
-from speciate.fatigue.record import Record, warn_of
+from speciate.fatigue.record import LoadRecord, issue_warnings
 
-_HARMLESS = StressLife(1, gate=np.finfo(float).max)
+# The model for a channel that is not counted: its gate excludes every cycle.
+_NO_DAMAGE = StressLife(1, gate=np.finfo(float).max)
 
 
-def damage(signal: Any, model: Models, residue: str = "half") -> Any:
-    """Return Miner's sum: a float, or one for each channel of a signal with two dimensions.
+def damage(signal: Any, model: DamageModels, residue: str = "half") -> Any:
+    """Return the damage by Miner's rule: a float, or one value per channel of a 2-D signal.
 
-    Failure is predicted at 1, unless `model.relative`: then the figure only compares records.
+    Failure is predicted at a damage of 1. If `model.relative` is True, the damage predicts no life
+    and only compares records.
 
     Parameters
     ----------
-    signal : shape (samples,) or (samples, channels). Or its cycles: what `rainflow` or `duty_cycle`
-        returns, or a frame or dict with `range`, `count` and perhaps `mean` and `channel`, or with
-        other usual names such as `amplitude`. The bins of a matrix stand for their middles.
-    model : a `StressLife` or `StrainLife`, or one for each channel. None counts nothing.
-    residue : as for `rainflow`.
+    signal : shape (n_samples,) or (n_samples, n_channels), or a table of cycles. A table is the
+        result of `rainflow` or `duty_cycle`, or a DataFrame or dict with the columns `range`,
+        `count` and optionally `mean` and `channel`. Other common names, such as `amplitude`, are
+        recognised too. Each bin of a rainflow matrix is counted at its midpoint.
+    model : a `StressLife` or `StrainLife`, or one per channel. A channel with None is not counted.
+    residue : "half" or "repeat"; see `rainflow`.
     """
-    if tables := tables_of(signal):
-        sums = list(map(cycle_damage, tables.values(), one_a_channel(model, len(tables))))
+    if tables := parse_cycle_tables(signal):
+        sums = list(map(table_damage, tables.values(), models_per_channel(model, len(tables))))
         return np.array(sums) if isinstance(signal, list) or len(sums) > 1 else sums[0]
-    loading = Loading.of(signal, model, residue)
-    warn_of(loading.faults)
-    totals = loading.total_damage()
-    return float(totals[0]) if loading.record.flat else totals
+    case = LoadCase.checked(signal, model, residue)
+    issue_warnings(case.warnings)
+    return case.record.per_channel(case.total_damage())
 
 
 def equivalent_load(signal: Any, slope: Any, cycles: float, residue: str = "half") -> Any:
-    """Return the constant range that does the signal's damage in so many `cycles`.
+    """Return the constant load range that does the same damage as `signal` in `cycles` cycles.
 
     Parameters
     ----------
     signal, residue : as for `damage`.
-    slope : of Basquin's curve: one, or one for each channel.
-    cycles : such as the record's length in seconds, for the equivalent load at 1 Hz.
+    slope : the slope of the S-N curve (Basquin's exponent): one number, or one per channel.
+    cycles : the number of equivalent cycles. The record's length in seconds gives the load at 1 Hz.
 
     Examples
     --------
     >>> equivalent_load([0, 10] * 16 + [0], slope=4, cycles=1)
     20.0
     """
-    models: Any = list(map(StressLife, slope)) if np.ndim(slope) else StressLife(slope)
-    found = load_for(damage(signal, models, residue), np.asarray(slope), cycles)
-    return found if np.ndim(found) else float(found)
+    models: DamageModels = list(map(StressLife, slope)) if np.ndim(slope) else StressLife(slope)
+    load = equivalent_range(damage(signal, models, residue), np.asarray(slope), cycles)
+    return load if np.ndim(load) else float(load)
 
 
-def load_for(relative_damage: Any, slope: Any, cycles: float) -> Any:
-    """Return the equivalent load of a relative damage."""
+def equivalent_range(
+    relative_damage: float | FloatArray, slope: float | FloatArray, cycles: float
+) -> float | FloatArray:
+    """Solve cycles * range**slope = relative_damage for the range."""
     return (relative_damage / positive_number("cycles", cycles)) ** (1 / slope)
 
 
-def cycle_damage(table: NDArray[np.void], model: Model | None) -> float:
-    """Return the damage of one of the tables from `by_channel`."""
+def table_damage(table: NDArray[np.void], model: DamageModel | None) -> float:
+    """Return Miner's sum for one channel's table of cycles, whose dtype is `CYCLE`."""
     ranges, means, counts = table["range"].copy(), np.nan_to_num(table["mean"]), table["count"]
     if model and model.uses_mean and np.isnan(table["mean"]).any():
-        raise ValueError("a mean-stress correction needs each cycle's mean")
-    _check_levels("a cycle", model, 0, ranges.max(initial=0))
-    each = core.cycle_damage((model or _HARMLESS)._curve(), ranges, means)
-    total = np.where((ranges > 0) & (counts > 0), each, 0) @ counts
-    _require_finite("the table", total)
+        raise ValueError(
+            "A mean-stress correction needs each cycle's mean, but the table has cycles without "
+            'one. Give every mean in a column named "mean".'
+        )
+    _check_unit_and_zero("A cycle", model, 0, ranges.max(initial=0))
+    per_cycle = core.cycle_damage((model or _NO_DAMAGE)._core_model(), ranges, means)
+    total = np.where((ranges > 0) & (counts > 0), per_cycle, 0) @ counts
+    _require_finite_damage("The table", total)
     return float(total)
 
 
-def _require_finite(subject: str, damages: Any) -> None:
+def _require_finite_damage(subject: str, damages: float | FloatArray) -> None:
+    """Raise a ValueError for NaN, which the core returns for too high a mean, or for overflow."""
     if np.isnan(damages).any():
-        cause = "has a cycle whose mean stress is at or above the material's strength"
-        raise ValueError(f"{subject} {cause}: check its unit and zero")
+        raise ValueError(
+            f"{subject} has a cycle whose mean stress is at or above the material's strength. "
+            f"Check the unit of the values, and the reading at no load ({option('zero')})."
+        )
     if np.isinf(np.sum(damages)):
-        raise ValueError(f"{subject} does more damage than a float can hold: check its unit")
+        raise ValueError(
+            f"{subject} has a damage too large for a float. Check the unit of the values."
+        )
 
 
 @dataclass(frozen=True)
-class Loading:
-    """A record, the rules by which its damage is counted, and what looks wrong with the two."""
+class LoadCase:
+    """A load record with each channel's damage model, the residue rule, and any warnings."""
 
-    record: Record
-    models: tuple[Model | None, ...]
+    record: LoadRecord
+    models: tuple[DamageModel | None, ...]
     residue: str
     spikes: Sequence[Indices]
-    faults: tuple[str, ...]
-    slopes: tuple[float, ...] = ()
-    """At each of these, every counted channel's relative damage is a further row of results."""
+    warnings: tuple[str, ...]
+    extra_slopes: tuple[float, ...] = ()
+    """Further S-N slopes at which `segment_damage` also computes each channel's relative damage."""
 
     @classmethod
-    def of(cls, signal: ArrayLike, model: Models, residue: str) -> "Loading":
-        """Check the arguments that `damage`, `analyze` and `edit` share."""
+    def checked(cls, signal: ArrayLike, model: DamageModels, residue: str) -> "LoadCase":
+        """Check the arguments that `damage`, `analyze` and `edit` share, and collect warnings."""
         one_of("residue", residue, RESIDUES)
-        record = Record.of(signal)
-        models = one_a_channel(model, len(record.values))
+        record = LoadRecord.checked(signal)
+        models = models_per_channel(model, len(record.values))
+        is_counted = list(map(bool, models))
         spikes = [
-            found if each else found[:0]
-            for found, each in zip(record.spikes(), models, strict=True)
+            indices if is_counted[channel] else np.empty(0, np.intp)
+            for channel, indices in enumerate(record.spike_indices())
         ]
-        faults = record.faults(spikes, list(map(bool, models)))
-        for channel, (each, whole) in enumerate(zip(models, record.whole, strict=True)):
-            span = whole["minimum"], whole["maximum"]
-            faults += _check_levels(record.subject(channel), each, *span)
-        return cls(record, models, residue, spikes, tuple(faults))
+        warnings = record.fault_warnings(spikes, is_counted)
+        for channel, stats in enumerate(record.statistics):
+            low, high = stats["minimum"], stats["maximum"]
+            warnings += _check_unit_and_zero(record.subject(channel), models[channel], low, high)
+        return cls(record, models, residue, spikes, tuple(warnings))
 
     def total_damage(self) -> FloatArray:
-        """Return the damage of each channel."""
-        return self.damage([0, self.record.n_samples])[:, 0]
+        """Return the damage of each whole channel."""
+        return self.segment_damage([0, self.record.n_samples])[:, 0]
 
-    def damage(self, boundaries: ArrayLike, values: FloatArray | None = None) -> FloatArray:
-        """Return the damage of each channel (row) and segment, of the record or of `values`."""
+    def segment_damage(self, boundaries: ArrayLike, values: FloatArray | None = None) -> FloatArray:
+        """Return the damage in each segment (column) of the record, or of `values` if given.
+
+        There is one row per channel, followed by one more row per channel for each extra slope.
+        """
         values = self.record.values if values is None else values
-        edges, tables = np.asarray(boundaries, np.uintp), []
-        others = [
-            [each and StressLife(slope, gate=each.gate) for each in self.models]
-            for slope in self.slopes
-        ]
-        for models in [self.models, *others]:
-            curves = [(each or _HARMLESS)._curve() for each in models]
-            tables.append(
-                table := core.segment_damage(values, curves, self.residue == "repeat", edges)
-            )
+        edges = np.asarray(boundaries, np.uintp)
+        extra_models = [models_at_slope(self.models, slope) for slope in self.extra_slopes]
+        tables = []
+        for models in [self.models, *extra_models]:
+            core_models = [(model or _NO_DAMAGE)._core_model() for model in models]
+            table = core.segment_damage(values, core_models, self.residue == "repeat", edges)
             for channel in np.flatnonzero(~np.isfinite(table.sum(axis=1))):
-                _require_finite(self.record.subject(channel), table[channel])
-        return np.vstack(tables) if others else table
+                _require_finite_damage(self.record.subject(channel), table[channel])
+            tables.append(table)
+        return np.vstack(tables) if extra_models else tables[0]
 
 
-def _check_levels(subject: str, model: Model | None, low: float, high: float) -> list[str]:
-    """Refuse strains that no part survives; return what looks wrong with the unit or the zero."""
-    faults = []
+def _check_unit_and_zero(
+    subject: str, model: DamageModel | None, low: float, high: float
+) -> list[str]:
+    """Check that values from `low` to `high` are plausible for the model's unit and zero.
+
+    Raise a ValueError for a strain that breaks the material at once. Otherwise, return warnings.
+    """
+    warnings = []
     if isinstance(model, StrainLife):
-        zero, unit, material = model.zero or 0.0, STRAIN_UNITS[model.unit], model.material
-        size = max(high - zero, zero - low) if model.uses_mean else (high - low) / 2
-        if size * unit > material.ductility + material.strength / material.modulus:
+        zero, unit_size, material = model.zero or 0.0, STRAIN_UNITS[model.unit], model.material
+        peak = max(high - zero, zero - low) if model.uses_mean else (high - low) / 2
+        advice = f"Check that {option('unit', model.unit)} is correct."
+        if peak * unit_size > material.ductility + material.strength / material.modulus:
             raise ValueError(
-                f"{subject} reaches a strain of {100 * size * unit:,.4g}%, which breaks the "
-                f"material in one pull: is its unit really {model.unit}?"
+                f"{subject} reaches a strain of {100 * peak * unit_size:,.4g}%, which would "
+                f"break the material the first time it is loaded. {advice}"
             )
-        if 0 < (high - low) * unit < 1e-6:
-            faults.append(f"{subject} spans under one microstrain: is its unit {model.unit}?")
+        if 0 < (high - low) * unit_size < 1e-6:
+            warnings.append(f"{subject} varies by less than one microstrain. {advice}")
     if model and model.uses_mean and model.zero is None and max(low, -high) > high - low > 0:
-        faults.append(
-            f"{subject} stays far from 0 ({low:.4g} to {high:.4g}), which the mean-stress "
-            "correction takes as a standing load. If it is an offset of the gauge, give the "
-            "reading at no load as zero; if not, give a zero of 0"
+        warnings.append(
+            f"{subject} stays far from 0 ({low:.4g} to {high:.4g}), and the mean-stress correction "
+            "treats that as a static load. If it is an offset of the gauge, pass the reading at no "
+            f"load with {option('zero')}. If the load is real, pass {option('zero', 0)}."
         )
-    return faults
+    return warnings

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from speciate._labels import folded, parted
+from speciate._messages import in_command, option
 from speciate._validation import FloatArray, native_array
 
 # A letter may stand for what is measured, as in Fmax and Sa. But Fa and Fr are a bearing's loads.
@@ -42,7 +43,6 @@ _LEVELS = ("level", "range_from", "range_to", "from", "to")
 _FEW = 10  # rows, which may follow a pattern by chance
 _MOST_OTHERS = 4  # columns that have nothing to do with cycles
 _SHORT = 200  # rows, which are a spectrum more often than a record
-_RECORD = "If it is a record, choose its --channels, or in Python pass its .to_numpy()"
 
 
 @lru_cache(4096)  # Every call on a frame asks about each of its columns.
@@ -128,13 +128,22 @@ class _Columns:
         found, size = self._found, self._size
         roles = [*size, *first_among(found, MEANS), "count", *found.keys() & {"channel"}]
         if "count" not in found:
-            fault = "a table of cycles needs a column count, of whole cycles"
+            fault = (
+                'This looks like a table of cycles, but it has no column named "count" with the '
+                "number of full cycles"
+            )
         elif not size:
             count, level = found["count"][0], self._level[0]
-            fault = f"if {count!r} counts cycles, name {level!r} range or amplitude"
+            fault = (
+                "This looks like a table of cycles, but no column gives their size. If "
+                f'{count!r} counts cycles, rename {level!r} to "range" or "amplitude"'
+            )
         elif doubled := [role for role in roles if len(found[role]) > 1]:
             first, second, *_ = found[doubled[0]]
-            fault = f"both {first!r} and {second!r} could be the cycles' {doubled[0]}"
+            fault = (
+                f"This looks like a table of cycles, but both {first!r} and {second!r} could be "
+                f"its {doubled[0]!r} column. Rename or remove one of them"
+            )
         # In a spectrum, too, the counts rise. But there the sizes fall.
         elif (
             not self._is_plain
@@ -142,12 +151,15 @@ class _Columns:
             and not _rises(-self._values(size[-1]))
         ):
             fault = (
-                f"{found['count'][0]!r} never falls, as in the log of a test. If it holds each "
-                "row's own cycles, name the columns range and count"
+                f"Column {found['count'][0]!r} never decreases, so it may be a running total. If "
+                'it is the number of cycles in each row, name the columns "range" and "count"'
             )
         else:
             return {role: found[role][0] for role in roles}
-        raise ValueError(f"{fault}. {_RECORD}")
+        advice = "pass it as a NumPy array"
+        if in_command():
+            advice = f"select its channels with {option('channels')}"
+        raise ValueError(f"{fault}. If the table is a load record, {advice}.")
 
 
 def _falls(values: FloatArray) -> bool:

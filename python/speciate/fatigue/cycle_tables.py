@@ -1,86 +1,115 @@
-"""The cycles in a user's table, as `rainflow` would give them."""
+"""Conversion of a user's table of cycles to the structured arrays that `rainflow` returns."""
 
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from speciate._labels import folded
 from speciate._validation import FloatArray, native_array
 from speciate.fatigue.cycle_names import MEANS, SIZES, cycle_columns, first_among, role_of
 
 CYCLE = np.dtype([("range", "f8"), ("mean", "f8"), ("count", "f8"), ("start", "i8"), ("end", "i8")])
-Tables = dict[Hashable, NDArray[np.void]]
+#: An array of dtype `CYCLE` for each channel. The key is None if the table names no channels.
+CycleTables: TypeAlias = dict[Hashable, NDArray[np.void]]
 
 
-def tables_in(cycles: Any) -> Tables:
-    """Return `by_channel` of a frame, a dict or a structured array. A signal gives nothing."""
-    levels = getattr(getattr(cycles, "index", None), "names", ())
-    if first_among(list(map(role_of, levels)), SIZES):  # a histogram, as groupby gives it
-        cycles = (cycles.rename("count") if cycles.ndim == 1 else cycles).reset_index()
-        for name in filter(None, levels):
-            cycles[name] = [getattr(cell, "mid", cell) for cell in cycles[name]]
-    names = getattr(getattr(cycles, "dtype", None), "names", None)
-    names = names or (cycles if isinstance(cycles, dict) else getattr(cycles, "columns", ()))
-    if getattr(cycles, "dtype", None) is CYCLE:
-        columns = {role: role for role in ("range", "mean", "count")}
-    else:
-        clocks = [name for name in levels if role_of(name) == "time"]
-        columns = cycle_columns([*names, *clocks], cycles.__getitem__) if len(names) else {}
-    return by_channel({role: cycles[name] for role, name in columns.items()}) if columns else {}
+def parse_cycle_tables(data: object) -> CycleTables:
+    """Return each channel's cycles from a table or a list of tables, or {} for a signal."""
+    first = parse_cycle_table(data[0]) if isinstance(data, list) and data else {}
+    if not (isinstance(data, list) and first):
+        return parse_cycle_table(data)
+    parsed = [first, *map(parse_cycle_table, data[1:])]
+    if not all(parsed):
+        raise ValueError(
+            "The list starts with a table of cycles, but not all of its items are such tables. "
+            "Each channel needs a table with a range and a count."
+        )
+    return dict(enumerate(table for channels in parsed for table in channels.values()))
 
 
-def by_channel(columns: dict[str, Any]) -> Tables:
-    """Return columns, given by role, as `rainflow` gives them: for each channel, or under None.
+def parse_cycle_table(data: Any) -> CycleTables:
+    """Return each channel's cycles from a DataFrame, dict or record array, or {} for a signal."""
+    index_names = getattr(getattr(data, "index", None), "names", ())
+    if first_among(list(map(role_of, index_names)), SIZES):
+        # This is a histogram from pandas' groupby. Turn its bins into columns of midpoints.
+        data = (data.rename("count") if data.ndim == 1 else data).reset_index()
+        for name in filter(None, index_names):
+            data[name] = [getattr(cell, "mid", cell) for cell in data[name]]
+    dtype = getattr(data, "dtype", None)
+    if dtype is CYCLE:
+        return tables_from_columns({role: data[role] for role in ("range", "mean", "count")})
+    names = data if isinstance(data, dict) else getattr(data, "columns", ())
+    names = getattr(dtype, "names", None) or names
+    time_names = [name for name in index_names if role_of(name) == "time"]
+    name_by_role = cycle_columns([*names, *time_names], data.__getitem__) if len(names) else {}
+    if not name_by_role:
+        return {}
+    return tables_from_columns({role: data[name] for role, name in name_by_role.items()})
 
-    A bin stands for its middle. A mean that is not given is NaN.
+
+def tables_from_columns(columns: dict[str, ArrayLike]) -> CycleTables:
+    """Return each channel's cycles, from columns keyed by role ("range", "count", "channel" ...).
+
+    A bin is replaced by its midpoint. If no column gives the means, they are NaN.
     """
     table = np.zeros(np.size(columns["count"]), CYCLE)
 
-    def numbers(role: str) -> FloatArray:
+    def checked_column(role: str) -> FloatArray:
         values = native_array(role, columns[role]).ravel()
-        is_signed = role.startswith(("mean", "from", "to"))
-        is_right = np.isfinite(values) & (is_signed | (values >= 0))
-        is_right |= np.isnan(values) & (role == "mean")
-        if len(values) != len(table) or not is_right.all():
-            raise ValueError(f"each cycle needs a finite {role}{' of 0 or more' * (not is_signed)}")
+        may_be_negative = role.startswith(("mean", "from", "to"))
+        is_valid = np.isfinite(values) & (may_be_negative | (values >= 0))
+        if role == "mean":
+            is_valid |= np.isnan(values)
+        if len(values) != len(table) or not is_valid.all():
+            expected = "a finite number" if may_be_negative else "a finite number of at least 0"
+            raise ValueError(f"The {role!r} column must hold {expected} for every cycle.")
         return values
 
-    def middle(roles: list[str]) -> Any:
-        return sum(map(numbers, roles)) / len(roles) if roles else np.nan
+    def midpoint(roles: list[str]) -> FloatArray | float:
+        return sum(map(checked_column, roles)) / len(roles) if roles else np.nan
 
-    match size := first_among(columns, SIZES):
-        case ["amplitude"]:
-            table["range"] = 2 * numbers("amplitude")
-        case ["from", "to"]:
-            table["range"] = abs(numbers("to") - numbers("from"))
-        case _:
-            table["range"] = middle(size)
-    table["mean"], table["count"] = middle(first_among(columns, MEANS)), numbers("count")
+    size_roles = first_among(columns, SIZES)
+    if size_roles == ["amplitude"]:
+        table["range"] = 2 * checked_column("amplitude")
+    elif size_roles == ["from", "to"]:
+        table["range"] = abs(checked_column("to") - checked_column("from"))
+    else:
+        table["range"] = midpoint(size_roles)
+    table["mean"] = midpoint(first_among(columns, MEANS))
+    table["count"] = checked_column("count")
     if "channel" not in columns or not len(table):
         return {None: table}
-    return {name: table[rows] for name, rows in _rows_by_label(columns["channel"]).items()}
+    return {name: table[rows] for name, rows in _rows_by_channel(columns["channel"]).items()}
 
 
-def _rows_by_label(cells: Any) -> dict[str, NDArray[np.bool]]:
+def _rows_by_channel(channel_column: ArrayLike) -> dict[str, NDArray[np.bool]]:
+    """Return a row mask for each channel name, ignoring differences of letter case and spacing."""
     import pandas as pd
 
-    codes, labels = pd.factorize(np.asarray(cells, object))
-    # A missing cell has the code -1.
+    codes, labels = pd.factorize(np.asarray(channel_column, object))
+    # A missing cell has the code -1, which selects the empty key at the end.
     keys = np.array([*map(folded, labels), ""])
-    if (is_blank := (keys == "")[codes]).any():
-        raise ValueError(f"cycle {is_blank.argmax() + 1:,} names no channel: fill in every row's")
-    firsts = np.sort(np.unique(keys[:-1], return_index=True)[1])
-    return {str(labels[at]).strip(): (keys == keys[at])[codes] for at in firsts}
+    is_blank = (keys == "")[codes]
+    if is_blank.any():
+        raise ValueError(
+            f"Row {is_blank.argmax() + 1:,} of the table of cycles has no channel name. Fill in "
+            "the channel in every row."
+        )
+    first_codes = np.sort(np.unique(keys[:-1], return_index=True)[1])
+    return {str(labels[code]).strip(): (keys == keys[code])[codes] for code in first_codes}
 
 
-def repeated(tables: list[Tables], repeats: list[float]) -> list[list[NDArray[np.void]]]:
-    """Multiply the counts of the `tables` in place. Return their channels in the first's order."""
-    keyed = [{folded(name): table for name, table in each.items()} for each in tables]
-    if any(each.keys() != keyed[0].keys() for each in keyed):
-        raise ValueError("the tables of cycles must have the same channels")
-    for channels, count in zip(keyed, repeats, strict=True):
-        for table in channels.values():
-            table["count"] *= count
-    return [[each[name] for name in keyed[0]] for each in keyed]
+def apply_repeats(tables: list[CycleTables], repeats: list[float]) -> list[list[NDArray[np.void]]]:
+    """Multiply each table's counts by its number of `repeats`, in place.
+
+    Return the cycles indexed by [table][channel], with the channels in the first table's order.
+    """
+    by_name = [{folded(name): cycles for name, cycles in table.items()} for table in tables]
+    if any(channels.keys() != by_name[0].keys() for channels in by_name):
+        raise ValueError("All tables of cycles in a duty cycle must have the same channels.")
+    for channels, n_repeats in zip(by_name, repeats, strict=True):
+        for cycles in channels.values():
+            cycles["count"] *= n_repeats
+    return [[channels[name] for name in by_name[0]] for channels in by_name]

@@ -1,50 +1,53 @@
-"""A shorter record that does the same damage."""
+"""Fatigue editing: shortening a load record while keeping its damage."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import compress
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from speciate._messages import counted, in_command, option, option_name, plural
 from speciate._validation import FloatArray, positive_number, real_number, whole_number
-from speciate.fatigue.counting import Loading
+from speciate.fatigue.counting import LoadCase
 from speciate.fatigue.faults import Indices
-from speciate.fatigue.joining import Joiner
-from speciate.fatigue.models import Model, Models, describe
-from speciate.fatigue.record import rms, statistics, warn_of
-from speciate.fatigue.search import Search, Shortened
+from speciate.fatigue.joining import JoinedRecord, Joiner
+from speciate.fatigue.models import MAX_SLOPE, DamageModel, DamageModels, describe_models
+from speciate.fatigue.record import LoadRecord, issue_warnings, rms, segment_statistics
+from speciate.fatigue.search import EditSearch
 from speciate.fatigue.units import is_acceleration
 
-# Past this many windows they grow, up to a cycle: that costs a little length and saves much time.
-_MANY_WINDOWS = 250_000
+# Above this number of windows in all channels, the default window grows to save time.
+_PREFERRED_MAX_WINDOWS = 250_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Edit:
-    """The result of `edit`. A figure for each channel is a float if the signal was (samples,).
+    """The result of `edit`. Per-channel figures are floats if the signal had shape (n_samples,).
 
     Attributes
     ----------
     signal : the shortened record.
-    mask : the original samples that it stands for: `signal[mask]` is the shortened record
-        before its joins are blended.
-    pieces : the start and stop, in the original, of each stretch that is kept untouched.
-    length_kept : the share of the samples that remain.
-    damage_kept : each channel's recounted damage over its original damage; 1 if it had none.
-    join_damage : the part of `damage_kept` that is done at reversals made by joins.
+    mask : which original samples were kept. Indexing the original with it gives the shortened
+        record before its joins are blended.
+    pieces : the start and stop, in the original, of each piece that is kept unchanged.
+    length_kept : the fraction of the samples that remain.
+    damage_kept : each channel's damage after editing, divided by its original damage. It is 1 for a
+        channel that had no damage.
+    join_damage : the part of `damage_kept` that is due to reversals made by joins.
     rms_before : each channel's root mean square in the original.
-    rms_after : the same in the shortened record.
+    rms_after : each channel's root mean square in the shortened record.
     kurtosis_before : each channel's kurtosis in the original.
-    kurtosis_after : the same in the shortened record.
-    channels : a frame's column labels, or else the channels' numbers from 0.
-    models : each channel's model.
-    warnings : what looked wrong with the record.
-    slopes_kept : for each of `slopes`, the same as `damage_kept`.
-    limiting_channel : the channel whose damage costs the most length.
-    stroke_kept : the channels to which joins add no slow motion.
-    stroke_unknown : those to which they may, since nothing says that they are accelerations.
+    kurtosis_after : each channel's kurtosis in the shortened record.
+    channels : a DataFrame's column labels, or else the channel numbers from 0.
+    models : each channel's damage model.
+    warnings : the warnings about possible faults in the record.
+    slopes_kept : `damage_kept` at each of the further `slopes`.
+    limiting_channel : the channel whose damage target costs the most length.
+    stroke_kept : the channels that were treated as accelerations. Joins add no low-frequency
+        displacement to them.
+    stroke_unknown : the channels that may be accelerations, but were not treated as such. Joins may
+        add low-frequency displacement to them.
     """
 
     signal: FloatArray
@@ -58,7 +61,7 @@ class Edit:
     kurtosis_before: Any
     kurtosis_after: Any
     channels: tuple[Hashable, ...]
-    models: tuple[Model | None, ...]
+    models: tuple[DamageModel | None, ...]
     warnings: tuple[str, ...]
     slopes_kept: dict[float, Any] = field(default_factory=dict)
     limiting_channel: Hashable = None
@@ -67,51 +70,49 @@ class Edit:
 
     @property
     def n_joins(self) -> int:
-        """How many stretches were cut out between kept pieces."""
+        """The number of joins, each of which replaces an interval between two kept pieces."""
         return len(self.pieces) - 1
 
     @property
     def cuts(self) -> Indices:
-        """The start and stop of each gap in the original, and those of its join in `signal`.
+        """One row per removed interval: its start and stop, then those of its join in `signal`.
 
-        A gap at either end has a join of no length.
+        An interval that is removed at either end of the record has a join of length 0.
         """
-        gaps = np.r_[0, self.pieces.ravel(), len(self.mask)].reshape(-1, 2)
-        gaps = gaps[gaps[:, 0] < gaps[:, 1]]
-        return np.hstack([gaps, np.append(0, self.mask.cumsum())[gaps]])
+        removed = np.r_[0, self.pieces.ravel(), len(self.mask)].reshape(-1, 2)
+        removed = removed[removed[:, 0] < removed[:, 1]]
+        index_in_edit = np.append(0, self.mask.cumsum())
+        return np.hstack([removed, index_in_edit[removed]])
 
     @property
     def relative(self) -> bool:
-        """Whether any channel's damage only compares records, rather than reaching 1 at failure."""
+        """Whether any channel's damage is relative: it compares records, and predicts no life."""
         return any(model and model.relative for model in self.models)
 
     def __repr__(self) -> str:
-        figures = np.column_stack(
-            [
-                *(self.damage_kept, self.join_damage),
-                *(self.rms_before, self.rms_after, self.kurtosis_before, self.kurtosis_after),
-            ]
-        )
-        line = (
-            "{}: {:.2%} of the damage ({:.2%} from joins), "
+        lines = [
+            f"Kept {self.length_kept:.1%} of the length, with {counted(self.n_joins, 'join')} "
+            f"({describe_models(self.models)})"
+        ]
+        template = (
+            "channel {}: {:.2%} of the damage ({:.2%} from joins), "
             "RMS {:.4g} -> {:.4g}, kurtosis {:.3g} -> {:.3g}"
         )
-        lines = (line.format(name, *row) for name, row in zip(self.channels, figures, strict=True))
-        doubt = (
-            f"\n  Joins may add slow motion to channel {', '.join(map(str, self.stroke_unknown))}: "
-            "for an acceleration, pass keep_stroke=True"
-        )
-        return (
-            f"Kept {self.length_kept:.1%} of the length, with {self.n_joins:,} joins "
-            f"({describe(self.models)})\n  channel "
-            + "\n  channel ".join(lines)
-            + doubt * bool(self.stroke_unknown)
-        )
+        figures = [self.damage_kept, self.join_damage, self.rms_before, self.rms_after]
+        figures += [self.kurtosis_before, self.kurtosis_after]
+        for name, row in zip(self.channels, np.column_stack(figures), strict=True):
+            lines.append(template.format(name, *row))
+        if names := list(map(str, self.stroke_unknown)):
+            lines.append(
+                f"Joins may add low-frequency displacement to {plural(len(names), 'channel')} "
+                f"{', '.join(names)}. For an acceleration, pass {option('keep_stroke', True)}."
+            )
+        return "\n  ".join(lines)
 
 
 def edit(
     signal: ArrayLike,
-    model: Models,
+    model: DamageModels,
     keep_damage: float = 0.95,
     residue: str = "half",
     *,
@@ -120,106 +121,130 @@ def edit(
     keep_stroke: bool | Sequence[bool | None] | None = None,
     loop: int | None = None,
 ) -> Edit:
-    """Shorten a record as far as its damage allows.
+    """Shorten a load record as far as possible while keeping a fraction of its damage.
 
-    All channels are cut at the same places, so they stay in phase. The joined record is counted
-    afresh, and every channel has from `keep_damage` to 105% of its original damage. Damage that
-    joins make does not count towards `keep_damage`. No channel gains a larger range, step or change
-    of step than it had.
+    All channels are cut at the same samples, so they stay in phase. The shortened record is counted
+    again, and every channel has between `keep_damage` and 105% of its original damage. Damage made
+    by joins does not count towards `keep_damage`. No channel gets a larger range, first difference
+    or second difference than it had.
 
     Parameters
     ----------
-    signal : shape (samples,) or (samples, channels).
-    model : a `StressLife` or `StrainLife`, or one for each channel. A channel with None, such as a
-        speed, is cut with the others but not counted.
-    keep_damage : the share of the damage to keep, above 0 and up to 1.
-    residue : as for `rainflow`.
-    window : the record is kept or cut in stretches of this many samples: by default a quarter
-        of a cycle to one cycle. A longer window gives fewer joins and a longer record.
-    slopes : further slopes at which every counted channel keeps that share. Without them it holds
-        for `model` only: a lower slope gives more weight to the small cycles that are cut.
-    keep_stroke : True for accelerations, to which joins must add no slow motion; for all channels
-        or for each. It makes the record longer. By default a label such as "acc_z" or "hub [g]"
-        decides. Without one it applies where damage is relative and there is hardly any slow
-        content. Most records from vehicles have some, so say it for those.
-    loop : the samples of the blend that `with_loop` is to add. An acceleration then overtests no
-        resonance in that loop either. With `residue="repeat"` the default is a loop without one.
+    signal : shape (n_samples,) or (n_samples, n_channels).
+    model : a `StressLife` or `StrainLife`, or one per channel. A channel with None, such as a
+        speed, is cut with the other channels but not counted.
+    keep_damage : the fraction of the damage to keep, above 0 and at most 1.
+    residue : "half" or "repeat"; see `rainflow`.
+    window : the record is kept or removed in windows of this many samples. The default is between a
+        quarter of a cycle and one cycle. A longer window gives fewer joins and a longer record.
+    slopes : further S-N slopes at which every counted channel keeps `keep_damage`. Without them,
+        that holds for `model` only: a lower slope gives more weight to the removed small cycles.
+    keep_stroke : whether the channels are accelerations, to which joins must add no low-frequency
+        displacement: one value, or one per channel. True makes the record longer. With None, a
+        label such as "acc_z" or "hub [g]" decides. Without such a label, a channel is taken as an
+        acceleration if its damage is relative and it has almost no low-frequency content. Most
+        vehicle records have such content, so pass True for their accelerations.
+    loop : the length in samples of the blend that you will add with `with_loop`. An acceleration
+        then overtests no resonance in that loop either. With `residue="repeat"`, the default is a
+        loop without a blend.
     """
-    share = positive_number("keep_damage", real_number("keep_damage", keep_damage, 0, 1))
-    loading = replace(Loading.of(signal, model, residue), slopes=tuple(slopes))
-    record, n = loading.record, loading.record.n_samples
+    name = option_name("keep_damage")
+    keep_damage = positive_number(name, real_number(name, keep_damage, 0, 1))
+    case = replace(LoadCase.checked(signal, model, residue), extra_slopes=tuple(slopes))
+    record = case.record
     if window is None:
-        fine = min(record.period / 4, n / 1000)
-        window = max(4, round(min(max(fine, record.values.size / _MANY_WINDOWS), record.period)))
-    window = min(whole_number("window", window, 2), n)
-    warn_of(loading.faults)
+        window = _default_window(record)
+    window = min(whole_number(option_name("window"), window, 2), record.n_samples)
+    issue_warnings(case.warnings)
 
-    labels = [getattr(signal, "name", "")] if record.flat else record.names
-    moves = _moves(loading.models, labels, keep_stroke)
+    labels = [getattr(signal, "name", "")] if record.is_1d else record.names
+    acceleration_flags = _resolve_keep_stroke(keep_stroke, case.models, labels)
     if loop is not None:
-        loop = whole_number("loop", loop, 2)
-    joiner = Joiner(loading, moves, loop or (0 if residue == "repeat" else None))
-    search = Search(loading, joiner, window)
-    found = search.shorten(share)
-    limiting = record.names[search.limiting_channel]
-    guarded = tuple(compress(record.names, joiner.guarded))
-    del search, joiner  # They are as large as the record.
-    in_doubt = compress(record.names, (each is None for each in moves))
-    unknown = tuple(name for name in in_doubt if name not in guarded)
-    return replace(
-        _assemble(loading, found),
-        limiting_channel=limiting,
-        stroke_kept=guarded,
-        stroke_unknown=unknown,
-    )
+        # The command takes this length in seconds.
+        name = "The number of samples in the loop blend" if in_command() else "loop"
+        loop = whole_number(name, loop, 2)
+    elif residue == "repeat":
+        loop = 0
+    for slope in case.extra_slopes:
+        real_number(f"Each value of {option_name('slopes')}", slope, 1, MAX_SLOPE)
 
+    joiner = Joiner(case, acceleration_flags, loop)
+    search = EditSearch(case, joiner, window)
+    joined, damage_ratio, join_damage_ratio = search.shorten(keep_damage)
+    limiting_channel = record.names[search.limiting_channel]
+    stroke_kept = tuple(record.names[channel] for channel in joiner.accelerations)
+    del search, joiner  # Each holds arrays as large as the record.
 
-def _moves(
-    models: Sequence[Model | None], labels: Sequence[Hashable], keep_stroke: Any
-) -> list[bool | None]:
-    """Return whether each channel is an acceleration, or None where its content must tell."""
-    if np.shape(given := np.array(keep_stroke, object)) not in ((), (len(models),)):
-        raise ValueError("keep_stroke must be True, False or None, or that for each channel")
-    wishes = (
-        is_acceleration(label) if wish is None else wish
-        for label, wish in zip(labels, np.broadcast_to(given, len(models)), strict=True)
-    )
-    return [
-        None if wish is None and model and model.relative else bool(model and wish)
-        for model, wish in zip(models, wishes, strict=True)
-    ]
-
-
-def _assemble(loading: Loading, found: Shortened) -> Edit:
-    record, (joined, pieces, lengths, damage, from_joins) = loading.record, found
-    after = statistics(joined, [0, joined.shape[1]])[:, 0]
-
-    # Half of a join stands for the samples after one piece, and half for those before the next.
-    covered = pieces.copy()
-    covered[:, 1] += lengths // 2
-    covered[1:, 0] -= (lengths - lengths // 2)[:-1]
-    runs = np.diff(covered.ravel(), prepend=0, append=record.n_samples)
-    # A join as long as its gap is the original, so the pieces on either side are really one.
-    cuts = np.flatnonzero(runs[2:-1:2])
-
-    def shaped(figures: FloatArray) -> Any:
-        return float(figures[0]) if record.flat else np.array(figures)
-
-    count = len(record.names)
-    kept, *at_slopes = damage.reshape(-1, count)
+    n_channels = len(record.names)
+    kept, *kept_at_slopes = map(record.per_channel, damage_ratio.reshape(-1, n_channels))
+    after = segment_statistics(joined.values, [0, joined.values.shape[1]])[:, 0]
     return Edit(
-        signal=joined[0] if record.flat else joined.T,
-        mask=np.repeat(np.arange(len(runs)) % 2 == 1, runs),
-        pieces=np.column_stack([pieces[np.r_[0, cuts + 1], 0], pieces[np.r_[cuts, -1], 1]]),
-        length_kept=joined.shape[1] / record.n_samples,
-        damage_kept=shaped(kept),
-        join_damage=shaped(from_joins[:count]),
-        rms_before=shaped(rms(record.whole)),
-        rms_after=shaped(rms(after)),
-        kurtosis_before=shaped(record.whole["kurtosis"]),
-        kurtosis_after=shaped(after["kurtosis"]),
+        signal=record.in_signal_layout(joined.values),
+        mask=_kept_mask(joined, record.n_samples),
+        pieces=_merge_uncut_pieces(joined),
+        length_kept=joined.values.shape[1] / record.n_samples,
+        damage_kept=kept,
+        join_damage=record.per_channel(join_damage_ratio[:n_channels]),
+        rms_before=record.per_channel(rms(record.statistics)),
+        rms_after=record.per_channel(rms(after)),
+        kurtosis_before=record.per_channel(record.statistics["kurtosis"]),
+        kurtosis_after=record.per_channel(after["kurtosis"]),
         channels=record.names,
-        models=loading.models,
-        warnings=loading.faults,
-        slopes_kept=dict(zip(loading.slopes, map(shaped, at_slopes), strict=True)),
+        models=case.models,
+        warnings=case.warnings,
+        slopes_kept=dict(zip(case.extra_slopes, kept_at_slopes, strict=True)),
+        limiting_channel=limiting_channel,
+        stroke_kept=stroke_kept,
+        stroke_unknown=tuple(
+            channel
+            for channel, flag in zip(record.names, acceleration_flags, strict=True)
+            if flag is None and channel not in stroke_kept
+        ),
     )
+
+
+def _default_window(record: LoadRecord) -> int:
+    """Return a quarter of the mean period: less for a short record, and more for a long one."""
+    window = min(record.mean_period / 4, record.n_samples / 1000)
+    window = max(window, record.values.size / _PREFERRED_MAX_WINDOWS)
+    return max(4, round(min(window, record.mean_period)))
+
+
+def _resolve_keep_stroke(
+    keep_stroke: object, models: Sequence[DamageModel | None], labels: Sequence[Hashable]
+) -> list[bool | None]:
+    """Return whether each channel is an acceleration, or None if its content must decide."""
+    requested = np.array(keep_stroke, object)
+    if requested.shape not in ((), (len(models),)):
+        raise ValueError(
+            "keep_stroke must be True, False or None, or one of these per channel, but got "
+            f"{keep_stroke!r} for {counted(len(models), 'channel')}."
+        )
+    flags: list[bool | None] = []
+    per_channel = np.broadcast_to(requested, len(models))
+    for model, label, request in zip(models, labels, per_channel, strict=True):
+        flag = is_acceleration(label) if request is None else request
+        if flag is None and model and model.relative:
+            flags.append(None)
+        else:
+            flags.append(bool(model and flag))
+    return flags
+
+
+def _kept_mask(joined: JoinedRecord, n_samples: int) -> NDArray[np.bool]:
+    """Mark the samples of the original record that the joined record keeps or blends."""
+    # Half of a join stands for the samples after one piece, and half for those before the next.
+    first_halves = joined.join_lengths // 2
+    extended = joined.pieces.copy()
+    extended[:, 1] += first_halves
+    extended[1:, 0] -= (joined.join_lengths - first_halves)[:-1]
+    # The runs alternate: removed, kept, removed, and so on.
+    run_lengths = np.diff(extended.ravel(), prepend=0, append=n_samples)
+    return np.repeat(np.arange(len(run_lengths)) % 2 == 1, run_lengths)
+
+
+def _merge_uncut_pieces(joined: JoinedRecord) -> Indices:
+    """Return the (start, stop) pieces, merging neighbours between which nothing was removed."""
+    starts, stops = joined.pieces.T
+    cuts = np.flatnonzero(joined.is_cut)
+    return np.column_stack([starts[np.r_[0, cuts + 1]], stops[np.r_[cuts, -1]]])

@@ -1,8 +1,8 @@
-"""Samples that are no loads: loggers' codes, padding and spikes."""
+"""Detection of samples that are not loads: missing-value codes, zero padding and spikes."""
 
 import re
 from functools import reduce
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,93 +12,127 @@ from speciate._validation import FloatArray
 
 Indices: TypeAlias = NDArray[np.intp]
 
-# What loggers write for "no reading": nines, Campbell's 6999 and 7999, the ends of 16, 24 and 32
-# bits, catman's million, and SCPI's 9.9e37 and its like.
-_CODE = re.compile(
+# Values that data loggers write for a missing reading: all nines, Campbell's 6999 and 7999, the
+# limits of 16-, 24- and 32-bit integers, catman's 1000000, and huge values such as SCPI's 9.9e37.
+_SENTINEL = re.compile(
     r"-?(9{3,}(\.9+)?|[67]999|3276[78]|65535|838860[78]|16777215|214748364[78]|1000000|"
     r"[\d.]+e\+[3-5]\d)"
 )
-# With fewer readings, nothing shows that a value is out of place.
-_FEW = 20
-# A spike at an end is looked for in so many samples.
-_END = 48
-_MOST_SIZES = 5
-# With a larger share of zeros inside a record, the load is switched on and off.
-_MOST_LOST = 0.1
+# Fewer valid samples than this do not show what is normal for a channel.
+_MIN_SAMPLES = 20
+# The number of samples that are reflected to find a spike at either end of a channel.
+_REFLECTED_SAMPLES = 48
+_MAX_SPIKE_PASSES = 5
+# If a larger fraction of the interior is zero, the zeros are a load that is switched off.
+_MAX_DROPOUT_FRACTION = 0.1
 
 
-def codes_in(channel: FloatArray, low: float, high: float) -> Indices:
-    """Return the samples that hold a logger's code. `low` and `high` are the extremes."""
-    codes = [each for each in (low, high) if _CODE.fullmatch(f"{each:.12g}")]
-    for group in [codes, *([each] for each in codes)] if codes else ():
-        is_code = np.isin(channel, group)
-        rest = channel[~is_code & ~np.isnan(channel)]
-        if rest.size < _FEW:
+def find_sentinels(channel: FloatArray, low: float, high: float) -> Indices:
+    """Return the indices of missing-value codes in a channel with extremes `low` and `high`.
+
+    An extreme such as -9999 is a code if its distance from the other samples exceeds their range.
+    """
+    candidates = [value for value in (low, high) if _SENTINEL.fullmatch(f"{value:.12g}")]
+    if not candidates:
+        return np.empty(0, np.intp)
+    # Try both extremes together, and then one at a time.
+    for codes in [candidates, *([code] for code in candidates)]:
+        is_code = np.isin(channel, codes)
+        readings = channel[~is_code & ~np.isnan(channel)]
+        if readings.size < _MIN_SAMPLES:
             continue
-        least, most = rest.min(), rest.max()
-        if least < most and all(max(least - code, code - most) > most - least for code in group):
-            others = codes_in(np.where(is_code, np.nan, channel), least, most)
-            return np.union1d(np.flatnonzero(is_code), others)
+        lowest, highest = readings.min(), readings.max()
+        distances = [max(lowest - code, code - highest) for code in codes]
+        if lowest < highest and all(distance > highest - lowest for distance in distances):
+            further_codes = find_sentinels(np.where(is_code, np.nan, channel), lowest, highest)
+            return np.union1d(np.flatnonzero(is_code), further_codes)
     return np.empty(0, np.intp)
 
 
-def padding_in(values: FloatArray, low: FloatArray, high: FloatArray) -> Indices:
-    """Return the runs where all channels (rows) that vary are zero, if one leaps there and back.
+def find_padding(values: FloatArray, low: FloatArray, high: FloatArray) -> Indices:
+    """Return the indices of zero padding: runs where every varying channel is zero after a jump.
 
-    One channel's zeros are no padding: a generator that trips has them. `low` and `high` are the
-    channels' extremes.
+    Zeros in only one channel are real, as when a generator trips. `values` has shape
+    (n_channels, n_samples), and `low` and `high` are the channels' extremes.
     """
-    moving, n = np.flatnonzero(low < high), values.shape[1]
-    # Inside a record, zeros matter only if they are an extreme. That spares most records a search.
-    if values[:, [0, -1]][moving].any(axis=0).all() and (low * high)[moving].all():
+    varying, n_samples = np.flatnonzero(low < high), values.shape[1]
+    # Padding lies at an end of the record, or makes zero an extreme. Most records have neither.
+    if values[:, [0, -1]][varying].any(axis=0).all() and (low * high)[varying].all():
         return np.empty(0, np.intp)
-    is_zero = reduce(np.logical_and, (values[at] == 0 for at in moving), np.ones(n, bool))
-    if not 0 < is_zero.sum() <= n - _FEW:
+    is_zero = reduce(
+        np.logical_and, (values[row] == 0 for row in varying), np.ones(n_samples, bool)
+    )
+    if not 0 < is_zero.sum() <= n_samples - _MIN_SAMPLES:
         return np.empty(0, np.intp)
-    edges = np.flatnonzero(np.diff(is_zero, prepend=False, append=False)).reshape(-1, 2)
-    lengths, is_inside = edges[:, 1] - edges[:, 0], (edges[:, 0] > 0) & (edges[:, 1] < n)
-    is_false = np.zeros(len(edges), bool)
-    for channel in (values[at] for at in moving if values[at].all(where=~is_zero)):
-        steps = np.abs(np.diff(channel, prepend=np.nan, append=np.nan))
-        leaps, steps[edges] = np.fmin.reduce(steps[edges], axis=1), 0
-        is_false |= (leaps > 2 * (largest := np.fmax.reduce(steps))) & (largest > 0)
-    is_false &= (lengths > 1) & (~is_inside | (lengths[is_inside].sum() < _MOST_LOST * n))
-    return np.flatnonzero(is_zero)[is_false.repeat(lengths)]
+    runs = true_runs(is_zero)
+    is_padding = np.zeros(len(runs), bool)
+    for row in varying:
+        if values[row].all(where=~is_zero):
+            is_padding |= _is_entered_by_jump(values[row], runs)
+    starts, stops = runs.T
+    lengths, is_interior = stops - starts, (starts > 0) & (stops < n_samples)
+    if lengths[is_interior].sum() >= _MAX_DROPOUT_FRACTION * n_samples:
+        is_padding &= ~is_interior
+    is_padding &= lengths > 1
+    return np.flatnonzero(is_zero)[is_padding.repeat(lengths)]
+
+
+def true_runs(mask: NDArray[np.bool]) -> Indices:
+    """Return the start and stop of each run of True values, with shape (n_runs, 2)."""
+    return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
+
+
+def _is_entered_by_jump(channel: FloatArray, runs: Indices) -> NDArray[np.bool]:
+    """Mark the (start, stop) `runs` whose steps in and out are over twice any step elsewhere."""
+    steps = np.abs(np.diff(channel, prepend=np.nan, append=np.nan))
+    smaller_jumps = np.fmin.reduce(steps[runs], axis=1)
+    steps[runs] = 0
+    max_other_step = np.fmax.reduce(steps)
+    is_jump: NDArray[np.bool] = (smaller_jumps > 2 * max_other_step) & (max_other_step > 0)
+    return is_jump
 
 
 def only_rises(channel: FloatArray) -> bool:
-    """Say whether a channel rises and never falls, as a clock or a total does."""
-    # The start rules out almost every load, at no cost.
-    falls = any((np.diff(part) < 0).any() for part in (channel[:1000], channel))
-    return bool(not falls and len(channel) > _FEW and channel[-1] > channel[0])
+    """Say whether a channel increases and never decreases, as a time or a distance does."""
+    # The first samples rule out almost every load, without a pass over the whole channel.
+    decreases = any((np.diff(part) < 0).any() for part in (channel[:1000], channel))
+    return bool(not decreases and len(channel) > _MIN_SAMPLES and channel[-1] > channel[0])
 
 
-def least_leap(span: Any, rms_step: Any) -> Any:
-    """Return the size below which a leap is ordinary, or too small to matter beside the range."""
-    return np.maximum(span / 4, 3 * rms_step)
+def spike_threshold(value_range: float, rms_step: float) -> float:
+    """Return the size that a step between two samples must exceed to start or end a spike."""
+    return float(np.maximum(value_range / 4, 3 * rms_step))
 
 
-def spikes_in(channel: FloatArray, leap: float | None = None) -> Indices:
-    """Return the samples in spikes. Gaps are passed over. Without any, give its `least_leap`."""
-    if leap is not None and not _leaping(channel, leap).size:
+def find_channel_spikes(channel: FloatArray, threshold: float | None = None) -> Indices:
+    """Return the sorted indices of the samples in spikes. NaN samples are skipped.
+
+    For a channel without NaN, pass its `spike_threshold`: that is faster if it has no spikes.
+    """
+    if threshold is not None and not _spikes_above(channel, threshold).size:
         return np.empty(0, np.intp)
-    places, found = np.flatnonzero(~np.isnan(channel)), [np.empty(0, np.intp)]
-    # A huge spike hides lesser ones, which show once it is gone.
-    for _ in range(_MOST_SIZES):
-        if (samples := channel[places]).size < 2:
+    remaining, spikes = np.flatnonzero(~np.isnan(channel)), [np.empty(0, np.intp)]
+    # A huge spike raises the threshold and hides smaller ones, so remove it and search again.
+    for _ in range(_MAX_SPIKE_PASSES):
+        samples = channel[remaining]
+        if samples.size < 2:
             break
-        leap = float(least_leap(np.ptp(samples), np.sqrt(np.mean(np.diff(samples) ** 2))))
-        if not (new := _leaping(samples, leap)).size:
+        rms_step = np.sqrt(np.mean(np.diff(samples) ** 2))
+        new_spikes = _spikes_above(samples, spike_threshold(np.ptp(samples), rms_step))
+        if not new_spikes.size:
             break
-        found.append(places[new])
-        places = np.delete(places, new)
-    return np.sort(np.concatenate(found))
+        spikes.append(remaining[new_spikes])
+        remaining = np.delete(remaining, new_spikes)
+    return np.sort(np.concatenate(spikes))
 
 
-def _leaping(samples: FloatArray, leap: float) -> Indices:
-    found = [core.find_spikes(samples, leap).astype(np.intp)]
-    # In a mirror, a leap at an end has its return.
-    for inwards in [np.arange(_END), len(samples) - 1 - np.arange(_END)] * (len(samples) > _END):
-        places = np.append(inwards[:0:-1], inwards)
-        found.append(places[core.find_spikes(samples[places], leap)])
-    return np.unique(np.concatenate(found))
+def _spikes_above(samples: FloatArray, threshold: float) -> Indices:
+    """Return the indices of the samples in spikes whose steps in and out exceed `threshold`."""
+    spikes = [core.find_spikes(samples, threshold).astype(np.intp)]
+    if len(samples) > _REFLECTED_SAMPLES:
+        # Reflect the signal at each end, so that a spike on the first or last sample is found.
+        offsets = np.arange(_REFLECTED_SAMPLES)
+        for from_end in offsets, len(samples) - 1 - offsets:
+            reflected = np.append(from_end[:0:-1], from_end)
+            spikes.append(reflected[core.find_spikes(samples[reflected], threshold)])
+    return np.unique(np.concatenate(spikes))

@@ -1,124 +1,187 @@
-"""Joins between a record's pieces, which add no slow motion to an acceleration."""
+"""Joins between the kept pieces of a record, long enough not to overtest an acceleration."""
+
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from speciate._core import fatigue as core
 from speciate._validation import FloatArray
-from speciate.fatigue.counting import Loading
+from speciate.fatigue.counting import LoadCase
 from speciate.fatigue.faults import Indices
 from speciate.fatigue.models import StressLife
-from speciate.fatigue.motion import Motion, Watch, watched_slopes
+from speciate.fatigue.motion import Acceleration, ResponseSpectrumCheck, detect_acceleration
 
-# The cycles that a join takes up. And where displacements fade: that, and the cycles at each end.
-_PLAIN_JOIN, _FADING_JOIN, _FADING_END = 1, 4, 7
-# A join pushes by at most this many standard deviations.
-_PUSH = 0.8
-# Of a join that is blamed. On a large record, rounds are dear and steps grow faster.
-_FIRST_GROWTH, _IMPATIENCE, _MANY = 0.1, (1.1, 2.0), 2_000_000
-# The most joins that are tried shorter again, the share of the record that each must have
-# added, and the shares of that which are tried.
-_RETRIES, _WORTH_A_RETRY, _SHORTER = 8, 0.01, (0, 1 / 16, 1 / 4, 1 / 2)
+# The typical length of a join in mean periods, if it blends samples and if it blends displacement.
+_SAMPLE_BLEND_PERIODS = 1
+_DISPLACEMENT_BLEND_PERIODS = 4
+# The mean periods to keep at each end of a record whose joins blend displacement.
+_END_PERIODS = 7
+# Blending displacement may change the acceleration by at most this many standard deviations.
+_MAX_CORRECTION = 0.8
+# The response spectrum is always checked at this S-N slope.
+_STANDARD_SLOPE = 5.0
+# A join that overtests first grows by this fraction, which is multiplied by a factor each round.
+_FIRST_GROWTH = 0.1
+_GROWTH_FACTOR = 1.1
+# Rounds are slow on a large record, so its joins grow faster.
+_LARGE_RECORD_GROWTH_FACTOR = 2.0
+_LARGE_RECORD_VALUES = 2_000_000
+# At most this many joins are shortened again, if each grew by this fraction of the record.
+_MAX_RETRIES = 8
+_MIN_GROWTH_TO_RETRY = 0.01
+# The fractions of its growth that such a join is tried with.
+_RETRY_FRACTIONS = (0, 1 / 16, 1 / 4, 1 / 2)
+
+
+class JoinedRecord(NamedTuple):
+    """Pieces of a record, each followed by a join that leads into the next piece."""
+
+    values: FloatArray
+    """The samples, with shape (n_channels, n_samples)."""
+    pieces: Indices
+    """The start and stop of each piece in the original record, with shape (n_pieces, 2)."""
+    join_lengths: Indices
+    """The number of samples in the join after each piece. The last is 0."""
+
+    @property
+    def piece_lengths(self) -> Indices:
+        """The number of samples in each piece."""
+        return self.pieces[:, 1] - self.pieces[:, 0]
+
+    @property
+    def is_cut(self) -> NDArray[np.bool]:
+        """For each piece, whether its join is shorter than the interval that the join replaces."""
+        return self.join_lengths < np.append(self.pieces[1:, 0] - self.pieces[:-1, 1], 0)
 
 
 class Joiner:
-    """Joins any pieces of one record."""
+    """Joins any choice of pieces from one record."""
 
-    def __init__(self, loading: Loading, moves: list[bool | None], loop: int | None) -> None:
-        """Take which channels are accelerations, and the length of any blend in a loop.
+    def __init__(
+        self, case: LoadCase, is_acceleration: list[bool | None], loop_blend: int | None
+    ) -> None:
+        """Prepare the limits for each channel's joins.
 
-        Channels that are not counted may jump at a join.
+        `is_acceleration` is None for a channel whose frequency content decides. `loop_blend` is the
+        number of samples that close the loop, or None if the edit is played only once.
         """
-        self._loops = dict.fromkeys([None, loop])
-        self._record = record = loading.record
-        self._slopes = [
-            {*loading.slopes, *([each.slope] if isinstance(each, StressLife) else [])}
-            for each in loading.models
+        self._case = case
+        self._loop_blends = [None] if loop_blend is None else [None, loop_blend]
+        record = case.record
+        # A channel that is not counted has no limits, so it may jump at a join.
+        limits = ("rms_step", "rms_curvature", "max_step", "max_curvature")
+        self._roughness_limits = [
+            [stats[name] if model else np.inf for name in limits]
+            for stats, model in zip(record.statistics, case.models, strict=True)
         ]
-        fields = [["rms_step", "rms_bend"], ["largest_step", "largest_bend"]]
-        self._roughness = [
-            [[whole[name] if model else np.inf for name in pair] for pair in fields]
-            for whole, model in zip(record.whole, loading.models, strict=True)
-        ]
-        self._motions = [Motion.of(record, at, each) for at, each in enumerate(moves)]
-        #: For each channel, whether its slow motion is watched.
-        self.guarded = [each is not None for each in self._motions]
-        fades_motion = any(each and each.is_fast for each in self._motions)
-        #: The samples that a join takes up.
-        self.usual_length = record.period * (_FADING_JOIN if fades_motion else _PLAIN_JOIN)
-        #: The samples to keep at each end. Another start would set the actuator drifting, too.
-        self.kept_ends = (
-            round(_FADING_END * record.period) if fades_motion else int(any(self.guarded))
-        )
+        #: The channels whose stroke and response spectrum are checked, by channel index.
+        self.accelerations: dict[int, Acceleration] = {}
+        self._displacement_blends: list[core._DisplacementBlend | None] = []
+        for channel, stats in enumerate(record.statistics):
+            blend = None
+            if acceleration := detect_acceleration(record, channel, is_acceleration[channel]):
+                self.accelerations[channel] = acceleration
+                if acceleration.is_high_frequency:
+                    extremes = stats["minimum"], stats["maximum"]
+                    blend = acceleration.displacement, _MAX_CORRECTION * acceleration.std, extremes
+            self._displacement_blends.append(blend)
+        #: The typical length of a join, in samples.
+        self.typical_length = _SAMPLE_BLEND_PERIODS * record.mean_period
+        #: The samples to keep at each end, because another start would make the actuator drift.
+        self.n_end_samples = 1 if self.accelerations else 0
+        if any(self._displacement_blends):
+            self.typical_length = _DISPLACEMENT_BLEND_PERIODS * record.mean_period
+            self.n_end_samples = round(_END_PERIODS * record.mean_period)
 
-    def join(self, pieces: Indices, least: Indices | None = None) -> tuple[FloatArray, Indices]:
-        """Return the joined channels, and the length of the join after each piece."""
-        motions = [
-            (each.displacement, _PUSH * each.level[1], (whole["minimum"], whole["maximum"]))
-            if each and each.is_fast
-            else None
-            for each, whole in zip(self._motions, self._record.whole, strict=True)
-        ]
-        least = np.zeros(len(pieces), np.intp) if least is None else least
-        joined, lengths = core.join(
-            self._record.values,
+    def join(self, pieces: Indices, min_lengths: Indices | None = None) -> JoinedRecord:
+        """Join the (start, stop) `pieces` with short, smooth blends of at least `min_lengths`."""
+        if min_lengths is None:
+            min_lengths = np.zeros(len(pieces), np.intp)
+        values, lengths = core.join(
+            self._case.record.values,
             pieces.astype(np.uintp),
-            least.astype(np.uintp),
-            self._roughness,
-            motions,
+            min_lengths.astype(np.uintp),
+            self._roughness_limits,
+            self._displacement_blends,
         )
-        return joined, lengths.view(np.intp)
+        return JoinedRecord(values, pieces, lengths.view(np.intp))
 
-    def calm(self, pieces: Indices) -> tuple[FloatArray, Indices]:
-        """Do as `join`, but lengthen the joins that set an oscillator ringing or widen the stroke.
+    def join_without_overtest(self, pieces: Indices) -> JoinedRecord:
+        """Join `pieces`, and lengthen the joins that raise the stroke or the response spectrum.
 
-        The pieces must include the `kept_ends`, so that at worst nothing is cut.
+        The pieces must include `n_end_samples` at each end, so that at worst nothing is cut.
         """
-        record, sizes = self._record, pieces[:, 1] - pieces[:, 0]
-        gaps = np.append(pieces[1:, 0] - pieces[:-1, 1], 0)
-        # A stretch is a join and the piece after it; in the original, a gap and that piece.
-        watches = [
-            (at, Watch(each, record.values[at], np.append(0, pieces[:, 1]), slope, loop))
-            for at, each in enumerate(self._motions)
-            if each
-            for slope in watched_slopes(self._slopes[at])
-            for loop in self._loops
-        ]
+        checks = self._spectrum_checks(pieces)
+        joined = self.join(pieces)
+        first_lengths, growth = joined.join_lengths, _FIRST_GROWTH
+        while overtesting := self._find_overtesting_joins(joined, checks):
+            # A slightly longer join changes the phase at which the ringing meets the next piece.
+            lengths = joined.join_lengths.copy()
+            lengths[overtesting] = (1 + growth) * lengths[overtesting] + 1
+            is_large = joined.values.size > _LARGE_RECORD_VALUES
+            growth *= _LARGE_RECORD_GROWTH_FACTOR if is_large else _GROWTH_FACTOR
+            joined = self.join(pieces, lengths)
 
-        def blamed_in(joined: FloatArray, lengths: Indices) -> Indices:
-            if not (cuts := np.flatnonzero(lengths < gaps)).size:
-                return cuts
-            ends = np.append(0, np.cumsum(sizes + lengths) - lengths)
-            starts, stops = ends[cuts + 1], ends[cuts + 1] + lengths[cuts]
-            # The stroke's high-pass runs both ways, so the nearest cut is at fault.
-            nearest = [
-                np.maximum(starts - place, place - stops).argmin()
-                for channel, motion in zip(joined, self._motions, strict=True)
-                for place in (motion.overshoots(channel) if motion else ())
+        # Ringing decays slowly, so a join often grows for a fault of an earlier join. Try to
+        # shorten the joins that grew most.
+        added = joined.join_lengths - first_lengths
+        for index in np.argsort(-added, kind="stable")[:_MAX_RETRIES]:
+            if added[index] <= _MIN_GROWTH_TO_RETRY * self._case.record.n_samples:
+                break
+            for fraction in _RETRY_FRACTIONS:
+                lengths = joined.join_lengths.copy()
+                lengths[index] = first_lengths[index] + fraction * added[index]
+                shorter = self.join(pieces, lengths)
+                if not self._find_overtesting_joins(shorter, checks):
+                    joined = shorter
+                    break
+        return joined
+
+    def _spectrum_checks(self, pieces: Indices) -> list[tuple[int, ResponseSpectrumCheck]]:
+        """Return (channel, check) for each acceleration, S-N slope and way of playing the edit."""
+        boundaries = np.append(0, pieces[:, 1])
+        checks = []
+        for channel, acceleration in self.accelerations.items():
+            slopes, model = [*self._case.extra_slopes, _STANDARD_SLOPE], self._case.models[channel]
+            if isinstance(model, StressLife):
+                slopes.append(model.slope)
+            checks += [
+                (channel, ResponseSpectrumCheck(acceleration, boundaries, slope, loop_blend))
+                for slope in sorted({min(slopes), _STANDARD_SLOPE, max(slopes)})
+                for loop_blend in self._loop_blends
             ]
-            # For an oscillator it is the cut before. In a loop, the last comes before the first.
-            before = np.searchsorted(cuts, np.arange(len(pieces))) - 1
-            since_cut = (ends[:-1] - starts[before]) % ends[-1] - lengths[cuts[before]]
-            for judge in Watch.estimate, Watch.count:
-                found = (judge(watch, joined[at], ends, since_cut) for at, watch in watches)
-                if blamed := nearest + [before[stretch] for each in found for stretch in each]:
-                    break
-            return cuts[np.array(blamed, np.intp)]
+        return checks
 
-        (joined, lengths), growth = self.join(pieces), _FIRST_GROWTH
-        first = lengths.copy()
-        while (blamed := blamed_in(joined, lengths)).size:
-            # A little more length changes the phase at which the ringing meets the next piece.
-            lengths[blamed] = (1 + growth) * lengths[blamed] + 1
-            growth *= _IMPATIENCE[joined.size > _MANY]
-            joined, lengths = self.join(pieces, lengths)
+    def _find_overtesting_joins(
+        self, joined: JoinedRecord, checks: list[tuple[int, ResponseSpectrumCheck]]
+    ) -> list[int]:
+        """Return the indices of the joins that raise the stroke or the response spectrum too much.
 
-        # Ringing lasts, so a long lull is often blamed for an earlier join.
-        added = lengths - first
-        for at in np.argsort(-added, kind="stable")[:_RETRIES]:
-            for share in _SHORTER if added[at] > _WORTH_A_RETRY * record.n_samples else ():
-                least = lengths.copy()
-                least[at] = first[at] + share * added[at]
-                if not blamed_in(*(shorter := self.join(pieces, least))).size:
-                    joined, lengths = shorter
-                    break
-        return joined, lengths
+        The checks compare segments. Segment i is piece i together with the join before it.
+        """
+        cuts = np.flatnonzero(joined.is_cut)
+        if not cuts.size:
+            return []
+        lengths = joined.join_lengths
+        boundaries = np.append(0, np.cumsum(joined.piece_lengths + lengths) - lengths)
+        cut_starts = boundaries[cuts + 1]
+        cut_stops = cut_starts + lengths[cuts]
+        # The displacement filter runs forwards and backwards, so the nearest cut is the cause.
+        causes = [
+            np.maximum(cut_starts - peak, peak - cut_stops).argmin()
+            for channel, acceleration in self.accelerations.items()
+            for peak in acceleration.find_excess_stroke(joined.values[channel])
+        ]
+        # An oscillator responds to the previous cut. In a loop, the last cut precedes the first.
+        previous_cut = np.searchsorted(cuts, np.arange(len(joined.pieces))) - 1
+        since_cut = (boundaries[:-1] - cut_starts[previous_cut]) % boundaries[-1]
+        since_cut -= lengths[cuts[previous_cut]]
+        # Rainflow counting is slow, so it runs only if the faster checks find nothing.
+        for find_excess in ResponseSpectrumCheck.by_moments, ResponseSpectrumCheck.by_rainflow:
+            for channel, check in checks:
+                segments = find_excess(check, joined.values[channel], boundaries, since_cut)
+                causes += [previous_cut[segment] for segment in segments]
+            if causes:
+                break
+        return [int(cuts[cause]) for cause in causes]

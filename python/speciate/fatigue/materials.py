@@ -1,28 +1,32 @@
-"""Strain-life constants."""
+"""Material constants for strain-life analysis."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from types import MappingProxyType
 
+from speciate._messages import in_command, option_name
 from speciate._validation import positive_number, real_number
+
+#: The command takes all constants in one option, whose help gives them these symbols.
+_SYMBOLS = ("E", "SF", "B", "EF", "C", "K", "N")
 
 
 @dataclass(frozen=True)
 class Material:
     """The constants of a strain-life curve and a cyclic stress-strain curve.
 
-    Give `modulus`, `strength` and `cyclic_strength` in one unit, such as MPa.
+    Give `modulus`, `strength` and `cyclic_strength` in the same unit, such as MPa.
 
     Attributes
     ----------
     modulus : Young's modulus, E.
     strength : the fatigue strength coefficient, sf'.
-    strength_exponent : Basquin's exponent, b, which is negative.
+    strength_exponent : the fatigue strength exponent (Basquin's), b, which is negative.
     ductility : the fatigue ductility coefficient, ef'.
-    ductility_exponent : Coffin's exponent, c, which is negative.
+    ductility_exponent : the fatigue ductility exponent (Coffin's), c, which is negative.
     cyclic_strength : the cyclic strength coefficient, K'.
     hardening_exponent : the cyclic hardening exponent, n'.
-    name : what reports call the material.
+    name : the material's name in reports.
     """
 
     modulus: float
@@ -35,15 +39,19 @@ class Material:
     name: str = "own constants"
 
     def __post_init__(self) -> None:
-        for name in ("modulus", "strength", "ductility", "cyclic_strength"):
-            positive_number(name, getattr(self, name))
-        for name in ("strength_exponent", "ductility_exponent"):
-            real_number(name, getattr(self, name), -2, -0.001)
-        real_number("hardening_exponent", self.hardening_exponent, 0.001, 1)
+        names = {field.name: field.name for field in fields(self)}
+        if in_command():
+            for field, symbol in zip(names, _SYMBOLS, strict=False):
+                names[field] = f"{symbol} in {option_name('constants')}"
+        for field in ("modulus", "strength", "ductility", "cyclic_strength"):
+            positive_number(names[field], getattr(self, field))
+        for field in ("strength_exponent", "ductility_exponent"):
+            real_number(names[field], getattr(self, field), -2, -0.001)
+        real_number(names["hardening_exponent"], self.hardening_exponent, 0.001, 1)
         if self.modulus <= max(self.strength, self.cyclic_strength):
             raise ValueError(
-                f"modulus ({self.modulus:g}) must be far above the strengths: give all three in "
-                "one unit, such as 206000 MPa for 206 GPa"
+                "Young's modulus must be far above both strength coefficients, but got "
+                f"{self.modulus:g}. Give all three in the same unit: 206 GPa is 206000 MPa."
             )
 
 
@@ -63,14 +71,15 @@ MATERIALS: Mapping[str, Material] = MappingProxyType(
 
 
 def find_material(name: object) -> Material:
-    """Return the built-in material of this name, whatever its letter case, spaces and hyphens."""
+    """Return the built-in material with this name, ignoring letter case, spaces and hyphens."""
     for material in MATERIALS.values():
-        if _letters(material.name) == _letters(str(name)):
+        if _lookup_key(material.name) == _lookup_key(str(name)):
             return material
+    alternative = option_name("constants") if in_command() else "a Material"
     raise ValueError(
-        f"unknown material {name!r}: choose from {', '.join(MATERIALS)}, or give your own constants"
+        f"Unknown material {name!r}. Choose from {', '.join(MATERIALS)}, or pass {alternative}."
     )
 
 
-def _letters(name: str) -> str:
+def _lookup_key(name: str) -> str:
     return "".join(filter(str.isalnum, name.casefold()))

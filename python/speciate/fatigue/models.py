@@ -1,37 +1,40 @@
-"""Life curves: how much damage one cycle does."""
+"""Damage models: the stress-life (S-N) and strain-life curves that give a cycle's damage."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, astuple, dataclass
+from dataclasses import KW_ONLY, astuple, dataclass, fields
 from typing import TypeAlias
 
 from speciate._core import fatigue as core
+from speciate._messages import counted, in_command, option_name
 from speciate._validation import one_of, positive_number, real_number
 from speciate.fatigue.materials import Material, find_material
 
+MAX_SLOPE = 100
+#: The size of each unit in m/m.
 STRAIN_UNITS = {"strain": 1.0, "percent": 1e-2, "microstrain": 1e-6}
 CORRECTIONS = {None: "Coffin-Manson", "morrow": "Morrow", "swt": "Smith-Watson-Topper"}
 
 
 @dataclass(frozen=True)
 class StressLife:
-    """Basquin's curve: a cycle does `(range / reference_range)**slope / reference_cycles`.
+    """An S-N curve: one cycle's damage is `(range / reference_range)**slope / reference_cycles`.
 
-    With only a slope, damage is *relative*: the sum of count x range**slope, which compares
-    records of one channel and predicts no life. Values are in the signal's own unit.
+    With only a slope, the damage is *relative*: the sum of count * range**slope, which compares
+    records of one channel and predicts no life. All values are in the unit of the signal.
 
     Attributes
     ----------
-    slope : the exponent, such as 3 for welds or 5 for smooth steel parts.
-    reference_range : a range (twice the amplitude) on the curve, above any knee.
-    reference_cycles : the life at that range.
-    knee_cycles : the life at which the slope changes.
-    slope_after_knee : the slope for smaller ranges: by default Haibach's `2 * slope - 1`.
-        `math.inf` is an endurance limit.
-    ultimate_strength : turns on Goodman's correction, for tensile means only.
+    slope : Basquin's exponent, such as 3 for welds or 5 for smooth steel parts.
+    reference_range : a range (twice the amplitude) on the curve, at or above any knee.
+    reference_cycles : the number of cycles to failure at `reference_range`.
+    knee_cycles : the number of cycles to failure at which the slope changes.
+    slope_after_knee : the slope for ranges below the knee. The default is Haibach's
+        `2 * slope - 1`, and `math.inf` gives an endurance limit.
+    ultimate_strength : if given, Goodman's correction is applied to cycles with a tensile mean.
     zero : the reading at no load, if it is not 0. Only Goodman's correction depends on it.
-    cutoff_cycles : cycles with a longer life do no damage, as beyond 1e8 in Eurocode 3.
-    gate : smaller ranges are noise, and are not counted.
+    cutoff_cycles : cycles with a longer life than this do no damage. Eurocode 3 uses 1e8.
+    gate : ranges below this are treated as noise, and are not counted.
     """
 
     slope: float
@@ -46,32 +49,42 @@ class StressLife:
     gate: float = 0.0
 
     def __post_init__(self) -> None:
-        positive_number("slope", self.slope)
-        real_number("slope", self.slope, 1, 100)
-        for name in ("reference_range", "reference_cycles", "knee_cycles", "ultimate_strength"):
-            if getattr(self, name) is not None:
-                positive_number(name, getattr(self, name))
+        names = {field.name: option_name(field.name) for field in fields(self)}
+        if in_command():  # One option takes both numbers.
+            flag = option_name("reference_range")
+            names.update(reference_range=f"RANGE in {flag}", reference_cycles=f"CYCLES in {flag}")
+        reference = f"{names['reference_range']} and {names['reference_cycles']}"
+        positive_number(names["slope"], self.slope)
+        real_number(names["slope"], self.slope, 1, MAX_SLOPE)
+        for field in ("reference_range", "reference_cycles", "knee_cycles", "ultimate_strength"):
+            if getattr(self, field) is not None:
+                positive_number(names[field], getattr(self, field))
         if (self.reference_range is None) != (self.reference_cycles is None):
-            raise ValueError("give reference_range and reference_cycles together")
-        if self.knee_cycles is not None and self.knee_cycles < (self.reference_cycles or math.inf):
-            raise ValueError("a knee needs reference_range and reference_cycles at or above it")
-        if self.slope_after_knee is not None and self.knee_cycles is None:
-            raise ValueError("slope_after_knee needs knee_cycles")
+            raise ValueError(f"{reference} must be given together.")
+        if self.knee_cycles is not None:
+            if self.reference_cycles is None:
+                raise ValueError(f"{names['knee_cycles']} needs {reference}.")
+            if self.knee_cycles < self.reference_cycles:
+                raise ValueError(
+                    f"{names['knee_cycles']} must be at least {names['reference_cycles']} "
+                    f"({float(self.reference_cycles):g}), but got {float(self.knee_cycles):g}."
+                )
+        elif self.slope_after_knee is not None:
+            raise ValueError(f"{names['slope_after_knee']} needs {names['knee_cycles']}.")
         if self.slope_after_knee not in (None, math.inf):
-            real_number("slope_after_knee", self.slope_after_knee, self.slope)
+            real_number(names["slope_after_knee"], self.slope_after_knee, self.slope)
         if self.zero is not None:
-            real_number("zero", self.zero)
+            real_number(names["zero"], self.zero)
         if self.cutoff_cycles is not None:
             if self.reference_cycles is None:
-                raise ValueError("a cut-off needs reference_range and reference_cycles")
-            real_number(
-                "cutoff_cycles", self.cutoff_cycles, self.knee_cycles or self.reference_cycles
-            )
-        real_number("gate", self.gate, 0)
+                raise ValueError(f"{names['cutoff_cycles']} needs {reference}.")
+            min_cutoff = self.knee_cycles or self.reference_cycles
+            real_number(names["cutoff_cycles"], self.cutoff_cycles, min_cutoff)
+        real_number(names["gate"], self.gate, 0)
 
     @property
     def relative(self) -> bool:
-        """Whether damage only compares records, rather than reaching 1 at failure."""
+        """Whether the damage is relative: it compares records, and predicts no life."""
         return self.reference_range is None
 
     @property
@@ -85,35 +98,48 @@ class StressLife:
             parts.append(f"knee at {self.knee_cycles:g} cycles")
         if self.cutoff_cycles is not None:
             parts.append(f"cut-off at {self.cutoff_cycles:g} cycles")
-        parts += ["Goodman"] * self.uses_mean + [f"gate {self.gate:g}"] * bool(self.gate)
-        return ", ".join([*parts, "relative damage"] if self.relative else parts)
+        if self.uses_mean:
+            parts.append("Goodman")
+        if self.gate:
+            parts.append(f"gate {self.gate:g}")
+        if self.relative:
+            parts.append("relative damage")
+        return ", ".join(parts)
 
-    def _curve(self) -> core.Model:
+    def _core_model(self) -> core.DamageModel:
+        """Return the curve for the Rust core. Without a knee, the reference point serves as one."""
         cycles = self.reference_cycles or 1.0
         knee_cycles = self.knee_cycles or cycles
-        lower = (self.slope_after_knee or 2 * self.slope - 1) if self.knee_cycles else self.slope
-        knee = (self.reference_range or 1.0) * (cycles / knee_cycles) ** (1 / self.slope)
-        cutoff = (
-            knee * (knee_cycles / self.cutoff_cycles) ** (1 / lower) if self.cutoff_cycles else 0
-        )
-        ultimate, zero = self.ultimate_strength or math.inf, self.zero or 0.0
+        knee_range = (self.reference_range or 1.0) * (cycles / knee_cycles) ** (1 / self.slope)
+        lower_slope = self.slope
+        if self.knee_cycles:
+            lower_slope = self.slope_after_knee or 2 * self.slope - 1
+        cutoff_range = 0.0
+        if self.cutoff_cycles:
+            cutoff_range = knee_range * (knee_cycles / self.cutoff_cycles) ** (1 / lower_slope)
         return core.stress_life(
-            (knee, 1 / knee_cycles), (self.slope, lower), cutoff, ultimate, zero, self.gate
+            knee=(knee_range, 1 / knee_cycles),
+            slopes=(self.slope, lower_slope),
+            cutoff_range=cutoff_range,
+            ultimate_strength=self.ultimate_strength or math.inf,
+            zero=self.zero or 0.0,
+            gate=self.gate,
         )
 
 
 @dataclass(frozen=True, init=False)
 class StrainLife:
-    """The local strain approach, for a signal of measured strain.
+    """A strain-life curve (the local strain approach), for a signal of measured strain.
 
     Attributes
     ----------
     material : a `Material`, or a name in `MATERIALS`.
-    correction : for mean stress: None (Coffin-Manson), "morrow" or "swt" (Smith-Watson-Topper).
-    unit : "microstrain", "percent" or "strain". It has no default, as a guess could be wrong by
+    correction : the mean-stress correction: "morrow", "swt" (Smith-Watson-Topper), or None for the
+        plain Coffin-Manson curve.
+    unit : "microstrain", "percent" or "strain". It is required, because a guess could be wrong by
         a factor of a million.
     zero : the gauge's reading at no load, if it is not 0. Only the corrections depend on it.
-    gate : smaller ranges are noise, and are not counted.
+    gate : ranges below this are treated as noise, and are not counted.
     """
 
     material: Material
@@ -130,20 +156,24 @@ class StrainLife:
         zero: float | None = None,
         gate: float = 0.0,
     ) -> None:
-        correction, unit = (w.lower() if isinstance(w, str) else w for w in (correction, unit))
+        correction = correction.lower() if isinstance(correction, str) else correction
+        unit = unit.lower() if isinstance(unit, str) else unit
         if correction in ("none", "coffin-manson"):
             correction = None
-        one_of("correction", correction, tuple(CORRECTIONS))
-        one_of("the strain's unit", unit, tuple(STRAIN_UNITS))
+        one_of(option_name("correction"), correction, tuple(CORRECTIONS))
+        one_of(option_name("unit"), unit, tuple(STRAIN_UNITS))
         if zero is not None:
-            real_number("zero", zero)
+            real_number(option_name("zero"), zero)
         constants = material if isinstance(material, Material) else find_material(material)
-        vars(self).update(material=constants, correction=correction, unit=unit, zero=zero)
-        vars(self).update(gate=real_number("gate", gate, 0))
+        gate = real_number(option_name("gate"), gate, 0)
+        # The dataclass is frozen, so its attributes cannot be assigned directly.
+        vars(self).update(
+            material=constants, correction=correction, unit=unit, zero=zero, gate=gate
+        )
 
     @property
     def relative(self) -> bool:
-        """Always False: damage reaches 1 when a crack starts."""
+        """Always False: the damage is absolute, and reaches 1 when a crack starts."""
         return False
 
     @property
@@ -152,29 +182,41 @@ class StrainLife:
         return self.correction is not None
 
     def __str__(self) -> str:
-        words = f"strain-life, {self.material.name}, {CORRECTIONS[self.correction]}, {self.unit}"
-        return words + f", gate {self.gate:g}" * bool(self.gate)
+        text = f"strain-life, {self.material.name}, {CORRECTIONS[self.correction]}, {self.unit}"
+        return f"{text}, gate {self.gate:g}" if self.gate else text
 
-    def _curve(self) -> core.Model:
-        constants = astuple(self.material)[:7]
+    def _core_model(self) -> core.DamageModel:
+        """Return the curve for the Rust core."""
+        constants = astuple(self.material)[:7]  # without the name
         unit = STRAIN_UNITS[self.unit]
         return core.strain_life(constants, self.correction, unit, self.zero or 0.0, self.gate)
 
 
-Model: TypeAlias = StressLife | StrainLife
-Models: TypeAlias = Model | Sequence[Model | None]
+DamageModel: TypeAlias = StressLife | StrainLife
+#: One model for all channels, or one per channel. None marks a channel that is not counted.
+DamageModels: TypeAlias = DamageModel | Sequence[DamageModel | None]
 
 
-def one_a_channel(model: Models, n_channels: int) -> tuple[Model | None, ...]:
-    """Return a model for each channel, from one or from a sequence. None is not counted."""
+def models_per_channel(model: DamageModels, n_channels: int) -> tuple[DamageModel | None, ...]:
+    """Check the `model` argument, and return one model (or None) for each channel."""
     models = tuple(model) if isinstance(model, Sequence) else (model,) * n_channels
-    if not (any(models) and all(isinstance(each, Model | None) for each in models)):
-        raise ValueError(f"model must be a StressLife, a StrainLife or a list of them: {model!r}")
+    if not (any(models) and all(isinstance(item, DamageModel | None) for item in models)):
+        raise ValueError(
+            f"model must be a StressLife, a StrainLife or a list of them, but got {model!r}."
+        )
     if len(models) != n_channels:
-        raise ValueError(f"there are {len(models)} models for {n_channels} channels")
+        raise ValueError(
+            f"Expected one model per channel, but got {counted(len(models), 'model')} for "
+            f"{counted(n_channels, 'channel')}."
+        )
     return models
 
 
-def describe(models: Sequence[Model | None]) -> str:
-    """Return the models in words, each once."""
-    return "; ".join(dict.fromkeys(map(str, filter(None, models))))
+def models_at_slope(models: Sequence[DamageModel | None], slope: float) -> list[StressLife | None]:
+    """Replace each model with a relative S-N curve that has this slope and the same gate."""
+    return [StressLife(slope, gate=model.gate) if model else None for model in models]
+
+
+def describe_models(models: Sequence[DamageModel | None]) -> str:
+    """Return the descriptions of the distinct models, separated by semicolons."""
+    return "; ".join(dict.fromkeys(str(model) for model in models if model))

@@ -1,4 +1,8 @@
-"""A channel that is played as an acceleration, and where an edit of it adds motion."""
+"""Checks that an edit of an acceleration does not raise its stroke or its response spectrum.
+
+The response spectrum is the fatigue damage of single-degree-of-freedom (SDOF) oscillators that the
+acceleration excites. Frequencies are in radians per sample.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,186 +16,233 @@ from speciate._validation import FloatArray
 from speciate.fatigue.conditioning import with_loop
 from speciate.fatigue.faults import Indices
 from speciate.fatigue.models import StressLife
-from speciate.fatigue.record import Record
+from speciate.fatigue.record import LoadRecord
 
-# Frequencies are shares of a channel's own, by Rice's formula. Displacement is taken above the
-# first, and oscillators are watched between the other two.
-_CUTOFF, _SLOWEST, _FASTEST = 1 / 14, 1 / 18, 3
-_OSCILLATORS, _DAMPING, _USUAL_SLOPE = 80, 0.05, 5.0
-# Higher powers would leave the range of single precision, so at higher slopes all is counted.
-_HIGHEST_POWER = 12
-# With a channel's furthest sample at this size, those powers use the most of that range.
-_FURTHEST = 30
-# With a larger share of its amplitude near the cutoff, a channel has slow motion of its own.
-_SLOW_SHARE = 0.05
-# Of the original's. They leave room for another frequency or high-pass than ours.
-_MOST_EXPOSURE, _MOST_DAMAGE, _MOST_STROKE = 1.1, 1.13, 1.04
-# Where no stretch holds this much of an estimate, its errors average out.
-_LARGE_SHARE = 0.02
-# In times of decay of the slowest oscillator: how long it rings on, and takes to settle in a loop.
-_RING_DOWN, _SETTLING = 1.5, 5
-_FEW, _SAMPLE = 20, 100_000
+# These frequencies are multiples of the channel's mean frequency.
+_HIGH_PASS_CUTOFF = 1 / 14
+_LOWEST_OSCILLATOR = 1 / 18
+_HIGHEST_OSCILLATOR = 3
 
-Mask = NDArray[np.bool]
+_N_OSCILLATORS = 80
+_DAMPING_RATIO = 0.05
+# Higher moments overflow float32, so at higher slopes every oscillator is rainflow counted.
+_MAX_MOMENT_ORDER = 12
+# The input is scaled to this peak, at which the moments make the best use of float32's range.
+_SCALED_PEAK = 30
+# A channel has low-frequency content if this fraction of its amplitude is near the cutoff.
+_LOW_FREQUENCY_FRACTION = 0.05
+# Limits on edit / original. They leave a margin for other oscillators and filters than these.
+_MAX_MOMENT_RATIO = 1.1
+_MAX_DAMAGE_RATIO = 1.13
+_MAX_STROKE_RATIO = 1.04
+# If no segment holds this fraction of a moment, the moment is a reliable estimate of the damage.
+_DOMINANT_FRACTION = 0.02
+# In decay times of an oscillator: how long it is followed after the record, and takes to settle.
+_RING_DOWN_TIME = 1.5
+_SETTLING_TIME = 5
+# A channel must be longer than this to be treated as an acceleration.
+_MIN_SAMPLES = 20
+# The low-frequency content is estimated from at most this many samples.
+_MAX_PROBED_SAMPLES = 100_000
 
 
 @dataclass(frozen=True)
-class Motion:
-    """A channel as an acceleration."""
+class Acceleration:
+    """An acceleration channel of the original record, with its statistics and displacement."""
 
-    level: tuple[float, float]
-    """Its mean and its standard deviation."""
-    reach: float
-    """How far it gets from its mean."""
-    frequency: float
-    displacement: FloatArray
-    is_fast: bool
-    """Whether its content lies well above the cutoff, so that a join can fade the displacement."""
-
-    @classmethod
-    def of(cls, record: Record, channel: int, is_certain: bool | None) -> "Motion | None":
-        """Return None for no acceleration. In doubt, only fast content passes for one."""
-        whole = record.whole[channel]
-        size = float(np.sqrt(whole["variance"]))
-        frequency = float(whole["rms_step"] / size) if size else 0.0
-        is_long = frequency * _SLOWEST * record.n_samples > 4 * np.pi
-        if (
-            is_certain is False
-            or not frequency
-            or not (is_long or (is_certain and record.n_samples > _FEW))
-        ):
-            return None
-        moved = core.displacement(record.values[channel], whole["mean"], frequency * _CUTOFF)
-        at = np.linspace(0.1 * len(moved), 0.9 * len(moved), min(len(moved), _SAMPLE)).astype(int)
-        fast = np.std(moved[at - 1] - 2 * moved[at] + moved[at + 1])
-        is_fast = np.std(moved[at]) * (frequency * _CUTOFF) ** 2 < _SLOW_SHARE * fast
-        reach = max(whole["maximum"] - whole["mean"], whole["mean"] - whole["minimum"])
-        found = cls((whole["mean"], size), reach, frequency, moved, bool(is_fast))
-        return found if is_fast or is_certain else None
-
-    def overshoots(self, samples: FloatArray) -> list[int]:
-        """Return the places of the highest and the lowest point, if the stroke has grown."""
-        # The filter's own start would hide all else.
-        edge = min(round(2 * np.pi / self.frequency / _CUTOFF), (len(samples) - 1) // 4)
-        moved = core.displacement(samples, self.level[0], self.frequency * _CUTOFF)
-        before, after = (each[edge : len(each) - edge] for each in (self.displacement, moved))
-        if np.ptp(after) <= _MOST_STROKE * np.ptp(before):
-            return []
-        ends = {
-            after.argmax(): after.max() > before.max(),
-            after.argmin(): after.min() < before.min(),
-        }
-        return [int(place) + edge for place, is_beyond in ends.items() if is_beyond]
-
-
-def watched_slopes(slopes: set[float]) -> list[float]:
-    """Return the usual slope, and any of `slopes` that lie furthest to either side of it."""
-    slopes = slopes | {_USUAL_SLOPE}
-    return sorted({min(slopes), _USUAL_SLOPE, max(slopes)})
-
-
-class Playing(NamedTuple):
-    """What the oscillators get: a lead that only sets them going, and then stretches."""
-
-    lead: FloatArray
     samples: FloatArray
-    ends: NDArray[np.uintp]
+    mean: float
+    std: float
+    peak: float
+    """The largest distance of a sample from the mean."""
+    frequency: float
+    """The mean frequency by Rice's formula, in radians per sample."""
+    displacement: FloatArray
+    """The samples, high-pass filtered and integrated twice."""
+    is_high_frequency: bool
+    """Whether its content lies well above the high-pass cutoff, so joins can blend displacement."""
+
+    def find_excess_stroke(self, edited: FloatArray) -> list[int]:
+        """Return the indices of an edit's new displacement extremes, if its stroke has grown.
+
+        The stroke is the peak-to-peak displacement. Within `_MAX_STROKE_RATIO`, the list is empty.
+        """
+        # Skip the filter's transients at both ends, which would dominate the stroke.
+        skip = min(round(2 * np.pi / self.frequency / _HIGH_PASS_CUTOFF), (len(edited) - 1) // 4)
+        displacement = core.displacement(edited, self.mean, self.frequency * _HIGH_PASS_CUTOFF)
+        before = self.displacement[skip : len(self.displacement) - skip]
+        after = displacement[skip : len(displacement) - skip]
+        if np.ptp(after) <= _MAX_STROKE_RATIO * np.ptp(before):
+            return []
+        peaks = []
+        if after.max() > before.max():
+            peaks.append(skip + int(after.argmax()))
+        if after.min() < before.min():
+            peaks.append(skip + int(after.argmin()))
+        return peaks
 
 
-class Watch:
-    """Compares edits of a channel with its original `samples`, in stretches that end at `ends`.
+def detect_acceleration(
+    record: LoadRecord, channel: int, is_acceleration: bool | None
+) -> Acceleration | None:
+    """Return a channel as an `Acceleration`, or None if it is not one, is constant or is too short.
 
-    Each is played once, or again and again with a blend of `loop` samples.
+    If `is_acceleration` is None, only a channel without low-frequency content is taken as one.
+    """
+    samples, stats = record.values[channel], record.statistics[channel]
+    mean, std = stats["mean"], float(np.sqrt(stats["variance"]))
+    frequency = float(stats["rms_step"] / std) if std else 0.0
+    if is_acceleration is False or not frequency:
+        return None
+    # Detection needs two periods of the lowest oscillator. A known acceleration may be shorter.
+    has_two_periods = frequency * _LOWEST_OSCILLATOR * record.n_samples > 4 * np.pi
+    if not (has_two_periods or (is_acceleration and record.n_samples > _MIN_SAMPLES)):
+        return None
+    cutoff = frequency * _HIGH_PASS_CUTOFF
+    displacement = core.displacement(samples, mean, cutoff)
+    is_high_frequency = _lacks_low_frequencies(displacement, cutoff)
+    if not (is_high_frequency or is_acceleration):
+        return None
+    peak = max(stats["maximum"] - mean, mean - stats["minimum"])
+    return Acceleration(samples, mean, std, peak, frequency, displacement, is_high_frequency)
+
+
+def _lacks_low_frequencies(displacement: FloatArray, cutoff: float) -> bool:
+    """Say whether std(displacement) * cutoff**2 is small compared with std(acceleration)."""
+    n_samples = len(displacement)
+    n_probes = min(n_samples, _MAX_PROBED_SAMPLES)
+    probes = np.linspace(0.1 * n_samples, 0.9 * n_samples, n_probes).astype(int)
+    acceleration = displacement[probes - 1] - 2 * displacement[probes] + displacement[probes + 1]
+    amplitude_near_cutoff = np.std(displacement[probes]) * cutoff**2
+    return bool(amplitude_near_cutoff < _LOW_FREQUENCY_FRACTION * np.std(acceleration))
+
+
+class _Excitation(NamedTuple):
+    """The oscillators' input: a lead-in that is not measured, and then samples in segments."""
+
+    lead_in: FloatArray
+    samples: FloatArray
+    boundaries: NDArray[np.uintp]
+
+
+class ResponseSpectrumCheck:
+    """Finds the segments in which an edit excites SDOF oscillators more than the original does.
+
+    `boundaries` divide the original into the segments that are compared. The record is played once
+    if `loop_blend` is None, and otherwise in a loop that is closed by that many samples.
     """
 
     def __init__(
-        self, motion: Motion, samples: FloatArray, ends: Indices, slope: float, loop: int | None
+        self, original: Acceleration, boundaries: Indices, slope: float, loop_blend: int | None
     ) -> None:
-        self._motion, self._original, self._slope, self._loop = motion, (samples, ends), slope, loop
-        fastest = min(_FASTEST * motion.frequency, 0.9 * np.pi)
-        # Every other one is estimated. Those between are counted with their neighbours.
-        self._bank = np.geomspace(_SLOWEST * motion.frequency, fastest, 2 * _OSCILLATORS - 1)
-        self._allowed = self._exposures(self._played(samples, ends))
+        self._original, self._original_boundaries = original, boundaries
+        self._slope, self._loop_blend = slope, loop_blend
+        lowest = _LOWEST_OSCILLATOR * original.frequency
+        highest = min(_HIGHEST_OSCILLATOR * original.frequency, 0.9 * np.pi)
+        # Moments are computed for the even indices. The odd ones are only rainflow counted.
+        self._frequencies = np.geomspace(lowest, highest, 2 * _N_OSCILLATORS - 1)
+        self._original_moments = self._moments(original.samples, boundaries)
         self._original_damages: dict[int, FloatArray] = {}
-        self._doubtful: list[int] = []
+        self._oscillators_to_count: list[int] = []
 
-    def estimate(self, samples: FloatArray, ends: Indices, since_cut: Indices) -> list[int]:
-        """Return the stretches that seem to set an oscillator ringing.
+    def by_moments(self, edited: FloatArray, boundaries: Indices, since_cut: Indices) -> list[int]:
+        """Return the segments that raise an oscillator's response moment too much. This is fast.
 
-        `since_cut` has the samples from the last join to the start of each.
+        `since_cut` is the number of samples from the previous cut to the start of each segment.
+        Oscillators whose moments may hide a rise in damage are stored for `by_rainflow`.
         """
-        after, before = self._exposures(self._played(samples, ends)), self._allowed
+        after, before = self._moments(edited, boundaries), self._original_moments
         ratios = after.sum(axis=1) / np.maximum(before.sum(axis=1), np.finfo(float).tiny)
-        is_uneven = after.max(axis=1) > _LARGE_SHARE * after.sum(axis=1)
-        grown = np.flatnonzero(((ratios > 1) & is_uneven) | (self._slope > _HIGHEST_POWER)) // 2 * 2
-        self._doubtful = np.unique(
-            np.add.outer(grown, [-1, 0, 1]).clip(0, len(self._bank) - 1)
-        ).tolist()
-        found = []
-        for at in np.flatnonzero(ratios > _MOST_EXPOSURE).tolist():
-            found += _to_blame(
-                after[at], before[at], _MOST_EXPOSURE, self._rings(at // 2 * 2, since_cut)
-            )
-        return found
+        oscillator_of_row = np.arange(len(ratios)) // 2 * 2
+        has_dominant_segment = after.max(axis=1) > _DOMINANT_FRACTION * after.sum(axis=1)
+        is_uncertain = ((ratios > 1) & has_dominant_segment) | (self._slope > _MAX_MOMENT_ORDER)
+        with_neighbours = np.add.outer(oscillator_of_row[is_uncertain], [-1, 0, 1])
+        last = len(self._frequencies) - 1
+        self._oscillators_to_count = np.unique(with_neighbours.clip(0, last)).tolist()
+        segments = []
+        for row in np.flatnonzero(ratios > _MAX_MOMENT_RATIO):
+            is_ringing = self._is_ringing(oscillator_of_row[row], since_cut)
+            segments += _segments_in_excess(after[row], before[row], _MAX_MOMENT_RATIO, is_ringing)
+        return segments
 
-    def count(self, samples: FloatArray, ends: Indices, since_cut: Indices) -> list[int]:
-        """Do the same by counting cycles, which is slow, where the last estimate found growth."""
-        if new := [at for at in self._doubtful if at not in self._original_damages]:
-            self._original_damages |= self._damages(new, *self._original)
-        found = []
-        for at, after in self._damages(self._doubtful, samples, ends):
-            before = self._original_damages[at]
-            if after.sum() > _MOST_DAMAGE * before.sum():
-                found += _to_blame(after, before, _MOST_DAMAGE, self._rings(at, since_cut))
-        return found
+    def by_rainflow(self, edited: FloatArray, boundaries: Indices, since_cut: Indices) -> list[int]:
+        """Return the segments that raise an oscillator's rainflow damage too much. This is slow.
 
-    def _rings(self, at: int, since_cut: Indices) -> Mask:
-        """Say in which stretches an oscillator still rings from the last cut."""
-        return since_cut < _SETTLING / (_DAMPING * float(self._bank[at]))
+        Call `by_moments` first, with the same arguments: it chooses the oscillators to count.
+        """
+        oscillators, cache = self._oscillators_to_count, self._original_damages
+        uncached = [oscillator for oscillator in oscillators if oscillator not in cache]
+        cache.update(self._damages(uncached, self._original.samples, self._original_boundaries))
+        segments = []
+        for oscillator, after in self._damages(oscillators, edited, boundaries):
+            before = cache[oscillator]
+            if after.sum() > _MAX_DAMAGE_RATIO * before.sum():
+                is_ringing = self._is_ringing(oscillator, since_cut)
+                segments += _segments_in_excess(after, before, _MAX_DAMAGE_RATIO, is_ringing)
+        return segments
 
-    def _played(self, samples: FloatArray, ends: Indices) -> Playing:
-        # A record that hardly moves must not ring for ever.
-        decay = min(1 / (_DAMPING * self._bank[0]), 10 * len(self._original[0]))
-        if self._loop is None:
-            rest = np.full(round(_RING_DOWN * decay), self._motion.level[0])
-            lead, played = np.empty(0), np.append(samples, rest)
+    def _is_ringing(self, oscillator: int, since_cut: Indices) -> NDArray[np.bool]:
+        """Mark the segments that start before an oscillator has settled from the previous cut."""
+        return since_cut < _SETTLING_TIME / (_DAMPING_RATIO * float(self._frequencies[oscillator]))
+
+    def _excitation(self, samples: FloatArray, boundaries: Indices) -> _Excitation:
+        """Append time to ring down or, for a loop, a blend and a lead-in to the steady state."""
+        # The upper limit matters for a record that hardly varies, whose frequencies are tiny.
+        max_decay_time = 10 * len(self._original.samples)
+        decay_time = min(1 / (_DAMPING_RATIO * self._frequencies[0]), max_decay_time)
+        if self._loop_blend is None:
+            at_rest = np.full(round(_RING_DOWN_TIME * decay_time), self._original.mean)
+            lead_in, played = np.empty(0), np.append(samples, at_rest)
         else:
-            played = with_loop(samples, self._loop) if self._loop else samples
-            lead = played[np.arange(-round(_SETTLING * decay), 0) % len(played)]
-        return Playing(lead, played, np.append(ends[:-1], len(played)).astype(np.uintp))
+            played = with_loop(samples, self._loop_blend) if self._loop_blend else samples
+            lead_in = played[np.arange(-round(_SETTLING_TIME * decay_time), 0) % len(played)]
+        extended_boundaries = np.append(boundaries[:-1], len(played)).astype(np.uintp)
+        return _Excitation(lead_in, played, extended_boundaries)
 
-    def _exposures(self, playing: Playing) -> FloatArray:
-        """Return what each oscillator takes in each stretch, by two measures: a row for each."""
-        bank, power = self._bank[::2].copy(), min(round(self._slope), _HIGHEST_POWER)
-        level = self._motion.level[0], self._motion.reach / _FURTHEST
-        table = core.exposures(playing[:2], level, bank, _DAMPING, power, playing.ends)
-        return table.reshape(2 * _OSCILLATORS, -1)
+    def _moments(self, samples: FloatArray, boundaries: Indices) -> FloatArray:
+        """Return sum(|response|**slope) for every second oscillator, with a column per segment.
+
+        Each oscillator has two rows: one for its displacement, and one for its velocity.
+        """
+        lead_in, played, edges = self._excitation(samples, boundaries)
+        normalisation = self._original.mean, self._original.peak / _SCALED_PEAK
+        frequencies = self._frequencies[::2].copy()
+        order = min(round(self._slope), _MAX_MOMENT_ORDER)
+        moments = core.response_moments(
+            (lead_in, played), normalisation, frequencies, _DAMPING_RATIO, order, edges
+        )
+        return moments.reshape(2 * _N_OSCILLATORS, -1)
 
     def _damages(
-        self, oscillators: list[int], samples: FloatArray, ends: Indices
+        self, oscillators: list[int], samples: FloatArray, boundaries: Indices
     ) -> Iterator[tuple[int, FloatArray]]:
-        """Yield each of the `oscillators`, with its damage in each stretch."""
+        """Yield each of the `oscillators`, with the damage of its response in each segment."""
         if not oscillators:
             return
-        lead, played, edges = self._played(samples, ends)
-        played = np.append(lead, played) if lead.size else played
-        (mean, size), curves = self._motion.level, [StressLife(self._slope)._curve()]
-        for at in oscillators:
-            moved = core.response(played, mean, (self._bank[at], _DAMPING))[len(lead) :]
-            moved /= size
-            yield (
-                at,
-                core.segment_damage(moved[None], curves, self._loop is not None, edges).ravel(),
-            )
+        lead_in, played, edges = self._excitation(samples, boundaries)
+        if lead_in.size:
+            played = np.append(lead_in, played)
+        models, is_loop = [StressLife(self._slope)._core_model()], self._loop_blend is not None
+        for oscillator in oscillators:
+            frequency = self._frequencies[oscillator]
+            response = core.sdof_response(played, self._original.mean, frequency, _DAMPING_RATIO)
+            response = response[len(lead_in) :]
+            response /= self._original.std
+            yield oscillator, core.segment_damage(response[None], models, is_loop, edges).ravel()
 
 
-def _to_blame(after: FloatArray, before: FloatArray, most: float, rings: Mask) -> list[int]:
-    """Return the fewest stretches without whose growth the total is at `most` the earlier one.
+def _segments_in_excess(
+    after: FloatArray, before: FloatArray, max_ratio: float, is_ringing: NDArray[np.bool]
+) -> list[int]:
+    """Return the fewest segments whose increases explain sum(after) > max_ratio * sum(before).
 
-    A stretch into which no cut `rings` grows only by holding one end of a cycle that has grown.
+    If a segment that `is_ringing` from a cut has increased, only such segments are considered.
+    Any other segment increases only because it holds one reversal of a cycle that has grown.
     """
-    added = np.maximum(after - before, 0)
-    added *= rings | (added @ rings == 0)
-    order = np.argsort(-added)[: np.count_nonzero(added)]
-    count = np.searchsorted(added[order].cumsum(), after.sum() - most * before.sum())
-    return list(order[: count + 1])
+    increases = np.maximum(after - before, 0)
+    if increases @ is_ringing != 0:
+        increases *= is_ringing
+    largest_first = np.argsort(-increases)[: np.count_nonzero(increases)]
+    excess = after.sum() - max_ratio * before.sum()
+    last_needed = np.searchsorted(increases[largest_first].cumsum(), excess)
+    return list(largest_first[: last_needed + 1])

@@ -1,4 +1,4 @@
-"""A signal as the core reads it, checked for the faults that measured records have."""
+"""Load records in the layout that the Rust core reads, checked for measurement faults."""
 
 import warnings
 from collections.abc import Hashable, Iterable, Sequence
@@ -10,63 +10,82 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from speciate._core import fatigue as core
+from speciate._messages import counted, in_command, option, plural
 from speciate._validation import FloatArray, native_transpose
-from speciate.fatigue.cycle_tables import tables_in
-from speciate.fatigue.faults import Indices, codes_in, least_leap, only_rises, padding_in, spikes_in
+from speciate.fatigue.cycle_tables import parse_cycle_table
+from speciate.fatigue.faults import (
+    Indices,
+    find_channel_spikes,
+    find_padding,
+    find_sentinels,
+    only_rises,
+    spike_threshold,
+)
 
 MAX_VALUES = 2_000_000_000
 MAX_CHANNELS = 1024
-# Fourth powers must not overflow. Loggers' stand-ins for "no reading", such as 9.9e99, lie beyond.
+# Fourth powers must not overflow. This also rejects missing-value codes such as 9.9e99.
 MAX_MAGNITUDE = 1e60
 
+# With more channels than this, and more channels than samples, a signal is probably transposed.
 _FEW_CHANNELS = 8
-_FIELDS = "minimum maximum mean variance kurtosis rms_step rms_bend largest_step largest_bend"
+# A step is a first difference of the samples, and a curvature is a second difference.
+_FIELDS = "minimum maximum mean variance kurtosis rms_step rms_curvature max_step max_curvature"
 _STATISTICS = np.dtype([(name, np.float64) for name in _FIELDS.split()])
 
 
 class RecordWarning(UserWarning):
-    """Something in a record looks like a fault of measurement, and may distort its damage."""
+    """A load record seems to have a measurement fault, which may distort its damage."""
 
 
 @dataclass(frozen=True)
-class Record:
-    """A checked signal.
+class LoadRecord:
+    """A signal as float64, with one channel in each row.
 
     Attributes
     ----------
-    values : one channel a row.
-    names : a frame's column labels, or else the channels' numbers from 0.
-    flat : whether the signal came as (samples,).
+    values : the samples, with shape (n_channels, n_samples).
+    names : a DataFrame's column labels, or else the channel numbers from 0.
+    is_1d : whether the caller's signal had shape (n_samples,).
     """
 
     values: FloatArray
     names: tuple[Hashable, ...]
-    flat: bool
+    is_1d: bool
 
     @classmethod
-    def of(cls, signal: ArrayLike) -> "Record":
-        """Check `signal`, copying it only if its channels are not runs of float64 already."""
+    def checked(cls, signal: ArrayLike) -> "LoadRecord":
+        """Convert `signal`, and reject missing values, infinities and missing-value codes."""
         record = cls.unchecked(signal)
-        whole = record.whole
-        lows = np.where(np.isnan(whole["mean"]), np.nan, whole["minimum"])
-        record.refuse_gaps(zip(lows, whole["maximum"], strict=True))
+        stats = record.statistics
+        minima = np.where(np.isnan(stats["mean"]), np.nan, stats["minimum"])
+        record.require_valid_samples(zip(minima, stats["maximum"], strict=True))
         return record
 
     @classmethod
-    def unchecked(cls, signal: ArrayLike) -> "Record":
-        """Do as `of`, but leave `refuse_gaps` to a caller who finds the extremes anyway."""
-        if isinstance(signal, Record):
+    def unchecked(cls, signal: ArrayLike) -> "LoadRecord":
+        """Convert `signal`, copying it only if needed. Check its shape, but not its values."""
+        if isinstance(signal, LoadRecord):
             return signal
-        values, flat = _channel_rows(signal)
-        return cls(values, tuple(getattr(signal, "columns", range(len(values)))), flat)
+        array = _signal_array(signal)
+        values = np.atleast_2d(native_transpose("signal", array))
+        return cls(values, tuple(getattr(signal, "columns", range(len(values)))), array.ndim == 1)
 
-    def __array__(self, *_: Any, **__: Any) -> FloatArray:
-        return self.values[0] if self.flat else self.values.T
+    def __array__(self, *_: object, **__: object) -> FloatArray:
+        return self.in_signal_layout(self.values)
+
+    def in_signal_layout(self, rows: NDArray[Any]) -> NDArray[Any]:
+        """Turn shape (n_channels, n) into (n, n_channels), or into (n,) if the signal was 1-D."""
+        return rows[0] if self.is_1d else rows.T
+
+    def per_channel(self, figures: FloatArray) -> float | FloatArray:
+        """Return one figure per channel as a new array, or as a float if the signal was 1-D."""
+        return float(figures[0]) if self.is_1d else np.array(figures)
 
     @cached_property
-    def whole(self) -> NDArray[np.void]:
-        """Each channel's `statistics`."""
-        return statistics(self.values, [0, self.n_samples])[:, 0]
+    def statistics(self) -> NDArray[np.void]:
+        """The minimum, mean and other `_STATISTICS` of each whole channel."""
+        return segment_statistics(self.values, [0, self.n_samples])[:, 0]
 
     @property
     def n_samples(self) -> int:
@@ -74,167 +93,192 @@ class Record:
         return int(self.values.shape[1])
 
     @property
-    def period(self) -> float:
-        """Samples between upward crossings of the mean (Rice's formula), on the fastest channel."""
-        moving = self.whole[self.whole["rms_step"] > 0]
-        periods = 2 * np.pi * np.sqrt(moving["variance"]) / moving["rms_step"]
+    def mean_period(self) -> float:
+        """The fastest channel's samples per upward crossing of its mean, by Rice's formula."""
+        varying = self.statistics[self.statistics["rms_step"] > 0]
+        periods = 2 * np.pi * np.sqrt(varying["variance"]) / varying["rms_step"]
         return float(periods.min(initial=self.n_samples))
 
     def subject(self, channel: SupportsIndex) -> str:
-        """Return what a message calls a channel."""
-        return "the signal" if self.flat else f"channel {self.names[channel]!r}"
+        """Return the words that start a message about a channel, such as "Channel 'arm'"."""
+        return "The signal" if self.is_1d else f"Channel {self.names[channel]!r}"
 
-    def spikes(self) -> list[Indices]:
-        """Return each channel's spikes, as sample numbers."""
-        whole = self.whole
-        leaps = least_leap(whole["maximum"] - whole["minimum"], whole["rms_step"])
-        rows = zip(self.values, leaps, whole["largest_step"], strict=True)
-        return [spikes_in(each if step > leap else each[:0], leap) for each, leap, step in rows]
+    def spike_indices(self) -> list[Indices]:
+        """Return, for each channel, the indices of the samples in spikes."""
+        spikes = []
+        for channel, stats in zip(self.values, self.statistics, strict=True):
+            threshold = spike_threshold(stats["maximum"] - stats["minimum"], stats["rms_step"])
+            if stats["max_step"] > threshold:
+                spikes.append(find_channel_spikes(channel, threshold))
+            else:
+                spikes.append(np.empty(0, np.intp))
+        return spikes
 
-    def faults(self, spikes: Sequence[Indices], is_counted: Sequence[bool]) -> list[str]:
-        """Return a sentence on padding, and for each channel with spikes or like a clock."""
-        faults = [
-            f"{self.subject(channel)} has {len(samples):,} sample{'s' * (len(samples) > 1)} in "
-            f"spikes, at {list_runs(samples)} (counting from 0). If they are faults of "
-            "measurement, the damage is too high until they are removed"
-            for channel, samples in enumerate(spikes)
-            if len(samples)
+    def fault_warnings(self, spikes: Sequence[Indices], is_counted: Sequence[bool]) -> list[str]:
+        """Return warnings about `spikes`, zero padding, and counted channels that only increase."""
+        messages = [
+            f"{self.subject(channel)} has {counted(len(indices), 'sample')} in spikes, at "
+            f"{format_ranges(indices)} (counting from 0). If the spikes are measurement faults, "
+            "remove them, because they make the damage too high."
+            for channel, indices in enumerate(spikes)
+            if len(indices)
         ]
-        if (zeros := padding_in(self.values, self.whole["minimum"], self.whole["maximum"])).size:
-            faults.append(
-                f"the record leaps to zero in rows {list_runs(zeros)} (counting from 0). If that "
-                "is padding and no unloading, the damage is too high until fill_gaps bridges it"
+        padding = find_padding(self.values, self.statistics["minimum"], self.statistics["maximum"])
+        if padding.size:
+            remedy = "fatigue.fill_gaps"
+            if in_command():
+                remedy = f"{option('fill_gaps')} and without {option('keep_zeros')}"
+            messages.append(
+                f"The record jumps to zero at {_name_samples(padding)}. If these zeros are "
+                f"padding, they make the damage too high: interpolate over them with {remedy}."
             )
-        return faults + [
-            f"{self.subject(index)} only rises, like a time or a distance: if so, leave it out"
-            for index, channel in enumerate(self.values)
-            if len(self.values) > 1 and is_counted[index] and only_rises(channel)
+        return messages + [
+            f"{self.subject(channel)} never decreases. If it is a time or a distance, leave it out."
+            for channel, samples in enumerate(self.values)
+            if len(self.values) > 1 and is_counted[channel] and only_rises(samples)
         ]
 
-    def refuse_gaps(self, extremes: Iterable[tuple[float, float]]) -> None:
-        """Refuse samples that hold no reading, given each channel's lowest and highest, or NaN."""
+    def require_valid_samples(self, extremes: Iterable[tuple[float, float]]) -> None:
+        """Raise a ValueError for missing values, infinite or huge values, and missing-value codes.
+
+        `extremes` has each channel's minimum and maximum. At least one is NaN if any sample is.
+        """
+        fill_gaps_name = option("fill_gaps") if in_command() else "fatigue.fill_gaps"
+        advice = f"Remove these samples, or interpolate over them with {fill_gaps_name}."
         for channel, (low, high) in enumerate(extremes):
             samples, subject = self.values[channel], self.subject(channel)
             if not -MAX_MAGNITUDE <= low <= high <= MAX_MAGNITUDE:
-                what, wrong = "missing values (NaN)", np.isnan(samples)
-                if not wrong.any():
-                    what = "infinite or impossibly large values"
-                    wrong = np.abs(samples) > MAX_MAGNITUDE
+                missing = np.flatnonzero(np.isnan(samples))
+                if missing.size:
+                    raise ValueError(
+                        f"{subject} has missing values (NaN) at {_name_samples(missing)}. {advice} "
+                        "Any cycles in a gap are lost."
+                    )
+                huge = np.flatnonzero(np.abs(samples) > MAX_MAGNITUDE)
                 raise ValueError(
-                    f"{subject} has {what} in rows {list_runs(np.flatnonzero(wrong))} (counting "
-                    "from 0). Cut them out, or bridge NaN with fatigue.fill_gaps; cycles in a gap "
-                    "are lost"
+                    f"{subject} has infinite or impossibly large values at {_name_samples(huge)}. "
+                    "Remove these samples, or mark them as missing (NaN) and interpolate over "
+                    f"them with {fill_gaps_name}."
                 )
-            if (rows := codes_in(samples, low, high)).size:
+            sentinels = find_sentinels(samples, low, high)
+            if sentinels.size:
                 raise ValueError(
-                    f"{subject} has {samples[rows[0]]:g} in rows {list_runs(rows)} "
-                    "(counting from 0), which is a logger's code, and no load. Cut them out, or "
-                    "bridge them with fatigue.fill_gaps"
+                    f"{subject} has the value {samples[sentinels[0]]:g} at "
+                    f"{_name_samples(sentinels)}, which is a data logger's missing-value code. "
+                    f"{advice}"
                 )
 
 
-def _channel_rows(signal: ArrayLike) -> tuple[FloatArray, bool]:
-    if tables_in(signal):
-        raise ValueError("this is a table of cycles, but a record of samples is needed")
+def _signal_array(signal: ArrayLike) -> NDArray[Any]:
+    """Return `signal` as an array of a valid shape, with NaN for masked or missing values."""
+    if parse_cycle_table(signal):
+        raise ValueError("Expected a record of samples, but got a table of cycles.")
     array: NDArray[Any] = np.asanyarray(signal)
     if array.ndim not in (1, 2) or array.size == 0:
         raise ValueError(
-            f"signal must have shape (samples,) or (samples, channels) and not be empty, "
-            f"but its shape is {array.shape}"
+            "The signal must have shape (n_samples,) or (n_samples, n_channels) and not be empty, "
+            f"but its shape is {array.shape}."
         )
     if array.size > MAX_VALUES:
-        raise ValueError(f"signal has {array.size:,} values; the limit is {MAX_VALUES:,}")
+        raise ValueError(f"The signal has {array.size:,} values, but the limit is {MAX_VALUES:,}.")
     if array.ndim == 2 and array.shape[1] > min(max(len(array), _FEW_CHANNELS), MAX_CHANNELS):
         raise ValueError(
-            f"signal has {array.shape[1]:,} channels of {len(array):,} samples; the limit is "
-            f"{MAX_CHANNELS:,} channels, and no more than samples. Its shape must be "
-            "(samples, channels): does it need transposing, or fewer channels?"
+            f"The signal has {array.shape[1]:,} channels of {counted(len(array), 'sample')}, but "
+            f"at most {MAX_CHANNELS:,} channels, and no more channels than samples, are expected. "
+            "Each column must be one channel: transpose the signal, or select fewer channels."
         )
     if array.dtype == object and hasattr(signal, "to_numpy"):
-        array = signal.to_numpy(na_value=np.nan)  # pandas' own mark for a missing value
+        array = signal.to_numpy(na_value=np.nan)  # replaces pandas.NA
     if isinstance(array, np.ma.MaskedArray):
         array = np.where(np.ma.getmaskarray(array), np.nan, array.data)
-    return np.atleast_2d(native_transpose("signal", array)), array.ndim == 1
+    return array
 
 
-def statistics(values: FloatArray, boundaries: ArrayLike) -> NDArray[np.void]:
-    """Return the fields of `_STATISTICS` for each channel (row) and segment (column)."""
+def segment_statistics(values: FloatArray, boundaries: ArrayLike) -> NDArray[np.void]:
+    """Return a structured array of `_STATISTICS`, with shape (n_channels, n_segments)."""
     table = core.segment_statistics(values, np.asarray(boundaries, np.uintp))
     return table.view(_STATISTICS).reshape(len(values), -1)
 
 
-def rms(table: NDArray[np.void]) -> FloatArray:
-    """Return the root mean square, about zero, from a table of `statistics`."""
-    result: FloatArray = np.sqrt(table["variance"] + table["mean"] ** 2)
+def rms(statistics: NDArray[np.void]) -> FloatArray:
+    """Return the root mean square about zero, from the result of `segment_statistics`."""
+    result: FloatArray = np.sqrt(statistics["variance"] + statistics["mean"] ** 2)
     return result
 
 
-def list_runs(rows: Indices, shown: int = 5) -> str:
-    """Return rising numbers as text, such as "3, 10-14 and 2 more places"."""
-    breaks = np.flatnonzero(np.diff(rows) > 1)
-    firsts, lasts = rows[np.r_[0, breaks + 1][:shown]], rows[np.r_[breaks, -1][:shown]]
-    runs = (f"{a}" if a == b else f"{a}-{b}" for a, b in zip(firsts, lasts, strict=True))
-    more = len(breaks) + 1 - shown
-    return ", ".join(runs) + (f" and {more:,} more place{'s' * (more > 1)}" if more > 0 else "")
+def format_ranges(indices: Indices, max_shown: int = 5) -> str:
+    """Return sorted integers as ranges, such as "3, 10-14 and 2 more places"."""
+    breaks = np.flatnonzero(np.diff(indices) > 1)
+    firsts = indices[np.r_[0, breaks + 1][:max_shown]]
+    lasts = indices[np.r_[breaks, -1][:max_shown]]
+    text = ", ".join(f"{a}" if a == b else f"{a}-{b}" for a, b in zip(firsts, lasts, strict=True))
+    n_more = len(breaks) + 1 - max_shown
+    return f"{text} and {n_more:,} more {plural(n_more, 'place')}" if n_more > 0 else text
 
 
-def warn_of(faults: Sequence[str]) -> None:
-    """Warn of each fault, on behalf of the public function that calls this."""
-    for fault in faults:
-        warnings.warn(fault, RecordWarning, stacklevel=3)
+def _name_samples(indices: Indices) -> str:
+    return f"{plural(len(indices), 'sample')} {format_ranges(indices)} (counting from 0)"
+
+
+def issue_warnings(messages: Sequence[str]) -> None:
+    """Issue a RecordWarning for each message. Call this directly from a public function."""
+    for message in messages:
+        warnings.warn(message, RecordWarning, stacklevel=3)
 
 
 def find_gaps(signal: ArrayLike, padding: bool = True) -> NDArray[np.bool]:
-    """Return a mask, of the signal's shape, of the samples that hold no reading.
+    """Return a Boolean mask, with the shape of `signal`, of the samples that are missing.
 
-    Those are NaN; a logger's code such as -9999, if it lies further from the readings than they
-    spread; and with `padding`, runs of zeros in all channels, to which one of them leaps.
+    A sample is missing if it is NaN, or a missing-value code such as -9999 whose distance from the
+    other samples exceeds their range. With `padding`, a run of zeros in all channels is missing
+    too, if one channel jumps to it.
     """
-    values, flat = _channel_rows(signal)
-    mask = _gaps(values, padding)
-    return mask[0] if flat else mask.T
+    record = LoadRecord.unchecked(signal)
+    return record.in_signal_layout(_missing_mask(record.values, padding))
 
 
-def _gaps(values: FloatArray, padding: bool = True) -> NDArray[np.bool]:
+def _missing_mask(values: FloatArray, padding: bool = True) -> NDArray[np.bool]:
+    """Mark NaN, missing-value codes and, optionally, zero padding in (n_channels, n_samples)."""
     mask = np.isnan(values)
-    extremes = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
-    for row, channel, low, high in zip(mask, values, *extremes, strict=True):
-        row[codes_in(channel, low, high)] = True
-    mask[:, padding_in(values, *extremes)] |= padding
+    minima, maxima = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
+    for channel_mask, channel, low, high in zip(mask, values, minima, maxima, strict=True):
+        channel_mask[find_sentinels(channel, low, high)] = True
+    mask[:, find_padding(values, minima, maxima)] |= padding
     return mask
 
 
 def find_spikes(signal: ArrayLike) -> NDArray[np.bool]:
-    """Return a mask, of the signal's shape, of the samples that look like faults of measurement.
+    """Return a Boolean mask, with the shape of `signal`, of the samples that are in spikes.
 
-    A spike is up to 8 samples that leap out and back by over a quarter of the range of the others,
-    and by 5 times the steps around them. To remove spikes, set them to NaN and call `fill_gaps`,
-    which must not come first: it would draw a line to a spike beside a gap.
+    A spike is up to 8 samples that jump away and back by more than a quarter of the range of the
+    other samples, and by 5 times the surrounding steps. To remove spikes, set them to NaN and call
+    `fill_gaps`. Find the spikes first: `fill_gaps` would draw a line to a spike next to a gap.
     """
-    values, flat = _channel_rows(signal)
-    gaps = _gaps(values)
-    mask = np.zeros(values.shape, bool)
-    if gaps.any():
-        found = list(map(spikes_in, np.where(gaps, np.nan, values)))
+    record = LoadRecord.unchecked(signal)
+    is_missing = _missing_mask(record.values)
+    if is_missing.any():
+        spikes = list(map(find_channel_spikes, np.where(is_missing, np.nan, record.values)))
     else:
-        found = Record.of(values.T).spikes()
-    for row, samples in zip(mask, found, strict=True):
-        row[samples] = True
-    return mask[0] if flat else mask.T
+        spikes = LoadRecord.checked(record.values.T).spike_indices()
+    mask = np.zeros(record.values.shape, bool)
+    for channel_mask, indices in zip(mask, spikes, strict=True):
+        channel_mask[indices] = True
+    return record.in_signal_layout(mask)
 
 
 def fill_gaps(signal: ArrayLike, padding: bool = True) -> FloatArray:
-    """Return a copy of `signal` with all that `find_gaps` finds bridged by straight lines.
+    """Return a copy of `signal` with linear interpolation over the samples that `find_gaps` marks.
 
-    A gap at either end holds the nearest reading. No cycle is invented, and those that happened in
-    a gap stay lost, so the damage is a lower bound.
+    A gap at either end is filled with the nearest valid sample. Interpolation adds no cycles, and
+    any cycles in a gap stay lost, so the damage is a lower bound.
     """
-    values, flat = _channel_rows(signal)
-    values = values.copy()
-    for index, (channel, missing) in enumerate(zip(values, _gaps(values, padding), strict=True)):
-        if missing.all():
-            raise ValueError(f"channel {index} (counting from 0) has no readings at all")
-        if missing.any():
-            edges = np.flatnonzero(~missing & (np.roll(missing, 1) | np.roll(missing, -1)))
-            channel[missing] = np.interp(np.flatnonzero(missing), edges, channel[edges])
-    return values[0] if flat else values.T
+    record = LoadRecord.unchecked(signal)
+    values = record.values.copy()
+    for index, is_missing in enumerate(_missing_mask(values, padding)):
+        if is_missing.all():
+            raise ValueError(f"Channel {index} (counting from 0) has only missing values.")
+        if is_missing.any():
+            channel = values[index]
+            edges = np.flatnonzero(~is_missing & (np.roll(is_missing, 1) | np.roll(is_missing, -1)))
+            channel[is_missing] = np.interp(np.flatnonzero(is_missing), edges, channel[edges])
+    return record.in_signal_layout(values)

@@ -1,155 +1,174 @@
-"""The search for the pieces of the shortest joined record that keeps its damage."""
+"""The search for the shortest edit of a record that keeps a target fraction of its damage."""
 
 from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from speciate._validation import FloatArray
-from speciate.fatigue.counting import Loading
-from speciate.fatigue.faults import Indices
-from speciate.fatigue.joining import Joiner
-from speciate.fatigue.models import describe
-from speciate.fatigue.selection import Selector
+from speciate.fatigue.counting import LoadCase
+from speciate.fatigue.faults import Indices, true_runs
+from speciate.fatigue.joining import JoinedRecord, Joiner
+from speciate.fatigue.models import describe_models
+from speciate.fatigue.selection import WindowSelector
 
-MOST_DAMAGE = 1.05
-"""No channel of a shortened record does more than this share of its original damage."""
+# No channel of an edit may do more than this multiple of its original damage.
+_MAX_DAMAGE_RATIO = 1.05
+# Slightly below 1, so that rounding errors in the sums cannot make a target unreachable.
+_MAX_TARGET = 1 - 1e-12
+# The search stops at an edit whose damage fraction is at most this far above the target.
+_TOLERANCE = 0.001
+# The maximum number of times that the search is run, with a raised target after each failure.
+_MAX_SEARCHES = 3
+_MAX_RECOUNTS = 30
+# Once an edit has passed, a search stops after this many recounts and this many counted values...
+_ENOUGH_RECOUNTS = 3
+_ENOUGH_VALUES = 4e6
+# ...or when it has chosen the same windows more often than this.
+_MAX_REPEATED_CHOICES = 3
 
-# Sums in another order differ in their last digits, which must not rule out keeping it all.
-_ALL = 1 - 1e-12
-# Recounts once a record has passed, and in all.
-_REFINEMENTS = 3
-_RECOUNTS = 30
-# A recount this close above the target ends the search.
-_CLOSE_ENOUGH = 0.001
 
+class RecountedEdit(NamedTuple):
+    """A joined record with its damage. The figures have the rows of `LoadCase.segment_damage`."""
 
-class Shortened(NamedTuple):
-    """A joined record. Its figures have a row a channel, and again for each further slope."""
-
-    values: FloatArray
-    pieces: Indices
-    lengths: Indices
-    """Of the join after each piece."""
-    damage: FloatArray
-    """Over the original's, or 1 if that has none."""
-    from_joins: FloatArray
+    joined: JoinedRecord
+    damage_ratio: FloatArray
+    """The damage divided by the original damage, or 1 where both are zero."""
+    join_damage_ratio: FloatArray
+    """The part of `damage_ratio` that is due to reversals made by joins."""
 
     @property
-    def is_excessive(self) -> bool:
-        """Whether any row has too much damage."""
-        return bool((self.damage > MOST_DAMAGE).any())
+    def has_excess_damage(self) -> bool:
+        """Whether any channel does more damage than an edit may."""
+        return bool((self.damage_ratio > _MAX_DAMAGE_RATIO).any())
 
 
-class Search:
-    """Keeps or cuts one record in windows of so many samples."""
+class EditSearch:
+    """Decides which windows of a record to keep. Each window is `window` samples long."""
 
-    def __init__(self, loading: Loading, joiner: Joiner, window: int) -> None:
-        self._loading, self._joiner = loading, joiner
-        n = loading.record.n_samples
-        self._whole = np.array([[0, n]])
-        self._boundaries = np.append(np.arange(0, n - window + 1, window), n)
-        shares = loading.damage(self._boundaries)
-        self._totals = shares.sum(axis=1)
-        self._damaged = self._totals > 0
-        if not self._damaged.any():
-            models = describe(loading.models)
-            raise ValueError(f"the record does no damage ({models}): none to keep")
-        shares = shares if self._damaged.all() else shares[self._damaged]
-        shares /= self._totals[self._damaged, None]
-        # Lulls that are shorter than a join are not worth cutting out.
-        self._selector = Selector(shares, join_cost=max(joiner.usual_length / window, 1))
-        self._ends = -(-joiner.kept_ends // window)
+    def __init__(self, case: LoadCase, joiner: Joiner, window: int) -> None:
+        self._case, self._joiner = case, joiner
+        n_samples = case.record.n_samples
+        self._whole_record = np.array([[0, n_samples]])
+        self._boundaries = np.append(np.arange(0, n_samples - window + 1, window), n_samples)
+        damages = case.segment_damage(self._boundaries)
+        self._totals = damages.sum(axis=1)
+        self._has_damage = self._totals > 0
+        if not self._has_damage.any():
+            raise ValueError(
+                "The record cannot be shortened, because it does no damage with this model "
+                f"({describe_models(case.models)})."
+            )
+        fractions = damages if self._has_damage.all() else damages[self._has_damage]
+        fractions /= self._totals[self._has_damage, None]
+        # A quiet interval that is shorter than a join is not worth removing.
+        self._selector = WindowSelector(fractions, join_cost=max(joiner.typical_length / window, 1))
+        self._n_end_windows = -(-joiner.n_end_samples // window)  # rounded up
 
     @property
     def limiting_channel(self) -> int:
-        """The channel whose damage has cost the most length."""
-        row = np.flatnonzero(self._damaged)[self._selector.dearest]
-        return int(row) % len(self._loading.models)
+        """The index of the channel whose damage target costs the most length."""
+        row = np.flatnonzero(self._has_damage)[self._selector.limiting_row]
+        return int(row) % len(self._case.models)
 
-    def shorten(self, share: float) -> Shortened:
-        """Return a record with that `share` of the damage and no slow motion, or all of it."""
-        aim = target = min(share, _ALL)
-        # Calming changes the joins, and so a little of the damage.
-        for _ in range(_REFINEMENTS):
-            pieces = self._pieces_for(aim)
-            found = self._recount(pieces, *self._joiner.calm(pieces))
-            least = self._kept(found).min()
-            if found.is_excessive:
-                aim = (aim + 1) / 2
-            elif least < target:
-                aim = min(aim + 2 * (aim - least), _ALL)
+    def shorten(self, keep_damage: float) -> RecountedEdit:
+        """Return an edit that keeps this fraction of the damage, or else the whole record."""
+        target = required = min(keep_damage, _MAX_TARGET)
+        # Lengthening the joins changes the damage a little, so the edit is counted once more.
+        for _ in range(_MAX_SEARCHES):
+            edit = self._recount(self._joiner.join_without_overtest(self._find_pieces(target)))
+            lowest_kept = self._kept_fractions(edit).min()
+            if edit.has_excess_damage:
+                target = (target + 1) / 2
+            elif lowest_kept < required:
+                target = min(target + 2 * (target - lowest_kept), _MAX_TARGET)
             else:
-                return found
-        return self._recount(self._whole, *self._joiner.join(self._whole))
+                return edit
+        return self._recount(self._joiner.join(self._whole_record))
 
-    def _kept(self, found: Shortened) -> FloatArray:
-        """Return each damaged row's share, without that of the joins."""
-        return np.compress(self._damaged, found.damage - found.from_joins)
+    def _kept_fractions(self, edit: RecountedEdit) -> FloatArray:
+        """Return the fraction of damage kept, without the joins', for each row that has damage."""
+        return np.compress(self._has_damage, edit.damage_ratio - edit.join_damage_ratio)
 
-    def _pieces_for(self, target: float) -> Indices:
-        """Return the pieces of the shortest joined record that passed a recount.
+    def _find_pieces(self, target: float) -> Indices:
+        """Return the (start, stop) pieces of the shortest edit found that keeps `target`.
 
-        Cutting changes which reversals pair up, so the windows' shares only estimate the damage
-        kept. Each recount corrects the goals that the selector works to.
+        Cutting changes which reversals form cycles, so the windows' damage only estimates what an
+        edit keeps. Each edit is therefore recounted, and its error corrects the selector's goals.
         """
-        record = self._loading.record
-        best, shortest = self._whole, record.n_samples
-        goals = np.full(np.count_nonzero(self._damaged), target)
-        margin = min(_CLOSE_ENOUGH, (1 - target) / 10) / 2
+        record = self._case.record
+        best_pieces, best_length = self._whole_record, record.n_samples
+        goals = np.full(np.count_nonzero(self._has_damage), target)
+        margin = min(_TOLERANCE, (1 - target) / 10) / 2
         gains, last_errors = np.ones_like(goals), np.zeros_like(goals)
-        seen: Counter[int] = Counter()
-        for attempt in range(_RECOUNTS):
-            has_passed = shortest < record.n_samples
-            if has_passed and attempt >= _REFINEMENTS and attempt * record.values.size > 4e6:
+        times_chosen: Counter[int] = Counter()
+        for attempt in range(_MAX_RECOUNTS):
+            has_passed = best_length < record.n_samples
+            n_values = attempt * record.values.size
+            if has_passed and attempt >= _ENOUGH_RECOUNTS and n_values > _ENOUGH_VALUES:
                 break
             keep, estimate = self._selector.choose(goals)
-            # The goals have begun to go round in a circle.
-            seen[key := hash(keep.tobytes())] += 1
-            if has_passed and seen[key] > _REFINEMENTS:
+            choice_hash = hash(keep.tobytes())
+            times_chosen[choice_hash] += 1
+            if has_passed and times_chosen[choice_hash] > _MAX_REPEATED_CHOICES:
                 break
-            keep[: self._ends] = keep[max(len(keep) - self._ends, 0) :] = True
-            edges = np.flatnonzero(np.diff(keep, prepend=False, append=False))
-            pieces = self._boundaries[edges].reshape(-1, 2)
-            found = self._recount(pieces, *self._joiner.join(pieces))
-            length, kept, excessive = found.values.shape[1], self._kept(found), found.is_excessive
-            del found
-            if kept.min() >= target and not excessive:
-                if length < shortest:
-                    best, shortest = pieces, length
+            keep[: self._n_end_windows] = keep[max(len(keep) - self._n_end_windows, 0) :] = True
+            pieces = self._boundaries[true_runs(keep)]
+            edit = self._recount(self._joiner.join(pieces))
+            length, kept = edit.joined.values.shape[1], self._kept_fractions(edit)
+            has_excess = edit.has_excess_damage
+            del edit  # Free its samples before the next edit is joined.
+            if kept.min() >= target and not has_excess:
+                if length < best_length:
+                    best_pieces, best_length = pieces, length
                 if kept.min() <= target + 2 * margin:
                     break
             elif not has_passed:
                 margin *= 2
+            # The feedback gain is halved when an error changes sign, and grows otherwise.
             errors = target + margin - kept
-            gains = np.where(errors * last_errors < 0, gains / 2, np.minimum(gains * 1.5, 2))
-            gains, last_errors = (gains if attempt else np.ones_like(goals)), errors
-            # A channel that is short moves on from what it has, which may be well past its goal.
+            if attempt > 0:
+                gains = np.where(errors * last_errors < 0, gains / 2, np.minimum(gains * 1.5, 2))
+            last_errors = errors
+            # A row below the target is corrected from its estimate, which may exceed its goal.
             goals = np.where(kept < target, estimate, np.minimum(estimate, goals)) + gains * errors
-            goals = (estimate + 1) / 2 if excessive else goals
+            if has_excess:
+                goals = (estimate + 1) / 2
             goals = np.clip(goals, estimate / 2, np.minimum(1 - (1 - estimate) / 4, 1 - 1e-13))
-        return best
+        return best_pieces
 
-    def _recount(self, pieces: Indices, joined: FloatArray, lengths: Indices) -> Shortened:
-        """Count `joined`, and the part at reversals that joins made.
+    def _recount(self, joined: JoinedRecord) -> RecountedEdit:
+        """Count the damage of a joined record, and the part of it at reversals made by joins."""
+        ones = np.ones_like(joined.piece_lengths)
+        # Four segments per piece: its first sample, its interior, its last sample, and its join.
+        lengths = np.column_stack([ones, joined.piece_lengths - 2, ones, joined.join_lengths])
+        boundaries = np.r_[0, np.cumsum(lengths[lengths > 0])]
+        damages = self._case.segment_damage(boundaries, joined.values)
+        is_artificial = _mark_artificial_reversals(self._case.record.values, joined)[:, lengths > 0]
+        is_artificial = np.tile(is_artificial, (1 + len(self._case.extra_slopes), 1))
 
-        Those are the reversals within a join, and at a piece's end if the original ran straight on.
-        """
-        loading, sizes = self._loading, pieces[:, 1] - pieces[:, 0]
-        ones = np.ones_like(sizes)
-        # Each piece is its first sample, its inside and its last sample, followed by its join.
-        parts = np.column_stack([ones, sizes - 2, ones, lengths]).ravel()
-        damages = loading.damage(np.r_[0, np.cumsum(parts[parts > 0])], joined)
-
-        made = np.zeros((len(joined), len(pieces), 4), bool)
-        cut = lengths[:-1] < pieces[1:, 0] - pieces[:-1, 1]
-        made[:, :-1, 3] = cut
-        for ends, at in ((made[:, 1:, 0], pieces[1:, 0]), (made[:, :-1, 2], pieces[:-1, 1] - 1)):
-            before, here, after = (loading.record.values[:, at + shift] for shift in (-1, 0, 1))
-            ends[:] = cut & ((here - before) * (after - here) > 0)
-        is_made = np.tile(made.reshape(len(joined), -1)[:, parts > 0], (1 + len(loading.slopes), 1))
-
-        sums, totals = damages.sum(axis=1), np.where(self._damaged, self._totals, 1)
+        sums, totals = damages.sum(axis=1), np.where(self._has_damage, self._totals, 1)
         # Any damage on a channel that had none is too much.
-        shares = np.where(self._damaged, sums / totals, np.where(sums > 0, np.inf, 1))
-        return Shortened(joined, pieces, lengths, shares, (damages * is_made).sum(axis=1) / totals)
+        ratios = np.where(self._has_damage, sums / totals, np.where(sums > 0, np.inf, 1))
+        return RecountedEdit(joined, ratios, (damages * is_artificial).sum(axis=1) / totals)
+
+
+def _mark_artificial_reversals(original: FloatArray, joined: JoinedRecord) -> NDArray[np.bool]:
+    """Mark the parts of a joined record where any reversal was made by a join.
+
+    The shape is (n_channels, n_pieces, 4), for a piece's first sample, interior, last sample and
+    following join. A sample next to a join is marked if it is not a reversal in the `original`.
+    """
+
+    def is_monotonic(indices: Indices) -> NDArray[np.bool]:
+        before, here, after = (original[:, indices + shift] for shift in (-1, 0, 1))
+        return (here - before) * (after - here) > 0
+
+    starts, stops = joined.pieces.T
+    is_cut = joined.is_cut[:-1]
+    marks = np.zeros((len(original), len(starts), 4), bool)
+    marks[:, 1:, 0] = is_cut & is_monotonic(starts[1:])
+    marks[:, :-1, 2] = is_cut & is_monotonic(stops[:-1] - 1)
+    marks[:, :-1, 3] = is_cut
+    return marks

@@ -1,7 +1,8 @@
-"""The fewest windows that hold a wanted share of every channel's damage.
+"""Selection of the fewest windows that hold a target fraction of every channel's damage.
 
-This covering problem is relaxed in Lagrange's way. Each channel's damage gets a price, the core
-finds the best windows at those prices, and the prices move until every channel just has its share.
+This covering problem is solved by Lagrangian relaxation. Each channel's damage gets a multiplier,
+the Rust core finds the best windows for those multipliers, and the multipliers are adjusted until
+every channel just meets its target.
 """
 
 from typing import NamedTuple
@@ -12,87 +13,101 @@ from numpy.typing import NDArray
 from speciate._core import fatigue as core
 from speciate._validation import FloatArray
 
-# Prices are logarithms throughout. Steps smaller than this change the length by too little to see.
-_FINEST_STEP = 0.02
-_PRICE_LIMIT = 60.0
-_BALANCING_ROUNDS = 40
+# A smaller step in a log multiplier hardly changes the length that is kept.
+_MIN_STEP = 0.02
+# The search for a bracket stops once it has shifted the log multipliers by this much.
+_MAX_SHIFT = 60.0
+# No log multiplier falls further than this below the largest, so that it can quickly rise again.
+_MAX_SPREAD = 6
+_MAX_BALANCING_ROUNDS = 40
 
 
-class _Choice(NamedTuple):
+class WindowChoice(NamedTuple):
+    """A mask of the windows to keep, and the fraction of each channel's damage that is in them."""
+
     keep: NDArray[np.bool]
-    shares: FloatArray
+    fractions: FloatArray
 
 
-class Selector:
-    """Chooses windows for one set of goals after another, starting from the last prices."""
+class WindowSelector:
+    """Chooses windows for successive targets. Each choice starts from the last multipliers."""
 
-    def __init__(self, shares: FloatArray, join_cost: float) -> None:
-        """Take each channel's (row's) shares of damage by window, and a gap's cost in windows."""
-        self._shares = shares
+    def __init__(self, fractions: FloatArray, join_cost: float) -> None:
+        """Take damage fractions of shape (n_channels, n_windows), and a join's cost in windows."""
+        self._fractions = fractions
         self._join_cost = join_cost
-        n_channels, n_windows = shares.shape
-        self._prices = np.full(n_channels, np.log(5 * n_windows / n_channels))
+        n_channels, n_windows = fractions.shape
+        self._log_multipliers = np.full(n_channels, np.log(5 * n_windows / n_channels))
         self._first_step = 1.0
 
-    def choose(self, goals: FloatArray) -> tuple[NDArray[np.bool], FloatArray]:
-        """Return which windows to keep, and each channel's share in them."""
-        if len(goals) > 1:
-            self._balance(goals)
-        short, enough = self._bracket(goals)
-        self._first_step = 4 * _FINEST_STEP
-        return self._between(short, enough, goals)
+    def choose(self, targets: FloatArray) -> WindowChoice:
+        """Return windows that hold at least the target fraction of each channel's damage."""
+        if len(targets) > 1:
+            self._balance_multipliers(targets)
+        too_few, enough = self._bracket_targets(targets)
+        self._first_step = 4 * _MIN_STEP
+        return self._add_needed_windows(too_few, enough, targets)
 
     @property
-    def dearest(self) -> int:
-        """The row whose goal costs the most length."""
-        return int(self._prices.argmax())
+    def limiting_row(self) -> int:
+        """The channel (row) with the largest multiplier, whose target costs the most length."""
+        return int(self._log_multipliers.argmax())
 
-    def _at(self, prices: FloatArray) -> _Choice:
-        return _Choice(*core.select(self._shares, np.exp(prices), self._join_cost))
+    def _select(self, log_multipliers: FloatArray) -> WindowChoice:
+        """Return the windows that maximise sum(multiplier * damage fraction) - length."""
+        return WindowChoice(*core.select(self._fractions, np.exp(log_multipliers), self._join_cost))
 
-    def _balance(self, goals: FloatArray) -> None:
-        """Move each channel's own price, by a step that halves whenever it overshoots."""
-        steps = np.full(len(goals), self._first_step / 2)
-        last = np.zeros(len(goals))
-        for _ in range(_BALANCING_ROUNDS):
-            direction = np.sign(goals - self._at(self._prices).shares)
-            steps = np.minimum(steps * np.where(direction * last < 0, 0.5, 1.2), 1)
-            # A channel that the others carry along is worth nothing, but must be able to recover.
-            floor = self._prices.max() - 6
-            self._prices = np.maximum(self._prices + direction * steps, floor)
-            last = direction
-            if np.all((steps < _FINEST_STEP) | (self._prices == floor)):
+    def _balance_multipliers(self, targets: FloatArray) -> None:
+        """Move each channel's multiplier towards its target, halving the step on an overshoot."""
+        steps = np.full(len(targets), self._first_step / 2)
+        last_direction = np.zeros(len(targets))
+        for _ in range(_MAX_BALANCING_ROUNDS):
+            direction = np.sign(targets - self._select(self._log_multipliers).fractions)
+            steps = np.minimum(steps * np.where(direction * last_direction < 0, 0.5, 1.2), 1)
+            floor = self._log_multipliers.max() - _MAX_SPREAD
+            self._log_multipliers = np.maximum(self._log_multipliers + direction * steps, floor)
+            last_direction = direction
+            if np.all((steps < _MIN_STEP) | (self._log_multipliers == floor)):
                 break
 
-    def _bracket(self, goals: FloatArray) -> tuple[_Choice, _Choice]:
-        """Move all prices together, to two close levels of which only the higher is enough."""
-        ends: dict[bool, tuple[float, _Choice]] = {}
-        level, step = 0.0, self._first_step
+    def _bracket_targets(self, targets: FloatArray) -> tuple[WindowChoice, WindowChoice]:
+        """Return two close choices: one that misses a target, and one that meets all targets.
+
+        All log multipliers are shifted together, with doubling steps and then by bisection. If no
+        bracket is found, the last choice is returned twice.
+        """
+        too_few = enough = None
+        low = high = shift = 0.0
+        step = self._first_step
         while True:
-            choice = self._at(self._prices + level)
-            met = bool(np.all(choice.shares >= goals))
-            ends[met] = level, choice
-            if len(ends) == 2:
-                (low, short), (high, enough) = ends[False], ends[True]
-                level = (low + high) / 2
-                if high - low <= 4 * _FINEST_STEP:
-                    self._prices += level
-                    return short, enough
-            elif abs(level) > _PRICE_LIMIT:
+            choice = self._select(self._log_multipliers + shift)
+            meets_targets = np.all(choice.fractions >= targets)
+            if meets_targets:
+                high, enough = shift, choice
+            else:
+                low, too_few = shift, choice
+            if too_few is not None and enough is not None:
+                shift = (low + high) / 2
+                if high - low <= 4 * _MIN_STEP:
+                    self._log_multipliers += shift
+                    return too_few, enough
+            elif abs(shift) > _MAX_SHIFT:
                 return choice, choice
             else:
-                level += -step if met else step
+                shift += -step if meets_targets else step
                 step *= 2
 
-    def _between(self, short: _Choice, enough: _Choice, goals: FloatArray) -> _Choice:
-        """Add to `short` only as many of the further windows of `enough` as the goals need.
+    def _add_needed_windows(
+        self, too_few: WindowChoice, enough: WindowChoice, targets: FloatArray
+    ) -> WindowChoice:
+        """Add windows of `enough` to `too_few`, in time order, until the targets are met.
 
-        Those windows are about equally good, and in a steady record they are nearly all of it.
+        These windows are about equally good. In a stationary record they are nearly all windows.
         """
-        further = np.flatnonzero(enough.keep & ~short.keep)
-        if not len(further):
+        extra = np.flatnonzero(enough.keep & ~too_few.keep)
+        if not len(extra):
             return enough
-        running = short.shares[:, None] + np.cumsum(self._shares[:, further], axis=1)
-        last = min(int((running < goals[:, None]).any(axis=0).sum()), len(further) - 1)
-        short.keep[further[: last + 1]] = True
-        return _Choice(short.keep, running[:, last])
+        cumulative = too_few.fractions[:, None] + np.cumsum(self._fractions[:, extra], axis=1)
+        last = min(int((cumulative < targets[:, None]).any(axis=0).sum()), len(extra) - 1)
+        too_few.keep[extra[: last + 1]] = True
+        return WindowChoice(too_few.keep, cumulative[:, last])
