@@ -10,7 +10,7 @@ from speciate.io.signals import read_signals
 
 @pytest.fixture
 def road():
-    """Make a resonant response, (samples, channels), whose level changes along the way."""
+    """Make a resonant response of shape (n_samples, n_channels) whose level varies with time."""
 
     def make(n=20_000, channels=1, seed=0, rms=400):
         rng = np.random.default_rng(seed)

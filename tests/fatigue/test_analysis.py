@@ -16,7 +16,7 @@ def test_the_table_equals_plain_calculations(road, segmentation):
     frame = pd.DataFrame(road(channels=2) + np.array([0, 1e7]), columns=["left", "right"])
     analysis = fatigue.analyze(frame, MODEL, segmentation=segmentation)
     assert (analysis.segments.groupby("segment")["cluster"].nunique() == 1).all()
-    for place, name in enumerate(frame):
+    for channel, name in enumerate(frame):
         signal, table = frame[name].to_numpy(), analysis.segments.query("channel == @name")
         assert table["start"].tolist() == [0, *table["stop"][:-1]]
         assert table["stop"].iloc[-1] == len(signal)
@@ -27,7 +27,7 @@ def test_the_table_equals_plain_calculations(road, segmentation):
         np.testing.assert_allclose(table["damage"], np.add.reduceat(at_samples, table["start"]))
         np.testing.assert_allclose(table["kurtosis"], [kurtosis(p, fisher=False) for p in parts])
         np.testing.assert_allclose(table["rms"], [np.sqrt(np.mean(p**2)) for p in parts])
-        assert analysis.damage[place] == pytest.approx(at_samples.sum())
+        assert analysis.damage[channel] == pytest.approx(at_samples.sum())
 
 
 @pytest.mark.parametrize("residue", ["half", "repeat"])
@@ -57,12 +57,12 @@ def test_a_seed_fixes_the_result(road):
     pd.testing.assert_frame_equal(first, second)
 
 
-def test_cuts_are_reversals_and_segments_are_long_enough(road):
+def test_boundaries_are_reversals_and_segments_are_long_enough(road):
     signal = road()[:, 0]
-    cuts = fatigue.analyze(signal, MODEL, 1, n_segments=100, min_length=30).boundaries
-    assert set(cuts[:-1]) <= {index for index, _ in peer.reversals(signal)}
-    assert np.diff(cuts).min() >= 30
-    assert 90 <= len(cuts) - 1 <= 100
+    boundaries = fatigue.analyze(signal, MODEL, 1, n_segments=100, min_length=30).boundaries
+    assert set(boundaries[:-1]) <= {index for index, _ in peer.reversals(signal)}
+    assert np.diff(boundaries).min() >= 30
+    assert 90 <= len(boundaries) - 1 <= 100
 
 
 def test_a_slow_first_channel_does_not_limit_the_segments(road):
@@ -78,16 +78,16 @@ def test_peak_valley_recovers_the_corners_of_straight_lines():
 
 def test_the_scale_of_a_channel_changes_nothing(road):
     values = road(channels=2)
-    first, second = (fatigue.analyze(each, MODEL) for each in (values, values * [1, 1024]))
+    first, second = (fatigue.analyze(signal, MODEL) for signal in (values, values * [1, 1024]))
     assert first.boundaries.tolist() == second.boundaries.tolist()
     assert first.labels.tolist() == second.labels.tolist()
 
 
 @pytest.mark.parametrize("segmentation", ["peak-valley", "equal"])
-def test_stretches_with_no_cycle(road, segmentation):
+def test_intervals_with_no_cycle(road, segmentation):
     quiet = np.r_[np.zeros(3000), road(3000)[:, 0], np.linspace(0, 9, 3000)]
-    dead_first = np.column_stack([np.ones(9000), quiet])
-    for signal in (quiet, dead_first, np.ones(500), np.arange(500.0), [1.0], [0, 3, 1]):
+    constant_first = np.column_stack([np.ones(9000), quiet])
+    for signal in (quiet, constant_first, np.ones(500), np.arange(500.0), [1.0], [0, 3, 1]):
         analysis = fatigue.analyze(signal, MODEL, segmentation=segmentation)
         assert np.isfinite(analysis.segments.to_numpy(float)).all()
         assert np.isfinite(analysis.clusters.to_numpy(float)).all()

@@ -11,12 +11,14 @@ MODEL = fatigue.StressLife(5)
 
 
 def test_the_equivalent_load_is_that_of_the_peers_cycles(road):
-    signal, due = road(5000, 2), []
+    signal, expected = road(5000, 2), []
     for channel, slope in zip(signal.T, (4, 10), strict=True):
         total = sum(count * size**slope for size, count in peer.count_cycles(channel))
-        due.append((total / 600) ** (1 / slope))
-    assert fatigue.equivalent_load(signal, [4, 10], 600) == pytest.approx(due)
-    assert fatigue.equivalent_load(fatigue.rainflow(signal[:, 0]), 4, 600) == pytest.approx(due[0])
+        expected.append((total / 600) ** (1 / slope))
+    assert fatigue.equivalent_load(signal, [4, 10], 600) == pytest.approx(expected)
+    assert fatigue.equivalent_load(fatigue.rainflow(signal[:, 0]), 4, 600) == pytest.approx(
+        expected[0]
+    )
 
 
 @pytest.mark.parametrize(
@@ -26,7 +28,7 @@ def test_the_equivalent_load_is_that_of_the_peers_cycles(road):
         fatigue.StrainLife("SAE 1045", unit="microstrain", gate=300),
     ],
 )
-def test_a_table_of_cycles_serves_as_its_signal(road, model):
+def test_a_table_of_cycles_does_the_damage_of_its_signal(road, model):
     signal = road(5000)[:, 0]
     table = pd.DataFrame(fatigue.rainflow(signal)).rename(columns=str.title)
     ungated = type(model)(**vars(model) | {"gate": 0})
@@ -52,7 +54,7 @@ def test_a_duty_cycle_does_the_damage_of_the_whole_sequence(seed, residue):
     rng = np.random.default_rng(seed)
     signals, repeats = [rng.normal(rng.normal(0, 3), 1, (40, 2)) for _ in range(3)], [4, 1, 7]
     whole = np.vstack(
-        [np.tile(each, (count, 1)) for each, count in zip(signals, repeats, strict=True)]
+        [np.tile(signal, (count, 1)) for signal, count in zip(signals, repeats, strict=True)]
     )
     cycles = fatigue.duty_cycle(signals, repeats, residue)
     assert fatigue.damage(cycles, MODEL) == pytest.approx(fatigue.damage(whole, MODEL, residue))
@@ -60,9 +62,9 @@ def test_a_duty_cycle_does_the_damage_of_the_whole_sequence(seed, residue):
 
 def test_a_matrix_on_chosen_bins_is_numpys(road):
     cycles, edges = fatigue.rainflow(road()[:, 0]), ([0, 100, 500, 1e5], [-1e4, 0, 50, 1e4])
-    due, *_ = np.histogram2d(cycles["range"], cycles["mean"], edges, weights=cycles["count"])
-    np.testing.assert_array_equal(fatigue.rainflow_matrix(cycles, edges)[0], due)
-    with pytest.raises(ValueError, match="leave out a cycle"):
+    expected, *_ = np.histogram2d(cycles["range"], cycles["mean"], edges, weights=cycles["count"])
+    np.testing.assert_array_equal(fatigue.rainflow_matrix(cycles, edges)[0], expected)
+    with pytest.raises(ValueError, match="must cover every cycle"):
         fatigue.rainflow_matrix(cycles, ([0, 100], edges[1]))
 
 
@@ -74,7 +76,7 @@ def test_a_low_pass_leaves_the_slow_wave_where_it_was():
     )
 
 
-def test_what_a_table_cannot_tell_is_refused():
+def test_a_model_that_needs_more_than_the_table_holds_is_rejected():
     table = {"range": [100.0], "count": [1]}
     with pytest.raises(ValueError, match="each cycle's mean"):
         fatigue.damage(table, fatigue.StressLife(5, ultimate_strength=900))
@@ -105,36 +107,36 @@ RANGES, COUNTS = np.array([90.0, 40, 60]), [10, 2000.5, 300]
         {"time": [1, 2, 3], "range": RANGES, "count": COUNTS},
     ],
 )
-def test_a_table_is_known_by_its_usual_names(columns):
+def test_a_table_is_detected_by_its_usual_names(columns):
     model, frame = fatigue.StressLife(3), pd.DataFrame(columns)
-    due = RANGES**3 @ COUNTS
-    assert fatigue.damage(frame, model) == pytest.approx(due)
+    expected = RANGES**3 @ COUNTS
+    assert fatigue.damage(frame, model) == pytest.approx(expected)
     played = fatigue.duty_cycle([frame, {"range": [10], "count": [1]}], [2, 3])
-    assert fatigue.damage(played, model) == pytest.approx(2 * due + 3000)
+    assert fatigue.damage(played, model) == pytest.approx(2 * expected + 3000)
     for job in fatigue.rainflow, lambda table: fatigue.edit(table, model):
-        with pytest.raises(ValueError, match="this is a table of cycles"):
+        with pytest.raises(ValueError, match="got a table of cycles"):
             job(frame)
 
 
 @pytest.mark.parametrize(
-    ("columns", "cause"),
+    ("columns", "message"),
     [
-        ({"stress": RANGES, "cycles": COUNTS}, "name 'stress' range or amplitude"),
-        ({"torque": RANGES, "cycles": COUNTS}, "name 'torque' range or amplitude"),
-        ({"block": [1, 2, 3], "amplitude": RANGES, "hours": COUNTS}, "needs a column count"),
-        ({"amplitude": RANGES, "frequency": COUNTS}, "needs a column count"),
-        ({"max stress": RANGES, "R": [-1] * 3, "cycles": COUNTS}, "name 'max stress' range or"),
-        ({"range": RANGES, "mean": RANGES}, "needs a column count"),
-        ({"range": RANGES, "half cycles": COUNTS}, "needs a column count"),
-        ({"stress range": RANGES, "cycles [millions]": COUNTS}, "needs a column count"),
+        ({"stress": RANGES, "cycles": COUNTS}, "rename 'stress' to .range. or .amplitude"),
+        ({"torque": RANGES, "cycles": COUNTS}, "rename 'torque' to .range. or .amplitude"),
+        ({"block": [1, 2, 3], "amplitude": RANGES, "hours": COUNTS}, 'no column named "count"'),
+        ({"amplitude": RANGES, "frequency": COUNTS}, 'no column named "count"'),
+        ({"max stress": RANGES, "R": [-1] * 3, "cycles": COUNTS}, "rename 'max stress' to"),
+        ({"range": RANGES, "mean": RANGES}, 'no column named "count"'),
+        ({"range": RANGES, "half cycles": COUNTS}, 'no column named "count"'),
+        ({"stress range": RANGES, "cycles [millions]": COUNTS}, 'no column named "count"'),
         ({"range": RANGES, "count A": COUNTS, "count B": COUNTS}, "'count A' and 'count B'"),
         ({"range": RANGES, "n": COUNTS, "N": COUNTS}, "'n' and 'N'"),
-        ({"range": RANGES, "count": COUNTS, "gauge": ["a", None, "b"]}, "cycle 2 names no channel"),
-        ({"cycles": 2 ** np.arange(12), "max": [9, 8] * 6, "min": [1] * 12}, "never falls"),
+        ({"range": RANGES, "count": COUNTS, "gauge": ["a", None, "b"]}, "Row 2 .* no channel name"),
+        ({"cycles": 2 ** np.arange(12), "max": [9, 8] * 6, "min": [1] * 12}, "never decreases"),
     ],
 )
-def test_a_doubtful_table_is_refused(columns, cause):
-    with pytest.raises(ValueError, match=cause):
+def test_an_ambiguous_table_is_rejected(columns, message):
+    with pytest.raises(ValueError, match=message):
         fatigue.damage(pd.DataFrame(columns), fatigue.StressLife(3))
 
 
@@ -150,8 +152,8 @@ def test_a_doubtful_table_is_refused(columns, cause):
 def test_a_record_with_such_names_stays_a_record(road, names):
     values = np.column_stack([np.arange(500) % 256, road(500), -road(500)])[:, : len(names)]
     model = fatigue.StressLife(3)
-    found = fatigue.damage(pd.DataFrame(values, columns=names), model)
-    assert found == pytest.approx(fatigue.damage(values, model))
+    actual = fatigue.damage(pd.DataFrame(values, columns=names), model)
+    assert actual == pytest.approx(fatigue.damage(values, model))
 
 
 def test_a_histogram_may_be_indexed_by_range():
@@ -162,6 +164,6 @@ def test_a_histogram_may_be_indexed_by_range():
     assert frame.columns.tolist() == ["count"]
 
 
-def test_a_bearings_loads_are_no_cycles(road):
+def test_a_bearings_loads_are_not_cycles(road):
     frame = pd.DataFrame(abs(road(500, 3)), columns=["Fr", "Fa", "n"])
     assert len(fatigue.rainflow(frame)) == 3

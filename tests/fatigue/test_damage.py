@@ -72,16 +72,18 @@ def reference_damage(strains, material, correction):
         stresses.append(stress_at(strains, index, material, stresses))
     total = 0.0
     for size, _, count, start, end in peer.extract_cycles(strains):
-        tips = stresses[start], stresses[end]
-        if correction == "swt" and max(tips) <= 0:
+        at_reversals = stresses[start], stresses[end]
+        if correction == "swt" and max(at_reversals) <= 0:
             continue
 
-        def excess(log_reversals, amplitude=size / 2, tips=tips):
+        def excess(log_reversals, amplitude=size / 2, at_reversals=at_reversals):
             life = math.exp(log_reversals)
             if correction == "swt":
                 curve = strength**2 / modulus * life ** (2 * b)
-                return curve + strength * ductility * life ** (b + c) - max(tips) * amplitude
-            mean = sum(tips) / 2 if correction == "morrow" else 0
+                return (
+                    curve + strength * ductility * life ** (b + c) - max(at_reversals) * amplitude
+                )
+            mean = sum(at_reversals) / 2 if correction == "morrow" else 0
             return (strength - mean) / modulus * life**b + ductility * life**c - amplitude
 
         total += count * 2 / math.exp(brentq(excess, -5, 600, xtol=1e-13))
@@ -128,22 +130,22 @@ def test_units_and_names_are_only_spellings(road):
     signal = road()[:, 0]
     expected = close(fatigue.damage(signal, StrainLife("SAE 1045", "swt", "microstrain")))
     assert fatigue.damage(signal / 1e4, StrainLife("sae-1045", "swt", "percent")) == expected
-    own = Material(206, 0.948, -0.092, 0.26, -0.445, 1.258, 0.208)
-    assert fatigue.damage(signal / 1e6, StrainLife(own, "swt", "strain")) == expected
+    in_gpa = Material(206, 0.948, -0.092, 0.26, -0.445, 1.258, 0.208)
+    assert fatigue.damage(signal / 1e6, StrainLife(in_gpa, "swt", "strain")) == expected
 
 
 def test_the_unit_of_strain_is_required_and_checked(road):
     with pytest.raises(ValueError, match="unit must be one of"):
         StrainLife("SAE 1045")
-    with pytest.raises(ValueError, match="is its unit really strain"):
+    with pytest.raises(ValueError, match="Check that unit='strain' is correct"):
         fatigue.damage(road(), StrainLife("SAE 1045", unit="strain"))
-    with pytest.warns(RecordWarning, match="under one microstrain"):
+    with pytest.warns(RecordWarning, match="less than one microstrain"):
         fatigue.damage(road() / 1e6, StrainLife("SAE 1045", unit="microstrain"))
 
 
 def test_a_gauges_offset(road):
     signal = road(rms=100)[:, 0]
-    plain, swt = (StrainLife("SAE 1045", each, "microstrain") for each in (None, "swt"))
+    plain, swt = (StrainLife("SAE 1045", name, "microstrain") for name in (None, "swt"))
     assert fatigue.damage(signal + 5000, plain) == close(fatigue.damage(signal, plain))
     with pytest.warns(RecordWarning, match="offset of the gauge"):
         fatigue.damage(signal + 5000, swt)
@@ -156,7 +158,7 @@ def test_each_channel_has_its_own_model_and_damage(road):
         road(channels=2),
         [StressLife(3), StrainLife("RQC-100", "morrow", "microstrain")],
     )
-    expected = [fatigue.damage(each, model) for each, model in zip(values.T, models, strict=True)]
+    expected = [fatigue.damage(x, model) for x, model in zip(values.T, models, strict=True)]
     assert fatigue.damage(values, models).tolist() == expected
 
 
@@ -165,15 +167,15 @@ def test_each_channel_has_its_own_model_and_damage(road):
     [
         (lambda: StressLife(-5), "slope must be above zero"),
         (lambda: StressLife(5, reference_range=100), "together"),
-        (lambda: StressLife(5, knee_cycles=1e7), "a knee needs"),
-        (lambda: StrainLife("cheese", unit="strain"), "choose from SAE 1045"),
+        (lambda: StressLife(5, knee_cycles=1e7), "knee_cycles needs reference_range"),
+        (lambda: StrainLife("cheese", unit="strain"), "Choose from SAE 1045"),
         (lambda: StrainLife("SAE 1045", "walker", "strain"), "correction must be"),
-        (lambda: Material(206, 948, -0.092, 0.26, -0.445, 1258, 0.208), "one unit"),
+        (lambda: Material(206, 948, -0.092, 0.26, -0.445, 1258, 0.208), "same unit"),
         (lambda: Material(206e3, 948, 0.092, 0.26, -0.445, 1258, 0.208), "strength_exponent"),
         (lambda: fatigue.damage([0, 1], 5), "must be a StressLife"),
         (lambda: fatigue.damage([0, 1], [StressLife(3)] * 2), "2 models for 1"),
         (lambda: fatigue.damage([0, 1], StressLife(3), "drop"), "residue must be"),
-        (lambda: fatigue.damage([0, 1e50], StressLife(10)), "more damage than a float"),
+        (lambda: fatigue.damage([0, 1e50], StressLife(10)), "too large for a float"),
     ],
 )
 def test_mistakes_are_named(call, message):

@@ -15,7 +15,7 @@ from speciate import fatigue
 MODEL = fatigue.StressLife(5)
 
 
-def check_promises(signal, model, keep, residue="half", **options):
+def check_guarantees(signal, model, keep, residue="half", **options):
     edit = fatigue.edit(signal, model, keep, residue=residue, **options)
     before, after = (
         np.atleast_1d(fatigue.damage(x, model, residue)) for x in (signal, edit.signal)
@@ -41,7 +41,7 @@ def check_promises(signal, model, keep, residue="half", **options):
 @pytest.mark.parametrize("channels", [1, 3])
 @pytest.mark.parametrize("keep", [0.5, 0.95, 0.999])
 def test_the_target_is_met_closely_with_smooth_joins(road, keep, channels, residue):
-    edit = check_promises(road(channels=channels), MODEL, keep, residue)
+    edit = check_guarantees(road(channels=channels), MODEL, keep, residue)
     assert edit.length_kept < 0.9
     assert edit.damage_kept.min() < keep + 0.05
 
@@ -49,7 +49,7 @@ def test_the_target_is_met_closely_with_smooth_joins(road, keep, channels, resid
 @pytest.mark.parametrize("correction", [None, "morrow", "swt"])
 def test_strain_life(road, correction):
     model = fatigue.StrainLife("SAE 1045", correction, "microstrain")
-    assert check_promises(road(channels=2) + 300, model, 0.95).length_kept < 0.4
+    assert check_guarantees(road(channels=2) + 300, model, 0.95).length_kept < 0.4
 
 
 @pytest.mark.filterwarnings("ignore::speciate.fatigue.RecordWarning")
@@ -59,9 +59,9 @@ def test_strain_life(road, correction):
     st.sampled_from([0.01, 0.6, 0.95, 1.0]),
     st.sampled_from(["half", "repeat"]),
 )
-def test_the_promises_hold_for_any_record(signal, keep, residue):
+def test_the_guarantees_hold_for_any_record(signal, keep, residue):
     if np.ptp(signal, axis=0).any():
-        check_promises(signal, MODEL, keep, residue)
+        check_guarantees(signal, MODEL, keep, residue)
 
 
 def test_the_report_equals_plain_calculations(road):
@@ -89,7 +89,7 @@ def test_only_the_bursts_remain_and_channels_stay_in_phase():
     time = np.arange(50_000)
     bursts = time % 10_000 // 1000 == 4
     wave = np.where(bursts, 1, 0.05) * np.sin(time * np.pi / 20)
-    edit = check_promises(
+    edit = check_guarantees(
         np.column_stack([wave, -2 * wave, np.ones(len(time))]), MODEL, 0.99, keep_stroke=False
     )
     assert 0.095 < edit.length_kept < 0.105
@@ -97,13 +97,13 @@ def test_only_the_bursts_remain_and_channels_stay_in_phase():
 
 
 def test_a_steady_wave_is_cut_in_proportion():
-    edit = check_promises(np.sin(np.arange(20_000) / 5), MODEL, 0.6, keep_stroke=False)
+    edit = check_guarantees(np.sin(np.arange(20_000) / 5), MODEL, 0.6, keep_stroke=False)
     assert edit.length_kept == pytest.approx(0.6, abs=0.01)
 
 
 def test_all_of_the_damage_can_be_kept(road):
     signal = np.r_[np.zeros(5000), road(5000)[:, 0]]
-    assert check_promises(signal, MODEL, 1.0).length_kept < 0.55
+    assert check_guarantees(signal, MODEL, 1.0).length_kept < 0.55
 
 
 def test_arrays_take_under_three_times_the_record():
@@ -133,11 +133,11 @@ def test_mistakes_are_named():
     ],
 )
 def test_public_records(public, name, channels, model, longest):
-    assert check_promises(public(name)[:, :channels], model, 0.95).length_kept < longest
+    assert check_guarantees(public(name)[:, :channels], model, 0.95).length_kept < longest
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_joins_add_no_slow_motion_to_an_acceleration(seed):
+def test_joins_add_no_low_frequency_displacement_to_an_acceleration(seed):
     def stroke(values):
         values = np.pad(values, [(2000, 2000), (0, 0)])
         high_pass = butter(4, 0.7, "high", fs=256, output="sos")
@@ -145,18 +145,18 @@ def test_joins_add_no_slow_motion_to_an_acceleration(seed):
             values = sosfiltfilt(high_pass, values, axis=0).cumsum(axis=0)
         return np.ptp(sosfiltfilt(high_pass, values, axis=0), axis=0)
 
-    def ringing(values, hertz):
-        turn = 2 * np.pi * hertz / 256
-        decay = np.exp(-0.05 * turn)
+    def sdof_damage(values, hertz):
+        omega = 2 * np.pi * hertz / 256
+        decay = np.exp(-0.05 * omega)
         return fatigue.damage(
-            lfilter([1], [1, -2 * decay * np.cos(turn), decay**2], values, 0), MODEL
+            lfilter([1], [1, -2 * decay * np.cos(omega), decay**2], values, 0), MODEL
         )
 
     rng = np.random.default_rng(seed)
     noise = rng.normal(size=(20_000, 2)) * np.hanning(20_000)[:, None] ** 0.2
     signal = sosfilt(butter(6, [4, 20], "band", fs=256, output="sos"), noise, axis=0)
     edit, plain = (
-        check_promises(signal, MODEL, 0.8),
+        check_guarantees(signal, MODEL, 0.8),
         fatigue.edit(signal, MODEL, 0.8, keep_stroke=False),
     )
     assert (edit.stroke_kept, edit.length_kept < 0.85) == ((0, 1), True)
@@ -166,10 +166,10 @@ def test_joins_add_no_slow_motion_to_an_acceleration(seed):
         < (stroke(plain.signal) / stroke(signal)).max()
     )
     for hertz in np.geomspace(0.7, 60, 37):
-        assert (ringing(edit.signal, hertz) <= 1.2 * ringing(signal, hertz)).all()
+        assert (sdof_damage(edit.signal, hertz) <= 1.2 * sdof_damage(signal, hertz)).all()
 
 
-def test_further_slopes_are_held_and_other_channels_are_carried(road):
+def test_further_slopes_are_kept_and_uncounted_channels_are_cut_too(road):
     load = road()[:, 0]
     signal = np.column_stack([np.arange(len(load)) * 0.1, load])
     edit = fatigue.edit(signal, [None, MODEL], slopes=[3])
@@ -192,46 +192,46 @@ def test_ramps_start_at_rest_and_a_loop_closes_without_a_step(road):
     assert fatigue.damage(looped, MODEL, "repeat") < 1.5 * fatigue.damage(signal, MODEL, "repeat")
 
 
-def test_a_record_with_slow_content_of_its_own_overtests_no_resonance_either():
+def test_a_record_with_low_frequency_content_overtests_no_resonance():
     rng, time = np.random.default_rng(0), np.arange(6000)
     quake = lfilter([1, -1], [1, -1.96, 0.965], rng.normal(size=6000) * np.exp(-time / 1500))
-    short = check_promises(quake, MODEL, 0.95, keep_stroke=True).signal
+    short = check_guarantees(quake, MODEL, 0.95, keep_stroke=True).signal
     assert len(short) < 3000
-    for turn in np.geomspace(0.03, 1, 30):
-        poles = [1, -2 * np.exp(-0.05 * turn) * np.cos(turn), np.exp(-0.1 * turn)]
+    for omega in np.geomspace(0.03, 1, 30):
+        poles = [1, -2 * np.exp(-0.05 * omega) * np.cos(omega), np.exp(-0.1 * omega)]
         after, before = (fatigue.damage(lfilter([1], poles, x), MODEL) for x in (short, quake))
         assert after < 1.2 * before
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_slow_driving_hides_no_resonance_that_joins_excite(seed):
+def test_low_frequency_content_hides_no_resonance_that_joins_excite(seed):
     rng = np.random.default_rng(seed)
     engine = sosfilt(butter(4, [0.15, 0.3], "band", output="sos"), rng.normal(size=20_000))
     bends = sosfilt(butter(2, 0.002, output="sos"), rng.normal(size=20_000))
     signal = engine + 8 * bends
-    short = check_promises(signal, MODEL, 0.9, keep_stroke=True).signal
-    for turn in np.geomspace(0.05, 1, 40):
-        poles = [1, -2 * np.exp(-0.05 * turn) * np.cos(turn), np.exp(-0.1 * turn)]
+    short = check_guarantees(signal, MODEL, 0.9, keep_stroke=True).signal
+    for omega in np.geomspace(0.05, 1, 40):
+        poles = [1, -2 * np.exp(-0.05 * omega) * np.cos(omega), np.exp(-0.1 * omega)]
         after, before = (fatigue.damage(lfilter([1], poles, x), MODEL) for x in (short, signal))
         assert after < 1.2 * before
 
 
-def test_a_long_calm_after_a_quake_is_cut_although_the_ringing_reaches_into_it():
+def test_a_long_quiet_interval_after_a_quake_is_cut_despite_the_ringing():
     rng, time = np.random.default_rng(1), np.arange(20_000)
     size = np.exp(-(((time - 800) / 300) ** 2)) + 0.01
     quake = lfilter([1, -1], [1, -1.9, 0.92], rng.normal(size=20_000) * size)
-    assert check_promises(quake, MODEL, 0.95, keep_stroke=True).length_kept < 0.15
+    assert check_guarantees(quake, MODEL, 0.95, keep_stroke=True).length_kept < 0.15
 
 
 @pytest.mark.parametrize("slope", [3, 8, 11, 14])
-def test_oscillators_are_held_at_the_models_own_slope(slope):
+def test_oscillators_are_checked_at_the_models_own_slope(slope):
     rng, model = np.random.default_rng(2), fatigue.StressLife(slope)
     noise = rng.normal(size=20_000) * np.exp(rng.normal(size=40) / 4).repeat(500)
     signal = sosfilt(butter(6, [4, 20], "band", fs=256, output="sos"), noise)
-    short = check_promises(signal, model, 0.95).signal
+    short = check_guarantees(signal, model, 0.95).signal
     assert len(short) < 18_000
-    for turn in np.geomspace(0.025, 0.9, 50):
-        poles = [1, -2 * np.exp(-0.05 * turn) * np.cos(turn), np.exp(-0.1 * turn)]
+    for omega in np.geomspace(0.025, 0.9, 50):
+        poles = [1, -2 * np.exp(-0.05 * omega) * np.cos(omega), np.exp(-0.1 * omega)]
         after, before = (fatigue.damage(lfilter([1], poles, x), model) for x in (short, signal))
         assert after < 1.2 * before
 
@@ -242,13 +242,13 @@ def test_a_label_says_which_channels_are_accelerations():
     frame = pd.DataFrame(values, columns=["hub [m/s²]", "AccZ", "force (kN)", "accelerator", "z"])
     edit = fatigue.edit(frame, MODEL)
     assert (edit.stroke_kept, edit.stroke_unknown) == (("hub [m/s²]", "AccZ"), ("accelerator", "z"))
-    assert "slow motion to channel accelerator, z" in repr(edit)
+    assert "low-frequency displacement to channels accelerator, z" in repr(edit)
     assert fatigue.edit(frame["AccZ"], MODEL).stroke_kept == (0,)
 
 
 @pytest.mark.parametrize("loop", [None, 0, 150])
 @pytest.mark.parametrize("seed", range(3))
-def test_a_short_shock_overtests_no_resonance_as_it_rings_on_or_loops(seed, loop):
+def test_a_short_shock_overtests_no_resonance_in_ring_down_or_in_a_loop(seed, loop):
     rng, time = np.random.default_rng(seed), np.arange(12_000)
     size = np.exp(-(((time - 500) / 80) ** 2)) + 0.05 * np.exp(-time / 2000)
     quake = lfilter([1, -1], [1, -1.9, 0.92], rng.normal(size=12_000) * size)
@@ -256,21 +256,21 @@ def test_a_short_shock_overtests_no_resonance_as_it_rings_on_or_loops(seed, loop
     short = fatigue.edit(quake, MODEL, residue=residue, keep_stroke=True, loop=loop or None).signal
     assert len(short) < 6000
 
-    def ringing(values, turn):
-        poles = [1, -2 * np.exp(-0.05 * turn) * np.cos(turn), np.exp(-0.1 * turn)]
+    def sdof_damage(values, omega):
+        poles = [1, -2 * np.exp(-0.05 * omega) * np.cos(omega), np.exp(-0.1 * omega)]
         if loop is None:
             return fatigue.damage(lfilter([1], poles, np.pad(values, (0, 9000))), MODEL)
         values = fatigue.with_loop(values, loop) if loop else values
         played = lfilter([1], poles, np.tile(values, 2 + 20_000 // len(values)))
         return fatigue.damage(played[-len(values) :], MODEL, "repeat")
 
-    for turn in np.geomspace(0.02, 0.6, 50):
-        assert ringing(short, turn) < 1.2 * ringing(quake, turn)
+    for omega in np.geomspace(0.02, 0.6, 50):
+        assert sdof_damage(short, omega) < 1.2 * sdof_damage(quake, omega)
 
 
 @pytest.mark.parametrize("residue", ["half", "repeat"])
-def test_one_wide_stroke_does_not_undo_the_other_cuts(residue):
+def test_one_large_displacement_does_not_undo_the_other_cuts(residue):
     rng = np.random.default_rng(2)
     signal = lfilter([1], [1, -1.8, 0.9], rng.normal(size=400_000))
     signal += 0.1 * rng.normal(size=400_000).cumsum()
-    assert check_promises(signal, MODEL, 0.95, residue, keep_stroke=True).length_kept < 0.7
+    assert check_guarantees(signal, MODEL, 0.95, residue, keep_stroke=True).length_kept < 0.7

@@ -75,7 +75,7 @@ def test_repeat_across_blocks():
 
 @pytest.mark.parametrize("residue", ["half", "repeat"])
 @pytest.mark.parametrize("signal", [[1.0], [2, 2], np.zeros(20_000)])
-def test_a_signal_that_never_moves_has_no_cycles(signal, residue):
+def test_a_constant_signal_has_no_cycles(signal, residue):
     assert len(fatigue.rainflow(signal, residue)) == 0
     assert fatigue.damage(signal, fatigue.StressLife(5), residue) == 0
 
@@ -90,7 +90,7 @@ def test_any_layout_gives_the_same_channels(road):
     expected = [counted_by_peer(channel) for channel in values.T]
     strided = np.repeat(values, 2, axis=0)[::2]
     for form in (values, np.asfortranarray(values), values.astype(">f8"), strided):
-        assert [each.tolist() for each in fatigue.rainflow(form)] == expected
+        assert [table.tolist() for table in fatigue.rainflow(form)] == expected
     assert fatigue.rainflow(pd.Series(values[:, 1])).tolist() == expected[1]
 
 
