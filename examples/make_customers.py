@@ -1,11 +1,11 @@
-"""Write `customers.csv` and `customers_next.csv`: invented rows, with a real table's faults."""
+"""Write `customers.csv` and `customers_next.csv`: synthetic rows with typical data problems."""
 
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-#: Age, income, visits a month, the share who are members, and the usual channel.
+#: For each group: mean age, income and monthly visits, the fraction of members, the main channel.
 GROUPS = [(27, 31_000, 9, 0.2, "app"), (61, 38_000, 3, 0.4, "shop"), (44, 92_000, 5, 0.9, "web")]
 
 

@@ -53,7 +53,7 @@ def test_summary(speciate):
 
 def test_a_large_summary_is_cut_short(speciate):
     done = speciate("cluster", "wine.csv", "-k", 70, "--effort", "fast")
-    assert "--json has all" in done.out
+    assert "use --json to see all" in done.out
     assert len(done.out.splitlines()) < 100
 
 
@@ -105,20 +105,21 @@ def test_the_report_stands_alone_and_keeps_names_as_text(speciate):
     [
         ("missing.csv", "missing.csv: No such file"),
         (".", "holds no Parquet file"),
-        ("wine.csv -k 0", "'0' is not a count"),
-        ("wine.csv -k 9-3", "'9-3' is not a count"),
-        ("wine.csv -k 500", "more than the number of rows, 178"),
+        ("wine.csv -k 0", "such as 2-40, but got '0'"),
+        ("wine.csv -k 9-3", "such as 2-40, but got '9-3'"),
+        ("wine.csv -k 500", "500 clusters from only 178 usable rows"),
         ("wine.csv --scale log", "'log' is not one of"),
         ("wine.csv --colums hue", "--columns"),
         ("wine.csv --columns hew", "did you mean 'hue'"),
-        ("wine.csv --column-weights hue", "not a list such as"),
-        ("wine.csv --column-weights cultivar=2", "does not form the clusters"),
+        ("wine.csv --column-weights hue", "Expected a list such as"),
+        ("wine.csv --column-weights cultivar=2", "--column-weights has a weight for"),
         ("wine.csv --gap hew=0", "did you mean 'hue'"),
         ("wine.csv --save wine.csv", "it is an input"),
         ("wine.csv --init link.csv", "not a model"),
         ("wine.csv --classic", "such as -k 3"),
-        ("wine.csv -k 3 --classic --effort fast", "do not apply"),
-        ("wine.csv -k 3 --max-time nan", "max_time"),
+        ("wine.csv -k 3 --classic --effort fast", "cannot be combined with --effort"),
+        ("wine.csv -k 3 --max-time nan", "--max-time"),
+        ("wine.csv -k 3 --max-time 1e308", "--max-time"),
         ("wine.csv -o ./wine.csv", "it is an input"),
         ("wine.csv --report link.csv", "it is an input"),
         ("wine.csv -o out.csv --report out.csv", "another output"),

@@ -30,7 +30,7 @@ def texts():
     vectors = (rng.normal(size=(120, 8)) + 9 * np.eye(8)[topic]) * rng.lognormal(size=(120, 1))
     frame = pd.DataFrame(
         {
-            "text": [f"note {at}" for at in range(120)],
+            "text": [f"note {row}" for row in range(120)],
             "stars": rng.random(120),
             "topic": np.array([*"abc"])[topic],
         }
@@ -72,7 +72,7 @@ def test_territories_of_equal_demand(speciate, shops):
     assert result["inertia"] == pytest.approx(inertia)
 
 
-def test_each_cluster_keeps_its_own_limit_in_both_faces(speciate, shops):
+def test_each_cluster_keeps_its_own_limit_in_the_command_and_in_python(speciate, shops):
     speciate("cluster", "shops.csv", "-k", 3, "--size-max", "20:200:80", "-o", "out.csv")
     labels = TableKMeans(3, size_max=[20, 200, 80], random_state=0).fit_predict(shops)
     assert np.bincount(labels).tolist() == [20, 200, 80]
@@ -113,7 +113,7 @@ def test_a_folder_of_embeddings(speciate, texts, metric):
     )
 
 
-def test_cosine_on_plain_columns_chooses_k_and_passes_over_zeros(texts):
+def test_cosine_on_plain_columns_chooses_k_and_skips_zero_rows(texts):
     rows = np.vstack([np.zeros(8), *texts["embedding"]])
     model = TableKMeans(metric="cosine", random_state=0).fit(rows)
     assert (model.labels_[0], np.bincount(model.labels_[1:]).tolist()) == (-1, [40] * 3)
@@ -123,12 +123,12 @@ def test_cosine_on_plain_columns_chooses_k_and_passes_over_zeros(texts):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ("shops.csv --size-max 100", "--size-max needs one number of clusters"),
+        ("shops.csv --size-max 100", "--size-max needs a fixed number of clusters"),
         ("shops.csv -k 2 --size-max 100", "room for 200 in all, but there are 300 rows"),
-        ("shops.csv -k 2 --size-max 1,000", "not a size"),
-        ("shops.csv --weights north", "row 2 has a gap"),
-        ("shops.csv --metric cosine", "row 2 has a gap"),
-        ("shops.csv --metric cosine --scale range", "no scale"),
+        ("shops.csv -k 2 --size-max 1,000", "Expected one size"),
+        ("shops.csv --weights north", "row 2 has a missing"),
+        ("shops.csv --metric cosine", "row 2 has a missing"),
+        ("shops.csv --metric cosine --scale range", "cannot be combined with --scale"),
         ("texts -o texts/out.parquet", "a part of texts"),
     ],
 )
@@ -138,7 +138,7 @@ def test_a_mistake_names_its_cause(speciate, shops, texts, arguments, cause):
     assert cause in done.err
 
 
-def test_vectors_survive_a_text_file_and_a_few_odd_ones_are_noticed(speciate, texts):
+def test_vectors_survive_a_text_file_and_empty_or_short_ones_are_detected(speciate, texts):
     speciate("cluster", "texts", "-k", 3, "-o", "out.csv", "--save", "model.json")
     texts.to_csv("pandas.csv", index=False)
     for file in "out.csv", "pandas.csv":

@@ -52,7 +52,7 @@ def test_new_rows_are_drawn_in_their_own_units(fitted):
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("columns", [["kind"], ["x", "kind"], ["lat", "lon"], None])
-def test_tables_with_gaps_categories_and_places(columns):
+def test_tables_with_missing_values_categories_and_locations(columns):
     frame = pd.DataFrame(WINE[:, :3], columns=["lat", "lon", "x"]).assign(kind=[*"abc" * 59, None])
     frame.iloc[::9, 2] = np.nan
     fitted = TableKMeans(2, columns, random_state=0).fit(frame)

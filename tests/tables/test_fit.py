@@ -1,4 +1,4 @@
-"""What `TableKMeans` makes of gaps, typos, flags, categories and places."""
+"""How `TableKMeans` handles missing values, outliers, Booleans, categories and locations."""
 
 import pickle
 
@@ -34,8 +34,10 @@ def test_the_groups_are_found_and_explained(shop):
     assert about["rows"].tolist() == [120, 80, 40]
     assert about["stability"].min() > 0.99
     rich, everyone = shop.query("group == 'c'")["income"].mean(), shop["income"].mean()
-    assert about["description"][2].startswith(f"High income ({rich:,.0f} against {everyone:,.0f})")
-    assert "group = c (100% against 17%)" in about["description"][2]
+    assert about["description"][2].startswith(
+        f"High income ({rich:,.0f} vs {everyone:,.0f} overall)"
+    )
+    assert "group = c (100% vs 17% overall)" in about["description"][2]
     distances = model.transform(shop)
     assert [rows[0] for rows in model.typical_rows_] == distances.argmin(axis=0).tolist()
     assert -model.score(shop) == pytest.approx(model.inertia_)
@@ -44,7 +46,7 @@ def test_the_groups_are_found_and_explained(shop):
     np.testing.assert_allclose(model.separation_, between / between.sum())
 
 
-def test_clusters_that_are_cut_from_one_cloud_are_less_stable():
+def test_clusters_in_data_without_clusters_are_less_stable():
     cloud = np.random.default_rng(0).normal(size=(300, 6))
     assert fitted(cloud, 5).describe()["stability"].max() < 0.75
 
@@ -58,14 +60,14 @@ def test_other_scales_are_those_of_the_array_estimator(shop, scale):
 
 
 @pytest.mark.parametrize("gap", [None, "NA", "?", "-", ":", "", " n/a ", -999, -9999.0])
-def test_any_spelling_of_a_gap_gives_the_same(shop, gap):
-    is_gap = np.random.default_rng(1).random((240, 3)) < 0.2
-    holed = shop[NUMBERS].mask(is_gap)
-    model, expected = fitted(shop[NUMBERS].astype(object).mask(is_gap, gap)), fitted(holed)
+def test_every_spelling_of_a_missing_value_gives_the_same_clusters(shop, gap):
+    is_missing = np.random.default_rng(1).random((240, 3)) < 0.2
+    with_nan = shop[NUMBERS].mask(is_missing)
+    model, expected = fitted(shop[NUMBERS].astype(object).mask(is_missing, gap)), fitted(with_nan)
     np.testing.assert_array_equal(model.labels_, expected.labels_)
-    np.testing.assert_array_equal(model.labels_ == -1, is_gap.all(axis=1))
-    assert f"{is_gap.sum()} gaps" in model.notes_[0]
-    np.testing.assert_allclose(model.centers_, holed.groupby(model.labels_).mean().loc[0:], 1e-6)
+    np.testing.assert_array_equal(model.labels_ == -1, is_missing.all(axis=1))
+    assert f"{is_missing.sum()} missing values" in model.notes_[0]
+    np.testing.assert_allclose(model.centers_, with_nan.groupby(model.labels_).mean().loc[0:], 1e-6)
 
 
 @pytest.mark.parametrize(
@@ -81,7 +83,7 @@ def test_any_spelling_of_a_gap_gives_the_same(shop, gap):
         ((1, 60), 0, 30, False),
     ],
 )
-def test_a_code_is_what_the_other_values_disown(rest, value, count, is_code):
+def test_a_missing_value_code_must_stand_apart_from_the_other_values(rest, value, count, is_code):
     frame = pd.DataFrame({"x": np.r_[np.linspace(*rest, 100), [value] * count]})
     assert np.count_nonzero(fitted(frame, 2).labels_ < 0) == count * is_code
     assert (fitted(frame, 2, not_gaps=[value]).labels_ >= 0).all()
@@ -89,15 +91,15 @@ def test_a_code_is_what_the_other_values_disown(rest, value, count, is_code):
 
 
 @pytest.mark.parametrize("word", ["12 kg", "unknown", np.inf])
-def test_a_stray_word_is_named(shop, word):
+def test_text_in_a_numeric_column_is_reported(shop, word):
     shop["visits"] = shop["visits"].astype(object)
     shop.loc[17, "visits"] = word
     with pytest.raises(ValueError, match=f"row 17, column 'visits' holds '{word}'"):
         fitted(shop)
-    assert "1 gap" in fitted(shop, gaps=[word]).notes_[0]
+    assert "1 missing value " in fitted(shop, gaps=[word]).notes_[0]
 
 
-def test_no_typo_flag_code_or_noise_takes_over(shop):
+def test_outliers_and_discrete_columns_do_not_dominate(shop):
     rng = np.random.default_rng(2)
     shop.loc[[5, 9], "age"] *= [100, -100]
     shop = shop.assign(
@@ -112,14 +114,14 @@ def test_no_typo_flag_code_or_noise_takes_over(shop):
     assert np.flatnonzero(model.is_far(shop)).tolist() == [5, 9]
 
 
-def test_a_small_far_group_is_found():
+def test_a_small_distant_group_is_found():
     X = np.random.default_rng(0).normal(size=(20_000, 2))
     X[:25] += 40
     model = fitted(X, range(2, 5))
     assert (model.describe()["rows"].tolist(), model.k_choice_.clear) == ([19_975, 25], True)
 
 
-def test_an_island_is_clear_although_halving_the_mainland_has_less_inertia():
+def test_a_separate_group_is_chosen_although_halving_the_large_one_has_less_inertia():
     X = np.random.default_rng(0).random((2000, 2)) * [4, 1]
     X[:100] = X[:100] / 4 + [1.5, 3.4]
     model = fitted(X, "auto", scale=None)
@@ -135,7 +137,7 @@ def test_a_weight_of_two_is_two_such_columns(shop):
 
 
 @pytest.mark.parametrize("east", [10, 177])
-def test_latitude_and_longitude_are_a_place(east):
+def test_latitude_and_longitude_are_one_location(east):
     places = np.random.default_rng(0).random((600, 2)) * [1, 8] + [60, east]
     flat = KMeans(5, n_init=10, random_state=0).fit(places * [1, np.cos(np.radians(60.5))])
     places[:, 1] = (places[:, 1] + 180) % 360 - 180
@@ -171,7 +173,7 @@ def test_pandas_polars_and_their_types_agree(shop):
 @pytest.mark.filterwarnings("ignore")
 def test_it_passes_every_scikit_learn_check():
     results = check_estimator(TableKMeans(2), on_fail=None)
-    assert [each["check_name"] for each in results if each["status"] == "failed"] == []
+    assert [check["check_name"] for check in results if check["status"] == "failed"] == []
 
 
 def test_it_is_a_scikit_learn_estimator(shop):
@@ -190,14 +192,14 @@ def test_it_is_a_scikit_learn_estimator(shop):
     [
         ({"k": "many"}, "n_clusters must be"),
         ({"k": 0}, "n_clusters must be"),
-        ({"k": 241}, "more than the number of rows"),
+        ({"k": 241}, "241 clusters from only 240 usable rows"),
         ({"columns": ["incme"]}, "did you mean 'income'"),
         ({"columns": []}, "columns is empty"),
-        ({"exclude": [*NUMBERS, "group"]}, "no column to cluster"),
+        ({"exclude": [*NUMBERS, "group"]}, "no column to cluster.*with columns="),
         ({"scale": "log"}, "scale must be one of"),
-        ({"column_weights": {"age": -1}}, "the weight of 'age'"),
+        ({"column_weights": {"age": -1}}, "The weight of column 'age'"),
         ({"init": [[1, 2]]}, "init must be"),
-        ({"k": "auto", "max_time": 1}, "one number of clusters"),
+        ({"k": "auto", "max_time": 1}, "a fixed number of clusters, such as n_clusters=3"),
     ],
 )
 def test_mistakes_are_named(shop, options, cause):
@@ -205,28 +207,32 @@ def test_mistakes_are_named(shop, options, cause):
         fitted(shop, **options)
 
 
-def test_nothing_is_said_of_cells_that_a_cluster_lacks(shop):
+def test_a_column_that_is_missing_in_a_cluster_is_described_as_missing(shop):
     shop.loc[shop["group"] == "c", "visits"] = np.nan
     shop["deck"] = np.where(np.arange(240) < 6, shop["group"], None)
     model = fitted(shop)
     assert model.centers_["visits"].isna().tolist() == [False, False, True]
-    assert "no visits (100% against 17%)" in model.describe()["description"][2]
+    assert "visits missing (100% vs 17% overall)" in model.describe()["description"][2]
     assert "deck" not in "".join(model.describe()["description"])
 
 
-def test_a_gap_for_one_column(shop):
+def test_a_missing_value_can_be_declared_for_one_column(shop):
     shop.loc[:4, ["age", "visits"]] = 0
-    assert fitted(shop, gaps={"Age": 0}).notes_[0].startswith("5 gaps, in 5 rows: age 5.")
+    assert (
+        fitted(shop, gaps={"Age": 0})
+        .notes_[0]
+        .startswith("Found 5 missing values in 5 rows: age (5).")
+    )
 
 
 @pytest.mark.filterwarnings("error")
-def test_one_flag_among_words_is_not_all_there_is(shop):
+def test_text_columns_are_used_if_they_outnumber_the_boolean_ones(shop):
     frame = shop[["group"]].assign(again=shop["group"] * 2, odd=np.arange(240) % 2 == 1)
     model = fitted(frame, "auto")
     assert (model.columns_, max(model.k_choice_.scores)) == (["group", "again", "odd"], 6)
 
 
-def test_rows_at_one_far_place_keep_it_and_the_null_island_is_a_gap():
+def test_a_distant_group_of_locations_is_not_clipped_and_zero_zero_is_missing():
     places = np.random.default_rng(0).random((2000, 2)) + np.array([47, 8])
     places[:20], places[20:23] = [-33.9, 151.2], 0
     model = fitted(pd.DataFrame(places, columns=["lat", "lon"]), 2)
@@ -240,7 +246,7 @@ def test_a_refit_measures_as_its_model_did_and_can_be_cloned(shop):
     assert again.inertia_ == pytest.approx(old.inertia_, rel=0.01)
 
 
-def test_a_tick_box_is_a_share_of_all_rows(shop):
+def test_a_tick_box_is_a_fraction_of_all_rows(shop):
     frame = shop[["group"]].assign(
         again=shop["group"], pie=np.where(np.arange(240) % 4, None, "Pie")
     )
@@ -249,19 +255,19 @@ def test_a_tick_box_is_a_share_of_all_rows(shop):
     np.testing.assert_allclose(model.category_shares_["pie"]["Pie"], expected)
 
 
-def test_all_columns_with_stray_words_are_named_at_once(shop):
+def test_all_columns_with_invalid_text_are_reported_at_once(shop):
     shop = shop.astype(object)
     shop.loc[3, ["age", "visits"]] = "ask"
-    with pytest.raises(ValueError, match=r"column 'age' holds 'ask'.*with faults: visits"):
+    with pytest.raises(ValueError, match=r"column 'age' holds 'ask'.*with errors: visits"):
         fitted(shop)
 
 
-def test_an_even_spread_does_not_decide_among_long_tails():
+def test_a_uniform_column_does_not_dominate_long_tailed_ones():
     rng = np.random.default_rng(0)
     spending = rng.lognormal(size=(900, 1)) * rng.lognormal(0, 0.3, size=(900, 8))
     frame = pd.DataFrame(spending).add_prefix("shop ").assign(cohort=rng.integers(4, size=900))
     assert fitted(frame, 2).separation_["cohort"] < 0.05
-    assert "cohort alone has" in fitted(frame, 2, scale="range").notes_[-1]
+    assert "from cohort alone" in fitted(frame, 2, scale="range").notes_[-1]
 
 
 def test_a_column_that_is_mostly_zero_keeps_its_other_values():
@@ -269,7 +275,7 @@ def test_a_column_that_is_mostly_zero_keeps_its_other_values():
     assert fitted(frame, 2).centers_["solar"][1] == pytest.approx(200, abs=10)
 
 
-def test_a_lone_t_is_no_flag(shop):
+def test_t_without_f_is_not_boolean(shop):
     shop["parents"] = np.where(np.arange(240) % 20, "T", "A")
     assert "parents" in fitted(shop).columns_not_used_
 
@@ -278,7 +284,7 @@ def test_many_scores_marked_as_categories_are_not_left_out_for_one_measurement()
     rng = np.random.default_rng(0)
     groups = rng.integers(3, size=90)
     frame = pd.DataFrame(
-        {name: pd.Categorical((groups + at) % 3) for at, name in enumerate("abcd")}
+        {name: pd.Categorical((groups + shift) % 3) for shift, name in enumerate("abcd")}
     )
     model = TableKMeans(3, random_state=0).fit(frame.assign(age=rng.normal(40, 9, 90)))
     assert model.columns_ == [*"abcd", "age"]
@@ -300,7 +306,7 @@ def test_several_rankings_are_measurements_and_one_count_is_not():
 
 def test_a_refit_goes_on_without_a_column_that_is_empty_now(shop):
     first = fitted(shop, column_weights={"visits": 2})
-    with pytest.warns(UserWarning, match="only gaps now: visits"):
+    with pytest.warns(UserWarning, match="only missing values in this table: visits"):
         second = fitted(shop.assign(visits=np.nan), init=first)
     assert "visits" in second.columns_not_used_
     assert np.mean(second.labels_ == first.labels_) > 0.9

@@ -11,7 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from speciate import TableKMeans, load_model, minimize
-from speciate.tables.model_file import model_of
+from speciate.tables.model import Cluster
+from speciate.tables.model_file import from_document
 
 
 @pytest.fixture(autouse=True)
@@ -45,7 +46,7 @@ def test_the_command_and_python_agree(speciate, shop, k):
     assert result["centers"] == model.centers_.to_numpy().tolist()
 
 
-def test_a_saved_model_gives_the_same(speciate, shop):
+def test_a_saved_model_gives_the_same_results(speciate, shop):
     model = TableKMeans(5, categories=["group"], random_state=0).fit(shop)
     model.save("model.json")
     loaded, shuffled = load_model("model.json"), shop.iloc[:, ::-1].rename(columns=str.upper)
@@ -70,7 +71,7 @@ def test_new_rows(speciate):
     assert (result["far_rows"], result["sizes"]) == ([4, 5], [1, 1, 2])
     assert "'new'" in speciate("predict", "model.json", "new.csv").out
     Path("new.csv").write_text("visits,age\n1,2\n")
-    assert "no column 'income'" in speciate("predict", "model.json", "new.csv").err
+    assert "needs the column 'income'" in speciate("predict", "model.json", "new.csv").err
 
 
 def test_a_refit_keeps_the_numbers_when_the_sizes_change(speciate, shop):
@@ -111,27 +112,52 @@ def test_no_output_destroys_what_the_command_could_not_have_written(speciate, sh
     )
 
 
+def test_advice_names_only_the_options_that_the_caller_has(speciate, shop):
+    TableKMeans(3).fit(shop).save("model.json")
+    shop = shop.astype(object)
+    shop.loc[3, "age"] = "ask"
+    shop.to_csv("bad.csv", index=False)
+    with pytest.raises(ValueError, match=r"with gaps=, or leave out the column with exclude=\."):
+        TableKMeans(3).fit(shop)
+    error = speciate("cluster", "bad.csv").err
+    assert "with --gap, or leave out the column with --exclude." in error
+    assert speciate("predict", "model.json", "bad.csv").err.endswith(" Correct the cell.\n")
+    assert "Leave out -k," in speciate("cluster", "shop.csv", "-k", 2, "--init", "model.json").err
+
+
+@pytest.mark.parametrize(
+    ("saved", "shown"),
+    [
+        ("Low x (-1.5 against 2e-11).", "Low x (-1.5 vs 2e-11 overall)."),
+        ("No age (90% against 30%).", "age missing (90% vs 30% overall)."),
+        ("no claims = TRUE (9% against under 1%).", "no claims = TRUE (9% vs under 1% overall)."),
+        (
+            "High votes against (1,200 against 900; 1,500 with its far values).",
+            "High votes against (1,200 vs 900 overall; 1,500 before outliers were clipped).",
+        ),
+    ],
+)
+def test_a_saved_description_is_spelled_out_for_the_user(saved, shown):
+    assert Cluster([0.0], 1.0, 1, [1], None, saved).display_description == shown
+
+
 STORED = json.loads((Path(__file__).parents[1] / "releases" / "model-1" / "model.json").read_text())
 
 
 @settings(max_examples=200, deadline=None, derandomize=True, database=None)
 @given(st.data(), st.sampled_from([None, [], {}, "x", 1, -1.5, [1], np.nan, True]))
-def test_a_damaged_model_is_refused_or_whole(data, value):
-    document = place = json.loads(json.dumps(STORED))
+def test_a_corrupt_model_is_rejected_or_usable(data, value):
+    document = node = json.loads(json.dumps(STORED))
     while True:
-        key = data.draw(
-            st.sampled_from(list(place) if isinstance(place, dict) else range(len(place)))
-        )
-        if not (
-            isinstance(place[key], list | dict) and place[key] and data.draw(st.integers(0, 3))
-        ):
+        key = data.draw(st.sampled_from(list(node) if isinstance(node, dict) else range(len(node))))
+        if not (isinstance(node[key], list | dict) and node[key] and data.draw(st.integers(0, 3))):
             break
-        place = place[key]
-    place[key] = value
+        node = node[key]
+    node[key] = value
     try:
-        model = model_of(document)
+        model = from_document(document)
     except ValueError as error:
         outcome = "model" in str(error)
     else:
-        outcome = list(model.values_at(model.clusters[0].center)) == model.columns
+        outcome = list(model.decode(model.clusters[0].center)) == model.columns
     assert outcome

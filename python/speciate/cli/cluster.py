@@ -1,4 +1,4 @@
-"""`speciate cluster`: group the rows of a table."""
+"""`speciate cluster`: cluster the rows of a table."""
 
 from __future__ import annotations
 
@@ -7,19 +7,25 @@ import sys
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import click
 from click.core import ParameterSource
 
+from speciate._messages import option_name
 from speciate.cli.options import (
+    COUNT,
     PATH,
     SCALES,
     TABLE,
     FileCommand,
+    Number,
+    ReadingOptions,
+    column_option,
     column_options,
     json_option,
     open_table,
+    option_group,
     output_option,
     reading_options,
     report_option,
@@ -28,130 +34,163 @@ from speciate.cli.options import (
 from speciate.cli.output import note, print_json, print_summary
 from speciate.cli.outputs import check_outputs, is_clustered_table, is_report
 
-_WEIGHT = r"([^=]++)=\s*(\d+\.?\d*|\.\d+)\s*(?:,|$)"
+if TYPE_CHECKING:
+    from speciate._validation import FloatArray
+    from speciate.clustering.classic import ClassicGeneticKMeans
+
+#: Matches one `name=weight` entry of a comma-separated list.
+_WEIGHT_ENTRY = r"([^=]++)=\s*(\d+\.?\d*|\.\d+)\s*(?:,|$)"
+
+_clusters_option = option_group("Clusters")
+_distance_option = option_group("Distances")
+_missing_option = option_group("Missing values")
+_search_option = option_group("Search")
 
 
 def _parse_k(_context: click.Context, _option: click.Parameter, text: str) -> int | range | None:
+    """Parse `-k` as an integer, as an inclusive range such as 2-40, or as None for "auto"."""
     text = text.strip().lower()
     if text == "auto":
         return None
     if text.isdecimal() and int(text) > 0:
         return int(text)
-    span = re.fullmatch(r"(\d+)(?:-|:|\.\.)(\d+)", text)
-    if span and 2 <= int(span[1]) <= int(span[2]):
-        return range(int(span[1]), int(span[2]) + 1)
-    raise click.BadParameter(f"{text!r} is not a count from 1, 'auto', or a range such as 2-40")
+    if match := re.fullmatch(r"(\d+)(?:-|:|\.\.)(\d+)", text):
+        low, high = map(int, match.groups())
+        if 2 <= low <= high:
+            return range(low, high + 1)
+    raise click.BadParameter(
+        "Expected a positive integer, 'auto', or a range that starts at 2 or more, such as 2-40, "
+        f"but got {text!r}."
+    )
 
 
 def _parse_weights(
     _context: click.Context, _option: click.Parameter, texts: tuple[str, ...]
 ) -> dict[str, float]:
+    """Parse lists such as "income=2,age=0.5" into a dict from column name to weight."""
     weights: dict[str, float] = {}
     for text in texts:
-        if not re.fullmatch(rf"(?:{_WEIGHT})+", text):
-            raise click.BadParameter(f"{text!r} is not a list such as income=2,age=0.5")
-        weights |= {name.strip(): float(weight) for name, weight in re.findall(_WEIGHT, text)}
+        if not re.fullmatch(rf"(?:{_WEIGHT_ENTRY})+", text):
+            raise click.BadParameter(f"Expected a list such as income=2,age=0.5, but got {text!r}.")
+        weights |= {name.strip(): float(weight) for name, weight in re.findall(_WEIGHT_ENTRY, text)}
     return weights
 
 
-def _parse_sizes(_context: click.Context, _option: click.Parameter, text: str | None) -> Any:
-    # 1,000 could be one size or two.
+def _parse_sizes(
+    _context: click.Context, _option: click.Parameter, text: str | None
+) -> list[float] | None:
+    """Parse size limits. Colons separate them, because "1,000" could mean one size or two."""
     if text and not re.fullmatch(r"((\d+\.?\d*(e\+?\d+)?|inf):)+", f"{text}:"):
         raise click.BadParameter(
-            f"{text!r} is not a size such as 1500, or one a cluster as in 90:90:200"
+            "Expected one size, such as 1500, or a size for each cluster, such as 90:90:200, but "
+            f"got {text!r}."
         )
     return None if text is None else [float(size) for size in text.split(":")]
 
 
 @click.command(cls=FileCommand)
 @click.argument("file", type=TABLE)
-@click.option(
+@_clusters_option(
     "-k",
     "--clusters",
     "clusters",
     default="auto",
     callback=_parse_k,
     metavar="N|auto|LOW-HIGH",
-    help="The number of clusters, or a range to choose from. 'auto', the default, tries up to 60.",
+    help="The number of clusters, or a range to choose it from. The default, 'auto', tries up to "
+    "60 clusters.",
+)
+@_clusters_option(
+    "--size-min",
+    callback=_parse_sizes,
+    metavar="N",
+    help="The minimum number of rows in a cluster, or its minimum total weight with --weights. "
+    "Write N:N:... to give each cluster its own limit.",
+)
+@_clusters_option(
+    "--size-max",
+    callback=_parse_sizes,
+    metavar="N",
+    help="The maximum size of a cluster, in the same form as --size-min.",
+)
+@_clusters_option(
+    "--init",
+    type=PATH,
+    metavar="MODEL.json",
+    help="Start from the columns and centres of a saved model, and keep its cluster numbers.",
 )
 @column_options
-@click.option(
+@column_option(
     "--categories",
     multiple=True,
     metavar="A,B,...",
-    help="More columns to use, as categories even if they hold numbers.",
+    help="Additional columns to use, as categorical columns even if they hold numbers.",
 )
-@click.option(
+@column_option("--weights", metavar="COLUMN", help="The column that holds each row's weight.")
+@_distance_option(
     "--scale",
     type=click.Choice(["auto", *SCALES.choices], case_sensitive=False),
     default="auto",
     show_default=True,
-    help="How columns in different units are made comparable.",
+    help="How columns are scaled. 'auto' scales by range, clips outliers, and down-weights Boolean "
+    "and categorical columns.",
 )
-@click.option(
+@_distance_option(
     "--column-weights",
     multiple=True,
     callback=_parse_weights,
     metavar="A=2,B=0.5",
-    help="Let columns count for more or less than 1.",
+    help="Give columns more or less influence on the clusters. The default weight is 1.",
 )
-@click.option(
-    "--gap", multiple=True, metavar="VALUE", help="One more value that marks a gap: 0, or COLUMN=0."
-)
-@click.option(
-    "--not-gap", multiple=True, metavar="VALUE", help="A value, such as -999, that does not."
-)
-@click.option(
+@_distance_option(
     "--metric",
     type=click.Choice(["euclidean", "cosine"], case_sensitive=False),
     default="euclidean",
     show_default=True,
-    help="'cosine' clusters the rows' directions, as is usual for embeddings.",
+    help="The distance between rows. 'cosine' is the usual choice for embeddings.",
 )
-@click.option("--weights", metavar="COLUMN", help="The column that gives each row's weight.")
-@click.option(
-    "--size-min",
-    callback=_parse_sizes,
-    metavar="N",
-    help="The fewest rows in a cluster, or its least weight. N:N:... gives one a cluster.",
+@_missing_option(
+    "--gap",
+    multiple=True,
+    metavar="VALUE",
+    help="Also treat this value as missing. Write COLUMN=VALUE to limit it to one column.",
 )
-@click.option("--size-max", callback=_parse_sizes, metavar="N", help="The most, likewise.")
-@click.option(
-    "--init",
-    type=PATH,
-    metavar="MODEL.json",
-    help="Start from a saved model's columns and centres, and keep its clusters' numbers.",
+@_missing_option(
+    "--not-gap",
+    multiple=True,
+    metavar="VALUE",
+    help="Never treat this value as missing, even if it looks like a code such as -999.",
 )
-@click.option(
+@_search_option(
     "--effort",
     type=click.Choice(["fast", "normal", "thorough"], case_sensitive=False),
     default="normal",
     show_default=True,
-    help="How hard to search.",
+    help="How long to search for better clusters.",
 )
-@click.option(
+@_search_option(
     "--max-time",
-    type=click.FloatRange(min=0, min_open=True),
+    type=Number(0, 1e9, exclude_low=True),
     metavar="SECONDS",
-    help="Search for this long, and then take the best so far.",
+    help="Search for this many seconds, and then return the best clusters found.",
 )
-@click.option("--classic", is_flag=True, help="Use the genetic algorithm of Nopiah et al.")
-@click.option(
+@_search_option("--classic", is_flag=True, help="Use the genetic algorithm of Nopiah et al.")
+@_search_option(
     "--generations",
-    type=click.IntRange(min=1),
+    type=COUNT,
     metavar="N",
-    help="How long --classic runs.  [default: 1000]",
+    help="The number of generations for --classic.  [default: 1000]",
 )
-@click.option(
+@seed_option(_search_option)
+@output_option(
     "-o",
     "--output",
     type=PATH,
-    help="Write the table with a cluster column added, as .csv, .tsv, .xlsx or .parquet.",
+    help="Write the table with an added 'cluster' column, as .csv, .tsv, .xlsx or .parquet.",
 )
-@click.option(
-    "--save", type=PATH, metavar="MODEL.json", help="Save the model, for speciate predict."
+@output_option(
+    "--save", type=PATH, metavar="MODEL.json", help="Save the model for 'speciate predict'."
 )
-@seed_option(output_option)
 @json_option
 @report_option
 @reading_options
@@ -182,32 +221,26 @@ def command(
     seed: int,
     as_json: bool,
     report: Path | None,
-    **reading: Any,
+    **reading: Unpack[ReadingOptions],
 ) -> None:
-    """Cluster the rows of FILE: a text table, ARFF, .xlsx, .npy, or a Parquet file or folder."""
+    """Cluster the rows of FILE with k-means.
+
+    FILE is a text table such as CSV, an ARFF, .xlsx, .npy or Parquet file, or a folder of Parquet
+    files.
+    """
     from speciate.cli.cluster_result import ClusterResults
     from speciate.io import check_table_output, write_with_columns
     from speciate.io.arrays import from_numpy
     from speciate.tables import model_file
-    from speciate.tables.fit import Settings, cluster_table
-    from speciate.tables.start import Start
+    from speciate.tables.fit import TableSettings, cluster_table
+    from speciate.tables.initial_centres import InitialCentres
 
-    has_effort = context.get_parameter_source("effort") != ParameterSource.DEFAULT
-    limit = "--size-min" if size_min else "--size-max" if size_max else None
-    if classic and (has_effort or max_time or init or limit or metric == "cosine"):
-        raise click.UsageError(
-            "--effort, --max-time, --init, --metric and sizes do not apply to --classic"
-        )
-    if generations and not classic:
-        raise click.UsageError("--generations needs --classic; otherwise see --effort")
-    if not isinstance(clusters, int) and not init and (classic or max_time or limit):
-        option = "--classic" if classic else limit or "--max-time"
-        raise click.UsageError(f"{option} needs one number of clusters, such as -k 3")
+    _check_option_combinations(context)
     targets = [(output, is_clustered_table), (report, is_report), (save, model_file.is_model_file)]
     check_outputs([file, init], targets)
     if output:
         check_table_output(output)
-    settings = Settings(
+    settings = TableSettings(
         n_clusters=clusters,
         columns=columns,
         exclude=exclude,
@@ -220,64 +253,98 @@ def command(
         weights=weights,
         size_min=size_min,
         size_max=size_max,
-        init=Start.of(model_file.load(init)) if init else None,
+        init=InitialCentres.from_model(model_file.load(init)) if init else None,
         effort=effort,
         max_time=max_time,
         random_state=seed,
         verbose=sys.stderr.isatty(),
     )
-    given: dict[str, Any] = {"max_generations": generations, "max_time": max_time}
-    given |= {} if classic else {"effort": effort}
-    search = {name: value for name, value in given.items() if value is not None}
+    search_settings: dict[str, Any] = {}
+    if generations:
+        search_settings["max_generations"] = generations
+    if max_time:
+        search_settings["max_time"] = max_time
     if classic:
-        settings = replace(settings, search=partial(_classic_search, search))
+        settings = replace(settings, search=partial(_classic_search, search_settings))
+    else:
+        search_settings["effort"] = effort
 
     table = open_table(file, **reading)
     if output:
         check_table_output(output, table.n_rows, len(table.names) + 1)
     fit = cluster_table(table, settings)
-    shown = {
+    reported_settings = {
         "method": "classic" if classic else "memetic",
         "scale": fit.model.scale or "none",
-        **search,
+        **search_settings,
         "seed": seed,
     }
-    others = {
+    optional_settings = {
         "metric": fit.model.metric,
         "column_weights": column_weights,
         "weights": weights,
         "size_min": size_min,
         "size_max": size_max,
     }
-    results = ClusterResults(
-        table, fit, shown | {name: value for name, value in others.items() if value}
-    )
+    reported_settings |= {name: value for name, value in optional_settings.items() if value}
+    results = ClusterResults(table, fit, reported_settings)
 
     if output:
-        (name,) = write_with_columns(
-            output, table, {"cluster": from_numpy(fit.labels, fit.labels < 0)}
-        )
-        note(f"Wrote {output}, with each row's cluster in the column {name!r}")
+        labels = from_numpy(fit.labels, fit.labels < 0)
+        (name,) = write_with_columns(output, table, {"cluster": labels})
+        note(f"Wrote {output}, with each row's cluster in the column {name!r}.")
     if save:
         model_file.save(fit.model, save)
-        note(f"Wrote {save}")
+        note(f"Wrote the model to {save}.")
     if report:
         results.write_report(report)
     if as_json:
         print_json(results.as_json())
     else:
-        print_summary(results.findings(), results.terminal_listings())
+        print_summary(results.summary_lines(), [results.centres_listing()])
 
 
-def _classic_search(own: dict[str, Any], X: Any, k: int, **options: Any) -> Any:
+def _check_option_combinations(context: click.Context) -> None:
+    """Raise a UsageError if the command line has options that cannot be used together."""
+    values = context.params
+    # These options cannot be used while the number of clusters is being chosen.
+    fixed_k_options = [
+        option_name(name)
+        for name in ("classic", "size_min", "size_max", "max_time")
+        if values[name]
+    ]
+    if values["classic"] and (
+        context.get_parameter_source("effort") != ParameterSource.DEFAULT
+        or any(values[name] for name in ("max_time", "init", "size_min", "size_max"))
+        or values["metric"] == "cosine"
+    ):
+        raise click.UsageError(
+            "--classic cannot be combined with --effort, --max-time, --init, --size-min, "
+            "--size-max or --metric cosine."
+        )
+    if values["generations"] and not values["classic"]:
+        raise click.UsageError(
+            "--generations applies only to --classic. For the default method, use --effort."
+        )
+    if fixed_k_options and not isinstance(values["clusters"], int) and not values["init"]:
+        raise click.UsageError(
+            f"{fixed_k_options[0]} needs a fixed number of clusters, such as -k 3."
+        )
+
+
+def _classic_search(
+    classic_settings: dict[str, Any], X: FloatArray, k: int, **options: Any
+) -> ClassicGeneticKMeans:
+    """Fit `ClassicGeneticKMeans`, given the keyword `options` that `find_clusters` takes."""
     import numpy as np
 
     from speciate.clustering.classic import ClassicGeneticKMeans
 
     if np.isnan(X).any():
         raise ValueError(
-            "the table has gaps, which the paper's method does not take; omit --classic"
+            "The table has missing values, which --classic does not support. Leave out --classic."
         )
-    return ClassicGeneticKMeans(
-        k, scale=options["scale"], random_state=options["random_state"], **own
-    ).fit(X, sample_weight=options["sample_weight"])
+    estimator = ClassicGeneticKMeans(
+        k, scale=options["scale"], random_state=options["random_state"], **classic_settings
+    )
+    return estimator.fit(X, sample_weight=options["sample_weight"])

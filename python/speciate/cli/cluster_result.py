@@ -1,4 +1,4 @@
-"""The result of `speciate cluster` as sentences, tables, JSON and a report."""
+"""The result of `speciate cluster` as a text summary, as JSON and as an HTML report."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,232 +9,272 @@ import numpy as np
 from speciate._messages import counted, listed
 from speciate.cli.output import Listing, readable
 from speciate.io import Table
-from speciate.tables.features import Category, Flag, Place, Vector, name_of
+from speciate.tables.features import (
+    BooleanFeature,
+    CategoricalFeature,
+    LocationFeature,
+    VectorFeature,
+    feature_name,
+)
 from speciate.tables.fit import TableFit
-from speciate.tables.notes import notes_on_fit
+from speciate.tables.notes import fit_notes
 
-_SCALINGS = {
-    "auto": "Each column was scaled by its range without far values, and flags and categories were "
-    "held down (--scale auto).",
-    "cosine": "Only each row's direction counts, and centres have length 1 (--metric cosine).",
-    "vector": "The vectors were taken as they are; for their directions, see --metric cosine.",
-    "none": "Columns were not scaled, so those with the widest spread count most.",
-    "max": "Each column was divided by its largest magnitude (--scale max).",
-    "range": "Each column was scaled to run from 0 to 1 (--scale range).",
+_SCALING_SENTENCES = {
+    "auto": "Each column was scaled by its range, ignoring outliers. Any Boolean and categorical "
+    "columns were down-weighted, so that they do not dominate the clusters (--scale auto).",
+    "cosine": "Rows were compared by cosine similarity, and the centres have length 1 "
+    "(--metric cosine).",
+    "vector": "The vectors were not scaled, and were compared by Euclidean distance. For cosine "
+    "similarity, use --metric cosine.",
+    "none": "The columns were not scaled, so those with the largest variance have most influence.",
+    "max": "Each column was divided by its maximum absolute value (--scale max).",
+    "range": "Each column was scaled to the range from 0 to 1 (--scale range).",
     "standard": "Each column was scaled to a standard deviation of 1 (--scale standard).",
 }
-_SIDE_BY_SIDE = 8  # with more clusters, each gets a row
-_TERMINAL_CLUSTERS, _TERMINAL_ROWS, _REPORT_ROWS, _REPORT_COLUMNS = 20, 60, 500, 50
-_STABLE, _UNSTABLE = 0.75, 0.6  # Hennig's marks for a cluster that holds, and one not to trust
+#: The summary's wording for those reasons in `columns_not_used` that are not clear by themselves.
+_REASON_TEXTS = {
+    "beside vectors": "a vector column is used instead",
+    "categories": "numeric category codes",
+    "the weights": "used as row weights",
+}
+_TERMINAL_MAX_DESCRIPTIONS = 20
+_TERMINAL_MAX_ROWS = 60
+_TERMINAL_MAX_COLUMNS = 8
+_REPORT_MAX_DESCRIPTIONS = 60
+_REPORT_MAX_ROWS = 500
+_REPORT_MAX_COLUMNS = 50
 
 
-def _cut(text: str, most: int) -> str:
-    return text.strip() if len(text.strip()) <= most else text.strip()[: most - 1] + "…"
+def _truncate(text: str, max_length: int) -> str:
+    """Strip `text`, and shorten it with an ellipsis if it is longer than `max_length`."""
+    text = text.strip()
+    return text if len(text) <= max_length else text[: max_length - 1] + "…"
+
+
+def _stability_word(stability: float) -> str:
+    """Classify a cluster's mean bootstrap Jaccard similarity by Hennig's thresholds."""
+    if stability >= 0.75:
+        return "stable"
+    return "unstable" if stability < 0.6 else "doubtful"
 
 
 @dataclass
 class ClusterResults:
-    """A table, its clusters, and the settings that found them."""
+    """A table, the clusters that were fitted to it, and the settings to report."""
 
     table: Table
     fit: TableFit
     settings: dict[str, Any]
 
-    def findings(self, most: int = _TERMINAL_CLUSTERS) -> list[str]:
-        """Say what was found, with a sentence for the `most` first clusters, and from what."""
-        model, choice = self.fit.model, self.fit.choice
+    def summary_lines(self, max_descriptions: int = _TERMINAL_MAX_DESCRIPTIONS) -> list[str]:
+        """Return the summary: the fit, the first clusters, the columns and notes on the data."""
+        model, choice = self.fit.model, self.fit.k_choice
+        k = len(model.clusters)
         n_rows = sum(cluster.rows for cluster in model.clusters)
-        terms = "1 - cosine" if model.metric else "squared distances"
+        distances = "cosine distances" if model.metric == "cosine" else "squared distances"
         lines = [
-            f"{counted(n_rows, 'row')} in {counted(len(model.clusters), 'cluster')}, with inertia "
-            f"{readable(model.inertia)} (the sum of {terms} to the centres; "
-            "lower is better).",
+            f"{counted(n_rows, 'row')} in {counted(k, 'cluster')}, with inertia "
+            f"{readable(model.inertia)} (the sum of {distances} to the centres; lower is better).",
         ]
         if choice:
             tried = f"{min(choice.scores)} to {max(choice.scores)}"
-            lines += [f"k was chosen from {tried} by its mean silhouette.", choice.message]
-        lines += map(self._sentence, range(min(len(model.clusters), most)))
-        used = [repr(name) if "," in name else name for name in model.columns]
-        lines.append(f"Columns used: {listed(used)}.")
-        if left_out := self.fit.selection.left_out:
-            others = listed([f"{name} ({reason})" for name, reason in left_out.items()])
-            lines.append(f"Columns not used: {others}.")
-        if len(describing := self.fit.selection.describing) > len(model.columns):
-            said = f"{len(describing)} columns of categories only describe the clusters"
-            lines.append(f"{said}; see --categories.")
-        lines += [
-            f"{name_of(each)} were read as a place."
-            for each in model.features
-            if isinstance(each, Place)
-        ]
-        if self.settings.keys() & {"size_min", "size_max"}:
+            lines.append(f"The number of clusters, k, was chosen from {tried} by silhouette score.")
+            lines.append(choice.message)
+        lines += map(self._cluster_line, range(min(k, max_descriptions)))
+        lines += self._column_lines()
+        if "size_min" in self.settings or "size_max" in self.settings:
             lines.append(
-                "The sizes are limited, so a row near a border may not be in its nearest cluster."
+                "Because of the size limits, some rows may not be in their nearest cluster."
             )
-        is_one_vector = len(model.features) == 1 and isinstance(model.features[0], Vector)
-        scaling = model.metric or ("vector" if is_one_vector else model.scale or "none")
-        return [*lines, *self._notes(), _SCALINGS[scaling]]
+        lines += fit_notes(self.table, model, self.fit.encoded)
+        is_one_vector = len(model.features) == 1 and isinstance(model.features[0], VectorFeature)
+        scaling = "vector" if is_one_vector else model.scale or "none"
+        return [*lines, _SCALING_SENTENCES[model.metric or scaling]]
 
-    def _notes(self) -> list[str]:
-        return notes_on_fit(self.table, self.fit.model, self.fit.coordinates)
+    def _column_lines(self) -> list[str]:
+        """Return sentences on which columns were used for clustering, and which were not."""
+        model, selection = self.fit.model, self.fit.selection
+        used = [repr(name) if "," in name else name for name in model.columns]
+        lines = [f"Columns used: {listed(used)}."]
+        unused = [
+            f"{name} ({_REASON_TEXTS.get(reason, reason)})"
+            for name, reason in selection.left_out.items()
+        ]
+        if unused:
+            lines.append(f"Columns not used: {listed(unused)}.")
+        if len(selection.describing) > len(model.columns):
+            lines.append(
+                f"{len(selection.describing)} categorical columns were used only to describe the "
+                "clusters. To cluster by them too, name them in --categories."
+            )
+        for feature in model.features:
+            if isinstance(feature, LocationFeature):
+                lines.append(f"The columns {feature_name(feature)} were treated as one location.")
+        return lines
 
-    def _sentence(self, at: int) -> str:
-        cluster = self.fit.model.clusters[at]
+    def _cluster_line(self, index: int) -> str:
+        """Return one cluster's size, stability, description and typical rows as a line of text."""
+        cluster = self.fit.model.clusters[index]
         if not cluster.rows:
-            return f"Cluster {at}: no row belongs to it."
+            return f"Cluster {index} is empty."
         facts = counted(cluster.rows, "row")
         if cluster.weight is not None:
-            facts += f" of weight {readable(cluster.weight)}"
+            facts += f", total weight {readable(cluster.weight)}"
         if cluster.stability is not None:
-            share = round(cluster.stability, 2)
-            word = "stable" if share >= _STABLE else "unstable" if share < _UNSTABLE else "doubtful"
-            facts += f"; {word} under resampling, {share:.2f}"
-        typical = ", ".join(map(self._row_name, self.fit.typical_rows[at]))
-        return f"Cluster {at} ({facts}): {cluster.description} Typical rows: {typical}."
+            stability = round(cluster.stability, 2)
+            facts += f"; {_stability_word(stability)} under resampling, stability {stability:.2f}"
+        typical = ", ".join(map(self._row_label, self.fit.typical_rows[index]))
+        return f"Cluster {index} ({facts}): {cluster.display_description} Typical rows: {typical}."
 
-    def _row_name(self, row: int) -> str:
-        naming = self.fit.selection.naming
-        name = naming and _cut(self.table.row(row)[self.table.names.index(naming)], 30)
-        name = f"{naming} {name}" if name and name.isdecimal() else name
-        return f"{self.table.row_numbers[row]}{f' ({name})' if name else ''}"
+    def _row_label(self, row: int) -> str:
+        """Return a row's number, with its name or ID if it has one: "14 (Customer ID 10013)"."""
+        number, name_column = self.table.row_numbers[row], self.fit.selection.naming
+        if not name_column:
+            return str(number)
+        name = _truncate(self.table.row(row)[self.table.names.index(name_column)], 30)
+        if name.isdecimal():
+            name = f"{name_column} {name}"
+        return f"{number} ({name})" if name else str(number)
 
-    def _centres(self, most_rows: int, most_columns: int) -> Listing:
+    def centres_listing(
+        self, max_rows: int = _TERMINAL_MAX_ROWS, max_columns: int = _TERMINAL_MAX_COLUMNS
+    ) -> Listing:
+        """Return a table of the centres. Each cluster is a column if there are few, else a row."""
         model = self.fit.model
-        is_transposed = len(model.clusters) <= _SIDE_BY_SIDE
-        k, d = (most_columns, most_rows) if is_transposed else (most_rows, most_columns)
-        shares = {
-            name: share
-            for each, share in zip(model.features, model.separation, strict=True)
-            for name in each.columns
-        }
-        first = set(sorted(shares, key=lambda name: -shares[name])[:d])
-        names = [name for name in model.columns if name in first]
-        seconds = {name for each in model.features for name in each.columns[1:]}  # of a pair
-        units = dict(zip(self.table.names, self.table.units, strict=True))
-        grid: list[list[Any]] = [
-            [
-                "cluster",
-                "rows",
-                *(_cut(name, 50) + f" [{units[name]}]" * bool(units[name]) for name in names),
-            ],
-            *(
-                [str(at), each.rows, *self._cells(model.values_of(each), each.center, names)]
-                for at, each in enumerate(model.clusters[:k])
-            ),
-            [
-                "all",
-                sum(each.rows for each in model.clusters),
-                *self._cells(model.values_at(model.mean), model.mean, names),
-            ],
-            [
-                "separation",
-                "",
-                *("" if name in seconds else f"{shares[name]:.0%}" for name in names),
-            ],
-        ]
-        header, *rows = zip(*grid, strict=True) if is_transposed else grid
-        title = "Centres in the table's units, and each column's share of the separation"
-        if len(names) < len(shares) or k < len(model.clusters):
-            title += " (a part; --json has all)"
+        clusters_as_columns = len(model.clusters) <= _TERMINAL_MAX_COLUMNS
+        max_clusters = max_columns if clusters_as_columns else max_rows
+        max_names = max_rows if clusters_as_columns else max_columns
+        separation: dict[str, float] = {}
+        separation_text = {}
+        for feature, fraction in zip(model.features, model.separation, strict=True):
+            separation |= dict.fromkeys(feature.columns, fraction)
+            # A location has two columns, but its separation is shown only once.
+            separation_text[feature.columns[0]] = f"{fraction:.0%}"
+        most_separating = set(sorted(separation, key=lambda name: -separation[name])[:max_names])
+        names = [name for name in model.columns if name in most_separating]
+
+        grid: list[list[Any]] = [["cluster", "rows", *self._column_headings(names)]]
+        for index, cluster in enumerate(model.clusters[:max_clusters]):
+            cells = self._format_centre(model.centre_values(cluster), cluster.center, names)
+            grid.append([str(index), cluster.rows, *cells])
+        overall = self._format_centre(model.decode(model.mean), model.mean, names)
+        grid.append(["all", sum(cluster.rows for cluster in model.clusters), *overall])
+        grid.append(["separation", "", *(separation_text.get(name, "") for name in names)])
+        header, *rows = zip(*grid, strict=True) if clusters_as_columns else grid
+        title = "Cluster centres in original units, and how much each column separates the clusters"
+        if len(names) < len(separation) or max_clusters < len(model.clusters):
+            title += " (shortened; use --json to see all)"
         return Listing(title, header, rows)
 
-    def _cells(self, values: dict[str, Any], point: list[float], names: list[str]) -> list[object]:
+    def _column_headings(self, names: list[str]) -> list[str]:
+        """Return the column names, shortened, and with their units if the table has any."""
+        units = dict(zip(self.table.names, self.table.units, strict=True))
+        return [
+            f"{_truncate(name, 50)} [{units[name]}]" if units[name] else _truncate(name, 50)
+            for name in names
+        ]
+
+    def _format_centre(
+        self, values: dict[str, Any], point: list[float], names: list[str]
+    ) -> list[object]:
+        """Return a centre's cells for the columns in `names`. `values` is the decoded `point`."""
         model = self.fit.model
-        shares = model.shares_at(point)
+        fractions = model.decode_fractions(point)
+        cells = dict(values)
         for feature in model.features:
             name = feature.columns[0]
-            if values[name] is None:
+            value = values[name]
+            if value is None:
                 continue
-            if isinstance(feature, Flag):
-                values[name] = f"{values[name]:z.0%}"
-            elif isinstance(feature, Vector):
-                values[name] = f"{feature.width:,} values"
-            elif isinstance(feature, Category):
-                values[name] = f"{_cut(values[name], 20)} {shares[name][values[name]]:.0%}"
-        return [values[name] for name in names]
+            if isinstance(feature, BooleanFeature):
+                cells[name] = f"{value:z.0%}"
+            elif isinstance(feature, VectorFeature):
+                cells[name] = f"{feature.width:,} values"
+            elif isinstance(feature, CategoricalFeature):
+                cells[name] = f"{_truncate(value, 20)} {fractions[name][value]:.0%}"
+        return [cells[name] for name in names]
 
-    def _typical(self) -> Listing:
-        rows = [
-            [
-                str(at),
-                str(self.table.row_numbers[row]),
-                *(_cut(cell, 60) for cell in self.table.row(row)[:_REPORT_COLUMNS]),
-            ]
-            for at, typical in enumerate(self.fit.typical_rows[:_TERMINAL_ROWS])
-            for row in typical
-        ]
-        return Listing(
-            "Typical rows", ["cluster", "row", *self.table.names[:_REPORT_COLUMNS]], rows
-        )
-
-    def terminal_listings(self) -> list[Listing]:
-        """Return as much of the centres as fits a terminal."""
-        return [self._centres(_TERMINAL_ROWS, _SIDE_BY_SIDE)]
+    def _typical_rows_listing(self) -> Listing:
+        """Return a table with the original cells of each cluster's typical rows."""
+        rows = []
+        for index, typical in enumerate(self.fit.typical_rows[:_REPORT_MAX_DESCRIPTIONS]):
+            for row in typical:
+                cells = [_truncate(cell, 60) for cell in self.table.row(row)[:_REPORT_MAX_COLUMNS]]
+                rows.append([str(index), str(self.table.row_numbers[row]), *cells])
+        header = ["cluster", "row", *self.table.names[:_REPORT_MAX_COLUMNS]]
+        return Listing("Typical rows", header, rows)
 
     def as_json(self) -> dict[str, Any]:
-        """Return the whole result, but for each row's cluster, which `-o` writes."""
-        model, coordinates = self.fit.model, self.fit.coordinates
-        clusters, names = model.clusters, list(map(name_of, model.features))
-        numbers, changes = (
-            np.asarray(self.table.row_numbers),
-            dict(zip(names, coordinates.changes, strict=True)),
-        )
+        """Return the result for `--json`. The rows' labels are not included: `-o` writes them."""
+        model, encoded = self.fit.model, self.fit.encoded
+        clusters = model.clusters
+        row_numbers = np.asarray(self.table.row_numbers)
+        names = list(map(feature_name, model.features))
+        n_missing, codes, outlier_rows = {}, {}, {}
+        for name, change, missing in zip(names, encoded.changes, encoded.missing_rows, strict=True):
+            if missing.size:
+                n_missing[name] = missing.size
+            if change.code_counts:
+                codes[name] = list(change.code_counts)
+            if change.outlier_rows.size:
+                outlier_rows[name] = row_numbers[change.outlier_rows]
         result = {
             "n_rows": self.table.n_rows,
-            "n_unclustered": self.table.n_rows - sum(each.rows for each in clusters),
+            "n_unclustered": self.table.n_rows - sum(cluster.rows for cluster in clusters),
             "n_clusters": len(clusters),
             "columns": model.columns,
             "columns_not_used": self.fit.selection.left_out,
             "inertia": model.inertia,
-            "sizes": [each.rows for each in clusters],
-            "centers": [list(model.values_of(each).values()) for each in clusters],
-            "overall": list(model.values_at(model.mean).values()),
-            "category_shares": [model.shares_of(each) for each in clusters],
-            "descriptions": [each.description for each in clusters],
-            "stability": [each.stability for each in clusters],
-            "typical_rows": [numbers[rows] for rows in self.fit.typical_rows],
+            "sizes": [cluster.rows for cluster in clusters],
+            "centers": [list(model.centre_values(cluster).values()) for cluster in clusters],
+            "overall": list(model.decode(model.mean).values()),
+            "category_shares": [model.category_fractions(cluster) for cluster in clusters],
+            "descriptions": [cluster.display_description for cluster in clusters],
+            "stability": [cluster.stability for cluster in clusters],
+            "typical_rows": [row_numbers[rows] for rows in self.fit.typical_rows],
             "separation": dict(zip(names, model.separation, strict=True)),
-            "gaps": {name: n for name, n in zip(names, coordinates.gaps, strict=True) if n},
-            "gap_codes": {name: list(each.codes) for name, each in changes.items() if each.codes},
-            "far_values": {
-                name: numbers[each.far_rows] for name, each in changes.items() if each.far_rows.size
-            },
-            "notes": self._notes(),
+            "gaps": n_missing,
+            "gap_codes": codes,
+            "far_values": outlier_rows,
+            "notes": fit_notes(self.table, model, encoded),
             "generations": self.fit.search.n_iter_,
             "stop_reason": self.fit.search.stop_reason_,
             **self.settings,
         }
         if "weights" in self.settings:
-            result["cluster_weights"] = [each.weight for each in clusters]
-        if choice := self.fit.choice:
+            result["cluster_weights"] = [cluster.weight for cluster in clusters]
+        if choice := self.fit.k_choice:
             fields = ("clear", "message", "scores", "ties", "lone_columns")
             result["k_choice"] = {name: getattr(choice, name) for name in fields}
         return result
 
     def write_report(self, path: Path) -> None:
-        """Write the findings, with figures, as one page."""
+        """Write the summary, tables and figures as one HTML page."""
         from speciate.cli.report import write_report
         from speciate.plot import clustering as plot
 
-        model, figures = self.fit.model, {}
-        figures["The rows, coloured by cluster, and the centres."] = plot.clusters(
-            self.table, model
-        )
-        if len(model.factor) > 2:
-            figures["What sets each cluster apart."] = plot.cluster_profiles(self.table, model)
-        if self.fit.choice:
-            figures["How each number of clusters scored."] = plot.k_scores(self.fit.choice)
-        figures["The search, generation by generation."] = plot.convergence(self.fit.search)
+        table, model, choice = self.table, self.fit.model, self.fit.k_choice
+        figures = {"The rows, coloured by cluster, and the centres.": plot.clusters(table, model)}
+        n_coordinates = len(model.factor)
+        if n_coordinates > 2:
+            caption = "How each cluster's centre differs from the overall mean."
+            figures[caption] = plot.cluster_profiles(table, model)
+        if choice:
+            caption = "The silhouette score and the inertia for each number of clusters."
+            figures[caption] = plot.k_scores(choice)
+        caption = "The best inertia and the population size in each generation of the search."
+        figures[caption] = plot.convergence(self.fit.search)
+        centres = self.centres_listing(_REPORT_MAX_ROWS, _REPORT_MAX_COLUMNS)
         write_report(
             path,
-            title=f"Clusters in {Path(self.table.source).name}",
-            findings=self.findings(_TERMINAL_ROWS),
-            listings=[self._centres(_REPORT_ROWS, _REPORT_COLUMNS), self._typical()],
+            title=f"Clusters in {Path(table.source).name}",
+            findings=self.summary_lines(_REPORT_MAX_DESCRIPTIONS),
+            listings=[centres, self._typical_rows_listing()],
             figures=figures,
             settings={
-                "input": self.table.description,
+                "input": table.description,
                 "clusters": len(model.clusters),
                 **self.settings,
-                "stopped by": self.fit.search.stop_reason_,
+                "stop reason": self.fit.search.stop_reason_,
             },
         )

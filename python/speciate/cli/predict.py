@@ -1,73 +1,93 @@
-"""`speciate predict`: give new rows to the clusters of a saved model."""
+"""`speciate predict`: assign new rows to the clusters of a saved model."""
 
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import click
 
-from speciate.cli.options import PATH, TABLE, Command, open_table, reading_options
+from speciate._messages import counted
+from speciate.cli.options import (
+    PATH,
+    TABLE,
+    Command,
+    ReadingOptions,
+    json_option,
+    open_table,
+    output_option,
+    reading_options,
+)
 from speciate.cli.output import Listing, note, print_json, print_summary
 from speciate.cli.outputs import check_outputs, is_clustered_table
 
-_MOST_LISTED = 60
+_MAX_CLUSTERS_LISTED = 60
 
 
 @click.command(cls=Command)
 @click.argument("model_path", metavar="MODEL.json", type=PATH)
 @click.argument("file", type=TABLE)
-@click.option(
+@output_option(
     "-o",
     "--output",
     type=PATH,
-    help="Write the table with columns cluster and far added, as .csv, .tsv, .xlsx or .parquet.",
+    help="Write the table plus 'cluster' and 'far' columns, as .csv, .tsv, .xlsx or .parquet.",
 )
-@click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
+@json_option
 @reading_options
 def command(
-    model_path: Path, file: Path, output: Path | None, as_json: bool, **reading: Any
+    model_path: Path,
+    file: Path,
+    output: Path | None,
+    as_json: bool,
+    **reading: Unpack[ReadingOptions],
 ) -> None:
-    """Give each row of FILE to the nearest cluster of a model that `cluster --save` wrote.
+    """Assign each row of FILE to the nearest cluster of a saved model.
 
-    Columns are matched by name. Rows that are far from every centre are flagged.
+    MODEL.json is written by 'speciate cluster --save'. Columns are matched by name. A row is
+    flagged as 'far' if it is unusually far from every centre, or contains an outlier.
     """
     import numpy as np
 
-    from speciate._messages import counted
     from speciate.io import check_table_output, write_with_columns
     from speciate.io.arrays import from_numpy
     from speciate.tables import model_file
-    from speciate.tables.notes import notes_on, rows_named
+    from speciate.tables.membership import sum_by_cluster
+    from speciate.tables.notes import data_notes, format_rows
 
     check_outputs([model_path, file], [(output, is_clustered_table)])
     if output:
         check_table_output(output)
-    model, table = model_file.load(model_path), open_table(file, **reading)
-    coordinates, labels, _, is_far = model.place(table)
-    sizes, far = (
-        np.bincount(labels + 1, minlength=len(model.clusters) + 1)[1:],
-        np.flatnonzero(is_far),
-    )
-    notes = notes_on(table, model.features, coordinates)
+    model = model_file.load(model_path)
+    table = open_table(file, **reading)
+    encoded, labels, _, is_far = model.predict(table)
+    sizes = sum_by_cluster(labels, len(model.clusters)).tolist()
+    far_rows = np.flatnonzero(is_far)
+    notes = data_notes(table, model.features, encoded)
     if output:
         added = {"cluster": from_numpy(labels, labels < 0), "far": from_numpy(is_far, labels < 0)}
-        names = write_with_columns(output, table, added)
-        note(f"Wrote {output}, with the columns {names[0]!r} and {names[1]!r} added")
+        cluster_name, far_name = write_with_columns(output, table, added)
+        note(f"Wrote {output}, with the added columns {cluster_name!r} and {far_name!r}.")
     if as_json:
         result = {"n_rows": table.n_rows, "n_clusters": len(sizes), "columns": model.columns}
-        result |= {"sizes": sizes, "n_unclustered": table.n_rows - sizes.sum()}
-        return print_json(result | {"far_rows": np.asarray(table.row_numbers)[far], "notes": notes})
-    n_placed = counted(int(sizes.sum()), "row")
-    findings = [f"{n_placed} given to the {counted(len(sizes), 'cluster')} of {model_path}."]
-    if far.size:
-        findings.append(f"Far from every centre, or with a far value: {rows_named(table, far)}.")
-    fitted = sum(cluster.rows for cluster in model.clusters)
+        result |= {"sizes": sizes, "n_unclustered": table.n_rows - sum(sizes)}
+        print_json(result | {"far_rows": np.asarray(table.row_numbers)[far_rows], "notes": notes})
+        return
+    clusters = counted(len(sizes), "cluster")
+    lines = [f"Assigned {counted(sum(sizes), 'row')} to the {clusters} of {model_path}."]
+    if far_rows.size:
+        rows = format_rows(table, far_rows)
+        lines.append(f"Unusually far from every centre, or containing an outlier: {rows}.")
+    fitted_sizes = [cluster.rows for cluster in model.clusters]
+    print_summary(lines + notes, [_sizes_listing(sizes, fitted_sizes)])
+
+
+def _sizes_listing(sizes: list[int], fitted_sizes: list[int]) -> Listing:
+    """Return a table of each cluster's percentage of the new rows and of the fitted rows."""
+    total, fitted_total = max(sum(sizes), 1), max(sum(fitted_sizes), 1)
     rows = [
-        [str(at), size, f"{size / max(sizes.sum(), 1):.0%}", f"{cluster.rows / max(fitted, 1):.0%}"]
-        for at, (size, cluster) in enumerate(
-            zip(sizes[:_MOST_LISTED], model.clusters, strict=False)
-        )
+        [str(index), size, f"{size / total:.0%}", f"{fitted_sizes[index] / fitted_total:.0%}"]
+        for index, size in enumerate(sizes[:_MAX_CLUSTERS_LISTED])
     ]
-    title = "Sizes" + " (the first of them; --json has all)" * (len(sizes) > _MOST_LISTED)
-    print_summary(
-        findings + notes, [Listing(title, ["cluster", "rows", "share", "when fitted"], rows)]
-    )
+    title = "Cluster sizes"
+    if len(rows) < len(sizes):
+        title += f" (the first {len(rows)} clusters; use --json to see all)"
+    return Listing(title, ["cluster", "rows", "% of new rows", "% of fitted rows"], rows)

@@ -1,8 +1,10 @@
-"""Some rows of any table or array with their clusters under any fitted model, for drawing."""
+"""Sampling rows, with their clusters under a fitted model, for the clustering figures."""
+
+from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,125 +13,162 @@ from speciate._validation import FloatArray
 from speciate.clustering.data.frames import vector_rows
 from speciate.plot.style import plain
 
-_MOST_POINTS = 10_000
-_POINTS_OF_EACH_CLUSTER = 20
+if TYPE_CHECKING:
+    from speciate.io.table import Table
+    from speciate.tables.model import TableModel
+
+_SAMPLE_ROWS = 10_000
+_MIN_ROWS_PER_CLUSTER = 20
 
 
 @dataclass(frozen=True)
-class Sample:
-    """Rows in the user's units, with NaN for gaps, and with every cluster among them."""
+class ClusterSample:
+    """A random sample of clustered rows, in the original units and with NaN for missing values."""
 
     points: FloatArray
-    labels: NDArray[Any]
+    """Shape (n_sampled, n_columns)."""
+    labels: NDArray[np.integer]
     centres: FloatArray
-    sizes: NDArray[Any]
-    """Of the clusters among all the rows."""
+    """Shape (k, n_columns)."""
+    sizes: NDArray[np.intp]
+    """The number of rows in each cluster, before sampling."""
     names: list[str]
     factor: FloatArray
-    """What scales each column for distances."""
-    measured: list[int]
-    """The columns that are measurements, and no shares of a flag or a category."""
+    """The factor by which each column is scaled when distances are measured."""
+    numeric_columns: list[int]
+    """The indices of the columns that are neither Boolean nor one-hot encoded categories."""
 
     @property
     def weights(self) -> FloatArray:
-        """How many rows each sampled one stands for."""
+        """The number of original rows that each sampled row represents."""
         return np.asarray(self.sizes[self.labels] / np.bincount(self.labels)[self.labels])
 
     @property
-    def filled(self) -> FloatArray:
-        """The rows, with each gap taken from the row's centre."""
+    def imputed_points(self) -> FloatArray:
+        """The sampled rows, with each missing value replaced by the value of the row's centre."""
         return np.where(np.isnan(self.points), self.centres[self.labels], self.points)
 
-    def moments(self) -> tuple[FloatArray, FloatArray]:
-        """Return each column's mean and standard deviation. That of a constant is infinite."""
+    def mean_and_std(self) -> tuple[FloatArray, FloatArray]:
+        """Return each column's weighted mean and standard deviation.
+
+        A constant column gets an infinite standard deviation, so that its z-scores are 0.
+        """
         weights = self.weights[:, None] * ~np.isnan(self.points)
         weights /= np.maximum(weights.sum(axis=0), 1e-300)
         mean = np.nansum(weights * self.points, axis=0)
-        deviation = np.nansum(weights * np.square(self.points - mean), axis=0) ** 0.5
-        return mean, np.where(deviation > 1e-12 * np.abs(mean), deviation, np.inf)
+        std = np.nansum(weights * np.square(self.points - mean), axis=0) ** 0.5
+        return mean, np.where(std > 1e-12 * np.abs(mean), std, np.inf)
 
 
-def sample_of(X: Any, model: Any, names: Sequence[str] | None) -> Sample:
-    """Return a sample of `X`, which may be new rows, under an estimator or a pipeline."""
-    last = model[-1] if hasattr(model, "steps") else model
-    if last is model and hasattr(model, "centers_"):
-        return _of_table(model._table(X), model._model)
-    if hasattr(model, "clusters"):  # the command's own model, with its table
-        return _of_table(X, model)
-    centres = getattr(last, "cluster_centers_", getattr(last, "centers_", None))
+def sample_clusters(X: Any, model: Any, names: Sequence[str] | None) -> ClusterSample:
+    """Assign the rows of `X` with a fitted estimator or pipeline, and return a sample of them."""
+    is_pipeline = hasattr(model, "steps")
+    if not is_pipeline and hasattr(model, "centers_"):  # a TableKMeans
+        return _sample_table(model._as_table(X), model._model)
+    if hasattr(model, "clusters"):  # The command passes a Table and a TableModel.
+        return _sample_table(X, model)
+    estimator = model[-1] if is_pipeline else model
+    centres = getattr(estimator, "cluster_centers_", getattr(estimator, "centers_", None))
     if centres is None:
-        raise ValueError("model must be fitted: it has no cluster_centers_")
+        raise ValueError("model has no cluster_centers_. Pass a fitted k-means estimator.")
     labels = np.asarray(model.predict(X))
-    X = X if (vectors := vector_rows(X)) is None else vectors
-    if hasattr(X, "select_dtypes") and last is not model:
+    vectors = vector_rows(X)
+    X = X if vectors is None else vectors
+    if is_pipeline and hasattr(X, "select_dtypes"):
         X = X.select_dtypes(["number", "bool"])
     rows, sizes = _choose_rows(labels, len(centres))
     points, labels = _dense_rows(X, rows), labels[rows]
-    width = points.shape[1]
-    names = getattr(X, "columns", None) if names is None else names
-    names = (
-        [f"column {at + 1}" for at in range(width)] if names is None else list(map(plain, names))
-    )
-    if len(names) != width:
-        raise ValueError(f"names must have one entry for each of the {width} columns")
-    if last is model:
-        factor = model._encoding.scaling.factor if hasattr(model, "_encoding") else np.ones(width)
-        return Sample(
-            points,
-            labels,
-            np.asarray(centres, np.float64),
-            sizes,
-            names,
-            factor,
-            list(range(width)),
+    n_columns = points.shape[1]
+    names = _column_labels(getattr(X, "columns", None) if names is None else names, n_columns)
+    if is_pipeline:
+        # A pipeline's centres are in transformed units, so draw the clusters' means instead.
+        centres = _cluster_means(points, labels, len(sizes))
+        std = np.nanstd(points, axis=0)
+        factor = 1 / np.where(std > 0, std, 1)
+    else:
+        centres = np.asarray(centres, np.float64)
+        has_scaling = hasattr(model, "_encoding")
+        factor = model._encoding.scaling.factor if has_scaling else np.ones(n_columns)
+    return ClusterSample(points, labels, centres, sizes, names, factor, list(range(n_columns)))
+
+
+def _column_labels(names: Sequence[str] | None, n_columns: int) -> list[str]:
+    """Return `names` escaped for matplotlib, or "column 1", "column 2", ... if there are none."""
+    if names is None:
+        return [f"column {index + 1}" for index in range(n_columns)]
+    labels = list(map(plain, names))
+    if len(labels) != n_columns:
+        raise ValueError(
+            f"names must have one entry for each of the {n_columns} columns, but has {len(labels)}."
         )
-    # A pipeline's centres are in units of its own, so the clusters' means stand for them.
-    sums, counts = np.zeros((2, len(sizes), width))
+    return labels
+
+
+def _cluster_means(points: FloatArray, labels: NDArray[np.integer], k: int) -> FloatArray:
+    """Return each cluster's column means, ignoring NaN. Use the overall mean if all are NaN."""
+    sums, counts = np.zeros((2, k, points.shape[1]))
     np.add.at(sums, labels, np.nan_to_num(points))
     np.add.at(counts, labels, ~np.isnan(points))
-    means = np.where(counts > 0, sums / np.maximum(counts, 1), np.nanmean(points, axis=0))
-    spread = np.nanstd(points, axis=0)
-    return Sample(
-        points, labels, means, sizes, names, 1 / np.where(spread > 0, spread, 1), list(range(width))
+    return np.where(counts > 0, sums / np.maximum(counts, 1), np.nanmean(points, axis=0))
+
+
+def _sample_table(table: Table, model: TableModel) -> ClusterSample:
+    """Return a sample of `table`, with one column for each coordinate of the model's features."""
+    from speciate.tables.features import (
+        BooleanFeature,
+        CategoricalFeature,
+        LocationFeature,
+        VectorFeature,
+        with_slices,
     )
 
-
-def _of_table(table: Any, model: Any) -> Sample:
-    from speciate.tables.features import Category, Number, Place, Vector, spans
-
-    coordinates, labels, *_ = model.place(table)
+    encoded, labels, _, _ = model.predict(table)
     rows, sizes = _choose_rows(labels, len(model.clusters))
-    both = np.vstack([coordinates.values[rows], model.centres.points])
-    parts, names, factor, measured = [], list[str](), list[float](), list[int]()
-    for feature, span in zip(model.features, spans(model.features), strict=True):
-        part, own, scale = both[:, span], feature.columns, model.factor[span]
-        if isinstance(feature, Place):  # east first, as on a map
-            part, own = np.array(feature.decode(part)[::-1]).T, own[::-1]
-            scale = [scale[1] * feature.narrowing, scale[0]]
-        elif isinstance(feature, Category):
-            own = [f"{own[0]} = {name}" for name in feature.categories]
-        elif isinstance(feature, Vector):
-            own = [f"{own[0]}[{at}]" for at in range(feature.width)]
-        if isinstance(feature, Number | Place | Vector):
-            measured += range(len(names), len(names) + len(own))
-        parts.append(part)
-        names += map(plain, own)
-        factor += list(scale)
-    points, centres = np.split(np.hstack(parts), [len(rows)])
-    return Sample(points, labels[rows], centres, sizes, names, np.array(factor), measured)
+    rows_and_centres = np.vstack([encoded.values[rows], model.centres.points])
+    blocks = []
+    names: list[str] = []
+    factors: list[float] = []
+    numeric_columns: list[int] = []
+    for feature, span in with_slices(model.features):
+        block, block_factors = rows_and_centres[:, span], model.factor[span]
+        block_names = list(feature.columns)
+        if isinstance(feature, LocationFeature):  # Put the longitude first, for the x axis.
+            latitude, longitude = feature.decode(block)
+            north_factor, east_factor = block_factors
+            block = np.column_stack([longitude, latitude])
+            block_factors = [east_factor * feature.narrowing, north_factor]
+            block_names.reverse()
+        elif isinstance(feature, CategoricalFeature):
+            block_names = [f"{feature.columns[0]} = {name}" for name in feature.categories]
+        elif isinstance(feature, VectorFeature):
+            block_names = [f"{feature.columns[0]}[{index}]" for index in range(feature.width)]
+        if not isinstance(feature, BooleanFeature | CategoricalFeature):
+            numeric_columns += range(span.start, span.stop)
+        blocks.append(block)
+        names += map(plain, block_names)
+        factors += block_factors
+    points, centres = np.split(np.hstack(blocks), [len(rows)])
+    factor = np.array(factors)
+    return ClusterSample(points, labels[rows], centres, sizes, names, factor, numeric_columns)
 
 
-def _choose_rows(labels: NDArray[Any], k: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """Choose rows at random, so that no cluster is drawn on top, and favour small clusters."""
-    rng, sizes = np.random.default_rng(0), np.bincount(labels + 1, minlength=k + 1)[1:]
+def _choose_rows(labels: NDArray[np.integer], k: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Return a random sample of row indices that favours small clusters, and the cluster sizes.
+
+    The indices are shuffled, so that no cluster is drawn on top of the others.
+    """
+    sizes = np.bincount(labels + 1, minlength=k + 1)[1:]
     if not sizes.any():
-        raise ValueError("X has no row with a cluster")
-    of_each = min(_POINTS_OF_EACH_CLUSTER, _MOST_POINTS / k)
-    chance = np.append(np.maximum(_MOST_POINTS / len(labels), of_each / np.maximum(sizes, 1)), 0)
-    return rng.permutation(np.flatnonzero(rng.random(len(labels)) < chance[labels])), sizes
+        raise ValueError("There is nothing to plot: no row of X could be assigned to a cluster.")
+    rng = np.random.default_rng(0)
+    min_rows = min(_MIN_ROWS_PER_CLUSTER, _SAMPLE_ROWS / k)
+    rates = np.maximum(_SAMPLE_ROWS / len(labels), min_rows / np.maximum(sizes, 1))
+    row_rates = np.append(rates, 0)[labels]  # Label -1 gets the rate 0.
+    return rng.permutation(np.flatnonzero(rng.random(len(labels)) < row_rates)), sizes
 
 
 def _dense_rows(X: Any, rows: NDArray[np.intp]) -> FloatArray:
+    """Return the given rows of a sparse matrix, DataFrame or array-like as a dense float array."""
     if hasattr(X, "tocsr"):
         return np.asarray(X.tocsr()[rows].toarray(), np.float64)
     if hasattr(X, "iloc"):

@@ -1,4 +1,4 @@
-"""From a table as people keep it to clusters that can be explained, saved and used again.
+"""Clustering of tables with missing values and mixed column types, and the saved model.
 
 Start reading at `fit`. Only `estimator` imports scikit-learn and pandas, which load slowly.
 """

@@ -1,113 +1,164 @@
-"""What sets each cluster apart, which columns part them, and which rows are typical."""
+"""Explaining clusters: a sentence for each, the features that separate them, and typical rows."""
 
 import re
 from collections import Counter
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from speciate._validation import FloatArray
 from speciate.clustering.data.scaling import ColumnStatistics
 from speciate.clustering.kmeans.assignment import Assignment
-from speciate.tables.features import MOST_CATEGORIES, Feature, Trait, category_trait, name_of, spans
+from speciate.tables.features import (
+    MAX_CATEGORIES,
+    Feature,
+    NumericFeature,
+    Trait,
+    category_trait,
+    feature_name,
+    with_slices,
+)
 from speciate.tables.source import Source
 
-_MOST_TRAITS, _MOST_SIDE_TRAITS, TYPICAL_ROWS = 3, 2, 3
-_FEATURES_WEIGHED = 20
-_LACKING = 0.25  # a cluster with this much more of gaps in a column is said to lack it
-# In standard deviations: a trait that is worth naming, and one that is if there is no other.
-_MARKED, _SLIGHT = 0.4, 0.1
+_MAX_TRAITS = 3
+_MAX_UNUSED_COLUMN_TRAITS = 2
+_MAX_CANDIDATE_FEATURES = 20
+_N_TYPICAL_ROWS = 3
+#: Missing values are a trait if their fraction in a cluster exceeds the overall one by this much.
+_MIN_EXTRA_MISSING = 0.25
+#: The strength, in standard deviations, from which a trait is reported.
+_STRONG_TRAIT = 0.4
+#: The strength from which a trait is reported if the strong traits do not identify the cluster.
+_WEAK_TRAIT = 0.1
 
 
-def sentences(
+def feature_traits(
     features: list[Feature],
-    found: Assignment,
-    columns: ColumnStatistics,
-    excess: FloatArray,
-    side_traits: list[list[Trait]],
-) -> list[str]:
-    """Return a sentence for each cluster. `side_traits` are of columns that do not form them.
+    assignment: Assignment,
+    statistics: ColumnStatistics,
+    clipped_sums: FloatArray,
+) -> list[list[Trait]]:
+    """Return, for each cluster, how it differs from the whole table in the `features`.
 
-    `excess` is the weighted sum of what was taken off far values, by cluster and feature.
+    `clipped_sums`, of shape (k, n_features), is the weighted sum of (outlier - clipped value).
     """
-    places, traits = spans(features), list[list[Trait]]()
-    starts = [span.start for span in places]
-    variance = np.where(columns.variance > 0, columns.variance, 1)
-    cells = np.broadcast_to(found.totals.cell_weights, found.centres.points.shape)[:, starts]
-    has = cells.sum(axis=0) / found.totals.weights.sum()
-    weights = np.where(found.totals.weights > 0, found.totals.weights, 1)
-    for centre, n_cells, n_rows, beyond in zip(
-        found.centres.points, cells, weights, excess, strict=True
+    spans = [span for _, span in with_slices(features)]
+    starts = [span.start for span in spans]
+    centres, totals = assignment.centres.points, assignment.totals
+    variance = np.where(statistics.variance > 0, statistics.variance, 1)
+    # Shape (k, n_features): the weight of the cluster's rows in which the feature is not missing.
+    observed_weights = np.broadcast_to(totals.cell_weights, centres.shape)[:, starts]
+    overall_observed = observed_weights.sum(axis=0) / totals.weights.sum()
+    cluster_weights = np.where(totals.weights > 0, totals.weights, 1)
+    traits_by_cluster = []
+    for centre, observed, weight, clipped in zip(
+        centres, observed_weights, cluster_weights, clipped_sums, strict=True
     ):
-        offsets = np.maximum.reduceat(np.square(centre - columns.mean) / variance, starts)
-        likeliest = np.argsort(-offsets, kind="stable")
-        traits.append([])
-        # A column that most rows lack does not describe them.
-        for at in likeliest[2 * n_cells[likeliest] > n_rows][:_FEATURES_WEIGHED]:
-            own = [each[places[at]] for each in (centre, columns.mean, columns.variance)]
-            own += [beyond[at] / n_cells[at]] if beyond[at] else []  # which only numbers have
-            traits[-1].append(features[at].trait(*own))
-        at = int((lack := has - n_cells / n_rows).argmax())
-        if lack[at] > _LACKING:
-            shares = f"{1 - n_cells[at] / n_rows:.0%} against {1 - has[at]:.0%}"
-            traits[-1].append(Trait(2 * lack[at], f"no {name_of(features[at])} ({shares})"))
-    mains = [_phrases(own, _MARKED, _MOST_TRAITS) or _phrases(own, _SLIGHT, 1) for own in traits]
-    repeats, said = Counter(mains), []
-    for main, own, sides in zip(mains, traits, side_traits, strict=True):
-        main = main if repeats[main] == 1 else _phrases(own, _SLIGHT, 2 * _MOST_TRAITS)
-        # A column's name keeps its letter case.
-        main = re.sub("^(high|low|around|no|in) ", lambda word: word[0].capitalize(), main)
-        main = main or "Close to the overall mean in every column"
-        also = _phrases(sides, _MARKED, _MOST_SIDE_TRAITS)
-        said.append(f"{main}; often {also}." if also else f"{main}.")
-    return said
+        # Rank the features by their largest squared z-score, and skip mostly missing ones.
+        z_squared = np.maximum.reduceat(np.square(centre - statistics.mean) / variance, starts)
+        ranked = np.argsort(-z_squared, kind="stable")
+        traits = []
+        for index in ranked[2 * observed[ranked] > weight][:_MAX_CANDIDATE_FEATURES]:
+            feature, span = features[index], spans[index]
+            moments = centre[span], statistics.mean[span], statistics.variance[span]
+            if isinstance(feature, NumericFeature):
+                traits.append(feature.trait(*moments, clipped[index] / observed[index]))
+            else:
+                traits.append(feature.trait(*moments))
+        traits += _missing_value_traits(features, observed / weight, overall_observed)
+        traits_by_cluster.append(traits)
+    return traits_by_cluster
 
 
-def _phrases(traits: list[Trait], least: float, most: int) -> str:
-    strongest = sorted(traits, key=lambda trait: -trait.strength)[:most]
-    return ", ".join(trait.phrase for trait in strongest if trait.strength >= least)
+def _missing_value_traits(
+    features: list[Feature], in_cluster: FloatArray, overall: FloatArray
+) -> list[Trait]:
+    """Return at most one trait, for a feature that is missing unusually often in a cluster.
+
+    `in_cluster` and `overall` hold each feature's fraction of values that are not missing.
+    """
+    extra_missing = overall - in_cluster
+    index = int(extra_missing.argmax())
+    if not extra_missing[index] > _MIN_EXTRA_MISSING:
+        return []
+    comparison = f"{1 - in_cluster[index]:.0%} against {1 - overall[index]:.0%}"
+    return [Trait(2 * extra_missing[index], f"no {feature_name(features[index])} ({comparison})")]
 
 
-def side_traits(source: Source, names: list[str], labels: Any, k: int) -> list[list[Trait]]:
-    """Return for each cluster how it differs in each of the named columns of categories."""
-    traits: list[list[Trait]] = [[] for _ in range(k)]
+def unused_column_traits(
+    source: Source, names: list[str], labels: NDArray[np.int32], k: int
+) -> list[list[Trait]]:
+    """Return each cluster's over-represented categories in columns not used for clustering."""
+    traits_by_cluster: list[list[Trait]] = [[] for _ in range(k)]
     for name in names:
-        categories, places = source.levels(name)
-        if not (width := min(len(categories), MOST_CATEGORIES)):
+        column = source.categories(name)
+        n_categories = min(len(column.names), MAX_CATEGORIES)
+        if not n_categories:
             continue
-        # A row and a column more for gaps, and a column for all the rare categories.
-        cells = (labels + 1) * (width + 2) + np.minimum(places, width) + 1
-        counts = np.bincount(cells, minlength=(k + 1) * (width + 2)).reshape(k + 1, -1)[1:]
-        overall = counts.sum(axis=0)[1:] / counts.sum()
-        for own, row in zip(traits, counts, strict=True):
-            trait = category_trait(
-                name, categories, (row[1:] / max(row.sum(), 1))[:width], overall[:width]
-            )
-            # A few rows differ from the rest by chance.
-            own += [trait] if trait.strength * np.sqrt(row.sum()) > 2 else []
-    return traits
+        # Cross-tabulate clusters and categories. The first bin counts missing values and the last
+        # all rare categories. The first row, for label -1, is dropped.
+        n_bins = n_categories + 2
+        bins = (labels + 1) * n_bins + np.minimum(column.indices, n_categories) + 1
+        counts = np.bincount(bins, minlength=(k + 1) * n_bins).reshape(k + 1, n_bins)[1:]
+        overall = counts.sum(axis=0)[1:-1] / counts.sum()
+        for traits, cluster_counts in zip(traits_by_cluster, counts, strict=True):
+            size = cluster_counts.sum()
+            trait = category_trait(name, column.names, cluster_counts[1:-1] / max(size, 1), overall)
+            # Require two standard errors, because a small cluster can differ by chance.
+            if trait.strength * np.sqrt(size) > 2:
+                traits.append(trait)
+    return traits_by_cluster
 
 
-def separation(
-    features: list[Feature], found: Assignment, columns: ColumnStatistics
+def describe_clusters(used: list[list[Trait]], unused: list[list[Trait]]) -> list[str]:
+    """Return a sentence for each cluster, from its traits in the `used` and `unused` columns."""
+    summaries = [
+        _join_strongest(traits, _STRONG_TRAIT, _MAX_TRAITS)
+        or _join_strongest(traits, _WEAK_TRAIT, 1)
+        for traits in used
+    ]
+    summary_counts = Counter(summaries)
+    sentences = []
+    for text, traits, unused_traits in zip(summaries, used, unused, strict=True):
+        if summary_counts[text] > 1:  # Add detail to distinguish clusters with the same summary.
+            text = _join_strongest(traits, _WEAK_TRAIT, 2 * _MAX_TRAITS)
+        # Capitalise the first word, unless it is a column's name.
+        text = re.sub("^(high|low|around|no|in) ", lambda word: word[0].capitalize(), text)
+        text = text or "Close to the overall mean in every column"
+        extra = _join_strongest(unused_traits, _STRONG_TRAIT, _MAX_UNUSED_COLUMN_TRAITS)
+        sentences.append(f"{text}; often {extra}." if extra else f"{text}.")
+    return sentences
+
+
+def _join_strongest(traits: list[Trait], min_strength: float, max_traits: int) -> str:
+    """Join the phrases of the strongest traits with commas. The result can be empty."""
+    strongest = sorted(traits, key=lambda trait: -trait.strength)[:max_traits]
+    return ", ".join(trait.phrase for trait in strongest if trait.strength >= min_strength)
+
+
+def feature_separation(
+    features: list[Feature], assignment: Assignment, statistics: ColumnStatistics
 ) -> list[float]:
-    """Return each feature's share of the sum of squares between the clusters."""
-    offsets = (found.centres.points - columns.mean) * found.centres.scaling.factor
-    between = (found.totals.cell_weights * np.square(offsets)).sum(axis=0)
-    return [float(between[span].sum() / (between.sum() or 1)) for span in spans(features)]
+    """Return each feature's fraction of the between-cluster sum of squares."""
+    offsets = (assignment.centres.points - statistics.mean) * assignment.centres.scaling.factor
+    between = (assignment.totals.cell_weights * np.square(offsets)).sum(axis=0)
+    return [float(between[span].sum() / (between.sum() or 1)) for _, span in with_slices(features)]
 
 
-def typical_rows(labels: Any, squares: FloatArray, gaps: Any, k: int) -> list[list[int]]:
-    """Return the rows nearest to each centre, among those with the fewest gaps."""
-    costs = gaps * (1 + float(squares.max()))
-    costs += squares
-    typical: list[list[int]] = [[] for _ in range(k + 1)]  # the last is for rows without a cluster
-    for _ in range(TYPICAL_ROWS):
-        least = np.full(k + 1, np.finfo(np.float64).max)
-        np.minimum.at(least, labels, costs)
-        rows = np.flatnonzero(costs == least[labels])
-        rows = rows[np.unique(labels[rows], return_index=True)[1]]
-        costs[rows] = np.inf
-        for row in rows.tolist():
+def typical_rows(
+    labels: NDArray[np.int32], squared_distances: FloatArray, n_missing: NDArray[np.int32], k: int
+) -> list[list[int]]:
+    """Return each cluster's most typical rows: fewest missing values, then nearest the centre."""
+    # One missing value costs more than any distance.
+    costs = n_missing * (1 + float(squared_distances.max()))
+    costs += squared_distances
+    typical: list[list[int]] = [[] for _ in range(k + 1)]  # The last entry collects label -1.
+    for _ in range(_N_TYPICAL_ROWS):
+        min_costs = np.full(k + 1, np.finfo(np.float64).max)
+        np.minimum.at(min_costs, labels, costs)
+        tied_rows = np.flatnonzero(costs == min_costs[labels])
+        _, first_in_cluster = np.unique(labels[tied_rows], return_index=True)
+        for row in tied_rows[first_in_cluster].tolist():
             typical[labels[row]].append(row)
+            costs[row] = np.inf
     return typical[:k]

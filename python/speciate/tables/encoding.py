@@ -1,15 +1,16 @@
-"""From a table's chosen columns to scaled coordinates, in a fit and for new rows."""
+"""Encoding a table's selected columns as one matrix, and scaling that matrix for k-means."""
 
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from speciate._messages import listed
+from speciate._messages import listed, option_name
 from speciate._validation import FloatArray, positive_number
 from speciate._vectors import usual_length
 from speciate.clustering.data.block import Block
@@ -18,225 +19,292 @@ from speciate.clustering.data.encoding import Encoding
 from speciate.clustering.data.scaling import ColumnStatistics
 from speciate.clustering.kmeans.problem import Problem
 from speciate.io.limits import MAX_CELLS
+from speciate.io.table import Table
 from speciate.tables.features import (
-    Category,
-    Encoded,
+    BooleanFeature,
+    CategoricalFeature,
+    EncodedFeature,
     Feature,
-    Flag,
-    Number,
-    Place,
-    Vector,
-    name_of,
-    spans,
+    LocationFeature,
+    NumericFeature,
+    VectorFeature,
+    feature_name,
+    with_slices,
 )
 from speciate.tables.selection import ROUNDING, Kind, Selection, find_places
 from speciate.tables.source import Source
 
 SCALES = ("auto", "range", "standard", "max", None)
-# Under "auto", a column of so few values gets at most this share of a usual column's variance.
-_FEW_VALUES, _HELD_TO = 3, 0.6
-_RARE_FLAG = 0.15  # A flag is held as if it had at least this variance.
-_WIDEST = 2.0  # No column gets more than this many times the usual variance.
-_EVEN = 12  # An even spread from 0 to 1 has a variance of one over this.
-_SAMPLE_ROWS = 20_000
+#: A numeric column with at most this many distinct values is down-weighted like a Boolean one.
+_MAX_DISCRETE_VALUES = 3
+#: The maximum variance of a discrete feature, relative to the median of the continuous features.
+_MAX_DISCRETE_VARIANCE_RATIO = 0.6
+#: The maximum variance of a continuous feature, relative to the same median.
+_MAX_CONTINUOUS_VARIANCE_RATIO = 2.0
+#: A discrete feature is down-weighted as if its variance were at least this.
+_DISCRETE_VARIANCE_FLOOR = 0.15
+_MAX_SAMPLE_ROWS = 20_000
 
 
 @dataclass(frozen=True)
-class Coordinates:
-    """The rows of a table, with NaN for gaps, and what was done to each feature's cells."""
+class EncodedTable:
+    """A table's rows as unscaled coordinates, with a record of missing and changed values."""
 
     values: FloatArray
-    changes: list[Encoded]
-    """Without their cells."""
-    gaps_in_row: NDArray[np.int32]
-    gap_rows: list[NDArray[np.int32]]
-    """Of each feature."""
+    """Shape (n_rows, n_coordinates), with NaN for missing values."""
+    changes: list[EncodedFeature]
+    """For each feature, its outliers, codes and so on, without the `values` (to save memory)."""
+    n_missing_by_row: NDArray[np.int32]
+    """For each row, the number of features that are missing."""
+    missing_rows: list[NDArray[np.int32]]
+    """For each feature, the indices of the rows in which it is missing."""
 
     @property
-    def gaps(self) -> list[int]:
-        """The number of gaps in each feature."""
-        return list(map(len, self.gap_rows))
+    def is_empty_row(self) -> NDArray[np.bool_]:
+        """For each row, whether all its features are missing. Such a row gets no cluster."""
+        return np.asarray(self.n_missing_by_row == len(self.changes))
 
     @property
-    def has_far_value(self) -> NDArray[np.bool_]:
-        """For each row, whether one of its values was bounded as a far one, or is off the map."""
-        is_far = np.zeros(len(self.values), bool)
-        is_far[
-            np.concatenate(
-                [rows for each in self.changes for rows in (each.far_rows, each.off_map)]
-            )
-        ] = True
-        return is_far
+    def has_outlier(self) -> NDArray[np.bool_]:
+        """For each row, whether it has a clipped outlier or an invalid location."""
+        mask = np.zeros(len(self.values), bool)
+        for change in self.changes:
+            mask[change.outlier_rows] = True
+            mask[change.invalid_location_rows] = True
+        return mask
 
 
-def encode(features: list[Feature], source: Source, is_cosine: bool) -> Coordinates:
-    """Return new rows' coordinates."""
-    coordinates = _assemble(features, source, lambda at: features[at].encode(source))
-    return _as_directions(coordinates, source) if is_cosine else coordinates
+class TrainingData(NamedTuple):
+    """A table that is ready to be clustered."""
+
+    features: list[Feature]
+    feature_weights: list[float]
+    encoded: EncodedTable
+    problem: Problem
+    """The encoded rows, together with their weights, scaling and statistics."""
 
 
-def _as_directions(coordinates: Coordinates, source: Source) -> Coordinates:
-    """Return the rows at length 1. One of zeros has nothing to go by."""
-    gaps, n_features = coordinates.gaps_in_row, len(coordinates.gaps)
-    if (is_partial := (gaps > 0) & (gaps < n_features)).any():
-        row = source.table.row_numbers[int(is_partial.argmax())]
-        raise ValueError(f"{source.table.source}: row {row} has a gap, and cosine needs whole rows")
-    block = directions(Block(coordinates.values, None, 0, None))
-    block.values[block.blank], gaps[block.blank] = np.nan, n_features
-    return replace(coordinates, values=block.values)
+def encode_table(features: list[Feature], source: Source, is_cosine: bool) -> EncodedTable:
+    """Encode new rows with features that have already been fitted."""
+    encoded = _encode_in_parallel(features, source, lambda index: features[index].encode(source))
+    return _normalise_rows(encoded, source.table) if is_cosine else encoded
 
 
-def _assemble(
-    features: list[Feature], source: Source, encode_one: Callable[[int], Encoded]
-) -> Coordinates:
-    places, n_rows = spans(features), source.table.n_rows
-    if n_rows * places[-1].stop > MAX_CELLS:
+def _normalise_rows(encoded: EncodedTable, table: Table) -> EncodedTable:
+    """Scale the rows to unit length for the cosine metric. A row of zeros becomes missing."""
+    is_incomplete = (encoded.n_missing_by_row > 0) & ~encoded.is_empty_row
+    if is_incomplete.any():
+        row = table.row_numbers[int(is_incomplete.argmax())]
         raise ValueError(
-            f"{n_rows:,} rows of {places[-1].stop:,} coordinates, one for each number or category, "
-            f"are over the limit of {MAX_CELLS:,}; use fewer columns"
+            f"{table.source}: row {row} has a missing value, but the cosine metric needs complete "
+            "rows. Fill in the missing values, or remove those rows."
         )
-    # Embeddings come in float32 or less, and are most of the memory and the time.
-    columns = (source.vector_columns.get(source.find(each.columns[0])) for each in features)
-    is_single = all(each is not None and each.type.value_type.bit_width <= 32 for each in columns)
-    values: Any = np.empty((n_rows, places[-1].stop), np.float32 if is_single else np.float64)
+    block = directions(Block(encoded.values, None, 0, None))
+    block.values[block.blank] = np.nan
+    encoded.n_missing_by_row[block.blank] = len(encoded.changes)
+    return replace(encoded, values=block.values)
 
-    def fill(at: int) -> tuple[Encoded, NDArray[np.intp]]:
-        encoded = encode_one(at)
-        values[:, places[at]] = encoded.cells
-        return replace(encoded, cells=np.empty(0)), np.flatnonzero(np.isnan(encoded.cells[:, 0]))
 
-    changes, gaps, gaps_in_row = [], [], np.zeros(n_rows, np.int32)
+def _allocate_matrix(features: list[Feature], source: Source) -> NDArray[Any]:
+    """Return an uninitialised array of shape (n_rows, n_coordinates) for the encoded table."""
+    n_rows = source.table.n_rows
+    n_coordinates = sum(feature.width for feature in features)
+    if n_rows * n_coordinates > MAX_CELLS:
+        raise ValueError(
+            f"The table would have {n_rows:,} rows and {n_coordinates:,} columns after encoding "
+            f"(one for each category), but the limit is {MAX_CELLS:,} values. Use fewer columns."
+        )
+    # If all features are vectors of at most 32 bits, float32 saves memory and time.
+    for feature in features:
+        vectors = source.vector_columns.get(source.column_index(feature.columns[0]))
+        if vectors is None or vectors.type.value_type.bit_width > 32:
+            return np.empty((n_rows, n_coordinates), np.float64)
+    return np.empty((n_rows, n_coordinates), np.float32)
+
+
+def _encode_in_parallel(
+    features: list[Feature], source: Source, encode_feature: Callable[[int], EncodedFeature]
+) -> EncodedTable:
+    """Call `encode_feature` for every feature index in a thread pool, and join the results."""
+    values = _allocate_matrix(features, source)
+
+    def fill_columns(index: int, span: slice) -> tuple[EncodedFeature, NDArray[np.int32]]:
+        """Write one feature into `values`, and return its changes and its missing rows."""
+        encoded = encode_feature(index)
+        values[:, span] = encoded.values
+        missing = np.flatnonzero(np.isnan(encoded.values[:, 0])).astype(np.int32)
+        return replace(encoded, values=np.empty(0)), missing
+
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        tasks = [pool.submit(fill, at) for at in range(len(features))]
-        faults = [error for task in tasks if isinstance(error := task.exception(), ValueError)]
-        if len(faults) > 1:
-            others = [
-                name_of(each)
-                for each, task in zip(features, tasks, strict=True)
-                if task.exception()
-            ]
-            raise ValueError(f"{faults[0]}. Other columns with faults: {listed(others[1:])}")
-        for encoded, rows in (task.result() for task in tasks):
-            changes.append(encoded)
-            gaps.append(rows.astype(np.int32))
-            gaps_in_row[rows] += 1
-    return Coordinates(values, changes, gaps_in_row, gaps)
+        # The context tells error messages in the threads how the caller spells its options.
+        tasks = [
+            pool.submit(copy_context().run, fill_columns, index, span)
+            for index, (_, span) in enumerate(with_slices(features))
+        ]
+    errors = [task.exception() for task in tasks]
+    value_errors = [error for error in errors if isinstance(error, ValueError)]
+    if len(value_errors) > 1:
+        names = [feature_name(features[index]) for index, error in enumerate(errors) if error]
+        raise ValueError(f"{value_errors[0]} Other columns with errors: {listed(names[1:])}.")
+    changes, missing_rows = [], []
+    n_missing_by_row = np.zeros(len(values), np.int32)
+    for task in tasks:
+        change, missing = task.result()
+        changes.append(change)
+        missing_rows.append(missing)
+        n_missing_by_row[missing] += 1
+    return EncodedTable(values, changes, n_missing_by_row, missing_rows)
 
 
-def learn(
+def prepare_training_data(
     source: Source,
     selection: Selection,
     scale: str | None,
-    weights: Mapping[str, Any],
+    column_weights: Mapping[str, float],
     row_weights: FloatArray | None,
     is_cosine: bool,
     n_threads: int | None,
-) -> tuple[list[Feature], list[float], Coordinates, Problem]:
-    """Return the features of the columns used, their weights, the rows, and their space."""
-    numbers = [name for name, kind in selection.used.items() if kind is Kind.NUMBERS]
-    places = {pair[0]: pair for pair in find_places(source, numbers)} if scale == "auto" else {}
-    levels = {
-        name: source.levels(name) for name, kind in selection.used.items() if kind is Kind.WORDS
-    }
+) -> TrainingData:
+    """Fit a feature to each selected column, encode the rows, and choose their scaling."""
+    features, encoded, inlier_ranges = _learn_features(source, selection, scale == "auto")
+    if is_cosine:
+        encoded = _normalise_rows(encoded, source.table)
+        problem = Problem(*Encoding.learn(encoded.values, row_weights, None, n_threads, True))
+        return TrainingData(features, [1.0] * len(features), encoded, problem)
+    method = "range" if scale == "auto" else scale
+    problem = Problem(*Encoding.learn(encoded.values, row_weights, method, n_threads))
+    factor = _scale_factors(features, inlier_ranges, problem, scale)
+    if scale == "auto":
+        _limit_variances(features, encoded.values, problem.columns, factor)
+    weights = _feature_weights(features, source.table, column_weights)
+    for (_, span), weight in zip(with_slices(features), weights, strict=True):
+        factor[span] *= np.sqrt(weight)
+    encoding = problem.encoding._replace(scaling=problem.scaling._replace(factor=factor))
+    return TrainingData(features, weights, encoded, replace(problem, encoding=encoding))
+
+
+def _learn_features(
+    source: Source, selection: Selection, is_auto_scale: bool
+) -> tuple[list[Feature], EncodedTable, dict[int, float | None]]:
+    """Return the fitted features, the encoded table, and inlier ranges by feature index.
+
+    Only with `is_auto_scale` are outliers clipped and locations detected.
+    """
+    numeric_names = [name for name, kind in selection.used.items() if kind is Kind.NUMBERS]
+    pairs = find_places(source, numeric_names) if is_auto_scale else []
+    locations = {latitude: (latitude, longitude) for latitude, longitude in pairs}
+    longitudes = {longitude for _, longitude in locations.values()}
+    categorical_columns = {}
+    # The features' widths are needed first. Numeric and location features are fitted later.
     features: list[Feature] = []
     for name, kind in selection.used.items():
         if kind is Kind.WORDS:
-            features.append(Category.learn(name, levels[name]))
+            categorical_columns[name] = source.categories(name)
+            features.append(CategoricalFeature.learn(name, categorical_columns[name]))
         elif kind is Kind.VECTORS:
-            features.append(
-                Vector((name,), usual_length(source.vector_columns[source.find(name)])[0] or 1)
-            )
-        elif name in places:
-            features.append(Place(places[name]))
-        elif all(name not in pair for pair in places.values()):
-            features.append(Flag((name,)) if kind is Kind.TRUTHS else Number((name,)))
-    extents: list[float | None] = [None] * len(features)
+            length, _ = usual_length(source.vector_columns[source.column_index(name)])
+            features.append(VectorFeature((name,), length or 1))
+        elif kind is Kind.TRUTHS:
+            features.append(BooleanFeature((name,)))
+        elif name in locations:
+            features.append(LocationFeature(locations[name]))
+        elif name not in longitudes:
+            features.append(NumericFeature((name,)))
+    inlier_ranges: dict[int, float | None] = {}
 
-    def learn_one(at: int) -> Encoded:
-        match feature := features[at]:
-            case Number():
-                features[at], encoded, extents[at] = Number.learn(
-                    *feature.columns, source, scale == "auto"
-                )
-            case Place():
-                features[at], encoded, extents[at] = Place.learn(feature.columns, source)
-            case Category():
-                encoded = feature.of_levels(levels[name_of(feature)])
-            case Flag() | Vector():
+    def learn_and_encode(index: int) -> EncodedFeature:
+        """Encode `features[index]`, after replacing it with its fitted version if it needs one."""
+        feature = features[index]
+        name = feature_name(feature)
+        match feature:
+            case NumericFeature():
+                learned = NumericFeature.learn(name, source, clip_outliers=is_auto_scale)
+                features[index], encoded, inlier_ranges[index] = learned
+            case LocationFeature():
+                learned = LocationFeature.learn(feature.columns, source)
+                features[index], encoded, inlier_ranges[index] = learned
+            case CategoricalFeature():
+                encoded = feature.one_hot(categorical_columns[name])
+            case BooleanFeature() | VectorFeature():
                 encoded = feature.encode(source)
-        if not encoded.cells.size or np.isnan(encoded.cells[:, 0]).all():
-            raise ValueError(f"{source.table.source}: column {name_of(feature)!r} has only gaps")
+        if not encoded.values.size or np.isnan(encoded.values[:, 0]).all():
+            raise ValueError(f"{source.table.source}: column {name!r} has only missing values.")
         return encoded
 
-    coordinates = _assemble(features, source, learn_one)
-    if is_cosine:
-        coordinates = _as_directions(coordinates, source)
-        problem = Problem(*Encoding.learn(coordinates.values, row_weights, None, n_threads, True))
-        return features, [1.0] * len(features), coordinates, problem
-    method = "range" if scale == "auto" else scale
-    encoding, rows, columns = Encoding.learn(coordinates.values, row_weights, method, n_threads)
-    factor = encoding.scaling.factor.copy()
-    for feature, span, extent in zip(features, spans(features), extents, strict=True):
-        size = max(columns.high[span].max(), -columns.low[span].min())
-        if isinstance(feature, Category):  # as one flag: another category is at a distance of 1
-            spread = columns.variance[span].sum() if scale == "standard" else 2
-            factor[span] = (spread or 1) ** -0.5 / encoding.scaling.unit
-        elif scale and isinstance(feature, Vector):  # as one column, unless it is the only one
-            spread = columns.variance[span].sum() * (1 if scale == "standard" else _EVEN)
-            factor[span] = (spread if spread and len(features) > 1 else 1) ** -0.5
-        elif scale and (columns.high - columns.low)[span].max() <= ROUNDING * size:
-            factor[span] = 1 / (size or 1)
-        elif scale == "auto" and extent:
-            factor[span] = 1 / extent
-    if scale == "auto":
-        _hold_down(features, coordinates.values, columns, factor)
-    by_feature = _weights(features, source, weights)
-    for span, weight in zip(spans(features), by_feature, strict=True):
-        factor[span] *= np.sqrt(weight)
-    scaling = encoding.scaling._replace(factor=factor)
-    return (
-        features,
-        by_feature,
-        coordinates,
-        Problem(encoding._replace(scaling=scaling), rows, columns),
-    )
+    return features, _encode_in_parallel(features, source, learn_and_encode), inlier_ranges
 
 
-def _hold_down(
-    features: list[Feature], values: FloatArray, columns: ColumnStatistics, factor: FloatArray
+def _scale_factors(
+    features: list[Feature],
+    inlier_ranges: dict[int, float | None],
+    problem: Problem,
+    scale: str | None,
+) -> FloatArray:
+    """Return each coordinate's scale factor: that of `problem`, adjusted for its feature's type."""
+    statistics, factor = problem.columns, problem.scaling.factor.copy()
+    ranges = statistics.high - statistics.low
+    for index, (feature, span) in enumerate(with_slices(features)):
+        magnitude = max(statistics.high[span].max(), -statistics.low[span].min())
+        if isinstance(feature, CategoricalFeature):
+            # Two one-hot vectors have a squared distance of 2. Make it 1, as for TRUE and FALSE.
+            squared_scale = statistics.variance[span].sum() if scale == "standard" else 2
+            factor[span] = (squared_scale or 1) ** -0.5 / problem.scaling.unit
+        elif scale and isinstance(feature, VectorFeature):
+            # Among other features, a vector gets the total variance of one column: 1 if columns
+            # are standardised, and otherwise 1/12, the variance of a uniform column on [0, 1].
+            squared_scale = statistics.variance[span].sum() * (1 if scale == "standard" else 12)
+            factor[span] = squared_scale**-0.5 if squared_scale and len(features) > 1 else 1
+        elif scale and ranges[span].max() <= ROUNDING * magnitude:
+            # The column is constant. Dividing by its range would magnify rounding errors.
+            factor[span] = 1 / (magnitude or 1)
+        elif scale == "auto" and (inlier_range := inlier_ranges.get(index)):
+            factor[span] = 1 / inlier_range
+    return factor
+
+
+def _limit_variances(
+    features: list[Feature], values: FloatArray, statistics: ColumnStatistics, factor: FloatArray
 ) -> None:
-    """Shrink the columns that would decide the clusters by their shape alone.
+    """Reduce `factor` in place for features whose scaled variance is high relative to the median.
 
-    A flag or a code has all its rows at the ends of its range, and an even spread, such as one of
-    years, is far wider than a long tail's.
+    After range scaling, a Boolean or categorical column has a much higher variance than a
+    continuous one, and a uniform column than a long-tailed one. They would dominate the clusters.
     """
-    sample = values[:: len(values) // _SAMPLE_ROWS + 1]
-    flags, others = [], []
-    for feature, span in zip(features, spans(features), strict=True):
-        variance = float(columns.variance[span] @ factor[span] ** 2)
-        n_values = 1 + np.count_nonzero(np.diff(np.sort(sample[:, span.start])) > 0)
-        if isinstance(feature, Vector):
+    sample = values[:: len(values) // _MAX_SAMPLE_ROWS + 1]
+    discrete, continuous = [], []
+    for feature, span in with_slices(features):
+        if isinstance(feature, VectorFeature):
             continue
-        if isinstance(feature, Flag | Category) or n_values <= _FEW_VALUES:
-            flags.append((span, variance))
+        variance = float(statistics.variance[span] @ factor[span] ** 2)
+        n_values = 1 + np.count_nonzero(np.diff(np.sort(sample[:, span.start])) > 0)
+        is_categorical = isinstance(feature, BooleanFeature | CategoricalFeature)
+        if is_categorical or n_values <= _MAX_DISCRETE_VALUES:
+            # A rarely TRUE column has a low variance, but would still set its few rows far apart.
+            discrete.append((span, max(variance, _DISCRETE_VARIANCE_FLOOR)))
         elif variance > ROUNDING:
-            others.append((span, variance))
-    if not others:
+            continuous.append((span, variance))
+    if not continuous:
         return
-    usual = np.median([variance for _, variance in others])
-    for span, variance in flags:
-        # A rare flag has little variance, but would set its few rows far apart.
-        factor[span] *= min(1, np.sqrt(_HELD_TO * usual / max(variance, _RARE_FLAG)))
-    for span, variance in others:
-        factor[span] *= min(1, np.sqrt(_WIDEST * usual / variance))
+    median = np.median([variance for _, variance in continuous])
+    for span, variance in discrete:
+        factor[span] *= min(1, np.sqrt(_MAX_DISCRETE_VARIANCE_RATIO * median / variance))
+    for span, variance in continuous:
+        factor[span] *= min(1, np.sqrt(_MAX_CONTINUOUS_VARIANCE_RATIO * median / variance))
 
 
-def _weights(features: list[Feature], source: Source, weights: Mapping[str, Any]) -> list[float]:
-    table, found = source.table, {}
-    places = {name: at for at, feature in enumerate(features) for name in feature.columns}
-    for given, weight in weights.items():
-        for name in (table.names[at] for at in table.select([given])):
-            if name not in places:
-                raise ValueError(f"column {name!r} has a weight, but does not form the clusters")
-            found[places[name]] = positive_number(f"the weight of {name!r}", weight)
-    return [found.get(at, 1.0) for at in range(len(features))]
+def _feature_weights(
+    features: list[Feature], table: Table, column_weights: Mapping[str, float]
+) -> list[float]:
+    """Return a weight for each feature: the one in `column_weights`, or 1 by default."""
+    feature_of = {name: index for index, feature in enumerate(features) for name in feature.columns}
+    weights = [1.0] * len(features)
+    for requested, weight in column_weights.items():
+        for column in table.select([requested]):
+            name = table.names[column]
+            if name not in feature_of:
+                raise ValueError(
+                    f"{option_name('column_weights')} has a weight for column {name!r}, but that "
+                    "column is not used for clustering."
+                )
+            weights[feature_of[name]] = positive_number(f"The weight of column {name!r}", weight)
+    return weights

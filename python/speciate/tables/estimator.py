@@ -1,4 +1,4 @@
-"""`TableKMeans`, the scikit-learn face of `cluster_table`, and `load_model`."""
+"""`TableKMeans`, the scikit-learn estimator for tables, and `load_model`."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from sklearn.base import (
     BaseEstimator,
     ClassNamePrefixFeaturesOutMixin,
@@ -17,17 +18,17 @@ from sklearn.base import (
 )
 from sklearn.utils.validation import check_is_fitted
 
-from speciate._validation import Seed, thread_count
+from speciate._validation import FloatArray, Seed, thread_count
 from speciate.clustering.data.rows import LocalRows
 from speciate.io.read.frame import table_of
 from speciate.io.table import Table
 from speciate.tables import model_file
-from speciate.tables.features import name_of
-from speciate.tables.fit import Settings, cluster_table
+from speciate.tables.features import feature_name
+from speciate.tables.fit import TableSettings, cluster_table
+from speciate.tables.initial_centres import InitialCentres
 from speciate.tables.model import TableModel
-from speciate.tables.notes import notes_on, notes_on_fit
+from speciate.tables.notes import data_notes, fit_notes
 from speciate.tables.source import Source
-from speciate.tables.start import Start
 
 
 class TableKMeans(
@@ -36,41 +37,51 @@ class TableKMeans(
     ClusterMixin,  # type: ignore[misc]
     BaseEstimator,  # type: ignore[misc]
 ):
-    """K-means on a pandas or polars frame as it is: with gaps, ids, flags, text and typing errors.
+    """K-means for a pandas or polars DataFrame with missing values, outliers and mixed types.
 
     Parameters
     ----------
-    n_clusters : a number; "auto" to choose one as `choose_k` does; or a range to choose from.
-    columns : the columns that form the clusters. By default those of vectors; or else of
-        measurements and of TRUE and FALSE; or those of text if there are no others.
+    n_clusters : the number of clusters; "auto" to choose it as `choose_k` does; or a range to
+        choose it from.
+    columns : the columns to use for clustering. By default, the vector columns are used if there
+        are any; otherwise the numeric and Boolean columns, except IDs, row numbers and timestamps;
+        and the text columns if there are no others.
     exclude : columns to leave out.
-    scale : "auto" bounds far values, scales by range, holds flags and categories down, and reads
-        latitude and longitude as a place. "range", "standard", "max" and None only scale.
-    random_state : a seed or a NumPy generator. A seed gives the command's clusters.
-    categories : more columns that form the clusters, as categories even if they hold numbers.
-    column_weights : a dict by name. A column of weight 2 counts as two such columns would.
-    gaps, not_gaps : values that mark a gap beside the usual ones, and usual ones that do not.
-        A dict gives them by column.
-    metric : "euclidean", or "cosine" for the rows' directions, with no scaling and no gaps.
-    weights : the column that gives each row's weight.
-    size_min, size_max : limits on a cluster's rows, or on their weights, as in `GeneticKMeans`.
-    init : a fitted `TableKMeans`, its `centers_`, or the path of a saved one. The search starts
-        from those centres, and each cluster keeps the number of the one that it is nearest to.
+    scale : "auto" clips outliers, scales each column by its range, down-weights Boolean and
+        categorical columns, and treats latitude and longitude as one location. "range", "standard"
+        and "max" only scale the columns. None leaves them unscaled.
+    random_state : a seed or a NumPy generator. A seed gives the same clusters as in the command.
+    categories : additional columns to use, as categorical columns even if they hold numbers.
+    column_weights : a dict from column name to weight. A weight of 2 counts the column twice.
+    gaps, not_gaps : additional values to treat as missing, and values never to treat as missing.
+        Each is a list for all columns, or a dict from column name to values.
+    metric : "euclidean" or "cosine". With "cosine", columns are not scaled and rows must be
+        complete.
+    weights : the name of the column that holds each row's weight.
+    size_min, size_max : limits on each cluster's number of rows, or on its total weight, as in
+        `GeneticKMeans`.
+    init : a fitted `TableKMeans`, its `centers_`, or the path of a saved model. The search starts
+        from those centres, and each new cluster gets the number of the nearest old centre.
     effort, max_time, n_threads, verbose : as in `GeneticKMeans`.
 
     Attributes
     ----------
-    labels_ : each row's cluster, from 0 for the largest; -1 for a row with nothing to go by.
-    centers_ : a DataFrame with a row a cluster, in the table's units. A flag has its share of TRUE,
-        and a column of categories its commonest one. It is NaN where no row has a cell.
-    overall_ : a Series of the same for all rows.
-    category_shares_ : for each column of categories, a DataFrame of each cluster's shares.
-    separation_ : a Series of each column's share of the squared distance between the clusters.
-    n_clusters_, inertia_ : the number of clusters, and the sum of squares in the scaled space.
-    columns_, columns_not_used_ : a list of names, and a dict from each other name to the reason.
-    notes_ : sentences on the gaps, codes and far values that were found, with rows counted from 0.
+    labels_ : each row's cluster, where 0 is the largest. It is -1 if all the row's values are
+        missing.
+    centers_ : a DataFrame with one row for each cluster, in the table's units. A Boolean column
+        shows the fraction of TRUE, and a categorical column its most frequent category. A value is
+        NaN if it is missing in all rows of the cluster.
+    overall_ : a Series like one row of `centers_`, for the whole table.
+    category_shares_ : for each categorical column, a DataFrame with the fraction of each category
+        in each cluster.
+    separation_ : a Series with each column's fraction of the between-cluster sum of squares.
+    n_clusters_ : the number of clusters.
+    inertia_ : the sum of squared distances from the rows to their centres, after scaling.
+    columns_ : the names of the columns that were used.
+    columns_not_used_ : a dict from each other column's name to the reason why it was left out.
+    notes_ : sentences on the missing values and outliers that were found. Rows count from 0.
     typical_rows_ : for each cluster, the positions of up to three rows that are near its centre.
-    k_choice_ : if the number was chosen, the result of `choose_k` without its models; else None.
+    k_choice_ : the result of `choose_k` without its models, or None if `n_clusters` was fixed.
     n_iter_, stop_reason_, history_ : as in `GeneticKMeans`.
 
     Examples
@@ -80,7 +91,7 @@ class TableKMeans(
     [0, 0, -1, 1, 0]
     """
 
-    # Earlier pickles lack these.
+    # Defaults for pickles that were written before these parameters existed.
     metric = "euclidean"
     weights = size_min = size_max = None
 
@@ -125,100 +136,109 @@ class TableKMeans(
         self.n_threads = n_threads
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Find the clusters of a frame, or of an array of rows. `y` is ignored."""
+    def fit(self, X: Any, y: object = None) -> Self:
+        """Cluster the rows of a DataFrame or a 2-D array. `y` is ignored."""
         table = table_of(X)
-        found = cluster_table(table, self._settings(table))
-        self._adopt(found.model)
-        self.labels_, self.k_choice_ = found.labels, found.choice
-        self.columns_not_used_, self.typical_rows_ = found.selection.left_out, found.typical_rows
-        self.notes_ = notes_on_fit(table, found.model, found.coordinates)
-        self.n_iter_, self.stop_reason_ = found.search.n_iter_, found.search.stop_reason_
-        self.history_, self.n_features_in_ = found.search.history_, len(table.names)
+        fit = cluster_table(table, self._settings(table))
+        self._set_model(fit.model)
+        self.labels_ = fit.labels
+        self.k_choice_ = fit.k_choice
+        self.columns_not_used_ = fit.selection.left_out
+        self.typical_rows_ = fit.typical_rows
+        self.notes_ = fit_notes(table, fit.model, fit.encoded)
+        self.n_iter_ = fit.search.n_iter_
+        self.stop_reason_ = fit.search.stop_reason_
+        self.history_ = fit.search.history_
+        self.n_features_in_ = len(table.names)
         self.__dict__.pop("feature_names_in_", None)
         if any(table.written_names):
             self.feature_names_in_ = np.array(table.names, object)
         return self
 
-    def predict(self, X: Any) -> Any:
-        """Return each row's nearest centre, or -1. Columns are matched by name."""
-        return self._model.place(self._table(X), self.n_threads).labels
+    def predict(self, X: Any) -> NDArray[np.int32]:
+        """Return each row's nearest cluster, or -1 if all its values are missing.
 
-    def is_far(self, X: Any) -> Any:
-        """Return for each row whether it is far from every centre, or has a far value."""
-        return self._model.place(self._table(X), self.n_threads).is_far
+        Columns are matched by name.
+        """
+        return self._model.predict(self._as_table(X), self.n_threads).labels
+
+    def is_far(self, X: Any) -> NDArray[np.bool_]:
+        """Return whether each row is unusually far from every centre, or contains an outlier."""
+        return self._model.predict(self._as_table(X), self.n_threads).is_far
 
     def notes(self, X: Any) -> list[str]:
-        """Return sentences on the gaps, unknown categories and far values of new rows."""
-        model, table = self._model, self._table(X)
-        return notes_on(table, model.features, model.encode(table))
+        """Return sentences on the missing values, unknown categories and outliers in `X`."""
+        model, table = self._model, self._as_table(X)
+        return data_notes(table, model.features, model.encode(table))
 
-    def transform(self, X: Any) -> Any:
-        """Return the distance from each row to every centre as `GeneticKMeans` would, or NaN."""
+    def transform(self, X: Any) -> FloatArray:
+        """Return the distance from each row to each centre, with shape (n_rows, n_clusters).
+
+        Distances are as in `GeneticKMeans`. They are NaN for a row with only missing values.
+        """
         model = self._model
-        coordinates = model.encode(self._table(X))
-        rows = LocalRows(coordinates.values, None, self.n_threads, np.dtype(np.float64))
-        distances = model.centres.distances(rows)
-        distances[coordinates.gaps_in_row == len(model.features)] = np.nan
-        return np.square(distances) if model.metric else distances
+        encoded = model.encode(self._as_table(X))
+        rows = LocalRows(encoded.values, None, self.n_threads, np.dtype(np.float64))
+        distances: FloatArray = model.centres.distances(rows)
+        distances[encoded.is_empty_row] = np.nan
+        # The cosine model is scaled so that the squared distance equals 1 - cosine similarity.
+        return np.square(distances) if model.metric == "cosine" else distances
 
-    def score(self, X: Any, y: Any = None) -> float:
-        """Return minus the inertia of `X` in the scaled space: higher is better."""
-        model, table = self._model, self._table(X)
+    def score(self, X: Any, y: object = None) -> float:
+        """Return the negative inertia of `X` after scaling. Higher is better."""
+        model, table = self._model, self._as_table(X)
         weights = Source(table, model.gaps).weights(model.row_weights) if model.row_weights else 1
-        return -float(np.sum(weights * np.square(model.place(table, self.n_threads).distances)))
+        return -float(np.sum(weights * np.square(model.predict(table, self.n_threads).distances)))
 
     def describe(self) -> pd.DataFrame:
-        """Return a row for each cluster: its rows, their share, its stability, and a sentence.
+        """Return a DataFrame with each cluster's size, fraction of rows, stability and description.
 
-        Stability runs from 0 to 1. Under 0.75, other rows of the same kind may give other clusters.
+        Stability is between 0 and 1. Below 0.75, another sample of the same population may not
+        give the same cluster.
         """
-        frame = pd.DataFrame(self._model.clusters)
-        frame = frame.assign(share=frame["rows"] / frame["rows"].sum()).astype({"stability": float})
+        clusters = self._model.clusters
+        frame = pd.DataFrame(clusters).astype({"stability": float})
+        frame["share"] = frame["rows"] / frame["rows"].sum()
+        frame["description"] = [cluster.display_description for cluster in clusters]
         weight = ["weight"] if frame["weight"].notna().any() else []
         return frame[["rows", "share", *weight, "stability", "description"]].rename_axis("cluster")
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model as JSON, for `load_model` and `speciate predict`. It holds no row."""
+        """Write the model as JSON, for `load_model` and `speciate predict`. No rows are saved."""
         model_file.save(self._model, path)
 
-    def _settings(self, table: Table) -> Settings:
-        def values(given: Any) -> list[Any]:
-            is_list = isinstance(given, Iterable) and not isinstance(given, str)
-            return list(given) if is_list else [] if given is None else [given]
-
-        def name(given: Any) -> str:
-            """Return a column's name. Columns without names are known by position, from 0."""
-            is_position = isinstance(given, Integral) and str(given) not in table.names
-            if is_position and not 0 <= given < len(table.names):
-                raise ValueError(f"the table has no column at position {given}")
-            return table.names[given] if is_position else str(given)
-
-        def cells(given: Any) -> list[Any]:
-            if not isinstance(given, Mapping):
-                return values(given)
-            return [f"{name(key)}={cell}" for key in given for cell in values(given[key])]
-
+    def _settings(self, table: Table) -> TableSettings:
+        """Check the parameters, and convert them to the form that `cluster_table` takes."""
         k: Any = self.n_clusters
-        if isinstance(k, str) and k != "auto":
-            raise ValueError(f"n_clusters must be a number, a range or 'auto', not {k!r}")
+        if isinstance(k, str):
+            if k != "auto":
+                raise ValueError(
+                    f"n_clusters must be an integer, a range or 'auto', but got {k!r}."
+                )
+            k = None
+        elif isinstance(k, Iterable):
+            k = list(k)
         if not isinstance(self.weights, str | Integral | None):
-            raise ValueError("weights must name a column; add the values to the frame as one")
-        if self.columns is not None and not values(self.columns):
-            raise ValueError("columns is empty; leave it as None to use the usual ones")
-        return Settings(
-            n_clusters=None if isinstance(k, str) else values(k) if isinstance(k, Iterable) else k,
-            columns=list(map(name, values(self.columns))),
-            exclude=list(map(name, values(self.exclude))),
-            categories=list(map(name, values(self.categories))),
+            raise ValueError(
+                "weights must be the name of a column. Add the weights to the DataFrame as a "
+                "column, and pass its name."
+            )
+        if self.columns is not None and not _as_list(self.columns):
+            raise ValueError("columns is empty. Pass None to select the columns automatically.")
+        column_weights = dict(self.column_weights or {})
+        return TableSettings(
+            n_clusters=k,
+            columns=[_column_name(table, key) for key in _as_list(self.columns)],
+            exclude=[_column_name(table, key) for key in _as_list(self.exclude)],
+            categories=[_column_name(table, key) for key in _as_list(self.categories)],
             scale=self.scale,
             column_weights={
-                name(key): weight for key, weight in dict(self.column_weights or {}).items()
+                _column_name(table, key): column_weights[key] for key in column_weights
             },
-            gaps=cells(self.gaps),
-            not_gaps=cells(self.not_gaps),
+            gaps=_missing_value_entries(table, self.gaps),
+            not_gaps=_missing_value_entries(table, self.not_gaps),
             metric=self.metric,
-            weights=None if self.weights is None else name(self.weights),
+            weights=None if self.weights is None else _column_name(table, self.weights),
             size_min=self.size_min,
             size_max=self.size_max,
             init=_read_init(self.init),
@@ -229,52 +249,58 @@ class TableKMeans(
             verbose=self.verbose,
         )
 
-    def _adopt(self, model: TableModel) -> Self:
-        # The saved form, so that a pickle outlives changes to the private classes.
-        self._document = model_file.document_of(model)
-        self.centers_ = pd.DataFrame(map(model.values_of, model.clusters)).rename_axis("cluster")
-        self.overall_ = pd.Series(model.values_at(model.mean))
-        shares = list(map(model.shares_of, model.clusters))
+    def _set_model(self, model: TableModel) -> Self:
+        """Store `model`, and set the fitted attributes that do not need the fitted rows."""
+        # Pickles hold only this plain form, so they still load after the private classes change.
+        self._document = model_file.to_document(model)
+        self._cached = [model]
+        centres = map(model.centre_values, model.clusters)
+        self.centers_ = pd.DataFrame(centres).rename_axis("cluster")
+        self.overall_ = pd.Series(model.decode(model.mean))
+        fractions = list(map(model.category_fractions, model.clusters))
         self.category_shares_ = {
-            name: pd.DataFrame(each[name] for each in shares).rename_axis("cluster")
-            for name in shares[0]
+            name: pd.DataFrame(cluster[name] for cluster in fractions).rename_axis("cluster")
+            for name in fractions[0]
         }
-        self.separation_ = pd.Series(model.separation, list(map(name_of, model.features)))
-        self.n_clusters_ = self._n_features_out = len(shares)
-        self.inertia_, self.columns_, self._cached = model.inertia, model.columns, [model]
+        self.separation_ = pd.Series(model.separation, list(map(feature_name, model.features)))
+        self.n_clusters_ = self._n_features_out = len(model.clusters)
+        self.inertia_ = model.inertia
+        self.columns_ = model.columns
         return self
 
     @property
     def _model(self) -> TableModel:
+        """The fitted model. After unpickling, it is rebuilt from `_document` on first use."""
         check_is_fitted(self, "_document")
         if not self._cached:
-            self._cached.append(model_file.model_of(self._document))
+            self._cached.append(model_file.from_document(self._document))
         return self._cached[0]
 
-    def _table(self, X: Any) -> Table:
-        """Return new rows. Without names, they must have the columns of the fitted table."""
+    def _as_table(self, X: Any) -> Table:
+        """Convert new rows to a `Table`. Columns without names are matched by position."""
         table = table_of(X)
         if any(table.written_names):
             return table
-        names = list(
-            getattr(
-                self,
-                "feature_names_in_",
-                table.names if hasattr(self, "n_features_in_") else self.columns_,
-            )
-        )
-        if (expected := getattr(self, "n_features_in_", len(names))) != len(table.names):
+        if hasattr(self, "feature_names_in_"):
+            names = list(self.feature_names_in_)
+        elif hasattr(self, "n_features_in_"):  # The fitted columns had no names either.
+            names = list(table.names)
+        else:  # A model from `load_model` knows only the columns that it uses.
+            names = list(self.columns_)
+        n_expected = getattr(self, "n_features_in_", len(names))
+        if len(table.names) != n_expected:
             raise ValueError(
-                f"X has {len(table.names)} features, but TableKMeans is expecting {expected} "
-                "features as input"
+                f"X has {len(table.names)} features, but TableKMeans is expecting {n_expected} "
+                "features as input."
             )
         return replace(table, names=names)
 
     def __sklearn_clone__(self) -> "TableKMeans":
-        # A fitted model in `init` must stay fitted.
+        # scikit-learn's default would also clone a fitted model in `init`, and so lose its fit.
         return type(self)(**deepcopy(self.get_params(deep=False)))
 
     def __getstate__(self) -> dict[str, Any]:
+        # Do not pickle the cached `TableModel`: `_model` rebuilds it from `_document`.
         state = dict(super().__getstate__())
         return state | {"_cached": []} if "_cached" in state else state
 
@@ -284,24 +310,57 @@ class TableKMeans(
         return tags
 
 
-def _read_init(init: Any) -> Start | None:
+def _as_list(value: object) -> list[Any]:
+    """Convert None, a single value (such as a string) or an iterable to a list."""
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return list(value)
+    return [] if value is None else [value]
+
+
+def _column_name(table: Table, key: object) -> str:
+    """Return the name for `key`. An integer that is not a column's name is a position, from 0."""
+    if not isinstance(key, Integral) or str(key) in table.names:
+        return str(key)
+    n_columns = len(table.names)
+    if not 0 <= int(key) < n_columns:
+        raise ValueError(f"Column positions must be from 0 to {n_columns - 1}, but got {key}.")
+    return table.names[int(key)]
+
+
+def _missing_value_entries(table: Table, values: object) -> list[object]:
+    """Convert `gaps` or `not_gaps` to a list. The dict {"fare": 0} becomes ["fare=0"]."""
+    if not isinstance(values, Mapping):
+        return _as_list(values)
+    return [
+        f"{_column_name(table, key)}={value}" for key in values for value in _as_list(values[key])
+    ]
+
+
+def _read_init(init: object) -> InitialCentres | None:
+    """Convert the `init` parameter: None, a fitted estimator, a path or a DataFrame of centres."""
+    if init is None:
+        return None
     if isinstance(init, TableKMeans):
-        return Start.of(init._model)
+        return InitialCentres.from_model(init._model)
     if isinstance(init, str | os.PathLike):
-        return Start.of(model_file.load(init))
+        return InitialCentres.from_model(model_file.load(init))
     if isinstance(init, pd.DataFrame) and len(init):
-        return Start(init.rename(columns=str).to_dict("records"))  # type: ignore[arg-type]
-    if init is not None:
-        raise ValueError("init must be a fitted TableKMeans, its centers_, or a saved model's path")
-    return None
+        return InitialCentres(init.rename(columns=str).to_dict("records"))  # type: ignore[arg-type]
+    raise ValueError("init must be a fitted TableKMeans, its centers_, or a saved model's path.")
 
 
 def load_model(path: str | os.PathLike[str]) -> TableKMeans:
-    """Read what `TableKMeans.save` or `speciate cluster --save` wrote.
+    """Load a model that was written by `TableKMeans.save` or `speciate cluster --save`.
 
-    The result predicts and describes as the original did. It has no attributes of the fitted rows,
-    such as `labels_`.
+    The result predicts and describes clusters as the original did. It lacks the attributes that
+    depend on the fitted rows, such as `labels_`.
     """
     model = model_file.load(path)
-    kept: dict[str, Any] = {"metric": model.metric or "euclidean", "weights": model.row_weights}
-    return TableKMeans(len(model.clusters), model.columns, scale=model.scale, **kept)._adopt(model)
+    estimator = TableKMeans(
+        len(model.clusters),
+        model.columns,
+        scale=model.scale,
+        metric=model.metric or "euclidean",
+        weights=model.row_weights,
+    )
+    return estimator._set_model(model)

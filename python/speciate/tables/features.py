@@ -1,24 +1,33 @@
-"""How each kind of column becomes coordinates, and how a centre's coordinates are read back."""
+"""Features: how each type of column is encoded as coordinates, and how a centre is decoded.
+
+A feature is one column, or a latitude and longitude pair, and has `width` coordinates. Its `kind`
+and its field names are saved in models, and so is the text of a `Trait`.
+"""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from speciate._messages import option_name
 from speciate._validation import FloatArray
-from speciate.tables.bounds import find_bounds
 from speciate.tables.codes import find_codes, is_usual_code
-from speciate.tables.source import Levels, Source, key_of
+from speciate.tables.outliers import find_outlier_limits
+from speciate.tables.source import CategoricalColumn, Source, canonical_text
 
-#: Rarer categories than so many get no coordinate, and count as gaps.
-MOST_CATEGORIES = 100
-#: The other category of a column that is ticked with one word or else left empty.
-BLANK = "(blank)"
-_ANY_DISTANCE = 1000.0  # on a map, in degrees
-_NOTABLE = 0.2  # standard deviations
-Pair: TypeAlias = tuple[float, float]
+#: Only this many of a column's most frequent categories are encoded. The rest count as missing.
+MAX_CATEGORIES = 100
+#: The second category of a tick-box column, whose cells hold one word or are empty.
+_BLANK_CATEGORY = "(blank)"
+#: A distance in degrees that exceeds every distance on the map.
+_UNLIMITED_DISTANCE = 1000.0
+#: The unclipped mean is reported if clipping moved it by more than this many standard deviations.
+_MIN_CLIPPING_EFFECT = 0.2
+#: Added to the strength of a location or vector trait, so that it is always worth reporting.
+_BASE_STRENGTH = 0.4
 
 
 def _no_rows() -> NDArray[np.intp]:
@@ -26,299 +35,342 @@ def _no_rows() -> NDArray[np.intp]:
 
 
 @dataclass(frozen=True)
-class Encoded:
-    """A feature's coordinates, a row each, and what was done to the table's cells for them."""
+class EncodedFeature:
+    """One feature's coordinates, and a record of the cells that were changed by the encoding."""
 
-    cells: FloatArray
-    far_rows: NDArray[np.intp] = field(default_factory=_no_rows)
-    codes: dict[float, int] = field(default_factory=dict)
-    """How often each code was taken for a gap."""
-    unknown: dict[str, int] = field(default_factory=dict)
-    """The same for categories that have no coordinate."""
-    off_map: NDArray[np.intp] = field(default_factory=_no_rows)
-    excess: FloatArray = field(default_factory=lambda: np.zeros(0))
-    """What was taken off each far number."""
+    values: FloatArray
+    """Shape (n_rows, width), with NaN for missing values."""
+    outlier_rows: NDArray[np.intp] = field(default_factory=_no_rows)
+    clipped_amounts: FloatArray = field(default_factory=lambda: np.zeros(0))
+    """The original minus the clipped value of each outlier. Empty unless the feature is numeric."""
+    code_counts: dict[float, int] = field(default_factory=dict)
+    """How often each missing-value code occurred."""
+    unknown_categories: dict[str, int] = field(default_factory=dict)
+    """How often each category occurred that the feature does not encode."""
+    invalid_location_rows: NDArray[np.intp] = field(default_factory=_no_rows)
 
 
 class Trait(NamedTuple):
-    """How a cluster differs from all rows, and by how many standard deviations."""
+    """One way in which a cluster differs from the whole table."""
 
     strength: float
+    """The size of the difference, in standard deviations."""
     phrase: str
 
 
+class _ScalarFeature:
+    """A feature whose only coordinate is the column's value."""
+
+    width: ClassVar[int] = 1
+
+    def decode(self, point: FloatArray) -> list[Any]:
+        """Convert the coordinates of a centre to a list with one value for each column."""
+        return [float(point[0])]
+
+    def encode_centre(self, values: list[Any]) -> FloatArray:
+        """Convert a centre's column values to coordinates. This is the inverse of `decode`."""
+        return np.array(values, np.float64)
+
+
 @dataclass(frozen=True)
-class Number:
-    """A measurement. `fences` and `bounds` are those of `Bounds`; without these none is far."""
+class NumericFeature(_ScalarFeature):
+    """A numeric column."""
 
     kind: ClassVar[str] = "number"
-    width: ClassVar[int] = 1
     columns: tuple[str]
     codes: tuple[float, ...] = ()
-    fences: Pair | None = None
-    bounds: Pair | None = None
+    """Missing-value codes, such as -999."""
+    fences: tuple[float, float] | None = None
+    bounds: tuple[float, float] | None = None
+    """Values outside the `fences` are clipped to these. None if outliers are not clipped."""
 
     @classmethod
-    def learn(
-        cls, name: str, source: Source, is_bounded: bool
-    ) -> tuple["Number", Encoded, float | None]:
-        """Return the feature, its cells, and their range without far values if that is known."""
+    def learn(cls, name: str, source: Source, clip_outliers: bool) -> "LearnedFeature":
+        """Detect a column's missing-value codes and outlier limits, and encode the column."""
         values = source.numbers(name)
-        codes = source.rule.for_column(name).codes(find_codes(values))
-        found = find_bounds(np.where(np.isin(values, codes), np.nan, values) if codes else values)
-        feature = cls(
-            (name,), codes, found and found.fences, found.bounds if found and is_bounded else None
-        )
-        return feature, feature.of_values(values, codes), found and found.width
+        codes = source.rule.for_column(name).filter_codes(find_codes(values))
+        without_codes = np.where(np.isin(values, codes), np.nan, values) if codes else values
+        limits = find_outlier_limits(without_codes)
+        if limits is None:
+            feature = cls((name,), codes)
+            return LearnedFeature(feature, feature._encode_in_place(values, codes))
+        feature = cls((name,), codes, limits.fences, limits.bounds if clip_outliers else None)
+        return LearnedFeature(feature, feature._encode_in_place(values, codes), limits.inlier_range)
 
-    def encode(self, source: Source) -> Encoded:
-        """Return new rows' cells. A usual code is a gap even if the fitted rows had none."""
-        values, codes = source.numbers(*self.columns), self.codes
+    def encode(self, source: Source) -> EncodedFeature:
+        """Encode new rows. Codes like -999 below the lower fence are missing, even if new."""
+        (name,) = self.columns
+        values, codes = source.numbers(name), self.codes
         if self.fences:
-            lowest = np.unique(values[values < self.fences[0]])[:100].tolist()
-            codes = (
-                *codes,
-                *source.rule.for_column(*self.columns).codes(filter(is_usual_code, lowest)),
-            )
-        return self.of_values(values, codes)
+            low_outliers = np.unique(values[values < self.fences[0]])[:100].tolist()
+            codes += source.rule.for_column(name).filter_codes(filter(is_usual_code, low_outliers))
+        return self._encode_in_place(values, codes)
 
-    def of_values(self, values: FloatArray, codes: tuple[float, ...]) -> Encoded:
-        """Return the cells, which are `values` changed in place."""
+    def _encode_in_place(self, values: FloatArray, codes: tuple[float, ...]) -> EncodedFeature:
+        """Replace the missing-value `codes` in `values` with NaN, and clip the outliers."""
         counts = {code: int(np.count_nonzero(values == code)) for code in codes}
+        counts = {code: count for code, count in counts.items() if count}
         if codes:
             values[np.isin(values, codes)] = np.nan
-        read = Encoded(values[:, None], codes={code: n for code, n in counts.items() if n})
         if not (self.fences and self.bounds):
-            return read
-        rows = np.flatnonzero((values < self.fences[0]) | (values > self.fences[1]))
-        far = values[rows]
-        values[rows] = np.clip(far, *self.bounds)
-        return replace(read, far_rows=rows, excess=far - values[rows])
-
-    def decode(self, point: FloatArray) -> list[Any]:
-        """Return a value for each of the columns."""
-        return [float(point[0])]
-
-    def point_of(self, values: list[Any]) -> FloatArray:
-        """Return the coordinates that `decode` reads as these values."""
-        return np.array(values, np.float64)
+            return EncodedFeature(values[:, None], code_counts=counts)
+        low, high = self.fences
+        rows = np.flatnonzero((values < low) | (values > high))
+        outliers = values[rows]
+        values[rows] = np.clip(outliers, *self.bounds)
+        return EncodedFeature(values[:, None], rows, outliers - values[rows], counts)
 
     def trait(
-        self, centre: FloatArray, mean: FloatArray, variance: FloatArray, excess: float = 0
+        self, centre: FloatArray, mean: FloatArray, variance: FloatArray, clipped: float = 0
     ) -> Trait:
-        """Say how a centre differs from the mean of all rows. Its far values would add `excess`."""
-        deviation = math.sqrt(variance[0])
-        if not deviation > 1e-12 * abs(mean[0]):
+        """Compare a cluster's `centre` with the overall `mean`. The arrays have shape (1,).
+
+        `centre + clipped` is what the cluster's mean would be if outliers were not clipped.
+        """
+        value, overall, std = centre[0], mean[0], math.sqrt(variance[0])
+        if not std > 1e-12 * abs(overall):  # The column is constant.
             return Trait(0, "")
-        # Enough digits to show a tenth of a standard deviation.
-        places = max(0, 2 - math.floor(math.log10(3 * deviation)))
-        size = max(abs(mean[0]), abs(centre[0]))
-        form = f"z{',' * int(size >= 10_000)}.{places}f" if places < 10 and size < 1e15 else ".4g"
-        level = "high" if centre[0] > mean[0] else "low"
-        phrase = f"{level} {self.columns[0]} ({centre[0]:{form}} against {mean[0]:{form}}"
-        if abs(excess) > _NOTABLE * deviation:
-            phrase += f"; {centre[0] + excess:{form}} with its far values"
-        return Trait(abs(centre[0] - mean[0]) / deviation, f"{phrase})")
+        # Show enough decimals to resolve a tenth of a standard deviation.
+        decimals = max(0, 2 - math.floor(math.log10(3 * std)))
+        magnitude = max(abs(overall), abs(value))
+        separator = "," if magnitude >= 10_000 else ""
+        spec = f"z{separator}.{decimals}f" if decimals < 10 and magnitude < 1e15 else ".4g"
+        comparison = f"{value:{spec}} against {overall:{spec}}"
+        if abs(clipped) > _MIN_CLIPPING_EFFECT * std:
+            comparison += f"; {value + clipped:{spec}} with its far values"
+        level = "high" if value > overall else "low"
+        return Trait(abs(value - overall) / std, f"{level} {self.columns[0]} ({comparison})")
 
 
 @dataclass(frozen=True)
-class Flag:
-    """TRUE or FALSE. A centre is the share of TRUE."""
+class BooleanFeature(_ScalarFeature):
+    """A Boolean column. A centre's coordinate is the fraction of its rows that are TRUE."""
 
     kind: ClassVar[str] = "flag"
-    width: ClassVar[int] = 1
     columns: tuple[str]
 
-    def encode(self, source: Source) -> Encoded:
-        """Return the rows' cells."""
-        return Encoded(source.truths(*self.columns)[:, None])
-
-    def decode(self, point: FloatArray) -> list[Any]:
-        """See `Number.decode`."""
-        return [float(point[0])]
-
-    def point_of(self, values: list[Any]) -> FloatArray:
-        """See `Number.point_of`."""
-        return np.array(values, np.float64)
+    def encode(self, source: Source) -> EncodedFeature:
+        """Encode TRUE as 1 and FALSE as 0."""
+        return EncodedFeature(source.booleans(*self.columns)[:, None])
 
     def trait(self, centre: FloatArray, mean: FloatArray, variance: FloatArray) -> Trait:
-        """See `Number.trait`."""
-        shares = np.array([[centre[0], 1 - centre[0]], [mean[0], 1 - mean[0]]])
-        return category_trait(self.columns[0], ["TRUE", "FALSE"], *shares)
+        """Describe whether TRUE or FALSE is more frequent in a cluster than in the whole table."""
+        in_cluster = np.array([centre[0], 1 - centre[0]])
+        overall = np.array([mean[0], 1 - mean[0]])
+        return category_trait(self.columns[0], ["TRUE", "FALSE"], in_cluster, overall)
 
 
 @dataclass(frozen=True)
-class Category:
-    """A coordinate for each category, which is 1 for the row's own. A centre holds their shares."""
+class CategoricalFeature:
+    """A one-hot encoded column. A centre holds the fraction of its rows in each category."""
 
     kind: ClassVar[str] = "category"
     columns: tuple[str]
     categories: tuple[str, ...]
 
     @classmethod
-    def learn(cls, name: str, levels: Levels) -> "Category":
-        """Return the feature for a column that has been read."""
-        is_tick_box = len(levels.names) == 1 and levels.places.min() < 0
-        return cls((name,), (*levels.names[:MOST_CATEGORIES], *[BLANK] * int(is_tick_box)))
+    def learn(cls, name: str, column: CategoricalColumn) -> Self:
+        """Return the feature that encodes the most frequent categories of `column`."""
+        categories = column.names[:MAX_CATEGORIES]
+        is_tick_box = len(categories) == 1 and column.indices.min() < 0
+        if is_tick_box:
+            categories.append(_BLANK_CATEGORY)
+        return cls((name,), tuple(categories))
 
     @property
     def width(self) -> int:
-        """The number of coordinates."""
+        """The number of coordinates: one for each category."""
         return len(self.categories)
 
-    def encode(self, source: Source) -> Encoded:
-        """Return the rows' cells. A category that the model does not know is a gap."""
-        return self.of_levels(source.levels(*self.columns))
+    def encode(self, source: Source) -> EncodedFeature:
+        """Read this feature's column from `source`, and one-hot encode it."""
+        return self.one_hot(source.categories(*self.columns))
 
-    def of_levels(self, levels: Levels) -> Encoded:
-        """Return the cells of a column that has been read."""
-        known = dict(zip(map(key_of, self.categories), range(self.width), strict=True))
-        places = np.array([known.get(key_of(name), -1) for name in [*levels.names, BLANK]])
-        counts = np.bincount(levels.places + 1, minlength=len(places))[1:]
-        unknown = {levels.names[at]: int(counts[at]) for at in np.flatnonzero(places[:-1] < 0)}
+    def one_hot(self, column: CategoricalColumn) -> EncodedFeature:
+        """One-hot encode `column`. A category that is not in `self.categories` becomes NaN."""
+        known = {canonical_text(name): index for index, name in enumerate(self.categories)}
+        # A missing cell has index -1, so it selects the last entry: the blank category, if known.
+        names = [*column.names, _BLANK_CATEGORY]
+        coordinate = np.array([known.get(canonical_text(name), -1) for name in names])
+        counts = np.bincount(column.indices + 1, minlength=len(names))[1:]
+        unknown = {names[i]: int(counts[i]) for i in np.flatnonzero(coordinate[:-1] < 0)}
+        # Likewise, coordinate -1 selects the last pattern, which is all NaN.
         patterns = np.vstack([np.eye(self.width), np.full(self.width, np.nan)])
-        return Encoded(patterns[places[levels.places]], unknown=unknown)
+        return EncodedFeature(patterns[coordinate[column.indices]], unknown_categories=unknown)
 
     def decode(self, point: FloatArray) -> list[Any]:
-        """Return the commonest category."""
+        """Return the most frequent category of a centre, in a list of one."""
         return [self.categories[point.argmax()]]
 
-    def point_of(self, values: list[Any]) -> FloatArray:
-        """See `Number.point_of`."""
-        return np.array(
-            [key_of(name) == key_of(str(values[0])) for name in self.categories], np.float64
-        )
+    def encode_centre(self, values: list[Any]) -> FloatArray:
+        """Return the one-hot coordinates of the single category in `values`."""
+        category = canonical_text(str(values[0]))
+        return np.array([canonical_text(name) == category for name in self.categories], np.float64)
 
     def trait(self, centre: FloatArray, mean: FloatArray, variance: FloatArray) -> Trait:
-        """See `Number.trait`."""
+        """Describe the category that is most over-represented in a cluster."""
         return category_trait(self.columns[0], self.categories, centre, mean)
 
 
-def category_trait(column: str, names: Any, shares: FloatArray, overall: FloatArray) -> Trait:
-    """Name the category that a cluster has most in excess."""
-    at = int((shares - overall).argmax())
-    deviation = math.sqrt(max(overall[at] * (1 - overall[at]), 0.05))
-    rest = "under 1%" if 0 < overall[at] < 0.005 else f"{overall[at]:.0%}"
-    phrase = f"{column} = {names[at]} ({shares[at]:z.0%} against {rest})"
-    return Trait((shares[at] - overall[at]) / deviation, phrase)
+def category_trait(
+    column: str, categories: Sequence[str], in_cluster: FloatArray, overall: FloatArray
+) -> Trait:
+    """Describe the category whose fraction `in_cluster` most exceeds its fraction `overall`."""
+    index = int((in_cluster - overall).argmax())
+    fraction, baseline = in_cluster[index], overall[index]
+    # The Bernoulli variance has a floor, so that rare categories do not get huge strengths.
+    std = math.sqrt(max(baseline * (1 - baseline), 0.05))
+    baseline_text = "under 1%" if 0 < baseline < 0.005 else f"{baseline:.0%}"
+    phrase = f"{column} = {categories[index]} ({fraction:z.0%} against {baseline_text})"
+    return Trait((fraction - baseline) / std, phrase)
 
 
 @dataclass(frozen=True)
-class Place:
-    """Latitude and longitude on a flat map, on which a degree east is `narrowing` degrees north.
+class LocationFeature:
+    """A latitude and a longitude column, in an equirectangular map projection.
 
-    The map is cut open at the longitude `seam`. A place further than `fence` from the `middle` is
-    far, and is drawn in to `bound`.
+    north = latitude, and east = ((longitude - seam) mod 360) * narrowing, both in degrees.
     """
 
     kind: ClassVar[str] = "place"
     width: ClassVar[int] = 2
     columns: tuple[str, str]
     seam: float = -180.0
+    """The longitude of the map's left and right edges."""
     narrowing: float = 1.0
-    middle: Pair = (0.0, 0.0)
-    fence: float = _ANY_DISTANCE
-    bound: float = _ANY_DISTANCE
+    """The cosine of the median latitude."""
+    middle: tuple[float, float] = (0.0, 0.0)
+    """The median (north, east) of the fitted rows."""
+    fence: float = _UNLIMITED_DISTANCE
+    bound: float = _UNLIMITED_DISTANCE
+    """A point further than `fence` from `middle` is an outlier, and is moved to this distance."""
 
     @classmethod
-    def learn(cls, columns: tuple[str, str], source: Source) -> tuple["Place", Encoded, float]:
-        """Return the feature, its cells, and their greatest extent without far places."""
-        read = cls(columns).encode(source)
-        is_known = ~np.isnan(read.cells[:, 0])
-        if not is_known.any():
-            raise ValueError(f"{source.table.source}: no row has both {' and '.join(columns)}")
-        # The seam goes where the places are furthest apart, so that no group is cut.
-        east = np.sort(read.cells[is_known, 1])
-        spaces = np.diff(east, append=east[0] + 360)
-        seam = float(east[spaces.argmax()] + spaces.max() / 2 - 180)
-        narrowing = max(math.cos(math.radians(np.median(read.cells[is_known, 0]))), 0.01)
-        flat = cls(columns, seam, narrowing)
-        points = flat.point_of([read.cells[:, 0], read.cells[:, 1] - 180])
-        middle = np.median(points[is_known], axis=0)
-        offsets = points[is_known] - middle
-        distances = np.linalg.norm(offsets, axis=1)
-        # Both signs make the fence that of a column whose values spread to both sides.
-        if found := find_bounds(np.concatenate([distances, -distances]), may_coincide=True):
-            flat = replace(flat, fence=found.fences[1], bound=found.bounds[1])
-            offsets = offsets[distances <= found.width / 2]
-        longest = np.linalg.eigh(offsets.T @ offsets)[1][:, -1]
-        flat = replace(flat, middle=tuple(middle.tolist()))
-        return flat, flat.drawn_in(replace(read, cells=points)), float(np.ptp(offsets @ longest))
+    def learn(cls, columns: tuple[str, str], source: Source) -> "LearnedFeature":
+        """Choose the projection and the outlier limits for two columns, and encode them."""
+        # The default projection gives the latitude, and the longitude plus 180.
+        encoded = cls(columns).encode(source)
+        latitude, shifted_longitude = encoded.values.T
+        is_valid = ~np.isnan(latitude)
+        if not is_valid.any():
+            names = " and ".join(columns)
+            raise ValueError(f"{source.table.source}: no row has a valid location in {names}.")
+        # Put the seam in the widest empty range of longitudes, so that it splits no cluster.
+        east = np.sort(shifted_longitude[is_valid])
+        spacings = np.diff(east, append=east[0] + 360)
+        seam = float(east[spacings.argmax()] + spacings.max() / 2 - 180)
+        narrowing = max(math.cos(math.radians(np.median(latitude[is_valid]))), 0.01)
+        feature = cls(columns, seam, narrowing)
+        points = feature.encode_centre([latitude, shifted_longitude - 180])
 
-    def encode(self, source: Source) -> Encoded:
-        """Return the rows' cells. Half a place is a gap, as are (0, 0) and one off the map."""
+        middle = np.median(points[is_valid], axis=0)
+        feature = replace(feature, middle=tuple(middle.tolist()))
+        offsets = points[is_valid] - middle
+        distances = np.linalg.norm(offsets, axis=1)
+        # Mirror the distances, because the outlier rule expects values on both sides of the middle.
+        if limits := find_outlier_limits(np.concatenate([distances, -distances]), allow_ties=True):
+            _, fence = limits.fences
+            _, bound = limits.bounds
+            feature = replace(feature, fence=fence, bound=bound)
+            offsets = offsets[distances <= limits.inlier_range / 2]
+        principal_axis = np.linalg.eigh(offsets.T @ offsets).eigenvectors[:, -1]
+        encoded = feature._clip_in_place(replace(encoded, values=points))
+        return LearnedFeature(feature, encoded, float(np.ptp(offsets @ principal_axis)))
+
+    def encode(self, source: Source) -> EncodedFeature:
+        """Project the rows. A location is missing if it is incomplete, out of range or (0, 0)."""
         latitude, longitude = map(source.numbers, self.columns)
-        is_off = (np.abs(latitude) > 90) | (np.abs(longitude) > 360)
-        is_off |= (latitude == 0) & (longitude == 0)
-        points = self.point_of([latitude, longitude])
-        points[is_off | np.isnan(latitude + longitude)] = np.nan
-        return self.drawn_in(Encoded(points, off_map=np.flatnonzero(is_off)))
+        is_invalid = (np.abs(latitude) > 90) | (np.abs(longitude) > 360)
+        is_invalid |= (latitude == 0) & (longitude == 0)
+        points = self.encode_centre([latitude, longitude])
+        points[is_invalid | np.isnan(latitude + longitude)] = np.nan
+        encoded = EncodedFeature(points, invalid_location_rows=np.flatnonzero(is_invalid))
+        return self._clip_in_place(encoded)
 
-    def drawn_in(self, read: Encoded) -> Encoded:
-        """Return the cells, which are those of `read` changed in place."""
-        offsets = read.cells - self.middle
+    def _clip_in_place(self, encoded: EncodedFeature) -> EncodedFeature:
+        """Move the points that are beyond `fence` towards `middle`, to the distance `bound`."""
+        offsets = encoded.values - self.middle
         distances = np.linalg.norm(offsets, axis=1)
-        out = np.flatnonzero(distances > self.fence)
-        read.cells[out] = self.middle + offsets[out] * (self.bound / distances[out, None])
-        return replace(read, far_rows=out)
+        rows = np.flatnonzero(distances > self.fence)
+        encoded.values[rows] = self.middle + offsets[rows] * (self.bound / distances[rows, None])
+        return replace(encoded, outlier_rows=rows)
 
     def decode(self, point: FloatArray) -> list[Any]:
-        """Return latitude and longitude, of one point or of many."""
+        """Convert map coordinates of shape (2,) or (n, 2) to [latitude, longitude]."""
         north, east = point.T
         return [north.tolist(), ((east / self.narrowing + self.seam + 180) % 360 - 180).tolist()]
 
-    def point_of(self, values: list[Any]) -> FloatArray:
-        """See `Number.point_of`. The values may be arrays."""
-        north, east = np.array(values, np.float64)
-        return np.stack([north, (east - self.seam) % 360 * self.narrowing], -1)
+    def encode_centre(self, values: list[Any]) -> FloatArray:
+        """Convert [latitude, longitude], as two numbers or two arrays, to map coordinates."""
+        latitude, longitude = np.array(values, np.float64)
+        return np.stack([latitude, (longitude - self.seam) % 360 * self.narrowing], -1)
 
     def trait(self, centre: FloatArray, mean: FloatArray, variance: FloatArray) -> Trait:
-        """See `Number.trait`."""
-        spread = math.sqrt(variance.sum()) or 1
-        places = int(np.clip(2.3 - math.log10(spread), 1, 6))
-        north, east = self.decode(centre)
-        where = f"{abs(north):.{places}f}°{'NS'[north < 0]} {abs(east):.{places}f}°{'EW'[east < 0]}"
-        return Trait(0.4 + math.dist(centre, mean) / spread, f"around {where}")
+        """Describe a cluster by the latitude and longitude of its centre."""
+        std = math.sqrt(variance.sum()) or 1
+        decimals = int(np.clip(2.3 - math.log10(std), 1, 6))
+        latitude, longitude = self.decode(centre)
+        north = f"{abs(latitude):.{decimals}f}°{'S' if latitude < 0 else 'N'}"
+        east = f"{abs(longitude):.{decimals}f}°{'W' if longitude < 0 else 'E'}"
+        return Trait(_BASE_STRENGTH + math.dist(centre, mean) / std, f"around {north} {east}")
 
 
 @dataclass(frozen=True)
-class Vector:
-    """A list of numbers in each cell, such as an embedding. They share one scale."""
+class VectorFeature:
+    """A column with a list of numbers in each cell, such as an embedding."""
 
     kind: ClassVar[str] = "vector"
     columns: tuple[str]
     width: int
 
-    def encode(self, source: Source) -> Encoded:
-        """Return the rows' cells."""
-        return Encoded(source.vectors(*self.columns, self.width))
+    def encode(self, source: Source) -> EncodedFeature:
+        """Read this feature's column. The components of a vector are its coordinates."""
+        return EncodedFeature(source.vectors(*self.columns, self.width))
 
     def decode(self, point: FloatArray) -> list[Any]:
-        """See `Number.decode`."""
+        """Return a centre's vector, in a list of one."""
         return [point.tolist()]
 
-    def point_of(self, values: list[Any]) -> FloatArray:
-        """See `Number.point_of`."""
-        if np.shape(values[0]) != (self.width,):
-            raise ValueError(f"init needs vectors of {self.width} values in {self.columns[0]!r}")
-        return np.array(values[0], np.float64)
+    def encode_centre(self, values: list[Any]) -> FloatArray:
+        """Return the single vector in `values` as coordinates, after checking its length."""
+        (vector,) = values
+        if np.shape(vector) != (self.width,):
+            raise ValueError(
+                f"The centres in {option_name('init')} must have vectors of {self.width} values "
+                f"in column {self.columns[0]!r}, as the table has."
+            )
+        return np.array(vector, np.float64)
 
     def trait(self, centre: FloatArray, mean: FloatArray, variance: FloatArray) -> Trait:
-        """See `Number.trait`."""
-        share = math.dist(centre, mean) / (math.sqrt(variance.sum()) or 1)
-        phrase = f"in {self.columns[0]}, {share:.2f} standard deviations from the overall mean"
-        return Trait(0.4 + share, phrase)
+        """Describe a cluster by the distance from its centre to the overall mean."""
+        distance = math.dist(centre, mean) / (math.sqrt(variance.sum()) or 1)
+        phrase = f"in {self.columns[0]}, {distance:.2f} standard deviations from the overall mean"
+        return Trait(_BASE_STRENGTH + distance, phrase)
 
 
-Feature: TypeAlias = Number | Flag | Category | Place | Vector
+Feature: TypeAlias = (
+    NumericFeature | BooleanFeature | CategoricalFeature | LocationFeature | VectorFeature
+)
 
 
-def spans(features: list[Feature]) -> list[slice]:
-    """Return where each feature's coordinates are among all."""
-    ends = np.cumsum([feature.width for feature in features]).tolist()
-    return [slice(end - feature.width, end) for feature, end in zip(features, ends, strict=True)]
+class LearnedFeature(NamedTuple):
+    """A feature that was fitted to a table, and that table's rows as encoded by it."""
+
+    feature: Feature
+    encoded: EncodedFeature
+    inlier_range: float | None = None
+    """The range of the values without outliers, if it is known."""
 
 
-def name_of(feature: Feature) -> str:
-    """Return what messages call a feature."""
+def with_slices(features: list[Feature]) -> list[tuple[Feature, slice]]:
+    """Pair each feature with the slice that selects its coordinates from an encoded row."""
+    pairs, start = [], 0
+    for feature in features:
+        pairs.append((feature, slice(start, start + feature.width)))
+        start += feature.width
+    return pairs
+
+
+def feature_name(feature: Feature) -> str:
+    """Return a feature's name for messages, such as "age" or "lat and lon"."""
     return " and ".join(feature.columns)

@@ -1,39 +1,46 @@
-"""Clustering a table from end to end: choose columns, encode and scale them, search, explain."""
+"""Clustering a table: select columns, encode and scale them, run k-means and explain the result."""
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from speciate._messages import listed
+from speciate._messages import counted, listed, option, option_name
 from speciate._validation import FloatArray, Seed, draw_seed, one_of, whole_number
 from speciate.clustering.data.directions import METRICS
 from speciate.clustering.k_sweep.sweep import KChoice, sweep_k
-from speciate.clustering.kmeans.assignment import ClusterTotals
-from speciate.clustering.kmeans.problem import Problem
+from speciate.clustering.kmeans.problem import Clustering
 from speciate.clustering.search.fit import find_clusters
 from speciate.io.table import Table
-from speciate.tables import description, membership
-from speciate.tables.encoding import SCALES, Coordinates, learn
-from speciate.tables.features import Feature, name_of
+from speciate.tables import description
+from speciate.tables.encoding import SCALES, EncodedTable, TrainingData, prepare_training_data
+from speciate.tables.features import feature_name
+from speciate.tables.initial_centres import InitialCentres
+from speciate.tables.membership import (
+    Membership,
+    assign_to_labels,
+    assign_to_nearest,
+    sum_by_cluster,
+)
 from speciate.tables.model import Cluster, TableModel
 from speciate.tables.selection import Selection, empty_columns, select_columns
 from speciate.tables.source import GapRule, Source
-from speciate.tables.stability import stabilities
-from speciate.tables.start import Start
+from speciate.tables.stability import bootstrap_stability
 
-_FEWEST_TO_CHOOSE = 6
-_SAMPLE_ROWS = 50_000
-# A row is far from a centre if it is this many times further than 99% of the fitted rows are from
-# theirs, and than that cluster's own rows are in the root mean square.
-_BEYOND_MOST, _BEYOND_OWN = 1.5, 2.5
+if TYPE_CHECKING:
+    from speciate.clustering.classic import ClassicGeneticKMeans
+
+KMeansResult: TypeAlias = "Clustering | ClassicGeneticKMeans"
+
+_MIN_ROWS_TO_CHOOSE_K = 6
+_MAX_SAMPLE_ROWS = 50_000
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class TableSettings:
     """The parameters of `TableKMeans`. `n_clusters` is None for "auto"."""
 
     n_clusters: int | Sequence[int] | None = None
@@ -48,166 +55,141 @@ class Settings:
     weights: str | None = None
     size_min: Any = None
     size_max: Any = None
-    init: Start | None = None
+    init: InitialCentres | None = None
     effort: str = "normal"
     max_time: float | None = None
     random_state: Seed = None
     n_threads: int | None = None
     verbose: bool = False
-    search: Callable[..., Any] = find_clusters
-    """For one number of clusters. The command puts the paper's method here."""
+    search: Callable[..., KMeansResult] = find_clusters
+    """The k-means algorithm for a fixed number of clusters. `--classic` replaces it."""
 
     @property
-    def has_limits(self) -> bool:
-        """Whether the clusters' sizes are limited."""
+    def has_size_limits(self) -> bool:
+        """Whether a minimum or a maximum cluster size is set."""
         return self.size_min is not None or self.size_max is not None
 
 
 @dataclass(frozen=True)
 class TableFit:
-    """A model, and what is known of the rows that it was fitted to."""
+    """A fitted model, together with the results for the rows that it was fitted to."""
 
     model: TableModel
     selection: Selection
-    coordinates: Coordinates
+    encoded: EncodedTable
     labels: NDArray[np.int32]
     typical_rows: list[list[int]]
-    search: Any
-    """With `history_`, `n_iter_` and `stop_reason_`."""
-    choice: KChoice[Any] | None
+    search: KMeansResult
+    k_choice: KChoice[Clustering] | None
 
 
-def cluster_table(table: Table, settings: Settings) -> TableFit:
-    """Cluster a table. Clusters are numbered from the largest down, or after `init` or limits."""
+def cluster_table(table: Table, settings: TableSettings) -> TableFit:
+    """Fit a model to `table`, and return it with the rows' labels."""
     one_of("scale", settings.scale, SCALES)
     one_of("metric", settings.metric, METRICS)
-    seed, threads = draw_seed("random_state", settings.random_state), settings.n_threads
-    follows_init = settings.init is not None and not settings.columns
-    settings = _following_init(settings)
+    seed = draw_seed("random_state", settings.random_state)
+    has_columns_from_init = settings.init is not None and not settings.columns
+    settings = _inherit_from_init(settings)
     is_cosine = settings.metric == "cosine"
     if is_cosine and (settings.scale not in ("auto", None) or settings.column_weights):
         raise ValueError(
-            "the cosine metric takes the columns as they are: no scale and no weights of columns"
+            "The cosine metric uses the columns without scaling, so it cannot be combined with "
+            f"{option_name('scale')} or {option_name('column_weights')}."
         )
     scale = None if is_cosine else settings.scale
-    source = Source(table, GapRule.of(settings.gaps, settings.not_gaps))
+    source = Source(table, GapRule.from_values(settings.gaps, settings.not_gaps))
     source.check_rule()
-    if follows_init and (empty := empty_columns(source, settings.columns)):
-        warnings.warn(f"Left out, as they hold only gaps now: {listed(empty)}", stacklevel=3)
-        kept = {name: each for name, each in settings.column_weights.items() if name not in empty}
-        settings = replace(settings, exclude=[*settings.exclude, *empty], column_weights=kept)
-    weighing = None if settings.weights is None else table.names[_one(table, settings.weights)]
-    weights = None if weighing is None else source.weights(weighing)
+    if has_columns_from_init:
+        settings = _exclude_empty_columns(source, settings)
+    weight_column = None if settings.weights is None else _weight_column(table, settings.weights)
+    weights = None if weight_column is None else source.weights(weight_column)
     selection = select_columns(
-        source, settings.columns, settings.exclude, settings.categories, weighing
+        source, settings.columns, settings.exclude, settings.categories, weight_column
     )
-    features, column_weights, coordinates, problem = learn(
-        source, selection, scale, settings.column_weights, weights, is_cosine, threads
+    data = prepare_training_data(
+        source, selection, scale, settings.column_weights, weights, is_cosine, settings.n_threads
     )
-    found, choice = _search(features, coordinates, weights, problem, settings, seed)
-    is_free = (
-        settings.init is None and np.size(settings.size_min) == np.size(settings.size_max) == 1
-    )
-    order = (
-        membership.by_size(found, weights) if is_free else np.arange(len(found.cluster_centers_))
-    )
-    final, labels, squares = membership.nearest(
-        problem, coordinates.values, found.cluster_centers_[order]
-    )
-    if settings.has_limits:
-        labels = np.append(np.argsort(order), -1).astype(np.int32)[found.labels_]
-        final, labels, squares = membership.as_labelled(final, coordinates.values, weights, labels)
-    points, k, scaling = final.centres.points, len(final.centres.points), problem.scaling
-
-    def by_cluster(rows: Any = slice(None), values: Any = None) -> Any:
-        return np.bincount(labels[rows] + 1, values, k + 1)[1:]
-
-    stability: list[float | None] = [None] * k
-    if not settings.has_limits:  # A free fit of resampled rows says nothing of these clusters.
-        with warnings.catch_warnings(action="ignore"):  # a resample may have too few distinct rows
-            stability = stabilities(problem, coordinates.values, weights, points, labels, seed)
-    drawn_in = [(each.far_rows[: len(each.excess)], each.excess) for each in coordinates.changes]
-    excess = [
-        by_cluster(rows, cut if weights is None else cut * weights[rows]) for rows, cut in drawn_in
-    ]
-    sides = description.side_traits(source, selection.describing, labels, k)
-    sizes = by_cluster()
-    clusters = map(
-        Cluster,
-        points.tolist(),
-        (_reaches(final.totals, squares) * scaling.unit).tolist(),
-        sizes.tolist(),
-        np.transpose([sizes - by_cluster(rows) for rows in coordinates.gap_rows]).tolist(),
-        stability,
-        description.sentences(features, final, problem.columns, np.transpose(excess), sides),
-        [None] * k if weights is None else final.totals.weights.tolist(),
-    )
+    result, k_choice = _run_kmeans(data, weights, settings, seed)
+    membership = _final_membership(data, weights, settings, result)
+    descriptions = _describe(data, weights, membership, source, selection.describing)
+    scaling, statistics = data.problem.scaling, data.problem.columns
     model = TableModel(
-        features=features,
+        features=data.features,
         gaps=source.rule,
         origin=scaling.origin.tolist(),
         factor=(scaling.factor * scaling.unit).tolist(),
-        mean=problem.columns.mean.tolist(),
-        clusters=list(clusters),
-        separation=description.separation(features, final, problem.columns),
-        inertia=found.inertia_,
+        mean=statistics.mean.tolist(),
+        clusters=_build_clusters(data, weights, membership, descriptions, settings, seed),
+        separation=description.feature_separation(data.features, membership.assignment, statistics),
+        inertia=result.inertia_,
         scale=scale,
-        weights=column_weights,
+        weights=data.feature_weights,
         metric="cosine" if is_cosine else None,
-        row_weights=weighing,
+        row_weights=weight_column,
     )
-    typical = description.typical_rows(labels, squares, coordinates.gaps_in_row, k)
-    return TableFit(model, selection, coordinates, labels, typical, found, choice)
+    labels, n_missing = membership.labels, data.encoded.n_missing_by_row
+    k = len(model.clusters)
+    typical = description.typical_rows(labels, membership.squared_distances, n_missing, k)
+    return TableFit(model, selection, data.encoded, labels, typical, result, k_choice)
 
 
-def _one(table: Table, name: str) -> int:
-    if len(found := table.select([name])) != 1:
-        raise ValueError(f"the weights are one column, not {name!r}")
-    return found[0]
+def _weight_column(table: Table, requested: str) -> str:
+    """Return the exact name of the one column that the `weights` option refers to."""
+    columns = table.select([requested])
+    if len(columns) != 1:
+        raise ValueError(f"{option_name('weights')} must name one column, but got {requested!r}.")
+    return table.names[columns[0]]
 
 
-def _following_init(settings: Settings) -> Settings:
-    """Take from `init` the number of clusters, and the settings that are left at their defaults."""
-    if (init := settings.init) is None:
+def _inherit_from_init(settings: TableSettings) -> TableSettings:
+    """Copy from `settings.init` the number of clusters, and the settings that the user left out."""
+    init = settings.init
+    if init is None:
         return settings
-    if settings.n_clusters not in (None, count := len(init.centres)):
-        raise ValueError(f"init has {count} clusters, but {settings.n_clusters} are asked for")
+    k = len(init.centres)
+    if settings.n_clusters not in (None, k):
+        raise ValueError(
+            f"{option_name('init')} has {counted(k, 'cluster')}, but {option_name('n_clusters')} "
+            f"asks for another number. Leave out {option_name('n_clusters')}, or set it to {k}."
+        )
+    if not settings.columns:
+        settings = replace(
+            settings,
+            columns=list(init.centres[0]),
+            categories=[*init.categorical_columns, *settings.categories],
+            column_weights=settings.column_weights or init.column_weights,
+        )
     return replace(
         settings,
-        n_clusters=count,
-        columns=settings.columns or list(init.centres[0]),
-        categories=[*([] if settings.columns else init.categories), *settings.categories],
+        n_clusters=k,
         scale=init.scale if settings.scale == "auto" else settings.scale,
-        column_weights=settings.column_weights or ({} if settings.columns else init.weights),
         metric=init.metric or settings.metric,
-        weights=settings.weights or init.row_weights,
+        weights=settings.weights or init.weight_column,
         gaps=[*init.gaps.also, *settings.gaps],
         not_gaps=[*init.gaps.never, *settings.not_gaps],
     )
 
 
-def _reaches(totals: ClusterTotals, squares: FloatArray) -> FloatArray:
-    """Return the distance from each centre beyond which a row is far, in the kernels' space."""
-    most = np.quantile(squares[:: len(squares) // _SAMPLE_ROWS + 1], 0.99, method="higher")
-    own = totals.inertia / np.where(totals.weights > 0, totals.weights, 1)
-    return np.asarray(np.maximum(_BEYOND_MOST * np.sqrt(most), _BEYOND_OWN * np.sqrt(own)))
+def _exclude_empty_columns(source: Source, settings: TableSettings) -> TableSettings:
+    """Exclude, with a warning, the columns of the initial model that now have no values."""
+    empty = empty_columns(source, settings.columns)
+    if not empty:
+        return settings
+    warnings.warn(
+        "These columns of the initial model were left out, because they have only missing values "
+        f"in this table: {listed(empty)}.",
+        stacklevel=4,
+    )
+    kept = {name: weight for name, weight in settings.column_weights.items() if name not in empty}
+    return replace(settings, exclude=[*settings.exclude, *empty], column_weights=kept)
 
 
-def _search(
-    features: list[Feature],
-    coordinates: Coordinates,
-    weights: FloatArray | None,
-    problem: Problem,
-    settings: Settings,
-    seed: int,
-) -> tuple[Any, KChoice[Any] | None]:
-    k, X = settings.n_clusters, coordinates.values
-    n_rows = int(np.count_nonzero(coordinates.gaps_in_row < len(features)))
-    if k is None and n_rows < _FEWEST_TO_CHOOSE:
-        raise ValueError("there are too few rows to choose the number of clusters; give it")
-    ks = k if isinstance(k, Sequence) else [1 if k is None else whole_number("n_clusters", k, 1)]
-    if (largest := max(ks, default=0)) > n_rows:
-        raise ValueError(f"{largest:,} clusters are more than the number of rows, {n_rows:,}")
+def _run_kmeans(
+    data: TrainingData, weights: FloatArray | None, settings: TableSettings, seed: int
+) -> tuple[KMeansResult, KChoice[Clustering] | None]:
+    """Cluster the encoded rows. If k had to be chosen, also return how it was chosen."""
+    k, X, problem = settings.n_clusters, data.encoded.values, data.problem
+    _check_n_clusters(k, n_rows=int(np.count_nonzero(~data.encoded.is_empty_row)))
     options: dict[str, Any] = {
         "sample_weight": weights,
         "scale": None if problem.encoding.cosine else problem.scaling,
@@ -218,11 +200,120 @@ def _search(
         "verbose": settings.verbose,
     }
     if k is None or isinstance(k, Sequence):
-        if settings.max_time is not None or settings.has_limits:
-            raise ValueError("max_time and size limits need one number of clusters")
-        names = [name_of(feature) for feature in features for _ in range(feature.width)]
+        if settings.max_time is not None or settings.has_size_limits:
+            raise ValueError(
+                f"{option_name('max_time')} and size limits need a fixed number of clusters, such "
+                f"as {option('n_clusters', 3)}."
+            )
+        names = [feature_name(feature) for feature in data.features for _ in range(feature.width)]
         choice = sweep_k(X, k, names=names, only_best=True, **options)
         return choice.models[choice.best_k], replace(choice, models={})
-    init = settings.init and settings.init.points(features, problem.columns.mean)
+    if settings.init is not None:
+        options["init"] = settings.init.encode(data.features, problem.columns.mean)
     options |= {"size_min": settings.size_min, "size_max": settings.size_max}
-    return settings.search(X, k, max_time=settings.max_time, init=init, **options), None
+    return settings.search(X, k, max_time=settings.max_time, **options), None
+
+
+def _check_n_clusters(n_clusters: int | Sequence[int] | None, n_rows: int) -> None:
+    """Raise a ValueError if `n_clusters` is invalid, or if there are too few rows for it."""
+    rows = counted(n_rows, "usable row")
+    if n_clusters is None:
+        if n_rows < _MIN_ROWS_TO_CHOOSE_K:
+            raise ValueError(
+                f"The table has {rows}, but at least {_MIN_ROWS_TO_CHOOSE_K} are needed to choose "
+                f"the number of clusters. Set the number with {option('n_clusters')}."
+            )
+        return
+    if isinstance(n_clusters, Sequence):
+        max_k = max(n_clusters, default=0)
+    else:
+        max_k = whole_number("n_clusters", n_clusters, 1)
+    if max_k > n_rows:
+        raise ValueError(f"Cannot form {counted(max_k, 'cluster')} from only {rows}.")
+
+
+def _final_membership(
+    data: TrainingData, weights: FloatArray | None, settings: TableSettings, result: KMeansResult
+) -> Membership:
+    """Renumber the clusters by decreasing size, and assign the rows to them.
+
+    The numbering is kept if it has a meaning: with `init`, or with a size limit for each cluster.
+    """
+    centres, values = result.cluster_centers_, data.encoded.values
+    order = np.arange(len(centres))
+    if settings.init is None and np.size(settings.size_min) == np.size(settings.size_max) == 1:
+        sizes = sum_by_cluster(result.labels_, len(centres), weights)
+        order = np.lexsort([*centres.T[::-1], -sizes])  # The coordinates break ties in size.
+    nearest = assign_to_nearest(data.problem, values, centres[order])
+    if not settings.has_size_limits:
+        return nearest
+    # Under size limits a row may not be in its nearest cluster, so keep the search's labels.
+    new_label = np.append(np.argsort(order), -1).astype(np.int32)
+    return assign_to_labels(nearest.assignment, values, weights, new_label[result.labels_])
+
+
+def _describe(
+    data: TrainingData,
+    weights: FloatArray | None,
+    membership: Membership,
+    source: Source,
+    unused_columns: list[str],
+) -> list[str]:
+    """Return a sentence for each cluster, from the features and the unused categorical columns."""
+    assignment, labels = membership.assignment, membership.labels
+    k = len(assignment.centres.points)
+    clipped_sums = np.zeros((k, len(data.features)))
+    for index, change in enumerate(data.encoded.changes):
+        rows, amounts = change.outlier_rows, change.clipped_amounts
+        if amounts.size:
+            weighted = amounts if weights is None else amounts * weights[rows]
+            clipped_sums[:, index] = sum_by_cluster(labels[rows], k, weighted)
+    return description.describe_clusters(
+        description.feature_traits(data.features, assignment, data.problem.columns, clipped_sums),
+        description.unused_column_traits(source, unused_columns, labels, k),
+    )
+
+
+def _build_clusters(
+    data: TrainingData,
+    weights: FloatArray | None,
+    membership: Membership,
+    descriptions: list[str],
+    settings: TableSettings,
+    seed: int,
+) -> list[Cluster]:
+    """Measure each cluster's size and stability, and return the clusters as they are saved."""
+    assignment, labels = membership.assignment, membership.labels
+    centres, values = assignment.centres.points, data.encoded.values
+    k = len(centres)
+    stability: list[float | None] = [None] * k
+    if not settings.has_size_limits:  # The bootstrap refits ignore size limits.
+        with warnings.catch_warnings(action="ignore"):  # A resample may have under k distinct rows.
+            stability = bootstrap_stability(data.problem, values, weights, centres, labels, seed)
+    thresholds = _far_thresholds(membership) * data.problem.scaling.unit
+    sizes = sum_by_cluster(labels, k)
+    n_missing = np.array([sum_by_cluster(labels[rows], k) for rows in data.encoded.missing_rows])
+    return [
+        Cluster(
+            center=centres[index].tolist(),
+            reach=float(thresholds[index]),
+            rows=int(sizes[index]),
+            cells=(sizes[index] - n_missing[:, index]).tolist(),
+            stability=stability[index],
+            description=descriptions[index],
+            weight=None if weights is None else float(assignment.totals.weights[index]),
+        )
+        for index in range(k)
+    ]
+
+
+def _far_thresholds(membership: Membership) -> FloatArray:
+    """Return, for each cluster, the distance from its centre beyond which a row is flagged as far.
+
+    threshold = max(1.5 * 99th percentile of all rows' distances, 2.5 * the cluster's RMS distance)
+    """
+    squared, totals = membership.squared_distances, membership.assignment.totals
+    sample = squared[:: len(squared) // _MAX_SAMPLE_ROWS + 1]
+    percentile_99 = np.sqrt(np.quantile(sample, 0.99, method="higher"))
+    rms = np.sqrt(totals.inertia / np.where(totals.weights > 0, totals.weights, 1))
+    return np.asarray(np.maximum(1.5 * percentile_99, 2.5 * rms))

@@ -1,6 +1,6 @@
-"""A search's clusters in their final order, and where each row stands in them."""
+"""The final assignment of rows to clusters. The label -1 marks a row that has no cluster."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,40 +11,47 @@ from speciate.clustering.kmeans.assignment import Assignment, assign
 from speciate.clustering.kmeans.centres import Centres
 from speciate.clustering.kmeans.problem import Problem
 
-Membership = tuple[Assignment, NDArray[np.int32], FloatArray]
+
+class Membership(NamedTuple):
+    """The centres and per-cluster totals, and each row's cluster and distance to its centre."""
+
+    assignment: Assignment
+    labels: NDArray[np.int32]
+    squared_distances: FloatArray
 
 
-def by_size(found: Any, weights: FloatArray | None) -> NDArray[np.intp]:
-    """Return the clusters from the largest down."""
-    points = found.cluster_centers_
-    sizes = np.bincount(found.labels_ + 1, weights, len(points) + 1)[1:]
-    return np.lexsort([*points.T[::-1], -sizes])
+def sum_by_cluster(
+    labels: NDArray[np.int32], k: int, values: FloatArray | None = None
+) -> NDArray[Any]:
+    """Sum `values` over the rows of each of `k` clusters, or count the rows. Skip the label -1."""
+    return np.bincount(labels + 1, values, k + 1)[1:]
 
 
-def nearest(problem: Problem, values: FloatArray, points: Any) -> Membership:
-    """Return the clusters' totals, and each row's nearest centre and squared distance."""
-    centres, has_gaps = (
-        Centres(points.astype(np.float64), problem.scaling),
-        problem.columns.has_gaps,
-    )
+def assign_to_nearest(problem: Problem, values: FloatArray, points: FloatArray) -> Membership:
+    """Assign each row of `values` to the nearest of the centres in `points`."""
+    centres = Centres(points.astype(np.float64), problem.scaling)
+    has_missing = problem.columns.has_gaps
+    assignment = assign(problem.rows, centres, has_missing, has_missing)
     rows = Block(values, None, 0, problem.rows.n_threads)
-    return assign(problem.rows, centres, has_gaps, has_gaps), *centres.nearest_with_squares(rows)
+    return Membership(assignment, *centres.nearest_with_squares(rows))
 
 
-def as_labelled(
-    final: Assignment, values: FloatArray, weights: FloatArray | None, labels: NDArray[np.int32]
+def assign_to_labels(
+    nearest: Assignment, values: FloatArray, weights: FloatArray | None, labels: NDArray[np.int32]
 ) -> Membership:
-    """Return the same for `labels` that size limits have kept from being the nearest."""
-    points, factor = final.centres.points, final.centres.scaling.factor
+    """Recompute the totals and distances for `labels` that need not be the nearest centres."""
+    points, factor = nearest.centres.points, nearest.centres.scaling.factor
+    k, n_coordinates = points.shape
     weights = np.ones(len(values)) if weights is None else weights
-
-    def sums(each: Any) -> Any:
-        return np.bincount(labels + 1, weights * each, len(points) + 1)[1:]
-
-    squares, cells = np.zeros(len(values)), np.empty(points.shape)
-    for at in range(points.shape[1]):
-        offsets = (values[:, at] - points[labels, at]) * factor[at]
-        squares += np.nan_to_num(np.square(offsets))
-        cells[:, at] = sums(~np.isnan(offsets))
-    totals = final.totals._replace(weights=sums(1), inertia=sums(squares), cell_weights=cells)
-    return final._replace(totals=totals), labels, squares
+    squared_distances = np.zeros(len(values))
+    observed_weights = np.empty(points.shape)
+    for column in range(n_coordinates):
+        offsets = (values[:, column] - points[labels, column]) * factor[column]
+        squared_distances += np.nan_to_num(np.square(offsets))
+        observed_weights[:, column] = sum_by_cluster(labels, k, weights * ~np.isnan(offsets))
+    totals = nearest.totals._replace(
+        weights=sum_by_cluster(labels, k, weights),
+        inertia=sum_by_cluster(labels, k, weights * squared_distances),
+        cell_weights=observed_weights,
+    )
+    return Membership(nearest._replace(totals=totals), labels, squared_distances)

@@ -1,5 +1,9 @@
-"""Clusters of a table without its rows: all that is saved, and all that new rows need."""
+"""The fitted model of a table: everything that is saved, and that is needed to assign new rows.
 
+The field names of `TableModel` and `Cluster` are the keys of the model file, so they cannot change.
+"""
+
+import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,38 +15,54 @@ from speciate.clustering.data.block import Block
 from speciate.clustering.data.scaling import Scaling
 from speciate.clustering.kmeans.centres import Centres
 from speciate.io.table import Table
-from speciate.tables.encoding import Coordinates, encode
-from speciate.tables.features import Category, Feature, spans
+from speciate.tables.encoding import EncodedTable, encode_table
+from speciate.tables.features import CategoricalFeature, Feature, with_slices
 from speciate.tables.source import GapRule, Source
 
 
 @dataclass(frozen=True)
 class Cluster:
-    """One cluster. A row that is further from its `center` than its `reach` is far."""
+    """One cluster of a fitted model."""
 
     center: list[float]
+    """The centre, in unscaled coordinates."""
     reach: float
+    """The scaled distance from the centre beyond which a row is flagged as far."""
     rows: int
     cells: list[int]
-    """For each feature, how many of the rows have it."""
+    """For each feature, the number of the cluster's rows in which it is not missing."""
     stability: float | None
     description: str
+    """The description in the wording of the model file. Users are shown `display_description`."""
     weight: float | None = None
-    """The sum of the rows' weights, if they had any."""
+    """The sum of the row weights, or None if the rows were not weighted."""
+
+    @property
+    def display_description(self) -> str:
+        """The saved `description`, with its short forms spelled out for the user."""
+        # "no age (90% against 9%)" becomes "age missing (90% against 9%)".
+        text = re.sub(
+            r"(^|, )[Nn]o ([^=%]+) (?=\(\d+% against)", r"\1\2 missing ", self.description
+        )
+        # "(90% against 9%)" becomes "(90% vs 9% overall)".
+        text = re.sub(r"(\(-?\d\S*) against (under 1%|-?\d[^\s;)]*)", r"\1 vs \2 overall", text)
+        return text.replace(" with its far values)", " before outliers were clipped)")
 
 
-class Placement(NamedTuple):
-    """Where rows belong. The label is -1 for a row with nothing to go by."""
+class TablePrediction(NamedTuple):
+    """The result of assigning rows to clusters. A row with only missing values has the label -1."""
 
-    coordinates: Coordinates
+    encoded: EncodedTable
     labels: NDArray[np.int32]
     distances: FloatArray
+    """The scaled distance from each row to its centre."""
     is_far: NDArray[np.bool_]
+    """Whether each row is unusually far from its centre, or contains an outlier."""
 
 
 @dataclass(frozen=True)
 class TableModel:
-    """docs/formats/model.md describes the fields."""
+    """The features, scaling and clusters of a fit. docs/formats/model.md describes the fields."""
 
     features: list[Feature]
     gaps: GapRule
@@ -57,65 +77,60 @@ class TableModel:
     metric: str | None = None
     """Either "cosine", or None for Euclidean distances."""
     row_weights: str | None = None
-    """The column that weighed the rows."""
+    """The name of the column that held the row weights."""
 
     @property
     def columns(self) -> list[str]:
-        """The table's columns that form the clusters."""
+        """The names of the columns that are used for clustering."""
         return [name for feature in self.features for name in feature.columns]
 
     @property
     def centres(self) -> Centres:
-        """The centres' coordinates, and the space in which distances are measured."""
+        """The centres' coordinates, with the scaling under which distances are measured."""
         points = np.array([cluster.center for cluster in self.clusters])
         return Centres(points, Scaling(np.array(self.origin), np.array(self.factor), 1.0))
 
-    def values_at(self, point: Any) -> dict[str, Any]:
-        """Return a point in the table's units and categories."""
-        pairs = zip(self.features, spans(self.features), strict=True)
-        values = (
-            value for feature, span in pairs for value in feature.decode(np.array(point[span]))
-        )
+    def decode(self, point: list[float]) -> dict[str, Any]:
+        """Convert coordinates to a value for each column, in the table's units and categories."""
+        values = []
+        for feature, span in with_slices(self.features):
+            values += feature.decode(np.array(point[span]))
         return dict(zip(self.columns, values, strict=True))
 
-    def values_of(self, cluster: Cluster) -> dict[str, Any]:
-        """Return a cluster's centre so, with None in a column that none of its rows has."""
-        return self.values_at(cluster.center) | dict.fromkeys(self._lacking(cluster))
+    def centre_values(self, cluster: Cluster) -> dict[str, Any]:
+        """Return a cluster's centre by column, with None where all its rows are missing."""
+        return self.decode(cluster.center) | dict.fromkeys(self._all_missing_columns(cluster))
 
-    def shares_of(self, cluster: Cluster) -> dict[str, dict[str, float]]:
-        """Return a cluster's shares of categories, with none in such a column."""
-        shares = self.shares_at(cluster.center)
-        return shares | {name: {} for name in self._lacking(cluster) if name in shares}
+    def decode_fractions(self, point: list[float]) -> dict[str, dict[str, float]]:
+        """Convert coordinates to {column: {category: fraction}}, for the categorical columns."""
+        by_column = {}
+        for feature, span in with_slices(self.features):
+            if isinstance(feature, CategoricalFeature):
+                pairs = zip(feature.categories, np.clip(point[span], 0, 1).tolist(), strict=True)
+                by_column[feature.columns[0]] = dict(pairs)
+        return by_column
 
-    def _lacking(self, cluster: Cluster) -> list[str]:
+    def category_fractions(self, cluster: Cluster) -> dict[str, dict[str, float]]:
+        """Return a cluster's {column: {category: fraction}}, with {} if all rows are missing."""
+        fractions = self.decode_fractions(cluster.center)
+        missing = self._all_missing_columns(cluster)
+        return fractions | {name: {} for name in missing if name in fractions}
+
+    def _all_missing_columns(self, cluster: Cluster) -> list[str]:
+        """Return the columns that are missing in every row of `cluster`."""
         pairs = zip(self.features, cluster.cells, strict=True)
-        return [name for feature, count in pairs if not count for name in feature.columns]
+        return [name for feature, n_observed in pairs if not n_observed for name in feature.columns]
 
-    def shares_at(self, point: Any) -> dict[str, dict[str, float]]:
-        """Return the share of each category at a point, by column."""
-        return {
-            feature.columns[0]: dict(
-                zip(feature.categories, np.clip(point[span], 0, 1).tolist(), strict=True)
-            )
-            for feature, span in zip(self.features, spans(self.features), strict=True)
-            if isinstance(feature, Category)
-        }
+    def encode(self, table: Table) -> EncodedTable:
+        """Encode a table that has the model's columns, in any order."""
+        return encode_table(self.features, Source(table, self.gaps), self.metric == "cosine")
 
-    def encode(self, table: Table) -> Coordinates:
-        """Return the coordinates of a table that has the model's columns, in any order."""
-        return encode(self.features, Source(table, self.gaps), self.metric == "cosine")
-
-    def place(self, table: Table, n_threads: int | None = None) -> Placement:
-        """Give each row of such a table to its nearest centre."""
-        coordinates = self.encode(table)
-        labels, squares = self.centres.nearest_with_squares(
-            Block(coordinates.values, None, 0, n_threads)
-        )
-        distances = np.sqrt(squares, out=squares)
-        reaches = np.array([cluster.reach for cluster in self.clusters])
-        return Placement(
-            coordinates,
-            labels,
-            distances,
-            (distances > reaches[labels]) | coordinates.has_far_value,
-        )
+    def predict(self, table: Table, n_threads: int | None = None) -> TablePrediction:
+        """Assign each row of `table` to its nearest centre."""
+        encoded = self.encode(table)
+        rows = Block(encoded.values, None, 0, n_threads)
+        labels, squared_distances = self.centres.nearest_with_squares(rows)
+        distances = np.sqrt(squared_distances, out=squared_distances)
+        max_distances = np.array([cluster.reach for cluster in self.clusters])
+        is_far = (distances > max_distances[labels]) | encoded.has_outlier
+        return TablePrediction(encoded, labels, distances, is_far)

@@ -1,4 +1,4 @@
-"""A model as JSON, which holds numbers and names and never code. See docs/formats/model.md."""
+"""Saving and loading a model as JSON, which holds data and no code. See docs/formats/model.md."""
 
 import json
 import math
@@ -11,99 +11,108 @@ from typing import Any, get_args, get_origin, get_type_hints
 from speciate._core import __version__
 from speciate.io.limits import check_bytes
 from speciate.io.write.atomic import atomic_path
-from speciate.tables.features import Category, Feature, Place, spans
+from speciate.tables.features import CategoricalFeature, Feature, LocationFeature
 from speciate.tables.model import TableModel
 
-FORMAT, VERSION = "speciate-model", 1
+_FORMAT = "speciate-model"
+_VERSION = 1
 _MAX_BYTES = 2**30
+_NOT_A_MODEL = "This is not a model that was saved by speciate."
 
 
-def document_of(model: TableModel) -> dict[str, Any]:
-    """Return a model as plain lists and dicts."""
+def to_document(model: TableModel) -> dict[str, Any]:
+    """Convert a model to plain lists and dicts, ready to be written as JSON."""
     features = [{"kind": feature.kind} | asdict(feature) for feature in model.features]
-    heading = {"format": FORMAT, "version": VERSION, "release": __version__}
-    return heading | asdict(model) | {"features": features}
+    header = {"format": _FORMAT, "version": _VERSION, "release": __version__}
+    return header | asdict(model) | {"features": features}
 
 
-def model_of(document: Any) -> TableModel:
-    """Return the model that a document describes, or say what is wrong with it."""
-    if not isinstance(document, dict) or document.get("format") != FORMAT:
-        raise ValueError("this is not a model that speciate saved")
-    if document.get("version") != VERSION:
+def from_document(document: object) -> TableModel:
+    """Convert parsed JSON to a model. Raise a ValueError if it is not a valid model."""
+    if not isinstance(document, dict) or document.get("format") != _FORMAT:
+        raise ValueError(_NOT_A_MODEL)
+    if document.get("version") != _VERSION:
         raise ValueError(
-            f"the model has format version {document.get('version')!r}, and this release reads "
-            f"{VERSION}; upgrade speciate"
+            f"The model has format version {document.get('version')!r}, but this release reads "
+            f"only version {_VERSION}. Upgrade speciate."
         )
-    model: TableModel = _read(TableModel, document, "model")
-    by_feature: list[list[Any]] = [
-        model.separation,
-        model.weights,
-        *(each.cells for each in model.clusters),
-    ]
-    if not (model.features and model.clusters) or set(map(len, by_feature)) != {
-        len(model.features)
-    }:
-        raise ValueError("the model is damaged: it lacks features or clusters")
-    points = [model.origin, model.factor, model.mean, *(each.center for each in model.clusters)]
-    is_empty = any(isinstance(each, Category) and not each.categories for each in model.features)
-    is_empty |= any(isinstance(each, Place) and each.narrowing <= 0 for each in model.features)
-    if model.metric not in (None, "cosine"):
-        raise ValueError(f"the model's metric, {model.metric!r}, is not known; upgrade speciate")
-    if is_empty or set(map(len, points)) != {spans(model.features)[-1].stop}:
-        raise ValueError("the model is damaged: its centres do not fit its features")
+    model: TableModel = _parse_as(TableModel, document, "model")
+    _check_consistency(model)
     return model
 
 
-def _read(kind: Any, value: Any, where: str) -> Any:
-    """Return `value` as the type `kind`, which is one of those that the model's fields have."""
-    options = get_args(kind)
-    if kind == Feature:
-        name = value.get("kind") if isinstance(value, dict) else None
-        kind = next((each for each in options if each.kind == name), None)
-    elif isinstance(kind, types.UnionType):
-        return None if value is None else _read(options[0], value, where)
-    if is_dataclass(kind) and isinstance(kind, type) and isinstance(value, dict):
-        hints = get_type_hints(kind)
-        return kind(
-            *(
-                _read(hints[each.name], value.get(each.name), f"{where}.{each.name}")
-                for each in fields(kind)
-            )
-        )
-    if (container := get_origin(kind)) and isinstance(value, list | tuple):
-        if container is list or Ellipsis in options or len(value) == len(options):
-            return container(_read(options[0], item, where) for item in value)
-    elif kind is float and type(value) in (int, float) and abs(value) < math.inf:
+def _check_consistency(model: TableModel) -> None:
+    """Raise a ValueError if the metric is unknown, or if the lengths of the lists disagree."""
+    features, clusters = model.features, model.clusters
+    lengths = {len(model.separation), len(model.weights)}
+    lengths |= {len(cluster.cells) for cluster in clusters}
+    if not features or not clusters or lengths != {len(features)}:
+        raise ValueError("The model is corrupt: some of its features or clusters are missing.")
+    if model.metric not in (None, "cosine"):
+        raise ValueError(f"The model uses the unknown metric {model.metric!r}. Upgrade speciate.")
+    has_invalid_feature = any(
+        (isinstance(feature, CategoricalFeature) and not feature.categories)
+        or (isinstance(feature, LocationFeature) and feature.narrowing <= 0)
+        for feature in features
+    )
+    points = [model.origin, model.factor, model.mean, *(cluster.center for cluster in clusters)]
+    n_coordinates = sum(feature.width for feature in features)
+    if has_invalid_feature or any(len(point) != n_coordinates for point in points):
+        raise ValueError("The model is corrupt: its centres do not match its features.")
+
+
+def _parse_as(annotation: Any, value: Any, path: str) -> Any:
+    """Recursively convert a JSON `value` to the type `annotation`, or raise a ValueError.
+
+    `path` is the value's position in the document, such as "model.clusters.reach".
+    """
+    arguments = get_args(annotation)
+    if annotation == Feature:  # The "kind" key selects the class.
+        kind = value.get("kind") if isinstance(value, dict) else None
+        annotation = next((cls for cls in arguments if cls.kind == kind), None)
+    elif isinstance(annotation, types.UnionType):  # All other unions have the form `T | None`.
+        return None if value is None else _parse_as(arguments[0], value, path)
+    if is_dataclass(annotation) and isinstance(annotation, type) and isinstance(value, dict):
+        hints = get_type_hints(annotation)
+        names = [field.name for field in fields(annotation)]
+        parsed = [_parse_as(hints[name], value.get(name), f"{path}.{name}") for name in names]
+        return annotation(*parsed)
+    container = get_origin(annotation)
+    if container and isinstance(value, list | tuple):
+        allows_any_length = container is list or Ellipsis in arguments
+        if allows_any_length or len(value) == len(arguments):
+            return container(_parse_as(arguments[0], item, path) for item in value)
+    elif annotation is float and type(value) in (int, float) and abs(value) < math.inf:
         return float(value)
-    elif kind in (int, str) and type(value) is kind:
+    elif annotation in (int, str) and type(value) is annotation:
         return value
-    raise ValueError(f"the model is damaged: {where} cannot be {str(value)[:40]}")
+    raise ValueError(f"The model is corrupt: {path} has the invalid value {str(value)[:40]}.")
 
 
 def is_model_file(path: Path) -> bool:
-    """Say whether a file starts as a saved model does."""
+    """Return whether the first bytes of a file identify it as a saved model."""
     with path.open("rb") as file:
-        return f'"{FORMAT}"'.encode() in file.read(100)
+        return f'"{_FORMAT}"'.encode() in file.read(100)
 
 
 def save(model: TableModel, path: str | os.PathLike[str]) -> None:
-    """Write a model, whole or not at all. No file but an earlier model is replaced."""
+    """Write a model atomically. An existing file is replaced only if it is empty or a model."""
     path = Path(path)
     if path.exists() and path.stat().st_size and not is_model_file(path):
-        raise ValueError(f"cannot write {path}: it exists, and is not a model; choose another name")
-    text = json.dumps(document_of(model), indent=1, allow_nan=False)
+        raise ValueError(f"Cannot write {path}: it exists and is not a model. Choose another name.")
+    text = json.dumps(to_document(model), indent=1, allow_nan=False)
     with atomic_path(path) as temporary:
         temporary.write_text(text + "\n", encoding="ascii")
 
 
 def load(path: str | os.PathLike[str]) -> TableModel:
-    """Read a model."""
+    """Read a model from a JSON file. Raise a ValueError that names the file if it is invalid."""
     check_bytes(Path(path).stat().st_size, _MAX_BYTES, str(path))
     try:
         document = json.loads(Path(path).read_bytes())
     except (ValueError, RecursionError) as error:
-        raise ValueError(f"{path}: this is not a model that speciate saved ({error})") from None
+        raise ValueError(f"{path}: {_NOT_A_MODEL} It is not valid JSON ({error}).") from None
     try:
-        return model_of(document)
+        return from_document(document)
     except (ValueError, OverflowError) as error:
         raise ValueError(f"{path}: {error}") from None

@@ -1,59 +1,87 @@
-"""Sentences on what was done to a table's cells, which the command prints and Python keeps."""
+"""Notes for the user on missing values, outliers and other problems in a table."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from speciate._messages import counted, listed
+from speciate._messages import counted, listed, option, plural
 from speciate.io.table import Table
-from speciate.tables.encoding import Coordinates
-from speciate.tables.features import Feature, name_of
+from speciate.tables.encoding import EncodedTable
+from speciate.tables.features import Feature, feature_name
 from speciate.tables.model import TableModel
 
-_ROWS_NAMED = 5
-_DECIDING = 0.8
+_MAX_ROWS_LISTED = 5
+#: A feature with at least this fraction of the between-cluster sum of squares gets a note.
+_DOMINANT_SEPARATION = 0.8
 
 
-def rows_named(table: Table, rows: NDArray[np.intp]) -> str:
-    """Name the first few of `rows`, by their numbers in the table."""
-    first = ", ".join(str(table.row_numbers[row]) for row in rows[:_ROWS_NAMED])
-    more = f" and {len(rows) - _ROWS_NAMED:,} more" * (len(rows) > _ROWS_NAMED)
-    return f"row{'s' * (len(rows) > 1)} {first}{more}"
+def format_rows(table: Table, rows: NDArray[np.intp]) -> str:
+    """Format row indices as the table's row numbers: "rows 2, 3, 5, 8, 9 and 12 more"."""
+    numbers = ", ".join(str(table.row_numbers[row]) for row in rows[:_MAX_ROWS_LISTED])
+    if len(rows) > _MAX_ROWS_LISTED:
+        numbers += f" and {len(rows) - _MAX_ROWS_LISTED:,} more"
+    return f"{plural(len(rows), 'row')} {numbers}"
 
 
-def notes_on(table: Table, features: list[Feature], coordinates: Coordinates) -> list[str]:
-    """Say where there were gaps, codes, unknown categories and far values."""
-    changes, notes = dict(zip(map(name_of, features), coordinates.changes, strict=True)), []
-    if total := sum(coordinates.gaps):
-        rows = counted(int(np.count_nonzero(coordinates.gaps_in_row)), "row")
-        where = _counts(dict(zip(changes, coordinates.gaps, strict=True)))
-        rule = " Rows go by their other cells." * (len(features) > 1)
-        notes.append(f"{counted(total, 'gap')}, in {rows}: {where}.{rule}")
-    for code in dict.fromkeys(code for each in changes.values() for code in each.codes):
-        where = _counts({name: each.codes.get(code, 0) for name, each in changes.items()})
-        notes.append(f"The value {code:.12g} was taken for a code that marks a gap: {where}.")
-    for name, each in changes.items():
-        if each.unknown:
-            some = _counts({repr(category): n for category, n in each.unknown.items()})
-            notes.append(f"Categories of {name} that the model does not know are gaps: {some}.")
-        if each.off_map.size:
-            rows = rows_named(table, each.off_map)
-            notes.append(f"{name} are no place on the map, and so gaps, in {rows}.")
-    if (empty := np.flatnonzero(coordinates.gaps_in_row == len(features))).size:
-        notes.append(f"No cluster, for lack of anything to go by: {rows_named(table, empty)}.")
-    far = {name: each.far_rows for name, each in changes.items() if each.far_rows.size}
-    if where := listed([f"{name} ({rows_named(table, rows)})" for name, rows in far.items()]):
-        notes.append(f"Far values were drawn in to the others, in all means too: {where}.")
+def data_notes(table: Table, features: list[Feature], encoded: EncodedTable) -> list[str]:
+    """Return notes on missing values, unknown categories, invalid locations and outliers."""
+    names = list(map(feature_name, features))
+    changes = dict(zip(names, encoded.changes, strict=True))
+    notes = []
+    n_missing = dict(zip(names, map(len, encoded.missing_rows), strict=True))
+    if total := sum(n_missing.values()):
+        rows = counted(int(np.count_nonzero(encoded.n_missing_by_row)), "row")
+        note = f"Found {counted(total, 'missing value')} in {rows}: {_format_counts(n_missing)}."
+        if len(features) > 1:
+            note += " A row with missing values is clustered by its other values."
+        notes.append(note)
+    for code in dict.fromkeys(code for change in encoded.changes for code in change.code_counts):
+        counts = {name: change.code_counts.get(code, 0) for name, change in changes.items()}
+        notes.append(
+            f"The value {code:.12g} was treated as a missing-value code: {_format_counts(counts)}."
+        )
+    for name, change in changes.items():
+        if change.unknown_categories:
+            counts = {repr(category): n for category, n in change.unknown_categories.items()}
+            notes.append(
+                f"Categories of {name} that are not in the model were treated as missing: "
+                f"{_format_counts(counts)}."
+            )
+        if change.invalid_location_rows.size:
+            notes.append(
+                f"Locations in {name} that are out of range or (0, 0) were treated as missing: "
+                f"{format_rows(table, change.invalid_location_rows)}."
+            )
+    if encoded.is_empty_row.any():
+        rows = format_rows(table, np.flatnonzero(encoded.is_empty_row))
+        notes.append(f"Not clustered, because they have no usable values: {rows}.")
+    outliers = [
+        f"{name} ({format_rows(table, change.outlier_rows)})"
+        for name, change in changes.items()
+        if change.outlier_rows.size
+    ]
+    if outliers:
+        notes.append(
+            f"Outliers were clipped to the range of the other values: {listed(outliers)}. "
+            "Distances, centres and means use the clipped values."
+        )
     return notes
 
 
-def notes_on_fit(table: Table, model: TableModel, coordinates: Coordinates) -> list[str]:
-    """Return those notes, and one more if a single column decides the clusters."""
-    notes, share = notes_on(table, model.features, coordinates), max(model.separation)
-    if share >= _DECIDING and len(model.features) > 2:
-        name = name_of(model.features[model.separation.index(share)])
-        notes.append(f"{name} alone has {share:.0%} of the separation; weigh it down to see more.")
+def fit_notes(table: Table, model: TableModel, encoded: EncodedTable) -> list[str]:
+    """Return the `data_notes`, plus a note if a single column dominates the clusters."""
+    notes = data_notes(table, model.features, encoded)
+    largest = max(model.separation)
+    if largest >= _DOMINANT_SEPARATION and len(model.features) > 2:
+        name = feature_name(model.features[model.separation.index(largest)])
+        note = f"{largest:.0%} of the separation between the clusters comes from {name} alone."
+        if model.metric != "cosine":  # The cosine metric does not support column weights.
+            note += (
+                f" To let other columns count, lower its weight with {option('column_weights')}."
+            )
+        notes.append(note)
     return notes
 
 
-def _counts(counts: dict[str, int]) -> str:
-    return listed([f"{name} {count:,}" for name, count in counts.items() if count])
+def _format_counts(counts: dict[str, int]) -> str:
+    """Format the non-zero counts as "age (9), income (12)"."""
+    return listed([f"{name} ({count:,})" for name, count in counts.items() if count])

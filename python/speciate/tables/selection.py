@@ -8,15 +8,15 @@ from enum import Enum, auto
 import numpy as np
 import pyarrow as pa
 
-from speciate._messages import listed
+from speciate._messages import listed, option
 from speciate._validation import FloatArray
 from speciate._vectors import usual_length
 from speciate.io.arrays import as_text, is_numeric, is_text
 from speciate.io.cells import is_number
 from speciate.io.column_roles import NumberColumn, Role, date_parts, is_label_name, words_of
 from speciate.io.table import spread_sample
-from speciate.tables.features import MOST_CATEGORIES
-from speciate.tables.source import TRUTH, Source, key_of
+from speciate.tables.features import MAX_CATEGORIES
+from speciate.tables.source import BOOLEAN_WORDS, Source, canonical_text
 
 # A column that varies by a smaller share of its size is a constant and its rounding errors.
 ROUNDING = 1e-12
@@ -68,9 +68,10 @@ def select_columns(
     wanted = [at for at in dict.fromkeys(named + as_words) if at not in excluded]
     for at in wanted:
         if kinds[at] in (Kind.OTHER, Kind.EMPTY):
-            holds = "only gaps" if kinds[at] is Kind.EMPTY else f"{table.columns[at].type} values"
+            values = "missing" if kinds[at] is Kind.EMPTY else table.columns[at].type
             raise ValueError(
-                f"{table.source}: column {table.names[at]!r} holds {holds}, not numbers or text"
+                f"{table.source}: column {table.names[at]!r} has only {values} values, but "
+                "clustering needs numbers or text. Leave this column out."
             )
     reasons, dates = dict.fromkeys(excluded, "excluded"), date_parts(table)
     has_vectors = any(kind is Kind.VECTORS for at, kind in enumerate(kinds) if at not in excluded)
@@ -105,7 +106,10 @@ def select_columns(
     left_out = {table.names[at]: reasons[at] for at in sorted(reasons) if at not in chosen}
     if not chosen:
         found = listed([f"{name} ({reason})" for name, reason in left_out.items()])
-        raise ValueError(f"{table.source} has no column to cluster: {found}; see --columns")
+        raise ValueError(
+            f"{table.source} has no column to cluster, because all were left out: {found}. "
+            f"Choose the columns with {option('columns')}."
+        )
     names = [
         at
         for at in others
@@ -137,7 +141,7 @@ def _sample(source: Source, at: int) -> list[str]:
     column, rule = source.table.columns[at], source.rule.for_column(source.table.names[at])
     for cells in (spread_sample(column, len(source.table.names)), None):
         cells = as_text(column.unique()[: _FEW_VALUES**2]).to_pylist() if cells is None else cells
-        if filled := [cell for cell in cells if not rule.is_gap(cell)]:
+        if filled := [cell for cell in cells if not rule.is_missing(cell)]:
             return filled
     return []
 
@@ -156,10 +160,10 @@ def _kind_of(source: Source, at: int, is_named: bool) -> Kind:
         return Kind.EMPTY
     if is_numeric(column):
         return Kind.WORDS if at in table.categorical else Kind.NUMBERS
-    words = [key_of(cell) for cell in cells if not is_number(cell)]
-    if 10 * sum(word in TRUTH for word in words) > 9 * len(cells):
+    words = [canonical_text(cell) for cell in cells if not is_number(cell)]
+    if 10 * sum(word in BOOLEAN_WORDS for word in words) > 9 * len(cells):
         # A lone T or F may stand for anything, such as female.
-        every = {key_of(str(cell)) for cell in column.unique()[:_FEW_VALUES].to_pylist()}
+        every = {canonical_text(str(cell)) for cell in column.unique()[:_FEW_VALUES].to_pylist()}
         if every >= {"t", "f"} or not every.isdisjoint({"true", "false"}):
             return Kind.TRUTHS
     are_many = len(words) >= max(_MANY_WORDS, _SHARE_OF_WORDS * len(cells))
@@ -208,13 +212,13 @@ def _is_constant(values: FloatArray) -> bool:
 
 def _repeats(source: Source, at: int) -> bool:
     """Say whether a column has a few categories, and no name or remark for each row."""
-    start = source.table.columns[at][: 20 * MOST_CATEGORIES]
-    return len(start.unique()) <= min(MOST_CATEGORIES, max(len(start) // 2, 2))
+    start = source.table.columns[at][: 20 * MAX_CATEGORIES]
+    return len(start.unique()) <= min(MAX_CATEGORIES, max(len(start) // 2, 2))
 
 
 def _distinct_share(source: Source, at: int) -> float:
     """Return roughly what share of a column's first cells differ."""
-    start = source.table.columns[at][: 20 * MOST_CATEGORIES]
+    start = source.table.columns[at][: 20 * MAX_CATEGORIES]
     return round(len(start.unique()) / len(start), 1)
 
 

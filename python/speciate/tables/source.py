@@ -1,4 +1,4 @@
-"""A table's columns by name, as numbers, truth values or categories, with their gaps."""
+"""Reading a table's columns by name, as numbers, Booleans, categories or vectors."""
 
 import math
 import re
@@ -13,163 +13,203 @@ from numpy.typing import NDArray
 
 from speciate._core.cells import read_number
 from speciate._labels import folded
-from speciate._messages import listed
+from speciate._messages import has_option, listed, option
 from speciate._validation import FloatArray
 from speciate._vectors import matrix_of, vectors_in
 from speciate.io.arrays import distinct_cells
 from speciate.io.cells import is_missing
 from speciate.io.table import Table
 
-TRUTH = {"true": 1.0, "false": 0.0, "t": 1.0, "f": 0.0}
-_ANY_TRUTH = TRUTH | {"yes": 1.0, "no": 0.0, "1": 1.0, "0": 0.0}
-#: Among numbers these mean that there is none. Among words they are words.
-_WORDS = ("none", "error")
+#: The words by which a Boolean column is detected.
+BOOLEAN_WORDS = {"true": 1.0, "false": 0.0, "t": 1.0, "f": 0.0}
+#: The cells that are accepted in a column that is known to be Boolean.
+_BOOLEAN_CELLS = BOOLEAN_WORDS | {"yes": 1.0, "no": 0.0, "1": 1.0, "0": 0.0}
+#: These are missing values in a numeric column, but ordinary categories in a text column.
+_MISSING_ONLY_IF_NUMERIC = ("none", "error")
 
 
-def key_of(cell: str) -> str:
-    """Return what a cell says, whatever its letter case, its spaces or the form of its number."""
-    number = read_number(cell, ".")
-    is_exact = number is not None and number[1] is None and abs(number[0]) < 2**53
-    return repr(number[0]).removesuffix(".0") if number and is_exact else folded(cell)
+def canonical_text(cell: str) -> str:
+    """Return a cell in a standard form for comparisons: " Red" gives "red", "1.0" gives "1"."""
+    if parsed := read_number(cell, "."):
+        number, symbol = parsed
+        # From 2**53 on, different integers can round to the same float.
+        if symbol is None and abs(number) < 2**53:
+            return repr(number).removesuffix(".0")
+    return folded(cell)
 
 
 @dataclass(frozen=True)
 class GapRule:
-    """What the user adds to the usual spellings and codes of a gap, and takes from them.
+    """The user's changes to which values count as missing. The field names are saved in models.
 
-    An entry `column=value` holds for that column alone.
+    An entry of the form `column=value` applies only to that column.
     """
 
     also: tuple[str, ...] = ()
+    """Extra values that count as missing (the `gaps` option)."""
     never: tuple[str, ...] = ()
+    """Values that never count as missing (the `not_gaps` option)."""
 
     @classmethod
-    def of(cls, also: Iterable[object], never: Iterable[object]) -> "GapRule":
+    def from_values(cls, also: Iterable[object], never: Iterable[object]) -> "GapRule":
         """Return the rule for values that are given as text or as numbers."""
-        return cls(*(tuple(key_of(str(value)) for value in values) for values in (also, never)))
-
-    def for_column(self, name: str) -> "GapRule":
-        """Return the rule with the entries for this column as plain values."""
-        start = f"{folded(name)}="
-        return GapRule.of(
-            *([each.removeprefix(start) for each in part] for part in (self.also, self.never))
+        return cls(
+            tuple(canonical_text(str(value)) for value in also),
+            tuple(canonical_text(str(value)) for value in never),
         )
 
-    def is_gap(self, cell: str, among_words: bool = False) -> bool:
-        """Say whether a cell is a gap. Infinity is a fault, and none."""
-        key = key_of(cell)
-        if key in self.also or key in self.never:
-            return key in self.also
-        return is_missing(cell) and "inf" not in key and not (among_words and key in _WORDS)
+    def for_column(self, name: str) -> "GapRule":
+        """Return the rule for one column, by turning its `name=value` entries into `value`."""
+        prefix = f"{folded(name)}="
+        return GapRule.from_values(
+            [entry.removeprefix(prefix) for entry in self.also],
+            [entry.removeprefix(prefix) for entry in self.never],
+        )
 
-    def codes(self, found: Iterable[float]) -> tuple[float, ...]:
-        """Return those of the `found` codes that the user has not ruled out."""
-        return tuple(code for code in found if key_of(str(code)) not in self.never)
+    def is_missing(self, cell: str, in_text_column: bool = False) -> bool:
+        """Return whether a cell is a missing value. Infinity is invalid input, not missing."""
+        text = canonical_text(cell)
+        if text in self.also:
+            return True
+        if text in self.never or (in_text_column and text in _MISSING_ONLY_IF_NUMERIC):
+            return False
+        return is_missing(cell) and "inf" not in text
+
+    def filter_codes(self, codes: Iterable[float]) -> tuple[float, ...]:
+        """Return the missing-value `codes`, without those that the user declared to be data."""
+        return tuple(code for code in codes if canonical_text(str(code)) not in self.never)
 
     @cached_property
-    def numbers(self) -> list[float]:
-        """The numbers that the user has called gaps."""
-        return [number[0] for cell in self.also if (number := read_number(cell, "."))]
+    def missing_numbers(self) -> list[float]:
+        """The numbers that the user declared to be missing values."""
+        parsed = (read_number(entry, ".") for entry in self.also)
+        return [number for number, _symbol in filter(None, parsed)]
 
 
-class Levels(NamedTuple):
-    """A column's categories, commonest first, and each row's place among them or -1 for a gap."""
+class CategoricalColumn(NamedTuple):
+    """A column that has been read as categories."""
 
     names: list[str]
-    places: NDArray[np.int32]
+    """The categories, most frequent first."""
+    indices: NDArray[np.int32]
+    """For each row, the index of its category in `names`, or -1 if the value is missing."""
 
 
 @dataclass(frozen=True)
 class Source:
-    """A table and the rule for its gaps."""
+    """Reads the columns of `table`, and uses `rule` to decide which values are missing."""
 
     table: Table
     rule: GapRule
 
     def check_rule(self) -> None:
-        """Refuse an entry of the rule for a column that the table lacks."""
+        """Raise a ValueError if a `column=value` entry of the rule names an unknown column."""
         for entry in (*self.rule.also, *self.rule.never):
             if re.match(r"\w[^=]*=", entry):
-                self.table.select([entry.rpartition("=")[0]])
+                column_name, _, _ = entry.rpartition("=")
+                self.table.select([column_name])
 
-    def find(self, name: str) -> int:
-        """Return the column with this name, in any letter case."""
+    def column_index(self, name: str) -> int:
+        """Return the index of the column with this name. If none matches exactly, ignore case."""
         names = self.table.names
-        alike = [at for at, other in enumerate(names) if folded(other) == folded(name)]
-        if name not in names and len(alike) != 1:
+        if name in names:
+            return names.index(name)
+        matches = [index for index, header in enumerate(names) if folded(header) == folded(name)]
+        if len(matches) != 1:
             raise ValueError(
-                f"{self.table.source} has no column {name!r}, which the model needs; "
-                f"its columns are {listed(names)}"
+                f"The model needs the column {name!r}, but {self.table.source} has no column with "
+                f"that name. Its columns are {listed(names)}."
             )
-        return names.index(name) if name in names else alike[0]
+        return matches[0]
 
     def numbers(self, name: str) -> FloatArray:
-        """Return a column with NaN for its gaps, or name the first cell that is neither."""
-        at, rule = self.find(name), self.rule.for_column(name)
-        if (sample := self.table.samples[at]) and all(folded(cell) in TRUTH for cell in sample):
-            return self.truths(name)
-        values = self.table.column_numbers(
-            at,
-            rule.is_gap,
-            "; correct it, or see --gap and --exclude (in Python, gaps and exclude)",
-        )
-        if rule.numbers:
-            values[np.isin(values, rule.numbers)] = math.nan
+        """Return a column as floats, with NaN where missing. Other text raises a ValueError."""
+        index = self.column_index(name)
+        rule = self.rule.for_column(name)
+        sample = self.table.samples[index]
+        if sample and all(folded(cell) in BOOLEAN_WORDS for cell in sample):
+            return self.booleans(name)
+        values = self.table.column_numbers(index, rule.is_missing, _invalid_cell_advice())
+        if rule.missing_numbers:
+            values[np.isin(values, rule.missing_numbers)] = math.nan
         return values
 
-    def truths(self, name: str) -> FloatArray:
-        """Return a column of TRUE and FALSE as 1 and 0."""
-        cells, places = distinct_cells(self.table.columns[self.find(name)])
-        for place, cell in enumerate(cells):
-            if key_of(cell) not in _ANY_TRUTH and not self.rule.for_column(name).is_gap(cell):
-                row = self.table.row_numbers[int(np.argmax(places == place))]
-                where = f"{self.table.source}: row {row}, column {name!r}"
-                raise ValueError(f"{where} holds {cell[:40]!r}, which is neither TRUE nor FALSE")
-        return np.array([_ANY_TRUTH.get(key_of(cell), math.nan) for cell in cells])[places]
+    def booleans(self, name: str) -> FloatArray:
+        """Return a column of TRUE and FALSE as 1 and 0, with NaN where missing."""
+        cells, cell_of_row = distinct_cells(self.table.columns[self.column_index(name)])
+        rule = self.rule.for_column(name)
+        for index, cell in enumerate(cells):
+            if canonical_text(cell) not in _BOOLEAN_CELLS and not rule.is_missing(cell):
+                row = self.table.row_numbers[int(np.argmax(cell_of_row == index))]
+                raise ValueError(
+                    f"{self.table.source}: row {row}, column {name!r} contains {cell[:40]!r}, but "
+                    "TRUE or FALSE was expected."
+                )
+        values = np.array([_BOOLEAN_CELLS.get(canonical_text(cell), math.nan) for cell in cells])
+        return values[cell_of_row]
 
     @cached_property
     def vector_columns(self) -> dict[int, pa.ChunkedArray]:
-        """Those that hold lists of numbers, by position."""
-        found = enumerate(map(vectors_in, self.table.columns))
-        return {at: column for at, column in found if column is not None}
+        """The columns that hold a list of numbers in each cell, by column index."""
+        columns = map(vectors_in, self.table.columns)
+        return {index: column for index, column in enumerate(columns) if column is not None}
 
     def vectors(self, name: str, width: int) -> NDArray[Any]:
-        """Return a column of vectors as rows. A vector that lacks a value is a gap as a whole."""
-        where, at, n_rows = f"{self.table.source}: ", self.find(name), self.table.n_rows
-        if self.table.columns[at].null_count == n_rows:
-            return np.full((n_rows, width), np.nan, np.float32)
-        if (column := self.vector_columns.get(at)) is None:
-            raise ValueError(f"{where}column {name!r} holds no vectors")
-        cells = matrix_of(column, width, f"{where}column {name!r}", self.table.row_numbers)
-        if (is_bad := ~np.isfinite(cells).all(axis=1)).any():
-            if (is_infinite := np.isinf(cells).any(axis=1)).any():
-                row = self.table.row_numbers[int(is_infinite.argmax())]
-                raise ValueError(f"{where}row {row}, column {name!r} holds infinity")
-            cells = np.where(is_bad[:, None], np.nan, cells)
-        return cells
+        """Return a vector column with shape (n_rows, width). One NaN makes its whole row NaN."""
+        table, index = self.table, self.column_index(name)
+        if table.columns[index].null_count == table.n_rows:
+            return np.full((table.n_rows, width), np.nan, np.float32)
+        where = f"{table.source}: column {name!r}"
+        if index not in self.vector_columns:
+            raise ValueError(f"{where} must contain vectors (lists of numbers), but it does not.")
+        matrix = matrix_of(self.vector_columns[index], width, where, table.row_numbers)
+        is_incomplete = ~np.isfinite(matrix).all(axis=1)
+        if not is_incomplete.any():
+            return matrix
+        has_infinity = np.isinf(matrix).any(axis=1)
+        if has_infinity.any():
+            row = table.row_numbers[int(has_infinity.argmax())]
+            raise ValueError(f"{where} contains infinity in row {row}. All values must be finite.")
+        return np.where(is_incomplete[:, None], np.nan, matrix)
 
     def weights(self, name: str) -> FloatArray:
-        """Return a column as the rows' weights, or name the first cell that is none."""
+        """Return a column as row weights, which must be non-negative and not all zero."""
         values = self.numbers(name)
-        if (is_bad := ~(values >= 0)).any() or not values.any():
-            row = self.table.row_numbers[int(is_bad.argmax())]
-            fault = f"row {row} has a gap or less than 0" if is_bad.any() else "all are 0"
-            raise ValueError(f"{self.table.source}: column {name!r} cannot be the weights: {fault}")
+        message = f"{self.table.source}: column {name!r} cannot be used as row weights, because"
+        is_invalid = ~(values >= 0)
+        if is_invalid.any():
+            row = self.table.row_numbers[int(is_invalid.argmax())]
+            raise ValueError(f"{message} row {row} has a missing or negative value.")
+        if not values.any():
+            raise ValueError(f"{message} all its values are 0.")
         return values
 
-    def levels(self, name: str) -> Levels:
-        """Return a column as categories. Cells that differ only in how they are written are one."""
-        cells, places = distinct_cells(self.table.columns[self.find(name)])
-        counts = np.bincount(places, minlength=len(cells))
+    def categories(self, name: str) -> CategoricalColumn:
+        """Return a column as categories. Cells with the same `canonical_text` are one category."""
+        cells, cell_of_row = distinct_cells(self.table.columns[self.column_index(name)])
+        cell_counts = np.bincount(cell_of_row, minlength=len(cells))
         rule = self.rule.for_column(name)
-        keys = [None if rule.is_gap(cell, among_words=True) else key_of(cell) for cell in cells]
-        spellings, totals = dict[str, str](), dict[str, int]()
-        for at in np.argsort(-counts, kind="stable").tolist():
-            if (key := keys[at]) is not None:
-                spellings.setdefault(key, cells[at].strip())
-                totals[key] = totals.get(key, 0) + counts[at]
-        order = {
-            key: at for at, key in enumerate(sorted(totals, key=lambda key: (-totals[key], key)))
-        }
-        ranks = np.array([-1 if key is None else order[key] for key in keys], np.int32)
-        return Levels([spellings[key] for key in order], ranks[places])
+        keys = [
+            None if rule.is_missing(cell, in_text_column=True) else canonical_text(cell)
+            for cell in cells
+        ]
+        spellings: dict[str, str] = {}  # A category is named by its most frequent spelling.
+        counts: dict[str, int] = {}
+        for index in np.argsort(-cell_counts, kind="stable").tolist():
+            if (key := keys[index]) is not None:
+                spellings.setdefault(key, cells[index].strip())
+                counts[key] = counts.get(key, 0) + cell_counts[index]
+        by_frequency = sorted(counts, key=lambda key: (-counts[key], key))
+        ranks = {key: rank for rank, key in enumerate(by_frequency)}
+        cell_ranks = np.array([-1 if key is None else ranks[key] for key in keys], np.int32)
+        return CategoricalColumn([spellings[key] for key in by_frequency], cell_ranks[cell_of_row])
+
+
+def _invalid_cell_advice() -> str:
+    """Return the sentence to append to the error for a cell that is not a number."""
+    if not has_option("gaps"):
+        return " Correct the cell."
+    return (
+        f" Correct the cell, declare it a missing value with {option('gaps')}, or leave out the "
+        f"column with {option('exclude')}."
+    )

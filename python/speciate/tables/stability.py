@@ -1,60 +1,64 @@
-"""How well each cluster survives when the rows are drawn again (Hennig, 2007)."""
+"""Bootstrap stability of each cluster (Hennig, 2007)."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from speciate._validation import FloatArray
 from speciate.clustering.kmeans.problem import Problem
 from speciate.clustering.kmeans.progress import Progress
 from speciate.clustering.search.effort import Effort
 from speciate.clustering.search.fit import search_from
+from speciate.tables.membership import sum_by_cluster
 
-MOST_CLUSTERS = 100
-_RESAMPLES = 20
-_ROWS, _ROWS_OF_EACH_CLUSTER = 2_000, 30
-# Wide rows and many clusters get fewer resamples, down to a quarter.
-_MOST_STEPS = 2e7
+_MAX_CLUSTERS = 100
+_MIN_RESAMPLES = 5
+_MAX_RESAMPLES = 20
+_SAMPLE_ROWS = 2_000
+_MIN_SAMPLE_ROWS_PER_CLUSTER = 30
+#: The target for n_resamples * n_rows * n_coordinates * k, which limits the run time.
+_WORK_BUDGET = 2e7
 
 
-def stabilities(
+def bootstrap_stability(
     problem: Problem,
     values: FloatArray,
     weights: FloatArray | None,
     centres: FloatArray,
-    labels: Any,
+    labels: NDArray[np.int32],
     seed: int,
 ) -> list[float | None]:
-    """Return each cluster's mean Jaccard similarity to its best match in fits of resampled rows.
+    """Return each cluster's mean Jaccard similarity to its best match in bootstrap refits.
 
-    A large table stands as a weighted sample of its rows, in which small clusters are kept whole.
+    The result is None for an empty cluster, and for all clusters if there are too many.
     """
-    rng, k = np.random.default_rng(seed), len(centres)
-    if k > MOST_CLUSTERS:
+    k = len(centres)
+    if k > _MAX_CLUSTERS:
         return [None] * k
+    rng = np.random.default_rng(seed)
     labels = labels if weights is None else np.where(weights > 0, labels, -1)
-    sizes = np.bincount(labels + 1, minlength=k + 1)[1:]
-    chances = np.minimum(
-        np.maximum(_ROWS / sizes.sum(), _ROWS_OF_EACH_CLUSTER / np.maximum(sizes, 1)), 1
-    )
-    rows = np.flatnonzero(
-        rng.random(len(labels), np.float32) < np.append(chances, 0).astype(np.float32)[labels]
-    )
+    sizes = sum_by_cluster(labels, k)
+
+    # Sample a large table, favouring small clusters, and weight each row by 1 / sampling rate.
+    min_rates = _MIN_SAMPLE_ROWS_PER_CLUSTER / np.maximum(sizes, 1)
+    rates = np.minimum(np.maximum(_SAMPLE_ROWS / sizes.sum(), min_rates), 1)
+    row_rates = np.append(rates, 0).astype(np.float32)[labels]  # Label -1 gets the rate 0.
+    rows = np.flatnonzero(rng.random(len(labels), np.float32) < row_rates)
     values, labels = values[rows], labels[rows]
-    weights = (1 if weights is None else weights[rows]) / chances[labels]
+    weights = (1 if weights is None else weights[rows]) / rates[labels]
     sample = problem.on(values, None).rows
+
     effort = replace(Effort.named("fast"), refills=0, finish_passes=8)
-    count = int(np.clip(_MOST_STEPS / (values.size * k), _RESAMPLES / 4, _RESAMPLES))
-    total = np.zeros(k)
-    for _ in range(count):
-        drawn = np.bincount(rng.integers(len(rows), size=len(rows)), minlength=len(rows))
-        again = problem.on(values[drawn > 0], (weights * drawn)[drawn > 0])
-        found = search_from(again, k, effort, int(rng.integers(2**63)), Progress(), centres)
-        others = problem.centres(found.cluster_centers_).nearest(sample)
-        both = np.bincount(labels * k + others, weights, k * k).reshape(k, k)
-        either = both.sum(axis=1, keepdims=True) + both.sum(axis=0) - both
-        total += (both / np.where(either > 0, either, 1)).max(axis=1)
-    return [
-        float(share) if size else None for share, size in zip(total / count, sizes, strict=True)
-    ]
+    n_resamples = int(np.clip(_WORK_BUDGET / (values.size * k), _MIN_RESAMPLES, _MAX_RESAMPLES))
+    jaccard_sums = np.zeros(k)
+    for _ in range(n_resamples):
+        n_draws = np.bincount(rng.integers(len(rows), size=len(rows)), minlength=len(rows))
+        resample = problem.on(values[n_draws > 0], (weights * n_draws)[n_draws > 0])
+        refit = search_from(resample, k, effort, int(rng.integers(2**63)), Progress(), centres)
+        refit_labels = problem.centres(refit.cluster_centers_).nearest(sample)
+        overlap = np.bincount(labels * k + refit_labels, weights, k * k).reshape(k, k)
+        union = overlap.sum(axis=1, keepdims=True) + overlap.sum(axis=0) - overlap
+        jaccard_sums += (overlap / np.where(union > 0, union, 1)).max(axis=1)
+    means = jaccard_sums / n_resamples
+    return [float(mean) if size else None for mean, size in zip(means, sizes, strict=True)]
