@@ -235,7 +235,19 @@ def command(
     from speciate.tables.fit import TableSettings, cluster_table
     from speciate.tables.initial_centres import InitialCentres
 
-    _check_option_combinations(context)
+    has_effort = context.get_parameter_source("effort") != ParameterSource.DEFAULT
+    if classic and (has_effort or max_time or init or size_min or size_max or metric == "cosine"):
+        raise click.UsageError(
+            "--classic cannot be combined with --effort, --max-time, --init, --size-min, "
+            "--size-max or --metric cosine."
+        )
+    if generations and not classic:
+        raise click.UsageError("--generations applies only to --classic. Use --effort instead.")
+    is_choosing_k = not isinstance(clusters, int) and not init
+    for name in ("classic", "size_min", "size_max", "max_time"):
+        if is_choosing_k and context.params[name]:
+            flag = option_name(name)
+            raise click.UsageError(f"{flag} needs a fixed number of clusters, such as -k 3.")
     targets = [(output, is_clustered_table), (report, is_report), (save, model_file.is_model_file)]
     check_outputs([file, init], targets)
     if output:
@@ -302,34 +314,6 @@ def command(
         print_json(results.as_json())
     else:
         print_summary(results.summary_lines(), [results.centres_listing()])
-
-
-def _check_option_combinations(context: click.Context) -> None:
-    """Raise a UsageError if the command line has options that cannot be used together."""
-    values = context.params
-    # These options cannot be used while the number of clusters is being chosen.
-    fixed_k_options = [
-        option_name(name)
-        for name in ("classic", "size_min", "size_max", "max_time")
-        if values[name]
-    ]
-    if values["classic"] and (
-        context.get_parameter_source("effort") != ParameterSource.DEFAULT
-        or any(values[name] for name in ("max_time", "init", "size_min", "size_max"))
-        or values["metric"] == "cosine"
-    ):
-        raise click.UsageError(
-            "--classic cannot be combined with --effort, --max-time, --init, --size-min, "
-            "--size-max or --metric cosine."
-        )
-    if values["generations"] and not values["classic"]:
-        raise click.UsageError(
-            "--generations applies only to --classic. For the default method, use --effort."
-        )
-    if fixed_k_options and not isinstance(values["clusters"], int) and not values["init"]:
-        raise click.UsageError(
-            f"{fixed_k_options[0]} needs a fixed number of clusters, such as -k 3."
-        )
 
 
 def _classic_search(

@@ -83,9 +83,7 @@ class ClusterResults:
         lines += map(self._cluster_line, range(min(k, max_descriptions)))
         lines += self._column_lines()
         if "size_min" in self.settings or "size_max" in self.settings:
-            lines.append(
-                "Because of the size limits, some rows may not be in their nearest cluster."
-            )
+            lines.append("With size limits, some rows may not be in their nearest cluster.")
         lines += fit_notes(self.table, model, self.fit.encoded)
         is_one_vector = len(model.features) == 1 and isinstance(model.features[0], VectorFeature)
         scaling = "vector" if is_one_vector else model.scale or "none"

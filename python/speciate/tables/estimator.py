@@ -212,9 +212,7 @@ class TableKMeans(
         k: Any = self.n_clusters
         if isinstance(k, str):
             if k != "auto":
-                raise ValueError(
-                    f"n_clusters must be an integer, a range or 'auto', but got {k!r}."
-                )
+                raise ValueError(f"n_clusters must be a number, a range or 'auto', but got {k!r}.")
             k = None
         elif isinstance(k, Iterable):
             k = list(k)
@@ -225,16 +223,14 @@ class TableKMeans(
             )
         if self.columns is not None and not _as_list(self.columns):
             raise ValueError("columns is empty. Pass None to select the columns automatically.")
-        column_weights = dict(self.column_weights or {})
+        weights = dict(self.column_weights or {})
         return TableSettings(
             n_clusters=k,
             columns=[_column_name(table, key) for key in _as_list(self.columns)],
             exclude=[_column_name(table, key) for key in _as_list(self.exclude)],
             categories=[_column_name(table, key) for key in _as_list(self.categories)],
             scale=self.scale,
-            column_weights={
-                _column_name(table, key): column_weights[key] for key in column_weights
-            },
+            column_weights={_column_name(table, key): weights[key] for key in weights},
             gaps=_missing_value_entries(table, self.gaps),
             not_gaps=_missing_value_entries(table, self.not_gaps),
             metric=self.metric,

@@ -40,10 +40,9 @@ class Cluster:
     @property
     def display_description(self) -> str:
         """The saved `description`, with its short forms spelled out for the user."""
+        text = self.description
         # "no age (90% against 9%)" becomes "age missing (90% against 9%)".
-        text = re.sub(
-            r"(^|, )[Nn]o ([^=%]+) (?=\(\d+% against)", r"\1\2 missing ", self.description
-        )
+        text = re.sub(r"(^|, )[Nn]o ([^=%]+) (?=\(\d+% against)", r"\1\2 missing ", text)
         # "(90% against 9%)" becomes "(90% vs 9% overall)".
         text = re.sub(r"(\(-?\d\S*) against (under 1%|-?\d[^\s;)]*)", r"\1 vs \2 overall", text)
         return text.replace(" with its far values)", " before outliers were clipped)")

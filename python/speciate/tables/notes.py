@@ -53,7 +53,7 @@ def data_notes(table: Table, features: list[Feature], encoded: EncodedTable) -> 
             )
     if encoded.is_empty_row.any():
         rows = format_rows(table, np.flatnonzero(encoded.is_empty_row))
-        notes.append(f"Not clustered, because they have no usable values: {rows}.")
+        notes.append(f"Not clustered, because no usable values were found: {rows}.")
     outliers = [
         f"{name} ({format_rows(table, change.outlier_rows)})"
         for name, change in changes.items()
@@ -75,9 +75,7 @@ def fit_notes(table: Table, model: TableModel, encoded: EncodedTable) -> list[st
         name = feature_name(model.features[model.separation.index(largest)])
         note = f"{largest:.0%} of the separation between the clusters comes from {name} alone."
         if model.metric != "cosine":  # The cosine metric does not support column weights.
-            note += (
-                f" To let other columns count, lower its weight with {option('column_weights')}."
-            )
+            note += f" To reduce its influence, use {option('column_weights')}."
         notes.append(note)
     return notes
 
