@@ -28,11 +28,11 @@ def test_workbook(tmp_path):
     table = read_table(path)
     assert (table.names, table.units) == (["load", "angle", "day"], ["kN", "deg", ""])
     assert values(table) == values(read_table(path, sheet="data")) == VALUES
-    with pytest.raises(ValueError, match="the sheets are Sheet, Data"):
+    with pytest.raises(ValueError, match="Its sheets are Sheet, Data"):
         read_table(path, sheet="other")
     sheet["C7"] = "#DIV/0!"
     book.save(path)
-    with pytest.raises(ValueError, match="row 7, column 'angle' holds '#DIV/0!'"):
+    with pytest.raises(ValueError, match="row 7, column 'angle' contains '#DIV/0!'"):
         values(read_table(path))
 
 
@@ -62,7 +62,7 @@ def test_npy(tmp_path, dtype):
     "array",
     [np.zeros((2, 2, 2)), np.zeros(2, complex), np.array([{}]), np.zeros((0, 2)), np.zeros((2, 0))],
 )
-def test_npy_that_is_no_table(tmp_path, array):
+def test_npy_that_is_not_a_table(tmp_path, array):
     np.save(tmp_path / "array.npy", array)
     with pytest.raises(ValueError, match=r"array\.npy: "):
         read_table(tmp_path / "array.npy")
@@ -72,11 +72,11 @@ def test_npy_that_is_no_table(tmp_path, array):
 @pytest.mark.parametrize("content", ["", "load,angle\n1,2\n"])
 def test_wrong_content_for_the_name(tmp_path, suffix, content):
     (path := tmp_path / f"table{suffix}").write_text(content)
-    with pytest.raises(ValueError, match="this is not a"):
+    with pytest.raises(ValueError, match="This is not a"):
         read_table(path)
 
 
-def test_a_sheet_of_notes_with_a_few_numbers_is_passed_over(tmp_path):
+def test_a_sheet_of_notes_with_a_few_numbers_is_skipped(tmp_path):
     book = openpyxl.Workbook()
     for row in range(1, 9):
         book.active.cell(row, 9, row / 7), book.active.cell(row, 10, row * 3)

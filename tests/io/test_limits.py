@@ -1,4 +1,4 @@
-"""Files past the limits are refused before they are loaded, which a cap on memory proves."""
+"""Files over the limits are rejected before they are loaded, as a memory cap proves."""
 
 import subprocess
 import sys
@@ -26,7 +26,7 @@ for path in sys.argv[1:]:
 """
 
 
-def test_refused_under_a_memory_cap(tmp_path):
+def test_rejected_under_a_memory_cap(tmp_path):
     with (tmp_path / "huge.csv").open("wb") as file:
         file.truncate(5 * 2**30)
     (tmp_path / "wide.csv").write_text("1.5," * 25_000 + "1\n")
@@ -43,14 +43,14 @@ def test_refused_under_a_memory_cap(tmp_path):
         archive.writestr("xl/worksheets/sheet1.xml", "")
         archive.infolist()[0].file_size = 2 * 2**30
     expected = {
-        "huge.csv": "5.0 GiB; the limit is 4 GiB",
-        "wide.csv": "25,001 columns; the limit is 20,000",
-        "one_line.csv": "row 1 is over 2,000,000 characters long",
+        "huge.csv": "5.0 GiB, but the limit is 4 GiB",
+        "wide.csv": "25,001 columns, but the limit is 20,000",
+        "one_line.csv": "Row 1 is over 2,000,000 bytes long",
         "ragged.csv": "the limit is 500,000,000 cells",
         "long.npy": "the limit is 500,000,000 cells",
         "long.parquet": "the limit is 500,000,000 cells",
         "far.xlsx": "limit",
-        "packed.xlsx": "2.0 GiB; the limit is 1 GiB",
+        "packed.xlsx": "2.0 GiB, but the limit is 1 GiB",
     }
     command = [sys.executable, "-c", READ_UNDER_A_CAP, *expected]
     lines = subprocess.check_output(command, cwd=tmp_path, text=True).splitlines()

@@ -10,7 +10,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from speciate._messages import Flags, command_spelling
 from speciate.io import read_table
+from speciate.io.read.frame import table_of
 
 VALUES = [[6.287, -6.605], [1200.5, 3.0], [-0.25, 41.125]]
 BODY = "6.287,-6.605\n1200.5,3\n-0.25,41.125\n"
@@ -57,7 +59,7 @@ SAME_AS_CLEAN = {
     "UTF-16": CLEAN.encode("utf-16"),
     "title": "Rig test, run 3\n\n" + CLEAN,
     "title and units": "Rig test\nload,angle\nkN,deg\n" + BODY,
-    "title without a gap": "Rig test\n" + CLEAN,
+    "title without an empty row": "Rig test\n" + CLEAN,
     "padded title": "Rig test,\n,\n" + CLEAN,
     "title with a quote": '"Big rig test\n' + CLEAN,
     "details": "Operator,Smith\nRate,100\nDate,2024-01-02\n" + CLEAN,
@@ -173,7 +175,7 @@ def test_gives_the_clean_files_result(read, content):
         ("who,x\nShell,1\nBP,2\nTotal,7\n", ["who", "x"], [[1], [2], [7]]),
     ],
 )
-def test_tells_names_from_data(read, content, names, expected):
+def test_distinguishes_names_from_data(read, content, names, expected):
     table = read(content)
     assert table.names == (names or [f"column {n + 1}" for n in range(len(table.names))])
     assert values(table) == expected
@@ -188,46 +190,46 @@ def test_decodes(read, encoding):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("x,y\n1,2\n3,oops\n5,6\n", "row 3, column 'y' holds 'oops'"),
-        ("x,y\n1,oops\n3,4\n5,6\n", "row 2, column 'y' holds 'oops'"),
-        ("x,y\n1,2\n3,oops\n", "row 3, column 'y' holds 'oops'"),
-        ("who,y\nann,oops\nbob,4\ncy,6\n", "row 2, column 'y' holds 'oops'"),
-        ("who,x,y\nann,n/a,n/a\nbob,3,4\ncy,5,6\n", "row 2, column 'x' holds 'n/a'"),
+        ("x,y\n1,2\n3,oops\n5,6\n", "row 3, column 'y' contains 'oops'"),
+        ("x,y\n1,oops\n3,4\n5,6\n", "row 2, column 'y' contains 'oops'"),
+        ("x,y\n1,2\n3,oops\n", "row 3, column 'y' contains 'oops'"),
+        ("who,y\nann,oops\nbob,4\ncy,6\n", "row 2, column 'y' contains 'oops'"),
+        ("who,x,y\nann,n/a,n/a\nbob,3,4\ncy,5,6\n", "row 2, column 'x' contains 'n/a'"),
         ("who,x,y\nann,,\nbob,3,4\ncy,5,6\n", "row 2, column 'x' is empty"),
-        ("who,x,y\nann,lost,lost\nbob,3,4\ncy,5,6\n", "row 2, column 'x' holds 'lost'"),
-        ("who,x,y\nann,low,high\nbob,3,4\ncy,5,6\n", "row 2, column 'x' holds 'low'"),
-        ("who,x,y\nann,-,-\nbob,3,4\ncy,5,6\n", "row 2, column 'x' holds '-'"),
+        ("who,x,y\nann,lost,lost\nbob,3,4\ncy,5,6\n", "row 2, column 'x' contains 'lost'"),
+        ("who,x,y\nann,low,high\nbob,3,4\ncy,5,6\n", "row 2, column 'x' contains 'low'"),
+        ("who,x,y\nann,-,-\nbob,3,4\ncy,5,6\n", "row 2, column 'x' contains '-'"),
         ("who,x,y\nann,1,2\nbob,3,4\ncy,,\n", "row 4, column 'x' is empty"),
-        ("x\nabout 1\n3\n5\n", "row 2, column 'x' holds 'about 1'"),
-        ("5,7,oops\n1.5,2,3\n4,5,9\n", "row 1, column 'column 3' holds 'oops'"),
-        ("x,y\nNA,NA\n3,4\n5,6\n", "row 2, column 'x' holds 'NA'"),
-        ("x\nNaN\n3\n5\n", "row 2, column 'x' holds 'NaN'"),
-        ("NA,NA\n3,4\n5,6\n", "row 1, column 'column 1' holds 'NA'"),
-        ("1.5,oops\n3,4\n5,6\n", "row 1, column 'column 2' holds 'oops'"),
-        ("oops,2.5,1\n3,4,1\n5,6,1\n", "row 1, column 'column 1' holds 'oops'"),
+        ("x\nabout 1\n3\n5\n", "row 2, column 'x' contains 'about 1'"),
+        ("5,7,oops\n1.5,2,3\n4,5,9\n", "row 1, column 'column 3' contains 'oops'"),
+        ("x,y\nNA,NA\n3,4\n5,6\n", "row 2, column 'x' contains 'NA'"),
+        ("x\nNaN\n3\n5\n", "row 2, column 'x' contains 'NaN'"),
+        ("NA,NA\n3,4\n5,6\n", "row 1, column 'column 1' contains 'NA'"),
+        ("1.5,oops\n3,4\n5,6\n", "row 1, column 'column 2' contains 'oops'"),
+        ("oops,2.5,1\n3,4,1\n5,6,1\n", "row 1, column 'column 1' contains 'oops'"),
         ("1,2\n3,4,5\n6,7,8\n", "row 1, column 'column 3' is empty"),
         ("Title\n\nx,y\n1,2\n\n3,\n5,6\n", "row 6, column 'y' is empty"),
         ("x,y\n1,2\n3\n5,6\n", "row 3, column 'y' is empty"),
-        ("x,y\n1,2\n#N/A,#N/A\n5,6\n", "row 3, column 'x' holds '#N/A'"),
-        ("x,y\n1,2\n3,inf\n5,1e999\n", "row 3, column 'y' holds 'inf'.*1 more"),
-        ("x,y\n1,2\n3,4,5\n6,7\n", "row 3 has 3 cells where the other rows have 2"),
-        ("x;y\n1,5;2\n2.5;3\n3,5;4\n", "row 3, column 'x' holds '2.5', which is not written like"),
-        ("x,y\n5%,1\n0.07,2\n9%,3\n", "row 3, column 'x' holds '0.07'"),
-        ('x,note\n1,"a\n2,b\n3,c\n', "row 2 has a quote"),
-        ('x,note\n1,"a\n2,"b\n3,c\n', "row 2 has a quote"),
-        ("x\ty\n1,200\t3\n2,400\t4\n", "decimals or thousands; add --decimal"),
-        ("a,b\n1,2,3\n4,5,6\n", "row 1 has 2 names, but row 2 has 3 cells"),
-        ("x,y\n1,5,2,5\n3,5,4,5\n", "row 1 has 2 names, but row 2 has 4 cells"),
-        ("6,287\n-6,605\n", "may be one number or two"),
-        ("", "the file is empty"),
-        ("x,y\n", "no rows of data"),
-        ("n;m\n120;1\n3.400;2\n", "'3.400', where the point may mark decimals or thousands"),
+        ("x,y\n1,2\n#N/A,#N/A\n5,6\n", "row 3, column 'x' contains '#N/A'"),
+        ("x,y\n1,2\n3,inf\n5,1e999\n", "row 3, column 'y' contains 'inf'.*1 more"),
+        ("x,y\n1,2\n3,4,5\n6,7\n", "Row 3 has 3 cells, but the other rows have 2"),
+        ("x;y\n1,5;2\n2.5;3\n3,5;4\n", "row 3, column 'x' contains '2.5', which does not fit the"),
+        ("x,y\n5%,1\n0.07,2\n9%,3\n", "row 3, column 'x' contains '0.07'"),
+        ('x,note\n1,"a\n2,b\n3,c\n', "Row 2 has a quote"),
+        ('x,note\n1,"a\n2,"b\n3,c\n', "Row 2 has a quote"),
+        ("x\ty\n1,200\t3\n2,400\t4\n", "thousands separator. Pass decimal=','"),
+        ("a,b\n1,2,3\n4,5,6\n", "Row 1 has 2 column names, but row 2 has 3 cells"),
+        ("x,y\n1,5,2,5\n3,5,4,5\n", "Row 1 has 2 column names, but row 2 has 4 cells"),
+        ("6,287\n-6,605\n", "one number with a decimal comma, or two"),
+        ("", "file is empty"),
+        ("x,y\n", "no data rows"),
+        ("n;m\n120;1\n3.400;2\n", "'3.400', in which the point could be a decimal mark or a"),
         ("@relation r\n@attribute x real\n@data\n{0 1}\n", "sparse form"),
-        (bytes(range(256)) * 9, "--encoding"),
-        (CLEAN.encode("utf-16-le"), "--encoding"),
+        (bytes(range(256)) * 9, "Pass encoding="),
+        (CLEAN.encode("utf-16-le"), "Pass encoding="),
     ],
 )
-def test_names_the_fault(read, content, message):
+def test_errors_describe_the_problem(read, content, message):
     with pytest.raises(ValueError, match=message):
         values(read(content))
 
@@ -248,8 +250,8 @@ def test_units_go_to_the_aligned_names_above_them(read):
     assert table.units == ["", "m/s", "", "mm"]
 
 
-def test_a_short_header_is_said(read):
-    assert "first column is taken to have none" in read("x\ty\na\t1\t2\nb\t3\t5\n").description
+def test_a_short_header_is_reported(read):
+    assert "first column is assumed to be unnamed" in read("x\ty\na\t1\t2\nb\t3\t5\n").description
 
 
 def test_arff_has_categories_and_quotes(read):
@@ -293,7 +295,7 @@ def test_passes_a_long_preamble(read):
 def test_finds_a_fault_far_down_a_long_file(read):
     lines = ["x y"] + ["1.5 2"] * 200_000
     lines[150_000] = "1.5 2O"
-    with pytest.raises(ValueError, match="row 150001, column 'y' holds '2O'"):
+    with pytest.raises(ValueError, match="row 150001, column 'y' contains '2O'"):
         values(read("\n".join(lines)))
 
 
@@ -304,7 +306,7 @@ def test_rows_keep_their_numbers_through_irregular_stretches(read):
     np.testing.assert_array_equal(table.numbers([0])[:, 0], table.row_numbers - 1.75)
     assert table.n_rows == 399_998
     lines[390_000] = "1,2,3"
-    with pytest.raises(ValueError, match="row 390001 has 3 cells"):
+    with pytest.raises(ValueError, match="Row 390001 has 3 cells"):
         read("\r\n".join(lines))
 
 
@@ -312,7 +314,7 @@ def test_a_decimal_comma_far_down_is_never_read_as_thousands(read):
     lines = ["x;y"] + ["1;2"] * 5000
     lines[700] = "1,250;2"
     assert values(read("\n".join(lines)))[699] == [1.25, 2]
-    with pytest.raises(ValueError, match=r"1,250.*--decimal"):
+    with pytest.raises(ValueError, match=r"1,250.*decimal="):
         values(read("\n".join(lines).replace(";", "\t")))
 
 
@@ -327,17 +329,55 @@ def test_options_override(read):
     assert read("сила,y\n1,2\n".encode("cp1251"), encoding="cp1251").names == ["сила", "y"]
 
 
-def test_says_what_it_read(read):
+def test_describes_the_detected_layout(read):
     description = read("Title\n" + EUROPEAN.replace("angle\n", "angle\nkN;deg\n\n")).description
-    for fact in ("3 rows, 2 columns", "semicolons", "decimal commas", "units in row 3"):
-        assert fact in description
+    for phrase in ("3 rows, 2 columns", "semicolons", "decimal commas", "units in row 3"):
+        assert phrase in description
+
+
+READING_FLAGS = {
+    "delimiter": Flags("--delimiter"),
+    "decimal": Flags("--decimal"),
+    "encoding": Flags("--encoding"),
+    "header": Flags("--header", "--no-header"),
+    "skip_rows": Flags("--skip-rows"),
+}
+
+
+@pytest.mark.parametrize(
+    ("content", "in_python", "in_the_command"),
+    [
+        ("x\ty\n1,200\t3\n2,400\t4\n", "decimal=','", "--decimal ,"),
+        ("6,287\n-6,605\n", "delimiter=','", "--delimiter ,"),
+        ("a,b\n1,2,3\n4,5,6\n", "header=False", "--no-header"),
+        ("x,y\n1,oops\n3,4\n5,6\n", "skip_rows=", "--skip-rows"),
+        ("x,y\n1,2\n3,4,5\n6,7\n", "skip_rows=", "--skip-rows"),
+        (CLEAN.encode("utf-16-le"), "encoding=", "--encoding"),
+    ],
+)
+def test_advice_names_only_options_that_the_caller_has(read, content, in_python, in_the_command):
+    with pytest.raises(ValueError, match=in_python):
+        values(read(content))
+    with command_spelling(READING_FLAGS), pytest.raises(ValueError, match=in_the_command):
+        values(read(content))
+    with command_spelling({}), pytest.raises(ValueError, match=r"\.$") as error:
+        values(read(content))
+    assert in_python not in str(error.value)
+    assert in_the_command not in str(error.value)
+
+
+def test_a_frame_gets_no_advice_about_reading_options():
+    with pytest.raises(ValueError, match=r"separator\. Convert the column to a numeric type"):
+        values(table_of({"x": ["1,200", "2,400"]}))
+    with pytest.raises(ValueError, match=r"not a finite number\.$"):
+        values(table_of({"x": ["oops", "1", "2"]}))
 
 
 def test_finds_columns(read):
     table = read('Load,"Span, m",x,X\n1,2,3,4\n')
     assert table.select(["load,4", "span, M"]) == [0, 3, 1]
     assert table.select(["X"]) == [3]
-    with pytest.raises(ValueError, match="did you mean 'Load'"):
+    with pytest.raises(ValueError, match="Did you mean 'Load'"):
         table.select(["laod"])
 
 
@@ -354,7 +394,7 @@ def test_missing_values_on_request(read):
 )
 def test_another_code_page_is_asked_for(read, name, encoding):
     content = CLEAN.replace("load", name).encode(encoding)
-    with pytest.raises(ValueError, match="name its encoding"):
+    with pytest.raises(ValueError, match="name of its encoding"):
         read(content)
     assert read(content, encoding=encoding).names[0] == name
 
@@ -382,11 +422,11 @@ def test_a_header_of_several_rows(read, top, names):
 @pytest.mark.parametrize("place", [0, 4, 9])
 def test_a_country_among_its_regions_is_a_total(read, place):
     counts = np.random.default_rng(place).integers(100, 900, (9, 3))
-    rows = [f"region {at},{a},{b},{c},{a / b:.3f}" for at, (a, b, c) in enumerate(counts)]
+    rows = [f"region {i},{a},{b},{c},{a / b:.3f}" for i, (a, b, c) in enumerate(counts)]
     whole = "Ruritania,{},{},{},0.9".format(*counts.sum(axis=0))
     table = read("\n".join(["name,a,b,c,rate", *rows[:place], whole, *rows[place:]]))
     assert table.numbers([1, 2, 3]).tolist() == counts.tolist()
-    assert f"totals in row {place + 2} left out" in table.description
+    assert f"skipped the totals in row {place + 2}" in table.description
 
 
 NUMBERS = st.one_of(st.integers(-(10**6), 10**6), st.floats(-1e9, 1e9))
@@ -418,7 +458,7 @@ def test_reads_back_what_the_csv_module_writes(tmp_path_factory, rows, notes, di
 
 @settings(max_examples=300, deadline=None, derandomize=True, database=None)
 @given(st.text('01.,;\t "#\n\n-ax', max_size=40))
-def test_any_text_is_read_or_refused(tmp_path_factory, content):
+def test_any_text_is_read_or_rejected(tmp_path_factory, content):
     (path := tmp_path_factory.getbasetemp() / "arbitrary.csv").write_text(content)
     try:
         outcome = np.isfinite(values(read_table(path))).all()
@@ -429,14 +469,14 @@ def test_any_text_is_read_or_refused(tmp_path_factory, content):
 
 @pytest.mark.parametrize("stray", ["1753", "Linnaeus 1753 ed. 2"])
 def test_a_stray_number_does_not_start_a_table_of_words(read, stray):
-    rows = [f"Abelia {at:c}x,{'L. Smith' if at != 110 else stray},Algeria" for at in range(65, 123)]
+    rows = [f"Abelia {i:c}x,{'L. Smith' if i != 110 else stray},Algeria" for i in range(65, 123)]
     table = read("\n".join(["species,authority,country", *rows]))
     assert (table.names, table.n_rows) == (["species", "authority", "country"], 58)
 
 
 @pytest.mark.parametrize("quote", ["", '"Wait" he said', '"never closed'])
 def test_sentences_between_tabs_are_split_at_no_comma_and_keep_their_quotes(tmp_path, quote):
-    texts = [f"word {'x' * (at % 5)}" + ", and" * (at % 4) for at in range(300)]
+    texts = [f"word {'x' * (i % 5)}" + ", and" * (i % 4) for i in range(300)]
     texts[200:203] = ["yes,no,up,down,in,out", "win,1,2,3,4,now", "call,5,6,7,8,free"]
     texts[250] = quote + ' a 5" nail' * (quote.count('"') == 2) or "plain"
     (tmp_path / "a.tsv").write_text("".join(f"ham\t{text}\n" for text in texts))

@@ -64,7 +64,7 @@ def table_with(tmp_path):
         ("day", pd.date_range("2024-01-01", periods=N), "not numbers"),
     ],
 )
-def test_leaves_out_what_is_no_measurement(table_with, name, column, reason):
+def test_leaves_out_what_is_not_a_measurement(table_with, name, column, reason):
     table = table_with(name, column)
     assert choose_features(table) == ([1], {name: reason})
     assert choose_features(table, columns=["1,2"]) == ([0, 1], {})
@@ -112,7 +112,7 @@ def test_a_date_in_another_language(tmp_path):
     assert choose_features(read_table(path))[0] == [0]
 
 
-def test_keys_and_classes_are_known_without_names(tmp_path):
+def test_keys_and_classes_are_detected_without_names(tmp_path):
     columns = [SCATTERED * 13 + 500_000, NOISE, np.arange(N) // 20]
     pd.DataFrame(zip(*columns, strict=True)).to_csv(
         path := tmp_path / "t.csv", index=False, header=False
@@ -134,7 +134,7 @@ def test_excludes_and_says_when_nothing_is_left(table_with):
 @pytest.mark.parametrize(
     ("unit", "is_time"), [("s", True), ("ns", True), ("µs", True), ("μs", True), ("H", False)]
 )
-def test_a_rising_column_with_a_unit_of_time_is_the_clock(tmp_path, unit, is_time):
+def test_a_rising_column_with_a_unit_of_time_is_the_time_column(tmp_path, unit, is_time):
     rows = "".join(f"{load},{i / 4}\n" for i, load in enumerate(NOISE))
     (path := tmp_path / "t.csv").write_text(f"load,age\n[N],[{unit}]\n{rows}", encoding="utf-8")
     assert read_signals(path).names == (["load"] if is_time else ["load", "age"])

@@ -5,8 +5,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from speciate.io.signals import Signals, read_signals, write_signals
-from speciate.io.signals.clock import even_rate
+from speciate._messages import Flags, command_spelling
+from speciate.io.signals import Signals, check_signals_output, read_signals, write_signals
+from speciate.io.signals.time_base import fit_constant_rate
 
 VALUES = np.random.default_rng(0).normal(size=(3000, 2)).astype(np.float32).astype(float)
 
@@ -24,7 +25,7 @@ def test_names_units_rate_and_values_survive_writing(tmp_path, suffix, rate):
 
 
 def test_rpc_text_that_does_not_fit_leaves_the_header_whole(tmp_path):
-    with pytest.warns(UserWarning, match="RPC-III cannot hold"):
+    with pytest.warns(UserWarning, match="at most 95 Latin-1 characters"):
         write_signals(tmp_path / "a.rsp", Signals(["x" * 200, "力"], ["", "1"], VALUES, 100.0))
     read = read_signals(tmp_path / "a.rsp")
     assert (read.names, read.units) == (["x" * 95, "?"], ["", "1"])
@@ -35,30 +36,43 @@ def test_rpc_text_that_does_not_fit_leaves_the_header_whole(tmp_path):
     ("header", "step", "rate"),
     [("t,a,b", 0.005, 200), ("Time (ms),a,b", 5, 200), ("Zeit,a,b\n[min],[N],[N]", 0.5, 1 / 30)],
 )
-def test_a_time_column_gives_the_rate_and_is_no_channel(tmp_path, header, step, rate):
+def test_a_time_column_gives_the_rate_and_is_not_a_channel(tmp_path, header, step, rate):
     table = np.column_stack([100 + step * np.arange(3000), VALUES])
     np.savetxt(tmp_path / "a.csv", table, "%.9g", ",", header=header, comments="")
     read = read_signals(tmp_path / "a.csv")
     assert (read.names, read.rate) == (["a", "b"], pytest.approx(rate))
     write_signals(tmp_path / "b.csv", read)
     assert read_signals(tmp_path / "b.csv").rate == pytest.approx(rate)
-    with pytest.raises(ValueError, match="is the time, not a channel"):
+    with pytest.raises(ValueError, match="is a time column, not a channel"):
         read_signals(tmp_path / "a.csv", ["1", "a"])
 
 
 def test_rounded_times_give_the_true_rate():
     for decimals in (2, 3, 6):
-        assert even_rate((np.arange(5000) / 256).round(decimals)) == 256
-    assert even_rate((37.0 + np.arange(1500)) // 100) == 100
-    assert even_rate(np.delete(np.arange(5000) / 256, 2500)) is None
+        assert fit_constant_rate((np.arange(5000) / 256).round(decimals)) == 256
+    assert fit_constant_rate((37.0 + np.arange(1500)) // 100) == 100
+    assert fit_constant_rate(np.delete(np.arange(5000) / 256, 2500)) is None
 
 
-def test_a_clock_that_runs_back_is_pointed_out(tmp_path):
+def test_times_that_go_backwards_give_a_warning(tmp_path):
     table = np.column_stack([np.r_[:1000, :2000] / 10, VALUES])
     np.savetxt(tmp_path / "a.csv", table, "%.9g", ",", header="time,a,b", comments="")
-    with pytest.warns(UserWarning, match="does not rise evenly, least of all at row 1002"):
+    with pytest.warns(UserWarning, match="most irregular step is at row 1002"):
         read = read_signals(tmp_path / "a.csv")
     assert (read.names, read.rate) == (["a", "b"], None)
+
+
+def test_only_the_command_is_advised_to_pass_the_rate(tmp_path):
+    (path := tmp_path / "a.csv").write_text("Time [ticks],a\n1,5\n2,3\n3,4\n")
+    with pytest.warns(UserWarning, match=r"the sample rate is unknown\.$"):
+        read_signals(path)
+    with pytest.raises(ValueError, match=r"Set the rate, or use \.csv"):
+        check_signals_output("a.rsp", None)
+    with command_spelling({"rate": Flags("--rate")}):
+        with pytest.warns(UserWarning, match="set it with --rate"):
+            read_signals(path)
+        with pytest.raises(ValueError, match="Pass --rate"):
+            check_signals_output("a.rsp", None)
 
 
 TICKS = np.r_[:1000, 1020:3020]
@@ -80,14 +94,14 @@ DATES = pd.Timestamp("2024-05-01 23:59:50") + pd.to_timedelta(TICKS * 10, "ms")
         ("when", DATES.strftime("%d.%m.%Y %H:%M:%S,%f")),
     ],
 )
-def test_any_clock_gives_its_rate_and_its_gap_beside_an_index(tmp_path, name, times):
+def test_any_time_column_gives_its_rate_and_its_gap_beside_an_index(tmp_path, name, times):
     pd.DataFrame({name: times, "load": VALUES[:, 0]}).to_csv(tmp_path / "a.csv")
     read = read_signals(tmp_path / "a.csv")
     assert (read.names, read.rate) == (["load"], 100)
     assert np.flatnonzero(~np.isnan(read.values)).tolist() == TICKS.tolist()
 
 
-def test_a_clock_in_hhmmss_or_with_empty_cells_gives_its_rate(tmp_path):
+def test_a_time_column_in_hhmmss_or_with_empty_cells_gives_its_rate(tmp_path):
     moments = pd.date_range("2026-01-01 23:58:50", periods=3000, freq="100ms")
     blanks = np.where(np.isin(np.arange(3000), [0, 700, 701, 2999]), np.nan, np.arange(3000) / 10)
     for times in moments.strftime("%H%M%S.%f").astype(float), blanks:
@@ -96,19 +110,19 @@ def test_a_clock_in_hhmmss_or_with_empty_cells_gives_its_rate(tmp_path):
         assert (read.rate, read.names, read.values.shape) == (10, ["a"], (3000, 1))
 
 
-def test_clocks_that_start_again_are_no_loads(tmp_path):
+def test_time_columns_that_restart_are_not_channels(tmp_path):
     rows = np.arange(3000)
     parts = {"hour": 9, "minute": rows // 600, "second": rows // 10 % 60, "millis": rows % 10 * 100}
     laps = {"t": rows / 10, "lap time": rows % 700 / 10}
-    for clocks in parts, laps:
-        pd.DataFrame(clocks | {"a": VALUES[:, 0]}).to_csv(tmp_path / "a.csv", index=False)
+    for time_columns in parts, laps:
+        pd.DataFrame(time_columns | {"a": VALUES[:, 0]}).to_csv(tmp_path / "a.csv", index=False)
         read = read_signals(tmp_path / "a.csv")
         assert (read.names, read.rate) == (["a"], 10)
     wrapped = {"micros": (rows * 997 - 10**6) % 2**32}
-    for clocks in wrapped, {"minute": rows // 2000}:
+    for time_columns in wrapped, {"minute": rows // 2000}:
         gauges = {"first": VALUES[:, 0], "second": VALUES[:, 1]}
-        pd.DataFrame(clocks | gauges).to_csv(tmp_path / "a.csv", index=False)
-        with pytest.warns(UserWarning, match="tells no sample rate"):
+        pd.DataFrame(time_columns | gauges).to_csv(tmp_path / "a.csv", index=False)
+        with pytest.warns(UserWarning, match="the sample rate is unknown"):
             assert read_signals(tmp_path / "a.csv").names == ["first", "second"]
 
 
@@ -133,15 +147,15 @@ def test_a_testing_machines_log_has_the_rate_of_its_time(tmp_path):
     assert read_signals(tmp_path / "a.csv").rate == 10
 
 
-def test_clocks_that_disagree_give_no_rate(tmp_path):
+def test_time_columns_that_disagree_give_no_rate(tmp_path):
     stamps = pd.date_range("2026-01-01 19:05", periods=3000, freq="100ms").strftime("%H:%M:%S")
     columns = {"Timestamp": stamps, "t [ms]": np.arange(3000) / 10, "a": VALUES[:, 0]}
     pd.DataFrame(columns).to_csv(tmp_path / "a.csv", index=False)
-    with pytest.warns(UserWarning, match="gives 10000 Hz, but 'Timestamp' gives 10 Hz"):
+    with pytest.warns(UserWarning, match="gives 10000 Hz, but the column 'Timestamp' gives 10 Hz"):
         assert read_signals(tmp_path / "a.csv").rate is None
 
 
-def test_raw_bus_frames_are_no_loads(tmp_path):
+def test_raw_bus_frames_are_not_channels(tmp_path):
     asammdf = pytest.importorskip("asammdf")
     with asammdf.MDF() as file:
         file.append([asammdf.Signal(np.arange(50) % 7, np.arange(50.0), name="CAN_DataFrame.ID")])
@@ -160,14 +174,14 @@ def test_what_a_counter_skips_is_a_gap(tmp_path):
 
 def test_a_controllers_blocks_are_one_record(tmp_path):
     head = "\t\t\t\nData Acquisition\t\t\t372.4\nRunning Time\tForce\t\t\ns\tkN\t\t\n"
-    rows = [head * (at % 1000 == 0) + f"{at / 50}\t{x}\t\t\n" for at, x in enumerate(VALUES[:, 0])]
+    rows = [head * (i % 1000 == 0) + f"{i / 50}\t{x}\t\t\n" for i, x in enumerate(VALUES[:, 0])]
     (tmp_path / "specimen.dat").write_text("".join(rows))
     read = read_signals(tmp_path / "specimen.dat")
     assert (read.names, read.units, read.rate) == (["Force"], ["kN"], 50)
     assert (read.values == VALUES[:, :1]).all()
 
 
-def test_a_clock_without_a_name_survives_writing(tmp_path):
+def test_a_time_column_without_a_name_survives_writing(tmp_path):
     np.savetxt(tmp_path / "a.dat", np.column_stack([np.arange(3000) / 4, VALUES]))
     write_signals(tmp_path / "b.csv", first := read_signals(tmp_path / "a.dat"))
     second = read_signals(tmp_path / "b.csv")
@@ -187,10 +201,10 @@ def test_neither_a_count_nor_a_ramp_nor_an_unknown_unit_gives_a_rate(tmp_path):
     for times in (
         10 * rows,
         np.rint(2499.6 * rows),
-        *(45_000 + rows / each for each in (144, 864e4)),
+        *(45_000 + rows / per_day for per_day in (144, 864e4)),
     ):
         pd.DataFrame({"time": times, "load": load}).to_csv(tmp_path / "a.csv")
-        with pytest.warns(UserWarning, match="may be no seconds"):
+        with pytest.warns(UserWarning, match="may not be in seconds"):
             assert read_signals(tmp_path / "a.csv").rate is None
 
 
@@ -220,7 +234,7 @@ def test_neither_a_count_nor_a_ramp_nor_an_unknown_unit_gives_a_rate(tmp_path):
 )
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_a_loggers_text(tmp_path, name, head, row, foot, newline):
-    rows = "".join(row.format(at / 100, load) for at, load in enumerate(VALUES[:, 0]))
+    rows = "".join(row.format(i / 100, load) for i, load in enumerate(VALUES[:, 0]))
     (tmp_path / name).write_text(head + rows + foot, newline=newline)
     read = read_signals(tmp_path / name)
     assert (read.names, read.units, read.rate) == (["F"], ["kN"], 100)
@@ -245,7 +259,7 @@ def test_rpc_is_what_a_peer_reads_and_writes(tmp_path):
     peer = pytest.importorskip("rpc3")
     write_signals(tmp_path / "ours.rsp", Signals(["a", "b"], ["N", "g"], VALUES, 20_000.0))
     channels, _ = peer.read(str(tmp_path / "ours.rsp"))
-    np.testing.assert_array_equal([each.data for each in channels], VALUES.T)
+    np.testing.assert_array_equal([channel.data for channel in channels], VALUES.T)
     peer.write(str(tmp_path / "theirs.rsp"), channels, pts_per_group=512)
     read = read_signals(tmp_path / "theirs.rsp")
     assert (read.rate, read.values) == (20_000, pytest.approx(VALUES, abs=1e-4))
@@ -287,11 +301,11 @@ def test_tdms_with_a_stale_index_another_run_a_strange_scale_or_half_of_it(tmp_p
     with pytest.raises(ValueError, match="not supported: Odd"):
         read_signals(path, ["second/F"])
     path.write_bytes(path.read_bytes()[:-999])
-    with pytest.raises(ValueError, match="cut short"):
+    with pytest.raises(ValueError, match="truncated"):
         read_signals(path)
 
 
-def test_mdf_with_words_a_conversions_unit_an_invalid_channel_and_a_distance(tmp_path):
+def test_mdf_with_text_values_a_conversions_unit_an_invalid_channel_and_a_distance(tmp_path):
     mdf = pytest.importorskip("asammdf")
     times, raw = np.arange(100) / 50, np.arange(100, dtype=np.uint8) % 7
     words = {"val_0": 0, "text_0": b"no signal", "default_addr": {"a": 2.0, "b": 0.0}}
@@ -329,7 +343,7 @@ def test_tdms(tmp_path):
     assert (read.values == VALUES).all()
     assert "another time base: slow/load" in read.notes[1]
     assert read_signals(tmp_path / "a.tdms", ["SLOW/load"]).rate == 10
-    with pytest.raises(ValueError, match="not sampled together"):
+    with pytest.raises(ValueError, match="different time bases"):
         read_signals(tmp_path / "a.tdms", ["slow/load,torque"])
 
 
@@ -361,7 +375,7 @@ def test_a_damaged_file_and_a_missing_extra_are_named(tmp_path, monkeypatch, nam
         read_signals(tmp_path / name)
 
 
-def test_a_stamp_may_be_missing(tmp_path):
+def test_a_timestamp_may_be_missing(tmp_path):
     stamps = pd.date_range("2026-01-01 23:58", periods=3000, freq="s").strftime("%d.%m.%Y %X")
     frame = pd.DataFrame({"when": stamps, "a": VALUES[:, 0]})
     frame.loc[[0, 1500], "when"] = None

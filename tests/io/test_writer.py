@@ -54,7 +54,7 @@ def test_csv_keeps_cells_and_escapes_formulas(add_column):
 def test_csv_keeps_the_users_dialect_and_units(add_column):
     path = add_column("Größe;Cluster\nµm;[-]\n-1,5;2\n\n2,50;3\n", ".csv")
     assert path.read_text("utf-8-sig") == "Größe;Cluster;cluster_2\nµm;[-];\n-1,5;2;0\n2,50;3;1\n"
-    # Without the mark, Excel takes UTF-8 for the local code page.
+    # Without a byte-order mark, Excel decodes the file with the local code page.
     assert path.read_bytes().startswith(b"\xef\xbb\xbf")
 
 
@@ -126,7 +126,7 @@ def test_any_text_survives_and_never_starts_a_formula(tmp_path_factory, cells):
             assert set(after.strip()[1:]) <= set("1, ")
 
 
-def test_refuses_what_a_format_cannot_hold():
+def test_rejects_what_a_format_cannot_hold():
     with pytest.raises(ValueError, match="must end in"):
         check_table_output("out.json")
     with pytest.raises(ValueError, match="1,048,576 rows"):

@@ -1,4 +1,4 @@
-"""Tables as people really save them: one reader for every command, and safe writers."""
+"""Read tables from files, detecting their layout, and write tables atomically."""
 
 from speciate.io.read.reader import read_table
 from speciate.io.table import Table

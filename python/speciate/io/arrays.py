@@ -1,57 +1,56 @@
-"""Between Arrow's arrays and NumPy's. Arrow's own ways import pandas, which is slow to load."""
+"""Convert between Arrow and NumPy arrays without importing pandas, which is slow to load."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 
 def is_text(column: pa.ChunkedArray) -> bool:
-    """Say whether a column's cells are stored as text."""
+    """Return whether a column has a string type."""
     return bool(pa.types.is_string(column.type) or pa.types.is_large_string(column.type))
 
 
 def is_numeric(column: pa.ChunkedArray) -> bool:
-    """Say whether a column's cells are stored as numbers."""
-    tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
-    return any(test(column.type) for test in tests)
+    """Return whether a column has an integer, floating-point or decimal type."""
+    type_tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
+    return any(has_type(column.type) for has_type in type_tests)
 
 
-def to_numpy(cells: pa.Array | pa.ChunkedArray, dtype: Any, null: float = 0) -> NDArray[Any]:
-    """Return numbers or truth values as a new array of `dtype`, with `null` for each null."""
-    stored = np.dtype(np.uint8 if dtype is bool else dtype)
-    values, start = np.empty(len(cells), stored), 0
-    cells = cells.cast(pa.from_numpy_dtype(stored), safe=False)
+def to_numpy(cells: pa.Array | pa.ChunkedArray, dtype: DTypeLike, null: float = 0) -> NDArray[Any]:
+    """Copy a numeric or Boolean Arrow array to a NumPy array, replacing nulls with `null`."""
+    storage = np.dtype(np.uint8 if dtype is bool else dtype)  # Arrow packs Booleans into bits
+    cells = cells.cast(pa.from_numpy_dtype(storage), safe=False)
+    values = np.empty(len(cells), storage)
+    start = 0
     for chunk in filter(len, getattr(cells, "chunks", [cells])):
-        part = values[start : start + len(chunk)]
-        part[:] = np.frombuffer(
-            chunk.buffers()[1], stored, len(chunk), chunk.offset * stored.itemsize
-        )
+        target = values[start : start + len(chunk)]
+        _, data = chunk.buffers()
+        target[:] = np.frombuffer(data, storage, len(chunk), chunk.offset * storage.itemsize)
         if chunk.null_count:
-            part[to_numpy(chunk.is_null(), bool)] = null
+            target[to_numpy(chunk.is_null(), bool)] = null
         start += len(chunk)
     return np.asarray(values.view(dtype))
 
 
 def from_numpy(values: NDArray[Any], is_null: NDArray[np.bool_] | None = None) -> pa.Array:
-    """Return numbers or truth values as Arrow's array."""
+    """Convert a numeric or Boolean NumPy array to an Arrow array, with nulls where `is_null`."""
 
-    def packed(array: NDArray[Any]) -> pa.Buffer:
-        is_bits = array.dtype == bool
-        return pa.py_buffer(
-            np.packbits(array, bitorder="little") if is_bits else np.ascontiguousarray(array)
-        )
+    def to_buffer(array: NDArray[Any]) -> pa.Buffer:
+        if array.dtype == bool:
+            return pa.py_buffer(np.packbits(array, bitorder="little"))
+        return pa.py_buffer(np.ascontiguousarray(array))
 
-    validity = None if is_null is None else packed(~is_null)
-    return pa.Array.from_buffers(
-        pa.from_numpy_dtype(values.dtype), len(values), [validity, packed(values)]
-    )
+    validity = None if is_null is None else to_buffer(~is_null)
+    buffers = [validity, to_buffer(values)]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
 
 
 def from_strings(cells: Sequence[str]) -> pa.Array:
-    """Return text as Arrow's array."""
+    """Convert Python strings to an Arrow string array."""
     encoded = [cell.encode(errors="replace") for cell in cells]
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
@@ -59,34 +58,38 @@ def from_strings(cells: Sequence[str]) -> pa.Array:
 
 
 def text_buffers(text: pa.Array) -> tuple[NDArray[np.uint8], NDArray[Any]]:
-    """Return the bytes of text cells, and the offsets in them at which the cells start and end."""
-    _, offsets, data = text.buffers()
+    """Return a string array's bytes and offsets. Cell i is `bytes[offsets[i] : offsets[i + 1]]`."""
+    _, offset_buffer, data = text.buffers()
     if not len(text):
         return np.zeros(0, np.uint8), np.zeros(1, np.int32)
-    ends = np.frombuffer(offsets, np.int32 if pa.types.is_string(text.type) else np.int64)
-    return np.frombuffer(data or b"", np.uint8), ends[text.offset :][: len(text) + 1]
+    offsets = np.frombuffer(offset_buffer, np.int32 if pa.types.is_string(text.type) else np.int64)
+    return np.frombuffer(data or b"", np.uint8), offsets[text.offset :][: len(text) + 1]
 
 
 def raw_bytes(text: pa.Array) -> memoryview:
-    """Return the bytes of all text cells, end to end, without a copy."""
+    """Return the concatenated bytes of all cells of a string array, without copying them."""
     data, offsets = text_buffers(text)
     return data[offsets[0] : offsets[-1]].data
 
 
+def cell_text(cell: object) -> str:
+    """Return a cell's Python value as a string. None becomes the empty string."""
+    return "" if cell is None else str(cell)
+
+
 def as_text(cells: pa.Array) -> pa.Array:
-    """Return cells of any type as text, with nothing for a null."""
-    try:
-        if pa.types.is_duration(cells.type):  # which Arrow would give as a bare count
-            raise pa.ArrowInvalid
-        cells = cells.cast(pa.string())
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):  # bytes, lists and the like
-        cells = from_strings(["" if cell is None else str(cell) for cell in cells.to_pylist()])
-    return cells.fill_null(from_strings([""])[0]) if cells.null_count else cells
+    """Convert an array of any type to a string array. Nulls become empty strings."""
+    # Arrow would cast a duration to a number without a unit, and cannot cast lists or raw bytes.
+    if not pa.types.is_duration(cells.type):
+        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            text = cells.cast(pa.string())
+            return text.fill_null(from_strings([""])[0]) if text.null_count else text
+    return from_strings(list(map(cell_text, cells.to_pylist())))
 
 
 def distinct_cells(column: pa.ChunkedArray) -> tuple[list[str], NDArray[np.int32]]:
-    """Return a column's distinct cells as text, and which of them each row holds."""
+    """Return a column's distinct cells as strings, and for each row its index in that list."""
     text = pa.chunked_array([as_text(chunk) for chunk in column.chunks], pa.string())
-    chunks = text.dictionary_encode().chunks  # which share one dictionary
-    places = to_numpy(pa.chunked_array([chunk.indices for chunk in chunks], pa.int32()), np.int32)
-    return chunks[-1].dictionary.to_pylist() if chunks else [], places
+    chunks = text.dictionary_encode().chunks  # all chunks share one dictionary
+    indices = to_numpy(pa.chunked_array([chunk.indices for chunk in chunks], pa.int32()), np.int32)
+    return chunks[-1].dictionary.to_pylist() if chunks else [], indices

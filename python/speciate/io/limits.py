@@ -1,27 +1,30 @@
-"""The largest files that are read. Each limit is checked before the data are loaded."""
+"""Size limits for input files. Each limit is checked before the data are loaded."""
 
 MAX_FILE_BYTES = 4 * 2**30
-MAX_WORKBOOK_BYTES = 2**30  # unpacked
+MAX_WORKBOOK_BYTES = 2**30  # after decompression
 MAX_COLUMNS = 20_000
 MAX_CELLS = 500_000_000
 MAX_SHEET_CELLS = 30_000_000
+TRANSPOSE_ADVICE = "If the samples are in columns, transpose the table."
 
 
 def check_bytes(size: int, limit: int, what: str) -> None:
-    """Refuse `what` if it is larger than `limit`."""
+    """Raise a ValueError if `size` exceeds `limit`, both in bytes. `what` names the file."""
     if size > limit:
-        raise ValueError(f"{what} is {size / 2**30:,.1f} GiB; the limit is {limit >> 30} GiB")
+        raise ValueError(
+            f"The size of {what} is {size / 2**30:,.1f} GiB, but the limit is {limit >> 30} GiB."
+        )
 
 
 def check_shape(n_rows: int, n_columns: int, max_cells: int = MAX_CELLS) -> None:
-    """Refuse a table with too many columns or cells."""
+    """Raise a ValueError if a table has too many columns or cells."""
     if n_columns > MAX_COLUMNS:
         raise ValueError(
-            f"the table has {n_columns:,} columns; the limit is {MAX_COLUMNS:,} "
-            "(each item or sample must be a row)"
+            f"The table has {n_columns:,} columns, but the limit is {MAX_COLUMNS:,}. "
+            + TRANSPOSE_ADVICE
         )
     if n_rows * n_columns > max_cells:
         raise ValueError(
-            f"the table has {n_rows:,} rows of {n_columns:,} cells; "
-            f"the limit is {max_cells:,} cells"
+            f"The table has {n_rows:,} rows of {n_columns:,} cells, "
+            f"but the limit is {max_cells:,} cells."
         )

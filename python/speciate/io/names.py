@@ -1,4 +1,4 @@
-"""Names of columns and channels: making them distinct, and matching what a user types."""
+"""Make the names of columns and channels unique, and look up the names that a user types."""
 
 import difflib
 from collections.abc import Sequence
@@ -7,42 +7,44 @@ from speciate._labels import folded
 from speciate._messages import listed
 
 
-def distinct_names(written: Sequence[str]) -> list[str]:
-    """Give empty and repeated names their column's number."""
-    used: dict[str, None] = {}
-    for number, name in enumerate(written, 1):
+def unique_names(names: Sequence[str]) -> list[str]:
+    """Replace an empty name with "column 3", and a repeated name "x" with "x (column 3)"."""
+    unique: dict[str, None] = {}  # an ordered set
+    for number, name in enumerate(names, 1):
         name = name or f"column {number}"
-        while name in used:
+        while name in unique:
             name = f"{name} (column {number})"
-        used[name] = None
-    return list(used)
+        unique[name] = None
+    return list(unique)
 
 
 def select_names(
     source: object, names: Sequence[str], wanted: Sequence[str], noun: str = "column"
 ) -> list[int]:
-    """Return the indices of the `names` that a user asked for, in any letter case or by number.
+    """Return the indices in `names` of the `wanted` entries, without duplicates.
 
-    Each entry of `wanted` is one name, or several with commas between. Numbers count from 1.
+    An entry is a name in any letter case, a number from 1, or a comma-separated list of those.
+    Error messages call the file `source`, and each of its names a `noun`.
     """
     keys = list(map(folded, names))
 
-    def find(name: str) -> int:
+    def find_index(name: str) -> int:
         if name in names:
             return names.index(name)
         key = folded(name)
         if keys.count(key) == 1:
             return keys.index(key)
         if key in keys:
-            alike = [other for other in names if folded(other) == key]
-            raise ValueError(f"{source}: {noun} {name!r} could be any of {listed(alike)}")
+            matches = listed([match for match in names if folded(match) == key])
+            raise ValueError(f"{source} has more than one {noun} that matches {name!r}: {matches}.")
         if key.isdecimal() and 1 <= int(key) <= len(names):
             return int(key) - 1
-        close = difflib.get_close_matches(key, keys, n=1)
-        hint = f"did you mean {names[keys.index(close[0])]!r}? " if close else ""
-        raise ValueError(f"{source} has no {noun} {name!r}; {hint}its {noun}s are {listed(names)}")
+        similar = difflib.get_close_matches(key, keys, n=1)
+        hint = f" Did you mean {names[keys.index(similar[0])]!r}?" if similar else ""
+        raise ValueError(f"{source} has no {noun} {name!r}.{hint} Its {noun}s are {listed(names)}.")
 
-    parts = ([entry] if folded(entry) in keys else entry.split(",") for entry in wanted)
-    return list(
-        dict.fromkeys(find(name.strip()) for part in parts for name in part if name.strip())
-    )
+    indices = []
+    for entry in wanted:
+        parts = [entry] if folded(entry) in keys else entry.split(",")  # a name may have a comma
+        indices += [find_index(part.strip()) for part in parts if part.strip()]
+    return list(dict.fromkeys(indices))

@@ -1,8 +1,9 @@
-"""A table that has been read: its cells as the user wrote them, and their values as numbers."""
+"""A table in memory. It keeps the cells as they were written, and parses numbers on request."""
 
 import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -11,57 +12,66 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from speciate._messages import counted, has_option, option
 from speciate._validation import FloatArray
-from speciate.io.arrays import distinct_cells, from_numpy, is_numeric, is_text
-from speciate.io.cells import is_missing, is_number, parse_numbers, shared_symbol
+from speciate.io.arrays import cell_text, distinct_cells, from_numpy, is_numeric, is_text
+from speciate.io.cells import is_missing, is_number, majority_symbol, parse_numbers
 from speciate.io.names import select_names
 
-_SAMPLE_CELLS = 200
+_MAX_SAMPLE_CELLS = 200  # per column
+
+
+def reading_advice(advice: str, fallback: str = "") -> str:
+    """Return `advice` if the caller has the reading options, and `fallback` if it has none.
+
+    The result starts with a space unless it is empty, so that it can be appended to a message.
+    """
+    return f" {advice if has_option('delimiter') else fallback}".rstrip()
 
 
 def spread_sample(column: pa.ChunkedArray, n_columns: int) -> list[str]:
-    """Return some of a column's cells as text, from its start to its end; fewer in a wide table."""
-    run = min(max(10_000 // n_columns, 5), _SAMPLE_CELLS // 4)
-    if len(column) <= 4 * run:
+    """Sample a column as text, in four evenly spaced blocks. They are smaller in a wide table."""
+    block_size = min(max(10_000 // n_columns, 5), _MAX_SAMPLE_CELLS // 4)
+    if len(column) <= 4 * block_size:
         cells = column.to_pylist()
     else:
-        starts = [(len(column) - run) * third // 3 for third in range(4)]
-        cells = [cell for start in starts for cell in column.slice(start, run).to_pylist()]
-    return ["" if cell is None else str(cell) for cell in cells]
+        starts = [(len(column) - block_size) * block // 3 for block in range(4)]
+        cells = [cell for start in starts for cell in column.slice(start, block_size).to_pylist()]
+    return list(map(cell_text, cells))
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Named columns of cells. Methods take and return columns' indices, from zero."""
+    """Named columns of cells. Methods identify rows and columns by their indices, from 0."""
 
-    source: str  #: what messages call it
-    names: list[str]  #: distinct; a column without one is "column 3"
-    written_names: list[str]  #: as in the file, so maybe empty or repeated
-    written_units: list[str]  #: as in the file; empty strings if it has no row of units
+    source: str  #: The table's name in messages, usually its path.
+    names: list[str]  #: Unique column names. An unnamed column gets a name such as "column 3".
+    written_names: list[str]  #: The names as in the file, which may be empty or repeated.
+    written_units: list[str]  #: The units as in the file, or empty strings if it has none.
     columns: list[pa.ChunkedArray] = field(repr=False)
-    decimals: list[str]  #: each column's decimal mark; "?" where the cells allow both
-    row_numbers: range | NDArray[np.intp] = field(repr=False)  #: in a file, from 1
-    delimiter: str | None = None  #: None unless the file is text
-    mixed: frozenset[int] = frozenset()  #: a sheet's columns of numbers and words, stored as text
-    categorical: frozenset[int] = frozenset()  #: those that the format says hold categories
-    quoted: frozenset[int] = frozenset()  #: those in quotes, in a file whose numbers are bare
-    index: frozenset[int] = frozenset()  #: those that pandas saved as its index
-    metadata: dict[bytes, bytes] | None = field(default=None, repr=False)  #: a Parquet file's
-    description: str = ""  #: one line that tells the user how the file was understood
+    decimals: list[str]  #: Each column's decimal mark: ".", ",", or "?" if it is ambiguous.
+    row_numbers: range | NDArray[np.intp] = field(repr=False)  #: From 1 in a file, 0 in a frame.
+    delimiter: str | None = None  #: None unless the table comes from a text file.
+    mixed: frozenset[int] = frozenset()  #: Sheet columns of numbers and text, stored as text.
+    categorical: frozenset[int] = frozenset()  #: Columns that the format declares categorical.
+    quoted: frozenset[int] = frozenset()  #: Quoted columns, in a file with unquoted numbers.
+    index: frozenset[int] = frozenset()  #: Columns that pandas saved as its index.
+    metadata: dict[bytes, bytes] | None = field(default=None, repr=False)  #: From a Parquet file.
+    description: str = ""  #: One line that reports the detected layout. Empty for a data frame.
 
     @property
     def n_rows(self) -> int:
-        """The number of rows of data."""
+        """The number of data rows."""
         return len(self.row_numbers)
 
     @cached_property
     def units(self) -> list[str]:
-        """Each column's unit without brackets; empty where there is none, or a dash."""
+        """Each column's unit without brackets. It is empty if the file has no unit, or a dash."""
         return [re.sub(r"^[\[(](.*)[\])]$", r"\1", cell).strip("-") for cell in self.written_units]
 
     @cached_property
     def samples(self) -> list[list[str]]:
-        """Some filled cells of each column that is stored as text."""
+        """A sample of each column's non-missing cells. It is empty unless the column is text."""
         return [
             [cell for cell in spread_sample(column, len(self.columns)) if not is_missing(cell)]
             if is_text(column)
@@ -71,90 +81,115 @@ class Table:
 
     @cached_property
     def number_columns(self) -> list[int]:
-        """The columns in which at least half of the filled cells are numbers."""
-        return [index for index in range(len(self.columns)) if self._holds_numbers(index)]
+        """The numeric columns: those in which at least half of the sampled cells are numbers."""
+        return [index for index in range(len(self.columns)) if self._is_mostly_numbers(index)]
 
-    def _holds_numbers(self, index: int) -> bool:
+    def _is_mostly_numbers(self, index: int) -> bool:
         column, sample = self.columns[index], self.samples[index]
         if not is_text(column):
             return is_numeric(column) and bool(column.null_count < len(column))
-        if not sample:  # so sparse that the sample missed its cells
+        if not sample:  # All sampled cells are missing, so look for a number in the whole column.
             return bool(np.isfinite(self.lenient_numbers(index, self.n_rows)).any())
         return 2 * sum(map(is_number, sample)) >= len(sample)
 
-    def row(self, place: int) -> list[str]:
-        """Return a row's cells as text."""
-        cells = (column[place].as_py() for column in self.columns)
+    def row(self, index: int) -> list[str]:
+        """Return a row's cells as text. A float such as 3.0 becomes "3"."""
+        cells = (column[index].as_py() for column in self.columns)
         return [
-            "" if cell is None else str(cell).removesuffix(".0" * isinstance(cell, float))
+            str(cell).removesuffix(".0") if isinstance(cell, float) else cell_text(cell)
             for cell in cells
         ]
 
     def select(self, wanted: Sequence[str]) -> list[int]:
-        """Return the columns that a user asked for, by name in any letter case or by number."""
+        """Return the indices of columns given by name, in any letter case, or by number from 1."""
         return select_names(self.source, self.names, wanted)
 
     def numbers(self, indices: Sequence[int], *, allow_missing: bool = False) -> FloatArray:
-        """Return columns as an array of shape (rows, columns), or name the first bad cell.
+        """Parse columns into an array of shape (n_rows, len(indices)), in parallel.
 
-        With `allow_missing`, empty cells and marks such as n/a become NaN; words still fail.
+        A cell that is not a finite number raises a ValueError. With `allow_missing`, missing
+        values such as an empty cell or "n/a" become NaN instead.
         """
         values = np.empty((self.n_rows, len(indices)))
+        may_be_nan = is_missing if allow_missing else None
+        context = copy_context()  # tells the threads how error messages must spell options
 
-        def fill(place: int) -> None:
-            values[:, place] = self.column_numbers(
-                indices[place], is_missing if allow_missing else None
-            )
+        def parse_column(position: int, index: int) -> None:
+            values[:, position] = context.copy().run(self.column_numbers, index, may_be_nan)
 
         with ThreadPoolExecutor(pa.cpu_count()) as pool:
-            list(pool.map(fill, range(len(indices))))
+            list(pool.map(parse_column, range(len(indices)), indices))
         return values
 
     def column_numbers(
-        self, index: int, is_gap: Callable[[str], bool] | None, advice: str = ""
+        self, index: int, may_be_nan: Callable[[str], bool] | None, advice: str = ""
     ) -> FloatArray:
-        """Return a column with NaN for each cell that `is_gap`, or name its first bad cell."""
-        self._check_readable(index)
+        """Parse one column, and raise a ValueError at the first cell that is not a finite number.
+
+        Such a cell becomes NaN instead if `may_be_nan` is true for its text. `advice` is a
+        sentence to append to the error message.
+        """
+        self._check_parsable(index)
         values = self.lenient_numbers(index, self.n_rows)
-        rows = np.flatnonzero(~np.isfinite(values))
-        values[rows] = np.nan
-        if rows.size and is_gap:
-            words, places = distinct_cells(self.columns[index].take(from_numpy(rows)))
-            rows = rows[~np.array(list(map(is_gap, words)))[places]]
-        if rows.size:
-            raise ValueError(self._bad_cell(int(rows[0]), index, len(rows) - 1) + advice)
+        bad_rows = np.flatnonzero(~np.isfinite(values))
+        values[bad_rows] = np.nan
+        if bad_rows.size and may_be_nan:
+            cells, cell_indices = distinct_cells(self.columns[index].take(from_numpy(bad_rows)))
+            is_allowed = np.array(list(map(may_be_nan, cells)))
+            bad_rows = bad_rows[~is_allowed[cell_indices]]
+        if bad_rows.size:
+            message = self._bad_cell_message(int(bad_rows[0]), index, len(bad_rows) - 1)
+            raise ValueError(f"{message} {advice.strip()}".rstrip())
         return values
 
     def lenient_numbers(self, index: int, n_rows: int) -> FloatArray:
-        """Return the start of a number column, with NaN for each cell that is no number."""
+        """Parse the first `n_rows` cells of a numeric column, with NaN for any invalid cell."""
         decimal = "," if self.decimals[index] == "," else "."
-        symbol, chunks = shared_symbol(self.samples[index]), self.columns[index][:n_rows].chunks
-        values, start = np.empty(min(n_rows, self.n_rows)), 0
-        for chunk in chunks:
+        symbol = majority_symbol(self.samples[index])
+        values = np.empty(min(n_rows, self.n_rows))
+        start = 0
+        for chunk in self.columns[index][:n_rows].chunks:
             values[start : start + len(chunk)] = parse_numbers(chunk, decimal, symbol)
             start += len(chunk)
         return values
 
-    def _check_readable(self, index: int) -> None:
-        column, where = self.columns[index], f"{self.source}: column {self.names[index]!r}"
+    def _check_parsable(self, index: int) -> None:
+        """Raise a ValueError if a column has an unsuitable type or an ambiguous decimal mark."""
+        column = self.columns[index]
+        subject = f"{self.source}: Column {self.names[index]!r}"
         if not (is_text(column) or is_numeric(column) or column.type in (pa.bool_(), pa.null())):
-            raise ValueError(f"{where} holds {column.type} values, not numbers")
+            raise ValueError(f"{subject} contains {column.type} values, not numbers.")
         if self.decimals[index] == "?":
             example = column.filter(pc.match_substring_regex(column, r"\d[.,]\d"))[0].as_py()
+            mark = "comma" if "," in example else "point"
+            advice = " Convert the column to a numeric type first."
+            if self.description:  # the table comes from a file
+                advice = reading_advice(
+                    f"Pass {option('decimal', ',')} if the file has decimal commas, "
+                    f"or {option('decimal', '.')} if it has decimal points.",
+                    fallback="Save the file with commas between cells and no thousands separators.",
+                )
             raise ValueError(
-                f"{where} has numbers such as {example.strip()!r}, where the "
-                f"{'comma' if ',' in example else 'point'} may mark decimals or thousands; "
-                + ("add --decimal , or --decimal ." if self.description else "convert them first")
+                f"{subject} has numbers such as {example.strip()!r}, in which the {mark} could be "
+                f"a decimal mark or a thousands separator.{advice}"
             )
 
-    def _bad_cell(self, row: int, index: int, n_others: int) -> str:
-        value = self.columns[index][row].as_py()
-        cell = "" if value is None else str(value).strip()
-        fault = f"holds {cell[:40]!r}, which is not a finite number" if cell else "is empty"
-        if cell and is_number(cell):
-            fault = f"holds {cell[:40]!r}, which is not written like the column's other numbers"
-        others = f" (and {n_others:,} more like it)" if n_others else ""
-        place = f"row {self.row_numbers[row]}, column {self.names[index]!r}"
-        may_be_heading = cell and not row and self.description and is_text(self.columns[index])
-        hint = "; if that row is not data, see --skip-rows and --header" if may_be_heading else ""
-        return f"{self.source}: {place} {fault}{others}{hint}"
+    def _bad_cell_message(self, row: int, index: int, n_more: int) -> str:
+        """Describe a cell that cannot be parsed. The column has `n_more` other such cells."""
+        cell = cell_text(self.columns[index][row].as_py()).strip()
+        if not cell:
+            problem = "is empty"
+        elif is_number(cell):
+            problem = f"contains {cell[:40]!r}, which does not fit the column's number format"
+        else:
+            problem = f"contains {cell[:40]!r}, which is not a finite number"
+        if n_more:
+            problem += f" (the column has {counted(n_more, 'more invalid cell')})"
+        location = f"row {self.row_numbers[row]}, column {self.names[index]!r}"
+        message = f"{self.source}: The cell in {location} {problem}."
+        may_be_header = cell and row == 0 and self.description and is_text(self.columns[index])
+        if may_be_header:
+            message += reading_advice(
+                f"If that row is not data, pass {option('skip_rows')} or {option('header', True)}."
+            )
+        return message

@@ -1,1 +1,1 @@
-"""From a file to a `Table`. Start reading at `reader`."""
+"""Readers that turn a file into a `Table`. The entry point is `reader.read_table`."""

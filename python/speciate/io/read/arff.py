@@ -4,51 +4,61 @@ import re
 
 import pyarrow as pa
 
+from speciate._messages import counted
 from speciate.io.arrays import from_strings
 from speciate.io.limits import check_shape
-from speciate.io.read.body import Body
-from speciate.io.read.grid import Grid
-from speciate.io.read.layout import Layout
+from speciate.io.read.body import TextBody
+from speciate.io.read.layout import Layout, RawTable
 
-#: The start of such a file, whatever its name.
-ARFF = re.compile(rb"(?:\s|%[^\n]*+)*+@relation\b", re.IGNORECASE)
-_DATA = re.compile(rb"^[ \t]*@data\b[^\n]*\n?", re.IGNORECASE | re.MULTILINE)
+#: An ARFF file starts with `@relation`, after any comments.
+ARFF_START = re.compile(rb"(?:\s|%[^\n]*+)*+@relation\b", re.IGNORECASE)
+_DATA_LINE = re.compile(rb"^[ \t]*@data\b[^\n]*\n?", re.IGNORECASE | re.MULTILINE)
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+#: Captures an attribute's name and the first character of its type.
 _ATTRIBUTE = re.compile(
     rf"^[ \t]*@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\S)", re.IGNORECASE | re.MULTILINE
 )
-_CELL = re.compile(rf"{_QUOTED}|%.*|[^\s,]+(?: +[^\s,%]+)*")
-_NUMERIC_TYPES = "nri"  # numeric, real and integer
+_CELL_OR_COMMENT = re.compile(rf"{_QUOTED}|%.*|[^\s,]+(?: +[^\s,%]+)*")
+_NUMERIC_INITIALS = "nri"  # of the types numeric, real and integer
 
 
-def read_arff(data: bytes, encoding: str) -> Grid:
-    """Split the text of a dense ARFF file into cells. Only its numeric attributes are numbers."""
-    if not (marker := _DATA.search(data)):
-        raise ValueError("this ARFF file has no @data line")
-    attributes = _ATTRIBUTE.findall(data[: marker.start()].decode())
+def read_arff(data: bytes, encoding: str) -> RawTable:
+    """Split a dense ARFF file into cells. Attributes that are not numeric become categorical."""
+    if not (data_line := _DATA_LINE.search(data)):
+        raise ValueError("This ARFF file has no @data line.")
+    attributes = _ATTRIBUTE.findall(data[: data_line.start()].decode())
     if not attributes:
-        raise ValueError("this ARFF file has no @attribute line")
-    width, first = len(attributes), data.count(b"\n", 0, marker.end())
-    body = Body(data, marker.end(), len(data), first + 1, ",", width)
-    check_shape(body.count_lines(), width)
-    is_plain = not re.compile(rb"['\"%{\t]").search(data, marker.end())
-    columns = body.columns() if is_plain else _split(data[marker.end() :].decode(), first, width)
-    layout = Layout(width, first, names=[_unquoted(name) for name, _ in attributes])
-    nominal = [at for at, (_, kind) in enumerate(attributes) if kind.lower() not in _NUMERIC_TYPES]
-    return Grid(layout, columns, [encoding, "ARFF"], ",", categorical=nominal)
+        raise ValueError("This ARFF file has no @attribute line.")
+    names, initials = zip(*attributes, strict=True)
+    start = data_line.end()
+    layout = Layout(len(names), data.count(b"\n", 0, start), names=list(map(_unquote, names)))
+    body = TextBody(data, start, len(data), layout.first_data_row + 1, ",", layout.width)
+    check_shape(body.count_lines(), layout.width)
+    is_plain_csv = not re.compile(rb"['\"%{\t]").search(data, start)
+    columns = body.read_columns() if is_plain_csv else _read_columns(data[start:].decode(), layout)
+    categorical = [
+        i for i, letter in enumerate(initials) if letter.lower() not in _NUMERIC_INITIALS
+    ]
+    notes = ["ARFF format", f"{encoding} encoding"]
+    return RawTable(layout, columns, notes, delimiter=",", categorical=categorical)
 
 
-def _split(text: str, first: int, width: int) -> list[pa.ChunkedArray]:
+def _read_columns(text: str, layout: Layout) -> list[pa.ChunkedArray]:
+    """Split an ARFF data section, which may have quotes and comments, into text columns."""
     rows = []
-    for number, line in enumerate(text.split("\n"), first + 1):
+    for number, line in enumerate(text.split("\n"), layout.first_data_row + 1):
         if line.lstrip().startswith("{"):
-            raise ValueError(f"row {number} is in ARFF's sparse form, which is not read")
-        row = [_unquoted(cell) for cell in _CELL.findall(line) if not cell.startswith("%")]
-        if row and len(row) != width:
-            raise ValueError(f"row {number} has {len(row)} cells for {width} attributes")
-        rows.append(row or [""] * width)
+            raise ValueError(f"Row {number} is in ARFF's sparse format, which is not supported.")
+        row = [_unquote(cell) for cell in _CELL_OR_COMMENT.findall(line) if cell[0] != "%"]
+        if row and len(row) != layout.width:
+            raise ValueError(
+                f"Row {number} has {counted(len(row), 'cell')}, "
+                f"but the file declares {counted(layout.width, 'attribute')}."
+            )
+        rows.append(row or [""] * layout.width)
     return [pa.chunked_array([from_strings(cells)]) for cells in zip(*rows, strict=True)]
 
 
-def _unquoted(cell: str) -> str:
+def _unquote(cell: str) -> str:
+    """Remove the quotes and backslash escapes from a cell, if it is quoted."""
     return re.sub(r"\\(.)", r"\1", cell[1:-1]) if re.fullmatch(_QUOTED, cell) else cell

@@ -1,16 +1,19 @@
 """Read a table from a workbook, a Parquet file or a NumPy file."""
 
-import datetime
 import json
 import re
 import zipfile
+from collections.abc import Iterable
 from dataclasses import replace
+from datetime import date, datetime, time, timedelta
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
+from speciate._messages import has_option, option
 from speciate._validation import native_transpose
 from speciate.io.arrays import from_numpy, is_numeric, is_text
 from speciate.io.limits import (
@@ -20,213 +23,231 @@ from speciate.io.limits import (
     check_bytes,
     check_shape,
 )
-from speciate.io.read.grid import Grid
-from speciate.io.read.layout import Layout, find_layout
+from speciate.io.read.layout import Layout, RawTable, detect_layout
 
-PARQUET = (".parquet", ".pq")
-_SAMPLE_ROWS = 200
-_SHEET_TYPES = {
-    float,
-    int,
-    bool,
-    datetime.date,
-    datetime.datetime,
-    datetime.time,
-    datetime.timedelta,
-}
+if TYPE_CHECKING:
+    from python_calamine import CalamineWorkbook
+
+PARQUET_SUFFIXES = (".parquet", ".pq")
+_LAYOUT_ROWS = 200  # a sheet's layout is detected from this many rows
+_NON_TEXT_TYPES = {float, int, bool, date, datetime, time, timedelta}
 
 
-def read_workbook(path: Path, sheet: str | None, header: bool | None, skip_rows: int) -> Grid:
-    """Read one sheet: the one named, the first that is a table of numbers, or the fullest."""
+def read_workbook(path: Path, sheet: str | None, header: bool | None, skip_rows: int) -> RawTable:
+    """Read one sheet of a workbook: `sheet` if it is given, and otherwise the best visible one."""
     import python_calamine as calamine
 
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
-            size = sum(part.file_size for part in archive.infolist())
-        check_bytes(size, MAX_WORKBOOK_BYTES, "the unpacked workbook")
+            size = sum(member.file_size for member in archive.infolist())
+        check_bytes(size, MAX_WORKBOOK_BYTES, "the decompressed workbook")
     try:
         with path.open("rb") as file, calamine.CalamineWorkbook.from_filelike(file) as book:
-            names = book.sheet_names
-            shown = [
-                about.name
-                for about in book.sheets_metadata
-                if about.visible == calamine.SheetVisibleEnum.Visible
-            ]
-            problem, fullest = ValueError("the workbook has no visible sheet"), None
-            for name in shown if sheet is None else [_find_sheet(names, sheet)]:
-                cells = book.get_sheet_by_name(name, load_merged_cells=False)
-                check_shape(cells.total_height, cells.total_width, MAX_SHEET_CELLS)
-                rows = cells.to_python(skip_empty_area=False, preserve_errors=True)
-                top = [list(map(_as_text, row)) for row in rows[skip_rows:][:_SAMPLE_ROWS]]
-                try:
-                    layout = find_layout([[]] * min(skip_rows, len(rows)) + top, header)
-                except ValueError as error:
-                    problem = error
-                    continue
-                columns = list(zip(*rows[layout.first_data_row :], strict=True))
-                others = f" of {len(names)} (see --sheet)" if len(names) > 1 else ""
-                grid = _sheet_grid(layout, columns, f"sheet {name!r}{others}")
-                # A sheet of notes may have numbers too, but is mostly empty.
-                n_filled = sum(cell != "" for row in top for cell in row)
-                if _merit(grid)[0] > 1 and 3 * n_filled > len(top) * len(top[0]):
-                    return grid
-                fullest = max(fullest or grid, grid, key=_merit)
+            if sheet is None:
+                visible = calamine.SheetVisibleEnum.Visible
+                names = [info.name for info in book.sheets_metadata if info.visible == visible]
+            else:
+                names = [_find_sheet_name(book.sheet_names, sheet)]
+            return _read_best_sheet(book, names, header, skip_rows)
     except calamine.CalamineError as error:
         raise ValueError(
-            f"this is not a readable workbook ({error}); text needs a name such as .csv"
+            f"This is not a readable workbook ({error}). If it is text, rename it to end in .csv."
         ) from None
-    if fullest is None:
-        raise problem
-    return fullest
 
 
-def _merit(grid: Grid) -> tuple[int, int]:
-    """Return a sheet's columns of numbers, and its cells."""
-    return len(grid.mixed) + sum(map(is_numeric, grid.columns)), sum(map(len, grid.columns))
+def _read_best_sheet(
+    book: "CalamineWorkbook", names: list[str], header: bool | None, skip_rows: int
+) -> RawTable:
+    """Read the first of the named sheets that is a numeric table, or else the largest of them."""
+    last_error = ValueError("The workbook has no visible sheet.")
+    largest = None
+    for name in names:
+        sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+        check_shape(sheet.total_height, sheet.total_width, MAX_SHEET_CELLS)
+        rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+        top_rows = [list(map(_sheet_cell_text, row)) for row in rows[skip_rows:][:_LAYOUT_ROWS]]
+        try:
+            # Skipped rows stay as empty rows, to preserve the row numbers.
+            layout = detect_layout([[]] * min(skip_rows, len(rows)) + top_rows, header)
+        except ValueError as error:
+            last_error = error
+            continue
+        note = f"sheet {name!r}"
+        if len(book.sheet_names) > 1:
+            advice = f"; {option('sheet')} selects another" if has_option("sheet") else ""
+            note += f" (one of {len(book.sheet_names)}{advice})"
+        table = _table_from_sheet(layout, rows[layout.first_data_row :], note)
+        # A sheet of notes may have numeric columns too, but most of its cells are empty.
+        n_filled = sum(cell != "" for row in top_rows for cell in row)
+        n_numeric_columns, _ = _sheet_size(table)
+        if n_numeric_columns > 1 and 3 * n_filled > len(top_rows) * len(top_rows[0]):
+            return table
+        if largest is None or _sheet_size(table) > _sheet_size(largest):
+            largest = table
+    if largest is None:
+        raise last_error
+    return largest
 
 
-def _find_sheet(names: list[str], wanted: str) -> str:
+def _sheet_size(table: RawTable) -> tuple[int, int]:
+    """Return how many columns of a sheet contain numbers, and how many cells the sheet has."""
+    n_numeric_columns = len(table.mixed) + sum(map(is_numeric, table.columns))
+    return n_numeric_columns, sum(map(len, table.columns))
+
+
+def _find_sheet_name(names: list[str], wanted: str) -> str:
+    """Return the name of the sheet that is given by name, in any letter case, or by number."""
     for number, name in enumerate(names, 1):
         if wanted.casefold() == name.casefold() or (wanted == str(number) and wanted not in names):
             return name
-    raise ValueError(f"there is no sheet {wanted!r}; the sheets are {', '.join(names)}")
+    raise ValueError(f"The workbook has no sheet {wanted!r}. Its sheets are {', '.join(names)}.")
 
 
-def _as_text(cell: Any) -> str:
+def _sheet_cell_text(cell: object) -> str:
     if isinstance(cell, float):
         return repr(cell).removesuffix(".0")
-    return str(getattr(cell, "value", cell))  # an error such as #DIV/0! has a `value`
+    return str(getattr(cell, "value", cell))  # an error cell such as #DIV/0! has a `value`
 
 
-def _sheet_grid(layout: Layout, cells: list[tuple[Any, ...]], fact: str) -> Grid:
-    columns = list(map(_sheet_column, cells))
-    with_numbers = (at for at, column in enumerate(columns) if is_text(column))
-    mixed = [at for at in with_numbers if not {int, float}.isdisjoint(map(type, cells[at]))]
-    return Grid(layout, columns, [fact], mixed=mixed)
+def _table_from_sheet(layout: Layout, rows: Iterable[Iterable[object]], note: str) -> RawTable:
+    """Convert a sheet's data rows to Arrow columns, and record which mix numbers with text."""
+    columns, mixed = [], []
+    for index, cells in enumerate(zip(*rows, strict=True)):
+        columns.append(_sheet_column(cells))
+        if is_text(columns[index]) and not {int, float}.isdisjoint(map(type, cells)):
+            mixed.append(index)
+    return RawTable(layout, columns, [note], mixed=mixed)
 
 
-def _sheet_column(cells: tuple[Any, ...]) -> pa.ChunkedArray:
-    """Return a column in its cells' own type if they share one, and otherwise as text."""
+def _sheet_column(cells: tuple[object, ...]) -> pa.ChunkedArray:
+    """Convert cells to an Arrow column of their common type, or to text if they have none."""
     values = [None if cell == "" else cell for cell in cells]
     types = set(map(type, values)) - {type(None)}
-    if types == {datetime.date, datetime.datetime}:
-        values = [value and datetime.datetime.fromisoformat(str(value)) for value in values]
-    elif types != {int, float} and not (len(types) == 1 and types <= _SHEET_TYPES):
-        return pa.chunked_array([pa.array(map(_as_text, cells), pa.string())])
+    if types == {date, datetime}:
+        values = [None if day is None else datetime.fromisoformat(str(day)) for day in values]
+    elif types != {int, float} and not (len(types) == 1 and types <= _NON_TEXT_TYPES):
+        return pa.chunked_array([pa.array(map(_sheet_cell_text, cells), pa.string())])
     return pa.chunked_array([pa.array(values)])
 
 
-def read_parquet(path: Path) -> Grid:
-    """Read a Parquet file, or a folder of them."""
+def read_parquet(path: Path) -> RawTable:
+    """Read a Parquet file, or a folder of Parquet files."""
     import pyarrow.parquet
 
     try:
         if path.is_dir():
-            table = _read_folder(path)
+            table = _read_parquet_folder(path)
         else:
             with pyarrow.parquet.ParquetFile(path) as file:
                 check_shape(file.metadata.num_rows, len(file.schema_arrow))
                 table = file.read()
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError) as error:
-        raise ValueError(f"this is not a readable Parquet file ({error})") from None
-    table, index = _with_pandas_index(table)
-    return replace(arrow_grid(table), index=index, metadata=table.schema.metadata)
+        raise ValueError(f"This is not a readable Parquet file ({error}).") from None
+    table, index_columns = _restore_pandas_index(table)
+    return replace(table_from_arrow(table), index=index_columns, metadata=table.schema.metadata)
 
 
-def _read_folder(folder: Path) -> pa.Table:
-    """Return the files' rows in the order of their names. A folder `year=2024` gives a column."""
+def _read_parquet_folder(folder: Path) -> pa.Table:
+    """Concatenate the Parquet files in a folder. A subfolder such as `year=2024` adds a column."""
     import pyarrow.dataset
 
-    def in_order(path: Path) -> list[Any]:
-        """Put part 10 after part 9."""
-        parts = re.split(r"(\d+)", str(path), flags=re.ASCII)
-        return [int(part) if at % 2 else part for at, part in enumerate(parts)]
+    def natural_sort_key(path: Path) -> list[int | str]:
+        """Compare digits as numbers, so that "part-10" sorts after "part-9"."""
+        parts = re.split(r"(\d+)", str(path), flags=re.ASCII)  # digits are at the odd indices
+        return [int(part) if index % 2 else part for index, part in enumerate(parts)]
 
     paths = [
         path
-        for path in sorted(folder.rglob("*"), key=in_order)
-        if path.suffix.lower() in PARQUET
+        for path in sorted(folder.rglob("*"), key=natural_sort_key)
+        if path.suffix.lower() in PARQUET_SUFFIXES
         and path.is_file()
-        and not any(part[0] in "._" for part in path.relative_to(folder).parts)
+        and not any(part.startswith((".", "_")) for part in path.relative_to(folder).parts)
     ]
     if not paths:
-        raise ValueError("this folder holds no Parquet file; name the file to read")
+        raise ValueError("This is a folder without Parquet files. Give the path of a file instead.")
     check_bytes(sum(path.stat().st_size for path in paths), MAX_FILE_BYTES, "the folder")
-    hive = pyarrow.dataset.HivePartitioning.discover(infer_dictionary=True)
-    files = pyarrow.dataset.dataset(
-        list(map(str, paths)), partitioning=hive, partition_base_dir=str(folder)
+    partitioning = pyarrow.dataset.HivePartitioning.discover(infer_dictionary=True)
+    dataset = pyarrow.dataset.dataset(
+        list(map(str, paths)), partitioning=partitioning, partition_base_dir=str(folder)
     )
-    schemas = [each.physical_schema for each in files.get_fragments()]
+    schemas = [fragment.physical_schema for fragment in dataset.get_fragments()]
     for path, schema in zip(paths, schemas, strict=True):
         if set(schema.names) != set(schemas[0].names):
-            raise ValueError(f"{path.name} has other columns than {paths[0].name}")
-    files = files.replace_schema(
-        pa.unify_schemas([files.schema, *schemas], promote_options="permissive")
-    )
-    check_shape(files.count_rows(), len(files.schema))
-    return files.to_table()
+            raise ValueError(f"The files {paths[0].name} and {path.name} have different columns.")
+    common_schema = pa.unify_schemas([dataset.schema, *schemas], promote_options="permissive")
+    dataset = dataset.replace_schema(common_schema)
+    check_shape(dataset.count_rows(), len(dataset.schema))
+    return dataset.to_table()
 
 
-def _with_pandas_index(table: pa.Table) -> tuple[pa.Table, list[int]]:
-    """Return which columns are pandas' index. A named range is stored as none, and becomes one."""
-    about, names = table.schema.pandas_metadata or {}, []
-    for level in about.get("index_columns", []):
+def _restore_pandas_index(table: pa.Table) -> tuple[pa.Table, list[int]]:
+    """Return the table, and the positions of the columns that pandas saved as its index.
+
+    pandas saves a RangeIndex only as metadata. If it has a name, it is added as the first column.
+    """
+    metadata = table.schema.pandas_metadata or {}
+    index_names = []
+    for level in metadata.get("index_columns", []):
         if isinstance(level, str):
-            names.append(level)
-        elif (
-            level.get("name") is not None and (name := str(level["name"])) not in table.column_names
-        ):
+            index_names.append(level)
+        elif level.get("name") is not None and str(level["name"]) not in table.column_names:
+            name = str(level["name"])
             values = np.arange(level["start"], level["stop"], level["step"], dtype=np.int64)
             if len(values) == table.num_rows:
                 entry = {"name": name, "field_name": name, "pandas_type": "int64"}
-                about["columns"].append(entry | {"numpy_type": "int64", "metadata": None})
-                metadata = {"pandas": json.dumps(about | {"index_columns": [name]})}
-                table = table.add_column(0, name, from_numpy(values)).replace_schema_metadata(
-                    metadata
-                )
-                names.append(name)
-    return table, [at for at, name in enumerate(table.column_names) if name in names]
+                metadata["columns"].append(entry | {"numpy_type": "int64", "metadata": None})
+                updated = {"pandas": json.dumps(metadata | {"index_columns": [name]})}
+                table = table.add_column(0, name, from_numpy(values))
+                table = table.replace_schema_metadata(updated)
+                index_names.append(name)
+    return table, [i for i, name in enumerate(table.column_names) if name in index_names]
 
 
-def arrow_grid(table: pa.Table) -> Grid:
-    """Return Arrow's columns, with categories and views of text spelled out."""
-    categorical = [at for at, kind in enumerate(table.schema.types) if pa.types.is_dictionary(kind)]
+def table_from_arrow(table: pa.Table) -> RawTable:
+    """Convert an Arrow table, decoding its dictionary and string-view columns to plain arrays."""
+    categorical = [i for i, dtype in enumerate(table.schema.types) if pa.types.is_dictionary(dtype)]
 
-    def plain(cells: pa.Array) -> pa.Array:
+    def decode(cells: pa.Array) -> pa.Array:
         if pa.types.is_dictionary(cells.type):
-            return plain(cells.dictionary).take(cells.indices)
+            return decode(cells.dictionary).take(cells.indices)
         return cells.cast(pa.large_string()) if pa.types.is_string_view(cells.type) else cells
 
     columns = [
-        pa.chunked_array(list(map(plain, column.chunks))) if column.chunks else column
+        pa.chunked_array(list(map(decode, column.chunks))) if column.chunks else column
         for column in table.columns
     ]
     layout = Layout(len(columns), 0, names=table.column_names)
-    return Grid(layout, columns, categorical=categorical, has_empty_rows=False)
+    return RawTable(layout, columns, categorical=categorical, may_have_non_data_rows=False)
 
 
-def read_npy(path: Path) -> Grid:
-    """Read an array of one or two dimensions, or one with named fields."""
+def read_npy(path: Path) -> RawTable:
+    """Read a 1-D or 2-D array, or a 1-D structured array, from a .npy file."""
     try:
         array = np.lib.format.open_memmap(path, mode="r")
     except (ValueError, EOFError) as error:
-        raise ValueError(f"this is not a .npy file of numbers ({error})") from None
+        raise ValueError(f"This is not a .npy file of numbers ({error}).") from None
     names = array.dtype.names or ()
     if not 1 <= array.ndim <= (1 if names else 2):
-        raise ValueError(f"the array has shape {array.shape}; a table has one or two dimensions")
+        expected = (
+            "one dimension, because it has named fields" if names else "one or two dimensions"
+        )
+        raise ValueError(f"The array has shape {array.shape}, but it must have {expected}.")
     check_shape(len(array), len(names) or int(np.prod(array.shape[1:])))
     fields = [array[name] for name in names] if names else np.atleast_2d(array.T)
     if any(field.ndim > 1 or field.dtype.kind not in "biufUM" for field in fields):
-        raise ValueError(f"the array's type, {array.dtype}, is not real numbers")
-    # Copied, so that the table outlives changes to the file.
-    native: Any = (np.array(field, dtype=_portable(field.dtype)) for field in fields)
+        raise ValueError(f"The array has dtype {array.dtype}, but it must contain real numbers.")
+    # Copy the memory-mapped data, so that later changes to the file do not affect the table.
+    copies: Iterable[NDArray[Any]]
     if not array.flags.f_contiguous and array.dtype.kind in "iuf":
-        native = native_transpose("the array", array, _portable(array.dtype))
-    columns = [pa.chunked_array([pa.array(field)]) for field in native]
-    return Grid(Layout(len(columns), 0, names=names), columns, has_empty_rows=False)
+        copies = native_transpose("The array", array, _arrow_dtype(array.dtype))
+    else:
+        copies = (np.array(field, dtype=_arrow_dtype(field.dtype)) for field in fields)
+    columns = [pa.chunked_array([pa.array(copy)]) for copy in copies]
+    return RawTable(Layout(len(columns), 0, names=names), columns, may_have_non_data_rows=False)
 
 
-def _portable(dtype: np.dtype[Any]) -> np.dtype[Any]:
+def _arrow_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """Return a dtype that Arrow handles well: native byte order, and floats of 32 or 64 bits."""
     if dtype.kind == "f" and dtype.itemsize != 4:
         return np.dtype(np.float64)
     return dtype.newbyteorder("=")

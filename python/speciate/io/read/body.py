@@ -1,7 +1,7 @@
-"""Split a text table's rows of data into columns.
+"""Split the data rows of a text table into columns.
 
-Arrow reads whatever is regular, on all cores. The `csv` module, fifteen times slower, reads the
-stretches with comments, short rows or odd quoting, which Arrow would refuse or misread.
+Arrow's CSV reader parses regular text, on all cores. Python's `csv` module is 15 times slower, and
+parses only the blocks that Arrow would reject or misread: comments, short rows and unusual quoting.
 """
 
 import csv
@@ -16,155 +16,177 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from speciate._messages import option
 from speciate.io.arrays import from_strings
 from speciate.io.cells import is_number
-from speciate.io.read.dialect import ALIGNED, WIDELY_ALIGNED, split_lines
+from speciate.io.read.dialect import TWO_SPACES, WHITESPACE, split_lines
 from speciate.io.read.layout import Row, is_blank, is_comment
+from speciate.io.table import reading_advice
 
-_BLOCK = 2**20
-_CELLS_AT_ONCE = 50_000
-_COMMENT = re.compile(rb"\n[ \t]*#")
-#: A cell that starts with a quote, but is no quoted cell within its line.
+_BLOCK_BYTES = 2**20
+_CELLS_PER_BATCH = 50_000
+_COMMENT_LINE = re.compile(rb"\n[ \t]*#")
+#: A tab-separated cell that starts with a quote, but does not end with a closing one on its line.
 _STRAY_QUOTE = re.compile(rb'"(?<![^\t\n]")(?!(?:[^"\n]|"")*+"(?![^\t\r\n]))')
-_UNUSED_CHARACTER = "\x1f"
+_UNUSED_DELIMITER = "\x1f"  # makes Arrow return each line as one cell
 
 
-class RemarkError(Exception):
-    """An aligned row goes on in words, which need a column of their own."""
+class TrailingTextError(Exception):
+    """A space-separated row has text after its last number, so the table needs an extra column."""
 
 
 @dataclass(frozen=True)
-class Body:
-    """Whole lines of UTF-8, from `start` up to `stop`, the first of which is row `first_row`."""
+class TextBody:
+    """The data rows of a text table: the complete UTF-8 lines in `data[start:stop]`."""
 
     data: bytes
     start: int
     stop: int
-    first_row: int
+    first_row_number: int  #: In the file, from 1.
     delimiter: str
-    width: int
-    has_remarks: bool = False
+    width: int  #: The number of cells in a row.
+    has_trailing_text: bool = False  #: Whether to put text after the last cell in an extra column.
 
     @property
     def _view(self) -> memoryview:
         return memoryview(self.data)[self.start : self.stop]
 
-    def _holds(self, text: str) -> bool:
+    def _contains(self, text: str) -> bool:
         return self.data.find(text.encode(), self.start, self.stop) >= 0
 
     def count_lines(self) -> int:
-        """Count the lines, several times as fast as `bytes.count` would."""
+        """Count the lines. NumPy does this several times as fast as `bytes.count`."""
         codes = np.frombuffer(self._view, np.uint8)
-        blocks = (codes[start : start + _BLOCK] for start in range(0, len(codes), _BLOCK))
-        ends = sum(int(np.count_nonzero(block == ord("\n"))) for block in blocks)
-        return ends + (not self.data.endswith(b"\n", self.start, self.stop))
+        blocks = (codes[i : i + _BLOCK_BYTES] for i in range(0, len(codes), _BLOCK_BYTES))
+        n_newlines = sum(int(np.count_nonzero(block == ord("\n"))) for block in blocks)
+        return n_newlines if self.data.endswith(b"\n", self.start, self.stop) else n_newlines + 1
 
-    def columns(self) -> list[pa.ChunkedArray]:
-        """Return the cells as text, one for each row. A comment becomes an empty row."""
-        if self._suits_arrow() and (columns := self._read_with_arrow()):
+    def read_columns(self) -> list[pa.ChunkedArray]:
+        """Split the rows into columns of text. A comment line becomes a row of empty cells."""
+        if columns := self._try_arrow():
             return columns
-        if self._has_stray_quotes() and (columns := self._split("\t", self.width, quote=False)):
+        # The TSV standard has no quoting, so a stray quote may be an ordinary character.
+        if self._has_stray_quotes() and (columns := self._parse("\t", self.width, quoting=False)):
             return columns
-        # A line break may be inside quotes, so text with any is not cut up.
-        is_divisible = self.stop - self.start > 2 * _BLOCK and not self._holds('"')
-        parts = self._read_in_blocks() if is_divisible else self._read_with_csv()
-        by_column = zip(*parts, strict=True)
-        columns = [pa.chunked_array(chunks, pa.string()) for chunks in by_column]
+        # A line break may be inside a quoted cell, so text with quotes is not cut into blocks.
+        can_use_blocks = self.stop - self.start > 2 * _BLOCK_BYTES and not self._contains('"')
+        batches = self._read_in_blocks() if can_use_blocks else self._read_with_csv()
+        columns = [pa.chunked_array(chunks, pa.string()) for chunks in zip(*batches, strict=True)]
         return columns or [pa.chunked_array([], pa.string())] * self.width
 
     def _has_stray_quotes(self) -> bool:
-        """Say whether quotes are text like any other, as the standard for tabs has it."""
-        is_candidate = self.delimiter == "\t" and self.width > 1 and self._holds('"')
-        return is_candidate and bool(_STRAY_QUOTE.search(self.data, self.start, self.stop))
+        """Return whether the text is tab-separated, and has a cell with invalid quoting."""
+        is_tsv_with_quotes = self.delimiter == "\t" and self.width > 1 and self._contains('"')
+        return is_tsv_with_quotes and bool(_STRAY_QUOTE.search(self.data, self.start, self.stop))
 
-    def _suits_arrow(self) -> bool:
-        if self.has_remarks or self.delimiter == WIDELY_ALIGNED or not self.delimiter.isascii():
+    def _can_use_arrow(self) -> bool:
+        """Return False if Arrow would misread the delimiter, a comment line or a quote."""
+        if self.has_trailing_text or self.delimiter == TWO_SPACES or not self.delimiter.isascii():
             return False
-        if self._holds("#") and _COMMENT.search(self.data, max(self.start - 1, 0), self.stop):
+        previous_newline = max(self.start - 1, 0)
+        if self._contains("#") and _COMMENT_LINE.search(self.data, previous_newline, self.stop):
             return False
-        if not self._holds('"'):
+        if not self._contains('"'):
             return True
-        follows_space = self.delimiter == ALIGNED or self._holds(f'{self.delimiter} "')
-        return not follows_space and self.data.count(b'"', self.start, self.stop) % 2 == 0
+        has_space_before_quote = self.delimiter == WHITESPACE or self._contains(
+            f'{self.delimiter} "'
+        )
+        return not has_space_before_quote and self.data.count(b'"', self.start, self.stop) % 2 == 0
 
-    def _read_with_arrow(self) -> list[pa.ChunkedArray] | None:
-        """Return the columns, or None unless each line is one whole row."""
-        if self.delimiter != ALIGNED:
-            return self._split(self.delimiter, self.width)
-        # Single spaces, as `numpy.savetxt` writes them, need no second pass.
-        is_padded = self._holds("\t") or b"  " in bytes(self._view[:_BLOCK])
-        if not is_padded and (columns := self._split(ALIGNED, self.width)):
+    def _try_arrow(self) -> list[pa.ChunkedArray] | None:
+        """Split the rows with Arrow. Return None if the text is too irregular for Arrow."""
+        if not self._can_use_arrow():
+            return None
+        if self.delimiter != WHITESPACE:
+            return self._parse(self.delimiter, self.width)
+        # Cells between single spaces, as `numpy.savetxt` writes them, can be parsed directly.
+        is_padded = self._contains("\t") or b"  " in bytes(self._view[:_BLOCK_BYTES])
+        if not is_padded and (columns := self._parse(WHITESPACE, self.width)):
             return columns
-        if not (lines := self._split(_UNUSED_CHARACTER, 1)):
+        # Otherwise read whole lines, and split each line at runs of whitespace.
+        if not (lines := self._parse(_UNUSED_DELIMITER, 1)):
             return None
         rows = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines[0]))
         widths = pc.min_max(pc.list_value_length(rows)).as_py()
         if widths != {"min": self.width, "max": self.width}:
             return None
-        return [pc.list_flatten(pc.list_slice(rows, at, at + 1)) for at in range(self.width)]
+        return [pc.list_flatten(pc.list_slice(rows, i, i + 1)) for i in range(self.width)]
 
-    def _split(
-        self, delimiter: str, width: int, quote: bool = True
+    def _parse(
+        self, delimiter: str, width: int, quoting: bool = True
     ) -> list[pa.ChunkedArray] | None:
+        """Run Arrow's CSV reader. Return None unless every line is one row of `width` cells."""
         types = dict.fromkeys(map(str, range(width)), pa.string())
-        block_size = max(_BLOCK, 2**14 * width)
+        block_size = max(_BLOCK_BYTES, 2**14 * width)
+        quote_char = '"' if quoting else False
         try:
             table = pyarrow.csv.read_csv(
                 pa.py_buffer(self._view),
                 pyarrow.csv.ReadOptions(column_names=list(types), block_size=block_size),
                 pyarrow.csv.ParseOptions(
-                    delimiter=delimiter, quote_char=quote and '"', ignore_empty_lines=False
+                    delimiter=delimiter, quote_char=quote_char, ignore_empty_lines=False
                 ),
                 pyarrow.csv.ConvertOptions(column_types=types, check_utf8=False),
             )
         except pa.ArrowInvalid:
             return None
-        has_swallowed_lines = self._holds('"') and table.num_rows != self.count_lines()
-        return None if has_swallowed_lines else list(table.columns)
+        has_multiline_cell = self._contains('"') and table.num_rows != self.count_lines()
+        return None if has_multiline_cell else list(table.columns)
 
     def _read_in_blocks(self) -> Iterator[list[pa.Array]]:
-        start, row = self.start, self.first_row
+        """Yield the columns of one block of lines at a time, using Arrow wherever it works."""
+        start, row_number = self.start, self.first_row_number
         while start < self.stop:
-            stop = self.data.find(b"\n", start + _BLOCK, self.stop) + 1 or self.stop
-            block = replace(self, start=start, stop=stop, first_row=row)
-            columns = block._suits_arrow() and block._read_with_arrow()
-            if columns:
-                yield [cells.combine_chunks() for cells in columns]
+            newline = self.data.find(b"\n", start + _BLOCK_BYTES, self.stop)
+            stop = newline + 1 if newline >= 0 else self.stop
+            block = replace(self, start=start, stop=stop, first_row_number=row_number)
+            if columns := block._try_arrow():
+                yield [column.combine_chunks() for column in columns]
             else:
                 yield from block._read_with_csv()
-            start, row = stop, row + block.count_lines()
+            start = stop
+            row_number += block.count_lines()
 
     def _read_with_csv(self) -> Iterator[list[pa.Array]]:
-        rows = self._rows()
-        while batch := list(islice(rows, max(_CELLS_AT_ONCE // self.width, 500))):
+        """Yield the columns of one batch of rows at a time, using the `csv` module."""
+        rows = self._csv_rows()
+        while batch := list(islice(rows, max(_CELLS_PER_BATCH // self.width, 500))):
             yield [from_strings(cells) for cells in zip(*batch, strict=True)]
 
-    def _rows(self) -> Iterator[Row]:
+    def _csv_rows(self) -> Iterator[Row]:
+        """Yield rows of equal length, split by the `csv` module."""
         lines = TextIOWrapper(BytesIO(self._view), encoding="utf-8")
-        number = self.first_row
+        row_number = self.first_row_number
         try:
             for row in split_lines(lines, self.delimiter, strict=True):
-                is_plain = len(row) == self.width and "#" not in row[0]
-                row = row if is_plain else self._fitted(row, number)
-                yield [*row[: self.width], " ".join(row[self.width :])] if self.has_remarks else row
-                number += 1
+                if len(row) != self.width or "#" in row[0]:
+                    row = self._fit_to_width(row, row_number)
+                if self.has_trailing_text:
+                    row = [*row[: self.width], " ".join(row[self.width :])]
+                yield row
+                row_number += 1
         except csv.Error:
-            raise ValueError(f'row {number} has a quote (") that is not closed properly') from None
+            raise ValueError(
+                f'Row {row_number} has a quote (") that is not closed properly.'
+            ) from None
 
-    def _fitted(self, row: Row, number: int) -> Row:
+    def _fit_to_width(self, row: Row, row_number: int) -> Row:
+        """Pad or trim a row to the table's width. Raise an error if that would lose a cell."""
         if is_comment(row, self.width) or is_blank(row):
             return [""] * self.width
-        if not is_blank(extra := row[self.width :]):
-            # Tabs that were typed to line the columns up.
-            if self.delimiter == "\t" and len(filled := list(filter(None, row))) == self.width:
-                return filled
-            is_remark = is_number(row[self.width - 1]) and not any(map(is_number, extra))
-            if self.delimiter == ALIGNED and is_remark and self.width > 1:
-                if self.has_remarks:
-                    return row
-                raise RemarkError
-            raise ValueError(
-                f"row {number} has {len(row)} cells where the other rows have {self.width}; "
-                "quote any cell that holds the separator, or see --skip-rows"
-            )
-        return row[: self.width] + [""] * (self.width - len(row))
+        extra = row[self.width :]
+        if is_blank(extra):
+            return row[: self.width] + [""] * (self.width - len(row))
+        filled = list(filter(None, row))
+        if self.delimiter == "\t" and len(filled) == self.width:
+            return filled  # the extra tabs only align the columns
+        is_trailing_text = is_number(row[self.width - 1]) and not any(map(is_number, extra))
+        if self.delimiter == WHITESPACE and is_trailing_text and self.width > 1:
+            if self.has_trailing_text:
+                return row
+            raise TrailingTextError
+        raise ValueError(
+            f"Row {row_number} has {len(row)} cells, but the other rows have {self.width}. "
+            "Put quotes around any cell that contains the delimiter."
+            + reading_advice(f"To ignore rows above the table, pass {option('skip_rows')}.")
+        )

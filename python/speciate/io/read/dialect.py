@@ -1,138 +1,165 @@
-"""Choose the separator of a text table, and split its lines into cells."""
+"""Detect the delimiter of a text table, and split its lines into cells."""
 
 import csv
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import pairwise
+from typing import NamedTuple
 
+from speciate._messages import option
 from speciate.io.cells import is_number
 from speciate.io.read.header import are_units
-from speciate.io.read.layout import Row, is_comment, typical_rows
+from speciate.io.read.layout import Row, is_comment, sample_data_rows
+from speciate.io.table import reading_advice
 
-ALIGNED = " "
-WIDELY_ALIGNED = "  "  # one space is part of a cell
-#: In order of preference: a comma or a space is the likeliest to be part of a cell.
-SEPARATORS = {
+WHITESPACE = " "  # any run of spaces and tabs separates cells
+TWO_SPACES = "  "  # two or more spaces separate cells, so a cell may contain single spaces
+#: In order of preference. Commas and spaces are last, because they often occur inside cells.
+DELIMITER_NAMES = {
     "\t": "tabs",
     ";": "semicolons",
-    "|": "bars",
+    "|": "vertical bars",
     ",": "commas",
-    ALIGNED: "spaces",
-    WIDELY_ALIGNED: "spaces",
+    WHITESPACE: "spaces",
+    TWO_SPACES: "spaces",
 }
-_UNSPLIT = re.compile(r"\d[\t;|, ]|[\t;|, ]-?\d")
-_UNSPLIT_NUMBERS = re.compile(r"(^|[\t;|])-?[\d.]+[\t;|]|[\t;|]-?[\d.]+$")
-_DECIMAL_COMMA = re.compile(r"\s*[-+]?\d+(,\d+([eE][-+]?\d+)?)?\s*")
-_ROWS_ABOVE_DATA, _EVEN_ROWS = 200, 10
-_SNIFFED_CHARACTERS = 2_000  # the sniffer's time is quadratic on some text
+# A cell that matches one of these two patterns was probably split at the wrong delimiter.
+_DIGIT_BESIDE_DELIMITER = re.compile(r"\d[\t;|, ]|[\t;|, ]-?\d")
+_DELIMITED_NUMBER = re.compile(r"(^|[\t;|])-?[\d.]+[\t;|]|[\t;|]-?[\d.]+$")
+_DECIMAL_COMMA_NUMBER = re.compile(r"\s*[-+]?\d+(,\d+([eE][-+]?\d+)?)?\s*")
+_MAX_HEADER_ROWS = 200
+_MIN_TEXT_TABLE_ROWS = 11  # this many text rows of equal width are strong evidence of a table
+_MAX_SNIFFED_CHARACTERS = 2_000  # `csv.Sniffer` takes quadratic time on some text
+
+
+class _DelimiterScore(NamedTuple):
+    """How well a delimiter splits a file. Scores compare field by field, and higher is better."""
+
+    has_matching_header: bool = False
+    n_numbers: int = 0
+    minus_n_unsplit_cells: int = 0
 
 
 def split_lines(lines: Iterable[str], delimiter: str, *, strict: bool = False) -> Iterator[Row]:
-    """Yield the cells of each row."""
-    if delimiter == WIDELY_ALIGNED:
+    """Yield the cells of each row. With `strict`, invalid quoting raises a `csv.Error`."""
+    if delimiter == TWO_SPACES:
         return (re.split(r"\s{2,}", line.strip()) for line in lines)
-    if delimiter == ALIGNED:
+    if delimiter == WHITESPACE:
         lines = (line.replace("\t", " ").strip() for line in lines)
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
 
 
-def split_each(records: Sequence[str], delimiter: str) -> list[Row]:
-    """Split records one by one, so that a lone quote in a title cannot swallow the table."""
-    lines = (record.rstrip("\n").replace("\n", " ") for record in records)
-    return [next(split_lines([line], delimiter), []) for line in lines]
+def split_separately(lines: Sequence[str], delimiter: str) -> list[Row]:
+    """Split each line into cells separately, so that an unclosed quote affects only its line."""
+    single_lines = (line.rstrip("\n").replace("\n", " ") for line in lines)
+    return [next(split_lines([line], delimiter), []) for line in single_lines]
 
 
-def with_units_aligned(rows: list[Row], records: Sequence[str]) -> list[Row]:
-    """Put each unit under the name above it, where columns without one have only spaces."""
+def align_units(rows: list[Row], lines: Sequence[str]) -> list[Row]:
+    """If a space-aligned table has fewer units than names, give each unit to the nearest name."""
     rows = list(rows)
-    for at, (names, units) in enumerate(pairwise(rows[:_ROWS_ABOVE_DATA])):
+    for index, (names, units) in enumerate(pairwise(rows[:_MAX_HEADER_ROWS])):
         if 1 < len(units) < len(names) and are_units(units) and not any(map(is_number, names)):
-            above, below = (
-                [sum(word.span()) for word in re.finditer(r"\S+", line)]
-                for line in records[at : at + 2]
-            )
-            places = [
-                min(range(len(above)), key=lambda each: abs(above[each] - middle))
-                for middle in below
-            ]
-            if len(set(places)) == len(units) and len(above) == len(names):
-                by_place = dict(zip(places, units, strict=False))
-                rows[at + 1] = [by_place.get(place, "") for place in range(len(names))]
+            name_centres = _word_centres(lines[index])
+            columns = []
+            for unit_centre in _word_centres(lines[index + 1]):
+                distances = [abs(name_centre - unit_centre) for name_centre in name_centres]
+                columns.append(distances.index(min(distances)))
+            if len(set(columns)) == len(units) and len(name_centres) == len(names):
+                unit_by_column = dict(zip(columns, units, strict=False))
+                rows[index + 1] = [unit_by_column.get(column, "") for column in range(len(names))]
     return rows
 
 
-def choose_delimiter(records: Sequence[str], decimal: str | None) -> str:
-    """Return the sniffer's separator, unless another one gives a better table.
+def _word_centres(line: str) -> list[float]:
+    return [(word.start() + word.end()) / 2 for word in re.finditer(r"\S+", line)]
 
-    The check is needed because a sniffer counts characters, and a decimal comma is as regular as
-    any separator: `6,287;-6,605` has more commas than semicolons.
+
+def detect_delimiter(lines: Sequence[str], decimal: str | None) -> str:
+    """Return the delimiter that splits the lines best. `csv.Sniffer` only breaks ties.
+
+    The sniffer alone is unreliable. It counts characters, and a decimal comma is as regular as any
+    delimiter: `6,287;-6,605` has more commas than semicolons.
     """
-    text = "".join(records)
-    # Where there is no tab, it stands for a table of one column.
-    candidates = [mark for mark in SEPARATORS if mark in text or mark == "\t"]
+    text = "".join(lines)
+    # The tab is always a candidate. If the text has no tab, it gives a table of one column.
+    candidates = [mark for mark in DELIMITER_NAMES if mark in text or mark == "\t"]
     with suppress(csv.Error):
         sniffer = csv.Sniffer()
-        sniffer.preferred = list(SEPARATORS)
-        sample = text[-_SNIFFED_CHARACTERS:].partition("\n")[2]
-        candidates.insert(0, sniffer.sniff(sample, "\t;|,").delimiter)
-    best = max(dict.fromkeys(candidates), key=lambda mark: _merit(records, mark))
-    return ";" if best == "," and _is_one_column(split_each(records, ","), decimal) else best
+        sniffer.preferred = list(DELIMITER_NAMES)
+        _, _, last_lines = text[-_MAX_SNIFFED_CHARACTERS:].partition("\n")
+        candidates.insert(0, sniffer.sniff(last_lines, "\t;|,").delimiter)
+    best = max(dict.fromkeys(candidates), key=lambda mark: _score_delimiter(lines, mark))
+    if best == "," and _is_one_decimal_comma_column(split_separately(lines, ","), decimal):
+        return ";"  # leaves each line whole, and implies decimal commas
+    return best
 
 
-def _merit(records: Sequence[str], delimiter: str) -> tuple[bool, int, int]:
-    """Rate a separator: names that fit the data, then many numbers, then few unsplit cells."""
+def _score_delimiter(lines: Sequence[str], delimiter: str) -> _DelimiterScore:
+    """Split the lines at a delimiter, and score how much the result looks like a table."""
     try:
-        rows = split_each(records, delimiter)
-    except csv.Error:  # a long row is left as one huge cell
-        return False, 0, 0
-    typical = typical_rows(rows)
-    if not typical:  # Words alone make a table if they split evenly, and not at spaces.
+        rows = split_separately(lines, delimiter)
+    except csv.Error:  # a long line stayed one cell, which exceeds the `csv` module's limit
+        return _DelimiterScore()
+    is_space = delimiter in (WHITESPACE, TWO_SPACES)
+    data_rows = sample_data_rows(rows)
+    if not data_rows:
+        # Rows without numbers are a table if a delimiter other than space gives them equal widths.
         widths = [len(row) for row in rows if row]
-        is_even = bool(delimiter.strip(" ")) and len(set(widths[-5:])) == 1 < widths[-1]
-        # No stray number makes a better table than many such rows do.
-        return is_even and len(widths) > _EVEN_ROWS and len(set(widths)) == 1, int(is_even), 0
-    width = len(typical[0])
-    # Commas in sentences split a few of many rows alike.
-    n_from_first = sum(map(bool, rows[rows.index(typical[0]) :]))
-    is_named = (
+        if is_space or len(set(widths[-5:])) != 1 or widths[-1] == 1:
+            return _DelimiterScore()
+        # Many such rows count as much as a header, so that they beat a few accidental numbers.
+        is_regular = len(widths) >= _MIN_TEXT_TABLE_ROWS and len(set(widths)) == 1
+        return _DelimiterScore(has_matching_header=is_regular, n_numbers=1)
+    width = len(data_rows[0])
+    start = rows.index(data_rows[0])
+    # Commas in sentences give a few rows the same width by chance, so require over a quarter.
+    has_header = (
         width > 1
-        and 4 * len(typical) > n_from_first
+        and 4 * len(data_rows) > sum(map(bool, rows[start:]))
         and any(
             len(row) == width
-            and not any(is_number(cell) or _UNSPLIT_NUMBERS.search(cell) for cell in row)
+            and not any(is_number(cell) or _DELIMITED_NUMBER.search(cell) for cell in row)
             and not is_comment(row, width)
-            for row in rows[: rows.index(typical[0])]
+            for row in rows[:start]
         )
     )
-    words = [cell.strip() for row in typical for cell in row if not is_number(cell)]
-    numbers = width * len(typical) - len(words)
-    unsplit = sum(bool(_UNSPLIT.search(word)) for word in words)
-    if delimiter.strip(" "):
-        return is_named, numbers, -unsplit
-    # Any title splits at spaces, so names count for less.
-    return is_named and not unsplit, numbers, -unsplit
+    text_cells = [cell.strip() for row in data_rows for cell in row if not is_number(cell)]
+    n_unsplit = sum(bool(_DIGIT_BESIDE_DELIMITER.search(cell)) for cell in text_cells)
+    if is_space and n_unsplit:
+        has_header = False  # any title splits at spaces, so a header alone is weak evidence
+    return _DelimiterScore(has_header, width * len(data_rows) - len(text_cells), -n_unsplit)
 
 
-def _is_one_column(rows: Sequence[Row], decimal: str | None) -> bool:
-    """Say whether rows split at commas are really one column of numbers with decimal commas."""
-    data = [row for row in rows if row and is_number(row[0])]
-    if (
-        decimal == "."
-        or not data
-        or not all(_DECIMAL_COMMA.fullmatch(",".join(row)) for row in data)
-    ):
+def _is_one_decimal_comma_column(rows: Sequence[Row], decimal: str | None) -> bool:
+    """Return whether rows that were split at commas are really one column with decimal commas.
+
+    Raise a ValueError if both interpretations are likely.
+    """
+    data_rows = [row for row in rows if row and is_number(row[0])]
+    if decimal == "." or not data_rows:
         return False
-    above = [row for row in rows[: rows.index(data[0])] if row and not row[0].startswith("#")]
-    if above and len(above[-1]) > 1:
+    if not all(_DECIMAL_COMMA_NUMBER.fullmatch(",".join(row)) for row in data_rows):
         return False
-    tails = [row[1].strip() for row in data if len(row) > 1]
-    has_padding = any(re.match(r"0\d", tail) for tail in tails) or any(
-        row[0] == "-0" for row in data
-    )
-    if above or decimal == "," or has_padding:
-        return bool(tails)
-    if len(set(map(len, tails))) == 1 and len(tails[0]) > 1 and any("-" in row[0] for row in data):
-        example = ",".join(data[0]).strip()
-        raise ValueError(f"{example!r} may be one number or two; add --decimal , or --delimiter ,")
+    start = rows.index(data_rows[0])
+    header_rows = [row for row in rows[:start] if row and not row[0].startswith("#")]
+    if header_rows and len(header_rows[-1]) > 1:
+        return False
+    integer_parts = [row[0] for row in data_rows]
+    fractions = [row[1].strip() for row in data_rows if len(row) > 1]
+    # The parts of "3,05" or "-0,5" would not be written like that as separate integers.
+    has_odd_zero = any(re.match(r"0\d", digits) for digits in fractions) or "-0" in integer_parts
+    if header_rows or decimal == "," or has_odd_zero:
+        return bool(fractions)
+    has_fixed_decimals = len(set(map(len, fractions))) == 1 and len(fractions[0]) > 1
+    if has_fixed_decimals and any("-" in part for part in integer_parts):
+        example = ",".join(data_rows[0]).strip()
+        raise ValueError(
+            f"The row {example!r} could be one number with a decimal comma, or two numbers."
+            + reading_advice(
+                f"Pass {option('decimal', ',')} for one, or {option('delimiter', ',')} for two.",
+                fallback="Add a row of column names to the file.",
+            )
+        )
     return False

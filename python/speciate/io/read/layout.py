@@ -1,7 +1,8 @@
-"""Find the column names, the units and the first row of data among a file's first rows.
+"""Find the column names, the units and the first data row among the first rows of a file.
 
-The data show which columns hold numbers, and the rows above are judged by what they have in those
-columns. A doubtful row counts as data, where a bad cell is reported and cannot be lost.
+A sample of data rows shows which columns are numeric. The rows above are then classified by what
+they have in those columns. An unclear row counts as data, so that it causes an error and is not
+silently dropped.
 """
 
 import re
@@ -11,317 +12,374 @@ from dataclasses import dataclass, replace
 from itertools import pairwise, takewhile
 from typing import TypeAlias
 
+import pyarrow as pa
+
+from speciate._messages import counted, option
 from speciate.io.cells import is_missing, is_number
 from speciate.io.read.header import are_numeric_names, are_units
+from speciate.io.table import reading_advice
 from speciate.io.time_names import DATE
 
 Row: TypeAlias = list[str]
 
-_ROWS_JUDGED, _TITLES = 50, 10
-_RULE = re.compile("[-=_: ]{3,}")
+NO_DATA_MESSAGE = "The table has no data rows."
+_MAX_SAMPLE_ROWS = 50
+_MAX_TITLE_ROWS = 10
+_HORIZONTAL_RULE = re.compile("[-=_: ]{3,}")
 
 
 @dataclass(frozen=True)
 class Layout:
-    """Where a table's parts are. Rows count from zero."""
+    """The position of a table in a file, and its header. Row indices count from 0."""
 
-    width: int
+    width: int  #: The number of columns.
     first_data_row: int
-    header_row: int | None = None
+    header_row: int | None = None  #: None if there are no names, or they are not stored in a row.
     names: Sequence[str] = ()
     units: Sequence[str] = ()
-    remarks: Sequence[str] = ()  #: what the user should know of how it was worked out
+    notes: Sequence[str] = ()  #: Phrases that tell the user about assumptions that were made.
 
-    def widened(self) -> "Layout":
-        """Return the layout with one more column, which has no name."""
-        names, units = (row and [*row, ""] for row in (self.names, self.units))
+    def with_extra_column(self) -> "Layout":
+        """Return the layout with an unnamed column added at the end."""
+        names = [*self.names, ""] if self.names else ()
+        units = [*self.units, ""] if self.units else ()
         return replace(self, width=self.width + 1, names=names, units=units)
 
 
+@dataclass
+class RawTable:
+    """What each format's reader returns: all cells from the first data row on, before clean-up."""
+
+    layout: Layout
+    columns: list[pa.ChunkedArray]
+    notes: Sequence[str] = ()  #: Phrases that tell the user how the file was read.
+    may_have_non_data_rows: bool = True  #: Whether to drop empty rows, footnotes and totals.
+    # The remaining fields are described in `Table`.
+    delimiter: str | None = None
+    mixed: Sequence[int] = ()
+    categorical: Sequence[int] = ()
+    quoted: Sequence[int] = ()
+    index: Sequence[int] = ()
+    metadata: dict[bytes, bytes] | None = None
+
+
 def is_blank(row: Row) -> bool:
-    """Say whether a row has nothing in it."""
+    """Return whether all cells of a row are empty or whitespace."""
     return not "".join(row).strip()
 
 
 def is_comment(row: Row, width: int) -> bool:
-    """Say whether a row is a comment, and not data whose first cell starts with `#`."""
+    """Return whether a row is a `#` comment, and not data that starts with "#1" or "#N/A"."""
     if not row or not row[0].lstrip().startswith("#") or is_missing(row[0]):
         return False
     return len(row) != width or row[0].strip() == "#" or not any(map(is_number, row[1:]))
 
 
-def typical_rows(rows: Sequence[Row]) -> list[Row]:
-    """Return some late rows that hold numbers and have the commonest number of cells."""
-    late: list[Row] = []
-    for row in reversed(rows):
-        if any(map(is_number, row)) and not f"{row[0]} ".startswith("# "):
-            late.append(row)
-            if len(late) == _ROWS_JUDGED:
-                break
-    widths = Counter(map(len, late))
-    width = max(widths, key=lambda width: (widths[width], width), default=0)
-    typical = [row for row in reversed(late) if len(row) == width]
-    # A few numbers among many rows of words are cells of text, and no start of the data.
-    wordy = (row for row in rows if len(row) == width and sum(map(bool, row)) > 1)
-    is_stray = len(typical) < _ROWS_JUDGED and sum(1 for _ in wordy) > 2 * len(typical) + _TITLES
-    return [] if is_stray else typical
+def sample_data_rows(rows: Sequence[Row]) -> list[Row]:
+    """Of the last rows that contain a number, return those that have the most common width.
 
-
-def find_layout(rows: Sequence[Row], header: bool | None, *, aligned: bool = False) -> Layout:
-    """Work out the layout. `header` says whether there are column names, if the user knows.
-
-    `aligned` says that rows were split at spaces, so that a title falls into cells too.
+    The result is empty if the rows are a table of text, with few numbers or none.
     """
-    top = _Top(_without_details(rows), aligned)
-    if not top.numeric:
-        return _layout_of_words(rows, header)
+    candidates: list[Row] = []
+    for row in reversed(rows):
+        if any(map(is_number, row)) and row[0] != "#" and not row[0].startswith("# "):
+            candidates.append(row)
+            if len(candidates) == _MAX_SAMPLE_ROWS:
+                break
+    width_counts = Counter(map(len, candidates))
+    width = max(width_counts, key=lambda width: (width_counts[width], width), default=0)
+    sample = [row for row in reversed(candidates) if len(row) == width]
+    if len(sample) < _MAX_SAMPLE_ROWS:
+        n_table_rows = sum(len(row) == width and sum(map(bool, row)) > 1 for row in rows)
+        if n_table_rows > 2 * len(sample) + _MAX_TITLE_ROWS:
+            return []
+    return sample
+
+
+def detect_layout(
+    rows: Sequence[Row], header: bool | None, *, split_at_spaces: bool = False
+) -> Layout:
+    """Detect a table's layout from the first rows of its file.
+
+    `header` says whether there are column names, or is None to detect that. `split_at_spaces` says
+    that the delimiter is whitespace, in which case a title is split into several cells too.
+    """
+    detector = _HeaderDetector(_blank_out_metadata(rows), split_at_spaces)
+    if not detector.numeric_columns:
+        return _detect_text_layout(rows, header)
     if header is not False:
-        at = top.row_of_words()
-        if at is None:
-            at = top.first if header else top.row_of_numeric_names()
-        if at is not None:
-            return top.under_names(at)
-        if not aligned:
-            top.refuse_misfitting_names()
-    return top.without_names()
+        header_row = detector.find_text_header()
+        if header_row is None:
+            header_row = detector.first_numeric_row if header else detector.find_numeric_header()
+        if header_row is not None:
+            return detector.layout_with_header(header_row)
+        if not split_at_spaces:
+            detector.check_header_width()
+    return detector.layout_without_header()
 
 
-def _layout_of_words(rows: Sequence[Row], header: bool | None) -> Layout:
-    """Return the layout of a table without numbers. Its first row is data if its words recur."""
-    content = [at for at, row in enumerate(rows) if not (is_blank(row) or is_comment(row, 0))]
-    widths = Counter(len(rows[at]) for at in content[-_ROWS_JUDGED:])
-    width = max(widths, key=widths.__getitem__, default=0)
-    whole = [at for at in content if len(rows[at]) == width]
-    if not whole:
-        raise ValueError("there are no rows of data")
-    at = next((at for at in whole if 2 * sum(map(bool, rows[at])) > width), whole[0])
-    later = zip(*(rows[other] for other in whole if other > at), strict=True)
-    n_recurring = sum(cell in cells for cell, cells in zip(rows[at], later, strict=False))
-    if header or (header is None and 2 * n_recurring < width):
-        return Layout(width, at + 1, at, [" ".join(cell.split()) for cell in rows[at]])
-    return Layout(width, at)
+def _detect_text_layout(rows: Sequence[Row], header: bool | None) -> Layout:
+    """Return the layout of a table that has no numeric column.
+
+    Its first row is the header, unless at least half of its cells occur again in their columns.
+    """
+    content_rows = [i for i, row in enumerate(rows) if not (is_blank(row) or is_comment(row, 0))]
+    width_counts = Counter(len(rows[i]) for i in content_rows[-_MAX_SAMPLE_ROWS:])
+    width = max(width_counts, key=width_counts.__getitem__, default=0)
+    table_rows = [i for i in content_rows if len(rows[i]) == width]
+    if not table_rows:
+        raise ValueError(NO_DATA_MESSAGE)
+    # Skip titles, which fill at most half of their cells.
+    first = next((i for i in table_rows if 2 * sum(map(bool, rows[i])) > width), table_rows[0])
+    columns = zip(*(rows[i] for i in table_rows if i > first), strict=True)
+    n_repeated = sum(cell in column for cell, column in zip(rows[first], columns, strict=False))
+    if header or (header is None and 2 * n_repeated < width):
+        names = [" ".join(cell.split()) for cell in rows[first]]
+        return Layout(width, first_data_row=first + 1, header_row=first, names=names)
+    return Layout(width, first_data_row=first)
 
 
-def _without_details(rows: Sequence[Row]) -> Sequence[Row]:
-    """Empty the rows such as `Sample rate:,100` that stand above a row of words."""
-    tidied = list(rows)
-    details = []
-    for at, row in enumerate(rows):
+def _blank_out_metadata(rows: Sequence[Row]) -> Sequence[Row]:
+    """Empty the key-value rows, such as `Sample rate:,100`, that come before a row of text."""
+    result = list(rows)
+    metadata_rows = []
+    for index, row in enumerate(rows):
         if row and row[0].rstrip().endswith(":"):
-            details.append(at)
+            metadata_rows.append(index)
         elif any(map(is_number, row)):
             break
         elif not is_blank(row):
-            while details:
-                tidied[details.pop()] = []
-    return tidied
+            while metadata_rows:
+                result[metadata_rows.pop()] = []
+    return result
 
 
-def _full_width(rows: Sequence[Row], usual: int) -> int:
-    """Return the width of the names, if most rows leave off empty cells but some reach it."""
-    width = named = usual
+def _full_width(rows: Sequence[Row], usual_width: int) -> int:
+    """Return the number of columns in a file whose rows may omit their trailing empty cells.
+
+    A header that is wider than the usual row counts only if some data row is as wide.
+    """
+    width = header_width = usual_width
     for row in rows:
         if is_blank(row) or is_comment(row, len(row)):
             continue
         if not any(map(is_number, row)):
-            named = len(row)
-        elif len(row) == named:
-            width = max(width, named)
+            header_width = len(row)
+        elif len(row) == header_width:
+            width = max(width, header_width)
     return width
 
 
-class _Top:
-    """A file's first rows, and what the data among them say about the table."""
+class _HeaderDetector:
+    """Classifies the first rows of a table with numeric columns. Methods take a row's index."""
 
-    def __init__(self, rows: Sequence[Row], aligned: bool) -> None:
+    def __init__(self, rows: Sequence[Row], split_at_spaces: bool) -> None:
         self.rows = rows
-        self.typical = typical_rows(rows)
-        shortest = len(self.typical[0]) if self.typical else 0
-        self.width = shortest if aligned or shortest < 2 else _full_width(rows, shortest)
-        self.numeric = [
-            index
-            for index, cells in enumerate(zip(*self.typical, strict=True))
+        self.data_rows = sample_data_rows(rows)
+        self.width = usual_width = len(self.data_rows[0]) if self.data_rows else 0
+        if usual_width > 1 and not split_at_spaces:
+            self.width = _full_width(rows, usual_width)
+        #: The columns in which most of the non-missing sampled cells are numbers.
+        self.numeric_columns = [
+            column
+            for column, cells in enumerate(zip(*self.data_rows, strict=True))
             if 2 * sum(map(is_number, cells)) > sum(not is_missing(cell) for cell in cells)
         ]
-        self.content = [
-            at for at, row in enumerate(rows) if not (is_blank(row) or is_comment(row, self.width))
+        self.content_rows = [
+            i for i, row in enumerate(rows) if not (is_blank(row) or is_comment(row, self.width))
         ]
-        whole = [at for at in self.content if shortest <= len(rows[at]) <= self.width]
-        if not self.content or (self.typical and not whole):
-            raise ValueError("there are no rows of data")
-        mostly_numbers = (
-            at
-            for at in whole
-            if 2 * self._count_numbers(at) > len(self.numeric) and not self._is_above_names(at)
+        table_rows = [i for i in self.content_rows if usual_width <= len(rows[i]) <= self.width]
+        if not self.content_rows or (self.data_rows and not table_rows):
+            raise ValueError(NO_DATA_MESSAGE)
+        numeric_rows = (
+            i
+            for i in table_rows
+            if 2 * self._count_numbers(i) > len(self.numeric_columns)
+            and not self._is_number_row_above_header(i)
         )
-        #: The first row that is surely no title, though its numbers may still be names.
-        self.first = next(mostly_numbers, (whole or self.content)[-1])
+        #: The first row with numbers in most numeric columns. It is data, or numeric names.
+        self.first_numeric_row = next(numeric_rows, (table_rows or self.content_rows)[-1])
 
-    def _cells(self, at: int) -> Row:
-        """Return a row at the table's width, less the `#` that may stand before names."""
-        row = self._uncommented(at)
-        return [" ".join(cell.split()) for cell in row[: self.width]] + [""] * (
-            self.width - len(row)
-        )
+    def _cells(self, index: int) -> Row:
+        """Return exactly `width` cells of a row, without comment marker or extra whitespace."""
+        row = self._strip_comment_marker(index)
+        padding = [""] * (self.width - len(row))
+        return [" ".join(cell.split()) for cell in row[: self.width]] + padding
 
-    def _uncommented(self, at: int) -> Row:
-        row = self.rows[at]
+    def _strip_comment_marker(self, index: int) -> Row:
+        """Return a row without a leading `#` or `%`, unless that is the first column's name."""
+        row = self.rows[index]
         if row[:1] in (["#"], ["%"]):
             return row if len(row) == self.width else row[1:]
         return [row[0][1:], *row[1:]] if is_comment(row, self.width) else row
 
-    def _over_numbers(self, at: int) -> Row:
-        cells = self._cells(at)
-        return [cells[index] for index in self.numeric]
+    def _cells_in_numeric_columns(self, index: int) -> Row:
+        cells = self._cells(index)
+        return [cells[column] for column in self.numeric_columns]
 
-    def _count_numbers(self, at: int) -> int:
-        return sum(map(is_number, self._over_numbers(at)))
+    def _count_numbers(self, index: int) -> int:
+        return sum(map(is_number, self._cells_in_numeric_columns(index)))
 
-    def _count_filled(self, at: int) -> int:
-        return sum(map(bool, self._cells(at)))
+    def _count_filled(self, index: int) -> int:
+        return sum(map(bool, self._cells(index)))
 
-    def _is_all_words(self, at: int) -> bool:
-        """Say whether a row has words in so many number columns that it cannot be faulty data."""
-        over = self._over_numbers(at)
-        words = {cell for cell in over if not is_missing(cell)}
-        is_full = len(over) > 2 and 2 * sum(map(is_missing, over)) < len(over)
-        return is_full and len(words) > 1 and not any(map(is_number, words))
+    def _is_clearly_header(self, index: int) -> bool:
+        """Return whether a row has text in too many numeric columns to be a faulty data row."""
+        cells = self._cells_in_numeric_columns(index)
+        texts = {cell for cell in cells if not is_missing(cell)}
+        is_mostly_filled = len(cells) > 2 and 2 * sum(map(is_missing, cells)) < len(cells)
+        return is_mostly_filled and len(texts) > 1 and not any(map(is_number, texts))
 
-    def _is_above_names(self, at: int) -> bool:
-        """Say whether a lone row of numbers, such as the columns' own, has the header below it."""
-        later = range(at + 1, min(at + _TITLES, len(self.rows)))
-        below = takewhile(lambda row: not self._count_numbers(row), later)
-        return any(map(self._is_all_words, below)) and not any(
-            self._count_numbers(row) or self._is_all_words(row) for row in range(at)
-        )
-
-    def _is_wordy(self, at: int) -> bool:
-        """Say whether a row has the table's shape, with words where the data have numbers."""
-        row, over = self._uncommented(at), self._over_numbers(at)
-        if all(map(is_missing, over or row)) or any(map(is_number, over)):
+    def _is_number_row_above_header(self, index: int) -> bool:
+        """Return whether this is the only row of numbers above the header, such as 1, 2, 3."""
+        next_rows = range(index + 1, min(index + _MAX_TITLE_ROWS, len(self.rows)))
+        text_rows_below = takewhile(lambda i: not self._count_numbers(i), next_rows)
+        if not any(map(self._is_clearly_header, text_rows_below)):
             return False
-        if any(map(str.strip, row[self.width :])) or all(map(_RULE.fullmatch, over or row)):
-            return False
-        if self.width == 1:
-            return not (is_comment(self.rows[at], 1) and " " in row[0].strip())
-        if any(not is_blank(data[len(row) :]) for data in self.typical):
-            return self._lacks_first_name(at)
-        is_padded_title = is_blank(row[1:]) and self.numeric != [0]
-        return 2 * sum(map(bool, over)) >= len(over) and not is_padded_title
+        return not any(self._count_numbers(i) or self._is_clearly_header(i) for i in range(index))
 
-    def _lacks_first_name(self, at: int) -> bool:
-        """Say whether a row names all but a column of row names, as R and pandas write it."""
-        if not 1 < len(self._uncommented(at)) == self.width - 1 or at != self.first - 1:
+    def _could_be_header(self, index: int) -> bool:
+        """Return whether a row has the table's width, and text where the data have numbers."""
+        row = self._strip_comment_marker(index)
+        cells = self._cells_in_numeric_columns(index)
+        if all(map(is_missing, cells)) or any(map(is_number, cells)):
             return False
-        firsts = [row[0].strip() for row in self.typical]
-        if 0 not in self.numeric:
-            return not all(is_blank(row[-1:]) for row in self.typical)
-        counts = [int(first) for first in firsts if first.isdecimal()]
-        is_count = len(counts) == len(firsts) and all(
-            0 < b - a <= len(counts) // 4 + 1 for a, b in pairwise(counts)
-        )
-        return is_count and bool(self.rows[self.first][-1].strip())
+        if not is_blank(row[self.width :]) or all(map(_HORIZONTAL_RULE.fullmatch, cells)):
+            return False
+        if self.width == 1:  # A comment of several words is not a column name.
+            return not (is_comment(self.rows[index], 1) and " " in row[0].strip())
+        if any(not is_blank(data_row[len(row) :]) for data_row in self.data_rows):
+            return self._is_header_one_name_short(index)
+        is_title = is_blank(row[1:]) and self.numeric_columns != [0]
+        return 2 * sum(map(bool, cells)) >= len(cells) and not is_title
 
-    def row_of_words(self) -> int | None:
-        """Return the row of names: the fullest wordy row, and the lowest of equals."""
-        wordy = [at for at in range(self.first) if self._is_wordy(at)]
-        # A comment holds names only if it is just above the data, or above their units.
-        wordy = [at for at in wordy if at in self.content] or [
-            at for at in wordy if at >= self.first - 2
-        ]
-        if not wordy:
+    def _is_header_one_name_short(self, index: int) -> bool:
+        """Return whether a row is a header with no name for the row labels, as R writes it."""
+        n_names = len(self._strip_comment_marker(index))
+        if n_names < 2 or n_names != self.width - 1 or index != self.first_numeric_row - 1:
+            return False
+        if 0 not in self.numeric_columns:
+            # If the last column is empty, the data rows merely end with a delimiter.
+            return not all(is_blank(row[-1:]) for row in self.data_rows)
+        # Numeric row labels must be integers that increase in small steps.
+        labels = [row[0].strip() for row in self.data_rows]
+        if not all(map(str.isdecimal, labels)):
+            return False
+        max_step = len(labels) // 4 + 1
+        are_row_numbers = all(0 < b - a <= max_step for a, b in pairwise(map(int, labels)))
+        return are_row_numbers and not is_blank(self.rows[self.first_numeric_row][-1:])
+
+    def find_text_header(self) -> int | None:
+        """Return the row of column names, if any: the last candidate with the most filled cells."""
+        candidates = [i for i in range(self.first_numeric_row) if self._could_be_header(i)]
+        non_comments = [i for i in candidates if i in self.content_rows]
+        # A comment can be the header only if it is one of the two rows above the data.
+        candidates = non_comments or [i for i in candidates if i >= self.first_numeric_row - 2]
+        if not candidates:
             return None
-        at = max(wordy, key=lambda at: (self._count_filled(at), at))
-        return at - 1 if at - 1 in wordy and self._outranks_next(at - 1) else at
+        best = max(candidates, key=lambda i: (self._count_filled(i), i))
+        if best - 1 in candidates and self._is_better_header_than_next(best - 1):
+            return best - 1
+        return best
 
-    def _outranks_next(self, at: int) -> bool:
-        """Say whether the upper of two wordy rows holds the names, and is no title above them."""
-        names, shortfall = self._cells(at), self._count_filled(at + 1) - self._count_filled(at)
-        if are_units(self._over_numbers(at + 1)):
-            return shortfall <= 1
-        if self.width == 1:
-            return " " not in names[0] or bool(re.search(r"\d[.,]\d", self.rows[at + 1][0]))
-        if self.width == 2 and len(self.numeric) == 2:
+    def _is_better_header_than_next(self, index: int) -> bool:
+        """Of two adjacent header candidates, return whether the upper one has the column names."""
+        names = self._cells(index)
+        n_fewer_cells = self._count_filled(index + 1) - self._count_filled(index)
+        if are_units(self._cells_in_numeric_columns(index + 1)):
+            return n_fewer_cells <= 1
+        if self.width == 1:  # A title has spaces, and a cell such as "1.5 kN" is faulty data.
+            return " " not in names[0] or bool(re.search(r"\d[.,]\d", self.rows[index + 1][0]))
+        if self.width == 2 and len(self.numeric_columns) == 2:
             return False  # a title of two cells, such as "Operator,Smith", is common
-        return shortfall <= 0 and len(set(names)) == len(names)
+        return n_fewer_cells <= 0 and len(set(names)) == len(names)
 
-    def row_of_numeric_names(self) -> int | None:
-        """Return the first row with numbers, if they are names."""
-        whole = (at for at in self.content if len(self.rows[at]) == self.width)
-        at = next(filter(self._count_numbers, whole), self.first)
-        others = (row for row in self.typical if row is not self.rows[at])
-        later = [[row[index] for index in self.numeric] for row in others]
-        return at if are_numeric_names(self._over_numbers(at), later) else None
+    def find_numeric_header(self) -> int | None:
+        """Return the first row that has numbers, if they are column names such as years."""
+        table_rows = (i for i in self.content_rows if len(self.rows[i]) == self.width)
+        index = next(filter(self._count_numbers, table_rows), self.first_numeric_row)
+        data_rows = (row for row in self.data_rows if row is not self.rows[index])
+        data_cells = [[row[column] for column in self.numeric_columns] for row in data_rows]
+        is_header = are_numeric_names(self._cells_in_numeric_columns(index), data_cells)
+        return index if is_header else None
 
-    def under_names(self, at: int) -> Layout:
-        """Return the layout with names in this row, and units below them if there are any."""
-        names = self._cells(at)
-        remarks = []
-        if self._lacks_first_name(at):
-            firsts = [row[0] for row in self.typical]
-            is_dated = DATE.fullmatch(names[0].casefold()) and 0 not in self.numeric
-            has_row_names = len(set(firsts)) == len(firsts) and not is_dated
-            names = ["", *names[:-1]] if has_row_names else names
-            unnamed = "first" if has_row_names else "last"
-            remarks = [f"the names are one short, so the {unnamed} column is taken to have none"]
-        layout = Layout(self.width, at + 1, at, names, remarks=remarks)
-        filled = (row for row in range(at + 1, self.first) if not is_blank(self.rows[row]))
-        if (below := next(filled, None)) is not None:
-            if all(map(_RULE.fullmatch, filter(None, self._cells(below)))):
-                return replace(layout, first_data_row=below + 1)
-            if self._holds_units(below):
-                return replace(layout, first_data_row=below + 1, units=self._cells(below))
-            if self._is_all_words(below) and not any(
-                map(self._count_numbers, range(at, self.first))
-            ):
-                return self._with_further_names(layout)
+    def layout_with_header(self, header_row: int) -> Layout:
+        """Return the layout for this row of names. Dashes, units or more names may follow it."""
+        names = self._cells(header_row)
+        notes = []
+        if self._is_header_one_name_short(header_row):
+            labels = [row[0] for row in self.data_rows]
+            starts_with_date = DATE.fullmatch(names[0].casefold()) and 0 not in self.numeric_columns
+            unnamed = "last"
+            if len(set(labels)) == len(labels) and not starts_with_date:
+                unnamed = "first"
+                names = ["", *names[:-1]]
+            notes = [f"one name is missing, so the {unnamed} column is assumed to be unnamed"]
+        layout = Layout(self.width, header_row + 1, header_row, names, notes=notes)
+        rows_below = range(header_row + 1, self.first_numeric_row)
+        next_row = next((i for i in rows_below if not is_blank(self.rows[i])), None)
+        if next_row is None:
+            return layout
+        if all(map(_HORIZONTAL_RULE.fullmatch, filter(None, self._cells(next_row)))):
+            return replace(layout, first_data_row=next_row + 1)
+        if self._is_units_row(next_row):
+            return replace(layout, first_data_row=next_row + 1, units=self._cells(next_row))
+        has_numbers = any(map(self._count_numbers, [header_row, *rows_below]))
+        if self._is_clearly_header(next_row) and not has_numbers:
+            return self._extend_header(layout)
         return layout
 
-    def _with_further_names(self, layout: Layout) -> Layout:
-        """Return the layout of a header of several rows. Names that repeat get the words below."""
-        below = range(layout.first_data_row, self.first)
+    def _extend_header(self, layout: Layout) -> Layout:
+        """Extend the header down to the data. A repeated name gets the text below it appended."""
+        extra_rows = map(self._cells, range(layout.first_data_row, self.first_numeric_row))
         counts = Counter(layout.names)
-        names = [
-            name if counts[name] == 1 else " ".join(dict.fromkeys(filter(None, [name, *more])))
-            for name, *more in zip(layout.names, *map(self._cells, below), strict=True)
-        ]
-        remark = f"a header down to row {self.first}"
-        return replace(
-            layout, first_data_row=self.first, names=names, remarks=[*layout.remarks, remark]
-        )
+        names = []
+        for name, *cells_below in zip(layout.names, *extra_rows, strict=True):
+            parts = [name, *cells_below] if counts[name] > 1 else [name]
+            names.append(" ".join(dict.fromkeys(filter(None, parts))))
+        notes = [*layout.notes, f"the header continues to row {self.first_numeric_row}"]
+        return replace(layout, first_data_row=self.first_numeric_row, names=names, notes=notes)
 
-    def _holds_units(self, at: int) -> bool:
-        """Say whether the row below the names holds units, and is no faulty row of data."""
-        if len(self._uncommented(at)) > self.width:
+    def _is_units_row(self, index: int) -> bool:
+        """Return whether the row below the names contains units, and is not a faulty data row."""
+        if len(self._strip_comment_marker(index)) > self.width:
             return False
-        over = self._over_numbers(at)
-        beside = [cell for index, cell in enumerate(self._cells(at)) if index not in self.numeric]
-        if any(cell.strip("-") and not are_units([cell]) for cell in beside):
-            return are_units(over) and are_units(list(dict.fromkeys(over)))
-        all_words = len(over) > 1 and not any(is_missing(cell) or is_number(cell) for cell in over)
-        return all_words or are_units(over) or set(filter(None, over)) == {"-"}
+        cells = self._cells_in_numeric_columns(index)
+        labels = [
+            cell for i, cell in enumerate(self._cells(index)) if i not in self.numeric_columns
+        ]
+        if any(label.strip("-") and not are_units([label]) for label in labels):
+            # A text column has what looks like data, so repeated cells are not enough evidence.
+            return are_units(cells) and are_units(list(dict.fromkeys(cells)))
+        if len(cells) > 1 and not any(is_missing(cell) or is_number(cell) for cell in cells):
+            return True
+        return are_units(cells) or set(filter(None, cells)) == {"-"}
 
-    def refuse_misfitting_names(self) -> None:
-        """Refuse several words just above the data that are too few or too many to name them."""
-        above = self.rows[self.first - 1] if self.first - 1 in self.content else []
-        words = [cell for cell in above if not is_missing(cell)]
-        if 1 < len(words) == len(above) != self.width and not any(map(is_number, words)):
+    def check_header_width(self) -> None:
+        """Raise a ValueError if the row above the data has names, but too few or too many."""
+        index = self.first_numeric_row - 1
+        row = self.rows[index] if index in self.content_rows else []
+        is_all_text = not any(is_missing(cell) or is_number(cell) for cell in row)
+        if is_all_text and len(row) > 1 and len(row) != self.width:
             raise ValueError(
-                f"row {self.first} has {len(words)} names, but row {self.first + 1} has "
-                f"{self.width} cells; correct the file, or see --delimiter and --no-header"
+                f"Row {index + 1} has {len(row)} column names, but row {index + 2} has "
+                f"{counted(self.width, 'cell')}."
+                + reading_advice(
+                    f"Correct the file, or pass {option('delimiter')} or {option('header', False)}."
+                )
             )
 
-    def without_names(self) -> Layout:
-        """Return the layout in which only titles stand above the data."""
+    def layout_without_header(self) -> Layout:
+        """Return the layout of a table without column names, skipping any title rows."""
 
-        def may_be_data(at: int) -> bool:
-            row = self.rows[at]
-            if len(row) != self.width:
-                return is_number(row[0])
-            is_padded_title = not is_missing(row[0]) and (is_blank(row[1:]) or "" in row[2:])
-            is_faulty = self._count_numbers(at) or all(map(is_missing, self._over_numbers(at)))
-            return is_number(row[0]) or (bool(is_faulty) and not is_padded_title)
+        def could_be_data(index: int) -> bool:
+            row = self.rows[index]
+            if index == self.first_numeric_row or is_number(row[0]):
+                return True
+            is_title = not is_missing(row[0]) and (is_blank(row[1:]) or "" in row[2:])
+            if len(row) != self.width or is_title:
+                return False
+            cells = self._cells_in_numeric_columns(index)
+            return any(map(is_number, cells)) or all(map(is_missing, cells))
 
-        return Layout(
-            self.width, next(at for at in self.content if at == self.first or may_be_data(at))
-        )
+        return Layout(self.width, first_data_row=next(filter(could_be_data, self.content_rows)))

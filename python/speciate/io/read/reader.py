@@ -1,4 +1,4 @@
-"""The one way in for tables: choose a format's reader, then tidy what it found."""
+"""Read a table from a file: call the reader for its format, then remove what is not data."""
 
 import os
 from collections.abc import Sequence
@@ -10,23 +10,25 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from speciate._messages import counted
+from speciate._messages import counted, option_name
 from speciate.io.arrays import from_numpy, is_text, to_numpy
 from speciate.io.limits import MAX_FILE_BYTES, check_bytes
-from speciate.io.names import distinct_names
-from speciate.io.read.arff import ARFF, read_arff
-from speciate.io.read.binary import PARQUET, read_npy, read_parquet, read_workbook
-from speciate.io.read.decimals import decimal_marks
-from speciate.io.read.footer import count_remarks, find_headings, find_totals
-from speciate.io.read.grid import Grid
+from speciate.io.names import unique_names
+from speciate.io.read.arff import ARFF_START, read_arff
+from speciate.io.read.binary import PARQUET_SUFFIXES, read_npy, read_parquet, read_workbook
+from speciate.io.read.decimals import detect_decimal_marks
+from speciate.io.read.footer import count_footnote_rows, find_repeated_headers, find_total_rows
+from speciate.io.read.layout import NO_DATA_MESSAGE, Layout, RawTable
 from speciate.io.read.source import COMPRESSIONS, read_utf8
 from speciate.io.read.text import read_text
 from speciate.io.table import Table
 
-_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_OTHER_FORMATS = (".tar", ".7z", ".npz", ".json", ".jsonl", ".xml", ".mat", ".h5", ".pkl", ".pdf")
+_WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_UNSUPPORTED = (".tar", ".7z", ".npz", ".json", ".jsonl", ".xml", ".mat", ".h5", ".pkl", ".pdf")
+_UNSUPPORTED_IF_COMPRESSED = (*_UNSUPPORTED, *_WORKBOOK_SUFFIXES, ".parquet", ".npy")
 _NAMED_DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
-#: What a spreadsheet leaves in empty cells, if the file was once opened with the wrong separator.
+#: A cell with only these characters is empty. A spreadsheet program leaves commas or semicolons in
+#: empty cells if the file was once opened with the wrong delimiter.
 _PADDING = " \t\r\n\u00a0,;"
 
 
@@ -40,122 +42,136 @@ def read_table(
     skip_rows: int = 0,
     sheet: str | None = None,
 ) -> Table:
-    """Read text, ARFF, a workbook, Parquet or a folder of it, or .npy. None is worked out."""
+    """Read a text, ARFF, workbook, Parquet or .npy file. Options that are None are detected."""
     path = Path(path)
     if delimiter is not None:
         delimiter = _NAMED_DELIMITERS.get(delimiter.lower(), delimiter)
         if len(delimiter) != 1 or delimiter in '"\r\n':
-            raise ValueError(f"the delimiter is one character, 'tab' or 'space', not {delimiter!r}")
-    if decimal not in (None, ".", ","):
-        raise ValueError(f"the decimal mark is '.' or ',', not {decimal!r}")
-    suffix = path.suffix.lower()
-    try:
-        inner = Path(path.stem).suffix.lower() if suffix in COMPRESSIONS else ""
-        if suffix in _OTHER_FORMATS or inner in (*_OTHER_FORMATS, *_WORKBOOKS, ".parquet", ".npy"):
             raise ValueError(
-                f"{inner}{suffix} files are not read; use .csv, .xlsx, .parquet or .npy"
+                f"{option_name('delimiter')} must be 'tab', 'space' or one character other than a "
+                f"quote or a line break, but got {delimiter!r}."
+            )
+    if decimal not in (None, ".", ","):
+        raise ValueError(f"{option_name('decimal')} must be '.' or ',', but got {decimal!r}.")
+    suffix = path.suffix.lower()
+    inner_suffix = Path(path.stem).suffix.lower() if suffix in COMPRESSIONS else ""
+    try:
+        if suffix in _UNSUPPORTED or inner_suffix in _UNSUPPORTED_IF_COMPRESSED:
+            raise ValueError(
+                f"The file type {inner_suffix}{suffix} is not supported. "
+                "Use .csv, .xlsx, .parquet or .npy."
             )
         check_bytes(path.stat().st_size, MAX_FILE_BYTES, "the file")
-        if suffix in _WORKBOOKS:
-            grid = read_workbook(path, sheet, header, skip_rows)
-        elif suffix in PARQUET or path.is_dir():
-            grid = read_parquet(path)
+        if suffix in _WORKBOOK_SUFFIXES:
+            raw = read_workbook(path, sheet, header, skip_rows)
+        elif suffix in PARQUET_SUFFIXES or path.is_dir():
+            raw = read_parquet(path)
         elif suffix == ".npy":
-            grid = read_npy(path)
+            raw = read_npy(path)
         else:
             data, encoding = read_utf8(path, encoding)
-            if ARFF.match(data):
-                grid, decimal = read_arff(data, encoding), "."
+            if ARFF_START.match(data):
+                raw = read_arff(data, encoding)
+                decimal = "."
             else:
-                grid = read_text(data, delimiter, decimal, encoding, header, skip_rows)
+                raw = read_text(data, delimiter, decimal, encoding, header, skip_rows)
             del data
             pa.default_memory_pool().release_unused()  # the parser's buffers, as large as the file
-        return _tidy(path, grid, decimal)
+        return _build_table(path, raw, decimal)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
 
 
-def _tidy(path: Path, grid: Grid, decimal: str | None) -> Table:
-    """Drop empty rows, unnamed empty columns and any footer, and say what was done."""
-    layout, facts = grid.layout, list(grid.facts)
-    written = [name if name.strip(_PADDING) else "" for name in layout.names] or [""] * layout.width
-    kept = [at for at, column in enumerate(grid.columns) if written[at] or _filled(column).any()]
-    columns = [grid.columns[at] for at in kept]
+def _build_table(path: Path, raw: RawTable, decimal: str | None) -> Table:
+    """Drop unnamed empty columns and rows that are not data, and describe how the file was read."""
+    layout = raw.layout
+    notes = [*raw.notes, *_describe_header(layout)]
+    names = [name if name.strip(_PADDING) else "" for name in layout.names] or [""] * layout.width
+    kept = [i for i, column in enumerate(raw.columns) if names[i] or _non_empty_cells(column).any()]
+    columns = [raw.columns[i] for i in kept]
     if not columns:
-        raise ValueError("there are no rows of data")
-    first = layout.first_data_row + 1
-    row_numbers: range | NDArray[np.intp] = range(first, first + len(columns[0]))
+        raise ValueError(NO_DATA_MESSAGE)
 
-    top = layout.first_data_row if layout.header_row is None else layout.header_row
-    if top and (layout.header_row is not None or not layout.names):
-        facts.append(f"{counted(top, 'row')} above the table skipped")
-    if layout.header_row is not None:
-        facts.append(f"names in row {layout.header_row + 1}")
-    elif not layout.names:
-        facts.append("no header")
-    if layout.units:
-        facts.append(f"units in row {layout.first_data_row}")
-    facts += layout.remarks
-    if grid.has_empty_rows and not (is_filled := _filled_rows(columns)).all():
-        columns = [column.filter(from_numpy(is_filled)) for column in columns]
-        row_numbers = np.flatnonzero(is_filled) + first
-        facts.append(
-            f"{counted(len(is_filled) - len(row_numbers), 'empty or comment row')} skipped"
-        )
+    first_number = layout.first_data_row + 1
+    row_numbers: range | NDArray[np.intp] = range(first_number, first_number + len(columns[0]))
+    if raw.may_have_non_data_rows:
+        is_filled = _non_empty_rows(columns)
+        if not is_filled.all():
+            columns = [column.filter(from_numpy(is_filled)) for column in columns]
+            row_numbers = np.flatnonzero(is_filled) + first_number
+            notes.append(f"skipped {counted(int((~is_filled).sum()), 'empty or comment row')}")
     if not len(row_numbers):
-        raise ValueError("there are no rows of data")
+        raise ValueError(NO_DATA_MESSAGE)
 
-    decimals = [decimal] * len(kept) if decimal else decimal_marks(columns, grid.delimiter)
+    decimals = [decimal] * len(kept) if decimal else detect_decimal_marks(columns, raw.delimiter)
     if "," in decimals:
-        facts.append("decimal commas")
+        notes.append("decimal commas")
 
-    def among_kept(indices: Sequence[int]) -> frozenset[int]:
-        return frozenset(np.flatnonzero(np.isin(kept, indices)).tolist())
+    def renumber(raw_indices: Sequence[int]) -> frozenset[int]:
+        """Convert indices of raw columns to indices among the kept columns."""
+        return frozenset(np.flatnonzero(np.isin(kept, raw_indices)).tolist())
 
     table = Table(
         source=str(path),
-        names=distinct_names([written[at] for at in kept]),
-        written_names=[written[at] for at in kept],
-        written_units=[layout.units[at] if layout.units else "" for at in kept],
+        names=unique_names([names[i] for i in kept]),
+        written_names=[names[i] for i in kept],
+        written_units=[layout.units[i] if layout.units else "" for i in kept],
         columns=columns,
         decimals=decimals,
         row_numbers=row_numbers,
-        delimiter=grid.delimiter,
-        mixed=among_kept(grid.mixed),
-        categorical=among_kept(grid.categorical),
-        quoted=among_kept(grid.quoted),
-        index=among_kept(grid.index),
-        metadata=grid.metadata,
+        delimiter=raw.delimiter,
+        mixed=renumber(raw.mixed),
+        categorical=renumber(raw.categorical),
+        quoted=renumber(raw.quoted),
+        index=renumber(raw.index),
+        metadata=raw.metadata,
     )
-    if headings := find_headings(table):
-        facts.append(f"repeated headings skipped, from row {row_numbers[min(headings)]} on")
-        table = _without(table, headings)
-    if grid.has_empty_rows and (n_last := count_remarks(table)):
-        facts.append(f"remarks from row {table.row_numbers[-n_last]} on left out")
-        table = _without(table, range(-n_last, 0))
-    if grid.has_empty_rows and (totals := find_totals(table)):
-        facts += [f"totals in row {table.row_numbers[row]} left out" for row in totals]
-        table = _without(table, totals)
+    if header_rows := find_repeated_headers(table):
+        notes.append(f"skipped repeated headers, the first in row {row_numbers[min(header_rows)]}")
+        table = _drop_rows(table, header_rows)
+    if raw.may_have_non_data_rows:
+        if n_footnotes := count_footnote_rows(table):
+            notes.append(f"skipped the footnotes from row {table.row_numbers[-n_footnotes]} on")
+            table = _drop_rows(table, range(-n_footnotes, 0))
+        if total_rows := find_total_rows(table):
+            notes += [f"skipped the totals in row {table.row_numbers[row]}" for row in total_rows]
+            table = _drop_rows(table, total_rows)
     size = f"{counted(table.n_rows, 'row')}, {counted(len(kept), 'column')}"
-    return replace(table, description=f"Read {path}: {'; '.join([size, *facts])}.")
+    return replace(table, description=f"Read {path}: {'; '.join([size, *notes])}.")
 
 
-def _without(table: Table, rows: Sequence[int]) -> Table:
+def _describe_header(layout: Layout) -> list[str]:
+    """Return phrases that tell the user where the names and units are, and what was skipped."""
+    if layout.header_row is not None:
+        n_skipped, notes = layout.header_row, [f"column names in row {layout.header_row + 1}"]
+    elif layout.names:  # the format stores the names separately, as Parquet does
+        n_skipped, notes = 0, []
+    else:
+        n_skipped, notes = layout.first_data_row, ["no header"]
+    if n_skipped:
+        notes.insert(0, f"skipped {counted(n_skipped, 'row')} above the table")
+    if layout.units:
+        notes.append(f"units in row {layout.first_data_row}")
+    return [*notes, *layout.notes]
+
+
+def _drop_rows(table: Table, rows: Sequence[int]) -> Table:
     kept = np.delete(np.arange(table.n_rows), rows)
     columns = [column.take(from_numpy(kept)) for column in table.columns]
     return replace(table, columns=columns, row_numbers=np.asarray(table.row_numbers)[kept])
 
 
-def _filled(column: pa.ChunkedArray) -> NDArray[np.bool_]:
+def _non_empty_cells(column: pa.ChunkedArray) -> NDArray[np.bool_]:
+    """Return a mask of the cells that are neither null nor only padding."""
     if not is_text(column):
         return to_numpy(column.is_valid(), bool)
     return to_numpy(pc.binary_length(pc.utf8_trim(column, _PADDING)), np.int32) > 0
 
 
-def _filled_rows(columns: Sequence[pa.ChunkedArray]) -> NDArray[np.bool_]:
-    """Return which rows hold anything."""
-    filled = _filled(columns[0])
+def _non_empty_rows(columns: Sequence[pa.ChunkedArray]) -> NDArray[np.bool_]:
+    """Return a mask of the rows that have at least one non-empty cell."""
+    is_filled = _non_empty_cells(columns[0])
     for column in columns[1:]:
-        if not filled.all():
-            filled[~filled] = _filled(column.filter(from_numpy(~filled)))
-    return filled
+        if not is_filled.all():  # Check only the rows that are empty so far.
+            is_filled[~is_filled] = _non_empty_cells(column.filter(from_numpy(~is_filled)))
+    return is_filled

@@ -1,36 +1,40 @@
-"""Read a table from a text file."""
+"""Read a table from a delimited or space-aligned text file."""
 
 import csv
 import re
 from dataclasses import replace
 
+from speciate._messages import option
 from speciate.io.cells import is_number
-from speciate.io.limits import MAX_COLUMNS, check_shape
-from speciate.io.read.body import Body, RemarkError
+from speciate.io.limits import MAX_COLUMNS, TRANSPOSE_ADVICE, check_shape
+from speciate.io.read.body import TextBody, TrailingTextError
 from speciate.io.read.dialect import (
-    ALIGNED,
-    SEPARATORS,
-    choose_delimiter,
-    split_each,
-    with_units_aligned,
+    DELIMITER_NAMES,
+    TWO_SPACES,
+    WHITESPACE,
+    align_units,
+    detect_delimiter,
+    split_separately,
 )
-from speciate.io.read.grid import Grid
-from speciate.io.read.layout import find_layout
+from speciate.io.read.layout import RawTable, detect_layout
 from speciate.io.read.source import WESTERN
+from speciate.io.table import reading_advice
 
-_FEWEST_ROWS, _MOST_ROWS, _SAMPLE_DIGITS = 20, 5_000, 5_000
-#: A line, which a line break inside a well-formed quoted cell does not end.
-_RECORD = re.compile(
+_MIN_SAMPLE_LINES = 20
+_MAX_SAMPLE_LINES = 5_000
+_MIN_SAMPLE_DIGITS = 5_000
+_MAX_LINE_BYTES = 100 * MAX_COLUMNS
+#: One line of a table. A line break inside a correctly quoted cell does not end it.
+_LINE = re.compile(
     rb'(?!\Z)(?:(?<![^\n,;\t|])"(?:[^"]|""){0,1000}+"(?![^\r\n,;\t|])|[^\n"]++|")*+\n?'
 )
-#: Excel's hint at the separator, and the fence around text copied from Markdown.
-_NO_PART_OF_THE_TABLE = re.compile(rb'"?sep=.|```')
-_CONTROL = re.compile("[\0-\x08]")
-#: Western words seldom have four different letters in a row that are not ASCII. Other scripts do.
-_FOREIGN_RUN = re.compile(r"(?:([^\0-\x7f])(?!\1)){4,}")
-_LONGEST_LINE = 100 * MAX_COLUMNS
-_BLANK_END = re.compile(rb"\r?\n[\s\x1a`]*\Z")
-_LONGEST_BLANK_END = 200
+#: Excel's `sep=;` line, or a Markdown code fence.
+_IGNORED_LINE = re.compile(rb'"?sep=.|```')
+_CONTROL_CHARACTER = re.compile("[\0-\x08]")
+#: Four non-ASCII characters in a row, none doubled. Western European text seldom has that.
+_NON_ASCII_RUN = re.compile(r"(?:([^\0-\x7f])(?!\1)){4,}")
+_BLANK_ENDING = re.compile(rb"\r?\n[\s\x1a`]*\Z")  # may include Ctrl-Z and a code fence
+_MAX_BLANK_ENDING_BYTES = 200
 
 
 def read_text(
@@ -40,74 +44,89 @@ def read_text(
     encoding: str,
     header: bool | None,
     skip_rows: int,
-) -> Grid:
-    """Split UTF-8 text into cells of text."""
-    sample, ends = _first_records(data, skip_rows)
-    if not "".join(sample).strip():
-        raise ValueError("the file is empty" + (" below the skipped rows" if skip_rows else ""))
-    if len(_CONTROL.findall("".join(sample))) > len(sample):
-        raise ValueError("this is not a text table; if it is, name its encoding with --encoding")
-    if encoding in WESTERN and (run := _FOREIGN_RUN.search("".join(sample))):
-        raise ValueError(
-            f"read as {encoding}, the text has words such as {run[0][:20]!r}; name its encoding, "
-            "as in --encoding cp1251, cp932, cp949, gbk or cp1252"
-        )
+) -> RawTable:
+    """Detect the layout of UTF-8 text, and split it into columns. `encoding` is the file's own."""
+    lines, line_starts = _sample_first_lines(data, skip_rows)
+    if not "".join(lines).strip():
+        raise ValueError(f"The file is empty{' below the skipped rows' if skip_rows else ''}.")
+    _check_encoding(lines, encoding)
     try:
-        delimiter = delimiter or choose_delimiter(sample, decimal)
-        rows = split_each(sample, delimiter)
-        if delimiter == ALIGNED:
-            rows = with_units_aligned(rows, sample)
+        delimiter = delimiter or detect_delimiter(lines, decimal)
+        rows = split_separately(lines, delimiter)
+        if delimiter == WHITESPACE:
+            rows = align_units(rows, lines)
     except csv.Error as error:
-        raise ValueError(f"this is not a table ({error})") from None
-    layout = find_layout(rows, header, aligned=not delimiter.strip(" "))
+        raise ValueError(f"The text cannot be split into a table ({error}).") from None
+    layout = detect_layout(rows, header, split_at_spaces=delimiter in (WHITESPACE, TWO_SPACES))
 
-    start = [0, *ends][layout.first_data_row]
-    blank_end = _BLANK_END.search(data, max(start, len(data) - _LONGEST_BLANK_END))
-    stop = blank_end.start() if blank_end else len(data)
-    body = Body(data, start, stop, layout.first_data_row + 1, delimiter, layout.width)
+    start = line_starts[layout.first_data_row]
+    blank_ending = _BLANK_ENDING.search(data, max(start, len(data) - _MAX_BLANK_ENDING_BYTES))
+    stop = blank_ending.start() if blank_ending else len(data)
+    body = TextBody(data, start, stop, layout.first_data_row + 1, delimiter, layout.width)
     check_shape(body.count_lines(), layout.width)
-    facts = [encoding]
+    notes = [f"{encoding} encoding"]
     if layout.width > 1:
-        facts.append(f"separated by {SEPARATORS.get(delimiter, repr(delimiter))}")
+        notes.append(f"separated by {DELIMITER_NAMES.get(delimiter, repr(delimiter))}")
     try:
-        columns = body.columns()
-    except RemarkError:
-        layout, columns = layout.widened(), replace(body, has_remarks=True).columns()
-        facts.append("remarks after some rows")
-    quoted = _quoted_columns(sample[layout.first_data_row :], delimiter, layout.width)
-    return Grid(layout, columns, facts, delimiter, quoted=quoted)
+        columns = body.read_columns()
+    except TrailingTextError:
+        layout = layout.with_extra_column()
+        columns = replace(body, has_trailing_text=True).read_columns()
+        notes.append("added a column for the text at the end of some rows")
+    quoted = _find_quoted_columns(lines[layout.first_data_row :], delimiter, layout.width)
+    return RawTable(layout, columns, notes, delimiter=delimiter, quoted=quoted)
 
 
-def _quoted_columns(records: list[str], delimiter: str, width: int) -> list[int]:
-    """Return the columns in quotes, if numbers in others are bare: R and pandas mark text so."""
-    cell = re.compile(
-        rf'(?:^|(?<=[{re.escape(delimiter)}]))("(?:[^"]|"")*+"|[^{re.escape(delimiter)}\n]*)'
-    )
-    rows = [row for record in records[:_FEWEST_ROWS] if len(row := cell.findall(record)) == width]
-    by_column = list(zip(*rows, strict=True))
-    if not any(map(is_number, rows[0] if rows else ())):
+def _check_encoding(lines: list[str], encoding: str) -> None:
+    """Raise a ValueError if the lines look like binary data, or like wrongly decoded text."""
+    text = "".join(lines)
+    if len(_CONTROL_CHARACTER.findall(text)) > len(lines):
+        problem = "The file is either binary, or text in an encoding that was not detected."
+        examples = "utf-16-le"
+    elif encoding in WESTERN and (garbled := _NON_ASCII_RUN.search(text)):
+        problem = f"Decoding the file as {encoding} gives garbled text such as {garbled[0][:20]!r}."
+        examples = "cp1251, cp932, cp949, gbk or cp1252"
+    else:
+        return
+    advice = f"Pass {option('encoding')} with the name of its encoding, such as {examples}."
+    raise ValueError(problem + reading_advice(advice, fallback="Save it as UTF-8 text."))
+
+
+def _find_quoted_columns(lines: list[str], delimiter: str, width: int) -> list[int]:
+    """Return the columns whose sampled cells are all quoted, if the file has unquoted numbers.
+
+    R and pandas use quotes in this way to mark a column as text.
+    """
+    escaped = re.escape(delimiter)
+    cell_with_quotes = re.compile(rf'(?:^|(?<=[{escaped}]))("(?:[^"]|"")*+"|[^{escaped}\n]*)')
+    rows = [cell_with_quotes.findall(line) for line in lines[:_MIN_SAMPLE_LINES]]
+    rows = [row for row in rows if len(row) == width]
+    if not rows or not any(map(is_number, rows[0])):
         return []
-    return [at for at, cells in enumerate(by_column) if all(each[:1] == '"' for each in cells)]
+    return [index for index in range(width) if all(row[index].startswith('"') for row in rows)]
 
 
-def _first_records(data: bytes, skip_rows: int) -> tuple[list[str], list[int]]:
-    """Return enough rows to judge the file by, with those to ignore emptied, and their ends."""
-    records: list[str] = []
-    ends: list[int] = []
+def _sample_first_lines(data: bytes, skip_rows: int) -> tuple[list[str], list[int]]:
+    """Return enough of the first lines to detect the layout, and their byte offsets in `data`.
+
+    Skipped and ignored lines are returned as empty lines. A final offset marks the sample's end.
+    """
+    lines: list[str] = []
+    offsets = [0]
     n_digits = 0
-    for match in _RECORD.finditer(data):
-        if match.end() - match.start() > _LONGEST_LINE:
+    for match in _LINE.finditer(data):
+        if match.end() - match.start() > _MAX_LINE_BYTES:
             raise ValueError(
-                f"row {len(records) + 1} is over {_LONGEST_LINE:,} characters long "
-                "(each item or sample must be a row)"
+                f"Row {len(lines) + 1} is over {_MAX_LINE_BYTES:,} bytes long. {TRANSPOSE_ADVICE}"
             )
-        ignored = len(records) < skip_rows or _NO_PART_OF_THE_TABLE.match(match[0])
-        record = b"\n" if ignored else match[0]
-        records.append(record.decode().replace("\r", ""))
-        ends.append(match.end())
-        # Counting digits gets the sample past a long preamble.
-        n_digits += len(record) - len(record.translate(None, b"0123456789"))
-        n_rows = len(records) - skip_rows
-        if n_rows >= _MOST_ROWS or (n_rows >= _FEWEST_ROWS and n_digits >= _SAMPLE_DIGITS):
+        is_ignored = len(lines) < skip_rows or _IGNORED_LINE.match(match[0])
+        line = b"\n" if is_ignored else match[0]
+        lines.append(line.decode().replace("\r", ""))
+        offsets.append(match.end())
+        # Requiring many digits makes the sample reach the data, even after a long preamble.
+        n_digits += len(line) - len(line.translate(None, b"0123456789"))
+        n_lines = len(lines) - skip_rows
+        has_enough = n_lines >= _MIN_SAMPLE_LINES and n_digits >= _MIN_SAMPLE_DIGITS
+        if has_enough or n_lines >= _MAX_SAMPLE_LINES:
             break
-    return records, ends
+    return lines, offsets

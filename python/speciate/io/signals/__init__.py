@@ -1,4 +1,4 @@
-"""Load records: named channels on one time base, in a table or an acquisition system's file."""
+"""Read and write load records: named channels that share one time base."""
 
 from speciate.io.signals.files import check_signals_output, read_signals, write_signals
 from speciate.io.signals.signals import Signals

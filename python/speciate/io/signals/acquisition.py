@@ -1,4 +1,4 @@
-"""TDMS and MDF, each through its own library."""
+"""Read TDMS files with npTDMS, and MDF files with asammdf. Both libraries are untyped."""
 
 import re
 from collections.abc import Iterator
@@ -7,138 +7,161 @@ from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from speciate.io.signals.channel import Channel
-from speciate.io.signals.clock import Clock
+from speciate._validation import FloatArray
+from speciate.io.signals.signals import Channel
+from speciate.io.signals.time_base import TimeBase
 from speciate.io.time_names import TIME, time_unit_in
 
-_PACKAGES = {"nptdms": "npTDMS", "asammdf": "asammdf"}
+_PIP_NAMES = {"nptdms": "npTDMS", "asammdf": "asammdf"}
 _BUS_FRAME = re.compile(r"(CAN|LIN|FLX|ETH)_\w*(Frame|Error)(\.|$)")
-# From ASAM's MDF 4: a master channel's `sync_type`, and a channel's flag.
-_SYNC_TIME, _ALL_INVALID = 1, 1
+_MDF_SYNC_TIME = 1  # the `sync_type` of an MDF 4 master channel that measures time
+_MDF_ALL_INVALID = 1  # the flag of an MDF 4 channel whose samples are all invalid
 
 
-def _library(name: str) -> Any:
-    """Import a library of the `signals` extra, or say how to install it."""
+def _import_optional(name: str) -> ModuleType:
+    """Import a module of the `signals` extra, or raise an error that says how to install it."""
     try:
         return import_module(name)
     except ImportError as error:
+        package = _PIP_NAMES[name.partition(".")[0]]
         raise ImportError(
-            f"this file type needs the signals extra ({error}): "
-            f'pip install "{_PACKAGES[name.partition(".")[0]]}", or in speciate\'s source folder '
-            'pip install ".[signals]"'
+            f"Reading this file type needs the package {package} ({error}). "
+            f'Run pip install "{package}", or in the source folder pip install ".[signals]".'
         ) from None
 
 
 @contextmanager
 def open_tdms(path: Path) -> Iterator[list[Channel]]:
-    """Yield a TDMS file's channels of numbers."""
-    # Given a path, the library would trust an index file beside it, which may be stale.
-    with path.open("rb") as stream, _library("nptdms").TdmsFile.open(stream) as file:
+    """Open a TDMS file, and yield its numeric channels other than time."""
+    # Pass a stream. Given a path, npTDMS would use the index file, which may be out of date.
+    with path.open("rb") as stream, _import_optional("nptdms").TdmsFile.open(stream) as file:
         statuses = file.file_status.channel_statuses or {}
-        if any(each.read_length < each.expected_length for each in statuses.values()):
-            raise ValueError("it is cut short, as by a crash or an unfinished copy")
+        if any(status.read_length < status.expected_length for status in statuses.values()):
+            raise ValueError("The file is truncated, perhaps by a crash or an unfinished copy.")
         channels = []
         for group in file.groups():
-            filled = [each for each in group.channels() if len(each)]
-            times = [each for each in filled if _is_time(each)]
-            clocks = {
-                len(each): Clock.reading(each[:], _unit(each) or time_unit_in(each.name))
-                for each in times[::-1]
+            members = [member for member in group.channels() if len(member)]
+            # A channel uses the group's first time channel of the same length, if there is one.
+            bases_by_length = {
+                len(times): TimeBase.from_times(
+                    times[:], _tdms_unit(times) or time_unit_in(times.name)
+                )
+                for times in filter(_is_tdms_time_channel, reversed(members))
             }
-            for each in filled:
-                if each.dtype.kind in "iuf" and not _is_time(each):
-                    clock = clocks.get(len(each)) or _waveform_clock(each.properties)
-                    load = partial(_scaled, each, group.properties, file.properties)
-                    channels.append(
-                        Channel(each.name, _unit(each), group.name, len(each), clock, load)
-                    )
+            for member in members:
+                if member.dtype.kind in "iuf" and not _is_tdms_time_channel(member):
+                    length, unit = len(member), _tdms_unit(member)
+                    base = bases_by_length.get(length) or _waveform_time_base(member.properties)
+                    load = partial(_read_tdms_samples, member, group.properties, file.properties)
+                    channels.append(Channel(member.name, unit, group.name, length, base, load))
         yield channels
 
 
-def _is_time(channel: Any) -> bool:
+def _is_tdms_time_channel(channel: Any) -> bool:
+    """Return whether a channel has timestamps, or has numbers and a name such as "Time"."""
     kind = channel.dtype.kind
     return bool(kind == "M" or (kind in "iuf" and TIME.fullmatch(channel.name)))
 
 
-def _unit(channel: Any) -> str:
+def _tdms_unit(channel: Any) -> str:
     return str(channel.properties.get("unit_string", ""))
 
 
-def _waveform_clock(properties: dict[str, Any]) -> Clock:
-    step, offset = (properties.get(f"wf_{key}", 0.0) for key in ("increment", "start_offset"))
-    clock = Clock.stepping(step, str(properties.get("wf_xunit_string", "")), offset)
-    began = properties.get("wf_start_time")
-    stamp = began.astype("M8[us]").astype(float) / 1e6 if isinstance(began, np.datetime64) else 0
-    return replace(clock, start=clock.start + stamp)
+def _waveform_time_base(properties: dict[str, Any]) -> TimeBase:
+    """Return the time base that the waveform (`wf_`) properties of a TDMS channel describe."""
+    time_base = TimeBase.from_step(
+        step=properties.get("wf_increment", 0.0),
+        unit=str(properties.get("wf_xunit_string", "")),
+        start=properties.get("wf_start_offset", 0.0),
+    )
+    start_time = properties.get("wf_start_time")
+    if not isinstance(start_time, np.datetime64):
+        return time_base
+    unix_seconds = start_time.astype("M8[us]").astype(float) / 1e6
+    return replace(time_base, start=time_base.start + unix_seconds)
 
 
-def _scaled(channel: Any, *inherited: dict[str, Any]) -> NDArray[Any]:
-    """Return a channel's samples. The library returns raw counts where it lacks a scale."""
-    own = channel.properties
-    kinds = [value for key, value in own.items() if key.endswith("]_Scale_Type")]
-    if (
-        kinds
-        and own.get("NI_Scaling_Status") != "scaled"
-        and _library("nptdms.scaling").get_scaling(own, *inherited) is None
-    ):
-        raise ValueError(f"{channel.name!r} has a scale that is not supported: {', '.join(kinds)}")
+def _read_tdms_samples(channel: Any, *parent_properties: dict[str, Any]) -> NDArray[Any]:
+    """Return a TDMS channel's samples in physical units.
+
+    Raise a ValueError if npTDMS does not support its scale, since it would return raw counts.
+    """
+    properties = channel.properties
+    scale_types = [value for key, value in properties.items() if key.endswith("]_Scale_Type")]
+    if scale_types and properties.get("NI_Scaling_Status") != "scaled":
+        scaling = _import_optional("nptdms.scaling").get_scaling(properties, *parent_properties)
+        if scaling is None:
+            raise ValueError(
+                f"Channel {channel.name!r} has a scale type that is not supported: "
+                f"{', '.join(scale_types)}."
+            )
     return np.asarray(channel.read_data())
 
 
 @contextmanager
 def open_mdf(path: Path) -> Iterator[list[Channel]]:
-    """Yield an MDF file's channels of numbers."""
-    with _library("asammdf").MDF(path) as file:
+    """Open an MDF file, and yield its numeric channels, except master channels and bus frames."""
+    with _import_optional("asammdf").MDF(path) as file:
         channels = []
-        for group, members in enumerate(file.groups):
-            if not len(times := file.get_master(group)):
+        for group_index, group in enumerate(file.groups):
+            times = file.get_master(group_index)
+            if not len(times):
                 continue
-            master, clock = file.masters_db.get(group), Clock()
-            if master is not None:
-                is_time = getattr(members.channels[master], "sync_type", _SYNC_TIME) == _SYNC_TIME
-                other = Clock(doubt="is an angle, a distance or a count")
-                clock = Clock.reading(times, "s") if is_time else other
-            for index, block in enumerate(members.channels):
-                load = partial(_converted, file, group, index)
-                # One record shows whether the channel holds numbers, unless that one is a word.
+            master = file.masters_db.get(group_index)  # the index of the group's x-axis channel
+            if master is None:
+                base = TimeBase()
+            elif getattr(group.channels[master], "sync_type", _MDF_SYNC_TIME) == _MDF_SYNC_TIME:
+                base = TimeBase.from_times(times, "s")
+            else:
+                base = TimeBase(problem="measures an angle, a distance or a count")
+            for index, member in enumerate(group.channels):
+                if index == master or _BUS_FRAME.match(member.name):
+                    continue
+                load = partial(_read_mdf_samples, file, group_index, index)
+                # The first sample shows whether the channel is numeric. If it is NaN, check all.
+                first = load(1)
                 if (
-                    index != master
-                    and not _BUS_FRAME.match(block.name)
-                    and (first := load(1)).ndim == 1
-                    and first.size
-                    and not (np.isnan(first[0]) and np.isnan(load()).all())
+                    first.ndim != 1
+                    or not first.size
+                    or (np.isnan(first[0]) and np.isnan(load()).all())
                 ):
-                    unit = block.unit or getattr(block.conversion, "unit", "")
-                    channels.append(
-                        Channel(block.name, unit, f"{group + 1}", len(times), clock, load)
-                    )
+                    continue
+                unit = member.unit or getattr(member.conversion, "unit", "")
+                channels.append(
+                    Channel(member.name, unit, str(group_index + 1), len(times), base, load)
+                )
         if not channels and any(map(_BUS_FRAME.match, file.channels_db)):
-            raise ValueError("it holds only raw bus frames: decode them first, with their database")
+            raise ValueError(
+                "The file has only raw bus frames. Decode them with their database first."
+            )
         yield channels
 
 
-def _converted(file: Any, group: int, index: int, count: int | None = None) -> NDArray[Any]:
-    """Return physical values, with NaN for those that are invalid or stand for a word."""
+def _read_mdf_samples(file: Any, group: int, index: int, count: int | None = None) -> FloatArray:
+    """Return the first `count` samples of an MDF channel (all by default), in physical units.
+
+    Samples that are invalid or convert to text are NaN. A non-numeric channel gives no samples.
+    """
     signal = file.get(
         group=group, index=index, raw=True, ignore_invalidation_bits=True, record_count=count
     )
-    values, block = signal.samples, file.groups[group].channels[index]
+    values = signal.samples
     if values.ndim != 1 or values.dtype.kind not in "iuf":
         return np.empty(0)
     if signal.conversion is not None:
         values = signal.conversion.convert(signal.samples)
-    if values.dtype.kind not in "iuf":
-        raw, places = np.unique(signal.samples, return_inverse=True)
-        mixed = signal.conversion.convert(raw, as_object=True)
-        values = np.array([np.nan if isinstance(each, bytes | str) else each for each in mixed])[
-            places
-        ]
+    if values.dtype.kind not in "iuf":  # Some raw values stand for text, such as "no signal".
+        distinct, inverse = np.unique(signal.samples, return_inverse=True)
+        converted = signal.conversion.convert(distinct, as_object=True)
+        numbers = [np.nan if isinstance(value, bytes | str) else value for value in converted]
+        values = np.array(numbers)[inverse]
     is_invalid = signal.invalidation_bits
-    if file.version >= "4" and block.flags & _ALL_INVALID:
+    if file.version >= "4" and file.groups[group].channels[index].flags & _MDF_ALL_INVALID:
         is_invalid = True
     return np.asarray(values if is_invalid is None else np.where(is_invalid, np.nan, values), float)

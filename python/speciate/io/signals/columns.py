@@ -1,4 +1,4 @@
-"""A table as a load record: which column is its clock, and which are channels."""
+"""Convert a table to a load record: find its time column, and use the others as channels."""
 
 import re
 from collections.abc import Sequence
@@ -11,72 +11,88 @@ from speciate._labels import unit_in
 from speciate._messages import listed
 from speciate.io.arrays import is_text
 from speciate.io.column_roles import NumberColumn, Role
-from speciate.io.names import distinct_names
-from speciate.io.signals.clock import Clock, rises_evenly
-from speciate.io.signals.signals import Signals, timed
-from speciate.io.signals.stamps import are_stamps, times_in
+from speciate.io.names import unique_names
+from speciate.io.signals.signals import Signals, apply_time_base
+from speciate.io.signals.time_base import TimeBase, rises_evenly
+from speciate.io.signals.timestamps import are_timestamps, parse_timestamps
 from speciate.io.table import Table
 from speciate.io.time_names import TIME, is_time_unit, seconds_in, time_unit_in
 
-_ROWS_COMPARED = 10_000
+_MAX_TIMESTAMPS_COMPARED = 10_000
+_MIN_UNIX_SECONDS = 9e8  # 1998
 
 
-def signals_in(table: Table, wanted: Sequence[str]) -> Signals:
-    """Return the `wanted` columns, or all that are measurements."""
-    table = _without_bars(table)
-    clocks, chosen = _clock_columns(table), table.select(wanted)
-    if mistaken := [table.names[at] for at in chosen if at in clocks and table.written_names[at]]:
-        raise ValueError(f"{table.source}: column {mistaken[0]!r} is the time, not a channel")
-    clocks, notes = [at for at in clocks if at not in chosen], [table.description]
-    if not chosen:
-        chosen = [at for at in table.number_columns if at not in clocks]
-        chosen = [at for at in chosen if len(chosen) == 1 or not _is_counter(table, at)]
-        if not chosen:
-            raise ValueError(f"{table.source} has no channel of numbers: {listed(table.names)}")
-        if unused := [name for at, name in enumerate(table.names) if at not in chosen + clocks[:1]]:
-            notes.append(f"Not channels: {listed(unused)}")
+def signals_from_table(table: Table, wanted: Sequence[str]) -> Signals:
+    """Return the `wanted` columns as channels. By default, use all columns of measurements."""
+    table = _split_names_at_bars(table)
+    time_columns = _clock_columns(table)
+    channels = table.select(wanted)
+    for index in channels:
+        if index in time_columns and table.written_names[index]:
+            name = table.names[index]
+            raise ValueError(f"{table.source}: Column {name!r} is a time column, not a channel.")
+    time_columns = [index for index in time_columns if index not in channels]
+    notes = [table.description]
+    if not channels:
+        channels = _default_channels(table, time_columns)
+        used = channels + time_columns[:1]
+        if unused := [name for index, name in enumerate(table.names) if index not in used]:
+            notes.append(f"Columns not used as channels: {listed(unused)}.")
     signals = Signals(
-        [table.names[at] for at in chosen],
-        [table.units[at] for at in chosen],
-        table.numbers(chosen, allow_missing=True),
+        names=[table.names[index] for index in channels],
+        units=[table.units[index] for index in channels],
+        values=table.numbers(channels, allow_missing=True),
         row_numbers=table.row_numbers,
         notes=tuple(notes),
         offered=table.names,
     )
-    if not clocks:
-        return timed(signals, _clock_of_rows(table, chosen))
-    at, name = clocks[0], table.names[clocks[0]]
-    if at not in table.number_columns:
-        return timed(signals, Clock.reading(times_in(table.columns[at]), "s"), repr(name))
-    unit = table.units[at] or time_unit_in(name)
-    clock = Clock.reading(table.numbers([at], allow_missing=True)[:, 0], unit)
-    for other in clocks:
-        clock = clock if other in table.number_columns else _compared(clock, table, other)
-    is_of_epoch = clock.start >= 9e8
-    if clock.rate and not unit and not is_of_epoch:
-        signals = replace(
-            signals, notes=(*notes, f"{name!r} has no unit, and is taken as seconds.")
+    if not time_columns:
+        return apply_time_base(signals, _find_gaps_without_times(table, channels))
+
+    time_column = time_columns[0]
+    name = table.names[time_column]
+    if time_column not in table.number_columns:
+        timestamps = parse_timestamps(table.columns[time_column])
+        return apply_time_base(signals, TimeBase.from_times(timestamps, "s"), name)
+    unit = table.units[time_column] or time_unit_in(name)
+    time_base = TimeBase.from_times(table.numbers([time_column], allow_missing=True)[:, 0], unit)
+    for index in time_columns:
+        if index not in table.number_columns:
+            time_base = _check_against_timestamps(time_base, table, index)
+    is_unix_time = time_base.start >= _MIN_UNIX_SECONDS
+    if time_base.rate and not unit and not is_unix_time:
+        notes.append(f"The time column {name!r} has no unit, and is assumed to be in seconds.")
+        signals = replace(signals, notes=tuple(notes))
+    # Keep the name for writing. Written times start at 0, so a name for Unix time would mislead.
+    if table.written_names[time_column] and seconds_in(unit or "s") and not is_unix_time:
+        signals = replace(signals, clock=(name, table.units[time_column]))
+    return apply_time_base(signals, time_base, name)
+
+
+def _default_channels(table: Table, time_columns: list[int]) -> list[int]:
+    """Return the numeric columns except the time columns and, if there are several, counters."""
+    channels = [index for index in table.number_columns if index not in time_columns]
+    if len(channels) > 1:
+        channels = [index for index in channels if not _is_counter(table, index)]
+    if not channels:
+        raise ValueError(
+            f"{table.source} has no numeric channel. Its columns are {listed(table.names)}."
         )
-    # A shortened record keeps the clock's name, unless that is of an epoch: it starts at 0.
-    if table.written_names[at] and seconds_in(unit or "s") and not is_of_epoch:
-        signals = replace(signals, clock=(name, table.units[at]))
-    return timed(signals, clock, repr(name))
+    return channels
 
 
-def _compared(clock: Clock, table: Table, at: int) -> Clock:
-    """Take away the rate of a clock whose unit a column of time stamps shows to be wrong."""
-    if not clock.rate or clock.jumps.size:
-        return clock
-    steps = np.diff(times_in(table.columns[at][:_ROWS_COMPARED]))
-    steps = steps / np.timedelta64(1, "s") if steps.dtype.kind == "m" else steps
-    if (
-        not (steps >= 0).all()
-        or np.count_nonzero(steps) < 10
-        or 0.1 < steps.mean() * clock.rate < 10
-    ):
-        return clock
-    other = f"{table.names[at]!r} gives {1 / steps.mean():.3g} Hz"
-    return replace(clock, rate=None, doubt=f"gives {clock.rate:g} Hz, but {other}")
+def _check_against_timestamps(time_base: TimeBase, table: Table, index: int) -> TimeBase:
+    """Discard the rate if the timestamps in column `index` differ from it by a factor of 10."""
+    if not time_base.rate or time_base.gap_indices.size:
+        return time_base
+    steps = np.diff(parse_timestamps(table.columns[index][:_MAX_TIMESTAMPS_COMPARED]))
+    if steps.dtype.kind == "m":
+        steps = steps / np.timedelta64(1, "s")
+    are_usable = (steps >= 0).all() and np.count_nonzero(steps) >= 10
+    if not are_usable or 0.1 < steps.mean() * time_base.rate < 10:
+        return time_base
+    conflict = f"the column {table.names[index]!r} gives {1 / steps.mean():.3g} Hz"
+    return replace(time_base, rate=None, problem=f"gives {time_base.rate:g} Hz, but {conflict}")
 
 
 def _clock_columns(table: Table) -> list[int]:
@@ -141,29 +157,34 @@ def _holds_stamps(table: Table, at: int) -> bool:
             or types.is_time(column.type)
             or types.is_duration(column.type)
         )
-    return are_stamps(table.samples[at])
+    return are_timestamps(table.samples[at])
 
 
-def _clock_of_rows(table: Table, channels: list[int]) -> Clock:
-    """Return the gaps of a table without times: what its counter skips, or else its empty rows."""
-    others = [at for at in table.number_columns if at not in channels]
-    if counters := [at for at in others if _is_counter(table, at) and _steps_by_one(table, at)]:
-        found = Clock.reading(table.lenient_numbers(counters[0], table.n_rows))
-    elif isinstance(table.row_numbers, range):
-        return Clock()
-    else:  # Empty rows that part all the others are no gaps, and give no jumps.
-        found = Clock.reading(table.row_numbers)
-    return Clock(jumps=found.jumps, missing=found.missing)
+def _find_gaps_without_times(table: Table, channels: list[int]) -> TimeBase:
+    """Find the gaps in a table with no time column, from a sample counter or from empty rows."""
+    unused = [index for index in table.number_columns if index not in channels]
+    if counters := [i for i in unused if _is_counter(table, i) and _steps_by_one(table, i)]:
+        fitted = TimeBase.from_times(table.lenient_numbers(counters[0], table.n_rows))
+    elif isinstance(table.row_numbers, range):  # no rows were skipped
+        return TimeBase()
+    else:  # An empty row after every sample leaves the steps even, so it is not a gap.
+        fitted = TimeBase.from_times(table.row_numbers)
+    return TimeBase(gap_indices=fitted.gap_indices, gap_lengths=fitted.gap_lengths)
 
 
-def _without_bars(table: Table) -> Table:
-    """Mend names that a comment parts by bars. `ai0:2` is NI-DAQmx's way to name three channels."""
+def _split_names_at_bars(table: Table) -> Table:
+    """Correct the column names if the header separates them with `|`, but the data rows do not."""
     if "|" not in table.written_names:
         return table
     names = []
     for name in filter(None, map(str.strip, " ".join(table.written_names).split("|"))):
-        found = re.fullmatch(r"(.*ai)(\d{1,3}):(\d{1,3})(.*)", name)
-        ends = range(int(found[2]), int(found[3]) + 1) if found else ()
-        names += [f"{found[1]}{at}{found[4]}" for at in ends if found] or [name]
-    names = names if len(names) == len(table.names) else [""] * len(table.names)
-    return replace(table, names=distinct_names(names), written_names=names)
+        # NI-DAQmx abbreviates the channels ai0, ai1 and ai2 as "ai0:2".
+        match = re.fullmatch(r"(.*ai)(\d{1,3}):(\d{1,3})(.*)", name)
+        if match and int(match[2]) <= int(match[3]):
+            prefix, first, last, suffix = match.groups()
+            names += [f"{prefix}{number}{suffix}" for number in range(int(first), int(last) + 1)]
+        else:
+            names.append(name)
+    if len(names) != len(table.names):
+        names = [""] * len(table.names)
+    return replace(table, names=unique_names(names), written_names=names)

@@ -1,4 +1,4 @@
-"""Read and write load records: choose a format's reader, and then the channels."""
+"""Read and write load records: detect the file's format, and select its channels."""
 
 import os
 from collections import Counter
@@ -10,167 +10,184 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from speciate._messages import listed
+from speciate._messages import counted, in_command, listed, option
 from speciate.io.limits import MAX_FILE_BYTES, check_bytes, check_shape
-from speciate.io.names import distinct_names, select_names
+from speciate.io.names import select_names, unique_names
 from speciate.io.read.reader import read_table
+from speciate.io.read.source import read_utf8
 from speciate.io.signals.acquisition import open_mdf, open_tdms
-from speciate.io.signals.channel import Channel
-from speciate.io.signals.columns import signals_in
-from speciate.io.signals.loggers import logger_of, read_openfast_binary
+from speciate.io.signals.columns import signals_from_table
+from speciate.io.signals.loggers import detect_logger_format, read_openfast_binary
 from speciate.io.signals.rpc import MAX_RPC_CHANNELS, RPC_OUTPUT_SUFFIXES, read_rpc, write_rpc
-from speciate.io.signals.signals import Signals, timed
+from speciate.io.signals.signals import Channel, Signals, apply_time_base
 from speciate.io.table import Table
 from speciate.io.time_names import TIME, seconds_in, time_unit_in
-from speciate.io.write.writer import check_table_output, write_table
-
-_Opener = Callable[[Path], AbstractContextManager[list[Channel]]]
-#: For each suffix, the format's name and what opens it.
-_FORMATS: dict[str, tuple[str, _Opener]] = {
-    **dict.fromkeys(
-        (*RPC_OUTPUT_SUFFIXES, ".drv", ".tim"),
-        ("RPC-III", lambda path: nullcontext(read_rpc(path))),
-    ),
-    ".outb": ("OpenFAST output", lambda path: nullcontext(read_openfast_binary(path))),
-    ".tdms": ("TDMS", open_tdms),
-    **dict.fromkeys((".mf4", ".mdf"), ("MDF", open_mdf)),
-}
+from speciate.io.write.writer import TABLE_OUTPUT_SUFFIXES, write_table
 
 
-class Recording(NamedTuple):
-    """A file in an acquisition system's format."""
+class ChannelFile(NamedTuple):
+    """An unopened file in a format that stores channels, such as RPC-III or TDMS."""
 
     path: Path
-    kind: str
-    open_file: _Opener
+    format_name: str
+    open: Callable[[], AbstractContextManager[list[Channel]]]
 
 
 def read_signals(
     path: str | os.PathLike[str], channels: Sequence[str] = (), **reading: Any
 ) -> Signals:
-    """Read a record from a table, RPC-III, TDMS, MDF, TOA5, catman ASCII, `.lvm` or OpenFAST.
+    """Read a load record from a table, RPC-III, TDMS, MDF, TOA5, catman, LabVIEW or OpenFAST file.
 
     Parameters
     ----------
-    path : the file, whose suffix or first line tells its format.
-    channels : names in any letter case, or numbers from 1. By default every channel of numbers
-        but the time, or, of a file with several time bases, those on the fullest.
-    reading : for a table, `delimiter`, `decimal`, `encoding`, `header`, `skip_rows` and `sheet`.
+    path : the file. Its format is detected from its suffix or its first line.
+    channels : the channels to read, by name in any letter case or by number from 1. The default is
+        all numeric channels except time. If the file has several time bases, the default is the
+        channels of the time base that has the most data.
+    reading : options for a table, which override the detected layout: `delimiter`, `decimal`,
+        `encoding`, `header`, `skip_rows` and `sheet`.
     """
     return signals_of(source_of(Path(path), **reading), channels)
 
 
-def source_of(path: Path, **reading: Any) -> Table | Recording:
-    """Return a file's table, or else how to open it."""
-    if path.suffix.lower() in _FORMATS:
-        return Recording(path, *_FORMATS[path.suffix.lower()])
-    if not reading.get("skip_rows") and (logger := logger_of(path)):
-        kind, read = logger
-        return Recording(path, kind, lambda path: nullcontext(read(path, reading.get("encoding"))))
+def source_of(path: Path, **reading: Any) -> Table | ChannelFile:
+    """Detect a file's format. Read it if it is a table, and otherwise return how to open it."""
+    suffix = path.suffix.lower()
+    if suffix in (*RPC_OUTPUT_SUFFIXES, ".drv", ".tim"):
+        return ChannelFile(path, "RPC-III", lambda: nullcontext(read_rpc(path)))
+    if suffix == ".outb":
+        return ChannelFile(path, "OpenFAST output", lambda: nullcontext(read_openfast_binary(path)))
+    if suffix == ".tdms":
+        return ChannelFile(path, "TDMS", lambda: open_tdms(path))
+    if suffix in (".mf4", ".mdf"):
+        return ChannelFile(path, "MDF", lambda: open_mdf(path))
+    if not reading.get("skip_rows") and (logger_format := detect_logger_format(path)):
+        name, parse = logger_format
+        encoding = reading.get("encoding")
+        return ChannelFile(path, name, lambda: nullcontext(parse(read_utf8(path, encoding)[0])))
     return read_table(path, **reading)
 
 
-def signals_of(source: Table | Recording, channels: Sequence[str]) -> Signals:
-    """Return the `channels` of a source, as `read_signals` does."""
-    signals = (
-        signals_in(source, channels)
-        if isinstance(source, Table)
-        else _from_channels(*source, channels)
-    )
+def signals_of(source: Table | ChannelFile, channels: Sequence[str]) -> Signals:
+    """Load channels from the result of `source_of`. `channels` is as in `read_signals`."""
+    if isinstance(source, Table):
+        signals = signals_from_table(source, channels)
+    else:
+        signals = _load_channels(source, channels)
     rate = f" at {signals.rate:.8g} Hz" if signals.rate else ""
-    summary = f"Channels: {listed(signals.names)} ({len(signals.values):,} samples{rate})"
+    summary = f"Channels: {listed(signals.names)} ({counted(len(signals.values), 'sample')}{rate})."
     return replace(signals, notes=(*signals.notes, summary))
 
 
-def _from_channels(path: Path, kind: str, open_file: _Opener, wanted: Sequence[str]) -> Signals:
-    check_bytes(path.stat().st_size, MAX_FILE_BYTES, str(path))
+def _load_channels(file: ChannelFile, wanted: Sequence[str]) -> Signals:
+    """Open a file, and load the samples of the `wanted` channels, or of the default ones."""
+    check_bytes(file.path.stat().st_size, MAX_FILE_BYTES, str(file.path))
     with ExitStack() as stack:
-        with _reading_as(path, kind):
-            found = stack.enter_context(open_file(path))
-        names = _channel_names(found)
-        chosen = _choose(path, found, names, wanted)
-        first = found[chosen[0]]
-        check_shape(first.n_samples, len(chosen))
-        values = np.empty((first.n_samples, len(chosen)), order="F")
-        with _reading_as(path, kind):
-            for place, index in enumerate(chosen):
-                values[:, place] = found[index].load()
-    values[np.isinf(values)] = np.nan  # a conversion out of its range is no reading
-    notes = [f"Read {path} as {kind}."]
-    if not wanted and (unused := [name for i, name in enumerate(names) if i not in chosen]):
-        notes.append(f"Left out, as they have another time base: {listed(unused)}")
-    units = [found[index].unit for index in chosen]
+        with _wrap_read_errors(file):
+            channels = stack.enter_context(file.open())
+        names = _unique_channel_names(channels)
+        selected = select_names(file.path, names, wanted, "channel")
+        if selected:
+            _check_synchronous(file.path, {names[index]: channels[index] for index in selected})
+        else:
+            selected = _largest_synchronous_set(file.path, channels)
+        first = channels[selected[0]]
+        check_shape(first.n_samples, len(selected))
+        values = np.empty((first.n_samples, len(selected)), order="F")
+        with _wrap_read_errors(file):
+            for column, index in enumerate(selected):
+                values[:, column] = channels[index].load()
+    values[np.isinf(values)] = np.nan  # an infinite sample is out of range, so treat it as missing
+    notes = [f"Read {file.path} as {file.format_name}."]
+    unused = [name for index, name in enumerate(names) if index not in selected]
+    if unused and not wanted:
+        notes.append(f"Channels left out because they have another time base: {listed(unused)}.")
     signals = Signals(
-        [names[index] for index in chosen], units, values, notes=tuple(notes), offered=names
+        names=[names[index] for index in selected],
+        units=[channels[index].unit for index in selected],
+        values=values,
+        notes=tuple(notes),
+        offered=names,
     )
-    return timed(signals, first.clock)
+    return apply_time_base(signals, first.time_base)
 
 
 @contextmanager
-def _reading_as(path: Path, kind: str) -> Iterator[None]:
+def _wrap_read_errors(file: ChannelFile) -> Iterator[None]:
+    """Convert a reader's exceptions to a ValueError that names the file and its format."""
     try:
         yield
     except (ImportError, MemoryError, PermissionError):
         raise
-    except Exception as error:  # each library has its own ways to fail on a damaged file
-        cause = str(error) or type(error).__name__
-        raise ValueError(f"{path} cannot be read as {kind}: {cause}") from None
+    except Exception as error:  # each library raises different exceptions for a damaged file
+        cause = (str(error) or type(error).__name__).rstrip(".\n")
+        raise ValueError(f"{file.path} cannot be read as {file.format_name}: {cause}.") from None
 
 
-def _channel_names(channels: Sequence[Channel]) -> list[str]:
-    """Return each channel's name, with its group or else its number if another has it too."""
+def _unique_channel_names(channels: Sequence[Channel]) -> list[str]:
+    """Return the channels' names. A repeated name gets its group as a prefix, or else a number."""
     counts = Counter(channel.name for channel in channels)
-    names = [
-        f"{each.group}/{each.name}" if counts[each.name] > 1 and each.group else each.name
-        for each in channels
+    names = []
+    for channel in channels:
+        needs_prefix = counts[channel.name] > 1 and channel.group
+        names.append(f"{channel.group}/{channel.name}" if needs_prefix else channel.name)
+    return unique_names(names)
+
+
+def _largest_synchronous_set(path: Path, channels: Sequence[Channel]) -> list[int]:
+    """Group the channels by time base, and return the indices of the group with the most data."""
+    loads = {i: channel for i, channel in enumerate(channels) if not TIME.fullmatch(channel.name)}
+    if not loads:
+        raise ValueError(f"{path} has no numeric channel.")
+    one_per_time_base = {
+        (channel.n_samples, channel.time_base.rate, channel.time_base.start): channel
+        for channel in loads.values()
+    }
+    groups = [
+        [index for index, channel in loads.items() if channel.is_synchronous_with(reference)]
+        for reference in one_per_time_base.values()
     ]
-    return distinct_names(names)
+    return max(groups, key=lambda group: len(group) * channels[group[0]].n_samples)
 
 
-def _choose(
-    path: Path, channels: Sequence[Channel], names: list[str], wanted: Sequence[str]
-) -> list[int]:
-    chosen = select_names(path, names, wanted)
-    if not chosen:
-        loads = {at: each for at, each in enumerate(channels) if not TIME.fullmatch(each.name)}
-        if not loads:
-            raise ValueError(f"{path} has no channel of numbers")
-        bases = {
-            (each.n_samples, each.clock.rate, each.clock.start): each for each in loads.values()
-        }
-        groups = [
-            [at for at, each in loads.items() if each.is_in_step(base)] for base in bases.values()
-        ]
-        return max(groups, key=lambda group: len(group) * channels[group[0]].n_samples)
-    for index in chosen:
-        if not channels[chosen[0]].is_in_step(channels[index]):
-            pair = " and ".join(
-                f"{names[i]!r} ({channels[i].n_samples:,} samples)" for i in (chosen[0], index)
+def _check_synchronous(path: Path, channels: dict[str, Channel]) -> None:
+    """Raise a ValueError unless all channels were sampled at the same times as the first one."""
+    first_name, first = next(iter(channels.items()))
+    for name, channel in channels.items():
+        if not first.is_synchronous_with(channel):
+            raise ValueError(
+                f"{path}: The channels {first_name!r} ({first.n_samples:,} samples) and {name!r} "
+                f"({channel.n_samples:,} samples) have different time bases. Read them separately."
             )
-            raise ValueError(f"{path}: {pair} were not sampled together; analyse them apart")
-    return chosen
 
 
 def check_signals_output(
     path: str | os.PathLike[str], rate: float | None, n_channels: int = 1
 ) -> None:
-    """Refuse, before any long work, a file type that this record cannot be written in."""
-    if Path(path).suffix.lower() in RPC_OUTPUT_SUFFIXES:
+    """Raise a ValueError if a record cannot be written in the format that `path` names.
+
+    `rate` is the record's sample rate, or None if it is unknown. Call this before a long analysis.
+    """
+    suffix = Path(path).suffix.lower()
+    if suffix in RPC_OUTPUT_SUFFIXES:
         if rate is None:
-            raise ValueError(f"cannot write {path}: RPC-III needs the sample rate (--rate)")
+            advice = f"Pass {option('rate')}." if in_command() else "Set the rate, or use .csv."
+            raise ValueError(f"Cannot write {path}: RPC-III needs the sample rate. {advice}")
         if n_channels > MAX_RPC_CHANNELS:
             raise ValueError(
-                f"cannot write {path}: RPC-III holds {MAX_RPC_CHANNELS} channels at most"
+                f"Cannot write {path}: RPC-III allows at most {MAX_RPC_CHANNELS} channels, "
+                f"but the record has {n_channels:,}."
             )
-        return
-    try:
-        check_table_output(path)
-    except ValueError as error:
-        raise ValueError(f"{error}, or for RPC-III {', '.join(RPC_OUTPUT_SUFFIXES)}") from None
+    elif suffix not in TABLE_OUTPUT_SUFFIXES:
+        suffixes = listed(TABLE_OUTPUT_SUFFIXES + RPC_OUTPUT_SUFFIXES)
+        raise ValueError(f"Cannot write {path}: its name must end in one of {suffixes}.")
 
 
 def write_signals(path: str | os.PathLike[str], signals: Signals) -> None:
-    """Write RPC-III or a table, atomically. A table starts with the time, if the rate is known."""
+    """Write a load record atomically, as RPC-III or as a table, depending on the file's suffix.
+
+    If the sample rate is known, the first column of a table is the time, starting at 0.
+    """
     check_signals_output(path, signals.rate, len(signals.names))
     names, units, columns = signals.names, signals.units, list(signals.values.T)
     if signals.rate is None:
@@ -178,7 +195,7 @@ def write_signals(path: str | os.PathLike[str], signals: Signals) -> None:
     elif Path(path).suffix.lower() in RPC_OUTPUT_SUFFIXES:
         write_rpc(Path(path), names, units, signals.values, signals.rate)
     else:
-        name, unit = signals.clock
-        per_unit = signals.rate * (seconds_in(unit or time_unit_in(name)) or 1)
-        times = np.arange(len(signals.values)) / per_unit
-        write_table(path, [name, *names], [times, *columns], [unit, *units])
+        time_name, time_unit = signals.clock
+        samples_per_unit = signals.rate * (seconds_in(time_unit or time_unit_in(time_name)) or 1)
+        times = np.arange(len(signals.values)) / samples_per_unit
+        write_table(path, [time_name, *names], [times, *columns], [time_unit, *units])

@@ -1,180 +1,220 @@
-"""Files whose headers a logger or a solver writes: TOA5, catman ASCII, LabVIEW and OpenFAST."""
+"""Read the output of data loggers and simulations: TOA5, catman ASCII, LabVIEW and OpenFAST."""
 
 import csv
+import os
 import re
 import struct
 from collections.abc import Callable
 from io import BytesIO
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
-from speciate.io.read.source import read_utf8
-from speciate.io.signals.channel import Channel, channels_of
-from speciate.io.signals.clock import Clock
-from speciate.io.signals.stamps import times_in
+from speciate._validation import FloatArray
+from speciate.io.signals.signals import Channel, channels_from_arrays
+from speciate.io.signals.time_base import TimeBase
+from speciate.io.signals.timestamps import parse_timestamps
 from speciate.io.time_names import MAYBE_TIME, is_time_unit
 
-_HEAD = 2**20  # bytes, which hold any header
-_OPENFAST_NAMES = re.compile(rb"^[ \t]*(Time\s.*)\n[ \t]*(\(s(?:ec)?\)\s.*)\n", re.MULTILINE)
+if TYPE_CHECKING:
+    import pandas as pd
+
+_DETECTION_BYTES = 2**16
+_MAX_HEADER_BYTES = 2**20
+#: Captures the line of names and the line of units.
+_OPENFAST_HEADER = re.compile(rb"^[ \t]*(Time\s.*)\n[ \t]*(\(s(?:ec)?\)\s.*)\n", re.MULTILINE)
 _TOA5_HEADER = re.compile(rb'TOA5"?,(?:.*\n){4}')
-# With the end of the line before it. A pattern that starts with a fixed byte is found far sooner.
-_LINE_OF_WORDS = re.compile(rb"\n(?![ \t,]*+(?:[-+.\d]|NaN|Inf))[^\n]*")
+#: Includes the newline before the line, since a search for a fixed first byte is much faster.
+_NON_NUMERIC_LINE = re.compile(rb"\n(?![ \t,]*+(?:[-+.\d]|NaN|Inf))[^\n]*")
 
 
-def logger_of(path: Path) -> tuple[str, Callable[[Path, str | None], list[Channel]]] | None:
-    """Return the name and the reader of the text format with which a file starts, if any."""
+def detect_logger_format(path: Path) -> tuple[str, Callable[[bytes], list[Channel]]] | None:
+    """Detect a text format from the start of a file. Return its name and its parser, or None."""
     if not path.is_file():
         return None
     with path.open("rb") as file:
-        start = file.read(_HEAD // 16).removeprefix(b"\xef\xbb\xbf")
+        start = file.read(_DETECTION_BYTES).removeprefix(b"\xef\xbb\xbf")
     if start.lstrip(b'"').startswith(b"TOA5"):
-        return "Campbell TOA5", _read_toa5
+        return "Campbell TOA5", _parse_toa5
     if start.startswith(b"HBM_CATMAN_DATAFILE"):
-        return "catman ASCII", _read_catman
+        return "catman ASCII", _parse_catman
     if start.startswith(b"LabVIEW Measurement"):
-        return "a LabVIEW measurement", _read_lvm
-    is_openfast = path.suffix.lower() == ".out" and _OPENFAST_NAMES.search(start)
-    return ("OpenFAST output", _read_openfast) if is_openfast else None
+        return "a LabVIEW measurement file", _parse_lvm
+    if path.suffix.lower() == ".out" and _OPENFAST_HEADER.search(start):
+        return "OpenFAST output", _parse_openfast_text
+    return None
 
 
-def _cells(data: bytes, width: int, separator: str, **options: Any) -> Any:
-    """Return the first `width` columns of some lines. A word among the numbers is an error."""
+def _parse_rows(data: bytes, width: int, delimiter: str, **options: Any) -> "pd.DataFrame":
+    """Parse the first `width` columns of delimited text with pandas, by default as floats."""
     import pandas as pd
 
     options.setdefault("dtype", float)
-    options.update(na_values=["NAN"], index_col=False)
-    return pd.read_csv(
-        BytesIO(data), sep=separator, names=range(width), usecols=range(width), **options
-    )
+    options.update(names=range(width), usecols=range(width), na_values=["NAN"], index_col=False)
+    frame: pd.DataFrame = pd.read_csv(BytesIO(data), sep=delimiter, **options)
+    return frame
 
 
-def _read_toa5(path: Path, encoding: str | None) -> list[Channel]:
-    *head, body = read_utf8(path, encoding)[0].split(b"\n", 4)
-    _, names, units, _ = csv.reader(line.decode() for line in head)
-    # Joined files repeat the header, and a logger that loses power leaves a part of a line.
+def _trim_trailing_nan(column: FloatArray) -> FloatArray:
+    """Remove the NaN that pad a short channel to the table's length, unless all values are NaN."""
+    return column[: len(column) - int(np.isnan(column[::-1]).argmin())]
+
+
+def _parse_toa5(data: bytes) -> list[Channel]:
+    """Parse Campbell Scientific's TOA5 format, which is CSV with a header of four lines."""
+    *header, body = data.split(b"\n", 4)
+    del data  # as large as the file
+    _, names, units, _ = csv.reader(line.decode() for line in header)
+    # Concatenated files repeat the header.
     body = _TOA5_HEADER.sub(b"", body.replace(b'"TOA5', b"TOA5"))
-    body = (
-        body if body.count(b",", body.rfind(b"\n")) >= len(names) - 1 else body[: body.rfind(b"\n")]
-    )
-    cells = _cells(body, len(names), ",", dtype=None, low_memory=False)
-    clock = (
-        Clock.reading(times_in(pa.chunked_array(pa.array(cells[0]))), "s")
-        if units[0] == "TS"
-        else Clock()
-    )
+    last_newline = body.rfind(b"\n")
+    if body.count(b",", last_newline) < len(names) - 1:
+        body = body[:last_newline]  # a logger that loses power leaves an incomplete last line
+    frame = _parse_rows(body, len(names), ",", dtype=None, low_memory=False)
+    # The units "TS" and "RN" mark the timestamp and the record number.
+    time_base = TimeBase()
+    if units[0] == "TS":
+        time_base = TimeBase.from_times(parse_timestamps(pa.chunked_array(pa.array(frame[0]))), "s")
     used = [
-        at
-        for at, unit in enumerate(units)
-        if unit not in ("TS", "RN") and cells[at].dtype.kind in "iuf"
+        i
+        for i, unit in enumerate(units)
+        if unit not in ("TS", "RN") and frame[i].dtype.kind in "iuf"
     ]
-    return channels_of(
-        [names[at] for at in used], [units[at] for at in used], cells[used].to_numpy(float).T, clock
+    samples = frame[used].to_numpy(float).T
+    return channels_from_arrays(
+        [names[i] for i in used], [units[i] for i in used], samples, time_base
     )
 
 
-def _read_catman(path: Path, encoding: str | None) -> list[Channel]:
-    data = read_utf8(path, encoding)[0]
-    # Empty lines part the file's own lines, those on each channel, and the numbers.
-    found = re.search(rb"SEPARATOR: *(\d+).*?\n\r?\n(.*?)\n\r?\n", data[:_HEAD], re.DOTALL)
-    if not found:
-        raise ValueError("its header names no separator, or no channels")
-    separator, body = chr(int(found[1])), data[found.end() :]
-    names, units, *others = (
-        line.rstrip("\r").split(separator) for line in found[2].decode().split("\n")
-    )
-    names = [re.sub(r" CH=\d+$", "", name) for name in names[: len(names) - (not names[-1])]]
-    decimal = "," if separator != "," and b"," in body[:_HEAD] else "."
-    columns = _cells(body, len(names), separator, decimal=decimal).to_numpy().T
-    steps = next((row for row in others if row[0].startswith("dt")), [""] * len(names))
-    channels, timed = [], None
-    for name, unit, step, column in zip(names, units, steps, columns, strict=False):
-        # Slower channels have fewer samples, and a time channel of their own before them.
-        samples = column[: len(column) - int(np.isnan(column[::-1]).argmin())]
+def _parse_catman(data: bytes) -> list[Channel]:
+    """Parse HBM's catman ASCII format: a file header, a channel header and the samples."""
+    # The three sections are separated by empty lines.
+    header = re.search(rb"SEPARATOR: *(\d+).*?\n\r?\n(.*?)\n\r?\n", data[:_MAX_HEADER_BYTES], re.S)
+    if not header:
+        raise ValueError("The header has no SEPARATOR line, or no channel names.")
+    delimiter = chr(int(header[1]))
+    channel_lines = header[2].decode().split("\n")
+    names, units, *other_rows = (line.rstrip("\r").split(delimiter) for line in channel_lines)
+    if not names[-1]:  # the line ends with a delimiter
+        names.pop()
+    names = [re.sub(r" CH=\d+$", "", name) for name in names]
+    body = data[header.end() :]
+    decimal = "," if delimiter != "," and b"," in body[:_MAX_HEADER_BYTES] else "."
+    columns = _parse_rows(body, len(names), delimiter, decimal=decimal).to_numpy().T
+    step_cells = next((row for row in other_rows if row[0].startswith("dt")), [""] * len(names))
+    channels = []
+    latest_time_base = None  # a time channel applies to the channels that follow it
+    for name, unit, step_cell, column in zip(names, units, step_cells, columns, strict=False):
+        samples = _trim_trailing_nan(column)
         if is_time_unit(unit) and MAYBE_TIME.match(name.casefold()):
-            timed = Clock.reading(samples, unit)
-            continue
-        stated = re.fullmatch(r"dt *= *([\d.,]+) *(\w+)\s*", step)
-        clock = timed or (
-            Clock.stepping(float(stated[1].replace(",", ".")), stated[2]) if stated else Clock()
-        )
-        channels += channels_of([name], [unit], [samples], clock)
+            latest_time_base = TimeBase.from_times(samples, unit)
+        else:
+            time_base = latest_time_base or _catman_time_base(step_cell)
+            channels += channels_from_arrays([name], [unit], [samples], time_base)
     return channels
 
 
-def _read_lvm(path: Path, encoding: str | None) -> list[Channel]:
-    data = read_utf8(path, encoding)[0]
-    if not (found := re.search(rb"^X_Value(.).*\n", data[:_HEAD], re.MULTILINE)):
-        raise ValueError("it has no row of names that starts with X_Value")
-    separator = found[1].decode()
-    lines = data[: found.end()].decode().splitlines()
-    rows = [line.rstrip(" ").split(separator) for line in lines]
-    header, names = {row[0]: row for row in rows}, rows[-1]
-    names = names[: names.index("Comment")] if "Comment" in names else names
-    decimal = "," if separator != "," and header.get("Decimal_Separator", "..")[1] == "," else "."
-    # Each later segment may repeat the header.
-    body = _LINE_OF_WORDS.sub(b"", data[found.end() - 1 :])
-    columns = _cells(body, len(names), separator, decimal=decimal).to_numpy().T
+def _catman_time_base(cell: str) -> TimeBase:
+    """Return the time base that a header cell such as "dt = 10 ms" states, or an unknown one."""
+    if match := re.fullmatch(r"dt *= *([\d.,]+) *(\w+)\s*", cell):
+        return TimeBase.from_step(float(match[1].replace(",", ".")), unit=match[2])
+    return TimeBase()
 
-    def entry(key: str, at: int) -> str:
-        return "".join(header.get(key, [])[at : at + 1])
 
-    channels, times = [], columns[0]
-    for at, (name, column) in enumerate(zip(names, columns, strict=True)):
-        samples = column[: len(column) - int(np.isnan(column[::-1]).argmin())]
+def _parse_lvm(data: bytes) -> list[Channel]:
+    """Parse a LabVIEW measurement file. An `X_Value` column has the times of the next channels."""
+    if not (names_line := re.search(rb"^X_Value(.).*\n", data[:_MAX_HEADER_BYTES], re.MULTILINE)):
+        raise ValueError("The file has no row of column names that starts with X_Value.")
+    delimiter = names_line[1].decode()
+    header_lines = data[: names_line.end()].decode().splitlines()
+    header_rows = [line.rstrip(" ").split(delimiter) for line in header_lines]
+    header = {row[0]: row for row in header_rows}
+    names = header_rows[-1]
+    if "Comment" in names:
+        names = names[: names.index("Comment")]
+    has_decimal_comma = delimiter != "," and header.get("Decimal_Separator", ["", "."])[1] == ","
+    decimal = "," if has_decimal_comma else "."
+    # Later segments of the file may repeat the header.
+    body = _NON_NUMERIC_LINE.sub(b"", data[names_line.end() - 1 :])
+    columns = _parse_rows(body, len(names), delimiter, decimal=decimal).to_numpy().T
+
+    def header_cell(key: str, index: int) -> str:
+        row = header.get(key, [])
+        return row[index] if index < len(row) else ""
+
+    channels = []
+    times = columns[0]
+    for index, (name, column) in enumerate(zip(names, columns, strict=True)):
+        samples = _trim_trailing_nan(column)
         if name == "X_Value":
             times = column
-        if name == "X_Value" or np.isnan(column).all():
-            continue
-        unit = "s" if entry("X_Dimension", at) in ("Time", "") else entry("X_Dimension", at)
-        step = float(entry("Delta_X", at).replace(",", ".") or 0)
-        has_times = not np.isnan(times[0])
-        clock = (
-            Clock.reading(times[: len(samples)], unit) if has_times else Clock.stepping(step, unit)
-        )
-        channels += channels_of([name], [entry("Y_Unit_Label", at)], [samples], clock)
+        elif not np.isnan(column).all():
+            dimension = header_cell("X_Dimension", index)
+            time_unit = "s" if dimension in ("Time", "") else dimension
+            step = float(header_cell("Delta_X", index).replace(",", ".") or 0)
+            if np.isnan(times[0]):
+                time_base = TimeBase.from_step(step, time_unit)
+            else:
+                time_base = TimeBase.from_times(times[: len(samples)], time_unit)
+            unit = header_cell("Y_Unit_Label", index)
+            channels += channels_from_arrays([name], [unit], [samples], time_base)
     return channels
 
 
-def _read_openfast(path: Path, encoding: str | None) -> list[Channel]:
-    data = read_utf8(path, encoding)[0]
-    found: Any = _OPENFAST_NAMES.search(data)
-    names, units = (
-        found[1].decode().split(),
-        re.findall(r"\((.*?)\)(?=\s|$)|INVALID", found[2].decode()),
-    )
-    # Some modules end with a sentence.
-    columns = (
-        _cells(_LINE_OF_WORDS.sub(b"", data[found.end() - 1 :]), len(names), r"\s+").to_numpy().T
-    )
-    return channels_of(names[1:], units[1:], columns[1:], Clock.reading(columns[0], "s"))
+def _parse_openfast_text(data: bytes) -> list[Channel]:
+    """Parse an OpenFAST `.out` file, whose first column is the time in seconds."""
+    if not (header := _OPENFAST_HEADER.search(data)):
+        raise ValueError("The file has no rows of names and units that start with Time and (s).")
+    names = header[1].decode().split()
+    units = re.findall(r"\((.*?)\)(?=\s|$)|INVALID", header[2].decode())
+    # Some OpenFAST modules write a sentence after the last row.
+    body = _NON_NUMERIC_LINE.sub(b"", data[header.end() - 1 :])
+    times, *columns = _parse_rows(body, len(names), r"\s+").to_numpy().T
+    return channels_from_arrays(names[1:], units[1:], columns, TimeBase.from_times(times, "s"))
 
 
 def read_openfast_binary(path: Path) -> list[Channel]:
-    """Read `.outb`. Its form is 1 with packed times, 3 unpacked, and 4 with longer names."""
+    """Read an OpenFAST `.outb` file.
+
+    Format 2 has scaled 16-bit samples, and names of 10 bytes. Format 1 also stores scaled times,
+    format 3 has unscaled 64-bit floats, and format 4 states the length of the names.
+    """
     with path.open("rb") as file:
 
-        def read(layout: str) -> tuple[Any, ...]:
-            return struct.unpack(f"<{layout}", file.read(struct.calcsize(f"<{layout}")))
+        def unpack(fields: str) -> tuple[Any, ...]:
+            return struct.unpack(f"<{fields}", file.read(struct.calcsize(f"<{fields}")))
 
-        (form,) = read("h")
-        if form not in (1, 2, 3, 4):
-            raise ValueError(f"its form, {form}, is not known")
-        (width,) = read("h") if form == 4 else (10,)
-        count, n_samples, first, second = read("iidd")
-        if not 0 < count * n_samples < path.stat().st_size:
-            raise ValueError("it is cut short, or has no samples")
-        scales, offsets = (1.0, 0.0) if form == 3 else np.reshape(read(f"{2 * count}f"), (2, -1))
-        file.seek(read("i")[0], 1)  # its description
-        words = [each.decode("latin-1").strip() for each in read(f"{width}s" * 2 * (count + 1))]
-        clock = Clock.stepping(second, "s", first)
-        if form == 1:
-            clock = Clock.reading((np.fromfile(file, "<i4", n_samples) - second) / first, "s")
-        packed = np.fromfile(file, "<f8" if form == 3 else "<i2", count * n_samples)
-    if packed.size < count * n_samples:
-        raise ValueError("it is cut short")
-    values = (packed.reshape(n_samples, count) - offsets) / scales
-    units = [unit.removeprefix("(").removesuffix(")") for unit in words[count + 2 :]]
-    return channels_of(words[1 : count + 1], units, values.T, clock)
+        (format_id,) = unpack("h")
+        if format_id not in (1, 2, 3, 4):
+            raise ValueError(f"The file has format ID {format_id}, but only 1 to 4 are supported.")
+        (name_bytes,) = unpack("h") if format_id == 4 else (10,)
+        n_channels, n_samples, *time_fields = unpack("iidd")
+        n_values = n_channels * n_samples
+        if not 0 < n_values < path.stat().st_size:
+            raise ValueError("The file is truncated, or has no samples.")
+        scales, offsets = np.ones(1), np.zeros(1)
+        if format_id != 3:
+            scales, offsets = np.reshape(unpack(f"{2 * n_channels}f"), (2, -1))
+        (description_bytes,) = unpack("i")
+        file.seek(description_bytes, os.SEEK_CUR)
+
+        def read_channel_labels() -> list[str]:
+            _, *labels = unpack(f"{name_bytes}s" * (n_channels + 1))  # the first is for the time
+            return [label.decode("latin-1").strip() for label in labels]
+
+        names = read_channel_labels()
+        units = [unit.removeprefix("(").removesuffix(")") for unit in read_channel_labels()]
+        if format_id == 1:
+            time_scale, time_offset = time_fields
+            times = (np.fromfile(file, "<i4", n_samples) - time_offset) / time_scale
+            time_base = TimeBase.from_times(times, "s")
+        else:
+            start, step = time_fields
+            time_base = TimeBase.from_step(step, "s", start)
+        stored = np.fromfile(file, "<f8" if format_id == 3 else "<i2", n_values)
+    if stored.size < n_values:
+        raise ValueError("The file is truncated.")
+    values = (stored.reshape(n_samples, n_channels) - offsets) / scales
+    return channels_from_arrays(names, units, values.T, time_base)

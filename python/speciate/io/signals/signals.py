@@ -1,31 +1,34 @@
-"""A load record in memory."""
+"""`Signals`, a load record in memory, and `Channel`, which the readers of each format return."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from speciate._labels import unit_in
-from speciate._messages import counted
+from speciate._messages import counted, has_option, in_command, option
 from speciate._validation import FloatArray
-from speciate.io.signals.clock import Clock
+from speciate.io.signals.time_base import TimeBase
 
 
 @dataclass(frozen=True, eq=False)
 class Signals:
-    """Channels that were sampled together.
+    """A load record: channels that were sampled at the same times.
 
     Attributes
     ----------
-    names, units : one each a channel. A unit is empty where it is unknown.
-    values : (samples, channels), with NaN where a reading is missing, or the clock skips one.
-    rate : samples a second, or None if that is unknown or uneven.
-    clock : the name and unit of a table's time column.
-    row_numbers : where the samples stand in a table, from 1. Other files have none.
-    notes : lines that tell the user how the file was understood.
-    offered : all of the file's columns or channels, in the order by which they are numbered.
+    names, units : the name and the unit of each channel. An unknown unit is an empty string.
+    values : the samples, with shape (n_samples, n_channels). Missing values are NaN, and so are
+        the samples in a gap in time.
+    rate : the sample rate in Hz, or None if it is unknown or irregular.
+    clock : the name and the unit of the time column in a table.
+    row_numbers : each sample's row number in the file, from 1. None unless the file is a table.
+    notes : messages that tell the user how the file was read.
+    offered : the names of all columns or channels in the file, in the order of their numbers.
     """
 
     names: list[str]
@@ -39,30 +42,75 @@ class Signals:
 
     @property
     def stated_units(self) -> list[str]:
-        """The units, or where there is none, any that stands in brackets in the name."""
+        """Each channel's unit, taken from `units` or else from a name such as "Force [kN]"."""
         return [unit or unit_in(name) for name, unit in zip(self.names, self.units, strict=True)]
 
 
-def timed(signals: Signals, clock: Clock, name: str = "the file's clock") -> Signals:
-    """Return `signals` with the rate of a clock, and NaN in its gaps. Warn if it has no rate."""
+@dataclass(frozen=True)
+class Channel:
+    """A numeric channel in an open file. Its samples are read only when `load` is called."""
+
+    name: str
+    unit: str
+    group: str  #: The name of its channel group. Empty if the format has no groups.
+    n_samples: int
+    time_base: TimeBase
+    load: Callable[[], NDArray[Any]]
+
+    def is_synchronous_with(self, other: "Channel") -> bool:
+        """Return whether two channels were sampled at the same times, to within one sample."""
+        base, other_base = self.time_base, other.time_base
+        if self.n_samples != other.n_samples or (base.rate is None) != (other_base.rate is None):
+            return False
+        if base.rate is None or other_base.rate is None:
+            return self.group == other.group
+        drift = self.n_samples * (1 - base.rate / other_base.rate)  # in samples
+        max_offset = 1 / base.rate  # in seconds
+        if self.group and self.group == other.group:
+            # The modules of one logger record their start times one after another.
+            max_offset = max(max_offset, 1.0)
+        has_same_gaps = np.array_equal(base.gap_indices, other_base.gap_indices)
+        return (
+            abs(base.start - other_base.start) <= max_offset and abs(drift) <= 1 and has_same_gaps
+        )
+
+
+def channels_from_arrays(
+    names: Sequence[str], units: Sequence[str], arrays: Iterable[NDArray[Any]], time_base: TimeBase
+) -> list[Channel]:
+    """Return a `Channel` for each array of samples that is already in memory."""
+    return [
+        Channel(name, unit, "", len(samples), time_base, partial(np.asarray, samples))
+        for name, unit, samples in zip(names, units, arrays, strict=True)
+    ]
+
+
+def apply_time_base(signals: Signals, time_base: TimeBase, time_column: str = "") -> Signals:
+    """Set the sample rate, and insert NaN for the gaps. Warn if the file's times give no rate."""
     rows = signals.row_numbers
 
-    def place(sample: int) -> str:
+    def position(sample: int) -> str:
         return f"sample {sample}" if rows is None else f"row {rows[sample]}"
 
-    if clock.doubt:
-        doubt = clock.doubt.replace("{}", place(clock.doubted))
-        warnings.warn(f"{name} {doubt}, so it tells no sample rate (see --rate)", stacklevel=4)
-    if not clock.jumps.size:
-        return replace(signals, rate=clock.rate)
-    skipped, gaps = counted(int(clock.missing.sum()), "sample"), counted(len(clock.jumps), "gap")
+    if time_base.problem:
+        subject = f"The time column {time_column!r}" if time_column else "The file's time axis"
+        problem = time_base.problem.replace("{}", position(time_base.problem_sample))
+        message = f"{subject} {problem}, so the sample rate is unknown."
+        if in_command() and has_option("rate"):
+            message += f" You can set it with {option('rate')}."
+        warnings.warn(message, stacklevel=4)
+    gaps = time_base.gap_indices
+    if not gaps.size:
+        return replace(signals, rate=time_base.rate)
+    note = (
+        f"The record has {counted(len(gaps), 'gap')} in time, with "
+        f"{counted(int(time_base.gap_lengths.sum()), 'missing sample')}. "
+        f"The {'first ' if len(gaps) > 1 else ''}gap is just before {position(gaps[0])}."
+    )
     return replace(
         signals,
-        rate=clock.rate,
-        values=clock.with_gaps(signals.values, np.nan),
-        row_numbers=None if rows is None else clock.with_gaps(np.asarray(rows), None),
-        notes=(
-            *signals.notes,
-            f"Missing: {skipped} in {gaps}, from before {place(clock.jumps[0])} on.",
-        ),
+        rate=time_base.rate,
+        values=time_base.insert_gaps(signals.values, np.nan),
+        row_numbers=None if rows is None else time_base.insert_gaps(np.asarray(rows), None),
+        notes=(*signals.notes, note),
     )

@@ -1,1 +1,1 @@
-"""From columns to a file. Start reading at `writer`."""
+"""Writers that save a table to a file. The entry points are in `writer`."""

@@ -1,4 +1,4 @@
-"""Replace a file in one step, so that a failure never leaves half of it."""
+"""Write a file atomically, so that a failure never leaves a partly written file."""
 
 import os
 import shutil
@@ -10,10 +10,10 @@ from pathlib import Path
 
 @contextmanager
 def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yield a path to write to, which replaces `path` if the block ends without an error."""
+    """Yield a temporary path to write to. Its file replaces `path` unless the block raises."""
     target = Path(path).resolve()
-    # A folder lets the file keep its name, which some writers go by, and its usual permissions.
-    # It is no `mkdtemp`, whose private rights a file keeps on Windows.
+    # A temporary folder lets the file have its final name, which some writers depend on.
+    # Do not use `mkdtemp`: on Windows the file would keep that folder's owner-only permissions.
     folder = target.parent / f".speciate-{uuid.uuid4().hex}"
     folder.mkdir()
     try:

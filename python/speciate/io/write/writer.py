@@ -1,4 +1,4 @@
-"""Write tables atomically, in a form that no spreadsheet runs as a formula."""
+"""Write tables atomically, and so that a spreadsheet program runs no cell as a formula."""
 
 import os
 from collections.abc import Sequence
@@ -12,19 +12,22 @@ from speciate.io.write.atomic import atomic_path
 from speciate.io.write.text import write_text
 from speciate.io.write.typed import write_parquet, write_sheet
 
-_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".xlsx", ".parquet")
-_SHEET_ROWS, _SHEET_COLUMNS = 1_048_576, 16_384
+TABLE_OUTPUT_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".xlsx", ".parquet")
+_MAX_SHEET_ROWS = 1_048_576
+_MAX_SHEET_COLUMNS = 16_384
 
 
 def check_table_output(path: str | os.PathLike[str], n_rows: int = 0, n_columns: int = 0) -> None:
-    """Refuse a file type that tables are not written in, or that cannot hold this table."""
+    """Raise a ValueError if a table of this size cannot be written in the format of `path`."""
     suffix = Path(path).suffix.lower()
-    if suffix not in _SUFFIXES:
-        raise ValueError(f"cannot write {path}: the name must end in {', '.join(_SUFFIXES)}")
-    if suffix == ".xlsx" and (n_rows + 2 > _SHEET_ROWS or n_columns > _SHEET_COLUMNS):
+    if suffix not in TABLE_OUTPUT_SUFFIXES:
+        suffixes = ", ".join(TABLE_OUTPUT_SUFFIXES)
+        raise ValueError(f"Cannot write {path}: its name must end in one of {suffixes}.")
+    # A sheet also needs up to two rows for the names and units.
+    if suffix == ".xlsx" and (n_rows + 2 > _MAX_SHEET_ROWS or n_columns > _MAX_SHEET_COLUMNS):
         raise ValueError(
-            f"cannot write {path}: a sheet holds {_SHEET_ROWS:,} rows and {_SHEET_COLUMNS:,} "
-            "columns; use .csv or .parquet"
+            f"Cannot write {path}: a sheet can have at most {_MAX_SHEET_ROWS:,} rows and "
+            f"{_MAX_SHEET_COLUMNS:,} columns. Use .csv or .parquet instead."
         )
 
 
@@ -34,57 +37,57 @@ def write_table(
     columns: Sequence[ArrayLike],
     units: Sequence[str] = (),
 ) -> None:
-    """Write columns of equal length under their names and, if any is given, a row of units."""
+    """Write columns of equal length below a row of names, and a row of units if there are any."""
     cells = pa.table([pa.array(column) for column in columns], names=list(names))
-    # Brackets let any unit be read back as one.
-    _write(Path(path), cells, names, [unit and f"[{unit}]" for unit in units], {}, ",")
+    # The reader recognises any text in brackets as a unit.
+    bracketed = [f"[{unit}]" if unit else "" for unit in units]
+    _write_file(Path(path), cells, names, bracketed, decimals={}, csv_delimiter=",")
 
 
 def write_with_columns(
     path: str | os.PathLike[str], table: Table, added: dict[str, pa.Array]
 ) -> list[str]:
-    """Write the user's table, its cells as they were, plus some columns. Return their names."""
-    taken = {known.casefold() for known in table.names}
+    """Write a table with its original cells and some added columns. Return the added names.
+
+    An added column whose name is already taken gets a suffix, as in "cluster_2".
+    """
+    taken = {name.casefold() for name in table.names}
     suffixes = ("", *(f"_{number}" for number in range(2, len(taken) + 2)))
-    names = [next(name + end for end in suffixes if name + end not in taken) for name in added]
+    added_names = [
+        next(name + end for end in suffixes if name + end not in taken) for name in added
+    ]
     cells = pa.Table.from_arrays(
-        [*table.columns, *added.values()], [*table.names, *names], metadata=table.metadata
+        [*table.columns, *added.values()], [*table.names, *added_names], metadata=table.metadata
     )
-    written = table.written_names if any(table.written_names) else table.names
+    names = table.written_names if any(table.written_names) else table.names
     numbers_as_text = table.number_columns if table.delimiter else table.mixed
     decimals = {
         index: table.decimals[index] for index in numbers_as_text if index not in table.categorical
     }
-    # Commas between cells would force quotes around every decimal comma.
+    # With a comma as the delimiter, every number with a decimal comma would need quotes.
     has_decimal_commas = "," in decimals.values() and table.delimiter != ","
     delimiter = ";" if table.delimiter == ";" or has_decimal_commas else ","
-    _write(
-        Path(path),
-        cells,
-        [*written, *names],
-        table.written_units + [""] * len(names),
-        decimals,
-        delimiter,
-    )
-    return names
+    units = table.written_units + [""] * len(added_names)
+    _write_file(Path(path), cells, [*names, *added_names], units, decimals, delimiter)
+    return added_names
 
 
-def _write(
+def _write_file(
     path: Path,
     cells: pa.Table,
     names: Sequence[str],
     units: Sequence[str],
     decimals: dict[int, str],
-    delimiter: str,
+    csv_delimiter: str,
 ) -> None:
-    """`decimals` gives the decimal mark of each column of numbers that are stored as text."""
+    """Write in the format of `path`. `decimals` maps text columns of numbers to decimal marks."""
     check_table_output(path, cells.num_rows, cells.num_columns)
     suffix = path.suffix.lower()
-    top = [names, units] if any(units) else [names]
+    header = [names, units] if any(units) else [names]
     with atomic_path(path) as temporary:
         if suffix == ".xlsx":
-            write_sheet(temporary, cells, top, decimals)
+            write_sheet(temporary, cells, header, decimals)
         elif suffix == ".parquet":
             write_parquet(temporary, cells, decimals)
         else:
-            write_text(temporary, cells, top, delimiter if suffix == ".csv" else "\t")
+            write_text(temporary, cells, header, csv_delimiter if suffix == ".csv" else "\t")

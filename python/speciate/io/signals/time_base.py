@@ -1,0 +1,189 @@
+"""Derive the sample rate of a load record, and its gaps, from its times or its time step."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from speciate._validation import FloatArray
+from speciate.io.time_names import seconds_in
+
+_MIN_GAP_STEPS = 1.9  # a step up to this many times the usual one may be due to rounding
+_MAX_IRREGULAR_FRACTION = 0.2  # of the steps that may be gaps, or the times that may be missing
+_MAX_STEP_SPREAD = 0.26  # the range of rounded time steps, as a fraction of their median
+_UNIX_SECONDS = (9e8, 2.5e9)  # 1998 to 2049
+_SERIAL_DAYS = [(35_800, 54_800), (729_700, 748_800)]  # those years as Excel and MATLAB dates
+_FEW_SECONDS_IN_DAYS = 5e-5
+
+
+@dataclass(frozen=True, eq=False)
+class TimeBase:
+    """The sample rate, start time and gaps of a channel."""
+
+    rate: float | None = None  #: In Hz. None if it is unknown or irregular.
+    start: float = 0.0  #: In seconds.
+    #: Why the file's times give no rate, as a phrase that follows the name of the time column.
+    #: A `{}` in it stands for the position of `problem_sample`.
+    problem: str = ""
+    problem_sample: int = 0
+    #: For each gap, the index of the first sample after it.
+    gap_indices: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, np.intp))
+    #: For each gap, the number of missing samples.
+    gap_lengths: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, np.intp))
+
+    @classmethod
+    def from_step(cls, step: float, unit: str = "s", start: float = 0.0) -> "TimeBase":
+        """Return the time base for a constant time step. `step` and `start` are in `unit`."""
+        unit_seconds = seconds_in(unit or "s")
+        if unit_seconds is None:
+            return cls(problem=f"is in {unit!r}, which is not a known unit of time")
+        if not 0 < step < np.inf:
+            return cls()
+        rate = 1 / step / unit_seconds
+        # Undo the rounding of a step with seven digits: 4.882812e-3 s means 204.8 Hz.
+        digits = 5 if abs(float(f"{rate:.5g}") / rate - 1) < 2e-7 else 12
+        return cls(float(f"{rate:.{digits}g}"), start * unit_seconds)
+
+    @classmethod
+    def from_times(cls, times: NDArray[Any], unit: str = "") -> "TimeBase":
+        """Fit a time base to datetimes, or to numbers in `unit`. An empty `unit` is guessed."""
+        if len(times) < 2:
+            return cls()
+        if times.dtype.kind in "mM":
+            start = times[:1].astype(f"{times.dtype.kind}8[us]").astype(float)[0] / 1e6
+            elapsed = (times - times[0]) / np.timedelta64(1, "s")
+            return replace(cls.from_times(elapsed, "s"), start=start)
+        times = _interpolate_missing_times(times.astype(np.float64, copy=False))
+        # Ignore a short last step: a test machine logs one more sample when it stops.
+        if len(times) > 10 and 0 <= times[-1] - times[-2] < times[-2] - times[-3]:
+            times = times[:-1]
+        rate = fit_constant_rate(times)
+        if rate is None:
+            seconds = _seconds_from_hhmmss(times)
+            if seconds is not None:
+                times, unit = seconds, "s"
+                rate = fit_constant_rate(times)
+        fitted = cls(rate) if rate is not None else _fit_rate_with_gaps(np.diff(times))
+        if fitted.rate is None:
+            steps = np.diff(times)
+            usual_step = np.nanmedian(steps)
+            step_text = f"{usual_step:.4g} {unit}".rstrip()
+            return cls(
+                problem=f"does not increase in even steps (the usual step is {step_text}, "
+                "and the most irregular step is at {})",
+                problem_sample=int(np.argmax(np.abs(steps - usual_step))) + 1,
+            )
+        step = 1 / fitted.rate
+        unit = unit or _guess_unit(times[0], step)
+        if not unit:
+            return cls(problem=f"has no unit, and its step of {step:g} may not be in seconds")
+        in_seconds = cls.from_step(step, unit, times[0])
+        return replace(in_seconds, gap_indices=fitted.gap_indices, gap_lengths=fitted.gap_lengths)
+
+    def insert_gaps(self, rows: NDArray[Any], filler: float | None) -> NDArray[Any]:
+        """Insert a row of `filler` for each missing sample. None repeats the row after the gap."""
+        if not self.gap_indices.size:
+            return rows
+        # Shorten long gaps, so that the record at most doubles in length.
+        max_length = max(len(rows) // len(self.gap_indices), 1)
+        indices = self.gap_indices.repeat(np.minimum(self.gap_lengths, max_length))
+        return np.insert(rows, indices, rows[indices] if filler is None else filler, axis=0)
+
+
+def _interpolate_missing_times(times: FloatArray) -> FloatArray:
+    """Replace NaN times by linear interpolation or extrapolation, unless there are too many."""
+    is_missing = np.isnan(times)
+    if not 0 < is_missing.mean() <= _MAX_IRREGULAR_FRACTION:
+        return times
+    known = np.flatnonzero(~is_missing)
+    rows = np.arange(len(times))
+    step = (times[known[-1]] - times[known[0]]) / (known[-1] - known[0])
+    line = np.interp(rows, known, times[known]) + step * (rows - rows.clip(known[0], known[-1]))
+    return np.where(is_missing, line, times)
+
+
+def _seconds_from_hhmmss(times: FloatArray) -> FloatArray | None:
+    """Convert times of day in the GPS form hhmmss.ss to seconds. Return None for other numbers."""
+    hhmm, seconds = np.divmod(times, 100)
+    hours, minutes = np.divmod(hhmm, 100)
+    if not ((hours >= 0) & (hours < 24) & (minutes < 60) & (seconds < 60)).all():
+        return None
+    converted = unwrap_midnight(3600 * hours + 60 * minutes + seconds)
+    # The form is confirmed if the steps into a new minute are now as short as the other steps.
+    steps = np.diff(converted)
+    is_new_minute = np.diff(minutes) != 0
+    if is_new_minute.any() and np.median(steps[is_new_minute]) < _MIN_GAP_STEPS * np.median(steps):
+        return converted
+    return None
+
+
+def unwrap_midnight(seconds: FloatArray) -> FloatArray:
+    """Add 24 hours to times of day, in seconds, each time that they wrap around at midnight."""
+    return seconds + 86_400 * np.cumsum(np.diff(seconds, prepend=0) < -80_000)
+
+
+def _guess_unit(start: float, step: float) -> str:
+    """Guess the unit of times from their first value and their step. Return "" if it is unclear."""
+    low, high = _UNIX_SECONDS
+    for unit, per_second in {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}.items():
+        if low * per_second <= start <= high * per_second:
+            return unit
+    # In days, a logger's step is either tiny or divides an hour, so 1 / step is a multiple of 24.
+    is_step_in_days = step < _FEW_SECONDS_IN_DAYS or abs((1 / step + 12) % 24 - 12) < 1e-3
+    may_be_days = is_step_in_days and any(low <= start <= high for low, high in _SERIAL_DAYS)
+    may_be_processor_ticks = step > 1.5
+    return "" if may_be_days or may_be_processor_ticks else "s"
+
+
+def _fit_rate_with_gaps(steps: FloatArray) -> TimeBase:
+    """Fit a constant rate to time steps, treating the long steps as gaps.
+
+    The result's rate is in samples per unit of `steps`, not in Hz. It is None if no rate fits.
+    """
+    if not (steps >= 0).all() or not steps.any():
+        return TimeBase()
+    is_gap = steps > _MIN_GAP_STEPS * max(np.median(steps), steps[steps > 0].min())
+    if not 0 < is_gap.mean() <= _MAX_IRREGULAR_FRACTION or not steps[~is_gap].any():
+        return TimeBase()
+    step = steps[~is_gap].mean()
+    rate = fit_constant_rate(np.append(0, np.where(is_gap, step, steps).cumsum()))
+    lengths = np.minimum(np.rint(steps[is_gap] / step) - 1, 2**40).astype(np.intp)
+    return TimeBase(rate, gap_indices=np.flatnonzero(is_gap) + 1, gap_lengths=lengths)
+
+
+def rises_evenly(values: FloatArray) -> bool:
+    """Return whether `values` increase in steps that are equal, apart from rounding."""
+    steps = np.diff(values / 2)  # halved, so that the difference of finite values cannot overflow
+    return bool(steps.min() > 0 and np.ptp(steps) <= _MAX_STEP_SPREAD * np.median(steps))
+
+
+def fit_constant_rate(times: FloatArray) -> float | None:
+    """Return the number of samples per unit of time, or None if no constant rate fits the times.
+
+    Times in files are rounded, so the rate gets the fewest digits that fit within that error.
+    """
+    n_steps = len(times) - 1
+    span = float(times[-1] - times[0])
+    if not 0 < span < np.inf:
+        return None
+    step = span / n_steps
+    max_error = float(np.abs(times - np.linspace(times[0], times[-1], len(times))).max())
+    steps = np.diff(times)
+    resolution = max(step, float(steps.min(initial=span, where=steps > 0)))
+    is_straight = max_error <= 1.01 * resolution
+    if not (is_straight and steps.min() >= 0 and steps.max() <= _MIN_GAP_STEPS * resolution):
+        return None
+    changes = np.flatnonzero(steps)
+    if 2 * len(changes) < n_steps:
+        # Most times repeat, because they are coarsely rounded. They are exact where they change.
+        if len(changes) < 2:
+            return None
+        n_steps = int(changes[-1] - changes[0])
+        span = float(times[changes[-1] + 1] - times[changes[0] + 1])
+        step = max_error = span / n_steps
+    for digits in range(1, 13):
+        rate = float(f"{1 / step:.{digits}g}")
+        if abs(n_steps / rate - span) <= max_error:
+            break
+    return rate
