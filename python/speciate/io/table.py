@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -12,21 +11,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from speciate._messages import counted, has_option, option
+from speciate._messages import counted
 from speciate._validation import FloatArray
 from speciate.io.arrays import cell_text, distinct_cells, from_numpy, is_numeric, is_text
 from speciate.io.cells import is_missing, is_number, majority_symbol, parse_numbers
 from speciate.io.names import select_names
 
 _MAX_SAMPLE_CELLS = 200  # per column
-
-
-def reading_advice(advice: str, fallback: str = "") -> str:
-    """Return `advice` if the caller has the reading options, and `fallback` if it has none.
-
-    The result starts with a space unless it is empty, so that it can be appended to a message.
-    """
-    return f" {advice if has_option('delimiter') else fallback}".rstrip()
 
 
 def spread_sample(column: pa.ChunkedArray, n_columns: int) -> list[str]:
@@ -58,6 +49,10 @@ class Table:
     index: frozenset[int] = frozenset()  #: Columns that pandas saved as its index.
     metadata: dict[bytes, bytes] | None = field(default=None, repr=False)  #: From a Parquet file.
     description: str = ""  #: One line that reports the detected layout. Empty for a data frame.
+    # Advice for error messages. It is stored because the threads that parse columns cannot detect
+    # how the caller spells options.
+    decimal_advice: str = " Convert the column to a numeric type first."
+    header_advice: str = ""
 
     @property
     def n_rows(self) -> int:
@@ -112,10 +107,9 @@ class Table:
         """
         values = np.empty((self.n_rows, len(indices)))
         may_be_nan = is_missing if allow_missing else None
-        context = copy_context()  # tells the threads how error messages must spell options
 
         def parse_column(position: int, index: int) -> None:
-            values[:, position] = context.copy().run(self.column_numbers, index, may_be_nan)
+            values[:, position] = self.column_numbers(index, may_be_nan)
 
         with ThreadPoolExecutor(pa.cpu_count()) as pool:
             list(pool.map(parse_column, range(len(indices)), indices))
@@ -162,16 +156,9 @@ class Table:
         if self.decimals[index] == "?":
             example = column.filter(pc.match_substring_regex(column, r"\d[.,]\d"))[0].as_py()
             mark = "comma" if "," in example else "point"
-            advice = " Convert the column to a numeric type first."
-            if self.description:  # the table comes from a file
-                advice = reading_advice(
-                    f"Pass {option('decimal', ',')} if the file has decimal commas, "
-                    f"or {option('decimal', '.')} if it has decimal points.",
-                    fallback="Save the file with commas between cells and no thousands separators.",
-                )
             raise ValueError(
                 f"{subject} has numbers such as {example.strip()!r}, in which the {mark} could be "
-                f"a decimal mark or a thousands separator.{advice}"
+                f"a decimal mark or a thousands separator.{self.decimal_advice}"
             )
 
     def _bad_cell_message(self, row: int, index: int, n_more: int) -> str:
@@ -186,10 +173,6 @@ class Table:
         if n_more:
             problem += f" (the column has {counted(n_more, 'more invalid cell')})"
         location = f"row {self.row_numbers[row]}, column {self.names[index]!r}"
-        message = f"{self.source}: The cell in {location} {problem}."
-        may_be_header = cell and row == 0 and self.description and is_text(self.columns[index])
-        if may_be_header:
-            message += reading_advice(
-                f"If that row is not data, pass {option('skip_rows')} or {option('header', True)}."
-            )
-        return message
+        could_be_header = cell and row == 0 and is_text(self.columns[index])
+        advice = self.header_advice if could_be_header else ""
+        return f"{self.source} has an invalid cell: {location} {problem}.{advice}"

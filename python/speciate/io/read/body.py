@@ -20,8 +20,7 @@ from speciate._messages import option
 from speciate.io.arrays import from_strings
 from speciate.io.cells import is_number
 from speciate.io.read.dialect import TWO_SPACES, WHITESPACE, split_lines
-from speciate.io.read.layout import Row, is_blank, is_comment
-from speciate.io.table import reading_advice
+from speciate.io.read.layout import Row, is_blank, is_comment, reading_advice
 
 _BLOCK_BYTES = 2**20
 _CELLS_PER_BATCH = 50_000

@@ -10,8 +10,7 @@ from typing import NamedTuple
 from speciate._messages import option
 from speciate.io.cells import is_number
 from speciate.io.read.header import are_units
-from speciate.io.read.layout import Row, is_comment, sample_data_rows
-from speciate.io.table import reading_advice
+from speciate.io.read.layout import Row, is_comment, reading_advice, sample_data_rows
 
 WHITESPACE = " "  # any run of spaces and tabs separates cells
 TWO_SPACES = "  "  # two or more spaces separate cells, so a cell may contain single spaces

@@ -14,10 +14,9 @@ from typing import TypeAlias
 
 import pyarrow as pa
 
-from speciate._messages import counted, option
+from speciate._messages import counted, has_option, option
 from speciate.io.cells import is_missing, is_number
 from speciate.io.read.header import are_numeric_names, are_units
-from speciate.io.table import reading_advice
 from speciate.io.time_names import DATE
 
 Row: TypeAlias = list[str]
@@ -61,6 +60,14 @@ class RawTable:
     quoted: Sequence[int] = ()
     index: Sequence[int] = ()
     metadata: dict[bytes, bytes] | None = None
+
+
+def reading_advice(advice: str, fallback: str = "") -> str:
+    """Return `advice` if the caller has the reading options, and `fallback` if it has none.
+
+    The result starts with a space unless it is empty, so that it can be appended to a message.
+    """
+    return f" {advice if has_option('delimiter') else fallback}".rstrip()
 
 
 def is_blank(row: Row) -> bool:

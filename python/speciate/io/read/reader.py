@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from speciate._messages import counted, option_name
+from speciate._messages import counted, option, option_name
 from speciate.io.arrays import from_numpy, is_text, to_numpy
 from speciate.io.limits import MAX_FILE_BYTES, check_bytes
 from speciate.io.names import unique_names
@@ -18,7 +18,7 @@ from speciate.io.read.arff import ARFF_START, read_arff
 from speciate.io.read.binary import PARQUET_SUFFIXES, read_npy, read_parquet, read_workbook
 from speciate.io.read.decimals import detect_decimal_marks
 from speciate.io.read.footer import count_footnote_rows, find_repeated_headers, find_total_rows
-from speciate.io.read.layout import NO_DATA_MESSAGE, Layout, RawTable
+from speciate.io.read.layout import NO_DATA_MESSAGE, Layout, RawTable, reading_advice
 from speciate.io.read.source import COMPRESSIONS, read_utf8
 from speciate.io.read.text import read_text
 from speciate.io.table import Table
@@ -125,6 +125,14 @@ def _build_table(path: Path, raw: RawTable, decimal: str | None) -> Table:
         quoted=renumber(raw.quoted),
         index=renumber(raw.index),
         metadata=raw.metadata,
+        decimal_advice=reading_advice(
+            f"Pass {option('decimal', ',')} if the file has decimal commas, "
+            f"or {option('decimal', '.')} if it has decimal points.",
+            fallback="Save the file with decimal points, and with commas between the cells.",
+        ),
+        header_advice=reading_advice(
+            f"If that row is not data, pass {option('skip_rows')} or {option('header', True)}."
+        ),
     )
     if header_rows := find_repeated_headers(table):
         notes.append(f"skipped repeated headers, the first in row {row_numbers[min(header_rows)]}")

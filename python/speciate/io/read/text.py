@@ -16,9 +16,8 @@ from speciate.io.read.dialect import (
     detect_delimiter,
     split_separately,
 )
-from speciate.io.read.layout import RawTable, detect_layout
+from speciate.io.read.layout import RawTable, detect_layout, reading_advice
 from speciate.io.read.source import WESTERN
-from speciate.io.table import reading_advice
 
 _MIN_SAMPLE_LINES = 20
 _MAX_SAMPLE_LINES = 5_000

@@ -1,7 +1,7 @@
 """Read and write MTS RPC-III time histories.
 
 A file starts with a header of key-value records. The data follow in groups, each of which has a
-fixed number of samples of every channel in turn. A channel's length is a whole number of frames.
+fixed number of samples of every channel in turn. Channels are padded to fill their last frame.
 """
 
 import math
