@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import NamedTuple
 
 _MAX_NAMES_LISTED = 20
@@ -18,33 +17,35 @@ class Flags(NamedTuple):
 
 
 #: The running command's options, by the names of their Python arguments. None outside a command.
-_command_flags: ContextVar[Mapping[str, Flags] | None] = ContextVar("flags", default=None)
+#: It is a global, and not a context variable, so that worker threads see it too.
+_command_flags: Mapping[str, Flags] | None = None
 
 
 @contextmanager
 def command_spelling(flags: Mapping[str, Flags]) -> Iterator[None]:
     """Make the messages in this block spell options as a command does."""
-    token = _command_flags.set(flags)
+    global _command_flags
+    previous = _command_flags
+    _command_flags = flags
     try:
         yield
     finally:
-        _command_flags.reset(token)
+        _command_flags = previous
 
 
 def in_command() -> bool:
     """Say whether the caller is the `speciate` command, and not a Python program."""
-    return _command_flags.get() is not None
+    return _command_flags is not None
 
 
 def has_option(name: str) -> bool:
     """Say whether the caller can pass an option. Python callers always can."""
-    flags = _command_flags.get()
-    return flags is None or name in flags
+    return _command_flags is None or name in _command_flags
 
 
 def option_name(name: str) -> str:
     """Return an option's bare name: `size_min` in Python, and `--size-min` in the command."""
-    flags = _command_flags.get() or {}
+    flags = _command_flags or {}
     return flags[name].on if name in flags else name
 
 
@@ -56,7 +57,7 @@ def option(name: str, value: object = None) -> str:
     option("decimal", ",")     decimal=','     --decimal ,
     option("header", False)    header=False    --no-header
     """
-    flags = (_command_flags.get() or {}).get(name)
+    flags = (_command_flags or {}).get(name)
     if flags is None:
         return f"{name}=" if value is None else f"{name}={value!r}"
     if value is None or value is True:

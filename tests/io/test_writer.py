@@ -65,6 +65,12 @@ def test_sheet_has_numbers_and_text_but_no_formulas(add_column):
     assert [cell.value for cell in rows[4]] == [4, "{=A1}", 0, 3, 3]
 
 
+def test_text_that_looks_like_the_xml_of_a_sheet_stays_text(add_column):
+    text = "<r><t>a</t></r></is><f>1+1</f><is><r><t>b</t></r>"
+    sheet = openpyxl.load_workbook(add_column(f"name,x\n{text},1\nplain,2\n", ".xlsx")).active
+    assert (sheet["A2"].data_type, sheet["A2"].value) == ("s", text)
+
+
 def test_sheet_to_sheet_keeps_types(tmp_path):
     rows = [
         ["day", "at", "ok", "code", "mixed", "x"],

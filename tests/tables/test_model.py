@@ -11,7 +11,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from speciate import TableKMeans, load_model, minimize
-from speciate.tables.model import Cluster
 from speciate.tables.model_file import from_document
 
 
@@ -123,22 +122,6 @@ def test_advice_names_only_the_options_that_the_caller_has(speciate, shop):
     assert "with --gap, or leave out the column with --exclude." in error
     assert speciate("predict", "model.json", "bad.csv").err.endswith(" Correct the cell.\n")
     assert "Leave out -k," in speciate("cluster", "shop.csv", "-k", 2, "--init", "model.json").err
-
-
-@pytest.mark.parametrize(
-    ("saved", "shown"),
-    [
-        ("Low x (-1.5 against 2e-11).", "Low x (-1.5 vs 2e-11 overall)."),
-        ("No age (90% against 30%).", "age missing (90% vs 30% overall)."),
-        ("no claims = TRUE (9% against under 1%).", "no claims = TRUE (9% vs under 1% overall)."),
-        (
-            "High votes against (1,200 against 900; 1,500 with its far values).",
-            "High votes against (1,200 vs 900 overall; 1,500 before outliers were clipped).",
-        ),
-    ],
-)
-def test_a_saved_description_is_spelled_out_for_the_user(saved, shown):
-    assert Cluster([0.0], 1.0, 1, [1], None, saved).display_description == shown
 
 
 STORED = json.loads((Path(__file__).parents[1] / "releases" / "model-1" / "model.json").read_text())

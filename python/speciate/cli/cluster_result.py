@@ -122,7 +122,7 @@ class ClusterResults:
             stability = round(cluster.stability, 2)
             facts += f"; {_stability_word(stability)} under resampling, stability {stability:.2f}"
         typical = ", ".join(map(self._row_label, self.fit.typical_rows[index]))
-        return f"Cluster {index} ({facts}): {cluster.display_description} Typical rows: {typical}."
+        return f"Cluster {index} ({facts}): {cluster.description} Typical rows: {typical}."
 
     def _row_label(self, row: int) -> str:
         """Return a row's number, with its name or ID if it has one: "14 (Customer ID 10013)"."""
@@ -227,7 +227,7 @@ class ClusterResults:
             "centers": [list(model.centre_values(cluster).values()) for cluster in clusters],
             "overall": list(model.decode(model.mean).values()),
             "category_shares": [model.category_fractions(cluster) for cluster in clusters],
-            "descriptions": [cluster.display_description for cluster in clusters],
+            "descriptions": [cluster.description for cluster in clusters],
             "stability": [cluster.stability for cluster in clusters],
             "typical_rows": [row_numbers[rows] for rows in self.fit.typical_rows],
             "separation": dict(zip(names, model.separation, strict=True)),

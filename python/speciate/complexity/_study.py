@@ -207,7 +207,7 @@ def population_study(
         )
         with warnings.catch_warnings():
             # Hide the warnings about empty clusters, which do not affect the run time.
-            warnings.filterwarnings("ignore", "only .* centres are nearest|X has only")
+            warnings.filterwarnings("ignore", "Only .* centres are nearest")
             return _timed_run(model, X, repeats)
 
     return Study(limited=run_with(coefficient), unlimited=run_with(None), limit=limit)

@@ -81,8 +81,9 @@ def _missing_value_traits(
     index = int(extra_missing.argmax())
     if not extra_missing[index] > _MIN_EXTRA_MISSING:
         return []
-    comparison = f"{1 - in_cluster[index]:.0%} against {1 - overall[index]:.0%}"
-    return [Trait(2 * extra_missing[index], f"no {feature_name(features[index])} ({comparison})")]
+    comparison = f"{1 - in_cluster[index]:.0%} vs {1 - overall[index]:.0%} overall"
+    phrase = f"{feature_name(features[index])} missing ({comparison})"
+    return [Trait(2 * extra_missing[index], phrase)]
 
 
 def unused_column_traits(
@@ -123,7 +124,7 @@ def describe_clusters(used: list[list[Trait]], unused: list[list[Trait]]) -> lis
         if summary_counts[text] > 1:  # Add detail to distinguish clusters with the same summary.
             text = _join_strongest(traits, _WEAK_TRAIT, 2 * _MAX_TRAITS)
         # Capitalise the first word, unless it is a column's name.
-        text = re.sub("^(high|low|around|no|in) ", lambda word: word[0].capitalize(), text)
+        text = re.sub("^(high|low|around|in) ", lambda word: word[0].capitalize(), text)
         text = text or "Close to the overall mean in every column"
         extra = _join_strongest(unused_traits, _STRONG_TRAIT, _MAX_UNUSED_COLUMN_TRAITS)
         sentences.append(f"{text}; often {extra}." if extra else f"{text}.")

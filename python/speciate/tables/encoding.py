@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -136,9 +135,8 @@ def _encode_in_parallel(
         return replace(encoded, values=np.empty(0)), missing
 
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        # The context tells error messages in the threads how the caller spells its options.
         tasks = [
-            pool.submit(copy_context().run, fill_columns, index, span)
+            pool.submit(fill_columns, index, span)
             for index, (_, span) in enumerate(with_slices(features))
         ]
     errors = [task.exception() for task in tasks]

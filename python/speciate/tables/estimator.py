@@ -199,7 +199,7 @@ class TableKMeans(
         clusters = self._model.clusters
         frame = pd.DataFrame(clusters).astype({"stability": float})
         frame["share"] = frame["rows"] / frame["rows"].sum()
-        frame["description"] = [cluster.display_description for cluster in clusters]
+        frame["description"] = [cluster.description for cluster in clusters]
         weight = ["weight"] if frame["weight"].notna().any() else []
         return frame[["rows", "share", *weight, "stability", "description"]].rename_axis("cluster")
 

@@ -135,9 +135,9 @@ class NumericFeature(_ScalarFeature):
         magnitude = max(abs(overall), abs(value))
         separator = "," if magnitude >= 10_000 else ""
         spec = f"z{separator}.{decimals}f" if decimals < 10 and magnitude < 1e15 else ".4g"
-        comparison = f"{value:{spec}} against {overall:{spec}}"
+        comparison = f"{value:{spec}} vs {overall:{spec}} overall"
         if abs(clipped) > _MIN_CLIPPING_EFFECT * std:
-            comparison += f"; {value + clipped:{spec}} with its far values"
+            comparison += f"; {value + clipped:{spec}} before outliers were clipped"
         level = "high" if value > overall else "low"
         return Trait(abs(value - overall) / std, f"{level} {self.columns[0]} ({comparison})")
 
@@ -221,7 +221,7 @@ def category_trait(
     # The Bernoulli variance has a floor, so that rare categories do not get huge strengths.
     std = math.sqrt(max(baseline * (1 - baseline), 0.05))
     baseline_text = "under 1%" if 0 < baseline < 0.005 else f"{baseline:.0%}"
-    phrase = f"{column} = {categories[index]} ({fraction:z.0%} against {baseline_text})"
+    phrase = f"{column} = {categories[index]} ({fraction:z.0%} vs {baseline_text} overall)"
     return Trait((fraction - baseline) / std, phrase)
 
 

@@ -3,7 +3,6 @@
 The field names of `TableModel` and `Cluster` are the keys of the model file, so they cannot change.
 """
 
-import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -33,19 +32,8 @@ class Cluster:
     """For each feature, the number of the cluster's rows in which it is not missing."""
     stability: float | None
     description: str
-    """The description in the wording of the model file. Users are shown `display_description`."""
     weight: float | None = None
     """The sum of the row weights, or None if the rows were not weighted."""
-
-    @property
-    def display_description(self) -> str:
-        """The saved `description`, with its short forms spelled out for the user."""
-        text = self.description
-        # "no age (90% against 9%)" becomes "age missing (90% against 9%)".
-        text = re.sub(r"(^|, )[Nn]o ([^=%]+) (?=\(\d+% against)", r"\1\2 missing ", text)
-        # "(90% against 9%)" becomes "(90% vs 9% overall)".
-        text = re.sub(r"(\(-?\d\S*) against (under 1%|-?\d[^\s;)]*)", r"\1 vs \2 overall", text)
-        return text.replace(" with its far values)", " before outliers were clipped)")
 
 
 class TablePrediction(NamedTuple):

@@ -117,8 +117,8 @@ class Source:
         matches = [index for index, header in enumerate(names) if folded(header) == folded(name)]
         if len(matches) != 1:
             raise ValueError(
-                f"The model needs the column {name!r}, but {self.table.source} has no column with "
-                f"that name. Its columns are {listed(names)}."
+                f"{self.table.source} has no column {name!r}, which the model needs. "
+                f"Its columns are {listed(names)}."
             )
         return matches[0]
 
