@@ -32,7 +32,7 @@ def _in_a_scratch_folder(tmp_path, monkeypatch):
 
 def test_a_named_result_is_maximised_under_a_limit_that_may_change(speciate):
     Path("box.toml").write_text(BOX + 'area = { goal = "maximize" }\nEdge = { high = 6 }')
-    assert "The greatest area is" in speciate("minimize", "box.toml").out
+    assert "The highest area is" in speciate("minimize", "box.toml").out
     assert speciate("status", "box.toml", "--json").json["info"]["area"] == pytest.approx(9, 1e-3)
     runs = load_journal("box.journal").to_frame()
     Path("box.toml").write_text(BOX + 'area = { goal = "maximize" }\nEdge = { high = 99 }')
@@ -49,10 +49,10 @@ def test_two_goals_give_a_front(speciate):
     assert np.median([abs(x["w"] - x["h"]) for x in front["x"]]) < 0.3
     speciate("status", "box.journal", "-o", "runs.parquet", "--report", "front.html")
     assert pd.read_parquet("runs.parquet")["front"].sum() == len(front["x"]) > 10
-    assert "The trade-offs" in Path("front.html").read_text()
+    assert "The Pareto front: no goal" in Path("front.html").read_text()
 
 
-def test_a_measured_table_is_matched_on_its_abscissa_however_it_is_saved(speciate, monkeypatch):
+def test_a_measured_table_is_matched_on_its_x_column_however_it_is_saved(speciate, monkeypatch):
     fit = speciate("minimize", "problem.toml", "--max-evals", 10, "--json").json
     monkeypatch.setattr(sys, "argv", ["", *map(str, fit["x"].values())])
     runpy.run_path("simulate.py")
@@ -106,7 +106,7 @@ def test_status_overwrites_no_other_file(speciate):
         assert Path(target).read_bytes() == before
 
 
-def test_a_misspelt_result_ends_the_command_after_three_runs(speciate):
+def test_a_misspelt_result_ends_the_command_after_three_evaluations(speciate):
     Path("box.toml").write_text(BOX + 'aera = { goal = "maximize" }')
-    assert "the result aera was not found" in speciate("minimize", "box.toml").err
+    assert "The result aera was not found" in speciate("minimize", "box.toml").err
     assert len(list(Path("box.runs").glob("0*"))) == 3

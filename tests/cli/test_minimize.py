@@ -36,18 +36,18 @@ def test_the_example_runs_resumes_and_notices_changes(speciate, tmp_path):
 
     report = tmp_path / "report.html"
     second = speciate("minimize", path, "--max-evals", 10, "--report", report)
-    assert "after 10 runs" in second.out
-    assert "The journal's results held in 1 more evaluation" in second.out
+    assert "after 10 evaluations" in second.out
+    assert "The journal was verified with 1 extra evaluation" in second.out
     assert len(list(home.glob("problem.runs/0*"))) == 10
     assert (home / "problem.runs" / f"check-{best.name}" / "stdout.txt").exists()
     assert report.read_text().count("<img") >= 2
 
     script = home / "simulate.py"
     script.write_text(script.read_text() + "print('cost = 1.5')\n")
-    refused = speciate("minimize", path, "--max-evals", 10)
-    assert (refused.status, refused.err.count("\n")) == (2, 1)
-    assert "the file simulate.py changed" in refused.err
-    assert "now gives 1.5" in refused.err
+    rejected = speciate("minimize", path, "--max-evals", 10)
+    assert (rejected.status, rejected.err.count("\n")) == (2, 1)
+    assert "the file simulate.py changed" in rejected.err
+    assert "now gives 1.5" in rejected.err
     again = ["minimize", path, "--max-evals", 10, "--json"]
     assert speciate(*again, "--accept-changes").json["checks"][0]["value"] == 1.5
     assert speciate(*again, "--no-verify").json["checks"] == []
@@ -74,12 +74,14 @@ max-evals = 5 {PARAMETERS} b = {{ choices = ['x y; echo $HOME > z', '*'] }}
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="the program is awk")
-def test_minima_and_bounds_are_told(speciate, problem, tmp_path):
+def test_minima_and_bounds_are_reported(speciate, problem, tmp_path):
     wells = 'BEGIN { a = ARGV[1]; printf "%.17g", (a - 1) ^ 2 * (a - 3) ^ 2 + a / 10 + ARGV[2] }'
     text = f"command = ['awk', '{wells}', '{{a}}', '{{b}}']\nmax_evals = 220{PARAMETERS}b = [0, 1]"
     summary = speciate("minimize", problem(text), "--report", tmp_path / "report.html").out
     result = speciate("minimize", problem(text), "--json").json
-    assert [each["x"]["a"] for each in result["minima"]] == pytest.approx([0.988, 2.987], abs=1e-3)
+    assert [minimum["x"]["a"] for minimum in result["minima"]] == pytest.approx(
+        [0.988, 2.987], abs=1e-3
+    )
     assert (result["converged"], result["at_bounds"]) == (True, ["b"])
     for page in (summary, (tmp_path / "report.html").read_text()):
         assert "Distinct minima" in page
@@ -99,12 +101,12 @@ def test_a_program_that_always_fails_is_quoted_and_can_be_repaired(speciate, pro
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("COMMAND\nmax_eval = 3" + PARAMETERS, "did you mean max_evals"),
+        ("COMMAND\nmax_eval = 3" + PARAMETERS, "Did you mean max_evals"),
         ("COMMAND" + PARAMETERS + "max_evals = 3", "belongs at the top"),
         ("COMMAND\ntimeout = '1h'" + PARAMETERS, "timeout must be a number"),
         ("COMMAND\nmax_evals = 0" + PARAMETERS, "max_evals must be"),
-        ("COMMAND", "no parameters"),
-        (PARAMETERS, "no command"),
+        ("COMMAND", "key parameters is missing"),
+        (PARAMETERS, "key command is missing"),
         ("COMMAND" + PARAMETERS + "b = [0, 1]", "{b} appears in neither"),
         ("COMMAND\n[parameters]\na = { low = 0, high = 1, log = true }", "parameter a: a log"),
         ("COMMAND\n[parameters]\na = { low = 0 }", "needs high"),
@@ -116,7 +118,7 @@ def test_a_program_that_always_fails_is_quoted_and_can_be_repaired(speciate, pro
         ("command = [PYTHON, '{a:d}']" + PARAMETERS, "format in {a:d}"),
         ("COMMAND\ntemplate = 'absent.tpl'" + PARAMETERS, "absent.tpl"),
         ("COMMAND\njournal = 'sim.py'" + PARAMETERS, "it is an input"),
-        ("COMMAND" + PARAMETERS + "[result]\nfile = '../out'", "inside the run's folder"),
+        ("COMMAND" + PARAMETERS + "[result]\nfile = '../out'", "inside the evaluation's folder"),
         ("COMMAND" + PARAMETERS + "[result]\npattern = '(x'", "regular expression"),
     ],
 )
@@ -136,7 +138,7 @@ print(pathlib.Path("data/level.txt").read_text())
     (tmp_path / "data/level.txt").write_text("3")
     path = problem("COMMAND\nfiles = 'data'\nmax_evals = 3" + PARAMETERS, script)
     assert speciate("minimize", path).status == 0
-    assert [each.read_text() for each in tmp_path.glob("problem.runs/*/stdout.txt")] == ["3\n"] * 3
+    assert [file.read_text() for file in tmp_path.glob("problem.runs/*/stdout.txt")] == ["3\n"] * 3
     assert len(list(tmp_path.glob("problem.runs/*"))) == 3
 
 
@@ -145,13 +147,42 @@ def test_a_script_edited_during_the_run_stops_it_with_its_budget(speciate, probl
     path = problem("COMMAND\nmax_evals = 4" + PARAMETERS, script)
     stopped = speciate("minimize", path)
     assert stopped.status == 1
-    assert "sim.py was changed during the run" in stopped.out
+    assert "sim.py was changed during the optimisation" in stopped.out
     resumed = speciate("minimize", path, "--json").json
     assert (resumed["nfev"], resumed["nfail"]) == (4, 0)
 
 
-def test_a_header_in_the_output_costs_one_run(speciate, problem, tmp_path):
+def test_a_header_in_the_output_costs_one_evaluation(speciate, problem, tmp_path):
     text = "COMMAND" + PARAMETERS + "[result]\nresiduals = true"
     done = speciate("minimize", problem(text, "print('gap\\n0.5\\n0.7')"))
     assert (done.status, len(list(tmp_path.glob("problem.runs/*")))) == (2, 1)
-    assert "not 'gap'; a pattern" in done.err
+    assert "found 'gap'. To extract the number from other text, give a pattern" in done.err
+
+
+@pytest.mark.parametrize(
+    ("key", "flags", "name"),
+    [
+        ("max_evals = 0", [], ": max_evals must be"),
+        ("workers = 0", [], ": workers must be"),
+        ("timeout = -1", [], ": timeout must be"),
+        ("", ["--max-evals", 0], "'--max-evals'"),
+        ("", ["--max-evals", 10**7], ": --max-evals must be"),
+        ("", ["--workers", 0], ": --workers must be"),
+        ("", ["--max-time", "nan"], "'--max-time'"),
+    ],
+)
+def test_a_bad_option_is_named_as_the_user_typed_it(speciate, problem, key, flags, name):
+    done = speciate("minimize", problem(f"COMMAND\n{key}" + PARAMETERS), *flags)
+    assert done.status == 2
+    assert name in done.err
+
+
+def test_advice_names_flags_and_keys_of_the_problem_file(speciate, problem, monkeypatch):
+    path = problem("COMMAND\nmax_evals = 2" + PARAMETERS, "import os; print(os.environ['LEVEL'])")
+    assert "with each parameter's start key" in speciate("minimize", path).err
+    monkeypatch.setenv("LEVEL", "1")
+    assert speciate("minimize", path).status == 0
+    monkeypatch.setenv("LEVEL", "2")
+    message = speciate("minimize", path).err
+    assert "pass --accept-changes if" in message
+    assert "set noisy = true in the problem file" in message

@@ -134,7 +134,7 @@ HARMLESS = {
 
 PROBLEM = "command = ['sh', 'run.sh', '{a}']\nmax_evals = 4\n§\n[parameters]\na = [0, 3]"
 SQUARE = "#!/bin/sh\nawk -v a=$1 -v c={} 'BEGIN {{ print (a - c) ^ 2 + 0.1 }}'".format
-# The files beside a problem file, and "" for a line of it.
+# The files beside a problem file. The key "" holds an extra line of the problem file itself.
 PROGRAMS = {
     "script": {"run.sh": SQUARE("§")},
     "solver behind a wrapper": {"run.sh": "../../solver $1", "solver": SQUARE("§")},
@@ -150,7 +150,7 @@ pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="runs shell scri
 
 
 @pytest.fixture(autouse=True)
-def _apart(tmp_path, monkeypatch):
+def _isolated_environment(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setenv("CENTRE", "")
@@ -179,15 +179,15 @@ def run_program(files, digit):
             Path(name).write_text(text.replace("§", digit))
             Path(name).chmod(0o755)
     problem = read_problem(Path("problem.toml"))
-    inputs = problem.program.inputs.held()
+    inputs = problem.program.inputs.snapshot()
     return optimize(problem.program, problem.identity, problem.options, inputs=inputs)
 
 
 @pytest.mark.parametrize("kind", CHANGES)
-def test_a_changed_function_is_refused(kind):
+def test_a_changed_function_is_rejected(kind):
     assert run(CHANGES[kind].replace("§", "1"), "before.py", 8).nfail == 0
     content = Path("run.journal").read_bytes()
-    with pytest.raises(ValueError, match=r"the journal run\.journal"):
+    with pytest.raises(ValueError, match=r"The journal run\.journal"):
         run(CHANGES[kind].replace("§", "2"), "after.py", 10)
     assert Path("run.journal").read_bytes() == content
     Path("2.dat").unlink(missing_ok=True)
@@ -195,7 +195,7 @@ def test_a_changed_function_is_refused(kind):
 
 
 @pytest.mark.parametrize("kind", PROGRAMS)
-def test_a_changed_program_is_refused(kind):
+def test_a_changed_program_is_rejected(kind):
     assert run_program(PROGRAMS[kind], "1").nfail == 0
     with pytest.raises(ValueError, match="another problem"):
         run_program(PROGRAMS[kind], "2")
@@ -209,7 +209,7 @@ def test_a_harmless_edit_resumes(kind):
     assert first.x.tolist() in resumed.history["x"].tolist()
 
 
-def test_a_harmless_edit_to_a_program_resumes_and_keeps_the_runs_folders():
+def test_a_harmless_edit_to_a_program_resumes_and_keeps_the_evaluation_folders():
     first = run_program({"run.sh": SQUARE("1.2") + " # §"}, "1")
     stamps = {path: path.stat().st_mtime_ns for path in Path().glob("problem.runs/*/*")}
     resumed = run_program({"run.sh": SQUARE("1.2") + " # §"}, "2")

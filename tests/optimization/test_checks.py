@@ -50,14 +50,20 @@ def test_a_resume_costs_one_check_which_is_recorded_and_reported(run, journal, b
     (check,) = result.checks
     assert rig.calls[0] == check["x"].tolist() == first.x.tolist()
     assert check["value"] == check["recorded"] == first.fun
-    assert "held in 1 more evaluation" in result.message
+    assert "verified with 1 extra evaluation" in result.message
     events = list(map(json.loads, journal.read_text().splitlines()[1:]))
-    assert [each["id"] for each in events if each["event"] == "check"] == [check["id"]]
+    assert [entry["id"] for entry in events if entry["event"] == "check"] == [check["id"]]
 
 
-def test_a_refusal_shows_both_values(run):
+def test_a_rejection_shows_both_values(run):
     first = run(Rig())
     with pytest.raises(ValueError, match=f"gave {first.fun} and now gives {first.fun + 2}"):
+        run(Rig(shift=2))
+
+
+def test_a_rejection_names_the_python_arguments(run):
+    run(Rig())
+    with pytest.raises(ValueError, match=r"pass accept_changes=True if .* set noisy=True\.$"):
         run(Rig(shift=2))
 
 
@@ -70,7 +76,7 @@ def test_checks_stay_within_new_bounds_and_constraints(run):
         run(rig, bounds=BOX * 2, accept_changes=True)
 
 
-def test_a_warm_start_is_not_the_journals_to_check(run):
+def test_resuming_checks_the_journals_points_and_not_the_warm_start(run):
     known = {"warm_start": [([1, 1], -9.0)]}
     run(Rig(), **known)
     assert run(Rig(), **known).checks[0]["recorded"] > 0
@@ -82,15 +88,18 @@ def test_a_warm_start_is_not_the_journals_to_check(run):
 def test_an_accepted_change_is_what_later_checks_compare_with(run, budget):
     first = run(Rig())
     accepted = run(Rig(shift=50), budget, accept_changes=True)
-    assert (accepted.fun, "A change was accepted" in accepted.message) == (first.fun, True)
+    assert (accepted.fun, "change to the objective was accepted" in accepted.message) == (
+        first.fun,
+        True,
+    )
     assert (accepted.success, accepted.converged) == (False, False)
     for tag in (None, "tidied"):
-        assert "before a change that was accepted" in run(Rig(shift=50), budget, tag=tag).message
+        assert "before an accepted change" in run(Rig(shift=50), budget, tag=tag).message
     with pytest.raises(ValueError, match="another problem"):
         run(Rig(shift=60), budget)
 
 
-def test_without_checks_only_a_visible_change_is_refused(run):
+def test_without_checks_only_a_visible_change_is_rejected(run):
     run(Rig())
     rig = Rig(shift=1)
     assert "not checked" in run(rig, verify=False).message
@@ -125,7 +134,7 @@ def test_a_check_has_the_same_workers_and_time_out_and_a_second_try(run):
         hangs.append(True)
         checks = run(simulate, workers=threads, timeout=0.5).checks
     release.set()
-    assert [each["failure"] for each in checks] == ["timed out after 0.5 s", None]
+    assert [entry["failure"] for entry in checks] == ["timed out after 0.5 s", None]
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -138,7 +147,7 @@ def test_noise_is_allowed_for_and_hides_no_large_or_visible_change(run, seed):
         run(Rig(noise=0.3), 60, noisy=True, tag="mesh 2")
 
 
-def test_one_wild_draw_does_not_excuse_a_change(run):
+def test_one_outlier_does_not_hide_a_change(run):
     run(Rig(noise=0.1), 40, noisy=True)
     rig = Rig(shift=3, noise=0.1, seed=1)
     with pytest.raises(ValueError, match="another problem"):
@@ -147,17 +156,17 @@ def test_one_wild_draw_does_not_excuse_a_change(run):
 
 @pytest.mark.parametrize("method", ["adaptive", "plain"])
 @pytest.mark.parametrize("budget", [20, 60])
-def test_an_outage_stops_the_run_and_a_resume_is_as_if_it_never_was(journal, method, budget):
+def test_an_outage_stops_the_run_and_resuming_discards_its_failures(journal, method, budget):
     options = {"bounds": BOX, "max_evals": budget, "method": method, "rng": 0}
     stopped = minimize(rig := Rig(breaks_at=13), journal=journal, **options)
     assert (stopped.success, stopped.stop_reason) == (False, "outage")
     assert len(rig.calls) == min(budget, 23) + 3
     assert "no licence" in stopped.message
-    assert f"{budget - 13} evaluations are left" in stopped.message
+    assert f"leaves {budget - 13} evaluations" in stopped.message
     unchecked = minimize(Rig(breaks_at=0), journal=journal, verify=False, **options)
     assert unchecked.stop_reason == "outage"
-    resumed, unbroken = minimize(Rig(), journal=journal, **options), minimize(Rig(), **options)
-    assert resumed.history["x"].tolist() == unbroken.history["x"].tolist()
+    resumed, uninterrupted = minimize(Rig(), journal=journal, **options), minimize(Rig(), **options)
+    assert resumed.history["x"].tolist() == uninterrupted.history["x"].tolist()
     assert not any(minimize(Rig(), BOX, 1, warm_start=stopped).history["failure"])
 
 

@@ -42,18 +42,18 @@ def assert_same_run(first, second):
 
 
 @pytest.mark.parametrize("method", ["adaptive", "similarity", "plain"])
-def test_a_journal_cut_at_any_byte_ends_as_the_unbroken_run(journal, method):
+def test_a_journal_cut_at_any_byte_ends_like_an_uninterrupted_run(journal, method):
     options = {"max_evals": 45, "method": method, "rng": 3, "x0": [-3, 0], "journal": journal}
     options["verify"] = False
     whole = Simulator()
-    unbroken, content = minimize(whole, BOX, **options), journal.read_bytes()
+    uninterrupted, content = minimize(whole, BOX, **options), journal.read_bytes()
     last_line = content.rindex(b"\n", 0, -1)
     cuts = [0, 10, content.index(b"\n"), 100, last_line, last_line + 1, len(content) - 1]
     for cut in cuts + np.random.default_rng(0).integers(len(content), size=8).tolist():
         journal.write_bytes(content[:cut])
         finished = [line for line in content[:cut].split(b"\n") if line.endswith(b"}")]
         simulator = Simulator()
-        assert_same_run(minimize(simulator, BOX, **options), unbroken)
+        assert_same_run(minimize(simulator, BOX, **options), uninterrupted)
         assert simulator.calls == whole.calls[sum(b'"seconds"' in line for line in finished) :]
         assert all(json.loads(line) for line in journal.read_bytes().splitlines())
 
@@ -75,8 +75,8 @@ speciate.minimize(simulate, {BOX}, 30, rng=0, journal={str(journal)!r}, verify=F
     )
     assert (killed.returncode, resumed.returncode) == (-signal.SIGKILL, 0)
     points = killed.stdout.splitlines()[:-1] + resumed.stdout.splitlines()
-    unbroken = minimize(lambda x: float(x @ x), BOX, 30, rng=0)
-    assert list(map(json.loads, points)) == unbroken.history["x"].tolist()
+    uninterrupted = minimize(lambda x: float(x @ x), BOX, 30, rng=0)
+    assert list(map(json.loads, points)) == uninterrupted.history["x"].tolist()
 
 
 def test_an_unseeded_run_resumes_with_its_own_seed(journal):
@@ -93,7 +93,7 @@ def test_a_larger_budget_continues_and_only_appends(journal, method):
     second = minimize(simulator, BOX, 70, method, rng=0, journal=journal)
     third = minimize(simulator, BOX, 20, method, rng=0, journal=journal)
     assert (third.fun, len(set(simulator.calls)), second.nfev) == (second.fun, 70, 70)
-    assert len(simulator.calls) == 70 + sum(len(each.checks) for each in (first, second, third))
+    assert len(simulator.calls) == 70 + sum(len(run.checks) for run in (first, second, third))
     assert second.history["z"][: first.nit].tolist() == first.history["z"].tolist()
     assert journal.read_bytes().startswith(content)
     assert b'"replayed": false' not in journal.read_bytes()
@@ -105,11 +105,11 @@ def test_a_diverged_replay_loses_and_repeats_nothing_and_can_itself_be_resumed(j
     minimize(before, BOX, 60, rng=0, journal=journal)
     options = {"rng": 0, "verify": False} | change
     copy, after = shutil.copy(journal, journal.with_name("copy")), Simulator()
-    unbroken = minimize(after, BOX, 60, journal=copy, **options)
-    assert list(map(tuple, unbroken.history["x"])) == before.calls + after.calls
+    uninterrupted = minimize(after, BOX, 60, journal=copy, **options)
+    assert list(map(tuple, uninterrupted.history["x"])) == before.calls + after.calls
     assert len(set(before.calls + after.calls)) == 60
     minimize(Simulator(limit=11), BOX, 60, journal=journal, **options)
-    assert_same_run(minimize(Simulator(), BOX, 60, journal=journal, **options), unbroken)
+    assert_same_run(minimize(Simulator(), BOX, 60, journal=journal, **options), uninterrupted)
 
 
 def test_a_parallel_run_resumes(journal):
@@ -142,7 +142,7 @@ def test_failed_points_are_retried_only_on_request_and_within_the_budget(journal
     failed = [tuple(x) for x in first.history["x"] if x[0] < -2]
     repaired = Simulator(flaky=False)
     spent = minimize(repaired, BOX, 30, retry_failed=True, **options)
-    assert f"Raise max_evals to retry {len(failed)} more" in spent.message
+    assert f"Increase max_evals to retry {len(failed)} more" in spent.message
     assert not repaired.calls
     minimize(repaired, BOX, 50, retry_failed=True, **options)
     assert repaired.calls[: len(failed)] == failed
@@ -157,7 +157,7 @@ def test_a_run_of_nothing_but_failures_starts_afresh(journal):
     assert (result.nfev, result.nfail) == (30, 0)
 
 
-def test_a_journal_in_use_is_refused(journal):
+def test_a_journal_in_use_is_rejected(journal):
     def second_run(_):
         with pytest.raises(ValueError, match="in use"):
             minimize(Simulator(), BOX, journal=journal)
@@ -167,7 +167,7 @@ def test_a_journal_in_use_is_refused(journal):
     assert result.stop_reason == "callback"
 
 
-def test_narrower_bounds_set_results_aside_without_losing_them(journal):
+def test_results_outside_narrower_bounds_are_ignored_but_not_lost(journal):
     options = {"rng": 0, "journal": journal, "accept_changes": True, "verify": False}
     first = minimize(Simulator(), BOX, 30, "plain", **options)
     narrow = minimize(Simulator(limit=0), [(0, 5), (-5, 5)], 30, "plain", **options)
@@ -178,19 +178,19 @@ def test_narrower_bounds_set_results_aside_without_losing_them(journal):
 
 
 @pytest.mark.parametrize(
-    ("spoil", "cause"),
+    ("corrupt", "cause"),
     [
         (lambda _: b"x,y\n1,2\n", "not a speciate journal"),
         (lambda _: b"my notes", "not a speciate journal"),
-        (lambda text: text.replace(b'"version": 3}', b'"version": 4}'), "upgrade"),
-        (lambda text: text.replace(b'"version": 3,', b'"version": 4,'), "upgrade"),
-        (lambda text: text.replace(b'{"event": "ask", "id": 2', b"#"), "line 5 .* damaged"),
-        (lambda text: text.replace(b'"id": 2', b'"id": "2"'), "line 5 .* damaged"),
+        (lambda text: text.replace(b'"version": 3}', b'"version": 4}'), "Upgrade"),
+        (lambda text: text.replace(b'"version": 3,', b'"version": 4,'), "Upgrade"),
+        (lambda text: text.replace(b'{"event": "ask", "id": 2', b"#"), "Line 5 .* damaged"),
+        (lambda text: text.replace(b'"id": 2', b'"id": "2"'), "Line 5 .* damaged"),
     ],
 )
-def test_a_file_that_cannot_be_read_is_left_as_it_is(journal, spoil, cause):
+def test_a_file_that_cannot_be_read_is_left_as_it_is(journal, corrupt, cause):
     minimize(Simulator(), BOX, 6, x0=[0, 0], rng=0, journal=journal)
-    journal.write_bytes(content := spoil(journal.read_bytes()))
+    journal.write_bytes(content := corrupt(journal.read_bytes()))
     with pytest.raises(ValueError, match=cause):
         minimize(Simulator(), BOX, journal=journal)
     assert journal.read_bytes() == content
@@ -257,7 +257,7 @@ def test_a_mount_without_locks_still_runs(journal, monkeypatch):
         assert minimize(Simulator(), BOX, 8, rng=0, journal=journal).nfev == 8
 
 
-def test_the_drive_is_flushed_where_that_takes_its_own_call(journal, monkeypatch):
+def test_the_drive_is_flushed_with_f_fullfsync_where_it_exists(journal, monkeypatch):
     fcntl, calls = pytest.importorskip("fcntl"), []
     monkeypatch.setattr(fcntl, "F_FULLFSYNC", 51, raising=False)
     monkeypatch.setattr(fcntl, "fcntl", lambda _, command: calls.append(command))

@@ -59,7 +59,7 @@ def value(function, **options):
     return minimize(function, [(0, 1)], 1, **options).fun
 
 
-def test_what_was_set_in_modules_reaches_our_processes(model):
+def test_what_was_set_in_modules_reaches_local_worker_processes(model):
     callers = {model.SCRATCH.name, model.INPUT}
 
     def cost(x):
@@ -71,7 +71,7 @@ def test_what_was_set_in_modules_reaches_our_processes(model):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="forks")
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_pool_that_serves_a_sweep_follows_it(model):
+def test_a_reused_pool_sees_values_that_change_between_runs(model):
     with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
         for step in range(3):
             model.TARGET = 5 + step

@@ -69,18 +69,18 @@ def test_a_pattern_neither_cuts_a_number_nor_skips_one(tmp_path, output, pattern
 @pytest.mark.parametrize(
     ("output", "options", "error", "cause"),
     [
-        (b"0.5\ndone in 3.2 s\n", {}, EvaluationError, "not 'done in 3.2 s'"),
-        (b"1_000", {}, EvaluationError, "expected a number"),
+        (b"0.5\ndone in 3.2 s\n", {}, EvaluationError, "found 'done in 3.2 s'"),
+        (b"1_000", {}, EvaluationError, "Expected a number"),
         (b"", {}, EvaluationError, "is empty"),
         (b"loss 1", {"pattern": r"cost (\S+)"}, EvaluationError, "does not match"),
-        (b"0.5\n0.7\ndiverged", {"residuals": True}, EvaluationError, "not 'diverged'"),
-        # These are the same at every point, so one run is enough to tell.
+        (b"0.5\n0.7\ndiverged", {"residuals": True}, EvaluationError, "found 'diverged'"),
+        # These are the same at every point, so one evaluation is enough to detect them.
         (b"0,5", {}, WrongKindError, "decimal commas"),
         (b"cost = 0,5", {"pattern": DIGITS}, WrongKindError, "decimal commas"),
         (b"0,5;1,5", {"residuals": True}, WrongKindError, "decimal commas"),
-        (b"1.0 2.0", {}, WrongKindError, "expected a number"),
+        (b"1.0 2.0", {}, WrongKindError, "Expected a number"),
         (b"misfit = 2.5", {}, WrongKindError, "a pattern"),
-        (b"misfit\n0.5\n0.7", {"residuals": True}, WrongKindError, "not 'misfit'"),
+        (b"misfit\n0.5\n0.7", {"residuals": True}, WrongKindError, "found 'misfit'"),
     ],
 )
 def test_an_unclear_result_is_never_guessed(tmp_path, output, options, error, cause):

@@ -87,7 +87,7 @@ def test_the_users_error_comes_back_from_a_process_with_its_traceback():
     assert "in <lambda>" in str(caught.value.__cause__)
 
 
-def test_an_objective_that_cannot_travel_is_refused():
+def test_an_objective_that_cannot_be_pickled_is_rejected():
     lock = threading.Lock()
     with pytest.raises(ValueError, match="cannot be sent to a worker"):
         minimize(lambda x: lock.locked(), BOX, workers=2)
@@ -252,7 +252,7 @@ def test_data_that_the_objective_keeps_is_loaded_once(monkeypatch):
     def simulate(x):
         if not kept:
             kept.append(b"x" * 20_000_000)
-            time.sleep(1.1)  # loky looks once a second.
+            time.sleep(1.1)  # loky checks the memory use once a second.
         return os.getpid()
 
     result = minimize(simulate, BOX, 3, timeout=60)

@@ -1,4 +1,4 @@
-"""`speciate minimize`: tune the parameters of an external program."""
+"""`speciate minimize`: optimise the parameters of an external program."""
 
 import contextlib
 import signal
@@ -7,17 +7,20 @@ from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 from click.core import ParameterSource
 
-from speciate.cli.minimize_results import RunResults
+from speciate.cli.minimize_results import OptimizationSummary
 from speciate.cli.options import (
+    COUNT,
     PATH,
+    POSITIVE,
     Command,
+    Number,
     json_option,
-    output_option,
+    option_group,
     report_option,
     seed_option,
 )
@@ -25,25 +28,53 @@ from speciate.cli.output import note
 from speciate.cli.outputs import check_outputs, is_report
 from speciate.optimization.stop_reason import StopReason
 
-_STATUS = {
+if TYPE_CHECKING:
+    from speciate.optimization.options import Options
+
+_EXIT_STATUS = {
     StopReason.INTERRUPTED: 130,
     StopReason.WORKERS_LOST: 1,
     StopReason.NO_POINT_FOUND: 1,
     StopReason.OUTAGE: 1,
 }
 
+_search_option = option_group("Search (these override the problem file)")
+_journal_option = option_group("Journal")
+
 
 @click.command(cls=Command)
 @click.argument("problem_file", metavar="PROBLEM.toml", type=PATH)
-@click.option("--workers", type=int, help="Runs of the program at once; -1 for one a core.")
-@click.option("--max-evals", type=int, help="The most runs, counting those in the journal.")
-@click.option("--timeout", type=float, help="Seconds after which one run is ended.")
-@click.option("--max-time", type=float, help="Seconds after which no further run starts.")
-@click.option("--journal", type=PATH, help="The record of runs.  [default: PROBLEM.journal]")
-@click.option("--retry-failed", is_flag=True, help="Run the journal's failed points again.")
-@click.option("--accept-changes", is_flag=True, help="Resume although the problem has changed.")
-@click.option("--verify/--no-verify", default=None, help="Repeat a run to check the journal.")
-@seed_option(output_option)
+@_search_option(
+    "--workers",
+    type=Number(integer=True),
+    metavar="N",
+    help="The number of evaluations to run in parallel. Use -1 for one per core.",
+)
+@_search_option(
+    "--max-evals",
+    type=COUNT,
+    metavar="N",
+    help="The maximum number of evaluations, including those already in the journal.",
+)
+@_search_option(
+    "--timeout", type=POSITIVE, metavar="SECONDS", help="The time limit of each evaluation."
+)
+@_search_option(
+    "--max-time", type=POSITIVE, metavar="SECONDS", help="Start no new evaluation after this time."
+)
+@seed_option(_search_option)
+@_journal_option(
+    "--journal", type=PATH, help="The file that records evaluations.  [default: PROBLEM.journal]"
+)
+@_journal_option("--retry-failed", is_flag=True, help="Evaluate the journal's failed points again.")
+@_journal_option(
+    "--accept-changes", is_flag=True, help="Resume even if the program now gives different results."
+)
+@_journal_option(
+    "--verify/--no-verify",
+    default=None,
+    help="Before resuming, repeat an evaluation to check the journal.  [default: verify]",
+)
 @json_option
 @report_option
 def command(
@@ -52,13 +83,14 @@ def command(
     seed: int,
     as_json: bool,
     report: Path | None,
-    **overrides: Any,
+    **flags: Any,
 ) -> int:
-    """Tune the parameters of an external program in few runs.
+    """Optimise the parameters of an external program, with as few evaluations as possible.
 
-    Every run is recorded in a journal, and the same command again resumes from it, once the best
-    run has given the same result again. Options replace the problem file's values. The smallest
-    problem file, for a program that prints its result on its last line:
+    An evaluation is one run of the program. Each is recorded in a journal. To resume, run the same
+    command again: it first repeats the best evaluation, to check that the result is unchanged.
+
+    This is a minimal problem file, for a program that prints its result on its last line:
 
     \b
         command = ["python", "simulate.py", "--rate", "{rate}"]
@@ -71,42 +103,54 @@ def command(
     from speciate.optimization.external.problem_file import read_problem
 
     problem = read_problem(problem_file, journal)
-    if problem.note:
-        note(problem.note)
-    given = {name: value for name, value in overrides.items() if value is not None}
-    source = click.get_current_context().get_parameter_source("seed")
-    if problem.options.rng is None or source is not ParameterSource.DEFAULT:
-        given["rng"] = seed
-    options = replace(problem.options, verbose=True, **given)
+    if problem.measured_description:
+        note(problem.measured_description)
+    options = _override_options(problem.options, flags, seed)
     journal = Path(options.journal or "")
-    # A journal checks itself.
-    check_outputs(problem.inputs, [(journal, lambda _: True), (report, is_report)])
+    # Any existing file passes here as the journal, because its header is checked on opening.
+    check_outputs(problem.input_paths, [(journal, lambda _: True), (report, is_report)])
 
-    with _terminate_as_ctrl_c():
+    with _treat_sigterm_as_ctrl_c():
         try:
-            inputs = problem.program.inputs.held()
+            inputs = problem.program.inputs.snapshot()
             result = optimize(
                 problem.program, problem.identity, options, from_command=True, inputs=inputs
             )
         except (EvaluationError, BrokenExecutor) as error:
             raise click.ClickException(str(error)) from None
 
-    shown = RunResults(result, options)
+    summary = OptimizationSummary(result, options)
     if report:
         settings = {"problem": problem_file, "command": problem.identity["command"]}
-        shown.write_report(report, problem_file.name, settings | shown.settings())
-    shown.print(as_json)
-    return _STATUS.get(result.stop_reason, 0 if result.feasible else 1)
+        summary.write_report(report, problem_file.name, settings | summary.settings())
+    summary.print(as_json)
+    return _EXIT_STATUS.get(result.stop_reason, 0 if result.feasible else 1)
+
+
+def _override_options(options: "Options", flags: dict[str, Any], seed: int) -> "Options":
+    """Return the problem file's options, with the values of the flags that the user typed."""
+    from speciate._validation import whole_number
+    from speciate.optimization.execution.workers import process_count
+    from speciate.optimization.options import MAX_EVALUATIONS
+
+    overrides = {name: value for name, value in flags.items() if value is not None}
+    # These limits are checked here, so that an error names the flag and not the file's key.
+    process_count("--workers", overrides.get("workers", 1))
+    whole_number("--max-evals", overrides.get("max_evals", 1), 1, MAX_EVALUATIONS)
+    seed_source = click.get_current_context().get_parameter_source("seed")
+    if options.rng is None or seed_source is not ParameterSource.DEFAULT:
+        overrides["rng"] = seed
+    return replace(options, verbose=True, **overrides)
 
 
 @contextlib.contextmanager
-def _terminate_as_ctrl_c() -> Iterator[None]:
-    """Have a scheduler's or a shutdown's SIGTERM end the run in good order."""
+def _treat_sigterm_as_ctrl_c() -> Iterator[None]:
+    """Make SIGTERM, as a job scheduler sends it, stop the optimisation cleanly like Ctrl-C."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    previous_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, before)
+        signal.signal(signal.SIGTERM, previous_handler)

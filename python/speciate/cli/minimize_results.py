@@ -1,4 +1,4 @@
-"""What `speciate minimize` and `speciate status` say of a run."""
+"""The summary, JSON output and HTML report of `speciate minimize` and `speciate status`."""
 
 import math
 from collections.abc import Iterator
@@ -6,208 +6,230 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from speciate._messages import counted
 from speciate.cli.output import Listing, print_json, print_summary, readable
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from speciate.optimization.options import Options
 
-_MOST_LISTED, _MOST_ON_FRONT = 10, 30
-_SETTINGS = (
+#: The maximum number of rows in the tables of failures and of local minima.
+_MAX_ROWS = 10
+_MAX_FRONT_ROWS_PRINTED = 30
+_MAX_FRONT_ROWS_IN_REPORT = 500
+_REPORTED_OPTIONS = (
     "method", "max_evals", "journal", "workers", "timeout", "max_time", "tol", "rtol", "confidence",
     "noisy", "z", "max_generations", "population_size", "keep", "keep_share", "as_printed", "tag",
 )  # fmt: skip
 
 
 @dataclass
-class RunResults:
-    """A result, and the options of its run."""
+class OptimizationSummary:
+    """Presents an optimisation's result as text, as JSON or as an HTML report."""
 
     result: Any
     options: "Options"
 
     @property
-    def _is_front(self) -> bool:
+    def _is_multi_objective(self) -> bool:
         return "front" in self.result.history
 
     def print(self, as_json: bool) -> None:
         """Print the result on standard output."""
         if not as_json:
-            return print_summary(self._findings(), self._listings(_MOST_ON_FRONT))
+            return print_summary(self._sentences(), self._tables(_MAX_FRONT_ROWS_PRINTED))
         fields = {key: value for key, value in self.result.items() if key != "history"}
         print_json(fields | {"journal": self.options.journal, "best_folder": self._best_folder()})
 
     def _best_folder(self) -> Path | None:
-        from speciate.optimization.external.program import folder_of, runs_of
+        """Return the folder in which the best evaluation ran, or None if there is none."""
+        from speciate.optimization.external.program import evaluation_folder, runs_folder_for
 
-        history, runs = self.result.history, runs_of(Path(self.options.journal or ""))
-        if self._is_front or not isinstance(self.result.x, dict) or not runs.is_dir():
+        history = self.result.history
+        runs = runs_folder_for(Path(self.options.journal or ""))
+        if self._is_multi_objective or not isinstance(self.result.x, dict) or not runs.is_dir():
             return None
-        found = zip(history["id"], history["x"], history["failure"], strict=True)
-        return next(
-            folder_of(runs, n) for n, x, failure in found if x == self.result.x and failure is None
-        )
+        rows = zip(history["id"], history["x"], history["failure"], strict=True)
+        number = next(n for n, x, failure in rows if x == self.result.x and failure is None)
+        return evaluation_folder(runs, number)
 
-    def _findings(self) -> list[str]:
-        result, scoring = self.result, self.options.scoring
-        counts = f"{result.nfev:,} runs, of which {result.nfail:,} failed."
+    def _sentences(self) -> list[str]:
+        """Return the opening lines: the best result, the number of evaluations and the message."""
+        result, goals = self.result, self.options.scoring.goals
+        counts = f"after {counted(result.nfev, 'evaluation')}, of which {result.nfail:,} failed."
         if not result.feasible:
-            lacking = "allowed point" if result.nfev > result.nfail else "result"
-            return [result.message, f"There is no {lacking} yet after {counts}"]
-        if self._is_front:
-            return [
-                f"Found {len(result.fun):,} best trade-offs between the goals, in {counts}",
-                result.message,
-            ]
+            missing = "feasible point" if result.nfev > result.nfail else "result"
+            return [result.message, f"There is no {missing} yet {counts}"]
+        if self._is_multi_objective:
+            size = counted(len(result.fun), "point")
+            return [f"The Pareto front has {size}, {counts}", result.message]
         if "sum_of_squares" in result:
-            best = f"The least {self._value_name} is {result.sum_of_squares:.8g}"
-        elif scoring.goals:
-            ((name, sign),) = scoring.goals.items()
-            best = f"The {'least' if sign > 0 else 'greatest'} {name} is {sign * result.fun:.8g}"
+            best = f"The lowest {self._objective_name} is {result.sum_of_squares:.8g}"
+        elif goals:
+            ((name, sign),) = goals.items()
+            best = f"The {'lowest' if sign > 0 else 'highest'} {name} is {sign * result.fun:.8g}"
         else:
             best = f"The best value is {result.fun:.8g}"
-        if (error := result.get("fun_error")) is not None and not math.isnan(error):
-            best += f" (estimated, with a standard error of {error:.2g})"
-        files = [f"Its files are in {folder}"] if (folder := self._best_folder()) else []
-        return [f"{best}, after {counts}", *files, result.message]
+        standard_error = result.get("fun_error")
+        if standard_error is not None and not math.isnan(standard_error):
+            best += f" (estimated, with a standard error of {standard_error:.2g})"
+        folder = self._best_folder()
+        location = [f"The files of the best evaluation are in {folder}"] if folder else []
+        return [f"{best}, {counts}", *location, result.message]
 
     @property
-    def _value_name(self) -> str:
+    def _objective_name(self) -> str:
+        """The name of the optimised quantity, such as "sum of squares" or a goal's name."""
         scoring = self.options.scoring
         if scoring.loss.is_robust:
             return f"{scoring.loss.name} loss"
-        return (
-            "sum of squares"
-            if "sum_of_squares" in self.result
-            else next(iter(scoring.goals), "value")
-        )
-
-    def _listings(self, most_on_front: int) -> list[Listing]:
-        result = self.result
-        if self._is_front:
-            listings = [self._front(most_on_front)] if result.feasible else []
-        else:
-            listings = (
-                [] if result.x is None else [self._parameters(), *self._notes(), *self._minima()]
-            )
-        runs = zip(result.history["id"], result.history["failure"], strict=True)
-        if failed := [(number, cause) for number, cause in runs if cause is not None]:
-            shown = [
-                [f"{n:04d}", cause.partition(" (see ")[0]] for n, cause in failed[:_MOST_LISTED]
-            ]
-            title = "Failed runs" if len(failed) <= _MOST_LISTED else "The first failed runs"
-            listings.append(Listing(title, ["run", "cause"], shown))
-        return listings
+        if "sum_of_squares" in self.result:
+            return "sum of squares"
+        return next(iter(scoring.goals), "value")
 
     @property
-    def _names(self) -> list[str]:
-        return list(map(self.options.space.label, range(len(self.options.space.parameters))))
+    def _parameter_names(self) -> list[str]:
+        space = self.options.space
+        return [space.label(index) for index in range(len(space.parameters))]
 
-    def _parameters(self) -> Listing:
+    def _tables(self, max_front_rows: int) -> list[Listing]:
+        """Return the tables that apply to this result, in the order in which they are shown."""
+        tables: list[Listing | None] = []
+        if self._is_multi_objective:
+            if self.result.feasible:
+                tables = [self._front_table(max_front_rows)]
+        elif self.result.x is not None:
+            tables = [self._parameter_table(), self._named_result_table(), self._minima_table()]
+        return [table for table in (*tables, self._failure_table()) if table is not None]
+
+    def _failure_table(self) -> Listing | None:
+        """Return the first failed evaluations, each with its cause but without its folder."""
+        history = self.result.history
+        rows = [
+            [f"{number:04d}", cause.partition(" (see ")[0]]
+            for number, cause in zip(history["id"], history["failure"], strict=True)
+            if cause is not None
+        ]
+        title = "Failed evaluations" if len(rows) <= _MAX_ROWS else "The first failed evaluations"
+        return Listing(title, ["id", "cause"], rows[:_MAX_ROWS]) if rows else None
+
+    def _parameter_table(self) -> Listing:
+        """Return the best parameters, with their standard errors and sensitivities for a fit."""
         result = self.result
-        columns = {"parameter": self._names, "value": list(map(_in_full, _each(result.x)))}
-        columns["range"] = list(map(_range, self.options.space.parameters))
-        for title, key in ("standard error", "stderr"), ("residuals' change for 1%", "sensitivity"):
+        columns: dict[str, list[Any]] = {
+            "parameter": self._parameter_names,
+            "value": list(map(_format_precisely, _as_list(result.x))),
+            "range": list(map(_format_range, self.options.space.parameters)),
+        }
+        for key, name in (
+            ("stderr", "standard error"),
+            ("sensitivity", "RMS residual change per 1%"),
+        ):
             if result.get(key) is not None:
-                columns[title] = list(map(_error, _each(result[key])))
-        title = (
-            "Best parameters" if result.feasible else "The parameters that are nearest to allowed"
-        )
+                columns[name] = list(map(_estimate_cell, _as_list(result[key])))
+        title = "Best parameters" if result.feasible else "Parameters with the smallest violation"
         return Listing(title, list(columns), list(zip(*columns.values(), strict=True)))
 
-    def _notes(self) -> list[Listing]:
-        limits, info = self.options.scoring.limits, self.result.info or {}
-        rows = [
-            [name, _in_full(value), *limits.get(name, (None, None))]
-            for name, value in info.items()
-            if not isinstance(value, list | dict)
-        ]
-        width = 4 if limits else 2
-        header = ["result", "value", "low", "high"][:width]
-        return [Listing("Its results", header, [row[:width] for row in rows])] if rows else []
+    def _named_result_table(self) -> Listing | None:
+        """Return the best evaluation's named results, with their limits if there are any."""
+        limits = self.options.scoring.limits
+        header = ["result", "value", "low", "high"] if limits else ["result", "value"]
+        rows = []
+        for name, value in (self.result.info or {}).items():
+            if not isinstance(value, list | dict):
+                low_and_high = limits.get(name, (None, None)) if limits else ()
+                rows.append([name, _format_precisely(value), *low_and_high])
+        return Listing("Results at these parameters", header, rows) if rows else None
 
-    def _minima(self) -> list[Listing]:
-        if len(minima := self.result.minima) < 2:
-            return []
-        sign = next(iter(self.options.scoring.goals.values()), 1)
-        rows = [
-            list(map(_in_full, [sign * each.get("sum_of_squares", each.fun), *_each(each.x)]))
-            for each in minima[:_MOST_LISTED]
-        ]
-        title = "Distinct minima" if len(minima) <= _MOST_LISTED else "The lowest distinct minima"
-        title += (
-            "" if self.result.converged else ", after the best point, which is not shown to be one"
-        )
-        return [Listing(title, [self._value_name, *self._names], rows)]
+    def _minima_table(self) -> Listing | None:
+        """Return the value and parameters of each local minimum, if several were found."""
+        minima = self.result.minima
+        if len(minima) < 2:
+            return None
+        sign = next(iter(self.options.scoring.goals.values()), 1)  # -1 undoes a maximised goal
+        rows = []
+        for minimum in minima[:_MAX_ROWS]:
+            value = sign * minimum.get("sum_of_squares", minimum.fun)
+            rows.append(list(map(_format_precisely, [value, *_as_list(minimum.x)])))
+        title = "Distinct minima" if len(minima) <= _MAX_ROWS else "The lowest distinct minima"
+        if not self.result.converged:
+            title += " (the first row is the best point, which is not a confirmed minimum)"
+        return Listing(title, [self._objective_name, *self._parameter_names], rows)
 
-    def _front(self, most: int) -> Listing:
-        history, goals = self.result.history, self.options.scoring.goals
-        goals = goals or {f"objective {at}": 1 for at in range(self.result.fun.shape[1])}
-        places = sorted(history["front"].nonzero()[0], key=lambda at: history["objectives"][at, 0])
-        count = min(len(places), most)
-        shown = [places[step * (len(places) - 1) // max(count - 1, 1)] for step in range(count)]
-        values = history["objectives"] * list(goals.values())
-        rows = [[f"{history['id'][at]:04d}", *values[at], *_each(history["x"][at])] for at in shown]
-        title = "The front"
-        if count < len(places):
-            title += f" ({count} of its {len(places):,} points; --json has all)"
-        return Listing(title, ["run", *goals, *self._names], rows)
+    def _front_table(self, max_rows: int) -> Listing:
+        """Return the Pareto front by its first objective, thinned evenly to at most `max_rows`."""
+        history, signs = self.result.history, self.options.scoring.goals
+        if not signs:
+            signs = {f"objective {index}": 1 for index in range(self.result.fun.shape[1])}
+        front = sorted(history["front"].nonzero()[0], key=lambda i: history["objectives"][i, 0])
+        n_rows = min(len(front), max_rows)
+        shown = [front[row * (len(front) - 1) // max(n_rows - 1, 1)] for row in range(n_rows)]
+        values = history["objectives"] * list(signs.values())
+        rows = [[f"{history['id'][i]:04d}", *values[i], *_as_list(history["x"][i])] for i in shown]
+        title = "Pareto front"
+        if n_rows < len(front):
+            title += f" ({n_rows} of its {len(front):,} points; --json lists them all)"
+        return Listing(title, ["id", *signs, *self._parameter_names], rows)
 
     def settings(self) -> dict[str, object]:
-        """Return the options that were set."""
-        given = {name: value for name in _SETTINGS if (value := getattr(self.options, name))}
-        return {"seed": self.result.seed} | given
+        """Return the seed and the options for the report, except any that are unset or zero."""
+        options = {name: getattr(self.options, name) for name in _REPORTED_OPTIONS}
+        return {"seed": self.result.seed} | {key: value for key, value in options.items() if value}
 
     def write_report(self, path: Path, subject: str, settings: dict[str, object]) -> None:
-        """Write the findings, with figures, as one page."""
+        """Write the summary, the figures and `settings` as one HTML page."""
         from speciate.cli.report import write_report
 
         write_report(
             path,
             title=f"Optimisation of {subject}",
-            findings=self._findings(),
-            listings=self._listings(500),
+            findings=self._sentences(),
+            listings=self._tables(_MAX_FRONT_ROWS_IN_REPORT),
             figures=dict(self._figures()),
             settings=settings,
         )
 
-    def _figures(self) -> Iterator[tuple[str, Any]]:
+    def _figures(self) -> Iterator[tuple[str, "Figure"]]:
+        """Yield each figure that applies to this result, with its caption."""
         from speciate.plot import calibration, optimization
 
         result, options = self.result, self.options
-        if self._is_front and result.feasible:
+        if self._is_multi_objective and result.feasible:
             figure = calibration.front(result, options.scoring.goals or None)
-            yield "The trade-offs: no run betters a point of the front in every goal.", figure
+            yield "The Pareto front: no goal can be improved without worsening another.", figure
         if result.get("series"):
-            yield "Measured and simulated.", calibration.fit_curves(result)
+            yield "Measured and simulated values.", calibration.fit_curves(result)
         if "cost" in result and result.x is not None:
             figure = calibration.residuals(result)
-            yield "The residuals. A pattern is something that the model misses.", figure
-        errors = [] if result.get("stderr") is None else _each(result.stderr)
-        if sum(0 < each < math.inf for each in errors) > 1:
+            yield "The residuals. A pattern in them shows an effect that the model lacks.", figure
+        standard_errors = [] if result.get("stderr") is None else _as_list(result.stderr)
+        if sum(0 < error < math.inf for error in standard_errors) > 1:
             figure = calibration.correlations(result)
-            yield "How far the parameters can stand in for each other.", figure
+            yield "The correlations between the fitted parameters.", figure
         if result.nfev > result.nfail:
-            if not self._is_front:
+            if not self._is_multi_objective:
                 figure = optimization.optimization_history(result)
-                yield "Each run's result, and the best so far.", figure
+                yield "The result of each evaluation, and the best result so far.", figure
             figure = optimization.parameter_traces(result, options.space.bounds)
-            yield "The values that each run tried.", figure
+            yield "The parameter values of each evaluation.", figure
         if result.history["saved"].any():
             figure = optimization.z_profile(result)
-            yield "The Z-confidence, and the evaluations that it saved.", figure
+            yield "The Z-confidence of each generation, and the evaluations that it saved.", figure
 
 
-def _each(values: Any) -> list[Any]:
-    """Return one value a parameter, whether or not they have names."""
+def _as_list(values: Any) -> list[Any]:
+    """Return one value per parameter, from a dict by name or from an array."""
     return list(values.values()) if isinstance(values, dict) else values.tolist()
 
 
-def _in_full(value: object) -> str:
-    """Return a value with enough digits to be typed into the program."""
+def _format_precisely(value: object) -> str:
+    """Return a value as text, with enough digits to be typed into the user's program."""
     return f"{value:.10g}" if isinstance(value, float) else str(value)
 
 
-def _range(parameter: Any) -> str:
+def _format_range(parameter: Any) -> str:
+    """Return a parameter's choices or bounds as text."""
     if hasattr(parameter, "choices"):
         return readable(list(map(str, parameter.choices)))
     if parameter.low == parameter.high:
@@ -215,7 +237,8 @@ def _range(parameter: Any) -> str:
     return f"{readable(parameter.low)} to {readable(parameter.high)}"
 
 
-def _error(stderr: float) -> Any:
-    if math.isnan(stderr):
+def _estimate_cell(value: float) -> float | str | None:
+    """Return the table cell for a standard error or a sensitivity. NaN gives an empty cell."""
+    if math.isnan(value):
         return None
-    return stderr if math.isfinite(stderr) else "not determined"
+    return value if math.isfinite(value) else "not determined"

@@ -1,4 +1,4 @@
-"""`speciate status`: read a run, finished or not, from its journal."""
+"""`speciate status`: show the result of a running or finished optimisation from its journal."""
 
 import gc
 import json
@@ -7,63 +7,59 @@ from typing import Any
 
 import click
 
-from speciate.cli.minimize_results import RunResults
-from speciate.cli.options import PATH, Command
+from speciate.cli.minimize_results import OptimizationSummary
+from speciate.cli.options import PATH, Command, json_option, output_option, report_option
 from speciate.cli.output import note
 from speciate.cli.outputs import check_outputs, is_history, is_report
 
 
 @click.command(cls=Command)
 @click.argument("file", metavar="PROBLEM.toml|JOURNAL", type=PATH)
-@click.option(
-    "-o", "--output", type=PATH, help="Write a row for each run, as .csv, .tsv, .xlsx or .parquet."
+@output_option(
+    "-o", "--output", type=PATH, help="Write one row per evaluation: .csv, .tsv, .xlsx or .parquet."
 )
-@click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
-@click.option(
-    "--report",
-    type=PATH,
-    metavar="FILE.html",
-    help="Write a self-contained page with findings and figures.",
-)
+@json_option
+@report_option
 def command(file: Path, output: Path | None, as_json: bool, report: Path | None) -> None:
-    """Show the result so far of `speciate minimize`, or of any journal.
+    """Show the result so far of an optimisation, given its problem file or its journal.
 
-    It runs nothing and changes nothing, and works while the optimisation goes on.
+    This evaluates nothing and does not change the journal, so it also works during an optimisation.
     """
-    from speciate.optimization.external.problem_file import journal_of
+    from speciate.optimization.external.problem_file import read_journal_and_scoring
     from speciate.optimization.frame import columns_of
     from speciate.optimization.journal.loading import load
 
-    journal, scoring = journal_of(file) if file.suffix.lower() == ".toml" else (file, None)
+    journal, scoring = file, None
+    if file.suffix.lower() == ".toml":
+        journal, scoring = read_journal_and_scoring(file)
     if journal != file and not journal.exists():
-        raise ValueError(f"{file} has no runs yet: there is no {journal}")
+        raise ValueError(f"{file} has not been run yet: its journal {journal} does not exist.")
     check_outputs([file, journal], [(output, is_history), (report, is_report)])
-    # A long journal makes many objects and no garbage, and looking for some takes much of the time.
+    # Loading creates many objects and no garbage, so garbage collection would only slow it down.
     gc.disable()
     try:
         result, options = load(journal, scoring)
     finally:
         gc.enable()
-    shown = RunResults(result, options)
+    summary = OptimizationSummary(result, options)
     if output:
         from speciate.io import write_table
 
         columns = columns_of(result)
-        write_table(output, list(columns), list(map(_cells, columns.values())))
+        write_table(output, list(columns), list(map(_writable_column, columns.values())))
         note(f"Wrote {output}")
     if report:
         settings = {"journal": journal, "seed": result.seed, "max_evals": options.max_evals}
-        shown.write_report(report, file.name, settings)
-    shown.print(as_json)
+        summary.write_report(report, file.name, settings)
+    summary.print(as_json)
 
 
-def _cells(column: Any) -> Any:
-    """Return a column with None for NaN, and as text unless its cells are of one plain type."""
-    cells = column.tolist() if hasattr(column, "tolist") else column
-    cells = [None if cell != cell else cell for cell in cells]
-    types = set(map(type, cells)) - {type(None)}
-    if types in ({str}, {bool}, {float}) or (
-        types <= {int, float} and all(abs(cell or 0) < 2**53 for cell in cells)
-    ):
-        return cells
-    return [cell if isinstance(cell, str | None) else json.dumps(cell) for cell in cells]
+def _writable_column(column: Any) -> Any:
+    """Return a column as a list of one type, with None for NaN. Mixed types become JSON text."""
+    values = column.tolist() if hasattr(column, "tolist") else column
+    values = [None if value != value else value for value in values]  # Only NaN != NaN.
+    types = set(map(type, values)) - {type(None)}
+    fits_float64 = types <= {int, float} and all(abs(value or 0) < 2**53 for value in values)
+    if fits_float64 or types in ({str}, {bool}, {float}):
+        return values
+    return [value if isinstance(value, str | None) else json.dumps(value) for value in values]

@@ -1,1 +1,1 @@
-"""Running evaluations: the loop, and the workers that it keeps busy."""
+"""Running an optimisation: the main loop, and the workers that evaluate the objective."""

@@ -1,4 +1,4 @@
-"""The user's callback, in whichever of SciPy's forms it comes."""
+"""Support for each of the callback signatures that SciPy's optimisers use."""
 
 import inspect
 from collections.abc import Callable
@@ -7,32 +7,36 @@ from typing import Any
 from speciate.optimization.options import Callback
 
 
-def taking_state(callback: Callback) -> Callable[[Any], object]:
-    """Return `callback` as a function of the state after an evaluation."""
+def adapt_callback(callback: Callback) -> Callable[[Any], object]:
+    """Wrap the user's callback so that it takes one argument: the state after an evaluation."""
     try:
         signature = inspect.signature(callback)
-    except (TypeError, ValueError):  # Compiled functions may not tell.
+    except (TypeError, ValueError):  # A compiled function may have no signature.
         return callback
     names = list(signature.parameters)
 
-    def takes(*args: None, **keywords: None) -> bool:
+    def accepts(*args: None, **keywords: None) -> bool:
+        """Say whether the callback can be called with arguments in these positions and names."""
         try:
             signature.bind(*args, **keywords)
         except TypeError:
             return False
         return True
 
-    def with_x(call: Callable[[Any], object]) -> Callable[[Any], object]:
+    def needs_x(call: Callable[[Any], object]) -> Callable[[Any], object]:
+        """Wrap `call` so that it is skipped until there is a best point, `state.x`."""
         return lambda state: None if state.x is None else call(state)
 
-    if "intermediate_result" in names and takes(intermediate_result=None):
+    if "intermediate_result" in names and accepts(intermediate_result=None):
         return lambda state: callback(intermediate_result=state)
-    if "convergence" in names and takes(None, convergence=None):  # differential_evolution
-        return with_x(lambda state: callback(state.x, convergence=0.0))
-    if takes(None):
-        return with_x(lambda state: callback(state.x)) if names[0] == "xk" else callback
-    if takes(None, None):  # trust-constr
-        return with_x(lambda state: callback(state.x, state))
-    if takes(None, None, None):  # dual_annealing
-        return with_x(lambda state: callback(state.x, state.fun, 0))
-    raise ValueError(f"callback must take one argument, the state so far, not {signature}")
+    if "convergence" in names and accepts(None, convergence=None):  # differential_evolution
+        return needs_x(lambda state: callback(state.x, convergence=0.0))
+    if accepts(None):
+        return needs_x(lambda state: callback(state.x)) if names[0] == "xk" else callback
+    if accepts(None, None):  # trust-constr
+        return needs_x(lambda state: callback(state.x, state))
+    if accepts(None, None, None):  # dual_annealing
+        return needs_x(lambda state: callback(state.x, state.fun, 0))
+    raise ValueError(
+        f"callback must take one argument, the result so far, but its signature is {signature}."
+    )

@@ -1,79 +1,87 @@
-"""One call of the objective, with whatever goes wrong in it turned into an `Observation`."""
+"""One call of the objective. Any error in it is caught and returned as a failed `Observation`."""
 
 import time
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 from speciate.optimization.goal.numbers import WrongKindError
 from speciate.optimization.goal.observation import Observation
 from speciate.optimization.goal.scoring import Scoring
 from speciate.optimization.space import Point
 
+#: The cause of a failure is truncated to this many characters.
 MAX_CAUSE_LENGTH = 2_000
+
+#: The function that an executor runs once in each worker, with its arguments bound.
+Initializer: TypeAlias = Callable[[], object]
 
 
 class EvaluationError(RuntimeError):
-    """A failed evaluation whose message says all, such as a time-out or a program's exit status."""
+    """A failed evaluation that needs no traceback, such as a program's non-zero exit status."""
 
 
 class OutageError(EvaluationError):
-    """A failure that is known to be no fault of its point's, and that ends the run."""
+    """A failure that would happen at any point, such as an edited script. It stops the run."""
 
 
 @dataclass(frozen=True)
 class Objective:
-    """The user's function or program, and what it returns."""
+    """The user's function or program, with the rules for interpreting what it returns."""
 
     call: Callable[[int, Point], Any]
-    """Takes an evaluation's number and its point. The number is negative when it is a check."""
+    """Takes an evaluation's number and its point. A negative number marks a repeated evaluation."""
     scoring: Scoring
 
     def evaluate(self, number: int, x: Point) -> Observation:
-        """Call it. Only Ctrl-C gets through."""
-        started = time.perf_counter()
+        """Call the objective and time it. Errors become failures, but Ctrl-C propagates."""
+        start_time = time.perf_counter()
         try:
             outcome = self.scoring.read(self.call(number, x))
         except (Exception, SystemExit) as error:
-            return failed(error, time.perf_counter() - started)
-        outcome.seconds = time.perf_counter() - started
+            return failed(error, time.perf_counter() - start_time)
+        outcome.seconds = time.perf_counter() - start_time
         return outcome
 
 
 def failed(error: BaseException, seconds: float) -> Observation:
     """Return the outcome of an evaluation that raised `error`."""
-    is_ours = isinstance(error, EvaluationError | WrongKindError)
-    cause = str(error) if is_ours else "".join(traceback.format_exception_only(error)).strip()
-    kept = error if isinstance(error, Exception) else None
-    return _Raised(failure=cause[:MAX_CAUSE_LENGTH], seconds=seconds, error=kept)
+    if isinstance(error, EvaluationError | WrongKindError):
+        cause = str(error)
+    else:  # The user's own exception is shown with its type.
+        cause = "".join(traceback.format_exception_only(error)).strip()
+    exception = error if isinstance(error, Exception) else None  # SystemExit is never re-raised.
+    return _ErrorObservation(failure=cause[:MAX_CAUSE_LENGTH], seconds=seconds, error=exception)
 
 
 def timed_out(timeout: float) -> Observation:
-    """Return the outcome of an evaluation that was given up."""
+    """Return the outcome of an evaluation that exceeded `timeout` seconds."""
     return Observation(failure=f"timed out after {timeout:g} s", seconds=timeout)
 
 
-class _Raised(Observation):
-    """An exception that cannot be unpickled would break a whole pool, so it travels as bytes."""
+class _ErrorObservation(Observation):
+    """A failure that holds an exception, and that is always safe to send between processes."""
 
     def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle the exception separately: if it failed to unpickle, it would break the pool."""
         import cloudpickle
 
         try:
-            packed = cloudpickle.dumps(self.error)
+            pickled_error = cloudpickle.dumps(self.error)
         except Exception:
-            packed = b""
+            pickled_error = b""
         trace = "".join(traceback.format_exception(self.error))
-        return _unpack, (self.seconds, self.failure, packed, trace)
+        return _unpickle_failure, (self.seconds, self.failure, pickled_error, trace)
 
 
-def _unpack(seconds: float, failure: str, packed: bytes, trace: str) -> Observation:
+def _unpickle_failure(seconds: float, cause: str, pickled_error: bytes, trace: str) -> Observation:
+    """Rebuild a worker's failure, and attach the worker's traceback to its exception."""
     import cloudpickle
 
     try:
-        error = cloudpickle.loads(packed) or EvaluationError(failure)
+        error = cloudpickle.loads(pickled_error) or EvaluationError(cause)
     except Exception:
-        error = EvaluationError(failure)
-    error.__cause__ = EvaluationError(f"in a worker:\n{trace}")
-    return _Raised(failure=failure, seconds=seconds, error=error)
+        error = EvaluationError(cause)
+    error.__cause__ = EvaluationError(f"The traceback in the worker was:\n{trace}")
+    return _ErrorObservation(failure=cause, seconds=seconds, error=error)

@@ -1,45 +1,50 @@
-"""Putting off Ctrl-C for the moment that it takes to record a finished evaluation."""
+"""Deferring Ctrl-C and SIGTERM while a finished evaluation is being recorded."""
 
 import contextlib
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import FrameType
-from typing import Any
 
 
-class InterruptHold:
-    """Inside `with hold:`, signals wait. This works within `installed()`, on the main thread."""
+class DeferredInterrupts:
+    """A context manager that delays SIGINT and SIGTERM until the end of its block.
+
+    It takes effect only inside `handlers_installed()`, and only on the main thread.
+    """
 
     def __init__(self) -> None:
-        self._handlers: dict[int, Any] = {}
-        self._held: list[int] | None = None
+        self._original_handlers: dict[int, Callable[[int, FrameType | None], object]] = {}
+        # The signals received inside the block. None outside the block.
+        self._deferred_signals: list[int] | None = None
 
     @contextlib.contextmanager
-    def installed(self) -> Iterator[None]:
-        """Stand before the Python handlers of SIGINT and SIGTERM."""
+    def handlers_installed(self) -> Iterator[None]:
+        """Route SIGINT and SIGTERM through this object, and restore their handlers afterwards."""
         try:
             if threading.current_thread() is threading.main_thread():
-                for each in (signal.SIGINT, signal.SIGTERM):
-                    if callable(handler := signal.getsignal(each)):
-                        self._handlers[each] = handler
-                        signal.signal(each, self._receive)
+                for signum in (signal.SIGINT, signal.SIGTERM):
+                    handler = signal.getsignal(signum)
+                    if callable(handler):
+                        self._original_handlers[signum] = handler
+                        signal.signal(signum, self._handle_or_defer)
             yield
         finally:
-            for number, handler in self._handlers.items():
-                if signal.getsignal(number) == self._receive:
-                    signal.signal(number, handler)
+            for number, original in self._original_handlers.items():
+                if signal.getsignal(number) == self._handle_or_defer:
+                    signal.signal(number, original)
 
     def __enter__(self) -> None:
-        self._held = []
+        self._deferred_signals = []
 
     def __exit__(self, *_: object) -> None:
-        held, self._held = self._held, None
-        if held:
-            self._receive(held[0], None)
+        """Stop deferring, and deliver the first signal that arrived inside the block."""
+        signals, self._deferred_signals = self._deferred_signals, None
+        if signals:
+            self._handle_or_defer(signals[0], None)
 
-    def _receive(self, number: int, frame: FrameType | None) -> None:
-        if self._held is None:
-            self._handlers[number](number, frame)
+    def _handle_or_defer(self, signum: int, frame: FrameType | None) -> None:
+        if self._deferred_signals is None:
+            self._original_handlers[signum](signum, frame)
         else:
-            self._held.append(number)
+            self._deferred_signals.append(signum)

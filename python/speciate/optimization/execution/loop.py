@@ -1,4 +1,4 @@
-"""The loop that keeps the workers busy until the budget is spent or the search is over."""
+"""The main loop: ask for points, evaluate them on the workers, and record the results."""
 
 import contextlib
 import math
@@ -6,15 +6,16 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from speciate._messages import counted, in_command, option_name
 from speciate.optimization.execution import mistakes
-from speciate.optimization.execution.callback import taking_state
+from speciate.optimization.execution.callback import adapt_callback
 from speciate.optimization.execution.evaluate import OutageError
-from speciate.optimization.execution.interrupts import InterruptHold
-from speciate.optimization.execution.outage import OutageWatch
+from speciate.optimization.execution.interrupts import DeferredInterrupts
+from speciate.optimization.execution.outage import OutageDetector
 from speciate.optimization.execution.workers import Workers
 from speciate.optimization.goal.observation import Observation
 from speciate.optimization.journal.replay import JournaledOptimizer
@@ -25,12 +26,21 @@ from speciate.optimization.stop_reason import StopReason
 if TYPE_CHECKING:
     from speciate.optimization.frame import Result
 
-# A warm start may have been typed in with three digits.
-WARM_ROUNDING = 0.005
+#: The relative tolerance for a warm start's values, which may have been typed with three digits.
+WARM_START_RTOL = 0.005
+
+
+class _Stop(NamedTuple):
+    reason: StopReason
+    message: str
 
 
 class Run:
-    """One call of `minimize` or its like. `show` is a callback that comes before the user's."""
+    """One call of `minimize`, `least_squares`, `calibrate` or `pareto`.
+
+    `show` displays progress, and is called before the user's callback. A check, which repeats
+    evaluation n, is submitted to the workers under the number -n.
+    """
 
     def __init__(
         self,
@@ -39,237 +49,278 @@ class Run:
         options: Options,
         show: Callback | None,
     ) -> None:
-        self._journaled, self._workers, self._has_tol = journaled, workers, bool(options.tolerances)
-        self._max_time, self._space = options.max_time, options.space
-        own = None if options.callback is None else taking_state(options.callback)
-        self._callbacks = [each for each in (show, own) if each is not None]
-        self._n_out = 0
-        self._hold = InterruptHold()
-        self._unreported: deque[Result] = deque()
-        self._stop: tuple[StopReason, str] | None = None
-        self._watch = OutageWatch(journaled)
-        # This call's failures before the run's first success.
-        self._first_failures: list[Observation] = []
-        self._is_warned = False
-        self._may_check = options.verify and not options.noisy
-        self._staleness = ""
+        self._journaled, self._workers, self._options = journaled, workers, options
+        self._callbacks = [] if show is None else [show]
+        if options.callback is not None:
+            self._callbacks.append(adapt_callback(options.callback))
+        self._n_pending = 0
+        self._deferred_interrupts = DeferredInterrupts()
+        self._states_for_callbacks: deque[Result] = deque()
+        self._stop: _Stop | None = None
+        self._outage = OutageDetector(journaled)
+        # The failures of this call that came before the first success.
+        self._initial_failures: list[Observation] = []
+        self._warned_of_slow_constraints = False
+        self._warm_start_mismatch: str | None = None
 
     def check(self, records: list[Record]) -> Iterator[Check]:
-        """Evaluate known points again before the search begins, as many at once as workers can."""
-        waiting, out = deque(records), dict[int, Record]()
-        while waiting:
-            while waiting and len(out) < self._workers.capacity():
-                record = waiting.popleft()
-                out[-record.number] = record
-                self._workers.submit(-record.number, self._space.point(record.row))
-            # All end before any is judged, so none is still out when the caller has seen enough.
-            ended: dict[int, Observation] = {}
-            while len(ended) < len(out):
+        """Evaluate earlier points again, in parallel batches, and yield the results in order."""
+        queue = deque(records)
+        while queue:
+            batch: dict[int, Record] = {}
+            while queue and len(batch) < self._workers.capacity():
+                record = queue.popleft()
+                batch[-record.number] = record
+                self._submit_check(record)
+            # Wait for the whole batch, so that nothing is pending if the caller stops iterating.
+            outcomes: dict[int, Observation] = {}
+            while len(outcomes) < len(batch):
                 self._workers.wait()
-                ended.update(iter(self._workers.take, None))
-            yield from (Check.of(record, ended[number]) for number, record in out.items())
-            out.clear()
+                while finished := self._workers.pop_finished():
+                    outcomes[finished.number] = finished.outcome
+            yield from (Check.of(record, outcomes[number]) for number, record in batch.items())
 
     def finish(self, begin: Callable[[], None]) -> "Result":
-        """Call `begin`, evaluate until there is a reason to stop, and return the result."""
-        deadline = time.monotonic() + (self._max_time or math.inf)
-        message = "Interrupted before the journal's results were checked."
-        with self._hold.installed():
+        """Run the optimisation to its end and return the result. `begin` resumes the journal."""
+        deadline = time.monotonic() + (self._options.max_time or math.inf)
+        interrupt_message = "Interrupted before the journal's results were checked."
+        with self._deferred_interrupts.handlers_installed():
             try:
                 begin()
-                message = "Interrupted; this is the best result so far."
-                self._loop(deadline)
-                self._check_warm_start()
+                interrupt_message = "Interrupted. This is the best result so far."
+                self._evaluate_until_stopped(deadline)
+                self._verify_warm_start()
             except KeyboardInterrupt:
-                self._stop = StopReason.INTERRUPTED, message
-                self._keep_finished()
+                self._stop = _Stop(StopReason.INTERRUPTED, interrupt_message)
+                self._record_successes_after_interrupt()
             else:
-                self._raise_if_nothing_worked()
+                self._raise_if_all_failed()
             finally:
-                if self._watch.cause:
-                    self._journaled.set_aside(self._watch.suspects)
-            result = self._result()
-            # The run is over, and its result must not be lost for the sake of a remark.
-            with contextlib.suppress(KeyboardInterrupt, OSError), self._hold:
+                if self._outage.cause:
+                    self._journaled.set_aside(self._outage.suspect_failures)
+            result = self._build_result()
+            # The "end" event is optional, so an error in writing it must not lose the result.
+            with contextlib.suppress(KeyboardInterrupt, OSError), self._deferred_interrupts:
                 self._journaled.record_end(result)
         return result
 
-    def _loop(self, deadline: float) -> None:
+    def _evaluate_until_stopped(self, deadline: float) -> None:
+        """Submit, wait and record, until nothing is pending and nothing more may start."""
         while True:
             try:
-                while self._may_start(deadline) and (trial := self._journaled.ask()):
-                    self._workers.submit(*trial)
-                    self._n_out += 1
-                may_check = not self._stop and time.monotonic() < deadline
-                if may_check and (record := self._watch.next_check()):
-                    self._workers.submit(-record.number, self._space.point(record.row))
-                    self._n_out += 1
+                self._fill_workers(deadline)
             except BrokenExecutor as error:
-                self._lose_workers(error)
-            if not self._n_out:
+                self._handle_broken_executor(error)
+            if not self._n_pending:
                 return
             self._workers.wait()
-            while self._record_next():
+            while self._record_one_finished():
                 pass
-            # Only now, with all in the journal, may a callback take its time or raise.
-            while self._unreported:
-                summary = self._unreported.popleft()
+            # A callback may be slow or raise an error, so all results are in the journal first.
+            while self._states_for_callbacks:
+                state = self._states_for_callbacks.popleft()
                 for callback in self._callbacks:
-                    self._report(callback, summary)
+                    self._run_callback(callback, state)
 
-    def _check_warm_start(self) -> None:
-        """Evaluate the best point again if only the warm start vouches for it."""
-        journaled = self._journaled
-        record = journaled.warm_best()
-        if record and self._may_check and not (self._stop or self._watch.cause):
-            (check,) = self.check([record])
-            journaled.checks.append(check)
-            self._staleness = _staleness(record.outcome, check.outcome)
+    def _fill_workers(self, deadline: float) -> None:
+        """Submit as many new points as are permitted, and an outage check if one is due."""
+        while self._may_submit(deadline):
+            numbered_point = self._journaled.ask()
+            if numbered_point is None:
+                break
+            self._workers.submit(*numbered_point)
+            self._n_pending += 1
+        if not self._stop and time.monotonic() < deadline:
+            record = self._outage.next_check()
+            if record is not None:
+                self._submit_check(record)
+                self._n_pending += 1
 
-    def _may_start(self, deadline: float) -> bool:
-        journaled = self._journaled
-        if self._stop or journaled.n_evaluations + self._n_out >= journaled.max_evals:
+    def _submit_check(self, record: Record) -> None:
+        """Start repeating an earlier evaluation. The negative number marks it as a check."""
+        self._workers.submit(-record.number, self._options.space.point(record.row))
+
+    def _may_submit(self, deadline: float) -> bool:
+        """Say whether a new point may start now. Past the deadline, also set the stop reason."""
+        n_started = self._journaled.n_evaluations + self._n_pending
+        if self._stop or n_started >= self._journaled.max_evals:
             return False
-        if time.monotonic() >= deadline and journaled.n_evaluations + self._n_out:
-            self._stop = StopReason.MAX_TIME, f"Used up max_time = {self._max_time:g} s."
+        if time.monotonic() >= deadline and n_started > 0:
+            message = f"The time limit of {self._options.max_time:g} s was reached."
+            self._stop = _Stop(StopReason.MAX_TIME, message)
             return False
-        # Failures tend to end sooner than successes, so those still out get their chance.
-        is_held = self._only_failures() or self._watch.is_in_doubt
-        return not is_held and self._n_out < self._workers.capacity()
+        # This only pauses the run: a pending evaluation may still succeed and lift the block.
+        if self._too_many_initial_failures() or self._outage.blocks_new_points:
+            return False
+        return self._n_pending < self._workers.capacity()
 
-    def _only_failures(self) -> bool:
-        are_enough = len(self._first_failures) >= mistakes.MAX_FIRST_FAILURES
-        return are_enough and not self._journaled.n_successes
+    def _too_many_initial_failures(self) -> bool:
+        at_limit = len(self._initial_failures) >= mistakes.MAX_INITIAL_FAILURES
+        return at_limit and not self._journaled.n_successes
 
-    def _record_next(self) -> bool:
-        """Record an evaluation that has ended, and return whether there was one."""
-        with self._hold:
+    def _record_one_finished(self) -> bool:
+        """Pass one finished evaluation to the journal and the search. Return False if none is."""
+        with self._deferred_interrupts:
             try:
-                ended = self._workers.take()
+                finished = self._workers.pop_finished()
             except BrokenExecutor as error:
-                self._n_out -= 1
-                self._lose_workers(error)
+                self._n_pending -= 1
+                self._handle_broken_executor(error)
                 return False
-            if ended is None:
+            if finished is None:
                 return False
-            self._n_out -= 1
-            number, outcome = ended
-            if number < 0:
-                self._watch.observe_check(outcome)
+            self._n_pending -= 1
+            if finished.number < 0:
+                self._outage.observe_check(finished.outcome)
                 return True
-            outcome = self._journaled.tell(number, outcome)
-            self._watch.observe(number, outcome, self._workers.capacity())
+            outcome = self._journaled.tell(finished.number, finished.outcome)
+            self._outage.observe(finished.number, outcome, self._workers.capacity())
             if isinstance(outcome.error, OutageError):
-                self._watch.cause = outcome.failure
-        self._look_for_mistakes(outcome)
+                self._outage.cause = outcome.failure
+        self._detect_setup_mistakes(outcome)
         if self._callbacks:
-            summary = self._journaled.optimizer.summary
-            summary.update(self._counts(), failure=outcome.failure)
-            self._unreported.append(summary)
+            state = self._journaled.optimizer.summary
+            state.update(self._evaluation_counts(), failure=outcome.failure)
+            self._states_for_callbacks.append(state)
         return True
 
-    def _look_for_mistakes(self, outcome: Observation) -> None:
-        journaled = self._journaled
-        if not journaled.n_successes:
-            self._first_failures.append(outcome)
-            if mistake := mistakes.plain_mistake(self._first_failures):
-                journaled.discard()
-                raise mistake
-        elif outcome.failure is None and not self._is_warned:
-            seconds = journaled.optimizer._constraints.seconds
-            self._is_warned = mistakes.slow_constraints(seconds, outcome.seconds)
+    def _detect_setup_mistakes(self, outcome: Observation) -> None:
+        """Raise an error if results have the wrong format, and warn once of slow constraints."""
+        if not self._journaled.n_successes:
+            self._initial_failures.append(outcome)
+            if error := mistakes.find_format_error(self._initial_failures):
+                self._journaled.discard()
+                raise error
+        elif outcome.failure is None and not self._warned_of_slow_constraints:
+            self._warned_of_slow_constraints = mistakes.warn_if_constraints_are_slow(
+                self._journaled.optimizer._constraints.seconds, outcome.seconds
+            )
 
-    def _counts(self) -> dict[str, int]:
-        journaled = self._journaled
-        return {
-            "nfev": journaled.n_evaluations,
-            "nfail": journaled.n_evaluations - journaled.n_successes,
-        }
+    def _evaluation_counts(self) -> dict[str, int]:
+        """Return the result's `nfev` and `nfail`, which exclude the warm start and the checks."""
+        n_evaluations = self._journaled.n_evaluations
+        return {"nfev": n_evaluations, "nfail": n_evaluations - self._journaled.n_successes}
 
-    def _keep_finished(self) -> None:
-        """Record the successes that Ctrl-C overtook. A failure may be of its making."""
-        for _ in range(self._n_out):
-            with contextlib.suppress(BrokenExecutor, KeyboardInterrupt), self._hold:
-                if (ended := self._workers.take()) and ended[0] > 0 and ended[1].failure is None:
-                    self._journaled.tell(*ended)
+    def _record_successes_after_interrupt(self) -> None:
+        """Record the successes that have finished. Skip failures, which Ctrl-C may have caused."""
+        for _ in range(self._n_pending):
+            with contextlib.suppress(BrokenExecutor, KeyboardInterrupt), self._deferred_interrupts:
+                finished = self._workers.pop_finished()
+                if finished and finished.number > 0 and finished.outcome.failure is None:
+                    self._journaled.tell(finished.number, finished.outcome)
 
-    def _lose_workers(self, error: BrokenExecutor) -> None:
+    def _handle_broken_executor(self, error: BrokenExecutor) -> None:
+        """Stop the run with its results so far, or raise `error` if it has none."""
         if not self._journaled.n_successes:
             raise error
-        self._stop = StopReason.WORKERS_LOST, f"The workers were lost: {error}"
+        self._stop = _Stop(StopReason.WORKERS_LOST, f"The workers are no longer usable. {error}")
 
-    def _report(self, callback: Callback, summary: "Result") -> None:
+    def _run_callback(self, callback: Callback, state: "Result") -> None:
+        """Call `callback`, and stop the run if it returns True or raises StopIteration."""
         try:
-            answer = callback(summary)
+            answer = callback(state)
         except StopIteration:
             answer = True
-        # Not any true value: `file.write(...)` in a lambda returns a count.
-        if answer is True or answer is np.True_:
-            self._stop = self._stop or (StopReason.CALLBACK, "The callback asked to stop.")
+        # Other truthy values do not count: `lambda state: file.write(...)` returns a number.
+        if not self._stop and (answer is True or answer is np.True_):
+            self._stop = _Stop(StopReason.CALLBACK, "The callback asked to stop.")
 
-    def _raise_if_nothing_worked(self) -> None:
+    def _verify_warm_start(self) -> None:
+        """If the best point came from the warm start, evaluate it again and compare the values."""
+        record = self._journaled.warm_best()
+        may_check = self._options.verify and not self._options.noisy
+        if record and may_check and not (self._stop or self._outage.cause):
+            (check,) = self.check([record])
+            self._journaled.checks.append(check)
+            self._warm_start_mismatch = _describe_mismatch(record.outcome, check.outcome)
+
+    def _raise_if_all_failed(self) -> None:
+        """Raise an error if no evaluation has succeeded, and mark the failures as discarded."""
         journaled = self._journaled
-        nothing = journaled.n_evaluations and not journaled.n_successes and not self._stop
-        if (nothing or self._only_failures()) and not self._watch.cause:
+        all_failed = journaled.n_evaluations > 0 and not journaled.n_successes and not self._stop
+        if (all_failed or self._too_many_initial_failures()) and not self._outage.cause:
             journaled.discard()
-            last = Observation(failure=journaled.optimizer.result.history["failure"][-1])
-            first = self._first_failures[0] if self._first_failures else last
-            raise mistakes.nothing_worked(first, journaled.n_evaluations)
+            if self._initial_failures:
+                example = self._initial_failures[0]
+            else:  # All the failures came from the journal.
+                example = Observation(failure=journaled.optimizer.result.history["failure"][-1])
+            raise mistakes.all_failed_error(example, journaled.n_evaluations)
 
-    def _result(self) -> "Result":
+    def _build_result(self) -> "Result":
+        """Return the optimizer's result, with the stop reason, notes and checks of this run."""
         journaled = self._journaled
         result = journaled.optimizer.result
-        stop = self._stop
-        if cause := self._watch.cause:
-            left = journaled.max_evals - journaled.n_evaluations + len(self._watch.suspects)
-            message = (
-                f"Stopped, because {cause}. Resuming from a journal, or from this result as "
-                f"warm_start, forgets the failures since then; {left:,} evaluations are left."
-            )
-            stop = StopReason.OUTAGE, message
-        if stop is None and result["stop_reason"] is None:
-            stop = StopReason.MAX_EVALS, f"Spent max_evals = {journaled.max_evals:,} evaluations."
+        stop = self._final_stop(search_has_stopped=result["stop_reason"] is not None)
         if stop is not None:
-            reason, message = stop
-            is_spent = reason in (StopReason.MAX_EVALS, StopReason.MAX_TIME)
-            if self._has_tol and is_spent:
-                message += " Convergence within tol was not shown."
-            message = f"{message} {result.get('note') or ''}".strip()
-            result.update(stop_reason=reason.value, message=message)
-            result["success"] = result["success"] and is_spent and not self._has_tol
-        if self._staleness:
-            message = (
-                f"The warm start is not this objective's: {self._staleness}. Pass its point as x0."
-            )
-            result.update(success=False, converged=False, minima=[], message=message)
-        elif journaled.is_best_outdated():
-            message = (
-                "The best result is from before a change that was accepted, so it may not be this "
-                "objective's. To be sure, start a new journal with its point as x0."
-            )
-            result.update(
-                success=False,
-                converged=False,
-                message=f"{stop[1] if stop else ''} {message}".strip(),
-            )
-        if (untried := journaled.n_retries - max(journaled.max_evals - journaled.n_resumed, 0)) > 0:
-            result["message"] += f" Raise max_evals to retry {untried:,} more failed points."
+            self._apply_stop(result, stop)
+        self._flag_outdated_best(result, stop)
+        n_not_retried = journaled.n_retries - max(journaled.max_evals - journaled.n_resumed, 0)
+        if n_not_retried > 0:
+            points = counted(n_not_retried, "more failed point")
+            result["message"] += f" Increase {option_name('max_evals')} to retry {points}."
         result["message"] = " ".join([result["message"], *journaled.notes])
-        checks = [check.reported(self._space) for check in journaled.checks]
-        result.update(self._counts(), seed=journaled.optimizer.seed, checks=checks)
-        result["history"] |= {
-            "id": np.array(journaled.numbers),
-            "seconds": np.array(journaled.seconds),
-        }
+        checks = [check.reported(self._options.space) for check in journaled.checks]
+        result.update(self._evaluation_counts(), seed=journaled.optimizer.seed, checks=checks)
+        result["history"]["id"] = np.array(journaled.numbers)
+        result["history"]["seconds"] = np.array(journaled.seconds)
         return result
 
+    def _final_stop(self, search_has_stopped: bool) -> _Stop | None:
+        """Return why the loop stopped, or None if the search stopped for a reason of its own."""
+        max_evals = self._journaled.max_evals
+        if self._outage.cause:
+            n_left = max_evals - self._journaled.n_evaluations + len(self._outage.suspect_failures)
+            how = "resume from a journal or pass this result as warm_start"
+            if in_command():
+                how = "run the same command again"
+            message = (
+                f"Stopped by an outage. {self._outage.cause} If you {how}, the outage's failures "
+                f"are discarded, which leaves {counted(n_left, 'evaluation')} of the budget."
+            )
+            return _Stop(StopReason.OUTAGE, message)
+        if self._stop is None and not search_has_stopped:
+            message = f"The budget of {counted(max_evals, 'evaluation')} is used up."
+            return _Stop(StopReason.MAX_EVALS, message)
+        return self._stop
 
-def _staleness(old: Observation, new: Observation) -> str:
-    """Say how a warm start's best result differs from today's, if it does."""
-    before, now = ([each.value, *each.objectives[1:]] for each in (old, new))
-    for was, value in zip(before, now, strict=False):
-        if not math.isclose(was, value, rel_tol=WARM_ROUNDING, abs_tol=1e-12):
-            return f"its best value, {was:g}, is now {new.failure or format(value, 'g')}"
-    if new.violation:
-        return f"its best point now breaks {new.constraint(int(new.constraints.argmin()))}"
-    return ""
+    def _apply_stop(self, result: "Result", stop: _Stop) -> None:
+        """Set the result's `stop_reason`, `message` and `success` from why the loop stopped."""
+        is_budget_used = stop.reason in (StopReason.MAX_EVALS, StopReason.MAX_TIME)
+        has_tolerance = bool(self._options.tolerances)
+        message = stop.message
+        if is_budget_used and has_tolerance:
+            message += " Convergence to the requested tolerance was not confirmed."
+        message = f"{message} {result.get('note') or ''}".strip()
+        success = result["success"] and is_budget_used and not has_tolerance
+        result.update(stop_reason=stop.reason.value, message=message, success=success)
+
+    def _flag_outdated_best(self, result: "Result", stop: _Stop | None) -> None:
+        """Mark the result as unsuccessful if its best value may come from another objective."""
+        if self._warm_start_mismatch:
+            message = (
+                "The warm start's values do not match this objective: "
+                f"{self._warm_start_mismatch}. Pass its best point as x0 instead."
+            )
+            result.update(success=False, converged=False, minima=[], message=message)
+        elif self._journaled.is_best_outdated():
+            message = (
+                "The best result was recorded before an accepted change to the objective, so it "
+                "may no longer be valid. To confirm it, start from that point with a new journal."
+            )
+            if stop is not None:
+                message = f"{stop.message} {message}"
+            result.update(success=False, converged=False, message=message)
+
+
+def _describe_mismatch(recorded: Observation, repeated: Observation) -> str | None:
+    """Describe how a warm start's best result differs when repeated, or return None if it holds."""
+    old_values = [recorded.value, *recorded.objectives[1:]]  # `value` is the first objective
+    new_values = [repeated.value, *repeated.objectives[1:]]
+    for old, new in zip(old_values, new_values, strict=False):
+        if not math.isclose(old, new, rel_tol=WARM_START_RTOL, abs_tol=1e-12):
+            now = f"fails ({repeated.failure})" if repeated.failure else f"gives {new:g}"
+            return f"its best point had the value {old:g}, but now {now}"
+    if repeated.violation:
+        most_violated = int(repeated.constraints.argmin())
+        return f"its best point now violates {repeated.constraint(most_violated)}"
+    return None

@@ -1,7 +1,8 @@
-"""Carrying what was set in modules, such as `model.TARGET = 5`, to another process.
+"""Copying module-level values, such as `model.TARGET = 5`, to a worker process.
 
-A function travels by its name, and its module is imported afresh there. So the values in the
-user's own modules travel too, and replace those that the import left different.
+Pickle sends a function by name, and the worker imports its module again. Anything that the user
+assigned after the import would be lost. So the values in the user's modules are sent as well, and
+they replace the worker's values where the two differ.
 """
 
 import contextlib
@@ -27,7 +28,7 @@ import cloudpickle
 import numpy as np
 import psutil
 
-_LIBRARIES = tuple(
+_LIBRARY_FOLDERS = tuple(
     os.path.join(folder, "")
     for folder in (
         sysconfig.get_path("stdlib"),
@@ -35,232 +36,280 @@ _LIBRARIES = tuple(
         *site.getsitepackages(),
     )
 )
-_PLAIN = (bool, int, float, complex, str, np.number, np.ndarray, os.PathLike, tuple, list, dict)
+#: From an installed library, only public values of these types are sent.
+_DATA_TYPES = (int, float, complex, str, np.number, np.ndarray, os.PathLike, tuple, list, dict)
 _ABSENT = object()
 
-Path: TypeAlias = tuple[str, ...]
-"""The attributes that lead from a module to a value."""
+#: The attribute names that lead from a module to a value, such as ("Kiln", "loss").
+AttributePath: TypeAlias = tuple[str, ...]
+
+#: The ids of the `ModuleState` objects whose values this process already has.
+_restored_ids: set[str] = set()
+#: By module name and path, the digest of each value that came from a `ModuleState`.
+_replaceable_digests: dict[tuple[str, AttributePath], str] = {}
+_restore_lock = threading.RLock()
 
 
-class _Value(NamedTuple):
-    mark: str
-    """Equal for equal values: a hash, or only the type's name if there is no pickle."""
+class _Snapshot(NamedTuple):
+    digest: str
+    """The hash of `pickled`, or the name of the value's type if there is no pickle."""
     pickled: bytes | None
+    """None if the value is too large or cannot be pickled."""
 
 
 class ModuleState:
-    """The values in this process's own modules, and the settings in those that `sent` names."""
+    """A snapshot of the user's modules, and of public data in the libraries `objective` uses."""
 
-    def __init__(self, sent: object, most_bytes: int) -> None:
-        self._token, self._most_bytes = uuid.uuid4().hex, most_bytes
-        self._pid = os.getpid()
-        self._float_errors = np.geterr()
-        self._modules: dict[str, dict[Path, _Value]] = {}
-        named = _modules_named_by(sent)
+    def __init__(self, objective: object, max_value_bytes: int) -> None:
+        self._id = uuid.uuid4().hex
+        self._max_value_bytes = max_value_bytes
+        self._source_pid = os.getpid()
+        self._numpy_error_settings = np.geterr()
+        self._modules: dict[str, dict[AttributePath, _Snapshot]] = {}
+        referenced = _referenced_modules(objective)
         for name, module in list(sys.modules.items()):
-            file = _file_of(name, module)
-            is_own = file and not file.startswith(_LIBRARIES) and "site-packages" not in file
-            if is_own or (file and name in named):
+            file = _source_file(name, module)
+            if file is None:
+                continue
+            is_user_module = not file.startswith(_LIBRARY_FOLDERS) and "site-packages" not in file
+            if is_user_module or name in referenced:
                 self._modules[name] = {
-                    path: _frozen(value, most_bytes)
-                    for path, value in _values(module)
-                    if is_own or (isinstance(value, _PLAIN) and path[-1][0] != "_")
+                    path: _take_snapshot(value, max_value_bytes)
+                    for path, value in _walk_values(module)
+                    if is_user_module or (isinstance(value, _DATA_TYPES) and path[-1][0] != "_")
                 }
-        # In a worker, these are still waiting for their import.
-        for hook in sys.meta_path:
-            if isinstance(hook, _AfterImport):
-                self._modules = hook._state._modules | self._modules
-        _seen.add(self._token)
+        # If this process is itself a worker, pass on the values of modules it has not yet imported.
+        for finder in sys.meta_path:
+            if isinstance(finder, _RestoreOnImport):
+                self._modules = finder._state._modules | self._modules
+        _restored_ids.add(self._id)
 
-    def claim(self) -> "ModuleState":
-        """Let later runs replace these values in a pool that inherits them by a fork."""
-        for name, values in self._modules.items():
-            _set.update(((name, path), value.mark) for path, value in values.items())
-        return self
+    def mark_replaceable(self) -> None:
+        """Let a later run overwrite these values in pool workers that inherit them by a fork."""
+        for name, snapshots in self._modules.items():
+            for path, snapshot in snapshots.items():
+                _replaceable_digests[name, path] = snapshot.digest
 
     def restore(self, is_new_process: bool) -> None:
-        """Set the values here, once: now, or when their module is imported.
+        """Set the values in this process, once. A module that is imported later gets them then.
 
-        An executor's worker keeps whatever it has set for itself, as its initializer may.
+        Unless the process is new, it keeps the values that it set itself, as in an initializer.
         """
-        with _lock:
-            if self._token in _seen:
+        with _restore_lock:
+            if self._id in _restored_ids:
                 return
-            _seen.add(self._token)
+            _restored_ids.add(self._id)
             if is_new_process:
-                np.seterr(**self._float_errors)
-            self._apply(self._modules.keys() & sys.modules.keys(), is_fresh=is_new_process)
-            others = [each for each in sys.meta_path if not isinstance(each, _AfterImport)]
-            sys.meta_path[:] = [_AfterImport(self), *others]
+                np.seterr(**self._numpy_error_settings)
+            self._set_values(self._modules.keys() & sys.modules.keys(), overwrite=is_new_process)
+            finders = [hook for hook in sys.meta_path if not isinstance(hook, _RestoreOnImport)]
+            sys.meta_path[:] = [_RestoreOnImport(self), *finders]
 
-    def missing(self) -> list[str]:
-        """Return the values that could not travel, and that are something else here."""
-        return [
-            ".".join((name, *path))
-            for name in sorted(self._modules.keys() & sys.modules.keys())
-            for path, value in self._modules[name].items()
-            if value.pickled is None and type(_get(sys.modules[name], path)).__name__ != value.mark
-        ]
+    def unsent_names(self) -> list[str]:
+        """Return the dotted names of values that were not pickled and have another type here."""
+        names = []
+        for name in sorted(self._modules.keys() & sys.modules.keys()):
+            for path, (digest, pickled) in self._modules[name].items():
+                if pickled is None and type(_lookup(sys.modules[name], path)).__name__ != digest:
+                    names.append(".".join((name, *path)))
+        return names
 
-    def _apply(self, names: Iterable[str], is_fresh: bool) -> None:
-        # All are found before any is set, since one module's import reads another's values.
-        due = [(name, *each) for name in names for each in self._differences(name, is_fresh)]
-        for name, path, pickled in due:
-            try:
-                setattr(_get(sys.modules[name], path[:-1]), path[-1], pickle.loads(pickled))
-                _set[name, path] = self._mark(_get(sys.modules[name], path))
-            except Exception as error:
-                where = ".".join((name, *path))
-                warnings.warn(f"{where} could not be set in a worker: {error!r}", stacklevel=1)
+    def _set_values(self, module_names: Iterable[str], overwrite: bool) -> None:
+        """Assign the values that `_values_to_set` selects in these modules, or warn of failure."""
+        # Select all before setting any. Selecting may import a module again, and that import may
+        # read the values of another module.
+        updates = {name: list(self._values_to_set(name, overwrite)) for name in module_names}
+        for name, values in updates.items():
+            for path, pickled in values:
+                try:
+                    module = sys.modules[name]
+                    setattr(_lookup(module, path[:-1]), path[-1], pickle.loads(pickled))
+                    _replaceable_digests[name, path] = self._digest(_lookup(module, path))
+                except Exception as error:
+                    dotted = ".".join((name, *path))
+                    warnings.warn(f"A worker could not set {dotted}: {error!r}.", stacklevel=1)
 
-    def _differences(self, name: str, is_fresh: bool) -> Iterator[tuple[Path, bytes]]:
-        module, as_imported = sys.modules[name], None
-        for path, (due, pickled) in self._modules[name].items():
-            here = _get(module, path)
-            if pickled is None or (mark := self._mark(here)) == due:
+    def _values_to_set(self, name: str, overwrite: bool) -> Iterator[tuple[AttributePath, bytes]]:
+        """Yield the path and pickle of each value of the module `name` that differs here.
+
+        Without `overwrite`, values that this process has changed since the import are skipped.
+        """
+        module = sys.modules[name]
+        fresh_copy = None
+        for path, (wanted_digest, pickled) in self._modules[name].items():
+            current = _lookup(module, path)
+            if pickled is None:
                 continue
-            if _is_scratch(here, names_a_pid=str(self._pid).encode() in pickled):
+            digest = self._digest(current)
+            has_source_pid = str(self._source_pid).encode() in pickled
+            if digest == wanted_digest or _is_per_process_path(current, has_source_pid):
                 continue
-            if not (is_fresh or _set.get((name, path)) == mark or _is_defined(here, name, path)):
-                as_imported = as_imported or _imported_again(module)
-                if self._mark(_get(as_imported, path)) != mark:
+            is_replaceable = overwrite or _replaceable_digests.get((name, path)) == digest
+            if not (is_replaceable or _is_definition(current, name, path)):
+                if fresh_copy is None:
+                    fresh_copy = _import_fresh_copy(module)
+                if self._digest(_lookup(fresh_copy, path)) != digest:
                     continue
             yield path, pickled
 
-    def _mark(self, value: Any) -> str:
-        return "" if value is _ABSENT else _frozen(value, self._most_bytes).mark
+    def _digest(self, value: object) -> str:
+        """Return a string that is the same for values with the same pickle."""
+        return "" if value is _ABSENT else _take_snapshot(value, self._max_value_bytes).digest
 
 
-# Of this process: the states that it has, and the marks of the values that they set.
-_seen: set[str] = set()
-_set: dict[tuple[str, Path], str] = {}
-_lock = threading.RLock()
-
-
-class _AfterImport:
-    """An import hook, so that a worker imports no module that the objective does not."""
+class _RestoreOnImport:
+    """An import hook that sets a module's values when a worker first imports that module."""
 
     def __init__(self, state: ModuleState) -> None:
-        self._state, self._depth = state, 0
-        self._imported: list[str] = []
+        self._state = state
+        self._import_depth = 0
+        self._imported_names: list[str] = []
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        """Find a module with the other finders, and patch its loader to set the values after it."""
         if name not in self._state._modules:
             return None
         finders = [
-            each for each in sys.meta_path if each is not self and hasattr(each, "find_spec")
+            hook for hook in sys.meta_path if hook is not self and hasattr(hook, "find_spec")
         ]
-        spec = next(filter(None, (each.find_spec(name, path, target) for each in finders)), None)
-        if spec is None or not isinstance(loader := spec.loader, SourceFileLoader):
+        spec = next(filter(None, (hook.find_spec(name, path, target) for hook in finders)), None)
+        if spec is None or not isinstance(spec.loader, SourceFileLoader):
             return spec
+        loader = spec.loader
 
-        def execute(module: ModuleType) -> None:
-            del loader.exec_module
-            self._depth += 1
+        def execute_and_restore(module: ModuleType) -> None:
+            del loader.exec_module  # Remove this patch, which exposes the loader's own method.
+            self._import_depth += 1
             try:
                 loader.exec_module(module)
-                self._imported.append(name)
+                self._imported_names.append(name)
             finally:
-                self._depth -= 1
-            # Only after the outermost import, since a value may need a class of any of them.
-            if not self._depth:
-                imported, self._imported = self._imported, []
-                self._state._apply(imported, is_fresh=True)
+                self._import_depth -= 1
+            # Wait for the outermost import, since unpickling may need a class from any nested one.
+            if self._import_depth == 0:
+                names, self._imported_names = self._imported_names, []
+                self._state._set_values(names, overwrite=True)
 
-        loader.exec_module = execute  # type: ignore[method-assign]
+        loader.exec_module = execute_and_restore  # type: ignore[method-assign]
         return spec
 
 
-def _file_of(name: str, module: Any) -> str | None:
-    is_left_out = name.partition(".")[0] in {"speciate", "__main__", "__mp_main__"}
-    if is_left_out or not issubclass(type(module), ModuleType):
+def _source_file(name: str, module: object) -> str | None:
+    """Return a module's .py file, or None for the standard library, speciate and `__main__`."""
+    package = name.partition(".")[0]
+    is_excluded = package in {"speciate", "__main__", "__mp_main__"}
+    if (
+        is_excluded
+        or package in sys.stdlib_module_names
+        or not issubclass(type(module), ModuleType)
+    ):
         return None
-    # Not by `getattr`, which would wake a lazy module.
+    # `getattr` would trigger the import of a lazily loaded module.
     file = object.__getattribute__(module, "__dict__").get("__file__")
-    is_source = isinstance(file, str) and file.endswith(".py")
-    return file if is_source and name.partition(".")[0] not in sys.stdlib_module_names else None
+    return file if isinstance(file, str) and file.endswith(".py") else None
 
 
-def _values(owner: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
-    """Yield a module's values, those of its classes, and its functions' defaults."""
-    home = owner.__module__ if path else owner.__name__
+def _walk_values(owner: Any, path: AttributePath = ()) -> Iterator[tuple[AttributePath, object]]:
+    """Yield a module's globals, class attributes and default arguments, each with its path.
+
+    `owner` is the module, or in a recursive call the class that `path` leads to.
+    """
+    is_class = bool(path)
+    module_name = owner.__module__ if is_class else owner.__name__
+    skipped_prefixes = "_" if is_class else ("__", "@")  # pytest adds globals that start with @
     for name, value in list(vars(owner).items()):
-        kind, place = type(value), (*path, name)
-        if not isinstance(name, str) or name.startswith("_" if path else ("__", "@")):
+        if not isinstance(name, str) or name.startswith(skipped_prefixes):
             continue
-        if not _is_defined(value, home, place):
-            if not path or kind is FunctionType or not hasattr(kind, "__get__"):
-                yield place, value
-        elif kind is not FunctionType:
-            yield from _values(value, place)
+        value_path = (*path, name)
+        is_function = type(value) is FunctionType
+        if not _is_definition(value, module_name, value_path):
+            # A class's descriptors, such as properties, are not data.
+            if not is_class or is_function or not hasattr(type(value), "__get__"):
+                yield value_path, value
+        elif is_function:
+            for attribute in ("__defaults__", "__kwdefaults__"):
+                if defaults := getattr(value, attribute):
+                    yield (*value_path, attribute), defaults
         else:
-            for key in ("__defaults__", "__kwdefaults__"):
-                if defaults := getattr(value, key):
-                    yield (*place, key), defaults
+            yield from _walk_values(value, value_path)
 
 
-def _is_defined(value: Any, module: str, path: Path) -> bool:
-    """Return whether this is the function or class that the module defines under this name."""
-    is_named = issubclass(type(value), type | FunctionType)
-    return is_named and (value.__module__, value.__qualname__) == (module, ".".join(path))
+def _is_definition(value: Any, module_name: str, path: AttributePath) -> bool:
+    """Say whether `value` is the function or class that the module's source defines at `path`."""
+    if not issubclass(type(value), type | FunctionType):
+        return False
+    return (value.__module__, value.__qualname__) == (module_name, ".".join(path))
 
 
-def _get(owner: Any, path: Path) -> Any:
+def _lookup(owner: object, path: AttributePath) -> object:
+    """Follow a chain of attribute names from `owner`. Return `_ABSENT` if one is missing."""
     for name in path:
         owner = getattr(owner, name, _ABSENT)
     return owner
 
 
-def _is_scratch(value: Any, names_a_pid: bool) -> bool:
-    """Return whether this is a place that the import chose for this process alone."""
+def _is_per_process_path(value: object, has_source_pid: bool) -> bool:
+    """Say whether `value` is a temporary folder or a file name that belongs to this process.
+
+    `has_source_pid` says whether the sender's version of the value contains the sender's PID.
+    """
     if not isinstance(value, str | os.PathLike):
         return isinstance(value, tempfile.TemporaryDirectory)
     path = os.fsdecode(value)
     if os.path.dirname(path) == tempfile.gettempdir() and os.path.isdir(path):
+        # The folder was created after this process started, to within a second.
         return bool(os.path.getctime(path) >= psutil.Process().create_time() - 1)
-    return names_a_pid and str(os.getpid()) in path
+    return has_source_pid and str(os.getpid()) in path
 
 
-def _imported_again(module: ModuleType) -> ModuleType:
-    """Return a private copy of a module as its import leaves it."""
+def _import_fresh_copy(module: ModuleType) -> ModuleType:
+    """Execute a module's source in a new module object, to see its values just after an import."""
     copy = ModuleType(module.__name__)
     with contextlib.suppress(Exception):
         spec: Any = module.__spec__
-        if not getattr(spec, "_initializing", False):  # Or its import is what started the run.
-            spec.loader.exec_module(copy := importlib.util.module_from_spec(spec))
+        # If the module is still being imported, executing it could start the optimisation again.
+        if not getattr(spec, "_initializing", False):
+            copy = importlib.util.module_from_spec(spec)
+            spec.loader.exec_module(copy)
     return copy
 
 
-class _Limited(io.BytesIO):
-    def __init__(self, most_bytes: int) -> None:
+class _LimitedBuffer(io.BytesIO):
+    """A buffer that raises OverflowError rather than grow beyond `max_bytes`."""
+
+    def __init__(self, max_bytes: int) -> None:
         super().__init__()
-        self._most_bytes = most_bytes
+        self._max_bytes = max_bytes
 
     def write(self, data: Any) -> int:
-        if self.tell() + memoryview(data).nbytes > self._most_bytes:
+        if self.tell() + memoryview(data).nbytes > self._max_bytes:
             raise OverflowError
         return super().write(data)
 
 
-def _frozen(value: Any, most_bytes: int) -> _Value:
+def _take_snapshot(value: object, max_bytes: int) -> _Snapshot:
+    """Pickle and hash a value. If it is a file, too large or unpicklable, keep only its type."""
     with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
         if not isinstance(value, np.memmap | io.IOBase):
-            cloudpickle.dump(value, file := _Limited(most_bytes))
-            return _Value(hashlib.sha256(file.getbuffer()).hexdigest(), file.getvalue())
-    return _Value(type(value).__name__, None)
+            buffer = _LimitedBuffer(max_bytes)
+            cloudpickle.dump(value, buffer)
+            return _Snapshot(hashlib.sha256(buffer.getbuffer()).hexdigest(), buffer.getvalue())
+    return _Snapshot(type(value).__name__, None)
 
 
-def _modules_named_by(sent: object) -> set[str]:
+def _referenced_modules(objective: object) -> set[str]:
+    """Return the names of the modules that the objective's pickle refers to."""
     names = set()
 
-    class Finder(cloudpickle.Pickler):  # type: ignore[misc]
-        def reducer_override(self, value: Any) -> Any:
+    class ModuleRecorder(cloudpickle.Pickler):  # type: ignore[misc]
+        def reducer_override(self, value: object) -> object:
+            """Record the module of each module, class or function that is being pickled."""
             if inspect.ismodule(value):
                 names.add(value.__name__)
             elif isinstance(value, type | FunctionType):
                 names.add(value.__module__)
             return super().reducer_override(value)
 
-    with contextlib.suppress(Exception), open(os.devnull, "wb") as nowhere:
-        Finder(nowhere).dump(sent)
+    with contextlib.suppress(Exception), open(os.devnull, "wb") as devnull:
+        ModuleRecorder(devnull).dump(objective)
     return names

@@ -1,4 +1,4 @@
-"""A process of its own for the objective, so that a crash or a hang costs one evaluation."""
+"""Evaluating in a separate process, so that a crash or a hang fails only one evaluation."""
 
 import contextlib
 import multiprocessing
@@ -10,7 +10,6 @@ import threading
 import time
 import uuid
 import warnings
-from collections.abc import Callable
 from concurrent.futures import BrokenExecutor
 from typing import Any
 
@@ -18,180 +17,199 @@ import cloudpickle
 import psutil
 from loky import ProcessPoolExecutor, process_executor
 
-from speciate.optimization.execution.evaluate import Objective, timed_out
+from speciate.optimization.execution.evaluate import Initializer, Objective, timed_out
 from speciate.optimization.execution.module_state import ModuleState
 from speciate.optimization.goal.observation import Observation
 from speciate.optimization.space import Point
 
+#: How often a worker process checks that its parent is still alive.
 PARENT_CHECK_SECONDS = 0.2
-# The largest value in a module that is sent to a process of ours.
+#: The largest module-level value that is sent to a worker process.
 MAX_VALUE_BYTES = 2**28
 
 
-def pack(objective: Objective, prepare: Callable[[], object] | None, is_prepared: bool) -> bytes:
-    """Return all that a new process needs to evaluate as this one would.
+def pickle_setup(
+    objective: Objective, initializer: Initializer | None, initializer_has_run: bool
+) -> bytes:
+    """Pickle what a new process needs to evaluate as this one would, for `_load_objective`.
 
-    `prepare` is an executor's initializer. If it has run here, which `is_prepared` says, it runs
-    there only for the sake of values that cannot travel.
+    If the executor's `initializer` has already run here, its effects are among the module-level
+    values that are sent. It then runs again only if some of those values cannot be pickled.
     """
-    # In a pool's spawned worker, this is the user's script, which a new process does not import.
-    if getattr(script := sys.modules.get("__mp_main__"), "__name__", "") == "__mp_main__":
+    # In a spawned pool worker, __mp_main__ is the user's script, which a new process cannot import.
+    script = sys.modules.get("__mp_main__")
+    if getattr(script, "__name__", "") == "__mp_main__":
         cloudpickle.register_pickle_by_value(script)
-    state = ModuleState(objective, MAX_VALUE_BYTES)
-    return pickle.dumps((state, dumps((objective, prepare)), is_prepared))
+    modules = ModuleState(objective, MAX_VALUE_BYTES)
+    pickled_functions = cloudpickle_objective((objective, initializer))
+    return pickle.dumps((modules, pickled_functions, initializer_has_run))
 
 
-def dumps(sent: object) -> bytes:
-    """Return an objective as bytes. Lambdas and closures work."""
+def cloudpickle_objective(value: object) -> bytes:
+    """Pickle a value that holds the objective. Unlike pickle, this supports lambdas."""
     try:
-        return bytes(cloudpickle.dumps(sent))
+        return bytes(cloudpickle.dumps(value))
     except Exception as error:
         raise ValueError(
-            f"the objective cannot be sent to a worker process ({error}): open files, locks and "
-            "connections inside it, or give a ThreadPoolExecutor as workers"
+            f"The objective cannot be sent to a worker process ({error}). Create files, locks and "
+            "connections inside the objective, or pass a ThreadPoolExecutor as workers."
         ) from error
 
 
 class WorkerProcess:
-    """Evaluates one point at a time, in a process that is replaced after a crash or time-out.
+    """Evaluates one point at a time, in a process that is replaced after a crash or a timeout.
 
-    It is a pool of one, because ending a task of a shared pool would end all the others.
+    Each has its own pool of one process, because killing a task breaks the whole of a shared pool.
     """
 
-    def __init__(self, packed_objective: bytes, timeout: float | None) -> None:
-        self._packed = packed_objective
+    def __init__(self, pickled_setup: bytes, timeout: float | None) -> None:
+        self._pickled_setup = pickled_setup
         self._timeout = timeout
-        self._pool: Any = None
+        self._pool: ProcessPoolExecutor | None = None
         self._pid: int | None = None
-        # All that the process starts inherits this variable, even if it leaves its session.
-        self._mark = f"SPECIATE_WORKER_{uuid.uuid4().hex.upper()}"
+        # All descendants of the process inherit this environment variable, so they can be found.
+        self._marker = f"SPECIATE_WORKER_{uuid.uuid4().hex.upper()}"
         self._closed = False
         self._lock = threading.Lock()
 
     def evaluate(self, number: int, x: Point) -> Observation:
-        """Wait for one evaluation. Raises `BrokenExecutor` if no process can run it."""
+        """Evaluate `x` and wait for it. Raise `BrokenExecutor` if no process can be started."""
         try:
-            pool = self._ready_pool()
+            pool = self._ensure_started()
         except BrokenExecutor:
-            # The process died while idle, which is not this point's fault.
+            # The process may have died while idle, which must not count as a failure of `x`.
             self._kill()
-            pool = self._ready_pool()
-        # The clock starts only now, so that imports do not count against the time-out.
-        started = time.perf_counter()
+            pool = self._ensure_started()
+        # The clock starts only now, so that imports do not count against the timeout.
+        start_time = time.perf_counter()
         try:
             outcome: Observation = pool.submit(_evaluate, number, x).result(self._timeout)
             return outcome
         except TimeoutError:
             outcome = timed_out(self._timeout or 0.0)
         except BrokenExecutor as error:
-            codes = str(error).partition("exit codes of the workers are {")[2].partition("}")[0]
-            cause = f"the worker process crashed {codes and f'with {codes}'}".strip()
-            outcome = Observation(failure=cause, seconds=time.perf_counter() - started)
+            # loky gives the exit code only in the text of its error.
+            code = str(error).partition("exit codes of the workers are {")[2].partition("}")[0]
+            cause = "the worker process crashed" + (f" with {code}" if code else "")
+            outcome = Observation(failure=cause, seconds=time.perf_counter() - start_time)
         self._kill()
         return outcome
 
     def close(self) -> None:
-        """End the process and all that it started. Any thread may call this."""
+        """Kill the process and its descendants for good. Any thread may call this."""
         self._closed = True
         self._kill()
 
-    def _ready_pool(self) -> Any:
+    def _ensure_started(self) -> ProcessPoolExecutor:
+        """Return the pool, after starting its process and loading the objective if necessary."""
         with self._lock:
             if self._closed:
-                raise BrokenExecutor("the worker process was closed")
+                raise BrokenExecutor("The worker process has been closed.")
             if self._pool is None:
-                arguments = (os.getpid(), self._mark, self._packed)
+                arguments = (os.getpid(), self._marker, self._pickled_setup)
                 self._pool = ProcessPoolExecutor(
-                    1, initializer=_begin, initargs=arguments, env={self._mark: "1"}
+                    1, initializer=_initialize_worker, initargs=arguments, env={self._marker: "1"}
                 )
-            pool, loading = self._pool, self._pool.submit(_load)
+            pool = self._pool
+            loading = pool.submit(_load_objective)
         try:
             self._pid = loading.result()
         except Exception as error:
-            raise BrokenExecutor(f"a worker could not load the objective: {error!r}") from error
+            raise BrokenExecutor(f"A worker could not load the objective: {error!r}.") from error
         return pool
 
     def _kill(self) -> None:
+        """Kill the process and its descendants. The next evaluation starts a new process."""
         with self._lock:
-            pool, pid, self._pool, self._pid = self._pool, self._pid, None, None
+            pool, self._pool = self._pool, None
+            pid, self._pid = self._pid, None
             if pool is not None:
                 pool.shutdown(kill_workers=True)
-                _kill_marked(self._mark)
+                _kill_marked_processes(self._marker)
             if pid is not None and sys.platform != "win32":
-                # loky walks the process tree; the group also holds children whose parent is gone.
+                # loky kills the process tree, which misses orphans. The process group has those.
                 with contextlib.suppress(ProcessLookupError, PermissionError):
                     os.killpg(pid, signal.SIGKILL)
 
 
-def _kill_marked(mark: str) -> None:
+def _kill_marked_processes(marker: str) -> None:
+    """Kill every other process that has the environment variable `marker`."""
     for pid in set(psutil.pids()) - {os.getpid()}:
         with contextlib.suppress(psutil.Error, OSError):
-            if mark in (process := psutil.Process(pid)).environ():
+            process = psutil.Process(pid)
+            if marker in process.environ():
                 process.kill()
 
 
-def evaluate_once(sent: bytes, timeout: float, number: int, x: Point) -> Observation:
-    """Evaluate in a new process, made like this one. This gives a time-out to any executor."""
+def evaluate_in_new_process(pickled: bytes, timeout: float, number: int, x: Point) -> Observation:
+    """In an executor's worker, evaluate `x` in a child process that is killed after `timeout`."""
     try:
-        objective, prepare = pickle.loads(sent)
-        packed_objective = pack(objective, prepare, is_prepared=True)
+        objective, initializer = pickle.loads(pickled)
+        setup = pickle_setup(objective, initializer, initializer_has_run=True)
     except Exception as error:
-        raise BrokenExecutor(f"a worker could not load the objective: {error!r}") from error
-    # Dask's workers are daemons, which Python denies children lest those be orphaned. Ours end
-    # themselves with their parent.
+        raise BrokenExecutor(f"A worker could not load the objective: {error!r}.") from error
+    # Dask's workers are daemons, which Python forbids to have children because those could be
+    # orphaned. This child exits when its parent does, so the rule can be lifted.
     if multiprocessing.current_process().daemon:
         multiprocessing.current_process().daemon = False
-    with contextlib.closing(WorkerProcess(packed_objective, timeout)) as process:
+    with contextlib.closing(WorkerProcess(setup, timeout)) as process:
         return process.evaluate(number, x)
 
 
-# The rest runs in the worker process.
-_state: dict[str, Any] = {}
+# The rest of this file runs in the worker process.
+
+#: Holds "pickled_setup" until the objective is loaded, and "objective" afterwards.
+_worker_state: dict[str, Any] = {}
 
 
-def _begin(parent: int, mark: str, packed_objective: bytes) -> None:
-    # Ctrl-C in a terminal must reach the run alone: a simulator that it ended would be recorded
-    # as a failure.
+def _initialize_worker(parent_pid: int, marker: str, pickled_setup: bytes) -> None:
+    """Shield a new worker process from Ctrl-C, store its setup, and tie its life to its parent."""
+    # If Ctrl-C reached the objective, the interrupted evaluation would be recorded as a failure.
     if sys.platform == "win32":
         signal.signal(signal.SIGINT, signal.SIG_IGN)
     else:
         os.setsid()
-    # loky would take data that the objective keeps for a leak, and replace the process.
+    # loky would mistake data that the objective caches for a memory leak, and restart the process.
     process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize
-    _state["packed"] = packed_objective
-    threading.Thread(target=_end_with, args=(parent, mark), daemon=True).start()
+    _worker_state["pickled_setup"] = pickled_setup
+    threading.Thread(target=_exit_with_parent, args=(parent_pid, marker), daemon=True).start()
 
 
-def _end_with(parent: int, mark: str) -> None:
-    """Leave no simulator running once the run has been killed."""
-    me = psutil.Process()
-    while psutil.pid_exists(parent) and (sys.platform == "win32" or os.getppid() == parent):
+def _exit_with_parent(parent_pid: int, marker: str) -> None:
+    """Wait until the parent process is gone, and then kill this process and its descendants."""
+    worker = psutil.Process()
+    while psutil.pid_exists(parent_pid) and (sys.platform == "win32" or os.getppid() == parent_pid):
         time.sleep(PARENT_CHECK_SECONDS)
-    for child in me.children(recursive=True):
+    for child in worker.children(recursive=True):
         with contextlib.suppress(psutil.Error):
             child.kill()
-    _kill_marked(mark)
+    _kill_marked_processes(marker)
     if sys.platform != "win32":
         os.killpg(0, signal.SIGKILL)
-    me.kill()
+    worker.kill()
 
 
-def _load() -> int:
-    if "packed" in _state:
-        modules, sent, is_prepared = pickle.loads(_state.pop("packed"))
+def _load_objective() -> int:
+    """On the first call, restore the module-level values and the objective. Return the PID."""
+    if "pickled_setup" in _worker_state:
+        modules, functions, initializer_has_run = pickle.loads(_worker_state.pop("pickled_setup"))
         modules.restore(is_new_process=True)
-        _state["objective"], prepare = pickle.loads(sent)
-        if prepare is not None and (not is_prepared or modules.missing()):
-            prepare()
-        # A private name most often holds a cache, which the objective fills again.
-        if missing := [name for name in modules.missing() if "._" not in name]:
-            warnings.warn(f"{', '.join(missing)} cannot be sent to a worker process", stacklevel=1)
+        _worker_state["objective"], initializer = pickle.loads(functions)
+        if initializer is not None and (not initializer_has_run or modules.unsent_names()):
+            initializer()
+        # A private name usually holds a cache, which the objective fills again.
+        if names := [name for name in modules.unsent_names() if "._" not in name]:
+            warnings.warn(
+                "These values are too large or cannot be pickled, so the worker process does not "
+                f"have them: {', '.join(names)}.",
+                stacklevel=1,
+            )
     return os.getpid()
 
 
 def _evaluate(number: int, x: Point) -> Observation:
-    outcome: Observation = _state["objective"].evaluate(number, x)
-    # The process will be killed, not asked to exit.
+    """Evaluate `x` and flush the output, since a worker process is killed without a clean exit."""
+    outcome: Observation = _worker_state["objective"].evaluate(number, x)
     for stream in filter(None, (sys.stdout, sys.stderr)):
         with contextlib.suppress(OSError, ValueError):
             stream.flush()

@@ -1,67 +1,72 @@
-"""What `verbose=True` and the command say while a run goes on."""
+"""The progress output of `verbose=True` and of `speciate minimize`."""
 
 import sys
 from typing import Any
 
 from tqdm import tqdm
 
+from speciate._messages import counted, plural
 from speciate.optimization.journal.verify import Record
 from speciate.optimization.options import Options
 
-# A check that takes longer is announced.
-_NOTICED_SECONDS = 2
+#: Repeating an evaluation is announced if it took longer than this the first time.
+_SLOW_CHECK_SECONDS = 2
 
 
 class Progress:
-    """A line on standard error for each improvement and failure, and on a terminal a bar too."""
+    """Prints each improvement and failure on standard error, with a progress bar on a terminal."""
 
     def __init__(self, options: Options) -> None:
-        self._options, self._standing = options, ""
+        self._options = options
+        self._last_best_text = ""
         self._bar: Any = None
 
     def check(self, records: list[Record]) -> None:
-        """Announce evaluations that are about to be repeated."""
-        if any(each.outcome.seconds > _NOTICED_SECONDS for each in records):
-            numbers = ", ".join(str(each.number) for each in records)
-            _say(f"Checking {self._options.journal} by repeating run {numbers}")
+        """Announce that evaluations are repeated to verify the journal, if that will be slow."""
+        if any(record.outcome.seconds > _SLOW_CHECK_SECONDS for record in records):
+            numbers = ", ".join(str(record.number) for record in records)
+            noun = plural(len(records), "evaluation")
+            _print_line(f"Checking {self._options.journal} by repeating {noun} {numbers}.")
 
     def start(self, n_resumed: int) -> None:
-        """Begin, once a journal has been accepted."""
-        if journal := self._options.journal:
-            _say(
-                f"Resuming after {n_resumed:,} runs from {journal}"
-                if n_resumed
-                else f"Recording runs in {journal}"
-            )
+        """Name the journal and open the bar. `n_resumed` evaluations came from the journal."""
+        journal = self._options.journal
+        if journal and n_resumed:
+            _print_line(f"Resuming from {journal}, which holds {counted(n_resumed, 'evaluation')}.")
+        elif journal:
+            _print_line(f"Recording the evaluations in {journal}.")
         total = self._options.max_evals
-        self._bar = tqdm(total=total, initial=n_resumed, unit="run", leave=False, disable=None)
+        self._bar = tqdm(total=total, initial=n_resumed, unit="eval", leave=False, disable=None)
 
     def show(self, state: Any) -> None:
-        """Take the state after an evaluation, as a callback does."""
-        standing = self._in_words(state)
-        self._bar.set_postfix_str(f"{standing}, {state.nfail} failed", refresh=False)
+        """Advance the bar after an evaluation, and print a line if it failed or was a new best."""
+        best_text = self._describe_best(state)
+        self._bar.set_postfix_str(f"{best_text}, {state.nfail} failed", refresh=False)
         self._bar.update()
-        if state.failure is not None or standing != self._standing:
-            news = standing if state.failure is None else f"failed: {state.failure}"
-            _say(f"{state.nfev}/{self._options.max_evals} {news}")
-        self._standing = standing
+        counter = f"{state.nfev}/{self._options.max_evals}"
+        if state.failure is not None:
+            _print_line(f"{counter} failed: {state.failure}")
+        elif best_text != self._last_best_text:
+            _print_line(f"{counter} {best_text}")
+        self._last_best_text = best_text
 
     def close(self) -> None:
-        """Remove the bar."""
+        """Remove the progress bar."""
         if self._bar is not None:
             self._bar.close()
 
-    def _in_words(self, state: Any) -> str:
+    def _describe_best(self, state: Any) -> str:
+        """Return a few words on the best result so far, such as "best 0.25"."""
         if not state.feasible:
-            return "no allowed point yet"
+            return "no feasible point yet"
         if getattr(state.fun, "ndim", 0) == 2:
-            return f"a front of {len(state.fun):,}"
-        sign = next(iter(self._options.scoring.goals.values()), 1)
+            return f"Pareto front of {counted(len(state.fun), 'point')}"
         if "cost" in state:
             return f"best sum of squares {state.sum_of_squares:.5g}"
+        sign = next(iter(self._options.scoring.goals.values()), 1)  # -1 undoes a maximised goal
         return f"best {sign * state.fun:.5g}"
 
 
-def _say(line: str) -> None:
-    # A program's last words may hold line breaks and terminal codes.
+def _print_line(line: str) -> None:
+    """Print above the bar. Control characters, which a program's output may hold, become spaces."""
     tqdm.write("".join(char if char.isprintable() else " " for char in line), sys.stderr)

@@ -1,4 +1,4 @@
-"""Where evaluations run: in the caller's thread, in local processes, or on any executor."""
+"""Where evaluations run: in the caller's thread, in local processes, or on an executor."""
 
 import contextlib
 import math
@@ -8,157 +8,199 @@ import time
 import uuid
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import BrokenExecutor, CancelledError, Future, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from functools import partial
-from typing import Any, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
 from speciate._validation import whole_number
-from speciate.optimization.execution.evaluate import Objective, failed, timed_out
+from speciate.optimization.execution.evaluate import Initializer, Objective, failed, timed_out
 from speciate.optimization.goal.observation import Observation
 from speciate.optimization.options import Options
 from speciate.optimization.space import Point
 
+if TYPE_CHECKING:
+    from speciate.optimization.execution.module_state import ModuleState
+
 MAX_PROCESSES = 512
 MAX_PENDING = 10_000
-# How often a cluster's size is read again, and how soon Ctrl-C is seen on Windows.
+#: How often an executor's size is read again. It also bounds the delay of Ctrl-C on Windows.
 POLL_SECONDS = 0.5
-# The largest value in a module that is sent to an executor, where it goes with every task.
+#: The largest module-level value that is sent to an executor. It is sent with every task.
 MAX_VALUE_BYTES = 2**20
 
+#: Evaluates the objective, given the evaluation's number and its point.
 Task: TypeAlias = Callable[[int, Point], Observation]
 
 
+class Finished(NamedTuple):
+    """A finished evaluation. Its number is negative if it repeated an earlier one as a check."""
+
+    number: int
+    outcome: Observation
+
+
 class Workers(Protocol):
-    """Runs evaluations. `submit` and `take` raise `BrokenExecutor` if it can run no more."""
+    """Runs evaluations. `submit` and `pop_finished` raise `BrokenExecutor` if it has broken."""
 
     def capacity(self) -> int:
-        """Return how many evaluations may be out at once."""
+        """Return how many evaluations may be pending at once."""
 
     def submit(self, number: int, x: Point) -> None:
-        """Start an evaluation."""
+        """Start evaluating the point `x`."""
 
     def wait(self) -> None:
-        """Wait for an evaluation to end, or for a short while."""
+        """Block until an evaluation finishes. It may return earlier, after `POLL_SECONDS`."""
 
-    def take(self) -> tuple[int, Observation] | None:
-        """Return an evaluation that has ended, if there is one."""
+    def pop_finished(self) -> Finished | None:
+        """Remove and return one finished evaluation, or return None if there is none."""
 
     def close(self) -> None:
-        """Give up the evaluations that are still out."""
+        """Cancel the pending evaluations."""
 
 
 def start_workers(objective: Objective, options: Options, isolate: bool) -> Workers:
-    """Return the workers that `options` describe. `isolate` demands processes."""
+    """Return the workers for `options.workers`. With `isolate`, even one worker is a process."""
     workers: Any = options.workers
-    timeout = options.timeout and min(options.timeout, threading.TIMEOUT_MAX)
-    max_pending = options.max_pending
+    timeout = None if options.timeout is None else min(options.timeout, threading.TIMEOUT_MAX)
     if isinstance(workers, type):
-        raise ValueError(f"workers must be an executor, not its class: {workers.__name__}(4), say")
-    if hasattr(workers, "get_executor"):  # A Dask client.
+        raise ValueError(
+            f"workers must be an executor, but got the class {workers.__name__}. "
+            f"Pass an instance, such as {workers.__name__}(4)."
+        )
+    if hasattr(workers, "get_executor"):  # a Dask client
         workers = workers.get_executor()
     if hasattr(workers, "submit"):
-        size = partial(_size_of, workers)
-        if max_pending is not None:
-            size = partial(int, whole_number("max_pending", max_pending, 1, MAX_PENDING))
-        given = _OnExecutor(workers, _task_for(workers, objective, timeout), size)
-        if not isinstance(workers, ProcessPoolExecutor):
-            return given
-        prepare = _initializer_of(workers)
-        return _WithSpare(given, lambda: _InProcesses(objective, size(), timeout, prepare))
-    if max_pending is not None:
-        raise ValueError("max_pending applies only when workers is an Executor")
+        return _wrap_executor(workers, objective, timeout, options.max_pending)
+    if options.max_pending is not None:
+        raise ValueError("max_pending applies only if workers is a concurrent.futures.Executor.")
     if callable(workers):
-        raise ValueError("workers must be a count or a concurrent.futures.Executor, not a map")
-    count = _cores() if workers == -1 else whole_number("workers", workers, 1, MAX_PROCESSES)
-    if count == 1 and timeout is None and not isolate:
-        return _InCaller(objective)
-    return _InProcesses(objective, count, timeout)
+        raise ValueError(
+            "workers must be an integer or a concurrent.futures.Executor, but got a function. "
+            "A map-like function, as in SciPy, is not supported."
+        )
+    n_workers = process_count("workers", workers)
+    if n_workers == 1 and timeout is None and not isolate:
+        return _SerialWorker(objective)
+    return _ProcessWorkers(objective, n_workers, timeout)
 
 
-class _InCaller:
+def process_count(name: str, workers: object) -> int:
+    """Return the number of processes that the option `name` asks for. -1 means one per core."""
+    return _cpu_count() if workers == -1 else whole_number(name, workers, 1, MAX_PROCESSES)
+
+
+def _wrap_executor(
+    executor: Executor, objective: Objective, timeout: float | None, max_pending: int | None
+) -> Workers:
+    """Return workers that run on the user's executor."""
+    if max_pending is not None:
+        max_pending = whole_number("max_pending", max_pending, 1, MAX_PENDING)
+
+    def get_capacity() -> int:
+        return _executor_size(executor) if max_pending is None else max_pending
+
+    workers = _ExecutorWorkers(executor, _make_task(executor, objective, timeout), get_capacity)
+    if not isinstance(executor, ProcessPoolExecutor):
+        return workers
+    initializer = _get_initializer(executor)
+    return _PoolWithFallback(
+        workers, lambda: _ProcessWorkers(objective, get_capacity(), timeout, initializer)
+    )
+
+
+class _SerialWorker:
+    """Evaluates one point at a time in the caller's thread. The evaluation runs in `wait`."""
+
     def __init__(self, objective: Objective) -> None:
         self._objective = objective
-        self._next: list[tuple[int, Point]] = []
-        self._ended: list[tuple[int, Observation]] = []
+        self._submitted: list[tuple[int, Point]] = []
+        self._finished: list[Finished] = []
 
     def capacity(self) -> int:
         return 1
 
     def submit(self, number: int, x: Point) -> None:
-        self._next.append((number, x))
+        self._submitted.append((number, x))
 
     def wait(self) -> None:
-        number, x = self._next.pop()
-        self._ended.append((number, self._objective.evaluate(number, x)))
+        number, x = self._submitted.pop()
+        self._finished.append(Finished(number, self._objective.evaluate(number, x)))
 
-    def take(self) -> tuple[int, Observation] | None:
-        return self._ended.pop() if self._ended else None
+    def pop_finished(self) -> Finished | None:
+        return self._finished.pop() if self._finished else None
 
     def close(self) -> None:
         pass
 
 
-class _OnExecutor:
-    def __init__(self, executor: Any, task: Task, size: Callable[[], int]) -> None:
-        self._executor, self._task, self._size = executor, task, size
-        self._capacity, self._sized_at = size(), time.monotonic()
-        self._out: dict[Future[Observation], tuple[int, float]] = {}
-        self._ended: deque[Future[Observation]] = deque()
-        self._any_ended = threading.Event()
+class _ExecutorWorkers:
+    """Runs `task` on a `concurrent.futures.Executor`, and collects results as they finish."""
+
+    def __init__(self, executor: Executor, task: Task, get_capacity: Callable[[], int]) -> None:
+        self._executor, self._task, self._get_capacity = executor, task, get_capacity
+        self._capacity = get_capacity()
+        self._capacity_time = time.monotonic()
+        # The evaluation number and the submission time of each pending future.
+        self._pending: dict[Future[Observation], tuple[int, float]] = {}
+        self._finished: deque[Future[Observation]] = deque()
+        self._any_finished = threading.Event()
 
     def capacity(self) -> int:
-        if time.monotonic() - self._sized_at > POLL_SECONDS:
-            self._capacity, self._sized_at = self._size(), time.monotonic()
+        """Return the cached capacity, refreshed every `POLL_SECONDS` since a cluster may resize."""
+        if time.monotonic() - self._capacity_time > POLL_SECONDS:
+            self._capacity = self._get_capacity()
+            self._capacity_time = time.monotonic()
         return self._capacity
 
     def submit(self, number: int, x: Point) -> None:
         try:
-            future = self._executor.submit(_Call(self._task, number, x))
+            future = self._executor.submit(_OpaqueCall(self._task, number, x))
         except BrokenExecutor:
             raise
         except Exception as error:
-            raise BrokenExecutor(f"the executor takes no more work: {error}") from error
-        self._out[future] = number, time.perf_counter()
-        future.add_done_callback(self._on_end)
+            raise BrokenExecutor(f"The executor accepts no more tasks ({error}).") from error
+        self._pending[future] = number, time.perf_counter()
+        future.add_done_callback(self._on_done)
 
     def wait(self) -> None:
-        if not self._ended:
-            self._any_ended.wait(POLL_SECONDS)
-        self._any_ended.clear()
+        if not self._finished:
+            self._any_finished.wait(POLL_SECONDS)
+        self._any_finished.clear()
 
-    def take(self) -> tuple[int, Observation] | None:
-        if not self._ended:
+    def pop_finished(self) -> Finished | None:
+        if not self._finished:
             return None
-        future = self._ended.popleft()
-        number, submitted = self._out.pop(future)
+        future = self._finished.popleft()
+        number, submit_time = self._pending.pop(future)
         try:
-            return number, future.result()
+            return Finished(number, future.result())
         except CancelledError as error:
-            raise BrokenExecutor("the executor cancelled an evaluation") from error
+            raise BrokenExecutor("The executor cancelled an evaluation.") from error
         except BrokenExecutor:
             raise
-        except Exception as error:  # Such as a point that kept killing Dask's workers.
-            return number, failed(error, time.perf_counter() - submitted)
+        except Exception as error:  # For example, Dask gives up a task that keeps killing workers.
+            return Finished(number, failed(error, time.perf_counter() - submit_time))
 
     def close(self) -> None:
-        for future in self._out:
+        for future in self._pending:
             future.cancel()
 
-    def _on_end(self, future: Future[Observation]) -> None:
-        self._ended.append(future)
-        self._any_ended.set()
+    def _on_done(self, future: Future[Observation]) -> None:
+        self._finished.append(future)
+        self._any_finished.set()
 
 
-class _WithSpare:
-    """The user's `ProcessPoolExecutor`, which one crash breaks for good, with all its evaluations.
+class _PoolWithFallback:
+    """Runs on the user's `ProcessPoolExecutor` until a crash breaks it, then on fallback workers.
 
-    Those then start again in processes of our own, where a crash costs no other point.
+    One crash breaks such a pool permanently, and all its pending evaluations are lost. They are
+    submitted again to the fallback workers, where a crash fails only its own evaluation.
     """
 
-    def __init__(self, given: Workers, spare: Callable[[], Workers]) -> None:
-        self._workers, self._spare = given, spare
-        self._out: dict[int, Point] = {}
+    def __init__(self, pool_workers: Workers, make_fallback: Callable[[], Workers]) -> None:
+        self._workers, self._make_fallback = pool_workers, make_fallback
+        self._pending: dict[int, Point] = {}
 
     def capacity(self) -> int:
         return self._workers.capacity()
@@ -167,50 +209,55 @@ class _WithSpare:
         try:
             self._workers.submit(number, x)
         except BrokenProcessPool:
-            self._switch()
+            self._switch_to_fallback()
             self._workers.submit(number, x)
-        self._out[number] = x
+        self._pending[number] = x
 
     def wait(self) -> None:
         self._workers.wait()
 
-    def take(self) -> tuple[int, Observation] | None:
+    def pop_finished(self) -> Finished | None:
         try:
-            if ended := self._workers.take():
-                del self._out[ended[0]]
+            if finished := self._workers.pop_finished():
+                del self._pending[finished.number]
         except BrokenProcessPool:
-            self._switch()
+            self._switch_to_fallback()
             return None
-        return ended
+        return finished
 
     def close(self) -> None:
         self._workers.close()
 
-    def _switch(self) -> None:
-        self._workers = self._spare()
-        for number, x in self._out.items():
+    def _switch_to_fallback(self) -> None:
+        """Replace the broken pool, and submit its pending evaluations again."""
+        self._workers = self._make_fallback()
+        for number, x in self._pending.items():
             self._workers.submit(number, x)
 
 
-class _InProcesses(_OnExecutor):
-    """One thread waits on each process."""
+class _ProcessWorkers(_ExecutorWorkers):
+    """Runs evaluations in `count` local processes, with one thread waiting on each process."""
 
     def __init__(
-        self, objective: Objective, count: int, timeout: float | None, prepare: Any = None
+        self,
+        objective: Objective,
+        count: int,
+        timeout: float | None,
+        initializer: Initializer | None = None,
     ) -> None:
-        from speciate.optimization.execution.process import WorkerProcess, pack
+        from speciate.optimization.execution.process import WorkerProcess, pickle_setup
 
-        packed = pack(objective, prepare, is_prepared=False)
-        self._processes = [WorkerProcess(packed, timeout) for _ in range(count)]
+        setup = pickle_setup(objective, initializer, initializer_has_run=False)
+        self._processes = [WorkerProcess(setup, timeout) for _ in range(count)]
         self._idle = list(self._processes)
-        super().__init__(ThreadPoolExecutor(count), self._evaluate, lambda: count)
+        super().__init__(ThreadPoolExecutor(count), self._evaluate_in_idle_process, lambda: count)
 
     def close(self) -> None:
         for process in self._processes:
             process.close()
         self._executor.shutdown(cancel_futures=True)
 
-    def _evaluate(self, number: int, x: Point) -> Observation:
+    def _evaluate_in_idle_process(self, number: int, x: Point) -> Observation:
         process = self._idle.pop()
         try:
             return process.evaluate(number, x)
@@ -218,110 +265,124 @@ class _InProcesses(_OnExecutor):
             self._idle.append(process)
 
 
-class _Call:
-    """A task with its arguments inside, where Dask neither searches them nor caches by them."""
+class _OpaqueCall:
+    """A task with its arguments hidden, so that Dask neither inspects them nor caches by them."""
 
     __name__ = "speciate"
 
     def __init__(self, task: Task, number: int, x: Point) -> None:
-        self._call, self._token = partial(task, number, x), uuid.uuid4().hex
+        self._call = partial(task, number, x)
+        self._unique_token = uuid.uuid4().hex
 
     def __call__(self) -> Observation:
         return self._call()
 
     def __dask_tokenize__(self) -> str:
-        return self._token
+        return self._unique_token
 
 
-def _task_for(executor: Any, objective: Objective, timeout: float | None) -> Task:
-    prepare = _initializer_of(executor)
+def _make_task(executor: Executor, objective: Objective, timeout: float | None) -> Task:
+    """Return the function to submit to the user's executor, which has no timeout of its own.
+
+    A timeout is enforced by evaluating in a new thread (on a thread pool) or in a new process (on
+    other executors). A task that leaves this process also carries the user's module-level values.
+    """
+    initializer = _get_initializer(executor)
     if isinstance(executor, ThreadPoolExecutor):
         if timeout is None:
             return objective.evaluate
-        return partial(_evaluate_or_abandon, objective, prepare, timeout)
+        return partial(_evaluate_in_new_thread, objective, initializer, timeout)
     from speciate.optimization.execution.module_state import ModuleState
-    from speciate.optimization.execution.process import evaluate_once
+    from speciate.optimization.execution.process import evaluate_in_new_process
 
     task: Task = objective.evaluate
     if timeout is not None:
-        # As the executor would send it: by name, a script's function sees what an initializer set.
-        by_name = isinstance(executor, ProcessPoolExecutor)
         try:
-            sent = _pickled((objective, prepare), by_name)
-        except ValueError:  # An initializer's queues and locks cannot be sent again.
-            sent = _pickled((objective, None), by_name)
-        task = partial(evaluate_once, sent, timeout)
-    return partial(_with_modules, ModuleState(objective, MAX_VALUE_BYTES).claim(), task)
+            pickled = _pickle_for(executor, (objective, initializer))
+        except ValueError:  # The initializer's arguments hold a queue, a lock or the like.
+            pickled = _pickle_for(executor, (objective, None))
+        task = partial(evaluate_in_new_process, pickled, timeout)
+    modules = ModuleState(objective, MAX_VALUE_BYTES)
+    modules.mark_replaceable()
+    return partial(_restore_modules_and_run, modules, task)
 
 
-def _pickled(sent: object, by_name: bool) -> bytes:
-    from speciate.optimization.execution.process import dumps
+def _pickle_for(executor: Executor, value: object) -> bytes:
+    """Pickle `value` as the executor itself would, or else with cloudpickle."""
+    from speciate.optimization.execution.process import cloudpickle_objective
 
-    if by_name:
+    # Plain pickle sends a function by name, so it sees the globals that the initializer has set.
+    if isinstance(executor, ProcessPoolExecutor):
         with contextlib.suppress(Exception):
-            return pickle.dumps(sent)
-    return dumps(sent)
+            return pickle.dumps(value)
+    return cloudpickle_objective(value)
 
 
-def _with_modules(modules: Any, task: Task, number: int, x: Point) -> Observation:
+def _restore_modules_and_run(
+    modules: "ModuleState", task: Task, number: int, x: Point
+) -> Observation:
+    """In an executor's worker, set the caller's module-level values and then evaluate `x`."""
     modules.restore(is_new_process=False)
     return task(number, x)
 
 
-def _initializer_of(executor: Any) -> Callable[[], object] | None:
-    """Return what prepares an executor's workers, for which `Executor` has no public name."""
-    if hasattr(executor, "_create_worker_context"):  # Threads, from Python 3.14 on.
+def _get_initializer(executor: Any) -> Initializer | None:
+    """Return an executor's initializer with its arguments bound. It has no public attribute."""
+    if hasattr(executor, "_create_worker_context"):  # a thread pool, from Python 3.14 on
         return executor._create_worker_context().initialize  # type: ignore[no-any-return]
     initializer = getattr(executor, "_initializer", None)
-    return initializer and partial(initializer, *executor._initargs)
+    return partial(initializer, *executor._initargs) if initializer else None
 
 
-def _evaluate_or_abandon(
-    objective: Objective, prepare: Any, timeout: float, number: int, x: Point
+def _evaluate_in_new_thread(
+    objective: Objective, initializer: Initializer | None, timeout: float, number: int, x: Point
 ) -> Observation:
-    # A thread cannot be ended, so a late one is left behind, which frees the executor's own.
-    ended: list[Observation] = []
-    is_ready = threading.Event()
+    """Evaluate with a timeout. A thread cannot be killed, so one that times out is left running."""
+    outcomes: list[Observation] = []
+    is_initialized = threading.Event()
 
-    def evaluate() -> None:
+    def initialize_and_evaluate() -> None:
         try:
-            if prepare is not None:  # What it keeps for each thread is not in this new one.
-                prepare()
-            is_ready.set()
-            ended.append(objective.evaluate(number, x))
+            if initializer is not None:  # The new thread lacks the pool's thread-local data.
+                initializer()
+            is_initialized.set()
+            outcomes.append(objective.evaluate(number, x))
         except Exception as error:
-            ended.append(failed(error, 0.0))
-            is_ready.set()
+            outcomes.append(failed(error, 0.0))
+            is_initialized.set()
 
-    thread = threading.Thread(target=evaluate, daemon=True)
+    thread = threading.Thread(target=initialize_and_evaluate, daemon=True)
     thread.start()
-    is_ready.wait(timeout)
+    is_initialized.wait(timeout)
     thread.join(timeout)
-    return ended[0] if ended else timed_out(timeout)
+    return outcomes[0] if outcomes else timed_out(timeout)
 
 
-def _size_of(executor: Any) -> int:
-    """Return an executor's number of workers, for which `Executor` has no public name."""
-    if hasattr(client := getattr(executor, "_client", None), "nthreads"):
+def _executor_size(executor: Executor) -> int:
+    """Return an executor's number of workers, or the number of cores if it does not reveal that."""
+    dask_client = getattr(executor, "_client", None)
+    if hasattr(dask_client, "nthreads"):
         try:
-            return _size_of_cluster(client)
-        except Exception:  # The next submission reports a cluster that is gone.
+            return _dask_capacity(dask_client)
+        except Exception:  # If the cluster is gone, the next submission reports that.
             return 1
     size = getattr(executor, "_max_workers", None) or getattr(executor, "num_workers", None)
-    return size if isinstance(size, int) else _cores()
+    return size if isinstance(size, int) else _cpu_count()
 
 
-def _size_of_cluster(client: Any) -> int:
-    threads = list(client.nthreads().values()) or [1]
+def _dask_capacity(client: Any) -> int:
+    """Return how many tasks to give a Dask cluster at once: normally one per thread."""
+    threads_per_worker = list(client.nthreads().values()) or [1]
+    n_threads = sum(threads_per_worker)
     adaptive = getattr(client.cluster, "_adaptive", None)
     if adaptive is None or adaptive.periodic_callback is None:
-        return int(sum(threads))
-    # It grows only while tasks wait.
-    most = max(threads) * (adaptive.maximum or math.inf)
-    return int(max(sum(threads), min(2 * sum(threads), most)))
+        return int(n_threads)
+    # An adaptive cluster grows only while tasks are queued, so it gets up to twice as many.
+    max_threads = max(threads_per_worker) * (adaptive.maximum or math.inf)
+    return int(max(n_threads, min(2 * n_threads, max_threads)))
 
 
-def _cores() -> int:
+def _cpu_count() -> int:
     from loky import cpu_count
 
     return int(cpu_count())

@@ -1,1 +1,1 @@
-"""An external program as the objective, and the problem file that describes it."""
+"""An external program as the objective, and the TOML problem file that describes it."""

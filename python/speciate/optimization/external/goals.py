@@ -1,27 +1,31 @@
-"""What a problem file says of the result: `[result]`, `[results]` and `[measured]`."""
+"""Parsing [result], [results] and [measured], the tables that define a problem's objective."""
 
 import os
 import re
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from speciate._validation import one_of, real_number
-from speciate.optimization.external.keys import NUMBER, checked
+from speciate._messages import listed
+from speciate._validation import FloatArray, one_of, real_number
+from speciate.optimization.external.inputs import relative_target
+from speciate.optimization.external.keys import NUMBER, Schema, validate_table
 from speciate.optimization.external.output import ResultReader
-from speciate.optimization.external.results import Results, TableReader
-from speciate.optimization.external.staging import place_in_run
+from speciate.optimization.external.results import OutputReaders, PredictionReader
 from speciate.optimization.goal.loss import Loss
 from speciate.optimization.goal.measured import Measured
 from speciate.optimization.goal.observation import Kind
 from speciate.optimization.goal.scoring import MAX_OBJECTIVES, Scoring
 
-_WHERE = {"file": str, "pattern": str}
-_LOSS = {"loss": str, "f_scale": NUMBER}
-_RESULT_KEYS = _WHERE | _LOSS | {"residuals": bool}
-_NAMED_KEYS = _WHERE | {"goal": str, "low": NUMBER, "high": NUMBER}
-_MEASURED_KEYS = _LOSS | {
+if TYPE_CHECKING:
+    from speciate.io import Table
+
+_LOSS_KEYS: Schema = {"loss": str, "f_scale": NUMBER}
+_RESULT_KEYS: Schema = {"file": str, "pattern": str, **_LOSS_KEYS, "residuals": bool}
+_NAMED_KEYS: Schema = {"file": str, "pattern": str, "goal": str, "low": NUMBER, "high": NUMBER}
+_MEASURED_KEYS: Schema = {
+    **_LOSS_KEYS,
     "file": str,
     "x": str | dict,
     "columns": str | list | dict,
@@ -29,118 +33,160 @@ _MEASURED_KEYS = _LOSS | {
     "absolute_sigma": bool,
     "sheet": str,
 }
-_SIGNS = {"minimize": 1, "maximize": -1, "minimise": 1, "maximise": -1}
+_GOAL_SIGNS = {"minimize": 1, "maximize": -1, "minimise": 1, "maximise": -1}
 
 
-def read_goals(top: dict[str, Any], home: Path) -> tuple[Results, Scoring, list[Path]]:
-    """Return what to read of each run, what that is worth, and the files that say so."""
-    result = checked(top.get("result", {}), _RESULT_KEYS, " under [result]")
-    named, goals, limits = {}, {}, dict[str, tuple[float | None, float | None]]()
-    for name, entry in top.get("results", {}).items():
-        fields = checked(entry, _NAMED_KEYS, f" of the result {name}")
-        # Not after another word, since "allowable stress" is no stress.
-        label = rf"(?<![\w.])(?<![^\W\d] ){re.escape(name)}[ \t]*[=:][ \t]*([^\s,;]+)"
-        named[name] = _reader({"pattern": label, "file": result.get("file")} | fields)
-        ends = [
-            real_number(f"{end} of {name}", fields[end]) if end in fields else None
-            for end in ("low", "high")
-        ]
-        if ends[0] is not None and ends[1] is not None and ends[0] >= ends[1]:
-            raise ValueError(f"the result {name} needs room between low and high")
-        limits |= {name: (ends[0], ends[1])} if ends != [None, None] else {}
+class Goals(NamedTuple):
+    """How to read a program's output, how to score it, and the measured files that this uses."""
+
+    readers: OutputReaders
+    scoring: Scoring
+    measured_files: list[Path]
+
+
+def read_goals(document: dict[str, Any], base_folder: Path) -> Goals:
+    """Parse the tables [result], [results] and [measured], and check that they fit together."""
+    result = validate_table(document.get("result", {}), _RESULT_KEYS, "[result]")
+    named, signs, limits = {}, {}, {}
+    for name, entry in document.get("results", {}).items():
+        fields = validate_table(entry, _NAMED_KEYS, f"[results.{name}]")
+        # Match "name = value" or "name: value", but not after a word, as in "allowable stress".
+        pattern = rf"(?<![\w.])(?<![^\W\d] ){re.escape(name)}[ \t]*[=:][ \t]*([^\s,;]+)"
+        named[name] = _parse_reader({"pattern": pattern, "file": result.get("file")} | fields)
+        if "low" in fields or "high" in fields:
+            limits[name] = _parse_limits(name, fields)
         if "goal" in fields:
-            one_of(f"the goal of {name}", fields["goal"].lower(), tuple(_SIGNS))
-            goals[name] = _SIGNS[fields["goal"].lower()]
-    is_fit = "measured" in top or result.get("residuals", False)
-    if (goals and (is_fit or "pattern" in result)) or len(goals) > MAX_OBJECTIVES:
+            one_of(f"goal in [results.{name}]", fields["goal"].lower(), tuple(_GOAL_SIGNS))
+            signs[name] = _GOAL_SIGNS[fields["goal"].lower()]
+
+    is_fit = "measured" in document or result.get("residuals", False)
+    has_main_result = is_fit or "pattern" in result
+    if signs and has_main_result:
         raise ValueError(
-            f"give up to {MAX_OBJECTIVES} results a goal, or fit, or give [result] a pattern"
+            "The objective is defined twice. Use either goals in [results], or [measured], or a "
+            "pattern or residuals = true in [result]."
         )
-    if "measured" in top:
+    if len(signs) > MAX_OBJECTIVES:
+        raise ValueError(f"[results] has {len(signs)} goals, but the maximum is {MAX_OBJECTIVES}.")
+    if "measured" in document:
         if set(result) - {"file"}:
-            raise ValueError("with [measured], [result] names only the file of the program's table")
-        fields = checked(top["measured"], _MEASURED_KEYS, " under [measured]")
-        table, measured = _measured(fields, home, _reader(result).file)
+            raise ValueError("If there is a [measured] table, [result] may have only the key file.")
+        fields = validate_table(document["measured"], _MEASURED_KEYS, "[measured]")
+        reader, measured = _read_measured(fields, base_folder, _parse_reader(result).file)
         is_absolute = fields.get("absolute_sigma", False)
-        scoring = Scoring(Kind.RESIDUALS, _loss(fields), measured, is_absolute, limits, named=True)
-        return Results(table, named), scoring, [home / fields["file"]]
-    if result.keys() & _LOSS.keys() and not is_fit:
-        raise ValueError("a loss needs residuals = true, or [measured]")
-    if named and not (goals or is_fit or "pattern" in result):
+        loss = _parse_loss(fields)
+        scoring = Scoring(Kind.RESIDUALS, loss, measured, is_absolute, limits, named=True)
+        return Goals(OutputReaders(reader, named), scoring, [base_folder / fields["file"]])
+    if result.keys() & _LOSS_KEYS.keys() and not is_fit:
+        raise ValueError("loss and f_scale in [result] apply only with residuals = true.")
+    if named and not (signs or has_main_result):
         raise ValueError(
-            'give one of the [results] a goal = "minimize" or "maximize", or [result] a pattern'
+            'There is no objective. Add goal = "minimize" or goal = "maximize" to an entry of '
+            "[results], or give a pattern in [result]."
         )
-    kind = Kind.RESIDUALS if is_fit else Kind.OBJECTIVES if len(goals) > 1 else Kind.VALUE
-    scoring = Scoring(kind, _loss(result), limits=limits, goals=goals, named=True)
-    return Results(None if goals else _reader(result), named), scoring, []
+    kind = Kind.RESIDUALS if is_fit else Kind.VALUE
+    if len(signs) > 1:
+        kind = Kind.OBJECTIVES
+    scoring = Scoring(kind, _parse_loss(result), limits=limits, goals=signs, named=True)
+    return Goals(OutputReaders(None if signs else _parse_reader(result), named), scoring, [])
 
 
-def _loss(fields: dict[str, Any]) -> Loss:
+def _parse_limits(name: str, fields: dict[str, Any]) -> tuple[float | None, float | None]:
+    """Return the `low` and `high` limits of a named result, with None for an absent one."""
+    low, high = (
+        real_number(f"{key} in [results.{name}]", fields[key]) if key in fields else None
+        for key in ("low", "high")
+    )
+    if low is not None and high is not None and low >= high:
+        raise ValueError(f"low in [results.{name}] must be below high, but got {low} and {high}.")
+    return low, high
+
+
+def _parse_loss(fields: dict[str, Any]) -> Loss:
     return Loss(fields.get("loss", "linear").lower(), fields.get("f_scale", 1.0))
 
 
-def _reader(fields: dict[str, Any]) -> ResultReader:
+def _parse_reader(fields: dict[str, Any]) -> ResultReader:
+    """Check a result's `file` and `pattern`, and return the reader that uses them."""
     file, pattern = fields.get("file"), fields.get("pattern")
     if file is not None:
-        if place_in_run(file, "the result's file") != os.path.normpath(file):
-            raise ValueError(f"the result's file must be inside the run's folder, not {file}")
+        if relative_target(file, "A result's file") != os.path.normpath(file):
+            raise ValueError(
+                f"A result's file must be inside the evaluation's folder, but got {file!r}."
+            )
         file = os.path.normpath(file)
     try:
-        compiled = None if pattern is None else re.compile(pattern, re.MULTILINE)
+        regex = None if pattern is None else re.compile(pattern, re.MULTILINE)
     except re.error as error:
-        raise ValueError(f"the result's pattern is not a regular expression: {error}") from None
-    if compiled and compiled.groups > 1:
-        raise ValueError("the result's pattern must have one (group); write others as (?:...)")
-    return ResultReader(file, compiled, fields.get("residuals", False))
+        raise ValueError(f"The pattern '{pattern}' is not a regular expression: {error}.") from None
+    if regex and regex.groups > 1:
+        raise ValueError(
+            f"The pattern '{pattern}' has {regex.groups} capture groups, but may have only one. "
+            "Write the others as (?:...)."
+        )
+    return ResultReader(file, regex, fields.get("residuals", False))
 
 
-def _measured(
-    fields: dict[str, Any], home: Path, output: str | None
-) -> tuple[TableReader, Measured]:
+def _read_measured(
+    fields: dict[str, Any], base_folder: Path, output_file: str | None
+) -> tuple[PredictionReader, Measured]:
+    """Load the table that [measured] names. Return a reader for its predictions, and its values."""
     from speciate.io import read_table
 
     if "file" not in fields:
-        raise ValueError("[measured] needs a file")
-    table = read_table(home / fields["file"], sheet=fields.get("sheet"))
+        raise ValueError("[measured] needs the key file, which names the table of measurements.")
+    table = read_table(base_folder / fields["file"], sheet=fields.get("sheet"))
 
-    def own(name: str) -> str:
-        return table.names[table.select([name])[0]]
-
-    def cells(name: str, allow_missing: bool = True) -> Any:
+    def read_column(name: str, allow_missing: bool = True) -> FloatArray:
         return table.numbers(table.select([name]), allow_missing=allow_missing)[:, 0]
 
-    def pairs(key: str) -> dict[str, str]:
-        """Return the program's name for each measured column that `key` names."""
-        given = fields.get(key, [])
-        names = [given] if isinstance(given, str) else given
-        found = names if isinstance(names, dict) else dict(zip(map(str, names), names, strict=True))
-        if not all(
-            isinstance(name, str) and name.strip(" ,") for name in (*found, *found.values())
-        ):
-            raise ValueError(f"{key} under [measured] must name columns, not {given!r}")
-        return {own(name): theirs for name, theirs in found.items()}
-
-    if len(abscissa := pairs("x")) > 1:
-        raise ValueError("x under [measured] is one column")
+    x_names = _pair_columns(table, fields, "x")
+    if len(x_names) > 1:
+        raise ValueError(f"x in [measured] must name one column, but names {len(x_names)}.")
+    # A sigma is a number or the name of a column. There is one for all columns, or one for each.
     sigma = fields.get("sigma", 1.0)
-    by_column = {own(name): each for name, each in sigma.items()} if isinstance(sigma, dict) else {}
-    spoken_for = {
-        *abscissa,
-        *(own(each) for each in (sigma, *by_column.values()) if isinstance(each, str)),
-    }
-    others = [table.names[at] for at in table.number_columns if table.names[at] not in spoken_for]
-    columns = pairs("columns") or dict(zip(others, others, strict=True))
-    if not columns or (by_column and set(by_column) != set(columns)):
+    column_sigmas = {}
+    if isinstance(sigma, dict):
+        column_sigmas = {_exact_name(table, name): value for name, value in sigma.items()}
+    sigma_names = [value for value in (sigma, *column_sigmas.values()) if isinstance(value, str)]
+    reserved = {*x_names, *(_exact_name(table, name) for name in sigma_names)}
+    numeric = [table.names[index] for index in table.number_columns]
+    columns = _pair_columns(table, fields, "columns")
+    if not columns:
+        columns = {name: name for name in numeric if name not in reserved}
+    if not columns:
+        raise ValueError("The measured table has no numeric column to fit, apart from x and sigma.")
+    if column_sigmas and set(column_sigmas) != set(columns):
         raise ValueError(
-            f"[measured] needs columns to match, and sigma for all or none: {', '.join(columns)}"
+            f"sigma in [measured] must have one entry per fitted column: {listed(list(columns))}."
         )
-    each_sigma = {name: by_column.get(name, sigma) for name in columns}
-    places: Any = cells(next(iter(abscissa)), False) if abscissa else np.arange(table.n_rows)
-    measured = Measured.of(
-        {name: cells(name) for name in columns},
-        {name: cells(each) if isinstance(each, str) else each for name, each in each_sigma.items()},
-        places.tolist(),
-    )
-    is_needed = measured.is_known.reshape(len(columns), -1).any(axis=0)
-    theirs = next(iter(abscissa.values()), None)
-    return TableReader(output, columns, theirs, places, is_needed, table.description), measured
+
+    x: Any = np.arange(table.n_rows)
+    if x_names:
+        x = read_column(next(iter(x_names)), allow_missing=False)
+    values = {name: read_column(name) for name in columns}
+    sigmas = {}
+    for name in columns:
+        entry = column_sigmas.get(name, sigma)
+        sigmas[name] = read_column(entry) if isinstance(entry, str) else entry
+    measured = Measured.of(values, sigmas, x.tolist())
+    has_value = measured.is_known.reshape(len(columns), -1).any(axis=0)
+    x_name = next(iter(x_names.values()), None)
+    return PredictionReader(output_file, columns, x_name, x, has_value, table.description), measured
+
+
+def _pair_columns(table: "Table", fields: dict[str, Any], key: str) -> dict[str, str]:
+    """Map each measured column that `fields[key]` names to the name of the program's column."""
+    entry = fields.get(key, [])
+    if isinstance(entry, dict):
+        pairs = entry
+    else:  # One name or a list of names, which are the same in both tables.
+        pairs = {str(name): name for name in ([entry] if isinstance(entry, str) else entry)}
+    if not all(isinstance(name, str) and name.strip(" ,") for name in (*pairs, *pairs.values())):
+        raise ValueError(f"{key} in [measured] must hold column names, but got {entry!r}.")
+    return {_exact_name(table, name): program_name for name, program_name in pairs.items()}
+
+
+def _exact_name(table: "Table", name: str) -> str:
+    """Return a column's name as the table spells it, given its name in any case or its number."""
+    return table.names[table.select([name])[0]]

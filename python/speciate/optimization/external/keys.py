@@ -1,12 +1,16 @@
-"""The keys of a problem file's tables, and their check."""
+"""The top-level keys of a problem file, and the validation of any table's keys and types."""
 
 import difflib
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Mapping
+from types import UnionType
+from typing import Any, TypeAlias, get_args
+
+#: Maps each key of a TOML table to the type of its value.
+Schema: TypeAlias = Mapping[str, type | UnionType]
 
 NUMBER = int | float
-# These pass straight to `Options`.
-OPTIONS: dict[str, Any] = {
+#: These keys are passed to `Options` under the same names.
+OPTION_KEYS: Schema = {
     "max_evals": int,
     "method": str,
     "workers": int,
@@ -25,7 +29,8 @@ OPTIONS: dict[str, Any] = {
     "as_printed": bool,
     "tag": str | int | float,
 }
-TOP_KEYS = OPTIONS | {
+TOP_LEVEL_KEYS: Schema = {
+    **OPTION_KEYS,
     "command": str | list,
     "template": str | list,
     "files": str | list,
@@ -37,31 +42,42 @@ TOP_KEYS = OPTIONS | {
     "measured": dict,
     "constraints": list,
 }
-_KINDS = {int: "a whole number", NUMBER: "a number", bool: "true or false", dict: "a table"}
-_KINDS |= {list: "a list", str | list: "text or a list"}
+_TYPE_NAMES = {
+    int: "an integer",
+    float: "a number",
+    bool: "true or false",
+    str: "a string",
+    list: "a list",
+    dict: "a table",
+}
 
 
-def checked(table: Any, kinds: dict[str, Any], where: str) -> dict[str, Any]:
-    """Return `table` with its keys in lower case, once each is known and of the right kind."""
+def validate_table(table: object, schema: Schema, table_name: str | None = None) -> dict[str, Any]:
+    """Check a TOML table against `schema`. Return it with keys in lower case and "_" for "-"."""
     if not isinstance(table, dict):
-        raise ValueError(f"expected a table{where}, not {table!r}")
-    found = {}
-    for written, value in table.items():
-        key = written.lower().replace("-", "_")
-        if key not in kinds:
-            raise ValueError(f"{written!r}{where} is not a known key; {advice(key, kinds)}")
-        if key in found:
-            raise ValueError(f"{key}{where} is given twice")
-        kind = kinds[key]
-        if not isinstance(value, kind) or (isinstance(value, bool) and kind not in (bool, object)):
-            raise ValueError(f"{key}{where} must be {_KINDS.get(kind, 'text')}, not {value!r}")
-        found[key] = value
-    return found
+        raise ValueError(f"{table_name} must be a table, but got {table!r}.")
+    location = f" in {table_name}" if table_name else ""
+    fields = {}
+    for written_key, value in table.items():
+        key = written_key.lower().replace("-", "_")
+        if key not in schema:
+            raise ValueError(f"Unknown key {written_key!r}{location}. {key_advice(key, schema)}")
+        if key in fields:
+            raise ValueError(f"The key {key} appears twice{location}.")
+        expected = schema[key]
+        is_unwanted_bool = isinstance(value, bool) and expected not in (bool, object)
+        if is_unwanted_bool or not isinstance(value, expected):
+            types = get_args(expected) or (expected,)
+            names = [_TYPE_NAMES[kind] for kind in types if not (kind is int and float in types)]
+            raise ValueError(f"{key}{location} must be {' or '.join(names)}, but got {value!r}.")
+        fields[key] = value
+    return fields
 
 
-def advice(key: str, known: Iterable[str]) -> str:
-    """Say what an unknown key may have meant."""
-    if key in TOP_KEYS:
-        return "it belongs at the top of the file, above the first [table]"
-    close = difflib.get_close_matches(key, known, 1)
-    return f"did you mean {close[0]}?" if close else f"the keys are {', '.join(known)}"
+def key_advice(unknown_key: str, valid_keys: Iterable[str]) -> str:
+    """Return a sentence on how to correct a misplaced or misspelt key."""
+    if unknown_key in TOP_LEVEL_KEYS:
+        return "It belongs at the top of the file, above the first [table]."
+    if similar := difflib.get_close_matches(unknown_key, valid_keys, 1):
+        return f"Did you mean {similar[0]}?"
+    return f"The valid keys are {', '.join(valid_keys)}."

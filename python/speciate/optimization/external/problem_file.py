@@ -1,4 +1,4 @@
-"""The problem file of `speciate minimize`, as docs/formats/problem.md describes it."""
+"""Reading the problem file of `speciate minimize`. docs/formats/problem.md describes the format."""
 
 import contextlib
 import math
@@ -6,27 +6,43 @@ import os
 import re
 import shlex
 import tomllib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from speciate._messages import command_spelling
 from speciate._validation import one_of, real_number
 from speciate.optimization.external.goals import read_goals
-from speciate.optimization.external.inputs import Inputs, content_hash
-from speciate.optimization.external.keys import NUMBER, OPTIONS, TOP_KEYS, advice, checked
-from speciate.optimization.external.program import Placeholders, Program, runs_of
-from speciate.optimization.external.staging import locate, place_in_run
+from speciate.optimization.external.inputs import (
+    InputFiles,
+    content_hash,
+    relative_target,
+    resolve_command,
+)
+from speciate.optimization.external.keys import (
+    NUMBER,
+    OPTION_KEYS,
+    TOP_LEVEL_KEYS,
+    Schema,
+    key_advice,
+    validate_table,
+)
+from speciate.optimization.external.program import Placeholders, Program, Template, runs_folder_for
 from speciate.optimization.goal.scoring import Scoring
 from speciate.optimization.journal.fingerprint import digest
+from speciate.optimization.journal.problem import PARAMETER_TYPES
 from speciate.optimization.options import Options
-from speciate.optimization.parameters import Categorical, Integer, Parameter, Real, Share
+from speciate.optimization.parameters import Categorical, Parameter
 from speciate.optimization.space import Space
+
+if TYPE_CHECKING:
+    from scipy.optimize import LinearConstraint
 
 MAX_PROBLEM_BYTES = 2**20
 MAX_TEMPLATE_BYTES = 256 * 2**20
 
-_PARAMETER_KEYS = {
+_PARAMETER_KEYS: Schema = {
     "type": str,
     "low": NUMBER,
     "high": NUMBER,
@@ -36,191 +52,215 @@ _PARAMETER_KEYS = {
     "choices": list,
     "start": object,
 }
-_CONSTRAINT_KEYS = {"sum": dict, "low": NUMBER, "high": NUMBER}
+_CONSTRAINT_KEYS: Schema = {"sum": dict, "low": NUMBER, "high": NUMBER}
 _TEMPLATE_SUFFIX = re.compile(r"\.(template|tmpl|tpl)(?=\.|$)", re.I)
-_SHELL_WORDS = {"|", "||", "&&", "&", ";", "<", ">", ">>", "2>", "2>&1"}
+_SHELL_OPERATORS = {"|", "||", "&&", "&", ";", "<", ">", ">>", "2>", "2>&1"}
 
 
 @dataclass(frozen=True)
 class ProblemFile:
-    """A checked problem file."""
+    """The validated contents of a problem file."""
 
     program: Program
     options: Options
     identity: dict[str, str]
-    """What the journal compares, to tell how closely its results must be checked."""
-    inputs: list[Path]
-    note: str
-    """How a measured table was read."""
+    """The command and the hashes of its files. The journal compares these to detect changes."""
+    input_paths: list[Path]
+    """Every file that the problem reads, so that no output overwrites one."""
+    measured_description: str
+    """The detected layout of the measured table. It is empty if there is no such table."""
 
 
 def read_problem(path: Path, journal: Path | None = None) -> ProblemFile:
-    """Read the problem at `path`. A `journal` replaces the file's own."""
-    with _document(path) as top:
-        return _problem(top, path, journal)
+    """Read the problem file at `path`. `journal`, if given, overrides the file's journal."""
+    with _open_document(path) as document:
+        return _parse_problem(document, path, journal or _journal_path(document, path))
 
 
-def journal_of(path: Path) -> tuple[Path, Scoring]:
-    """Return a problem's journal and how it judges runs, whether or not its program is at hand."""
-    with _document(path) as top:
-        return _journal(top, path), read_goals(top, path.absolute().parent)[1]
+def read_journal_and_scoring(path: Path) -> tuple[Path, Scoring]:
+    """Return a problem file's journal path and scoring rules. Its program need not exist."""
+    with _open_document(path) as document:
+        return _journal_path(document, path), read_goals(document, path.absolute().parent).scoring
 
 
-def _journal(top: dict[str, Any], path: Path) -> Path:
-    return path.parent / str(top.get("journal", f"{path.stem}.journal"))
+def _journal_path(document: dict[str, Any], path: Path) -> Path:
+    return path.parent / str(document.get("journal", f"{path.stem}.journal"))
 
 
 @contextlib.contextmanager
-def _document(path: Path) -> Iterator[dict[str, Any]]:
-    """Yield the file's top level, and name the file in any error."""
+def _open_document(path: Path) -> Iterator[dict[str, Any]]:
+    """Yield the parsed TOML document, and add the file's name to any ValueError in the block."""
     try:
         if path.stat().st_size > MAX_PROBLEM_BYTES:
-            raise ValueError("this is larger than the 1 MB that a problem file may be")
-        yield checked(tomllib.loads(path.read_text(encoding="utf-8-sig")), TOP_KEYS, "")
+            raise ValueError("The file is larger than 1 MB, the maximum for a problem file.")
+        # With no flags known, an error names the file's key (max_evals) and not the flag.
+        with command_spelling({}):
+            yield validate_table(tomllib.loads(path.read_text("utf-8-sig")), TOP_LEVEL_KEYS)
     except UnicodeDecodeError:
-        raise ValueError(f"{path}: TOML must be saved as UTF-8 text") from None
+        raise ValueError(f"{path} is not UTF-8 text. Save it with the encoding UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
-        hint = "; put text with backslashes in 'single quotes'" if "\\" in str(error) else ""
-        raise ValueError(f"{path} is not valid TOML: {error}{hint}") from None
+        hint = " Put text that has backslashes in 'single quotes'." if "\\" in str(error) else ""
+        raise ValueError(f"{path} is not valid TOML: {error}.{hint}") from None
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
 
 
-def _problem(top: dict[str, Any], path: Path, journal: Path | None) -> ProblemFile:
-    for required in ("command", "parameters"):
-        if not top.get(required):
-            raise ValueError(f"there is no {required}, and a problem needs that")
-    home = path.absolute().parent
-    journal = journal or _journal(top, path)
-    bounds, start = _parameters(top["parameters"])
-    results, scoring, data = read_goals(top, home)
+def _parse_problem(document: dict[str, Any], path: Path, journal: Path) -> ProblemFile:
+    """Build the program, the options and the journal's identity from the document at `path`."""
+    for key in ("command", "parameters"):
+        if not document.get(key):
+            raise ValueError(f"The required key {key} is missing or empty.")
+    base = path.absolute().parent
+    bounds, x0 = _parse_parameters(document["parameters"])
+    readers, scoring, measured_files = read_goals(document, base)
     placeholders = Placeholders(bounds)
 
-    sources = {place_in_run(name, "template"): home / name for name in _texts(top, "template")}
-    targets = {name: _TEMPLATE_SUFFIX.sub("", name) for name in sources}
-    templates = {targets[name]: _template(source) for name, source in sources.items()}
-    copies = {place_in_run(name, "files"): home / name for name in _texts(top, "files")}
-    written = [targets.get(os.path.normpath(word), word) for word in _words(top)]
-    command, scripts = locate(written, home, copies, {*templates, *results.files}, placeholders)
-    runs = runs_of(journal)
+    # A template is written without its suffix. The command may name it with or without.
+    template_files = _input_files(document, "template", base)
+    filled_names = {name: _TEMPLATE_SUFFIX.sub("", name) for name in template_files}
+    templates = {filled_names[name]: _read_template(file) for name, file in template_files.items()}
+    copies = _input_files(document, "files", base)
+    words = [filled_names.get(os.path.normpath(word), word) for word in _split_command(document)]
+    generated = {*templates, *readers.files}
+    command, scripts = resolve_command(words, base, copies, generated, placeholders.names_in)
+    runs_folder = runs_folder_for(journal)
     for source in copies.values():
-        if runs.resolve().is_relative_to(source.resolve()):
-            raise ValueError(f"files cannot name {source}, because the runs are written into it")
+        if runs_folder.resolve().is_relative_to(source.resolve()):
+            raise ValueError(f"files cannot include {source}, which holds the evaluations' output.")
 
-    texts = [*command, *(text for text, _ in templates.values())]
-    _check_placeholders(texts, bounds, placeholders)
+    template_texts = {name: template.text for name, template in templates.items()}
+    _check_placeholders([*command, *template_texts.values()], bounds, placeholders)
     options = Options(
         Space(bounds),
         scoring,
-        x0=start,
-        rng=top.get("seed"),
-        constraints=[_constraint(entry, bounds) for entry in top.get("constraints", [])],
+        x0=x0,
+        rng=document.get("seed"),
+        constraints=[_parse_constraint(entry, bounds) for entry in document.get("constraints", [])],
         journal=journal,
-        **{key: top[key] for key in OPTIONS if key in top},
+        **{key: document[key] for key in OPTION_KEYS if key in document},
     )
     hashes = {source: content_hash(source) for source in [*scripts.values(), *copies.values()]}
     identity = {
-        "command": shlex.join(written),
-        "template": digest(repr(sorted((name, text) for name, (text, _) in templates.items()))),
-        "result": results.description,
+        "command": shlex.join(words),
+        "template": digest(repr(sorted(template_texts.items()))),
+        "result": readers.fingerprint,
     } | {f"file {name}": hashes[source] for name, source in (scripts | copies).items()}
-    held = Inputs(copies, list(scripts.values()), hashes, runs / ".inputs")
-    program = Program(command, templates, held, placeholders, results, runs)
-    inputs = [path, *sources.values(), *scripts.values(), *copies.values(), *data]
-    return ProblemFile(program, options, identity, inputs, getattr(results.main, "note", ""))
+    inputs = InputFiles(copies, list(scripts.values()), hashes, runs_folder / ".inputs")
+    program = Program(command, templates, inputs, placeholders, readers, runs_folder)
+    input_paths = [path, *template_files.values(), *hashes, *measured_files]
+    description = getattr(readers.main, "measured_description", "")
+    return ProblemFile(program, options, identity, input_paths, description)
 
 
-def _texts(top: dict[str, Any], key: str) -> list[str]:
-    given = top.get(key, [])
-    entries = [given] if isinstance(given, str) else given
+def _string_list(document: dict[str, Any], key: str) -> list[str]:
+    """Return the value of `key`, which is one string or a list, as a list of strings."""
+    value = document.get(key, [])
+    entries = [value] if isinstance(value, str) else value
     if not all(type(entry) in (str, int, float) for entry in entries):
-        raise ValueError(f"{key} must be a list of text, not {given!r}")
+        raise ValueError(f"{key} must be a list of strings, but got {value!r}.")
     return list(map(str, entries))
 
 
-def _parameters(table: dict[str, Any]) -> tuple[dict[str, Parameter], dict[str, Any] | None]:
-    bounds, start = {}, {}
+def _input_files(document: dict[str, Any], key: str, base_folder: Path) -> dict[str, Path]:
+    """Return the files that `key` lists, by their paths inside an evaluation's folder."""
+    return {relative_target(name, key): base_folder / name for name in _string_list(document, key)}
+
+
+def _parse_parameters(table: dict[str, Any]) -> tuple[dict[str, Parameter], dict[str, Any] | None]:
+    """Return the parameters of [parameters], and their `start` values if any has one."""
+    bounds, x0 = {}, {}
     for name, entry in table.items():
-        if isinstance(entry, list) and len(entry) == 2:
+        is_top_level_key = name in TOP_LEVEL_KEYS
+        if isinstance(entry, list) and len(entry) == 2:  # the short form [low, high]
             entry = {"low": entry[0], "high": entry[1]}
-        if isinstance(entry, NUMBER) and not isinstance(entry, bool) and name not in TOP_KEYS:
+        elif type(entry) in (int, float) and not is_top_level_key:  # a fixed value
             entry = {"low": entry, "high": entry, "type": type(entry).__name__}
-        if not isinstance(entry, dict):
-            hint = advice(name, ()) if name in TOP_KEYS else "write { low = 0, high = 1 }"
-            raise ValueError(f"{name} = {entry!r} under [parameters] is not a parameter; {hint}")
-        fields = checked(entry, _PARAMETER_KEYS, f" of the parameter {name}")
+        elif not isinstance(entry, dict):
+            hint = key_advice(name, ()) if is_top_level_key else "Write { low = 0, high = 1 }."
+            raise ValueError(f"{name} = {entry!r} in [parameters] is not a parameter. {hint}")
+        fields = validate_table(entry, _PARAMETER_KEYS, f"[parameters.{name}]")
         if "start" in fields:
-            start[name] = fields.pop("start")
+            x0[name] = fields.pop("start")
         try:
-            bounds[name] = _parameter(fields)
+            bounds[name] = _parse_parameter(fields)
         except ValueError as error:
-            raise ValueError(f"the parameter {name}: {error}") from None
-    return bounds, start or None
+            raise ValueError(f"Invalid parameter {name}: {error}") from None
+    return bounds, x0 or None
 
 
-def _parameter(fields: dict[str, Any]) -> Parameter:
+def _parse_parameter(fields: dict[str, Any]) -> Parameter:
+    """Build one parameter from its table, after checking that the keys suit its type."""
     kind = fields.pop("type", "categorical" if "choices" in fields else "real").lower()
     kind = {"float": "real", "int": "integer"}.get(kind, kind)
-    one_of("type", kind, ("real", "integer", "share", "categorical"))
-    needed = {"categorical": {"choices"}, "share": set()}.get(kind, {"low", "high"})
-    optional = {"categorical": set(), "share": {"low", "high", "group"}}.get(kind, {"log", "step"})
-    if missing := needed - set(fields):
-        raise ValueError(f"it needs {' and '.join(sorted(missing))}")
-    if extra := set(fields) - needed - optional:
-        raise ValueError(f"{extra.pop()} does not apply to the type {kind}")
+    one_of("type", kind, tuple(PARAMETER_TYPES))
+    required, optional = {"low", "high"}, {"log", "step"}
+    if kind == "categorical":
+        required, optional = {"choices"}, set()
+    elif kind == "share":
+        required, optional = set(), {"low", "high", "group"}
+    if missing := required - set(fields):
+        raise ValueError(f"The type {kind} needs {' and '.join(sorted(missing))}.")
+    if unexpected := set(fields) - required - optional:
+        raise ValueError(f"The key {unexpected.pop()} does not apply to the type {kind}.")
     if not all(isinstance(choice, str | int | float) for choice in fields.get("choices", [])):
-        raise ValueError("choices must be text, numbers, true or false")
-    classes: dict[str, Callable[..., Parameter]] = {
-        "real": Real,
-        "integer": Integer,
-        "share": Share,
-    }
-    return classes.get(kind, Categorical)(**fields)
+        raise ValueError("Each choice must be a string, a number, true or false.")
+    return PARAMETER_TYPES[kind](**fields)
 
 
-def _constraint(entry: Any, bounds: dict[str, Parameter]) -> Any:
+def _parse_constraint(entry: object, bounds: dict[str, Parameter]) -> "LinearConstraint":
+    """Convert one [[constraints]] table to low <= sum(weight * parameter) <= high."""
     from scipy.optimize import LinearConstraint
 
-    fields = checked(entry, _CONSTRAINT_KEYS, " of a constraint")
-    if not fields.get("sum") or len(fields) < 2:
-        raise ValueError("a constraint needs a sum, such as { a = 1, b = -2 }, and low or high")
+    fields = validate_table(entry, _CONSTRAINT_KEYS, "[[constraints]]")
+    if not fields.get("sum") or not ("low" in fields or "high" in fields):
+        raise ValueError(
+            "A constraint needs weights, such as sum = { a = 1, b = -2 }, and low, high or both."
+        )
     if unknown := [name for name in fields["sum"] if name not in bounds]:
-        raise ValueError(f"a constraint names {unknown[0]}, which is not a parameter")
-    weights = [real_number(f"the weight of {name}", fields["sum"].get(name, 0)) for name in bounds]
+        raise ValueError(f"A constraint refers to {unknown[0]}, which is not a parameter.")
+    weights = [real_number(f"The weight of {name}", fields["sum"].get(name, 0)) for name in bounds]
     return LinearConstraint([weights], fields.get("low", -math.inf), fields.get("high", math.inf))
 
 
-def _template(source: Path) -> tuple[str, int]:
+def _read_template(source: Path) -> Template:
+    """Read a template's text and permissions. The filled-in copy is always writable."""
     status = source.stat()
     if status.st_size > MAX_TEMPLATE_BYTES:
-        raise ValueError(f"{source} is past the limit of {MAX_TEMPLATE_BYTES >> 20} MB")
-    # Bytes that are not UTF-8 come out again as they went in.
-    return source.read_bytes().decode(errors="surrogateescape"), status.st_mode | 0o200
+        raise ValueError(f"The template {source} is larger than {MAX_TEMPLATE_BYTES >> 20} MB.")
+    # With surrogateescape, bytes that are not UTF-8 are written out again unchanged.
+    return Template(source.read_bytes().decode(errors="surrogateescape"), status.st_mode | 0o200)
 
 
-def _words(top: dict[str, Any]) -> list[str]:
-    if isinstance(top["command"], list):
-        words = _texts(top, "command")
-    else:
-        words = shlex.split(
-            top["command"].replace("\\", "\\\\") if os.name == "nt" else top["command"]
-        )
+def _split_command(document: dict[str, Any]) -> list[str]:
+    """Return the command as a list of words. Reject shell operators, since no shell is used."""
+    command = document["command"]
+    if isinstance(command, list):
+        words = _string_list(document, "command")
+    else:  # On Windows, a backslash separates folders and is not an escape.
+        words = shlex.split(command.replace("\\", "\\\\") if os.name == "nt" else command)
     if not words or not words[0]:
-        raise ValueError("the command is empty")
-    if shell := [word for word in words if word in _SHELL_WORDS]:
-        raise ValueError(f"the command runs without a shell, so put {shell[0]} in a script")
+        raise ValueError("The command is empty.")
+    if operators := [word for word in words if word in _SHELL_OPERATORS]:
+        raise ValueError(
+            f"The command contains {operators[0]!r}, but it runs without a shell. Put the command "
+            "in a shell script, and run that script."
+        )
     return words
 
 
 def _check_placeholders(
     texts: list[str], bounds: dict[str, Parameter], placeholders: Placeholders
 ) -> None:
+    """Check that every parameter appears in `texts`, and that each format suits its parameter."""
     used = set().union(*map(placeholders.names_in, texts))
     if unused := [name for name in bounds if name not in used]:
-        raise ValueError(f"{{{unused[0]}}} appears in neither the command nor a template")
-    example = {
-        name: each.choices[0] if isinstance(each, Categorical) else each.low
-        for name, each in bounds.items()
+        raise ValueError(
+            f"The placeholder {{{unused[0]}}} appears in neither the command nor a template, so "
+            "the program would never get that parameter."
+        )
+    sample_values = {
+        name: parameter.choices[0] if isinstance(parameter, Categorical) else parameter.low
+        for name, parameter in bounds.items()
     }
     for text in texts:
-        placeholders.fill(text, example)
+        placeholders.fill(text, sample_values)

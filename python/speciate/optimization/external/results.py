@@ -1,121 +1,134 @@
-"""A program's results beyond one number: several by name, and a table to match a measured one."""
+"""Reading all of a program's results: the main one, named ones, and a table of predictions."""
 
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from speciate._messages import command_spelling, counted
 from speciate._validation import FloatArray
 from speciate.optimization.execution.evaluate import EvaluationError
 from speciate.optimization.external.output import STDOUT, ResultReader
 from speciate.optimization.goal.numbers import WrongKindError
 from speciate.optimization.goal.outcome import Outcome
 
-# A program's last step may fall short of a measured time by this share of its range, by rounding.
-_ROUNDING = 1e-6
+#: A measured x may lie outside the program's x range by this fraction of it, to allow for rounding.
+_RANGE_TOLERANCE = 1e-6
 
 
-def _likely_mistake(cause: str) -> WrongKindError:
-    """Return the error for a run that ended well without its result, as one that gave up may."""
-    error = WrongKindError(cause)
+def _probable_setup_error(message: str) -> WrongKindError:
+    """Return an error that stops the optimisation if the first three evaluations all raise it."""
+    error = WrongKindError(message)
     error.patience = 3
     return error
 
 
 @dataclass(frozen=True)
-class TableReader:
-    """Reads the program's `columns` from a `file`, at the `places` of its column `abscissa`."""
+class PredictionReader:
+    """Reads the table that a program wrote, and aligns its rows with the measured table's."""
 
     file: str | None
     columns: dict[str, str]
-    """For each measured column, the program's."""
-    abscissa: str | None
-    places: FloatArray
-    is_needed: Any
-    """Which of them have a measurement."""
-    note: str
-    """How the measured table was read."""
+    """Maps the name of each measured column to the name of the program's column."""
+    x_column: str | None
+    """The program's column to interpolate on. Without it, rows are matched by position."""
+    measured_x: FloatArray
+    """The x of each measured row, or its index if there is no `x_column`. Shape (n_rows,)."""
+    has_measurement: NDArray[np.bool_]
+    """Whether each measured row has at least one value that is not missing. Shape (n_rows,)."""
+    measured_description: str
+    """The detected layout of the measured table, for the user."""
 
     def read(self, folder: Path) -> dict[str, FloatArray]:
-        """Return the predictions, with NaN beyond the ends of the program's table."""
+        """Return the predictions for each measured column, with one value per measured row."""
+        path = folder / (self.file or STDOUT)
+        # A worker process does not know that it serves the command, which has no reading options.
+        with command_spelling({}):
+            values = self._read_columns(path)
+        if self.x_column:
+            curves = self._interpolate(values[-1], values[:-1], path)
+            return dict(zip(self.columns, curves, strict=True))
+        if values.shape[1] != len(self.measured_x):
+            raise _probable_setup_error(
+                f"The output {path} has {counted(values.shape[1], 'row')}, but the measured table "
+                f"has {len(self.measured_x):,}. To interpolate, name a column as x in [measured]."
+            )
+        return dict(zip(self.columns, values, strict=True))
+
+    def _read_columns(self, path: Path) -> FloatArray:
+        """Return the program's `columns`, then any `x_column`, with shape (n_columns, n_rows)."""
         from speciate.io import read_table
 
-        path = folder / (self.file or STDOUT)
         if not path.is_file():
-            raise EvaluationError(f"the program did not write {path}")
+            raise EvaluationError(f"The program did not write {path}.")
+        names = [*self.columns.values(), self.x_column] if self.x_column else self.columns.values()
         try:
             table = read_table(path)
         except ValueError as error:
             raise EvaluationError(str(error)) from None
         try:
-            wanted = [*self.columns.values(), *([self.abscissa] if self.abscissa else [])]
-            indices = [table.select([name])[0] for name in wanted]
+            indices = [table.select([name])[0] for name in names]
         except ValueError as error:
-            kind = WrongKindError if table.number_columns else EvaluationError
-            raise kind(str(error)) from None
+            # If a numeric table lacks a column, its name is wrong and every evaluation will fail.
+            error_type = WrongKindError if table.number_columns else EvaluationError
+            raise error_type(str(error)) from None
         try:
-            cells = table.numbers(indices, allow_missing=True).T
+            return table.numbers(indices, allow_missing=True).T
         except ValueError as error:
             raise EvaluationError(str(error)) from None
-        if self.abscissa:
-            return dict(
-                zip(self.columns, self._interpolated(cells[-1], cells[:-1], path), strict=True)
-            )
-        if table.n_rows != len(self.places):
-            raise _likely_mistake(
-                f"{path} has {table.n_rows:,} rows for {len(self.places):,} measured ones; "
-                "name an x under [measured] to interpolate"
-            )
-        return dict(zip(self.columns, cells, strict=True))
 
-    def _interpolated(self, x: FloatArray, curves: FloatArray, path: Path) -> list[FloatArray]:
-        x, curves = (x[::-1], curves[:, ::-1]) if x[0] > x[-1] else (x, curves)
+    def _interpolate(self, x: FloatArray, curves: FloatArray, path: Path) -> list[FloatArray]:
+        """Interpolate `curves`, shape (n_curves, len(x)), at `measured_x`. Outside x, give NaN."""
+        if x[0] > x[-1]:
+            x, curves = x[::-1], curves[:, ::-1]
         if not (np.diff(x) >= 0).all():
             raise EvaluationError(
-                f"{self.abscissa} in {path} must only rise or only fall, with no gap"
+                f"The column {self.x_column} in {path} must be in increasing or decreasing order, "
+                "with no missing values."
             )
-        slack = _ROUNDING * (x[-1] - x[0])
-        is_inside = (self.places >= x[0] - slack) & (self.places <= x[-1] + slack)
-        if (beyond := self.places[self.is_needed & ~is_inside]).size:
-            raise _likely_mistake(
-                f"{self.abscissa} in {path} runs from {x[0]:g} to {x[-1]:g}, but there is a "
-                f"measurement at {beyond[0]:g}"
+        slack = _RANGE_TOLERANCE * (x[-1] - x[0])
+        in_range = (self.measured_x >= x[0] - slack) & (self.measured_x <= x[-1] + slack)
+        uncovered = self.measured_x[self.has_measurement & ~in_range]
+        if uncovered.size:
+            raise _probable_setup_error(
+                f"The column {self.x_column} in {path} covers {x[0]:g} to {x[-1]:g}, but there is "
+                f"a measurement at {uncovered[0]:g}. The program must cover every measurement."
             )
-        return [np.where(is_inside, np.interp(self.places, x, curve), math.nan) for curve in curves]
+        return [np.where(in_range, np.interp(self.measured_x, x, y), math.nan) for y in curves]
 
 
 @dataclass(frozen=True)
-class Results:
-    """All that is read of one run. Without a `main` reader, the goals are among the `named`."""
+class OutputReaders:
+    """The readers for one evaluation's output. `main` is None if the goals are `named` results."""
 
-    main: ResultReader | TableReader | None
+    main: ResultReader | PredictionReader | None
     named: dict[str, ResultReader]
 
     @property
     def files(self) -> set[str]:
-        """Those that the program writes."""
-        return {each.file for each in (self.main, *self.named.values()) if each and each.file}
+        """The files that the program is expected to write."""
+        readers = (self.main, *self.named.values())
+        return {reader.file for reader in readers if reader and reader.file}
 
     @property
-    def description(self) -> str:
-        """Where the results are found, as a journal compares it."""
+    def fingerprint(self) -> str:
+        """Each reader's file and pattern. Journals store this text, so it must never change."""
 
-        def where(reader: Any) -> tuple[str | None, str | None]:
-            pattern = getattr(reader, "pattern", None)
-            return reader and reader.file, pattern and pattern.pattern
+        def describe(reader: ResultReader | PredictionReader | None) -> str:
+            pattern = reader.pattern if isinstance(reader, ResultReader) else None
+            return repr((reader.file if reader else None, pattern.pattern if pattern else None))
 
-        named = "".join(f" {name}: {where(each)!r}" for name, each in self.named.items())
-        return repr(where(self.main)) + named
+        named = "".join(f" {name}: {describe(reader)}" for name, reader in self.named.items())
+        return describe(self.main) + named
 
     def read(self, folder: Path) -> Outcome:
-        """Return the run's result, with the named ones as its notes."""
+        """Return the main result from an evaluation's folder, with the named results as `info`."""
         info = {}
         for name, reader in self.named.items():
             try:
                 (info[name],) = reader.read(folder)
             except EvaluationError as error:
-                raise _likely_mistake(f"the result {name} was not found: {error}") from None
-        value: Any = self.main and self.main.read(folder)
-        return Outcome(value, info=info)
+                raise _probable_setup_error(f"The result {name} was not found. {error}") from None
+        return Outcome(self.main.read(folder) if self.main else None, info=info)

@@ -1,1 +1,1 @@
-"""The file that lets a run resume, and the check that it belongs to this problem."""
+"""The journal: a log of evaluations from which an interrupted optimisation can resume."""

@@ -1,4 +1,4 @@
-"""Points and outcomes as the JSON values that a journal holds."""
+"""Converting points and outcomes to the JSON values in a journal, and back."""
 
 import json
 import math
@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from speciate._validation import FloatArray
 from speciate.optimization.goal.numbers import Labelled, WrongKindError
 from speciate.optimization.goal.observation import Kind, Observation
 from speciate.optimization.goal.outcome import Outcome
@@ -16,76 +17,85 @@ from speciate.optimization.space import Point, Row, Space
 
 
 class PointCodec:
-    """Turns the points of one space into JSON values and back."""
+    """Converts the points of one search space to JSON values, and back."""
 
     def __init__(self, space: Space) -> None:
         self._space = space
+        # For each parameter, the JSON values of its choices. Empty unless it is categorical.
         self._labels = [
-            labels_of(p) if isinstance(p, Categorical) else None for p in space.parameters
+            choice_labels(parameter) if isinstance(parameter, Categorical) else []
+            for parameter in space.parameters
         ]
-        self._places = [
-            {json.dumps(label): at for at, label in enumerate(each or ())} for each in self._labels
+        # The inverse of `_labels`. The keys are JSON text, so that 1 and True stay distinct.
+        self._choice_indices = [
+            {json.dumps(label): index for index, label in enumerate(labels)}
+            for labels in self._labels
         ]
 
     def encode(self, x: Point) -> list[Any] | dict[str, Any]:
-        """Return `x` as JSON values."""
+        """Return `x` as a JSON list, or as a JSON object if the parameters have names."""
         if not isinstance(x, dict):
             return list(x.tolist())
-        named = zip(x.items(), self._space.parameters, self._labels, strict=True)
-        return {
-            name: choices[parameter.index(value)] if choices else value  # type: ignore[union-attr]
-            for (name, value), parameter, choices in named
-        }
+        encoded = dict(x)
+        for name, parameter, labels in zip(x, self._space.parameters, self._labels, strict=True):
+            if isinstance(parameter, Categorical):
+                encoded[name] = labels[parameter.index(x[name])]
+        return encoded
 
-    def row_of(self, stored: Any) -> Row | None:
-        """Return the point that was stored, or None if it lies outside the bounds."""
+    def decode_row(self, stored: Any) -> Row | None:
+        """Return a stored point as a tuple of floats, or None if it is invalid or out of bounds."""
         space = self._space
         try:
             values = stored if space.names is None else [stored[name] for name in space.names]
-            if any(self._places):
-                pairs = zip(values, self._places, strict=True)
-                values = [each[json.dumps(value)] if each else value for value, each in pairs]
+            if any(self._choice_indices):
+                values = [
+                    indices[json.dumps(value)] if indices else value
+                    for value, indices in zip(values, self._choice_indices, strict=True)
+                ]
             row = tuple(map(float, values))
         except (KeyError, TypeError, ValueError):
             return None
         return row if space.holds(row) else None
 
     def decode(self, stored: Any) -> Point | None:
-        """Return that point if the search could ask for it today, on its steps and all."""
-        space, row = self._space, self.row_of(stored)
-        try:
-            return None if row is None else space.point(space.row_of(space.point(row)))
+        """Return a stored point, or None if the current bounds or step sizes do not permit it."""
+        row = self.decode_row(stored)
+        if row is None:
+            return None
+        try:  # `row_of` validates the point, including its step sizes.
+            return self._space.point(self._space.row_of(self._space.point(row)))
         except ValueError:
             return None
 
 
 def encode_outcome(outcome: Observation) -> dict[str, Any]:
-    """Return the kind and the fields of the event that records `outcome`."""
-    rest: dict[str, Any] = {"seconds": round(outcome.seconds, 6)}
-    rest |= {"info": outcome.info} if outcome.info else {}
+    """Return the "result" or "failure" event for `outcome`, without its id and point."""
+    details: dict[str, Any] = {"seconds": round(outcome.seconds, 6)}
+    if outcome.info:
+        details["info"] = outcome.info
     if outcome.failure is not None:
-        return {"event": "failure", "cause": outcome.failure} | rest
+        return {"event": "failure", "cause": outcome.failure, **details}
     if margins := outcome.constraints.tolist():
         names = outcome.constraint_names
-        rest["constraints"] = dict(zip(names, margins, strict=True)) if names else margins
-    value = with_nulls(outcome.returned) or outcome.value
-    return {"event": "result", "value": value} | rest | {"labels": outcome.labels}
+        details["constraints"] = dict(zip(names, margins, strict=True)) if names else margins
+    value = to_json_list(outcome.returned) if outcome.returned.size else outcome.value
+    return {"event": "result", "value": value, **details, "labels": outcome.labels}
 
 
 def decode_outcome(event: dict[str, Any], scoring: Scoring) -> Observation:
-    """Return what a "result", "failure" or "check" event is worth under `scoring`."""
+    """Return the outcome in a "result", "failure" or "check" event, scored with `scoring`."""
     value, info = event.get("value"), event.get("info")
+    is_bare_number = type(value) is float and not info and "constraints" not in event
     if event["event"] == "failure" or value is None:
         outcome = Observation(failure=event.get("cause", ""), info=info)
-    elif (
-        type(value) is float and scoring.kind is Kind.VALUE and not (info or "constraints" in event)
-    ):
-        outcome = Observation(value)  # Most are, and a long journal should load at once.
+    elif is_bare_number and scoring.kind is Kind.VALUE:
+        outcome = Observation(value)  # A fast path for the most common case.
     else:
-        if len(labels := event.get("labels") or ()) != np.size(value):
+        labels = event.get("labels") or None
+        if labels and len(labels) != np.size(value):
             labels = None
-        numbers = Labelled(np.atleast_1d(value).astype(float), labels or None)
-        # A program's constraints follow from its results, under today's limits.
+        numbers = Labelled(np.atleast_1d(value).astype(float), labels)
+        # A program's constraints are recomputed from its named results, with the current limits.
         margins = () if scoring.named else event.get("constraints", ())
         try:
             outcome = scoring.read(Outcome(numbers, margins, info))
@@ -95,18 +105,17 @@ def decode_outcome(event: dict[str, Any], scoring: Scoring) -> Observation:
     return outcome
 
 
-def labels_of(parameter: Categorical) -> list[Any]:
-    """Return the JSON value that stands for each choice: itself where possible."""
-    return [_label(index, choice) for index, choice in enumerate(parameter.choices)]
+def choice_labels(parameter: Categorical) -> list[Any]:
+    """Return a JSON value for each choice: the choice itself if possible, or else "#INDEX TEXT"."""
+    labels = []
+    for index, choice in enumerate(parameter.choices):
+        value = choice.item() if isinstance(choice, np.generic) else choice
+        is_finite_float = isinstance(value, float) and math.isfinite(value)
+        is_json_value = is_finite_float or isinstance(value, str | int | None)
+        labels.append(value if is_json_value else f"#{index} {content_text(value)}")
+    return labels
 
 
-def _label(index: int, choice: Any) -> Any:
-    plain = choice.item() if isinstance(choice, np.generic) else choice
-    if isinstance(plain, str | int | None) or (isinstance(plain, float) and math.isfinite(plain)):
-        return plain
-    return f"#{index} {content_text(plain)}"
-
-
-def with_nulls(numbers: Any) -> Any:
-    """Return an array as lists, with None for what JSON cannot hold."""
-    return np.where(np.isfinite(numbers), numbers, np.array(None)).tolist()
+def to_json_list(array: FloatArray) -> Any:
+    """Return an array as nested lists, with None for NaN and infinity, which JSON lacks."""
+    return np.where(np.isfinite(array), array, np.array(None)).tolist()

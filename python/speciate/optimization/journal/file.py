@@ -1,4 +1,4 @@
-"""The journal file: one JSON object a line, only ever appended to, used by one run at a time.
+"""The journal file: append-only JSON Lines, written by one run at a time.
 
 docs/formats/journal.md describes the format. Every version that was ever written must stay
 readable, so a change to the fields below needs a new `VERSION` and a new fixture.
@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from speciate.optimization.journal.storage import AppendedFile
+from speciate.optimization.journal.storage import AppendOnlyFile
 
 FORMAT = "speciate-journal"
 VERSION = 3
@@ -45,12 +45,12 @@ _HEADERS = {
 
 
 class EventReader:
-    """Reads a journal's lines, which a run may be adding to.
+    """Parses a journal's events. A running optimisation may be appending to the file meanwhile.
 
     Attributes
     ----------
-    intact : the length of what was read, without a last line that was cut short.
-    labels : those that hold at the end. They are written only where they change.
+    intact : the number of bytes that were read, not counting an incomplete last line.
+    labels : the latest labels of the residuals. The journal stores them only when they change.
     """
 
     def __init__(self, path: str | os.PathLike[str], with_points_of_asks: bool = True) -> None:
@@ -58,7 +58,7 @@ class EventReader:
         self.labels: tuple[str, ...] | None = None
 
     def read(self, lines: BufferedReader) -> list[Event]:
-        """Return the events that still count."""
+        """Return the events, without those that a "discard" or "outage" event has cancelled."""
         events: list[Event] = []
         first = lines.readline(1024)
         is_begun = any(each.startswith(first.rstrip(b"\0")) for each in _HEADERS.values())
@@ -75,8 +75,8 @@ class EventReader:
                     break
                 if event is None or not _is_valid(event, is_first=not events):
                     raise ValueError(
-                        f"line {number} of the journal {self.path} is damaged: repair it, or "
-                        "delete that line to go on without it"
+                        f"Line {number} of the journal {self.path} is damaged. Repair that line, "
+                        "or delete it to continue without it."
                     )
                 self._take(event, events)
             self.intact += len(line)
@@ -99,14 +99,14 @@ class EventReader:
     def _check_header(self, line: bytes) -> None:
         header = _parse(line) or {}
         if header.get("format") != FORMAT:
-            raise ValueError(f"{self.path} is not a speciate journal, so it was left as it is")
+            raise ValueError(f"{self.path} is not a speciate journal. The file was left unchanged.")
         self._check_version(header.get("version"))
 
     def _check_version(self, version: object) -> None:
         if version not in list(_HEADERS):
             raise ValueError(
-                f"the journal {self.path} has version {version!r}, and this release reads up to "
-                f"version {VERSION}: upgrade speciate"
+                f"The journal {self.path} has format version {version!r}, but this release reads "
+                f"only versions up to {VERSION}. Upgrade speciate."
             )
 
 
@@ -114,14 +114,14 @@ class Journal:
     """An open, locked journal. Nothing in the file changes before the first `append`."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._file = AppendedFile(path)
+        self._file = AppendOnlyFile(path)
         self.path = self._file.path
         # The length of the file without a last line that was cut short, until that is removed.
         self._intact: int | None = None
         self._labels: tuple[str, ...] | None = None
 
     def read(self) -> list[Event]:
-        """Return the events that still count. Call it once, before any `append`."""
+        """Return the events that are not cancelled. Call this once, before any `append`."""
         reader = EventReader(self.path)
         with self._file.reader() as lines:
             events = reader.read(lines)
@@ -129,16 +129,16 @@ class Journal:
         return events
 
     def append(self, *events: Event) -> None:
-        """Write `events`. All but an "ask", which a replay can do without, are synced to disk."""
+        """Write `events`, and sync them to the disk unless the first is an "ask"."""
         lines = b"".join(map(self._line, events))
         if self._intact is not None:
-            self._file.keep_lines(self._intact)
+            self._file.prepare_to_append(self._intact)
             lines = lines if self._intact else _HEADERS[VERSION] + lines
             self._intact = None
         self._file.append(lines, sync=events[0]["event"] != "ask")
 
     def close(self) -> None:
-        """Release the journal."""
+        """Close the file and release its lock."""
         self._file.close()
 
     def _line(self, event: Event) -> bytes:

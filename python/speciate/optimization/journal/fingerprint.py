@@ -1,4 +1,7 @@
-"""The short, exact marks of a problem. Only evaluating shows whether its results still hold."""
+"""Hashes of an objective's code and arguments, which a journal stores to detect changes.
+
+Equal hashes do not prove that the objective is unchanged, so `verify.py` also evaluates it.
+"""
 
 import contextlib
 import dataclasses
@@ -17,49 +20,52 @@ from typing import Any
 
 import numpy as np
 
-# A larger array, such as a mapped file, counts by its shape alone.
-_MOST_HASHED_BYTES = 2**30
+#: A larger array, such as a memory-mapped file, is identified by its shape alone.
+_MAX_HASHED_BYTES = 2**30
+#: A container that is nested more deeply is identified by its type alone.
+_MAX_DEPTH = 8
 
 
 def digest(content: str | bytes) -> str:
-    """Return a short hash of `content`."""
+    """Return the first 32 hexadecimal digits of the SHA-256 hash of `content`."""
     data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
     return hashlib.sha256(data).hexdigest()[:32]
 
 
 def describe_function(function: Callable[..., Any], args: tuple[Any, ...]) -> dict[str, str]:
-    """Return the function's name, and hashes of its own code and of its arguments.
+    """Return the function's name, a hash of its bytecode, and a hash of its extra arguments.
 
-    The compiled code is what runs. Unlike the source it is always at hand, and holds neither
-    comments nor the rest of a lambda's line.
+    Bytecode is used because, unlike source code, it is always available and has no comments.
     """
     arguments = list(args)
     while isinstance(function, functools.partial):
         arguments += [*function.args, *(value for _, value in sorted(function.keywords.items()))]
         function = function.func
-    own = inspect.unwrap(function)
-    code = getattr(own, "__code__", None) or getattr(type(own).__call__, "__code__", None)
-    # The function may keep a log or a cache in the others.
-    fixed = [each for each in arguments if not _is_container(each)]
+    inner = inspect.unwrap(function)
+    code = getattr(inner, "__code__", None) or getattr(type(inner).__call__, "__code__", None)
+    # Mutable containers are left out, because the function may write a log or a cache to them.
+    constants = [argument for argument in arguments if not _is_mutable_container(argument)]
     return {
-        "name": _name(function),
+        "name": _qualified_name(function),
         f"code ({sys.implementation.cache_tag})": digest(content_text(code)),
-        "arguments": digest(content_text(fixed)),
+        "arguments": digest(content_text(constants)),
     }
 
 
-def _is_container(value: Any) -> bool:
+def _is_mutable_container(value: object) -> bool:
     return isinstance(value, list | dict | set) or dataclasses.is_dataclass(value)
 
 
-def _name(value: Any) -> str:
+def _qualified_name(value: object) -> str:
+    """Return the name of a function or class, or else the name of the value's type."""
     return str(getattr(value, "__qualname__", getattr(value, "__name__", type(value).__qualname__)))
 
 
 def content_text(value: Any, depth: int = 0) -> str:
-    """Return text for plain data that is the same in every process; for the rest, its name.
+    """Return a text form of `value` that is the same in every process, unlike `repr`.
 
-    Journals name a `Categorical`'s choices by this text, so it must never change.
+    Data is described by its content, and any other object by its name or its type's name. Journals
+    identify the choices of a `Categorical` by this text, so it must never change.
     """
     if isinstance(value, np.generic):
         value = value.item()
@@ -69,8 +75,8 @@ def content_text(value: Any, depth: int = 0) -> str:
         return str(value)
     if isinstance(value, os.PathLike):
         return repr(os.fspath(value))
-    if depth > 8 or isinstance(value, type):
-        return _name(value)
+    if depth > _MAX_DEPTH or isinstance(value, type):
+        return _qualified_name(value)
     if isinstance(value, CodeType):
         names = value.co_names, value.co_freevars
         return content_text([value.co_code, names, value.co_consts], depth)
@@ -81,18 +87,19 @@ def content_text(value: Any, depth: int = 0) -> str:
     if isinstance(value, list | tuple | set | frozenset):
         items = [content_text(item, depth + 1) for item in value]
         return f"[{', '.join(sorted(items) if isinstance(value, set | frozenset) else items)}]"
-    if hasattr(type(value), "tocsr"):
+    if hasattr(type(value), "tocsr"):  # a SciPy sparse matrix
         matrix = value.tocsr()
         return content_text([matrix.shape, matrix.indptr, matrix.indices, matrix.data], depth)
     if hasattr(type(value), "__array__"):
-        # Some refuse to become a NumPy array, such as those on a GPU.
+        # Some arrays cannot be converted to NumPy, such as those on a GPU.
         with contextlib.suppress(TypeError, ValueError, RuntimeError):
-            return _array_content(value, depth)
-    return _name(value)
+            return _array_text(value, depth)
+    return _qualified_name(value)
 
 
-def _array_content(value: Any, depth: int) -> str:
-    if getattr(value, "nbytes", 0) > _MOST_HASHED_BYTES:
+def _array_text(value: Any, depth: int) -> str:
+    """Return `content_text` for an array: normally its dtype, shape and a hash of its data."""
+    if getattr(value, "nbytes", 0) > _MAX_HASHED_BYTES:
         return str(value.shape)
     array = np.asarray(value)
     if array.dtype.hasobject:

@@ -1,4 +1,4 @@
-"""A journal as a result, with no objective, no search and no lock."""
+"""Loading a result from a journal, without evaluating, searching or locking the file."""
 
 import os
 from dataclasses import replace
@@ -16,11 +16,11 @@ from speciate.optimization.history import Evaluation, Generation, History
 from speciate.optimization.journal.codec import PointCodec, decode_outcome
 from speciate.optimization.journal.file import Event, EventReader
 from speciate.optimization.journal.problem import (
-    describe_scoring,
-    read_parameters,
-    read_scoring,
-    returns_in,
-    returns_of,
+    decode_parameters,
+    decode_scoring,
+    encode_result_type,
+    encode_scoring,
+    stored_result_type,
 )
 from speciate.optimization.journal.verdict import decode_verdict
 from speciate.optimization.methods.base import Search, Setup
@@ -35,47 +35,46 @@ _MODELLED = 1_000
 
 
 class Loaded(NamedTuple):
-    """A result, and as much of its options as the journal holds."""
+    """A result that was loaded from a journal, with the options that the journal stores."""
 
     result: "Result"
     options: Options
 
 
 def load_journal(path: str | os.PathLike[str]) -> "Result":
-    """Return the result that a journal holds so far. It evaluates nothing, and changes nothing.
+    """Load the result so far from a journal, without evaluating anything or changing the file.
 
-    It works while a run holds the journal. The result is that of `minimize`, `calibrate` or
-    `pareto`, with `pending`, the ids of the evaluations that have begun and not ended. Until a run
-    has ended, `stop_reason` is None. A warm start is not in a journal, so it is not in this result.
+    This also works while an optimisation is writing to the journal. The result has the same fields
+    as that of `minimize`, `calibrate` or `pareto`. It also has `pending`, the ids of the
+    evaluations that have started but not finished. `stop_reason` is None until the optimisation has
+    ended. A journal does not store the warm start, so the result does not include it.
     """
     return load(path).result
 
 
 def load(path: str | os.PathLike[str], scoring: Scoring | None = None) -> Loaded:
-    """Do the work of `load_journal`. A `scoring` judges the results in place of the run's own."""
+    """Load a journal's result and options. `scoring`, if given, replaces the stored rules."""
     with Path(path).expanduser().open("rb") as lines:
         events = EventReader(path, with_points_of_asks=False).read(lines)
     if not (starts := [event for event in events if event["event"] == "start"]):
-        raise ValueError(f"the journal {path} holds no run yet")
+        raise ValueError(f"The journal {path} holds no optimisation yet.")
     start = starts[-1]
     try:
         options = Options(
-            read_parameters(start["problem"]["parameters"]),
-            read_scoring(start),
+            decode_parameters(start["problem"]["parameters"]),
+            decode_scoring(start),
             journal=path,
             max_evals=start["max_evals"],
             noisy=start.get("noisy", False),
         )
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise ValueError(
-            f"the journal {path} is damaged where it describes the problem ({error})"
+            f"The description of the problem in the journal {path} is damaged ({error})."
         ) from None
-    is_rescored = scoring is not None and describe_scoring(scoring) != describe_scoring(
-        options.scoring
-    )
+    is_rescored = scoring is not None and encode_scoring(scoring) != encode_scoring(options.scoring)
     if scoring and is_rescored:
-        if returns_of(scoring) != returns_in(start["problem"]):
-            raise ValueError(f"the journal {path} holds another kind of result than the problem")
+        if encode_result_type(scoring) != stored_result_type(start["problem"]):
+            raise ValueError(f"The journal {path} and the problem have different types of result.")
         options = replace(options, scoring=scoring)
     history = History(options.space, options.scoring, options.noisy)
     setup = Setup(options, Constraints((), options.space), history, start["seed"], None)
@@ -83,11 +82,11 @@ def load(path: str | os.PathLike[str], scoring: Scoring | None = None) -> Loaded
     pending = {event["id"] for event in events if event["event"] == "ask"}
     pending -= {event["id"] for event in events if event["event"] in ("result", "failure")}
     message = (
-        f"The run has not ended: {len(finished):,} of {options.max_evals:,} evaluations are done, "
-        f"and {len(pending):,} under way."
+        f"The optimisation has not ended: {len(finished):,} of {options.max_evals:,} evaluations "
+        f"have finished, and {len(pending):,} more started."
     )
     if is_rescored:
-        message = "The runs are judged by goals, limits or measurements that have changed since."
+        message = "The evaluations were scored again, with the changed goals, limits or data."
     result = result_of(setup, _NoSearch(), None, message)
     if events[-1]["event"] == "end" and not is_rescored:
         result.update(decode_verdict(events[-1], result, options.space))
@@ -100,7 +99,7 @@ def _fill(history: History, events: list[Event], options: Options) -> list[Event
     """Give `history` the evaluations within the latest bounds, and return their events."""
     codec, kept = PointCodec(options.space), []
     for event in events:
-        if event["event"] in ("result", "failure") and (row := codec.row_of(event["x"])):
+        if event["event"] in ("result", "failure") and (row := codec.decode_row(event["x"])):
             found = decode_outcome(event, options.scoring)
             try:
                 found = history.conform(found)

@@ -1,8 +1,8 @@
-"""An `Optimizer` whose asks and results go to a journal, and come back from it on resuming.
+"""An `Optimizer` that writes its points and results to a journal, and can resume from it.
 
-Resuming replays the journal's calls on a new `Optimizer`, which is deterministic and so arrives
-at the very state that was lost. If it asks for other points than the journal holds (another seed,
-method, release or processor), the results are given to a fresh search as a warm start instead.
+To resume, the journal's calls are replayed on a new `Optimizer`. The search is deterministic, so
+this restores its exact state. If it asks for different points than the journal holds (with another
+seed, method, release or processor), the results become the warm start of a new search instead.
 """
 
 import json
@@ -19,7 +19,11 @@ from speciate.optimization.goal.numbers import WrongKindError
 from speciate.optimization.goal.observation import Kind, Observation
 from speciate.optimization.journal.codec import PointCodec, decode_outcome, encode_outcome
 from speciate.optimization.journal.file import VERSION, Event, Journal
-from speciate.optimization.journal.problem import describe_parameters, describe_scoring, returns_of
+from speciate.optimization.journal.problem import (
+    encode_parameters,
+    encode_result_type,
+    encode_scoring,
+)
 from speciate.optimization.journal.verdict import encode_verdict
 from speciate.optimization.journal.verify import Check, Record, Verdict, Verifier
 from speciate.optimization.journal.warm_start import read_warm_start
@@ -32,16 +36,16 @@ FEW_SUCCESSES = 2
 
 
 class JournaledOptimizer:
-    """The evaluations of one run, numbered from 1 however often it is resumed.
+    """An optimizer with a journal. Evaluations are numbered from 1, and resuming continues that.
 
     Attributes
     ----------
     optimizer : the search, which holds the warm start and every result.
-    numbers, seconds : of each entry of the optimizer's history; 0 and NaN for the warm start.
-    n_evaluations, n_successes : the run's own, without the warm start.
-    n_resumed, n_retries : how many came from the journal, and how many are to be tried again.
-    checks : this call's evaluations of points that were known already.
-    notes : sentences for the result's message.
+    numbers, seconds : each evaluation's number and duration, or 0 and NaN for the warm start's.
+    n_evaluations, n_successes : counts that include the journal, but not the warm start.
+    n_resumed, n_retries : the evaluations read from the journal, and the failures queued to retry.
+    checks : the earlier evaluations that this call has repeated.
+    notes : sentences to append to the result's message.
     """
 
     def __init__(self, options: Options) -> None:
@@ -59,15 +63,15 @@ class JournaledOptimizer:
         self._reset(options.rng)
 
     def resume(self, journal: Journal, identity: dict[str, str], verifier: Verifier) -> None:
-        """Take up what the journal holds if `verifier` allows it, and write to it from here on.
+        """Restore the search from `journal` if `verifier` accepts it, and log to it from now on.
 
-        `identity` tells this objective from another.
+        `identity` holds the objective's name and hashes, which are compared with the journal's.
         """
         options = self._options
         problem = {
-            "parameters": describe_parameters(options.space),
+            "parameters": encode_parameters(options.space),
             "residuals": options.scoring.kind is Kind.RESIDUALS,
-            "returns": returns_of(options.scoring),
+            "returns": encode_result_type(options.scoring),
             "objective": identity | ({} if options.tag is None else {"tag": str(options.tag)}),
         }
         events = journal.read()
@@ -85,7 +89,7 @@ class JournaledOptimizer:
         if not replayed:
             self._start_from(events, seed)
             if has_results and options.max_generations is not None:
-                self.notes.append("The search began anew, so its generations count from zero.")
+                self.notes.append("The search restarted, so its generations count from zero.")
         self._plan(self.max_evals, options.max_generations)
         self.n_resumed = self.n_evaluations
         self._unfinished = deque(self._open)
@@ -100,7 +104,7 @@ class JournaledOptimizer:
             "time": datetime.now(UTC).isoformat(timespec="seconds"),
             "release": __version__,
             "problem": problem,
-            "scoring": describe_scoring(options.scoring),
+            "scoring": encode_scoring(options.scoring),
             "method": options.method,
             "noisy": bool(options.noisy),
             "seed": seed,
@@ -116,7 +120,7 @@ class JournaledOptimizer:
             self.n_retries = self.optimizer.retry_failed()
 
     def ask(self) -> tuple[int, Point] | None:
-        """Return the number and point of the next evaluation, if there is one just now."""
+        """Return the number and point of the next evaluation, or None if none is available."""
         if self._unfinished:
             number = self._unfinished.popleft()
         elif trials := self.optimizer.ask(1):
@@ -129,14 +133,14 @@ class JournaledOptimizer:
         return number, self._open[number].x.copy()
 
     def tell(self, number: int, outcome: Observation) -> Observation:
-        """Record an outcome, and return it: as a failure, if it is unlike the earlier ones."""
+        """Record and return an outcome. It fails if its size or labels differ from earlier ones."""
         if self._journal:
             event, x = encode_outcome(outcome), self._codec.encode(self._open[number].x)
             self._write(event.pop("event"), id=number, x=x, **event)
         return self._take(number, self._open.pop(number), outcome)
 
     def successes(self) -> list[Record]:
-        """Return the run's own successes at points that the constraints allow."""
+        """Return the successes that satisfy the constraint functions, without the warm start's."""
         entries = zip(self.numbers, self.optimizer._history.evaluations, strict=True)
         return [
             Record(number, each.row, each.outcome)
@@ -145,7 +149,7 @@ class JournaledOptimizer:
         ]
 
     def warm_best(self) -> Record | None:
-        """Return the best result if it is the warm start's, and the run has had successes."""
+        """Return the best result if it came from the warm start and a new evaluation succeeded."""
         history = self.optimizer._history
         count, best = self.numbers.count(0), history.best
         if history.kind is Kind.OBJECTIVES:  # The point nearest to a limit shows most.
@@ -158,26 +162,26 @@ class JournaledOptimizer:
         return Record(0, best.row, best.outcome) if is_warm else None
 
     def is_best_outdated(self) -> bool:
-        """Return whether the best result is from before a change that was accepted."""
+        """Say whether the best result predates an accepted change to the objective."""
         best = self.optimizer._history.best
         return best is not None and best.row in self._outdated
 
     def add_check(self, check: Check) -> None:
-        """Record a check, which the search never sees."""
+        """Record a repeated evaluation. It is not passed to the search."""
         self.checks.append(check)
         if self._journal:
             self._journal.append(self._check_event(check))
 
     def set_aside(self, numbers: list[int]) -> None:
-        """Have the next call forget these failures, which were an outage's."""
+        """Write an "outage" event, so that resuming discards the failures with these numbers."""
         self._write("outage", ids=numbers)
 
     def record_end(self, result: Any) -> None:
-        """Record what the search says of the result, for those who read the journal."""
+        """Write the "end" event, from which `load_journal` gets the stop reason and minima."""
         self._write("end", **encode_verdict(result, self._options.space))
 
     def discard(self) -> None:
-        """Have the next call start afresh, because this run produced nothing but failures."""
+        """Mark this run's evaluations, which all failed, so that resuming ignores them."""
         if self._had_results:  # They lie outside today's bounds, and must not be lost.
             self.set_aside([number for number in self.numbers if number])
         else:
@@ -193,11 +197,11 @@ class JournaledOptimizer:
         if best is None or not (
             options.x0 is None or space.row_of(options.x0, "x0", True) in hints
         ):
-            self.notes.append("The warm start was not used, since it holds another kind of result.")
+            self.notes.append("The warm start was not used, because its result type differs.")
             return options
         self.notes.append(
-            "The warm start holds another kind of result, so it only gave the first point; "
-            "an earlier fit's result, given whole as warm_start, brings its residuals."
+            "The warm start has a different type of result, so only its best point was used, as "
+            "x0. To reuse an earlier fit's residuals, pass its whole result as warm_start."
         )
         return replace(options, x0=space.point(best))
 
@@ -207,8 +211,8 @@ class JournaledOptimizer:
         scoring = self._options.scoring
         if (scoring.measured or scoring.named) and (error := decode_outcome(last, scoring).error):
             raise ValueError(
-                f"the journal {self._options.journal} cannot serve, since {error} in it. "
-                "Use a new journal"
+                f"The journal {self._options.journal} lacks results that this problem needs "
+                f"({str(error).removesuffix('.')}). Use a new journal."
             )
 
     def _references(self, events: list[Event]) -> list[Record]:

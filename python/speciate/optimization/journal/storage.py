@@ -1,4 +1,4 @@
-"""A locked file that only grows, and that survives crashes and other programs' saves."""
+"""A locked, append-only file that survives crashes, and being overwritten by other programs."""
 
 import contextlib
 import itertools
@@ -12,106 +12,122 @@ from io import BufferedReader, FileIO
 from pathlib import Path
 from typing import IO
 
-_BLOCK = 2**20
+_BLOCK_BYTES = 2**20
 _open_files: weakref.WeakSet[FileIO] = weakref.WeakSet()
 
 
-class AppendedFile:
-    """Keeps a nameless copy of what it holds, to put back if the file is replaced or cut."""
+class AppendOnlyFile:
+    """A locked file with a temporary backup, from which it is restored if something changes it."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser()
         if self.path.exists() and not self.path.is_file():
-            raise ValueError(f"the journal must be a file, and {self.path} is not one")
-        # The objective may change the working folder.
-        self._place = self.path.absolute()
-        self._copy: IO[bytes] | None = None
-        if not self._open():
-            raise ValueError(f"the journal {self.path} is in use by another run")
+            raise ValueError(f"The journal {self.path} exists, but is not a regular file.")
+        # The path is made absolute, because the objective may change the working directory.
+        self._write_path = self.path.absolute()
+        self._backup: IO[bytes] | None = None
+        if not self._open_and_lock():
+            raise ValueError(f"The journal {self.path} is in use by another optimisation.")
 
     def reader(self) -> BufferedReader:
-        """Return the content as a stream."""
+        """Return a stream that reads the file from its start. Closing it keeps the file open."""
         self._file.seek(0)
         return open(self._file.fileno(), "rb", closefd=False)
 
-    def keep_lines(self, length: int) -> None:
-        """Cut the file to `length` bytes, and end its last line. Call it before `append`."""
+    def prepare_to_append(self, length: int) -> None:
+        """Truncate the file to `length` bytes, end it with a newline, and create the backup."""
         self._file.truncate(length)
         self._file.seek(max(length - 1, 0))
         if self._file.read(1) not in (b"", b"\n"):
-            self._write(b"\n")
+            self._write_all(b"\n")
         try:
-            self._copy = tempfile.TemporaryFile(dir=self._place.parent)  # noqa: SIM115
+            self._backup = tempfile.TemporaryFile(dir=self._write_path.parent)  # noqa: SIM115
         except OSError:
-            self._copy = tempfile.TemporaryFile()  # noqa: SIM115
+            self._backup = tempfile.TemporaryFile()  # noqa: SIM115
         with self.reader() as content:
-            shutil.copyfileobj(content, self._copy)
-        _sync_folder(self._place.parent)
+            shutil.copyfileobj(content, self._backup)
+        _sync_folder(self._write_path.parent)
 
     def append(self, data: bytes, sync: bool) -> None:
-        """Add `data`, and with `sync` wait until it is on the disk."""
-        assert self._copy is not None
-        self._restore(self._copy)
-        self._copy.write(data)
-        self._copy.flush()  # Or a forked child might write it again.
-        self._write(data)
+        """Append `data` to the file and its backup. With `sync`, wait until it is on the disk."""
+        assert self._backup is not None
+        self._restore_if_changed(self._backup)
+        self._backup.write(data)
+        self._backup.flush()  # Otherwise a forked child could write the buffered data again.
+        self._write_all(data)
         if sync:
             _sync(self._file.fileno())
 
     def close(self) -> None:
-        """Release the file."""
-        with contextlib.ExitStack() as stack:
-            stack.callback(lambda: self._file.close())
-            if self._copy is not None:
-                self._restore(stack.enter_context(self._copy))
+        """Restore the file if it was changed, then delete the backup and release the lock."""
+        try:
+            if self._backup is not None:
+                with self._backup:
+                    self._restore_if_changed(self._backup)
+        finally:
+            self._file.close()
 
-    def _open(self) -> bool:
-        self._place.parent.mkdir(parents=True, exist_ok=True)
-        self._file = FileIO(self._place, "a+")
+    def _open_and_lock(self) -> bool:
+        """Open or create the file, and lock it. Return False if another run holds the lock."""
+        self._write_path.parent.mkdir(parents=True, exist_ok=True)
+        self._file = FileIO(self._write_path, "a+")
         _open_files.add(self._file)
-        if not _lock(self._file):
+        if not _try_lock(self._file):
             self._file.close()
         return not self._file.closed
 
-    def _write(self, data: bytes) -> None:
-        while data:
-            data = data[self._file.write(data) :]
+    def _write_all(self, data: bytes) -> None:
+        while data:  # An unbuffered write may be partial.
+            n_written = self._file.write(data)
+            data = data[n_written:]
 
-    def _restore(self, copy: IO[bytes]) -> None:
+    def _restore_if_changed(self, backup: IO[bytes]) -> None:
+        """If the file was deleted, replaced or resized, reopen it and restore it from `backup`."""
         with contextlib.suppress(FileNotFoundError):
-            held = os.fstat(self._file.fileno())
-            if os.path.samestat(held, self._place.stat()) and held.st_size == copy.tell():
+            opened = os.fstat(self._file.fileno())
+            is_same_file = os.path.samestat(opened, self._write_path.stat())
+            if is_same_file and opened.st_size == backup.tell():
                 return
         self._file.close()
-        while not self._open():
-            self._place = self._spare("continued")
+        while not self._open_and_lock():
+            self._write_path = self._unused_path("continued")
             warnings.warn(
-                f"another run took {self.path}; this one writes {self._place}", stacklevel=1
+                f"Another optimisation now uses the journal {self.path}, so this one continues in "
+                f"{self._write_path}.",
+                stacklevel=1,
             )
-        copy.seek(0)
+        backup.seek(0)
         with self.reader() as content:
-            blocks = iter(lambda: content.read(_BLOCK), b"")
-            if not all(block == copy.read(len(block)) for block in blocks):
+            # A file that matches the start of the backup only needs the rest to be appended.
+            blocks = iter(lambda: content.read(_BLOCK_BYTES), b"")
+            if not all(block == backup.read(len(block)) for block in blocks):
                 content.seek(0)
-                with (aside := self._spare("edited")).open("xb") as kept:
-                    shutil.copyfileobj(content, kept)
-                warnings.warn(f"{self.path} was edited during the run; see {aside}", stacklevel=1)
-                self._file.truncate(copy.seek(0))
-        while block := copy.read(_BLOCK):
-            self._write(block)
+                edited_path = self._unused_path("edited")
+                with edited_path.open("xb") as edited:
+                    shutil.copyfileobj(content, edited)
+                warnings.warn(
+                    f"The journal {self.path} was edited during the run, and has been restored. "
+                    f"The edited version is in {edited_path}.",
+                    stacklevel=1,
+                )
+                backup.seek(0)
+                self._file.truncate(0)
+        while block := backup.read(_BLOCK_BYTES):
+            self._write_all(block)
         _sync(self._file.fileno())
-        _sync_folder(self._place.parent)
+        _sync_folder(self._write_path.parent)
 
-    def _spare(self, word: str) -> Path:
-        names = (f"{self.path.name}.{word}{n}" for n in itertools.count(1))
-        return next(each for each in map(self._place.with_name, names) if not each.exists())
+    def _unused_path(self, suffix: str) -> Path:
+        """Return the first of NAME.suffix1, NAME.suffix2, ... that does not exist yet."""
+        names = (f"{self.path.name}.{suffix}{n}" for n in itertools.count(1))
+        return next(path for path in map(self._write_path.with_name, names) if not path.exists())
 
 
 if sys.platform == "win32":
     import msvcrt
 
-    def _lock(file: FileIO) -> bool:
-        # Windows bars even readers from a locked range, so lock a byte far past the end.
+    def _try_lock(file: FileIO) -> bool:
+        """Lock one byte far past the end, since Windows also blocks reading of a locked range."""
         file.seek(2**40)
         try:
             msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
@@ -123,34 +139,38 @@ if sys.platform == "win32":
         os.fsync(descriptor)
 
     def _sync_folder(folder: Path) -> None:
-        """Do nothing: NTFS journals its folders."""
+        """Do nothing, because NTFS makes changes to folders durable by itself."""
 
 else:
     import fcntl
 
-    def _lock(file: FileIO) -> bool:
-        # The system drops these locks when their process dies, so none is ever left behind.
+    def _try_lock(file: FileIO) -> bool:
+        """Lock the file until it is closed or the process dies. Return False if it is in use."""
         for lock in (fcntl.flock, fcntl.lockf):
             try:
                 lock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except (BlockingIOError, PermissionError):
                 return False
-            except OSError:  # Some cluster mounts have neither kind.
+            except OSError:  # Some network file systems do not support this kind of lock.
                 continue
             return True
         warnings.warn(
-            f"{file.name} cannot be locked here, so start no second run on it", stacklevel=1
+            f"The journal {file.name} cannot be locked on this file system. Do not start a second "
+            "optimisation with it while this one runs.",
+            stacklevel=1,
         )
         return True
 
     def _sync(descriptor: int) -> None:
-        try:  # On macOS, only this empties the drive's own cache.
+        """Flush a file to the disk. On macOS, only F_FULLFSYNC also flushes the drive's cache."""
+        try:
             fcntl.fcntl(descriptor, getattr(fcntl, "F_FULLFSYNC"))  # noqa: B009
         except (AttributeError, OSError):
             os.fsync(descriptor)
 
     def _sync_folder(folder: Path) -> None:
-        with contextlib.suppress(OSError):  # Some network file systems cannot.
+        """Flush a folder's entries, so that a new file in it survives a power failure."""
+        with contextlib.suppress(OSError):  # Some network file systems do not support this.
             descriptor = os.open(folder, os.O_RDONLY)
             try:
                 _sync(descriptor)
@@ -158,8 +178,8 @@ else:
                 os.close(descriptor)
 
     def _close_inherited_files() -> None:
+        """Close the journals in a forked child, which would otherwise keep holding their locks."""
         for file in _open_files:
             file.close()
 
-    # A forked worker that outlives the run would otherwise keep the lock.
     os.register_at_fork(after_in_child=_close_inherited_files)

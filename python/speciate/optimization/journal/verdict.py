@@ -1,4 +1,4 @@
-"""What an "end" event says of a result: the part that only the search knew."""
+"""The journal's "end" event: the result's fields that cannot be rebuilt from the evaluations."""
 
 import math
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from speciate.optimization.fits.diagnosis import correlation_of
-from speciate.optimization.journal.codec import PointCodec, with_nulls
+from speciate.optimization.journal.codec import PointCodec, to_json_list
 from speciate.optimization.result import minimum_at
 from speciate.optimization.space import Space
 
@@ -15,25 +15,27 @@ _OF_THE_POINT = ("converged", "message", "note", "at_bounds")
 
 
 def encode_verdict(result: Any, space: Space) -> dict[str, Any]:
-    """Return the event's fields for a finished call."""
+    """Return the fields of the "end" event: stop reason, minima and any standard errors."""
     fields, codec = {name: result[name] for name in _OF_THE_RUN + _OF_THE_POINT}, PointCodec(space)
     fields["minima"] = [{"x": codec.encode(each.x), "value": each.fun} for each in result.minima]
     if result.get("covariance") is not None:
         stderr = np.array(list(result.stderr.values()) if space.names else result.stderr)
-        fields |= {"stderr": with_nulls(stderr), "covariance": with_nulls(result.covariance)}
+        fields |= {"stderr": to_json_list(stderr), "covariance": to_json_list(result.covariance)}
         fields["open"] = np.flatnonzero(np.isinf(stderr)).tolist()
     return fields
 
 
 def decode_verdict(event: dict[str, Any], result: Any, space: Space) -> dict[str, Any]:
-    """Return the event's fields, as far as they are about the best point of `result`."""
+    """Return the result fields in an "end" event. Omit those that describe another best point."""
     codec, fields = PointCodec(space), {name: event[name] for name in _OF_THE_RUN}
-    minima = [(row, each["value"]) for each in event["minima"] if (row := codec.row_of(each["x"]))]
+    minima = [
+        (row, each["value"]) for each in event["minima"] if (row := codec.decode_row(each["x"]))
+    ]
     if event["minima"] and not (
         minima and result.x is not None and minima[0][0] == space.row_of(result.x)
     ):
         # The best point was a warm start's, or a mean under noise.
-        return fields | {"message": f"The run has ended. {result.note}"}
+        return fields | {"message": f"The optimisation has ended. {result.note}"}
     fields |= {name: event[name] for name in _OF_THE_POINT}
     fields["minima"] = [minimum_at(space, row, value, "cost" in result) for row, value in minima]
     if "covariance" in event:

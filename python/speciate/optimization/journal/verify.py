@@ -1,4 +1,4 @@
-"""Whether a journal's results belong to the problem at hand, which only the objective can tell."""
+"""Checking that a journal belongs to the current problem, by repeating some of its evaluations."""
 
 import json
 import math
@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from speciate._messages import counted, in_command, option
 from speciate._validation import FloatArray
 from speciate.optimization.goal.numbers import WrongKindError
 from speciate.optimization.goal.observation import Observation
 from speciate.optimization.journal.file import Event
-from speciate.optimization.journal.problem import returns_in
+from speciate.optimization.journal.problem import stored_result_type
 from speciate.optimization.options import Options
 from speciate.optimization.space import Row, Space
 
@@ -28,7 +29,7 @@ NEIGHBOURS = 5
 
 
 class Record(NamedTuple):
-    """A success, with its number in the journal."""
+    """A successful evaluation, with its number in the journal."""
 
     number: int
     row: Row
@@ -36,14 +37,14 @@ class Record(NamedTuple):
 
 
 class Check(NamedTuple):
-    """What a known point gave when it was evaluated again."""
+    """An earlier evaluation, and the outcome of repeating it."""
 
     record: Record
     outcome: Observation
 
     @classmethod
     def of(cls, record: Record, outcome: Observation) -> "Check":
-        """Return the check, as a failure if its residuals are unlike the record's."""
+        """Return the check. It is a failure if its size or labels differ from the record's."""
         try:
             return cls(
                 record, outcome if outcome.failure else outcome.arranged_like(record.outcome)
@@ -52,7 +53,7 @@ class Check(NamedTuple):
             return cls(record, Observation(failure=str(error), seconds=outcome.seconds))
 
     def reported(self, space: Space) -> dict[str, Any]:
-        """Return an entry of the result's `checks`."""
+        """Return this check as an entry of `result.checks`."""
         record, outcome = self
         return {
             "id": record.number,
@@ -66,38 +67,40 @@ class Check(NamedTuple):
 
 @dataclass
 class Verdict:
-    """Why a journal may be resumed."""
+    """The checks after which a journal was accepted, and notes on them for the result's message."""
 
     checks: list[Check] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     is_overridden: bool = False
-    """Whether a value differed, and `accept_changes` let that pass."""
+    """Whether a value differed, and `accept_changes` permitted resuming nevertheless."""
 
 
 class Verifier:
-    """Refuses a journal that belongs to another problem.
+    """Rejects a journal that belongs to a different problem.
 
-    `evaluate` yields a check of each record, and starts as few as it can before one is asked for.
+    `evaluate` repeats the evaluations in a list of records, and yields the checks lazily.
     """
 
     def __init__(
         self,
         options: Options,
         evaluate: Callable[[list[Record]], Iterator[Check]],
-        from_command: bool,
+        from_command: bool = False,
     ) -> None:
-        self._options, self._evaluate, self._from_command = options, evaluate, from_command
+        self._options, self._evaluate = options, evaluate
         self._changed: list[str] = []
         self._may_have_changed = False
         self._checks: list[Check] = []
 
     def compare(self, start: Event, problem: dict[str, Any]) -> None:
-        """Compare the journal's last start with `problem`, and refuse what no check can clear."""
+        """Raise an error if `problem` differs from the journal's in a way no check can test."""
         options, old = self._options, start["problem"]
-        if (held := returns_in(old)) != problem["returns"]:
-            raise ValueError(f"{self._refusal}: it holds {held}. Use a new journal")
+        if (held := stored_result_type(old)) != problem["returns"]:
+            raise ValueError(
+                f"{self._refusal}: it holds {held}, not {problem['returns']}. Use a new journal."
+            )
         if _keys(old["parameters"]) != _keys(problem["parameters"]):
-            raise ValueError(f"{self._refusal}: it has other parameters. Use a new journal")
+            raise ValueError(f"{self._refusal}: it has other parameters. Use a new journal.")
         self._changed = _changes(old, problem, start.get("version", 1))
         self._may_have_changed = old["objective"] != problem["objective"] or bool(self._changed)
         if self._changed and not options.accept_changes and (options.noisy or not options.verify):
@@ -105,33 +108,35 @@ class Verifier:
             raise ValueError(f"{self._refusal}: {self._what_changed}, and {why}. {self._advice}")
 
     def verify(self, records: list[Record]) -> Verdict:
-        """Evaluate some of `records` again, and refuse the journal if one differs."""
+        """Evaluate some of `records` again, and reject the journal if a result differs."""
         if not (self._options.verify and records):
             return Verdict(notes=["The journal's results were not checked."])
         look = self._difference_beyond_noise if self._options.noisy else self._difference
         different = look(records)
         count = len(self._checks)
-        runs = f"{count} more evaluation{'s' * (count > 1)}"
+        runs = counted(count, "extra evaluation")
         if different is None:
             change = f", although {self._what_changed}" if self._changed else ""
-            return Verdict(self._checks, [f"The journal's results held in {runs}{change}."])
+            return Verdict(self._checks, [f"The journal was verified with {runs}{change}."])
         found = _in_words(different, self._options.space)
         if self._options.accept_changes:
-            note = f"A change was accepted after {runs}: {found}."
+            note = f"A change to the objective was accepted after {runs}: {found}."
             return Verdict(self._checks, [note], different.outcome.failure is None)
         if different.outcome.failure is not None:
             raise ValueError(
-                f"the journal {self._options.journal} could not be checked: {found}. Try again "
-                "once the objective works, or use a new journal if it has changed"
+                f"The journal {self._options.journal} could not be checked: {found}. Try again "
+                "once the objective works, or use a new journal if the objective has changed."
             ) from different.outcome.error
         found = f"{self._what_changed}, and {found}" if self._changed else found
-        noisy = "noisy = true" if self._from_command else "noisy=True"
-        hint = "" if self._options.noisy or self._changed else f". If it is noise, set {noisy}"
+        hint = ""
+        if not (self._options.noisy or self._changed):
+            noisy = "noisy = true in the problem file" if in_command() else "noisy=True"
+            hint = f" If the objective is noisy, set {noisy}."
         raise ValueError(f"{self._refusal}: {found}. {self._advice}{hint}")
 
     @property
     def _refusal(self) -> str:
-        return f"the journal {self._options.journal} belongs to another problem"
+        return f"The journal {self._options.journal} belongs to another problem"
 
     @property
     def _what_changed(self) -> str:
@@ -139,8 +144,8 @@ class Verifier:
 
     @property
     def _advice(self) -> str:
-        option = "--accept-changes" if self._from_command else "accept_changes=True"
-        return f"Use a new journal, or {option} if the old results still hold"
+        accept = option("accept_changes", True)
+        return f"Use a new journal, or pass {accept} if the old results are still valid."
 
     def _checked(self, records: list[Record]) -> Iterator[Check]:
         """Yield a check of each record. Failures get another try, since some are by chance."""
@@ -264,7 +269,7 @@ def _in_words(check: Check, space: Space) -> str:
         f"evaluation {record.number}, at {point if isinstance(point, dict) else point.tolist()},"
     )
     if outcome.failure is not None:
-        return f"{where} gave {old!r} and now fails ({outcome.failure})"
+        return f"{where} gave {old!r} and now fails ({outcome.failure.removesuffix('.')})"
     before, after = _numbers(record.outcome), _numbers(outcome)
     at = int(np.abs(after - before).argmax())
     if (limit := at - len(after) + outcome.constraints.size) >= 0 or outcome.objectives.size:

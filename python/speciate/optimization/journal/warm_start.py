@@ -1,4 +1,4 @@
-"""What `warm_start` holds: pairs of a point and its value, or an earlier result."""
+"""Reading `warm_start`, which is an earlier result or a sequence of (point, value) pairs."""
 
 import contextlib
 from collections.abc import Iterator, Mapping
@@ -15,20 +15,20 @@ from speciate.optimization.options import Options
 from speciate.optimization.space import Row
 from speciate.optimization.stop_reason import StopReason
 
-_FORMS = "warm_start must be an earlier result, or hold pairs of a point and its value"
+_FORMS = "warm_start must be an earlier result, or a sequence of (point, value) pairs."
 
 
 @dataclass
 class Known:
-    """What is known before the first evaluation."""
+    """The evaluations that a warm start provides."""
 
     results: list[tuple[Row, Observation]] = field(default_factory=list)
     hints: list[Row] = field(default_factory=list)
-    """Points with the other kind of result, such as a cost without its residuals, best first."""
+    """Points whose results have the wrong type, such as a cost without residuals. Best first."""
 
 
 def read_warm_start(options: Options) -> Known:
-    """Return the warm start. A result's points that lie outside the bounds are left out."""
+    """Validate and convert the warm start. An earlier result's out-of-bounds points are skipped."""
     given, space = options.warm_start, options.space
     try:
         pairs = list(_pairs_of(given, options.scoring) if isinstance(given, Mapping) else given)
