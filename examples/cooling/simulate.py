@@ -1,4 +1,4 @@
-"""A stand-in for a simulator: a hot part cools, and its table of temperatures goes to a file.
+"""A stand-in for a simulator: it writes the temperatures of a cooling part to curves.csv.
 
 python simulate.py CONDUCTION CONVECTION
 """

@@ -1,7 +1,7 @@
 """A stand-in for a simulator: it reads an input file, and prints a log with a cost in it.
 
-A -> B -> C in a row of stirred tanks, where B is the product. Like a real simulator, it fails in
-part of the box: too hot a reactor runs away.
+It models the reaction A -> B -> C in a series of stirred tanks, where B is the product. Like a real
+simulator, it fails for some parameter values: a reactor that is too hot has a thermal runaway.
 """
 
 import configparser
