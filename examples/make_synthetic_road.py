@@ -1,6 +1,6 @@
-"""Write synthetic_road.csv: an invented drive over smooth road, cobbles and potholes.
+"""Write synthetic_road.csv: a simulated drive over a smooth road, cobbles and potholes.
 
-Nothing in it was measured: two strain gauges feel resonances that are driven by noise.
+The record is not a measurement. Its two strain channels are resonances excited by random noise.
 """
 
 from pathlib import Path
@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 from scipy import signal
 
-RATE = 200  # samples a second
+RATE = 200  # Hz
 SECONDS = 60
-COBBLES = [(12, 19), (41, 46)]
-POTHOLES = [5.5, 27.0, 33.2, 53.0]
+COBBLES = [(12, 19), (41, 46)]  # start and stop, in seconds
+POTHOLES = [5.5, 27.0, 33.2, 53.0]  # seconds
 
 rng = np.random.default_rng(7)
 time = np.arange(RATE * SECONDS) / RATE

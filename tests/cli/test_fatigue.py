@@ -75,12 +75,14 @@ def test_gaps_and_spikes(speciate, tmp_path):
     frame.loc[10:12, "link"], frame.loc[900, "arm"] = np.nan, 20_000
     frame.to_csv(tmp_path / "a.csv", index=False)
     command = ["fatigue", tmp_path / "a.csv", "--slope", 5, "--json"]
-    refused = speciate(*command)
-    assert refused.status == 2
-    assert "'link' has no reading at rows 12-14; --fill-gaps" in refused.err
-    bridged = speciate(*command, "--fill-gaps")
-    assert bridged.json["spikes"] == [[900], []]
-    assert bridged.err.count("1 sample in spikes, at 900") == 1
+    rejected = speciate(*command)
+    assert rejected.status == 2
+    assert (
+        f"'link' of {command[1]} has missing values at rows 12-14. Pass --fill-gaps" in rejected.err
+    )
+    filled = speciate(*command, "--fill-gaps")
+    assert filled.json["spikes"] == [[900], []]
+    assert filled.err.count("1 sample in spikes, at 900") == 1
     repaired = speciate(*command, "--fill-gaps", "--remove-spikes").json
     assert repaired["damage"] == pytest.approx(fatigue.damage(VALUES, MODEL), rel=1e-3)
 
@@ -106,18 +108,28 @@ def test_an_array_has_no_rate_until_given_one(speciate, tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ([], "give one life curve"),
+        ([], "Give exactly one life curve"),
         (["--material", "SAE 1045"], "needs --unit"),
-        (["--material", "SAE 1045", "--unit", "percent"], "has 'arm' in microstrain"),
-        (["--slope", 5, "--correction", "swt"], "does not go with --slope"),
-        (["--slope", "3,4,5"], "3 values, for 2 channels"),
+        (["--material", "SAE 1045", "--unit", "percent"], "'arm' is in microstrain"),
+        (["--slope", 5, "--correction", "swt"], "--correction cannot be used with --slope"),
+        (["--slope", "3,4,5"], "3 values for 2 counted channels"),
         (["--slope", 5, "--channels", "lnk"], "did you mean 'link'"),
         (["--slope", 5, "--keep-damage", 95], "--keep-damage"),
+        (["--slope", 5, "--ramp", 1e308], "--ramp"),
+        (["--slope", 5, "--bin-width", "nan"], "--bin-width"),
+        (["--slope", 5, "--knee", 0], "--knee needs --reference"),
+        (["--slope", 5, "--repeats", 2, "--window", 9], "--window cannot be used with a duty"),
+        (["--slope", 5, "--reference", 0, 1e6], "RANGE in --reference must"),
+        (["--slope", 5, "--reference", 9, 1e6, "--knee", 10], "--knee must"),
+        (["--slope", 5, "--reference", 9, 1e6, "--cutoff", 10], "--cutoff must"),
+        (["--slope", 5, "--ultimate", 0], "--ultimate must"),
+        (["--slope", 5, "--keep-slopes", 0], "of --keep-slopes must"),
+        (["--slope", 5, "--segments", 10**7], "--segments must"),
         (["--slope", 5, "-o", EXAMPLE], "it is an input"),
         (["--slope", 5, "-o", "short.wav"], "or for RPC-III .rsp"),
     ],
 )
-def test_a_mistake_is_one_line(speciate, options, message):
+def test_invalid_options_give_a_one_line_error(speciate, options, message):
     done = speciate("fatigue", EXAMPLE, *options)
     assert (done.status, done.out) == (2, "")
     assert message in done.err.splitlines()[-1]
@@ -125,9 +137,9 @@ def test_a_mistake_is_one_line(speciate, options, message):
 
 def test_a_duty_cycle_and_its_exports(speciate, tmp_path):
     outputs = "--cycles", tmp_path / "c.parquet", "--matrix", tmp_path / "m.csv", "--bin-width", 250
-    plays = EXAMPLE, "--repeats", 2, "--then", EXAMPLE, 3
+    sequence = EXAMPLE, "--repeats", 2, "--then", EXAMPLE, 3
     result = speciate(
-        "fatigue", *plays, "--slope", 5, "--scale-factor", "2,1", *outputs, "--json"
+        "fatigue", *sequence, "--slope", 5, "--scale-factor", "2,1", *outputs, "--json"
     ).json
     whole = np.tile(VALUES * [2, 1], (5, 1))
     assert result["equivalent_load"] == pytest.approx(fatigue.equivalent_load(whole, 5, 300))
@@ -141,7 +153,7 @@ def test_a_duty_cycle_and_its_exports(speciate, tmp_path):
     )
 
 
-def test_an_edit_for_a_rig_carries_a_distance_and_lists_its_cuts(speciate, tmp_path):
+def test_an_edit_does_not_count_a_distance_and_lists_its_cuts(speciate, tmp_path):
     frame = pd.DataFrame({"distance": abs(VALUES[:, 1]).cumsum(), "arm [kN]": VALUES[:, 0]})
     frame.to_csv(tmp_path / "a.csv", index=False)
     options = [
@@ -174,13 +186,16 @@ def test_an_edit_for_a_rig_carries_a_distance_and_lists_its_cuts(speciate, tmp_p
 def test_exported_cycles_do_each_channels_damage_again(speciate, tmp_path):
     cycles, matrix = tmp_path / "cycles.csv", tmp_path / "matrix.csv"
     exports = "--cycles", cycles, "--matrix", matrix, "--bins", "200"
-    due = speciate("fatigue", EXAMPLE, "--slope", "3", *exports, "--json").json
+    expected = speciate("fatigue", EXAMPLE, "--slope", "3", *exports, "--json").json
     twice = speciate("fatigue", cycles, "--slope", "3", "--repeats", "2", "--json").json
-    assert twice["channels"] == due["channels"]
-    assert twice["damage"] == pytest.approx(2 * np.array(due["damage"]))
+    assert twice["channels"] == expected["channels"]
+    assert twice["damage"] == pytest.approx(2 * np.array(expected["damage"]))
     binned = fatigue.damage(pd.read_csv(matrix), fatigue.StressLife(3))
-    assert binned == pytest.approx(due["damage"], 0.02)
-    assert "needs a record" in speciate("fatigue", cycles, "--slope", "3", "--ramp", "1").err
+    assert binned == pytest.approx(expected["damage"], 0.02)
+    assert (
+        "--ramp needs a load record"
+        in speciate("fatigue", cycles, "--slope", "3", "--ramp", "1").err
+    )
     (tmp_path / "typed.csv").write_text("Range;Count\n10;1000\n2,5;64\n")
     typed = speciate("fatigue", tmp_path / "typed.csv", "--slope", "3", "--json").json
     assert typed["damage"] == [pytest.approx(1_001_000)]
@@ -189,7 +204,7 @@ def test_exported_cycles_do_each_channels_damage_again(speciate, tmp_path):
 def test_a_gauge_at_an_offset_is_ramped_from_its_zero(speciate, tmp_path):
     pd.DataFrame({"gauge": VALUES[:, 0] + 1e5}).to_csv(tmp_path / "a.csv", index=False)
     command = "fatigue", tmp_path / "a.csv", "--slope", "5", "--rate", "200", "--ramp", "1"
-    assert "times its damage" in speciate(*command).err
+    assert "times that of the original" in speciate(*command).err
     assert "Warning" not in speciate(*command, "--zero", "1e5", "-o", tmp_path / "b.csv").err
     assert (
         pd.read_csv(tmp_path / "b.csv", skiprows=[1])["gauge"].iloc[[0, -1]].tolist() == [1e5] * 2
@@ -210,43 +225,50 @@ def test_a_gauge_at_an_offset_is_ramped_from_its_zero(speciate, tmp_path):
 def test_another_unit_is_a_strain_only_once_converted(speciate, tmp_path, unit, wrong, right):
     pd.DataFrame({f"a [{unit}]": VALUES[:, 0] / right}).to_csv(tmp_path / "a.csv", index=False)
     command = "fatigue", tmp_path / "a.csv", "--material", "Man-Ten", "--unit", "microstrain"
-    assert f"has 'a [{unit}]' in {unit}" in speciate(*command, "--scale-factor", wrong).err
-    due = fatigue.damage(VALUES[:, 0], fatigue.StrainLife("Man-Ten", unit="microstrain"))
-    found = speciate(*command, "--scale-factor", right, "--json").json
-    assert found["damage"] == [pytest.approx(due)]
+    assert f"'a [{unit}]' is in {unit}" in speciate(*command, "--scale-factor", wrong).err
+    expected = fatigue.damage(VALUES[:, 0], fatigue.StrainLife("Man-Ten", unit="microstrain"))
+    result = speciate(*command, "--scale-factor", right, "--json").json
+    assert result["damage"] == [pytest.approx(expected)]
 
 
 def test_the_zero_is_in_the_files_unit(speciate, tmp_path):
     pd.DataFrame({"gauge": VALUES[:, 0] + 700}).to_csv(tmp_path / "a.csv", index=False)
     options = "--slope 5 --ultimate 900 --scale-factor 0.2 --zero 700 --rate 200 --ramp 1 --json"
-    found = speciate("fatigue", tmp_path / "a.csv", *options.split(), "-o", tmp_path / "b.csv").json
-    due = fatigue.damage(0.2 * VALUES[:, 0], fatigue.StressLife(5, ultimate_strength=900))
-    assert found["damage"] == [pytest.approx(due)]
+    result = speciate(
+        "fatigue", tmp_path / "a.csv", *options.split(), "-o", tmp_path / "b.csv"
+    ).json
+    expected = fatigue.damage(0.2 * VALUES[:, 0], fatigue.StressLife(5, ultimate_strength=900))
+    assert result["damage"] == [pytest.approx(expected)]
     assert read_signals(tmp_path / "b.csv").values[0, 0] == pytest.approx(700)
 
 
 def test_uncounted_channels_are_numbered_as_the_others(speciate):
     for options in ["--uncounted", "2"], ["--channels", "3", "--uncounted", "2"]:
-        found = speciate("fatigue", EXAMPLE, "--slope", 5, *options, "--json").json
-        counted = dict(zip(found["channels"], found["counted"], strict=True))
-        assert (counted, found["warnings"]) == ({"arm": False, "link": True}, ["Not counted: arm."])
+        result = speciate("fatigue", EXAMPLE, "--slope", 5, *options, "--json").json
+        counted = dict(zip(result["channels"], result["counted"], strict=True))
+        assert (counted, result["warnings"]) == (
+            {"arm": False, "link": True},
+            ["Not counted: arm."],
+        )
     assert "not a channel" in speciate("fatigue", EXAMPLE, "--slope", 5, "--uncounted", 1).err
 
 
 @pytest.mark.parametrize("residue", ["half", "repeat"])
 @pytest.mark.parametrize("seed", range(3))
-def test_a_duty_cycle_remembers_its_overloads(speciate, tmp_path, seed, residue):
+def test_strain_life_damage_of_a_duty_cycle_includes_material_memory(
+    speciate, tmp_path, seed, residue
+):
     rng = np.random.default_rng(seed)
     records = [rng.normal(rng.normal(0, 900), rng.uniform(400, 2000), 60) for _ in range(3)]
     for name, record in zip("abc", records, strict=True):
         np.save(tmp_path / f"{name}.npy", record)
     a, b, c = (tmp_path / f"{name}.npy" for name in "abc")
-    plays = a, "--repeats", 7, "--then", b, 1, "--then", c, 4
+    sequence = a, "--repeats", 7, "--then", b, 1, "--then", c, 4
     options = f"--material Man-Ten --unit microstrain --correction swt --residue {residue} --json"
     whole = np.concatenate(list(map(np.tile, records, [7, 1, 4])))
-    due = fatigue.damage(whole, fatigue.StrainLife("Man-Ten", "swt", "microstrain"), residue)
-    assert speciate("fatigue", *plays, *options.split()).json["damage"] == [
-        pytest.approx(due, 1e-9, 0)
+    expected = fatigue.damage(whole, fatigue.StrainLife("Man-Ten", "swt", "microstrain"), residue)
+    assert speciate("fatigue", *sequence, *options.split()).json["damage"] == [
+        pytest.approx(expected, 1e-9, 0)
     ]
 
 
@@ -255,22 +277,28 @@ def test_typed_tables_of_cycles_add_up_by_channel(speciate, tmp_path):
         "Gauge,Amplitude [MPa],Cycles,Note\nA,5,2,x\nB,1,1,y\na ,1,1,z"
     )
     (b := tmp_path / "b.csv").write_text("channel,range,count\nb,10,1\na,1,1")
-    found = speciate("fatigue", a, "--then", b, 4, "--slope", 3, "--json").json
-    assert (found["channels"], found["units"]) == (["A", "B"], ["MPa"] * 2)
-    assert found["damage"] == pytest.approx([2012, 4008])
-    assert "Not used: Note" in found["warnings"][0]
+    result = speciate("fatigue", a, "--then", b, 4, "--slope", 3, "--json").json
+    assert (result["channels"], result["units"]) == (["A", "B"], ["MPa"] * 2)
+    assert result["damage"] == pytest.approx([2012, 4008])
+    assert "Columns not used: Note" in result["warnings"][0]
     assert speciate("fatigue", a, "--channels", "b", "--slope", 3, "--json").json["damage"] == [8]
-    assert "give one kind" in speciate("fatigue", EXAMPLE, "--then", a, 1, "--slope", 3).err
-    # Ranges that rise by one are no row numbers.
+    assert (
+        "must be of the same kind" in speciate("fatigue", EXAMPLE, "--then", a, 1, "--slope", 3).err
+    )
+    # Ranges that increase by one must not be mistaken for row numbers.
     b.write_text("range,count\n" + "\n".join(f"{size},{size % 3}" for size in range(1, 41)))
-    due = sum(size**3 * (size % 3) for size in range(1, 41))
-    assert speciate("fatigue", b, "--slope", 3, "--json").json["damage"] == [pytest.approx(due)]
+    expected = sum(size**3 * (size % 3) for size in range(1, 41))
+    assert speciate("fatigue", b, "--slope", 3, "--json").json["damage"] == [
+        pytest.approx(expected)
+    ]
 
 
-def test_a_records_share_of_a_duty_cycle_is_at_most_all(speciate, tmp_path):
+def test_a_single_record_does_all_the_damage_of_its_duty_cycle(speciate, tmp_path):
     (tmp_path / "a.csv").write_text("load\n" + "\n".join(map(str, [0, 1, 0, 9, 8, 9])))
-    found = speciate("fatigue", tmp_path / "a.csv", "--slope", "5", "--repeats", "2", "--json").json
-    assert found["records"][0]["shares"] == [pytest.approx(1)]
+    result = speciate(
+        "fatigue", tmp_path / "a.csv", "--slope", "5", "--repeats", "2", "--json"
+    ).json
+    assert result["records"][0]["shares"] == [pytest.approx(1)]
 
 
 def test_a_channel_that_only_rises_has_cycles_in_a_duty_cycle(speciate, tmp_path):
@@ -281,10 +309,10 @@ def test_a_channel_that_only_rises_has_cycles_in_a_duty_cycle(speciate, tmp_path
     assert speciate(*command, "--repeats", 10).json["damage"][0] == pytest.approx(9.5 * 4**3)
 
 
-def test_a_ramp_that_damages_a_harmless_channel_is_pointed_out(speciate, tmp_path):
+def test_a_ramp_that_damages_an_undamaged_channel_gives_a_warning(speciate, tmp_path):
     pd.DataFrame({"a": VALUES[:, 0], "b": VALUES[:, 1] / 1e3 + 900}).to_csv(tmp_path / "a.csv")
     options = "--slope", 5, "--gate", 50, "--rate", 200, "--ramp", 1
-    assert "b takes far more damage" in speciate("fatigue", tmp_path / "a.csv", *options).err
+    assert "damage of b is far more than" in speciate("fatigue", tmp_path / "a.csv", *options).err
 
 
 @pytest.mark.parametrize(
@@ -299,13 +327,13 @@ def test_a_log_with_names_of_cycles_is_a_record(speciate, tmp_path, names):
     rows = np.arange(len(VALUES))
     frame = pd.DataFrame(dict.fromkeys(names, VALUES[:, 0]) | {names[0]: rows // 3000})
     frame.to_csv(tmp_path / "a.csv", index=False)
-    found = speciate("fatigue", tmp_path / "a.csv", "--slope", 5, "--json").json
-    assert found["damage"][-1] == pytest.approx(fatigue.damage(VALUES[:, 0], MODEL))
+    result = speciate("fatigue", tmp_path / "a.csv", "--slope", 5, "--json").json
+    assert result["damage"][-1] == pytest.approx(fatigue.damage(VALUES[:, 0], MODEL))
 
 
 def test_chosen_channels_are_a_record_whatever_their_names(speciate, tmp_path):
     pd.DataFrame(VALUES, columns=["range", "count"]).to_csv(tmp_path / "a.csv", index=False)
-    found = speciate(
+    result = speciate(
         "fatigue", tmp_path / "a.csv", "--slope", 5, "--channels", "1,2", "--json"
     ).json
-    assert found["damage"] == pytest.approx(fatigue.damage(VALUES, MODEL))
+    assert result["damage"] == pytest.approx(fatigue.damage(VALUES, MODEL))

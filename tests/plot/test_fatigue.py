@@ -21,7 +21,7 @@ def test_a_long_record_is_thinned_but_keeps_its_peaks_and_colours():
     colours = [to_hex(colour) for colour in lines.get_colors()]
     times = [s[0, 0] for s, c in zip(lines.get_segments(), colours, strict=True) if c != colours[0]]
     assert (min(times), max(times)) == (1200, 1228)
-    with pytest.raises(ValueError, match="came from another"):
+    with pytest.raises(ValueError, match="computed from a record of shape"):
         plot.record_clusters(SIGNAL[1:], analysis)
 
 

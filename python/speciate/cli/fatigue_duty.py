@@ -1,177 +1,168 @@
-"""`speciate fatigue` on a duty cycle: records that are each played many times, or their cycles."""
+"""`speciate fatigue` on a duty cycle: a sequence of repeated records, or of tables of cycles."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from speciate import fatigue
 from speciate._messages import listed
-from speciate.cli.fatigue_cycles import CycleFile
-from speciate.cli.fatigue_input import Input
-from speciate.cli.fatigue_model import build_models, scale_factors
-from speciate.cli.fatigue_tables import Totals, gated, scaled_units
+from speciate._validation import FloatArray
+from speciate.cli.fatigue_input import CycleFile, PreparedRecord, build_models, scale_factors
+from speciate.cli.fatigue_options import FatigueOptions
+from speciate.cli.fatigue_tables import ChannelTotals, Cycles, apply_gate, scaled_units
 from speciate.cli.output import Listing
 from speciate.fatigue.counting import LoadCase, table_damage
 from speciate.fatigue.cycle_tables import apply_repeats
 from speciate.fatigue.models import describe_models
 from speciate.fatigue.record import issue_warnings
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 
 @dataclass(frozen=True, eq=False)
 class DutyResults:
-    """The sums over a duty cycle, and each record's part in them."""
+    """The cycles and damage of a whole duty cycle, and each file's contribution."""
 
-    plays: list[tuple[Path, float]]
-    totals: Totals
-    tables: list[Any]
-    own: Any
-    """Each record's (row's) damage on each channel, by the cycles of its own playings."""
+    options: FatigueOptions
+    totals: ChannelTotals
+    cycles: list[Cycles]
+    file_damage: FloatArray
+    """The damage done by all repeats of each file, with shape (n_files, n_channels)."""
     remarks: list[str]
-    doubts: list[str]
-    """What looks wrong with the records."""
-
-    @classmethod
-    def of(
-        cls,
-        plays: list[tuple[Path, float]],
-        inputs: list[Input],
-        residue: str,
-        cycles: float | None,
-    ) -> "DutyResults":
-        """Count the records of `inputs`, whose files and repeats are `plays`."""
-        first, repeats = inputs[0], [count for _, count in plays]
-        for (file, _), each in zip(plays, inputs, strict=True):
-            if each.labels != first.labels:
-                found, due = listed(each.labels), listed(first.labels)
-                raise ValueError(f"{file} has the channels {found}, but {plays[0][0]} has {due}")
-        records = [each.record() for each in inputs]
-        loadings = [LoadCase.checked(each, first.models, "half") for each in records]
-        tables = list(map(gated, fatigue.duty_cycle(records, repeats, residue), first.models))
-        counts = [each["count"].sum() for each in tables]
-        if any(isinstance(each, fatigue.StrainLife) and each.uses_mean for each in first.models):
-            damage, own = _with_memory(loadings, repeats, residue)
-        else:
-            damage = fatigue.damage(tables, first.models)
-            own = [
-                each.total_damage() + (count - 1) * replace(each, residue="repeat").total_damage()
-                for each, count in zip(loadings, repeats, strict=True)
-            ]
-        lengths = [len(each.signals.values) / (each.signals.rate or np.nan) for each in inputs]
-        seconds = float(np.nan_to_num(np.dot(lengths, repeats))) or None
-        totals = Totals(
-            first.signals.names, first.units, first.models, counts, damage, seconds, cycles
-        )
-        files = [file for file, _ in plays]
-        remarks = _by_file(files, [each.remarks for each in inputs])
-        issue_warnings(doubts := _by_file(files, [each.warnings for each in loadings]))
-        return cls(plays, totals, tables, np.array(own), remarks, doubts)
-
-    @classmethod
-    def of_tables(
-        cls, plays: list[tuple[Path, float]], files: list[CycleFile], given: dict[str, Any]
-    ) -> "DutyResults":
-        """Add up `files` of cycles that are counted already."""
-        if len(units := {each.unit for each in files} - {""}) > 1:
-            raise ValueError(
-                f"the tables of cycles are in different units: {listed(sorted(units))}"
-            )
-        parts = apply_repeats([each.tables for each in files], [count for _, count in plays])
-        names = [str(name or "range") for name in files[0].tables]
-        is_counted, stated = [True] * len(names), [max(units, default="")] * len(names)
-        models = build_models(given, names, stated, is_counted)
-        factors = scale_factors(given, is_counted)
-        for part in parts:
-            for cycles, factor in zip(part, factors, strict=True):
-                cycles["range"] *= abs(factor)
-                cycles["mean"] *= factor
-        own = np.array([list(map(table_damage, part, models)) for part in parts])
-        tables = list(map(gated, map(np.concatenate, zip(*parts, strict=True)), models))
-        counts, damage = [each["count"].sum() for each in tables], own.sum(axis=0)
-        totals = Totals(
-            names,
-            scaled_units(stated, factors),
-            models,
-            counts,
-            damage,
-            None,
-            given["equivalent_cycles"],
-        )
-        return cls(plays, totals, tables, own, [each.remark for each in files], [])
+    warnings: list[str]
 
     @property
-    def _shares(self) -> Any:
-        return self.own / np.where(self.totals.damage > 0, self.totals.damage, 1)
+    def _damage_fractions(self) -> FloatArray:
+        return self.file_damage / np.where(self.totals.damage > 0, self.totals.damage, 1)
 
-    def cycles_of(self, channel: int) -> Any:
-        """Return a channel's table of cycles."""
-        return self.tables[channel]
+    def channel_cycles(self, channel: int) -> Cycles:
+        """Return a channel's cycles over the whole duty cycle."""
+        return self.cycles[channel]
 
     def findings(self) -> list[str]:
         """Return the main results as sentences."""
-        model = f"Model: {describe_models(self.totals.models)}. {self.totals.meaning()}"
-        between = "What the records' shares leave is done by cycles between them."
-        is_left = len(self.plays) > 1 and not np.allclose(
-            self.own.sum(axis=0), self.totals.damage, atol=0
-        )
-        return [*self.remarks, model, *[between] * is_left]
+        lines = [*self.remarks, self.totals.model_summary()]
+        adds_up = np.allclose(self.file_damage.sum(axis=0), self.totals.damage, atol=0)
+        if self.options.then and not adds_up:
+            lines.append(
+                "The records' fractions of the damage do not add up to 100%, because some cycles "
+                "span more than one record."
+            )
+        return lines
 
     def listings(self) -> list[Listing]:
-        """Return the tables of channels and of records."""
-        rows = [
-            [name, str(file), f"{count:,.10g}", f"{share:.1%}"]
-            for name, model, shares in zip(
-                self.totals.names, self.totals.models, self._shares.T, strict=True
-            )
-            for (file, count), share in zip(self.plays, shares, strict=True)
-            if model
-        ]
-        records = Listing("Records", ["channel", "file", "repeats", "share of damage"], rows)
-        return [self.totals.listing(), *[records] * (len(self.plays) > 1)]
+        """Return the table of channels and, if there are several files, the table of records."""
+        if not self.options.then:
+            return [self.totals.listing()]
+        files, repeats, rows = self.options.files, self.options.file_repeats, []
+        for channel, fractions in enumerate(self._damage_fractions.T):
+            if self.totals.models[channel]:
+                name = self.totals.names[channel]
+                for file, n_repeats, fraction in zip(files, repeats, fractions, strict=True):
+                    rows.append([name, str(file), f"{n_repeats:,.10g}", f"{fraction:.1%}"])
+        header = ["channel", "file", "repeats", "fraction of damage"]
+        return [self.totals.listing(), Listing("Records", header, rows)]
 
-    def as_json(self) -> dict[str, Any]:
-        """Return every figure."""
-        pairs = zip(self.plays, self._shares, strict=True)
-        records = [
-            {"file": file, "repeats": count, "shares": shares} for (file, count), shares in pairs
-        ]
-        found = {
+    def as_json(self) -> dict[str, object]:
+        """Return the results for `--json`."""
+        files, repeats = self.options.files, self.options.file_repeats
+        return self.totals.as_json() | {
             "model": describe_models(self.totals.models),
-            "records": records,
-            "warnings": self.remarks + self.doubts,
+            "records": [
+                {"file": files[index], "repeats": repeats[index], "shares": fractions}
+                for index, fractions in enumerate(self._damage_fractions)
+            ],
+            "warnings": self.remarks + self.warnings,
         }
-        return self.totals.as_json() | found
 
-    def figures(self) -> dict[str, Any]:
-        """Return the report's figures, under their captions."""
+    def figures(self) -> "dict[str, Figure]":
+        """Return the report's figure by caption. It shows the first channel that has damage."""
         from speciate.plot import rainflow_matrix
 
-        lead = int(np.argmax(self.totals.damage > 0))
-        figure = rainflow_matrix(self.tables[lead], unit=self.totals.units[lead])
-        return {f"The rainflow matrix of {self.totals.names[lead]}.": figure}
+        channel = int(np.argmax(self.totals.damage > 0))
+        figure = rainflow_matrix(self.cycles[channel], unit=self.totals.units[channel])
+        return {f"The rainflow matrix of {self.totals.names[channel]}.": figure}
 
 
-def _with_memory(loadings: list[LoadCase], repeats: list[float], residue: str) -> tuple[Any, Any]:
-    """Return the damage, and each record's part, where the stresses depend on all that came before.
-
-    Each further playing of a record does what the middle one of three does in its place.
-    """
-    whole, records = (
-        replace(loadings[0], residue=residue),
-        [each.record.values for each in loadings],
+def sum_records(records: list[PreparedRecord], options: FatigueOptions) -> DutyResults:
+    """Count the cycles and damage of a duty cycle, given one record for each of `options.files`."""
+    first, models, repeats = records[0], records[0].models, options.file_repeats
+    for file, record in zip(options.files, records, strict=True):
+        if record.labels != first.labels:
+            raise ValueError(
+                f"{file} has the channels {listed(record.labels)}, but {options.file} has "
+                f"{listed(first.labels)}. All records of a duty cycle need the same channels."
+            )
+    scaled = [record.scaled() for record in records]
+    cases = [LoadCase.checked(signal, models, "half") for signal in scaled]
+    cycles = list(map(apply_gate, fatigue.duty_cycle(scaled, repeats, options.residue), models))
+    if any(isinstance(model, fatigue.StrainLife) and model.uses_mean for model in models):
+        damage_by_channel = _damage_with_material_memory(cases, repeats, options.residue)
+        damage, file_damage = damage_by_channel.sum(axis=1), damage_by_channel.T
+    else:
+        damage = fatigue.damage(cycles, models)
+        file_damage = np.array(list(map(_damage_of_repeats, cases, repeats)))
+    durations = [len(record.signals.values) / (record.signals.rate or np.nan) for record in records]
+    seconds = float(np.nan_to_num(np.dot(durations, repeats))) or None  # None if a rate is unknown
+    units = scaled_units(first.signals.stated_units, first.scale_factors)
+    counts = [table["count"].sum() for table in cycles]
+    totals = ChannelTotals(
+        first.signals.names, units, models, counts, damage, seconds, options.equivalent_cycles
     )
-
-    def by_playing(times: int) -> Any:
-        played = [each for each in records for _ in range(times)]
-        return whole.segment_damage(
-            np.cumsum([0, *(each.shape[1] for each in played)]), np.hstack(played)
-        )
-
-    own = by_playing(1) + by_playing(3)[:, 1::3] * (np.array(repeats) - 1)
-    return own.sum(axis=1), own.T
+    remarks, warnings = [], []
+    for file, record, case in zip(options.files, records, cases, strict=True):
+        remarks += [f"{file}: {text}" for text in record.remarks]
+        warnings += [f"{file}: {text}" for text in case.warnings]
+    issue_warnings(warnings)
+    return DutyResults(options, totals, cycles, file_damage, remarks, warnings)
 
 
-def _by_file(files: list[Path], lines: list[Sequence[str]]) -> list[str]:
-    return [f"{file}: {line}" for file, own in zip(files, lines, strict=True) for line in own]
+def _damage_of_repeats(case: LoadCase, n_repeats: float) -> FloatArray:
+    """Return each channel's damage in `n_repeats` of a record. Only the first leaves a residue."""
+    return case.total_damage() + (n_repeats - 1) * replace(case, residue="repeat").total_damage()
+
+
+def _damage_with_material_memory(
+    cases: list[LoadCase], repeats: list[float], residue: str
+) -> FloatArray:
+    """Return the strain-life damage of all repeats of each record, as (n_channels, n_records).
+
+    Mean stresses depend on the whole earlier history. The sequence is therefore counted with each
+    record once, and then three times. Every repeat after the first does the middle one's damage.
+    """
+    counter = replace(cases[0], residue=residue)
+
+    def damage_per_repeat(n_repeats: int) -> FloatArray:
+        parts = [case.record.values for case in cases for _ in range(n_repeats)]
+        boundaries = np.cumsum([0, *(part.shape[1] for part in parts)])
+        return counter.segment_damage(boundaries, np.hstack(parts))
+
+    first, middle = damage_per_repeat(1), damage_per_repeat(3)[:, 1::3]
+    return np.asarray(first + middle * (np.array(repeats) - 1))
+
+
+def sum_cycle_files(files: list[CycleFile], options: FatigueOptions) -> DutyResults:
+    """Add up the cycles and damage of tables of cycles, each multiplied by its repeats."""
+    distinct_units = sorted({file.unit for file in files} - {""})
+    if len(distinct_units) > 1:
+        raise ValueError(f"The tables of cycles have different units: {listed(distinct_units)}.")
+    cycles_by_file = apply_repeats([file.tables for file in files], options.file_repeats)
+    names = [str(name or "range") for name in files[0].tables]
+    is_counted = [True] * len(names)
+    units = [distinct_units[0] if distinct_units else ""] * len(names)
+    models = build_models(options, names, units, is_counted)
+    factors = scale_factors(options, is_counted)
+    for tables in cycles_by_file:
+        for table, factor in zip(tables, factors, strict=True):
+            table["range"] *= abs(factor)
+            table["mean"] *= factor
+    file_damage = np.array([list(map(table_damage, tables, models)) for tables in cycles_by_file])
+    cycles_by_channel = map(np.concatenate, zip(*cycles_by_file, strict=True))
+    cycles = list(map(apply_gate, cycles_by_channel, models))
+    counts, damage = [table["count"].sum() for table in cycles], file_damage.sum(axis=0)
+    totals = ChannelTotals(
+        names, scaled_units(units, factors), models, counts, damage, None, options.equivalent_cycles
+    )
+    return DutyResults(options, totals, cycles, file_damage, [file.remark for file in files], [])

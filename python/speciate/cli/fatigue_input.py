@@ -1,138 +1,293 @@
-"""From a file to the record that `speciate fatigue` counts: read, repaired, scaled and filtered."""
+"""The input of `speciate fatigue`: a load record or a table of cycles, and its damage models."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress, cycle
 from pathlib import Path
-from typing import Any
 
+import click
 import numpy as np
+from numpy.typing import NDArray
 
 from speciate import fatigue
-from speciate._messages import counted, listed
+from speciate._labels import unit_in
+from speciate._messages import counted, listed, plural
 from speciate._validation import FloatArray
-from speciate.cli.fatigue_cycles import CycleFile, cycles_in
-from speciate.cli.fatigue_model import build_models, one_a_channel, scale_factors
-from speciate.cli.fatigue_tables import scaled_units
+from speciate.cli.fatigue_options import FatigueOptions
+from speciate.cli.options import ReadingOptions
 from speciate.cli.output import note
+from speciate.fatigue.cycle_names import cycle_columns, has_channels
+from speciate.fatigue.cycle_tables import CycleTables, tables_from_columns
 from speciate.fatigue.faults import only_rises
-from speciate.fatigue.models import DamageModel
+from speciate.fatigue.models import STRAIN_UNITS, DamageModel
 from speciate.fatigue.record import LoadRecord, format_ranges
-from speciate.fatigue.units import is_acceleration
+from speciate.fatigue.units import quantity_of, strain_per_unit
 from speciate.io.names import select_names
 from speciate.io.signals import Signals
 from speciate.io.signals.files import signals_of, source_of
 from speciate.io.table import Table
 
-_READING = ("delimiter", "decimal", "encoding", "header", "skip_rows", "sheet")
+# Besides converting the unit of a strain, a scale factor may include a notch factor up to this.
+_MAX_NOTCH_FACTOR = 30
 
 
 @dataclass(frozen=True, eq=False)
-class Input:
-    """A record as it is counted."""
+class CycleFile:
+    """A file of cycles that are already counted."""
+
+    path: Path
+    tables: CycleTables
+    unit: str
+    remark: str
+    """A sentence for the summary, on how the file's columns were interpreted."""
+
+
+@dataclass(frozen=True, eq=False)
+class PreparedRecord:
+    """A repaired and filtered load record, with each channel's scale factor and damage model."""
 
     signals: Signals
-    """In the file's units."""
-    factors: FloatArray
+    """The channels before scaling, in the file's units."""
+    scale_factors: FloatArray
     models: list[DamageModel | None]
     remarks: list[str]
-    """What was done to it, in sentences."""
-
-    @property
-    def units(self) -> list[str]:
-        """Those of the scaled channels."""
-        return scaled_units(self.signals.stated_units, self.factors)
+    """Sentences for the summary, on the repairs and on the channels that are not counted."""
 
     @property
     def labels(self) -> list[str]:
-        """Each channel's name and unit."""
+        """Each channel's name, followed by its unit in brackets if it has one."""
         pairs = zip(self.signals.names, self.signals.units, strict=True)
         return [f"{name} [{unit}]" if unit else name for name, unit in pairs]
 
-    @property
-    def are_accelerations(self) -> list[bool | None]:
-        """What each channel's unit or name says, or None if they leave that open."""
-        return list(map(is_acceleration, self.signals.names, self.signals.units))
-
-    def record(self) -> LoadRecord:
-        """Return the scaled channels."""
+    def scaled(self) -> LoadRecord:
+        """Return the channels multiplied by their scale factors."""
         values = self.signals.values
-        scaled = values * self.factors if (self.factors != 1).any() else values
-        return replace(LoadRecord.unchecked(scaled), names=tuple(self.signals.names))
+        if (self.scale_factors != 1).any():
+            values = values * self.scale_factors
+        return replace(LoadRecord.unchecked(values), names=tuple(self.signals.names))
 
 
-def read_input(file: Path, given: dict[str, Any]) -> Input | CycleFile:
-    """Read the record that the options choose, or else the file's table of cycles."""
-    source = source_of(file, **{name: given[name] for name in _READING})
-    if isinstance(source, Table) and (cycles := cycles_in(source, given["channels"])):
+def read_input(file: Path, options: FatigueOptions) -> PreparedRecord | CycleFile:
+    """Read a file as a table of cycles if it is one, and otherwise as a load record."""
+    reading = {name: getattr(options, name) for name in ReadingOptions.__annotations__}
+    source = source_of(file, **reading)
+    if isinstance(source, Table) and (cycles := _read_cycles(file, source, options.channels)):
         return cycles
-    wanted = given["channels"] and (*given["channels"], *given["uncounted"])
-    return _prepared(file, signals_of(source, wanted), given)
+    selection = (*options.channels, *options.uncounted) if options.channels else ()
+    return _prepare_record(file, signals_of(source, selection), options)
 
 
-def _prepared(file: Path, signals: Signals, given: dict[str, Any]) -> Input:
-    """Repair and filter the `signals` of a `file`, as the command's options say."""
+def _read_cycles(file: Path, table: Table, channels: Sequence[str]) -> CycleFile | None:
+    """Return the cycles of `channels` (all if empty), or None if the table is a load record."""
+    # If no column holds channel names, --channels can only select the columns of a load record.
+    if channels and not has_channels(table.names):
+        return None
+    index_of = {name: index for index, name in enumerate(table.names)}
+
+    def numeric_column(name: str, role: str = "") -> FloatArray:
+        return table.numbers([index_of[name]], allow_missing=role == "mean")[:, 0]
+
+    name_by_role = cycle_columns(table.names, numeric_column)
+    if not name_by_role:
+        return None
+    note(table.description)
+    columns = {}
+    for role, name in name_by_role.items():
+        if role == "channel":
+            columns[role] = table.columns[index_of[name]].to_numpy()
+        else:
+            columns[role] = numeric_column(name, role)
+    tables = tables_from_columns(columns)
+    if channels:
+        names = list(map(str, tables))
+        selected = select_names(table.source, names, channels, "channel")
+        tables = {names[index]: tables[names[index]] for index in selected}
+
+    roles = [f"{name!r} as {role.replace('_', ' ')}" for role, name in name_by_role.items()]
+    remark = f"{table.source} was read as a table of cycles, with {listed(roles)}."
+    if "range_from" in name_by_role:
+        remark += " Each bin is counted at its midpoint."
+    if unused := [name for name in table.names if name not in name_by_role.values()]:
+        remark += f" Columns not used: {listed(unused)}."
+    size_name = next(iter(name_by_role.values()))  # the column of ranges or amplitudes
+    return CycleFile(file, tables, table.units[index_of[size_name]] or unit_in(size_name), remark)
+
+
+def _prepare_record(file: Path, signals: Signals, options: FatigueOptions) -> PreparedRecord:
+    """Choose the channels to count, repair and filter them, and build their damage models."""
     for line in signals.notes:
         note(line)
-    if given["rate"] and signals.rate not in (None, given["rate"]):
-        note(f"The rate is taken as {given['rate']:.8g} Hz, and not as the file's.")
-    signals = replace(signals, rate=given["rate"] or signals.rate)
-    named = [signals.offered[at] for at in select_names(file, signals.offered, given["uncounted"])]
-    if strays := [name for name in named if name not in signals.names]:
-        raise ValueError(f"{file}: --uncounted names {strays[0]!r}, which is not a channel")
-    uncounted = list(map(signals.names.index, named))
-    # A distance or a total has one half cycle, which would keep the whole record.
-    rising = [
-        at for at, each in enumerate(signals.values.T) if at not in uncounted and only_rises(each)
-    ]
-    remarks = [f"Not counted: {listed(named)}."] if named else []
-    # Played again, though, it has cycles.
-    is_chosen = any(given[name] for name in ("channels", "repeats", "then"))
-    if rising and not is_chosen and len(rising + uncounted) < len(signals.names):
-        uncounted += rising
-        remarks.append(
-            f"Not counted, as they never fall: {listed([signals.names[at] for at in rising])}."
-        )
-    is_counted = [at not in uncounted for at in range(len(signals.names))]
-    factors = np.array(scale_factors(given, is_counted))
-    values = _repaired(file, signals, given, remarks)
-    if any(cutoffs := one_a_channel(given, "low_pass", is_counted)):
+    if options.rate and signals.rate not in (None, options.rate):
+        note(f"The sample rate from --rate, {options.rate:.8g} Hz, replaces the file's rate.")
+    signals = replace(signals, rate=options.rate or signals.rate)
+    remarks: list[str] = []
+    is_counted = _counted_channels(file, signals, options, remarks)
+    factors = np.array(scale_factors(options, is_counted))
+    values = _repair_faults(file, signals, options, remarks)
+    cutoffs = _per_channel("--low-pass", options.low_pass, is_counted)
+    if any(cutoffs):
         if not signals.rate:
-            raise ValueError("--low-pass needs the sample rate (--rate)")
-        pairs = zip(values.T, cutoffs, strict=True)
-        values = np.array(
-            [
-                fatigue.low_pass(each, cutoff, signals.rate) if cutoff else each
-                for each, cutoff in pairs
-            ]
-        ).T
-    models = build_models(given, signals.names, signals.stated_units, is_counted)
-    return Input(replace(signals, values=values), factors, models, remarks)
+            raise ValueError("--low-pass needs the sample rate. Give it with --rate.")
+        filtered = [
+            fatigue.low_pass(samples, cutoff, signals.rate) if cutoff else samples
+            for samples, cutoff in zip(values.T, cutoffs, strict=True)
+        ]
+        values = np.array(filtered).T
+    models = build_models(options, signals.names, signals.stated_units, is_counted)
+    return PreparedRecord(replace(signals, values=values), factors, models, remarks)
 
 
-def _repaired(
-    file: Path, signals: Signals, given: dict[str, Any], remarks: list[str]
+def _counted_channels(
+    file: Path, signals: Signals, options: FatigueOptions, remarks: list[str]
+) -> list[bool]:
+    """Return whether each channel's cycles are counted. Name the other channels in `remarks`."""
+    names = [signals.offered[i] for i in select_names(file, signals.offered, options.uncounted)]
+    if unknown := [name for name in names if name not in signals.names]:
+        raise ValueError(f"--uncounted names {unknown[0]!r}, which is not a channel of {file}.")
+    uncounted = list(map(signals.names.index, names))
+    if names:
+        remarks.append(f"Not counted: {listed(names)}.")
+    # A channel that only increases, such as a distance, is one half cycle, so an edit that counted
+    # it could remove nothing. In a duty cycle it has real cycles, because each repeat resets it.
+    if not (options.channels or options.is_duty_cycle):
+        rising = [
+            channel
+            for channel, samples in enumerate(signals.values.T)
+            if channel not in uncounted and only_rises(samples)
+        ]
+        if rising and len(rising + uncounted) < len(signals.names):
+            uncounted += rising
+            names = [signals.names[channel] for channel in rising]
+            remarks.append(f"Not counted, because the values never decrease: {listed(names)}.")
+    return [channel not in uncounted for channel in range(len(signals.names))]
+
+
+def _repair_faults(
+    file: Path, signals: Signals, options: FatigueOptions, remarks: list[str]
 ) -> FloatArray:
-    """Bridge the faults that the user asked to have bridged, and add to the `remarks`."""
-    values, missing = signals.values, fatigue.find_gaps(signals.values, not given["keep_zeros"])
-    if missing.any() and not given["fill_gaps"]:
-        channel = int(np.argmax(missing.any(axis=0)))
-        samples = np.flatnonzero(missing[:, channel])
-        places = f"samples {format_ranges(samples)} (counting from 0)"
-        if signals.row_numbers is not None:
-            rows = np.unique(np.asarray(signals.row_numbers)[samples])
-            places = f"row{'s' * (len(rows) > 1)} {format_ranges(rows)}"
-        first = values[samples[0], channel]
-        fault = "has no reading" if np.isnan(first) else f"has the logger's code {first:g}"
-        fault = "has padding (--keep-zeros if it is real)" if first == 0 else fault
-        raise ValueError(
-            f"{file}: column {signals.names[channel]!r} {fault} at {places}; "
-            "--fill-gaps bridges gaps, whose cycles are lost, or --channels leaves it out"
+    """Return the values after `--fill-gaps` and `--remove-spikes`, and add `remarks` on both."""
+    values = signals.values
+    to_fill = fatigue.find_gaps(values, padding=not options.keep_zeros)
+    if to_fill.any():
+        if not options.fill_gaps:
+            raise ValueError(_missing_values_message(file, signals, to_fill))
+        filled = counted(int(to_fill.sum()), "missing value")
+        remarks.append(f"Interpolated over {filled}, so the damage is a lower bound.")
+    if options.remove_spikes:
+        is_spike = fatigue.find_spikes(values)
+        to_fill |= is_spike
+        remarks.append(f"Removed {counted(int(is_spike.sum()), 'sample')} in spikes.")
+    elif to_fill.any() and (n_spikes := int(fatigue.find_spikes(values).sum())):
+        # Report spikes now, because one next to a gap cannot be detected after interpolation.
+        spikes = counted(n_spikes, "sample")
+        remarks.append(f"The damage includes {spikes} in spikes, which --remove-spikes removes.")
+    if not to_fill.any():
+        return values
+    return fatigue.fill_gaps(np.where(to_fill, np.nan, values), padding=False)
+
+
+def _missing_values_message(file: Path, signals: Signals, is_missing: NDArray[np.bool]) -> str:
+    """Describe the missing samples of the first channel that has any, and how to handle them."""
+    channel = int(np.argmax(is_missing.any(axis=0)))
+    samples = np.flatnonzero(is_missing[:, channel])
+    location = f"{plural(len(samples), 'sample')} {format_ranges(samples)} (counting from 0)"
+    if signals.row_numbers is not None:
+        rows = np.unique(np.asarray(signals.row_numbers)[samples])
+        location = f"{plural(len(rows), 'row')} {format_ranges(rows)}"
+    value = signals.values[samples[0], channel]
+    fault = "missing values" if np.isnan(value) else f"the missing-value code {value:g}"
+    alternative = "leave the channel out with --channels"
+    if value == 0:
+        fault, alternative = "zero padding", "pass --keep-zeros if the zeros are real"
+    return (
+        f"Channel {signals.names[channel]!r} of {file} has {fault} at {location}. Pass --fill-gaps "
+        f"to interpolate over these samples (any cycles in them are lost), or {alternative}."
+    )
+
+
+def _per_channel(
+    flag: str, values: Sequence[float] | None, is_counted: Sequence[bool]
+) -> list[float | None]:
+    """Return an option's value for each channel: None if it is unset or the channel is not counted.
+
+    The user gives one value for all channels, one per channel, or one per counted channel.
+    """
+    if not values:
+        return [None] * len(is_counted)
+    if len(values) == len(is_counted):
+        values = list(compress(values, is_counted))
+    if len(values) not in (1, sum(is_counted)):
+        raise click.UsageError(
+            f"{flag} has {len(values)} values for {counted(sum(is_counted), 'counted channel')}. "
+            "Give one value for all channels, or one per channel."
         )
-    if missing.any():
-        remarks.append(f"Bridged {missing.sum():,} missing readings, so damage is a lower bound.")
-    if given["remove_spikes"]:
-        missing |= (spikes := fatigue.find_spikes(values))
-        remarks.append(f"Removed {counted(int(spikes.sum()), 'sample')} in spikes.")
-    elif missing.any() and (count := fatigue.find_spikes(values).sum()):
-        # Beside a bridge, a spike would no longer look like one.
-        remarks.append(f"Counted {counted(int(count), 'sample')} in spikes; see --remove-spikes.")
-    return fatigue.fill_gaps(np.where(missing, np.nan, values), False) if missing.any() else values
+    remaining = cycle(values)
+    return [next(remaining) if needs_value else None for needs_value in is_counted]
+
+
+def scale_factors(options: FatigueOptions, is_counted: Sequence[bool]) -> list[float]:
+    """Return each channel's `--scale-factor`, which is 1 by default."""
+    factors = _per_channel("--scale-factor", options.scale_factor, is_counted)
+    for factor in factors:
+        if factor is not None and (factor == 0 or not math.isfinite(factor)):
+            raise ValueError(f"--scale-factor must be finite and not 0, but got {factor:g}.")
+    return [factor or 1.0 for factor in factors]
+
+
+def build_models(
+    options: FatigueOptions, names: Sequence[str], units: Sequence[str], is_counted: Sequence[bool]
+) -> list[DamageModel | None]:
+    """Return each channel's damage model, or None if the channel is not counted.
+
+    The models apply to the scaled values. `units` are the file's units, before scaling.
+    """
+    factors = scale_factors(options, is_counted)
+    slopes = _per_channel("--slope", options.slope, is_counted)
+    zeros = _per_channel("--zero", options.zero, is_counted)
+    gates = _per_channel("--gate", options.gate, is_counted)
+
+    def build_model(channel: int) -> DamageModel:
+        factor, slope, zero = factors[channel], slopes[channel], zeros[channel]
+        gate = gates[channel] or 0
+        if zero:
+            zero *= factor
+        if slope is not None:
+            reference_range, reference_cycles = options.reference or (None, None)
+            return fatigue.StressLife(
+                slope,
+                reference_range=reference_range,
+                reference_cycles=reference_cycles,
+                knee_cycles=options.knee,
+                slope_after_knee=options.slope_after_knee,
+                cutoff_cycles=options.cutoff,
+                ultimate_strength=options.ultimate,
+                zero=zero,
+                gate=gate,
+            )
+        assert options.unit is not None
+        if not _can_be_strain(units[channel], factor, options.unit):
+            scaling = "" if factor == 1 else f" with a scale factor of {factor:g}"
+            raise ValueError(
+                f"Channel {names[channel]!r} is in {units[channel]}{scaling}, but --unit is "
+                f"{options.unit}. Convert the channel with --scale-factor, or leave it out with "
+                "--channels or --uncounted."
+            )
+        material: str | fatigue.Material = options.material or ""
+        if options.constants:
+            e, sf, b, ef, c, k, n = options.constants
+            material = fatigue.Material(e, sf, b, ef, c, k, n)
+        return fatigue.StrainLife(material, options.correction, options.unit, zero, gate)
+
+    return [build_model(channel) if is_counted[channel] else None for channel in range(len(names))]
+
+
+def _can_be_strain(file_unit: str, factor: float, strain_unit: str) -> bool:
+    """Say whether values in `file_unit`, multiplied by `factor`, can be in `strain_unit`."""
+    file_unit_size = strain_per_unit(file_unit)
+    if file_unit_size is None:  # A factor can convert any quantity, such as a force, to a strain.
+        return factor != 1 or quantity_of(file_unit) in (None, "strain")
+    notch_factor = abs(factor) * STRAIN_UNITS[strain_unit] / file_unit_size
+    if factor == 1:
+        return notch_factor == 1
+    return 1 / _MAX_NOTCH_FACTOR < notch_factor < _MAX_NOTCH_FACTOR

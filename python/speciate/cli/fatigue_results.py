@@ -1,312 +1,345 @@
-"""What `speciate fatigue` found, as sentences, tables, JSON and figures."""
+"""`speciate fatigue` on one load record: its analysis and edit, and how they are reported."""
 
-import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+from warnings import catch_warnings
 
 import numpy as np
 
 from speciate import fatigue
 from speciate._messages import counted, listed
 from speciate._validation import FloatArray
-from speciate.cli.fatigue_input import Input
-from speciate.cli.fatigue_tables import Totals, gated
-from speciate.cli.output import Listing
-from speciate.fatigue.models import describe_models, models_at_slope
-from speciate.io.signals import Signals
+from speciate.cli.fatigue_input import PreparedRecord
+from speciate.cli.fatigue_options import DEFAULT_KEEP_DAMAGE, EDIT_OPTIONS, FatigueOptions
+from speciate.cli.fatigue_tables import ChannelTotals, Columns, Cycles, apply_gate, scaled_units
+from speciate.cli.output import Listing, note
+from speciate.fatigue.models import MAX_SLOPE, DamageModels, describe_models, models_at_slope
+from speciate.fatigue.record import issue_warnings
+from speciate.fatigue.units import is_acceleration
+from speciate.io.signals import check_signals_output
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_EVENTS_LISTED = 5
-_USUAL_SLOPE = 5  # stands for a strain-life curve's
-_CHANNELS_A_FIGURE = 6
-_OVERTEST = 1.2
-_EDIT_FIGURES = (
-    *("damage_kept", "join_damage"),
-    *("rms_before", "rms_after", "kurtosis_before", "kurtosis_after"),
-)
+_MAX_SEGMENTS_LISTED = 5
+_CHANNELS_PER_FIGURE = 6
+# The S-N slope that represents a strain-life curve, when slopes are chosen for comparison.
+_NOMINAL_SLOPE = 5
+# Warn if ramps or a loop blend raise a channel's damage above this multiple of the original.
+_MAX_OVERTEST = 1.2
+_EDIT_STATISTICS = ("rms_before", "rms_after", "kurtosis_before", "kurtosis_after")
 
 
 @dataclass(frozen=True, eq=False)
-class FatigueResults:
-    """One run of the command."""
+class RecordResults:
+    """The analysis of one load record, and its edit (the shortened record) if one was requested."""
 
-    input: Input
+    record: PreparedRecord
+    options: FatigueOptions
     values: FloatArray
-    """As they were counted."""
-    residue: str
-    equivalent_cycles: float | None
+    """The scaled record, with shape (n_samples, n_channels)."""
     analysis: fatigue.Analysis
     edit: fatigue.Edit | None = None
-    played: Any = None
-    """The shortened record, with any ramps or blend."""
-    lead: int = 0
-    """The samples that those put before it."""
+    output_values: FloatArray = field(default_factory=lambda: np.empty(0))
+    """The edit with any ramps or loop blend, still scaled."""
+    ramp_samples: int = 0
+    """The length of the ramp that precedes the edit in `output_values`."""
 
     @property
-    def signals(self) -> Signals:
-        """The names and the rate."""
-        return self.input.signals
+    def warnings(self) -> tuple[str, ...]:
+        """The warnings about faults in the record, followed by any about overtesting."""
+        return *self.analysis.warnings, *self.overtest_warnings()
 
-    @property
-    def doubts(self) -> tuple[str, ...]:
-        """What looks wrong with the record, and then with its ramps or blend."""
-        pairs = zip(self.signals.names, self._played_shares, strict=False)
-        if not (overtested := [name for name, share in pairs if share > _OVERTEST]):
-            return self.analysis.warnings
-        most = self._played_shares.max()
-        excess = f"up to {most:,.1f} times its damage" if most < np.inf else "far more damage"
-        return (
-            *self.analysis.warnings,
-            f"With the ramps or blend, {listed(overtested)} takes {excess}. Ramps start at "
-            "--zero, or else 0.",
-        )
+    def overtest_warnings(self) -> list[str]:
+        """Return a warning if the ramps or loop blend add too much damage, and otherwise []."""
+        ratios = self._output_damage_ratios
+        names = [self.record.signals.names[i] for i in np.flatnonzero(ratios > _MAX_OVERTEST)]
+        if not names:
+            return []
+        excess = f"up to {ratios.max():,.1f} times" if ratios.max() < np.inf else "far more than"
+        return [
+            f"With the ramps or loop blend, the damage of {listed(names)} is {excess} that of the "
+            "original record. Ramps start from the reading at no load (--zero, by default 0)."
+        ]
 
     @cached_property
-    def _played_shares(self) -> FloatArray:
-        """Each channel's damage with the ramps or blend. Empty without either."""
-        if not self.edit or self.played is self.edit.signal:
+    def _output_damage_ratios(self) -> FloatArray:
+        """Each channel's damage ratio with the ramps or loop blend. Empty if there are none."""
+        if not (self.options.ramp or self.options.loop):
             return np.empty(0)
-        return self._share_in(self.played, self.analysis.models)
+        return self._damage_ratios(self.output_values, self.analysis.models)
 
-    def cycles_of(self, channel: int) -> Any:
-        """Return a channel's table of cycles. All at once could outweigh the record."""
-        return gated(
-            fatigue.rainflow(self.values[:, channel], self.residue), self.input.models[channel]
+    def _damage_ratios(self, edited: FloatArray, models: DamageModels) -> FloatArray:
+        """Return each channel's damage in `edited`, divided by its original damage. 0 / 0 is 1."""
+        with catch_warnings(action="ignore", category=fatigue.RecordWarning):
+            before = fatigue.damage(self.values, models, self.options.residue)
+            after = fatigue.damage(edited, models, self.options.residue)
+        ratios = np.where(after > 0, np.inf, 1)  # for channels with no original damage
+        return np.asarray(np.divide(after, before, out=ratios, where=before > 0))
+
+    def channel_cycles(self, channel: int) -> Cycles:
+        """Count a channel's cycles. They are not cached, as they can be larger than the record."""
+        cycles = fatigue.rainflow(self.values[:, channel], self.options.residue)
+        return apply_gate(cycles, self.record.models[channel])
+
+    @cached_property
+    def totals(self) -> ChannelTotals:
+        """Each channel's total cycle count and damage."""
+        signals = self.record.signals
+        return ChannelTotals(
+            signals.names,
+            scaled_units(signals.stated_units, self.record.scale_factors),
+            self.analysis.models,
+            [float(self.channel_cycles(i)["count"].sum()) for i in range(len(signals.names))],
+            self.analysis.damage,
+            len(self.values) / signals.rate if signals.rate else None,
+            self.options.equivalent_cycles,
         )
 
     @cached_property
-    def totals(self) -> Totals:
-        """Each channel's cycles and damage."""
-        names, rate, analysis = self.signals.names, self.signals.rate, self.analysis
-        counts = [float(self.cycles_of(at)["count"].sum()) for at in range(len(names))]
-        seconds = rate and len(self.values) / rate
-        return Totals(
-            names,
-            self.input.units,
-            analysis.models,
-            counts,
-            analysis.damage,
-            seconds,
-            self.equivalent_cycles,
-        )
-
-    def _share_in(self, values: FloatArray, models: Any) -> FloatArray:
-        """Return each channel's damage in `values`, over that in the record."""
-        with warnings.catch_warnings(action="ignore", category=fatigue.RecordWarning):
-            before, after = (
-                fatigue.damage(each, models, self.residue) for each in (self.values, values)
-            )
-        return np.asarray(
-            np.divide(after, before, np.where(after > 0, np.inf, 1), where=before > 0)
-        )
-
-    @cached_property
-    def _other_slopes(self) -> dict[float, Any]:
-        """The damage kept at a lower and a higher slope, and at those that were asked for."""
+    def _damage_kept_by_slope(self) -> dict[float, FloatArray]:
+        """The damage kept at `--keep-slopes`, and at slopes 2 below and 2 above the models'."""
         assert self.edit is not None
         models = self.analysis.models
-        own = [getattr(model, "slope", _USUAL_SLOPE) for model in models if model]
-        found = dict(self.edit.slopes_kept)
-        for slope in {max(min(own) - 2, 1), min(max(own) + 2, 100)} - found.keys():
-            found[slope] = self._share_in(self.edit.signal, models_at_slope(models, slope))
-        return dict(sorted(found.items()))
+        slopes = [getattr(model, "slope", _NOMINAL_SLOPE) for model in models if model]
+        kept = dict(self.edit.slopes_kept)
+        for slope in {max(min(slopes) - 2, 1), min(max(slopes) + 2, MAX_SLOPE)} - kept.keys():
+            kept[slope] = self._damage_ratios(self.edit.signal, models_at_slope(models, slope))
+        return dict(sorted(kept.items()))
 
     @cached_property
-    def _shares(self) -> Any:
-        """Each segment's (row's) share of each channel's damage."""
-        totals = self.analysis.damage
-        return np.hsplit(self.analysis.features, 2)[1] / np.where(totals > 0, totals, 1)
-
-    @cached_property
-    def _worst_segments(self) -> Any:
-        """The segments with the largest share of any one channel's damage."""
-        return np.argsort(-self._shares.max(axis=1), kind="stable")[:_EVENTS_LISTED]
+    def _damage_fractions(self) -> FloatArray:
+        """Each segment's fraction of each channel's damage, with shape (n_segments, n_channels)."""
+        _kurtosis, damage = np.hsplit(self.analysis.features, 2)
+        return damage / np.where(self.analysis.damage > 0, self.analysis.damage, 1)
 
     def findings(self) -> list[str]:
         """Return the main results as sentences."""
-        analysis = self.analysis
-        lines = [
-            *self.input.remarks,
-            f"Model: {describe_models(analysis.models)}. {self.totals.meaning()}",
-        ]
-        if not analysis.damage.any():
+        lines = [*self.record.remarks, self.totals.model_summary()]
+        labels = self.analysis.labels
+        if not self.analysis.damage.any():
             lines.append("The record does no damage.")
-        elif (worst := analysis.labels.max()) > 0:
-            size, length, damage = self._cluster(worst)
+        elif labels.max() > 0:
+            cluster, n_segments, length, damage = self._cluster_row(labels.max())
             lines.append(
-                f"Cluster {worst}, the most severe on average, has {size:,} of "
-                f"{len(analysis.labels):,} segments: {length} of the length and {damage} of the "
-                "damage."
+                f"Cluster {cluster} has the highest mean damage. It holds {n_segments:,} of the "
+                f"{len(labels):,} segments, {length} of the length and {damage} of the damage."
             )
-        return lines + (self._edit_findings(self.edit) if self.edit else [])
+        if self.edit:
+            lines += self._edit_findings(self.edit)
+        return lines
 
     def _edit_findings(self, edit: fatigue.Edit) -> list[str]:
-        models, n = self.analysis.models, len(self.values)
-        is_counted = list(map(bool, models))
+        is_counted = list(map(bool, edit.models))
         if edit.length_kept == 1:
-            lines = ["Nothing could be cut."]
+            lines = ["The record could not be shortened."]
         else:
             lines = [
-                f"Shortened from {self._duration(n)} to {self._duration(len(edit.signal))} "
-                f"({edit.length_kept:.1%}) with {counted(edit.n_joins, 'join')}, keeping "
-                f"{_span(edit.damage_kept[is_counted])} of the damage by this model."
+                f"The record was shortened from {self._format_duration(len(self.values))} to "
+                f"{self._format_duration(len(edit.signal))} ({edit.length_kept:.1%}) with "
+                f"{counted(edit.n_joins, 'join')}. It keeps "
+                f"{_percent_range(edit.damage_kept[is_counted])} of the damage under this model."
             ]
         if sum(is_counted) > 1:
-            lines.append(f"The channel whose damage limits the edit is {edit.limiting_channel}.")
-        if edit.stroke_kept:
+            lines.append(f"The channel that limits the shortening is {edit.limiting_channel}.")
+        if names := list(map(str, edit.stroke_kept)):
             lines.append(
-                f"Joins add no slow motion to {listed(list(map(str, edit.stroke_kept)))}. If "
-                "that is no acceleration, --free-stroke gives a shorter record."
+                f"Joins add no low-frequency displacement to {listed(names)}. If the record has "
+                "no acceleration channels, pass --free-stroke to shorten it further."
             )
-        if unwatched := list(map(str, edit.stroke_unknown)):
+        if names := list(map(str, edit.stroke_unknown)):
             lines.append(
-                f"Joins may add slow motion to {listed(unwatched)}. If that is an "
-                "acceleration, pass --keep-stroke."
+                f"Joins may add low-frequency displacement to {listed(names)}. If the channels "
+                "are accelerations, pass --keep-stroke to prevent this."
             )
-        if self._played_shares.size:
+        if self._output_damage_ratios.size:
+            damage = _percent_range(self._output_damage_ratios[self.analysis.damage > 0])
             lines.append(
-                f"With its ramps or blend it lasts {self._duration(len(self.played))}, and does "
-                f"{_span(self._played_shares[self.analysis.damage > 0])} of the damage."
+                f"With its {'ramps' if self.options.ramp else 'loop blend'}, the record lasts "
+                f"{self._format_duration(len(self.output_values))} and does {damage} of the damage."
             )
         return lines
 
-    def _duration(self, n_samples: int) -> str:
-        rate = self.signals.rate
+    def _format_duration(self, n_samples: int) -> str:
+        rate = self.record.signals.rate
         return f"{n_samples / rate:,.5g} s" if rate else f"{n_samples:,} samples"
 
     def listings(self) -> list[Listing]:
-        """Return the tables of channels, clusters, worst segments and the shortened record."""
-        analysis, names, rate = self.analysis, self.signals.names, self.signals.rate
-        listings = [self.totals.listing()]
-
-        clusters = [[at, *self._cluster(at)] for at in range(analysis.labels.max() + 1)]
-        header = ["cluster", "segments", "length", "share of damage"]
-        listings.append(Listing("Clusters, by rising mean damage", header, clusters))
-
-        edges = analysis.boundaries / rate if rate else analysis.boundaries
-        largest, channel = self._shares.max(axis=1), self._shares.argmax(axis=1)
-        events = [
-            [
-                names[channel[at]],
-                edges[at],
-                edges[at + 1],
-                f"{largest[at]:.1%}",
-                analysis.labels[at],
-            ]
-            for at in self._worst_segments
-            if largest[at] > 0
-        ]
-        unit = "s" if rate else "sample"
-        header = ["channel", f"from ({unit})", f"to ({unit})", "share of damage", "cluster"]
-        listings.append(Listing("The most damaging segments", header, events))
-
+        """Return the summary's tables: channels, clusters, most damaging segments and any edit."""
+        rows = [self._cluster_row(cluster) for cluster in range(self.analysis.labels.max() + 1)]
+        header = ["cluster", "segments", "length", "fraction of damage"]
+        clusters = Listing("Clusters, by increasing mean damage", header, rows)
+        listings = [self.totals.listing(), clusters, self._most_damaging_segments()]
         if self.edit:
-            edit, slopes = (
-                self.edit,
-                {f"at slope {m:g}": kept for m, kept in self._other_slopes.items()},
-            )
-            shares = {"damage kept": edit.damage_kept, "from joins": edit.join_damage} | slopes
-            changes = [
-                [
-                    name,
-                    *(f"{each[at]:.2%}" for each in shares.values()),
-                    *(float(f"{getattr(edit, key)[at]:.4g}") for key in _EDIT_FIGURES[2:]),
-                ]
-                for at, name in enumerate(names)
-                if analysis.models[at]
-            ]
-            header = ["channel", *shares, "RMS", "after", "kurtosis", "after"]
-            listings.append(Listing("The shortened record", header, changes))
+            listings.append(self._edit_listing(self.edit))
         return listings
 
-    def _cluster(self, label: int) -> tuple[int, str, str]:
-        """Return a cluster's number of segments, and its shares of the length and the damage."""
-        members, boundaries = self.analysis.labels == label, self.analysis.boundaries
-        length = np.diff(boundaries)[members].sum() / boundaries[-1]
-        shares = self._shares[members].sum(axis=0)[self.analysis.damage > 0]
-        return int(members.sum()), f"{length:.1%}", _span(shares) if len(shares) else "-"
+    def _cluster_row(self, cluster: int) -> tuple[int, int, str, str]:
+        """Return the cluster, its number of segments, and its percentages of length and damage."""
+        is_member, boundaries = self.analysis.labels == cluster, self.analysis.boundaries
+        length = np.diff(boundaries)[is_member].sum() / boundaries[-1]
+        fractions = self._damage_fractions[is_member].sum(axis=0)[self.analysis.damage > 0]
+        damage = _percent_range(fractions) if len(fractions) else "-"
+        return cluster, int(is_member.sum()), f"{length:.1%}", damage
 
-    def segment_columns(self) -> dict[str, Any]:
-        """Return the table of segments, with times if the rate is known."""
-        table, rate = self.analysis.segments, self.signals.rate
+    def _most_damaging_segments(self) -> Listing:
+        """List the segments that hold the largest fraction of any one channel's damage."""
+        signals, boundaries = self.record.signals, self.analysis.boundaries
+        edges = boundaries / signals.rate if signals.rate else boundaries
+        largest = self._damage_fractions.max(axis=1)
+        rows = []
+        for segment in np.argsort(-largest, kind="stable")[:_MAX_SEGMENTS_LISTED]:
+            if largest[segment] > 0:
+                name = signals.names[self._damage_fractions[segment].argmax()]
+                start, stop = edges[segment : segment + 2]
+                cluster = self.analysis.labels[segment]
+                rows.append([name, start, stop, f"{largest[segment]:.1%}", cluster])
+        unit = "s" if signals.rate else "sample"
+        header = ["channel", f"from ({unit})", f"to ({unit})", "fraction of damage", "cluster"]
+        return Listing("The most damaging segments", header, rows)
+
+    def _edit_listing(self, edit: fatigue.Edit) -> Listing:
+        """List each counted channel's damage kept, and its RMS and kurtosis before and after."""
+        fractions = {"damage kept": edit.damage_kept, "from joins": edit.join_damage}
+        fractions |= {f"at slope {m:g}": kept for m, kept in self._damage_kept_by_slope.items()}
+        rows = []
+        for channel, name in enumerate(self.record.signals.names):
+            if edit.models[channel]:
+                percentages = [f"{column[channel]:.2%}" for column in fractions.values()]
+                stats = [float(f"{getattr(edit, key)[channel]:.4g}") for key in _EDIT_STATISTICS]
+                rows.append([name, *percentages, *stats])
+        header = ["channel", *fractions, "RMS before", "after", "kurtosis before", "after"]
+        return Listing("The shortened record", header, rows)
+
+    def segment_columns(self) -> Columns:
+        """Return the table for `--table`: the segments, with times if the sample rate is known."""
+        table, rate = self.analysis.segments, self.record.signals.rate
         if rate:
             table = table.assign(start_s=table["start"] / rate, stop_s=table["stop"] / rate)
         if self.analysis.relative:
             table = table.rename(columns={"damage": "relative_damage"})
         return {str(name): column.to_numpy() for name, column in table.items()}
 
-    def cut_columns(self) -> dict[str, Any]:
-        """Return where each gap was in the original, and where its join is in what is written."""
+    def cut_columns(self) -> Columns:
+        """Return the table for `--cuts`: each removed interval, and its join in the output."""
         assert self.edit is not None
-        cuts, rate = self.edit.cuts, self.signals.rate
-        cuts[:, 2:] += self.lead
-        columns = dict(
-            zip(("cut_start", "cut_stop", "join_start", "join_stop"), cuts.T, strict=True)
-        )
-        return columns | {f"{name}_s": cells / rate for name, cells in columns.items() if rate}
+        cuts, rate = self.edit.cuts, self.record.signals.rate
+        cuts[:, 2:] += self.ramp_samples  # The first ramp delays the joins.
+        names = "cut_start", "cut_stop", "join_start", "join_stop"
+        columns = dict(zip(names, cuts.T, strict=True))
+        if rate:
+            columns |= {f"{name}_s": samples / rate for name, samples in columns.items()}
+        return columns
 
-    def as_json(self) -> dict[str, Any]:
-        """Return every figure. Lists that have no key of their own follow `channels`."""
-        analysis, edit = self.analysis, self.edit
-        shortened = edit and {
-            "n_samples": len(edit.signal),
-            "length_kept": edit.length_kept,
-            "n_joins": edit.n_joins,
-            "stroke_kept": edit.stroke_kept,
-            "limiting_channel": edit.limiting_channel,
-            "slopes_kept": {f"{slope:g}": kept for slope, kept in self._other_slopes.items()},
-            **{name: getattr(edit, name) for name in _EDIT_FIGURES},
-        }
+    def as_json(self) -> dict[str, object]:
+        """Return the results for `--json`. Per-channel lists are in the order of `channels`."""
+        analysis = self.analysis
         return {
-            "n_samples": len(self.signals.values),
-            "sample_rate": self.signals.rate,
+            "n_samples": len(self.values),
+            "sample_rate": self.record.signals.rate,
             **self.totals.as_json(),
             "model": describe_models(analysis.models),
             "n_segments": len(analysis.labels),
             "clusters": analysis.clusters.to_dict("records"),
             "spikes": analysis.spikes,
-            "warnings": [*self.input.remarks, *self.doubts],
-            "edit": shortened,
+            "warnings": [*self.record.remarks, *self.warnings],
+            "edit": self._edit_json(self.edit) if self.edit else None,
+        }
+
+    def _edit_json(self, edit: fatigue.Edit) -> dict[str, object]:
+        return {
+            "n_samples": len(edit.signal),
+            "length_kept": edit.length_kept,
+            "n_joins": edit.n_joins,
+            "stroke_kept": edit.stroke_kept,
+            "limiting_channel": edit.limiting_channel,
+            "slopes_kept": {f"{m:g}": kept for m, kept in self._damage_kept_by_slope.items()},
+            "damage_kept": edit.damage_kept,
+            "join_damage": edit.join_damage,
+            **{name: getattr(edit, name) for name in _EDIT_STATISTICS},
         }
 
     def figures(self) -> "dict[str, Figure]":
-        """Return the report's figures, under their captions."""
+        """Return the report's figures by caption."""
         from speciate.plot import fatigue as plot
 
-        analysis, signals = self.analysis, self.signals
-        # The channel that the single-channel figures show: the first that does any damage.
-        lead = int(np.argmax(analysis.damage > 0))
-        name = signals.names[lead]
-        cycles = self.cycles_of(lead)
-        some = " (the first six channels)" if len(signals.names) > 6 else ""
+        analysis, names, rate = self.analysis, self.record.signals.names, self.record.signals.rate
+        # Figures of a single channel show the first channel that has damage.
+        channel = int(np.argmax(analysis.damage > 0))
+        name, unit = names[channel], self.totals.units[channel]
+        subset = " (the first six channels)" if len(names) > _CHANNELS_PER_FIGURE else ""
         figures = {
-            f"The record, coloured by cluster{some}.": plot.record_clusters(
-                self.values, analysis, rate=signals.rate
+            f"The record, coloured by cluster{subset}.": plot.record_clusters(
+                self.values, analysis, rate=rate
             ),
-            f"Each segment's kurtosis and damage{some}.": plot.kurtosis_damage(analysis),
+            f"Each segment's kurtosis and damage{subset}.": plot.kurtosis_damage(analysis),
             f"The rainflow matrix of {name}.": plot.rainflow_matrix(
-                cycles, unit=self.input.units[lead]
+                self.channel_cycles(channel), unit=unit
             ),
         }
         if self.edit:
-            figures[f"{name} before and after shortening."] = plot.shortened_record(
-                self.values, self.edit, rate=signals.rate, channel=name
-            )
-            names = [
-                name for name, model in zip(signals.names, analysis.models, strict=True) if model
-            ]
-            for first in range(0, len(names), _CHANNELS_A_FIGURE):
-                shown = names[first : first + _CHANNELS_A_FIGURE]
-                figure = plot.edit_spectra(
-                    self.values, self.edit, rate=signals.rate, channels=shown
-                )
-                figures[f"Spectra before and after: {', '.join(shown)}."] = figure
+            figure = plot.shortened_record(self.values, self.edit, rate=rate, channel=name)
+            figures[f"Channel {name} before and after shortening."] = figure
+            counted_names = [names[i] for i, model in enumerate(analysis.models) if model]
+            for start in range(0, len(counted_names), _CHANNELS_PER_FIGURE):
+                group = counted_names[start : start + _CHANNELS_PER_FIGURE]
+                figure = plot.edit_spectra(self.values, self.edit, rate=rate, channels=group)
+                figures[f"The spectra of {listed(group)} before and after shortening."] = figure
         return figures
 
 
-def _span(shares: Any) -> str:
-    """Return the channels' shares as one percentage, or as their range."""
-    return " to ".join(dict.fromkeys(f"{share:.1%}" for share in (min(shares), max(shares))))
+def _percent_range(fractions: FloatArray) -> str:
+    """Format the range of `fractions` as "95.0% to 97.2%", or as "95.0%" if both ends agree."""
+    low, high = f"{min(fractions):.1%}", f"{max(fractions):.1%}"
+    return low if low == high else f"{low} to {high}"
+
+
+def analyze_record(record: PreparedRecord, options: FatigueOptions) -> RecordResults:
+    """Segment and cluster a load record, and shorten it if the options ask for that."""
+    signals, scaled = record.signals, record.scaled()
+    if options.output:
+        check_signals_output(options.output, signals.rate, len(record.models))
+    seconds, added_samples = options.ramp or options.loop, 0  # the length of a ramp or loop blend
+    if seconds:
+        if not signals.rate:
+            raise ValueError("--ramp and --loop need the sample rate. Give it with --rate.")
+        added_samples = round(seconds * signals.rate)
+    analysis = fatigue.analyze(
+        scaled,
+        record.models,
+        options.clusters,
+        residue=options.residue,
+        method="classic" if options.classic else "genetic",
+        segmentation="equal" if options.equal_segments else "peak-valley",
+        n_segments=options.segments,
+        rng=options.seed,
+    )
+    if any(map(len, analysis.spikes)):
+        note("To interpolate over the spikes, pass --remove-spikes.")
+    if not options.flags_used(*EDIT_OPTIONS):
+        return RecordResults(record, options, scaled.values.T, analysis)
+
+    detected = list(map(is_acceleration, signals.names, signals.units))
+    # `analyze` has already issued the same warnings.
+    with catch_warnings(action="ignore", category=fatigue.RecordWarning):
+        edit = fatigue.edit(
+            scaled,
+            record.models,
+            options.keep_damage or DEFAULT_KEEP_DAMAGE,
+            residue=options.residue,
+            window=options.window,
+            slopes=options.keep_slopes or (),
+            loop=added_samples if options.loop else None,
+            keep_stroke=detected if options.keep_stroke is None else options.keep_stroke,
+        )
+    output = edit.signal
+    if options.loop:
+        output = fatigue.with_loop(output, added_samples)
+    elif options.ramp:
+        zeros = [model.zero if model and model.zero else 0 for model in record.models]
+        output = fatigue.with_ramps(output, added_samples, zeros)
+    ramp_samples = added_samples if options.ramp else 0
+    results = RecordResults(record, options, scaled.values.T, analysis, edit, output, ramp_samples)
+    issue_warnings(results.overtest_warnings())
+    return results

@@ -1,135 +1,151 @@
-"""The tables of `speciate fatigue` that go by cycles, whether of one record or of a duty cycle."""
+"""The tables of `speciate fatigue` that a single record and a duty cycle have in common."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from speciate import fatigue
 from speciate._validation import FloatArray
 from speciate.cli.output import Listing
 from speciate.fatigue.counting import equivalent_range
 from speciate.fatigue.cycles import MAX_BINS
-from speciate.fatigue.models import DamageModel
+from speciate.fatigue.models import DamageModel, describe_models
 
-# Without a rate, a record has no length in seconds.
-_USUAL_CYCLES = 1e6
+#: One channel's cycles, as `fatigue.rainflow` returns them.
+Cycles: TypeAlias = NDArray[np.void]
+#: The columns of a table to be written, by name.
+Columns: TypeAlias = dict[str, NDArray[Any]]
+
+# The number of cycles of the equivalent load, if the duration is unknown.
+_DEFAULT_EQUIVALENT_CYCLES = 1e6
 
 
 @dataclass(frozen=True, eq=False)
-class Totals:
-    """Each channel's cycles and damage."""
+class ChannelTotals:
+    """Each channel's total cycle count and damage. A channel without a model is not counted."""
 
     names: Sequence[str]
     units: Sequence[str]
     models: Sequence[DamageModel | None]
-    cycles: Sequence[float]
+    cycle_counts: Sequence[float]
     damage: FloatArray
     seconds: float | None
-    given_cycles: float | None
+    """The duration of the record or duty cycle, if it is known."""
+    requested_cycles: float | None
+    """The value of `--equivalent-cycles`."""
 
     @property
-    def _reference(self) -> float:
-        return self.given_cycles or self.seconds or _USUAL_CYCLES
+    def _equivalent_cycles(self) -> float:
+        return self.requested_cycles or self.seconds or _DEFAULT_EQUIVALENT_CYCLES
 
     @property
     def _is_relative(self) -> bool:
         return any(model and model.relative for model in self.models)
 
     @property
-    def _loads(self) -> list[float | None]:
+    def _equivalent_loads(self) -> list[float | None]:
         return [
-            float(equivalent_range(damage, model.slope, self._reference))
+            float(equivalent_range(damage, model.slope, self._equivalent_cycles))
             if isinstance(model, fatigue.StressLife) and model.relative
             else None
             for model, damage in zip(self.models, self.damage, strict=True)
         ]
 
-    def meaning(self) -> str:
-        """Say what the figures stand for."""
+    def model_summary(self) -> str:
+        """Return sentences that name the damage model, and explain how to read its results."""
+        model = f"Model: {describe_models(self.models)}."
         if not self._is_relative:
-            return "Failure is predicted when damage reaches 1."
-        pace = ", one a second" if self.seconds and not self.given_cycles else ""
+            return f"{model} Failure is predicted when the damage reaches 1."
+        frequency = " (one per second)" if self.seconds and not self.requested_cycles else ""
         return (
-            "The equivalent load is the range that does the same damage at that slope in "
-            f"{self._reference:,.10g} cycles{pace}. It compares records of one channel, and "
-            "predicts no life."
+            f"{model} The equivalent load is the constant range that does the same damage in "
+            f"{self._equivalent_cycles:,.10g} cycles{frequency}. It compares records of the same "
+            "channel, and does not predict a life."
         )
 
     def listing(self) -> Listing:
-        """Return the table of channels."""
-        columns: dict[str, Any] = {"channel": self.names}
-        columns |= {"equivalent load": self._loads} if self._is_relative else {}
-        columns |= {"unit": self.units, "cycles": [f"{count:,.1f}" for count in self.cycles]}
-        columns["relative damage" if self._is_relative else "damage"] = self.damage
-        if not self._is_relative:
-            columns["repeats to failure"] = [1 / each if each else None for each in self.damage]
+        """Return the summary's table, with one row per counted channel."""
+        columns: dict[str, Iterable[object]] = {"channel": self.names}
+        if self._is_relative:
+            columns["equivalent load"] = self._equivalent_loads
+        columns["unit"] = self.units
+        columns["cycles"] = [f"{count:,.1f}" for count in self.cycle_counts]
+        if self._is_relative:
+            columns["relative damage"] = self.damage
+        else:
+            columns["damage"] = self.damage
+            columns["repeats to failure"] = [1 / total if total else None for total in self.damage]
         rows = zip(self.models, *columns.values(), strict=True)
         return Listing("Channels", list(columns), [row for model, *row in rows if model])
 
-    def as_json(self) -> dict[str, Any]:
-        """Return the same as fields, whose lists follow `channels`."""
-        found: dict[str, Any] = {
-            "channels": self.names,
-            "units": self.units,
-            "counted": list(map(bool, self.models)),
-        }
-        for key, figures in {"cycles": self.cycles, "damage": self.damage}.items():
-            found[key] = [model and each for model, each in zip(self.models, figures, strict=True)]
-        found["relative"] = self._is_relative
-        loads = {"equivalent_load": self._loads, "equivalent_cycles": self._reference}
-        return found | (loads if self._is_relative else {})
+    def as_json(self) -> dict[str, object]:
+        """Return the totals for `--json`. Each list has one entry per channel."""
+        is_counted = list(map(bool, self.models))
+        fields: dict[str, object] = {"channels": self.names, "units": self.units}
+        fields["counted"] = is_counted
+        for key, totals in ("cycles", self.cycle_counts), ("damage", self.damage):
+            fields[key] = [totals[i] if is_counted[i] else None for i in range(len(totals))]
+        fields["relative"] = self._is_relative
+        if self._is_relative:
+            fields["equivalent_load"] = self._equivalent_loads
+            fields["equivalent_cycles"] = self._equivalent_cycles
+        return fields
 
 
 def scaled_units(units: Iterable[str], factors: Iterable[float]) -> list[str]:
-    """Return the units of channels that are counted times their `factors`."""
+    """Return the channels' units labelled with their scale factors, such as "2 x kN"."""
     pairs = zip(units, factors, strict=True)
     return [f"{factor:g} x {unit}" if unit and factor != 1 else unit for unit, factor in pairs]
 
 
-def gated(cycles: Any, model: DamageModel | None) -> Any:
-    """Return the cycles that pass a model's gate."""
+def apply_gate(cycles: Cycles, model: DamageModel | None) -> Cycles:
+    """Return the cycles whose range is at least the model's gate (its noise threshold)."""
     return cycles[cycles["range"] >= model.gate] if model and model.gate else cycles
 
 
-def cycle_columns(channels: Iterable[tuple[str, Any]]) -> dict[str, Any]:
-    """Return a row for each cycle of the named tables."""
-    return _stacked(
-        [(name, {key: table[key] for key in table.dtype.names}) for name, table in channels]
+def cycle_columns(channels: Iterable[tuple[str, Cycles]]) -> Columns:
+    """Return the table for `--cycles`, from each channel's name and cycles."""
+    return _stack_channels(
+        [
+            (name, {key: cycles[key] for key in cycles.dtype.names or ()})
+            for name, cycles in channels
+        ]
     )
 
 
 def matrix_columns(
-    channels: Iterable[tuple[str, Any]], bins: int, width: float | None
-) -> dict[str, Any]:
-    """Return a row for each bin that holds cycles. Edges are multiples of any `width`."""
-
-    def edges(values: FloatArray, width: float) -> FloatArray:
-        values = np.nan_to_num(values)  # a table of cycles may have no means
-        low, high = (
-            np.floor(values.min(initial=0) / width) - 1,
-            np.floor(values.max(initial=0) / width) + 1,
-        )
-        if not high - low <= MAX_BINS:
-            raise ValueError(f"--bin-width {width:g} gives over {MAX_BINS:,} bins")
-        return np.arange(low, high + 1) * width
-
-    parts = []
-    for name, table in channels:
-        chosen = (edges(table["range"], width), edges(table["mean"], width)) if width else bins
-        counts, ranges, means = fatigue.rainflow_matrix(table, chosen)
+    channels: Iterable[tuple[str, Cycles]], n_bins: int, width: float | None
+) -> Columns:
+    """Return the table for `--matrix`: one row per non-empty bin. `width` overrides `n_bins`."""
+    tables = []
+    for name, cycles in channels:
+        bins: int | tuple[FloatArray, FloatArray] = n_bins
+        if width:
+            bins = _bin_edges(cycles["range"], width), _bin_edges(cycles["mean"], width)
+        counts, range_edges, mean_edges = fatigue.rainflow_matrix(cycles, bins)
         row, column = np.nonzero(counts)
-        cells = {"range_from": ranges[row], "range_to": ranges[row + 1]}
-        cells |= {"mean_from": means[column], "mean_to": means[column + 1]}
-        parts.append((name, cells | {"count": counts[row, column]}))
-    return _stacked(parts)
+        table = {"range_from": range_edges[row], "range_to": range_edges[row + 1]}
+        table |= {"mean_from": mean_edges[column], "mean_to": mean_edges[column + 1]}
+        tables.append((name, table | {"count": counts[row, column]}))
+    return _stack_channels(tables)
 
 
-def _stacked(parts: list[tuple[str, dict[str, Any]]]) -> dict[str, Any]:
-    names = np.repeat(
-        np.array([name for name, _ in parts], object), [len(cells["count"]) for _, cells in parts]
-    )
-    return {"channel": names} | {
-        key: np.concatenate([cells[key] for _, cells in parts]) for key in parts[0][1]
-    }
+def _bin_edges(values: FloatArray, width: float) -> FloatArray:
+    """Return consecutive multiples of `width` that cover zero and all the `values`."""
+    values = np.nan_to_num(values)  # The means are NaN if a table of cycles gave none.
+    low = np.floor(values.min(initial=0) / width) - 1
+    high = np.floor(values.max(initial=0) / width) + 1
+    if not high - low <= MAX_BINS:
+        raise ValueError(f"--bin-width {width:g} gives over {MAX_BINS:,} bins. Use a larger width.")
+    return np.arange(low, high + 1) * width
+
+
+def _stack_channels(tables: list[tuple[str, Columns]]) -> Columns:
+    """Concatenate (channel name, table) pairs into one table with a `channel` column."""
+    names, parts = zip(*tables, strict=True)
+    channel = np.repeat(np.array(names, object), [len(part["count"]) for part in parts])
+    columns = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+    return {"channel": channel} | columns

@@ -19,7 +19,18 @@ if TYPE_CHECKING:
 Decorator: TypeAlias = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 #: Options whose Python argument has another name than the command's variable.
-_PYTHON_NAMES = {"clusters": "n_clusters", "gap": "gaps", "not_gap": "not_gaps"}
+_PYTHON_NAMES = {
+    "clusters": "n_clusters",
+    "cutoff": "cutoff_cycles",
+    "gap": "gaps",
+    "generations": "max_generations",
+    "keep_slopes": "slopes",
+    "knee": "knee_cycles",
+    "not_gap": "not_gaps",
+    "reference": "reference_range",
+    "segments": "n_segments",
+    "ultimate": "ultimate_strength",
+}
 
 
 class Number(click.ParamType):  # type: ignore[type-arg]  # click 8.2 has no type argument

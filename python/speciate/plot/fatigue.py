@@ -1,5 +1,6 @@
-"""Figures of load records. Each draws a few thousand points, however long the record is."""
+"""Figures of load records. Each draws only a few thousand points, even for a long record."""
 
+import math
 from collections.abc import Hashable, Sequence
 
 import numpy as np
@@ -25,8 +26,10 @@ __all__ = [
     "shortened_record",
 ]
 
-_COLUMNS_OF_PIXELS = 1500
-_MOST_CHANNELS = 6
+_WIDTH_IN_PIXELS = 1500
+_MAX_DEFAULT_CHANNELS = 6
+_MAX_POINTS_PER_CLUSTER = 5000
+_MAX_LEGEND_ENTRIES = 12
 _RED = "#b2182b"
 
 
@@ -37,28 +40,28 @@ def record_clusters(
     rate: float | None = None,
     channels: Sequence[Hashable] | None = None,
 ) -> Figure:
-    """Draw a record, each segment in its cluster's colour.
+    """Draw a load record, with each segment in the colour of its cluster.
 
     Parameters
     ----------
     signal : the record that was analysed.
     analysis : the result of `fatigue.analyze`.
-    rate : samples a second, for an axis in seconds.
-    channels : which of `analysis.channels` to draw; by default the first six.
+    rate : the sample rate in Hz. If it is given, the time axis is in seconds.
+    channels : the channels to draw, from `analysis.channels`. The default is the first six.
     """
-    shown = _positions(analysis.channels, channels)
-    values = _columns(signal, analysis.boundaries[-1], len(analysis.channels))
+    shown = _channel_indices(analysis.channels, channels)
+    values = _signal_matrix(signal, analysis.boundaries[-1], len(analysis.channels))
     starts = _pixel_starts(len(values))
-    # Where segments share a pixel, the most damaging cluster shows.
+    # Where several segments fall in one pixel, use the colour of the most damaging cluster.
     segments = np.searchsorted(analysis.boundaries, starts, side="right") - 1
     labels = np.maximum.reduceat(analysis.labels, segments)
     colours = _cluster_colours(analysis)
     figure, panels = new_figure(len(shown), height=1.3 + 1.5 * len(shown), sharex=True)
     for axes, index in zip(panels, shown, strict=True):
-        _trace(axes, values[:, index], rate, [colours[label] for label in labels])
+        _draw_envelope(axes, values[:, index], rate, [colours[label] for label in labels])
         axes.set_title(_channel_label(analysis.channels, index), size="small", loc="right")
     panels[-1].set_xlabel(_time_label(rate))
-    _legend(figure, _cluster_names(analysis), colours)
+    _add_legend(figure, _cluster_legend_labels(analysis), colours)
     return figure
 
 
@@ -66,30 +69,32 @@ def kurtosis_damage(
     analysis: fatigue.Analysis, *, channels: Sequence[Hashable] | None = None
 ) -> Figure:
     """Draw each segment's damage against its kurtosis: the two features that were clustered."""
-    shown = _positions(analysis.channels, channels)
+    shown = _channel_indices(analysis.channels, channels)
     columns = 2 if len(shown) == 4 else min(len(shown), 3)
-    rows = -(-len(shown) // columns)
+    rows = math.ceil(len(shown) / columns)
     figure, panels = new_figure(rows, columns, height=1.4 + 2.8 * rows)
     kurtosis, damage = np.hsplit(analysis.features, 2)
     colours = _cluster_colours(analysis)
     for axes, index in zip(panels, shown, strict=False):
         for cluster, colour in enumerate(colours):
             members = np.flatnonzero(analysis.labels == cluster)
+            # Thin a large cluster evenly, starting from its most damaging segment.
             members = members[np.argsort(damage[members, index])[::-1]]
-            members = members[:: -(-len(members) // 5000)]
+            members = members[:: math.ceil(len(members) / _MAX_POINTS_PER_CLUSTER)]
             axes.scatter(kurtosis[members, index], damage[members, index], 14, colour, lw=0)
-        kind = "relative damage" if getattr(analysis.models[index], "relative", 0) else "damage"
-        axes.set(xlabel="kurtosis", ylabel=kind)
+        model = analysis.models[index]
+        axes.set_xlabel("kurtosis")
+        axes.set_ylabel("relative damage" if model and model.relative else "damage")
         if len(analysis.channels) > 1:
             axes.set_title(_channel_label(analysis.channels, index), size="small", loc="right")
     for axes in panels[len(shown) :]:
         axes.remove()
-    _legend(figure, _cluster_names(analysis), colours)
+    _add_legend(figure, _cluster_legend_labels(analysis), colours)
     return figure
 
 
 def rainflow_matrix(cycles: NDArray[np.void], *, bins: int = 32, unit: str = "") -> Figure:
-    """Draw how many of the `cycles` from `fatigue.rainflow` have each range and mean."""
+    """Draw the `cycles` from `fatigue.rainflow` as a 2-D histogram of range and mean."""
     counts, range_edges, mean_edges = fatigue.rainflow_matrix(cycles, bins)
     figure, (axes,) = new_figure()
     scale = LogNorm(0.5, max(counts.max(), 10))
@@ -107,19 +112,19 @@ def shortened_record(
     rate: float | None = None,
     channel: Hashable | None = None,
 ) -> Figure:
-    """Draw one channel (by default the first) with what was kept, above its shortened form."""
-    index = _positions(edit.channels, None if channel is None else [channel])[0]
-    original = _columns(signal, len(edit.mask), len(edit.channels))[:, index]
+    """Draw a channel (by default the first) with its kept parts marked, and its edit below."""
+    index = _channel_indices(edit.channels, None if channel is None else [channel])[0]
+    original = _signal_matrix(signal, len(edit.mask), len(edit.channels))[:, index]
     shortened = edit.signal.reshape(len(edit.signal), -1)[:, index]
     figure, (above, below) = new_figure(2, height=4.6, sharex=True)
-    _trace(above, original, rate, [GREY])
-    _trace(above, np.where(edit.mask, original, np.nan), rate, [color(0)])
-    _trace(below, shortened, rate, [color(0)])
+    _draw_envelope(above, original, rate, [GREY])
+    _draw_envelope(above, np.where(edit.mask, original, np.nan), rate, [color(0)])
+    _draw_envelope(below, shortened, rate, [color(0)])
     below.sharey(above)
     above.set_title(_channel_label(edit.channels, index), size="small", loc="right")
     above.set_ylabel("original")
     below.set(xlabel=_time_label(rate), ylabel=f"shortened to {edit.length_kept:.1%}")
-    _legend(figure, ["kept", "cut"], [color(0), GREY])
+    _add_legend(figure, ["kept", "removed"], [color(0), GREY])
     return figure
 
 
@@ -130,89 +135,104 @@ def edit_spectra(
     rate: float | None = None,
     channels: Sequence[Hashable] | None = None,
 ) -> Figure:
-    """Draw each channel's power spectrum and range spectrum, before and after shortening.
+    """Draw each channel's power spectral density and range spectrum, before and after shortening.
 
-    A range spectrum shows how many cycles are at least as large as each range. `channels` are some
-    of `edit.channels`; by default the first six.
+    A range spectrum shows how many cycles reach or exceed each range. `channels` selects from
+    `edit.channels`. The default is the first six.
     """
-    shown, count = _positions(edit.channels, channels), len(edit.channels)
-    records = _columns(signal, len(edit.mask), count), edit.signal.reshape(-1, count)
+    shown, n_channels = _channel_indices(edit.channels, channels), len(edit.channels)
+    records = (
+        _signal_matrix(signal, len(edit.mask), n_channels),
+        edit.signal.reshape(-1, n_channels),
+    )
     figure, panels = new_figure(len(shown), 2, height=1.2 + 1.9 * len(shown))
-    length = min(max(len(edit.signal) // 8, 2), 2048)
-    for index, power, ranges in zip(shown, panels[::2], panels[1::2], strict=True):
+    fft_length = min(max(len(edit.signal) // 8, 2), 2048)
+    for index, psd_axes, range_axes in zip(shown, panels[::2], panels[1::2], strict=True):
         for values, colour in zip(records, (GREY, color(0)), strict=True):
             samples = values[:, index]
             density, frequencies = np.array(
-                psd(samples - samples.mean(), length, rate or 1, noverlap=length // 2)
+                psd(samples - samples.mean(), fft_length, rate or 1, noverlap=fft_length // 2)
             )
             if density[1:].any():
-                power.loglog(frequencies[1:], density[1:], color=colour)
+                psd_axes.loglog(frequencies[1:], density[1:], color=colour)
             counts, edges, _ = fatigue.rainflow_matrix(fatigue.rainflow(samples), 256)
             if counts.any():
-                ranges.semilogx(counts.sum(axis=1)[::-1].cumsum(), edges[-2::-1], color=colour)
-        # Minor ticks and typeset powers would take longer to draw than all the rest.
-        for axis in power.xaxis, power.yaxis, ranges.xaxis:
+                exceedances = counts.sum(axis=1)[::-1].cumsum()  # from the largest range down
+                range_axes.semilogx(exceedances, edges[-2::-1], color=colour)
+        # Minor ticks and typeset exponents would take longer to draw than the rest of the figure.
+        for axis in psd_axes.xaxis, psd_axes.yaxis, range_axes.xaxis:
             axis.set_minor_locator(NullLocator())
             axis.set_major_formatter("{x:g}")
-        power.set_title(_channel_label(edit.channels, index), size="small", loc="left")
-        power.set_ylabel("power density")
-        ranges.set_ylabel("range")
-    panels[-2].set_xlabel("frequency (Hz)" if rate else "cycles a sample")
-    panels[-1].set_xlabel("cycles of at least that range")
-    _legend(figure, ["original", "shortened"], [GREY, color(0)])
+        psd_axes.set_title(_channel_label(edit.channels, index), size="small", loc="left")
+        psd_axes.set_ylabel("PSD")
+        range_axes.set_ylabel("range")
+    panels[-2].set_xlabel("frequency (Hz)" if rate else "frequency (cycles per sample)")
+    panels[-1].set_xlabel("cumulative cycles (at or above the range)")
+    _add_legend(figure, ["original", "shortened"], [GREY, color(0)])
     return figure
 
 
-def _positions(names: tuple[Hashable, ...], wanted: Sequence[Hashable] | None) -> list[int]:
+def _channel_indices(names: tuple[Hashable, ...], wanted: Sequence[Hashable] | None) -> list[int]:
+    """Return the indices in `names` of the `wanted` channels, or of the first six for None."""
     if wanted is None:
-        return list(range(min(len(names), _MOST_CHANNELS)))
+        return list(range(min(len(names), _MAX_DEFAULT_CHANNELS)))
     if not len(wanted) or any(name not in names for name in wanted):
-        raise ValueError(f"channels must be a list of some of {list(names)}, not {wanted!r}")
+        raise ValueError(
+            f"channels must be a list of names from {list(names)}, but got {wanted!r}."
+        )
     return [names.index(name) for name in wanted]
 
 
-def _columns(signal: ArrayLike, n_samples: int, n_channels: int) -> FloatArray:
+def _signal_matrix(signal: ArrayLike, n_samples: int, n_channels: int) -> FloatArray:
     values = np.asarray(signal)
     if values.shape[:1] != (n_samples,) or values.size != n_samples * n_channels:
-        raise ValueError(f"signal has shape {values.shape}, so the result came from another")
+        raise ValueError(
+            f"signal has shape {values.shape}, but the result was computed from a record of shape "
+            f"{(n_samples, n_channels)}. Pass the original record."
+        )
     return values.reshape(n_samples, n_channels)
 
 
 def _pixel_starts(n_samples: int) -> Indices:
-    return np.arange(0, n_samples, max(n_samples // _COLUMNS_OF_PIXELS, 1))
+    """Return the index of the first sample in each column of pixels."""
+    return np.arange(0, n_samples, max(n_samples // _WIDTH_IN_PIXELS, 1))
 
 
-def _trace(axes: Axes, samples: FloatArray, rate: float | None, colours: Sequence[str]) -> None:
-    """Draw each pixel's extremes, so that no peak is lost however many samples share it."""
+def _draw_envelope(
+    axes: Axes, samples: FloatArray, rate: float | None, colours: Sequence[str]
+) -> None:
+    """Draw the minimum and maximum of the samples in each pixel, so that no peak is lost."""
     starts = _pixel_starts(len(samples))
     times = starts / (1 if rate is None else positive_number("rate", rate))
     low, high = np.fmin.reduceat(samples, starts), np.fmax.reduceat(samples, starts)
+    # Each line goes from a pixel's minimum to its maximum, and on to the next pixel's minimum.
     following = np.minimum(np.arange(1, len(starts) + 1), len(starts) - 1)
     x = np.column_stack([times, times, times[following]])
     y = np.column_stack([low, high, low[following]])
     lines = LineCollection(list(np.dstack([x, y])), colors=colours, linewidths=0.7)
-    lines.set_rasterized(True)  # as vectors, thousands of strokes make a heavy file
+    lines.set_rasterized(True)  # Thousands of vector lines would make a large file.
     axes.add_collection(lines)
     axes.margins(x=0.005)
     axes.autoscale_view()
 
 
 def _cluster_colours(analysis: fatigue.Analysis) -> list[str]:
-    """Return blue for the mildest cluster and red for the worst."""
+    """Return each cluster's colour: blue for the least damaging, and red for the most damaging."""
     n_clusters = int(analysis.labels.max()) + 1
-    between = [1, 2, 4, 5, 6, 7, 8, 9]
-    middle = [color(between[index % len(between)]) for index in range(n_clusters - 2)]
+    palette = [1, 2, 4, 5, 6, 7, 8, 9]  # without 0 (blue) and 3 (close to red)
+    middle = [color(palette[index % len(palette)]) for index in range(n_clusters - 2)]
     return [color(0), *middle, _RED][:n_clusters]
 
 
-def _cluster_names(analysis: fatigue.Analysis) -> list[str]:
-    shares = np.bincount(analysis.labels, np.diff(analysis.boundaries)) / analysis.boundaries[-1]
-    return [f"cluster {index}: {share:.1%} of the length" for index, share in enumerate(shares)]
+def _cluster_legend_labels(analysis: fatigue.Analysis) -> list[str]:
+    lengths = np.bincount(analysis.labels, np.diff(analysis.boundaries)) / analysis.boundaries[-1]
+    return [f"cluster {index}: {length:.1%} of the length" for index, length in enumerate(lengths)]
 
 
-def _legend(figure: Figure, names: Sequence[str], colours: Sequence[str]) -> None:
-    handles = [Line2D([], [], color=colour, linewidth=4) for colour in colours[:12]]
-    figure.legend(handles, names[:12], loc="outside upper center", ncols=3, frameon=False)
+def _add_legend(figure: Figure, names: Sequence[str], colours: Sequence[str]) -> None:
+    names = names[:_MAX_LEGEND_ENTRIES]
+    handles = [Line2D([], [], color=colour, linewidth=4) for colour in colours[: len(names)]]
+    figure.legend(handles, names, loc="outside upper center", ncols=3, frameon=False)
 
 
 def _channel_label(names: tuple[Hashable, ...], index: int) -> str:
