@@ -1,185 +1,191 @@
-//! A member of the population: a solution that its own better children replace.
+//! A member of the population: one solution, which is replaced whenever it has a better child.
 
 use rand::RngExt;
 
 use super::context::Context;
-use super::index::Octet;
-use super::operators::{Descent, Goal, LocalTrials, Mate, cross, mutate, seed};
-use super::state::Solution;
+use super::index::Chunk;
+use super::operators::{LocalSearch, LocalTrials, Mate, StopRule, crossover, mutate, seed_centres};
+use super::state::KMeansSolution;
 use crate::clustering::search::SearchEffort;
 use crate::error::Result;
 use crate::kernels::Float;
 use crate::parallel;
 use crate::random::{Rng, stream};
 
-/// A descent ends when a round gains less than this share of an average cluster's inertia.
+/// The convergence tolerance of the local search. See [`StopRule::tolerance`].
 const TOLERANCE: f64 = 1e-3;
-const CROSSOVER_RATE: f64 = 0.35;
-/// Solutions whose inertias are this close count as clones.
-const CLONE_GAP: f64 = 1e-6;
+const CROSSOVER_PROBABILITY: f64 = 0.35;
+/// Two solutions count as clones if their inertias differ by less than this fraction.
+const CLONE_TOLERANCE: f64 = 1e-6;
 
 pub struct Member<T: Float> {
-    pub solution: Solution<T>,
-    /// One for each child that can be made at a time.
-    nurseries: Vec<Nursery<T>>,
+    pub solution: KMeansSolution<T>,
+    /// One workspace for each child that is created in parallel.
+    workspaces: Vec<ChildWorkspace<T>>,
     seed: u64,
-    /// What the first descent and all children that counted have cost.
-    pub spent: SearchEffort,
+    /// The effort so far, not counting discarded speculative children.
+    pub effort: SearchEffort,
 }
 
-/// Where a child is made. Between children, it holds a copy of the parent.
-struct Nursery<T: Float> {
-    child: Solution<T>,
-    descent: Descent<T>,
+/// The memory in which one child is created. Between children, `child` is a copy of the parent.
+struct ChildWorkspace<T: Float> {
+    child: KMeansSolution<T>,
+    local_search: LocalSearch<T>,
     trials: LocalTrials<T>,
 }
 
-impl<T: Float> Nursery<T> {
-    fn new(child: Solution<T>) -> Self {
+impl<T: Float> ChildWorkspace<T> {
+    fn new(child: KMeansSolution<T>) -> Self {
         Self {
             child,
-            descent: Descent::default(),
+            local_search: LocalSearch::default(),
             trials: LocalTrials::default(),
         }
     }
 
+    /// Returns an estimate of the CPU cycles used in this workspace so far.
     fn work(&self) -> usize {
-        self.descent.work() + self.trials.work
+        self.local_search.work() + self.trials.work
     }
 
-    /// Makes a child by mutation or with one of `mates`. Returns its work, and whether it is kept.
-    fn raise(
+    /// Creates a child by crossover or mutation, followed by local search. The child is accepted if
+    /// it beats `parent` and is not a clone of a mate, and is otherwise reverted to `parent`.
+    /// Returns (estimated CPU cycles, whether the child was accepted).
+    fn make_child(
         &mut self,
         context: Context<T>,
-        parent: &Solution<T>,
+        parent: &KMeansSolution<T>,
         mates: &[&Mate<T>],
         rng: &mut Rng,
     ) -> Result<(usize, bool)> {
-        let (before, child, mut crossed) = (self.work(), &mut self.child, None);
-        if !mates.is_empty() && rng.random::<f64>() < CROSSOVER_RATE {
+        let (work_before, child) = (self.work(), &mut self.child);
+        let mut crossover_work = None;
+        if !mates.is_empty() && rng.random::<f64>() < CROSSOVER_PROBABILITY {
             let mate = mates[rng.random_range(0..mates.len() as u32) as usize];
-            crossed = cross(context.points, child, mate, rng);
+            crossover_work = crossover(context.points, child, mate, rng);
         }
-        match crossed {
-            Some(work) => self.descent.add_work(work),
+        match crossover_work {
+            Some(work) => self.local_search.add_work(work),
             None => mutate(context.points, child, &mut self.trials, rng),
         }
-        let goal = Goal {
-            to_beat: parent.inertia * (1.0 - 1e-7),
+        let rule = StopRule {
+            inertia_to_beat: parent.inertia * (1.0 - 1e-7),
             tolerance: TOLERANCE,
         };
-        let is_better = self.descent.run(context, child, goal, rng)?;
+        let is_better = self.local_search.run(context, child, rule, rng)?;
         let is_clone = mates
             .iter()
-            .any(|mate| (mate.inertia / child.inertia - 1.0).abs() < CLONE_GAP);
-        if !is_better || is_clone {
-            child.go_back_to(parent);
+            .any(|mate| (mate.inertia / child.inertia - 1.0).abs() < CLONE_TOLERANCE);
+        let is_accepted = is_better && !is_clone;
+        if !is_accepted {
+            child.revert_to(parent);
         }
-        Ok((self.work() - before, is_better && !is_clone))
+        Ok((self.work() - work_before, is_accepted))
     }
 }
 
 impl<T: Float> Member<T> {
-    /// A local optimum of `k` centres, from the `given` ones and as many seeded as are missing.
+    /// Creates a member by local search from the centres `init`, completed to `k` by k-means++.
     pub fn new(
         context: Context<T>,
         k: usize,
-        given: &[Vec<Octet<T>>],
+        init: &[Vec<Chunk<T>>],
         mut rng: Rng,
     ) -> Result<Self> {
-        let mut nursery = Nursery::new(Solution::new(context.points, k));
-        let Nursery {
-            child,
-            descent,
-            trials,
-        } = &mut nursery;
-        for (cluster, centre) in given.iter().take(k).enumerate() {
-            child.place(cluster, centre);
+        let mut workspace = ChildWorkspace::new(KMeansSolution::new(context.points, k));
+        let (child, local_search) = (&mut workspace.child, &mut workspace.local_search);
+        for (cluster, centre) in init.iter().take(k).enumerate() {
+            child.set_centre(cluster, centre);
         }
-        if !given.is_empty() && given.len() < k {
-            descent.relabel(context, child)?;
+        if !init.is_empty() && init.len() < k {
+            local_search.relabel(context, child)?;
         }
-        if given.len() < k {
-            seed(context, child, given.len(), trials, &mut rng)?;
+        if init.len() < k {
+            seed_centres(context, child, init.len(), &mut workspace.trials, &mut rng)?;
         }
-        let goal = Goal {
-            to_beat: f64::INFINITY,
+        let rule = StopRule {
+            inertia_to_beat: f64::INFINITY,
             tolerance: TOLERANCE,
         };
-        descent.run(context, child, goal, &mut rng)?;
-        child.forget_changes();
+        local_search.run(context, child, rule, &mut rng)?;
+        child.clear_changes();
         Ok(Self {
             solution: child.clone(),
-            spent: SearchEffort {
+            effort: SearchEffort {
                 children: 0,
-                work: nursery.work(),
+                work: workspace.work(),
             },
-            nurseries: vec![nursery],
+            workspaces: vec![workspace],
             seed: rng.random(),
         })
     }
 
-    /// Makes children until about `work` is spent, up to `abreast` at a time.
+    /// Creates children until about `budget` CPU cycles are used, and returns the effort.
     ///
-    /// Most children are no better than their parent, so the next ones are made beside them. Those
-    /// after the first better one are made again from it, and `abreast` changes no result.
+    /// Most children are rejected, so `batch_size` of them are created speculatively in parallel.
+    /// Those after the first accepted child are discarded and created again from the new parent.
+    /// The result therefore does not depend on `batch_size`.
     pub fn breed(
         &mut self,
         context: Context<T>,
         mates: &[&Mate<T>],
-        work: usize,
-        abreast: usize,
+        budget: usize,
+        batch_size: usize,
     ) -> Result<SearchEffort> {
-        let before = self.spent;
-        let count = abreast.max(self.nurseries.len());
-        self.nurseries
-            .resize_with(count, || Nursery::new(self.solution.clone()));
-        while self.spent.work - before.work < work && !context.is_past_deadline() {
+        let before = self.effort;
+        let batch_size = batch_size.max(self.workspaces.len());
+        self.workspaces
+            .resize_with(batch_size, || ChildWorkspace::new(self.solution.clone()));
+        while self.effort.work - before.work < budget && !context.stop.is_past_deadline() {
             let (parent, seed) = (&self.solution, self.seed);
-            let tasks = self.nurseries.iter_mut().zip(self.spent.children as u64..);
-            let children = parallel::try_map(tasks, context.limits.cancel, |(nursery, number)| {
-                nursery.raise(context, parent, mates, &mut stream(seed, &[number]))
+            let child_ids = self.effort.children as u64..;
+            let tasks = self.workspaces.iter_mut().zip(child_ids);
+            let outcomes = parallel::try_map(tasks, context.stop.cancel, |(workspace, id)| {
+                workspace.make_child(context, parent, mates, &mut stream(seed, &[id]))
             })?;
             let mut winner = None;
-            for (at, (cost, is_kept)) in children.into_iter().enumerate() {
-                if winner.is_none() && self.spent.work - before.work < work {
-                    self.spent.children += 1;
-                    self.spent.work += cost;
-                    winner = is_kept.then_some(at);
-                } else if is_kept {
-                    self.nurseries[at].child.go_back_to(parent);
+            for (index, (child_work, is_accepted)) in outcomes.into_iter().enumerate() {
+                if winner.is_none() && self.effort.work - before.work < budget {
+                    self.effort.children += 1;
+                    self.effort.work += child_work;
+                    winner = is_accepted.then_some(index);
+                } else if is_accepted {
+                    self.workspaces[index].child.revert_to(parent);
                 }
             }
-            winner.into_iter().for_each(|winner| self.adopt(winner));
+            if let Some(winner) = winner {
+                self.replace_parent(winner);
+            }
         }
         Ok(SearchEffort {
-            children: self.spent.children - before.children,
-            work: self.spent.work - before.work,
+            children: self.effort.children - before.children,
+            work: self.effort.work - before.work,
         })
     }
 
-    /// Makes the child of one nursery the parent.
-    fn adopt(&mut self, winner: usize) {
-        self.nurseries.swap(0, winner);
-        if let [Nursery { child, .. }, others @ ..] = &mut self.nurseries[..] {
+    /// Copies the child in workspace `winner` to the parent and to all the other workspaces.
+    fn replace_parent(&mut self, winner: usize) {
+        self.workspaces.swap(0, winner);
+        if let [ChildWorkspace { child, .. }, others @ ..] = &mut self.workspaces[..] {
             let copies = others.iter_mut().map(|other| &mut other.child);
             parallel::map(copies.chain([&mut self.solution]), |copy| {
-                copy.follow(child)
+                copy.copy_changes_from(child)
             });
-            child.forget_changes();
+            child.clear_changes();
         }
     }
 
-    /// Descends until no point moves.
+    /// Runs the local search on this member with zero tolerance.
     pub fn polish(&mut self, context: Context<T>) -> Result<()> {
-        let Nursery { child, descent, .. } = &mut self.nurseries[0];
+        let workspace = &mut self.workspaces[0];
+        let (child, local_search) = (&mut workspace.child, &mut workspace.local_search);
         child.invalidate_labels();
-        let goal = Goal {
-            to_beat: f64::INFINITY,
+        let rule = StopRule {
+            inertia_to_beat: f64::INFINITY,
             tolerance: 0.0,
         };
-        descent.run(context, child, goal, &mut stream(self.seed, &[]))?;
-        self.adopt(0);
+        local_search.run(context, child, rule, &mut stream(self.seed, &[]))?;
+        self.replace_parent(0);
         Ok(())
     }
 }

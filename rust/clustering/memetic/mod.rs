@@ -1,6 +1,7 @@
-//! The default search: a genetic algorithm in which local search improves every child.
+//! The default k-means search: a memetic algorithm, in which local search improves every child.
 //!
-//! A child starts as its parent and pays only for the part of the data that its change reaches.
+//! A child starts as a copy of its parent. A k-d tree over the rows limits the recomputation to the
+//! points near the centres that have changed. See docs/methods/memetic.md.
 
 #[cfg(test)]
 mod tests;

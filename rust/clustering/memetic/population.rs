@@ -1,10 +1,10 @@
-//! The population, advanced one generation at a time by Python.
+//! The population of the memetic search, which Python advances one generation at a time.
 
 use super::context::Context;
-use super::index::{Octet, Points, distinct_rows};
+use super::index::{Chunk, Points, distinct_rows};
 use super::member::Member;
 use super::operators::Mate;
-use super::state::Solution;
+use super::state::KMeansSolution;
 use crate::clustering::search::{KMeansSearch, SearchEffort, SearchSettings, StopConditions};
 use crate::ensure;
 use crate::error::Result;
@@ -13,41 +13,40 @@ use crate::matrix::Matrix;
 use crate::parallel;
 use crate::random::stream;
 
-const MOST_ABREAST: usize = 12;
-/// Cheaper children, in cycles, are not worth another thread.
-const SMALL_CHILD: usize = 30_000;
+/// The maximum number of children that one member creates in parallel.
+const MAX_BATCH_SIZE: usize = 12;
+/// Children are created in parallel only if they take more CPU cycles than this on average.
+const MIN_PARALLEL_CHILD_WORK: usize = 30_000;
 
-/// Builds the first generation: in float32, which is twice as fast, wherever that is fine enough.
+/// Validates the input and creates the first generation. The search uses float32, which is twice as
+/// fast, unless the inertia is too small to be accurate in float32.
 pub fn start<U: Float>(
     rows: Matrix<U>,
     weights: Weights,
     settings: &SearchSettings,
-    limits: StopConditions,
+    stop: StopConditions,
 ) -> Result<Box<dyn KMeansSearch>> {
     let (n, d) = (rows.n_rows(), rows.n_columns());
     check_weights(weights, n)?;
-    let (factor, most) = (settings.factor, u32::MAX as usize);
-    ensure!(n < most, "a search takes fewer than {most} rows");
+    let (factor, max_rows) = (settings.factor, u32::MAX as usize);
+    ensure!(n < max_rows, "Expected under {max_rows} rows, but got {n}.");
     ensure!(
         settings.k > 0 && settings.population_size > 0,
-        "a search needs centres and members"
+        "The number of clusters and the population size must be at least 1."
     );
-    ensure!(
-        factor.len() == d,
-        "the scaling does not match the {d} columns"
-    );
+    ensure!(factor.len() == d, "Expected {d} column scale factors.");
     let init_fits = settings.init.is_none_or(|init| init.n_columns() == d);
-    ensure!(init_fits, "init must have {d} columns");
-    let distinct = distinct_rows(rows, weights, limits.cancel)?;
-    ensure!(!distinct.is_empty(), "no row has any weight");
-    let points = Points::<f32>::new(rows, &distinct, factor, limits.cancel)?;
-    let single = Population::new(points, settings, limits)?;
-    if !single.needs_more_precision() {
-        return Ok(Box::new(single));
+    ensure!(init_fits, "The initial centres must have {d} columns.");
+    let distinct = distinct_rows(rows, weights, stop.cancel)?;
+    ensure!(!distinct.is_empty(), "No row has a positive weight.");
+    let points = Points::<f32>::new(rows, &distinct, factor, stop.cancel)?;
+    let f32_search = Population::new(points, settings, stop)?;
+    if !f32_search.needs_more_precision() {
+        return Ok(Box::new(f32_search));
     }
-    drop(single);
-    let points = Points::<f64>::new(rows, &distinct, factor, limits.cancel)?;
-    Ok(Box::new(Population::new(points, settings, limits)?))
+    drop(f32_search);
+    let points = Points::<f64>::new(rows, &distinct, factor, stop.cancel)?;
+    Ok(Box::new(Population::new(points, settings, stop)?))
 }
 
 struct Population<T: Float> {
@@ -55,52 +54,45 @@ struct Population<T: Float> {
     members: Vec<Member<T>>,
     k: usize,
     seed: u64,
-    /// Members made so far, which names each one's random stream.
-    n_born: u64,
-    spent: SearchEffort,
+    /// The number of members requested so far, which gives each member its own random stream.
+    n_created: u64,
+    effort: SearchEffort,
 }
 
 impl<T: Float> Population<T> {
-    fn new(points: Points<T>, settings: &SearchSettings, limits: StopConditions) -> Result<Self> {
-        let mut starts = vec![Vec::new(); settings.population_size];
+    fn new(points: Points<T>, settings: &SearchSettings, stop: StopConditions) -> Result<Self> {
+        let mut inits = vec![Vec::new(); settings.population_size];
         let init = settings.init.iter().flat_map(Matrix::rows);
-        starts[0].extend(init.map(|centre| points.encode(centre)));
+        inits[0].extend(init.map(|centre| points.to_scaled(centre)));
         let mut population = Self {
             k: settings.k.min(points.n),
             points,
             members: Vec::new(),
             seed: settings.seed,
-            n_born: 0,
-            spent: SearchEffort::default(),
+            n_created: 0,
+            effort: SearchEffort::default(),
         };
-        population.add_members(starts, limits)?;
+        population.add_members(inits, stop)?;
         Ok(population)
     }
 
-    fn add_members(
-        &mut self,
-        starts: Vec<Vec<Vec<Octet<T>>>>,
-        limits: StopConditions,
-    ) -> Result<()> {
-        let context = Context::new(&self.points, limits);
-        let born = parallel::try_map(
-            starts.iter().zip(self.n_born..),
-            limits.cancel,
-            |(given, index)| {
-                // Past the deadline one member is enough.
-                let wanted = index == 0 || !context.is_past_deadline() || !given.is_empty();
-                wanted
-                    .then(|| Member::new(context, self.k, given, stream(self.seed, &[index])))
-                    .transpose()
-            },
-        )?;
-        self.n_born += starts.len() as u64;
-        self.spent.work += born
-            .iter()
-            .flatten()
-            .map(|member| member.spent.work)
-            .sum::<usize>();
-        self.members.extend(born.into_iter().flatten());
+    /// Adds one member for each list of initial centres in `inits`. Missing centres are seeded.
+    fn add_members(&mut self, inits: Vec<Vec<Vec<Chunk<T>>>>, stop: StopConditions) -> Result<()> {
+        let points = &self.points;
+        let context = Context { points, stop };
+        let tasks = inits.iter().zip(self.n_created..);
+        let new_members = parallel::try_map(tasks, stop.cancel, |(init, index)| {
+            // After the deadline, create only the first member and those with initial centres.
+            if index > 0 && init.is_empty() && stop.is_past_deadline() {
+                return Ok(None);
+            }
+            Member::new(context, self.k, init, stream(self.seed, &[index])).map(Some)
+        })?;
+        self.n_created += inits.len() as u64;
+        for member in new_members.into_iter().flatten() {
+            self.effort.work += member.effort.work;
+            self.members.push(member);
+        }
         Ok(())
     }
 
@@ -111,94 +103,88 @@ impl<T: Float> Population<T> {
             .unwrap_or(0)
     }
 
-    fn best(&self) -> &Solution<T> {
+    fn best(&self) -> &KMeansSolution<T> {
         &self.members[self.best_index()].solution
     }
 }
 
 impl<T: Float> KMeansSearch for Population<T> {
-    fn breed(&mut self, work: usize, limits: StopConditions) -> Result<()> {
-        let context = Context::new(&self.points, limits);
-        let parents: Vec<_> = self
-            .members
-            .iter()
-            .map(|member| Mate::of(&member.solution))
-            .collect();
-        // A child's passes can use a few threads themselves.
-        let pays = self.spent.work > SMALL_CHILD * (self.spent.children + self.k);
-        let abreast = (parallel::available_threads() / (2 * parents.len())).min(if pays {
-            MOST_ABREAST
-        } else {
-            1
-        });
-        let broods = parallel::try_map(
-            self.members.iter_mut().enumerate(),
-            limits.cancel,
-            |(index, member)| {
-                let mates: Vec<_> = parents[..index]
-                    .iter()
-                    .chain(&parents[index + 1..])
-                    .collect();
-                member.breed(context, &mates, work, abreast)
-            },
-        )?;
-        for brood in broods {
-            self.spent.children += brood.children;
-            self.spent.work += brood.work;
+    fn breed(&mut self, work: usize, stop: StopConditions) -> Result<()> {
+        let points = &self.points;
+        let context = Context { points, stop };
+        let snapshot = |member: &Member<T>| Mate::new(&member.solution);
+        let snapshots: Vec<_> = self.members.iter().map(snapshot).collect();
+        // The initial local searches count as k children in the average cost of a child.
+        let n_children = self.effort.children + self.k;
+        let is_costly = self.effort.work > MIN_PARALLEL_CHILD_WORK * n_children;
+        let max_batch_size = if is_costly { MAX_BATCH_SIZE } else { 1 };
+        // Allow two threads for each child, because its assignment passes run in parallel too.
+        let batch_size =
+            (parallel::available_threads() / (2 * snapshots.len())).min(max_batch_size);
+        let tasks = self.members.iter_mut().enumerate();
+        let efforts = parallel::try_map(tasks, stop.cancel, |(index, member)| {
+            let mates = snapshots[..index].iter().chain(&snapshots[index + 1..]);
+            member.breed(context, &mates.collect::<Vec<_>>(), work, batch_size)
+        })?;
+        for effort in efforts {
+            self.effort.children += effort.children;
+            self.effort.work += effort.work;
         }
         Ok(())
     }
 
-    fn renew(&mut self, keep: usize, size: usize, limits: StopConditions) -> Result<()> {
+    fn renew(&mut self, keep: usize, size: usize, stop: StopConditions) -> Result<()> {
         self.members
             .sort_by(|a, b| a.solution.inertia.total_cmp(&b.solution.inertia));
         self.members.truncate(keep.max(1));
         let n_new = size.saturating_sub(self.members.len());
-        self.add_members(vec![Vec::new(); n_new], limits)
+        self.add_members(vec![Vec::new(); n_new], stop)
     }
 
-    fn extend(&mut self, k: usize, limits: StopConditions) -> Result<()> {
+    fn extend(&mut self, k: usize, stop: StopConditions) -> Result<()> {
         ensure!(
             (self.k..=self.points.n).contains(&k),
-            "cannot go from {} centres to {k}",
-            self.k
+            "The new number of centres must be from {} to {}, but is {k}.",
+            self.k,
+            self.points.n
         );
         let means = |member: &Member<T>| {
             (0..self.k)
                 .map(|cluster| member.solution.mean(cluster).to_vec())
                 .collect()
         };
-        let starts: Vec<_> = self.members.iter().map(means).collect();
-        let n_old = starts.len();
-        (self.k, self.spent) = (k, SearchEffort::default());
-        self.add_members(starts, limits)?;
+        let inits: Vec<_> = self.members.iter().map(means).collect();
+        let n_old = inits.len();
+        self.k = k;
+        self.effort = SearchEffort::default();
+        self.add_members(inits, stop)?;
         self.members.drain(..n_old);
         Ok(())
     }
 
-    fn polish(&mut self, limits: StopConditions) -> Result<()> {
-        let best = self.best_index();
-        self.members[best].polish(Context::new(&self.points, limits))
+    fn polish(&mut self, stop: StopConditions) -> Result<()> {
+        let (best, points) = (self.best_index(), &self.points);
+        self.members[best].polish(Context { points, stop })
     }
 
     fn best_inertia(&self) -> f64 {
-        self.best().inertia * self.points.weight_unit
+        self.best().inertia * self.points.max_weight
     }
 
     fn best_centres(&self) -> Vec<f64> {
         let best = self.best();
         (0..best.k())
-            .flat_map(|cluster| self.points.decode(best.mean(cluster)))
+            .flat_map(|cluster| self.points.to_original(best.mean(cluster)))
             .collect()
     }
 
     fn effort(&self) -> SearchEffort {
-        self.spent
+        self.effort
     }
 
     fn needs_more_precision(&self) -> bool {
-        let single = size_of::<T>() < size_of::<f64>();
-        single && self.best().inertia <= (1e-9 * self.points.magnitude).max(1e-25)
+        let is_f32 = size_of::<T>() < size_of::<f64>();
+        is_f32 && self.best().inertia <= (1e-9 * self.points.sum_of_squares).max(1e-25)
     }
 
     fn n_points(&self) -> usize {

@@ -1,35 +1,38 @@
-//! However much a pass skips, its state must equal that of measuring everything.
+//! Tests that the pruned assignment passes give the same result as computing every distance.
 
 use proptest::prelude::*;
 use rand::RngExt;
 
 use super::context::Context;
-use super::index::{Octet, Points, distinct_rows};
+use super::index::{Chunk, Points, distinct_rows};
 use super::member::Member;
 use super::operators::Mate;
-use super::state::Solution;
+use super::state::KMeansSolution;
 use crate::clustering::search::StopConditions;
 use crate::kernels::Float;
 use crate::matrix::Matrix;
 use crate::parallel::Cancel;
 use crate::random::stream;
 
-fn plain_distance<T: Float>(a: &[Octet<T>], b: &[Octet<T>]) -> f64 {
+fn naive_squared_distance<T: Float>(a: &[Chunk<T>], b: &[Chunk<T>]) -> f64 {
     let pairs = a.as_flattened().iter().zip(b.as_flattened());
     pairs.map(|(a, b)| (a.to_f64() - b.to_f64()).powi(2)).sum()
 }
 
-fn assert_exact<T: Float>(points: &Points<T>, solution: &Solution<T>) {
+fn assert_matches_brute_force<T: Float>(points: &Points<T>, solution: &KMeansSolution<T>) {
     let mut inertia = 0.0;
     for point in 0..points.n {
-        let (row, label) = (points.row(point), solution.nearest(point).0 as usize);
-        let to = |cluster| plain_distance(row, solution.centre(cluster));
-        let least = (0..solution.k()).map(to).fold(f64::INFINITY, f64::min);
+        let (label, _) = solution.label_and_distance(point);
+        let (row, label) = (points.row(point), label as usize);
+        let distance_to = |cluster| naive_squared_distance(row, solution.centre(cluster));
+        let min_distance = (0..solution.k())
+            .map(distance_to)
+            .fold(f64::INFINITY, f64::min);
         assert!(
-            to(label) <= least * 1.0001,
+            distance_to(label) <= min_distance * 1.0001,
             "point {point} has a nearer centre"
         );
-        inertia += points.weight(point) * plain_distance(row, solution.mean(label));
+        inertia += points.weight(point) * naive_squared_distance(row, solution.mean(label));
     }
     assert!(
         (solution.inertia / inertia - 1.0).abs() < 1e-4,
@@ -37,13 +40,13 @@ fn assert_exact<T: Float>(points: &Points<T>, solution: &Solution<T>) {
         solution.inertia
     );
     assert!(solution.clusters.iter().all(|cluster| cluster.count > 0));
-    solution.debug_check(points);
+    solution.debug_check_caches(points);
 }
 
 fn evolve_and_check<T: Float>(n: usize, d: usize, k: usize, seed: u64) {
     let (mut rng, cancel) = (stream(seed, &[]), &Cancel::default());
     let values: Vec<f64> = (0..n * d)
-        .map(|at| rng.random::<f64>().powi(3) + (at / d % 5) as f64 / d as f64)
+        .map(|index| rng.random::<f64>().powi(3) + (index / d % 5) as f64 / d as f64)
         .collect();
     let weights: Vec<f64> = (0..n)
         .map(|_| 10f64.powf(rng.random_range(-2.0..2.0)))
@@ -52,20 +55,25 @@ fn evolve_and_check<T: Float>(n: usize, d: usize, k: usize, seed: u64) {
     let distinct = distinct_rows(rows, Some(&weights), cancel).unwrap();
     let points = &Points::<T>::new(rows, &distinct, &vec![1.0; d], cancel).unwrap();
     let deadline = None;
-    let context = Context::new(points, StopConditions { cancel, deadline });
-    let [mut member, mut twin, other] =
+    let context = Context {
+        points,
+        stop: StopConditions { cancel, deadline },
+    };
+    let [mut member, mut serial_member, other_member] =
         [1, 1, 2].map(|key| Member::new(context, k, &[], stream(seed, &[key])).unwrap());
     for _ in 0..6 {
         let before = member.solution.inertia;
-        let mate = Mate::of(&other.solution);
+        let mate = Mate::new(&other_member.solution);
         member.breed(context, &[&mate], 1_000_000, 3).unwrap();
-        twin.breed(context, &[&mate], 1_000_000, 1).unwrap();
-        assert!(member.solution.means() == twin.solution.means());
+        serial_member
+            .breed(context, &[&mate], 1_000_000, 1)
+            .unwrap();
+        assert!(member.solution.means() == serial_member.solution.means());
         assert!(member.solution.inertia <= before);
-        assert_exact(points, &member.solution);
+        assert_matches_brute_force(points, &member.solution);
     }
     member.polish(context).unwrap();
-    assert_exact(points, &member.solution);
+    assert_matches_brute_force(points, &member.solution);
 }
 
 proptest! {
@@ -88,6 +96,10 @@ fn duplicates_become_weights_whatever_the_sign_of_zero() {
     let rows = Matrix::new(&[0.0, 1.0, 1.0, 0.0, -0.0, 1.0, 5.0, 5.0], 2).unwrap();
     let mut distinct =
         distinct_rows(rows, Some(&[1.0, 2.0, 3.0, 0.0]), &Cancel::default()).unwrap();
-    distinct.sort_by_key(|&(row, _)| row);
-    assert_eq!(distinct, [(0, 4.0), (1, 2.0)]);
+    distinct.sort_by_key(|entry| entry.row);
+    let pairs: Vec<_> = distinct
+        .iter()
+        .map(|entry| (entry.row, entry.weight))
+        .collect();
+    assert_eq!(pairs, [(0, 4.0), (1, 2.0)]);
 }

@@ -1,4 +1,4 @@
-//! The assignment step inside the search: exact, but only where centres have moved.
+//! The exact assignment step of the search, which visits only the points near moved centres.
 
 mod pass;
 
@@ -6,5 +6,5 @@ mod nearest;
 
 mod filter;
 
-pub use nearest::Move;
+pub use nearest::PointMove;
 pub use pass::Assigner;

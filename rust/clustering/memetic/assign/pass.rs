@@ -1,88 +1,86 @@
-//! A pass: gives every point its nearest centre again after some centres have moved.
+//! The assignment pass, which finds each point's nearest centre after some centres have moved.
 
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
-use super::filter::ChildBoxes;
-use super::nearest::{Pass, Scratch};
+use super::filter::NodeBoxes;
+use super::nearest::{Pass, PassScratch};
 use crate::clustering::memetic::context::Context;
-use crate::clustering::memetic::state::{Group, Node, Solution};
+use crate::clustering::memetic::state::{BoxStats, GroupState, KMeansSolution};
 use crate::error::Result;
 use crate::kernels::Float;
 use crate::kernels::tile::lanes_in_mask;
 use crate::parallel::{self, Cancel};
 use crate::with_simd;
 
-/// A pass of more cycles than this is shared out in tasks of about this size.
+/// The approximate number of CPU cycles in each parallel task of a large pass.
 const TASK_WORK: usize = 300_000;
-/// Boxes are given up when they let through more than this share of the centres.
-const USELESS_BOXES: f64 = 0.5;
-/// With fewer centre coordinates than this, skipping centres saves less than it costs.
-const CHEAP_TILE: usize = 200;
+/// Passes switch to Hamerly's bounds if filtering leaves more than this fraction of the centres.
+const MAX_CANDIDATE_FRACTION: f64 = 0.5;
+/// Hamerly's bounds save more than they cost only if k * d is above this number.
+const MIN_VALUES_FOR_BOUNDS: usize = 200;
 
-/// The buffers of a pass, kept from one to the next.
+/// Runs assignment passes, and reuses its buffers between them.
 #[derive(Default)]
 pub struct Assigner<T: Float> {
-    pub scratch: Scratch<T>,
-    plan: Plan,
+    pub scratch: PassScratch<T>,
+    plan: PassPlan,
 }
 
+/// The work of one pass. Each list of centres is padded to a multiple of four.
 #[derive(Default)]
-struct Plan {
-    by_bounds: bool,
+struct PassPlan {
+    use_bounds: bool,
     moved: Vec<u32>,
-    all: Vec<u32>,
+    all_centres: Vec<u32>,
     unmoved: Vec<u32>,
-    /// The groups to visit, each with its span of `candidates`.
+    /// The index of each group to visit, in increasing order, and its range in `candidates`.
     jobs: Vec<(usize, Range<usize>)>,
     candidates: Vec<u32>,
 }
 
-impl Plan {
-    fn visit<T: Float>(
+impl PassPlan {
+    /// Reassigns the points of `group`, which must be the group of `self.jobs[job]`.
+    fn run_job<T: Float>(
         &self,
         pass: &Pass<T>,
         job: usize,
-        group: &mut Group<T>,
-        scratch: &mut Scratch<T>,
+        group: &mut GroupState<T>,
+        scratch: &mut PassScratch<T>,
     ) {
-        let (index, span) = self.jobs[job].clone();
-        if self.by_bounds {
-            pass.by_bounds(
-                index,
-                group,
-                &self.moved,
-                &self.unmoved,
-                &mut scratch.output,
-            );
+        let (group_index, range) = self.jobs[job].clone();
+        if self.use_bounds {
+            let output = &mut scratch.output;
+            pass.assign_by_bounds(group_index, group, &self.moved, &self.unmoved, output);
         } else {
-            pass.by_boxes(index, group, &self.candidates[span], scratch);
+            pass.assign_by_boxes(group_index, group, &self.candidates[range], scratch);
         }
     }
 }
 
 impl<T: Float> Assigner<T> {
-    /// Updates the labels and costs. The clusters' sums are left to the caller, with the moves.
+    /// Runs one assignment pass, which updates the labels, distances and costs of `solution`. The
+    /// caller must then apply `self.scratch.output.moves` to the clusters' sums.
     pub fn run(
         &mut self,
         context: Context<T>,
-        solution: &mut Solution<T>,
+        solution: &mut KMeansSolution<T>,
         border_ratio: f64,
     ) -> Result<()> {
-        let (points, cancel) = (context.points, context.limits.cancel);
+        let (points, cancel) = (context.points, context.stop.cancel);
         let (k, output) = (solution.k(), &mut self.scratch.output);
         output.moves.clear();
         output.border.clear();
         let pruning = &mut solution.pruning;
-        pruning.by_bounds |= pruning.tiles > 2 * points.n_tiles()
-            && pruning.candidates as f64 > USELESS_BOXES * (pruning.tiles * k) as f64
-            && k * points.d > CHEAP_TILE;
-        self.plan.by_bounds = pruning.by_bounds;
+        pruning.use_bounds |= pruning.n_tiles > 2 * points.n_tiles()
+            && pruning.n_candidates as f64 > MAX_CANDIDATE_FRACTION * (pruning.n_tiles * k) as f64
+            && k * points.d > MIN_VALUES_FOR_BOUNDS;
+        self.plan.use_bounds = pruning.use_bounds;
         self.plan.moved.clone_from(&solution.moved.list);
-        let (centres, blocks, groups) = solution.split();
+        let (centres, blocks, groups) = solution.borrow_for_pass();
         centres.pad(&mut self.plan.moved, 0);
-        // A point saves more by leaving a small cluster, so its second centre may be farther away.
+        // Leaving a small cluster gains more, so a useful second centre may be farther away.
         let slack = T::from_f64(1.001 + k as f64 / points.n as f64);
         let pass = Pass {
             points,
@@ -91,30 +89,30 @@ impl<T: Float> Assigner<T> {
             border_ratio: T::from_f64(border_ratio),
         };
         self.plan.jobs.clear();
-        let pairs = if self.plan.by_bounds {
+        let n_pairs = if self.plan.use_bounds {
             self.plan_by_bounds(pass)
         } else {
             with_simd!(simd => self.plan_by_boxes(simd, pass, blocks, cancel))?
         };
-        let n_tasks = pairs * T::LANES * (points.d + 4) / 2 / TASK_WORK;
+        let n_tasks = n_pairs * T::LANES * (points.d + 4) / 2 / TASK_WORK;
         if n_tasks < 2 {
-            for (job, (index, _)) in self.plan.jobs.iter().enumerate() {
+            for (job, (group_index, _)) in self.plan.jobs.iter().enumerate() {
                 self.plan
-                    .visit(&pass, job, &mut groups[*index], &mut self.scratch);
+                    .run_job(&pass, job, &mut groups[*group_index], &mut self.scratch);
             }
         } else {
-            self.share_out(pass, groups, n_tasks, cancel)?;
+            self.run_jobs_in_parallel(pass, groups, n_tasks, cancel)?;
         }
         with_simd!(simd => for &(group, _) in &self.plan.jobs {
-            solution.refresh_group(simd, group);
+            solution.propagate_to_block(simd, group);
         });
-        solution.forget_moves();
-        solution.pruning.tiles += std::mem::take(&mut self.scratch.output.tiles);
-        solution.pruning.candidates += std::mem::take(&mut self.scratch.output.candidates);
+        solution.clear_drifts();
+        solution.pruning.n_tiles += std::mem::take(&mut self.scratch.output.n_tiles);
+        solution.pruning.n_candidates += std::mem::take(&mut self.scratch.output.n_candidates);
         Ok(())
     }
 
-    /// Both plans return about how many pairs of a group and a centre they will measure.
+    /// Plans a visit to every group. Returns an estimate of the (group, centre) pairs to compare.
     fn plan_by_bounds(&mut self, pass: Pass<T>) -> usize {
         let (plan, centres) = (&mut self.plan, pass.centres);
         plan.unmoved.clear();
@@ -126,38 +124,42 @@ impl<T: Float> Assigner<T> {
         plan.jobs.len() * (plan.moved.len() + plan.unmoved.len() / 8)
     }
 
+    /// Plans a visit to each group that a moved centre affects, with its candidate centres. Returns
+    /// the number of (group, centre) pairs to compare.
     #[inline(always)]
     fn plan_by_boxes<S: Simd>(
         &mut self,
         simd: S,
         pass: Pass<T>,
-        blocks: &[Node<T>],
+        blocks: &[BoxStats<T>],
         cancel: &Cancel,
     ) -> Result<usize> {
         let (plan, centres) = (&mut self.plan, pass.centres);
         let (filter, work) = (&mut self.scratch.filter, &mut self.scratch.output.work);
-        if plan.all.is_empty() {
-            plan.all.extend(0..centres.k() as u32);
-            centres.pad(&mut plan.all, 0);
+        if plan.all_centres.is_empty() {
+            plan.all_centres.extend(0..centres.k() as u32);
+            centres.pad(&mut plan.all_centres, 0);
         }
         plan.candidates.clear();
-        let few_moved = blocks.len() > 2 && 4 * plan.moved.len() < plan.all.len();
-        for (block, state) in blocks.iter().enumerate() {
+        let few_moved = blocks.len() > 2 && 4 * plan.moved.len() < plan.all_centres.len();
+        for (block, stats) in blocks.iter().enumerate() {
             cancel.check()?;
-            let children = ChildBoxes {
+            let node = NodeBoxes {
                 boxes: pass.points.group_boxes(block),
-                state,
+                stats,
                 slack: pass.slack,
             };
+            // Testing only the moved centres is a cheap way to skip most blocks.
             if few_moved {
-                let (disturbed, _) = filter.disturbed(simd, centres, children, &plan.moved, work);
-                if disturbed == 0 {
+                let (affected, _) = filter.find_affected(simd, centres, node, &plan.moved, work);
+                if affected == 0 {
                     continue;
                 }
             }
-            for lane in lanes_in_mask(filter.run(simd, centres, children, &plan.all, work)) {
+            let affected = filter.filter_candidates(simd, centres, node, &plan.all_centres, work);
+            for lane in lanes_in_mask(affected) {
                 let start = plan.candidates.len();
-                filter.append_needed(simd, lane, &plan.all, &mut plan.candidates);
+                filter.append_needed(simd, lane, &plan.all_centres, &mut plan.candidates);
                 centres.pad(&mut plan.candidates, start);
                 plan.jobs
                     .push((block * T::LANES + lane, start..plan.candidates.len()));
@@ -166,33 +168,36 @@ impl<T: Float> Assigner<T> {
         Ok(plan.candidates.len())
     }
 
-    fn share_out(
+    /// Runs the planned jobs as `n_tasks` parallel tasks, and merges their outputs in order.
+    fn run_jobs_in_parallel(
         &mut self,
         pass: Pass<T>,
-        groups: &mut [Group<T>],
+        groups: &mut [GroupState<T>],
         n_tasks: usize,
         cancel: &Cancel,
     ) -> Result<()> {
-        let (plan, mut rest, mut passed) = (&self.plan, groups.iter_mut(), 0);
+        // Pair each job with a mutable reference to its group.
+        let (plan, mut remaining, mut n_consumed) = (&self.plan, groups.iter_mut(), 0);
         let mut jobs = Vec::with_capacity(plan.jobs.len());
-        for (job, (index, _)) in plan.jobs.iter().enumerate() {
-            jobs.extend(rest.nth(index - passed).map(|group| (job, group)));
-            passed = index + 1;
+        for (job, (group_index, _)) in plan.jobs.iter().enumerate() {
+            let group = remaining.nth(group_index - n_consumed);
+            jobs.extend(group.map(|group| (job, group)));
+            n_consumed = group_index + 1;
         }
         let per_task = jobs.len().div_ceil(n_tasks);
         let parts = parallel::try_map(jobs.chunks_mut(per_task), cancel, |jobs| {
-            let mut scratch = Scratch::default();
+            let mut scratch = PassScratch::default();
             jobs.iter_mut()
-                .for_each(|(job, group)| plan.visit(&pass, *job, group, &mut scratch));
+                .for_each(|(job, group)| plan.run_job(&pass, *job, group, &mut scratch));
             Ok(scratch.output)
         })?;
-        let whole = &mut self.scratch.output;
+        let total = &mut self.scratch.output;
         for part in parts {
-            whole.moves.extend(part.moves);
-            whole.border.extend(part.border);
-            whole.work += part.work;
-            whole.tiles += part.tiles;
-            whole.candidates += part.candidates;
+            total.moves.extend(part.moves);
+            total.border.extend(part.border);
+            total.work += part.work;
+            total.n_tiles += part.n_tiles;
+            total.n_candidates += part.n_candidates;
         }
         Ok(())
     }

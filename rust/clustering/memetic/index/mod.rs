@@ -1,11 +1,10 @@
-//! The rows as a spatial index, built once and shared by every member.
+//! A k-d tree over the distinct rows. It is built once and shared by the whole population.
 
 mod points;
 
-mod boxes;
-mod distinct;
 mod order;
 
-pub use boxes::{Extent, box_gaps, box_spans};
-pub use distinct::distinct_rows;
-pub use points::{Octet, Points, distance};
+pub use order::distinct_rows;
+pub use points::{
+    BoxBounds, Chunk, Points, max_box_distances, min_box_distances, squared_distance,
+};

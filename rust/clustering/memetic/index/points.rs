@@ -1,12 +1,12 @@
-//! The distinct rows, sorted so that neighbours share a tile, with boxes around them.
+//! The distinct rows (points) in k-d tree order, with bounding boxes and distances to them.
 //!
-//! There are three levels, each a vector wide: a *tile* has a point in each lane, a *group* a
-//! tile, and a *block* a group. So one vector operation tests a centre against all of a node.
+//! The tree has three levels, and its branching factor is the SIMD width `T::LANES`. A *tile* holds
+//! that many points, a *group* that many tiles, and a *block* that many groups. One vector
+//! operation therefore tests a centre against all the bounding boxes in a group or a block.
 
 use fearless_simd::prelude::*;
 
-use super::boxes::Extent;
-use super::order::Sorter;
+use super::order::{DistinctRow, KdSorter};
 use crate::error::Result;
 use crate::kernels::tile::{self, splat};
 use crate::kernels::{Float, Lanes};
@@ -14,41 +14,45 @@ use crate::matrix::Matrix;
 use crate::parallel::{self, Cancel};
 use crate::with_simd;
 
-/// Rows are padded with zeros to whole octets, so that loops along a row have no remainder.
-pub type Octet<T> = [T; 8];
+/// Eight consecutive values of a row. Rows are padded with zeros to a whole number of chunks.
+pub type Chunk<T> = [T; 8];
+/// The [minimum, maximum] in one column of several bounding boxes, with one box in each lane.
+pub type BoxBounds<T> = [Lanes<T>; 2];
 
+/// The distinct rows in scaled units, (value - origin) * factor, stored by row and also by tile.
 pub struct Points<T: Float> {
-    pub n: usize,
-    pub d: usize,
-    /// Octets in a row.
-    pub width: usize,
-    /// The point, in the user's units, that is zero here.
+    pub n: usize, // the number of points
+    pub d: usize, // the number of columns
+    /// The number of chunks in a row.
+    pub row_chunks: usize,
     pub origin: Vec<f64>,
     factor: Vec<f64>,
-    /// Weights are divided by this, which leaves the largest at one.
-    pub weight_unit: f64,
-    /// The weighted sum of squared lengths, against which rounding is judged.
-    pub magnitude: f64,
-    rows: Vec<Octet<T>>,
+    /// The largest original weight. `weights` are divided by it.
+    pub max_weight: f64,
+    /// The weighted sum of the points' squared norms, which sets the scale of rounding errors.
+    pub sum_of_squares: f64,
+    rows: Vec<Chunk<T>>,
     tiles: Vec<Lanes<T>>,
-    /// Zero in the spare lanes of the last tile, which repeat its last point.
+    /// The unused lanes of the last tile repeat its last point, and have weight zero.
     pub weights: Vec<Lanes<T>>,
-    tile_boxes: Vec<Extent<T>>,
-    group_boxes: Vec<Extent<T>>,
+    tile_boxes: Vec<BoxBounds<T>>,
+    group_boxes: Vec<BoxBounds<T>>,
 }
 
 impl<T: Float> Points<T> {
+    /// Builds the k-d tree: sorts and scales the `distinct` rows, and computes the bounding boxes.
     pub fn new<U: Float>(
         rows: Matrix<U>,
-        distinct: &[(u32, f64)],
+        distinct: &[DistinctRow],
         factor: &[f64],
         cancel: &Cancel,
     ) -> Result<Self> {
         let (n, d, lanes) = (distinct.len(), rows.n_columns(), T::LANES);
-        let row_of = |entry: u64| rows.row(distinct[entry as u32 as usize].0 as usize);
-        let origin = medians(d, (0..n.min(15) as u64).map(row_of));
+        let row_of = |entry: u64| rows.row(distinct[entry as u32 as usize].row as usize);
+        // The distinct rows are shuffled, so the first 15 are a random sample.
+        let origin = column_medians(d, (0..n.min(15) as u64).map(row_of));
         let mut order: Vec<u64> = (0..n as u64).collect();
-        Sorter {
+        KdSorter {
             row_of,
             origin: &origin,
             factor,
@@ -57,53 +61,52 @@ impl<T: Float> Points<T> {
         }
         .sort(&mut order)?;
 
-        let (width, n_tiles) = (d.div_ceil(8), n.div_ceil(lanes));
+        let (row_chunks, n_tiles) = (d.div_ceil(8), n.div_ceil(lanes));
         let n_groups = n_tiles.div_ceil(lanes);
-        let no_box = [Lanes::filled(T::INFINITY); 2];
+        let unused_box = [Lanes::filled(T::INFINITY); 2];
         let mut points = Self {
             n,
             d,
-            width,
+            row_chunks,
             origin,
             factor: factor.to_vec(),
-            weight_unit: distinct.iter().fold(0.0, |most, row| row.1.max(most)),
-            magnitude: 0.0,
-            rows: vec![[T::ZERO; 8]; n * width],
+            max_weight: distinct.iter().fold(0.0, |max, row| row.weight.max(max)),
+            sum_of_squares: 0.0,
+            rows: vec![[T::ZERO; 8]; n * row_chunks],
             tiles: vec![Lanes::default(); n_tiles * d],
             weights: vec![Lanes::default(); n_tiles],
-            tile_boxes: vec![no_box; n_groups * d],
-            group_boxes: vec![no_box; n_groups.div_ceil(lanes) * d],
+            tile_boxes: vec![unused_box; n_groups * d],
+            group_boxes: vec![unused_box; n_groups.div_ceil(lanes) * d],
         };
         for (point, &entry) in order.iter().enumerate() {
-            let weight = distinct[entry as u32 as usize].1 / points.weight_unit;
+            let weight = distinct[entry as u32 as usize].weight / points.max_weight;
             points.weights[point / lanes][point % lanes] = T::from_f64(weight.max(1e-30));
         }
-        let per_group = lanes * lanes;
+        let group_size = lanes * lanes;
         let groups = order
-            .chunks(per_group)
-            .zip(points.rows.chunks_mut(per_group * width))
+            .chunks(group_size)
+            .zip(points.rows.chunks_mut(group_size * row_chunks))
             .zip(points.tiles.chunks_mut(lanes * d))
             .zip(points.tile_boxes.chunks_mut(d))
             .zip(points.weights.chunks(lanes));
         let origin = &points.origin;
-        let magnitudes = parallel::try_map(groups, cancel, |group| {
-            let ((((order, own), tiles), boxes), weights) = group;
+        let group_sums = parallel::try_map(groups, cancel, |group| {
+            let ((((order, scaled_rows), tiles), boxes), weights) = group;
             with_simd!(simd => {
-                for (&entry, own) in order.iter().zip(own.chunks_exact_mut(width)) {
-                    normalise(row_of(entry), origin, factor, own.as_flattened_mut());
+                for (&entry, scaled) in order.iter().zip(scaled_rows.chunks_exact_mut(row_chunks)) {
+                    scale_row(row_of(entry), origin, factor, scaled.as_flattened_mut());
                 }
-                fill_group(simd, own, weights, tiles, boxes)
+                fill_group(simd, scaled_rows, weights, tiles, boxes)
             })
         })?;
-        points.magnitude = magnitudes.iter().sum();
-        for (group, tiles) in points.tile_boxes.chunks_exact(d).enumerate() {
-            let used = (n_tiles - group * lanes).min(lanes);
-            for (outer, [low, high]) in points.group_boxes[group / lanes * d..]
-                .iter_mut()
-                .zip(tiles)
-            {
-                outer[0][group % lanes] = extreme(&low[..used], |a, b| a < b);
-                outer[1][group % lanes] = extreme(&high[..used], |a, b| a > b);
+        points.sum_of_squares = group_sums.iter().sum();
+        // The bounding box of a group encloses the boxes of its tiles.
+        for (group, boxes) in points.tile_boxes.chunks_exact(d).enumerate() {
+            let n_used = (n_tiles - group * lanes).min(lanes);
+            let group_boxes = &mut points.group_boxes[group / lanes * d..];
+            for ([group_low, group_high], [low, high]) in group_boxes.iter_mut().zip(boxes) {
+                group_low[group % lanes] = extreme(&low[..n_used], |a, b| a < b);
+                group_high[group % lanes] = extreme(&high[..n_used], |a, b| a > b);
             }
         }
         Ok(points)
@@ -125,8 +128,8 @@ impl<T: Float> Points<T> {
     }
 
     #[inline(always)]
-    pub fn row(&self, point: usize) -> &[Octet<T>] {
-        &self.rows[point * self.width..][..self.width]
+    pub fn row(&self, point: usize) -> &[Chunk<T>] {
+        &self.rows[point * self.row_chunks..][..self.row_chunks]
     }
 
     #[inline(always)]
@@ -134,98 +137,92 @@ impl<T: Float> Points<T> {
         self.weights[point / T::LANES][point % T::LANES].to_f64()
     }
 
+    /// Returns the points of a tile, as one SIMD vector for each column.
     #[inline(always)]
     pub fn tile(&self, tile: usize) -> &[Lanes<T>] {
         &self.tiles[tile * self.d..][..self.d]
     }
 
-    /// The boxes of the tiles in `group`.
+    /// Returns the bounding boxes of the tiles in `group`, with one entry for each column.
     #[inline(always)]
-    pub fn tile_boxes(&self, group: usize) -> &[Extent<T>] {
+    pub fn tile_boxes(&self, group: usize) -> &[BoxBounds<T>] {
         &self.tile_boxes[group * self.d..][..self.d]
     }
 
-    /// The boxes of the groups in `block`.
+    /// Returns the bounding boxes of the groups in `block`, with one entry for each column.
     #[inline(always)]
-    pub fn group_boxes(&self, block: usize) -> &[Extent<T>] {
+    pub fn group_boxes(&self, block: usize) -> &[BoxBounds<T>] {
         &self.group_boxes[block * self.d..][..self.d]
     }
 
-    /// A point in the user's units as a padded row.
-    pub fn encode(&self, point: &[f64]) -> Vec<Octet<T>> {
-        let mut row = vec![[T::ZERO; 8]; self.width];
-        normalise(point, &self.origin, &self.factor, row.as_flattened_mut());
+    /// Converts a point in the original units to a scaled, padded row.
+    pub fn to_scaled(&self, point: &[f64]) -> Vec<Chunk<T>> {
+        let mut row = vec![[T::ZERO; 8]; self.row_chunks];
+        scale_row(point, &self.origin, &self.factor, row.as_flattened_mut());
         row
     }
 
-    /// A padded row in the user's units.
-    pub fn decode<'a>(&'a self, row: &'a [Octet<T>]) -> impl Iterator<Item = f64> + 'a {
-        let columns = row
-            .as_flattened()
-            .iter()
-            .zip(&self.origin)
-            .zip(&self.factor);
+    /// Converts a scaled, padded row to the original units.
+    pub fn to_original<'a>(&'a self, row: &'a [Chunk<T>]) -> impl Iterator<Item = f64> + 'a {
+        let values = row.as_flattened().iter();
+        let columns = values.zip(&self.origin).zip(&self.factor);
         columns.map(|((value, origin), factor)| value.to_f64() / factor + origin)
     }
 }
 
 #[inline(always)]
-fn normalise<U: Float, T: Float>(row: &[U], origin: &[f64], factor: &[f64], into: &mut [T]) {
-    for (((into, value), origin), factor) in into.iter_mut().zip(row).zip(origin).zip(factor) {
-        *into = T::from_f64((value.to_f64() - origin) * factor);
+fn scale_row<U: Float, T: Float>(row: &[U], origin: &[f64], factor: &[f64], output: &mut [T]) {
+    for (((output, value), origin), factor) in output.iter_mut().zip(row).zip(origin).zip(factor) {
+        *output = T::from_f64((value.to_f64() - origin) * factor);
     }
 }
 
-fn extreme<T: Float>(values: &[T], beats: impl Fn(T, T) -> bool) -> T {
+/// Returns the minimum of `values` if `is_better` is `<`, and the maximum if it is `>`.
+fn extreme<T: Float>(values: &[T], is_better: impl Fn(T, T) -> bool) -> T {
     values.iter().fold(
         values[0],
-        |best, &value| if beats(value, best) { value } else { best },
+        |best, &value| if is_better(value, best) { value } else { best },
     )
 }
 
-/// Transposes a group's rows into its tiles and boxes. Returns its part of the magnitude.
+/// Transposes the `rows` of one group into `tiles`, and writes each tile's bounding box to `boxes`.
+/// Returns the weighted sum of the rows' squared norms.
 #[inline(always)]
 fn fill_group<S: Simd, T: Float>(
     simd: S,
-    rows: &[Octet<T>],
+    rows: &[Chunk<T>],
     weights: &[Lanes<T>],
     tiles: &mut [Lanes<T>],
-    boxes: &mut [Extent<T>],
+    boxes: &mut [BoxBounds<T>],
 ) -> Result<f64> {
-    let (d, width) = (boxes.len(), boxes.len().div_ceil(8));
-    let padded = Matrix::new(rows.as_flattened(), 8 * width)?;
-    let mut square = vec![Lanes::default(); 8 * width];
-    let mut magnitude = splat(simd, T::ZERO);
-    for (place, (tile, rows)) in tiles
-        .chunks_exact_mut(d)
-        .zip(rows.chunks(T::LANES * width))
-        .enumerate()
-    {
-        tile::transpose(
-            simd,
-            padded,
-            place * T::LANES..((place + 1) * T::LANES).min(padded.n_rows()),
-            &mut square,
-        );
-        tile.copy_from_slice(&square[..d]);
-        let used = rows.len() / width;
-        if used < T::LANES {
-            tile.iter_mut().for_each(|lanes| {
-                let last = lanes[used - 1];
-                lanes[used..].fill(last)
-            });
+    let (d, row_chunks) = (boxes.len(), boxes.len().div_ceil(8));
+    let padded = Matrix::new(rows.as_flattened(), 8 * row_chunks)?;
+    let mut transposed = vec![Lanes::default(); 8 * row_chunks];
+    let mut sum_of_squares = splat(simd, T::ZERO);
+    let tile_rows = rows.chunks(T::LANES * row_chunks);
+    for (lane, (tile, rows)) in tiles.chunks_exact_mut(d).zip(tile_rows).enumerate() {
+        let range = lane * T::LANES..((lane + 1) * T::LANES).min(padded.n_rows());
+        tile::transpose(simd, padded, range, &mut transposed);
+        tile.copy_from_slice(&transposed[..d]);
+        let n_used = rows.len() / row_chunks;
+        // Repeat the last point in the unused lanes, so that they do not enlarge the bounding box.
+        if n_used < T::LANES {
+            for lanes in tile.iter_mut() {
+                let last = lanes[n_used - 1];
+                lanes[n_used..].fill(last);
+            }
         }
         for (lanes, [low, high]) in tile.iter().zip(&mut *boxes) {
             let values = lanes.load(simd);
-            (low[place], high[place]) = (values.reduce_min(), values.reduce_max());
-            magnitude = (values * values).mul_add(weights[place].load(simd), magnitude);
+            (low[lane], high[lane]) = (values.reduce_min(), values.reduce_max());
+            sum_of_squares = (values * values).mul_add(weights[lane].load(simd), sum_of_squares);
         }
     }
-    Ok(magnitude.reduce_sum().to_f64())
+    Ok(sum_of_squares.reduce_sum().to_f64())
 }
 
-/// Unlike the mean, a median stays among the bulk of the rows, where precision is needed.
-fn medians<'a, U: Float>(d: usize, rows: impl Iterator<Item = &'a [U]> + Clone) -> Vec<f64> {
+/// Returns each column's median. As an origin, it keeps most rows near zero despite outliers.
+fn column_medians<'a, U: Float>(d: usize, rows: impl Iterator<Item = &'a [U]> + Clone) -> Vec<f64> {
     let mut values = Vec::new();
     let median = |column| {
         values.clear();
@@ -236,9 +233,8 @@ fn medians<'a, U: Float>(d: usize, rows: impl Iterator<Item = &'a [U]> + Clone) 
     (0..d).map(median).collect()
 }
 
-/// The squared distance between two padded rows.
 #[inline(always)]
-pub fn distance<S: Simd, T: Float>(simd: S, a: &[Octet<T>], b: &[Octet<T>]) -> T {
+pub fn squared_distance<S: Simd, T: Float>(simd: S, a: &[Chunk<T>], b: &[Chunk<T>]) -> T {
     let mut sum = T::Vector8::<S>::splat(simd, T::ZERO);
     for (a, b) in a.iter().zip(b) {
         let difference =
@@ -246,4 +242,44 @@ pub fn distance<S: Simd, T: Float>(simd: S, a: &[Octet<T>], b: &[Octet<T>]) -> T
         sum = difference.mul_add(difference, sum);
     }
     sum.reduce_sum()
+}
+
+/// Returns the squared distance from each centre to the nearest point of each bounding box.
+#[inline(always)]
+#[allow(
+    clippy::needless_range_loop,
+    reason = "fixed index loops unroll into registers"
+)]
+pub fn min_box_distances<S: Simd, T: Float, const CENTRES: usize>(
+    simd: S,
+    boxes: &[BoxBounds<T>],
+    mut centres: [&[T]; CENTRES],
+) -> [T::Vector<S>; CENTRES] {
+    for centre in &mut centres {
+        *centre = &centre[..boxes.len()];
+    }
+    let mut sums = [splat(simd, T::ZERO); CENTRES];
+    for (column, [low, high]) in boxes.iter().enumerate() {
+        for centre in 0..CENTRES {
+            let coordinate = splat(simd, centres[centre][column]);
+            let difference = coordinate.min(high.load(simd)).max(low.load(simd)) - coordinate;
+            sums[centre] = difference.mul_add(difference, sums[centre]);
+        }
+    }
+    sums
+}
+
+/// Returns the squared distance from `centre` to the farthest corner of each bounding box.
+#[inline(always)]
+pub fn max_box_distances<S: Simd, T: Float>(
+    simd: S,
+    boxes: &[BoxBounds<T>],
+    centre: &[T],
+) -> T::Vector<S> {
+    let mut sum = splat(simd, T::ZERO);
+    for ([low, high], &coordinate) in boxes.iter().zip(centre) {
+        let farthest = (high.load(simd) - coordinate).max(splat(simd, coordinate) - low.load(simd));
+        sum = farthest.mul_add(farthest, sum);
+    }
+    sum
 }

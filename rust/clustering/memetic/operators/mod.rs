@@ -1,10 +1,10 @@
-//! What changes a solution: seeding, mutation, crossover and local search.
+//! The operators that change a solution: seeding, mutation, crossover and local search.
 
-mod descent;
+mod local_search;
 mod variation;
 
 mod seeding;
 
-pub use descent::{Descent, Goal};
-pub use seeding::{LocalTrials, seed};
-pub use variation::{Mate, cross, mutate};
+pub use local_search::{LocalSearch, StopRule};
+pub use seeding::{LocalTrials, seed_centres};
+pub use variation::{Mate, crossover, mutate};

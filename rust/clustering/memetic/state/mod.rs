@@ -1,11 +1,8 @@
-//! A solution, and what it caches about the points.
+//! A k-means solution, with its cached labels, distances and bounds.
 
 mod solution;
 
-mod centres;
-mod index_set;
-mod nodes;
+mod parts;
 
-pub use centres::Centres;
-pub use nodes::{Group, Node};
-pub use solution::Solution;
+pub use parts::{BoxStats, Centres, GroupState};
+pub use solution::KMeansSolution;

@@ -1,83 +1,84 @@
-//! One clustering of the points, with everything that lets a small change cost little.
+//! A k-means solution that is updated incrementally, so that a small change is cheap.
 
 use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 
-use super::centres::{CentreState, Centres};
-use super::index_set::IndexSet;
-use super::nodes::{Group, Node, UNASSIGNED};
-use crate::clustering::memetic::index::{Octet, Points, box_gaps, distance};
+use super::parts::{BoxStats, CentreState, Centres, GroupState, IndexSet, UNASSIGNED};
+use crate::clustering::memetic::index::{Chunk, Points, min_box_distances, squared_distance};
 use crate::kernels::Float;
 use crate::kernels::tile::{equal_index_mask, lanes_in_mask, splat};
 use crate::parallel;
 
-const GROUPS_A_TASK: usize = 32;
+const GROUPS_PER_TASK: usize = 32;
 
 #[derive(Clone, Copy, Default)]
 pub struct Cluster {
     pub weight: f64,
     pub count: u32,
-    /// What moving the centre to the mean would gain.
-    pub lag: f64,
+    /// The decrease in cost if the centre were moved to the mean: weight * |mean - centre|².
+    pub update_gain: f64,
 }
 
-/// How well boxes have ruled centres out.
+/// Totals over all passes, which show how well the bounding boxes rule out centres.
 #[derive(Clone, Copy, Default)]
-pub struct Pruning {
-    /// The tiles that they have let through, and those tiles' candidates.
-    pub tiles: usize,
-    pub candidates: usize,
-    /// Once set it stays, since only passes by bounds keep the bounds up to date.
-    pub by_bounds: bool,
+pub struct PruningStats {
+    /// The number of tiles that were visited, and of candidate centres that remained for them.
+    pub n_tiles: usize,
+    pub n_candidates: usize,
+    /// Whether passes use Hamerly's bounds. It stays set, as only those passes update the bounds.
+    pub use_bounds: bool,
 }
 
-/// Points are labelled by `centres`, which follow `means` only when the step is worth a pass.
+/// Points are assigned to the nearest of `centres`. These can differ from the clusters' `means`,
+/// because a centre is moved to its mean only if the gain justifies another assignment pass.
 #[derive(Clone)]
-pub struct Solution<T: Float> {
-    /// The sum of squares about the means.
+pub struct KMeansSolution<T: Float> {
+    /// The weighted sum of the squared distances from the points to their clusters' means.
     pub inertia: f64,
     pub clusters: Vec<Cluster>,
-    pub groups: Vec<Group<T>>,
-    pub blocks: Vec<Node<T>>,
-    width: usize,
-    /// After the last centre comes one at infinity, which pads lists of candidates.
-    centres: Vec<Octet<T>>,
-    means: Vec<Octet<T>>,
-    sums: Vec<Octet<f64>>,
+    pub groups: Vec<GroupState<T>>,
+    pub blocks: Vec<BoxStats<T>>,
+    row_chunks: usize,
+    /// The shape is (k + 1, row_chunks). The last centre is at infinity, and pads candidate lists.
+    centres: Vec<Chunk<T>>,
+    means: Vec<Chunk<T>>,
+    sums: Vec<Chunk<f64>>,
     states: Vec<CentreState<T>>,
+    /// The clusters whose centres have moved since the last assignment pass.
     pub moved: IndexSet,
-    /// Clusters that have gained or lost points since their mean was computed.
+    /// The clusters whose mean and `update_gain` must be recomputed.
     pub stale: IndexSet,
-    /// Set when a subtraction has cancelled most digits of a cluster's sum.
-    pub sums_are_spoilt: bool,
-    pub pruning: Pruning,
+    /// Whether removing a heavy point has cancelled most digits of a cluster's sums.
+    pub sums_are_inaccurate: bool,
+    pub pruning: PruningStats,
+    /// The groups and clusters in which a child may differ from its parent.
     changed_groups: IndexSet,
     changed_clusters: IndexSet,
 }
 
-impl<T: Float> Solution<T> {
-    /// A solution whose centres are all still at infinity.
+impl<T: Float> KMeansSolution<T> {
+    /// Returns a solution in which all centres are at infinity and all points are unassigned.
     pub fn new(points: &Points<T>, k: usize) -> Self {
-        let group = |group| Group::unassigned(points.n_tiles() - group * T::LANES);
-        let block = |block| Node::unknown(points.n_groups() - block * T::LANES);
-        let at_rest = CentreState {
+        let group = |group| GroupState::unassigned(points.n_tiles() - group * T::LANES);
+        let block = |block| BoxStats::invalid(points.n_groups() - block * T::LANES);
+        let unmoved = CentreState {
             drift: -T::INFINITY,
-            discount: T::from_f64(1.0),
+            join_factor: T::from_f64(1.0),
         };
         Self {
             inertia: f64::INFINITY,
             clusters: vec![Cluster::default(); k],
             groups: (0..points.n_groups()).map(group).collect(),
             blocks: (0..points.n_blocks()).map(block).collect(),
-            width: points.width,
-            centres: vec![[T::INFINITY; 8]; (k + 1) * points.width],
-            means: vec![[T::ZERO; 8]; k * points.width],
-            sums: vec![[0.0; 8]; k * points.width],
-            states: vec![at_rest; k + 1],
+            row_chunks: points.row_chunks,
+            centres: vec![[T::INFINITY; 8]; (k + 1) * points.row_chunks],
+            means: vec![[T::ZERO; 8]; k * points.row_chunks],
+            sums: vec![[0.0; 8]; k * points.row_chunks],
+            states: vec![unmoved; k + 1],
             moved: IndexSet::new(k),
             stale: IndexSet::new(k),
-            sums_are_spoilt: false,
-            pruning: Pruning::default(),
+            sums_are_inaccurate: false,
+            pruning: PruningStats::default(),
             changed_groups: IndexSet::new(points.n_groups()),
             changed_clusters: IndexSet::new(k),
         }
@@ -88,27 +89,28 @@ impl<T: Float> Solution<T> {
         self.clusters.len()
     }
 
+    /// Returns the position of a cluster's row in `centres`, `means` and `sums`.
     #[inline(always)]
-    fn span(&self, cluster: usize) -> std::ops::Range<usize> {
-        cluster * self.width..(cluster + 1) * self.width
+    fn chunk_range(&self, cluster: usize) -> std::ops::Range<usize> {
+        cluster * self.row_chunks..(cluster + 1) * self.row_chunks
     }
 
     #[inline(always)]
-    pub fn centre(&self, cluster: usize) -> &[Octet<T>] {
-        &self.centres[self.span(cluster)]
+    pub fn centre(&self, cluster: usize) -> &[Chunk<T>] {
+        &self.centres[self.chunk_range(cluster)]
     }
 
     #[inline(always)]
-    pub fn mean(&self, cluster: usize) -> &[Octet<T>] {
-        &self.means[self.span(cluster)]
+    pub fn mean(&self, cluster: usize) -> &[Chunk<T>] {
+        &self.means[self.chunk_range(cluster)]
     }
 
-    /// The centres and blocks to read, beside the groups to write.
+    /// Borrows the centres and the blocks for reading, and the groups for writing.
     #[inline(always)]
-    pub fn split(&mut self) -> (Centres<'_, T>, &[Node<T>], &mut [Group<T>]) {
+    pub fn borrow_for_pass(&mut self) -> (Centres<'_, T>, &[BoxStats<T>], &mut [GroupState<T>]) {
         let centres = Centres {
             values: self.centres.as_flattened(),
-            stride: 8 * self.width,
+            stride: 8 * self.row_chunks,
             states: &self.states,
         };
         (centres, &self.blocks, &mut self.groups)
@@ -120,9 +122,9 @@ impl<T: Float> Solution<T> {
         &mut self.groups[tile / T::LANES].labels[tile % T::LANES][point % T::LANES]
     }
 
-    /// A point's label and its squared distance, as of the last pass.
+    /// Returns a point's label and the squared distance to its centre, as of the last pass.
     #[inline(always)]
-    pub fn nearest(&self, point: usize) -> (u32, T) {
+    pub fn label_and_distance(&self, point: usize) -> (u32, T) {
         let (tile, lane) = (point / T::LANES, point % T::LANES);
         let group = &self.groups[tile / T::LANES];
         (
@@ -132,31 +134,32 @@ impl<T: Float> Solution<T> {
     }
 
     #[inline(always)]
-    pub fn means(&self) -> &[Octet<T>] {
+    pub fn means(&self) -> &[Chunk<T>] {
         &self.means
     }
 
     #[inline(always)]
-    pub fn weight(&self) -> f64 {
+    pub fn total_weight(&self) -> f64 {
         self.clusters.iter().map(|cluster| cluster.weight).sum()
     }
 
-    /// In debug builds, checks what is kept up to date step by step against a fresh count.
-    /// It holds once the moves of a pass have been applied.
-    pub fn debug_check(&self, points: &Points<T>) {
+    /// In debug builds, asserts that the incrementally updated counts, weights, costs and bounds
+    /// agree with recomputed ones. Call it after the moves of a pass have been applied.
+    pub fn debug_check_caches(&self, points: &Points<T>) {
         if !cfg!(debug_assertions) {
             return;
         }
         let (mut counts, mut weights, mut cost) = (vec![0; self.k()], vec![0.0; self.k()], 0.0);
         for point in 0..points.n {
-            let (label, distance) = self.nearest(point);
+            let (label, distance) = self.label_and_distance(point);
             counts[label as usize] += 1;
             weights[label as usize] += points.weight(point);
             cost += points.weight(point) * distance.to_f64();
             let (tile, group) = (point / T::LANES, point / T::LANES / T::LANES);
-            let reach = self.groups[group].tiles.reach[tile % T::LANES];
-            debug_assert!(T::from_f64(distance.to_f64().sqrt()) <= reach);
-            debug_assert!(reach <= self.blocks[group / T::LANES].reach[group % T::LANES]);
+            let max_distance = self.groups[group].tiles.max_distance[tile % T::LANES];
+            debug_assert!(T::from_f64(distance.to_f64().sqrt()) <= max_distance);
+            let block = &self.blocks[group / T::LANES];
+            debug_assert!(max_distance <= block.max_distance[group % T::LANES]);
         }
         debug_assert!((self.cost() - cost).abs() <= 1e-4 * cost + 1e-30);
         for ((cluster, count), weight) in self.clusters.iter().zip(counts).zip(weights) {
@@ -165,12 +168,12 @@ impl<T: Float> Solution<T> {
         }
     }
 
-    /// Makes the next pass look at every point.
+    /// Marks every centre as moved, so that the next pass reassigns every point.
     pub fn invalidate_labels(&mut self) {
-        (0..self.k()).for_each(|cluster| self.note_move(cluster, 0.0));
+        (0..self.k()).for_each(|cluster| self.record_drift(cluster, 0.0));
     }
 
-    /// The weighted squared distances to the centres, as of the last pass.
+    /// Returns the weighted sum of squared distances to the centres, as of the last pass.
     #[inline(always)]
     pub fn cost(&self) -> f64 {
         self.blocks
@@ -179,19 +182,19 @@ impl<T: Float> Solution<T> {
             .sum()
     }
 
-    /// Passes the changes to a group's tiles up to its block.
+    /// Updates a group's entry in its block from the group's tiles, and marks the group as changed.
     #[inline(always)]
-    pub fn refresh_group<S: Simd>(&mut self, simd: S, group: usize) {
+    pub fn propagate_to_block<S: Simd>(&mut self, simd: S, group: usize) {
         let tiles = &self.groups[group].tiles;
         let block = &mut self.blocks[group / T::LANES];
-        block.reach[group % T::LANES] = tiles.reach.load(simd).reduce_max();
+        block.max_distance[group % T::LANES] = tiles.max_distance.load(simd).reduce_max();
         block.cost[group % T::LANES] = tiles.cost.load(simd).reduce_sum();
         self.changed_groups.insert(group);
     }
 
-    /// Moves a point's weight from one cluster's sums to another's. Its label is the caller's.
+    /// Moves a point from the sums of cluster `from` to those of `to`. The caller sets its label.
     #[inline(always)]
-    pub fn transfer<S: Simd>(
+    pub fn transfer_point<S: Simd>(
         &mut self,
         simd: S,
         points: &Points<T>,
@@ -200,25 +203,27 @@ impl<T: Float> Solution<T> {
         to: u32,
     ) {
         let (row, weight) = (points.row(point), points.weight(point));
-        self.add(simd, to as usize, row, weight);
+        self.add_to_sums(simd, to as usize, row, weight);
         self.clusters[to as usize].count += 1;
         if from != UNASSIGNED {
-            self.add(simd, from as usize, row, -weight);
-            let (span, left) = (self.span(from as usize), &mut self.clusters[from as usize]);
-            left.count -= 1;
-            if left.count == 0 {
-                left.weight = 0.0;
-                self.sums[span].fill([0.0; 8]);
+            self.add_to_sums(simd, from as usize, row, -weight);
+            let range = self.chunk_range(from as usize);
+            let source = &mut self.clusters[from as usize];
+            source.count -= 1;
+            if source.count == 0 {
+                source.weight = 0.0;
+                self.sums[range].fill([0.0; 8]);
             } else {
-                self.sums_are_spoilt |= left.weight < 1e-7 * weight;
+                self.sums_are_inaccurate |= source.weight < 1e-7 * weight;
             }
         }
     }
 
+    /// Adds `weight * row` to a cluster's sums. A negative weight removes the row.
     #[inline(always)]
-    fn add<S: Simd>(&mut self, simd: S, cluster: usize, row: &[Octet<T>], weight: f64) {
-        let span = self.span(cluster);
-        for (sums, values) in self.sums[span].iter_mut().zip(row) {
+    fn add_to_sums<S: Simd>(&mut self, simd: S, cluster: usize, row: &[Chunk<T>], weight: f64) {
+        let range = self.chunk_range(cluster);
+        for (sums, values) in self.sums[range].iter_mut().zip(row) {
             T::load_as_f64x8(simd, values)
                 .mul_add(weight, f64x8::from_slice(simd, sums))
                 .store_slice(sums);
@@ -227,97 +232,107 @@ impl<T: Float> Solution<T> {
         self.stale.insert(cluster);
     }
 
-    /// Sums every cluster afresh from the labels.
+    /// Recomputes every cluster's sums, weight and count from the labels.
     #[inline(always)]
-    pub fn recount<S: Simd>(&mut self, simd: S, points: &Points<T>) {
+    pub fn recompute_sums<S: Simd>(&mut self, simd: S, points: &Points<T>) {
         self.sums.fill([0.0; 8]);
         self.clusters.fill(Cluster::default());
         (0..self.k()).for_each(|cluster| self.stale.insert(cluster));
         for point in 0..points.n {
             let label = self.label_mut(point).to_index();
-            self.transfer(simd, points, point, UNASSIGNED, label);
+            self.transfer_point(simd, points, point, UNASSIGNED, label);
         }
-        self.sums_are_spoilt = false;
+        self.sums_are_inaccurate = false;
     }
 
-    /// An empty cluster's mean is its centre.
+    /// Recomputes a cluster's mean from its sums. An empty cluster uses its centre as the mean.
     #[inline(always)]
     pub fn update_mean<S: Simd>(&mut self, simd: S, cluster: usize) {
-        let span = self.span(cluster);
+        let range = self.chunk_range(cluster);
         if self.clusters[cluster].count == 0 {
-            return self.means[span.clone()].copy_from_slice(&self.centres[span]);
+            return self.means[range.clone()].copy_from_slice(&self.centres[range]);
         }
-        let share = 1.0 / self.clusters[cluster].weight;
-        for (mean, &sums) in self.means[span.clone()].iter_mut().zip(&self.sums[span]) {
-            T::from_f64x8(f64x8::from_slice(simd, &sums) * share).store_slice(mean);
+        let inverse_weight = 1.0 / self.clusters[cluster].weight;
+        for (mean, &sums) in self.means[range.clone()].iter_mut().zip(&self.sums[range]) {
+            T::from_f64x8(f64x8::from_slice(simd, &sums) * inverse_weight).store_slice(mean);
         }
     }
 
+    /// Recomputes a cluster's `update_gain` and `join_factor` after its mean has been updated.
     #[inline(always)]
-    pub fn update_lag<S: Simd>(&mut self, simd: S, cluster: usize) {
+    pub fn refresh_update_gain<S: Simd>(&mut self, simd: S, cluster: usize) {
         let count = f64::from(self.clusters[cluster].count.max(1));
-        self.states[cluster].discount = T::from_f64(count / (count + 1.0));
-        let gap = distance(simd, self.mean(cluster), self.centre(cluster)).to_f64();
-        self.clusters[cluster].lag = self.clusters[cluster].weight * gap;
+        self.states[cluster].join_factor = T::from_f64(count / (count + 1.0));
+        let offset = squared_distance(simd, self.mean(cluster), self.centre(cluster));
+        self.clusters[cluster].update_gain = self.clusters[cluster].weight * offset.to_f64();
         self.changed_clusters.insert(cluster);
     }
 
-    /// Moves a centre to its cluster's mean.
     #[inline(always)]
-    pub fn follow_mean<S: Simd>(&mut self, simd: S, cluster: usize) {
-        let step = distance(simd, self.mean(cluster), self.centre(cluster))
-            .to_f64()
-            .sqrt();
-        let span = self.span(cluster);
-        for (centre, mean) in self.centres[span.clone()].iter_mut().zip(&self.means[span]) {
+    pub fn move_centre_to_mean<S: Simd>(&mut self, simd: S, cluster: usize) {
+        let offset = squared_distance(simd, self.mean(cluster), self.centre(cluster));
+        let range = self.chunk_range(cluster);
+        let means = &self.means[range.clone()];
+        for (centre, mean) in self.centres[range].iter_mut().zip(means) {
             *centre = *mean;
         }
-        self.clusters[cluster].lag = 0.0;
-        self.note_move(cluster, step);
+        self.clusters[cluster].update_gain = 0.0;
+        self.record_drift(cluster, offset.to_f64().sqrt());
     }
 
-    /// Moves a centre a short way.
+    /// Moves a centre by a short distance, which the next pass treats as drift.
     #[inline(always)]
-    pub fn shift<S: Simd>(&mut self, simd: S, cluster: usize, to: &[Octet<T>]) {
-        let step = distance(simd, to, self.centre(cluster)).to_f64().sqrt();
-        self.note_move(cluster, step);
-        self.place(cluster, to);
+    pub fn shift_centre<S: Simd>(&mut self, simd: S, cluster: usize, position: &[Chunk<T>]) {
+        let offset = squared_distance(simd, position, self.centre(cluster));
+        self.record_drift(cluster, offset.to_f64().sqrt());
+        self.set_centre(cluster, position);
     }
 
-    /// Moves a centre a long way, without disturbing the points in between.
+    /// Moves a centre by a long distance. A drift that large would make the next pass visit most
+    /// boxes, so this marks only the tiles that hold the cluster's points for reassignment.
     #[inline(always)]
-    pub fn jump<S: Simd>(&mut self, simd: S, points: &Points<T>, cluster: usize, to: &[Octet<T>]) {
+    pub fn relocate_centre<S: Simd>(
+        &mut self,
+        simd: S,
+        points: &Points<T>,
+        cluster: usize,
+        position: &[Chunk<T>],
+    ) {
         let label = splat(simd, T::from_index(cluster as u32));
         for block in 0..self.blocks.len() {
-            let from = [self.centres[self.span(cluster)].as_flattened()];
-            let [gaps] = box_gaps(simd, points.group_boxes(block), from);
-            // A centre that has drifted since the last pass may own points beyond any reach.
-            let drifted = self.states[cluster].drift > T::ZERO;
-            let gaps = if drifted { splat(simd, T::ZERO) } else { gaps };
-            for lane in lanes_in_mask(self.blocks[block].within_reach(simd, gaps)) {
+            let old_centre = [self.centres[self.chunk_range(cluster)].as_flattened()];
+            let [mut box_distances] =
+                min_box_distances(simd, points.group_boxes(block), old_centre);
+            // If the centre has moved since the last pass, the bounds do not hold. Check every box.
+            if self.states[cluster].drift > T::ZERO {
+                box_distances = splat(simd, T::ZERO);
+            }
+            for lane in lanes_in_mask(self.blocks[block].within_max_distance(simd, box_distances)) {
                 let group = &mut self.groups[block * T::LANES + lane];
-                for (labels, reach) in group.labels.iter().zip(group.tiles.reach.iter_mut()) {
+                let bounds = group.tiles.max_distance.iter_mut();
+                for (labels, max_distance) in group.labels.iter().zip(bounds) {
                     if equal_index_mask::<S, T>(labels.load(simd), label) != 0 {
-                        *reach = T::INFINITY;
-                        self.blocks[block].reach[lane] = T::INFINITY;
+                        *max_distance = T::INFINITY;
+                        self.blocks[block].max_distance[lane] = T::INFINITY;
                     }
                 }
             }
         }
-        self.note_move(cluster, 0.0);
-        self.place(cluster, to);
+        self.record_drift(cluster, 0.0);
+        self.set_centre(cluster, position);
     }
 
-    /// Sets a centre, leaving the labels to the caller.
+    /// Overwrites a centre without recording a move. The caller must update the labels.
     #[inline(always)]
-    pub fn place(&mut self, cluster: usize, to: &[Octet<T>]) {
-        let span = self.span(cluster);
-        self.centres[span].copy_from_slice(to);
+    pub fn set_centre(&mut self, cluster: usize, position: &[Chunk<T>]) {
+        let range = self.chunk_range(cluster);
+        self.centres[range].copy_from_slice(position);
         self.stale.insert(cluster);
     }
 
+    /// Records that a centre has moved a further distance `step` since the last pass.
     #[inline(always)]
-    fn note_move(&mut self, cluster: usize, step: f64) {
+    fn record_drift(&mut self, cluster: usize, step: f64) {
         self.states[cluster].drift =
             T::from_f64(self.states[cluster].drift.to_f64().max(0.0) + step);
         self.moved.insert(cluster);
@@ -325,73 +340,71 @@ impl<T: Float> Solution<T> {
     }
 
     #[inline(always)]
-    pub fn forget_moves(&mut self) {
-        self.moved
-            .list
-            .iter()
-            .for_each(|&cluster| self.states[cluster as usize].drift = -T::INFINITY);
+    pub fn clear_drifts(&mut self) {
+        for &cluster in &self.moved.list {
+            self.states[cluster as usize].drift = -T::INFINITY;
+        }
         self.moved.clear();
     }
 
-    /// Declares the present state the one that changes are counted from.
-    pub fn forget_changes(&mut self) {
+    /// Makes the current state the baseline from which later changes are tracked.
+    pub fn clear_changes(&mut self) {
         self.changed_groups.clear();
         self.changed_clusters.clear();
-        self.forget_moves();
+        self.clear_drifts();
     }
 
-    /// Makes a child equal to its parent again.
-    pub fn go_back_to(&mut self, parent: &Self) {
-        let changed = [&mut self.changed_groups, &mut self.changed_clusters].map(std::mem::take);
-        self.copy(parent, &changed[0], &changed[1]);
-        [self.changed_groups, self.changed_clusters] = changed;
-        self.forget_changes();
+    /// Undoes this child's changes, so that it equals `parent` again.
+    pub fn revert_to(&mut self, parent: &Self) {
+        let groups = std::mem::take(&mut self.changed_groups);
+        let clusters = std::mem::take(&mut self.changed_clusters);
+        self.copy_parts(parent, &groups, &clusters);
+        (self.changed_groups, self.changed_clusters) = (groups, clusters);
+        self.clear_changes();
     }
 
-    /// Makes a copy of the parent equal to its `child`.
-    pub fn follow(&mut self, child: &Self) {
-        self.copy(child, &child.changed_groups, &child.changed_clusters);
+    /// Makes this solution equal to `child`. It must equal the child's parent before the call.
+    pub fn copy_changes_from(&mut self, child: &Self) {
+        self.copy_parts(child, &child.changed_groups, &child.changed_clusters);
     }
 
-    fn copy(&mut self, from: &Self, groups: &IndexSet, clusters: &IndexSet) {
-        if groups.list.len() < 4 * GROUPS_A_TASK {
-            groups
-                .list
-                .iter()
-                .for_each(|&at| self.groups[at as usize] = from.groups[at as usize]);
+    /// Copies the listed groups and clusters from another solution, and also all of its totals.
+    fn copy_parts(&mut self, from: &Self, groups: &IndexSet, clusters: &IndexSet) {
+        if groups.list.len() < 4 * GROUPS_PER_TASK {
+            for &group in &groups.list {
+                self.groups[group as usize] = from.groups[group as usize];
+            }
         } else {
-            let tasks = self
-                .groups
-                .chunks_mut(GROUPS_A_TASK)
-                .zip((0..).step_by(GROUPS_A_TASK));
-            parallel::map(tasks, |(own, first)| {
-                let changed = own
-                    .iter_mut()
-                    .zip(first..)
-                    .filter(|each| groups.contains(each.1));
-                changed.for_each(|(group, at)| *group = from.groups[at]);
+            let batches = self.groups.chunks_mut(GROUPS_PER_TASK);
+            let first_indices = (0..).step_by(GROUPS_PER_TASK);
+            parallel::map(batches.zip(first_indices), |(batch, first)| {
+                for (group, index) in batch.iter_mut().zip(first..) {
+                    if groups.contains(index) {
+                        *group = from.groups[index];
+                    }
+                }
             });
         }
         for &cluster in &clusters.list {
-            let (cluster, span) = (cluster as usize, from.span(cluster as usize));
+            let (cluster, range) = (cluster as usize, from.chunk_range(cluster as usize));
             self.clusters[cluster] = from.clusters[cluster];
             self.states[cluster] = CentreState {
                 drift: -T::INFINITY,
                 ..from.states[cluster]
             };
-            self.centres[span.clone()].copy_from_slice(&from.centres[span.clone()]);
-            self.means[span.clone()].copy_from_slice(&from.means[span.clone()]);
-            self.sums[span.clone()].copy_from_slice(&from.sums[span]);
+            self.centres[range.clone()].copy_from_slice(&from.centres[range.clone()]);
+            self.means[range.clone()].copy_from_slice(&from.means[range.clone()]);
+            self.sums[range.clone()].copy_from_slice(&from.sums[range]);
         }
         self.blocks.copy_from_slice(&from.blocks);
-        // A sweep's last moves may have left some clusters stale.
+        // The last Hartigan moves may have left some clusters stale.
         self.stale.clear();
-        from.stale
-            .list
-            .iter()
-            .for_each(|&cluster| self.stale.insert(cluster as usize));
-        (self.inertia, self.pruning, self.sums_are_spoilt) =
-            (from.inertia, from.pruning, from.sums_are_spoilt);
+        for &cluster in &from.stale.list {
+            self.stale.insert(cluster as usize);
+        }
+        self.inertia = from.inertia;
+        self.pruning = from.pruning;
+        self.sums_are_inaccurate = from.sums_are_inaccurate;
         debug_assert!(self.centres == from.centres && self.sums == from.sums);
     }
 }
