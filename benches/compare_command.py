@@ -62,7 +62,7 @@ def save_text(frame, path, sep=",", decimal=".", encoding="utf-8"):
 
 def read_numbers(path):
     table = read_table(path)
-    return table.numbers(table.number_columns)
+    return table.numbers(table.numeric_columns)
 
 
 def peer_numbers(read, path, **options):

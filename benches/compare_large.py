@@ -223,7 +223,7 @@ def dask(folder, seeds):
         start = time.perf_counter()
         inertia = ours("normal", n_threads=None)(100, 0).fit(lazy).inertia_
         spread = Run(time.perf_counter() - start, inertia)
-    problem = Problem.of(X[:1000], None, 100, None, THREADS)
+    problem = Problem.from_data(X[:1000], None, 100, None, THREADS)
     _, centres, totals = problem.assign(X[:100], with_means=True)
     totals = totals._replace(labels=[])
     table(

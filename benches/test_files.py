@@ -18,7 +18,7 @@ def path(request, tmp_path):
 def test_read(benchmark, path):
     def read():
         table = read_table(path)
-        return table.numbers(table.number_columns)
+        return table.numbers(table.numeric_columns)
 
     assert benchmark.pedantic(read, rounds=3).shape == SHAPES[path.suffix]
 

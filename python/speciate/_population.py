@@ -2,7 +2,7 @@
 
 import math
 
-from speciate._validation import positive_number, real_number, whole_number
+from speciate._validation import check_integer, check_positive, check_real
 
 
 def population_limit(
@@ -27,12 +27,12 @@ def population_limit(
     62
     """
     limit = (
-        positive_number("The population coefficient", coefficient)
-        * whole_number("population_size", population_size, 1)
-        * (1 + real_number("crossover_rate", crossover_rate, 0, 1))
-        * (1 + real_number("mutation_rate", mutation_rate, 0, 1))
+        check_positive("The population coefficient", coefficient)
+        * check_integer("population_size", population_size, 1)
+        * (1 + check_real("crossover_rate", crossover_rate, 0, 1))
+        * (1 + check_real("mutation_rate", mutation_rate, 0, 1))
     )
-    return max(1, round_up(real_number("The population limit", limit)))
+    return max(1, round_up(check_real("The population limit", limit)))
 
 
 def round_up(count: float) -> int:

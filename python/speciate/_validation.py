@@ -14,14 +14,14 @@ Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | np.random.
 _BLOCK_VALUES = 2**16
 
 
-def whole_number(name: str, value: object, low: int, high: float = math.inf) -> int:
+def check_integer(name: str, value: object, low: int, high: float = math.inf) -> int:
     """Return `value` if it is an integer from `low` to `high`."""
     if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
         raise ValueError(f"{name} must be an integer{_range_text(low, high)}, but got {value!r}.")
     return int(value)
 
 
-def real_number(name: str, value: object, low: float = -math.inf, high: float = math.inf) -> float:
+def check_real(name: str, value: object, low: float = -math.inf, high: float = math.inf) -> float:
     """Return `value` if it is a finite number from `low` to `high`."""
     number = math.nan if isinstance(value, bool) or not isinstance(value, Real) else float(value)
     if not (math.isfinite(number) and low <= number <= high):
@@ -30,9 +30,9 @@ def real_number(name: str, value: object, low: float = -math.inf, high: float = 
     return number
 
 
-def positive_number(name: str, value: object) -> float:
+def check_positive(name: str, value: object) -> float:
     """Return `value` if it is a finite number above zero."""
-    number = real_number(name, value)
+    number = check_real(name, value)
     if number <= 0:
         raise ValueError(f"{name} must be above zero, but got {value!r}.")
     return number
@@ -46,10 +46,10 @@ def _range_text(low: float, high: float) -> str:
 
 def thread_count(n_threads: object) -> int | None:
     """Return `n_threads` if it is None (use all cores) or an integer from 1 to 1,024."""
-    return None if n_threads is None else whole_number("n_threads", n_threads, 1, 1024)
+    return None if n_threads is None else check_integer("n_threads", n_threads, 1, 1024)
 
 
-def one_of(name: str, value: object, choices: tuple[str | None, ...]) -> None:
+def check_choice(name: str, value: object, choices: tuple[str | None, ...]) -> None:
     """Raise a ValueError unless `value` is one of `choices`."""
     if not isinstance(value, str | None) or value not in choices:
         expected = ", ".join(map(repr, choices))
@@ -58,7 +58,7 @@ def one_of(name: str, value: object, choices: tuple[str | None, ...]) -> None:
 
 def native_array(name: str, values: ArrayLike, dtype: DTypeLike = np.float64) -> NDArray[Any]:
     """Return `values` as Rust reads them: C order, aligned, native bytes. Copies only if needed."""
-    refuse_masked(name, values)
+    reject_masked(name, values)
     try:
         array = np.asarray(values)
         if array.dtype.kind in "cmM":
@@ -81,7 +81,7 @@ def native_transpose(name: str, array: NDArray[Any], dtype: DTypeLike = np.float
     return result
 
 
-def refuse_masked(name: str, values: object) -> None:
+def reject_masked(name: str, values: object) -> None:
     """Raise a ValueError for masked values, since `np.asarray` would silently drop the mask."""
     is_subclass = isinstance(values, np.ndarray) and type(values) is not np.ndarray
     if is_subclass and np.ma.is_masked(values):
@@ -116,4 +116,4 @@ def draw_seed(name: str, rng: Seed) -> int:
         return int(rng.generate_state(1, np.uint64)[0])
     if rng is None:
         return draw_seed(name, np.random.SeedSequence())
-    return whole_number(name, rng, 0) % 2**64
+    return check_integer(name, rng, 0) % 2**64

@@ -20,7 +20,7 @@ class CommonLength(NamedTuple):
     fraction: float
 
 
-def vectors_in(column: pa.ChunkedArray) -> pa.ChunkedArray | None:
+def as_vector_column(column: pa.ChunkedArray) -> pa.ChunkedArray | None:
     """Return a column of vectors as an Arrow list column, or None for any other column.
 
     The vectors may be tensors, lists of numbers, or text such as "[0.1 0.2 ...]".
@@ -43,7 +43,7 @@ def vectors_in(column: pa.ChunkedArray) -> pa.ChunkedArray | None:
         raise ValueError(f"A column of vectors has a non-numeric value: {error}.") from None
 
 
-def usual_length(column: pa.ChunkedArray) -> CommonLength:
+def most_common_length(column: pa.ChunkedArray) -> CommonLength:
     """Return the most common length of the non-empty vectors, or 0 if all are empty."""
     lengths = _vector_lengths(column)
     distinct, counts = np.unique(lengths[lengths > 0], return_counts=True)
@@ -56,7 +56,7 @@ def _vector_lengths(column: pa.ChunkedArray) -> NDArray[np.integer[Any]]:
     return np.asarray(pc.list_value_length(column).fill_null(0).to_numpy())
 
 
-def matrix_of(
+def stack_vectors(
     column: pa.ChunkedArray, width: int, label: str, row_numbers: Sequence[int] | NDArray[Any]
 ) -> NDArray[Any]:
     """Stack vectors into an array of shape (n_rows, width). An empty vector becomes a row of NaN.
@@ -95,7 +95,7 @@ def expand_vector_columns(frame: Any) -> NDArray[Any] | None:
         columns = list(zip(table.column_names, table.columns, strict=True))
     else:
         columns = [(getattr(frame, "name", ""), pa.chunked_array(frame))]
-    vector_columns = [vectors_in(column) for _, column in columns]
+    vector_columns = [as_vector_column(column) for _, column in columns]
     if all(vectors is None for vectors in vector_columns):
         return None
     parts = []
@@ -103,8 +103,8 @@ def expand_vector_columns(frame: Any) -> NDArray[Any] | None:
         label = f"Column {name!r}" if name else "X"
         if vectors is None:
             parts.append(column.to_numpy()[:, None])
-        elif width := usual_length(vectors).length:
-            parts.append(matrix_of(vectors, width, label, range(len(column))))
+        elif width := most_common_length(vectors).length:
+            parts.append(stack_vectors(vectors, width, label, range(len(column))))
         else:
             raise ValueError(f"{label} contains only empty vectors.")
         if parts[-1].dtype.kind not in "fiub":

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from speciate._validation import positive_number, real_number
+from speciate._validation import check_positive, check_real
 
 __all__ = ["Schedule", "constant", "exponential", "linear", "resolve"]
 
@@ -39,7 +39,7 @@ class _Profile:
 
 def constant(z: float) -> Schedule:
     """Return a schedule that always gives `z`. A value of 1.96 means 95% confidence."""
-    value = real_number("z", z, 0)
+    value = check_real("z", z, 0)
     return _Profile(value, value)
 
 
@@ -51,7 +51,7 @@ def linear(start: float, end: float) -> Schedule:
     >>> linear(3, 1)(0.5)
     2.0
     """
-    return _Profile(real_number("start", start, 0), real_number("end", end, 0))
+    return _Profile(check_real("start", start, 0), check_real("end", end, 0))
 
 
 def exponential(start: float, end: float) -> Schedule:
@@ -62,7 +62,7 @@ def exponential(start: float, end: float) -> Schedule:
     >>> exponential(4, 1)(0.5)
     2.0
     """
-    return _Profile(positive_number("start", start), positive_number("end", end), geometric=True)
+    return _Profile(check_positive("start", start), check_positive("end", end), geometric=True)
 
 
 def resolve(z: float | Schedule) -> Schedule:
@@ -81,7 +81,7 @@ def resolve(z: float | Schedule) -> Schedule:
 
     def checked_schedule(progress: float) -> float:
         fraction = min(max(float(progress), 0.0), 1.0)
-        return real_number(f"z at progress {fraction:g}", z(fraction), 0)
+        return check_real(f"z at progress {fraction:g}", z(fraction), 0)
 
     checked_schedule(0.0)
     checked_schedule(1.0)

@@ -119,20 +119,20 @@ type ClusterArrays<'py> = (
 );
 
 /// Writes each row's nearest centre to `labels`, and returns the statistics of each cluster. The
-/// means are computed only if `with_means` is true. `with_gaps` makes them skip missing values.
+/// means are computed only if `with_means` is true. `skip_missing` makes them skip missing values.
 #[pyfunction]
 fn assign<'py>(
     py: Python<'py>,
-    pairing: RowsAndCentres<'py>,
+    rows_and_centres: RowsAndCentres<'py>,
     weights: Option<Vector<'py>>,
     mut labels: PyReadwriteArray1<'py, i32>,
     with_means: bool,
-    with_gaps: bool,
+    skip_missing: bool,
     n_threads: Option<usize>,
 ) -> PyResult<ClusterArrays<'py>> {
-    let source = &*pairing.distance_source()?;
+    let source = &*rows_and_centres.distance_source()?;
     let (weights, labels) = (optional_values(&weights)?, labels.as_slice_mut()?);
-    let update = match (with_means, with_gaps) {
+    let update = match (with_means, skip_missing) {
         (false, _) => MeanUpdate::Off,
         (true, false) => MeanUpdate::CompleteRows,
         (true, true) => MeanUpdate::SkipMissing,
@@ -156,12 +156,12 @@ fn assign<'py>(
 #[pyfunction]
 fn label(
     py: Python<'_>,
-    pairing: RowsAndCentres<'_>,
+    rows_and_centres: RowsAndCentres<'_>,
     mut labels: PyReadwriteArray1<'_, i32>,
     mut squares: PyReadwriteArray1<'_, f64>,
     n_threads: Option<usize>,
 ) -> PyResult<bool> {
-    let source = &*pairing.distance_source()?;
+    let source = &*rows_and_centres.distance_source()?;
     let (labels, squares) = (labels.as_slice_mut()?, squares.as_slice_mut()?);
     run(py, n_threads, pass_cost(source), |cancel| {
         kernels::label(source, labels, squares, cancel)
@@ -173,12 +173,12 @@ fn label(
 #[pyfunction]
 fn transform(
     py: Python<'_>,
-    pairing: RowsAndCentres<'_>,
+    rows_and_centres: RowsAndCentres<'_>,
     unit: f64,
     mut output: FloatVectorMut<'_>,
     n_threads: Option<usize>,
 ) -> PyResult<bool> {
-    let source = &*pairing.distance_source()?;
+    let source = &*rows_and_centres.distance_source()?;
     either_precision!(FloatVectorMut, &mut output, output => {
         let output = output.as_slice_mut()?;
         let cost = pass_cost(source) + 4 * output.len();
@@ -187,14 +187,14 @@ fn transform(
 }
 
 /// Draws a priority sample, and returns the indices, importances and priorities of its rows.
-/// `importance` and `sampler` hold the fields of [`Importance`] and [`SampleSettings`], in order.
+/// `importance` and `settings` hold the fields of [`Importance`] and [`SampleSettings`], in order.
 #[pyfunction]
 fn draw_sample<'py>(
     py: Python<'py>,
     n_rows: usize,
     weights: Option<Vector<'py>>,
     importance: Option<(RowsAndCentres<'py>, Vector<'py>, f64)>,
-    sampler: (u64, u64, f64),
+    settings: (u64, u64, f64),
     n_threads: Option<usize>,
 ) -> PyResult<(Output<'py, usize>, Output<'py>, Output<'py>)> {
     let source;
@@ -211,7 +211,7 @@ fn draw_sample<'py>(
         None => (None, 4 * n_rows),
     };
     let weights = optional_values(&weights)?;
-    let (seed, first_row, threshold) = sampler;
+    let (seed, first_row, threshold) = settings;
     let settings = SampleSettings {
         seed,
         first_row,
@@ -268,10 +268,10 @@ fn time_off_span(keep_measuring: bool) -> f64 {
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<super::population::Population>()?;
-    module.add_function(wrap_pyfunction!(super::population::conclude_sized, module)?)?;
-    module.add_function(wrap_pyfunction!(super::convert::widen, module)?)?;
-    module.add_function(wrap_pyfunction!(super::convert::lengths, module)?)?;
-    module.add_function(wrap_pyfunction!(super::convert::divide, module)?)?;
+    module.add_function(wrap_pyfunction!(super::population::finish_with_size_limits, module)?)?;
+    module.add_function(wrap_pyfunction!(super::convert::to_float32, module)?)?;
+    module.add_function(wrap_pyfunction!(super::convert::row_norms, module)?)?;
+    module.add_function(wrap_pyfunction!(super::convert::divide_rows, module)?)?;
     module.add_function(wrap_pyfunction!(time_off_span, module)?)?;
     module.add_function(wrap_pyfunction!(draw_sample, module)?)?;
     module.add_function(wrap_pyfunction!(population_inertia, module)?)?;

@@ -21,7 +21,7 @@ pub enum CompactArray<'py> {
 
 /// Converts the uint8, int8 or float16 values in `stored` to float32, and writes them to `output`.
 #[pyfunction]
-pub fn widen(
+pub fn to_float32(
     stored: CompactArray<'_>,
     mut output: PyReadwriteArray1<'_, f32>,
     n_threads: Option<usize>,
@@ -44,7 +44,7 @@ pub fn widen(
 
 /// Returns the Euclidean norm of every row.
 #[pyfunction]
-pub fn lengths<'py>(
+pub fn row_norms<'py>(
     py: Python<'py>,
     rows: FloatMatrix<'py>,
     n_threads: Option<usize>,
@@ -58,7 +58,7 @@ pub fn lengths<'py>(
 
 /// Divides each row by its entry in `divisors`, and writes the flattened result to `output`.
 #[pyfunction]
-pub fn divide(
+pub fn divide_rows(
     rows: FloatMatrix<'_>,
     divisors: Vector<'_>,
     mut output: FloatVectorMut<'_>,

@@ -57,15 +57,15 @@ impl SizedProblemArgs<'_> {
     }
 }
 
-/// Runs the final iterations of k-means with size limits, starting from `centres`. `patience` is
+/// Runs the final iterations of k-means with size limits, starting from `centres`. `convergence` is
 /// (relative tolerance, maximum iterations). Returns (labels, centres, inertia), or `None` if no
 /// assignment of the rows was found that satisfies the limits.
 #[pyfunction]
-pub fn conclude_sized<'py>(
+pub fn finish_with_size_limits<'py>(
     py: Python<'py>,
     problem: SizedProblemArgs<'py>,
     centres: PyReadonlyArray2<'py, f64>,
-    patience: (f64, usize),
+    convergence: (f64, usize),
     seconds: Option<f64>,
     n_threads: Option<usize>,
 ) -> PyResult<Option<(Output<'py, i32>, Output<'py>, f64)>> {
@@ -73,7 +73,7 @@ pub fn conclude_sized<'py>(
     let (problem, centres) = (problem.to_problem()?, matrix(&centres)?);
     let fit = run(py, n_threads, LONG_JOB, |cancel| {
         let stop = StopConditions { cancel, deadline };
-        sized::conclude(&problem, centres, patience, stop)
+        sized::conclude(&problem, centres, convergence, stop)
     })?;
     Ok(fit.map(|fit| {
         let labels = fit.labels.into_pyarray(py);
@@ -266,13 +266,13 @@ impl Population {
     }
 
     /// Returns (children created, estimated CPU cycles) since the number of centres last changed.
-    fn spent(&self) -> (usize, usize) {
+    fn effort(&self) -> (usize, usize) {
         let effort = self.search.effort();
         (effort.children, effort.work)
     }
 
     /// Returns whether the inertia is too small to be accurate in the number type of this search.
-    fn is_unresolved(&self) -> bool {
+    fn needs_more_precision(&self) -> bool {
         self.search.needs_more_precision()
     }
 

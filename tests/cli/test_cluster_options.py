@@ -124,7 +124,10 @@ def test_cosine_on_plain_columns_chooses_k_and_skips_zero_rows(texts):
     ("arguments", "cause"),
     [
         ("shops.csv --size-max 100", "--size-max needs a fixed number of clusters"),
-        ("shops.csv -k 2 --size-max 100", "room for 200 in all, but there are 300 rows"),
+        (
+            "shops.csv -k 2 --size-max 100",
+            "room for 200 in all clusters together, but there are 300 rows",
+        ),
         ("shops.csv -k 2 --size-max 1,000", "Expected one size"),
         ("shops.csv --weights north", "row 2 has a missing"),
         ("shops.csv --metric cosine", "row 2 has a missing"),

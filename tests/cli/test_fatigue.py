@@ -113,7 +113,7 @@ def test_an_array_has_no_rate_until_given_one(speciate, tmp_path):
         (["--material", "SAE 1045", "--unit", "percent"], "'arm' is in microstrain"),
         (["--slope", 5, "--correction", "swt"], "--correction cannot be used with --slope"),
         (["--slope", "3,4,5"], "3 values for 2 counted channels"),
-        (["--slope", 5, "--channels", "lnk"], "did you mean 'link'"),
+        (["--slope", 5, "--channels", "lnk"], "Did you mean 'link'"),
         (["--slope", 5, "--keep-damage", 95], "--keep-damage"),
         (["--slope", 5, "--ramp", 1e308], "--ramp"),
         (["--slope", 5, "--bin-width", "nan"], "--bin-width"),
@@ -126,7 +126,7 @@ def test_an_array_has_no_rate_until_given_one(speciate, tmp_path):
         (["--slope", 5, "--keep-slopes", 0], "of --keep-slopes must"),
         (["--slope", 5, "--segments", 10**7], "--segments must"),
         (["--slope", 5, "-o", EXAMPLE], "it is an input"),
-        (["--slope", 5, "-o", "short.wav"], "or for RPC-III .rsp"),
+        (["--slope", 5, "-o", "short.wav"], ".parquet, .rsp"),
     ],
 )
 def test_invalid_options_give_a_one_line_error(speciate, options, message):

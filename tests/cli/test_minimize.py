@@ -108,7 +108,10 @@ def test_a_program_that_always_fails_is_quoted_and_can_be_repaired(speciate, pro
         ("COMMAND", "key parameters is missing"),
         (PARAMETERS, "key command is missing"),
         ("COMMAND" + PARAMETERS + "b = [0, 1]", "{b} appears in neither"),
-        ("COMMAND\n[parameters]\na = { low = 0, high = 1, log = true }", "parameter a: a log"),
+        (
+            "COMMAND\n[parameters]\na = { low = 0, high = 1, log = true }",
+            "parameter a: low must be above zero on a log scale",
+        ),
         ("COMMAND\n[parameters]\na = { low = 0 }", "needs high"),
         ("COMMAND\n[parameters]\na = { low = 0,5, high = 1 }", "line 3"),
         ("COMMAND\n[parameters]\na = { low = 0, high = 1, start = 2 }", "from 0.0 to 1.0"),

@@ -11,7 +11,7 @@ VALUES = [[6.287, -6.605], [1200.5, 3.0], [-0.25, 41.125]]
 
 
 def values(table):
-    return table.numbers(table.number_columns).tolist()
+    return table.numbers(table.numeric_columns).tolist()
 
 
 def test_workbook(tmp_path):

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from speciate._messages import Flags, command_spelling
 from speciate.io import read_table
-from speciate.io.read.frame import table_of
+from speciate.io.read.frame import table_from_frame
 
 VALUES = [[6.287, -6.605], [1200.5, 3.0], [-0.25, 41.125]]
 BODY = "6.287,-6.605\n1200.5,3\n-0.25,41.125\n"
@@ -31,7 +31,7 @@ def read(tmp_path):
 
 
 def values(table):
-    return table.numbers(table.number_columns).tolist()
+    return table.numbers(table.numeric_columns).tolist()
 
 
 SAME_AS_CLEAN = {
@@ -368,9 +368,9 @@ def test_advice_names_only_options_that_the_caller_has(read, content, in_python,
 
 def test_a_frame_gets_no_advice_about_reading_options():
     with pytest.raises(ValueError, match=r"separator\. Convert the column to a numeric type"):
-        values(table_of({"x": ["1,200", "2,400"]}))
+        values(table_from_frame({"x": ["1,200", "2,400"]}))
     with pytest.raises(ValueError, match=r"not a finite number\.$"):
-        values(table_of({"x": ["oops", "1", "2"]}))
+        values(table_from_frame({"x": ["oops", "1", "2"]}))
 
 
 def test_finds_columns(read):

@@ -5,7 +5,7 @@ import pytest
 from speciate.io import read_table
 from speciate.io.signals import read_signals
 from speciate.tables.selection import select_columns
-from speciate.tables.source import GapRule, Source
+from speciate.tables.source import ColumnReader, MissingValueRule
 
 N = 40
 RNG = np.random.default_rng(0)
@@ -15,7 +15,7 @@ REPEATING = RNG.integers(1, 9, N)
 
 
 def choose_features(table, **options):
-    selection = select_columns(Source(table, GapRule()), **options)
+    selection = select_columns(ColumnReader(table, MissingValueRule()), **options)
     return [table.names.index(name) for name in selection.used], selection.left_out
 
 

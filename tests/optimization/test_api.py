@@ -161,7 +161,7 @@ def test_costs_without_residuals_give_a_fit_its_first_point():
     pairs = zip(earlier.history["x"], earlier.history["value"], strict=True)
     result = least_squares(line, BOX, 4, rng=1, warm_start=pairs)
     assert (result.history["value"][0], result.nfail) == (earlier.cost, 0)
-    assert "given whole as warm_start" in result.message
+    assert "pass its whole result as warm_start" in result.message
     assert minimize(bowl, BOX, 1, warm_start=earlier).fun == bowl(earlier.x)
 
 

@@ -120,4 +120,4 @@ def test_a_warm_start_from_before_a_tighter_limit_is_no_success():
     earlier = minimize(lambda x: Outcome(x[0], x - 0.3), [(0, 1)], 10, rng=0)
     result = minimize(lambda x: Outcome(x[0], x - 0.6), [(0, 1)], 5, warm_start=earlier, rng=0)
     assert not result.success
-    assert "now breaks" in result.message
+    assert "now violates" in result.message

@@ -23,26 +23,26 @@ MIXED = {
 @given(st.lists(st.floats(0, 1), min_size=7, max_size=7))
 def test_every_unit_point_is_within_bounds_and_maps_back(unit):
     space = Space(MIXED)
-    row = space.row_at(space.corner + unit)
+    row = space.from_unit(space.corner + unit)
     x = space.point(row)
     assert 1e-9 <= x["rate"] <= 3e4
     assert -0.1 <= x["shift"] <= 0.7
     assert type(x["cells"]) is int
     assert x["cells"] in range(-3, 41)
     assert x["fixed"] == 2
-    assert space.row_of(x) == row
-    assert space.row_at(space.unit_of(row)) == pytest.approx(row, rel=1e-12, abs=1e-15)
+    assert space.parse_point(x) == row
+    assert space.from_unit(space.to_unit(row)) == pytest.approx(row, rel=1e-12, abs=1e-15)
 
 
 def test_the_corners_are_the_bounds_exactly():
     space = Space([Real(1e-9, 3e4, log=True), (-0.1, 0.7)])
-    assert space.row_at(space.corner) == (1e-9, -0.1)
-    assert space.row_at(space.corner + 1) == (3e4, 0.7)
+    assert space.from_unit(space.corner) == (1e-9, -0.1)
+    assert space.from_unit(space.corner + 1) == (3e4, 0.7)
 
 
 def test_decades_and_integers_get_equal_parts_of_the_box():
     space = Space([Real(1, 1e4, log=True), Integer(1, 4)])
-    rows = [space.row_at(np.array([u, u])) for u in np.arange(0.5, 400) / 400]
+    rows = [space.from_unit(np.array([u, u])) for u in np.arange(0.5, 400) / 400]
     assert np.bincount([int(math.log10(row[0])) for row in rows]).tolist() == [100] * 4
     assert np.bincount([int(row[1]) - 1 for row in rows]).tolist() == [100] * 4
 
@@ -70,8 +70,8 @@ def test_equal_choices_of_different_types_stay_apart():
         (lambda: Space((0, 1)), r"a \(low, high\) for each"),
         (lambda: Space([Categorical([1, 2])]), "needs a name"),
         (lambda: Space([(0, 1)] * 201), "at most 200"),
-        (lambda: Space([(0, 1)]).row_of([2], "x0"), r"x0\[0\] must be"),
-        (lambda: Space(MIXED).row_of({"rate": 1}), "must have the keys"),
+        (lambda: Space([(0, 1)]).parse_point([2], "x0"), r"x0\[0\] must be"),
+        (lambda: Space(MIXED).parse_point({"rate": 1}), "must have the keys"),
     ],
 )
 def test_mistakes_are_named(build, cause):

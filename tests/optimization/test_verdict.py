@@ -122,7 +122,7 @@ def test_a_warm_start_from_other_data_is_no_success():
     first = fit(5)
     stale = fit(6.5, warm_start=first)
     assert (stale.success, stale.converged, len(stale.checks)) == (False, False, 1)
-    assert "warm start is not this objective's" in stale.message
+    assert "warm start's values do not match this objective" in stale.message
     assert fit(5, warm_start=first).success
 
 

@@ -94,7 +94,7 @@ def test_a_missing_value_code_must_stand_apart_from_the_other_values(rest, value
 def test_text_in_a_numeric_column_is_reported(shop, word):
     shop["visits"] = shop["visits"].astype(object)
     shop.loc[17, "visits"] = word
-    with pytest.raises(ValueError, match=f"row 17, column 'visits' holds '{word}'"):
+    with pytest.raises(ValueError, match=f"row 17, column 'visits' contains '{word}'"):
         fitted(shop)
     assert "1 missing value " in fitted(shop, gaps=[word]).notes_[0]
 
@@ -193,7 +193,7 @@ def test_it_is_a_scikit_learn_estimator(shop):
         ({"k": "many"}, "n_clusters must be"),
         ({"k": 0}, "n_clusters must be"),
         ({"k": 241}, "241 clusters from only 240 usable rows"),
-        ({"columns": ["incme"]}, "did you mean 'income'"),
+        ({"columns": ["incme"]}, "Did you mean 'income'"),
         ({"columns": []}, "columns is empty"),
         ({"exclude": [*NUMBERS, "group"]}, "no column to cluster.*with columns="),
         ({"scale": "log"}, "scale must be one of"),
@@ -258,7 +258,7 @@ def test_a_tick_box_is_a_fraction_of_all_rows(shop):
 def test_all_columns_with_invalid_text_are_reported_at_once(shop):
     shop = shop.astype(object)
     shop.loc[3, ["age", "visits"]] = "ask"
-    with pytest.raises(ValueError, match=r"column 'age' holds 'ask'.*with errors: visits"):
+    with pytest.raises(ValueError, match=r"column 'age' contains 'ask'.*with errors: visits"):
         fitted(shop)
 
 

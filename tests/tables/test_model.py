@@ -70,7 +70,10 @@ def test_new_rows(speciate):
     assert (result["far_rows"], result["sizes"]) == ([4, 5], [1, 1, 2])
     assert "'new'" in speciate("predict", "model.json", "new.csv").out
     Path("new.csv").write_text("visits,age\n1,2\n")
-    assert "needs the column 'income'" in speciate("predict", "model.json", "new.csv").err
+    assert (
+        "no column 'income', which the model needs"
+        in speciate("predict", "model.json", "new.csv").err
+    )
 
 
 def test_a_refit_keeps_the_numbers_when_the_sizes_change(speciate, shop):

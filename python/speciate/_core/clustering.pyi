@@ -8,16 +8,16 @@ __all__ = [
     "Population",
     "assign",
     "column_statistics",
-    "conclude_sized",
-    "divide",
+    "divide_rows",
     "draw_sample",
+    "finish_with_size_limits",
     "label",
-    "lengths",
     "population_inertia",
+    "row_norms",
     "silhouettes",
     "time_off_span",
+    "to_float32",
     "transform",
-    "widen",
 ]
 
 _Doubles: TypeAlias = NDArray[np.float64]
@@ -31,9 +31,13 @@ _PopulationSettings: TypeAlias = tuple[int, int, int, _Doubles | None, float | N
 # (rows, centres, origin of the scaling, column factors of the scaling)
 _RowsAndCentres: TypeAlias = tuple[_Rows, _Doubles, _Doubles, _Doubles]
 
-def widen(stored: NDArray[Any], output: NDArray[np.float32], n_threads: int | None) -> None: ...
-def lengths(rows: _Floats, n_threads: int | None) -> _Doubles: ...
-def divide(rows: _Floats, divisors: _Doubles, output: _Floats, n_threads: int | None) -> None: ...
+def to_float32(
+    stored: NDArray[Any], output: NDArray[np.float32], n_threads: int | None
+) -> None: ...
+def row_norms(rows: _Floats, n_threads: int | None) -> _Doubles: ...
+def divide_rows(
+    rows: _Floats, divisors: _Doubles, output: _Floats, n_threads: int | None
+) -> None: ...
 def time_off_span(keep_measuring: bool) -> float: ...
 def population_inertia(
     data: _Floats, weights: _Doubles | None, population: _Floats, n_threads: int | None
@@ -42,18 +46,21 @@ def column_statistics(
     rows: _Floats, weights: _Doubles | None, n_threads: int | None
 ) -> tuple[float, bool, list[_Doubles]]: ...
 def assign(
-    pairing: _RowsAndCentres,
+    rows_and_centres: _RowsAndCentres,
     weights: _Doubles | None,
     labels: NDArray[np.int32],
     with_means: bool,
-    with_gaps: bool,
+    skip_missing: bool,
     n_threads: int | None,
 ) -> tuple[_Doubles, _Doubles, _Doubles, NDArray[np.uintp], _Doubles, _Doubles]: ...
 def label(
-    pairing: _RowsAndCentres, labels: NDArray[np.int32], squares: _Doubles, n_threads: int | None
+    rows_and_centres: _RowsAndCentres,
+    labels: NDArray[np.int32],
+    squares: _Doubles,
+    n_threads: int | None,
 ) -> bool: ...
 def transform(
-    pairing: _RowsAndCentres, unit: float, output: _Floats, n_threads: int | None
+    rows_and_centres: _RowsAndCentres, unit: float, output: _Floats, n_threads: int | None
 ) -> bool: ...
 def silhouettes(
     rows: _Rows,
@@ -67,7 +74,7 @@ def draw_sample(
     n_rows: int,
     weights: _Doubles | None,
     importance: tuple[_RowsAndCentres, _Doubles, float] | None,
-    sampler: tuple[int, int, float],
+    settings: tuple[int, int, float],
     n_threads: int | None,
 ) -> tuple[NDArray[np.uintp], _Doubles, _Doubles]: ...
 
@@ -94,14 +101,14 @@ class Population:
     def polish(self, seconds: float | None) -> None: ...
     def best_inertia(self) -> float: ...
     def best_centres(self) -> _Doubles: ...
-    def spent(self) -> tuple[int, int]: ...  # (children made, work in processor cycles)
-    def is_unresolved(self) -> bool: ...  # whether rounding error hides the inertia
+    def effort(self) -> tuple[int, int]: ...  # (children made, work in processor cycles)
+    def needs_more_precision(self) -> bool: ...  # whether rounding error hides the inertia
     def n_points(self) -> int: ...  # the number of distinct rows
 
-def conclude_sized(
+def finish_with_size_limits(
     problem: _SizedProblem,
     centres: _Doubles,
-    patience: tuple[float, int],
+    convergence: tuple[float, int],
     seconds: float | None,
     n_threads: int | None,
 ) -> tuple[NDArray[np.int32], _Doubles, float] | None: ...

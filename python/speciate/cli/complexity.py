@@ -68,14 +68,14 @@ def command(
     order of growth, and the percentage that the limit saves.
     """
     from speciate.complexity import population_study
-    from speciate.tables.selection import Kind, select_columns
-    from speciate.tables.source import GapRule, Source
+    from speciate.tables.selection import ColumnKind, select_columns
+    from speciate.tables.source import ColumnReader, MissingValueRule
 
     check_outputs([file], [(report, is_report)])
     table = options.open_table(file, **reading)
-    selection = select_columns(Source(table, GapRule()), columns, exclude)
+    selection = select_columns(ColumnReader(table, MissingValueRule()), columns, exclude)
     # The paper's method is for numeric columns. Use Boolean columns only if there are no others.
-    booleans = [name for name, kind in selection.used.items() if kind is Kind.TRUTHS]
+    booleans = [name for name, kind in selection.used.items() if kind is ColumnKind.BOOLEAN]
     names = [name for name in selection.used if name not in booleans] or booleans
     not_used = selection.left_out | {name: "not numbers" for name in booleans if name not in names}
     X = table.numbers([table.names.index(name) for name in names])

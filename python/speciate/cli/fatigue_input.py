@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from speciate import fatigue
-from speciate._labels import unit_in
+from speciate._labels import unit_in_name
 from speciate._messages import counted, listed, plural
 from speciate._validation import FloatArray
 from speciate.cli.fatigue_options import FatigueOptions
@@ -25,7 +25,7 @@ from speciate.fatigue.record import LoadRecord, format_ranges
 from speciate.fatigue.units import quantity_of, strain_per_unit
 from speciate.io.names import select_names
 from speciate.io.signals import Signals
-from speciate.io.signals.files import signals_of, source_of
+from speciate.io.signals.files import load_signals, open_record
 from speciate.io.table import Table
 
 # Besides converting the unit of a strain, a scale factor may include a notch factor up to this.
@@ -71,11 +71,11 @@ class PreparedRecord:
 def read_input(file: Path, options: FatigueOptions) -> PreparedRecord | CycleFile:
     """Read a file as a table of cycles if it is one, and otherwise as a load record."""
     reading = {name: getattr(options, name) for name in ReadingOptions.__annotations__}
-    source = source_of(file, **reading)
+    source = open_record(file, **reading)
     if isinstance(source, Table) and (cycles := _read_cycles(file, source, options.channels)):
         return cycles
     selection = (*options.channels, *options.uncounted) if options.channels else ()
-    return _prepare_record(file, signals_of(source, selection), options)
+    return _prepare_record(file, load_signals(source, selection), options)
 
 
 def _read_cycles(file: Path, table: Table, channels: Sequence[str]) -> CycleFile | None:
@@ -111,7 +111,9 @@ def _read_cycles(file: Path, table: Table, channels: Sequence[str]) -> CycleFile
     if unused := [name for name in table.names if name not in name_by_role.values()]:
         remark += f" Columns not used: {listed(unused)}."
     size_name = next(iter(name_by_role.values()))  # the column of ranges or amplitudes
-    return CycleFile(file, tables, table.units[index_of[size_name]] or unit_in(size_name), remark)
+    return CycleFile(
+        file, tables, table.units[index_of[size_name]] or unit_in_name(size_name), remark
+    )
 
 
 def _prepare_record(file: Path, signals: Signals, options: FatigueOptions) -> PreparedRecord:

@@ -129,14 +129,14 @@ def command(
 
 def _override_options(options: "Options", flags: dict[str, Any], seed: int) -> "Options":
     """Return the problem file's options, with the values of the flags that the user typed."""
-    from speciate._validation import whole_number
+    from speciate._validation import check_integer
     from speciate.optimization.execution.workers import process_count
     from speciate.optimization.options import MAX_EVALUATIONS
 
     overrides = {name: value for name, value in flags.items() if value is not None}
     # These limits are checked here, so that an error names the flag and not the file's key.
     process_count("--workers", overrides.get("workers", 1))
-    whole_number("--max-evals", overrides.get("max_evals", 1), 1, MAX_EVALUATIONS)
+    check_integer("--max-evals", overrides.get("max_evals", 1), 1, MAX_EVALUATIONS)
     seed_source = click.get_current_context().get_parameter_source("seed")
     if options.rng is None or seed_source is not ParameterSource.DEFAULT:
         overrides["rng"] = seed

@@ -87,7 +87,7 @@ def is_record(path: Path) -> bool:
         return False
     try:
         table = read_table(path)
-        return len(table.number_columns) == len(table.names)
+        return len(table.numeric_columns) == len(table.names)
     except ValueError:
         return False
 

@@ -26,7 +26,7 @@ def command(file: Path, output: Path | None, as_json: bool, report: Path | None)
     This evaluates nothing and does not change the journal, so it also works during an optimisation.
     """
     from speciate.optimization.external.problem_file import read_journal_and_scoring
-    from speciate.optimization.frame import columns_of
+    from speciate.optimization.frame import history_columns
     from speciate.optimization.journal.loading import load
 
     journal, scoring = file, None
@@ -45,7 +45,7 @@ def command(file: Path, output: Path | None, as_json: bool, report: Path | None)
     if output:
         from speciate.io import write_table
 
-        columns = columns_of(result)
+        columns = history_columns(result)
         write_table(output, list(columns), list(map(_writable_column, columns.values())))
         note(f"Wrote {output}")
     if report:

@@ -18,10 +18,10 @@ from speciate._population import population_limit, round_up
 from speciate._validation import (
     FloatArray,
     Seed,
+    check_integer,
+    check_positive,
+    check_real,
     draw_seed,
-    positive_number,
-    real_number,
-    whole_number,
 )
 from speciate.clustering.data.block import Matrix, is_sparse, to_dense
 from speciate.clustering.data.encoding import is_dask_array
@@ -114,10 +114,10 @@ class ClassicGeneticKMeans(CentreEstimator):
 
     def _search(self, X: InputArray, sample_weight: ArrayLike | None) -> Clustering:
         """Validate the parameters, run the genetic algorithm, and return the fittest solution."""
-        whole_number(option_name("max_generations"), self.max_generations, 1, MAX_GENERATIONS)
+        check_integer(option_name("max_generations"), self.max_generations, 1, MAX_GENERATIONS)
         rng = np.random.default_rng(draw_seed("random_state", self.random_state))
         X = _in_memory_matrix(X)
-        problem = Problem.of(X, sample_weight, self.n_clusters, self.scale, self.n_threads)
+        problem = Problem.from_data(X, sample_weight, self.n_clusters, self.scale, self.n_threads)
         plan = self._plan_population(n_genes=self.n_clusters * X.shape[1])
         rows, weights = _drop_zero_weight_rows(X, sample_weight)
 
@@ -135,10 +135,10 @@ class ClassicGeneticKMeans(CentreEstimator):
 
     def _plan_population(self, n_genes: int) -> "_PopulationPlan":
         """Validate the population's parameters, and derive the sizes of a generation from them."""
-        p_0 = whole_number(option_name("population_size"), self.population_size, 1, MAX_POPULATION)
+        p_0 = check_integer(option_name("population_size"), self.population_size, 1, MAX_POPULATION)
         rates = _BreedingRates(
-            real_number(option_name("crossover_rate"), self.crossover_rate, 0, 1),
-            real_number(option_name("mutation_rate"), self.mutation_rate, 0, 1),
+            check_real(option_name("crossover_rate"), self.crossover_rate, 0, 1),
+            check_real(option_name("mutation_rate"), self.mutation_rate, 0, 1),
         )
         if not isinstance(self.proportional_offspring, bool | np.bool_):
             raise ValueError(
@@ -149,9 +149,7 @@ class ClassicGeneticKMeans(CentreEstimator):
             p_max = sys.maxsize // 2
             planned_size = p_0
         else:
-            c_p = positive_number(
-                option_name("population_coefficient"), self.population_coefficient
-            )
+            c_p = check_positive(option_name("population_coefficient"), self.population_coefficient)
             p_max = planned_size = population_limit(p_0, rates.crossover, rates.mutation, c_p)
         memory_limit = min(MAX_POPULATION, MAX_POPULATION_VALUES // n_genes)
         if planned_size > memory_limit:

@@ -12,7 +12,7 @@ from sklearn.base import (
 )
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from speciate._validation import FloatArray, refuse_masked
+from speciate._validation import FloatArray, reject_masked
 from speciate.clustering.data.encoding import Encoding, is_dask_array
 from speciate.clustering.data.frames import dask_frame_to_array, is_dask_frame, vector_rows
 from speciate.clustering.data.rows import InputArray, Rows
@@ -115,7 +115,7 @@ class CentreEstimator(
             return dask_frame_to_array(X, len(X.columns), np.float32 if is_float32 else np.float64)
         is_numpy = type(X) in (np.ndarray, np.memmap) and X.dtype.kind in "fiub" and X.size > 0
         if not (is_numpy and X.ndim == 2) and not is_dask_array(X):
-            refuse_masked("X", X)
+            reject_masked("X", X)
             dtypes = [np.float64, np.float32, np.float16, np.int8, np.uint8]
             return validate_data(
                 self, X, reset=reset, accept_sparse="csr", dtype=dtypes, ensure_all_finite=False

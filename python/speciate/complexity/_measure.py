@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from speciate._validation import whole_number
+from speciate._validation import check_integer
 from speciate.complexity._fit import Fit, fit
 from speciate.complexity._timings import checked_sizes
 
@@ -47,7 +47,7 @@ def measure(
         raise ValueError(f"func must be callable, but got {func!r}.")
     if not isinstance(sizes, Iterable):
         raise ValueError(f"sizes must be a list of numbers, but got {sizes!r}.")
-    whole_number("repeats", repeats, 1)
+    check_integer("repeats", repeats, 1)
     # Pass Python integers to `func`, because NumPy integers could overflow in its arithmetic.
     arguments = [size.item() if hasattr(size, "item") else size for size in sizes]
     n = checked_sizes(arguments)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from speciate._messages import counted, option_name
 from speciate._population import population_limit
-from speciate._validation import Seed, draw_seed, positive_number, whole_number
+from speciate._validation import Seed, check_integer, check_positive, draw_seed
 from speciate.complexity._fit import Fit, fit
 
 if TYPE_CHECKING:
@@ -185,10 +185,10 @@ def population_study(
     # This import is late so that `fit` and `measure` do not need to load scikit-learn.
     from speciate.clustering.classic import ClassicGeneticKMeans
 
-    coefficient = positive_number("population_coefficient", population_coefficient)
+    coefficient = check_positive("population_coefficient", population_coefficient)
     limit = population_limit(population_size, crossover_rate, mutation_rate, coefficient)
-    whole_number("max_generations", max_generations, _MIN_GENERATIONS)
-    whole_number("repeats", repeats, 1)
+    check_integer("max_generations", max_generations, _MIN_GENERATIONS)
+    check_integer("repeats", repeats, 1)
     seed = draw_seed("rng", rng)
 
     def run_with(coefficient: float | None) -> Run:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from speciate._core import fatigue as core
 from speciate._messages import counted, option_name
-from speciate._validation import FloatArray, Seed, draw_seed, one_of, whole_number
+from speciate._validation import FloatArray, Seed, check_choice, check_integer, draw_seed
 from speciate.fatigue.counting import LoadCase
 from speciate.fatigue.faults import Indices
 from speciate.fatigue.models import DamageModel, DamageModels, describe_models
@@ -96,8 +96,8 @@ def analyze(
     min_length : the minimum number of samples in a segment. Kurtosis is unreliable for few samples.
     rng : the random seed or generator for the clustering.
     """
-    n_clusters = whole_number(option_name("n_clusters"), n_clusters, 1)
-    one_of("method", method, METHODS)
+    n_clusters = check_integer(option_name("n_clusters"), n_clusters, 1)
+    check_choice("method", method, METHODS)
     seed = draw_seed("rng", rng)
     case = LoadCase.checked(signal, model, residue)
     record = case.record
@@ -163,13 +163,13 @@ def _segment_boundaries(
     record: LoadRecord, segmentation: str, n_segments: int | None, min_length: int
 ) -> Indices:
     """Return the first sample of each segment, followed by the length of the record."""
-    one_of("segmentation", segmentation, SEGMENTATIONS)
+    check_choice("segmentation", segmentation, SEGMENTATIONS)
     n_samples = record.n_samples
-    min_length = min(whole_number("min_length", min_length, 2), n_samples)
+    min_length = min(check_integer("min_length", min_length, 2), n_samples)
     max_segments = MAX_TABLE_ROWS // len(record.values)
     if n_segments is None:
         n_segments = min(max(round(n_samples / (10 * record.mean_period)), 30), 1000, max_segments)
-    n_segments = whole_number(option_name("n_segments"), n_segments, 1, max_segments)
+    n_segments = check_integer(option_name("n_segments"), n_segments, 1, max_segments)
     n_segments = min(n_segments, n_samples // min_length)
     if segmentation == "equal":
         return np.arange(n_segments + 1) * n_samples // n_segments

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from speciate._messages import in_command, option_name
-from speciate._validation import FloatArray, native_array, positive_number, whole_number
+from speciate._validation import FloatArray, check_integer, check_positive, native_array
 from speciate.fatigue.record import LoadRecord
 
 _FILTER_ORDER = 4
@@ -19,8 +19,8 @@ def low_pass(signal: ArrayLike, cutoff: float, rate: float) -> FloatArray:
     from scipy.signal import butter, sosfiltfilt
 
     record = LoadRecord.checked(signal)
-    frequency = positive_number("The low-pass cutoff", cutoff)
-    cycles_per_sample = frequency / positive_number(option_name("rate"), rate)
+    frequency = check_positive("The low-pass cutoff", cutoff)
+    cycles_per_sample = frequency / check_positive(option_name("rate"), rate)
     if cycles_per_sample >= 0.5:
         raise ValueError(
             f"The low-pass cutoff must be below half of the sample rate ({rate / 2:g}), but got "
@@ -61,7 +61,7 @@ def _ramps(
     """Return the ramps from `zeros` into the record and back, each (n_channels, samples)."""
     # The command takes this length in seconds.
     name = "The number of samples in a ramp or loop blend" if in_command() else "samples"
-    length = whole_number(name, samples, 2, 100 * record.n_samples)
+    length = check_integer(name, samples, 2, 100 * record.n_samples)
     mean = record.statistics["mean"][:, None]
     level = zeros + (mean - zeros) * np.sin(np.pi / 2 * np.linspace(0, 1, length)) ** 2
     reflected = np.pad(record.values - mean, [(0, 0), (length, length)], "reflect")

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from speciate._core import fatigue as core
 from speciate._messages import option
-from speciate._validation import FloatArray, one_of, positive_number
+from speciate._validation import FloatArray, check_choice, check_positive
 from speciate.fatigue.cycle_tables import parse_cycle_tables
 from speciate.fatigue.cycles import RESIDUES
 from speciate.fatigue.faults import Indices
@@ -74,7 +74,7 @@ def equivalent_range(
     relative_damage: float | FloatArray, slope: float | FloatArray, cycles: float
 ) -> float | FloatArray:
     """Solve cycles * range**slope = relative_damage for the range."""
-    return (relative_damage / positive_number("cycles", cycles)) ** (1 / slope)
+    return (relative_damage / check_positive("cycles", cycles)) ** (1 / slope)
 
 
 def table_damage(table: NDArray[np.void], model: DamageModel | None) -> float:
@@ -120,7 +120,7 @@ class LoadCase:
     @classmethod
     def checked(cls, signal: ArrayLike, model: DamageModels, residue: str) -> "LoadCase":
         """Check the arguments that `damage`, `analyze` and `edit` share, and collect warnings."""
-        one_of("residue", residue, RESIDUES)
+        check_choice("residue", residue, RESIDUES)
         record = LoadRecord.checked(signal)
         models = models_per_channel(model, len(record.values))
         is_counted = list(map(bool, models))

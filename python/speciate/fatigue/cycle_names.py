@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from speciate._labels import folded, parted
+from speciate._labels import name_words, normalise_name
 from speciate._messages import in_command, option
 from speciate._validation import FloatArray, native_array
 
@@ -48,7 +48,7 @@ _SHORT = 200  # rows, which are a spectrum more often than a record
 @lru_cache(4096)  # Every call on a frame asks about each of its columns.
 def role_of(name: Hashable) -> str:
     """Return what a column would hold in a table of cycles, or nothing."""
-    words = parted(str(name).replace("/min", ""))
+    words = name_words(str(name).replace("/min", ""))
     return next((role for role, *all_of in _ROLES if all(_has(words, each) for each in all_of)), "")
 
 
@@ -77,7 +77,7 @@ def cycle_columns(names: Sequence[Hashable], numbers: Callable[[Any], Any]) -> d
 
 class _Columns:
     def __init__(self, names: Sequence[Hashable], numbers: Callable[[Any], Any]) -> None:
-        self._names, self._numbers, self._exact = names, numbers, set(map(folded, names))
+        self._names, self._numbers, self._exact = names, numbers, set(map(normalise_name, names))
         found = defaultdict(list)
         for name in names:
             found[role_of(name)].append(name)
@@ -89,7 +89,7 @@ class _Columns:
         self._found = dict(found)
         self._n_others = len(found[""] + found["level"])
         self._is_plain = self._exact >= {"range", "count"}
-        self._says_cycles = any(_has(parted(name), _CYCLES) for name in found["count"][:1])
+        self._says_cycles = any(_has(name_words(name), _CYCLES) for name in found["count"][:1])
 
     def _values(self, role: str) -> FloatArray:
         return native_array(role, self._numbers(self._found[role][0])).ravel()
@@ -115,7 +115,7 @@ class _Columns:
         return _is_counter(self._values("count"))
 
     def _lists_sizes(self) -> bool:
-        has_ranges = any(_has(parted(name), "ranges?") for name in self._names)
+        has_ranges = any(_has(name_words(name), "ranges?") for name in self._names)
         if (has_ranges or self._exact >= {"from", "to"}) and not self._n_others:
             return True
         if self._size not in SIZES[:3] or len(self._names) == 1:

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from speciate._labels import folded
+from speciate._labels import normalise_name
 from speciate._validation import FloatArray, native_array
 from speciate.fatigue.cycle_names import MEANS, SIZES, cycle_columns, first_among, role_of
 
@@ -90,7 +90,7 @@ def _rows_by_channel(channel_column: ArrayLike) -> dict[str, NDArray[np.bool]]:
 
     codes, labels = pd.factorize(np.asarray(channel_column, object))
     # A missing cell has the code -1, which selects the empty key at the end.
-    keys = np.array([*map(folded, labels), ""])
+    keys = np.array([*map(normalise_name, labels), ""])
     is_blank = (keys == "")[codes]
     if is_blank.any():
         raise ValueError(
@@ -106,7 +106,7 @@ def apply_repeats(tables: list[CycleTables], repeats: list[float]) -> list[list[
 
     Return the cycles indexed by [table][channel], with the channels in the first table's order.
     """
-    by_name = [{folded(name): cycles for name, cycles in table.items()} for table in tables]
+    by_name = [{normalise_name(name): cycles for name, cycles in table.items()} for table in tables]
     if any(channels.keys() != by_name[0].keys() for channels in by_name):
         raise ValueError("All tables of cycles in a duty cycle must have the same channels.")
     for channels, n_repeats in zip(by_name, repeats, strict=True):

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from speciate._core import fatigue as core
 from speciate._messages import counted
-from speciate._validation import FloatArray, native_array, one_of, real_number, whole_number
+from speciate._validation import FloatArray, check_choice, check_integer, check_real, native_array
 from speciate.fatigue.cycle_tables import CYCLE, apply_repeats, parse_cycle_tables
 from speciate.fatigue.faults import Indices
 from speciate.fatigue.record import LoadRecord
@@ -32,7 +32,7 @@ def rainflow(signal: ArrayLike, residue: str = "half") -> Any:
     `count` (1 or 0.5), and `start` and `end`, the sample indices of the cycle's two reversals. A
     2-D signal gives a list with one such array per channel.
     """
-    one_of("residue", residue, RESIDUES)
+    check_choice("residue", residue, RESIDUES)
     record = LoadRecord.unchecked(signal)
     counts = core.rainflow(record.values, residue == "repeat")
     # Counting also finds the extremes, which saves the check a pass over the samples.
@@ -60,7 +60,7 @@ def duty_cycle(signals: Sequence[Any], repeats: Sequence[float], residue: str = 
             "Expected at least one signal and one value in repeats per signal, but got "
             f"{counted(len(signals), 'signal')} and {counted(len(repeats), 'value')}."
         )
-    repeats = [real_number("repeats", n_repeats, 1) for n_repeats in repeats]
+    repeats = [check_real("repeats", n_repeats, 1) for n_repeats in repeats]
     cycle_tables = list(map(parse_cycle_tables, signals))
     if all(cycle_tables):
         tables = _concatenate_by_channel(apply_repeats(cycle_tables, repeats))
@@ -104,7 +104,7 @@ def rainflow_matrix(
         rows = _bin_indices("range", ranges, range_edges)
         columns = _bin_indices("mean", means, mean_edges)
     else:
-        n_bins = whole_number("bins", bins, 1, MAX_BINS)
+        n_bins = check_integer("bins", bins, 1, MAX_BINS)
         range_edges = np.linspace(0, ranges.max(initial=0) or 1, n_bins + 1)
         mean_edges = np.histogram_bin_edges(means, n_bins)
         # Equal bins need only a division, which is many times faster than a binary search.

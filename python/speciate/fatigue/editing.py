@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from speciate._messages import counted, in_command, option, option_name, plural
-from speciate._validation import FloatArray, positive_number, real_number, whole_number
+from speciate._validation import FloatArray, check_integer, check_positive, check_real
 from speciate.fatigue.counting import LoadCase
 from speciate.fatigue.faults import Indices
 from speciate.fatigue.joining import JoinedRecord, Joiner
@@ -149,12 +149,12 @@ def edit(
         loop without a blend.
     """
     name = option_name("keep_damage")
-    keep_damage = positive_number(name, real_number(name, keep_damage, 0, 1))
+    keep_damage = check_positive(name, check_real(name, keep_damage, 0, 1))
     case = replace(LoadCase.checked(signal, model, residue), extra_slopes=tuple(slopes))
     record = case.record
     if window is None:
         window = _default_window(record)
-    window = min(whole_number(option_name("window"), window, 2), record.n_samples)
+    window = min(check_integer(option_name("window"), window, 2), record.n_samples)
     issue_warnings(case.warnings)
 
     labels = [getattr(signal, "name", "")] if record.is_1d else record.names
@@ -162,11 +162,11 @@ def edit(
     if loop is not None:
         # The command takes this length in seconds.
         name = "The number of samples in the loop blend" if in_command() else "loop"
-        loop = whole_number(name, loop, 2)
+        loop = check_integer(name, loop, 2)
     elif residue == "repeat":
         loop = 0
     for slope in case.extra_slopes:
-        real_number(f"Each value of {option_name('slopes')}", slope, 1, MAX_SLOPE)
+        check_real(f"Each value of {option_name('slopes')}", slope, 1, MAX_SLOPE)
 
     joiner = Joiner(case, acceleration_flags, loop)
     search = EditSearch(case, joiner, window)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from types import MappingProxyType
 
 from speciate._messages import in_command, option_name
-from speciate._validation import positive_number, real_number
+from speciate._validation import check_positive, check_real
 
 #: The command takes all constants in one option, whose help gives them these symbols.
 _SYMBOLS = ("E", "SF", "B", "EF", "C", "K", "N")
@@ -44,10 +44,10 @@ class Material:
             for field, symbol in zip(names, _SYMBOLS, strict=False):
                 names[field] = f"{symbol} in {option_name('constants')}"
         for field in ("modulus", "strength", "ductility", "cyclic_strength"):
-            positive_number(names[field], getattr(self, field))
+            check_positive(names[field], getattr(self, field))
         for field in ("strength_exponent", "ductility_exponent"):
-            real_number(names[field], getattr(self, field), -2, -0.001)
-        real_number(names["hardening_exponent"], self.hardening_exponent, 0.001, 1)
+            check_real(names[field], getattr(self, field), -2, -0.001)
+        check_real(names["hardening_exponent"], self.hardening_exponent, 0.001, 1)
         if self.modulus <= max(self.strength, self.cyclic_strength):
             raise ValueError(
                 "Young's modulus must be far above both strength coefficients, but got "

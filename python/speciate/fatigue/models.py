@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from speciate._core import fatigue as core
 from speciate._messages import counted, in_command, option_name
-from speciate._validation import one_of, positive_number, real_number
+from speciate._validation import check_choice, check_positive, check_real
 from speciate.fatigue.materials import Material, find_material
 
 MAX_SLOPE = 100
@@ -54,11 +54,11 @@ class StressLife:
             flag = option_name("reference_range")
             names.update(reference_range=f"RANGE in {flag}", reference_cycles=f"CYCLES in {flag}")
         reference = f"{names['reference_range']} and {names['reference_cycles']}"
-        positive_number(names["slope"], self.slope)
-        real_number(names["slope"], self.slope, 1, MAX_SLOPE)
+        check_positive(names["slope"], self.slope)
+        check_real(names["slope"], self.slope, 1, MAX_SLOPE)
         for field in ("reference_range", "reference_cycles", "knee_cycles", "ultimate_strength"):
             if getattr(self, field) is not None:
-                positive_number(names[field], getattr(self, field))
+                check_positive(names[field], getattr(self, field))
         if (self.reference_range is None) != (self.reference_cycles is None):
             raise ValueError(f"{reference} must be given together.")
         if self.knee_cycles is not None:
@@ -72,15 +72,15 @@ class StressLife:
         elif self.slope_after_knee is not None:
             raise ValueError(f"{names['slope_after_knee']} needs {names['knee_cycles']}.")
         if self.slope_after_knee not in (None, math.inf):
-            real_number(names["slope_after_knee"], self.slope_after_knee, self.slope)
+            check_real(names["slope_after_knee"], self.slope_after_knee, self.slope)
         if self.zero is not None:
-            real_number(names["zero"], self.zero)
+            check_real(names["zero"], self.zero)
         if self.cutoff_cycles is not None:
             if self.reference_cycles is None:
                 raise ValueError(f"{names['cutoff_cycles']} needs {reference}.")
             min_cutoff = self.knee_cycles or self.reference_cycles
-            real_number(names["cutoff_cycles"], self.cutoff_cycles, min_cutoff)
-        real_number(names["gate"], self.gate, 0)
+            check_real(names["cutoff_cycles"], self.cutoff_cycles, min_cutoff)
+        check_real(names["gate"], self.gate, 0)
 
     @property
     def relative(self) -> bool:
@@ -160,12 +160,12 @@ class StrainLife:
         unit = unit.lower() if isinstance(unit, str) else unit
         if correction in ("none", "coffin-manson"):
             correction = None
-        one_of(option_name("correction"), correction, tuple(CORRECTIONS))
-        one_of(option_name("unit"), unit, tuple(STRAIN_UNITS))
+        check_choice(option_name("correction"), correction, tuple(CORRECTIONS))
+        check_choice(option_name("unit"), unit, tuple(STRAIN_UNITS))
         if zero is not None:
-            real_number(option_name("zero"), zero)
+            check_real(option_name("zero"), zero)
         constants = material if isinstance(material, Material) else find_material(material)
-        gate = real_number(option_name("gate"), gate, 0)
+        gate = check_real(option_name("gate"), gate, 0)
         # The dataclass is frozen, so its attributes cannot be assigned directly.
         vars(self).update(
             material=constants, correction=correction, unit=unit, zero=zero, gate=gate

@@ -2,7 +2,7 @@
 
 import re
 
-from speciate._labels import folded, parted, unit_in
+from speciate._labels import name_words, normalise_name, unit_in_name
 
 _MICRO = "(micro|u|\N{GREEK SMALL LETTER MU})"
 _STRAIN = "(strains?|e|\N{GREEK SMALL LETTER EPSILON})"
@@ -29,20 +29,20 @@ _ACCELERATION_NAME = (
 
 def quantity_of(unit: str) -> str | None:
     """Return "strain", "acceleration", "sensor output" or "other", or None for an unknown unit."""
-    text = folded(unit)
+    text = normalise_name(unit)
     return next((name for name, units in _UNIT_PATTERNS.items() if re.fullmatch(units, text)), None)
 
 
 def strain_per_unit(unit: str) -> float | None:
     """Return the size of a strain unit in m/m (1e-6 for microstrain), or None if it is unknown."""
-    text = folded(unit)
+    text = normalise_name(unit)
     return next((size for units, size in _STRAIN_SIZES.items() if re.fullmatch(units, text)), None)
 
 
 def is_acceleration(name: object, unit: str = "") -> bool | None:
     """Say whether a channel is an acceleration, or return None if its unit and name do not show."""
-    quantity = quantity_of(unit or unit_in(str(name)))
+    quantity = quantity_of(unit or unit_in_name(str(name)))
     # A raw sensor output, such as volts, can stand for any quantity.
     if quantity and quantity != "sensor output":
         return quantity == "acceleration"
-    return True if re.fullmatch(_ACCELERATION_NAME, parted(name)) else None
+    return True if re.fullmatch(_ACCELERATION_NAME, name_words(name)) else None

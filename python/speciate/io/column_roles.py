@@ -5,7 +5,7 @@ from enum import StrEnum
 
 import numpy as np
 
-from speciate._labels import spaced
+from speciate._labels import split_camel_case
 from speciate._validation import FloatArray
 from speciate.io.table import Table
 from speciate.io.time_names import DATE, MAYBE_TIME, is_time_unit
@@ -62,7 +62,7 @@ class Role(StrEnum):
 
 def words_of(name: str) -> str:
     """Return a name in lower case, with a space between its words and no digits."""
-    return " ".join(re.findall(r"[^\W\d_]+|#", spaced(name).casefold()))
+    return " ".join(re.findall(r"[^\W\d_]+|#", split_camel_case(name).casefold()))
 
 
 def is_label_name(name: str) -> bool:
@@ -77,7 +77,7 @@ def date_parts(table: Table) -> list[int]:
         for pattern, (low, high) in _DATE_PARTS.items():
             if (
                 re.fullmatch(f"(.* )?({pattern})( (no|num|number))?", words_of(name))
-                and index in table.number_columns
+                and index in table.numeric_columns
             ):
                 values = NumberColumn(table, index).values
                 parts += [index] * bool(np.isin(values, range(low, high + 1)).all())
@@ -85,7 +85,8 @@ def date_parts(table: Table) -> list[int]:
     found = parts if has_month and len(parts) > 1 else []
     # In any language: years beside a column that has each of the twelve months.
     heads = {
-        at: table.lenient_numbers(at, _ROWS_JUDGED) for at in table.number_columns[:_COLUMNS_JUDGED]
+        at: table.lenient_numbers(at, _ROWS_JUDGED)
+        for at in table.numeric_columns[:_COLUMNS_JUDGED]
     }
     for at, values in heads.items():
         if np.array_equal(np.unique(values[~np.isnan(values)]), _MONTHS):

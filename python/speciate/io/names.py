@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Sequence
 
-from speciate._labels import folded
+from speciate._labels import normalise_name
 from speciate._messages import listed
 
 
@@ -26,16 +26,16 @@ def select_names(
     An entry is a name in any letter case, a number from 1, or a comma-separated list of those.
     Error messages call the file `source`, and each of its names a `noun`.
     """
-    keys = list(map(folded, names))
+    keys = list(map(normalise_name, names))
 
     def find_index(name: str) -> int:
         if name in names:
             return names.index(name)
-        key = folded(name)
+        key = normalise_name(name)
         if keys.count(key) == 1:
             return keys.index(key)
         if key in keys:
-            matches = listed([match for match in names if folded(match) == key])
+            matches = listed([match for match in names if normalise_name(match) == key])
             raise ValueError(f"{source} has more than one {noun} that matches {name!r}: {matches}.")
         if key.isdecimal() and 1 <= int(key) <= len(names):
             return int(key) - 1
@@ -45,6 +45,8 @@ def select_names(
 
     indices = []
     for entry in wanted:
-        parts = [entry] if folded(entry) in keys else entry.split(",")  # a name may have a comma
+        parts = (
+            [entry] if normalise_name(entry) in keys else entry.split(",")
+        )  # a name may have a comma
         indices += [find_index(part.strip()) for part in parts if part.strip()]
     return list(dict.fromkeys(indices))

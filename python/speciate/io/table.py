@@ -20,7 +20,7 @@ from speciate.io.names import select_names
 _MAX_SAMPLE_CELLS = 200  # per column
 
 
-def spread_sample(column: pa.ChunkedArray, n_columns: int) -> list[str]:
+def sample_cells(column: pa.ChunkedArray, n_columns: int) -> list[str]:
     """Sample a column as text, in four evenly spaced blocks. They are smaller in a wide table."""
     block_size = min(max(10_000 // n_columns, 5), _MAX_SAMPLE_CELLS // 4)
     if len(column) <= 4 * block_size:
@@ -68,14 +68,14 @@ class Table:
     def samples(self) -> list[list[str]]:
         """A sample of each column's non-missing cells. It is empty unless the column is text."""
         return [
-            [cell for cell in spread_sample(column, len(self.columns)) if not is_missing(cell)]
+            [cell for cell in sample_cells(column, len(self.columns)) if not is_missing(cell)]
             if is_text(column)
             else []
             for column in self.columns
         ]
 
     @cached_property
-    def number_columns(self) -> list[int]:
+    def numeric_columns(self) -> list[int]:
         """The numeric columns: those in which at least half of the sampled cells are numbers."""
         return [index for index in range(len(self.columns)) if self._is_mostly_numbers(index)]
 

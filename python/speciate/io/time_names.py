@@ -2,7 +2,7 @@
 
 import re
 
-from speciate._labels import folded, unit_in
+from speciate._labels import normalise_name, unit_in_name
 
 _SECONDS = {
     r"ns|nsec|nanos|nanoseconds?": 1e-9,
@@ -27,7 +27,7 @@ MAYBE_TIME = re.compile(
 
 def seconds_in(unit: str) -> float | None:
     """Return the seconds in a unit of time, in any letter case, or None if it is not one."""
-    word = folded(unit).strip(" .")
+    word = normalise_name(unit).strip(" .")
     return next((size for names, size in _SECONDS.items() if re.fullmatch(names, word)), None)
 
 
@@ -43,4 +43,4 @@ def time_unit_in(name: str) -> str:
     # Whatever else follows the word "time" may be a unit that is not known here.
     other = re.fullmatch(r"(?:time|zeit|t)[ _/]+(?:in )?([^\W\d_]+)", name, re.IGNORECASE)
     is_plain = other and re.fullmatch("stamp|utc|rel|abs|elapsed|local", other[1], re.IGNORECASE)
-    return unit_in(name) or (last[0] if is_unit or (other and not is_plain) else "")
+    return unit_in_name(name) or (last[0] if is_unit or (other and not is_plain) else "")

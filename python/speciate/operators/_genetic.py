@@ -12,13 +12,13 @@ from speciate._population import round_up
 from speciate._validation import (
     FloatArray,
     Seed,
+    check_choice,
+    check_integer,
+    check_real,
     draw_seed,
     native_array,
-    one_of,
-    real_number,
     require_finite,
     thread_count,
-    whole_number,
 )
 from speciate.clustering.data.block import checked_weights
 
@@ -108,7 +108,7 @@ def select(
     size : the number of draws for "tournament" and "rank". The default is `len(fitness)`.
     tournament_size : the number of individuals that compete in each tournament.
     """
-    one_of("method", method, ("roulette", "tournament", "rank"))
+    check_choice("method", method, ("roulette", "tournament", "rank"))
     values = native_array("fitness", fitness)
     if values.ndim != 1 or values.size == 0:
         raise ValueError(f"fitness must be 1-D and not empty, but its shape is {values.shape}.")
@@ -117,12 +117,12 @@ def select(
         if size is not None:
             raise ValueError("size can be used only with method='tournament' or method='rank'.")
         return genetic.modified_roulette(values, seed).view(np.intp)
-    count = len(values) if size is None else whole_number("size", size, 0, _MAX_SELECTED)
+    count = len(values) if size is None else check_integer("size", size, 0, _MAX_SELECTED)
     chosen = np.empty(count, np.uintp)
     if method == "rank":
         genetic.rank(values, chosen, seed, n_threads)
     else:
-        n_entrants = whole_number("tournament_size", tournament_size, 1, _MAX_TOURNAMENT_SIZE)
+        n_entrants = check_integer("tournament_size", tournament_size, 1, _MAX_TOURNAMENT_SIZE)
         genetic.tournament(values, n_entrants, chosen, seed, n_threads)
     return chosen.view(np.intp)
 
@@ -219,7 +219,7 @@ def _make_offspring(
 ) -> NDArray[np.floating[Any]]:
     """Return `ceil(rate * len(population))` new chromosomes, which the Rust `operator` fills."""
     parents = _as_population("population", population, _MAX_GENES_CHECKED)
-    count = round_up(real_number("rate", rate, 0, 1) * len(parents))
+    count = round_up(check_real("rate", rate, 0, 1) * len(parents))
     rows = parents.reshape(len(parents), -1)
     offspring = np.empty((count, rows.shape[1]))
     operator(rows, offspring, draw_seed("rng", rng), thread_count(n_threads))
@@ -249,8 +249,8 @@ def _apply_bounded(
     operator(
         offspring.reshape(len(offspring), -1),
         low_high.reshape(2, -1),
-        real_number("rate", rate, 0, 1),
-        real_number("eta", eta, 0),
+        check_real("rate", rate, 0, 1),
+        check_real("eta", eta, 0),
         draw_seed("rng", rng),
         thread_count(n_threads),
     )

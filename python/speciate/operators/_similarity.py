@@ -13,9 +13,9 @@ from numpy.typing import ArrayLike, NDArray
 from speciate._core import similarity as core
 from speciate._validation import (
     FloatArray,
+    check_choice,
+    check_real,
     native_array,
-    one_of,
-    real_number,
     require_finite,
     thread_count,
 )
@@ -114,7 +114,7 @@ def intervals(
     """
     (radii, distances, angles), min_width = core.intervals(
         *_as_arrays(population, reference),
-        real_number("z", z, 0),
+        check_real("z", z, 0),
         bool(as_printed),
         thread_count(n_threads),
     )
@@ -164,7 +164,7 @@ def drop_out(
     """
     options = (_keeps_nearer(keep), bool(as_printed), thread_count(n_threads))
     candidates, origin = _as_arrays(population, reference)
-    representatives, _ = core.drop_out(candidates, origin, real_number("z", z, 0), None, *options)
+    representatives, _ = core.drop_out(candidates, origin, check_real("z", z, 0), None, *options)
     return representatives
 
 
@@ -182,7 +182,7 @@ def z_for_share(
     then the smallest Z that drops as many candidates as possible.
     """
     candidates, origin = _as_arrays(population, reference)
-    fraction = real_number("share", share, 0, 1)
+    fraction = check_real("share", share, 0, 1)
     max_survivors = max(1, math.floor(round(fraction * len(candidates), 9)))
     options = (_keeps_nearer(keep), False, thread_count(n_threads))
     _, z = core.drop_out(candidates, origin, 0.0, max_survivors, *options)
@@ -190,7 +190,7 @@ def z_for_share(
 
 
 def _keeps_nearer(keep: str) -> bool:
-    one_of("keep", keep, ("farther", "nearer"))
+    check_choice("keep", keep, ("farther", "nearer"))
     return keep == "nearer"
 
 

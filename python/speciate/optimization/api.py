@@ -19,7 +19,7 @@ from speciate.optimization.goal.scoring import Scoring
 from speciate.optimization.journal.file import Journal
 from speciate.optimization.journal.fingerprint import describe_function
 from speciate.optimization.journal.replay import JournaledOptimizer
-from speciate.optimization.journal.verify import Check, Record, Verifier
+from speciate.optimization.journal.verify import Check, RecordedEvaluation, Verifier
 from speciate.optimization.options import (
     DEFAULT_MAX_EVALS,
     Callback,
@@ -273,7 +273,10 @@ def calibrate(
     array([1., 3., 5., 7., 9.])
     """
     scoring = Scoring(
-        Kind.RESIDUALS, Loss(loss, f_scale), Measured.of(measured, sigma), bool(absolute_sigma)
+        Kind.RESIDUALS,
+        Loss(loss, f_scale),
+        Measured.from_data(measured, sigma),
+        bool(absolute_sigma),
     )
     space = Space(bounds, allow_scipy_form=True)
     run_options = _build_options("calibrate", space, scoring, max_evals=max_evals, **options)
@@ -364,11 +367,11 @@ def optimize(
         progress = Progress(options)
     run = Run(journaled, workers, options, progress.show if progress else None)
 
-    def reevaluate(records: list[Record]) -> Iterator[Check]:
+    def reevaluate(records: list[RecordedEvaluation]) -> Iterator[Check]:
         """Evaluate recorded points again, to check that the journal matches the objective."""
         if progress:
-            progress.check(records)
-        return run.check(records)
+            progress.announce_checks(records)
+        return run.reevaluate(records)
 
     with contextlib.ExitStack() as stack:
         journal = None
@@ -381,8 +384,8 @@ def optimize(
 
         def resume_and_start_progress() -> None:
             if journal is not None:
-                journaled.resume(journal, identity, Verifier(options, reevaluate, from_command))
+                journaled.resume(journal, identity, Verifier(options, reevaluate))
             if progress:
                 progress.start(journaled.n_resumed)
 
-        return run.finish(resume_and_start_progress)
+        return run.execute(resume_and_start_progress)

@@ -16,10 +16,10 @@ class Result(OptimizeResult):
         """Return one row per evaluation: its parameters, value, constraints, info and failure."""
         import pandas as pd
 
-        return pd.DataFrame(columns_of(self))
+        return pd.DataFrame(history_columns(self))
 
 
-def columns_of(result: Result) -> dict[str, Any]:
+def history_columns(result: Result) -> dict[str, Any]:
     """Return the columns of `Result.to_frame`, by name."""
     history = result["history"]
     columns: dict[str, Any] = {}

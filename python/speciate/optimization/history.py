@@ -28,7 +28,7 @@ class Evaluation:
     """False for the answer to a proposal that cost nothing: a repeat, or a forbidden point."""
 
     @property
-    def is_allowed(self) -> bool:
+    def is_feasible(self) -> bool:
         """Whether it is a success that breaks no constraint of either kind."""
         return self.outcome.failure is None and not (self.violation or self.outcome.violation)
 
@@ -51,7 +51,7 @@ class History:
         self.by_row: dict[Row, Evaluation] = {}
         """The best evaluation at each point."""
         self.best: Evaluation | None = None
-        self.nearest_miss: Evaluation | None = None
+        self.least_infeasible: Evaluation | None = None
         """The one that breaks the simulated constraints least, of those that break any."""
         self._front: list[int] = []
         self._n_sifted = self.n_failures = 0
@@ -70,7 +70,7 @@ class History:
     def front(self) -> list[int]:
         """The places of the allowed evaluations that no other dominates."""
         later = range(self._n_sifted, len(self.evaluations))
-        if new := [*self._front, *(at for at in later if self.evaluations[at].is_allowed)]:
+        if new := [*self._front, *(at for at in later if self.evaluations[at].is_feasible)]:
             objectives = np.array([self.evaluations[at].outcome.objectives for at in new])
             self._front = [new[at] for at in find_nondominated(objectives)]
         self._n_sifted = len(self.evaluations)
@@ -80,7 +80,7 @@ class History:
         """Return a success in the order of the earlier ones. Refuse one that is unlike them."""
         if outcome.failure is not None or self.example is None:
             return outcome
-        return outcome.arranged_like(self.example)
+        return outcome.reordered_like(self.example)
 
     def append(self, evaluation: Evaluation) -> None:
         """Add a finished evaluation that conforms."""
@@ -96,16 +96,16 @@ class History:
         if outcome.value <= self.by_row.get(kept.row, kept).outcome.value:
             self.by_row[kept.row] = kept
         to_beat = self.best.outcome.value if self.best else math.inf
-        if outcome.value < to_beat and evaluation.is_allowed:
+        if outcome.value < to_beat and evaluation.is_feasible:
             self.best = evaluation
-        least = self.nearest_miss.outcome.violation if self.nearest_miss else math.inf
+        least = self.least_infeasible.outcome.violation if self.least_infeasible else math.inf
         if 0 < outcome.violation < least and not evaluation.violation:
-            self.nearest_miss = evaluation
+            self.least_infeasible = evaluation
 
     def add_to_archive(self, evaluation: Evaluation) -> int:
         """Show an evaluation to the models, and return its place. Forbidden means failed."""
         outcome = Observation() if evaluation.violation else evaluation.outcome
-        index = self.archive.add(self.space.unit_of(evaluation.row), outcome)
+        index = self.archive.add(self.space.to_unit(evaluation.row), outcome)
         if index == len(self.archived):
             self.archived.append(evaluation.row)
         return index
@@ -116,7 +116,7 @@ class History:
         points = [space.point(each.row) for each in evaluations]
         values = np.array([each.outcome.value for each in evaluations])
         values[np.isinf(values)] = math.nan
-        allowed = np.array([each.is_allowed for each in evaluations], dtype=bool)
+        allowed = np.array([each.is_feasible for each in evaluations], dtype=bool)
         sizes = np.array([each.population_size for each in generations], dtype=np.int64)
         spent = np.array([each.evaluations for each in generations], dtype=np.int64)
         columns = {

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from speciate._validation import Seed, draw_seed, whole_number
+from speciate._validation import Seed, check_integer, draw_seed
 from speciate.optimization.constraints import Constraints
 from speciate.optimization.goal.numbers import WrongKindError
 from speciate.optimization.goal.observation import Kind, Observation
@@ -19,7 +19,7 @@ from speciate.optimization.methods.base import Search, Setup
 from speciate.optimization.methods.fallback import Fallback
 from speciate.optimization.methods.genetic import GeneticSearch
 from speciate.optimization.options import MAX_POPULATION, Options, ZSchedule, start_point_name
-from speciate.optimization.result import build_summary, describe_stop, result_of
+from speciate.optimization.result import build_result, build_summary, describe_stop
 from speciate.optimization.space import Point, Row, Space
 from speciate.optimization.stop_reason import StopReason
 
@@ -141,7 +141,7 @@ class Optimizer:
         self._n_trials = 0
         if options.x0 is not None:
             name = start_point_name()
-            self._queue.append(self.space.row_of(options.x0, name, allow_partial=True))
+            self._queue.append(self.space.parse_point(options.x0, name, allow_partial=True))
             if self._constraints.violation(self._queue[0]):
                 raise ValueError(f"{name} violates a constraint. The start point must be feasible.")
             options = replace(options, x0=self.space.point(self._queue[0]))
@@ -156,7 +156,7 @@ class Optimizer:
         self._fallback = Fallback(space, self._constraints.violation, self.seed, self._noisy)
         self._n_tickets = 0
         self._dead_end: StopReason | None = None
-        start = None if x0 is None else space.unit_of(space.row_of(x0))
+        start = None if x0 is None else space.to_unit(space.parse_point(x0))
         self._setup = Setup(options, self._constraints, self._history, self.seed, start)
         method = AdaptiveSearch if options.method == "adaptive" else GeneticSearch
         self._search: Search = method(self._setup)
@@ -227,7 +227,7 @@ class Optimizer:
         waiting for the results of its current generation.
         """
         trials: list[Trial] = []
-        for _ in range(whole_number("n", n, 0, MAX_POPULATION)):
+        for _ in range(check_integer("n", n, 0, MAX_POPULATION)):
             if (row := self._ask()) is None:
                 break
             trials.append(Trial(self._n_trials - 1, self.space.point(row), row))
@@ -249,12 +249,15 @@ class Optimizer:
         Passing `failure` also marks the trial as failed, and records that text as the cause. If the
         result is rejected with an error, the trial stays pending.
         """
-        number = trial.id if isinstance(trial, Trial) else whole_number("trial", trial, 0)
+        number = trial.id if isinstance(trial, Trial) else check_integer("trial", trial, 0)
         if number not in self._pending:
             state = "already has a result" if number < self._n_trials else "was never asked for"
             raise ValueError(f"Trial {number} {state}.")
         pending = self._pending[number]
-        if isinstance(trial, Trial) and (trial._row or self.space.row_of(trial.x)) != pending.row:
+        if (
+            isinstance(trial, Trial)
+            and (trial._row or self.space.parse_point(trial.x)) != pending.row
+        ):
             raise ValueError(
                 f"Trial {number} is not the point that this optimizer asked for. "
                 "To report a result for any other point, use add()."
@@ -270,7 +273,7 @@ class Optimizer:
     @_in_turn
     def add(self, x: Any, value: Any, *, failure: str | None = None) -> None:
         """Report a result for a point that `ask` did not return. The arguments are as in `tell`."""
-        self._add(self.space.row_of(x), self._read(value, failure))
+        self._add(self.space.parse_point(x), self._read(value, failure))
 
     def _add(self, row: Row, outcome: Observation) -> None:
         self._finish(Evaluation(row, outcome, self._constraints.violation(row), self.nit), [None])
@@ -371,7 +374,7 @@ class Optimizer:
         "population_size", "evaluations" and "saved" (the candidates that were not evaluated). A fit
         also has each evaluation's "residuals", and their "labels" if they have an index or a mask.
         """
-        return result_of(self._setup, self._search, self.stop_reason, self.message)
+        return build_result(self._setup, self._search, self.stop_reason, self.message)
 
     def _read(self, told: Any, failure: str | None) -> Observation:
         if failure is not None:
@@ -398,7 +401,7 @@ class Optimizer:
             if unit is None:
                 return None
             self._n_tickets += 1
-            row = self.space.row_at(unit)
+            row = self.space.from_unit(unit)
             if violation := self._constraints.violation(row):
                 self._answer(ticket, row, Observation(), violation)
                 # A model needs a few results before it can steer to allowed points.

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from speciate._messages import in_command
-from speciate._validation import Seed, one_of, positive_number, real_number, whole_number
+from speciate._validation import Seed, check_choice, check_integer, check_positive, check_real
 from speciate.optimization.goal.observation import Kind
 from speciate.optimization.goal.scoring import Scoring
 from speciate.optimization.space import Space
@@ -63,19 +63,19 @@ class Options:
     verbose: bool = False
 
     def __post_init__(self) -> None:
-        one_of("method", self.method, ("adaptive", "similarity", "plain"))
+        check_choice("method", self.method, ("adaptive", "similarity", "plain"))
         if self.method != "adaptive" and self.scoring.kind is Kind.OBJECTIVES:
             raise ValueError(f"Several objectives need method='adaptive', but got {self.method!r}.")
         if self.method != "adaptive" and self.space.zero_origin:  # The GA needs axes from 0 to 1.
             object.__setattr__(self, "space", Space(self.space.bounds, zero_origin=False))
-        self._validate_if_set("max_evals", whole_number, 1, MAX_EVALUATIONS)
-        self._validate_if_set("max_generations", whole_number, 1, math.inf)
-        self._validate_if_set("population_size", whole_number, 2, MAX_POPULATION)
-        self._validate_if_set("tol", real_number, 0)
-        self._validate_if_set("rtol", real_number, 0, 1)
-        self._validate_if_set("timeout", positive_number)
-        self._validate_if_set("max_time", positive_number)
-        if not 0 < real_number("confidence", self.confidence) < 1:
+        self._validate_if_set("max_evals", check_integer, 1, MAX_EVALUATIONS)
+        self._validate_if_set("max_generations", check_integer, 1, math.inf)
+        self._validate_if_set("population_size", check_integer, 2, MAX_POPULATION)
+        self._validate_if_set("tol", check_real, 0)
+        self._validate_if_set("rtol", check_real, 0, 1)
+        self._validate_if_set("timeout", check_positive)
+        self._validate_if_set("max_time", check_positive)
+        if not 0 < check_real("confidence", self.confidence) < 1:
             raise ValueError(
                 f"confidence must be a probability such as 0.95, but got {self.confidence!r}."
             )
@@ -109,10 +109,10 @@ class Options:
             if value is not None and self.method != "similarity":
                 raise ValueError(f"{name} applies only to method='similarity'.")
         if self.keep is not None:
-            one_of("keep", self.keep, ("farther", "nearer"))
+            check_choice("keep", self.keep, ("farther", "nearer"))
         if self.keep_share is None:
             return
-        if not 0 < real_number("keep_share", self.keep_share) <= 1:
+        if not 0 < check_real("keep_share", self.keep_share) <= 1:
             raise ValueError(
                 f"keep_share must be above 0 and at most 1, but got {self.keep_share!r}."
             )

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from speciate._validation import positive_number, real_number, whole_number
+from speciate._validation import check_integer, check_positive, check_real
 
 MAX_PARAMETERS = 200
 MAX_CHOICES = 200
@@ -32,14 +32,14 @@ class Real:
     step: float | None = None
 
     def __post_init__(self) -> None:
-        low, high = real_number("low", self.low), real_number("high", self.high)
+        low, high = check_real("low", self.low), check_real("high", self.high)
         if low > high:
             raise ValueError(f"low ({low}) must not be above high ({high}).")
         if not math.isfinite(high - low):
             raise ValueError(f"The range from {low} to {high} is too wide: high - low overflows.")
         _set_fields(self, low=low, high=high, log=_check_log(self.log, low, self.step is not None))
         if self.step is not None:
-            _set_fields(self, step=positive_number("step", self.step))
+            _set_fields(self, step=check_positive("step", self.step))
             if not 1 <= self.n_steps <= MAX_STEPS and low < high:
                 raise ValueError(
                     f"step must fit 1 to {MAX_STEPS:,} times into the range from {low:g} to "
@@ -67,9 +67,9 @@ class Integer:
     step: int = 1
 
     def __post_init__(self) -> None:
-        low = whole_number("low", self.low, -MAX_INTEGER, MAX_INTEGER)
-        high = whole_number("high", self.high, low, MAX_INTEGER)
-        step = whole_number("step", self.step, 1)
+        low = check_integer("low", self.low, -MAX_INTEGER, MAX_INTEGER)
+        high = check_integer("high", self.high, low, MAX_INTEGER)
+        step = check_integer("step", self.step, 1)
         _set_fields(self, low=low, high=high, step=step, log=_check_log(self.log, low, step > 1))
 
 
@@ -82,8 +82,8 @@ class Share:
     group: str = ""
 
     def __post_init__(self) -> None:
-        low = real_number("low", self.low, 0, 1)
-        high = real_number("high", self.high, low, 1)
+        low = check_real("low", self.low, 0, 1)
+        high = check_real("high", self.high, low, 1)
         _set_fields(self, low=low, high=high, group=str(self.group))
 
 
@@ -178,7 +178,7 @@ def encode_value(label: str, parameter: Parameter, value: object) -> float:
             return float(parameter.index(value))
         except ValueError as error:
             raise ValueError(f"{label}: {error}") from None
-    number = real_number(label, value, parameter.low, parameter.high)
+    number = check_real(label, value, parameter.low, parameter.high)
     if isinstance(parameter, Integer) and not number.is_integer():
         raise ValueError(f"{label} must be an integer, but got {value!r}.")
     if isinstance(parameter, Share) or not parameter.step:

@@ -36,7 +36,7 @@ def build_summary(history: History, nit: int) -> "Result":
     counts["feasible"] = history.best is not None
     if history.kind is Kind.OBJECTIVES:
         return _new_result(_front_fields(history) | counts)
-    best = history.best or history.nearest_miss
+    best = history.best or history.least_infeasible
     if best is None:
         return _new_result(_point_fields(history, None, Observation(math.nan)) | counts)
     return _new_result(_point_fields(history, best.row, best.outcome) | counts)
@@ -68,7 +68,7 @@ def describe_stop(setup: Setup, reason: StopReason | None, nit: int) -> str:
     return "The search can continue."
 
 
-def result_of(setup: Setup, search: Search, reason: StopReason | None, message: str) -> "Result":
+def build_result(setup: Setup, search: Search, reason: StopReason | None, message: str) -> "Result":
     """Build the full result that `Optimizer.result` documents. Notes are added to `message`."""
     history = setup.history
     result = build_summary(history, len(search.generations))
@@ -92,8 +92,8 @@ def result_of(setup: Setup, search: Search, reason: StopReason | None, message: 
         result.update(success=not is_unreliable and reason is not StopReason.NO_POINT_FOUND)
         if most_failed:
             notes.insert(0, f"Most evaluations failed: {result.nfail:,} of {result.nfev:,}.")
-    elif history.nearest_miss is not None:
-        notes = [result_notes.describe_violations(history.nearest_miss.outcome)]
+    elif history.least_infeasible is not None:
+        notes = [result_notes.describe_violations(history.least_infeasible.outcome)]
     note = " ".join(filter(None, notes))
     result.update(note=note, message=f"{message} {note}".strip())
     return result
@@ -129,8 +129,10 @@ def _assess_best_point(
         # An undetermined parameter gives a flat valley, so the tied minima are all the same one.
         other_minima = other_minima[n_tied:]
         n_tied = 0
-    minima = [minimum_at(space, row, outcome.value, is_fit)]
-    minima += [minimum_at(space, other.row, other.outcome.value, is_fit) for other in other_minima]
+    minima = [build_minimum(space, row, outcome.value, is_fit)]
+    minima += [
+        build_minimum(space, other.row, other.outcome.value, is_fit) for other in other_minima
+    ]
     sides = result_notes.find_active_bounds(history, row, tie_value, stderr)
     at_bounds = [space.names[parameter] for parameter in sides] if space.names else list(sides)
     result.update(converged=converged, minima=minima, at_bounds=at_bounds)
@@ -247,7 +249,7 @@ def _front_fields(history: History) -> dict[str, Any]:
     }
 
 
-def minimum_at(space: Space, row: Row, value: float, is_fit: bool) -> "Result":
+def build_minimum(space: Space, row: Row, value: float, is_fit: bool) -> "Result":
     """Build one entry of a result's `minima`. For a fit, `value` is half the sum of squares."""
     minimum = _new_result({"x": space.point(row), "fun": value})
     if is_fit:

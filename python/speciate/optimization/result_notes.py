@@ -46,7 +46,7 @@ def find_active_bounds(
     sides = history.space.active_bounds(row, tolerances)
     spans = np.ptp([evaluation.row for evaluation in history.evaluations], axis=0)
     for evaluation in history.evaluations:
-        if evaluation.outcome.value <= tie_value and evaluation.is_allowed:
+        if evaluation.outcome.value <= tie_value and evaluation.is_feasible:
             for index, side in history.space.active_bounds(evaluation.row).items():
                 if abs(evaluation.row[index] - row[index]) <= EQUAL_RTOL * min(spans[index], 1):
                     sides[index] = side
@@ -59,9 +59,9 @@ def describe_feasible_boundary(constraints: Constraints, history: History, row: 
         return ""
     space = history.space
     for axis, sign in product(space.free_reals.values(), (-1, 1)):
-        moved = space.unit_of(row)
+        moved = space.to_unit(row)
         moved[axis] *= 1 + sign * 10 * EQUAL_RTOL
-        if constraints.violation(space.row_at(space.grid.snap(moved))):
+        if constraints.violation(space.from_unit(space.grid.snap(moved))):
             return "The best point is on the boundary of the feasible region."
     return ""
 
@@ -88,7 +88,7 @@ def describe_nearby_failures(history: History, row: Row) -> str:
 def describe_ties(history: History, best_value: float, suggest_rounding: bool) -> str:
     """Report if several feasible points gave exactly the best value."""
     evaluations = history.by_row.values()
-    values = [evaluation.outcome.value for evaluation in evaluations if evaluation.is_allowed]
+    values = [evaluation.outcome.value for evaluation in evaluations if evaluation.is_feasible]
     n_ties = values.count(best_value)
     if n_ties > 1 and n_ties == len(values):
         return "Every evaluation gave the same value."
@@ -111,7 +111,7 @@ def describe_active_constraints(history: History, best: Observation) -> str:
     if not active:
         return ""
     verb = "is" if len(active) == 1 else "are"
-    return f"At the best point, {' and '.join(map(best.constraint, active))} {verb} active."
+    return f"At the best point, {' and '.join(map(best.constraint_name, active))} {verb} active."
 
 
 def describe_violations(least_infeasible: Observation) -> str:
@@ -119,7 +119,7 @@ def describe_violations(least_infeasible: Observation) -> str:
     margins = least_infeasible.constraints
     violated = np.flatnonzero(margins < 0).tolist()
     text = ", ".join(
-        f"{least_infeasible.constraint(index)} by {-margins[index]:.3g}"
+        f"{least_infeasible.constraint_name(index)} by {-margins[index]:.3g}"
         for index in violated[:MAX_VIOLATIONS_LISTED]
     )
     if len(violated) > MAX_VIOLATIONS_LISTED:

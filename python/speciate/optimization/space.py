@@ -139,7 +139,7 @@ class Space:
 
     def _build_grid(self, is_free: NDArray[np.bool_], start_offsets: FloatArray) -> None:
         """Lay out the axes: first the parameters that have one axis, then the one-hot groups."""
-        # Log-scaled integers are unevenly spaced, so their axes are continuous. `row_at` rounds.
+        # Log-scaled integers are unevenly spaced, so their axes are continuous. `from_unit` rounds.
         levels = np.where(self._is_log, 0, self._n_levels)
         # One-hot encode the parameters with the fewest choices first, up to the limit on axes.
         candidates = np.flatnonzero(self._is_categorical & (levels > 2))
@@ -166,7 +166,7 @@ class Space:
     def __reduce__(self) -> tuple[Any, ...]:
         return Space, (self.bounds,)
 
-    def row_at(self, unit: FloatArray) -> Row:
+    def from_unit(self, unit: FloatArray) -> Row:
         """Convert unit-box coordinates to parameter values, rounded to steps and within bounds."""
         unit = self.grid.snap(unit)
         coordinates = np.zeros(len(self.parameters))
@@ -190,7 +190,7 @@ class Space:
             values[index] = np.argmax(unit[axes])
         return tuple((values + 0.0).tolist())  # Adding 0.0 turns -0.0 into 0.0.
 
-    def unit_of(self, row: Row) -> FloatArray:
+    def to_unit(self, row: Row) -> FloatArray:
         """Convert parameter values to unit-box coordinates, with shape (dimension,)."""
         values = np.array(row)
         for group in self._share_groups:
@@ -210,7 +210,7 @@ class Space:
         the start point. If that is absent or zero, it is the bound nearest to zero, or at least 1.
         """
         sizes = np.ones(self.dimension)
-        magnitudes = np.abs(self.row_at(np.zeros(self.dimension) if start is None else start))
+        magnitudes = np.abs(self.from_unit(np.zeros(self.dimension) if start is None else start))
         if start is None:
             magnitudes = np.maximum(magnitudes, 1)
         magnitudes[magnitudes == 0] = 1
@@ -225,13 +225,13 @@ class Space:
 
     def geometric_centre(self) -> FloatArray:
         """Return the centre of the box, with the geometric mean of bounds that span a decade."""
-        row = np.array(self.row_at(self.corner + 0.5))
+        row = np.array(self.from_unit(self.corner + 0.5))
         low, high = np.abs(self._search_low), np.abs(self._search_high)
         spans_decade = np.maximum(low, high) / 10 >= np.minimum(low, high)
         has_one_sign = np.sign(self._low) * np.sign(self._high) > 0
         geometric_mean = np.sign(row) * np.sqrt(low) * np.sqrt(high)
         np.copyto(row, geometric_mean, where=spans_decade & has_one_sign & self._is_linear)
-        return self.unit_of(tuple(row))
+        return self.to_unit(tuple(row))
 
     def active_bounds(self, row: Row, min_tolerances: FloatArray | None = None) -> dict[int, str]:
         """Map the index of each parameter that is on a bound to "lower" or "upper".
@@ -264,7 +264,7 @@ class Space:
             return np.array(row, dtype=np.float64)
         return dict(zip(self.names, map(decode_value, self.parameters, row), strict=True))
 
-    def row_of(self, x: Any, name: str = "x", allow_partial: bool = False) -> Row:
+    def parse_point(self, x: Any, name: str = "x", allow_partial: bool = False) -> Row:
         """Check a user's point `x`, and convert it to a tuple of floats. Errors call it `name`.
 
         A dict may omit fixed parameters. With `allow_partial`, any value may be omitted, and is
@@ -274,7 +274,7 @@ class Space:
         keys = self.names or range(len(self.parameters))
         row = np.empty(len(keys))
         if len(values) < len(keys):
-            row[:] = self.row_at(self.corner + 0.5)
+            row[:] = self.from_unit(self.corner + 0.5)
         for group in self._share_groups:
             row[group.indices] = math.nan
         for index, value in values.items():
@@ -312,7 +312,7 @@ class Space:
             if value is not None or self._is_categorical[index] or not allow_partial
         }
 
-    def holds(self, row: Row) -> bool:
+    def is_within_bounds(self, row: Row) -> bool:
         """Say whether `row` has one value per parameter, and is within the bounds."""
         low, high = self._bounds_as_lists
         return len(row) == len(low) and all(map(le, low, row)) and all(map(le, row, high))

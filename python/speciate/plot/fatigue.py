@@ -14,7 +14,7 @@ from matplotlib.ticker import NullLocator
 from numpy.typing import ArrayLike, NDArray
 
 from speciate import fatigue
-from speciate._validation import FloatArray, positive_number
+from speciate._validation import FloatArray, check_positive
 from speciate.fatigue.faults import Indices
 from speciate.plot.style import GREY, color, new_figure, plain
 
@@ -203,7 +203,7 @@ def _draw_envelope(
 ) -> None:
     """Draw the minimum and maximum of the samples in each pixel, so that no peak is lost."""
     starts = _pixel_starts(len(samples))
-    times = starts / (1 if rate is None else positive_number("rate", rate))
+    times = starts / (1 if rate is None else check_positive("rate", rate))
     low, high = np.fmin.reduceat(samples, starts), np.fmax.reduceat(samples, starts)
     # Each line goes from a pixel's minimum to its maximum, and on to the next pixel's minimum.
     following = np.minimum(np.arange(1, len(starts) + 1), len(starts) - 1)

@@ -18,7 +18,7 @@ from speciate.tables.features import (
     feature_name,
     with_slices,
 )
-from speciate.tables.source import Source
+from speciate.tables.source import ColumnReader
 
 _MAX_TRAITS = 3
 _MAX_UNUSED_COLUMN_TRAITS = 2
@@ -87,7 +87,7 @@ def _missing_value_traits(
 
 
 def unused_column_traits(
-    source: Source, names: list[str], labels: NDArray[np.int32], k: int
+    source: ColumnReader, names: list[str], labels: NDArray[np.int32], k: int
 ) -> list[list[Trait]]:
     """Return each cluster's over-represented categories in columns not used for clustering."""
     traits_by_cluster: list[list[Trait]] = [[] for _ in range(k)]

@@ -10,10 +10,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from speciate._messages import listed, option_name
-from speciate._validation import FloatArray, positive_number
-from speciate._vectors import usual_length
+from speciate._validation import FloatArray, check_positive
+from speciate._vectors import most_common_length
 from speciate.clustering.data.block import Block
-from speciate.clustering.data.directions import directions
+from speciate.clustering.data.directions import normalise_rows
 from speciate.clustering.data.encoding import Encoding
 from speciate.clustering.data.scaling import ColumnStatistics
 from speciate.clustering.kmeans.problem import Problem
@@ -30,8 +30,8 @@ from speciate.tables.features import (
     feature_name,
     with_slices,
 )
-from speciate.tables.selection import ROUNDING, Kind, Selection, find_places
-from speciate.tables.source import Source
+from speciate.tables.selection import ROUNDING, ColumnKind, Selection, find_places
+from speciate.tables.source import ColumnReader
 
 SCALES = ("auto", "range", "standard", "max", None)
 #: A numeric column with at most this many distinct values is down-weighted like a Boolean one.
@@ -83,7 +83,7 @@ class TrainingData(NamedTuple):
     """The encoded rows, together with their weights, scaling and statistics."""
 
 
-def encode_table(features: list[Feature], source: Source, is_cosine: bool) -> EncodedTable:
+def encode_table(features: list[Feature], source: ColumnReader, is_cosine: bool) -> EncodedTable:
     """Encode new rows with features that have already been fitted."""
     encoded = _encode_in_parallel(features, source, lambda index: features[index].encode(source))
     return _normalise_rows(encoded, source.table) if is_cosine else encoded
@@ -98,13 +98,13 @@ def _normalise_rows(encoded: EncodedTable, table: Table) -> EncodedTable:
             f"{table.source}: row {row} has a missing value, but the cosine metric needs complete "
             "rows. Fill in the missing values, or remove those rows."
         )
-    block = directions(Block(encoded.values, None, 0, None))
+    block = normalise_rows(Block(encoded.values, None, 0, None))
     block.values[block.blank] = np.nan
     encoded.n_missing_by_row[block.blank] = len(encoded.changes)
     return replace(encoded, values=block.values)
 
 
-def _allocate_matrix(features: list[Feature], source: Source) -> NDArray[Any]:
+def _allocate_matrix(features: list[Feature], source: ColumnReader) -> NDArray[Any]:
     """Return an uninitialised array of shape (n_rows, n_coordinates) for the encoded table."""
     n_rows = source.table.n_rows
     n_coordinates = sum(feature.width for feature in features)
@@ -122,7 +122,7 @@ def _allocate_matrix(features: list[Feature], source: Source) -> NDArray[Any]:
 
 
 def _encode_in_parallel(
-    features: list[Feature], source: Source, encode_feature: Callable[[int], EncodedFeature]
+    features: list[Feature], source: ColumnReader, encode_feature: Callable[[int], EncodedFeature]
 ) -> EncodedTable:
     """Call `encode_feature` for every feature index in a thread pool, and join the results."""
     values = _allocate_matrix(features, source)
@@ -155,7 +155,7 @@ def _encode_in_parallel(
 
 
 def prepare_training_data(
-    source: Source,
+    source: ColumnReader,
     selection: Selection,
     scale: str | None,
     column_weights: Mapping[str, float],
@@ -182,13 +182,13 @@ def prepare_training_data(
 
 
 def _learn_features(
-    source: Source, selection: Selection, is_auto_scale: bool
+    source: ColumnReader, selection: Selection, is_auto_scale: bool
 ) -> tuple[list[Feature], EncodedTable, dict[int, float | None]]:
     """Return the fitted features, the encoded table, and inlier ranges by feature index.
 
     Only with `is_auto_scale` are outliers clipped and locations detected.
     """
-    numeric_names = [name for name, kind in selection.used.items() if kind is Kind.NUMBERS]
+    numeric_names = [name for name, kind in selection.used.items() if kind is ColumnKind.NUMBERS]
     pairs = find_places(source, numeric_names) if is_auto_scale else []
     locations = {latitude: (latitude, longitude) for latitude, longitude in pairs}
     longitudes = {longitude for _, longitude in locations.values()}
@@ -196,13 +196,13 @@ def _learn_features(
     # The features' widths are needed first. Numeric and location features are fitted later.
     features: list[Feature] = []
     for name, kind in selection.used.items():
-        if kind is Kind.WORDS:
+        if kind is ColumnKind.TEXT:
             categorical_columns[name] = source.categories(name)
             features.append(CategoricalFeature.learn(name, categorical_columns[name]))
-        elif kind is Kind.VECTORS:
-            length, _ = usual_length(source.vector_columns[source.column_index(name)])
+        elif kind is ColumnKind.VECTORS:
+            length, _ = most_common_length(source.vector_columns[source.column_index(name)])
             features.append(VectorFeature((name,), length or 1))
-        elif kind is Kind.TRUTHS:
+        elif kind is ColumnKind.BOOLEAN:
             features.append(BooleanFeature((name,)))
         elif name in locations:
             features.append(LocationFeature(locations[name]))
@@ -304,5 +304,5 @@ def _feature_weights(
                     f"{option_name('column_weights')} has a weight for column {name!r}, but that "
                     "column is not used for clustering."
                 )
-            weights[feature_of[name]] = positive_number(f"The weight of column {name!r}", weight)
+            weights[feature_of[name]] = check_positive(f"The weight of column {name!r}", weight)
     return weights

@@ -20,7 +20,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from speciate._validation import FloatArray, Seed, thread_count
 from speciate.clustering.data.rows import LocalRows
-from speciate.io.read.frame import table_of
+from speciate.io.read.frame import table_from_frame
 from speciate.io.table import Table
 from speciate.tables import model_file
 from speciate.tables.features import feature_name
@@ -28,7 +28,7 @@ from speciate.tables.fit import TableSettings, cluster_table
 from speciate.tables.initial_centres import InitialCentres
 from speciate.tables.model import TableModel
 from speciate.tables.notes import data_notes, fit_notes
-from speciate.tables.source import Source
+from speciate.tables.source import ColumnReader
 
 
 class TableKMeans(
@@ -138,7 +138,7 @@ class TableKMeans(
 
     def fit(self, X: Any, y: object = None) -> Self:
         """Cluster the rows of a DataFrame or a 2-D array. `y` is ignored."""
-        table = table_of(X)
+        table = table_from_frame(X)
         fit = cluster_table(table, self._settings(table))
         self._set_model(fit.model)
         self.labels_ = fit.labels
@@ -187,7 +187,9 @@ class TableKMeans(
     def score(self, X: Any, y: object = None) -> float:
         """Return the negative inertia of `X` after scaling. Higher is better."""
         model, table = self._model, self._as_table(X)
-        weights = Source(table, model.gaps).weights(model.row_weights) if model.row_weights else 1
+        weights = (
+            ColumnReader(table, model.gaps).weights(model.row_weights) if model.row_weights else 1
+        )
         return -float(np.sum(weights * np.square(model.predict(table, self.n_threads).distances)))
 
     def describe(self) -> pd.DataFrame:
@@ -274,7 +276,7 @@ class TableKMeans(
 
     def _as_table(self, X: Any) -> Table:
         """Convert new rows to a `Table`. Columns without names are matched by position."""
-        table = table_of(X)
+        table = table_from_frame(X)
         if any(table.written_names):
             return table
         if hasattr(self, "feature_names_in_"):

@@ -16,7 +16,7 @@ from speciate._messages import option_name
 from speciate._validation import FloatArray
 from speciate.tables.codes import find_codes, is_usual_code
 from speciate.tables.outliers import find_outlier_limits
-from speciate.tables.source import CategoricalColumn, Source, canonical_text
+from speciate.tables.source import CategoricalColumn, ColumnReader, canonical_text
 
 #: Only this many of a column's most frequent categories are encoded. The rest count as missing.
 MAX_CATEGORIES = 100
@@ -85,7 +85,7 @@ class NumericFeature(_ScalarFeature):
     """Values outside the `fences` are clipped to these. None if outliers are not clipped."""
 
     @classmethod
-    def learn(cls, name: str, source: Source, clip_outliers: bool) -> "LearnedFeature":
+    def learn(cls, name: str, source: ColumnReader, clip_outliers: bool) -> "LearnedFeature":
         """Detect a column's missing-value codes and outlier limits, and encode the column."""
         values = source.numbers(name)
         codes = source.rule.for_column(name).filter_codes(find_codes(values))
@@ -97,7 +97,7 @@ class NumericFeature(_ScalarFeature):
         feature = cls((name,), codes, limits.fences, limits.bounds if clip_outliers else None)
         return LearnedFeature(feature, feature._encode_in_place(values, codes), limits.inlier_range)
 
-    def encode(self, source: Source) -> EncodedFeature:
+    def encode(self, source: ColumnReader) -> EncodedFeature:
         """Encode new rows. Codes like -999 below the lower fence are missing, even if new."""
         (name,) = self.columns
         values, codes = source.numbers(name), self.codes
@@ -149,7 +149,7 @@ class BooleanFeature(_ScalarFeature):
     kind: ClassVar[str] = "flag"
     columns: tuple[str]
 
-    def encode(self, source: Source) -> EncodedFeature:
+    def encode(self, source: ColumnReader) -> EncodedFeature:
         """Encode TRUE as 1 and FALSE as 0."""
         return EncodedFeature(source.booleans(*self.columns)[:, None])
 
@@ -182,7 +182,7 @@ class CategoricalFeature:
         """The number of coordinates: one for each category."""
         return len(self.categories)
 
-    def encode(self, source: Source) -> EncodedFeature:
+    def encode(self, source: ColumnReader) -> EncodedFeature:
         """Read this feature's column from `source`, and one-hot encode it."""
         return self.one_hot(source.categories(*self.columns))
 
@@ -246,7 +246,7 @@ class LocationFeature:
     """A point further than `fence` from `middle` is an outlier, and is moved to this distance."""
 
     @classmethod
-    def learn(cls, columns: tuple[str, str], source: Source) -> "LearnedFeature":
+    def learn(cls, columns: tuple[str, str], source: ColumnReader) -> "LearnedFeature":
         """Choose the projection and the outlier limits for two columns, and encode them."""
         # The default projection gives the latitude, and the longitude plus 180.
         encoded = cls(columns).encode(source)
@@ -277,7 +277,7 @@ class LocationFeature:
         encoded = feature._clip_in_place(replace(encoded, values=points))
         return LearnedFeature(feature, encoded, float(np.ptp(offsets @ principal_axis)))
 
-    def encode(self, source: Source) -> EncodedFeature:
+    def encode(self, source: ColumnReader) -> EncodedFeature:
         """Project the rows. A location is missing if it is incomplete, out of range or (0, 0)."""
         latitude, longitude = map(source.numbers, self.columns)
         is_invalid = (np.abs(latitude) > 90) | (np.abs(longitude) > 360)
@@ -323,7 +323,7 @@ class VectorFeature:
     columns: tuple[str]
     width: int
 
-    def encode(self, source: Source) -> EncodedFeature:
+    def encode(self, source: ColumnReader) -> EncodedFeature:
         """Read this feature's column. The components of a vector are its coordinates."""
         return EncodedFeature(source.vectors(*self.columns, self.width))
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from speciate._messages import counted, listed, option, option_name
-from speciate._validation import FloatArray, Seed, draw_seed, one_of, whole_number
+from speciate._validation import FloatArray, Seed, check_choice, check_integer, draw_seed
 from speciate.clustering.data.directions import METRICS
 from speciate.clustering.k_sweep.sweep import KChoice, sweep_k
 from speciate.clustering.kmeans.problem import Clustering
@@ -27,7 +27,7 @@ from speciate.tables.membership import (
 )
 from speciate.tables.model import Cluster, TableModel
 from speciate.tables.selection import Selection, empty_columns, select_columns
-from speciate.tables.source import GapRule, Source
+from speciate.tables.source import ColumnReader, MissingValueRule
 from speciate.tables.stability import bootstrap_stability
 
 if TYPE_CHECKING:
@@ -85,8 +85,8 @@ class TableFit:
 
 def cluster_table(table: Table, settings: TableSettings) -> TableFit:
     """Fit a model to `table`, and return it with the rows' labels."""
-    one_of("scale", settings.scale, SCALES)
-    one_of("metric", settings.metric, METRICS)
+    check_choice("scale", settings.scale, SCALES)
+    check_choice("metric", settings.metric, METRICS)
     seed = draw_seed("random_state", settings.random_state)
     has_columns_from_init = settings.init is not None and not settings.columns
     settings = _inherit_from_init(settings)
@@ -97,7 +97,7 @@ def cluster_table(table: Table, settings: TableSettings) -> TableFit:
             f"{option_name('scale')} or {option_name('column_weights')}."
         )
     scale = None if is_cosine else settings.scale
-    source = Source(table, GapRule.from_values(settings.gaps, settings.not_gaps))
+    source = ColumnReader(table, MissingValueRule.from_values(settings.gaps, settings.not_gaps))
     source.check_rule()
     if has_columns_from_init:
         settings = _exclude_empty_columns(source, settings)
@@ -170,7 +170,7 @@ def _inherit_from_init(settings: TableSettings) -> TableSettings:
     )
 
 
-def _exclude_empty_columns(source: Source, settings: TableSettings) -> TableSettings:
+def _exclude_empty_columns(source: ColumnReader, settings: TableSettings) -> TableSettings:
     """Exclude, with a warning, the columns of the initial model that now have no values."""
     empty = empty_columns(source, settings.columns)
     if not empty:
@@ -227,7 +227,7 @@ def _check_n_clusters(n_clusters: int | Sequence[int] | None, n_rows: int) -> No
     if isinstance(n_clusters, Sequence):
         max_k = max(n_clusters, default=0)
     else:
-        max_k = whole_number("n_clusters", n_clusters, 1)
+        max_k = check_integer("n_clusters", n_clusters, 1)
     if max_k > n_rows:
         raise ValueError(f"Cannot form {counted(max_k, 'cluster')} from only {rows}.")
 
@@ -256,7 +256,7 @@ def _describe(
     data: TrainingData,
     weights: FloatArray | None,
     membership: Membership,
-    source: Source,
+    source: ColumnReader,
     unused_columns: list[str],
 ) -> list[str]:
     """Return a sentence for each cluster, from the features and the unused categorical columns."""

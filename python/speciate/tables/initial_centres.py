@@ -5,12 +5,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from speciate._labels import folded
+from speciate._labels import normalise_name
 from speciate._messages import option_name
 from speciate._validation import FloatArray
 from speciate.tables.features import Feature, with_slices
 from speciate.tables.model import TableModel
-from speciate.tables.source import GapRule
+from speciate.tables.source import MissingValueRule
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class InitialCentres:
 
     centres: list[dict[str, Any]]
     """For each cluster, its value in each column, in the table's units and categories."""
-    gaps: GapRule = field(default_factory=GapRule)
+    gaps: MissingValueRule = field(default_factory=MissingValueRule)
     scale: str | None = "auto"
     column_weights: dict[str, float] = field(default_factory=dict)
     metric: str | None = None
@@ -46,9 +46,9 @@ class InitialCentres:
         """Return the centres with shape (k, n_coordinates), using `mean` for missing columns."""
         points = np.full((len(self.centres), len(mean)), np.nan)
         for point, centre in zip(points, self.centres, strict=True):
-            values = {folded(name): value for name, value in centre.items()}
+            values = {normalise_name(name): value for name, value in centre.items()}
             for feature, span in with_slices(features):
-                names = [folded(name) for name in feature.columns]
+                names = [normalise_name(name) for name in feature.columns]
                 if all(name in values for name in names):
                     point[span] = feature.encode_centre([values[name] for name in names])
         if np.isnan(points).all():

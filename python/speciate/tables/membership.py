@@ -30,10 +30,10 @@ def sum_by_cluster(
 def assign_to_nearest(problem: Problem, values: FloatArray, points: FloatArray) -> Membership:
     """Assign each row of `values` to the nearest of the centres in `points`."""
     centres = Centres(points.astype(np.float64), problem.scaling)
-    has_missing = problem.columns.has_gaps
+    has_missing = problem.columns.has_missing
     assignment = assign(problem.rows, centres, has_missing, has_missing)
     rows = Block(values, None, 0, problem.rows.n_threads)
-    return Membership(assignment, *centres.nearest_with_squares(rows))
+    return Membership(assignment, *centres.nearest_with_squared_distances(rows))
 
 
 def assign_to_labels(

@@ -16,7 +16,7 @@ from speciate.clustering.kmeans.centres import Centres
 from speciate.io.table import Table
 from speciate.tables.encoding import EncodedTable, encode_table
 from speciate.tables.features import CategoricalFeature, Feature, with_slices
-from speciate.tables.source import GapRule, Source
+from speciate.tables.source import ColumnReader, MissingValueRule
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class TableModel:
     """The features, scaling and clusters of a fit. docs/formats/model.md describes the fields."""
 
     features: list[Feature]
-    gaps: GapRule
+    gaps: MissingValueRule
     origin: list[float]
     factor: list[float]
     mean: list[float]
@@ -110,13 +110,13 @@ class TableModel:
 
     def encode(self, table: Table) -> EncodedTable:
         """Encode a table that has the model's columns, in any order."""
-        return encode_table(self.features, Source(table, self.gaps), self.metric == "cosine")
+        return encode_table(self.features, ColumnReader(table, self.gaps), self.metric == "cosine")
 
     def predict(self, table: Table, n_threads: int | None = None) -> TablePrediction:
         """Assign each row of `table` to its nearest centre."""
         encoded = self.encode(table)
         rows = Block(encoded.values, None, 0, n_threads)
-        labels, squared_distances = self.centres.nearest_with_squares(rows)
+        labels, squared_distances = self.centres.nearest_with_squared_distances(rows)
         distances = np.sqrt(squared_distances, out=squared_distances)
         max_distances = np.array([cluster.reach for cluster in self.clusters])
         is_far = (distances > max_distances[labels]) | encoded.has_outlier

@@ -12,10 +12,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from speciate._core.cells import read_number
-from speciate._labels import folded
+from speciate._labels import normalise_name
 from speciate._messages import has_option, listed, option
 from speciate._validation import FloatArray
-from speciate._vectors import matrix_of, vectors_in
+from speciate._vectors import as_vector_column, stack_vectors
 from speciate.io.arrays import distinct_cells
 from speciate.io.cells import is_missing
 from speciate.io.table import Table
@@ -35,11 +35,11 @@ def canonical_text(cell: str) -> str:
         # From 2**53 on, different integers can round to the same float.
         if symbol is None and abs(number) < 2**53:
             return repr(number).removesuffix(".0")
-    return folded(cell)
+    return normalise_name(cell)
 
 
 @dataclass(frozen=True)
-class GapRule:
+class MissingValueRule:
     """The user's changes to which values count as missing. The field names are saved in models.
 
     An entry of the form `column=value` applies only to that column.
@@ -51,17 +51,17 @@ class GapRule:
     """Values that never count as missing (the `not_gaps` option)."""
 
     @classmethod
-    def from_values(cls, also: Iterable[object], never: Iterable[object]) -> "GapRule":
+    def from_values(cls, also: Iterable[object], never: Iterable[object]) -> "MissingValueRule":
         """Return the rule for values that are given as text or as numbers."""
         return cls(
             tuple(canonical_text(str(value)) for value in also),
             tuple(canonical_text(str(value)) for value in never),
         )
 
-    def for_column(self, name: str) -> "GapRule":
+    def for_column(self, name: str) -> "MissingValueRule":
         """Return the rule for one column, by turning its `name=value` entries into `value`."""
-        prefix = f"{folded(name)}="
-        return GapRule.from_values(
+        prefix = f"{normalise_name(name)}="
+        return MissingValueRule.from_values(
             [entry.removeprefix(prefix) for entry in self.also],
             [entry.removeprefix(prefix) for entry in self.never],
         )
@@ -96,11 +96,11 @@ class CategoricalColumn(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Source:
+class ColumnReader:
     """Reads the columns of `table`, and uses `rule` to decide which values are missing."""
 
     table: Table
-    rule: GapRule
+    rule: MissingValueRule
 
     def check_rule(self) -> None:
         """Raise a ValueError if a `column=value` entry of the rule names an unknown column."""
@@ -114,7 +114,11 @@ class Source:
         names = self.table.names
         if name in names:
             return names.index(name)
-        matches = [index for index, header in enumerate(names) if folded(header) == folded(name)]
+        matches = [
+            index
+            for index, header in enumerate(names)
+            if normalise_name(header) == normalise_name(name)
+        ]
         if len(matches) != 1:
             raise ValueError(
                 f"{self.table.source} has no column {name!r}, which the model needs. "
@@ -127,7 +131,7 @@ class Source:
         index = self.column_index(name)
         rule = self.rule.for_column(name)
         sample = self.table.samples[index]
-        if sample and all(folded(cell) in BOOLEAN_WORDS for cell in sample):
+        if sample and all(normalise_name(cell) in BOOLEAN_WORDS for cell in sample):
             return self.booleans(name)
         values = self.table.column_numbers(index, rule.is_missing, _invalid_cell_advice())
         if rule.missing_numbers:
@@ -151,7 +155,7 @@ class Source:
     @cached_property
     def vector_columns(self) -> dict[int, pa.ChunkedArray]:
         """The columns that hold a list of numbers in each cell, by column index."""
-        columns = map(vectors_in, self.table.columns)
+        columns = map(as_vector_column, self.table.columns)
         return {index: column for index, column in enumerate(columns) if column is not None}
 
     def vectors(self, name: str, width: int) -> NDArray[Any]:
@@ -162,7 +166,7 @@ class Source:
         where = f"{table.source}: column {name!r}"
         if index not in self.vector_columns:
             raise ValueError(f"{where} must contain vectors (lists of numbers), but it does not.")
-        matrix = matrix_of(self.vector_columns[index], width, where, table.row_numbers)
+        matrix = stack_vectors(self.vector_columns[index], width, where, table.row_numbers)
         is_incomplete = ~np.isfinite(matrix).all(axis=1)
         if not is_incomplete.any():
             return matrix

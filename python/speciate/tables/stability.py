@@ -9,7 +9,7 @@ from speciate._validation import FloatArray
 from speciate.clustering.kmeans.problem import Problem
 from speciate.clustering.kmeans.progress import Progress
 from speciate.clustering.search.effort import Effort
-from speciate.clustering.search.fit import search_from
+from speciate.clustering.search.fit import solve_problem
 from speciate.tables.membership import sum_by_cluster
 
 _MAX_CLUSTERS = 100
@@ -47,15 +47,15 @@ def bootstrap_stability(
     rows = np.flatnonzero(rng.random(len(labels), np.float32) < row_rates)
     values, labels = values[rows], labels[rows]
     weights = (1 if weights is None else weights[rows]) / rates[labels]
-    sample = problem.on(values, None).rows
+    sample = problem.with_rows(values, None).rows
 
-    effort = replace(Effort.named("fast"), refills=0, finish_passes=8)
+    effort = replace(Effort.named("fast"), imputation_rounds=0, max_lloyd_iterations=8)
     n_resamples = int(np.clip(_WORK_BUDGET / (values.size * k), _MIN_RESAMPLES, _MAX_RESAMPLES))
     jaccard_sums = np.zeros(k)
     for _ in range(n_resamples):
         n_draws = np.bincount(rng.integers(len(rows), size=len(rows)), minlength=len(rows))
-        resample = problem.on(values[n_draws > 0], (weights * n_draws)[n_draws > 0])
-        refit = search_from(resample, k, effort, int(rng.integers(2**63)), Progress(), centres)
+        resample = problem.with_rows(values[n_draws > 0], (weights * n_draws)[n_draws > 0])
+        refit = solve_problem(resample, k, effort, int(rng.integers(2**63)), Progress(), centres)
         refit_labels = problem.centres(refit.cluster_centers_).nearest(sample)
         overlap = np.bincount(labels * k + refit_labels, weights, k * k).reshape(k, k)
         union = overlap.sum(axis=1, keepdims=True) + overlap.sum(axis=0) - overlap

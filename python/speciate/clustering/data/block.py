@@ -57,7 +57,7 @@ class Block:
             if source.dtype.kind == "f":
                 source = source.view(np.uint16)  # Rust takes float16 as its raw bits.
             values = np.empty(values.shape, np.float32)
-            core.widen(source, values.reshape(-1), n_threads)
+            core.to_float32(source, values.reshape(-1), n_threads)
         else:
             values = native_array("X", values, dtype)
         return cls(values, None if weights is None else checked_weights(weights), start, n_threads)

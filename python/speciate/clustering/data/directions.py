@@ -14,7 +14,7 @@ from speciate.clustering.data.block import Block, Matrix, is_sparse
 METRICS = ("euclidean", "cosine")
 
 
-def directions(block: Block) -> Block:
+def normalise_rows(block: Block) -> Block:
     """Normalise each row to length 1. A row of all zeros or all NaN is blank, and gets weight 0."""
     values = block.values
     norms = _row_norms(values, block.n_threads)
@@ -35,7 +35,7 @@ def directions(block: Block) -> Block:
             values.data /= np.repeat(norms, np.diff(values.indptr))
         else:
             normalised = np.empty(values.shape, values.dtype)
-            core.divide(values, norms, normalised.reshape(-1), block.n_threads)
+            core.divide_rows(values, norms, normalised.reshape(-1), block.n_threads)
             normalised[nonfinite_rows] = 0
             values = normalised
     weights = np.where(is_blank, 0.0, 1.0 if block.weights is None else block.weights)
@@ -53,7 +53,7 @@ def normalise_centres(centres: NDArray[Any], n_threads: int | None) -> FloatArra
 def _row_norms(values: Matrix, n_threads: int | None) -> FloatArray:
     """Return the Euclidean length of each row."""
     if not is_sparse(values):
-        return core.lengths(values, n_threads)
+        return core.row_norms(values, n_threads)
     norms = np.zeros(values.shape[0])
     has_entries = np.diff(values.indptr) > 0
     with np.errstate(all="ignore"):

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from speciate._validation import FloatArray
 from speciate.clustering.data.block import SMALL_TYPE_CODES, Block, Matrix, is_sparse, to_dense
-from speciate.clustering.data.directions import directions
+from speciate.clustering.data.directions import normalise_rows
 
 Result = TypeVar("Result")
 #: Dask is optional and mostly untyped.
@@ -152,4 +152,4 @@ def read_block(
 ) -> Block:
     """Convert input rows to a `Block`, and normalise them if the metric is cosine."""
     block = Block.from_matrix(values, weights, start, n_threads, dtype)
-    return directions(block) if cosine else block
+    return normalise_rows(block) if cosine else block

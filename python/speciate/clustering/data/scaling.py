@@ -47,7 +47,7 @@ class ColumnStatistics(NamedTuple):
     """Weighted statistics of each column, which ignore missing values and rows of zero weight."""
 
     total_weight: float
-    has_gaps: bool
+    has_missing: bool
     """Whether any value is missing."""
     missing_weight: FloatArray
     """For each column, the total weight of the rows in which its value is missing."""
@@ -153,7 +153,7 @@ def _merge_statistics(first: ColumnStatistics, second: ColumnStatistics) -> Colu
     shift = second.mean - first.mean
     return ColumnStatistics(
         total_weight,
-        first.has_gaps or second.has_gaps,
+        first.has_missing or second.has_missing,
         missing_weight,
         np.minimum(first.low, second.low),
         np.maximum(first.high, second.high),

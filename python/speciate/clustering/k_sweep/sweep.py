@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from speciate._validation import Seed, draw_seed, whole_number
+from speciate._validation import Seed, check_integer, draw_seed
 from speciate.clustering.data.block import Labels
 from speciate.clustering.data.rows import InputArray
 from speciate.clustering.data.scaling import Scaling
@@ -20,7 +20,7 @@ from speciate.clustering.kmeans.problem import Clustering, Problem
 from speciate.clustering.kmeans.progress import Progress
 from speciate.clustering.search.coreset import make_coreset
 from speciate.clustering.search.effort import Effort
-from speciate.clustering.search.fit import evolve_and_refine, lloyd_only, search_from
+from speciate.clustering.search.fit import evolve_and_refine, lloyd_only, solve_problem
 
 MAX_CANDIDATES = 1_000
 # By default the sweep goes up to the first k, and on to the second if no k stands out.
@@ -100,7 +100,7 @@ def sweep_k(
     budgets = Effort.named(effort)
     seed = draw_seed("random_state", random_state)
     candidates = _checked_ks(_default_ks(X.shape[0]) if ks is None else ks)
-    problem = Problem.of(X, sample_weight, candidates[-1], scale, n_threads, metric)
+    problem = Problem.from_data(X, sample_weight, candidates[-1], scale, n_threads, metric)
     names = [f"column {index}" for index in range(X.shape[1])] if names is None else list(names)
     sweep = _Sweep(problem, candidates, budgets, seed, names, only_best)
     if ks is None:
@@ -123,7 +123,7 @@ def sweep_k(
             best_k = max(small_ks, key=lambda k: sweep.scores[k])
             clarity = sweep.clarity(best_k)
         centres = sweep.fits[best_k].cluster_centers_
-        best = search_from(problem, best_k, budgets, seed, Progress(), centres)
+        best = solve_problem(problem, best_k, budgets, seed, Progress(), centres)
     sweep.add_fits({best_k: best})
 
     ties = tuple(sweep.ties(best_k))
@@ -182,10 +182,12 @@ class _Sweep:
             for k in ks:
                 if previous_k:
                     self._population.extend(min(k, self.n_distinct_rows))
-                    if self._population.is_unresolved():  # Restart with more precise arithmetic.
+                    if (
+                        self._population.needs_more_precision()
+                    ):  # Restart with more precise arithmetic.
                         self._population = coreset.initial_population(k, size, self._seed)
                 fraction = max((k - previous_k) / k, _MIN_EFFORT_FRACTION)
-                effort = replace(self._effort.scaled(fraction), refills=0)
+                effort = replace(self._effort.scaled(fraction), imputation_rounds=0)
                 fits[k] = evolve_and_refine(
                     self._problem_to_fit, self._population, coreset, k, effort, Progress()
                 )
@@ -332,7 +334,7 @@ def _checked_ks(ks: Iterable[int]) -> list[int]:
     """Validate the numbers of clusters to try, and return them sorted and without duplicates."""
     if not isinstance(ks, Iterable):
         raise ValueError(f"ks must list the values of k, such as range(2, 21), but got {ks!r}.")
-    values = [whole_number("Each k to try", k, 1) for k in islice(ks, MAX_CANDIDATES + 1)]
+    values = [check_integer("Each k to try", k, 1) for k in islice(ks, MAX_CANDIDATES + 1)]
     if not 1 <= len(values) <= MAX_CANDIDATES:
         count = f"more than {MAX_CANDIDATES:,}" if values else "none"
         raise ValueError(f"Expected 1 to {MAX_CANDIDATES:,} values of k to try, but got {count}.")

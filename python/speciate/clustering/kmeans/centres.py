@@ -33,7 +33,7 @@ class Centres:
         """Return distances of shape (n_rows, k): Euclidean after scaling, or 1 - cosine."""
         return rows.map_blocks(self._block_distances, rows.dtype, len(self.points))
 
-    def nearest_with_squares(self, block: Block) -> tuple[Labels, FloatArray]:
+    def nearest_with_squared_distances(self, block: Block) -> tuple[Labels, FloatArray]:
         """Return each row's nearest centre, and its squared distance in internal units."""
         squared_distances = np.empty(block.values.shape[0])
         return self._label_block(block, squared_distances), squared_distances

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from speciate._messages import counted, in_command, option, option_name
-from speciate._validation import FloatArray, one_of, whole_number
+from speciate._validation import FloatArray, check_choice, check_integer
 from speciate.clustering.data.block import Matrix
 from speciate.clustering.data.directions import METRICS, normalise_centres
 from speciate.clustering.data.encoding import Encoding, checked_array
@@ -45,7 +45,7 @@ class Problem:
     columns: ColumnStatistics
 
     @classmethod
-    def of(
+    def from_data(
         cls,
         X: InputArray,
         weights: ArrayLike | None,
@@ -56,14 +56,14 @@ class Problem:
     ) -> "Problem":
         """Validate the options, then the data, and return a problem for up to `n_clusters`."""
         if not isinstance(scale, Scaling):
-            one_of(option_name("scale"), scale, SCALES)
-        one_of(option_name("metric"), metric, METRICS)
+            check_choice(option_name("scale"), scale, SCALES)
+        check_choice(option_name("metric"), metric, METRICS)
         if metric == "cosine" and scale is not None:
             raise ValueError(
                 f"{option('metric', 'cosine')} cannot be combined with {option_name('scale')}. "
                 "If the columns need scaling, scale them before clustering."
             )
-        k = whole_number(option_name("n_clusters"), n_clusters, 1, MAX_CLUSTERS)
+        k = check_integer(option_name("n_clusters"), n_clusters, 1, MAX_CLUSTERS)
         X = checked_array(X)
         n_rows, n_columns = X.shape
         if k > n_rows:
@@ -77,7 +77,7 @@ class Problem:
             )
         return cls(*Encoding.learn(X, weights, scale, n_threads, metric == "cosine"))
 
-    def on(self, values: Matrix, weights: FloatArray | None) -> "Problem":
+    def with_rows(self, values: Matrix, weights: FloatArray | None) -> "Problem":
         """Return a problem for other rows, such as a sample, with the same scaling."""
         return replace(self, rows=LocalRows(values, weights, self.rows.n_threads, self.rows.dtype))
 
@@ -97,7 +97,7 @@ class Problem:
 
     def assign(self, points: NDArray[Any], with_means: bool = False) -> Assignment:
         """Assign every row to the nearest of `points`, which are centres in the data's units."""
-        assignment = assign(self.rows, self.centres(points), with_means, self.columns.has_gaps)
+        assignment = assign(self.rows, self.centres(points), with_means, self.columns.has_missing)
         if not (with_means and self.encoding.cosine):
             return assignment
         # Under the cosine metric the best centre is the normalised mean. Moving a centre there

@@ -4,7 +4,7 @@ import time
 from typing import TYPE_CHECKING, NoReturn, TypeAlias
 
 from speciate._messages import option_name
-from speciate._validation import positive_number
+from speciate._validation import check_positive
 
 if TYPE_CHECKING:
     from tqdm import tqdm
@@ -20,7 +20,7 @@ class Progress:
         self._start = time.perf_counter()
         self.max_time = None
         if max_time is not None:
-            self.max_time = positive_number(option_name("max_time"), max_time)
+            self.max_time = check_positive(option_name("max_time"), max_time)
         self.history: History = {"population_size": [], "best_inertia": [], "seconds": []}
         self._bar: tqdm[NoReturn] | None = None
         if verbose:

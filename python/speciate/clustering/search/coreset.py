@@ -66,7 +66,9 @@ class Coreset:
 
     def as_problem(self) -> Problem:
         """Return the problem of clustering only the coreset's rows, before imputation."""
-        return self.problem.on(self.original_rows.single_block.values, self.original_rows.weights)
+        return self.problem.with_rows(
+            self.original_rows.single_block.values, self.original_rows.weights
+        )
 
     def imputed_from(self, estimates: FloatArray, k: int) -> "Coreset":
         """Return a copy that takes its missing values from `estimates`, of the rows' shape."""
@@ -95,7 +97,7 @@ class Coreset:
             # If rounding error hides the inertia, as with tight clusters that are far apart,
             # use the standard search instead. That search needs a dense copy of the rows.
             is_too_large = rows.is_sparse and rows.n_rows * rows.n_columns > _MAX_VALUES
-            if is_too_large or not population.is_unresolved():
+            if is_too_large or not population.needs_more_precision():
                 return population
         values = np.ascontiguousarray(to_dense(rows.single_block.values))
         return Population(values, rows.weights, factor, settings)
@@ -112,7 +114,7 @@ def make_coreset(
     size = _sample_size(problem.rows, k, effort, progress.max_time)
     if problem.rows.n_rows > 2 * size:
         sample = _sample_by_importance(problem, k, size, seed, progress)
-        return _build_coreset(problem, problem.on(sample.values, sample.weights).rows, k)
+        return _build_coreset(problem, problem.with_rows(sample.values, sample.weights).rows, k)
     coreset = _build_coreset(problem, problem.rows, k, has_all_rows=True)
     if progress.max_time is None or not (coreset.is_exact and coreset.prefers_wide_search):
         return coreset
@@ -148,7 +150,7 @@ def _prefers_wide_search(n_rows: int, n_columns: int, k: int) -> bool:
 def _estimate_labelling_seconds(problem: Problem, rows: LocalRows, k: int) -> float:
     """Estimate the time to label all `rows`, by timing a small subset with k arbitrary centres."""
     first_block = next(rows.blocks()).values
-    subset = problem.on(first_block[: max(rows.n_rows // 64, 512)], None)
+    subset = problem.with_rows(first_block[: max(rows.n_rows // 64, 512)], None)
     centres = subset.centres(to_dense(first_block[np.arange(k) % first_block.shape[0]]))
     seconds = min(timeit.repeat(lambda: centres.nearest(subset.rows), number=1, repeat=2))
     return seconds * rows.n_rows / subset.rows.n_rows
@@ -166,7 +168,7 @@ def _sample_by_importance(
     pilot = draw_sample(rows, min(_MAX_PILOT_ROWS, max(size // 4, 100)), total_weight, seed)
     if progress.is_out_of_time() and len(pilot.priority) >= k:
         return pilot
-    pilot_problem = problem.on(pilot.values, pilot.weights)
+    pilot_problem = problem.with_rows(pilot.values, pilot.weights)
     pilot_coreset = _build_coreset(problem, pilot_problem.rows, _MAX_PILOT_CLUSTERS)
     population = pilot_coreset.initial_population(
         min(k, _MAX_PILOT_CLUSTERS), 1, seed, seconds=progress.seconds_left(0.25)
@@ -192,7 +194,7 @@ def _build_coreset(
     """Make a coreset of `rows`. Missing values come from `estimates`, or else from regression."""
     original = rows.in_memory()
     is_wide = _prefers_wide_search(rows.n_rows, rows.n_columns, k)
-    if not problem.columns.has_gaps:
+    if not problem.columns.has_missing:
         time_fraction = 1.0 if has_all_rows else 0.5
         return Coreset(problem, original, original, has_all_rows, is_wide, time_fraction)
     values, weights = original.single_block.values, original.weights
@@ -204,8 +206,8 @@ def _build_coreset(
     if estimates is None:
         estimates = _estimate_by_regression(values, is_missing, problem.columns)
     imputed_values = np.where(is_missing, estimates.astype(values.dtype), values)
-    original = problem.on(values, weights).rows.in_memory()
-    imputed = problem.on(imputed_values, weights).rows.in_memory()
+    original = problem.with_rows(values, weights).rows.in_memory()
+    imputed = problem.with_rows(imputed_values, weights).rows.in_memory()
     return Coreset(problem, original, imputed, False, is_wide, time_fraction=0.5)
 
 

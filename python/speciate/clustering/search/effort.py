@@ -6,7 +6,7 @@ The values do not come from a paper. They were tuned on the suites in docs/bench
 from dataclasses import dataclass, replace
 
 from speciate._messages import option_name
-from speciate._validation import one_of
+from speciate._validation import check_choice
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -24,8 +24,10 @@ class Effort:
     max_passes: float = 50  # raises `max_work` to the cost of this many passes over all rows
     min_gain: float = 1e-3  # stop if doubling the number of children gains less than this fraction
     finish_tolerance: float = 1e-5  # stop Lloyd iterations if one gains less than this fraction
-    finish_passes: int = 60  # the maximum number of final Lloyd iterations
-    refills: int = 1  # the maximum number of times to impute missing values and search again
+    max_lloyd_iterations: int = 60  # the maximum number of final Lloyd iterations
+    imputation_rounds: int = (
+        1  # the maximum number of times to impute missing values and search again
+    )
     # A child of the wide search moves many centres, so that search has separate budgets.
     wide_min_children: float = 4  # in total, not per cluster
     wide_min_gain: float = 2e-3  # stop if the last child gains less than this fraction
@@ -33,7 +35,7 @@ class Effort:
     @staticmethod
     def named(name: str) -> "Effort":
         """Return the budgets for "fast", "normal" or "thorough"."""
-        one_of(option_name("effort"), name, tuple(_EFFORTS))
+        check_choice(option_name("effort"), name, tuple(_EFFORTS))
         return _EFFORTS[name]
 
     def scaled(self, fraction: float) -> "Effort":
@@ -64,7 +66,7 @@ _EFFORTS = {
         max_passes=8,
         min_gain=1.5e-2,
         finish_tolerance=1e-4,
-        finish_passes=30,
+        max_lloyd_iterations=30,
         wide_min_children=1,
         wide_min_gain=6e-3,
     ),
@@ -79,8 +81,8 @@ _EFFORTS = {
         max_passes=1_000,
         min_gain=1e-4,
         finish_tolerance=1e-7,
-        finish_passes=300,
-        refills=8,
+        max_lloyd_iterations=300,
+        imputation_rounds=8,
         wide_min_children=80,
         wide_min_gain=1e-4,
     ),

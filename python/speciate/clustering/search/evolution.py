@@ -60,11 +60,11 @@ def evolve(
     """Breed generations until convergence or the end of the budget. Return the stop reason."""
     is_wide, size = population.is_wide, effort.population_size
     budget = _wide_budget(coreset, effort) if is_wide else _standard_budget(coreset, k, effort)
-    _, initial_work = population.spent()
+    _, initial_work = population.effort()
     child_counts: list[int] = []  # cumulative, for each generation
     inertias: list[float] = []
     while True:
-        n_children, work = population.spent()
+        n_children, work = population.effort()
         work -= initial_work
         inertia = population.best_inertia()
         child_counts.append(n_children)

@@ -45,19 +45,19 @@ def find_clusters(
     budgets = Effort.named(effort)
     seed = draw_seed("random_state", random_state)
     with Progress(max_time, verbose) as progress:
-        problem = Problem.of(X, sample_weight, n_clusters, scale, n_threads, metric)
+        problem = Problem.from_data(X, sample_weight, n_clusters, scale, n_threads, metric)
         k = int(n_clusters)
         centres = None if init is None else _checked_init(init, k, problem)
         if size_min is None and size_max is None:
-            return search_from(problem, k, budgets, seed, progress, centres)
+            return solve_problem(problem, k, budgets, seed, progress, centres)
         limited_search = SizeLimitedSearch(problem, k, size_min, size_max)
         # First cluster without the size limits, in a fifth of the time.
         first_progress = Progress(None if max_time is None else max_time / 5)
-        unconstrained = search_from(problem, k, budgets, seed, first_progress, centres)
+        unconstrained = solve_problem(problem, k, budgets, seed, first_progress, centres)
         return limited_search.run(unconstrained, centres, budgets, seed, progress)
 
 
-def search_from(
+def solve_problem(
     problem: Problem,
     k: int,
     effort: Effort,
@@ -86,7 +86,7 @@ def evolve_and_refine(
     init: NDArray[Any] | None = None,
 ) -> Clustering:
     """Evolve a population on the coreset, and refine its best solution on the rows of `problem`."""
-    has_missing = problem.columns.has_gaps
+    has_missing = problem.columns.has_missing
     # With imputed values a long search gains less, so use 60% of the budget.
     search_effort = effort.scaled(0.6) if has_missing else effort
     stop_reason = evolve(population, coreset, k, search_effort, progress)
@@ -94,10 +94,10 @@ def evolve_and_refine(
         population.polish(progress.seconds_left())  # local search, to a local optimum
     centres = coreset.best_centres(population)
 
-    if population.is_wide and coreset.is_exact and not population.is_unresolved():
+    if population.is_wide and coreset.is_exact and not population.needs_more_precision():
         # The wide search has already gained what Lloyd iterations could, at a much lower cost.
-        effort = replace(effort, finish_passes=0)
-    if has_missing and effort.refills:
+        effort = replace(effort, max_lloyd_iterations=0)
+    if has_missing and effort.imputation_rounds:
         centres = _reimpute_and_search(coreset, centres, k, effort, progress)
     if has_missing and problem.rows.n_rows <= _SMALL_DATA_ROWS:
         effort = replace(effort, finish_tolerance=effort.finish_tolerance / 1e4)
@@ -128,7 +128,7 @@ def _reimpute_and_search(
     search_effort = effort.scaled(0.25)
     lloyd_effort = replace(effort, finish_tolerance=max(effort.finish_tolerance, 3e-4))
     best = refine_centres(problem, centres, k, lloyd_effort, Progress())
-    for seed in range(effort.refills):
+    for seed in range(effort.imputation_rounds):
         if progress.is_out_of_time(coreset.time_fraction):
             break
         centres = best.centres.points

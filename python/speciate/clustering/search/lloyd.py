@@ -93,7 +93,7 @@ def _can_run_pass(n_passes: int, pass_seconds: float, effort: Effort, progress: 
     """Say whether another pass fits in the time limit or, without one, in the effort's budget."""
     seconds_left = progress.seconds_left()
     if seconds_left is None:
-        return n_passes < effort.finish_passes
+        return n_passes < effort.max_lloyd_iterations
     return seconds_left > 1.5 * pass_seconds
 
 

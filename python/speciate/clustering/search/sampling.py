@@ -63,9 +63,9 @@ def _sample_block(
     if importance is not None:
         centres, base, per_distance = importance
         rust_importance = centres.for_rust(block), aligned(base), per_distance
-    sampler = seed % 2**64, block.start, threshold
+    settings = seed % 2**64, block.start, threshold
     drawn, importances, priority = core.draw_sample(
-        block.values.shape[0], block.weights, rust_importance, sampler, block.n_threads
+        block.values.shape[0], block.weights, rust_importance, settings, block.n_threads
     )
     kept, threshold = _highest_priorities(priority, threshold, max_size)
     rows = drawn[kept].astype(np.intp)

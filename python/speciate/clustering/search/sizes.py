@@ -43,7 +43,7 @@ class SizeLimitedSearch:
                 f"but there are {k:,} clusters and {rows.n_rows * rows.n_columns:,} values."
             )
         block, total_weight = rows.in_memory().single_block, problem.columns.total_weight
-        if problem.columns.has_gaps:
+        if problem.columns.has_missing:
             # A row whose values are all missing has no cluster, so it adds to no size.
             is_blank = np.isnan(block.values).all(axis=1)
             weights = np.where(is_blank, 0.0, 1.0 if block.weights is None else block.weights)
@@ -113,9 +113,11 @@ class SizeLimitedSearch:
     ) -> tuple[Labels, FloatArray, float]:
         """Run size-limited Lloyd iterations on all rows. Return the labels, centres and inertia."""
         rows = self._problem.rows
-        max_iterations = effort.finish_passes * min(_MAX_ROWS_FOR_ALL_ITERATIONS / rows.n_rows, 1)
+        max_iterations = effort.max_lloyd_iterations * min(
+            _MAX_ROWS_FOR_ALL_ITERATIONS / rows.n_rows, 1
+        )
         stop_rule = effort.finish_tolerance, math.ceil(max_iterations)
-        result = core.conclude_sized(
+        result = core.finish_with_size_limits(
             self._for_rust(self._block), centres, stop_rule, progress.seconds_left(), rows.n_threads
         )
         if result is None:
@@ -143,7 +145,11 @@ def _summarise_rows(coreset: Coreset, n_points: int, seed: int) -> Block:
     if coreset.rows.n_rows < 2 * n_points:
         return replace(block, values=to_dense(block.values))
     centres = coreset.best_centres(coreset.initial_population(n_points, 1, seed))
-    totals = coreset.problem.on(block.values, block.weights).assign(centres, with_means=True).totals
+    totals = (
+        coreset.problem.with_rows(block.values, block.weights)
+        .assign(centres, with_means=True)
+        .totals
+    )
     return replace(block, values=totals.means, weights=totals.weights)
 
 

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from speciate.io.arrays import is_text
 from speciate.io.cells import is_number, unambiguous_decimal_mark
-from speciate.io.table import spread_sample
+from speciate.io.table import sample_cells
 
 _BELOW_A_THOUSAND = re.compile(r"\D*\d{1,3}\D*")
 #: An amount such as "$1,200". Countries that write these symbols first use a decimal point.
@@ -63,9 +63,9 @@ def _sample_numbers(column: pa.ChunkedArray, n_columns: int) -> list[str]:
     """Sample the distinct numbers in a text column, in order to detect its decimal mark."""
     if not is_text(column):
         return []
-    sample = list(filter(is_number, spread_sample(column, n_columns)))
+    sample = list(filter(is_number, sample_cells(column, n_columns)))
     if sample and not any(map(unambiguous_decimal_mark, sample)):
         # The sample may have missed the few cells that have a comma.
         with_commas = column.filter(pc.match_substring(column, ","))
-        sample += filter(is_number, spread_sample(with_commas, n_columns))
+        sample += filter(is_number, sample_cells(with_commas, n_columns))
     return list(dict.fromkeys(sample))

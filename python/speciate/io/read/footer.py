@@ -27,7 +27,7 @@ def find_repeated_headers(table: Table) -> list[int]:
     repeats: list[int] = []
     for header in (table.written_names, table.written_units):
         # Search one numeric column for its header cell, and then compare the whole rows.
-        index = next((index for index in table.number_columns if header[index]), None)
+        index = next((index for index in table.numeric_columns if header[index]), None)
         if index is None or not is_text(table.columns[index]) or is_missing(header[index]):
             continue
         is_candidate = to_numpy(pc.starts_with(table.columns[index], header[index]), bool)
@@ -48,10 +48,10 @@ def _is_title(cells: list[str], names: Sequence[str]) -> bool:
 
 def count_footnote_rows(table: Table) -> int:
     """Count the last rows that have only text, and follow an empty row or look like footnotes."""
-    if not table.number_columns or not is_text(table.columns[0]):
+    if not table.numeric_columns or not is_text(table.columns[0]):
         return 0
     # In a text column, a few words may be the name of an item whose numbers are missing.
-    min_words = 2 if 0 in table.number_columns else 7
+    min_words = 2 if 0 in table.numeric_columns else 7
     count = 0
     for from_end in range(1, min(table.n_rows, _MAX_FOOTNOTE_ROWS)):
         cells = table.row(table.n_rows - from_end)
@@ -83,7 +83,7 @@ def _is_labelled_total(table: Table, row: int) -> bool:
     has_label = any(map(_TOTAL.fullmatch, table.row(row)))
     if not has_label or any(map(_TOTAL.fullmatch, table.row(neighbour))):
         return False  # a label that the next row has too is ordinary data
-    for index in table.number_columns:
+    for index in table.numeric_columns:
         values = table.lenient_numbers(index, table.n_rows)
         with np.errstate(all="ignore"):
             total = np.nansum(np.delete(values, row))
@@ -98,12 +98,12 @@ def _find_unlabelled_total(table: Table) -> list[int]:
     If the table has a text column, three matching columns are enough, because the others may be
     rates. Otherwise all columns must match, and the row must be the first or the last.
     """
-    columns = table.number_columns[:_MAX_COLUMNS_SUMMED]
+    columns = table.numeric_columns[:_MAX_COLUMNS_SUMMED]
     if len(columns) < 2 or not 5 < table.n_rows <= _MAX_ROWS_SUMMED:
         return []
     values = np.nan_to_num([table.lenient_numbers(index, table.n_rows) for index in columns])
     values = np.unique(values, axis=0)  # shape (n_distinct_columns, n_rows)
-    has_text_column = len(table.number_columns) < len(table.names)
+    has_text_column = len(table.numeric_columns) < len(table.names)
     rtol = 1e-4 if has_text_column else 1e-9
     with np.errstate(all="ignore"):
         is_sum = np.isclose(2 * values, values.sum(axis=1)[:, None], rtol=rtol, atol=0)

@@ -15,7 +15,7 @@ from speciate.io.read.decimals import detect_decimal_marks
 from speciate.io.table import Table
 
 
-def table_of(frame: Any) -> Table:
+def table_from_frame(frame: Any) -> Table:
     """Convert a pandas, polars or Arrow frame, a dict of columns or a 2-D array to a `Table`."""
     # scikit-learn's estimator checks require the wording of the errors about shapes and types.
     if hasattr(frame, "tocsr") or hasattr(frame, "dask"):

@@ -35,18 +35,18 @@ def are_numeric_names(cells: Sequence[str], data_rows: Sequence[Sequence[str]]) 
 
     They must form a regular series, and none of the `data_rows` may form one.
     """
-    number_columns = [index for index, cell in enumerate(cells) if is_number(cell)]
+    numeric_columns = [index for index, cell in enumerate(cells) if is_number(cell)]
     non_numbers = [cell for cell in cells if not is_number(cell)]
     has_text_names = not all(map(is_missing, non_numbers))
 
     def is_series(row: Sequence[str]) -> bool:
         """Return whether a row's numbers are years, or are evenly spaced."""
         try:
-            values = np.array([float(row[index].replace(",", ".")) for index in number_columns])
+            values = np.array([float(row[index].replace(",", ".")) for index in numeric_columns])
         except ValueError:
             return False
         steps = np.diff(values)
-        are_integers = all(row[index].strip().isdecimal() for index in number_columns)
+        are_integers = all(row[index].strip().isdecimal() for index in numeric_columns)
         are_years = are_integers and values.min() >= _MIN_YEAR and values.max() <= _MAX_YEAR
         if not steps.size:
             return bool(are_years and has_text_names)
@@ -63,7 +63,7 @@ def are_numeric_names(cells: Sequence[str], data_rows: Sequence[Sequence[str]]) 
         has_integer_row = any(all(map(str.isdecimal, data_row)) for data_row in data_rows)
         return counts_from_zero and (bool(non_numbers) or not has_integer_row)
 
-    if not number_columns or not data_rows:
+    if not numeric_columns or not data_rows:
         return False
     with np.errstate(all="ignore"):
         return is_series(cells) and not any(map(is_series, data_rows))

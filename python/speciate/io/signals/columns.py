@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from speciate._labels import unit_in
+from speciate._labels import unit_in_name
 from speciate._messages import listed
 from speciate.io.arrays import is_text
 from speciate.io.column_roles import NumberColumn, Role
@@ -51,13 +51,13 @@ def signals_from_table(table: Table, wanted: Sequence[str]) -> Signals:
 
     time_column = time_columns[0]
     name = table.names[time_column]
-    if time_column not in table.number_columns:
+    if time_column not in table.numeric_columns:
         timestamps = parse_timestamps(table.columns[time_column])
         return apply_time_base(signals, TimeBase.from_times(timestamps, "s"), name)
     unit = table.units[time_column] or time_unit_in(name)
     time_base = TimeBase.from_times(table.numbers([time_column], allow_missing=True)[:, 0], unit)
     for index in time_columns:
-        if index not in table.number_columns:
+        if index not in table.numeric_columns:
             time_base = _check_against_timestamps(time_base, table, index)
     is_unix_time = time_base.start >= _MIN_UNIX_SECONDS
     if time_base.rate and not unit and not is_unix_time:
@@ -71,7 +71,7 @@ def signals_from_table(table: Table, wanted: Sequence[str]) -> Signals:
 
 def _default_channels(table: Table, time_columns: list[int]) -> list[int]:
     """Return the numeric columns except the time columns and, if there are several, counters."""
-    channels = [index for index in table.number_columns if index not in time_columns]
+    channels = [index for index in table.numeric_columns if index not in time_columns]
     if len(channels) > 1:
         channels = [index for index in channels if not _is_counter(table, index)]
     if not channels:
@@ -97,14 +97,14 @@ def _check_against_timestamps(time_base: TimeBase, table: Table, index: int) -> 
 
 def _clock_columns(table: Table) -> list[int]:
     """Return the columns of time, the one to go by first."""
-    numbers = table.number_columns if len(table.names) > 1 else []
+    numbers = table.numeric_columns if len(table.names) > 1 else []
     running = [each for each in (NumberColumn(table, at) for at in numbers) if _is_clock(each)]
     # Of several, such as hours and minutes, the finest with a unit tells the most.
     running.sort(key=lambda each: (not _has_time_unit(each), -len(np.unique(each.values))))
     rising = [each.index for each in running if each.rises]
     restarting = [each.index for each in running if not each.rises]
     # A clock that jumps about is known by its name alone.
-    named = [at for at in table.number_columns if TIME.fullmatch(table.names[at])]
+    named = [at for at in table.numeric_columns if TIME.fullmatch(table.names[at])]
     stamps = [
         at for at in range(len(table.names)) if at not in numbers and _holds_stamps(table, at)
     ]
@@ -132,7 +132,7 @@ def _is_clock(column: NumberColumn) -> bool:
 def _has_time_unit(column: NumberColumn) -> bool:
     table, at = column.table, column.index
     name = table.names[at]
-    unit = time_unit_in(name) if column.has_time_name() else unit_in(name)
+    unit = time_unit_in(name) if column.has_time_name() else unit_in_name(name)
     return is_time_unit(table.units[at] or unit)
 
 
@@ -162,7 +162,7 @@ def _holds_stamps(table: Table, at: int) -> bool:
 
 def _find_gaps_without_times(table: Table, channels: list[int]) -> TimeBase:
     """Find the gaps in a table with no time column, from a sample counter or from empty rows."""
-    unused = [index for index in table.number_columns if index not in channels]
+    unused = [index for index in table.numeric_columns if index not in channels]
     if counters := [i for i in unused if _is_counter(table, i) and _steps_by_one(table, i)]:
         fitted = TimeBase.from_times(table.lenient_numbers(counters[0], table.n_rows))
     elif isinstance(table.row_numbers, range):  # no rows were skipped

@@ -47,10 +47,10 @@ def read_signals(
     reading : options for a table, which override the detected layout: `delimiter`, `decimal`,
         `encoding`, `header`, `skip_rows` and `sheet`.
     """
-    return signals_of(source_of(Path(path), **reading), channels)
+    return load_signals(open_record(Path(path), **reading), channels)
 
 
-def source_of(path: Path, **reading: Any) -> Table | ChannelFile:
+def open_record(path: Path, **reading: Any) -> Table | ChannelFile:
     """Detect a file's format. Read it if it is a table, and otherwise return how to open it."""
     suffix = path.suffix.lower()
     if suffix in (*RPC_OUTPUT_SUFFIXES, ".drv", ".tim"):
@@ -68,8 +68,8 @@ def source_of(path: Path, **reading: Any) -> Table | ChannelFile:
     return read_table(path, **reading)
 
 
-def signals_of(source: Table | ChannelFile, channels: Sequence[str]) -> Signals:
-    """Load channels from the result of `source_of`. `channels` is as in `read_signals`."""
+def load_signals(source: Table | ChannelFile, channels: Sequence[str]) -> Signals:
+    """Load channels from the result of `open_record`. `channels` is as in `read_signals`."""
     if isinstance(source, Table):
         signals = signals_from_table(source, channels)
     else:

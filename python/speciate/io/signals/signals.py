@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from speciate._labels import unit_in
+from speciate._labels import unit_in_name
 from speciate._messages import counted, has_option, in_command, option
 from speciate._validation import FloatArray
 from speciate.io.signals.time_base import TimeBase
@@ -43,7 +43,9 @@ class Signals:
     @property
     def stated_units(self) -> list[str]:
         """Each channel's unit, taken from `units` or else from a name such as "Force [kN]"."""
-        return [unit or unit_in(name) for name, unit in zip(self.names, self.units, strict=True)]
+        return [
+            unit or unit_in_name(name) for name, unit in zip(self.names, self.units, strict=True)
+        ]
 
 
 @dataclass(frozen=True)

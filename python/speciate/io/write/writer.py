@@ -60,7 +60,7 @@ def write_with_columns(
         [*table.columns, *added.values()], [*table.names, *added_names], metadata=table.metadata
     )
     names = table.written_names if any(table.written_names) else table.names
-    numbers_as_text = table.number_columns if table.delimiter else table.mixed
+    numbers_as_text = table.numeric_columns if table.delimiter else table.mixed
     decimals = {
         index: table.decimals[index] for index in numbers_as_text if index not in table.categorical
     }

@@ -19,7 +19,7 @@ from speciate.optimization.execution.outage import OutageDetector
 from speciate.optimization.execution.workers import Workers
 from speciate.optimization.goal.observation import Observation
 from speciate.optimization.journal.replay import JournaledOptimizer
-from speciate.optimization.journal.verify import Check, Record
+from speciate.optimization.journal.verify import Check, RecordedEvaluation
 from speciate.optimization.options import Callback, Options
 from speciate.optimization.stop_reason import StopReason
 
@@ -63,11 +63,11 @@ class Run:
         self._warned_of_slow_constraints = False
         self._warm_start_mismatch: str | None = None
 
-    def check(self, records: list[Record]) -> Iterator[Check]:
+    def reevaluate(self, records: list[RecordedEvaluation]) -> Iterator[Check]:
         """Evaluate earlier points again, in parallel batches, and yield the results in order."""
         queue = deque(records)
         while queue:
-            batch: dict[int, Record] = {}
+            batch: dict[int, RecordedEvaluation] = {}
             while queue and len(batch) < self._workers.capacity():
                 record = queue.popleft()
                 batch[-record.number] = record
@@ -80,7 +80,7 @@ class Run:
                     outcomes[finished.number] = finished.outcome
             yield from (Check.of(record, outcomes[number]) for number, record in batch.items())
 
-    def finish(self, begin: Callable[[], None]) -> "Result":
+    def execute(self, begin: Callable[[], None]) -> "Result":
         """Run the optimisation to its end and return the result. `begin` resumes the journal."""
         deadline = time.monotonic() + (self._options.max_time or math.inf)
         interrupt_message = "Interrupted before the journal's results were checked."
@@ -136,7 +136,7 @@ class Run:
                 self._submit_check(record)
                 self._n_pending += 1
 
-    def _submit_check(self, record: Record) -> None:
+    def _submit_check(self, record: RecordedEvaluation) -> None:
         """Start repeating an earlier evaluation. The negative number marks it as a check."""
         self._workers.submit(-record.number, self._options.space.point(record.row))
 
@@ -230,7 +230,7 @@ class Run:
         record = self._journaled.warm_best()
         may_check = self._options.verify and not self._options.noisy
         if record and may_check and not (self._stop or self._outage.cause):
-            (check,) = self.check([record])
+            (check,) = self.reevaluate([record])
             self._journaled.checks.append(check)
             self._warm_start_mismatch = _describe_mismatch(record.outcome, check.outcome)
 
@@ -322,5 +322,5 @@ def _describe_mismatch(recorded: Observation, repeated: Observation) -> str | No
             return f"its best point had the value {old:g}, but now {now}"
     if repeated.violation:
         most_violated = int(repeated.constraints.argmin())
-        return f"its best point now violates {repeated.constraint(most_violated)}"
+        return f"its best point now violates {repeated.constraint_name(most_violated)}"
     return None

@@ -20,14 +20,14 @@ SLOW_CONSTRAINTS_ERROR_SECONDS = 0.1
 def find_format_error(failures: list[Observation]) -> Exception | None:
     """Return the error to raise if the initial failures show that results have the wrong format.
 
-    A `WrongKindError` is conclusive once there are `error.patience` failures, all with one cause.
+    A `WrongKindError` is conclusive after `error.max_repeats` failures, all with one cause.
     """
     error = failures[-1].error
     if not isinstance(error, WrongKindError):
         return None
     # A program's failure names the evaluation's numbered folder, so the number is removed.
     causes = {re.sub(r"[\\/]\d+", "", outcome.failure or "") for outcome in failures}
-    if error.patience > 1 and (len(causes) > 1 or len(failures) < error.patience):
+    if error.max_repeats > 1 and (len(causes) > 1 or len(failures) < error.max_repeats):
         return None
     if not error.advice:
         return error

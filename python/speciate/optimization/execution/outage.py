@@ -8,7 +8,7 @@ import math
 
 from speciate.optimization.goal.observation import Observation
 from speciate.optimization.journal.replay import JournaledOptimizer
-from speciate.optimization.journal.verify import Check, Record
+from speciate.optimization.journal.verify import Check, RecordedEvaluation
 
 #: This many failures in a row trigger checks. It doubles after each false alarm, to `MAX_STREAK`.
 INITIAL_STREAK = 10
@@ -35,8 +35,8 @@ class OutageDetector:
         self.suspect_failures: list[int] = []
         self._journaled = journaled
         self._streak_limit = INITIAL_STREAK
-        self._queued_checks: list[Record] = []
-        self._running_check: Record | None = None
+        self._queued_checks: list[RecordedEvaluation] = []
+        self._running_check: RecordedEvaluation | None = None
 
     @property
     def blocks_new_points(self) -> bool:
@@ -56,7 +56,7 @@ class OutageDetector:
         if len(self.suspect_failures) >= limit and not self.blocks_new_points:
             self._schedule_checks(self._journaled.successes())
 
-    def _schedule_checks(self, successes: list[Record]) -> None:
+    def _schedule_checks(self, successes: list[RecordedEvaluation]) -> None:
         """Queue n of the best points, with failure_rate ** n <= FALSE_OUTAGE_PROBABILITY."""
         if not successes:
             return
@@ -69,7 +69,7 @@ class OutageDetector:
         best = sorted(successes, key=lambda record: record.outcome.value)[:n_checks]
         self._queued_checks = [best[index % len(best)] for index in range(n_checks)]
 
-    def next_check(self) -> Record | None:
+    def next_check(self) -> RecordedEvaluation | None:
         """Return the next point to evaluate again, if there is one. Checks run one at a time."""
         if self._running_check or self.cause or not self._queued_checks:
             return None

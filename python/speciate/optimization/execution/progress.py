@@ -6,7 +6,7 @@ from typing import Any
 from tqdm import tqdm
 
 from speciate._messages import counted, plural
-from speciate.optimization.journal.verify import Record
+from speciate.optimization.journal.verify import RecordedEvaluation
 from speciate.optimization.options import Options
 
 #: Repeating an evaluation is announced if it took longer than this the first time.
@@ -21,7 +21,7 @@ class Progress:
         self._last_best_text = ""
         self._bar: Any = None
 
-    def check(self, records: list[Record]) -> None:
+    def announce_checks(self, records: list[RecordedEvaluation]) -> None:
         """Announce that evaluations are repeated to verify the journal, if that will be slow."""
         if any(record.outcome.seconds > _SLOW_CHECK_SECONDS for record in records):
             numbers = ", ".join(str(record.number) for record in records)

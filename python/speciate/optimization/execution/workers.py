@@ -13,7 +13,7 @@ from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
-from speciate._validation import whole_number
+from speciate._validation import check_integer
 from speciate.optimization.execution.evaluate import Initializer, Objective, failed, timed_out
 from speciate.optimization.goal.observation import Observation
 from speciate.optimization.options import Options
@@ -87,7 +87,7 @@ def start_workers(objective: Objective, options: Options, isolate: bool) -> Work
 
 def process_count(name: str, workers: object) -> int:
     """Return the number of processes that the option `name` asks for. -1 means one per core."""
-    return _cpu_count() if workers == -1 else whole_number(name, workers, 1, MAX_PROCESSES)
+    return _cpu_count() if workers == -1 else check_integer(name, workers, 1, MAX_PROCESSES)
 
 
 def _wrap_executor(
@@ -95,7 +95,7 @@ def _wrap_executor(
 ) -> Workers:
     """Return workers that run on the user's executor."""
     if max_pending is not None:
-        max_pending = whole_number("max_pending", max_pending, 1, MAX_PENDING)
+        max_pending = check_integer("max_pending", max_pending, 1, MAX_PENDING)
 
     def get_capacity() -> int:
         return _executor_size(executor) if max_pending is None else max_pending

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from speciate._messages import listed
-from speciate._validation import FloatArray, one_of, real_number
+from speciate._validation import FloatArray, check_choice, check_real
 from speciate.optimization.external.inputs import relative_target
 from speciate.optimization.external.keys import NUMBER, Schema, validate_table
 from speciate.optimization.external.output import ResultReader
@@ -56,7 +56,7 @@ def read_goals(document: dict[str, Any], base_folder: Path) -> Goals:
         if "low" in fields or "high" in fields:
             limits[name] = _parse_limits(name, fields)
         if "goal" in fields:
-            one_of(f"goal in [results.{name}]", fields["goal"].lower(), tuple(_GOAL_SIGNS))
+            check_choice(f"goal in [results.{name}]", fields["goal"].lower(), tuple(_GOAL_SIGNS))
             signs[name] = _GOAL_SIGNS[fields["goal"].lower()]
 
     is_fit = "measured" in document or result.get("residuals", False)
@@ -94,7 +94,7 @@ def read_goals(document: dict[str, Any], base_folder: Path) -> Goals:
 def _parse_limits(name: str, fields: dict[str, Any]) -> tuple[float | None, float | None]:
     """Return the `low` and `high` limits of a named result, with None for an absent one."""
     low, high = (
-        real_number(f"{key} in [results.{name}]", fields[key]) if key in fields else None
+        check_real(f"{key} in [results.{name}]", fields[key]) if key in fields else None
         for key in ("low", "high")
     )
     if low is not None and high is not None and low >= high:
@@ -150,7 +150,7 @@ def _read_measured(
         column_sigmas = {_exact_name(table, name): value for name, value in sigma.items()}
     sigma_names = [value for value in (sigma, *column_sigmas.values()) if isinstance(value, str)]
     reserved = {*x_names, *(_exact_name(table, name) for name in sigma_names)}
-    numeric = [table.names[index] for index in table.number_columns]
+    numeric = [table.names[index] for index in table.numeric_columns]
     columns = _pair_columns(table, fields, "columns")
     if not columns:
         columns = {name: name for name in numeric if name not in reserved}
@@ -169,8 +169,8 @@ def _read_measured(
     for name in columns:
         entry = column_sigmas.get(name, sigma)
         sigmas[name] = read_column(entry) if isinstance(entry, str) else entry
-    measured = Measured.of(values, sigmas, x.tolist())
-    has_value = measured.is_known.reshape(len(columns), -1).any(axis=0)
+    measured = Measured.from_data(values, sigmas, x.tolist())
+    has_value = np.asarray(measured.is_known.reshape(len(columns), -1).any(axis=0))
     x_name = next(iter(x_names.values()), None)
     return PredictionReader(output_file, columns, x_name, x, has_value, table.description), measured
 

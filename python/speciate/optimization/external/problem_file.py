@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from speciate._messages import command_spelling
-from speciate._validation import one_of, real_number
+from speciate._validation import check_choice, check_real
 from speciate.optimization.external.goals import read_goals
 from speciate.optimization.external.inputs import (
     InputFiles,
@@ -192,7 +192,7 @@ def _parse_parameter(fields: dict[str, Any]) -> Parameter:
     """Build one parameter from its table, after checking that the keys suit its type."""
     kind = fields.pop("type", "categorical" if "choices" in fields else "real").lower()
     kind = {"float": "real", "int": "integer"}.get(kind, kind)
-    one_of("type", kind, tuple(PARAMETER_TYPES))
+    check_choice("type", kind, tuple(PARAMETER_TYPES))
     required, optional = {"low", "high"}, {"log", "step"}
     if kind == "categorical":
         required, optional = {"choices"}, set()
@@ -218,7 +218,7 @@ def _parse_constraint(entry: object, bounds: dict[str, Parameter]) -> "LinearCon
         )
     if unknown := [name for name in fields["sum"] if name not in bounds]:
         raise ValueError(f"A constraint refers to {unknown[0]}, which is not a parameter.")
-    weights = [real_number(f"The weight of {name}", fields["sum"].get(name, 0)) for name in bounds]
+    weights = [check_real(f"The weight of {name}", fields["sum"].get(name, 0)) for name in bounds]
     return LinearConstraint([weights], fields.get("low", -math.inf), fields.get("high", math.inf))
 
 

@@ -21,7 +21,7 @@ _RANGE_TOLERANCE = 1e-6
 def _probable_setup_error(message: str) -> WrongKindError:
     """Return an error that stops the optimisation if the first three evaluations all raise it."""
     error = WrongKindError(message)
-    error.patience = 3
+    error.max_repeats = 3
     return error
 
 
@@ -65,14 +65,16 @@ class PredictionReader:
             raise EvaluationError(f"The program did not write {path}.")
         names = [*self.columns.values(), self.x_column] if self.x_column else self.columns.values()
         try:
-            table = read_table(path)
+            # This runs in a worker process, which does not know that its caller is the command.
+            with command_spelling({}):
+                table = read_table(path)
         except ValueError as error:
             raise EvaluationError(str(error)) from None
         try:
             indices = [table.select([name])[0] for name in names]
         except ValueError as error:
             # If a numeric table lacks a column, its name is wrong and every evaluation will fail.
-            error_type = WrongKindError if table.number_columns else EvaluationError
+            error_type = WrongKindError if table.numeric_columns else EvaluationError
             raise error_type(str(error)) from None
         try:
             return table.numbers(indices, allow_missing=True).T

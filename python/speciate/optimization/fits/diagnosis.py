@@ -18,7 +18,7 @@ _HIGH_CORRELATION = 0.99
 
 
 @np.errstate(invalid="ignore", divide="ignore", over="ignore")
-def correlation_of(covariance: FloatArray) -> FloatArray:
+def covariance_to_correlation(covariance: FloatArray) -> FloatArray:
     """Convert a covariance matrix to correlations, with NaN where a variance is not finite."""
     deviations = np.sqrt(np.diag(covariance))
     return np.asarray(np.clip(covariance / deviations[:, None] / deviations, -1, 1))

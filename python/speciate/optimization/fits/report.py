@@ -78,7 +78,7 @@ def report_fit(
     variance = 1.0 if scoring.absolute_sigma else _residual_variance(outcome.residuals, n_free)
     is_near_minimum = is_minimum or offset <= _NEAR_MINIMUM_OFFSET
     errors = standard_errors(jacobian, space, row, n_residuals, variance, is_near_minimum)
-    correlation = diagnosis.correlation_of(errors.covariance)
+    correlation = diagnosis.covariance_to_correlation(errors.covariance)
     fields: dict[str, Any] = {
         "stderr": space.by_name(errors.stderr),
         "covariance": errors.covariance,

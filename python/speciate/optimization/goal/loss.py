@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from speciate._validation import FloatArray, one_of, positive_number
+from speciate._validation import FloatArray, check_choice, check_positive
 
 
 class _LossTerms(NamedTuple):
@@ -38,8 +38,8 @@ class Loss:
     f_scale: float = 1.0
 
     def __post_init__(self) -> None:
-        one_of("loss", self.name, ("linear", *_LOSSES))
-        object.__setattr__(self, "f_scale", positive_number("f_scale", self.f_scale))
+        check_choice("loss", self.name, ("linear", *_LOSSES))
+        object.__setattr__(self, "f_scale", check_positive("f_scale", self.f_scale))
 
     @property
     def is_robust(self) -> bool:

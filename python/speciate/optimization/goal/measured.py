@@ -44,7 +44,7 @@ class Measured:
     """The pandas index of each named series that has one."""
 
     @classmethod
-    def of(cls, measured: Any, sigma: Any, places: Any = None) -> "Measured":
+    def from_data(cls, measured: Any, sigma: Any, places: Any = None) -> "Measured":
         """Read and check the measurements: an array, a dict of arrays, or a table.
 
         `places` gives the abscissa of each row, for named series that have no pandas index.

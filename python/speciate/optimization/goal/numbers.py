@@ -26,7 +26,7 @@ class Labelled(NamedTuple):
 class WrongKindError(ValueError):
     """The objective returned the wrong type or shape, which suggests a mistake in its code."""
 
-    patience = 1
+    max_repeats = 1
     """The run is aborted once it has begun with this many identical errors."""
     advice = ""
     """What to do about an error that might also be an ordinary failure at one point."""
@@ -103,7 +103,7 @@ def partial_nan_error(residuals: FloatArray, labels: Labels) -> WrongKindError |
     # A diverging simulation gives NaN too, but usually in a block at one end of the vector. The
     # more the pattern looks like that, the more evaluations are tried before the run is aborted.
     if 4 * len(indices) >= residuals.size or is_nan[0] or is_nan[-1]:
-        error.patience = 10
+        error.max_repeats = 10
     elif np.any(is_nan[1:] & is_nan[:-1]):
-        error.patience = 3
+        error.max_repeats = 3
     return error

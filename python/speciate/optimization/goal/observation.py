@@ -56,11 +56,11 @@ class Observation:
         """The total constraint violation: the sum of the magnitudes of negative `constraints`."""
         return abs(float(np.minimum(self.constraints, 0).sum())) if self.constraints.size else 0.0
 
-    def constraint(self, index: int) -> str:
+    def constraint_name(self, index: int) -> str:
         """Return a constraint's name for messages, such as "the constraint stress"."""
         return f"the constraint {self.constraint_names[index] if self.constraint_names else index}"
 
-    def arranged_like(self, reference: "Observation") -> Self:
+    def reordered_like(self, reference: "Observation") -> Self:
         """Reorder the vectors of this observation so that their labels match those of `reference`.
 
         Raise a WrongKindError if the two differ in their sizes or in their sets of labels.

@@ -60,7 +60,7 @@ class Scoring:
             margins, observation.constraint_names = extract_constraints(constraints)
             observation.constraints = np.clip(margins, -_MAX_MARGIN, _MAX_MARGIN)
             if np.isnan(margins).any():
-                name = observation.constraint(int(np.isnan(margins).argmax()))
+                name = observation.constraint_name(int(np.isnan(margins).argmax()))
                 observation = Observation(failure=f"{name} is NaN")
         observation.info = info
         return observation

@@ -55,15 +55,15 @@ class PointCodec:
             row = tuple(map(float, values))
         except (KeyError, TypeError, ValueError):
             return None
-        return row if space.holds(row) else None
+        return row if space.is_within_bounds(row) else None
 
     def decode(self, stored: Any) -> Point | None:
         """Return a stored point, or None if the current bounds or step sizes do not permit it."""
         row = self.decode_row(stored)
         if row is None:
             return None
-        try:  # `row_of` validates the point, including its step sizes.
-            return self._space.point(self._space.row_of(self._space.point(row)))
+        try:  # `parse_point` validates the point, including its step sizes.
+            return self._space.point(self._space.parse_point(self._space.point(row)))
         except ValueError:
             return None
 

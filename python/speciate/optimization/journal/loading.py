@@ -25,7 +25,7 @@ from speciate.optimization.journal.problem import (
 from speciate.optimization.journal.verdict import decode_verdict
 from speciate.optimization.methods.base import Search, Setup
 from speciate.optimization.options import Options
-from speciate.optimization.result import result_of
+from speciate.optimization.result import build_result
 
 if TYPE_CHECKING:
     from speciate.optimization.frame import Result
@@ -87,7 +87,7 @@ def load(path: str | os.PathLike[str], scoring: Scoring | None = None) -> Loaded
     )
     if is_rescored:
         message = "The evaluations were scored again, with the changed goals, limits or data."
-    result = result_of(setup, _NoSearch(), None, message)
+    result = build_result(setup, _NoSearch(), None, message)
     if events[-1]["event"] == "end" and not is_rescored:
         result.update(decode_verdict(events[-1], result, options.space))
     result.update(seed=start["seed"], pending=sorted(pending), checks=[])

@@ -13,7 +13,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from speciate._core import __version__
-from speciate._validation import whole_number
+from speciate._validation import check_integer
 from speciate.optimization.constraints import Constraints
 from speciate.optimization.goal.numbers import WrongKindError
 from speciate.optimization.goal.observation import Kind, Observation
@@ -25,7 +25,7 @@ from speciate.optimization.journal.problem import (
     encode_scoring,
 )
 from speciate.optimization.journal.verdict import encode_verdict
-from speciate.optimization.journal.verify import Check, Record, Verdict, Verifier
+from speciate.optimization.journal.verify import Check, RecordedEvaluation, Verdict, Verifier
 from speciate.optimization.journal.warm_start import read_warm_start
 from speciate.optimization.optimizer import Optimizer, Trial
 from speciate.optimization.options import Options
@@ -49,7 +49,7 @@ class JournaledOptimizer:
     """
 
     def __init__(self, options: Options) -> None:
-        self.max_evals = whole_number("max_evals", options.max_evals, 1)
+        self.max_evals = check_integer("max_evals", options.max_evals, 1)
         self._known = read_warm_start(options)
         self.checks: list[Check] = []
         self.notes: list[str] = []
@@ -139,16 +139,16 @@ class JournaledOptimizer:
             self._write(event.pop("event"), id=number, x=x, **event)
         return self._take(number, self._open.pop(number), outcome)
 
-    def successes(self) -> list[Record]:
+    def successes(self) -> list[RecordedEvaluation]:
         """Return the successes that satisfy the constraint functions, without the warm start's."""
         entries = zip(self.numbers, self.optimizer._history.evaluations, strict=True)
         return [
-            Record(number, each.row, each.outcome)
+            RecordedEvaluation(number, each.row, each.outcome)
             for number, each in entries
             if number and each.outcome.failure is None and not each.violation
         ]
 
-    def warm_best(self) -> Record | None:
+    def warm_best(self) -> RecordedEvaluation | None:
         """Return the best result if it came from the warm start and a new evaluation succeeded."""
         history = self.optimizer._history
         count, best = self.numbers.count(0), history.best
@@ -159,7 +159,7 @@ class JournaledOptimizer:
         if best is None or not self.n_successes:
             return None
         is_warm = any(each is best for each in history.evaluations[:count])
-        return Record(0, best.row, best.outcome) if is_warm else None
+        return RecordedEvaluation(0, best.row, best.outcome) if is_warm else None
 
     def is_best_outdated(self) -> bool:
         """Say whether the best result predates an accepted change to the objective."""
@@ -195,7 +195,7 @@ class JournaledOptimizer:
         violation = Constraints(options.constraints, space).violation
         best = next((row for row in hints if not violation(row)), None)
         if best is None or not (
-            options.x0 is None or space.row_of(options.x0, "x0", True) in hints
+            options.x0 is None or space.parse_point(options.x0, "x0", True) in hints
         ):
             self.notes.append("The warm start was not used, because its result type differs.")
             return options
@@ -215,7 +215,7 @@ class JournaledOptimizer:
                 f"({str(error).removesuffix('.')}). Use a new journal."
             )
 
-    def _references(self, events: list[Event]) -> list[Record]:
+    def _references(self, events: list[Event]) -> list[RecordedEvaluation]:
         """Return what today's objective should repeat: all since a change was last accepted."""
         accepted = max((i for i, each in enumerate(events) if each.get("accepted")), default=0)
         since = {each["id"] for each in events[accepted:] if each["event"] == "result"}

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from speciate.optimization.fits.diagnosis import correlation_of
+from speciate.optimization.fits.diagnosis import covariance_to_correlation
 from speciate.optimization.journal.codec import PointCodec, to_json_list
-from speciate.optimization.result import minimum_at
+from speciate.optimization.result import build_minimum
 from speciate.optimization.space import Space
 
 _OF_THE_RUN = ("stop_reason", "success", "nit")
@@ -32,15 +32,15 @@ def decode_verdict(event: dict[str, Any], result: Any, space: Space) -> dict[str
         (row, each["value"]) for each in event["minima"] if (row := codec.decode_row(each["x"]))
     ]
     if event["minima"] and not (
-        minima and result.x is not None and minima[0][0] == space.row_of(result.x)
+        minima and result.x is not None and minima[0][0] == space.parse_point(result.x)
     ):
         # The best point was a warm start's, or a mean under noise.
         return fields | {"message": f"The optimisation has ended. {result.note}"}
     fields |= {name: event[name] for name in _OF_THE_POINT}
-    fields["minima"] = [minimum_at(space, row, value, "cost" in result) for row, value in minima]
+    fields["minima"] = [build_minimum(space, row, value, "cost" in result) for row, value in minima]
     if "covariance" in event:
         stderr, covariance = (np.array(event[key], float) for key in ("stderr", "covariance"))
         stderr[event["open"]] = covariance[event["open"], event["open"]] = math.inf
         fields |= {"stderr": space.by_name(stderr), "covariance": covariance}
-        fields["correlation"] = correlation_of(covariance)
+        fields["correlation"] = covariance_to_correlation(covariance)
     return fields

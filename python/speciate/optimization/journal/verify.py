@@ -28,7 +28,7 @@ DEVIATIONS, FEWEST_DRAWS, MOST_NEW_DRAWS = 7.0, 4, 7
 NEIGHBOURS = 5
 
 
-class Record(NamedTuple):
+class RecordedEvaluation(NamedTuple):
     """A successful evaluation, with its number in the journal."""
 
     number: int
@@ -39,15 +39,15 @@ class Record(NamedTuple):
 class Check(NamedTuple):
     """An earlier evaluation, and the outcome of repeating it."""
 
-    record: Record
+    record: RecordedEvaluation
     outcome: Observation
 
     @classmethod
-    def of(cls, record: Record, outcome: Observation) -> "Check":
+    def of(cls, record: RecordedEvaluation, outcome: Observation) -> "Check":
         """Return the check. It is a failure if its size or labels differ from the record's."""
         try:
             return cls(
-                record, outcome if outcome.failure else outcome.arranged_like(record.outcome)
+                record, outcome if outcome.failure else outcome.reordered_like(record.outcome)
             )
         except WrongKindError as error:
             return cls(record, Observation(failure=str(error), seconds=outcome.seconds))
@@ -82,10 +82,7 @@ class Verifier:
     """
 
     def __init__(
-        self,
-        options: Options,
-        evaluate: Callable[[list[Record]], Iterator[Check]],
-        from_command: bool = False,
+        self, options: Options, evaluate: Callable[[list[RecordedEvaluation]], Iterator[Check]]
     ) -> None:
         self._options, self._evaluate = options, evaluate
         self._changed: list[str] = []
@@ -107,7 +104,7 @@ class Verifier:
             why = "noise could hide the effect" if options.verify else "checks are turned off"
             raise ValueError(f"{self._refusal}: {self._what_changed}, and {why}. {self._advice}")
 
-    def verify(self, records: list[Record]) -> Verdict:
+    def verify(self, records: list[RecordedEvaluation]) -> Verdict:
         """Evaluate some of `records` again, and reject the journal if a result differs."""
         if not (self._options.verify and records):
             return Verdict(notes=["The journal's results were not checked."])
@@ -147,7 +144,7 @@ class Verifier:
         accept = option("accept_changes", True)
         return f"Use a new journal, or pass {accept} if the old results are still valid."
 
-    def _checked(self, records: list[Record]) -> Iterator[Check]:
+    def _checked(self, records: list[RecordedEvaluation]) -> Iterator[Check]:
         """Yield a check of each record. Failures get another try, since some are by chance."""
         for _ in range(TRIES_OF_A_FAILURE):
             failed = []
@@ -160,7 +157,7 @@ class Verifier:
             records = [check.record for check in failed]
         yield from failed
 
-    def _difference(self, records: list[Record]) -> Check | None:
+    def _difference(self, records: list[RecordedEvaluation]) -> Check | None:
         best = min(records, key=lambda each: (each.outcome.violation, each.outcome.value))
         terms = min(1.0, max(_size(_numbers(each.outcome)) for each in records))
         distant = _distant(records, best, self._options.space)
@@ -181,7 +178,7 @@ class Verifier:
                 break
         return None
 
-    def _difference_beyond_noise(self, records: list[Record]) -> Check | None:
+    def _difference_beyond_noise(self, records: list[RecordedEvaluation]) -> Check | None:
         # The lowest value is a lucky draw, so take a middling one from around it.
         best = min(records, key=lambda each: each.outcome.value)
         distances = _distances(_units(records, self._options.space), best, self._options.space)
@@ -243,15 +240,17 @@ def _size(numbers: FloatArray) -> float:
     return float(np.abs(numbers).max())
 
 
-def _units(records: Iterable[Record], space: Space) -> FloatArray:
-    return np.array([space.unit_of(each.row) for each in records])
+def _units(records: Iterable[RecordedEvaluation], space: Space) -> FloatArray:
+    return np.array([space.to_unit(each.row) for each in records])
 
 
-def _distances(units: FloatArray, record: Record, space: Space) -> FloatArray:
-    return np.asarray(np.linalg.norm(units - space.unit_of(record.row), axis=1))
+def _distances(units: FloatArray, record: RecordedEvaluation, space: Space) -> FloatArray:
+    return np.asarray(np.linalg.norm(units - space.to_unit(record.row), axis=1))
 
 
-def _distant(records: list[Record], best: Record, space: Space) -> list[Record]:
+def _distant(
+    records: list[RecordedEvaluation], best: RecordedEvaluation, space: Space
+) -> list[RecordedEvaluation]:
     """Return the records that lie farthest from the best and from each other."""
     units, chosen, gaps = _units(records, space), [best], np.full(len(records), math.inf)
     for _ in range(DISTANT_POINTS):
@@ -273,7 +272,7 @@ def _in_words(check: Check, space: Space) -> str:
     before, after = _numbers(record.outcome), _numbers(outcome)
     at = int(np.abs(after - before).argmax())
     if (limit := at - len(after) + outcome.constraints.size) >= 0 or outcome.objectives.size:
-        what = outcome.constraint(limit) if limit >= 0 else f"objective {at}"
+        what = outcome.constraint_name(limit) if limit >= 0 else f"objective {at}"
         return f"{where} gave {float(before[at])!r} for {what}, and now gives {float(after[at])!r}"
     if outcome.residuals.size:
         what = f"gave a cost of {old!r} and now gives {new!r}; its residual {at} was"

@@ -38,7 +38,7 @@ def read_warm_start(options: Options) -> Known:
     read, errors = [], []
     for index, (x, value) in enumerate(pairs):
         try:
-            read.append((space.row_of(x), _outcome(value, options.scoring)))
+            read.append((space.parse_point(x), _outcome(value, options.scoring)))
         except ValueError as error:
             errors.append(f"warm_start[{index}]: {error}")
     if errors and not (read and isinstance(given, Mapping)):

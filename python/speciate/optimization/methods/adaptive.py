@@ -94,12 +94,12 @@ class AdaptiveSearch(Search):
         is_due = self._setup.start is None and len(history.evaluations) == 1 and not self._n_out
         if not is_due or history.kind is not Kind.RESIDUALS:
             return None
-        row = space.row_at(unit := space.geometric_centre())
+        row = space.from_unit(unit := space.geometric_centre())
         is_new = not np.allclose(row, history.evaluations[0].row, atol=0)
         return unit if is_new and not self._setup.constraints.violation(row) else None
 
     def _margins(self, unit: FloatArray) -> list[float]:
-        row = self._setup.options.space.row_at(unit)
+        row = self._setup.options.space.from_unit(unit)
         return list(self._setup.constraints.margins(row).tolist())
 
     def _collect_generations(self) -> None:

@@ -36,7 +36,7 @@ class GenerationStop:
         self._generation = self._passes = 0
         self._value = math.inf
 
-    def holds(self, generation: int) -> bool:
+    def is_met(self, generation: int) -> bool:
         """Return whether the stop holds, testing once a generation."""
         if generation > self._generation and (best := self._history.best):
             tol = self._tolerances[0] + self._tolerances[1] * abs(best.outcome.value)

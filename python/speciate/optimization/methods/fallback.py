@@ -68,7 +68,7 @@ class Fallback:
         return row
 
     def _moves(self, start: Row, first: Row, second: Row) -> Iterator[Row]:
-        unit = self._space.unit_of(start)
+        unit = self._space.to_unit(start)
         if self._is_real[self._random.integers(len(unit))]:
             yield from self._real_moves(unit, first, second)
         else:
@@ -83,7 +83,7 @@ class Fallback:
 
     def _uniform(self, count: int) -> Iterator[Row]:
         for _ in range(count):
-            yield self._space.row_at(self._anywhere())
+            yield self._space.from_unit(self._anywhere())
 
     def _anywhere(self) -> FloatArray:
         return self._space.corner + self._random.random(self._space.dimension)
@@ -93,12 +93,12 @@ class Fallback:
 
         The second kind of move runs along a narrow band, and can double the stretch that is known.
         """
-        move = self._space.unit_of(second) - self._space.unit_of(first)
+        move = self._space.to_unit(second) - self._space.to_unit(first)
         if first == second or self._random.random() < 0.5:
             move = self._anywhere() - unit
         move *= self._is_real * self._random.uniform(0.5, 1.5)
         for share in SHARES:
-            yield self._space.row_at(unit + share * move)
+            yield self._space.from_unit(unit + share * move)
 
     def _discrete_move(self, unit: FloatArray) -> Row:
         """Change one discrete coordinate, swap two, or move a few up and down by a step."""
@@ -112,4 +112,4 @@ class Fallback:
             axes = axes[: self._random.integers(1, 5)]
             steps = self._random.choice([-1, 1], len(axes))
             unit[axes] += steps / np.array(self._space.levels)[axes]
-        return self._space.row_at(unit)
+        return self._space.from_unit(unit)

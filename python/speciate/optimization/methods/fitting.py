@@ -52,7 +52,7 @@ class JacobianKeeper:
         self._point, self._next_chance = best, 1.5 * spent
         self._jacobian, self._differences = jacobian if is_sure else None, None
         if not is_sure:
-            centre = self._space.unit_of(best.row)
+            centre = self._space.to_unit(best.row)
             sizes = {axis: float(self._sizes(centre)[axis]) for axis in axes}
             self._differences = FiniteDifferences(centre, residuals, sizes, self._is_allowed)
 
@@ -74,7 +74,7 @@ class JacobianKeeper:
     def _serves(self, best: Evaluation) -> bool:
         if self._point is None:
             return False
-        old, new = self._space.unit_of(self._point.row), self._space.unit_of(best.row)
+        old, new = self._space.to_unit(self._point.row), self._space.to_unit(best.row)
         is_level = best.outcome.value >= SAME_COST * self._point.outcome.value
         is_near = np.abs(new - old) <= (NEAR_POINT if is_level else SAME_POINT) * self._sizes(old)
         if is_level and self._jacobian:
@@ -90,4 +90,4 @@ class JacobianKeeper:
 
     def _is_allowed(self, unit: FloatArray) -> bool:
         is_inside = np.array_equal(self._space.grid.snap(unit), unit)
-        return is_inside and not self._setup.constraints.violation(self._space.row_at(unit))
+        return is_inside and not self._setup.constraints.violation(self._space.from_unit(unit))

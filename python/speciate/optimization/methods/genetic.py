@@ -95,7 +95,7 @@ class GeneticSearch(Search):
         if evaluation.is_fresh:
             self._setup.history.add_to_archive(evaluation)
         value = math.inf if evaluation.violation else evaluation.outcome.value
-        genes = self._setup.options.space.unit_of(evaluation.row)
+        genes = self._setup.options.space.to_unit(evaluation.row)
         # A failure ranks below any result, however far that is from allowed.
         breach = evaluation.outcome.violation if value < math.inf else math.inf
         member = _Member(evaluation.violation, breach, value, genes)
@@ -111,7 +111,7 @@ class GeneticSearch(Search):
             self.generations.append(Generation(done.z, *counts))
 
     def has_converged(self) -> bool:
-        return self._stop is not None and self._stop.holds(len(self.generations))
+        return self._stop is not None and self._stop.is_met(len(self.generations))
 
     def _breed(self) -> _Offspring:
         if self._as_printed and self._latest:
@@ -156,8 +156,8 @@ class GeneticSearch(Search):
             return np.arange(len(candidates)), 0.0
         points, reference = candidates, self._reference
         if self._as_printed:
-            row_at = options.space.row_at
-            points, reference = np.array([*map(row_at, points)]), np.array(row_at(reference))
+            from_unit = options.space.from_unit
+            points, reference = np.array([*map(from_unit, points)]), np.array(from_unit(reference))
         if options.keep_share is None:
             z = self._z(self._setup.progress(len(self.generations)))
         else:
