@@ -161,7 +161,7 @@ def test_rounded_output_gives_all_errors_right_or_none():
 
 def test_a_valley_is_one_minimum_of_a_fit_and_is_named_otherwise():
     bounds = [(1, 100), (0.1, 10), (0, 2)]
-    for seed in SEEDS:
+    for seed in range(20):
         fit = least_squares(lambda p: decay(p[0] * p[1], p[2]), bounds, 200, rng=seed)
         assert len(fit.minima) == 1
         result = minimize(lambda p: (p[0] * p[1] - 50) ** 2 + 1, bounds[:2], 200, rng=seed)

@@ -114,9 +114,15 @@ def _assess_best_point(
     is_fit = history.kind is Kind.RESIDUALS
     if is_fit:
         fit = report_fit(
-            history, index, outcome, search.jacobian(), far_axes, diverged_axes,
-            is_minimum=is_minimum, noisy=setup.options.noisy,
-        )  # fmt: skip
+            history,
+            index,
+            outcome,
+            search.jacobian(),
+            far_axes,
+            diverged_axes,
+            is_minimum=is_minimum,
+            noisy=setup.options.noisy,
+        )
         result.update(fit.fields)
         converged = converged or fit.has_converged
         fit_notes, stderr, diverged_axes = fit.notes, fit.stderr, fit.diverged_axes
@@ -125,9 +131,10 @@ def _assess_best_point(
     tie_value = result_notes.tie_threshold(outcome.value, result.history["value"])
     other_minima = _find_other_minima(history, search)
     n_tied = sum(minimum.outcome.value <= tie_value for minimum in other_minima)
-    if np.isinf(stderr).any():
-        # An undetermined parameter gives a flat valley, so the tied minima are all the same one.
-        other_minima = other_minima[n_tied:]
+    if is_fit and np.isinf(stderr).any():
+        # An undetermined parameter gives a flat valley. All its points are the same minimum.
+        valley_cost = max(tie_value, outcome.value + fit.cost_resolution)
+        other_minima = [other for other in other_minima if other.outcome.value > valley_cost]
         n_tied = 0
     minima = [build_minimum(space, row, outcome.value, is_fit)]
     minima += [

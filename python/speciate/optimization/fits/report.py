@@ -36,6 +36,8 @@ class FitReport(NamedTuple):
     has_converged: bool
     diverged_axes: list[int]
     """The axes on which the point is far from the start point and the objective is flat."""
+    cost_resolution: float
+    """The increase in cost that is too small for the data to distinguish two fits."""
 
 
 def report_fit(
@@ -101,7 +103,9 @@ def report_fit(
             notes.append(autocorrelation_note)
         names = list(map(space.label, range(len(row))))
         notes.append(diagnosis.describe_correlated_pair(correlation, names))
-    return FitReport(fields, notes, errors.stderr, has_converged, diverged_axes)
+    # A move of z standard errors from the minimum raises the cost by z² s² / 2.
+    resolution = _NEAR_MINIMUM_OFFSET**2 * variance / 2 if math.isfinite(variance) else 0.0
+    return FitReport(fields, notes, errors.stderr, has_converged, diverged_axes, resolution)
 
 
 def _residual_variance(residuals: FloatArray, n_parameters: int) -> float:
