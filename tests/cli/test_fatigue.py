@@ -61,7 +61,8 @@ def test_summary_table_and_report_say_that_damage_is_relative(speciate, tmp_path
     source, table, page = tmp_path / "a.csv", tmp_path / "segments.csv", tmp_path / "report.html"
     source.write_text(EXAMPLE.read_text().replace("arm", "<b>$arm_$"))
     outputs = ["--table", table, "--report", page, "--keep-damage", 0.9]
-    done = speciate("fatigue", source, "--slope", 5, "--classic", *outputs)
+    done = speciate("fatigue", source, "--slope", 5, "--classic", "--free-stroke", *outputs)
+    assert "keep stroke</th><td>no<" in page.read_text()
     assert "relative damage" in done.out
     assert "relative damage" in page.read_text()
     assert page.read_text().count("<img") == 5

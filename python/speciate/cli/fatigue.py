@@ -25,6 +25,8 @@ _TABLE_OPTIONS = {
     "cycles": ("channel", "range", "mean", "count", "start", "end"),
     "matrix": ("range_from", "mean_from"),
 }
+#: The report lists these even if they are 0 or False. For the others, that means "not given".
+_FALSE_IS_A_SETTING = ("seed", "keep_stroke", "header")
 
 
 @click.command(cls=FileCommand)
@@ -127,6 +129,7 @@ def _write_report(
         settings={
             name.replace("_", " "): value
             for name, value in vars(options).items()
-            if (value or name == "seed") and name not in ("as_json", "report")
+            if (value or (name in _FALSE_IS_A_SETTING and value is not None))
+            and name not in ("as_json", "report")
         },
     )
