@@ -1,117 +1,120 @@
-//! What a row costs in a cluster, from its product with the cluster's sum.
+//! The change in inertia when a row x of weight w joins or leaves a cluster. It is computed from
+//! the dot product x·s, where s is the weighted sum of the cluster's rows and W their total weight.
 //!
-//! Moving a row of weight `w` from a cluster of weight `A` to one of weight `B` gains
-//! `w (A a / (A - w) - B b / (B + w))`, where `a` and `b` are its squared distances to the means. In
-//! many columns a row pulls its own mean well towards it, so Lloyd's rule stops far sooner than this,
-//! which is Hartigan's. With unit rows and centres, a move gains twice what the sums' lengths grow by.
+//! A move from cluster A to cluster B, with means a and b, lowers the inertia by
+//! w (‖x - a‖² W_A / (W_A - w) - ‖x - b‖² W_B / (W_B + w)). Hartigan's method moves the row if this
+//! is positive. Lloyd's method ignores the shift of the means, so it stops at worse solutions.
 
 use fearless_simd::f32x16;
 use fearless_simd::prelude::*;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Criterion {
-    /// The centres are means.
+    /// The centre of a cluster is its mean, s / W.
     Euclidean,
-    /// The rows have length 1, and the centres are the directions of their sums.
+    /// The rows have unit length, and the centre of a cluster is s / ‖s‖.
     Spherical,
 }
 
-/// A cluster's weight, and then minus twice its inverse and the mean's squared length, or on the
-/// sphere the sum's length and zero. The last is infinite if the cluster is empty.
-pub type Shape = [f32; 3];
-pub const EMPTY: Shape = [1.0, 1.0, f32::INFINITY];
+/// A cluster's terms in the cost formulas, named `[weight, scale, offset]`.
+/// - Euclidean: [W, -2 / W, ‖s‖² / W²], so that ‖x - centre‖² = ‖x‖² + offset + scale * x·s.
+/// - Spherical: [W, ‖s‖, 0].
+pub type CostTerms = [f32; 3];
+/// The infinite offset prevents any row from joining an empty cluster.
+pub const EMPTY_CLUSTER: CostTerms = [1.0, 1.0, f32::INFINITY];
 
-/// A row's weight and squared length.
 #[derive(Clone, Copy)]
-pub struct Row {
+pub struct RowTerms {
     pub weight: f32,
-    pub square: f32,
+    pub squared_norm: f32,
 }
 
-/// A row's squared distance to its own centre, and what leaving would save for each unit of weight.
+/// The cost of a row in its current cluster.
 #[derive(Clone, Copy, Default)]
-pub struct Stay {
+pub struct CurrentCost {
+    /// The squared distance to the centre.
     pub distance: f32,
-    pub saved: f32,
+    /// The decrease in the cluster's inertia if the row leaves, per unit of the row's weight.
+    pub leaving_gain: f32,
 }
 
 impl Criterion {
-    /// From a cluster's weight and the squared length of its sum.
-    pub fn shape(self, weight: f64, square: f64) -> Shape {
+    /// Returns the terms of a cluster with W = `weight` and ‖s‖² = `squared_norm`.
+    pub fn cost_terms(self, weight: f64, squared_norm: f64) -> CostTerms {
         match self {
-            Self::Euclidean => [weight, -2.0 / weight, square / (weight * weight)],
-            Self::Spherical => [weight, square.max(1e-24).sqrt(), 0.0],
+            Self::Euclidean => [weight, -2.0 / weight, squared_norm / (weight * weight)],
+            Self::Spherical => [weight, squared_norm.max(1e-24).sqrt(), 0.0],
         }
         .map(|value| value as f32)
     }
 
-    /// What such a cluster's inertia is below the weighted squared lengths of its rows.
-    pub fn explained(self, weight: f64, square: f64) -> f64 {
+    /// Returns Σ w‖x‖² - inertia for a cluster with W = `weight` and ‖s‖² = `squared_norm`.
+    pub fn explained_sum_of_squares(self, weight: f64, squared_norm: f64) -> f64 {
         match self {
-            Self::Euclidean => square / weight,
-            Self::Spherical => 2.0 * square.max(0.0).sqrt() - weight,
+            Self::Euclidean => squared_norm / weight,
+            Self::Spherical => 2.0 * squared_norm.max(0.0).sqrt() - weight,
         }
     }
 
+    /// Returns the cost of a row in the cluster that contains it. `dot` is x·s.
     #[inline(always)]
-    pub fn stay(self, [weight, second, third]: Shape, row: Row, product: f32) -> Stay {
-        let (distance, saved) = match self {
+    pub fn current_cost(self, cluster: CostTerms, row: RowTerms, dot: f32) -> CurrentCost {
+        let [weight, scale, offset] = cluster;
+        let (distance, gain) = match self {
             Self::Euclidean => {
-                let distance = row.square + third + second * product;
+                let distance = row.squared_norm + offset + scale * dot;
                 (distance, distance * weight / (weight - row.weight))
             }
             Self::Spherical => (
-                2.0 - 2.0 * product / second,
-                turning(second, -row.weight, product),
+                2.0 - 2.0 * dot / scale,
+                spherical_cost(scale, -row.weight, dot),
             ),
         };
-        // The last row of a cluster stays.
-        Stay {
+        // The last row of a cluster gains nothing by leaving, so that the cluster is not emptied.
+        let has_other_rows = weight > 1.001 * row.weight;
+        CurrentCost {
             distance,
-            saved: if weight > 1.001 * row.weight {
-                saved
-            } else {
-                0.0
-            },
+            leaving_gain: if has_other_rows { gain } else { 0.0 },
         }
     }
 
-    /// What joining would cost for each unit of the row's weight.
+    /// Returns the increase in a cluster's inertia if the row joins, per unit weight. `dot` is x·s.
     #[inline(always)]
-    pub fn joining(self, [weight, second, third]: Shape, row: Row, product: f32) -> f32 {
+    pub fn joining_cost(self, [weight, scale, offset]: CostTerms, row: RowTerms, dot: f32) -> f32 {
         match self {
             Self::Euclidean => {
-                (row.square + third + second * product) * weight / (weight + row.weight)
+                (row.squared_norm + offset + scale * dot) * weight / (weight + row.weight)
             }
-            Self::Spherical => turning(second, row.weight, product) + third,
+            Self::Spherical => spherical_cost(scale, row.weight, dot) + offset,
         }
     }
 
-    /// Which of sixteen clusters may cost less to join than `limit`, with no division or root.
+    /// Returns a bit mask of those of 16 clusters whose joining cost may be below `limit`.
+    /// This is a fast filter for [`Self::joining_cost`], with no division or square root.
     #[inline(always)]
-    pub fn are_cheaper<S: Simd>(
+    pub fn cheaper_mask<S: Simd>(
         self,
-        [weight, second, third]: [f32x16<S>; 3],
-        row: Row,
-        products: f32x16<S>,
+        [weight, scale, offset]: [f32x16<S>; 3],
+        row: RowTerms,
+        dots: f32x16<S>,
         limit: f32,
     ) -> u64 {
         match self {
-            Self::Euclidean => (products.mul_add(second, third + row.square) * weight)
+            Self::Euclidean => (dots.mul_add(scale, offset + row.squared_norm) * weight)
                 .simd_lt((weight + row.weight) * limit),
-            // A sum grows by at most the growth of its square, over twice its length.
+            // This uses the lower bound: joining cost ≥ 2 - (2 x·s + w) / ‖s‖.
             Self::Spherical => {
-                (second * (2.0 - limit.min(1e9)) + third).simd_lt(products * 2.0 + row.weight)
+                (scale * (2.0 - limit.min(1e9)) + offset).simd_lt(dots * 2.0 + row.weight)
             }
         }
         .to_bitmask()
     }
 }
 
-/// Twice what a sum of this `length` grows by less than `weight` as it takes in a unit row, for
-/// each unit of that weight. The weight of a row that leaves is negative.
+/// Returns the cost per unit weight of adding the unit row x to the sum s, which is
+/// 2 - 2 (‖s + wx‖ - ‖s‖) / w. Here `norm` is ‖s‖, `dot` is x·s, and w < 0 if the row leaves.
 #[inline(always)]
-fn turning(length: f32, weight: f32, product: f32) -> f32 {
-    let growth = 2.0 * product + weight;
-    2.0 - 2.0 * growth / (length + (length * length + weight * growth).max(0.0).sqrt())
+fn spherical_cost(norm: f32, weight: f32, dot: f32) -> f32 {
+    let growth = 2.0 * dot + weight; // (‖s + wx‖² - ‖s‖²) / w
+    2.0 - 2.0 * growth / (norm + (norm * norm + weight * growth).max(0.0).sqrt())
 }

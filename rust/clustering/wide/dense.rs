@@ -1,9 +1,9 @@
-//! Dense rows, centred and rounded to 16 bits: half the memory of float32.
+//! Dense rows, centred and quantized to 16-bit integers, which take half the memory of `f32`.
 
 use fearless_simd::f32x16;
 use fearless_simd::prelude::*;
 
-use super::space::{Change, LISTED, Space};
+use super::space::{N_CANDIDATES, Space, SumUpdate, updates_for};
 use crate::error::Result;
 use crate::kernels::quantized::{self, CentrePanel, I16Pairs, LANES};
 use crate::kernels::{Float, Lanes, range_chunks, tile};
@@ -11,255 +11,249 @@ use crate::matrix::Matrix;
 use crate::parallel::{self, Cancel};
 use crate::{ensure, with_simd};
 
-/// Rows in one allocation, which the thread that rounds them is the first to touch.
-const PAGE: usize = 64;
+/// Rows are stored in pages, so that each thread allocates and first touches the memory it fills.
+const PAGE_ROWS: usize = 64;
 
 pub struct DenseSpace {
     origin: Vec<f64>,
     factor: Vec<f64>,
-    width: usize,
+    /// The number of 32-column blocks in a row.
+    n_blocks: usize,
     pages: Vec<Vec<I16Pairs>>,
+    /// The quantization step of each row: scaled row ≈ step * stored integers.
     steps: Vec<f32>,
-    squares: Vec<f32>,
+    squared_norms: Vec<f32>,
 }
 
-/// One cluster's sum, and the same rounded.
-pub struct Sum {
-    exact: Vec<Lanes<f32>>,
-    rounded: Vec<I16Pairs>,
+/// The weighted sum of a cluster's rows, with a quantized copy: `values` ≈ `step` * `quantized`.
+pub struct DenseSum {
+    values: Vec<Lanes<f32>>,
+    quantized: Vec<I16Pairs>,
     step: f32,
 }
 
-impl Sum {
+impl DenseSum {
+    /// Updates the quantized copy from `values`, and returns the squared norm of the sum.
     #[inline(always)]
-    fn round<S: Simd>(&mut self, simd: S) -> f64 {
-        let (step, square) = quantized::quantize(simd, &self.exact, &mut self.rounded);
+    fn quantize<S: Simd>(&mut self, simd: S) -> f64 {
+        let (step, squared_norm) = quantized::quantize(simd, &self.values, &mut self.quantized);
         self.step = step;
-        square.into()
+        squared_norm.into()
     }
 }
 
 impl DenseSpace {
-    /// A space without rows, which maps them to `(row - origin) * factor`. `origin` is near their mean.
+    /// Creates empty storage for `(row - origin) * factor`. `origin` should be near the rows' mean.
     pub fn new(origin: &[f64], factor: &[f64]) -> Self {
         Self {
             origin: origin.to_vec(),
             factor: factor.to_vec(),
-            width: quantized::blocks_per_row(factor.len()),
+            n_blocks: quantized::blocks_per_row(factor.len()),
             pages: Vec::new(),
             steps: Vec::new(),
-            squares: Vec::new(),
+            squared_norms: Vec::new(),
         }
     }
 
-    /// Adds `rows`. All blocks but the last must hold whole pages.
+    /// Scales, quantizes and appends `rows`. Only the last call may leave a page incomplete.
     pub fn extend<T: Float>(&mut self, rows: Matrix<T>, cancel: &Cancel) -> Result<()> {
-        let (d, width) = (rows.n_columns(), self.width);
+        let (d, n_blocks) = (rows.n_columns(), self.n_blocks);
         ensure!(
             [self.origin.len(), self.factor.len()] == [d; 2],
-            "the scaling must have {d} columns"
+            "origin and factor must have one value for each of the {d} columns."
         );
         ensure!(
-            self.steps.len().is_multiple_of(PAGE),
-            "blocks come in multiples of {PAGE} rows"
+            self.steps.len().is_multiple_of(PAGE_ROWS),
+            "Every block except the last must have a multiple of {PAGE_ROWS} rows."
         );
-        // Means must be read back through the very numbers that the rows went through.
+        // Round the stored scaling to `T`, so that `write_mean` inverts the scaling actually used.
         let [origin, factor] = [&mut self.origin, &mut self.factor].map(|values| {
-            values
-                .iter_mut()
-                .for_each(|value| *value = T::from_f64(*value).to_f64());
-            values
-                .iter()
-                .map(|&value| T::from_f64(value))
-                .collect::<Vec<_>>()
+            let rounded: Vec<T> = values.iter().map(|&value| T::from_f64(value)).collect();
+            *values = rounded.iter().map(|value| value.to_f64()).collect();
+            rounded
         });
-        let pages = parallel::try_map(range_chunks(0..rows.n_rows(), PAGE), cancel, |some| {
-            let mut floats = vec![Lanes::default(); 2 * width];
-            let (mut page, mut sizes) = (vec![I16Pairs::default(); some.len() * width], Vec::new());
-            with_simd!(simd => for (row, output) in some.zip(page.chunks_mut(width)) {
-                quantized::scale_row(rows.row(row), &origin, &factor, &mut floats);
-                sizes.push(quantized::quantize(simd, &floats, output));
+        let chunks = range_chunks(0..rows.n_rows(), PAGE_ROWS);
+        let pages = parallel::try_map(chunks, cancel, |chunk| {
+            let mut scaled = vec![Lanes::default(); 2 * n_blocks];
+            let mut page = vec![I16Pairs::default(); chunk.len() * n_blocks];
+            let mut steps_and_norms = Vec::new();
+            with_simd!(simd => for (row, output) in chunk.zip(page.chunks_mut(n_blocks)) {
+                quantized::scale_row(rows.row(row), &origin, &factor, &mut scaled);
+                steps_and_norms.push(quantized::quantize(simd, &scaled, output));
             });
-            Ok((page, sizes))
+            Ok((page, steps_and_norms))
         })?;
-        for (page, sizes) in pages {
+        for (page, steps_and_norms) in pages {
             self.pages.push(page);
-            self.steps.extend(sizes.iter().map(|size| size.0));
-            self.squares.extend(sizes.iter().map(|size| size.1));
+            for (step, squared_norm) in steps_and_norms {
+                self.steps.push(step);
+                self.squared_norms.push(squared_norm);
+            }
         }
         Ok(())
     }
 
     #[inline(always)]
     fn row(&self, row: u32) -> &[I16Pairs] {
-        &self.pages[row as usize / PAGE][row as usize % PAGE * self.width..][..self.width]
+        let page = &self.pages[row as usize / PAGE_ROWS];
+        &page[row as usize % PAGE_ROWS * self.n_blocks..][..self.n_blocks]
     }
 }
 
 impl Space for DenseSpace {
-    type Sums = Vec<Sum>;
-    type Packed = (Vec<CentrePanel>, Vec<Lanes<f32>>);
+    type Sums = Vec<DenseSum>;
+    /// The panels of 16 quantized sums, and the 16 quantization steps of each panel.
+    type PackedSums = (Vec<CentrePanel>, Vec<Lanes<f32>>);
 
-    fn squares(&self) -> &[f32] {
-        &self.squares
+    fn squared_norms(&self) -> &[f32] {
+        &self.squared_norms
     }
 
-    fn n_lanes(&self) -> usize {
-        2 * self.width
+    fn direction_len(&self) -> usize {
+        2 * self.n_blocks
     }
 
-    fn costs(&self) -> (usize, usize) {
-        (150 + 24 * self.width, 10 + 18 * self.width)
+    fn work_per_row(&self) -> usize {
+        150 + 24 * self.n_blocks
     }
 
-    fn resize(&self, sums: Option<Vec<Sum>>, k: usize) -> Vec<Sum> {
-        let mut sums = sums.unwrap_or_default();
-        sums.resize_with(k, || Sum {
-            exact: vec![Lanes::default(); 2 * self.width],
-            rounded: vec![I16Pairs::default(); self.width],
+    fn work_per_panel(&self) -> usize {
+        10 + 18 * self.n_blocks
+    }
+
+    fn grow_sums(&self, sums: &mut Self::Sums, k: usize) {
+        sums.resize_with(k, || DenseSum {
+            values: vec![Lanes::default(); 2 * self.n_blocks],
+            quantized: vec![I16Pairs::default(); self.n_blocks],
             step: 0.0,
         });
-        sums
     }
 
-    fn apply(&self, sums: &mut Vec<Sum>, changes: &[Change], squares: &mut [f64]) {
-        let share = sums.len().div_ceil(64);
+    fn update_sums(&self, sums: &mut Self::Sums, updates: &[SumUpdate], squared_norms: &mut [f64]) {
+        let task_size = sums.len().div_ceil(64);
         let tasks = sums
-            .chunks_mut(share)
-            .zip(squares.chunks_mut(share))
-            .zip((0..).step_by(share));
-        parallel::map(tasks, |((sums, squares), first)| {
-            let [from, to] = [first, first + share]
-                .map(|end| changes.partition_point(|each| (each.cluster as usize) < end));
-            with_simd!(simd => for own in changes[from..to].chunk_by(|a, b| a.cluster == b.cluster) {
-                let at = own[0].cluster as usize - first;
-                for (place, change) in own.iter().enumerate() {
-                    self.prefetch(own.get(place + 1).unwrap_or(change).row);
-                    self.add_to(simd, change.row, change.weight, &mut sums[at].exact);
+            .chunks_mut(task_size)
+            .zip(squared_norms.chunks_mut(task_size))
+            .zip((0..).step_by(task_size));
+        parallel::map(tasks, |((sums, squared_norms), first_cluster)| {
+            let updates = updates_for(updates, first_cluster..first_cluster + task_size);
+            with_simd!(simd => for group in updates.chunk_by(|a, b| a.cluster == b.cluster) {
+                let index = group[0].cluster as usize - first_cluster;
+                for (position, update) in group.iter().enumerate() {
+                    self.prefetch(group.get(position + 1).unwrap_or(update).row);
+                    self.add_row(simd, update.row, update.weight, &mut sums[index].values);
                 }
-                squares[at] = sums[at].round(simd);
+                squared_norms[index] = sums[index].quantize(simd);
             });
         });
     }
 
-    fn mean(&self, sums: &Vec<Sum>, cluster: usize, weight: f64, output: &mut [f64]) {
-        let values = sums[cluster].exact.iter().flat_map(|lanes| lanes.iter());
-        for ((to, &sum), (origin, factor)) in output
-            .iter_mut()
-            .zip(values)
-            .zip(self.origin.iter().zip(&self.factor))
-        {
-            *to = origin + f64::from(sum) / (weight * factor);
+    fn write_mean(&self, sums: &Self::Sums, cluster: usize, weight: f64, output: &mut [f64]) {
+        let values = sums[cluster].values.iter().flat_map(|lanes| lanes.iter());
+        let scaling = self.origin.iter().zip(&self.factor);
+        for ((mean, &sum), (origin, factor)) in output.iter_mut().zip(values).zip(scaling) {
+            *mean = origin + f64::from(sum) / (weight * factor);
         }
     }
 
-    fn place(&self, sums: &mut Vec<Sum>, cluster: usize, point: &[f64]) -> f64 {
-        quantized::scale_row(point, &self.origin, &self.factor, &mut sums[cluster].exact);
-        with_simd!(simd => sums[cluster].round(simd))
+    fn set_sum(&self, sums: &mut Self::Sums, cluster: usize, centre: &[f64]) -> f64 {
+        let sum = &mut sums[cluster];
+        quantized::scale_row(centre, &self.origin, &self.factor, &mut sum.values);
+        with_simd!(simd => sum.quantize(simd))
     }
 
-    fn pack(&self, sums: &Vec<Sum>) -> Self::Packed {
-        parallel::map(sums.chunks(LANES), |some| {
+    fn pack_sums(&self, sums: &Self::Sums) -> Self::PackedSums {
+        let panels = parallel::map(sums.chunks(LANES), |panel_sums| {
             let mut steps = Lanes::default();
-            steps
-                .iter_mut()
-                .zip(some)
-                .for_each(|(to, sum)| *to = sum.step);
-            (
-                CentrePanel::new(some.iter().map(|sum| &sum.rounded[..]), self.width),
-                steps,
-            )
-        })
-        .into_iter()
-        .unzip()
+            for (step, sum) in steps.iter_mut().zip(panel_sums) {
+                *step = sum.step;
+            }
+            let quantized = panel_sums.iter().map(|sum| &sum.quantized[..]);
+            (CentrePanel::new(quantized, self.n_blocks), steps)
+        });
+        panels.into_iter().unzip()
     }
 
     #[inline(always)]
-    fn listed<S: Simd>(
+    fn dot_candidates<S: Simd>(
         &self,
         simd: S,
-        sums: &Vec<Sum>,
+        sums: &Self::Sums,
         row: u32,
-        list: &[u32; LISTED],
-    ) -> [f32; LISTED] {
-        let mut products = [0.0; LISTED];
-        for (output, four) in products
-            .as_chunks_mut::<4>()
-            .0
-            .iter_mut()
-            .zip(list.as_chunks::<4>().0)
-        {
-            let sum = |at: usize| &sums[four[at] as usize];
-            let others = [
-                &sum(0).rounded[..],
-                &sum(1).rounded,
-                &sum(2).rounded,
-                &sum(3).rounded,
+        candidates: &[u32; N_CANDIDATES],
+    ) -> [f32; N_CANDIDATES] {
+        let mut dots = [0.0; N_CANDIDATES];
+        let (outputs, _) = dots.as_chunks_mut::<4>();
+        let (groups, _) = candidates.as_chunks::<4>();
+        for (output, clusters) in outputs.iter_mut().zip(groups) {
+            let sum = |index: usize| &sums[clusters[index] as usize];
+            let four_sums = [
+                &sum(0).quantized[..],
+                &sum(1).quantized,
+                &sum(2).quantized,
+                &sum(3).quantized,
             ];
-            let found = quantized::four_dot_products(simd, self.row(row), others);
-            for at in 0..4 {
-                output[at] = found[at] * sum(at).step * self.steps[row as usize];
+            let integer_dots = quantized::four_dot_products(simd, self.row(row), four_sums);
+            for index in 0..4 {
+                output[index] = integer_dots[index] * sum(index).step * self.steps[row as usize];
             }
         }
-        products
+        dots
     }
 
     #[inline(always)]
-    fn with_all<S: Simd>(
+    fn dot_all<S: Simd>(
         &self,
         simd: S,
-        _sums: &Vec<Sum>,
-        packed: &Self::Packed,
+        _sums: &Self::Sums,
+        (panels, panel_steps): &Self::PackedSums,
         rows: &[u32],
         mut visit: impl FnMut(usize, usize, f32x16<S>),
     ) {
-        let own: Vec<_> = rows.iter().map(|&row| self.row(row)).collect();
-        let steps: Vec<_> = rows.iter().map(|&row| self.steps[row as usize]).collect();
+        let quantized_rows: Vec<_> = rows.iter().map(|&row| self.row(row)).collect();
+        let row_steps: Vec<_> = rows.iter().map(|&row| self.steps[row as usize]).collect();
         quantized::for_each_dot_product(
             simd,
-            &own,
-            &packed.0,
+            &quantized_rows,
+            panels,
             #[inline(always)]
-            |at, panel, products| {
-                visit(at, panel, products * packed.1[panel].load(simd) * steps[at]);
+            |index, panel, integer_dots| {
+                let dots = integer_dots * panel_steps[panel].load(simd) * row_steps[index];
+                visit(index, panel, dots);
             },
         );
     }
 
     #[inline(always)]
     fn prefetch(&self, row: u32) {
-        (0..self.width.min(24)).for_each(|part| tile::prefetch(self.row(row), part));
+        (0..self.n_blocks.min(24)).for_each(|block| tile::prefetch(self.row(row), block));
     }
 
     #[inline(always)]
-    fn add_to<S: Simd>(&self, simd: S, row: u32, times: f32, direction: &mut [Lanes<f32>]) {
-        let times = times * self.steps[row as usize];
-        for (halves, pairs) in direction
-            .as_chunks_mut::<2>()
-            .0
-            .iter_mut()
-            .zip(self.row(row))
-        {
-            for (lanes, values) in halves.iter_mut().zip(pairs.unpack(simd)) {
-                lanes.store::<S>(values.mul_add(times, lanes.load(simd)));
+    fn add_row<S: Simd>(&self, simd: S, row: u32, scale: f32, direction: &mut [Lanes<f32>]) {
+        let scale = scale * self.steps[row as usize];
+        let (blocks, _) = direction.as_chunks_mut::<2>();
+        for (block, row_block) in blocks.iter_mut().zip(self.row(row)) {
+            for (lanes, values) in block.iter_mut().zip(row_block.unpack(simd)) {
+                lanes.store::<S>(values.mul_add(scale, lanes.load(simd)));
             }
         }
     }
 
     #[inline(always)]
-    fn along<S: Simd>(&self, simd: S, row: u32, direction: &[Lanes<f32>]) -> f32 {
+    fn dot_direction<S: Simd>(&self, simd: S, row: u32, direction: &[Lanes<f32>]) -> f32 {
         let mut sums = [f32x16::splat(simd, 0.0); 2];
-        for (halves, pairs) in direction.as_chunks::<2>().0.iter().zip(self.row(row)) {
-            let [low, high] = pairs.unpack(simd);
+        for (block, row_block) in direction.as_chunks::<2>().0.iter().zip(self.row(row)) {
+            let [low, high] = row_block.unpack(simd);
             sums = [
-                low.mul_add(halves[0].load(simd), sums[0]),
-                high.mul_add(halves[1].load(simd), sums[1]),
+                low.mul_add(block[0].load(simd), sums[0]),
+                high.mul_add(block[1].load(simd), sums[1]),
             ];
         }
         (sums[0] + sums[1]).reduce_sum() * self.steps[row as usize]
     }
 
-    fn clear(&self, _rows: &[u32], direction: &mut [Lanes<f32>]) {
+    fn clear_direction(&self, _rows: &[u32], direction: &mut [Lanes<f32>]) {
         direction.fill(Lanes::default());
     }
 }

@@ -1,4 +1,5 @@
-//! Equal rows become one with their weights. Each would hold the others in their cluster.
+//! Merges equal rows into one weighted row. Hartigan's method moves one row at a time, and a row
+//! rarely gains by leaving a cluster in which its copies remain.
 
 use std::collections::HashMap;
 
@@ -11,33 +12,32 @@ use crate::parallel::{self, Cancel};
 use crate::random::stream;
 use crate::with_simd;
 
-/// Gives the weight of each row to the first that equals it.
+/// Moves the weight of each duplicate row to the first row that equals it.
 ///
-/// Rows are known by their length and two random products. A false match would only mislead the
-/// search about one row, since labels and inertia come from a pass of their own.
-pub fn merge(space: &impl Space, weights: &mut [f32], cancel: &Cancel) -> Result<()> {
+/// Rows are compared by a fingerprint: their squared norm and two random projections. A collision
+/// does little harm, because the final labels and inertia are computed in a separate pass.
+pub fn merge_duplicates(space: &impl Space, weights: &mut [f32], cancel: &Cancel) -> Result<()> {
     let rng = &mut stream(0, &[]);
-    let [first, second] = [(); 2].map(|()| {
-        let mut direction = vec![Lanes::<f32>::default(); space.n_lanes()];
-        direction.iter_mut().for_each(|lanes| {
-            lanes
-                .iter_mut()
-                .for_each(|value| *value = rng.random::<f32>() - 0.5)
-        });
+    let directions = [(); 2].map(|()| {
+        let mut direction = vec![Lanes::<f32>::default(); space.direction_len()];
+        for value in direction.iter_mut().flat_map(|lanes| lanes.iter_mut()) {
+            *value = rng.random::<f32>() - 0.5;
+        }
         direction
     });
-    let prints = parallel::try_map(range_chunks(0..weights.len(), 1024), cancel, |rows| {
-        let mut prints = Vec::with_capacity(rows.len());
+    let fingerprints = parallel::try_map(range_chunks(0..weights.len(), 1024), cancel, |rows| {
+        let mut fingerprints = Vec::with_capacity(rows.len());
         with_simd!(simd => for row in rows {
-            let print = [space.squares()[row], space.along(simd, row as u32, &first), space.along(simd, row as u32, &second)];
-            prints.push(print.map(f32::to_bits));
+            let first = space.dot_direction(simd, row as u32, &directions[0]);
+            let second = space.dot_direction(simd, row as u32, &directions[1]);
+            fingerprints.push([space.squared_norms()[row], first, second].map(f32::to_bits));
         });
-        Ok(prints)
+        Ok(fingerprints)
     })?;
-    let mut firsts = HashMap::with_capacity(weights.len());
-    for (row, print) in prints.into_iter().flatten().enumerate() {
+    let mut first_rows = HashMap::with_capacity(weights.len());
+    for (row, fingerprint) in fingerprints.into_iter().flatten().enumerate() {
         let weight = std::mem::take(&mut weights[row]);
-        weights[*firsts.entry(print).or_insert(row)] += weight;
+        weights[*first_rows.entry(fingerprint).or_insert(row)] += weight;
     }
     Ok(())
 }

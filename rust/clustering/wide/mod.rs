@@ -1,7 +1,7 @@
-//! The search for wide rows, dense or sparse, where no box or bound rules a centre out.
+//! K-means for dense or sparse rows with many columns, where distance bounds exclude no centre.
 //!
-//! Each row keeps a short list of centres, and moves among them by Hartigan's rule. A matrix product
-//! with all centres renews the lists now and then. A child relocates many centres at once.
+//! Each row keeps a short list of candidate clusters, and makes Hartigan moves among them. A matrix
+//! product with all centres rebuilds the lists periodically. A mutation relocates many centres.
 
 #[cfg(test)]
 mod tests;

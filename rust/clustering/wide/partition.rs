@@ -1,10 +1,10 @@
-//! Rows in clusters, and the rounds in which they move by Hartigan's rule.
+//! An assignment of rows to clusters, and the Hartigan moves that improve it.
 
 use fearless_simd::prelude::*;
 
-use super::criterion::{Criterion, EMPTY, Row, Shape, Stay};
+use super::criterion::{CostTerms, Criterion, CurrentCost, EMPTY_CLUSTER, RowTerms};
 use super::sorting::sort_into;
-use super::space::{Change, LISTED, Space};
+use super::space::{N_CANDIDATES, Space, SumUpdate};
 use crate::error::Result;
 use crate::kernels::Lanes;
 use crate::kernels::quantized::LANES;
@@ -13,102 +13,106 @@ use crate::parallel::{self, Cancel};
 use crate::random::mix;
 use crate::with_simd;
 
-/// The means follow after each of so many batches of a round. Rows that all moved at once would
-/// pass each other.
-pub const BATCHES: usize = 4;
-/// Rows in one task, which stay in the second cache during a product with all sums.
-const CHUNK: usize = 64;
-const NOWHERE: u32 = u32::MAX;
+/// A pass over the points has this many batches, and the means are updated after each batch.
+/// If all points moved at once, many moves would cancel each other.
+pub const N_BATCHES: usize = 4;
+/// The number of rows in a task. They stay in the L2 cache while they are multiplied by all sums.
+const CHUNK_SIZE: usize = 64;
+const NO_CLUSTER: u32 = u32::MAX;
 
+/// A distinct row with positive weight. Its costs are from the last time that it was evaluated.
 #[derive(Clone, Copy)]
-pub struct Entry {
+pub struct Point {
     pub row: u32,
     pub weight: f32,
-    /// Its own cluster, and then the best others. The spare places repeat its own.
-    pub list: [u32; LISTED],
-    /// What it would add to the inertia in the second of them, less its distance in the first.
-    pub regret: f32,
-    /// What it added to the inertia when it was last measured.
-    pub cost: f32,
+    /// The current cluster, then the cheapest ones to join. Unused slots repeat the current one.
+    pub candidates: [u32; N_CANDIDATES],
+    /// The estimated increase in inertia if the point had to move to its second-best cluster:
+    /// weight * (cost of joining that cluster - squared distance to the current centre).
+    pub removal_cost: f32,
+    /// The point's contribution to the inertia.
+    pub inertia: f32,
 }
 
+/// The clusters that a point is compared with: those on its candidate list, or all of them.
+/// A full scan also rebuilds the candidate list.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Among {
-    Listed,
-    All,
+pub enum Scan {
+    Candidates,
+    Full,
 }
 
 pub struct Partition<P: Space> {
     pub space: P,
     pub criterion: Criterion,
-    /// In batches, and by cluster within each, as of the last [`Self::sort`].
-    pub entries: Vec<Entry>,
-    spare: Vec<Entry>,
+    /// Ordered by batch and then by cluster, as of the last [`Self::shuffle_batches`].
+    pub points: Vec<Point>,
+    sort_buffer: Vec<Point>,
+    /// For each cluster: the weighted sum of its points, their total weight and their number.
     pub sums: P::Sums,
     pub weights: Vec<f64>,
     pub counts: Vec<u32>,
-    /// The squared lengths of the sums.
-    pub squares: Vec<f64>,
-    /// The weighted squared lengths of all rows.
-    pub magnitude: f64,
-    /// Roughly the processor cycles so far.
+    /// The squared norm of each cluster's sum.
+    pub squared_norms: Vec<f64>,
+    /// Σ weight * ‖row‖² over all points.
+    pub total_sum_of_squares: f64,
+    /// An estimate of the CPU cycles used so far.
     pub work: usize,
 }
 
-/// The clusters' shapes, sixteen to a panel.
-struct Shapes {
+/// The cost terms of all clusters, laid out for SIMD in panels of 16 clusters.
+struct CostTable {
     criterion: Criterion,
     panels: Vec<[Lanes<f32>; 3]>,
 }
 
-impl Shapes {
-    fn new(criterion: Criterion, shapes: impl ExactSizeIterator<Item = Shape>) -> Self {
-        let mut panels = vec![EMPTY.map(Lanes::filled); shapes.len().div_ceil(LANES)];
-        for (cluster, shape) in shapes.enumerate() {
-            for (lanes, value) in panels[cluster / LANES].iter_mut().zip(shape) {
-                lanes[cluster % LANES] = value;
+impl CostTable {
+    fn new(criterion: Criterion, clusters: impl ExactSizeIterator<Item = CostTerms>) -> Self {
+        let mut panels = vec![EMPTY_CLUSTER.map(Lanes::filled); clusters.len().div_ceil(LANES)];
+        for (cluster, terms) in clusters.enumerate() {
+            for (lanes, term) in panels[cluster / LANES].iter_mut().zip(terms) {
+                lanes[cluster % LANES] = term;
             }
         }
         Self { criterion, panels }
     }
 
     #[inline(always)]
-    fn of(&self, cluster: usize) -> Shape {
-        let ([first, second, third], lane) = (&self.panels[cluster / LANES], cluster % LANES);
-        [first[lane], second[lane], third[lane]]
+    fn terms(&self, cluster: usize) -> CostTerms {
+        let ([weights, scales, offsets], lane) = (&self.panels[cluster / LANES], cluster % LANES);
+        [weights[lane], scales[lane], offsets[lane]]
     }
 }
 
 impl<P: Space> Partition<P> {
-    /// Rows of no weight take no part. The others are in no cluster yet.
+    /// Starts with no clusters, and with an unassigned point for each row of positive weight.
     pub fn new(space: P, criterion: Criterion, weights: impl Iterator<Item = f32>) -> Self {
-        let entry = |(row, weight)| Entry {
-            row,
-            weight,
-            list: [NOWHERE; LISTED],
-            regret: 0.0,
-            cost: 0.0,
-        };
-        let mut entries: Vec<_> = (0..)
+        let mut points: Vec<_> = (0..)
             .zip(weights)
-            .map(entry)
-            .filter(|each| each.weight > 0.0)
+            .map(|(row, weight)| Point {
+                row,
+                weight,
+                candidates: [NO_CLUSTER; N_CANDIDATES],
+                removal_cost: 0.0,
+                inertia: 0.0,
+            })
+            .filter(|point| point.weight > 0.0)
             .collect();
-        let magnitude = entries
+        points.shrink_to_fit();
+        let total_sum_of_squares = points
             .iter()
-            .map(|each| f64::from(each.weight) * f64::from(space.squares()[each.row as usize]))
+            .map(|point| f64::from(point.weight) * f64::from(point.terms(&space).squared_norm))
             .sum();
-        entries.shrink_to_fit();
         Self {
-            sums: space.resize(None, 0),
             space,
             criterion,
-            entries,
-            spare: Vec::new(),
+            points,
+            sort_buffer: Vec::new(),
+            sums: P::Sums::default(),
             weights: Vec::new(),
             counts: Vec::new(),
-            squares: Vec::new(),
-            magnitude,
+            squared_norms: Vec::new(),
+            total_sum_of_squares,
             work: 0,
         }
     }
@@ -117,290 +121,285 @@ impl<P: Space> Partition<P> {
         self.weights.len()
     }
 
-    pub fn inertia(&self) -> f64 {
-        let used = (0..self.k()).filter(|&cluster| self.counts[cluster] > 0);
-        let explained: f64 = used
-            .map(|cluster| {
-                self.criterion
-                    .explained(self.weights[cluster], self.squares[cluster])
-            })
-            .sum();
-        (self.magnitude - explained).max(0.0)
+    pub fn nonempty_clusters(&self) -> impl Iterator<Item = usize> {
+        (0..self.k()).filter(|&cluster| self.counts[cluster] > 0)
     }
 
-    /// Adds empty clusters up to `k`.
-    pub fn resize(&mut self, k: usize) {
-        let sums = std::mem::replace(&mut self.sums, self.space.resize(None, 0));
-        self.sums = self.space.resize(Some(sums), k);
+    pub fn inertia(&self) -> f64 {
+        let explained = self.nonempty_clusters().map(|cluster| {
+            self.criterion
+                .explained_sum_of_squares(self.weights[cluster], self.squared_norms[cluster])
+        });
+        (self.total_sum_of_squares - explained.sum::<f64>()).max(0.0)
+    }
+
+    /// Appends empty clusters until there are `k`.
+    pub fn grow(&mut self, k: usize) {
+        self.space.grow_sums(&mut self.sums, k);
         self.weights.resize(k, 0.0);
         self.counts.resize(k, 0);
-        self.squares.resize(k, 0.0);
+        self.squared_norms.resize(k, 0.0);
     }
 
-    /// Gives each row to the nearest of `k` centres, which `place` puts into empty sums.
-    pub fn settle(
+    /// Makes the first assignment: each point joins the nearest of `k` centres. `write_centres`
+    /// must store the centres in the zeroed sums that it receives, and fill in their squared norms.
+    pub fn assign_to_nearest(
         &mut self,
         k: usize,
-        place: impl FnOnce(&P, &mut P::Sums, &mut [f64]),
+        write_centres: impl FnOnce(&P, &mut P::Sums, &mut [f64]),
         cancel: &Cancel,
     ) -> Result<()> {
-        let (mut sums, mut squares) = (self.space.resize(None, k), vec![0.0; k]);
-        place(&self.space, &mut sums, &mut squares);
-        // So heavy a mean does not move.
-        let shapes = Shapes::new(
-            Criterion::Euclidean,
-            squares.iter().map(|&square| [1e15, -2.0, square as f32]),
-        );
-        let (space, packed) = (&self.space, self.space.pack(&sums));
-        let changes = parallel::try_map(self.entries.chunks_mut(CHUNK), cancel, |entries| {
-            Ok(with_simd!(simd => move_among_all(simd, space, (&sums, &packed), &shapes, entries)))
+        let (mut centres, mut squared_norms) = (P::Sums::default(), vec![0.0; k]);
+        self.space.grow_sums(&mut centres, k);
+        write_centres(&self.space, &mut centres, &mut squared_norms);
+        // With a huge cluster weight, the joining cost is the plain squared distance to the centre.
+        let fixed_centre = |&squared_norm: &f64| [1e15, -2.0, squared_norm as f32];
+        let table = CostTable::new(Criterion::Euclidean, squared_norms.iter().map(fixed_centre));
+        let (space, packed) = (&self.space, self.space.pack_sums(&centres));
+        let updates = parallel::try_map(self.points.chunks_mut(CHUNK_SIZE), cancel, |points| {
+            Ok(with_simd!(simd => move_among_all(simd, space, &centres, &packed, &table, points)))
         })?;
-        drop(sums);
-        self.resize(k);
-        self.work += self.cost(Among::All);
-        self.apply(changes.concat());
+        drop(centres);
+        self.grow(k);
+        self.work += self.work_per_pass(Scan::Full);
+        self.apply_updates(updates.concat());
         Ok(())
     }
 
-    /// Roughly the processor cycles of a round.
-    pub fn cost(&self, among: Among) -> usize {
-        let (listed, panel) = self.space.costs();
-        self.entries.len()
-            * if among == Among::All {
-                listed + panel * self.k().div_ceil(LANES)
-            } else {
-                listed
-            }
+    /// Estimates the CPU cycles of one pass over all points.
+    pub fn work_per_pass(&self, scan: Scan) -> usize {
+        let n_panels = match scan {
+            Scan::Candidates => 0,
+            Scan::Full => self.k().div_ceil(LANES),
+        };
+        self.points.len() * (self.space.work_per_row() + n_panels * self.space.work_per_panel())
     }
 
-    /// Moves each row of one batch to its best cluster.
-    pub fn move_batch(&mut self, batch: usize, among: Among, cancel: &Cancel) -> Result<()> {
-        let (n, shapes) = (self.entries.len(), self.shapes());
+    /// Makes the best Hartigan move of each point in one batch, and then updates the clusters.
+    pub fn move_batch(&mut self, batch: usize, scan: Scan, cancel: &Cancel) -> Result<()> {
+        let (n, table) = (self.points.len(), self.cost_table());
         let (space, sums) = (&self.space, &self.sums);
-        let entries = &mut self.entries[batch * n / BATCHES..(batch + 1) * n / BATCHES];
-        let changes = if among == Among::All {
-            let packed = space.pack(sums);
-            parallel::try_map(entries.chunks_mut(CHUNK), cancel, |entries| {
-                Ok(
-                    with_simd!(simd => move_among_all(simd, space, (sums, &packed), &shapes, entries)),
-                )
+        let points = &mut self.points[batch * n / N_BATCHES..(batch + 1) * n / N_BATCHES];
+        let updates = if scan == Scan::Full {
+            let packed = space.pack_sums(sums);
+            parallel::try_map(points.chunks_mut(CHUNK_SIZE), cancel, |points| {
+                Ok(with_simd!(simd => move_among_all(simd, space, sums, &packed, &table, points)))
             })
         } else {
-            parallel::try_map(
-                entries.chunks_mut(CHUNK.max(n / BATCHES / 128)),
-                cancel,
-                |entries| {
-                    Ok(with_simd!(simd => move_among_listed(simd, space, sums, &shapes, entries)))
-                },
-            )
+            let chunk_size = CHUNK_SIZE.max(n / N_BATCHES / 128);
+            parallel::try_map(points.chunks_mut(chunk_size), cancel, |points| {
+                Ok(with_simd!(simd => move_among_candidates(simd, space, sums, &table, points)))
+            })
         }?;
-        self.work += self.cost(among) / BATCHES;
-        self.apply(changes.concat());
+        self.work += self.work_per_pass(scan) / N_BATCHES;
+        self.apply_updates(updates.concat());
         Ok(())
     }
 
-    fn shapes(&self) -> Shapes {
-        let shape = |cluster| match self.counts[cluster] {
-            0 => EMPTY,
+    fn cost_table(&self) -> CostTable {
+        let terms = |cluster| match self.counts[cluster] {
+            0 => EMPTY_CLUSTER,
             _ => self
                 .criterion
-                .shape(self.weights[cluster], self.squares[cluster]),
+                .cost_terms(self.weights[cluster], self.squared_norms[cluster]),
         };
-        Shapes::new(self.criterion, (0..self.k()).map(shape))
+        CostTable::new(self.criterion, (0..self.k()).map(terms))
     }
 
-    /// Brings the sums up to date with entries that have changed their first cluster.
-    pub fn apply(&mut self, unsorted: Vec<Change>) {
-        let mut changes = unsorted.clone();
-        sort_into(
-            &unsorted,
-            self.k(),
-            |change| change.cluster as usize,
-            &mut changes,
-        );
-        for change in &changes {
-            let cluster = change.cluster as usize;
-            self.weights[cluster] += f64::from(change.weight);
-            self.counts[cluster] =
-                self.counts[cluster].wrapping_add_signed(if change.weight > 0.0 { 1 } else { -1 });
+    /// Applies the updates from [`Point::move_to`] to the clusters' sums, weights and counts.
+    pub fn apply_updates(&mut self, updates: Vec<SumUpdate>) {
+        let mut sorted = updates.clone();
+        let by_cluster = |update: &SumUpdate| update.cluster as usize;
+        sort_into(&updates, self.k(), by_cluster, &mut sorted);
+        for update in &sorted {
+            let cluster = update.cluster as usize;
+            let count_change = if update.weight > 0.0 { 1 } else { -1 };
+            self.weights[cluster] += f64::from(update.weight);
+            self.counts[cluster] = self.counts[cluster].wrapping_add_signed(count_change);
         }
-        self.work += changes.len() * self.space.costs().0 / 2;
+        self.work += sorted.len() * self.space.work_per_row() / 2;
         self.space
-            .apply(&mut self.sums, &changes, &mut self.squares);
+            .update_sums(&mut self.sums, &sorted, &mut self.squared_norms);
     }
 
-    /// Deals the entries into new batches, and orders each so that neighbours share their sums.
-    pub fn sort(&mut self, seed: u64) {
+    /// Divides the points into new random batches. Each batch is sorted by cluster, so that
+    /// consecutive points read the same sums from the cache.
+    pub fn shuffle_batches(&mut self, seed: u64) {
         let k = self.k();
-        let batch = |entry: &Entry| mix(seed ^ u64::from(entry.row)) as usize % BATCHES;
-        if self.spare.is_empty() {
-            self.spare.clone_from(&self.entries);
+        let batch = |point: &Point| mix(seed ^ u64::from(point.row)) as usize % N_BATCHES;
+        if self.sort_buffer.is_empty() {
+            self.sort_buffer.clone_from(&self.points);
         }
-        let key = |entry: &Entry| batch(entry) * k + entry.list[0] as usize;
-        sort_into(&self.entries, BATCHES * k, key, &mut self.spare);
-        std::mem::swap(&mut self.entries, &mut self.spare);
+        let key = |point: &Point| batch(point) * k + point.cluster() as usize;
+        sort_into(&self.points, N_BATCHES * k, key, &mut self.sort_buffer);
+        std::mem::swap(&mut self.points, &mut self.sort_buffer);
     }
 }
 
-impl Entry {
-    /// Makes `cluster` its own, and notes that in `changes`.
-    pub fn join(&mut self, cluster: u32, changes: &mut Vec<Change>) {
-        let (row, weight, own) = (self.row, self.weight, self.list[0]);
-        if cluster != own {
-            changes.push(Change {
-                cluster,
-                row,
-                weight,
-            });
-            changes.extend((own != NOWHERE).then_some(Change {
-                cluster: own,
-                row,
-                weight: -weight,
-            }));
-            let place = self.list.iter().position(|&each| each == cluster);
-            self.list[..=place.unwrap_or(LISTED - 1)].rotate_right(1);
-            self.list[0] = cluster;
-        }
+impl Point {
+    #[inline(always)]
+    pub fn cluster(&self) -> u32 {
+        self.candidates[0]
     }
 
-    #[inline(always)]
-    fn in_space(&self, space: &impl Space) -> Row {
-        Row {
-            weight: self.weight,
-            square: space.squares()[self.row as usize],
+    /// Moves the point to `cluster`, and appends the resulting changes of the sums to `updates`.
+    pub fn move_to(&mut self, cluster: u32, updates: &mut Vec<SumUpdate>) {
+        if cluster == self.cluster() {
+            return;
         }
-    }
-
-    /// Takes the best of the other clusters if that gains. `others` are sorted by their `costs`.
-    #[inline(always)]
-    fn choose(
-        &mut self,
-        Stay { distance, saved }: Stay,
-        others: &Shortlist,
-        changes: &mut Vec<Change>,
-    ) {
-        let home = if self.list[0] == NOWHERE {
-            others.clusters[0]
-        } else {
-            self.list[0]
+        let update = |cluster, weight| SumUpdate {
+            cluster,
+            row: self.row,
+            weight,
         };
-        for (to, &cluster) in self.list[1..].iter_mut().zip(&others.clusters) {
-            *to = if cluster == NOWHERE { home } else { cluster };
+        updates.push(update(cluster, self.weight));
+        if self.cluster() != NO_CLUSTER {
+            updates.push(update(self.cluster(), -self.weight));
         }
-        self.cost = self.weight * distance.min(others.costs[0]).max(0.0);
-        self.regret = self.weight * (others.costs[0] - distance);
-        if self.list[0] == NOWHERE {
-            self.join(if home == NOWHERE { 0 } else { home }, changes);
-            let own = self.list[0];
-            self.list
-                .iter_mut()
-                .filter(|each| **each == NOWHERE)
-                .for_each(|each| *each = own);
-        } else if others.costs[0] < saved * (1.0 - 1e-5) && saved > 0.0 {
-            self.join(others.clusters[0], changes);
-            self.regret = 0.0;
+        // Put the cluster first in the list. If it was not listed, the last candidate is dropped.
+        let slot = self.candidates.iter().position(|&other| other == cluster);
+        self.candidates[..=slot.unwrap_or(N_CANDIDATES - 1)].rotate_right(1);
+        self.candidates[0] = cluster;
+    }
+
+    #[inline(always)]
+    fn terms(&self, space: &impl Space) -> RowTerms {
+        RowTerms {
+            weight: self.weight,
+            squared_norm: space.squared_norms()[self.row as usize],
+        }
+    }
+
+    /// Stores the `cheapest` other clusters as the candidate list, and moves to the first of them
+    /// if that lowers the inertia (a Hartigan move). An unassigned point always moves.
+    #[inline(always)]
+    fn try_move(
+        &mut self,
+        current: CurrentCost,
+        cheapest: &CheapestClusters,
+        updates: &mut Vec<SumUpdate>,
+    ) {
+        let (best, best_cost) = (cheapest.clusters[0], cheapest.costs[0]);
+        let is_unassigned = self.cluster() == NO_CLUSTER;
+        let filler = if is_unassigned { best } else { self.cluster() };
+        for (slot, &other) in self.candidates[1..].iter_mut().zip(&cheapest.clusters) {
+            *slot = if other == NO_CLUSTER { filler } else { other };
+        }
+        self.inertia = self.weight * current.distance.min(best_cost).max(0.0);
+        self.removal_cost = self.weight * (best_cost - current.distance);
+        if is_unassigned {
+            let cluster = if best == NO_CLUSTER { 0 } else { best };
+            self.move_to(cluster, updates);
+            for slot in &mut self.candidates {
+                if *slot == NO_CLUSTER {
+                    *slot = cluster;
+                }
+            }
+        } else if best_cost < current.leaving_gain * (1.0 - 1e-5) && current.leaving_gain > 0.0 {
+            self.move_to(best, updates);
+            self.removal_cost = 0.0;
         }
     }
 }
 
-/// The cheapest clusters to join so far, cheapest first.
+/// The clusters with the lowest joining costs for one point, in ascending order of cost.
 #[derive(Clone, Copy)]
-struct Shortlist {
-    costs: [f32; LISTED - 1],
-    clusters: [u32; LISTED - 1],
+struct CheapestClusters {
+    costs: [f32; N_CANDIDATES - 1],
+    clusters: [u32; N_CANDIDATES - 1],
 }
 
-impl Shortlist {
+impl CheapestClusters {
     const EMPTY: Self = Self {
-        costs: [f32::INFINITY; LISTED - 1],
-        clusters: [NOWHERE; LISTED - 1],
+        costs: [f32::INFINITY; N_CANDIDATES - 1],
+        clusters: [NO_CLUSTER; N_CANDIDATES - 1],
     };
 
-    /// Without branches, which would be mispredicted.
+    /// Inserts a cluster in sorted order and drops the most expensive one. Each slot keeps the
+    /// cheaper entry and passes the other one on. A branch here would often be mispredicted.
     #[inline(always)]
     fn insert(&mut self, mut cost: f32, mut cluster: u32) {
-        for (own_cost, own) in self.costs.iter_mut().zip(&mut self.clusters) {
-            let is_lower = cost < *own_cost;
-            let kept = std::hint::select_unpredictable(is_lower, (cluster, *own), (*own, cluster));
-            ((*own, cluster), (*own_cost, cost)) =
-                (kept, (cost.min(*own_cost), cost.max(*own_cost)));
+        for (slot_cost, slot) in self.costs.iter_mut().zip(&mut self.clusters) {
+            let is_cheaper = cost < *slot_cost;
+            (*slot, cluster) =
+                std::hint::select_unpredictable(is_cheaper, (cluster, *slot), (*slot, cluster));
+            (*slot_cost, cost) = (cost.min(*slot_cost), cost.max(*slot_cost));
         }
     }
 }
 
+/// Makes each point's best Hartigan move among its candidates. Returns the updates to the sums.
 #[inline(always)]
-fn move_among_listed<S: Simd, P: Space>(
+fn move_among_candidates<S: Simd, P: Space>(
     simd: S,
     space: &P,
     sums: &P::Sums,
-    shapes: &Shapes,
-    entries: &mut [Entry],
-) -> Vec<Change> {
-    let mut changes = Vec::new();
-    for at in 0..entries.len() {
-        space.prefetch(entries[(at + 2).min(entries.len() - 1)].row);
-        let (entry, mut own, mut others) = (&mut entries[at], Stay::default(), Shortlist::EMPTY);
-        let (row, products) = (
-            entry.in_space(space),
-            space.listed(simd, sums, entry.row, &entry.list),
-        );
-        for (&cluster, product) in entry.list.iter().zip(products) {
-            let shape = shapes.of(cluster as usize);
-            if cluster == entry.list[0] {
-                own = shapes.criterion.stay(shape, row, product);
+    table: &CostTable,
+    points: &mut [Point],
+) -> Vec<SumUpdate> {
+    let mut updates = Vec::new();
+    for index in 0..points.len() {
+        space.prefetch(points[(index + 2).min(points.len() - 1)].row);
+        let point = &mut points[index];
+        let row = point.terms(space);
+        let dots = space.dot_candidates(simd, sums, point.row, &point.candidates);
+        let (mut current, mut cheapest) = (CurrentCost::default(), CheapestClusters::EMPTY);
+        for (&cluster, dot) in point.candidates.iter().zip(dots) {
+            let terms = table.terms(cluster as usize);
+            if cluster == point.cluster() {
+                current = table.criterion.current_cost(terms, row, dot);
             } else {
-                others.insert(shapes.criterion.joining(shape, row, product), cluster);
+                cheapest.insert(table.criterion.joining_cost(terms, row, dot), cluster);
             }
         }
-        entry.choose(own, &others, &mut changes);
+        point.try_move(current, &cheapest, &mut updates);
     }
-    changes
+    updates
 }
 
+/// Makes each point's best Hartigan move among all clusters, and rebuilds its candidate list.
+/// Takes at most `CHUNK_SIZE` points. Returns the updates to the sums.
 #[inline(always)]
 fn move_among_all<S: Simd, P: Space>(
     simd: S,
     space: &P,
-    (sums, packed): (&P::Sums, &P::Packed),
-    shapes: &Shapes,
-    entries: &mut [Entry],
-) -> Vec<Change> {
-    let rows: Vec<u32> = entries.iter().map(|entry| entry.row).collect();
-    let sizes: Vec<Row> = entries.iter().map(|entry| entry.in_space(space)).collect();
-    let (criterion, mut found) = (
-        shapes.criterion,
-        [(Stay::default(), Shortlist::EMPTY); CHUNK],
-    );
-    space.with_all(
+    sums: &P::Sums,
+    packed: &P::PackedSums,
+    table: &CostTable,
+    points: &mut [Point],
+) -> Vec<SumUpdate> {
+    let rows: Vec<u32> = points.iter().map(|point| point.row).collect();
+    let row_terms: Vec<RowTerms> = points.iter().map(|point| point.terms(space)).collect();
+    let criterion = table.criterion;
+    let mut costs = [(CurrentCost::default(), CheapestClusters::EMPTY); CHUNK_SIZE];
+    space.dot_all(
         simd,
         sums,
         packed,
         &rows,
         #[inline(always)]
-        |at, panel, products| {
-            let ([first, second, third], (own, others)) = (&shapes.panels[panel], &mut found[at]);
-            let (home, row) = (entries[at].list[0] as usize, sizes[at]);
-            let sixteen = [first.load(simd), second.load(simd), third.load(simd)];
-            // Most panels have nothing for the list.
-            let mut cheaper =
-                criterion.are_cheaper(sixteen, row, products, others.costs[LISTED - 2]);
-            if home / LANES == panel {
-                *own = criterion.stay(shapes.of(home), row, products[home % LANES]);
-                cheaper &= !(1 << (home % LANES));
+        |index, panel, dots| {
+            let [weights, scales, offsets] = &table.panels[panel];
+            let (current, cheapest) = &mut costs[index];
+            let (cluster, row) = (points[index].cluster() as usize, row_terms[index]);
+            let panel_terms = [weights.load(simd), scales.load(simd), offsets.load(simd)];
+            // In most panels, no cluster is cheaper than the last one in the list.
+            let limit = cheapest.costs[N_CANDIDATES - 2];
+            let mut mask = criterion.cheaper_mask(panel_terms, row, dots, limit);
+            if cluster / LANES == panel {
+                *current = criterion.current_cost(table.terms(cluster), row, dots[cluster % LANES]);
+                mask &= !(1 << (cluster % LANES));
             }
-            for lane in lanes_in_mask(cheaper) {
-                let cost = criterion.joining(
-                    [first[lane], second[lane], third[lane]],
-                    row,
-                    products[lane],
-                );
-                others.insert(cost, (panel * LANES + lane) as u32);
+            for lane in lanes_in_mask(mask) {
+                let terms = [weights[lane], scales[lane], offsets[lane]];
+                let cost = criterion.joining_cost(terms, row, dots[lane]);
+                cheapest.insert(cost, (panel * LANES + lane) as u32);
             }
         },
     );
-    let mut changes = Vec::new();
-    for (entry, (own, others)) in entries.iter_mut().zip(&found) {
-        entry.choose(*own, others, &mut changes);
+    let mut updates = Vec::new();
+    for (point, (current, cheapest)) in points.iter_mut().zip(&costs) {
+        point.try_move(*current, cheapest, &mut updates);
     }
-    changes
+    updates
 }

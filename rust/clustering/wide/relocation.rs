@@ -1,171 +1,180 @@
-//! Mutation: the clusters that are cheapest to lose give their centres to those that gain most by
-//! a split. The same splits fill empty clusters, which is how a start grows in levels.
+//! The mutation: remove the clusters with the lowest removal cost, and reuse their centres to split
+//! the clusters that gain most from a split. The same step fills empty clusters when k grows.
 
-use super::partition::Partition;
-use super::sorting::by_key;
-use super::space::{LISTED, Space};
-use super::split::{Split, splits};
+use super::partition::{Partition, Point};
+use super::sorting::argsort_by_key;
+use super::space::{N_CANDIDATES, Space};
+use super::split::{Split, propose_splits};
 use crate::error::Result;
 use crate::kernels::{Lanes, range_chunks};
 use crate::parallel::{self, Cancel};
 use crate::random::stream;
 
-/// A split must gain this share of the regrets of the cluster that is given up for it.
-const PRICE: f64 = 0.5;
-const MOST_CUTS: usize = 24;
-const UNCHANGED: u32 = u32::MAX;
+/// A cluster is removed only for a split that gains more than this fraction of its removal cost.
+const MIN_GAIN_FRACTION: f64 = 0.5;
+const MAX_SPLITS_PER_CLUSTER: usize = 24;
+const NOT_SPLIT: u32 = u32::MAX;
 
-/// Gives up at most `most` clusters, each for a split that gains enough.
-/// Returns the number of splits.
-pub fn relocate<P: Space>(
+/// The effects of splitting or of removing one cluster.
+struct ClusterOptions {
+    splits: Vec<Split>,
+    /// The increase in inertia if the cluster is removed. This is an overestimate, because it
+    /// ignores that the receiving centres move towards their new points.
+    removal_cost: f64,
+    /// The receiving cluster: the second-best cluster of most of the points, if a majority agrees.
+    receiver: u32,
+}
+
+/// Cluster `removed` is emptied, and then takes the points of `split` from cluster `parent`.
+struct Relocation<'a> {
+    removed: usize,
+    parent: usize,
+    split: &'a Split,
+}
+
+/// Splits clusters, taking the new centres first from the empty clusters and then from at most
+/// `max_removed` others. Returns the number of splits.
+pub fn relocate_centres<P: Space>(
     partition: &mut Partition<P>,
-    most: usize,
+    max_removed: usize,
     seed: u64,
     cancel: &Cancel,
 ) -> Result<usize> {
-    let (k, entries) = (partition.k(), &partition.entries);
-    let mut places = vec![0; entries.len()];
-    let starts = by_key(k, |at| entries[at].list[0] as usize, &mut places);
-    let members = |cluster: usize| &places[starts[cluster]..starts[cluster + 1]];
-    let n_empty = partition.counts.iter().filter(|&&count| count == 0).count();
-    let cost = |cluster: usize| {
-        members(cluster)
-            .iter()
-            .map(|&at| f64::from(entries[at as usize].cost))
-            .sum()
-    };
-    let costs = parallel::map(range_chunks(0..k, k.div_ceil(64)), |some| {
-        some.map(cost).collect::<Vec<f64>>()
+    let (k, points) = (partition.k(), &partition.points);
+    let mut order = vec![0; points.len()];
+    let starts = argsort_by_key(k, |index| points[index].cluster() as usize, &mut order);
+    let members = |cluster: usize| &order[starts[cluster]..starts[cluster + 1]];
+    let points_in = |cluster| members(cluster).iter().map(|&i| &points[i as usize]);
+    let inertias = parallel::map(range_chunks(0..k, k.div_ceil(64)), |clusters| {
+        let inertia = |cluster| points_in(cluster).map(|p| f64::from(p.inertia)).sum();
+        clusters.map(inertia).collect::<Vec<f64>>()
     })
     .concat();
-    // A cluster may offer twice its share of the splits that are wanted.
-    let cuts_a_cost = 2.0 * (n_empty + most) as f64 / costs.iter().sum::<f64>();
-    let surveys = parallel::try_map(range_chunks(0..k, k.div_ceil(128)), cancel, |clusters| {
-        let mut direction = vec![Lanes::default(); partition.space.n_lanes()];
-        let survey = |cluster: usize| {
-            let own = || members(cluster).iter().map(|&at| &entries[at as usize]);
+    // Propose twice as many splits as can be used, in proportion to the inertia of each cluster.
+    let n_empty = k - partition.nonempty_clusters().count();
+    let splits_per_inertia = 2.0 * (n_empty + max_removed) as f64 / inertias.iter().sum::<f64>();
+    let options = parallel::try_map(range_chunks(0..k, k.div_ceil(128)), cancel, |clusters| {
+        let mut scratch = vec![Lanes::default(); partition.space.direction_len()];
+        let evaluate = |cluster: usize| {
             let rng = &mut stream(seed, &[cluster as u64]);
-            let cuts = ((cuts_a_cost * costs[cluster]) as usize).clamp(1, MOST_CUTS);
-            let splits = splits(
-                partition,
-                cluster,
-                members(cluster),
-                cuts,
-                &mut direction,
-                rng,
-            );
-            let loss = own().map(|entry| f64::from(entry.regret.max(0.0))).sum();
-            Survey {
-                splits,
-                loss,
-                heir: commonest(own().map(|entry| entry.list[1])),
+            let n_splits = (splits_per_inertia * inertias[cluster]) as usize;
+            let n_splits = n_splits.clamp(1, MAX_SPLITS_PER_CLUSTER);
+            let members = members(cluster);
+            ClusterOptions {
+                splits: propose_splits(partition, cluster, members, n_splits, &mut scratch, rng),
+                removal_cost: points_in(cluster)
+                    .map(|point| f64::from(point.removal_cost.max(0.0)))
+                    .sum(),
+                receiver: majority_vote(points_in(cluster).map(|point| point.candidates[1])),
             }
         };
-        Ok(clusters.map(survey).collect::<Vec<_>>())
+        Ok(clusters.map(evaluate).collect::<Vec<_>>())
     })?;
-    let surveys: Vec<Survey> = surveys.into_iter().flatten().collect();
-    let pairs = pair_up(&surveys, &partition.counts, most);
+    let options: Vec<ClusterOptions> = options.into_iter().flatten().collect();
+    let relocations = choose_relocations(&options, &partition.counts, max_removed);
 
-    let (mut is_lost, mut twins) = (vec![false; k], vec![UNCHANGED; k]);
-    for &(lost, parent, _) in &pairs {
-        (is_lost[lost], twins[parent]) = (true, lost as u32);
+    let (mut is_removed, mut split_off) = (vec![false; k], vec![NOT_SPLIT; k]);
+    for relocation in &relocations {
+        is_removed[relocation.removed] = true;
+        split_off[relocation.parent] = relocation.removed as u32;
     }
-    let mut changes = Vec::new();
-    for &(lost, parent, cut) in &pairs {
-        for &at in members(lost) {
-            let entry = &mut partition.entries[at as usize];
-            let heir = entry
-                .list
-                .iter()
-                .find(|&&cluster| !is_lost[cluster as usize]);
-            entry.join(*heir.unwrap_or(&(parent as u32)), &mut changes);
+    let mut updates = Vec::new();
+    for relocation in &relocations {
+        // The points of the removed cluster move to their best remaining candidate.
+        for &index in members(relocation.removed) {
+            let point = &mut partition.points[index as usize];
+            let receiver = point.candidates.iter().find(|&&c| !is_removed[c as usize]);
+            point.move_to(
+                *receiver.unwrap_or(&(relocation.parent as u32)),
+                &mut updates,
+            );
         }
-        for &leaver in &surveys[parent].splits[cut].leavers {
-            partition.entries[leaver as usize].join(lost as u32, &mut changes);
+        for &index in &relocation.split.points {
+            partition.points[index as usize].move_to(relocation.removed as u32, &mut updates);
         }
     }
-    // Whoever was near a cluster that has split may be near its twin.
-    parallel::map(partition.entries.chunks_mut(4096), |entries| {
-        for entry in entries {
-            let (old, mut next) = (entry.list, 1);
-            for cluster in old
-                .into_iter()
-                .filter(|&cluster| !is_lost[cluster as usize])
-            {
-                for each in [cluster, twins[cluster as usize]] {
-                    if each != UNCHANGED && next < LISTED && !entry.list[..next].contains(&each) {
-                        entry.list[next] = each;
-                        next += 1;
-                    }
-                }
-            }
-            entry.list[next..].fill(old[0]);
+    parallel::map(partition.points.chunks_mut(4096), |points| {
+        for point in points {
+            update_candidates(point, &is_removed, &split_off);
         }
     });
-    partition.work += 2 * partition.entries.len() * partition.space.costs().0;
-    partition.apply(changes);
-    Ok(pairs.len())
+    partition.work += 2 * partition.points.len() * partition.space.work_per_row();
+    partition.apply_updates(updates);
+    Ok(relocations.len())
 }
 
-struct Survey {
-    splits: Vec<Split>,
-    /// More than losing the cluster would cost, since its rows would draw their new means to them.
-    loss: f64,
-    /// Where many of those rows would go.
-    heir: u32,
-}
-
-/// The clusters to give up, each with the one to split and the number of its cut.
-fn pair_up(surveys: &[Survey], counts: &[u32], most: usize) -> Vec<(usize, usize, usize)> {
-    let loss = |at: usize| {
-        if counts[at] == 0 {
-            -1.0
-        } else {
-            surveys[at].loss
+/// Drops the removed clusters from a point's candidate list. After each candidate that was split,
+/// inserts the new cluster `split_off[candidate]`, which is probably near the point too.
+#[inline]
+fn update_candidates(point: &mut Point, is_removed: &[bool], split_off: &[u32]) {
+    let (old_list, list) = (point.candidates, &mut point.candidates);
+    let mut len = 1; // The current cluster stays in the first slot.
+    for candidate in old_list.into_iter().filter(|&c| !is_removed[c as usize]) {
+        for cluster in [candidate, split_off[candidate as usize]] {
+            if cluster != NOT_SPLIT && len < N_CANDIDATES && !list[..len].contains(&cluster) {
+                list[len] = cluster;
+                len += 1;
+            }
         }
-    };
-    let mut losers: Vec<usize> = (0..surveys.len()).collect();
-    losers.sort_by(|&a, &b| loss(a).total_cmp(&loss(b)));
-    let mut cuts = Vec::new();
-    for (parent, survey) in surveys.iter().enumerate() {
-        cuts.extend(
-            survey
-                .splits
-                .iter()
-                .enumerate()
-                .map(|(cut, split)| (split.gain, parent, cut)),
-        );
     }
-    cuts.sort_by(|a, b| b.0.total_cmp(&a.0));
-    // An heir takes in rows, so it is neither given up nor split.
-    let [mut is_taken, mut is_parent] = [(); 2].map(|()| vec![false; surveys.len()]);
-    let (mut losers, mut pairs, mut n_lost) = (losers.into_iter(), Vec::new(), 0);
-    for (gain, parent, cut) in cuts {
-        if is_taken[parent] {
+    list[len..].fill(old_list[0]);
+}
+
+/// Greedily pairs the splits of highest gain with the clusters of lowest removal cost, empty
+/// clusters first. Stops when a split gains too little, or after `max_removed` non-empty clusters.
+fn choose_relocations<'a>(
+    options: &'a [ClusterOptions],
+    counts: &[u32],
+    max_removed: usize,
+) -> Vec<Relocation<'a>> {
+    let k = options.len();
+    let sort_key = |cluster: usize| match counts[cluster] {
+        0 => -1.0,
+        _ => options[cluster].removal_cost,
+    };
+    let mut removal_order: Vec<usize> = (0..k).collect();
+    removal_order.sort_by(|&a, &b| sort_key(a).total_cmp(&sort_key(b)));
+    let mut removal_order = removal_order.into_iter();
+    let mut splits = Vec::new();
+    for (parent, cluster) in options.iter().enumerate() {
+        splits.extend(cluster.splits.iter().map(|split| (parent, split)));
+    }
+    splits.sort_by(|(_, a), (_, b)| b.gain.total_cmp(&a.gain));
+    // Once a cluster is removed or receives points, it is locked against later removals and splits.
+    let (mut is_locked, mut is_parent) = (vec![false; k], vec![false; k]);
+    let (mut relocations, mut n_removed) = (Vec::new(), 0);
+    for (parent, split) in splits {
+        if is_locked[parent] {
             continue;
         }
         is_parent[parent] = true;
-        let Some(lost) = losers.find(|&at| !is_taken[at] && !is_parent[at]) else {
+        let Some(removed) = removal_order.find(|&c| !is_locked[c] && !is_parent[c]) else {
             break;
         };
-        n_lost += usize::from(counts[lost] > 0);
-        if gain <= PRICE * surveys[lost].loss || n_lost > most {
+        is_locked[removed] = true;
+        if counts[removed] > 0 {
+            n_removed += 1;
+            is_locked[options[removed].receiver as usize] = true;
+        }
+        let min_gain = MIN_GAIN_FRACTION * options[removed].removal_cost;
+        if split.gain <= min_gain || n_removed > max_removed {
             break;
         }
-        is_taken[lost] = true;
-        if counts[lost] > 0 {
-            is_taken[surveys[lost].heir as usize] = true;
-        }
-        pairs.push((lost, parent, cut));
+        relocations.push(Relocation {
+            removed,
+            parent,
+            split,
+        });
     }
-    pairs
+    relocations
 }
 
-/// The majority, if there is one (Boyer and Moore).
-fn commonest(values: impl Iterator<Item = u32>) -> u32 {
+/// The Boyer-Moore vote. Returns the majority value, or an arbitrary value if there is none.
+fn majority_vote(values: impl Iterator<Item = u32>) -> u32 {
     let vote = |(leader, lead): (u32, i32), value| match lead {
         0 => (value, 1),
         _ => (leader, lead + if value == leader { 1 } else { -1 }),
     };
-    values.fold((0, 0), vote).0
+    let (leader, _) = values.fold((0, 0), vote);
+    leader
 }

@@ -1,12 +1,12 @@
-//! One solution, which its better children replace, as a [`KMeansSearch`].
+//! The [`KMeansSearch`] for many columns. It has one solution, which each better child replaces.
 
 use rand::RngExt;
 
 use super::criterion::Criterion;
-use super::duplicates;
-use super::partition::{Among, BATCHES, Partition};
-use super::relocation::relocate;
-use super::space::{Change, Space};
+use super::duplicates::merge_duplicates;
+use super::partition::{N_BATCHES, Partition, Scan};
+use super::relocation::relocate_centres;
+use super::space::{Space, SumUpdate};
 use crate::clustering::search::{KMeansSearch, SearchEffort, SearchSettings, StopConditions};
 use crate::ensure;
 use crate::error::Result;
@@ -14,236 +14,232 @@ use crate::kernels::{Weights, check_weights, weight_of};
 use crate::parallel;
 use crate::random::{Rng, stream};
 
-// No figure is from a paper. They were set on the token embeddings of T5, BERT and E5.
-/// A start draws one in so many of its centres at random, and gets the others by splits.
-const DRAWN: usize = 4;
-/// Each level of a start has this many times the clusters of the one before.
-const GROWTH: f64 = 1.6;
-const ROUNDS_A_LEVEL: usize = 2;
-const ROUNDS_A_CHILD: usize = 3;
-/// The lists are renewed once the rounds since the last time have cost this share of doing so.
-const RENEWAL: f64 = 0.7;
-const FIRST_BOLDNESS: f64 = 0.15;
+// These constants were tuned on the token embeddings of T5, BERT and E5. None is from a paper.
+/// The first solution starts with k / SEED_DIVISOR random rows as centres. Splits add the others.
+const SEED_DIVISOR: usize = 4;
+/// Each level of splits multiplies the number of clusters by this factor, until there are k.
+const GROWTH_PER_LEVEL: f64 = 1.6;
+const PASSES_PER_LEVEL: usize = 2;
+const PASSES_PER_CHILD: usize = 3;
+/// A full scan is due when the work since the last one reaches this fraction of its cost.
+const FULL_SCAN_INTERVAL: f64 = 0.7;
+const INITIAL_RELOCATION_FRACTION: f64 = 0.15;
 
 struct WideSearch<P: Space> {
     partition: Partition<P>,
-    /// The user's columns.
+    /// The number of columns in the input.
     d: usize,
-    weight_unit: f64,
+    /// The largest row weight. The weights in the partition are divided by it.
+    max_weight: f64,
     rng: Rng,
     children: usize,
-    /// The partition's work when the number of centres last changed, and when the lists were renewed.
-    work_before: usize,
-    renewed_at: usize,
-    /// The share of the clusters that the next child may give up.
-    boldness: f64,
+    /// The value of `partition.work` when the number of centres last changed.
+    work_at_last_extend: usize,
+    work_at_last_full_scan: usize,
+    /// The fraction of the centres that the next child may relocate.
+    relocation_fraction: f64,
 }
 
-/// Builds the first solution, from `init` or in levels.
+/// Creates the search and its first solution. That starts from `settings.init`, or else from a few
+/// random rows, and clusters are then split until there are k.
 pub fn start<P: Space>(
     space: P,
     criterion: Criterion,
     weights: Weights,
     settings: &SearchSettings,
-    limits: StopConditions,
+    stop: StopConditions,
 ) -> Result<Box<dyn KMeansSearch>> {
-    let (n, d) = (space.squares().len(), settings.factor.len());
+    let (n, d) = (space.squared_norms().len(), settings.factor.len());
     check_weights(weights, n)?;
-    let weight_unit = (0..n)
+    let max_weight = (0..n)
         .map(|row| weight_of(weights, row))
         .fold(0.0, f64::max);
     ensure!(
-        weight_unit > 0.0 && settings.k > 0,
-        "a search needs centres, and rows with weight"
+        max_weight > 0.0 && settings.k > 0,
+        "The search needs at least one cluster and at least one row with a positive weight."
     );
-    ensure!(n < u32::MAX as usize, "a search takes fewer than 2^32 rows");
+    ensure!(
+        n < u32::MAX as usize,
+        "The search needs fewer than 2^32 rows."
+    );
     let mut weights: Vec<f32> = (0..n)
-        .map(|row| (weight_of(weights, row) / weight_unit) as f32)
+        .map(|row| (weight_of(weights, row) / max_weight) as f32)
         .collect();
-    duplicates::merge(&space, &mut weights, limits.cancel)?;
-    let partition = Partition::new(space, criterion, weights.into_iter());
-    let k = settings.k.min(partition.entries.len());
+    merge_duplicates(&space, &mut weights, stop.cancel)?;
+    let mut partition = Partition::new(space, criterion, weights.into_iter());
+    let k = settings.k.min(partition.points.len());
+    let mut rng = stream(settings.seed, &[]);
+    if let Some(init) = settings.init {
+        ensure!(init.n_columns() == d, "init must have {d} columns.");
+        let write_centres = |space: &P, sums: &mut P::Sums, squared_norms: &mut [f64]| {
+            for (cluster, centre) in init.rows().enumerate().take(k) {
+                squared_norms[cluster] = space.set_sum(sums, cluster, centre);
+            }
+        };
+        partition.assign_to_nearest(k.min(init.n_rows()), write_centres, stop.cancel)?;
+    } else {
+        assign_to_random_centres(&mut partition, k.div_ceil(SEED_DIVISOR), &mut rng, stop)?;
+    }
     let mut search = WideSearch {
         partition,
         d,
-        weight_unit,
-        rng: stream(settings.seed, &[]),
+        max_weight,
+        rng,
         children: 0,
-        work_before: 0,
-        renewed_at: 0,
-        boldness: FIRST_BOLDNESS,
+        work_at_last_extend: 0,
+        work_at_last_full_scan: 0,
+        relocation_fraction: INITIAL_RELOCATION_FRACTION,
     };
-    match settings.init {
-        Some(init) => {
-            ensure!(init.n_columns() == d, "init must have {d} columns");
-            let place = |space: &P, sums: &mut P::Sums, squares: &mut [f64]| {
-                for (cluster, (square, point)) in squares.iter_mut().zip(init.rows()).enumerate() {
-                    *square = space.place(sums, cluster, point);
-                }
-            };
-            search
-                .partition
-                .settle(k.min(init.n_rows()), place, limits.cancel)?;
-        }
-        None => search.seed(k.div_ceil(DRAWN), limits)?,
-    }
-    search.rounds(ROUNDS_A_LEVEL, limits)?;
-    search.extend(k, limits)?;
+    search.local_search(PASSES_PER_LEVEL, stop)?;
+    search.extend(k, stop)?;
     Ok(Box::new(search))
 }
 
-impl<P: Space> WideSearch<P> {
-    /// Starts from `k` random rows.
-    fn seed(&mut self, k: usize, limits: StopConditions) -> Result<()> {
-        let entries = &self.partition.entries;
-        let drawn = rand::seq::index::sample(&mut self.rng, entries.len(), k).into_iter();
-        let change = |(cluster, at): (u32, usize)| Change {
-            cluster,
-            row: entries[at].row,
-            weight: 1.0,
-        };
-        let seeds: Vec<Change> = (0..).zip(drawn).map(change).collect();
-        self.partition.settle(
-            k,
-            |space, sums, squares| space.apply(sums, &seeds, squares),
-            limits.cancel,
-        )
-    }
+/// Draws `k` different points as centres, and assigns every point to the nearest of them.
+fn assign_to_random_centres<P: Space>(
+    partition: &mut Partition<P>,
+    k: usize,
+    rng: &mut Rng,
+    stop: StopConditions,
+) -> Result<()> {
+    let indices = rand::seq::index::sample(rng, partition.points.len(), k);
+    let as_centre = |(cluster, index): (u32, usize)| SumUpdate {
+        cluster,
+        row: partition.points[index].row,
+        weight: 1.0,
+    };
+    let centres: Vec<SumUpdate> = (0..).zip(indices).map(as_centre).collect();
+    partition.assign_to_nearest(
+        k,
+        |space, sums, squared_norms| space.update_sums(sums, &centres, squared_norms),
+        stop.cancel,
+    )
+}
 
-    /// Makes `count` rounds, or fewer if one gains nothing.
-    fn rounds(&mut self, count: usize, limits: StopConditions) -> Result<()> {
-        self.partition.sort(self.rng.random());
-        for _ in 0..count {
-            let partition = &mut self.partition;
-            let (before, since) = (partition.inertia(), partition.work - self.renewed_at);
-            // With few centres, a product with all of them costs no more than gathering a list's.
-            let all = partition.cost(Among::All);
-            let is_due = since as f64 >= RENEWAL * all as f64
-                || 2 * all <= 3 * partition.cost(Among::Listed);
-            let among = if is_due { Among::All } else { Among::Listed };
-            for batch in 0..BATCHES {
-                if !limits.is_past_deadline() {
-                    partition.move_batch(batch, among, limits.cancel)?;
+impl<P: Space> WideSearch<P> {
+    /// Runs up to `max_passes` passes of Hartigan moves. Stops early if the inertia is unchanged.
+    fn local_search(&mut self, max_passes: usize, stop: StopConditions) -> Result<()> {
+        let partition = &mut self.partition;
+        partition.shuffle_batches(self.rng.random());
+        for _ in 0..max_passes {
+            let old_inertia = partition.inertia();
+            let full_work = partition.work_per_pass(Scan::Full);
+            let work_since_full_scan = partition.work - self.work_at_last_full_scan;
+            let is_due = work_since_full_scan as f64 >= FULL_SCAN_INTERVAL * full_work as f64;
+            // With few centres, a full scan costs at most 1.5 times as much, and is always used.
+            let is_cheap = 2 * full_work <= 3 * partition.work_per_pass(Scan::Candidates);
+            let scan = if is_due || is_cheap {
+                Scan::Full
+            } else {
+                Scan::Candidates
+            };
+            for batch in 0..N_BATCHES {
+                if !stop.is_past_deadline() {
+                    partition.move_batch(batch, scan, stop.cancel)?;
                 }
             }
-            self.renewed_at = if is_due {
-                partition.work
-            } else {
-                self.renewed_at
-            };
-            if partition.inertia() == before {
+            if scan == Scan::Full {
+                self.work_at_last_full_scan = partition.work;
+            }
+            if partition.inertia() == old_inertia {
                 break;
             }
         }
         Ok(())
     }
 
+    /// Returns the cluster of each row. Rows that were merged or have no weight get 0.
     fn labels(&self) -> Vec<u32> {
-        let mut labels = vec![0; self.partition.space.squares().len()];
-        self.partition
-            .entries
-            .iter()
-            .for_each(|entry| labels[entry.row as usize] = entry.list[0]);
-        labels
-    }
-
-    /// Makes one child, and goes back if it is worse.
-    fn try_child(&mut self, limits: StopConditions) -> Result<()> {
-        let (labels, before) = (self.labels(), self.partition.inertia());
-        let most = (self.boldness * self.partition.k() as f64).ceil() as usize;
-        let splits = relocate(&mut self.partition, most, self.rng.random(), limits.cancel)?;
-        self.rounds(ROUNDS_A_CHILD, limits)?;
-        if self.partition.inertia() > before {
-            let mut changes = Vec::new();
-            for entry in &mut self.partition.entries {
-                entry.join(labels[entry.row as usize], &mut changes);
-            }
-            self.partition.apply(changes);
-            self.boldness = 0.5 * splits as f64 / self.partition.k() as f64 + 1e-9;
-            self.rounds(1, limits)?;
+        let mut labels = vec![0; self.partition.space.squared_norms().len()];
+        for point in &self.partition.points {
+            labels[point.row as usize] = point.cluster();
         }
-        self.children += 1;
-        Ok(())
+        labels
     }
 }
 
 impl<P: Space> KMeansSearch for WideSearch<P> {
-    /// One child, whatever the `work`: so a longer search passes through a shorter one's result.
-    fn breed(&mut self, _work: usize, limits: StopConditions) -> Result<()> {
-        self.try_child(limits)
-    }
-
-    fn renew(&mut self, _keep: usize, _size: usize, _limits: StopConditions) -> Result<()> {
-        Ok(())
-    }
-
-    fn extend(&mut self, k: usize, limits: StopConditions) -> Result<()> {
-        let mut splits = 1;
-        // Rows that are all equal cannot be split.
-        while splits > 0
-            && self
-                .partition
-                .counts
-                .iter()
-                .filter(|&&count| count > 0)
-                .count()
-                < k
-        {
-            let level = (self.partition.k() as f64 * GROWTH).ceil() as usize;
-            self.partition.resize(level.min(k).max(self.partition.k()));
-            splits = relocate(&mut self.partition, 0, self.rng.random(), limits.cancel)?;
-            self.rounds(ROUNDS_A_LEVEL, limits)?;
+    /// Creates one child by relocation and local search, and undoes it if it is worse. `_work` is
+    /// ignored, so that a longer search begins with the same children as a shorter one.
+    fn breed(&mut self, _work: usize, stop: StopConditions) -> Result<()> {
+        let (parent_labels, parent_inertia) = (self.labels(), self.partition.inertia());
+        let k = self.partition.k() as f64;
+        let max_removed = (self.relocation_fraction * k).ceil() as usize;
+        let seed = self.rng.random();
+        let n_splits = relocate_centres(&mut self.partition, max_removed, seed, stop.cancel)?;
+        self.local_search(PASSES_PER_CHILD, stop)?;
+        if self.partition.inertia() > parent_inertia {
+            let mut updates = Vec::new();
+            for point in &mut self.partition.points {
+                point.move_to(parent_labels[point.row as usize], &mut updates);
+            }
+            self.partition.apply_updates(updates);
+            // The next child may relocate half as many centres, but at least one.
+            self.relocation_fraction = 0.5 * n_splits as f64 / k + 1e-9;
+            self.local_search(1, stop)?;
         }
-        self.partition.resize(k.max(self.partition.k()));
-        (self.children, self.work_before) = (0, self.partition.work);
+        self.children += 1;
         Ok(())
     }
 
-    fn polish(&mut self, limits: StopConditions) -> Result<()> {
-        self.rounds(1, limits)
+    /// Does nothing, because this search always has exactly one member.
+    fn renew(&mut self, _keep: usize, _size: usize, _stop: StopConditions) -> Result<()> {
+        Ok(())
+    }
+
+    /// Adds clusters level by level. Each level creates clusters by bisecting existing ones.
+    fn extend(&mut self, k: usize, stop: StopConditions) -> Result<()> {
+        while self.partition.nonempty_clusters().count() < k {
+            let next_k = (self.partition.k() as f64 * GROWTH_PER_LEVEL).ceil() as usize;
+            self.partition.grow(next_k.min(k).max(self.partition.k()));
+            let n_splits =
+                relocate_centres(&mut self.partition, 0, self.rng.random(), stop.cancel)?;
+            self.local_search(PASSES_PER_LEVEL, stop)?;
+            if n_splits == 0 {
+                break; // No cluster can be split, for example because its rows are all equal.
+            }
+        }
+        self.partition.grow(k.max(self.partition.k()));
+        self.children = 0;
+        self.work_at_last_extend = self.partition.work;
+        Ok(())
+    }
+
+    fn polish(&mut self, stop: StopConditions) -> Result<()> {
+        self.local_search(1, stop)
     }
 
     fn best_inertia(&self) -> f64 {
-        self.partition.inertia() * self.weight_unit
+        self.partition.inertia() * self.max_weight
     }
 
-    /// Those of the clusters that have rows.
+    /// Returns the means of the non-empty clusters only, so there may be fewer than k.
     fn best_centres(&self) -> Vec<f64> {
-        let Partition {
-            space,
-            sums,
-            weights,
-            counts,
-            ..
-        } = &self.partition;
-        let used: Vec<usize> = (0..counts.len())
-            .filter(|&cluster| counts[cluster] > 0)
-            .collect();
-        let mut centres = vec![0.0; used.len() * self.d];
-        parallel::map(
-            used.chunks(16).zip(centres.chunks_mut(16 * self.d)),
-            |(used, centres)| {
-                for (&cluster, centre) in used.iter().zip(centres.chunks_mut(self.d)) {
-                    space.mean(sums, cluster, weights[cluster], centre);
-                }
-            },
-        );
+        let (space, sums) = (&self.partition.space, &self.partition.sums);
+        let clusters: Vec<usize> = self.partition.nonempty_clusters().collect();
+        let mut centres = vec![0.0; clusters.len() * self.d];
+        let tasks = clusters.chunks(16).zip(centres.chunks_mut(16 * self.d));
+        parallel::map(tasks, |(clusters, centres)| {
+            for (&cluster, centre) in clusters.iter().zip(centres.chunks_mut(self.d)) {
+                space.write_mean(sums, cluster, self.partition.weights[cluster], centre);
+            }
+        });
         centres
     }
 
     fn effort(&self) -> SearchEffort {
         SearchEffort {
             children: self.children,
-            work: self.partition.work - self.work_before,
+            work: self.partition.work - self.work_at_last_extend,
         }
     }
 
-    /// Products cancel, so distances far below the rows' lengths are lost in their rounding.
+    /// A squared distance is ‖x‖² - 2 x·c + ‖c‖², which is inaccurate if it is far below ‖x‖².
     fn needs_more_precision(&self) -> bool {
-        self.partition.inertia() <= 1e-2 * self.partition.magnitude
+        self.partition.inertia() <= 1e-2 * self.partition.total_sum_of_squares
     }
 
     fn n_points(&self) -> usize {
-        self.partition.entries.len()
+        self.partition.points.len()
     }
 }

@@ -1,103 +1,110 @@
-//! Sparse rows. The sums are dense, with the same column of sixteen clusters side by side.
+//! Sparse rows in CSR format. The sums of the clusters are dense.
 
 use fearless_simd::f32x16;
 use fearless_simd::prelude::*;
 
-use super::space::{Change, LISTED, Space};
+use super::space::{N_CANDIDATES, Space, SumUpdate, updates_for};
 use crate::kernels::quantized::LANES;
 use crate::kernels::{Float, Lanes, SparseRows};
 use crate::parallel;
 
 pub struct SparseSpace {
-    /// The user's column and its factor, for each column that has a value.
+    /// The (original column, scale factor) of each stored column.
     columns: Vec<(usize, f64)>,
+    /// The (stored column, scaled value) pairs of all rows.
     entries: Vec<(u32, f32)>,
-    starts: Vec<usize>,
-    squares: Vec<f32>,
+    row_starts: Vec<usize>,
+    squared_norms: Vec<f32>,
 }
 
 impl SparseSpace {
+    /// Copies and scales `rows`. The columns are renumbered in order of first appearance, which
+    /// drops the empty columns and keeps the frequent ones close together in memory.
     pub fn new<T: Float>(rows: SparseRows<T>, factor: &[f64]) -> Self {
         let mut space = Self {
             columns: Vec::new(),
             entries: Vec::new(),
-            starts: vec![0],
-            squares: Vec::new(),
+            row_starts: vec![0],
+            squared_norms: Vec::new(),
         };
-        // Numbered as they come, the common columns lie together and the unused ones nowhere.
-        let mut places = vec![u32::MAX; factor.len()];
+        let mut stored_column = vec![u32::MAX; factor.len()];
         for row in 0..rows.n_rows() {
-            let mut square = 0.0;
+            let mut squared_norm = 0.0;
             for (column, value) in rows.row(row) {
-                if places[column] == u32::MAX {
-                    places[column] = space.columns.len() as u32;
+                if stored_column[column] == u32::MAX {
+                    stored_column[column] = space.columns.len() as u32;
                     space.columns.push((column, factor[column]));
                 }
                 let scaled = (value * factor[column]) as f32;
-                space.entries.push((places[column], scaled));
-                square += scaled * scaled;
+                space.entries.push((stored_column[column], scaled));
+                squared_norm += scaled * scaled;
             }
-            space.starts.push(space.entries.len());
-            space.squares.push(square);
+            space.row_starts.push(space.entries.len());
+            space.squared_norms.push(squared_norm);
         }
         space
     }
 
     #[inline(always)]
     fn row(&self, row: u32) -> impl Iterator<Item = (usize, f32)> {
-        let entries = &self.entries[self.starts[row as usize]..self.starts[row as usize + 1]];
-        entries
+        self.entries[self.row_starts[row as usize]..self.row_starts[row as usize + 1]]
             .iter()
             .map(|&(column, value)| (column as usize, value))
+    }
+
+    /// Returns the mean number of entries in a row, rounded down, plus one.
+    fn entries_per_row(&self) -> usize {
+        self.entries.len() / self.squared_norms.len().max(1) + 1
     }
 }
 
 impl Space for SparseSpace {
+    /// Indexed as `sums[cluster / 16][stored column][cluster % 16]`, which needs no packing.
     type Sums = Vec<Vec<Lanes<f32>>>;
-    type Packed = ();
+    type PackedSums = ();
 
-    fn squares(&self) -> &[f32] {
-        &self.squares
+    fn squared_norms(&self) -> &[f32] {
+        &self.squared_norms
     }
 
-    fn n_lanes(&self) -> usize {
+    fn direction_len(&self) -> usize {
         self.columns.len().div_ceil(LANES)
     }
 
-    fn costs(&self) -> (usize, usize) {
-        let stored = self.entries.len() / self.squares.len().max(1) + 1;
-        (150 + 24 * stored, 20 + 4 * stored)
+    fn work_per_row(&self) -> usize {
+        150 + 24 * self.entries_per_row()
     }
 
-    fn resize(&self, sums: Option<Self::Sums>, k: usize) -> Self::Sums {
-        let mut sums = sums.unwrap_or_default();
-        let empty = |_| vec![Lanes::default(); self.columns.len()];
-        sums.extend(parallel::map(sums.len()..k.div_ceil(LANES), empty));
-        sums
+    fn work_per_panel(&self) -> usize {
+        20 + 4 * self.entries_per_row()
     }
 
-    fn apply(&self, sums: &mut Self::Sums, changes: &[Change], squares: &mut [f64]) {
+    fn grow_sums(&self, sums: &mut Self::Sums, k: usize) {
+        let zero_panel = |_| vec![Lanes::default(); self.columns.len()];
+        sums.extend(parallel::map(sums.len()..k.div_ceil(LANES), zero_panel));
+    }
+
+    fn update_sums(&self, sums: &mut Self::Sums, updates: &[SumUpdate], squared_norms: &mut [f64]) {
         let tasks = sums
             .iter_mut()
-            .zip(squares.chunks_mut(LANES))
+            .zip(squared_norms.chunks_mut(LANES))
             .zip((0..).step_by(LANES));
-        parallel::map(tasks, |((sums, squares), first)| {
-            let [from, to] = [first, first + LANES]
-                .map(|end| changes.partition_point(|each| (each.cluster as usize) < end));
-            for change in &changes[from..to] {
-                let (lane, mut growth) = (change.cluster as usize - first, 0.0);
-                for (column, value) in self.row(change.row) {
-                    let sum = &mut sums[column][lane];
-                    let before = f64::from(*sum);
-                    *sum += change.weight * value;
-                    growth += f64::from(*sum).powi(2) - before * before;
+        parallel::map(tasks, |((panel, squared_norms), first_cluster)| {
+            for update in updates_for(updates, first_cluster..first_cluster + LANES) {
+                let lane = update.cluster as usize - first_cluster;
+                let mut increase = 0.0;
+                for (column, value) in self.row(update.row) {
+                    let sum = &mut panel[column][lane];
+                    let old_sum = f64::from(*sum);
+                    *sum += update.weight * value;
+                    increase += f64::from(*sum).powi(2) - old_sum * old_sum;
                 }
-                squares[lane] += growth;
+                squared_norms[lane] += increase;
             }
         });
     }
 
-    fn mean(&self, sums: &Self::Sums, cluster: usize, weight: f64, output: &mut [f64]) {
+    fn write_mean(&self, sums: &Self::Sums, cluster: usize, weight: f64, output: &mut [f64]) {
         for (lanes, &(column, factor)) in sums[cluster / LANES].iter().zip(&self.columns) {
             if lanes[cluster % LANES] != 0.0 {
                 output[column] = f64::from(lanes[cluster % LANES]) / (weight * factor);
@@ -105,42 +112,38 @@ impl Space for SparseSpace {
         }
     }
 
-    fn place(&self, sums: &mut Self::Sums, cluster: usize, point: &[f64]) -> f64 {
-        let mut square = 0.0;
+    fn set_sum(&self, sums: &mut Self::Sums, cluster: usize, centre: &[f64]) -> f64 {
+        let mut squared_norm = 0.0;
         for (lanes, &(column, factor)) in sums[cluster / LANES].iter_mut().zip(&self.columns) {
-            lanes[cluster % LANES] = (point[column] * factor) as f32;
-            square += f64::from(lanes[cluster % LANES]).powi(2);
+            lanes[cluster % LANES] = (centre[column] * factor) as f32;
+            squared_norm += f64::from(lanes[cluster % LANES]).powi(2);
         }
-        square
+        squared_norm
     }
 
-    fn pack(&self, _sums: &Self::Sums) {}
+    fn pack_sums(&self, _sums: &Self::Sums) {}
 
     #[inline(always)]
-    fn listed<S: Simd>(
+    fn dot_candidates<S: Simd>(
         &self,
         _simd: S,
         sums: &Self::Sums,
         row: u32,
-        list: &[u32; LISTED],
-    ) -> [f32; LISTED] {
-        let own = list.map(|cluster| {
-            (
-                &sums[cluster as usize / LANES][..],
-                cluster as usize % LANES,
-            )
-        });
-        let mut products = [0.0; LISTED];
+        candidates: &[u32; N_CANDIDATES],
+    ) -> [f32; N_CANDIDATES] {
+        let panel_and_lane = |cluster: usize| (&sums[cluster / LANES][..], cluster % LANES);
+        let locations = candidates.map(|cluster| panel_and_lane(cluster as usize));
+        let mut dots = [0.0; N_CANDIDATES];
         for (column, value) in self.row(row) {
-            for (product, (sums, lane)) in products.iter_mut().zip(own) {
-                *product += value * sums[column][lane];
+            for (dot, (panel, lane)) in dots.iter_mut().zip(locations) {
+                *dot += value * panel[column][lane];
             }
         }
-        products
+        dots
     }
 
     #[inline(always)]
-    fn with_all<S: Simd>(
+    fn dot_all<S: Simd>(
         &self,
         simd: S,
         sums: &Self::Sums,
@@ -148,31 +151,31 @@ impl Space for SparseSpace {
         rows: &[u32],
         mut visit: impl FnMut(usize, usize, f32x16<S>),
     ) {
-        for (panel, sums) in sums.iter().enumerate() {
-            for (at, &row) in rows.iter().enumerate() {
-                let mut products = f32x16::splat(simd, 0.0);
+        for (panel, panel_sums) in sums.iter().enumerate() {
+            for (index, &row) in rows.iter().enumerate() {
+                let mut dots = f32x16::splat(simd, 0.0);
                 for (column, value) in self.row(row) {
-                    products = sums[column].load(simd).mul_add(value, products);
+                    dots = panel_sums[column].load(simd).mul_add(value, dots);
                 }
-                visit(at, panel, products);
+                visit(index, panel, dots);
             }
         }
     }
 
     #[inline(always)]
-    fn add_to<S: Simd>(&self, _simd: S, row: u32, times: f32, direction: &mut [Lanes<f32>]) {
+    fn add_row<S: Simd>(&self, _simd: S, row: u32, scale: f32, direction: &mut [Lanes<f32>]) {
         self.row(row)
-            .for_each(|(column, value)| direction[column / LANES][column % LANES] += times * value);
+            .for_each(|(column, value)| direction[column / LANES][column % LANES] += scale * value);
     }
 
     #[inline(always)]
-    fn along<S: Simd>(&self, _simd: S, row: u32, direction: &[Lanes<f32>]) -> f32 {
+    fn dot_direction<S: Simd>(&self, _simd: S, row: u32, direction: &[Lanes<f32>]) -> f32 {
         self.row(row)
             .map(|(column, value)| value * direction[column / LANES][column % LANES])
             .sum()
     }
 
-    fn clear(&self, rows: &[u32], direction: &mut [Lanes<f32>]) {
+    fn clear_direction(&self, rows: &[u32], direction: &mut [Lanes<f32>]) {
         for (column, _) in rows.iter().flat_map(|&row| self.row(row)) {
             direction[column / LANES][column % LANES] = 0.0;
         }

@@ -1,4 +1,5 @@
-//! Cutting one cluster in two, by a few steps of 2-means along the line between the halves.
+//! Bisecting splits: a few steps of 2-means divide a cluster into an upper and a lower part. Each
+//! step projects the rows onto the line through the two means, and finds the best threshold on it.
 
 use fearless_simd::prelude::*;
 use rand::RngExt;
@@ -10,200 +11,197 @@ use crate::kernels::Lanes;
 use crate::random::Rng;
 use crate::with_simd;
 
-const STEPS: usize = 3;
-/// A large cluster's direction is found on about this many of its rows.
-const SAMPLE: usize = 96;
+const TWO_MEANS_STEPS: usize = 3;
+/// In a larger cluster, the first steps of 2-means use a sample of about this many rows.
+const SAMPLE_SIZE: usize = 96;
 
-/// The rows that leave, as places among the entries, and what that saves.
+/// A group of points that could leave its cluster to form a new one.
 pub struct Split {
-    pub leavers: Vec<u32>,
+    /// Indices into [`Partition::points`].
+    pub points: Vec<u32>,
+    /// The decrease in inertia.
     pub gain: f64,
 }
 
-/// Cuts up to `most` parts off a cluster, each from the larger part of the cut before. One that
-/// holds many small groups would otherwise lose only one of them in a step.
-///
-/// `direction` is scratch, and zero before and after.
-pub fn splits<P: Space>(
+/// Proposes up to `max_splits` disjoint splits of a cluster, whose point indices are `members`.
+/// Each bisection splits off its smaller part, and the larger part is bisected again. This lets a
+/// cluster of many small groups release several at once. `scratch` is zero before and after.
+pub fn propose_splits<P: Space>(
     partition: &Partition<P>,
     cluster: usize,
     members: &[u32],
-    most: usize,
-    direction: &mut [Lanes<f32>],
+    max_splits: usize,
+    scratch: &mut [Lanes<f32>],
     rng: &mut Rng,
 ) -> Vec<Split> {
-    let Partition {
-        space,
-        entries,
-        criterion,
-        ..
-    } = partition;
-    let (mut rest, mut found, mut square) =
-        (members.to_vec(), Vec::new(), partition.squares[cluster]);
-    while found.len() < most && rest.len() > 1 {
-        let own = || rest.iter().map(|&at| &entries[at as usize]);
+    let space = &partition.space;
+    let mut splits = Vec::new();
+    let mut remaining = members.to_vec();
+    let mut squared_norm = partition.squared_norms[cluster]; // Of the sum of the remaining points.
+    while splits.len() < max_splits && remaining.len() > 1 {
+        let points = || remaining.iter().map(|&i| &partition.points[i as usize]);
         let (rows, weights): (Vec<_>, Vec<_>) =
-            own().map(|entry| (entry.row, entry.weight)).unzip();
-        // As in k-means++, so that a few far rows are found among many near ones.
-        let mut drawn = rng.random::<f32>() * own().map(|entry| entry.cost).sum::<f32>();
-        let first = own()
-            .position(|entry| {
-                drawn -= entry.cost;
-                drawn < 0.0
-            })
-            .unwrap_or(0) as u32;
-        let cut = with_simd!(simd => split(simd, space, (&rows, &weights), first, direction, rng));
-        let (leavers, [upper, lower], mut gain) = (&cut.leavers, cut.squares(square), cut.gain);
-        if *criterion == Criterion::Spherical && gain > 0.0 {
-            gain = 2.0 * (upper.sqrt() + lower.sqrt() - square.sqrt());
+            points().map(|point| (point.row, point.weight)).unzip();
+        // As in k-means++, draw the seed row in proportion to its inertia, to find distant groups.
+        let mut draw = rng.random::<f32>() * points().map(|point| point.inertia).sum::<f32>();
+        let seed = points().position(|point| {
+            draw -= point.inertia;
+            draw < 0.0
+        });
+        let seed = seed.unwrap_or(0) as u32;
+        let bisection =
+            with_simd!(simd => bisect(simd, space, &rows, &weights, seed, scratch, rng));
+        let [upper_square, lower_square] = bisection.squared_norms(squared_norm);
+        let mut gain = bisection.gain;
+        if partition.criterion == Criterion::Spherical && gain > 0.0 {
+            gain = 2.0 * (upper_square.sqrt() + lower_square.sqrt() - squared_norm.sqrt());
         }
         if gain <= 0.0 {
             break;
         }
-        let mut halves = (Vec::new(), Vec::new());
-        let mut leaves = vec![false; rest.len()];
-        leavers.iter().for_each(|&at| leaves[at as usize] = true);
-        for (&at, leaves) in rest.iter().zip(leaves) {
-            if leaves == (2 * leavers.len() < rest.len()) {
-                halves.0.push(at)
-            } else {
-                halves.1.push(at)
-            }
+        let mut is_upper = vec![false; remaining.len()];
+        for &index in &bisection.upper {
+            is_upper[index as usize] = true;
         }
-        found.push(Split {
-            leavers: halves.0,
-            gain,
-        });
-        (rest, square) = (
-            halves.1,
-            if 2 * leavers.len() < rows.len() {
-                lower
-            } else {
-                upper
-            },
-        );
+        let (mut upper, mut lower) = (Vec::new(), Vec::new());
+        for (&point, is_upper) in remaining.iter().zip(is_upper) {
+            let part = if is_upper { &mut upper } else { &mut lower };
+            part.push(point);
+        }
+        let points;
+        (points, remaining, squared_norm) = if upper.len() < lower.len() {
+            (upper, lower, lower_square)
+        } else {
+            (lower, upper, upper_square)
+        };
+        splits.push(Split { points, gain });
     }
-    found
+    splits
 }
 
-/// The best cut of some rows, with the leavers as places among them.
+/// A division of rows into two parts. The vector u is (mean of upper part - mean of lower part).
 #[derive(Default)]
-struct Cut {
-    leavers: Vec<u32>,
-    /// Under the Euclidean criterion.
+struct Bisection {
+    /// The upper part, as indices into the bisected rows.
+    upper: Vec<u32>,
+    /// The decrease in Euclidean inertia: ‖u‖² W_upper W_lower / (W_upper + W_lower).
     gain: f64,
-    /// The weights of the leavers and the others.
+    /// The total weights [W_upper, W_lower].
     weights: [f64; 2],
-    /// The product of the rows' mean with the difference of the halves' means.
-    lean: f64,
+    /// The dot product m·u, where m is the mean of all the rows.
+    mean_dot_u: f64,
 }
 
-impl Cut {
-    /// The squared lengths of the halves' sums, from that of the whole's.
-    fn squares(&self, square: f64) -> [f64; 2] {
+impl Bisection {
+    /// Returns the squared norms of the [upper, lower] sums, given that of the sum of all the rows.
+    /// The mean of each part is m + t u for some t, and ‖m + t u‖² = ‖m‖² + t (2 m·u + t ‖u‖²).
+    fn squared_norms(&self, total_squared_norm: f64) -> [f64; 2] {
         let [upper, lower] = self.weights;
-        let (whole, apart) = (upper + lower, self.gain * (upper + lower) / (upper * lower));
-        [(upper, lower / whole), (lower, -upper / whole)].map(|(weight, step)| {
-            let mean = square / (whole * whole) + step * (2.0 * self.lean + step * apart);
-            weight * weight * mean.max(0.0)
+        let total = upper + lower;
+        let m_squared = total_squared_norm / (total * total);
+        let u_squared = self.gain * total / (upper * lower);
+        [(upper, lower / total), (lower, -upper / total)].map(|(weight, t)| {
+            weight * weight * (m_squared + t * (2.0 * self.mean_dot_u + t * u_squared)).max(0.0)
         })
     }
 }
 
-/// The leavers start from the row at `first`.
+/// Runs 2-means on `rows`, and returns the best bisection of all the rows that it visits. The upper
+/// part starts as the single row `rows[seed]`, so that a small, tight group can be found too.
 #[inline(always)]
-fn split<S: Simd, P: Space>(
+fn bisect<S: Simd, P: Space>(
     simd: S,
     space: &P,
-    (rows, weights): (&[u32], &[f32]),
-    first: u32,
+    rows: &[u32],
+    weights: &[f32],
+    seed: u32,
     direction: &mut [Lanes<f32>],
     rng: &mut Rng,
-) -> Cut {
-    let mut best = Cut::default();
+) -> Bisection {
+    // `all`, `sample`, `active` and `upper` hold indices into `rows`.
     let all: Vec<u32> = (0..rows.len() as u32).collect();
-    let stride = rows.len().div_ceil(SAMPLE);
-    let sample: Vec<u32> = all
-        .iter()
-        .copied()
-        .skip(rng.random_range(0..stride))
+    let stride = rows.len().div_ceil(SAMPLE_SIZE);
+    let sample: Vec<u32> = (rng.random_range(0..stride) as u32..rows.len() as u32)
         .step_by(stride)
-        .filter(|&at| at != first)
-        .chain([first])
+        .filter(|&index| index != seed)
+        .chain([seed])
         .collect();
-    // The first half is a single row, so that a small, tight group can be found too.
-    let (mut members, mut leavers) = (&sample, vec![first]);
-    let mut shares = vec![0.0; rows.len()];
-    for step in 0..=STEPS + usize::from(stride > 1) {
-        let total = |places: &[u32]| {
-            places
-                .iter()
-                .map(|&at| f64::from(weights[at as usize]))
-                .sum::<f64>()
-        };
-        let (leaving, whole) = (total(&leavers), total(members));
-        if !(leaving > 0.0 && whole - leaving > 1e-6 * whole) {
+    // If the steps use a sample, one more step is needed to measure the gain on all rows.
+    let last_step = TWO_MEANS_STEPS + if stride > 1 { 1 } else { 0 };
+    let weight = |index: u32| weights[index as usize];
+    let sum_weights = |indices: &[u32]| indices.iter().map(|&i| f64::from(weight(i))).sum::<f64>();
+    let (mut active, mut upper) = (&sample, vec![seed]);
+    let mut coefficients = vec![0.0; rows.len()];
+    let mut best = Bisection::default();
+    for step in 0..=last_step {
+        let (upper_weight, total_weight) = (sum_weights(&upper), sum_weights(active));
+        let lower_weight = total_weight - upper_weight;
+        if !(upper_weight > 0.0 && lower_weight > 1e-6 * total_weight) {
             break;
         }
-        // The direction is the difference of the halves' means.
-        members
-            .iter()
-            .for_each(|&at| shares[at as usize] = -weights[at as usize] / (whole - leaving) as f32);
-        leavers
-            .iter()
-            .for_each(|&at| shares[at as usize] = weights[at as usize] / leaving as f32);
-        for (place, &at) in members.iter().enumerate() {
-            space.prefetch(rows[*members.get(place + 1).unwrap_or(&at) as usize]);
-            space.add_to(simd, rows[at as usize], shares[at as usize], direction);
+        // direction = Σ coefficient * row = mean of the upper part - mean of the lower part.
+        for &index in active {
+            coefficients[index as usize] = -weight(index) / lower_weight as f32;
         }
-        let is_last = step == STEPS + usize::from(stride > 1);
-        let measured = if step >= STEPS { &all } else { members };
-        let (mut length, mut moment, mut places) = (0.0, 0.0, Vec::with_capacity(measured.len()));
-        for &at in measured {
-            let (row, share) = (rows[at as usize], shares[at as usize]);
-            let along = space.along(simd, row, direction);
-            moment += f64::from(weights[at as usize] * along);
-            length += f64::from(share * along);
-            // A row's own part in the direction would hold it in its half.
-            places.push((along - 0.5 * share * space.squares()[row as usize], at));
+        for &index in &upper {
+            coefficients[index as usize] = weight(index) / upper_weight as f32;
         }
-        space.clear(rows, direction);
-        let gain = length * leaving * (whole - leaving) / whole;
-        if members.len() == rows.len() && gain > best.gain {
-            best = Cut {
-                weights: [leaving, whole - leaving],
-                lean: moment / whole,
-                leavers: leavers.clone(),
+        for (position, &index) in active.iter().enumerate() {
+            space.prefetch(rows[*active.get(position + 1).unwrap_or(&index) as usize]);
+            let (row, coefficient) = (rows[index as usize], coefficients[index as usize]);
+            space.add_row(simd, row, coefficient, direction);
+        }
+        let next_active = if step < TWO_MEANS_STEPS { active } else { &all };
+        let (mut squared_separation, mut weighted_dots) = (0.0, 0.0);
+        let mut projections = Vec::with_capacity(next_active.len());
+        for &index in next_active {
+            let (row, coefficient) = (rows[index as usize], coefficients[index as usize]);
+            let dot = space.dot_direction(simd, row, direction);
+            weighted_dots += f64::from(weight(index) * dot);
+            squared_separation += f64::from(coefficient * dot);
+            // The row's own term in the direction biases it towards its current part. Remove half.
+            let bias = 0.5 * coefficient * space.squared_norms()[row as usize];
+            projections.push((dot - bias, index));
+        }
+        space.clear_direction(rows, direction);
+        let gain = squared_separation * upper_weight * lower_weight / total_weight;
+        if active.len() == rows.len() && gain > best.gain {
+            best = Bisection {
+                upper: upper.clone(),
                 gain,
+                weights: [upper_weight, lower_weight],
+                mean_dot_u: weighted_dots / total_weight,
             };
         }
-        if !is_last {
-            (members, leavers) = (measured, upper_half(places, weights));
+        if step < last_step {
+            active = next_active;
+            upper = above_best_threshold(projections, weights);
         }
     }
     best
 }
 
-/// The rows above the cut that parts their `places` on a line best.
-fn upper_half(mut places: Vec<(f32, u32)>, weights: &[f32]) -> Vec<u32> {
-    places.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
-    let moments = places
+/// Solves 2-means in one dimension for (value, index) pairs: finds the threshold that maximises the
+/// weighted sum of squares between the two parts. Returns the indices above that threshold.
+fn above_best_threshold(mut pairs: Vec<(f32, u32)>, weights: &[f32]) -> Vec<u32> {
+    pairs.sort_unstable_by(|(a, i), (b, j)| b.total_cmp(a).then(i.cmp(j))); // Largest value first.
+    let weighted_values = pairs
         .iter()
-        .map(|&(along, at)| (f64::from(weights[at as usize]), f64::from(along)));
-    let (whole, sum) = moments
-        .clone()
-        .fold((0.0, 0.0), |(whole, sum), (weight, along)| {
-            (whole + weight, sum + weight * along)
-        });
-    let (mut above, mut offset, mut best) = (0.0, 0.0, (0.0, 1));
-    for (count, (weight, along)) in (1..places.len()).zip(moments) {
-        (above, offset) = (above + weight, offset + weight * (along - sum / whole));
-        let between = offset * offset / (above * (whole - above));
-        best = if between > best.0 {
-            (between, count)
-        } else {
-            best
-        };
+        .map(|&(value, index)| (f64::from(weights[index as usize]), f64::from(value)));
+    let (mut total_weight, mut sum) = (0.0, 0.0);
+    for (weight, value) in weighted_values.clone() {
+        total_weight += weight;
+        sum += weight * value;
     }
-    places[..best.1].iter().map(|place| place.1).collect()
+    let (mut upper_weight, mut deviation) = (0.0, 0.0);
+    let (mut best_score, mut n_upper) = (0.0, 1);
+    for (count, (weight, value)) in (1..pairs.len()).zip(weighted_values) {
+        upper_weight += weight;
+        deviation += weight * (value - sum / total_weight);
+        let score = deviation * deviation / (upper_weight * (total_weight - upper_weight));
+        if score > best_score {
+            (best_score, n_upper) = (score, count);
+        }
+    }
+    pairs[..n_upper].iter().map(|&(_, index)| index).collect()
 }
