@@ -1,7 +1,7 @@
-//! K-means with limits on the clusters' weights.
+//! K-means with size limits: a minimum and a maximum for the total weight of each cluster.
 //!
-//! Sharing out the rows is then a transport problem with only k sinks. Each cluster has a price, and
-//! a row goes to the least of squared distance plus price.
+//! The assignment step is then a transportation problem with k sinks. Each cluster has a dual
+//! variable, and each row goes to the cluster that minimises squared distance + dual variable.
 
 #[cfg(test)]
 mod tests;
@@ -9,14 +9,14 @@ mod tests;
 mod rounding;
 mod search;
 
-mod descent;
+mod lloyd;
 
 mod transport;
 
-mod pricing;
+mod assignment;
 
 mod problem;
 
 pub use problem::Problem;
-pub use rounding::{Fit, conclude};
+pub use rounding::{SizedFit, conclude};
 pub use search::start;

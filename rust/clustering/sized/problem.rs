@@ -1,28 +1,29 @@
-//! Rows, the limits on their clusters, and distances to centres.
+//! The rows and size limits of a problem, and the squared distances from rows to centres.
 
 use crate::ensure;
 use crate::error::Result;
 use crate::kernels::{Float, Weights, check_weights, weight_of};
 use crate::matrix::Matrix;
+use crate::random::mix;
 
-/// Centres in one SIMD step.
-const GROUP: usize = 8;
+/// The number of centres in one SIMD vector.
+const GROUP_SIZE: usize = 8;
 
 #[derive(Clone)]
 pub struct Problem {
     pub d: usize,
-    /// Row-major and scaled. NaN is a gap, which adds nothing to a distance.
+    /// The scaled rows, with shape (n, d). A missing value (NaN) adds nothing to a distance.
     values: Vec<f64>,
     factor: Vec<f64>,
     pub weights: Vec<f64>,
-    /// The least and the most weight of each cluster.
+    /// The [minimum, maximum] total weight of each cluster.
     pub limits: Vec<[f64; 2]>,
-    /// Whether centres have length 1.
+    /// Whether the centres are normalised to unit length.
     pub is_spherical: bool,
 }
 
 impl Problem {
-    /// `limits` has a row for each cluster.
+    /// Copies `rows` and multiplies each column by its `factor`. `limits` has shape (k, 2).
     pub fn new<T: Float>(
         rows: Matrix<T>,
         weights: Weights,
@@ -34,11 +35,11 @@ impl Problem {
         check_weights(weights, n)?;
         ensure!(
             factor.len() == d && limits.n_columns() == 2 && limits.n_rows() > 0,
-            "the limits or the scaling have the wrong shape"
+            "The size limits must have shape (k, 2) with k > 0, and factor must have length {d}."
         );
         ensure!(
             (1..1 << 31).contains(&n),
-            "size limits take from 1 to 2^31 rows"
+            "Size limits need at least 1 and fewer than 2^31 rows, but there are {n}."
         );
         let scaled = rows.rows().flat_map(|row| {
             row.iter()
@@ -68,93 +69,81 @@ impl Problem {
         &self.values[row * self.d..][..self.d]
     }
 
-    /// One row in about `stride`, under limits in proportion.
-    pub fn thinned(&self, stride: u64) -> Self {
-        let rows =
-            (0..self.n()).filter(|&row| crate::random::mix(row as u64).is_multiple_of(stride));
+    /// Keeps about 1 / `divisor` of the rows, and scales the size limits to their total weight.
+    pub fn subsample(&self, divisor: u64) -> Self {
+        let rows = (0..self.n()).filter(|&row| mix(row as u64).is_multiple_of(divisor));
         let weights: Vec<f64> = rows.clone().map(|row| self.weights[row]).collect();
-        let share = weights.iter().sum::<f64>() / self.weights.iter().sum::<f64>();
+        let fraction = weights.iter().sum::<f64>() / self.weights.iter().sum::<f64>();
+        let scale_limits = |&[min, max]: &[f64; 2]| [min * fraction, max * fraction];
         Self {
             values: rows.flat_map(|row| self.row(row)).copied().collect(),
             factor: self.factor.clone(),
             weights,
-            limits: self
-                .limits
-                .iter()
-                .map(|pair| pair.map(|limit| limit * share))
-                .collect(),
+            limits: self.limits.iter().map(scale_limits).collect(),
             ..*self
         }
     }
 
-    /// From centres in the user's units.
-    pub fn scaled(&self, centres: Matrix<f64>) -> Result<Vec<f64>> {
+    /// Converts centres from the original units to the scaled units of the rows.
+    pub fn scale_centres(&self, centres: Matrix<f64>) -> Result<Vec<f64>> {
+        let (k, d) = (self.k(), self.d);
         ensure!(
-            (centres.n_rows(), centres.n_columns()) == (self.k(), self.d),
-            "each limit needs a centre"
+            (centres.n_rows(), centres.n_columns()) == (k, d),
+            "The centres must have shape ({k}, {d}), with one row for each pair of size limits."
         );
-        Ok(centres
-            .values()
-            .iter()
-            .zip(self.factor.iter().cycle())
-            .map(|(value, factor)| value * factor)
-            .collect())
+        let pairs = centres.values().iter().zip(self.factor.iter().cycle());
+        Ok(pairs.map(|(value, factor)| value * factor).collect())
     }
 
-    pub fn unscaled(&self, centres: &[f64]) -> Vec<f64> {
-        centres
-            .iter()
-            .zip(self.factor.iter().cycle())
-            .map(|(value, factor)| value / factor)
-            .collect()
+    /// Converts centres back to the original units.
+    pub fn unscale_centres(&self, centres: &[f64]) -> Vec<f64> {
+        let pairs = centres.iter().zip(self.factor.iter().cycle());
+        pairs.map(|(value, factor)| value / factor).collect()
     }
 }
 
-/// Centres, with each group's columns side by side.
-pub struct Centres {
+/// Centres in a layout for SIMD, with shape (n_groups, d, GROUP_SIZE).
+pub struct PackedCentres {
     d: usize,
     k: usize,
-    groups: Vec<[f64; GROUP]>,
+    groups: Vec<[f64; GROUP_SIZE]>,
 }
 
-impl Centres {
-    pub fn new(points: &[f64], d: usize) -> Self {
-        let mut groups = vec![[0.0; GROUP]; (points.len() / d).div_ceil(GROUP) * d];
-        for (at, &value) in points.iter().enumerate() {
-            groups[at / d / GROUP * d + at % d][at / d % GROUP] = value;
+impl PackedCentres {
+    /// Packs `centres`, which have shape (k, d).
+    pub fn new(centres: &[f64], d: usize) -> Self {
+        let k = centres.len() / d;
+        let mut groups = vec![[0.0; GROUP_SIZE]; k.div_ceil(GROUP_SIZE) * d];
+        for (index, &value) in centres.iter().enumerate() {
+            let (cluster, column) = (index / d, index % d);
+            groups[cluster / GROUP_SIZE * d + column][cluster % GROUP_SIZE] = value;
         }
-        Self {
-            d,
-            k: points.len() / d,
-            groups,
-        }
+        Self { d, k, groups }
     }
 
-    /// The number of centres, rounded up to whole groups. The spare ones are infinitely far.
-    pub fn width(&self) -> usize {
-        self.groups.len() / self.d * GROUP
+    /// Returns k rounded up to a multiple of `GROUP_SIZE`.
+    pub fn padded_k(&self) -> usize {
+        self.groups.len() / self.d * GROUP_SIZE
     }
 
-    /// The squared distance to one centre, with the bits that [`Self::measure`] gives.
+    /// Returns the squared distance to one centre, rounded exactly as in [`Self::all_distances`].
     pub fn distance(&self, row: &[f64], cluster: usize) -> f64 {
-        let pairs = row.iter().zip(&self.groups[cluster / GROUP * self.d..]);
-        pairs
-            .filter(|pair| !pair.0.is_nan())
-            .fold(0.0, |sum, (value, group)| {
-                sum + (value - group[cluster % GROUP]).powi(2)
+        row.iter()
+            .zip(&self.groups[cluster / GROUP_SIZE * self.d..])
+            .filter(|(value, _)| !value.is_nan())
+            .fold(0.0, |sum, (value, column)| {
+                sum + (value - column[cluster % GROUP_SIZE]).powi(2)
             })
     }
 
+    /// Writes the squared distances to all k centres, followed by infinity up to `padded_k`.
     #[inline(always)]
-    pub fn measure(&self, row: &[f64], distances: &mut [f64]) {
-        for (columns, output) in self
-            .groups
-            .chunks_exact(self.d)
-            .zip(distances.as_chunks_mut::<GROUP>().0)
-        {
-            let mut sums = [0.0; GROUP];
-            for (value, column) in row.iter().zip(columns).filter(|pair| !pair.0.is_nan()) {
-                for lane in 0..GROUP {
+    pub fn all_distances(&self, row: &[f64], distances: &mut [f64]) {
+        let (outputs, _) = distances.as_chunks_mut::<GROUP_SIZE>();
+        for (group, output) in self.groups.chunks_exact(self.d).zip(outputs) {
+            let mut sums = [0.0; GROUP_SIZE];
+            for (value, column) in row.iter().zip(group).filter(|(value, _)| !value.is_nan()) {
+                for lane in 0..GROUP_SIZE {
                     sums[lane] += (value - column[lane]).powi(2);
                 }
             }

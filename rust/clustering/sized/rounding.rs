@@ -1,238 +1,244 @@
-//! The last step: each row goes whole to one cluster. With weights that is bin packing, and may fail.
+//! The final step: round the fractional assignment, so that each row is in exactly one cluster.
+//! With weighted rows this is a bin-packing problem, and the heuristics here can fail.
 
-use super::descent::{Patience, Solution, means};
-use super::pricing::Part;
-use super::problem::{Centres, Problem};
+use super::assignment::RowPart;
+use super::lloyd::{LloydSettings, SizedSolution, means_and_inertia};
+use super::problem::{PackedCentres, Problem};
 use super::transport::Transport;
 use crate::clustering::search::StopConditions;
 use crate::error::Result;
 use crate::matrix::Matrix;
 use crate::parallel::Cancel;
 
-const TIGHTENINGS: usize = 40;
-/// A repair looks at this many of the cheapest rows on each side of a border, and at more if it must.
-const CANDIDATES: [usize; 2] = [16, 400];
+const MAX_ROUNDING_ATTEMPTS: usize = 40;
+/// A repair first tries the 16 cheapest moves in each direction between two clusters, and then 400.
+const CANDIDATE_COUNTS: [usize; 2] = [16, 400];
 
-pub struct Fit {
+pub struct SizedFit {
     pub labels: Vec<i32>,
-    /// In the user's units.
+    /// In the original units, with shape (k, d).
     pub centres: Vec<f64>,
     pub inertia: f64,
 }
 
-/// Descends from `centres`, and returns whole rows under the limits if it finds a way.
+/// Runs the final Lloyd iterations from `centres`, and gives each row one label. Returns `None` if
+/// no such labelling is found that satisfies the size limits.
 pub fn conclude(
     problem: &Problem,
     centres: Matrix<f64>,
-    (tolerance, rounds): (f64, usize),
-    limits: StopConditions,
-) -> Result<Option<Fit>> {
-    let mut solution = Solution::at(problem, problem.scaled(centres)?, limits.cancel)?;
-    if !limits.is_past_deadline() {
-        solution.descend(
-            problem,
-            Patience {
-                tolerance,
-                rounds,
-                rival: f64::INFINITY,
-            },
-            limits,
-        )?;
+    (tolerance, max_iterations): (f64, usize),
+    stop: StopConditions,
+) -> Result<Option<SizedFit>> {
+    let cancel = stop.cancel;
+    let mut solution = SizedSolution::new(problem, problem.scale_centres(centres)?, cancel)?;
+    if !stop.is_past_deadline() {
+        let settings = LloydSettings {
+            tolerance,
+            max_iterations,
+            inertia_to_beat: f64::INFINITY,
+        };
+        solution.run_lloyd(problem, settings, stop)?;
     }
-    let (cancel, measured) = (limits.cancel, Centres::new(&solution.centres, problem.d));
-    let first = rounded(problem, &solution, cancel)?;
-    let mut parts = first.clone();
-    if !repair(problem, &measured, &mut parts, cancel)? {
-        parts = around_heavy_rows(problem, &solution, first, cancel)?;
-        if !repair(problem, &measured, &mut parts, cancel)? {
+    let centres = PackedCentres::new(&solution.centres, problem.d);
+    let rounded = solve_and_round(problem, &solution, cancel)?;
+    let mut parts = rounded.clone();
+    if !repair_sizes(problem, &centres, &mut parts, cancel)? {
+        parts = assign_heavy_rows_first(problem, &solution, rounded, cancel)?;
+        if !repair_sizes(problem, &centres, &mut parts, cancel)? {
             return Ok(None);
         }
     }
-    let centres = means(problem, &parts, &solution.centres).0;
-    let measured = Centres::new(&centres, problem.d);
-    let cost = |part: &Part| part.weight * measured.distance(problem.row(part.row), part.cluster);
-    Ok(Some(Fit {
+    let (means, _) = means_and_inertia(problem, &parts, &solution.centres);
+    let centres = PackedCentres::new(&means, problem.d);
+    let cost = |part: &RowPart| part.weight * centres.distance(problem.row(part.row), part.cluster);
+    Ok(Some(SizedFit {
         labels: parts.iter().map(|part| part.cluster as i32).collect(),
-        centres: problem.unscaled(&centres),
+        centres: problem.unscale_centres(&means),
         inertia: parts.iter().map(cost).sum(),
     }))
 }
 
-/// Whole rows that keep to the limits, or nearly.
-fn rounded(problem: &Problem, solution: &Solution, cancel: &Cancel) -> Result<Vec<Part>> {
-    let mut transport = Transport::new(problem, &solution.centres, &solution.prices, cancel)?;
-    // Narrower limits leave room for rounding, and make that room by shifting borders, not stray rows.
-    let (mut narrow, mut parts) = (problem.limits.clone(), Vec::new());
-    for _ in 0..TIGHTENINGS {
-        transport.balance(&narrow, cancel)?;
-        parts = whole_rows(problem, &transport.parts);
-        let (loads, before) = (loads(problem, &parts), narrow.clone());
-        for ((pair, [low, high]), load) in narrow.iter_mut().zip(&problem.limits).zip(loads) {
-            pair[0] = (pair[0] + (low - load).max(0.0)).min(pair[1]);
-            pair[1] = (pair[1] - (load - high).max(0.0)).max(pair[0]);
+/// Solves the transportation problem and rounds the result to one part for each row. Each limit
+/// that rounding violates is tightened by the violation, and the problem is solved again. This
+/// shifts cluster borders instead of moving isolated rows. The result may still violate a limit.
+fn solve_and_round(
+    problem: &Problem,
+    solution: &SizedSolution,
+    cancel: &Cancel,
+) -> Result<Vec<RowPart>> {
+    let mut transport = Transport::new(problem, &solution.centres, &solution.duals, cancel)?;
+    let (mut tightened, mut parts) = (problem.limits.clone(), Vec::new());
+    for _ in 0..MAX_ROUNDING_ATTEMPTS {
+        transport.solve(&tightened, cancel)?;
+        parts = round_to_largest_part(problem, &transport.parts);
+        let (sizes, previous) = (cluster_sizes(problem, &parts), tightened.clone());
+        for (([low, high], [min, max]), size) in
+            tightened.iter_mut().zip(&problem.limits).zip(sizes)
+        {
+            *low = (*low + (min - size).max(0.0)).min(*high);
+            *high = (*high - (size - max).max(0.0)).max(*low);
         }
-        if narrow == before || !can_hold(&narrow, &problem.weights) {
+        if tightened == previous || !total_weight_fits(&tightened, &problem.weights) {
             break;
         }
     }
     Ok(parts)
 }
 
-fn can_hold(limits: &[[f64; 2]], weights: &[f64]) -> bool {
-    let sum = |side: usize| limits.iter().map(|pair| pair[side]).sum::<f64>();
-    (sum(0)..=sum(1)).contains(&weights.iter().sum())
+/// Returns whether Σ minimum sizes ≤ Σ weights ≤ Σ maximum sizes.
+fn total_weight_fits(limits: &[[f64; 2]], weights: &[f64]) -> bool {
+    let sum_limits = |side: usize| limits.iter().map(|pair| pair[side]).sum::<f64>();
+    (sum_limits(0)..=sum_limits(1)).contains(&weights.iter().sum())
 }
 
-/// Fixes the rows that are too heavy to be rounded, the heaviest first and each as near as there is
-/// room, and shares out the light ones again.
-fn around_heavy_rows(
+/// The fallback when rounding fails. Rows that are heavier than the narrowest range between a
+/// cluster's limits are fixed first, heaviest first. The light rows then fill the space left.
+fn assign_heavy_rows_first(
     problem: &Problem,
-    solution: &Solution,
-    mut parts: Vec<Part>,
+    solution: &SizedSolution,
+    mut parts: Vec<RowPart>,
     cancel: &Cancel,
-) -> Result<Vec<Part>> {
-    let (mut light, centres) = (problem.clone(), Centres::new(&solution.centres, problem.d));
-    let slack = problem
+) -> Result<Vec<RowPart>> {
+    let centres = PackedCentres::new(&solution.centres, problem.d);
+    let ranges = problem
         .limits
         .iter()
-        .map(|[low, high]| (high - low).max(0.01 * high))
-        .fold(f64::INFINITY, f64::min);
-    let mut heavy: Vec<&mut Part> = parts
-        .iter_mut()
-        .filter(|part| part.weight > slack)
-        .collect();
+        .map(|[min, max]| (max - min).max(0.01 * max));
+    let threshold = ranges.fold(f64::INFINITY, f64::min);
+    let mut heavy: Vec<_> = parts.iter_mut().filter(|p| p.weight > threshold).collect();
     heavy.sort_by(|a, b| b.weight.total_cmp(&a.weight));
+    let mut light = problem.clone(); // The problem that remains after the heavy rows are fixed.
     for part in heavy {
-        let distance = |at: usize| centres.distance(problem.row(part.row), at);
-        let cost = |at: usize| {
-            if at == part.cluster {
-                -1.0
-            } else {
-                distance(at)
-            }
-        };
-        let roomy = (0..problem.k()).filter(|&at| light.limits[at][1] >= part.weight);
-        let cluster = roomy
-            .min_by(|&a, &b| cost(a).total_cmp(&cost(b)))
+        // Keep the row's cluster if it has capacity, and otherwise take the nearest one that has.
+        let distance = |cluster: usize| centres.distance(problem.row(part.row), cluster);
+        let rank = |c: usize| if c == part.cluster { -1.0 } else { distance(c) };
+        let cluster = (0..problem.k())
+            .filter(|&cluster| light.limits[cluster][1] >= part.weight)
+            .min_by(|&a, &b| rank(a).total_cmp(&rank(b)))
             .unwrap_or(part.cluster);
         (part.cluster, part.distance) = (cluster, distance(cluster));
-        light.limits[cluster] = light.limits[cluster].map(|end| (end - part.weight).max(0.0));
+        light.limits[cluster] = light.limits[cluster].map(|limit| (limit - part.weight).max(0.0));
         light.weights[part.row] = 0.0;
     }
-    if can_hold(&light.limits, &light.weights) && light.weights.iter().any(|&weight| weight > 0.0) {
-        let shared = rounded(&light, solution, cancel)?;
-        shared
-            .into_iter()
-            .filter(|part| part.weight > 0.0)
-            .for_each(|part| parts[part.row] = part);
+    let has_light_rows = light.weights.iter().any(|&weight| weight > 0.0);
+    if has_light_rows && total_weight_fits(&light.limits, &light.weights) {
+        for part in solve_and_round(&light, solution, cancel)? {
+            if part.weight > 0.0 {
+                parts[part.row] = part;
+            }
+        }
     }
     Ok(parts)
 }
 
-/// Each row where its heaviest part is.
-fn whole_rows(problem: &Problem, parts: &[Part]) -> Vec<Part> {
-    let mut whole = parts[..problem.n()].to_vec();
+/// Returns one part for each row, with the row's full weight in the cluster that had most of it.
+fn round_to_largest_part(problem: &Problem, parts: &[RowPart]) -> Vec<RowPart> {
+    let mut rounded = parts[..problem.n()].to_vec();
     for part in &parts[problem.n()..] {
-        if part.weight > whole[part.row].weight {
-            whole[part.row] = *part;
+        if part.weight > rounded[part.row].weight {
+            rounded[part.row] = *part;
         }
     }
-    whole
-        .iter_mut()
-        .for_each(|part| part.weight = problem.weights[part.row]);
-    whole
+    for part in &mut rounded {
+        part.weight = problem.weights[part.row];
+    }
+    rounded
 }
 
-fn loads(problem: &Problem, parts: &[Part]) -> Vec<f64> {
-    let mut loads = vec![0.0; problem.k()];
-    parts
-        .iter()
-        .for_each(|part| loads[part.cluster] += part.weight);
-    loads
+/// Returns the total weight of each cluster.
+fn cluster_sizes(problem: &Problem, parts: &[RowPart]) -> Vec<f64> {
+    let mut sizes = vec![0.0; problem.k()];
+    for part in parts {
+        sizes[part.cluster] += part.weight;
+    }
+    sizes
 }
 
-/// Moves or swaps rows, each time where that lessens a breach most cheaply. Returns whether none is left.
-fn repair(
+/// One direction of an exchange between two clusters. The default moves no row.
+#[derive(Default)]
+struct RepairMove {
+    /// The increase in inertia.
+    cost: f64,
+    weight: f64,
+    row: Option<usize>,
+}
+
+/// Greedily moves or swaps rows between clusters to remove violations of the size limits. `parts`
+/// has one part for each row. Returns whether all limits are satisfied.
+fn repair_sizes(
     problem: &Problem,
-    centres: &Centres,
-    parts: &mut [Part],
+    centres: &PackedCentres,
+    parts: &mut [RowPart],
     cancel: &Cancel,
 ) -> Result<bool> {
-    let (k, mut loads) = (problem.k(), loads(problem, parts));
-    let tiny = 1e-12 * loads.iter().sum::<f64>();
-    let breach = |at: usize, load: f64| {
-        (problem.limits[at][0] - load)
-            .max(load - problem.limits[at][1])
-            .max(0.0)
+    let (k, mut sizes) = (problem.k(), cluster_sizes(problem, parts));
+    let tolerance = 1e-12 * sizes.iter().sum::<f64>();
+    let violation = |cluster: usize, size: f64| {
+        let [min, max] = problem.limits[cluster];
+        (min - size).max(size - max).max(0.0)
     };
-    // Squared, so that it pays to spread a large breach over clusters that are full already.
-    let strain = |at: usize, load: f64| breach(at, load).powi(2);
+    // Squaring rewards spreading a large violation over clusters that are already full.
+    let penalty = |cluster: usize, size: f64| violation(cluster, size).powi(2);
+    let distance = |row: usize, cluster: usize| centres.distance(problem.row(row), cluster);
     let mut members = vec![Vec::new(); k];
-    parts
-        .iter()
-        .filter(|part| part.weight > 0.0)
-        .for_each(|part| members[part.cluster].push(part.row));
+    for part in parts.iter().filter(|part| part.weight > 0.0) {
+        members[part.cluster].push(part.row);
+    }
     for _ in 0..50 * k {
-        // The cost, weight and row of the cheapest moves, and of no move.
-        let offers = |from: usize, to: usize, count: usize| {
-            let offer = |&row: &usize| {
-                (
-                    parts[row].weight
-                        * (centres.distance(problem.row(row), to) - parts[row].distance),
-                    parts[row].weight,
-                    Some(row),
-                )
+        // Lists the `count` cheapest moves between two clusters, and the option of moving no row.
+        let cheapest_moves = |from: usize, to: usize, count: usize| {
+            let move_row = |&row: &usize| RepairMove {
+                cost: parts[row].weight * (distance(row, to) - parts[row].distance),
+                weight: parts[row].weight,
+                row: Some(row),
             };
-            let mut offers: Vec<_> = members[from].iter().map(offer).collect();
-            if offers.len() > count {
-                offers.select_nth_unstable_by(count, |a, b| a.0.total_cmp(&b.0));
-                offers.truncate(count);
+            let mut moves: Vec<_> = members[from].iter().map(move_row).collect();
+            if moves.len() > count {
+                moves.select_nth_unstable_by(count, |a, b| a.cost.total_cmp(&b.cost));
+                moves.truncate(count);
             }
-            offers.push((0.0, 0.0, None));
-            offers
+            moves.push(RepairMove::default());
+            moves
         };
-        let best_exchange = |(count, a): (usize, usize)| {
-            let mut best = (f64::INFINITY, None);
+        // Finds the exchange between cluster `a` and any cluster `b` with the lowest ratio of cost
+        // to decrease in penalty. An exchange is two pairs of (row, receiving cluster).
+        let best_exchange = |a: usize, count: usize| {
+            let (mut best_ratio, mut best) = (f64::INFINITY, None);
             for b in (0..k).filter(|&b| b != a && cancel.check().is_ok()) {
-                let (before, back) = (
-                    strain(a, loads[a]) + strain(b, loads[b]),
-                    offers(b, a, count),
-                );
-                for (out, back) in offers(a, b, count)
-                    .iter()
-                    .flat_map(|out| back.iter().map(move |back| (out, back)))
-                {
-                    let sent = out.1 - back.1;
-                    let mended = before - strain(a, loads[a] - sent) - strain(b, loads[b] + sent);
-                    if mended > 1e-3 * before && (out.0 + back.0).max(0.0) / mended < best.0 {
-                        best = (
-                            (out.0 + back.0).max(0.0) / mended,
-                            Some([(out.2, b), (back.2, a)]),
-                        );
+                let before = penalty(a, sizes[a]) + penalty(b, sizes[b]);
+                let moves_to_a = cheapest_moves(b, a, count);
+                for to_b in &cheapest_moves(a, b, count) {
+                    for to_a in &moves_to_a {
+                        let net = to_b.weight - to_a.weight;
+                        let gain = before - penalty(a, sizes[a] - net) - penalty(b, sizes[b] + net);
+                        let cost = (to_b.cost + to_a.cost).max(0.0);
+                        if gain > 1e-3 * before && cost / gain < best_ratio {
+                            best_ratio = cost / gain;
+                            best = Some([(to_b.row, b), (to_a.row, a)]);
+                        }
                     }
                 }
             }
-            best.1
+            best
         };
-        let breached: Vec<usize> = (0..k).filter(|&at| breach(at, loads[at]) > tiny).collect();
-        let mut tries = CANDIDATES
+        let violated: Vec<usize> = (0..k)
+            .filter(|&cluster| violation(cluster, sizes[cluster]) > tolerance)
+            .collect();
+        let exchange = CANDIDATE_COUNTS
             .iter()
-            .flat_map(|&count| breached.iter().map(move |&at| (count, at)));
-        let exchange = tries.find_map(best_exchange);
+            .find_map(|&count| violated.iter().find_map(|&a| best_exchange(a, count)));
         cancel.check()?;
         let Some(exchange) = exchange else {
-            return Ok(breached.is_empty());
+            return Ok(violated.is_empty());
         };
-        for (row, cluster) in exchange
-            .into_iter()
-            .filter_map(|(row, to)| Some((row?, to)))
-        {
+        for (row, cluster) in exchange {
+            let Some(row) = row else { continue };
             let part = &mut parts[row];
-            loads[part.cluster] -= part.weight;
-            loads[cluster] += part.weight;
-            members[part.cluster].retain(|&each| each != row);
+            sizes[part.cluster] -= part.weight;
+            sizes[cluster] += part.weight;
+            members[part.cluster].retain(|&member| member != row);
             members[cluster].push(row);
-            (part.cluster, part.distance) = (cluster, centres.distance(problem.row(row), cluster));
+            (part.cluster, part.distance) = (cluster, distance(row, cluster));
         }
     }
     Ok(false)

@@ -1,101 +1,89 @@
-//! A population under the limits, as a [`KMeansSearch`]. A child competes only with its parent.
+//! The [`KMeansSearch`] with size limits. Each child competes only with its parent.
 
 use rand::RngExt;
 
-use super::descent::{Patience, Solution};
-use super::problem::{Centres, Problem};
+use super::lloyd::{LloydSettings, SizedSolution};
+use super::problem::{PackedCentres, Problem};
 use crate::clustering::search::{KMeansSearch, SearchEffort, SearchSettings, StopConditions};
 use crate::ensure;
 use crate::error::{Error, Result};
 use crate::parallel;
 use crate::random::{Rng, stream};
 
-const PATIENCE: Patience = Patience {
+const LLOYD_SETTINGS: LloydSettings = LloydSettings {
     tolerance: 2e-5,
-    rounds: 60,
-    rival: f64::INFINITY,
+    max_iterations: 60,
+    inertia_to_beat: f64::INFINITY,
 };
 
 struct SizedSearch {
     problem: Problem,
-    /// The best first.
-    members: Vec<Solution>,
+    /// Sorted by inertia, lowest first.
+    members: Vec<SizedSolution>,
     seed: u64,
     generation: u64,
-    spent: SearchEffort,
+    effort: SearchEffort,
 }
 
-/// Every member starts from `init`, and all but the first with some centres moved.
+/// Creates the search. One member starts from `settings.init`, and the others from mutated copies.
 pub fn start(
     problem: Problem,
     settings: &SearchSettings,
-    limits: StopConditions,
+    stop: StopConditions,
 ) -> Result<Box<dyn KMeansSearch>> {
-    let init = settings
-        .init
-        .ok_or_else(|| Error::InvalidInput("a search under size limits needs a start".into()))?;
-    ensure!(settings.population_size > 0, "a search needs members");
-    let members = vec![Solution::at(
-        &problem,
-        problem.scaled(init)?,
-        limits.cancel,
-    )?];
+    let init = settings.init.ok_or_else(|| {
+        Error::InvalidInput("A search with size limits needs initial centres.".into())
+    })?;
+    let size = settings.population_size;
+    ensure!(size > 0, "The population size must be at least 1.");
+    let first_member = SizedSolution::new(&problem, problem.scale_centres(init)?, stop.cancel)?;
     let mut search = SizedSearch {
         problem,
-        members,
+        members: vec![first_member],
         seed: settings.seed,
         generation: 0,
-        spent: SearchEffort::default(),
+        effort: SearchEffort::default(),
     };
-    search.renew(1, settings.population_size, limits)?;
+    search.renew(1, size, stop)?;
     Ok(Box::new(search))
 }
 
-/// Puts a centre on a random row, or lets two clusters of unlike limits change places.
-fn mutate(problem: &Problem, solution: &mut Solution, rng: &mut Rng) {
-    let (d, [a, b]) = (
-        problem.d,
-        [(); 2].map(|()| rng.random_range(0..problem.k())),
-    );
+/// Swaps the centres of two clusters with different size limits, or moves a centre to a random row.
+fn mutate(problem: &Problem, solution: &mut SizedSolution, rng: &mut Rng) {
+    let (k, d) = (problem.k(), problem.d);
+    let (a, b) = (rng.random_range(0..k), rng.random_range(0..k));
     if problem.limits[a] != problem.limits[b] && rng.random_bool(0.7) {
         (0..d).for_each(|column| solution.centres.swap(a * d + column, b * d + column));
-        solution.prices.swap(a, b);
+        solution.duals.swap(a, b);
     } else {
         let row = problem.row(rng.random_range(0..problem.n()));
-        // At its old price the centre might take no row there, or most of all rows.
-        let centres = Centres::new(&solution.centres, d);
-        let cost = |at: usize| centres.distance(row, at) + solution.prices[at];
-        let owner = (0..problem.k())
-            .min_by(|&a, &b| cost(a).total_cmp(&cost(b)))
-            .unwrap_or(a);
-        solution.prices[a] = solution.prices[owner];
+        // The moved centre copies the dual variable of the row's cluster. With its old value,
+        // it might attract no rows at its new position, or nearly all of them.
+        let centres = PackedCentres::new(&solution.centres, d);
+        let cost = |cluster: usize| centres.distance(row, cluster) + solution.duals[cluster];
+        let row_cluster = (0..k).min_by(|&i, &j| cost(i).total_cmp(&cost(j)));
+        solution.duals[a] = solution.duals[row_cluster.unwrap_or(a)];
         solution.centres[a * d..][..d].copy_from_slice(row);
     }
 }
 
 impl SizedSearch {
-    /// Runs `step` on each member, with its own random stream, and puts the best first.
-    fn each(
+    /// Runs `step(problem, index, member, rng)` on all members in parallel, each with its own
+    /// random stream. Then adds up their effort, and sorts the members by inertia.
+    fn run_generation(
         &mut self,
-        limits: StopConditions,
-        step: impl Fn(&Problem, usize, &mut Solution, &mut Rng) -> Result<SearchEffort> + Sync,
+        stop: StopConditions,
+        step: impl Fn(&Problem, usize, &mut SizedSolution, &mut Rng) -> Result<SearchEffort> + Sync,
     ) -> Result<()> {
         self.generation += 1;
-        let spent = parallel::try_map(
-            self.members.iter_mut().enumerate(),
-            limits.cancel,
-            |(at, member)| {
-                step(
-                    &self.problem,
-                    at,
-                    member,
-                    &mut stream(self.seed, &[self.generation, at as u64]),
-                )
-            },
-        )?;
-        for SearchEffort { children, work } in spent {
-            self.spent.children += children;
-            self.spent.work += work;
+        let members = self.members.iter_mut().enumerate();
+        let efforts = parallel::try_map(members, stop.cancel, |(index, member)| {
+            let rng = &mut stream(self.seed, &[self.generation, index as u64]);
+            step(&self.problem, index, member, rng)
+        })?;
+        for SearchEffort { children, work } in efforts {
+            self.effort.children += children;
+            self.effort.work += work;
         }
         self.members.sort_by(|a, b| a.inertia.total_cmp(&b.inertia));
         Ok(())
@@ -103,51 +91,48 @@ impl SizedSearch {
 }
 
 impl KMeansSearch for SizedSearch {
-    fn breed(&mut self, work: usize, limits: StopConditions) -> Result<()> {
-        self.each(limits, |problem, _, member, rng| {
-            let mut spent = SearchEffort::default();
-            while spent.work <= work && !limits.is_past_deadline() {
+    fn breed(&mut self, work: usize, stop: StopConditions) -> Result<()> {
+        self.run_generation(stop, |problem, _, member, rng| {
+            let mut effort = SearchEffort::default();
+            while effort.work <= work && !stop.is_past_deadline() {
                 let mut child = member.clone();
                 mutate(problem, &mut child, rng);
-                spent.work += child.descend(
-                    problem,
-                    Patience {
-                        rival: member.inertia,
-                        ..PATIENCE
-                    },
-                    limits,
-                )?;
-                spent.children += 1;
+                let settings = LloydSettings {
+                    inertia_to_beat: member.inertia,
+                    ..LLOYD_SETTINGS
+                };
+                effort.work += child.run_lloyd(problem, settings, stop)?;
+                effort.children += 1;
                 if child.inertia < member.inertia {
                     *member = child;
                 }
             }
-            Ok(spent)
+            Ok(effort)
         })
     }
 
-    fn renew(&mut self, keep: usize, size: usize, limits: StopConditions) -> Result<()> {
+    /// Keeps the best `keep` members, and fills the population with mutated copies of the best one.
+    fn renew(&mut self, keep: usize, size: usize, stop: StopConditions) -> Result<()> {
         self.members.truncate(keep.max(1));
         self.members.resize(size.max(1), self.members[0].clone());
-        self.each(limits, |problem, at, member, rng| {
-            if at >= keep {
-                (0..problem.k().div_ceil(3).min(8)).for_each(|_| mutate(problem, member, rng));
+        self.run_generation(stop, |problem, index, member, rng| {
+            if index >= keep {
+                let n_mutations = problem.k().div_ceil(3).min(8);
+                (0..n_mutations).for_each(|_| mutate(problem, member, rng));
             }
-            Ok(SearchEffort {
-                children: 0,
-                work: member.descend(problem, PATIENCE, limits)?,
-            })
+            let work = member.run_lloyd(problem, LLOYD_SETTINGS, stop)?;
+            Ok(SearchEffort { children: 0, work })
         })
     }
 
-    fn extend(&mut self, _k: usize, _limits: StopConditions) -> Result<()> {
+    fn extend(&mut self, _k: usize, _stop: StopConditions) -> Result<()> {
         Err(Error::InvalidInput(
-            "size limits fix the number of clusters".into(),
+            "The number of clusters cannot change in a search with size limits.".into(),
         ))
     }
 
-    /// [`super::conclude`] does that, on all rows.
-    fn polish(&mut self, _limits: StopConditions) -> Result<()> {
+    /// Does nothing, because [`super::conclude`] runs the final iterations on all rows.
+    fn polish(&mut self, _stop: StopConditions) -> Result<()> {
         Ok(())
     }
 
@@ -156,11 +141,11 @@ impl KMeansSearch for SizedSearch {
     }
 
     fn best_centres(&self) -> Vec<f64> {
-        self.problem.unscaled(&self.members[0].centres)
+        self.problem.unscale_centres(&self.members[0].centres)
     }
 
     fn effort(&self) -> SearchEffort {
-        self.spent
+        self.effort
     }
 
     fn needs_more_precision(&self) -> bool {

@@ -1,364 +1,376 @@
-//! The cheapest way to share out rows under limits, by successive shortest paths among the clusters.
+//! Solves the transportation problem of assigning rows to clusters, by successive shortest paths.
 //!
-//! Rows start at their cheapest cluster under the last prices, so only those near a border move.
-//! A row may be cut into parts. That never happens if the weights are 1 and the limits whole.
+//! The graph has a node for each cluster. An edge between two clusters is the cheapest move of a
+//! row. Node k is the slack node: an edge to it raises a cluster's target size, and an edge from it
+//! lowers that target, within the size limits. With good initial duals, only a few rows move.
+//! A row may be divided between clusters, but not if all weights are 1 and the limits are integers.
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
 
-use super::pricing::{Cheapest, NONE, Part, Pricing, Share, price};
-use super::problem::{Centres, Problem};
+use super::assignment::{CheapestMoves, ClusterRows, NO_INDEX, RowPart, assign_rows};
+use super::problem::{PackedCentres, Problem};
 use crate::error::Result;
 use crate::parallel::Cancel;
 use crate::with_simd;
 
-impl Part {
+impl RowPart {
     fn is_in(&self, cluster: usize) -> bool {
         self.cluster == cluster && self.weight > 0.0
     }
 }
 
-/// The parts of one cluster by what a move to one other costs, as ordered bits. Some may have left.
-#[derive(Clone)]
-struct Queue {
+/// An edge of a path. `part` is the index of the part that moves, or `NO_INDEX` at the slack node.
+struct Edge {
+    from: usize,
     to: usize,
-    heap: BinaryHeap<Reverse<(i64, usize)>>,
-    /// It has all the moves that cost less than this.
-    horizon: f64,
+    part: usize,
 }
 
-/// Bits in the order of their floats. The mapping is its own inverse.
-fn ordered(cost: f64) -> i64 {
-    let bits = cost.to_bits() as i64;
+/// A priority queue of the moves from one cluster to the cluster `to`, cheapest first.
+#[derive(Clone)]
+struct MoveQueue {
+    to: usize,
+    /// Entries from [`heap_entry`]. Parts that have left the cluster are removed lazily.
+    heap: BinaryHeap<Reverse<(i64, usize)>>,
+    /// The heap contains every move that costs less than this.
+    cutoff: f64,
+}
+
+/// Maps the bits of an `f64` to an integer that sorts like the float. It is its own inverse.
+fn sortable_bits(bits: i64) -> i64 {
     bits ^ (((bits >> 63) as u64) >> 1) as i64
+}
+
+/// Encodes the move of a part so that a max-heap returns the lowest cost first.
+fn heap_entry(cost: f64, part: usize) -> Reverse<(i64, usize)> {
+    Reverse((sortable_bits(cost.to_bits() as i64), part))
 }
 
 pub struct Transport<'a> {
     problem: &'a Problem,
-    pub centres: Centres,
-    /// One for each row, in order, and then those that were cut off.
-    pub parts: Vec<Part>,
-    /// The parts of each row that has been cut. They keep their clusters, and trade weight.
-    cut_rows: HashMap<usize, Vec<usize>>,
-    /// Of the clusters, and last of the pool: the node that takes up the slack between the limits.
-    prices: Vec<f64>,
-    /// Where the rows began, and at which prices.
-    shares: Vec<Vec<Share>>,
-    first_prices: Vec<f64>,
-    margin: f64,
-    /// The parts that have come to each cluster since.
-    arrivals: Vec<Vec<usize>>,
-    loads: Vec<f64>,
-    cheapest: Cheapest,
-    /// By cluster, made when a pair is first needed.
-    queues: Vec<Vec<Queue>>,
-    /// Roughly the processor cycles so far.
+    centres: PackedCentres,
+    /// One part for each row, in row order, followed by the extra parts of divided rows.
+    pub parts: Vec<RowPart>,
+    /// The part indices of each divided row. These parts keep their clusters and exchange weight.
+    divided_rows: HashMap<usize, Vec<usize>>,
+    /// The dual variables of the k clusters and of the slack node.
+    duals: Vec<f64>,
+    /// The initial assignment, indexed by chunk of rows and then by cluster.
+    initial_chunks: Vec<Vec<ClusterRows>>,
+    initial_duals: Vec<f64>,
+    border_margin: f64,
+    /// The parts that have moved into each cluster since the initial assignment.
+    moved_in: Vec<Vec<usize>>,
+    /// The total weight of each cluster.
+    sizes: Vec<f64>,
+    cheapest: CheapestMoves,
+    /// The queues of the moves out of each cluster. Each is built when it is first needed.
+    queues: Vec<Vec<MoveQueue>>,
+    /// An estimate of the CPU cycles used so far.
     pub work: usize,
 }
 
 impl<'a> Transport<'a> {
-    /// Gives each row to its cheapest cluster, whatever the limits.
+    /// Assigns each row by squared distance + dual. [`Self::solve`] then enforces the size limits.
     pub fn new(
         problem: &'a Problem,
         centres: &[f64],
-        prices: &[f64],
+        duals: &[f64],
         cancel: &Cancel,
     ) -> Result<Self> {
-        let (n, k, centres) = (problem.n(), problem.k(), Centres::new(centres, problem.d));
-        let Pricing {
-            parts,
-            cheapest,
-            shares,
-            margin,
-        } = price(problem, &centres, prices, cancel)?;
+        let (n, k) = (problem.n(), problem.k());
+        let centres = PackedCentres::new(centres, problem.d);
+        let initial = assign_rows(problem, &centres, duals, cancel)?;
+        let size = |cluster: usize| initial.chunks.iter().map(|rows| rows[cluster].weight).sum();
         Ok(Self {
             problem,
-            work: n * (40 + centres.width() * (problem.d + 6) / 3),
+            work: n * (40 + centres.padded_k() * (problem.d + 6) / 3),
             centres,
-            parts,
-            cut_rows: HashMap::new(),
-            prices: [prices, &[0.0]].concat(),
-            loads: (0..k)
-                .map(|at| shares.iter().map(|some| some[at].weight).sum())
-                .collect(),
-            shares,
-            first_prices: prices.to_vec(),
-            margin,
-            arrivals: vec![Vec::new(); k],
-            cheapest,
+            sizes: (0..k).map(size).collect(),
+            parts: initial.parts,
+            divided_rows: HashMap::new(),
+            duals: [duals, &[0.0]].concat(),
+            initial_chunks: initial.chunks,
+            initial_duals: duals.to_vec(),
+            border_margin: initial.border_margin,
+            moved_in: vec![Vec::new(); k],
+            cheapest: initial.cheapest,
             queues: vec![Vec::new(); k],
         })
     }
 
-    pub fn prices(&self) -> Vec<f64> {
-        let k = self.problem.k();
-        self.prices[..k]
-            .iter()
-            .map(|price| price - self.prices[k])
-            .collect()
+    /// Returns the dual variable of each cluster, relative to that of the slack node.
+    pub fn cluster_duals(&self) -> Vec<f64> {
+        let (k, duals) = (self.problem.k(), &self.duals);
+        duals[..k].iter().map(|dual| dual - duals[k]).collect()
     }
 
-    /// Moves weight along the cheapest paths until `limits` hold, if they can.
-    pub fn balance(&mut self, limits: &[[f64; 2]], cancel: &Cancel) -> Result<()> {
-        let (pool, prices) = (self.problem.k(), self.prices());
-        let mut excess = [&self.loads[..], &[0.0]].concat();
-        let total: f64 = excess.iter().sum();
-        let (tiny, free) = (
-            1e-13 * total,
-            1e-12 * prices.iter().fold(0.0, |most, price| price.abs().max(most)),
-        );
-        // What each cluster is to hold. Only one that is at a limit may have a price.
-        let quota = |(at, &[low, high]): (usize, &[f64; 2])| match prices[at] {
-            price if price > free => high,
-            price if price < -free => low,
-            _ => excess[at].max(low).min(high),
+    /// Sends weight along shortest paths, from nodes with an excess to nodes with a deficit, until
+    /// the cluster sizes are within `limits` or no path remains.
+    pub fn solve(&mut self, limits: &[[f64; 2]], cancel: &Cancel) -> Result<()> {
+        let (slack, duals) = (self.problem.k(), self.cluster_duals());
+        let total_weight: f64 = self.sizes.iter().sum();
+        let tolerance = 1e-13 * total_weight;
+        let dual_tolerance = 1e-12 * duals.iter().fold(0.0, |max, dual| dual.abs().max(max));
+        // By complementary slackness, a cluster with a non-zero dual must be at one of its limits.
+        let target_size = |(cluster, &[min, max]): (usize, &[f64; 2])| match duals[cluster] {
+            dual if dual > dual_tolerance => max,
+            dual if dual < -dual_tolerance => min,
+            _ => self.sizes[cluster].max(min).min(max),
         };
-        let mut quotas: Vec<f64> = limits.iter().enumerate().map(quota).collect();
-        (0..pool).for_each(|at| excess[at] -= quotas[at]);
-        excess[pool] = quotas.iter().sum::<f64>() - total;
+        let mut targets: Vec<f64> = limits.iter().enumerate().map(target_size).collect();
+        let mut excess: Vec<f64> = (0..slack).map(|c| self.sizes[c] - targets[c]).collect();
+        excess.push(targets.iter().sum::<f64>() - total_weight);
         let mut source = 0;
-        while let Some(next) = (source..=pool)
+        while let Some(next_source) = (source..=slack)
             .chain(0..source)
-            .find(|&at| excess[at] > tiny)
+            .find(|&node| excess[node] > tolerance)
         {
             cancel.check()?;
-            source = next;
-            let room = |from: usize, to: usize| {
-                if to == pool {
-                    limits[from][1] - quotas[from]
+            source = next_source;
+            // How far the target can rise (an edge to the slack node) or fall (an edge from it).
+            let slack_capacity = |from: usize, to: usize| {
+                if to == slack {
+                    limits[from][1] - targets[from]
                 } else {
-                    quotas[to] - limits[to][0]
+                    targets[to] - limits[to][0]
                 }
             };
-            let Some(path) = self.shortest_path(
-                source,
-                |at| excess[at] < -tiny,
-                |from, to| room(from, to) > tiny,
-            ) else {
+            let is_sink = |node: usize| excess[node] < -tolerance;
+            let has_capacity = |from, to| slack_capacity(from, to) > tolerance;
+            let Some(path) = self.shortest_path(source, is_sink, has_capacity) else {
                 break;
             };
-            let sink = path[0].1;
-            let capacity = |&(from, to, part): &(usize, usize, usize)| {
-                if part == NONE {
-                    room(from, to)
-                } else {
-                    self.parts[part].weight
-                }
-            };
-            let amount = path
-                .iter()
-                .map(capacity)
-                .fold(excess[source].min(-excess[sink]), f64::min);
-            for (from, to, part) in path {
+            let sink = path[0].to;
+            let capacities = path.iter().map(|edge| match edge.part {
+                NO_INDEX => slack_capacity(edge.from, edge.to),
+                part => self.parts[part].weight,
+            });
+            let flow = capacities.fold(excess[source].min(-excess[sink]), f64::min);
+            for Edge { from, to, part } in path {
                 match part {
-                    NONE if to == pool => quotas[from] += amount,
-                    NONE => quotas[to] -= amount,
-                    _ => self.shift(part, to, amount),
+                    NO_INDEX if to == slack => targets[from] += flow,
+                    NO_INDEX => targets[to] -= flow,
+                    _ => self.move_weight(part, to, flow),
                 }
             }
-            excess[source] -= amount;
-            excess[sink] += amount;
-            // Sources take turns, so that no price runs far ahead. Not after a crumb, which two
-            // of them could pass to and fro for ever.
-            source += usize::from(amount * self.problem.n() as f64 >= 0.5 * total);
+            excess[source] -= flow;
+            excess[sink] += flow;
+            // Rotate the sources, so that the duals rise evenly. Keep the source after a flow below
+            // half the mean row weight, which two sources could otherwise exchange forever.
+            if flow * self.problem.n() as f64 >= 0.5 * total_weight {
+                source += 1;
+            }
         }
         Ok(())
     }
 
-    /// Dijkstra's method, which also raises the prices until the path costs nothing.
-    /// Returns its steps from the last to the first, each with the part that moves.
+    /// Finds the shortest path from `source` to any sink, by Dijkstra's algorithm on the reduced
+    /// costs, cost + dual[to] - dual[from]. Then raises the duals so that the path has zero reduced
+    /// cost (dual ascent). Returns the edges from last to first. `has_capacity` is for slack edges.
     fn shortest_path(
         &mut self,
         source: usize,
         is_sink: impl Fn(usize) -> bool,
-        has_room: impl Fn(usize, usize) -> bool,
-    ) -> Option<Vec<(usize, usize, usize)>> {
-        let (pool, width) = (self.problem.k(), self.centres.width());
-        // Only open nodes have a length here, and only they have no barrier: the loops need no branch.
-        let (mut lengths, mut before) = (vec![f64::INFINITY; pool + 1], vec![NONE; pool + 1]);
-        let (mut barriers, mut settled) = (vec![0.0; pool + 1], Vec::<(usize, f64)>::new());
+        has_capacity: impl Fn(usize, usize) -> bool,
+    ) -> Option<Vec<Edge>> {
+        let (slack, padded_k) = (self.problem.k(), self.centres.padded_k());
+        // A settled node gets an infinite length and penalty, so the loops need no test to skip it.
+        let mut lengths = vec![f64::INFINITY; slack + 1];
+        let mut penalties = vec![0.0; slack + 1];
+        let mut predecessors = vec![NO_INDEX; slack + 1];
+        let mut settled = Vec::<(usize, f64)>::new(); // (node, path length)
         lengths[source] = 0.0;
-        let step = |this: &Self, from: usize, to: usize| {
-            let cost = match from == pool || to == pool {
-                true if has_room(from, to) => 0.0,
-                true => f64::INFINITY,
-                false => this.cheapest.costs[from * width + to],
+        let reduced_cost = |transport: &Self, from: usize, to: usize| {
+            let cost = if from != slack && to != slack {
+                transport.cheapest.costs[from * padded_k + to]
+            } else if has_capacity(from, to) {
+                0.0
+            } else {
+                f64::INFINITY
             };
-            (cost + this.prices[to] - this.prices[from]).max(0.0)
+            (cost + transport.duals[to] - transport.duals[from]).max(0.0)
         };
-        let (sink, reach) = with_simd!(_simd => loop {
-            self.work += 100 + 4 * pool;
-            // Lengths are not negative, so their bits are in their order.
-            let least = lengths.iter().map(|length| length.abs().to_bits() as i64).min()?;
-            let length = Some(f64::from_bits(least as u64)).filter(|length| length.is_finite())?;
-            let at = lengths.iter().position(|&each| each == length)?;
-            if before[at] < pool && at < pool && self.refresh(before[at], at) {
-                let ways = settled.iter().map(|&(from, length)| (length + step(self, from, at), from));
-                (lengths[at], before[at]) = ways.min_by(|a, b| a.0.total_cmp(&b.0))?;
+        let (sink, sink_length) = with_simd!(_simd => loop {
+            self.work += 100 + 4 * slack;
+            // Non-negative floats sort like their bits, and an integer minimum vectorises.
+            let min_bits = lengths.iter().map(|length| length.abs().to_bits() as i64).min()?;
+            let length = Some(f64::from_bits(min_bits as u64)).filter(|length| length.is_finite())?;
+            let node = lengths.iter().position(|&other| other == length)?;
+            // If the edge into this node had an outdated cost, find its best predecessor again.
+            let previous = predecessors[node];
+            if previous < slack && node < slack && self.refresh_edge(previous, node) {
+                (lengths[node], predecessors[node]) = settled
+                    .iter()
+                    .map(|&(from, length)| (length + reduced_cost(self, from, node), from))
+                    .min_by(|(a, _), (b, _)| a.total_cmp(b))?;
                 continue;
             }
-            if is_sink(at) {
-                break Some((at, length));
+            if is_sink(node) {
+                break Some((node, length));
             }
-            (lengths[at], barriers[at]) = (f64::INFINITY, f64::INFINITY);
-            settled.push((at, length));
-            let singly = if at == pool { 0..pool } else { pool..pool + 1 };
-            for to in singly {
-                let way = length + step(self, at, to) + barriers[to];
-                if way < lengths[to] {
-                    (lengths[to], before[to]) = (way, at);
+            (lengths[node], penalties[node]) = (f64::INFINITY, f64::INFINITY);
+            settled.push((node, length));
+            // Relax the edges from or to the slack node.
+            let neighbours = if node == slack { 0..slack } else { slack..slack + 1 };
+            for to in neighbours {
+                let new_length = length + reduced_cost(self, node, to) + penalties[to];
+                if new_length < lengths[to] {
+                    (lengths[to], predecessors[to]) = (new_length, node);
                 }
             }
-            if at < pool {
-                let (own, ends) = (self.prices[at], self.cheapest.costs[at * width..][..pool].iter().zip(&self.prices).zip(&barriers));
-                for (((cost, price), barrier), (shortest, before)) in ends.zip(lengths.iter_mut().zip(&mut before)) {
-                    let reduced = cost + price - own;
-                    let way = length + if reduced > 0.0 { reduced } else { 0.0 } + barrier;
-                    (*shortest, *before) = if way < *shortest { (way, at) } else { (*shortest, *before) };
+            // Relax the edges to the other clusters, in a form that the compiler vectorises.
+            if node < slack {
+                let node_dual = self.duals[node];
+                let costs = &self.cheapest.costs[node * padded_k..][..slack];
+                let edges = costs.iter().zip(&self.duals).zip(&penalties);
+                let labels = lengths.iter_mut().zip(&mut predecessors);
+                for (((cost, dual), penalty), (best, from)) in edges.zip(labels) {
+                    let reduced = cost + dual - node_dual;
+                    let new_length = length + if reduced > 0.0 { reduced } else { 0.0 } + penalty;
+                    let is_shorter = new_length < *best;
+                    (*best, *from) = if is_shorter { (new_length, node) } else { (*best, *from) };
                 }
             }
         })?;
-        settled
-            .iter()
-            .for_each(|&(at, length)| self.prices[at] += reach - length);
-        let stops = std::iter::successors(Some(sink), |&at| Some(before[at]))
-            .take_while(|&at| at != source);
-        let part = |from, to| {
-            if from == pool || to == pool {
-                NONE
-            } else {
-                self.cheapest.parts[from * width + to]
-            }
-        };
-        let mut path: Vec<(usize, usize, usize)> = Vec::new();
-        for mut to in stops {
-            let (from, part) = (before[to], part(before[to], to));
-            // A row goes straight on, or a crumb of it on the way would limit every path.
-            let row = |part: usize| self.parts.get(part).map(|part| part.row);
-            if let Some(later) = path
-                .iter()
-                .position(|step| part != NONE && row(step.2) == row(part))
-            {
-                to = path[later].1;
-                path.truncate(later);
-            }
-            path.push((from, to, part));
+        for (node, length) in settled {
+            self.duals[node] += sink_length - length;
         }
-        Some(path)
+        Some(self.trace_path(source, sink, &predecessors))
     }
 
-    /// Finds a pair's cheapest move again if its part has left. Returns whether it had.
-    fn refresh(&mut self, from: usize, to: usize) -> bool {
-        let edge = from * self.centres.width() + to;
-        if self
-            .parts
-            .get(self.cheapest.parts[edge])
-            .is_some_and(|part| part.is_in(from))
-        {
+    /// Follows `predecessors` back from `sink` to `source`, and returns the edges in that order.
+    fn trace_path(&self, source: usize, sink: usize, predecessors: &[usize]) -> Vec<Edge> {
+        let (slack, padded_k) = (self.problem.k(), self.centres.padded_k());
+        let row_of = |part: usize| self.parts.get(part).map(|part| part.row);
+        let mut path: Vec<Edge> = Vec::new();
+        let mut node = sink;
+        while node != source {
+            let (from, mut to) = (predecessors[node], node);
+            let mut part = NO_INDEX;
+            if from != slack && to != slack {
+                part = self.cheapest.parts[from * padded_k + to];
+            }
+            // If a later edge moves the same row, send the row directly to the end of that edge.
+            // Otherwise a tiny part of the row in between would limit the flow of every path.
+            let moves_same_row =
+                |edge: &Edge| part != NO_INDEX && row_of(edge.part) == row_of(part);
+            if let Some(later) = path.iter().position(moves_same_row) {
+                to = path[later].to;
+                path.truncate(later);
+            }
+            path.push(Edge { from, to, part });
+            node = from;
+        }
+        path
+    }
+
+    /// Updates the cheapest move between two clusters, unless its part is still in the cluster
+    /// `from`. Returns whether an update was needed.
+    fn refresh_edge(&mut self, from: usize, to: usize) -> bool {
+        let edge = from * self.centres.padded_k() + to;
+        let cheapest_part = self.parts.get(self.cheapest.parts[edge]);
+        if cheapest_part.is_some_and(|part| part.is_in(from)) {
             return false;
         }
-        let known = self.queues[from].iter().position(|queue| queue.to == to);
-        let place = known.unwrap_or(self.queues[from].len());
-        if known.is_none() {
-            let queue = self.queue(from, to, false);
+        let existing = self.queues[from].iter().position(|queue| queue.to == to);
+        let index = existing.unwrap_or(self.queues[from].len());
+        if existing.is_none() {
+            let queue = self.build_queue(from, to, false);
             self.queues[from].push(queue);
         }
-        // Only a path that is longer than the horizon needs the cluster's other rows.
-        if self.cheapest.costs[edge] >= self.queues[from][place].horizon {
-            self.queues[from][place] = self.queue(from, to, true);
+        // The rows far from the border are needed only when all moves below the cutoff are used up.
+        if self.cheapest.costs[edge] >= self.queues[from][index].cutoff {
+            self.queues[from][index] = self.build_queue(from, to, true);
         }
-        let Queue { heap, horizon, .. } = &mut self.queues[from][place];
-        while heap
-            .peek()
-            .is_some_and(|top| !self.parts[top.0.1].is_in(from))
-        {
+        let MoveQueue { heap, cutoff, .. } = &mut self.queues[from][index];
+        let has_left = |&Reverse((_, part)): &Reverse<(i64, usize)>| !self.parts[part].is_in(from);
+        while heap.peek().is_some_and(has_left) {
             heap.pop();
         }
-        let top = heap.peek().map(|&Reverse((cost, part))| {
-            (
-                f64::from_bits(ordered(f64::from_bits(cost as u64)) as u64),
-                part,
-            )
-        });
-        (self.cheapest.costs[edge], self.cheapest.parts[edge]) = top
-            .filter(|top| top.0 < *horizon)
-            .unwrap_or((*horizon, NONE));
+        (self.cheapest.costs[edge], self.cheapest.parts[edge]) = heap
+            .peek()
+            .map(|&Reverse((key, part))| (f64::from_bits(sortable_bits(key) as u64), part))
+            .filter(|&(cost, _)| cost < *cutoff)
+            .unwrap_or((*cutoff, NO_INDEX));
         true
     }
 
-    /// The moves between two clusters: all, or those of the rows that began near their border.
-    fn queue(&mut self, from: usize, to: usize, is_whole: bool) -> Queue {
-        let (mut moves, mut measured) = (Vec::new(), self.arrivals[from].clone());
-        for share in self.shares.iter().map(|some| &some[from]) {
-            if is_whole {
-                measured.extend(share.rows.iter().map(|&row| row as usize));
+    /// Builds the queue of moves between two clusters. Unless `all_rows` is set, it has only the
+    /// rows that started near their common border, and the parts that have since moved into `from`.
+    fn build_queue(&mut self, from: usize, to: usize, all_rows: bool) -> MoveQueue {
+        let mut entries = Vec::new();
+        let mut to_measure = self.moved_in[from].clone();
+        for members in self.initial_chunks.iter().map(|chunk| &chunk[from]) {
+            if all_rows {
+                to_measure.extend(members.rows.iter().map(|&row| row as usize));
             } else {
-                let near = share.near.iter().filter(|each| each.to as usize == to);
-                moves.extend(near.map(|each| Reverse((ordered(each.cost), each.row as usize))));
-                self.work += 2 * share.near.len();
+                let moves = members.border_moves.iter().filter(|m| m.to as usize == to);
+                entries.extend(moves.map(|m| heap_entry(m.cost, m.row as usize)));
+                self.work += 2 * members.border_moves.len();
             }
         }
-        self.work += measured.len() * (20 + 2 * self.problem.d);
-        for at in measured
-            .into_iter()
-            .filter(|&at| self.parts[at].is_in(from))
-        {
-            let Part { row, distance, .. } = self.parts[at];
-            let cost = self.centres.distance(self.problem.row(row), to) - distance;
-            moves.push(Reverse((ordered(cost), at)));
+        self.work += to_measure.len() * (20 + 2 * self.problem.d);
+        for index in to_measure {
+            let part = &self.parts[index];
+            if part.is_in(from) {
+                let cost = self.centres.distance(self.problem.row(part.row), to) - part.distance;
+                entries.push(heap_entry(cost, index));
+            }
         }
-        let horizon = match is_whole {
-            true => f64::INFINITY,
-            false => self.margin + self.first_prices[from] - self.first_prices[to],
+        let cutoff = if all_rows {
+            f64::INFINITY
+        } else {
+            self.border_margin + self.initial_duals[from] - self.initial_duals[to]
         };
-        Queue {
-            to,
-            heap: moves.into(),
-            horizon,
-        }
+        let heap = entries.into();
+        MoveQueue { to, heap, cutoff }
     }
 
-    /// Moves `weight` of a part.
-    fn shift(&mut self, mut at: usize, cluster: usize, weight: f64) {
-        let (row, width) = (self.parts[at].row, self.centres.width());
-        self.loads[self.parts[at].cluster] -= weight;
-        self.loads[cluster] += weight;
-        if weight < self.parts[at].weight || self.cut_rows.contains_key(&row) {
-            self.parts[at].weight -= weight;
-            let own = self.cut_rows.entry(row).or_insert_with(|| vec![at]);
-            match own
+    /// Moves `weight` from a part to `cluster`. Moving less than the whole part divides the row.
+    fn move_weight(&mut self, mut part: usize, cluster: usize, weight: f64) {
+        let (row, padded_k) = (self.parts[part].row, self.centres.padded_k());
+        self.sizes[self.parts[part].cluster] -= weight;
+        self.sizes[cluster] += weight;
+        if weight < self.parts[part].weight || self.divided_rows.contains_key(&row) {
+            self.parts[part].weight -= weight;
+            // Find or create the part of this row that belongs to the receiving cluster.
+            let row_parts = self.divided_rows.entry(row).or_insert_with(|| vec![part]);
+            match row_parts
                 .iter()
-                .find(|&&other| self.parts[other].cluster == cluster)
+                .find(|&&p| self.parts[p].cluster == cluster)
             {
-                Some(&other) if self.parts[other].weight > 0.0 => {
-                    self.parts[other].weight += weight;
+                Some(&existing) if self.parts[existing].weight > 0.0 => {
+                    self.parts[existing].weight += weight;
                     return;
                 }
-                Some(&other) => at = other,
+                Some(&emptied) => part = emptied,
                 None => {
-                    self.parts.push(self.parts[at]);
-                    at = self.parts.len() - 1;
-                    own.push(at);
+                    self.parts.push(self.parts[part]);
+                    part = self.parts.len() - 1;
+                    row_parts.push(part);
                 }
             }
         }
-        let mut distances = vec![0.0; width];
-        self.centres.measure(self.problem.row(row), &mut distances);
+        let (values, mut distances) = (self.problem.row(row), vec![0.0; padded_k]);
+        self.centres.all_distances(values, &mut distances);
         let distance = distances[cluster];
-        self.parts[at] = Part {
+        self.parts[part] = RowPart {
             row,
             cluster,
             weight,
             distance,
         };
-        self.arrivals[cluster].push(at);
-        with_simd!(simd => self.cheapest.offer(simd, at, cluster, &distances));
+        // The part is new in this cluster, so record its possible moves out of it.
+        self.moved_in[cluster].push(part);
+        with_simd!(simd => self.cheapest.record(simd, part, cluster, &distances));
         for queue in &mut self.queues[cluster] {
             let cost = distances[queue.to] - distance;
-            queue
-                .heap
-                .extend((cost < queue.horizon).then(|| Reverse((ordered(cost), at))));
+            if cost < queue.cutoff {
+                queue.heap.push(heap_entry(cost, part));
+            }
         }
-        self.work += 200 + width * self.problem.d;
+        self.work += 200 + padded_k * self.problem.d;
     }
 }
