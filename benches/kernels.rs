@@ -182,9 +182,9 @@ fn size_limits(criterion: &mut Criterion) {
     let (values, limits) = (uniform(N * 8), [(N / K) as f64; 2 * K]);
     let rows = Matrix::new(&values, 8).unwrap();
     let limits = Matrix::new(&limits, 2).unwrap();
-    let problem = sized::Problem::new(rows, None, &[1.0; 8], limits, false).unwrap();
+    let problem = sized::SizedProblem::new(rows, None, &[1.0; 8], limits, false).unwrap();
     bench(criterion, "sized/five rounds".into(), |cancel| {
-        sized::conclude(&problem, rows.slice(0..K), (0.0, 5), no_deadline(cancel))
+        sized::finish_fit(&problem, rows.slice(0..K), (0.0, 5), no_deadline(cancel))
     });
 }
 

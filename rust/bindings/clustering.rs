@@ -268,7 +268,10 @@ fn time_off_span(keep_measuring: bool) -> f64 {
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<super::population::Population>()?;
-    module.add_function(wrap_pyfunction!(super::population::finish_with_size_limits, module)?)?;
+    module.add_function(wrap_pyfunction!(
+        super::population::finish_with_size_limits,
+        module
+    )?)?;
     module.add_function(wrap_pyfunction!(super::convert::to_float32, module)?)?;
     module.add_function(wrap_pyfunction!(super::convert::row_norms, module)?)?;
     module.add_function(wrap_pyfunction!(super::convert::divide_rows, module)?)?;

@@ -47,12 +47,12 @@ pub struct SizedProblemArgs<'py>(
 
 impl SizedProblemArgs<'_> {
     /// Copies the arrays into a k-means problem with cluster size limits.
-    fn to_problem(&self) -> PyResult<sized::Problem> {
+    fn to_problem(&self) -> PyResult<sized::SizedProblem> {
         let Self(rows, weights, factor, size_limits, is_spherical) = self;
         let (weights, factor) = (optional_values(weights)?, values(factor)?);
         let size_limits = matrix(size_limits)?;
         either_precision!(FloatMatrix, rows, rows => {
-            Ok(sized::Problem::new(matrix(rows)?, weights, factor, size_limits, *is_spherical)?)
+            Ok(sized::SizedProblem::new(matrix(rows)?, weights, factor, size_limits, *is_spherical)?)
         })
     }
 }
@@ -73,7 +73,7 @@ pub fn finish_with_size_limits<'py>(
     let (problem, centres) = (problem.to_problem()?, matrix(&centres)?);
     let fit = run(py, n_threads, LONG_JOB, |cancel| {
         let stop = StopConditions { cancel, deadline };
-        sized::conclude(&problem, centres, convergence, stop)
+        sized::finish_fit(&problem, centres, convergence, stop)
     })?;
     Ok(fit.map(|fit| {
         let labels = fit.labels.into_pyarray(py);

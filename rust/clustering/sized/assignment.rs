@@ -4,7 +4,7 @@
 use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 
-use super::problem::{PackedCentres, Problem};
+use super::problem::{PackedCentres, SizedProblem};
 use crate::error::Result;
 use crate::kernels::range_chunks;
 use crate::kernels::tile::lanes_in_mask;
@@ -84,7 +84,7 @@ pub struct InitialAssignment {
 
 /// Assigns each row to the cluster with the lowest squared distance + dual, ignoring size limits.
 pub fn assign_rows(
-    problem: &Problem,
+    problem: &SizedProblem,
     centres: &PackedCentres,
     duals: &[f64],
     cancel: &Cancel,
@@ -152,7 +152,7 @@ pub fn assign_rows(
 
 /// Returns the lower quartile of (second-lowest - lowest adjusted cost) over at most 64 evenly
 /// spaced rows. A row whose difference is within this margin counts as near a cluster border.
-fn estimate_border_margin(problem: &Problem, centres: &PackedCentres, duals: &[f64]) -> f64 {
+fn estimate_border_margin(problem: &SizedProblem, centres: &PackedCentres, duals: &[f64]) -> f64 {
     let mut distances = vec![0.0; centres.padded_k()];
     let row_margin = |row| {
         centres.all_distances(problem.row(row), &mut distances);

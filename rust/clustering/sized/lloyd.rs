@@ -1,7 +1,7 @@
 //! Lloyd iterations in which every assignment satisfies the size limits.
 
 use super::assignment::RowPart;
-use super::problem::Problem;
+use super::problem::SizedProblem;
 use super::transport::Transport;
 use crate::clustering::search::StopConditions;
 use crate::error::Result;
@@ -37,7 +37,7 @@ pub struct LloydSettings {
 impl SizedSolution {
     /// Creates a solution whose inertia is not yet known. For a large problem, the dual variables
     /// come from solving an eighth of the rows, recursively. Otherwise they start at zero.
-    pub fn new(problem: &Problem, centres: Vec<f64>, cancel: &Cancel) -> Result<Self> {
+    pub fn new(problem: &SizedProblem, centres: Vec<f64>, cancel: &Cancel) -> Result<Self> {
         let mut duals = vec![0.0; problem.k()];
         if problem.n() > SUBSAMPLE_THRESHOLD * problem.k() {
             let sample = problem.subsample(8);
@@ -56,7 +56,7 @@ impl SizedSolution {
     /// Runs over-relaxed Lloyd iterations under the size limits. Returns the estimated CPU cycles.
     pub fn run_lloyd(
         &mut self,
-        problem: &Problem,
+        problem: &SizedProblem,
         settings: LloydSettings,
         stop: StopConditions,
     ) -> Result<usize> {
@@ -107,7 +107,11 @@ fn normalise(vector: &mut [f64]) {
 
 /// Returns the cluster means (normalised if the problem is spherical) and the inertia around them.
 /// The distances in `parts` must be to `centres`. An empty cluster keeps its centre.
-pub fn means_and_inertia(problem: &Problem, parts: &[RowPart], centres: &[f64]) -> (Vec<f64>, f64) {
+pub fn means_and_inertia(
+    problem: &SizedProblem,
+    parts: &[RowPart],
+    centres: &[f64],
+) -> (Vec<f64>, f64) {
     const OFFSET: usize = 0;
     const WEIGHT: usize = 1;
     let d = problem.d;

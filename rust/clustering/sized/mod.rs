@@ -17,6 +17,6 @@ mod assignment;
 
 mod problem;
 
-pub use problem::Problem;
-pub use rounding::{SizedFit, conclude};
+pub use problem::SizedProblem;
+pub use rounding::{SizedFit, finish_fit};
 pub use search::start;

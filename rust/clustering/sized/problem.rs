@@ -10,7 +10,7 @@ use crate::random::mix;
 const GROUP_SIZE: usize = 8;
 
 #[derive(Clone)]
-pub struct Problem {
+pub struct SizedProblem {
     pub d: usize,
     /// The scaled rows, with shape (n, d). A missing value (NaN) adds nothing to a distance.
     values: Vec<f64>,
@@ -22,7 +22,7 @@ pub struct Problem {
     pub is_spherical: bool,
 }
 
-impl Problem {
+impl SizedProblem {
     /// Copies `rows` and multiplies each column by its `factor`. `limits` has shape (k, 2).
     pub fn new<T: Float>(
         rows: Matrix<T>,

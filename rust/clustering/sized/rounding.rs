@@ -3,7 +3,7 @@
 
 use super::assignment::RowPart;
 use super::lloyd::{LloydSettings, SizedSolution, means_and_inertia};
-use super::problem::{PackedCentres, Problem};
+use super::problem::{PackedCentres, SizedProblem};
 use super::transport::Transport;
 use crate::clustering::search::StopConditions;
 use crate::error::Result;
@@ -23,8 +23,8 @@ pub struct SizedFit {
 
 /// Runs the final Lloyd iterations from `centres`, and gives each row one label. Returns `None` if
 /// no such labelling is found that satisfies the size limits.
-pub fn conclude(
-    problem: &Problem,
+pub fn finish_fit(
+    problem: &SizedProblem,
     centres: Matrix<f64>,
     (tolerance, max_iterations): (f64, usize),
     stop: StopConditions,
@@ -62,7 +62,7 @@ pub fn conclude(
 /// that rounding violates is tightened by the violation, and the problem is solved again. This
 /// shifts cluster borders instead of moving isolated rows. The result may still violate a limit.
 fn solve_and_round(
-    problem: &Problem,
+    problem: &SizedProblem,
     solution: &SizedSolution,
     cancel: &Cancel,
 ) -> Result<Vec<RowPart>> {
@@ -94,7 +94,7 @@ fn total_weight_fits(limits: &[[f64; 2]], weights: &[f64]) -> bool {
 /// The fallback when rounding fails. Rows that are heavier than the narrowest range between a
 /// cluster's limits are fixed first, heaviest first. The light rows then fill the space left.
 fn assign_heavy_rows_first(
-    problem: &Problem,
+    problem: &SizedProblem,
     solution: &SizedSolution,
     mut parts: Vec<RowPart>,
     cancel: &Cancel,
@@ -132,7 +132,7 @@ fn assign_heavy_rows_first(
 }
 
 /// Returns one part for each row, with the row's full weight in the cluster that had most of it.
-fn round_to_largest_part(problem: &Problem, parts: &[RowPart]) -> Vec<RowPart> {
+fn round_to_largest_part(problem: &SizedProblem, parts: &[RowPart]) -> Vec<RowPart> {
     let mut rounded = parts[..problem.n()].to_vec();
     for part in &parts[problem.n()..] {
         if part.weight > rounded[part.row].weight {
@@ -146,7 +146,7 @@ fn round_to_largest_part(problem: &Problem, parts: &[RowPart]) -> Vec<RowPart> {
 }
 
 /// Returns the total weight of each cluster.
-fn cluster_sizes(problem: &Problem, parts: &[RowPart]) -> Vec<f64> {
+fn cluster_sizes(problem: &SizedProblem, parts: &[RowPart]) -> Vec<f64> {
     let mut sizes = vec![0.0; problem.k()];
     for part in parts {
         sizes[part.cluster] += part.weight;
@@ -166,7 +166,7 @@ struct RepairMove {
 /// Greedily moves or swaps rows between clusters to remove violations of the size limits. `parts`
 /// has one part for each row. Returns whether all limits are satisfied.
 fn repair_sizes(
-    problem: &Problem,
+    problem: &SizedProblem,
     centres: &PackedCentres,
     parts: &mut [RowPart],
     cancel: &Cancel,

@@ -3,7 +3,7 @@
 use rand::RngExt;
 
 use super::lloyd::{LloydSettings, SizedSolution};
-use super::problem::{PackedCentres, Problem};
+use super::problem::{PackedCentres, SizedProblem};
 use crate::clustering::search::{KMeansSearch, SearchEffort, SearchSettings, StopConditions};
 use crate::ensure;
 use crate::error::{Error, Result};
@@ -17,7 +17,7 @@ const LLOYD_SETTINGS: LloydSettings = LloydSettings {
 };
 
 struct SizedSearch {
-    problem: Problem,
+    problem: SizedProblem,
     /// Sorted by inertia, lowest first.
     members: Vec<SizedSolution>,
     seed: u64,
@@ -27,7 +27,7 @@ struct SizedSearch {
 
 /// Creates the search. One member starts from `settings.init`, and the others from mutated copies.
 pub fn start(
-    problem: Problem,
+    problem: SizedProblem,
     settings: &SearchSettings,
     stop: StopConditions,
 ) -> Result<Box<dyn KMeansSearch>> {
@@ -49,7 +49,7 @@ pub fn start(
 }
 
 /// Swaps the centres of two clusters with different size limits, or moves a centre to a random row.
-fn mutate(problem: &Problem, solution: &mut SizedSolution, rng: &mut Rng) {
+fn mutate(problem: &SizedProblem, solution: &mut SizedSolution, rng: &mut Rng) {
     let (k, d) = (problem.k(), problem.d);
     let (a, b) = (rng.random_range(0..k), rng.random_range(0..k));
     if problem.limits[a] != problem.limits[b] && rng.random_bool(0.7) {
@@ -73,7 +73,7 @@ impl SizedSearch {
     fn run_generation(
         &mut self,
         stop: StopConditions,
-        step: impl Fn(&Problem, usize, &mut SizedSolution, &mut Rng) -> Result<SearchEffort> + Sync,
+        step: impl Fn(&SizedProblem, usize, &mut SizedSolution, &mut Rng) -> Result<SearchEffort> + Sync,
     ) -> Result<()> {
         self.generation += 1;
         let members = self.members.iter_mut().enumerate();
@@ -131,7 +131,7 @@ impl KMeansSearch for SizedSearch {
         ))
     }
 
-    /// Does nothing, because [`super::conclude`] runs the final iterations on all rows.
+    /// Does nothing, because [`super::finish_fit`] runs the final iterations on all rows.
     fn polish(&mut self, _stop: StopConditions) -> Result<()> {
         Ok(())
     }

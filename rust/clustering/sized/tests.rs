@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 use rand::RngExt;
 
-use super::problem::Problem;
+use super::problem::SizedProblem;
 use super::transport::Transport;
 use crate::matrix::Matrix;
 use crate::parallel::Cancel;
@@ -20,7 +20,7 @@ proptest! {
         let weights: Vec<f64> = weights.iter().map(|weight| weight.powf(2.5) / 100.0).collect();
         let unit = weights.iter().sum::<f64>() / proportions.iter().sum::<f64>();
         let limits: Vec<f64> = proportions.iter().flat_map(|proportion| [-0.2, 0.2].map(|side| proportion * unit * (1.0 + side * f64::from(slack)))).collect();
-        let problem = Problem::new(Matrix::new(&values, 2)?, Some(&weights), &[1.0; 2], Matrix::new(&limits, 2)?, false)?;
+        let problem = SizedProblem::new(Matrix::new(&values, 2)?, Some(&weights), &[1.0; 2], Matrix::new(&limits, 2)?, false)?;
         let mut transport = Transport::new(&problem, &centres, &duals, &cancel)?;
         transport.solve(&problem.limits, &cancel)?;
         let distance = |row: usize, cluster: usize| (0..2).map(|column| (values[2 * row + column] - centres[2 * cluster + column]).powi(2)).sum::<f64>();

@@ -9,7 +9,7 @@ use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
 
 use super::assignment::{CheapestMoves, ClusterRows, NO_INDEX, RowPart, assign_rows};
-use super::problem::{PackedCentres, Problem};
+use super::problem::{PackedCentres, SizedProblem};
 use crate::error::Result;
 use crate::parallel::Cancel;
 use crate::with_simd;
@@ -48,7 +48,7 @@ fn heap_entry(cost: f64, part: usize) -> Reverse<(i64, usize)> {
 }
 
 pub struct Transport<'a> {
-    problem: &'a Problem,
+    problem: &'a SizedProblem,
     centres: PackedCentres,
     /// One part for each row, in row order, followed by the extra parts of divided rows.
     pub parts: Vec<RowPart>,
@@ -74,7 +74,7 @@ pub struct Transport<'a> {
 impl<'a> Transport<'a> {
     /// Assigns each row by squared distance + dual. [`Self::solve`] then enforces the size limits.
     pub fn new(
-        problem: &'a Problem,
+        problem: &'a SizedProblem,
         centres: &[f64],
         duals: &[f64],
         cancel: &Cancel,
