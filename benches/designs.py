@@ -56,8 +56,8 @@ def reported():
         if not (problem := get_problem(f"g{number}")).n_eq_constr:
 
             def simulate(x, problem=problem):
-                value, breaches = problem.evaluate(x, return_values_of=["F", "G"])
-                return value[0], -breaches
+                value, violations = problem.evaluate(x, return_values_of=["F", "G"])
+                return value[0], -violations
 
             bounds = list(zip(problem.xl, problem.xu, strict=True))
             yield f"G{number}", Design(simulate, bounds, problem.pareto_front().item())
@@ -143,9 +143,9 @@ def generated(rng):
     def simulate(x):
         y = np.log(x / best) if is_log else 2 * (x - best)
         value = (slope @ y + 0.3 * bends[m] @ y ** (2 * power) / sqrt(d)) / np.linalg.norm(slope)
-        breaches = 0.3 * bends[:m] @ y**2 / sqrt(d) - normals @ y - slack
+        violations = 0.3 * bends[:m] @ y**2 / sqrt(d) - normals @ y - slack
         if is_log:
-            return np.exp(value / 2), -units * np.expm1(breaches / 3)
-        return 1 + value, -units * breaches
+            return np.exp(value / 2), -units * np.expm1(violations / 3)
+        return 1 + value, -units * violations
 
     return Design(simulate, [(0.05, 1)] * d, 1.0)

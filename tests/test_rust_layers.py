@@ -7,8 +7,6 @@ use those of later layers, but not those beside it.
 import re
 from pathlib import Path
 
-import pytest
-
 RUST = Path(__file__).parents[1] / "rust"
 FILES = [path for path in sorted(RUST.rglob("*.rs")) if path.name != "tests.rs"]
 
@@ -62,8 +60,9 @@ def test_every_form_of_path_is_seen():
     assert found == {"fatigue", "engine", "fit", "bindings"}
 
 
-@pytest.mark.parametrize("path", FILES, ids=lambda path: path.relative_to(RUST).as_posix())
-def test_modules_depend_one_way(path):
-    module = [part for part in path.relative_to(RUST).with_suffix("").parts if part != "mod"]
-    assert not set(upward_uses(module, code_of(path)))
-    assert module[0] == "bindings" or "pyo3" not in code_of(path)
+def test_modules_depend_one_way():
+    assert FILES
+    for path in FILES:
+        module = [part for part in path.relative_to(RUST).with_suffix("").parts if part != "mod"]
+        assert not set(upward_uses(module, code_of(path))), path
+        assert module[0] == "bindings" or "pyo3" not in code_of(path), path
