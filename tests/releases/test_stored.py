@@ -184,6 +184,9 @@ def test_a_journal_of_the_second_release_is_read_and_resumes(name):
     count, expected = SECOND_CALLS["N_STORED"], SECOND_CONTENTS["runs"][name]["frame"]
     # A journal rounds the durations.
     expected = expected | {"seconds": pytest.approx(expected["seconds"], abs=1e-6)}
+    if name == "calibration":
+        # The loss is computed again, and its last bit depends on the processor.
+        expected["value"] = pytest.approx(expected["value"], rel=1e-14)
     loaded = SECOND_CALLS["plain"](load_journal(f"{name}.journal").to_frame())
     assert loaded == expected
 
