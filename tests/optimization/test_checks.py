@@ -72,7 +72,7 @@ def test_checks_stay_within_new_bounds_and_constraints(run):
     limits = {"bounds": [(-5, best[0] - 0.01), (-5, 5)], "constraints": lambda x: x[1] < 0}
     assert len(run(rig, 1, **limits).checks) == 3
     assert (np.array(rig.calls) < [best[0], 0]).all()
-    with pytest.raises(ValueError, match="other parameters"):
+    with pytest.raises(ValueError, match="differ in name or number"):
         run(rig, bounds=BOX * 2, accept_changes=True)
 
 

@@ -3,7 +3,6 @@
 import contextlib
 import signal
 import threading
-from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -32,7 +31,7 @@ if TYPE_CHECKING:
     from speciate.optimization.options import Options
 
 _EXIT_STATUS = {
-    StopReason.INTERRUPTED: 130,
+    StopReason.INTERRUPTED: 130,  # 128 + SIGINT, as in a shell
     StopReason.WORKERS_LOST: 1,
     StopReason.NO_POINT_FOUND: 1,
     StopReason.OUTAGE: 1,
@@ -43,7 +42,7 @@ _journal_option = option_group("Journal")
 
 
 @click.command(cls=Command)
-@click.argument("problem_file", metavar="PROBLEM.toml", type=PATH)
+@click.argument("file", metavar="PROBLEM.toml", type=PATH)
 @_search_option(
     "--workers",
     type=Number(integer=True),
@@ -57,7 +56,7 @@ _journal_option = option_group("Journal")
     help="The maximum number of evaluations, including those already in the journal.",
 )
 @_search_option(
-    "--timeout", type=POSITIVE, metavar="SECONDS", help="The time limit of each evaluation."
+    "--timeout", type=POSITIVE, metavar="SECONDS", help="Kill an evaluation that takes longer."
 )
 @_search_option(
     "--max-time", type=POSITIVE, metavar="SECONDS", help="Start no new evaluation after this time."
@@ -66,7 +65,9 @@ _journal_option = option_group("Journal")
 @_journal_option(
     "--journal", type=PATH, help="The file that records evaluations.  [default: PROBLEM.journal]"
 )
-@_journal_option("--retry-failed", is_flag=True, help="Evaluate the journal's failed points again.")
+@_journal_option(
+    "--retry-failed", is_flag=True, help="Retry the failed points, once their cause is fixed."
+)
 @_journal_option(
     "--accept-changes", is_flag=True, help="Resume even if the program now gives different results."
 )
@@ -78,12 +79,7 @@ _journal_option = option_group("Journal")
 @json_option
 @report_option
 def command(
-    problem_file: Path,
-    journal: Path | None,
-    seed: int,
-    as_json: bool,
-    report: Path | None,
-    **flags: Any,
+    file: Path, journal: Path | None, seed: int, as_json: bool, report: Path | None, **flags: Any
 ) -> int:
     """Optimise the parameters of an external program, with as few evaluations as possible.
 
@@ -102,7 +98,7 @@ def command(
     from speciate.optimization.execution.evaluate import EvaluationError
     from speciate.optimization.external.problem_file import read_problem
 
-    problem = read_problem(problem_file, journal)
+    problem = read_problem(file, journal)
     if problem.measured_description:
         note(problem.measured_description)
     options = _override_options(problem.options, flags, seed)
@@ -110,7 +106,11 @@ def command(
     # Any existing file passes here as the journal, because its header is checked on opening.
     check_outputs(problem.input_paths, [(journal, lambda _: True), (report, is_report)])
 
-    with _treat_sigterm_as_ctrl_c():
+    with contextlib.ExitStack() as cleanup:
+        if threading.current_thread() is threading.main_thread():
+            # SIGTERM, which a job scheduler sends, stops the optimisation cleanly like Ctrl-C.
+            previous_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
+            cleanup.callback(signal.signal, signal.SIGTERM, previous_handler)
         try:
             inputs = problem.program.inputs.snapshot()
             result = optimize(
@@ -121,8 +121,8 @@ def command(
 
     summary = OptimizationSummary(result, options)
     if report:
-        settings = {"problem": problem_file, "command": problem.identity["command"]}
-        summary.write_report(report, problem_file.name, settings | summary.settings())
+        settings = {"problem": file, "command": problem.identity["command"]}
+        summary.write_report(report, file.name, settings | summary.settings())
     summary.print(as_json)
     return _EXIT_STATUS.get(result.stop_reason, 0 if result.feasible else 1)
 
@@ -141,16 +141,3 @@ def _override_options(options: "Options", flags: dict[str, Any], seed: int) -> "
     if options.rng is None or seed_source is not ParameterSource.DEFAULT:
         overrides["rng"] = seed
     return replace(options, verbose=True, **overrides)
-
-
-@contextlib.contextmanager
-def _treat_sigterm_as_ctrl_c() -> Iterator[None]:
-    """Make SIGTERM, as a job scheduler sends it, stop the optimisation cleanly like Ctrl-C."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    previous_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, previous_handler)

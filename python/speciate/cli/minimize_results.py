@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,8 +13,7 @@ if TYPE_CHECKING:
 
     from speciate.optimization.options import Options
 
-#: The maximum number of rows in the tables of failures and of local minima.
-_MAX_ROWS = 10
+_MAX_ROWS = 10  # in the tables of failures and of local minima
 _MAX_FRONT_ROWS_PRINTED = 30
 _MAX_FRONT_ROWS_IN_REPORT = 500
 _REPORTED_OPTIONS = (
@@ -24,16 +22,13 @@ _REPORTED_OPTIONS = (
 )  # fmt: skip
 
 
-@dataclass
 class OptimizationSummary:
     """Presents an optimisation's result as text, as JSON or as an HTML report."""
 
-    result: Any
-    options: "Options"
-
-    @property
-    def _is_multi_objective(self) -> bool:
-        return "front" in self.result.history
+    def __init__(self, result: Any, options: "Options") -> None:
+        self.result, self.options = result, options
+        self._is_multi_objective = "front" in result.history
+        self._parameter_names = list(map(options.space.label, range(len(options.space.parameters))))
 
     def print(self, as_json: bool) -> None:
         """Print the result on standard output."""
@@ -43,7 +38,7 @@ class OptimizationSummary:
         print_json(fields | {"journal": self.options.journal, "best_folder": self._best_folder()})
 
     def _best_folder(self) -> Path | None:
-        """Return the folder in which the best evaluation ran, or None if there is none."""
+        """Return the best evaluation's folder, or None if there is no single best or no folder."""
         from speciate.optimization.external.program import evaluation_folder, runs_folder_for
 
         history = self.result.history
@@ -88,19 +83,13 @@ class OptimizationSummary:
             return "sum of squares"
         return next(iter(scoring.goals), "value")
 
-    @property
-    def _parameter_names(self) -> list[str]:
-        space = self.options.space
-        return [space.label(index) for index in range(len(space.parameters))]
-
     def _tables(self, max_front_rows: int) -> list[Listing]:
         """Return the tables that apply to this result, in the order in which they are shown."""
         tables: list[Listing | None] = []
-        if self._is_multi_objective:
-            if self.result.feasible:
-                tables = [self._front_table(max_front_rows)]
-        elif self.result.x is not None:
+        if not self._is_multi_objective and self.result.x is not None:
             tables = [self._parameter_table(), self._named_result_table(), self._minima_table()]
+        elif self._is_multi_objective and self.result.feasible:
+            tables = [self._front_table(max_front_rows)]
         return [table for table in (*tables, self._failure_table()) if table is not None]
 
     def _failure_table(self) -> Listing | None:
@@ -122,10 +111,8 @@ class OptimizationSummary:
             "value": list(map(_format_precisely, _as_list(result.x))),
             "range": list(map(_format_range, self.options.space.parameters)),
         }
-        for key, name in (
-            ("stderr", "standard error"),
-            ("sensitivity", "RMS residual change per 1%"),
-        ):
+        estimates = {"stderr": "standard error", "sensitivity": "RMS residual change per 1%"}
+        for key, name in estimates.items():
             if result.get(key) is not None:
                 columns[name] = list(map(_estimate_cell, _as_list(result[key])))
         title = "Best parameters" if result.feasible else "Parameters with the smallest violation"
@@ -158,9 +145,9 @@ class OptimizationSummary:
         return Listing(title, [self._objective_name, *self._parameter_names], rows)
 
     def _front_table(self, max_rows: int) -> Listing:
-        """Return the Pareto front by its first objective, thinned evenly to at most `max_rows`."""
+        """Return the Pareto front, sorted by its first objective and thinned to `max_rows`."""
         history, signs = self.result.history, self.options.scoring.goals
-        if not signs:
+        if not signs:  # A sign is 1 for a minimised objective, and -1 for a maximised one.
             signs = {f"objective {index}": 1 for index in range(self.result.fun.shape[1])}
         front = sorted(history["front"].nonzero()[0], key=lambda i: history["objectives"][i, 0])
         n_rows = min(len(front), max_rows)
@@ -229,7 +216,6 @@ def _format_precisely(value: object) -> str:
 
 
 def _format_range(parameter: Any) -> str:
-    """Return a parameter's choices or bounds as text."""
     if hasattr(parameter, "choices"):
         return readable(list(map(str, parameter.choices)))
     if parameter.low == parameter.high:

@@ -55,10 +55,11 @@ def command(file: Path, output: Path | None, as_json: bool, report: Path | None)
 
 
 def _writable_column(column: Any) -> Any:
-    """Return a column as a list of one type, with None for NaN. Mixed types become JSON text."""
+    """Return a column with None for NaN. Mixed types and huge integers become JSON text."""
     values = column.tolist() if hasattr(column, "tolist") else column
     values = [None if value != value else value for value in values]  # Only NaN != NaN.
     types = set(map(type, values)) - {type(None)}
+    # A float64 holds integers exactly only up to 2**53.
     fits_float64 = types <= {int, float} and all(abs(value or 0) < 2**53 for value in values)
     if fits_float64 or types in ({str}, {bool}, {float}):
         return values

@@ -1,5 +1,6 @@
 """One call of the objective. Any error in it is caught and returned as a failed `Observation`."""
 
+import pickle
 import time
 import traceback
 from collections.abc import Callable
@@ -11,9 +12,7 @@ from speciate.optimization.goal.observation import Observation
 from speciate.optimization.goal.scoring import Scoring
 from speciate.optimization.space import Point
 
-#: The cause of a failure is truncated to this many characters.
-MAX_CAUSE_LENGTH = 2_000
-
+MAX_CAUSE_LENGTH = 2_000  # A failure's description is truncated to this many characters.
 #: The function that an executor runs once in each worker, with its arguments bound.
 Initializer: TypeAlias = Callable[[], object]
 
@@ -30,8 +29,7 @@ class OutageError(EvaluationError):
 class Objective:
     """The user's function or program, with the rules for interpreting what it returns."""
 
-    call: Callable[[int, Point], Any]
-    """Takes an evaluation's number and its point. A negative number marks a repeated evaluation."""
+    call: Callable[[int, Point], Any]  # Takes the evaluation's number (-n repeats n) and its point.
     scoring: Scoring
 
     def evaluate(self, number: int, x: Point) -> Observation:
@@ -77,10 +75,8 @@ class _ErrorObservation(Observation):
 
 def _unpickle_failure(seconds: float, cause: str, pickled_error: bytes, trace: str) -> Observation:
     """Rebuild a worker's failure, and attach the worker's traceback to its exception."""
-    import cloudpickle
-
     try:
-        error = cloudpickle.loads(pickled_error) or EvaluationError(cause)
+        error = pickle.loads(pickled_error) or EvaluationError(cause)
     except Exception:
         error = EvaluationError(cause)
     error.__cause__ = EvaluationError(f"The traceback in the worker was:\n{trace}")

@@ -15,8 +15,7 @@ class DeferredInterrupts:
 
     def __init__(self) -> None:
         self._original_handlers: dict[int, Callable[[int, FrameType | None], object]] = {}
-        # The signals received inside the block. None outside the block.
-        self._deferred_signals: list[int] | None = None
+        self._deferred_signals: list[int] | None = None  # None outside the block.
 
     @contextlib.contextmanager
     def handlers_installed(self) -> Iterator[None]:
@@ -41,7 +40,7 @@ class DeferredInterrupts:
         """Stop deferring, and deliver the first signal that arrived inside the block."""
         signals, self._deferred_signals = self._deferred_signals, None
         if signals:
-            self._handle_or_defer(signals[0], None)
+            self._handle_or_defer(signals[0], frame=None)
 
     def _handle_or_defer(self, signum: int, frame: FrameType | None) -> None:
         if self._deferred_signals is None:

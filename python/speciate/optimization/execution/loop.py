@@ -1,21 +1,20 @@
 """The main loop: ask for points, evaluate them on the workers, and record the results."""
 
 import contextlib
+import inspect
 import math
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from speciate._messages import counted, in_command, option_name
-from speciate.optimization.execution import mistakes
-from speciate.optimization.execution.callback import adapt_callback
+from speciate.optimization.execution import diagnostics
 from speciate.optimization.execution.evaluate import OutageError
 from speciate.optimization.execution.interrupts import DeferredInterrupts
-from speciate.optimization.execution.outage import OutageDetector
 from speciate.optimization.execution.workers import Workers
 from speciate.optimization.goal.observation import Observation
 from speciate.optimization.journal.replay import JournaledOptimizer
@@ -26,8 +25,7 @@ from speciate.optimization.stop_reason import StopReason
 if TYPE_CHECKING:
     from speciate.optimization.frame import Result
 
-#: The relative tolerance for a warm start's values, which may have been typed with three digits.
-WARM_START_RTOL = 0.005
+WARM_START_RTOL = 0.005  # A warm start's values may have been typed with only three digits.
 
 
 class _Stop(NamedTuple):
@@ -52,14 +50,13 @@ class Run:
         self._journaled, self._workers, self._options = journaled, workers, options
         self._callbacks = [] if show is None else [show]
         if options.callback is not None:
-            self._callbacks.append(adapt_callback(options.callback))
+            self._callbacks.append(_adapt_callback(options.callback))
         self._n_pending = 0
         self._deferred_interrupts = DeferredInterrupts()
         self._states_for_callbacks: deque[Result] = deque()
         self._stop: _Stop | None = None
-        self._outage = OutageDetector(journaled)
-        # The failures of this call that came before the first success.
-        self._initial_failures: list[Observation] = []
+        self._outage = diagnostics.OutageDetector(journaled)
+        self._initial_failures: list[Observation] = []  # This call's failures before any success.
         self._warned_of_slow_constraints = False
         self._warm_start_mismatch: str | None = None
 
@@ -77,7 +74,8 @@ class Run:
             while len(outcomes) < len(batch):
                 self._workers.wait()
                 while finished := self._workers.pop_finished():
-                    outcomes[finished.number] = finished.outcome
+                    number, outcome = finished
+                    outcomes[number] = outcome
             yield from (Check.of(record, outcomes[number]) for number, record in batch.items())
 
     def execute(self, begin: Callable[[], None]) -> "Result":
@@ -130,11 +128,11 @@ class Run:
                 break
             self._workers.submit(*numbered_point)
             self._n_pending += 1
-        if not self._stop and time.monotonic() < deadline:
-            record = self._outage.next_check()
-            if record is not None:
-                self._submit_check(record)
-                self._n_pending += 1
+        if self._stop or time.monotonic() >= deadline:
+            return
+        if record := self._outage.next_check():
+            self._submit_check(record)
+            self._n_pending += 1
 
     def _submit_check(self, record: RecordedEvaluation) -> None:
         """Start repeating an earlier evaluation. The negative number marks it as a check."""
@@ -155,7 +153,7 @@ class Run:
         return self._n_pending < self._workers.capacity()
 
     def _too_many_initial_failures(self) -> bool:
-        at_limit = len(self._initial_failures) >= mistakes.MAX_INITIAL_FAILURES
+        at_limit = len(self._initial_failures) >= diagnostics.MAX_INITIAL_FAILURES
         return at_limit and not self._journaled.n_successes
 
     def _record_one_finished(self) -> bool:
@@ -170,11 +168,12 @@ class Run:
             if finished is None:
                 return False
             self._n_pending -= 1
-            if finished.number < 0:
-                self._outage.observe_check(finished.outcome)
+            number, outcome = finished
+            if number < 0:  # a repeated evaluation, which checks for an outage
+                self._outage.observe_check(outcome)
                 return True
-            outcome = self._journaled.tell(finished.number, finished.outcome)
-            self._outage.observe(finished.number, outcome, self._workers.capacity())
+            outcome = self._journaled.tell(number, outcome)
+            self._outage.observe(number, outcome, self._workers.capacity())
             if isinstance(outcome.error, OutageError):
                 self._outage.cause = outcome.failure
         self._detect_setup_mistakes(outcome)
@@ -188,11 +187,11 @@ class Run:
         """Raise an error if results have the wrong format, and warn once of slow constraints."""
         if not self._journaled.n_successes:
             self._initial_failures.append(outcome)
-            if error := mistakes.find_format_error(self._initial_failures):
+            if error := diagnostics.find_format_error(self._initial_failures):
                 self._journaled.discard()
                 raise error
         elif outcome.failure is None and not self._warned_of_slow_constraints:
-            self._warned_of_slow_constraints = mistakes.warn_if_constraints_are_slow(
+            self._warned_of_slow_constraints = diagnostics.warn_if_constraints_are_slow(
                 self._journaled.optimizer._constraints.seconds, outcome.seconds
             )
 
@@ -205,9 +204,10 @@ class Run:
         """Record the successes that have finished. Skip failures, which Ctrl-C may have caused."""
         for _ in range(self._n_pending):
             with contextlib.suppress(BrokenExecutor, KeyboardInterrupt), self._deferred_interrupts:
-                finished = self._workers.pop_finished()
-                if finished and finished.number > 0 and finished.outcome.failure is None:
-                    self._journaled.tell(finished.number, finished.outcome)
+                if finished := self._workers.pop_finished():
+                    number, outcome = finished
+                    if number > 0 and outcome.failure is None:  # Checks have negative numbers.
+                        self._journaled.tell(number, outcome)
 
     def _handle_broken_executor(self, error: BrokenExecutor) -> None:
         """Stop the run with its results so far, or raise `error` if it has none."""
@@ -235,7 +235,7 @@ class Run:
             self._warm_start_mismatch = _describe_mismatch(record.outcome, check.outcome)
 
     def _raise_if_all_failed(self) -> None:
-        """Raise an error if no evaluation has succeeded, and mark the failures as discarded."""
+        """If the run ended for lack of any success, discard its failures and raise an error."""
         journaled = self._journaled
         all_failed = journaled.n_evaluations > 0 and not journaled.n_successes and not self._stop
         if (all_failed or self._too_many_initial_failures()) and not self._outage.cause:
@@ -244,7 +244,7 @@ class Run:
                 example = self._initial_failures[0]
             else:  # All the failures came from the journal.
                 example = Observation(failure=journaled.optimizer.result.history["failure"][-1])
-            raise mistakes.all_failed_error(example, journaled.n_evaluations)
+            raise diagnostics.all_failed_error(example, journaled.n_evaluations)
 
     def _build_result(self) -> "Result":
         """Return the optimizer's result, with the stop reason, notes and checks of this run."""
@@ -254,6 +254,7 @@ class Run:
         if stop is not None:
             self._apply_stop(result, stop)
         self._flag_outdated_best(result, stop)
+        # `retry_failed` may have queued more points than the remaining budget allows.
         n_not_retried = journaled.n_retries - max(journaled.max_evals - journaled.n_resumed, 0)
         if n_not_retried > 0:
             points = counted(n_not_retried, "more failed point")
@@ -284,7 +285,7 @@ class Run:
         return self._stop
 
     def _apply_stop(self, result: "Result", stop: _Stop) -> None:
-        """Set the result's `stop_reason`, `message` and `success` from why the loop stopped."""
+        """Put `stop` in the result. Only a used-up budget, with no tolerance set, is a success."""
         is_budget_used = stop.reason in (StopReason.MAX_EVALS, StopReason.MAX_TIME)
         has_tolerance = bool(self._options.tolerances)
         message = stop.message
@@ -324,3 +325,38 @@ def _describe_mismatch(recorded: Observation, repeated: Observation) -> str | No
         most_violated = int(repeated.constraints.argmin())
         return f"its best point now violates {repeated.constraint_name(most_violated)}"
     return None
+
+
+def _adapt_callback(callback: Callback) -> Callable[[Any], object]:
+    """Wrap a callback with any of SciPy's signatures, so that it takes only the current result."""
+    try:
+        signature = inspect.signature(callback)
+    except (TypeError, ValueError):  # A compiled function may have no signature.
+        return callback
+    names = list(signature.parameters)
+
+    def accepts(*args: None, **keywords: None) -> bool:
+        """Say whether the callback can be called like this. Each None stands for an argument."""
+        try:
+            signature.bind(*args, **keywords)
+        except TypeError:
+            return False
+        return True
+
+    def needs_x(call: Callable[[Any], object]) -> Callable[[Any], object]:
+        """Wrap `call` so that it is skipped until there is a best point, `state.x`."""
+        return lambda state: None if state.x is None else call(state)
+
+    if "intermediate_result" in names and accepts(intermediate_result=None):
+        return lambda state: callback(intermediate_result=state)
+    if "convergence" in names and accepts(None, convergence=None):  # differential_evolution
+        return needs_x(lambda state: callback(state.x, convergence=0.0))
+    if accepts(None):
+        return needs_x(lambda state: callback(state.x)) if names[0] == "xk" else callback
+    if accepts(None, None):  # trust-constr
+        return needs_x(lambda state: callback(state.x, state))
+    if accepts(None, None, None):  # dual_annealing, where 0 is the `context` argument
+        return needs_x(lambda state: callback(state.x, state.fun, 0))
+    raise ValueError(
+        f"callback must take one argument, the result so far, but its signature is {signature}."
+    )

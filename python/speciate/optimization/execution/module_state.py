@@ -19,7 +19,7 @@ import tempfile
 import threading
 import uuid
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple, TypeAlias
@@ -28,33 +28,25 @@ import cloudpickle
 import numpy as np
 import psutil
 
-_LIBRARY_FOLDERS = tuple(
-    os.path.join(folder, "")
-    for folder in (
-        sysconfig.get_path("stdlib"),
-        site.getusersitepackages(),
-        *site.getsitepackages(),
-    )
-)
+_FOLDERS = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
+_LIBRARY_PREFIXES = tuple(os.path.join(folder, "") for folder in _FOLDERS)
 #: From an installed library, only public values of these types are sent.
 _DATA_TYPES = (int, float, complex, str, np.number, np.ndarray, os.PathLike, tuple, list, dict)
+_EXCLUDED_PACKAGES = {"speciate", "__main__", "__mp_main__"}
 _ABSENT = object()
 
 #: The attribute names that lead from a module to a value, such as ("Kiln", "loss").
 AttributePath: TypeAlias = tuple[str, ...]
 
-#: The ids of the `ModuleState` objects whose values this process already has.
-_restored_ids: set[str] = set()
+_restored_ids: set[str] = set()  # The `ModuleState` objects whose values this process already has.
 #: By module name and path, the digest of each value that came from a `ModuleState`.
 _replaceable_digests: dict[tuple[str, AttributePath], str] = {}
 _restore_lock = threading.RLock()
 
 
 class _Snapshot(NamedTuple):
-    digest: str
-    """The hash of `pickled`, or the name of the value's type if there is no pickle."""
-    pickled: bytes | None
-    """None if the value is too large or cannot be pickled."""
+    digest: str  # The hash of `pickled`, or the name of the value's type if there is no pickle.
+    pickled: bytes | None  # None if the value is too large or cannot be pickled.
 
 
 class ModuleState:
@@ -71,7 +63,7 @@ class ModuleState:
             file = _source_file(name, module)
             if file is None:
                 continue
-            is_user_module = not file.startswith(_LIBRARY_FOLDERS) and "site-packages" not in file
+            is_user_module = not file.startswith(_LIBRARY_PREFIXES) and "site-packages" not in file
             if is_user_module or name in referenced:
                 self._modules[name] = {
                     path: _take_snapshot(value, max_value_bytes)
@@ -104,6 +96,11 @@ class ModuleState:
             self._set_values(self._modules.keys() & sys.modules.keys(), overwrite=is_new_process)
             finders = [hook for hook in sys.meta_path if not isinstance(hook, _RestoreOnImport)]
             sys.meta_path[:] = [_RestoreOnImport(self), *finders]
+
+    def restore_and_call(self, function: Callable[..., Any], *args: object) -> Any:
+        """In an executor's worker, set the caller's values and then return `function(*args)`."""
+        self.restore(is_new_process=False)
+        return function(*args)
 
     def unsent_names(self) -> list[str]:
         """Return the dotted names of values that were not pickled and have another type here."""
@@ -153,7 +150,7 @@ class ModuleState:
             yield path, pickled
 
     def _digest(self, value: object) -> str:
-        """Return a string that is the same for values with the same pickle."""
+        """Return the hash of the value's pickle, or its type's name if it has no pickle."""
         return "" if value is _ABSENT else _take_snapshot(value, self._max_value_bytes).digest
 
 
@@ -166,13 +163,11 @@ class _RestoreOnImport:
         self._imported_names: list[str] = []
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        """Find a module with the other finders, and patch its loader to set the values after it."""
+        """Find a module with the other hooks, and patch its loader to set the values after it."""
         if name not in self._state._modules:
             return None
-        finders = [
-            hook for hook in sys.meta_path if hook is not self and hasattr(hook, "find_spec")
-        ]
-        spec = next(filter(None, (hook.find_spec(name, path, target) for hook in finders)), None)
+        hooks = [hook for hook in sys.meta_path if hook is not self and hasattr(hook, "find_spec")]
+        spec = next(filter(None, (hook.find_spec(name, path, target) for hook in hooks)), None)
         if spec is None or not isinstance(spec.loader, SourceFileLoader):
             return spec
         loader = spec.loader
@@ -197,12 +192,8 @@ class _RestoreOnImport:
 def _source_file(name: str, module: object) -> str | None:
     """Return a module's .py file, or None for the standard library, speciate and `__main__`."""
     package = name.partition(".")[0]
-    is_excluded = package in {"speciate", "__main__", "__mp_main__"}
-    if (
-        is_excluded
-        or package in sys.stdlib_module_names
-        or not issubclass(type(module), ModuleType)
-    ):
+    is_excluded = package in sys.stdlib_module_names or package in _EXCLUDED_PACKAGES
+    if is_excluded or not issubclass(type(module), ModuleType):
         return None
     # `getattr` would trigger the import of a lazily loaded module.
     file = object.__getattribute__(module, "__dict__").get("__file__")

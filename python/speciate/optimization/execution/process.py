@@ -10,22 +10,19 @@ import threading
 import time
 import uuid
 import warnings
-from concurrent.futures import BrokenExecutor
+from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor
 from typing import Any
 
 import cloudpickle
+import loky
 import psutil
-from loky import ProcessPoolExecutor, process_executor
 
 from speciate.optimization.execution.evaluate import Initializer, Objective, timed_out
 from speciate.optimization.execution.module_state import ModuleState
 from speciate.optimization.goal.observation import Observation
 from speciate.optimization.space import Point
 
-#: How often a worker process checks that its parent is still alive.
-PARENT_CHECK_SECONDS = 0.2
-#: The largest module-level value that is sent to a worker process.
-MAX_VALUE_BYTES = 2**28
+MAX_VALUE_BYTES = 2**28  # The largest module-level value that is sent to a worker process.
 
 
 def pickle_setup(
@@ -41,11 +38,19 @@ def pickle_setup(
     if getattr(script, "__name__", "") == "__mp_main__":
         cloudpickle.register_pickle_by_value(script)
     modules = ModuleState(objective, MAX_VALUE_BYTES)
-    pickled_functions = cloudpickle_objective((objective, initializer))
-    return pickle.dumps((modules, pickled_functions, initializer_has_run))
+    return pickle.dumps((modules, _cloudpickle((objective, initializer)), initializer_has_run))
 
 
-def cloudpickle_objective(value: object) -> bytes:
+def pickle_for(executor: Executor, value: object) -> bytes:
+    """Pickle `value` as the executor itself would, or else with cloudpickle."""
+    # Plain pickle sends a function by name, so it sees the globals that the initializer has set.
+    if isinstance(executor, ProcessPoolExecutor):
+        with contextlib.suppress(Exception):
+            return pickle.dumps(value)
+    return _cloudpickle(value)
+
+
+def _cloudpickle(value: object) -> bytes:
     """Pickle a value that holds the objective. Unlike pickle, this supports lambdas."""
     try:
         return bytes(cloudpickle.dumps(value))
@@ -65,7 +70,7 @@ class WorkerProcess:
     def __init__(self, pickled_setup: bytes, timeout: float | None) -> None:
         self._pickled_setup = pickled_setup
         self._timeout = timeout
-        self._pool: ProcessPoolExecutor | None = None
+        self._pool: loky.ProcessPoolExecutor | None = None
         self._pid: int | None = None
         # All descendants of the process inherit this environment variable, so they can be found.
         self._marker = f"SPECIATE_WORKER_{uuid.uuid4().hex.upper()}"
@@ -96,18 +101,18 @@ class WorkerProcess:
         return outcome
 
     def close(self) -> None:
-        """Kill the process and its descendants for good. Any thread may call this."""
+        """Kill the process and its descendants, and start no more. Any thread may call this."""
         self._closed = True
         self._kill()
 
-    def _ensure_started(self) -> ProcessPoolExecutor:
+    def _ensure_started(self) -> loky.ProcessPoolExecutor:
         """Return the pool, after starting its process and loading the objective if necessary."""
         with self._lock:
             if self._closed:
                 raise BrokenExecutor("The worker process has been closed.")
             if self._pool is None:
                 arguments = (os.getpid(), self._marker, self._pickled_setup)
-                self._pool = ProcessPoolExecutor(
+                self._pool = loky.ProcessPoolExecutor(
                     1, initializer=_initialize_worker, initargs=arguments, env={self._marker: "1"}
                 )
             pool = self._pool
@@ -170,7 +175,7 @@ def _initialize_worker(parent_pid: int, marker: str, pickled_setup: bytes) -> No
     else:
         os.setsid()
     # loky would mistake data that the objective caches for a memory leak, and restart the process.
-    process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize
+    loky.process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize
     _worker_state["pickled_setup"] = pickled_setup
     threading.Thread(target=_exit_with_parent, args=(parent_pid, marker), daemon=True).start()
 
@@ -179,13 +184,13 @@ def _exit_with_parent(parent_pid: int, marker: str) -> None:
     """Wait until the parent process is gone, and then kill this process and its descendants."""
     worker = psutil.Process()
     while psutil.pid_exists(parent_pid) and (sys.platform == "win32" or os.getppid() == parent_pid):
-        time.sleep(PARENT_CHECK_SECONDS)
+        time.sleep(0.2)
     for child in worker.children(recursive=True):
         with contextlib.suppress(psutil.Error):
             child.kill()
     _kill_marked_processes(marker)
     if sys.platform != "win32":
-        os.killpg(0, signal.SIGKILL)
+        os.killpg(0, signal.SIGKILL)  # 0 is this process's own group.
     worker.kill()
 
 

@@ -9,9 +9,6 @@ from speciate._messages import counted, plural
 from speciate.optimization.journal.verify import RecordedEvaluation
 from speciate.optimization.options import Options
 
-#: Repeating an evaluation is announced if it took longer than this the first time.
-_SLOW_CHECK_SECONDS = 2
-
 
 class Progress:
     """Prints each improvement and failure on standard error, with a progress bar on a terminal."""
@@ -22,8 +19,8 @@ class Progress:
         self._bar: Any = None
 
     def announce_checks(self, records: list[RecordedEvaluation]) -> None:
-        """Announce that evaluations are repeated to verify the journal, if that will be slow."""
-        if any(record.outcome.seconds > _SLOW_CHECK_SECONDS for record in records):
+        """Announce the evaluations that verify the journal, if one of them took over 2 seconds."""
+        if any(record.outcome.seconds > 2 for record in records):
             numbers = ", ".join(str(record.number) for record in records)
             noun = plural(len(records), "evaluation")
             _print_line(f"Checking {self._options.journal} by repeating {noun} {numbers}.")
@@ -36,6 +33,7 @@ class Progress:
         elif journal:
             _print_line(f"Recording the evaluations in {journal}.")
         total = self._options.max_evals
+        # disable=None hides the bar unless standard error is a terminal.
         self._bar = tqdm(total=total, initial=n_resumed, unit="eval", leave=False, disable=None)
 
     def show(self, state: Any) -> None:
@@ -59,7 +57,7 @@ class Progress:
         """Return a few words on the best result so far, such as "best 0.25"."""
         if not state.feasible:
             return "no feasible point yet"
-        if getattr(state.fun, "ndim", 0) == 2:
+        if getattr(state.fun, "ndim", 0) == 2:  # shape (n_points, n_objectives)
             return f"Pareto front of {counted(len(state.fun), 'point')}"
         if "cost" in state:
             return f"best sum of squares {state.sum_of_squares:.5g}"

@@ -1,8 +1,6 @@
 """Where evaluations run: in the caller's thread, in local processes, or on an executor."""
 
-import contextlib
 import math
-import pickle
 import threading
 import time
 import uuid
@@ -11,7 +9,7 @@ from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 from speciate._validation import check_integer
 from speciate.optimization.execution.evaluate import Initializer, Objective, failed, timed_out
@@ -19,25 +17,16 @@ from speciate.optimization.goal.observation import Observation
 from speciate.optimization.options import Options
 from speciate.optimization.space import Point
 
-if TYPE_CHECKING:
-    from speciate.optimization.execution.module_state import ModuleState
-
 MAX_PROCESSES = 512
 MAX_PENDING = 10_000
 #: How often an executor's size is read again. It also bounds the delay of Ctrl-C on Windows.
 POLL_SECONDS = 0.5
-#: The largest module-level value that is sent to an executor. It is sent with every task.
-MAX_VALUE_BYTES = 2**20
+MAX_VALUE_BYTES = 2**20  # The largest module-level value that is sent with an executor's tasks.
 
 #: Evaluates the objective, given the evaluation's number and its point.
 Task: TypeAlias = Callable[[int, Point], Observation]
-
-
-class Finished(NamedTuple):
-    """A finished evaluation. Its number is negative if it repeated an earlier one as a check."""
-
-    number: int
-    outcome: Observation
+#: A finished evaluation's number and outcome. The number is -n if it repeated evaluation n.
+Finished: TypeAlias = tuple[int, Observation]
 
 
 class Workers(Protocol):
@@ -82,7 +71,7 @@ def start_workers(objective: Objective, options: Options, isolate: bool) -> Work
     n_workers = process_count("workers", workers)
     if n_workers == 1 and timeout is None and not isolate:
         return _SerialWorker(objective)
-    return _ProcessWorkers(objective, n_workers, timeout)
+    return _ProcessWorkers(objective, n_workers, timeout, initializer=None)
 
 
 def process_count(name: str, workers: object) -> int:
@@ -93,7 +82,6 @@ def process_count(name: str, workers: object) -> int:
 def _wrap_executor(
     executor: Executor, objective: Objective, timeout: float | None, max_pending: int | None
 ) -> Workers:
-    """Return workers that run on the user's executor."""
     if max_pending is not None:
         max_pending = check_integer("max_pending", max_pending, 1, MAX_PENDING)
 
@@ -125,7 +113,7 @@ class _SerialWorker:
 
     def wait(self) -> None:
         number, x = self._submitted.pop()
-        self._finished.append(Finished(number, self._objective.evaluate(number, x)))
+        self._finished.append((number, self._objective.evaluate(number, x)))
 
     def pop_finished(self) -> Finished | None:
         return self._finished.pop() if self._finished else None
@@ -174,13 +162,13 @@ class _ExecutorWorkers:
         future = self._finished.popleft()
         number, submit_time = self._pending.pop(future)
         try:
-            return Finished(number, future.result())
+            return number, future.result()
         except CancelledError as error:
             raise BrokenExecutor("The executor cancelled an evaluation.") from error
         except BrokenExecutor:
             raise
         except Exception as error:  # For example, Dask gives up a task that keeps killing workers.
-            return Finished(number, failed(error, time.perf_counter() - submit_time))
+            return number, failed(error, time.perf_counter() - submit_time)
 
     def close(self) -> None:
         for future in self._pending:
@@ -219,7 +207,8 @@ class _PoolWithFallback:
     def pop_finished(self) -> Finished | None:
         try:
             if finished := self._workers.pop_finished():
-                del self._pending[finished.number]
+                number, _ = finished
+                del self._pending[number]
         except BrokenProcessPool:
             self._switch_to_fallback()
             return None
@@ -229,28 +218,23 @@ class _PoolWithFallback:
         self._workers.close()
 
     def _switch_to_fallback(self) -> None:
-        """Replace the broken pool, and submit its pending evaluations again."""
         self._workers = self._make_fallback()
         for number, x in self._pending.items():
             self._workers.submit(number, x)
 
 
 class _ProcessWorkers(_ExecutorWorkers):
-    """Runs evaluations in `count` local processes, with one thread waiting on each process."""
+    """Runs evaluations in `n` local processes, with one thread waiting on each process."""
 
     def __init__(
-        self,
-        objective: Objective,
-        count: int,
-        timeout: float | None,
-        initializer: Initializer | None = None,
+        self, objective: Objective, n: int, timeout: float | None, initializer: Initializer | None
     ) -> None:
         from speciate.optimization.execution.process import WorkerProcess, pickle_setup
 
         setup = pickle_setup(objective, initializer, initializer_has_run=False)
-        self._processes = [WorkerProcess(setup, timeout) for _ in range(count)]
+        self._processes = [WorkerProcess(setup, timeout) for _ in range(n)]
         self._idle = list(self._processes)
-        super().__init__(ThreadPoolExecutor(count), self._evaluate_in_idle_process, lambda: count)
+        super().__init__(ThreadPoolExecutor(n), self._evaluate_in_idle_process, lambda: n)
 
     def close(self) -> None:
         for process in self._processes:
@@ -293,37 +277,18 @@ def _make_task(executor: Executor, objective: Objective, timeout: float | None) 
             return objective.evaluate
         return partial(_evaluate_in_new_thread, objective, initializer, timeout)
     from speciate.optimization.execution.module_state import ModuleState
-    from speciate.optimization.execution.process import evaluate_in_new_process
+    from speciate.optimization.execution.process import evaluate_in_new_process, pickle_for
 
     task: Task = objective.evaluate
     if timeout is not None:
         try:
-            pickled = _pickle_for(executor, (objective, initializer))
+            pickled = pickle_for(executor, (objective, initializer))
         except ValueError:  # The initializer's arguments hold a queue, a lock or the like.
-            pickled = _pickle_for(executor, (objective, None))
+            pickled = pickle_for(executor, (objective, None))
         task = partial(evaluate_in_new_process, pickled, timeout)
     modules = ModuleState(objective, MAX_VALUE_BYTES)
     modules.mark_replaceable()
-    return partial(_restore_modules_and_run, modules, task)
-
-
-def _pickle_for(executor: Executor, value: object) -> bytes:
-    """Pickle `value` as the executor itself would, or else with cloudpickle."""
-    from speciate.optimization.execution.process import cloudpickle_objective
-
-    # Plain pickle sends a function by name, so it sees the globals that the initializer has set.
-    if isinstance(executor, ProcessPoolExecutor):
-        with contextlib.suppress(Exception):
-            return pickle.dumps(value)
-    return cloudpickle_objective(value)
-
-
-def _restore_modules_and_run(
-    modules: "ModuleState", task: Task, number: int, x: Point
-) -> Observation:
-    """In an executor's worker, set the caller's module-level values and then evaluate `x`."""
-    modules.restore(is_new_process=False)
-    return task(number, x)
+    return partial(modules.restore_and_call, task)
 
 
 def _get_initializer(executor: Any) -> Initializer | None:
@@ -348,7 +313,7 @@ def _evaluate_in_new_thread(
             is_initialized.set()
             outcomes.append(objective.evaluate(number, x))
         except Exception as error:
-            outcomes.append(failed(error, 0.0))
+            outcomes.append(failed(error, seconds=0.0))
             is_initialized.set()
 
     thread = threading.Thread(target=initialize_and_evaluate, daemon=True)
@@ -383,6 +348,6 @@ def _dask_capacity(client: Any) -> int:
 
 
 def _cpu_count() -> int:
-    from loky import cpu_count
+    from loky import cpu_count  # This respects CPU affinity and a container's limits.
 
     return int(cpu_count())

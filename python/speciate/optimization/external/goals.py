@@ -11,8 +11,7 @@ from speciate._messages import listed
 from speciate._validation import FloatArray, check_choice, check_real
 from speciate.optimization.external.inputs import relative_target
 from speciate.optimization.external.keys import NUMBER, Schema, validate_table
-from speciate.optimization.external.output import ResultReader
-from speciate.optimization.external.results import OutputReaders, PredictionReader
+from speciate.optimization.external.output import OutputReaders, PredictionReader, ResultReader
 from speciate.optimization.goal.loss import Loss
 from speciate.optimization.goal.measured import Measured
 from speciate.optimization.goal.observation import Kind
@@ -111,9 +110,7 @@ def _parse_reader(fields: dict[str, Any]) -> ResultReader:
     file, pattern = fields.get("file"), fields.get("pattern")
     if file is not None:
         if relative_target(file, "A result's file") != os.path.normpath(file):
-            raise ValueError(
-                f"A result's file must be inside the evaluation's folder, but got {file!r}."
-            )
+            raise ValueError(f"The result file {file!r} must be inside the evaluation's folder.")
         file = os.path.normpath(file)
     try:
         regex = None if pattern is None else re.compile(pattern, re.MULTILINE)
@@ -152,14 +149,11 @@ def _read_measured(
     reserved = {*x_names, *(_exact_name(table, name) for name in sigma_names)}
     numeric = [table.names[index] for index in table.numeric_columns]
     columns = _pair_columns(table, fields, "columns")
-    if not columns:
-        columns = {name: name for name in numeric if name not in reserved}
+    columns = columns or {name: name for name in numeric if name not in reserved}
     if not columns:
         raise ValueError("The measured table has no numeric column to fit, apart from x and sigma.")
     if column_sigmas and set(column_sigmas) != set(columns):
-        raise ValueError(
-            f"sigma in [measured] must have one entry per fitted column: {listed(list(columns))}."
-        )
+        raise ValueError(f"sigma in [measured] needs exactly these keys: {listed(list(columns))}.")
 
     x: Any = np.arange(table.n_rows)
     if x_names:

@@ -25,7 +25,7 @@ def relative_target(name: str, role: str) -> str:
     return path.name if path.is_absolute() or ".." in path.parts else str(path)
 
 
-def resolve_command(
+def resolve_paths(
     words: list[str],
     base_folder: Path,
     copies: dict[str, Path],
@@ -75,17 +75,11 @@ class InputFiles:
     """Protects the evaluations from edits that the user makes during the optimisation.
 
     `copies` maps paths in an evaluation's folder to their sources, which are copied once into
-    `snapshot_folder`. `scripts` run in place, so they are only compared with their `hashes`.
+    the snapshot `folder`. `scripts` maps each script, which runs in place, to its original hash.
     """
 
-    def __init__(
-        self,
-        copies: dict[str, Path],
-        scripts: list[Path],
-        hashes: dict[Path, str],
-        snapshot_folder: Path,
-    ) -> None:
-        self._copies, self._hashes, self._snapshot_folder = copies, hashes, snapshot_folder
+    def __init__(self, copies: dict[str, Path], scripts: dict[Path, str], folder: Path) -> None:
+        self._copies, self._hashes, self._snapshot_folder = copies, scripts, folder
         self._script_stats = {script: _mtime_and_size(script) for script in scripts}
 
     @contextlib.contextmanager

@@ -5,9 +5,7 @@ from collections.abc import Iterable, Mapping
 from types import UnionType
 from typing import Any, TypeAlias, get_args
 
-#: Maps each key of a TOML table to the type of its value.
-Schema: TypeAlias = Mapping[str, type | UnionType]
-
+Schema: TypeAlias = Mapping[str, type | UnionType]  # The type of each key's value in a TOML table.
 NUMBER = int | float
 #: These keys are passed to `Options` under the same names.
 OPTION_KEYS: Schema = {

@@ -1,4 +1,4 @@
-"""Reading numbers from the text that a program wrote."""
+"""Reading a program's results from its output: numbers in text, or a table of predictions."""
 
 import math
 import re
@@ -6,13 +6,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import NDArray
+
+from speciate._messages import command_spelling, counted
+from speciate._validation import FloatArray
 from speciate.optimization.execution.evaluate import EvaluationError
 from speciate.optimization.goal.numbers import WrongKindError
+from speciate.optimization.goal.outcome import Outcome
 
 MAX_OUTPUT_BYTES = 64 * 2**20
 STDOUT = "stdout.txt"
-#: How far beyond each end of a match to look for the rest of a number.
-_MAX_NUMBER_LENGTH = 64
+_MAX_NUMBER_LENGTH = 64  # How far beyond each end of a match to look for the rest of a number.
 
 # Numbers as C, Fortran, R and Windows print them. Fortran may use D or Q for the exponent, omits
 # that letter before a three-digit exponent (0.25-101), and fills an overflowing field with stars.
@@ -42,14 +47,17 @@ class ResultReader:
 
     def read(self, folder: Path) -> list[float]:
         """Return the number in the last line or match, or with `residuals` the numbers in all."""
-        path = folder / (self.file or STDOUT)
-        text = self._read_text(path)
-        parts = [*_find_matches(self.pattern, text)] if self.pattern else text.strip().splitlines()
-        if not parts:
+        path = _find_output(folder, self.file)
+        # Only the end of a long file is read, which is not enough for residuals.
+        if self.residuals and path.stat().st_size > MAX_OUTPUT_BYTES:
+            raise EvaluationError(f"The output {path} is larger than {MAX_OUTPUT_BYTES >> 20} MB.")
+        text = read_tail(path, MAX_OUTPUT_BYTES)
+        texts = [*_find_matches(self.pattern, text)] if self.pattern else text.strip().splitlines()
+        if not texts:
             problem = "does not match the result's pattern" if text else "is empty"
             raise EvaluationError(f"The output {path} {problem}.")
-        last = parts[-1].strip()
-        selected = "\n".join(parts) if self.residuals else last
+        last = texts[-1].strip()
+        selected = "\n".join(texts) if self.residuals else last
         # Below, a WrongKindError means that there is a result, but in a format that cannot be read.
         # Every evaluation would fail in the same way, so that error stops the optimisation early.
         if re.search(r"\d,\d", selected) and "." not in selected:
@@ -68,13 +76,121 @@ class ResultReader:
                 )
         return list(map(_parse_number, tokens)) or [math.nan]
 
-    def _read_text(self, path: Path) -> str:
-        """Return the end of the file. Residuals need the whole file, so it must fit the limit."""
-        if not path.is_file():
-            raise EvaluationError(f"The program did not write {path}.")
-        if self.residuals and path.stat().st_size > MAX_OUTPUT_BYTES:
-            raise EvaluationError(f"The output {path} is larger than {MAX_OUTPUT_BYTES >> 20} MB.")
-        return read_tail(path, MAX_OUTPUT_BYTES)
+
+@dataclass(frozen=True)
+class PredictionReader:
+    """Reads the table that a program wrote, and aligns its rows with the measured table's."""
+
+    file: str | None
+    columns: dict[str, str]  # The program's name for each measured column.
+    x_column: str | None  # The program's column to interpolate on. None matches rows by position.
+    measured_x: FloatArray  # Each measured row's x, or its index if there is no `x_column`.
+    has_measurement: NDArray[np.bool_]  # Whether each measured row has a value that is not missing.
+    measured_description: str  # The detected layout of the measured table, for the user.
+
+    def read(self, folder: Path) -> dict[str, FloatArray]:
+        """Return the predictions for each measured column, with one value per measured row."""
+        path = _find_output(folder, self.file)
+        try:
+            # A worker process does not know that its caller, the command, has no reading options.
+            with command_spelling({}):
+                values = self._read_columns(path)
+        except WrongKindError:
+            raise
+        except ValueError as error:
+            raise EvaluationError(str(error)) from None
+        if self.x_column:
+            curves = self._interpolate(values[-1], values[:-1], path)
+            return dict(zip(self.columns, curves, strict=True))
+        if values.shape[1] != len(self.measured_x):
+            raise _probable_setup_error(
+                f"The output {path} has {counted(values.shape[1], 'row')}, but the measured table "
+                f"has {len(self.measured_x):,}. To interpolate, name a column as x in [measured]."
+            )
+        return dict(zip(self.columns, values, strict=True))
+
+    def _read_columns(self, path: Path) -> FloatArray:
+        """Return the program's `columns`, then any `x_column`, with shape (n_columns, n_rows)."""
+        from speciate.io import read_table
+
+        table = read_table(path)
+        names = [*self.columns.values(), self.x_column] if self.x_column else self.columns.values()
+        try:
+            indices = [table.select([name])[0] for name in names]
+        except ValueError as error:
+            # If a numeric table lacks a column, its name is wrong and every evaluation will fail.
+            error_type = WrongKindError if table.numeric_columns else EvaluationError
+            raise error_type(str(error)) from None
+        return table.numbers(indices, allow_missing=True).T
+
+    def _interpolate(self, x: FloatArray, curves: FloatArray, path: Path) -> list[FloatArray]:
+        """Interpolate `curves`, shape (n_curves, len(x)), at `measured_x`. Outside x, give NaN."""
+        if x[0] > x[-1]:
+            x, curves = x[::-1], curves[:, ::-1]
+        if not (np.diff(x) >= 0).all():
+            raise EvaluationError(
+                f"The column {self.x_column} in {path} must be in increasing or decreasing order, "
+                "with no missing values."
+            )
+        slack = 1e-6 * (x[-1] - x[0])  # The program may have rounded its first and last x.
+        in_range = (self.measured_x >= x[0] - slack) & (self.measured_x <= x[-1] + slack)
+        uncovered = self.measured_x[self.has_measurement & ~in_range]
+        if uncovered.size:
+            raise _probable_setup_error(
+                f"The column {self.x_column} in {path} covers {x[0]:g} to {x[-1]:g}, but there is "
+                f"a measurement at {uncovered[0]:g}. The program must cover every measurement."
+            )
+        return [np.where(in_range, np.interp(self.measured_x, x, y), math.nan) for y in curves]
+
+
+@dataclass(frozen=True)
+class OutputReaders:
+    """The readers for one evaluation's output. `main` is None if the goals are `named` results."""
+
+    main: ResultReader | PredictionReader | None
+    named: dict[str, ResultReader]
+
+    @property
+    def files(self) -> set[str]:
+        """The files that the program is expected to write."""
+        readers = (self.main, *self.named.values())
+        return {reader.file for reader in readers if reader and reader.file}
+
+    @property
+    def fingerprint(self) -> str:
+        """Each reader's file and pattern. Journals store this text, so it must never change."""
+
+        def describe(reader: ResultReader | PredictionReader | None) -> str:
+            pattern = reader.pattern if isinstance(reader, ResultReader) else None
+            return repr((reader.file if reader else None, pattern.pattern if pattern else None))
+
+        named = "".join(f" {name}: {describe(reader)}" for name, reader in self.named.items())
+        return describe(self.main) + named
+
+    def read(self, folder: Path) -> Outcome:
+        """Return the main result from an evaluation's folder, with the named results as `info`."""
+        info = {}
+        for name, reader in self.named.items():
+            try:
+                (info[name],) = reader.read(folder)
+            except EvaluationError as error:
+                raise _probable_setup_error(f"The result {name} was not found. {error}") from None
+        return Outcome(self.main.read(folder) if self.main else None, info=info)
+
+
+def _probable_setup_error(message: str) -> WrongKindError:
+    """Return an error that stops the optimisation if the first three evaluations all raise it."""
+    error = WrongKindError(message)
+    error.max_repeats = 3
+    return error
+
+
+def _find_output(folder: Path, file: str | None) -> Path:
+    """Return the path of `file` in an evaluation's folder, or else that of the standard output."""
+    path = folder / (file or STDOUT)
+    if not path.is_file():
+        raise EvaluationError(f"The program did not write {path}.")
+    return path
 
 
 def read_tail(path: Path, n_bytes: int) -> str:

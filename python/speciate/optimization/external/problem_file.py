@@ -13,25 +13,13 @@ from typing import TYPE_CHECKING, Any
 
 from speciate._messages import command_spelling
 from speciate._validation import check_choice, check_real
+from speciate.optimization.external import inputs, keys
 from speciate.optimization.external.goals import read_goals
-from speciate.optimization.external.inputs import (
-    InputFiles,
-    content_hash,
-    relative_target,
-    resolve_command,
-)
-from speciate.optimization.external.keys import (
-    NUMBER,
-    OPTION_KEYS,
-    TOP_LEVEL_KEYS,
-    Schema,
-    key_advice,
-    validate_table,
-)
+from speciate.optimization.external.keys import NUMBER, Schema, validate_table
 from speciate.optimization.external.program import Placeholders, Program, Template, runs_folder_for
 from speciate.optimization.goal.scoring import Scoring
+from speciate.optimization.journal.codec import PARAMETER_TYPES
 from speciate.optimization.journal.fingerprint import digest
-from speciate.optimization.journal.problem import PARAMETER_TYPES
 from speciate.optimization.options import Options
 from speciate.optimization.parameters import Categorical, Parameter
 from speciate.optimization.space import Space
@@ -39,7 +27,6 @@ from speciate.optimization.space import Space
 if TYPE_CHECKING:
     from scipy.optimize import LinearConstraint
 
-MAX_PROBLEM_BYTES = 2**20
 MAX_TEMPLATE_BYTES = 256 * 2**20
 
 _PARAMETER_KEYS: Schema = {
@@ -63,12 +50,9 @@ class ProblemFile:
 
     program: Program
     options: Options
-    identity: dict[str, str]
-    """The command and the hashes of its files. The journal compares these to detect changes."""
-    input_paths: list[Path]
-    """Every file that the problem reads, so that no output overwrites one."""
-    measured_description: str
-    """The detected layout of the measured table. It is empty if there is no such table."""
+    identity: dict[str, str]  # The command and its files' hashes, for a journal to detect changes.
+    input_paths: list[Path]  # Every file that the problem reads, so that no output overwrites one.
+    measured_description: str  # The detected layout of the measured table, or "" if there is none.
 
 
 def read_problem(path: Path, journal: Path | None = None) -> ProblemFile:
@@ -91,11 +75,11 @@ def _journal_path(document: dict[str, Any], path: Path) -> Path:
 def _open_document(path: Path) -> Iterator[dict[str, Any]]:
     """Yield the parsed TOML document, and add the file's name to any ValueError in the block."""
     try:
-        if path.stat().st_size > MAX_PROBLEM_BYTES:
+        if path.stat().st_size > 2**20:
             raise ValueError("The file is larger than 1 MB, the maximum for a problem file.")
         # With no flags known, an error names the file's key (max_evals) and not the flag.
         with command_spelling({}):
-            yield validate_table(tomllib.loads(path.read_text("utf-8-sig")), TOP_LEVEL_KEYS)
+            yield validate_table(tomllib.loads(path.read_text("utf-8-sig")), keys.TOP_LEVEL_KEYS)
     except UnicodeDecodeError:
         raise ValueError(f"{path} is not UTF-8 text. Save it with the encoding UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
@@ -122,7 +106,7 @@ def _parse_problem(document: dict[str, Any], path: Path, journal: Path) -> Probl
     copies = _input_files(document, "files", base)
     words = [filled_names.get(os.path.normpath(word), word) for word in _split_command(document)]
     generated = {*templates, *readers.files}
-    command, scripts = resolve_command(words, base, copies, generated, placeholders.names_in)
+    command, scripts = inputs.resolve_paths(words, base, copies, generated, placeholders.names_in)
     runs_folder = runs_folder_for(journal)
     for source in copies.values():
         if runs_folder.resolve().is_relative_to(source.resolve()):
@@ -137,16 +121,17 @@ def _parse_problem(document: dict[str, Any], path: Path, journal: Path) -> Probl
         rng=document.get("seed"),
         constraints=[_parse_constraint(entry, bounds) for entry in document.get("constraints", [])],
         journal=journal,
-        **{key: document[key] for key in OPTION_KEYS if key in document},
+        **{key: document[key] for key in keys.OPTION_KEYS if key in document},
     )
-    hashes = {source: content_hash(source) for source in [*scripts.values(), *copies.values()]}
+    hashes = {file: inputs.content_hash(file) for file in [*scripts.values(), *copies.values()]}
     identity = {
         "command": shlex.join(words),
         "template": digest(repr(sorted(template_texts.items()))),
         "result": readers.fingerprint,
     } | {f"file {name}": hashes[source] for name, source in (scripts | copies).items()}
-    inputs = InputFiles(copies, list(scripts.values()), hashes, runs_folder / ".inputs")
-    program = Program(command, templates, inputs, placeholders, readers, runs_folder)
+    script_hashes = {script: hashes[script] for script in scripts.values()}
+    input_files = inputs.InputFiles(copies, script_hashes, runs_folder / ".inputs")
+    program = Program(command, templates, input_files, placeholders, readers, runs_folder)
     input_paths = [path, *template_files.values(), *hashes, *measured_files]
     description = getattr(readers.main, "measured_description", "")
     return ProblemFile(program, options, identity, input_paths, description)
@@ -161,22 +146,22 @@ def _string_list(document: dict[str, Any], key: str) -> list[str]:
     return list(map(str, entries))
 
 
-def _input_files(document: dict[str, Any], key: str, base_folder: Path) -> dict[str, Path]:
+def _input_files(document: dict[str, Any], key: str, base: Path) -> dict[str, Path]:
     """Return the files that `key` lists, by their paths inside an evaluation's folder."""
-    return {relative_target(name, key): base_folder / name for name in _string_list(document, key)}
+    return {inputs.relative_target(name, key): base / name for name in _string_list(document, key)}
 
 
 def _parse_parameters(table: dict[str, Any]) -> tuple[dict[str, Parameter], dict[str, Any] | None]:
     """Return the parameters of [parameters], and their `start` values if any has one."""
     bounds, x0 = {}, {}
     for name, entry in table.items():
-        is_top_level_key = name in TOP_LEVEL_KEYS
+        is_top_level_key = name in keys.TOP_LEVEL_KEYS
         if isinstance(entry, list) and len(entry) == 2:  # the short form [low, high]
             entry = {"low": entry[0], "high": entry[1]}
         elif type(entry) in (int, float) and not is_top_level_key:  # a fixed value
             entry = {"low": entry, "high": entry, "type": type(entry).__name__}
         elif not isinstance(entry, dict):
-            hint = key_advice(name, ()) if is_top_level_key else "Write { low = 0, high = 1 }."
+            hint = keys.key_advice(name, ()) if is_top_level_key else "Write { low = 0, high = 1 }."
             raise ValueError(f"{name} = {entry!r} in [parameters] is not a parameter. {hint}")
         fields = validate_table(entry, _PARAMETER_KEYS, f"[parameters.{name}]")
         if "start" in fields:
@@ -223,7 +208,7 @@ def _parse_constraint(entry: object, bounds: dict[str, Parameter]) -> "LinearCon
 
 
 def _read_template(source: Path) -> Template:
-    """Read a template's text and permissions. The filled-in copy is always writable."""
+    """Read a template's text and permissions. The bit 0o200 makes the copy writable."""
     status = source.stat()
     if status.st_size > MAX_TEMPLATE_BYTES:
         raise ValueError(f"The template {source} is larger than {MAX_TEMPLATE_BYTES >> 20} MB.")
@@ -256,7 +241,7 @@ def _check_placeholders(
     if unused := [name for name in bounds if name not in used]:
         raise ValueError(
             f"The placeholder {{{unused[0]}}} appears in neither the command nor a template, so "
-            "the program would never get that parameter."
+            "the program would never get that parameter. Add it, or remove the parameter."
         )
     sample_values = {
         name: parameter.choices[0] if isinstance(parameter, Categorical) else parameter.low

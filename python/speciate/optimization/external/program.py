@@ -16,8 +16,7 @@ import numpy as np
 
 from speciate.optimization.execution.evaluate import EvaluationError
 from speciate.optimization.external.inputs import InputFiles
-from speciate.optimization.external.output import STDOUT, read_tail
-from speciate.optimization.external.results import OutputReaders
+from speciate.optimization.external.output import STDOUT, OutputReaders, read_tail
 from speciate.optimization.goal.outcome import Outcome
 
 STDERR = "stderr.txt"
@@ -61,7 +60,7 @@ class Placeholders:
         return self._pattern.sub(format_value, text)
 
     def fill_argument(self, word: str, values: Mapping[str, Any]) -> str:
-        """Replace the placeholders in one argument of the command."""
+        """Like `fill`, but a negative number that is a whole argument gets no exponent."""
         match = self._pattern.fullmatch(word)
         if match and not match["format"]:
             value = values[match["name"]]
@@ -82,10 +81,8 @@ class Template(NamedTuple):
 class Program:
     """An objective that runs a command, without a shell, and reads the result from its output."""
 
-    command: list[str]
-    """The program and its arguments, with placeholders."""
-    templates: dict[str, Template]
-    """The templates, by the path that each is written to inside an evaluation's folder."""
+    command: list[str]  # The program and its arguments, with placeholders.
+    templates: dict[str, Template]  # By the path that each gets inside an evaluation's folder.
     inputs: InputFiles
     placeholders: Placeholders
     readers: OutputReaders
@@ -112,7 +109,7 @@ class Program:
 
     def _prepare_folder(self, folder: Path, values: Mapping[str, Any]) -> None:
         """Create an evaluation's folder, with the input files and the filled-in templates."""
-        # A folder that an earlier attempt left may hold a stale result, so it is renamed.
+        # A folder that an earlier attempt left may hold an old result, so it is renamed.
         if folder.exists():
             backups = (folder.with_name(f"{folder.name}-old{n}") for n in itertools.count(1))
             folder.rename(next(path for path in backups if not path.exists()))
@@ -137,6 +134,6 @@ def _describe_exit(status: int, folder: Path) -> str:
         cause = f"The program was killed by signal {-status} ({signal.strsignal(-status)})"
     output = read_tail(folder / STDERR, 4096).strip() or read_tail(folder / STDOUT, 4096).strip()
     if output:
-        cause += f": {output.splitlines()[-1][-300:]}"
+        cause += f": {output.splitlines()[-1][-300:]}"  # at most 300 characters
     # Summaries cut the text at " (see ", in the journals of earlier releases too.
     return f"{cause} (see {folder})."

@@ -20,10 +20,8 @@ from typing import Any
 
 import numpy as np
 
-#: A larger array, such as a memory-mapped file, is identified by its shape alone.
-_MAX_HASHED_BYTES = 2**30
-#: A container that is nested more deeply is identified by its type alone.
-_MAX_DEPTH = 8
+_MAX_HASHED_BYTES = 2**30  # A larger array, such as a memory map, is identified by its shape alone.
+_MAX_DEPTH = 8  # A container that is nested more deeply is identified by its type alone.
 
 
 def digest(content: str | bytes) -> str:

@@ -13,15 +13,9 @@ from speciate.optimization.goal.numbers import WrongKindError
 from speciate.optimization.goal.observation import Kind, Observation
 from speciate.optimization.goal.scoring import Scoring
 from speciate.optimization.history import Evaluation, Generation, History
-from speciate.optimization.journal.codec import PointCodec, decode_outcome
+from speciate.optimization.journal import codec
+from speciate.optimization.journal.codec import PointCodec, decode_outcome, encode_scoring
 from speciate.optimization.journal.file import Event, EventReader
-from speciate.optimization.journal.problem import (
-    decode_parameters,
-    decode_scoring,
-    encode_result_type,
-    encode_scoring,
-    stored_result_type,
-)
 from speciate.optimization.journal.verdict import decode_verdict
 from speciate.optimization.methods.base import Search, Setup
 from speciate.optimization.options import Options
@@ -61,8 +55,8 @@ def load(path: str | os.PathLike[str], scoring: Scoring | None = None) -> Loaded
     start = starts[-1]
     try:
         options = Options(
-            decode_parameters(start["problem"]["parameters"]),
-            decode_scoring(start),
+            codec.decode_parameters(start["problem"]["parameters"]),
+            codec.decode_scoring(start),
             journal=path,
             max_evals=start["max_evals"],
             noisy=start.get("noisy", False),
@@ -73,8 +67,8 @@ def load(path: str | os.PathLike[str], scoring: Scoring | None = None) -> Loaded
         ) from None
     is_rescored = scoring is not None and encode_scoring(scoring) != encode_scoring(options.scoring)
     if scoring and is_rescored:
-        if encode_result_type(scoring) != stored_result_type(start["problem"]):
-            raise ValueError(f"The journal {path} and the problem have different types of result.")
+        if codec.encode_result_type(scoring) != codec.stored_result_type(start["problem"]):
+            raise ValueError(f"The result type has changed since the journal {path} was written.")
         options = replace(options, scoring=scoring)
     history = History(options.space, options.scoring, options.noisy)
     setup = Setup(options, Constraints((), options.space), history, start["seed"], None)
@@ -97,9 +91,9 @@ def load(path: str | os.PathLike[str], scoring: Scoring | None = None) -> Loaded
 
 def _fill(history: History, events: list[Event], options: Options) -> list[Event]:
     """Give `history` the evaluations within the latest bounds, and return their events."""
-    codec, kept = PointCodec(options.space), []
+    points, kept = PointCodec(options.space), []
     for event in events:
-        if event["event"] in ("result", "failure") and (row := codec.decode_row(event["x"])):
+        if event["event"] in ("result", "failure") and (row := points.decode_row(event["x"])):
             found = decode_outcome(event, options.scoring)
             try:
                 found = history.conform(found)

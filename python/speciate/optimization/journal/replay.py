@@ -17,13 +17,9 @@ from speciate._validation import check_integer
 from speciate.optimization.constraints import Constraints
 from speciate.optimization.goal.numbers import WrongKindError
 from speciate.optimization.goal.observation import Kind, Observation
+from speciate.optimization.journal import codec
 from speciate.optimization.journal.codec import PointCodec, decode_outcome, encode_outcome
 from speciate.optimization.journal.file import VERSION, Event, Journal
-from speciate.optimization.journal.problem import (
-    encode_parameters,
-    encode_result_type,
-    encode_scoring,
-)
 from speciate.optimization.journal.verdict import encode_verdict
 from speciate.optimization.journal.verify import Check, RecordedEvaluation, Verdict, Verifier
 from speciate.optimization.journal.warm_start import read_warm_start
@@ -69,9 +65,9 @@ class JournaledOptimizer:
         """
         options = self._options
         problem = {
-            "parameters": encode_parameters(options.space),
+            "parameters": codec.encode_parameters(options.space),
             "residuals": options.scoring.kind is Kind.RESIDUALS,
-            "returns": encode_result_type(options.scoring),
+            "returns": codec.encode_result_type(options.scoring),
             "objective": identity | ({} if options.tag is None else {"tag": str(options.tag)}),
         }
         events = journal.read()
@@ -104,7 +100,7 @@ class JournaledOptimizer:
             "time": datetime.now(UTC).isoformat(timespec="seconds"),
             "release": __version__,
             "problem": problem,
-            "scoring": encode_scoring(options.scoring),
+            "scoring": codec.encode_scoring(options.scoring),
             "method": options.method,
             "noisy": bool(options.noisy),
             "seed": seed,

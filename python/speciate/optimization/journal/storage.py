@@ -135,12 +135,6 @@ if sys.platform == "win32":
             return False
         return True
 
-    def _sync(descriptor: int) -> None:
-        os.fsync(descriptor)
-
-    def _sync_folder(folder: Path) -> None:
-        """Do nothing, because NTFS makes changes to folders durable by itself."""
-
 else:
     import fcntl
 
@@ -161,25 +155,28 @@ else:
         )
         return True
 
-    def _sync(descriptor: int) -> None:
-        """Flush a file to the disk. On macOS, only F_FULLFSYNC also flushes the drive's cache."""
-        try:
-            fcntl.fcntl(descriptor, getattr(fcntl, "F_FULLFSYNC"))  # noqa: B009
-        except (AttributeError, OSError):
-            os.fsync(descriptor)
-
-    def _sync_folder(folder: Path) -> None:
-        """Flush a folder's entries, so that a new file in it survives a power failure."""
-        with contextlib.suppress(OSError):  # Some network file systems do not support this.
-            descriptor = os.open(folder, os.O_RDONLY)
-            try:
-                _sync(descriptor)
-            finally:
-                os.close(descriptor)
-
     def _close_inherited_files() -> None:
         """Close the journals in a forked child, which would otherwise keep holding their locks."""
         for file in _open_files:
             file.close()
 
     os.register_at_fork(after_in_child=_close_inherited_files)
+
+
+def _sync(descriptor: int) -> None:
+    """Flush a file to the disk. On macOS, only F_FULLFSYNC also flushes the drive's cache."""
+    if sys.platform != "win32":
+        with contextlib.suppress(AttributeError, OSError):
+            fcntl.fcntl(descriptor, getattr(fcntl, "F_FULLFSYNC"))  # noqa: B009
+            return
+    os.fsync(descriptor)
+
+
+def _sync_folder(folder: Path) -> None:
+    """Flush a folder's entries, so that a new file in it survives a power failure."""
+    with contextlib.suppress(OSError):  # Windows and some network file systems do not support this.
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            _sync(descriptor)
+        finally:
+            os.close(descriptor)

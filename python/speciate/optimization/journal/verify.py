@@ -12,8 +12,8 @@ from speciate._messages import counted, in_command, option
 from speciate._validation import FloatArray
 from speciate.optimization.goal.numbers import WrongKindError
 from speciate.optimization.goal.observation import Observation
+from speciate.optimization.journal.codec import stored_result_type
 from speciate.optimization.journal.file import Event
-from speciate.optimization.journal.problem import stored_result_type
 from speciate.optimization.options import Options
 from speciate.optimization.space import Row, Space
 
@@ -97,7 +97,9 @@ class Verifier:
                 f"{self._refusal}: it holds {held}, not {problem['returns']}. Use a new journal."
             )
         if _keys(old["parameters"]) != _keys(problem["parameters"]):
-            raise ValueError(f"{self._refusal}: it has other parameters. Use a new journal.")
+            raise ValueError(
+                f"{self._refusal}: the parameters differ in name or number. Use a new journal."
+            )
         self._changed = _changes(old, problem, start.get("version", 1))
         self._may_have_changed = old["objective"] != problem["objective"] or bool(self._changed)
         if self._changed and not options.accept_changes and (options.noisy or not options.verify):
