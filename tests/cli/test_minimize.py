@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -189,3 +190,31 @@ def test_advice_names_flags_and_keys_of_the_problem_file(speciate, problem, monk
     message = speciate("minimize", path).err
     assert "pass --accept-changes if" in message
     assert "set noisy = true in the problem file" in message
+
+
+@pytest.mark.parametrize(
+    "parameter",
+    [
+        "{ low = 0, high = 1, start = 2 }",
+        "{ low = 0, high = 1, start = 'left' }",
+        "{ type = 'integer', low = 0, high = 5, start = 1.5 }",
+        "{ choices = ['x', 'y'], start = 'z' }",
+    ],
+)
+def test_a_bad_start_is_not_called_x0(speciate, problem, tmp_path, parameter):
+    done = speciate("minimize", problem(f"COMMAND\n[parameters]\na = {parameter}"))
+    message = done.err.replace(str(tmp_path), "")
+    assert done.status == 2
+    assert "start['a']" in message
+    assert "x0" not in message
+
+
+@pytest.mark.parametrize("output", ["a,b\n1,2,3\n4,5,6", "a,b\n1,x\n4,y", "1,2\n4,5"])
+def test_a_malformed_table_gets_no_advice_on_reading_options(speciate, problem, tmp_path, output):
+    (tmp_path / "measured.csv").write_text("a,b\n1,2\n4,5\n")
+    text = f"COMMAND\nmax_evals = 1{PARAMETERS}[measured]\nfile = 'measured.csv'"
+    done = speciate("minimize", problem(text, f"print({output!r})"))
+    message = done.err.replace(str(tmp_path), "")
+    assert done.status == 2
+    assert "stdout.txt" in message
+    assert not re.search(r"\w=|--\w", message)
