@@ -165,10 +165,10 @@ def test_each_channel_has_its_own_model_and_damage(road):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: StressLife(-5), "slope must be above zero"),
+        (lambda: StressLife(-5), "slope must be .* from 1 to 100"),
         (lambda: StressLife(5, reference_range=100), "together"),
         (lambda: StressLife(5, knee_cycles=1e7), "knee_cycles needs reference_range"),
-        (lambda: StrainLife("cheese", unit="strain"), "Choose from SAE 1045"),
+        (lambda: StrainLife("cheese", unit="strain"), "Use SAE 1045"),
         (lambda: StrainLife("SAE 1045", "walker", "strain"), "correction must be"),
         (lambda: Material(206, 948, -0.092, 0.26, -0.445, 1258, 0.208), "same unit"),
         (lambda: Material(206e3, 948, 0.092, 0.26, -0.445, 1258, 0.208), "strength_exponent"),

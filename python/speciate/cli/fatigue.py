@@ -1,22 +1,15 @@
 """`speciate fatigue`: compute a load record's damage, cluster its segments, and shorten it."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from speciate.cli.fatigue_options import EDIT_OPTIONS, FatigueOptions, fatigue_options
+from speciate.cli.fatigue_options import FatigueOptions, fatigue_options
 from speciate.cli.options import PATH, FileCommand
 from speciate.cli.output import note, print_json, print_summary
 from speciate.cli.outputs import check_outputs, is_record, is_report, table_with
-
-if TYPE_CHECKING:
-    from speciate.cli.fatigue_duty import DutyResults
-    from speciate.cli.fatigue_results import RecordResults
-    from speciate.cli.fatigue_tables import Columns
 
 #: The options that write a table, each with the columns that identify an earlier output of it.
 _TABLE_OPTIONS = {
@@ -45,20 +38,19 @@ def command(**values: Any) -> None:
     options.check()
     table_paths: dict[str, Path] = {name: values[name] for name in _TABLE_OPTIONS if values[name]}
     outputs = [(path, table_with(*_TABLE_OPTIONS[name])) for name, path in table_paths.items()]
-    check_outputs(
-        options.files, [*outputs, (options.output, is_record), (options.report, is_report)]
-    )
+    other_outputs = [(options.output, is_record), (options.report, is_report)]
+    check_outputs(options.files, [*outputs, *other_outputs])
 
-    from speciate.cli.fatigue_results import RecordResults
+    from speciate.cli.fatigue_results import RecordResults, compute_results, table_columns
     from speciate.io import check_table_output, write_table
     from speciate.io.signals import write_signals
 
     for path in table_paths.values():
         check_table_output(path)
-    results = _compute_results(options)
+    results = compute_results(options)
 
     # Build every table before writing any, because building one can fail.
-    tables = {path: _table_columns(name, results, options) for name, path in table_paths.items()}
+    tables = {path: table_columns(name, results) for name, path in table_paths.items()}
     for path, columns in tables.items():
         write_table(path, list(columns), list(columns.values()))
         note(f"Wrote {path}")
@@ -67,69 +59,23 @@ def command(**values: Any) -> None:
         write_signals(options.output, replace(results.record.signals, values=unscaled))
         note(f"Wrote {options.output}")
     if options.report:
-        _write_report(options.report, results, options)
+        from speciate.cli.report import write_report
+
+        write_report(
+            options.report,
+            title=f"Fatigue damage in {options.file.name}",
+            findings=[*results.findings(), *(f"Warning: {text}" for text in results.warnings)],
+            listings=results.listings(),
+            figures=results.figures(),
+            settings={
+                name.replace("_", " "): value
+                for name, value in vars(options).items()
+                if (value or (name in _FALSE_IS_A_SETTING and value is not None))
+                and name not in ("as_json", "report")
+            },
+        )
     if options.as_json:
         settings = {name: values[name] for name in ("file", "seed", "output", "residue")}
         print_json(settings | results.as_json())
     else:
         print_summary(results.findings(), results.listings())
-
-
-def _compute_results(options: FatigueOptions) -> DutyResults | RecordResults:
-    """Read the files, and analyse them as tables of cycles, a duty cycle or a single record."""
-    from speciate.cli.fatigue_duty import sum_cycle_files, sum_records
-    from speciate.cli.fatigue_input import CycleFile, PreparedRecord, read_input
-    from speciate.cli.fatigue_results import analyze_record
-
-    inputs = [read_input(file, options) for file in options.files]
-    records = [item for item in inputs if isinstance(item, PreparedRecord)]
-    cycle_files = [item for item in inputs if isinstance(item, CycleFile)]
-    if cycle_files:
-        file = cycle_files[0].path
-        if records:
-            raise ValueError(
-                f"{file} is a table of cycles, but another file is a load record. All files of a "
-                "duty cycle must be of the same kind."
-            )
-        if flags := options.flags_used(*EDIT_OPTIONS, "table", "low_pass", "uncounted"):
-            raise ValueError(f"{file} is a table of cycles, but {flags[0]} needs a load record.")
-        return sum_cycle_files(cycle_files, options)
-    if options.is_duty_cycle:
-        return sum_records(records, options)
-    return analyze_record(records[0], options)
-
-
-def _table_columns(
-    name: str, results: DutyResults | RecordResults, options: FatigueOptions
-) -> Columns:
-    """Return the columns of the table that the option `name` (in `_TABLE_OPTIONS`) writes."""
-    from speciate.cli.fatigue_results import RecordResults
-    from speciate.cli.fatigue_tables import cycle_columns, matrix_columns
-
-    if name in ("table", "cuts") and isinstance(results, RecordResults):
-        return results.segment_columns() if name == "table" else results.cut_columns()
-    names, models = results.totals.names, results.totals.models
-    cycles = ((names[i], results.channel_cycles(i)) for i, model in enumerate(models) if model)
-    if name == "cycles":
-        return cycle_columns(cycles)
-    return matrix_columns(cycles, options.bins, options.bin_width)
-
-
-def _write_report(
-    path: Path, results: DutyResults | RecordResults, options: FatigueOptions
-) -> None:
-    from speciate.cli.report import write_report
-
-    write_report(
-        path,
-        title=f"Fatigue damage in {options.file.name}",
-        findings=[*results.findings(), *(f"Warning: {text}" for text in results.warnings)],
-        listings=results.listings(),
-        figures=results.figures(),
-        settings={
-            name.replace("_", " "): value
-            for name, value in vars(options).items()
-            if (value or (name in _FALSE_IS_A_SETTING and value is not None))
-            and name not in ("as_json", "report")
-        },
-    )

@@ -1,6 +1,7 @@
 """`speciate fatigue` on a duty cycle: a sequence of repeated records, or of tables of cycles."""
 
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,9 +9,10 @@ import numpy as np
 from speciate import fatigue
 from speciate._messages import listed
 from speciate._validation import FloatArray
-from speciate.cli.fatigue_input import CycleFile, PreparedRecord, build_models, scale_factors
+from speciate.cli import fatigue_input
+from speciate.cli.fatigue_input import CycleFile, PreparedRecord, scaled_units
 from speciate.cli.fatigue_options import FatigueOptions
-from speciate.cli.fatigue_tables import ChannelTotals, Cycles, apply_gate, scaled_units
+from speciate.cli.fatigue_tables import ChannelTotals, Cycles, apply_gate
 from speciate.cli.output import Listing
 from speciate.fatigue.counting import LoadCase, table_damage
 from speciate.fatigue.cycle_tables import apply_repeats
@@ -28,8 +30,7 @@ class DutyResults:
     options: FatigueOptions
     totals: ChannelTotals
     cycles: list[Cycles]
-    file_damage: FloatArray
-    """The damage done by all repeats of each file, with shape (n_files, n_channels)."""
+    file_damage: FloatArray  # (n_files, n_channels): the damage of all repeats of each file
     remarks: list[str]
     warnings: list[str]
 
@@ -90,13 +91,14 @@ def sum_records(records: list[PreparedRecord], options: FatigueOptions) -> DutyR
     """Count the cycles and damage of a duty cycle, given one record for each of `options.files`."""
     first, models, repeats = records[0], records[0].models, options.file_repeats
     for file, record in zip(options.files, records, strict=True):
-        if record.labels != first.labels:
-            raise ValueError(
-                f"{file} has the channels {listed(record.labels)}, but {options.file} has "
-                f"{listed(first.labels)}. All records of a duty cycle need the same channels."
-            )
+        for label, expected in zip_longest(record.labels, first.labels, fillvalue="no channel"):
+            if label != expected:
+                raise ValueError(
+                    f"{file} has {label} where {options.file} has {expected}. All records of a "
+                    "duty cycle need the same channel names and units, in the same order."
+                )
     scaled = [record.scaled() for record in records]
-    cases = [LoadCase.checked(signal, models, "half") for signal in scaled]
+    cases = [LoadCase.checked(signal, models, residue="half") for signal in scaled]
     cycles = list(map(apply_gate, fatigue.duty_cycle(scaled, repeats, options.residue), models))
     if any(isinstance(model, fatigue.StrainLife) and model.uses_mean for model in models):
         damage_by_channel = _damage_with_material_memory(cases, repeats, options.residue)
@@ -147,13 +149,13 @@ def sum_cycle_files(files: list[CycleFile], options: FatigueOptions) -> DutyResu
     """Add up the cycles and damage of tables of cycles, each multiplied by its repeats."""
     distinct_units = sorted({file.unit for file in files} - {""})
     if len(distinct_units) > 1:
-        raise ValueError(f"The tables of cycles have different units: {listed(distinct_units)}.")
+        raise ValueError(f"The tables of cycles need one unit, but have {listed(distinct_units)}.")
     cycles_by_file = apply_repeats([file.tables for file in files], options.file_repeats)
     names = [str(name or "range") for name in files[0].tables]
     is_counted = [True] * len(names)
     units = [distinct_units[0] if distinct_units else ""] * len(names)
-    models = build_models(options, names, units, is_counted)
-    factors = scale_factors(options, is_counted)
+    models = fatigue_input.build_models(options, names, units, is_counted)
+    factors = fatigue_input.scale_factors(options, is_counted)
     for tables in cycles_by_file:
         for table, factor in zip(tables, factors, strict=True):
             table["range"] *= abs(factor)
@@ -162,7 +164,8 @@ def sum_cycle_files(files: list[CycleFile], options: FatigueOptions) -> DutyResu
     cycles_by_channel = map(np.concatenate, zip(*cycles_by_file, strict=True))
     cycles = list(map(apply_gate, cycles_by_channel, models))
     counts, damage = [table["count"].sum() for table in cycles], file_damage.sum(axis=0)
-    totals = ChannelTotals(
-        names, scaled_units(units, factors), models, counts, damage, None, options.equivalent_cycles
-    )
-    return DutyResults(options, totals, cycles, file_damage, [file.remark for file in files], [])
+    units = scaled_units(units, factors)
+    seconds = None  # A table of cycles has no duration.
+    totals = ChannelTotals(names, units, models, counts, damage, seconds, options.equivalent_cycles)
+    remarks = [file.remark for file in files]
+    return DutyResults(options, totals, cycles, file_damage, remarks, warnings=[])

@@ -1,7 +1,7 @@
 """The input of `speciate fatigue`: a load record or a table of cycles, and its damage models."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress, cycle
 from pathlib import Path
@@ -21,15 +21,14 @@ from speciate.fatigue.cycle_names import cycle_columns, has_channels
 from speciate.fatigue.cycle_tables import CycleTables, tables_from_columns
 from speciate.fatigue.faults import only_rises
 from speciate.fatigue.models import STRAIN_UNITS, DamageModel
-from speciate.fatigue.record import LoadRecord, format_ranges
+from speciate.fatigue.record import LoadRecord, format_ranges, name_samples
 from speciate.fatigue.units import quantity_of, strain_per_unit
 from speciate.io.names import select_names
 from speciate.io.signals import Signals
 from speciate.io.signals.files import load_signals, open_record
 from speciate.io.table import Table
 
-# Besides converting the unit of a strain, a scale factor may include a notch factor up to this.
-_MAX_NOTCH_FACTOR = 30
+_MAX_NOTCH_FACTOR = 30  # the most that --scale-factor may scale a strain, beyond a change of unit
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,26 +38,23 @@ class CycleFile:
     path: Path
     tables: CycleTables
     unit: str
-    remark: str
-    """A sentence for the summary, on how the file's columns were interpreted."""
+    remark: str  # a sentence for the summary, on how the file's columns were interpreted
 
 
 @dataclass(frozen=True, eq=False)
 class PreparedRecord:
     """A repaired and filtered load record, with each channel's scale factor and damage model."""
 
-    signals: Signals
-    """The channels before scaling, in the file's units."""
+    signals: Signals  # the channels before scaling, in the file's units
     scale_factors: FloatArray
     models: list[DamageModel | None]
-    remarks: list[str]
-    """Sentences for the summary, on the repairs and on the channels that are not counted."""
+    remarks: list[str]  # sentences for the summary, on repairs and uncounted channels
 
     @property
     def labels(self) -> list[str]:
-        """Each channel's name, followed by its unit in brackets if it has one."""
+        """Each channel's name and any unit, in quotes for a message: 'arm [kN]'."""
         pairs = zip(self.signals.names, self.signals.units, strict=True)
-        return [f"{name} [{unit}]" if unit else name for name, unit in pairs]
+        return [f"'{name} [{unit}]'" if unit else f"'{name}'" for name, unit in pairs]
 
     def scaled(self) -> LoadRecord:
         """Return the channels multiplied by their scale factors."""
@@ -111,9 +107,8 @@ def _read_cycles(file: Path, table: Table, channels: Sequence[str]) -> CycleFile
     if unused := [name for name in table.names if name not in name_by_role.values()]:
         remark += f" Columns not used: {listed(unused)}."
     size_name = next(iter(name_by_role.values()))  # the column of ranges or amplitudes
-    return CycleFile(
-        file, tables, table.units[index_of[size_name]] or unit_in_name(size_name), remark
-    )
+    unit = table.units[index_of[size_name]] or unit_in_name(size_name)
+    return CycleFile(file, tables, unit, remark)
 
 
 def _prepare_record(file: Path, signals: Signals, options: FatigueOptions) -> PreparedRecord:
@@ -193,7 +188,7 @@ def _missing_values_message(file: Path, signals: Signals, is_missing: NDArray[np
     """Describe the missing samples of the first channel that has any, and how to handle them."""
     channel = int(np.argmax(is_missing.any(axis=0)))
     samples = np.flatnonzero(is_missing[:, channel])
-    location = f"{plural(len(samples), 'sample')} {format_ranges(samples)} (counting from 0)"
+    location = name_samples(samples)
     if signals.row_numbers is not None:
         rows = np.unique(np.asarray(signals.row_numbers)[samples])
         location = f"{plural(len(rows), 'row')} {format_ranges(rows)}"
@@ -237,6 +232,12 @@ def scale_factors(options: FatigueOptions, is_counted: Sequence[bool]) -> list[f
     return [factor or 1.0 for factor in factors]
 
 
+def scaled_units(units: Iterable[str], factors: Iterable[float]) -> list[str]:
+    """Return the channels' units labelled with their scale factors, such as "2 x kN"."""
+    pairs = zip(units, factors, strict=True)
+    return [f"{factor:g} x {unit}" if unit and factor != 1 else unit for unit, factor in pairs]
+
+
 def build_models(
     options: FatigueOptions, names: Sequence[str], units: Sequence[str], is_counted: Sequence[bool]
 ) -> list[DamageModel | None]:
@@ -253,7 +254,7 @@ def build_models(
         factor, slope, zero = factors[channel], slopes[channel], zeros[channel]
         gate = gates[channel] or 0
         if zero:
-            zero *= factor
+            zero *= factor  # --zero is in the file's unit.
         if slope is not None:
             reference_range, reference_cycles = options.reference or (None, None)
             return fatigue.StressLife(

@@ -7,18 +7,8 @@ from pathlib import Path
 import click
 
 from speciate._messages import listed
-from speciate.cli.options import (
-    COUNT,
-    PATH,
-    Number,
-    combined_options,
-    json_option,
-    option_group,
-    output_option,
-    reading_options,
-    report_option,
-    seed_option,
-)
+from speciate.cli import options as common
+from speciate.cli.options import COUNT, PATH, Number, option_group, output_option
 
 DEFAULT_KEEP_DAMAGE = 0.95
 #: Any of these options asks for a shortened record (an edit).
@@ -29,12 +19,11 @@ _STRAIN_LIFE_OPTIONS = ("unit", "correction")
 _PREREQUISITES = {"knee": "reference", "cutoff": "reference", "slope_after_knee": "knee"}
 _STRAIN_UNITS = ("microstrain", "percent", "strain")
 _POSITIVE = Number(0, 1e100, exclude_low=True)  # The upper limit prevents overflow.
+_RATE = Number(1e-12, 1e12)
 _REPEATS = Number(1, 1e15)
 
 
-def _parse_numbers(
-    _ctx: click.Context, _option: click.Parameter, text: str | None
-) -> list[float] | None:
+def _parse_numbers(_ctx: click.Context, _: click.Parameter, text: str | None) -> list[float] | None:
     try:
         return None if text is None else [float(part) for part in text.split(",")]
     except ValueError:
@@ -49,15 +38,16 @@ _per_channel = partial(
     metavar="X[,X...]",
 )
 _sn_curve = option_group("S-N curve (stress-life)")
+_sn_number = partial(_sn_curve, type=float)
 _strain_life = option_group("Strain-life curve")
 _counting = option_group("Counting")
 _duty = option_group("Duty cycle")
-_shortening = option_group("Shortening")
+_shortening = option_group("Shortening (a smooth blend, or join, replaces each removed interval)")
 _clustering = option_group("Segments and clusters")
 _repair = partial(option_group("Repairing the record"), is_flag=True)
 _output_file = partial(output_option, type=PATH)
 
-fatigue_options = combined_options(
+fatigue_options = common.combined_options(
     _channels(
         "--channels",
         help="The channels to use, by name or by number (the first is 1).  "
@@ -85,26 +75,20 @@ fatigue_options = combined_options(
         metavar="RANGE CYCLES",
         help="A point on the S-N curve: a range, and its number of cycles to failure.",
     ),
-    _sn_curve("--knee", type=float, metavar="CYCLES", help="The life at which the slope changes."),
-    _sn_curve(
+    _sn_number("--knee", metavar="CYCLES", help="The life at which the slope changes."),
+    _sn_number(
         "--slope-after-knee",
-        type=float,
         metavar="M",
         help="The slope beyond the knee, or inf for an endurance limit.  [default: 2 x slope - 1]",
     ),
-    _sn_curve(
-        "--cutoff", type=float, metavar="CYCLES", help="Ranges with a longer life do no damage."
-    ),
-    _sn_curve(
+    _sn_number("--cutoff", metavar="CYCLES", help="Ranges with a longer life do no damage."),
+    _sn_number(
         "--ultimate",
-        type=float,
         metavar="STRENGTH",
         help="Apply Goodman's mean-stress correction with this ultimate tensile strength.",
     ),
     _strain_life(
-        "--material",
-        metavar="NAME",
-        help="Use a built-in material: 'SAE 1045', 'SAE 1005', Man-Ten or RQC-100.",
+        "--material", metavar="NAME", help="The steel: 'SAE 1045', 'SAE 1005', Man-Ten or RQC-100."
     ),
     _strain_life(
         "--constants",
@@ -132,19 +116,14 @@ fatigue_options = combined_options(
         metavar="N",
         help="The number of cycles of the damage-equivalent load.  [default: one per second]",
     ),
-    _counting(
-        "--rate",
-        type=Number(1e-12, 1e12),
-        metavar="HZ",
-        help="The sample rate.  [default: from the file]",
-    ),
-    _duty("--repeats", type=_REPEATS, metavar="N", help="Repeat FILE N times."),
+    _counting("--rate", type=_RATE, metavar="HZ", help="The sample rate.  [default: the file's]"),
+    _duty("--repeats", type=_REPEATS, metavar="N", help="Count FILE as played N times in a row."),
     _duty(
         "--then",
         type=(PATH, _REPEATS),
         multiple=True,
         metavar="FILE N",
-        help="Continue with N repeats of another file. Give this option once for each file.",
+        help="Add another file, played N times, to the duty cycle. Give this once for each file.",
     ),
     _shortening(
         "--keep-damage",
@@ -162,8 +141,8 @@ fatigue_options = combined_options(
     _shortening(
         "--keep-stroke/--free-stroke",
         default=None,
-        help="Treat all channels, or none, as accelerations, to which joins must add no "
-        "low-frequency displacement.  [default: detected]",
+        help="Treat all channels, or none, as accelerations. Shortening then keeps more of the "
+        "record, so that the rig needs no larger stroke (displacement).  [default: detected]",
     ),
     _shortening(
         "--ramp", type=_POSITIVE, metavar="SECONDS", help="Add a ramp from no load at each end."
@@ -175,7 +154,7 @@ fatigue_options = combined_options(
         "--window",
         type=Number(2, integer=True),
         metavar="SAMPLES",
-        help="Keep or remove windows of this length. A longer window gives fewer joins.",
+        help="Keep or remove windows of this length. A longer window gives fewer cuts.",
     ),
     _clustering(
         "-k",
@@ -185,18 +164,24 @@ fatigue_options = combined_options(
         metavar="N",
         help="The number of clusters of segments.  [default: 3]",
     ),
-    _clustering("--classic", is_flag=True, help="Use the genetic algorithm of Nopiah et al."),
+    _clustering(
+        "--classic", is_flag=True, help="Reproduce the paper of Nopiah et al., with its algorithm."
+    ),
     _clustering("--segments", type=COUNT, metavar="N", help="The maximum number of segments."),
     _clustering(
-        "--equal-segments", is_flag=True, help="Use segments of equal length, not Peak-Valley ones."
+        "--equal-segments", is_flag=True, help="Divide into equal lengths, and not at reversals."
     ),
-    seed_option(_clustering),
+    common.seed_option(_clustering),
     _repair("--fill-gaps", help="Interpolate linearly over missing values and zero padding."),
     _repair("--keep-zeros", help="Treat a jump to a run of zeros as a real load, not as padding."),
     _repair("--remove-spikes", help="Interpolate linearly over spikes."),
     _output_file("-o", "--output", help="Write the shortened record: .csv, or .rsp for RPC-III."),
     _output_file("--table", help="Write the table of segments: .csv, .xlsx or .parquet."),
-    _output_file("--cuts", help="Write the table of removed intervals and their joins."),
+    _output_file(
+        "--cuts",
+        help="Write a table with the start and stop of each removed interval in FILE, and of the "
+        "blend (join) that replaces it in the shortened record.",
+    ),
     _output_file("--cycles", help="Write the table of rainflow cycles."),
     _output_file("--matrix", help="Write the rainflow matrix, with one row per non-empty bin."),
     output_option(
@@ -209,9 +194,9 @@ fatigue_options = combined_options(
     output_option(
         "--bin-width", type=_POSITIVE, metavar="X", help="Use bins of this width instead of --bins."
     ),
-    json_option,
-    report_option,
-    reading_options,
+    common.json_option,
+    common.report_option,
+    common.reading_options,
 )
 
 

@@ -1,6 +1,6 @@
-"""`speciate fatigue` on one load record: its analysis and edit, and how they are reported."""
+"""The results of `speciate fatigue`, and the analysis, edit and summary of a single record."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 from warnings import catch_warnings
@@ -10,9 +10,10 @@ import numpy as np
 from speciate import fatigue
 from speciate._messages import counted, listed
 from speciate._validation import FloatArray
-from speciate.cli.fatigue_input import PreparedRecord
+from speciate.cli.fatigue_duty import DutyResults, sum_cycle_files, sum_records
+from speciate.cli.fatigue_input import CycleFile, PreparedRecord, read_input, scaled_units
 from speciate.cli.fatigue_options import DEFAULT_KEEP_DAMAGE, EDIT_OPTIONS, FatigueOptions
-from speciate.cli.fatigue_tables import ChannelTotals, Columns, Cycles, apply_gate, scaled_units
+from speciate.cli.fatigue_tables import ChannelTotals, Columns, Cycles, apply_gate, matrix_columns
 from speciate.cli.output import Listing, note
 from speciate.fatigue.models import MAX_SLOPE, DamageModels, describe_models, models_at_slope
 from speciate.fatigue.record import issue_warnings
@@ -24,10 +25,8 @@ if TYPE_CHECKING:
 
 _MAX_SEGMENTS_LISTED = 5
 _CHANNELS_PER_FIGURE = 6
-# The S-N slope that represents a strain-life curve, when slopes are chosen for comparison.
-_NOMINAL_SLOPE = 5
-# Warn if ramps or a loop blend raise a channel's damage above this multiple of the original.
-_MAX_OVERTEST = 1.2
+_NOMINAL_SLOPE = 5  # stands for a strain-life curve, when S-N slopes are chosen for comparison
+_MAX_OVERTEST = 1.2  # Warn if ramps or a loop blend give more than this times the original damage.
 _EDIT_STATISTICS = ("rms_before", "rms_after", "kurtosis_before", "kurtosis_after")
 
 
@@ -37,14 +36,10 @@ class RecordResults:
 
     record: PreparedRecord
     options: FatigueOptions
-    values: FloatArray
-    """The scaled record, with shape (n_samples, n_channels)."""
+    values: FloatArray  # (n_samples, n_channels): the scaled record
     analysis: fatigue.Analysis
-    edit: fatigue.Edit | None = None
-    output_values: FloatArray = field(default_factory=lambda: np.empty(0))
-    """The edit with any ramps or loop blend, still scaled."""
-    ramp_samples: int = 0
-    """The length of the ramp that precedes the edit in `output_values`."""
+    edit: fatigue.Edit | None
+    output_values: FloatArray  # the edit with any ramps or loop blend, still scaled
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -138,7 +133,7 @@ class RecordResults:
             lines = [
                 f"The record was shortened from {self._format_duration(len(self.values))} to "
                 f"{self._format_duration(len(edit.signal))} ({edit.length_kept:.1%}) with "
-                f"{counted(edit.n_joins, 'join')}. It keeps "
+                f"{counted(edit.n_joins, 'join')} (smooth blends between kept pieces). It keeps "
                 f"{_percent_range(edit.damage_kept[is_counted])} of the damage under this model."
             ]
         if sum(is_counted) > 1:
@@ -222,10 +217,11 @@ class RecordResults:
         return {str(name): column.to_numpy() for name, column in table.items()}
 
     def cut_columns(self) -> Columns:
-        """Return the table for `--cuts`: each removed interval, and its join in the output."""
+        """Return the table for `--cuts`: each removed interval, and the blend that replaces it."""
         assert self.edit is not None
         cuts, rate = self.edit.cuts, self.record.signals.rate
-        cuts[:, 2:] += self.ramp_samples  # The first ramp delays the joins.
+        if self.options.ramp:  # The first of the two ramps delays the joins.
+            cuts[:, 2:] += (len(self.output_values) - len(self.edit.signal)) // 2
         names = "cut_start", "cut_stop", "join_start", "join_stop"
         columns = dict(zip(names, cuts.T, strict=True))
         if rate:
@@ -265,19 +261,14 @@ class RecordResults:
         from speciate.plot import fatigue as plot
 
         analysis, names, rate = self.analysis, self.record.signals.names, self.record.signals.rate
-        # Figures of a single channel show the first channel that has damage.
-        channel = int(np.argmax(analysis.damage > 0))
+        channel = int(np.argmax(analysis.damage > 0))  # the first with damage, for single figures
         name, unit = names[channel], self.totals.units[channel]
         subset = " (the first six channels)" if len(names) > _CHANNELS_PER_FIGURE else ""
-        figures = {
-            f"The record, coloured by cluster{subset}.": plot.record_clusters(
-                self.values, analysis, rate=rate
-            ),
-            f"Each segment's kurtosis and damage{subset}.": plot.kurtosis_damage(analysis),
-            f"The rainflow matrix of {name}.": plot.rainflow_matrix(
-                self.channel_cycles(channel), unit=unit
-            ),
-        }
+        clusters = plot.record_clusters(self.values, analysis, rate=rate)
+        figures = {f"The record, coloured by cluster{subset}.": clusters}
+        figures[f"Each segment's kurtosis and damage{subset}."] = plot.kurtosis_damage(analysis)
+        matrix = plot.rainflow_matrix(self.channel_cycles(channel), unit=unit)
+        figures[f"The rainflow matrix of {name}."] = matrix
         if self.edit:
             figure = plot.shortened_record(self.values, self.edit, rate=rate, channel=name)
             figures[f"Channel {name} before and after shortening."] = figure
@@ -295,7 +286,43 @@ def _percent_range(fractions: FloatArray) -> str:
     return low if low == high else f"{low} to {high}"
 
 
-def analyze_record(record: PreparedRecord, options: FatigueOptions) -> RecordResults:
+def compute_results(options: FatigueOptions) -> DutyResults | RecordResults:
+    """Read the files, and analyse them as tables of cycles, a duty cycle or a single record."""
+    inputs = [read_input(file, options) for file in options.files]
+    records = [item for item in inputs if isinstance(item, PreparedRecord)]
+    cycle_files = [item for item in inputs if isinstance(item, CycleFile)]
+    if cycle_files:
+        file = cycle_files[0].path
+        if records:
+            raise ValueError(
+                f"{file} is a table of cycles, but another file is a load record. All files of a "
+                "duty cycle must be of the same kind."
+            )
+        if flags := options.flags_used(*EDIT_OPTIONS, "table", "low_pass", "uncounted"):
+            raise ValueError(f"{file} is a table of cycles, but {flags[0]} needs a load record.")
+        return sum_cycle_files(cycle_files, options)
+    if options.is_duty_cycle:
+        return sum_records(records, options)
+    return _analyze_record(records[0], options)
+
+
+def table_columns(name: str, results: DutyResults | RecordResults) -> Columns:
+    """Return the table that the option `name` writes: "table", "cuts", "cycles" or "matrix"."""
+    if name in ("table", "cuts") and isinstance(results, RecordResults):
+        return results.segment_columns() if name == "table" else results.cut_columns()
+    channels = [channel for channel, model in enumerate(results.totals.models) if model]
+    tables = []
+    for cycles in map(results.channel_cycles, channels):
+        if name == "cycles":
+            tables.append({key: cycles[key] for key in cycles.dtype.names or ()})
+        else:
+            tables.append(matrix_columns(cycles, results.options.bins, results.options.bin_width))
+    names = np.array(results.totals.names, object)[channels]
+    columns = {key: np.concatenate([table[key] for table in tables]) for key in tables[0]}
+    return {"channel": names.repeat([len(table["count"]) for table in tables])} | columns
+
+
+def _analyze_record(record: PreparedRecord, options: FatigueOptions) -> RecordResults:
     """Segment and cluster a load record, and shorten it if the options ask for that."""
     signals, scaled = record.signals, record.scaled()
     if options.output:
@@ -315,10 +342,11 @@ def analyze_record(record: PreparedRecord, options: FatigueOptions) -> RecordRes
         n_segments=options.segments,
         rng=options.seed,
     )
+    values = scaled.values.T
     if any(map(len, analysis.spikes)):
         note("To interpolate over the spikes, pass --remove-spikes.")
     if not options.flags_used(*EDIT_OPTIONS):
-        return RecordResults(record, options, scaled.values.T, analysis)
+        return RecordResults(record, options, values, analysis, edit=None, output_values=values)
 
     detected = list(map(is_acceleration, signals.names, signals.units))
     # `analyze` has already issued the same warnings.
@@ -339,7 +367,6 @@ def analyze_record(record: PreparedRecord, options: FatigueOptions) -> RecordRes
     elif options.ramp:
         zeros = [model.zero if model and model.zero else 0 for model in record.models]
         output = fatigue.with_ramps(output, added_samples, zeros)
-    ramp_samples = added_samples if options.ramp else 0
-    results = RecordResults(record, options, scaled.values.T, analysis, edit, output, ramp_samples)
+    results = RecordResults(record, options, values, analysis, edit, output)
     issue_warnings(results.overtest_warnings())
     return results

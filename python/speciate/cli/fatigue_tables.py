@@ -10,17 +10,11 @@ from numpy.typing import NDArray
 from speciate import fatigue
 from speciate._validation import FloatArray
 from speciate.cli.output import Listing
-from speciate.fatigue.counting import equivalent_range
 from speciate.fatigue.cycles import MAX_BINS
 from speciate.fatigue.models import DamageModel, describe_models
 
-#: One channel's cycles, as `fatigue.rainflow` returns them.
-Cycles: TypeAlias = NDArray[np.void]
-#: The columns of a table to be written, by name.
-Columns: TypeAlias = dict[str, NDArray[Any]]
-
-# The number of cycles of the equivalent load, if the duration is unknown.
-_DEFAULT_EQUIVALENT_CYCLES = 1e6
+Cycles: TypeAlias = NDArray[np.void]  # one channel's cycles, as `fatigue.rainflow` returns them
+Columns: TypeAlias = dict[str, NDArray[Any]]  # the columns of a table to be written, by name
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,14 +26,12 @@ class ChannelTotals:
     models: Sequence[DamageModel | None]
     cycle_counts: Sequence[float]
     damage: FloatArray
-    seconds: float | None
-    """The duration of the record or duty cycle, if it is known."""
-    requested_cycles: float | None
-    """The value of `--equivalent-cycles`."""
+    seconds: float | None  # the duration of the record or duty cycle, if it is known
+    requested_cycles: float | None  # the value of --equivalent-cycles
 
     @property
     def _equivalent_cycles(self) -> float:
-        return self.requested_cycles or self.seconds or _DEFAULT_EQUIVALENT_CYCLES
+        return self.requested_cycles or self.seconds or 1e6  # one per second, or else a million
 
     @property
     def _is_relative(self) -> bool:
@@ -47,8 +39,9 @@ class ChannelTotals:
 
     @property
     def _equivalent_loads(self) -> list[float | None]:
+        """Solve cycles * range**slope = damage for each range. None unless damage is relative."""
         return [
-            float(equivalent_range(damage, model.slope, self._equivalent_cycles))
+            float((damage / self._equivalent_cycles) ** (1 / model.slope))
             if isinstance(model, fatigue.StressLife) and model.relative
             else None
             for model, damage in zip(self.models, self.damage, strict=True)
@@ -95,42 +88,19 @@ class ChannelTotals:
         return fields
 
 
-def scaled_units(units: Iterable[str], factors: Iterable[float]) -> list[str]:
-    """Return the channels' units labelled with their scale factors, such as "2 x kN"."""
-    pairs = zip(units, factors, strict=True)
-    return [f"{factor:g} x {unit}" if unit and factor != 1 else unit for unit, factor in pairs]
-
-
 def apply_gate(cycles: Cycles, model: DamageModel | None) -> Cycles:
     """Return the cycles whose range is at least the model's gate (its noise threshold)."""
     return cycles[cycles["range"] >= model.gate] if model and model.gate else cycles
 
 
-def cycle_columns(channels: Iterable[tuple[str, Cycles]]) -> Columns:
-    """Return the table for `--cycles`, from each channel's name and cycles."""
-    return _stack_channels(
-        [
-            (name, {key: cycles[key] for key in cycles.dtype.names or ()})
-            for name, cycles in channels
-        ]
-    )
-
-
-def matrix_columns(
-    channels: Iterable[tuple[str, Cycles]], n_bins: int, width: float | None
-) -> Columns:
-    """Return the table for `--matrix`: one row per non-empty bin. `width` overrides `n_bins`."""
-    tables = []
-    for name, cycles in channels:
-        bins: int | tuple[FloatArray, FloatArray] = n_bins
-        if width:
-            bins = _bin_edges(cycles["range"], width), _bin_edges(cycles["mean"], width)
-        counts, range_edges, mean_edges = fatigue.rainflow_matrix(cycles, bins)
-        row, column = np.nonzero(counts)
-        table = {"range_from": range_edges[row], "range_to": range_edges[row + 1]}
-        table |= {"mean_from": mean_edges[column], "mean_to": mean_edges[column + 1]}
-        tables.append((name, table | {"count": counts[row, column]}))
-    return _stack_channels(tables)
+def matrix_columns(cycles: Cycles, n_bins: int, width: float | None) -> Columns:
+    """Return a channel's rainflow matrix, a row per non-empty bin. `width` overrides `n_bins`."""
+    edges = (_bin_edges(cycles["range"], width), _bin_edges(cycles["mean"], width)) if width else ()
+    counts, range_edges, mean_edges = fatigue.rainflow_matrix(cycles, edges or n_bins)
+    row, column = np.nonzero(counts)
+    table = {"range_from": range_edges[row], "range_to": range_edges[row + 1]}
+    table |= {"mean_from": mean_edges[column], "mean_to": mean_edges[column + 1]}
+    return table | {"count": counts[row, column]}
 
 
 def _bin_edges(values: FloatArray, width: float) -> FloatArray:
@@ -141,11 +111,3 @@ def _bin_edges(values: FloatArray, width: float) -> FloatArray:
     if not high - low <= MAX_BINS:
         raise ValueError(f"--bin-width {width:g} gives over {MAX_BINS:,} bins. Use a larger width.")
     return np.arange(low, high + 1) * width
-
-
-def _stack_channels(tables: list[tuple[str, Columns]]) -> Columns:
-    """Concatenate (channel name, table) pairs into one table with a `channel` column."""
-    names, parts = zip(*tables, strict=True)
-    channel = np.repeat(np.array(names, object), [len(part["count"]) for part in parts])
-    columns = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
-    return {"channel": channel} | columns

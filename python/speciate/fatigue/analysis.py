@@ -18,10 +18,7 @@ from speciate.fatigue.record import LoadRecord, issue_warnings, rms, segment_sta
 if TYPE_CHECKING:
     import pandas as pd
 
-METHODS = ("genetic", "classic")
-SEGMENTATIONS = ("peak-valley", "equal")
-# The limit on segments * channels.
-MAX_TABLE_ROWS = 1_000_000
+MAX_TABLE_ROWS = 1_000_000  # the limit on segments * channels
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -97,7 +94,7 @@ def analyze(
     rng : the random seed or generator for the clustering.
     """
     n_clusters = check_integer(option_name("n_clusters"), n_clusters, 1)
-    check_choice("method", method, METHODS)
+    check_choice("method", method, ("genetic", "classic"))
     seed = draw_seed("rng", rng)
     case = LoadCase.checked(signal, model, residue)
     record = case.record
@@ -106,12 +103,18 @@ def analyze(
     damages = case.segment_damage(boundaries)
     stats = segment_statistics(record.values, boundaries)
     kurtosis = stats["kurtosis"]
-    labels = _cluster_segments(_clustering_features(kurtosis, damages), n_clusters, method, seed)
+    totals = damages.sum(axis=1, keepdims=True)
+    divisors = np.where(totals > 0, totals, 1)
+    fractions = damages / divisors
+    # Cluster each segment on the damaged channel where its fraction of the damage is largest.
+    chosen = np.where(totals > 0, fractions, -np.inf).argmax(axis=0), np.arange(kurtosis.shape[1])
+    features = np.column_stack([kurtosis[chosen], fractions[chosen]])
+    labels = _cluster_segments(features, n_clusters, method, seed)
 
     def sum_by_cluster(rows: ArrayLike) -> FloatArray:
         return np.array([np.bincount(labels, row) for row in np.atleast_2d(rows)], np.float64)
 
-    totals, cluster_sizes = damages.sum(axis=1), np.bincount(labels)
+    cluster_sizes = np.bincount(labels)
     return Analysis(
         segments=_long_table(
             case,
@@ -130,9 +133,9 @@ def analyze(
             length_share=sum_by_cluster(np.diff(boundaries)) / record.n_samples,
             kurtosis=sum_by_cluster(kurtosis) / cluster_sizes,
             damage=sum_by_cluster(damages),
-            damage_share=sum_by_cluster(damages) / np.where(totals > 0, totals, 1)[:, None],
+            damage_share=sum_by_cluster(damages) / divisors,
         ),
-        damage=record.per_channel(totals),
+        damage=record.per_channel(totals[:, 0]),
         boundaries=boundaries,
         labels=labels,
         features=np.vstack([kurtosis, damages]).T,
@@ -163,11 +166,11 @@ def _segment_boundaries(
     record: LoadRecord, segmentation: str, n_segments: int | None, min_length: int
 ) -> Indices:
     """Return the first sample of each segment, followed by the length of the record."""
-    check_choice("segmentation", segmentation, SEGMENTATIONS)
+    check_choice("segmentation", segmentation, ("peak-valley", "equal"))
     n_samples = record.n_samples
     min_length = min(check_integer("min_length", min_length, 2), n_samples)
     max_segments = MAX_TABLE_ROWS // len(record.values)
-    if n_segments is None:
+    if n_segments is None:  # one per ten cycles, kept between 30 and 1,000
         n_segments = min(max(round(n_samples / (10 * record.mean_period)), 30), 1000, max_segments)
     n_segments = check_integer(option_name("n_segments"), n_segments, 1, max_segments)
     n_segments = min(n_segments, n_samples // min_length)
@@ -176,23 +179,11 @@ def _segment_boundaries(
     return core.peak_valley(record.values, n_segments, min_length).astype(np.intp)
 
 
-def _clustering_features(kurtosis: FloatArray, damages: FloatArray) -> FloatArray:
-    """Return each segment's (kurtosis, damage fraction) on the channel with the largest fraction.
-
-    Both arguments have shape (n_channels, n_segments). The result has shape (n_segments, 2).
-    """
-    totals = damages.sum(axis=1, keepdims=True)
-    fractions = damages / np.where(totals > 0, totals, 1)
-    channels = np.where(totals > 0, fractions, -1).argmax(axis=0)
-    segments = np.arange(fractions.shape[1])
-    return np.column_stack([kurtosis[channels, segments], fractions[channels, segments]])
-
-
 def _cluster_segments(features: FloatArray, n_clusters: int, method: str, seed: int) -> Indices:
     """Cluster rows of (kurtosis, damage), and number the clusters by increasing mean damage."""
     maxima = features.max(axis=0)
     scaled = features / np.where(maxima > 0, maxima, 1)
-    n_clusters = min(n_clusters, len(np.unique(scaled.round(12), axis=0)))
+    n_clusters = min(n_clusters, len(np.unique(scaled.round(12), axis=0)))  # the distinct rows
     if n_clusters == 1:
         return np.zeros(len(features), np.intp)
     if method == "classic":

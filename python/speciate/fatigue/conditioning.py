@@ -7,8 +7,6 @@ from speciate._messages import in_command, option_name
 from speciate._validation import FloatArray, check_integer, check_positive, native_array
 from speciate.fatigue.record import LoadRecord
 
-_FILTER_ORDER = 4
-
 
 def low_pass(signal: ArrayLike, cutoff: float, rate: float) -> FloatArray:
     """Return `signal` without the frequencies above `cutoff`, in the unit of the sample `rate`.
@@ -26,8 +24,8 @@ def low_pass(signal: ArrayLike, cutoff: float, rate: float) -> FloatArray:
             f"The low-pass cutoff must be below half of the sample rate ({rate / 2:g}), but got "
             f"{frequency:g}."
         )
-    sections = butter(_FILTER_ORDER, 2 * cycles_per_sample, output="sos")
-    padding = min(round(3 / cycles_per_sample), record.n_samples - 1)
+    sections = butter(N=4, Wn=2 * cycles_per_sample, output="sos")
+    padding = min(round(3 / cycles_per_sample), record.n_samples - 1)  # three periods of the cutoff
     # SciPy's default, odd padding, would double the noise of the first and last samples.
     filtered = sosfiltfilt(sections, record.values, padtype="even", padlen=padding)
     return record.in_signal_layout(filtered)
@@ -59,7 +57,7 @@ def _ramps(
     record: LoadRecord, samples: int, zeros: FloatArray | float = 0
 ) -> tuple[FloatArray, FloatArray]:
     """Return the ramps from `zeros` into the record and back, each (n_channels, samples)."""
-    # The command takes this length in seconds.
+    # The command takes this length in seconds, so it has no option to name.
     name = "The number of samples in a ramp or loop blend" if in_command() else "samples"
     length = check_integer(name, samples, 2, 100 * record.n_samples)
     mean = record.statistics["mean"][:, None]

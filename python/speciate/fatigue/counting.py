@@ -12,7 +12,7 @@ from speciate._messages import option
 from speciate._validation import FloatArray, check_choice, check_positive
 from speciate.fatigue.cycle_tables import parse_cycle_tables
 from speciate.fatigue.cycles import RESIDUES
-from speciate.fatigue.faults import Indices
+from speciate.fatigue.faults import Indices, spike_indices
 from speciate.fatigue.models import (
     STRAIN_UNITS,
     DamageModel,
@@ -24,8 +24,7 @@ from speciate.fatigue.models import (
 )
 from speciate.fatigue.record import LoadRecord, issue_warnings
 
-# The model for a channel that is not counted: its gate excludes every cycle.
-_NO_DAMAGE = StressLife(1, gate=np.finfo(float).max)
+_NO_DAMAGE = StressLife(slope=1, gate=np.finfo(float).max)  # for a channel that is not counted
 
 
 def damage(signal: Any, model: DamageModels, residue: str = "half") -> Any:
@@ -66,15 +65,9 @@ def equivalent_load(signal: Any, slope: Any, cycles: float, residue: str = "half
     20.0
     """
     models: DamageModels = list(map(StressLife, slope)) if np.ndim(slope) else StressLife(slope)
-    load = equivalent_range(damage(signal, models, residue), np.asarray(slope), cycles)
+    damage_per_cycle = damage(signal, models, residue) / check_positive("cycles", cycles)
+    load = damage_per_cycle ** (1 / np.asarray(slope))
     return load if np.ndim(load) else float(load)
-
-
-def equivalent_range(
-    relative_damage: float | FloatArray, slope: float | FloatArray, cycles: float
-) -> float | FloatArray:
-    """Solve cycles * range**slope = relative_damage for the range."""
-    return (relative_damage / check_positive("cycles", cycles)) ** (1 / slope)
 
 
 def table_damage(table: NDArray[np.void], model: DamageModel | None) -> float:
@@ -85,7 +78,7 @@ def table_damage(table: NDArray[np.void], model: DamageModel | None) -> float:
             "A mean-stress correction needs each cycle's mean, but the table has cycles without "
             'one. Give every mean in a column named "mean".'
         )
-    _check_unit_and_zero("A cycle", model, 0, ranges.max(initial=0))
+    _check_unit_and_zero("A cycle", model, low=0, high=ranges.max(initial=0))
     per_cycle = core.cycle_damage((model or _NO_DAMAGE)._core_model(), ranges, means)
     total = np.where((ranges > 0) & (counts > 0), per_cycle, 0) @ counts
     _require_finite_damage("The table", total)
@@ -100,9 +93,7 @@ def _require_finite_damage(subject: str, damages: float | FloatArray) -> None:
             f"Check the unit of the values, and the reading at no load ({option('zero')})."
         )
     if np.isinf(np.sum(damages)):
-        raise ValueError(
-            f"{subject} has a damage too large for a float. Check the unit of the values."
-        )
+        raise ValueError(f"{subject} has a damage too large for a float. Check the values' unit.")
 
 
 @dataclass(frozen=True)
@@ -114,8 +105,7 @@ class LoadCase:
     residue: str
     spikes: Sequence[Indices]
     warnings: tuple[str, ...]
-    extra_slopes: tuple[float, ...] = ()
-    """Further S-N slopes at which `segment_damage` also computes each channel's relative damage."""
+    extra_slopes: tuple[float, ...] = ()  # further S-N slopes, for `segment_damage`
 
     @classmethod
     def checked(cls, signal: ArrayLike, model: DamageModels, residue: str) -> "LoadCase":
@@ -123,12 +113,11 @@ class LoadCase:
         check_choice("residue", residue, RESIDUES)
         record = LoadRecord.checked(signal)
         models = models_per_channel(model, len(record.values))
-        is_counted = list(map(bool, models))
         spikes = [
-            indices if is_counted[channel] else np.empty(0, np.intp)
-            for channel, indices in enumerate(record.spike_indices())
+            spike_indices(samples, stats) if model else np.empty(0, np.intp)
+            for samples, stats, model in zip(record.values, record.statistics, models, strict=True)
         ]
-        warnings = record.fault_warnings(spikes, is_counted)
+        warnings = record.fault_warnings(spikes, is_counted=list(map(bool, models)))
         for channel, stats in enumerate(record.statistics):
             low, high = stats["minimum"], stats["maximum"]
             warnings += _check_unit_and_zero(record.subject(channel), models[channel], low, high)

@@ -17,15 +17,14 @@ CycleTables: TypeAlias = dict[Hashable, NDArray[np.void]]
 
 def parse_cycle_tables(data: object) -> CycleTables:
     """Return each channel's cycles from a table or a list of tables, or {} for a signal."""
-    first = parse_cycle_table(data[0]) if isinstance(data, list) and data else {}
-    if not (isinstance(data, list) and first):
+    if not (isinstance(data, list) and data):
         return parse_cycle_table(data)
+    first = parse_cycle_table(data[0])
+    if not first:
+        return {}
     parsed = [first, *map(parse_cycle_table, data[1:])]
     if not all(parsed):
-        raise ValueError(
-            "The list starts with a table of cycles, but not all of its items are such tables. "
-            "Each channel needs a table with a range and a count."
-        )
+        raise ValueError("The list mixes tables of cycles with other data. Pass only one kind.")
     return dict(enumerate(table for channels in parsed for table in channels.values()))
 
 
@@ -44,9 +43,8 @@ def parse_cycle_table(data: Any) -> CycleTables:
     names = getattr(dtype, "names", None) or names
     time_names = [name for name in index_names if role_of(name) == "time"]
     name_by_role = cycle_columns([*names, *time_names], data.__getitem__) if len(names) else {}
-    if not name_by_role:
-        return {}
-    return tables_from_columns({role: data[name] for role, name in name_by_role.items()})
+    columns = {role: data[name] for role, name in name_by_role.items()}
+    return tables_from_columns(columns) if columns else {}
 
 
 def tables_from_columns(columns: dict[str, ArrayLike]) -> CycleTables:
@@ -108,7 +106,8 @@ def apply_repeats(tables: list[CycleTables], repeats: list[float]) -> list[list[
     """
     by_name = [{normalise_name(name): cycles for name, cycles in table.items()} for table in tables]
     if any(channels.keys() != by_name[0].keys() for channels in by_name):
-        raise ValueError("All tables of cycles in a duty cycle must have the same channels.")
+        found = " and ".join(dict.fromkeys(str(list(table)) for table in tables))
+        raise ValueError(f"All tables of cycles need the same channels, but they have {found}.")
     for channels, n_repeats in zip(by_name, repeats, strict=True):
         for cycles in channels.values():
             cycles["count"] *= n_repeats

@@ -34,7 +34,7 @@ def rainflow(signal: ArrayLike, residue: str = "half") -> Any:
     """
     check_choice("residue", residue, RESIDUES)
     record = LoadRecord.unchecked(signal)
-    counts = core.rainflow(record.values, residue == "repeat")
+    counts = core.rainflow(record.values, repeat=residue == "repeat")
     # Counting also finds the extremes, which saves the check a pass over the samples.
     record.require_valid_samples(extremes for _, extremes in counts)
     tables = [table.view(CYCLE) for table, _ in counts]
@@ -66,13 +66,14 @@ def duty_cycle(signals: Sequence[Any], repeats: Sequence[float], residue: str = 
         tables = _concatenate_by_channel(apply_repeats(cycle_tables, repeats))
         return tables if len(tables) > 1 or isinstance(signals[0], list) else tables[0]
     records = list(map(LoadRecord.checked, signals))
-    if any(record.names != records[0].names for record in records):
-        raise ValueError("All signals must have the same channels, in the same order.")
+    for record in records:
+        if record.names != records[0].names:
+            found = f"{list(records[0].names)} and {list(record.names)}"
+            raise ValueError(f"All signals need the same channels in one order, but got {found}.")
     parts = [rainflow(np.hstack([record.values for record in records]).T, residue)]
     offset = 0
     for record, n_repeats in zip(records, repeats, strict=True):
-        # Each further repeat adds exactly the record's cycles with the residue closed.
-        if n_repeats > 1:
+        if n_repeats > 1:  # Each further repeat adds the record's cycles with the residue closed.
             parts.append(rainflow(record.values.T, "repeat"))
             for table in parts[-1]:
                 table["count"] *= n_repeats - 1

@@ -17,13 +17,12 @@ from speciate.fatigue.record import LoadRecord, issue_warnings, rms, segment_sta
 from speciate.fatigue.search import EditSearch
 from speciate.fatigue.units import is_acceleration
 
-# Above this number of windows in all channels, the default window grows to save time.
-_PREFERRED_MAX_WINDOWS = 250_000
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Edit:
     """The result of `edit`. Per-channel figures are floats if the signal had shape (n_samples,).
+
+    A join is the smooth blend that replaces a removed interval, and links two kept pieces.
 
     Attributes
     ----------
@@ -92,16 +91,15 @@ class Edit:
     def __repr__(self) -> str:
         lines = [
             f"Kept {self.length_kept:.1%} of the length, with {counted(self.n_joins, 'join')} "
-            f"({describe_models(self.models)})"
+            f"blending the kept pieces ({describe_models(self.models)})"
         ]
-        template = (
-            "channel {}: {:.2%} of the damage ({:.2%} from joins), "
-            "RMS {:.4g} -> {:.4g}, kurtosis {:.3g} -> {:.3g}"
-        )
         figures = [self.damage_kept, self.join_damage, self.rms_before, self.rms_after]
         figures += [self.kurtosis_before, self.kurtosis_after]
         for name, row in zip(self.channels, np.column_stack(figures), strict=True):
-            lines.append(template.format(name, *row))
+            lines.append(
+                "channel {}: {:.2%} of the damage ({:.2%} from joins), "
+                "RMS {:.4g} -> {:.4g}, kurtosis {:.3g} -> {:.3g}".format(name, *row)
+            )
         if names := list(map(str, self.stroke_unknown)):
             lines.append(
                 f"Joins may add low-frequency displacement to {plural(len(names), 'channel')} "
@@ -123,10 +121,10 @@ def edit(
 ) -> Edit:
     """Shorten a load record as far as possible while keeping a fraction of its damage.
 
-    All channels are cut at the same samples, so they stay in phase. The shortened record is counted
-    again, and every channel has between `keep_damage` and 105% of its original damage. Damage made
-    by joins does not count towards `keep_damage`. No channel gets a larger range, first difference
-    or second difference than it had.
+    Each removed interval is replaced by a smooth blend, called a join. All channels are cut at the
+    same samples, so they stay in phase. When counted again, every channel has between `keep_damage`
+    and 105% of its original damage. Damage made by joins does not count towards `keep_damage`. No
+    counted channel gets a larger range, first difference or second difference than it had.
 
     Parameters
     ----------
@@ -159,12 +157,11 @@ def edit(
 
     labels = [getattr(signal, "name", "")] if record.is_1d else record.names
     acceleration_flags = _resolve_keep_stroke(keep_stroke, case.models, labels)
-    if loop is not None:
-        # The command takes this length in seconds.
+    if loop is not None:  # The command takes this length in seconds, so it has no option to name.
         name = "The number of samples in the loop blend" if in_command() else "loop"
         loop = check_integer(name, loop, 2)
     elif residue == "repeat":
-        loop = 0
+        loop = 0  # a loop without a blend
     for slope in case.extra_slopes:
         check_real(f"Each value of {option_name('slopes')}", slope, 1, MAX_SLOPE)
 
@@ -173,6 +170,7 @@ def edit(
     joined, damage_ratio, join_damage_ratio = search.shorten(keep_damage)
     limiting_channel = record.names[search.limiting_channel]
     stroke_kept = tuple(record.names[channel] for channel in joiner.accelerations)
+    undecided = [record.names[i] for i, flag in enumerate(acceleration_flags) if flag is None]
     del search, joiner  # Each holds arrays as large as the record.
 
     n_channels = len(record.names)
@@ -195,25 +193,21 @@ def edit(
         slopes_kept=dict(zip(case.extra_slopes, kept_at_slopes, strict=True)),
         limiting_channel=limiting_channel,
         stroke_kept=stroke_kept,
-        stroke_unknown=tuple(
-            channel
-            for channel, flag in zip(record.names, acceleration_flags, strict=True)
-            if flag is None and channel not in stroke_kept
-        ),
+        stroke_unknown=tuple(channel for channel in undecided if channel not in stroke_kept),
     )
 
 
 def _default_window(record: LoadRecord) -> int:
-    """Return a quarter of the mean period: less for a short record, and more for a long one."""
+    """Return a quarter of the mean period, in samples: less in a short record, more in a long."""
     window = min(record.mean_period / 4, record.n_samples / 1000)
-    window = max(window, record.values.size / _PREFERRED_MAX_WINDOWS)
+    window = max(window, record.values.size / 250_000)  # More windows than this would be slow.
     return max(4, round(min(window, record.mean_period)))
 
 
 def _resolve_keep_stroke(
     keep_stroke: object, models: Sequence[DamageModel | None], labels: Sequence[Hashable]
 ) -> list[bool | None]:
-    """Return whether each channel is an acceleration, or None if its content must decide."""
+    """Say whether each channel is an acceleration, or None if its frequency content must decide."""
     requested = np.array(keep_stroke, object)
     if requested.shape not in ((), (len(models),)):
         raise ValueError(
@@ -232,7 +226,7 @@ def _resolve_keep_stroke(
 
 
 def _kept_mask(joined: JoinedRecord, n_samples: int) -> NDArray[np.bool]:
-    """Mark the samples of the original record that the joined record keeps or blends."""
+    """Mark the original samples that are in a kept piece, or in the blend (join) between two."""
     # Half of a join stands for the samples after one piece, and half for those before the next.
     first_halves = joined.join_lengths // 2
     extended = joined.pieces.copy()

@@ -1,7 +1,6 @@
 """Detection of samples that are not loads: missing-value codes, zero padding and spikes."""
 
 import re
-from functools import reduce
 from typing import TypeAlias
 
 import numpy as np
@@ -18,13 +17,9 @@ _SENTINEL = re.compile(
     r"-?(9{3,}(\.9+)?|[67]999|3276[78]|65535|838860[78]|16777215|214748364[78]|1000000|"
     r"[\d.]+e\+[3-5]\d)"
 )
-# Fewer valid samples than this do not show what is normal for a channel.
-_MIN_SAMPLES = 20
-# The number of samples that are reflected to find a spike at either end of a channel.
-_REFLECTED_SAMPLES = 48
+_MIN_SAMPLES = 20  # Fewer valid samples do not show what is normal for a channel.
+_REFLECTED_SAMPLES = 48  # at each end of a channel, to find a spike there
 _MAX_SPIKE_PASSES = 5
-# If a larger fraction of the interior is zero, the zeros are a load that is switched off.
-_MAX_DROPOUT_FRACTION = 0.1
 
 
 def find_sentinels(channel: FloatArray, low: float, high: float) -> Indices:
@@ -35,8 +30,7 @@ def find_sentinels(channel: FloatArray, low: float, high: float) -> Indices:
     candidates = [value for value in (low, high) if _SENTINEL.fullmatch(f"{value:.12g}")]
     if not candidates:
         return np.empty(0, np.intp)
-    # Try both extremes together, and then one at a time.
-    for codes in [candidates, *([code] for code in candidates)]:
+    for codes in [candidates, *([code] for code in candidates)]:  # together, then one at a time
         is_code = np.isin(channel, codes)
         readings = channel[~is_code & ~np.isnan(channel)]
         if readings.size < _MIN_SAMPLES:
@@ -59,9 +53,9 @@ def find_padding(values: FloatArray, low: FloatArray, high: FloatArray) -> Indic
     # Padding lies at an end of the record, or makes zero an extreme. Most records have neither.
     if values[:, [0, -1]][varying].any(axis=0).all() and (low * high)[varying].all():
         return np.empty(0, np.intp)
-    is_zero = reduce(
-        np.logical_and, (values[row] == 0 for row in varying), np.ones(n_samples, bool)
-    )
+    is_zero = np.ones(n_samples, bool)
+    for row in varying:
+        is_zero &= values[row] == 0
     if not 0 < is_zero.sum() <= n_samples - _MIN_SAMPLES:
         return np.empty(0, np.intp)
     runs = true_runs(is_zero)
@@ -71,7 +65,7 @@ def find_padding(values: FloatArray, low: FloatArray, high: FloatArray) -> Indic
             is_padding |= _is_entered_by_jump(values[row], runs)
     starts, stops = runs.T
     lengths, is_interior = stops - starts, (starts > 0) & (stops < n_samples)
-    if lengths[is_interior].sum() >= _MAX_DROPOUT_FRACTION * n_samples:
+    if lengths[is_interior].sum() >= 0.1 * n_samples:  # So many zeros are a load switched off.
         is_padding &= ~is_interior
     is_padding &= lengths > 1
     return np.flatnonzero(is_zero)[is_padding.repeat(lengths)]
@@ -88,29 +82,30 @@ def _is_entered_by_jump(channel: FloatArray, runs: Indices) -> NDArray[np.bool]:
     smaller_jumps = np.fmin.reduce(steps[runs], axis=1)
     steps[runs] = 0
     max_other_step = np.fmax.reduce(steps)
-    is_jump: NDArray[np.bool] = (smaller_jumps > 2 * max_other_step) & (max_other_step > 0)
-    return is_jump
+    return np.asarray((smaller_jumps > 2 * max_other_step) & (max_other_step > 0))
 
 
 def only_rises(channel: FloatArray) -> bool:
-    """Say whether a channel increases and never decreases, as a time or a distance does."""
+    """Say whether a channel rises and never falls, as a time does. False for a very short one."""
     # The first samples rule out almost every load, without a pass over the whole channel.
     decreases = any((np.diff(part) < 0).any() for part in (channel[:1000], channel))
     return bool(not decreases and len(channel) > _MIN_SAMPLES and channel[-1] > channel[0])
 
 
-def spike_threshold(value_range: float, rms_step: float) -> float:
+def _spike_threshold(value_range: float, rms_step: float) -> float:
     """Return the size that a step between two samples must exceed to start or end a spike."""
     return float(np.maximum(value_range / 4, 3 * rms_step))
 
 
-def find_channel_spikes(channel: FloatArray, threshold: float | None = None) -> Indices:
-    """Return the sorted indices of the samples in spikes. NaN samples are skipped.
+def spike_indices(channel: FloatArray, stats: np.void | None = None) -> Indices:
+    """Return the sorted indices of the samples that jump away and back. NaN samples are skipped.
 
-    For a channel without NaN, pass its `spike_threshold`: that is faster if it has no spikes.
+    For a channel without NaN, pass its `LoadRecord.statistics`, which quickly rule out spikes.
     """
-    if threshold is not None and not _spikes_above(channel, threshold).size:
-        return np.empty(0, np.intp)
+    if stats is not None:
+        threshold = _spike_threshold(stats["maximum"] - stats["minimum"], stats["rms_step"])
+        if not (stats["max_step"] > threshold and _spikes_above(channel, threshold).size):
+            return np.empty(0, np.intp)
     remaining, spikes = np.flatnonzero(~np.isnan(channel)), [np.empty(0, np.intp)]
     # A huge spike raises the threshold and hides smaller ones, so remove it and search again.
     for _ in range(_MAX_SPIKE_PASSES):
@@ -118,7 +113,7 @@ def find_channel_spikes(channel: FloatArray, threshold: float | None = None) -> 
         if samples.size < 2:
             break
         rms_step = np.sqrt(np.mean(np.diff(samples) ** 2))
-        new_spikes = _spikes_above(samples, spike_threshold(np.ptp(samples), rms_step))
+        new_spikes = _spikes_above(samples, _spike_threshold(np.ptp(samples), rms_step))
         if not new_spikes.size:
             break
         spikes.append(remaining[new_spikes])

@@ -1,4 +1,4 @@
-"""Joins between the kept pieces of a record, long enough not to overtest an acceleration."""
+"""Joins: the smooth blends that replace the removed intervals between a record's kept pieces."""
 
 from typing import NamedTuple
 
@@ -12,42 +12,17 @@ from speciate.fatigue.faults import Indices
 from speciate.fatigue.models import StressLife
 from speciate.fatigue.motion import Acceleration, ResponseSpectrumCheck, detect_acceleration
 
-# The typical length of a join in mean periods, if it blends samples and if it blends displacement.
-_SAMPLE_BLEND_PERIODS = 1
-_DISPLACEMENT_BLEND_PERIODS = 4
-# The mean periods to keep at each end of a record whose joins blend displacement.
-_END_PERIODS = 7
-# Blending displacement may change the acceleration by at most this many standard deviations.
-_MAX_CORRECTION = 0.8
-# The response spectrum is always checked at this S-N slope.
-_STANDARD_SLOPE = 5.0
-# A join that overtests first grows by this fraction, which is multiplied by a factor each round.
-_FIRST_GROWTH = 0.1
-_GROWTH_FACTOR = 1.1
-# Rounds are slow on a large record, so its joins grow faster.
-_LARGE_RECORD_GROWTH_FACTOR = 2.0
-_LARGE_RECORD_VALUES = 2_000_000
-# At most this many joins are shortened again, if each grew by this fraction of the record.
-_MAX_RETRIES = 8
-_MIN_GROWTH_TO_RETRY = 0.01
-# The fractions of its growth that such a join is tried with.
-_RETRY_FRACTIONS = (0, 1 / 16, 1 / 4, 1 / 2)
+_MAX_CORRECTION = 0.8  # the most that blending displacement changes a sample, in std deviations
+_STANDARD_SLOPE = 5.0  # The response spectrum is always checked at this S-N slope.
+_MAX_RETRIES = 8  # the number of lengthened joins that may be shortened again
 
 
 class JoinedRecord(NamedTuple):
-    """Pieces of a record, each followed by a join that leads into the next piece."""
+    """Pieces of a record, each followed by a blend (a join) that leads into the next piece."""
 
-    values: FloatArray
-    """The samples, with shape (n_channels, n_samples)."""
-    pieces: Indices
-    """The start and stop of each piece in the original record, with shape (n_pieces, 2)."""
-    join_lengths: Indices
-    """The number of samples in the join after each piece. The last is 0."""
-
-    @property
-    def piece_lengths(self) -> Indices:
-        """The number of samples in each piece."""
-        return self.pieces[:, 1] - self.pieces[:, 0]
+    values: FloatArray  # (n_channels, n_samples)
+    pieces: Indices  # (n_pieces, 2): each piece's start and stop in the original record
+    join_lengths: Indices  # the number of samples in the join after each piece; the last is 0
 
     @property
     def is_cut(self) -> NDArray[np.bool]:
@@ -56,16 +31,13 @@ class JoinedRecord(NamedTuple):
 
 
 class Joiner:
-    """Joins any choice of pieces from one record."""
+    """Links any choice of pieces from one record with smooth blends (joins).
 
-    def __init__(
-        self, case: LoadCase, is_acceleration: list[bool | None], loop_blend: int | None
-    ) -> None:
-        """Prepare the limits for each channel's joins.
+    `is_acceleration` is None for a channel whose frequency content decides. `loop_blend` is the
+    number of samples that close the loop, or None if the edit is played only once.
+    """
 
-        `is_acceleration` is None for a channel whose frequency content decides. `loop_blend` is the
-        number of samples that close the loop, or None if the edit is played only once.
-        """
+    def __init__(self, case: LoadCase, is_acceleration: list[bool | None], loop_blend: int | None):
         self._case = case
         self._loop_blends = [None] if loop_blend is None else [None, loop_blend]
         record = case.record
@@ -75,8 +47,7 @@ class Joiner:
             [stats[name] if model else np.inf for name in limits]
             for stats, model in zip(record.statistics, case.models, strict=True)
         ]
-        #: The channels whose stroke and response spectrum are checked, by channel index.
-        self.accelerations: dict[int, Acceleration] = {}
+        self.accelerations: dict[int, Acceleration] = {}  # by channel index
         self._displacement_blends: list[core._DisplacementBlend | None] = []
         for channel, stats in enumerate(record.statistics):
             blend = None
@@ -86,25 +57,20 @@ class Joiner:
                     extremes = stats["minimum"], stats["maximum"]
                     blend = acceleration.displacement, _MAX_CORRECTION * acceleration.std, extremes
             self._displacement_blends.append(blend)
-        #: The typical length of a join, in samples.
-        self.typical_length = _SAMPLE_BLEND_PERIODS * record.mean_period
+        self.typical_length = record.mean_period  # of a join, in samples
         #: The samples to keep at each end, because another start would make the actuator drift.
         self.n_end_samples = 1 if self.accelerations else 0
-        if any(self._displacement_blends):
-            self.typical_length = _DISPLACEMENT_BLEND_PERIODS * record.mean_period
-            self.n_end_samples = round(_END_PERIODS * record.mean_period)
+        if any(self._displacement_blends):  # Displacement takes several cycles to blend.
+            self.typical_length = 4 * record.mean_period
+            self.n_end_samples = round(7 * record.mean_period)
 
     def join(self, pieces: Indices, min_lengths: Indices | None = None) -> JoinedRecord:
         """Join the (start, stop) `pieces` with short, smooth blends of at least `min_lengths`."""
         if min_lengths is None:
             min_lengths = np.zeros(len(pieces), np.intp)
-        values, lengths = core.join(
-            self._case.record.values,
-            pieces.astype(np.uintp),
-            min_lengths.astype(np.uintp),
-            self._roughness_limits,
-            self._displacement_blends,
-        )
+        record, limits = self._case.record, self._roughness_limits
+        kept, minima = pieces.astype(np.uintp), min_lengths.astype(np.uintp)
+        values, lengths = core.join(record.values, kept, minima, limits, self._displacement_blends)
         return JoinedRecord(values, pieces, lengths.view(np.intp))
 
     def join_without_overtest(self, pieces: Indices) -> JoinedRecord:
@@ -114,22 +80,22 @@ class Joiner:
         """
         checks = self._spectrum_checks(pieces)
         joined = self.join(pieces)
-        first_lengths, growth = joined.join_lengths, _FIRST_GROWTH
+        first_lengths = joined.join_lengths
+        growth = 0.1  # as a fraction of a join's length
         while overtesting := self._find_overtesting_joins(joined, checks):
             # A slightly longer join changes the phase at which the ringing meets the next piece.
             lengths = joined.join_lengths.copy()
             lengths[overtesting] = (1 + growth) * lengths[overtesting] + 1
-            is_large = joined.values.size > _LARGE_RECORD_VALUES
-            growth *= _LARGE_RECORD_GROWTH_FACTOR if is_large else _GROWTH_FACTOR
+            growth *= 2.0 if joined.values.size > 2e6 else 1.1  # A large record needs fewer rounds.
             joined = self.join(pieces, lengths)
 
         # Ringing decays slowly, so a join often grows for a fault of an earlier join. Try to
-        # shorten the joins that grew most.
+        # shorten the joins that grew most, if they grew by over 1% of the record.
         added = joined.join_lengths - first_lengths
         for index in np.argsort(-added, kind="stable")[:_MAX_RETRIES]:
-            if added[index] <= _MIN_GROWTH_TO_RETRY * self._case.record.n_samples:
+            if added[index] <= 0.01 * self._case.record.n_samples:
                 break
-            for fraction in _RETRY_FRACTIONS:
+            for fraction in 0, 1 / 16, 1 / 4, 1 / 2:
                 lengths = joined.join_lengths.copy()
                 lengths[index] = first_lengths[index] + fraction * added[index]
                 shorter = self.join(pieces, lengths)
@@ -158,13 +124,14 @@ class Joiner:
     ) -> list[int]:
         """Return the indices of the joins that raise the stroke or the response spectrum too much.
 
-        The checks compare segments. Segment i is piece i together with the join before it.
+        Segment i is piece i with the blend (join) before it. A cut is a join that removes samples.
         """
         cuts = np.flatnonzero(joined.is_cut)
         if not cuts.size:
             return []
+        starts, stops = joined.pieces.T
         lengths = joined.join_lengths
-        boundaries = np.append(0, np.cumsum(joined.piece_lengths + lengths) - lengths)
+        boundaries = np.append(0, np.cumsum(stops - starts + lengths) - lengths)
         cut_starts = boundaries[cuts + 1]
         cut_stops = cut_starts + lengths[cuts]
         # The displacement filter runs forwards and backwards, so the nearest cut is the cause.

@@ -7,9 +7,6 @@ from types import MappingProxyType
 from speciate._messages import in_command, option_name
 from speciate._validation import check_positive, check_real
 
-#: The command takes all constants in one option, whose help gives them these symbols.
-_SYMBOLS = ("E", "SF", "B", "EF", "C", "K", "N")
-
 
 @dataclass(frozen=True)
 class Material:
@@ -40,8 +37,8 @@ class Material:
 
     def __post_init__(self) -> None:
         names = {field.name: field.name for field in fields(self)}
-        if in_command():
-            for field, symbol in zip(names, _SYMBOLS, strict=False):
+        if in_command():  # One option takes all constants, and its help gives them these symbols.
+            for field, symbol in zip(names, ("E", "SF", "B", "EF", "C", "K", "N"), strict=False):
                 names[field] = f"{symbol} in {option_name('constants')}"
         for field in ("modulus", "strength", "ductility", "cyclic_strength"):
             check_positive(names[field], getattr(self, field))
@@ -55,18 +52,13 @@ class Material:
             )
 
 
-MATERIALS: Mapping[str, Material] = MappingProxyType(
-    {
-        material.name: material
-        for material in (
-            # E, sf', b, ef', c, K', n', in the order of the usual tables
-            Material(206_000, 948, -0.092, 0.26, -0.445, 1258, 0.208, "SAE 1045"),
-            Material(207_000, 886, -0.14, 0.28, -0.50, 1240, 0.27, "SAE 1005"),
-            Material(203_000, 915, -0.095, 0.26, -0.47, 1200.6, 0.20, "Man-Ten"),
-            Material(203_000, 1160, -0.075, 1.06, -0.75, 1131.6, 0.10, "RQC-100"),
-        )
-    }
+_STEELS = (  # E, sf', b, ef', c, K', n', in the order of the usual tables
+    Material(206_000, 948, -0.092, 0.26, -0.445, 1258, 0.208, "SAE 1045"),
+    Material(207_000, 886, -0.14, 0.28, -0.50, 1240, 0.27, "SAE 1005"),
+    Material(203_000, 915, -0.095, 0.26, -0.47, 1200.6, 0.20, "Man-Ten"),
+    Material(203_000, 1160, -0.075, 1.06, -0.75, 1131.6, 0.10, "RQC-100"),
 )
+MATERIALS: Mapping[str, Material] = MappingProxyType({steel.name: steel for steel in _STEELS})
 """Typical constants of four steels, in MPa. Sources differ: use your own test data for design."""
 
 
@@ -75,10 +67,8 @@ def find_material(name: object) -> Material:
     for material in MATERIALS.values():
         if _lookup_key(material.name) == _lookup_key(str(name)):
             return material
-    alternative = option_name("constants") if in_command() else "a Material"
-    raise ValueError(
-        f"Unknown material {name!r}. Choose from {', '.join(MATERIALS)}, or pass {alternative}."
-    )
+    custom = option_name("constants") if in_command() else "a Material"
+    raise ValueError(f"Unknown material {name!r}. Use {', '.join(MATERIALS)}, or pass {custom}.")
 
 
 def _lookup_key(name: str) -> str:

@@ -11,8 +11,7 @@ from speciate._validation import check_choice, check_positive, check_real
 from speciate.fatigue.materials import Material, find_material
 
 MAX_SLOPE = 100
-#: The size of each unit in m/m.
-STRAIN_UNITS = {"strain": 1.0, "percent": 1e-2, "microstrain": 1e-6}
+STRAIN_UNITS = {"strain": 1.0, "percent": 1e-2, "microstrain": 1e-6}  # each unit's size in m/m
 CORRECTIONS = {None: "Coffin-Manson", "morrow": "Morrow", "swt": "Smith-Watson-Topper"}
 
 
@@ -54,33 +53,30 @@ class StressLife:
             flag = option_name("reference_range")
             names.update(reference_range=f"RANGE in {flag}", reference_cycles=f"CYCLES in {flag}")
         reference = f"{names['reference_range']} and {names['reference_cycles']}"
-        check_positive(names["slope"], self.slope)
-        check_real(names["slope"], self.slope, 1, MAX_SLOPE)
+        check_real(names["slope"], self.slope, low=1, high=MAX_SLOPE)
         for field in ("reference_range", "reference_cycles", "knee_cycles", "ultimate_strength"):
             if getattr(self, field) is not None:
                 check_positive(names[field], getattr(self, field))
         if (self.reference_range is None) != (self.reference_cycles is None):
             raise ValueError(f"{reference} must be given together.")
-        if self.knee_cycles is not None:
-            if self.reference_cycles is None:
-                raise ValueError(f"{names['knee_cycles']} needs {reference}.")
-            if self.knee_cycles < self.reference_cycles:
-                raise ValueError(
-                    f"{names['knee_cycles']} must be at least {names['reference_cycles']} "
-                    f"({float(self.reference_cycles):g}), but got {float(self.knee_cycles):g}."
-                )
-        elif self.slope_after_knee is not None:
+        for field in ("knee_cycles", "cutoff_cycles"):
+            if getattr(self, field) is not None and self.reference_cycles is None:
+                raise ValueError(f"{names[field]} needs {reference}.")
+        if self.knee_cycles and self.reference_cycles and self.knee_cycles < self.reference_cycles:
+            raise ValueError(
+                f"{names['knee_cycles']} must be at least {names['reference_cycles']} "
+                f"({float(self.reference_cycles):g}), but got {float(self.knee_cycles):g}."
+            )
+        if self.slope_after_knee is not None and self.knee_cycles is None:
             raise ValueError(f"{names['slope_after_knee']} needs {names['knee_cycles']}.")
         if self.slope_after_knee not in (None, math.inf):
-            check_real(names["slope_after_knee"], self.slope_after_knee, self.slope)
+            check_real(names["slope_after_knee"], self.slope_after_knee, low=self.slope)
         if self.zero is not None:
             check_real(names["zero"], self.zero)
-        if self.cutoff_cycles is not None:
-            if self.reference_cycles is None:
-                raise ValueError(f"{names['cutoff_cycles']} needs {reference}.")
+        if self.cutoff_cycles is not None and self.reference_cycles:
             min_cutoff = self.knee_cycles or self.reference_cycles
-            check_real(names["cutoff_cycles"], self.cutoff_cycles, min_cutoff)
-        check_real(names["gate"], self.gate, 0)
+            check_real(names["cutoff_cycles"], self.cutoff_cycles, low=min_cutoff)
+        check_real(names["gate"], self.gate, low=0)
 
     @property
     def relative(self) -> bool:
@@ -164,12 +160,10 @@ class StrainLife:
         check_choice(option_name("unit"), unit, tuple(STRAIN_UNITS))
         if zero is not None:
             check_real(option_name("zero"), zero)
-        constants = material if isinstance(material, Material) else find_material(material)
-        gate = check_real(option_name("gate"), gate, 0)
+        material = material if isinstance(material, Material) else find_material(material)
+        gate = check_real(option_name("gate"), gate, low=0)
         # The dataclass is frozen, so its attributes cannot be assigned directly.
-        vars(self).update(
-            material=constants, correction=correction, unit=unit, zero=zero, gate=gate
-        )
+        vars(self).update(material=material, correction=correction, unit=unit, zero=zero, gate=gate)
 
     @property
     def relative(self) -> bool:
@@ -186,7 +180,6 @@ class StrainLife:
         return f"{text}, gate {self.gate:g}" if self.gate else text
 
     def _core_model(self) -> core.DamageModel:
-        """Return the curve for the Rust core."""
         constants = astuple(self.material)[:7]  # without the name
         unit = STRAIN_UNITS[self.unit]
         return core.strain_life(constants, self.correction, unit, self.zero or 0.0, self.gate)
@@ -201,14 +194,10 @@ def models_per_channel(model: DamageModels, n_channels: int) -> tuple[DamageMode
     """Check the `model` argument, and return one model (or None) for each channel."""
     models = tuple(model) if isinstance(model, Sequence) else (model,) * n_channels
     if not (any(models) and all(isinstance(item, DamageModel | None) for item in models)):
-        raise ValueError(
-            f"model must be a StressLife, a StrainLife or a list of them, but got {model!r}."
-        )
+        raise ValueError(f"model must be a StressLife, StrainLife or list of them, not {model!r}.")
     if len(models) != n_channels:
-        raise ValueError(
-            f"Expected one model per channel, but got {counted(len(models), 'model')} for "
-            f"{counted(n_channels, 'channel')}."
-        )
+        found = f"{counted(len(models), 'model')} for {counted(n_channels, 'channel')}"
+        raise ValueError(f"Expected one model per channel, but got {found}.")
     return models
 
 

@@ -6,7 +6,6 @@ acceleration excites. Frequencies are in radians per sample.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,32 +17,23 @@ from speciate.fatigue.faults import Indices
 from speciate.fatigue.models import StressLife
 from speciate.fatigue.record import LoadRecord
 
-# These frequencies are multiples of the channel's mean frequency.
+# These three frequencies are multiples of the channel's mean frequency.
 _HIGH_PASS_CUTOFF = 1 / 14
 _LOWEST_OSCILLATOR = 1 / 18
 _HIGHEST_OSCILLATOR = 3
-
-_N_OSCILLATORS = 80
-_DAMPING_RATIO = 0.05
-# Higher moments overflow float32, so at higher slopes every oscillator is rainflow counted.
-_MAX_MOMENT_ORDER = 12
-# The input is scaled to this peak, at which the moments make the best use of float32's range.
-_SCALED_PEAK = 30
-# A channel has low-frequency content if this fraction of its amplitude is near the cutoff.
-_LOW_FREQUENCY_FRACTION = 0.05
-# Limits on edit / original. They leave a margin for other oscillators and filters than these.
+# These three limits on edit / original leave a margin for other oscillators and filters than ours.
 _MAX_MOMENT_RATIO = 1.1
 _MAX_DAMAGE_RATIO = 1.13
 _MAX_STROKE_RATIO = 1.04
-# If no segment holds this fraction of a moment, the moment is a reliable estimate of the damage.
-_DOMINANT_FRACTION = 0.02
-# In decay times of an oscillator: how long it is followed after the record, and takes to settle.
-_RING_DOWN_TIME = 1.5
-_SETTLING_TIME = 5
-# A channel must be longer than this to be treated as an acceleration.
-_MIN_SAMPLES = 20
-# The low-frequency content is estimated from at most this many samples.
-_MAX_PROBED_SAMPLES = 100_000
+
+_N_OSCILLATORS = 80
+_DAMPING_RATIO = 0.05
+_MAX_MOMENT_ORDER = 12  # Higher moments overflow float32, so higher slopes need rainflow counting.
+_SCALED_PEAK = 30  # With the input scaled to this peak, the moments best fit float32's range.
+_DOMINANT_FRACTION = 0.02  # A moment estimates damage poorly if one segment holds this much of it.
+_RING_DOWN_TIME = 1.5  # the decay times for which an oscillator is followed after the record
+_SETTLING_TIME = 5  # the decay times that an oscillator takes to settle
+_MIN_SAMPLES = 20  # A channel must be longer than this to be treated as an acceleration.
 
 
 @dataclass(frozen=True)
@@ -53,14 +43,10 @@ class Acceleration:
     samples: FloatArray
     mean: float
     std: float
-    peak: float
-    """The largest distance of a sample from the mean."""
-    frequency: float
-    """The mean frequency by Rice's formula, in radians per sample."""
-    displacement: FloatArray
-    """The samples, high-pass filtered and integrated twice."""
-    is_high_frequency: bool
-    """Whether its content lies well above the high-pass cutoff, so joins can blend displacement."""
+    peak: float  # the largest distance of a sample from the mean
+    frequency: float  # the mean frequency by Rice's formula, in radians per sample
+    displacement: FloatArray  # the samples, high-pass filtered and integrated twice
+    is_high_frequency: bool  # whether its content lies well above the high-pass cutoff
 
     def find_excess_stroke(self, edited: FloatArray) -> list[int]:
         """Return the indices of an edit's new displacement extremes, if its stroke has grown.
@@ -108,21 +94,12 @@ def detect_acceleration(
 
 
 def _lacks_low_frequencies(displacement: FloatArray, cutoff: float) -> bool:
-    """Say whether std(displacement) * cutoff**2 is small compared with std(acceleration)."""
+    """Say whether std(displacement) * cutoff**2 is below 5% of std(acceleration)."""
     n_samples = len(displacement)
-    n_probes = min(n_samples, _MAX_PROBED_SAMPLES)
-    probes = np.linspace(0.1 * n_samples, 0.9 * n_samples, n_probes).astype(int)
+    # Sample up to 100,000 points, and skip the filter's transients at both ends.
+    probes = np.linspace(0.1 * n_samples, 0.9 * n_samples, min(n_samples, 100_000)).astype(int)
     acceleration = displacement[probes - 1] - 2 * displacement[probes] + displacement[probes + 1]
-    amplitude_near_cutoff = np.std(displacement[probes]) * cutoff**2
-    return bool(amplitude_near_cutoff < _LOW_FREQUENCY_FRACTION * np.std(acceleration))
-
-
-class _Excitation(NamedTuple):
-    """The oscillators' input: a lead-in that is not measured, and then samples in segments."""
-
-    lead_in: FloatArray
-    samples: FloatArray
-    boundaries: NDArray[np.uintp]
+    return bool(np.std(displacement[probes]) * cutoff**2 < 0.05 * np.std(acceleration))
 
 
 class ResponseSpectrumCheck:
@@ -138,7 +115,7 @@ class ResponseSpectrumCheck:
         self._original, self._original_boundaries = original, boundaries
         self._slope, self._loop_blend = slope, loop_blend
         lowest = _LOWEST_OSCILLATOR * original.frequency
-        highest = min(_HIGHEST_OSCILLATOR * original.frequency, 0.9 * np.pi)
+        highest = min(_HIGHEST_OSCILLATOR * original.frequency, 0.9 * np.pi)  # below Nyquist
         # Moments are computed for the even indices. The odd ones are only rainflow counted.
         self._frequencies = np.geomspace(lowest, highest, 2 * _N_OSCILLATORS - 1)
         self._original_moments = self._moments(original.samples, boundaries)
@@ -185,8 +162,11 @@ class ResponseSpectrumCheck:
         """Mark the segments that start before an oscillator has settled from the previous cut."""
         return since_cut < _SETTLING_TIME / (_DAMPING_RATIO * float(self._frequencies[oscillator]))
 
-    def _excitation(self, samples: FloatArray, boundaries: Indices) -> _Excitation:
-        """Append time to ring down or, for a loop, a blend and a lead-in to the steady state."""
+    def _excitation(self, samples: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Return the oscillators' input: a lead-in that is not measured, and the samples played.
+
+        Time to ring down is appended. A loop gets its blend, and a lead-in to the steady state.
+        """
         # The upper limit matters for a record that hardly varies, whose frequencies are tiny.
         max_decay_time = 10 * len(self._original.samples)
         decay_time = min(1 / (_DAMPING_RATIO * self._frequencies[0]), max_decay_time)
@@ -196,15 +176,15 @@ class ResponseSpectrumCheck:
         else:
             played = with_loop(samples, self._loop_blend) if self._loop_blend else samples
             lead_in = played[np.arange(-round(_SETTLING_TIME * decay_time), 0) % len(played)]
-        extended_boundaries = np.append(boundaries[:-1], len(played)).astype(np.uintp)
-        return _Excitation(lead_in, played, extended_boundaries)
+        return lead_in, played
 
     def _moments(self, samples: FloatArray, boundaries: Indices) -> FloatArray:
         """Return sum(|response|**slope) for every second oscillator, with a column per segment.
 
         Each oscillator has two rows: one for its displacement, and one for its velocity.
         """
-        lead_in, played, edges = self._excitation(samples, boundaries)
+        lead_in, played = self._excitation(samples)
+        edges = np.append(boundaries[:-1], len(played)).astype(np.uintp)
         normalisation = self._original.mean, self._original.peak / _SCALED_PEAK
         frequencies = self._frequencies[::2].copy()
         order = min(round(self._slope), _MAX_MOMENT_ORDER)
@@ -219,7 +199,8 @@ class ResponseSpectrumCheck:
         """Yield each of the `oscillators`, with the damage of its response in each segment."""
         if not oscillators:
             return
-        lead_in, played, edges = self._excitation(samples, boundaries)
+        lead_in, played = self._excitation(samples)
+        edges = np.append(boundaries[:-1], len(played)).astype(np.uintp)
         if lead_in.size:
             played = np.append(lead_in, played)
         models, is_loop = [StressLife(self._slope)._core_model()], self._loop_blend is not None

@@ -13,22 +13,12 @@ from speciate._core import fatigue as core
 from speciate._messages import counted, in_command, option, plural
 from speciate._validation import FloatArray, native_transpose
 from speciate.fatigue.cycle_tables import parse_cycle_table
-from speciate.fatigue.faults import (
-    Indices,
-    find_channel_spikes,
-    find_padding,
-    find_sentinels,
-    only_rises,
-    spike_threshold,
-)
+from speciate.fatigue.faults import Indices, find_padding, find_sentinels, only_rises, spike_indices
 
 MAX_VALUES = 2_000_000_000
 MAX_CHANNELS = 1024
-# Fourth powers must not overflow. This also rejects missing-value codes such as 9.9e99.
-MAX_MAGNITUDE = 1e60
-
-# With more channels than this, and more channels than samples, a signal is probably transposed.
-_FEW_CHANNELS = 8
+MAX_MAGNITUDE = 1e60  # Fourth powers must not overflow. This also rejects codes such as 9.9e99.
+_FEW_CHANNELS = 8  # Up to this many channels, there may be more channels than samples.
 # A step is a first difference of the samples, and a curvature is a second difference.
 _FIELDS = "minimum maximum mean variance kurtosis rms_step rms_curvature max_step max_curvature"
 _STATISTICS = np.dtype([(name, np.float64) for name in _FIELDS.split()])
@@ -40,18 +30,11 @@ class RecordWarning(UserWarning):
 
 @dataclass(frozen=True)
 class LoadRecord:
-    """A signal as float64, with one channel in each row.
+    """A signal as float64, with one channel in each row."""
 
-    Attributes
-    ----------
-    values : the samples, with shape (n_channels, n_samples).
-    names : a DataFrame's column labels, or else the channel numbers from 0.
-    is_1d : whether the caller's signal had shape (n_samples,).
-    """
-
-    values: FloatArray
-    names: tuple[Hashable, ...]
-    is_1d: bool
+    values: FloatArray  # (n_channels, n_samples)
+    names: tuple[Hashable, ...]  # a DataFrame's column labels, or else the channel numbers from 0
+    is_1d: bool  # whether the caller's signal had shape (n_samples,)
 
     @classmethod
     def checked(cls, signal: ArrayLike) -> "LoadRecord":
@@ -103,17 +86,6 @@ class LoadRecord:
         """Return the words that start a message about a channel, such as "Channel 'arm'"."""
         return "The signal" if self.is_1d else f"Channel {self.names[channel]!r}"
 
-    def spike_indices(self) -> list[Indices]:
-        """Return, for each channel, the indices of the samples in spikes."""
-        spikes = []
-        for channel, stats in zip(self.values, self.statistics, strict=True):
-            threshold = spike_threshold(stats["maximum"] - stats["minimum"], stats["rms_step"])
-            if stats["max_step"] > threshold:
-                spikes.append(find_channel_spikes(channel, threshold))
-            else:
-                spikes.append(np.empty(0, np.intp))
-        return spikes
-
     def fault_warnings(self, spikes: Sequence[Indices], is_counted: Sequence[bool]) -> list[str]:
         """Return warnings about `spikes`, zero padding, and counted channels that only increase."""
         messages = [
@@ -129,7 +101,7 @@ class LoadRecord:
             if in_command():
                 remedy = f"{option('fill_gaps')} and without {option('keep_zeros')}"
             messages.append(
-                f"The record jumps to zero at {_name_samples(padding)}. If these zeros are "
+                f"The record jumps to zero at {name_samples(padding)}. If these zeros are "
                 f"padding, they make the damage too high: interpolate over them with {remedy}."
             )
         return messages + [
@@ -143,30 +115,25 @@ class LoadRecord:
 
         `extremes` has each channel's minimum and maximum. At least one is NaN if any sample is.
         """
-        fill_gaps_name = option("fill_gaps") if in_command() else "fatigue.fill_gaps"
-        advice = f"Remove these samples, or interpolate over them with {fill_gaps_name}."
+        fill = option("fill_gaps") if in_command() else "fatigue.fill_gaps"
         for channel, (low, high) in enumerate(extremes):
-            samples, subject = self.values[channel], self.subject(channel)
-            if not -MAX_MAGNITUDE <= low <= high <= MAX_MAGNITUDE:
-                missing = np.flatnonzero(np.isnan(samples))
-                if missing.size:
-                    raise ValueError(
-                        f"{subject} has missing values (NaN) at {_name_samples(missing)}. {advice} "
-                        "Any cycles in a gap are lost."
-                    )
-                huge = np.flatnonzero(np.abs(samples) > MAX_MAGNITUDE)
-                raise ValueError(
-                    f"{subject} has infinite or impossibly large values at {_name_samples(huge)}. "
-                    "Remove these samples, or mark them as missing (NaN) and interpolate over "
-                    f"them with {fill_gaps_name}."
-                )
-            sentinels = find_sentinels(samples, low, high)
-            if sentinels.size:
-                raise ValueError(
-                    f"{subject} has the value {samples[sentinels[0]]:g} at "
-                    f"{_name_samples(sentinels)}, which is a data logger's missing-value code. "
-                    f"{advice}"
-                )
+            samples = self.values[channel]
+            advice = f"Remove these samples, or interpolate over them with {fill}."
+            if -MAX_MAGNITUDE <= low <= high <= MAX_MAGNITUDE:
+                invalid = find_sentinels(samples, low, high)
+                if not invalid.size:
+                    continue
+                fault = f"the value {samples[invalid[0]]:g}"
+                advice = f"That is a data logger's missing-value code. {advice}"
+            elif np.isnan(samples).any():
+                invalid, fault = np.flatnonzero(np.isnan(samples)), "missing values (NaN)"
+                advice += " Any cycles in a gap are lost."
+            else:
+                invalid = np.flatnonzero(np.abs(samples) > MAX_MAGNITUDE)
+                fault = "infinite or impossibly large values"
+                advice = f"Remove these samples, or set them to NaN and interpolate with {fill}."
+            location = name_samples(invalid)
+            raise ValueError(f"{self.subject(channel)} has {fault} at {location}. {advice}")
 
 
 def _signal_array(signal: ArrayLike) -> NDArray[Any]:
@@ -202,8 +169,7 @@ def segment_statistics(values: FloatArray, boundaries: ArrayLike) -> NDArray[np.
 
 def rms(statistics: NDArray[np.void]) -> FloatArray:
     """Return the root mean square about zero, from the result of `segment_statistics`."""
-    result: FloatArray = np.sqrt(statistics["variance"] + statistics["mean"] ** 2)
-    return result
+    return np.asarray(np.sqrt(statistics["variance"] + statistics["mean"] ** 2))
 
 
 def format_ranges(indices: Indices, max_shown: int = 5) -> str:
@@ -216,7 +182,8 @@ def format_ranges(indices: Indices, max_shown: int = 5) -> str:
     return f"{text} and {n_more:,} more {plural(n_more, 'place')}" if n_more > 0 else text
 
 
-def _name_samples(indices: Indices) -> str:
+def name_samples(indices: Indices) -> str:
+    """Return a text such as "samples 3, 10-14 (counting from 0)"."""
     return f"{plural(len(indices), 'sample')} {format_ranges(indices)} (counting from 0)"
 
 
@@ -257,9 +224,9 @@ def find_spikes(signal: ArrayLike) -> NDArray[np.bool]:
     record = LoadRecord.unchecked(signal)
     is_missing = _missing_mask(record.values)
     if is_missing.any():
-        spikes = list(map(find_channel_spikes, np.where(is_missing, np.nan, record.values)))
+        spikes = map(spike_indices, np.where(is_missing, np.nan, record.values))
     else:
-        spikes = LoadRecord.checked(record.values.T).spike_indices()
+        spikes = map(spike_indices, record.values, LoadRecord.checked(record.values.T).statistics)
     mask = np.zeros(record.values.shape, bool)
     for channel_mask, indices in zip(mask, spikes, strict=True):
         channel_mask[indices] = True
@@ -276,7 +243,7 @@ def fill_gaps(signal: ArrayLike, padding: bool = True) -> FloatArray:
     values = record.values.copy()
     for index, is_missing in enumerate(_missing_mask(values, padding)):
         if is_missing.all():
-            raise ValueError(f"Channel {index} (counting from 0) has only missing values.")
+            raise ValueError(f"Channel {index} (counting from 0) has only missing values. Omit it.")
         if is_missing.any():
             channel = values[index]
             edges = np.flatnonzero(~is_missing & (np.roll(is_missing, 1) | np.roll(is_missing, -1)))

@@ -13,30 +13,19 @@ from speciate.fatigue.joining import JoinedRecord, Joiner
 from speciate.fatigue.models import describe_models
 from speciate.fatigue.selection import WindowSelector
 
-# No channel of an edit may do more than this multiple of its original damage.
-_MAX_DAMAGE_RATIO = 1.05
-# Slightly below 1, so that rounding errors in the sums cannot make a target unreachable.
-_MAX_TARGET = 1 - 1e-12
-# The search stops at an edit whose damage fraction is at most this far above the target.
-_TOLERANCE = 0.001
-# The maximum number of times that the search is run, with a raised target after each failure.
-_MAX_SEARCHES = 3
+_MAX_DAMAGE_RATIO = 1.05  # the limit on a channel's damage, as a multiple of the original's
+_MAX_TARGET = 1 - 1e-12  # below 1, so that rounding errors cannot make a target unreachable
+_TOLERANCE = 0.001  # The search stops at a damage fraction this close above the target.
+_MAX_SEARCHES = 3  # Each failed search is repeated with a higher target.
 _MAX_RECOUNTS = 30
-# Once an edit has passed, a search stops after this many recounts and this many counted values...
-_ENOUGH_RECOUNTS = 3
-_ENOUGH_VALUES = 4e6
-# ...or when it has chosen the same windows more often than this.
-_MAX_REPEATED_CHOICES = 3
 
 
 class RecountedEdit(NamedTuple):
-    """A joined record with its damage. The figures have the rows of `LoadCase.segment_damage`."""
+    """A shortened record and its damage. The figures have the rows of `LoadCase.segment_damage`."""
 
     joined: JoinedRecord
-    damage_ratio: FloatArray
-    """The damage divided by the original damage, or 1 where both are zero."""
-    join_damage_ratio: FloatArray
-    """The part of `damage_ratio` that is due to reversals made by joins."""
+    damage_ratio: FloatArray  # the damage divided by the original damage, or 1 where both are zero
+    join_damage_ratio: FloatArray  # the part of it at reversals made by the blends between pieces
 
     @property
     def has_excess_damage(self) -> bool:
@@ -56,10 +45,8 @@ class EditSearch:
         self._totals = damages.sum(axis=1)
         self._has_damage = self._totals > 0
         if not self._has_damage.any():
-            raise ValueError(
-                "The record cannot be shortened, because it does no damage with this model "
-                f"({describe_models(case.models)})."
-            )
+            models = describe_models(case.models)
+            raise ValueError(f"The record cannot be shortened: it does no damage under {models}.")
         fractions = damages if self._has_damage.all() else damages[self._has_damage]
         fractions /= self._totals[self._has_damage, None]
         # A quiet interval that is shorter than a join is not worth removing.
@@ -88,7 +75,7 @@ class EditSearch:
         return self._recount(self._joiner.join(self._whole_record))
 
     def _kept_fractions(self, edit: RecountedEdit) -> FloatArray:
-        """Return the fraction of damage kept, without the joins', for each row that has damage."""
+        """Return each damaged channel's fraction of damage kept, without what the blends add."""
         return np.compress(self._has_damage, edit.damage_ratio - edit.join_damage_ratio)
 
     def _find_pieces(self, target: float) -> Indices:
@@ -105,14 +92,13 @@ class EditSearch:
         times_chosen: Counter[int] = Counter()
         for attempt in range(_MAX_RECOUNTS):
             has_passed = best_length < record.n_samples
-            n_values = attempt * record.values.size
-            if has_passed and attempt >= _ENOUGH_RECOUNTS and n_values > _ENOUGH_VALUES:
-                break
+            if has_passed and attempt >= 3 and attempt * record.values.size > 4e6:
+                break  # Further recounts of a large record are not worth their time.
             keep, estimate = self._selector.choose(goals)
             choice_hash = hash(keep.tobytes())
             times_chosen[choice_hash] += 1
-            if has_passed and times_chosen[choice_hash] > _MAX_REPEATED_CHOICES:
-                break
+            if has_passed and times_chosen[choice_hash] > 3:
+                break  # The search keeps returning to the same windows.
             keep[: self._n_end_windows] = keep[max(len(keep) - self._n_end_windows, 0) :] = True
             pieces = self._boundaries[true_runs(keep)]
             edit = self._recount(self._joiner.join(pieces))
@@ -135,14 +121,16 @@ class EditSearch:
             goals = np.where(kept < target, estimate, np.minimum(estimate, goals)) + gains * errors
             if has_excess:
                 goals = (estimate + 1) / 2
+            # A goal may fall by at most half of the estimate, or rise by 3/4 of its distance to 1.
             goals = np.clip(goals, estimate / 2, np.minimum(1 - (1 - estimate) / 4, 1 - 1e-13))
         return best_pieces
 
     def _recount(self, joined: JoinedRecord) -> RecountedEdit:
-        """Count the damage of a joined record, and the part of it at reversals made by joins."""
-        ones = np.ones_like(joined.piece_lengths)
+        """Count an edit's damage, and the part at reversals that its blends (joins) create."""
+        starts, stops = joined.pieces.T
+        ones = np.ones_like(starts)
         # Four segments per piece: its first sample, its interior, its last sample, and its join.
-        lengths = np.column_stack([ones, joined.piece_lengths - 2, ones, joined.join_lengths])
+        lengths = np.column_stack([ones, stops - starts - 2, ones, joined.join_lengths])
         boundaries = np.r_[0, np.cumsum(lengths[lengths > 0])]
         damages = self._case.segment_damage(boundaries, joined.values)
         is_artificial = _mark_artificial_reversals(self._case.record.values, joined)[:, lengths > 0]
@@ -155,7 +143,7 @@ class EditSearch:
 
 
 def _mark_artificial_reversals(original: FloatArray, joined: JoinedRecord) -> NDArray[np.bool]:
-    """Mark the parts of a joined record where any reversal was made by a join.
+    """Mark where an edit's reversals are made by a join (the blend between two kept pieces).
 
     The shape is (n_channels, n_pieces, 4), for a piece's first sample, interior, last sample and
     following join. A sample next to a join is marked if it is not a reversal in the `original`.

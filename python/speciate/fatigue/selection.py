@@ -13,12 +13,9 @@ from numpy.typing import NDArray
 from speciate._core import fatigue as core
 from speciate._validation import FloatArray
 
-# A smaller step in a log multiplier hardly changes the length that is kept.
-_MIN_STEP = 0.02
-# The search for a bracket stops once it has shifted the log multipliers by this much.
-_MAX_SHIFT = 60.0
-# No log multiplier falls further than this below the largest, so that it can quickly rise again.
-_MAX_SPREAD = 6
+_MIN_STEP = 0.02  # A smaller step in a log multiplier hardly changes the length that is kept.
+_MAX_SHIFT = 60.0  # The search for a bracket gives up at this shift of the log multipliers.
+_MAX_SPREAD = 6  # between the log multipliers, so that a low one can quickly rise again
 _MAX_BALANCING_ROUNDS = 40
 
 
@@ -30,10 +27,12 @@ class WindowChoice(NamedTuple):
 
 
 class WindowSelector:
-    """Chooses windows for successive targets. Each choice starts from the last multipliers."""
+    """Chooses windows for successive targets. Each choice starts from the last multipliers.
+
+    `fractions` is (n_channels, n_windows). Each gap between kept windows costs `join_cost` windows.
+    """
 
     def __init__(self, fractions: FloatArray, join_cost: float) -> None:
-        """Take damage fractions of shape (n_channels, n_windows), and a join's cost in windows."""
         self._fractions = fractions
         self._join_cost = join_cost
         n_channels, n_windows = fractions.shape
@@ -45,7 +44,7 @@ class WindowSelector:
         if len(targets) > 1:
             self._balance_multipliers(targets)
         too_few, enough = self._bracket_targets(targets)
-        self._first_step = 4 * _MIN_STEP
+        self._first_step = 4 * _MIN_STEP  # Later targets are close to this one.
         return self._add_needed_windows(too_few, enough, targets)
 
     @property

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from speciate import fatigue
 from speciate._validation import FloatArray, check_positive
+from speciate.fatigue import Analysis, Edit
 from speciate.fatigue.faults import Indices
 from speciate.plot.style import GREY, color, new_figure, plain
 
@@ -26,19 +27,15 @@ __all__ = [
     "shortened_record",
 ]
 
+_Channels = Sequence[Hashable] | None
 _WIDTH_IN_PIXELS = 1500
-_MAX_DEFAULT_CHANNELS = 6
 _MAX_POINTS_PER_CLUSTER = 5000
 _MAX_LEGEND_ENTRIES = 12
 _RED = "#b2182b"
 
 
 def record_clusters(
-    signal: ArrayLike,
-    analysis: fatigue.Analysis,
-    *,
-    rate: float | None = None,
-    channels: Sequence[Hashable] | None = None,
+    signal: ArrayLike, analysis: Analysis, *, rate: float | None = None, channels: _Channels = None
 ) -> Figure:
     """Draw a load record, with each segment in the colour of its cluster.
 
@@ -65,9 +62,7 @@ def record_clusters(
     return figure
 
 
-def kurtosis_damage(
-    analysis: fatigue.Analysis, *, channels: Sequence[Hashable] | None = None
-) -> Figure:
+def kurtosis_damage(analysis: Analysis, *, channels: _Channels = None) -> Figure:
     """Draw each segment's damage against its kurtosis: the two features that were clustered."""
     shown = _channel_indices(analysis.channels, channels)
     columns = 2 if len(shown) == 4 else min(len(shown), 3)
@@ -81,7 +76,7 @@ def kurtosis_damage(
             # Thin a large cluster evenly, starting from its most damaging segment.
             members = members[np.argsort(damage[members, index])[::-1]]
             members = members[:: math.ceil(len(members) / _MAX_POINTS_PER_CLUSTER)]
-            axes.scatter(kurtosis[members, index], damage[members, index], 14, colour, lw=0)
+            axes.scatter(kurtosis[members, index], damage[members, index], s=14, c=colour, lw=0)
         model = analysis.models[index]
         axes.set_xlabel("kurtosis")
         axes.set_ylabel("relative damage" if model and model.relative else "damage")
@@ -97,7 +92,7 @@ def rainflow_matrix(cycles: NDArray[np.void], *, bins: int = 32, unit: str = "")
     """Draw the `cycles` from `fatigue.rainflow` as a 2-D histogram of range and mean."""
     counts, range_edges, mean_edges = fatigue.rainflow_matrix(cycles, bins)
     figure, (axes,) = new_figure()
-    scale = LogNorm(0.5, max(counts.max(), 10))
+    scale = LogNorm(vmin=0.5, vmax=max(counts.max(), 10))  # The smallest count is a half cycle.
     mesh = axes.pcolormesh(mean_edges, range_edges, np.ma.masked_equal(counts, 0), norm=scale)
     figure.colorbar(mesh, label="cycles")
     suffix = f" ({plain(unit)})" if unit else ""
@@ -106,11 +101,7 @@ def rainflow_matrix(cycles: NDArray[np.void], *, bins: int = 32, unit: str = "")
 
 
 def shortened_record(
-    signal: ArrayLike,
-    edit: fatigue.Edit,
-    *,
-    rate: float | None = None,
-    channel: Hashable | None = None,
+    signal: ArrayLike, edit: Edit, *, rate: float | None = None, channel: Hashable | None = None
 ) -> Figure:
     """Draw a channel (by default the first) with its kept parts marked, and its edit below."""
     index = _channel_indices(edit.channels, None if channel is None else [channel])[0]
@@ -129,11 +120,7 @@ def shortened_record(
 
 
 def edit_spectra(
-    signal: ArrayLike,
-    edit: fatigue.Edit,
-    *,
-    rate: float | None = None,
-    channels: Sequence[Hashable] | None = None,
+    signal: ArrayLike, edit: Edit, *, rate: float | None = None, channels: _Channels = None
 ) -> Figure:
     """Draw each channel's power spectral density and range spectrum, before and after shortening.
 
@@ -141,21 +128,19 @@ def edit_spectra(
     `edit.channels`. The default is the first six.
     """
     shown, n_channels = _channel_indices(edit.channels, channels), len(edit.channels)
-    records = (
-        _signal_matrix(signal, len(edit.mask), n_channels),
-        edit.signal.reshape(-1, n_channels),
-    )
+    original = _signal_matrix(signal, len(edit.mask), n_channels)
+    shortened = edit.signal.reshape(-1, n_channels)
     figure, panels = new_figure(len(shown), 2, height=1.2 + 1.9 * len(shown))
     fft_length = min(max(len(edit.signal) // 8, 2), 2048)
     for index, psd_axes, range_axes in zip(shown, panels[::2], panels[1::2], strict=True):
-        for values, colour in zip(records, (GREY, color(0)), strict=True):
+        for values, colour in (original, GREY), (shortened, color(0)):
             samples = values[:, index]
             density, frequencies = np.array(
                 psd(samples - samples.mean(), fft_length, rate or 1, noverlap=fft_length // 2)
             )
             if density[1:].any():
                 psd_axes.loglog(frequencies[1:], density[1:], color=colour)
-            counts, edges, _ = fatigue.rainflow_matrix(fatigue.rainflow(samples), 256)
+            counts, edges, _ = fatigue.rainflow_matrix(fatigue.rainflow(samples), bins=256)
             if counts.any():
                 exceedances = counts.sum(axis=1)[::-1].cumsum()  # from the largest range down
                 range_axes.semilogx(exceedances, edges[-2::-1], color=colour)
@@ -172,14 +157,12 @@ def edit_spectra(
     return figure
 
 
-def _channel_indices(names: tuple[Hashable, ...], wanted: Sequence[Hashable] | None) -> list[int]:
+def _channel_indices(names: tuple[Hashable, ...], wanted: _Channels) -> list[int]:
     """Return the indices in `names` of the `wanted` channels, or of the first six for None."""
     if wanted is None:
-        return list(range(min(len(names), _MAX_DEFAULT_CHANNELS)))
+        return list(range(min(len(names), 6)))
     if not len(wanted) or any(name not in names for name in wanted):
-        raise ValueError(
-            f"channels must be a list of names from {list(names)}, but got {wanted!r}."
-        )
+        raise ValueError(f"channels must list names from {list(names)}, but got {wanted!r}.")
     return [names.index(name) for name in wanted]
 
 
@@ -216,7 +199,7 @@ def _draw_envelope(
     axes.autoscale_view()
 
 
-def _cluster_colours(analysis: fatigue.Analysis) -> list[str]:
+def _cluster_colours(analysis: Analysis) -> list[str]:
     """Return each cluster's colour: blue for the least damaging, and red for the most damaging."""
     n_clusters = int(analysis.labels.max()) + 1
     palette = [1, 2, 4, 5, 6, 7, 8, 9]  # without 0 (blue) and 3 (close to red)
@@ -224,7 +207,7 @@ def _cluster_colours(analysis: fatigue.Analysis) -> list[str]:
     return [color(0), *middle, _RED][:n_clusters]
 
 
-def _cluster_legend_labels(analysis: fatigue.Analysis) -> list[str]:
+def _cluster_legend_labels(analysis: Analysis) -> list[str]:
     lengths = np.bincount(analysis.labels, np.diff(analysis.boundaries)) / analysis.boundaries[-1]
     return [f"cluster {index}: {length:.1%} of the length" for index, length in enumerate(lengths)]
 
