@@ -294,6 +294,24 @@ def test_typed_tables_of_cycles_add_up_by_channel(speciate, tmp_path):
     ]
 
 
+@pytest.mark.parametrize(
+    ("header", "found", "expected"),
+    [
+        ("link,arm", "'link'", "'arm'"),
+        ("arm,link [kN]", "'link [kN]'", "'link'"),
+        ("arm,link,hub", "'hub'", "no channel"),
+    ],
+)
+def test_a_duty_cycle_names_the_first_channel_that_differs(
+    speciate, tmp_path, header, found, expected
+):
+    a, b = tmp_path / "a.csv", tmp_path / "b.csv"
+    for path, names in (a, ["arm", "link"]), (b, header.split(",")):
+        pd.DataFrame(dict.fromkeys(names, VALUES[:, 0])).to_csv(path, index=False)
+    error = speciate("fatigue", a, "--then", b, 1, "--slope", 3).err
+    assert f"{b} has {found} where {a} has {expected}." in error
+
+
 def test_a_single_record_does_all_the_damage_of_its_duty_cycle(speciate, tmp_path):
     (tmp_path / "a.csv").write_text("load\n" + "\n".join(map(str, [0, 1, 0, 9, 8, 9])))
     result = speciate(

@@ -286,7 +286,7 @@ def build_models(
 
 
 def _can_be_strain(file_unit: str, factor: float, strain_unit: str) -> bool:
-    """Say whether values in `file_unit`, multiplied by `factor`, can be in `strain_unit`."""
+    """Say whether `factor` converts `file_unit` to `strain_unit`, allowing for a notch factor."""
     file_unit_size = strain_per_unit(file_unit)
     if file_unit_size is None:  # A factor can convert any quantity, such as a force, to a strain.
         return factor != 1 or quantity_of(file_unit) in (None, "strain")

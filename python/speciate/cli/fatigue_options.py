@@ -15,8 +15,6 @@ DEFAULT_KEEP_DAMAGE = 0.95
 EDIT_OPTIONS = ("keep_damage", "keep_slopes", "window", "output", "cuts", "ramp", "loop")
 _STRESS_LIFE_OPTIONS = ("reference", "knee", "slope_after_knee", "cutoff", "ultimate")
 _STRAIN_LIFE_OPTIONS = ("unit", "correction")
-#: Each key is valid only together with the option that is its value.
-_PREREQUISITES = {"knee": "reference", "cutoff": "reference", "slope_after_knee": "knee"}
 _STRAIN_UNITS = ("microstrain", "percent", "strain")
 _POSITIVE = Number(0, 1e100, exclude_low=True)  # The upper limit prevents overflow.
 _RATE = Number(1e-12, 1e12)
@@ -83,9 +81,7 @@ fatigue_options = common.combined_options(
     ),
     _sn_number("--cutoff", metavar="CYCLES", help="Ranges with a longer life do no damage."),
     _sn_number(
-        "--ultimate",
-        metavar="STRENGTH",
-        help="Apply Goodman's mean-stress correction with this ultimate tensile strength.",
+        "--ultimate", metavar="STRENGTH", help="The tensile strength, for Goodman's correction."
     ),
     _strain_life(
         "--material", metavar="NAME", help="The steel: 'SAE 1045', 'SAE 1005', Man-Ten or RQC-100."
@@ -141,8 +137,8 @@ fatigue_options = common.combined_options(
     _shortening(
         "--keep-stroke/--free-stroke",
         default=None,
-        help="Treat all channels, or none, as accelerations. Shortening then keeps more of the "
-        "record, so that the rig needs no larger stroke (displacement).  [default: detected]",
+        help="Treat all channels, or none, as accelerations. More of an acceleration is kept, so "
+        "that shortening adds no low-frequency displacement (stroke).  [default: detected]",
     ),
     _shortening(
         "--ramp", type=_POSITIVE, metavar="SECONDS", help="Add a ramp from no load at each end."
@@ -179,8 +175,8 @@ fatigue_options = common.combined_options(
     _output_file("--table", help="Write the table of segments: .csv, .xlsx or .parquet."),
     _output_file(
         "--cuts",
-        help="Write a table with the start and stop of each removed interval in FILE, and of the "
-        "blend (join) that replaces it in the shortened record.",
+        help="Write a table with the start and stop of each interval removed from the original, "
+        "and of the blend (join) that replaces it in the shortened record.",
     ),
     _output_file("--cycles", help="Write the table of rainflow cycles."),
     _output_file("--matrix", help="Write the rainflow matrix, with one row per non-empty bin."),
@@ -292,7 +288,8 @@ class FatigueOptions:
             raise click.UsageError(
                 f"--constants needs 7 numbers (E,SF,B,EF,C,K,N), but got {len(self.constants)}."
             )
-        for name, prerequisite in _PREREQUISITES.items():
+        prerequisites = {"knee": "reference", "cutoff": "reference", "slope_after_knee": "knee"}
+        for name, prerequisite in prerequisites.items():
             if self.flags_used(name) and not self.flags_used(prerequisite):
                 raise click.UsageError(f"{_flag(name)} needs {_flag(prerequisite)}.")
         if self.is_duty_cycle and (flags := self.flags_used(*EDIT_OPTIONS, "table")):

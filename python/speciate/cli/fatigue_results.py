@@ -23,7 +23,6 @@ from speciate.io.signals import check_signals_output
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_MAX_SEGMENTS_LISTED = 5
 _CHANNELS_PER_FIGURE = 6
 _NOMINAL_SLOPE = 5  # stands for a strain-life curve, when S-N slopes are chosen for comparison
 _MAX_OVERTEST = 1.2  # Warn if ramps or a loop blend give more than this times the original damage.
@@ -128,25 +127,25 @@ class RecordResults:
     def _edit_findings(self, edit: fatigue.Edit) -> list[str]:
         is_counted = list(map(bool, edit.models))
         if edit.length_kept == 1:
-            lines = ["The record could not be shortened."]
+            lines = ["The record could not be shortened. Try a lower --keep-damage."]
         else:
             lines = [
                 f"The record was shortened from {self._format_duration(len(self.values))} to "
                 f"{self._format_duration(len(edit.signal))} ({edit.length_kept:.1%}) with "
-                f"{counted(edit.n_joins, 'join')} (smooth blends between kept pieces). It keeps "
+                f"{counted(edit.n_joins, 'join')} (a smooth blend at each cut). It keeps "
                 f"{_percent_range(edit.damage_kept[is_counted])} of the damage under this model."
             ]
         if sum(is_counted) > 1:
             lines.append(f"The channel that limits the shortening is {edit.limiting_channel}.")
         if names := list(map(str, edit.stroke_kept)):
             lines.append(
-                f"Joins add no low-frequency displacement to {listed(names)}. If the record has "
-                "no acceleration channels, pass --free-stroke to shorten it further."
+                f"Shortening adds no low-frequency displacement to {listed(names)}. If the record "
+                "has no acceleration channels, pass --free-stroke to shorten it further."
             )
         if names := list(map(str, edit.stroke_unknown)):
             lines.append(
-                f"Joins may add low-frequency displacement to {listed(names)}. If the channels "
-                "are accelerations, pass --keep-stroke to prevent this."
+                f"Shortening may add low-frequency displacement to {listed(names)}. If the "
+                "channels are accelerations, pass --keep-stroke to prevent this."
             )
         if self._output_damage_ratios.size:
             damage = _percent_range(self._output_damage_ratios[self.analysis.damage > 0])
@@ -179,12 +178,12 @@ class RecordResults:
         return cluster, int(is_member.sum()), f"{length:.1%}", damage
 
     def _most_damaging_segments(self) -> Listing:
-        """List the segments that hold the largest fraction of any one channel's damage."""
+        """List the five segments that hold the largest fraction of any one channel's damage."""
         signals, boundaries = self.record.signals, self.analysis.boundaries
         edges = boundaries / signals.rate if signals.rate else boundaries
         largest = self._damage_fractions.max(axis=1)
         rows = []
-        for segment in np.argsort(-largest, kind="stable")[:_MAX_SEGMENTS_LISTED]:
+        for segment in np.argsort(-largest, kind="stable")[:5]:
             if largest[segment] > 0:
                 name = signals.names[self._damage_fractions[segment].argmax()]
                 start, stop = edges[segment : segment + 2]
@@ -327,8 +326,8 @@ def _analyze_record(record: PreparedRecord, options: FatigueOptions) -> RecordRe
     signals, scaled = record.signals, record.scaled()
     if options.output:
         check_signals_output(options.output, signals.rate, len(record.models))
-    seconds, added_samples = options.ramp or options.loop, 0  # the length of a ramp or loop blend
-    if seconds:
+    added_samples = 0  # the length of a ramp or loop blend
+    if seconds := options.ramp or options.loop:
         if not signals.rate:
             raise ValueError("--ramp and --loop need the sample rate. Give it with --rate.")
         added_samples = round(seconds * signals.rate)

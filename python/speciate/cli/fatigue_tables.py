@@ -39,7 +39,7 @@ class ChannelTotals:
 
     @property
     def _equivalent_loads(self) -> list[float | None]:
-        """Solve cycles * range**slope = damage for each range. None unless damage is relative."""
+        """The range that solves cycles * range**slope = damage, for each relative damage."""
         return [
             float((damage / self._equivalent_cycles) ** (1 / model.slope))
             if isinstance(model, fatigue.StressLife) and model.relative
@@ -95,8 +95,10 @@ def apply_gate(cycles: Cycles, model: DamageModel | None) -> Cycles:
 
 def matrix_columns(cycles: Cycles, n_bins: int, width: float | None) -> Columns:
     """Return a channel's rainflow matrix, a row per non-empty bin. `width` overrides `n_bins`."""
-    edges = (_bin_edges(cycles["range"], width), _bin_edges(cycles["mean"], width)) if width else ()
-    counts, range_edges, mean_edges = fatigue.rainflow_matrix(cycles, edges or n_bins)
+    bins: int | tuple[FloatArray, FloatArray] = n_bins
+    if width:
+        bins = _bin_edges(cycles["range"], width), _bin_edges(cycles["mean"], width)
+    counts, range_edges, mean_edges = fatigue.rainflow_matrix(cycles, bins)
     row, column = np.nonzero(counts)
     table = {"range_from": range_edges[row], "range_to": range_edges[row + 1]}
     table |= {"mean_from": mean_edges[column], "mean_to": mean_edges[column + 1]}

@@ -68,8 +68,10 @@ def duty_cycle(signals: Sequence[Any], repeats: Sequence[float], residue: str = 
     records = list(map(LoadRecord.checked, signals))
     for record in records:
         if record.names != records[0].names:
-            found = f"{list(records[0].names)} and {list(record.names)}"
-            raise ValueError(f"All signals need the same channels in one order, but got {found}.")
+            raise ValueError(
+                "All signals need the same channels in the same order, but one has "
+                f"{list(records[0].names)} and another has {list(record.names)}."
+            )
     parts = [rainflow(np.hstack([record.values for record in records]).T, residue)]
     offset = 0
     for record, n_repeats in zip(records, repeats, strict=True):

@@ -91,7 +91,7 @@ class Edit:
     def __repr__(self) -> str:
         lines = [
             f"Kept {self.length_kept:.1%} of the length, with {counted(self.n_joins, 'join')} "
-            f"blending the kept pieces ({describe_models(self.models)})"
+            f"(a smooth blend at each cut). Model: {describe_models(self.models)}"
         ]
         figures = [self.damage_kept, self.join_damage, self.rms_before, self.rms_after]
         figures += [self.kurtosis_before, self.kurtosis_after]
@@ -102,7 +102,7 @@ class Edit:
             )
         if names := list(map(str, self.stroke_unknown)):
             lines.append(
-                f"Joins may add low-frequency displacement to {plural(len(names), 'channel')} "
+                f"Shortening may add low-frequency displacement to {plural(len(names), 'channel')} "
                 f"{', '.join(names)}. For an acceleration, pass {option('keep_stroke', True)}."
             )
         return "\n  ".join(lines)

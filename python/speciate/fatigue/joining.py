@@ -12,7 +12,7 @@ from speciate.fatigue.faults import Indices
 from speciate.fatigue.models import StressLife
 from speciate.fatigue.motion import Acceleration, ResponseSpectrumCheck, detect_acceleration
 
-_MAX_CORRECTION = 0.8  # the most that blending displacement changes a sample, in std deviations
+_MAX_CORRECTION = 0.8  # in standard deviations: how far blending displacement may move a sample
 _STANDARD_SLOPE = 5.0  # The response spectrum is always checked at this S-N slope.
 _MAX_RETRIES = 8  # the number of lengthened joins that may be shortened again
 
@@ -68,9 +68,13 @@ class Joiner:
         """Join the (start, stop) `pieces` with short, smooth blends of at least `min_lengths`."""
         if min_lengths is None:
             min_lengths = np.zeros(len(pieces), np.intp)
-        record, limits = self._case.record, self._roughness_limits
-        kept, minima = pieces.astype(np.uintp), min_lengths.astype(np.uintp)
-        values, lengths = core.join(record.values, kept, minima, limits, self._displacement_blends)
+        values, lengths = core.join(
+            self._case.record.values,
+            pieces.astype(np.uintp),
+            min_lengths.astype(np.uintp),
+            self._roughness_limits,
+            self._displacement_blends,
+        )
         return JoinedRecord(values, pieces, lengths.view(np.intp))
 
     def join_without_overtest(self, pieces: Indices) -> JoinedRecord:
@@ -86,7 +90,7 @@ class Joiner:
             # A slightly longer join changes the phase at which the ringing meets the next piece.
             lengths = joined.join_lengths.copy()
             lengths[overtesting] = (1 + growth) * lengths[overtesting] + 1
-            growth *= 2.0 if joined.values.size > 2e6 else 1.1  # A large record needs fewer rounds.
+            growth *= 2.0 if joined.values.size > 2e6 else 1.1  # Rounds are slow on a large record.
             joined = self.join(pieces, lengths)
 
         # Ringing decays slowly, so a join often grows for a fault of an earlier join. Try to
