@@ -7,30 +7,14 @@ import sys
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any
 
 import click
 from click.core import ParameterSource
 
 from speciate._messages import option_name
-from speciate.cli.options import (
-    COUNT,
-    PATH,
-    SCALES,
-    TABLE,
-    FileCommand,
-    Number,
-    ReadingOptions,
-    column_option,
-    column_options,
-    json_option,
-    open_table,
-    option_group,
-    output_option,
-    reading_options,
-    report_option,
-    seed_option,
-)
+from speciate.cli import options
+from speciate.cli.options import PATH, column_option, option_group, output_option
 from speciate.cli.output import note, print_json, print_summary
 from speciate.cli.outputs import check_outputs, is_clustered_table, is_report
 
@@ -38,8 +22,7 @@ if TYPE_CHECKING:
     from speciate._validation import FloatArray
     from speciate.clustering.classic import ClassicGeneticKMeans
 
-#: Matches one `name=weight` entry of a comma-separated list.
-_WEIGHT_ENTRY = r"([^=]++)=\s*(\d+\.?\d*|\.\d+)\s*(?:,|$)"
+_WEIGHT_ENTRY = r"([^=]++)=\s*(\d+\.?\d*|\.\d+)\s*(?:,|$)"  # One `name=weight` entry of a list.
 
 _clusters_option = option_group("Clusters")
 _distance_option = option_group("Distances")
@@ -47,7 +30,7 @@ _missing_option = option_group("Missing values")
 _search_option = option_group("Search")
 
 
-def _parse_k(_context: click.Context, _option: click.Parameter, text: str) -> int | range | None:
+def _parse_k(_context: object, _option: object, text: str) -> int | range | None:
     """Parse `-k` as an integer, as an inclusive range such as 2-40, or as None for "auto"."""
     text = text.strip().lower()
     if text == "auto":
@@ -64,9 +47,7 @@ def _parse_k(_context: click.Context, _option: click.Parameter, text: str) -> in
     )
 
 
-def _parse_weights(
-    _context: click.Context, _option: click.Parameter, texts: tuple[str, ...]
-) -> dict[str, float]:
+def _parse_weights(_context: object, _option: object, texts: tuple[str, ...]) -> dict[str, float]:
     """Parse lists such as "income=2,age=0.5" into a dict from column name to weight."""
     weights: dict[str, float] = {}
     for text in texts:
@@ -76,9 +57,7 @@ def _parse_weights(
     return weights
 
 
-def _parse_sizes(
-    _context: click.Context, _option: click.Parameter, text: str | None
-) -> list[float] | None:
+def _parse_sizes(_context: object, _option: object, text: str | None) -> list[float] | None:
     """Parse size limits. Colons separate them, because "1,000" could mean one size or two."""
     if text and not re.fullmatch(r"((\d+\.?\d*(e\+?\d+)?|inf):)+", f"{text}:"):
         raise click.BadParameter(
@@ -88,12 +67,11 @@ def _parse_sizes(
     return None if text is None else [float(size) for size in text.split(":")]
 
 
-@click.command(cls=FileCommand)
-@click.argument("file", type=TABLE)
+@click.command(cls=options.FileCommand)
+@click.argument("file", type=options.TABLE)
 @_clusters_option(
     "-k",
     "--clusters",
-    "clusters",
     default="auto",
     callback=_parse_k,
     metavar="N|auto|LOW-HIGH",
@@ -117,9 +95,9 @@ def _parse_sizes(
     "--init",
     type=PATH,
     metavar="MODEL.json",
-    help="Start from the columns and centres of a saved model, and keep its cluster numbers.",
+    help="Update a saved model: start from its columns and centres, and keep its cluster numbers.",
 )
-@column_options
+@options.column_options
 @column_option(
     "--categories",
     multiple=True,
@@ -129,7 +107,7 @@ def _parse_sizes(
 @column_option("--weights", metavar="COLUMN", help="The column that holds each row's weight.")
 @_distance_option(
     "--scale",
-    type=click.Choice(["auto", *SCALES.choices], case_sensitive=False),
+    type=click.Choice(["auto", *options.SCALES.choices], case_sensitive=False),
     default="auto",
     show_default=True,
     help="How columns are scaled. 'auto' scales by range, clips outliers, and down-weights Boolean "
@@ -166,22 +144,27 @@ def _parse_sizes(
     type=click.Choice(["fast", "normal", "thorough"], case_sensitive=False),
     default="normal",
     show_default=True,
-    help="How long to search for better clusters.",
+    help="How long to search. More effort can find tighter clusters, but takes longer.",
 )
 @_search_option(
     "--max-time",
-    type=Number(0, 1e9, exclude_low=True),
+    type=options.Number(0, 1e9, exclude_low=True),
     metavar="SECONDS",
     help="Search for this many seconds, and then return the best clusters found.",
 )
-@_search_option("--classic", is_flag=True, help="Use the genetic algorithm of Nopiah et al.")
+@_search_option(
+    "--classic",
+    is_flag=True,
+    help="Use the genetic algorithm of Nopiah et al., to reproduce their paper. The default "
+    "method finds better clusters sooner.",
+)
 @_search_option(
     "--generations",
-    type=COUNT,
+    type=options.COUNT,
     metavar="N",
     help="The number of generations for --classic.  [default: 1000]",
 )
-@seed_option(_search_option)
+@options.seed_option(_search_option)
 @output_option(
     "-o",
     "--output",
@@ -191,29 +174,19 @@ def _parse_sizes(
 @output_option(
     "--save", type=PATH, metavar="MODEL.json", help="Save the model for 'speciate predict'."
 )
-@json_option
-@report_option
-@reading_options
+@options.json_option
+@options.report_option
+@options.reading_options
 @click.pass_context
 def command(
     context: click.Context,
     /,
     file: Path,
     clusters: int | range | None,
-    columns: tuple[str, ...],
-    exclude: tuple[str, ...],
-    categories: tuple[str, ...],
     scale: str,
-    column_weights: dict[str, float],
     gap: tuple[str, ...],
     not_gap: tuple[str, ...],
-    metric: str,
-    weights: str | None,
-    size_min: list[float] | None,
-    size_max: list[float] | None,
     init: Path | None,
-    effort: str,
-    max_time: float | None,
     classic: bool,
     generations: int | None,
     output: Path | None,
@@ -221,22 +194,23 @@ def command(
     seed: int,
     as_json: bool,
     report: Path | None,
-    **reading: Unpack[ReadingOptions],
+    **kwargs: Any,  # The reading options, and those that `TableSettings` takes unchanged.
 ) -> None:
     """Cluster the rows of FILE with k-means.
 
-    FILE is a text table such as CSV, an ARFF, .xlsx, .npy or Parquet file, or a folder of Parquet
-    files.
+    FILE is a text table such as CSV, an ARFF, .xlsx, .npy or Parquet file, or a Parquet folder.
     """
     from speciate.cli.cluster_result import ClusterResults
     from speciate.io import check_table_output, write_with_columns
     from speciate.io.arrays import from_numpy
     from speciate.tables import model_file
     from speciate.tables.fit import TableSettings, cluster_table
-    from speciate.tables.initial_centres import InitialCentres
+    from speciate.tables.model import InitialCentres
 
+    reading = {name: kwargs.pop(name) for name in options.ReadingOptions.__annotations__}
     has_effort = context.get_parameter_source("effort") != ParameterSource.DEFAULT
-    if classic and (has_effort or max_time or init or size_min or size_max or metric == "cosine"):
+    has_limits = kwargs["max_time"] or kwargs["size_min"] or kwargs["size_max"]
+    if classic and (has_effort or has_limits or init or kwargs["metric"] == "cosine"):
         raise click.UsageError(
             "--classic cannot be combined with --effort, --max-time, --init, --size-min, "
             "--size-max or --metric cosine."
@@ -254,55 +228,37 @@ def command(
         check_table_output(output)
     settings = TableSettings(
         n_clusters=clusters,
-        columns=columns,
-        exclude=exclude,
-        categories=categories,
         scale=None if scale == "none" else scale,
-        column_weights=column_weights,
         gaps=gap,
         not_gaps=not_gap,
-        metric=metric,
-        weights=weights,
-        size_min=size_min,
-        size_max=size_max,
         init=InitialCentres.from_model(model_file.load(init)) if init else None,
-        effort=effort,
-        max_time=max_time,
         random_state=seed,
         verbose=sys.stderr.isatty(),
+        **kwargs,
     )
-    search_settings: dict[str, Any] = {}
-    if generations:
-        search_settings["max_generations"] = generations
-    if max_time:
-        search_settings["max_time"] = max_time
+    search_settings: dict[str, Any] = {"max_generations": generations} if generations else {}
+    if settings.max_time:
+        search_settings["max_time"] = settings.max_time
     if classic:
         settings = replace(settings, search=partial(_classic_search, search_settings))
     else:
-        search_settings["effort"] = effort
+        search_settings["effort"] = settings.effort
 
-    table = open_table(file, **reading)
+    table = options.open_table(file, **reading)
     if output:
         check_table_output(output, table.n_rows, len(table.names) + 1)
     fit = cluster_table(table, settings)
-    reported_settings = {
-        "method": "classic" if classic else "memetic",
-        "scale": fit.model.scale or "none",
-        **search_settings,
-        "seed": seed,
-    }
-    optional_settings = {
-        "metric": fit.model.metric,
-        "column_weights": column_weights,
-        "weights": weights,
-        "size_min": size_min,
-        "size_max": size_max,
-    }
-    reported_settings |= {name: value for name, value in optional_settings.items() if value}
-    results = ClusterResults(table, fit, reported_settings)
+    reported: dict[str, Any] = {"method": "classic" if classic else "memetic"}
+    reported |= {"scale": fit.model.scale or "none", **search_settings, "seed": seed}
+    if fit.model.metric:
+        reported["metric"] = fit.model.metric
+    for name in ("column_weights", "weights", "size_min", "size_max"):
+        if kwargs[name]:
+            reported[name] = kwargs[name]
+    results = ClusterResults(table, fit, reported)
 
     if output:
-        labels = from_numpy(fit.labels, fit.labels < 0)
+        labels = from_numpy(fit.labels, fit.labels < 0)  # An unclustered row gets an empty cell.
         (name,) = write_with_columns(output, table, {"cluster": labels})
         note(f"Wrote {output}, with each row's cluster in the column {name!r}.")
     if save:
@@ -317,9 +273,9 @@ def command(
 
 
 def _classic_search(
-    classic_settings: dict[str, Any], X: FloatArray, k: int, **options: Any
+    classic_settings: dict[str, Any], X: FloatArray, k: int, **kwargs: Any
 ) -> ClassicGeneticKMeans:
-    """Fit `ClassicGeneticKMeans`, given the keyword `options` that `find_clusters` takes."""
+    """Fit `ClassicGeneticKMeans`, given the keyword arguments that `find_clusters` takes."""
     import numpy as np
 
     from speciate.clustering.classic import ClassicGeneticKMeans
@@ -329,6 +285,6 @@ def _classic_search(
             "The table has missing values, which --classic does not support. Leave out --classic."
         )
     estimator = ClassicGeneticKMeans(
-        k, scale=options["scale"], random_state=options["random_state"], **classic_settings
+        k, scale=kwargs["scale"], random_state=kwargs["random_state"], **classic_settings
     )
-    return estimator.fit(X, sample_weight=options["sample_weight"])
+    return estimator.fit(X, sample_weight=kwargs["sample_weight"])

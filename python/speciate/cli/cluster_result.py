@@ -9,13 +9,7 @@ import numpy as np
 from speciate._messages import counted, listed
 from speciate.cli.output import Listing, readable
 from speciate.io import Table
-from speciate.tables.features import (
-    BooleanFeature,
-    CategoricalFeature,
-    LocationFeature,
-    VectorFeature,
-    feature_name,
-)
+from speciate.tables import features
 from speciate.tables.fit import TableFit
 from speciate.tables.notes import fit_notes
 
@@ -51,13 +45,6 @@ def _truncate(text: str, max_length: int) -> str:
     return text if len(text) <= max_length else text[: max_length - 1] + "…"
 
 
-def _stability_word(stability: float) -> str:
-    """Classify a cluster's mean bootstrap Jaccard similarity by Hennig's thresholds."""
-    if stability >= 0.75:
-        return "stable"
-    return "unstable" if stability < 0.6 else "doubtful"
-
-
 @dataclass
 class ClusterResults:
     """A table, the clusters that were fitted to it, and the settings to report."""
@@ -85,7 +72,7 @@ class ClusterResults:
         if "size_min" in self.settings or "size_max" in self.settings:
             lines.append("With size limits, some rows may not be in their nearest cluster.")
         lines += fit_notes(self.table, model, self.fit.encoded)
-        is_one_vector = len(model.features) == 1 and isinstance(model.features[0], VectorFeature)
+        is_one_vector = [feature.kind for feature in model.features] == ["vector"]
         scaling = "vector" if is_one_vector else model.scale or "none"
         return [*lines, _SCALING_SENTENCES[model.metric or scaling]]
 
@@ -106,8 +93,9 @@ class ClusterResults:
                 "clusters. To cluster by them too, name them in --categories."
             )
         for feature in model.features:
-            if isinstance(feature, LocationFeature):
-                lines.append(f"The columns {feature_name(feature)} were treated as one location.")
+            if isinstance(feature, features.LocationFeature):
+                name = features.feature_name(feature)
+                lines.append(f"The columns {name} were treated as one location.")
         return lines
 
     def _cluster_line(self, index: int) -> str:
@@ -120,7 +108,9 @@ class ClusterResults:
             facts += f", total weight {readable(cluster.weight)}"
         if cluster.stability is not None:
             stability = round(cluster.stability, 2)
-            facts += f"; {_stability_word(stability)} under resampling, stability {stability:.2f}"
+            # These are Hennig's thresholds for the mean bootstrap Jaccard similarity.
+            word = "stable" if stability >= 0.75 else "doubtful" if stability >= 0.6 else "unstable"
+            facts += f"; {word} under resampling, stability {stability:.2f}"
         typical = ", ".join(map(self._row_label, self.fit.typical_rows[index]))
         return f"Cluster {index} ({facts}): {cluster.description} Typical rows: {typical}."
 
@@ -142,7 +132,7 @@ class ClusterResults:
         clusters_as_columns = len(model.clusters) <= _TERMINAL_MAX_COLUMNS
         max_clusters = max_columns if clusters_as_columns else max_rows
         max_names = max_rows if clusters_as_columns else max_columns
-        separation: dict[str, float] = {}
+        separation: dict[str, float] = {}  # The fraction of the between-cluster sum of squares.
         separation_text = {}
         for feature, fraction in zip(model.features, model.separation, strict=True):
             separation |= dict.fromkeys(feature.columns, fraction)
@@ -151,7 +141,10 @@ class ClusterResults:
         most_separating = set(sorted(separation, key=lambda name: -separation[name])[:max_names])
         names = [name for name in model.columns if name in most_separating]
 
-        grid: list[list[Any]] = [["cluster", "rows", *self._column_headings(names)]]
+        units = zip(self.table.names, self.table.units, strict=True)
+        suffixes = {name: f" [{unit}]" for name, unit in units if unit}
+        headings = [_truncate(name, 50) + suffixes.get(name, "") for name in names]
+        grid: list[list[Any]] = [["cluster", "rows", *headings]]
         for index, cluster in enumerate(model.clusters[:max_clusters]):
             cells = self._format_centre(model.centre_values(cluster), cluster.center, names)
             grid.append([str(index), cluster.rows, *cells])
@@ -163,14 +156,6 @@ class ClusterResults:
         if len(names) < len(separation) or max_clusters < len(model.clusters):
             title += " (shortened; use --json to see all)"
         return Listing(title, header, rows)
-
-    def _column_headings(self, names: list[str]) -> list[str]:
-        """Return the column names, shortened, and with their units if the table has any."""
-        units = dict(zip(self.table.names, self.table.units, strict=True))
-        return [
-            f"{_truncate(name, 50)} [{units[name]}]" if units[name] else _truncate(name, 50)
-            for name in names
-        ]
 
     def _format_centre(
         self, values: dict[str, Any], point: list[float], names: list[str]
@@ -184,11 +169,11 @@ class ClusterResults:
             value = values[name]
             if value is None:
                 continue
-            if isinstance(feature, BooleanFeature):
+            if isinstance(feature, features.BooleanFeature):
                 cells[name] = f"{value:z.0%}"
-            elif isinstance(feature, VectorFeature):
+            elif isinstance(feature, features.VectorFeature):
                 cells[name] = f"{feature.width:,} values"
-            elif isinstance(feature, CategoricalFeature):
+            elif isinstance(feature, features.CategoricalFeature):
                 cells[name] = f"{_truncate(value, 20)} {fractions[name][value]:.0%}"
         return [cells[name] for name in names]
 
@@ -207,11 +192,11 @@ class ClusterResults:
         model, encoded = self.fit.model, self.fit.encoded
         clusters = model.clusters
         row_numbers = np.asarray(self.table.row_numbers)
-        names = list(map(feature_name, model.features))
+        names = list(map(features.feature_name, model.features))
         n_missing, codes, outlier_rows = {}, {}, {}
-        for name, change, missing in zip(names, encoded.changes, encoded.missing_rows, strict=True):
-            if missing.size:
-                n_missing[name] = missing.size
+        for name, change in zip(names, encoded.changes, strict=True):
+            if change.missing_rows.size:
+                n_missing[name] = change.missing_rows.size
             if change.code_counts:
                 codes[name] = list(change.code_counts)
             if change.outlier_rows.size:
@@ -253,8 +238,7 @@ class ClusterResults:
 
         table, model, choice = self.table, self.fit.model, self.fit.k_choice
         figures = {"The rows, coloured by cluster, and the centres.": plot.clusters(table, model)}
-        n_coordinates = len(model.factor)
-        if n_coordinates > 2:
+        if len(model.factor) > 2:  # The scatter plot shows only two coordinates.
             caption = "How each cluster's centre differs from the overall mean."
             figures[caption] = plot.cluster_profiles(table, model)
         if choice:

@@ -6,39 +6,30 @@ from typing import Unpack
 import click
 
 from speciate._messages import counted
-from speciate.cli.options import (
-    PATH,
-    TABLE,
-    Command,
-    ReadingOptions,
-    json_option,
-    open_table,
-    output_option,
-    reading_options,
-)
+from speciate.cli import options
 from speciate.cli.output import Listing, note, print_json, print_summary
 from speciate.cli.outputs import check_outputs, is_clustered_table
 
 _MAX_CLUSTERS_LISTED = 60
 
 
-@click.command(cls=Command)
-@click.argument("model_path", metavar="MODEL.json", type=PATH)
-@click.argument("file", type=TABLE)
-@output_option(
+@click.command(cls=options.Command)
+@click.argument("model_path", metavar="MODEL.json", type=options.PATH)
+@click.argument("file", type=options.TABLE)
+@options.output_option(
     "-o",
     "--output",
-    type=PATH,
+    type=options.PATH,
     help="Write the table plus 'cluster' and 'far' columns, as .csv, .tsv, .xlsx or .parquet.",
 )
-@json_option
-@reading_options
+@options.json_option
+@options.reading_options
 def command(
     model_path: Path,
     file: Path,
     output: Path | None,
     as_json: bool,
-    **reading: Unpack[ReadingOptions],
+    **reading: Unpack[options.ReadingOptions],
 ) -> None:
     """Assign each row of FILE to the nearest cluster of a saved model.
 
@@ -50,20 +41,20 @@ def command(
     from speciate.io import check_table_output, write_with_columns
     from speciate.io.arrays import from_numpy
     from speciate.tables import model_file
-    from speciate.tables.membership import sum_by_cluster
     from speciate.tables.notes import data_notes, format_rows
 
     check_outputs([model_path, file], [(output, is_clustered_table)])
     if output:
         check_table_output(output)
     model = model_file.load(model_path)
-    table = open_table(file, **reading)
+    table = options.open_table(file, **reading)
     encoded, labels, _, is_far = model.predict(table)
-    sizes = sum_by_cluster(labels, len(model.clusters)).tolist()
+    sizes = np.bincount(labels[labels >= 0], minlength=len(model.clusters)).tolist()
     far_rows = np.flatnonzero(is_far)
     notes = data_notes(table, model.features, encoded)
     if output:
-        added = {"cluster": from_numpy(labels, labels < 0), "far": from_numpy(is_far, labels < 0)}
+        is_blank = labels < 0  # An unclustered row gets empty cells.
+        added = {"cluster": from_numpy(labels, is_blank), "far": from_numpy(is_far, is_blank)}
         cluster_name, far_name = write_with_columns(output, table, added)
         note(f"Wrote {output}, with the added columns {cluster_name!r} and {far_name!r}.")
     if as_json:

@@ -4,11 +4,9 @@ import re
 from collections import Counter
 
 import numpy as np
-from numpy.typing import NDArray
 
 from speciate._validation import FloatArray
-from speciate.clustering.data.scaling import ColumnStatistics
-from speciate.clustering.kmeans.assignment import Assignment
+from speciate.tables.encoding import TrainingData
 from speciate.tables.features import (
     MAX_CATEGORIES,
     Feature,
@@ -18,42 +16,35 @@ from speciate.tables.features import (
     feature_name,
     with_slices,
 )
+from speciate.tables.membership import Membership, sum_by_cluster
 from speciate.tables.source import ColumnReader
 
 _MAX_TRAITS = 3
-_MAX_UNUSED_COLUMN_TRAITS = 2
 _MAX_CANDIDATE_FEATURES = 20
 _N_TYPICAL_ROWS = 3
-#: Missing values are a trait if their fraction in a cluster exceeds the overall one by this much.
-_MIN_EXTRA_MISSING = 0.25
-#: The strength, in standard deviations, from which a trait is reported.
-_STRONG_TRAIT = 0.4
-#: The strength from which a trait is reported if the strong traits do not identify the cluster.
-_WEAK_TRAIT = 0.1
+_STRONG_TRAIT = 0.4  # The difference, in standard deviations, from which a trait is reported.
+_WEAK_TRAIT = 0.1  # The same, if the strong traits do not identify the cluster.
 
 
-def feature_traits(
-    features: list[Feature],
-    assignment: Assignment,
-    statistics: ColumnStatistics,
-    clipped_sums: FloatArray,
-) -> list[list[Trait]]:
-    """Return, for each cluster, how it differs from the whole table in the `features`.
-
-    `clipped_sums`, of shape (k, n_features), is the weighted sum of (outlier - clipped value).
-    """
+def _feature_traits(data: TrainingData, membership: Membership) -> list[list[Trait]]:
+    """Return, for each cluster, how it differs from the whole table in the clustered columns."""
+    features, statistics, centres = data.features, data.problem.columns, membership.centres
     spans = [span for _, span in with_slices(features)]
     starts = [span.start for span in spans]
-    centres, totals = assignment.centres.points, assignment.totals
     variance = np.where(statistics.variance > 0, statistics.variance, 1)
     # Shape (k, n_features): the weight of the cluster's rows in which the feature is not missing.
-    observed_weights = np.broadcast_to(totals.cell_weights, centres.shape)[:, starts]
-    overall_observed = observed_weights.sum(axis=0) / totals.weights.sum()
-    cluster_weights = np.where(totals.weights > 0, totals.weights, 1)
+    observed_weights = np.broadcast_to(membership.observed_weights, centres.shape)[:, starts]
+    overall_observed = observed_weights.sum(axis=0) / membership.weights.sum()
+    # The same shape: the weighted sum of (outlier - clipped value).
+    clipped = np.zeros(observed_weights.shape)
+    for index, change in enumerate(data.encoded.changes):
+        rows, amounts = change.outlier_rows, change.clipped_amounts
+        if amounts is not None:
+            weighted = amounts if data.row_weights is None else amounts * data.row_weights[rows]
+            clipped[:, index] = sum_by_cluster(membership.labels[rows], len(centres), weighted)
     traits_by_cluster = []
-    for centre, observed, weight, clipped in zip(
-        centres, observed_weights, cluster_weights, clipped_sums, strict=True
-    ):
+    for cluster, centre in enumerate(centres):
+        observed, weight = observed_weights[cluster], membership.weights[cluster] or 1
         # Rank the features by their largest squared z-score, and skip mostly missing ones.
         z_squared = np.maximum.reduceat(np.square(centre - statistics.mean) / variance, starts)
         ranked = np.argsort(-z_squared, kind="stable")
@@ -62,7 +53,7 @@ def feature_traits(
             feature, span = features[index], spans[index]
             moments = centre[span], statistics.mean[span], statistics.variance[span]
             if isinstance(feature, NumericFeature):
-                traits.append(feature.trait(*moments, clipped[index] / observed[index]))
+                traits.append(feature.trait(*moments, clipped[cluster, index] / observed[index]))
             else:
                 traits.append(feature.trait(*moments))
         traits += _missing_value_traits(features, observed / weight, overall_observed)
@@ -73,23 +64,23 @@ def feature_traits(
 def _missing_value_traits(
     features: list[Feature], in_cluster: FloatArray, overall: FloatArray
 ) -> list[Trait]:
-    """Return at most one trait, for a feature that is missing unusually often in a cluster.
+    """Describe the feature whose missing rate in a cluster most exceeds its overall one.
 
     `in_cluster` and `overall` hold each feature's fraction of values that are not missing.
     """
     extra_missing = overall - in_cluster
     index = int(extra_missing.argmax())
-    if not extra_missing[index] > _MIN_EXTRA_MISSING:
-        return []
     comparison = f"{1 - in_cluster[index]:.0%} vs {1 - overall[index]:.0%} overall"
     phrase = f"{feature_name(features[index])} missing ({comparison})"
-    return [Trait(2 * extra_missing[index], phrase)]
+    strength = extra_missing[index] / 0.5  # A yes/no value has a standard deviation of at most 0.5.
+    return [Trait(strength, phrase)] if extra_missing[index] > 0.25 else []  # 25 percentage points.
 
 
-def unused_column_traits(
-    source: ColumnReader, names: list[str], labels: NDArray[np.int32], k: int
+def _unused_column_traits(
+    source: ColumnReader, names: list[str], membership: Membership
 ) -> list[list[Trait]]:
     """Return each cluster's over-represented categories in columns not used for clustering."""
+    labels, k = membership.labels, len(membership.centres)
     traits_by_cluster: list[list[Trait]] = [[] for _ in range(k)]
     for name in names:
         column = source.categories(name)
@@ -97,7 +88,7 @@ def unused_column_traits(
         if not n_categories:
             continue
         # Cross-tabulate clusters and categories. The first bin counts missing values and the last
-        # all rare categories. The first row, for label -1, is dropped.
+        # all rare categories. Unclustered rows (label -1) are dropped.
         n_bins = n_categories + 2
         bins = (labels + 1) * n_bins + np.minimum(column.indices, n_categories) + 1
         counts = np.bincount(bins, minlength=(k + 1) * n_bins).reshape(k + 1, n_bins)[1:]
@@ -111,11 +102,15 @@ def unused_column_traits(
     return traits_by_cluster
 
 
-def describe_clusters(used: list[list[Trait]], unused: list[list[Trait]]) -> list[str]:
-    """Return a sentence for each cluster, from its traits in the `used` and `unused` columns."""
+def describe_clusters(
+    data: TrainingData, membership: Membership, source: ColumnReader, unused_columns: list[str]
+) -> list[str]:
+    """Return a sentence for each cluster on its largest differences from the whole table."""
+    used = _feature_traits(data, membership)
+    unused = _unused_column_traits(source, unused_columns, membership)
     summaries = [
         _join_strongest(traits, _STRONG_TRAIT, _MAX_TRAITS)
-        or _join_strongest(traits, _WEAK_TRAIT, 1)
+        or _join_strongest(traits, _WEAK_TRAIT, max_traits=1)
         for traits in used
     ]
     summary_counts = Counter(summaries)
@@ -126,7 +121,7 @@ def describe_clusters(used: list[list[Trait]], unused: list[list[Trait]]) -> lis
         # Capitalise the first word, unless it is a column's name.
         text = re.sub("^(high|low|around|in) ", lambda word: word[0].capitalize(), text)
         text = text or "Close to the overall mean in every column"
-        extra = _join_strongest(unused_traits, _STRONG_TRAIT, _MAX_UNUSED_COLUMN_TRAITS)
+        extra = _join_strongest(unused_traits, _STRONG_TRAIT, max_traits=2)
         sentences.append(f"{text}; often {extra}." if extra else f"{text}.")
     return sentences
 
@@ -137,22 +132,20 @@ def _join_strongest(traits: list[Trait], min_strength: float, max_traits: int) -
     return ", ".join(trait.phrase for trait in strongest if trait.strength >= min_strength)
 
 
-def feature_separation(
-    features: list[Feature], assignment: Assignment, statistics: ColumnStatistics
-) -> list[float]:
+def feature_separation(data: TrainingData, membership: Membership) -> list[float]:
     """Return each feature's fraction of the between-cluster sum of squares."""
-    offsets = (assignment.centres.points - statistics.mean) * assignment.centres.scaling.factor
-    between = (assignment.totals.cell_weights * np.square(offsets)).sum(axis=0)
-    return [float(between[span].sum() / (between.sum() or 1)) for _, span in with_slices(features)]
+    offsets = (membership.centres - data.problem.columns.mean) * data.problem.scaling.factor
+    between = (membership.observed_weights * np.square(offsets)).sum(axis=0)
+    total = between.sum() or 1
+    return [float(between[span].sum() / total) for _, span in with_slices(data.features)]
 
 
-def typical_rows(
-    labels: NDArray[np.int32], squared_distances: FloatArray, n_missing: NDArray[np.int32], k: int
-) -> list[list[int]]:
+def typical_rows(data: TrainingData, membership: Membership) -> list[list[int]]:
     """Return each cluster's most typical rows: fewest missing values, then nearest the centre."""
+    labels, k = membership.labels, len(membership.centres)
     # One missing value costs more than any distance.
-    costs = n_missing * (1 + float(squared_distances.max()))
-    costs += squared_distances
+    costs = data.encoded.n_missing_by_row * (1 + float(membership.squared_distances.max()))
+    costs += membership.squared_distances
     typical: list[list[int]] = [[] for _ in range(k + 1)]  # The last entry collects label -1.
     for _ in range(_N_TYPICAL_ROWS):
         min_costs = np.full(k + 1, np.finfo(np.float64).max)

@@ -34,13 +34,10 @@ from speciate.tables.selection import ROUNDING, ColumnKind, Selection, find_plac
 from speciate.tables.source import ColumnReader
 
 SCALES = ("auto", "range", "standard", "max", None)
-#: A numeric column with at most this many distinct values is down-weighted like a Boolean one.
-_MAX_DISCRETE_VALUES = 3
-#: The maximum variance of a discrete feature, relative to the median of the continuous features.
+_MAX_DISCRETE_VALUES = 3  # A numeric column with so few distinct values is treated as discrete.
+#: Limits on a feature's scaled variance, relative to the median of the continuous features.
 _MAX_DISCRETE_VARIANCE_RATIO = 0.6
-#: The maximum variance of a continuous feature, relative to the same median.
 _MAX_CONTINUOUS_VARIANCE_RATIO = 2.0
-#: A discrete feature is down-weighted as if its variance were at least this.
 _DISCRETE_VARIANCE_FLOOR = 0.15
 _MAX_SAMPLE_ROWS = 20_000
 
@@ -49,28 +46,14 @@ _MAX_SAMPLE_ROWS = 20_000
 class EncodedTable:
     """A table's rows as unscaled coordinates, with a record of missing and changed values."""
 
-    values: FloatArray
-    """Shape (n_rows, n_coordinates), with NaN for missing values."""
-    changes: list[EncodedFeature]
-    """For each feature, its outliers, codes and so on, without the `values` (to save memory)."""
-    n_missing_by_row: NDArray[np.int32]
-    """For each row, the number of features that are missing."""
-    missing_rows: list[NDArray[np.int32]]
-    """For each feature, the indices of the rows in which it is missing."""
+    values: FloatArray  # Shape (n_rows, n_coordinates), with NaN for missing values.
+    changes: list[EncodedFeature]  # One for each feature, with empty `values` to save memory.
+    n_missing_by_row: NDArray[np.int32]  # The number of features that each row lacks.
 
     @property
     def is_empty_row(self) -> NDArray[np.bool_]:
         """For each row, whether all its features are missing. Such a row gets no cluster."""
         return np.asarray(self.n_missing_by_row == len(self.changes))
-
-    @property
-    def has_outlier(self) -> NDArray[np.bool_]:
-        """For each row, whether it has a clipped outlier or an invalid location."""
-        mask = np.zeros(len(self.values), bool)
-        for change in self.changes:
-            mask[change.outlier_rows] = True
-            mask[change.invalid_location_rows] = True
-        return mask
 
 
 class TrainingData(NamedTuple):
@@ -79,8 +62,8 @@ class TrainingData(NamedTuple):
     features: list[Feature]
     feature_weights: list[float]
     encoded: EncodedTable
-    problem: Problem
-    """The encoded rows, together with their weights, scaling and statistics."""
+    row_weights: FloatArray | None
+    problem: Problem  # The encoded rows, together with their scaling and column statistics.
 
 
 def encode_table(features: list[Feature], source: ColumnReader, is_cosine: bool) -> EncodedTable:
@@ -98,7 +81,7 @@ def _normalise_rows(encoded: EncodedTable, table: Table) -> EncodedTable:
             f"{table.source}: row {row} has a missing value, but the cosine metric needs complete "
             "rows. Fill in the missing values, or remove those rows."
         )
-    block = normalise_rows(Block(encoded.values, None, 0, None))
+    block = normalise_rows(Block(encoded.values, weights=None, start=0, n_threads=None))
     block.values[block.blank] = np.nan
     encoded.n_missing_by_row[block.blank] = len(encoded.changes)
     return replace(encoded, values=block.values)
@@ -126,32 +109,27 @@ def _encode_in_parallel(
 ) -> EncodedTable:
     """Call `encode_feature` for every feature index in a thread pool, and join the results."""
     values = _allocate_matrix(features, source)
+    spans = [span for _, span in with_slices(features)]
 
-    def fill_columns(index: int, span: slice) -> tuple[EncodedFeature, NDArray[np.int32]]:
-        """Write one feature into `values`, and return its changes and its missing rows."""
+    def fill_columns(index: int) -> EncodedFeature:
+        """Write one feature into `values`, and return the record of its changed cells."""
         encoded = encode_feature(index)
-        values[:, span] = encoded.values
-        missing = np.flatnonzero(np.isnan(encoded.values[:, 0])).astype(np.int32)
-        return replace(encoded, values=np.empty(0)), missing
+        values[:, spans[index]] = encoded.values
+        missing_rows = np.flatnonzero(np.isnan(encoded.values[:, 0])).astype(np.int32)
+        return replace(encoded, values=np.empty(0), missing_rows=missing_rows)
 
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        tasks = [
-            pool.submit(fill_columns, index, span)
-            for index, (_, span) in enumerate(with_slices(features))
-        ]
+        tasks = [pool.submit(fill_columns, index) for index in range(len(features))]
     errors = [task.exception() for task in tasks]
     value_errors = [error for error in errors if isinstance(error, ValueError)]
     if len(value_errors) > 1:
         names = [feature_name(features[index]) for index, error in enumerate(errors) if error]
         raise ValueError(f"{value_errors[0]} Other columns with errors: {listed(names[1:])}.")
-    changes, missing_rows = [], []
+    changes = [task.result() for task in tasks]
     n_missing_by_row = np.zeros(len(values), np.int32)
-    for task in tasks:
-        change, missing = task.result()
-        changes.append(change)
-        missing_rows.append(missing)
-        n_missing_by_row[missing] += 1
-    return EncodedTable(values, changes, n_missing_by_row, missing_rows)
+    for change in changes:
+        n_missing_by_row[change.missing_rows] += 1
+    return EncodedTable(values, changes, n_missing_by_row)
 
 
 def prepare_training_data(
@@ -164,34 +142,30 @@ def prepare_training_data(
     n_threads: int | None,
 ) -> TrainingData:
     """Fit a feature to each selected column, encode the rows, and choose their scaling."""
-    features, encoded, inlier_ranges = _learn_features(source, selection, scale == "auto")
+    features, encoded = _learn_features(source, selection, is_auto_scale=scale == "auto")
     if is_cosine:
         encoded = _normalise_rows(encoded, source.table)
-        problem = Problem(*Encoding.learn(encoded.values, row_weights, None, n_threads, True))
-        return TrainingData(features, [1.0] * len(features), encoded, problem)
     method = "range" if scale == "auto" else scale
-    problem = Problem(*Encoding.learn(encoded.values, row_weights, method, n_threads))
-    factor = _scale_factors(features, inlier_ranges, problem, scale)
+    problem = Problem(*Encoding.learn(encoded.values, row_weights, method, n_threads, is_cosine))
+    if is_cosine:
+        return TrainingData(features, [1.0] * len(features), encoded, row_weights, problem)
+    factor = _scale_factors(features, encoded, problem, scale)
     if scale == "auto":
         _limit_variances(features, encoded.values, problem.columns, factor)
     weights = _feature_weights(features, source.table, column_weights)
     for (_, span), weight in zip(with_slices(features), weights, strict=True):
         factor[span] *= np.sqrt(weight)
     encoding = problem.encoding._replace(scaling=problem.scaling._replace(factor=factor))
-    return TrainingData(features, weights, encoded, replace(problem, encoding=encoding))
+    problem = replace(problem, encoding=encoding)
+    return TrainingData(features, weights, encoded, row_weights, problem)
 
 
 def _learn_features(
     source: ColumnReader, selection: Selection, is_auto_scale: bool
-) -> tuple[list[Feature], EncodedTable, dict[int, float | None]]:
-    """Return the fitted features, the encoded table, and inlier ranges by feature index.
-
-    Only with `is_auto_scale` are outliers clipped and locations detected.
-    """
+) -> tuple[list[Feature], EncodedTable]:
+    """Fit and encode the features. Only `is_auto_scale` clips outliers and detects locations."""
     numeric_names = [name for name, kind in selection.used.items() if kind is ColumnKind.NUMBERS]
-    pairs = find_places(source, numeric_names) if is_auto_scale else []
-    locations = {latitude: (latitude, longitude) for latitude, longitude in pairs}
-    longitudes = {longitude for _, longitude in locations.values()}
+    longitude_by_latitude = dict(find_places(source, numeric_names)) if is_auto_scale else {}
     categorical_columns = {}
     # The features' widths are needed first. Numeric and location features are fitted later.
     features: list[Feature] = []
@@ -204,11 +178,10 @@ def _learn_features(
             features.append(VectorFeature((name,), length or 1))
         elif kind is ColumnKind.BOOLEAN:
             features.append(BooleanFeature((name,)))
-        elif name in locations:
-            features.append(LocationFeature(locations[name]))
-        elif name not in longitudes:
+        elif name in longitude_by_latitude:
+            features.append(LocationFeature((name, longitude_by_latitude[name])))
+        elif name not in longitude_by_latitude.values():
             features.append(NumericFeature((name,)))
-    inlier_ranges: dict[int, float | None] = {}
 
     def learn_and_encode(index: int) -> EncodedFeature:
         """Encode `features[index]`, after replacing it with its fitted version if it needs one."""
@@ -216,27 +189,23 @@ def _learn_features(
         name = feature_name(feature)
         match feature:
             case NumericFeature():
-                learned = NumericFeature.learn(name, source, clip_outliers=is_auto_scale)
-                features[index], encoded, inlier_ranges[index] = learned
+                features[index], encoded = NumericFeature.learn(name, source, clip=is_auto_scale)
             case LocationFeature():
-                learned = LocationFeature.learn(feature.columns, source)
-                features[index], encoded, inlier_ranges[index] = learned
+                features[index], encoded = LocationFeature.learn(feature.columns, source)
             case CategoricalFeature():
                 encoded = feature.one_hot(categorical_columns[name])
             case BooleanFeature() | VectorFeature():
                 encoded = feature.encode(source)
         if not encoded.values.size or np.isnan(encoded.values[:, 0]).all():
-            raise ValueError(f"{source.table.source}: column {name!r} has only missing values.")
+            where = f"{source.table.source}: column {name!r}"
+            raise ValueError(f"{where} has only missing values. Leave this column out.")
         return encoded
 
-    return features, _encode_in_parallel(features, source, learn_and_encode), inlier_ranges
+    return features, _encode_in_parallel(features, source, learn_and_encode)
 
 
 def _scale_factors(
-    features: list[Feature],
-    inlier_ranges: dict[int, float | None],
-    problem: Problem,
-    scale: str | None,
+    features: list[Feature], encoded: EncodedTable, problem: Problem, scale: str | None
 ) -> FloatArray:
     """Return each coordinate's scale factor: that of `problem`, adjusted for its feature's type."""
     statistics, factor = problem.columns, problem.scaling.factor.copy()
@@ -255,7 +224,7 @@ def _scale_factors(
         elif scale and ranges[span].max() <= ROUNDING * magnitude:
             # The column is constant. Dividing by its range would magnify rounding errors.
             factor[span] = 1 / (magnitude or 1)
-        elif scale == "auto" and (inlier_range := inlier_ranges.get(index)):
+        elif scale == "auto" and (inlier_range := encoded.changes[index].inlier_range):
             factor[span] = 1 / inlier_range
     return factor
 
@@ -302,7 +271,7 @@ def _feature_weights(
             if name not in feature_of:
                 raise ValueError(
                     f"{option_name('column_weights')} has a weight for column {name!r}, but that "
-                    "column is not used for clustering."
+                    "column is not used for clustering. Remove this weight."
                 )
             weights[feature_of[name]] = check_positive(f"The weight of column {name!r}", weight)
     return weights

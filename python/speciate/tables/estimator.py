@@ -10,12 +10,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.base import (
-    BaseEstimator,
-    ClassNamePrefixFeaturesOutMixin,
-    ClusterMixin,
-    TransformerMixin,
-)
+from sklearn import base
 from sklearn.utils.validation import check_is_fitted
 
 from speciate._validation import FloatArray, Seed, thread_count
@@ -25,17 +20,16 @@ from speciate.io.table import Table
 from speciate.tables import model_file
 from speciate.tables.features import feature_name
 from speciate.tables.fit import TableSettings, cluster_table
-from speciate.tables.initial_centres import InitialCentres
-from speciate.tables.model import TableModel
+from speciate.tables.model import InitialCentres, TableModel
 from speciate.tables.notes import data_notes, fit_notes
 from speciate.tables.source import ColumnReader
 
 
 class TableKMeans(
-    ClassNamePrefixFeaturesOutMixin,  # type: ignore[misc]
-    TransformerMixin,  # type: ignore[misc]
-    ClusterMixin,  # type: ignore[misc]
-    BaseEstimator,  # type: ignore[misc]
+    base.ClassNamePrefixFeaturesOutMixin,  # type: ignore[misc]
+    base.TransformerMixin,  # type: ignore[misc]
+    base.ClusterMixin,  # type: ignore[misc]
+    base.BaseEstimator,  # type: ignore[misc]
 ):
     """K-means for a pandas or polars DataFrame with missing values, outliers and mixed types.
 
@@ -150,7 +144,7 @@ class TableKMeans(
         self.stop_reason_ = fit.search.stop_reason_
         self.history_ = fit.search.history_
         self.n_features_in_ = len(table.names)
-        self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)  # It may be left from an earlier fit.
         if any(table.written_names):
             self.feature_names_in_ = np.array(table.names, object)
         return self
@@ -178,7 +172,7 @@ class TableKMeans(
         """
         model = self._model
         encoded = model.encode(self._as_table(X))
-        rows = LocalRows(encoded.values, None, self.n_threads, np.dtype(np.float64))
+        rows = LocalRows(encoded.values, None, self.n_threads, np.dtype(np.float64))  # No weights.
         distances: FloatArray = model.centres.distances(rows)
         distances[encoded.is_empty_row] = np.nan
         # The cosine model is scaled so that the squared distance equals 1 - cosine similarity.
@@ -187,9 +181,8 @@ class TableKMeans(
     def score(self, X: Any, y: object = None) -> float:
         """Return the negative inertia of `X` after scaling. Higher is better."""
         model, table = self._model, self._as_table(X)
-        weights = (
-            ColumnReader(table, model.gaps).weights(model.row_weights) if model.row_weights else 1
-        )
+        source = ColumnReader(table, model.gaps)
+        weights = source.weights(model.row_weights) if model.row_weights else 1
         return -float(np.sum(weights * np.square(model.predict(table, self.n_threads).distances)))
 
     def describe(self) -> pd.DataFrame:
@@ -219,10 +212,7 @@ class TableKMeans(
         elif isinstance(k, Iterable):
             k = list(k)
         if not isinstance(self.weights, str | Integral | None):
-            raise ValueError(
-                "weights must be the name of a column. Add the weights to the DataFrame as a "
-                "column, and pass its name."
-            )
+            raise ValueError("weights must be a column's name. Add the weights to X as a column.")
         if self.columns is not None and not _as_list(self.columns):
             raise ValueError("columns is empty. Pass None to select the columns automatically.")
         weights = dict(self.column_weights or {})
@@ -251,7 +241,7 @@ class TableKMeans(
         """Store `model`, and set the fitted attributes that do not need the fitted rows."""
         # Pickles hold only this plain form, so they still load after the private classes change.
         self._document = model_file.to_document(model)
-        self._cached = [model]
+        self._cached = [model]  # A list, so that `_model` can fill it without setting an attribute.
         centres = map(model.centre_values, model.clusters)
         self.centers_ = pd.DataFrame(centres).rename_axis("cluster")
         self.overall_ = pd.Series(model.decode(model.mean))

@@ -18,16 +18,10 @@ from speciate.tables.codes import find_codes, is_usual_code
 from speciate.tables.outliers import find_outlier_limits
 from speciate.tables.source import CategoricalColumn, ColumnReader, canonical_text
 
-#: Only this many of a column's most frequent categories are encoded. The rest count as missing.
-MAX_CATEGORIES = 100
-#: The second category of a tick-box column, whose cells hold one word or are empty.
-_BLANK_CATEGORY = "(blank)"
-#: A distance in degrees that exceeds every distance on the map.
-_UNLIMITED_DISTANCE = 1000.0
-#: The unclipped mean is reported if clipping moved it by more than this many standard deviations.
-_MIN_CLIPPING_EFFECT = 0.2
-#: Added to the strength of a location or vector trait, so that it is always worth reporting.
-_BASE_STRENGTH = 0.4
+MAX_CATEGORIES = 100  # In one column. Any further, rarer categories count as missing values.
+_BLANK_CATEGORY = "(blank)"  # The second category of a column whose cells hold one word or nothing.
+_UNLIMITED_DISTANCE = 1000.0  # In degrees. It exceeds every distance on the map.
+_BASE_STRENGTH = 0.4  # Added to location and vector traits, so that they count as strong.
 
 
 def _no_rows() -> NDArray[np.intp]:
@@ -38,23 +32,20 @@ def _no_rows() -> NDArray[np.intp]:
 class EncodedFeature:
     """One feature's coordinates, and a record of the cells that were changed by the encoding."""
 
-    values: FloatArray
-    """Shape (n_rows, width), with NaN for missing values."""
+    values: FloatArray  # Shape (n_rows, width), with NaN for missing values.
     outlier_rows: NDArray[np.intp] = field(default_factory=_no_rows)
-    clipped_amounts: FloatArray = field(default_factory=lambda: np.zeros(0))
-    """The original minus the clipped value of each outlier. Empty unless the feature is numeric."""
-    code_counts: dict[float, int] = field(default_factory=dict)
-    """How often each missing-value code occurred."""
-    unknown_categories: dict[str, int] = field(default_factory=dict)
-    """How often each category occurred that the feature does not encode."""
+    clipped_amounts: FloatArray | None = None  # Each numeric outlier minus its clipped value.
+    code_counts: dict[float, int] = field(default_factory=dict)  # By missing-value code.
+    unknown_categories: dict[str, int] = field(default_factory=dict)  # Row counts by category.
     invalid_location_rows: NDArray[np.intp] = field(default_factory=_no_rows)
+    missing_rows: NDArray[np.integer] = field(default_factory=_no_rows)  # Set in `EncodedTable`.
+    inlier_range: float | None = None  # The range without outliers. Only `learn` sets it.
 
 
 class Trait(NamedTuple):
     """One way in which a cluster differs from the whole table."""
 
-    strength: float
-    """The size of the difference, in standard deviations."""
+    strength: float  # The size of the difference, in standard deviations.
     phrase: str
 
 
@@ -78,31 +69,28 @@ class NumericFeature(_ScalarFeature):
 
     kind: ClassVar[str] = "number"
     columns: tuple[str]
-    codes: tuple[float, ...] = ()
-    """Missing-value codes, such as -999."""
-    fences: tuple[float, float] | None = None
-    bounds: tuple[float, float] | None = None
-    """Values outside the `fences` are clipped to these. None if outliers are not clipped."""
+    codes: tuple[float, ...] = ()  # Missing-value codes, such as -999.
+    fences: tuple[float, float] | None = None  # Values outside (low, high) are outliers.
+    bounds: tuple[float, float] | None = None  # Outliers are clipped to these, unless None.
 
     @classmethod
-    def learn(cls, name: str, source: ColumnReader, clip_outliers: bool) -> "LearnedFeature":
-        """Detect a column's missing-value codes and outlier limits, and encode the column."""
+    def learn(cls, name: str, source: ColumnReader, clip: bool) -> tuple[Self, EncodedFeature]:
+        """Detect a column's missing-value codes and outliers. Encode it, and optionally `clip`."""
         values = source.numbers(name)
         codes = source.rule.for_column(name).filter_codes(find_codes(values))
         without_codes = np.where(np.isin(values, codes), np.nan, values) if codes else values
-        limits = find_outlier_limits(without_codes)
-        if limits is None:
-            feature = cls((name,), codes)
-            return LearnedFeature(feature, feature._encode_in_place(values, codes))
-        feature = cls((name,), codes, limits.fences, limits.bounds if clip_outliers else None)
-        return LearnedFeature(feature, feature._encode_in_place(values, codes), limits.inlier_range)
+        feature, inlier_range = cls((name,), codes), None
+        if limits := find_outlier_limits(without_codes):
+            feature = replace(feature, fences=limits.fences, bounds=limits.bounds if clip else None)
+            inlier_range = limits.inlier_range
+        return feature, replace(feature._encode_in_place(values, codes), inlier_range=inlier_range)
 
     def encode(self, source: ColumnReader) -> EncodedFeature:
         """Encode new rows. Codes like -999 below the lower fence are missing, even if new."""
         (name,) = self.columns
         values, codes = source.numbers(name), self.codes
         if self.fences:
-            low_outliers = np.unique(values[values < self.fences[0]])[:100].tolist()
+            low_outliers = np.unique(values[values < self.fences[0]])[:100].tolist()  # The lowest.
             codes += source.rule.for_column(name).filter_codes(filter(is_usual_code, low_outliers))
         return self._encode_in_place(values, codes)
 
@@ -128,7 +116,7 @@ class NumericFeature(_ScalarFeature):
         `centre + clipped` is what the cluster's mean would be if outliers were not clipped.
         """
         value, overall, std = centre[0], mean[0], math.sqrt(variance[0])
-        if not std > 1e-12 * abs(overall):  # The column is constant.
+        if not std > 1e-12 * abs(overall):  # The column is constant, up to rounding errors.
             return Trait(0, "")
         # Show enough decimals to resolve a tenth of a standard deviation.
         decimals = max(0, 2 - math.floor(math.log10(3 * std)))
@@ -136,7 +124,7 @@ class NumericFeature(_ScalarFeature):
         separator = "," if magnitude >= 10_000 else ""
         spec = f"z{separator}.{decimals}f" if decimals < 10 and magnitude < 1e15 else ".4g"
         comparison = f"{value:{spec}} vs {overall:{spec}} overall"
-        if abs(clipped) > _MIN_CLIPPING_EFFECT * std:
+        if abs(clipped) > 0.2 * std:  # Clipping has moved the mean noticeably.
             comparison += f"; {value + clipped:{spec}} before outliers were clipped"
         level = "high" if value > overall else "low"
         return Trait(abs(value - overall) / std, f"{level} {self.columns[0]} ({comparison})")
@@ -172,8 +160,7 @@ class CategoricalFeature:
     def learn(cls, name: str, column: CategoricalColumn) -> Self:
         """Return the feature that encodes the most frequent categories of `column`."""
         categories = column.names[:MAX_CATEGORIES]
-        is_tick_box = len(categories) == 1 and column.indices.min() < 0
-        if is_tick_box:
+        if len(categories) == 1 and column.indices.min() < 0:  # A tick box: one word, or empty.
             categories.append(_BLANK_CATEGORY)
         return cls((name,), tuple(categories))
 
@@ -235,18 +222,14 @@ class LocationFeature:
     kind: ClassVar[str] = "place"
     width: ClassVar[int] = 2
     columns: tuple[str, str]
-    seam: float = -180.0
-    """The longitude of the map's left and right edges."""
-    narrowing: float = 1.0
-    """The cosine of the median latitude."""
-    middle: tuple[float, float] = (0.0, 0.0)
-    """The median (north, east) of the fitted rows."""
-    fence: float = _UNLIMITED_DISTANCE
-    bound: float = _UNLIMITED_DISTANCE
-    """A point further than `fence` from `middle` is an outlier, and is moved to this distance."""
+    seam: float = -180.0  # The longitude of the map's left and right edges.
+    narrowing: float = 1.0  # The cosine of the median latitude.
+    middle: tuple[float, float] = (0.0, 0.0)  # The median (north, east) of the fitted rows.
+    fence: float = _UNLIMITED_DISTANCE  # A point further than this from `middle` is an outlier.
+    bound: float = _UNLIMITED_DISTANCE  # An outlier is moved to this distance from `middle`.
 
     @classmethod
-    def learn(cls, columns: tuple[str, str], source: ColumnReader) -> "LearnedFeature":
+    def learn(cls, columns: tuple[str, str], source: ColumnReader) -> tuple[Self, EncodedFeature]:
         """Choose the projection and the outlier limits for two columns, and encode them."""
         # The default projection gives the latitude, and the longitude plus 180.
         encoded = cls(columns).encode(source)
@@ -259,23 +242,20 @@ class LocationFeature:
         east = np.sort(shifted_longitude[is_valid])
         spacings = np.diff(east, append=east[0] + 360)
         seam = float(east[spacings.argmax()] + spacings.max() / 2 - 180)
-        narrowing = max(math.cos(math.radians(np.median(latitude[is_valid]))), 0.01)
-        feature = cls(columns, seam, narrowing)
-        points = feature.encode_centre([latitude, shifted_longitude - 180])
+        narrowing = max(math.cos(math.radians(np.median(latitude[is_valid]))), 0.01)  # Never 0.
+        points = cls(columns, seam, narrowing).encode_centre([latitude, shifted_longitude - 180])
 
         middle = np.median(points[is_valid], axis=0)
-        feature = replace(feature, middle=tuple(middle.tolist()))
+        feature = cls(columns, seam, narrowing, tuple(middle.tolist()))
         offsets = points[is_valid] - middle
         distances = np.linalg.norm(offsets, axis=1)
         # Mirror the distances, because the outlier rule expects values on both sides of the middle.
         if limits := find_outlier_limits(np.concatenate([distances, -distances]), allow_ties=True):
-            _, fence = limits.fences
-            _, bound = limits.bounds
-            feature = replace(feature, fence=fence, bound=bound)
+            feature = replace(feature, fence=limits.fences[1], bound=limits.bounds[1])
             offsets = offsets[distances <= limits.inlier_range / 2]
         principal_axis = np.linalg.eigh(offsets.T @ offsets).eigenvectors[:, -1]
-        encoded = feature._clip_in_place(replace(encoded, values=points))
-        return LearnedFeature(feature, encoded, float(np.ptp(offsets @ principal_axis)))
+        extent = float(np.ptp(offsets @ principal_axis))
+        return feature, feature._clip_in_place(replace(encoded, values=points, inlier_range=extent))
 
     def encode(self, source: ColumnReader) -> EncodedFeature:
         """Project the rows. A location is missing if it is incomplete, out of range or (0, 0)."""
@@ -288,7 +268,7 @@ class LocationFeature:
         return self._clip_in_place(encoded)
 
     def _clip_in_place(self, encoded: EncodedFeature) -> EncodedFeature:
-        """Move the points that are beyond `fence` towards `middle`, to the distance `bound`."""
+        """Move outliers (further than `fence` from `middle`) inwards, to the distance `bound`."""
         offsets = encoded.values - self.middle
         distances = np.linalg.norm(offsets, axis=1)
         rows = np.flatnonzero(distances > self.fence)
@@ -308,7 +288,7 @@ class LocationFeature:
     def trait(self, centre: FloatArray, mean: FloatArray, variance: FloatArray) -> Trait:
         """Describe a cluster by the latitude and longitude of its centre."""
         std = math.sqrt(variance.sum()) or 1
-        decimals = int(np.clip(2.3 - math.log10(std), 1, 6))
+        decimals = int(np.clip(2.3 - math.log10(std), 1, 6))  # Resolve about std / 20 or better.
         latitude, longitude = self.decode(centre)
         north = f"{abs(latitude):.{decimals}f}°{'S' if latitude < 0 else 'N'}"
         east = f"{abs(longitude):.{decimals}f}°{'W' if longitude < 0 else 'E'}"
@@ -351,15 +331,6 @@ class VectorFeature:
 Feature: TypeAlias = (
     NumericFeature | BooleanFeature | CategoricalFeature | LocationFeature | VectorFeature
 )
-
-
-class LearnedFeature(NamedTuple):
-    """A feature that was fitted to a table, and that table's rows as encoded by it."""
-
-    feature: Feature
-    encoded: EncodedFeature
-    inlier_range: float | None = None
-    """The range of the values without outliers, if it is known."""
 
 
 def with_slices(features: list[Feature]) -> list[tuple[Feature, slice]]:

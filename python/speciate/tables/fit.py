@@ -15,20 +15,19 @@ from speciate.clustering.k_sweep.sweep import KChoice, sweep_k
 from speciate.clustering.kmeans.problem import Clustering
 from speciate.clustering.search.fit import find_clusters
 from speciate.io.table import Table
-from speciate.tables import description
+from speciate.tables.description import describe_clusters, feature_separation, typical_rows
 from speciate.tables.encoding import SCALES, EncodedTable, TrainingData, prepare_training_data
 from speciate.tables.features import feature_name
-from speciate.tables.initial_centres import InitialCentres
 from speciate.tables.membership import (
     Membership,
     assign_to_labels,
     assign_to_nearest,
+    bootstrap_stability,
     sum_by_cluster,
 )
-from speciate.tables.model import Cluster, TableModel
+from speciate.tables.model import Cluster, InitialCentres, TableModel
 from speciate.tables.selection import Selection, empty_columns, select_columns
 from speciate.tables.source import ColumnReader, MissingValueRule
-from speciate.tables.stability import bootstrap_stability
 
 if TYPE_CHECKING:
     from speciate.clustering.classic import ClassicGeneticKMeans
@@ -61,8 +60,7 @@ class TableSettings:
     random_state: Seed = None
     n_threads: int | None = None
     verbose: bool = False
-    search: Callable[..., KMeansResult] = find_clusters
-    """The k-means algorithm for a fixed number of clusters. `--classic` replaces it."""
+    search: Callable[..., KMeansResult] = find_clusters  # For a fixed k. `--classic` replaces it.
 
     @property
     def has_size_limits(self) -> bool:
@@ -109,28 +107,27 @@ def cluster_table(table: Table, settings: TableSettings) -> TableFit:
     data = prepare_training_data(
         source, selection, scale, settings.column_weights, weights, is_cosine, settings.n_threads
     )
-    result, k_choice = _run_kmeans(data, weights, settings, seed)
-    membership = _final_membership(data, weights, settings, result)
-    descriptions = _describe(data, weights, membership, source, selection.describing)
-    scaling, statistics = data.problem.scaling, data.problem.columns
+    result, k_choice = _run_kmeans(data, settings, seed)
+    membership = _assign_rows(data, settings, result)
+    descriptions = describe_clusters(data, membership, source, selection.describing)
+    bootstrap_seed = None if settings.has_size_limits else seed  # Refits would ignore the limits.
+    scaling = data.problem.scaling
     model = TableModel(
         features=data.features,
         gaps=source.rule,
         origin=scaling.origin.tolist(),
         factor=(scaling.factor * scaling.unit).tolist(),
-        mean=statistics.mean.tolist(),
-        clusters=_build_clusters(data, weights, membership, descriptions, settings, seed),
-        separation=description.feature_separation(data.features, membership.assignment, statistics),
+        mean=data.problem.columns.mean.tolist(),
+        clusters=_build_clusters(data, membership, descriptions, bootstrap_seed),
+        separation=feature_separation(data, membership),
         inertia=result.inertia_,
         scale=scale,
         weights=data.feature_weights,
         metric="cosine" if is_cosine else None,
         row_weights=weight_column,
     )
-    labels, n_missing = membership.labels, data.encoded.n_missing_by_row
-    k = len(model.clusters)
-    typical = description.typical_rows(labels, membership.squared_distances, n_missing, k)
-    return TableFit(model, selection, data.encoded, labels, typical, result, k_choice)
+    typical = typical_rows(data, membership)
+    return TableFit(model, selection, data.encoded, membership.labels, typical, result, k_choice)
 
 
 def _weight_column(table: Table, requested: str) -> str:
@@ -153,10 +150,13 @@ def _inherit_from_init(settings: TableSettings) -> TableSettings:
             f"asks for another number. Leave out {option_name('n_clusters')}, or set it to {k}."
         )
     if not settings.columns:
+        names = list(init.centres[0])
+        # A column is categorical if any centre has text in it.
+        text = [name for name in names if any(isinstance(row[name], str) for row in init.centres)]
         settings = replace(
             settings,
-            columns=list(init.centres[0]),
-            categories=[*init.categorical_columns, *settings.categories],
+            columns=names,
+            categories=[*text, *settings.categories],
             column_weights=settings.column_weights or init.column_weights,
         )
     return replace(
@@ -173,25 +173,21 @@ def _inherit_from_init(settings: TableSettings) -> TableSettings:
 def _exclude_empty_columns(source: ColumnReader, settings: TableSettings) -> TableSettings:
     """Exclude, with a warning, the columns of the initial model that now have no values."""
     empty = empty_columns(source, settings.columns)
-    if not empty:
-        return settings
-    warnings.warn(
-        "These columns of the initial model were left out, because they have only missing values "
-        f"in this table: {listed(empty)}.",
-        stacklevel=4,
-    )
+    if empty:
+        message = "These columns of the initial model have only missing values, and were left out"
+        warnings.warn(f"{message}: {listed(empty)}.", stacklevel=4)
     kept = {name: weight for name, weight in settings.column_weights.items() if name not in empty}
     return replace(settings, exclude=[*settings.exclude, *empty], column_weights=kept)
 
 
 def _run_kmeans(
-    data: TrainingData, weights: FloatArray | None, settings: TableSettings, seed: int
+    data: TrainingData, settings: TableSettings, seed: int
 ) -> tuple[KMeansResult, KChoice[Clustering] | None]:
     """Cluster the encoded rows. If k had to be chosen, also return how it was chosen."""
     k, X, problem = settings.n_clusters, data.encoded.values, data.problem
     _check_n_clusters(k, n_rows=int(np.count_nonzero(~data.encoded.is_empty_row)))
     options: dict[str, Any] = {
-        "sample_weight": weights,
+        "sample_weight": data.row_weights,
         "scale": None if problem.encoding.cosine else problem.scaling,
         "metric": settings.metric,
         "effort": settings.effort,
@@ -217,103 +213,69 @@ def _run_kmeans(
 def _check_n_clusters(n_clusters: int | Sequence[int] | None, n_rows: int) -> None:
     """Raise a ValueError if `n_clusters` is invalid, or if there are too few rows for it."""
     rows = counted(n_rows, "usable row")
-    if n_clusters is None:
-        if n_rows < _MIN_ROWS_TO_CHOOSE_K:
-            raise ValueError(
-                f"The table has {rows}, but at least {_MIN_ROWS_TO_CHOOSE_K} are needed to choose "
-                f"the number of clusters. Set the number with {option('n_clusters')}."
-            )
-        return
-    if isinstance(n_clusters, Sequence):
-        max_k = max(n_clusters, default=0)
+    if n_clusters is None and n_rows < _MIN_ROWS_TO_CHOOSE_K:
+        raise ValueError(
+            f"The table has {rows}, but at least {_MIN_ROWS_TO_CHOOSE_K} are needed to choose "
+            f"the number of clusters. Set the number with {option('n_clusters')}."
+        )
+    if n_clusters is None or isinstance(n_clusters, Sequence):
+        max_k = max(n_clusters or [], default=0)
     else:
-        max_k = check_integer("n_clusters", n_clusters, 1)
+        max_k = check_integer("n_clusters", n_clusters, low=1)
     if max_k > n_rows:
-        raise ValueError(f"Cannot form {counted(max_k, 'cluster')} from only {rows}.")
+        raise ValueError(
+            f"Cannot form {counted(max_k, 'cluster')} from only {rows}. Ask for fewer."
+        )
 
 
-def _final_membership(
-    data: TrainingData, weights: FloatArray | None, settings: TableSettings, result: KMeansResult
-) -> Membership:
+def _assign_rows(data: TrainingData, settings: TableSettings, result: KMeansResult) -> Membership:
     """Renumber the clusters by decreasing size, and assign the rows to them.
 
     The numbering is kept if it has a meaning: with `init`, or with a size limit for each cluster.
     """
-    centres, values = result.cluster_centers_, data.encoded.values
+    centres = result.cluster_centers_.astype(np.float64)
     order = np.arange(len(centres))
     if settings.init is None and np.size(settings.size_min) == np.size(settings.size_max) == 1:
-        sizes = sum_by_cluster(result.labels_, len(centres), weights)
+        sizes = sum_by_cluster(result.labels_, len(centres), data.row_weights)
         order = np.lexsort([*centres.T[::-1], -sizes])  # The coordinates break ties in size.
-    nearest = assign_to_nearest(data.problem, values, centres[order])
     if not settings.has_size_limits:
-        return nearest
+        return assign_to_nearest(data, centres[order])
     # Under size limits a row may not be in its nearest cluster, so keep the search's labels.
-    new_label = np.append(np.argsort(order), -1).astype(np.int32)
-    return assign_to_labels(nearest.assignment, values, weights, new_label[result.labels_])
-
-
-def _describe(
-    data: TrainingData,
-    weights: FloatArray | None,
-    membership: Membership,
-    source: ColumnReader,
-    unused_columns: list[str],
-) -> list[str]:
-    """Return a sentence for each cluster, from the features and the unused categorical columns."""
-    assignment, labels = membership.assignment, membership.labels
-    k = len(assignment.centres.points)
-    clipped_sums = np.zeros((k, len(data.features)))
-    for index, change in enumerate(data.encoded.changes):
-        rows, amounts = change.outlier_rows, change.clipped_amounts
-        if amounts.size:
-            weighted = amounts if weights is None else amounts * weights[rows]
-            clipped_sums[:, index] = sum_by_cluster(labels[rows], k, weighted)
-    return description.describe_clusters(
-        description.feature_traits(data.features, assignment, data.problem.columns, clipped_sums),
-        description.unused_column_traits(source, unused_columns, labels, k),
-    )
+    new_label = np.append(np.argsort(order), -1).astype(np.int32)  # -1 (no cluster) stays -1.
+    return assign_to_labels(data, centres[order], new_label[result.labels_])
 
 
 def _build_clusters(
-    data: TrainingData,
-    weights: FloatArray | None,
-    membership: Membership,
-    descriptions: list[str],
-    settings: TableSettings,
-    seed: int,
+    data: TrainingData, membership: Membership, descriptions: list[str], seed: int | None
 ) -> list[Cluster]:
-    """Measure each cluster's size and stability, and return the clusters as they are saved."""
-    assignment, labels = membership.assignment, membership.labels
-    centres, values = assignment.centres.points, data.encoded.values
-    k = len(centres)
+    """Return the clusters as they are saved. Their stability is measured if `seed` is given."""
+    labels, k = membership.labels, len(membership.centres)
     stability: list[float | None] = [None] * k
-    if not settings.has_size_limits:  # The bootstrap refits ignore size limits.
+    if seed is not None:
         with warnings.catch_warnings(action="ignore"):  # A resample may have under k distinct rows.
-            stability = bootstrap_stability(data.problem, values, weights, centres, labels, seed)
+            stability = bootstrap_stability(data, membership, seed)
     thresholds = _far_thresholds(membership) * data.problem.scaling.unit
     sizes = sum_by_cluster(labels, k)
-    n_missing = np.array([sum_by_cluster(labels[rows], k) for rows in data.encoded.missing_rows])
+    n_missing = [sum_by_cluster(labels[change.missing_rows], k) for change in data.encoded.changes]
+    n_observed = sizes - np.array(n_missing)  # Shape (n_features, k).
     return [
         Cluster(
-            center=centres[index].tolist(),
+            center=membership.centres[index].tolist(),
             reach=float(thresholds[index]),
             rows=int(sizes[index]),
-            cells=(sizes[index] - n_missing[:, index]).tolist(),
+            cells=n_observed[:, index].tolist(),
             stability=stability[index],
             description=descriptions[index],
-            weight=None if weights is None else float(assignment.totals.weights[index]),
+            weight=None if data.row_weights is None else float(membership.weights[index]),
         )
         for index in range(k)
     ]
 
 
 def _far_thresholds(membership: Membership) -> FloatArray:
-    """Return, for each cluster, the distance from its centre beyond which a row is flagged as far.
-
-    threshold = max(1.5 * 99th percentile of all rows' distances, 2.5 * the cluster's RMS distance)
-    """
-    squared, totals = membership.squared_distances, membership.assignment.totals
-    sample = squared[:: len(squared) // _MAX_SAMPLE_ROWS + 1]
-    percentile_99 = np.sqrt(np.quantile(sample, 0.99, method="higher"))
-    rms = np.sqrt(totals.inertia / np.where(totals.weights > 0, totals.weights, 1))
-    return np.asarray(np.maximum(1.5 * percentile_99, 2.5 * rms))
+    """Return, for each cluster, the distance from its centre beyond which a row counts as far."""
+    sample = membership.squared_distances[:: len(membership.labels) // _MAX_SAMPLE_ROWS + 1]
+    overall_99th_percentile = np.sqrt(np.quantile(sample, 0.99, method="higher"))
+    weights = np.where(membership.weights > 0, membership.weights, 1)
+    rms_distances = np.sqrt(membership.inertia / weights)
+    return np.asarray(np.maximum(1.5 * overall_99th_percentile, 2.5 * rms_distances))

@@ -3,12 +3,14 @@
 The field names of `TableModel` and `Cluster` are the keys of the model file, so they cannot change.
 """
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from speciate._labels import normalise_name
+from speciate._messages import option_name
 from speciate._validation import FloatArray
 from speciate.clustering.data.block import Block
 from speciate.clustering.data.scaling import Scaling
@@ -23,17 +25,13 @@ from speciate.tables.source import ColumnReader, MissingValueRule
 class Cluster:
     """One cluster of a fitted model."""
 
-    center: list[float]
-    """The centre, in unscaled coordinates."""
-    reach: float
-    """The scaled distance from the centre beyond which a row is flagged as far."""
+    center: list[float]  # In unscaled coordinates.
+    reach: float  # The scaled distance from the centre beyond which a row is flagged as far.
     rows: int
-    cells: list[int]
-    """For each feature, the number of the cluster's rows in which it is not missing."""
+    cells: list[int]  # For each feature, the number of the cluster's rows that have a value.
     stability: float | None
     description: str
-    weight: float | None = None
-    """The sum of the row weights, or None if the rows were not weighted."""
+    weight: float | None = None  # The sum of the row weights, if the rows were weighted.
 
 
 class TablePrediction(NamedTuple):
@@ -41,10 +39,8 @@ class TablePrediction(NamedTuple):
 
     encoded: EncodedTable
     labels: NDArray[np.int32]
-    distances: FloatArray
-    """The scaled distance from each row to its centre."""
-    is_far: NDArray[np.bool_]
-    """Whether each row is unusually far from its centre, or contains an outlier."""
+    distances: FloatArray  # The scaled distance from each row to its centre.
+    is_far: NDArray[np.bool_]  # Unusually far from its centre, or containing an outlier.
 
 
 @dataclass(frozen=True)
@@ -61,10 +57,8 @@ class TableModel:
     inertia: float
     scale: str | None
     weights: list[float]
-    metric: str | None = None
-    """Either "cosine", or None for Euclidean distances."""
-    row_weights: str | None = None
-    """The name of the column that held the row weights."""
+    metric: str | None = None  # Either "cosine", or None for Euclidean distances.
+    row_weights: str | None = None  # The name of the column that held the row weights.
 
     @property
     def columns(self) -> list[str]:
@@ -75,7 +69,7 @@ class TableModel:
     def centres(self) -> Centres:
         """The centres' coordinates, with the scaling under which distances are measured."""
         points = np.array([cluster.center for cluster in self.clusters])
-        return Centres(points, Scaling(np.array(self.origin), np.array(self.factor), 1.0))
+        return Centres(points, Scaling(np.array(self.origin), np.array(self.factor), unit=1.0))
 
     def decode(self, point: list[float]) -> dict[str, Any]:
         """Convert coordinates to a value for each column, in the table's units and categories."""
@@ -113,11 +107,50 @@ class TableModel:
         return encode_table(self.features, ColumnReader(table, self.gaps), self.metric == "cosine")
 
     def predict(self, table: Table, n_threads: int | None = None) -> TablePrediction:
-        """Assign each row of `table` to its nearest centre."""
+        """Assign each row to its nearest centre, and flag rows that are far or have outliers."""
         encoded = self.encode(table)
-        rows = Block(encoded.values, None, 0, n_threads)
+        rows = Block(encoded.values, weights=None, start=0, n_threads=n_threads)
         labels, squared_distances = self.centres.nearest_with_squared_distances(rows)
         distances = np.sqrt(squared_distances, out=squared_distances)
         max_distances = np.array([cluster.reach for cluster in self.clusters])
-        is_far = (distances > max_distances[labels]) | encoded.has_outlier
+        is_far = distances > max_distances[labels]
+        for change in encoded.changes:
+            is_far[change.outlier_rows] = True
+            is_far[change.invalid_location_rows] = True
         return TablePrediction(encoded, labels, distances, is_far)
+
+
+@dataclass(frozen=True)
+class InitialCentres:
+    """The `init` option: the centres of an earlier fit, and its settings for distances."""
+
+    centres: list[dict[str, Any]]  # For each cluster, {column: value} in the table's units.
+    gaps: MissingValueRule = field(default_factory=MissingValueRule)
+    scale: str | None = "auto"
+    column_weights: dict[str, float] = field(default_factory=dict)
+    metric: str | None = None
+    weight_column: str | None = None
+
+    @classmethod
+    def from_model(cls, model: TableModel) -> Self:
+        """Take the centres and settings from a fitted model."""
+        centres = [model.decode(cluster.center) for cluster in model.clusters]
+        pairs = zip(model.features, model.weights, strict=True)
+        weights = {feature.columns[0]: weight for feature, weight in pairs if weight != 1}
+        return cls(centres, model.gaps, model.scale, weights, model.metric, model.row_weights)
+
+    def encode(self, features: list[Feature], mean: FloatArray) -> FloatArray:
+        """Return the centres with shape (k, n_coordinates), using `mean` for missing columns."""
+        points = np.full((len(self.centres), len(mean)), np.nan)
+        for point, centre in zip(points, self.centres, strict=True):
+            values = {normalise_name(name): value for name, value in centre.items()}
+            for feature, span in with_slices(features):
+                names = [normalise_name(name) for name in feature.columns]
+                if all(name in values for name in names):
+                    point[span] = feature.encode_centre([values[name] for name in names])
+        if np.isnan(points).all():
+            raise ValueError(
+                f"The centres in {option_name('init')} have none of the columns that are used for "
+                "clustering."
+            )
+        return np.where(np.isnan(points), mean, points)

@@ -37,12 +37,6 @@ def from_document(document: object) -> TableModel:
             f"only version {_VERSION}. Upgrade speciate."
         )
     model: TableModel = _parse_as(TableModel, document, "model")
-    _check_consistency(model)
-    return model
-
-
-def _check_consistency(model: TableModel) -> None:
-    """Raise a ValueError if the metric is unknown, or if the lengths of the lists disagree."""
     features, clusters = model.features, model.clusters
     lengths = {len(model.separation), len(model.weights)}
     lengths |= {len(cluster.cells) for cluster in clusters}
@@ -59,6 +53,7 @@ def _check_consistency(model: TableModel) -> None:
     n_coordinates = sum(feature.width for feature in features)
     if has_invalid_feature or any(len(point) != n_coordinates for point in points):
         raise ValueError("The model is corrupt: its centres do not match its features.")
+    return model
 
 
 def _parse_as(annotation: Any, value: Any, path: str) -> Any:

@@ -10,8 +10,6 @@ from speciate.tables.features import Feature, feature_name
 from speciate.tables.model import TableModel
 
 _MAX_ROWS_LISTED = 5
-#: A feature with at least this fraction of the between-cluster sum of squares gets a note.
-_DOMINANT_SEPARATION = 0.8
 
 
 def format_rows(table: Table, rows: NDArray[np.intp]) -> str:
@@ -23,11 +21,10 @@ def format_rows(table: Table, rows: NDArray[np.intp]) -> str:
 
 
 def data_notes(table: Table, features: list[Feature], encoded: EncodedTable) -> list[str]:
-    """Return notes on missing values, unknown categories, invalid locations and outliers."""
-    names = list(map(feature_name, features))
-    changes = dict(zip(names, encoded.changes, strict=True))
+    """Return notes on missing values and their causes, on unclustered rows, and on outliers."""
+    changes = dict(zip(map(feature_name, features), encoded.changes, strict=True))
     notes = []
-    n_missing = dict(zip(names, map(len, encoded.missing_rows), strict=True))
+    n_missing = {name: len(change.missing_rows) for name, change in changes.items()}
     if total := sum(n_missing.values()):
         rows = counted(int(np.count_nonzero(encoded.n_missing_by_row)), "row")
         note = f"Found {counted(total, 'missing value')} in {rows}: {_format_counts(n_missing)}."
@@ -68,10 +65,10 @@ def data_notes(table: Table, features: list[Feature], encoded: EncodedTable) -> 
 
 
 def fit_notes(table: Table, model: TableModel, encoded: EncodedTable) -> list[str]:
-    """Return the `data_notes`, plus a note if a single column dominates the clusters."""
+    """Return `data_notes`, plus a note if one column has 80% of the between-cluster variance."""
     notes = data_notes(table, model.features, encoded)
     largest = max(model.separation)
-    if largest >= _DOMINANT_SEPARATION and len(model.features) > 2:
+    if largest >= 0.8 and len(model.features) > 2:
         name = feature_name(model.features[model.separation.index(largest)])
         note = f"{largest:.0%} of the separation between the clusters comes from {name} alone."
         if model.metric != "cosine":  # The cosine metric does not support column weights.

@@ -8,14 +8,11 @@ import numpy as np
 from speciate._validation import FloatArray
 
 _TAIL_FRACTION = 0.025
-#: If more than this fraction of the values are equal, only the other values set the fences.
-_DOMINANT_FRACTION = 0.7
+_DOMINANT_FRACTION = 0.7  # If more of the values are equal, the quantiles come from the others.
 _MAX_SAMPLE_SIZE = 50_000
 _MIN_SAMPLE_SIZE = 6
-#: With n < 40 values the quantiles are unreliable, so the fences are 40 / n times as far out.
-_RELIABLE_SAMPLE_SIZE = 40
-#: At least this many values beyond a fence can be a real group, which is not clipped.
-_MIN_GROUP_SIZE = 10
+_RELIABLE_SAMPLE_SIZE = 40  # With n < 40 values, the fences are 40 / n times as far out.
+_MIN_GROUP_SIZE = 10  # This many values beyond a fence can be a real group, and not outliers.
 
 
 class OutlierLimits(NamedTuple):
@@ -23,8 +20,7 @@ class OutlierLimits(NamedTuple):
 
     fences: tuple[float, float]
     bounds: tuple[float, float]
-    inlier_range: float
-    """The maximum minus the minimum, without outliers and without distant groups."""
+    inlier_range: float  # The maximum minus the minimum, without outliers and distant groups.
 
 
 class _UpperLimits(NamedTuple):
@@ -72,11 +68,7 @@ def _central_interval(sorted_values: FloatArray) -> tuple[float, float]:
 
 
 def _upper_limits(tail: FloatArray, fence: float, margin: float, allow_ties: bool) -> _UpperLimits:
-    """Return the outlier limits for the upper `tail` of a column.
-
-    If the values beyond `fence` form a compact, well separated group, they are not outliers, and
-    the fence moves to `margin` above that group.
-    """
+    """Return the outlier limits for a column's upper `tail`. Values above `fence` are outliers."""
     maximum = float(np.fmax.reduce(tail))
     if maximum <= fence:
         return _UpperLimits(fence, maximum, maximum)
@@ -84,6 +76,7 @@ def _upper_limits(tail: FloatArray, fence: float, margin: float, allow_ties: boo
     beyond = np.sort(tail[tail > fence])
     if len(beyond) >= _MIN_GROUP_SIZE:
         low, high = _central_interval(beyond)
+        # A compact, well separated group is real data, so the fence is raised above it.
         if (low < high or allow_ties) and high - low < min(2 * margin, low - max_inlier):
             fence = high + margin
             return _UpperLimits(fence, float(beyond[beyond <= fence][-1]), max_inlier)

@@ -20,18 +20,15 @@ from speciate.io.arrays import distinct_cells
 from speciate.io.cells import is_missing
 from speciate.io.table import Table
 
-#: The words by which a Boolean column is detected.
-BOOLEAN_WORDS = {"true": 1.0, "false": 0.0, "t": 1.0, "f": 0.0}
-#: The cells that are accepted in a column that is known to be Boolean.
-_BOOLEAN_CELLS = BOOLEAN_WORDS | {"yes": 1.0, "no": 0.0, "1": 1.0, "0": 0.0}
-#: These are missing values in a numeric column, but ordinary categories in a text column.
-_MISSING_ONLY_IF_NUMERIC = ("none", "error")
+BOOLEAN_WORDS = {"true": 1.0, "false": 0.0, "t": 1.0, "f": 0.0}  # These identify a Boolean column.
+_BOOLEAN_CELLS = BOOLEAN_WORDS | {"yes": 1.0, "no": 0.0, "1": 1.0, "0": 0.0}  # Also accepted.
+_MISSING_ONLY_IF_NUMERIC = ("none", "error")  # In a text column, these are ordinary categories.
 
 
 def canonical_text(cell: str) -> str:
     """Return a cell in a standard form for comparisons: " Red" gives "red", "1.0" gives "1"."""
     if parsed := read_number(cell, "."):
-        number, symbol = parsed
+        number, symbol = parsed  # The symbol is a currency or percent sign.
         # From 2**53 on, different integers can round to the same float.
         if symbol is None and abs(number) < 2**53:
             return repr(number).removesuffix(".0")
@@ -45,10 +42,8 @@ class MissingValueRule:
     An entry of the form `column=value` applies only to that column.
     """
 
-    also: tuple[str, ...] = ()
-    """Extra values that count as missing (the `gaps` option)."""
-    never: tuple[str, ...] = ()
-    """Values that never count as missing (the `not_gaps` option)."""
+    also: tuple[str, ...] = ()  # Extra values that count as missing (the `gaps` option).
+    never: tuple[str, ...] = ()  # Values that never count as missing (the `not_gaps` option).
 
     @classmethod
     def from_values(cls, also: Iterable[object], never: Iterable[object]) -> "MissingValueRule":
@@ -79,20 +74,12 @@ class MissingValueRule:
         """Return the missing-value `codes`, without those that the user declared to be data."""
         return tuple(code for code in codes if canonical_text(str(code)) not in self.never)
 
-    @cached_property
-    def missing_numbers(self) -> list[float]:
-        """The numbers that the user declared to be missing values."""
-        parsed = (read_number(entry, ".") for entry in self.also)
-        return [number for number, _symbol in filter(None, parsed)]
-
 
 class CategoricalColumn(NamedTuple):
     """A column that has been read as categories."""
 
-    names: list[str]
-    """The categories, most frequent first."""
-    indices: NDArray[np.int32]
-    """For each row, the index of its category in `names`, or -1 if the value is missing."""
+    names: list[str]  # The categories, most frequent first.
+    indices: NDArray[np.int32]  # Each row's index in `names`, or -1 if its value is missing.
 
 
 @dataclass(frozen=True)
@@ -114,17 +101,13 @@ class ColumnReader:
         names = self.table.names
         if name in names:
             return names.index(name)
-        matches = [
-            index
-            for index, header in enumerate(names)
-            if normalise_name(header) == normalise_name(name)
-        ]
-        if len(matches) != 1:
+        normalised = list(map(normalise_name, names))
+        if normalised.count(normalise_name(name)) != 1:
             raise ValueError(
                 f"{self.table.source} has no column {name!r}, which the model needs. "
                 f"Its columns are {listed(names)}."
             )
-        return matches[0]
+        return normalised.index(normalise_name(name))
 
     def numbers(self, name: str) -> FloatArray:
         """Return a column as floats, with NaN where missing. Other text raises a ValueError."""
@@ -133,9 +116,17 @@ class ColumnReader:
         sample = self.table.samples[index]
         if sample and all(normalise_name(cell) in BOOLEAN_WORDS for cell in sample):
             return self.booleans(name)
-        values = self.table.column_numbers(index, rule.is_missing, _invalid_cell_advice())
-        if rule.missing_numbers:
-            values[np.isin(values, rule.missing_numbers)] = math.nan
+        advice = " Correct the cell."  # Appended to the error for a cell that is not a number.
+        if has_option("gaps"):
+            advice = (
+                f" Correct the cell, declare it a missing value with {option('gaps')}, or leave "
+                f"out the column with {option('exclude')}."
+            )
+        values = self.table.column_numbers(index, rule.is_missing, advice)
+        for entry in rule.also:
+            if parsed := read_number(entry, "."):
+                missing_number, _symbol = parsed
+                values[values == missing_number] = math.nan
         return values
 
     def booleans(self, name: str) -> FloatArray:
@@ -207,13 +198,3 @@ class ColumnReader:
         ranks = {key: rank for rank, key in enumerate(by_frequency)}
         cell_ranks = np.array([-1 if key is None else ranks[key] for key in keys], np.int32)
         return CategoricalColumn([spellings[key] for key in by_frequency], cell_ranks[cell_of_row])
-
-
-def _invalid_cell_advice() -> str:
-    """Return the sentence to append to the error for a cell that is not a number."""
-    if not has_option("gaps"):
-        return " Correct the cell."
-    return (
-        f" Correct the cell, declare it a missing value with {option('gaps')}, or leave out the "
-        f"column with {option('exclude')}."
-    )
