@@ -129,10 +129,7 @@ def fit(sizes: ArrayLike, seconds: ArrayLike, *, cumulative: bool | None = None)
 
 
 def _exact_polynomial(n: FloatArray, t: FloatArray) -> FloatArray | None:
-    """Return the coefficients of a polynomial t(n) that fits without error, or None.
-
-    This handles noiseless data, such as operation counts, whose lower terms may be negative.
-    """
+    """Return the coefficients of an exact polynomial t(n), as for operation counts, or None."""
     sample = np.linspace(0, len(n) - 1, min(len(n), 200)).astype(int)
     x, y = n[sample] / n[-1], t[sample]
     weights = 1 / np.maximum(y, y[y > 0].min(initial=t.max()))  # Makes the errors relative.
@@ -187,8 +184,7 @@ def _model_for_prediction(
         curve = _evaluate_model(tuple(by_term), np.array([*by_term.values()]), n)
         rise = curve - curve[0]
         scale = np.sum(rise * (t - t[0])) / np.sum(rise**2)
-        if scale <= 0:
-            scale = 1
+        scale = 1 if scale <= 0 else scale
         by_term = {term: coefficient * scale for term, coefficient in by_term.items()}
         start_up = t[0] - scale * curve[0]
         by_term[Term(0)] = start_up if abs(start_up) > 1e-3 * t[-1] else 0.0
@@ -198,7 +194,6 @@ def _model_for_prediction(
 
 
 def _polynomial_terms(degree: int) -> tuple[Term, ...]:
-    """Return the terms n^degree, ..., n, 1."""
     return tuple(Term(power) for power in range(degree, -1, -1))
 
 

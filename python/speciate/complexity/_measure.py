@@ -13,13 +13,6 @@ from speciate._validation import check_integer
 from speciate.complexity._fit import Fit, fit
 from speciate.complexity._timings import checked_sizes
 
-#: A short call is repeated for this many seconds, and its shortest time is kept.
-_MIN_SAMPLE_SECONDS = 0.005
-#: The duration of the loop in `_machine_is_busy`. It spans several scheduler time slices.
-_PROBE_SECONDS = 0.02
-#: On an idle machine, that loop's CPU time is at least this fraction of its wall-clock time.
-_MIN_IDLE_CPU_FRACTION = 0.85
-
 
 def measure(
     func: Callable[[Any], object],
@@ -67,19 +60,19 @@ def measure(
 
 
 def _machine_is_busy() -> bool:
-    """Run a short loop, and say whether it had to share its core with other work."""
+    """Spin for 20 ms (several time slices), and say whether over 15% of it went to other work."""
     wall_start, cpu_start = time.monotonic(), thread_time()
-    while (elapsed := time.monotonic() - wall_start) < _PROBE_SECONDS:
+    while (elapsed := time.monotonic() - wall_start) < 0.02:
         pass
-    return thread_time() - cpu_start < _MIN_IDLE_CPU_FRACTION * elapsed
+    return thread_time() - cpu_start < 0.85 * elapsed
 
 
 def _shortest_times(
     func: Callable[[Any], object], size: float, setup: Callable[[Any], Any] | None
 ) -> tuple[float, float]:
-    """Call `func` at least once, and return its minimum wall-clock time and minimum CPU time."""
+    """Call `func` for 5 ms, and at least once. Return its minimum wall-clock and CPU seconds."""
     min_wall = min_cpu = math.inf
-    deadline = perf_counter() + _MIN_SAMPLE_SECONDS
+    deadline = perf_counter() + 0.005
     while True:
         argument = size if setup is None else setup(size)
         cpu_start, wall_start = process_time(), perf_counter()

@@ -14,22 +14,12 @@ from speciate._validation import FloatArray
 from speciate.complexity._terms import CandidateModel, Term
 from speciate.complexity._timings import Observations
 
-#: The log residuals follow Student's t distribution, so that an outlier cannot dominate the fit.
-_DEGREES_OF_FREEDOM = 4
-#: The likelihood is summed over these values of the residuals' unknown scale.
-_NOISE_SCALES = np.geomspace(0.002, 2, 21)
-#: The relative error that caches and changes of clock speed cause in real timings.
-_SYSTEMATIC_ERROR = 0.04
-#: The leading term must make up at least this fraction of the last fitted value.
-_MIN_LEADING_FRACTION = 0.3
-#: A cache or a busy machine is assumed to slow the last observation down by at most this factor.
-_MAX_SLOWDOWN = 4
-_GAUSS_NEWTON_ITERATIONS = 8
-#: The posterior probability that one order, or else the best two together, needs to be reported.
-_MIN_PROBABILITY = 0.75
-#: One order needs more in independent timings or a short run, where lower terms hide a high power.
-_MIN_PROBABILITY_SHORT_RUN = 0.85
-_MIN_BLOCKS_LONG_RUN = 15
+_DEGREES_OF_FREEDOM = 4  # of Student's t for the log residuals, so that no outlier dominates a fit
+_NOISE_SCALES = np.geomspace(0.002, 2, 21)  # The likelihood is summed over these unknown scales.
+_SYSTEMATIC_ERROR = 0.04  # the relative error that caches and changes of clock speed cause
+_MIN_LEADING_FRACTION = 0.3  # the leading term's part of the last fitted value
+_MAX_SLOWDOWN = 4  # the factor by which a cache or a busy machine may slow the last observation
+_MIN_PROBABILITY = 0.75  # the posterior that one order, or the best two together, must reach
 
 
 class FittedModel(NamedTuple):
@@ -37,21 +27,15 @@ class FittedModel(NamedTuple):
 
     terms: tuple[Term, ...]
     coefficients: FloatArray
-    log_residuals: FloatArray
-    """log(observed / fitted), for each observation."""
-    order_score: float
-    """Assumes noise of at least `_SYSTEMATIC_ERROR`. Used to compare different orders."""
-    detail_score: float
-    """Allows less noise too. Used to compare models of the same order."""
+    log_residuals: FloatArray  # log(observed / fitted), for each observation
+    order_score: float  # compares different orders; assumes noise of at least `_SYSTEMATIC_ERROR`
+    detail_score: float  # compares models of the same order; allows less noise too
 
 
 class SelectedOrder(NamedTuple):
-    """The best model of the most probable order, and the order to report."""
-
-    model: FittedModel
-    order: str
-    caveat: str = ""
-    """Why the result is inconclusive. Empty if it is conclusive."""
+    model: FittedModel  # the best model of the most probable order
+    order: str  # the text to report
+    caveat: str = ""  # why the result is inconclusive, if it is
 
 
 def fit_models(models: Iterable[CandidateModel], observed: Observations) -> list[FittedModel]:
@@ -107,7 +91,7 @@ def _robust_relative_fit(design: FloatArray) -> tuple[FloatArray, FloatArray]:
     """
     ridge = 1e-12 * np.eye(design.shape[1])
     weights = targets = np.ones_like(design[:, 0])
-    for _ in range(_GAUSS_NEWTON_ITERATIONS):
+    for _ in range(8):
         weighted = design * weights[:, None]
         normal_matrix = np.nan_to_num(weighted @ design.mT)
         normal_matrix += ridge * (normal_matrix + 1)
@@ -117,7 +101,7 @@ def _robust_relative_fit(design: FloatArray) -> tuple[FloatArray, FloatArray]:
         residuals = -np.log(positive_ratios)
         noise = np.maximum(1.2 * abs(residuals).mean(axis=1, keepdims=True), _SYSTEMATIC_ERROR)
         weights = 1 / (positive_ratios**2 * (1 + (residuals / noise) ** 2 / _DEGREES_OF_FREEDOM))
-        targets = positive_ratios * (1 + np.maximum(residuals, -0.9))
+        targets = positive_ratios * (1 + np.maximum(residuals, -0.9))  # kept positive
     return np.asarray(coefficients, np.float64), ratios
 
 
@@ -141,8 +125,9 @@ def select_order(models: list[FittedModel], observed: Observations) -> SelectedO
     advice = "Measure more sizes, over a wider range."
     if observed.ends[-1] < 2 * observed.ends[0] or sum(probabilities) < _MIN_PROBABILITY:
         return SelectedOrder(best, "unclear", f"The timings do not determine the order. {advice}")
-    is_long_run = observed.starts is not None and len(observed.starts) >= _MIN_BLOCKS_LONG_RUN
-    if probabilities[0] < (_MIN_PROBABILITY if is_long_run else _MIN_PROBABILITY_SHORT_RUN):
+    # In independent timings or a short run, lower terms can hide a high power, so require more.
+    is_long_run = observed.starts is not None and len(observed.starts) >= 15
+    if probabilities[0] < (_MIN_PROBABILITY if is_long_run else 0.85):
         orders = _alternative_orders([model.terms[0] for model in best_models])
         caveat = f"The timings do not determine which of these orders is right. {advice}"
         return SelectedOrder(best, orders, caveat)

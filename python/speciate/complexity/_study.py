@@ -17,8 +17,6 @@ if TYPE_CHECKING:
     from speciate.clustering.classic import ClassicGeneticKMeans
 
 _MIN_GENERATIONS = 10
-#: A run of at least this length is timed only once, because its timing noise is relatively small.
-_LONG_RUN_SECONDS = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +91,6 @@ class Study:
         return self._percent_saved("seconds", np.max)
 
     def _percent_saved(self, key: str, aggregate: Callable[[NDArray[Any]], float]) -> float:
-        """Return the percentage by which the limit reduces `aggregate(history[key])`."""
         limited, unlimited = self.limited.history[key], self.unlimited.history[key]
         n_common = min(len(limited), len(unlimited))
         return float(100 * (1 - aggregate(limited[:n_common]) / aggregate(unlimited[:n_common])))
@@ -210,7 +207,7 @@ def population_study(
             warnings.filterwarnings("ignore", "Only .* centres are nearest")
             return _timed_run(model, X, repeats)
 
-    return Study(limited=run_with(coefficient), unlimited=run_with(None), limit=limit)
+    return Study(limited=run_with(coefficient), unlimited=run_with(coefficient=None), limit=limit)
 
 
 def _timed_run(model: "ClassicGeneticKMeans", X: Any, repeats: int) -> Run:
@@ -226,7 +223,7 @@ def _timed_run(model: "ClassicGeneticKMeans", X: Any, repeats: int) -> Run:
             f"The population reached the memory limit after {counted(model.n_iter_, 'generation')}"
             f", but a fit needs {_MIN_GENERATIONS}. Reduce {option_name('population_size')}."
         )
-    if durations.sum() < _LONG_RUN_SECONDS:
+    if durations.sum() < 2:  # A run of more seconds has relatively little timing noise.
         for _ in range(repeats - 1):
             with warnings.catch_warnings(action="ignore"):  # The first run gave the same warnings.
                 model.fit(X)

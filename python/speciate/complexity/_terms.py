@@ -31,8 +31,7 @@ class Term:
     power: float = 0
     logs: int = 0
     rate: float = 0
-    beyond: float = 0
-    """If above zero, the term models a slowdown that starts at this size. Used only in fitting."""
+    beyond: float = 0  # if above 0, the term is a slowdown from this size on; used only in fitting
 
     def __call__(self, n: FloatArray) -> FloatArray:
         values = n**self.power

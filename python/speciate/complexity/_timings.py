@@ -10,14 +10,8 @@ from speciate.complexity._terms import Term
 
 _MIN_SIZES = 3
 _MAX_VALUE = 1e18
-#: More independent timings than this are reduced to this many medians.
-_MAX_MEDIANS = 40
-#: Cumulative timings are split into at most this many blocks.
-_MAX_BLOCKS = 20
-#: Increasing timings are detected as cumulative if there are this many at evenly spaced sizes.
-_MIN_EVENLY_SPACED_SIZES = 16
-#: This many are enough if the sizes are the step numbers 1, 2, 3, ...
-_MIN_NUMBERED_STEPS = 6
+_MAX_MEDIANS = 40  # More independent timings than this are reduced to this many medians.
+_MAX_BLOCKS = 20  # Cumulative timings are split into at most this many blocks.
 
 
 class Observations(NamedTuple):
@@ -47,17 +41,14 @@ class Observations(NamedTuple):
 
 def checked_sizes(sizes: ArrayLike) -> FloatArray:
     """Return `sizes` as an array, after checking that there are enough different ones to fit."""
-    n = _non_negative_vector("sizes", sizes)
+    n = _checked_vector("sizes", sizes)
     count = len(np.unique(n[n > 0]))
     if count < _MIN_SIZES:
-        raise ValueError(
-            f"A fit needs at least {_MIN_SIZES} different sizes above zero, but got {count}."
-        )
+        raise ValueError(f"A fit needs at least {_MIN_SIZES} different sizes above 0, not {count}.")
     return n
 
 
-def _non_negative_vector(name: str, values: ArrayLike) -> FloatArray:
-    """Return `values` as a 1-D array, after checking that all are from 0 to `_MAX_VALUE`."""
+def _checked_vector(name: str, values: ArrayLike) -> FloatArray:
     array = native_array(name, values)
     if array.ndim != 1:
         raise ValueError(f"{name} must be 1-D, but its shape is {array.shape}.")
@@ -71,7 +62,7 @@ def _non_negative_vector(name: str, values: ArrayLike) -> FloatArray:
 
 def checked_timings(sizes: ArrayLike, seconds: ArrayLike) -> tuple[FloatArray, FloatArray]:
     """Validate `sizes` and `seconds`, and return them as arrays sorted by size."""
-    n, t = checked_sizes(sizes), _non_negative_vector("seconds", seconds)
+    n, t = checked_sizes(sizes), _checked_vector("seconds", seconds)
     if len(n) != len(t):
         raise ValueError(f"sizes and seconds must have equal lengths, not {len(n)} and {len(t)}.")
     ascending = np.argsort(n, kind="stable")
@@ -79,14 +70,14 @@ def checked_timings(sizes: ArrayLike, seconds: ArrayLike) -> tuple[FloatArray, F
 
 
 def looks_cumulative(n: FloatArray, t: FloatArray) -> bool:
-    """Say whether the times `t` at the sorted sizes `n` look like the running total of one run."""
+    """Say whether `t` keeps rising over many evenly spaced sizes `n`, as a running total does."""
     dn, dt = np.diff(n), np.diff(t)
-    if len(n) >= _MIN_NUMBERED_STEPS and n[0] <= 1 and (dn == 1).all() and dt.min() > 0:
-        return True
+    if len(n) >= 6 and n[0] <= 1 and (dn == 1).all() and dt.min() > 0:
+        return True  # The sizes are the step numbers 1, 2, 3, ...
     is_evenly_spaced = dn.min() > 0 and dn.max() <= 2 * dn.min()
     # Allow a few negative increments, which a clock adjustment or simulated noise can cause.
     is_increasing = np.mean(dt < 0) <= 0.03 and np.count_nonzero(dt > 0) >= _MAX_BLOCKS // 2
-    return bool(len(n) >= _MIN_EVENLY_SPACED_SIZES and is_evenly_spaced and is_increasing)
+    return bool(len(n) >= 16 and is_evenly_spaced and is_increasing)
 
 
 def block_times(n: FloatArray, t: FloatArray) -> Observations:
@@ -96,7 +87,7 @@ def block_times(n: FloatArray, t: FloatArray) -> Observations:
     edges = np.linspace(0, len(n) - 1, min(len(n), _MAX_BLOCKS + 1)).round().astype(int)
     seconds = np.diff(t[edges])
     usable = seconds > 0
-    _require_enough_timings(usable, 2)
+    _require_enough_timings(usable, min_count=2)
     return Observations(n[edges[1:]][usable], seconds[usable], starts=n[edges[:-1]][usable])
 
 

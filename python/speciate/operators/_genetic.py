@@ -33,10 +33,8 @@ __all__ = [
 
 _MAX_SELECTED = 10**9
 _MAX_TOURNAMENT_SIZE = 1000
-#: In a larger population, only the offspring are checked for NaN and infinity, to save time.
-_MAX_GENES_CHECKED = 100_000
-#: An inertia below this may have lost precision to underflow in float32.
-_MIN_FLOAT32_INERTIA = 1e-24
+_MAX_GENES_CHECKED = 100_000  # With more, only the offspring are checked for NaN, to save time.
+_MIN_FLOAT32_INERTIA = 1e-24  # A lower inertia may have lost precision to underflow.
 
 
 def fitness(
@@ -180,9 +178,7 @@ def simulated_binary_crossover(
     eta : the distribution index. A larger value keeps the children closer to their parents.
     """
     genes = _as_population("parents", parents)
-    return _apply_bounded(
-        genetic.simulated_binary_crossover, genes, bounds, rate, eta, rng, n_threads
-    )
+    return _vary(genetic.simulated_binary_crossover, genes, bounds, rate, eta, rng, n_threads)
 
 
 def polynomial_mutation(
@@ -205,9 +201,7 @@ def polynomial_mutation(
     """
     chromosomes = _as_population("population", population)
     rate = 1 / chromosomes[0].size if rate is None else rate
-    return _apply_bounded(
-        genetic.polynomial_mutation, chromosomes, bounds, rate, eta, rng, n_threads
-    )
+    return _vary(genetic.polynomial_mutation, chromosomes, bounds, rate, eta, rng, n_threads)
 
 
 def _make_offspring(
@@ -229,7 +223,7 @@ def _make_offspring(
     return shaped.astype(np.float32) if _is_float32(population) else shaped
 
 
-def _apply_bounded(
+def _vary(
     operator: Callable[[FloatArray, FloatArray, float, float, int, int | None], None],
     chromosomes: FloatArray,
     bounds: ArrayLike,
@@ -238,7 +232,7 @@ def _apply_bounded(
     rng: Seed,
     n_threads: int | None,
 ) -> FloatArray:
-    """Return a copy of `chromosomes` that the Rust `operator` has modified within `bounds`."""
+    """Return a copy of `chromosomes` after a Rust crossover or mutation within `bounds`."""
     intervals = native_array("bounds", bounds)
     full_shape = (*chromosomes.shape[1:], 2)
     if intervals.ndim == 0 or intervals.shape != full_shape[-intervals.ndim :]:
@@ -246,14 +240,10 @@ def _apply_bounded(
     low_high = np.empty((2, *full_shape[:-1]))
     low_high[0], low_high[1] = intervals[..., 0], intervals[..., 1]
     offspring = chromosomes.copy()
-    operator(
-        offspring.reshape(len(offspring), -1),
-        low_high.reshape(2, -1),
-        check_real("rate", rate, 0, 1),
-        check_real("eta", eta, 0),
-        draw_seed("rng", rng),
-        thread_count(n_threads),
-    )
+    rate, eta = check_real("rate", rate, 0, 1), check_real("eta", eta, 0)
+    seed, n_threads = draw_seed("rng", rng), thread_count(n_threads)
+    rows = offspring.reshape(len(offspring), -1)
+    operator(rows, low_high.reshape(2, -1), rate, eta, seed, n_threads)
     return offspring
 
 

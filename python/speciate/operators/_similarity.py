@@ -57,12 +57,12 @@ class Intervals(NamedTuple):
 
 def radius(population: ArrayLike, reference: ArrayLike) -> FloatArray:
     """Return each candidate's distance from the reference vector (Eq. 2)."""
-    return core.radii(*_as_arrays(population, reference))
+    return core.radii(*_checked_arrays(population, reference))
 
 
 def distance(population: ArrayLike, *, n_threads: int | None = None) -> FloatArray:
     """Return the distance between each pair of candidates (Eq. 3)."""
-    candidates = _as_candidates(population)
+    candidates = _checked_population(population)
     return _pairwise("distance", candidates, np.zeros(candidates.shape[1]), n_threads)
 
 
@@ -73,7 +73,7 @@ def angle(
 
     Angles are in radians. A candidate equal to the reference is at π/2 to all that differ from it.
     """
-    return _pairwise("angle", *_as_arrays(population, reference), n_threads)
+    return _pairwise("angle", *_checked_arrays(population, reference), n_threads)
 
 
 def sub_objective(
@@ -90,7 +90,7 @@ def sub_objective(
     >>> sub_objective([[2, 0], [2, 1]], [1, 0]).round(4)
     array([1.1716])
     """
-    candidates, origin = _as_arrays(population, reference)
+    candidates, origin = _checked_arrays(population, reference)
     if not origin.any():
         raise ValueError(
             "The sub-objective divides by the squared norm of the reference, which is "
@@ -112,11 +112,9 @@ def intervals(
     Lengths are divided by the root-mean-square radius, as in `drop_out`. With `as_printed=True`
     they are in the units of `population`, as in the paper.
     """
+    candidates, origin = _checked_arrays(population, reference)
     (radii, distances, angles), min_width = core.intervals(
-        *_as_arrays(population, reference),
-        check_real("z", z, 0),
-        bool(as_printed),
-        thread_count(n_threads),
+        candidates, origin, check_real("z", z, 0), bool(as_printed), thread_count(n_threads)
     )
     return Intervals(Interval(*radii), Interval(*distances), Interval(*angles), min_width)
 
@@ -163,7 +161,7 @@ def drop_out(
     array([1, 1, 2, 3])
     """
     options = (_keeps_nearer(keep), bool(as_printed), thread_count(n_threads))
-    candidates, origin = _as_arrays(population, reference)
+    candidates, origin = _checked_arrays(population, reference)
     representatives, _ = core.drop_out(candidates, origin, check_real("z", z, 0), None, *options)
     return representatives
 
@@ -181,11 +179,11 @@ def z_for_share(
     Pairs at 90° or more are never merged, so a very small `share` may be impossible. The result is
     then the smallest Z that drops as many candidates as possible.
     """
-    candidates, origin = _as_arrays(population, reference)
+    candidates, origin = _checked_arrays(population, reference)
     fraction = check_real("share", share, 0, 1)
     max_survivors = max(1, math.floor(round(fraction * len(candidates), 9)))
-    options = (_keeps_nearer(keep), False, thread_count(n_threads))
-    _, z = core.drop_out(candidates, origin, 0.0, max_survivors, *options)
+    options = (_keeps_nearer(keep), False, thread_count(n_threads))  # False is `as_printed`.
+    _, z = core.drop_out(candidates, origin, 0.0, max_survivors, *options)  # The z of 0 is ignored.
     return z
 
 
@@ -194,7 +192,7 @@ def _keeps_nearer(keep: str) -> bool:
     return keep == "nearer"
 
 
-def _as_candidates(population: ArrayLike) -> FloatArray:
+def _checked_population(population: ArrayLike) -> FloatArray:
     candidates = native_array("population", population)
     if candidates.ndim != 2 or not candidates.size:
         raise ValueError(
@@ -204,9 +202,8 @@ def _as_candidates(population: ArrayLike) -> FloatArray:
     return candidates
 
 
-def _as_arrays(population: ArrayLike, reference: ArrayLike) -> tuple[FloatArray, FloatArray]:
-    """Validate the population (n, d) and the reference vector (d,), and return them as arrays."""
-    candidates = _as_candidates(population)
+def _checked_arrays(population: ArrayLike, reference: ArrayLike) -> tuple[FloatArray, FloatArray]:
+    candidates = _checked_population(population)
     origin = native_array("reference", reference)
     if origin.shape != candidates.shape[1:]:
         raise ValueError(f"reference must have shape {candidates.shape[1:]}, not {origin.shape}.")
