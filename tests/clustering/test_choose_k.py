@@ -157,3 +157,9 @@ def test_the_default_range_goes_on_to_many_clusters():
 def test_every_column_that_separates_clusters_is_named():
     X = grid_of_blobs(2, 400) * [1, 1.3]
     assert choose_k(X, [4], random_state=0).lone_columns == ("column 0", "column 1")
+
+
+def test_no_larger_k_is_suggested_than_there_are_distinct_rows():
+    choice = choose_k(np.eye(4).repeat(30, axis=0), random_state=0)
+    assert (choice.best_k, choice.clear) == (4, True)
+    assert "larger one" not in choice.message

@@ -12,7 +12,6 @@ from scipy.spatial.distance import cdist
 
 from speciate import GeneticKMeans, choose_k
 from speciate.clustering.data import rows
-from speciate.clustering.data.block import Block
 
 VECTORS = (
     np.random.default_rng(0).normal(size=(90, 5)).astype("f4")
@@ -23,7 +22,7 @@ FIXED = pa.FixedSizeListArray.from_arrays(VECTORS.ravel(), 5)
 
 def test_every_float16_is_widened_as_numpy_does_it():
     every = np.arange(2**16, dtype="u2").view("f2").reshape(-1, 4)
-    block = Block.from_matrix(every, None, 0, None, "f4")
+    block = rows.read_block(every, None, 0, None, "f4", cosine=False)
     np.testing.assert_array_equal(block.values, every.astype("f4"))
 
 

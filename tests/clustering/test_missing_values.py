@@ -76,6 +76,8 @@ def test_a_model_of_complete_rows_predicts_rows_with_missing_values():
 def test_an_empty_column_is_named():
     with pytest.raises(ValueError, match=r"Column 1 \(counting from 0\) contains only NaN"):
         GeneticKMeans(1).fit([[1, np.nan], [2, np.nan]])
+    with pytest.raises(ValueError, match="only NaN, apart from any rows of zero weight"):
+        GeneticKMeans(1).fit([[1, np.nan], [2, 3]], sample_weight=[1, 0])
 
 
 def test_choosing_k(blobs):

@@ -25,9 +25,8 @@ def choose_k(
 ) -> KChoice[GeneticKMeans]:
     """Choose the number of clusters, by fitting each k in `ks` and comparing mean silhouettes.
 
-    Each fit starts from the centres of the previous k. By default, k goes from 2 to 20, and on to
-    60 if no k stands out. Small data sets get a shorter range. The other parameters are those of
-    `GeneticKMeans`.
+    Each fit starts from the centres of the previous k. By default, k goes from 2 to 20 (less for
+    small data sets), and on to 60 if no k stands out. See `GeneticKMeans` for other parameters.
 
     Examples
     --------

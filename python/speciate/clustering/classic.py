@@ -5,8 +5,7 @@ import sys
 import warnings
 from bisect import bisect_right
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -34,10 +33,19 @@ MAX_GENERATIONS = 10**7
 MAX_POPULATION = 10**6
 MAX_POPULATION_VALUES = 2**25
 MAX_DATA_VALUES = 2**28
-# Dense rows are evaluated faster. A sparse matrix is made dense if the copy has at most this many
-# values, or at most this many times the number of stored values.
 _SMALL_DENSE_VALUES = 2**20
-_MAX_DENSE_GROWTH = 8
+
+#: Maps genes (one chromosome per row) to inertias. Both are in the internal units of `Scaling`.
+_InertiaFunction: TypeAlias = Callable[[FloatArray], FloatArray]
+
+
+class _PopulationPlan(NamedTuple):
+    """The numbers of chromosomes in the generations of a run."""
+
+    initial_size: int
+    max_survivors: int  # leaves room for the offspring within the population limit P_max
+    count_offspring: Callable[[int], tuple[int, int]]  # n_survivors -> (n_children, n_mutants)
+    memory_limit: int  # the largest population that is allowed in memory
 
 
 class ClassicGeneticKMeans(CentreEstimator):
@@ -115,11 +123,15 @@ class ClassicGeneticKMeans(CentreEstimator):
     def _search(self, X: InputArray, sample_weight: ArrayLike | None) -> Clustering:
         """Validate the parameters, run the genetic algorithm, and return the fittest solution."""
         check_integer(option_name("max_generations"), self.max_generations, 1, MAX_GENERATIONS)
-        rng = np.random.default_rng(draw_seed("random_state", self.random_state))
+        seed = draw_seed("random_state", self.random_state)
         X = _in_memory_matrix(X)
         problem = Problem.from_data(X, sample_weight, self.n_clusters, self.scale, self.n_threads)
         plan = self._plan_population(n_genes=self.n_clusters * X.shape[1])
-        rows, weights = _drop_zero_weight_rows(X, sample_weight)
+        rows, weights = X, None
+        if sample_weight is not None:
+            weights = np.full(X.shape[0], np.asarray(sample_weight), np.float64)
+            if not weights.all():
+                rows, weights = X[weights > 0], weights[weights > 0]
 
         distinct_rows = _distinct_rows_if_few(rows, self.n_clusters)
         if distinct_rows is not None:
@@ -128,29 +140,26 @@ class ClassicGeneticKMeans(CentreEstimator):
             stop_reason = "exact"
             history: History = {"population_size": [1], "best_inertia": [0.0], "seconds": [0.0]}
         else:
-            centres, stop_reason, history = self._evolve(problem, rows, weights, plan, rng)
+            evaluate = _make_inertia_function(problem, rows, weights)
+            centres, stop_reason, history = self._evolve(problem, evaluate, plan, seed)
         result = problem.finalise(problem.assign(centres), stop_reason, history)
-        _warn_if_not_converged(result, plan)
+        _warn_if_not_converged(result, plan.memory_limit)
         return result
 
-    def _plan_population(self, n_genes: int) -> "_PopulationPlan":
+    def _plan_population(self, n_genes: int) -> _PopulationPlan:
         """Validate the population's parameters, and derive the sizes of a generation from them."""
         p_0 = check_integer(option_name("population_size"), self.population_size, 1, MAX_POPULATION)
-        rates = _BreedingRates(
-            check_real(option_name("crossover_rate"), self.crossover_rate, 0, 1),
-            check_real(option_name("mutation_rate"), self.mutation_rate, 0, 1),
-        )
-        if not isinstance(self.proportional_offspring, bool | np.bool_):
-            raise ValueError(
-                "proportional_offspring must be True or False, "
-                f"but got {self.proportional_offspring!r}."
-            )
+        r_c = check_real(option_name("crossover_rate"), self.crossover_rate, 0, 1)
+        r_m = check_real(option_name("mutation_rate"), self.mutation_rate, 0, 1)
+        proportional = self.proportional_offspring
+        if not isinstance(proportional, bool | np.bool_):
+            raise ValueError(f"proportional_offspring must be True or False, not {proportional!r}.")
         if self.population_coefficient is None:
-            p_max = sys.maxsize // 2
+            p_max = sys.maxsize // 2  # no limit
             planned_size = p_0
         else:
             c_p = check_positive(option_name("population_coefficient"), self.population_coefficient)
-            p_max = planned_size = population_limit(p_0, rates.crossover, rates.mutation, c_p)
+            p_max = planned_size = population_limit(p_0, r_c, r_m, c_p)
         memory_limit = min(MAX_POPULATION, MAX_POPULATION_VALUES // n_genes)
         if planned_size > memory_limit:
             raise ValueError(
@@ -158,29 +167,31 @@ class ClassicGeneticKMeans(CentreEstimator):
                 f"chromosome, the maximum is {memory_limit:,}."
                 + _advice("Lower", "population_size", "population_coefficient", "n_clusters")
             )
-        max_parents = rates.max_parents(min(p_max, 8 * memory_limit))
+
+        def offspring(n_parents: int) -> tuple[int, int]:
+            n_children = round_up(r_c * n_parents)
+            return n_children, round_up(r_m * (n_parents + n_children))  # as in the paper's Eq. 5
+
+        # Find the largest number of parents that, with their offspring, is at most `limit`.
+        limit = min(p_max, 8 * memory_limit)  # bounds the search if there is no P_max
+        max_parents = bisect_right(range(1, limit + 1), limit, key=lambda n: n + sum(offspring(n)))
         if max_parents == 0:
             raise ValueError(
                 f"A population limit of {p_max} leaves no room for offspring."
                 + _advice("Raise", "population_coefficient", "population_size")
             )
         initial_size = min(p_0, p_max)
-        if self.proportional_offspring:
-            return _PopulationPlan(initial_size, max_parents, rates, None, memory_limit)
-        offspring = rates.offspring(min(p_0, max_parents))
-        return _PopulationPlan(initial_size, p_max - sum(offspring), rates, offspring, memory_limit)
+        if proportional:
+            return _PopulationPlan(initial_size, max_parents, offspring, memory_limit)
+        fixed = offspring(min(p_0, max_parents))
+        return _PopulationPlan(initial_size, p_max - sum(fixed), lambda _: fixed, memory_limit)
 
     def _evolve(
-        self,
-        problem: Problem,
-        rows: Matrix,
-        weights: FloatArray | None,
-        plan: "_PopulationPlan",
-        rng: np.random.Generator,
+        self, problem: Problem, evaluate: _InertiaFunction, plan: _PopulationPlan, seed: int
     ) -> tuple[FloatArray, str, History]:
         """Run the generations. Return the fittest centres, the stop reason and the history."""
         scaling, n_threads = problem.scaling, problem.rows.n_threads
-        evaluate = _make_inertia_function(problem, rows, weights)
+        rng = np.random.default_rng(seed)
         low, high = scaling.transform(problem.columns.low), scaling.transform(problem.columns.high)
         population = rng.uniform(low, high, (plan.initial_size, self.n_clusters, len(low)))
         population = population.reshape(plan.initial_size, -1)
@@ -197,7 +208,7 @@ class ClassicGeneticKMeans(CentreEstimator):
                 fraction_done = (generation + 1) / self.max_generations
                 best_inertia = scaling.reported_inertia(best_inertia)
                 progress.record_generation(len(population), best_inertia, fraction_done)
-                n_children, n_mutants = plan.fixed_offspring or plan.rates.offspring(len(survivors))
+                n_children, n_mutants = plan.count_offspring(len(survivors))
                 next_size = len(survivors) + n_children + n_mutants
                 if next_size > plan.memory_limit:
                     stop_reason = "memory"
@@ -208,36 +219,6 @@ class ClassicGeneticKMeans(CentreEstimator):
         return centres, stop_reason, progress.history
 
 
-@dataclass(frozen=True)
-class _BreedingRates:
-    """The crossover rate r_c and the mutation rate r_m of the paper."""
-
-    crossover: float
-    mutation: float
-
-    def offspring(self, n_parents: int) -> tuple[int, int]:
-        """Return the numbers of crossover children and of mutants, as in the paper's Eq. 5."""
-        n_children = round_up(self.crossover * n_parents)
-        return n_children, round_up(self.mutation * (n_parents + n_children))
-
-    def max_parents(self, limit: int) -> int:
-        """Return the largest number of parents that, with their offspring, is at most `limit`."""
-        return bisect_right(range(1, limit + 1), limit, key=lambda n: n + sum(self.offspring(n)))
-
-
-class _PopulationPlan(NamedTuple):
-    """The numbers of chromosomes in the generations of a run."""
-
-    initial_size: int
-    max_survivors: int
-    """The maximum that leaves room for the offspring within the population limit P_max."""
-    rates: _BreedingRates
-    fixed_offspring: tuple[int, int] | None
-    """The children and mutants of each generation. None if they depend on the survivors."""
-    memory_limit: int
-    """The largest population that is allowed in memory."""
-
-
 def _in_memory_matrix(X: InputArray) -> Matrix:
     """Return `X` as a dense or CSR matrix. Reject data too large to read in every generation."""
     if is_dask_array(X):
@@ -246,7 +227,8 @@ def _in_memory_matrix(X: InputArray) -> Matrix:
         )
     n_values = X.shape[0] * X.shape[1]
     if is_sparse(X):
-        max_dense_values = min(max(_SMALL_DENSE_VALUES, _MAX_DENSE_GROWTH * X.nnz), MAX_DATA_VALUES)
+        # Dense rows are evaluated faster, so make a dense copy unless it is large and mostly zeros.
+        max_dense_values = min(max(_SMALL_DENSE_VALUES, 8 * X.nnz), MAX_DATA_VALUES)
         return X.toarray() if n_values <= max_dense_values else X.tocsr()
     if n_values > MAX_DATA_VALUES:
         raise ValueError(
@@ -258,8 +240,8 @@ def _in_memory_matrix(X: InputArray) -> Matrix:
 
 def _make_inertia_function(
     problem: Problem, rows: Matrix, weights: FloatArray | None
-) -> Callable[[FloatArray], FloatArray]:
-    """Return a function from genes (one chromosome per row) to inertias, both in internal units."""
+) -> _InertiaFunction:
+    """Return a function that computes the k-means inertia of `rows` for each chromosome."""
     scaling, n_threads = problem.scaling, problem.rows.n_threads
     if not is_sparse(rows):
         data = np.ascontiguousarray(scaling.transform(rows), np.float64)
@@ -275,16 +257,6 @@ def _make_inertia_function(
     return lambda genes: np.array([sparse_inertia(chromosome) for chromosome in genes])
 
 
-def _drop_zero_weight_rows(
-    X: Matrix, sample_weight: ArrayLike | None
-) -> tuple[Matrix, FloatArray | None]:
-    """Return the rows that have a positive weight, and their weights."""
-    if sample_weight is None:
-        return X, None
-    weights = np.full(X.shape[0], np.asarray(sample_weight), np.float64)
-    return (X, weights) if weights.all() else (X[weights > 0], weights[weights > 0])
-
-
 def _distinct_rows_if_few(rows: Matrix, max_count: int) -> NDArray[Any] | None:
     """Return the distinct rows, or None as soon as more than `max_count` have been found."""
     n_rows, n_columns = rows.shape
@@ -296,17 +268,15 @@ def _distinct_rows_if_few(rows: Matrix, max_count: int) -> NDArray[Any] | None:
         if len(distinct) > max_count:
             return None
         start += batch_size
-        # Double the batch, up to about a million values.
-        batch_size = max(batch_size, min(2 * batch_size, 2**20 // n_columns))
+        batch_size = max(batch_size, min(2 * batch_size, 2**20 // n_columns))  # up to 2^20 values
     return distinct
 
 
-def _warn_if_not_converged(result: Clustering, plan: _PopulationPlan) -> None:
-    """Warn if the run stopped at the memory limit, or left clusters empty."""
+def _warn_if_not_converged(result: Clustering, memory_limit: int) -> None:
     if result.stop_reason_ == "memory":
         message = (
             f"The run stopped after {result.n_iter_:,} generations, because the population would "
-            f"have exceeded {plan.memory_limit:,} chromosomes."
+            f"have exceeded {memory_limit:,} chromosomes."
         )
         if not in_command():
             message += " Set population_coefficient to limit its size."

@@ -31,7 +31,7 @@ class CentreEstimator(
     """Base class of the k-means estimators. A subclass defines its parameters and `_search`."""
 
     n_threads: int | None
-    _scaling: tuple[FloatArray, FloatArray, float]
+    _scaling: tuple[FloatArray, FloatArray, float]  # not a `Scaling`, so no pickle names that class
     _cosine = False
 
     def _search(self, X: InputArray, sample_weight: ArrayLike | None) -> Clustering:
@@ -79,7 +79,6 @@ class CentreEstimator(
         self.n_iter_ = result.n_iter_
         self.stop_reason_ = result.stop_reason_
         self.history_ = result.history_
-        # Store a plain tuple, so that pickles do not depend on the private classes.
         scaling = result._encoding.scaling
         self._scaling = scaling.origin, scaling.factor, scaling.unit
         self._cosine = result._encoding.cosine

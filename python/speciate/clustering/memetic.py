@@ -1,5 +1,6 @@
 """`GeneticKMeans`, the default estimator. It uses a memetic algorithm."""
 
+from inspect import signature
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -89,18 +90,8 @@ class GeneticKMeans(CentreEstimator):
         return tags
 
     def _search(self, X: InputArray, sample_weight: ArrayLike | None) -> Clustering:
-        return find_clusters(
-            X,
-            self.n_clusters,
-            sample_weight=sample_weight,
-            effort=self.effort,
-            max_time=self.max_time,
-            scale=self.scale,
-            metric=self.metric,
-            size_min=self.size_min,
-            size_max=self.size_max,
-            init=self.init,
-            random_state=self.random_state,
-            n_threads=self.n_threads,
-            verbose=self.verbose,
-        )
+        parameters = {name: getattr(self, name) for name in _PARAMETER_NAMES}
+        return find_clusters(X, sample_weight=sample_weight, **parameters)
+
+
+_PARAMETER_NAMES = tuple(signature(GeneticKMeans).parameters)  # without those of any subclass

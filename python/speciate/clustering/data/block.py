@@ -6,7 +6,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from speciate._core import clustering as core
 from speciate._validation import FloatArray, native_array
@@ -16,51 +16,21 @@ if TYPE_CHECKING:
     from typing_extensions import TypeIs
 
 SparseMatrix: TypeAlias = "csr_array[Any] | csr_matrix[Any]"
-#: Dense or sparse rows in memory, of shape (n_rows, n_columns).
-Matrix: TypeAlias = "NDArray[Any] | SparseMatrix"
-#: A cluster index for each row. It is -1 for a row that is not clustered.
-Labels: TypeAlias = NDArray[np.int32]
+Matrix: TypeAlias = "NDArray[Any] | SparseMatrix"  # in memory, of shape (n_rows, n_columns)
+Labels: TypeAlias = NDArray[np.int32]  # each row's cluster, or -1 if the row is not clustered
 
-#: The NumPy type codes of float16, int8 and uint8, which are converted to float32.
-SMALL_TYPE_CODES = "ebB"
-#: The search for an invalid value reads this many values at a time, to limit its memory.
-_VALUES_PER_SCAN = 2**22
+_VALUES_PER_SCAN = 2**22  # limits the memory of the search for an invalid value
 
 
 @dataclass(frozen=True, slots=True)
 class Block:
     """Consecutive dense or CSR rows, with their sample weights."""
 
-    values: Any
-    """A C-ordered array or a CSR matrix, of shape (n_rows, n_columns)."""
+    values: Any  # a C-ordered array or a CSR matrix, of shape (n_rows, n_columns)
     weights: FloatArray | None
-    start: int
-    """The index of the block's first row in the whole data set."""
+    start: int  # the index of the block's first row in the whole data set
     n_threads: int | None
-    blank: NDArray[np.bool_] | None = None
-    """Marks the rows that cannot be clustered: all NaN, or all zero under the cosine metric."""
-
-    @classmethod
-    def from_matrix(
-        cls,
-        values: Matrix,
-        weights: ArrayLike | None,
-        start: int,
-        n_threads: int | None,
-        dtype: DTypeLike,
-    ) -> "Block":
-        """Convert rows to `dtype` and to the layout that Rust reads. Copy them only if needed."""
-        if is_sparse(values):
-            values = _canonical_csr(values, dtype)
-        elif values.dtype.char in SMALL_TYPE_CODES and np.dtype(dtype) == np.float32:
-            source = native_array("X", values, values.dtype.char).reshape(-1)
-            if source.dtype.kind == "f":
-                source = source.view(np.uint16)  # Rust takes float16 as its raw bits.
-            values = np.empty(values.shape, np.float32)
-            core.to_float32(source, values.reshape(-1), n_threads)
-        else:
-            values = native_array("X", values, dtype)
-        return cls(values, None if weights is None else checked_weights(weights), start, n_threads)
+    blank: NDArray[np.bool_] | None = None  # rows not to cluster: all NaN, or (cosine) all zero
 
     def unlabel_blank_rows(self, labels: Labels) -> Labels:
         """Set the label of each row that cannot be clustered to -1, in place."""
@@ -103,14 +73,6 @@ class Block:
         raise ValueError(overflow_message)
 
 
-def concatenate_blocks(first: Block, second: Block) -> Block:
-    """Return one block with the rows and weights of both."""
-    weights = None
-    if first.weights is not None and second.weights is not None:
-        weights = np.concatenate([first.weights, second.weights])
-    return Block(stack_rows(first.values, second.values), weights, first.start, first.n_threads)
-
-
 def checked_weights(weights: ArrayLike) -> FloatArray:
     """Return sample weights as a float64 array. Reject any that is negative or not finite."""
     array = native_array("sample_weight", weights)
@@ -138,15 +100,6 @@ def stack_rows(first: Matrix, second: Matrix) -> Matrix:
     from scipy.sparse import vstack
 
     return vstack(both, format="csr")
-
-
-def _canonical_csr(values: SparseMatrix, dtype: DTypeLike) -> SparseMatrix:
-    """Return a CSR matrix with sorted indices and no duplicates, without changing `values`."""
-    matrix = values.tocsr().astype(np.dtype(dtype), copy=False)
-    if not matrix.has_canonical_format:
-        matrix = matrix.copy()
-        matrix.sum_duplicates()
-    return matrix
 
 
 def one_blas_thread() -> AbstractContextManager[object]:

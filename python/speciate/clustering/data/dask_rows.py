@@ -9,7 +9,7 @@ import numpy as np
 from dask.delayed import delayed
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from speciate.clustering.data.block import Block, concatenate_blocks, is_sparse, to_dense
+from speciate.clustering.data.block import Block, is_sparse, stack_rows, to_dense
 from speciate.clustering.data.rows import DaskArray, LocalRows, Result, read_block
 
 
@@ -30,7 +30,7 @@ class DaskRows:
         self.dtype = dtype
         self.is_sparse = is_sparse(X._meta)
         self.n_threads = n_threads
-        self._array = X.rechunk({1: -1}) if X.numblocks[1] > 1 else X
+        self._array = X.rechunk({1: -1}) if X.numblocks[1] > 1 else X  # chunks of whole rows
         chunks, sizes = self._array.to_delayed()[:, 0], self._array.chunks[0]
         # Dask runs a task on each of a worker's threads, so by default a task uses one thread.
         threads = n_threads or (1 if len(sizes) > 1 else None)
@@ -65,14 +65,13 @@ class DaskRows:
         """Return the results of `task` as a lazy array with the same row chunks as the input."""
         results = iter(self._delayed_results(task))
         untyped_da: Any = da
-        return untyped_da.concatenate(
-            [
-                untyped_da.from_delayed(next(results), (size, *width), dtype)
-                if size
-                else untyped_da.empty((0, *width), dtype=dtype)
-                for size in self._array.chunks[0]
-            ]
-        )
+        chunks = []
+        for size in self._array.chunks[0]:
+            if size:
+                chunks.append(untyped_da.from_delayed(next(results), (size, *width), dtype))
+            else:
+                chunks.append(untyped_da.empty((0, *width), dtype=dtype))
+        return untyped_da.concatenate(chunks)
 
     def take(self, indices: NDArray[np.intp]) -> NDArray[Any]:
         """Return the rows at `indices` as a dense array."""
@@ -80,8 +79,15 @@ class DaskRows:
 
     def in_memory(self) -> LocalRows:
         """Compute all the rows, and gather them in this process."""
-        gathered = self.reduce(lambda block: block, concatenate_blocks)
+        gathered = self.reduce(lambda block: block, _concatenate_blocks)
         return LocalRows(gathered.values, gathered.weights, self.n_threads, self.dtype)
+
+
+def _concatenate_blocks(first: Block, second: Block) -> Block:
+    weights = None
+    if first.weights is not None and second.weights is not None:
+        weights = np.concatenate([first.weights, second.weights])
+    return Block(stack_rows(first.values, second.values), weights, first.start, first.n_threads)
 
 
 def _run_task(task_in_list: list[Callable[[Block], Result]], *read_block_arguments: Any) -> Result:

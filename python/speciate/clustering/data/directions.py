@@ -15,7 +15,7 @@ METRICS = ("euclidean", "cosine")
 
 
 def normalise_rows(block: Block) -> Block:
-    """Normalise each row to length 1. A row of all zeros or all NaN is blank, and gets weight 0."""
+    """Normalise each row to length 1. Mark rows of all zeros or all NaN `blank`, with weight 0."""
     values = block.values
     norms = _row_norms(values, block.n_threads)
     nonfinite_rows = np.flatnonzero(~np.isfinite(norms))
@@ -51,7 +51,6 @@ def normalise_centres(centres: NDArray[Any], n_threads: int | None) -> FloatArra
 
 
 def _row_norms(values: Matrix, n_threads: int | None) -> FloatArray:
-    """Return the Euclidean length of each row."""
     if not is_sparse(values):
         return core.row_norms(values, n_threads)
     norms = np.zeros(values.shape[0])

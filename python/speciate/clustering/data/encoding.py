@@ -8,30 +8,19 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from speciate._validation import thread_count
-from speciate.clustering.data.block import SMALL_TYPE_CODES
-from speciate.clustering.data.rows import DaskArray, InputArray, LocalRows, Rows
-from speciate.clustering.data.scaling import (
-    ColumnStatistics,
-    Scaling,
-    find_scaling,
-    measure_columns,
-)
+from speciate.clustering.data.rows import SMALL_TYPE_CODES, DaskArray, InputArray, LocalRows, Rows
+from speciate.clustering.data.scaling import ColumnStatistics, Scaling, fit_scaling, measure_columns
 
 MAX_COLUMNS = 2**31 - 1
-#: The NumPy type codes of the inputs that are clustered in float32. All others use float64.
-_FLOAT32_TYPE_CODES = f"f{SMALL_TYPE_CODES}"
-#: This `Scaling.unit` halves squared distances, which gives 1 - cosine for rows of length 1.
-_COSINE_UNIT = math.sqrt(0.5)
+_FLOAT32_TYPE_CODES = f"f{SMALL_TYPE_CODES}"  # Inputs of all other types are clustered in float64.
 
 
 class Encoding(NamedTuple):
     """The preprocessing that a fit learns, and that prediction applies again to new rows."""
 
-    dtype: np.dtype[Any]
-    """The precision of the rows and the centres: float32 or float64."""
+    dtype: np.dtype[Any]  # of the rows and the centres: float32 or float64
     scaling: Scaling
-    cosine: bool = False
-    """Whether the metric is cosine, so that rows and centres are normalised to length 1."""
+    cosine: bool = False  # whether rows and centres are normalised to length 1
 
     @classmethod
     def learn(
@@ -45,9 +34,9 @@ class Encoding(NamedTuple):
         """Read `X` once, and return its encoding, its rows and the statistics of its columns."""
         rows = _open_rows(X, weights, n_threads, X.dtype.char in _FLOAT32_TYPE_CODES, cosine)
         columns = measure_columns(rows, cosine)
-        if cosine:
-            scale = Scaling(np.zeros(rows.n_columns), np.ones(rows.n_columns), _COSINE_UNIT)
-        scaling = scale if isinstance(scale, Scaling) else find_scaling(rows, columns, scale)
+        if cosine:  # This unit halves squared distances, which gives 1 - cosine for unit vectors.
+            scale = Scaling(np.zeros(rows.n_columns), np.ones(rows.n_columns), math.sqrt(0.5))
+        scaling = scale if isinstance(scale, Scaling) else fit_scaling(rows, columns, scale)
         return cls(rows.dtype, scaling, cosine), rows, columns
 
     def encode(self, X: InputArray, weights: ArrayLike | None, n_threads: int | None) -> Rows:

@@ -21,10 +21,7 @@ def is_dask_frame(X: object) -> bool:
 
 
 def vector_rows(X: Any) -> Any:
-    """Convert a frame or a column that contains vectors to a 2-D array, which is lazy for Dask.
-
-    Return None if `X` has no column of vectors.
-    """
+    """Expand the vectors in a frame or column to a 2-D array (lazy for Dask), or return None."""
     if type(X) is np.ndarray:  # `series.values` is a 1-D array of objects.
         if X.dtype.kind != "O" or X.ndim != 1:
             return None
@@ -79,12 +76,10 @@ def dask_frame_to_array(
     da: Any = dask.array
     partitions, read = _partitions(frame), delayed(read_partition)
     sizes = da.compute(*map(delayed(len), partitions))
-    return da.concatenate(
-        [
-            da.from_delayed(read(partition, n_columns, dtype), (size, n_columns), dtype)
-            for partition, size in zip(partitions, sizes, strict=True)
-        ]
-    )
+    chunks = []
+    for partition, size in zip(partitions, sizes, strict=True):
+        chunks.append(da.from_delayed(read(partition, n_columns, dtype), (size, n_columns), dtype))
+    return da.concatenate(chunks)
 
 
 def _partitions(frame: Any) -> Any:

@@ -7,22 +7,19 @@ from typing import Any, Protocol, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from speciate._validation import FloatArray
-from speciate.clustering.data.block import SMALL_TYPE_CODES, Block, Matrix, is_sparse, to_dense
+from speciate._core import clustering as core
+from speciate._validation import FloatArray, native_array
+from speciate.clustering.data.block import Block, Matrix, checked_weights, is_sparse, to_dense
 from speciate.clustering.data.directions import normalise_rows
 
 Result = TypeVar("Result")
-#: Dask is optional and mostly untyped.
-DaskArray: TypeAlias = Any
-#: The data to cluster, of shape (n_rows, n_columns).
-InputArray: TypeAlias = "Matrix | DaskArray"
-#: An array with one entry for each row. It is a lazy Dask array for Dask input, otherwise NumPy.
-RowResults: TypeAlias = Any
+DaskArray: TypeAlias = Any  # Dask is optional and mostly untyped.
+InputArray: TypeAlias = "Matrix | DaskArray"  # the data to cluster, of shape (n_rows, n_columns)
+RowResults: TypeAlias = Any  # one entry for each row: a lazy array for Dask input, otherwise NumPy
 
-#: A large array that needs conversion is converted in blocks of about this many values.
-_VALUES_PER_BLOCK = 2**22
-#: The wide search stores rows in pages of this many, so a block's row count is a multiple of it.
-_ROWS_PER_PAGE = 64
+SMALL_TYPE_CODES = "ebB"  # the NumPy codes of float16, int8 and uint8, which are read as float32
+_VALUES_PER_BLOCK = 2**22  # the approximate size of a block, if an array is converted in blocks
+_ROWS_PER_PAGE = 64  # Rust's search for many columns needs blocks of a multiple of this many rows.
 
 
 class Rows(Protocol):
@@ -33,8 +30,7 @@ class Rows(Protocol):
     dtype: np.dtype[Any]
     n_threads: int | None
     is_sparse: bool
-    is_lazy: bool
-    """True for Dask, where `map_blocks` returns an array that is not yet computed."""
+    is_lazy: bool  # true for Dask, where `map_blocks` returns an array that is not yet computed
 
     def reduce(
         self, task: Callable[[Block], Result], merge: Callable[[Result, Result], Result]
@@ -150,6 +146,19 @@ def read_block(
     dtype: DTypeLike,
     cosine: bool,
 ) -> Block:
-    """Convert input rows to a `Block`, and normalise them if the metric is cosine."""
-    block = Block.from_matrix(values, weights, start, n_threads, dtype)
+    """Convert rows to `dtype` and Rust's layout, copying only if needed. Normalise if `cosine`."""
+    if is_sparse(values):
+        values = values.tocsr().astype(np.dtype(dtype), copy=False)
+        if not values.has_canonical_format:  # Rust needs sorted indices without duplicates.
+            values = values.copy()
+            values.sum_duplicates()
+    elif values.dtype.char in SMALL_TYPE_CODES and np.dtype(dtype) == np.float32:
+        source = native_array("X", values, values.dtype.char).reshape(-1)
+        if source.dtype.kind == "f":
+            source = source.view(np.uint16)  # Rust takes float16 as its raw bits.
+        values = np.empty(values.shape, np.float32)
+        core.to_float32(source, values.reshape(-1), n_threads)
+    else:
+        values = native_array("X", values, dtype)
+    block = Block(values, None if weights is None else checked_weights(weights), start, n_threads)
     return normalise_rows(block) if cosine else block

@@ -12,9 +12,6 @@ from speciate.clustering.data.block import Block, SparseMatrix, is_sparse
 from speciate.clustering.data.rows import Rows
 
 SCALES = (None, "max", "range", "standard")
-#: A column is treated as constant if its range is within this many units of rounding error.
-#: The keys are the type codes of float64 and float32.
-_ROUNDING_ULPS = {"d": 64, "f": 4}
 
 
 class Scaling(NamedTuple):
@@ -48,9 +45,7 @@ class ColumnStatistics(NamedTuple):
 
     total_weight: float
     has_missing: bool
-    """Whether any value is missing."""
-    missing_weight: FloatArray
-    """For each column, the total weight of the rows in which its value is missing."""
+    missing_weight: FloatArray  # for each column, the total weight of the rows where it is missing
     low: FloatArray
     high: FloatArray
     mean: FloatArray
@@ -70,12 +65,13 @@ def measure_columns(rows: Rows, cosine: bool) -> ColumnStatistics:
     is_empty = columns.low > columns.high
     if is_empty.any():
         raise ValueError(
-            f"Column {is_empty.argmax()} (counting from 0) contains only NaN. Remove it."
+            f"Column {is_empty.argmax()} (counting from 0) contains only NaN, "
+            "apart from any rows of zero weight. Remove the column."
         )
     return columns
 
 
-def find_scaling(rows: Rows, columns: ColumnStatistics, scale: str | None) -> Scaling:
+def fit_scaling(rows: Rows, columns: ColumnStatistics, scale: str | None) -> Scaling:
     """Return the scaling for the method `scale`. A constant column is only shifted to zero."""
     precision = np.finfo(rows.dtype)
     ranges = columns.high - columns.low
@@ -84,7 +80,7 @@ def find_scaling(rows: Rows, columns: ColumnStatistics, scale: str | None) -> Sc
     divisor: float | FloatArray
     unit = 1.0
     if scale is None:
-        max_exponent = precision.maxexp - 8
+        max_exponent = precision.maxexp - 8  # leaves a margin against overflow
         _, exponent = math.frexp(ranges.max())
         divisor = unit = 2.0 ** min(max(exponent, -max_exponent), max_exponent)
     elif scale == "max":
@@ -95,7 +91,8 @@ def find_scaling(rows: Rows, columns: ColumnStatistics, scale: str | None) -> Sc
         origin, divisor = columns.mean, np.sqrt(columns.variance)
     if scale is not None:
         # Do not magnify a column that varies only by rounding error.
-        rounding_error = _ROUNDING_ULPS[rows.dtype.char] * precision.eps * magnitudes
+        max_ulps = 4 if rows.dtype == np.float32 else 64
+        rounding_error = max_ulps * precision.eps * magnitudes
         divisor = np.where((ranges > 0) & (ranges <= rounding_error), magnitudes, divisor)
     origins = np.where(ranges > 0, origin, columns.low).astype(rows.dtype)
     divisors = np.where((ranges > 0) & (divisor > precision.tiny), divisor, unit)

@@ -8,12 +8,11 @@ from numpy.typing import NDArray
 
 from speciate._core import clustering as core
 from speciate._validation import FloatArray
-from speciate.clustering.data.block import Block, Matrix, is_sparse
+from speciate.clustering.data.block import Matrix, is_sparse
+from speciate.clustering.data.rows import read_block
 from speciate.clustering.data.scaling import Scaling
 
-#: Above this many operations (about 0.3 s on one core), only a sample of the rows is scored.
-_MAX_OPERATIONS = 2e9
-_MIN_SCORED_ROWS = 1_000
+_MAX_OPERATIONS = 2e9  # about 0.3 s on one core; above it, only a sample of the rows is scored
 _HASHED_COLUMNS = 512
 
 
@@ -55,16 +54,16 @@ def mean_silhouettes(
     """
     n_rows, n_columns = rows.shape
     operations_per_row = rows.size + n_rows * (len(labelings) + 8)
-    max_scored = max(int(_MAX_OPERATIONS / operations_per_row), _MIN_SCORED_ROWS)
+    max_scored = max(int(_MAX_OPERATIONS / operations_per_row), 1_000)
     scored_rows = np.arange(n_rows)
     scored_weights: NDArray[Any] = weights
     if n_rows > max_scored:
         sample = systematic_sample(weights, max_scored, np.random.default_rng(0))
         scored_rows, scored_weights = np.unique(sample, return_counts=True)
     labels = np.array(labelings, np.uint32)
-    rust_rows = Block.from_matrix(rows, None, 0, n_threads, np.float64).for_rust()
+    block = read_block(rows, None, start=0, n_threads=n_threads, dtype=np.float64, cosine=False)
     scores = core.silhouettes(
-        rust_rows, n_columns, weights, labels, scored_rows.astype(np.uintp), n_threads
+        block.for_rust(), n_columns, weights, labels, scored_rows.astype(np.uintp), n_threads
     ).reshape(len(scored_rows), -1)
     return np.asarray(np.average(scores, axis=0, weights=scored_weights))
 

@@ -13,9 +13,8 @@ from speciate._validation import Seed, check_integer, draw_seed
 from speciate.clustering.data.block import Labels
 from speciate.clustering.data.rows import InputArray
 from speciate.clustering.data.scaling import Scaling
-from speciate.clustering.k_sweep.clarity import Clarity, assess_clarity
+from speciate.clustering.k_sweep.clarity import Clarity, Partition, assess_clarity, merge_touching
 from speciate.clustering.k_sweep.silhouette import hash_to_dense, mean_silhouettes, scale_rows
-from speciate.clustering.k_sweep.valleys import Partition, merge_touching_clusters
 from speciate.clustering.kmeans.problem import Clustering, Problem
 from speciate.clustering.kmeans.progress import Progress
 from speciate.clustering.search.coreset import make_coreset
@@ -23,29 +22,11 @@ from speciate.clustering.search.effort import Effort
 from speciate.clustering.search.fit import evolve_and_refine, lloyd_only, solve_problem
 
 MAX_CANDIDATES = 1_000
-# By default the sweep goes up to the first k, and on to the second if no k stands out.
-_INITIAL_MAX_K = 20
-_EXTENDED_MAX_K = 60
-#: By default, this is the largest k that is chosen if there are no clear clusters.
-_MAX_UNCLEAR_K = 10
-#: Each k gets the fraction of the effort that its new centres make up, but at least this much.
-_MIN_EFFORT_FRACTION = 0.08
-#: Several peaks of the silhouette are assessed, because the highest may only split off an outlier.
-_N_PEAKS_ASSESSED = 3
-#: Two silhouettes that differ by less than this are tied.
-_TIE_TOLERANCE = 0.015
-#: A silhouette is clearly higher than another if it leads by this much.
-_CLEAR_LEAD = 0.05
-# A tie is distant if the two k differ by this factor or more. A clear k has few distant ties.
-_DISTANT_K_FACTOR = 1.3
-_MAX_DISTANT_TIES = 2
-_MAX_TIES_LISTED = 5
-#: The search for well-separated groups merges the clusters of the largest fitted k up to this.
-_MAX_K_TO_MERGE = 8
-#: The message reports it if more than this fraction of the rows is nearest to another group.
-_MAX_MISASSIGNED_FRACTION = 0.02
-#: The message reports it if well-separated groups exceed the lowest inertia by this fraction.
-_INERTIA_TOLERANCE = 0.015
+_INITIAL_MAX_K = 20  # the end of the default range of k
+_EXTENDED_MAX_K = 60  # its end if no smaller k stands out
+_MAX_UNCLEAR_K = 10  # by default, the largest k that is chosen if there are no clear clusters
+_TIE_TOLERANCE = 0.015  # Two silhouettes that differ by less than this are tied.
+_CLEAR_LEAD = 0.05  # A silhouette is clearly higher than another if it leads by this much.
 
 FittedModel = TypeVar("FittedModel")
 
@@ -56,8 +37,9 @@ class KChoice(Generic[FittedModel]):
 
     Attributes
     ----------
-    best_k : the k at the highest peak of `scores` whose clusters are clear. If none is clear, it
-        is the k with the highest score, by default among k up to 10.
+    best_k : the k at the highest peak of `scores` whose clusters are clear, or else the k with the
+        highest score, by default up to 10. Groups with almost no rows between them override this
+        choice, unless a clear peak scores about as well or better.
     scores : the mean silhouette for each k, from -1 to 1.
     models : a fitted `GeneticKMeans` for each k. Only the one for `best_k` gets the full effort.
     clear : whether the clusters of `best_k` are real groups, and not an arbitrary division.
@@ -92,30 +74,34 @@ def sweep_k(
     names: Sequence[str] | None = None,
     only_best: bool = False,
 ) -> KChoice[Clustering]:
-    """Choose k for a NumPy, sparse or Dask array. Most parameters are those of `choose_k`.
+    """Fit each k in `ks`, choose one by mean silhouette as `KChoice.best_k` says, and refit it.
 
-    `names` names the columns, and columns with the same name are treated as one input column.
+    Most parameters are those of `choose_k`. Columns with equal `names` count as one input column.
     With `only_best`, only the best k gets a model, which saves passes over all the rows.
     """
     budgets = Effort.named(effort)
     seed = draw_seed("random_state", random_state)
-    candidates = _checked_ks(_default_ks(X.shape[0]) if ks is None else ks)
+    if ks is None:  # Allow for three rows in each cluster, because tiny clusters score unreliably.
+        candidates = list(range(2, min(_INITIAL_MAX_K, max(X.shape[0] // 3, 2)) + 1))
+    else:
+        candidates = _checked_ks(ks)
     problem = Problem.from_data(X, sample_weight, candidates[-1], scale, n_threads, metric)
     names = [f"column {index}" for index in range(X.shape[1])] if names is None else list(names)
     sweep = _Sweep(problem, candidates, budgets, seed, names, only_best)
     if ks is None:
-        _fit_default_range(sweep, candidates, X.shape[0], verbose)
+        sweep.fit_default_ks(candidates, X.shape[0], verbose)
     else:
         sweep.fit_ks(candidates, verbose)
-    best_k = sweep.best_k()
+    best_k = sweep.best_peak()
     clarity = sweep.clarity(best_k)
 
-    score_to_beat = sweep.scores[best_k] + _TIE_TOLERANCE if clarity.is_clear else -1
+    # The inertia can miss well-separated groups, which then override the silhouette's peak.
+    groups = sweep.find_separated_groups(peak_k=best_k)
     has_higher_inertia = False
-    if groups := sweep.find_separated_groups(score_to_beat):
-        best, clarity = groups
-        best_k = len(best.cluster_centers_)
-        has_higher_inertia = best.inertia_ > (1 + _INERTIA_TOLERANCE) * sweep.fits[best_k].inertia_
+    if groups is not None:
+        best_fit, clarity = groups
+        best_k = len(best_fit.cluster_centers_)
+        has_higher_inertia = best_fit.inertia_ > 1.015 * sweep.fits[best_k].inertia_  # by 1.5%
     else:
         if ks is None and not clarity.is_clear:
             # Without evidence for clusters, a large k is not useful.
@@ -123,19 +109,19 @@ def sweep_k(
             best_k = max(small_ks, key=lambda k: sweep.scores[k])
             clarity = sweep.clarity(best_k)
         centres = sweep.fits[best_k].cluster_centers_
-        best = solve_problem(problem, best_k, budgets, seed, Progress(), centres)
-    sweep.add_fits({best_k: best})
+        best_fit = solve_problem(problem, best_k, budgets, seed, Progress(), centres)
+    sweep.add_fits({best_k: best_fit})
 
     ties = tuple(sweep.ties(best_k))
     columns = tuple(names[index] for index in clarity.separating_columns)
-    message = _describe_choice(best_k, sweep.scores, clarity, ties, columns)
+    message = _describe_choice(sweep, best_k, clarity, columns)
     if has_higher_inertia:
         message += (
-            " The clusters follow the empty space. An ordinary fit with this k would have a lower"
-            " inertia, but would divide the rows differently."
+            " The boundaries of the clusters were placed in low-density regions. An ordinary fit"
+            " with this k would have a lower inertia, but would divide the rows differently."
         )
     inertias = {k: fit.inertia_ for k, fit in sweep.fits.items()}
-    models = {best_k: best} if only_best else sweep.fits
+    models = {best_k: best_fit} if only_best else sweep.fits
     return KChoice(best_k, sweep.scores, models, clarity.is_clear, message, ties, columns, inertias)
 
 
@@ -182,11 +168,9 @@ class _Sweep:
             for k in ks:
                 if previous_k:
                     self._population.extend(min(k, self.n_distinct_rows))
-                    if (
-                        self._population.needs_more_precision()
-                    ):  # Restart with more precise arithmetic.
+                    if self._population.needs_more_precision():  # Restart, with more precision.
                         self._population = coreset.initial_population(k, size, self._seed)
-                fraction = max((k - previous_k) / k, _MIN_EFFORT_FRACTION)
+                fraction = max((k - previous_k) / k, 0.08)  # The effort follows the new centres.
                 effort = replace(self._effort.scaled(fraction), imputation_rounds=0)
                 fits[k] = evolve_and_refine(
                     self._problem_to_fit, self._population, coreset, k, effort, Progress()
@@ -203,48 +187,60 @@ class _Sweep:
         self.scores |= zip(fits, scores.tolist(), strict=True)
         self._clarity_cache.clear()
 
-    def best_k(self) -> int:
+    def fit_default_ks(self, ks: list[int], n_rows: int, verbose: bool) -> None:
+        """Fit `ks`. Continue to larger k, unless a clear peak stands out well before the last k."""
+        ks = [k for k in ks if k <= max(self.n_distinct_rows, 2)]
+        self.fit_ks(ks, verbose)
+        peak_k, last_k = self.best_peak(), ks[-1]
+        has_dropped = self.scores[last_k] < self.scores[peak_k] - _CLEAR_LEAD
+        stands_out = self.clarity(peak_k).is_clear and peak_k <= 0.75 * last_k and has_dropped
+        max_k = min(_EXTENDED_MAX_K, n_rows // 10, self.n_distinct_rows)
+        if max_k > last_k and not stands_out:
+            self.fit_ks(range(last_k + 1, max_k + 1), verbose)
+
+    def best_peak(self) -> int:
         """Return the k of the highest silhouette peak with clear clusters, or else the highest."""
-        peaks = _peak_ks(self.scores)[:_N_PEAKS_ASSESSED]
-        return next((k for k in peaks if self.clarity(k).is_clear), peaks[0])
+        scores = self.scores
+        padded = [-math.inf, *scores.values(), -math.inf]
+        peaks = [k for i, k in enumerate(scores, 1) if padded[i - 1] < padded[i] >= padded[i + 1]]
+        peaks.sort(key=lambda k: -scores[k])
+        # Try three peaks, because the highest may only split off an outlier.
+        return next((k for k in peaks[:3] if self.clarity(k).is_clear), peaks[0])
 
     def ties(self, k: int, tolerance: float = _TIE_TOLERANCE) -> list[int]:
         """Return the other values of k whose silhouette is within `tolerance` of that of `k`."""
-        return [
-            other_k
-            for other_k, score in self.scores.items()
-            if other_k != k and abs(score - self.scores[k]) < tolerance
-        ]
+        scores = self.scores
+        return [tie for tie in scores if tie != k and abs(scores[tie] - scores[k]) < tolerance]
 
     def clarity(self, k: int) -> Clarity:
         """Assess whether the clusters that were fitted for `k` are clear. The result is cached."""
         if k not in self._clarity_cache:
             # Among dozens of candidates, one leads slightly by chance, so require a larger lead.
             ties = self.ties(k, _TIE_TOLERANCE if k <= _INITIAL_MAX_K else _CLEAR_LEAD)
-            n_distant = sum(not k / _DISTANT_K_FACTOR < tie < k * _DISTANT_K_FACTOR for tie in ties)
+            distant_ties = [tied_k for tied_k in ties if not k / 1.3 < tied_k < k * 1.3]
             partition = self._coreset_partition(self.fits[k])
-            self._clarity_cache[k] = self._assess(partition, n_distant > _MAX_DISTANT_TIES)
+            self._clarity_cache[k] = self._assess(partition, has_distant_ties=len(distant_ties) > 2)
         return self._clarity_cache[k]
 
-    def find_separated_groups(self, score_to_beat: float) -> tuple[Clustering, Clarity] | None:
-        """Look for groups with empty space between them, by merging small touching clusters.
+    def find_separated_groups(self, peak_k: int) -> tuple[Clustering, Clarity] | None:
+        """Look for groups with almost no rows between them, by merging up to 8 touching clusters.
 
         The lowest inertia can miss such groups: it may split a large group in two, and merge a
-        small group into one half. Return None unless they are clear and beat `score_to_beat`.
+        small group into one half. Return None if there are none, or a clear `peak_k` is as good.
         """
-        fine_k = max((k for k in self.fits if k <= _MAX_K_TO_MERGE), default=0)
+        fine_k = max((k for k in self.fits if k <= 8), default=0)
         if fine_k < 3 or self._coreset.original_rows.is_sparse:
             return None
         fine_partition = self._coreset_partition(self.fits[fine_k])
-        labels = merge_touching_clusters(fine_partition)
+        labels = merge_touching(fine_partition)
         n_groups = labels.max() + 1
         if not 1 < n_groups < fine_k or n_groups not in self.fits:
             return None
         (score,) = mean_silhouettes(self._dense_rows, self._weights, [labels], self._n_threads)
-        if score <= score_to_beat:
+        if self.clarity(peak_k).is_clear and score <= self.scores[peak_k] + _TIE_TOLERANCE:
             return None
         groups = Partition.from_labels(fine_partition.rows, self._weights, labels)
-        # With this flag, only empty space can make the groups clear.
+        # With this flag, only a lack of rows between the groups can make them clear.
         clarity = self._assess(groups, has_distant_ties=True)
         if not clarity.is_clear:
             return None
@@ -252,9 +248,9 @@ class _Sweep:
         scaled_centres = groups.centres + np.nanmean(self._dense_rows, axis=0)
         fit = lloyd_only(problem, problem.scaling.inverse_transform(scaled_centres), self._effort)
         misassigned = np.average(self._coreset_labels(fit) != labels, weights=self._weights)
-        if misassigned > _MAX_MISASSIGNED_FRACTION:
+        if misassigned > 0.02:
             clarity = clarity._replace(
-                reason="There is nearly empty space between that many groups, but "
+                reason="There is nearly empty space between the groups, but "
                 f"{misassigned:.0%} of the rows are nearer to the centre of another group."
             )
         return fit, clarity
@@ -275,63 +271,33 @@ class _Sweep:
         return Partition.from_labels(centred_rows, self._weights, labels)
 
 
-def _fit_default_range(sweep: _Sweep, ks: list[int], n_rows: int, verbose: bool) -> None:
-    """Fit the default `ks`, and continue to larger k unless a clear k stands out among them."""
-    ks = [k for k in ks if k <= max(sweep.n_distinct_rows, 2)]
-    sweep.fit_ks(ks, verbose)
-    best_k, last_k = sweep.best_k(), ks[-1]
-    scores_have_dropped = sweep.scores[last_k] < sweep.scores[best_k] - _CLEAR_LEAD
-    stands_out = sweep.clarity(best_k).is_clear and best_k <= 0.75 * last_k and scores_have_dropped
-    max_k = min(_EXTENDED_MAX_K, n_rows // 10, sweep.n_distinct_rows)
-    if max_k > last_k and not stands_out:
-        sweep.fit_ks(range(last_k + 1, max_k + 1), verbose)
-
-
-def _describe_choice(
-    best_k: int,
-    scores: dict[int, float],
-    clarity: Clarity,
-    ties: Sequence[int],
-    separating_columns: Sequence[str],
-) -> str:
-    """Return the sentences of `KChoice.message`."""
+def _describe_choice(sweep: _Sweep, best_k: int, clarity: Clarity, columns: Sequence[str]) -> str:
+    """Return the sentences of `KChoice.message`. `columns` are those that separate the clusters."""
+    scores, ties = sweep.scores, sweep.ties(best_k)
     sentences = [
         "The clusters are clear." if clarity.is_clear else "The data show no clear clusters.",
         f"The best k is {best_k}, with a mean silhouette of {scores[best_k]:.2f}.",
         clarity.reason,
     ]
-    columns = ", ".join(separating_columns)
-    if len(separating_columns) == 1:
-        sentences.append(f"A single column separates the clusters: {columns}.")
-    elif separating_columns:
-        sentences.append(f"Adjacent clusters differ mainly in one of these columns: {columns}.")
+    names = ", ".join(columns)
+    if len(columns) == 1:
+        sentences.append(f"A single column separates the clusters: {names}.")
+    elif columns:
+        sentences.append(f"Adjacent clusters differ mainly in one of these columns: {names}.")
     if ties:
-        best_ties = sorted(ties, key=lambda k: -scores[k])[:_MAX_TIES_LISTED]
+        best_ties = sorted(ties, key=lambda k: -scores[k])[:5]
         tied_ks = ", ".join(map(str, sorted(best_ties)))
         if len(ties) > len(best_ties):
             tied_ks += f" and {len(ties) - len(best_ties)} more"
         sentences.append(f"The silhouette is nearly the same for k = {tied_ks}.")
-    if clarity.is_clear and min(scores) < best_k == max(scores):
+    if clarity.is_clear and min(scores) < best_k == max(scores) < sweep.n_distinct_rows:
         sentences.append("The best k is the largest k tried, so a larger one may be better.")
     if clarity.is_clear and 2 < min(scores) == best_k < max(scores):
         sentences.append("The best k is the smallest k tried, so a smaller one may be better.")
     return " ".join(sentences)
 
 
-def _default_ks(n_rows: int) -> range:
-    """Return k from 2 to 20, or to n_rows / 3 if that is less. Tiny clusters score unreliably."""
-    return range(2, min(_INITIAL_MAX_K, max(n_rows // 3, 2)) + 1)
-
-
-def _peak_ks(scores: dict[int, float]) -> list[int]:
-    """Return the values of k at which the score has a local maximum, highest score first."""
-    padded = [-math.inf, *scores.values(), -math.inf]
-    peaks = [k for i, k in enumerate(scores, 1) if padded[i - 1] < padded[i] >= padded[i + 1]]
-    return sorted(peaks, key=lambda k: -scores[k])
-
-
 def _checked_ks(ks: Iterable[int]) -> list[int]:
-    """Validate the numbers of clusters to try, and return them sorted and without duplicates."""
     if not isinstance(ks, Iterable):
         raise ValueError(f"ks must list the values of k, such as range(2, 21), but got {ks!r}.")
     values = [check_integer("Each k to try", k, 1) for k in islice(ks, MAX_CANDIDATES + 1)]

@@ -1,7 +1,4 @@
-"""The assignment step of k-means: label each row, and accumulate totals for each cluster.
-
-A fit's `labels_` and `inertia_` come from here. `predict` needs no totals, and uses `Centres`.
-"""
+"""The assignment step of k-means: label each row, and accumulate totals for each cluster."""
 
 import math
 from functools import partial
@@ -24,12 +21,9 @@ class ClusterTotals(NamedTuple):
     inertia: FloatArray
     farthest_distance: FloatArray
     farthest_row: NDArray[np.uintp]
-    means: FloatArray
-    """Shape (k, n_columns), in the data's units. The shape is (k, 0) unless they were requested."""
-    cell_weights: FloatArray
-    """The total weight of the values in each entry of `means`. Shape (k, 1) if none is missing."""
-    labels: list[Labels]
-    """One array for each block. The list is empty for Dask input."""
+    means: FloatArray  # (k, n_columns), in the data's units; (k, 0) unless they were requested
+    cell_weights: FloatArray  # the weight behind each entry of `means`; (k, 1) if none is missing
+    labels: list[Labels]  # one array for each block; empty for Dask input
 
 
 class Assignment(NamedTuple):
@@ -63,7 +57,6 @@ def assign(
 def _assign_block(
     centres: Centres, with_means: bool, has_missing: bool, keep_labels: bool, block: Block
 ) -> ClusterTotals:
-    """Assign the rows of one block to their nearest centres, and return the clusters' totals."""
     labels = np.empty(block.values.shape[0], np.int32)
     weights, inertia, max_distance, farthest_row, means, cell_weights = core.assign(
         centres.for_rust(block), block.weights, labels, with_means, has_missing, block.n_threads

@@ -13,16 +13,13 @@ from speciate.clustering.data.rows import LocalRows, RowResults, Rows
 from speciate.clustering.data.scaling import Scaling
 
 DISTANCE_OVERFLOWS = "Some rows are so far from the centres that their squared distance overflows."
-#: Only centres that nearly coincide need more rounds of matching, and then any order is as good.
-_MAX_MATCHING_ROUNDS = 50
 
 
 @dataclass(frozen=True, slots=True)
 class Centres:
     """Cluster centres, with the scaling that defines the distances to them."""
 
-    points: FloatArray
-    """Shape (k, n_columns), in the data's units."""
+    points: FloatArray  # (k, n_columns), in the data's units
     scaling: Scaling
 
     def nearest(self, rows: Rows) -> RowResults:
@@ -54,7 +51,6 @@ class Centres:
         return block.unlabel_blank_rows(labels)
 
     def _block_distances(self, block: Block) -> NDArray[Any]:
-        """Return the distance from each row of a block to every centre."""
         distances = np.empty((block.values.shape[0], len(self.points)), block.values.dtype)
         output = distances.reshape(-1)
         is_finite = core.transform(self.for_rust(block), self.scaling.unit, output, block.n_threads)
@@ -73,13 +69,13 @@ def match_centres(old: NDArray[Any], new: NDArray[Any], scaling: Scaling) -> NDA
     """
 
     def nearest(points: FloatArray, candidates: FloatArray) -> Labels:
-        rows = LocalRows(points, None, None, np.dtype(np.float64))
+        rows = LocalRows(points, weights=None, n_threads=None, dtype=np.dtype(np.float64))
         return np.asarray(Centres(candidates, scaling).nearest(rows))
 
     old, new = old.astype(np.float64), new.astype(np.float64)
     order = np.empty(len(old), np.intp)
     unmatched_old, unmatched_new = np.arange(len(old)), np.arange(len(new))
-    for _ in range(_MAX_MATCHING_ROUNDS):
+    for _ in range(50):  # Only nearly equal centres need more rounds, and then any order will do.
         if not unmatched_old.size:
             break
         nearest_new = nearest(old[unmatched_old], new[unmatched_new])

@@ -19,8 +19,7 @@ from speciate.clustering.kmeans.centres import Centres
 from speciate.clustering.kmeans.progress import History
 
 MAX_CLUSTERS = 1_000_000
-#: The maximum of n_clusters * n_columns.
-MAX_CENTRE_VALUES = 2**28
+MAX_CENTRE_VALUES = 2**28  # n_clusters * n_columns
 
 
 @dataclass(frozen=True)
@@ -87,11 +86,9 @@ class Problem:
         return self.encoding.scaling
 
     def centres(self, points: NDArray[Any]) -> Centres:
-        """Return `points` as `Centres`, normalised if the metric is cosine.
-
-        They are rounded to the rows' dtype, so that labels and inertia match the reported centres.
-        """
+        """Return `points` as `Centres`, normalised if the metric is cosine."""
         points = normalise_centres(points, self.rows.n_threads) if self.encoding.cosine else points
+        # Round to the rows' dtype, so that labels and inertia match the reported centres.
         rounded = points.astype(self.rows.dtype, copy=False)
         return Centres(np.ascontiguousarray(rounded, np.float64), self.scaling)
 

@@ -18,9 +18,9 @@ class Progress:
 
     def __init__(self, max_time: float | None = None, verbose: bool = False) -> None:
         self._start = time.perf_counter()
-        self.max_time = None
         if max_time is not None:
-            self.max_time = check_positive(option_name("max_time"), max_time)
+            max_time = check_positive(option_name("max_time"), max_time)
+        self.max_time = max_time
         self.history: History = {"population_size": [], "best_inertia": [], "seconds": []}
         self._bar: tqdm[NoReturn] | None = None
         if verbose:

@@ -21,26 +21,13 @@ from speciate.clustering.kmeans.progress import Progress
 from speciate.clustering.search.effort import Effort
 from speciate.clustering.search.sampling import Importance, PrioritySample, draw_sample
 
-# The maximum number of values in a coreset. The standard search keeps two float32 copies, so it
-# needs at most about 500 MB. The wide search keeps one 16-bit copy.
-_MAX_VALUES = 2**25
-_MAX_WIDE_VALUES = 2**28
-# The thresholds for choosing the wide search. See `_prefers_wide_search`.
-_WIDE_COLUMNS = 64
-_WIDE_MULTIPLICATIONS = 2**27
-_VERY_WIDE_COLUMNS = 160
-_VERY_WIDE_VALUES = 2**20
+_MAX_VALUES = 2**25  # in a coreset: about 500 MB, as the standard search keeps two float32 copies
+_MAX_WIDE_VALUES = 2**28  # The wide search keeps only one 16-bit copy.
 # Preparing a coreset cannot be interrupted, so its size is limited for each second of `max_time`.
 _VALUES_PER_SECOND = 2e7
 _WIDE_VALUES_PER_SECOND = 3e8
-#: Unit rows point in nearly the same direction if the squared length of their mean reaches this.
-_ALIGNED_MEAN_SQUARE = 0.8
-# The pilot is a small first sample, which gives the rough centres for importance sampling.
-_MAX_PILOT_ROWS = 2_000
+_VERY_WIDE_COLUMNS = 160
 _MAX_PILOT_CLUSTERS = 16
-#: With more columns, imputation uses the means, because regression would cost more than the search.
-_MAX_REGRESSION_COLUMNS = 100
-_REGRESSION_ROUNDS = 2
 _RIDGE_PENALTY = 0.1
 
 
@@ -49,26 +36,16 @@ class Coreset:
     """The rows on which the population evolves, in the data's units."""
 
     problem: Problem
-    original_rows: LocalRows
-    """The rows before imputation."""
-    rows: LocalRows
-    """The rows with any missing values imputed."""
-    is_exact: bool
-    """Whether `rows` are all the rows of the problem, with no imputed values."""
-    prefers_wide_search: bool
-    time_fraction: float
-    """The fraction of `max_time` for the search. The rest is for the final passes over all rows."""
-
-    @property
-    def is_sample(self) -> bool:
-        """Whether some rows of the problem are left out."""
-        return self.rows.n_rows < self.problem.rows.n_rows
+    original_rows: LocalRows  # before imputation
+    rows: LocalRows  # with any missing values imputed
+    prefers_wide_search: bool  # the search by matrix products, for many columns
+    is_exact: bool  # whether `rows` are all the rows of the problem, with no imputed values
+    time_fraction: float  # of `max_time`, for the search; the rest is for passes over all rows
 
     def as_problem(self) -> Problem:
         """Return the problem of clustering only the coreset's rows, before imputation."""
-        return self.problem.with_rows(
-            self.original_rows.single_block.values, self.original_rows.weights
-        )
+        rows = self.original_rows
+        return self.problem.with_rows(rows.single_block.values, rows.weights)
 
     def imputed_from(self, estimates: FloatArray, k: int) -> "Coreset":
         """Return a copy that takes its missing values from `estimates`, of the rows' shape."""
@@ -90,7 +67,7 @@ class Coreset:
             mean = self.problem.columns.mean
             # Without an origin, Rust runs spherical k-means. Unit rows in nearly one direction
             # lie almost on a plane, so for them centred Euclidean k-means is more accurate.
-            is_spread_out = (mean * mean).sum() < _ALIGNED_MEAN_SQUARE
+            is_spread_out = (mean * mean).sum() < 0.8  # It is 1 if all unit rows are equal.
             origin = None if self.problem.encoding.cosine and is_spread_out else mean
             blocks = (block.for_rust() for block in rows.blocks())
             population = Population.wide(blocks, rows.weights, origin, factor, settings)
@@ -135,16 +112,16 @@ def _sample_size(rows: Rows, k: int, effort: Effort, max_time: float | None) -> 
     # With very many rows, a larger coreset is relatively cheap and saves some final passes.
     size = min(max(size, rows.n_rows // 32), 4 * size)
     if max_time is not None:
-        cost_per_row = (values_per_row + 32) * (1 + min(k, 2_000) / 400)
+        cost_per_row = (values_per_row + 32) * (1 + min(k, 2_000) / 400)  # as a count of values
         size = min(size, int(min(max_time, 1e6) * values_per_second / cost_per_row))
     return max(min(size, max_values // 2 // values_per_row), 4 * k, 100)
 
 
 def _prefers_wide_search(n_rows: int, n_columns: int, k: int) -> bool:
-    """Say whether the data are large enough, and have enough columns, for the wide search."""
+    """Say whether the data are large and have so many columns that matrix products beat bounds."""
     n_values = n_rows * n_columns
-    is_pass_slow = n_columns >= _WIDE_COLUMNS and n_values * k > _WIDE_MULTIPLICATIONS
-    return is_pass_slow or (n_columns > _VERY_WIDE_COLUMNS and n_values > _VERY_WIDE_VALUES)
+    is_pass_slow = n_columns >= 64 and n_values * k > 2**27  # multiplications in one pass
+    return is_pass_slow or (n_columns > _VERY_WIDE_COLUMNS and n_values > 2**20)
 
 
 def _estimate_labelling_seconds(problem: Problem, rows: LocalRows, k: int) -> float:
@@ -165,14 +142,13 @@ def _sample_by_importance(
     the squared distance to the pilot's centres. The rest depends on weight and cluster size.
     """
     rows, total_weight = problem.rows, problem.columns.total_weight
-    pilot = draw_sample(rows, min(_MAX_PILOT_ROWS, max(size // 4, 100)), total_weight, seed)
+    pilot = draw_sample(rows, min(2_000, max(size // 4, 100)), total_weight, seed)
     if progress.is_out_of_time() and len(pilot.priority) >= k:
         return pilot
     pilot_problem = problem.with_rows(pilot.values, pilot.weights)
     pilot_coreset = _build_coreset(problem, pilot_problem.rows, _MAX_PILOT_CLUSTERS)
-    population = pilot_coreset.initial_population(
-        min(k, _MAX_PILOT_CLUSTERS), 1, seed, seconds=progress.seconds_left(0.25)
-    )
+    pilot_k, seconds = min(k, _MAX_PILOT_CLUSTERS), progress.seconds_left(0.25)
+    population = pilot_coreset.initial_population(pilot_k, size=1, seed=seed, seconds=seconds)
     centres = problem.centres(pilot_coreset.best_centres(population))
     assignment = pilot_problem.assign(centres.points)
     # If the pilot's inertia is zero, the tiny lower bound selects every row that is off a centre.
@@ -196,7 +172,7 @@ def _build_coreset(
     is_wide = _prefers_wide_search(rows.n_rows, rows.n_columns, k)
     if not problem.columns.has_missing:
         time_fraction = 1.0 if has_all_rows else 0.5
-        return Coreset(problem, original, original, has_all_rows, is_wide, time_fraction)
+        return Coreset(problem, original, original, is_wide, has_all_rows, time_fraction)
     values, weights = original.single_block.values, original.weights
     is_missing = np.isnan(values)
     has_data = ~is_missing.all(axis=1)
@@ -208,7 +184,7 @@ def _build_coreset(
     imputed_values = np.where(is_missing, estimates.astype(values.dtype), values)
     original = problem.with_rows(values, weights).rows.in_memory()
     imputed = problem.with_rows(imputed_values, weights).rows.in_memory()
-    return Coreset(problem, original, imputed, False, is_wide, time_fraction=0.5)
+    return Coreset(problem, original, imputed, is_wide, is_exact=False, time_fraction=0.5)
 
 
 def _estimate_by_regression(
@@ -220,7 +196,8 @@ def _estimate_by_regression(
     """
     std = np.sqrt(np.where(columns.variance > 0, columns.variance, 1))
     z_scores = np.where(is_missing, 0, (values - columns.mean) / std)
-    n_rounds = _REGRESSION_ROUNDS if values.shape[1] <= _MAX_REGRESSION_COLUMNS else 0
+    # With many columns, keep the means, because regression would cost more than the search.
+    n_rounds = 2 if values.shape[1] <= 100 else 0
     with one_blas_thread():
         for _ in range(n_rounds):
             covariance = z_scores.T @ z_scores / len(values)

@@ -25,10 +25,8 @@ class Effort:
     min_gain: float = 1e-3  # stop if doubling the number of children gains less than this fraction
     finish_tolerance: float = 1e-5  # stop Lloyd iterations if one gains less than this fraction
     max_lloyd_iterations: int = 60  # the maximum number of final Lloyd iterations
-    imputation_rounds: int = (
-        1  # the maximum number of times to impute missing values and search again
-    )
-    # A child of the wide search moves many centres, so that search has separate budgets.
+    imputation_rounds: int = 1  # the maximum number of times to impute again and search again
+    # The wide search (for many columns) moves many centres per child, so it has separate budgets.
     wide_min_children: float = 4  # in total, not per cluster
     wide_min_gain: float = 2e-3  # stop if the last child gains less than this fraction
 

@@ -14,10 +14,7 @@ from speciate.clustering.search.effort import Effort
 # be worth waking the threads, and more would make the progress bar stand still.
 _MIN_GENERATION_WORK = 250_000
 _MAX_GENERATION_WORK = 300_000_000
-#: Budgets are proportional to k plus this, because even a small k has many local optima.
-_EXTRA_CLUSTERS = 8
-#: The wide search makes at most this many children beyond its minimum.
-_MAX_EXTRA_WIDE_CHILDREN = 20
+_EXTRA_CLUSTERS = 8  # Budgets grow with k plus this, because even a small k has many local optima.
 
 
 class _Budget(NamedTuple):
@@ -25,33 +22,26 @@ class _Budget(NamedTuple):
 
     min_children: float
     max_children: float
-    min_work: float
-    max_work: float
-    min_gain: float
-    """The search has converged if its recent children lower the inertia by under this fraction."""
+    min_gain: float  # converged if the recent children lower the inertia by under this fraction
+    min_work: float = 0
+    max_work: float = math.inf
 
 
-def _standard_budget(coreset: Coreset, k: int, effort: Effort) -> _Budget:
-    """Return the budget of the standard search, which grows with k and with the data."""
+def _make_budget(coreset: Coreset, k: int, effort: Effort, is_wide: bool) -> _Budget:
+    """Return the search's limits. The wide search (for many columns) limits only its children."""
+    if is_wide:
+        # Sparse rows get more children: their initial centres are worse, and children are cheaper.
+        min_children = effort.wide_min_children * (3 if coreset.rows.is_sparse else 1)
+        return _Budget(min_children, max_children=min_children + 20, min_gain=effort.wide_min_gain)
     padded_k, rows = k + _EXTRA_CLUSTERS, coreset.problem.rows
+    min_children = effort.min_children_per_cluster * padded_k
+    max_children = effort.max_children_per_cluster * padded_k
     work_of_passes = effort.max_passes * rows.n_rows * padded_k * (rows.n_columns + 4) / 16
     # On large data, a longer search is cheap compared with the final passes over all rows.
-    min_work = max(effort.min_work, work_of_passes / 2) if coreset.is_sample else effort.min_work
-    return _Budget(
-        min_children=effort.min_children_per_cluster * padded_k,
-        max_children=effort.max_children_per_cluster * padded_k,
-        min_work=min_work,
-        max_work=max(effort.max_work, work_of_passes),
-        min_gain=effort.min_gain,
-    )
-
-
-def _wide_budget(coreset: Coreset, effort: Effort) -> _Budget:
-    """Return the budget of the wide search, which limits only the number of children."""
-    # Sparse rows get more children, because their initial centres are worse and children cheaper.
-    min_children = effort.wide_min_children * (3 if coreset.rows.is_sparse else 1)
-    max_children = min_children + _MAX_EXTRA_WIDE_CHILDREN
-    return _Budget(min_children, max_children, 0, math.inf, effort.wide_min_gain)
+    is_sample = coreset.rows.n_rows < rows.n_rows
+    min_work = max(effort.min_work, work_of_passes / 2) if is_sample else effort.min_work
+    max_work = max(effort.max_work, work_of_passes)
+    return _Budget(min_children, max_children, effort.min_gain, min_work, max_work)
 
 
 def evolve(
@@ -59,7 +49,7 @@ def evolve(
 ) -> str:
     """Breed generations until convergence or the end of the budget. Return the stop reason."""
     is_wide, size = population.is_wide, effort.population_size
-    budget = _wide_budget(coreset, effort) if is_wide else _standard_budget(coreset, k, effort)
+    budget = _make_budget(coreset, k, effort, is_wide)
     _, initial_work = population.effort()
     child_counts: list[int] = []  # cumulative, for each generation
     inertias: list[float] = []
@@ -99,12 +89,8 @@ def evolve(
             work_per_child = work / n_children
         else:
             work_per_child = initial_work / size / (k + _EXTRA_CLUSTERS)
-        member_work = _next_member_work(budget, n_children, work_per_child, size)
-        population.breed(member_work, progress.seconds_left(coreset.time_fraction))
-
-
-def _next_member_work(budget: _Budget, n_children: int, work_per_child: float, size: int) -> int:
-    """Return each member's work for the next generation, which adds about 20% more children."""
-    n_new_children = max(budget.min_children / 4, n_children / 5)
-    work = min(n_new_children * work_per_child, budget.max_work / 4) / size
-    return int(min(max(work, _MIN_GENERATION_WORK), _MAX_GENERATION_WORK))
+        # The next generation adds about 20% more children.
+        n_new_children = max(budget.min_children / 4, n_children / 5)
+        member_work = min(n_new_children * work_per_child, budget.max_work / 4) / size
+        member_work = min(max(member_work, _MIN_GENERATION_WORK), _MAX_GENERATION_WORK)
+        population.breed(int(member_work), progress.seconds_left(coreset.time_fraction))

@@ -21,9 +21,6 @@ from speciate.clustering.search.evolution import evolve
 from speciate.clustering.search.lloyd import refine_centres
 from speciate.clustering.search.sizes import SizeLimitedSearch
 
-#: Up to this many rows, Lloyd iterations are cheap enough to run until the centres stop moving.
-_SMALL_DATA_ROWS = 2_000
-
 
 def find_clusters(
     X: InputArray,
@@ -95,11 +92,11 @@ def evolve_and_refine(
     centres = coreset.best_centres(population)
 
     if population.is_wide and coreset.is_exact and not population.needs_more_precision():
-        # The wide search has already gained what Lloyd iterations could, at a much lower cost.
+        # The search for many columns has already gained what Lloyd iterations could.
         effort = replace(effort, max_lloyd_iterations=0)
     if has_missing and effort.imputation_rounds:
         centres = _reimpute_and_search(coreset, centres, k, effort, progress)
-    if has_missing and problem.rows.n_rows <= _SMALL_DATA_ROWS:
+    if has_missing and problem.rows.n_rows <= 2_000:  # So few rows are cheap to converge fully.
         effort = replace(effort, finish_tolerance=effort.finish_tolerance / 1e4)
     final = refine_centres(problem, centres, k, effort, progress)
 
@@ -150,21 +147,17 @@ def lloyd_only(problem: Problem, centres: FloatArray, effort: Effort) -> Cluster
     """Return the local optimum that Lloyd iterations reach from `centres`, with no search."""
     progress = Progress()
     final = refine_centres(problem, centres, len(centres), effort, progress)
-    progress.record_generation(1, problem.scaling.reported_inertia(final.inertia), 1.0)
+    progress.record_generation(1, problem.scaling.reported_inertia(final.inertia), fraction_done=1)
     return problem.finalise(final, "converged", progress.history)
 
 
 def _checked_init(init: ArrayLike, k: int, problem: Problem) -> FloatArray:
-    """Validate the initial centres, and normalise them if the metric is cosine."""
     name, shape = option_name("init"), (k, problem.rows.n_columns)
     if isinstance(init, str) or callable(init):
         raise ValueError(f"{name} must be None or an array of centres, but got {init!r}.")
     centres = native_array(name, init)
     if centres.shape != shape:
-        raise ValueError(
-            f"{name} must have shape {shape}, with one row for each cluster, "
-            f"but has shape {centres.shape}."
-        )
+        raise ValueError(f"{name} must have shape {shape}, a row per centre, not {centres.shape}.")
     require_finite(name, centres)
     if problem.encoding.cosine:
         return normalise_centres(centres, problem.rows.n_threads)

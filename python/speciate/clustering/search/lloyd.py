@@ -14,21 +14,21 @@ from speciate.clustering.search.effort import Effort
 # with Nesterov momentum needs about a quarter as many.
 _OVER_RELAXATION = 1.3
 _MOMENTUM = 0.85
-_MAX_FILLING_ROUNDS = 100
+_MAX_RESEEDING_ROUNDS = 100
 
 
 def refine_centres(
     problem: Problem, centres: FloatArray, k: int, effort: Effort, progress: Progress
 ) -> Assignment:
-    """Run Lloyd iterations from `centres`, fill empty clusters, and return the assignment."""
+    """Run Lloyd iterations from `centres`, reseed empty clusters, and return the assignment."""
     if len(centres) < k:
         # Pad with copies of the last centre. They lose every tie, so they start as empty clusters.
         centres = centres[np.minimum(np.arange(k), len(centres) - 1)]
     final = _accelerated_lloyd(problem, centres, effort, progress)
-    for _ in range(_MAX_FILLING_ROUNDS):
-        if not _can_fill_empty_cluster(final.totals):
+    for _ in range(_MAX_RESEEDING_ROUNDS):
+        if not _can_reseed_empty(final.totals):
             break
-        final = problem.assign(_fill_empty_clusters(problem, final.centres.points, final.totals))
+        final = problem.assign(_reseed_empty(problem, final.centres.points, final.totals))
     return final
 
 
@@ -50,8 +50,8 @@ def _accelerated_lloyd(
         totals = assignment.totals
         pass_seconds = progress.elapsed() - start_time
         n_passes += 1
-        if _can_fill_empty_cluster(totals):
-            best_means = centres = _fill_empty_clusters(problem, totals.means, totals)
+        if _can_reseed_empty(totals):
+            best_means = centres = _reseed_empty(problem, totals.means, totals)
             best_inertia, previous_target = math.inf, None
             continue
 
@@ -64,7 +64,7 @@ def _accelerated_lloyd(
         was_plain_step = centres is best_means
         if gain > 0:
             best_means, best_inertia = totals.means, inertia
-            progress.update_bar(problem.scaling.reported_inertia(inertia), 1.0)
+            progress.update_bar(problem.scaling.reported_inertia(inertia), fraction_done=1)
 
         is_near_means = was_plain_step and n_passes > 1 and update_gain <= tolerance / 3 * inertia
         if progress.is_out_of_time() or is_near_means:
@@ -97,14 +97,12 @@ def _can_run_pass(n_passes: int, pass_seconds: float, effort: Effort, progress: 
     return seconds_left > 1.5 * pass_seconds
 
 
-def _can_fill_empty_cluster(totals: ClusterTotals) -> bool:
+def _can_reseed_empty(totals: ClusterTotals) -> bool:
     """Say whether a cluster is empty while some row does not lie exactly on its centre."""
     return not totals.weights.all() and bool(totals.farthest_distance.any())
 
 
-def _fill_empty_clusters(
-    problem: Problem, centres: FloatArray, totals: ClusterTotals
-) -> FloatArray:
+def _reseed_empty(problem: Problem, centres: FloatArray, totals: ClusterTotals) -> FloatArray:
     """Move each empty cluster's centre to the farthest row of another cluster, farthest first."""
     empty = np.flatnonzero(totals.weights == 0)
     donors = np.argsort(-totals.farthest_distance, kind="stable")[: len(empty)]

@@ -58,7 +58,6 @@ def draw_sample(
 def _sample_block(
     seed: int, threshold: float, max_size: int, importance: Importance | None, block: Block
 ) -> PrioritySample:
-    """Draw a priority sample of at most `max_size` rows from one block."""
     rust_importance = None
     if importance is not None:
         centres, base, per_distance = importance

@@ -18,14 +18,8 @@ from speciate.clustering.search.effort import Effort
 from speciate.clustering.search.evolution import evolve
 
 MAX_CLUSTERS = 2_000
-#: The maximum of n_rows * n_columns.
-MAX_VALUES = 2**28
-#: A child costs several full passes under size limits, so the effort is scaled by this.
-_EFFORT_FRACTION = 0.6
-#: With more rows, fewer final iterations are run, because each costs about ten ordinary passes.
-_MAX_ROWS_FOR_ALL_ITERATIONS = 30_000
-#: The relative rounding error that is allowed when the limits are compared with the total weight.
-_WEIGHT_TOLERANCE = 1e-12
+MAX_VALUES = 2**28  # n_rows * n_columns
+_WEIGHT_TOLERANCE = 1e-12  # the relative rounding error that is allowed in a total weight
 
 
 class SizeLimitedSearch:
@@ -67,14 +61,14 @@ class SizeLimitedSearch:
         """Return clusters that satisfy the limits, starting from the `unconstrained` clusters."""
         problem, limits, k = self._problem, self._limits, len(self._limits)
         low, high = limits.T
-        sizes = np.bincount(unconstrained.labels_ + 1, self._block.weights, k + 1)[1:]
+        sizes = np.bincount(unconstrained.labels_ + 1, self._block.weights, k + 1)[1:]  # skips -1
         if ((low <= sizes) & (sizes <= high)).all():
             return unconstrained
         are_limits_equal = (limits == limits[0]).all()
         if init is not None and not are_limits_equal:
             # Each limit belongs to one initial centre, so no search may move the centres far.
             centres, stop_reason = init, "converged"
-            progress.record_generation(1, 0.0, 0.0)
+            progress.record_generation(population_size=1, inertia=0.0, fraction_done=0.0)
         else:
             # Give the smallest cluster the smallest limits, and so on.
             centres = np.empty((k, problem.rows.n_columns))
@@ -96,7 +90,8 @@ class SizeLimitedSearch:
         self, centres: FloatArray, effort: Effort, seed: int, progress: Progress
     ) -> tuple[FloatArray, str]:
         """Search on a summary of the rows. Return the best centres and the stop reason."""
-        k, effort = len(centres), effort.scaled(_EFFORT_FRACTION)
+        k = len(centres)
+        effort = effort.scaled(0.6)  # Under size limits, a child costs several full passes.
         coreset = replace(make_coreset(self._problem, k, effort, seed, progress), time_fraction=0.5)
         summary = _summarise_rows(coreset, 20 * (k + 5), seed)
         weight = summary.values.shape[0] if summary.weights is None else summary.weights.sum()
@@ -113,9 +108,8 @@ class SizeLimitedSearch:
     ) -> tuple[Labels, FloatArray, float]:
         """Run size-limited Lloyd iterations on all rows. Return the labels, centres and inertia."""
         rows = self._problem.rows
-        max_iterations = effort.max_lloyd_iterations * min(
-            _MAX_ROWS_FOR_ALL_ITERATIONS / rows.n_rows, 1
-        )
+        # An iteration costs about ten ordinary passes, so run fewer of them on many rows.
+        max_iterations = effort.max_lloyd_iterations * min(30_000 / rows.n_rows, 1)
         stop_rule = effort.finish_tolerance, math.ceil(max_iterations)
         result = core.finish_with_size_limits(
             self._for_rust(self._block), centres, stop_rule, progress.seconds_left(), rows.n_threads
@@ -144,12 +138,9 @@ def _summarise_rows(coreset: Coreset, n_points: int, seed: int) -> Block:
     block = coreset.rows.single_block
     if coreset.rows.n_rows < 2 * n_points:
         return replace(block, values=to_dense(block.values))
-    centres = coreset.best_centres(coreset.initial_population(n_points, 1, seed))
-    totals = (
-        coreset.problem.with_rows(block.values, block.weights)
-        .assign(centres, with_means=True)
-        .totals
-    )
+    centres = coreset.best_centres(coreset.initial_population(n_points, size=1, seed=seed))
+    problem = coreset.problem.with_rows(block.values, block.weights)
+    totals = problem.assign(centres, with_means=True).totals
     return replace(block, values=totals.means, weights=totals.weights)
 
 
@@ -199,6 +190,6 @@ def _feasible_limits(
     if weights.max() > high.max():
         raise ValueError(
             f"One row has a weight of {weights.max():,.10g}, which is more than {size_max} allows "
-            "for any cluster."
+            "for any cluster. Raise the limit."
         )
     return np.column_stack([low, np.minimum(high, total_weight)])
