@@ -1,6 +1,7 @@
 """Figures of clusters, of the convergence of the search, and of the choice of k."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
@@ -15,24 +16,51 @@ from numpy.typing import NDArray
 
 from speciate._messages import listed
 from speciate._validation import FloatArray
-from speciate.plot.sample import ClusterSample, sample_clusters
+from speciate.clustering.data.frames import vector_rows
 from speciate.plot.style import COLORS, GREY, color, new_figure, plain
 
 if TYPE_CHECKING:
     from speciate.clustering.k_sweep.sweep import KChoice
+    from speciate.io.table import Table
+    from speciate.tables.model import TableModel
 
 __all__ = ["cluster_profiles", "clusters", "convergence", "k_scores"]
 
-#: With more columns than this, the default axes are principal components.
+_SAMPLE_ROWS = 10_000
+_MIN_ROWS_PER_CLUSTER = 20
 _MAX_COLUMNS_WITHOUT_PCA = 100
-#: The default axes are chosen among this many columns, by testing each pair on this many rows.
-_MAX_CANDIDATE_COLUMNS = 10
-_MAX_TEST_ROWS = 2_000
-#: A column with at most this many distinct values is a poor axis, because its points overlap.
-_MAX_DISCRETE_VALUES = 10
+_MAX_CANDIDATE_COLUMNS = 10  # The default axes are chosen among this many columns.
+_MAX_TEST_ROWS = 2_000  # Each pair of those columns is tested on this many rows.
+_MAX_DISCRETE_VALUES = 10  # With so few distinct values, a column's points would overlap.
 _MAX_LABELLED_CENTRES = 60
-#: The maximum number of clusters, and of columns, in the heat map.
-_MAX_HEAT_MAP_SIZE = 30
+_MAX_HEAT_MAP_SIZE = 30  # In clusters, and in columns.
+
+
+@dataclass(frozen=True)
+class _ClusterSample:
+    """A random sample of clustered rows, in the original units and with NaN for missing values."""
+
+    points: FloatArray  # Shape (n_sampled, n_columns).
+    labels: NDArray[np.integer]
+    centres: FloatArray  # Shape (k, n_columns).
+    sizes: NDArray[np.intp]  # The number of rows in each cluster, before sampling.
+    names: list[str]
+    factor: FloatArray  # Each column's scale factor for distances.
+    numeric_columns: list[int]  # Those that are neither Boolean nor one-hot encoded categories.
+
+    @property
+    def weights(self) -> FloatArray:
+        """The number of original rows that each sampled row represents."""
+        return np.asarray(self.sizes[self.labels] / np.bincount(self.labels)[self.labels])
+
+    def mean_and_std(self) -> tuple[FloatArray, FloatArray]:
+        """Return each column's weighted mean and standard deviation."""
+        weights = self.weights[:, None] * ~np.isnan(self.points)
+        weights /= np.maximum(weights.sum(axis=0), 1e-300)  # Avoid 0 / 0 in an empty column.
+        mean = np.nansum(weights * self.points, axis=0)
+        std = np.nansum(weights * np.square(self.points - mean), axis=0) ** 0.5
+        # A column that is constant up to rounding gets std = inf, so that its z-scores are 0.
+        return mean, np.where(std > 1e-12 * np.abs(mean), std, np.inf)
 
 
 def clusters(
@@ -50,7 +78,7 @@ def clusters(
     `columns="pca"`, and by default for more than 100 columns, the axes are the first two principal
     components of the scaled data. `names` labels the columns, and defaults to a DataFrame's names.
     """
-    sample = sample_clusters(X, model, names)
+    sample = _sample_clusters(X, model, names)
     figure, (axes,) = new_figure(height=5.4)
     shown = _best_axis_columns(sample) if columns is None else _requested_columns(sample, columns)
     if len(shown) == 1:
@@ -75,7 +103,7 @@ def clusters(
     return figure
 
 
-def _requested_columns(sample: ClusterSample, columns: Sequence[str | int] | str) -> list[int]:
+def _requested_columns(sample: _ClusterSample, columns: Sequence[str | int] | str) -> list[int]:
     """Return the indices of the `columns`, given by name or position, or [] for "pca"."""
     if isinstance(columns, str) and columns == "pca" and len(sample.names) > 1:
         return []
@@ -91,7 +119,7 @@ def _requested_columns(sample: ClusterSample, columns: Sequence[str | int] | str
     return [indices[name] for name in requested]
 
 
-def _best_axis_columns(sample: ClusterSample) -> list[int]:
+def _best_axis_columns(sample: _ClusterSample) -> list[int]:
     """Return the pair of columns that separates the clusters best, or [] if PCA should be used."""
     if len(sample.names) <= 2:
         return list(range(len(sample.names)))
@@ -125,9 +153,10 @@ def _best_axis_columns(sample: ClusterSample) -> list[int]:
     return list(max(combinations(candidates, 2), key=count_correct))
 
 
-def _pca_scatter(axes: Axes, sample: ClusterSample) -> None:
+def _pca_scatter(axes: Axes, sample: _ClusterSample) -> None:
     """Draw the rows and centres on the first two principal components of the scaled data."""
-    points, centres = sample.imputed_points * sample.factor, sample.centres * sample.factor
+    imputed = np.where(np.isnan(sample.points), sample.centres[sample.labels], sample.points)
+    points, centres = imputed * sample.factor, sample.centres * sample.factor
     mean = np.average(points, axis=0, weights=sample.weights)
     centred = points - mean
     # With many columns the SVD is slow, so it is computed from fewer rows.
@@ -146,8 +175,8 @@ def _pca_scatter(axes: Axes, sample: ClusterSample) -> None:
 def _scatter(
     axes: Axes, points: FloatArray, labels: NDArray[np.integer], centres: FloatArray
 ) -> None:
-    """Draw 2-D points coloured by cluster, and mark the centres. A few centres get numbers too."""
-    size = float(np.clip(12_000 / len(points), 3, 28))
+    """Draw 2-D points coloured by cluster, and mark the centres, with numbers if there are few."""
+    size = float(np.clip(12_000 / len(points), 3, 28))  # More points get smaller markers.
     colors = to_rgba_array(COLORS)[labels % len(COLORS)]
     axes.scatter(points[:, 0], points[:, 1], s=size, c=colors, alpha=0.75, linewidths=0)
     if len(centres) > _MAX_LABELLED_CENTRES:
@@ -162,7 +191,7 @@ def _scatter(
         )
 
 
-def _histogram(axes: Axes, sample: ClusterSample, column: int) -> None:
+def _histogram(axes: Axes, sample: _ClusterSample, column: int) -> None:
     """Draw a histogram of one column, stacked by cluster, with a triangle at each centre."""
     values = sample.points[:, column]
     is_present = ~np.isnan(values)
@@ -185,7 +214,7 @@ def cluster_profiles(X: Any, model: Any, names: Sequence[str] | None = None) -> 
     their original units. At most the 30 largest clusters, and the 30 columns that differ most
     between clusters, are shown.
     """
-    sample = sample_clusters(X, model, names)
+    sample = _sample_clusters(X, model, names)
     mean, std = sample.mean_and_std()
     z_scores = (sample.centres - mean) / std
     shown = np.sort(np.argsort(-sample.sizes, kind="stable")[:_MAX_HEAT_MAP_SIZE])
@@ -226,7 +255,7 @@ def convergence(model: Any) -> Figure:
         raise ValueError(
             "model must be a fitted TableKMeans, GeneticKMeans or ClassicGeneticKMeans."
         )
-    figure, panels = new_figure(1, 2, height=3.4)
+    figure, panels = new_figure(columns=2, height=3.4)
     inertia_axes, population_axes = panels
     series = {"Best inertia": "best_inertia", "Population size": "population_size"}
     for axes, (label, key) in zip(panels, series.items(), strict=True):
@@ -244,13 +273,10 @@ def convergence(model: Any) -> Figure:
 def k_scores(choice: "KChoice[Any]") -> Figure:
     """Draw the mean silhouette and the inertia of each k that `choose_k` tried. Mark its choice."""
     ks = sorted(choice.scores)
-    figure, panels = new_figure(1, 2, height=3.4)
-    series = {
-        "Mean silhouette (higher is better)": [choice.scores[k] for k in ks],
-        "Inertia": [
-            choice.inertias[k] if choice.inertias else choice.models[k].inertia_ for k in ks
-        ],
-    }
+    figure, panels = new_figure(columns=2, height=3.4)
+    scores = [choice.scores[k] for k in ks]
+    inertias = [choice.inertias[k] if choice.inertias else choice.models[k].inertia_ for k in ks]
+    series = {"Mean silhouette (higher is better)": scores, "Inertia": inertias}
     for axes, (label, values) in zip(panels, series.items(), strict=True):
         axes.plot(ks, values, marker="o", markersize=4)
         axes.axvline(choice.best_k, color=GREY, linestyle="--", label=f"Chosen k = {choice.best_k}")
@@ -258,3 +284,101 @@ def k_scores(choice: "KChoice[Any]") -> Figure:
         axes.xaxis.set_major_locator(_integer_ticks())
     panels[-1].legend(frameon=False)
     return figure
+
+
+def _sample_clusters(X: Any, model: Any, names: Sequence[str] | None) -> _ClusterSample:
+    """Assign the rows of `X` with a fitted estimator or pipeline, and return a sample of them."""
+    is_pipeline = hasattr(model, "steps")
+    if not is_pipeline and hasattr(model, "centers_"):  # a TableKMeans
+        return _sample_table(model._as_table(X), model._model)
+    if hasattr(model, "clusters"):  # The command passes a Table and a TableModel.
+        return _sample_table(X, model)
+    estimator = model[-1] if is_pipeline else model
+    centres = getattr(estimator, "cluster_centers_", getattr(estimator, "centers_", None))
+    if centres is None:
+        raise ValueError("model has no cluster_centers_. Pass a fitted k-means estimator.")
+    labels = np.asarray(model.predict(X))
+    vectors = vector_rows(X)
+    X = X if vectors is None else vectors
+    if is_pipeline and hasattr(X, "select_dtypes"):
+        X = X.select_dtypes(["number", "bool"])
+    rows, sizes = _choose_rows(labels, len(centres))
+    points, labels = _dense_rows(X, rows), labels[rows]
+    n_columns = points.shape[1]
+    names = getattr(X, "columns", None) if names is None else names
+    if names is None:
+        names = [f"column {index + 1}" for index in range(n_columns)]
+    names = list(map(plain, names))
+    if len(names) != n_columns:
+        raise ValueError(f"X has {n_columns} columns, but the length of names is {len(names)}.")
+    if is_pipeline:
+        # A pipeline's centres are in transformed units, so draw the clusters' means instead.
+        centres = _cluster_means(points, labels, len(sizes))
+        std = np.nanstd(points, axis=0)
+        factor = 1 / np.where(std > 0, std, 1)
+    else:
+        centres = np.asarray(centres, np.float64)
+        has_scaling = hasattr(model, "_encoding")
+        factor = model._encoding.scaling.factor if has_scaling else np.ones(n_columns)
+    return _ClusterSample(points, labels, centres, sizes, names, factor, list(range(n_columns)))
+
+
+def _cluster_means(points: FloatArray, labels: NDArray[np.integer], k: int) -> FloatArray:
+    """Return each cluster's column means, ignoring NaN. Use the overall mean if all are NaN."""
+    sums, counts = np.zeros((2, k, points.shape[1]))
+    np.add.at(sums, labels, np.nan_to_num(points))
+    np.add.at(counts, labels, ~np.isnan(points))
+    return np.where(counts > 0, sums / np.maximum(counts, 1), np.nanmean(points, axis=0))
+
+
+def _sample_table(table: "Table", model: "TableModel") -> _ClusterSample:
+    """Return a sample of `table`, with one column for each coordinate of the model's features."""
+    from speciate.tables import features
+
+    encoded, labels, _, _ = model.predict(table)
+    rows, sizes = _choose_rows(labels, len(model.clusters))
+    rows_and_centres = np.vstack([encoded.values[rows], model.centres.points])
+    names: list[str] = []
+    factor = np.array(model.factor)
+    numeric_columns: list[int] = []
+    for feature, span in features.with_slices(model.features):
+        axis_names = list(feature.columns)
+        if isinstance(feature, features.LocationFeature):  # The longitude goes on the x axis.
+            latitude, longitude = feature.decode(rows_and_centres[:, span])
+            rows_and_centres[:, span] = np.column_stack([longitude, latitude])
+            north_factor, east_factor = model.factor[span]
+            factor[span] = east_factor * feature.narrowing, north_factor
+            axis_names.reverse()
+        elif isinstance(feature, features.CategoricalFeature):
+            axis_names = [f"{feature.columns[0]} = {name}" for name in feature.categories]
+        elif isinstance(feature, features.VectorFeature):
+            axis_names = [f"{feature.columns[0]}[{index}]" for index in range(feature.width)]
+        if not isinstance(feature, features.BooleanFeature | features.CategoricalFeature):
+            numeric_columns += range(span.start, span.stop)
+        names += map(plain, axis_names)
+    points, centres = np.split(rows_and_centres, [len(rows)])
+    return _ClusterSample(points, labels[rows], centres, sizes, names, factor, numeric_columns)
+
+
+def _choose_rows(labels: NDArray[np.integer], k: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Return a random sample of row indices that favours small clusters, and the cluster sizes.
+
+    The indices are shuffled, so that no cluster is drawn on top of the others.
+    """
+    sizes = np.bincount(labels + 1, minlength=k + 1)[1:]
+    if not sizes.any():
+        raise ValueError("There is nothing to plot: no row of X could be assigned to a cluster.")
+    rng = np.random.default_rng(0)
+    min_rows = min(_MIN_ROWS_PER_CLUSTER, _SAMPLE_ROWS / k)
+    rates = np.maximum(_SAMPLE_ROWS / len(labels), min_rows / np.maximum(sizes, 1))
+    row_rates = np.append(rates, 0)[labels]  # Label -1 gets the rate 0.
+    return rng.permutation(np.flatnonzero(rng.random(len(labels)) < row_rates)), sizes
+
+
+def _dense_rows(X: Any, rows: NDArray[np.intp]) -> FloatArray:
+    """Return the given rows of a sparse matrix, DataFrame or array-like as a dense float array."""
+    if hasattr(X, "tocsr"):
+        return np.asarray(X.tocsr()[rows].toarray(), np.float64)
+    if hasattr(X, "iloc"):
+        return np.asarray(X.iloc[rows].to_numpy(np.float64, na_value=np.nan))
+    return np.asarray((X if hasattr(X, "shape") else np.asarray(X))[rows], np.float64)
