@@ -20,13 +20,7 @@ from speciate.optimization.journal.file import Journal
 from speciate.optimization.journal.fingerprint import describe_function
 from speciate.optimization.journal.replay import JournaledOptimizer
 from speciate.optimization.journal.verify import Check, RecordedEvaluation, Verifier
-from speciate.optimization.options import (
-    DEFAULT_MAX_EVALS,
-    Callback,
-    Options,
-    WarmStart,
-    ZSchedule,
-)
+from speciate.optimization.options import DEFAULT_MAX_EVALS, Callback, Options, WarmStart, ZSchedule
 from speciate.optimization.space import Point, Space
 
 if TYPE_CHECKING:
@@ -272,12 +266,9 @@ def calibrate(
     >>> fit.predicted.round(3)
     array([1., 3., 5., 7., 9.])
     """
-    scoring = Scoring(
-        Kind.RESIDUALS,
-        Loss(loss, f_scale),
-        Measured.from_data(measured, sigma),
-        bool(absolute_sigma),
-    )
+    loss_function = Loss(loss, f_scale)
+    data = Measured.from_data(measured, sigma)
+    scoring = Scoring(Kind.RESIDUALS, loss_function, data, bool(absolute_sigma))
     space = Space(bounds, allow_scipy_form=True)
     run_options = _build_options("calibrate", space, scoring, max_evals=max_evals, **options)
     return _optimize_function(model, args, run_options)
@@ -313,10 +304,9 @@ def pareto(
     >>> len(front.fun) > 10, bool(abs(front.x - 0.5).max() < 0.6)
     (True, True)
     """
+    space = Space(bounds)
     scoring = Scoring(Kind.OBJECTIVES)
-    run_options = _build_options(
-        "pareto", Space(bounds), scoring, max_evals=max_evals, rng=rng, **options
-    )
+    run_options = _build_options("pareto", space, scoring, max_evals=max_evals, rng=rng, **options)
     return _optimize_function(objectives, args, run_options)
 
 
@@ -329,7 +319,7 @@ def _build_options(caller: str, space: Space, scoring: Scoring, /, **keywords: A
 
 
 def _optimize_function(function: Callable[..., Any], args: object, options: Options) -> "Result":
-    """Run an optimisation whose objective is the Python call `function(x, *args)`."""
+    """Minimise `function(x, *args)`. As in SciPy, a single argument need not be in a tuple."""
     if not callable(function):
         raise ValueError(f"The objective must be a function, but got {function!r:.80}.")
     args = tuple(args) if isinstance(args, tuple | list) else (args,)
@@ -337,10 +327,8 @@ def _optimize_function(function: Callable[..., Any], args: object, options: Opti
     return optimize(partial(_call_objective, function, args), identity, options)
 
 
-def _call_objective(
-    function: Callable[..., Any], args: tuple[Any, ...], _evaluation_id: int, x: Point
-) -> Any:
-    """Call `function(x, *args)`. Only an external program needs the evaluation's ID."""
+def _call_objective(function: Callable[..., Any], args: tuple[Any, ...], _id: int, x: Point) -> Any:
+    """Call `function(x, *args)`. Only an external program needs `_id`, the evaluation's number."""
     return function(x, *args)
 
 
@@ -356,7 +344,7 @@ def optimize(
 
     `identity` describes the objective, so that a journal can detect a change of objective. With
     `from_command`, evaluations always run in worker processes, which terminate their programs when
-    the run ends. The context `inputs` is entered while the journal is locked.
+    the run ends. The context `inputs` (a program's files) is entered while the journal is locked.
     """
     journaled = JournaledOptimizer(options)
     workers = start_workers(Objective(call, options.scoring), options, isolate=from_command)

@@ -8,7 +8,7 @@ import time
 import warnings
 from collections.abc import Callable, Mapping
 from functools import cache
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -18,11 +18,8 @@ from speciate._validation import FloatArray
 from speciate.optimization.parameters import Categorical
 from speciate.optimization.space import Row, Space
 
-#: An equality g(x) = b holds within this times max(|b|, 1), so that 0.1 + 0.2 equals 0.3.
-EQUALITY_TOLERANCE = 1e-12
-#: Warn about a constraint that returns only the numbers 0 and 1 in this many calls.
-CALLS_BEFORE_WARNING = 30
-#: Only the first calls of the constraints are timed.
+EQUALITY_TOLERANCE = 1e-12  # f(x) = b holds within this times max(|b|, 1), so 0.1 + 0.2 = 0.3.
+CALLS_BEFORE_WARNING = 30  # Warn if a constraint returns only the numbers 0 and 1 this many times.
 N_TIMED_CALLS = 9
 
 _ConstraintFunction: TypeAlias = Callable[[Row], Any]
@@ -81,11 +78,9 @@ def _read_constraint(constraint: Any, space: Space) -> _MarginFunction:
         if kind == "ineq":
             return _inequality_margins(function)
         if kind == "eq":
-            return _interval_margins(function, 0, 0, bool(space.free_reals))
+            return _interval_margins(function, low=0, high=0, uses_reals=bool(space.free_reals))
     elif hasattr(constraint, "lb") and hasattr(constraint, "ub"):
-        scipy_function = _scipy_constraint_function(constraint, space)
-        depends_on_reals = _may_depend_on_reals(constraint, space)
-        return _interval_margins(scipy_function, constraint.lb, constraint.ub, depends_on_reals)
+        return _scipy_margins(constraint, space)
     elif callable(constraint):
         return _inequality_margins(lambda row: constraint(space.point(row)))
     raise ValueError(
@@ -120,22 +115,15 @@ def _inequality_margins(function: _ConstraintFunction) -> _MarginFunction:
     return margins_at
 
 
-def _may_depend_on_reals(constraint: Any, space: Space) -> ArrayLike:
-    """Say whether a SciPy constraint may involve a continuous parameter, per row if linear."""
+def _scipy_margins(constraint: Any, space: Space) -> _MarginFunction:
+    """Convert a SciPy constraint object, lb <= f(x) <= ub, to margins that are >= 0 if it holds."""
+    low, high = constraint.lb, constraint.ub
     is_real = np.array([index in space.free_reals for index in range(len(space.parameters))])
     if hasattr(constraint, "fun"):  # NonlinearConstraint
-        return is_real.any()
-    if hasattr(constraint, "A"):  # LinearConstraint
-        return np.asarray(abs(constraint.A) @ is_real.astype(float) > 0)
-    return is_real  # Bounds
-
-
-def _scipy_constraint_function(constraint: Any, space: Space) -> _ConstraintFunction:
-    """Return the function f of a SciPy constraint lb <= f(x) <= ub."""
-    if hasattr(constraint, "fun"):  # NonlinearConstraint
-        return lambda row: constraint.fun(space.point(row))
-    if not hasattr(constraint, "A"):  # Bounds
-        return np.array
+        uses_reals = is_real.any()
+        return _interval_margins(lambda x: constraint.fun(space.point(x)), low, high, uses_reals)
+    if not hasattr(constraint, "A"):  # Bounds, for which f(x) = x
+        return _interval_margins(np.array, low, high, is_real)
     matrix = constraint.A
     if matrix.shape[1] != len(space.parameters):
         raise ValueError(
@@ -145,25 +133,19 @@ def _scipy_constraint_function(constraint: Any, space: Space) -> _ConstraintFunc
     is_categorical = [isinstance(parameter, Categorical) for parameter in space.parameters]
     if np.any(abs(matrix) @ np.array(is_categorical, dtype=float)):
         raise ValueError("A linear constraint must give a categorical parameter the coefficient 0.")
-    return lambda row: matrix @ np.array(row)
-
-
-class _FiniteLimits(NamedTuple):
-    """The finite limits of a constraint low <= f(x) <= high, with one entry per limit."""
-
-    components: NDArray[np.intp]
-    """The component of f that is limited."""
-    signs: FloatArray
-    """1 for a lower limit, and -1 for an upper limit."""
-    limits: FloatArray
+    rows_use_reals = np.asarray(abs(matrix) @ is_real.astype(float) > 0)
+    return _interval_margins(lambda x: matrix @ np.array(x), low, high, rows_use_reals)
 
 
 def _interval_margins(
-    function: _ConstraintFunction, low: ArrayLike, high: ArrayLike, depends_on_reals: ArrayLike
+    function: _ConstraintFunction, low: ArrayLike, high: ArrayLike, uses_reals: ArrayLike
 ) -> _MarginFunction:
-    """Convert low <= f(x) <= high to the margins f(x) - low and high - f(x), where finite."""
+    """Convert low <= f(x) <= high to the margins f(x) - low and high - f(x), for finite limits.
+
+    `uses_reals` says whether f, or each component of f, may depend on a continuous parameter.
+    """
     low, high = np.asarray(low, dtype=float), np.asarray(high, dtype=float)
-    if np.any((low == high) & depends_on_reals):
+    if np.any((low == high) & uses_reals):
         place = "program" if in_command() else "objective"
         raise ValueError(
             "An equality constraint that may involve real parameters is not supported. Solve it "
@@ -174,12 +156,13 @@ def _interval_margins(
     low, high = low - tolerance, high + tolerance
 
     @cache
-    def finite_limits(n_components: int) -> _FiniteLimits:
+    def finite_limits(n_components: int) -> tuple[NDArray[np.intp], FloatArray, FloatArray]:
+        """Return each finite limit's component of f, sign (1 for low, -1 for high) and value."""
         components, lows, highs = np.broadcast_arrays(np.arange(n_components), low, high)
         limits = np.append(lows, highs)
         signs = np.repeat([1.0, -1.0], len(components))
         is_finite = np.isfinite(limits)
-        return _FiniteLimits(np.tile(components, 2)[is_finite], signs[is_finite], limits[is_finite])
+        return np.tile(components, 2)[is_finite], signs[is_finite], limits[is_finite]
 
     def margins_at(row: Row) -> FloatArray:
         values = _to_margins(function(row))

@@ -66,7 +66,8 @@ class Options:
         check_choice("method", self.method, ("adaptive", "similarity", "plain"))
         if self.method != "adaptive" and self.scoring.kind is Kind.OBJECTIVES:
             raise ValueError(f"Several objectives need method='adaptive', but got {self.method!r}.")
-        if self.method != "adaptive" and self.space.zero_origin:  # The GA needs axes from 0 to 1.
+        if self.method != "adaptive" and self.space.zero_origin:
+            # The genetic algorithm needs every axis to run from 0 to 1.
             object.__setattr__(self, "space", Space(self.space.bounds, zero_origin=False))
         self._validate_if_set("max_evals", check_integer, 1, MAX_EVALUATIONS)
         self._validate_if_set("max_generations", check_integer, 1, math.inf)
@@ -83,7 +84,17 @@ class Options:
             raise ValueError(f"callback must be a function, but got {self.callback!r}.")
         if not isinstance(self.journal, str | os.PathLike | None):
             raise ValueError(f"journal must be a path, but got {self.journal!r}.")
-        self._validate_similarity_options()
+        as_printed = self.as_printed or None  # False is the same as not set.
+        values = {"as_printed": as_printed, "keep": self.keep, "keep_share": self.keep_share}
+        for name, value in values.items():
+            if value is not None and self.method != "similarity":
+                raise ValueError(f"{name} applies only to method='similarity'.")
+        if self.keep is not None:
+            check_choice("keep", self.keep, ("farther", "nearer"))
+        if self.keep_share is not None and not 0 < check_real("keep_share", self.keep_share) <= 1:
+            raise ValueError(f"keep_share must be in the range (0, 1], but got {self.keep_share}.")
+        if self.keep_share is not None and (self.z is not None or self.as_printed):
+            raise ValueError("keep_share chooses Z, and cannot be combined with z or as_printed.")
 
     @property
     def tolerances(self) -> tuple[float, float] | None:
@@ -97,24 +108,3 @@ class Options:
         value = getattr(self, name)
         if value is not None:
             object.__setattr__(self, name, validate(name, value, *limits))
-
-    def _validate_similarity_options(self) -> None:
-        """Check the options that only `method="similarity"` accepts."""
-        values = {
-            "as_printed": self.as_printed or None,
-            "keep": self.keep,
-            "keep_share": self.keep_share,
-        }
-        for name, value in values.items():
-            if value is not None and self.method != "similarity":
-                raise ValueError(f"{name} applies only to method='similarity'.")
-        if self.keep is not None:
-            check_choice("keep", self.keep, ("farther", "nearer"))
-        if self.keep_share is None:
-            return
-        if not 0 < check_real("keep_share", self.keep_share) <= 1:
-            raise ValueError(
-                f"keep_share must be above 0 and at most 1, but got {self.keep_share!r}."
-            )
-        if self.z is not None or self.as_printed:
-            raise ValueError("keep_share chooses Z, and cannot be combined with z or as_printed.")

@@ -1,21 +1,20 @@
-"""The types of parameter, and the parsing of the `bounds` argument."""
+"""The types of parameter, the parsing of the `bounds` argument, and groups of shares."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Integral, Number
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from speciate._validation import check_integer, check_positive, check_real
+from speciate._validation import FloatArray, check_integer, check_positive, check_real
 
-MAX_PARAMETERS = 200
 MAX_CHOICES = 200
-#: Above this, neighbouring integers would round to the same coordinate in the unit box.
-MAX_INTEGER = 10**14
+MAX_INTEGER = 10**14  # Above this, neighbouring integers would have the same unit-box coordinate.
 MAX_STEPS = 10**12
+SUM_TOLERANCE = 1e-9  # The shares of a group must sum to 1 within this.
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,7 @@ class Real:
     def n_steps(self) -> int:
         """The number of full steps between `low` and `high`. It needs a `step`."""
         low, high, step = (Decimal(str(number)) for number in (self.low, self.high, self.step))
-        return int((high - low) / step + Decimal("1e-9"))
+        return int((high - low) / step + Decimal("1e-9"))  # Allow for rounding in the inputs.
 
     def after(self, steps: int) -> float:
         """Return `low + steps * step`, up to `high`. The sum is decimal, so 3 * 0.1 gives 0.3."""
@@ -94,7 +93,7 @@ def _set_fields(parameter: object, **fields: object) -> None:
 
 
 def _check_log(log: object, low: float, has_step: bool) -> bool:
-    """Return a parameter's `log` argument as a bool, if its other arguments allow that value."""
+    """Return `log` as a bool, after checking that a log scale has `low` > 0 and no step."""
     if not isinstance(log, bool | np.bool_):
         raise ValueError(f"log must be True or False, but got {log!r}.")
     if log and low <= 0:
@@ -144,24 +143,16 @@ def _are_equal(first: Any, second: Any) -> bool:
 Parameter: TypeAlias = Real | Integer | Share | Categorical
 
 
-class NumericRange(NamedTuple):
-    """The lowest and highest numbers that a parameter takes. The step is 0 if it is continuous."""
-
-    low: float
-    high: float
-    step: float
-
-
-def numeric_range(parameter: Parameter) -> NumericRange:
-    """Return the range of a parameter. That of a categorical one is the range of its indices."""
+def numeric_range(parameter: Parameter) -> tuple[float, float, float]:
+    """Return (lowest value, highest value, step or 0 if continuous). A choice is its index."""
     if isinstance(parameter, Categorical):
-        return NumericRange(0.0, len(parameter.choices) - 1.0, 1.0)
+        return 0.0, len(parameter.choices) - 1.0, 1.0
     low, high = parameter.low, parameter.high
     if isinstance(parameter, Integer):
-        return NumericRange(low, high - (high - low) % parameter.step, parameter.step)
+        return low, high - (high - low) % parameter.step, parameter.step
     if isinstance(parameter, Real) and parameter.step:
-        return NumericRange(low, parameter.after(parameter.n_steps), parameter.step)
-    return NumericRange(low, high, 0.0)
+        return low, parameter.after(parameter.n_steps), parameter.step
+    return low, high, 0.0
 
 
 def decode_value(parameter: Parameter, number: float) -> Any:
@@ -184,7 +175,7 @@ def encode_value(label: str, parameter: Parameter, value: object) -> float:
     if isinstance(parameter, Share) or not parameter.step:
         return number
     steps = (number - parameter.low) / parameter.step
-    if abs(steps - round(steps)) > 1e-6:
+    if abs(steps - round(steps)) > 1e-6:  # Allow for rounding, up to a millionth of a step.
         raise ValueError(
             f"{label} must be {parameter.low:g} plus a multiple of the step {parameter.step:g}, "
             f"but got {value!r}."
@@ -192,11 +183,8 @@ def encode_value(label: str, parameter: Parameter, value: object) -> float:
     return parameter.after(round(steps)) if isinstance(parameter, Real) else number
 
 
-def convert_scipy_bounds(bounds: Any) -> Any:
-    """Convert SciPy's `(lower bounds, upper bounds)` to a list of `(low, high)` pairs.
-
-    Bounds in any other form are returned unchanged.
-    """
+def _convert_scipy_bounds(bounds: Any) -> Any:
+    """Convert SciPy's `(lower bounds, upper bounds)` to `(low, high)` pairs. Keep other forms."""
     if not isinstance(bounds, list | tuple | np.ndarray):
         return bounds
     has_pair = any(type(entry) is tuple for entry in bounds)
@@ -221,8 +209,10 @@ def convert_scipy_bounds(bounds: Any) -> Any:
     return bounds
 
 
-def read_bounds(bounds: Any) -> tuple[list[str] | None, list[Parameter]]:
+def read_bounds(bounds: Any, allow_scipy_form: bool) -> tuple[list[str] | None, list[Parameter]]:
     """Parse the `bounds` argument into names (None unless it is a dict) and parameters."""
+    if allow_scipy_form:
+        bounds = _convert_scipy_bounds(bounds)
     names = None
     if isinstance(bounds, Mapping):
         names, entries = list(bounds), list(bounds.values())
@@ -271,3 +261,77 @@ def _read_parameter(entry: Any, has_name: bool) -> Parameter:
             f"but got {entry!r}."
         ) from None
     return Real(low, high)
+
+
+@dataclass(frozen=True)
+class ShareGroup:
+    """The stick-breaking transform between a group's shares and independent "cuts" in [0, 1].
+
+    Each share in turn takes some of what the earlier shares left. Its cut says how much, from the
+    minimum (0) to the maximum (1) that the group's bounds allow. The last share takes the rest.
+    """
+
+    indices: list[int]  # The positions of the shares among all parameters.
+    low: FloatArray
+    high: FloatArray
+
+    def _feasible_range(self, index: int, remainder: float) -> tuple[float, float]:
+        """Return the range of share `index` for which the shares from it on sum to `remainder`."""
+        low = max(self.low[index], remainder - self.high[index + 1 :].sum())
+        high = min(self.high[index], remainder - self.low[index + 1 :].sum())
+        return low, max(low, high)
+
+    def to_shares(self, cuts: FloatArray) -> FloatArray:
+        """Convert stick-breaking cuts, each in [0, 1], to shares that sum to 1."""
+        shares = np.empty(len(cuts))
+        remainder = 1.0
+        for index, cut in enumerate(cuts):
+            low, high = self._feasible_range(index, remainder)
+            shares[index] = high if cut == 1 else low + cut * (high - low)
+            remainder -= shares[index]
+        return np.clip(shares, self.low, self.high)
+
+    def to_cuts(self, shares: FloatArray) -> FloatArray:
+        """Convert shares to stick-breaking cuts. This is the inverse of `to_shares`."""
+        cuts = np.zeros(len(shares))
+        remainder = 1.0
+        for index, share in enumerate(shares[:-1]):
+            low, high = self._feasible_range(index, remainder)
+            if high - low > 1e-15:  # A smaller range is only rounding, and keeps the cut 0.
+                cuts[index] = (share - low) / (high - low)
+            remainder -= share
+        return np.clip(cuts, 0, 1)
+
+    def jacobian(self, shares: FloatArray) -> FloatArray:
+        """Return d(shares)/d(cuts) by finite differences. A share is piecewise linear in a cut."""
+        cuts = self.to_cuts(shares)
+        steps = np.where(cuts < 0.5, 1e-6, -1e-6)  # Step inwards, to stay within [0, 1].
+        moved = np.array([self.to_shares(moved_cuts) for moved_cuts in cuts + np.diag(steps)])
+        return (moved - self.to_shares(cuts)).T / steps
+
+    def fill_missing(self, shares: FloatArray) -> FloatArray:
+        """Replace NaN so that the shares sum to 1, with each at the same fraction of its range."""
+        is_missing = np.isnan(shares)
+        shares = np.where(is_missing, self.low, shares)
+        ranges = np.where(is_missing, self.high - self.low, 0.0)
+        fraction = float(np.clip((1 - shares.sum()) / (ranges.sum() or 1), 0, 1))
+        return shares + fraction * ranges
+
+
+def find_share_groups(parameters: list[Parameter]) -> list[ShareGroup]:
+    """Group the `Share` parameters. Raise a ValueError if a group cannot sum to 1."""
+    shares = {index: share for index, share in enumerate(parameters) if isinstance(share, Share)}
+    groups = []
+    for name in dict.fromkeys(share.group for share in shares.values()):
+        indices = [index for index, share in shares.items() if share.group == name]
+        # Fixed shares come first, because the last share must be free to take the remainder.
+        indices.sort(key=lambda index: shares[index].low < shares[index].high)
+        low, high = np.array([(shares[index].low, shares[index].high) for index in indices]).T
+        if len(indices) < 2 or low.sum() > 1 + SUM_TOLERANCE or high.sum() < 1 - SUM_TOLERANCE:
+            group = f"The group {name!r}" if name else "A group of shares"
+            raise ValueError(
+                f"{group} needs at least 2 shares, with bounds that let them sum to 1. It has "
+                f"{len(indices)}, and their sum ranges from {low.sum():.12g} to {high.sum():.12g}."
+            )
+        groups.append(ShareGroup(indices, low, high))
+    return groups

@@ -3,14 +3,15 @@
 import math
 from copy import deepcopy
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from itertools import product
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from speciate._messages import counted
 from speciate._validation import FloatArray
-from speciate.optimization import result_notes
-from speciate.optimization.fits.report import EMPTY_FIT_FIELDS, report_fit
+from speciate.optimization.constraints import Constraints
+from speciate.optimization.fits.report import report_fit
 from speciate.optimization.goal.observation import Kind, Observation
 from speciate.optimization.history import Evaluation, History
 from speciate.optimization.methods.base import Search, Setup
@@ -21,13 +22,11 @@ from speciate.optimization.stop_reason import StopReason
 if TYPE_CHECKING:
     from speciate.optimization.frame import Result
 
-
-class _BestPoint(NamedTuple):
-    """The point that a result reports as `x`."""
-
-    archive_index: int
-    row: Row
-    outcome: Observation
+EQUAL_RTOL = 1e-6  # Two values count as equal if their relative difference is below this.
+BOUND_STDERR_FRACTION = 1e-3  # A parameter within this many standard errors of a bound is on it.
+ACTIVE_FRACTION = 1e-4  # A constraint is active below this fraction of its typical magnitude.
+NEARBY_FRACTION = 0.03  # A point is nearby if each parameter is within this relative distance.
+MAX_VIOLATIONS_LISTED = 5
 
 
 def build_summary(history: History, nit: int) -> "Result":
@@ -77,7 +76,8 @@ def build_result(setup: Setup, search: Search, reason: StopReason | None, messag
     if setup.options.noisy:
         result.update(fun_error=math.nan)
     if history.kind is Kind.RESIDUALS:
-        result.update(EMPTY_FIT_FIELDS)
+        result.update(stderr=None, covariance=None, correlation=None)
+        result.update(jac=None, sensitivity=None, autocorrelation=None)
     notes = ["No evaluation has succeeded."]
     if history.best is not None:
         if history.kind is Kind.OBJECTIVES:
@@ -93,7 +93,7 @@ def build_result(setup: Setup, search: Search, reason: StopReason | None, messag
         if most_failed:
             notes.insert(0, f"Most evaluations failed: {result.nfail:,} of {result.nfev:,}.")
     elif history.least_infeasible is not None:
-        notes = [result_notes.describe_violations(history.least_infeasible.outcome)]
+        notes = [_describe_violations(history.least_infeasible.outcome)]
     note = " ".join(filter(None, notes))
     result.update(note=note, message=f"{message} {note}".strip())
     return result
@@ -104,7 +104,7 @@ def _assess_best_point(
 ) -> list[str]:
     """Set `converged`, `minima`, `at_bounds` and a fit's fields in `result`. Return the notes."""
     history, space = setup.history, setup.history.space
-    index, row, outcome = _choose_best_point(result, setup, search)
+    index, row, outcome = _best_point(result, setup, search)
     is_minimum = search.is_settled() or reason is StopReason.EXHAUSTED
     converged = is_minimum or reason is StopReason.TOL
     # These axes are far from the start point. Along the diverged ones, the objective is flat too.
@@ -113,22 +113,19 @@ def _assess_best_point(
     fit_notes = []
     is_fit = history.kind is Kind.RESIDUALS
     if is_fit:
+        jacobian = search.jacobian()
+        noisy = setup.options.noisy
         fit = report_fit(
-            history,
-            index,
-            outcome,
-            search.jacobian(),
-            far_axes,
-            diverged_axes,
-            is_minimum=is_minimum,
-            noisy=setup.options.noisy,
+            history, index, outcome, jacobian, far_axes, diverged_axes, is_minimum, noisy
         )
         result.update(fit.fields)
         converged = converged or fit.has_converged
         fit_notes, stderr, diverged_axes = fit.notes, fit.stderr, fit.diverged_axes
     converged = converged and not diverged_axes
 
-    tie_value = result_notes.tie_threshold(outcome.value, result.history["value"])
+    # Values up to `tie_value` equal the best. Near 0, the tolerance is relative to their spread.
+    spread = float(np.nanquantile(result.history["value"], 0.9) - outcome.value)
+    tie_value = outcome.value + EQUAL_RTOL * max(abs(outcome.value), EQUAL_RTOL * spread)
     other_minima = _find_other_minima(history, search)
     n_tied = sum(minimum.outcome.value <= tie_value for minimum in other_minima)
     if is_fit and np.isinf(stderr).any():
@@ -137,36 +134,40 @@ def _assess_best_point(
         other_minima = [other for other in other_minima if other.outcome.value > valley_cost]
         n_tied = 0
     minima = [build_minimum(space, row, outcome.value, is_fit)]
-    minima += [
-        build_minimum(space, other.row, other.outcome.value, is_fit) for other in other_minima
-    ]
-    sides = result_notes.find_active_bounds(history, row, tie_value, stderr)
+    for other in other_minima:
+        minima.append(build_minimum(space, other.row, other.outcome.value, is_fit))
+    sides = _find_active_bounds(history, row, tie_value, stderr)
     at_bounds = [space.names[parameter] for parameter in sides] if space.names else list(sides)
     result.update(converged=converged, minima=minima, at_bounds=at_bounds)
 
     notes = []
     if diverged_axes:
-        notes.append(_describe_divergence(space, diverged_axes))
+        names = [space.label(i) for i, axis in space.free_reals.items() if axis in diverged_axes]
+        notes.append(
+            f"Not converged: {', '.join(names)} moved far from {start_point_name()}, into a region "
+            "where the objective seems to be flat. Start closer to the solution and avoid start "
+            "values of zero, or use tighter bounds."
+        )
     elif reason not in (StopReason.TOL, StopReason.EXHAUSTED):  # `describe_stop` covers these.
         notes.append(_describe_convergence(converged, len(minima), search.finds_new_basins()))
     if n_tied:
         notes.append(f"{n_tied + 1} minima are equally low, and may lie in one flat valley.")
     if not converged:
-        notes.append(result_notes.describe_nearby_failures(history, row))
+        notes.append(_describe_nearby_failures(history, row))
     return [
         *notes,
         *(f"{space.label(parameter)} is on its {side} bound." for parameter, side in sides.items()),
-        result_notes.describe_feasible_boundary(setup.constraints, history, row),
-        result_notes.describe_active_constraints(history, outcome),
-        result_notes.describe_ties(history, outcome.value, not (converged or diverged_axes)),
+        _describe_feasible_boundary(setup.constraints, history, row),
+        _describe_active_constraints(history, outcome),
+        _describe_ties(history, outcome.value, suggest_rounding=not (converged or diverged_axes)),
         *fit_notes,
     ]
 
 
-def _choose_best_point(result: "Result", setup: Setup, search: Search) -> _BestPoint:
-    """Return the point with the lowest value or, for a noisy objective, the lowest estimated mean.
+def _best_point(result: "Result", setup: Setup, search: Search) -> tuple[int, Row, Observation]:
+    """Return the archive index, parameter values and outcome of the point with the lowest value.
 
-    In the second case, also write that point and the estimate's standard error into `result`.
+    With noise, use the lowest estimated mean, and write it and its standard error into `result`.
     """
     history = setup.history
     assert history.best is not None
@@ -180,29 +181,8 @@ def _choose_best_point(result: "Result", setup: Setup, search: Search) -> _BestP
             outcome = history.by_row[row].outcome
             outcome = replace(outcome, value=mean, residuals=np.array(mean_residuals))
             result.update(_point_fields(history, row, outcome), fun_error=standard_error)
-            return _BestPoint(index, row, outcome)
-    return _BestPoint(history.archive.best() or 0, history.best.row, history.best.outcome)
-
-
-def _find_other_minima(history: History, search: Search) -> list[Evaluation]:
-    """Return the confirmed local minima after the best point, lowest first."""
-    minima = []
-    for index, is_minimum in search.minima()[1:]:
-        if is_minimum:
-            _, diverged_axes = search.drift(index)
-            if not diverged_axes:
-                minima.append(history.by_row[history.archived[index]])
-    return minima
-
-
-def _describe_divergence(space: Space, axes: list[int]) -> str:
-    """Name the parameters that moved far from the start point, into a flat region."""
-    names = [space.label(index) for index, axis in space.free_reals.items() if axis in axes]
-    return (
-        f"Not converged: {', '.join(names)} moved far from {start_point_name()}, into a region "
-        "where the objective seems to be flat. Start closer to the solution and avoid start values "
-        "of zero, or use tighter bounds."
-    )
+            return index, row, outcome
+    return history.archive.best() or 0, history.best.row, history.best.outcome
 
 
 def _describe_convergence(converged: bool, n_minima: int, may_find_more: bool) -> str:
@@ -213,6 +193,110 @@ def _describe_convergence(converged: bool, n_minima: int, may_find_more: bool) -
     if may_find_more:
         return f"Converged to {minimum}. More evaluations may find a lower minimum elsewhere."
     return f"Converged to {minimum}."
+
+
+def _find_other_minima(history: History, search: Search) -> list[Evaluation]:
+    """Return the confirmed local minima after the best point, lowest first, if not diverged."""
+    minima = []
+    for index, is_minimum in search.minima()[1:]:
+        if is_minimum:
+            _, diverged_axes = search.drift(index)
+            if not diverged_axes:
+                minima.append(history.by_row[history.archived[index]])
+    return minima
+
+
+def _find_active_bounds(
+    history: History, row: Row, tie_value: float, stderr: FloatArray
+) -> dict[int, str]:
+    """Map the index of each parameter of the best point `row` that is on a bound to that side.
+
+    A parameter very near a bound counts too, if the distance is negligible beside its standard
+    error, or if a feasible point on that bound has a value of at most `tie_value`.
+    """
+    tolerances = np.where(np.isfinite(stderr), BOUND_STDERR_FRACTION * stderr, 0)
+    sides = history.space.active_bounds(row, tolerances)
+    spans = np.ptp([evaluation.row for evaluation in history.evaluations], axis=0)
+    for evaluation in history.evaluations:
+        if evaluation.outcome.value <= tie_value and evaluation.is_feasible:
+            for index, side in history.space.active_bounds(evaluation.row).items():
+                if abs(evaluation.row[index] - row[index]) <= EQUAL_RTOL * min(spans[index], 1):
+                    sides[index] = side
+    return dict(sorted(sides.items()))
+
+
+def _describe_feasible_boundary(constraints: Constraints, history: History, row: Row) -> str:
+    """Return a note if a tiny step from the best point `row` violates one of the `constraints`."""
+    if not constraints:
+        return ""
+    space = history.space
+    for axis, sign in product(space.free_reals.values(), (-1, 1)):
+        moved = space.to_unit(row)
+        moved[axis] *= 1 + sign * 10 * EQUAL_RTOL  # a relative step of 1e-5
+        if constraints.violation(space.from_unit(space.grid.snap(moved))):
+            return "The best point is on the boundary of the feasible region."
+    return ""
+
+
+def _describe_nearby_failures(history: History, row: Row) -> str:
+    """Return a note if at least 3 evaluations near the best point `row` failed."""
+    evaluations = history.evaluations
+    rows = np.array([evaluation.row for evaluation in evaluations])
+    has_failed = np.array([evaluation.outcome.failure is not None for evaluation in evaluations])
+    radii = NEARBY_FRACTION * np.maximum(np.abs(row), NEARBY_FRACTION * np.ptp(rows, axis=0))
+    is_nearby = (np.abs(rows - row) <= radii).all(axis=1)
+    # Ignore the failures after the last success, whose cause may not depend on the point.
+    last_success = np.flatnonzero(~has_failed)[-1]
+    is_nearby[last_success + 1 :] = False
+    n_failed = int(np.count_nonzero(has_failed & is_nearby))
+    if n_failed < 3:
+        return ""
+    return (
+        f"{n_failed:,} of the {np.count_nonzero(is_nearby):,} evaluations near the best point "
+        "failed, so that point may be on the edge of a region where evaluations fail."
+    )
+
+
+def _describe_ties(history: History, best_value: float, suggest_rounding: bool) -> str:
+    """Return a note if all feasible values are equal, or if ties for the best suggest rounding."""
+    evaluations = history.by_row.values()
+    values = [evaluation.outcome.value for evaluation in evaluations if evaluation.is_feasible]
+    n_ties = values.count(best_value)
+    if n_ties > 1 and n_ties == len(values):
+        return "Every evaluation gave the same value."
+    if n_ties > 1 and suggest_rounding:
+        return (
+            f"{n_ties:,} points gave exactly the best value. If the objective's output is rounded, "
+            "more digits will help more than further evaluations."
+        )
+    return ""
+
+
+def _describe_active_constraints(history: History, best: Observation) -> str:
+    """Name the constraints of an `Outcome` that are active (nearly zero) at the best point."""
+    if not best.constraints.size:
+        return ""
+    # A constraint's typical magnitude is its 90th percentile over the first 200 evaluations.
+    early_outcomes = [evaluation.outcome for evaluation in history.evaluations[:200]]
+    margins = [outcome.constraints for outcome in early_outcomes if outcome.failure is None]
+    typical = np.quantile(np.abs(margins or [best.constraints]), 0.9, axis=0)
+    active = np.flatnonzero(best.constraints < ACTIVE_FRACTION * typical).tolist()
+    if not active:
+        return ""
+    verb = "is" if len(active) == 1 else "are"
+    return f"At the best point, {' and '.join(map(best.constraint_name, active))} {verb} active."
+
+
+def _describe_violations(least_infeasible: Observation) -> str:
+    margins = least_infeasible.constraints
+    violated = np.flatnonzero(margins < 0).tolist()
+    text = ", ".join(
+        f"{least_infeasible.constraint_name(index)} by {-margins[index]:.3g}"
+        for index in violated[:MAX_VIOLATIONS_LISTED]
+    )
+    if len(violated) > MAX_VIOLATIONS_LISTED:
+        text += f" and {len(violated) - MAX_VIOLATIONS_LISTED} more"
+    return f"No feasible point was found. The least infeasible point violates {text}."
 
 
 def _point_fields(history: History, row: Row | None, outcome: Observation) -> dict[str, Any]:

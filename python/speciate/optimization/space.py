@@ -3,9 +3,8 @@
 import itertools
 import math
 from collections.abc import Mapping
-from functools import cached_property
 from operator import le
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,43 +13,31 @@ from speciate._core.optimization import Grid
 from speciate._messages import counted
 from speciate._validation import FloatArray, native_array
 from speciate.optimization.parameters import (
-    MAX_PARAMETERS,
+    SUM_TOLERANCE,
     Categorical,
     Integer,
     Parameter,
     Real,
     Share,
-    convert_scipy_bounds,
     decode_value,
     encode_value,
+    find_share_groups,
     numeric_range,
     read_bounds,
 )
-from speciate.optimization.shares import SUM_TOLERANCE, find_share_groups
 
 # Pickles from release 0.1.0 import the parameter classes from this module.
 __all__ = ["Categorical", "Integer", "Point", "Real", "Row", "Space"]
 
-#: The limit on one-hot axes in total, because the surrogate's cost grows fast with the dimension.
-MAX_ONE_HOT_AXES = 24
-#: Bounds are "wide" if the geometric mean of |value| / (high - low) is below this.
-WIDE_MEAN_RATIO = 0.02
-#: Bounds are also wide if that ratio is below this for any one parameter.
-WIDE_SINGLE_RATIO = 1e-3
+MAX_PARAMETERS = 200
+MAX_ONE_HOT_AXES = 24  # This is a total. The surrogate's cost grows fast with the dimension.
+WIDE_MEAN_RATIO = 0.02  # Bounds are "wide" if the geometric mean of |value| / range is below this.
+WIDE_SINGLE_RATIO = 1e-3  # They are also wide if any one parameter's ratio is below this.
 
+#: A point as the objective receives it: an array, or a dict if the parameters have names.
 Point: TypeAlias = FloatArray | dict[str, Any]
-"""A point as the objective receives it: an array, or a dict if the parameters have names."""
-
+#: A point as an exact, hashable tuple: one float per parameter, with a choice as its index.
 Row: TypeAlias = tuple[float, ...]
-"""A point as an exact, hashable tuple: one float per parameter, with a choice as its index."""
-
-
-class _Axis(NamedTuple):
-    """One axis of the unit box, as `Grid` takes it."""
-
-    low: float
-    n_levels: int
-    is_unordered: bool
 
 
 class Space:
@@ -59,8 +46,8 @@ class Space:
     The forms are a `Point` for the user, a `Row` for storage, and coordinates in the unit box
     (`unit`) for the search. A real or integer parameter has one axis in the box, and a fixed one
     has none. A categorical parameter is one-hot encoded, unless it has two choices or very many.
-    Every axis has length 1. A linear axis has its origin where the parameter is nearest to zero,
-    so that small values keep their precision in wide bounds.
+    Every axis has length 1. With `zero_origin`, a linear axis has its origin where the parameter is
+    nearest to zero, so that small values keep their precision in wide bounds.
 
     Attributes
     ----------
@@ -76,17 +63,13 @@ class Space:
     def __init__(
         self, bounds: Any, allow_scipy_form: bool = False, zero_origin: bool = True
     ) -> None:
-        """With `allow_scipy_form`, `bounds` may also be `(lower bounds, upper bounds)`.
-
-        With `zero_origin=False`, every axis runs from 0 to 1.
-        """
-        self.names, self.parameters = read_bounds(
-            convert_scipy_bounds(bounds) if allow_scipy_form else bounds
-        )
+        """`allow_scipy_form` accepts `(lows, highs)`. Without `zero_origin`, axes are [0, 1]."""
+        self.names, self.parameters = read_bounds(bounds, allow_scipy_form)
         self.zero_origin = zero_origin
         # The private arrays have one entry per parameter.
         ranges = np.array([numeric_range(parameter) for parameter in self.parameters], float)
         self._low, self._high, self._step = ranges.T
+        self._bounds_as_lists = self._low.tolist(), self._high.tolist()  # faster for one point
         self._share_groups = find_share_groups(self.parameters)
         self._classify_parameters()
         start_offsets = self._set_scales()
@@ -121,7 +104,7 @@ class Space:
         """
         ranges = np.column_stack([self._low, self._high])
         for group in self._share_groups:
-            # Shares are searched as stick-breaking cuts in [0, 1]. Fixed and last shares have none.
+            # A share is searched as a stick-breaking cut in [0, 1], unless it is fixed or the last.
             ranges[group.indices, 0] = 0
             ranges[group.indices, 1] = np.where(group.low < group.high, 1, 0)
             ranges[group.indices[-1]] = 0
@@ -148,19 +131,17 @@ class Space:
         single = self._single_axis = np.setdiff1d(np.flatnonzero(is_free), one_hot)
         self._axis_low = np.zeros(len(self.parameters))
         self._axis_low[single] = start_offsets[single] / self._width[single]
-        axes = [
-            _Axis(self._axis_low[index], int(levels[index]), bool(self._is_categorical[index]))
-            for index in single
-        ]
+        self.levels: list[int] = levels[single].tolist()
         self._one_hot_axes: dict[int, slice] = {}
         for index in one_hot.tolist():
-            self._one_hot_axes[index] = slice(len(axes), len(axes) + levels[index])
-            axes += [_Axis(0.0, 2, False)] * levels[index]
-        if not axes:  # Every parameter is fixed, so the box is a single cell.
-            axes = [_Axis(0.0, 1, False)]
-        self.corner: FloatArray = np.array([axis.low for axis in axes])
-        self.levels: list[int] = [axis.n_levels for axis in axes]
-        self.dimension = len(axes)
+            self._one_hot_axes[index] = slice(len(self.levels), len(self.levels) + levels[index])
+            self.levels += [2] * levels[index]  # Each choice has an axis with the values 0 and 1.
+        self.levels = self.levels or [1]  # If every parameter is fixed, the box is a single cell.
+        self.dimension = len(self.levels)
+        padding = (0, self.dimension - len(single))  # The other axes start at 0, and are ordered.
+        self.corner: FloatArray = np.pad(self._axis_low[single], padding)
+        is_unordered = np.pad(self._is_categorical[single], padding).tolist()
+        axes = list(zip(self.corner.tolist(), self.levels, is_unordered, strict=True))
         self.grid = Grid(axes, [(group.start, group.stop) for group in self._one_hot_axes.values()])
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -204,7 +185,7 @@ class Space:
         return self.grid.snap(unit)
 
     def typical_sizes(self, start: FloatArray | None) -> FloatArray:
-        """Return a length scale for each axis. It is 1 unless the bounds are wide.
+        """Return a length scale for each axis: 1, unless the bounds are far wider than the values.
 
         In wide bounds, a linear axis gets |value| / (high - low). The value is the parameter's at
         the start point. If that is absent or zero, it is the bound nearest to zero, or at least 1.
@@ -216,7 +197,7 @@ class Space:
         magnitudes[magnitudes == 0] = 1
         ratios = magnitudes[self._single_axis] / self._width[self._single_axis]
         linear_axes = np.flatnonzero(self._is_linear[self._single_axis])
-        ratios = np.clip(ratios[linear_axes], 1e-100, 1)
+        ratios = np.clip(ratios[linear_axes], 1e-100, 1)  # The minimum prevents underflow.
         if len(linear_axes) and (
             np.log(ratios).mean() < math.log(WIDE_MEAN_RATIO) or min(ratios) < WIDE_SINGLE_RATIO
         ):
@@ -224,7 +205,7 @@ class Space:
         return sizes
 
     def geometric_centre(self) -> FloatArray:
-        """Return the centre of the box, with the geometric mean of bounds that span a decade."""
+        """Return the box's centre, using the geometric mean of same-sign bounds a decade apart."""
         row = np.array(self.from_unit(self.corner + 0.5))
         low, high = np.abs(self._search_low), np.abs(self._search_high)
         spans_decade = np.maximum(low, high) / 10 >= np.minimum(low, high)
@@ -233,19 +214,22 @@ class Space:
         np.copyto(row, geometric_mean, where=spans_decade & has_one_sign & self._is_linear)
         return self.to_unit(tuple(row))
 
-    def active_bounds(self, row: Row, min_tolerances: FloatArray | None = None) -> dict[int, str]:
-        """Map the index of each parameter that is on a bound to "lower" or "upper".
+    def active_bounds(self, row: Row, tolerances: FloatArray | None = None) -> dict[int, str]:
+        """Map the index of each parameter that is on a bound at `row` to "lower" or "upper".
 
-        Fixed, categorical and two-valued parameters are left out.
+        A value is on a bound if it differs from it only by rounding, or by at most the parameter's
+        entry in `tolerances`. Fixed, categorical and two-valued parameters are left out.
         """
         sides = {}
         is_checked = (self._low < self._high) & ~self._is_categorical & (self._n_levels != 2)
         for index in np.flatnonzero(is_checked).tolist():
             width = self._high[index] - self._low[index]
             for side, bound in (("lower", self._low[index]), ("upper", self._high[index])):
-                tolerance = min(1e-9 * abs(bound), 1e-6 * width) if bound else 1e-14 * min(width, 1)
-                if min_tolerances is not None:
-                    tolerance = max(tolerance, min_tolerances[index])
+                if bound:  # Allow a relative error of 1e-9, but at most a millionth of the range.
+                    rounding = min(1e-9 * abs(bound), 1e-6 * width)
+                else:  # A tiny value near 0 may be meaningful, so allow only about 50 epsilons.
+                    rounding = 1e-14 * min(width, 1)
+                tolerance = rounding if tolerances is None else max(rounding, tolerances[index])
                 if abs(row[index] - bound) <= tolerance:
                     sides[index] = side
         return sides
@@ -317,11 +301,6 @@ class Space:
         low, high = self._bounds_as_lists
         return len(row) == len(low) and all(map(le, low, row)) and all(map(le, row, high))
 
-    @cached_property
-    def _bounds_as_lists(self) -> tuple[list[float], list[float]]:
-        """The lower and upper bounds. Lists are faster than arrays for checking one point."""
-        return self._low.tolist(), self._high.tolist()
-
     def all_rows(self) -> list[Row]:
         """List every point of the space. Its `size` must be finite."""
         ranges = zip(self._low, self._step, np.maximum(self._n_levels, 1), strict=True)
@@ -331,17 +310,12 @@ class Space:
         return list(itertools.product(*values))
 
     def transform_jacobian(self, row: Row) -> FloatArray:
-        """Return d(parameter)/d(coordinate) at `row`, with shape (n_parameters, n_free_reals)."""
+        """Return d(parameter)/d(unit coordinate) at `row`, shaped (n_parameters, n_free_reals)."""
         jacobian = np.diag(self._width * np.where(self._is_log, row, 1.0))
         for group in self._share_groups:
             shares = np.array(row)[group.indices]
             jacobian[np.ix_(group.indices, group.indices)] = group.jacobian(shares)
         return jacobian[:, list(self.free_reals)]
-
-    @property
-    def is_continuous(self) -> bool:
-        """Whether every axis of the box belongs to a continuous parameter."""
-        return len(self.free_reals) == self.dimension
 
     @property
     def bounds(self) -> dict[str, Parameter] | list[Parameter]:

@@ -17,10 +17,7 @@ __all__ = ["correlations", "fit_curves", "front", "residuals"]
 _MAX_PANELS = 12
 _MAX_ERROR_BARS = 200
 _MAX_TICK_LABELS = 40
-#: A correlation matrix shows its numbers only up to this many parameters.
-_MAX_ANNOTATED_PARAMETERS = 12
-#: The height in inches of the figure of a Pareto front, by the number of objectives.
-_FRONT_HEIGHTS = {2: 5, 3: 3.4, 4: 6}
+_MAX_ANNOTATED_PARAMETERS = 12  # A larger correlation matrix does not show its numbers.
 
 
 def fit_curves(fit: Mapping[str, Any]) -> Figure:
@@ -30,7 +27,7 @@ def fit_curves(fit: Mapping[str, Any]) -> Figure:
     figure, panels = _create_panels(list(fit["series"]))
     for axes, series in zip(panels, fit["series"].values(), strict=False):
         x, sigma = _numeric_x(series["x"]), series["sigma"]
-        has_error_bars = len(x) <= _MAX_ERROR_BARS and (sigma != 1).any()
+        has_error_bars = len(x) <= _MAX_ERROR_BARS and (sigma != 1).any()  # 1 is the default.
         errors = np.where(sigma > 0, sigma, 0) if has_error_bars else None
         axes.errorbar(x, series["measured"], errors, fmt=".", color=color(0), label="measured")
         order = np.argsort(x, kind="stable")
@@ -61,10 +58,8 @@ def correlations(fit: Mapping[str, Any]) -> Figure:
     if matrix is None or not np.isfinite(np.diag(matrix)).any():
         raise ValueError("The fit has no standard errors, so there are no correlations to draw.")
     shown = np.flatnonzero(np.isfinite(np.diag(matrix)))
-    if isinstance(fit["x"], dict):
-        names = list(fit["x"])
-    else:
-        names = [f"x[{index}]" for index in range(len(matrix))]
+    has_names = isinstance(fit["x"], dict)
+    names = list(fit["x"]) if has_names else [f"x[{index}]" for index in range(len(matrix))]
     figure, (axes,) = new_figure(height=min(2.2 + 0.4 * len(shown), 8))
     matrix = matrix[np.ix_(shown, shown)]
     figure.colorbar(axes.imshow(matrix, cmap="RdBu_r", vmin=-1, vmax=1), label="Correlation")
@@ -75,7 +70,7 @@ def correlations(fit: Mapping[str, Any]) -> Figure:
     axes.grid(False)
     if len(shown) <= _MAX_ANNOTATED_PARAMETERS:
         for (row, column), value in np.ndenumerate(matrix):
-            text_color = "white" if abs(value) > 0.6 else "black"
+            text_color = "white" if abs(value) > 0.6 else "black"  # Strong colours are dark.
             text = f"{value:z.2f}"
             axes.text(column, row, text, ha="center", va="center", color=text_color, size="small")
     return figure
@@ -105,9 +100,8 @@ def front(result: Mapping[str, Any], names: Sequence[str] | dict[str, int] | Non
     shown = values[is_shown]
     labels = list(map(plain, names))
     pairs = list(combinations(range(n_objectives), 2))
-    figure, panels = new_figure(
-        math.ceil(len(pairs) / 3), min(len(pairs), 3), height=_FRONT_HEIGHTS[n_objectives]
-    )
+    height = {2: 5, 3: 3.4, 4: 6}[n_objectives]  # in inches
+    figure, panels = new_figure(math.ceil(len(pairs) / 3), min(len(pairs), 3), height=height)
     for axes, (i, j) in zip(panels, pairs, strict=True):
         axes.plot(shown[:, i], shown[:, j], ".", color=GREY, label="evaluation")
         axes.plot(best[:, i], best[:, j], "o", color=color(0), markersize=4, label="Pareto front")

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -25,15 +25,6 @@ _SAVED_COLOR = color(2)
 _FAILED_COLOR = color(3)
 
 
-class _MarkerGroup(NamedTuple):
-    """Evaluations that are drawn in the same style."""
-
-    indices: NDArray[np.intp]
-    marker: str
-    color: str
-    label: str
-
-
 def optimization_history(result: Mapping[str, Any]) -> Figure:
     """Plot the value of each evaluation and the best value so far, with failures along the top.
 
@@ -52,9 +43,8 @@ def optimization_history(result: Mapping[str, Any]) -> Figure:
     steps = _find_improvements(best)
     if len(steps):
         steps = np.append(steps, len(best) - 1)
-    axes.step(
-        numbers[steps], best[steps], where="post", color=_BEST_COLOR, lw=2, label="best so far"
-    )
+    x, y = numbers[steps], best[steps]
+    axes.step(x, y, where="post", color=_BEST_COLOR, lw=2, label="best so far")
     infeasible = _subsample(np.isfinite(values) & ~is_feasible)
     if len(infeasible):
         x, y = numbers[infeasible], values[infeasible]
@@ -62,10 +52,8 @@ def optimization_history(result: Mapping[str, Any]) -> Figure:
     failed = _subsample(np.isnan(values))
     if len(failed):
         x, y = numbers[failed], np.ones(len(failed))
-        transform = axes.get_xaxis_transform()  # With this, y = 1 is the top edge.
-        axes.plot(
-            x, y, "x", color=_FAILED_COLOR, transform=transform, clip_on=False, label="failed"
-        )
+        at_top = axes.get_xaxis_transform()  # With this, y = 1 is the top edge.
+        axes.plot(x, y, "x", color=_FAILED_COLOR, transform=at_top, clip_on=False, label="failed")
     axes.set(xlabel="Evaluation", ylabel="Sum of squares" if is_fit else "Objective")
     axes.xaxis.set_major_locator(_integer_ticks())
     figure.legend(loc="outside upper center", ncols=4, frameon=False)
@@ -78,22 +66,28 @@ def parameter_traces(result: Mapping[str, Any], bounds: Any = None) -> Figure:
     If you pass the problem's `bounds`, each panel shows its parameter's full range, on a
     logarithmic axis if the parameter has `log=True`.
     """
-    points = result["history"]["x"]
+    history = result["history"]
+    points = history["x"]
     if not len(points):
         raise ValueError("The result has no evaluations to draw.")
     has_names = isinstance(points[0], dict)
     keys = list(points[0]) if has_names else list(range(len(points[0])))
     parameters = [None] * len(keys) if bounds is None else Space(bounds).parameters
     if len(parameters) != len(keys):
-        raise ValueError(
-            f"bounds has {len(parameters)} parameters, but the result has {len(keys)}."
-        )
+        raise ValueError(f"bounds must have {len(keys)} parameters, but has {len(parameters)}.")
     n_panels = min(len(keys), _MAX_PANELS)
     n_columns = 1 if n_panels < 3 else 2 if n_panels < 9 else 3
     n_rows = math.ceil(n_panels / n_columns)
     figure, panels = new_figure(n_rows, n_columns, height=1 + 1.7 * n_rows)
-    groups = _group_evaluations(result["history"])
-    drawn = np.unique(np.concatenate([group.indices for group in groups]))
+    groups = [  # Each has the indices of some evaluations, and their marker, colour and label.
+        (_subsample(np.isfinite(history["value"])), ".", GREY, "evaluation"),
+        (_subsample(np.isnan(history["value"])), "x", _FAILED_COLOR, "failed"),
+    ]
+    if "front" in history:
+        groups.append((_subsample(history["front"]), ".", _BEST_COLOR, "on the Pareto front"))
+    else:
+        groups.append((_find_improvements(history["best"]), ".", _BEST_COLOR, "new best"))
+    drawn = np.unique(np.concatenate([indices for indices, *_ in groups]))
     for axes, key, parameter in zip(panels, keys[:n_panels], parameters, strict=False):
         y = np.full(len(points), math.nan)
         y[drawn] = _set_up_y_axis(axes, [points[index][key] for index in drawn], parameter)
@@ -109,19 +103,6 @@ def parameter_traces(result: Mapping[str, Any], bounds: Any = None) -> Figure:
     handles = panels[0].get_legend_handles_labels()
     figure.legend(*handles, loc="outside upper center", ncols=3, frameon=False)
     return figure
-
-
-def _group_evaluations(history: Mapping[str, Any]) -> list[_MarkerGroup]:
-    """Return the evaluations to draw: successes, failures, and new bests or the Pareto front."""
-    if "front" in history:
-        best = _MarkerGroup(_subsample(history["front"]), ".", _BEST_COLOR, "on the Pareto front")
-    else:
-        best = _MarkerGroup(_find_improvements(history["best"]), ".", _BEST_COLOR, "new best")
-    return [
-        _MarkerGroup(_subsample(np.isfinite(history["value"])), ".", GREY, "evaluation"),
-        _MarkerGroup(_subsample(np.isnan(history["value"])), "x", _FAILED_COLOR, "failed"),
-        best,
-    ]
 
 
 def z_profile(result: Mapping[str, Any]) -> Figure:
@@ -170,7 +151,7 @@ def _find_improvements(best_so_far: FloatArray) -> NDArray[np.intp]:
 
 
 def _choose_y_scale(axes: Axes, values: FloatArray) -> None:
-    """Use a log or symmetric log scale if the values span too wide a range for a linear one."""
+    """Use a log scale if the values span a wide range, or symlog if some are not positive."""
     magnitudes = np.abs(values[values != 0])
     if not len(magnitudes):
         return
@@ -198,7 +179,7 @@ def _set_up_y_axis(axes: Axes, values: list[Any], parameter: Parameter | None) -
         if parameter is not None:
             axes.update_datalim([(1, parameter.low), (1, parameter.high)])
         return np.array(values, dtype=np.float64)
-    ticks = range(0, len(names), math.ceil(len(names) / 8))
+    ticks = range(0, len(names), math.ceil(len(names) / 8))  # At most 8 labels fit.
     axes.set_yticks(ticks, [plain(names[tick]) for tick in ticks])
     axes.set_ylim(-0.5, len(names) - 0.5)
     return np.array(positions, dtype=np.float64)

@@ -1,27 +1,32 @@
-"""An inexact Jacobian of the residuals, and the parameters that it determines."""
+"""The Jacobian of the residuals and its rank, from a surrogate or by finite differences."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import NDArray
 
 from speciate._validation import FloatArray
 from speciate.optimization.history import History
+from speciate.optimization.space import Row, Space
 
-#: A singular value counts as nonzero if it is this many times its estimated error.
-MIN_SIGNAL_TO_ERROR = 3.0
-#: The same for a surrogate's Jacobian without noise, whose error estimate is less reliable.
-MIN_SURROGATE_SIGNAL_TO_ERROR = 10.0
-#: Smaller singular values always count as zero. The columns are scaled to unit norm first.
-MIN_SINGULAR_VALUE = 1e-9
-#: A singular value that counts as zero shows a flat direction only if it is surely below this.
-MAX_FLAT_SINGULAR_VALUE = 0.03
+MIN_SIGNAL_TO_ERROR = 3.0  # A singular value is nonzero if it is this many times its error.
+MIN_SURROGATE_SIGNAL_TO_ERROR = 10.0  # A noise-free surrogate's error estimate is less reliable.
+MIN_SINGULAR_VALUE = 1e-9  # Smaller ones always count as zero. The columns have unit norm.
+MAX_FLAT_SINGULAR_VALUE = 0.03  # A null direction is flat if its singular value must be below this.
 #: A parameter is undetermined if its component in the null space exceeds a threshold. The
 #: threshold grows with the Jacobian's error, within this range.
 NULL_COMPONENT_RANGE = (0.001, 0.2)
 #: A surrogate is fitted to points with each of these minimum spacings. Close points suffer from
 #: rounding in the simulator's output, and distant points from curvature.
 SPACINGS = (0.0, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2)
-#: Two surrogates agree if their standard errors differ by less than this fraction.
-AGREEMENT_RTOL = 0.03
+AGREEMENT_RTOL = 0.03  # Two surrogates agree if their standard errors differ by less than this.
+# The constants below control the finite differences.
+FIRST_STEP = 1e-6  # This is relative to the parameter's size, and suits full-precision output.
+MAX_RELATIVE_ERROR = 1e-3  # A less accurate derivative is measured again, with another step.
+TARGET_CHANGE = 0.1  # That step aims at this relative change of the residuals, far above rounding.
+MAX_STEP = 0.05  # In unit-box coordinates.
+MAX_ATTEMPTS = 3
 
 
 class Jacobian:
@@ -46,12 +51,11 @@ class Jacobian:
         self._residuals, self._min_ratio = residuals, min_ratio
         norms = np.linalg.norm(matrix, axis=0)
         # Scale the columns to unit norm, but zero those that are only error: scaled up, such a
-        # column would look like an independent direction.
+        # column would look like an independent direction. Below 1e-150, squares would underflow.
         has_effect = norms > np.maximum(min_ratio * np.sqrt(np.abs(np.diag(errors))), 1e-150)
         self._column_scales = np.divide(1.0, norms, out=np.zeros_like(norms), where=has_effect)
-        _, singular_values, vectors = np.linalg.svd(
-            matrix * self._column_scales, full_matrices=False
-        )
+        scaled = matrix * self._column_scales
+        _, singular_values, vectors = np.linalg.svd(scaled, full_matrices=False)
         directions = vectors * self._column_scales
         direction_errors = np.sqrt(np.abs(np.einsum("ki,ij,kj->k", directions, errors, directions)))
         cutoffs = np.maximum(min_ratio * direction_errors, MIN_SINGULAR_VALUE)
@@ -72,19 +76,27 @@ class Jacobian:
         matrix = self.matrix * weights[:, None]
         return Jacobian(matrix, self._errors, self._residuals, self._min_ratio)
 
-    def gauss_newton_reduction(self, is_free: NDArray[np.bool_]) -> float:
-        """Return the fraction of the cost that a Gauss-Newton step in the free columns removes."""
+    def relative_offset(self, space: Space, row: Row) -> float:
+        """Return the length of a Gauss-Newton step from the point `row`, in standard errors.
+
+        This follows Bates and Watts (1981). Parameters on a bound stay fixed.
+        """
+        active_bounds = space.active_bounds(row)
+        is_free = np.array([index not in active_bounds for index in space.free_reals])
         columns = (self.matrix * self._column_scales)[:, is_free]
         step, *_ = np.linalg.lstsq(columns, self._residuals, rcond=self._cutoff)
         total = np.square(self._residuals).sum()
-        return float(np.square(columns @ step).sum() / total) if total else 0.0
+        removed_fraction = float(np.square(columns @ step).sum() / total) if total else 0.0
+        degrees_of_freedom = max(len(self._residuals) - len(is_free), 1)
+        return math.sqrt(removed_fraction * degrees_of_freedom)
 
 
 @np.errstate(over="ignore", invalid="ignore", divide="ignore")
 def surrogate_jacobian(history: History, index: int, noisy: bool) -> tuple[Jacobian | None, bool]:
     """Return the surrogate's Jacobian at the archive's point `index`, and whether it is reliable.
 
-    It is reliable if surrogates on points of two different spacings have full rank and agree.
+    It is reliable if surrogates on points of two different spacings have full rank and agree. With
+    `noisy`, one of full rank is enough.
     """
     axes = list(history.space.free_reals.values())
     residuals = history.by_row[history.archived[index]].outcome.residuals
@@ -107,3 +119,114 @@ def surrogate_jacobian(history: History, index: int, noisy: bool) -> tuple[Jacob
             return full_rank[-1], True
         full_rank.append(jacobian)
     return first, False
+
+
+@dataclass
+class _JacobianColumn:
+    """The state of the finite differences along one axis."""
+
+    axis: int
+    step: float
+    n_attempts: int = 0
+    changes: dict[float, FloatArray | None] = field(default_factory=dict)
+    """The change of the residuals at each offset of this attempt, or None if that point failed."""
+    derivative: FloatArray | None = None  # The most accurate so far. The errors below are its own.
+    error: FloatArray | None = None
+    relative_error: float = np.inf
+
+
+class FiniteDifferences:
+    """Builds a Jacobian at `centre` in the unit box from two points per axis, with adaptive steps.
+
+    The two difference quotients of an axis give its derivative, and also an estimate of the error.
+    """
+
+    def __init__(
+        self,
+        centre: FloatArray,
+        residuals: FloatArray,
+        sizes: dict[int, float],
+        is_feasible: Callable[[FloatArray], bool],
+    ) -> None:
+        """`residuals` are those at `centre`. `sizes` maps each axis to its length scale."""
+        self._centre, self._residuals, self._is_feasible = centre, residuals, is_feasible
+        self._columns = [_JacobianColumn(axis, FIRST_STEP * size) for axis, size in sizes.items()]
+        # A point is stored as its column and its offset from the centre.
+        self._queue: list[tuple[_JacobianColumn, float]] = []
+        self._pending: dict[int | None, tuple[_JacobianColumn, float]] = {}
+        for column in self._columns:
+            self._queue_attempt(column)
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether no point is left to propose, and no result is pending."""
+        return not self._queue and not self._pending
+
+    def propose(self, ticket: int) -> FloatArray | None:
+        """Return the next point, or None. `ticket` is the ID that `observe` will get for it."""
+        if not self._queue:
+            return None
+        column, offset = self._pending[ticket] = self._queue.pop(0)
+        return self._offset_point(column.axis, offset)
+
+    def observe(self, ticket: int | None, residuals: FloatArray) -> None:
+        """Record the residuals of a proposed point (empty if it failed). Ignore other tickets."""
+        if ticket in self._pending:
+            column, offset = self._pending.pop(ticket)
+            column.changes[offset] = residuals - self._residuals if residuals.size else None
+            if len(column.changes) == 2:
+                self._finish_attempt(column)
+
+    def jacobian(self) -> Jacobian | None:
+        """Return the Jacobian, or None if any of its columns has not been measured."""
+        if any(column.derivative is None for column in self._columns):
+            return None
+        matrix = np.array([column.derivative for column in self._columns]).T
+        errors = np.array([column.error for column in self._columns])
+        return Jacobian(matrix, errors @ errors.T, self._residuals, MIN_SIGNAL_TO_ERROR)
+
+    def _offset_point(self, axis: int, offset: float) -> FloatArray:
+        point = self._centre.copy()
+        point[axis] += offset
+        return point
+
+    def _queue_attempt(self, column: _JacobianColumn) -> None:
+        """Queue two points for a central difference, or else for a one-sided difference.
+
+        A side is avoided if it is infeasible, or if it alone failed in the previous attempt.
+        """
+        failed_sides = {np.sign(step) for step, change in column.changes.items() if change is None}
+        column.n_attempts += 1
+        column.changes = {}
+        for multiples in ((1, -1), (1, 2), (-1, -2)):
+            offsets = [multiple * column.step for multiple in multiples]
+            points = (self._offset_point(column.axis, offset) for offset in offsets)
+            may_succeed = len(failed_sides) == 2 or failed_sides.isdisjoint(np.sign(offsets))
+            if may_succeed and all(map(self._is_feasible, points)):
+                self._queue += [(column, offset) for offset in offsets]
+                return
+
+    def _finish_attempt(self, column: _JacobianColumn) -> None:
+        """Estimate the derivative from two results. If it is inaccurate, retry with a new step."""
+        (a, change_a), (b, change_b) = column.changes.items()
+        step_factor = 0.7  # If a point failed, try a slightly shorter step.
+        if change_a is not None and change_b is not None:
+            # This is the slope at 0 of the parabola through the offsets 0, a and b.
+            derivative = (b * change_a / a - a * change_b / b) / (b - a)
+            error = (change_a / a - change_b / b) / 2
+            norm = float(np.linalg.norm(derivative))
+            relative_error = float(np.linalg.norm(error)) / norm if norm else 1e9  # no signal
+            if relative_error <= column.relative_error:
+                column.derivative, column.error = derivative, error
+                column.relative_error = relative_error
+            if relative_error < MAX_RELATIVE_ERROR:
+                return
+            change = max(np.linalg.norm(change_a), np.linalg.norm(change_b))
+            target = TARGET_CHANGE * float(np.linalg.norm(self._residuals))
+            # After a large change, the error is due to curvature: shorten the step 100 times.
+            # Otherwise it is due to rounding: lengthen it 30 to 1,000 times, towards the target.
+            is_too_long = 0 < target < change
+            step_factor = 0.01 if is_too_long else np.clip(target / (change or 1e-300), 30, 1e3)
+        if column.n_attempts < MAX_ATTEMPTS:
+            column.step = min(step_factor * column.step, MAX_STEP)
+            self._queue_attempt(column)

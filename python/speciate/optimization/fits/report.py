@@ -9,22 +9,14 @@ import numpy as np
 from speciate._validation import FloatArray
 from speciate.optimization.fits import diagnosis
 from speciate.optimization.fits.jacobian import Jacobian, surrogate_jacobian
-from speciate.optimization.fits.standard_errors import relative_offset, standard_errors
+from speciate.optimization.goal.measured import Measured
 from speciate.optimization.goal.observation import Observation
 from speciate.optimization.history import History
 from speciate.optimization.space import Row, Space
 
-#: A fit has converged if a Gauss-Newton step is shorter than this many standard errors.
-_CONVERGED_OFFSET = 0.01
-#: If that step is at most this long, the fit is near enough to its minimum for standard errors.
-_NEAR_MINIMUM_OFFSET = 0.2
-#: A fit is exact if its residuals have fallen to this fraction of those of the first evaluation.
-_EXACT_FIT_RATIO = 1e-6
-
-#: The values of a fit's fields until they have been computed.
-EMPTY_FIT_FIELDS = dict.fromkeys(
-    ("stderr", "covariance", "correlation", "jac", "sensitivity", "autocorrelation")
-)
+_CONVERGED_OFFSET = 0.01  # A Gauss-Newton step below this many standard errors means convergence.
+_NEAR_MINIMUM_OFFSET = 0.2  # Up to this step, a fit is near enough to its minimum to report errors.
+_EXACT_FIT_RATIO = 1e-6  # Residuals below this fraction of the first evaluation's are rounding.
 
 
 class FitReport(NamedTuple):
@@ -34,10 +26,8 @@ class FitReport(NamedTuple):
     notes: list[str]
     stderr: FloatArray
     has_converged: bool
-    diverged_axes: list[int]
-    """The axes on which the point is far from the start point and the objective is flat."""
-    cost_resolution: float
-    """The increase in cost that is too small for the data to distinguish two fits."""
+    diverged_axes: list[int]  # On these, the point is far from the start and the cost is flat.
+    cost_resolution: float  # The data cannot distinguish two fits whose costs differ by less.
 
 
 def report_fit(
@@ -47,14 +37,13 @@ def report_fit(
     jacobian: Jacobian | None,
     far_axes: list[int],
     diverged_axes: list[int],
-    *,
     is_minimum: bool,
     noisy: bool,
 ) -> FitReport:
     """Test convergence at the archive's point `index`, and compute its errors and diagnostics.
 
-    `jacobian` is the search's own, if it has one. On `far_axes` the point is far from the start
-    point. `diverged_axes` are those of them on which the search found the objective to be flat.
+    `is_minimum` and `jacobian` (if any) come from the search. On `far_axes` the point is far from
+    the start. `diverged_axes` are those of them on which the search found the cost to be flat.
     """
     space, scoring, row = history.space, history.scoring, history.archived[index]
     n_residuals, n_free = len(outcome.residuals), len(space.free_reals)
@@ -65,10 +54,9 @@ def report_fit(
         jacobian = estimate if is_reliable else None
     offset, has_converged = math.inf, False
     if jacobian:
-        offset = relative_offset(jacobian, space, row, n_residuals)
-        has_converged = (
-            jacobian.is_conclusive and space.is_continuous and offset < _CONVERGED_OFFSET
-        )
+        offset = jacobian.relative_offset(space, row)
+        is_continuous = n_free == space.dimension  # No parameter is discrete.
+        has_converged = jacobian.is_conclusive and is_continuous and offset < _CONVERGED_OFFSET
         undetermined_axes = set(compress(space.free_reals.values(), jacobian.is_undetermined))
         diverged_axes = [axis for axis in far_axes if axis in undetermined_axes]
     if diverged_axes:
@@ -77,41 +65,102 @@ def report_fit(
         weights = scoring.loss.jacobian_weights(scoring.residuals_before_loss(outcome))
         jacobian = jacobian.with_row_weights(weights)
 
-    variance = 1.0 if scoring.absolute_sigma else _residual_variance(outcome.residuals, n_free)
+    variance = 1.0 if scoring.absolute_sigma else math.inf  # s², the variance of one residual
+    if not scoring.absolute_sigma and n_residuals > n_free:
+        variance = float(outcome.residuals @ outcome.residuals) / (n_residuals - n_free)
     is_near_minimum = is_minimum or offset <= _NEAR_MINIMUM_OFFSET
-    errors = standard_errors(jacobian, space, row, n_residuals, variance, is_near_minimum)
-    correlation = diagnosis.covariance_to_correlation(errors.covariance)
-    fields: dict[str, Any] = {
-        "stderr": space.by_name(errors.stderr),
-        "covariance": errors.covariance,
-        "correlation": correlation,
-    }
+    stderr, covariance, note = _standard_errors(
+        jacobian, space, row, n_residuals, variance, is_near_minimum
+    )
+    fields: dict[str, Any] = {"stderr": space.by_name(stderr), "covariance": covariance}
+    fields["correlation"] = diagnosis.covariance_to_correlation(covariance)
     if jacobian:
         fields["jac"] = _to_parameter_units(jacobian, space, row)
-        fields["sensitivity"] = space.by_name(diagnosis.sensitivities(fields["jac"], row))
+        # The sensitivity is the RMS change of the residuals for a 1% change of the parameter.
+        changes = 0.01 * np.abs(row) * np.linalg.norm(fields["jac"], axis=0)
+        fields["sensitivity"] = space.by_name(changes / math.sqrt(n_residuals))
     curves = [outcome.residuals]
     if scoring.measured:
         fields["predicted"] = scoring.measured.unflatten(outcome.returned)
-        fields["series"] = diagnosis.split_into_series(scoring.measured, outcome.returned)
+        fields["series"] = _split_into_series(scoring.measured, outcome.returned)
         curves = [scoring.loss.transform(curve["residuals"]) for curve in fields["series"].values()]
     fields["autocorrelation"], autocorrelation_note = diagnosis.residual_autocorrelation(curves)
 
     notes = []
     if not diverged_axes:
-        notes.append(errors.note)
-        if np.isfinite(errors.stderr).any() and not _is_exact_fit(history, outcome.value):
+        notes.append(note)
+        if np.isfinite(stderr).any() and not _is_exact_fit(history, outcome.value):
             notes.append(autocorrelation_note)
         names = list(map(space.label, range(len(row))))
-        notes.append(diagnosis.describe_correlated_pair(correlation, names))
-    # A move of z standard errors from the minimum raises the cost by z² s² / 2.
+        notes.append(diagnosis.describe_correlated_pair(fields["correlation"], names))
+    # A step of z standard errors from the minimum raises the cost by z² s² / 2.
     resolution = _NEAR_MINIMUM_OFFSET**2 * variance / 2 if math.isfinite(variance) else 0.0
-    return FitReport(fields, notes, errors.stderr, has_converged, diverged_axes, resolution)
+    return FitReport(fields, notes, stderr, has_converged, diverged_axes, resolution)
 
 
-def _residual_variance(residuals: FloatArray, n_parameters: int) -> float:
-    """Return the sum of squares per degree of freedom, or infinity if there are none."""
-    degrees_of_freedom = len(residuals) - n_parameters
-    return float(residuals @ residuals) / degrees_of_freedom if degrees_of_freedom > 0 else math.inf
+@np.errstate(over="ignore", invalid="ignore")
+def _standard_errors(
+    jacobian: Jacobian | None,
+    space: Space,
+    row: Row,
+    n_residuals: int,
+    variance: float,
+    is_near_minimum: bool,
+) -> tuple[FloatArray, FloatArray, str]:
+    """Return the standard errors and the covariance s² (J'J)⁻¹ at the point `row`, and a note.
+
+    `variance` is s², the variance of one residual. An error is infinite if the data do not
+    determine the parameter, and NaN if it is unknown. The note then says why, and is otherwise "".
+    """
+    transform = space.transform_jacobian(row)
+    n_parameters, n_axes = transform.shape
+    free = np.flatnonzero(transform.any(axis=1))
+    covariance = np.full((n_parameters, n_parameters), math.nan)
+    stderr = np.full(n_parameters, math.nan)
+    # The parameters in `unavailable` get `fill_value` as their error, and `note` says why.
+    unavailable, fill_value = free, math.nan
+    if n_residuals < n_axes or not math.isfinite(variance):
+        fill_value = math.inf
+        note = "There are too few residuals to determine {}: the standard error is infinite."
+    elif jacobian is None:
+        note = (
+            "There are no standard errors, because the Jacobian is not known accurately enough. "
+            "More evaluations may help."
+        )
+    elif not is_near_minimum:
+        note = "There are no standard errors, because the fit has not reached its minimum."
+    else:
+        # Factor out each parameter's scale, since a variance can overflow while its root does not.
+        scales = np.abs(transform[free]).max(axis=1)
+        scaled_transform = transform[free] / scales[:, None]
+        scaled_covariance = variance * scaled_transform @ jacobian.inverse @ scaled_transform.T
+        covariance[np.ix_(free, free)] = scaled_covariance * np.outer(scales, scales)
+        stderr[free] = np.sqrt(np.abs(np.diag(scaled_covariance))) * scales
+        undetermined = np.flatnonzero(transform[:, jacobian.is_undetermined].any(axis=1))
+        if undetermined.size and not jacobian.is_conclusive:
+            # The other errors would treat the undetermined parameters as fixed, and be too small.
+            note = (
+                "The residuals do not vary smoothly enough with the parameters to compute standard "
+                "errors. Reduce the model's noise or rounding, or tighten its solver's tolerance."
+            )
+        else:
+            unavailable, fill_value = undetermined, math.inf
+            note = "The data do not determine {}: the standard error is infinite."
+    covariance[unavailable, :] = covariance[:, unavailable] = math.nan
+    stderr[unavailable] = covariance[unavailable, unavailable] = fill_value
+    names = ", ".join(map(space.label, unavailable.tolist()))
+    return stderr, covariance, note.format(names) if names else ""
+
+
+def _split_into_series(measured: Measured, predictions: FloatArray) -> dict[str, dict[str, Any]]:
+    """Return a result's `series`: x, measured, sigma, predicted and residuals for each curve."""
+    columns = {"measured": measured.values, "sigma": measured.sigma, "predicted": predictions}
+    with np.errstate(all="ignore"):
+        columns["residuals"] = (predictions - measured.values) / measured.sigma
+    return {
+        name: {"x": list(x)} | {key: flat[part].copy() for key, flat in columns.items()}
+        for name, x, part in measured.series()
+    }
 
 
 def _to_parameter_units(jacobian: Jacobian, space: Space, row: Row) -> FloatArray:

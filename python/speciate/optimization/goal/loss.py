@@ -1,33 +1,10 @@
 """Robust loss functions, with the names and definitions of `scipy.optimize.least_squares`."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from speciate._validation import FloatArray, check_choice, check_positive
-
-
-class _LossTerms(NamedTuple):
-    """A loss function rho and its derivatives, at z = (residual / f_scale)²."""
-
-    rho: FloatArray
-    derivative: FloatArray
-    curvature: FloatArray
-    """rho'(z) + 2 z rho''(z)"""
-
-
-_LOSSES: dict[str, Callable[[FloatArray], _LossTerms]] = {
-    "soft_l1": lambda z: _LossTerms(2 * z / (np.sqrt(1 + z) + 1), (1 + z) ** -0.5, (1 + z) ** -1.5),
-    "huber": lambda z: _LossTerms(
-        np.where(z <= 1, z, 2 * z**0.5 - 1), np.maximum(z, 1) ** -0.5, np.where(z <= 1, 1.0, 0.0)
-    ),
-    "cauchy": lambda z: _LossTerms(np.log1p(z), 1 / (1 + z), (1 - z) / (1 + z) ** 2),
-    "arctan": lambda z: _LossTerms(
-        np.arctan(z), 1 / (1 + z * z), (1 - 3 * z * z) / (1 + z * z) ** 2
-    ),
-}
 
 
 @dataclass(frozen=True)
@@ -38,7 +15,7 @@ class Loss:
     f_scale: float = 1.0
 
     def __post_init__(self) -> None:
-        check_choice("loss", self.name, ("linear", *_LOSSES))
+        check_choice("loss", self.name, ("linear", "soft_l1", "huber", "cauchy", "arctan"))
         object.__setattr__(self, "f_scale", check_positive("f_scale", self.f_scale))
 
     @property
@@ -50,21 +27,27 @@ class Loss:
         """Return sign(r) f_scale sqrt(rho) for each residual r. Their squares sum to the loss."""
         if not self.is_robust:
             return residuals
-        return np.asarray(np.copysign(self.f_scale * self._terms(residuals).rho ** 0.5, residuals))
+        rho, _, _ = self._terms(residuals)
+        return np.asarray(np.copysign(self.f_scale * rho**0.5, residuals))
 
     def jacobian_weights(self, residuals: FloatArray) -> FloatArray:
-        """Return the row weights that turn the Jacobian of `transform` into SciPy's `jac`."""
-        if not self.is_robust:
-            return np.ones(len(residuals))
+        """Return row weights that turn the Jacobian of a robust `transform` into SciPy's `jac`."""
         _, derivative, curvature = self._terms(residuals)
         transformed = self.transform(residuals)
-        ratio = np.divide(
-            transformed, residuals, out=np.ones_like(residuals), where=transformed != 0
-        )
-        weights = np.sqrt(np.maximum(curvature, 0)) * ratio / np.maximum(derivative, 1e-300)
-        return np.asarray(weights)
+        ratio = np.ones_like(residuals)
+        np.divide(transformed, residuals, out=ratio, where=transformed != 0)
+        # The slope of `transform` is derivative / ratio, and SciPy weights by sqrt(curvature).
+        return np.sqrt(np.maximum(curvature, 0)) * ratio / np.maximum(derivative, 1e-300)
 
     @np.errstate(over="ignore", invalid="ignore")
-    def _terms(self, residuals: FloatArray) -> _LossTerms:
-        """Evaluate the loss function and its derivatives for each residual."""
-        return _LOSSES[self.name](np.square(residuals / self.f_scale))
+    def _terms(self, residuals: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """Return the loss rho(z), rho'(z) and rho'(z) + 2 z rho''(z), at z = (r / f_scale)²."""
+        z = np.square(residuals / self.f_scale)
+        if self.name == "soft_l1":
+            return 2 * z / (np.sqrt(1 + z) + 1), (1 + z) ** -0.5, (1 + z) ** -1.5
+        if self.name == "huber":
+            rho = np.where(z <= 1, z, 2 * z**0.5 - 1)
+            return rho, np.maximum(z, 1) ** -0.5, np.where(z <= 1, 1.0, 0.0)
+        if self.name == "cauchy":
+            return np.log1p(z), 1 / (1 + z), (1 - z) / (1 + z) ** 2
+        return np.arctan(z), 1 / (1 + z * z), (1 - 3 * z * z) / (1 + z * z) ** 2

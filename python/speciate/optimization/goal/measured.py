@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,52 +15,35 @@ from speciate._validation import FloatArray
 from speciate.optimization.goal.numbers import MAX_RESIDUALS, Labelled, Labels, WrongKindError
 
 
-class MeasuredSeries(NamedTuple):
-    """One curve of the measurements."""
-
-    name: str
-    x: list[Any]
-    """The abscissa, such as the time, of each value."""
-    part: slice
-    """Where the curve's values are in the flat arrays."""
-
-
 @dataclass(frozen=True, eq=False)
 class Measured:
     """Measured values and their standard deviations as flat arrays, with NaN for missing values.
 
-    An array is flattened in C order. Named series are joined one after another.
+    An array is flattened in C order. Named series are concatenated.
     """
 
     values: FloatArray
     sigma: FloatArray
-    shape: tuple[int, ...] | None
-    """The original shape if the measurements were an array, and None for named series."""
-    places: dict[str, list[Any]]
-    """For each named series, the abscissa (such as the time) of each value. Empty for an array."""
-    template: Any = None
-    """The original Series or DataFrame, if the measurements were one."""
-    indexes: dict[str, Any] = field(default_factory=dict)
-    """The pandas index of each named series that has one."""
+    shape: tuple[int, ...] | None  # The original shape of an array, or None for named series.
+    places: dict[str, list[Any]]  # The x values (such as times) of each named series, if any.
+    template: Any = None  # The original Series or DataFrame, if the measurements were one.
+    indexes: dict[str, Any] = field(default_factory=dict)  # The pandas indexes of named series.
 
     @classmethod
     def from_data(cls, measured: Any, sigma: Any, places: Any = None) -> "Measured":
         """Read and check the measurements: an array, a dict of arrays, or a table.
 
-        `places` gives the abscissa of each row, for named series that have no pandas index.
+        `places` gives each row's x value, such as its time, for series without a pandas index.
         """
         columns = _named_columns(measured)
         if columns is None:
             array = _to_floats("measured", measured)
-            data = cls(array.ravel(), np.ones(array.size), array.shape, {})
+            data = cls(array.ravel(), np.ones(array.size), array.shape, places={})
         else:
             template = measured if _is_pandas(measured) else None
             data = cls._from_columns(columns, template, places)
-        if (
-            np.isinf(data.values).any()
-            or data.values.size > MAX_RESIDUALS
-            or not data.is_known.any()
-        ):
+        values = data.values
+        if np.isinf(values).any() or values.size > MAX_RESIDUALS or not data.is_known.any():
             raise ValueError(
                 f"measured must have 1 to {MAX_RESIDUALS:,} finite numbers and no infinity. "
                 "Use NaN for a missing value."
@@ -78,7 +61,7 @@ class Measured:
 
     @classmethod
     def _from_columns(cls, columns: dict[str, Any], template: Any, default_x: Any) -> "Measured":
-        """Join named series, with sigma = 1. The abscissa is the index, `default_x` or 0, 1, ..."""
+        """Concatenate named series, with sigma = 1. x is the index, `default_x` or 0, 1, ..."""
         parts, places, indexes = [np.empty(0)], {}, {}
         for name, column in columns.items():
             parts.append(_to_floats(f"measured[{name!r}]", column).ravel())
@@ -88,7 +71,7 @@ class Measured:
             else:
                 places[name] = list(range(len(parts[-1])) if default_x is None else default_x)
         values = np.concatenate(parts)
-        return cls(values, np.ones(values.size), None, places, template, indexes)
+        return cls(values, np.ones(values.size), None, places, template, indexes)  # shape is None
 
     def _broadcast_sigma(self, sigma: Any) -> FloatArray:
         """Expand `sigma` to one per measured value, from a scalar, one per series or a table."""
@@ -203,7 +186,7 @@ class Measured:
             raise ValueError(
                 f"The predictions have the shape {array.shape}, but measured has {expected}."
             )
-        return array.reshape(shape).ravel("F" if self.places else "C")
+        return array.reshape(shape).ravel("F" if self.places else "C")  # Series are columns.
 
     def _align_series(self, name: str, series: Any) -> Any:
         """Reorder `series` like the measured series `name`, if both have a pandas index."""
@@ -216,18 +199,18 @@ class Measured:
         with np.errstate(over="ignore", invalid="ignore"):
             return ((predictions - self.values) / self.sigma).compress(self.is_known)
 
-    def series(self) -> Iterator[MeasuredSeries]:
-        """Yield each measured curve: a named series, or a column of an array."""
+    def series(self) -> Iterator[tuple[str, list[Any], slice]]:
+        """Yield (name, x values, slice of the flat arrays) for each series or array column."""
         start = 0
         for name, x in self.places.items():
-            yield MeasuredSeries(name, x, slice(start, start + len(x)))
+            yield name, x, slice(start, start + len(x))
             start += len(x)
         if self.shape is not None:
             n_rows = next((length for length in self.shape if length > 1), 1)
             n_columns = self.values.size // n_rows
             for column in range(n_columns):
                 name = f"column {column}" if n_columns > 1 else ""
-                yield MeasuredSeries(name, list(range(n_rows)), slice(column, None, n_columns))
+                yield name, list(range(n_rows)), slice(column, None, n_columns)
 
     def unflatten(self, flat: FloatArray) -> Any:
         """Copy a flat array into the form of the measurements: array, dict or pandas object."""
@@ -271,7 +254,7 @@ def _named_columns(data: Any) -> dict[str, Any] | None:
 def _align_rows(table: Any, index: Any) -> Any:
     """Select and order the rows of a pandas object so that they match the measurements' `index`.
 
-    If either index is the default 0, 1, 2, ... and the lengths are equal, match by position.
+    Match by position if the lengths are equal, the labels differ, and one index is 0, 1, 2, ...
     """
     if table.index.equals(index):
         return table

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from speciate._validation import FloatArray
 
 MAX_RESIDUALS = 100_000
-_MAX_POSITIONS_LISTED = 5
 
 Labels: TypeAlias = tuple[str, ...] | None
 """A name for each entry of a vector, or None if the entries are matched by position."""
@@ -26,10 +25,8 @@ class Labelled(NamedTuple):
 class WrongKindError(ValueError):
     """The objective returned the wrong type or shape, which suggests a mistake in its code."""
 
-    max_repeats = 1
-    """The run is aborted once it has begun with this many identical errors."""
-    advice = ""
-    """What to do about an error that might also be an ordinary failure at one point."""
+    max_repeats = 1  # The run is aborted once it has begun with this many identical errors.
+    advice = ""  # What to do about an error that might also be an ordinary failure at one point.
 
 
 def extract_numbers(returned: Any) -> Labelled:
@@ -43,7 +40,7 @@ def extract_numbers(returned: Any) -> Labelled:
     try:
         values, labels = _unwrap_pandas(returned)
         array, mask = _split_mask(values)
-        if array.dtype.kind not in "biufcO":
+        if array.dtype.kind not in "biufcO":  # Booleans, numbers or Python objects
             raise TypeError
         # None (a missing `return`) and complex numbers may occur at some points only.
         is_real = returned is not None and array.dtype.kind != "c"
@@ -82,28 +79,3 @@ def _split_mask(values: Any) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
         return np.asarray(values), None
     mask = np.ravel([np.ma.getmaskarray(part) for part in parts])
     return np.asarray([np.ma.getdata(part) for part in parts]), mask
-
-
-def partial_nan_error(residuals: FloatArray, labels: Labels) -> WrongKindError | None:
-    """Return an error if some residuals are NaN and the rest are finite, and otherwise None.
-
-    A missing measurement causes this pattern at every point.
-    """
-    is_nan = np.isnan(residuals)
-    if is_nan.all() or not is_nan.any() or np.isinf(residuals).any():
-        return None
-    indices = np.flatnonzero(is_nan).tolist()
-    names = [labels[index] if labels else str(index) for index in indices[:_MAX_POSITIONS_LISTED]]
-    more = " and more" if len(indices) > _MAX_POSITIONS_LISTED else ""
-    error = WrongKindError(
-        f"The result is NaN in {len(indices):,} of {residuals.size:,} residuals, "
-        f"at index {', '.join(names)}{more}"
-    )
-    error.advice = "If a measurement is missing, leave its residual out, or mask it."
-    # A diverging simulation gives NaN too, but usually in a block at one end of the vector. The
-    # more the pattern looks like that, the more evaluations are tried before the run is aborted.
-    if 4 * len(indices) >= residuals.size or is_nan[0] or is_nan[-1]:
-        error.max_repeats = 10
-    elif np.any(is_nan[1:] & is_nan[:-1]):
-        error.max_repeats = 3
-    return error

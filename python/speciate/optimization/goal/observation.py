@@ -26,23 +26,18 @@ class Kind(Enum):
 class Observation:
     """The numbers from one evaluation, or the cause of its failure. Unused vectors are empty."""
 
-    value: float = math.inf
-    """The objective, a fit's cost, or the first of `objectives`. It is infinite for a failure."""
-    residuals: FloatArray = field(default_factory=lambda: _EMPTY)
-    """The residuals, divided by sigma and transformed by the loss."""
-    labels: Labels = None
-    """A label for each entry of `returned`: a pandas index, or the unmasked positions."""
+    value: float = math.inf  # The objective, a fit's cost or `objectives[0]`. A failure has inf.
+    residuals: FloatArray = field(default_factory=lambda: _EMPTY)  # After sigma and the loss.
+    labels: Labels = None  # For each entry of `returned`, its pandas label or unmasked position.
     returned: FloatArray = field(default_factory=lambda: _EMPTY)
     """The raw residuals, objectives or predictions. A prediction that is not used may be NaN."""
     objectives: FloatArray = field(default_factory=lambda: _EMPTY)
     constraints: FloatArray = field(default_factory=lambda: _EMPTY)
     constraint_names: Labels = None
     info: dict[str, Any] | None = None
-    failure: str | None = None
-    """The cause of the failure, or None if the evaluation succeeded."""
+    failure: str | None = None  # The cause of the failure, or None if the evaluation succeeded.
     seconds: float = math.nan
-    error: Exception | None = None
-    """The exception behind the failure. A journal does not store it."""
+    error: Exception | None = None  # The exception behind the failure. A journal does not store it.
 
     @property
     def kind(self) -> Kind:
@@ -92,7 +87,7 @@ class Observation:
 
 
 def _match_labels(labels: Labels, target: Labels, description: str) -> slice | NDArray[np.intp]:
-    """Return the index that puts `labels` in the order of `target`. If either is None, keep it."""
+    """Return the index that orders `labels` like `target`, or keeps the order if one is None."""
     if labels is None or target is None or labels == target:
         return slice(None)
     if sorted(labels) != sorted(target):

@@ -6,9 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from speciate._validation import FloatArray
 from speciate.optimization.goal.numbers import Labelled, WrongKindError
 
 MAX_CONSTRAINTS = 200
@@ -55,19 +53,15 @@ def extract_constraints(constraints: Any) -> Labelled:
     parts = [np.ma.ravel(part) for part in constraints]
     if any(part.dtype.kind not in "biuf" or (names and part.size != 1) for part in parts):
         raise WrongKindError(f"Each constraint must be a number, but got {constraints!r:.80}.")
-    margins = np.concatenate([np.empty(0), *map(_to_floats, parts)])
+    # True becomes 1, False becomes -1, and a masked value becomes NaN.
+    floats = [part * 2.0 - 1 if part.dtype == bool else part.astype(float) for part in parts]
+    margins = np.concatenate([np.empty(0), *(np.ma.filled(part, math.nan) for part in floats)])
     if margins.size > MAX_CONSTRAINTS:
         raise WrongKindError(
             f"An Outcome can have at most {MAX_CONSTRAINTS} constraints, but got {margins.size:,}. "
             "Combine related constraints by returning their minimum."
         )
     return Labelled(margins, names or None)
-
-
-def _to_floats(margins: NDArray[Any]) -> FloatArray:
-    """Convert constraint values to floats: True to 1, False to -1, and masked values to NaN."""
-    floats = margins * 2.0 - 1 if margins.dtype == bool else margins.astype(float)
-    return np.ma.filled(floats, math.nan)
 
 
 def info_to_json(info: object) -> dict[str, Any] | None:

@@ -9,18 +9,13 @@ import numpy as np
 from speciate._validation import FloatArray
 from speciate.optimization.goal.loss import Loss
 from speciate.optimization.goal.measured import Measured
-from speciate.optimization.goal.numbers import (
-    Labels,
-    WrongKindError,
-    extract_numbers,
-    partial_nan_error,
-)
+from speciate.optimization.goal.numbers import Labels, WrongKindError, extract_numbers
 from speciate.optimization.goal.observation import Kind, Observation
 from speciate.optimization.goal.outcome import Outcome, extract_constraints, info_to_json
 
 MAX_OBJECTIVES = 4
-#: Constraint values are clipped to this magnitude, so that their sums cannot overflow.
-_MAX_MARGIN = 1e100
+_MAX_POSITIONS_LISTED = 5
+_MAX_MARGIN = 1e100  # Constraint values are clipped to this magnitude, so sums cannot overflow.
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,8 +25,7 @@ class Scoring:
     A journal stores the raw return values, so every field but `kind` can change between runs.
     """
 
-    kind: Kind | None
-    """If None, the first result decides, and a vector is read as residuals."""
+    kind: Kind | None  # If None, the first result decides, and a vector is read as residuals.
     loss: Loss = field(default_factory=Loss)
     measured: Measured | None = None
     absolute_sigma: bool = False
@@ -39,8 +33,7 @@ class Scoring:
     """The (low, high) limits on an external program's named results, which come in `info`."""
     goals: dict[str, int] = field(default_factory=dict)
     """The named results that are objectives, with the sign 1 to minimise or -1 to maximise."""
-    named: bool = False
-    """Whether `info` holds a program's named results, so that all constraints are `limits`."""
+    named: bool = False  # Whether `info` has a program's results, and all constraints are `limits`.
 
     def read(self, returned: Any) -> Observation:
         """Convert an objective's return value to an `Observation`, which may be a failure."""
@@ -99,13 +92,13 @@ class Scoring:
             cost = float(np.square(transformed).sum()) / 2
         if math.isfinite(cost) and np.isfinite(residuals).all():
             return Observation(cost, transformed, labels, returned)
-        if error := partial_nan_error(residuals, labels):
+        if error := _partial_nan_error(residuals, labels):
             return Observation(failure=str(error), error=error)
         return _nonfinite_failure(residuals)
 
     def _score_numbers(self, numbers: FloatArray, labels: Labels) -> Observation:
         """Score a flat array as residuals, several objectives or one value, as `kind` requires."""
-        if not numbers.size:
+        if not numbers.size:  # `extract_numbers` has removed the masked entries.
             return Observation(failure="the result is masked")
         if self.kind is Kind.RESIDUALS or (self.kind is None and numbers.size > 1):
             return self._score_residuals(numbers, numbers, labels)
@@ -116,9 +109,8 @@ class Scoring:
                 raise WrongKindError(
                     f"Expected 2 to {MAX_OBJECTIVES} objectives, but got {numbers.size:,}."
                 )
-            return Observation(
-                float(numbers[0]), labels=labels, returned=numbers, objectives=numbers
-            )
+            first = float(numbers[0])
+            return Observation(first, labels=labels, returned=numbers, objectives=numbers)
         if numbers.size > 1:
             raise WrongKindError(
                 f"The objective must return one number, but got {numbers.size:,}. Use "
@@ -127,8 +119,29 @@ class Scoring:
         return Observation(float(numbers[0]))
 
 
+def _partial_nan_error(residuals: FloatArray, labels: Labels) -> WrongKindError | None:
+    """Return an error if some residuals are NaN and the rest finite, as from missing data."""
+    is_nan = np.isnan(residuals)
+    if is_nan.all() or not is_nan.any() or np.isinf(residuals).any():
+        return None
+    indices = np.flatnonzero(is_nan).tolist()
+    names = [labels[index] if labels else str(index) for index in indices[:_MAX_POSITIONS_LISTED]]
+    more = " and more" if len(indices) > _MAX_POSITIONS_LISTED else ""
+    error = WrongKindError(
+        f"The result is NaN in {len(indices):,} of {residuals.size:,} residuals, "
+        f"at index {', '.join(names)}{more}"
+    )
+    error.advice = "If a measurement is missing, leave its residual out, or mask it."
+    # A diverging simulation gives NaN too, but usually in a block at one end of the vector. The
+    # more the pattern looks like that, the more evaluations are tried before the run is aborted.
+    if len(indices) >= residuals.size / 4 or is_nan[0] or is_nan[-1]:
+        error.max_repeats = 10
+    elif np.any(is_nan[1:] & is_nan[:-1]):
+        error.max_repeats = 3
+    return error
+
+
 def _nonfinite_failure(numbers: FloatArray) -> Observation:
-    """Return the failed observation for a result that contains NaN, or is infinite."""
     return Observation(failure=f"the result is {'NaN' if np.isnan(numbers).any() else 'infinite'}")
 
 

@@ -3,9 +3,7 @@
 import numpy as np
 
 from speciate._validation import FloatArray
-from speciate.optimization.fits.differences import FiniteDifferences
-from speciate.optimization.fits.jacobian import Jacobian, surrogate_jacobian
-from speciate.optimization.fits.standard_errors import relative_offset
+from speciate.optimization.fits.jacobian import FiniteDifferences, Jacobian, surrogate_jacobian
 from speciate.optimization.history import Evaluation
 from speciate.optimization.methods.base import Setup
 
@@ -44,9 +42,7 @@ class JacobianKeeper:
         index, residuals = self._history.archive.best() or 0, best.outcome.residuals
         jacobian, is_sure = surrogate_jacobian(self._history, index, noisy=False)
         if not has_converged and (
-            is_sure
-            or not jacobian
-            or relative_offset(jacobian, self._space, best.row, len(residuals)) > 1
+            is_sure or not jacobian or jacobian.relative_offset(self._space, best.row) > 1
         ):
             return
         self._point, self._next_chance = best, 1.5 * spent
