@@ -86,11 +86,8 @@ fn parse_unsigned(text: &str, decimal: char) -> Option<f64> {
         _ => true,
     };
     let integer = groups.concat();
-    let are_digits = integer
-        .bytes()
-        .chain(fraction.bytes())
-        .all(|byte| byte.is_ascii_digit());
-    if !(has_valid_groups && are_digits) {
+    let mut digits = integer.bytes().chain(fraction.bytes());
+    if !(has_valid_groups && digits.all(|byte| byte.is_ascii_digit())) {
         return None;
     }
     let exponent = exponent.get(1..).unwrap_or("0");
@@ -125,17 +122,15 @@ impl NumberFormat {
     /// Fast path for numbers such as `-1.5e3`, which does not allocate. Returns `Some(NaN)` if the
     /// cell cannot be a number, and `None` if it needs the full parser, `read_number`.
     fn parse_unformatted(self, cell: &str) -> Option<f64> {
-        if !cell
-            .bytes()
-            .any(|byte| byte.is_ascii_digit() || byte == b'-')
-        {
+        let is_digit_or_dash = |byte: u8| byte.is_ascii_digit() || byte == b'-';
+        if !cell.bytes().any(is_digit_or_dash) {
             return Some(f64::NAN);
         }
         if self.decimal == '.' {
             return cell.parse().ok();
         }
         // Swap commas and points, since Rust's parser expects a decimal point.
-        let mut buffer = [0; 40];
+        let mut buffer = [0; 40]; // A longer cell goes to the full parser.
         let swapped = buffer.get_mut(..cell.len())?;
         for (target, byte) in swapped.iter_mut().zip(cell.bytes()) {
             *target = match byte {

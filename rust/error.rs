@@ -14,7 +14,7 @@ pub enum Error {
 
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// Returns [`Error::InvalidInput`] with a formatted message unless the condition is_satisfied.
+/// Returns [`Error::InvalidInput`] with a formatted message unless the condition is true.
 #[macro_export]
 macro_rules! ensure {
     ($condition:expr, $($message:tt)+) => {

@@ -1,4 +1,4 @@
-//! Thread pools and parallel loops. No other module uses rayon directly.
+//! Thread pools and parallel loops. No other module imports rayon.
 //!
 //! rayon's global pool hangs in a forked child process, so it is never used. The loops here are
 //! parallel inside a [`pool`] and serial elsewhere. Results are returned in task order, and callers
@@ -101,10 +101,8 @@ pub fn map<I: Send, R: Send>(
     task: impl Fn(I) -> R + Sync + Send,
 ) -> Vec<R> {
     // Each slot holds (item, result). A task takes the item out and puts the result in.
-    let slots: Vec<_> = items
-        .into_iter()
-        .map(|item| Mutex::new((Some(item), None)))
-        .collect();
+    let new_slot = |item| Mutex::new((Some(item), None));
+    let slots: Vec<_> = items.into_iter().map(new_slot).collect();
     for_each_index(slots.len(), &|index| {
         let mut slot = slots[index].lock().unwrap_or_else(PoisonError::into_inner);
         let (item, result) = &mut *slot;
@@ -133,7 +131,6 @@ pub fn try_map<I: Send, R: Send>(
     cancel: &Cancel,
     task: impl Fn(I) -> Result<R> + Sync + Send,
 ) -> Result<Vec<R>> {
-    map(items, |item| cancel.check().and_then(|()| task(item)))
-        .into_iter()
-        .collect()
+    let results = map(items, |item| cancel.check().and_then(|()| task(item)));
+    results.into_iter().collect()
 }

@@ -28,6 +28,5 @@ fn read_numbers(
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(read_number, module)?)?;
-    module.add_function(wrap_pyfunction!(read_numbers, module)?)
+    add_functions!(module: read_number, read_numbers)
 }

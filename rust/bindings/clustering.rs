@@ -8,17 +8,18 @@ use super::arrays::{
     FloatMatrix, FloatVector, FloatVectorMut, Output, RowsArray, Vector, either_precision, matrix,
     optional_values, sparse_rows, values,
 };
+use super::population::{Population, finish_with_size_limits};
 use super::run::run;
 use crate::clustering::sampling::{self, Importance, SampleSettings};
 use crate::clustering::silhouette::{Partitions, SilhouetteRows};
 use crate::kernels::{
-    self, ColumnScaling, DenseDistances, DistanceSource, MeanUpdate, SparseDistances,
+    self, ColumnScaling, DenseDistances, DistanceSource, MeanUpdate, SparseDistances, convert,
 };
 
 /// The approximate speed-up of SIMD over scalar code, for estimating the cost of a job.
 const SIMD_SPEEDUP: usize = 16;
 
-/// The Python tuple (rows, centres, origin, factor). The last two define the [`ColumnScaling`].
+/// The Python tuple (rows, centres, origin, factor). Distances use `(x - origin) * factor`.
 #[derive(FromPyObject)]
 struct RowsAndCentres<'py>(
     RowsArray<'py>,
@@ -108,14 +109,14 @@ fn column_statistics<'py>(
     Ok((stats.total_weight, stats.has_missing, arrays))
 }
 
-/// The fields of [`kernels::ClusterTotals`], in the order that [`assign`] returns them.
+/// The statistics of the k clusters that [`assign`] returns. See [`kernels::ClusterTotals`].
 type ClusterArrays<'py> = (
-    Output<'py>,
-    Output<'py>,
-    Output<'py>,
-    Output<'py, usize>,
-    Output<'py>,
-    Output<'py>,
+    Output<'py>,        // total weight
+    Output<'py>,        // inertia
+    Output<'py>,        // squared distance of the farthest row
+    Output<'py, usize>, // index of that row
+    Output<'py>,        // means, shape (k, d)
+    Output<'py>,        // total weight of the non-missing values, shape (k, d)
 );
 
 /// Writes each row's nearest centre to `labels`, and returns the statistics of each cluster. The
@@ -181,13 +182,13 @@ fn transform(
     let source = &*rows_and_centres.distance_source()?;
     either_precision!(FloatVectorMut, &mut output, output => {
         let output = output.as_slice_mut()?;
-        let cost = pass_cost(source) + 4 * output.len();
+        let cost = pass_cost(source) + 4 * output.len(); // A square root costs about 4.
         run(py, n_threads, cost, |cancel| kernels::transform(source, unit, output, cancel))
     })
 }
 
 /// Draws a priority sample, and returns the indices, importances and priorities of its rows.
-/// `importance` and `settings` hold the fields of [`Importance`] and [`SampleSettings`], in order.
+/// `importance` holds the fields of [`Importance`], or is `None` to sample by weight alone.
 #[pyfunction]
 fn draw_sample<'py>(
     py: Python<'py>,
@@ -208,7 +209,7 @@ fn draw_sample<'py>(
             };
             (Some(importance), pass_cost(&*source))
         }
-        None => (None, 4 * n_rows),
+        None => (None, 4 * n_rows), // A random number costs about 4 operations.
     };
     let weights = optional_values(&weights)?;
     let (seed, first_row, threshold) = settings;
@@ -252,11 +253,83 @@ fn silhouettes<'py>(
     };
     let scored = values(&scored)?;
     let cost_per_row = partitions.weights.len() * n_columns + partitions.labels.values().len();
-    let cost = scored.len() * cost_per_row / 4;
+    let cost = scored.len() * cost_per_row / 4; // SIMD is about 4 times as fast here.
     let scores = run(weights.py(), n_threads, cost, |cancel| {
         partitions.silhouettes(scored, cancel)
     })?;
     Ok(scores.into_pyarray(weights.py()))
+}
+
+/// An array of 8-bit integers or 16-bit floats.
+#[derive(FromPyObject)]
+enum CompactArray<'py> {
+    U8(PyReadonlyArray1<'py, u8>),
+    I8(PyReadonlyArray1<'py, i8>),
+    /// A float16 array, viewed as uint16.
+    F16(PyReadonlyArray1<'py, u16>),
+}
+
+/// Converts the uint8, int8 or float16 values in `stored` to float32, and writes them to `output`.
+#[pyfunction]
+fn to_float32(
+    stored: CompactArray<'_>,
+    mut output: PyReadwriteArray1<'_, f32>,
+    n_threads: Option<usize>,
+) -> PyResult<()> {
+    let (py, output) = (output.py(), output.as_slice_mut()?);
+    macro_rules! convert_with {
+        ($stored:ident, $to_f32:expr) => {{
+            let stored = values($stored)?;
+            run(py, n_threads, stored.len(), |cancel| {
+                convert::convert_to_f32(stored, $to_f32, output, cancel)
+            })
+        }};
+    }
+    match &stored {
+        CompactArray::U8(stored) => convert_with!(stored, f32::from),
+        CompactArray::I8(stored) => convert_with!(stored, f32::from),
+        CompactArray::F16(stored) => convert_with!(stored, convert::f16_to_f32),
+    }
+}
+
+/// Returns the Euclidean norm of every row.
+#[pyfunction]
+fn row_norms<'py>(
+    py: Python<'py>,
+    rows: FloatMatrix<'py>,
+    n_threads: Option<usize>,
+) -> PyResult<Output<'py>> {
+    let norms = either_precision!(FloatMatrix, &rows, rows => {
+        let rows = matrix(rows)?;
+        run(py, n_threads, rows.values().len(), |cancel| convert::row_norms(rows, cancel))?
+    });
+    Ok(norms.into_pyarray(py))
+}
+
+/// Divides each row by its entry in `divisors`, and writes the flattened result to `output`.
+#[pyfunction]
+fn divide_rows(
+    rows: FloatMatrix<'_>,
+    divisors: Vector<'_>,
+    mut output: FloatVectorMut<'_>,
+    n_threads: Option<usize>,
+) -> PyResult<()> {
+    let (py, divisors) = (divisors.py(), values(&divisors)?);
+    macro_rules! divide_into {
+        ($rows:ident, $output:ident) => {{
+            let (rows, output) = (matrix($rows)?, $output.as_slice_mut()?);
+            run(py, n_threads, output.len(), |cancel| {
+                convert::divide_rows(rows, divisors, output, cancel)
+            })
+        }};
+    }
+    match (&rows, &mut output) {
+        (FloatMatrix::F64(rows), FloatVectorMut::F64(output)) => divide_into!(rows, output),
+        (FloatMatrix::F32(rows), FloatVectorMut::F32(output)) => divide_into!(rows, output),
+        _ => Err(PyTypeError::new_err(
+            "rows and output must have the same dtype.",
+        )),
+    }
 }
 
 /// Returns the seconds that unlimited cores would have saved since the last call, and switches the
@@ -267,20 +340,8 @@ fn time_off_span(keep_measuring: bool) -> f64 {
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<super::population::Population>()?;
-    module.add_function(wrap_pyfunction!(
-        super::population::finish_with_size_limits,
-        module
-    )?)?;
-    module.add_function(wrap_pyfunction!(super::convert::to_float32, module)?)?;
-    module.add_function(wrap_pyfunction!(super::convert::row_norms, module)?)?;
-    module.add_function(wrap_pyfunction!(super::convert::divide_rows, module)?)?;
-    module.add_function(wrap_pyfunction!(time_off_span, module)?)?;
-    module.add_function(wrap_pyfunction!(draw_sample, module)?)?;
-    module.add_function(wrap_pyfunction!(population_inertia, module)?)?;
-    module.add_function(wrap_pyfunction!(column_statistics, module)?)?;
-    module.add_function(wrap_pyfunction!(silhouettes, module)?)?;
-    module.add_function(wrap_pyfunction!(label, module)?)?;
-    module.add_function(wrap_pyfunction!(assign, module)?)?;
-    module.add_function(wrap_pyfunction!(transform, module)?)
+    module.add_class::<Population>()?;
+    add_functions!(module: finish_with_size_limits, to_float32, row_norms, divide_rows,
+        time_off_span, draw_sample, population_inertia, column_statistics, silhouettes, label,
+        assign, transform)
 }

@@ -1,12 +1,14 @@
-//! `speciate._core.fatigue`. A record has shape (n_channels, n_samples).
-//!
-//! Large results are written into arrays that NumPy allocates, because NumPy requests huge pages.
+//! `speciate._core.fatigue`. A record has shape (n_channels, n_samples), and its segment i is the
+//! samples `boundaries[i]..boundaries[i + 1]`.
 
-use numpy::{PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2};
+use numpy::ndarray::IntoDimension;
+use numpy::{
+    Element, PyArray, PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2,
+};
 use pyo3::prelude::*;
 
 use super::arrays::{Output, Vector, matrix, values};
-use super::run::run;
+use super::run::{ALL_CORES, run};
 use crate::fatigue::curves::{self, Correction, Curve, StrainLife, StressLife};
 use crate::fatigue::rainflow::{Cycles, Residue};
 use crate::fatigue::{damage, joins, motion, segments, selection, spikes, statistics};
@@ -16,10 +18,24 @@ type RecordArray<'py> = PyReadonlyArray2<'py, f64>;
 type Indices<'py> = PyReadonlyArray1<'py, usize>;
 type Table<'py, T> = Bound<'py, PyArray2<T>>;
 
+/// Returns a new array whose values `fill` has written in C order. NumPy allocates it, because
+/// NumPy requests huge memory pages, which are faster for large results.
+fn filled_array<T: Element, Shape: IntoDimension>(
+    py: Python<'_>,
+    shape: Shape,
+    fill: impl FnOnce(&mut [T]) -> PyResult<()>,
+) -> PyResult<Bound<'_, PyArray<T, Shape::Dim>>> {
+    let is_fortran = false;
+    let array = PyArray::zeros(py, shape, is_fortran);
+    fill(array.readwrite().as_slice_mut()?)?;
+    Ok(array)
+}
+
 /// A stress-life or strain-life curve. Python has already validated its constants.
 #[pyclass(frozen, module = "speciate._core.fatigue")]
 struct DamageModel(curves::DamageModel);
 
+/// Creates an S-N model. See [`StressLife`] for the constants. Ranges below `gate` do no damage.
 #[pyfunction]
 fn stress_life(
     knee: [f64; 2],
@@ -42,7 +58,7 @@ fn stress_life(
     DamageModel(curves::DamageModel { curve, gate })
 }
 
-/// `constants` are E, sf', b, ef', c, K' and n'.
+/// Creates a strain-life model from E, sf', b, ef', c, K' and n'. Ranges below `gate` do no damage.
 #[pyfunction]
 fn strain_life(
     constants: [f64; 7],
@@ -71,6 +87,7 @@ fn strain_life(
     DamageModel(curves::DamageModel { curve, gate })
 }
 
+/// How to count the reversals that close no cycle: as in a repeated record, or as half cycles.
 fn residue(repeat: bool) -> Residue {
     if repeat {
         Residue::Repeat
@@ -79,9 +96,11 @@ fn residue(repeat: bool) -> Residue {
     }
 }
 
-/// A channel's cycles, with five words per cycle, and its minimum and maximum for validation.
+/// A channel's flattened table of cycles, and its (minimum, maximum).
 type ChannelCycles<'py> = (Output<'py, u64>, (f64, f64));
 
+/// Counts the rainflow cycles of each channel. A cycle takes five 64-bit words: its range, mean and
+/// count as the bits of floats, and then the sample indices of its two reversals.
 #[pyfunction]
 fn rainflow<'py>(
     py: Python<'py>,
@@ -89,23 +108,24 @@ fn rainflow<'py>(
     repeat: bool,
 ) -> PyResult<Vec<ChannelCycles<'py>>> {
     let record = matrix(&record)?;
-    let steps = 4 * record.values().len();
-    let counts = run(py, None, steps, |cancel| {
+    let cost = 4 * record.values().len(); // About 4 operations per sample.
+    let counts = run(py, ALL_CORES, cost, |cancel| {
         let count = |channel| Cycles::count(channel, residue(repeat), cancel);
         parallel::try_map(record.rows(), cancel, count)
     })?;
     let table = |cycles: Cycles| {
-        let table = PyArray1::zeros(py, 5 * cycles.n_rows(), false);
-        let mut guard = table.readwrite();
-        let rows = guard.as_slice_mut()?.as_chunks_mut().0;
-        run(py, None, 16 * rows.len(), |cancel| {
-            cycles.write(rows, cancel)
+        let table = filled_array(py, 5 * cycles.n_cycles(), |words| {
+            let (rows, _) = words.as_chunks_mut::<5>();
+            let cost = 16 * rows.len(); // About 16 operations per cycle.
+            run(py, ALL_CORES, cost, |cancel| cycles.write(rows, cancel))
         })?;
         Ok((table, cycles.extremes().into()))
     };
     counts.into_iter().map(table).collect()
 }
 
+/// Returns the Miner damage of each segment, with shape (n_channels, n_segments). Each channel is
+/// counted as a whole, and half of a cycle's damage goes to the segment of each of its reversals.
 #[pyfunction]
 fn segment_damage<'py>(
     py: Python<'py>,
@@ -116,17 +136,17 @@ fn segment_damage<'py>(
 ) -> PyResult<Table<'py, f64>> {
     let (record, boundaries) = (matrix(&record)?, values(&boundaries)?);
     let models: Vec<_> = models.iter().map(|model| model.0).collect();
-    let shape = [record.n_rows(), boundaries.len().saturating_sub(1)];
-    let table = PyArray2::zeros(py, shape, false);
-    let mut guard = table.readwrite();
-    let (damages, residue) = (guard.as_slice_mut()?, residue(repeat));
-    run(py, None, 4 * record.values().len(), |cancel| {
-        damage::segment_damage(record, &models, residue, boundaries, damages, cancel)
-    })?;
-    Ok(table)
+    let (n_channels, n_segments) = (record.n_rows(), boundaries.len().saturating_sub(1));
+    let cost = 4 * record.values().len(); // About 4 operations per sample.
+    filled_array(py, [n_channels, n_segments], |output| {
+        run(py, ALL_CORES, cost, |cancel| {
+            damage::segment_damage(record, &models, residue(repeat), boundaries, output, cancel)
+        })
+    })
 }
 
-/// Nine statistics per channel and segment, in the order of `_STATISTICS` in fatigue/record.py.
+/// Returns the statistics of each segment, flattened from shape (n_channels, n_segments, 9). Their
+/// order must match `_STATISTICS` in fatigue/record.py.
 #[pyfunction]
 fn segment_statistics<'py>(
     py: Python<'py>,
@@ -134,7 +154,7 @@ fn segment_statistics<'py>(
     boundaries: Indices,
 ) -> PyResult<Output<'py>> {
     let (record, boundaries) = (matrix(&record)?, values(&boundaries)?);
-    let segments = run(py, None, record.values().len(), |cancel| {
+    let segments = run(py, ALL_CORES, record.values().len(), |cancel| {
         statistics::segment_statistics(record, boundaries, cancel)
     })?;
     let fields = segments.into_iter().flat_map(|s| {
@@ -145,6 +165,7 @@ fn segment_statistics<'py>(
     Ok(PyArray1::from_iter(py, fields))
 }
 
+/// Returns the boundaries of at most `n_segments` nearly linear segments, cut at peaks and valleys.
 #[pyfunction]
 fn peak_valley<'py>(
     py: Python<'py>,
@@ -153,12 +174,14 @@ fn peak_valley<'py>(
     min_length: usize,
 ) -> PyResult<Output<'py, usize>> {
     let record = matrix(&record)?;
-    let boundaries = run(py, None, 2 * record.values().len(), |cancel| {
+    let cost = 2 * record.values().len(); // About 2 operations per sample.
+    let boundaries = run(py, ALL_CORES, cost, |cancel| {
         segments::peak_valley(record, n_segments, min_length, cancel)
     })?;
     Ok(PyArray1::from_vec(py, boundaries))
 }
 
+/// Returns the indices of the samples that jump away by more than `threshold` and straight back.
 #[pyfunction]
 fn find_spikes<'py>(
     py: Python<'py>,
@@ -166,13 +189,14 @@ fn find_spikes<'py>(
     threshold: f64,
 ) -> PyResult<Output<'py, usize>> {
     let channel = values(&channel)?;
-    let samples = run(py, None, channel.len(), |cancel| {
+    let samples = run(py, ALL_CORES, channel.len(), |cancel| {
         spikes::find_spikes(channel, threshold, cancel)
     })?;
     Ok(PyArray1::from_vec(py, samples))
 }
 
-/// Returns a mask of the windows to keep, and the damage that they hold on each channel.
+/// Chooses the windows that maximise sum(multiplier * damage) - n_kept - join_cost * n_joins, given
+/// `damages` of shape (n_channels, n_windows). Returns their mask, and each channel's kept damage.
 #[pyfunction]
 fn select<'py>(
     py: Python<'py>,
@@ -181,16 +205,17 @@ fn select<'py>(
     join_cost: f64,
 ) -> PyResult<(Output<'py, bool>, Output<'py>)> {
     let (damages, multipliers) = (matrix(&damages)?, values(&multipliers)?);
-    let mut keep = vec![false; damages.n_columns()];
-    let steps = damages.values().len() + 4 * keep.len();
-    let kept = run(py, None, steps, |cancel| {
+    let n_windows = damages.n_columns();
+    let mut keep = vec![false; n_windows];
+    let cost = damages.values().len() + 4 * n_windows; // Deciding on a window costs about 4.
+    let kept = run(py, ALL_CORES, cost, |cancel| {
         selection::select(damages, multipliers, join_cost, &mut keep, cancel)
     })?;
     Ok((PyArray1::from_vec(py, keep), PyArray1::from_vec(py, kept)))
 }
 
-/// Returns the joined record, and the length of the join after each piece. A channel's
-/// `roughness_limits` are its RMS step, RMS curvature, maximum step and maximum curvature.
+/// Concatenates the `pieces` ([start, stop] sample ranges) of a record, with a smooth cross-fade
+/// between neighbours. Returns the new record, and the length of the cross-fade after each piece.
 #[pyfunction]
 fn join<'py>(
     py: Python<'py>,
@@ -204,11 +229,8 @@ fn join<'py>(
     let pieces = values(&pieces)?.as_chunks().0;
     let mut channels = Vec::new();
     let roughness = |step, curvature| joins::Roughness { step, curvature };
-    for ((samples, limits), blend) in record
-        .rows()
-        .zip(roughness_limits)
-        .zip(&displacement_blends)
-    {
+    let settings = roughness_limits.into_iter().zip(&displacement_blends);
+    for (samples, (limits, blend)) in record.rows().zip(settings) {
         let [rms_step, rms_curvature, max_step, max_curvature] = limits;
         let displacement_blend = match *blend {
             Some((ref displacement, max_correction, extremes)) => Some(joins::DisplacementBlend {
@@ -225,25 +247,23 @@ fn join<'py>(
             displacement_blend,
         });
     }
-    let lengths = run(py, None, 4 * record.values().len(), |cancel| {
-        ensure!(
-            channels.len() == record.n_rows(),
-            "Expected limits for every channel."
-        );
+    let n_channels = record.n_rows();
+    ensure!(channels.len() == n_channels, "Expected limits per channel.");
+    let cost = 4 * record.values().len(); // About 4 operations per sample.
+    let lengths = run(py, ALL_CORES, cost, |cancel| {
         joins::join_lengths(&channels, pieces, min_lengths, cancel)
     })?;
     let kept: usize = pieces.iter().map(|[start, stop]| stop - start).sum();
-    let shape = [record.n_rows(), kept + lengths.iter().sum::<usize>()];
-    let table = PyArray2::zeros(py, shape, false);
-    let mut guard = table.readwrite();
-    let joined = guard.as_slice_mut()?;
-    run(py, None, joined.len(), |cancel| {
-        joins::join(&channels, pieces, &lengths, joined, cancel)
+    let n_samples = kept + lengths.iter().sum::<usize>();
+    let table = filled_array(py, [n_channels, n_samples], |joined| {
+        run(py, ALL_CORES, joined.len(), |cancel| {
+            joins::join(&channels, pieces, &lengths, joined, cancel)
+        })
     })?;
     Ok((table, PyArray1::from_vec(py, lengths)))
 }
 
-/// The damage of one cycle of each range and mean.
+/// Returns the damage, 1 / life, of one full cycle for each pair of range and mean.
 #[pyfunction]
 fn cycle_damage<'py>(
     py: Python<'py>,
@@ -252,7 +272,8 @@ fn cycle_damage<'py>(
     means: Vector,
 ) -> PyResult<Output<'py, f64>> {
     let (model, cycles) = (model.0, values(&ranges)?.iter().zip(values(&means)?));
-    let damages = run(py, None, 10 * cycles.len(), |_| {
+    let cost = 10 * cycles.len(); // About 10 operations per cycle.
+    let damages = run(py, ALL_CORES, cost, |_| {
         let needs_history =
             matches!(model.curve, Curve::Strain(curve) if curve.correction != Correction::None);
         ensure!(
@@ -261,11 +282,14 @@ fn cycle_damage<'py>(
              cycles does not have. Use the load record, or a model without the correction."
         );
         let cycles = cycles.map(|(&range, &mean)| [range, mean]);
-        Ok(crate::with_simd!(_ => model.damage(cycles.clone(), &[])))
+        let stresses = &[]; // Only that correction needs them.
+        Ok(crate::with_simd!(_ => model.damage(cycles.clone(), stresses)))
     })?;
     Ok(PyArray1::from_vec(py, damages))
 }
 
+/// Returns the acceleration `channel - mean`, high-pass filtered and integrated twice. `cutoff` is
+/// in radians per sample.
 #[pyfunction]
 fn displacement<'py>(
     py: Python<'py>,
@@ -274,13 +298,14 @@ fn displacement<'py>(
     cutoff: f64,
 ) -> PyResult<Output<'py, f64>> {
     let channel = values(&channel)?;
-    let output = PyArray1::zeros(py, channel.len(), false);
-    let mut guard = output.readwrite();
-    let samples = guard.as_slice_mut()?;
-    py.detach(|| motion::displacement(channel, mean, cutoff, samples));
-    Ok(output)
+    filled_array(py, channel.len(), |output| {
+        py.detach(|| motion::displacement(channel, mean, cutoff, output));
+        Ok(())
+    })
 }
 
+/// Returns the unscaled displacement of an SDOF oscillator that is excited by `channel - mean`.
+/// `frequency` is in radians per sample, and `damping` is the damping ratio.
 #[pyfunction]
 fn sdof_response<'py>(
     py: Python<'py>,
@@ -290,18 +315,18 @@ fn sdof_response<'py>(
     damping: f64,
 ) -> PyResult<Output<'py, f64>> {
     let channel = values(&channel)?;
-    let output = PyArray1::zeros(py, channel.len(), false);
-    let mut guard = output.readwrite();
-    let positions = guard.as_slice_mut()?;
-    py.detach(|| motion::sdof_response(channel, mean, frequency, damping, positions));
-    Ok(output)
+    filled_array(py, channel.len(), |output| {
+        py.detach(|| motion::sdof_response(channel, mean, frequency, damping, output));
+        Ok(())
+    })
 }
 
-/// `excitation` is (lead-in, samples), and `normalisation` is (mean, scale).
+/// Returns the sums of |displacement|^order and |velocity|^order of SDOF oscillators, flattened from
+/// shape (n_frequencies, 2, n_segments). `normalisation` is the (mean, scale) of the excitation.
 #[pyfunction]
 fn response_moments<'py>(
     py: Python<'py>,
-    excitation: (Vector, Vector),
+    excitation: (Vector, Vector), // (lead-in, samples)
     normalisation: [f64; 2],
     frequencies: Vector,
     damping: f64,
@@ -310,7 +335,8 @@ fn response_moments<'py>(
 ) -> PyResult<Output<'py, f64>> {
     let (lead_in, samples) = (values(&excitation.0)?, values(&excitation.1)?);
     let (frequencies, boundaries) = (values(&frequencies)?, values(&boundaries)?);
-    let sums = run(py, None, samples.len() * frequencies.len(), |cancel| {
+    let cost = samples.len() * frequencies.len();
+    let sums = run(py, ALL_CORES, cost, |cancel| {
         let (input, bank) = ([lead_in, samples], (frequencies, damping));
         motion::response_moments(input, normalisation, bank, order, boundaries, cancel)
     })?;
@@ -319,17 +345,7 @@ fn response_moments<'py>(
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<DamageModel>()?;
-    module.add_function(wrap_pyfunction!(stress_life, module)?)?;
-    module.add_function(wrap_pyfunction!(strain_life, module)?)?;
-    module.add_function(wrap_pyfunction!(rainflow, module)?)?;
-    module.add_function(wrap_pyfunction!(segment_damage, module)?)?;
-    module.add_function(wrap_pyfunction!(segment_statistics, module)?)?;
-    module.add_function(wrap_pyfunction!(peak_valley, module)?)?;
-    module.add_function(wrap_pyfunction!(find_spikes, module)?)?;
-    module.add_function(wrap_pyfunction!(select, module)?)?;
-    module.add_function(wrap_pyfunction!(cycle_damage, module)?)?;
-    module.add_function(wrap_pyfunction!(displacement, module)?)?;
-    module.add_function(wrap_pyfunction!(sdof_response, module)?)?;
-    module.add_function(wrap_pyfunction!(response_moments, module)?)?;
-    module.add_function(wrap_pyfunction!(join, module)?)
+    add_functions!(module: stress_life, strain_life, rainflow, segment_damage, segment_statistics,
+        peak_valley, find_spikes, select, cycle_damage, displacement, sdof_response,
+        response_moments, join)
 }

@@ -25,6 +25,7 @@ fn output_slice<'a, T: Element, D: Dimension>(
     Ok(array.as_slice_mut()?)
 }
 
+/// Returns the sorted indices of the individuals that survive [`selection::modified_roulette`].
 #[pyfunction]
 fn modified_roulette<'py>(
     py: Python<'py>,
@@ -36,6 +37,7 @@ fn modified_roulette<'py>(
     Ok(survivors.into_pyarray(py))
 }
 
+/// Fills `chosen` with indices, each of the fittest among `size` random individuals.
 #[pyfunction]
 fn tournament(
     py: Python<'_>,
@@ -46,12 +48,13 @@ fn tournament(
     n_threads: Option<usize>,
 ) -> PyResult<()> {
     let (fitness, chosen) = (values(&fitness)?, output_slice(&mut chosen)?);
-    let steps = (DRAW_COST * chosen.len()).saturating_mul(size);
-    run(py, n_threads, steps, |cancel| {
+    let cost = (DRAW_COST * chosen.len()).saturating_mul(size);
+    run(py, n_threads, cost, |cancel| {
         selection::tournament(fitness, size, chosen, seed, cancel)
     })
 }
 
+/// Fills `chosen` with indices that are drawn in proportion to their rank in `fitness`.
 #[pyfunction]
 fn rank(
     py: Python<'_>,
@@ -61,7 +64,8 @@ fn rank(
     n_threads: Option<usize>,
 ) -> PyResult<()> {
     let (fitness, chosen) = (values(&fitness)?, output_slice(&mut chosen)?);
-    run(py, n_threads, 2 * DRAW_COST * chosen.len(), |cancel| {
+    let cost = 2 * DRAW_COST * chosen.len(); // Each choice takes two draws.
+    run(py, n_threads, cost, |cancel| {
         selection::rank(fitness, chosen, seed, cancel)
     })
 }
@@ -77,7 +81,7 @@ macro_rules! bind_breeding {
             seed: u64,
             n_threads: Option<usize>,
         ) -> PyResult<()> {
-            let draw_cost = 4 * DRAW_COST * offspring.shape()[0];
+            let draw_cost = 4 * DRAW_COST * offspring.shape()[0]; // About four draws per child.
             let (parents, offspring) = (matrix(&parents)?, output_slice(&mut offspring)?);
             run(py, n_threads, draw_cost + offspring.len(), |cancel| {
                 $operator(parents, offspring, seed, cancel)
@@ -88,6 +92,7 @@ macro_rules! bind_breeding {
 
 /// Defines the Python function for an operator that changes `population` in place.
 /// `bounds` has shape (2, n_genes): the lower bounds, then the upper bounds.
+/// `$gene_cost` estimates the arithmetic operations for one gene.
 macro_rules! bind_bounded {
     ($name:ident, $operator:path, $gene_cost:expr) => {
         #[pyfunction]
@@ -152,13 +157,6 @@ fn classic_breed(
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(classic_survive, module)?)?;
-    module.add_function(wrap_pyfunction!(classic_breed, module)?)?;
-    module.add_function(wrap_pyfunction!(modified_roulette, module)?)?;
-    module.add_function(wrap_pyfunction!(tournament, module)?)?;
-    module.add_function(wrap_pyfunction!(rank, module)?)?;
-    module.add_function(wrap_pyfunction!(two_point_crossover, module)?)?;
-    module.add_function(wrap_pyfunction!(proportional_mutation, module)?)?;
-    module.add_function(wrap_pyfunction!(simulated_binary_crossover, module)?)?;
-    module.add_function(wrap_pyfunction!(polynomial_mutation, module)?)
+    add_functions!(module: classic_survive, classic_breed, modified_roulette, tournament, rank,
+        two_point_crossover, proportional_mutation, simulated_binary_crossover, polynomial_mutation)
 }

@@ -1,6 +1,14 @@
 //! The PyO3 bindings, which convert arguments, results and errors, and contain no algorithms.
 //! Each module in the first group below is a submodule of `speciate._core`.
 
+/// Adds the listed `#[pyfunction]`s to a Python module, and evaluates to a `PyResult<()>`.
+macro_rules! add_functions {
+    ($module:ident: $($function:path),+) => {{
+        $($module.add_function(wrap_pyfunction!($function, $module)?)?;)+
+        Ok(())
+    }};
+}
+
 mod cells;
 mod clustering;
 mod fatigue;
@@ -8,7 +16,6 @@ mod genetic;
 mod optimization;
 mod similarity;
 
-mod convert;
 mod population;
 
 mod arrays;

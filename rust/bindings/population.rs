@@ -16,7 +16,7 @@ use crate::clustering::sized;
 use crate::clustering::wide::{self, Criterion, DenseSpace, SparseSpace};
 use crate::error::Result;
 
-/// A k-means search in progress. A method that takes `seconds` returns after about that time, and
+/// A k-means search in progress. A method that takes `seconds` stops at about that time limit, and
 /// keeps the best solution found so far.
 #[pyclass(module = "speciate._core.clustering")]
 pub struct Population {
@@ -159,6 +159,7 @@ impl Population {
         let (py, weights, factor) = (factor.py(), optional_values(&weights)?, values(&factor)?);
         either_precision!(FloatMatrix, &rows, rows => {
             let rows = matrix(rows)?;
+            // This is n * d * k, with allowances for the overhead per row and per centre.
             let member_cost = rows.n_rows() * (rows.n_columns() + 16) * (start.k + 32);
             start.create_population(py, factor, member_cost, |settings, stop| {
                 memetic::start(rows, weights, settings, stop)
@@ -218,12 +219,13 @@ impl Population {
         start: StartArgs<'_>,
     ) -> PyResult<Self> {
         let problem = problem.to_problem()?;
-        start.create_population(py, &[], LONG_JOB, |settings, stop| {
+        let factor = &[]; // The problem has its own column factors.
+        start.create_population(py, factor, LONG_JOB, |settings, stop| {
             sized::start(problem, settings, stop)
         })
     }
 
-    /// Creates children of every member for about `work` CPU cycles each, and keeps improvements.
+    /// Runs one generation, with about `work` CPU cycles for the children of each member.
     fn breed(&mut self, py: Python<'_>, work: usize, seconds: Option<f64>) -> PyResult<()> {
         self.run_step(py, LONG_JOB, seconds, |search, stop| {
             search.breed(work, stop)
@@ -245,12 +247,13 @@ impl Population {
 
     /// Adds centres to every member until it has `k` of them.
     fn extend(&mut self, py: Python<'_>, k: usize) -> PyResult<()> {
-        self.run_step(py, LONG_JOB, None, |search, stop| search.extend(k, stop))
+        let seconds = None; // There is no time limit.
+        self.run_step(py, LONG_JOB, seconds, |search, stop| search.extend(k, stop))
     }
 
     /// Runs a final local search on the best member.
     fn polish(&mut self, py: Python<'_>, seconds: Option<f64>) -> PyResult<()> {
-        let cost = self.member_cost / 32;
+        let cost = self.member_cost / 32; // This is much cheaper than creating a member.
         self.run_step(py, cost, seconds, |search, stop| search.polish(stop))
     }
 
@@ -260,7 +263,7 @@ impl Population {
 
     /// Returns the centres of the best member in the original units, flattened from shape (k, d).
     fn best_centres<'py>(&self, py: Python<'py>) -> PyResult<Output<'py>> {
-        let cost = self.member_cost / 4096;
+        let cost = self.member_cost / 4096; // This is tiny compared with creating a member.
         let centres = run(py, self.n_threads, cost, |_| Ok(self.search.best_centres()))?;
         Ok(centres.into_pyarray(py))
     }

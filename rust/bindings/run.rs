@@ -16,6 +16,8 @@ const MIN_PARALLEL_COST: usize = 400_000;
 const MIN_INTERRUPTIBLE_COST: usize = 20 * MIN_PARALLEL_COST;
 /// The cost to pass to [`run`] for a job that may take any length of time.
 pub const LONG_JOB: usize = usize::MAX;
+/// The thread count to pass to [`run`] for the default, which is one thread per available core.
+pub const ALL_CORES: Option<usize> = None;
 const SIGNAL_POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 impl From<Error> for PyErr {
@@ -28,8 +30,8 @@ impl From<Error> for PyErr {
     }
 }
 
-/// Runs `job` without the GIL. `cost` estimates its number of arithmetic operations. A cheap job
-/// runs on the calling thread. Any other runs in a pool, while the calling thread polls for Ctrl-C.
+/// Runs `job` without the GIL. `cost` estimates its number of arithmetic operations. A short job
+/// runs on the calling thread. A long one runs in a pool, while the calling thread polls for Ctrl-C.
 pub fn run<R: Send>(
     py: Python<'_>,
     n_threads: Option<usize>,

@@ -22,16 +22,18 @@ fn rule_from_flag(as_printed: bool) -> Rule {
     }
 }
 
-/// The cost of one pass over all pairs, in the steps that [`run`] counts. SIMD divides it by about 4.
+/// Estimates the operations to measure all pairs: d + 16 for each, divided by a SIMD speed-up of 4.
 fn pass_cost(population: Matrix<f64>) -> PyResult<usize> {
     Ok(similarity::n_pairs(population.n_rows())? * (population.n_columns() + 16) / 4)
 }
 
+/// Returns n (n - 1) / 2, or raises an error if there are too many candidates.
 #[pyfunction]
 fn n_pairs(n_candidates: usize) -> PyResult<usize> {
     Ok(similarity::n_pairs(n_candidates)?)
 }
 
+/// Returns the distance from each candidate (a row of `population`) to `reference`.
 #[pyfunction]
 fn radii<'py>(
     py: Python<'py>,
@@ -77,7 +79,8 @@ fn intervals(
     n_threads: Option<usize>,
 ) -> PyResult<([Interval; 3], f64)> {
     let (population, reference) = (matrix(&population)?, values(&reference)?);
-    let moments = run(py, n_threads, 2 * pass_cost(population)?, |cancel| {
+    let cost = 2 * pass_cost(population)?; // One pass for distances, and one for angles.
+    let moments = run(py, n_threads, cost, |cancel| {
         let geometry = Geometry::new(population, reference, rule_from_flag(as_printed))?;
         PopulationMoments::new(&geometry, cancel)
     })?;
@@ -86,8 +89,8 @@ fn intervals(
     Ok((intervals, moments.threshold(z)))
 }
 
-/// Returns each candidate's representative, and Z. If `max_survivors` is given, `z` is ignored and
-/// the Z that leaves that many survivors is returned.
+/// Groups similar candidates. Returns the index of the survivor of each candidate's group, and the
+/// confidence Z. If `max_survivors` is given, `z` is ignored, and Z is chosen to leave that many.
 #[pyfunction]
 #[allow(clippy::too_many_arguments)]
 fn drop_out<'py>(
@@ -108,7 +111,8 @@ fn drop_out<'py>(
     };
     let limit = max_survivors.map_or(DropLimit::Z(z), DropLimit::Survivors);
     let rule = rule_from_flag(as_printed);
-    let groups = run(py, n_threads, 3 * pass_cost(population)?, |cancel| {
+    let cost = 3 * pass_cost(population)?; // Two passes for the threshold, and one to merge.
+    let groups = run(py, n_threads, cost, |cancel| {
         similarity::drop_out(population, reference, rule, keep, limit, cancel)
     })?;
     let indices = groups.representatives.iter().map(|&index| index as i64);
@@ -116,9 +120,5 @@ fn drop_out<'py>(
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(n_pairs, module)?)?;
-    module.add_function(wrap_pyfunction!(radii, module)?)?;
-    module.add_function(wrap_pyfunction!(pairwise, module)?)?;
-    module.add_function(wrap_pyfunction!(intervals, module)?)?;
-    module.add_function(wrap_pyfunction!(drop_out, module)?)
+    add_functions!(module: n_pairs, radii, pairwise, intervals, drop_out)
 }

@@ -16,7 +16,7 @@ pub struct Survivors {
 }
 
 /// Selects chromosomes by modified roulette-wheel selection, with fitness = 1 / inertia. If more
-/// than `max_survivors` are selected, only the fittest of them are selected.
+/// than `max_survivors` are selected, only the fittest of them are kept.
 pub fn survive(
     population: Matrix<'_, f64>,
     inertia: &[f64],

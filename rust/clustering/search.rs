@@ -42,7 +42,7 @@ pub struct SearchEffort {
 
 /// A k-means search in progress, with a population of one or more solutions (its members).
 pub trait KMeansSearch: Send + Sync {
-    /// Creates children of every member for about `work` CPU cycles each, and keeps improvements.
+    /// Runs one generation, with about `work` CPU cycles for the children of each member.
     fn breed(&mut self, work: usize, stop: StopConditions) -> Result<()>;
     /// Keeps the best `keep` members, and adds new ones until the population has `size` members.
     fn renew(&mut self, keep: usize, size: usize, stop: StopConditions) -> Result<()>;

@@ -45,10 +45,8 @@ impl Partitions<'_> {
             lengths_match && scored_rows.iter().all(|&row| row < n),
             "The weights, labels and row indices must all refer to the same {n} rows."
         );
-        let partitions = self.labels.rows();
-        let sizes: Vec<_> = partitions
-            .map(|labels| self.cluster_sizes(labels))
-            .collect();
+        let sizes_of = |labels| self.cluster_sizes(labels);
+        let sizes: Vec<_> = self.labels.rows().map(sizes_of).collect();
         let tile_scores = parallel::try_map(scored_rows.chunks(f64::LANES), cancel, |tile_rows| {
             let mut tile = vec![Lanes::default(); d];
             for (lane, &row) in tile_rows.iter().enumerate() {

@@ -36,8 +36,6 @@ pub fn split_by_lengths<T>(
     mut values: &mut [T],
     lengths: impl IntoIterator<Item = usize>,
 ) -> Vec<&mut [T]> {
-    lengths
-        .into_iter()
-        .map_while(|length| values.split_off_mut(..length))
-        .collect()
+    let take_next = |length| values.split_off_mut(..length);
+    lengths.into_iter().map_while(take_next).collect()
 }

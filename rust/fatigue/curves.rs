@@ -64,18 +64,18 @@ pub enum Correction {
     SmithWatsonTopper,
 }
 
-/// A strain-life curve. The constants are E, sf', b, ef', c, K' and n', in that order.
+/// A Coffin-Manson strain-life curve, with a Ramberg-Osgood cyclic stress-strain curve.
 #[derive(Debug, Clone, Copy)]
 pub struct StrainLife {
-    pub modulus: f64,
-    pub strength: f64,
-    pub strength_exponent: f64,
-    pub ductility: f64,
-    pub ductility_exponent: f64,
-    pub cyclic_strength: f64,
-    pub hardening_exponent: f64,
+    pub modulus: f64,            // E
+    pub strength: f64,           // sf'
+    pub strength_exponent: f64,  // b
+    pub ductility: f64,          // ef'
+    pub ductility_exponent: f64, // c
+    pub cyclic_strength: f64,    // K'
+    pub hardening_exponent: f64, // n'
     pub correction: Correction,
-    /// The log_strain of the signal's unit in m/m, such as 1e-6 for microstrain.
+    /// The size of the signal's unit in m/m, such as 1e-6 for microstrain.
     pub strain_per_unit: f64,
     /// The reading at no load.
     pub zero: f64,
@@ -102,7 +102,7 @@ impl StressLife {
         let inverse_knee = 1.0 / self.knee_range;
         let exponent = self.slope as u32;
         if self.slope == self.lower_slope && self.slope == f64::from(exponent) && exponent < 16 {
-            // Exponentiation by squaring is faster than exp and ln, and exact for integers.
+            // Exponentiation by squaring is faster than exp and ln. An exponent below 16 has 4 bits.
             for range in ranges {
                 let (mut square, mut damage) = (*range * inverse_knee, self.knee_damage);
                 for bit in 0..4 {

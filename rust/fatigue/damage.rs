@@ -23,18 +23,14 @@ pub fn segment_damage(
     damages: &mut [f64],
     cancel: &Cancel,
 ) -> Result<()> {
-    check_boundaries(boundaries, record.n_columns())?;
-    ensure!(
-        models.len() == record.n_rows(),
-        "Expected one model per channel."
-    );
+    let (n_channels, n_samples) = (record.n_rows(), record.n_columns());
+    check_boundaries(boundaries, n_samples)?;
+    ensure!(models.len() == n_channels, "Expected a model per channel.");
     let n_segments = boundaries.len() - 1;
     let last_samples = boundaries[1..].iter().map(|stop| stop - 1);
-    let segment_ends = &BitSet::new(record.n_columns(), last_samples);
-    let tasks = record
-        .rows()
-        .zip(models)
-        .zip(damages.chunks_mut(n_segments));
+    let segment_ends = &BitSet::new(n_samples, last_samples);
+    let outputs = damages.chunks_mut(n_segments);
+    let tasks = record.rows().zip(models).zip(outputs);
     parallel::try_map(tasks, cancel, |((channel, model), damages)| {
         let stresses = match &model.curve {
             Curve::Strain(model) if model.correction != Correction::None => {
@@ -92,7 +88,8 @@ impl ChannelDamage<'_> {
         Ok(())
     }
 
-    /// Adds the damage of a group of cycles to `sums`, where `sums[0]` is for `first_segment`.
+    /// Adds half of each cycle's damage to the segment of each of its two reversals. `sums[0]` is
+    /// for `first_segment`. A sample's segment is the number of `segment_ends` before it.
     #[inline(always)]
     fn accumulate(
         &self,

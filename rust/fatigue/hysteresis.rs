@@ -66,10 +66,8 @@ pub fn reversal_stresses(
 /// of `open` is then the origin of the current branch. An empty `open` means the cyclic curve.
 #[inline(always)]
 fn pop_closed_loops(open: &mut Vec<f64>, next: f64) {
-    if open
-        .first()
-        .is_some_and(|largest| next.abs() >= largest.abs())
-    {
+    let is_reached = |largest: &f64| next.abs() >= largest.abs();
+    if open.first().is_some_and(is_reached) {
         return open.clear();
     }
     // Where a repeated record's end meets its start, the last point may not be a reversal.

@@ -9,12 +9,13 @@
 use super::blocks::split_by_lengths;
 use crate::ensure;
 use crate::error::Result;
+use crate::kernels::range_chunks;
 use crate::parallel::{self, Cancel};
 
 /// `[start, stop]`: the first sample of a piece, and the sample after its last.
 pub type Piece = [usize; 2];
 
-/// The length_with_join of a signal's first differences (step) and second differences (curvature).
+/// The size of a signal's first differences (step) and second differences (curvature).
 #[derive(Clone, Copy)]
 pub struct Roughness {
     pub step: f64,
@@ -50,22 +51,20 @@ const ROUGHNESS_TOLERANCE: f64 = 1.25;
 const PIECES_PER_TASK: usize = 64;
 
 fn check_pieces(record: &[Channel], pieces: &[Piece]) -> Result<()> {
-    let lengths = record
-        .iter()
-        .map(|channel| match channel.displacement_blend {
-            Some(blend) => blend.displacement.len().min(channel.samples.len()),
-            None => channel.samples.len(),
-        });
-    let n_samples = lengths.min().unwrap_or(0);
+    let length = |channel: &Channel| match channel.displacement_blend {
+        Some(blend) => blend.displacement.len().min(channel.samples.len()),
+        None => channel.samples.len(),
+    };
+    let n_samples = record.iter().map(length).min().unwrap_or(0);
     ensure!(
         pieces.as_flattened().is_sorted()
             && (pieces.iter()).all(|&[start, stop]| stop - start >= 2 && stop <= n_samples),
-        "pieces must be in order, within the record and at min_lengths two samples long."
+        "pieces must be in order, within the record and at least two samples long."
     );
     Ok(())
 }
 
-/// The length of the join after each piece. It grows from `min_lengths` until the join is smooth on
+/// The length of the cross-fade after each piece. It grows from `min_lengths` until it is smooth on
 /// every channel. At worst it equals the interval between the pieces, so that nothing is removed.
 pub fn join_lengths(
     record: &[Channel],
@@ -84,25 +83,20 @@ pub fn join_lengths(
         };
         let from = pieces[index][1];
         let mut length = min_lengths[index];
-        let smooth = |length| {
-            record
-                .iter()
-                .all(|channel| Join { from, to, length }.is_smooth(channel))
-        };
-        while length < to - from && !smooth(length) {
-            length += 1 + length / 5;
+        let is_smooth = |join: Join| record.iter().all(|channel| join.is_smooth(channel));
+        while length < to - from && !is_smooth(Join { from, to, length }) {
+            length += 1 + length / 5; // Grow by about 20%.
         }
         length.min(to - from)
     };
-    let tasks = (0..pieces.len()).step_by(PIECES_PER_TASK);
-    let lengths = parallel::try_map(tasks, cancel, |first| {
-        let indices = first..pieces.len().min(first + PIECES_PER_TASK);
+    let tasks = range_chunks(0..pieces.len(), PIECES_PER_TASK);
+    let lengths = parallel::try_map(tasks, cancel, |indices| {
         Ok(indices.map(length_after).collect::<Vec<_>>())
     })?;
     Ok(lengths.concat())
 }
 
-/// Writes each piece and the join after it to `joined`, of shape (n_channels, n_samples).
+/// Writes each piece and the cross-fade after it to `joined`, of shape (n_channels, n_samples).
 pub fn join(
     record: &[Channel],
     pieces: &[Piece],
@@ -118,32 +112,22 @@ pub fn join(
         "A join cannot be longer than the interval that it replaces."
     );
     let length_with_join = |index: usize| pieces[index][1] - pieces[index][0] + lengths[index];
-    let tasks = record.iter().flat_map(|channel| {
-        let first_pieces = (0..pieces.len()).step_by(PIECES_PER_TASK);
-        first_pieces.map(move |first| (channel, first..pieces.len().min(first + PIECES_PER_TASK)))
-    });
-    let task_lengths = tasks
-        .clone()
-        .map(|(_, indices)| indices.map(length_with_join).sum());
-    let outputs = split_by_lengths(joined, task_lengths);
-    parallel::try_map(
-        tasks.zip(outputs),
-        cancel,
-        |((channel, indices), output)| {
-            for (index, output) in indices
-                .clone()
-                .zip(split_by_lengths(output, indices.map(length_with_join)))
-            {
-                let ([start, from], length) = (pieces[index], lengths[index]);
-                let (piece, blend) = output.split_at_mut(from - start);
-                piece.copy_from_slice(&channel.samples[start..from]);
-                let to = from + interval_after(index);
-                let samples = Join { from, to, length }.samples(channel);
-                (blend.iter_mut().zip(samples)).for_each(|(slot, sample)| *slot = sample);
-            }
-            Ok(())
-        },
-    )
+    let chunks = || range_chunks(0..pieces.len(), PIECES_PER_TASK);
+    let tasks = || (record.iter()).flat_map(|channel| chunks().map(move |chunk| (channel, chunk)));
+    let task_lengths = tasks().map(|(_, indices)| indices.map(length_with_join).sum());
+    let tasks = tasks().zip(split_by_lengths(joined, task_lengths));
+    parallel::try_map(tasks, cancel, |((channel, indices), output)| {
+        let outputs = split_by_lengths(output, indices.clone().map(length_with_join));
+        for (index, output) in indices.zip(outputs) {
+            let ([start, from], length) = (pieces[index], lengths[index]);
+            let (piece, blend) = output.split_at_mut(from - start);
+            piece.copy_from_slice(&channel.samples[start..from]);
+            let to = from + interval_after(index);
+            let samples = Join { from, to, length }.samples(channel);
+            (blend.iter_mut().zip(samples)).for_each(|(slot, sample)| *slot = sample);
+        }
+        Ok(())
+    })
     .map(drop)
 }
 
@@ -170,11 +154,8 @@ impl Join {
 
     /// What to add to the join's sample `i` so that the displacement is cross-faded: the second
     /// difference of the blended displacement, minus the blend of its second differences.
-    fn correction(
-        self,
-        i: usize,
-        DisplacementBlend { displacement, .. }: DisplacementBlend,
-    ) -> f64 {
+    fn correction(self, i: usize, blend: DisplacementBlend) -> f64 {
+        let displacement = blend.displacement;
         let mismatch = |i: usize| {
             displacement[self.to - self.length + i - 1] - displacement[self.from + i - 1]
         };
@@ -182,7 +163,7 @@ impl Join {
         (after - here) * mismatch(i + 2) - (here - before) * mismatch(i)
     }
 
-    /// The join's samples on one channel.
+    /// The cross-faded samples of one channel, with the displacement correction if it has one.
     fn samples(self, channel: &Channel) -> impl Iterator<Item = f64> {
         let outgoing = &channel.samples[self.from..self.from + self.length];
         let incoming = &channel.samples[self.to - self.length..self.to];

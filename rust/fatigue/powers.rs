@@ -1,5 +1,5 @@
-//! `exp`, `ln` and a solver for sums of two powers. They have no branches or library calls, so that
-//! loops over them compile to SIMD.
+//! `exp`, `ln` and a solver for sums of two powers. Their arithmetic has no branches or library
+//! calls, so that loops over it compile to SIMD.
 
 use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
 
@@ -58,7 +58,8 @@ pub fn solve_power_sum(terms: impl Iterator<Item = [f64; 2]>, [p, q]: [f64; 2], 
             root_b
         };
     }
-    for _ in 0..50 {
+    let max_newton_steps = 50;
+    for _ in 0..max_newton_steps {
         let mut n_unconverged = 0u64;
         for (root, (a, b)) in roots.iter_mut().zip(a_values.iter().zip(&b_values)) {
             // u and v are the logarithms of the two terms. The function to zero is ln(e^u + e^v).

@@ -184,8 +184,8 @@ fn count_block<S: Simd>(
     let (mut starts, mut ends) = (vec![0; len / 2 + PADDING], vec![0; len / 2 + PADDING]);
     let mut n_closed = 0;
     let mut n_removed = len;
-    // A decaying oscillation closes only one cycle per pass. So once a pass closes few cycles, the
-    // stack algorithm counts the rest in linear time.
+    // A decaying oscillation closes only one cycle per pass. So once a pass closes at most one
+    // cycle per 32 reversals, the stack algorithm counts the rest in linear time.
     while n_removed > len / 32 {
         let (starts, ends) = (&mut starts[n_closed..], &mut ends[n_closed..]);
         n_removed = remove_closed_cycles(simd, len, &mut values, &mut samples, starts, ends);
@@ -297,7 +297,7 @@ fn close_residue(channel: &[f64], mut residue: Vec<u32>, closed: &mut FullCycles
     }
     let mut stack = Vec::new();
     count_with_stack(channel, &reversals, &mut stack, closed);
-    // Only cycles between the highest peak and the lowest valley are left.
+    // Every peak that is left is as high as the highest. Each forms a cycle with the next valley.
     for pair in stack.chunks_exact(2) {
         closed.push(pair[0].min(pair[1]), pair[0].max(pair[1]));
     }
@@ -331,7 +331,7 @@ impl<'a> Cycles<'a> {
         self.spanning.extremes
     }
 
-    pub fn n_rows(&self) -> usize {
+    pub fn n_cycles(&self) -> usize {
         self.block_sizes().sum()
     }
 
@@ -350,12 +350,10 @@ impl<'a> Cycles<'a> {
         [self.blocks[block].as_group(), full, half]
     }
 
-    /// Writes all cycles to `rows`, sorted by start. There must be [`Self::n_rows`] rows.
+    /// Writes all cycles to `rows`, sorted by start. There must be [`Self::n_cycles`] rows.
     pub fn write(&self, rows: &mut [CycleRow], cancel: &Cancel) -> Result<()> {
-        let blocks = split_by_lengths(rows, self.block_sizes())
-            .into_iter()
-            .enumerate();
-        parallel::try_map(blocks, cancel, |(block, rows)| {
+        let blocks = split_by_lengths(rows, self.block_sizes());
+        parallel::try_map((0..).zip(blocks), cancel, |(block, rows)| {
             with_simd!(_ => self.write_block(block, rows));
             Ok(())
         })

@@ -24,7 +24,7 @@ pub fn block_starts(channel: &[f64]) -> Result<impl Iterator<Item = usize>> {
     let n = channel.len();
     ensure!(
         n <= i32::MAX as usize,
-        "A channel of {n} samples is too long to count."
+        "A channel of {n} samples is too long. The limit is 2^31 - 1 samples."
     );
     let varies = channel.iter().any(|&sample| sample != channel[0]);
     Ok((0..if varies { n } else { 0 }).step_by(BLOCK))

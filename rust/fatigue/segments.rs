@@ -18,7 +18,8 @@ const CELLS_PER_SEGMENT: usize = 8;
 const MIN_REVERSALS_PER_SEGMENT: usize = 4;
 
 /// The boundaries of at most `n_segments` segments, none shorter than `min_length` unless the
-/// record is. Every inner boundary is a reversal of the first channel that has enough reversals.
+/// record is. The inner boundaries are reversals of one channel: the first that has enough of them,
+/// or else the one that has the most.
 pub fn peak_valley(
     record: Matrix<f64>,
     n_segments: usize,
@@ -35,13 +36,12 @@ pub fn peak_valley(
     let cells: Vec<usize> = (0..=n_cells).map(|cell| cell * n / n_cells).collect();
     let cuts = merge_cells(record, &cells, n_segments, cancel)?;
 
-    // A slow channel, such as a speed, has too few reversals to place every boundary.
+    // A slow channel, such as a speed, has too few reversals (`rank(n)`) to place every boundary.
     let mut reversals = find_reversals(record.row(0), cancel)?;
     for channel in record.rows().skip(1) {
         if reversals.rank(n) < MIN_REVERSALS_PER_SEGMENT * cuts.len() {
-            reversals = max_by_key(find_reversals(channel, cancel)?, reversals, |set| {
-                set.rank(n)
-            });
+            let alternative = find_reversals(channel, cancel)?;
+            reversals = max_by_key(alternative, reversals, |set| set.rank(n));
         }
     }
     let mut boundaries = vec![0];
@@ -49,7 +49,7 @@ pub fn peak_valley(
         // Each cut stays between its neighbours, and leaves `min_length` samples on both sides.
         let start = (boundaries[boundaries.len() - 1] + min_length).max(cuts[i - 1]);
         let stop = cuts[i + 1].min((n + 1).saturating_sub(min_length));
-        // Searching close to the cut first is faster.
+        // Search within 64 samples of the cut first, which is faster.
         let nearest = [64, n].into_iter().find_map(|radius| {
             let allowed = start.max(cuts[i].saturating_sub(radius))..stop.min(cuts[i] + radius);
             nearest_reversal(&reversals, allowed, cuts[i])
@@ -135,10 +135,8 @@ fn merge_cells(
     // of cells, left). The bits of a non-negative cost sort like the cost. Shorter merges win ties.
     let candidate = |fits: &[LineFit], left: usize, right: usize, stop: usize| {
         let errors = (fits.chunks(n_cells)).map(|fits| fits[left].merged_with(fits[right]).error());
-        let cost: f64 = errors
-            .zip(&weights)
-            .map(|(error, weight)| error * weight)
-            .sum();
+        let terms = errors.zip(&weights).map(|(error, weight)| error * weight);
+        let cost: f64 = terms.sum();
         Reverse((cost.abs().to_bits(), (stop - left) as u32, left as u32))
     };
 

@@ -17,24 +17,19 @@ pub fn select(
     keep: &mut [bool],
     cancel: &Cancel,
 ) -> Result<Vec<f64>> {
+    let (n_channels, n_windows) = (damages.n_rows(), damages.n_columns());
     ensure!(
-        multipliers.len() == damages.n_rows(),
-        "Expected one multiplier per channel."
+        multipliers.len() == n_channels && keep.len() == n_windows,
+        "Expected one multiplier per channel and one flag per window."
     );
-    ensure!(
-        keep.len() == damages.n_columns(),
-        "Expected one flag per window."
-    );
-    let blocks = parallel::try_map(
-        keep.chunks_mut(BLOCK).enumerate(),
-        cancel,
-        |(block, keep)| {
-            let channels = damages.rows().map(|channel| &channel[block * BLOCK..]);
-            Ok(with_simd!(_ => select_block(channels, multipliers, join_cost / 2.0, keep)))
-        },
-    )?;
+    let switch_cost = join_cost / 2.0; // A join is a switch from keep to remove, and one back.
+    let tasks = keep.chunks_mut(BLOCK).enumerate();
+    let blocks = parallel::try_map(tasks, cancel, |(block, keep)| {
+        let channels = damages.rows().map(|channel| &channel[block * BLOCK..]);
+        Ok(with_simd!(_ => select_block(channels, multipliers, switch_cost, keep)))
+    })?;
     let kept = |channel| blocks.iter().map(|block| block[channel]).sum();
-    Ok((0..multipliers.len()).map(kept).collect())
+    Ok((0..n_channels).map(kept).collect())
 }
 
 /// Solves `select` for one block by Viterbi's algorithm, with the two states keep and remove. Each
@@ -46,25 +41,18 @@ fn select_block<'a>(
     switch_cost: f64,
     keep: &mut [bool],
 ) -> Vec<f64> {
-    let mut gains = vec![-1.0; keep.len()];
+    let mut gains = vec![-1.0; keep.len()]; // Keeping a window costs 1.
     for (channel, multiplier) in channels.clone().zip(multipliers) {
         (gains.iter_mut().zip(channel)).for_each(|(gain, damage)| *gain += multiplier * damage);
     }
     // Forward pass. `advantage` is the best score that ends in keep, minus the best that ends in
     // remove. It is clamped to the cost of switching, and accumulated into `gains`.
+    let (low, high) = (-switch_cost, switch_cost);
     let mut advantage = 0.0;
     for gain in &mut gains {
         *gain += advantage;
-        advantage = if *gain < switch_cost {
-            *gain
-        } else {
-            switch_cost
-        };
-        advantage = if advantage > -switch_cost {
-            advantage
-        } else {
-            -switch_cost
-        };
+        advantage = if *gain < high { *gain } else { high };
+        advantage = if advantage > low { advantage } else { low };
     }
     // Backward pass: stay in the same state, unless the advantage outweighs a switch.
     let mut keeping = advantage > 0.0;

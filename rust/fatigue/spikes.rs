@@ -16,13 +16,11 @@ const PROMINENCE: f64 = 5.0;
 pub fn find_spikes(channel: &[f64], threshold: f64, cancel: &Cancel) -> Result<Vec<usize>> {
     let n_steps = channel.len().saturating_sub(1);
     let blocks = parallel::try_map((0..n_steps).step_by(BLOCK), cancel, |first| {
-        let steps = channel[first..=n_steps.min(first + BLOCK)]
-            .windows(2)
-            .zip(first..);
+        let block = &channel[first..=n_steps.min(first + BLOCK)];
+        let steps = block.windows(2).zip(first..);
         let jumps = steps.filter(|(pair, _)| (pair[1] - pair[0]).abs() > threshold);
-        Ok(jumps
-            .filter_map(|(_, jump)| spike_after(channel, jump, threshold))
-            .collect::<Vec<_>>())
+        let spikes = jumps.filter_map(|(_, jump)| spike_after(channel, jump, threshold));
+        Ok(spikes.collect::<Vec<_>>())
     })?;
     // The valid samples between two close spikes look like a spike too, so skip them.
     let mut samples: Vec<usize> = Vec::new();
@@ -35,6 +33,7 @@ pub fn find_spikes(channel: &[f64], threshold: f64, cancel: &Cancel) -> Result<V
 }
 
 /// The samples of the spike that begins with the step from sample `jump` to the next, if any does.
+/// A spike soon steps back by more than `threshold`, and both steps far exceed 90% of those nearby.
 fn spike_after(channel: &[f64], jump: usize, threshold: f64) -> Option<Range<usize>> {
     let n_steps = channel.len() - 1;
     let step = |i: usize| channel[i + 1] - channel[i];

@@ -26,7 +26,7 @@ pub struct SegmentStatistics {
     pub rms_curvature: f64,
 }
 
-/// The statistics of each segment, with shape (n_channels, n_segments).
+/// The statistics of each segment, flattened from shape (n_channels, n_segments).
 pub fn segment_statistics(
     record: Matrix<f64>,
     boundaries: &[usize],

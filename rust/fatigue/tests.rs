@@ -77,7 +77,7 @@ proptest! {
     fn counting_equals_the_standards_steps(channel in channels(), repeats in 1..30usize) {
         let (channel, cancel) = (channel.repeat(repeats), Cancel::default());
         let cycles = Cycles::count(&channel, Residue::Half, &cancel)?;
-        let mut rows = vec![[0; 5]; cycles.n_rows()];
+        let mut rows = vec![[0; 5]; cycles.n_cycles()];
         cycles.write(&mut rows, &cancel)?;
         let actual = rows.iter().map(|row| (row[3], row[4], (2.0 * f64::from_bits(row[2])) as u8));
         prop_assert_eq!(actual.collect::<Vec<_>>(), plain_count(&channel));

@@ -2,8 +2,7 @@
 
 use std::hint::select_unpredictable;
 
-use fearless_simd::f64x8;
-use fearless_simd::prelude::*;
+use fearless_simd::{f64x8, prelude::*};
 use rand::RngExt;
 
 use super::tasks::for_each_chunk;

@@ -13,7 +13,7 @@ const VALUES_PER_TASK: usize = 1 << 14;
 /// `offspring` holds complete chromosomes.
 pub fn checked_parent_shape(parents: Matrix<'_, f64>, offspring: &[f64]) -> Result<(usize, usize)> {
     ensure!(parents.n_rows() > 0, "The population is empty.");
-    Matrix::new(offspring, parents.n_columns())?;
+    Matrix::new(offspring, parents.n_columns())?; // Rejects an incomplete chromosome.
     Ok((parents.n_rows(), parents.n_columns()))
 }
 

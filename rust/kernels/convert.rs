@@ -1,7 +1,6 @@
 //! Conversion of compact number types to `f32`, and normalisation of rows to unit length.
 
-use fearless_simd::f64x8;
-use fearless_simd::prelude::*;
+use fearless_simd::{f64x8, prelude::*};
 
 use super::Float;
 use super::rows::check_length;

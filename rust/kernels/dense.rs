@@ -7,8 +7,7 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use fearless_simd::f64x8;
-use fearless_simd::prelude::*;
+use fearless_simd::{f64x8, prelude::*};
 
 use super::passes::{ColumnScaling, DistanceSource, NO_CLUSTER, are_finite};
 use super::screen::CentreScreen;
@@ -307,7 +306,7 @@ impl<T: Float> DistanceSource for DenseDistances<'_, T> {
         self.rows.n_columns()
     }
 
-    /// Tries quantized screening, then brute force, then brute force that skips missing values.
+    /// Tries the fast [`CentreScreen`], then brute force, then brute force that skips NaN values.
     /// Brute-force distances that are out of range for `f32` are computed again in `f64`.
     fn nearest(&self, rows: Range<usize>, labels: &mut [i32], distances: &mut [f64]) {
         if let Some(screen) = &self.screen
@@ -340,8 +339,10 @@ impl<T: Float> DistanceSource for DenseDistances<'_, T> {
         let fill = |output: &mut [f64], skip_missing| {
             with_simd!(simd => self.fill_distance_matrix(simd, rows.clone(), output, skip_missing));
         };
-        if !self.try_fast_path(distances, |distances| fill(distances, false)) {
-            fill(distances, true);
+        if !self.try_fast_path(distances, |output| {
+            fill(output, /* skip_missing */ false)
+        }) {
+            fill(distances, /* skip_missing */ true);
         }
         let k = self.centres.n_rows();
         for index in Self::find_out_of_range(distances) {

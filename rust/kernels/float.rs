@@ -3,8 +3,7 @@
 use std::convert::identity;
 use std::ops::{Deref, DerefMut};
 
-use fearless_simd::prelude::*;
-use fearless_simd::{SimdFloatElement, f32x8, f32x16, f64x8};
+use fearless_simd::{SimdFloatElement, f32x8, f32x16, f64x8, prelude::*};
 
 pub trait Float: SimdFloatElement + Send + Sync + 'static {
     /// The number of values in a vector: 16 for `f32` and 8 for `f64`. A vector has 64 bytes on

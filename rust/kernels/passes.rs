@@ -76,12 +76,13 @@ pub trait DistanceSource: Sync {
 
     /// Returns the approximate number of arithmetic operations to find one row's nearest centre.
     fn cost_per_row(&self) -> usize {
+        // This is d * k, with allowances for the overhead per centre and per value.
         (self.values_per_row() + 4) * (self.centres().n_rows() + 16)
     }
 
-    /// Returns the number of rows that take about 0.2 ms, rounded up to fill whole row panels.
+    /// Returns the number of rows that take about 0.2 ms, rounded up to fill the SIMD vectors.
     fn rows_per_batch(&self) -> usize {
-        let n_rows = (1 << 22) / self.cost_per_row();
+        let n_rows = (1 << 22) / self.cost_per_row(); // 2^22 operations take about 0.2 ms.
         n_rows.clamp(1, 4096).next_multiple_of(64)
     }
 }
@@ -141,10 +142,10 @@ impl ClusterTotals {
                 *sum += later_sum;
             }
         }
-        for ((max_distance, row), later_farthest) in self.farthest.iter_mut().zip(later.farthest) {
-            let (later_distance, _) = later_farthest;
-            if later_distance > *max_distance {
-                (*max_distance, *row) = later_farthest;
+        let pairs = self.farthest.iter_mut().zip(later.farthest);
+        for ((max_distance, row), (distance, later_row)) in pairs {
+            if distance > *max_distance {
+                (*max_distance, *row) = (distance, later_row);
             }
         }
         self
@@ -184,7 +185,7 @@ pub fn assign(
         MeanUpdate::Off => 0,
         _ => source.centres().values().len(),
     };
-    // Every task has its own totals. Together they must take far less memory than the data.
+    // Every task has its own totals. Together they may hold about 1/24 as many values as the data.
     let n_tasks = (n * source.values_per_row() / (24 * (means_len + k))).clamp(1, MAX_TASKS);
     let batch_rows = source.rows_per_batch();
     let task_rows = n.div_ceil(n_tasks).max(1).next_multiple_of(batch_rows);

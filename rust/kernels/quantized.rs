@@ -4,8 +4,7 @@
 //! Then x·y ≈ step_x * step_y * (q_x·q_y), with the error that [`dot_error_bound`] gives. Integer
 //! sums are exact, so the result does not depend on the order of additions or on the CPU.
 
-use fearless_simd::prelude::*;
-use fearless_simd::{f32x16, i16x32, i32x16};
+use fearless_simd::{f32x16, i16x32, i32x16, prelude::*};
 
 use super::tile::has_512_bit_vectors;
 use super::{Float, Lanes};
@@ -82,7 +81,7 @@ pub fn quantize<S: Simd>(simd: S, row: &[Lanes<f32>], output: &mut [I16Pairs]) -
         }
     }
     let squared_norm = (sums[0] + sums[1]).reduce_sum();
-    let scale = QUANTIZED_NORM / squared_norm.sqrt().max(1e-18);
+    let scale = QUANTIZED_NORM / squared_norm.sqrt().max(1e-18); // The row may be zero.
     // Adding 1.5 * 2^23 rounds an f32 to an integer, and leaves that integer in the low bits.
     let rounding_bias = f32x16::splat(simd, 12_582_912.0);
     for (pairs, [low, high]) in output.iter_mut().zip(blocks) {
@@ -143,11 +142,8 @@ pub fn for_each_dot_product<S: Simd>(
     mut visit: impl FnMut(usize, usize, f32x16<S>),
 ) {
     // With AVX-512 there are enough registers to process three panels at a time.
-    let n_grouped = if has_512_bit_vectors(simd) {
-        panels.len() / 3 * 3
-    } else {
-        0
-    };
+    let is_avx512 = has_512_bit_vectors(simd);
+    let n_grouped = if is_avx512 { panels.len() / 3 * 3 } else { 0 };
     for first_panel in (0..n_grouped).step_by(3) {
         multiply_by_panels::<S, 3>(simd, rows, panels, first_panel, &mut visit);
     }

@@ -8,8 +8,7 @@
 
 use std::ops::Range;
 
-use fearless_simd::prelude::*;
-use fearless_simd::{f32x16, f64x8};
+use fearless_simd::{f32x16, f64x8, prelude::*};
 
 use super::quantized::{self, CentrePanel, I16Pairs, LANES};
 use super::tile::lanes_in_mask;
@@ -47,7 +46,8 @@ struct Candidate {
 }
 
 impl<T: Float> CentreScreen<T> {
-    /// Returns whether screening beats brute force for `n` rows, `d` columns and `k` centres.
+    /// Returns whether `n` rows, `d` columns and `k` centres are enough for screening to be faster
+    /// than computing every distance.
     pub fn is_worthwhile(n: usize, d: usize, k: usize) -> bool {
         n >= CHUNK_ROWS && d >= 32 && k >= 12 && k * d >= 1 << 13
     }
@@ -158,6 +158,7 @@ impl<T: Float> CentreScreen<T> {
             &self.panels,
             #[inline(always)]
             |row, panel, products| {
+                // score = ‖c‖² - 2 x·c, and margin = error * (2 ‖x‖ ‖c‖ + 0.02 ‖c‖²).
                 let (row_step, row_norm) = row_scales[row];
                 let centres = &self.panel_scales[panel];
                 let norms = centres.norms.load(simd);

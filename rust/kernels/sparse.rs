@@ -13,8 +13,8 @@ use crate::error::Result;
 use crate::matrix::Matrix;
 use crate::{ensure, with_simd};
 
-/// A column is shifted if all scaled centres exceed this magnitude in it. A scaled column has a
-/// range of about 1, so such a column had no zeros in the training data.
+/// An origin is subtracted from a column if all scaled centres exceed this magnitude in it. A scaled
+/// column has a range of about 1, so such a column had no zeros in the training data.
 const SHIFT_THRESHOLD: f64 = 16.0;
 const LANES: usize = <f64 as Float>::LANES;
 
@@ -136,7 +136,7 @@ impl<'a, T: Float> SparseDistances<'a, T> {
     }
 
     /// Iterates over the (column, scaled value) entries of `row` that may be non-zero: the stored
-    /// entries, followed by the implicit zeros in shifted columns.
+    /// entries, followed by the implicit zeros of the columns from which an origin is subtracted.
     #[inline(always)]
     fn scaled_entries(&self, row: usize) -> impl Iterator<Item = (usize, f64)> {
         let is_implicit_zero = move |&&column: &&usize| {

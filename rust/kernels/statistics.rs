@@ -131,7 +131,7 @@ pub fn column_statistics<T: Float>(
     };
     let shifts: Vec<f64> = (0..d).map(first_finite_value).collect();
     let group_shifts = shifts.repeat(rows_per_group);
-    let rows_per_task = ((1 << 17) / d).max(256);
+    let rows_per_task = ((1 << 17) / d).max(256); // About 2^17 values.
     let task_sums = parallel::try_map(range_chunks(0..n, rows_per_task), cancel, |task_rows| {
         let sum_rows = |has_missing| {
             let mut sums = ColumnSums::new(rows_per_group * d);
@@ -144,9 +144,9 @@ pub fn column_statistics<T: Float>(
             ColumnSums::new(d).merge(sums)
         };
         // First assume that no value is missing, which is faster.
-        let sums = sum_rows(false);
+        let sums = sum_rows(/* has_missing */ false);
         let has_nan = sums.offsets.iter().any(|sum| sum.is_nan());
-        Ok(if has_nan { sum_rows(true) } else { sums })
+        Ok(if has_nan { sum_rows(has_nan) } else { sums })
     })?;
     let empty = ColumnSums::new(d);
     let sums = task_sums.into_iter().fold(empty, ColumnSums::merge);

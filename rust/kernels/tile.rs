@@ -93,7 +93,7 @@ fn transpose_in_blocks<S: Simd, T: Float>(simd: S, values: &[T], tile: &mut [Lan
     let (d, half) = (tile.len(), T::LANES / 2);
     // The hardware prefetcher cannot follow reads from L rows at once, so the rows of a later
     // tile are prefetched explicitly, in address order.
-    let lookahead = (d * T::LANES).max(8192 / size_of::<T>());
+    let lookahead = (d * T::LANES).max(8192 / size_of::<T>()); // At least 8 KiB ahead.
     for (block, columns) in tile.chunks_mut(T::LANES).enumerate() {
         let mut square = [splat(simd, T::ZERO); 16];
         for (row, vector) in square[..T::LANES].iter_mut().enumerate() {

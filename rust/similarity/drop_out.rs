@@ -36,7 +36,8 @@ pub struct SimilarityGroups {
     pub z: f64,
 }
 
-/// SimilarityGroups similar candidates, and chooses one survivor to represent each group.
+/// Groups the candidates whose sub-objective J (a dissimilarity) is at most the threshold K, and
+/// chooses one survivor to represent each group.
 pub fn drop_out(
     population: Matrix<f64>,
     reference: &[f64],
@@ -67,7 +68,7 @@ pub fn drop_out(
     let geometry = Geometry::new(sorted, reference, Rule::Corrected)?;
     let moments = PopulationMoments::new(&geometry, cancel)?;
     let (threshold, min_survivors) = match limit {
-        DropLimit::Z(z) => (moments.threshold(z).min(f64::MAX), 1),
+        DropLimit::Z(z) => (moments.threshold(z).min(f64::MAX), 1), // Never merge an infinite J.
         DropLimit::Survivors(count) => (f64::MAX, count),
     };
     let (mut links, max_score) = merge_closest_first(&geometry, threshold, min_survivors, cancel)?;
@@ -140,7 +141,7 @@ fn merge_in_index_order(
     Ok(links)
 }
 
-/// A candidate and its most similar partner. PairLanes sort by their sub-objective J.
+/// A candidate and its most similar partner. Pairs sort by their sub-objective J.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct ClosestPair {
     /// The bits of J. Non-negative floats sort in the same order as their bits.

@@ -144,11 +144,10 @@ impl Geometry {
                 start += values.len();
             }
             Ok(())
-        })?;
-        Ok(())
+        })
+        .map(drop)
     }
 
-    /// The number of candidates with a higher index than `candidate`.
     fn n_later_candidates(&self, candidate: usize) -> usize {
         self.n_candidates - candidate - 1
     }
@@ -159,7 +158,7 @@ impl Geometry {
         let mut ranges = Vec::new();
         let (mut start, mut steps) = (0, 0);
         for row in 0..self.n_candidates {
-            steps += self.n_later_candidates(row) * (self.n_columns + 16);
+            steps += self.n_later_candidates(row) * (self.n_columns + 16); // 16 is overhead.
             if steps >= STEPS_PER_TASK || row + 1 == self.n_candidates {
                 ranges.push(start..row + 1);
                 (start, steps) = (row + 1, 0);

@@ -101,9 +101,9 @@ class Population:
     def polish(self, seconds: float | None) -> None: ...
     def best_inertia(self) -> float: ...
     def best_centres(self) -> _Doubles: ...
-    def effort(self) -> tuple[int, int]: ...  # (children made, work in processor cycles)
+    def effort(self) -> tuple[int, int]: ...  # (children created, estimated CPU cycles)
     def needs_more_precision(self) -> bool: ...  # whether rounding error hides the inertia
-    def n_points(self) -> int: ...  # the number of distinct rows
+    def n_points(self) -> int: ...  # the number of rows; duplicates may count as one
 
 def finish_with_size_limits(
     problem: _SizedProblem,

@@ -49,7 +49,7 @@ impl<T: Float> ChildWorkspace<T> {
     }
 
     /// Creates a child by crossover or mutation, followed by local search. The child is accepted if
-    /// it beats `parent` and is not a clone of a mate, and is otherwise reverted to `parent`.
+    /// it beats `parent` and its inertia differs from every mate's. Otherwise it is undone.
     /// Returns (estimated CPU cycles, whether the child was accepted).
     fn make_child(
         &mut self,
@@ -69,14 +69,12 @@ impl<T: Float> ChildWorkspace<T> {
             None => mutate(context.points, child, &mut self.trials, rng),
         }
         let rule = StopRule {
-            inertia_to_beat: parent.inertia * (1.0 - 1e-7),
+            inertia_to_beat: parent.inertia * (1.0 - 1e-7), // A smaller gain is rounding error.
             tolerance: TOLERANCE,
         };
         let is_better = self.local_search.run(context, child, rule, rng)?;
-        let is_clone = mates
-            .iter()
-            .any(|mate| (mate.inertia / child.inertia - 1.0).abs() < CLONE_TOLERANCE);
-        let is_accepted = is_better && !is_clone;
+        let is_clone = |inertia: f64| (inertia / child.inertia - 1.0).abs() < CLONE_TOLERANCE;
+        let is_accepted = is_better && !mates.iter().any(|mate| is_clone(mate.inertia));
         if !is_accepted {
             child.revert_to(parent);
         }

@@ -149,9 +149,8 @@ impl<T: Float> KMeansSearch for Population<T> {
             self.points.n
         );
         let means = |member: &Member<T>| {
-            (0..self.k)
-                .map(|cluster| member.solution.mean(cluster).to_vec())
-                .collect()
+            let mean = |cluster| member.solution.mean(cluster).to_vec();
+            (0..self.k).map(mean).collect()
         };
         let inits: Vec<_> = self.members.iter().map(means).collect();
         let n_old = inits.len();
@@ -173,9 +172,8 @@ impl<T: Float> KMeansSearch for Population<T> {
 
     fn best_centres(&self) -> Vec<f64> {
         let best = self.best();
-        (0..best.k())
-            .flat_map(|cluster| self.points.to_original(best.mean(cluster)))
-            .collect()
+        let centre = |cluster| self.points.to_original(best.mean(cluster));
+        (0..best.k()).flat_map(centre).collect()
     }
 
     fn effort(&self) -> SearchEffort {
@@ -184,6 +182,7 @@ impl<T: Float> KMeansSearch for Population<T> {
 
     fn needs_more_precision(&self) -> bool {
         let is_f32 = size_of::<T>() < size_of::<f64>();
+        // Below this limit, float32 rounding of the coordinates or underflow distorts the inertia.
         is_f32 && self.best().inertia <= (1e-9 * self.points.sum_of_squares).max(1e-25)
     }
 

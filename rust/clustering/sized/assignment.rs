@@ -1,8 +1,7 @@
 //! The starting point of the transportation solver. Each row goes to the cluster with the lowest
 //! adjusted cost (squared distance + dual variable), and the row's cheap moves are recorded.
 
-use fearless_simd::f64x8;
-use fearless_simd::prelude::*;
+use fearless_simd::{f64x8, prelude::*};
 
 use super::problem::{PackedCentres, SizedProblem};
 use crate::error::Result;
@@ -47,7 +46,7 @@ impl CheapestMoves {
         }
     }
 
-    /// Records each move of `part` out of the cluster `from` that is cheaper than the one known.
+    /// Records `part` as the row to move from `from` to each cluster for which it is the cheapest.
     /// `distances` are the squared distances of its row to all centres, with length `padded_k`.
     #[inline(always)]
     pub fn record<S: Simd>(&mut self, simd: S, part: usize, from: usize, distances: &[f64]) {
@@ -94,7 +93,7 @@ pub fn assign_rows(
     let mut duals = duals.to_vec();
     duals.resize(padded_k, 0.0);
     let mut parts = vec![RowPart::default(); n];
-    let chunk_size = n.div_ceil(64).max(32 * k).max(2048);
+    let chunk_size = n.div_ceil(64).max(32 * k).max(2048); // At most 64 tasks, none of them small.
     let tasks = range_chunks(0..n, chunk_size).zip(parts.chunks_mut(chunk_size));
     let results = parallel::try_map(tasks, cancel, |(rows, parts)| {
         let mut cheapest = CheapestMoves::new(k * padded_k);

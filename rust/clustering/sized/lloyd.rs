@@ -117,7 +117,7 @@ pub fn means_and_inertia(
     let d = problem.d;
     // For each cluster and column, sum weight * (value - centre) and weight, skipping NaN values.
     // Offsets from the centre stay accurate when the data are far from the origin.
-    let chunk_size = parts.len().div_ceil(64).max(32 * problem.k()).max(4096);
+    let chunk_size = parts.len().div_ceil(64).max(32 * problem.k()).max(4096); // At most 64 tasks.
     let chunks = parallel::map(parts.chunks(chunk_size), |parts| {
         let (mut sums, mut inertia) = (vec![[0.0; 2]; centres.len()], 0.0);
         for part in parts {

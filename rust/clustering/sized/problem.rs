@@ -41,11 +41,8 @@ impl SizedProblem {
             (1..1 << 31).contains(&n),
             "Size limits need at least 1 and fewer than 2^31 rows, but there are {n}."
         );
-        let scaled = rows.rows().flat_map(|row| {
-            row.iter()
-                .zip(factor)
-                .map(|(value, factor)| value.to_f64() * factor)
-        });
+        let pairs = rows.rows().flat_map(|row| row.iter().zip(factor));
+        let scaled = pairs.map(|(value, factor)| value.to_f64() * factor);
         Ok(Self {
             d,
             values: scaled.collect(),

@@ -58,7 +58,7 @@ pub fn finish_fit(
     }))
 }
 
-/// Solves the transportation problem and rounds the result to one part for each row. Each limit
+/// Solves the transportation problem and rounds each row to a single cluster. Each limit
 /// that rounding violates is tightened by the violation, and the problem is solved again. This
 /// shifts cluster borders instead of moving isolated rows. The result may still violate a limit.
 fn solve_and_round(
@@ -72,9 +72,8 @@ fn solve_and_round(
         transport.solve(&tightened, cancel)?;
         parts = round_to_largest_part(problem, &transport.parts);
         let (sizes, previous) = (cluster_sizes(problem, &parts), tightened.clone());
-        for (([low, high], [min, max]), size) in
-            tightened.iter_mut().zip(&problem.limits).zip(sizes)
-        {
+        let limits = tightened.iter_mut().zip(&problem.limits);
+        for (([low, high], [min, max]), size) in limits.zip(sizes) {
             *low = (*low + (min - size).max(0.0)).min(*high);
             *high = (*high - (size - max).max(0.0)).max(*low);
         }
@@ -100,10 +99,8 @@ fn assign_heavy_rows_first(
     cancel: &Cancel,
 ) -> Result<Vec<RowPart>> {
     let centres = PackedCentres::new(&solution.centres, problem.d);
-    let ranges = problem
-        .limits
-        .iter()
-        .map(|[min, max]| (max - min).max(0.01 * max));
+    let range = |&[min, max]: &[f64; 2]| (max - min).max(0.01 * max); // At least 1% of the maximum.
+    let ranges = problem.limits.iter().map(range);
     let threshold = ranges.fold(f64::INFINITY, f64::min);
     let mut heavy: Vec<_> = parts.iter_mut().filter(|p| p.weight > threshold).collect();
     heavy.sort_by(|a, b| b.weight.total_cmp(&a.weight));
@@ -112,8 +109,9 @@ fn assign_heavy_rows_first(
         // Keep the row's cluster if it has capacity, and otherwise take the nearest one that has.
         let distance = |cluster: usize| centres.distance(problem.row(part.row), cluster);
         let rank = |c: usize| if c == part.cluster { -1.0 } else { distance(c) };
+        let has_capacity = |[_, max]: [f64; 2]| max >= part.weight;
         let cluster = (0..problem.k())
-            .filter(|&cluster| light.limits[cluster][1] >= part.weight)
+            .filter(|&cluster| has_capacity(light.limits[cluster]))
             .min_by(|&a, &b| rank(a).total_cmp(&rank(b)))
             .unwrap_or(part.cluster);
         (part.cluster, part.distance) = (cluster, distance(cluster));
@@ -131,7 +129,7 @@ fn assign_heavy_rows_first(
     Ok(parts)
 }
 
-/// Returns one part for each row, with the row's full weight in the cluster that had most of it.
+/// Gives each row's full weight to the cluster that had most of it. Returns one entry per row.
 fn round_to_largest_part(problem: &SizedProblem, parts: &[RowPart]) -> Vec<RowPart> {
     let mut rounded = parts[..problem.n()].to_vec();
     for part in &parts[problem.n()..] {
@@ -164,7 +162,7 @@ struct RepairMove {
 }
 
 /// Greedily moves or swaps rows between clusters to remove violations of the size limits. `parts`
-/// has one part for each row. Returns whether all limits are satisfied.
+/// has one entry for each row. Returns whether all limits are satisfied.
 fn repair_sizes(
     problem: &SizedProblem,
     centres: &PackedCentres,
@@ -184,7 +182,8 @@ fn repair_sizes(
     for part in parts.iter().filter(|part| part.weight > 0.0) {
         members[part.cluster].push(part.row);
     }
-    for _ in 0..50 * k {
+    let max_exchanges = 50 * k;
+    for _ in 0..max_exchanges {
         // Lists the `count` cheapest moves between two clusters, and the option of moving no row.
         let cheapest_moves = |from: usize, to: usize, count: usize| {
             let move_row = |&row: &usize| RepairMove {
@@ -201,7 +200,7 @@ fn repair_sizes(
             moves
         };
         // Finds the exchange between cluster `a` and any cluster `b` with the lowest ratio of cost
-        // to decrease in penalty. An exchange is two pairs of (row, receiving cluster).
+        // to decrease in penalty, which must exceed 0.1%. It is two pairs of (row, new cluster).
         let best_exchange = |a: usize, count: usize| {
             let (mut best_ratio, mut best) = (f64::INFINITY, None);
             for b in (0..k).filter(|&b| b != a && cancel.check().is_ok()) {

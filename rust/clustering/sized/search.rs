@@ -44,11 +44,12 @@ pub fn start(
         generation: 0,
         effort: SearchEffort::default(),
     };
-    search.renew(1, size, stop)?;
+    search.renew(/* keep */ 1, size, stop)?;
     Ok(Box::new(search))
 }
 
-/// Swaps the centres of two clusters with different size limits, or moves a centre to a random row.
+/// Draws two clusters. If their size limits differ, swaps their centres with probability 0.7.
+/// Otherwise moves the centre of the first to a random row.
 fn mutate(problem: &SizedProblem, solution: &mut SizedSolution, rng: &mut Rng) {
     let (k, d) = (problem.k(), problem.d);
     let (a, b) = (rng.random_range(0..k), rng.random_range(0..k));

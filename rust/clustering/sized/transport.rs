@@ -4,6 +4,7 @@
 //! row. Node k is the slack node: an edge to it raises a cluster's target size, and an edge from it
 //! lowers that target, within the size limits. With good initial duals, only a few rows move.
 //! A row may be divided between clusters, but not if all weights are 1 and the limits are integers.
+//! A [`RowPart`] is therefore a whole row, or the fraction of a row that is in one cluster.
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
@@ -20,7 +21,7 @@ impl RowPart {
     }
 }
 
-/// An edge of a path. `part` is the index of the part that moves, or `NO_INDEX` at the slack node.
+/// An edge of a path. `part` indexes the [`RowPart`] that moves, or is `NO_INDEX` at the slack node.
 struct Edge {
     from: usize,
     to: usize,
@@ -37,12 +38,19 @@ struct MoveQueue {
     cutoff: f64,
 }
 
+/// Which rows of a cluster a [`MoveQueue`] holds, besides those that have moved into the cluster.
+#[derive(Clone, Copy, PartialEq)]
+enum QueuedRows {
+    NearBorder,
+    All,
+}
+
 /// Maps the bits of an `f64` to an integer that sorts like the float. It is its own inverse.
 fn sortable_bits(bits: i64) -> i64 {
     bits ^ (((bits >> 63) as u64) >> 1) as i64
 }
 
-/// Encodes the move of a part so that a max-heap returns the lowest cost first.
+/// Pairs a row part's index with the cost of moving it, so that a max-heap pops the cheapest.
 fn heap_entry(cost: f64, part: usize) -> Reverse<(i64, usize)> {
     Reverse((sortable_bits(cost.to_bits() as i64), part))
 }
@@ -85,12 +93,12 @@ impl<'a> Transport<'a> {
         let size = |cluster: usize| initial.chunks.iter().map(|rows| rows[cluster].weight).sum();
         Ok(Self {
             problem,
-            work: n * (40 + centres.padded_k() * (problem.d + 6) / 3),
+            work: n * (40 + centres.padded_k() * (problem.d + 6) / 3), // Estimated CPU cycles.
             centres,
             sizes: (0..k).map(size).collect(),
             parts: initial.parts,
             divided_rows: HashMap::new(),
-            duals: [duals, &[0.0]].concat(),
+            duals: [duals, &[0.0]].concat(), // The slack node's dual starts at 0.
             initial_chunks: initial.chunks,
             initial_duals: duals.to_vec(),
             border_margin: initial.border_margin,
@@ -132,9 +140,11 @@ impl<'a> Transport<'a> {
             // How far the target can rise (an edge to the slack node) or fall (an edge from it).
             let slack_capacity = |from: usize, to: usize| {
                 if to == slack {
-                    limits[from][1] - targets[from]
+                    let [_, max] = limits[from];
+                    max - targets[from]
                 } else {
-                    targets[to] - limits[to][0]
+                    let [min, _] = limits[to];
+                    targets[to] - min
                 }
             };
             let is_sink = |node: usize| excess[node] < -tolerance;
@@ -193,7 +203,7 @@ impl<'a> Transport<'a> {
             (cost + transport.duals[to] - transport.duals[from]).max(0.0)
         };
         let (sink, sink_length) = with_simd!(_simd => loop {
-            self.work += 100 + 4 * slack;
+            self.work += 100 + 4 * slack; // Estimated CPU cycles.
             // Non-negative floats sort like their bits, and an integer minimum vectorises.
             let min_bits = lengths.iter().map(|length| length.abs().to_bits() as i64).min()?;
             let length = Some(f64::from_bits(min_bits as u64)).filter(|length| length.is_finite())?;
@@ -266,8 +276,8 @@ impl<'a> Transport<'a> {
         path
     }
 
-    /// Updates the cheapest move between two clusters, unless its part is still in the cluster
-    /// `from`. Returns whether an update was needed.
+    /// The cost of the edge between two clusters is that of the cheapest row to move. If that row
+    /// has since left `from`, this replaces it with the next cheapest. Returns whether it did.
     fn refresh_edge(&mut self, from: usize, to: usize) -> bool {
         let edge = from * self.centres.padded_k() + to;
         let cheapest_part = self.parts.get(self.cheapest.parts[edge]);
@@ -277,12 +287,12 @@ impl<'a> Transport<'a> {
         let existing = self.queues[from].iter().position(|queue| queue.to == to);
         let index = existing.unwrap_or(self.queues[from].len());
         if existing.is_none() {
-            let queue = self.build_queue(from, to, false);
+            let queue = self.build_queue(from, to, QueuedRows::NearBorder);
             self.queues[from].push(queue);
         }
         // The rows far from the border are needed only when all moves below the cutoff are used up.
         if self.cheapest.costs[edge] >= self.queues[from][index].cutoff {
-            self.queues[from][index] = self.build_queue(from, to, true);
+            self.queues[from][index] = self.build_queue(from, to, QueuedRows::All);
         }
         let MoveQueue { heap, cutoff, .. } = &mut self.queues[from][index];
         let has_left = |&Reverse((_, part)): &Reverse<(i64, usize)>| !self.parts[part].is_in(from);
@@ -297,13 +307,12 @@ impl<'a> Transport<'a> {
         true
     }
 
-    /// Builds the queue of moves between two clusters. Unless `all_rows` is set, it has only the
-    /// rows that started near their common border, and the parts that have since moved into `from`.
-    fn build_queue(&mut self, from: usize, to: usize, all_rows: bool) -> MoveQueue {
+    /// Builds a priority queue of rows in cluster `from`, by the cost of moving them to `to`.
+    fn build_queue(&mut self, from: usize, to: usize, rows: QueuedRows) -> MoveQueue {
         let mut entries = Vec::new();
         let mut to_measure = self.moved_in[from].clone();
         for members in self.initial_chunks.iter().map(|chunk| &chunk[from]) {
-            if all_rows {
+            if rows == QueuedRows::All {
                 to_measure.extend(members.rows.iter().map(|&row| row as usize));
             } else {
                 let moves = members.border_moves.iter().filter(|m| m.to as usize == to);
@@ -311,7 +320,7 @@ impl<'a> Transport<'a> {
                 self.work += 2 * members.border_moves.len();
             }
         }
-        self.work += to_measure.len() * (20 + 2 * self.problem.d);
+        self.work += to_measure.len() * (20 + 2 * self.problem.d); // Estimated CPU cycles.
         for index in to_measure {
             let part = &self.parts[index];
             if part.is_in(from) {
@@ -319,16 +328,17 @@ impl<'a> Transport<'a> {
                 entries.push(heap_entry(cost, index));
             }
         }
-        let cutoff = if all_rows {
-            f64::INFINITY
-        } else {
-            self.border_margin + self.initial_duals[from] - self.initial_duals[to]
+        let duals = &self.initial_duals;
+        let cutoff = match rows {
+            QueuedRows::All => f64::INFINITY,
+            QueuedRows::NearBorder => self.border_margin + duals[from] - duals[to],
         };
         let heap = entries.into();
         MoveQueue { to, heap, cutoff }
     }
 
-    /// Moves `weight` from a part to `cluster`. Moving less than the whole part divides the row.
+    /// Moves `weight` of the row (or fraction of a row) `self.parts[part]` to `cluster`. Moving less
+    /// than its whole weight divides the row between two clusters.
     fn move_weight(&mut self, mut part: usize, cluster: usize, weight: f64) {
         let (row, padded_k) = (self.parts[part].row, self.centres.padded_k());
         self.sizes[self.parts[part].cluster] -= weight;
@@ -337,10 +347,8 @@ impl<'a> Transport<'a> {
             self.parts[part].weight -= weight;
             // Find or create the part of this row that belongs to the receiving cluster.
             let row_parts = self.divided_rows.entry(row).or_insert_with(|| vec![part]);
-            match row_parts
-                .iter()
-                .find(|&&p| self.parts[p].cluster == cluster)
-            {
+            let is_receiver = |&&index: &&usize| self.parts[index].cluster == cluster;
+            match row_parts.iter().find(is_receiver) {
                 Some(&existing) if self.parts[existing].weight > 0.0 => {
                     self.parts[existing].weight += weight;
                     return;
@@ -371,6 +379,6 @@ impl<'a> Transport<'a> {
                 queue.heap.push(heap_entry(cost, part));
             }
         }
-        self.work += 200 + padded_k * self.problem.d;
+        self.work += 200 + padded_k * self.problem.d; // Estimated CPU cycles.
     }
 }

@@ -5,8 +5,7 @@
 //! w (‖x - a‖² W_A / (W_A - w) - ‖x - b‖² W_B / (W_B + w)). Hartigan's method moves the row if this
 //! is positive. Lloyd's method ignores the shift of the means, so it stops at worse solutions.
 
-use fearless_simd::f32x16;
-use fearless_simd::prelude::*;
+use fearless_simd::{f32x16, prelude::*};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Criterion {
@@ -71,7 +70,7 @@ impl Criterion {
             ),
         };
         // The last row of a cluster gains nothing by leaving, so that the cluster is not emptied.
-        let has_other_rows = weight > 1.001 * row.weight;
+        let has_other_rows = weight > 1.001 * row.weight; // The factor allows for rounding.
         CurrentCost {
             distance,
             leaving_gain: if has_other_rows { gain } else { 0.0 },

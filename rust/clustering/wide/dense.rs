@@ -1,7 +1,6 @@
 //! Dense rows, centred and quantized to 16-bit integers, which take half the memory of `f32`.
 
-use fearless_simd::f32x16;
-use fearless_simd::prelude::*;
+use fearless_simd::{f32x16, prelude::*};
 
 use super::space::{N_CANDIDATES, Space, SumUpdate, updates_for};
 use crate::error::Result;
@@ -113,10 +112,12 @@ impl Space for DenseSpace {
         2 * self.n_blocks
     }
 
+    /// Estimated CPU cycles: a fixed overhead, and a cost for each block of 32 columns.
     fn work_per_row(&self) -> usize {
         150 + 24 * self.n_blocks
     }
 
+    /// Estimated CPU cycles to multiply a row by 16 sums.
     fn work_per_panel(&self) -> usize {
         10 + 18 * self.n_blocks
     }
@@ -131,10 +132,8 @@ impl Space for DenseSpace {
 
     fn update_sums(&self, sums: &mut Self::Sums, updates: &[SumUpdate], squared_norms: &mut [f64]) {
         let task_size = sums.len().div_ceil(64);
-        let tasks = sums
-            .chunks_mut(task_size)
-            .zip(squared_norms.chunks_mut(task_size))
-            .zip((0..).step_by(task_size));
+        let outputs = (sums.chunks_mut(task_size)).zip(squared_norms.chunks_mut(task_size));
+        let tasks = outputs.zip((0..).step_by(task_size));
         parallel::map(tasks, |((sums, squared_norms), first_cluster)| {
             let updates = updates_for(updates, first_cluster..first_cluster + task_size);
             with_simd!(simd => for group in updates.chunk_by(|a, b| a.cluster == b.cluster) {

@@ -1,4 +1,4 @@
-//! K-means for dense or sparse rows with many columns, where distance bounds exclude no centre.
+//! K-means for dense or sparse rows with many columns, where distance bounds exclude few centres.
 //!
 //! Each row keeps a short list of candidate clusters, and makes Hartigan moves among them. A matrix
 //! product with all centres rebuilds the lists periodically. A mutation relocates many centres.

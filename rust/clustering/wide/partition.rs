@@ -186,7 +186,7 @@ impl<P: Space> Partition<P> {
                 Ok(with_simd!(simd => move_among_all(simd, space, sums, &packed, &table, points)))
             })
         } else {
-            let chunk_size = CHUNK_SIZE.max(n / N_BATCHES / 128);
+            let chunk_size = CHUNK_SIZE.max(n / N_BATCHES / 128); // About 128 tasks at most.
             parallel::try_map(points.chunks_mut(chunk_size), cancel, |points| {
                 Ok(with_simd!(simd => move_among_candidates(simd, space, sums, &table, points)))
             })
@@ -217,7 +217,7 @@ impl<P: Space> Partition<P> {
             self.weights[cluster] += f64::from(update.weight);
             self.counts[cluster] = self.counts[cluster].wrapping_add_signed(count_change);
         }
-        self.work += sorted.len() * self.space.work_per_row() / 2;
+        self.work += sorted.len() * self.space.work_per_row() / 2; // Estimated CPU cycles.
         self.space
             .update_sums(&mut self.sums, &sorted, &mut self.squared_norms);
     }
@@ -296,6 +296,7 @@ impl Point {
                 }
             }
         } else if best_cost < current.leaving_gain * (1.0 - 1e-5) && current.leaving_gain > 0.0 {
+            // The margin of 1e-5 prevents moves that gain only through rounding error.
             self.move_to(best, updates);
             self.removal_cost = 0.0;
         }
@@ -339,7 +340,7 @@ fn move_among_candidates<S: Simd, P: Space>(
 ) -> Vec<SumUpdate> {
     let mut updates = Vec::new();
     for index in 0..points.len() {
-        space.prefetch(points[(index + 2).min(points.len() - 1)].row);
+        space.prefetch(points[(index + 2).min(points.len() - 1)].row); // Two points ahead.
         let point = &mut points[index];
         let row = point.terms(space);
         let dots = space.dot_candidates(simd, sums, point.row, &point.candidates);

@@ -59,12 +59,11 @@ pub fn relocate_centres<P: Space>(
             let rng = &mut stream(seed, &[cluster as u64]);
             let n_splits = (splits_per_inertia * inertias[cluster]) as usize;
             let n_splits = n_splits.clamp(1, MAX_SPLITS_PER_CLUSTER);
+            let removal_cost = |point: &Point| f64::from(point.removal_cost.max(0.0));
             let members = members(cluster);
             ClusterOptions {
                 splits: propose_splits(partition, cluster, members, n_splits, &mut scratch, rng),
-                removal_cost: points_in(cluster)
-                    .map(|point| f64::from(point.removal_cost.max(0.0)))
-                    .sum(),
+                removal_cost: points_in(cluster).map(removal_cost).sum(),
                 receiver: majority_vote(points_in(cluster).map(|point| point.candidates[1])),
             }
         };
@@ -84,10 +83,8 @@ pub fn relocate_centres<P: Space>(
         for &index in members(relocation.removed) {
             let point = &mut partition.points[index as usize];
             let receiver = point.candidates.iter().find(|&&c| !is_removed[c as usize]);
-            point.move_to(
-                *receiver.unwrap_or(&(relocation.parent as u32)),
-                &mut updates,
-            );
+            let receiver = receiver.copied().unwrap_or(relocation.parent as u32);
+            point.move_to(receiver, &mut updates);
         }
         for &index in &relocation.split.points {
             partition.points[index as usize].move_to(relocation.removed as u32, &mut updates);
@@ -98,6 +95,7 @@ pub fn relocate_centres<P: Space>(
             update_candidates(point, &is_removed, &split_off);
         }
     });
+    // Proposing the splits takes about as many CPU cycles as two passes.
     partition.work += 2 * partition.points.len() * partition.space.work_per_row();
     partition.apply_updates(updates);
     Ok(relocations.len())
@@ -129,7 +127,7 @@ fn choose_relocations<'a>(
 ) -> Vec<Relocation<'a>> {
     let k = options.len();
     let sort_key = |cluster: usize| match counts[cluster] {
-        0 => -1.0,
+        0 => -1.0, // Below any removal cost, so that empty clusters come first.
         _ => options[cluster].removal_cost,
     };
     let mut removal_order: Vec<usize> = (0..k).collect();

@@ -51,20 +51,15 @@ pub fn start<P: Space>(
 ) -> Result<Box<dyn KMeansSearch>> {
     let (n, d) = (space.squared_norms().len(), settings.factor.len());
     check_weights(weights, n)?;
-    let max_weight = (0..n)
-        .map(|row| weight_of(weights, row))
-        .fold(0.0, f64::max);
+    let weights = (0..n).map(|row| weight_of(weights, row));
+    let max_weight = weights.clone().fold(0.0, f64::max);
     ensure!(
         max_weight > 0.0 && settings.k > 0,
         "The search needs at least one cluster and at least one row with a positive weight."
     );
-    ensure!(
-        n < u32::MAX as usize,
-        "The search needs fewer than 2^32 rows."
-    );
-    let mut weights: Vec<f32> = (0..n)
-        .map(|row| (weight_of(weights, row) / max_weight) as f32)
-        .collect();
+    let max_rows = u32::MAX as usize;
+    ensure!(n < max_rows, "Expected under {max_rows} rows, but got {n}.");
+    let mut weights: Vec<f32> = weights.map(|weight| (weight / max_weight) as f32).collect();
     merge_duplicates(&space, &mut weights, stop.cancel)?;
     let mut partition = Partition::new(space, criterion, weights.into_iter());
     let k = settings.k.min(partition.points.len());
@@ -109,11 +104,10 @@ fn assign_to_random_centres<P: Space>(
         weight: 1.0,
     };
     let centres: Vec<SumUpdate> = (0..).zip(indices).map(as_centre).collect();
-    partition.assign_to_nearest(
-        k,
-        |space, sums, squared_norms| space.update_sums(sums, &centres, squared_norms),
-        stop.cancel,
-    )
+    let write_centres = |space: &P, sums: &mut P::Sums, squared_norms: &mut [f64]| {
+        space.update_sums(sums, &centres, squared_norms);
+    };
+    partition.assign_to_nearest(k, write_centres, stop.cancel)
 }
 
 impl<P: Space> WideSearch<P> {
@@ -126,7 +120,7 @@ impl<P: Space> WideSearch<P> {
             let full_work = partition.work_per_pass(Scan::Full);
             let work_since_full_scan = partition.work - self.work_at_last_full_scan;
             let is_due = work_since_full_scan as f64 >= FULL_SCAN_INTERVAL * full_work as f64;
-            // With few centres, a full scan costs at most 1.5 times as much, and is always used.
+            // Always compare with all centres if that costs at most 1.5 times a scan of candidates.
             let is_cheap = 2 * full_work <= 3 * partition.work_per_pass(Scan::Candidates);
             let scan = if is_due || is_cheap {
                 Scan::Full
@@ -176,7 +170,7 @@ impl<P: Space> KMeansSearch for WideSearch<P> {
             self.partition.apply_updates(updates);
             // The next child may relocate half as many centres, but at least one.
             self.relocation_fraction = 0.5 * n_splits as f64 / k + 1e-9;
-            self.local_search(1, stop)?;
+            self.local_search(/* max_passes */ 1, stop)?;
         }
         self.children += 1;
         Ok(())
@@ -192,8 +186,9 @@ impl<P: Space> KMeansSearch for WideSearch<P> {
         while self.partition.nonempty_clusters().count() < k {
             let next_k = (self.partition.k() as f64 * GROWTH_PER_LEVEL).ceil() as usize;
             self.partition.grow(next_k.min(k).max(self.partition.k()));
-            let n_splits =
-                relocate_centres(&mut self.partition, 0, self.rng.random(), stop.cancel)?;
+            let max_removed = 0; // The splits may only fill empty clusters.
+            let seed = self.rng.random();
+            let n_splits = relocate_centres(&mut self.partition, max_removed, seed, stop.cancel)?;
             self.local_search(PASSES_PER_LEVEL, stop)?;
             if n_splits == 0 {
                 break; // No cluster can be split, for example because its rows are all equal.
@@ -206,7 +201,7 @@ impl<P: Space> KMeansSearch for WideSearch<P> {
     }
 
     fn polish(&mut self, stop: StopConditions) -> Result<()> {
-        self.local_search(1, stop)
+        self.local_search(/* max_passes */ 1, stop)
     }
 
     fn best_inertia(&self) -> f64 {

@@ -1,7 +1,6 @@
 //! Sparse rows in CSR format. The sums of the clusters are dense.
 
-use fearless_simd::f32x16;
-use fearless_simd::prelude::*;
+use fearless_simd::{f32x16, prelude::*};
 
 use super::space::{N_CANDIDATES, Space, SumUpdate, updates_for};
 use crate::kernels::quantized::LANES;
@@ -27,7 +26,7 @@ impl SparseSpace {
             row_starts: vec![0],
             squared_norms: Vec::new(),
         };
-        let mut stored_column = vec![u32::MAX; factor.len()];
+        let mut stored_column = vec![u32::MAX; factor.len()]; // MAX means not yet seen.
         for row in 0..rows.n_rows() {
             let mut squared_norm = 0.0;
             for (column, value) in rows.row(row) {
@@ -71,10 +70,12 @@ impl Space for SparseSpace {
         self.columns.len().div_ceil(LANES)
     }
 
+    /// Estimated CPU cycles: a fixed overhead, and a cost for each stored value.
     fn work_per_row(&self) -> usize {
         150 + 24 * self.entries_per_row()
     }
 
+    /// Estimated CPU cycles to multiply a row by 16 sums.
     fn work_per_panel(&self) -> usize {
         20 + 4 * self.entries_per_row()
     }
@@ -85,10 +86,8 @@ impl Space for SparseSpace {
     }
 
     fn update_sums(&self, sums: &mut Self::Sums, updates: &[SumUpdate], squared_norms: &mut [f64]) {
-        let tasks = sums
-            .iter_mut()
-            .zip(squared_norms.chunks_mut(LANES))
-            .zip((0..).step_by(LANES));
+        let outputs = sums.iter_mut().zip(squared_norms.chunks_mut(LANES));
+        let tasks = outputs.zip((0..).step_by(LANES));
         parallel::map(tasks, |((panel, squared_norms), first_cluster)| {
             for update in updates_for(updates, first_cluster..first_cluster + LANES) {
                 let lane = update.cluster as usize - first_cluster;

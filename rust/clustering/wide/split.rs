@@ -106,8 +106,8 @@ impl Bisection {
     }
 }
 
-/// Runs 2-means on `rows`, and returns the best bisection of all the rows that it visits. The upper
-/// part starts as the single row `rows[seed]`, so that a small, tight group can be found too.
+/// Divides `rows` into an upper and a lower part by 2-means, and returns the best complete division
+/// that it sees. The upper part starts as `rows[seed]` alone, so that it can find a small group.
 #[inline(always)]
 fn bisect<S: Simd, P: Space>(
     simd: S,

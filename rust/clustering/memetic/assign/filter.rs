@@ -3,8 +3,7 @@
 //! A moved centre affects only nearby boxes, and an affected box needs only nearby centres. The
 //! same test runs first on the groups of a block, and then on the tiles of each group.
 
-use fearless_simd::prelude::*;
-use fearless_simd::u32x16;
+use fearless_simd::{prelude::*, u32x16};
 
 use crate::clustering::memetic::index::{BoxBounds, max_box_distances, min_box_distances};
 use crate::clustering::memetic::state::{BoxStats, Centres};
@@ -23,7 +22,7 @@ pub struct NodeBoxes<'a, T: Float> {
 /// Finds the candidate centres of each box. Lists of candidates are padded to a multiple of four.
 #[derive(Default)]
 pub struct BoxFilter<T: Float> {
-    /// For each candidate, its squared distance to each box, multiplied by its `join_factor`.
+    /// For each candidate, its squared distance to each box, times n / (n + 1) for its n points.
     box_costs: Vec<Lanes<T>>,
     /// For each candidate, a bit mask of the boxes that need it.
     needed_by: Vec<u32>,
@@ -32,8 +31,9 @@ pub struct BoxFilter<T: Float> {
 impl<T: Float> BoxFilter<T> {
     /// Finds the boxes whose labels or distances may have changed, and fills `self`'s buffers.
     ///
-    /// A moved candidate affects a box if it is within `max_distance + drift` of the box. Returns a
-    /// bit mask of the affected boxes, and each box's `max_distance` enlarged by the drift.
+    /// A candidate that has moved by `drift` affects the boxes within `max_distance + drift`, where
+    /// `max_distance` bounds the distance from a box's points to their centres. Returns a bit mask
+    /// of the affected boxes, and each box's `max_distance` enlarged by the drift.
     #[inline(always)]
     pub fn find_affected<S: Simd>(
         &mut self,
@@ -47,7 +47,7 @@ impl<T: Float> BoxFilter<T> {
             self.box_costs.resize(candidates.len(), Lanes::default());
             self.needed_by.resize(candidates.len(), 0);
         }
-        *work += candidates.len() * (2 * node.boxes.len() + 6) + 30;
+        *work += candidates.len() * (2 * node.boxes.len() + 6) + 30; // Estimated CPU cycles.
         let max_distance = node.stats.max_distance.load(simd) * node.slack;
         let mut affected = max_distance.simd_eq(T::INFINITY).to_bitmask();
         let mut max_drift = splat(simd, T::ZERO);
@@ -95,7 +95,7 @@ impl<T: Float> BoxFilter<T> {
                     max_box_distances(simd, node.boxes, centres.row(centre)).min(min_farthest);
             }
             limit = is_invalid.select(min_farthest * node.slack * node.slack, limit);
-            *work += candidates.len() * (2 * node.boxes.len() + 2);
+            *work += candidates.len() * (2 * node.boxes.len() + 2); // Estimated CPU cycles.
         }
         let masks = &mut self.needed_by[..candidates.len()];
         for (needed_by, box_costs) in masks.iter_mut().zip(&self.box_costs) {

@@ -45,12 +45,13 @@ pub struct Pass<'a, T: Float> {
     pub centres: Centres<'a, T>,
     /// See [`NodeBoxes::slack`].
     pub slack: T,
-    /// A point is on a border if its second join cost is below this multiple of its removal gain.
+    /// A point is on a border if adding it to its second cluster would cost less than this
+    /// multiple of the inertia saved by removing it from its own.
     pub border_ratio: T,
 }
 
 /// For each point of a tile, the nearest centre so far, and the other centre with the lowest join
-/// cost. Distances are squared, and a join cost is a distance times the centre's `join_factor`.
+/// cost: the increase in inertia from adding the point, squared distance * n / (n + 1).
 struct NearestTwo<S: Simd, T: Float> {
     distance: T::Vector<S>,
     join_cost: T::Vector<S>,
@@ -83,7 +84,7 @@ impl<S: Simd, T: Float> NearestTwo<S, T> {
         work: &mut usize,
     ) {
         let (d, tile) = (pass.points.d, pass.points.tile(tile));
-        *work += candidates.len() * (d + 4);
+        *work += candidates.len() * (d + 4); // Estimated CPU cycles.
         for quad in candidates.as_chunks::<4>().0 {
             let distances =
                 tile::squared_distances::<S, T, 1, 4>(simd, d, tile, pass.centres.rows(quad));
@@ -107,12 +108,11 @@ impl<S: Simd, T: Float> NearestTwo<S, T> {
         self.distance = distance.min(self.distance);
     }
 
-    /// Makes `centre` the second centre in the lanes where its join cost is the lowest so far.
+    /// Makes `centre` the second centre in the lanes where adding the point to it costs least.
     #[inline(always)]
     fn insert_second(&mut self, join_cost: T::Vector<S>, centre: T::Vector<S>) {
-        self.second_label = join_cost
-            .simd_lt(self.second_cost)
-            .select(centre, self.second_label);
+        let is_cheaper = join_cost.simd_lt(self.second_cost);
+        self.second_label = is_cheaper.select(centre, self.second_label);
         self.second_cost = join_cost.min(self.second_cost);
     }
 
@@ -129,7 +129,7 @@ impl<S: Simd, T: Float> NearestTwo<S, T> {
         let old_labels = group.labels[tile % T::LANES];
         let weights = pass.points.weights[tile].load(simd);
         group.store_tile::<S>(tile % T::LANES, self.label, self.distance, weights);
-        output.work += 80;
+        output.work += 80; // Estimated CPU cycles.
         let used_lanes = weights.simd_gt(T::ZERO).to_bitmask();
         let point_move = |lane: usize, from: T, to: T| PointMove {
             point: (tile * T::LANES + lane) as u32,

@@ -61,7 +61,7 @@ impl PassPlan {
 
 impl<T: Float> Assigner<T> {
     /// Runs one assignment pass, which updates the labels, distances and costs of `solution`. The
-    /// caller must then apply `self.scratch.output.moves` to the clusters' sums.
+    /// caller must then apply the label changes, `self.scratch.output.moves`, to the clusters' sums.
     pub fn run(
         &mut self,
         context: Context<T>,
@@ -73,11 +73,12 @@ impl<T: Float> Assigner<T> {
         output.moves.clear();
         output.border.clear();
         let pruning = &mut solution.pruning;
+        // Switch to Hamerly's bounds once the boxes have proved to rule out few centres.
         pruning.use_bounds |= pruning.n_tiles > 2 * points.n_tiles()
             && pruning.n_candidates as f64 > MAX_CANDIDATE_FRACTION * (pruning.n_tiles * k) as f64
             && k * points.d > MIN_VALUES_FOR_BOUNDS;
         self.plan.use_bounds = pruning.use_bounds;
-        self.plan.moved.clone_from(&solution.moved.list);
+        self.plan.moved.clone_from(&solution.moved_centres.list);
         let (centres, blocks, groups) = solution.borrow_for_pass();
         centres.pad(&mut self.plan.moved, 0);
         // Leaving a small cluster gains more, so a useful second centre may be farther away.
@@ -94,6 +95,7 @@ impl<T: Float> Assigner<T> {
         } else {
             with_simd!(simd => self.plan_by_boxes(simd, pass, blocks, cancel))?
         };
+        // A tile costs d + 4 cycles per centre. Assume that half of a group's tiles are visited.
         let n_tasks = n_pairs * T::LANES * (points.d + 4) / 2 / TASK_WORK;
         if n_tasks < 2 {
             for (job, (group_index, _)) in self.plan.jobs.iter().enumerate() {
@@ -119,9 +121,9 @@ impl<T: Float> Assigner<T> {
         let unmoved = |&centre: &u32| centres.states[centre as usize].drift < T::ZERO;
         plan.unmoved.extend((0..centres.k() as u32).filter(unmoved));
         centres.pad(&mut plan.unmoved, 0);
-        plan.jobs
-            .extend((0..pass.points.n_groups()).map(|group| (group, 0..0)));
-        plan.jobs.len() * (plan.moved.len() + plan.unmoved.len() / 8)
+        let job = |group| (group, 0..0); // These jobs need no list of candidates.
+        plan.jobs.extend((0..pass.points.n_groups()).map(job));
+        plan.jobs.len() * (plan.moved.len() + plan.unmoved.len() / 8) // Assume 1 bound in 8 fails.
     }
 
     /// Plans a visit to each group that a moved centre affects, with its candidate centres. Returns
@@ -161,8 +163,8 @@ impl<T: Float> Assigner<T> {
                 let start = plan.candidates.len();
                 filter.append_needed(simd, lane, &plan.all_centres, &mut plan.candidates);
                 centres.pad(&mut plan.candidates, start);
-                plan.jobs
-                    .push((block * T::LANES + lane, start..plan.candidates.len()));
+                let group = block * T::LANES + lane;
+                plan.jobs.push((group, start..plan.candidates.len()));
             }
         }
         Ok(plan.candidates.len())
@@ -185,19 +187,19 @@ impl<T: Float> Assigner<T> {
             n_consumed = group_index + 1;
         }
         let per_task = jobs.len().div_ceil(n_tasks);
-        let parts = parallel::try_map(jobs.chunks_mut(per_task), cancel, |jobs| {
+        let outputs = parallel::try_map(jobs.chunks_mut(per_task), cancel, |jobs| {
             let mut scratch = PassScratch::default();
             jobs.iter_mut()
                 .for_each(|(job, group)| plan.run_job(&pass, *job, group, &mut scratch));
             Ok(scratch.output)
         })?;
         let total = &mut self.scratch.output;
-        for part in parts {
-            total.moves.extend(part.moves);
-            total.border.extend(part.border);
-            total.work += part.work;
-            total.n_tiles += part.n_tiles;
-            total.n_candidates += part.n_candidates;
+        for output in outputs {
+            total.moves.extend(output.moves);
+            total.border.extend(output.border);
+            total.work += output.work;
+            total.n_tiles += output.n_tiles;
+            total.n_candidates += output.n_candidates;
         }
         Ok(())
     }

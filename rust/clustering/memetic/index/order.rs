@@ -88,15 +88,13 @@ impl<'a, U: Float, F: Fn(u64) -> &'a [U] + Sync> KdSorter<'_, F> {
             *entry = u64::from(key) << 32 | u64::from(*entry as u32);
         }
         // Split at a multiple of the block, group or tile size, so that no tree node is divided.
-        let node_size = [3, 2, 1]
-            .map(|level| self.lanes.pow(level))
-            .into_iter()
-            .find(|&size| size < n);
-        let node_size = node_size.unwrap_or(self.lanes);
+        let sizes = [self.lanes.pow(3), self.lanes.pow(2)];
+        let node_size = sizes.into_iter().find(|&s| s < n).unwrap_or(self.lanes);
         let split_index = n.div_ceil(node_size) / 2 * node_size;
         entries.select_nth_unstable(split_index);
         let (left, right) = entries.split_at_mut(split_index);
         if n < 1024 {
+            // This is too small to be worth sorting in parallel.
             return self.sort(left).and_then(|()| self.sort(right));
         }
         parallel::try_map([left, right], self.cancel, |half| self.sort(half)).map(drop)

@@ -80,7 +80,7 @@ impl<T: Float> Points<T> {
         };
         for (point, &entry) in order.iter().enumerate() {
             let weight = distinct[entry as u32 as usize].weight / points.max_weight;
-            points.weights[point / lanes][point % lanes] = T::from_f64(weight.max(1e-30));
+            points.weights[point / lanes][point % lanes] = T::from_f64(weight.max(1e-30)); // Never 0.
         }
         let group_size = lanes * lanes;
         let groups = order
@@ -179,10 +179,8 @@ fn scale_row<U: Float, T: Float>(row: &[U], origin: &[f64], factor: &[f64], outp
 
 /// Returns the minimum of `values` if `is_better` is `<`, and the maximum if it is `>`.
 fn extreme<T: Float>(values: &[T], is_better: impl Fn(T, T) -> bool) -> T {
-    values.iter().fold(
-        values[0],
-        |best, &value| if is_better(value, best) { value } else { best },
-    )
+    let better = |best, &value| if is_better(value, best) { value } else { best };
+    values.iter().fold(values[0], better)
 }
 
 /// Transposes the `rows` of one group into `tiles`, and writes each tile's bounding box to `boxes`.
@@ -246,10 +244,7 @@ pub fn squared_distance<S: Simd, T: Float>(simd: S, a: &[Chunk<T>], b: &[Chunk<T
 
 /// Returns the squared distance from each centre to the nearest point of each bounding box.
 #[inline(always)]
-#[allow(
-    clippy::needless_range_loop,
-    reason = "fixed index loops unroll into registers"
-)]
+#[allow(clippy::needless_range_loop, reason = "index loops are unrolled")]
 pub fn min_box_distances<S: Simd, T: Float, const CENTRES: usize>(
     simd: S,
     boxes: &[BoxBounds<T>],

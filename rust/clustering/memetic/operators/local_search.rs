@@ -47,7 +47,8 @@ impl<T: Float> LocalSearch<T> {
 
     /// Assigns each point to its nearest centre, without updating the clusters' sums or means.
     pub fn relabel(&mut self, context: Context<T>, solution: &mut KMeansSolution<T>) -> Result<()> {
-        self.assigner.run(context, solution, 0.0)
+        let border_ratio = 0.0; // Collect no border points for Hartigan moves.
+        self.assigner.run(context, solution, border_ratio)
     }
 
     /// Improves `solution` by local search. Returns whether it beat `rule.inertia_to_beat`.
@@ -75,11 +76,11 @@ impl<T: Float> LocalSearch<T> {
         let (points, k) = (context.points, solution.k() as f64);
         // Distances become more alike as the dimension grows, so the border is made narrower.
         let border_ratio = 1.0 + (1.2 / (points.d as f64).sqrt()).min(0.5);
-        let keep_ratio = 1.0 + 0.5 * (border_ratio - 1.0);
+        let keep_ratio = 1.0 + 0.5 * (border_ratio - 1.0); // Later sweeps use half the border.
         let mut previous_inertia = f64::INFINITY;
         for round in 0.. {
             self.assigner.run(context, solution, border_ratio)?;
-            let cost = self.apply_moves(simd, points, solution);
+            let cost = self.apply_label_changes(simd, points, solution);
             let threshold = rule.tolerance * solution.inertia / k;
             let gain = previous_inertia - solution.inertia;
             let none_empty = solution.clusters.iter().all(|cluster| cluster.count > 0);
@@ -99,14 +100,15 @@ impl<T: Float> LocalSearch<T> {
             let predicted = solution.inertia - hartigan_gain - FIRST_LOOKAHEAD_ROUNDS * first_gain;
             if round == 0 && predicted > rule.inertia_to_beat {
                 // This marks the modified clusters as changed, so that `revert_to` restores them.
-                self.move_centres(simd, solution, f64::INFINITY);
+                move_centres(simd, solution, f64::INFINITY);
                 return Ok(false);
             }
             if !none_empty {
                 refill_empty_clusters(simd, points, solution, rng);
             }
-            self.move_centres(simd, solution, 0.3 * threshold);
-            if solution.moved.list.is_empty() {
+            let min_gain = 0.3 * threshold; // A smaller gain is not worth reassigning the points.
+            move_centres(simd, solution, min_gain);
+            if solution.moved_centres.list.is_empty() {
                 break;
             }
         }
@@ -116,7 +118,7 @@ impl<T: Float> LocalSearch<T> {
     /// Applies the label changes of the last pass to the sums, means and inertia. Returns the cost,
     /// which is the weighted sum of squared distances to the centres (not to the means).
     #[inline(always)]
-    fn apply_moves<S: Simd>(
+    fn apply_label_changes<S: Simd>(
         &mut self,
         simd: S,
         points: &Points<T>,
@@ -129,15 +131,15 @@ impl<T: Float> LocalSearch<T> {
         if solution.sums_are_inaccurate {
             solution.recompute_sums(simd, points);
         }
-        for index in 0..solution.stale.list.len() {
-            let cluster = solution.stale.list[index] as usize;
+        for index in 0..solution.stale_means.list.len() {
+            let cluster = solution.stale_means.list[index] as usize;
             solution.update_mean(simd, cluster);
             solution.refresh_update_gain(simd, cluster);
         }
-        output.work +=
-            (output.moves.len() + solution.stale.list.len()) * (20 + 6 * points.row_chunks);
+        let n_updates = output.moves.len() + solution.stale_means.list.len();
+        output.work += n_updates * (20 + 6 * points.row_chunks); // Estimated CPU cycles.
         output.work += 4 * solution.k() + 16 * points.n_blocks() + 300;
-        solution.stale.clear();
+        solution.stale_means.clear();
         solution.debug_check_caches(points);
         let cost = solution.cost();
         let clusters = &solution.clusters;
@@ -174,6 +176,7 @@ impl<T: Float> LocalSearch<T> {
                     squared_distance(simd, row, solution.mean(from)).to_f64() * w_from * (w_to + w);
                 let join_cost =
                     squared_distance(simd, row, solution.mean(to)).to_f64() * w_to * (w_from - w);
+                // The margins rule out gains from rounding error, and emptying a cluster.
                 if removal_gain > join_cost * (1.0 + 1e-5) && w_from - w > 1e-6 * w_from {
                     gain += w * (removal_gain - join_cost) / ((w_from - w) * (w_to + w));
                     n_moves += 1;
@@ -187,30 +190,32 @@ impl<T: Float> LocalSearch<T> {
                 output.border[n_kept] = candidate;
                 n_kept += usize::from(removal_gain * keep_ratio > join_cost);
             }
+            // Estimate the CPU cycles of this sweep.
             output.work += output.border.len() * (12 + 3 * points.row_chunks)
                 + n_moves * (60 + 12 * points.row_chunks);
             output.border.truncate(n_kept);
             total_gain += gain;
             if gain <= 0.1 * total_gain {
-                break;
+                break; // Further sweeps would add little.
             }
         }
         Ok(total_gain)
     }
+}
 
-    /// Moves a centre to its mean if its cluster is stale or its `update_gain` exceeds `threshold`.
-    #[inline(always)]
-    fn move_centres<S: Simd>(&mut self, simd: S, solution: &mut KMeansSolution<T>, threshold: f64) {
-        for index in 0..solution.stale.list.len() {
-            let cluster = solution.stale.list[index] as usize;
-            if solution.clusters[cluster].count > 0 {
-                solution.move_centre_to_mean(simd, cluster);
-            }
+/// Moves a centre to its cluster's mean if the cluster has changed since the last assignment pass,
+/// or if doing so lowers the cost by more than `min_gain`.
+#[inline(always)]
+fn move_centres<S: Simd, T: Float>(simd: S, solution: &mut KMeansSolution<T>, min_gain: f64) {
+    for index in 0..solution.stale_means.list.len() {
+        let cluster = solution.stale_means.list[index] as usize;
+        if solution.clusters[cluster].count > 0 {
+            solution.move_centre_to_mean(simd, cluster);
         }
-        for cluster in 0..solution.k() {
-            if solution.clusters[cluster].update_gain > threshold {
-                solution.move_centre_to_mean(simd, cluster);
-            }
+    }
+    for cluster in 0..solution.k() {
+        if solution.clusters[cluster].update_gain > min_gain {
+            solution.move_centre_to_mean(simd, cluster);
         }
     }
 }

@@ -26,13 +26,12 @@ pub fn sample_by_cost<T: Float>(
     solution: &KMeansSolution<T>,
     rng: &mut Rng,
 ) -> usize {
-    let sum = |costs: &Lanes<T>| costs.iter().map(|cost| cost.to_f64()).sum::<f64>();
     let sample_box = |stats: &BoxStats<T>, rng: &mut Rng| {
         sample_index(stats.cost.iter().map(|cost| cost.to_f64()), rng)
     };
     let block = match solution.blocks.len() {
         1 => 0,
-        _ => sample_index(solution.blocks.iter().map(|block| sum(&block.cost)), rng),
+        _ => sample_index(solution.blocks.iter().map(BoxStats::total_cost), rng),
     };
     let group = block * T::LANES + sample_box(&solution.blocks[block], rng);
     let lane = sample_box(&solution.groups[group].tiles, rng);
@@ -48,12 +47,11 @@ fn sample_index(weights: impl Iterator<Item = f64> + Clone, rng: &mut Rng) -> us
     let target = (1.0 - rng.random::<f64>()) * weights.clone().sum::<f64>();
     // The index is the number of cumulative sums below the target. Counting them needs no branch.
     let mut cumulative = 0.0;
-    weights
-        .map(|weight| {
-            cumulative += weight;
-            usize::from(cumulative < target)
-        })
-        .sum()
+    let count_if_below = |weight| {
+        cumulative += weight;
+        usize::from(cumulative < target)
+    };
+    weights.map(count_if_below).sum()
 }
 
 /// The local trials of greedy k-means++, which compare a few points as positions for a new centre.
@@ -178,11 +176,9 @@ impl<T: Float> LocalTrials<T> {
             })
         });
         let results = self.by_block.iter();
-        let n_nodes: usize = results
-            .clone()
-            .map(|result| 2 + 2 * result.n_groups + result.tiles.len())
-            .sum();
-        let work = n_nodes * (N_TRIALS * points.d + 20) + 600;
+        // Estimate the CPU cycles. Testing a node's boxes costs about as much as two tiles.
+        let n_visits = |result: &BlockTrials<T>| 2 + 2 * result.n_groups + result.tiles.len();
+        let work = results.clone().map(n_visits).sum::<usize>() * (N_TRIALS * points.d + 20) + 600;
         self.work += work;
         self.is_parallel = work > MIN_PARALLEL_WORK;
         let (mut best, mut best_gain) = (0, 0.0);

@@ -13,7 +13,7 @@ use crate::with_simd;
 const MAX_TOURNAMENT_SIZE: f64 = 16.0;
 /// The probability that a mutation compares several trial points instead of taking the first.
 const GREEDY_PROBABILITY: f64 = 0.85;
-/// The probability that a mutation moves the chosen point's own centre, not a cheap one.
+/// The probability that a mutation moves the centre of the chosen point's own cluster instead.
 const WITHIN_CLUSTER_PROBABILITY: f64 = 0.1;
 /// Crossover replaces at most about this many centres.
 const MAX_CROSSOVER_CENTRES: f64 = 60.0;
@@ -48,7 +48,7 @@ pub fn mutate<T: Float>(
                 (removed, min_cost) = (cluster, cost);
             }
         }
-        local_trials.work += tournament_size * k * (4 + 2 * points.row_chunks);
+        local_trials.work += tournament_size * k * (4 + 2 * points.row_chunks); // CPU cycles.
         let mut point = sample_by_cost(points, child, rng);
         if rng.random::<f64>() < GREEDY_PROBABILITY {
             let mut trials = [point; N_TRIALS];
@@ -129,7 +129,7 @@ pub fn crossover<T: Float>(
         }
         let mean_cost = child.inertia / child.total_weight();
         if max_mismatch.to_f64() < 1e-3 * mean_cost {
-            return None;
+            return None; // The child already has a centre at the anchor.
         }
         let incoming = nearest_clusters(simd, &mate.means, mate.mean(anchor), count);
         let mut outgoing = nearest_clusters(simd, child.means(), mate.mean(anchor), count);

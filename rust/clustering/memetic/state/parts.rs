@@ -28,6 +28,11 @@ impl<T: Float> BoxStats<T> {
         }
     }
 
+    #[inline(always)]
+    pub fn total_cost(&self) -> f64 {
+        self.cost.iter().map(|cost| cost.to_f64()).sum()
+    }
+
     /// Returns a bit mask of the boxes in which some point may be as near to a given centre as to
     /// its current one. `box_distances` are the squared distances from that centre to the boxes.
     #[inline(always)]
@@ -112,12 +117,8 @@ impl<'a, T> Centres<'a, T> {
 
     #[inline(always)]
     pub fn rows(&self, centres: &[u32; 4]) -> [&'a [T]; 4] {
-        [
-            self.row(centres[0]),
-            self.row(centres[1]),
-            self.row(centres[2]),
-            self.row(centres[3]),
-        ]
+        let [a, b, c, d] = *centres;
+        [self.row(a), self.row(b), self.row(c), self.row(d)]
     }
 
     /// Pads `list[start..]` with the dummy centre to a multiple of four, for the unrolled loops.
@@ -157,8 +158,8 @@ impl IndexSet {
 
     #[inline(always)]
     pub fn clear(&mut self) {
-        self.list
-            .drain(..)
-            .for_each(|index| self.is_member[index as usize] = false);
+        for index in self.list.drain(..) {
+            self.is_member[index as usize] = false;
+        }
     }
 }

@@ -1,7 +1,6 @@
 //! A k-means solution that is updated incrementally, so that a small change is cheap.
 
-use fearless_simd::f64x8;
-use fearless_simd::prelude::*;
+use fearless_simd::{f64x8, prelude::*};
 
 use super::parts::{BoxStats, CentreState, Centres, GroupState, IndexSet, UNASSIGNED};
 use crate::clustering::memetic::index::{Chunk, Points, min_box_distances, squared_distance};
@@ -45,9 +44,9 @@ pub struct KMeansSolution<T: Float> {
     sums: Vec<Chunk<f64>>,
     states: Vec<CentreState<T>>,
     /// The clusters whose centres have moved since the last assignment pass.
-    pub moved: IndexSet,
+    pub moved_centres: IndexSet,
     /// The clusters whose mean and `update_gain` must be recomputed.
-    pub stale: IndexSet,
+    pub stale_means: IndexSet,
     /// Whether removing a heavy point has cancelled most digits of a cluster's sums.
     pub sums_are_inaccurate: bool,
     pub pruning: PruningStats,
@@ -75,8 +74,8 @@ impl<T: Float> KMeansSolution<T> {
             means: vec![[T::ZERO; 8]; k * points.row_chunks],
             sums: vec![[0.0; 8]; k * points.row_chunks],
             states: vec![unmoved; k + 1],
-            moved: IndexSet::new(k),
-            stale: IndexSet::new(k),
+            moved_centres: IndexSet::new(k),
+            stale_means: IndexSet::new(k),
             sums_are_inaccurate: false,
             pruning: PruningStats::default(),
             changed_groups: IndexSet::new(points.n_groups()),
@@ -127,10 +126,8 @@ impl<T: Float> KMeansSolution<T> {
     pub fn label_and_distance(&self, point: usize) -> (u32, T) {
         let (tile, lane) = (point / T::LANES, point % T::LANES);
         let group = &self.groups[tile / T::LANES];
-        (
-            group.labels[tile % T::LANES][lane].to_index(),
-            group.distances[tile % T::LANES][lane],
-        )
+        let label = group.labels[tile % T::LANES][lane].to_index();
+        (label, group.distances[tile % T::LANES][lane])
     }
 
     #[inline(always)]
@@ -144,7 +141,7 @@ impl<T: Float> KMeansSolution<T> {
     }
 
     /// In debug builds, asserts that the incrementally updated counts, weights, costs and bounds
-    /// agree with recomputed ones. Call it after the moves of a pass have been applied.
+    /// agree with recomputed ones. Call it after a pass's label changes have been applied.
     pub fn debug_check_caches(&self, points: &Points<T>) {
         if !cfg!(debug_assertions) {
             return;
@@ -168,7 +165,7 @@ impl<T: Float> KMeansSolution<T> {
         }
     }
 
-    /// Marks every centre as moved, so that the next pass reassigns every point.
+    /// Marks every centre as moved, by a distance of 0, so that the next pass reassigns every point.
     pub fn invalidate_labels(&mut self) {
         (0..self.k()).for_each(|cluster| self.record_drift(cluster, 0.0));
     }
@@ -176,10 +173,7 @@ impl<T: Float> KMeansSolution<T> {
     /// Returns the weighted sum of squared distances to the centres, as of the last pass.
     #[inline(always)]
     pub fn cost(&self) -> f64 {
-        self.blocks
-            .iter()
-            .map(|block| block.cost.iter().map(|cost| cost.to_f64()).sum::<f64>())
-            .sum()
+        self.blocks.iter().map(BoxStats::total_cost).sum()
     }
 
     /// Updates a group's entry in its block from the group's tiles, and marks the group as changed.
@@ -214,6 +208,7 @@ impl<T: Float> KMeansSolution<T> {
                 source.weight = 0.0;
                 self.sums[range].fill([0.0; 8]);
             } else {
+                // Removing nearly all of the weight cancels most digits of the sums.
                 self.sums_are_inaccurate |= source.weight < 1e-7 * weight;
             }
         }
@@ -229,7 +224,7 @@ impl<T: Float> KMeansSolution<T> {
                 .store_slice(sums);
         }
         self.clusters[cluster].weight += weight;
-        self.stale.insert(cluster);
+        self.stale_means.insert(cluster);
     }
 
     /// Recomputes every cluster's sums, weight and count from the labels.
@@ -237,7 +232,7 @@ impl<T: Float> KMeansSolution<T> {
     pub fn recompute_sums<S: Simd>(&mut self, simd: S, points: &Points<T>) {
         self.sums.fill([0.0; 8]);
         self.clusters.fill(Cluster::default());
-        (0..self.k()).for_each(|cluster| self.stale.insert(cluster));
+        (0..self.k()).for_each(|cluster| self.stale_means.insert(cluster));
         for point in 0..points.n {
             let label = self.label_mut(point).to_index();
             self.transfer_point(simd, points, point, UNASSIGNED, label);
@@ -258,7 +253,8 @@ impl<T: Float> KMeansSolution<T> {
         }
     }
 
-    /// Recomputes a cluster's `update_gain` and `join_factor` after its mean has been updated.
+    /// After a cluster's mean has changed, recomputes the gain from moving its centre to that mean,
+    /// and its factor n / (n + 1) in Hartigan's cost of adding a point.
     #[inline(always)]
     pub fn refresh_update_gain<S: Simd>(&mut self, simd: S, cluster: usize) {
         let count = f64::from(self.clusters[cluster].count.max(1));
@@ -280,7 +276,7 @@ impl<T: Float> KMeansSolution<T> {
         self.record_drift(cluster, offset.to_f64().sqrt());
     }
 
-    /// Moves a centre by a short distance, which the next pass treats as drift.
+    /// Moves a centre by a short distance. The next pass widens its distance bounds by that much.
     #[inline(always)]
     pub fn shift_centre<S: Simd>(&mut self, simd: S, cluster: usize, position: &[Chunk<T>]) {
         let offset = squared_distance(simd, position, self.centre(cluster));
@@ -288,8 +284,8 @@ impl<T: Float> KMeansSolution<T> {
         self.set_centre(cluster, position);
     }
 
-    /// Moves a centre by a long distance. A drift that large would make the next pass visit most
-    /// boxes, so this marks only the tiles that hold the cluster's points for reassignment.
+    /// Moves a centre by a long distance. Widening the bounds by that much would make the next pass
+    /// visit most boxes. Instead, this marks the tiles with the cluster's points for reassignment.
     #[inline(always)]
     pub fn relocate_centre<S: Simd>(
         &mut self,
@@ -322,29 +318,31 @@ impl<T: Float> KMeansSolution<T> {
         self.set_centre(cluster, position);
     }
 
-    /// Overwrites a centre without recording a move. The caller must update the labels.
+    /// Overwrites a centre, and marks the cluster's mean for recomputation. This does not tell the
+    /// next pass that the centre has moved: the caller must do that, or assign the points itself.
     #[inline(always)]
     pub fn set_centre(&mut self, cluster: usize, position: &[Chunk<T>]) {
         let range = self.chunk_range(cluster);
         self.centres[range].copy_from_slice(position);
-        self.stale.insert(cluster);
+        self.stale_means.insert(cluster);
     }
 
     /// Records that a centre has moved a further distance `step` since the last pass.
     #[inline(always)]
     fn record_drift(&mut self, cluster: usize, step: f64) {
-        self.states[cluster].drift =
-            T::from_f64(self.states[cluster].drift.to_f64().max(0.0) + step);
-        self.moved.insert(cluster);
+        let drift = &mut self.states[cluster].drift; // It is -infinity before the first step.
+        *drift = T::from_f64(drift.to_f64().max(0.0) + step);
+        self.moved_centres.insert(cluster);
         self.changed_clusters.insert(cluster);
     }
 
+    /// Marks every centre as not having moved since the last pass.
     #[inline(always)]
     pub fn clear_drifts(&mut self) {
-        for &cluster in &self.moved.list {
+        for &cluster in &self.moved_centres.list {
             self.states[cluster as usize].drift = -T::INFINITY;
         }
-        self.moved.clear();
+        self.moved_centres.clear();
     }
 
     /// Makes the current state the baseline from which later changes are tracked.
@@ -358,18 +356,18 @@ impl<T: Float> KMeansSolution<T> {
     pub fn revert_to(&mut self, parent: &Self) {
         let groups = std::mem::take(&mut self.changed_groups);
         let clusters = std::mem::take(&mut self.changed_clusters);
-        self.copy_parts(parent, &groups, &clusters);
+        self.copy_listed(parent, &groups, &clusters);
         (self.changed_groups, self.changed_clusters) = (groups, clusters);
         self.clear_changes();
     }
 
     /// Makes this solution equal to `child`. It must equal the child's parent before the call.
     pub fn copy_changes_from(&mut self, child: &Self) {
-        self.copy_parts(child, &child.changed_groups, &child.changed_clusters);
+        self.copy_listed(child, &child.changed_groups, &child.changed_clusters);
     }
 
     /// Copies the listed groups and clusters from another solution, and also all of its totals.
-    fn copy_parts(&mut self, from: &Self, groups: &IndexSet, clusters: &IndexSet) {
+    fn copy_listed(&mut self, from: &Self, groups: &IndexSet, clusters: &IndexSet) {
         if groups.list.len() < 4 * GROUPS_PER_TASK {
             for &group in &groups.list {
                 self.groups[group as usize] = from.groups[group as usize];
@@ -397,10 +395,10 @@ impl<T: Float> KMeansSolution<T> {
             self.sums[range.clone()].copy_from_slice(&from.sums[range]);
         }
         self.blocks.copy_from_slice(&from.blocks);
-        // The last Hartigan moves may have left some clusters stale.
-        self.stale.clear();
-        for &cluster in &from.stale.list {
-            self.stale.insert(cluster as usize);
+        // The last Hartigan moves may have left some means to be recomputed.
+        self.stale_means.clear();
+        for &cluster in &from.stale_means.list {
+            self.stale_means.insert(cluster as usize);
         }
         self.inertia = from.inertia;
         self.pruning = from.pruning;
