@@ -16,10 +16,9 @@ use speciate::matrix::Matrix;
 use speciate::parallel::{Cancel, pool};
 use support::uniform;
 
-/// The number of rows.
-const N: usize = 20_000;
-/// The number of clusters.
-const K: usize = 50;
+const N: usize = 20_000; // The number of rows.
+const K: usize = 50; // The number of clusters.
+const UNWEIGHTED: kernels::Weights = None;
 
 fn no_deadline(cancel: &Cancel) -> StopConditions<'_> {
     let deadline = None;
@@ -45,7 +44,7 @@ fn passes(criterion: &mut Criterion, shape: &str, source: &dyn DistanceSource) {
         kernels::label(source, labels, &mut [], cancel)
     });
     bench(criterion, format!("assign/{shape}"), |cancel| {
-        kernels::assign(source, None, labels, MeanUpdate::CompleteRows, cancel)
+        kernels::assign(source, UNWEIGHTED, labels, MeanUpdate::CompleteRows, cancel)
     });
     bench(criterion, format!("transform/{shape}"), |cancel| {
         kernels::transform(source, 1.0, distances, cancel)
@@ -61,7 +60,7 @@ fn passes(criterion: &mut Criterion, shape: &str, source: &dyn DistanceSource) {
         threshold: 100.0,
     };
     bench(criterion, format!("sample/{shape}"), |cancel| {
-        sampling::priority_sample(N, None, Some(&importance), &settings, cancel)
+        sampling::priority_sample(N, UNWEIGHTED, Some(&importance), &settings, cancel)
     });
 }
 
@@ -71,18 +70,16 @@ fn dense<T: Float>(criterion: &mut Criterion) {
         let shape = format!("{}/{d}", std::any::type_name::<T>());
         let values: Vec<T> = uniform(N * d).into_iter().map(T::from_f64).collect();
         let (rows, centres) = (Matrix::new(&values, d).unwrap(), uniform(K * d));
-        let scaling = ColumnScaling {
-            origin: &vec![0.0; d],
-            factor: &vec![1.0; d],
-        };
+        let (origin, factor) = (&vec![0.0; d], &vec![1.0; d]);
+        let scaling = ColumnScaling { origin, factor };
         let source = DenseDistances::new(rows, Matrix::new(&centres, d).unwrap(), scaling).unwrap();
         passes(criterion, &shape, &source);
         let population = Matrix::new(&values[..62 * 3 * d], 3 * d).unwrap();
         bench(criterion, format!("inertia/{shape}"), |cancel| {
-            kernels::population_inertia(rows, None, population, cancel)
+            kernels::population_inertia(rows, UNWEIGHTED, population, cancel)
         });
         bench(criterion, format!("statistics/{shape}"), |cancel| {
-            kernels::column_statistics(rows, None, cancel)
+            kernels::column_statistics(rows, UNWEIGHTED, cancel)
         });
     }
 }
@@ -91,16 +88,14 @@ fn dense<T: Float>(criterion: &mut Criterion) {
 fn sparse(criterion: &mut Criterion) {
     let (d, per_row) = (5_000, 50);
     let (values, centres) = (uniform(N * per_row), uniform(K * d));
+    let (origin, factor) = (&vec![0.0; d], &vec![1.0; d]);
     let columns: Vec<i32> = (0..)
         .zip(&values)
         .map(|(index, value)| index % 50 * 100 + (value * 100.0) as i32)
         .collect();
     let starts: Vec<i64> = (0..=N).map(|row| (row * per_row) as i64).collect();
     let rows = SparseRows::new(&values, &columns, &starts, d).unwrap();
-    let scaling = ColumnScaling {
-        origin: &vec![0.0; d],
-        factor: &vec![1.0; d],
-    };
+    let scaling = ColumnScaling { origin, factor };
     let source = SparseDistances::new(rows, Matrix::new(&centres, d).unwrap(), scaling).unwrap();
     passes(criterion, "sparse", &source);
 }
@@ -117,7 +112,8 @@ fn memetic_search(criterion: &mut Criterion) {
             seed: 0,
             init: None,
         };
-        let start = |cancel: &Cancel| memetic::start(rows, None, &settings, no_deadline(cancel));
+        let start =
+            |cancel: &Cancel| memetic::start(rows, UNWEIGHTED, &settings, no_deadline(cancel));
         bench(criterion, format!("search/start/{d}"), start);
         let mut search = start(&Cancel::default()).unwrap();
         bench(criterion, format!("search/breed/{d}"), |cancel| {
@@ -136,12 +132,8 @@ fn embeddings(criterion: &mut Criterion) {
     let rows = Matrix::new(&values, d).unwrap();
     let (origin, factor) = (&vec![0.5; d], &vec![1.0; d]);
     let (centres, labels) = (uniform(k * d), &mut vec![0; N]);
-    let source = DenseDistances::new(
-        rows,
-        Matrix::new(&centres, d).unwrap(),
-        ColumnScaling { origin, factor },
-    )
-    .unwrap();
+    let scaling = ColumnScaling { origin, factor };
+    let source = DenseDistances::new(rows, Matrix::new(&centres, d).unwrap(), scaling).unwrap();
     bench(criterion, "label/screened".into(), |cancel| {
         kernels::label(&source, labels, &mut [], cancel)
     });
@@ -162,13 +154,8 @@ fn embeddings(criterion: &mut Criterion) {
     let start = |cancel: &Cancel| {
         let mut space = wide::DenseSpace::new(origin, factor);
         space.extend(rows, cancel)?;
-        wide::start(
-            space,
-            wide::Criterion::Euclidean,
-            None,
-            &settings,
-            no_deadline(cancel),
-        )
+        let criterion = wide::Criterion::Euclidean;
+        wide::start(space, criterion, UNWEIGHTED, &settings, no_deadline(cancel))
     };
     bench(criterion, "wide/start".into(), start);
     let mut search = start(&Cancel::default()).unwrap();
@@ -182,9 +169,12 @@ fn size_limits(criterion: &mut Criterion) {
     let (values, limits) = (uniform(N * 8), [(N / K) as f64; 2 * K]);
     let rows = Matrix::new(&values, 8).unwrap();
     let limits = Matrix::new(&limits, 2).unwrap();
-    let problem = sized::SizedProblem::new(rows, None, &[1.0; 8], limits, false).unwrap();
+    let (factor, is_spherical) = (&[1.0; 8], false);
+    let problem = sized::SizedProblem::new(rows, UNWEIGHTED, factor, limits, is_spherical).unwrap();
+    let convergence = (0.0, 5); // (tolerance, maximum iterations)
+    let centres = rows.slice(0..K);
     bench(criterion, "sized/five rounds".into(), |cancel| {
-        sized::finish_fit(&problem, rows.slice(0..K), (0.0, 5), no_deadline(cancel))
+        sized::finish_fit(&problem, centres, convergence, no_deadline(cancel))
     });
 }
 

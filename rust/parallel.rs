@@ -81,7 +81,6 @@ fn openmp_limit() -> Option<usize> {
     first_entry.parse().ok().filter(|&limit| limit > 0)
 }
 
-/// Returns whether the current thread is a worker of a thread pool.
 fn in_pool() -> bool {
     rayon::current_thread_index().is_some()
 }

@@ -65,7 +65,6 @@ pub fn values<'a, T: Element, D: Dimension>(
     Ok(array.as_slice()?)
 }
 
-/// Views a C-contiguous array with two dimensions as a [`Matrix`].
 pub fn matrix<'a, T: Element>(array: &'a PyReadonlyArray2<'_, T>) -> PyResult<Matrix<'a, T>> {
     Ok(Matrix::new(values(array)?, array.shape()[1])?)
 }
@@ -81,7 +80,6 @@ pub fn sparse_rows<'a, T: Element + Float>(
     Ok(SparseRows::new(data, indices, indptr, n_columns)?)
 }
 
-/// Like [`values`], for an argument that may be `None`.
 pub fn optional_values<'a>(array: &'a Option<Vector<'_>>) -> PyResult<Option<&'a [f64]>> {
     array.as_ref().map(values).transpose()
 }

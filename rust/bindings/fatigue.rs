@@ -102,11 +102,8 @@ type ChannelCycles<'py> = (Output<'py, u64>, (f64, f64));
 /// Counts the rainflow cycles of each channel. A cycle takes five 64-bit words: its range, mean and
 /// count as the bits of floats, and then the sample indices of its two reversals.
 #[pyfunction]
-fn rainflow<'py>(
-    py: Python<'py>,
-    record: RecordArray,
-    repeat: bool,
-) -> PyResult<Vec<ChannelCycles<'py>>> {
+fn rainflow(record: RecordArray<'_>, repeat: bool) -> PyResult<Vec<ChannelCycles<'_>>> {
+    let py = record.py();
     let record = matrix(&record)?;
     let cost = 4 * record.values().len(); // About 4 operations per sample.
     let counts = run(py, ALL_CORES, cost, |cancel| {
@@ -148,11 +145,8 @@ fn segment_damage<'py>(
 /// Returns the statistics of each segment, flattened from shape (n_channels, n_segments, 9). Their
 /// order must match `_STATISTICS` in fatigue/record.py.
 #[pyfunction]
-fn segment_statistics<'py>(
-    py: Python<'py>,
-    record: RecordArray,
-    boundaries: Indices,
-) -> PyResult<Output<'py>> {
+fn segment_statistics<'py>(record: RecordArray<'py>, boundaries: Indices) -> PyResult<Output<'py>> {
+    let py = record.py();
     let (record, boundaries) = (matrix(&record)?, values(&boundaries)?);
     let segments = run(py, ALL_CORES, record.values().len(), |cancel| {
         statistics::segment_statistics(record, boundaries, cancel)
@@ -167,12 +161,12 @@ fn segment_statistics<'py>(
 
 /// Returns the boundaries of at most `n_segments` nearly linear segments, cut at peaks and valleys.
 #[pyfunction]
-fn peak_valley<'py>(
-    py: Python<'py>,
-    record: RecordArray,
+fn peak_valley(
+    record: RecordArray<'_>,
     n_segments: usize,
     min_length: usize,
-) -> PyResult<Output<'py, usize>> {
+) -> PyResult<Output<'_, usize>> {
+    let py = record.py();
     let record = matrix(&record)?;
     let cost = 2 * record.values().len(); // About 2 operations per sample.
     let boundaries = run(py, ALL_CORES, cost, |cancel| {
@@ -183,11 +177,8 @@ fn peak_valley<'py>(
 
 /// Returns the indices of the samples that jump away by more than `threshold` and straight back.
 #[pyfunction]
-fn find_spikes<'py>(
-    py: Python<'py>,
-    channel: Vector,
-    threshold: f64,
-) -> PyResult<Output<'py, usize>> {
+fn find_spikes(channel: Vector<'_>, threshold: f64) -> PyResult<Output<'_, usize>> {
+    let py = channel.py();
     let channel = values(&channel)?;
     let samples = run(py, ALL_CORES, channel.len(), |cancel| {
         spikes::find_spikes(channel, threshold, cancel)
@@ -291,12 +282,8 @@ fn cycle_damage<'py>(
 /// Returns the acceleration `channel - mean`, high-pass filtered and integrated twice. `cutoff` is
 /// in radians per sample.
 #[pyfunction]
-fn displacement<'py>(
-    py: Python<'py>,
-    channel: Vector,
-    mean: f64,
-    cutoff: f64,
-) -> PyResult<Output<'py, f64>> {
+fn displacement(channel: Vector<'_>, mean: f64, cutoff: f64) -> PyResult<Output<'_, f64>> {
+    let py = channel.py();
     let channel = values(&channel)?;
     filled_array(py, channel.len(), |output| {
         py.detach(|| motion::displacement(channel, mean, cutoff, output));
@@ -307,13 +294,13 @@ fn displacement<'py>(
 /// Returns the unscaled displacement of an SDOF oscillator that is excited by `channel - mean`.
 /// `frequency` is in radians per sample, and `damping` is the damping ratio.
 #[pyfunction]
-fn sdof_response<'py>(
-    py: Python<'py>,
-    channel: Vector,
+fn sdof_response(
+    channel: Vector<'_>,
     mean: f64,
     frequency: f64,
     damping: f64,
-) -> PyResult<Output<'py, f64>> {
+) -> PyResult<Output<'_, f64>> {
+    let py = channel.py();
     let channel = values(&channel)?;
     filled_array(py, channel.len(), |output| {
         py.detach(|| motion::sdof_response(channel, mean, frequency, damping, output));
@@ -321,8 +308,8 @@ fn sdof_response<'py>(
     })
 }
 
-/// Returns the sums of |displacement|^order and |velocity|^order of SDOF oscillators, flattened from
-/// shape (n_frequencies, 2, n_segments). `normalisation` is the (mean, scale) of the excitation.
+/// Returns the sums of |displacement|^order and |velocity|^order of SDOF oscillators, flattened
+/// from shape (n_frequencies, 2, n_segments). `normalisation` is the excitation's (mean, scale).
 #[pyfunction]
 fn response_moments<'py>(
     py: Python<'py>,

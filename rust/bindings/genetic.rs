@@ -27,11 +27,8 @@ fn output_slice<'a, T: Element, D: Dimension>(
 
 /// Returns the sorted indices of the individuals that survive [`selection::modified_roulette`].
 #[pyfunction]
-fn modified_roulette<'py>(
-    py: Python<'py>,
-    fitness: Vector<'py>,
-    seed: u64,
-) -> PyResult<Output<'py, usize>> {
+fn modified_roulette(fitness: Vector<'_>, seed: u64) -> PyResult<Output<'_, usize>> {
+    let py = fitness.py();
     let fitness = values(&fitness)?;
     let survivors = py.detach(|| selection::modified_roulette(fitness, seed))?;
     Ok(survivors.into_pyarray(py))

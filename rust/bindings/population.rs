@@ -159,7 +159,7 @@ impl Population {
         let (py, weights, factor) = (factor.py(), optional_values(&weights)?, values(&factor)?);
         either_precision!(FloatMatrix, &rows, rows => {
             let rows = matrix(rows)?;
-            // This is n * d * k, with allowances for the overhead per row and per centre.
+            // This is n * d * k, with allowances for the overhead per centre and per value.
             let member_cost = rows.n_rows() * (rows.n_columns() + 16) * (start.k + 32);
             start.create_population(py, factor, member_cost, |settings, stop| {
                 memetic::start(rows, weights, settings, stop)

@@ -31,7 +31,7 @@ impl From<Error> for PyErr {
 }
 
 /// Runs `job` without the GIL. `cost` estimates its number of arithmetic operations. A short job
-/// runs on the calling thread. A long one runs in a pool, while the calling thread polls for Ctrl-C.
+/// runs on the calling thread. A long one runs in a pool, while that thread polls for Ctrl-C.
 pub fn run<R: Send>(
     py: Python<'_>,
     n_threads: Option<usize>,

@@ -35,11 +35,8 @@ fn n_pairs(n_candidates: usize) -> PyResult<usize> {
 
 /// Returns the distance from each candidate (a row of `population`) to `reference`.
 #[pyfunction]
-fn radii<'py>(
-    py: Python<'py>,
-    population: PyReadonlyArray2<f64>,
-    reference: Vector,
-) -> PyResult<Output<'py>> {
+fn radii<'py>(population: PyReadonlyArray2<'py, f64>, reference: Vector) -> PyResult<Output<'py>> {
+    let py = population.py();
     let (population, reference) = (matrix(&population)?, values(&reference)?);
     let radii = py.detach(|| similarity::radii(population, reference))?;
     Ok(PyArray1::from_vec(py, radii))

@@ -21,10 +21,8 @@ pub struct Importance<'a> {
 
 pub struct SampleSettings {
     pub seed: u64,
-    /// The index in the whole data of this block's first row.
-    pub first_row: u64,
-    /// Only rows with a priority above this threshold are sampled.
-    pub threshold: f64,
+    pub first_row: u64, // The index in the whole data of this block's first row.
+    pub threshold: f64, // Only rows with a priority above this threshold are sampled.
 }
 
 pub struct SampledRow {

@@ -4,8 +4,7 @@ use std::ops::Range;
 
 pub struct BitSet {
     words: Vec<u64>,
-    /// For each word, the number of members in all earlier words.
-    counts_before: Vec<u32>,
+    counts_before: Vec<u32>, // For each word, the number of members in all earlier words.
 }
 
 impl BitSet {

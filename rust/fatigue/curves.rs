@@ -5,8 +5,7 @@ use super::powers::{exp, ln, solve_power_sum};
 #[derive(Debug, Clone, Copy)]
 pub struct DamageModel {
     pub curve: Curve,
-    /// Ranges below this are treated as noise, and do no damage.
-    pub gate: f64,
+    pub gate: f64, // Ranges below this are treated as noise, and do no damage.
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -75,10 +74,8 @@ pub struct StrainLife {
     pub cyclic_strength: f64,    // K'
     pub hardening_exponent: f64, // n'
     pub correction: Correction,
-    /// The size of the signal's unit in m/m, such as 1e-6 for microstrain.
-    pub strain_per_unit: f64,
-    /// The reading at no load.
-    pub zero: f64,
+    pub strain_per_unit: f64, // The size of the signal's unit in m/m, such as 1e-6 for microstrain.
+    pub zero: f64,            // The reading at no load.
 }
 
 impl StressLife {
@@ -102,7 +99,7 @@ impl StressLife {
         let inverse_knee = 1.0 / self.knee_range;
         let exponent = self.slope as u32;
         if self.slope == self.lower_slope && self.slope == f64::from(exponent) && exponent < 16 {
-            // Exponentiation by squaring is faster than exp and ln. An exponent below 16 has 4 bits.
+            // Exponentiation by squaring is faster than exp and ln. The exponent has 4 bits.
             for range in ranges {
                 let (mut square, mut damage) = (*range * inverse_knee, self.knee_damage);
                 for bit in 0..4 {

@@ -145,11 +145,8 @@ impl Join {
         // An eighth at each end is not blended. Otherwise no length would pass at a sharp step.
         let unblended = self.length / 8;
         let time = i.saturating_sub(unblended) as f64 / (self.length + 1 - 2 * unblended) as f64;
-        if time < 1.0 {
-            time * time * (3.0 - 2.0 * time)
-        } else {
-            1.0
-        }
+        let smoothstep = time * time * (3.0 - 2.0 * time);
+        if time < 1.0 { smoothstep } else { 1.0 }
     }
 
     /// What to add to the join's sample `i` so that the displacement is cross-faded: the second
@@ -169,11 +166,8 @@ impl Join {
         let incoming = &channel.samples[self.to - self.length..self.to];
         (outgoing.iter().zip(incoming).enumerate()).map(move |(i, (&old, &new))| {
             let weight = self.weight(i + 1);
-            let sample = if weight < 1.0 {
-                old + weight * (new - old)
-            } else {
-                new
-            };
+            let blended = old + weight * (new - old);
+            let sample = if weight < 1.0 { blended } else { new };
             (channel.displacement_blend).map_or(sample, |blend| sample + self.correction(i, blend))
         })
     }

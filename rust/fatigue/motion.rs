@@ -124,10 +124,8 @@ struct Peak {
 
 /// One oscillator's response to a block of samples.
 struct BlockResponse {
-    /// The sums of |displacement|^order and of |velocity|^order.
-    moments: [f32; 2],
-    /// The sizes of the largest positive and negative displacements.
-    peaks: [f32; 2],
+    moments: [f32; 2], // The sums of |displacement|^order and of |velocity|^order.
+    peaks: [f32; 2],   // The sizes of the largest positive and negative displacements.
 }
 
 /// SDOF oscillators in single precision. To stay within its range, they are scaled so that a

@@ -52,11 +52,8 @@ pub fn solve_power_sum(terms: impl Iterator<Item = [f64; 2]>, [p, q]: [f64; 2], 
     for ((root, (a_slot, b_slot)), [a, b]) in slots.zip(terms) {
         (*a_slot, *b_slot) = (a, b);
         let (root_a, root_b) = (a * (-1.0 / p), b * (-1.0 / q));
-        *root = if (root_a < root_b) == (p > 0.0) {
-            root_a
-        } else {
-            root_b
-        };
+        let a_dominates = (root_a < root_b) == (p > 0.0);
+        *root = if a_dominates { root_a } else { root_b };
     }
     let max_newton_steps = 50;
     for _ in 0..max_newton_steps {

@@ -32,8 +32,7 @@ pub fn block_starts(channel: &[f64]) -> Result<impl Iterator<Item = usize>> {
 
 /// The reversals of one block.
 pub struct BlockReversals {
-    /// One bit per sample, which is set at a reversal.
-    pub words: [u64; BLOCK / 64],
+    pub words: [u64; BLOCK / 64], // One bit per sample, which is set at a reversal.
     pub has_nan: bool,
 }
 

@@ -12,8 +12,7 @@ use crate::error::Result;
 use crate::matrix::Matrix;
 use crate::parallel::Cancel;
 
-/// Merging starts from about this many equal cells per segment.
-const CELLS_PER_SEGMENT: usize = 8;
+const CELLS_PER_SEGMENT: usize = 8; // Merging starts from about this many equal cells per segment.
 /// A channel needs this many reversals per segment for the boundaries to be placed on them.
 const MIN_REVERSALS_PER_SEGMENT: usize = 4;
 
@@ -26,12 +25,10 @@ pub fn peak_valley(
     min_length: usize,
     cancel: &Cancel,
 ) -> Result<Vec<usize>> {
-    ensure!(
-        n_segments > 0 && min_length > 0,
-        "Segments cannot be empty."
-    );
-    ensure!(record.n_rows() > 0, "The record has no channels.");
-    let n = record.n_columns();
+    let (n_channels, n) = (record.n_rows(), record.n_columns());
+    ensure!(n_channels > 0, "The record has no channels.");
+    ensure!(n_segments > 0, "n_segments must be at least 1.");
+    ensure!(min_length > 0, "min_length must be at least 1.");
     let n_cells = (n / min_length).clamp(1, n_segments.saturating_mul(CELLS_PER_SEGMENT));
     let cells: Vec<usize> = (0..=n_cells).map(|cell| cell * n / n_cells).collect();
     let cuts = merge_cells(record, &cells, n_segments, cancel)?;
@@ -74,10 +71,8 @@ fn nearest_reversal(reversals: &BitSet, allowed: Range<usize>, target: usize) ->
 struct LineFit {
     length: f64,
     mean: f64,
-    /// sum((x - mean x)^2)
-    squares: f64,
-    /// sum((x - mean x) (t - mean t))
-    trend: f64,
+    squares: f64, // sum((x - mean x)^2)
+    trend: f64,   // sum((x - mean x) (t - mean t))
 }
 
 impl LineFit {
@@ -124,11 +119,8 @@ fn merge_cells(
     let mut fits: Vec<LineFit> = statistics.iter().zip(lengths).map(fit).collect();
     let weight = |channel: &[LineFit]| {
         let whole = (channel[1..].iter()).fold(channel[0], |sum, &fit| sum.merged_with(fit));
-        if whole.squares > 0.0 {
-            1.0 / whole.squares
-        } else {
-            0.0
-        }
+        let squares = whole.squares;
+        if squares > 0.0 { 1.0 / squares } else { 0.0 }
     };
     let weights: Vec<f64> = fits.chunks(n_cells).map(weight).collect();
     // A heap entry for merging the segments that start at cells `left` and `right`: (cost, number

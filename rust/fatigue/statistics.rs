@@ -57,14 +57,11 @@ fn statistics(samples: &[f64], cancel: &Cancel) -> Result<SegmentStatistics> {
     let variance = (m2 - m1 * m1).max(0.0);
     let central_m4 = m4 - 4.0 * m1 * m3 + 6.0 * m1 * m1 * m2 - 3.0 * m1.powi(4);
     let variance_squared = variance * variance;
+    let mean = samples[0] + m1;
     Ok(SegmentStatistics {
         minimum: -negated_minimum,
         maximum,
-        mean: if m1.is_finite() {
-            samples[0] + m1
-        } else {
-            f64::NAN
-        },
+        mean: if m1.is_finite() { mean } else { f64::NAN },
         variance,
         kurtosis: if variance_squared > 0.0 {
             central_m4 / variance_squared

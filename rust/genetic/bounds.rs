@@ -40,9 +40,8 @@ impl<'a> GeneBounds<'a> {
             population.len().is_multiple_of(self.n_genes()),
             "The bounds and the chromosomes must have the same number of genes."
         );
-        for (row, chromosome) in population.chunks_exact(self.n_genes()).enumerate() {
-            for (gene, (value, (low, high))) in chromosome.iter().zip(self.intervals()).enumerate()
-            {
+        for (row, genes) in population.chunks_exact(self.n_genes()).enumerate() {
+            for (gene, (value, (low, high))) in genes.iter().zip(self.intervals()).enumerate() {
                 ensure!(
                     (low..=high).contains(value),
                     "Gene {gene} of chromosome {row} is {value}, outside its bounds ({low}, {high})."

@@ -76,10 +76,7 @@ pub fn simulated_binary(
 /// `margin` is the distance from the bound to the nearer parent, over |parent₁ - parent₂|.
 fn spread_factor(margin: f64, eta: f64, u: f64) -> f64 {
     let alpha = 2.0 - (1.0 + 2.0 * margin).powf(-(eta + 1.0));
-    let base = if u * alpha <= 1.0 {
-        u * alpha
-    } else {
-        1.0 / (2.0 - u * alpha)
-    };
+    let v = u * alpha;
+    let base = if v <= 1.0 { v } else { 1.0 / (2.0 - v) };
     base.powf(1.0 / (eta + 1.0))
 }

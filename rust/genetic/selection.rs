@@ -109,7 +109,6 @@ pub fn rank(fitness: &[f64], chosen: &mut [usize], seed: u64, cancel: &Cancel) -
     })
 }
 
-/// Returns an error if `fitness` is empty or contains NaN.
 fn check_comparable(fitness: &[f64]) -> Result<()> {
     ensure!(!fitness.is_empty(), "fitness must not be empty.");
     let first_nan = fitness.iter().position(|value| value.is_nan());

@@ -13,8 +13,7 @@ use super::{Float, Lanes};
 pub const LANES: usize = 16;
 /// The norm of a quantized row. It is below 2^15, so values fit in `i16` and dot products in `i32`.
 const QUANTIZED_NORM: f32 = 32_000.0;
-/// The number of rows that share each load from a panel.
-const ROWS_PER_GROUP: usize = 4;
+const ROWS_PER_GROUP: usize = 4; // The number of rows that share each load from a panel.
 
 /// One vector of 16 lanes, with a pair of `i16` values in each lane. In a quantized row, it holds a
 /// block of 32 columns: lane i has column i in its low half and column 16 + i in its high half.

@@ -19,7 +19,6 @@ pub fn check_weights(weights: Weights, n_rows: usize) -> Result<()> {
     check_length("weights", n_weights, n_rows)
 }
 
-/// Returns an error unless the array called `name` has the expected length.
 pub(super) fn check_length(name: &str, length: usize, expected: usize) -> Result<()> {
     ensure!(
         length == expected,

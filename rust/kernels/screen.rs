@@ -34,8 +34,7 @@ pub struct CentreScreen<T> {
 struct PanelScales {
     steps: Lanes<f32>,
     norms: Lanes<f32>,
-    /// Unused lanes are infinite, so that their scores are infinite too.
-    squared_norms: Lanes<f32>,
+    squared_norms: Lanes<f32>, // Unused lanes are infinite, so that their scores are infinite too.
 }
 
 /// A centre that may be the nearest to a row.

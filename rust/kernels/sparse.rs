@@ -13,8 +13,8 @@ use crate::error::Result;
 use crate::matrix::Matrix;
 use crate::{ensure, with_simd};
 
-/// An origin is subtracted from a column if all scaled centres exceed this magnitude in it. A scaled
-/// column has a range of about 1, so such a column had no zeros in the training data.
+/// An origin is subtracted from a column if all scaled centres exceed this magnitude in it. A
+/// scaled column has a range of about 1, so such a column had no zeros in the training data.
 const SHIFT_THRESHOLD: f64 = 16.0;
 const LANES: usize = <f64 as Float>::LANES;
 
@@ -61,7 +61,6 @@ impl<'a, T: Float> SparseRows<'a, T> {
         self.n_columns
     }
 
-    /// Returns the range of `values` and `columns` that belongs to `row`.
     #[inline(always)]
     fn entry_range(&self, row: usize) -> Range<usize> {
         self.starts[row] as usize..self.starts[row + 1] as usize

@@ -10,10 +10,8 @@ use crate::with_simd;
 /// ignored, except that an infinity in any row makes the mean of its column non-finite.
 pub struct ColumnStatistics {
     pub total_weight: f64,
-    /// The total weight of the rows in which the column is missing.
-    pub missing_weights: Vec<f64>,
-    /// Whether any value is missing, even in a row of weight zero.
-    pub has_missing: bool,
+    pub missing_weights: Vec<f64>, // The total weight of the rows in which the column is missing.
+    pub has_missing: bool,         // Whether any value is missing, even in a row of weight zero.
     pub min: Vec<f64>,
     pub max: Vec<f64>,
     pub mean: Vec<f64>,

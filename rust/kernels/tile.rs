@@ -68,7 +68,6 @@ pub fn transpose<S: Simd, T: Float>(
     }
 }
 
-/// Copies `row` into one lane of `tile`.
 #[inline(always)]
 fn write_lane<T: Float>(tile: &mut [Lanes<T>], lane: usize, row: &[T]) {
     for (column, &value) in tile.iter_mut().zip(row) {

@@ -36,7 +36,7 @@ pub struct SimilarityGroups {
     pub z: f64,
 }
 
-/// Groups the candidates whose sub-objective J (a dissimilarity) is at most the threshold K, and
+/// Groups the candidates whose sub-objective J (a dissimilarity) is low enough for `limit`, and
 /// chooses one survivor to represent each group.
 pub fn drop_out(
     population: Matrix<f64>,

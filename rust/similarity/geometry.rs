@@ -91,11 +91,8 @@ impl Geometry {
         let mut radii = radii(population, reference)?;
         let directions = PointColumns::new(n_candidates, n_columns, |candidate, column| {
             let offset = population.row(candidate)[column] - reference[column];
-            if offset == 0.0 {
-                0.0
-            } else {
-                offset / radii[candidate]
-            }
+            let radius = radii[candidate];
+            if offset == 0.0 { 0.0 } else { offset / radius }
         });
         let rms_radius = norm(radii.iter().copied()) / (n_candidates as f64).sqrt();
         let is_rescaled = rule == Rule::Corrected && rms_radius > 0.0;

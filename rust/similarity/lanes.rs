@@ -54,8 +54,7 @@ impl PointColumns {
 #[derive(Clone, Copy)]
 pub struct PairLanes<S: Simd> {
     simd: S,
-    /// ‖u₁ - u₂‖² = 2 - 2 cos θ, from 0 to 4.
-    chord_sq: S::f64s,
+    chord_sq: S::f64s, // ‖u₁ - u₂‖² = 2 - 2 cos θ, from 0 to 4.
     radius_delta: S::f64s,
     radius_product: S::f64s,
 }

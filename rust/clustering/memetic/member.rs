@@ -20,11 +20,9 @@ const CLONE_TOLERANCE: f64 = 1e-6;
 
 pub struct Member<T: Float> {
     pub solution: KMeansSolution<T>,
-    /// One workspace for each child that is created in parallel.
-    workspaces: Vec<ChildWorkspace<T>>,
+    workspaces: Vec<ChildWorkspace<T>>, // One workspace for each child that is created in parallel.
     seed: u64,
-    /// The effort so far, not counting discarded speculative children.
-    pub effort: SearchEffort,
+    pub effort: SearchEffort, // The effort so far, not counting discarded speculative children.
 }
 
 /// The memory in which one child is created. Between children, `child` is a copy of the parent.

@@ -98,9 +98,8 @@ impl<T: Float> Population<T> {
 
     fn best_index(&self) -> usize {
         let inertia = |index: &usize| self.members[*index].solution.inertia;
-        (0..self.members.len())
-            .min_by(|a, b| inertia(a).total_cmp(&inertia(b)))
-            .unwrap_or(0)
+        let best = (0..self.members.len()).min_by(|a, b| inertia(a).total_cmp(&inertia(b)));
+        best.unwrap_or(0)
     }
 
     fn best(&self) -> &KMeansSolution<T> {
@@ -142,11 +141,10 @@ impl<T: Float> KMeansSearch for Population<T> {
     }
 
     fn extend(&mut self, k: usize, stop: StopConditions) -> Result<()> {
+        let (min, max) = (self.k, self.points.n);
         ensure!(
-            (self.k..=self.points.n).contains(&k),
-            "The new number of centres must be from {} to {}, but is {k}.",
-            self.k,
-            self.points.n
+            (min..=max).contains(&k),
+            "The new number of centres must be from {min} to {max}, but is {k}."
         );
         let means = |member: &Member<T>| {
             let mean = |cluster| member.solution.mean(cluster).to_vec();

@@ -18,8 +18,7 @@ pub struct RowPart {
     pub row: usize,
     pub cluster: usize,
     pub weight: f64,
-    /// The squared distance from the row to the cluster's centre.
-    pub distance: f64,
+    pub distance: f64, // The squared distance from the row to the cluster's centre.
 }
 
 /// A possible move of a row to the cluster `to`. The cost is the increase in its squared distance.
@@ -73,11 +72,9 @@ pub struct ClusterRows {
 }
 
 pub struct InitialAssignment {
-    /// One part for each row, in row order.
-    pub parts: Vec<RowPart>,
+    pub parts: Vec<RowPart>, // One part for each row, in row order.
     pub cheapest: CheapestMoves,
-    /// Indexed by chunk of rows, and then by cluster.
-    pub chunks: Vec<Vec<ClusterRows>>,
+    pub chunks: Vec<Vec<ClusterRows>>, // Indexed by chunk of rows, and then by cluster.
     pub border_margin: f64,
 }
 

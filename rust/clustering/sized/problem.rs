@@ -6,8 +6,7 @@ use crate::kernels::{Float, Weights, check_weights, weight_of};
 use crate::matrix::Matrix;
 use crate::random::mix;
 
-/// The number of centres in one SIMD vector.
-const GROUP_SIZE: usize = 8;
+const GROUP_SIZE: usize = 8; // The number of centres in one SIMD vector.
 
 #[derive(Clone)]
 pub struct SizedProblem {
@@ -92,7 +91,6 @@ impl SizedProblem {
         Ok(pairs.map(|(value, factor)| value * factor).collect())
     }
 
-    /// Converts centres back to the original units.
     pub fn unscale_centres(&self, centres: &[f64]) -> Vec<f64> {
         let pairs = centres.iter().zip(self.factor.iter().cycle());
         pairs.map(|(value, factor)| value / factor).collect()

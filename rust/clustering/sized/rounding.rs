@@ -16,8 +16,7 @@ const CANDIDATE_COUNTS: [usize; 2] = [16, 400];
 
 pub struct SizedFit {
     pub labels: Vec<i32>,
-    /// In the original units, with shape (k, d).
-    pub centres: Vec<f64>,
+    pub centres: Vec<f64>, // In the original units, with shape (k, d).
     pub inertia: f64,
 }
 
@@ -155,8 +154,7 @@ fn cluster_sizes(problem: &SizedProblem, parts: &[RowPart]) -> Vec<f64> {
 /// One direction of an exchange between two clusters. The default moves no row.
 #[derive(Default)]
 struct RepairMove {
-    /// The increase in inertia.
-    cost: f64,
+    cost: f64, // The increase in inertia.
     weight: f64,
     row: Option<usize>,
 }
@@ -220,12 +218,10 @@ fn repair_sizes(
             }
             best
         };
-        let violated: Vec<usize> = (0..k)
-            .filter(|&cluster| violation(cluster, sizes[cluster]) > tolerance)
-            .collect();
-        let exchange = CANDIDATE_COUNTS
-            .iter()
-            .find_map(|&count| violated.iter().find_map(|&a| best_exchange(a, count)));
+        let is_violated = |&cluster: &usize| violation(cluster, sizes[cluster]) > tolerance;
+        let violated: Vec<usize> = (0..k).filter(is_violated).collect();
+        let find_exchange = |count| violated.iter().find_map(|&a| best_exchange(a, count));
+        let exchange = CANDIDATE_COUNTS.into_iter().find_map(find_exchange);
         cancel.check()?;
         let Some(exchange) = exchange else {
             return Ok(violated.is_empty());

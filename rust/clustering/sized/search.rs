@@ -18,8 +18,7 @@ const LLOYD_SETTINGS: LloydSettings = LloydSettings {
 
 struct SizedSearch {
     problem: SizedProblem,
-    /// Sorted by inertia, lowest first.
-    members: Vec<SizedSolution>,
+    members: Vec<SizedSolution>, // Sorted by inertia, lowest first.
     seed: u64,
     generation: u64,
     effort: SearchEffort,

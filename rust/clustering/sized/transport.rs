@@ -21,7 +21,7 @@ impl RowPart {
     }
 }
 
-/// An edge of a path. `part` indexes the [`RowPart`] that moves, or is `NO_INDEX` at the slack node.
+/// An edge of a path. `part` indexes the [`RowPart`] to move, or is `NO_INDEX` at the slack node.
 struct Edge {
     from: usize,
     to: usize,
@@ -70,13 +70,11 @@ pub struct Transport<'a> {
     border_margin: f64,
     /// The parts that have moved into each cluster since the initial assignment.
     moved_in: Vec<Vec<usize>>,
-    /// The total weight of each cluster.
-    sizes: Vec<f64>,
+    sizes: Vec<f64>, // The total weight of each cluster.
     cheapest: CheapestMoves,
     /// The queues of the moves out of each cluster. Each is built when it is first needed.
     queues: Vec<Vec<MoveQueue>>,
-    /// An estimate of the CPU cycles used so far.
-    pub work: usize,
+    pub work: usize, // An estimate of the CPU cycles used so far.
 }
 
 impl<'a> Transport<'a> {
@@ -131,10 +129,8 @@ impl<'a> Transport<'a> {
         let mut excess: Vec<f64> = (0..slack).map(|c| self.sizes[c] - targets[c]).collect();
         excess.push(targets.iter().sum::<f64>() - total_weight);
         let mut source = 0;
-        while let Some(next_source) = (source..=slack)
-            .chain(0..source)
-            .find(|&node| excess[node] > tolerance)
-        {
+        let nodes_from = |first: usize| (first..=slack).chain(0..first);
+        while let Some(next_source) = nodes_from(source).find(|&node| excess[node] > tolerance) {
             cancel.check()?;
             source = next_source;
             // How far the target can rise (an edge to the slack node) or fall (an edge from it).
@@ -337,8 +333,8 @@ impl<'a> Transport<'a> {
         MoveQueue { to, heap, cutoff }
     }
 
-    /// Moves `weight` of the row (or fraction of a row) `self.parts[part]` to `cluster`. Moving less
-    /// than its whole weight divides the row between two clusters.
+    /// Moves `weight` of the row (or fraction of a row) `self.parts[part]` to `cluster`. Moving
+    /// less than its whole weight divides the row between two clusters.
     fn move_weight(&mut self, mut part: usize, cluster: usize, weight: f64) {
         let (row, padded_k) = (self.parts[part].row, self.centres.padded_k());
         self.sizes[self.parts[part].cluster] -= weight;

@@ -16,11 +16,9 @@ const PAGE_ROWS: usize = 64;
 pub struct DenseSpace {
     origin: Vec<f64>,
     factor: Vec<f64>,
-    /// The number of 32-column blocks in a row.
-    n_blocks: usize,
+    n_blocks: usize, // The number of 32-column blocks in a row.
     pages: Vec<Vec<I16Pairs>>,
-    /// The quantization step of each row: scaled row ≈ step * stored integers.
-    steps: Vec<f32>,
+    steps: Vec<f32>, // The quantization step of each row: scaled row ≈ step * stored integers.
     squared_norms: Vec<f32>,
 }
 

@@ -12,7 +12,6 @@ mod relocation;
 
 mod split;
 
-mod duplicates;
 mod partition;
 
 mod dense;

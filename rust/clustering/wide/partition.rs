@@ -99,10 +99,8 @@ impl<P: Space> Partition<P> {
             .filter(|point| point.weight > 0.0)
             .collect();
         points.shrink_to_fit();
-        let total_sum_of_squares = points
-            .iter()
-            .map(|point| f64::from(point.weight) * f64::from(point.terms(&space).squared_norm))
-            .sum();
+        let square = |p: &Point| f64::from(p.weight) * f64::from(p.terms(&space).squared_norm);
+        let total_sum_of_squares = points.iter().map(square).sum();
         Self {
             space,
             criterion,
@@ -199,9 +197,7 @@ impl<P: Space> Partition<P> {
     fn cost_table(&self) -> CostTable {
         let terms = |cluster| match self.counts[cluster] {
             0 => EMPTY_CLUSTER,
-            _ => self
-                .criterion
-                .cost_terms(self.weights[cluster], self.squared_norms[cluster]),
+            _ => (self.criterion).cost_terms(self.weights[cluster], self.squared_norms[cluster]),
         };
         CostTable::new(self.criterion, (0..self.k()).map(terms))
     }

@@ -1,18 +1,19 @@
 //! The [`KMeansSearch`] for many columns. It has one solution, which each better child replaces.
 
+use std::collections::HashMap;
+
 use rand::RngExt;
 
 use super::criterion::Criterion;
-use super::duplicates::merge_duplicates;
 use super::partition::{N_BATCHES, Partition, Scan};
 use super::relocation::relocate_centres;
 use super::space::{Space, SumUpdate};
 use crate::clustering::search::{KMeansSearch, SearchEffort, SearchSettings, StopConditions};
-use crate::ensure;
 use crate::error::Result;
-use crate::kernels::{Weights, check_weights, weight_of};
-use crate::parallel;
+use crate::kernels::{Lanes, Weights, check_weights, range_chunks, weight_of};
+use crate::parallel::{self, Cancel};
 use crate::random::{Rng, stream};
+use crate::{ensure, with_simd};
 
 // These constants were tuned on the token embeddings of T5, BERT and E5. None is from a paper.
 /// The first solution starts with k / SEED_DIVISOR random rows as centres. Splits add the others.
@@ -88,6 +89,37 @@ pub fn start<P: Space>(
     search.local_search(PASSES_PER_LEVEL, stop)?;
     search.extend(k, stop)?;
     Ok(Box::new(search))
+}
+
+/// Moves the weight of each duplicate row to the first row that equals it. Hartigan's method moves
+/// one row at a time, and a row rarely gains by leaving a cluster in which its copies remain.
+///
+/// Rows are compared by a fingerprint: their squared norm and two random projections. A collision
+/// does little harm, because the final labels and inertia are computed in a separate pass.
+fn merge_duplicates(space: &impl Space, weights: &mut [f32], cancel: &Cancel) -> Result<()> {
+    let rng = &mut stream(0, &[]);
+    let directions = [(); 2].map(|()| {
+        let mut direction = vec![Lanes::<f32>::default(); space.direction_len()];
+        for value in direction.iter_mut().flat_map(|lanes| lanes.iter_mut()) {
+            *value = rng.random::<f32>() - 0.5;
+        }
+        direction
+    });
+    let fingerprints = parallel::try_map(range_chunks(0..weights.len(), 1024), cancel, |rows| {
+        let mut fingerprints = Vec::with_capacity(rows.len());
+        with_simd!(simd => for row in rows {
+            let first = space.dot_direction(simd, row as u32, &directions[0]);
+            let second = space.dot_direction(simd, row as u32, &directions[1]);
+            fingerprints.push([space.squared_norms()[row], first, second].map(f32::to_bits));
+        });
+        Ok(fingerprints)
+    })?;
+    let mut first_rows = HashMap::with_capacity(weights.len());
+    for (row, fingerprint) in fingerprints.into_iter().flatten().enumerate() {
+        let weight = std::mem::take(&mut weights[row]);
+        weights[*first_rows.entry(fingerprint).or_insert(row)] += weight;
+    }
+    Ok(())
 }
 
 /// Draws `k` different points as centres, and assigns every point to the nearest of them.

@@ -8,10 +8,8 @@ use crate::kernels::{Float, Lanes, SparseRows};
 use crate::parallel;
 
 pub struct SparseSpace {
-    /// The (original column, scale factor) of each stored column.
-    columns: Vec<(usize, f64)>,
-    /// The (stored column, scaled value) pairs of all rows.
-    entries: Vec<(u32, f32)>,
+    columns: Vec<(usize, f64)>, // The (original column, scale factor) of each stored column.
+    entries: Vec<(u32, f32)>,   // The (stored column, scaled value) pairs of all rows.
     row_starts: Vec<usize>,
     squared_norms: Vec<f32>,
 }

@@ -82,14 +82,10 @@ pub fn propose_splits<P: Space>(
 /// A division of rows into two parts. The vector u is (mean of upper part - mean of lower part).
 #[derive(Default)]
 struct Bisection {
-    /// The upper part, as indices into the bisected rows.
-    upper: Vec<u32>,
-    /// The decrease in Euclidean inertia: ‖u‖² W_upper W_lower / (W_upper + W_lower).
-    gain: f64,
-    /// The total weights [W_upper, W_lower].
-    weights: [f64; 2],
-    /// The dot product m·u, where m is the mean of all the rows.
-    mean_dot_u: f64,
+    upper: Vec<u32>,   // The upper part, as indices into the bisected rows.
+    gain: f64, // The decrease in Euclidean inertia: ‖u‖² W_upper W_lower / (W_upper + W_lower).
+    weights: [f64; 2], // The total weights [W_upper, W_lower].
+    mean_dot_u: f64, // The dot product m·u, where m is the mean of all the rows.
 }
 
 impl Bisection {
@@ -185,9 +181,8 @@ fn bisect<S: Simd, P: Space>(
 /// weighted sum of squares between the two parts. Returns the indices above that threshold.
 fn above_best_threshold(mut pairs: Vec<(f32, u32)>, weights: &[f32]) -> Vec<u32> {
     pairs.sort_unstable_by(|(a, i), (b, j)| b.total_cmp(a).then(i.cmp(j))); // Largest value first.
-    let weighted_values = pairs
-        .iter()
-        .map(|&(value, index)| (f64::from(weights[index as usize]), f64::from(value)));
+    let weight = |index: u32| f64::from(weights[index as usize]);
+    let weighted_values = pairs.iter().map(|&(x, i)| (weight(i), f64::from(x)));
     let (mut total_weight, mut sum) = (0.0, 0.0);
     for (weight, value) in weighted_values.clone() {
         total_weight += weight;

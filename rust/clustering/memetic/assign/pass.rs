@@ -61,7 +61,7 @@ impl PassPlan {
 
 impl<T: Float> Assigner<T> {
     /// Runs one assignment pass, which updates the labels, distances and costs of `solution`. The
-    /// caller must then apply the label changes, `self.scratch.output.moves`, to the clusters' sums.
+    /// caller must then apply the label changes in `self.scratch.output` to the clusters' sums.
     pub fn run(
         &mut self,
         context: Context<T>,
@@ -99,8 +99,8 @@ impl<T: Float> Assigner<T> {
         let n_tasks = n_pairs * T::LANES * (points.d + 4) / 2 / TASK_WORK;
         if n_tasks < 2 {
             for (job, (group_index, _)) in self.plan.jobs.iter().enumerate() {
-                self.plan
-                    .run_job(&pass, job, &mut groups[*group_index], &mut self.scratch);
+                let group = &mut groups[*group_index];
+                self.plan.run_job(&pass, job, group, &mut self.scratch);
             }
         } else {
             self.run_jobs_in_parallel(pass, groups, n_tasks, cancel)?;

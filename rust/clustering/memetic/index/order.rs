@@ -80,11 +80,8 @@ impl<'a, U: Float, F: Fn(u64) -> &'a [U] + Sync> KdSorter<'_, F> {
                 * self.factor[column];
             // Convert the coordinate to an unsigned integer that has the same ordering.
             let bits = (offset as f32).to_bits();
-            let key = if bits >> 31 == 0 {
-                bits | 1 << 31
-            } else {
-                !bits
-            };
+            let is_negative = bits >> 31 == 1;
+            let key = if is_negative { !bits } else { bits | 1 << 31 };
             *entry = u64::from(key) << 32 | u64::from(*entry as u32);
         }
         // Split at a multiple of the block, group or tile size, so that no tree node is divided.

@@ -21,10 +21,9 @@ pub type BoxBounds<T> = [Lanes<T>; 2];
 
 /// The distinct rows in scaled units, (value - origin) * factor, stored by row and also by tile.
 pub struct Points<T: Float> {
-    pub n: usize, // the number of points
-    pub d: usize, // the number of columns
-    /// The number of chunks in a row.
-    pub row_chunks: usize,
+    pub n: usize,          // the number of points
+    pub d: usize,          // the number of columns
+    pub row_chunks: usize, // the number of chunks in a row
     pub origin: Vec<f64>,
     factor: Vec<f64>,
     /// The largest original weight. `weights` are divided by it.
@@ -79,8 +78,9 @@ impl<T: Float> Points<T> {
             group_boxes: vec![unused_box; n_groups.div_ceil(lanes) * d],
         };
         for (point, &entry) in order.iter().enumerate() {
+            // The lower limit keeps the weight positive, as a weight of zero marks an unused lane.
             let weight = distinct[entry as u32 as usize].weight / points.max_weight;
-            points.weights[point / lanes][point % lanes] = T::from_f64(weight.max(1e-30)); // Never 0.
+            points.weights[point / lanes][point % lanes] = T::from_f64(weight.max(1e-30));
         }
         let group_size = lanes * lanes;
         let groups = order

@@ -59,8 +59,7 @@ fn sample_index(weights: impl Iterator<Item = f64> + Clone, rng: &mut Rng) -> us
 pub struct LocalTrials<T: Float> {
     by_block: Vec<BlockTrials<T>>,
     is_parallel: bool,
-    /// An estimate of the CPU cycles used so far.
-    pub work: usize,
+    pub work: usize, // An estimate of the CPU cycles used so far.
 }
 
 /// The result of the trials in one block of the k-d tree.
@@ -107,9 +106,8 @@ impl<T: Float> BlockTrials<T> {
                 let current = state.distances[lane].load(simd);
                 let weights = points.weights[tile].load(simd);
                 let mut distances = [Lanes::default(); N_TRIALS];
-                for ((gain, stored), [distance]) in
-                    gains.iter_mut().zip(&mut distances).zip(to_trials)
-                {
+                let outputs = gains.iter_mut().zip(&mut distances);
+                for ((gain, stored), [distance]) in outputs.zip(to_trials) {
                     *gain = (current - distance).max(T::ZERO).mul_add(weights, *gain);
                     stored.store::<S>(distance);
                 }
@@ -151,11 +149,8 @@ impl<T: Float> BlockTrials<T> {
 
 impl<T: Float> LocalTrials<T> {
     fn blocks_per_task(&self) -> usize {
-        if self.is_parallel {
-            1
-        } else {
-            self.by_block.len()
-        }
+        let n_blocks = self.by_block.len();
+        if self.is_parallel { 1 } else { n_blocks }
     }
 
     /// Returns the index in `trials` of the point that lowers the cost most as a new centre.

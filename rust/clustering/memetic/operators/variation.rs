@@ -15,8 +15,7 @@ const MAX_TOURNAMENT_SIZE: f64 = 16.0;
 const GREEDY_PROBABILITY: f64 = 0.85;
 /// The probability that a mutation moves the centre of the chosen point's own cluster instead.
 const WITHIN_CLUSTER_PROBABILITY: f64 = 0.1;
-/// Crossover replaces at most about this many centres.
-const MAX_CROSSOVER_CENTRES: f64 = 60.0;
+const MAX_CROSSOVER_CENTRES: f64 = 60.0; // Crossover replaces at most about this many centres.
 
 #[inline(always)]
 fn random_index(length: usize, rng: &mut Rng) -> usize {

@@ -165,7 +165,7 @@ impl<T: Float> KMeansSolution<T> {
         }
     }
 
-    /// Marks every centre as moved, by a distance of 0, so that the next pass reassigns every point.
+    /// Marks every centre as moved, by a distance of 0, so that the next pass visits every point.
     pub fn invalidate_labels(&mut self) {
         (0..self.k()).for_each(|cluster| self.record_drift(cluster, 0.0));
     }
