@@ -10,10 +10,8 @@ _MAX_NAMES_LISTED = 20
 class Flags(NamedTuple):
     """How a command spells one option."""
 
-    on: str
-    """The option itself, such as `--header`."""
-    off: str | None = None
-    """The flag that sets a Boolean option to False, such as `--no-header`."""
+    on: str  #: The option itself, such as `--header`.
+    off: str | None = None  #: The flag that sets a Boolean option to False, such as `--no-header`.
 
 
 #: The running command's options, by the names of their Python arguments. None outside a command.
@@ -68,7 +66,7 @@ def option(name: str, value: object = None) -> str:
 
 
 def listed(names: Sequence[str]) -> str:
-    """Join names with commas. A long list is cut short, and ends with how many more there are."""
+    """Join names with commas. A long list is cut short, and ends like "x, y and 5 more"."""
     text = ", ".join(names[:_MAX_NAMES_LISTED])
     n_more = len(names) - _MAX_NAMES_LISTED
     return f"{text} and {n_more:,} more" if n_more > 0 else text

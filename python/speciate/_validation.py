@@ -10,9 +10,6 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 FloatArray: TypeAlias = NDArray[np.float64]
 Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | np.random.SeedSequence | None
 
-#: `native_transpose` copies blocks of this many values, which fit in the processor's cache.
-_BLOCK_VALUES = 2**16
-
 
 def check_integer(name: str, value: object, low: int, high: float = math.inf) -> int:
     """Return `value` if it is an integer from `low` to `high`."""
@@ -70,11 +67,11 @@ def native_array(name: str, values: ArrayLike, dtype: DTypeLike = np.float64) ->
 
 
 def native_transpose(name: str, array: NDArray[Any], dtype: DTypeLike = np.float64) -> NDArray[Any]:
-    """Return `native_array(array.T)`. Copying in blocks of rows avoids cache misses."""
+    """Return the transpose in C order. Copying in blocks of rows avoids cache misses."""
     if array.flags.f_contiguous or array.ndim == 1:
         return native_array(name, array.T, dtype)
     result = np.empty(array.shape[::-1], dtype)
-    block_rows = max(_BLOCK_VALUES // array.shape[1], 16)
+    block_rows = max(2**16 // array.shape[1], 16)  # 2**16 values fit in the processor's cache
     for start in range(0, len(array), block_rows):
         rows = slice(start, start + block_rows)
         result[:, rows] = native_array(name, array[rows], dtype).T
@@ -99,9 +96,8 @@ def require_finite(name: str, array: NDArray[Any]) -> None:
     if not finite.all():
         index = np.unravel_index(np.argmin(finite), array.shape)
         found = "NaN" if np.isnan(array[index]) else "infinity"
-        raise ValueError(
-            f"{name} contains {found} at index {list(map(int, index))}. All values must be finite."
-        )
+        position = list(map(int, index))
+        raise ValueError(f"{name} contains {found} at index {position}. All values must be finite.")
 
 
 def draw_seed(name: str, rng: Seed) -> int:
@@ -113,7 +109,7 @@ def draw_seed(name: str, rng: Seed) -> int:
     if isinstance(rng, np.random.RandomState):
         return int(rng.randint(2**64, dtype=np.uint64))
     if isinstance(rng, np.random.SeedSequence):
-        return int(rng.generate_state(1, np.uint64)[0])
+        return int(rng.generate_state(n_words=1, dtype=np.uint64)[0])
     if rng is None:
         return draw_seed(name, np.random.SeedSequence())
-    return check_integer(name, rng, 0) % 2**64
+    return check_integer(name, rng, low=0) % 2**64

@@ -298,7 +298,7 @@ def test_tdms_with_a_stale_index_another_run_a_strange_scale_or_half_of_it(tmp_p
         writer.write_segment(segment("second", 2, **{"NI_Scale[0]_Scale_Type": "Odd"}))
     read = read_signals(path)
     assert (read.names, read.rate, len(read.values)) == (["first/F"], 100, 6000)
-    with pytest.raises(ValueError, match="not supported: Odd"):
+    with pytest.raises(ValueError, match="unsupported scale type: Odd"):
         read_signals(path, ["second/F"])
     path.write_bytes(path.read_bytes()[:-999])
     with pytest.raises(ValueError, match="truncated"):

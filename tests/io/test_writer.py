@@ -11,7 +11,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from speciate.io import atomic_path, check_table_output, read_table, write_table, write_with_columns
+from speciate.io import check_table_output, read_table, write_table, write_with_columns
+from speciate.io.write.atomic import atomic_path
 
 SOURCE = """\
 code,=note,x,long

@@ -21,8 +21,6 @@ _COMMANDS = {
     "fatigue": "Compute the fatigue damage of a load record, and shorten the record.",
     "complexity": "Measure the run time that the population limit P_max saves.",
 }
-_STATUS_BAD_INPUT = 2
-_STATUS_INTERRUPTED = 130
 
 
 class _LazyGroup(click.Group):
@@ -77,15 +75,14 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         status = 0
     except click.Abort:
         note("Interrupted.")
-        status = _STATUS_INTERRUPTED
+        status = 130  # the shell's status for Ctrl-C
     except (click.ClickException, ValueError, OSError, ImportError, MemoryError) as error:
         note(f"Error: {_error_text(error)}")
-        status = _STATUS_BAD_INPUT
+        status = 2
     sys.exit(status if isinstance(status, int) else 0)
 
 
 def _error_text(error: Exception) -> str:
-    """Return the one-line message to show for an exception."""
     if isinstance(error, click.ClickException):
         return error.format_message()
     if isinstance(error, MemoryError):

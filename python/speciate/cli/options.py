@@ -1,9 +1,10 @@
-"""The kinds of option and command that the subcommands are built from, and their shared options."""
+"""The click types and classes that the subcommands are built from, and their shared options."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack
@@ -33,41 +34,36 @@ _PYTHON_NAMES = {
 }
 
 
+@dataclass(eq=False)
 class Number(click.ParamType):  # type: ignore[type-arg]  # click 8.2 has no type argument
     """A finite number in a range. Unlike click's ranges, it describes the range in words."""
 
     name = "number"
-
-    def __init__(
-        self,
-        low: float = -math.inf,
-        high: float = math.inf,
-        *,
-        integer: bool = False,
-        exclude_low: bool = False,
-    ) -> None:
-        self._low, self._high, self._integer, self._exclude_low = low, high, integer, exclude_low
+    low: float = -math.inf
+    high: float = math.inf
+    integer: bool = field(default=False, kw_only=True)
+    exclude_low: bool = field(default=False, kw_only=True)
 
     def convert(
         self, value: str, param: click.Parameter | None, ctx: click.Context | None
     ) -> float:
         """Return the number that the user typed, or fail with what was expected."""
         try:
-            number = int(value) if self._integer else float(value)
+            number = int(value) if self.integer else float(value)
         except ValueError:
             number = math.nan
-        is_above_low = number > self._low if self._exclude_low else number >= self._low
-        if not (is_above_low and number <= self._high and abs(number) != math.inf):
+        is_above_low = number > self.low if self.exclude_low else number >= self.low
+        if not (is_above_low and number <= self.high and abs(number) != math.inf):
             self.fail(f"expected {self._expected()}, but got {value!r}", param, ctx)
         return number
 
     def _expected(self) -> str:
         limits = []
-        if self._low > -math.inf:
-            limits.append(f"{'above' if self._exclude_low else 'at least'} {self._low:,g}")
-        if self._high < math.inf:
-            limits.append(f"at most {self._high:,g}")
-        kind = "an integer" if self._integer else "a number"
+        if self.low > -math.inf:
+            limits.append(f"{'above' if self.exclude_low else 'at least'} {self.low:,g}")
+        if self.high < math.inf:
+            limits.append(f"at most {self.high:,g}")
+        kind = "an integer" if self.integer else "a number"
         return f"{kind} that is {' and '.join(limits)}" if limits else kind
 
 
@@ -117,7 +113,7 @@ class Command(click.Command):
 
 
 class FileCommand(Command):
-    """A command on one file, after which a list may be separate words: `FILE --columns a b`."""
+    """A command that accepts a list as separate words after its file: `FILE --columns a b`."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """Rewrite `--columns a b` as `--columns a --columns b`, which click can read."""
@@ -153,9 +149,7 @@ output_option = option_group("Output")
 column_option = option_group("Columns")
 _reading_option = option_group("Reading the file (detected by default)")
 
-json_option = output_option(
-    "--json", "as_json", is_flag=True, help="Print the result as one JSON object."
-)
+json_option = output_option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 report_option = output_option(
     "--report",
     type=PATH,
@@ -201,12 +195,11 @@ reading_options = combined_options(
         type=Number(0, integer=True),
         default=0,
         metavar="N",
-        help="Ignore this many rows at the top of the file.",
+        help="Ignore this many rows at the top, if a title is mistaken for the header or for data.",
     ),
     _reading_option("--sheet", metavar="NAME", help="The sheet of a workbook, by name or number."),
 )
 
-#: Passes `columns` and `exclude`.
 column_options = combined_options(
     column_option(
         "--columns",

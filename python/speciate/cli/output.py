@@ -27,8 +27,7 @@ def print_json(result: Mapping[str, Any]) -> None:
 
 
 def _to_json_types(value: object) -> object:
-    """Convert a value, recursively, to the types that JSON has."""
-    if hasattr(value, "tolist"):
+    if hasattr(value, "tolist"):  # a NumPy array or scalar
         value = value.tolist()
     if isinstance(value, Mapping):
         return {str(key): _to_json_types(item) for key, item in value.items()}
@@ -40,7 +39,7 @@ def _to_json_types(value: object) -> object:
 
 
 def readable(value: object) -> str:
-    """Format a value for display. Real numbers get five significant digits."""
+    """Format a value for display. Floats get five significant digits, or no decimals if large."""
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, Integral):
@@ -72,5 +71,5 @@ class Listing:
 
 
 def print_summary(findings: Sequence[str], listings: Sequence[Listing] = ()) -> None:
-    """Print each finding on its own line, and then the tables."""
+    """Print the sentences in `findings`, one per line, and then the tables."""
     click.echo("\n\n".join(["\n".join(map(_one_line, findings)), *map(str, listings)]))

@@ -8,7 +8,6 @@ from typing import TypeAlias
 
 #: Says whether an existing file looks like an earlier output of the same option.
 IsReplaceable: TypeAlias = Callable[[Path], bool]
-_MAX_HEADER_BYTES = 2**21
 
 
 def check_outputs(
@@ -25,10 +24,10 @@ def check_outputs(
 
 
 def _obstacle(
-    path: Path, is_replaceable: IsReplaceable, paths_in_use: list[tuple[Path, str]]
+    path: Path, is_replaceable: IsReplaceable, in_use: list[tuple[Path, str]]
 ) -> str | None:
     """Return the reason why `path` must not be written, or None if it may be."""
-    for used, role in paths_in_use:
+    for used, role in in_use:
         if _same_file(path, used):
             return f"it is {role}. Choose another name."
         if used.resolve() in path.resolve().parents:
@@ -57,7 +56,7 @@ def _same_file(first: Path, second: Path) -> bool:
 def is_report(path: Path) -> bool:
     """Say whether a file is a page that `--report` wrote, judging by its footer."""
     with path.open("rb") as file:
-        file.seek(max(path.stat().st_size - 100, 0))
+        file.seek(max(path.stat().st_size - 100, 0))  # the last 100 bytes
         return b"<footer>speciate " in file.read()
 
 
@@ -93,7 +92,7 @@ def is_record(path: Path) -> bool:
 
 
 def written_names(path: Path) -> list[str]:
-    """Return the column names of a table in a format that we write, or [] for any other file."""
+    """Return the column names of a table in an output format, or [] for any other file."""
     try:
         if path.suffix.lower() == ".parquet":
             import pyarrow.parquet
@@ -103,13 +102,12 @@ def written_names(path: Path) -> list[str]:
             from python_calamine import CalamineWorkbook
 
             with CalamineWorkbook.from_path(path) as book:
-                if book.sheet_names != ["Sheet1"]:
+                if book.sheet_names != ["Sheet1"]:  # every output has just this sheet
                     return []
                 sheet = book.get_sheet_by_name("Sheet1", load_merged_cells=False)
                 return list(map(str, sheet.to_python(nrows=1)[0]))
         with path.open("rb") as file:
-            line = file.readline(_MAX_HEADER_BYTES).decode("utf-8-sig").rstrip()
+            line = file.readline(2**21).decode("utf-8-sig").rstrip()  # at most 2 MiB
     except Exception:  # Each library raises its own exceptions for a file in another format.
         return []
-    is_json = line.startswith("{")
-    return [] if is_json else re.split("[,;\t]", line)
+    return [] if line.startswith("{") else re.split("[,;\t]", line)  # JSON is not a table

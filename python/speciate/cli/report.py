@@ -1,6 +1,6 @@
 """The self-contained HTML page behind every command's `--report`."""
 
-import base64
+from base64 import b64encode
 from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
@@ -29,14 +29,12 @@ def write_report(
     )
     environment.filters["readable"] = readable
     template = files(__package__).joinpath("report.html").read_text(encoding="utf-8")
+    images = {caption: b64encode(to_svg(figure)).decode() for caption, figure in figures.items()}
     page = environment.from_string(template).render(
         title=title,
         findings=findings,
         listings=listings,
-        images={
-            caption: base64.b64encode(to_svg(figure)).decode()
-            for caption, figure in figures.items()
-        },
+        images=images,
         # Settings keep all their digits, so that the user can repeat the run.
         settings={
             name: str(value) if type(value) in (int, float) else value

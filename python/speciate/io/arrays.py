@@ -92,4 +92,4 @@ def distinct_cells(column: pa.ChunkedArray) -> tuple[list[str], NDArray[np.int32
     text = pa.chunked_array([as_text(chunk) for chunk in column.chunks], pa.string())
     chunks = text.dictionary_encode().chunks  # all chunks share one dictionary
     indices = to_numpy(pa.chunked_array([chunk.indices for chunk in chunks], pa.int32()), np.int32)
-    return chunks[-1].dictionary.to_pylist() if chunks else [], indices
+    return (chunks[-1].dictionary.to_pylist() if chunks else []), indices

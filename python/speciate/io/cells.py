@@ -44,7 +44,7 @@ def parse_numbers(cells: pa.Array, decimal: str, symbol: str | None = None) -> F
     `symbol` is the column's currency or percent symbol. A cell with another symbol gives NaN.
     """
     if not is_text(cells):
-        return to_numpy(cells, np.float64, np.nan)
+        return to_numpy(cells, np.float64, null=np.nan)
     values = np.empty(len(cells))
     text, offsets = text_buffers(cells)
     read_numbers(text, offsets.astype(np.int64), decimal, symbol, values)

@@ -1,4 +1,4 @@
-"""Size limits for input files. Each limit is checked before the data are loaded."""
+"""Size limits for input files. They are checked as early as each format allows."""
 
 MAX_FILE_BYTES = 4 * 2**30
 MAX_WORKBOOK_BYTES = 2**30  # after decompression
@@ -11,20 +11,17 @@ TRANSPOSE_ADVICE = "If the samples are in columns, transpose the table."
 def check_bytes(size: int, limit: int, what: str) -> None:
     """Raise a ValueError if `size` exceeds `limit`, both in bytes. `what` names the file."""
     if size > limit:
-        raise ValueError(
-            f"The size of {what} is {size / 2**30:,.1f} GiB, but the limit is {limit >> 30} GiB."
-        )
+        found = f"The size of {what} is {size / 2**30:,.1f} GiB"
+        raise ValueError(f"{found}, but the limit is {limit // 2**30} GiB.")
 
 
 def check_shape(n_rows: int, n_columns: int, max_cells: int = MAX_CELLS) -> None:
     """Raise a ValueError if a table has too many columns or cells."""
     if n_columns > MAX_COLUMNS:
-        raise ValueError(
-            f"The table has {n_columns:,} columns, but the limit is {MAX_COLUMNS:,}. "
-            + TRANSPOSE_ADVICE
-        )
+        problem = f"The table has {n_columns:,} columns, but the limit is {MAX_COLUMNS:,}."
+        raise ValueError(f"{problem} {TRANSPOSE_ADVICE}")
     if n_rows * n_columns > max_cells:
         raise ValueError(
             f"The table has {n_rows:,} rows of {n_columns:,} cells, "
-            f"but the limit is {max_cells:,} cells."
+            f"but the limit is {max_cells:,} cells. Use fewer rows or columns."
         )

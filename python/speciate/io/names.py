@@ -45,8 +45,7 @@ def select_names(
 
     indices = []
     for entry in wanted:
-        parts = (
-            [entry] if normalise_name(entry) in keys else entry.split(",")
-        )  # a name may have a comma
+        # A name may itself contain a comma.
+        parts = [entry] if normalise_name(entry) in keys else entry.split(",")
         indices += [find_index(part.strip()) for part in parts if part.strip()]
     return list(dict.fromkeys(indices))

@@ -17,12 +17,10 @@ from speciate.io.arrays import cell_text, distinct_cells, from_numpy, is_numeric
 from speciate.io.cells import is_missing, is_number, majority_symbol, parse_numbers
 from speciate.io.names import select_names
 
-_MAX_SAMPLE_CELLS = 200  # per column
-
 
 def sample_cells(column: pa.ChunkedArray, n_columns: int) -> list[str]:
     """Sample a column as text, in four evenly spaced blocks. They are smaller in a wide table."""
-    block_size = min(max(10_000 // n_columns, 5), _MAX_SAMPLE_CELLS // 4)
+    block_size = min(max(10_000 // n_columns, 5), 50)  # in cells
     if len(column) <= 4 * block_size:
         cells = column.to_pylist()
     else:

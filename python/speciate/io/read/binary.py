@@ -15,14 +15,8 @@ from numpy.typing import NDArray
 
 from speciate._messages import has_option, option
 from speciate._validation import native_transpose
-from speciate.io.arrays import from_numpy, is_numeric, is_text
-from speciate.io.limits import (
-    MAX_FILE_BYTES,
-    MAX_SHEET_CELLS,
-    MAX_WORKBOOK_BYTES,
-    check_bytes,
-    check_shape,
-)
+from speciate.io import limits
+from speciate.io.arrays import from_numpy, is_numeric
 from speciate.io.read.layout import Layout, RawTable, detect_layout
 
 if TYPE_CHECKING:
@@ -34,13 +28,13 @@ _NON_TEXT_TYPES = {float, int, bool, date, datetime, time, timedelta}
 
 
 def read_workbook(path: Path, sheet: str | None, header: bool | None, skip_rows: int) -> RawTable:
-    """Read one sheet of a workbook: `sheet` if it is given, and otherwise the best visible one."""
+    """Read one sheet of a workbook: `sheet` if it is given, and otherwise a visible one."""
     import python_calamine as calamine
 
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             size = sum(member.file_size for member in archive.infolist())
-        check_bytes(size, MAX_WORKBOOK_BYTES, "the decompressed workbook")
+        limits.check_bytes(size, limits.MAX_WORKBOOK_BYTES, "the decompressed workbook")
     try:
         with path.open("rb") as file, calamine.CalamineWorkbook.from_filelike(file) as book:
             if sheet is None:
@@ -58,12 +52,12 @@ def read_workbook(path: Path, sheet: str | None, header: bool | None, skip_rows:
 def _read_best_sheet(
     book: "CalamineWorkbook", names: list[str], header: bool | None, skip_rows: int
 ) -> RawTable:
-    """Read the first of the named sheets that is a numeric table, or else the largest of them."""
+    """Read the first sheet with several numeric columns that is a third full, else the largest."""
     last_error = ValueError("The workbook has no visible sheet.")
     largest = None
     for name in names:
         sheet = book.get_sheet_by_name(name, load_merged_cells=False)
-        check_shape(sheet.total_height, sheet.total_width, MAX_SHEET_CELLS)
+        limits.check_shape(sheet.total_height, sheet.total_width, limits.MAX_SHEET_CELLS)
         rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
         top_rows = [list(map(_sheet_cell_text, row)) for row in rows[skip_rows:][:_LAYOUT_ROWS]]
         try:
@@ -110,24 +104,22 @@ def _sheet_cell_text(cell: object) -> str:
 
 
 def _table_from_sheet(layout: Layout, rows: Iterable[Iterable[object]], note: str) -> RawTable:
-    """Convert a sheet's data rows to Arrow columns, and record which mix numbers with text."""
+    """Convert a sheet's data rows to Arrow columns. A column of mixed types becomes text."""
     columns, mixed = [], []
     for index, cells in enumerate(zip(*rows, strict=True)):
-        columns.append(_sheet_column(cells))
-        if is_text(columns[index]) and not {int, float}.isdisjoint(map(type, cells)):
-            mixed.append(index)
+        values = [None if cell == "" else cell for cell in cells]
+        types = set(map(type, values)) - {type(None)}
+        if types == {date, datetime}:
+            times = [None if day is None else datetime.fromisoformat(str(day)) for day in values]
+            array = pa.array(times)
+        elif types == {int, float} or (len(types) == 1 and types <= _NON_TEXT_TYPES):
+            array = pa.array(values)
+        else:
+            array = pa.array(map(_sheet_cell_text, cells), pa.string())
+            if types & {int, float}:
+                mixed.append(index)
+        columns.append(pa.chunked_array([array]))
     return RawTable(layout, columns, [note], mixed=mixed)
-
-
-def _sheet_column(cells: tuple[object, ...]) -> pa.ChunkedArray:
-    """Convert cells to an Arrow column of their common type, or to text if they have none."""
-    values = [None if cell == "" else cell for cell in cells]
-    types = set(map(type, values)) - {type(None)}
-    if types == {date, datetime}:
-        values = [None if day is None else datetime.fromisoformat(str(day)) for day in values]
-    elif types != {int, float} and not (len(types) == 1 and types <= _NON_TEXT_TYPES):
-        return pa.chunked_array([pa.array(map(_sheet_cell_text, cells), pa.string())])
-    return pa.chunked_array([pa.array(values)])
 
 
 def read_parquet(path: Path) -> RawTable:
@@ -139,7 +131,7 @@ def read_parquet(path: Path) -> RawTable:
             table = _read_parquet_folder(path)
         else:
             with pyarrow.parquet.ParquetFile(path) as file:
-                check_shape(file.metadata.num_rows, len(file.schema_arrow))
+                limits.check_shape(file.metadata.num_rows, len(file.schema_arrow))
                 table = file.read()
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError) as error:
         raise ValueError(f"This is not a readable Parquet file ({error}).") from None
@@ -165,7 +157,8 @@ def _read_parquet_folder(folder: Path) -> pa.Table:
     ]
     if not paths:
         raise ValueError("This is a folder without Parquet files. Give the path of a file instead.")
-    check_bytes(sum(path.stat().st_size for path in paths), MAX_FILE_BYTES, "the folder")
+    size = sum(path.stat().st_size for path in paths)
+    limits.check_bytes(size, limits.MAX_FILE_BYTES, "the folder")
     partitioning = pyarrow.dataset.HivePartitioning.discover(infer_dictionary=True)
     dataset = pyarrow.dataset.dataset(
         list(map(str, paths)), partitioning=partitioning, partition_base_dir=str(folder)
@@ -176,7 +169,7 @@ def _read_parquet_folder(folder: Path) -> pa.Table:
             raise ValueError(f"The files {paths[0].name} and {path.name} have different columns.")
     common_schema = pa.unify_schemas([dataset.schema, *schemas], promote_options="permissive")
     dataset = dataset.replace_schema(common_schema)
-    check_shape(dataset.count_rows(), len(dataset.schema))
+    limits.check_shape(dataset.count_rows(), len(dataset.schema))
     return dataset.to_table()
 
 
@@ -216,7 +209,7 @@ def table_from_arrow(table: pa.Table) -> RawTable:
         pa.chunked_array(list(map(decode, column.chunks))) if column.chunks else column
         for column in table.columns
     ]
-    layout = Layout(len(columns), 0, names=table.column_names)
+    layout = Layout(len(columns), first_data_row=0, names=table.column_names)
     return RawTable(layout, columns, categorical=categorical, may_have_non_data_rows=False)
 
 
@@ -228,11 +221,9 @@ def read_npy(path: Path) -> RawTable:
         raise ValueError(f"This is not a .npy file of numbers ({error}).") from None
     names = array.dtype.names or ()
     if not 1 <= array.ndim <= (1 if names else 2):
-        expected = (
-            "one dimension, because it has named fields" if names else "one or two dimensions"
-        )
+        expected = "one dimension, as it has named fields" if names else "one or two dimensions"
         raise ValueError(f"The array has shape {array.shape}, but it must have {expected}.")
-    check_shape(len(array), len(names) or int(np.prod(array.shape[1:])))
+    limits.check_shape(len(array), len(names) or int(np.prod(array.shape[1:])))
     fields = [array[name] for name in names] if names else np.atleast_2d(array.T)
     if any(field.ndim > 1 or field.dtype.kind not in "biufUM" for field in fields):
         raise ValueError(f"The array has dtype {array.dtype}, but it must contain real numbers.")
@@ -243,7 +234,8 @@ def read_npy(path: Path) -> RawTable:
     else:
         copies = (np.array(field, dtype=_arrow_dtype(field.dtype)) for field in fields)
     columns = [pa.chunked_array([pa.array(copy)]) for copy in copies]
-    return RawTable(Layout(len(columns), 0, names=names), columns, may_have_non_data_rows=False)
+    layout = Layout(len(columns), first_data_row=0, names=names)
+    return RawTable(layout, columns, may_have_non_data_rows=False)
 
 
 def _arrow_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:

@@ -10,24 +10,24 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from io import BytesIO, TextIOWrapper
 from itertools import islice
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
+from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 
 from speciate._messages import option
 from speciate.io.arrays import from_strings
 from speciate.io.cells import is_number
 from speciate.io.read.dialect import TWO_SPACES, WHITESPACE, split_lines
-from speciate.io.read.layout import Row, is_blank, is_comment, reading_advice
+from speciate.io.read.layout import Row, has_content, is_blank, reading_advice
 
 _BLOCK_BYTES = 2**20
-_CELLS_PER_BATCH = 50_000
 _COMMENT_LINE = re.compile(rb"\n[ \t]*#")
 #: A tab-separated cell that starts with a quote, but does not end with a closing one on its line.
 _STRAY_QUOTE = re.compile(rb'"(?<![^\t\n]")(?!(?:[^"\n]|"")*+"(?![^\t\r\n]))')
-_UNUSED_DELIMITER = "\x1f"  # makes Arrow return each line as one cell
+_Columns: TypeAlias = list[pa.ChunkedArray]
 
 
 class TrailingTextError(Exception):
@@ -60,23 +60,21 @@ class TextBody:
         n_newlines = sum(int(np.count_nonzero(block == ord("\n"))) for block in blocks)
         return n_newlines if self.data.endswith(b"\n", self.start, self.stop) else n_newlines + 1
 
-    def read_columns(self) -> list[pa.ChunkedArray]:
+    def read_columns(self) -> _Columns:
         """Split the rows into columns of text. A comment line becomes a row of empty cells."""
         if columns := self._try_arrow():
             return columns
         # The TSV standard has no quoting, so a stray quote may be an ordinary character.
-        if self._has_stray_quotes() and (columns := self._parse("\t", self.width, quoting=False)):
-            return columns
+        is_tsv_with_quotes = self.delimiter == "\t" and self.width > 1 and self._contains('"')
+        if is_tsv_with_quotes and _STRAY_QUOTE.search(self.data, self.start, self.stop):
+            columns = self._run_arrow("\t", self.width, quote=False)
+            if columns:
+                return columns
         # A line break may be inside a quoted cell, so text with quotes is not cut into blocks.
         can_use_blocks = self.stop - self.start > 2 * _BLOCK_BYTES and not self._contains('"')
         batches = self._read_in_blocks() if can_use_blocks else self._read_with_csv()
         columns = [pa.chunked_array(chunks, pa.string()) for chunks in zip(*batches, strict=True)]
         return columns or [pa.chunked_array([], pa.string())] * self.width
-
-    def _has_stray_quotes(self) -> bool:
-        """Return whether the text is tab-separated, and has a cell with invalid quoting."""
-        is_tsv_with_quotes = self.delimiter == "\t" and self.width > 1 and self._contains('"')
-        return is_tsv_with_quotes and bool(_STRAY_QUOTE.search(self.data, self.start, self.stop))
 
     def _can_use_arrow(self) -> bool:
         """Return False if Arrow would misread the delimiter, a comment line or a quote."""
@@ -87,50 +85,44 @@ class TextBody:
             return False
         if not self._contains('"'):
             return True
-        has_space_before_quote = self.delimiter == WHITESPACE or self._contains(
-            f'{self.delimiter} "'
-        )
-        return not has_space_before_quote and self.data.count(b'"', self.start, self.stop) % 2 == 0
+        if self.delimiter == WHITESPACE or self._contains(f'{self.delimiter} "'):
+            return False  # Arrow ignores a quote that follows a space
+        return self.data.count(b'"', self.start, self.stop) % 2 == 0
 
-    def _try_arrow(self) -> list[pa.ChunkedArray] | None:
-        """Split the rows with Arrow. Return None if the text is too irregular for Arrow."""
+    def _try_arrow(self) -> _Columns:
+        """Split the rows with Arrow. Return [] if the text is too irregular for Arrow."""
         if not self._can_use_arrow():
-            return None
+            return []
         if self.delimiter != WHITESPACE:
-            return self._parse(self.delimiter, self.width)
+            return self._run_arrow(self.delimiter, self.width)
         # Cells between single spaces, as `numpy.savetxt` writes them, can be parsed directly.
         is_padded = self._contains("\t") or b"  " in bytes(self._view[:_BLOCK_BYTES])
-        if not is_padded and (columns := self._parse(WHITESPACE, self.width)):
+        if not is_padded and (columns := self._run_arrow(WHITESPACE, self.width)):
             return columns
         # Otherwise read whole lines, and split each line at runs of whitespace.
-        if not (lines := self._parse(_UNUSED_DELIMITER, 1)):
-            return None
+        if not (lines := self._run_arrow("\x1f", width=1)):  # a delimiter that text does not use
+            return []
         rows = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines[0]))
         widths = pc.min_max(pc.list_value_length(rows)).as_py()
         if widths != {"min": self.width, "max": self.width}:
-            return None
+            return []
         return [pc.list_flatten(pc.list_slice(rows, i, i + 1)) for i in range(self.width)]
 
-    def _parse(
-        self, delimiter: str, width: int, quoting: bool = True
-    ) -> list[pa.ChunkedArray] | None:
-        """Run Arrow's CSV reader. Return None unless every line is one row of `width` cells."""
+    def _run_arrow(self, delimiter: str, width: int, quote: str | bool = '"') -> _Columns:
+        """Run Arrow's CSV reader. Return [] unless every line is one row of `width` cells."""
         types = dict.fromkeys(map(str, range(width)), pa.string())
-        block_size = max(_BLOCK_BYTES, 2**14 * width)
-        quote_char = '"' if quoting else False
+        block_size = max(_BLOCK_BYTES, 2**14 * width)  # a block must hold many rows
         try:
-            table = pyarrow.csv.read_csv(
+            table = read_csv(
                 pa.py_buffer(self._view),
-                pyarrow.csv.ReadOptions(column_names=list(types), block_size=block_size),
-                pyarrow.csv.ParseOptions(
-                    delimiter=delimiter, quote_char=quote_char, ignore_empty_lines=False
-                ),
-                pyarrow.csv.ConvertOptions(column_types=types, check_utf8=False),
+                ReadOptions(column_names=list(types), block_size=block_size),
+                ParseOptions(delimiter=delimiter, quote_char=quote, ignore_empty_lines=False),
+                ConvertOptions(column_types=types, check_utf8=False),
             )
         except pa.ArrowInvalid:
-            return None
+            return []
         has_multiline_cell = self._contains('"') and table.num_rows != self.count_lines()
-        return None if has_multiline_cell else list(table.columns)
+        return [] if has_multiline_cell else list(table.columns)
 
     def _read_in_blocks(self) -> Iterator[list[pa.Array]]:
         """Yield the columns of one block of lines at a time, using Arrow wherever it works."""
@@ -149,7 +141,7 @@ class TextBody:
     def _read_with_csv(self) -> Iterator[list[pa.Array]]:
         """Yield the columns of one batch of rows at a time, using the `csv` module."""
         rows = self._csv_rows()
-        while batch := list(islice(rows, max(_CELLS_PER_BATCH // self.width, 500))):
+        while batch := list(islice(rows, max(50_000 // self.width, 500))):  # about 50,000 cells
             yield [from_strings(cells) for cells in zip(*batch, strict=True)]
 
     def _csv_rows(self) -> Iterator[Row]:
@@ -165,13 +157,12 @@ class TextBody:
                 yield row
                 row_number += 1
         except csv.Error:
-            raise ValueError(
-                f'Row {row_number} has a quote (") that is not closed properly.'
-            ) from None
+            message = f'Row {row_number} has a quote (") that is not closed properly.'
+            raise ValueError(message) from None
 
     def _fit_to_width(self, row: Row, row_number: int) -> Row:
-        """Pad or trim a row to the table's width. Raise an error if that would lose a cell."""
-        if is_comment(row, self.width) or is_blank(row):
+        """Pad or trim a row to the table's width, or blank a comment. Never drop a filled cell."""
+        if not has_content(row, self.width):
             return [""] * self.width
         extra = row[self.width :]
         if is_blank(extra):

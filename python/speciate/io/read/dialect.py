@@ -1,19 +1,25 @@
-"""Detect the delimiter of a text table, and split its lines into cells."""
+"""Detect the delimiter and the decimal marks of a text table, and split its lines into cells."""
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import pairwise
 from typing import NamedTuple
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from speciate._messages import option
-from speciate.io.cells import is_number
-from speciate.io.read.header import are_units
-from speciate.io.read.layout import Row, is_comment, reading_advice, sample_data_rows
+from speciate.io.arrays import is_text
+from speciate.io.cells import is_number, unambiguous_decimal_mark
+from speciate.io.read.layout import Row, are_units, is_comment, reading_advice, sample_data_rows
+from speciate.io.table import sample_cells
 
 WHITESPACE = " "  # any run of spaces and tabs separates cells
 TWO_SPACES = "  "  # two or more spaces separate cells, so a cell may contain single spaces
+SPACE_DELIMITERS = (WHITESPACE, TWO_SPACES)
 #: In order of preference. Commas and spaces are last, because they often occur inside cells.
 DELIMITER_NAMES = {
     "\t": "tabs",
@@ -27,9 +33,9 @@ DELIMITER_NAMES = {
 _DIGIT_BESIDE_DELIMITER = re.compile(r"\d[\t;|, ]|[\t;|, ]-?\d")
 _DELIMITED_NUMBER = re.compile(r"(^|[\t;|])-?[\d.]+[\t;|]|[\t;|]-?[\d.]+$")
 _DECIMAL_COMMA_NUMBER = re.compile(r"\s*[-+]?\d+(,\d+([eE][-+]?\d+)?)?\s*")
-_MAX_HEADER_ROWS = 200
-_MIN_TEXT_TABLE_ROWS = 11  # this many text rows of equal width are strong evidence of a table
-_MAX_SNIFFED_CHARACTERS = 2_000  # `csv.Sniffer` takes quadratic time on some text
+_BELOW_A_THOUSAND = re.compile(r"\D*\d{1,3}\D*")
+#: An amount such as "$1,200". Countries that write these symbols first use a decimal point.
+_CURRENCY_WITH_COMMA = re.compile(r"\s*-?[$£¥]\s*-?\d+,")
 
 
 class _DelimiterScore(NamedTuple):
@@ -58,7 +64,7 @@ def split_separately(lines: Sequence[str], delimiter: str) -> list[Row]:
 def align_units(rows: list[Row], lines: Sequence[str]) -> list[Row]:
     """If a space-aligned table has fewer units than names, give each unit to the nearest name."""
     rows = list(rows)
-    for index, (names, units) in enumerate(pairwise(rows[:_MAX_HEADER_ROWS])):
+    for index, (names, units) in enumerate(pairwise(rows[:200])):  # a header is near the top
         if 1 < len(units) < len(names) and are_units(units) and not any(map(is_number, names)):
             name_centres = _word_centres(lines[index])
             columns = []
@@ -87,7 +93,7 @@ def detect_delimiter(lines: Sequence[str], decimal: str | None) -> str:
     with suppress(csv.Error):
         sniffer = csv.Sniffer()
         sniffer.preferred = list(DELIMITER_NAMES)
-        _, _, last_lines = text[-_MAX_SNIFFED_CHARACTERS:].partition("\n")
+        _, _, last_lines = text[-2_000:].partition("\n")  # sniffing can take quadratic time
         candidates.insert(0, sniffer.sniff(last_lines, "\t;|,").delimiter)
     best = max(dict.fromkeys(candidates), key=lambda mark: _score_delimiter(lines, mark))
     if best == "," and _is_one_decimal_comma_column(split_separately(lines, ","), decimal):
@@ -101,15 +107,14 @@ def _score_delimiter(lines: Sequence[str], delimiter: str) -> _DelimiterScore:
         rows = split_separately(lines, delimiter)
     except csv.Error:  # a long line stayed one cell, which exceeds the `csv` module's limit
         return _DelimiterScore()
-    is_space = delimiter in (WHITESPACE, TWO_SPACES)
     data_rows = sample_data_rows(rows)
     if not data_rows:
         # Rows without numbers are a table if a delimiter other than space gives them equal widths.
         widths = [len(row) for row in rows if row]
-        if is_space or len(set(widths[-5:])) != 1 or widths[-1] == 1:
+        if delimiter in SPACE_DELIMITERS or len(set(widths[-5:])) != 1 or widths[-1] == 1:
             return _DelimiterScore()
-        # Many such rows count as much as a header, so that they beat a few accidental numbers.
-        is_regular = len(widths) >= _MIN_TEXT_TABLE_ROWS and len(set(widths)) == 1
+        # Over 10 such rows count as much as a header, so that they beat a few accidental numbers.
+        is_regular = len(widths) > 10 and len(set(widths)) == 1
         return _DelimiterScore(has_matching_header=is_regular, n_numbers=1)
     width = len(data_rows[0])
     start = rows.index(data_rows[0])
@@ -126,7 +131,7 @@ def _score_delimiter(lines: Sequence[str], delimiter: str) -> _DelimiterScore:
     )
     text_cells = [cell.strip() for row in data_rows for cell in row if not is_number(cell)]
     n_unsplit = sum(bool(_DIGIT_BESIDE_DELIMITER.search(cell)) for cell in text_cells)
-    if is_space and n_unsplit:
+    if delimiter in SPACE_DELIMITERS and n_unsplit:
         has_header = False  # any title splits at spaces, so a header alone is weak evidence
     return _DelimiterScore(has_header, width * len(data_rows) - len(text_cells), -n_unsplit)
 
@@ -134,7 +139,8 @@ def _score_delimiter(lines: Sequence[str], delimiter: str) -> _DelimiterScore:
 def _is_one_decimal_comma_column(rows: Sequence[Row], decimal: str | None) -> bool:
     """Return whether rows that were split at commas are really one column with decimal commas.
 
-    Raise a ValueError if both interpretations are likely.
+    The evidence is a header of one name, `decimal`, or a row such as "3,05" or "-0,5", whose zero
+    two integers would not have. Raise a ValueError if both interpretations are likely.
     """
     data_rows = [row for row in rows if row and is_number(row[0])]
     if decimal == "." or not data_rows:
@@ -147,9 +153,8 @@ def _is_one_decimal_comma_column(rows: Sequence[Row], decimal: str | None) -> bo
         return False
     integer_parts = [row[0] for row in data_rows]
     fractions = [row[1].strip() for row in data_rows if len(row) > 1]
-    # The parts of "3,05" or "-0,5" would not be written like that as separate integers.
-    has_odd_zero = any(re.match(r"0\d", digits) for digits in fractions) or "-0" in integer_parts
-    if header_rows or decimal == "," or has_odd_zero:
+    has_extra_zero = any(re.match(r"0\d", part) for part in fractions) or "-0" in integer_parts
+    if header_rows or decimal == "," or has_extra_zero:
         return bool(fractions)
     has_fixed_decimals = len(set(map(len, fractions))) == 1 and len(fractions[0]) > 1
     if has_fixed_decimals and any("-" in part for part in integer_parts):
@@ -162,3 +167,58 @@ def _is_one_decimal_comma_column(rows: Sequence[Row], decimal: str | None) -> bo
             )
         )
     return False
+
+
+def detect_decimal_marks(columns: Sequence[pa.ChunkedArray], delimiter: str | None) -> list[str]:
+    """Return each column's decimal mark: ".", ",", or "?" if it is ambiguous.
+
+    A column's unambiguous cells vote. If it has none, it takes the mark that the other columns
+    agree on. As a last resort, the mark is guessed from the file's delimiter.
+    """
+    samples = [_sample_numbers(column, len(columns)) for column in columns]
+    votes = [Counter(filter(None, map(unambiguous_decimal_mark, sample))) for sample in samples]
+    winners = [max(vote, key=vote.__getitem__) if vote else None for vote in votes]
+    file_marks = set(filter(None, winners))
+    if not file_marks and delimiter != ";":
+        is_money = any(_CURRENCY_WITH_COMMA.match(cell) for sample in samples for cell in sample)
+        if is_money or any(_is_thousands_separator(",", sample) for sample in samples):
+            file_marks = {"."}
+    marks = []
+    for sample, winner in zip(samples, winners, strict=True):
+        if winner:
+            marks.append(winner)
+        elif len(file_marks) == 1 and sample:
+            marks.append(next(iter(file_marks)))
+        elif any("," in cell for cell in sample):
+            # The semicolon is the usual delimiter in countries that write decimal commas.
+            is_decimal_comma = delimiter == ";" and not _is_thousands_separator(",", sample)
+            marks.append("," if is_decimal_comma else "?")
+        else:
+            is_ambiguous = delimiter in (";", "\t", "|") and _is_thousands_separator(".", sample)
+            marks.append("?" if is_ambiguous else ".")
+    return marks
+
+
+def _is_thousands_separator(mark: str, sample: list[str]) -> bool:
+    """Return whether `mark` seems to separate thousands, as in the sample 850, 1,200 and 3,400.
+
+    The evidence is that all numbers without the mark are below 1,000. With a decimal mark, they
+    would have either three decimal places or none, which programs do not write.
+    """
+    unmarked = [cell for cell in sample if mark not in cell]
+    min_marked = 2 if mark == "," else 1
+    if not unmarked or len(sample) - len(unmarked) < min_marked:
+        return False
+    return all(map(_BELOW_A_THOUSAND.fullmatch, unmarked))
+
+
+def _sample_numbers(column: pa.ChunkedArray, n_columns: int) -> list[str]:
+    """Sample the distinct numbers in a text column, in order to detect its decimal mark."""
+    if not is_text(column):
+        return []
+    sample = list(filter(is_number, sample_cells(column, n_columns)))
+    if sample and not any(map(unambiguous_decimal_mark, sample)):
+        # The sample may have missed the few cells that have a comma.
+        with_commas = column.filter(pc.match_substring(column, ","))
+        sample += filter(is_number, sample_cells(with_commas, n_columns))
+    return list(dict.fromkeys(sample))

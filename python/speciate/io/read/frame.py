@@ -11,7 +11,7 @@ from speciate.io.arrays import cell_text, from_strings
 from speciate.io.limits import check_shape
 from speciate.io.names import unique_names
 from speciate.io.read.binary import table_from_arrow
-from speciate.io.read.decimals import detect_decimal_marks
+from speciate.io.read.dialect import detect_decimal_marks
 from speciate.io.table import Table
 
 
@@ -37,9 +37,7 @@ def table_from_frame(frame: Any) -> Table:
     else:
         array = np.asanyarray(frame, object if isinstance(frame, list) else None)
         if array.ndim != 2:
-            raise ValueError(
-                f"Reshape your data into rows and columns. Its shape is {array.shape}."
-            )
+            raise ValueError(f"Reshape your data into a 2-D table. Its shape is {array.shape}.")
         if array.dtype.kind == "c":
             raise ValueError("Complex data not supported.")
         names, columns = [""] * array.shape[1], list(array.T)
@@ -56,7 +54,7 @@ def table_from_frame(frame: Any) -> Table:
         written_names=names,
         written_units=[""] * len(names),
         columns=raw.columns,
-        decimals=detect_decimal_marks(raw.columns, None),
+        decimals=detect_decimal_marks(raw.columns, delimiter=None),
         row_numbers=range(len(columns[0])),
         categorical=frozenset(raw.categorical),
     )

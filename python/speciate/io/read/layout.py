@@ -9,14 +9,14 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise, takewhile
+from itertools import islice, pairwise, takewhile
 from typing import TypeAlias
 
+import numpy as np
 import pyarrow as pa
 
 from speciate._messages import counted, has_option, option
 from speciate.io.cells import is_missing, is_number
-from speciate.io.read.header import are_numeric_names, are_units
 from speciate.io.time_names import DATE
 
 Row: TypeAlias = list[str]
@@ -25,6 +25,12 @@ NO_DATA_MESSAGE = "The table has no data rows."
 _MAX_SAMPLE_ROWS = 50
 _MAX_TITLE_ROWS = 10
 _HORIZONTAL_RULE = re.compile("[-=_: ]{3,}")
+_UNIT = re.compile(
+    r"[\[(].*[\])]|[^/]{1,6}/[^/]{1,6}|.{0,4}[°%²³µμ€$£^].{0,8}|units?"
+    r"|[mkMGcdnuh]?(m|s|g|N|Pa|Hz|V|A|W|Wh|J|K|[lL]|mol|bar|rad|Nm|N[-.·*]m|e|E)[23]?"
+    r"|(?i:secs?|seconds?|min|h|hours?|days?|years?|deg ?[CF]?|degrees|rpm|psi|ksi|lb[fs]?|kips?"
+    r"|in|ft|mph|kph|ppm|ppb|db|(micro)?strain|counts?|usd|eur|gbp|pcs|c|f|t)"
+)
 
 
 @dataclass(frozen=True)
@@ -37,12 +43,6 @@ class Layout:
     names: Sequence[str] = ()
     units: Sequence[str] = ()
     notes: Sequence[str] = ()  #: Phrases that tell the user about assumptions that were made.
-
-    def with_extra_column(self) -> "Layout":
-        """Return the layout with an unnamed column added at the end."""
-        names = [*self.names, ""] if self.names else ()
-        units = [*self.units, ""] if self.units else ()
-        return replace(self, width=self.width + 1, names=names, units=units)
 
 
 @dataclass
@@ -82,17 +82,19 @@ def is_comment(row: Row, width: int) -> bool:
     return len(row) != width or row[0].strip() == "#" or not any(map(is_number, row[1:]))
 
 
+def has_content(row: Row, width: int) -> bool:
+    """Return whether a row of a table with `width` columns is neither blank nor a comment."""
+    return not (is_blank(row) or is_comment(row, width))
+
+
 def sample_data_rows(rows: Sequence[Row]) -> list[Row]:
     """Of the last rows that contain a number, return those that have the most common width.
 
     The result is empty if the rows are a table of text, with few numbers or none.
     """
-    candidates: list[Row] = []
-    for row in reversed(rows):
-        if any(map(is_number, row)) and row[0] != "#" and not row[0].startswith("# "):
-            candidates.append(row)
-            if len(candidates) == _MAX_SAMPLE_ROWS:
-                break
+    numeric_rows = (row for row in reversed(rows) if any(map(is_number, row)))
+    uncommented = (row for row in numeric_rows if row[0] != "#" and not row[0].startswith("# "))
+    candidates = list(islice(uncommented, _MAX_SAMPLE_ROWS))
     width_counts = Counter(map(len, candidates))
     width = max(width_counts, key=lambda width: (width_counts[width], width), default=0)
     sample = [row for row in reversed(candidates) if len(row) == width]
@@ -130,7 +132,7 @@ def _detect_text_layout(rows: Sequence[Row], header: bool | None) -> Layout:
 
     Its first row is the header, unless at least half of its cells occur again in their columns.
     """
-    content_rows = [i for i, row in enumerate(rows) if not (is_blank(row) or is_comment(row, 0))]
+    content_rows = [i for i, row in enumerate(rows) if has_content(row, width=0)]
     width_counts = Counter(len(rows[i]) for i in content_rows[-_MAX_SAMPLE_ROWS:])
     width = max(width_counts, key=width_counts.__getitem__, default=0)
     table_rows = [i for i in content_rows if len(rows[i]) == width]
@@ -168,7 +170,7 @@ def _full_width(rows: Sequence[Row], usual_width: int) -> int:
     """
     width = header_width = usual_width
     for row in rows:
-        if is_blank(row) or is_comment(row, len(row)):
+        if not has_content(row, len(row)):
             continue
         if not any(map(is_number, row)):
             header_width = len(row)
@@ -192,9 +194,7 @@ class _HeaderDetector:
             for column, cells in enumerate(zip(*self.data_rows, strict=True))
             if 2 * sum(map(is_number, cells)) > sum(not is_missing(cell) for cell in cells)
         ]
-        self.content_rows = [
-            i for i, row in enumerate(rows) if not (is_blank(row) or is_comment(row, self.width))
-        ]
+        self.content_rows = [i for i, row in enumerate(rows) if has_content(row, self.width)]
         table_rows = [i for i in self.content_rows if usual_width <= len(rows[i]) <= self.width]
         if not self.content_rows or (self.data_rows and not table_rows):
             raise ValueError(NO_DATA_MESSAGE)
@@ -290,7 +290,10 @@ class _HeaderDetector:
         return best
 
     def _is_better_header_than_next(self, index: int) -> bool:
-        """Of two adjacent header candidates, return whether the upper one has the column names."""
+        """Of two adjacent header candidates, return whether the upper one has the column names.
+
+        Usually so if the lower row has units, or the upper one is as full and repeats no name.
+        """
         names = self._cells(index)
         n_fewer_cells = self._count_filled(index + 1) - self._count_filled(index)
         if are_units(self._cells_in_numeric_columns(index + 1)):
@@ -307,7 +310,7 @@ class _HeaderDetector:
         index = next(filter(self._count_numbers, table_rows), self.first_numeric_row)
         data_rows = (row for row in self.data_rows if row is not self.rows[index])
         data_cells = [[row[column] for column in self.numeric_columns] for row in data_rows]
-        is_header = are_numeric_names(self._cells_in_numeric_columns(index), data_cells)
+        is_header = _are_numeric_names(self._cells_in_numeric_columns(index), data_cells)
         return index if is_header else None
 
     def layout_with_header(self, header_row: int) -> Layout:
@@ -352,9 +355,8 @@ class _HeaderDetector:
         if len(self._strip_comment_marker(index)) > self.width:
             return False
         cells = self._cells_in_numeric_columns(index)
-        labels = [
-            cell for i, cell in enumerate(self._cells(index)) if i not in self.numeric_columns
-        ]
+        row = self._cells(index)
+        labels = [cell for column, cell in enumerate(row) if column not in self.numeric_columns]
         if any(label.strip("-") and not are_units([label]) for label in labels):
             # A text column has what looks like data, so repeated cells are not enough evidence.
             return are_units(cells) and are_units(list(dict.fromkeys(cells)))
@@ -390,3 +392,53 @@ class _HeaderDetector:
             return any(map(is_number, cells)) or all(map(is_missing, cells))
 
         return Layout(self.width, first_data_row=next(filter(could_be_data, self.content_rows)))
+
+
+def are_units(cells: Sequence[str]) -> bool:
+    """Return whether header cells are units: at least half are known units, or one is repeated."""
+    # "[m]" is a unit here, although it can mean "missing". "1" marks a dimensionless column.
+    filled = [cell for cell in cells if cell[:1] in ("(", "[") or not is_missing(cell)]
+    texts = [cell for cell in filled if cell != "1"]
+    if not texts or any(map(is_number, texts)):
+        return False
+    has_repeats = len(set(texts)) < len(texts)
+    return has_repeats or 2 * sum(bool(_UNIT.fullmatch(text)) for text in texts) >= len(texts)
+
+
+def _are_numeric_names(cells: Sequence[str], data_rows: Sequence[Sequence[str]]) -> bool:
+    """Return whether the numbers in a row are column names, such as years, wavelengths or 0, 1, 2.
+
+    They must form a regular series, and none of the `data_rows` may form one.
+    """
+    numeric_columns = [index for index, cell in enumerate(cells) if is_number(cell)]
+    non_numbers = [cell for cell in cells if not is_number(cell)]
+    has_text_names = not all(map(is_missing, non_numbers))
+
+    def is_series(row: Sequence[str]) -> bool:
+        """Return whether a row's numbers are years up to 10 apart, or evenly spaced to 10%."""
+        try:
+            values = np.array([float(row[index].replace(",", ".")) for index in numeric_columns])
+        except ValueError:
+            return False
+        steps = np.diff(values)
+        are_integers = all(row[index].strip().isdecimal() for index in numeric_columns)
+        are_years = are_integers and values.min() >= 1800 and values.max() <= 2200
+        if not steps.size:
+            return bool(are_years and has_text_names)
+        if are_years:
+            return bool(abs(steps).min() > 0 and abs(steps).max() <= 10)
+        if not np.ptp(steps) < 0.1 * abs(steps.mean()):
+            return False
+        # A short series may occur by chance, above all 1, 2, 3, ... in a row of ratings.
+        min_length = 10 if values[0] == steps[0] == 1 else 5
+        if len(values) >= min_length or (len(values) > 2 and are_integers and has_text_names):
+            return True
+        # pandas names columns 0, 1, 2, ... by default. Among rows of integers, this may be data.
+        counts_from_zero = are_integers and values[0] == 0 and steps[0] == 1
+        has_integer_row = any(all(map(str.isdecimal, data_row)) for data_row in data_rows)
+        return counts_from_zero and (bool(non_numbers) or not has_integer_row)
+
+    if not numeric_columns or not data_rows:
+        return False
+    with np.errstate(all="ignore"):
+        return is_series(cells) and not any(map(is_series, data_rows))

@@ -5,12 +5,12 @@ import codecs
 import gzip
 import lzma
 import re
-import zipfile
 import zlib
 from collections.abc import Callable
 from io import BufferedIOBase
 from pathlib import Path
 from typing import IO
+from zipfile import BadZipFile, ZipFile
 
 import pyarrow as pa
 
@@ -21,20 +21,16 @@ from speciate.io.limits import MAX_FILE_BYTES, check_bytes
 #: file has one of the five bytes that Windows-1252 leaves undefined.
 _ENCODINGS = {"utf-8": "UTF-8", "windows-1252": "Windows-1252", "mac-roman": "Mac Roman"}
 #: These decode almost any bytes, so a file in another code page is misread as one of them.
-WESTERN = tuple(_ENCODINGS.values())[1:]
-_BARE_CARRIAGE_RETURN = re.compile(rb"\r[^\n]")
-_LINE_END_SAMPLE_BYTES = 2**21
+WESTERN_ENCODINGS = tuple(_ENCODINGS.values())[1:]
 _BLOCK_BYTES = 2**24
 
 
 def _open_zip_member(path: Path) -> IO[bytes]:
     """Open the one file in a ZIP archive, ignoring folders and the metadata that macOS adds."""
-    with zipfile.ZipFile(path) as archive:
+    with ZipFile(path) as archive:
         names = [name for name in archive.namelist() if not re.search("/$|^__MACOSX/", name)]
         if len(names) != 1:
-            raise ValueError(
-                f"The archive holds {len(names):,} files. Extract the one that you want to read."
-            )
+            raise ValueError(f"The archive holds {len(names):,} files. Extract the one to read.")
         return archive.open(names[0])
 
 
@@ -56,7 +52,7 @@ def read_utf8(path: Path, encoding: str | None) -> tuple[bytes, str]:
     del raw  # `raw`, `text` and `data` are each as large as the file, so free them early.
     data = text.encode()
     del text
-    if _BARE_CARRIAGE_RETURN.search(data, 0, _LINE_END_SAMPLE_BYTES):  # classic Mac OS
+    if re.search(rb"\r[^\n]", data[: 2**21]):  # classic Mac OS line ends, in the first 2 MiB
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     return data, encoding
 
@@ -71,19 +67,11 @@ def _read_bytes(path: Path) -> bytes:
         with COMPRESSIONS[suffix](path) as file:
             while block := file.read(_BLOCK_BYTES):
                 blocks.append(block)
-                check_bytes(
-                    _BLOCK_BYTES * len(blocks), MAX_FILE_BYTES, "the unpacked part of the file"
-                )
+                size = _BLOCK_BYTES * len(blocks)
+                check_bytes(size, MAX_FILE_BYTES, "the unpacked part of the file")
     except PermissionError:
         raise
-    except (
-        OSError,
-        EOFError,
-        RuntimeError,
-        zlib.error,
-        lzma.LZMAError,
-        zipfile.BadZipFile,
-    ) as error:
+    except (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, BadZipFile) as error:
         raise ValueError(f"This is not a readable {suffix} file ({error}).") from None
     return b"".join(blocks)
 

@@ -1,23 +1,19 @@
-"""Read a table from a delimited or space-aligned text file."""
+"""Read a table from a text file: delimited, space-aligned, or in Weka's ARFF format."""
 
 import csv
 import re
 from dataclasses import replace
 
-from speciate._messages import option
+import pyarrow as pa
+
+from speciate._messages import counted, option
+from speciate.io.arrays import from_strings
 from speciate.io.cells import is_number
 from speciate.io.limits import MAX_COLUMNS, TRANSPOSE_ADVICE, check_shape
+from speciate.io.read import dialect
 from speciate.io.read.body import TextBody, TrailingTextError
-from speciate.io.read.dialect import (
-    DELIMITER_NAMES,
-    TWO_SPACES,
-    WHITESPACE,
-    align_units,
-    detect_delimiter,
-    split_separately,
-)
-from speciate.io.read.layout import RawTable, detect_layout, reading_advice
-from speciate.io.read.source import WESTERN
+from speciate.io.read.layout import Layout, RawTable, detect_layout, reading_advice
+from speciate.io.read.source import WESTERN_ENCODINGS
 
 _MIN_SAMPLE_LINES = 20
 _MAX_SAMPLE_LINES = 5_000
@@ -29,11 +25,16 @@ _LINE = re.compile(
 )
 #: Excel's `sep=;` line, or a Markdown code fence.
 _IGNORED_LINE = re.compile(rb'"?sep=.|```')
-_CONTROL_CHARACTER = re.compile("[\0-\x08]")
 #: Four non-ASCII characters in a row, none doubled. Western European text seldom has that.
 _NON_ASCII_RUN = re.compile(r"(?:([^\0-\x7f])(?!\1)){4,}")
 _BLANK_ENDING = re.compile(rb"\r?\n[\s\x1a`]*\Z")  # may include Ctrl-Z and a code fence
-_MAX_BLANK_ENDING_BYTES = 200
+#: An ARFF file starts with `@relation`, after any comments.
+ARFF_START = re.compile(rb"(?:\s|%[^\n]*+)*+@relation\b", re.IGNORECASE)
+_ARFF_DATA_LINE = re.compile(rb"^[ \t]*@data\b[^\n]*\n?", re.IGNORECASE | re.MULTILINE)
+_QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+#: Captures an attribute's name and the first character of its type.
+_ARFF_ATTRIBUTE = re.compile(rf"(?im)^[ \t]*@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\S)")
+_ARFF_CELL_OR_COMMENT = re.compile(rf"{_QUOTED}|%.*|[^\s,]+(?: +[^\s,%]+)*")
 
 
 def read_text(
@@ -50,26 +51,28 @@ def read_text(
         raise ValueError(f"The file is empty{' below the skipped rows' if skip_rows else ''}.")
     _check_encoding(lines, encoding)
     try:
-        delimiter = delimiter or detect_delimiter(lines, decimal)
-        rows = split_separately(lines, delimiter)
-        if delimiter == WHITESPACE:
-            rows = align_units(rows, lines)
+        delimiter = delimiter or dialect.detect_delimiter(lines, decimal)
+        rows = dialect.split_separately(lines, delimiter)
+        if delimiter == dialect.WHITESPACE:
+            rows = dialect.align_units(rows, lines)
     except csv.Error as error:
         raise ValueError(f"The text cannot be split into a table ({error}).") from None
-    layout = detect_layout(rows, header, split_at_spaces=delimiter in (WHITESPACE, TWO_SPACES))
+    layout = detect_layout(rows, header, split_at_spaces=delimiter in dialect.SPACE_DELIMITERS)
 
     start = line_starts[layout.first_data_row]
-    blank_ending = _BLANK_ENDING.search(data, max(start, len(data) - _MAX_BLANK_ENDING_BYTES))
+    blank_ending = _BLANK_ENDING.search(data, max(start, len(data) - 200))  # in the last 200 bytes
     stop = blank_ending.start() if blank_ending else len(data)
     body = TextBody(data, start, stop, layout.first_data_row + 1, delimiter, layout.width)
     check_shape(body.count_lines(), layout.width)
     notes = [f"{encoding} encoding"]
     if layout.width > 1:
-        notes.append(f"separated by {DELIMITER_NAMES.get(delimiter, repr(delimiter))}")
+        notes.append(f"separated by {dialect.DELIMITER_NAMES.get(delimiter, repr(delimiter))}")
     try:
         columns = body.read_columns()
     except TrailingTextError:
-        layout = layout.with_extra_column()
+        names = [*layout.names, ""] if layout.names else ()
+        units = [*layout.units, ""] if layout.units else ()
+        layout = replace(layout, width=layout.width + 1, names=names, units=units)
         columns = replace(body, has_trailing_text=True).read_columns()
         notes.append("added a column for the text at the end of some rows")
     quoted = _find_quoted_columns(lines[layout.first_data_row :], delimiter, layout.width)
@@ -79,10 +82,10 @@ def read_text(
 def _check_encoding(lines: list[str], encoding: str) -> None:
     """Raise a ValueError if the lines look like binary data, or like wrongly decoded text."""
     text = "".join(lines)
-    if len(_CONTROL_CHARACTER.findall(text)) > len(lines):
+    if len(re.findall("[\0-\x08]", text)) > len(lines):  # over one control character per line
         problem = "The file is either binary, or text in an encoding that was not detected."
         examples = "utf-16-le"
-    elif encoding in WESTERN and (garbled := _NON_ASCII_RUN.search(text)):
+    elif encoding in WESTERN_ENCODINGS and (garbled := _NON_ASCII_RUN.search(text)):
         problem = f"Decoding the file as {encoding} gives garbled text such as {garbled[0][:20]!r}."
         examples = "cp1251, cp932, cp949, gbk or cp1252"
     else:
@@ -115,9 +118,8 @@ def _sample_first_lines(data: bytes, skip_rows: int) -> tuple[list[str], list[in
     n_digits = 0
     for match in _LINE.finditer(data):
         if match.end() - match.start() > _MAX_LINE_BYTES:
-            raise ValueError(
-                f"Row {len(lines) + 1} is over {_MAX_LINE_BYTES:,} bytes long. {TRANSPOSE_ADVICE}"
-            )
+            limit = f"{_MAX_LINE_BYTES:,} bytes"
+            raise ValueError(f"Row {len(lines) + 1} is over {limit} long. {TRANSPOSE_ADVICE}")
         is_ignored = len(lines) < skip_rows or _IGNORED_LINE.match(match[0])
         line = b"\n" if is_ignored else match[0]
         lines.append(line.decode().replace("\r", ""))
@@ -129,3 +131,44 @@ def _sample_first_lines(data: bytes, skip_rows: int) -> tuple[list[str], list[in
         if has_enough or n_lines >= _MAX_SAMPLE_LINES:
             break
     return lines, offsets
+
+
+def read_arff(data: bytes, encoding: str) -> RawTable:
+    """Split a dense ARFF file into cells. Attributes that are not numeric become categorical."""
+    if not (data_line := _ARFF_DATA_LINE.search(data)):
+        raise ValueError("This ARFF file has no @data line.")
+    attributes = _ARFF_ATTRIBUTE.findall(data[: data_line.start()].decode())
+    if not attributes:
+        raise ValueError("This ARFF file has no @attribute line.")
+    names, initials = zip(*attributes, strict=True)
+    start = data_line.end()
+    layout = Layout(len(names), data.count(b"\n", 0, start), names=list(map(_unquote, names)))
+    body = TextBody(data, start, len(data), layout.first_data_row + 1, ",", layout.width)
+    check_shape(body.count_lines(), layout.width)
+    is_plain_csv = not re.compile(rb"['\"%{\t]").search(data, start)
+    columns = body.read_columns() if is_plain_csv else _split_arff(data[start:].decode(), layout)
+    # The numeric types are called numeric, real and integer.
+    categorical = [i for i, letter in enumerate(initials) if letter.lower() not in "nri"]
+    notes = ["ARFF format", f"{encoding} encoding"]
+    return RawTable(layout, columns, notes, delimiter=",", categorical=categorical)
+
+
+def _split_arff(text: str, layout: Layout) -> list[pa.ChunkedArray]:
+    """Split an ARFF data section, which may have quotes and comments, into text columns."""
+    rows = []
+    for number, line in enumerate(text.split("\n"), layout.first_data_row + 1):
+        if line.lstrip().startswith("{"):
+            raise ValueError(f"Row {number} is in ARFF's sparse format. Only dense ARFF is read.")
+        row = [_unquote(cell) for cell in _ARFF_CELL_OR_COMMENT.findall(line) if cell[0] != "%"]
+        if row and len(row) != layout.width:
+            raise ValueError(
+                f"Row {number} has {counted(len(row), 'cell')}, "
+                f"but the file declares {counted(layout.width, 'attribute')}."
+            )
+        rows.append(row or [""] * layout.width)
+    return [pa.chunked_array([from_strings(cells)]) for cells in zip(*rows, strict=True)]
+
+
+def _unquote(cell: str) -> str:
+    """Remove the quotes and backslash escapes from an ARFF cell, if it is quoted."""
+    return re.sub(r"\\(.)", r"\1", cell[1:-1]) if re.fullmatch(_QUOTED, cell) else cell

@@ -18,18 +18,16 @@ from speciate.io.signals.signals import Channel
 from speciate.io.signals.time_base import TimeBase
 from speciate.io.time_names import TIME, time_unit_in
 
-_PIP_NAMES = {"nptdms": "npTDMS", "asammdf": "asammdf"}
 _BUS_FRAME = re.compile(r"(CAN|LIN|FLX|ETH)_\w*(Frame|Error)(\.|$)")
 _MDF_SYNC_TIME = 1  # the `sync_type` of an MDF 4 master channel that measures time
 _MDF_ALL_INVALID = 1  # the flag of an MDF 4 channel whose samples are all invalid
 
 
-def _import_optional(name: str) -> ModuleType:
-    """Import a module of the `signals` extra, or raise an error that says how to install it."""
+def _import_extra(name: str, package: str) -> ModuleType:
+    """Import an optional module, or raise an error that says how to install its pip `package`."""
     try:
         return import_module(name)
     except ImportError as error:
-        package = _PIP_NAMES[name.partition(".")[0]]
         raise ImportError(
             f"Reading this file type needs the package {package} ({error}). "
             f'Run pip install "{package}", or in the source folder pip install ".[signals]".'
@@ -40,7 +38,7 @@ def _import_optional(name: str) -> ModuleType:
 def open_tdms(path: Path) -> Iterator[list[Channel]]:
     """Open a TDMS file, and yield its numeric channels other than time."""
     # Pass a stream. Given a path, npTDMS would use the index file, which may be out of date.
-    with path.open("rb") as stream, _import_optional("nptdms").TdmsFile.open(stream) as file:
+    with path.open("rb") as stream, _import_extra("nptdms", "npTDMS").TdmsFile.open(stream) as file:
         statuses = file.file_status.channel_statuses or {}
         if any(status.read_length < status.expected_length for status in statuses.values()):
             raise ValueError("The file is truncated, perhaps by a crash or an unfinished copy.")
@@ -48,12 +46,10 @@ def open_tdms(path: Path) -> Iterator[list[Channel]]:
         for group in file.groups():
             members = [member for member in group.channels() if len(member)]
             # A channel uses the group's first time channel of the same length, if there is one.
-            bases_by_length = {
-                len(times): TimeBase.from_times(
-                    times[:], _tdms_unit(times) or time_unit_in(times.name)
-                )
-                for times in filter(_is_tdms_time_channel, reversed(members))
-            }
+            bases_by_length = {}
+            for times in filter(_is_tdms_time_channel, reversed(members)):
+                unit = _tdms_unit(times) or time_unit_in(times.name)
+                bases_by_length[len(times)] = TimeBase.from_times(times[:], unit)
             for member in members:
                 if member.dtype.kind in "iuf" and not _is_tdms_time_channel(member):
                     length, unit = len(member), _tdms_unit(member)
@@ -95,19 +91,17 @@ def _read_tdms_samples(channel: Any, *parent_properties: dict[str, Any]) -> NDAr
     properties = channel.properties
     scale_types = [value for key, value in properties.items() if key.endswith("]_Scale_Type")]
     if scale_types and properties.get("NI_Scaling_Status") != "scaled":
-        scaling = _import_optional("nptdms.scaling").get_scaling(properties, *parent_properties)
+        scaling = import_module("nptdms.scaling").get_scaling(properties, *parent_properties)
         if scaling is None:
-            raise ValueError(
-                f"Channel {channel.name!r} has a scale type that is not supported: "
-                f"{', '.join(scale_types)}."
-            )
+            types = ", ".join(scale_types)
+            raise ValueError(f"Channel {channel.name!r} has an unsupported scale type: {types}.")
     return np.asarray(channel.read_data())
 
 
 @contextmanager
 def open_mdf(path: Path) -> Iterator[list[Channel]]:
     """Open an MDF file, and yield its numeric channels, except master channels and bus frames."""
-    with _import_optional("asammdf").MDF(path) as file:
+    with _import_extra("asammdf", package="asammdf").MDF(path) as file:
         channels = []
         for group_index, group in enumerate(file.groups):
             times = file.get_master(group_index)
@@ -125,21 +119,15 @@ def open_mdf(path: Path) -> Iterator[list[Channel]]:
                     continue
                 load = partial(_read_mdf_samples, file, group_index, index)
                 # The first sample shows whether the channel is numeric. If it is NaN, check all.
-                first = load(1)
-                if (
-                    first.ndim != 1
-                    or not first.size
-                    or (np.isnan(first[0]) and np.isnan(load()).all())
-                ):
+                first = load(count=1)
+                is_numeric = first.ndim == 1 and first.size > 0
+                if not is_numeric or (np.isnan(first[0]) and np.isnan(load()).all()):
                     continue
                 unit = member.unit or getattr(member.conversion, "unit", "")
-                channels.append(
-                    Channel(member.name, unit, str(group_index + 1), len(times), base, load)
-                )
+                group_name = str(group_index + 1)
+                channels.append(Channel(member.name, unit, group_name, len(times), base, load))
         if not channels and any(map(_BUS_FRAME.match, file.channels_db)):
-            raise ValueError(
-                "The file has only raw bus frames. Decode them with their database first."
-            )
+            raise ValueError("The file has only raw bus frames. Decode them with their database.")
         yield channels
 
 

@@ -13,13 +13,9 @@ from speciate.io.arrays import is_text
 from speciate.io.column_roles import NumberColumn, Role
 from speciate.io.names import unique_names
 from speciate.io.signals.signals import Signals, apply_time_base
-from speciate.io.signals.time_base import TimeBase, rises_evenly
-from speciate.io.signals.timestamps import are_timestamps, parse_timestamps
+from speciate.io.signals.time_base import TimeBase, are_timestamps, parse_timestamps, rises_evenly
 from speciate.io.table import Table
 from speciate.io.time_names import TIME, is_time_unit, seconds_in, time_unit_in
-
-_MAX_TIMESTAMPS_COMPARED = 10_000
-_MIN_UNIX_SECONDS = 9e8  # 1998
 
 
 def signals_from_table(table: Table, wanted: Sequence[str]) -> Signals:
@@ -59,7 +55,7 @@ def signals_from_table(table: Table, wanted: Sequence[str]) -> Signals:
     for index in time_columns:
         if index not in table.numeric_columns:
             time_base = _check_against_timestamps(time_base, table, index)
-    is_unix_time = time_base.start >= _MIN_UNIX_SECONDS
+    is_unix_time = time_base.start >= 9e8  # seconds from 1970 to 1998
     if time_base.rate and not unit and not is_unix_time:
         notes.append(f"The time column {name!r} has no unit, and is assumed to be in seconds.")
         signals = replace(signals, notes=tuple(notes))
@@ -70,22 +66,21 @@ def signals_from_table(table: Table, wanted: Sequence[str]) -> Signals:
 
 
 def _default_channels(table: Table, time_columns: list[int]) -> list[int]:
-    """Return the numeric columns except the time columns and, if there are several, counters."""
+    """Return the numeric columns except the time columns and, if several remain, row counters."""
     channels = [index for index in table.numeric_columns if index not in time_columns]
     if len(channels) > 1:
         channels = [index for index in channels if not _is_counter(table, index)]
     if not channels:
-        raise ValueError(
-            f"{table.source} has no numeric channel. Its columns are {listed(table.names)}."
-        )
+        names = listed(table.names)
+        raise ValueError(f"{table.source} has no numeric channel. Its columns are {names}.")
     return channels
 
 
 def _check_against_timestamps(time_base: TimeBase, table: Table, index: int) -> TimeBase:
-    """Discard the rate if the timestamps in column `index` differ from it by a factor of 10."""
+    """Discard the rate if the timestamps in column `index` differ from it tenfold or more."""
     if not time_base.rate or time_base.gap_indices.size:
         return time_base
-    steps = np.diff(parse_timestamps(table.columns[index][:_MAX_TIMESTAMPS_COMPARED]))
+    steps = np.diff(parse_timestamps(table.columns[index][:10_000]))  # the first rows are enough
     if steps.dtype.kind == "m":
         steps = steps / np.timedelta64(1, "s")
     are_usable = (steps >= 0).all() and np.count_nonzero(steps) >= 10

@@ -88,7 +88,14 @@ def _load_channels(file: ChannelFile, wanted: Sequence[str]) -> Signals:
         names = _unique_channel_names(channels)
         selected = select_names(file.path, names, wanted, "channel")
         if selected:
-            _check_synchronous(file.path, {names[index]: channels[index] for index in selected})
+            first_name, first = names[selected[0]], channels[selected[0]]
+            for index in selected:
+                if not first.is_synchronous_with(channels[index]):
+                    raise ValueError(
+                        f"{file.path}: The channels {first_name!r} ({first.n_samples:,} samples) "
+                        f"and {names[index]!r} ({channels[index].n_samples:,} samples) have "
+                        "different time bases (length, rate, start or gaps). Read them separately."
+                    )
         else:
             selected = _largest_synchronous_set(file.path, channels)
         first = channels[selected[0]]
@@ -150,17 +157,6 @@ def _largest_synchronous_set(path: Path, channels: Sequence[Channel]) -> list[in
     return max(groups, key=lambda group: len(group) * channels[group[0]].n_samples)
 
 
-def _check_synchronous(path: Path, channels: dict[str, Channel]) -> None:
-    """Raise a ValueError unless all channels were sampled at the same times as the first one."""
-    first_name, first = next(iter(channels.items()))
-    for name, channel in channels.items():
-        if not first.is_synchronous_with(channel):
-            raise ValueError(
-                f"{path}: The channels {first_name!r} ({first.n_samples:,} samples) and {name!r} "
-                f"({channel.n_samples:,} samples) have different time bases. Read them separately."
-            )
-
-
 def check_signals_output(
     path: str | os.PathLike[str], rate: float | None, n_channels: int = 1
 ) -> None:
@@ -191,11 +187,11 @@ def write_signals(path: str | os.PathLike[str], signals: Signals) -> None:
     check_signals_output(path, signals.rate, len(signals.names))
     names, units, columns = signals.names, signals.units, list(signals.values.T)
     if signals.rate is None:
-        write_table(path, names, columns, units)
+        write_table(Path(path), names, columns, units)
     elif Path(path).suffix.lower() in RPC_OUTPUT_SUFFIXES:
         write_rpc(Path(path), names, units, signals.values, signals.rate)
     else:
         time_name, time_unit = signals.clock
         samples_per_unit = signals.rate * (seconds_in(time_unit or time_unit_in(time_name)) or 1)
         times = np.arange(len(signals.values)) / samples_per_unit
-        write_table(path, [time_name, *names], [times, *columns], [time_unit, *units])
+        write_table(Path(path), [time_name, *names], [times, *columns], [time_unit, *units])

@@ -14,14 +14,12 @@ import pyarrow as pa
 
 from speciate._validation import FloatArray
 from speciate.io.signals.signals import Channel, channels_from_arrays
-from speciate.io.signals.time_base import TimeBase
-from speciate.io.signals.timestamps import parse_timestamps
+from speciate.io.signals.time_base import TimeBase, parse_timestamps
 from speciate.io.time_names import MAYBE_TIME, is_time_unit
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_DETECTION_BYTES = 2**16
 _MAX_HEADER_BYTES = 2**20
 #: Captures the line of names and the line of units.
 _OPENFAST_HEADER = re.compile(rb"^[ \t]*(Time\s.*)\n[ \t]*(\(s(?:ec)?\)\s.*)\n", re.MULTILINE)
@@ -35,7 +33,7 @@ def detect_logger_format(path: Path) -> tuple[str, Callable[[bytes], list[Channe
     if not path.is_file():
         return None
     with path.open("rb") as file:
-        start = file.read(_DETECTION_BYTES).removeprefix(b"\xef\xbb\xbf")
+        start = file.read(2**16).removeprefix(b"\xef\xbb\xbf")  # 64 KiB, without a byte-order mark
     if start.lstrip(b'"').startswith(b"TOA5"):
         return "Campbell TOA5", _parse_toa5
     if start.startswith(b"HBM_CATMAN_DATAFILE"):
@@ -66,7 +64,7 @@ def _parse_toa5(data: bytes) -> list[Channel]:
     """Parse Campbell Scientific's TOA5 format, which is CSV with a header of four lines."""
     *header, body = data.split(b"\n", 4)
     del data  # as large as the file
-    _, names, units, _ = csv.reader(line.decode() for line in header)
+    _file_info, names, units, _processing = csv.reader(line.decode() for line in header)
     # Concatenated files repeat the header.
     body = _TOA5_HEADER.sub(b"", body.replace(b'"TOA5', b"TOA5"))
     last_newline = body.rfind(b"\n")
@@ -77,15 +75,10 @@ def _parse_toa5(data: bytes) -> list[Channel]:
     time_base = TimeBase()
     if units[0] == "TS":
         time_base = TimeBase.from_times(parse_timestamps(pa.chunked_array(pa.array(frame[0]))), "s")
-    used = [
-        i
-        for i, unit in enumerate(units)
-        if unit not in ("TS", "RN") and frame[i].dtype.kind in "iuf"
-    ]
-    samples = frame[used].to_numpy(float).T
-    return channels_from_arrays(
-        [names[i] for i in used], [units[i] for i in used], samples, time_base
-    )
+    measured = [i for i, unit in enumerate(units) if unit not in ("TS", "RN")]
+    numeric = [i for i in measured if frame[i].dtype.kind in "iuf"]
+    names, units = [names[i] for i in numeric], [units[i] for i in numeric]
+    return channels_from_arrays(names, units, frame[numeric].to_numpy(float).T, time_base)
 
 
 def _parse_catman(data: bytes) -> list[Channel]:

@@ -52,15 +52,14 @@ def read_rpc(path: Path) -> list[Channel]:
     byte_order = _BYTE_ORDERS.get(header["FORMAT"])
     type_code = _DTYPES.get(header.get("DATA_TYPE", "SHORT_INTEGER"))
     if not (byte_order and type_code) or header.get("FILE_TYPE", "TIME_HISTORY") != "TIME_HISTORY":
-        raise ValueError("Only binary time histories of 16-bit integers or floats are supported.")
+        raise ValueError("It is not a binary time history of 16-bit integers or 32-bit floats.")
     dtype = np.dtype(byte_order + type_code)
     n_channels = int(header["CHANNELS"])
     frame_size = int(header["PTS_PER_FRAME"])
     group_size = int(header["PTS_PER_GROUP"])
     n_groups = max(len(data) - data_start, 0) // (n_channels * group_size * dtype.itemsize)
-    stored = np.frombuffer(
-        data, dtype, n_groups * n_channels * group_size, min(data_start, len(data))
-    )
+    n_values = n_groups * n_channels * group_size
+    stored = np.frombuffer(data, dtype, n_values, offset=min(data_start, len(data)))
     groups = stored.reshape(n_groups, n_channels, group_size)
     samples = groups.transpose(1, 0, 2).reshape(n_channels, -1)
     length = int(header["FRAMES"]) * frame_size
@@ -75,9 +74,8 @@ def read_rpc(path: Path) -> list[Channel]:
         samples = _trim_padding(samples, max(frame_size, group_size))
     numbers = range(1, n_channels + 1)
     if type_code == "i2":
-        samples = samples * np.array(
-            [[float(header[f"SCALE.CHAN_{number}"])] for number in numbers]
-        )
+        scales = np.array([float(header[f"SCALE.CHAN_{number}"]) for number in numbers])
+        samples = samples * scales[:, None]
     names = [header.get(f"DESC.CHAN_{number}", "") for number in numbers]
     units = [header.get(f"UNITS.CHAN_{number}", "") for number in numbers]
     return channels_from_arrays(names, units, samples, TimeBase.from_step(float(header["DELTA_T"])))
@@ -87,7 +85,7 @@ def _trim_padding(samples: NDArray[Any], max_padding: int) -> NDArray[Any]:
     """Remove trailing zeros, or repeats of the last sample, from (n_channels, n_samples) data."""
     tail = samples[:, -max_padding:]
     equals_last = (tail == tail[:, -1:]).all(axis=0)
-    run_length = int(equals_last[::-1].cumprod().sum())
+    run_length = int(equals_last[::-1].cumprod().sum())  # the number of equal samples at the end
     is_zero_padded = run_length > 1 and not tail[:, -1].any()
     n_padding = run_length if is_zero_padded else run_length - 1
     return samples[:, : max(samples.shape[1] - n_padding, 1)]
@@ -116,9 +114,8 @@ def write_rpc(
         fields[f"UPPER_LIMIT.CHAN_{number}"] = f"{samples.max():.8E}"
     n_blocks = math.ceil(len(fields) * _RECORD_BYTES / _BLOCK_BYTES)
     fields.update(NUM_HEADER_BLOCKS=n_blocks, NUM_PARAMS=len(fields))
-    header = "".join(
-        f"{key:\0<{_KEY_BYTES}}{value}".ljust(_RECORD_BYTES, "\0") for key, value in fields.items()
-    )
+    records = (key.ljust(_KEY_BYTES, "\0") + str(value) for key, value in fields.items())
+    header = "".join(record.ljust(_RECORD_BYTES, "\0") for record in records)
     # Pad the last frame with the last sample, since a drop to zero would add a load cycle.
     n_padding = n_frames * _FRAME_SAMPLES - len(values)
     padded = np.pad(values.astype("<f4"), [(0, n_padding), (0, 0)], "edge")

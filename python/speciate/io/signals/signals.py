@@ -43,9 +43,8 @@ class Signals:
     @property
     def stated_units(self) -> list[str]:
         """Each channel's unit, taken from `units` or else from a name such as "Force [kN]"."""
-        return [
-            unit or unit_in_name(name) for name, unit in zip(self.names, self.units, strict=True)
-        ]
+        pairs = zip(self.names, self.units, strict=True)
+        return [unit or unit_in_name(name) for name, unit in pairs]
 
 
 @dataclass(frozen=True)
@@ -60,27 +59,25 @@ class Channel:
     load: Callable[[], NDArray[Any]]
 
     def is_synchronous_with(self, other: "Channel") -> bool:
-        """Return whether two channels were sampled at the same times, to within one sample."""
+        """Return whether two channels have the same length, rate, start time and gaps."""
         base, other_base = self.time_base, other.time_base
         if self.n_samples != other.n_samples or (base.rate is None) != (other_base.rate is None):
             return False
         if base.rate is None or other_base.rate is None:
-            return self.group == other.group
+            return self.group == other.group  # with no rates, only the group is evidence
         drift = self.n_samples * (1 - base.rate / other_base.rate)  # in samples
         max_offset = 1 / base.rate  # in seconds
         if self.group and self.group == other.group:
             # The modules of one logger record their start times one after another.
             max_offset = max(max_offset, 1.0)
-        has_same_gaps = np.array_equal(base.gap_indices, other_base.gap_indices)
-        return (
-            abs(base.start - other_base.start) <= max_offset and abs(drift) <= 1 and has_same_gaps
-        )
+        is_aligned = abs(base.start - other_base.start) <= max_offset and abs(drift) <= 1
+        return is_aligned and np.array_equal(base.gap_indices, other_base.gap_indices)
 
 
 def channels_from_arrays(
     names: Sequence[str], units: Sequence[str], arrays: Iterable[NDArray[Any]], time_base: TimeBase
 ) -> list[Channel]:
-    """Return a `Channel` for each array of samples that is already in memory."""
+    """Return a `Channel`, with no group, for each array of samples that is already in memory."""
     return [
         Channel(name, unit, "", len(samples), time_base, partial(np.asarray, samples))
         for name, unit, samples in zip(names, units, arrays, strict=True)
@@ -113,6 +110,6 @@ def apply_time_base(signals: Signals, time_base: TimeBase, time_column: str = ""
         signals,
         rate=time_base.rate,
         values=time_base.insert_gaps(signals.values, np.nan),
-        row_numbers=None if rows is None else time_base.insert_gaps(np.asarray(rows), None),
+        row_numbers=None if rows is None else time_base.insert_gaps(np.asarray(rows), filler=None),
         notes=(*signals.notes, note),
     )

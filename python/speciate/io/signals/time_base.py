@@ -1,9 +1,14 @@
-"""Derive the sample rate of a load record, and its gaps, from its times or its time step."""
+"""Derive a load record's sample rate and gaps from its times, timestamps or time step."""
 
+import re
+import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from speciate._validation import FloatArray
@@ -11,10 +16,10 @@ from speciate.io.time_names import seconds_in
 
 _MIN_GAP_STEPS = 1.9  # a step up to this many times the usual one may be due to rounding
 _MAX_IRREGULAR_FRACTION = 0.2  # of the steps that may be gaps, or the times that may be missing
-_MAX_STEP_SPREAD = 0.26  # the range of rounded time steps, as a fraction of their median
 _UNIX_SECONDS = (9e8, 2.5e9)  # 1998 to 2049
 _SERIAL_DAYS = [(35_800, 54_800), (729_700, 748_800)]  # those years as Excel and MATLAB dates
-_FEW_SECONDS_IN_DAYS = 5e-5
+_DATE_AND_HOUR = r"^(?P<date>.*?)(?P<hours>\d+)"
+_AFTER_HOUR = r":(?P<minutes>\d\d)(?::(?P<seconds>\d\d(?:[.,]\d+)?))? ?(?P<am_pm>[AaPp][Mm])?"
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +114,7 @@ def _seconds_from_hhmmss(times: FloatArray) -> FloatArray | None:
     hours, minutes = np.divmod(hhmm, 100)
     if not ((hours >= 0) & (hours < 24) & (minutes < 60) & (seconds < 60)).all():
         return None
-    converted = unwrap_midnight(3600 * hours + 60 * minutes + seconds)
+    converted = _unwrap_midnight(3600 * hours + 60 * minutes + seconds)
     # The form is confirmed if the steps into a new minute are now as short as the other steps.
     steps = np.diff(converted)
     is_new_minute = np.diff(minutes) != 0
@@ -118,9 +123,10 @@ def _seconds_from_hhmmss(times: FloatArray) -> FloatArray | None:
     return None
 
 
-def unwrap_midnight(seconds: FloatArray) -> FloatArray:
+def _unwrap_midnight(seconds: FloatArray) -> FloatArray:
     """Add 24 hours to times of day, in seconds, each time that they wrap around at midnight."""
-    return seconds + 86_400 * np.cumsum(np.diff(seconds, prepend=0) < -80_000)
+    is_new_day = np.diff(seconds, prepend=0) < -80_000  # a fall of over 22 hours
+    return seconds + 86_400 * np.cumsum(is_new_day)
 
 
 def _guess_unit(start: float, step: float) -> str:
@@ -129,8 +135,8 @@ def _guess_unit(start: float, step: float) -> str:
     for unit, per_second in {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}.items():
         if low * per_second <= start <= high * per_second:
             return unit
-    # In days, a logger's step is either tiny or divides an hour, so 1 / step is a multiple of 24.
-    is_step_in_days = step < _FEW_SECONDS_IN_DAYS or abs((1 / step + 12) % 24 - 12) < 1e-3
+    # In days, a logger's step is below 4.3 s, or divides an hour so that 24 divides 1 / step.
+    is_step_in_days = step < 5e-5 or abs((1 / step + 12) % 24 - 12) < 1e-3
     may_be_days = is_step_in_days and any(low <= start <= high for low, high in _SERIAL_DAYS)
     may_be_processor_ticks = step > 1.5
     return "" if may_be_days or may_be_processor_ticks else "s"
@@ -148,14 +154,14 @@ def _fit_rate_with_gaps(steps: FloatArray) -> TimeBase:
         return TimeBase()
     step = steps[~is_gap].mean()
     rate = fit_constant_rate(np.append(0, np.where(is_gap, step, steps).cumsum()))
-    lengths = np.minimum(np.rint(steps[is_gap] / step) - 1, 2**40).astype(np.intp)
+    lengths = np.minimum(np.rint(steps[is_gap] / step) - 1, 2**40).astype(np.intp)  # no overflow
     return TimeBase(rate, gap_indices=np.flatnonzero(is_gap) + 1, gap_lengths=lengths)
 
 
 def rises_evenly(values: FloatArray) -> bool:
-    """Return whether `values` increase in steps that are equal, apart from rounding."""
+    """Return whether `values` increase in steps whose range is at most 26% of their median."""
     steps = np.diff(values / 2)  # halved, so that the difference of finite values cannot overflow
-    return bool(steps.min() > 0 and np.ptp(steps) <= _MAX_STEP_SPREAD * np.median(steps))
+    return bool(steps.min() > 0 and np.ptp(steps) <= 0.26 * np.median(steps))
 
 
 def fit_constant_rate(times: FloatArray) -> float | None:
@@ -171,7 +177,7 @@ def fit_constant_rate(times: FloatArray) -> float | None:
     max_error = float(np.abs(times - np.linspace(times[0], times[-1], len(times))).max())
     steps = np.diff(times)
     resolution = max(step, float(steps.min(initial=span, where=steps > 0)))
-    is_straight = max_error <= 1.01 * resolution
+    is_straight = max_error <= 1.01 * resolution  # 1% for floating-point error
     if not (is_straight and steps.min() >= 0 and steps.max() <= _MIN_GAP_STEPS * resolution):
         return None
     changes = np.flatnonzero(steps)
@@ -187,3 +193,68 @@ def fit_constant_rate(times: FloatArray) -> float | None:
         if abs(n_steps / rate - span) <= max_error:
             break
     return rate
+
+
+def are_timestamps(cells: Sequence[str]) -> bool:
+    """Return whether all cells are times with a date or seconds. "12:30" alone is ambiguous."""
+    matches = [re.match(_DATE_AND_HOUR + _AFTER_HOUR, cell) for cell in cells]
+    are_complete = (match and (match["seconds"] or len(match["date"]) > 5) for match in matches)
+    return bool(matches) and all(are_complete)
+
+
+def parse_timestamps(column: pa.ChunkedArray) -> NDArray[Any]:
+    """Convert typed or ISO 8601 timestamps to NumPy's time types, and other text to seconds."""
+    if pa.types.is_timestamp(column.type) or pa.types.is_duration(column.type):
+        return np.asarray(column.to_numpy())
+    text = pc.utf8_trim_whitespace(column.cast(pa.string()))
+    for zone in None, "UTC":  # Arrow needs a zone if and only if the text has one
+        try:
+            return np.asarray(text.cast(pa.timestamp("ns", zone)).to_numpy())
+        except pa.ArrowInvalid:
+            continue
+    return _parse_to_seconds(text)
+
+
+def _parse_to_seconds(text: pa.ChunkedArray) -> FloatArray:
+    """Convert text such as "01.05.2024 9:30:15,5" to seconds since the start of the first day."""
+    # The prefix before the first colon is the date and hour. Parse each distinct one only once.
+    first_parts = pc.list_element(pc.split_pattern(text, ":", max_splits=1), 0)
+    prefixes = first_parts.combine_chunks().dictionary_encode()
+    prefix_fields = pc.extract_regex(prefixes.dictionary, f"{_DATE_AND_HOUR}$")
+    row_fields = pc.extract_regex(text, _AFTER_HOUR)
+
+    def to_floats(fields: pa.Array, name: str) -> FloatArray:
+        """Parse a named regex group. An empty group gives 0."""
+        digits = pc.replace_substring(pc.struct_field(fields, name), ",", ".")
+        return np.asarray(pc.utf8_lpad(digits, 1, "0").cast(pa.float64()))
+
+    def expand_to_rows(prefix_values: FloatArray) -> FloatArray:
+        """Give each row the value of its prefix. A null row gets index -1, which holds NaN."""
+        return np.append(prefix_values, np.nan).take(np.asarray(prefixes.indices.fill_null(-1)))
+
+    hours = expand_to_rows(to_floats(prefix_fields, "hours"))
+    am_pm = pc.ascii_lower(pc.struct_field(row_fields, "am_pm")).fill_null("")
+    for suffix, first_hour in ("am", 0), ("pm", 12):
+        has_suffix = pc.equal(am_pm, suffix).to_numpy()
+        hours[has_suffix] = hours[has_suffix] % 12 + first_hour
+    minutes = to_floats(row_fields, "minutes")
+    seconds = 3600 * hours + 60 * minutes + to_floats(row_fields, "seconds")
+    days = _parse_days(pc.struct_field(prefix_fields, "date").to_pylist())
+    return _unwrap_midnight(seconds) if days is None else seconds + 86_400 * expand_to_rows(days)
+
+
+def _parse_days(dates: list[str | None]) -> FloatArray | None:
+    """Convert dates to days since the earliest one. Return None if they cannot be parsed.
+
+    Both day-first and month-first are tried. The order with the smaller jumps between dates wins.
+    """
+    import pandas as pd
+
+    text = pd.Series(dates, dtype=object).ffill().bfill().astype(str).str.strip(" T_\"'")
+    candidates: list[FloatArray] = []
+    for day_first in True, False:
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            parsed = pd.to_datetime(text, errors="coerce", dayfirst=day_first)
+        if parsed.notna().all():
+            candidates.append(np.asarray((parsed - parsed.min()).dt.days, np.float64))
+    return min(candidates, key=lambda days: abs(np.diff(days)).sum(), default=None)
