@@ -1,9 +1,13 @@
 import json
+import re
+from importlib import import_module
 
+import click
 import numpy as np
 import pytest
 
 import speciate as package
+from speciate.cli import _COMMANDS
 from speciate.cli.output import Listing, print_json
 
 
@@ -13,6 +17,26 @@ def test_help_and_version(speciate):
         assert done.status == 0
         assert all(name in done.out for name in ("cluster", "minimize", "fatigue", "complexity"))
     assert speciate("--version").out == f"speciate {package.__version__}\n"
+
+
+@pytest.mark.parametrize("name", _COMMANDS)
+def test_help_lists_each_option_under_its_heading_and_shows_no_range(speciate, name):
+    done = speciate(name, "--help")
+    assert done.status == 0
+    shown = {}
+    for heading, rows in re.findall(r"^(\S.*):\n((?:  .*\n)+)", done.out, re.MULTILINE):
+        # An option's row starts with its flags, such as `-o, --output` or `--a / --no-a`.
+        for flags in re.findall(r"^  (-[\w-]+(?:(?:,| /) -[\w-]+)*)", rows, re.MULTILINE):
+            shown |= dict.fromkeys(re.findall(r"-[\w-]+", flags), heading)
+    expected = {
+        flag: option.heading
+        for option in import_module(f"speciate.cli.{name}").command.params
+        if isinstance(option, click.Option) and not option.hidden
+        for flag in option.opts + option.secondary_opts
+    }
+    assert "Help" not in expected.values()
+    assert shown == expected | {"-h": "Help", "--help": "Help"}
+    assert not re.search(r"\bx[<>]|[<>]=?x\b", done.out)
 
 
 def test_an_unknown_command(speciate):
