@@ -83,7 +83,8 @@ def test_gaps_and_spikes(speciate, tmp_path):
     )
     filled = speciate(*command, "--fill-gaps")
     assert filled.json["spikes"] == [[900], []]
-    assert filled.err.count("1 sample in spikes, at 900") == 1
+    assert filled.err.count("spikes at row 902, 1 sample in all") == 1
+    assert filled.err.count("--remove-spikes") == 1
     repaired = speciate(*command, "--fill-gaps", "--remove-spikes").json
     assert repaired["damage"] == pytest.approx(fatigue.damage(VALUES, MODEL), rel=1e-3)
 
@@ -112,7 +113,7 @@ def test_an_array_has_no_rate_until_given_one(speciate, tmp_path):
         ([], "Give exactly one life curve"),
         (["--material", "SAE 1045"], "needs --unit"),
         (["--material", "SAE 1045", "--unit", "percent"], "'arm' is in microstrain"),
-        (["--slope", 5, "--correction", "swt"], "--correction cannot be used with --slope"),
+        (["--slope", 5, "--correction", "swt"], "with --slope. For Goodman's mean-stress"),
         (["--slope", "3,4,5"], "3 values for 2 counted channels"),
         (["--slope", 5, "--channels", "lnk"], "Did you mean 'link'"),
         (["--slope", 5, "--keep-damage", 95], "--keep-damage"),
@@ -120,9 +121,17 @@ def test_an_array_has_no_rate_until_given_one(speciate, tmp_path):
         (["--slope", 5, "--bin-width", "nan"], "--bin-width"),
         (["--slope", 5, "--knee", 0], "--knee needs --reference"),
         (["--slope", 5, "--repeats", 2, "--window", 9], "--window cannot be used with a duty"),
-        (["--slope", 5, "--reference", 0, 1e6], "RANGE in --reference must"),
+        (["--slope", 5, "--reference", 0, 1e6], "--reference's range must"),
         (["--slope", 5, "--reference", 9, 1e6, "--knee", 10], "--knee must"),
         (["--slope", 5, "--reference", 9, 1e6, "--cutoff", 10], "--cutoff must"),
+        (["--slope", 5, "--reference", 9, 1, "--knee", 5, "--cutoff", 2], "5, which is --knee,"),
+        (["--slope", 5, "--ultimate", 0.1], "at or above --ultimate 0.1."),
+        (["--slope", 5, "--uncounted", "2,3"], "--uncounted leaves no channel to count."),
+        (["--slope", 5, "--ramp", 0.001], "--ramp must be at least 0.01 seconds"),
+        (["--slope", 5, "--loop", 0.001], "--loop must be at least 0.01 seconds"),
+        (["--slope", 5, "--ramp", 1e9], "--ramp must be at most 100 times"),
+        (["--slope", 5, "--loop", 1e99, "--keep-stroke"], "--loop must be at most 100 times"),
+        (["--slope", 5, "--low-pass", 150], "--low-pass must be below 100 Hz, which is half"),
         (["--slope", 5, "--ultimate", 0], "--ultimate must"),
         (["--slope", 5, "--keep-slopes", 0], "of --keep-slopes must"),
         (["--slope", 5, "--segments", 10**7], "--segments must"),
@@ -134,6 +143,60 @@ def test_invalid_options_give_a_one_line_error(speciate, options, message):
     done = speciate("fatigue", EXAMPLE, *options)
     assert (done.status, done.out) == (2, "")
     assert message in done.err.splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    ("options", "text"),
+    [
+        ("--bins 10", "no effect without --matrix"),
+        ("--free-stroke", "no effect without --keep-damage"),
+        ("--segments 5 -k 9", "too few distinct segments for 9 clusters"),
+        ("--window 100000", "Try a --window below 100,000"),
+    ],
+)
+def test_a_doubtful_option_is_pointed_out(speciate, options, text):
+    done = speciate("fatigue", EXAMPLE, "--slope", 5, *options.split())
+    assert done.status == 0
+    assert text in done.out + done.err
+
+
+def test_counting_only_a_time_gives_a_warning(speciate, tmp_path):
+    np.savetxt(tmp_path / "a.dat", np.c_[np.arange(99) / 4, VALUES[:99, 0]])
+    done = speciate("fatigue", tmp_path / "a.dat", "--slope", 5, "--channels", 1)
+    assert "Warning: Channel 'column 1' never decreases" in done.err
+
+
+def test_only_a_guessed_acceleration_is_doubted(speciate, tmp_path):
+    frame = pd.DataFrame({"acc": VALUES[:2000, 0]})
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    command = "fatigue", tmp_path / "a.csv", "--slope", 5, "--keep-damage", 0.9
+    fact = "Channel 'acc' was treated as an acceleration, which limits the shortening."
+    assert f"{fact} If it is not one, pass --free-stroke." in speciate(*command).out
+    assert f"{fact}\n" in speciate(*command, "--keep-stroke").out
+    assert repr(fatigue.edit(frame, MODEL)).endswith("not one, pass keep_stroke=False.")
+    assert repr(fatigue.edit(frame, MODEL, keep_stroke=True)).endswith(fact)
+
+
+def test_a_spike_next_to_a_gap_in_the_only_channel(speciate, tmp_path):
+    frame = pd.DataFrame({"time": np.arange(len(VALUES)) / 200, "arm": VALUES[:, 0]})
+    frame.loc[900, "arm"], frame.loc[901:950, "arm"] = 20_000, np.nan
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    command = "fatigue", tmp_path / "a.csv", "--slope", 5
+    assert "--channels" not in speciate(*command).err
+    done = speciate(*command, "--fill-gaps")
+    assert "Any cycles in the gaps are not counted." in done.out
+    assert "has spikes at row 902" in done.err
+    assert (done.out + done.err).count("--remove-spikes") == 1
+
+
+@pytest.mark.parametrize(("offset", "is_explained"), [(500, False), (20_000, True)])
+def test_fractions_are_explained_only_if_they_visibly_do_not_add_up(
+    speciate, tmp_path, offset, is_explained
+):
+    np.save(a := tmp_path / "a.npy", VALUES[:, 0])
+    np.save(b := tmp_path / "b.npy", VALUES[:, 0] + offset)
+    done = speciate("fatigue", a, "--repeats", 900, "--then", b, 900, "--slope", 3)
+    assert ("do not add up" in done.out) == is_explained
 
 
 def test_a_duty_cycle_and_its_exports(speciate, tmp_path):

@@ -1,4 +1,4 @@
-"""Equivalent loads, tables of cycles, duty cycles, gates and cut-offs."""
+"""Equivalent loads, tables of cycles, duty cycles, gates and cutoffs."""
 
 import numpy as np
 import pandas as pd
@@ -43,7 +43,7 @@ def test_eurocodes_curve_has_its_published_limits():
     weld = fatigue.StressLife(
         3, reference_range=100, reference_cycles=2e6, knee_cycles=5e6, cutoff_cycles=1e8
     )
-    # The constant-amplitude limit is 0.737 of the category, and the cut-off 0.549 of that.
+    # The constant-amplitude limit is 0.737 of the category, and the cutoff 0.549 of that.
     damages = [fatigue.damage({"range": [size], "count": [1]}, weld) for size in (73.7, 40.5, 40.4)]
     assert damages == pytest.approx([1 / 5e6, 1 / 1e8, 0], rel=0.005, abs=0)
 

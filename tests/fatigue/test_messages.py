@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
-from speciate import fatigue
+from speciate import fatigue, plot
 from speciate._messages import Flags, command_spelling
 from speciate.fatigue import Material, StrainLife, StressLife
+from speciate.io.signals import Signals
 
 #: The options of `speciate fatigue`, by the names of their Python arguments.
 FLAGS = {
@@ -28,8 +29,8 @@ CURVE = {"reference_range": 100, "reference_cycles": 1e6}
     [
         (
             lambda: StressLife(3, **CURVE, knee_cycles=10),
-            "knee_cycles must be at least reference_cycles",
-            "--knee must be at least CYCLES in --reference",
+            "knee_cycles must be at least 1,000,000, which is reference_cycles",
+            "--knee must be at least 1,000,000, which is --reference's number of cycles",
         ),
         (lambda: StressLife(3, **CURVE, cutoff_cycles=10), "cutoff_cycles must", "--cutoff must"),
         (lambda: StressLife(3, ultimate_strength=0), "ultimate_strength must", "--ultimate must"),
@@ -60,3 +61,18 @@ def test_options_are_spelled_for_the_caller(call, in_python, in_command):
     with command_spelling(flags), pytest.raises(problems, match=in_command) as raised:
         call()
     assert "_" not in str(raised.value)
+
+
+@pytest.mark.parametrize("signal", ["sea.dat", Signals(["a"], [""], WAVE[:, None])])
+def test_a_signal_that_is_not_an_array_is_named(signal):
+    message = rf"type is {type(signal).__name__}.*read_signals\(path\).values"
+    with pytest.raises(ValueError, match=message):
+        fatigue.damage(signal, StressLife(3))
+    with pytest.raises(ValueError, match=message):
+        plot.record_clusters(signal, fatigue.analyze(WAVE, StressLife(3)))
+
+
+@pytest.mark.parametrize("fraction", [0, 95])
+def test_keep_damage_has_one_range(fraction):
+    with pytest.raises(ValueError, match=r"above 0 and at most 1, .* For 95%, write 0\.95"):
+        fatigue.edit(WAVE, StressLife(3), fraction)

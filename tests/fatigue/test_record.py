@@ -19,9 +19,9 @@ def test_gaps_are_rejected_with_channel_and_sample(road, function):
     ("signal", "message"),
     [
         ([], "not be empty"),
-        (3.0, "must have shape"),
+        (3.0, "must be an array of samples"),
         (np.zeros((2, 2, 2)), "must have shape"),
-        (np.zeros((3, 5000)), "transpose the signal"),
+        (np.zeros((3, 5000)), "looks transposed"),
         (np.broadcast_to(0.0, 2_000_000_001), "the limit is 2,000,000,000"),
         ([0, np.inf, 1], "infinite .* sample 1 "),
         ([0, 1, -9.9e99], "impossibly large .* sample 2 "),
@@ -51,7 +51,7 @@ def test_spikes_are_reported_and_can_be_removed(road):
     signal = clean.copy()
     signal[indices] = 3 * clean.max()
     assert np.flatnonzero(fatigue.find_spikes(signal)).tolist() == indices
-    with pytest.warns(fatigue.RecordWarning, match="7 samples in spikes, at 500, 3000-3001"):
+    with pytest.warns(fatigue.RecordWarning, match="at samples 500, 3000-3001.* 7 samples"):
         assert fatigue.analyze(signal, MODEL, 1).spikes[0].tolist() == indices
     repaired = fatigue.fill_gaps(np.where(fatigue.find_spikes(signal), np.nan, signal))
     assert fatigue.damage(repaired, MODEL) == pytest.approx(fatigue.damage(clean, MODEL), rel=0.01)
@@ -73,7 +73,7 @@ def test_a_time_column_is_reported(road, ticks):
 
 @pytest.mark.parametrize("shape", [(1, 500), (3, 100)])
 def test_a_short_transposed_record_is_rejected(shape):
-    with pytest.raises(ValueError, match="transpose the signal"):
+    with pytest.raises(ValueError, match="looks transposed"):
         fatigue.damage(np.random.default_rng(0).normal(size=shape), fatigue.StressLife(5))
 
 

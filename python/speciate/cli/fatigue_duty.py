@@ -45,7 +45,8 @@ class DutyResults:
     def findings(self) -> list[str]:
         """Return the main results as sentences."""
         lines = [*self.remarks, self.totals.model_summary()]
-        adds_up = np.allclose(self.file_damage.sum(axis=0), self.totals.damage, atol=0)
+        rounding = 0.0005 * len(self.file_damage)  # Each fraction is shown to the nearest 0.1%.
+        adds_up = np.allclose(self.file_damage.sum(axis=0), self.totals.damage, rounding, atol=0)
         if self.options.then and not adds_up:
             lines.append(
                 "The records' fractions of the damage do not add up to 100%, because some cycles "
@@ -84,7 +85,7 @@ class DutyResults:
 
         channel = int(np.argmax(self.totals.damage > 0))
         figure = rainflow_matrix(self.cycles[channel], unit=self.totals.units[channel])
-        return {f"The rainflow matrix of {self.totals.names[channel]}.": figure}
+        return {f"The rainflow matrix of {self.totals.names[channel]!r}.": figure}
 
 
 def sum_records(records: list[PreparedRecord], options: FatigueOptions) -> DutyResults:

@@ -12,16 +12,16 @@ from numpy.typing import NDArray
 
 from speciate import fatigue
 from speciate._labels import unit_in_name
-from speciate._messages import counted, listed, plural
+from speciate._messages import counted, listed
 from speciate._validation import FloatArray
 from speciate.cli.fatigue_options import FatigueOptions
 from speciate.cli.options import ReadingOptions
 from speciate.cli.output import note
 from speciate.fatigue.cycle_names import cycle_columns, has_channels
 from speciate.fatigue.cycle_tables import CycleTables, tables_from_columns
-from speciate.fatigue.faults import only_rises
+from speciate.fatigue.faults import Indices, only_rises
 from speciate.fatigue.models import STRAIN_UNITS, DamageModel
-from speciate.fatigue.record import LoadRecord, format_ranges, name_samples
+from speciate.fatigue.record import LoadRecord, name_samples
 from speciate.fatigue.units import quantity_of, strain_per_unit
 from speciate.io.names import select_names
 from speciate.io.signals import Signals
@@ -49,6 +49,7 @@ class PreparedRecord:
     scale_factors: FloatArray
     models: list[DamageModel | None]
     remarks: list[str]  # sentences for the summary, on repairs and uncounted channels
+    earlier_spikes: list[Indices]  # as in `LoadRecord`
 
     @property
     def labels(self) -> list[str]:
@@ -61,7 +62,10 @@ class PreparedRecord:
         values = self.signals.values
         if (self.scale_factors != 1).any():
             values = values * self.scale_factors
-        return replace(LoadRecord.unchecked(values), names=tuple(self.signals.names))
+        record = replace(LoadRecord.unchecked(values), earlier_spikes=self.earlier_spikes)
+        return replace(
+            record, names=tuple(self.signals.names), row_numbers=self.signals.row_numbers
+        )
 
 
 def read_input(file: Path, options: FatigueOptions) -> PreparedRecord | CycleFile:
@@ -121,7 +125,7 @@ def _prepare_record(file: Path, signals: Signals, options: FatigueOptions) -> Pr
     remarks: list[str] = []
     is_counted = _counted_channels(file, signals, options, remarks)
     factors = np.array(scale_factors(options, is_counted))
-    values = _repair_faults(file, signals, options, remarks)
+    values, spikes = _repair_faults(file, signals, options, remarks)
     cutoffs = _per_channel("--low-pass", options.low_pass, is_counted)
     if any(cutoffs):
         if not signals.rate:
@@ -132,7 +136,7 @@ def _prepare_record(file: Path, signals: Signals, options: FatigueOptions) -> Pr
         ]
         values = np.array(filtered).T
     models = build_models(options, signals.names, signals.stated_units, is_counted)
-    return PreparedRecord(replace(signals, values=values), factors, models, remarks)
+    return PreparedRecord(replace(signals, values=values), factors, models, remarks, spikes)
 
 
 def _counted_channels(
@@ -143,6 +147,8 @@ def _counted_channels(
     if unknown := [name for name in names if name not in signals.names]:
         raise ValueError(f"--uncounted names {unknown[0]!r}, which is not a channel of {file}.")
     uncounted = list(map(signals.names.index, names))
+    if set(names) == set(signals.names):
+        raise ValueError("--uncounted leaves no channel to count.")
     if names:
         remarks.append(f"Not counted: {listed(names)}.")
     # A channel that only increases, such as a distance, is one half cycle, so an edit that counted
@@ -162,44 +168,39 @@ def _counted_channels(
 
 def _repair_faults(
     file: Path, signals: Signals, options: FatigueOptions, remarks: list[str]
-) -> FloatArray:
-    """Return the values after `--fill-gaps` and `--remove-spikes`, and add `remarks` on both."""
-    values = signals.values
+) -> tuple[FloatArray, list[Indices]]:
+    """Apply `--fill-gaps` and `--remove-spikes`. Return the values, and their `earlier_spikes`."""
+    values, spikes = signals.values, []
     to_fill = fatigue.find_gaps(values, padding=not options.keep_zeros)
     if to_fill.any():
         if not options.fill_gaps:
             raise ValueError(_missing_values_message(file, signals, to_fill))
         filled = counted(int(to_fill.sum()), "missing value")
-        remarks.append(f"Interpolated over {filled}, so the damage is a lower bound.")
+        remarks.append(f"Interpolated over {filled}. Any cycles in the gaps are not counted.")
     if options.remove_spikes:
         is_spike = fatigue.find_spikes(values)
         to_fill |= is_spike
-        remarks.append(f"Removed {counted(int(is_spike.sum()), 'sample')} in spikes.")
-    elif to_fill.any() and (n_spikes := int(fatigue.find_spikes(values).sum())):
-        # Report spikes now, because one next to a gap cannot be detected after interpolation.
-        spikes = counted(n_spikes, "sample")
-        remarks.append(f"The damage includes {spikes} in spikes, which --remove-spikes removes.")
-    if not to_fill.any():
-        return values
-    return fatigue.fill_gaps(np.where(to_fill, np.nan, values), padding=False)
+        remarks.append(f"Interpolated over {counted(int(is_spike.sum()), 'sample')} in spikes.")
+    elif to_fill.any():
+        spikes = list(map(np.flatnonzero, fatigue.find_spikes(values).T))
+    if to_fill.any():
+        values = fatigue.fill_gaps(np.where(to_fill, np.nan, values), padding=False)
+    return values, spikes
 
 
 def _missing_values_message(file: Path, signals: Signals, is_missing: NDArray[np.bool]) -> str:
     """Describe the missing samples of the first channel that has any, and how to handle them."""
     channel = int(np.argmax(is_missing.any(axis=0)))
     samples = np.flatnonzero(is_missing[:, channel])
-    location = name_samples(samples)
-    if signals.row_numbers is not None:
-        rows = np.unique(np.asarray(signals.row_numbers)[samples])
-        location = f"{plural(len(rows), 'row')} {format_ranges(rows)}"
+    location = name_samples(samples, signals.row_numbers)
     value = signals.values[samples[0], channel]
     fault = "missing values" if np.isnan(value) else f"the missing-value code {value:g}"
-    alternative = "leave the channel out with --channels"
+    alternative = ", or leave the channel out with --channels" if len(signals.names) > 1 else ""
     if value == 0:
-        fault, alternative = "zero padding", "pass --keep-zeros if the zeros are real"
+        fault, alternative = "zero padding", ", or pass --keep-zeros if the zeros are real"
     return (
         f"Channel {signals.names[channel]!r} of {file} has {fault} at {location}. Pass --fill-gaps "
-        f"to interpolate over these samples (any cycles in them are lost), or {alternative}."
+        f"to interpolate over these samples (any cycles in them are lost){alternative}."
     )
 
 
@@ -271,10 +272,10 @@ def build_models(
         assert options.unit is not None
         if not _can_be_strain(units[channel], factor, options.unit):
             scaling = "" if factor == 1 else f" with a scale factor of {factor:g}"
+            alternative = ", or leave it out with --channels" if sum(is_counted) > 1 else ""
             raise ValueError(
                 f"Channel {names[channel]!r} is in {units[channel]}{scaling}, but --unit is "
-                f"{options.unit}. Convert the channel with --scale-factor, or leave it out with "
-                "--channels or --uncounted."
+                f"{options.unit}. Convert the channel with --scale-factor{alternative}."
             )
         material: str | fatigue.Material = options.material or ""
         if options.constants:

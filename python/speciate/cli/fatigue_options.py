@@ -9,8 +9,11 @@ import click
 from speciate._messages import listed
 from speciate.cli import options as common
 from speciate.cli.options import COUNT, PATH, Number, option_group, output_option
+from speciate.cli.output import note
 
 DEFAULT_KEEP_DAMAGE = 0.95
+_DEFAULT_BINS = 32
+_TABLE_SUFFIXES = ".csv, .tsv, .txt, .dat, .xlsx or .parquet"
 #: Any of these options asks for a shortened record (an edit).
 EDIT_OPTIONS = ("keep_damage", "keep_slopes", "window", "output", "cuts", "ramp", "loop")
 _STRESS_LIFE_OPTIONS = ("reference", "knee", "slope_after_knee", "cutoff", "ultimate")
@@ -49,7 +52,7 @@ fatigue_options = common.combined_options(
     _channels(
         "--channels",
         help="The channels to use, by name or by number (the first is 1).  "
-        "[default: all except the time column]",
+        "[default: every numeric column except timestamps and row numbers]",
     ),
     _channels("--uncounted", help="Channels, such as speed, that are shortened but not counted."),
     _per_channel("--scale-factor", help="Multiply the values by this factor before counting."),
@@ -137,8 +140,9 @@ fatigue_options = common.combined_options(
     _shortening(
         "--keep-stroke/--free-stroke",
         default=None,
-        help="Treat all channels, or none, as accelerations. More of an acceleration is kept, so "
-        "that shortening adds no low-frequency displacement (stroke).  [default: detected]",
+        help="Treat all channels (--keep-stroke) or none (--free-stroke) as accelerations. An "
+        "acceleration is shortened less, so that the stroke (the peak-to-peak displacement of the "
+        "test rig) hardly grows.  [default: detected]",
     ),
     _shortening(
         "--ramp", type=_POSITIVE, metavar="SECONDS", help="Add a ramp from no load at each end."
@@ -165,14 +169,20 @@ fatigue_options = common.combined_options(
     ),
     _clustering("--segments", type=COUNT, metavar="N", help="The maximum number of segments."),
     _clustering(
-        "--equal-segments", is_flag=True, help="Divide into equal lengths, and not at reversals."
+        "--equal-segments",
+        is_flag=True,
+        help="Use segments of equal length instead of segments split at peaks and valleys.",
     ),
     common.seed_option(_clustering),
     _repair("--fill-gaps", help="Interpolate linearly over missing values and zero padding."),
     _repair("--keep-zeros", help="Treat a jump to a run of zeros as a real load, not as padding."),
     _repair("--remove-spikes", help="Interpolate linearly over spikes."),
-    _output_file("-o", "--output", help="Write the shortened record: .csv, or .rsp for RPC-III."),
-    _output_file("--table", help="Write the table of segments: .csv, .xlsx or .parquet."),
+    _output_file(
+        "-o",
+        "--output",
+        help=f"Write the shortened record as {_TABLE_SUFFIXES}, or as RPC-III (.rsp, .rpc, .rpc3).",
+    ),
+    _output_file("--table", help=f"Write the table of segments as {_TABLE_SUFFIXES}."),
     _output_file(
         "--cuts",
         help="Write a table with the start and stop of each interval removed from the original, "
@@ -183,7 +193,7 @@ fatigue_options = common.combined_options(
     output_option(
         "--bins",
         type=Number(1, 1024, integer=True),
-        default=32,
+        default=_DEFAULT_BINS,
         metavar="N",
         help="The number of range bins, and of mean bins, for --matrix.  [default: 32]",
     ),
@@ -272,7 +282,7 @@ class FatigueOptions:
         return [_flag(name) for name in names if getattr(self, name) not in (None, ())]
 
     def check(self) -> None:
-        """Raise a UsageError if an option is missing, or conflicts with another option."""
+        """Raise a UsageError if an option is missing, or conflicts. Warn if one has no effect."""
         curves = self.flags_used("slope", "material", "constants")
         if len(curves) != 1:
             raise click.UsageError(
@@ -281,7 +291,11 @@ class FatigueOptions:
             )
         incompatible = _STRAIN_LIFE_OPTIONS if self.slope else _STRESS_LIFE_OPTIONS
         if flags := self.flags_used(*incompatible):
-            raise click.UsageError(f"{flags[0]} cannot be used with {curves[0]}.")
+            advice = {
+                "--correction": " For Goodman's mean-stress correction, pass --ultimate.",
+                "--ultimate": " For a mean-stress correction, pass --correction.",
+            }.get(flags[0], "")
+            raise click.UsageError(f"{flags[0]} cannot be used with {curves[0]}.{advice}")
         if not self.slope and self.unit is None:
             raise click.UsageError(f"{curves[0]} needs --unit, one of {listed(_STRAIN_UNITS)}.")
         if self.constants and len(self.constants) != 7:
@@ -299,6 +313,10 @@ class FatigueOptions:
             )
         if self.ramp and self.loop:
             raise click.UsageError("--ramp and --loop cannot be used together.")
+        if not self.matrix and (self.bin_width or self.bins != _DEFAULT_BINS):
+            note("Warning: --bins and --bin-width have no effect without --matrix.")
+        if self.keep_stroke is not None and not self.flags_used(*EDIT_OPTIONS):
+            note("Warning: --keep-stroke and --free-stroke have no effect without --keep-damage.")
 
 
 def _flag(name: str) -> str:

@@ -14,7 +14,8 @@ from speciate.cli.fatigue_duty import DutyResults, sum_cycle_files, sum_records
 from speciate.cli.fatigue_input import CycleFile, PreparedRecord, read_input, scaled_units
 from speciate.cli.fatigue_options import DEFAULT_KEEP_DAMAGE, EDIT_OPTIONS, FatigueOptions
 from speciate.cli.fatigue_tables import ChannelTotals, Columns, Cycles, apply_gate, matrix_columns
-from speciate.cli.output import Listing, note
+from speciate.cli.output import Listing
+from speciate.fatigue.editing import stroke_notes
 from speciate.fatigue.models import MAX_SLOPE, DamageModels, describe_models, models_at_slope
 from speciate.fatigue.record import issue_warnings
 from speciate.fatigue.units import is_acceleration
@@ -120,6 +121,11 @@ class RecordResults:
                 f"Cluster {cluster} has the highest mean damage. It holds {n_segments:,} of the "
                 f"{len(labels):,} segments, {length} of the length and {damage} of the damage."
             )
+        if labels.max() + 1 < self.options.clusters:
+            lines.append(
+                f"The record has too few distinct segments for {self.options.clusters:,} clusters "
+                f"(-k), so it has {counted(labels.max() + 1, 'cluster')}."
+            )
         if self.edit:
             lines += self._edit_findings(self.edit)
         return lines
@@ -127,7 +133,8 @@ class RecordResults:
     def _edit_findings(self, edit: fatigue.Edit) -> list[str]:
         is_counted = list(map(bool, edit.models))
         if edit.length_kept == 1:
-            lines = ["The record could not be shortened. Try a lower --keep-damage."]
+            window = f"a --window below {self.options.window:,}, or " if self.options.window else ""
+            lines = [f"The record could not be shortened. Try {window}a lower --keep-damage."]
         else:
             lines = [
                 f"The record was shortened from {self._format_duration(len(self.values))} to "
@@ -136,17 +143,8 @@ class RecordResults:
                 f"{_percent_range(edit.damage_kept[is_counted])} of the damage under this model."
             ]
         if sum(is_counted) > 1:
-            lines.append(f"The channel that limits the shortening is {edit.limiting_channel}.")
-        if names := list(map(str, edit.stroke_kept)):
-            lines.append(
-                f"Shortening adds no low-frequency displacement to {listed(names)}. If the record "
-                "has no acceleration channels, pass --free-stroke to shorten it further."
-            )
-        if names := list(map(str, edit.stroke_unknown)):
-            lines.append(
-                f"Shortening may add low-frequency displacement to {listed(names)}. If the "
-                "channels are accelerations, pass --keep-stroke to prevent this."
-            )
+            lines.append(f"The channel that limits the shortening is {edit.limiting_channel!r}.")
+        lines += stroke_notes(edit, was_guessed=self.options.keep_stroke is None)
         if self._output_damage_ratios.size:
             damage = _percent_range(self._output_damage_ratios[self.analysis.damage > 0])
             lines.append(
@@ -195,7 +193,7 @@ class RecordResults:
 
     def _edit_listing(self, edit: fatigue.Edit) -> Listing:
         """List each counted channel's damage kept, and its RMS and kurtosis before and after."""
-        fractions = {"damage kept": edit.damage_kept, "from joins": edit.join_damage}
+        fractions = {"damage kept": edit.damage_kept, "damage added by joins": edit.join_damage}
         fractions |= {f"at slope {m:g}": kept for m, kept in self._damage_kept_by_slope.items()}
         rows = []
         for channel, name in enumerate(self.record.signals.names):
@@ -203,7 +201,8 @@ class RecordResults:
                 percentages = [f"{column[channel]:.2%}" for column in fractions.values()]
                 stats = [float(f"{getattr(edit, key)[channel]:.4g}") for key in _EDIT_STATISTICS]
                 rows.append([name, *percentages, *stats])
-        header = ["channel", *fractions, "RMS before", "after", "kurtosis before", "after"]
+        header = ["channel", *fractions, "RMS before", "RMS after"]
+        header += ["kurtosis before", "kurtosis after"]
         return Listing("The shortened record", header, rows)
 
     def segment_columns(self) -> Columns:
@@ -267,15 +266,16 @@ class RecordResults:
         figures = {f"The record, coloured by cluster{subset}.": clusters}
         figures[f"Each segment's kurtosis and damage{subset}."] = plot.kurtosis_damage(analysis)
         matrix = plot.rainflow_matrix(self.channel_cycles(channel), unit=unit)
-        figures[f"The rainflow matrix of {name}."] = matrix
+        figures[f"The rainflow matrix of {name!r}."] = matrix
         if self.edit:
             figure = plot.shortened_record(self.values, self.edit, rate=rate, channel=name)
-            figures[f"Channel {name} before and after shortening."] = figure
+            figures[f"Channel {name!r} before and after shortening."] = figure
             counted_names = [names[i] for i, model in enumerate(analysis.models) if model]
             for start in range(0, len(counted_names), _CHANNELS_PER_FIGURE):
                 group = counted_names[start : start + _CHANNELS_PER_FIGURE]
                 figure = plot.edit_spectra(self.values, self.edit, rate=rate, channels=group)
-                figures[f"The spectra of {listed(group)} before and after shortening."] = figure
+                quoted = listed(list(map(repr, group)))
+                figures[f"The spectra of {quoted} before and after shortening."] = figure
         return figures
 
 
@@ -328,9 +328,13 @@ def _analyze_record(record: PreparedRecord, options: FatigueOptions) -> RecordRe
         check_signals_output(options.output, signals.rate, len(record.models))
     added_samples = 0  # the length of a ramp or loop blend
     if seconds := options.ramp or options.loop:
+        (flag,) = options.flags_used("ramp", "loop")
         if not signals.rate:
-            raise ValueError("--ramp and --loop need the sample rate. Give it with --rate.")
+            raise ValueError(f"{flag} needs the sample rate. Give it with --rate.")
         added_samples = round(seconds * signals.rate)
+        if added_samples < 2:
+            minimum = f"{2 / signals.rate:g} seconds (2 samples)"
+            raise ValueError(f"{flag} must be at least {minimum}, but got {seconds:g}.")
     analysis = fatigue.analyze(
         scaled,
         record.models,
@@ -342,8 +346,6 @@ def _analyze_record(record: PreparedRecord, options: FatigueOptions) -> RecordRe
         rng=options.seed,
     )
     values = scaled.values.T
-    if any(map(len, analysis.spikes)):
-        note("To interpolate over the spikes, pass --remove-spikes.")
     if not options.flags_used(*EDIT_OPTIONS):
         return RecordResults(record, options, values, analysis, edit=None, output_values=values)
 

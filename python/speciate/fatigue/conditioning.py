@@ -17,11 +17,12 @@ def low_pass(signal: ArrayLike, cutoff: float, rate: float) -> FloatArray:
     from scipy.signal import butter, sosfiltfilt
 
     record = LoadRecord.checked(signal)
-    frequency = check_positive("The low-pass cutoff", cutoff)
+    name, unit = (option_name("low_pass"), " Hz") if in_command() else ("cutoff", "")
+    frequency = check_positive(name, cutoff)
     cycles_per_sample = frequency / check_positive(option_name("rate"), rate)
     if cycles_per_sample >= 0.5:
         raise ValueError(
-            f"The low-pass cutoff must be below half of the sample rate ({rate / 2:g}), but got "
+            f"{name} must be below {rate / 2:g}{unit}, which is half of the sample rate, but got "
             f"{frequency:g}."
         )
     sections = butter(N=4, Wn=2 * cycles_per_sample, output="sos")
@@ -42,24 +43,25 @@ def with_ramps(signal: ArrayLike, samples: int, zero: ArrayLike = 0) -> FloatArr
     zeros = native_array("zero", zero).reshape(-1, 1)
     if len(zeros) not in (1, len(record.values)) or not np.isfinite(zeros).all():
         raise ValueError(f"zero must be a finite number, or one per channel, but got {zero!r}.")
-    ramp_in, ramp_out = _ramps(record, samples, zeros)
+    ramp_in, ramp_out = _ramps(record, samples, "ramp", zeros)
     return record.in_signal_layout(np.hstack([ramp_in, record.values, ramp_out]))
 
 
 def with_loop(signal: ArrayLike, samples: int) -> FloatArray:
     """Return `signal` followed by a blend, `samples` long, that leads back to its start."""
     record = LoadRecord.checked(signal)
-    ramp_in, ramp_out = _ramps(record, samples)
+    ramp_in, ramp_out = _ramps(record, samples, "loop")
     return record.in_signal_layout(np.hstack([record.values, ramp_in + ramp_out]))
 
 
 def _ramps(
-    record: LoadRecord, samples: int, zeros: FloatArray | float = 0
+    record: LoadRecord, samples: int, command_option: str, zeros: FloatArray | float = 0
 ) -> tuple[FloatArray, FloatArray]:
     """Return the ramps from `zeros` into the record and back, each (n_channels, samples)."""
-    # The command takes this length in seconds, so it has no option to name.
-    name = "The number of samples in a ramp or loop blend" if in_command() else "samples"
-    length = check_integer(name, samples, 2, 100 * record.n_samples)
+    if in_command() and samples > 100 * record.n_samples:  # The command takes it in seconds.
+        flag = option_name(command_option)
+        raise ValueError(f"{flag} must be at most 100 times as long as the shortened record.")
+    length = check_integer("samples", samples, 2, 100 * record.n_samples)
     mean = record.statistics["mean"][:, None]
     level = zeros + (mean - zeros) * np.sin(np.pi / 2 * np.linspace(0, 1, length)) ** 2
     reflected = np.pad(record.values - mean, [(0, 0), (length, length)], "reflect")

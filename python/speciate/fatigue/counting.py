@@ -81,15 +81,18 @@ def table_damage(table: NDArray[np.void], model: DamageModel | None) -> float:
     _check_unit_and_zero("A cycle", model, low=0, high=ranges.max(initial=0))
     per_cycle = core.cycle_damage((model or _NO_DAMAGE)._core_model(), ranges, means)
     total = np.where((ranges > 0) & (counts > 0), per_cycle, 0) @ counts
-    _require_finite_damage("The table", total)
+    _require_finite_damage("The table", total, model)
     return float(total)
 
 
-def _require_finite_damage(subject: str, damages: float | FloatArray) -> None:
+def _require_finite_damage(subject: str, damages: ArrayLike, model: DamageModel | None) -> None:
     """Raise a ValueError for NaN, which the core returns for too high a mean, or for overflow."""
     if np.isnan(damages).any():
+        strength = "the material's strength"
+        if isinstance(model, StressLife):
+            strength = option("ultimate_strength", model.ultimate_strength)
         raise ValueError(
-            f"{subject} has a cycle whose mean stress is at or above the material's strength. "
+            f"{subject} has a cycle whose mean stress is at or above {strength}. "
             f"Check the unit of the values, and the reading at no load ({option('zero')})."
         )
     if np.isinf(np.sum(damages)):
@@ -139,8 +142,10 @@ class LoadCase:
         for models in [self.models, *extra_models]:
             core_models = [(model or _NO_DAMAGE)._core_model() for model in models]
             table = core.segment_damage(values, core_models, self.residue == "repeat", edges)
-            for channel in np.flatnonzero(~np.isfinite(table.sum(axis=1))):
-                _require_finite_damage(self.record.subject(channel), table[channel])
+            for channel in np.flatnonzero(~np.isfinite(table.sum(axis=1))).tolist():
+                _require_finite_damage(
+                    self.record.subject(channel), table[channel], models[channel]
+                )
             tables.append(table)
         return np.vstack(tables) if extra_models else tables[0]
 

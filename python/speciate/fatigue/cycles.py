@@ -57,8 +57,8 @@ def duty_cycle(signals: Sequence[Any], repeats: Sequence[float], residue: str = 
     """
     if not len(signals) or len(repeats) != len(signals):
         raise ValueError(
-            "Expected at least one signal and one value in repeats per signal, but got "
-            f"{counted(len(signals), 'signal')} and {counted(len(repeats), 'value')}."
+            "signals and repeats must have the same length, of at least 1, but got "
+            f"{counted(len(signals), 'signal')} and {counted(len(repeats), 'value')} in repeats."
         )
     repeats = [check_real("repeats", n_repeats, 1) for n_repeats in repeats]
     cycle_tables = list(map(parse_cycle_tables, signals))

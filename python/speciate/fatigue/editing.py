@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from speciate._messages import counted, in_command, option, option_name, plural
-from speciate._validation import FloatArray, check_integer, check_positive, check_real
+from speciate._messages import counted, listed, option, option_name, plural
+from speciate._validation import FloatArray, check_integer, check_real
 from speciate.fatigue.counting import LoadCase
 from speciate.fatigue.faults import Indices
 from speciate.fatigue.joining import JoinedRecord, Joiner
@@ -66,6 +66,7 @@ class Edit:
     limiting_channel: Hashable = None
     stroke_kept: tuple[Hashable, ...] = ()
     stroke_unknown: tuple[Hashable, ...] = ()
+    _stroke_was_guessed: bool = False  # whether `keep_stroke` left any channel to be detected
 
     @property
     def n_joins(self) -> int:
@@ -97,15 +98,29 @@ class Edit:
         figures += [self.kurtosis_before, self.kurtosis_after]
         for name, row in zip(self.channels, np.column_stack(figures), strict=True):
             lines.append(
-                "channel {}: {:.2%} of the damage ({:.2%} from joins), "
+                "channel {}: {:.2%} of the damage ({:.2%} added by joins), "
                 "RMS {:.4g} -> {:.4g}, kurtosis {:.3g} -> {:.3g}".format(name, *row)
             )
-        if names := list(map(str, self.stroke_unknown)):
-            lines.append(
-                f"Shortening may add low-frequency displacement to {plural(len(names), 'channel')} "
-                f"{', '.join(names)}. For an acceleration, pass {option('keep_stroke', True)}."
-            )
-        return "\n  ".join(lines)
+        return "\n  ".join(lines + stroke_notes(self, self._stroke_was_guessed))
+
+
+def stroke_notes(edit: Edit, was_guessed: bool) -> list[str]:
+    """Return sentences on the channels that were treated as accelerations, or may be such."""
+    notes = []
+    if names := list(map(repr, edit.stroke_kept)):
+        text = f"Channel {names[0]} was treated as an acceleration"
+        doubt = "If it is not one"
+        if len(names) > 1:
+            text = f"Channels {listed(names)} were treated as accelerations"
+            doubt = "If none of them is one"
+        advice = f" {doubt}, pass {option('keep_stroke', False)}." if was_guessed else ""
+        notes.append(f"{text}, which limits the shortening.{advice}")
+    if names := list(map(repr, edit.stroke_unknown)):
+        notes.append(
+            f"Shortening may add low-frequency displacement to {plural(len(names), 'channel')} "
+            f"{listed(names)}. For an acceleration, pass {option('keep_stroke', True)}."
+        )
+    return notes
 
 
 def edit(
@@ -124,7 +139,7 @@ def edit(
     Each removed interval is replaced by a smooth blend, called a join. All channels are cut at the
     same samples, so they stay in phase. When counted again, every channel has between `keep_damage`
     and 105% of its original damage. Damage made by joins does not count towards `keep_damage`. No
-    counted channel gets a larger range, first difference or second difference than it had.
+    counted channel gets a higher peak, a lower valley, or a larger first or second difference.
 
     Parameters
     ----------
@@ -142,12 +157,16 @@ def edit(
         label such as "acc_z" or "hub [g]" decides. Without such a label, a channel is taken as an
         acceleration if its damage is relative and it has almost no low-frequency content. Most
         vehicle records have such content, so pass True for their accelerations.
-    loop : the length in samples of the blend that you will add with `with_loop`. An acceleration
-        then overtests no resonance in that loop either. With `residue="repeat"`, the default is a
-        loop without a blend.
+    loop : the length in samples of the blend that you will add with `with_loop`. The limit on
+        the damage that an acceleration does to a resonant part then also holds when the record is
+        played in a loop. With `residue="repeat"`, the default is a loop without a blend.
     """
     name = option_name("keep_damage")
-    keep_damage = check_positive(name, check_real(name, keep_damage, 0, 1))
+    keep_damage = check_real(name, keep_damage)
+    if not 0 < keep_damage <= 1:
+        raise ValueError(
+            f"{name} must be above 0 and at most 1, but got {keep_damage:g}. For 95%, write 0.95."
+        )
     case = replace(LoadCase.checked(signal, model, residue), extra_slopes=tuple(slopes))
     record = case.record
     if window is None:
@@ -157,9 +176,8 @@ def edit(
 
     labels = [getattr(signal, "name", "")] if record.is_1d else record.names
     acceleration_flags = _resolve_keep_stroke(keep_stroke, case.models, labels)
-    if loop is not None:  # The command takes this length in seconds, so it has no option to name.
-        name = "The number of samples in the loop blend" if in_command() else "loop"
-        loop = check_integer(name, loop, 2)
+    if loop is not None:
+        loop = check_integer("loop", loop, 2)
     elif residue == "repeat":
         loop = 0  # a loop without a blend
     for slope in case.extra_slopes:
@@ -194,6 +212,7 @@ def edit(
         limiting_channel=limiting_channel,
         stroke_kept=stroke_kept,
         stroke_unknown=tuple(channel for channel in undecided if channel not in stroke_kept),
+        _stroke_was_guessed=None in np.array(keep_stroke, object),
     )
 
 

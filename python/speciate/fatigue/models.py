@@ -51,7 +51,8 @@ class StressLife:
         names = {field.name: option_name(field.name) for field in fields(self)}
         if in_command():  # One option takes both numbers.
             flag = option_name("reference_range")
-            names.update(reference_range=f"RANGE in {flag}", reference_cycles=f"CYCLES in {flag}")
+            names["reference_range"] = f"{flag}'s range"
+            names["reference_cycles"] = f"{flag}'s number of cycles"
         reference = f"{names['reference_range']} and {names['reference_cycles']}"
         check_real(names["slope"], self.slope, low=1, high=MAX_SLOPE)
         for field in ("reference_range", "reference_cycles", "knee_cycles", "ultimate_strength"):
@@ -62,20 +63,23 @@ class StressLife:
         for field in ("knee_cycles", "cutoff_cycles"):
             if getattr(self, field) is not None and self.reference_cycles is None:
                 raise ValueError(f"{names[field]} needs {reference}.")
-        if self.knee_cycles and self.reference_cycles and self.knee_cycles < self.reference_cycles:
-            raise ValueError(
-                f"{names['knee_cycles']} must be at least {names['reference_cycles']} "
-                f"({float(self.reference_cycles):g}), but got {float(self.knee_cycles):g}."
-            )
         if self.slope_after_knee is not None and self.knee_cycles is None:
             raise ValueError(f"{names['slope_after_knee']} needs {names['knee_cycles']}.")
-        if self.slope_after_knee not in (None, math.inf):
-            check_real(names["slope_after_knee"], self.slope_after_knee, low=self.slope)
         if self.zero is not None:
             check_real(names["zero"], self.zero)
-        if self.cutoff_cycles is not None and self.reference_cycles:
-            min_cutoff = self.knee_cycles or self.reference_cycles
-            check_real(names["cutoff_cycles"], self.cutoff_cycles, low=min_cutoff)
+        lower_limits = {
+            "knee_cycles": "reference_cycles",
+            "cutoff_cycles": "knee_cycles" if self.knee_cycles else "reference_cycles",
+        }
+        if self.slope_after_knee != math.inf:
+            lower_limits["slope_after_knee"] = "slope"
+        for field, limit_field in lower_limits.items():
+            value, limit = getattr(self, field), getattr(self, limit_field)
+            if value is not None and check_real(names[field], value) < limit:
+                raise ValueError(
+                    f"{names[field]} must be at least {float(limit):,.10g}, which is "
+                    f"{names[limit_field]}, but got {float(value):,.10g}."
+                )
         check_real(names["gate"], self.gate, low=0)
 
     @property
@@ -93,7 +97,7 @@ class StressLife:
         if self.knee_cycles is not None:
             parts.append(f"knee at {self.knee_cycles:g} cycles")
         if self.cutoff_cycles is not None:
-            parts.append(f"cut-off at {self.cutoff_cycles:g} cycles")
+            parts.append(f"cutoff at {self.cutoff_cycles:g} cycles")
         if self.uses_mean:
             parts.append("Goodman")
         if self.gate:

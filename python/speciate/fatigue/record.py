@@ -35,6 +35,9 @@ class LoadRecord:
     values: FloatArray  # (n_channels, n_samples)
     names: tuple[Hashable, ...]  # a DataFrame's column labels, or else the channel numbers from 0
     is_1d: bool  # whether the caller's signal had shape (n_samples,)
+    row_numbers: range | Indices | None = None  # each sample's row in its file, if that is a table
+    # Each channel's spikes before gaps were filled, which hides a spike that is next to a gap.
+    earlier_spikes: Sequence[Indices] = ()
 
     @classmethod
     def checked(cls, signal: ArrayLike) -> "LoadRecord":
@@ -88,12 +91,14 @@ class LoadRecord:
 
     def fault_warnings(self, spikes: Sequence[Indices], is_counted: Sequence[bool]) -> list[str]:
         """Return warnings about `spikes`, zero padding, and counted channels that only increase."""
+        spikes = list(map(np.union1d, spikes, self.earlier_spikes)) or spikes
+        advice = f"pass {option('remove_spikes')}" if in_command() else "remove them"
         messages = [
-            f"{self.subject(channel)} has {counted(len(indices), 'sample')} in spikes, at "
-            f"{format_ranges(indices)} (counting from 0). If the spikes are measurement faults, "
-            "remove them, because they make the damage too high."
+            f"{self.subject(channel)} has spikes at {name_samples(indices, self.row_numbers)}, "
+            f"{counted(len(indices), 'sample')} in all. If they are measurement faults, they make "
+            f"the damage too high: {advice}."
             for channel, indices in enumerate(spikes)
-            if len(indices)
+            if len(indices) and is_counted[channel]
         ]
         padding = find_padding(self.values, self.statistics["minimum"], self.statistics["maximum"])
         if padding.size:
@@ -101,13 +106,14 @@ class LoadRecord:
             if in_command():
                 remedy = f"{option('fill_gaps')} and without {option('keep_zeros')}"
             messages.append(
-                f"The record jumps to zero at {name_samples(padding)}. If these zeros are "
-                f"padding, they make the damage too high: interpolate over them with {remedy}."
+                f"The record jumps to zero at {name_samples(padding, self.row_numbers)}. If these "
+                f"zeros are padding, they make the damage too high: interpolate with {remedy}."
             )
+        check_rising = len(self.values) > 1 or in_command()
         return messages + [
-            f"{self.subject(channel)} never decreases. If it is a time or a distance, leave it out."
+            f"{self.subject(channel)} never decreases. It may be a time or distance, not a load."
             for channel, samples in enumerate(self.values)
-            if len(self.values) > 1 and is_counted[channel] and only_rises(samples)
+            if check_rising and is_counted[channel] and only_rises(samples)
         ]
 
     def require_valid_samples(self, extremes: Iterable[tuple[float, float]]) -> None:
@@ -132,15 +138,26 @@ class LoadRecord:
                 invalid = np.flatnonzero(np.abs(samples) > MAX_MAGNITUDE)
                 fault = "infinite or impossibly large values"
                 advice = f"Remove these samples, or set them to NaN and interpolate with {fill}."
-            location = name_samples(invalid)
+            location = name_samples(invalid, self.row_numbers)
             raise ValueError(f"{self.subject(channel)} has {fault} at {location}. {advice}")
+
+
+def require_array(signal: object) -> NDArray[Any]:
+    """Return `signal` as an array. Reject a single object, such as a file name or a `Signals`."""
+    array = np.asanyarray(signal)
+    if array.ndim == 0:
+        raise ValueError(
+            f"signal must be an array of samples, but its type is {type(signal).__name__}. For a "
+            "file, pass speciate.io.signals.read_signals(path).values."
+        )
+    return array
 
 
 def _signal_array(signal: ArrayLike) -> NDArray[Any]:
     """Return `signal` as an array of a valid shape, with NaN for masked or missing values."""
     if parse_cycle_table(signal):
         raise ValueError("Expected a record of samples, but got a table of cycles.")
-    array: NDArray[Any] = np.asanyarray(signal)
+    array = require_array(signal)
     if array.ndim not in (1, 2) or array.size == 0:
         raise ValueError(
             "The signal must have shape (n_samples,) or (n_samples, n_channels) and not be empty, "
@@ -148,11 +165,12 @@ def _signal_array(signal: ArrayLike) -> NDArray[Any]:
         )
     if array.size > MAX_VALUES:
         raise ValueError(f"The signal has {array.size:,} values, but the limit is {MAX_VALUES:,}.")
-    if array.ndim == 2 and array.shape[1] > min(max(len(array), _FEW_CHANNELS), MAX_CHANNELS):
+    max_channels = min(max(len(array), _FEW_CHANNELS), MAX_CHANNELS)
+    if array.ndim == 2 and array.shape[1] > max_channels:
         raise ValueError(
-            f"The signal has {array.shape[1]:,} channels of {counted(len(array), 'sample')}, but "
-            f"at most {MAX_CHANNELS:,} channels, and no more channels than samples, are expected. "
-            "Each column must be one channel: transpose the signal, or select fewer channels."
+            f"The signal looks transposed: it has {array.shape[1]:,} channels (columns) of "
+            f"{counted(len(array), 'sample')}. Transpose it, or select at most "
+            f"{max_channels:,} channels."
         )
     if array.dtype == object and hasattr(signal, "to_numpy"):
         array = signal.to_numpy(na_value=np.nan)  # replaces pandas.NA
@@ -182,8 +200,11 @@ def format_ranges(indices: Indices, max_shown: int = 5) -> str:
     return f"{text} and {n_more:,} more {plural(n_more, 'place')}" if n_more > 0 else text
 
 
-def name_samples(indices: Indices) -> str:
-    """Return a text such as "samples 3, 10-14 (counting from 0)"."""
+def name_samples(indices: Indices, row_numbers: range | Indices | None) -> str:
+    """Return "rows 5, 12-16", or without `row_numbers`, "samples 3, 10-14 (counting from 0)"."""
+    if row_numbers is not None:
+        rows = np.unique(np.asarray(row_numbers)[indices])
+        return f"{plural(len(rows), 'row')} {format_ranges(rows)}"
     return f"{plural(len(indices), 'sample')} {format_ranges(indices)} (counting from 0)"
 
 
@@ -237,7 +258,7 @@ def fill_gaps(signal: ArrayLike, padding: bool = True) -> FloatArray:
     """Return a copy of `signal` with linear interpolation over the samples that `find_gaps` marks.
 
     A gap at either end is filled with the nearest valid sample. Interpolation adds no cycles, and
-    any cycles in a gap stay lost, so the damage is a lower bound.
+    any cycles in a gap are not counted.
     """
     record = LoadRecord.unchecked(signal)
     values = record.values.copy()

@@ -14,9 +14,11 @@ from matplotlib.ticker import NullLocator
 from numpy.typing import ArrayLike, NDArray
 
 from speciate import fatigue
+from speciate._messages import counted
 from speciate._validation import FloatArray, check_positive
 from speciate.fatigue import Analysis, Edit
 from speciate.fatigue.faults import Indices
+from speciate.fatigue.record import require_array
 from speciate.plot.style import GREY, color, new_figure, plain
 
 __all__ = [
@@ -58,7 +60,9 @@ def record_clusters(
         _draw_envelope(axes, values[:, index], rate, [colours[label] for label in labels])
         axes.set_title(_channel_label(analysis.channels, index), size="small", loc="right")
     panels[-1].set_xlabel(_time_label(rate))
-    _add_legend(figure, _cluster_legend_labels(analysis), colours)
+    lengths = np.bincount(analysis.labels, np.diff(analysis.boundaries)) / analysis.boundaries[-1]
+    legend = [f"cluster {i}: {length:.1%} of the samples" for i, length in enumerate(lengths)]
+    _add_legend(figure, legend, colours)
     return figure
 
 
@@ -84,7 +88,9 @@ def kurtosis_damage(analysis: Analysis, *, channels: _Channels = None) -> Figure
             axes.set_title(_channel_label(analysis.channels, index), size="small", loc="right")
     for axes in panels[len(shown) :]:
         axes.remove()
-    _add_legend(figure, _cluster_legend_labels(analysis), colours)
+    sizes = np.bincount(analysis.labels)
+    legend = [f"cluster {i}: {counted(size, 'segment')}" for i, size in enumerate(sizes)]
+    _add_legend(figure, legend, colours)
     return figure
 
 
@@ -167,7 +173,7 @@ def _channel_indices(names: tuple[Hashable, ...], wanted: _Channels) -> list[int
 
 
 def _signal_matrix(signal: ArrayLike, n_samples: int, n_channels: int) -> FloatArray:
-    values = np.asarray(signal)
+    values = np.asarray(require_array(signal))
     if values.shape[:1] != (n_samples,) or values.size != n_samples * n_channels:
         raise ValueError(
             f"signal has shape {values.shape}, but the result was computed from a record of shape "
@@ -205,11 +211,6 @@ def _cluster_colours(analysis: Analysis) -> list[str]:
     palette = [1, 2, 4, 5, 6, 7, 8, 9]  # without 0 (blue) and 3 (close to red)
     middle = [color(palette[index % len(palette)]) for index in range(n_clusters - 2)]
     return [color(0), *middle, _RED][:n_clusters]
-
-
-def _cluster_legend_labels(analysis: Analysis) -> list[str]:
-    lengths = np.bincount(analysis.labels, np.diff(analysis.boundaries)) / analysis.boundaries[-1]
-    return [f"cluster {index}: {length:.1%} of the length" for index, length in enumerate(lengths)]
 
 
 def _add_legend(figure: Figure, names: Sequence[str], colours: Sequence[str]) -> None:
