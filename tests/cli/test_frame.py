@@ -84,3 +84,19 @@ def test_a_list_as_separate_words_or_with_commas(speciate, tmp_path, words):
     path.write_text("a,b,c\n1.5,2.5,3\n4,5,6.5\n7,8.5,0\n")
     arguments = [path if word == "FILE" else word for word in words.split()]
     assert speciate("cluster", *arguments, "--json").json["columns"] == ["c", "a"]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("fatigue a.csv --rate 0", "--rate must be above 0, but got '0'."),
+        ("fatigue a.csv --ramp -1", "--ramp must be above 0, but got '-1'."),
+        ("fatigue a.csv --ramp nan", "--ramp must be a finite number, but got 'nan'."),
+        ("fatigue a.csv --bins 2000", "--bins must be at most 1,024, but got '2000'."),
+        ("cluster a.csv --seed -1", "--seed must be at least 0, but got '-1'."),
+        ("cluster a.csv --seed 1.5", "--seed must be an integer, but got '1.5'."),
+    ],
+)
+def test_a_number_out_of_range_names_only_the_limit_that_it_breaks(speciate, words, message):
+    done = speciate(*words.split())
+    assert (done.status, done.err) == (2, f"Error: {message}\n")

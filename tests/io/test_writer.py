@@ -191,3 +191,10 @@ def test_the_index_of_pandas_comes_back(tmp_path, index):
     pd.testing.assert_frame_equal(
         pd.read_parquet(tmp_path / "out.parquet"), frame.assign(c=[0, 0, 1])
     )
+
+
+def test_a_missing_folder_is_reported_with_the_users_path(tmp_path):
+    path = tmp_path / "absent" / "out.csv"
+    with pytest.raises(FileNotFoundError) as caught, atomic_path(path):
+        pass
+    assert caught.value.filename == str(path)

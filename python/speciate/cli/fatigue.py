@@ -53,11 +53,11 @@ def command(**values: Any) -> None:
     tables = {path: table_columns(name, results) for name, path in table_paths.items()}
     for path, columns in tables.items():
         write_table(path, list(columns), list(columns.values()))
-        note(f"Wrote {path}")
+        note(f"Wrote {path}.")
     if options.output and isinstance(results, RecordResults):
         unscaled = results.output_values / results.record.scale_factors
         write_signals(options.output, replace(results.record.signals, values=unscaled))
-        note(f"Wrote {options.output}")
+        note(f"Wrote {options.output}.")
     if options.report:
         from speciate.cli.report import write_report
 

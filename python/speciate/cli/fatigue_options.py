@@ -28,7 +28,7 @@ def _parse_numbers(_ctx: click.Context, _: click.Parameter, text: str | None) ->
     try:
         return None if text is None else [float(part) for part in text.split(",")]
     except ValueError:
-        raise click.BadParameter(f"expected numbers such as 3,5, but got {text!r}") from None
+        raise click.BadParameter(f"Expected numbers such as 3,5, but got {text!r}.") from None
 
 
 _choice = partial(click.Choice, case_sensitive=False)

@@ -36,7 +36,7 @@ _PYTHON_NAMES = {
 
 @dataclass(eq=False)
 class Number(click.ParamType):  # type: ignore[type-arg]  # click 8.2 has no type argument
-    """A finite number in a range. Unlike click's ranges, it describes the range in words."""
+    """A finite number in a range. Unlike click's ranges, it names only the broken limit."""
 
     name = "number"
     low: float = -math.inf
@@ -52,19 +52,21 @@ class Number(click.ParamType):  # type: ignore[type-arg]  # click 8.2 has no typ
             number = int(value) if self.integer else float(value)
         except ValueError:
             number = math.nan
-        is_above_low = number > self.low if self.exclude_low else number >= self.low
-        if not (is_above_low and number <= self.high and abs(number) != math.inf):
-            self.fail(f"expected {self._expected()}, but got {value!r}", param, ctx)
+        if requirement := self._unmet_requirement(number):
+            flag = param.opts[0] if param else "The value"
+            raise click.UsageError(f"{flag} must be {requirement}, but got {value!r}.")
         return number
 
-    def _expected(self) -> str:
-        limits = []
-        if self.low > -math.inf:
-            limits.append(f"{'above' if self.exclude_low else 'at least'} {self.low:,g}")
-        if self.high < math.inf:
-            limits.append(f"at most {self.high:,g}")
-        kind = "an integer" if self.integer else "a number"
-        return f"{kind} that is {' and '.join(limits)}" if limits else kind
+    def _unmet_requirement(self, number: float) -> str | None:
+        if not -math.inf < number < math.inf:
+            return "an integer" if self.integer else "a finite number"
+        if number <= self.low and self.exclude_low:
+            return f"above {self.low:,g}"
+        if number <= 0 < self.low < 1:  # A tiny limit only prevents underflow.
+            return "above 0"
+        if number < self.low:
+            return f"at least {self.low:,g}"
+        return f"at most {self.high:,g}" if number > self.high else None
 
 
 PATH = click.Path(dir_okay=False, path_type=Path)

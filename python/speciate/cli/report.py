@@ -44,4 +44,4 @@ def write_report(
     )
     with atomic_path(path) as temporary:
         temporary.write_text(page, encoding="utf-8", errors="replace")
-    note(f"Wrote {path}")
+    note(f"Wrote the report to {path}.")

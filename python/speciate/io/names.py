@@ -41,6 +41,8 @@ def select_names(
             return int(key) - 1
         similar = difflib.get_close_matches(key, keys, n=1)
         hint = f" Did you mean {names[keys.index(similar[0])]!r}?" if similar else ""
+        if key.isdecimal():
+            hint = f" The {noun}s are numbered from 1 to {len(names):,}."
         raise ValueError(f"{source} has no {noun} {name!r}.{hint} Its {noun}s are {listed(names)}.")
 
     indices = []

@@ -15,7 +15,10 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
     # A temporary folder lets the file have its final name, which some writers depend on.
     # Do not use `mkdtemp`: on Windows the file would keep that folder's owner-only permissions.
     folder = target.parent / f".speciate-{uuid.uuid4().hex}"
-    folder.mkdir()
+    try:
+        folder.mkdir()
+    except OSError as error:  # Name the user's path, and not the temporary one.
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     try:
         temporary = folder / Path(path).name
         yield temporary
