@@ -111,7 +111,7 @@ def test_the_report_stands_alone_and_keeps_names_as_text(speciate):
         ("wine.csv --scale log", "'log' is not one of"),
         ("wine.csv --colums hue", "--columns"),
         ("wine.csv --columns hew", "Did you mean 'hue'"),
-        ("wine.csv --column-weights hue", "Expected a list such as"),
+        ("wine.csv --column-weights hue", "--column-weights must be like"),
         ("wine.csv --column-weights cultivar=2", "--column-weights has a weight for"),
         ("wine.csv --gap hew=0", "Did you mean 'hue'"),
         ("wine.csv --save wine.csv", "it is an input"),

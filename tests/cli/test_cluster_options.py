@@ -126,11 +126,16 @@ def test_cosine_on_plain_columns_chooses_k_and_skips_zero_rows(texts):
         ("shops.csv --size-max 100", "--size-max needs a fixed number of clusters"),
         (
             "shops.csv -k 2 --size-max 100",
-            "room for 200 in all clusters together, but there are 300 rows",
+            "could hold at most 200 rows, but there are 300 rows",
         ),
-        ("shops.csv -k 2 --size-max 1,000", "Expected one size"),
-        ("shops.csv --weights north", "row 2 has a missing"),
-        ("shops.csv --metric cosine", "row 2 has a missing"),
+        ("shops.csv -k 2 --size-max 1,000", "--size-max must be one size"),
+        ("shops.csv -k 2 --size-min=-5", "--size-min must be at least 0"),
+        ("shops.csv -k 2 --column-weights east=-1", "must be above zero"),
+        ("shops.csv -k 2 --delimiter ;", "check the delimiter (--delimiter)"),
+        ("shops.csv -k 2 --classic --effort fast", "cannot be combined with --effort."),
+        ("texts --weights text", "for --weights, because it holds text"),
+        ("shops.csv --weights north", "row 2 has a missing value."),
+        ("shops.csv --metric cosine", "shops.csv has a missing value in row 2"),
         ("shops.csv --metric cosine --scale range", "cannot be combined with --scale"),
         ("texts -o texts/out.parquet", "a part of texts"),
     ],
@@ -158,3 +163,10 @@ def test_a_model_remembers_its_weights(shops):
     model = TableKMeans(3, weights="demand", random_state=0).fit(shops := shops.dropna())
     assert model.score(shops) == pytest.approx(-model.inertia_)
     assert TableKMeans(init=model).fit(shops).inertia_ == pytest.approx(model.inertia_, 0.01)
+
+
+def test_the_summary_explains_its_terms(speciate, shops):
+    summary = speciate("cluster", "shops.csv", "-k", 2, "--columns", "east,north").out
+    for text in "bootstrap stability", "demand (not named in --columns)", "1 in east, 10 in north":
+        assert text in summary
+    assert summary.count("count any header rows") == 1

@@ -52,3 +52,8 @@ def test_a_run_too_short_to_fit_advises_the_flag(speciate, table, monkeypatch):
     options = "--coefficient 0.5 --crossover-rate 1 --mutation-rate 1"
     done = speciate("complexity", table, *options.split())
     assert done.err.rstrip().endswith("Reduce --population-size.")
+
+
+def test_an_empty_cell_gets_advice(speciate, table):
+    table.write_text(table.read_text() + "\n61,,1")
+    assert "leave out the column with --exclude" in speciate("complexity", table).err

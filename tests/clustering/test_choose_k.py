@@ -39,7 +39,7 @@ def test_unimodal_noise_has_no_clear_clusters(distribution, shape):
     X = getattr(np.random.default_rng(0), distribution)(shape)
     choice = choose_k(X, range(2, 11), random_state=0)
     assert not choice.clear
-    assert "no clear clusters" in choice.message
+    assert "no clear clusters, because " in choice.message
 
 
 def test_the_end_of_the_range_is_pointed_out():
@@ -126,7 +126,7 @@ def test_unrelated_columns_are_not_clear_unless_one_is_named(seed):
     frame = frame[["tail", "x"]].assign(two=frame["flag"] * 9 + rng.normal(size=400))
     choice = choose_k(frame, range(2, 13), scale="range", random_state=0)
     assert (choice.best_k, choice.lone_columns) == (2, ("two",))
-    assert "A single column separates the clusters: two" in choice.message
+    assert "divided mainly by one column: two" in choice.message
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -163,3 +163,12 @@ def test_no_larger_k_is_suggested_than_there_are_distinct_rows():
     choice = choose_k(np.eye(4).repeat(30, axis=0), random_state=0)
     assert (choice.best_k, choice.clear) == (4, True)
     assert "larger one" not in choice.message
+
+
+def test_the_message_names_a_higher_score_that_was_not_chosen():
+    X = np.random.default_rng(0).integers(5, size=(400, 2)).astype(float)
+    choice = choose_k(X, random_state=0)
+    top_k = max(choice.scores, key=choice.scores.get)
+    assert choice.best_k <= 10 < top_k
+    assert f"{choice.scores[top_k]:.2f}, at k = {top_k}, but a k above 10" in choice.message
+    assert "best k" not in choice.message

@@ -22,12 +22,12 @@ FLAGS = {
     ("model", "in_python", "in_the_command"),
     [
         (GeneticKMeans(51), r"^n_clusters=51 .*\(n_samples=50\)", r"^-k 51 .*\(50\)"),
-        (GeneticKMeans(2, size_min=26), "^size_min requires 52", "^--size-min requires 52"),
+        (GeneticKMeans(2, size_min=26), "this size_min, .* 52", "this --size-min, .* 52"),
         (GeneticKMeans(2, size_max=[1, 2, 3]), "^size_max must be", "^--size-max must be"),
         (
             GeneticKMeans(2, size_min=9, size_max=8),
-            "between size_min and size_max",
-            "between --size-min and --size-max",
+            r"^size_min \(9\) is above size_max \(8\)\.$",
+            r"^--size-min \(9\) is above --size-max \(8\)\.$",
         ),
         (
             GeneticKMeans(2, metric="cosine", scale="max"),

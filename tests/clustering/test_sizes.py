@@ -88,8 +88,10 @@ def test_the_cosine_metric_supports_limits():
 @pytest.mark.parametrize(
     ("limits", "weights", "cause"),
     [
-        ({"size_min": 3}, None, "requires 6 in all clusters together, but there are 5 rows"),
-        ({"size_max": 2.9}, None, "room for 4 in all"),
+        ({"size_min": 3}, None, "2 clusters would need at least 6 rows, but there are 5 rows"),
+        ({"size_max": 2.9}, None, "could hold at most 4 rows"),
+        ({"size_min": 9}, [2, 2, 2, 2, 2], "at least a total weight of 18"),
+        ({"size_min": 2.2, "size_max": 2.8}, None, "No integer lies between"),
         ({"size_min": [1, 3], "size_max": 2}, None, "for cluster 1"),
         ({"size_max": [1, 2, 3]}, None, "one for each of the 2 clusters"),
         ({"size_min": -1}, None, "at least 0, but contains -1"),

@@ -56,7 +56,7 @@ def test_tables_with_missing_values_categories_and_locations(columns):
     frame = pd.DataFrame(WINE[:, :3], columns=["lat", "lon", "x"]).assign(kind=[*"abc" * 59, None])
     frame.iloc[::9, 2] = np.nan
     fitted = TableKMeans(2, columns, random_state=0).fit(frame)
-    assert any(text and text.startswith("1: ") for text in texts(plot.clusters(frame, fitted)))
+    assert any("Cluster 1 (" in str(text) for text in texts(plot.clusters(frame, fitted)))
     assert "Cluster" in texts(plot.cluster_profiles(frame, fitted))
 
 
@@ -93,7 +93,7 @@ def test_one_column_is_a_histogram_of_all_rows():
 )
 def test_degenerate_and_other_inputs(X):
     fitted = GeneticKMeans(1).fit(X)
-    assert any(text and text.startswith("0: ") for text in texts(plot.clusters(X, fitted)))
+    assert any("Cluster 0 (" in str(text) for text in texts(plot.clusters(X, fitted)))
     assert "Cluster" in texts(plot.cluster_profiles(X, fitted))
 
 
@@ -122,3 +122,15 @@ def test_wrong_arguments(model):
         plot.clusters(WINE[:, :9], model)
     with pytest.raises(ValueError, match="13 columns"):
         plot.clusters(WINE, model, names=["a"])
+
+
+def test_the_legend_gives_each_size_in_words():
+    X = np.array([[0.0, 0], [0, 1], [9, 9]])
+    (legend,) = plot.clusters(X, TableKMeans(2, scale=None, random_state=0).fit(X)).legends
+    assert [text.get_text() for text in legend.texts] == ["Cluster 0 (2 rows)", "Cluster 1 (1 row)"]
+
+
+@pytest.mark.parametrize("choice", [None, TableKMeans()])
+def test_k_scores_says_what_it_takes(choice):
+    with pytest.raises(ValueError, match="result of choose_k, or the k_choice_"):
+        plot.k_scores(choice)

@@ -221,7 +221,7 @@ def test_a_missing_value_can_be_declared_for_one_column(shop):
     assert (
         fitted(shop, gaps={"Age": 0})
         .notes_[0]
-        .startswith("Found 5 missing values in 5 rows: age (5).")
+        .startswith("Found 5 missing values in 5 rows: 5 in age.")
     )
 
 

@@ -147,3 +147,21 @@ def test_a_corrupt_model_is_rejected_or_usable(data, value):
     else:
         outcome = list(model.decode(model.clusters[0].center)) == model.columns
     assert outcome
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda t: TableKMeans(size_min=50).fit(t), "^size_min needs a fixed"),
+        (lambda t: TableKMeans(column_weights=[1, 2]).fit(t), "^column_weights must be a dict"),
+        (lambda t: TableKMeans(init="k-means++").fit(t), "^init must be .* no file named"),
+        (lambda t: TableKMeans(weights="group").fit(t), "for weights, because it holds text"),
+        (lambda t: TableKMeans(weights="w").fit(t.assign(w=-1)), "row 0 has a negative value"),
+        (lambda t: TableKMeans().fit("shop.csv"), "not a path"),
+        (lambda t: TableKMeans(2).fit(t).predict(t.iloc[0]), "For one row"),
+        (lambda t: TableKMeans(2).fit(t).predict(t.assign(age="old")), r"Correct the cell\.$"),
+    ],
+)
+def test_a_mistake_gets_advice_that_applies(shop, call, message):
+    with pytest.raises(ValueError, match=message):
+        call(shop)

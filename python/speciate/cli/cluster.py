@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from speciate._validation import FloatArray
     from speciate.clustering.classic import ClassicGeneticKMeans
 
-_WEIGHT_ENTRY = r"([^=]++)=\s*(\d+\.?\d*|\.\d+)\s*(?:,|$)"  # One `name=weight` entry of a list.
+_WEIGHT_ENTRY = r"([^=]++)=\s*(-?\d+\.?\d*|-?\.\d+)\s*(?:,|$)"  # One `name=weight` of a list.
 
 _clusters_option = option_group("Clusters")
 _distance_option = option_group("Distances")
@@ -41,8 +41,8 @@ def _parse_k(_context: object, _option: object, text: str) -> int | range | None
         low, high = map(int, match.groups())
         if 2 <= low <= high:
             return range(low, high + 1)
-    raise click.BadParameter(
-        "Expected a positive integer, 'auto', or a range that starts at 2 or more, such as 2-40, "
+    raise click.UsageError(
+        "-k must be a positive integer, 'auto', or a range that starts at 2 or more, such as 2-40, "
         f"but got {text!r}."
     )
 
@@ -52,17 +52,17 @@ def _parse_weights(_context: object, _option: object, texts: tuple[str, ...]) ->
     weights: dict[str, float] = {}
     for text in texts:
         if not re.fullmatch(rf"(?:{_WEIGHT_ENTRY})+", text):
-            raise click.BadParameter(f"Expected a list such as income=2,age=0.5, but got {text!r}.")
+            raise click.UsageError(f"--column-weights must be like a=2,b=0.5, but got {text!r}.")
         weights |= {name.strip(): float(weight) for name, weight in re.findall(_WEIGHT_ENTRY, text)}
     return weights
 
 
-def _parse_sizes(_context: object, _option: object, text: str | None) -> list[float] | None:
+def _parse_sizes(_context: object, flag: click.Parameter, text: str | None) -> list[float] | None:
     """Parse size limits. Colons separate them, because "1,000" could mean one size or two."""
-    if text and not re.fullmatch(r"((\d+\.?\d*(e\+?\d+)?|inf):)+", f"{text}:"):
-        raise click.BadParameter(
-            "Expected one size, such as 1500, or a size for each cluster, such as 90:90:200, but "
-            f"got {text!r}."
+    if text and not re.fullmatch(r"((-?\d+\.?\d*(e\+?\d+)?|inf):)+", f"{text}:"):
+        raise click.UsageError(
+            f"{flag.opts[0]} must be one size, such as 1500, or a size for each cluster, such as "
+            f"90:90:200, but got {text!r}."
         )
     return None if text is None else [float(size) for size in text.split(":")]
 
@@ -208,13 +208,11 @@ def command(
     from speciate.tables.model import InitialCentres
 
     reading = {name: kwargs.pop(name) for name in options.ReadingOptions.__annotations__}
-    has_effort = context.get_parameter_source("effort") != ParameterSource.DEFAULT
-    has_limits = kwargs["max_time"] or kwargs["size_min"] or kwargs["size_max"]
-    if classic and (has_effort or has_limits or init or kwargs["metric"] == "cosine"):
-        raise click.UsageError(
-            "--classic cannot be combined with --effort, --max-time, --init, --size-min, "
-            "--size-max or --metric cosine."
-        )
+    for name in ("effort", "max_time", "init", "size_min", "size_max"):
+        if classic and context.get_parameter_source(name) != ParameterSource.DEFAULT:
+            raise click.UsageError(f"--classic cannot be combined with {option_name(name)}.")
+    if classic and kwargs["metric"] == "cosine":
+        raise click.UsageError("--classic cannot be combined with --metric cosine.")
     if generations and not classic:
         raise click.UsageError("--generations applies only to --classic. Use --effort instead.")
     is_choosing_k = not isinstance(clusters, int) and not init

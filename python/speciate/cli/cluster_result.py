@@ -12,6 +12,7 @@ from speciate.io import Table
 from speciate.tables import features
 from speciate.tables.fit import TableFit
 from speciate.tables.notes import fit_notes
+from speciate.tables.selection import format_left_out
 
 _SCALING_SENTENCES = {
     "auto": "Each column was scaled by its range, ignoring outliers. Any Boolean and categorical "
@@ -24,12 +25,6 @@ _SCALING_SENTENCES = {
     "max": "Each column was divided by its maximum absolute value (--scale max).",
     "range": "Each column was scaled to the range from 0 to 1 (--scale range).",
     "standard": "Each column was scaled to a standard deviation of 1 (--scale standard).",
-}
-#: The summary's wording for those reasons in `columns_not_used` that are not clear by themselves.
-_REASON_TEXTS = {
-    "beside vectors": "a vector column is used instead",
-    "categories": "numeric category codes",
-    "the weights": "used as row weights",
 }
 _TERMINAL_MAX_DESCRIPTIONS = 20
 _TERMINAL_MAX_ROWS = 60
@@ -65,9 +60,10 @@ class ClusterResults:
         ]
         if choice:
             tried = f"{min(choice.scores)} to {max(choice.scores)}"
-            lines.append(f"The number of clusters, k, was chosen from {tried} by silhouette score.")
+            lines.append(f"The number of clusters, k, was varied from {tried}.")
             lines.append(choice.message)
         lines += map(self._cluster_line, range(min(k, max_descriptions)))
+        lines.append("Row numbers refer to the file, and count any header rows.")
         lines += self._column_lines()
         if "size_min" in self.settings or "size_max" in self.settings:
             lines.append("With size limits, some rows may not be in their nearest cluster.")
@@ -81,12 +77,8 @@ class ClusterResults:
         model, selection = self.fit.model, self.fit.selection
         used = [repr(name) if "," in name else name for name in model.columns]
         lines = [f"Columns used: {listed(used)}."]
-        unused = [
-            f"{name} ({_REASON_TEXTS.get(reason, reason)})"
-            for name, reason in selection.left_out.items()
-        ]
-        if unused:
-            lines.append(f"Columns not used: {listed(unused)}.")
+        if selection.left_out:
+            lines.append(f"Columns not used: {format_left_out(selection.left_out)}.")
         if len(selection.describing) > len(model.columns):
             lines.append(
                 f"{len(selection.describing)} categorical columns were used only to describe the "
@@ -109,8 +101,8 @@ class ClusterResults:
         if cluster.stability is not None:
             stability = round(cluster.stability, 2)
             # These are Hennig's thresholds for the mean bootstrap Jaccard similarity.
-            word = "stable" if stability >= 0.75 else "doubtful" if stability >= 0.6 else "unstable"
-            facts += f"; {word} under resampling, stability {stability:.2f}"
+            word = "high" if stability >= 0.75 else "moderate" if stability >= 0.6 else "low"
+            facts += f"; bootstrap stability {stability:.2f}, {word}"
         typical = ", ".join(map(self._row_label, self.fit.typical_rows[index]))
         return f"Cluster {index} ({facts}): {cluster.description} Typical rows: {typical}."
 

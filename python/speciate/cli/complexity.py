@@ -67,8 +67,10 @@ def command(
     P_max = C_p P_0 (1 + r_c)(1 + r_m). The command prints each run's peak population, time and
     order of growth, and the percentage that the limit saves.
     """
+    import numpy as np
+
     from speciate.complexity import population_study
-    from speciate.tables.selection import ColumnKind, select_columns
+    from speciate.tables.selection import ColumnKind, format_left_out, select_columns
     from speciate.tables.source import ColumnReader, MissingValueRule
 
     check_outputs([file], [(report, is_report)])
@@ -78,7 +80,8 @@ def command(
     booleans = [name for name, kind in selection.used.items() if kind is ColumnKind.BOOLEAN]
     names = [name for name in selection.used if name not in booleans] or booleans
     not_used = selection.left_out | {name: "not numbers" for name in booleans if name not in names}
-    X = table.numbers([table.names.index(name) for name in names])
+    advice = "Put a number in every cell, or leave out the column with --exclude."
+    X = np.column_stack([table.column_numbers(table.names.index(n), None, advice) for n in names])
     settings: dict[str, Any] = {
         "n_clusters": clusters,
         "max_generations": max_generations,
@@ -95,8 +98,7 @@ def command(
         f"using {', '.join(names)}."
     ]
     if not_used and not columns:
-        reasons = (f"{name} ({reason})" for name, reason in not_used.items())
-        findings.append(f"Columns not used: {', '.join(reasons)}.")
+        findings.append(f"Columns not used: {format_left_out(not_used)}.")
     findings += study.remarks()
     header, *rows = study.table()
     listings = [Listing("Without and with the population limit", header, rows)]

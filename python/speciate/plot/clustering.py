@@ -14,7 +14,7 @@ from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
-from speciate._messages import listed
+from speciate._messages import counted, listed
 from speciate._validation import FloatArray
 from speciate.clustering.data.frames import vector_rows
 from speciate.plot.style import COLORS, GREY, color, new_figure, plain
@@ -93,13 +93,9 @@ def clusters(
         note = f"Sample of {len(sample.labels):,} out of {sample.sizes.sum():,} rows"
         axes.set_title(note, loc="right", fontsize="small")
     if len(sample.sizes) <= len(COLORS):
-        handles = [
-            Line2D([], [], marker="o", linestyle="", color=color(index), label=f"{index}: {size:,}")
-            for index, size in enumerate(sample.sizes)
-        ]
-        figure.legend(
-            handles=handles, title="Cluster: size", loc="outside right upper", frameon=False
-        )
+        labels = [f"Cluster {i} ({counted(size, 'row')})" for i, size in enumerate(sample.sizes)]
+        handles = [Line2D([], [], marker="o", linestyle="", color=shade) for shade in COLORS]
+        figure.legend(handles[: len(labels)], labels, loc="outside right upper", frameon=False)
     return figure
 
 
@@ -272,6 +268,11 @@ def convergence(model: Any) -> Figure:
 
 def k_scores(choice: "KChoice[Any]") -> Figure:
     """Draw the mean silhouette and the inertia of each k that `choose_k` tried. Mark its choice."""
+    if not hasattr(choice, "best_k"):
+        raise ValueError(
+            "choice must be the result of choose_k, or the k_choice_ of a TableKMeans that was "
+            f"fitted without a fixed n_clusters, but got {type(choice).__name__}."
+        )
     ks = sorted(choice.scores)
     figure, panels = new_figure(columns=2, height=3.4)
     scores = [choice.scores[k] for k in ks]

@@ -122,7 +122,7 @@ def describe_clusters(
         text = re.sub("^(high|low|around|in) ", lambda word: word[0].capitalize(), text)
         text = text or "Close to the overall mean in every column"
         extra = _join_strongest(unused_traits, _STRONG_TRAIT, max_traits=2)
-        sentences.append(f"{text}; often {extra}." if extra else f"{text}.")
+        sentences.append(f"{text}. Also more common here: {extra}." if extra else f"{text}.")
     return sentences
 
 

@@ -78,8 +78,8 @@ def _normalise_rows(encoded: EncodedTable, table: Table) -> EncodedTable:
     if is_incomplete.any():
         row = table.row_numbers[int(is_incomplete.argmax())]
         raise ValueError(
-            f"{table.source}: row {row} has a missing value, but the cosine metric needs complete "
-            "rows. Fill in the missing values, or remove those rows."
+            f"{table.source} has a missing value in row {row}, but the cosine metric needs "
+            "complete rows. Fill in the missing values, or remove those rows."
         )
     block = normalise_rows(Block(encoded.values, weights=None, start=0, n_threads=None))
     block.values[block.blank] = np.nan
@@ -197,8 +197,7 @@ def _learn_features(
             case BooleanFeature() | VectorFeature():
                 encoded = feature.encode(source)
         if not encoded.values.size or np.isnan(encoded.values[:, 0]).all():
-            where = f"{source.table.source}: column {name!r}"
-            raise ValueError(f"{where} has only missing values. Leave this column out.")
+            raise ValueError(f"Column {name!r} has only missing values. Leave this column out.")
         return encoded
 
     return features, _encode_in_parallel(features, source, learn_and_encode)

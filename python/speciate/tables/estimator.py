@@ -132,7 +132,7 @@ class TableKMeans(
 
     def fit(self, X: Any, y: object = None) -> Self:
         """Cluster the rows of a DataFrame or a 2-D array. `y` is ignored."""
-        table = table_from_frame(X)
+        table = _to_table(X)
         fit = cluster_table(table, self._settings(table))
         self._set_model(fit.model)
         self.labels_ = fit.labels
@@ -215,7 +215,10 @@ class TableKMeans(
             raise ValueError("weights must be a column's name. Add the weights to X as a column.")
         if self.columns is not None and not _as_list(self.columns):
             raise ValueError("columns is empty. Pass None to select the columns automatically.")
-        weights = dict(self.column_weights or {})
+        try:
+            weights = dict(self.column_weights or {})
+        except (TypeError, ValueError):
+            raise ValueError("column_weights must be a dict, such as {'age': 2}.") from None
         return TableSettings(
             n_clusters=k,
             columns=[_column_name(table, key) for key in _as_list(self.columns)],
@@ -266,7 +269,9 @@ class TableKMeans(
 
     def _as_table(self, X: Any) -> Table:
         """Convert new rows to a `Table`. Columns without names are matched by position."""
-        table = table_from_frame(X)
+        if isinstance(X, pd.Series) and X.name != self.columns_[0] and self.columns_[0] in X.index:
+            raise ValueError("X must be a DataFrame, not a Series. For one row, use df.iloc[[i]].")
+        table = _to_table(X)
         if any(table.written_names):
             return table
         if hasattr(self, "feature_names_in_"):
@@ -298,6 +303,12 @@ class TableKMeans(
         return tags
 
 
+def _to_table(X: Any) -> Table:
+    if isinstance(X, str | os.PathLike):
+        raise ValueError("X must be a DataFrame, not a path. Read it with pandas.read_csv.")
+    return table_from_frame(X)
+
+
 def _as_list(value: object) -> list[Any]:
     """Convert None, a single value (such as a string) or an iterable to a list."""
     if isinstance(value, Iterable) and not isinstance(value, str):
@@ -326,15 +337,18 @@ def _missing_value_entries(table: Table, values: object) -> list[object]:
 
 def _read_init(init: object) -> InitialCentres | None:
     """Convert the `init` parameter: None, a fitted estimator, a path or a DataFrame of centres."""
+    expected = "init must be a fitted TableKMeans, its centers_, or a saved model's path."
     if init is None:
         return None
     if isinstance(init, TableKMeans):
         return InitialCentres.from_model(init._model)
+    if isinstance(init, str) and not os.path.exists(init):
+        raise ValueError(f"{expected} There is no file named {init!r}.")
     if isinstance(init, str | os.PathLike):
         return InitialCentres.from_model(model_file.load(init))
     if isinstance(init, pd.DataFrame) and len(init):
         return InitialCentres(init.rename(columns=str).to_dict("records"))  # type: ignore[arg-type]
-    raise ValueError("init must be a fitted TableKMeans, its centers_, or a saved model's path.")
+    raise ValueError(expected)
 
 
 def load_model(path: str | os.PathLike[str]) -> TableKMeans:

@@ -237,7 +237,7 @@ class LocationFeature:
         is_valid = ~np.isnan(latitude)
         if not is_valid.any():
             names = " and ".join(columns)
-            raise ValueError(f"{source.table.source}: no row has a valid location in {names}.")
+            raise ValueError(f"{source.table.source} has no row with a valid location in {names}.")
         # Put the seam in the widest empty range of longitudes, so that it splits no cluster.
         east = np.sort(shifted_longitude[is_valid])
         spacings = np.diff(east, append=east[0] + 360)

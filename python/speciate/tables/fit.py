@@ -90,17 +90,22 @@ def cluster_table(table: Table, settings: TableSettings) -> TableFit:
     settings = _inherit_from_init(settings)
     is_cosine = settings.metric == "cosine"
     if is_cosine and (settings.scale not in ("auto", None) or settings.column_weights):
+        name = option_name("column_weights" if settings.column_weights else "scale")
         raise ValueError(
-            "The cosine metric uses the columns without scaling, so it cannot be combined with "
-            f"{option_name('scale')} or {option_name('column_weights')}."
+            f"The cosine metric uses no scaling, so it cannot be combined with {name}."
         )
     scale = None if is_cosine else settings.scale
-    source = ColumnReader(table, MissingValueRule.from_values(settings.gaps, settings.not_gaps))
+    rule = MissingValueRule.from_values(settings.gaps, settings.not_gaps)
+    advice = (
+        f"Correct the cell, declare it a missing value with {option('gaps')}, or leave out the "
+        f"column with {option('exclude')}."
+    )
+    source = ColumnReader(table, rule, advice)
     source.check_rule()
     if has_columns_from_init:
         settings = _exclude_empty_columns(source, settings)
     weight_column = None if settings.weights is None else _weight_column(table, settings.weights)
-    weights = None if weight_column is None else source.weights(weight_column)
+    weights = None if weight_column is None else ColumnReader(table, rule).weights(weight_column)
     selection = select_columns(
         source, settings.columns, settings.exclude, settings.categories, weight_column
     )
@@ -196,11 +201,12 @@ def _run_kmeans(
         "verbose": settings.verbose,
     }
     if k is None or isinstance(k, Sequence):
-        if settings.max_time is not None or settings.has_size_limits:
-            raise ValueError(
-                f"{option_name('max_time')} and size limits need a fixed number of clusters, such "
-                f"as {option('n_clusters', 3)}."
-            )
+        for name in ("size_min", "size_max", "max_time"):
+            if getattr(settings, name) is not None:
+                raise ValueError(
+                    f"{option_name(name)} needs a fixed number of clusters, such as "
+                    f"{option('n_clusters', 3)}."
+                )
         names = [feature_name(feature) for feature in data.features for _ in range(feature.width)]
         choice = sweep_k(X, k, names=names, only_best=True, **options)
         return choice.models[choice.best_k], replace(choice, models={})

@@ -34,14 +34,16 @@ def data_notes(table: Table, features: list[Feature], encoded: EncodedTable) -> 
     for code in dict.fromkeys(code for change in encoded.changes for code in change.code_counts):
         counts = {name: change.code_counts.get(code, 0) for name, change in changes.items()}
         notes.append(
-            f"The value {code:.12g} was treated as a missing-value code: {_format_counts(counts)}."
+            f"The value {code:.12g} was treated as a missing-value code. "
+            f"Cells with this value: {_format_counts(counts)}."
         )
     for name, change in changes.items():
         if change.unknown_categories:
-            counts = {repr(category): n for category, n in change.unknown_categories.items()}
+            unknown = change.unknown_categories.items()
+            categories = [f"{category!r} in {counted(n, 'row')}" for category, n in unknown]
             notes.append(
                 f"Categories of {name} that are not in the model were treated as missing: "
-                f"{_format_counts(counts)}."
+                f"{listed(categories)}."
             )
         if change.invalid_location_rows.size:
             notes.append(
@@ -78,5 +80,5 @@ def fit_notes(table: Table, model: TableModel, encoded: EncodedTable) -> list[st
 
 
 def _format_counts(counts: dict[str, int]) -> str:
-    """Format the non-zero counts as "age (9), income (12)"."""
-    return listed([f"{name} ({count:,})" for name, count in counts.items() if count])
+    """Format the non-zero counts as "9 in age, 12 in income"."""
+    return listed([f"{count:,} in {name}" for name, count in counts.items() if count])

@@ -1,14 +1,14 @@
 """Which columns form the clusters, which describe them, and why the others are left out."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
 import numpy as np
 import pyarrow as pa
 
-from speciate._messages import listed, option
+from speciate._messages import listed, option, option_name
 from speciate._validation import FloatArray
 from speciate._vectors import most_common_length
 from speciate.io.arrays import as_text, is_numeric, is_text
@@ -70,7 +70,7 @@ def select_columns(
         if kinds[at] in (ColumnKind.OTHER, ColumnKind.EMPTY):
             values = "missing" if kinds[at] is ColumnKind.EMPTY else table.columns[at].type
             raise ValueError(
-                f"{table.source}: column {table.names[at]!r} has only {values} values, but "
+                f"{table.source} has only {values} values in column {table.names[at]!r}, but "
                 "clustering needs numbers or text. Leave this column out."
             )
     reasons, dates = dict.fromkeys(excluded, "excluded"), date_parts(table)
@@ -111,10 +111,12 @@ def select_columns(
     chosen = chosen or [at for at in others if reasons[at] == "constant"]
     left_out = {table.names[at]: reasons[at] for at in sorted(reasons) if at not in chosen}
     if not chosen:
-        found = listed([f"{name} ({reason})" for name, reason in left_out.items()])
+        advice = f"Choose the columns with {option('columns')}."
+        if len(table.names) == 1 and table.delimiter:
+            advice = f"Only one column was found, so check the delimiter ({option('delimiter')})."
         raise ValueError(
-            f"{table.source} has no column to cluster, because all were left out: {found}. "
-            f"Choose the columns with {option('columns')}."
+            f"{table.source} has no column to cluster, because all were left out: "
+            f"{format_left_out(left_out)}. {advice}"
         )
     names = [
         at
@@ -134,6 +136,20 @@ def select_columns(
         [table.names[at] for at in describing if at not in chosen],
         table.names[names[0]] if names else None,
     )
+
+
+def format_left_out(left_out: Mapping[str, str]) -> str:
+    """List unused columns with their reasons, which are reworded if they are not clear alone."""
+    wording = {
+        "an id": "looks like an ID",
+        "beside vectors": "a vector column is used instead",
+        "categories": "numeric category codes",
+        "labels": "looks like class labels",
+        "not chosen": f"not named in {option_name('columns')}",
+        "not numbers": "not numeric",
+        "the weights": "used as row weights",
+    }
+    return listed([f"{name} ({wording.get(reason, reason)})" for name, reason in left_out.items()])
 
 
 def empty_columns(source: ColumnReader, names: Sequence[str]) -> list[str]:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from speciate._core.cells import read_number
 from speciate._labels import normalise_name
-from speciate._messages import has_option, listed, option
+from speciate._messages import listed, option_name
 from speciate._validation import FloatArray
 from speciate._vectors import as_vector_column, stack_vectors
 from speciate.io.arrays import distinct_cells
@@ -88,6 +88,7 @@ class ColumnReader:
 
     table: Table
     rule: MissingValueRule
+    advice: str = "Correct the cell."  # Appended to the error for a cell that is not a number.
 
     def check_rule(self) -> None:
         """Raise a ValueError if a `column=value` entry of the rule names an unknown column."""
@@ -116,13 +117,7 @@ class ColumnReader:
         sample = self.table.samples[index]
         if sample and all(normalise_name(cell) in BOOLEAN_WORDS for cell in sample):
             return self.booleans(name)
-        advice = " Correct the cell."  # Appended to the error for a cell that is not a number.
-        if has_option("gaps"):
-            advice = (
-                f" Correct the cell, declare it a missing value with {option('gaps')}, or leave "
-                f"out the column with {option('exclude')}."
-            )
-        values = self.table.column_numbers(index, rule.is_missing, advice)
+        values = self.table.column_numbers(index, rule.is_missing, self.advice)
         for entry in rule.also:
             if parsed := read_number(entry, "."):
                 missing_number, _symbol = parsed
@@ -137,7 +132,7 @@ class ColumnReader:
             if canonical_text(cell) not in _BOOLEAN_CELLS and not rule.is_missing(cell):
                 row = self.table.row_numbers[int(np.argmax(cell_of_row == index))]
                 raise ValueError(
-                    f"{self.table.source}: row {row}, column {name!r} contains {cell[:40]!r}, but "
+                    f"{self.table.source} has {cell[:40]!r} in row {row} of column {name!r}, but "
                     "TRUE or FALSE was expected."
                 )
         values = np.array([_BOOLEAN_CELLS.get(canonical_text(cell), math.nan) for cell in cells])
@@ -154,7 +149,7 @@ class ColumnReader:
         table, index = self.table, self.column_index(name)
         if table.columns[index].null_count == table.n_rows:
             return np.full((table.n_rows, width), np.nan, np.float32)
-        where = f"{table.source}: column {name!r}"
+        where = f"Column {name!r}"
         if index not in self.vector_columns:
             raise ValueError(f"{where} must contain vectors (lists of numbers), but it does not.")
         matrix = stack_vectors(self.vector_columns[index], width, where, table.row_numbers)
@@ -169,12 +164,19 @@ class ColumnReader:
 
     def weights(self, name: str) -> FloatArray:
         """Return a column as row weights, which must be non-negative and not all zero."""
-        values = self.numbers(name)
-        message = f"{self.table.source}: column {name!r} cannot be used as row weights, because"
+        table, index = self.table, self.column_index(name)
+        message = f"Column {name!r} cannot be used for {option_name('weights')}, because"
+        try:
+            values = self.numbers(name)
+        except ValueError:
+            if table.samples[index] and index not in table.numeric_columns:
+                raise ValueError(f"{message} it holds text. Choose a numeric column.") from None
+            raise
         is_invalid = ~(values >= 0)
         if is_invalid.any():
-            row = self.table.row_numbers[int(is_invalid.argmax())]
-            raise ValueError(f"{message} row {row} has a missing or negative value.")
+            row = int(is_invalid.argmax())
+            problem = "a missing value" if np.isnan(values[row]) else "a negative value"
+            raise ValueError(f"{message} row {table.row_numbers[row]} has {problem}.")
         if not values.any():
             raise ValueError(f"{message} all its values are 0.")
         return values

@@ -100,7 +100,7 @@ class Clarity(NamedTuple):
     """Whether the clusters of a partition are clear, and why."""
 
     is_clear: bool
-    reason: str  # a sentence for the user
+    reason: str  # a clause that can follow "because"  # a sentence for the user
     separating_columns: tuple[int, ...]  # empty unless each adjacent pair differs in one column
 
 
@@ -142,24 +142,24 @@ def assess_clarity(
     min_depth = _MIN_EMPTY_DEPTH + max(map(_empty_space_depth, references))
     can_trust_empty_space = passes_shuffling or columns or has_tiny_cluster
     if can_trust_empty_space and _empty_space_depth(jittered) > min_depth:
-        return Clarity(True, "There is nearly empty space between the clusters.", columns)
+        return Clarity(True, "there is nearly empty space between them", columns)
 
     min_score = baseline + 0.02  # The silhouette must beat the reference data by this margin.
     sampling_error = 0.6 / math.sqrt(size)  # of the silhouette
     if _silhouette(sample, n_threads) <= min_score + sampling_error:
-        reason = f"Reference data without clusters score similarly or higher: {baseline:.2f}."
+        reason = f"reference data without clusters score about as well or better ({baseline:.2f})"
         return Clarity(False, reason, columns)
     if not (passes_shuffling or columns):
-        reason = "However, the rows cluster about as well after each column is shuffled."
+        reason = "the rows cluster about as well after each column is shuffled"
         return Clarity(False, reason, columns)
     jittered = _assign_to_centres(_jitter(rows, steps, rng), partition.centres)
     min_depth = _MIN_VALLEY_DEPTH + max(0, *map(_valley_depth, references))
     if _valley_depth(jittered) <= min_depth or _silhouette(jittered, n_threads) <= min_score:
-        reason = "However, the density of the rows does not drop between the clusters."
+        reason = "the density of the rows does not drop between the clusters"
         return Clarity(False, reason, columns)
     if has_distant_ties:
-        return Clarity(False, "However, very different values of k score about as well.", columns)
-    reason = f"Reference data without clusters score only {baseline:.2f}."
+        return Clarity(False, "very different values of k score about equally well", columns)
+    reason = f"reference data without clusters have a mean silhouette of only {baseline:.2f}"
     return Clarity(True, reason, columns)
 
 

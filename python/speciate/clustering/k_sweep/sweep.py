@@ -97,13 +97,14 @@ def sweep_k(
 
     # The inertia can miss well-separated groups, which then override the silhouette's peak.
     groups = sweep.find_separated_groups(peak_k=best_k)
+    is_k_limited = groups is None and ks is None and not clarity.is_clear
     has_higher_inertia = False
     if groups is not None:
         best_fit, clarity = groups
         best_k = len(best_fit.cluster_centers_)
         has_higher_inertia = best_fit.inertia_ > 1.015 * sweep.fits[best_k].inertia_  # by 1.5%
     else:
-        if ks is None and not clarity.is_clear:
+        if is_k_limited:
             # Without evidence for clusters, a large k is not useful.
             small_ks = [k for k in sweep.scores if k <= _MAX_UNCLEAR_K]
             best_k = max(small_ks, key=lambda k: sweep.scores[k])
@@ -114,7 +115,7 @@ def sweep_k(
 
     ties = tuple(sweep.ties(best_k))
     columns = tuple(names[index] for index in clarity.separating_columns)
-    message = _describe_choice(sweep, best_k, clarity, columns)
+    message = _describe_choice(sweep, best_k, clarity, columns, is_k_limited)
     if has_higher_inertia:
         message += (
             " The boundaries of the clusters were placed in low-density regions. An ordinary fit"
@@ -250,8 +251,8 @@ class _Sweep:
         misassigned = np.average(self._coreset_labels(fit) != labels, weights=self._weights)
         if misassigned > 0.02:
             clarity = clarity._replace(
-                reason="There is nearly empty space between the groups, but "
-                f"{misassigned:.0%} of the rows are nearer to the centre of another group."
+                reason="there is nearly empty space between the groups, although "
+                f"{misassigned:.0%} of the rows are nearer to the centre of another group"
             )
         return fit, clarity
 
@@ -271,29 +272,38 @@ class _Sweep:
         return Partition.from_labels(centred_rows, self._weights, labels)
 
 
-def _describe_choice(sweep: _Sweep, best_k: int, clarity: Clarity, columns: Sequence[str]) -> str:
+def _describe_choice(
+    sweep: _Sweep, best_k: int, clarity: Clarity, columns: Sequence[str], is_k_limited: bool
+) -> str:
     """Return the sentences of `KChoice.message`. `columns` are those that separate the clusters."""
     scores, ties = sweep.scores, sweep.ties(best_k)
+    verdict = "The clusters are clear" if clarity.is_clear else "The data show no clear clusters"
     sentences = [
-        "The clusters are clear." if clarity.is_clear else "The data show no clear clusters.",
-        f"The best k is {best_k}, with a mean silhouette of {scores[best_k]:.2f}.",
-        clarity.reason,
+        f"{verdict}, because {clarity.reason}.",
+        f"The chosen k is {best_k}, with a mean silhouette of {scores[best_k]:.2f}.",
     ]
-    names = ", ".join(columns)
-    if len(columns) == 1:
-        sentences.append(f"A single column separates the clusters: {names}.")
-    elif columns:
-        sentences.append(f"Adjacent clusters differ mainly in one of these columns: {names}.")
     if ties:
         best_ties = sorted(ties, key=lambda k: -scores[k])[:5]
         tied_ks = ", ".join(map(str, sorted(best_ties)))
         if len(ties) > len(best_ties):
             tied_ks += f" and {len(ties) - len(best_ties)} more"
         sentences.append(f"The silhouette is nearly the same for k = {tied_ks}.")
+    top_k = max(scores, key=lambda k: scores[k])
+    highest = f"The highest silhouette is {scores[top_k]:.2f}, at k = {top_k}"
+    if is_k_limited and top_k > _MAX_UNCLEAR_K:
+        rule = f"a k above {_MAX_UNCLEAR_K} is chosen only if its clusters are clear"
+        sentences.append(f"{highest}, but {rule}.")
+    elif top_k != best_k and top_k not in ties:
+        sentences.append(f"{highest}, but the choice also depends on how clear the clusters are.")
+    names = ", ".join(columns)
+    if len(columns) == 1:
+        sentences.append(f"The rows are divided mainly by one column: {names}.")
+    elif columns:
+        sentences.append(f"Adjacent clusters differ mainly in one of these columns: {names}.")
     if clarity.is_clear and min(scores) < best_k == max(scores) < sweep.n_distinct_rows:
-        sentences.append("The best k is the largest k tried, so a larger one may be better.")
+        sentences.append("The chosen k is the largest k tried, so a larger one may be better.")
     if clarity.is_clear and 2 < min(scores) == best_k < max(scores):
-        sentences.append("The best k is the smallest k tried, so a smaller one may be better.")
+        sentences.append("The chosen k is the smallest k tried, so a smaller one may be better.")
     return " ".join(sentences)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from speciate._core import clustering as core
-from speciate._messages import option_name
+from speciate._messages import counted, option_name
 from speciate._validation import FloatArray, aligned, native_array
 from speciate.clustering.data.block import Block, Labels, to_dense
 from speciate.clustering.kmeans.centres import match_centres
@@ -164,14 +164,19 @@ def _feasible_limits(
     """Return (minimum, maximum) sizes of shape (k, 2). Reject clearly infeasible limits."""
     size_min, size_max = option_name("size_min"), option_name("size_max")
     weights = np.ones(1) if weights is None else weights
+    if (low > high).any():
+        cluster = (low > high).argmax()
+        where = "" if (low > high).all() else f" for cluster {cluster}"
+        raise ValueError(
+            f"{size_min} ({low[cluster]:,.10g}) is above {size_max} ({high[cluster]:,.10g}){where}."
+        )
     if not (weights % 1).any():  # With integer weights, every size is an integer.
         low, high = np.ceil(low), np.floor(high)
     if (low > high).any():
-        raise ValueError(
-            f"No possible size lies between {size_min} and {size_max} "
-            f"for cluster {(low > high).argmax()}. Widen the limits."
-        )
+        raise ValueError(f"No integer lies between {size_min} and {size_max}. Widen the limits.")
+    clusters, amount = counted(len(low), "cluster"), "{:,.10g} rows"
     if not np.isin(weights, (0, 1)).all():
+        amount = "a total weight of {:,.10g}"
         available = f"the total weight of the rows is {total_weight:,.10g}"
     elif weights.all():
         available = f"there are {total_weight:,.10g} rows"
@@ -179,12 +184,12 @@ def _feasible_limits(
         available = f"there are {total_weight:,.10g} rows with data and a non-zero weight"
     if low.sum() > total_weight * (1 + _WEIGHT_TOLERANCE):
         raise ValueError(
-            f"{size_min} requires {low.sum():,.10g} in all clusters together, "
+            f"With this {size_min}, {clusters} would need at least {amount.format(low.sum())}, "
             f"but {available}. Lower the limit."
         )
     if high.sum() < total_weight * (1 - _WEIGHT_TOLERANCE):
         raise ValueError(
-            f"{size_max} leaves room for {high.sum():,.10g} in all clusters together, "
+            f"With this {size_max}, {clusters} could hold at most {amount.format(high.sum())}, "
             f"but {available}. Raise the limit."
         )
     if weights.max() > high.max():
