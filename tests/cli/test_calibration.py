@@ -70,7 +70,7 @@ def test_a_measured_table_is_matched_on_its_x_column_however_it_is_saved(speciat
     Path("measured.csv").write_text("Rig 3\n\n" + other.to_csv(sep=";", decimal=",", index=False))
     again = speciate("minimize", "problem.toml", "--max-evals", 10, "--json", "--report", "a.html")
     assert again.json["sum_of_squares"] == pytest.approx(squares)
-    assert "Measured and simulated" in Path("a.html").read_text()
+    assert "Measured and predicted" in Path("a.html").read_text()
 
 
 def test_a_run_can_be_read_while_it_goes_on(speciate, capsys):

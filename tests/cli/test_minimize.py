@@ -85,7 +85,7 @@ def test_minima_and_bounds_are_reported(speciate, problem, tmp_path):
     )
     assert (result["converged"], result["at_bounds"]) == (True, ["b"])
     for page in (summary, (tmp_path / "report.html").read_text()):
-        assert "Distinct minima" in page
+        assert "Local optima" in page
         assert "b is on its lower bound" in page
 
 
@@ -167,7 +167,12 @@ def test_a_header_in_the_output_costs_one_evaluation(speciate, problem, tmp_path
     ("key", "flags", "name"),
     [
         ("max_evals = 0", [], ": max_evals must be"),
-        ("workers = 0", [], ": workers must be"),
+        ("max-evals = 0", [], "problem.toml: max-evals must be"),
+        ("Max-Time = 'x'", [], "problem.toml: Max-Time must be"),
+        ("seed = -1", [], "problem.toml: seed must be"),
+        ("z = -1", [], "problem.toml: z must be"),
+        ("constraints = [{ sum = { a = 1 }, low = 1, high = 1 }]", [], "problem.toml: An equality"),
+        ("workers = 0", [], "problem.toml: workers must be an integer from 1 to 512, or -1"),
         ("timeout = -1", [], ": timeout must be"),
         ("", ["--max-evals", 0], "'--max-evals'"),
         ("", ["--max-evals", 10**7], ": --max-evals must be"),
@@ -205,7 +210,7 @@ def test_a_bad_start_is_not_called_x0(speciate, problem, tmp_path, parameter):
     done = speciate("minimize", problem(f"COMMAND\n[parameters]\na = {parameter}"))
     message = done.err.replace(str(tmp_path), "")
     assert done.status == 2
-    assert "start['a']" in message
+    assert "problem.toml: start in [parameters.a]" in message
     assert "x0" not in message
 
 
@@ -218,3 +223,37 @@ def test_a_malformed_table_gets_no_advice_on_reading_options(speciate, problem, 
     assert done.status == 2
     assert "stdout.txt" in message
     assert not re.search(r"\w=|--\w", message)
+
+
+def test_a_maximised_result_is_described_with_its_own_sign(speciate, problem, tmp_path):
+    text = f"COMMAND\nmax_evals = 3{PARAMETERS}[results]\ngain = {{ goal = 'maximize' }}"
+    script = "import sys; print('gain =', 9 - (float(sys.argv[1]) - 1) ** 2)"
+    path = problem(text, script)
+    assert "may improve the result" in speciate("minimize", path).out
+    done = speciate("minimize", path, "--max-evals", 40, "--report", tmp_path / "report.html")
+    assert "Converged to a local optimum" in done.out
+    again = speciate("minimize", path).out
+    assert "already has 40 evaluations, and the budget is only 3" in again
+    assert "set --max-evals above 40" in again
+    changed = speciate("minimize", problem(text, script.replace("9", "7"))).err
+    assert "sim.py changed. Evaluation" in changed
+    assert "gave 9 for gain, and now gives 7." in changed
+
+
+def test_violated_limits_are_stated_once_and_checked_by_their_margin(speciate, problem):
+    results = "[results]\nu = { goal = 'minimize', high = 1 }\nv = { low = 9 }"
+    text = f"COMMAND\nmax_evals = 2{PARAMETERS}{results}"
+    summary = speciate("minimize", problem(text, "print('u = 3, v = 4')")).out
+    assert "u <= 1 by 2 and the constraint v >= 9 by 5." in summary
+    assert summary.lower().count("no feasible point") == 1
+    changed = speciate("minimize", problem(text, "print('u = 3, v = 6')")).err
+    assert "gave -5 for the margin of the constraint v >= 9, and now gives -3." in changed
+
+
+@pytest.mark.parametrize(
+    ("key", "expected"),
+    [("", "no line of the form 'Cmax = NUMBER'"), ("pattern = 'C (.+)'", "the pattern 'C (.+)'")],
+)
+def test_a_missing_result_says_what_was_expected(speciate, problem, key, expected):
+    text = f"COMMAND{PARAMETERS}[results.Cmax]\ngoal = 'minimize'\n{key}"
+    assert expected in speciate("minimize", problem(text)).err

@@ -114,7 +114,10 @@ def test_other_measurements_and_weights_cost_no_simulation(tmp_path):
     ("change", "cause"),
     [
         ({"measured": MEASURED[:-1]}, r"shape \(25,\), but measured has the shape \(24,\)"),
-        ({"measured": {"other": MEASURED}, "model": two}, "under 'other'"),
+        (
+            {"measured": {"other": MEASURED}, "model": two},
+            "must predict 'other', but it returned 'left', 'gone', 'unused'",
+        ),
         ({"measured": MEASURED * np.nan}, "finite numbers"),
         ({"sigma": [1, 2]}, "sigma must be one number"),
         ({"sigma": SIGMA * T}, "above zero"),
@@ -161,3 +164,45 @@ def test_series_in_a_dict_are_matched_by_their_own_index():
     assert fit.predicted["gone"].index.tolist() == T[::2].tolist()
     with pytest.raises(Exception, match="does not contain 100"):
         calibrate(curves, {"left": true["left"].set_axis(T + 100)}, BOX, max_evals=9)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"model": lambda x: {"Conc": T}}, "must predict 'conc', but it returned 'Conc'"),
+        ({"model": lambda x: {"conc": T[:3]}}, "25 values under 'conc', .* but have 3"),
+        ({"model": lambda a, b, c: T}, "the one argument x .* holds all the parameters.$"),
+        ({"sigma": [1, 2]}, "but got 2 values for 25 measurements"),
+        ({"sigma": "wide"}, "but got 'wide'"),
+        ({"sigma": {"conc": T}}, "is 0 for conc at index 0"),
+    ],
+)
+def test_an_error_says_what_was_found(change, message):
+    arguments = {"model": lambda x: {"conc": T}, "measured": {"conc": T}, "bounds": BOX}
+    with pytest.raises(ValueError, match=message):
+        calibrate(**arguments | change)
+
+
+def test_a_type_error_inside_the_model_is_an_ordinary_failure():
+    with pytest.raises(TypeError, match="positional argument"):
+        calibrate(lambda x: (lambda a, b: T)(x), T, BOX, max_evals=2)
+
+
+def test_a_printed_fit_is_short():
+    def model(x):
+        return Outcome({"conc": x["V"] * x["F"] * T}, info={})
+
+    fit = calibrate(
+        model, pd.DataFrame({"conc": T + SIGMA}), {"V": (0, 2), "F": (0, 2)}, rng=0, max_evals=60
+    )
+    assert len(str(fit).splitlines()) < 50
+    assert "stderr: V: inf" in str(fit)
+    assert "V, F: their standard errors are infinite" in fit.message
+    assert len(fit.history["x"]) == 60
+
+
+def test_none_in_a_dict_omits_a_start_value():
+    fit = calibrate(
+        lambda x: x["a"] * T, T, {"a": (0, 1), "b": (0, 1)}, max_evals=1, x0={"a": None, "b": 0.2}
+    )
+    assert fit.x == {"a": 0.5, "b": 0.2}

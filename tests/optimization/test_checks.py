@@ -57,7 +57,7 @@ def test_a_resume_costs_one_check_which_is_recorded_and_reported(run, journal, b
 
 def test_a_rejection_shows_both_values(run):
     first = run(Rig())
-    with pytest.raises(ValueError, match=f"gave {first.fun} and now gives {first.fun + 2}"):
+    with pytest.raises(ValueError, match=f"gave {first.fun:g}, and now gives {first.fun + 2:g}"):
         run(Rig(shift=2))
 
 
@@ -88,7 +88,7 @@ def test_resuming_checks_the_journals_points_and_not_the_warm_start(run):
 def test_an_accepted_change_is_what_later_checks_compare_with(run, budget):
     first = run(Rig())
     accepted = run(Rig(shift=50), budget, accept_changes=True)
-    assert (accepted.fun, "change to the objective was accepted" in accepted.message) == (
+    assert (accepted.fun, "accept_changes=True kept its old results" in accepted.message) == (
         first.fun,
         True,
     )

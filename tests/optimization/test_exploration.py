@@ -20,7 +20,7 @@ def test_the_deeper_of_two_bowls_wins_and_both_are_listed(dimension, seed):
     assert [minimum.fun for minimum in result.minima] == pytest.approx([-0.3, 0], abs=1e-5)
     assert result.minima[1].x == pytest.approx(shallow, abs=1e-2)
     assert np.array_equal(result.minima[0].x, result.x)
-    assert "the lowest of 2 minima" in result.message
+    assert "the best of 2 local optima" in result.message
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -56,7 +56,7 @@ def test_the_budget_is_not_spent_on_a_point_that_is_found(dimension, lowest):
     assert np.mean(np.abs(points - 0.3).max(axis=1) < 1e-3) < 0.15
     assert np.histogramdd(points, [np.linspace(0, 1, 4)] * dimension)[0].min() > 0
     assert len(result.minima) == 1
-    assert "a lower minimum elsewhere" not in result.message
+    assert "a better one elsewhere" not in result.message
 
 
 @pytest.mark.parametrize("batch", [1, 4])

@@ -19,7 +19,7 @@ def test_convergence_is_claimed_only_when_it_is_true(budget, offset):
     for seed in SEEDS:
         result = minimize(lambda x: offset + rosen(x), [(-3, 3)] * 3, budget, rng=seed)
         assert result.fun - offset < 1e-4 or not result.converged
-        assert ("more evaluations may lower" in result.message) != result.converged
+        assert ("more evaluations may improve" in result.message) != result.converged
         assert result.converged or budget < 400
 
 

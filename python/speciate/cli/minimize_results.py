@@ -54,11 +54,10 @@ class OptimizationSummary:
         result, goals = self.result, self.options.scoring.goals
         counts = f"after {counted(result.nfev, 'evaluation')}, of which {result.nfail:,} failed."
         if not result.feasible:
-            missing = "feasible point" if result.nfev > result.nfail else "result"
-            return [result.message, f"There is no {missing} yet {counts}"]
+            return [result.message, f"This is the state {counts}"]
         if self._is_multi_objective:
-            size = counted(len(result.fun), "point")
-            return [f"The Pareto front has {size}, {counts}", result.message]
+            front = f"The Pareto front has {counted(len(result.fun), 'point')}"
+            return [f"{front}, {counts}", result.message.replace(f" {front}.", "")]
         if "sum_of_squares" in result:
             best = f"The lowest {self._objective_name} is {result.sum_of_squares:.8g}"
         elif goals:
@@ -111,11 +110,13 @@ class OptimizationSummary:
             "value": list(map(_format_precisely, _as_list(result.x))),
             "range": list(map(_format_range, self.options.space.parameters)),
         }
-        estimates = {"stderr": "standard error", "sensitivity": "RMS residual change per 1%"}
+        estimates = {"stderr": "standard error", "sensitivity": "sensitivity"}
         for key, name in estimates.items():
             if result.get(key) is not None:
                 columns[name] = list(map(_estimate_cell, _as_list(result[key])))
         title = "Best parameters" if result.feasible else "Parameters with the smallest violation"
+        if "sensitivity" in columns:
+            title += " (sensitivity: the RMS change of the residuals if the value changes by 1%)"
         return Listing(title, list(columns), list(zip(*columns.values(), strict=True)))
 
     def _named_result_table(self) -> Listing | None:
@@ -139,9 +140,9 @@ class OptimizationSummary:
         for minimum in minima[:_MAX_ROWS]:
             value = sign * minimum.get("sum_of_squares", minimum.fun)
             rows.append(list(map(_format_precisely, [value, *_as_list(minimum.x)])))
-        title = "Distinct minima" if len(minima) <= _MAX_ROWS else "The lowest distinct minima"
+        title = "Local optima" if len(minima) <= _MAX_ROWS else "The best local optima"
         if not self.result.converged:
-            title += " (the first row is the best point, which is not a confirmed minimum)"
+            title += " (the first row is the best point, which is not a confirmed optimum)"
         return Listing(title, [self._objective_name, *self._parameter_names], rows)
 
     def _front_table(self, max_rows: int) -> Listing:
@@ -180,13 +181,14 @@ class OptimizationSummary:
     def _figures(self) -> Iterator[tuple[str, "Figure"]]:
         """Yield each figure that applies to this result, with its caption."""
         from speciate.plot import calibration, optimization
+        from speciate.plot.style import plain
 
         result, options = self.result, self.options
         if self._is_multi_objective and result.feasible:
             figure = calibration.front(result, options.scoring.goals or None)
             yield "The Pareto front: no goal can be improved without worsening another.", figure
         if result.get("series"):
-            yield "Measured and simulated values.", calibration.fit_curves(result)
+            yield "Measured and predicted values.", calibration.fit_curves(result)
         if "cost" in result and result.x is not None:
             figure = calibration.residuals(result)
             yield "The residuals. A pattern in them shows an effect that the model lacks.", figure
@@ -197,6 +199,9 @@ class OptimizationSummary:
         if result.nfev > result.nfail:
             if not self._is_multi_objective:
                 figure = optimization.optimization_history(result)
+                if -1 in options.scoring.goals.values():
+                    label = f"Negated {plain(self._objective_name)} (lower is better)"
+                    figure.axes[0].set_ylabel(label)
                 yield "The result of each evaluation, and the best result so far.", figure
             figure = optimization.parameter_traces(result, options.space.bounds)
             yield "The parameter values of each evaluation.", figure

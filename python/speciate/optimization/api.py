@@ -14,6 +14,7 @@ from speciate.optimization.execution.loop import Run
 from speciate.optimization.execution.workers import start_workers
 from speciate.optimization.goal.loss import Loss
 from speciate.optimization.goal.measured import Measured
+from speciate.optimization.goal.numbers import WrongKindError
 from speciate.optimization.goal.observation import Kind
 from speciate.optimization.goal.scoring import Scoring
 from speciate.optimization.journal.file import Journal
@@ -329,7 +330,16 @@ def _optimize_function(function: Callable[..., Any], args: object, options: Opti
 
 def _call_objective(function: Callable[..., Any], args: tuple[Any, ...], _id: int, x: Point) -> Any:
     """Call `function(x, *args)`. Only an external program needs `_id`, the evaluation's number."""
-    return function(x, *args)
+    try:
+        return function(x, *args)
+    except TypeError as error:
+        is_from_inside = error.__traceback__ and error.__traceback__.tb_next
+        if is_from_inside or "positional argument" not in str(error):
+            raise
+        raise WrongKindError(
+            f"{error}. The function is called as f(x, *args), where the one argument x is an array "
+            "or a dict that holds all the parameters."
+        ) from None
 
 
 def optimize(

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.optimize import OptimizeResult
 
+from speciate._messages import counted, listed
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -12,11 +14,27 @@ if TYPE_CHECKING:
 class Result(OptimizeResult):
     """A `scipy.optimize.OptimizeResult` that can return its evaluations as a table."""
 
+    def __repr__(self) -> str:
+        brief = OptimizeResult()
+        brief.update({name: _abbreviate(value) for name, value in self.items()})
+        return repr(brief)
+
     def to_frame(self) -> "pd.DataFrame":
         """Return one row per evaluation: its parameters, value, constraints, info and failure."""
         import pandas as pd
 
         return pd.DataFrame(history_columns(self))
+
+
+def _abbreviate(field: Any) -> Any:
+    """Replace a nested or pandas field by a one-line description. SciPy shortens long arrays."""
+    if isinstance(field, dict):
+        if any(np.iterable(value) and not isinstance(value, str) for value in field.values()):
+            return f"<dict with the keys {listed(list(field))}>"
+        return field or "{}"  # SciPy cannot print an empty dict.
+    if isinstance(field, list) and not all(map(np.isscalar, field)):
+        return f"<list of {counted(len(field), 'item')}>"
+    return f"<{type(field).__name__} of shape {field.shape}>" if hasattr(field, "iloc") else field
 
 
 def history_columns(result: Result) -> dict[str, Any]:

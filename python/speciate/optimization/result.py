@@ -83,7 +83,7 @@ def build_result(setup: Setup, search: Search, reason: StopReason | None, messag
         if history.kind is Kind.OBJECTIVES:
             notes = [f"The Pareto front has {counted(len(result.fun), 'point')}."]
             if reason is not StopReason.EXHAUSTED:
-                notes.append("It may be a local front, and another seed may find a better one.")
+                notes.append("This may be a local front, and another seed may find a better one.")
             result.update(converged=reason in (StopReason.TOL, StopReason.EXHAUSTED))
         else:
             notes = _assess_best_point(result, setup, search, reason)
@@ -151,7 +151,7 @@ def _assess_best_point(
     elif reason not in (StopReason.TOL, StopReason.EXHAUSTED):  # `describe_stop` covers these.
         notes.append(_describe_convergence(converged, len(minima), search.finds_new_basins()))
     if n_tied:
-        notes.append(f"{n_tied + 1} minima are equally low, and may lie in one flat valley.")
+        notes.append(f"{n_tied + 1} optima are equally good, and may lie in one flat valley.")
     if not converged:
         notes.append(_describe_nearby_failures(history, row))
     return [
@@ -186,13 +186,13 @@ def _best_point(result: "Result", setup: Setup, search: Search) -> tuple[int, Ro
 
 
 def _describe_convergence(converged: bool, n_minima: int, may_find_more: bool) -> str:
-    """Say whether the search converged, and whether more evaluations may find a lower value."""
+    """Say whether the search converged, in words that also suit a maximised goal."""
     if not converged:
-        return "Not converged: more evaluations may lower the value."
-    minimum = "a minimum" if n_minima == 1 else f"the lowest of {n_minima} minima that were found"
+        return "Not converged: more evaluations may improve the result."
+    optimum = "a local optimum" if n_minima == 1 else f"the best of {n_minima} local optima found"
     if may_find_more:
-        return f"Converged to {minimum}. More evaluations may find a lower minimum elsewhere."
-    return f"Converged to {minimum}."
+        return f"Converged to {optimum}. More evaluations may find a better one elsewhere."
+    return f"Converged to {optimum}."
 
 
 def _find_other_minima(history: History, search: Search) -> list[Evaluation]:
@@ -290,7 +290,7 @@ def _describe_active_constraints(history: History, best: Observation) -> str:
 def _describe_violations(least_infeasible: Observation) -> str:
     margins = least_infeasible.constraints
     violated = np.flatnonzero(margins < 0).tolist()
-    text = ", ".join(
+    text = " and ".join(
         f"{least_infeasible.constraint_name(index)} by {-margins[index]:.3g}"
         for index in violated[:MAX_VIOLATIONS_LISTED]
     )

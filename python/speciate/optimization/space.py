@@ -255,6 +255,8 @@ class Space:
         then set to the middle of its range.
         """
         values = self._values_by_index(x, name, allow_partial)
+        if allow_partial:  # None omits a value, but for a categorical parameter it is a choice.
+            values = {i: v for i, v in values.items() if v is not None or self._is_categorical[i]}
         keys = self.names or range(len(self.parameters))
         row = np.empty(len(keys))
         if len(values) < len(keys):
@@ -289,12 +291,7 @@ class Space:
         if len(values) != len(self.parameters):
             expected = counted(len(self.parameters), "value")
             raise ValueError(f"{name} must have {expected}, but has {len(values)}.")
-        # In a partial point, None omits a value. For a categorical parameter it is a choice.
-        return {
-            index: value
-            for index, value in enumerate(values)
-            if value is not None or self._is_categorical[index] or not allow_partial
-        }
+        return dict(enumerate(values))
 
     def is_within_bounds(self, row: Row) -> bool:
         """Say whether `row` has one value per parameter, and is within the bounds."""

@@ -32,7 +32,7 @@ def fit_curves(fit: Mapping[str, Any]) -> Figure:
         axes.errorbar(x, series["measured"], errors, fmt=".", color=color(0), label="measured")
         order = np.argsort(x, kind="stable")
         style = "-" if len(x) > 1 else "x"
-        axes.plot(x[order], series["predicted"][order], style, color=color(1), label="simulated")
+        axes.plot(x[order], series["predicted"][order], style, color=color(1), label="predicted")
     _add_legend(figure, panels[0])
     return figure
 

@@ -268,7 +268,7 @@ class Run:
 
     def _final_stop(self, search_has_stopped: bool) -> _Stop | None:
         """Return why the loop stopped, or None if the search stopped for a reason of its own."""
-        max_evals = self._journaled.max_evals
+        max_evals, n_resumed = self._journaled.max_evals, self._journaled.n_resumed
         if self._outage.cause:
             n_left = max_evals - self._journaled.n_evaluations + len(self._outage.suspect_failures)
             how = "resume from a journal or pass this result as warm_start"
@@ -281,6 +281,11 @@ class Run:
             return _Stop(StopReason.OUTAGE, message)
         if self._stop is None and not search_has_stopped:
             message = f"The budget of {counted(max_evals, 'evaluation')} is used up."
+            if n_resumed > max_evals:
+                message = (
+                    f"The journal already has {n_resumed:,} evaluations, and the budget is only "
+                    f"{max_evals:,}. To continue, set {option_name('max_evals')} above {n_resumed}."
+                )
             return _Stop(StopReason.MAX_EVALS, message)
         return self._stop
 

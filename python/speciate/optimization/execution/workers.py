@@ -76,7 +76,11 @@ def start_workers(objective: Objective, options: Options, isolate: bool) -> Work
 
 def process_count(name: str, workers: object) -> int:
     """Return the number of processes that the option `name` asks for. -1 means one per core."""
-    return _cpu_count() if workers == -1 else check_integer(name, workers, 1, MAX_PROCESSES)
+    try:
+        return _cpu_count() if workers == -1 else check_integer(name, workers, 1, MAX_PROCESSES)
+    except ValueError:
+        expected = f"an integer from 1 to {MAX_PROCESSES}, or -1 for one per core"
+        raise ValueError(f"{name} must be {expected}, but got {workers!r}.") from None
 
 
 def _wrap_executor(

@@ -51,7 +51,8 @@ def read_goals(document: dict[str, Any], base_folder: Path) -> Goals:
         fields = validate_table(entry, _NAMED_KEYS, f"[results.{name}]")
         # Match "name = value" or "name: value", but not after a word, as in "allowable stress".
         pattern = rf"(?<![\w.])(?<![^\W\d] ){re.escape(name)}[ \t]*[=:][ \t]*([^\s,;]+)"
-        named[name] = _parse_reader({"pattern": pattern, "file": result.get("file")} | fields)
+        defaults = {"pattern": pattern, "file": result.get("file")}
+        named[name] = _parse_reader(defaults | fields, None if "pattern" in fields else name)
         if "low" in fields or "high" in fields:
             limits[name] = _parse_limits(name, fields)
         if "goal" in fields:
@@ -105,7 +106,7 @@ def _parse_loss(fields: dict[str, Any]) -> Loss:
     return Loss(fields.get("loss", "linear").lower(), fields.get("f_scale", 1.0))
 
 
-def _parse_reader(fields: dict[str, Any]) -> ResultReader:
+def _parse_reader(fields: dict[str, Any], name: str | None = None) -> ResultReader:
     """Check a result's `file` and `pattern`, and return the reader that uses them."""
     file, pattern = fields.get("file"), fields.get("pattern")
     if file is not None:
@@ -121,7 +122,7 @@ def _parse_reader(fields: dict[str, Any]) -> ResultReader:
             f"The pattern '{pattern}' has {regex.groups} capture groups, but may have only one. "
             "Write the others as (?:...)."
         )
-    return ResultReader(file, regex, fields.get("residuals", False))
+    return ResultReader(file, regex, fields.get("residuals", False), name)
 
 
 def _read_measured(

@@ -67,7 +67,8 @@ def validate_table(table: object, schema: Schema, table_name: str | None = None)
         if is_unwanted_bool or not isinstance(value, expected):
             types = get_args(expected) or (expected,)
             names = [_TYPE_NAMES[kind] for kind in types if not (kind is int and float in types)]
-            raise ValueError(f"{key}{location} must be {' or '.join(names)}, but got {value!r}.")
+            allowed = " or ".join(names)
+            raise ValueError(f"{written_key}{location} must be {allowed}, but got {value!r}.")
         fields[key] = value
     return fields
 

@@ -44,6 +44,7 @@ class ResultReader:
     file: str | None = None
     pattern: re.Pattern[str] | None = None
     residuals: bool = False
+    name: str | None = None  # The result's name, if `pattern` is the default "name = NUMBER".
 
     def read(self, folder: Path) -> list[float]:
         """Return the number in the last line or match, or with `residuals` the numbers in all."""
@@ -54,7 +55,11 @@ class ResultReader:
         text = read_tail(path, MAX_OUTPUT_BYTES)
         texts = [*_find_matches(self.pattern, text)] if self.pattern else text.strip().splitlines()
         if not texts:
-            problem = "does not match the result's pattern" if text else "is empty"
+            problem = "is empty"
+            if text and self.name:
+                problem = f"has no line of the form '{self.name} = NUMBER'"
+            elif text and self.pattern:
+                problem = f"does not match the pattern '{self.pattern.pattern}'"
             raise EvaluationError(f"The output {path} {problem}.")
         last = texts[-1].strip()
         selected = "\n".join(texts) if self.residuals else last

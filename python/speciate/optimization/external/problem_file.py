@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from speciate._messages import command_spelling
-from speciate._validation import check_choice, check_real
+from speciate._validation import check_choice, check_integer, check_real
+from speciate.optimization.execution.workers import process_count
 from speciate.optimization.external import inputs, keys
 from speciate.optimization.external.goals import read_goals
 from speciate.optimization.external.keys import NUMBER, Schema, validate_table
@@ -20,8 +21,9 @@ from speciate.optimization.external.program import Placeholders, Program, Templa
 from speciate.optimization.goal.scoring import Scoring
 from speciate.optimization.journal.codec import PARAMETER_TYPES
 from speciate.optimization.journal.fingerprint import digest
+from speciate.optimization.optimizer import Optimizer
 from speciate.optimization.options import Options
-from speciate.optimization.parameters import Categorical, Parameter
+from speciate.optimization.parameters import Categorical, Parameter, encode_value
 from speciate.optimization.space import Space
 
 if TYPE_CHECKING:
@@ -74,19 +76,24 @@ def _journal_path(document: dict[str, Any], path: Path) -> Path:
 @contextlib.contextmanager
 def _open_document(path: Path) -> Iterator[dict[str, Any]]:
     """Yield the parsed TOML document, and add the file's name to any ValueError in the block."""
+    text = ""
     try:
         if path.stat().st_size > 2**20:
             raise ValueError("The file is larger than 1 MB, the maximum for a problem file.")
+        text = path.read_text("utf-8-sig")
         # With no flags known, an error names the file's key (max_evals) and not the flag.
         with command_spelling({}):
-            yield validate_table(tomllib.loads(path.read_text("utf-8-sig")), keys.TOP_LEVEL_KEYS)
+            yield validate_table(tomllib.loads(text), keys.TOP_LEVEL_KEYS)
     except UnicodeDecodeError:
         raise ValueError(f"{path} is not UTF-8 text. Save it with the encoding UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
         hint = " Put text that has backslashes in 'single quotes'." if "\\" in str(error) else ""
         raise ValueError(f"{path} is not valid TOML: {error}.{hint}") from None
     except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
+        key, space, rest = str(error).partition(" ")
+        if re.search(rf"\b{re.escape(key.replace('_', '-'))}\s*=", text):  # such as max-evals = 0
+            key = key.replace("_", "-")
+        raise ValueError(f"{path}: {key}{space}{rest}") from None
 
 
 def _parse_problem(document: dict[str, Any], path: Path, journal: Path) -> ProblemFile:
@@ -123,6 +130,10 @@ def _parse_problem(document: dict[str, Any], path: Path, journal: Path) -> Probl
         journal=journal,
         **{key: document[key] for key in keys.OPTION_KEYS if key in document},
     )
+    # The run checks these too, but its errors do not name the file.
+    check_integer("seed", document.get("seed", 0), 0)
+    process_count("workers", options.workers)
+    Optimizer._from(options)  # This checks z, the constraints and the start point as a whole.
     hashes = {file: inputs.content_hash(file) for file in [*scripts.values(), *copies.values()]}
     identity = {
         "command": shlex.join(words),
@@ -170,6 +181,8 @@ def _parse_parameters(table: dict[str, Any]) -> tuple[dict[str, Parameter], dict
             bounds[name] = _parse_parameter(fields)
         except ValueError as error:
             raise ValueError(f"Invalid parameter {name}: {error}") from None
+        if name in x0:
+            encode_value(f"start in [parameters.{name}]", bounds[name], x0[name])
     return bounds, x0 or None
 
 

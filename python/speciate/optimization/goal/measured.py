@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from speciate._messages import counted, listed
 from speciate._validation import FloatArray
 from speciate.optimization.goal.numbers import MAX_RESIDUALS, Labelled, Labels, WrongKindError
 
@@ -95,9 +96,13 @@ class Measured:
         except KeyError as error:
             raise ValueError(f"sigma has no entry for the measured column {error}.") from None
         except (TypeError, ValueError):
+            size = sum(np.array(part, object).size for part in (columns or {"": sigma}).values())
+            found = f"{counted(size, 'value')} for {counted(self.values.size, 'measurement')}"
+            if size in (1, self.values.size):  # The number of values is not the mistake.
+                found = f"{sigma!r:.80}"
             raise ValueError(
                 "sigma must be one number, one number per column, or one number per measurement "
-                "with the same shape and index as measured."
+                f"with the same shape and index as measured, but got {found}."
             ) from None
 
     @property
@@ -128,8 +133,10 @@ class Measured:
         return tuple(labels) or None
 
     def value_name(self, index: int) -> str:
-        """Return a measured value's name for messages: its label, or else its flat index."""
-        return self.labels[index] if self.labels else f"measurement {index}"
+        """Name a measured value for messages: "height at index 3" or "height at x = 0.5"."""
+        name, _, x = self.labels[index].rpartition(" at ") if self.labels else ("", "", index)
+        is_index = self.indexes or all(xs == list(range(len(xs))) for xs in self.places.values())
+        return f"{name or 'the measurement'} at {'index' if is_index else 'x ='} {x}"
 
     def align_predictions(self, predictions: Any) -> FloatArray:
         """Flatten predictions into the order of `values`, matching by name if both have names."""
@@ -152,7 +159,8 @@ class Measured:
             by_label = dict(zip(map(key, stored.labels), stored.numbers.tolist(), strict=True))
             for label in itertools.compress(self.labels, self.is_known):
                 if key(label) not in by_label:
-                    raise ValueError(f"There is no prediction of {label}.")
+                    name = self.value_name(self.labels.index(label))
+                    raise ValueError(f"There is no prediction of {name}.")
             return np.array([by_label.get(key(label), math.nan) for label in self.labels])
         if stored.numbers.size != self.values.size:
             raise ValueError(
@@ -171,9 +179,13 @@ class Measured:
             return self._flatten_by_position(_to_floats("The predictions", table))
         columns = {name: self._align_series(name, column) for name, column in columns.items()}
         for name, x in self.places.items():
-            if name not in columns or np.size(columns[name]) != len(x):
+            if name not in columns:
+                found = listed(list(map(repr, columns))) or "no names"
+                raise ValueError(f"The model must predict {name!r}, but it returned {found}.")
+            if np.size(columns[name]) != len(x):
                 raise ValueError(
-                    f"The predictions must have {len(x):,} values under {name!r}, as measured does."
+                    f"The predictions must have {counted(len(x), 'value')} under {name!r}, as "
+                    f"measured does, but have {np.size(columns[name]):,}."
                 )
         parts = [_to_floats("The predictions", columns[name]).ravel() for name in self.places]
         return np.concatenate(parts)

@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from speciate._messages import counted, in_command, option
+from speciate._messages import counted, in_command, listed, option
 from speciate._validation import FloatArray
 from speciate.optimization.goal.numbers import WrongKindError
-from speciate.optimization.goal.observation import Observation
+from speciate.optimization.goal.observation import Kind, Observation
 from speciate.optimization.journal.codec import stored_result_type
 from speciate.optimization.journal.file import Event
 from speciate.optimization.options import Options
+from speciate.optimization.parameters import decode_value
 from speciate.optimization.space import Row, Space
 
 # Rounding may move a result by this share of itself, or of the terms that cancelled in it. Those
@@ -112,26 +113,26 @@ class Verifier:
             return Verdict(notes=["The journal's results were not checked."])
         look = self._difference_beyond_noise if self._options.noisy else self._difference
         different = look(records)
-        count = len(self._checks)
-        runs = counted(count, "extra evaluation")
+        runs = counted(len(self._checks), "extra evaluation")
         if different is None:
             change = f", although {self._what_changed}" if self._changed else ""
             return Verdict(self._checks, [f"The journal was verified with {runs}{change}."])
-        found = _in_words(different, self._options.space)
+        found = _describe_difference(different, self._options)
         if self._options.accept_changes:
-            note = f"A change to the objective was accepted after {runs}: {found}."
+            accept = option("accept_changes", True)
+            note = f"The journal failed its check, but {accept} kept its old results. {found}"
             return Verdict(self._checks, [note], different.outcome.failure is None)
         if different.outcome.failure is not None:
             raise ValueError(
-                f"The journal {self._options.journal} could not be checked: {found}. Try again "
+                f"The journal {self._options.journal} could not be checked. {found} Try again "
                 "once the objective works, or use a new journal if the objective has changed."
             ) from different.outcome.error
-        found = f"{self._what_changed}, and {found}" if self._changed else found
+        cause = f": {self._what_changed}" if self._changed else ""
         hint = ""
         if not (self._options.noisy or self._changed):
             noisy = "noisy = true in the problem file" if in_command() else "noisy=True"
             hint = f" If the objective is noisy, set {noisy}."
-        raise ValueError(f"{self._refusal}: {found}. {self._advice}{hint}")
+        raise ValueError(f"{self._refusal}{cause}. {found} {self._advice}{hint}")
 
     @property
     def _refusal(self) -> str:
@@ -262,21 +263,26 @@ def _distant(
     return chosen[1:]
 
 
-def _in_words(check: Check, space: Space) -> str:
+def _describe_difference(check: Check, options: Options) -> str:
+    """Return a sentence on the number that changed most when an evaluation was repeated."""
     record, outcome = check
-    old, new = record.outcome.value, outcome.value
-    point = space.point(record.row)
-    where = (
-        f"evaluation {record.number}, at {point if isinstance(point, dict) else point.tolist()},"
-    )
+    values = map(decode_value, options.space.parameters, record.row)
+    texts = [f"{value:.6g}" if isinstance(value, float) else repr(value) for value in values]
+    point = listed([f"{options.space.label(index)} = {text}" for index, text in enumerate(texts)])
+    subject = f"Evaluation {record.number} ({point})"
     if outcome.failure is not None:
-        return f"{where} gave {old!r} and now fails ({outcome.failure.removesuffix('.')})"
+        return f"{subject} succeeded before, and now fails: {outcome.failure.removesuffix('.')}."
     before, after = _numbers(record.outcome), _numbers(outcome)
-    at = int(np.abs(after - before).argmax())
-    if (limit := at - len(after) + outcome.constraints.size) >= 0 or outcome.objectives.size:
-        what = outcome.constraint_name(limit) if limit >= 0 else f"objective {at}"
-        return f"{where} gave {float(before[at])!r} for {what}, and now gives {float(after[at])!r}"
-    if outcome.residuals.size:
-        what = f"gave a cost of {old!r} and now gives {new!r}; its residual {at} was"
-        return f"{where} {what} {float(before[at])!r} and is {float(after[at])!r}"
-    return f"{where} gave {old!r} and now gives {new!r}"
+    index = int(np.abs(after - before).argmax())
+    n_results = len(after) - outcome.constraints.size
+    name, sign = "", 1
+    if index >= n_results:
+        name = f" for the margin of {outcome.constraint_name(index - n_results)}"
+    elif options.scoring.goals:
+        goal, sign = list(options.scoring.goals.items())[index]  # -1 undoes a maximised goal
+        name = f" for {goal}"
+    elif outcome.kind is not Kind.VALUE:
+        name = f" for {'residual' if outcome.residuals.size else 'objective'} {index}"
+    old, new = sign * before[index], sign * after[index]
+    digits = 6 if f"{old:.6g}" != f"{new:.6g}" else 17
+    return f"{subject} gave {old:.{digits}g}{name}, and now gives {new:.{digits}g}."
