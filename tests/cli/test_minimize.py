@@ -174,10 +174,10 @@ def test_a_header_in_the_output_costs_one_evaluation(speciate, problem, tmp_path
         ("constraints = [{ sum = { a = 1 }, low = 1, high = 1 }]", [], "problem.toml: An equality"),
         ("workers = 0", [], "problem.toml: workers must be an integer from 1 to 512, or -1"),
         ("timeout = -1", [], ": timeout must be"),
-        ("", ["--max-evals", 0], "'--max-evals'"),
+        ("", ["--max-evals", 0], "--max-evals must be"),
         ("", ["--max-evals", 10**7], ": --max-evals must be"),
         ("", ["--workers", 0], ": --workers must be"),
-        ("", ["--max-time", "nan"], "'--max-time'"),
+        ("", ["--max-time", "nan"], "--max-time must be"),
     ],
 )
 def test_a_bad_option_is_named_as_the_user_typed_it(speciate, problem, key, flags, name):

@@ -127,7 +127,7 @@ def test_a_lone_column_is_used_whatever_its_values(tmp_path):
 
 def test_excludes_and_says_when_nothing_is_left(table_with):
     table = table_with("id", SCATTERED)
-    with pytest.raises(ValueError, match=r"id \(an id\), load \(excluded\)"):
+    with pytest.raises(ValueError, match=r"id \(looks like an ID\), load \(excluded\)"):
         choose_features(table, exclude=["LOAD"])
 
 

@@ -310,3 +310,8 @@ def test_a_refit_goes_on_without_a_column_that_is_empty_now(shop):
         second = fitted(shop.assign(visits=np.nan), init=first)
     assert "visits" in second.columns_not_used_
     assert np.mean(second.labels_ == first.labels_) > 0.9
+
+
+def test_a_dict_of_single_values_is_rejected_clearly():
+    with pytest.raises(ValueError, match="a list for each column"):
+        TableKMeans(1).fit({"age": 3})

@@ -148,7 +148,7 @@ class Table:
     def _check_parsable(self, index: int) -> None:
         """Raise a ValueError if a column has an unsuitable type or an ambiguous decimal mark."""
         column = self.columns[index]
-        subject = f"{self.source}: Column {self.names[index]!r}"
+        subject = f"{self.source} has a column {self.names[index]!r} that"
         if not (is_text(column) or is_numeric(column) or column.type in (pa.bool_(), pa.null())):
             raise ValueError(f"{subject} contains {column.type} values, not numbers.")
         if self.decimals[index] == "?":
@@ -173,4 +173,6 @@ class Table:
         location = f"row {self.row_numbers[row]}, column {self.names[index]!r}"
         could_be_header = cell and row == 0 and is_text(self.columns[index])
         advice = self.header_advice if could_be_header else ""
+        if is_number(cell):
+            advice = self.decimal_advice
         return f"{self.source} has an invalid cell: {location} {problem}.{advice}"
