@@ -44,7 +44,7 @@ def constant(z: float) -> Schedule:
 
 
 def linear(start: float, end: float) -> Schedule:
-    """Return the schedule Z = start + (end - start) * progress.
+    """Return the schedule z = start + (end - start) * progress, for the `z` option of `minimize`.
 
     Examples
     --------
@@ -55,7 +55,7 @@ def linear(start: float, end: float) -> Schedule:
 
 
 def exponential(start: float, end: float) -> Schedule:
-    """Return the schedule Z = start * (end / start) ** progress. Both values must be above zero.
+    """Return the schedule z = start * (end / start) ** progress for `minimize`. Both must be > 0.
 
     Examples
     --------

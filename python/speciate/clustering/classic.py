@@ -147,7 +147,7 @@ class ClassicGeneticKMeans(CentreEstimator):
         return result
 
     def _plan_population(self, n_genes: int) -> _PopulationPlan:
-        """Validate the population's parameters, and derive the sizes of a generation from them."""
+        """Validate the parameters, and plan the numbers of survivors, children and mutants."""
         p_0 = check_integer(option_name("population_size"), self.population_size, 1, MAX_POPULATION)
         r_c = check_real(option_name("crossover_rate"), self.crossover_rate, 0, 1)
         r_m = check_real(option_name("mutation_rate"), self.mutation_rate, 0, 1)
@@ -159,7 +159,7 @@ class ClassicGeneticKMeans(CentreEstimator):
             planned_size = p_0
         else:
             c_p = check_positive(option_name("population_coefficient"), self.population_coefficient)
-            p_max = planned_size = population_limit(p_0, r_c, r_m, c_p)
+            p_max = planned_size = population_limit(p_0, r_c, r_m, c_p)  # the maximum size
         memory_limit = min(MAX_POPULATION, MAX_POPULATION_VALUES // n_genes)
         if planned_size > memory_limit:
             raise ValueError(
@@ -170,7 +170,7 @@ class ClassicGeneticKMeans(CentreEstimator):
 
         def offspring(n_parents: int) -> tuple[int, int]:
             n_children = round_up(r_c * n_parents)
-            return n_children, round_up(r_m * (n_parents + n_children))  # as in the paper's Eq. 5
+            return n_children, round_up(r_m * (n_parents + n_children))  # children and mutants
 
         # Find the largest number of parents that, with their offspring, is at most `limit`.
         limit = min(p_max, 8 * memory_limit)  # bounds the search if there is no P_max
@@ -297,7 +297,7 @@ def _advice(verb: str, *names: str) -> str:
 
 
 def _default_method_advice() -> str:
-    """Return a sentence that says how to use the default method instead, if the caller can."""
+    """Return a sentence that suggests `GeneticKMeans` or, in a command, omitting --classic."""
     if in_command():
         return _advice("Consider omitting", "classic")
     return " Consider using GeneticKMeans instead."

@@ -80,7 +80,7 @@ class CentreEstimator(
         self.stop_reason_ = result.stop_reason_
         self.history_ = result.history_
         scaling = result._encoding.scaling
-        self._scaling = scaling.origin, scaling.factor, scaling.unit
+        self._scaling = scaling.origin, scaling.factor, scaling.unit  # a tuple, for stable pickles
         self._cosine = result._encoding.cosine
         self._n_features_out = len(result.cluster_centers_)
         return self

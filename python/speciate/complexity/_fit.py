@@ -147,7 +147,7 @@ def _exact_polynomial(n: FloatArray, t: FloatArray) -> FloatArray | None:
 def _exponential_rates(observed: _timings.Observations) -> FloatArray:
     """Return a grid of rates to try in exp(rate n). It is empty if the times grow too slowly."""
     n, t = observed.ends, observed.seconds
-    if observed.starts is not None:
+    if observed.starts is not None:  # The times are for blocks of steps, so convert to per step.
         t = t / (n - observed.starts)
     # Estimate the rate from the upper half of the sizes, where overhead matters least.
     middle = (len(n) - 1) // 2
@@ -159,7 +159,7 @@ def _exponential_rates(observed: _timings.Observations) -> FloatArray:
 def _model_note(model: FittedModel) -> str:
     """Return a sentence about a model that has a slowdown or is not a polynomial, or else ""."""
     leading = model.terms[0]
-    if leading.beyond:
+    if leading.beyond:  # the size from which the first term is an extra cost on top of the second
         factor = 1 + model.coefficients[0] / model.coefficients[1]
         return (
             f"The same work becomes {factor:.1f} times slower near size {leading.beyond:.3g}. "
@@ -178,7 +178,7 @@ def _model_for_prediction(
     """
     by_term: dict[Term, float] = defaultdict(float)
     for term, coefficient in zip(model.terms, model.coefficients.tolist(), strict=True):
-        # Predictions are for larger sizes, so apply a slowdown at every size.
+        # A slowdown starts at the size `beyond`. Predictions are for larger sizes, so include it.
         by_term[replace(term, beyond=0)] += coefficient
     if cumulative:
         curve = _evaluate_model(tuple(by_term), np.array([*by_term.values()]), n)

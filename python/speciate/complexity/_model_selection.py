@@ -39,7 +39,7 @@ class SelectedOrder(NamedTuple):
 
 
 def fit_models(models: Iterable[CandidateModel], observed: Observations) -> list[FittedModel]:
-    """Fit and score the models. Drop those with a negative coefficient or a small leading term."""
+    """Fit and score run-time models. Drop any with a coefficient <= 0 or a small leading term."""
     batches: dict[int, list[CandidateModel]] = defaultdict(list)
     for model in models:
         if len(model.terms) < len(observed.seconds):
@@ -50,7 +50,11 @@ def fit_models(models: Iterable[CandidateModel], observed: Observations) -> list
 
 
 def _fit_batch(models: list[CandidateModel], observed: Observations) -> list[FittedModel]:
-    """Fit and score models that all have the same number of terms, and return the valid ones."""
+    """Fit and score models that all have the same number of terms, and return the valid ones.
+
+    A score is a log posterior, with Student's t errors in log time, summed over noise scales. The
+    order score omits scales below the systematic error of timings, and the detail score does not.
+    """
     all_terms = {term for model in models for term in model.terms}
     columns = {term: observed.design_column(term) for term in all_terms}
     design = np.array([[columns[term] for term in model.terms] for model in models])
@@ -60,7 +64,7 @@ def _fit_batch(models: list[CandidateModel], observed: Observations) -> list[Fit
     coefficients, ratios = _robust_relative_fit(design)
     log_residuals = -np.log(ratios)
     leading_fraction = coefficients[:, 0] * design[:, 0, -1] / ratios[:, -1]
-    has_slowdown = np.array([model.terms[0].beyond > 0 for model in models])
+    has_slowdown = np.array([model.terms[0].beyond > 0 for model in models])  # as from a full cache
     is_valid = (coefficients > 1e-12).all(axis=1) & (leading_fraction >= _MIN_LEADING_FRACTION)
     is_valid &= ~has_slowdown | (leading_fraction <= 1 - 1 / _MAX_SLOWDOWN)
 
@@ -84,7 +88,7 @@ def _fit_batch(models: list[CandidateModel], observed: Observations) -> list[Fit
 
 
 def _robust_relative_fit(design: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """Minimise log(observed / fitted) by Gauss-Newton steps, reweighted for Student's t.
+    """Fit linear models by Gauss-Newton steps, with Student's t errors in log(observed / fitted).
 
     `design` has shape (n_models, n_terms, n_observations), and is divided by the observed times.
     Returns the coefficients (n_models, n_terms) and fitted / observed (n_models, n_observations).
@@ -106,7 +110,11 @@ def _robust_relative_fit(design: FloatArray) -> tuple[FloatArray, FloatArray]:
 
 
 def select_order(models: list[FittedModel], observed: Observations) -> SelectedOrder:
-    """Choose the order of growth whose models have the highest total posterior probability."""
+    """Choose the order of growth whose models have the highest total posterior probability.
+
+    Both scores are log posteriors: `order_score` compares orders, and `detail_score` the models of
+    one order. `observed` has run times at the sizes `ends`, or blocks of one run, with `starts`.
+    """
     max_score = max(model.order_score for model in models)
     members: dict[str, list[FittedModel]] = defaultdict(list)
     weights: dict[str, float] = defaultdict(float)

@@ -76,7 +76,7 @@ class CandidateModel(NamedTuple):
 
 
 def polynomial_models(cumulative: bool) -> Iterator[CandidateModel]:
-    """Yield each leading power of n, alone and with every choice of one or two lower powers."""
+    """Yield each power of n, alone and with one or two lower powers, and the prior odds of each."""
     min_power = 1 if cumulative else 0  # A constant cancels in differences of cumulative times.
     for degree in range(min_power, MAX_DEGREE + 1):
         degree_odds = _HIGH_DEGREE_ODDS ** max(0, degree - 3)
@@ -84,7 +84,7 @@ def polynomial_models(cumulative: bool) -> Iterator[CandidateModel]:
             choices = list(combinations(range(degree - 1, min_power - 1, -1), n_lower))
             for lower in choices:
                 terms = tuple(Term(power) for power in (degree, *lower))
-                # n^4 + n skips two powers, which is unusual. The lowest power is a normal overhead.
+                # Skipping powers, as n^4 + n^2 does, is unusual unless only the lowest one follows.
                 n_skipped = degree - 1 - lower[0] if lower and lower[0] > min_power else 0
                 odds = _LOWER_TERM_ODDS**n_lower * _SKIPPED_POWER_ODDS**n_skipped / len(choices)
                 yield CandidateModel(terms, degree_odds * odds)

@@ -27,14 +27,15 @@ class Observations(NamedTuple):
 
     def design_column(self, term: Term) -> FloatArray:
         """Return the time that `term`, with a coefficient of 1, adds to each observation."""
-        if self.starts is None:
+        # If `term.beyond` is above 0, the term is a slowdown that applies from that size on.
+        if self.starts is None:  # whole runs of size `ends`, and not blocks of one run
             # A slowdown sets in gradually, because data outgrow a cache over about a doubling.
             return term(self.ends) / (1 + (term.beyond / self.ends) ** 4)
         return np.where(self.starts >= term.beyond, term(self.ends) - term(self.starts), 0.0)
 
     def slowdown_sizes(self) -> FloatArray:
         """Return the candidate sizes at which the machine may have become slower."""
-        if self.starts is not None:
+        if self.starts is not None:  # the first steps of the blocks of one run
             return self.starts[1:]
         return np.geomspace(self.ends[0], self.ends[-1] / 1.3, 12)
 

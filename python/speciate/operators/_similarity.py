@@ -81,9 +81,9 @@ def sub_objective(
 ) -> FloatArray:
     """Return J = ((r_i - r_j)^2 + d_ij^2) tan(angle_ij) / |reference|^2 for each pair.
 
-    This is Eq. 5 as printed in the paper, with radii r and distance d. J is zero for equal
-    candidates, tends to infinity near a right angle, and is negative for an obtuse angle. A
-    reference at the origin raises a ValueError.
+    This is Park et al.'s Eq. 5 as printed, with radii r and distance d. J is zero for equal
+    candidates, tends to infinity near a right angle, and is negative for an obtuse angle. Radii and
+    angles are measured at `reference`, which must not be the origin.
 
     Examples
     --------
@@ -109,8 +109,8 @@ def intervals(
 ) -> Intervals:
     """Return the confidence intervals of the mean radius, distance and angle for a given `z`.
 
-    Lengths are divided by the root-mean-square radius, as in `drop_out`. With `as_printed=True`
-    they are in the units of `population`, as in the paper.
+    Radii and angles are measured at `reference`, and distances between candidates. Lengths are
+    divided by the root-mean-square radius, unless `as_printed=True` selects Park et al.'s formulas.
     """
     candidates, origin = _checked_arrays(population, reference)
     (radii, distances, angles), min_width = core.intervals(
@@ -127,7 +127,7 @@ def threshold(
     as_printed: bool = False,
     n_threads: int | None = None,
 ) -> float:
-    """Return K (Eq. 10), the largest sub-objective at which a pair counts as similar."""
+    """Return K, the smallest width of `intervals`. Pairs of dissimilarity up to K are similar."""
     return intervals(population, reference, z, as_printed=as_printed, n_threads=n_threads).threshold
 
 
@@ -143,13 +143,14 @@ def drop_out(
     """Group similar candidates, and return the index of each candidate's representative.
 
     Only the representatives (the survivors) need to be evaluated. Pairs of survivors whose
-    sub-objective J is at most the threshold K are merged in ascending order of J. The groups do not
-    change when the population is shifted, scaled or reordered. All coordinates must have comparable
-    scales, as in a unit box.
+    dissimilarity J (Park et al.'s sub-objective) is at most the `threshold` K are merged in
+    ascending order of J. The groups do not change when the population is shifted, scaled or
+    reordered. All coordinates must have comparable scales, as in a unit box.
 
     Parameters
     ----------
-    z : the confidence Z. A larger value drops more candidates. Zero merges only candidates that lie
+    reference : the point from which angles are measured, usually the previous generation's mean.
+    z : the z-score in K. A larger value drops more candidates. Zero merges only candidates that lie
         in the same direction from `reference`.
     keep : keep the candidate that is "farther" from `reference`, as in the paper, or "nearer".
     as_printed : use Eq. 5 and K exactly as in the paper. Every obtuse pair is then similar.
@@ -174,10 +175,10 @@ def z_for_share(
     keep: str = "farther",
     n_threads: int | None = None,
 ) -> float:
-    """Return the smallest Z at which `drop_out` keeps at most the fraction `share` of candidates.
+    """Return the smallest `z` at which `drop_out` keeps at most the fraction `share` of candidates.
 
     Pairs at 90° or more are never merged, so a very small `share` may be impossible. The result is
-    then the smallest Z that drops as many candidates as possible.
+    then the smallest `z` that drops as many candidates as possible.
     """
     candidates, origin = _checked_arrays(population, reference)
     fraction = check_real("share", share, 0, 1)
@@ -217,7 +218,7 @@ def _pairwise(
     origin: FloatArray,
     n_threads: int | None,
 ) -> FloatArray:
-    """Return `measure` for every pair of candidates, with `origin` as the reference vector."""
+    """Return `measure` for all pairs, in `pdist` order. Radii and angles are taken at `origin`."""
     # NumPy allocates the result because it uses huge pages, which are faster to fill.
     out = np.empty(core.n_pairs(len(candidates)))
     core.pairwise(candidates, origin, measure, out, thread_count(n_threads))

@@ -49,6 +49,7 @@ def _study_figure(study: Study) -> tuple[Figure, list[Axes]]:
 
 
 def _draw_population(axes: Axes, run: Run, limit: int, line_color: str) -> None:
+    """Draw the population size in each generation, and the size `limit` as a dashed line."""
     sizes = run.history["population_size"]
     shown = _min_max_indices(sizes)
     axes.plot(shown + 1, sizes[shown], color=line_color, linewidth=1.2, label="Population")

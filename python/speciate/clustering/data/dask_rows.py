@@ -43,7 +43,7 @@ class DaskRows:
 
     def _delayed_results(self, task: Callable[[Block], object]) -> list[Any]:
         """Return the delayed result of `task` for each non-empty chunk."""
-        # The task is one node of the graph, so its centres are sent once to each worker.
+        # As one node of the graph, the task and any arrays it holds are sent once to each worker.
         shared = delayed([task], traverse=False)
         return [delayed(_run_task)(shared, *arguments) for arguments in self._read_block_arguments]
 

@@ -31,10 +31,10 @@ class Encoding(NamedTuple):
         n_threads: int | None,
         cosine: bool = False,
     ) -> tuple["Encoding", Rows, ColumnStatistics]:
-        """Read `X` once, and return its encoding, its rows and the statistics of its columns."""
+        """Learn the dtype and scaling in one pass. Also return the rows and column statistics."""
         rows = _open_rows(X, weights, n_threads, X.dtype.char in _FLOAT32_TYPE_CODES, cosine)
         columns = measure_columns(rows, cosine)
-        if cosine:  # This unit halves squared distances, which gives 1 - cosine for unit vectors.
+        if cosine:  # Report distances times sqrt(0.5), as |x - c|^2 / 2 = 1 - cosine at length 1.
             scale = Scaling(np.zeros(rows.n_columns), np.ones(rows.n_columns), math.sqrt(0.5))
         scaling = scale if isinstance(scale, Scaling) else fit_scaling(rows, columns, scale)
         return cls(rows.dtype, scaling, cosine), rows, columns

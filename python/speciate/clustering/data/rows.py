@@ -85,7 +85,7 @@ class LocalRows:
 
     @cached_property
     def weights(self) -> FloatArray | None:
-        """The weights of `single_block`, computed without copying all the rows at once."""
+        """The row weights, or None if all are 1. For cosine, a row with no direction has 0."""
         if not self._is_blockwise:
             return self.single_block.weights
         is_weighted = self._cosine or self._raw_weights is not None
@@ -100,6 +100,7 @@ class LocalRows:
         if not self._is_blockwise:
             yield self.single_block
             return
+        # Rust's search for many columns stores rows in pages, so a block must hold whole pages.
         block_rows = (_VALUES_PER_BLOCK // self.n_columns // _ROWS_PER_PAGE + 1) * _ROWS_PER_PAGE
         for start in range(0, self.n_rows, block_rows):
             rows = slice(start, start + block_rows)

@@ -72,14 +72,14 @@ def measure_columns(rows: Rows, cosine: bool) -> ColumnStatistics:
 
 
 def fit_scaling(rows: Rows, columns: ColumnStatistics, scale: str | None) -> Scaling:
-    """Return the scaling for the method `scale`. A constant column is only shifted to zero."""
+    """Return the map (row - origin) / divisor for `scale`. Constant columns are shifted to zero."""
     precision = np.finfo(rows.dtype)
     ranges = columns.high - columns.low
     magnitudes = np.maximum(columns.high, -columns.low)
     origin: float | FloatArray = 0.0
     divisor: float | FloatArray
     unit = 1.0
-    if scale is None:
+    if scale is None:  # One power of two keeps squares in range. Results are multiplied back by it.
         max_exponent = precision.maxexp - 8  # leaves a margin against overflow
         _, exponent = math.frexp(ranges.max())
         divisor = unit = 2.0 ** min(max(exponent, -max_exponent), max_exponent)

@@ -82,7 +82,7 @@ class Partition(NamedTuple):
         return edges
 
     def project(self, first: int, second: int) -> _Projection:
-        """Project the rows of two clusters on the line between their centres.
+        """Project the rows of two clusters on the line with their centres at the positions 0 and 1.
 
         A row is skipped if its observed columns cover less than half of the line's squared length.
         """
@@ -100,7 +100,7 @@ class Clarity(NamedTuple):
     """Whether the clusters of a partition are clear, and why."""
 
     is_clear: bool
-    reason: str  # a clause that can follow "because"  # a sentence for the user
+    reason: str  # a clause for the user that can follow "because"
     separating_columns: tuple[int, ...]  # empty unless each adjacent pair differs in one column
 
 
@@ -111,7 +111,7 @@ def assess_clarity(
     seed: int,
     n_threads: int | None,
 ) -> Clarity:
-    """Decide whether the clusters of `partition` are clear.
+    """Decide whether the clusters of `partition` are clear: real groups, not an arbitrary division.
 
     A high silhouette is not enough: low-dimensional noise, long tails and discrete columns all
     give one. So the space between the clusters must hold almost no rows. Failing that, the
@@ -205,7 +205,7 @@ def _quick_kmeans(
     weights = init = time_limit = None
     settings = k, 2, int(rng.integers(2**63)), init, time_limit, n_threads
     population = Population(rows, weights, np.ones(rows.shape[1]), settings)
-    population.breed(20 * rows.size, time_limit)
+    population.breed(20 * rows.size, time_limit)  # a budget of 20 CPU cycles per value
     return population
 
 
@@ -256,6 +256,7 @@ def _find_separating_columns(
     """Return the input columns that each give 85% of the squared distance of two adjacent centres.
 
     Return () if any pair needs several columns, or if there is only one input column.
+    `source_columns` maps each column to its input column, which one-hot columns share.
     """
     if len(set(source_columns)) <= 1:
         return ()
@@ -319,6 +320,7 @@ def merge_touching(partition: Partition) -> NDArray[np.intp]:
 def _deepest_empty_interval(projection: _Projection) -> float:
     """Return the depth of the deepest empty interval between two centres, or 0 if there is none.
 
+    The rows of two clusters are projected on a line, with the centres at the positions 0 and 1.
     The densest interval of the same width on each side is a peak. An interval is empty if it has at
     most a tenth of the weight of the lower peak. Its depth is the difference, in standard errors.
     """

@@ -17,7 +17,7 @@ _HASHED_COLUMNS = 512
 
 
 def scale_rows(values: Matrix, scaling: Scaling) -> Matrix:
-    """Return the rows in internal units, so that their Euclidean distances are those of the fit.
+    """Apply the column `scaling`, so that Euclidean distances are those that k-means minimised.
 
     Sparse rows are not shifted and lose their unused columns. They become dense if few are left.
     """

@@ -138,6 +138,7 @@ class _Sweep:
         names: list[str],
         only_best: bool,
     ) -> None:
+        """Draw one coreset for all `ks`. With `only_best`, fits are refined on it, not all rows."""
         self.fits: dict[int, Clustering] = {}
         self.scores: dict[int, float] = {}
         self._clarity_cache: dict[int, Clarity] = {}
@@ -169,9 +170,9 @@ class _Sweep:
             for k in ks:
                 if previous_k:
                     self._population.extend(min(k, self.n_distinct_rows))
-                    if self._population.needs_more_precision():  # Restart, with more precision.
+                    if self._population.needs_more_precision():  # Rounding hides the inertia.
                         self._population = coreset.initial_population(k, size, self._seed)
-                fraction = max((k - previous_k) / k, 0.08)  # The effort follows the new centres.
+                fraction = max((k - previous_k) / k, 0.08)  # Only the new centres need a search.
                 effort = replace(self._effort.scaled(fraction), imputation_rounds=0)
                 fits[k] = evolve_and_refine(
                     self._problem_to_fit, self._population, coreset, k, effort, Progress()
@@ -214,10 +215,11 @@ class _Sweep:
         return [tie for tie in scores if tie != k and abs(scores[tie] - scores[k]) < tolerance]
 
     def clarity(self, k: int) -> Clarity:
-        """Assess whether the clusters that were fitted for `k` are clear. The result is cached."""
+        """Assess whether the clusters for `k` are real groups, and not an arbitrary division."""
         if k not in self._clarity_cache:
             # Among dozens of candidates, one leads slightly by chance, so require a larger lead.
             ties = self.ties(k, _TIE_TOLERANCE if k <= _INITIAL_MAX_K else _CLEAR_LEAD)
+            # It counts against `k` if very different values of k have nearly its silhouette.
             distant_ties = [tied_k for tied_k in ties if not k / 1.3 < tied_k < k * 1.3]
             partition = self._coreset_partition(self.fits[k])
             self._clarity_cache[k] = self._assess(partition, has_distant_ties=len(distant_ties) > 2)
@@ -241,7 +243,7 @@ class _Sweep:
         if self.clarity(peak_k).is_clear and score <= self.scores[peak_k] + _TIE_TOLERANCE:
             return None
         groups = Partition.from_labels(fine_partition.rows, self._weights, labels)
-        # With this flag, only a lack of rows between the groups can make them clear.
+        # The flag disables the silhouette's evidence, so only empty space can make groups clear.
         clarity = self._assess(groups, has_distant_ties=True)
         if not clarity.is_clear:
             return None
@@ -290,7 +292,7 @@ def _describe_choice(
         sentences.append(f"The silhouette is nearly the same for k = {tied_ks}.")
     top_k = max(scores, key=lambda k: scores[k])
     highest = f"The highest silhouette is {scores[top_k]:.2f}, at k = {top_k}"
-    if is_k_limited and top_k > _MAX_UNCLEAR_K:
+    if is_k_limited and top_k > _MAX_UNCLEAR_K:  # For lack of clear clusters, k was capped.
         rule = f"a k above {_MAX_UNCLEAR_K} is chosen only if its clusters are clear"
         sentences.append(f"{highest}, but {rule}.")
     elif top_k != best_k and top_k not in ties:

@@ -57,6 +57,7 @@ def assign(
 def _assign_block(
     centres: Centres, with_means: bool, has_missing: bool, keep_labels: bool, block: Block
 ) -> ClusterTotals:
+    """Assign a block's rows to their nearest centres, and return the totals of each cluster."""
     labels = np.empty(block.values.shape[0], np.int32)
     weights, inertia, max_distance, farthest_row, means, cell_weights = core.assign(
         centres.for_rust(block), block.weights, labels, with_means, has_missing, block.n_threads
@@ -65,13 +66,14 @@ def _assign_block(
         block.raise_not_finite(DISTANCE_OVERFLOWS)
     farthest_row += block.start
     means = means.reshape(len(weights), means.size // len(weights))
+    # The weight behind each entry of `means` is the cluster's, unless values are missing.
     cell_weights = cell_weights.reshape(means.shape) if cell_weights.size else weights[:, None]
     kept = [block.unlabel_blank_rows(labels)] if keep_labels else []
     return ClusterTotals(weights, inertia, max_distance, farthest_row, means, cell_weights, kept)
 
 
 def _merge_totals(first: ClusterTotals, second: ClusterTotals) -> ClusterTotals:
-    """Combine the cluster totals of two consecutive blocks."""
+    """Combine the totals of two consecutive blocks. `cell_weights` weight each entry of `means`."""
     cell_weights = first.cell_weights + second.cell_weights
     second_fraction = second.cell_weights / np.where(cell_weights > 0, cell_weights, 1)
     means = first.means + second_fraction * (second.means - first.means)

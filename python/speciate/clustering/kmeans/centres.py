@@ -51,6 +51,7 @@ class Centres:
         return block.unlabel_blank_rows(labels)
 
     def _block_distances(self, block: Block) -> NDArray[Any]:
+        """Return each row's distance to every centre. For cosine, a `blank` (zero) row gets 1."""
         distances = np.empty((block.values.shape[0], len(self.points)), block.values.dtype)
         output = distances.reshape(-1)
         is_finite = core.transform(self.for_rust(block), self.scaling.unit, output, block.n_threads)

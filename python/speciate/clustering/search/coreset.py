@@ -63,7 +63,7 @@ class Coreset:
         rows, factor = self.rows, self.problem.scaling.factor
         init = None if init is None else np.ascontiguousarray(init, np.float64)
         settings = k, size, seed, init, seconds, rows.n_threads
-        if self.prefers_wide_search:
+        if self.prefers_wide_search:  # for many columns; it keeps only one solution
             mean = self.problem.columns.mean
             # Without an origin, Rust runs spherical k-means. Unit rows in nearly one direction
             # lie almost on a plane, so for them centred Euclidean k-means is more accurate.
@@ -95,7 +95,7 @@ def make_coreset(
     coreset = _build_coreset(problem, problem.rows, k, has_all_rows=True)
     if progress.max_time is None or not (coreset.is_exact and coreset.prefers_wide_search):
         return coreset
-    # Labelling wide rows takes about as long as finding their centres, so reserve time for it.
+    # With many columns, the final labelling can take as long as the search, so leave time for it.
     fraction = 1 - _estimate_labelling_seconds(problem, coreset.rows, k) / progress.max_time
     return replace(coreset, time_fraction=min(max(fraction, 0.3), 0.95))
 
@@ -106,7 +106,7 @@ def _sample_size(rows: Rows, k: int, effort: Effort, max_time: float | None) -> 
     size = effort.coreset_rows(k)
     values_per_second, max_values = _VALUES_PER_SECOND, _MAX_VALUES
     if _prefers_wide_search(min(rows.n_rows, 2 * size), rows.n_columns, k):
-        # Rows are cheap in the wide search, and a mean in many dimensions needs many of them.
+        # The search for many columns is cheap per row, and its means need many rows to be accurate.
         size = max(size, Effort.named("normal").coreset_rows(k))
         values_per_second, max_values = _WIDE_VALUES_PER_SECOND, _MAX_WIDE_VALUES
     # With very many rows, a larger coreset is relatively cheap and saves some final passes.
@@ -118,7 +118,7 @@ def _sample_size(rows: Rows, k: int, effort: Effort, max_time: float | None) -> 
 
 
 def _prefers_wide_search(n_rows: int, n_columns: int, k: int) -> bool:
-    """Say whether the data are large and have so many columns that matrix products beat bounds."""
+    """Say whether, for so many columns, matrix products beat pruning by triangle inequality."""
     n_values = n_rows * n_columns
     is_pass_slow = n_columns >= 64 and n_values * k > 2**27  # multiplications in one pass
     return is_pass_slow or (n_columns > _VERY_WIDE_COLUMNS and n_values > 2**20)
@@ -138,8 +138,8 @@ def _sample_by_importance(
 ) -> PrioritySample:
     """Draw about `size` rows, preferring outliers and the rows of small clusters.
 
-    A small pilot sample is clustered first. Half of the total importance is then proportional to
-    the squared distance to the pilot's centres. The rest depends on weight and cluster size.
+    A small pilot sample is clustered first. A row is then drawn in proportion to its importance,
+    weight * (base[cluster] + d^2 / inertia), where d is its distance to the nearest pilot centre.
     """
     rows, total_weight = problem.rows, problem.columns.total_weight
     pilot = draw_sample(rows, min(2_000, max(size // 4, 100)), total_weight, seed)
@@ -170,6 +170,7 @@ def _build_coreset(
     """Make a coreset of `rows`. Missing values come from `estimates`, or else from regression."""
     original = rows.in_memory()
     is_wide = _prefers_wide_search(rows.n_rows, rows.n_columns, k)
+    # A search on sampled or imputed rows gets half of the time limit. The rest is for refinement.
     if not problem.columns.has_missing:
         time_fraction = 1.0 if has_all_rows else 0.5
         return Coreset(problem, original, original, is_wide, has_all_rows, time_fraction)

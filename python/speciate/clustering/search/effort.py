@@ -37,7 +37,7 @@ class Effort:
         return _EFFORTS[name]
 
     def scaled(self, fraction: float) -> "Effort":
-        """Return a copy whose budgets of children and of work are multiplied by `fraction`."""
+        """Return a copy with `fraction` of the children (trial solutions) and work (CPU cycles)."""
         return replace(
             self,
             min_children_per_cluster=fraction * self.min_children_per_cluster,

@@ -28,14 +28,15 @@ class _Budget(NamedTuple):
 
 
 def _make_budget(coreset: Coreset, k: int, effort: Effort, is_wide: bool) -> _Budget:
-    """Return the search's limits. The wide search (for many columns) limits only its children."""
-    if is_wide:
+    """Return the limits on the children (trial solutions) and the work (CPU cycles) of a search."""
+    if is_wide:  # The search for many columns has no limit on its work.
         # Sparse rows get more children: their initial centres are worse, and children are cheaper.
         min_children = effort.wide_min_children * (3 if coreset.rows.is_sparse else 1)
         return _Budget(min_children, max_children=min_children + 20, min_gain=effort.wide_min_gain)
     padded_k, rows = k + _EXTRA_CLUSTERS, coreset.problem.rows
     min_children = effort.min_children_per_cluster * padded_k
     max_children = effort.max_children_per_cluster * padded_k
+    # A pass assigns every row. One distance costs about (n_columns + 4) / 16 cycles.
     work_of_passes = effort.max_passes * rows.n_rows * padded_k * (rows.n_columns + 4) / 16
     # On large data, a longer search is cheap compared with the final passes over all rows.
     is_sample = coreset.rows.n_rows < rows.n_rows
@@ -47,7 +48,11 @@ def _make_budget(coreset: Coreset, k: int, effort: Effort, is_wide: bool) -> _Bu
 def evolve(
     population: Population, coreset: Coreset, k: int, effort: Effort, progress: Progress
 ) -> str:
-    """Breed generations until convergence or the end of the budget. Return the stop reason."""
+    """Breed generations until convergence or the end of the budget. Return the stop reason.
+
+    The budget counts children (trial solutions) and work (estimated CPU cycles). A time limit
+    replaces its maximum. `is_wide` marks the search for many columns: one child per generation.
+    """
     is_wide, size = population.is_wide, effort.population_size
     budget = _make_budget(coreset, k, effort, is_wide)
     _, initial_work = population.effort()

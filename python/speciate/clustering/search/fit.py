@@ -64,7 +64,7 @@ def solve_problem(
 ) -> Clustering:
     """Cluster a validated problem without size limits, starting from the centres `init` if any."""
     coreset = make_coreset(problem, k, effort, seed, progress)
-    # Creating the population cannot stop immediately, so it gets an early deadline.
+    # Creating the population cannot stop immediately, so it gets only 60% of the search's time.
     seconds = progress.seconds_left(0.6 * coreset.time_fraction)
     if init is not None and not problem.encoding.cosine:
         # Clipping a centre to the bounding box of the rows never moves it away from any row.
@@ -82,7 +82,11 @@ def evolve_and_refine(
     progress: Progress,
     init: NDArray[Any] | None = None,
 ) -> Clustering:
-    """Evolve a population on the coreset, and refine its best solution on the rows of `problem`."""
+    """Evolve a population on the coreset, and refine its best solution on the rows of `problem`.
+
+    The coreset `is_exact` if it is neither sampled nor imputed. The population `is_wide` if it uses
+    the search for many columns. The result follows the order of the starting centres `init`.
+    """
     has_missing = problem.columns.has_missing
     # With imputed values a long search gains less, so use 60% of the budget.
     search_effort = effort.scaled(0.6) if has_missing else effort
@@ -92,7 +96,7 @@ def evolve_and_refine(
     centres = coreset.best_centres(population)
 
     if population.is_wide and coreset.is_exact and not population.needs_more_precision():
-        # The search for many columns has already gained what Lloyd iterations could.
+        # The wide search ended with Hartigan moves on all rows, so Lloyd steps gain little.
         effort = replace(effort, max_lloyd_iterations=0)
     if has_missing and effort.imputation_rounds:
         centres = _reimpute_and_search(coreset, centres, k, effort, progress)
@@ -101,7 +105,7 @@ def evolve_and_refine(
     final = refine_centres(problem, centres, k, effort, progress)
 
     if init is not None:
-        # A search on a sample, or on 16-bit values, can end worse than `init` on the real rows.
+        # A search on sampled, imputed or (if wide) rounded rows can end worse than `init`.
         is_approximate = population.is_wide or not coreset.is_exact
         if is_approximate and problem.assign(init).inertia < final.inertia:
             final = refine_centres(problem, init, k, effort, progress)

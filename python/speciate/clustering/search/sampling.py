@@ -47,7 +47,8 @@ def draw_sample(
 ) -> PrioritySample:
     """Draw a priority sample of about `size` rows, and at most 1.5 * `size`.
 
-    `total_importance` estimates the sum over all rows. By default, importance equals weight.
+    A row is drawn if its priority, importance / uniform(0, 1), exceeds a threshold. By default,
+    a row's importance is its weight. `total_importance` estimates the sum over all rows.
     """
     max_size = size * 3 // 2
     task = partial(_sample_block, seed, total_importance / size, max_size, importance)
@@ -58,6 +59,7 @@ def draw_sample(
 def _sample_block(
     seed: int, threshold: float, max_size: int, importance: Importance | None, block: Block
 ) -> PrioritySample:
+    """Keep up to `max_size` rows whose priority (importance / uniform) exceeds `threshold`."""
     rust_importance = None
     if importance is not None:
         centres, base, per_distance = importance

@@ -58,7 +58,7 @@ class SizeLimitedSearch:
         seed: int,
         progress: Progress,
     ) -> Clustering:
-        """Return clusters that satisfy the limits, starting from the `unconstrained` clusters."""
+        """Return clusters within the size limits, starting from the `unconstrained` clusters."""
         problem, limits, k = self._problem, self._limits, len(self._limits)
         low, high = limits.T
         sizes = np.bincount(unconstrained.labels_ + 1, self._block.weights, k + 1)[1:]  # skips -1
@@ -89,9 +89,9 @@ class SizeLimitedSearch:
     def _evolve(
         self, centres: FloatArray, effort: Effort, seed: int, progress: Progress
     ) -> tuple[FloatArray, str]:
-        """Search on a summary of the rows. Return the best centres and the stop reason."""
+        """Search on weighted means of nearby rows. Return the best centres and the stop reason."""
         k = len(centres)
-        effort = effort.scaled(0.6)  # Under size limits, a child costs several full passes.
+        effort = effort.scaled(0.6)  # Size limits make each trial solution cost several passes.
         coreset = replace(make_coreset(self._problem, k, effort, seed, progress), time_fraction=0.5)
         summary = _summarise_rows(coreset, 20 * (k + 5), seed)
         weight = summary.values.shape[0] if summary.weights is None else summary.weights.sum()
@@ -124,10 +124,10 @@ class SizeLimitedSearch:
         return labels, flat_centres.reshape(len(centres), -1), inertia
 
     def _for_rust(self, block: Block, limit_factor: float = 1.0) -> "core._SizedProblem":
-        """Return the problem of clustering `block`, with the limits times `limit_factor`."""
+        """Return Rust's arguments for `block`. `limit_factor` fits the size limits to a sample."""
         values = aligned(np.ascontiguousarray(to_dense(block.values)))
-        factor, cosine = self._problem.scaling.factor, self._problem.encoding.cosine
-        return values, block.weights, factor, self._limits * limit_factor, cosine
+        column_factors, cosine = self._problem.scaling.factor, self._problem.encoding.cosine
+        return values, block.weights, column_factors, self._limits * limit_factor, cosine
 
 
 def _summarise_rows(coreset: Coreset, n_points: int, seed: int) -> Block:
