@@ -77,6 +77,12 @@ def test_a_short_transposed_record_is_rejected(shape):
         fatigue.damage(np.random.default_rng(0).normal(size=shape), fatigue.StressLife(5))
 
 
+@pytest.mark.parametrize("shape", [(100_000, 1100), (1025, 1025), (1100, 100_000)])
+def test_too_many_channels_are_not_blamed_on_transposing(shape):
+    with pytest.raises(ValueError, match=f"has {shape[1]:,} channels .* limit is 1,024 channels"):
+        fatigue.damage(np.broadcast_to(0.0, shape), MODEL)
+
+
 def test_residue_may_be_positional_and_words_of_any_case():
     signal = 500 * np.sin(np.arange(400.0)) * np.arange(400) / 400
     model = fatigue.StrainLife("SAE 1045", "SWT", "Microstrain")

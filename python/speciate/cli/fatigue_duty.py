@@ -68,7 +68,7 @@ class DutyResults:
         return [self.totals.listing(), Listing("Records", header, rows)]
 
     def as_json(self) -> dict[str, object]:
-        """Return the results for `--json`."""
+        """Return the results for `--json`. A file's "shares" are of each channel's total damage."""
         files, repeats = self.options.files, self.options.file_repeats
         return self.totals.as_json() | {
             "model": describe_models(self.totals.models),

@@ -169,7 +169,7 @@ def _counted_channels(
 def _repair_faults(
     file: Path, signals: Signals, options: FatigueOptions, remarks: list[str]
 ) -> tuple[FloatArray, list[Indices]]:
-    """Apply `--fill-gaps` and `--remove-spikes`. Return the values, and their `earlier_spikes`."""
+    """Apply `--fill-gaps` and `--remove-spikes`. Return the values, and spikes to warn about."""
     values, spikes = signals.values, []
     to_fill = fatigue.find_gaps(values, padding=not options.keep_zeros)
     if to_fill.any():
@@ -181,7 +181,7 @@ def _repair_faults(
         is_spike = fatigue.find_spikes(values)
         to_fill |= is_spike
         remarks.append(f"Interpolated over {counted(int(is_spike.sum()), 'sample')} in spikes.")
-    elif to_fill.any():
+    elif to_fill.any():  # Filling a gap can hide a spike next to it, so list each channel's now.
         spikes = list(map(np.flatnonzero, fatigue.find_spikes(values).T))
     if to_fill.any():
         values = fatigue.fill_gaps(np.where(to_fill, np.nan, values), padding=False)
@@ -287,10 +287,11 @@ def build_models(
 
 
 def _can_be_strain(file_unit: str, factor: float, strain_unit: str) -> bool:
-    """Say whether `factor` converts `file_unit` to `strain_unit`, allowing for a notch factor."""
+    """Say whether values in `file_unit`, times `factor`, can be a strain in `strain_unit`."""
     file_unit_size = strain_per_unit(file_unit)
     if file_unit_size is None:  # A factor can convert any quantity, such as a force, to a strain.
         return factor != 1 or quantity_of(file_unit) in (None, "strain")
+    # Besides converting the unit, `factor` may scale the strain at the gauge to that at a notch.
     notch_factor = abs(factor) * STRAIN_UNITS[strain_unit] / file_unit_size
     if factor == 1:
         return notch_factor == 1

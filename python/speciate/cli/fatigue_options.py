@@ -113,7 +113,8 @@ fatigue_options = common.combined_options(
         "--equivalent-cycles",
         type=Number(1e-12, 1e100),
         metavar="N",
-        help="The number of cycles of the damage-equivalent load.  [default: one per second]",
+        help="The number of cycles of the damage-equivalent load.  [default: one per second, or a "
+        "million if the sample rate is unknown]",
     ),
     _counting("--rate", type=_RATE, metavar="HZ", help="The sample rate.  [default: the file's]"),
     _duty("--repeats", type=_REPEATS, metavar="N", help="Count FILE as played N times in a row."),
@@ -140,9 +141,10 @@ fatigue_options = common.combined_options(
     _shortening(
         "--keep-stroke/--free-stroke",
         default=None,
-        help="Treat all channels (--keep-stroke) or none (--free-stroke) as accelerations. An "
-        "acceleration is shortened less, so that the stroke (the peak-to-peak displacement of the "
-        "test rig) hardly grows.  [default: detected]",
+        help="Treat every counted channel (--keep-stroke) or none (--free-stroke) as an "
+        "acceleration. If any channel is one, the whole record stays longer, so that the stroke "
+        "(the peak-to-peak displacement of the test rig) hardly grows.  [default: decided for each "
+        "channel by its unit, name or frequency content]",
     ),
     _shortening(
         "--ramp", type=_POSITIVE, metavar="SECONDS", help="Add a ramp from no load at each end."

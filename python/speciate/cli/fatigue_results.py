@@ -47,7 +47,7 @@ class RecordResults:
         return *self.analysis.warnings, *self.overtest_warnings()
 
     def overtest_warnings(self) -> list[str]:
-        """Return a warning if the ramps or loop blend add too much damage, and otherwise []."""
+        """Return a warning if `--ramp` or `--loop` raises the damage too much, or else []."""
         ratios = self._output_damage_ratios
         names = [self.record.signals.names[i] for i in np.flatnonzero(ratios > _MAX_OVERTEST)]
         if not names:
@@ -60,7 +60,7 @@ class RecordResults:
 
     @cached_property
     def _output_damage_ratios(self) -> FloatArray:
-        """Each channel's damage ratio with the ramps or loop blend. Empty if there are none."""
+        """Each channel's output damage / original damage. Empty without `--ramp` or `--loop`."""
         if not (self.options.ramp or self.options.loop):
             return np.empty(0)
         return self._damage_ratios(self.output_values, self.analysis.models)
@@ -94,7 +94,7 @@ class RecordResults:
 
     @cached_property
     def _damage_kept_by_slope(self) -> dict[float, FloatArray]:
-        """The damage kept at `--keep-slopes`, and at slopes 2 below and 2 above the models'."""
+        """The fraction of damage kept, by S-N slope: `--keep-slopes`, and the models' +/- 2."""
         assert self.edit is not None
         models = self.analysis.models
         slopes = [getattr(model, "slope", _NOMINAL_SLOPE) for model in models if model]
@@ -131,6 +131,7 @@ class RecordResults:
         return lines
 
     def _edit_findings(self, edit: fatigue.Edit) -> list[str]:
+        """Return sentences on how far the record was shortened, and what limited that."""
         is_counted = list(map(bool, edit.models))
         if edit.length_kept == 1:
             window = f"a --window below {self.options.window:,}, or " if self.options.window else ""
@@ -242,6 +243,7 @@ class RecordResults:
         }
 
     def _edit_json(self, edit: fatigue.Edit) -> dict[str, object]:
+        """Return the shortened record's figures for `--json`. `fatigue.Edit` defines them."""
         return {
             "n_samples": len(edit.signal),
             "length_kept": edit.length_kept,
@@ -349,7 +351,7 @@ def _analyze_record(record: PreparedRecord, options: FatigueOptions) -> RecordRe
     if not options.flags_used(*EDIT_OPTIONS):
         return RecordResults(record, options, values, analysis, edit=None, output_values=values)
 
-    detected = list(map(is_acceleration, signals.names, signals.units))
+    by_unit_or_name = list(map(is_acceleration, signals.names, signals.units))
     # `analyze` has already issued the same warnings.
     with catch_warnings(action="ignore", category=fatigue.RecordWarning):
         edit = fatigue.edit(
@@ -360,7 +362,7 @@ def _analyze_record(record: PreparedRecord, options: FatigueOptions) -> RecordRe
             window=options.window,
             slopes=options.keep_slopes or (),
             loop=added_samples if options.loop else None,
-            keep_stroke=detected if options.keep_stroke is None else options.keep_stroke,
+            keep_stroke=by_unit_or_name if options.keep_stroke is None else options.keep_stroke,
         )
     output = edit.signal
     if options.loop:

@@ -39,7 +39,11 @@ class ChannelTotals:
 
     @property
     def _equivalent_loads(self) -> list[float | None]:
-        """The range that solves cycles * range**slope = damage, for each relative damage."""
+        """Each channel's constant range that does its damage in `_equivalent_cycles` cycles.
+
+        It is None unless the S-N curve has no reference point, so that N cycles do N * range**slope
+        of damage (which is called relative).
+        """
         return [
             float((damage / self._equivalent_cycles) ** (1 / model.slope))
             if isinstance(model, fatigue.StressLife) and model.relative
@@ -60,7 +64,7 @@ class ChannelTotals:
         )
 
     def listing(self) -> Listing:
-        """Return the summary's table, with one row per counted channel."""
+        """Return a table with a row per counted channel. Relative damage predicts no life."""
         columns: dict[str, Iterable[object]] = {"channel": self.names}
         if self._is_relative:
             columns["equivalent load"] = self._equivalent_loads

@@ -50,14 +50,17 @@ def with_ramps(signal: ArrayLike, samples: int, zero: ArrayLike = 0) -> FloatArr
 def with_loop(signal: ArrayLike, samples: int) -> FloatArray:
     """Return `signal` followed by a blend, `samples` long, that leads back to its start."""
     record = LoadRecord.checked(signal)
-    ramp_in, ramp_out = _ramps(record, samples, "loop")
+    ramp_in, ramp_out = _ramps(record, samples, "loop")  # Their sum fades the end into the start.
     return record.in_signal_layout(np.hstack([record.values, ramp_in + ramp_out]))
 
 
 def _ramps(
     record: LoadRecord, samples: int, command_option: str, zeros: FloatArray | float = 0
 ) -> tuple[FloatArray, FloatArray]:
-    """Return the ramps from `zeros` into the record and back, each (n_channels, samples)."""
+    """Return smooth ramps from the no-load readings `zeros` into the record, and out again.
+
+    Each is (n_channels, samples): a half cosine to the mean, plus the record mirrored at that end.
+    """
     if in_command() and samples > 100 * record.n_samples:  # The command takes it in seconds.
         flag = option_name(command_option)
         raise ValueError(f"{flag} must be at most 100 times as long as the shortened record.")

@@ -78,7 +78,7 @@ def table_damage(table: NDArray[np.void], model: DamageModel | None) -> float:
             "A mean-stress correction needs each cycle's mean, but the table has cycles without "
             'one. Give every mean in a column named "mean".'
         )
-    _check_unit_and_zero("A cycle", model, low=0, high=ranges.max(initial=0))
+    _check_unit_and_zero("A cycle", model, low=0, high=ranges.max(initial=0))  # for its errors only
     per_cycle = core.cycle_damage((model or _NO_DAMAGE)._core_model(), ranges, means)
     total = np.where((ranges > 0) & (counts > 0), per_cycle, 0) @ counts
     _require_finite_damage("The table", total, model)
@@ -133,7 +133,7 @@ class LoadCase:
     def segment_damage(self, boundaries: ArrayLike, values: FloatArray | None = None) -> FloatArray:
         """Return the damage in each segment (column) of the record, or of `values` if given.
 
-        There is one row per channel, followed by one more row per channel for each extra slope.
+        The rows are the channels under their own models, then again at each extra S-N slope.
         """
         values = self.record.values if values is None else values
         edges = np.asarray(boundaries, np.uintp)

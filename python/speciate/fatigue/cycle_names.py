@@ -47,7 +47,7 @@ _SHORT = 200  # rows, which are a spectrum more often than a record
 
 @lru_cache(4096)  # Every call on a frame asks about each of its columns.
 def role_of(name: Hashable) -> str:
-    """Return what a column would hold in a table of cycles, or nothing."""
+    """Return what a column of this name holds in a table of cycles, such as "range", or ""."""
     words = name_words(str(name).replace("/min", ""))
     return next((role for role, *all_of in _ROLES if all(_has(words, each) for each in all_of)), "")
 
@@ -62,14 +62,14 @@ def has_channels(names: Iterable[Hashable]) -> bool:
 
 
 def first_among(roles: Collection[str], choices: list[list[str]]) -> list[str]:
-    """Return the first of the `choices` that the `roles` have in full."""
+    """Return the first list in `choices` whose items are all in `roles`, or else []."""
     return next((each for each in choices if all(role in roles for role in each)), [])
 
 
 def cycle_columns(names: Sequence[Hashable], numbers: Callable[[Any], Any]) -> dict[str, Any]:
-    """Return the name of the column for each role, the size's first, or nothing for a record.
+    """Map roles ("range", "count" ...) to column names, cycle size first. A load record gives {}.
 
-    `numbers` gives a column by its name. What could be either, or lacks a column, is refused.
+    `numbers` returns a column's values by name. An ambiguous or incomplete table is an error.
     """
     columns = _Columns(names, numbers)
     return {} if columns.is_record() else columns.by_role()
@@ -96,12 +96,12 @@ class _Columns:
 
     @property
     def _level(self) -> list[Hashable]:
-        """The columns that could be the size. Beside cycles that is any, but not beside counts."""
+        """The columns that could give the cycle size. Unknown names qualify beside "cycles"."""
         roles = [*_LEVELS, ""] if self._says_cycles else _LEVELS
         return [name for role in roles for name in self._found.get(role, [])]
 
     def is_record(self) -> bool:
-        """Say whether the columns are a record's, and not even like a table of cycles."""
+        """Say whether the columns are a load record, and do not resemble a table of cycles."""
         is_log = "time" in self._found or self._n_others > _MOST_OTHERS
         if "count" not in self._found:
             return is_log or not self._lists_sizes()
@@ -124,7 +124,7 @@ class _Columns:
         return len(sizes := self._values(self._size[0])) <= _SHORT and bool((sizes >= 0).all())
 
     def by_role(self) -> dict[str, Any]:
-        """Return what `cycle_columns` does for a table of cycles."""
+        """Map each role, such as "range", to its column name. Raise a ValueError if unclear."""
         found, size = self._found, self._size
         roles = [*size, *first_among(found, MEANS), "count", *found.keys() & {"channel"}]
         if "count" not in found:

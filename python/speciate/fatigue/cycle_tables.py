@@ -31,8 +31,9 @@ def parse_cycle_tables(data: object) -> CycleTables:
 def parse_cycle_table(data: Any) -> CycleTables:
     """Return each channel's cycles from a DataFrame, dict or record array, or {} for a signal."""
     index_names = getattr(getattr(data, "index", None), "names", ())
+    # A name's role is what it stands for in a table of cycles, such as "range" or "count".
     if first_among(list(map(role_of, index_names)), SIZES):
-        # This is a histogram from pandas' groupby. Turn its bins into columns of midpoints.
+        # An index of cycle sizes is a histogram from groupby. Turn its bins into midpoint columns.
         data = (data.rename("count") if data.ndim == 1 else data).reset_index()
         for name in filter(None, index_names):
             data[name] = [getattr(cell, "mid", cell) for cell in data[name]]
@@ -68,7 +69,7 @@ def tables_from_columns(columns: dict[str, ArrayLike]) -> CycleTables:
     def midpoint(roles: list[str]) -> FloatArray | float:
         return sum(map(checked_column, roles)) / len(roles) if roles else np.nan
 
-    size_roles = first_among(columns, SIZES)
+    size_roles = first_among(columns, SIZES)  # the columns that give a cycle's range
     if size_roles == ["amplitude"]:
         table["range"] = 2 * checked_column("amplitude")
     elif size_roles == ["from", "to"]:

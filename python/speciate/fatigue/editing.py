@@ -105,9 +105,9 @@ class Edit:
 
 
 def stroke_notes(edit: Edit, was_guessed: bool) -> list[str]:
-    """Return sentences on the channels that were treated as accelerations, or may be such."""
+    """Return sentences on channels that were taken (or guessed) to be accelerations, or may be."""
     notes = []
-    if names := list(map(repr, edit.stroke_kept)):
+    if names := list(map(repr, edit.stroke_kept)):  # Their peak-to-peak displacement was limited.
         text = f"Channel {names[0]} was treated as an acceleration"
         doubt = "If it is not one"
         if len(names) > 1:
@@ -217,7 +217,7 @@ def edit(
 
 
 def _default_window(record: LoadRecord) -> int:
-    """Return a quarter of the mean period, in samples: less in a short record, more in a long."""
+    """Return how many samples to keep or remove at a time: usually a quarter of a mean period."""
     window = min(record.mean_period / 4, record.n_samples / 1000)
     window = max(window, record.values.size / 250_000)  # More windows than this would be slow.
     return max(4, round(min(window, record.mean_period)))
@@ -237,10 +237,10 @@ def _resolve_keep_stroke(
     per_channel = np.broadcast_to(requested, len(models))
     for model, label, request in zip(models, labels, per_channel, strict=True):
         flag = is_acceleration(label) if request is None else request
-        if flag is None and model and model.relative:
+        if flag is None and model and model.relative:  # Otherwise, assume a stress or strain.
             flags.append(None)
         else:
-            flags.append(bool(model and flag))
+            flags.append(bool(model and flag))  # A channel without a model is never taken as one.
     return flags
 
 
@@ -257,7 +257,7 @@ def _kept_mask(joined: JoinedRecord, n_samples: int) -> NDArray[np.bool]:
 
 
 def _merge_uncut_pieces(joined: JoinedRecord) -> Indices:
-    """Return the (start, stop) pieces, merging neighbours between which nothing was removed."""
+    """Return the kept (start, stop) pieces, merging neighbours whose blend saves no samples."""
     starts, stops = joined.pieces.T
     cuts = np.flatnonzero(joined.is_cut)
     return np.column_stack([starts[np.r_[0, cuts + 1]], stops[np.r_[cuts, -1]]])

@@ -61,7 +61,7 @@ def find_padding(values: FloatArray, low: FloatArray, high: FloatArray) -> Indic
     runs = true_runs(is_zero)
     is_padding = np.zeros(len(runs), bool)
     for row in varying:
-        if values[row].all(where=~is_zero):
+        if values[row].all(where=~is_zero):  # A channel that is also zero elsewhere is no evidence.
             is_padding |= _is_entered_by_jump(values[row], runs)
     starts, stops = runs.T
     lengths, is_interior = stops - starts, (starts > 0) & (stops < n_samples)

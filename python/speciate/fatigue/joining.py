@@ -38,10 +38,11 @@ class Joiner:
     """
 
     def __init__(self, case: LoadCase, is_acceleration: list[bool | None], loop_blend: int | None):
+        """Derive from the original record how smooth a blend between two of its pieces must be."""
         self._case = case
-        self._loop_blends = [None] if loop_blend is None else [None, loop_blend]
+        self._loop_blends = [None] if loop_blend is None else [None, loop_blend]  # None is no loop.
         record = case.record
-        # A channel that is not counted has no limits, so it may jump at a join.
+        # Limits on a blend's first and second differences. A channel without a model has none.
         limits = ("rms_step", "rms_curvature", "max_step", "max_curvature")
         self._roughness_limits = [
             [stats[name] if model else np.inf for name in limits]
@@ -50,7 +51,7 @@ class Joiner:
         self.accelerations: dict[int, Acceleration] = {}  # by channel index
         self._displacement_blends: list[core._DisplacementBlend | None] = []
         for channel, stats in enumerate(record.statistics):
-            blend = None
+            blend = None  # what the core needs to keep the displacement smooth across a join too
             if acceleration := detect_acceleration(record, channel, is_acceleration[channel]):
                 self.accelerations[channel] = acceleration
                 if acceleration.is_high_frequency:
@@ -78,9 +79,11 @@ class Joiner:
         return JoinedRecord(values, pieces, lengths.view(np.intp))
 
     def join_without_overtest(self, pieces: Indices) -> JoinedRecord:
-        """Join `pieces`, and lengthen the joins that raise the stroke or the response spectrum.
+        """Link the kept `pieces` with blends (joins), and lengthen the blends that overtest.
 
-        The pieces must include `n_end_samples` at each end, so that at worst nothing is cut.
+        A blend overtests if it raises an acceleration's stroke (peak-to-peak displacement) or its
+        damage to a resonant part. The pieces must include the record's first and last
+        `n_end_samples`, so that at worst the blends grow until nothing is cut.
         """
         checks = self._spectrum_checks(pieces)
         joined = self.join(pieces)
@@ -109,7 +112,7 @@ class Joiner:
         return joined
 
     def _spectrum_checks(self, pieces: Indices) -> list[tuple[int, ResponseSpectrumCheck]]:
-        """Return (channel, check) for each acceleration, S-N slope and way of playing the edit."""
+        """Return (channel, check) pairs that test if cuts add to the damage of resonant parts."""
         boundaries = np.append(0, pieces[:, 1])
         checks = []
         for channel, acceleration in self.accelerations.items():
@@ -119,15 +122,16 @@ class Joiner:
             checks += [
                 (channel, ResponseSpectrumCheck(acceleration, boundaries, slope, loop_blend))
                 for slope in sorted({min(slopes), _STANDARD_SLOPE, max(slopes)})
-                for loop_blend in self._loop_blends
+                for loop_blend in self._loop_blends  # played once and, if requested, in a loop
             ]
         return checks
 
     def _find_overtesting_joins(
         self, joined: JoinedRecord, checks: list[tuple[int, ResponseSpectrumCheck]]
     ) -> list[int]:
-        """Return the indices of the joins that raise the stroke or the response spectrum too much.
+        """Return the indices of the joins that make an acceleration too severe.
 
+        They raise its peak-to-peak displacement, or its damage to a resonant part (see `checks`).
         Segment i is piece i with the blend (join) before it. A cut is a join that removes samples.
         """
         cuts = np.flatnonzero(joined.is_cut)

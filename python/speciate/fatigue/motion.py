@@ -49,9 +49,10 @@ class Acceleration:
     is_high_frequency: bool  # whether its content lies well above the high-pass cutoff
 
     def find_excess_stroke(self, edited: FloatArray) -> list[int]:
-        """Return the indices of an edit's new displacement extremes, if its stroke has grown.
+        """Return where the shortened acceleration `edited` exceeds the original's displacement.
 
-        The stroke is the peak-to-peak displacement. Within `_MAX_STROKE_RATIO`, the list is empty.
+        These are the indices of a new maximum and minimum. There are none unless the stroke (the
+        peak-to-peak displacement) has grown by more than `_MAX_STROKE_RATIO`.
         """
         # Skip the filter's transients at both ends, which would dominate the stroke.
         skip = min(round(2 * np.pi / self.frequency / _HIGH_PASS_CUTOFF), (len(edited) - 1) // 4)
@@ -80,7 +81,7 @@ def detect_acceleration(
     frequency = float(stats["rms_step"] / std) if std else 0.0
     if is_acceleration is False or not frequency:
         return None
-    # Detection needs two periods of the lowest oscillator. A known acceleration may be shorter.
+    # Detection needs two periods of the lowest resonance checked. A known acceleration does not.
     has_two_periods = frequency * _LOWEST_OSCILLATOR * record.n_samples > 4 * np.pi
     if not (has_two_periods or (is_acceleration and record.n_samples > _MIN_SAMPLES)):
         return None
@@ -94,11 +95,12 @@ def detect_acceleration(
 
 
 def _lacks_low_frequencies(displacement: FloatArray, cutoff: float) -> bool:
-    """Say whether std(displacement) * cutoff**2 is below 5% of std(acceleration)."""
+    """Say whether an acceleration, given by its `displacement`, lies well above `cutoff`."""
     n_samples = len(displacement)
     # Sample up to 100,000 points, and skip the filter's transients at both ends.
     probes = np.linspace(0.1 * n_samples, 0.9 * n_samples, min(n_samples, 100_000)).astype(int)
     acceleration = displacement[probes - 1] - 2 * displacement[probes] + displacement[probes + 1]
+    # For a sine of frequency w (radians per sample), std(displacement) = std(acceleration) / w**2.
     return bool(np.std(displacement[probes]) * cutoff**2 < 0.05 * np.std(acceleration))
 
 
@@ -112,25 +114,27 @@ class ResponseSpectrumCheck:
     def __init__(
         self, original: Acceleration, boundaries: Indices, slope: float, loop_blend: int | None
     ) -> None:
+        """Set up oscillators (resonant parts), and measure how much the original excites them."""
         self._original, self._original_boundaries = original, boundaries
         self._slope, self._loop_blend = slope, loop_blend
         lowest = _LOWEST_OSCILLATOR * original.frequency
         highest = min(_HIGHEST_OSCILLATOR * original.frequency, 0.9 * np.pi)  # below Nyquist
-        # Moments are computed for the even indices. The odd ones are only rainflow counted.
+        # A quick damage estimate (`_moments`) uses the even indices. Rainflow counting may use any.
         self._frequencies = np.geomspace(lowest, highest, 2 * _N_OSCILLATORS - 1)
         self._original_moments = self._moments(original.samples, boundaries)
         self._original_damages: dict[int, FloatArray] = {}
         self._oscillators_to_count: list[int] = []
 
     def by_moments(self, edited: FloatArray, boundaries: Indices, since_cut: Indices) -> list[int]:
-        """Return the segments that raise an oscillator's response moment too much. This is fast.
+        """Return the segments in which the shortened acceleration excites an oscillator too much.
 
+        The measure is the moment sum(|response|**slope), a fast estimate of the fatigue damage.
         `since_cut` is the number of samples from the previous cut to the start of each segment.
         Oscillators whose moments may hide a rise in damage are stored for `by_rainflow`.
         """
         after, before = self._moments(edited, boundaries), self._original_moments
         ratios = after.sum(axis=1) / np.maximum(before.sum(axis=1), np.finfo(float).tiny)
-        oscillator_of_row = np.arange(len(ratios)) // 2 * 2
+        oscillator_of_row = np.arange(len(ratios)) // 2 * 2  # two rows per even oscillator
         has_dominant_segment = after.max(axis=1) > _DOMINANT_FRACTION * after.sum(axis=1)
         is_uncertain = ((ratios > 1) & has_dominant_segment) | (self._slope > _MAX_MOMENT_ORDER)
         with_neighbours = np.add.outer(oscillator_of_row[is_uncertain], [-1, 0, 1])
@@ -143,9 +147,9 @@ class ResponseSpectrumCheck:
         return segments
 
     def by_rainflow(self, edited: FloatArray, boundaries: Indices, since_cut: Indices) -> list[int]:
-        """Return the segments that raise an oscillator's rainflow damage too much. This is slow.
+        """Return the segments in which the shortened acceleration damages an oscillator too much.
 
-        Call `by_moments` first, with the same arguments: it chooses the oscillators to count.
+        This is slow. Call `by_moments` first, with the same arguments: it picks the oscillators.
         """
         oscillators, cache = self._oscillators_to_count, self._original_damages
         uncached = [oscillator for oscillator in oscillators if oscillator not in cache]
@@ -165,7 +169,8 @@ class ResponseSpectrumCheck:
     def _excitation(self, samples: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Return the oscillators' input: a lead-in that is not measured, and the samples played.
 
-        Time to ring down is appended. A loop gets its blend, and a lead-in to the steady state.
+        A record that is played once is followed by a rest, in which the oscillators ring down. A
+        loop gets a blend back to its start, and its own end as a lead-in to the steady state.
         """
         # The upper limit matters for a record that hardly varies, whose frequencies are tiny.
         max_decay_time = 10 * len(self._original.samples)
@@ -179,9 +184,9 @@ class ResponseSpectrumCheck:
         return lead_in, played
 
     def _moments(self, samples: FloatArray, boundaries: Indices) -> FloatArray:
-        """Return sum(|response|**slope) for every second oscillator, with a column per segment.
+        """Estimate the damage that `samples` do to every second oscillator: sum(|response|**slope).
 
-        Each oscillator has two rows: one for its displacement, and one for its velocity.
+        Each oscillator has two rows (its displacement and velocity), with a column per segment.
         """
         lead_in, played = self._excitation(samples)
         edges = np.append(boundaries[:-1], len(played)).astype(np.uintp)
@@ -196,7 +201,7 @@ class ResponseSpectrumCheck:
     def _damages(
         self, oscillators: list[int], samples: FloatArray, boundaries: Indices
     ) -> Iterator[tuple[int, FloatArray]]:
-        """Yield each of the `oscillators`, with the damage of its response in each segment."""
+        """Yield each oscillator index, with the damage per segment of its response to `samples`."""
         if not oscillators:
             return
         lead_in, played = self._excitation(samples)
@@ -217,7 +222,8 @@ def _segments_in_excess(
 ) -> list[int]:
     """Return the fewest segments whose increases explain sum(after) > max_ratio * sum(before).
 
-    If a segment that `is_ringing` from a cut has increased, only such segments are considered.
+    `before` and `after` are an oscillator's damage per segment, before and after shortening. If
+    damage rose where it still rings from a cut (`is_ringing`), only those segments are considered.
     Any other segment increases only because it holds one reversal of a cycle that has grown.
     """
     increases = np.maximum(after - before, 0)

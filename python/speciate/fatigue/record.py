@@ -44,7 +44,7 @@ class LoadRecord:
         """Convert `signal`, and reject missing values, infinities and missing-value codes."""
         record = cls.unchecked(signal)
         stats = record.statistics
-        minima = np.where(np.isnan(stats["mean"]), np.nan, stats["minimum"])
+        minima = np.where(np.isnan(stats["mean"]), np.nan, stats["minimum"])  # NaN if any sample is
         record.require_valid_samples(zip(minima, stats["maximum"], strict=True))
         return record
 
@@ -91,6 +91,7 @@ class LoadRecord:
 
     def fault_warnings(self, spikes: Sequence[Indices], is_counted: Sequence[bool]) -> list[str]:
         """Return warnings about `spikes`, zero padding, and counted channels that only increase."""
+        # Add each channel's spikes from before gaps were filled, as filling can hide a spike.
         spikes = list(map(np.union1d, spikes, self.earlier_spikes)) or spikes
         advice = f"pass {option('remove_spikes')}" if in_command() else "remove them"
         messages = [
@@ -109,7 +110,7 @@ class LoadRecord:
                 f"The record jumps to zero at {name_samples(padding, self.row_numbers)}. If these "
                 f"zeros are padding, they make the damage too high: interpolate with {remedy}."
             )
-        check_rising = len(self.values) > 1 or in_command()
+        check_rising = len(self.values) > 1 or in_command()  # A lone array was chosen as the load.
         return messages + [
             f"{self.subject(channel)} never decreases. It may be a time or distance, not a load."
             for channel, samples in enumerate(self.values)
@@ -165,11 +166,16 @@ def _signal_array(signal: ArrayLike) -> NDArray[Any]:
         )
     if array.size > MAX_VALUES:
         raise ValueError(f"The signal has {array.size:,} values, but the limit is {MAX_VALUES:,}.")
+    n_channels = array.size // len(array)
     max_channels = min(max(len(array), _FEW_CHANNELS), MAX_CHANNELS)
-    if array.ndim == 2 and array.shape[1] > max_channels:
+    if n_channels > max_channels:
+        found = f"{n_channels:,} channels (columns) of {counted(len(array), 'sample')}"
+        if len(array) > MAX_CHANNELS:  # Transposing it would not help.
+            raise ValueError(
+                f"The signal has {found}, but the limit is {MAX_CHANNELS:,} channels. Select fewer."
+            )
         raise ValueError(
-            f"The signal looks transposed: it has {array.shape[1]:,} channels (columns) of "
-            f"{counted(len(array), 'sample')}. Transpose it, or select at most "
+            f"The signal looks transposed: it has {found}. Transpose it, or select at most "
             f"{max_channels:,} channels."
         )
     if array.dtype == object and hasattr(signal, "to_numpy"):

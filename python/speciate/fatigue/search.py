@@ -37,6 +37,7 @@ class EditSearch:
     """Decides which windows of a record to keep. Each window is `window` samples long."""
 
     def __init__(self, case: LoadCase, joiner: Joiner, window: int) -> None:
+        """Divide the record into windows, and find each one's fraction of each channel's damage."""
         self._case, self._joiner = case, joiner
         n_samples = case.record.n_samples
         self._whole_record = np.array([[0, n_samples]])
@@ -49,9 +50,9 @@ class EditSearch:
             raise ValueError(f"The record cannot be shortened: it does no damage under {models}.")
         fractions = damages if self._has_damage.all() else damages[self._has_damage]
         fractions /= self._totals[self._has_damage, None]
-        # A quiet interval that is shorter than a join is not worth removing.
+        # A quiet interval that is shorter than the blend (join) across it is not worth removing.
         self._selector = WindowSelector(fractions, join_cost=max(joiner.typical_length / window, 1))
-        self._n_end_windows = -(-joiner.n_end_samples // window)  # rounded up
+        self._n_end_windows = -(-joiner.n_end_samples // window)  # always kept; rounded up
 
     @property
     def limiting_channel(self) -> int:
@@ -60,13 +61,13 @@ class EditSearch:
         return int(row) % len(self._case.models)
 
     def shorten(self, keep_damage: float) -> RecountedEdit:
-        """Return an edit that keeps this fraction of the damage, or else the whole record."""
+        """Return a shortened record with this fraction of the damage, or else the whole record."""
         target = required = min(keep_damage, _MAX_TARGET)
-        # Lengthening the joins changes the damage a little, so the edit is counted once more.
+        # Lengthening the blends between pieces changes the damage a little, so it is counted again.
         for _ in range(_MAX_SEARCHES):
             edit = self._recount(self._joiner.join_without_overtest(self._find_pieces(target)))
             lowest_kept = self._kept_fractions(edit).min()
-            if edit.has_excess_damage:
+            if edit.has_excess_damage:  # The blends added damage, so cut less.
                 target = (target + 1) / 2
             elif lowest_kept < required:
                 target = min(target + 2 * (target - lowest_kept), _MAX_TARGET)
@@ -79,10 +80,11 @@ class EditSearch:
         return np.compress(self._has_damage, edit.damage_ratio - edit.join_damage_ratio)
 
     def _find_pieces(self, target: float) -> Indices:
-        """Return the (start, stop) pieces of the shortest edit found that keeps `target`.
+        """Return the (start, stop) pieces of the shortest edit found with `target` of the damage.
 
-        Cutting changes which reversals form cycles, so the windows' damage only estimates what an
-        edit keeps. Each edit is therefore recounted, and its error corrects the selector's goals.
+        The selector chooses windows that hold a goal fraction of each channel's damage. That only
+        estimates what the shortened record (the edit) keeps, as cutting changes which reversals
+        form cycles. Each edit is therefore recounted, and its error corrects the goals.
         """
         record = self._case.record
         best_pieces, best_length = self._whole_record, record.n_samples
@@ -117,7 +119,7 @@ class EditSearch:
             if attempt > 0:
                 gains = np.where(errors * last_errors < 0, gains / 2, np.minimum(gains * 1.5, 2))
             last_errors = errors
-            # A row below the target is corrected from its estimate, which may exceed its goal.
+            # A channel below the target is corrected from its estimate, which may exceed its goal.
             goals = np.where(kept < target, estimate, np.minimum(estimate, goals)) + gains * errors
             if has_excess:
                 goals = (estimate + 1) / 2
@@ -126,7 +128,7 @@ class EditSearch:
         return best_pieces
 
     def _recount(self, joined: JoinedRecord) -> RecountedEdit:
-        """Count an edit's damage, and the part at reversals that its blends (joins) create."""
+        """Count a shortened record's damage, and the part made by its blends (joins)."""
         starts, stops = joined.pieces.T
         ones = np.ones_like(starts)
         # Four segments per piece: its first sample, its interior, its last sample, and its join.

@@ -27,17 +27,17 @@ class WindowChoice(NamedTuple):
 
 
 class WindowSelector:
-    """Chooses windows for successive targets. Each choice starts from the last multipliers.
-
-    `fractions` is (n_channels, n_windows). Each gap between kept windows costs `join_cost` windows.
-    """
+    """Chooses windows for successive targets. Each choice starts from the last multipliers."""
 
     def __init__(self, fractions: FloatArray, join_cost: float) -> None:
+        """Take each window's fraction of each channel's damage, and a cut's cost in windows."""
         self._fractions = fractions
         self._join_cost = join_cost
         n_channels, n_windows = fractions.shape
+        # A window is worth keeping if sum(Lagrange multiplier * fraction) > 1. The starting values
+        # favour windows with over a fifth of the mean damage.
         self._log_multipliers = np.full(n_channels, np.log(5 * n_windows / n_channels))
-        self._first_step = 1.0
+        self._first_step = 1.0  # of the search for the log multipliers
 
     def choose(self, targets: FloatArray) -> WindowChoice:
         """Return windows that hold at least the target fraction of each channel's damage."""
@@ -57,7 +57,7 @@ class WindowSelector:
         return WindowChoice(*core.select(self._fractions, np.exp(log_multipliers), self._join_cost))
 
     def _balance_multipliers(self, targets: FloatArray) -> None:
-        """Move each channel's multiplier towards its target, halving the step on an overshoot."""
+        """Adjust each channel's Lagrange multiplier until about its target of damage is kept."""
         steps = np.full(len(targets), self._first_step / 2)
         last_direction = np.zeros(len(targets))
         for _ in range(_MAX_BALANCING_ROUNDS):
@@ -70,10 +70,10 @@ class WindowSelector:
                 break
 
     def _bracket_targets(self, targets: FloatArray) -> tuple[WindowChoice, WindowChoice]:
-        """Return two close choices: one that misses a target, and one that meets all targets.
+        """Return two similar sets of windows to keep: one misses a damage target, one meets all.
 
-        All log multipliers are shifted together, with doubling steps and then by bisection. If no
-        bracket is found, the last choice is returned twice.
+        Larger Lagrange multipliers keep more windows. Their logs are shifted together, by doubling
+        steps and then bisection. If no bracket is found, the last set is returned twice.
         """
         too_few = enough = None
         low = high = shift = 0.0
@@ -99,9 +99,10 @@ class WindowSelector:
     def _add_needed_windows(
         self, too_few: WindowChoice, enough: WindowChoice, targets: FloatArray
     ) -> WindowChoice:
-        """Add windows of `enough` to `too_few`, in time order, until the targets are met.
+        """Add windows of `enough` to `too_few`, in time order, until it meets the `targets`.
 
-        These windows are about equally good. In a stationary record they are nearly all windows.
+        A target is the fraction of a channel's damage to keep. The two choices differ in windows of
+        about equal worth, which in a stationary record are nearly all windows.
         """
         extra = np.flatnonzero(enough.keep & ~too_few.keep)
         if not len(extra):

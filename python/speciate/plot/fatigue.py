@@ -109,7 +109,7 @@ def rainflow_matrix(cycles: NDArray[np.void], *, bins: int = 32, unit: str = "")
 def shortened_record(
     signal: ArrayLike, edit: Edit, *, rate: float | None = None, channel: Hashable | None = None
 ) -> Figure:
-    """Draw a channel (by default the first) with its kept parts marked, and its edit below."""
+    """Draw a channel (by default the first) with its kept parts marked, and shortened below."""
     index = _channel_indices(edit.channels, None if channel is None else [channel])[0]
     original = _signal_matrix(signal, len(edit.mask), len(edit.channels))[:, index]
     shortened = edit.signal.reshape(len(edit.signal), -1)[:, index]
@@ -173,6 +173,7 @@ def _channel_indices(names: tuple[Hashable, ...], wanted: _Channels) -> list[int
 
 
 def _signal_matrix(signal: ArrayLike, n_samples: int, n_channels: int) -> FloatArray:
+    """Return `signal` as a matrix, after checking that it has the analysed record's shape."""
     values = np.asarray(require_array(signal))
     if values.shape[:1] != (n_samples,) or values.size != n_samples * n_channels:
         raise ValueError(
