@@ -58,11 +58,12 @@ class Number(click.ParamType):  # type: ignore[type-arg]  # click 8.2 has no typ
         return number
 
     def _unmet_requirement(self, number: float) -> str | None:
+        """Return the words that complete "must be ...", or None if the number is valid."""
         if not -math.inf < number < math.inf:
             return "an integer" if self.integer else "a finite number"
         if number <= self.low and self.exclude_low:
             return f"above {self.low:,g}"
-        if number <= 0 < self.low < 1:  # A tiny limit only prevents underflow.
+        if number <= 0 < self.low < 1:  # Say "above 0", and not a limit such as 1e-12.
             return "above 0"
         if number < self.low:
             return f"at least {self.low:,g}"
@@ -103,7 +104,7 @@ class Command(click.Command):
                 formatter.write_dl(help_rows)
 
     def invoke(self, ctx: click.Context) -> object:
-        """Run the command, after telling the library how it spells its options."""
+        """Run the command so that messages name its flags (`--skip-rows`, not `skip_rows=`)."""
         flags = {}
         for parameter in self.params:
             if isinstance(parameter, click.Option) and parameter.name:
@@ -161,7 +162,7 @@ report_option = output_option(
 
 
 def seed_option(group: Callable[..., Decorator]) -> Decorator:
-    """Return `--seed`, to be listed in one of a command's groups of options."""
+    """Return the `--seed` option. `group` is a `click.option` with a heading for `--help`."""
     return group(
         "--seed",
         type=Number(0, integer=True),

@@ -27,6 +27,7 @@ def print_json(result: Mapping[str, Any]) -> None:
 
 
 def _to_json_types(value: object) -> object:
+    """Convert a value recursively to types that JSON has. NaN and infinity become None."""
     if hasattr(value, "tolist"):  # a NumPy array or scalar
         value = value.tolist()
     if isinstance(value, Mapping):

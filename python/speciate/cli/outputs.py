@@ -13,7 +13,10 @@ IsReplaceable: TypeAlias = Callable[[Path], bool]
 def check_outputs(
     inputs: Iterable[Path | None], outputs: Iterable[tuple[Path | None, IsReplaceable]]
 ) -> None:
-    """Raise a ValueError for an output that cannot be written, or that would destroy a file."""
+    """Raise a ValueError for an output that cannot be written, or that would destroy a file.
+
+    Each output comes with a test of whether an existing file at its path may be overwritten.
+    """
     paths_in_use = [(path, "an input") for path in inputs if path is not None]
     for path, is_replaceable in outputs:
         if path is None:
@@ -80,10 +83,10 @@ def is_record(path: Path) -> bool:
     from speciate.io import read_table
 
     with path.open("rb") as file:
-        if file.read(7) == b"FORMAT\0":
+        if file.read(7) == b"FORMAT\0":  # the first key of an RPC-III header
             return True
     if not written_names(path):
-        return False
+        return False  # not a table in a format that speciate writes
     try:
         table = read_table(path)
         return len(table.numeric_columns) == len(table.names)
@@ -92,7 +95,7 @@ def is_record(path: Path) -> bool:
 
 
 def written_names(path: Path) -> list[str]:
-    """Return the column names of a table in an output format, or [] for any other file."""
+    """Return the column names of a file that speciate may have written as a table, or else []."""
     try:
         if path.suffix.lower() == ".parquet":
             import pyarrow.parquet

@@ -21,7 +21,7 @@ def is_numeric(column: pa.ChunkedArray) -> bool:
 
 
 def to_numpy(cells: pa.Array | pa.ChunkedArray, dtype: DTypeLike, null: float = 0) -> NDArray[Any]:
-    """Copy a numeric or Boolean Arrow array to a NumPy array, replacing nulls with `null`."""
+    """Copy Arrow numbers or Booleans to NumPy, without importing pandas. Nulls become `null`."""
     storage = np.dtype(np.uint8 if dtype is bool else dtype)  # Arrow packs Booleans into bits
     cells = cells.cast(pa.from_numpy_dtype(storage), safe=False)
     values = np.empty(len(cells), storage)
@@ -50,7 +50,7 @@ def from_numpy(values: NDArray[Any], is_null: NDArray[np.bool_] | None = None) -
 
 
 def from_strings(cells: Sequence[str]) -> pa.Array:
-    """Convert Python strings to an Arrow string array."""
+    """Convert strings to an Arrow array. `pa.array` would import pandas, which is slow to load."""
     encoded = [cell.encode(errors="replace") for cell in cells]
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]

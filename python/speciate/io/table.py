@@ -19,7 +19,7 @@ from speciate.io.names import select_names
 
 
 def sample_cells(column: pa.ChunkedArray, n_columns: int) -> list[str]:
-    """Sample a column as text, in four evenly spaced blocks. They are smaller in a wide table."""
+    """Sample four evenly spaced blocks of a column, as text. More `n_columns` shrinks them."""
     block_size = min(max(10_000 // n_columns, 5), 50)  # in cells
     if len(column) <= 4 * block_size:
         cells = column.to_pylist()
@@ -64,7 +64,7 @@ class Table:
 
     @cached_property
     def samples(self) -> list[list[str]]:
-        """A sample of each column's non-missing cells. It is empty unless the column is text."""
+        """For each column, a sample of its non-missing cells, or [] if it is not stored as text."""
         return [
             [cell for cell in sample_cells(column, len(self.columns)) if not is_missing(cell)]
             if is_text(column)
@@ -137,7 +137,7 @@ class Table:
     def lenient_numbers(self, index: int, n_rows: int) -> FloatArray:
         """Parse the first `n_rows` cells of a numeric column, with NaN for any invalid cell."""
         decimal = "," if self.decimals[index] == "," else "."
-        symbol = majority_symbol(self.samples[index])
+        symbol = majority_symbol(self.samples[index])  # the column's currency or percent symbol
         values = np.empty(min(n_rows, self.n_rows))
         start = 0
         for chunk in self.columns[index][:n_rows].chunks:
@@ -151,7 +151,7 @@ class Table:
         subject = f"{self.source} has a column {self.names[index]!r} that"
         if not (is_text(column) or is_numeric(column) or column.type in (pa.bool_(), pa.null())):
             raise ValueError(f"{subject} contains {column.type} values, not numbers.")
-        if self.decimals[index] == "?":
+        if self.decimals[index] == "?":  # the decimal mark could not be detected
             example = column.filter(pc.match_substring_regex(column, r"\d[.,]\d"))[0].as_py()
             mark = "comma" if "," in example else "point"
             raise ValueError(

@@ -52,7 +52,10 @@ def read_workbook(path: Path, sheet: str | None, header: bool | None, skip_rows:
 def _read_best_sheet(
     book: "CalamineWorkbook", names: list[str], header: bool | None, skip_rows: int
 ) -> RawTable:
-    """Read the first sheet with several numeric columns that is a third full, else the largest."""
+    """Read the first of the named sheets that looks like data, or else the largest of them.
+
+    Data has several numeric columns, and over a third of the cells in its top rows are filled.
+    """
     last_error = ValueError("The workbook has no visible sheet.")
     largest = None
     for name in names:
@@ -117,7 +120,7 @@ def _table_from_sheet(layout: Layout, rows: Iterable[Iterable[object]], note: st
         else:
             array = pa.array(map(_sheet_cell_text, cells), pa.string())
             if types & {int, float}:
-                mixed.append(index)
+                mixed.append(index)  # so that a writer can turn its numbers back from text
         columns.append(pa.chunked_array([array]))
     return RawTable(layout, columns, [note], mixed=mixed)
 

@@ -77,7 +77,7 @@ class TextBody:
         return columns or [pa.chunked_array([], pa.string())] * self.width
 
     def _can_use_arrow(self) -> bool:
-        """Return False if Arrow would misread the delimiter, a comment line or a quote."""
+        """Return False if Arrow's CSV reader would misread the delimiter, a comment or a quote."""
         if self.has_trailing_text or self.delimiter == TWO_SPACES or not self.delimiter.isascii():
             return False
         previous_newline = max(self.start - 1, 0)
@@ -87,7 +87,7 @@ class TextBody:
             return True
         if self.delimiter == WHITESPACE or self._contains(f'{self.delimiter} "'):
             return False  # Arrow ignores a quote that follows a space
-        return self.data.count(b'"', self.start, self.stop) % 2 == 0
+        return self.data.count(b'"', self.start, self.stop) % 2 == 0  # every quote is closed
 
     def _try_arrow(self) -> _Columns:
         """Split the rows with Arrow. Return [] if the text is too irregular for Arrow."""
@@ -109,7 +109,7 @@ class TextBody:
         return [pc.list_flatten(pc.list_slice(rows, i, i + 1)) for i in range(self.width)]
 
     def _run_arrow(self, delimiter: str, width: int, quote: str | bool = '"') -> _Columns:
-        """Run Arrow's CSV reader. Return [] unless every line is one row of `width` cells."""
+        """Return text columns from Arrow's CSV reader, or [] unless each line has `width` cells."""
         types = dict.fromkeys(map(str, range(width)), pa.string())
         block_size = max(_BLOCK_BYTES, 2**14 * width)  # a block must hold many rows
         try:
@@ -173,8 +173,8 @@ class TextBody:
         is_trailing_text = is_number(row[self.width - 1]) and not any(map(is_number, extra))
         if self.delimiter == WHITESPACE and is_trailing_text and self.width > 1:
             if self.has_trailing_text:
-                return row
-            raise TrailingTextError
+                return row  # the caller joins the extra words into one cell
+            raise TrailingTextError  # makes `read_text` retry with a column for that text
         raise ValueError(
             f"Row {row_number} has {len(row)} cells, but the other rows have {self.width}. "
             "Put quotes around any cell that contains the delimiter."

@@ -62,7 +62,10 @@ def split_separately(lines: Sequence[str], delimiter: str) -> list[Row]:
 
 
 def align_units(rows: list[Row], lines: Sequence[str]) -> list[Row]:
-    """If a space-aligned table has fewer units than names, give each unit to the nearest name."""
+    """Return `rows` with each unit moved to the column of the name that is nearest above it.
+
+    `rows` are the `lines` split at spaces, which loses the empty cells of columns without a unit.
+    """
     rows = list(rows)
     for index, (names, units) in enumerate(pairwise(rows[:200])):  # a header is near the top
         if 1 < len(units) < len(names) and are_units(units) and not any(map(is_number, names)):
@@ -82,9 +85,9 @@ def _word_centres(line: str) -> list[float]:
 
 
 def detect_delimiter(lines: Sequence[str], decimal: str | None) -> str:
-    """Return the delimiter that splits the lines best. `csv.Sniffer` only breaks ties.
+    """Return the delimiter that splits the lines best. `decimal` is the user's mark, or None.
 
-    The sniffer alone is unreliable. It counts characters, and a decimal comma is as regular as any
+    `csv.Sniffer` only breaks ties. It counts characters, and a decimal comma is as regular as any
     delimiter: `6,287;-6,605` has more commas than semicolons.
     """
     text = "".join(lines)
@@ -102,7 +105,11 @@ def detect_delimiter(lines: Sequence[str], decimal: str | None) -> str:
 
 
 def _score_delimiter(lines: Sequence[str], delimiter: str) -> _DelimiterScore:
-    """Split the lines at a delimiter, and score how much the result looks like a table."""
+    """Split the lines at a delimiter, and score how much the result looks like a table.
+
+    The score is (has a header as wide as the data, number of numeric cells, minus the number of
+    cells such as "1;2" that another delimiter would split). The higher tuple is better.
+    """
     try:
         rows = split_separately(lines, delimiter)
     except csv.Error:  # a long line stayed one cell, which exceeds the `csv` module's limit
@@ -139,8 +146,8 @@ def _score_delimiter(lines: Sequence[str], delimiter: str) -> _DelimiterScore:
 def _is_one_decimal_comma_column(rows: Sequence[Row], decimal: str | None) -> bool:
     """Return whether rows that were split at commas are really one column with decimal commas.
 
-    The evidence is a header of one name, `decimal`, or a row such as "3,05" or "-0,5", whose zero
-    two integers would not have. Raise a ValueError if both interpretations are likely.
+    They are if the header has one name, if the user's `decimal` is ",", or if a row such as "3,05"
+    or "-0,5" would split into a part 05 or -0. Raise a ValueError if both readings are likely.
     """
     data_rows = [row for row in rows if row and is_number(row[0])]
     if decimal == "." or not data_rows:
@@ -182,7 +189,7 @@ def detect_decimal_marks(columns: Sequence[pa.ChunkedArray], delimiter: str | No
     if not file_marks and delimiter != ";":
         is_money = any(_CURRENCY_WITH_COMMA.match(cell) for sample in samples for cell in sample)
         if is_money or any(_is_thousands_separator(",", sample) for sample in samples):
-            file_marks = {"."}
+            file_marks = {"."}  # the commas separate thousands
     marks = []
     for sample, winner in zip(samples, winners, strict=True):
         if winner:
@@ -202,8 +209,8 @@ def detect_decimal_marks(columns: Sequence[pa.ChunkedArray], delimiter: str | No
 def _is_thousands_separator(mark: str, sample: list[str]) -> bool:
     """Return whether `mark` seems to separate thousands, as in the sample 850, 1,200 and 3,400.
 
-    The evidence is that all numbers without the mark are below 1,000. With a decimal mark, they
-    would have either three decimal places or none, which programs do not write.
+    The evidence is that all numbers without the mark are below 1,000. If it were a decimal mark,
+    the column would mix three decimal places (1,200) with none (850), which programs seldom do.
     """
     unmarked = [cell for cell in sample if mark not in cell]
     min_marked = 2 if mark == "," else 1

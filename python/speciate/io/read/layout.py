@@ -63,7 +63,7 @@ class RawTable:
 
 
 def reading_advice(advice: str, fallback: str = "") -> str:
-    """Return `advice` if the caller has the reading options, and `fallback` if it has none.
+    """Return `advice`, or `fallback` in a command without reading options such as `--delimiter`.
 
     The result starts with a space unless it is empty, so that it can be appended to a message.
     """
@@ -88,7 +88,7 @@ def has_content(row: Row, width: int) -> bool:
 
 
 def sample_data_rows(rows: Sequence[Row]) -> list[Row]:
-    """Of the last rows that contain a number, return those that have the most common width.
+    """Return typical data rows: of the last rows with a number, those of the most common width.
 
     The result is empty if the rows are a table of text, with few numbers or none.
     """
@@ -130,7 +130,7 @@ def detect_layout(
 def _detect_text_layout(rows: Sequence[Row], header: bool | None) -> Layout:
     """Return the layout of a table that has no numeric column.
 
-    Its first row is the header, unless at least half of its cells occur again in their columns.
+    If `header` is None, the first row is the header unless at least half of its cells recur below.
     """
     content_rows = [i for i, row in enumerate(rows) if has_content(row, width=0)]
     width_counts = Counter(len(rows[i]) for i in content_rows[-_MAX_SAMPLE_ROWS:])
@@ -149,7 +149,7 @@ def _detect_text_layout(rows: Sequence[Row], header: bool | None) -> Layout:
 
 
 def _blank_out_metadata(rows: Sequence[Row]) -> Sequence[Row]:
-    """Empty the key-value rows, such as `Sample rate:,100`, that come before a row of text."""
+    """Empty key-value rows such as `Rate:,100` above the header, so they are not taken for data."""
     result = list(rows)
     metadata_rows = []
     for index, row in enumerate(rows):
@@ -166,7 +166,7 @@ def _blank_out_metadata(rows: Sequence[Row]) -> Sequence[Row]:
 def _full_width(rows: Sequence[Row], usual_width: int) -> int:
     """Return the number of columns in a file whose rows may omit their trailing empty cells.
 
-    A header that is wider than the usual row counts only if some data row is as wide.
+    It is the data rows' `usual_width`, or that of a wider header if some data row is as wide.
     """
     width = header_width = usual_width
     for row in rows:
@@ -183,10 +183,11 @@ class _HeaderDetector:
     """Classifies the first rows of a table with numeric columns. Methods take a row's index."""
 
     def __init__(self, rows: Sequence[Row], split_at_spaces: bool) -> None:
+        """Find the width, the numeric columns and the start of the data in a file's first rows."""
         self.rows = rows
         self.data_rows = sample_data_rows(rows)
         self.width = usual_width = len(self.data_rows[0]) if self.data_rows else 0
-        if usual_width > 1 and not split_at_spaces:
+        if usual_width > 1 and not split_at_spaces:  # at spaces, a title splits into many cells
             self.width = _full_width(rows, usual_width)
         #: The columns in which most of the non-missing sampled cells are numbers.
         self.numeric_columns = [
@@ -238,7 +239,7 @@ class _HeaderDetector:
         return is_mostly_filled and len(texts) > 1 and not any(map(is_number, texts))
 
     def _is_number_row_above_header(self, index: int) -> bool:
-        """Return whether this is the only row of numbers above the header, such as 1, 2, 3."""
+        """Return whether a row is a lone row of numbers, such as 1, 2, 3, above the text header."""
         next_rows = range(index + 1, min(index + _MAX_TITLE_ROWS, len(self.rows)))
         text_rows_below = takewhile(lambda i: not self._count_numbers(i), next_rows)
         if not any(map(self._is_clearly_header, text_rows_below)):
@@ -256,7 +257,7 @@ class _HeaderDetector:
         if self.width == 1:  # A comment of several words is not a column name.
             return not (is_comment(self.rows[index], 1) and " " in row[0].strip())
         if any(not is_blank(data_row[len(row) :]) for data_row in self.data_rows):
-            return self._is_header_one_name_short(index)
+            return self._is_header_one_name_short(index)  # the data extend beyond this row
         is_title = is_blank(row[1:]) and self.numeric_columns != [0]
         return 2 * sum(map(bool, cells)) >= len(cells) and not is_title
 
@@ -277,14 +278,14 @@ class _HeaderDetector:
         return are_row_numbers and not is_blank(self.rows[self.first_numeric_row][-1:])
 
     def find_text_header(self) -> int | None:
-        """Return the row of column names, if any: the last candidate with the most filled cells."""
+        """Return the index of the header, or None: the fullest row of text above the data."""
         candidates = [i for i in range(self.first_numeric_row) if self._could_be_header(i)]
         non_comments = [i for i in candidates if i in self.content_rows]
         # A comment can be the header only if it is one of the two rows above the data.
         candidates = non_comments or [i for i in candidates if i >= self.first_numeric_row - 2]
         if not candidates:
             return None
-        best = max(candidates, key=lambda i: (self._count_filled(i), i))
+        best = max(candidates, key=lambda i: (self._count_filled(i), i))  # the last one in a tie
         if best - 1 in candidates and self._is_better_header_than_next(best - 1):
             return best - 1
         return best
@@ -292,7 +293,7 @@ class _HeaderDetector:
     def _is_better_header_than_next(self, index: int) -> bool:
         """Of two adjacent header candidates, return whether the upper one has the column names.
 
-        Usually so if the lower row has units, or the upper one is as full and repeats no name.
+        Row `index` usually wins if the next row has units, or if it is as full and repeats no name.
         """
         names = self._cells(index)
         n_fewer_cells = self._count_filled(index + 1) - self._count_filled(index)
@@ -305,7 +306,7 @@ class _HeaderDetector:
         return n_fewer_cells <= 0 and len(set(names)) == len(names)
 
     def find_numeric_header(self) -> int | None:
-        """Return the first row that has numbers, if they are column names such as years."""
+        """Return the index of the first row with numbers if they are names (years), else None."""
         table_rows = (i for i in self.content_rows if len(self.rows[i]) == self.width)
         index = next(filter(self._count_numbers, table_rows), self.first_numeric_row)
         data_rows = (row for row in self.data_rows if row is not self.rows[index])
@@ -314,17 +315,19 @@ class _HeaderDetector:
         return index if is_header else None
 
     def layout_with_header(self, header_row: int) -> Layout:
-        """Return the layout for this row of names. Dashes, units or more names may follow it."""
+        """Return the layout with names in `header_row`, and any dashes, units or names below it."""
         names = self._cells(header_row)
         notes = []
         if self._is_header_one_name_short(header_row):
             labels = [row[0] for row in self.data_rows]
             starts_with_date = DATE.fullmatch(names[0].casefold()) and 0 not in self.numeric_columns
             unnamed = "last"
+            # Unique first cells are row labels, unless the first name says that they are dates.
             if len(set(labels)) == len(labels) and not starts_with_date:
                 unnamed = "first"
                 names = ["", *names[:-1]]
-            notes = [f"one name is missing, so the {unnamed} column is assumed to be unnamed"]
+            found = "the header has one name fewer than there are columns"
+            notes = [f"{found}, so the {unnamed} column is assumed to be unnamed"]
         layout = Layout(self.width, header_row + 1, header_row, names, notes=notes)
         rows_below = range(header_row + 1, self.first_numeric_row)
         next_row = next((i for i in rows_below if not is_blank(self.rows[i])), None)
@@ -340,7 +343,7 @@ class _HeaderDetector:
         return layout
 
     def _extend_header(self, layout: Layout) -> Layout:
-        """Extend the header down to the data. A repeated name gets the text below it appended."""
+        """Treat all rows down to the data as header. A repeated name gets the text below added."""
         extra_rows = map(self._cells, range(layout.first_data_row, self.first_numeric_row))
         counts = Counter(layout.names)
         names = []
@@ -358,7 +361,7 @@ class _HeaderDetector:
         row = self._cells(index)
         labels = [cell for column, cell in enumerate(row) if column not in self.numeric_columns]
         if any(label.strip("-") and not are_units([label]) for label in labels):
-            # A text column has what looks like data, so repeated cells are not enough evidence.
+            # A text column seems to hold data, so require known units, and not just repeated text.
             return are_units(cells) and are_units(list(dict.fromkeys(cells)))
         if len(cells) > 1 and not any(is_missing(cell) or is_number(cell) for cell in cells):
             return True
@@ -396,6 +399,7 @@ class _HeaderDetector:
 
 def are_units(cells: Sequence[str]) -> bool:
     """Return whether header cells are units: at least half are known units, or one is repeated."""
+    # Columns often share a unit, but seldom a name.
     # "[m]" is a unit here, although it can mean "missing". "1" marks a dimensionless column.
     filled = [cell for cell in cells if cell[:1] in ("(", "[") or not is_missing(cell)]
     texts = [cell for cell in filled if cell != "1"]

@@ -172,7 +172,7 @@ def _drop_rows(table: Table, rows: Sequence[int]) -> Table:
 
 
 def _non_empty_cells(column: pa.ChunkedArray) -> NDArray[np.bool_]:
-    """Return a mask of the cells that hold more than whitespace, commas and semicolons."""
+    """Return a mask of the cells that hold more than whitespace and stray delimiters (, or ;)."""
     if not is_text(column):
         return to_numpy(column.is_valid(), bool)
     return to_numpy(pc.binary_length(pc.utf8_trim(column, _BLANKS)), np.int32) > 0
@@ -214,10 +214,10 @@ def _is_title(cells: list[str], names: Sequence[str]) -> bool:
 
 
 def _count_footnote_rows(table: Table) -> int:
-    """Count the last rows that have only text, and follow an empty row or look like footnotes."""
+    """Count the footnote rows at the end: text that follows an empty row or reads like a note."""
     if not table.numeric_columns or not is_text(table.columns[0]):
         return 0
-    # In a text column, a few words may be the name of an item whose numbers are missing.
+    # If the first column has labels, a few words may name an item whose numbers are missing.
     min_words = 2 if 0 in table.numeric_columns else 7
     count = 0
     for from_end in range(1, min(table.n_rows, 30)):  # footnotes have fewer than 30 rows
@@ -260,7 +260,7 @@ def _is_labelled_total(table: Table, row: int) -> bool:
 
 
 def _find_unlabelled_total(table: Table) -> list[int]:
-    """Find at most one row that is the sum of all the others, such as a country among its regions.
+    """Return [row] if one row sums all the others, as a country does its regions, or else [].
 
     If the table has a text column, three matching columns are enough, because the others may be
     rates. Otherwise all columns must match, and the row must be the first or the last.

@@ -140,7 +140,7 @@ def read_arff(data: bytes, encoding: str) -> RawTable:
     attributes = _ARFF_ATTRIBUTE.findall(data[: data_line.start()].decode())
     if not attributes:
         raise ValueError("This ARFF file has no @attribute line.")
-    names, initials = zip(*attributes, strict=True)
+    names, type_initials = zip(*attributes, strict=True)
     start = data_line.end()
     layout = Layout(len(names), data.count(b"\n", 0, start), names=list(map(_unquote, names)))
     body = TextBody(data, start, len(data), layout.first_data_row + 1, ",", layout.width)
@@ -148,7 +148,7 @@ def read_arff(data: bytes, encoding: str) -> RawTable:
     is_plain_csv = not re.compile(rb"['\"%{\t]").search(data, start)
     columns = body.read_columns() if is_plain_csv else _split_arff(data[start:].decode(), layout)
     # The numeric types are called numeric, real and integer.
-    categorical = [i for i, letter in enumerate(initials) if letter.lower() not in "nri"]
+    categorical = [i for i, letter in enumerate(type_initials) if letter.lower() not in "nri"]
     notes = ["ARFF format", f"{encoding} encoding"]
     return RawTable(layout, columns, notes, delimiter=",", categorical=categorical)
 

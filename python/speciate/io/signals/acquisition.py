@@ -87,6 +87,7 @@ def _read_tdms_samples(channel: Any, *parent_properties: dict[str, Any]) -> NDAr
     """Return a TDMS channel's samples in physical units.
 
     Raise a ValueError if npTDMS does not support its scale, since it would return raw counts.
+    `parent_properties` are those of its group and its file, which may also define the scale.
     """
     properties = channel.properties
     scale_types = [value for key, value in properties.items() if key.endswith("]_Scale_Type")]

@@ -51,7 +51,7 @@ def read_signals(
 
 
 def open_record(path: Path, **reading: Any) -> Table | ChannelFile:
-    """Detect a file's format. Read it if it is a table, and otherwise return how to open it."""
+    """Read a load record's file as a `Table`, or return an opener for a measurement format."""
     suffix = path.suffix.lower()
     if suffix in (*RPC_OUTPUT_SUFFIXES, ".drv", ".tim"):
         return ChannelFile(path, "RPC-III", lambda: nullcontext(read_rpc(path)))
@@ -69,7 +69,7 @@ def open_record(path: Path, **reading: Any) -> Table | ChannelFile:
 
 
 def load_signals(source: Table | ChannelFile, channels: Sequence[str]) -> Signals:
-    """Load channels from the result of `open_record`. `channels` is as in `read_signals`."""
+    """Load `channels`, given by name or number, from a table or file. () loads the default set."""
     if isinstance(source, Table):
         signals = signals_from_table(source, channels)
     else:
@@ -142,7 +142,7 @@ def _unique_channel_names(channels: Sequence[Channel]) -> list[str]:
 
 
 def _largest_synchronous_set(path: Path, channels: Sequence[Channel]) -> list[int]:
-    """Group the channels by time base, and return the indices of the group with the most data."""
+    """Return the indices of the channels that share sample times and hold the most samples."""
     loads = {i: channel for i, channel in enumerate(channels) if not TIME.fullmatch(channel.name)}
     if not loads:
         raise ValueError(f"{path} has no numeric channel.")
@@ -191,7 +191,7 @@ def write_signals(path: str | os.PathLike[str], signals: Signals) -> None:
     elif Path(path).suffix.lower() in RPC_OUTPUT_SUFFIXES:
         write_rpc(Path(path), names, units, signals.values, signals.rate)
     else:
-        time_name, time_unit = signals.clock
+        time_name, time_unit = signals.clock  # the heading of the time column
         samples_per_unit = signals.rate * (seconds_in(time_unit or time_unit_in(time_name)) or 1)
         times = np.arange(len(signals.values)) / samples_per_unit
         write_table(Path(path), [time_name, *names], [times, *columns], [time_unit, *units])

@@ -147,7 +147,7 @@ def _parse_lvm(data: bytes) -> list[Channel]:
             dimension = header_cell("X_Dimension", index)
             time_unit = "s" if dimension in ("Time", "") else dimension
             step = float(header_cell("Delta_X", index).replace(",", ".") or 0)
-            if np.isnan(times[0]):
+            if np.isnan(times[0]):  # the X_Value column is empty, so use the header's step
                 time_base = TimeBase.from_step(step, time_unit)
             else:
                 time_base = TimeBase.from_times(times[: len(samples)], time_unit)

@@ -33,6 +33,8 @@ class _RpcHeader(dict[str, str]):
     """The key-value records of a header. Looking up a missing key raises a ValueError."""
 
     def __init__(self, data: bytes) -> None:
+        """Fill this dict from an RPC-III header: fixed-size records of a key and a value."""
+
         def decode(field: bytes) -> str:
             return field.partition(b"\0")[0].decode("latin-1").strip()
 
@@ -82,19 +84,22 @@ def read_rpc(path: Path) -> list[Channel]:
 
 
 def _trim_padding(samples: NDArray[Any], max_padding: int) -> NDArray[Any]:
-    """Remove trailing zeros, or repeats of the last sample, from (n_channels, n_samples) data."""
+    """Trim the zeros or repeats that pad the last frame of (n_channels, n_samples) data."""
     tail = samples[:, -max_padding:]
     equals_last = (tail == tail[:, -1:]).all(axis=0)
     run_length = int(equals_last[::-1].cumprod().sum())  # the number of equal samples at the end
     is_zero_padded = run_length > 1 and not tail[:, -1].any()
-    n_padding = run_length if is_zero_padded else run_length - 1
+    n_padding = run_length if is_zero_padded else run_length - 1  # the first of the repeats is data
     return samples[:, : max(samples.shape[1] - n_padding, 1)]
 
 
 def write_rpc(
     path: Path, names: Sequence[str], units: Sequence[str], values: FloatArray, rate: float
 ) -> None:
-    """Write (n_samples, n_channels) values as 32-bit floats. 16 bits would change the damage."""
+    """Write an RPC-III time history. `values` is (n_samples, n_channels), and `rate` is in Hz.
+
+    Samples are 32-bit floats, since rounding to 16-bit integers would change the fatigue damage.
+    """
     n_frames = math.ceil(len(values) / _FRAME_SAMPLES)
     fields: dict[str, object] = {
         "FORMAT": "BINARY", "NUM_HEADER_BLOCKS": None, "NUM_PARAMS": None,  # set below

@@ -46,13 +46,17 @@ class TimeBase:
         if not 0 < step < np.inf:
             return cls()
         rate = 1 / step / unit_seconds
-        # Undo the rounding of a step with seven digits: 4.882812e-3 s means 204.8 Hz.
+        # Files often round the step to 7 digits, so prefer a round rate: 4.882812e-3 s is 204.8 Hz.
         digits = 5 if abs(float(f"{rate:.5g}") / rate - 1) < 2e-7 else 12
         return cls(float(f"{rate:.{digits}g}"), start * unit_seconds)
 
     @classmethod
     def from_times(cls, times: NDArray[Any], unit: str = "") -> "TimeBase":
-        """Fit a time base to datetimes, or to numbers in `unit`. An empty `unit` is guessed."""
+        """Find the sample rate, start and gaps from datetimes, or from numbers in `unit`.
+
+        An empty `unit` is guessed. If no rate fits, `problem` says why, and the caller replaces any
+        "{}" in it with the position of `problem_sample`.
+        """
         if len(times) < 2:
             return cls()
         if times.dtype.kind in "mM":
@@ -87,7 +91,7 @@ class TimeBase:
         return replace(in_seconds, gap_indices=fitted.gap_indices, gap_lengths=fitted.gap_lengths)
 
     def insert_gaps(self, rows: NDArray[Any], filler: float | None) -> NDArray[Any]:
-        """Insert a row of `filler` for each missing sample. None repeats the row after the gap."""
+        """Fill each gap in time with rows of `filler`, or if it is None with the row after it."""
         if not self.gap_indices.size:
             return rows
         # Shorten long gaps, so that the record at most doubles in length.
@@ -132,10 +136,12 @@ def _unwrap_midnight(seconds: FloatArray) -> FloatArray:
 def _guess_unit(start: float, step: float) -> str:
     """Guess the unit of times from their first value and their step. Return "" if it is unclear."""
     low, high = _UNIX_SECONDS
+    # A start that is a recent Unix time in one of these units reveals the unit.
     for unit, per_second in {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}.items():
         if low * per_second <= start <= high * per_second:
             return unit
-    # In days, a logger's step is below 4.3 s, or divides an hour so that 24 divides 1 / step.
+    # Excel and MATLAB count time in days. A logger's step is then below 5e-5 (4.3 s), or the
+    # number of samples per day, 1 / step, is a multiple of 24.
     is_step_in_days = step < 5e-5 or abs((1 / step + 12) % 24 - 12) < 1e-3
     may_be_days = is_step_in_days and any(low <= start <= high for low, high in _SERIAL_DAYS)
     may_be_processor_ticks = step > 1.5
@@ -176,6 +182,7 @@ def fit_constant_rate(times: FloatArray) -> float | None:
     step = span / n_steps
     max_error = float(np.abs(times - np.linspace(times[0], times[-1], len(times))).max())
     steps = np.diff(times)
+    # Rounded times may be off by one step, or by their smallest increment if that is larger.
     resolution = max(step, float(steps.min(initial=span, where=steps > 0)))
     is_straight = max_error <= 1.01 * resolution  # 1% for floating-point error
     if not (is_straight and steps.min() >= 0 and steps.max() <= _MIN_GAP_STEPS * resolution):
@@ -196,7 +203,7 @@ def fit_constant_rate(times: FloatArray) -> float | None:
 
 
 def are_timestamps(cells: Sequence[str]) -> bool:
-    """Return whether all cells are times with a date or seconds. "12:30" alone is ambiguous."""
+    """Return whether all cells are times with a date or seconds. "12:30" may be h:min or min:s."""
     matches = [re.match(_DATE_AND_HOUR + _AFTER_HOUR, cell) for cell in cells]
     are_complete = (match and (match["seconds"] or len(match["date"]) > 5) for match in matches)
     return bool(matches) and all(are_complete)

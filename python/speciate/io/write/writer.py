@@ -71,6 +71,7 @@ def write_with_columns(path: str | Path, table: Table, added: dict[str, pa.Array
     columns = [*table.columns, *added.values()]
     cells = pa.Table.from_arrays(columns, [*table.names, *new_names], metadata=table.metadata)
     names = table.written_names if any(table.written_names) else table.names
+    # A text file's numbers are held as text, as are those in a sheet's columns of mixed types.
     numbers_as_text = table.numeric_columns if table.delimiter else table.mixed
     decimals = {i: table.decimals[i] for i in numbers_as_text if i not in table.categorical}
     # With a comma as the delimiter, every number with a decimal comma would need quotes.
@@ -135,7 +136,7 @@ def _format_cells(cells: pa.Array, delimiter: str) -> pa.Array:
 
 
 def _escape_formulas(text: pa.Array) -> pa.Array:
-    """Put an apostrophe before each cell that starts with =, +, - or @ and is not a number."""
+    """Prefix ' to non-numbers that start with =, +, - or @, which Excel would run as formulas."""
     is_formula = arrays.to_numpy(pc.match_substring_regex(text, _FORMULA_START), bool)
     for decimal, symbol in product(".,", (None, *SYMBOLS)):
         if not is_formula.any():
@@ -155,9 +156,9 @@ def _concatenate(*parts: pa.Array | pa.Scalar, separator: str = "") -> pa.Array:
 
 
 def _parse_losslessly(column: pa.ChunkedArray, decimal: str) -> pa.Array:
-    """Parse a text column to floats, with null for each cell that must stay text."""
+    """Parse text to floats. Non-numbers give null, as do cells such as 007 that would change."""
     cells = column.combine_chunks()
-    if decimal == "?":
+    if decimal == "?":  # the decimal mark is ambiguous
         return pa.nulls(len(cells), pa.float64())
     numbers = parse_numbers(cells, decimal)
     must_stay_text = arrays.to_numpy(pc.match_substring_regex(cells, _MUST_STAY_TEXT), bool)
@@ -190,7 +191,7 @@ def _write_parquet(path: Path, cells: pa.Table, decimals: dict[int, str]) -> Non
 
 
 def _sheet_values(column: pa.ChunkedArray, decimal: str | None) -> list[object]:
-    """Convert a column to values for a sheet. `decimal` is given for a text column of numbers."""
+    """Convert a column to values for a sheet. With a `decimal` mark, parse its text to numbers."""
     if decimal:
         pairs = zip(_parse_losslessly(column, decimal).to_pylist(), column.to_pylist(), strict=True)
         return [text if number is None else number for number, text in pairs]
@@ -210,7 +211,7 @@ def _exceeds_15_digits(number: Decimal | int | None) -> bool:
 
 
 def _write_sheet(path: Path, cells: pa.Table, header: _Header, decimals: dict[int, str]) -> None:
-    """Write a workbook with one sheet. Text is always stored as a string, never as a formula."""
+    """Write a formula-free workbook. `decimals` maps text columns of numbers to decimal marks."""
     import xlsxwriter
 
     def data_rows() -> Iterator[Sequence[object]]:
