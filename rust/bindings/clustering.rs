@@ -170,7 +170,7 @@ fn label(
 }
 
 /// Fills `output`, of length n * k, with the Euclidean distance from each row to every centre,
-/// multiplied by `unit`. Returns whether all of these are finite.
+/// times `unit` to convert it to the user's units. Returns whether all of these are finite.
 #[pyfunction]
 fn transform(
     py: Python<'_>,
@@ -187,8 +187,9 @@ fn transform(
     })
 }
 
-/// Draws a priority sample, and returns the indices, importances and priorities of its rows.
-/// `importance` holds the fields of [`Importance`], or is `None` to sample by weight alone.
+/// Samples the rows whose priority, importance / uniform(0, 1], exceeds the threshold, and returns
+/// their indices, importances and priorities. A row's importance is its weight, multiplied (if
+/// `importance` is given) by `base[nearest centre] + distance_factor * distance²`.
 #[pyfunction]
 fn draw_sample<'py>(
     py: Python<'py>,

@@ -35,7 +35,9 @@ fn filled_array<T: Element, Shape: IntoDimension>(
 #[pyclass(frozen, module = "speciate._core.fatigue")]
 struct DamageModel(curves::DamageModel);
 
-/// Creates an S-N model. See [`StressLife`] for the constants. Ranges below `gate` do no damage.
+/// Creates an S-N model. `knee` is [range, damage per cycle], and `slopes` is [above, below] it.
+/// `zero` is the reading at no load. Ranges below `gate`, or `cutoff_range` after Goodman's
+/// correction, do no damage.
 #[pyfunction]
 fn stress_life(
     knee: [f64; 2],
@@ -58,7 +60,8 @@ fn stress_life(
     DamageModel(curves::DamageModel { curve, gate })
 }
 
-/// Creates a strain-life model from E, sf', b, ef', c, K' and n'. Ranges below `gate` do no damage.
+/// Creates a strain-life model from the Coffin-Manson and Ramberg-Osgood constants. The strain is
+/// `(reading - zero) * strain_per_unit`. Ranges below `gate` do no damage.
 #[pyfunction]
 fn strain_life(
     constants: [f64; 7],
@@ -207,6 +210,8 @@ fn select<'py>(
 
 /// Concatenates the `pieces` ([start, stop] sample ranges) of a record, with a smooth cross-fade
 /// between neighbours. Returns the new record, and the length of the cross-fade after each piece.
+/// Per channel, `roughness_limits` bounds a fade's first (step) and second (curvature) differences,
+/// and `displacement_blends` has the data to fade an acceleration without drift, or else `None`.
 #[pyfunction]
 fn join<'py>(
     py: Python<'py>,

@@ -67,9 +67,9 @@ fn rank(
     })
 }
 
-/// Defines the Python function for an operator that fills `offspring` from `parents`.
 macro_rules! bind_breeding {
     ($name:ident, $operator:path) => {
+        /// Fills `offspring` by crossover or mutation of random `parents`, one chromosome per row.
         #[pyfunction]
         fn $name(
             py: Python<'_>,
@@ -87,11 +87,11 @@ macro_rules! bind_breeding {
     };
 }
 
-/// Defines the Python function for an operator that changes `population` in place.
-/// `bounds` has shape (2, n_genes): the lower bounds, then the upper bounds.
-/// `$gene_cost` estimates the arithmetic operations for one gene.
+/// Binds an operator with bounds. `$gene_cost` estimates the arithmetic operations for one gene.
 macro_rules! bind_bounded {
     ($name:ident, $operator:path, $gene_cost:expr) => {
+        /// Crosses or mutates `population` in place, with probability `rate`. A larger `eta` gives
+        /// smaller changes. `bounds` has shape (2, n_genes): the lower bounds, then the upper ones.
         #[pyfunction]
         fn $name(
             py: Python<'_>,
@@ -122,8 +122,8 @@ bind_bounded!(
 );
 bind_bounded!(polynomial_mutation, mutation::polynomial, DRAW_COST / 2);
 
-/// The classic method's selection step. Returns the surviving chromosomes as one flat array, with
-/// the fittest first, and the lowest inertia.
+/// The selection step of Nopiah et al.'s genetic clustering, with fitness = 1 / inertia. Returns
+/// the surviving chromosomes as one flat array, with the fittest first, and the lowest inertia.
 #[pyfunction]
 fn classic_survive<'py>(
     py: Python<'py>,
@@ -137,7 +137,7 @@ fn classic_survive<'py>(
     Ok((survivors.genes.into_pyarray(py), survivors.best_inertia))
 }
 
-/// Fills `next` with the classic method's next generation: survivors, children, then mutants.
+/// Fills `next` with a generation of genetic clustering: survivors, their children, then mutants.
 #[pyfunction]
 fn classic_breed(
     py: Python<'_>,

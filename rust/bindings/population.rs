@@ -46,7 +46,7 @@ pub struct SizedProblemArgs<'py>(
 );
 
 impl SizedProblemArgs<'_> {
-    /// Copies the arrays into a k-means problem with cluster size limits.
+    /// Copies (rows, weights, column scale factors, ...) into a k-means problem with size limits.
     fn to_problem(&self) -> PyResult<sized::SizedProblem> {
         let Self(rows, weights, factor, size_limits, is_spherical) = self;
         let (weights, factor) = (optional_values(weights)?, values(factor)?);
@@ -100,7 +100,8 @@ struct StartArgs<'py> {
 }
 
 impl StartArgs<'_> {
-    /// Calls `start_search` without the GIL to create the first generation, and wraps the result.
+    /// Calls `start_search` without the GIL to create the first generation of k-means solutions.
+    /// `factor` scales the columns. `member_cost` estimates the operations to create one solution.
     fn create_population(
         &self,
         py: Python<'_>,
@@ -225,7 +226,7 @@ impl Population {
         })
     }
 
-    /// Runs one generation, with about `work` CPU cycles for the children of each member.
+    /// Runs one generation, with about `work` CPU cycles for the children of each k-means solution.
     fn breed(&mut self, py: Python<'_>, work: usize, seconds: Option<f64>) -> PyResult<()> {
         self.run_step(py, LONG_JOB, seconds, |search, stop| {
             search.breed(work, stop)
@@ -245,13 +246,13 @@ impl Population {
         })
     }
 
-    /// Adds centres to every member until it has `k` of them.
+    /// Adds centres to every k-means solution in the population until it has `k` of them.
     fn extend(&mut self, py: Python<'_>, k: usize) -> PyResult<()> {
         let seconds = None; // There is no time limit.
         self.run_step(py, LONG_JOB, seconds, |search, stop| search.extend(k, stop))
     }
 
-    /// Runs a final local search on the best member.
+    /// Runs a final local search on the population's best k-means solution, for at most `seconds`.
     fn polish(&mut self, py: Python<'_>, seconds: Option<f64>) -> PyResult<()> {
         let cost = self.member_cost / 32; // This is much cheaper than creating a member.
         self.run_step(py, cost, seconds, |search, stop| search.polish(stop))

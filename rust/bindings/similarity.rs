@@ -14,6 +14,7 @@ use crate::similarity::{
 /// The fields of Python's `operators.Interval`: count, mean, variance and half-width.
 type Interval = (usize, f64, f64, f64);
 
+/// Chooses Park et al.'s similarity rule as it is printed, or our unit-free correction of it.
 fn rule_from_flag(as_printed: bool) -> Rule {
     if as_printed {
         Rule::AsPrinted
@@ -65,7 +66,8 @@ fn pairwise(
     })
 }
 
-/// Returns the confidence intervals of radius, distance and angle, and the threshold K.
+/// Returns the confidence intervals, at the z-score `z`, of the candidates' mean radius, distance
+/// and angle about `reference`, and the dissimilarity threshold: the width of the narrowest one.
 #[pyfunction]
 fn intervals(
     py: Python<'_>,
@@ -86,8 +88,8 @@ fn intervals(
     Ok((intervals, moments.threshold(z)))
 }
 
-/// Groups similar candidates. Returns the index of the survivor of each candidate's group, and the
-/// confidence Z. If `max_survivors` is given, `z` is ignored, and Z is chosen to leave that many.
+/// Groups similar candidates. Returns the index of each one's surviving representative, and the
+/// z-score that sets the merging threshold: `z`, or one that leaves `max_survivors` if that is set.
 #[pyfunction]
 #[allow(clippy::too_many_arguments)]
 fn drop_out<'py>(

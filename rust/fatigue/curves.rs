@@ -79,7 +79,7 @@ pub struct StrainLife {
 }
 
 impl StressLife {
-    /// Replaces each range with its damage, or with NaN if the mean reaches the ultimate strength.
+    /// Replaces each range with its S-N damage, or NaN if the mean reaches the ultimate strength.
     #[inline(always)]
     fn damage(&self, ranges: &mut [f64], means: impl Iterator<Item = f64>) {
         if self.ultimate_strength.is_finite() {

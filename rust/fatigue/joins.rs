@@ -140,17 +140,18 @@ struct Join {
 }
 
 impl Join {
-    /// The weight of the incoming signal in the join's sample `i - 1`: a smoothstep from 0 to 1.
+    /// The incoming signal's weight in sample `i - 1` of this cross-fade: a smoothstep, 0 to 1.
     fn weight(self, i: usize) -> f64 {
-        // An eighth at each end is not blended. Otherwise no length would pass at a sharp step.
+        // An eighth at each end is not blended, or no length would be smooth beside a sharp step.
         let unblended = self.length / 8;
         let time = i.saturating_sub(unblended) as f64 / (self.length + 1 - 2 * unblended) as f64;
         let smoothstep = time * time * (3.0 - 2.0 * time);
         if time < 1.0 { smoothstep } else { 1.0 }
     }
 
-    /// What to add to the join's sample `i` so that the displacement is cross-faded: the second
-    /// difference of the blended displacement, minus the blend of its second differences.
+    /// What to add to sample `i` of a cross-faded acceleration so that its displacement is
+    /// cross-faded too, without drift: Δ²(blend of displacements) - blend of Δ²(displacements).
+    /// `mismatch` is the incoming displacement minus the outgoing one.
     fn correction(self, i: usize, blend: DisplacementBlend) -> f64 {
         let displacement = blend.displacement;
         let mismatch = |i: usize| {
@@ -160,7 +161,7 @@ impl Join {
         (after - here) * mismatch(i + 2) - (here - before) * mismatch(i)
     }
 
-    /// The cross-faded samples of one channel, with the displacement correction if it has one.
+    /// The cross-fade that replaces `from..to`. An acceleration may get a correction against drift.
     fn samples(self, channel: &Channel) -> impl Iterator<Item = f64> {
         let outgoing = &channel.samples[self.from..self.from + self.length];
         let incoming = &channel.samples[self.to - self.length..self.to];
@@ -172,7 +173,8 @@ impl Join {
         })
     }
 
-    /// Whether the join is about as smooth as its surroundings, and within the channel's limits.
+    /// Whether this cross-fade's first and second differences are about as small as those nearby,
+    /// and within the channel's limits. An acceleration's correction against drift is limited too.
     fn is_smooth(self, channel: &Channel) -> bool {
         let Self { from, to, length } = self;
         if let Some(blend) = channel.displacement_blend {

@@ -140,6 +140,8 @@ struct OscillatorBank {
 }
 
 impl OscillatorBank {
+    /// Creates one motionless SDOF oscillator per frequency. `omegas` and `decays` make the step
+    /// v = decay v - omega x, x += omega v equal to the exact x[n] = a x[n-1] + b x[n-2].
     fn at_rest(frequencies: &[f64], damping: f64) -> Self {
         let (mut omegas, mut decays) = ([0.0; LANES], [0.0; LANES]);
         for (lane, &frequency) in frequencies.iter().enumerate() {
@@ -155,7 +157,8 @@ impl OscillatorBank {
         }
     }
 
-    /// Excites the oscillators with `(sample - mean) * factor`, and returns each one's response.
+    /// Steps the SDOF oscillators through the input `(sample - mean) * factor`. Returns each one's
+    /// sums of |position|^order and |velocity|^order, and its largest excursion to either side.
     #[inline(always)]
     fn advance<S: Simd>(
         &mut self,

@@ -40,8 +40,8 @@ pub fn ln(x: f64) -> f64 {
     exponent * LN_2 + ratio * series
 }
 
-/// Solves `e^a x^p + e^b x^q = 1` for `ln x`, for each `[a, b]` in `terms`. `p` and `q` have the
-/// same sign. The cyclic stress-strain curve and all three strain-life curves have this form.
+/// Solves `e^a x^p + e^b x^q = 1` for each `[a, b]` in `terms`, and writes `ln x` to `roots`. `p`
+/// and `q` have the same sign. The cyclic stress-strain and strain-life curves have this form.
 ///
 /// The logarithm of the left side is convex in `ln x`, so Newton's method cannot overshoot when it
 /// starts from the root of the larger term alone.

@@ -59,6 +59,7 @@ impl FullCycles {
         self.ends.push(end);
     }
 
+    /// Views these full cycles as a group in which each counts as 1 (a half cycle counts as 0.5).
     pub fn as_group(&self) -> CycleGroup<'_> {
         CycleGroup {
             starts: &self.starts,
@@ -79,7 +80,7 @@ pub(super) struct SpanningCycles {
 }
 
 impl SpanningCycles {
-    /// The full cycles, and the half cycles.
+    /// The full cycles, and the half cycles between consecutive unclosed reversals (the residue).
     pub fn groups(&self) -> [CycleGroup<'_>; 2] {
         let ends = self.residue.get(1..).unwrap_or_default();
         let half = CycleGroup {
@@ -275,7 +276,7 @@ fn count_with_stack(
     }
 }
 
-/// Counts the residue of a repeated record as full cycles, starting at its highest peak.
+/// Closes the `residue` (unclosed reversals) into full cycles, as if the record were repeated.
 fn close_residue(channel: &[f64], mut residue: Vec<u32>, closed: &mut FullCycles) {
     let value = |sample: u32| channel[sample as usize];
     let highest = |&a: &usize, &b: &usize| value(residue[a]).total_cmp(&value(residue[b]));
@@ -317,6 +318,7 @@ pub struct Cycles<'a> {
 }
 
 impl<'a> Cycles<'a> {
+    /// Counts the rainflow cycles: those within each block of samples, and those that span blocks.
     pub fn count(channel: &'a [f64], residue: Residue, cancel: &Cancel) -> Result<Self> {
         let (blocks, spanning) = count_in_blocks(channel, residue, cancel, |_, closed| closed)?;
         Ok(Self {
@@ -341,7 +343,7 @@ impl<'a> Cycles<'a> {
         (0..self.blocks.len()).map(move |block| group_sizes(block).iter().sum())
     }
 
-    /// The cycles that start in a block: those closed in it, other full cycles, and half cycles.
+    /// The cycles that start in a block of samples: [closed within it, other full ones, half ones].
     fn starting_in(&self, block: usize) -> [CycleGroup<'_>; 3] {
         let [full, half] = self.spanning.groups().map(|group| {
             let first = |block| (group.starts).partition_point(|&i| (i as usize) < block * BLOCK);
@@ -360,7 +362,7 @@ impl<'a> Cycles<'a> {
         .map(drop)
     }
 
-    /// Writes the cycles that start in one block to `rows`, sorted by start.
+    /// Writes [range, mean, count, start, end] of each cycle that starts in `block`, by start.
     #[inline(always)]
     fn write_block(&self, block: usize, rows: &mut [CycleRow]) {
         let groups = self.starting_in(block);

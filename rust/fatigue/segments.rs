@@ -76,6 +76,7 @@ struct LineFit {
 }
 
 impl LineFit {
+    /// The sums for a least-squares line through a segment of `length` samples.
     fn new(statistics: &SegmentStatistics, length: usize) -> Self {
         Self {
             length: length as f64,
@@ -85,7 +86,7 @@ impl LineFit {
         }
     }
 
-    /// The sums for these samples together with the `next` ones, which directly follow them.
+    /// The line-fit sums of this segment together with `next`, which directly follows it.
     fn merged_with(self, next: Self) -> Self {
         let (length, rise) = (self.length + next.length, next.mean - self.mean);
         let weight = self.length * next.length / length;
@@ -104,8 +105,9 @@ impl LineFit {
     }
 }
 
-/// Repeatedly merges the two neighbouring cells that one line fits best, and returns the boundaries
-/// of the last `n_segments`. Each channel's error is divided by its total sum of squares.
+/// Bottom-up segmentation. Starts from short segments with the boundaries `cells`, and repeatedly
+/// merges the two neighbours that one line fits best. Returns the boundaries of the `n_segments`
+/// that remain. Each channel's error is divided by its total sum of squares.
 fn merge_cells(
     record: Matrix<f64>,
     cells: &[usize],

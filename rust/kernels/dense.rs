@@ -281,7 +281,7 @@ struct TileNearest<T: Float> {
 }
 
 impl<T: Float> TileNearest<T> {
-    /// Copies the results to the start of `labels` and `distances`, as far as those have room.
+    /// Copies one tile's nearest centres and squared distances to the outputs, as far as they fit.
     #[inline(always)]
     fn copy_to(&self, labels: &mut [i32], distances: &mut [f64]) {
         for (label, encoded) in labels.iter_mut().zip(&*self.labels) {
@@ -306,8 +306,8 @@ impl<T: Float> DistanceSource for DenseDistances<'_, T> {
         self.rows.n_columns()
     }
 
-    /// Tries the fast [`CentreScreen`], then brute force, then brute force that skips NaN values.
-    /// Brute-force distances that are out of range for `f32` are computed again in `f64`.
+    /// Writes each row's nearest centre and squared distance. Tries screening with 16-bit integers,
+    /// then brute force, then brute force that skips NaN. Redoes in `f64` what `f32` cannot hold.
     fn nearest(&self, rows: Range<usize>, labels: &mut [i32], distances: &mut [f64]) {
         if let Some(screen) = &self.screen
             && !self.may_have_missing.load(Relaxed)
@@ -335,6 +335,7 @@ impl<T: Float> DistanceSource for DenseDistances<'_, T> {
         }
     }
 
+    /// Writes each row's squared distance to every centre. Redoes in `f64` what `f32` cannot hold.
     fn distance_matrix(&self, rows: Range<usize>, distances: &mut [f64]) {
         let fill = |output: &mut [f64], skip_missing| {
             with_simd!(simd => self.fill_distance_matrix(simd, rows.clone(), output, skip_missing));
@@ -350,7 +351,7 @@ impl<T: Float> DistanceSource for DenseDistances<'_, T> {
         }
     }
 
-    /// Sums offsets from the centre, so that rows which all equal their centre give an exact mean.
+    /// Adds `weight * (row - centre)` to `sums`. Offsets keep the mean exact if rows equal centres.
     fn accumulate(&self, rows: Range<usize>, labels: &[i32], weights: Weights, sums: &mut [f64]) {
         // A constant number of columns lets the compiler unroll the loop.
         with_simd!(simd => match self.rows.n_columns() {

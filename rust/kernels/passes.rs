@@ -253,8 +253,8 @@ pub fn label(
     Ok(!batch_is_finite.contains(&false))
 }
 
-/// Fills `output`, of shape (n, k), with the Euclidean (not squared) distance from each row to
-/// every centre, multiplied by `unit`. Returns whether all of these are finite.
+/// Fills `output`, of shape (n, k), with each row's Euclidean (not squared) distance to every
+/// centre, times `unit` to convert it to the user's units. Returns whether all of these are finite.
 pub fn transform<T: Float>(
     source: &dyn DistanceSource,
     unit: f64,

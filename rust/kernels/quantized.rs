@@ -27,7 +27,7 @@ impl I16Pairs {
         i32x16::from_slice(simd, &self.0).bitcast()
     }
 
-    /// Returns the low halves (columns 0 to 15) and the high halves (columns 16 to 31) as floats.
+    /// Unpacks 32 quantized columns to floats: 0 to 15 from the lanes' low halves, then 16 to 31.
     #[inline(always)]
     pub fn unpack<S: Simd>(&self, simd: S) -> [f32x16<S>; 2] {
         let pairs = i32x16::from_slice(simd, &self.0);
@@ -151,8 +151,8 @@ pub fn for_each_dot_product<S: Simd>(
     }
 }
 
-/// The matrix-product micro-kernel of [`for_each_dot_product`]. It multiplies all `rows` by
-/// `PANELS` consecutive panels, and keeps `ROWS_PER_GROUP * PANELS` vectors of sums in registers.
+/// Calls `visit(row, panel, dot products)` for all quantized `rows` and `PANELS` consecutive panels
+/// of 16 centres each. It keeps `ROWS_PER_GROUP * PANELS` vectors of sums in registers.
 #[inline(always)]
 #[allow(clippy::needless_range_loop, reason = "index loops are unrolled")]
 fn multiply_by_panels<S: Simd, const PANELS: usize>(

@@ -45,13 +45,13 @@ struct Candidate {
 }
 
 impl<T: Float> CentreScreen<T> {
-    /// Returns whether `n` rows, `d` columns and `k` centres are enough for screening to be faster
-    /// than computing every distance.
+    /// Returns whether `n` rows, `d` columns and `k` centres are enough that ruling out centres
+    /// with 16-bit dot products is faster than computing every distance.
     pub fn is_worthwhile(n: usize, d: usize, k: usize) -> bool {
         n >= CHUNK_ROWS && d >= 32 && k >= 12 && k * d >= 1 << 13
     }
 
-    /// Quantizes `centres`, after subtracting their mean and multiplying the columns by `factor`.
+    /// Rounds `(centre - mean centre) * factor` to 16-bit integers, stored in panels of 16 centres.
     pub fn new(centres: Matrix<T>, factor: &[T]) -> Self {
         let (k, d) = (centres.n_rows(), centres.n_columns());
         let n_blocks = quantized::blocks_per_row(d);
@@ -138,7 +138,8 @@ impl<T: Float> CentreScreen<T> {
         })
     }
 
-    /// Fills `candidates` with the centres that may be nearest to each of the quantized `rows`.
+    /// Fills `candidates` with the centres that may be nearest to each of the quantized `rows`. The
+    /// nearest has the lowest score, ‖x - c‖² - ‖x‖², which is known to within a rounding margin.
     /// `row_scales` has each row's (step, norm). Returns an upper bound on each row's lowest score.
     #[inline(always)]
     fn find_candidates<S: Simd>(

@@ -92,8 +92,9 @@ pub struct SparseDistances<'a, T> {
 }
 
 impl<'a, T: Float> SparseDistances<'a, T> {
-    /// Scales and transposes the centres. `scaling.origin` is ignored, because subtracting it
-    /// would change no distance and would make the rows dense.
+    /// Scales and transposes the centres. `scaling.origin` is ignored: it would change no distance
+    /// and would make the rows dense. Only a column in which every centre is far from zero is
+    /// shifted, by the first centre's value, to avoid cancellation in ‖c‖² - 2 x·c.
     pub fn new(
         rows: SparseRows<'a, T>,
         centres: Matrix<'a, f64>,
@@ -222,7 +223,7 @@ impl<T: Float> DistanceSource for SparseDistances<'_, T> {
         });
     }
 
-    /// Uses ‖x‖² + ‖c‖² - 2 x·c, except where the result is so small that cancellation matters.
+    /// Writes all squared distances as ‖x‖² + ‖c‖² - 2 x·c, and redoes those lost to cancellation.
     fn distance_matrix(&self, rows: Range<usize>, distances: &mut [f64]) {
         let mut scores = self.squared_norms.clone();
         let output_rows = distances.chunks_exact_mut(self.centres.n_rows());
@@ -237,6 +238,7 @@ impl<T: Float> DistanceSource for SparseDistances<'_, T> {
         });
     }
 
+    /// Adds `weight * row` to the sum of each row's cluster. `sums` has shape (k, d).
     fn accumulate(&self, rows: Range<usize>, labels: &[i32], weights: Weights, sums: &mut [f64]) {
         for (row, &label) in rows.zip(labels) {
             let weight = weight_of(weights, row);

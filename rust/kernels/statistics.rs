@@ -46,7 +46,8 @@ impl ColumnSums {
         }
     }
 
-    /// Adds one row, or several concatenated rows of equal weight. The caller adds `total_weight`.
+    /// Adds a row to the per-column extremes and weighted sums of `value - shift` and its square.
+    /// `values` may be several concatenated rows of equal weight. The caller adds `total_weight`.
     #[inline(always)]
     fn add<T: Float>(&mut self, values: &[T], shifts: &[f64], weight: f64) {
         let skip_nan = self.has_missing;
@@ -88,7 +89,7 @@ impl ColumnSums {
         self
     }
 
-    /// Computes mean = shift + E(offset) and variance = E(offset²) - E(offset)² for each column.
+    /// Turns sums of offset = value - shift into mean = shift + E(offset) and the variance.
     fn into_statistics(self, shifts: &[f64]) -> ColumnStatistics {
         let (mut mean, mut variance) = (Vec::new(), Vec::new());
         for (column, shift) in shifts.iter().enumerate() {

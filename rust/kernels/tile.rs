@@ -18,7 +18,7 @@ use crate::matrix::Matrix;
 /// The number of tiles that the kernels process together on a CPU with AVX-512.
 pub const TILES_PER_PANEL: usize = 4;
 
-/// Returns whether the CPU has 512-bit vectors, and so enough registers for a whole panel.
+/// Returns whether the CPU has 512-bit vectors, and so the registers to process more rows at once.
 #[inline(always)]
 pub fn has_512_bit_vectors<S: Simd>(_: S) -> bool {
     S::f32s::LEN >= 16
@@ -68,6 +68,7 @@ pub fn transpose<S: Simd, T: Float>(
     }
 }
 
+/// Writes `row` to one SIMD lane of a tile, which holds several rows as one vector per column.
 #[inline(always)]
 fn write_lane<T: Float>(tile: &mut [Lanes<T>], lane: usize, row: &[T]) {
     for (column, &value) in tile.iter_mut().zip(row) {
@@ -223,7 +224,7 @@ pub fn lanes_in_mask(mut mask: u64) -> impl Iterator<Item = usize> {
     })
 }
 
-/// Returns a bit mask of the lanes in which `a` and `b` hold the same [`Float::from_index`] value.
+/// Returns a bit mask of the lanes where `a` and `b`, indices stored as float bits, are equal.
 #[inline(always)]
 pub fn equal_index_mask<S: Simd, T: Float>(a: T::Vector<S>, b: T::Vector<S>) -> u64 {
     a.to_bits().simd_eq(b.to_bits()).to_bitmask()

@@ -36,8 +36,9 @@ pub struct SimilarityGroups {
     pub z: f64,
 }
 
-/// Groups the candidates whose sub-objective J (a dissimilarity) is low enough for `limit`, and
-/// chooses one survivor to represent each group.
+/// Groups similar candidates, and chooses one survivor to represent each group. A pair is merged if
+/// its dissimilarity J is at most a threshold K. `limit` gives the z-score Z that sets K, or else
+/// the number of survivors. `keep` says which of a pair survives, by distance from `reference`.
 pub fn drop_out(
     population: Matrix<f64>,
     reference: &[f64],
@@ -110,8 +111,8 @@ fn compress_paths(links: &mut [usize], reverse_drop_order: impl Iterator<Item = 
     }
 }
 
-/// Visits the pairs in index order, since the paper gives no order. If both candidates still survive
-/// and J <= `threshold`, the one with the lower `rank` is dropped.
+/// Visits the pairs in index order, since Park et al. give no order. If both candidates survive so
+/// far and their dissimilarity is at most `threshold`, the one with the lower `rank` is dropped.
 ///
 /// Returns `links`, where `links[i]` is the candidate that replaced i, or i itself if it survives.
 fn merge_in_index_order(
@@ -150,7 +151,7 @@ struct ClosestPair {
     partner: usize,
 }
 
-/// Merges pairs of survivors in ascending order of their sub-objective J, dropping the lower index
+/// Merges pairs of survivors in ascending order of their dissimilarity J, dropping the lower index
 /// of each pair. Stops when J exceeds `threshold` or only `min_survivors` are left.
 ///
 /// Returns `links`, where `links[i]` is the candidate that replaced i (or i itself), and the largest

@@ -66,7 +66,7 @@ fn norm(values: impl Iterator<Item = f64> + Clone) -> f64 {
     largest * squares.sqrt()
 }
 
-/// Each candidate's distance from the reference vector (Eq. 2).
+/// Each candidate's radius: its Euclidean distance from `reference` (Eq. 2 of Park et al.).
 pub fn radii(population: Matrix<f64>, reference: &[f64]) -> Result<Vec<f64>> {
     ensure!(
         reference.len() == population.n_columns(),
@@ -84,7 +84,8 @@ pub fn radii(population: Matrix<f64>, reference: &[f64]) -> Result<Vec<f64>> {
 }
 
 impl Geometry {
-    /// Centres the candidates (the rows of `population`) on `reference`, and scales them by `rule`.
+    /// Stores the offset, radius and unit direction from `reference` of each candidate (a row of
+    /// `population`). `Rule::Corrected` divides lengths by the RMS radius, to make them unit-free.
     pub fn new(population: Matrix<f64>, reference: &[f64], rule: Rule) -> Result<Self> {
         let (n_candidates, n_columns) = (population.n_rows(), population.n_columns());
         n_pairs(n_candidates)?; // Rejects a population that is too large.
@@ -164,7 +165,7 @@ impl Geometry {
         ranges
     }
 
-    /// Returns `measure` between `candidate` and each candidate with a higher index.
+    /// Returns `measure` (distance, angle or dissimilarity) from `candidate` to each later one.
     pub(super) fn measure_row<'a>(
         &self,
         candidate: usize,
@@ -177,7 +178,7 @@ impl Geometry {
         &scratch[..count]
     }
 
-    /// The SIMD kernel of `measure_row`. The length of `row` must be a multiple of `BLOCK_LEN`.
+    /// Fills `row`, padded to whole `BLOCK_LEN`s, with `measure` from `candidate` to later ones.
     #[inline(always)]
     fn fill_row<S: Simd>(&self, simd: S, candidate: usize, measure: PairMeasure, row: &mut [f64]) {
         if measure == PairMeasure::Distance {

@@ -60,7 +60,8 @@ pub struct PairLanes<S: Simd> {
 }
 
 impl<S: Simd> PairLanes<S> {
-    /// Pairs a candidate that has the given `radius` with one partner per lane.
+    /// Pairs a candidate with one partner per lane. A radius is a distance from the reference
+    /// vector. `squared_chords` holds ‖u₁ - u₂‖², where u is a unit direction from that vector.
     #[inline(always)]
     pub fn new(simd: S, squared_chords: &[f64], radius: f64, partner_radii: &[f64]) -> Self {
         let partner_radius = S::f64s::from_slice(simd, partner_radii);
@@ -80,20 +81,21 @@ impl<S: Simd> PairLanes<S> {
         S::f64s::splat(self.simd, value)
     }
 
-    /// cos θ = 1 - ‖u₁ - u₂‖² / 2.
+    /// The cosine of the angle between a pair's unit directions u: cos θ = 1 - ‖u₁ - u₂‖² / 2.
     #[inline(always)]
     fn cosine(self) -> S::f64s {
         self.chord_sq.mul_add(-0.5, 1.0)
     }
 
-    /// The square of Eq. 3, by the law of cosines: d² = (r₁ - r₂)² + r₁ r₂ ‖u₁ - u₂‖².
+    /// The squared distance between a pair, by the law of cosines: (r₁ - r₂)² + r₁ r₂ ‖u₁ - u₂‖².
+    /// A candidate lies at the radius r from the reference vector, in the unit direction u.
     #[inline(always)]
     fn squared_distance(self) -> S::f64s {
         let delta = self.radius_delta;
         delta.mul_add(delta, self.radius_product * self.chord_sq)
     }
 
-    /// The angle θ in radians (Eq. 4). The arcsine series needs an argument of at most 1/2, so:
+    /// The angle θ between a pair's directions, in radians. The asin(x) series needs |x| ≤ 1/2, so:
     ///
     /// - below 60°, θ = 2 asin(sin(θ/2));
     /// - from 60° to 120°, θ = π/2 - asin(cos θ);
@@ -116,7 +118,9 @@ impl<S: Simd> PairLanes<S> {
         is_mid_range.select(self.splat(FRAC_PI_2) - arcsine, small_or_large)
     }
 
-    /// The sub-objective J = ((r₁ - r₂)² + d²) tan θ / `divisor`. Eq. 5 has the divisor ‖O‖².
+    /// A pair's dissimilarity, which Park et al. call the sub-objective (their Eq. 5, with the
+    /// divisor ‖O‖²): J = ((r₁ - r₂)² + d²) tan θ / `divisor`. The radii r and the angle θ are
+    /// measured from the reference vector O, and d is the distance between the two candidates.
     #[inline(always)]
     pub fn sub_objective(self, divisor: f64) -> S::f64s {
         let sine = (self.chord_sq * self.chord_sq.mul_add(-0.25, 1.0)).sqrt();
@@ -127,7 +131,8 @@ impl<S: Simd> PairLanes<S> {
         is_zero.select(numerator, numerator / (self.cosine() * divisor))
     }
 
-    /// Eq. 5 with a divisor of 1 where θ < 90°, and infinity elsewhere.
+    /// A pair's dissimilarity ([`Self::sub_objective`] with a divisor of 1), or infinity if the two
+    /// are 90° or more apart as seen from the reference vector, so that they are never merged.
     #[inline(always)]
     pub fn acute_sub_objective(self) -> S::f64s {
         let is_acute = self.chord_sq.simd_lt(2.0);

@@ -57,7 +57,7 @@ pub struct PopulationMoments {
 }
 
 impl PopulationMoments {
-    /// Accumulates the moments one candidate at a time, without storing the values of all pairs.
+    /// The moments of the candidates' radii and of all pairs' distances and angles, row by row.
     pub fn new(geometry: &Geometry, cancel: &Cancel) -> Result<Self> {
         let pair_moments = |measure| -> Result<Moments> {
             let parts = parallel::try_map(geometry.task_ranges(), cancel, |rows| {
@@ -76,7 +76,8 @@ impl PopulationMoments {
         })
     }
 
-    /// The threshold K: the width of the narrowest of the three confidence intervals (Eq. 10).
+    /// The dissimilarity K up to which two candidates are merged (Eq. 10 of Park et al.): the width
+    /// 2 z σ / √n of the narrowest confidence interval of the mean radius, distance and angle.
     pub fn threshold(&self, z: f64) -> f64 {
         let width = |moments: Moments| 2.0 * moments.half_width(z);
         let widths = [self.radius, self.distance, self.angle].map(width);
