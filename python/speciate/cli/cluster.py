@@ -58,7 +58,7 @@ def _parse_weights(_context: object, _option: object, texts: tuple[str, ...]) ->
 
 
 def _parse_sizes(_context: object, flag: click.Parameter, text: str | None) -> list[float] | None:
-    """Parse size limits. Colons separate them, because "1,000" could mean one size or two."""
+    """Parse cluster size limits such as "90:90:200". With commas, "1,000" would be ambiguous."""
     if text and not re.fullmatch(r"((-?\d+\.?\d*(e\+?\d+)?|inf):)+", f"{text}:"):
         raise click.UsageError(
             f"{flag.opts[0]} must be one size, such as 1500, or a size for each cluster, such as "
@@ -273,7 +273,7 @@ def command(
 def _classic_search(
     classic_settings: dict[str, Any], X: FloatArray, k: int, **kwargs: Any
 ) -> ClassicGeneticKMeans:
-    """Fit `ClassicGeneticKMeans`, given the keyword arguments that `find_clusters` takes."""
+    """Run the `--classic` search in place of `find_clusters`, ignoring options that it lacks."""
     import numpy as np
 
     from speciate.clustering.classic import ClassicGeneticKMeans

@@ -79,7 +79,7 @@ class ClusterResults:
         lines = [f"Columns used: {listed(used)}."]
         if selection.left_out:
             lines.append(f"Columns not used: {format_left_out(selection.left_out)}.")
-        if len(selection.describing) > len(model.columns):
+        if len(selection.describing) > len(model.columns):  # Many categorical columns are unused.
             lines.append(
                 f"{len(selection.describing)} categorical columns were used only to describe the "
                 "clusters. To cluster by them too, name them in --categories."
@@ -152,7 +152,7 @@ class ClusterResults:
     def _format_centre(
         self, values: dict[str, Any], point: list[float], names: list[str]
     ) -> list[object]:
-        """Return a centre's cells for the columns in `names`. `values` is the decoded `point`."""
+        """Format the columns `names` of one centre, given as `values` and as encoded `point`."""
         model = self.fit.model
         fractions = model.decode_fractions(point)
         cells = dict(values)
@@ -170,7 +170,7 @@ class ClusterResults:
         return [cells[name] for name in names]
 
     def _typical_rows_listing(self) -> Listing:
-        """Return a table with the original cells of each cluster's typical rows."""
+        """Return a table of the input rows that are typical of each cluster (near its centre)."""
         rows = []
         for index, typical in enumerate(self.fit.typical_rows[:_REPORT_MAX_DESCRIPTIONS]):
             for row in typical:

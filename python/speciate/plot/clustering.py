@@ -54,7 +54,7 @@ class _ClusterSample:
         return np.asarray(self.sizes[self.labels] / np.bincount(self.labels)[self.labels])
 
     def mean_and_std(self) -> tuple[FloatArray, FloatArray]:
-        """Return each column's weighted mean and standard deviation."""
+        """Estimate each column's mean and standard deviation in the full data, ignoring NaN."""
         weights = self.weights[:, None] * ~np.isnan(self.points)
         weights /= np.maximum(weights.sum(axis=0), 1e-300)  # Avoid 0 / 0 in an empty column.
         mean = np.nansum(weights * self.points, axis=0)
@@ -288,7 +288,10 @@ def k_scores(choice: "KChoice[Any]") -> Figure:
 
 
 def _sample_clusters(X: Any, model: Any, names: Sequence[str] | None) -> _ClusterSample:
-    """Assign the rows of `X` with a fitted estimator or pipeline, and return a sample of them."""
+    """Return a sample of the rows of `X` to plot, with their clusters and centres from `model`.
+
+    Values stay in the units of `X`. `factor` holds each column's scale, for a PCA projection.
+    """
     is_pipeline = hasattr(model, "steps")
     if not is_pipeline and hasattr(model, "centers_"):  # a TableKMeans
         return _sample_table(model._as_table(X), model._model)
@@ -319,7 +322,7 @@ def _sample_clusters(X: Any, model: Any, names: Sequence[str] | None) -> _Cluste
         factor = 1 / np.where(std > 0, std, 1)
     else:
         centres = np.asarray(centres, np.float64)
-        has_scaling = hasattr(model, "_encoding")
+        has_scaling = hasattr(model, "_encoding")  # Speciate's estimators may scale the columns.
         factor = model._encoding.scaling.factor if has_scaling else np.ones(n_columns)
     return _ClusterSample(points, labels, centres, sizes, names, factor, list(range(n_columns)))
 
@@ -333,7 +336,7 @@ def _cluster_means(points: FloatArray, labels: NDArray[np.integer], k: int) -> F
 
 
 def _sample_table(table: "Table", model: "TableModel") -> _ClusterSample:
-    """Return a sample of `table`, with one column for each coordinate of the model's features."""
+    """Sample the clustered rows to plot. Each category and vector component gets a column."""
     from speciate.tables import features
 
     encoded, labels, _, _ = model.predict(table)
@@ -347,6 +350,7 @@ def _sample_table(table: "Table", model: "TableModel") -> _ClusterSample:
         if isinstance(feature, features.LocationFeature):  # The longitude goes on the x axis.
             latitude, longitude = feature.decode(rows_and_centres[:, span])
             rows_and_centres[:, span] = np.column_stack([longitude, latitude])
+            # The model's map multiplies the longitude by `narrowing` = cos(median latitude).
             north_factor, east_factor = model.factor[span]
             factor[span] = east_factor * feature.narrowing, north_factor
             axis_names.reverse()

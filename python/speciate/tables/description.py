@@ -27,7 +27,10 @@ _WEAK_TRAIT = 0.1  # The same, if the strong traits do not identify the cluster.
 
 
 def _feature_traits(data: TrainingData, membership: Membership) -> list[list[Trait]]:
-    """Return, for each cluster, how it differs from the whole table in the clustered columns."""
+    """Return each cluster's traits: how it differs from the whole table in the clustered columns.
+
+    A trait is a phrase, such as "high age (61 vs 40 overall)", and its size in standard deviations.
+    """
     features, statistics, centres = data.features, data.problem.columns, membership.centres
     spans = [span for _, span in with_slices(features)]
     starts = [span.start for span in spans]
@@ -35,7 +38,7 @@ def _feature_traits(data: TrainingData, membership: Membership) -> list[list[Tra
     # Shape (k, n_features): the weight of the cluster's rows in which the feature is not missing.
     observed_weights = np.broadcast_to(membership.observed_weights, centres.shape)[:, starts]
     overall_observed = observed_weights.sum(axis=0) / membership.weights.sum()
-    # The same shape: the weighted sum of (outlier - clipped value).
+    # The weighted sum of (outlier - clipped value), so that the unclipped mean can be quoted too.
     clipped = np.zeros(observed_weights.shape)
     for index, change in enumerate(data.encoded.changes):
         rows, amounts = change.outlier_rows, change.clipped_amounts
@@ -64,7 +67,7 @@ def _feature_traits(data: TrainingData, membership: Membership) -> list[list[Tra
 def _missing_value_traits(
     features: list[Feature], in_cluster: FloatArray, overall: FloatArray
 ) -> list[Trait]:
-    """Describe the feature whose missing rate in a cluster most exceeds its overall one.
+    """Describe the feature with the largest excess of missing values in a cluster, if large.
 
     `in_cluster` and `overall` hold each feature's fraction of values that are not missing.
     """
@@ -105,7 +108,10 @@ def _unused_column_traits(
 def describe_clusters(
     data: TrainingData, membership: Membership, source: ColumnReader, unused_columns: list[str]
 ) -> list[str]:
-    """Return a sentence for each cluster on its largest differences from the whole table."""
+    """Return a sentence for each cluster on its largest differences (traits) from the whole table.
+
+    `unused_columns` are categorical columns that were not clustered, but may explain a cluster.
+    """
     used = _feature_traits(data, membership)
     unused = _unused_column_traits(source, unused_columns, membership)
     summaries = [

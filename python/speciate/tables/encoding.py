@@ -82,8 +82,8 @@ def _normalise_rows(encoded: EncodedTable, table: Table) -> EncodedTable:
             "complete rows. Fill in the missing values, or remove those rows."
         )
     block = normalise_rows(Block(encoded.values, weights=None, start=0, n_threads=None))
-    block.values[block.blank] = np.nan
-    encoded.n_missing_by_row[block.blank] = len(encoded.changes)
+    block.values[block.blank] = np.nan  # `blank` marks the rows of all zeros or all NaN.
+    encoded.n_missing_by_row[block.blank] = len(encoded.changes)  # The number of features.
     return replace(encoded, values=block.values)
 
 
@@ -107,12 +107,12 @@ def _allocate_matrix(features: list[Feature], source: ColumnReader) -> NDArray[A
 def _encode_in_parallel(
     features: list[Feature], source: ColumnReader, encode_feature: Callable[[int], EncodedFeature]
 ) -> EncodedTable:
-    """Call `encode_feature` for every feature index in a thread pool, and join the results."""
+    """Build the table's matrix by calling `encode_feature(index)` for each feature, in threads."""
     values = _allocate_matrix(features, source)
     spans = [span for _, span in with_slices(features)]
 
     def fill_columns(index: int) -> EncodedFeature:
-        """Write one feature into `values`, and return the record of its changed cells."""
+        """Write one feature into `values`, and return which cells are missing or clipped."""
         encoded = encode_feature(index)
         values[:, spans[index]] = encoded.values
         missing_rows = np.flatnonzero(np.isnan(encoded.values[:, 0])).astype(np.int32)
@@ -141,7 +141,7 @@ def prepare_training_data(
     is_cosine: bool,
     n_threads: int | None,
 ) -> TrainingData:
-    """Fit a feature to each selected column, encode the rows, and choose their scaling."""
+    """Encode the selected columns as a numeric matrix for k-means, and choose its scaling."""
     features, encoded = _learn_features(source, selection, is_auto_scale=scale == "auto")
     if is_cosine:
         encoded = _normalise_rows(encoded, source.table)
@@ -154,7 +154,7 @@ def prepare_training_data(
         _limit_variances(features, encoded.values, problem.columns, factor)
     weights = _feature_weights(features, source.table, column_weights)
     for (_, span), weight in zip(with_slices(features), weights, strict=True):
-        factor[span] *= np.sqrt(weight)
+        factor[span] *= np.sqrt(weight)  # So the squared distances are multiplied by `weight`.
     encoding = problem.encoding._replace(scaling=problem.scaling._replace(factor=factor))
     problem = replace(problem, encoding=encoding)
     return TrainingData(features, weights, encoded, row_weights, problem)
@@ -163,8 +163,9 @@ def prepare_training_data(
 def _learn_features(
     source: ColumnReader, selection: Selection, is_auto_scale: bool
 ) -> tuple[list[Feature], EncodedTable]:
-    """Fit and encode the features. Only `is_auto_scale` clips outliers and detects locations."""
+    """Fit an encoder (a feature) to each selected column, and return them with the encoded rows."""
     numeric_names = [name for name, kind in selection.used.items() if kind is ColumnKind.NUMBERS]
+    # With scale="auto", a latitude and a longitude form one feature, and outliers are clipped.
     longitude_by_latitude = dict(find_places(source, numeric_names)) if is_auto_scale else {}
     categorical_columns = {}
     # The features' widths are needed first. Numeric and location features are fitted later.
@@ -206,7 +207,11 @@ def _learn_features(
 def _scale_factors(
     features: list[Feature], encoded: EncodedTable, problem: Problem, scale: str | None
 ) -> FloatArray:
-    """Return each coordinate's scale factor: that of `problem`, adjusted for its feature's type."""
+    """Return the factor by which each coordinate of the encoded table is multiplied for k-means.
+
+    It is that of `problem`, except for categories, vectors and constants, and with scale="auto",
+    which uses the range without outliers. Users see distances times `problem.scaling.unit`.
+    """
     statistics, factor = problem.columns, problem.scaling.factor.copy()
     ranges = statistics.high - statistics.low
     for index, (feature, span) in enumerate(with_slices(features)):

@@ -168,7 +168,8 @@ class TableKMeans(
     def transform(self, X: Any) -> FloatArray:
         """Return the distance from each row to each centre, with shape (n_rows, n_clusters).
 
-        Distances are as in `GeneticKMeans`. They are NaN for a row with only missing values.
+        It is Euclidean after scaling, or 1 - cosine similarity, as in `GeneticKMeans`. It is NaN
+        for a row with only missing values.
         """
         model = self._model
         encoded = model.encode(self._as_table(X))
@@ -272,7 +273,7 @@ class TableKMeans(
         if isinstance(X, pd.Series) and X.name != self.columns_[0] and self.columns_[0] in X.index:
             raise ValueError("X must be a DataFrame, not a Series. For one row, use df.iloc[[i]].")
         table = _to_table(X)
-        if any(table.written_names):
+        if any(table.written_names):  # X has its own column names.
             return table
         if hasattr(self, "feature_names_in_"):
             names = list(self.feature_names_in_)
@@ -304,6 +305,7 @@ class TableKMeans(
 
 
 def _to_table(X: Any) -> Table:
+    """Convert a DataFrame or an array to a `Table`."""
     if isinstance(X, str | os.PathLike):
         raise ValueError("X must be a DataFrame, not a path. Read it with pandas.read_csv.")
     return table_from_frame(X)
@@ -327,7 +329,7 @@ def _column_name(table: Table, key: object) -> str:
 
 
 def _missing_value_entries(table: Table, values: object) -> list[object]:
-    """Convert `gaps` or `not_gaps` to a list. The dict {"fare": 0} becomes ["fare=0"]."""
+    """Flatten a missing-value option (`gaps`, `not_gaps`): {"fare": 0} becomes ["fare=0"]."""
     if not isinstance(values, Mapping):
         return _as_list(values)
     return [

@@ -75,18 +75,22 @@ class NumericFeature(_ScalarFeature):
 
     @classmethod
     def learn(cls, name: str, source: ColumnReader, clip: bool) -> tuple[Self, EncodedFeature]:
-        """Detect a column's missing-value codes and outliers. Encode it, and optionally `clip`."""
+        """Fit a column's missing-value codes (such as -999) and outlier limits, and encode it."""
         values = source.numbers(name)
         codes = source.rule.for_column(name).filter_codes(find_codes(values))
         without_codes = np.where(np.isin(values, codes), np.nan, values) if codes else values
         feature, inlier_range = cls((name,), codes), None
         if limits := find_outlier_limits(without_codes):
+            # Values outside the fences are outliers. With `clip`, they are clipped to the bounds.
             feature = replace(feature, fences=limits.fences, bounds=limits.bounds if clip else None)
             inlier_range = limits.inlier_range
         return feature, replace(feature._encode_in_place(values, codes), inlier_range=inlier_range)
 
     def encode(self, source: ColumnReader) -> EncodedFeature:
-        """Encode new rows. Codes like -999 below the lower fence are missing, even if new."""
+        """Encode new rows: replace missing-value codes with NaN, and clip outliers as in the fit.
+
+        A low outlier such as -99 or -999 counts as a code even if the fitted rows did not have it.
+        """
         (name,) = self.columns
         values, codes = source.numbers(name), self.codes
         if self.fences:
@@ -95,7 +99,7 @@ class NumericFeature(_ScalarFeature):
         return self._encode_in_place(values, codes)
 
     def _encode_in_place(self, values: FloatArray, codes: tuple[float, ...]) -> EncodedFeature:
-        """Replace the missing-value `codes` in `values` with NaN, and clip the outliers."""
+        """Replace missing-value `codes` with NaN, and clip values outside `fences` to `bounds`."""
         counts = {code: int(np.count_nonzero(values == code)) for code in codes}
         counts = {code: count for code, count in counts.items() if count}
         if codes:
@@ -111,8 +115,9 @@ class NumericFeature(_ScalarFeature):
     def trait(
         self, centre: FloatArray, mean: FloatArray, variance: FloatArray, clipped: float = 0
     ) -> Trait:
-        """Compare a cluster's `centre` with the overall `mean`. The arrays have shape (1,).
+        """Return |z| for a cluster's `centre`, and a phrase like "high age (61 vs 40 overall)".
 
+        `mean` and `variance` are the whole table's. The arrays have shape (1,).
         `centre + clipped` is what the cluster's mean would be if outliers were not clipped.
         """
         value, overall, std = centre[0], mean[0], math.sqrt(variance[0])
@@ -202,7 +207,7 @@ class CategoricalFeature:
 def category_trait(
     column: str, categories: Sequence[str], in_cluster: FloatArray, overall: FloatArray
 ) -> Trait:
-    """Describe the category whose fraction `in_cluster` most exceeds its fraction `overall`."""
+    """Describe and z-score the category whose fraction `in_cluster` most exceeds `overall`."""
     index = int((in_cluster - overall).argmax())
     fraction, baseline = in_cluster[index], overall[index]
     # The Bernoulli variance has a floor, so that rare categories do not get huge strengths.
@@ -230,7 +235,10 @@ class LocationFeature:
 
     @classmethod
     def learn(cls, columns: tuple[str, str], source: ColumnReader) -> tuple[Self, EncodedFeature]:
-        """Choose the projection and the outlier limits for two columns, and encode them."""
+        """Fit a flat map and an outlier radius to (latitude, longitude) columns, and encode them.
+
+        The map is north = latitude, east = ((longitude - seam) mod 360) * narrowing.
+        """
         # The default projection gives the latitude, and the longitude plus 180.
         encoded = cls(columns).encode(source)
         latitude, shifted_longitude = encoded.values.T
@@ -253,12 +261,13 @@ class LocationFeature:
         if limits := find_outlier_limits(np.concatenate([distances, -distances]), allow_ties=True):
             feature = replace(feature, fence=limits.fences[1], bound=limits.bounds[1])
             offsets = offsets[distances <= limits.inlier_range / 2]
+        # The inliers' extent along their principal axis is the range that scales both coordinates.
         principal_axis = np.linalg.eigh(offsets.T @ offsets).eigenvectors[:, -1]
         extent = float(np.ptp(offsets @ principal_axis))
         return feature, feature._clip_in_place(replace(encoded, values=points, inlier_range=extent))
 
     def encode(self, source: ColumnReader) -> EncodedFeature:
-        """Project the rows. A location is missing if it is incomplete, out of range or (0, 0)."""
+        """Return the rows' map coordinates: NaN if incomplete, out of range or exactly (0, 0)."""
         latitude, longitude = map(source.numbers, self.columns)
         is_invalid = (np.abs(latitude) > 90) | (np.abs(longitude) > 360)
         is_invalid |= (latitude == 0) & (longitude == 0)
@@ -286,7 +295,7 @@ class LocationFeature:
         return np.stack([latitude, (longitude - self.seam) % 360 * self.narrowing], -1)
 
     def trait(self, centre: FloatArray, mean: FloatArray, variance: FloatArray) -> Trait:
-        """Describe a cluster by the latitude and longitude of its centre."""
+        """Return a phrase for where a cluster's centre is, and a strength that ranks the phrase."""
         std = math.sqrt(variance.sum()) or 1
         decimals = int(np.clip(2.3 - math.log10(std), 1, 6))  # Resolve about std / 20 or better.
         latitude, longitude = self.decode(centre)
@@ -322,7 +331,7 @@ class VectorFeature:
         return np.array(vector, np.float64)
 
     def trait(self, centre: FloatArray, mean: FloatArray, variance: FloatArray) -> Trait:
-        """Describe a cluster by the distance from its centre to the overall mean."""
+        """Return a phrase for a centre's distance from the mean, and a strength that ranks it."""
         distance = math.dist(centre, mean) / (math.sqrt(variance.sum()) or 1)
         phrase = f"in {self.columns[0]}, {distance:.2f} standard deviations from the overall mean"
         return Trait(_BASE_STRENGTH + distance, phrase)

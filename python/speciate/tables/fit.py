@@ -102,7 +102,7 @@ def cluster_table(table: Table, settings: TableSettings) -> TableFit:
     )
     source = ColumnReader(table, rule, advice)
     source.check_rule()
-    if has_columns_from_init:
+    if has_columns_from_init:  # The earlier model's columns may be empty in this table.
         settings = _exclude_empty_columns(source, settings)
     weight_column = None if settings.weights is None else _weight_column(table, settings.weights)
     weights = None if weight_column is None else ColumnReader(table, rule).weights(weight_column)
@@ -144,7 +144,7 @@ def _weight_column(table: Table, requested: str) -> str:
 
 
 def _inherit_from_init(settings: TableSettings) -> TableSettings:
-    """Copy from `settings.init` the number of clusters, and the settings that the user left out."""
+    """Take k, and the settings that the user left out, from the earlier fit `settings.init`."""
     init = settings.init
     if init is None:
         return settings
@@ -170,7 +170,7 @@ def _inherit_from_init(settings: TableSettings) -> TableSettings:
         scale=init.scale if settings.scale == "auto" else settings.scale,
         metric=init.metric or settings.metric,
         weights=settings.weights or init.weight_column,
-        gaps=[*init.gaps.also, *settings.gaps],
+        gaps=[*init.gaps.also, *settings.gaps],  # Extra values that count as missing.
         not_gaps=[*init.gaps.never, *settings.not_gaps],
     )
 
@@ -207,6 +207,7 @@ def _run_kmeans(
                     f"{option_name(name)} needs a fixed number of clusters, such as "
                     f"{option('n_clusters', 3)}."
                 )
+        # Equal names tell `sweep_k` which coordinates come from the same column of the table.
         names = [feature_name(feature) for feature in data.features for _ in range(feature.width)]
         choice = sweep_k(X, k, names=names, only_best=True, **options)
         return choice.models[choice.best_k], replace(choice, models={})
@@ -254,12 +255,13 @@ def _assign_rows(data: TrainingData, settings: TableSettings, result: KMeansResu
 def _build_clusters(
     data: TrainingData, membership: Membership, descriptions: list[str], seed: int | None
 ) -> list[Cluster]:
-    """Return the clusters as they are saved. Their stability is measured if `seed` is given."""
+    """Return the saved model's record of each cluster. A `seed` enables bootstrap stability."""
     labels, k = membership.labels, len(membership.centres)
     stability: list[float | None] = [None] * k
     if seed is not None:
         with warnings.catch_warnings(action="ignore"):  # A resample may have under k distinct rows.
             stability = bootstrap_stability(data, membership, seed)
+    # A new row beyond this distance is flagged as far. `unit` converts to the distances users see.
     thresholds = _far_thresholds(membership) * data.problem.scaling.unit
     sizes = sum_by_cluster(labels, k)
     n_missing = [sum_by_cluster(labels[change.missing_rows], k) for change in data.encoded.changes]
@@ -279,7 +281,7 @@ def _build_clusters(
 
 
 def _far_thresholds(membership: Membership) -> FloatArray:
-    """Return, for each cluster, the distance from its centre beyond which a row counts as far."""
+    """Return each cluster's distance from the centre beyond which `predict` flags a row as far."""
     sample = membership.squared_distances[:: len(membership.labels) // _MAX_SAMPLE_ROWS + 1]
     overall_99th_percentile = np.sqrt(np.quantile(sample, 0.99, method="higher"))
     weights = np.where(membership.weights > 0, membership.weights, 1)

@@ -42,10 +42,11 @@ def sum_by_cluster(
 
 
 def assign_to_nearest(data: TrainingData, points: FloatArray) -> Membership:
-    """Assign each row to the nearest of the centres in `points`."""
+    """Return each row's nearest centre in `points`, and each cluster's weight and inertia."""
     problem = data.problem
     centres = Centres(points, problem.scaling)
-    has_missing = problem.columns.has_missing  # If so, the means give the observed weights.
+    has_missing = problem.columns.has_missing
+    # `with_means` also gives `cell_weights`: each cluster's weight of non-missing cells by column.
     totals = assign(problem.rows, centres, with_means=has_missing, has_missing=has_missing).totals
     rows = Block(data.encoded.values, weights=None, start=0, n_threads=problem.rows.n_threads)
     labels, squared = centres.nearest_with_squared_distances(rows)
@@ -55,12 +56,12 @@ def assign_to_nearest(data: TrainingData, points: FloatArray) -> Membership:
 def assign_to_labels(
     data: TrainingData, centres: FloatArray, labels: NDArray[np.int32]
 ) -> Membership:
-    """Compute the distances and totals for `labels` that need not be the nearest centres."""
+    """Return row distances and cluster totals for fixed `labels`, as set under size limits."""
     values, factor = data.encoded.values, data.problem.scaling.factor
     k, n_coordinates = centres.shape
     weights = np.ones(len(values)) if data.row_weights is None else data.row_weights
     squared = np.zeros(len(values))
-    observed = np.empty(centres.shape)
+    observed = np.empty(centres.shape)  # Each cluster's weight of non-missing cells, by column.
     for column in range(n_coordinates):
         offsets = (values[:, column] - centres[labels, column]) * factor[column]
         squared += np.nan_to_num(np.square(offsets))
@@ -75,7 +76,7 @@ def bootstrap_stability(
 ) -> list[float | None]:
     """Return each cluster's mean Jaccard similarity to its best match in bootstrap refits.
 
-    See Hennig (2007). The result is None for an empty cluster, and for all if there are too many.
+    See Hennig (2007). The result is None for an empty cluster, and for all clusters if k is large.
     """
     problem, values, weights = data.problem, data.encoded.values, data.row_weights
     centres, labels = membership.centres, membership.labels

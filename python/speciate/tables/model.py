@@ -92,7 +92,7 @@ class TableModel:
         return by_column
 
     def category_fractions(self, cluster: Cluster) -> dict[str, dict[str, float]]:
-        """Return a cluster's {column: {category: fraction}}, with {} if all rows are missing."""
+        """Return a cluster's {column: {category: fraction}}. A column without values gets {}."""
         fractions = self.decode_fractions(cluster.center)
         missing = self._all_missing_columns(cluster)
         return fractions | {name: {} for name in missing if name in fractions}
@@ -112,7 +112,7 @@ class TableModel:
         rows = Block(encoded.values, weights=None, start=0, n_threads=n_threads)
         labels, squared_distances = self.centres.nearest_with_squared_distances(rows)
         distances = np.sqrt(squared_distances, out=squared_distances)
-        max_distances = np.array([cluster.reach for cluster in self.clusters])
+        max_distances = np.array([cluster.reach for cluster in self.clusters])  # Set by the fit.
         is_far = distances > max_distances[labels]
         for change in encoded.changes:
             is_far[change.outlier_rows] = True
@@ -133,7 +133,7 @@ class InitialCentres:
 
     @classmethod
     def from_model(cls, model: TableModel) -> Self:
-        """Take the centres and settings from a fitted model."""
+        """Take a fitted model's centres and distance settings, to start a new fit from them."""
         centres = [model.decode(cluster.center) for cluster in model.clusters]
         pairs = zip(model.features, model.weights, strict=True)
         weights = {feature.columns[0]: weight for feature, weight in pairs if weight != 1}

@@ -67,9 +67,9 @@ def data_notes(table: Table, features: list[Feature], encoded: EncodedTable) -> 
 
 
 def fit_notes(table: Table, model: TableModel, encoded: EncodedTable) -> list[str]:
-    """Return `data_notes`, plus a note if one column has 80% of the between-cluster variance."""
+    """Return notes for the user on missing values, outliers and a column that dominates."""
     notes = data_notes(table, model.features, encoded)
-    largest = max(model.separation)
+    largest = max(model.separation)  # Each feature's fraction of the between-cluster variance.
     if largest >= 0.8 and len(model.features) > 2:
         name = feature_name(model.features[model.separation.index(largest)])
         note = f"{largest:.0%} of the separation between the clusters comes from {name} alone."

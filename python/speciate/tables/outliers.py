@@ -33,17 +33,18 @@ def find_outlier_limits(values: FloatArray, allow_ties: bool = False) -> Outlier
     """Return the outlier limits of a column, or None if it has too few values. NaN is ignored.
 
     If [low, high] holds the central 95% of the values, the fences are low - (high - low) and
-    high + (high - low). The bounds are the most extreme values inside the fences.
+    high + (high - low), or further out in a small sample. Values outside them are outliers, to be
+    clipped to the bounds: the most extreme values inside the fences.
 
-    With `allow_ties`, identical values beyond a fence can count as a real group. By default they
-    cannot, because identical extreme measurements are usually a missing-value code.
+    A fence is moved past a compact group of distant values. They may all be equal only with
+    `allow_ties`, because identical extreme measurements are usually a missing-value code.
     """
     sample = values[:: len(values) // _MAX_SAMPLE_SIZE + 1]
     sample = np.sort(sample[~np.isnan(sample)])
     low, high = _central_interval(sample)
     median = float(sample[len(sample) // 2]) if sample.size else 0.0
     if np.count_nonzero(sample == median) > _DOMINANT_FRACTION * len(sample):
-        sample = sample[sample != median]
+        sample = sample[sample != median]  # In a mostly constant column, measure the other values.
         low, high = _central_interval(sample)
         low, high = min(low, median), max(high, median)
     if len(sample) < _MIN_SAMPLE_SIZE:
@@ -59,16 +60,20 @@ def find_outlier_limits(values: FloatArray, allow_ties: bool = False) -> Outlier
 
 
 def _central_interval(sorted_values: FloatArray) -> tuple[float, float]:
-    """Return the 2.5% and 97.5% quantiles, always trimming at least one value from each end."""
+    """Return the range left after trimming 2.5% (at least one value) from each end."""
     if len(sorted_values) < _MIN_SAMPLE_SIZE:
-        return -math.inf, math.inf
+        return -math.inf, math.inf  # Too few values to trim.
     min_trimmed = 2 if len(sorted_values) >= _RELIABLE_SAMPLE_SIZE // 2 else 1
     n_trimmed = max(math.ceil(_TAIL_FRACTION * len(sorted_values)), min_trimmed)
     return float(sorted_values[n_trimmed]), float(sorted_values[-1 - n_trimmed])
 
 
 def _upper_limits(tail: FloatArray, fence: float, margin: float, allow_ties: bool) -> _UpperLimits:
-    """Return the outlier limits for a column's upper `tail`. Values above `fence` are outliers."""
+    """Return (final fence, largest value within it, largest value within the given `fence`).
+
+    `tail` holds a column's highest values, and those above the fence are outliers. `margin` is
+    the fence's distance from the bulk. With `allow_ties`, equal values can form a real group.
+    """
     maximum = float(np.fmax.reduce(tail))
     if maximum <= fence:
         return _UpperLimits(fence, maximum, maximum)

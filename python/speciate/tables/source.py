@@ -47,14 +47,14 @@ class MissingValueRule:
 
     @classmethod
     def from_values(cls, also: Iterable[object], never: Iterable[object]) -> "MissingValueRule":
-        """Return the rule for values that are given as text or as numbers."""
+        """Build a rule from the values (text or numbers) that are `also` and `never` missing."""
         return cls(
             tuple(canonical_text(str(value)) for value in also),
             tuple(canonical_text(str(value)) for value in never),
         )
 
     def for_column(self, name: str) -> "MissingValueRule":
-        """Return the rule for one column, by turning its `name=value` entries into `value`."""
+        """Return the rule for one column: for "age", the entry "age=0" becomes plain "0"."""
         prefix = f"{normalise_name(name)}="
         return MissingValueRule.from_values(
             [entry.removeprefix(prefix) for entry in self.also],
@@ -64,7 +64,7 @@ class MissingValueRule:
     def is_missing(self, cell: str, in_text_column: bool = False) -> bool:
         """Return whether a cell is a missing value. Infinity is invalid input, not missing."""
         text = canonical_text(cell)
-        if text in self.also:
+        if text in self.also:  # The user's extra missing values. `never` holds their exceptions.
             return True
         if text in self.never or (in_text_column and text in _MISSING_ONLY_IF_NUMERIC):
             return False
@@ -91,11 +91,11 @@ class ColumnReader:
     advice: str = "Correct the cell."  # Appended to the error for a cell that is not a number.
 
     def check_rule(self) -> None:
-        """Raise a ValueError if a `column=value` entry of the rule names an unknown column."""
+        """Raise a ValueError if a missing-value entry such as "age=0" names an unknown column."""
         for entry in (*self.rule.also, *self.rule.never):
             if re.match(r"\w[^=]*=", entry):
                 column_name, _, _ = entry.rpartition("=")
-                self.table.select([column_name])
+                self.table.select([column_name])  # Called only for its error.
 
     def column_index(self, name: str) -> int:
         """Return the index of the column with this name. If none matches exactly, ignore case."""
@@ -118,7 +118,7 @@ class ColumnReader:
         if sample and all(normalise_name(cell) in BOOLEAN_WORDS for cell in sample):
             return self.booleans(name)
         values = self.table.column_numbers(index, rule.is_missing, self.advice)
-        for entry in rule.also:
+        for entry in rule.also:  # The user's extra missing values may be numbers, such as 0.
             if parsed := read_number(entry, "."):
                 missing_number, _symbol = parsed
                 values[values == missing_number] = math.nan
