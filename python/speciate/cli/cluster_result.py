@@ -60,7 +60,7 @@ class ClusterResults:
         ]
         if choice:
             tried = f"{min(choice.scores)} to {max(choice.scores)}"
-            lines.append(f"The number of clusters, k, was varied from {tried}.")
+            lines.append(f"Values of k (the number of clusters) from {tried} were tried.")
             lines.append(choice.message)
         lines += map(self._cluster_line, range(min(k, max_descriptions)))
         lines.append("Row numbers refer to the file, and count any header rows.")

@@ -104,7 +104,7 @@ def _read_cycles(file: Path, table: Table, channels: Sequence[str]) -> CycleFile
         selected = select_names(table.source, names, channels, "channel")
         tables = {names[index]: tables[names[index]] for index in selected}
 
-    roles = [f"{name!r} as {role.replace('_', ' ')}" for role, name in name_by_role.items()]
+    roles = [f"the {role} in {name!r}" for role, name in name_by_role.items()]
     remark = f"{table.source} was read as a table of cycles, with {listed(roles)}."
     if "range_from" in name_by_role:
         remark += " Each bin is counted at its midpoint."

@@ -156,7 +156,7 @@ fatigue_options = common.combined_options(
         "--window",
         type=Number(2, integer=True),
         metavar="SAMPLES",
-        help="Keep or remove windows of this length. A longer window gives fewer cuts.",
+        help="Keep or remove windows of this length. A longer window gives fewer joins.",
     ),
     _clustering(
         "-k",
@@ -322,4 +322,4 @@ class FatigueOptions:
 
 
 def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+    return "-o/--output" if name == "output" else "--" + name.replace("_", "-")

@@ -53,10 +53,11 @@ class RecordResults:
         if not names:
             return []
         excess = f"up to {ratios.max():,.1f} times" if ratios.max() < np.inf else "far more than"
-        return [
-            f"With the ramps or loop blend, the damage of {listed(names)} is {excess} that of the "
-            "original record. Ramps start from the reading at no load (--zero, by default 0)."
-        ]
+        finding = f"the damage of {listed(names)} is {excess} that of the original record."
+        if self.options.loop:
+            return [f"With the loop blend, {finding}"]
+        advice = "Check that --zero (by default 0) is the load at which the rig rests."
+        return [f"With the ramps, {finding} {advice}"]
 
     @cached_property
     def _output_damage_ratios(self) -> FloatArray:
@@ -195,7 +196,8 @@ class RecordResults:
     def _edit_listing(self, edit: fatigue.Edit) -> Listing:
         """List each counted channel's damage kept, and its RMS and kurtosis before and after."""
         fractions = {"damage kept": edit.damage_kept, "damage added by joins": edit.join_damage}
-        fractions |= {f"at slope {m:g}": kept for m, kept in self._damage_kept_by_slope.items()}
+        for slope, kept in self._damage_kept_by_slope.items():
+            fractions[f"kept at slope {slope:g}"] = kept
         rows = []
         for channel, name in enumerate(self.record.signals.names):
             if edit.models[channel]:
@@ -284,7 +286,7 @@ class RecordResults:
 def _percent_range(fractions: FloatArray) -> str:
     """Format the range of `fractions` as "95.0% to 97.2%", or as "95.0%" if both ends agree."""
     low, high = f"{min(fractions):.1%}", f"{max(fractions):.1%}"
-    return low if low == high else f"{low} to {high}"
+    return low if low == high else f"{low} to {high} (by channel)"
 
 
 def compute_results(options: FatigueOptions) -> DutyResults | RecordResults:

@@ -67,6 +67,8 @@ class Number(click.ParamType):  # type: ignore[type-arg]  # click 8.2 has no typ
             return "above 0"
         if number < self.low:
             return f"at least {self.low:,g}"
+        if number > self.high == 1:
+            return "a fraction of at most 1, such as 0.95 for 95%"
         return f"at most {self.high:,g}" if number > self.high else None
 
 

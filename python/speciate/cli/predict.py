@@ -34,7 +34,8 @@ def command(
     """Assign each row of FILE to the nearest cluster of a saved model.
 
     MODEL.json is written by 'speciate cluster --save'. Columns are matched by name. A row is
-    flagged as 'far' if it is unusually far from every centre, or contains an outlier.
+    flagged as 'far' if it is unusually far from every centre, or contains an outlier. Size limits
+    from the fit are not applied.
     """
     import numpy as np
 

@@ -300,4 +300,4 @@ def _default_method_advice() -> str:
     """Return a sentence that suggests `GeneticKMeans` or, in a command, omitting --classic."""
     if in_command():
         return _advice("Consider omitting", "classic")
-    return " Consider using GeneticKMeans instead."
+    return " For clustering alone, consider GeneticKMeans."

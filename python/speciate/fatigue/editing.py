@@ -157,9 +157,9 @@ def edit(
         label such as "acc_z" or "hub [g]" decides. Without such a label, a channel is taken as an
         acceleration if its damage is relative and it has almost no low-frequency content. Most
         vehicle records have such content, so pass True for their accelerations.
-    loop : the length in samples of the blend that you will add with `with_loop`. The limit on
-        the damage that an acceleration does to a resonant part then also holds when the record is
-        played in a loop. With `residue="repeat"`, the default is a loop without a blend.
+    loop : the length in samples of the blend that you will add with `with_loop`. A shortened
+        acceleration does at most 1.2 times the original damage to a resonant part, and that then
+        holds in the loop too. With `residue="repeat"`, the default is a loop without a blend.
     """
     name = option_name("keep_damage")
     keep_damage = check_real(name, keep_damage)
@@ -177,7 +177,7 @@ def edit(
     labels = [getattr(signal, "name", "")] if record.is_1d else record.names
     acceleration_flags = _resolve_keep_stroke(keep_stroke, case.models, labels)
     if loop is not None:
-        loop = check_integer("loop", loop, 2)
+        loop = check_integer("loop, a number of samples,", loop, 2)
     elif residue == "repeat":
         loop = 0  # a loop without a blend
     for slope in case.extra_slopes:

@@ -94,6 +94,8 @@ class StressLife:
 
     def __str__(self) -> str:
         parts = [f"stress-life, slope {self.slope:g}"]
+        if not self.relative:
+            parts.append(f"a range of {self.reference_range:g} at {self.reference_cycles:g} cycles")
         if self.knee_cycles is not None:
             parts.append(f"knee at {self.knee_cycles:g} cycles")
         if self.cutoff_cycles is not None:

@@ -149,7 +149,8 @@ def require_array(signal: object) -> NDArray[Any]:
     if array.ndim == 0:
         raise ValueError(
             f"signal must be an array of samples, but its type is {type(signal).__name__}. For a "
-            "file, pass speciate.io.signals.read_signals(path).values."
+            "file, pass speciate.io.signals.read_signals(path).values. That array has no units, "
+            "so tell edit which channels are accelerations with keep_stroke=."
         )
     return array
 
@@ -197,13 +198,13 @@ def rms(statistics: NDArray[np.void]) -> FloatArray:
 
 
 def format_ranges(indices: Indices, max_shown: int = 5) -> str:
-    """Return sorted integers as ranges, such as "3, 10-14 and 2 more places"."""
+    """Return sorted integers as ranges, such as "3, 10-14 and 2 more"."""
     breaks = np.flatnonzero(np.diff(indices) > 1)
     firsts = indices[np.r_[0, breaks + 1][:max_shown]]
     lasts = indices[np.r_[breaks, -1][:max_shown]]
     text = ", ".join(f"{a}" if a == b else f"{a}-{b}" for a, b in zip(firsts, lasts, strict=True))
     n_more = len(breaks) + 1 - max_shown
-    return f"{text} and {n_more:,} more {plural(n_more, 'place')}" if n_more > 0 else text
+    return f"{text} and {n_more:,} more" if n_more > 0 else text
 
 
 def name_samples(indices: Indices, row_numbers: range | Indices | None) -> str:

@@ -106,7 +106,7 @@ def load(path: str | os.PathLike[str]) -> TableModel:
     try:
         document = json.loads(Path(path).read_bytes())
     except (ValueError, RecursionError) as error:
-        raise ValueError(f"{path}: {_NOT_A_MODEL} It is not valid JSON ({error}).") from None
+        raise ValueError(f"{path}: {_NOT_A_MODEL} A model is a JSON file.") from error
     try:
         return from_document(document)
     except (ValueError, OverflowError) as error:

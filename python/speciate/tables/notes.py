@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from speciate._messages import counted, listed, option, plural
 from speciate.io.table import Table
 from speciate.tables.encoding import EncodedTable
-from speciate.tables.features import Feature, feature_name
+from speciate.tables.features import MAX_CATEGORIES, Feature, feature_name
 from speciate.tables.model import TableModel
 
 _MAX_ROWS_LISTED = 5
@@ -42,8 +42,8 @@ def data_notes(table: Table, features: list[Feature], encoded: EncodedTable) -> 
             unknown = change.unknown_categories.items()
             categories = [f"{category!r} in {counted(n, 'row')}" for category, n in unknown]
             notes.append(
-                f"Categories of {name} that are not in the model were treated as missing: "
-                f"{listed(categories)}."
+                f"The model keeps up to {MAX_CATEGORIES} of the fitted categories of {name}. "
+                f"Others were treated as missing: {listed(categories)}."
             )
         if change.invalid_location_rows.size:
             notes.append(

@@ -173,7 +173,10 @@ def _feasible_limits(
     if not (weights % 1).any():  # With integer weights, every size is an integer.
         low, high = np.ceil(low), np.floor(high)
     if (low > high).any():
-        raise ValueError(f"No integer lies between {size_min} and {size_max}. Widen the limits.")
+        raise ValueError(
+            f"No integer lies between {size_min} and {size_max}. "
+            "They are numbers of rows, or total weights, and not fractions."
+        )
     clusters, amount = counted(len(low), "cluster"), "{:,.10g} rows"
     if not np.isin(weights, (0, 1)).all():
         amount = "a total weight of {:,.10g}"
@@ -190,7 +193,7 @@ def _feasible_limits(
     if high.sum() < total_weight * (1 - _WEIGHT_TOLERANCE):
         raise ValueError(
             f"With this {size_max}, {clusters} could hold at most {amount.format(high.sum())}, "
-            f"but {available}. Raise the limit."
+            f"but {available}. Raise the limit, or use more clusters."
         )
     if weights.max() > high.max():
         raise ValueError(
