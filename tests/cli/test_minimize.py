@@ -214,6 +214,16 @@ def test_a_bad_start_is_not_called_x0(speciate, problem, tmp_path, parameter):
     assert "x0" not in message
 
 
+@pytest.mark.parametrize(
+    ("value", "has_hint"), [(r'"C:\Users\x"', True), (r'"C:\data"', True), ("two words", False)]
+)
+def test_a_windows_path_in_double_quotes_gets_a_hint(speciate, problem, value, has_hint):
+    done = speciate("minimize", problem(f"COMMAND\nfiles = {value}{PARAMETERS}"))
+    assert done.status == 2
+    assert "is not valid TOML" in done.err
+    assert ("backslashes in 'single quotes'" in done.err) == has_hint
+
+
 @pytest.mark.parametrize("output", ["a,b\n1,2,3\n4,5,6", "a,b\n1,x\n4,y", "1,2\n4,5"])
 def test_a_malformed_table_gets_no_advice_on_reading_options(speciate, problem, tmp_path, output):
     (tmp_path / "measured.csv").write_text("a,b\n1,2\n4,5\n")

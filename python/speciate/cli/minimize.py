@@ -103,7 +103,7 @@ def command(
         note(problem.measured_description)
     options = _override_options(problem.options, flags, seed)
     journal = Path(options.journal or "")
-    # Any existing file passes here as the journal, because its header is checked on opening.
+    # Refuse to overwrite other files. Any file passes as the journal, which is checked on opening.
     check_outputs(problem.input_paths, [(journal, lambda _: True), (report, is_report)])
 
     with contextlib.ExitStack() as cleanup:

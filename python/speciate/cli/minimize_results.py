@@ -38,7 +38,7 @@ class OptimizationSummary:
         print_json(fields | {"journal": self.options.journal, "best_folder": self._best_folder()})
 
     def _best_folder(self) -> Path | None:
-        """Return the best evaluation's folder, or None if there is no single best or no folder."""
+        """Return the folder in which the program ran at the best point, if there is one."""
         from speciate.optimization.external.program import evaluation_folder, runs_folder_for
 
         history = self.result.history
@@ -61,7 +61,7 @@ class OptimizationSummary:
         if "sum_of_squares" in result:
             best = f"The lowest {self._objective_name} is {result.sum_of_squares:.8g}"
         elif goals:
-            ((name, sign),) = goals.items()
+            ((name, sign),) = goals.items()  # The sign is -1 if it was negated to maximise it.
             best = f"The {'lowest' if sign > 0 else 'highest'} {name} is {sign * result.fun:.8g}"
         else:
             best = f"The best value is {result.fun:.8g}"
@@ -120,7 +120,7 @@ class OptimizationSummary:
         return Listing(title, list(columns), list(zip(*columns.values(), strict=True)))
 
     def _named_result_table(self) -> Listing | None:
-        """Return the best evaluation's named results, with their limits if there are any."""
+        """Tabulate the program's named outputs at the best point, with any limits on them."""
         limits = self.options.scoring.limits
         header = ["result", "value", "low", "high"] if limits else ["result", "value"]
         rows = []
@@ -189,7 +189,7 @@ class OptimizationSummary:
             yield "The Pareto front: no goal can be improved without worsening another.", figure
         if result.get("series"):
             yield "Measured and predicted values.", calibration.fit_curves(result)
-        if "cost" in result and result.x is not None:
+        if "cost" in result and result.x is not None:  # Only a fit has a cost.
             figure = calibration.residuals(result)
             yield "The residuals. A pattern in them shows an effect that the model lacks.", figure
         standard_errors = [] if result.get("stderr") is None else _as_list(result.stderr)
@@ -199,13 +199,13 @@ class OptimizationSummary:
         if result.nfev > result.nfail:
             if not self._is_multi_objective:
                 figure = optimization.optimization_history(result)
-                if -1 in options.scoring.goals.values():
+                if -1 in options.scoring.goals.values():  # The goal is maximised.
                     label = f"Negated {plain(self._objective_name)} (lower is better)"
                     figure.axes[0].set_ylabel(label)
                 yield "The result of each evaluation, and the best result so far.", figure
             figure = optimization.parameter_traces(result, options.space.bounds)
             yield "The parameter values of each evaluation.", figure
-        if result.history["saved"].any():
+        if result.history["saved"].any():  # Some candidates were skipped without an evaluation.
             figure = optimization.z_profile(result)
             yield "The Z-confidence of each generation, and the evaluations that it saved.", figure
 

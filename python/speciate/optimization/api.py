@@ -194,10 +194,11 @@ def least_squares(
     Returns
     -------
     A result like that of `minimize`. As in SciPy, `fun` is the residual vector at `x`, and `cost`
-    is half of `sum_of_squares`. `stderr`, `covariance` and `correlation` describe the uncertainty
-    of the parameters that the data determine. `jac` is the Jacobian, or None if it is not known.
-    `sensitivity` is the root mean square change of the residuals for a 1% change of each
-    parameter. `autocorrelation` is the correlation between neighbouring residuals.
+    is half of `sum_of_squares`, which with a robust loss is the total loss. `stderr`, `covariance`
+    and `correlation` describe the uncertainty of the parameters that the data determine. `jac` is
+    the Jacobian, or None if it is not known. `sensitivity` is the root mean square change of the
+    residuals for a 1% change of each parameter. `autocorrelation` is the correlation between
+    neighbouring residuals.
 
     Examples
     --------
@@ -320,7 +321,7 @@ def _build_options(caller: str, space: Space, scoring: Scoring, /, **keywords: A
 
 
 def _optimize_function(function: Callable[..., Any], args: object, options: Options) -> "Result":
-    """Minimise `function(x, *args)`. As in SciPy, a single argument need not be in a tuple."""
+    """Minimise `function(x, *args)`. As in SciPy, a single extra argument need not be a tuple."""
     if not callable(function):
         raise ValueError(f"The objective must be a function, but got {function!r:.80}.")
     args = tuple(args) if isinstance(args, tuple | list) else (args,)
@@ -333,8 +334,8 @@ def _call_objective(function: Callable[..., Any], args: tuple[Any, ...], _id: in
     try:
         return function(x, *args)
     except TypeError as error:
-        is_from_inside = error.__traceback__ and error.__traceback__.tb_next
-        if is_from_inside or "positional argument" not in str(error):
+        is_from_function_body = error.__traceback__ and error.__traceback__.tb_next
+        if is_from_function_body or "positional argument" not in str(error):
             raise
         raise WrongKindError(
             f"{error}. The function is called as f(x, *args), where the one argument x is an array "

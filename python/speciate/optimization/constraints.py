@@ -37,16 +37,16 @@ class Constraints:
         if not isinstance(constraints, list | tuple):
             constraints = [] if constraints is None else [constraints]
         self._functions = [_read_constraint(constraint, space) for constraint in constraints]
-        self._call_seconds: list[float] = []
+        self._call_seconds: list[float] = []  # The durations of the first calls of `margins`.
 
     def __bool__(self) -> bool:
         return bool(self._functions)
 
     def margins(self, row: Row) -> FloatArray:
-        """Return g(x) of every constraint. It is negative or NaN for a violated constraint."""
+        """Return g(x) of each constraint g(x) >= 0 at the point `row`. NaN means a violation."""
         started = time.perf_counter()
         margins = np.concatenate([np.empty(0), *(function(row) for function in self._functions)])
-        if len(self._call_seconds) < N_TIMED_CALLS:
+        if len(self._call_seconds) < N_TIMED_CALLS:  # for the warning about slow constraints
             self._call_seconds.append(time.perf_counter() - started)
         return margins
 
@@ -59,7 +59,7 @@ class Constraints:
         return sorted(self._call_seconds)[-3] if len(self._call_seconds) >= 3 else 0.0
 
     def violation(self, row: Row) -> float:
-        """Return the total constraint violation: 0 at a feasible point, and infinity for NaN."""
+        """Return sum(max(-g, 0)) over the constraints g >= 0 at the point `row`. NaN gives inf."""
         if not self._functions:
             return 0.0
         total = -float(np.minimum(self.margins(row), 0).sum())
@@ -77,8 +77,8 @@ def _read_constraint(constraint: Any, space: Space) -> _MarginFunction:
 
         if kind == "ineq":
             return _inequality_margins(function)
-        if kind == "eq":
-            return _interval_margins(function, low=0, high=0, uses_reals=bool(space.free_reals))
+        if kind == "eq":  # This raises an error if any parameter is continuous.
+            return _interval_margins(function, 0, 0, uses_continuous=bool(space.free_reals))
     elif hasattr(constraint, "lb") and hasattr(constraint, "ub"):
         return _scipy_margins(constraint, space)
     elif callable(constraint):
@@ -116,14 +116,16 @@ def _inequality_margins(function: _ConstraintFunction) -> _MarginFunction:
 
 
 def _scipy_margins(constraint: Any, space: Space) -> _MarginFunction:
-    """Convert a SciPy constraint object, lb <= f(x) <= ub, to margins that are >= 0 if it holds."""
+    """Convert a SciPy constraint lb <= f(x) <= ub to a function that is >= 0 where it holds."""
     low, high = constraint.lb, constraint.ub
-    is_real = np.array([index in space.free_reals for index in range(len(space.parameters))])
+    # An equality (lb = ub) is rejected if it may involve a continuous parameter, since the search
+    # would almost never hit it. The last argument of `_interval_margins` says whether it may.
+    is_continuous = np.array([index in space.free_reals for index in range(len(space.parameters))])
     if hasattr(constraint, "fun"):  # NonlinearConstraint
-        uses_reals = is_real.any()
-        return _interval_margins(lambda x: constraint.fun(space.point(x)), low, high, uses_reals)
+        uses_any = is_continuous.any()
+        return _interval_margins(lambda x: constraint.fun(space.point(x)), low, high, uses_any)
     if not hasattr(constraint, "A"):  # Bounds, for which f(x) = x
-        return _interval_margins(np.array, low, high, is_real)
+        return _interval_margins(np.array, low, high, is_continuous)
     matrix = constraint.A
     if matrix.shape[1] != len(space.parameters):
         raise ValueError(
@@ -133,19 +135,20 @@ def _scipy_margins(constraint: Any, space: Space) -> _MarginFunction:
     is_categorical = [isinstance(parameter, Categorical) for parameter in space.parameters]
     if np.any(abs(matrix) @ np.array(is_categorical, dtype=float)):
         raise ValueError("A linear constraint must give a categorical parameter the coefficient 0.")
-    rows_use_reals = np.asarray(abs(matrix) @ is_real.astype(float) > 0)
-    return _interval_margins(lambda x: matrix @ np.array(x), low, high, rows_use_reals)
+    rows_use_continuous = np.asarray(abs(matrix) @ is_continuous.astype(float) > 0)
+    return _interval_margins(lambda x: matrix @ np.array(x), low, high, rows_use_continuous)
 
 
 def _interval_margins(
-    function: _ConstraintFunction, low: ArrayLike, high: ArrayLike, uses_reals: ArrayLike
+    function: _ConstraintFunction, low: ArrayLike, high: ArrayLike, uses_continuous: ArrayLike
 ) -> _MarginFunction:
     """Convert low <= f(x) <= high to the margins f(x) - low and high - f(x), for finite limits.
 
-    `uses_reals` says whether f, or each component of f, may depend on a continuous parameter.
+    `uses_continuous` says whether f, or each component of f, may depend on a continuous parameter.
+    If so, an equality (low = high) is rejected, since the search would almost never hit it.
     """
     low, high = np.asarray(low, dtype=float), np.asarray(high, dtype=float)
-    if np.any((low == high) & uses_reals):
+    if np.any((low == high) & uses_continuous):
         place = "program" if in_command() else "objective"
         raise ValueError(
             "An equality constraint that may involve real parameters is not supported. Solve it "

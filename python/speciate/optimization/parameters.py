@@ -151,7 +151,7 @@ def numeric_range(parameter: Parameter) -> tuple[float, float, float]:
     if isinstance(parameter, Integer):
         return low, high - (high - low) % parameter.step, parameter.step
     if isinstance(parameter, Real) and parameter.step:
-        return low, parameter.after(parameter.n_steps), parameter.step
+        return low, parameter.after(parameter.n_steps), parameter.step  # low + n_steps * step
     return low, high, 0.0
 
 
@@ -180,6 +180,7 @@ def encode_value(label: str, parameter: Parameter, value: object) -> float:
             f"{label} must be {parameter.low:g} plus a multiple of the step {parameter.step:g}, "
             f"but got {value!r}."
         )
+    # `after(n)` is low + n * step, which removes the rounding error in the user's value.
     return parameter.after(round(steps)) if isinstance(parameter, Real) else number
 
 
@@ -276,13 +277,14 @@ class ShareGroup:
     high: FloatArray
 
     def _feasible_range(self, index: int, remainder: float) -> tuple[float, float]:
-        """Return the range of share `index` for which the shares from it on sum to `remainder`."""
+        """Return the range of share `index` that lets it and later shares sum to `remainder`."""
         low = max(self.low[index], remainder - self.high[index + 1 :].sum())
         high = min(self.high[index], remainder - self.low[index + 1 :].sum())
         return low, max(low, high)
 
     def to_shares(self, cuts: FloatArray) -> FloatArray:
-        """Convert stick-breaking cuts, each in [0, 1], to shares that sum to 1."""
+        """Convert stick-breaking cuts, each in [0, 1], to shares (fractions) that sum to 1."""
+        # A cut places its share within the range that the bounds and the earlier shares leave.
         shares = np.empty(len(cuts))
         remainder = 1.0
         for index, cut in enumerate(cuts):
@@ -292,7 +294,8 @@ class ShareGroup:
         return np.clip(shares, self.low, self.high)
 
     def to_cuts(self, shares: FloatArray) -> FloatArray:
-        """Convert shares to stick-breaking cuts. This is the inverse of `to_shares`."""
+        """Convert shares (fractions that sum to 1) to stick-breaking cuts, each in [0, 1]."""
+        # A cut is its share's position in the range that the bounds and the earlier shares leave.
         cuts = np.zeros(len(shares))
         remainder = 1.0
         for index, share in enumerate(shares[:-1]):
@@ -303,7 +306,7 @@ class ShareGroup:
         return np.clip(cuts, 0, 1)
 
     def jacobian(self, shares: FloatArray) -> FloatArray:
-        """Return d(shares)/d(cuts) by finite differences. A share is piecewise linear in a cut."""
+        """Return d(shares)/d(cuts) by finite differences. Cuts are stick-breaking coordinates."""
         cuts = self.to_cuts(shares)
         steps = np.where(cuts < 0.5, 1e-6, -1e-6)  # Step inwards, to stay within [0, 1].
         moved = np.array([self.to_shares(moved_cuts) for moved_cuts in cuts + np.diag(steps)])
@@ -319,7 +322,7 @@ class ShareGroup:
 
 
 def find_share_groups(parameters: list[Parameter]) -> list[ShareGroup]:
-    """Group the `Share` parameters. Raise a ValueError if a group cannot sum to 1."""
+    """Group the `Share` parameters, which are fractions, and check that each group can sum to 1."""
     shares = {index: share for index, share in enumerate(parameters) if isinstance(share, Share)}
     groups = []
     for name in dict.fromkeys(share.group for share in shares.values()):

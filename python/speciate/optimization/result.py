@@ -105,6 +105,7 @@ def _assess_best_point(
     """Set `converged`, `minima`, `at_bounds` and a fit's fields in `result`. Return the notes."""
     history, space = setup.history, setup.history.space
     index, row, outcome = _best_point(result, setup, search)
+    # `is_settled` means a confirmed local minimum. EXHAUSTED means that no point is left to try.
     is_minimum = search.is_settled() or reason is StopReason.EXHAUSTED
     converged = is_minimum or reason is StopReason.TOL
     # These axes are far from the start point. Along the diverged ones, the objective is flat too.
@@ -165,17 +166,17 @@ def _assess_best_point(
 
 
 def _best_point(result: "Result", setup: Setup, search: Search) -> tuple[int, Row, Observation]:
-    """Return the archive index, parameter values and outcome of the point with the lowest value.
+    """Return the best point's index in `history.archived`, its parameter values and its outcome.
 
     With noise, use the lowest estimated mean, and write it and its standard error into `result`.
     """
     history = setup.history
     assert history.best is not None
-    # With an `Outcome`'s constraints, the lowest mean might be at an infeasible point.
+    # If the objective returns constraints, the lowest mean might be at an infeasible point.
     has_constraints = history.best.outcome.constraints.size > 0
     if setup.options.noisy and result.nfev - result.nfail > 1 and not has_constraints:
         two_best_minima = [index for index, _ in search.minima()[:2]]
-        if estimate := history.archive.best_mean(two_best_minima):
+        if estimate := history.archive.best_mean(two_best_minima):  # near these or the best value
             index, mean, standard_error, mean_residuals = estimate
             row = history.archived[index]
             outcome = history.by_row[row].outcome
@@ -196,10 +197,11 @@ def _describe_convergence(converged: bool, n_minima: int, may_find_more: bool) -
 
 
 def _find_other_minima(history: History, search: Search) -> list[Evaluation]:
-    """Return the confirmed local minima after the best point, lowest first, if not diverged."""
+    """Return the confirmed local minima other than the best, lowest first."""
     minima = []
-    for index, is_minimum in search.minima()[1:]:
+    for index, is_minimum in search.minima()[1:]:  # where each local search ended, best first
         if is_minimum:
+            # A point that moved far from the start into a flat region is not a true minimum.
             _, diverged_axes = search.drift(index)
             if not diverged_axes:
                 minima.append(history.by_row[history.archived[index]])
@@ -211,8 +213,9 @@ def _find_active_bounds(
 ) -> dict[int, str]:
     """Map the index of each parameter of the best point `row` that is on a bound to that side.
 
-    A parameter very near a bound counts too, if the distance is negligible beside its standard
-    error, or if a feasible point on that bound has a value of at most `tie_value`.
+    The side is "lower" or "upper". A parameter very near a bound counts too, if the distance is
+    negligible beside its standard error, or if a feasible point on that bound is as good as the
+    best, which means that its objective is at most `tie_value`.
     """
     tolerances = np.where(np.isfinite(stderr), BOUND_STDERR_FRACTION * stderr, 0)
     sides = history.space.active_bounds(row, tolerances)
@@ -230,7 +233,7 @@ def _describe_feasible_boundary(constraints: Constraints, history: History, row:
     if not constraints:
         return ""
     space = history.space
-    for axis, sign in product(space.free_reals.values(), (-1, 1)):
+    for axis, sign in product(space.free_reals.values(), (-1, 1)):  # each continuous axis
         moved = space.to_unit(row)
         moved[axis] *= 1 + sign * 10 * EQUAL_RTOL  # a relative step of 1e-5
         if constraints.violation(space.from_unit(space.grid.snap(moved))):
@@ -258,8 +261,8 @@ def _describe_nearby_failures(history: History, row: Row) -> str:
 
 
 def _describe_ties(history: History, best_value: float, suggest_rounding: bool) -> str:
-    """Return a note if all feasible values are equal, or if ties for the best suggest rounding."""
-    evaluations = history.by_row.values()
+    """Return a note if all feasible points tie, or with `suggest_rounding` if the best ones do."""
+    evaluations = history.by_row.values()  # one for each distinct point
     values = [evaluation.outcome.value for evaluation in evaluations if evaluation.is_feasible]
     n_ties = values.count(best_value)
     if n_ties > 1 and n_ties == len(values):
@@ -273,7 +276,7 @@ def _describe_ties(history: History, best_value: float, suggest_rounding: bool) 
 
 
 def _describe_active_constraints(history: History, best: Observation) -> str:
-    """Name the constraints of an `Outcome` that are active (nearly zero) at the best point."""
+    """Name the objective's constraints g >= 0 that are active (nearly 0) at the best point."""
     if not best.constraints.size:
         return ""
     # A constraint's typical magnitude is its 90th percentile over the first 200 evaluations.
@@ -288,6 +291,7 @@ def _describe_active_constraints(history: History, best: Observation) -> str:
 
 
 def _describe_violations(least_infeasible: Observation) -> str:
+    """Say which constraints g >= 0 the least infeasible point violates, and by how much."""
     margins = least_infeasible.constraints
     violated = np.flatnonzero(margins < 0).tolist()
     text = " and ".join(
@@ -300,7 +304,7 @@ def _describe_violations(least_infeasible: Observation) -> str:
 
 
 def _point_fields(history: History, row: Row | None, outcome: Observation) -> dict[str, Any]:
-    """Return the result's fields for one point. `row` is None if no evaluation has succeeded."""
+    """Return the result's fields for the point `row`, which is None if no evaluation succeeded."""
     fields = {
         "x": None if row is None else history.space.point(row),
         "fun": outcome.value,
@@ -315,6 +319,7 @@ def _point_fields(history: History, row: Row | None, outcome: Observation) -> di
         residuals = history.scoring.residuals_before_loss(outcome).copy()
     else:
         residuals = outcome.residuals.copy()  # For a noisy model, these are the estimated means.
+    # With a robust loss, `sum_of_squares` is the total loss, and not the sum of `fun` squared.
     return fields | {"fun": residuals, "cost": outcome.value, "sum_of_squares": 2 * outcome.value}
 
 
@@ -331,7 +336,7 @@ def _front_fields(history: History) -> dict[str, Any]:
     front = [history.evaluations[index] for index in history.front]
     points = [space.point(evaluation.row) for evaluation in front]
     objectives = np.array([evaluation.outcome.objectives for evaluation in front])
-    n_objectives = history.example.objectives.size if history.example else 0
+    n_objectives = history.example.objectives.size if history.example else 0  # from any success
     return {
         "x": points if space.names else np.array(points).reshape(-1, len(space.parameters)),
         "fun": objectives.reshape(len(front), n_objectives),
@@ -341,9 +346,9 @@ def _front_fields(history: History) -> dict[str, Any]:
 
 
 def build_minimum(space: Space, row: Row, value: float, is_fit: bool) -> "Result":
-    """Build one entry of a result's `minima`. For a fit, `value` is half the sum of squares."""
+    """Build the entry of a result's `minima` for the point `row`, whose objective is `value`."""
     minimum = _new_result({"x": space.point(row), "fun": value})
-    if is_fit:
+    if is_fit:  # `value` is half the sum of squares, or with a robust loss half the total loss.
         minimum.update(sum_of_squares=2 * value)
     return minimum
 

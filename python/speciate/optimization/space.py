@@ -63,7 +63,11 @@ class Space:
     def __init__(
         self, bounds: Any, allow_scipy_form: bool = False, zero_origin: bool = True
     ) -> None:
-        """`allow_scipy_form` accepts `(lows, highs)`. Without `zero_origin`, axes are [0, 1]."""
+        """Parse `bounds`, and map the parameters to the search's box, whose sides have length 1.
+
+        `allow_scipy_form` also accepts `(lows, highs)`. Each axis is [0, 1], but `zero_origin`
+        shifts a linear one so that 0 is the value nearest to zero, which preserves precision.
+        """
         self.names, self.parameters = read_bounds(bounds, allow_scipy_form)
         self.zero_origin = zero_origin
         # The private arrays have one entry per parameter.
@@ -79,7 +83,7 @@ class Space:
                 f"There can be at most {MAX_PARAMETERS} free parameters, but got {is_free.sum():,}."
             )
         self._build_grid(is_free, start_offsets)
-        # A continuous parameter has 0 levels, which makes the product 0.
+        # Count the distinct points. A continuous parameter has 0 levels, which gives infinity.
         self.size: float = math.prod(self._n_levels[is_free].tolist()) or math.inf
 
     def _classify_parameters(self) -> None:
@@ -100,11 +104,11 @@ class Space:
     def _set_scales(self) -> FloatArray:
         """Set up the map `value = origin + width * coordinate`, in logarithms on a log scale.
 
-        Return the lower end of each range minus its origin.
+        The search's coordinate spans a length of 1. Return each range's lower end minus its origin.
         """
         ranges = np.column_stack([self._low, self._high])
         for group in self._share_groups:
-            # A share is searched as a stick-breaking cut in [0, 1], unless it is fixed or the last.
+            # Shares sum to 1. Each has a stick-breaking axis in [0, 1], unless fixed or the last.
             ranges[group.indices, 0] = 0
             ranges[group.indices, 1] = np.where(group.low < group.high, 1, 0)
             ranges[group.indices[-1]] = 0
@@ -121,7 +125,9 @@ class Space:
         return np.asarray(start - self._origin)
 
     def _build_grid(self, is_free: NDArray[np.bool_], start_offsets: FloatArray) -> None:
-        """Lay out the axes: first the parameters that have one axis, then the one-hot groups."""
+        """Lay out the search's axes: first the parameters with one axis, then one-hot groups."""
+        # `start_offsets` is each parameter's lower end minus its value at the coordinate 0.
+        # `levels` counts the values on an axis, and is 0 if the axis is continuous.
         # Log-scaled integers are unevenly spaced, so their axes are continuous. `from_unit` rounds.
         levels = np.where(self._is_log, 0, self._n_levels)
         # One-hot encode the parameters with the fewest choices first, up to the limit on axes.
@@ -149,7 +155,8 @@ class Space:
 
     def from_unit(self, unit: FloatArray) -> Row:
         """Convert unit-box coordinates to parameter values, rounded to steps and within bounds."""
-        unit = self.grid.snap(unit)
+        unit = self.grid.snap(unit)  # Clip to the box, and round the discrete axes.
+        # The first axes are one per parameter in `_single_axis`. The rest are one-hot groups.
         coordinates = np.zeros(len(self.parameters))
         coordinates[self._single_axis] = unit[: len(self._single_axis)]
         values = self._origin + self._width * coordinates
@@ -160,12 +167,12 @@ class Space:
             steps = np.rint(np.divide(values - low, self._step, out=steps, where=self._is_discrete))
             np.copyto(values, low + steps * self._step, where=self._is_discrete)
             for index, parameter in self._stepped_reals.items():
-                values[index] = parameter.after(int(steps[index]))
+                values[index] = parameter.after(int(steps[index]))  # the same sum, in decimal
         values = np.minimum(np.maximum(values, low), high)
         # The ends of an axis give the bounds exactly, without rounding error.
         np.copyto(values, low, where=coordinates <= self._axis_low)
         np.copyto(values, high, where=coordinates >= self._axis_low + 1)
-        for group in self._share_groups:
+        for group in self._share_groups:  # Stick-breaking gives fractions that sum to 1.
             values[group.indices] = group.to_shares(values[group.indices])
         for index, axes in self._one_hot_axes.items():
             values[index] = np.argmax(unit[axes])
@@ -174,27 +181,29 @@ class Space:
     def to_unit(self, row: Row) -> FloatArray:
         """Convert parameter values to unit-box coordinates, with shape (dimension,)."""
         values = np.array(row)
-        for group in self._share_groups:
+        for group in self._share_groups:  # Fractions that sum to 1 use stick-breaking coordinates.
             values[group.indices] = group.to_cuts(values[group.indices])
         np.log(values, out=values, where=self._is_log)
-        single = self._single_axis
+        single = self._single_axis  # the parameters that are neither fixed nor one-hot encoded
         unit = np.zeros(self.dimension)
         unit[: len(single)] = (values - self._origin)[single] / self._width[single]
         for index, axes in self._one_hot_axes.items():
             unit[axes.start + int(row[index])] = 1
-        return self.grid.snap(unit)
+        return self.grid.snap(unit)  # Clip to the box, and round the discrete axes.
 
     def typical_sizes(self, start: FloatArray | None) -> FloatArray:
         """Return a length scale for each axis: 1, unless the bounds are far wider than the values.
 
-        In wide bounds, a linear axis gets |value| / (high - low). The value is the parameter's at
-        the start point. If that is absent or zero, it is the bound nearest to zero, or at least 1.
+        In wide bounds, a linear axis gets |value| / (high - low), where the value is that at the
+        unit-box point `start`, or 1 if that is zero. Without `start`, it is the value nearest to
+        zero within the bounds, but at least 1 in magnitude.
         """
         sizes = np.ones(self.dimension)
         magnitudes = np.abs(self.from_unit(np.zeros(self.dimension) if start is None else start))
         if start is None:
             magnitudes = np.maximum(magnitudes, 1)
         magnitudes[magnitudes == 0] = 1
+        # `_single_axis` has the parameter of each axis, apart from the one-hot axes at the end.
         ratios = magnitudes[self._single_axis] / self._width[self._single_axis]
         linear_axes = np.flatnonzero(self._is_linear[self._single_axis])
         ratios = np.clip(ratios[linear_axes], 1e-100, 1)  # The minimum prevents underflow.
@@ -206,7 +215,7 @@ class Space:
 
     def geometric_centre(self) -> FloatArray:
         """Return the box's centre, using the geometric mean of same-sign bounds a decade apart."""
-        row = np.array(self.from_unit(self.corner + 0.5))
+        row = np.array(self.from_unit(self.corner + 0.5))  # the parameter values at the centre
         low, high = np.abs(self._search_low), np.abs(self._search_high)
         spans_decade = np.maximum(low, high) / 10 >= np.minimum(low, high)
         has_one_sign = np.sign(self._low) * np.sign(self._high) > 0
@@ -261,7 +270,7 @@ class Space:
         row = np.empty(len(keys))
         if len(values) < len(keys):
             row[:] = self.from_unit(self.corner + 0.5)
-        for group in self._share_groups:
+        for group in self._share_groups:  # Omitted shares are chosen below, to make the sum 1.
             row[group.indices] = math.nan
         for index, value in values.items():
             row[index] = encode_value(f"{name}[{keys[index]!r}]", self.parameters[index], value)
@@ -302,17 +311,17 @@ class Space:
         """List every point of the space. Its `size` must be finite."""
         ranges = zip(self._low, self._step, np.maximum(self._n_levels, 1), strict=True)
         values = [(low + step * np.arange(n_levels)).tolist() for low, step, n_levels in ranges]
-        for index, parameter in self._stepped_reals.items():
+        for index, parameter in self._stepped_reals.items():  # `after` does that sum in decimal.
             values[index] = list(map(parameter.after, range(self._n_levels[index])))
         return list(itertools.product(*values))
 
     def transform_jacobian(self, row: Row) -> FloatArray:
-        """Return d(parameter)/d(unit coordinate) at `row`, shaped (n_parameters, n_free_reals)."""
+        """Return d(parameter)/d(unit coordinate) at the point `row`, for continuous axes only."""
         jacobian = np.diag(self._width * np.where(self._is_log, row, 1.0))
-        for group in self._share_groups:
+        for group in self._share_groups:  # Fractions that sum to 1 depend on each other's axes.
             shares = np.array(row)[group.indices]
             jacobian[np.ix_(group.indices, group.indices)] = group.jacobian(shares)
-        return jacobian[:, list(self.free_reals)]
+        return jacobian[:, list(self.free_reals)]  # (n_parameters, n_continuous_axes)
 
     @property
     def bounds(self) -> dict[str, Parameter] | list[Parameter]:

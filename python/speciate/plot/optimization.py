@@ -28,7 +28,7 @@ _FAILED_COLOR = color(3)
 def optimization_history(result: Mapping[str, Any]) -> Figure:
     """Plot the value of each evaluation and the best value so far, with failures along the top.
 
-    For a fit, the value is the sum of squares.
+    For a fit, the value is the sum of squares, or with a robust loss the total loss.
     """
     history = result["history"]
     is_fit = "cost" in result
@@ -107,6 +107,7 @@ def parameter_traces(result: Mapping[str, Any], bounds: Any = None) -> Figure:
 
 def z_profile(result: Mapping[str, Any]) -> Figure:
     """Plot each generation's Z-confidence, and how many candidates it evaluated and skipped."""
+    # Z is the half-width, in standard deviations, of the intervals that decide which are skipped.
     history = result["history"]
     n_generations = len(history["z"])
     if not n_generations:

@@ -25,7 +25,8 @@ MAX_CHECKS = 12
 def find_format_error(failures: list[Observation]) -> Exception | None:
     """Return the error to raise if the initial failures show that results have the wrong format.
 
-    A `WrongKindError` is conclusive after `error.max_repeats` failures, all with one cause.
+    A `WrongKindError` (a wrong type or shape) is conclusive at once if its `max_repeats` is 1, and
+    otherwise after that many failures, all with one cause.
     """
     error = failures[-1].error
     if not isinstance(error, WrongKindError):
@@ -82,11 +83,12 @@ class OutageDetector:
     """
 
     def __init__(self, journaled: JournaledOptimizer) -> None:
+        """Watch for an outage, in which even the points that succeeded earlier fail."""
         self.cause: str | None = None  # A sentence that describes the outage, once it is confirmed.
-        self.suspect_failures: list[int] = []  # The numbers of the evaluations in the streak.
+        self.suspect_failures: list[int] = []  # The numbers of the latest failures in a row.
         self._journaled = journaled
-        self._streak_limit = INITIAL_STREAK
-        self._queued_checks: list[RecordedEvaluation] = []
+        self._streak_limit = INITIAL_STREAK  # This many failures in a row start the checks.
+        self._queued_checks: list[RecordedEvaluation] = []  # Earlier successes, to be repeated.
         self._running_check: RecordedEvaluation | None = None
 
     @property
@@ -95,7 +97,7 @@ class OutageDetector:
         return bool(self._queued_checks or self._running_check or self.cause)
 
     def observe(self, number: int, outcome: Observation, n_workers: int) -> None:
-        """Count a new point's outcome, and schedule checks after too many failures in a row."""
+        """Count failures in a row. After too many, queue earlier successes to repeat as checks."""
         if outcome.failure is not None:
             self.suspect_failures.append(number)
         elif not self.blocks_new_points:  # A success during checks may predate the outage.
@@ -108,12 +110,13 @@ class OutageDetector:
             self._schedule_checks(self._journaled.successes())
 
     def _schedule_checks(self, successes: list[RecordedEvaluation]) -> None:
-        """Queue n of the best points, with failure_rate ** n <= FALSE_OUTAGE_PROBABILITY."""
+        """Queue the best of `successes` to be evaluated again. If all fail, there is an outage."""
         if not successes:
             return
         n_earlier = self._journaled.n_evaluations - len(self.suspect_failures)
         # Laplace's rule of succession, applied to the evaluations before this streak.
         failure_rate = (max(n_earlier - len(successes), 0) + 1) / (n_earlier + 2)
+        # Take enough checks that all of them are unlikely to fail by chance.
         n_checks = math.ceil(math.log(FALSE_OUTAGE_PROBABILITY, failure_rate))
         n_checks = min(max(n_checks, MIN_CHECKS), MAX_CHECKS)
         # A poor value may be a penalty that the objective returns without running its simulator.
@@ -121,21 +124,21 @@ class OutageDetector:
         self._queued_checks = [best[index % len(best)] for index in range(n_checks)]
 
     def next_check(self) -> RecordedEvaluation | None:
-        """Return the next point to evaluate again, if there is one. Checks run one at a time."""
+        """Return the next earlier success to repeat, to test for an outage. One runs at a time."""
         if self._running_check or self.cause or not self._queued_checks:
             return None
         self._running_check = self._queued_checks.pop(0)
         return self._running_check
 
     def observe_check(self, outcome: Observation) -> None:
-        """Record a check. One success rules out an outage, which is confirmed if all fail."""
+        """Record the repeat of an earlier success. There is an outage only if all repeats fail."""
         assert self._running_check is not None
         check = Check.of(self._running_check, outcome)
         self._running_check = None
         self._journaled.add_check(check)
-        if self.cause:
+        if self.cause:  # The outage is already confirmed.
             return
-        if check.outcome.failure is None:
+        if check.outcome.failure is None:  # A false alarm, so the next needs more failures.
             self._queued_checks, self.suspect_failures = [], []
             self._streak_limit = min(2 * self._streak_limit, MAX_STREAK)
         elif not self._queued_checks:

@@ -48,14 +48,14 @@ class Run:
         show: Callback | None,
     ) -> None:
         self._journaled, self._workers, self._options = journaled, workers, options
-        self._callbacks = [] if show is None else [show]
+        self._callbacks = [] if show is None else [show]  # `show` displays the progress.
         if options.callback is not None:
             self._callbacks.append(_adapt_callback(options.callback))
         self._n_pending = 0
         self._deferred_interrupts = DeferredInterrupts()
         self._states_for_callbacks: deque[Result] = deque()
         self._stop: _Stop | None = None
-        self._outage = diagnostics.OutageDetector(journaled)
+        self._outage = diagnostics.OutageDetector(journaled)  # Notices if all points start to fail.
         self._initial_failures: list[Observation] = []  # This call's failures before any success.
         self._warned_of_slow_constraints = False
         self._warm_start_mismatch: str | None = None
@@ -67,7 +67,7 @@ class Run:
             batch: dict[int, RecordedEvaluation] = {}
             while queue and len(batch) < self._workers.capacity():
                 record = queue.popleft()
-                batch[-record.number] = record
+                batch[-record.number] = record  # A repeat of evaluation n has the number -n.
                 self._submit_check(record)
             # Wait for the whole batch, so that nothing is pending if the caller stops iterating.
             outcomes: dict[int, Observation] = {}
@@ -94,7 +94,7 @@ class Run:
             else:
                 self._raise_if_all_failed()
             finally:
-                if self._outage.cause:
+                if self._outage.cause:  # These failures were not the points' fault: void them.
                     self._journaled.set_aside(self._outage.suspect_failures)
             result = self._build_result()
             # The "end" event is optional, so an error in writing it must not lose the result.
@@ -121,7 +121,7 @@ class Run:
                     self._run_callback(callback, state)
 
     def _fill_workers(self, deadline: float) -> None:
-        """Submit as many new points as are permitted, and an outage check if one is due."""
+        """Submit new points while that is permitted, and then an outage check if one is due."""
         while self._may_submit(deadline):
             numbered_point = self._journaled.ask()
             if numbered_point is None:
@@ -130,6 +130,7 @@ class Run:
             self._n_pending += 1
         if self._stop or time.monotonic() >= deadline:
             return
+        # After many failures, earlier successes are repeated, to see if everything now fails.
         if record := self._outage.next_check():
             self._submit_check(record)
             self._n_pending += 1
@@ -158,7 +159,7 @@ class Run:
 
     def _record_one_finished(self) -> bool:
         """Pass one finished evaluation to the journal and the search. Return False if none is."""
-        with self._deferred_interrupts:
+        with self._deferred_interrupts:  # Ctrl-C waits, so that a finished result is not lost.
             try:
                 finished = self._workers.pop_finished()
             except BrokenExecutor as error:
@@ -169,7 +170,7 @@ class Run:
                 return False
             self._n_pending -= 1
             number, outcome = finished
-            if number < 0:  # a repeated evaluation, which checks for an outage
+            if number < 0:  # a repeat of an earlier success, to see if everything now fails
                 self._outage.observe_check(outcome)
                 return True
             outcome = self._journaled.tell(number, outcome)
@@ -188,7 +189,7 @@ class Run:
         if not self._journaled.n_successes:
             self._initial_failures.append(outcome)
             if error := diagnostics.find_format_error(self._initial_failures):
-                self._journaled.discard()
+                self._journaled.discard()  # A resumed run will ignore these failures.
                 raise error
         elif outcome.failure is None and not self._warned_of_slow_constraints:
             self._warned_of_slow_constraints = diagnostics.warn_if_constraints_are_slow(
@@ -206,7 +207,7 @@ class Run:
             with contextlib.suppress(BrokenExecutor, KeyboardInterrupt), self._deferred_interrupts:
                 if finished := self._workers.pop_finished():
                     number, outcome = finished
-                    if number > 0 and outcome.failure is None:  # Checks have negative numbers.
+                    if number > 0 and outcome.failure is None:  # A repeat has a negative number.
                         self._journaled.tell(number, outcome)
 
     def _handle_broken_executor(self, error: BrokenExecutor) -> None:
@@ -227,7 +228,7 @@ class Run:
 
     def _verify_warm_start(self) -> None:
         """If the best point came from the warm start, evaluate it again and compare the values."""
-        record = self._journaled.warm_best()
+        record = self._journaled.warm_best()  # A warm start is results that the user supplied.
         may_check = self._options.verify and not self._options.noisy
         if record and may_check and not (self._stop or self._outage.cause):
             (check,) = self.reevaluate([record])
@@ -235,9 +236,10 @@ class Run:
             self._warm_start_mismatch = _describe_mismatch(record.outcome, check.outcome)
 
     def _raise_if_all_failed(self) -> None:
-        """If the run ended for lack of any success, discard its failures and raise an error."""
+        """If the run ended with no success, mark its failures as void in the journal, and raise."""
         journaled = self._journaled
         all_failed = journaled.n_evaluations > 0 and not journaled.n_successes and not self._stop
+        # An outage, in which every point fails for an outside reason, goes in the result instead.
         if (all_failed or self._too_many_initial_failures()) and not self._outage.cause:
             journaled.discard()
             if self._initial_failures:
@@ -247,7 +249,7 @@ class Run:
             raise diagnostics.all_failed_error(example, journaled.n_evaluations)
 
     def _build_result(self) -> "Result":
-        """Return the optimizer's result, with the stop reason, notes and checks of this run."""
+        """Return the search's result, with this run's stop reason, notes and repeat evaluations."""
         journaled = self._journaled
         result = journaled.optimizer.result
         stop = self._final_stop(search_has_stopped=result["stop_reason"] is not None)
@@ -269,7 +271,7 @@ class Run:
     def _final_stop(self, search_has_stopped: bool) -> _Stop | None:
         """Return why the loop stopped, or None if the search stopped for a reason of its own."""
         max_evals, n_resumed = self._journaled.max_evals, self._journaled.n_resumed
-        if self._outage.cause:
+        if self._outage.cause:  # The objective now fails everywhere, as if a server were down.
             n_left = max_evals - self._journaled.n_evaluations + len(self._outage.suspect_failures)
             how = "resume from a journal or pass this result as warm_start"
             if in_command():
@@ -290,7 +292,11 @@ class Run:
         return self._stop
 
     def _apply_stop(self, result: "Result", stop: _Stop) -> None:
-        """Put `stop` in the result. Only a used-up budget, with no tolerance set, is a success."""
+        """Write a stop that the loop imposed, such as a limit or an interrupt, into `result`.
+
+        Such a stop is a success only if it is the evaluation or time limit, and no tolerance was
+        set. A stop by the search itself, such as convergence, is not passed here.
+        """
         is_budget_used = stop.reason in (StopReason.MAX_EVALS, StopReason.MAX_TIME)
         has_tolerance = bool(self._options.tolerances)
         message = stop.message
@@ -302,13 +308,13 @@ class Run:
 
     def _flag_outdated_best(self, result: "Result", stop: _Stop | None) -> None:
         """Mark the result as unsuccessful if its best value may come from another objective."""
-        if self._warm_start_mismatch:
+        if self._warm_start_mismatch:  # Its best point gave another result when it was repeated.
             message = (
                 "The warm start's values do not match this objective: "
                 f"{self._warm_start_mismatch}. Pass its best point as x0 instead."
             )
             result.update(success=False, converged=False, minima=[], message=message)
-        elif self._journaled.is_best_outdated():
+        elif self._journaled.is_best_outdated():  # The user resumed with `accept_changes`.
             message = (
                 "The best result was recorded before an accepted change to the objective, so it "
                 "may no longer be valid. To confirm it, start from that point with a new journal."

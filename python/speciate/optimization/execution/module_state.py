@@ -53,6 +53,7 @@ class ModuleState:
     """A snapshot of the user's modules, and of public data in the libraries `objective` uses."""
 
     def __init__(self, objective: object, max_value_bytes: int) -> None:
+        """Pickle module-level values for a worker, whose own imports would lack later changes."""
         self._id = uuid.uuid4().hex
         self._max_value_bytes = max_value_bytes
         self._source_pid = os.getpid()
@@ -74,16 +75,17 @@ class ModuleState:
         for finder in sys.meta_path:
             if isinstance(finder, _RestoreOnImport):
                 self._modules = finder._state._modules | self._modules
-        _restored_ids.add(self._id)
+        _restored_ids.add(self._id)  # This process has the values, so `restore` skips it.
 
     def mark_replaceable(self) -> None:
-        """Let a later run overwrite these values in pool workers that inherit them by a fork."""
+        """Record the hashes of these module-level values, so that a later run may replace them."""
+        # Otherwise a forked worker would take the values it inherits for its own, and keep them.
         for name, snapshots in self._modules.items():
             for path, snapshot in snapshots.items():
                 _replaceable_digests[name, path] = snapshot.digest
 
     def restore(self, is_new_process: bool) -> None:
-        """Set the values in this process, once. A module that is imported later gets them then.
+        """Copy the sender's module-level values into this worker, once. Later imports get them too.
 
         Unless the process is new, it keeps the values that it set itself, as in an initializer.
         """
@@ -103,7 +105,8 @@ class ModuleState:
         return function(*args)
 
     def unsent_names(self) -> list[str]:
-        """Return the dotted names of values that were not pickled and have another type here."""
+        """Name the sender's module-level values that were not pickled and seem absent here."""
+        # Without a pickle, `digest` is the name of the value's type, so only that is compared.
         names = []
         for name in sorted(self._modules.keys() & sys.modules.keys()):
             for path, (digest, pickled) in self._modules[name].items():
@@ -112,7 +115,7 @@ class ModuleState:
         return names
 
     def _set_values(self, module_names: Iterable[str], overwrite: bool) -> None:
-        """Assign the values that `_values_to_set` selects in these modules, or warn of failure."""
+        """Copy the sender's values into these modules, and with `overwrite` over local changes."""
         # Select all before setting any. Selecting may import a module again, and that import may
         # read the values of another module.
         updates = {name: list(self._values_to_set(name, overwrite)) for name in module_names}
@@ -127,7 +130,7 @@ class ModuleState:
                     warnings.warn(f"A worker could not set {dotted}: {error!r}.", stacklevel=1)
 
     def _values_to_set(self, name: str, overwrite: bool) -> Iterator[tuple[AttributePath, bytes]]:
-        """Yield the path and pickle of each value of the module `name` that differs here.
+        """Yield (attribute path, pickle) for the sender's values in module `name` that differ here.
 
         Without `overwrite`, values that this process has changed since the import are skipped.
         """
@@ -141,6 +144,8 @@ class ModuleState:
             has_source_pid = str(self._source_pid).encode() in pickled
             if digest == wanted_digest or _is_per_process_path(current, has_source_pid):
                 continue
+            # A value is not this process's own change if it was sent by an earlier run, is a
+            # function or class from the source, or equals the value after a fresh import.
             is_replaceable = overwrite or _replaceable_digests.get((name, path)) == digest
             if not (is_replaceable or _is_definition(current, name, path)):
                 if fresh_copy is None:
@@ -163,7 +168,7 @@ class _RestoreOnImport:
         self._imported_names: list[str] = []
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        """Find a module with the other hooks, and patch its loader to set the values after it."""
+        """Find a module, and make its import end by setting the globals that the parent sent."""
         if name not in self._state._modules:
             return None
         hooks = [hook for hook in sys.meta_path if hook is not self and hasattr(hook, "find_spec")]
@@ -242,7 +247,8 @@ def _lookup(owner: object, path: AttributePath) -> object:
 def _is_per_process_path(value: object, has_source_pid: bool) -> bool:
     """Say whether `value` is a temporary folder or a file name that belongs to this process.
 
-    `has_source_pid` says whether the sender's version of the value contains the sender's PID.
+    A worker keeps such a value, rather than take the one that its parent sent. `has_source_pid`
+    says whether the parent's value contains the parent's PID.
     """
     if not isinstance(value, str | os.PathLike):
         return isinstance(value, tempfile.TemporaryDirectory)

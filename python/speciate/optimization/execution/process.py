@@ -68,9 +68,9 @@ class WorkerProcess:
     """
 
     def __init__(self, pickled_setup: bytes, timeout: float | None) -> None:
-        self._pickled_setup = pickled_setup
+        self._pickled_setup = pickled_setup  # The objective and the module-level values it needs.
         self._timeout = timeout
-        self._pool: loky.ProcessPoolExecutor | None = None
+        self._pool: loky.ProcessPoolExecutor | None = None  # One process, started on first use.
         self._pid: int | None = None
         # All descendants of the process inherit this environment variable, so they can be found.
         self._marker = f"SPECIATE_WORKER_{uuid.uuid4().hex.upper()}"
@@ -106,7 +106,7 @@ class WorkerProcess:
         self._kill()
 
     def _ensure_started(self) -> loky.ProcessPoolExecutor:
-        """Return the pool, after starting its process and loading the objective if necessary."""
+        """Return the one-process pool, after starting it and loading the objective if necessary."""
         with self._lock:
             if self._closed:
                 raise BrokenExecutor("The worker process has been closed.")
@@ -130,7 +130,7 @@ class WorkerProcess:
             pid, self._pid = self._pid, None
             if pool is not None:
                 pool.shutdown(kill_workers=True)
-                _kill_marked_processes(self._marker)
+                _kill_marked_processes(self._marker)  # all that inherited this environment variable
             if pid is not None and sys.platform != "win32":
                 # loky kills the process tree, which misses orphans. The process group has those.
                 with contextlib.suppress(ProcessLookupError, PermissionError):
@@ -188,18 +188,19 @@ def _exit_with_parent(parent_pid: int, marker: str) -> None:
     for child in worker.children(recursive=True):
         with contextlib.suppress(psutil.Error):
             child.kill()
-    _kill_marked_processes(marker)
+    _kill_marked_processes(marker)  # Orphans are found by this inherited environment variable.
     if sys.platform != "win32":
         os.killpg(0, signal.SIGKILL)  # 0 is this process's own group.
     worker.kill()
 
 
 def _load_objective() -> int:
-    """On the first call, restore the module-level values and the objective. Return the PID."""
+    """In a worker, unpickle the parent's module-level values and objective once. Return the PID."""
     if "pickled_setup" in _worker_state:
         modules, functions, initializer_has_run = pickle.loads(_worker_state.pop("pickled_setup"))
         modules.restore(is_new_process=True)
         _worker_state["objective"], initializer = pickle.loads(functions)
+        # If the initializer ran in the parent, it is needed only for values that were not sent.
         if initializer is not None and (not initializer_has_run or modules.unsent_names()):
             initializer()
         # A private name usually holds a cache, which the objective fills again.

@@ -86,6 +86,7 @@ def process_count(name: str, workers: object) -> int:
 def _wrap_executor(
     executor: Executor, objective: Objective, timeout: float | None, max_pending: int | None
 ) -> Workers:
+    """Adapt the user's executor. If a crash breaks a process pool, our own processes take over."""
     if max_pending is not None:
         max_pending = check_integer("max_pending", max_pending, 1, MAX_PENDING)
 
@@ -147,7 +148,7 @@ class _ExecutorWorkers:
 
     def submit(self, number: int, x: Point) -> None:
         try:
-            future = self._executor.submit(_OpaqueCall(self._task, number, x))
+            future = self._executor.submit(_OpaqueCall(self._task, number, x))  # like `partial`
         except BrokenExecutor:
             raise
         except Exception as error:
@@ -161,6 +162,7 @@ class _ExecutorWorkers:
         self._any_finished.clear()
 
     def pop_finished(self) -> Finished | None:
+        """Remove and return a finished evaluation's (number, outcome), or None if there is none."""
         if not self._finished:
             return None
         future = self._finished.popleft()
@@ -200,10 +202,10 @@ class _PoolWithFallback:
     def submit(self, number: int, x: Point) -> None:
         try:
             self._workers.submit(number, x)
-        except BrokenProcessPool:
+        except BrokenProcessPool:  # A crash broke the user's pool, so use our own processes.
             self._switch_to_fallback()
             self._workers.submit(number, x)
-        self._pending[number] = x
+        self._pending[number] = x  # Kept so that it can be submitted again after such a crash.
 
     def wait(self) -> None:
         self._workers.wait()
@@ -213,8 +215,8 @@ class _PoolWithFallback:
             if finished := self._workers.pop_finished():
                 number, _ = finished
                 del self._pending[number]
-        except BrokenProcessPool:
-            self._switch_to_fallback()
+        except BrokenProcessPool:  # A crash broke the user's pool.
+            self._switch_to_fallback()  # This submits the pending points to our own processes.
             return None
         return finished
 
@@ -237,7 +239,7 @@ class _ProcessWorkers(_ExecutorWorkers):
 
         setup = pickle_setup(objective, initializer, initializer_has_run=False)
         self._processes = [WorkerProcess(setup, timeout) for _ in range(n)]
-        self._idle = list(self._processes)
+        self._idle = list(self._processes)  # Each of the n threads takes one, and waits for it.
         super().__init__(ThreadPoolExecutor(n), self._evaluate_in_idle_process, lambda: n)
 
     def close(self) -> None:
@@ -291,12 +293,12 @@ def _make_task(executor: Executor, objective: Objective, timeout: float | None) 
             pickled = pickle_for(executor, (objective, None))
         task = partial(evaluate_in_new_process, pickled, timeout)
     modules = ModuleState(objective, MAX_VALUE_BYTES)
-    modules.mark_replaceable()
+    modules.mark_replaceable()  # A later run on the same pool may send other values.
     return partial(modules.restore_and_call, task)
 
 
 def _get_initializer(executor: Any) -> Initializer | None:
-    """Return an executor's initializer with its arguments bound. It has no public attribute."""
+    """Return an executor's initializer with its arguments bound. No public API gives it."""
     if hasattr(executor, "_create_worker_context"):  # a thread pool, from Python 3.14 on
         return executor._create_worker_context().initialize  # type: ignore[no-any-return]
     initializer = getattr(executor, "_initializer", None)

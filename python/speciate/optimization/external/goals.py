@@ -44,7 +44,9 @@ class Goals(NamedTuple):
 
 
 def read_goals(document: dict[str, Any], base_folder: Path) -> Goals:
-    """Parse the tables [result], [results] and [measured], and check that they fit together."""
+    """Parse how a problem file reads and scores a program's output, and check for conflicts."""
+    # [result] locates one value or the residuals. [results] names several values, each of which may
+    # be a goal (an objective) or have limits. [measured] has the data that the output should fit.
     result = validate_table(document.get("result", {}), _RESULT_KEYS, "[result]")
     named, signs, limits = {}, {}, {}
     for name, entry in document.get("results", {}).items():
@@ -107,7 +109,7 @@ def _parse_loss(fields: dict[str, Any]) -> Loss:
 
 
 def _parse_reader(fields: dict[str, Any], name: str | None = None) -> ResultReader:
-    """Check a result's `file` and `pattern`, and return the reader that uses them."""
+    """Return a reader for a result's `file` and `pattern`. `name` is only for its error message."""
     file, pattern = fields.get("file"), fields.get("pattern")
     if file is not None:
         if relative_target(file, "A result's file") != os.path.normpath(file):
@@ -138,7 +140,7 @@ def _read_measured(
     def read_column(name: str, allow_missing: bool = True) -> FloatArray:
         return table.numbers(table.select([name]), allow_missing=allow_missing)[:, 0]
 
-    x_names = _pair_columns(table, fields, "x")
+    x_names = _pair_columns(table, fields, "x")  # {measured name: the program's name}
     if len(x_names) > 1:
         raise ValueError(f"x in [measured] must name one column, but names {len(x_names)}.")
     # A sigma is a number or the name of a column. There is one for all columns, or one for each.

@@ -15,7 +15,7 @@ _SCRIPT_TYPES = {"py", "sh", "bash", "r", "jl", "m", "pl", "rb", "js", "lua", "j
 
 
 def relative_target(name: str, role: str) -> str:
-    """Return the path that the input `name` gets inside an evaluation's folder.
+    """Return the path that the input `name` gets in an evaluation's folder. Errors say `role`.
 
     A relative path is kept. An absolute path, or one with "..", is reduced to its last component.
     """
@@ -84,7 +84,7 @@ class InputFiles:
 
     @contextlib.contextmanager
     def snapshot(self) -> Iterator[None]:
-        """Copy the input files into the snapshot folder, and delete that folder afterwards."""
+        """Keep a copy of the input files during the block, so that edits cannot affect the run."""
         _remove_folder(self._snapshot_folder)  # An optimisation that was killed leaves it behind.
         try:
             for name, source in self._copies.items():
@@ -105,7 +105,7 @@ class InputFiles:
             if new_stats != old_stats:
                 if new_stats is None or content_hash(script) != self._hashes[script]:
                     raise OutageError(f"The file {script} was changed during the optimisation.")
-                self._script_stats[script] = new_stats
+                self._script_stats[script] = new_stats  # Only its timestamp has changed.
 
 
 def content_hash(source: Path) -> str:

@@ -47,7 +47,7 @@ class ResultReader:
     name: str | None = None  # The result's name, if `pattern` is the default "name = NUMBER".
 
     def read(self, folder: Path) -> list[float]:
-        """Return the number in the last line or match, or with `residuals` the numbers in all."""
+        """Read the number in the output's last line or match. With `residuals`, read them all."""
         path = _find_output(folder, self.file)
         # Only the end of a long file is read, which is not enough for residuals.
         if self.residuals and path.stat().st_size > MAX_OUTPUT_BYTES:
@@ -97,7 +97,7 @@ class PredictionReader:
         """Return the predictions for each measured column, with one value per measured row."""
         path = _find_output(folder, self.file)
         try:
-            # A worker process does not know that its caller, the command, has no reading options.
+            # Keep errors from suggesting options of `read_table`, which the user cannot set here.
             with command_spelling({}):
                 values = self._read_columns(path)
         except WrongKindError:
@@ -115,7 +115,7 @@ class PredictionReader:
         return dict(zip(self.columns, values, strict=True))
 
     def _read_columns(self, path: Path) -> FloatArray:
-        """Return the program's `columns`, then any `x_column`, with shape (n_columns, n_rows)."""
+        """Read the predicted columns, and then any x column, with shape (n_columns, n_rows)."""
         from speciate.io import read_table
 
         table = read_table(path)

@@ -81,16 +81,18 @@ def _open_document(path: Path) -> Iterator[dict[str, Any]]:
         if path.stat().st_size > 2**20:
             raise ValueError("The file is larger than 1 MB, the maximum for a problem file.")
         text = path.read_text("utf-8-sig")
-        # With no flags known, an error names the file's key (max_evals) and not the flag.
+        # Make errors name an option by its key in the file (max_evals), and not by its flag.
         with command_spelling({}):
             yield validate_table(tomllib.loads(text), keys.TOP_LEVEL_KEYS)
     except UnicodeDecodeError:
         raise ValueError(f"{path} is not UTF-8 text. Save it with the encoding UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
-        hint = " Put text that has backslashes in 'single quotes'." if "\\" in str(error) else ""
+        is_bad_escape = "\\" in str(error) or "Invalid hex value" in str(error)  # "C:\Users"
+        hint = " Put text that has backslashes in 'single quotes'." if is_bad_escape else ""
         raise ValueError(f"{path} is not valid TOML: {error}.{hint}") from None
     except ValueError as error:
         key, space, rest = str(error).partition(" ")
+        # If the message starts with a key that the file spells with hyphens, spell it so too.
         if re.search(rf"\b{re.escape(key.replace('_', '-'))}\s*=", text):  # such as max-evals = 0
             key = key.replace("_", "-")
         raise ValueError(f"{path}: {key}{space}{rest}") from None
@@ -135,7 +137,7 @@ def _parse_problem(document: dict[str, Any], path: Path, journal: Path) -> Probl
     process_count("workers", options.workers)
     Optimizer._from(options)  # This checks z, the constraints and the start point as a whole.
     hashes = {file: inputs.content_hash(file) for file in [*scripts.values(), *copies.values()]}
-    identity = {
+    identity = {  # A journal stores this, to detect a changed program when it resumes.
         "command": shlex.join(words),
         "template": digest(repr(sorted(template_texts.items()))),
         "result": readers.fingerprint,
@@ -249,7 +251,7 @@ def _split_command(document: dict[str, Any]) -> list[str]:
 def _check_placeholders(
     texts: list[str], bounds: dict[str, Parameter], placeholders: Placeholders
 ) -> None:
-    """Check that every parameter appears in `texts`, and that each format suits its parameter."""
+    """Check that each parameter has a {name} in `texts`, and that any {name:format} suits it."""
     used = set().union(*map(placeholders.names_in, texts))
     if unused := [name for name in bounds if name not in used]:
         raise ValueError(
@@ -261,4 +263,4 @@ def _check_placeholders(
         for name, parameter in bounds.items()
     }
     for text in texts:
-        placeholders.fill(text, sample_values)
+        placeholders.fill(text, sample_values)  # This raises an error for a bad format.

@@ -36,6 +36,7 @@ class Placeholders:
     """Replaces `{name}`, `{name:format}` and `{{name}}` with values. `${name}` is left alone."""
 
     def __init__(self, names: Iterable[str]) -> None:
+        """Match `{name}`, `{name:format}` and `{{name}}` for these names, but not `${name}`."""
         any_name = "|".join(map(re.escape, names))
         self._pattern = re.compile(
             rf"(?<!\$)(?P<double>\{{)?\{{ *(?P<name>{any_name})(?::(?P<format>[^{{}}\s]+))? *\}}"
@@ -60,7 +61,7 @@ class Placeholders:
         return self._pattern.sub(format_value, text)
 
     def fill_argument(self, word: str, values: Mapping[str, Any]) -> str:
-        """Like `fill`, but a negative number that is a whole argument gets no exponent."""
+        """Fill in a command-line word's placeholders. A negative float alone gets no exponent."""
         match = self._pattern.fullmatch(word)
         if match and not match["format"]:
             value = values[match["name"]]

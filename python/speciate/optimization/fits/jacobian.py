@@ -43,9 +43,11 @@ class Jacobian:
     def __init__(
         self, matrix: FloatArray, errors: FloatArray, residuals: FloatArray, min_ratio: float
     ) -> None:
-        """`errors` is the covariance of the errors in a row of J, summed over the rows.
+        """Find the numerical rank of the Jacobian J = `matrix`, and the pseudo-inverse of J'J.
 
-        A singular value counts as zero unless it exceeds `min_ratio` times its error.
+        `errors` is the expected value of E'E, where E is the error in J. So the error of J v is
+        about sqrt(v' errors v), and a singular value counts as zero unless it exceeds `min_ratio`
+        times the error in its direction v. `residuals` are kept for `relative_offset`.
         """
         self.matrix, self._errors = matrix, errors
         self._residuals, self._min_ratio = residuals, min_ratio
@@ -67,7 +69,8 @@ class Jacobian:
         angle = self._cutoff / singular_values[is_nonzero].min(initial=1)
         null_components = np.linalg.norm(vectors[~is_nonzero], axis=0)
         is_in_null_space = null_components > np.clip(angle, *NULL_COMPONENT_RANGE)
-        self.is_undetermined = ~has_effect | is_in_null_space
+        self.is_undetermined = ~has_effect | is_in_null_space  # one entry per parameter
+        # The rank is conclusive if all that was dropped is truly flat, not just hidden by errors.
         is_flat = self._cutoff < MAX_FLAT_SINGULAR_VALUE
         self.is_conclusive = bool(is_flat and not norms[~has_effect].any())
 
@@ -79,10 +82,11 @@ class Jacobian:
     def relative_offset(self, space: Space, row: Row) -> float:
         """Return the length of a Gauss-Newton step from the point `row`, in standard errors.
 
-        This follows Bates and Watts (1981). Parameters on a bound stay fixed.
+        This is |J step| / s, where s² = |residuals|² / degrees of freedom. It follows Bates and
+        Watts (1981). Parameters on a bound stay fixed.
         """
         active_bounds = space.active_bounds(row)
-        is_free = np.array([index not in active_bounds for index in space.free_reals])
+        is_free = np.array([index not in active_bounds for index in space.free_reals])  # per column
         columns = (self.matrix * self._column_scales)[:, is_free]
         step, *_ = np.linalg.lstsq(columns, self._residuals, rcond=self._cutoff)
         total = np.square(self._residuals).sum()
@@ -93,12 +97,13 @@ class Jacobian:
 
 @np.errstate(over="ignore", invalid="ignore", divide="ignore")
 def surrogate_jacobian(history: History, index: int, noisy: bool) -> tuple[Jacobian | None, bool]:
-    """Return the surrogate's Jacobian at the archive's point `index`, and whether it is reliable.
+    """Estimate the Jacobian at the evaluated point `index`. Also return whether it is reliable.
 
-    It is reliable if surrogates on points of two different spacings have full rank and agree. With
-    `noisy`, one of full rank is enough.
+    For each spacing, a surrogate is fitted to nearby evaluations that are at least that far apart.
+    The estimate is reliable if two surrogates have full rank and give nearly the same standard
+    errors. With `noisy`, one of full rank is enough.
     """
-    axes = list(history.space.free_reals.values())
+    axes = list(history.space.free_reals.values())  # those of the continuous parameters
     residuals = history.by_row[history.archived[index]].outcome.residuals
     min_ratio = MIN_SIGNAL_TO_ERROR if noisy else MIN_SURROGATE_SIGNAL_TO_ERROR
     first = None
@@ -163,7 +168,7 @@ class FiniteDifferences:
         return not self._queue and not self._pending
 
     def propose(self, ticket: int) -> FloatArray | None:
-        """Return the next point, or None. `ticket` is the ID that `observe` will get for it."""
+        """Return the next point to evaluate, or None. `observe` gets its result under `ticket`."""
         if not self._queue:
             return None
         column, offset = self._pending[ticket] = self._queue.pop(0)
@@ -182,7 +187,7 @@ class FiniteDifferences:
         if any(column.derivative is None for column in self._columns):
             return None
         matrix = np.array([column.derivative for column in self._columns]).T
-        errors = np.array([column.error for column in self._columns])
+        errors = np.array([column.error for column in self._columns])  # E', for the error E in J
         return Jacobian(matrix, errors @ errors.T, self._residuals, MIN_SIGNAL_TO_ERROR)
 
     def _offset_point(self, axis: int, offset: float) -> FloatArray:
@@ -208,7 +213,7 @@ class FiniteDifferences:
 
     def _finish_attempt(self, column: _JacobianColumn) -> None:
         """Estimate the derivative from two results. If it is inaccurate, retry with a new step."""
-        (a, change_a), (b, change_b) = column.changes.items()
+        (a, change_a), (b, change_b) = column.changes.items()  # offsets, and residuals' changes
         step_factor = 0.7  # If a point failed, try a slightly shorter step.
         if change_a is not None and change_b is not None:
             # This is the slope at 0 of the parabola through the offsets 0, a and b.

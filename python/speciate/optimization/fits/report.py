@@ -40,10 +40,11 @@ def report_fit(
     is_minimum: bool,
     noisy: bool,
 ) -> FitReport:
-    """Test convergence at the archive's point `index`, and compute its errors and diagnostics.
+    """Test whether a fit has converged, and compute its standard errors and diagnostics.
 
-    `is_minimum` and `jacobian` (if any) come from the search. On `far_axes` the point is far from
-    the start. `diverged_axes` are those of them on which the search found the cost to be flat.
+    The best point is `history.archived[index]`, and `outcome` is its result. The search supplies
+    `is_minimum`, and `jacobian` if it has one. On `far_axes` the point is far from the start.
+    `diverged_axes` are those of them on which the search found the cost to be flat.
     """
     space, scoring, row = history.space, history.scoring, history.archived[index]
     n_residuals, n_free = len(outcome.residuals), len(space.free_reals)
@@ -54,7 +55,7 @@ def report_fit(
         jacobian = estimate if is_reliable else None
     offset, has_converged = math.inf, False
     if jacobian:
-        offset = jacobian.relative_offset(space, row)
+        offset = jacobian.relative_offset(space, row)  # the Gauss-Newton step, in standard errors
         is_continuous = n_free == space.dimension  # No parameter is discrete.
         has_converged = jacobian.is_conclusive and is_continuous and offset < _CONVERGED_OFFSET
         undetermined_axes = set(compress(space.free_reals.values(), jacobian.is_undetermined))
@@ -112,7 +113,7 @@ def _standard_errors(
     `variance` is s², the variance of one residual. An error is infinite if the data do not
     determine the parameter, and NaN if it is unknown. The note then says why, and is otherwise "".
     """
-    transform = space.transform_jacobian(row)
+    transform = space.transform_jacobian(row)  # d(parameter)/d(search coordinate)
     n_parameters, n_axes = transform.shape
     free = np.flatnonzero(transform.any(axis=1))
     covariance = np.full((n_parameters, n_parameters), math.nan)
@@ -165,9 +166,10 @@ def _split_into_series(measured: Measured, predictions: FloatArray) -> dict[str,
 
 
 def _to_parameter_units(jacobian: Jacobian, space: Space, row: Row) -> FloatArray:
-    """Convert a unit-box Jacobian to d(residual)/d(parameter), with NaN if fixed or discrete."""
+    """Return d(residual)/d(parameter) at the point `row`, with NaN if fixed or discrete."""
+    # `jacobian` is d(residual)/du, for the search coordinates u. `transform` is d(parameter)/du.
     transform = space.transform_jacobian(row)
-    scales = np.abs(transform).max(axis=0)
+    scales = np.abs(transform).max(axis=0)  # Unscaled, `pinv` would drop the small columns.
     matrix: FloatArray = jacobian.matrix / scales @ np.linalg.pinv(transform / scales)
     matrix[:, ~transform.any(axis=1)] = math.nan
     return matrix

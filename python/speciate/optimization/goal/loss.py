@@ -24,17 +24,18 @@ class Loss:
         return self.name != "linear"
 
     def transform(self, residuals: FloatArray) -> FloatArray:
-        """Return sign(r) f_scale sqrt(rho) for each residual r. Their squares sum to the loss."""
+        """Return sign(r) f_scale sqrt(rho((r / f_scale)²)), whose squares sum to the total loss."""
         if not self.is_robust:
             return residuals
         rho, _, _ = self._terms(residuals)
         return np.asarray(np.copysign(self.f_scale * rho**0.5, residuals))
 
     def jacobian_weights(self, residuals: FloatArray) -> FloatArray:
-        """Return row weights that turn the Jacobian of a robust `transform` into SciPy's `jac`."""
-        _, derivative, curvature = self._terms(residuals)
+        """Return row weights for the Jacobian of the residuals after a robust `transform`."""
+        # The weighted J is SciPy's `jac`: J'J is the Gauss-Newton approximation of the Hessian.
+        _, derivative, curvature = self._terms(residuals)  # rho' and rho' + 2 z rho''
         transformed = self.transform(residuals)
-        ratio = np.ones_like(residuals)
+        ratio = np.ones_like(residuals)  # transformed / residuals
         np.divide(transformed, residuals, out=ratio, where=transformed != 0)
         # The slope of `transform` is derivative / ratio, and SciPy weights by sqrt(curvature).
         return np.sqrt(np.maximum(curvature, 0)) * ratio / np.maximum(derivative, 1e-300)

@@ -62,7 +62,8 @@ class Measured:
 
     @classmethod
     def _from_columns(cls, columns: dict[str, Any], template: Any, default_x: Any) -> "Measured":
-        """Concatenate named series, with sigma = 1. x is the index, `default_x` or 0, 1, ..."""
+        """Concatenate named series of measurements, from the pandas object `template` if any."""
+        # A series' x values (`places`) are its pandas index, or else `default_x`, or else 0, 1, ...
         parts, places, indexes = [np.empty(0)], {}, {}
         for name, column in columns.items():
             parts.append(_to_floats(f"measured[{name!r}]", column).ravel())
@@ -72,10 +73,11 @@ class Measured:
             else:
                 places[name] = list(range(len(parts[-1])) if default_x is None else default_x)
         values = np.concatenate(parts)
-        return cls(values, np.ones(values.size), None, places, template, indexes)  # shape is None
+        return cls(values, np.ones(values.size), None, places, template, indexes)  # sigma is 1
 
     def _broadcast_sigma(self, sigma: Any) -> FloatArray:
         """Expand `sigma` to one per measured value, from a scalar, one per series or a table."""
+        # `template` is the measured pandas object, if any. `places` has each series' x values.
         is_per_column = getattr(self.template, "ndim", 0) == 2 and getattr(sigma, "ndim", 0) == 1
         if is_per_column and set(map(str, getattr(sigma, "index", ()))) == set(self.places):
             sigma = dict(sigma)  # It is a Series indexed by column name, such as `frame.std()`.
@@ -110,9 +112,9 @@ class Measured:
         """The shape of the measurements as one array, or None if the series differ in length."""
         if self.shape is not None:
             return self.shape
-        if self.template is not None:
+        if self.template is not None:  # the original pandas object
             return np.shape(self.template)
-        lengths = set(map(len, self.places.values()))
+        lengths = set(map(len, self.places.values()))  # `places` has each series' x values.
         return (*lengths, len(self.places)) if len(lengths) == 1 else None
 
     @cached_property
@@ -133,31 +135,32 @@ class Measured:
         return tuple(labels) or None
 
     def value_name(self, index: int) -> str:
-        """Name a measured value for messages: "height at index 3" or "height at x = 0.5"."""
+        """Name `values[index]` for messages: "height at index 3" or "height at x = 0.5"."""
+        # A label looks like "height at 0.5". x is called an index if it is pandas' or 0, 1, ...
         name, _, x = self.labels[index].rpartition(" at ") if self.labels else ("", "", index)
         is_index = self.indexes or all(xs == list(range(len(xs))) for xs in self.places.values())
         return f"{name or 'the measurement'} at {'index' if is_index else 'x ='} {x}"
 
     def align_predictions(self, predictions: Any) -> FloatArray:
-        """Flatten predictions into the order of `values`, matching by name if both have names."""
+        """Flatten predictions into the order of the measured values, by name if both have names."""
         is_complex = isinstance(predictions, complex | np.ndarray) and np.iscomplexobj(predictions)
         if predictions is None or is_complex:
             raise ValueError(f"The model must return real numbers, but got {predictions!r:.80}.")
         try:
-            if isinstance(predictions, Labelled):
+            if isinstance(predictions, Labelled):  # from a journal or an earlier result
                 return self._align_stored(predictions)
             return self._flatten(predictions)
         except (TypeError, ValueError) as error:
-            raise WrongKindError(str(error)) from None
+            raise WrongKindError(str(error)) from None  # This suggests a bug in the model.
 
     def _align_stored(self, stored: Labelled) -> FloatArray:
-        """Put predictions from a journal or an earlier result into the order of `values`."""
+        """Order saved predictions like the measured values, by labels such as "height at 0.5"."""
         if stored.labels and self.labels and stored.labels != self.labels:
             # Saving a table again may change the case of its names, so ignore case if that is safe.
             can_ignore_case = len(set(map(str.lower, stored.labels))) == len(stored.labels)
             key = str.lower if can_ignore_case else str
             by_label = dict(zip(map(key, stored.labels), stored.numbers.tolist(), strict=True))
-            for label in itertools.compress(self.labels, self.is_known):
+            for label in itertools.compress(self.labels, self.is_known):  # those not missing
                 if key(label) not in by_label:
                     name = self.value_name(self.labels.index(label))
                     raise ValueError(f"There is no prediction of {name}.")
@@ -171,6 +174,7 @@ class Measured:
 
     def _flatten(self, table: Any) -> FloatArray:
         """Flatten an array, dict or table that matches the measurements into their order."""
+        # `template` is the measured pandas object, if any. `places` has each series' x values.
         if _is_pandas(table) and self.template is not None:
             table = _align_rows(table, self.template.index)
         columns = _named_columns(table)
@@ -198,7 +202,7 @@ class Measured:
             raise ValueError(
                 f"The predictions have the shape {array.shape}, but measured has {expected}."
             )
-        return array.reshape(shape).ravel("F" if self.places else "C")  # Series are columns.
+        return array.reshape(shape).ravel("F" if self.places else "C")  # Named series are columns.
 
     def _align_series(self, name: str, series: Any) -> Any:
         """Reorder `series` like the measured series `name`, if both have a pandas index."""
@@ -214,10 +218,10 @@ class Measured:
     def series(self) -> Iterator[tuple[str, list[Any], slice]]:
         """Yield (name, x values, slice of the flat arrays) for each series or array column."""
         start = 0
-        for name, x in self.places.items():
+        for name, x in self.places.items():  # Named series are stored one after another.
             yield name, x, slice(start, start + len(x))
             start += len(x)
-        if self.shape is not None:
+        if self.shape is not None:  # An unnamed array is stored row by row instead.
             n_rows = next((length for length in self.shape if length > 1), 1)
             n_columns = self.values.size // n_rows
             for column in range(n_columns):
@@ -228,7 +232,7 @@ class Measured:
         """Copy a flat array into the form of the measurements: array, dict or pandas object."""
         if self.shape is not None:
             return flat.reshape(self.shape).copy()
-        if self.template is None:
+        if self.template is None:  # The measurements were named series, but not a pandas object.
             import pandas as pd
 
             return {

@@ -58,6 +58,7 @@ class Observation:
     def reordered_like(self, reference: "Observation") -> Self:
         """Reorder the vectors of this observation so that their labels match those of `reference`.
 
+        `labels` name the entries of `returned`, the raw residuals, predictions or objectives.
         Raise a WrongKindError if the two differ in their sizes or in their sets of labels.
         """
         vector_name = "objectives" if reference.objectives.size else "residuals"

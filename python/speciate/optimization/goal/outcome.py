@@ -43,7 +43,7 @@ class Outcome:
 
 
 def extract_constraints(constraints: Any) -> Labelled:
-    """Convert an `Outcome`'s constraints to a flat float array, labelled if they are a dict."""
+    """Flatten the constraints that an objective returned to floats, which are >= 0 if satisfied."""
     names = None
     if hasattr(constraints, "items"):
         names = tuple(str(name) for name, _ in constraints.items())

@@ -36,13 +36,13 @@ class Scoring:
     named: bool = False  # Whether `info` has a program's results, and all constraints are `limits`.
 
     def read(self, returned: Any) -> Observation:
-        """Convert an objective's return value to an `Observation`, which may be a failure."""
+        """Convert an objective's return value to its cost and constraints g >= 0, or a failure."""
         outcome = returned if isinstance(returned, Outcome) else Outcome(returned)
         info = info_to_json(outcome.info)
-        if self.measured:
+        if self.measured:  # a calibration, in which the objective returns predictions
             predictions = self.measured.align_predictions(outcome.value)
             observation = self._score_predictions(predictions, self.measured)
-        elif self.goals:
+        elif self.goals:  # The objectives are entries of `info`. The sign -1 maximises one.
             objectives = [sign * _named_result(info, name) for name, sign in self.goals.items()]
             observation = self._score_numbers(np.array(objectives), None)
         else:
@@ -60,12 +60,12 @@ class Scoring:
 
     def residuals_before_loss(self, observation: Observation) -> FloatArray:
         """Return a fit's residuals, divided by sigma but not transformed by the loss."""
-        if self.measured:
+        if self.measured:  # The objective returned predictions, and not the residuals themselves.
             return self.measured.residuals(observation.returned)
         return observation.returned
 
     def _limit_margins(self, info: dict[str, Any] | None) -> dict[str, float]:
-        """Return how far each named result is inside its limits. A violation is negative."""
+        """Return how far each result in `info` is inside its limits. A violation is negative."""
         margins = {}
         for name, (low, high) in self.limits.items():
             if low is not None:
@@ -86,7 +86,8 @@ class Scoring:
     def _score_residuals(
         self, residuals: FloatArray, returned: FloatArray, labels: Labels
     ) -> Observation:
-        """Score residuals by their cost, half the sum of the loss. It must be finite."""
+        """Return an observation whose value is half the total loss, or a failure if not finite."""
+        # `returned` is the objective's raw vector, which a journal stores, and `labels` name it.
         transformed = self.loss.transform(residuals)
         with np.errstate(over="ignore"):
             cost = float(np.square(transformed).sum()) / 2
@@ -97,7 +98,7 @@ class Scoring:
         return _nonfinite_failure(residuals)
 
     def _score_numbers(self, numbers: FloatArray, labels: Labels) -> Observation:
-        """Score a flat array as residuals, several objectives or one value, as `kind` requires."""
+        """Read a flat array as residuals, objectives or one value. `kind` is None if unknown."""
         if not numbers.size:  # `extract_numbers` has removed the masked entries.
             return Observation(failure="the result is masked")
         if self.kind is Kind.RESIDUALS or (self.kind is None and numbers.size > 1):
@@ -133,7 +134,7 @@ def _partial_nan_error(residuals: FloatArray, labels: Labels) -> WrongKindError 
     )
     error.advice = "If a measurement is missing, leave its residual out, or mask it."
     # A diverging simulation gives NaN too, but usually in a block at one end of the vector. The
-    # more the pattern looks like that, the more evaluations are tried before the run is aborted.
+    # more the pattern looks like that, the more such errors (`max_repeats`) it takes to abort.
     if len(indices) >= residuals.size / 4 or is_nan[0] or is_nan[-1]:
         error.max_repeats = 10
     elif np.any(is_nan[1:] & is_nan[:-1]):

@@ -58,7 +58,7 @@ class PointCodec:
         space = self._space
         try:
             values = stored if space.names is None else [stored[name] for name in space.names]
-            if any(self._choice_indices):
+            if any(self._choice_indices):  # A categorical choice becomes its index.
                 values = [
                     indices[json.dumps(value)] if indices else value
                     for value, indices in zip(values, self._choice_indices, strict=True)
@@ -69,8 +69,8 @@ class PointCodec:
         return row if space.is_within_bounds(row) else None
 
     def decode(self, stored: Any) -> Point | None:
-        """Return a stored point, or None if the current bounds or step sizes do not permit it."""
-        row = self.decode_row(stored)
+        """Convert a journal's point to the objective's `x`, or None if off the bounds or steps."""
+        row = self.decode_row(stored)  # a tuple of floats, which `point` makes an array or a dict
         if row is None:
             return None
         try:  # `parse_point` validates the point, including its step sizes.
@@ -80,7 +80,7 @@ class PointCodec:
 
 
 def encode_outcome(outcome: Observation) -> dict[str, Any]:
-    """Return the "result" or "failure" event for `outcome`, without its id and point."""
+    """Return the journal's JSON record of an evaluation's `outcome`, without its id and point."""
     details: dict[str, Any] = {"seconds": round(outcome.seconds, 6)}
     if outcome.info:
         details["info"] = outcome.info
@@ -89,12 +89,13 @@ def encode_outcome(outcome: Observation) -> dict[str, Any]:
     if margins := outcome.constraints.tolist():
         names = outcome.constraint_names
         details["constraints"] = dict(zip(names, margins, strict=True)) if names else margins
+    # `returned` is the raw vector of residuals, predictions or objectives, if there is one.
     value = to_json_list(outcome.returned) if outcome.returned.size else outcome.value
     return {"event": "result", "value": value, **details, "labels": outcome.labels}
 
 
 def decode_outcome(event: dict[str, Any], scoring: Scoring) -> Observation:
-    """Return the outcome in a "result", "failure" or "check" event, scored with `scoring`."""
+    """Rebuild an evaluation's outcome from its journal record, under the current `scoring`."""
     value, info = event.get("value"), event.get("info")
     is_bare_number = type(value) is float and not info and "constraints" not in event
     if event["event"] == "failure" or value is None:
@@ -134,7 +135,7 @@ def to_json_list(array: FloatArray) -> Any:
 
 def encode_result_type(scoring: Scoring) -> str:
     """Return the journal's name for what the objective returns, such as "residuals"."""
-    if scoring.measured:
+    if scoring.measured:  # a calibration
         return "predictions"
     return "named results" if scoring.goals else (scoring.kind or Kind.VALUE).value
 
@@ -156,8 +157,8 @@ def encode_scoring(scoring: Scoring) -> dict[str, Any]:
         "loss": scoring.loss.name,
         "f_scale": scoring.loss.f_scale,
         "limits": {name: list(low_and_high) for name, low_and_high in scoring.limits.items()},
-        "goals": scoring.goals,
-        "named": scoring.named,
+        "goals": scoring.goals,  # {result name: 1 to minimise, or -1 to maximise}
+        "named": scoring.named,  # whether the objective is an external program
     }
     if measured := scoring.measured:
         fields |= {
@@ -171,7 +172,7 @@ def encode_scoring(scoring: Scoring) -> dict[str, Any]:
 
 
 def decode_scoring(start_event: dict[str, Any]) -> Scoring:
-    """Return the scoring rules in a "start" event, with defaults for what old versions lack."""
+    """Read a run's loss, goals and measurements from a journal. Old versions lack some keys."""
     stored = start_event.get("scoring", {})
     result_type = stored_result_type(start_event["problem"])
     measured = None
@@ -211,7 +212,7 @@ def _encode_parameter(parameter: Parameter) -> dict[str, Any]:
 
 
 def decode_parameters(encoded: list[Any] | dict[str, Any]) -> Space:
-    """Invert `encode_parameters`. A choice that JSON could not hold comes back as its label."""
+    """Rebuild the search space from a journal. A choice that is not JSON comes back as text."""
 
     def decode(fields: dict[str, Any]) -> Parameter:
         arguments = {key: value for key, value in fields.items() if key != "type"}

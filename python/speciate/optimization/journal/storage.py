@@ -35,12 +35,12 @@ class AppendOnlyFile:
         return open(self._file.fileno(), "rb", closefd=False)
 
     def prepare_to_append(self, length: int) -> None:
-        """Truncate the file to `length` bytes, end it with a newline, and create the backup."""
+        """Keep the first `length` bytes (the valid records), and end them with a newline."""
         self._file.truncate(length)
         self._file.seek(max(length - 1, 0))
         if self._file.read(1) not in (b"", b"\n"):
             self._write_all(b"\n")
-        try:
+        try:  # The file is restored from this backup if another program changes it.
             self._backup = tempfile.TemporaryFile(dir=self._write_path.parent)  # noqa: SIM115
         except OSError:
             self._backup = tempfile.TemporaryFile()  # noqa: SIM115
@@ -59,7 +59,7 @@ class AppendOnlyFile:
             _sync(self._file.fileno())
 
     def close(self) -> None:
-        """Restore the file if it was changed, then delete the backup and release the lock."""
+        """Undo other programs' changes to the file, delete its backup, and release the lock."""
         try:
             if self._backup is not None:
                 with self._backup:
@@ -71,7 +71,7 @@ class AppendOnlyFile:
         """Open or create the file, and lock it. Return False if another run holds the lock."""
         self._write_path.parent.mkdir(parents=True, exist_ok=True)
         self._file = FileIO(self._write_path, "a+")
-        _open_files.add(self._file)
+        _open_files.add(self._file)  # A forked child closes these, so that it holds no lock.
         if not _try_lock(self._file):
             self._file.close()
         return not self._file.closed
