@@ -197,7 +197,7 @@ def test_a_changed_function_is_rejected(kind):
 @pytest.mark.parametrize("kind", PROGRAMS)
 def test_a_changed_program_is_rejected(kind):
     assert run_program(PROGRAMS[kind], "1").nfail == 0
-    with pytest.raises(ValueError, match="another problem"):
+    with pytest.raises(ValueError, match="does not match this problem"):
         run_program(PROGRAMS[kind], "2")
 
 

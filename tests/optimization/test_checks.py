@@ -80,7 +80,7 @@ def test_resuming_checks_the_journals_points_and_not_the_warm_start(run):
     known = {"warm_start": [([1, 1], -9.0)]}
     run(Rig(), **known)
     assert run(Rig(), **known).checks[0]["recorded"] > 0
-    with pytest.raises(ValueError, match="another problem"):
+    with pytest.raises(ValueError, match="does not match this problem"):
         run(Rig(shift=1), **known)
 
 
@@ -95,7 +95,7 @@ def test_an_accepted_change_is_what_later_checks_compare_with(run, budget):
     assert (accepted.success, accepted.converged) == (False, False)
     for tag in (None, "tidied"):
         assert "before an accepted change" in run(Rig(shift=50), budget, tag=tag).message
-    with pytest.raises(ValueError, match="another problem"):
+    with pytest.raises(ValueError, match="does not match this problem"):
         run(Rig(shift=60), budget)
 
 
@@ -106,7 +106,7 @@ def test_without_checks_only_a_visible_change_is_rejected(run):
     assert not rig.calls
     with pytest.raises(ValueError, match="the tag changed, and checks are turned off"):
         run(rig, verify=False, tag="mesh 2")
-    with pytest.raises(ValueError, match="another problem"):
+    with pytest.raises(ValueError, match="does not match this problem"):
         run(rig)
 
 
@@ -150,7 +150,7 @@ def test_noise_is_allowed_for_and_hides_no_large_or_visible_change(run, seed):
 def test_one_outlier_does_not_hide_a_change(run):
     run(Rig(noise=0.1), 40, noisy=True)
     rig = Rig(shift=3, noise=0.1, seed=1)
-    with pytest.raises(ValueError, match="another problem"):
+    with pytest.raises(ValueError, match="does not match this problem"):
         run(lambda x: rig(x) + 80 * (len(rig.calls) == 2), 40, noisy=True)
 
 

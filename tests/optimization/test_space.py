@@ -67,7 +67,7 @@ def test_equal_choices_of_different_types_stay_apart():
         (lambda: Space([]), "at least one"),
         (lambda: Space([(0, 1), (0, None)]), r"bounds\[1\]: high must be a finite"),
         (lambda: Space({"k": (0, math.inf)}), r"bounds\['k'\]"),
-        (lambda: Space((0, 1)), r"a \(low, high\) for each"),
+        (lambda: Space((0, 1)), r"a \(low, high\) pair per"),
         (lambda: Space([Categorical([1, 2])]), "needs a name"),
         (lambda: Space([(0, 1)] * 201), "at most 200"),
         (lambda: Space([(0, 1)]).parse_point([2], "x0"), r"x0\[0\] must be"),

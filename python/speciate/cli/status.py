@@ -47,7 +47,9 @@ def command(file: Path, output: Path | None, as_json: bool, report: Path | None)
 
         columns = history_columns(result)
         write_table(output, list(columns), list(map(_writable_column, columns.values())))
-        note(f"Wrote {output}")
+        note(f"Wrote {output}.")
+        if "cost" in result:
+            note("Its column 'value' is the cost, which is half of the sum of squares or loss.")
     if report:
         settings = {"journal": journal, "seed": result.seed, "max_evals": options.max_evals}
         summary.write_report(report, file.name, settings)

@@ -116,7 +116,7 @@ class ClassicGeneticKMeans(CentreEstimator):
             row, column = np.argwhere(np.isnan(array))[0]
             raise ValueError(
                 f"The data contain NaN in row {row}, column {column}, but the classic method "
-                f"does not support missing values.{_default_method_advice()}"
+                f"does not support missing values. Drop or fill them."
             )
         return array
 
@@ -300,4 +300,4 @@ def _default_method_advice() -> str:
     """Return a sentence that suggests `GeneticKMeans` or, in a command, omitting --classic."""
     if in_command():
         return _advice("Consider omitting", "classic")
-    return " For clustering alone, consider GeneticKMeans."
+    return " Consider using GeneticKMeans instead."

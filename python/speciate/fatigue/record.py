@@ -150,7 +150,7 @@ def require_array(signal: object) -> NDArray[Any]:
         raise ValueError(
             f"signal must be an array of samples, but its type is {type(signal).__name__}. For a "
             "file, pass speciate.io.signals.read_signals(path).values. That array has no units, "
-            "so tell edit which channels are accelerations with keep_stroke=."
+            "so also pass keep_stroke= to edit, to say which channels are accelerations."
         )
     return array
 

@@ -30,7 +30,7 @@ def _abbreviate(field: Any) -> Any:
     """Replace a nested or pandas field by a one-line description. SciPy shortens long arrays."""
     if isinstance(field, dict):
         if any(np.iterable(value) and not isinstance(value, str) for value in field.values()):
-            return f"<dict with the keys {listed(list(field))}>"
+            return f"<dict with the keys {listed(list(map(repr, field)))}>"
         return field or "{}"  # SciPy cannot print an empty dict.
     if isinstance(field, list) and not all(map(np.isscalar, field)):
         return f"<list of {counted(len(field), 'item')}>"

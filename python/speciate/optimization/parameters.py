@@ -232,7 +232,7 @@ def read_bounds(bounds: Any, allow_scipy_form: bool) -> tuple[list[str] | None, 
         raise ValueError("bounds is empty. It must have at least one parameter.")
     if all(isinstance(entry, Number) for entry in entries):
         raise ValueError(
-            f"bounds needs a (low, high) for each parameter, but got only numbers: {bounds!r:.80}."
+            f"bounds needs a (low, high) pair per parameter, but got only numbers: {bounds!r:.80}."
         )
     parameters = []
     for key, entry in zip(names or range(len(entries)), entries, strict=True):

@@ -316,11 +316,11 @@ class Run:
             result.update(success=False, converged=False, minima=[], message=message)
         elif self._journaled.is_best_outdated():  # The user resumed with `accept_changes`.
             message = (
-                "The best result was recorded before an accepted change to the objective, so it "
-                "may no longer be valid. To confirm it, start from that point with a new journal."
+                "Warning: the best result was recorded before an accepted change to the objective, "
+                "which may not reproduce it. To check it, start a new journal from that point."
             )
             if stop is not None:
-                message = f"{stop.message} {message}"
+                message = f"{message} {stop.message}"
             result.update(success=False, converged=False, message=message)
 
 

@@ -60,7 +60,8 @@ class Progress:
         if getattr(state.fun, "ndim", 0) == 2:  # shape (n_points, n_objectives)
             return f"Pareto front of {counted(len(state.fun), 'point')}"
         if "cost" in state:
-            return f"best sum of squares {state.sum_of_squares:.5g}"
+            name = "total loss" if self._options.scoring.loss.is_robust else "sum of squares"
+            return f"best {name} {state.sum_of_squares:.5g}"
         sign = next(iter(self._options.scoring.goals.values()), 1)  # -1 undoes a maximised goal
         return f"best {sign * state.fun:.5g}"
 

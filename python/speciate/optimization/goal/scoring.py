@@ -114,8 +114,9 @@ class Scoring:
             return Observation(first, labels=labels, returned=numbers, objectives=numbers)
         if numbers.size > 1:
             raise WrongKindError(
-                f"The objective must return one number, but got {numbers.size:,}. Use "
-                "least_squares for residuals, pareto for trade-offs, or Outcome for constraints."
+                f"The objective must return one number, but it returned {numbers.size:,} numbers. "
+                "Use least_squares for residuals, pareto for trade-offs, or Outcome for "
+                "constraints."
             )
         return Observation(float(numbers[0]))
 

@@ -136,7 +136,7 @@ class Verifier:
 
     @property
     def _refusal(self) -> str:
-        return f"The journal {self._options.journal} belongs to another problem"
+        return f"The journal {self._options.journal} does not match this problem"
 
     @property
     def _what_changed(self) -> str:
