@@ -31,8 +31,8 @@ pub struct SampledRow {
     pub priority: f64,
 }
 
-/// Returns the rows whose priority exceeds the threshold, in row order. If `importance` is `None`,
-/// a row's importance is its weight.
+/// Returns, in row order, the rows whose priority (importance / a uniform random number) exceeds
+/// the threshold. If `importance` is `None`, a row's importance is its weight.
 pub fn priority_sample(
     n_rows: usize,
     weights: Weights,

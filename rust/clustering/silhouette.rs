@@ -148,6 +148,7 @@ fn silhouette(
     sizes: &[f64],
     distance_sum: impl Fn(usize) -> f64,
 ) -> f64 {
+    // A row of weight w counts as w identical rows, and only one of them is left out.
     let size_without_row = sizes[label] - weight.min(1.0);
     let a = distance_sum(label) / size_without_row;
     let b = (0..sizes.len())

@@ -171,7 +171,7 @@ impl<T: Float> Member<T> {
         }
     }
 
-    /// Runs the local search on this member with zero tolerance.
+    /// Reassigns all points, and runs the local search until a round no longer lowers the inertia.
     pub fn polish(&mut self, context: Context<T>) -> Result<()> {
         let workspace = &mut self.workspaces[0];
         let (child, local_search) = (&mut workspace.child, &mut workspace.local_search);

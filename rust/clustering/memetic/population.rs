@@ -76,7 +76,7 @@ impl<T: Float> Population<T> {
         Ok(population)
     }
 
-    /// Adds one member for each list of initial centres in `inits`. Missing centres are seeded.
+    /// Adds a member for each list of initial centres in `inits`, completed to k by k-means++.
     fn add_members(&mut self, inits: Vec<Vec<Vec<Chunk<T>>>>, stop: StopConditions) -> Result<()> {
         let points = &self.points;
         let context = Context { points, stop };
@@ -108,6 +108,7 @@ impl<T: Float> Population<T> {
 }
 
 impl<T: Float> KMeansSearch for Population<T> {
+    /// Runs one generation: each member breeds for about `work` CPU cycles, with the rest as mates.
     fn breed(&mut self, work: usize, stop: StopConditions) -> Result<()> {
         let points = &self.points;
         let context = Context { points, stop };
@@ -140,6 +141,7 @@ impl<T: Float> KMeansSearch for Population<T> {
         self.add_members(vec![Vec::new(); n_new], stop)
     }
 
+    /// Replaces each member by one with `k` centres: its current means, plus k-means++ seeds.
     fn extend(&mut self, k: usize, stop: StopConditions) -> Result<()> {
         let (min, max) = (self.k, self.points.n);
         ensure!(

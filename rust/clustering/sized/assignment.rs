@@ -38,6 +38,7 @@ pub struct CheapestMoves {
 }
 
 impl CheapestMoves {
+    /// Creates a table for `size` (from, to) pairs of clusters, with no move of a row known yet.
     fn new(size: usize) -> Self {
         Self {
             costs: vec![f64::INFINITY; size],
@@ -45,7 +46,7 @@ impl CheapestMoves {
         }
     }
 
-    /// Records `part` as the row to move from `from` to each cluster for which it is the cheapest.
+    /// For each cluster, records `part` if no known row is cheaper to move there from `from`.
     /// `distances` are the squared distances of its row to all centres, with length `padded_k`.
     #[inline(always)]
     pub fn record<S: Simd>(&mut self, simd: S, part: usize, from: usize, distances: &[f64]) {
@@ -146,8 +147,8 @@ pub fn assign_rows(
     })
 }
 
-/// Returns the lower quartile of (second-lowest - lowest adjusted cost) over at most 64 evenly
-/// spaced rows. A row whose difference is within this margin counts as near a cluster border.
+/// Returns the lower quartile, over at most 64 rows, of the gap between a row's two lowest values
+/// of squared distance + dual. A row whose gap is within this margin is near a cluster border.
 fn estimate_border_margin(problem: &SizedProblem, centres: &PackedCentres, duals: &[f64]) -> f64 {
     let mut distances = vec![0.0; centres.padded_k()];
     let row_margin = |row| {

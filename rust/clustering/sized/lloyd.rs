@@ -35,8 +35,8 @@ pub struct LloydSettings {
 }
 
 impl SizedSolution {
-    /// Creates a solution whose inertia is not yet known. For a large problem, the dual variables
-    /// come from solving an eighth of the rows, recursively. Otherwise they start at zero.
+    /// Creates a solution whose inertia is not yet known. The duals of the size limits start at
+    /// zero or, for a large problem, at their values for an eighth of the rows (found recursively).
     pub fn new(problem: &SizedProblem, centres: Vec<f64>, cancel: &Cancel) -> Result<Self> {
         let mut duals = vec![0.0; problem.k()];
         if problem.n() > SUBSAMPLE_THRESHOLD * problem.k() {

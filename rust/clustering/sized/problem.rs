@@ -105,7 +105,7 @@ pub struct PackedCentres {
 }
 
 impl PackedCentres {
-    /// Packs `centres`, which have shape (k, d).
+    /// Transposes `centres`, of shape (k, d), in groups whose distances can be computed by SIMD.
     pub fn new(centres: &[f64], d: usize) -> Self {
         let k = centres.len() / d;
         let mut groups = vec![[0.0; GROUP_SIZE]; k.div_ceil(GROUP_SIZE) * d];
@@ -131,7 +131,7 @@ impl PackedCentres {
             })
     }
 
-    /// Writes the squared distances to all k centres, followed by infinity up to `padded_k`.
+    /// Writes the squared distances to all k centres, skipping NaN values. The padding is infinity.
     #[inline(always)]
     pub fn all_distances(&self, row: &[f64], distances: &mut [f64]) {
         let (outputs, _) = distances.as_chunks_mut::<GROUP_SIZE>();

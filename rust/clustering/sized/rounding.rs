@@ -128,7 +128,8 @@ fn assign_heavy_rows_first(
     Ok(parts)
 }
 
-/// Gives each row's full weight to the cluster that had most of it. Returns one entry per row.
+/// Gives each row's full weight to the cluster that had most of it. `parts` has one entry per row,
+/// then the extra parts of rows that are divided between clusters. Returns one entry per row.
 fn round_to_largest_part(problem: &SizedProblem, parts: &[RowPart]) -> Vec<RowPart> {
     let mut rounded = parts[..problem.n()].to_vec();
     for part in &parts[problem.n()..] {

@@ -91,6 +91,7 @@ impl SizedSearch {
 }
 
 impl KMeansSearch for SizedSearch {
+    /// Each member tries mutated children for about `work` CPU cycles, and adopts any better one.
     fn breed(&mut self, work: usize, stop: StopConditions) -> Result<()> {
         self.run_generation(stop, |problem, _, member, rng| {
             let mut effort = SearchEffort::default();

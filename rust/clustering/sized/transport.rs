@@ -106,14 +106,16 @@ impl<'a> Transport<'a> {
         })
     }
 
-    /// Returns the dual variable of each cluster, relative to that of the slack node.
+    /// Returns the dual variable of each cluster's size limits: an offset to the squared distances
+    /// to its centre. Node k (the slack node, which absorbs changes of size) defines the zero.
     pub fn cluster_duals(&self) -> Vec<f64> {
         let (k, duals) = (self.problem.k(), &self.duals);
         duals[..k].iter().map(|dual| dual - duals[k]).collect()
     }
 
     /// Sends weight along shortest paths, from nodes with an excess to nodes with a deficit, until
-    /// the cluster sizes are within `limits` or no path remains.
+    /// the cluster sizes are within `limits` or no path remains. The nodes are the k clusters and
+    /// a slack node, whose edges change a cluster's target size instead of moving a row.
     pub fn solve(&mut self, limits: &[[f64; 2]], cancel: &Cancel) -> Result<()> {
         let (slack, duals) = (self.problem.k(), self.cluster_duals());
         let total_weight: f64 = self.sizes.iter().sum();
@@ -247,6 +249,7 @@ impl<'a> Transport<'a> {
     }
 
     /// Follows `predecessors` back from `sink` to `source`, and returns the edges in that order.
+    /// Each edge names the row part that it moves. An edge at node k, the slack node, moves none.
     fn trace_path(&self, source: usize, sink: usize, predecessors: &[usize]) -> Vec<Edge> {
         let (slack, padded_k) = (self.problem.k(), self.centres.padded_k());
         let row_of = |part: usize| self.parts.get(part).map(|part| part.row);
@@ -303,7 +306,8 @@ impl<'a> Transport<'a> {
         true
     }
 
-    /// Builds a priority queue of rows in cluster `from`, by the cost of moving them to `to`.
+    /// Builds a priority queue of rows in cluster `from`, by the rise in squared distance if they
+    /// move to `to`. `NearBorder` omits far rows, so its queue is complete only below `cutoff`.
     fn build_queue(&mut self, from: usize, to: usize, rows: QueuedRows) -> MoveQueue {
         let mut entries = Vec::new();
         let mut to_measure = self.moved_in[from].clone();

@@ -38,7 +38,8 @@ pub struct CurrentCost {
 }
 
 impl Criterion {
-    /// Returns the terms of a cluster with W = `weight` and ‖s‖² = `squared_norm`.
+    /// Returns the coefficients `[weight, scale, offset]` of a cluster's joining and leaving costs.
+    /// `weight` is its total weight, and `squared_norm` is ‖s‖² for its weighted sum of rows, s.
     pub fn cost_terms(self, weight: f64, squared_norm: f64) -> CostTerms {
         match self {
             Self::Euclidean => [weight, -2.0 / weight, squared_norm / (weight * weight)],
@@ -47,7 +48,7 @@ impl Criterion {
         .map(|value| value as f32)
     }
 
-    /// Returns Σ w‖x‖² - inertia for a cluster with W = `weight` and ‖s‖² = `squared_norm`.
+    /// Returns Σ w‖x‖² - inertia for a cluster with Σ w = `weight` and ‖Σ w x‖² = `squared_norm`.
     pub fn explained_sum_of_squares(self, weight: f64, squared_norm: f64) -> f64 {
         match self {
             Self::Euclidean => squared_norm / weight,
@@ -55,7 +56,8 @@ impl Criterion {
         }
     }
 
-    /// Returns the cost of a row in the cluster that contains it. `dot` is x·s.
+    /// Returns a row's squared distance to its own centre, and the inertia saved per unit weight if
+    /// it leaves. `cluster` is from [`Self::cost_terms`], and `dot` is row · (the cluster's sum).
     #[inline(always)]
     pub fn current_cost(self, cluster: CostTerms, row: RowTerms, dot: f32) -> CurrentCost {
         let [weight, scale, offset] = cluster;
@@ -77,7 +79,8 @@ impl Criterion {
         }
     }
 
-    /// Returns the increase in a cluster's inertia if the row joins, per unit weight. `dot` is x·s.
+    /// Returns the increase in a cluster's inertia if the row joins, per unit weight. The array is
+    /// from [`Self::cost_terms`], and `dot` is row · (the weighted sum of the cluster's rows).
     #[inline(always)]
     pub fn joining_cost(self, [weight, scale, offset]: CostTerms, row: RowTerms, dot: f32) -> f32 {
         match self {
@@ -101,7 +104,7 @@ impl Criterion {
         match self {
             Self::Euclidean => (dots.mul_add(scale, offset + row.squared_norm) * weight)
                 .simd_lt((weight + row.weight) * limit),
-            // This uses the lower bound: joining cost ≥ 2 - (2 x·s + w) / ‖s‖.
+            // For a row x of weight w and a cluster sum s: joining cost ≥ 2 - (2 x·s + w) / ‖s‖.
             Self::Spherical => {
                 (scale * (2.0 - limit.min(1e9)) + offset).simd_lt(dots * 2.0 + row.weight)
             }

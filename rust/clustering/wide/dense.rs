@@ -90,6 +90,7 @@ impl DenseSpace {
         Ok(())
     }
 
+    /// Returns a row's quantized 16-bit values, in blocks of 32 columns.
     #[inline(always)]
     fn row(&self, row: u32) -> &[I16Pairs] {
         let page = &self.pages[row as usize / PAGE_ROWS];
@@ -153,12 +154,14 @@ impl Space for DenseSpace {
         }
     }
 
+    /// Stores the scaled `centre` as a cluster's sum, and returns the squared norm of that sum.
     fn set_sum(&self, sums: &mut Self::Sums, cluster: usize, centre: &[f64]) -> f64 {
         let sum = &mut sums[cluster];
         quantized::scale_row(centre, &self.origin, &self.factor, &mut sum.values);
         with_simd!(simd => sum.quantize(simd))
     }
 
+    /// Regroups the quantized sums and their quantization steps in panels of 16, for `dot_all`.
     fn pack_sums(&self, sums: &Self::Sums) -> Self::PackedSums {
         let panels = parallel::map(sums.chunks(LANES), |panel_sums| {
             let mut steps = Lanes::default();
@@ -171,6 +174,7 @@ impl Space for DenseSpace {
         panels.into_iter().unzip()
     }
 
+    /// Returns row · sum for each candidate cluster: the integer product * both quantization steps.
     #[inline(always)]
     fn dot_candidates<S: Simd>(
         &self,
@@ -198,6 +202,7 @@ impl Space for DenseSpace {
         dots
     }
 
+    /// Calls `visit(index in rows, panel, row · sums)` for each row and panel of 16 cluster sums.
     #[inline(always)]
     fn dot_all<S: Simd>(
         &self,
@@ -226,6 +231,7 @@ impl Space for DenseSpace {
         (0..self.n_blocks.min(24)).for_each(|block| tile::prefetch(self.row(row), block));
     }
 
+    /// Computes `direction += scale * row`, where the row is its quantization step * its integers.
     #[inline(always)]
     fn add_row<S: Simd>(&self, simd: S, row: u32, scale: f32, direction: &mut [Lanes<f32>]) {
         let scale = scale * self.steps[row as usize];

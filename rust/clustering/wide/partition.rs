@@ -67,6 +67,7 @@ struct CostTable {
 }
 
 impl CostTable {
+    /// Packs the clusters' three cost coefficients into SIMD panels, padded with empty clusters.
     fn new(criterion: Criterion, clusters: impl ExactSizeIterator<Item = CostTerms>) -> Self {
         let mut panels = vec![EMPTY_CLUSTER.map(Lanes::filled); clusters.len().div_ceil(LANES)];
         for (cluster, terms) in clusters.enumerate() {
@@ -77,6 +78,7 @@ impl CostTable {
         Self { criterion, panels }
     }
 
+    /// Returns one cluster's coefficients in the formulas for a row's joining and leaving costs.
     #[inline(always)]
     fn terms(&self, cluster: usize) -> CostTerms {
         let ([weights, scales, offsets], lane) = (&self.panels[cluster / LANES], cluster % LANES);
@@ -123,6 +125,7 @@ impl<P: Space> Partition<P> {
         (0..self.k()).filter(|&cluster| self.counts[cluster] > 0)
     }
 
+    /// Returns the within-cluster sum of squares, as Σ weight * ‖row‖² minus the explained part.
     pub fn inertia(&self) -> f64 {
         let explained = self.nonempty_clusters().map(|cluster| {
             self.criterion
@@ -164,7 +167,7 @@ impl<P: Space> Partition<P> {
         Ok(())
     }
 
-    /// Estimates the CPU cycles of one pass over all points.
+    /// Estimates the CPU cycles of a pass over all points. A full scan adds each 16-cluster panel.
     pub fn work_per_pass(&self, scan: Scan) -> usize {
         let n_panels = match scan {
             Scan::Candidates => 0,
@@ -173,7 +176,8 @@ impl<P: Space> Partition<P> {
         self.points.len() * (self.space.work_per_row() + n_panels * self.space.work_per_panel())
     }
 
-    /// Makes the best Hartigan move of each point in one batch, and then updates the clusters.
+    /// Moves each point of one batch to the cluster that lowers the inertia most (a Hartigan move),
+    /// among its candidates or all clusters as `scan` says. Then updates the clusters' sums.
     pub fn move_batch(&mut self, batch: usize, scan: Scan, cancel: &Cancel) -> Result<()> {
         let (n, table) = (self.points.len(), self.cost_table());
         let (space, sums) = (&self.space, &self.sums);
@@ -194,6 +198,7 @@ impl<P: Space> Partition<P> {
         Ok(())
     }
 
+    /// Tabulates each cluster's current coefficients for the cost of a row joining or leaving it.
     fn cost_table(&self) -> CostTable {
         let terms = |cluster| match self.counts[cluster] {
             0 => EMPTY_CLUSTER,
@@ -258,6 +263,7 @@ impl Point {
         self.candidates[0] = cluster;
     }
 
+    /// Returns the two values of this point that the joining and leaving costs depend on.
     #[inline(always)]
     fn terms(&self, space: &impl Space) -> RowTerms {
         RowTerms {
@@ -281,6 +287,7 @@ impl Point {
         for (slot, &other) in self.candidates[1..].iter_mut().zip(&cheapest.clusters) {
             *slot = if other == NO_CLUSTER { filler } else { other };
         }
+        // `relocate_centres` uses these two estimates to choose the clusters to split and remove.
         self.inertia = self.weight * current.distance.min(best_cost).max(0.0);
         self.removal_cost = self.weight * (best_cost - current.distance);
         if is_unassigned {
@@ -355,7 +362,7 @@ fn move_among_candidates<S: Simd, P: Space>(
 }
 
 /// Makes each point's best Hartigan move among all clusters, and rebuilds its candidate list.
-/// Takes at most `CHUNK_SIZE` points. Returns the updates to the sums.
+/// Takes at most `CHUNK_SIZE` points. Returns the updates to the sums. A panel is 16 clusters.
 #[inline(always)]
 fn move_among_all<S: Simd, P: Space>(
     simd: S,

@@ -174,7 +174,7 @@ impl<P: Space> WideSearch<P> {
         Ok(())
     }
 
-    /// Returns the cluster of each row. Rows that were merged or have no weight get 0.
+    /// Returns the cluster of each row. Merged duplicates and rows of zero weight get 0.
     fn labels(&self) -> Vec<u32> {
         let mut labels = vec![0; self.partition.space.squared_norms().len()];
         for point in &self.partition.points {
@@ -213,7 +213,7 @@ impl<P: Space> KMeansSearch for WideSearch<P> {
         Ok(())
     }
 
-    /// Adds clusters level by level. Each level creates clusters by bisecting existing ones.
+    /// Grows the partition to `k` clusters in stages, each of which bisects existing clusters.
     fn extend(&mut self, k: usize, stop: StopConditions) -> Result<()> {
         while self.partition.nonempty_clusters().count() < k {
             let next_k = (self.partition.k() as f64 * GROWTH_PER_LEVEL).ceil() as usize;

@@ -101,6 +101,7 @@ impl Space for SparseSpace {
         });
     }
 
+    /// Writes a cluster's mean, sum / `weight`, to the zeroed `output` in the original units.
     fn write_mean(&self, sums: &Self::Sums, cluster: usize, weight: f64, output: &mut [f64]) {
         for (lanes, &(column, factor)) in sums[cluster / LANES].iter().zip(&self.columns) {
             if lanes[cluster % LANES] != 0.0 {
@@ -109,6 +110,7 @@ impl Space for SparseSpace {
         }
     }
 
+    /// Stores the scaled `centre` as a cluster's sum, and returns the squared norm of that sum.
     fn set_sum(&self, sums: &mut Self::Sums, cluster: usize, centre: &[f64]) -> f64 {
         let mut squared_norm = 0.0;
         for (lanes, &(column, factor)) in sums[cluster / LANES].iter_mut().zip(&self.columns) {
@@ -139,6 +141,7 @@ impl Space for SparseSpace {
         dots
     }
 
+    /// Calls `visit(index in rows, panel, row · sums)` for each row and panel of 16 cluster sums.
     #[inline(always)]
     fn dot_all<S: Simd>(
         &self,
@@ -172,6 +175,7 @@ impl Space for SparseSpace {
             .sum()
     }
 
+    /// Zeroes a dense vector to which only `rows` were added, by visiting only their columns.
     fn clear_direction(&self, rows: &[u32], direction: &mut [Lanes<f32>]) {
         for (column, _) in rows.iter().flat_map(|&row| self.row(row)) {
             direction[column / LANES][column % LANES] = 0.0;

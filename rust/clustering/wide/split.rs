@@ -89,8 +89,9 @@ struct Bisection {
 }
 
 impl Bisection {
-    /// Returns the squared norms of the [upper, lower] sums, given that of the sum of all the rows.
-    /// The mean of each part is m + t u for some t, and ‖m + t u‖² = ‖m‖² + t (2 m·u + t ‖u‖²).
+    /// Returns ‖Σ w x‖² for the [upper, lower] parts of this bisection, given that of all its rows.
+    /// With m the overall mean and u = upper mean - lower mean, each part's mean is m + t u for
+    /// some t, and ‖m + t u‖² = ‖m‖² + t (2 m·u + t ‖u‖²).
     fn squared_norms(&self, total_squared_norm: f64) -> [f64; 2] {
         let [upper, lower] = self.weights;
         let total = upper + lower;

@@ -61,6 +61,7 @@ struct NearestTwo<S: Simd, T: Float> {
 }
 
 impl<S: Simd, T: Float> NearestTwo<S, T> {
+    /// Starts a search for each point's two best centres, with its current label as a placeholder.
     #[inline(always)]
     fn new(simd: S, labels: &Lanes<T>) -> Self {
         let (infinity, label) = (splat(simd, T::INFINITY), labels.load(simd));
@@ -108,7 +109,7 @@ impl<S: Simd, T: Float> NearestTwo<S, T> {
         self.distance = distance.min(self.distance);
     }
 
-    /// Makes `centre` the second centre in the lanes where adding the point to it costs least.
+    /// Makes `centre` the runner-up for each point (lane) whose `join_cost` is the lowest so far.
     #[inline(always)]
     fn insert_second(&mut self, join_cost: T::Vector<S>, centre: T::Vector<S>) {
         let is_cheaper = join_cost.simd_lt(self.second_cost);
@@ -116,7 +117,8 @@ impl<S: Simd, T: Float> NearestTwo<S, T> {
         self.second_cost = join_cost.min(self.second_cost);
     }
 
-    /// Stores the result in `group`, and adds the changed labels and the border points to `output`.
+    /// Stores a tile's nearest centres in `group`. Adds to `output` the changed labels, and the
+    /// border points: those that are nearly worth moving to their second centre.
     #[inline(always)]
     fn store(
         &self,

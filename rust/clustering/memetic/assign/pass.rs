@@ -62,6 +62,8 @@ impl PassPlan {
 impl<T: Float> Assigner<T> {
     /// Runs one assignment pass, which updates the labels, distances and costs of `solution`. The
     /// caller must then apply the label changes in `self.scratch.output` to the clusters' sums.
+    /// That output also lists the points whose second-best cluster costs less to join than
+    /// `border_ratio` times the gain from leaving their own, as candidates for Hartigan moves.
     pub fn run(
         &mut self,
         context: Context<T>,
@@ -114,7 +116,7 @@ impl<T: Float> Assigner<T> {
         Ok(())
     }
 
-    /// Plans a visit to every group. Returns an estimate of the (group, centre) pairs to compare.
+    /// Plans a pass by Hamerly's bounds. Returns an estimate of the (group, centre) comparisons.
     fn plan_by_bounds(&mut self, pass: Pass<T>) -> usize {
         let (plan, centres) = (&mut self.plan, pass.centres);
         plan.unmoved.clear();

@@ -57,8 +57,7 @@ fn hash_row<T: Float>(row: &[T]) -> u64 {
     mix(terms.fold(0, u64::wrapping_add)) >> 32
 }
 
-/// Sorts entries into the leaf order of a k-d tree, so that nearby rows share a tile. An entry has
-/// the index of a distinct row in its low 32 bits, and a temporary sort key in its high 32 bits.
+/// Sorts entries into the leaf order of a k-d tree, so that nearby rows share a tile.
 pub struct KdSorter<'a, F> {
     pub row_of: F,
     pub origin: &'a [f64],
@@ -68,7 +67,8 @@ pub struct KdSorter<'a, F> {
 }
 
 impl<'a, U: Float, F: Fn(u64) -> &'a [U] + Sync> KdSorter<'_, F> {
-    /// Splits `entries` near the median of their widest column, and sorts both halves recursively.
+    /// Sorts into k-d tree order: splits near the median of the widest column, and recurses. An
+    /// entry has a row's index in its low 32 bits, and a temporary sort key in its high 32 bits.
     pub fn sort(&self, entries: &mut [u64]) -> Result<()> {
         let n = entries.len();
         if n <= self.lanes {

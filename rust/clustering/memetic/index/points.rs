@@ -137,19 +137,19 @@ impl<T: Float> Points<T> {
         self.weights[point / T::LANES][point % T::LANES].to_f64()
     }
 
-    /// Returns the points of a tile, as one SIMD vector for each column.
+    /// Returns the points of a tile (a leaf of the k-d tree), as one SIMD vector for each column.
     #[inline(always)]
     pub fn tile(&self, tile: usize) -> &[Lanes<T>] {
         &self.tiles[tile * self.d..][..self.d]
     }
 
-    /// Returns the bounding boxes of the tiles in `group`, with one entry for each column.
+    /// Returns the bounding boxes of the tiles (leaves) under tree node `group`, column by column.
     #[inline(always)]
     pub fn tile_boxes(&self, group: usize) -> &[BoxBounds<T>] {
         &self.tile_boxes[group * self.d..][..self.d]
     }
 
-    /// Returns the bounding boxes of the groups in `block`, with one entry for each column.
+    /// Returns the bounding boxes of the groups (children) of tree node `block`, column by column.
     #[inline(always)]
     pub fn group_boxes(&self, block: usize) -> &[BoxBounds<T>] {
         &self.group_boxes[block * self.d..][..self.d]

@@ -74,7 +74,8 @@ impl<T: Float> LocalSearch<T> {
         rng: &mut Rng,
     ) -> Result<bool> {
         let (points, k) = (context.points, solution.k() as f64);
-        // Distances become more alike as the dimension grows, so the border is made narrower.
+        // A point is tried for a Hartigan move if its joining cost < border_ratio * removal gain.
+        // Distances become more alike as the dimension grows, so the ratio is then nearer to 1.
         let border_ratio = 1.0 + (1.2 / (points.d as f64).sqrt()).min(0.5);
         let keep_ratio = 1.0 + 0.5 * (border_ratio - 1.0); // Later sweeps use half the border.
         let mut previous_inertia = f64::INFINITY;
@@ -149,8 +150,9 @@ impl<T: Float> LocalSearch<T> {
         cost
     }
 
-    /// Moves each border point to its second cluster if that lowers the inertia, and updates both
-    /// means after every move (Hartigan's method). Returns the total decrease in inertia.
+    /// Moves each point that the last pass found near a cluster border to its second-best cluster,
+    /// if that lowers the inertia, and updates both means after every move (Hartigan's method).
+    /// Returns the total decrease in inertia.
     #[inline(always)]
     fn make_hartigan_moves<S: Simd>(
         &mut self,
@@ -186,7 +188,7 @@ impl<T: Float> LocalSearch<T> {
                     solution.update_mean(simd, to);
                     std::mem::swap(&mut candidate.from, &mut candidate.to);
                 }
-                // Keep only the points that moved or nearly did for later sweeps (branch-free).
+                // Revisit only points that moved, or came within a factor `keep_ratio` of it.
                 output.border[n_kept] = candidate;
                 n_kept += usize::from(removal_gain * keep_ratio > join_cost);
             }

@@ -19,7 +19,7 @@ pub const N_TRIALS: usize = 4;
 const MIN_PARALLEL_WORK: usize = 150_000;
 
 /// Draws a point with probability proportional to its weighted squared distance to its centre (the
-/// D² sampling of k-means++), by choosing a block, a group, a tile and then a point.
+/// D² sampling of k-means++), by descending the k-d tree: block, group, tile and then point.
 #[inline(always)]
 pub fn sample_by_cost<T: Float>(
     points: &Points<T>,
@@ -121,8 +121,8 @@ impl<T: Float> BlockTrials<T> {
         }
     }
 
-    /// Assigns to `cluster` the points of this block that are nearer to `trial` than to their
-    /// centres. `groups` are the groups of this block.
+    /// Assigns to `cluster` this block's points that are nearer to trial centre `trial` than to
+    /// their own. `groups` hold the labels and distances of this block of the k-d tree.
     #[inline(always)]
     fn assign_nearer_points<S: Simd>(
         &self,
@@ -186,7 +186,7 @@ impl<T: Float> LocalTrials<T> {
         best
     }
 
-    /// Assigns to `cluster` all points that are nearer to `trial` than to their centres, using the
+    /// Assigns to `cluster` all points nearer to trial number `trial` than to their centres, by the
     /// distances from the last call of [`Self::find_best`].
     #[inline(always)]
     fn assign_nearer_points<S: Simd>(

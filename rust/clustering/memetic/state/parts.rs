@@ -60,6 +60,7 @@ pub struct GroupState<T: Float> {
 }
 
 impl<T: Float> GroupState<T> {
+    /// Returns the state of a k-d tree node with up to `n_tiles` leaves, and no point assigned.
     pub fn unassigned(n_tiles: usize) -> Self {
         Self {
             tiles: BoxStats::invalid(n_tiles),

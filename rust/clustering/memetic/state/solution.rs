@@ -104,7 +104,7 @@ impl<T: Float> KMeansSolution<T> {
         &self.means[self.chunk_range(cluster)]
     }
 
-    /// Borrows the centres and the blocks for reading, and the groups for writing.
+    /// Borrows what an assignment pass reads (centres, block statistics) and writes (the groups).
     #[inline(always)]
     pub fn borrow_for_pass(&mut self) -> (Centres<'_, T>, &[BoxStats<T>], &mut [GroupState<T>]) {
         let centres = Centres {
@@ -176,7 +176,7 @@ impl<T: Float> KMeansSolution<T> {
         self.blocks.iter().map(BoxStats::total_cost).sum()
     }
 
-    /// Updates a group's entry in its block from the group's tiles, and marks the group as changed.
+    /// Updates a k-d tree node's cost and distance bound in its parent block, and marks it changed.
     #[inline(always)]
     pub fn propagate_to_block<S: Simd>(&mut self, simd: S, group: usize) {
         let tiles = &self.groups[group].tiles;
@@ -345,7 +345,7 @@ impl<T: Float> KMeansSolution<T> {
         self.moved_centres.clear();
     }
 
-    /// Makes the current state the baseline from which later changes are tracked.
+    /// Forgets which parts have changed. Call it when this solution and its parent are equal.
     pub fn clear_changes(&mut self) {
         self.changed_groups.clear();
         self.changed_clusters.clear();
