@@ -29,7 +29,7 @@ pub fn survive(
     );
     ensure!(
         inertia.len() == population.n_rows(),
-        "There must be exactly one inertia for each chromosome."
+        "inertia must have one value for each chromosome (row of population)."
     );
     // Overflow can make an inertia NaN. `min` replaces NaN with infinity, the worst value.
     let inertia: Vec<f64> = inertia.iter().map(|sum| sum.min(f64::INFINITY)).collect();
@@ -44,7 +44,7 @@ pub fn survive(
         selected.truncate(max_survivors);
     } else {
         let fittest = (0..selected.len()).min_by(|&a, &b| by_inertia(&selected[a], &selected[b]));
-        selected.swap(0, fittest.unwrap_or(0));
+        selected.swap(0, fittest.unwrap_or(0)); // The fittest survivor must come first.
     }
     let mut genes = Vec::with_capacity(selected.len() * population.n_columns());
     for &index in &selected {
@@ -57,7 +57,7 @@ pub fn survive(
 }
 
 /// Writes the next generation to `next`: first the survivors, then `n_children` children from
-/// two-point crossover. The remaining rows are filled with mutated copies of both groups.
+/// two-point crossover. The remaining rows are filled with mutated survivors and children.
 pub fn breed(
     survivors: Matrix<'_, f64>,
     n_children: usize,

@@ -44,7 +44,7 @@ pub fn priority_sample(
     if let Some(Importance { source, base, .. }) = importance {
         ensure!(
             source.n_rows() == n_rows && base.len() == source.centres().n_rows(),
-            "The importance must be defined for {n_rows} rows, with one base value for each centre."
+            "The sampling importance needs data of {n_rows} rows, and one base value per centre."
         );
     }
     let batch_rows = importance.map_or(1 << 14, |importance| importance.source.rows_per_batch());

@@ -43,7 +43,7 @@ impl Partitions<'_> {
         let lengths_match = self.weights.len() == n && self.labels.n_columns() == n;
         ensure!(
             lengths_match && scored_rows.iter().all(|&row| row < n),
-            "The weights, labels and row indices must all refer to the same {n} rows."
+            "Expected {n} weights, {n} labels per clustering, and scored row indices below {n}."
         );
         let sizes_of = |labels| self.cluster_sizes(labels);
         let sizes: Vec<_> = self.labels.rows().map(sizes_of).collect();

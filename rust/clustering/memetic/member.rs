@@ -100,7 +100,7 @@ impl<T: Float> Member<T> {
             seed_centres(context, child, init.len(), &mut workspace.trials, &mut rng)?;
         }
         let rule = StopRule {
-            inertia_to_beat: f64::INFINITY,
+            inertia_to_beat: f64::INFINITY, // Never give up early.
             tolerance: TOLERANCE,
         };
         local_search.run(context, child, rule, &mut rng)?;
@@ -177,11 +177,11 @@ impl<T: Float> Member<T> {
         let (child, local_search) = (&mut workspace.child, &mut workspace.local_search);
         child.invalidate_labels();
         let rule = StopRule {
-            inertia_to_beat: f64::INFINITY,
+            inertia_to_beat: f64::INFINITY, // Never give up early.
             tolerance: 0.0,
         };
         local_search.run(context, child, rule, &mut stream(self.seed, &[]))?;
-        self.replace_parent(0);
+        self.replace_parent(/* winner */ 0);
         Ok(())
     }
 }

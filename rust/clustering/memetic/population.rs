@@ -34,11 +34,12 @@ pub fn start<U: Float>(
         settings.k > 0 && settings.population_size > 0,
         "The number of clusters and the population size must be at least 1."
     );
-    ensure!(factor.len() == d, "Expected {d} column scale factors.");
+    let factor_fits = factor.len() == d;
+    ensure!(factor_fits, "factor must have {d} values, one per column.");
     let init_fits = settings.init.is_none_or(|init| init.n_columns() == d);
-    ensure!(init_fits, "The initial centres must have {d} columns.");
+    ensure!(init_fits, "init must have {d} columns, like the data.");
     let distinct = distinct_rows(rows, weights, stop.cancel)?;
-    ensure!(!distinct.is_empty(), "No row has a positive weight.");
+    ensure!(!distinct.is_empty(), "At least one row weight must be > 0.");
     let points = Points::<f32>::new(rows, &distinct, factor, stop.cancel)?;
     let f32_search = Population::new(points, settings, stop)?;
     if !f32_search.needs_more_precision() {
@@ -61,7 +62,7 @@ struct Population<T: Float> {
 
 impl<T: Float> Population<T> {
     fn new(points: Points<T>, settings: &SearchSettings, stop: StopConditions) -> Result<Self> {
-        let mut inits = vec![Vec::new(); settings.population_size];
+        let mut inits = vec![Vec::new(); settings.population_size]; // Empty means k-means++.
         let init = settings.init.iter().flat_map(Matrix::rows);
         inits[0].extend(init.map(|centre| points.to_scaled(centre)));
         let mut population = Self {
@@ -133,12 +134,13 @@ impl<T: Float> KMeansSearch for Population<T> {
         Ok(())
     }
 
+    /// Keeps the best `keep` members (at least one), and adds new ones until there are `size`.
     fn renew(&mut self, keep: usize, size: usize, stop: StopConditions) -> Result<()> {
         self.members
             .sort_by(|a, b| a.solution.inertia.total_cmp(&b.solution.inertia));
         self.members.truncate(keep.max(1));
         let n_new = size.saturating_sub(self.members.len());
-        self.add_members(vec![Vec::new(); n_new], stop)
+        self.add_members(vec![Vec::new(); n_new], stop) // No initial centres, so use k-means++.
     }
 
     /// Replaces each member by one with `k` centres: its current means, plus k-means++ seeds.

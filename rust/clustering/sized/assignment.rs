@@ -46,8 +46,8 @@ impl CheapestMoves {
         }
     }
 
-    /// For each cluster, records `part` if no known row is cheaper to move there from `from`.
-    /// `distances` are the squared distances of its row to all centres, with length `padded_k`.
+    /// Updates the cheapest known move from cluster `from` to each other one with `part` (a row or
+    /// a fraction of one). `distances` are its squared distances to all centres, padded for SIMD.
     #[inline(always)]
     pub fn record<S: Simd>(&mut self, simd: S, part: usize, from: usize, distances: &[f64]) {
         let current_distance = distances[from];

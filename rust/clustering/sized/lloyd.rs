@@ -40,7 +40,7 @@ impl SizedSolution {
     pub fn new(problem: &SizedProblem, centres: Vec<f64>, cancel: &Cancel) -> Result<Self> {
         let mut duals = vec![0.0; problem.k()];
         if problem.n() > SUBSAMPLE_THRESHOLD * problem.k() {
-            let sample = problem.subsample(8);
+            let sample = problem.subsample(/* divisor */ 8);
             let warm_start = Self::new(&sample, centres.clone(), cancel)?;
             let mut transport = Transport::new(&sample, &centres, &warm_start.duals, cancel)?;
             transport.solve(&sample.limits, cancel)?;

@@ -22,7 +22,7 @@ pub struct SizedProblem {
 }
 
 impl SizedProblem {
-    /// Copies `rows` and multiplies each column by its `factor`. `limits` has shape (k, 2).
+    /// Copies `rows`, scaling each column by `factor`. `limits` are [min, max] cluster weights.
     pub fn new<T: Float>(
         rows: Matrix<T>,
         weights: Weights,
@@ -105,7 +105,7 @@ pub struct PackedCentres {
 }
 
 impl PackedCentres {
-    /// Transposes `centres`, of shape (k, d), in groups whose distances can be computed by SIMD.
+    /// Stores `centres`, of shape (k, d), column by column for `GROUP_SIZE` at a time, for SIMD.
     pub fn new(centres: &[f64], d: usize) -> Self {
         let k = centres.len() / d;
         let mut groups = vec![[0.0; GROUP_SIZE]; k.div_ceil(GROUP_SIZE) * d];
@@ -131,7 +131,7 @@ impl PackedCentres {
             })
     }
 
-    /// Writes the squared distances to all k centres, skipping NaN values. The padding is infinity.
+    /// Writes the squared distances to the k centres, skipping NaNs. Later slots get infinity.
     #[inline(always)]
     pub fn all_distances(&self, row: &[f64], distances: &mut [f64]) {
         let (outputs, _) = distances.as_chunks_mut::<GROUP_SIZE>();

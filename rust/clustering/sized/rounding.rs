@@ -34,7 +34,7 @@ pub fn finish_fit(
         let settings = LloydSettings {
             tolerance,
             max_iterations,
-            inertia_to_beat: f64::INFINITY,
+            inertia_to_beat: f64::INFINITY, // Never give up early.
         };
         solution.run_lloyd(problem, settings, stop)?;
     }
@@ -107,7 +107,7 @@ fn assign_heavy_rows_first(
     for part in heavy {
         // Keep the row's cluster if it has capacity, and otherwise take the nearest one that has.
         let distance = |cluster: usize| centres.distance(problem.row(part.row), cluster);
-        let rank = |c: usize| if c == part.cluster { -1.0 } else { distance(c) };
+        let rank = |c: usize| if c == part.cluster { -1.0 } else { distance(c) }; // -1 ranks first.
         let has_capacity = |[_, max]: [f64; 2]| max >= part.weight;
         let cluster = (0..problem.k())
             .filter(|&cluster| has_capacity(light.limits[cluster]))

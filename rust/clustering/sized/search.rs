@@ -31,7 +31,7 @@ pub fn start(
     stop: StopConditions,
 ) -> Result<Box<dyn KMeansSearch>> {
     let init = settings.init.ok_or_else(|| {
-        Error::InvalidInput("A search with size limits needs initial centres.".into())
+        Error::InvalidInput("A search with size limits needs init, the initial centres.".into())
     })?;
     let size = settings.population_size;
     ensure!(size > 0, "The population size must be at least 1.");

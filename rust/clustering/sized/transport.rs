@@ -150,9 +150,9 @@ impl<'a> Transport<'a> {
             let Some(path) = self.shortest_path(source, is_sink, has_capacity) else {
                 break;
             };
-            let sink = path[0].to;
+            let sink = path[0].to; // The path lists its edges from last to first.
             let capacities = path.iter().map(|edge| match edge.part {
-                NO_INDEX => slack_capacity(edge.from, edge.to),
+                NO_INDEX => slack_capacity(edge.from, edge.to), // A slack edge moves no row.
                 part => self.parts[part].weight,
             });
             let flow = capacities.fold(excess[source].min(-excess[sink]), f64::min);
@@ -176,7 +176,8 @@ impl<'a> Transport<'a> {
 
     /// Finds the shortest path from `source` to any sink, by Dijkstra's algorithm on the reduced
     /// costs, cost + dual[to] - dual[from]. Then raises the duals so that the path has zero reduced
-    /// cost (dual ascent). Returns the edges from last to first. `has_capacity` is for slack edges.
+    /// cost (dual ascent). Returns the edges from last to first. Nodes 0..k are the clusters, and
+    /// node k (slack) absorbs changes of size, through the edges that `has_capacity` allows.
     fn shortest_path(
         &mut self,
         source: usize,
@@ -302,7 +303,7 @@ impl<'a> Transport<'a> {
             .peek()
             .map(|&Reverse((key, part))| (f64::from_bits(sortable_bits(key) as u64), part))
             .filter(|&(cost, _)| cost < *cutoff)
-            .unwrap_or((*cutoff, NO_INDEX));
+            .unwrap_or((*cutoff, NO_INDEX)); // No row is queued, so the cutoff is a lower bound.
         true
     }
 

@@ -38,8 +38,9 @@ pub struct CurrentCost {
 }
 
 impl Criterion {
-    /// Returns the coefficients `[weight, scale, offset]` of a cluster's joining and leaving costs.
-    /// `weight` is its total weight, and `squared_norm` is ‖s‖² for its weighted sum of rows, s.
+    /// Returns `[weight, scale, offset]` for a cluster of total `weight` whose weighted sum of
+    /// rows, s, has ‖s‖² = `squared_norm`. Euclidean: ‖x - mean‖² = ‖x‖² + scale * x·s + offset.
+    /// Spherical: scale is ‖s‖, kept above zero, and offset is 0.
     pub fn cost_terms(self, weight: f64, squared_norm: f64) -> CostTerms {
         match self {
             Self::Euclidean => [weight, -2.0 / weight, squared_norm / (weight * weight)],

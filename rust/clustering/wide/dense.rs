@@ -52,7 +52,7 @@ impl DenseSpace {
         }
     }
 
-    /// Scales, quantizes and appends `rows`. Only the last call may leave a page incomplete.
+    /// Scales, quantizes and appends `rows`, in pages of `PAGE_ROWS`. Only the last may be partial.
     pub fn extend<T: Float>(&mut self, rows: Matrix<T>, cancel: &Cancel) -> Result<()> {
         let (d, n_blocks) = (rows.n_columns(), self.n_blocks);
         ensure!(
@@ -61,7 +61,7 @@ impl DenseSpace {
         );
         ensure!(
             self.steps.len().is_multiple_of(PAGE_ROWS),
-            "Every block except the last must have a multiple of {PAGE_ROWS} rows."
+            "Cannot append rows: each earlier batch must have a multiple of {PAGE_ROWS} rows."
         );
         // Round the stored scaling to `T`, so that `write_mean` inverts the scaling actually used.
         let [origin, factor] = [&mut self.origin, &mut self.factor].map(|values| {
@@ -123,22 +123,23 @@ impl Space for DenseSpace {
 
     fn grow_sums(&self, sums: &mut Self::Sums, k: usize) {
         sums.resize_with(k, || DenseSum {
-            values: vec![Lanes::default(); 2 * self.n_blocks],
+            values: vec![Lanes::default(); 2 * self.n_blocks], // A block is 2 x 16 columns.
             quantized: vec![I16Pairs::default(); self.n_blocks],
-            step: 0.0,
+            step: 0.0, // The value of one integer unit in `quantized`.
         });
     }
 
+    /// Adds each update's weight * row to its cluster's sum, and refreshes that sum's squared norm.
     fn update_sums(&self, sums: &mut Self::Sums, updates: &[SumUpdate], squared_norms: &mut [f64]) {
         let task_size = sums.len().div_ceil(64);
         let outputs = (sums.chunks_mut(task_size)).zip(squared_norms.chunks_mut(task_size));
         let tasks = outputs.zip((0..).step_by(task_size));
         parallel::map(tasks, |((sums, squared_norms), first_cluster)| {
             let updates = updates_for(updates, first_cluster..first_cluster + task_size);
-            with_simd!(simd => for group in updates.chunk_by(|a, b| a.cluster == b.cluster) {
-                let index = group[0].cluster as usize - first_cluster;
-                for (position, update) in group.iter().enumerate() {
-                    self.prefetch(group.get(position + 1).unwrap_or(update).row);
+            with_simd!(simd => for same_cluster in updates.chunk_by(|a, b| a.cluster == b.cluster) {
+                let index = same_cluster[0].cluster as usize - first_cluster;
+                for (position, update) in same_cluster.iter().enumerate() {
+                    self.prefetch(same_cluster.get(position + 1).unwrap_or(update).row);
                     self.add_row(simd, update.row, update.weight, &mut sums[index].values);
                 }
                 squared_norms[index] = sums[index].quantize(simd);
@@ -243,6 +244,7 @@ impl Space for DenseSpace {
         }
     }
 
+    /// Returns row · `direction`. The row is its step * its integers, in blocks of 2 x 16 columns.
     #[inline(always)]
     fn dot_direction<S: Simd>(&self, simd: S, row: u32, direction: &[Lanes<f32>]) -> f32 {
         let mut sums = [f32x16::splat(simd, 0.0); 2];

@@ -154,7 +154,8 @@ impl<P: Space> Partition<P> {
         self.space.grow_sums(&mut centres, k);
         write_centres(&self.space, &mut centres, &mut squared_norms);
         // With a huge cluster weight, the joining cost is the plain squared distance to the centre.
-        let fixed_centre = |&squared_norm: &f64| [1e15, -2.0, squared_norm as f32];
+        let (weight, dot_scale) = (1e15, -2.0); // ‖x - c‖² = ‖x‖² - 2 x·c + ‖c‖²
+        let fixed_centre = |&squared_norm: &f64| [weight, dot_scale, squared_norm as f32];
         let table = CostTable::new(Criterion::Euclidean, squared_norms.iter().map(fixed_centre));
         let (space, packed) = (&self.space, self.space.pack_sums(&centres));
         let updates = parallel::try_map(self.points.chunks_mut(CHUNK_SIZE), cancel, |points| {
@@ -167,7 +168,7 @@ impl<P: Space> Partition<P> {
         Ok(())
     }
 
-    /// Estimates the CPU cycles of a pass over all points. A full scan adds each 16-cluster panel.
+    /// Estimates the CPU cycles of a pass over all points. A panel is 16 clusters in one vector.
     pub fn work_per_pass(&self, scan: Scan) -> usize {
         let n_panels = match scan {
             Scan::Candidates => 0,
@@ -260,7 +261,7 @@ impl Point {
         // Put the cluster first in the list. If it was not listed, the last candidate is dropped.
         let slot = self.candidates.iter().position(|&other| other == cluster);
         self.candidates[..=slot.unwrap_or(N_CANDIDATES - 1)].rotate_right(1);
-        self.candidates[0] = cluster;
+        self.candidates[0] = cluster; // The first candidate is the current cluster.
     }
 
     /// Returns the two values of this point that the joining and leaving costs depend on.
@@ -291,7 +292,7 @@ impl Point {
         self.inertia = self.weight * current.distance.min(best_cost).max(0.0);
         self.removal_cost = self.weight * (best_cost - current.distance);
         if is_unassigned {
-            let cluster = if best == NO_CLUSTER { 0 } else { best };
+            let cluster = if best == NO_CLUSTER { 0 } else { best }; // 0 if no cost is finite.
             self.move_to(cluster, updates);
             for slot in &mut self.candidates {
                 if *slot == NO_CLUSTER {
@@ -388,7 +389,7 @@ fn move_among_all<S: Simd, P: Space>(
             let (cluster, row) = (points[index].cluster() as usize, row_terms[index]);
             let panel_terms = [weights.load(simd), scales.load(simd), offsets.load(simd)];
             // In most panels, no cluster is cheaper than the last one in the list.
-            let limit = cheapest.costs[N_CANDIDATES - 2];
+            let limit = cheapest.costs[N_CANDIDATES - 2]; // The last of the other clusters.
             let mut mask = criterion.cheaper_mask(panel_terms, row, dots, limit);
             if cluster / LANES == panel {
                 *current = criterion.current_cost(table.terms(cluster), row, dots[cluster % LANES]);

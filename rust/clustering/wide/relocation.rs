@@ -60,11 +60,12 @@ pub fn relocate_centres<P: Space>(
             let n_splits = (splits_per_inertia * inertias[cluster]) as usize;
             let n_splits = n_splits.clamp(1, MAX_SPLITS_PER_CLUSTER);
             let removal_cost = |point: &Point| f64::from(point.removal_cost.max(0.0));
+            let second_best_cluster = |point: &Point| point.candidates[1];
             let members = members(cluster);
             ClusterOptions {
                 splits: propose_splits(partition, cluster, members, n_splits, &mut scratch, rng),
                 removal_cost: points_in(cluster).map(removal_cost).sum(),
-                receiver: majority_vote(points_in(cluster).map(|point| point.candidates[1])),
+                receiver: majority_vote(points_in(cluster).map(second_best_cluster)),
             }
         };
         Ok(clusters.map(evaluate).collect::<Vec<_>>())
@@ -115,7 +116,7 @@ fn update_candidates(point: &mut Point, is_removed: &[bool], split_off: &[u32]) 
             }
         }
     }
-    list[len..].fill(old_list[0]);
+    list[len..].fill(old_list[0]); // Unused slots repeat the current cluster.
 }
 
 /// Greedily pairs the splits of highest gain with the clusters of lowest removal cost, empty

@@ -66,7 +66,8 @@ pub fn start<P: Space>(
     let k = settings.k.min(partition.points.len());
     let mut rng = stream(settings.seed, &[]);
     if let Some(init) = settings.init {
-        ensure!(init.n_columns() == d, "init must have {d} columns.");
+        let init_fits = init.n_columns() == d;
+        ensure!(init_fits, "init must have {d} columns, like the data.");
         let write_centres = |space: &P, sums: &mut P::Sums, squared_norms: &mut [f64]| {
             for (cluster, centre) in init.rows().enumerate().take(k) {
                 squared_norms[cluster] = space.set_sum(sums, cluster, centre);
@@ -257,7 +258,7 @@ impl<P: Space> KMeansSearch for WideSearch<P> {
     fn effort(&self) -> SearchEffort {
         SearchEffort {
             children: self.children,
-            work: self.partition.work - self.work_at_last_extend,
+            work: self.partition.work - self.work_at_last_extend, // CPU cycles since k last grew.
         }
     }
 

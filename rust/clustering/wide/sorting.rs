@@ -12,24 +12,25 @@ pub fn argsort_by_key(
     key: impl Fn(usize) -> usize + Sync,
     order: &mut [u32],
 ) -> Vec<usize> {
-    // Sort each chunk of indices into a run.
+    // Counting-sort each chunk of indices into a run.
     let chunk_size = order.len().div_ceil(MAX_TASKS).max(2 * n_keys).max(4096);
     let runs = parallel::map(range_chunks(0..order.len(), chunk_size), |indices| {
         let keys: Vec<usize> = indices.clone().map(&key).collect();
-        let (mut starts, mut run) = (vec![0u32; n_keys + 2], vec![0; keys.len()]);
-        keys.iter().for_each(|key| starts[key + 2] += 1);
-        (2..starts.len()).for_each(|slot| starts[slot] += starts[slot - 1]);
-        // `starts[key + 1]` is the write position of `key`, and ends as the start of the next key.
+        let (mut offsets, mut run) = (vec![0u32; n_keys + 2], vec![0; keys.len()]);
+        // Count each key two slots up, so that the prefix sums put its start in `offsets[key + 1]`.
+        keys.iter().for_each(|key| offsets[key + 2] += 1);
+        (2..offsets.len()).for_each(|slot| offsets[slot] += offsets[slot - 1]);
+        // Writing advances that slot to the next key's start, so `offsets[key]` ends as this key's.
         for (index, key) in indices.zip(keys) {
-            run[starts[key + 1] as usize] = index as u32;
-            starts[key + 1] += 1;
+            run[offsets[key + 1] as usize] = index as u32;
+            offsets[key + 1] += 1;
         }
-        (run, starts)
+        (run, offsets)
     });
     let mut starts = vec![0; n_keys + 1];
-    for (_, run_starts) in &runs {
-        for (start, &run_start) in starts.iter_mut().zip(run_starts) {
-            *start += run_start as usize;
+    for (_, offsets) in &runs {
+        for (start, &offset) in starts.iter_mut().zip(offsets) {
+            *start += offset as usize;
         }
     }
     // Merge the runs. Each task copies one range of keys from all the runs.
@@ -41,7 +42,7 @@ pub fn argsort_by_key(
     parallel::map(tasks, |(keys, output)| {
         let slices = keys.flat_map(|key| {
             runs.iter()
-                .map(move |(run, starts)| &run[starts[key] as usize..starts[key + 1] as usize])
+                .map(move |(run, offsets)| &run[offsets[key] as usize..offsets[key + 1] as usize])
         });
         for (slot, &index) in output.iter_mut().zip(slices.flatten()) {
             *slot = index;

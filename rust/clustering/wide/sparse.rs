@@ -83,6 +83,7 @@ impl Space for SparseSpace {
         sums.extend(parallel::map(sums.len()..k.div_ceil(LANES), zero_panel));
     }
 
+    /// Adds each update's weight * row to its cluster's sum and norm. A panel holds 16 sums.
     fn update_sums(&self, sums: &mut Self::Sums, updates: &[SumUpdate], squared_norms: &mut [f64]) {
         let outputs = sums.iter_mut().zip(squared_norms.chunks_mut(LANES));
         let tasks = outputs.zip((0..).step_by(LANES));
@@ -132,7 +133,7 @@ impl Space for SparseSpace {
     ) -> [f32; N_CANDIDATES] {
         let panel_and_lane = |cluster: usize| (&sums[cluster / LANES][..], cluster % LANES);
         let locations = candidates.map(|cluster| panel_and_lane(cluster as usize));
-        let mut dots = [0.0; N_CANDIDATES];
+        let mut dots = [0.0; N_CANDIDATES]; // row · (the sum of each candidate cluster's rows)
         for (column, value) in self.row(row) {
             for (dot, (panel, lane)) in dots.iter_mut().zip(locations) {
                 *dot += value * panel[column][lane];

@@ -74,7 +74,7 @@ impl<S: Simd, T: Float> NearestTwo<S, T> {
         }
     }
 
-    /// Computes the distances from the points of `tile` to `candidates`, and keeps the best two.
+    /// Updates the two best centres of each point in k-d tree leaf `tile` with the `candidates`.
     #[inline(always)]
     fn compare_with(
         &mut self,
@@ -117,8 +117,8 @@ impl<S: Simd, T: Float> NearestTwo<S, T> {
         self.second_cost = join_cost.min(self.second_cost);
     }
 
-    /// Stores a tile's nearest centres in `group`. Adds to `output` the changed labels, and the
-    /// border points: those that are nearly worth moving to their second centre.
+    /// Stores the nearest centres of a tile (k-d tree leaf) in its parent `group`. Adds to `output`
+    /// the changed labels, and the border points: those nearly worth moving to their second centre.
     #[inline(always)]
     fn store(
         &self,
@@ -156,7 +156,7 @@ impl<S: Simd, T: Float> NearestTwo<S, T> {
 }
 
 impl<T: Float> Pass<'_, T> {
-    /// Reassigns the affected tiles of one group, each among the `candidates` near its box.
+    /// Reassigns the affected tiles (leaves) of a k-d tree node, each among the nearby candidates.
     #[inline(never)]
     pub fn assign_by_boxes(
         &self,
@@ -185,8 +185,8 @@ impl<T: Float> Pass<'_, T> {
         })
     }
 
-    /// Reassigns one group by Hamerly's bounds, for data in which boxes rule out few centres. A
-    /// tile is compared with the `moved` centres, and with `unmoved` only if a bound fails.
+    /// Reassigns the points of a k-d tree node by Hamerly's bounds. Each tile (leaf) is compared
+    /// with the `moved` centres, and with `unmoved` only if a bound fails or is unset (negative).
     #[inline(never)]
     pub fn assign_by_bounds(
         &self,

@@ -41,7 +41,7 @@ struct PassPlan {
 }
 
 impl PassPlan {
-    /// Reassigns the points of `group`, which must be the group of `self.jobs[job]`.
+    /// Reassigns the points of the k-d tree node `group`, which `self.jobs[job]` must refer to.
     fn run_job<T: Float>(
         &self,
         pass: &Pass<T>,
@@ -82,7 +82,7 @@ impl<T: Float> Assigner<T> {
         self.plan.use_bounds = pruning.use_bounds;
         self.plan.moved.clone_from(&solution.moved_centres.list);
         let (centres, blocks, groups) = solution.borrow_for_pass();
-        centres.pad(&mut self.plan.moved, 0);
+        centres.pad(&mut self.plan.moved, /* start */ 0);
         // Leaving a small cluster gains more, so a useful second centre may be farther away.
         let slack = T::from_f64(1.001 + k as f64 / points.n as f64);
         let pass = Pass {
@@ -116,20 +116,21 @@ impl<T: Float> Assigner<T> {
         Ok(())
     }
 
-    /// Plans a pass by Hamerly's bounds. Returns an estimate of the (group, centre) comparisons.
+    /// Plans an assignment pass by Hamerly's bounds: lists the unmoved centres (negative drift),
+    /// and one job per group (k-d tree node). Returns the estimated (group, centre) comparisons.
     fn plan_by_bounds(&mut self, pass: Pass<T>) -> usize {
         let (plan, centres) = (&mut self.plan, pass.centres);
         plan.unmoved.clear();
         let unmoved = |&centre: &u32| centres.states[centre as usize].drift < T::ZERO;
         plan.unmoved.extend((0..centres.k() as u32).filter(unmoved));
-        centres.pad(&mut plan.unmoved, 0);
+        centres.pad(&mut plan.unmoved, /* start */ 0);
         let job = |group| (group, 0..0); // These jobs need no list of candidates.
         plan.jobs.extend((0..pass.points.n_groups()).map(job));
         plan.jobs.len() * (plan.moved.len() + plan.unmoved.len() / 8) // Assume 1 bound in 8 fails.
     }
 
-    /// Plans a visit to each group that a moved centre affects, with its candidate centres. Returns
-    /// the number of (group, centre) pairs to compare.
+    /// Plans a job for each group (k-d tree node) that a moved centre affects, with its candidate
+    /// centres. `blocks` are the groups' parent nodes. Returns the number of (group, centre) pairs.
     #[inline(always)]
     fn plan_by_boxes<S: Simd>(
         &mut self,
@@ -142,7 +143,7 @@ impl<T: Float> Assigner<T> {
         let (filter, work) = (&mut self.scratch.filter, &mut self.scratch.output.work);
         if plan.all_centres.is_empty() {
             plan.all_centres.extend(0..centres.k() as u32);
-            centres.pad(&mut plan.all_centres, 0);
+            centres.pad(&mut plan.all_centres, /* start */ 0);
         }
         plan.candidates.clear();
         let few_moved = blocks.len() > 2 && 4 * plan.moved.len() < plan.all_centres.len();

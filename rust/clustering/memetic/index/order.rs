@@ -84,8 +84,8 @@ impl<'a, U: Float, F: Fn(u64) -> &'a [U] + Sync> KdSorter<'_, F> {
             let key = if is_negative { !bits } else { bits | 1 << 31 };
             *entry = u64::from(key) << 32 | u64::from(*entry as u32);
         }
-        // Split at a multiple of the block, group or tile size, so that no tree node is divided.
-        let sizes = [self.lanes.pow(3), self.lanes.pow(2)];
+        // Split at a multiple of the largest node size below n, so that no tree node is divided.
+        let sizes = [self.lanes.pow(3), self.lanes.pow(2)]; // Points per node, at two levels.
         let node_size = sizes.into_iter().find(|&s| s < n).unwrap_or(self.lanes);
         let split_index = n.div_ceil(node_size) / 2 * node_size;
         entries.select_nth_unstable(split_index);

@@ -155,14 +155,14 @@ impl<T: Float> Points<T> {
         &self.group_boxes[block * self.d..][..self.d]
     }
 
-    /// Converts a point in the original units to a scaled, padded row.
+    /// Converts a point to (value - origin) * factor, padded with zeros to a multiple of 8 columns.
     pub fn to_scaled(&self, point: &[f64]) -> Vec<Chunk<T>> {
         let mut row = vec![[T::ZERO; 8]; self.row_chunks];
         scale_row(point, &self.origin, &self.factor, row.as_flattened_mut());
         row
     }
 
-    /// Converts a scaled, padded row to the original units.
+    /// Converts a row from (value - origin) * factor to the original units, without its padding.
     pub fn to_original<'a>(&'a self, row: &'a [Chunk<T>]) -> impl Iterator<Item = f64> + 'a {
         let values = row.as_flattened().iter();
         let columns = values.zip(&self.origin).zip(&self.factor);
@@ -183,8 +183,8 @@ fn extreme<T: Float>(values: &[T], is_better: impl Fn(T, T) -> bool) -> T {
     values.iter().fold(values[0], better)
 }
 
-/// Transposes the `rows` of one group into `tiles`, and writes each tile's bounding box to `boxes`.
-/// Returns the weighted sum of the rows' squared norms.
+/// Transposes the `rows` of one k-d tree node into its leaves, `tiles` (one SIMD lane per row), and
+/// writes each leaf's bounding box to `boxes`. Returns the weighted sum of the rows' squared norms.
 #[inline(always)]
 fn fill_group<S: Simd, T: Float>(
     simd: S,

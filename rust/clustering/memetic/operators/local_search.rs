@@ -100,8 +100,8 @@ impl<T: Float> LocalSearch<T> {
             let first_gain = cost - solution.inertia + hartigan_gain;
             let predicted = solution.inertia - hartigan_gain - FIRST_LOOKAHEAD_ROUNDS * first_gain;
             if round == 0 && predicted > rule.inertia_to_beat {
-                // This marks the modified clusters as changed, so that `revert_to` restores them.
-                move_centres(simd, solution, f64::INFINITY);
+                // Give up, but mark the modified clusters as changed, so `revert_to` restores them.
+                move_centres(simd, solution, /* min_gain */ f64::INFINITY);
                 return Ok(false);
             }
             if !none_empty {

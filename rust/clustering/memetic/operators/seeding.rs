@@ -163,7 +163,7 @@ impl<T: Float> LocalTrials<T> {
         let rows = trials.map(|point| points.row(point).as_flattened());
         self.by_block
             .resize_with(solution.blocks.len(), BlockTrials::default);
-        let per_task = self.blocks_per_task();
+        let per_task = self.blocks_per_task(); // A block is a top-level node of the k-d tree.
         let tasks = self.by_block.chunks_mut(per_task);
         parallel::map(tasks.zip((0..).step_by(per_task)), |(results, first)| {
             with_simd!(simd => for (result, block) in results.iter_mut().zip(first..) {

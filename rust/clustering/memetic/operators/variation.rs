@@ -101,8 +101,8 @@ impl<T: Float> Mate<T> {
     }
 }
 
-/// Replaces the child's centres in one region by the same number of the mate's centres. Returns the
-/// estimated CPU cycles, or `None` without changing the child if the two already agree there.
+/// Replaces the child's centres around one of the mate's (the anchor) by as many of the mate's.
+/// Returns the estimated CPU cycles, or `None` (no change) if the child has a mean at the anchor.
 pub fn crossover<T: Float>(
     points: &Points<T>,
     child: &mut KMeansSolution<T>,
@@ -126,9 +126,9 @@ pub fn crossover<T: Float>(
                 (anchor, max_mismatch) = (cluster, mismatch);
             }
         }
-        let mean_cost = child.inertia / child.total_weight();
+        let mean_cost = child.inertia / child.total_weight(); // The mean squared distance.
         if max_mismatch.to_f64() < 1e-3 * mean_cost {
-            return None; // The child already has a centre at the anchor.
+            return None; // The child has a mean very near the anchor. No other centre is tested.
         }
         let incoming = nearest_clusters(simd, &mate.means, mate.mean(anchor), count);
         let mut outgoing = nearest_clusters(simd, child.means(), mate.mean(anchor), count);

@@ -18,10 +18,10 @@ pub struct BoxStats<T: Float> {
 }
 
 impl<T: Float> BoxStats<T> {
-    /// Returns statistics that make the next assignment pass visit all `n_boxes` boxes.
+    /// Returns statistics that make the next pass reassign the points of all `n_boxes` tree nodes.
     pub fn invalid(n_boxes: usize) -> Self {
-        let mut max_distance = Lanes::filled(-T::INFINITY);
-        max_distance[..n_boxes.min(T::LANES)].fill(T::INFINITY);
+        let mut max_distance = Lanes::filled(-T::INFINITY); // Negative marks a lane with no node.
+        max_distance[..n_boxes.min(T::LANES)].fill(T::INFINITY); // Infinity means no known bound.
         Self {
             max_distance,
             cost: Lanes::default(),
@@ -67,11 +67,11 @@ impl<T: Float> GroupState<T> {
             labels: [Lanes::filled(T::from_index(UNASSIGNED)); 16],
             distances: [Lanes::filled(T::INFINITY); 16],
             second_labels: [Lanes::default(); 16],
-            second_costs: [Lanes::filled(-T::INFINITY); 16],
+            second_costs: [Lanes::filled(-T::INFINITY); 16], // No Hamerly lower bound is known yet.
         }
     }
 
-    /// Stores the labels and squared distances of one tile, and updates the tile's statistics.
+    /// Stores the labels and squared distances of a k-d tree leaf, and updates its cost and bound.
     #[inline(always)]
     pub fn store_tile<S: Simd>(
         &mut self,
@@ -126,7 +126,7 @@ impl<'a, T> Centres<'a, T> {
     #[inline(always)]
     pub fn pad(&self, list: &mut Vec<u32>, start: usize) {
         let padded_length = start + (list.len() - start).next_multiple_of(4);
-        list.extend_from_slice(&[self.k() as u32; 3]);
+        list.extend_from_slice(&[self.k() as u32; 3]); // Index k is the dummy, at infinity.
         list.truncate(padded_length);
     }
 }

@@ -10,6 +10,11 @@ use crate::parallel;
 
 const GROUPS_PER_TASK: usize = 32;
 
+/// Returns the `drift` that marks a centre as not having moved since the last assignment pass.
+fn drift_if_unmoved<T: Float>() -> T {
+    -T::INFINITY
+}
+
 #[derive(Clone, Copy, Default)]
 pub struct Cluster {
     pub weight: f64,
@@ -61,7 +66,7 @@ impl<T: Float> KMeansSolution<T> {
         let group = |group| GroupState::unassigned(points.n_tiles() - group * T::LANES);
         let block = |block| BoxStats::invalid(points.n_groups() - block * T::LANES);
         let unmoved = CentreState {
-            drift: -T::INFINITY,
+            drift: drift_if_unmoved(),
             join_factor: T::from_f64(1.0),
         };
         Self {
@@ -73,7 +78,7 @@ impl<T: Float> KMeansSolution<T> {
             centres: vec![[T::INFINITY; 8]; (k + 1) * points.row_chunks],
             means: vec![[T::ZERO; 8]; k * points.row_chunks],
             sums: vec![[0.0; 8]; k * points.row_chunks],
-            states: vec![unmoved; k + 1],
+            states: vec![unmoved; k + 1], // The extra centre is a dummy that pads candidate lists.
             moved_centres: IndexSet::new(k),
             stale_means: IndexSet::new(k),
             sums_are_inaccurate: false,
@@ -104,7 +109,7 @@ impl<T: Float> KMeansSolution<T> {
         &self.means[self.chunk_range(cluster)]
     }
 
-    /// Borrows what an assignment pass reads (centres, block statistics) and writes (the groups).
+    /// Borrows the centres, the k-d tree's top-level bounds, and its nodes' labels and distances.
     #[inline(always)]
     pub fn borrow_for_pass(&mut self) -> (Centres<'_, T>, &[BoxStats<T>], &mut [GroupState<T>]) {
         let centres = Centres {
@@ -115,6 +120,7 @@ impl<T: Float> KMeansSolution<T> {
         (centres, &self.blocks, &mut self.groups)
     }
 
+    /// Returns a point's cluster index, which is stored in a float so that it fits SIMD vectors.
     #[inline(always)]
     pub fn label_mut(&mut self, point: usize) -> &mut T {
         let tile = point / T::LANES;
@@ -176,7 +182,8 @@ impl<T: Float> KMeansSolution<T> {
         self.blocks.iter().map(BoxStats::total_cost).sum()
     }
 
-    /// Updates a k-d tree node's cost and distance bound in its parent block, and marks it changed.
+    /// Copies k-d tree node `group`'s total cost and largest point-to-centre distance to its parent
+    /// node (a block), and records that the group now differs from the parent solution's.
     #[inline(always)]
     pub fn propagate_to_block<S: Simd>(&mut self, simd: S, group: usize) {
         let tiles = &self.groups[group].tiles;
@@ -259,33 +266,33 @@ impl<T: Float> KMeansSolution<T> {
     pub fn refresh_update_gain<S: Simd>(&mut self, simd: S, cluster: usize) {
         let count = f64::from(self.clusters[cluster].count.max(1));
         self.states[cluster].join_factor = T::from_f64(count / (count + 1.0));
-        let offset = squared_distance(simd, self.mean(cluster), self.centre(cluster));
-        self.clusters[cluster].update_gain = self.clusters[cluster].weight * offset.to_f64();
+        let squared_shift = squared_distance(simd, self.mean(cluster), self.centre(cluster));
+        self.clusters[cluster].update_gain = self.clusters[cluster].weight * squared_shift.to_f64();
         self.changed_clusters.insert(cluster);
     }
 
     #[inline(always)]
     pub fn move_centre_to_mean<S: Simd>(&mut self, simd: S, cluster: usize) {
-        let offset = squared_distance(simd, self.mean(cluster), self.centre(cluster));
+        let squared_shift = squared_distance(simd, self.mean(cluster), self.centre(cluster));
         let range = self.chunk_range(cluster);
         let means = &self.means[range.clone()];
         for (centre, mean) in self.centres[range].iter_mut().zip(means) {
             *centre = *mean;
         }
         self.clusters[cluster].update_gain = 0.0;
-        self.record_drift(cluster, offset.to_f64().sqrt());
+        self.record_drift(cluster, squared_shift.to_f64().sqrt());
     }
 
     /// Moves a centre by a short distance. The next pass widens its distance bounds by that much.
     #[inline(always)]
     pub fn shift_centre<S: Simd>(&mut self, simd: S, cluster: usize, position: &[Chunk<T>]) {
-        let offset = squared_distance(simd, position, self.centre(cluster));
-        self.record_drift(cluster, offset.to_f64().sqrt());
+        let squared_shift = squared_distance(simd, position, self.centre(cluster));
+        self.record_drift(cluster, squared_shift.to_f64().sqrt());
         self.set_centre(cluster, position);
     }
 
     /// Moves a centre by a long distance. Widening the bounds by that much would make the next pass
-    /// visit most boxes. Instead, this marks the tiles with the cluster's points for reassignment.
+    /// visit most boxes. Instead, this marks the k-d tree leaves with its points for reassignment.
     #[inline(always)]
     pub fn relocate_centre<S: Simd>(
         &mut self,
@@ -308,13 +315,13 @@ impl<T: Float> KMeansSolution<T> {
                 let bounds = group.tiles.max_distance.iter_mut();
                 for (labels, max_distance) in group.labels.iter().zip(bounds) {
                     if equal_index_mask::<S, T>(labels.load(simd), label) != 0 {
-                        *max_distance = T::INFINITY;
+                        *max_distance = T::INFINITY; // Infinity forces a reassignment.
                         self.blocks[block].max_distance[lane] = T::INFINITY;
                     }
                 }
             }
         }
-        self.record_drift(cluster, 0.0);
+        self.record_drift(cluster, 0.0); // Marks it as moved, without widening any bound.
         self.set_centre(cluster, position);
     }
 
@@ -330,7 +337,7 @@ impl<T: Float> KMeansSolution<T> {
     /// Records that a centre has moved a further distance `step` since the last pass.
     #[inline(always)]
     fn record_drift(&mut self, cluster: usize, step: f64) {
-        let drift = &mut self.states[cluster].drift; // It is -infinity before the first step.
+        let drift = &mut self.states[cluster].drift; // It is -infinity if not yet moved.
         *drift = T::from_f64(drift.to_f64().max(0.0) + step);
         self.moved_centres.insert(cluster);
         self.changed_clusters.insert(cluster);
@@ -340,12 +347,12 @@ impl<T: Float> KMeansSolution<T> {
     #[inline(always)]
     pub fn clear_drifts(&mut self) {
         for &cluster in &self.moved_centres.list {
-            self.states[cluster as usize].drift = -T::INFINITY;
+            self.states[cluster as usize].drift = drift_if_unmoved();
         }
         self.moved_centres.clear();
     }
 
-    /// Forgets which parts have changed. Call it when this solution and its parent are equal.
+    /// Resets the record of how this solution differs from its parent. Call it when they are equal.
     pub fn clear_changes(&mut self) {
         self.changed_groups.clear();
         self.changed_clusters.clear();
@@ -366,7 +373,8 @@ impl<T: Float> KMeansSolution<T> {
         self.copy_listed(child, &child.changed_groups, &child.changed_clusters);
     }
 
-    /// Copies the listed groups and clusters from another solution, and also all of its totals.
+    /// Makes this solution equal to `from`, given that they differ only in the listed `groups`
+    /// (k-d tree nodes, with their points' labels) and `clusters`. Copied centres count as unmoved.
     fn copy_listed(&mut self, from: &Self, groups: &IndexSet, clusters: &IndexSet) {
         if groups.list.len() < 4 * GROUPS_PER_TASK {
             for &group in &groups.list {
@@ -387,14 +395,14 @@ impl<T: Float> KMeansSolution<T> {
             let (cluster, range) = (cluster as usize, from.chunk_range(cluster as usize));
             self.clusters[cluster] = from.clusters[cluster];
             self.states[cluster] = CentreState {
-                drift: -T::INFINITY,
+                drift: drift_if_unmoved(),
                 ..from.states[cluster]
             };
             self.centres[range.clone()].copy_from_slice(&from.centres[range.clone()]);
             self.means[range.clone()].copy_from_slice(&from.means[range.clone()]);
             self.sums[range.clone()].copy_from_slice(&from.sums[range]);
         }
-        self.blocks.copy_from_slice(&from.blocks);
+        self.blocks.copy_from_slice(&from.blocks); // The top tree level is small, so copy it all.
         // The last Hartigan moves may have left some means to be recomputed.
         self.stale_means.clear();
         for &cluster in &from.stale_means.list {
