@@ -152,7 +152,7 @@ pub fn read_numbers(
 ) -> Result<()> {
     ensure!(
         offsets.len() == values.len() + 1,
-        "There must be one more offset than there are output values."
+        "The offsets of an Arrow string array must have one more entry than the output has cells."
     );
     for (value, bounds) in values.iter_mut().zip(offsets.windows(2)) {
         let cell = text.get(bounds[0] as usize..bounds[1] as usize);

@@ -119,8 +119,8 @@ type ClusterArrays<'py> = (
     Output<'py>,        // total weight of the non-missing values, shape (k, d)
 );
 
-/// Writes each row's nearest centre to `labels`, and returns the statistics of each cluster. The
-/// means are computed only if `with_means` is true. `skip_missing` makes them skip missing values.
+/// Writes each row's nearest centre to `labels`. Returns each cluster's weight, inertia, farthest
+/// squared distance and row, mean (if `with_means`) and weight per column (if also `skip_missing`).
 #[pyfunction]
 fn assign<'py>(
     py: Python<'py>,
@@ -196,7 +196,7 @@ fn draw_sample<'py>(
     n_rows: usize,
     weights: Option<Vector<'py>>,
     importance: Option<(RowsAndCentres<'py>, Vector<'py>, f64)>,
-    settings: (u64, u64, f64),
+    settings: (u64, u64, f64), // (seed, index of the first row in the whole data, threshold)
     n_threads: Option<usize>,
 ) -> PyResult<(Output<'py, usize>, Output<'py>, Output<'py>)> {
     let source;

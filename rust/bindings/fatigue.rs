@@ -64,7 +64,7 @@ fn stress_life(
 /// `(reading - zero) * strain_per_unit`. Ranges below `gate` do no damage.
 #[pyfunction]
 fn strain_life(
-    constants: [f64; 7],
+    constants: [f64; 7], // [E, sf', b, ef', c, K', n']
     correction: Option<&str>,
     strain_per_unit: f64,
     zero: f64,
@@ -119,7 +119,7 @@ fn rainflow(record: RecordArray<'_>, repeat: bool) -> PyResult<Vec<ChannelCycles
             let cost = 16 * rows.len(); // About 16 operations per cycle.
             run(py, ALL_CORES, cost, |cancel| cycles.write(rows, cancel))
         })?;
-        Ok((table, cycles.extremes().into()))
+        Ok((table, cycles.extremes().into())) // The extremes are the channel's (min, max).
     };
     counts.into_iter().map(table).collect()
 }
@@ -131,7 +131,7 @@ fn segment_damage<'py>(
     py: Python<'py>,
     record: RecordArray,
     models: Vec<PyRef<DamageModel>>,
-    repeat: bool,
+    repeat: bool, // Close the residue as if the record repeated, or else count half cycles.
     boundaries: Indices,
 ) -> PyResult<Table<'py, f64>> {
     let (record, boundaries) = (matrix(&record)?, values(&boundaries)?);
@@ -189,8 +189,8 @@ fn find_spikes(channel: Vector<'_>, threshold: f64) -> PyResult<Output<'_, usize
     Ok(PyArray1::from_vec(py, samples))
 }
 
-/// Chooses the windows that maximise sum(multiplier * damage) - n_kept - join_cost * n_joins, given
-/// `damages` of shape (n_channels, n_windows). Returns their mask, and each channel's kept damage.
+/// Chooses the time windows that maximise Σ (multiplier * damage - 1), less `join_cost` per cut.
+/// `damages` has shape (n_channels, n_windows). Returns the mask, and each channel's kept damage.
 #[pyfunction]
 fn select<'py>(
     py: Python<'py>,
@@ -244,7 +244,10 @@ fn join<'py>(
         });
     }
     let n_channels = record.n_rows();
-    ensure!(channels.len() == n_channels, "Expected limits per channel.");
+    ensure!(
+        channels.len() == n_channels,
+        "roughness_limits and displacement_blends each need {n_channels} entries, one per channel."
+    );
     let cost = 4 * record.values().len(); // About 4 operations per sample.
     let lengths = run(py, ALL_CORES, cost, |cancel| {
         joins::join_lengths(&channels, pieces, min_lengths, cancel)
@@ -313,13 +316,13 @@ fn sdof_response(
     })
 }
 
-/// Returns the sums of |displacement|^order and |velocity|^order of SDOF oscillators, flattened
-/// from shape (n_frequencies, 2, n_segments). `normalisation` is the excitation's (mean, scale).
+/// Returns Σ |displacement|^order and Σ |velocity|^order (∝ damage at S-N slope `order`) of SDOF
+/// oscillators, flattened from shape (n_frequencies, 2, n_segments).
 #[pyfunction]
 fn response_moments<'py>(
     py: Python<'py>,
-    excitation: (Vector, Vector), // (lead-in, samples)
-    normalisation: [f64; 2],
+    excitation: (Vector, Vector), // (warm-up samples that are not summed, samples)
+    normalisation: [f64; 2],      // [mean, scale]: the input is (sample - mean) / scale
     frequencies: Vector,
     damping: f64,
     order: i32,

@@ -25,7 +25,7 @@ fn output_slice<'a, T: Element, D: Dimension>(
     Ok(array.as_slice_mut()?)
 }
 
-/// Returns the sorted indices of the individuals that survive [`selection::modified_roulette`].
+/// Returns the sorted indices of the fittest and of all with fitness > u max(fitness), u uniform.
 #[pyfunction]
 fn modified_roulette(fitness: Vector<'_>, seed: u64) -> PyResult<Output<'_, usize>> {
     let py = fitness.py();
@@ -137,7 +137,7 @@ fn classic_survive<'py>(
     Ok((survivors.genes.into_pyarray(py), survivors.best_inertia))
 }
 
-/// Fills `next` with a generation of genetic clustering: survivors, their children, then mutants.
+/// Fills `next` with the survivors, `n_children` crossover children, then mutated copies of both.
 #[pyfunction]
 fn classic_breed(
     py: Python<'_>,

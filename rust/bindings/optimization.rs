@@ -44,7 +44,7 @@ impl Grid {
         let x = arrays::values(&x)?.to_vec();
         ensure!(
             x.len() == self.0.dimension(),
-            "the point does not fit the box"
+            "The point x must have exactly one coordinate for each axis of the search box."
         );
         Ok(PyArray1::from_vec(py, self.0.snap(x)))
     }
@@ -77,7 +77,7 @@ impl Archive {
     fn expect_sizes(&mut self, typical: Vec<f64>) -> PyResult<()> {
         ensure!(
             typical.iter().all(|size| (1e-100..=1.0).contains(size)),
-            "a size is out of range"
+            "Each parameter's typical size must be from 1e-100 to 1 times the width of its bounds."
         );
         for (axis, size) in self.0.grid.axes.iter_mut().zip(typical) {
             axis.typical = size;
@@ -192,7 +192,10 @@ impl Engine {
         spent: bool,
     ) -> PyResult<()> {
         let archive = &self.1.try_borrow(py)?.0;
-        ensure!(index < archive.evaluations.len(), "the archive is shorter");
+        ensure!(
+            index < archive.evaluations.len(),
+            "Cannot report evaluation {index} to the search: the archive has no such index."
+        );
         self.0.observe(archive, index, ticket, spent);
         Ok(())
     }
@@ -214,7 +217,7 @@ impl Engine {
         let (schedule, archive) = (self.0.schedule(), &self.1.try_borrow(py)?.0);
         ensure!(
             index < archive.evaluations.len(),
-            "there is no evaluation {index}"
+            "Cannot check evaluation {index} for drift: the archive has no such index."
         );
         let drift =
             schedule.map(|each| (each.strayed(archive, index), each.adrift(archive, index)));
@@ -241,7 +244,10 @@ fn cma_after<'py>(
     let mut normal = Distribution::new(mean, sigma);
     for ranked in &generations {
         let fits = ranked.len() > 1 && ranked.iter().all(|x| x.len() == normal.mean.len());
-        ensure!(fits, "a generation needs two points of the mean's length");
+        ensure!(
+            fits,
+            "Each CMA-ES generation needs at least 2 points, with as many coordinates as the mean."
+        );
         normal.update(ranked, 1.0, f64::INFINITY);
     }
     Ok((normal.mean, normal.sigma, to_numpy(py, &normal.covariance)))

@@ -132,7 +132,7 @@ impl StartArgs<'_> {
 }
 
 impl Population {
-    /// Runs one `step` of the search without the GIL. `cost` estimates its arithmetic operations.
+    /// Runs `step` without the GIL, for at most `seconds`. `cost` estimates its operations.
     fn run_step(
         &mut self,
         py: Python<'_>,
@@ -233,7 +233,7 @@ impl Population {
         })
     }
 
-    /// Keeps the best `keep` members, and adds new ones until the population has `size` members.
+    /// Keeps the best `keep` k-means solutions, and adds new ones until there are `size` of them.
     fn renew(
         &mut self,
         py: Python<'_>,
@@ -262,7 +262,7 @@ impl Population {
         self.search.best_inertia()
     }
 
-    /// Returns the centres of the best member in the original units, flattened from shape (k, d).
+    /// Returns the centres of the best solution in the original units, flattened from shape (k, d).
     fn best_centres<'py>(&self, py: Python<'py>) -> PyResult<Output<'py>> {
         let cost = self.member_cost / 4096; // This is tiny compared with creating a member.
         let centres = run(py, self.n_threads, cost, |_| Ok(self.search.best_centres()))?;

@@ -8,7 +8,7 @@ pub struct BitSet {
 }
 
 impl BitSet {
-    /// Sample `i` is a member if bit `i % 64` of word `i / 64` is set.
+    /// Creates a set of sample indices: `i` is in it if bit `i % 64` of word `i / 64` is set.
     pub fn from_words(mut words: Vec<u64>) -> Self {
         // The extra word lets `rank` accept the index one past the last sample.
         words.push(0);
@@ -30,14 +30,14 @@ impl BitSet {
         Self::from_words(words)
     }
 
-    /// The number of members before `sample`.
+    /// The number of set bits before the index `sample`.
     #[inline(always)]
     pub fn rank(&self, sample: usize) -> usize {
         let earlier = self.words[sample / 64] & ((1 << (sample % 64)) - 1);
         (self.counts_before[sample / 64] + earlier.count_ones()) as usize
     }
 
-    /// The members within `samples`, in order.
+    /// The indices of the set bits within `samples`, in increasing order.
     #[inline(always)]
     pub fn list(&self, samples: Range<usize>) -> Vec<u32> {
         let count = self.rank(samples.end) - self.rank(samples.start);

@@ -13,7 +13,7 @@ pub fn check_boundaries(boundaries: &[usize], n_samples: usize) -> Result<()> {
             && boundaries.first() == Some(&0)
             && boundaries.last() == Some(&n_samples)
             && boundaries.is_sorted_by(|a, b| a < b),
-        "boundaries must increase from 0 to the number of samples, {n_samples}."
+        "Segment boundaries must increase strictly from 0 to the number of samples, {n_samples}."
     );
     Ok(())
 }

@@ -170,7 +170,7 @@ impl StrainLife {
     pub(super) fn cyclic_stress(&self, strains: &mut [f64]) {
         let elastic = ln(self.cyclic_strength / self.modulus);
         let log_strains = strains.iter().map(|strain| ln(strain.abs()));
-        let mut roots = vec![0.0; strains.len()];
+        let mut roots = vec![0.0; strains.len()]; // Each is ln(|s| / K').
         let terms = log_strains.map(|log_strain| [elastic - log_strain, -log_strain]);
         solve_power_sum(terms, [1.0, 1.0 / self.hardening_exponent], &mut roots);
         for (strain, root) in strains.iter_mut().zip(roots) {

@@ -25,7 +25,10 @@ pub fn segment_damage(
 ) -> Result<()> {
     let (n_channels, n_samples) = (record.n_rows(), record.n_columns());
     check_boundaries(boundaries, n_samples)?;
-    ensure!(models.len() == n_channels, "Expected a model per channel.");
+    ensure!(
+        models.len() == n_channels,
+        "models must have one damage model for each of the record's {n_channels} channels."
+    );
     let n_segments = boundaries.len() - 1;
     let last_samples = boundaries[1..].iter().map(|stop| stop - 1);
     let segment_ends = &BitSet::new(n_samples, last_samples);
@@ -59,7 +62,7 @@ struct ChannelDamage<'a> {
 }
 
 impl ChannelDamage<'_> {
-    /// Writes each segment's damage. `segment_ends` holds the last sample of each segment.
+    /// Writes each segment's Miner damage. `segment_ends` holds the last sample of each segment.
     fn write_by_segment(
         &self,
         residue: Residue,
@@ -74,7 +77,7 @@ impl ChannelDamage<'_> {
             (first, sums)
         };
         let (blocks, spanning) = count_in_blocks(self.channel, residue, cancel, sum_block)?;
-        damages.fill(0.0);
+        damages.fill(0.0); // `damages` covers all segments, so its first segment is 0.
         for (first, sums) in blocks {
             (damages[first..].iter_mut().zip(sums)).for_each(|(damage, sum)| *damage += sum);
         }

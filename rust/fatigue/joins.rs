@@ -59,7 +59,7 @@ fn check_pieces(record: &[Channel], pieces: &[Piece]) -> Result<()> {
     ensure!(
         pieces.as_flattened().is_sorted()
             && (pieces.iter()).all(|&[start, stop]| stop - start >= 2 && stop <= n_samples),
-        "pieces must be in order, within the record and at least two samples long."
+        "The kept pieces must be in order, disjoint, 2 or more samples long and within the record."
     );
     Ok(())
 }
@@ -75,7 +75,7 @@ pub fn join_lengths(
     check_pieces(record, pieces)?;
     ensure!(
         min_lengths.len() == pieces.len(),
-        "Expected one minimum join length per piece."
+        "min_lengths must have one minimum cross-fade length for each kept piece of the record."
     );
     let length_after = |index: usize| {
         let Some(&[to, _]) = pieces.get(index + 1) else {
@@ -96,7 +96,8 @@ pub fn join_lengths(
     Ok(lengths.concat())
 }
 
-/// Writes each piece and the cross-fade after it to `joined`, of shape (n_channels, n_samples).
+/// Copies the kept `pieces` of `record` to `joined`, of shape (n_channels, n_samples). The gap
+/// after piece i is replaced by a cross-fade of `lengths[i]` samples.
 pub fn join(
     record: &[Channel],
     pieces: &[Piece],
@@ -109,7 +110,7 @@ pub fn join(
         |index: usize| (pieces.get(index + 1)).map_or(0, |next| next[0] - pieces[index][1]);
     ensure!(
         lengths.len() == pieces.len() && (0..pieces.len()).all(|i| lengths[i] <= interval_after(i)),
-        "A join cannot be longer than the interval that it replaces."
+        "lengths must have one cross-fade length per piece, no longer than the gap to the next."
     );
     let length_with_join = |index: usize| pieces[index][1] - pieces[index][0] + lengths[index];
     let chunks = || range_chunks(0..pieces.len(), PIECES_PER_TASK);
@@ -140,7 +141,7 @@ struct Join {
 }
 
 impl Join {
-    /// The incoming signal's weight in sample `i - 1` of this cross-fade: a smoothstep, 0 to 1.
+    /// The incoming signal's weight in this cross-fade's `i`-th sample (from 1): a smoothstep.
     fn weight(self, i: usize) -> f64 {
         // An eighth at each end is not blended, or no length would be smooth beside a sharp step.
         let unblended = self.length / 8;
@@ -166,7 +167,7 @@ impl Join {
         let outgoing = &channel.samples[self.from..self.from + self.length];
         let incoming = &channel.samples[self.to - self.length..self.to];
         (outgoing.iter().zip(incoming).enumerate()).map(move |(i, (&old, &new))| {
-            let weight = self.weight(i + 1);
+            let weight = self.weight(i + 1); // `weight` counts the samples from 1.
             let blended = old + weight * (new - old);
             let sample = if weight < 1.0 { blended } else { new };
             (channel.displacement_blend).map_or(sample, |blend| sample + self.correction(i, blend))

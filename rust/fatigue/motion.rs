@@ -32,7 +32,7 @@ fn recurrence(frequency: f64, damping: f64) -> [f64; 2] {
 /// Writes an acceleration's displacement: the channel, high-pass filtered and integrated twice.
 /// The filter is a Butterworth of order 2, applied forwards and backwards so that it has no delay.
 pub fn displacement(channel: &[f64], mean: f64, cutoff: f64, output: &mut [f64]) {
-    let [a, b] = recurrence(cutoff, FRAC_1_SQRT_2);
+    let [a, b] = recurrence(cutoff, FRAC_1_SQRT_2); // A damping of 1/√2 gives a Butterworth.
     let gain = ((1.0 + a - b) / 4.0).powi(2);
     let centred = |i: usize| channel.get(i).map_or(0.0, |x| x - mean);
     let (mut last, mut before) = (centred(0), 0.0);
@@ -52,7 +52,7 @@ pub fn displacement(channel: &[f64], mean: f64, cutoff: f64, output: &mut [f64])
 /// Writes the displacement, up to a constant factor, of an SDOF oscillator excited by `channel`.
 pub fn sdof_response(channel: &[f64], mean: f64, frequency: f64, damping: f64, output: &mut [f64]) {
     let [a, b] = recurrence(frequency, damping);
-    let (mut last, mut before) = (0.0, 0.0);
+    let (mut last, mut before) = (0.0, 0.0); // x[n-1] and x[n-2] in x[n] = a x[n-1] + b x[n-2]
     for (value, sample) in output.iter_mut().zip(channel) {
         (last, before) = (a * last + (sample - mean + b * before), last);
         *value = last;

@@ -18,7 +18,7 @@ pub fn exp(x: f64) -> f64 {
         series = series * remainder + 1.0 / factorial;
         factorial /= f64::from(order);
     }
-    let value = series * f64::from_bits(rounded.to_bits().wrapping_add(1023) << 52);
+    let value = series * f64::from_bits(rounded.to_bits().wrapping_add(1023) << 52); // e^r 2^k
     let value = if x < -708.0 { 0.0 } else { value };
     if x > 709.0 { f64::INFINITY } else { value }
 }

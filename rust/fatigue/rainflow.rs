@@ -147,8 +147,8 @@ pub(super) fn count_in_blocks<R: Send>(
 /// Extra elements after the last reversal, so that whole SIMD vectors can be read and written.
 const PADDING: usize = 16;
 
-/// The sample indices and the values of the reversals that are marked in a block's bit mask. Both
-/// vectors end with `PADDING` unused elements.
+/// The sample indices and values of the reversals: bit i of `reversals` marks sample `start + i`.
+/// Both vectors end with `PADDING` unused elements, which give room to write eight at a time.
 #[inline(always)]
 fn gather_reversals(channel: &[f64], start: usize, reversals: &[u64]) -> (Vec<u32>, Vec<f64>) {
     let size = reversals.iter().map(|word| word.count_ones()).sum::<u32>() as usize + PADDING;
@@ -172,7 +172,7 @@ fn gather_reversals(channel: &[f64], start: usize, reversals: &[u64]) -> (Vec<u3
     (samples, values)
 }
 
-/// The cycles that close in the block at `start`, and the reversals that stay open.
+/// Rainflow-counts the `reversals` (a bit per sample from `start`): (closed cycles, open samples).
 #[inline(always)]
 fn count_block<S: Simd>(
     simd: S,
@@ -229,7 +229,7 @@ fn remove_closed_cycles<S: Simd>(
         let closes = (first - before).abs().simd_gt(range) & (after - second).abs().simd_ge(range);
         *mask = closes.to_bitmask() as u8;
     }
-    let (mut n_kept, mut n_removed, mut carry) = (1, 0, 0);
+    let (mut n_kept, mut n_removed, mut carry) = (1, 0, 0); // The first reversal always stays.
     for (&closes, i) in closing_masks.iter().zip((1..len).step_by(8)) {
         let (closes, indices) = (u64::from(closes), &samples[i..i + 9]);
         let first = f64x8::from_slice(simd, &values[i..i + 8]);
@@ -337,7 +337,7 @@ impl<'a> Cycles<'a> {
         self.block_sizes().sum()
     }
 
-    /// The number of cycles that start in each block.
+    /// The number of cycles that start in each block of `BLOCK` consecutive samples.
     fn block_sizes(&self) -> impl Iterator<Item = usize> {
         let group_sizes = |block| self.starting_in(block).map(|group| group.starts.len());
         (0..self.blocks.len()).map(move |block| group_sizes(block).iter().sum())
@@ -380,7 +380,7 @@ impl<'a> Cycles<'a> {
                 rows[order.rank(start as usize % BLOCK)] = [
                     (to - from).abs().to_bits(),
                     (0.5 * (from + to)).to_bits(),
-                    group.count.to_bits(),
+                    group.count.to_bits(), // 1 for a full cycle, 0.5 for a half cycle
                     start.into(),
                     end.into(),
                 ];

@@ -19,7 +19,7 @@ pub fn find_reversals(channel: &[f64], cancel: &Cancel) -> Result<BitSet> {
     Ok(BitSet::from_words(words))
 }
 
-/// The first sample of each block of the channel. A constant channel has no blocks.
+/// The first index of each task of `BLOCK` samples. A constant channel needs no tasks.
 pub fn block_starts(channel: &[f64]) -> Result<impl Iterator<Item = usize>> {
     let n = channel.len();
     ensure!(
@@ -37,7 +37,7 @@ pub struct BlockReversals {
 }
 
 impl BlockReversals {
-    /// Finds the reversals in the block that begins at sample `start`, 64 samples at a time.
+    /// Marks the peaks and valleys among the `BLOCK` samples from `start`, with one bit per sample.
     #[inline(always)]
     pub fn find<S: Simd>(simd: S, channel: &[f64], start: usize) -> Self {
         let last = channel.len() - 1 - start;
@@ -58,7 +58,7 @@ impl BlockReversals {
                     | (next_nonflat(down, flat, falling) & up);
             }
         }
-        words[0] |= u64::from(start == 0);
+        words[0] |= u64::from(start == 0); // The channel's first and last samples count too.
         if let Some(word) = words.get_mut(last / 64) {
             *word |= 1 << (last % 64);
         }
@@ -85,8 +85,8 @@ fn last_direction(samples: &[f64]) -> [bool; 2] {
     step.map_or([false; 2], |step| [step[0] < step[1], step[0] > step[1]])
 }
 
-/// Marks the first step that is not `flat` after each of the `steps`, all as bit masks. Adding a
-/// bit at the start of a flat run carries it past the run's end. `pending` carries between words.
+/// In masks of one bit per sample step, marks the first non-`flat` step after each of `steps`. A
+/// bit added at the start of a flat run carries past its end. `pending` is the carry between words.
 fn next_nonflat(steps: u64, flat: u64, pending: &mut bool) -> u64 {
     let (sum, carried) = (steps << 1 | u64::from(*pending)).overflowing_add(flat);
     *pending = carried || steps >> 63 == 1;

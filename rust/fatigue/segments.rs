@@ -81,8 +81,8 @@ impl LineFit {
         Self {
             length: length as f64,
             mean: statistics.mean,
-            squares: statistics.variance * length as f64,
-            trend: statistics.trend,
+            squares: statistics.variance * length as f64, // Σ (x - mean x)²
+            trend: statistics.trend,                      // Σ (x - mean x) (t - mean t)
         }
     }
 
@@ -98,9 +98,9 @@ impl LineFit {
         }
     }
 
-    /// The sum of squared residuals about the least-squares line.
+    /// The sum of squared residuals about the least-squares line: Sxx - Sxt² / Stt, for time t.
     fn error(self) -> f64 {
-        let time_squares = self.length * (self.length * self.length - 1.0) / 12.0;
+        let time_squares = self.length * (self.length * self.length - 1.0) / 12.0; // Stt
         (self.squares - self.trend * self.trend / time_squares).max(0.0)
     }
 }

@@ -6,8 +6,8 @@ use crate::matrix::Matrix;
 use crate::parallel::{self, Cancel};
 use crate::{ensure, with_simd};
 
-/// Marks in `keep` the windows that maximise sum(multiplier * damage) - n_windows_kept -
-/// join_cost * n_joins. Returns the damage that is kept on each channel.
+/// Marks in `keep` the time windows that maximise Σ (multiplier * damage - 1), less `join_cost` per
+/// removed stretch. `multipliers` prices each channel's damage. Returns each one's kept damage.
 ///
 /// `damages` has shape (n_channels, n_windows). The result is optimal within each block of windows.
 pub fn select(
@@ -20,7 +20,7 @@ pub fn select(
     let (n_channels, n_windows) = (damages.n_rows(), damages.n_columns());
     ensure!(
         multipliers.len() == n_channels && keep.len() == n_windows,
-        "Expected one multiplier per channel and one flag per window."
+        "multipliers needs one entry per channel ({n_channels}), keep one per window ({n_windows})."
     );
     let switch_cost = join_cost / 2.0; // A join is a switch from keep to remove, and one back.
     let tasks = keep.chunks_mut(BLOCK).enumerate();
@@ -32,8 +32,8 @@ pub fn select(
     Ok((0..n_channels).map(kept).collect())
 }
 
-/// Solves `select` for one block by Viterbi's algorithm, with the two states keep and remove. Each
-/// change of state costs `switch_cost`.
+/// Marks in `keep` the windows that maximise Σ (multiplier * damage - 1), less `switch_cost` per
+/// switch between keep and remove (Viterbi). Returns the damage that is kept on each channel.
 #[inline(always)]
 fn select_block<'a>(
     channels: impl Iterator<Item = &'a [f64]> + Clone,

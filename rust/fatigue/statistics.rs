@@ -39,7 +39,7 @@ pub fn segment_statistics(
     parallel::try_map(segments, cancel, |samples| statistics(samples, cancel))
 }
 
-/// The statistics of one segment, from the sums of its blocks.
+/// One segment's extremes, moments, trend, and first (step) and second (curvature) differences.
 fn statistics(samples: &[f64], cancel: &Cancel) -> Result<SegmentStatistics> {
     let blocks = parallel::try_map((0..samples.len()).step_by(BLOCK), cancel, |start| {
         Ok(with_simd!(simd => block_sums(simd, samples, start)))
@@ -84,8 +84,8 @@ struct BlockSums {
     maxima: [f64; 4],
 }
 
-/// The sums and maxima of the block that begins at `start`. Subtracting the first sample keeps an
-/// offset from costing precision. There are two loops so that each one's totals fit in registers.
+/// Power sums, extremes and first (step) and second (curvature) differences of `BLOCK` samples from
+/// `start`. Subtracting `samples[0]` keeps precision. Two loops let the totals fit in registers.
 #[inline(always)]
 fn block_sums<S: Simd>(simd: S, samples: &[f64], start: usize) -> BlockSums {
     let (zero, origin) = (f64x4::splat(simd, 0.0), f64x4::splat(simd, samples[0]));

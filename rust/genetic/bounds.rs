@@ -38,7 +38,7 @@ impl<'a> GeneBounds<'a> {
     pub(super) fn check_contains(&self, population: &[f64]) -> Result<()> {
         ensure!(
             population.len().is_multiple_of(self.n_genes()),
-            "The bounds and the chromosomes must have the same number of genes."
+            "bounds must have one (low, high) pair for each gene (column) of the population."
         );
         for (row, genes) in population.chunks_exact(self.n_genes()).enumerate() {
             for (gene, (value, (low, high))) in genes.iter().zip(self.intervals()).enumerate() {

@@ -12,7 +12,7 @@ const VALUES_PER_TASK: usize = 1 << 14;
 /// Returns `(n_parents, n_genes)`, after checking that there is at least one parent and that
 /// `offspring` holds complete chromosomes.
 pub fn checked_parent_shape(parents: Matrix<'_, f64>, offspring: &[f64]) -> Result<(usize, usize)> {
-    ensure!(parents.n_rows() > 0, "The population is empty.");
+    ensure!(parents.n_rows() > 0, "There are no parents to breed from.");
     Matrix::new(offspring, parents.n_columns())?; // Rejects an incomplete chromosome.
     Ok((parents.n_rows(), parents.n_columns()))
 }

@@ -77,7 +77,7 @@ impl<'a, T: Float> DenseDistances<'a, T> {
         false
     }
 
-    /// Transposes `rows` into `tiles`, and scales every value to `(value - origin) * factor`.
+    /// Transposes `rows` into `tiles` (one row per SIMD lane), scaled as `(x - origin) * factor`.
     #[inline(always)]
     fn load_tiles<S: Simd>(&self, simd: S, rows: Range<usize>, tiles: &mut [Lanes<T>]) {
         tile::transpose(simd, self.rows, rows, tiles);
@@ -281,11 +281,11 @@ struct TileNearest<T: Float> {
 }
 
 impl<T: Float> TileNearest<T> {
-    /// Copies one tile's nearest centres and squared distances to the outputs, as far as they fit.
+    /// Copies the nearest centres and squared distances of one SIMD vector of rows, as far as fits.
     #[inline(always)]
     fn copy_to(&self, labels: &mut [i32], distances: &mut [f64]) {
         for (label, encoded) in labels.iter_mut().zip(&*self.labels) {
-            *label = encoded.to_index() as i32;
+            *label = encoded.to_index() as i32; // The index is stored in a float's bits.
         }
         for (distance, value) in distances.iter_mut().zip(&*self.distances) {
             *distance = value.to_f64();

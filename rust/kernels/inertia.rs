@@ -60,7 +60,7 @@ pub fn population_inertia<T: Float>(
     Ok(inertia)
 }
 
-/// Returns the inertia of each chromosome over `rows` of `data`, taking `batch_rows` at a time.
+/// Returns the k-means inertia of each chromosome (k centres, flattened) over `rows` of `data`.
 #[inline(always)]
 fn partial_inertia<S: Simd, T: Float>(
     simd: S,
@@ -107,8 +107,8 @@ fn partial_inertia<S: Simd, T: Float>(
     Ok(sums)
 }
 
-/// Returns Σ weight * (squared distance to the nearest centre) over the rows in `tiles`.
-/// `weights` has one vector for each tile. The tiles are processed `TILES` at a time.
+/// Returns Σ weight * (squared distance to the nearest centre) over `tiles`, `TILES` at a time. A
+/// tile holds one row per SIMD lane, as one vector per column, and has one vector in `weights`.
 #[inline(always)]
 fn batch_inertia<S: Simd, T: Float, const TILES: usize>(
     simd: S,

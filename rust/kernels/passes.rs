@@ -33,12 +33,12 @@ pub struct ColumnScaling<'a> {
 }
 
 impl ColumnScaling<'_> {
-    /// Returns an error unless there is a centre, and the centres and the scaling have `d` columns.
+    /// Checks that there is a centre, and that the centres and this scaling have `d` columns.
     pub(super) fn check_shapes(&self, d: usize, centres: Matrix<f64>) -> Result<()> {
         ensure!(centres.n_rows() > 0, "At least one centre is required.");
         ensure!(
             centres.n_columns() == d,
-            "The rows have {d} columns, but the centres have {}.",
+            "The data has {d} columns, but the cluster centres have {}. They must match.",
             centres.n_columns()
         );
         check_length("origin", self.origin.len(), d)?;
@@ -59,8 +59,8 @@ pub trait DistanceSource: Sync {
     fn distance_matrix(&self, rows: Range<usize>, distances: &mut [f64]);
     /// Adds each weighted row, or its offset from its centre, to `sums`, which has shape (k, d).
     fn accumulate(&self, rows: Range<usize>, labels: &[i32], weights: Weights, sums: &mut [f64]);
-    /// Like [`Self::accumulate`], but skips missing values and sums the weights of the rest. The
-    /// default does nothing, because only dense rows can have missing values.
+    /// Adds each row's non-missing values to its cluster's `sums`, and their weights to
+    /// `present_weights`. The default does nothing, because only dense rows have missing values.
     fn accumulate_with_missing(
         &self,
         _rows: Range<usize>,
@@ -108,7 +108,7 @@ impl ClusterTotals {
         Self {
             weights: vec![0.0; k],
             inertia: vec![0.0; k],
-            farthest: vec![(0.0, 0); k],
+            farthest: vec![(0.0, 0); k], // (squared distance, index) of the farthest row
             means: vec![0.0; means_len],
             present_weights: vec![0.0; if skips_missing { means_len } else { 0 }],
         }

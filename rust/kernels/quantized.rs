@@ -69,7 +69,7 @@ pub fn scale_row<T: Float>(row: &[T], origin: &[T], factor: &[T], output: &mut [
     }
 }
 
-/// Quantizes `row` into `output`. Returns (step, ‖row‖²), where row ≈ step * output.
+/// Rounds `row` to 16-bit integers in `output`. Returns (step, ‖row‖²), where row ≈ step * output.
 #[inline(always)]
 pub fn quantize<S: Simd>(simd: S, row: &[Lanes<f32>], output: &mut [I16Pairs]) -> (f32, f32) {
     let (blocks, _) = row.as_chunks::<2>();
@@ -118,7 +118,7 @@ pub struct CentrePanel {
 }
 
 impl CentrePanel {
-    /// Transposes at most 16 quantized `centres` of `n_blocks` blocks each. Unused lanes are zero.
+    /// Transposes up to 16 `centres` (32 * `n_blocks` i16 values) to one per lane; the rest are 0.
     pub fn new<'a>(centres: impl Iterator<Item = &'a [I16Pairs]>, n_blocks: usize) -> Self {
         let mut pairs = vec![I16Pairs::default(); n_blocks * LANES];
         for (lane, centre) in centres.enumerate() {

@@ -51,7 +51,7 @@ impl<T: Float> CentreScreen<T> {
         n >= CHUNK_ROWS && d >= 32 && k >= 12 && k * d >= 1 << 13
     }
 
-    /// Rounds `(centre - mean centre) * factor` to 16-bit integers, stored in panels of 16 centres.
+    /// Rounds `(centre - mean centre) * factor` to 16-bit integers, in SIMD panels of 16 centres.
     pub fn new(centres: Matrix<T>, factor: &[T]) -> Self {
         let (k, d) = (centres.n_rows(), centres.n_columns());
         let n_blocks = quantized::blocks_per_row(d);
@@ -68,7 +68,7 @@ impl<T: Float> CentreScreen<T> {
             let mut scales = PanelScales {
                 steps: Lanes::default(),
                 norms: Lanes::default(),
-                squared_norms: Lanes::filled(f32::INFINITY),
+                squared_norms: Lanes::filled(f32::INFINITY), // Unused lanes are never nearest.
             };
             with_simd!(simd => for (lane, output) in integers.chunks_mut(n_blocks).enumerate() {
                 let centre = centres.row(indices.start + lane);
@@ -158,7 +158,7 @@ impl<T: Float> CentreScreen<T> {
             &self.panels,
             #[inline(always)]
             |row, panel, products| {
-                // score = ‖c‖² - 2 x·c, and margin = error * (2 ‖x‖ ‖c‖ + 0.02 ‖c‖²).
+                // score = ‖c‖² - 2 x·c ± error * (2 ‖x‖ ‖c‖ + 0.02 ‖c‖² for `f32` rounding).
                 let (row_step, row_norm) = row_scales[row];
                 let centres = &self.panel_scales[panel];
                 let norms = centres.norms.load(simd);

@@ -112,7 +112,7 @@ impl<'a, T: Float> SparseDistances<'a, T> {
         }
         let n_groups = centres.n_rows().div_ceil(LANES);
         let mut transposed_centres = vec![Lanes::default(); n_groups * rows.n_columns];
-        let mut squared_norms = vec![Lanes::filled(f64::INFINITY); n_groups];
+        let mut squared_norms = vec![Lanes::filled(f64::INFINITY); n_groups]; // Unused lanes lose.
         for (group, squared_norms) in squared_norms.iter_mut().enumerate() {
             let centres = centres.slice(group * LANES..(group + 1) * LANES);
             squared_norms[..centres.n_rows()].fill(0.0);
@@ -217,7 +217,7 @@ impl<T: Float> DistanceSource for SparseDistances<'_, T> {
     }
 
     fn nearest(&self, rows: Range<usize>, labels: &mut [i32], distances: &mut [f64]) {
-        let mut scores = self.squared_norms.clone();
+        let mut scores = self.squared_norms.clone(); // Scratch space: one score per centre.
         with_simd!(simd => for ((row, label), distance) in rows.zip(labels).zip(distances) {
             (*label, *distance) = self.nearest_to(simd, row, &mut scores);
         });

@@ -37,12 +37,12 @@ impl ColumnSums {
     fn new(n_columns: usize) -> Self {
         Self {
             total_weight: 0.0,
-            missing_weights: vec![0.0; n_columns],
+            missing_weights: vec![0.0; n_columns], // Σ weight of the NaN values
             has_missing: false,
             min: vec![f64::INFINITY; n_columns],
             max: vec![f64::NEG_INFINITY; n_columns],
-            offsets: vec![0.0; n_columns],
-            squares: vec![0.0; n_columns],
+            offsets: vec![0.0; n_columns], // Σ weight * (value - the column's shift)
+            squares: vec![0.0; n_columns], // Σ weight * (value - the column's shift)²
         }
     }
 
@@ -110,7 +110,7 @@ impl ColumnSums {
     }
 }
 
-/// Computes the statistics of every column of `rows`, in parallel.
+/// Computes the weighted mean and variance, the extremes and the missing weight of each column.
 pub fn column_statistics<T: Float>(
     rows: Matrix<T>,
     weights: Weights,

@@ -30,7 +30,7 @@ pub fn splat<S: Simd, T: Float>(simd: S, value: T) -> T::Vector<S> {
     SimdBase::splat(simd, value)
 }
 
-/// Copies `rows` of `data` into consecutive tiles. Unused lanes of the last tile are not changed.
+/// Copies `rows` into tiles: a SIMD vector per column, a row per lane. Spare lanes are unchanged.
 #[inline(always)]
 pub fn transpose<S: Simd, T: Float>(
     simd: S,
@@ -76,7 +76,7 @@ fn write_lane<T: Float>(tile: &mut [Lanes<T>], lane: usize, row: &[T]) {
     }
 }
 
-/// Fills one tile from rows of `D` columns. As `D` is a constant, this compiles to shuffles.
+/// Transposes rows of `D` columns into one SIMD vector per column. A constant `D` gives shuffles.
 #[inline(always)]
 fn transpose_few_columns<T: Float, const D: usize>(values: &[T], tile: &mut [Lanes<T>]) {
     let mut columns = [Lanes::default(); D];
@@ -178,8 +178,8 @@ pub fn nan_squared_distance<S: Simd, T: Float>(
     (sum, count)
 }
 
-/// Calls `visit(centre_index, squared_distances)` for every centre in order, with one vector of
-/// distances for each of the first `TILES` tiles. Four centres share each load of a tile.
+/// Calls `visit(centre_index, squared_distances)` for every centre in order, with one vector for
+/// each of the first `TILES` tiles (one row per SIMD lane). Four centres share each load of a tile.
 #[inline(always)]
 pub fn for_each_centre<S: Simd, T: Float, const TILES: usize>(
     simd: S,

@@ -52,14 +52,18 @@ impl Archive {
     /// Stores an evaluation and returns its place. A known point keeps its place, and its outcome
     /// too unless the new one is better, as a failure's second try may be.
     pub fn add(&mut self, mut new: Evaluation) -> Result<usize> {
-        ensure!(self.grid.contains(&new.x), "the point is not in the box");
+        ensure!(
+            self.grid.contains(&new.x),
+            "An evaluated point must have one coordinate per axis, and lie inside the search box."
+        );
         ensure!(
             new.value > f64::NEG_INFINITY
                 && [&new.residuals, &new.objectives, &new.margins]
                     .into_iter()
                     .flatten()
                     .all(|each| each.is_finite()),
-            "a result must be finite, or plus infinity for a failure"
+            "An evaluation's value, residuals, objectives and constraints must all be finite. \
+             Only the value may be +inf, which marks a failed evaluation."
         );
         let known = self.find(&new.x).filter(|_| !self.is_noisy);
         if let Some(index) = known.filter(|&index| self[index].value <= new.value) {
@@ -77,7 +81,7 @@ impl Archive {
             ];
             ensure!(
                 due == [&new.residuals, &new.objectives, &new.margins].map(Vec::len),
-                "the number of residuals, objectives or constraints changed"
+                "Evaluations must agree in their number of residuals, objectives and constraints."
             );
             self.is_varied |= new.value != first.value;
         }

@@ -63,10 +63,10 @@ impl Engine {
             options.start,
         );
         let is_inside = start.as_ref().is_none_or(|x| archive.grid.contains(x));
-        ensure!(is_inside, "the start is not in the box");
+        ensure!(is_inside, "The start point x0 is outside the search box.");
         ensure!(
             (2..=limit).contains(&size),
-            "the population must be from 2 to its limit"
+            "population_size must be from 2 to population_limit ({limit}), but got {size}."
         );
         Ok(Self {
             strategy: Strategy::Plain(Box::new(Schedule::new(start, size, limit, options.stop))),

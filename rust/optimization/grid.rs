@@ -36,10 +36,13 @@ impl Grid {
         let is_sound = |axis: &Axis| (-1.0..=0.0).contains(&axis.low) && axis.typical > 0.0;
         ensure!(
             !axes.is_empty() && axes.iter().all(is_sound),
-            "the box is malformed"
+            "The search box needs 1 or more axes, each with low in [-1, 0] and a typical size > 0."
         );
         let inside = |group: &Range<usize>| group.start < group.end && group.end <= axes.len();
-        ensure!(groups.iter().all(inside), "a category lies outside the box");
+        ensure!(
+            groups.iter().all(inside),
+            "A categorical parameter's one-hot axes must be a non-empty range of the search axes."
+        );
         Ok(Self { axes, groups })
     }
 

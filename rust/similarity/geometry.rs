@@ -70,7 +70,7 @@ fn norm(values: impl Iterator<Item = f64> + Clone) -> f64 {
 pub fn radii(population: Matrix<f64>, reference: &[f64]) -> Result<Vec<f64>> {
     ensure!(
         reference.len() == population.n_columns(),
-        "reference has {} coordinates, but the candidates have {}.",
+        "The reference vector has {} coordinates, but each candidate has {}. They must match.",
         reference.len(),
         population.n_columns()
     );
@@ -128,7 +128,7 @@ impl Geometry {
     ) -> Result<()> {
         ensure!(
             out.len() == n_pairs(self.n_candidates)?,
-            "The output must have one value for each pair."
+            "The output must have length n (n - 1) / 2: one value for each pair of candidates."
         );
         let tasks = self.task_ranges().into_iter().map(|rows| {
             let count: usize = rows.clone().map(|row| self.n_later_candidates(row)).sum();

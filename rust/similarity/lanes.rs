@@ -14,7 +14,7 @@ pub struct PointColumns {
 }
 
 impl PointColumns {
-    /// Stores `value(point, column)` for every point and column.
+    /// Stores the coordinates `value(point, column)` column by column, padded for SIMD loads.
     pub fn new(n_points: usize, n_columns: usize, value: impl Fn(usize, usize) -> f64) -> Self {
         // An odd stride keeps the columns from competing for the same cache sets.
         let stride = (n_points + BLOCK_LEN) | 1;
@@ -65,7 +65,7 @@ impl<S: Simd> PairLanes<S> {
     #[inline(always)]
     pub fn new(simd: S, squared_chords: &[f64], radius: f64, partner_radii: &[f64]) -> Self {
         let partner_radius = S::f64s::from_slice(simd, partner_radii);
-        let chord_sq = S::f64s::from_slice(simd, squared_chords).min(4.0);
+        let chord_sq = S::f64s::from_slice(simd, squared_chords).min(4.0); // 4 is 180°.
         // A candidate equal to the reference has no direction. Define its angle to others as 90°.
         let has_no_direction = partner_radius.min(radius).simd_eq(0.0) & chord_sq.simd_gt(0.0);
         Self {
@@ -123,7 +123,7 @@ impl<S: Simd> PairLanes<S> {
     /// measured from the reference vector O, and d is the distance between the two candidates.
     #[inline(always)]
     pub fn sub_objective(self, divisor: f64) -> S::f64s {
-        let sine = (self.chord_sq * self.chord_sq.mul_add(-0.25, 1.0)).sqrt();
+        let sine = (self.chord_sq * self.chord_sq.mul_add(-0.25, 1.0)).sqrt(); // sin θ
         let delta = self.radius_delta;
         let numerator = delta.mul_add(delta, self.squared_distance()) * sine;
         // Equal candidates have J = 0, even if the divisor is zero.
@@ -135,7 +135,7 @@ impl<S: Simd> PairLanes<S> {
     /// are 90° or more apart as seen from the reference vector, so that they are never merged.
     #[inline(always)]
     pub fn acute_sub_objective(self) -> S::f64s {
-        let is_acute = self.chord_sq.simd_lt(2.0);
+        let is_acute = self.chord_sq.simd_lt(2.0); // Unit vectors at 90° are √2 apart.
         is_acute.select(self.sub_objective(1.0), self.splat(f64::INFINITY))
     }
 }
