@@ -58,7 +58,7 @@ def native_array(name: str, values: ArrayLike, dtype: DTypeLike = np.float64) ->
     reject_masked(name, values)
     try:
         array = np.asarray(values)
-        if array.dtype.kind in "cmM":
+        if array.dtype.kind in "cmM":  # complex numbers, durations or dates
             raise TypeError(f"its type is {array.dtype}")
         array = np.asarray(array, dtype=dtype, order="C")
     except (TypeError, ValueError) as error:

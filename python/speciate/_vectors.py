@@ -44,7 +44,7 @@ def as_vector_column(column: pa.ChunkedArray) -> pa.ChunkedArray | None:
 
 
 def most_common_length(column: pa.ChunkedArray) -> CommonLength:
-    """Return the most common length of the non-empty vectors, or 0 if all are empty."""
+    """Return the non-empty vectors' most common length and the fraction that have it, or zeros."""
     lengths = _vector_lengths(column)
     distinct, counts = np.unique(lengths[lengths > 0], return_counts=True)
     if not distinct.size:
@@ -71,7 +71,8 @@ def stack_vectors(
             f"{label} needs vectors of {width} values, "
             f"but row {row_numbers[row]} has {lengths[row]}."
         )
-    parts = [chunk.flatten().to_numpy(False).reshape(-1, width) for chunk in column.chunks]
+    flat_chunks = (chunk.flatten().to_numpy(zero_copy_only=False) for chunk in column.chunks)
+    parts = [values.reshape(-1, width) for values in flat_chunks]
     if lengths.all():
         return parts[0] if len(parts) == 1 else np.concatenate(parts)  # one chunk needs no copy
     matrix = np.full((len(column), width), np.nan, np.result_type(*parts, np.float16))
@@ -84,13 +85,13 @@ def expand_vector_columns(frame: Any) -> NDArray[Any] | None:
 
     `frame` may come from pandas, polars or Arrow. Return None if it has no column of vectors.
     """
-    if hasattr(frame, "iloc"):
+    if hasattr(frame, "iloc"):  # pandas
         # Look for vectors first, because Arrow cannot convert every pandas column.
         named_series = [(frame.name, frame)] if frame.ndim == 1 else list(frame.items())
         if not any(_starts_with_vector(series) for _, series in named_series):
             return None
         columns = [(name, pa.table([pa.array(series)], [""])[0]) for name, series in named_series]
-    elif hasattr(frame, "columns"):
+    elif hasattr(frame, "columns"):  # a polars or Arrow table
         table = pa.table(frame)
         columns = list(zip(table.column_names, table.columns, strict=True))
     else:
@@ -107,13 +108,13 @@ def expand_vector_columns(frame: Any) -> NDArray[Any] | None:
             parts.append(stack_vectors(vectors, width, label, range(len(column))))
         else:
             raise ValueError(f"{label} contains only empty vectors.")
-        if parts[-1].dtype.kind not in "fiub":
+        if parts[-1].dtype.kind not in "fiub":  # floats, integers or Booleans
             raise ValueError(f"{label} contains neither numbers nor vectors. Remove it.")
     return parts[0] if len(parts) == 1 else np.hstack(parts)
 
 
 def _starts_with_vector(series: Any) -> bool:
     """Say whether the first non-missing cell of a pandas Series is a list, a tuple or an array."""
-    if series.dtype.kind != "O":
+    if series.dtype.kind != "O":  # Only a column of objects can hold vectors.
         return False
     return any(isinstance(cell, list | tuple | np.ndarray) for cell in series.dropna()[:1])

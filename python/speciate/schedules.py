@@ -24,6 +24,7 @@ class _Profile:
     geometric: bool = False
 
     def __call__(self, progress: float) -> float:
+        """Interpolate from `start` to `end` as the run's `progress` goes from 0 to 1."""
         fraction = min(max(float(progress), 0.0), 1.0)
         if self.start == self.end:
             return self.start
@@ -46,6 +47,8 @@ def constant(z: float) -> Schedule:
 def linear(start: float, end: float) -> Schedule:
     """Return the schedule z = start + (end - start) * progress, for the `z` option of `minimize`.
 
+    Progress goes from 0 to 1 during a run. A larger z skips more candidates as too similar.
+
     Examples
     --------
     >>> linear(3, 1)(0.5)
@@ -66,14 +69,14 @@ def exponential(start: float, end: float) -> Schedule:
 
 
 def resolve(z: float | Schedule) -> Schedule:
-    """Convert a number or a function of progress into a schedule that validates its values.
+    """Turn the option `z`, a number or a function of progress (0 to 1), into a checked function.
 
     A function is called immediately with 0 and 1, so that a mistake in it is found before the
     objective is evaluated.
     """
     if not callable(z):
         return constant(z)
-    if isinstance(z, _Profile):
+    if isinstance(z, _Profile):  # a built-in schedule, which is already validated
         return z
     # Detect `z=schedules.linear`, where the user forgot to call the function.
     if getattr(z, "__module__", None) == __name__ and getattr(z, "__name__", None) in __all__:

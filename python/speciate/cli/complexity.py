@@ -37,7 +37,7 @@ _rate_option = partial(_method_option, type=options.Number(0, 1), metavar="RATE"
     type=options.POSITIVE,
     default=2.0,
     metavar="FACTOR",
-    help="The factor C_p in the population limit.",
+    help="The factor C_p in the population limit, C_p P_0 (1 + r_c)(1 + r_m).",
 )
 @_method_option("--scale", type=options.SCALES, default="max", help="How to scale the columns.")
 @options.seed_option(_method_group)
@@ -113,7 +113,7 @@ def command(
             listings=listings,
             figures={
                 "Population size by generation. The two vertical scales differ.": population(study),
-                "Cumulative run time, and the fitted model.": run_time(study),
+                "Cumulative run time by generation, and the curve fitted to it.": run_time(study),
             },
             settings={"file": file, "columns": names, **settings, "scale": scale, "seed": seed},
         )

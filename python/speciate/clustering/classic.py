@@ -282,7 +282,7 @@ def _warn_if_not_converged(result: Clustering, memory_limit: int) -> None:
             message += " Set population_coefficient to limit its size."
         warnings.warn(message, ConvergenceWarning, stacklevel=4)
     k, n_used = len(result.cluster_centers_), np.count_nonzero(np.bincount(result.labels_))
-    if n_used < k and result.stop_reason_ != "exact":
+    if n_used < k and result.stop_reason_ != "exact":  # "exact": at most k distinct rows
         message = (
             f"Only {n_used} of the {k} centres are nearest to any row, so the other clusters are "
             f"empty.{_advice('Raise', 'max_generations')}{_default_method_advice()}"

@@ -91,7 +91,7 @@ class CentreEstimator(
 
     def _rows_and_centres(self, X: Any, weights: ArrayLike | None = None) -> tuple[Rows, Centres]:
         """Validate new data, and return their rows together with the fitted centres."""
-        if "_scaling" not in vars(self):
+        if "_scaling" not in vars(self):  # Only a fit sets it. This test is faster than the check.
             check_is_fitted(self, "_scaling")
         encoding = self._encoding
         rows = encoding.encode(self._validate_input(X, reset=False), weights, self.n_threads)

@@ -137,7 +137,7 @@ def _exact_polynomial(n: FloatArray, t: FloatArray) -> FloatArray | None:
     for degree in range(min(MAX_DEGREE + 1, len(np.unique(x)) - 2)):
         design = np.vander(x, degree + 1) * weights[:, None]
         scales = np.maximum(design.max(axis=0), np.finfo(float).tiny)
-        solution = np.linalg.lstsq(design / scales, y * weights)[0]
+        solution = np.linalg.lstsq(design / scales, y * weights)[0]  # highest power first
         solution[abs(solution) < 1e-12] = 0
         if solution[0] > 0 and abs(design / scales @ solution - y * weights).max() < 1e-11:
             return np.asarray(solution / scales / n[-1] ** np.arange(degree, -1, -1.0))
@@ -153,7 +153,8 @@ def _exponential_rates(observed: _timings.Observations) -> FloatArray:
     middle = (len(n) - 1) // 2
     if n[-1] == n[middle] or t[-1] < 3 * t[middle]:
         return np.empty(0)
-    return math.log(t[-1] / t[middle]) / float(n[-1] - n[middle]) * 1.01 ** np.arange(-30.0, 50)
+    rate = math.log(t[-1] / t[middle]) / float(n[-1] - n[middle])
+    return rate * 1.01 ** np.arange(-30.0, 50)  # from 0.74 to 1.63 times the estimate
 
 
 def _model_note(model: FittedModel) -> str:
@@ -178,7 +179,7 @@ def _model_for_prediction(
     """
     by_term: dict[Term, float] = defaultdict(float)
     for term, coefficient in zip(model.terms, model.coefficients.tolist(), strict=True):
-        # A slowdown starts at the size `beyond`. Predictions are for larger sizes, so include it.
+        # A slowdown applies from the size `beyond` on. For predictions, apply it at all sizes (0).
         by_term[replace(term, beyond=0)] += coefficient
     if cumulative:
         curve = _evaluate_model(tuple(by_term), np.array([*by_term.values()]), n)
@@ -187,7 +188,7 @@ def _model_for_prediction(
         scale = 1 if scale <= 0 else scale
         by_term = {term: coefficient * scale for term, coefficient in by_term.items()}
         start_up = t[0] - scale * curve[0]
-        by_term[Term(0)] = start_up if abs(start_up) > 1e-3 * t[-1] else 0.0
+        by_term[Term(power=0)] = start_up if abs(start_up) > 1e-3 * t[-1] else 0.0  # the constant
     leading = model.terms[0]
     terms = _polynomial_terms(int(leading.power)) if leading.is_monomial else tuple(by_term)
     return terms, np.array([by_term.get(term, 0.0) for term in terms])

@@ -39,7 +39,11 @@ class SelectedOrder(NamedTuple):
 
 
 def fit_models(models: Iterable[CandidateModel], observed: Observations) -> list[FittedModel]:
-    """Fit and score run-time models. Drop any with a coefficient <= 0 or a small leading term."""
+    """Fit and score candidate run-time models, and return the plausible ones.
+
+    A model is dropped if it has at least as many terms as there are timings, a coefficient of about
+    zero or less, a leading term too small to matter, or a slowdown by more than `_MAX_SLOWDOWN`.
+    """
     batches: dict[int, list[CandidateModel]] = defaultdict(list)
     for model in models:
         if len(model.terms) < len(observed.seconds):
@@ -63,7 +67,7 @@ def _fit_batch(models: list[CandidateModel], observed: Observations) -> list[Fit
     design /= scales[..., None]
     coefficients, ratios = _robust_relative_fit(design)
     log_residuals = -np.log(ratios)
-    leading_fraction = coefficients[:, 0] * design[:, 0, -1] / ratios[:, -1]
+    leading_fraction = coefficients[:, 0] * design[:, 0, -1] / ratios[:, -1]  # of the last time
     has_slowdown = np.array([model.terms[0].beyond > 0 for model in models])  # as from a full cache
     is_valid = (coefficients > 1e-12).all(axis=1) & (leading_fraction >= _MIN_LEADING_FRACTION)
     is_valid &= ~has_slowdown | (leading_fraction <= 1 - 1 / _MAX_SLOWDOWN)
@@ -119,7 +123,7 @@ def select_order(models: list[FittedModel], observed: Observations) -> SelectedO
     members: dict[str, list[FittedModel]] = defaultdict(list)
     weights: dict[str, float] = defaultdict(float)
     for model in models:
-        family = model.terms[0].family
+        family = model.terms[0].family  # the leading term's order, with similar powers pooled
         members[family].append(model)
         weights[family] += math.exp(model.order_score - max_score)
     top_two = sorted(weights, key=lambda family: weights[family], reverse=True)[:2]
@@ -143,18 +147,19 @@ def select_order(models: list[FittedModel], observed: Observations) -> SelectedO
 
 
 def _alternative_orders(terms: list[Term]) -> str:
-    """Join the orders of two leading terms with "or". Add O(n log n) if it lies between them."""
+    """Join the orders of two terms n^power log(n)^logs exp(rate n) with "or"."""
     lower, higher = sorted(terms, key=lambda term: (term.rate, term.power, term.logs))
     orders = [term.order for term in terms]
+    # If one grows at most as n and the other as a higher power or faster, n log n lies between.
     if (lower.power, lower.logs) <= (1, 0) and (higher.power > 1 or higher.rate):
         orders.append("O(n log n)")
     return " or ".join(orders)
 
 
 def _shows_lack_of_fit(log_residuals: FloatArray) -> bool:
-    """Say whether the residuals are very large, or are large and too autocorrelated to be noise."""
+    """Say whether a model misses the times: by a median factor over 2 (1.3 if systematic)."""
     median_size = np.median(abs(log_residuals))
     clipped = np.clip(log_residuals, -3 * median_size, 3 * median_size)
     # This tests whether the Durbin-Watson statistic is below 0.6. For independent noise it is 2.
     is_correlated = len(clipped) >= 8 and np.sum(np.diff(clipped) ** 2) < 0.6 * np.sum(clipped**2)
-    return bool(median_size > (0.25 if is_correlated else 0.7))
+    return bool(median_size > (0.25 if is_correlated else 0.7))  # about log(1.3) and log(2)

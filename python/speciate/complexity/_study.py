@@ -120,14 +120,15 @@ class Study:
             f"With the limit, n generations take {self.limited.fit.formula} seconds.",
         ]
         sizes = self.unlimited.history["population_size"]
+        # Count the generations in which a population above P_max (`limit`) fell by more than half.
         n_collapses = np.count_nonzero((sizes[:-1] > self.limit) & (2 * sizes[1:] < sizes[:-1]))
         if n_collapses:
             sentences.append(
                 f"Without the limit, the population fell by more than half in {n_collapses:,} of "
-                "the generations, so the order of growth may depend on the seed."
+                "the generations, so the run time's order of growth may depend on the seed."
             )
         if not (self.limited.fit.conclusive and self.unlimited.fit.conclusive):
-            sentences.append("The order of growth is inconclusive. Try more generations.")
+            sentences.append("The run time's order of growth is unclear. Try more generations.")
         return sentences
 
     def to_dict(self) -> dict[str, Any]:

@@ -34,6 +34,7 @@ class Term:
     beyond: float = 0  # if above 0, the term is a slowdown from this size on; used only in fitting
 
     def __call__(self, n: FloatArray) -> FloatArray:
+        """Evaluate n^power at the sizes `n`, times log(n) if `logs` is 1, times exp(rate n)."""
         values = n**self.power
         if self.logs:
             values = values * np.log(np.maximum(n, 1))
@@ -45,7 +46,7 @@ class Term:
         power = {0.0: "", 1.0: "n"}.get(self.power, f"n^{self.power:g}")
         if self.logs:
             return f"{power} log n".strip()
-        return power or "1"
+        return power or "1"  # "1" is the constant term, n^0.
 
     @property
     def degree(self) -> int | None:
@@ -98,15 +99,18 @@ def slowdown_models(cumulative: bool, sizes: FloatArray) -> Iterator[CandidateMo
     odds = (_BUSY_MACHINE_ODDS if cumulative else _CACHE_ODDS) / len(sizes)
     for power in (1,) if cumulative else (1, 2, 3):
         for size in sizes.tolist():
-            terms = Term(power, beyond=size), Term(power)
+            terms = Term(power, beyond=size), Term(power)  # extra cost from `size` on, base cost
             yield CandidateModel(terms, odds)
             if not cumulative:
-                yield CandidateModel((*terms, Term(0)), odds * _LOWER_TERM_ODDS)
+                yield CandidateModel((*terms, Term(power=0)), odds * _LOWER_TERM_ODDS)
 
 
 def non_polynomial_models(cumulative: bool, rates: FloatArray) -> Iterator[CandidateModel]:
-    """Yield fractional powers, exp(rate n), log n and n log n, each alone and with an overhead."""
-    min_power = 1 if cumulative else 0  # In one run, the overhead is a fixed cost per step.
+    """Yield run-time models and prior odds for fractional powers, exp(rate n), log n and n log n.
+
+    Each comes alone and with an overhead term. `cumulative` times are the running total of one run.
+    """
+    min_power = 1 if cumulative else 0  # the overhead: a cost per step, or else a constant
     families = [
         (_NON_POLYNOMIAL_ODDS, [Term(power) for power in _FRACTIONAL_POWERS if power > min_power]),
         (_NON_POLYNOMIAL_ODDS, [Term(rate=rate) for rate in rates.tolist()]),

@@ -34,10 +34,10 @@ class Observations(NamedTuple):
         return np.where(self.starts >= term.beyond, term(self.ends) - term(self.starts), 0.0)
 
     def slowdown_sizes(self) -> FloatArray:
-        """Return the candidate sizes at which the machine may have become slower."""
-        if self.starts is not None:  # the first steps of the blocks of one run
+        """Return the problem sizes to try as the start of a slowdown, such as from a full cache."""
+        if self.starts is not None:  # One run was timed in intervals of steps; try each boundary.
             return self.starts[1:]
-        return np.geomspace(self.ends[0], self.ends[-1] / 1.3, 12)
+        return np.geomspace(self.ends[0], self.ends[-1] / 1.3, 12)  # `ends` are the timed sizes.
 
 
 def checked_sizes(sizes: ArrayLike) -> FloatArray:
@@ -82,9 +82,9 @@ def looks_cumulative(n: FloatArray, t: FloatArray) -> bool:
 
 
 def block_times(n: FloatArray, t: FloatArray) -> Observations:
-    """Split the cumulative times `t` at the steps `n` into blocks, and return each block's time."""
+    """Split one run, with total time `t` after step `n`, into intervals, and return their times."""
     if not np.diff(n).all():
-        raise ValueError("sizes must not repeat when the seconds are cumulative.")
+        raise ValueError("sizes must not repeat when seconds is the running total of one run.")
     edges = np.linspace(0, len(n) - 1, min(len(n), _MAX_BLOCKS + 1)).round().astype(int)
     seconds = np.diff(t[edges])
     usable = seconds > 0

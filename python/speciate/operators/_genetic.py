@@ -218,7 +218,7 @@ def _make_offspring(
     offspring = np.empty((count, rows.shape[1]))
     operator(rows, offspring, draw_seed("rng", rng), thread_count(n_threads))
     if parents.size > _MAX_GENES_CHECKED and not np.isfinite(offspring).all():
-        require_finite("population", parents)
+        require_finite("population", parents)  # A large population was not checked above.
     shaped = offspring.reshape(count, *parents.shape[1:])
     return shaped.astype(np.float32) if _is_float32(population) else shaped
 
@@ -234,7 +234,7 @@ def _vary(
 ) -> FloatArray:
     """Return a copy of `chromosomes` after a Rust crossover or mutation within `bounds`."""
     intervals = native_array("bounds", bounds)
-    full_shape = (*chromosomes.shape[1:], 2)
+    full_shape = (*chromosomes.shape[1:], 2)  # a (low, high) pair for each gene
     if intervals.ndim == 0 or intervals.shape != full_shape[-intervals.ndim :]:
         raise ValueError(f"bounds must have shape (2,) or {full_shape}, not {intervals.shape}.")
     low_high = np.empty((2, *full_shape[:-1]))

@@ -93,7 +93,7 @@ def sub_objective(
     candidates, origin = _checked_arrays(population, reference)
     if not origin.any():
         raise ValueError(
-            "The sub-objective divides by the squared norm of the reference, which is "
+            "sub_objective divides by the squared norm of the reference vector, which is "
             "zero. Shift the coordinates, or use drop_out, which by default avoids that division."
         )
     return _pairwise("sub_objective", candidates, origin, n_threads)
@@ -127,7 +127,7 @@ def threshold(
     as_printed: bool = False,
     n_threads: int | None = None,
 ) -> float:
-    """Return K, the smallest width of `intervals`. Pairs of dissimilarity up to K are similar."""
+    """Return K, the dissimilarity up to which `drop_out` merges: the least `intervals` width."""
     return intervals(population, reference, z, as_printed=as_printed, n_threads=n_threads).threshold
 
 
@@ -177,14 +177,15 @@ def z_for_share(
 ) -> float:
     """Return the smallest `z` at which `drop_out` keeps at most the fraction `share` of candidates.
 
-    Pairs at 90° or more are never merged, so a very small `share` may be impossible. The result is
-    then the smallest `z` that drops as many candidates as possible.
+    A larger z-score `z` merges more candidates as similar, but never a pair at 90° or more as seen
+    from `reference`. If `share` is thus impossible, return the smallest `z` that drops the most.
     """
     candidates, origin = _checked_arrays(population, reference)
     fraction = check_real("share", share, 0, 1)
     max_survivors = max(1, math.floor(round(fraction * len(candidates), 9)))
-    options = (_keeps_nearer(keep), False, thread_count(n_threads))  # False is `as_printed`.
-    _, z = core.drop_out(candidates, origin, 0.0, max_survivors, *options)  # The z of 0 is ignored.
+    unused_z, as_printed = 0.0, False  # With `max_survivors`, Rust searches for z itself.
+    options = (_keeps_nearer(keep), as_printed, thread_count(n_threads))
+    _, z = core.drop_out(candidates, origin, unused_z, max_survivors, *options)
     return z
 
 

@@ -77,7 +77,7 @@ def _draw_fit(axes: Axes, fit: Fit, line_color: str) -> None:
 
 
 def _min_max_indices(values: NDArray[Any]) -> NDArray[np.intp]:
-    """Return the indices to plot. A long series is reduced to each block's minimum and maximum."""
+    """Return the indices to plot. Of a long series, keep each segment's minimum and maximum."""
     if len(values) <= _MAX_PLOTTED_POINTS:
         return np.arange(len(values))
     blocks = np.array_split(values, _MAX_PLOTTED_POINTS // 2)

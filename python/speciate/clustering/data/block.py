@@ -33,7 +33,7 @@ class Block:
     blank: NDArray[np.bool_] | None = None  # rows not to cluster: all NaN, or (cosine) all zero
 
     def unlabel_blank_rows(self, labels: Labels) -> Labels:
-        """Set the label of each row that cannot be clustered to -1, in place."""
+        """Label `blank` rows (all missing, or all zero for cosine) -1, for no cluster, in place."""
         if self.blank is not None:
             labels[self.blank] = -1
         return labels

@@ -55,7 +55,7 @@ def checked_array(X: InputArray) -> InputArray:
     """Check the shape and dtype of `X`, and return it. Its values are checked when read."""
     if X.ndim != 2:
         raise ValueError(f"X must be 2-dimensional, but its shape is {X.shape}.")
-    if X.dtype.kind not in "fiub":
+    if X.dtype.kind not in "fiub":  # floats, integers or Booleans
         raise ValueError(f"X must contain real numbers, but its dtype is {X.dtype}.")
     if is_dask_array(X):
         X = _with_known_shape(X)

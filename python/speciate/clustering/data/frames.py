@@ -21,7 +21,7 @@ def is_dask_frame(X: object) -> bool:
 
 
 def vector_rows(X: Any) -> Any:
-    """Expand the vectors in a frame or column to a 2-D array (lazy for Dask), or return None."""
+    """Expand cells that hold vectors to a 2-D array (lazy for Dask). Return None if X has none."""
     if type(X) is np.ndarray:  # `series.values` is a 1-D array of objects.
         if X.dtype.kind != "O" or X.ndim != 1:
             return None

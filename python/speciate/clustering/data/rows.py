@@ -73,8 +73,8 @@ class LocalRows:
         # A converted copy of a large array might not fit in memory, so it is made block by block.
         self._is_blockwise = False
         if not is_sparse(X) and X.size > _VALUES_PER_BLOCK:
-            is_native = X.dtype == dtype and X.flags.c_contiguous and X.flags.aligned
-            is_converted_file = isinstance(X, np.memmap) and not is_native
+            is_ready_for_rust = X.dtype == dtype and X.flags.c_contiguous and X.flags.aligned
+            is_converted_file = isinstance(X, np.memmap) and not is_ready_for_rust
             self._is_blockwise = cosine or X.dtype.char in SMALL_TYPE_CODES or is_converted_file
 
     @cached_property
@@ -158,7 +158,7 @@ def read_block(
         if source.dtype.kind == "f":
             source = source.view(np.uint16)  # Rust takes float16 as its raw bits.
         values = np.empty(values.shape, np.float32)
-        core.to_float32(source, values.reshape(-1), n_threads)
+        core.to_float32(source, values.reshape(-1), n_threads)  # from float16, int8 or uint8
     else:
         values = native_array("X", values, dtype)
     block = Block(values, None if weights is None else checked_weights(weights), start, n_threads)

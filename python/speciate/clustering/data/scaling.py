@@ -62,7 +62,7 @@ def measure_columns(rows: Rows, cosine: bool) -> ColumnStatistics:
         )
     if columns.total_weight == 0:
         raise ValueError("sample_weight must have at least one value that is not zero.")
-    is_empty = columns.low > columns.high
+    is_empty = columns.low > columns.high  # Without values, low is +inf and high is -inf.
     if is_empty.any():
         raise ValueError(
             f"Column {is_empty.argmax()} (counting from 0) contains only NaN, "
@@ -78,7 +78,7 @@ def fit_scaling(rows: Rows, columns: ColumnStatistics, scale: str | None) -> Sca
     magnitudes = np.maximum(columns.high, -columns.low)
     origin: float | FloatArray = 0.0
     divisor: float | FloatArray
-    unit = 1.0
+    unit = 1.0  # the factor from scaled distances to the distances that users see
     if scale is None:  # One power of two keeps squares in range. Results are multiplied back by it.
         max_exponent = precision.maxexp - 8  # leaves a margin against overflow
         _, exponent = math.frexp(ranges.max())
@@ -137,7 +137,8 @@ def _measure_sparse(matrix: SparseMatrix, weights: FloatArray | None) -> ColumnS
     low, high = np.where(has_zero, 0.0, np.inf), np.where(has_zero, 0.0, -np.inf)
     np.minimum.at(low, indices, values)
     np.maximum.at(high, indices, values)
-    return ColumnStatistics(float(total), False, np.zeros(n_columns), low, high, mean, variance)
+    has_missing, missing_weight = False, np.zeros(n_columns)  # Sparse data cannot hold NaN.
+    return ColumnStatistics(float(total), has_missing, missing_weight, low, high, mean, variance)
 
 
 def _merge_statistics(first: ColumnStatistics, second: ColumnStatistics) -> ColumnStatistics:

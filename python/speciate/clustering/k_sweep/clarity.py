@@ -203,8 +203,9 @@ def _quick_kmeans(
 ) -> Population:
     """Return a population of two k-means solutions after one short generation."""
     weights = init = time_limit = None
-    settings = k, 2, int(rng.integers(2**63)), init, time_limit, n_threads
-    population = Population(rows, weights, np.ones(rows.shape[1]), settings)
+    population_size, seed = 2, int(rng.integers(2**63))
+    settings = k, population_size, seed, init, time_limit, n_threads
+    population = Population(rows, weights, np.ones(rows.shape[1]), settings)  # unscaled columns
     population.breed(20 * rows.size, time_limit)  # a budget of 20 CPU cycles per value
     return population
 

@@ -165,7 +165,7 @@ class _Sweep:
         """Fit and score increasing values of k, by adding centres to the current population."""
         coreset, size = self._coreset, self._effort.population_size
         fits = {}
-        previous_k = max(self.fits, default=0)
+        previous_k = max(self.fits, default=0)  # 0 until the first fit
         with Progress(verbose=verbose) as progress:
             for k in ks:
                 if previous_k:
@@ -203,7 +203,7 @@ class _Sweep:
     def best_peak(self) -> int:
         """Return the k of the highest silhouette peak with clear clusters, or else the highest."""
         scores = self.scores
-        padded = [-math.inf, *scores.values(), -math.inf]
+        padded = [-math.inf, *scores.values(), -math.inf]  # lets the first and last k be peaks
         peaks = [k for i, k in enumerate(scores, 1) if padded[i - 1] < padded[i] >= padded[i + 1]]
         peaks.sort(key=lambda k: -scores[k])
         # Try three peaks, because the highest may only split off an outlier.
@@ -231,7 +231,7 @@ class _Sweep:
         The lowest inertia can miss such groups: it may split a large group in two, and merge a
         small group into one half. Return None if there are none, or a clear `peak_k` is as good.
         """
-        fine_k = max((k for k in self.fits if k <= 8), default=0)
+        fine_k = max((k for k in self.fits if k <= 8), default=0)  # the k whose clusters to merge
         if fine_k < 3 or self._coreset.original_rows.is_sparse:
             return None
         fine_partition = self._coreset_partition(self.fits[fine_k])

@@ -50,7 +50,8 @@ def assign(
     rows: Rows, centres: Centres, with_means: bool = False, has_missing: bool = False
 ) -> Assignment:
     """Assign each row to its nearest centre, in one pass. With `has_missing`, means skip NaN."""
-    task = partial(_assign_block, centres, with_means, has_missing, not rows.is_lazy)
+    keep_labels = not rows.is_lazy  # Labels of Dask rows are computed later, on demand.
+    task = partial(_assign_block, centres, with_means, has_missing, keep_labels)
     return Assignment(rows, centres, rows.reduce(task, _merge_totals))
 
 
@@ -64,7 +65,7 @@ def _assign_block(
     )
     if not math.isfinite(inertia.sum()):
         block.raise_not_finite(DISTANCE_OVERFLOWS)
-    farthest_row += block.start
+    farthest_row += block.start  # each cluster's farthest row, as an index into all the rows
     means = means.reshape(len(weights), means.size // len(weights))
     # The weight behind each entry of `means` is the cluster's, unless values are missing.
     cell_weights = cell_weights.reshape(means.shape) if cell_weights.size else weights[:, None]
@@ -85,5 +86,5 @@ def _merge_totals(first: ClusterTotals, second: ClusterTotals) -> ClusterTotals:
         np.where(is_second_farther, second.farthest_row, first.farthest_row),
         np.where(second_fraction == 1, second.means, means),
         cell_weights,
-        first.labels + second.labels,
+        first.labels + second.labels,  # joins two lists of arrays
     )

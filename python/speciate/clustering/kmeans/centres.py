@@ -44,7 +44,7 @@ class Centres:
     def _label_block(self, block: Block, squared_distances: FloatArray | None = None) -> Labels:
         """Return each row's nearest centre. Fill `squared_distances` too, if it is passed."""
         labels = np.empty(block.values.shape[0], np.int32)
-        output = np.empty(0) if squared_distances is None else squared_distances
+        output = np.empty(0) if squared_distances is None else squared_distances  # empty: skip
         is_finite = core.label(self.for_rust(block), labels, output, block.n_threads)
         if not is_finite:
             block.raise_not_finite(DISTANCE_OVERFLOWS)

@@ -35,7 +35,7 @@ class Progress:
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
         if self._bar is not None:
             if error is None:
-                self._bar.n = 1.0
+                self._bar.n = 1.0  # Show the bar as complete.
             self._bar.close()
 
     def elapsed(self) -> float:

@@ -97,7 +97,7 @@ def make_coreset(
         return coreset
     # With many columns, the final labelling can take as long as the search, so leave time for it.
     fraction = 1 - _estimate_labelling_seconds(problem, coreset.rows, k) / progress.max_time
-    return replace(coreset, time_fraction=min(max(fraction, 0.3), 0.95))
+    return replace(coreset, time_fraction=min(max(fraction, 0.3), 0.95))  # the search's share
 
 
 def _sample_size(rows: Rows, k: int, effort: Effort, max_time: float | None) -> int:
@@ -127,7 +127,7 @@ def _prefers_wide_search(n_rows: int, n_columns: int, k: int) -> bool:
 def _estimate_labelling_seconds(problem: Problem, rows: LocalRows, k: int) -> float:
     """Estimate the time to label all `rows`, by timing a small subset with k arbitrary centres."""
     first_block = next(rows.blocks()).values
-    subset = problem.with_rows(first_block[: max(rows.n_rows // 64, 512)], None)
+    subset = problem.with_rows(first_block[: max(rows.n_rows // 64, 512)], weights=None)
     centres = subset.centres(to_dense(first_block[np.arange(k) % first_block.shape[0]]))
     seconds = min(timeit.repeat(lambda: centres.nearest(subset.rows), number=1, repeat=2))
     return seconds * rows.n_rows / subset.rows.n_rows
@@ -147,14 +147,14 @@ def _sample_by_importance(
         return pilot
     pilot_problem = problem.with_rows(pilot.values, pilot.weights)
     pilot_coreset = _build_coreset(problem, pilot_problem.rows, _MAX_PILOT_CLUSTERS)
-    pilot_k, seconds = min(k, _MAX_PILOT_CLUSTERS), progress.seconds_left(0.25)
+    pilot_k, seconds = min(k, _MAX_PILOT_CLUSTERS), progress.seconds_left(fraction=0.25)
     population = pilot_coreset.initial_population(pilot_k, size=1, seed=seed, seconds=seconds)
     centres = problem.centres(pilot_coreset.best_centres(population))
     assignment = pilot_problem.assign(centres.points)
     # If the pilot's inertia is zero, the tiny lower bound selects every row that is off a centre.
     total_variance = float((problem.columns.variance * problem.scaling.factor**2).sum())
     inertia = max(assignment.inertia, 1e-30 * total_weight * total_variance, 1e-200)
-    cluster_weights = np.maximum(assignment.totals.weights, pilot.threshold)
+    cluster_weights = np.maximum(assignment.totals.weights, pilot.threshold)  # never zero
     base = 0.5 / (len(cluster_weights) * cluster_weights) + 0.5 / total_weight
     # The base terms and the distance terms each sum to about 1, so the total importance is 2.
     return draw_sample(rows, size, 2.0, seed + 1, Importance(centres, base, 1 / inertia))

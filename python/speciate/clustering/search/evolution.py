@@ -33,7 +33,7 @@ def _make_budget(coreset: Coreset, k: int, effort: Effort, is_wide: bool) -> _Bu
         # Sparse rows get more children: their initial centres are worse, and children are cheaper.
         min_children = effort.wide_min_children * (3 if coreset.rows.is_sparse else 1)
         return _Budget(min_children, max_children=min_children + 20, min_gain=effort.wide_min_gain)
-    padded_k, rows = k + _EXTRA_CLUSTERS, coreset.problem.rows
+    padded_k, rows = k + _EXTRA_CLUSTERS, coreset.problem.rows  # A small k needs a search too.
     min_children = effort.min_children_per_cluster * padded_k
     max_children = effort.max_children_per_cluster * padded_k
     # A pass assigns every row. One distance costs about (n_columns + 4) / 16 cycles.
@@ -85,9 +85,9 @@ def evolve(
         elif seconds_left <= 0:
             return "max_time"
         elif has_converged:
-            # Use the remaining time: double the population up to P_max, with half of it new.
+            # Use the remaining time: double the population up to its limit, with half of it new.
             size = min(2 * size, population_limit(effort.population_size))
-            population.renew((size + 1) // 2, size, seconds_left)
+            population.renew((size + 1) // 2, size, seconds_left)  # (number kept, new size, time)
             budget = budget._replace(min_children=2 * n_children)
 
         if n_children:

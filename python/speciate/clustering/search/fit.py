@@ -152,7 +152,7 @@ def lloyd_only(problem: Problem, centres: FloatArray, effort: Effort) -> Cluster
     progress = Progress()
     final = refine_centres(problem, centres, len(centres), effort, progress)
     progress.record_generation(1, problem.scaling.reported_inertia(final.inertia), fraction_done=1)
-    return problem.finalise(final, "converged", progress.history)
+    return problem.finalise(final, "converged", progress.history)  # one generation of one solution
 
 
 def _checked_init(init: ArrayLike, k: int, problem: Problem) -> FloatArray:

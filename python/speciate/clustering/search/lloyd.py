@@ -90,11 +90,11 @@ def _accelerated_lloyd(
 
 
 def _can_run_pass(n_passes: int, pass_seconds: float, effort: Effort, progress: Progress) -> bool:
-    """Say whether another pass fits in the time limit or, without one, in the effort's budget."""
+    """Say whether another Lloyd iteration fits in the time limit or, without one, the budget."""
     seconds_left = progress.seconds_left()
     if seconds_left is None:
         return n_passes < effort.max_lloyd_iterations
-    return seconds_left > 1.5 * pass_seconds
+    return seconds_left > 1.5 * pass_seconds  # the last pass's duration, with a margin
 
 
 def _can_reseed_empty(totals: ClusterTotals) -> bool:

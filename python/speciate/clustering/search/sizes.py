@@ -61,7 +61,8 @@ class SizeLimitedSearch:
         """Return clusters within the size limits, starting from the `unconstrained` clusters."""
         problem, limits, k = self._problem, self._limits, len(self._limits)
         low, high = limits.T
-        sizes = np.bincount(unconstrained.labels_ + 1, self._block.weights, k + 1)[1:]  # skips -1
+        # The label -1 means no cluster. Shift it into bin 0, and drop that bin.
+        sizes = np.bincount(unconstrained.labels_ + 1, self._block.weights, minlength=k + 1)[1:]
         if ((low <= sizes) & (sizes <= high)).all():
             return unconstrained
         are_limits_equal = (limits == limits[0]).all()
@@ -93,7 +94,7 @@ class SizeLimitedSearch:
         k = len(centres)
         effort = effort.scaled(0.6)  # Size limits make each trial solution cost several passes.
         coreset = replace(make_coreset(self._problem, k, effort, seed, progress), time_fraction=0.5)
-        summary = _summarise_rows(coreset, 20 * (k + 5), seed)
+        summary = _summarise_rows(coreset, n_points=20 * (k + 5), seed=seed)
         weight = summary.values.shape[0] if summary.weights is None else summary.weights.sum()
         seconds = progress.seconds_left(coreset.time_fraction)
         population = core.Population.sized(
@@ -175,7 +176,7 @@ def _feasible_limits(
     if (low > high).any():
         raise ValueError(
             f"No integer lies between {size_min} and {size_max}. "
-            "They are numbers of rows, or total weights, and not fractions."
+            "Give each as a number of rows or a total weight, not as a fraction of the data."
         )
     clusters, amount = counted(len(low), "cluster"), "{:,.10g} rows"
     if not np.isin(weights, (0, 1)).all():
