@@ -325,6 +325,7 @@ def _optimize_function(function: Callable[..., Any], args: object, options: Opti
     if not callable(function):
         raise ValueError(f"The objective must be a function, but got {function!r:.80}.")
     args = tuple(args) if isinstance(args, tuple | list) else (args,)
+    # A journal stores `identity`, in order to detect that the function or `args` has changed.
     identity = {} if options.journal is None else describe_function(function, args)
     return optimize(partial(_call_objective, function, args), identity, options)
 

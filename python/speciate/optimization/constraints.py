@@ -34,6 +34,7 @@ class Constraints:
     """
 
     def __init__(self, constraints: Any, space: Space) -> None:
+        """Convert one constraint, a list of them or None to functions g, feasible where g >= 0."""
         if not isinstance(constraints, list | tuple):
             constraints = [] if constraints is None else [constraints]
         self._functions = [_read_constraint(constraint, space) for constraint in constraints]
@@ -77,7 +78,7 @@ def _read_constraint(constraint: Any, space: Space) -> _MarginFunction:
 
         if kind == "ineq":
             return _inequality_margins(function)
-        if kind == "eq":  # This raises an error if any parameter is continuous.
+        if kind == "eq":  # 0 <= f(x) <= 0, which is rejected if any parameter is continuous
             return _interval_margins(function, 0, 0, uses_continuous=bool(space.free_reals))
     elif hasattr(constraint, "lb") and hasattr(constraint, "ub"):
         return _scipy_margins(constraint, space)
@@ -102,12 +103,14 @@ def _inequality_margins(function: _ConstraintFunction) -> _MarginFunction:
         if may_warn:
             n_calls += 1
             has_returned_zero = has_returned_zero or not margins.all()
-            may_warn = np.ravel(returned).dtype.kind != "b" and set(margins.tolist()) <= {0, 1}
+            is_boolean = np.ravel(returned).dtype.kind == "b"
+            may_warn = not is_boolean and set(margins.tolist()) <= {0, 1}
             if may_warn and has_returned_zero and n_calls >= CALLS_BEFORE_WARNING:
                 may_warn = False
                 warnings.warn(
                     "A constraint has returned only the numbers 0 and 1, which both mean that a "
-                    "point is feasible. Return False or a negative number for an infeasible point.",
+                    "point is feasible, as does any number >= 0. Return False or a negative number "
+                    "for an infeasible point.",
                     stacklevel=2,
                 )
         return margins
@@ -180,6 +183,6 @@ def _to_margins(returned: Any) -> FloatArray:
     values = np.ravel(returned)
     if values.dtype.kind == "b":
         return np.where(values, 1.0, -1.0)
-    if values.dtype.kind not in "iuf":
+    if values.dtype.kind not in "iuf":  # signed integers, unsigned integers or floats
         raise ValueError(f"A constraint must return True, False or numbers, but got {returned!r}.")
     return values.astype(np.float64)

@@ -18,7 +18,7 @@ def find_nondominated(objectives: FloatArray) -> NDArray[np.intp]:
         lowest_before = np.minimum.accumulate(np.append(np.inf, second[:-1]))
         return order.compress(second < lowest_before)
     front = []
-    columns = objectives[order, 1:].T.copy()
+    columns = objectives[order, 1:].T.copy()  # The sort has dealt with the first objective.
     while order.size:
         # The first remaining row is on the front. Keep the rows that beat it in some objective.
         front.append(order[0])

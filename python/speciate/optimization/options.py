@@ -69,11 +69,11 @@ class Options:
         if self.method != "adaptive" and self.space.zero_origin:
             # The genetic algorithm needs every axis to run from 0 to 1.
             object.__setattr__(self, "space", Space(self.space.bounds, zero_origin=False))
-        self._validate_if_set("max_evals", check_integer, 1, MAX_EVALUATIONS)
-        self._validate_if_set("max_generations", check_integer, 1, math.inf)
-        self._validate_if_set("population_size", check_integer, 2, MAX_POPULATION)
-        self._validate_if_set("tol", check_real, 0)
-        self._validate_if_set("rtol", check_real, 0, 1)
+        self._validate_if_set("max_evals", check_integer, low=1, high=MAX_EVALUATIONS)
+        self._validate_if_set("max_generations", check_integer, low=1, high=math.inf)
+        self._validate_if_set("population_size", check_integer, low=2, high=MAX_POPULATION)
+        self._validate_if_set("tol", check_real, low=0)
+        self._validate_if_set("rtol", check_real, low=0, high=1)
         self._validate_if_set("timeout", check_positive)
         self._validate_if_set("max_time", check_positive)
         if not 0 < check_real("confidence", self.confidence) < 1:
@@ -84,7 +84,7 @@ class Options:
             raise ValueError(f"callback must be a function, but got {self.callback!r}.")
         if not isinstance(self.journal, str | os.PathLike | None):
             raise ValueError(f"journal must be a path, but got {self.journal!r}.")
-        as_printed = self.as_printed or None  # False is the same as not set.
+        as_printed = self.as_printed or None  # "as in the paper". False is the same as not set.
         values = {"as_printed": as_printed, "keep": self.keep, "keep_share": self.keep_share}
         for name, value in values.items():
             if value is not None and self.method != "similarity":
@@ -94,17 +94,17 @@ class Options:
         if self.keep_share is not None and not 0 < check_real("keep_share", self.keep_share) <= 1:
             raise ValueError(f"keep_share must be in the range (0, 1], but got {self.keep_share}.")
         if self.keep_share is not None and (self.z is not None or self.as_printed):
-            raise ValueError("keep_share chooses Z, and cannot be combined with z or as_printed.")
+            raise ValueError("keep_share sets z, so it cannot be combined with z or as_printed.")
 
     @property
     def tolerances(self) -> tuple[float, float] | None:
-        """`(tol, rtol)` with 0 for an unset one, or None if neither is set."""
+        """The absolute and relative stopping tolerances (0 if unset), or None if both are unset."""
         if self.tol is None and self.rtol is None:
             return None
         return self.tol or 0.0, self.rtol or 0.0
 
-    def _validate_if_set(self, name: str, validate: Callable[..., float], *limits: float) -> None:
-        """Replace the option `name` with `validate(name, value, *limits)`, unless it is None."""
+    def _validate_if_set(self, name: str, validate: Callable[..., float], **limits: float) -> None:
+        """Replace the option `name` with `validate(name, value, **limits)`, unless it is None."""
         value = getattr(self, name)
         if value is not None:
-            object.__setattr__(self, name, validate(name, value, *limits))
+            object.__setattr__(self, name, validate(name, value, **limits))

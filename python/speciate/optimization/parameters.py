@@ -36,7 +36,8 @@ class Real:
             raise ValueError(f"low ({low}) must not be above high ({high}).")
         if not math.isfinite(high - low):
             raise ValueError(f"The range from {low} to {high} is too wide: high - low overflows.")
-        _set_fields(self, low=low, high=high, log=_check_log(self.log, low, self.step is not None))
+        log = _check_log(self.log, low, has_step=self.step is not None)
+        _set_fields(self, low=low, high=high, log=log)
         if self.step is not None:
             _set_fields(self, step=check_positive("step", self.step))
             if not 1 <= self.n_steps <= MAX_STEPS and low < high:
@@ -68,8 +69,9 @@ class Integer:
     def __post_init__(self) -> None:
         low = check_integer("low", self.low, -MAX_INTEGER, MAX_INTEGER)
         high = check_integer("high", self.high, low, MAX_INTEGER)
-        step = check_integer("step", self.step, 1)
-        _set_fields(self, low=low, high=high, step=step, log=_check_log(self.log, low, step > 1))
+        step = check_integer("step", self.step, low=1)
+        log = _check_log(self.log, low, has_step=step > 1)
+        _set_fields(self, low=low, high=high, step=step, log=log)
 
 
 @dataclass(frozen=True)
@@ -116,7 +118,7 @@ class Categorical:
             raise ValueError(f"choices must be a list, but got {choices!r}.")
         choices = tuple(choices.tolist() if isinstance(choices, np.ndarray) else choices)
         if not 1 <= len(choices) <= MAX_CHOICES:
-            raise ValueError(f"Expected 1 to {MAX_CHOICES} choices, but got {len(choices):,}.")
+            raise ValueError(f"choices needs 1 to {MAX_CHOICES} items, but has {len(choices):,}.")
         _set_fields(self, choices=choices)
         for index, choice in enumerate(choices):
             if self.index(choice) != index:
@@ -136,7 +138,8 @@ def _are_equal(first: Any, second: Any) -> bool:
     """Say whether two categorical choices are equal. They may be arrays, or any other objects."""
     if isinstance(first, np.ndarray) or isinstance(second, np.ndarray):
         return np.array_equal(first, second)
-    # `==` need not return a bool, so compare its result with True.
+    # `in (True,)` accepts NumPy's True, which `is True` would miss. Unlike `bool`, it rejects a
+    # result that is merely truthy, such as the expression that a symbolic type's `==` builds.
     return first is second or (first == second) in (True,)
 
 
@@ -196,13 +199,14 @@ def _convert_scipy_bounds(bounds: Any) -> Any:
     except (TypeError, ValueError):
         return bounds
     if lows.ndim != 1 or not all(lows < highs):
-        return bounds
+        return bounds  # It is not valid in SciPy's form.
     if [np.size(entry) for entry in bounds] != [2, 2] or lows[0] > lows[1] or highs[0] > highs[1]:
-        return list(zip(lows.tolist(), highs.tolist(), strict=True))
+        return list(zip(lows.tolist(), highs.tolist(), strict=True))  # Only SciPy's form fits.
     # These 2 x 2 numbers are valid in both forms. A list of tuples always means (low, high) pairs.
     if isinstance(bounds, list) and all(isinstance(entry, tuple) for entry in bounds):
         return bounds
     if isinstance(bounds, tuple) or lows[0] == lows[1] or highs[0] == highs[1]:
+        # SciPy's form is usually a tuple, and as a pair, equal numbers would fix a parameter.
         raise ValueError(
             "bounds is ambiguous: it could be two (low, high) pairs, or SciPy's (lower, upper). "
             "Pass a list of (low, high) tuples, or scipy.optimize.Bounds(lower, upper)."
@@ -246,7 +250,7 @@ def read_bounds(bounds: Any, allow_scipy_form: bool) -> tuple[list[str] | None, 
 def _read_parameter(entry: Any, has_name: bool) -> Parameter:
     """Convert one entry of `bounds` to a parameter. A single value gives a fixed parameter."""
     if isinstance(entry, Categorical) and not has_name:
-        raise ValueError("A Categorical needs a name. Pass bounds as a dict.")
+        raise ValueError("A Categorical needs a name. Pass bounds as a dict of named parameters.")
     if isinstance(entry, Parameter):
         return entry
     if has_name and isinstance(entry, str | bool):
@@ -289,7 +293,7 @@ class ShareGroup:
         remainder = 1.0
         for index, cut in enumerate(cuts):
             low, high = self._feasible_range(index, remainder)
-            shares[index] = high if cut == 1 else low + cut * (high - low)
+            shares[index] = high if cut == 1 else low + cut * (high - low)  # exact at both ends
             remainder -= shares[index]
         return np.clip(shares, self.low, self.high)
 

@@ -30,19 +30,19 @@ MAX_VIOLATIONS_LISTED = 5
 
 
 def build_summary(history: History, nit: int) -> "Result":
-    """Return a result with only the best point (or the Pareto front) and the counts."""
+    """Return a result with only the best point (or front) and counts. `nit` counts generations."""
     counts = {"nfev": len(history.evaluations), "nfail": history.n_failures, "nit": nit}
     counts["feasible"] = history.best is not None
     if history.kind is Kind.OBJECTIVES:
         return _new_result(_front_fields(history) | counts)
     best = history.best or history.least_infeasible
     if best is None:
-        return _new_result(_point_fields(history, None, Observation(math.nan)) | counts)
+        return _new_result(_point_fields(history, None, Observation(value=math.nan)) | counts)
     return _new_result(_point_fields(history, best.row, best.outcome) | counts)
 
 
 def describe_stop(setup: Setup, reason: StopReason | None, nit: int) -> str:
-    """Return a sentence that says why the search has stopped, or that it has not."""
+    """Say why the search has stopped after `nit` generations, or that it has not stopped."""
     options = setup.options
     tolerances = " and ".join(
         f"{name} = {value:g}"
@@ -82,12 +82,12 @@ def build_result(setup: Setup, search: Search, reason: StopReason | None, messag
     if history.best is not None:
         if history.kind is Kind.OBJECTIVES:
             notes = [f"The Pareto front has {counted(len(result.fun), 'point')}."]
-            if reason is not StopReason.EXHAUSTED:
+            if reason is not StopReason.EXHAUSTED:  # EXHAUSTED: every feasible point was evaluated.
                 notes.append("This may be a local front, and another seed may find a better one.")
             result.update(converged=reason in (StopReason.TOL, StopReason.EXHAUSTED))
         else:
             notes = _assess_best_point(result, setup, search, reason)
-        most_failed = 2 * result.nfail > result.nfev
+        most_failed = 2 * result.nfail > result.nfev  # more than half of the evaluations
         is_unreliable = most_failed and not result.converged
         result.update(success=not is_unreliable and reason is not StopReason.NO_POINT_FOUND)
         if most_failed:
@@ -204,7 +204,7 @@ def _find_other_minima(history: History, search: Search) -> list[Evaluation]:
             # A point that moved far from the start into a flat region is not a true minimum.
             _, diverged_axes = search.drift(index)
             if not diverged_axes:
-                minima.append(history.by_row[history.archived[index]])
+                minima.append(history.by_row[history.archived[index]])  # index -> point -> result
     return minima
 
 
@@ -261,7 +261,7 @@ def _describe_nearby_failures(history: History, row: Row) -> str:
 
 
 def _describe_ties(history: History, best_value: float, suggest_rounding: bool) -> str:
-    """Return a note if all feasible points tie, or with `suggest_rounding` if the best ones do."""
+    """Note that all feasible points tie or, if `suggest_rounding`, that several tie for best."""
     evaluations = history.by_row.values()  # one for each distinct point
     values = [evaluation.outcome.value for evaluation in evaluations if evaluation.is_feasible]
     n_ties = values.count(best_value)
@@ -354,6 +354,7 @@ def build_minimum(space: Space, row: Row, value: float, is_fit: bool) -> "Result
 
 
 def _new_result(fields: dict[str, Any]) -> "Result":
+    """Wrap `fields` in a `Result`, which is a subclass of SciPy's `OptimizeResult`."""
     # This import is late because SciPy takes far longer to load than a search takes to start.
     from speciate.optimization.frame import Result
 

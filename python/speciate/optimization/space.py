@@ -90,7 +90,7 @@ class Space:
         """Record which parameters are log-scaled, discrete, categorical or on a linear scale."""
         parameters = self.parameters
         self._is_log = np.array([getattr(parameter, "log", False) for parameter in parameters])
-        self._is_discrete = self._step > 0
+        self._is_discrete = self._step > 0  # A continuous parameter has the step 0.
         self._has_discrete = bool(self._is_discrete.any())
         self._is_categorical = np.array([isinstance(p, Categorical) for p in parameters])
         is_share = np.array([isinstance(parameter, Share) for parameter in parameters])
@@ -106,7 +106,7 @@ class Space:
 
         The search's coordinate spans a length of 1. Return each range's lower end minus its origin.
         """
-        ranges = np.column_stack([self._low, self._high])
+        ranges = np.column_stack([self._low, self._high])  # one (low, high) row per parameter
         for group in self._share_groups:
             # Shares sum to 1. Each has a stick-breaking axis in [0, 1], unless fixed or the last.
             ranges[group.indices, 0] = 0
@@ -131,7 +131,7 @@ class Space:
         # Log-scaled integers are unevenly spaced, so their axes are continuous. `from_unit` rounds.
         levels = np.where(self._is_log, 0, self._n_levels)
         # One-hot encode the parameters with the fewest choices first, up to the limit on axes.
-        candidates = np.flatnonzero(self._is_categorical & (levels > 2))
+        candidates = np.flatnonzero(self._is_categorical & (levels > 2))  # 2 choices fit one axis.
         candidates = candidates[np.argsort(levels[candidates], kind="stable")]
         one_hot = np.sort(candidates[np.cumsum(levels[candidates]) <= MAX_ONE_HOT_AXES])
         single = self._single_axis = np.setdiff1d(np.flatnonzero(is_free), one_hot)
@@ -144,8 +144,8 @@ class Space:
             self.levels += [2] * levels[index]  # Each choice has an axis with the values 0 and 1.
         self.levels = self.levels or [1]  # If every parameter is fixed, the box is a single cell.
         self.dimension = len(self.levels)
-        padding = (0, self.dimension - len(single))  # The other axes start at 0, and are ordered.
-        self.corner: FloatArray = np.pad(self._axis_low[single], padding)
+        padding = (0, self.dimension - len(single))  # Append 0 or False for each remaining axis.
+        self.corner: FloatArray = np.pad(self._axis_low[single], padding)  # each axis's lower end
         is_unordered = np.pad(self._is_categorical[single], padding).tolist()
         axes = list(zip(self.corner.tolist(), self.levels, is_unordered, strict=True))
         self.grid = Grid(axes, [(group.start, group.stop) for group in self._one_hot_axes.values()])
@@ -192,14 +192,16 @@ class Space:
         return self.grid.snap(unit)  # Clip to the box, and round the discrete axes.
 
     def typical_sizes(self, start: FloatArray | None) -> FloatArray:
-        """Return a length scale for each axis: 1, unless the bounds are far wider than the values.
+        """Return each axis's length scale, as a fraction of the axis. It is normally 1.
 
-        In wide bounds, a linear axis gets |value| / (high - low), where the value is that at the
-        unit-box point `start`, or 1 if that is zero. Without `start`, it is the value nearest to
-        zero within the bounds, but at least 1 in magnitude.
+        If the bounds are far wider than the parameters' expected magnitudes, each linear axis gets
+        magnitude / range instead. The magnitudes are those of `start`, the start point in search
+        coordinates, with 1 in place of 0. Without it, they are those of the origin, but at least 1.
         """
+        # The origin is the value nearest to zero if `zero_origin` is set, or else the lower bound.
+        origin = np.zeros(self.dimension)
         sizes = np.ones(self.dimension)
-        magnitudes = np.abs(self.from_unit(np.zeros(self.dimension) if start is None else start))
+        magnitudes = np.abs(self.from_unit(origin if start is None else start))
         if start is None:
             magnitudes = np.maximum(magnitudes, 1)
         magnitudes[magnitudes == 0] = 1
@@ -214,7 +216,10 @@ class Space:
         return sizes
 
     def geometric_centre(self) -> FloatArray:
-        """Return the box's centre, using the geometric mean of same-sign bounds a decade apart."""
+        """Return the search coordinates of a central point, which is normally the box's centre.
+
+        A linear parameter whose bounds have one sign and a ratio >= 10 gets their geometric mean.
+        """
         row = np.array(self.from_unit(self.corner + 0.5))  # the parameter values at the centre
         low, high = np.abs(self._search_low), np.abs(self._search_high)
         spans_decade = np.maximum(low, high) / 10 >= np.minimum(low, high)
@@ -269,7 +274,7 @@ class Space:
         keys = self.names or range(len(self.parameters))
         row = np.empty(len(keys))
         if len(values) < len(keys):
-            row[:] = self.from_unit(self.corner + 0.5)
+            row[:] = self.from_unit(self.corner + 0.5)  # the centre of the search's box
         for group in self._share_groups:  # Omitted shares are chosen below, to make the sum 1.
             row[group.indices] = math.nan
         for index, value in values.items():
@@ -308,7 +313,7 @@ class Space:
         return len(row) == len(low) and all(map(le, low, row)) and all(map(le, row, high))
 
     def all_rows(self) -> list[Row]:
-        """List every point of the space. Its `size` must be finite."""
+        """List every combination of parameter values. Each parameter must be discrete or fixed."""
         ranges = zip(self._low, self._step, np.maximum(self._n_levels, 1), strict=True)
         values = [(low + step * np.arange(n_levels)).tolist() for low, step, n_levels in ranges]
         for index, parameter in self._stepped_reals.items():  # `after` does that sum in decimal.

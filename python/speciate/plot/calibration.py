@@ -89,7 +89,7 @@ def front(result: Mapping[str, Any], names: Sequence[str] | dict[str, int] | Non
     if names is None:
         names = [f"objective {index}" for index in range(n_objectives)]
     if len(names) != n_objectives:
-        raise ValueError(f"names must have {n_objectives} entries, but has {len(names)}.")
+        raise ValueError(f"names has {len(names)} entries for {n_objectives} objectives.")
     signs = list(names.values()) if isinstance(names, dict) else 1
     values = history["objectives"] * signs
     best = values[history["front"]]

@@ -74,7 +74,7 @@ def parameter_traces(result: Mapping[str, Any], bounds: Any = None) -> Figure:
     keys = list(points[0]) if has_names else list(range(len(points[0])))
     parameters = [None] * len(keys) if bounds is None else Space(bounds).parameters
     if len(parameters) != len(keys):
-        raise ValueError(f"bounds must have {len(keys)} parameters, but has {len(parameters)}.")
+        raise ValueError(f"bounds has {len(parameters)} parameters, but result has {len(keys)}.")
     n_panels = min(len(keys), _MAX_PANELS)
     n_columns = 1 if n_panels < 3 else 2 if n_panels < 9 else 3
     n_rows = math.ceil(n_panels / n_columns)
@@ -112,11 +112,11 @@ def z_profile(result: Mapping[str, Any]) -> Figure:
     n_generations = len(history["z"])
     if not n_generations:
         raise ValueError("The result has no finished generation to draw.")
-    evaluated, saved = history["evaluations"], history["saved"]
+    evaluated, saved = history["evaluations"], history["saved"]  # "saved" means skipped.
     candidates = evaluated + saved
     # Average the generations of a long run into at most 500 bins.
     starts = np.arange(0, n_generations, math.ceil(n_generations / 500))
-    edges = np.append(starts, n_generations) + 0.5
+    edges = np.append(starts, n_generations) + 0.5  # Generation n spans n - 0.5 to n + 0.5.
     z, low, high = (
         np.add.reduceat(values, starts) / np.diff(edges)
         for values in (history["z"], evaluated, candidates)
@@ -178,7 +178,7 @@ def _set_up_y_axis(axes: Axes, values: list[Any], parameter: Parameter | None) -
         if isinstance(parameter, Integer):
             axes.yaxis.set_major_locator(_integer_ticks())
         if parameter is not None:
-            axes.update_datalim([(1, parameter.low), (1, parameter.high)])
+            axes.update_datalim([(1, parameter.low), (1, parameter.high)])  # at evaluation 1
         return np.array(values, dtype=np.float64)
     ticks = range(0, len(names), math.ceil(len(names) / 8))  # At most 8 labels fit.
     axes.set_yticks(ticks, [plain(names[tick]) for tick in ticks])

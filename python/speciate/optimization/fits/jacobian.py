@@ -69,7 +69,7 @@ class Jacobian:
         angle = self._cutoff / singular_values[is_nonzero].min(initial=1)
         null_components = np.linalg.norm(vectors[~is_nonzero], axis=0)
         is_in_null_space = null_components > np.clip(angle, *NULL_COMPONENT_RANGE)
-        self.is_undetermined = ~has_effect | is_in_null_space  # one entry per parameter
+        self.is_undetermined = ~has_effect | is_in_null_space  # one entry per column of J
         # The rank is conclusive if all that was dropped is truly flat, not just hidden by errors.
         is_flat = self._cutoff < MAX_FLAT_SINGULAR_VALUE
         self.is_conclusive = bool(is_flat and not norms[~has_effect].any())
@@ -87,7 +87,7 @@ class Jacobian:
         """
         active_bounds = space.active_bounds(row)
         is_free = np.array([index not in active_bounds for index in space.free_reals])  # per column
-        columns = (self.matrix * self._column_scales)[:, is_free]
+        columns = (self.matrix * self._column_scales)[:, is_free]  # J, scaled to unit columns
         step, *_ = np.linalg.lstsq(columns, self._residuals, rcond=self._cutoff)
         total = np.square(self._residuals).sum()
         removed_fraction = float(np.square(columns @ step).sum() / total) if total else 0.0
@@ -153,7 +153,8 @@ class FiniteDifferences:
         sizes: dict[int, float],
         is_feasible: Callable[[FloatArray], bool],
     ) -> None:
-        """`residuals` are those at `centre`. `sizes` maps each axis to its length scale."""
+        """Queue the first points around `centre`, at which the model gave `residuals`."""
+        # `sizes` maps each axis of the Jacobian to its length scale, which sets its first step.
         self._centre, self._residuals, self._is_feasible = centre, residuals, is_feasible
         self._columns = [_JacobianColumn(axis, FIRST_STEP * size) for axis, size in sizes.items()]
         # A point is stored as its column and its offset from the centre.
@@ -179,7 +180,7 @@ class FiniteDifferences:
         if ticket in self._pending:
             column, offset = self._pending.pop(ticket)
             column.changes[offset] = residuals - self._residuals if residuals.size else None
-            if len(column.changes) == 2:
+            if len(column.changes) == 2:  # Both points of this difference formula are in.
                 self._finish_attempt(column)
 
     def jacobian(self) -> Jacobian | None:
@@ -203,7 +204,7 @@ class FiniteDifferences:
         failed_sides = {np.sign(step) for step, change in column.changes.items() if change is None}
         column.n_attempts += 1
         column.changes = {}
-        for multiples in ((1, -1), (1, 2), (-1, -2)):
+        for multiples in ((1, -1), (1, 2), (-1, -2)):  # central, forward, backward
             offsets = [multiple * column.step for multiple in multiples]
             points = (self._offset_point(column.axis, offset) for offset in offsets)
             may_succeed = len(failed_sides) == 2 or failed_sides.isdisjoint(np.sign(offsets))

@@ -31,8 +31,8 @@ class Loss:
         return np.asarray(np.copysign(self.f_scale * rho**0.5, residuals))
 
     def jacobian_weights(self, residuals: FloatArray) -> FloatArray:
-        """Return row weights for the Jacobian of the residuals after a robust `transform`."""
-        # The weighted J is SciPy's `jac`: J'J is the Gauss-Newton approximation of the Hessian.
+        """Return row weights to turn the Jacobian of `transform(residuals)` into SciPy's `jac`."""
+        # For the weighted J, J'J is the Gauss-Newton approximation of the robust cost's Hessian.
         _, derivative, curvature = self._terms(residuals)  # rho' and rho' + 2 z rho''
         transformed = self.transform(residuals)
         ratio = np.ones_like(residuals)  # transformed / residuals
@@ -51,4 +51,4 @@ class Loss:
             return rho, np.maximum(z, 1) ** -0.5, np.where(z <= 1, 1.0, 0.0)
         if self.name == "cauchy":
             return np.log1p(z), 1 / (1 + z), (1 - z) / (1 + z) ** 2
-        return np.arctan(z), 1 / (1 + z * z), (1 - 3 * z * z) / (1 + z * z) ** 2
+        return np.arctan(z), 1 / (1 + z * z), (1 - 3 * z * z) / (1 + z * z) ** 2  # "arctan"

@@ -39,7 +39,7 @@ class Measured:
         columns = _named_columns(measured)
         if columns is None:
             array = _to_floats("measured", measured)
-            data = cls(array.ravel(), np.ones(array.size), array.shape, places={})
+            data = cls(array.ravel(), sigma=np.ones(array.size), shape=array.shape, places={})
         else:
             template = measured if _is_pandas(measured) else None
             data = cls._from_columns(columns, template, places)
@@ -73,7 +73,8 @@ class Measured:
             else:
                 places[name] = list(range(len(parts[-1])) if default_x is None else default_x)
         values = np.concatenate(parts)
-        return cls(values, np.ones(values.size), None, places, template, indexes)  # sigma is 1
+        sigma = np.ones(values.size)
+        return cls(values, sigma, shape=None, places=places, template=template, indexes=indexes)
 
     def _broadcast_sigma(self, sigma: Any) -> FloatArray:
         """Expand `sigma` to one per measured value, from a scalar, one per series or a table."""
@@ -110,7 +111,7 @@ class Measured:
     @property
     def _table_shape(self) -> Any:
         """The shape of the measurements as one array, or None if the series differ in length."""
-        if self.shape is not None:
+        if self.shape is not None:  # The measurements were a plain array.
             return self.shape
         if self.template is not None:  # the original pandas object
             return np.shape(self.template)
@@ -127,7 +128,7 @@ class Measured:
         """A unique label for each value, such as "height at 0.5", or None for an unnamed array."""
         labels = []
         counts: Counter[str] = Counter()
-        for name, abscissas in self.places.items():
+        for name, abscissas in self.places.items():  # each series' name and x values
             for x in abscissas:
                 label = f"{name} at {x:.15g}" if isinstance(x, float) else f"{name} at {x}"
                 counts[label] += 1
@@ -196,7 +197,7 @@ class Measured:
 
     def _flatten_by_position(self, array: FloatArray) -> FloatArray:
         """Flatten an array that has the shape of the measurements, apart from axes of length 1."""
-        shape = self._table_shape
+        shape = self._table_shape  # None if the named series (`places`) differ in length
         if shape is None or array.squeeze().shape != tuple(n for n in shape if n != 1):
             expected = f"the shape {shape}" if shape else f"the keys {list(self.places)}"
             raise ValueError(
@@ -230,7 +231,7 @@ class Measured:
 
     def unflatten(self, flat: FloatArray) -> Any:
         """Copy a flat array into the form of the measurements: array, dict or pandas object."""
-        if self.shape is not None:
+        if self.shape is not None:  # The measurements were a plain array.
             return flat.reshape(self.shape).copy()
         if self.template is None:  # The measurements were named series, but not a pandas object.
             import pandas as pd
@@ -242,7 +243,7 @@ class Measured:
                 for name, _, part in self.series()
             }
         table = self.template.astype(float)
-        table[:] = flat.reshape(table.shape, order="F")
+        table[:] = flat.reshape(table.shape, order="F")  # `flat` has one column after another.
         return table
 
 
@@ -293,7 +294,7 @@ def _align_rows(table: Any, index: Any) -> Any:
         table = table.sort_index()
         tolerance = 1e-9 * np.abs(table.index).max()
         positions = table.index.get_indexer(index, "nearest", tolerance=tolerance)
-    if (positions < 0).any():
+    if (positions < 0).any():  # `get_indexer` gives -1 for a label that it does not find.
         missing = index[positions.argmin()]
         raise ValueError(f"The index of the predictions does not contain {missing}. {advice}")
     return table.iloc[positions]

@@ -53,7 +53,9 @@ def extract_numbers(returned: Any) -> Labelled:
         raise ValueError(_describe_wrong_type(returned))
     if not 1 <= numbers.size <= MAX_RESIDUALS:
         error = WrongKindError if numbers.size else ValueError
-        raise error(f"A result must have 1 to {MAX_RESIDUALS:,} numbers, but got {numbers.size:,}.")
+        raise error(
+            f"The objective must return 1 to {MAX_RESIDUALS:,} numbers, but got {numbers.size:,}."
+        )
     if mask is not None and mask.any():
         return Labelled(numbers[~mask], tuple(map(str, np.flatnonzero(~mask).tolist())))
     return Labelled(numbers, labels)

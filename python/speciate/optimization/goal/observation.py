@@ -67,7 +67,9 @@ class Observation:
             ("constraints", self.constraints.size, reference.constraints.size),
         ):
             if size != expected:
-                raise WrongKindError(f"The number of {name} changed from {expected:,} to {size:,}.")
+                raise WrongKindError(
+                    f"The objective's number of {name} changed from {expected:,} to {size:,}."
+                )
         if (self.labels, self.constraint_names) == (reference.labels, reference.constraint_names):
             return self
         order = _match_labels(self.labels, reference.labels, f"index or mask of the {vector_name}")

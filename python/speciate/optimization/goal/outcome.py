@@ -50,7 +50,7 @@ def extract_constraints(constraints: Any) -> Labelled:
         constraints = [margin for _, margin in constraints.items()]
     if not isinstance(constraints, list | tuple):
         constraints = [] if constraints is None else [constraints]
-    parts = [np.ma.ravel(part) for part in constraints]
+    parts = [np.ma.ravel(part) for part in constraints]  # "biuf" below is bool, integer or float.
     if any(part.dtype.kind not in "biuf" or (names and part.size != 1) for part in parts):
         raise WrongKindError(f"Each constraint must be a number, but got {constraints!r:.80}.")
     # True becomes 1, False becomes -1, and a masked value becomes NaN.

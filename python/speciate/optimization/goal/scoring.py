@@ -44,7 +44,7 @@ class Scoring:
             observation = self._score_predictions(predictions, self.measured)
         elif self.goals:  # The objectives are entries of `info`. The sign -1 maximises one.
             objectives = [sign * _named_result(info, name) for name, sign in self.goals.items()]
-            observation = self._score_numbers(np.array(objectives), None)
+            observation = self._score_numbers(np.array(objectives), labels=None)
         else:
             observation = self._score_numbers(*extract_numbers(outcome.value))
         constraints = self._limit_margins(info) if self.limits else outcome.constraints
@@ -65,7 +65,7 @@ class Scoring:
         return observation.returned
 
     def _limit_margins(self, info: dict[str, Any] | None) -> dict[str, float]:
-        """Return how far each result in `info` is inside its limits. A violation is negative."""
+        """Return how far a program's outputs, `info`, are inside their limits (< 0: outside)."""
         margins = {}
         for name, (low, high) in self.limits.items():
             if low is not None:
@@ -92,25 +92,25 @@ class Scoring:
         with np.errstate(over="ignore"):
             cost = float(np.square(transformed).sum()) / 2
         if math.isfinite(cost) and np.isfinite(residuals).all():
-            return Observation(cost, transformed, labels, returned)
+            return Observation(value=cost, residuals=transformed, labels=labels, returned=returned)
         if error := _partial_nan_error(residuals, labels):
             return Observation(failure=str(error), error=error)
         return _nonfinite_failure(residuals)
 
     def _score_numbers(self, numbers: FloatArray, labels: Labels) -> Observation:
-        """Read a flat array as residuals, objectives or one value. `kind` is None if unknown."""
+        """Read `numbers` as `self.kind` says. If that is None, several numbers are residuals."""
         if not numbers.size:  # `extract_numbers` has removed the masked entries.
             return Observation(failure="the result is masked")
         if self.kind is Kind.RESIDUALS or (self.kind is None and numbers.size > 1):
-            return self._score_residuals(numbers, numbers, labels)
+            return self._score_residuals(residuals=numbers, returned=numbers, labels=labels)
         if not np.isfinite(numbers).all():
             return _nonfinite_failure(numbers)
         if self.kind is Kind.OBJECTIVES:
             if not 2 <= numbers.size <= MAX_OBJECTIVES:
                 raise WrongKindError(
-                    f"Expected 2 to {MAX_OBJECTIVES} objectives, but got {numbers.size:,}."
+                    f"There must be 2 to {MAX_OBJECTIVES} objectives, but got {numbers.size:,}."
                 )
-            first = float(numbers[0])
+            first = float(numbers[0])  # An observation's `value` is its first objective.
             return Observation(first, labels=labels, returned=numbers, objectives=numbers)
         if numbers.size > 1:
             raise WrongKindError(
@@ -150,5 +150,5 @@ def _nonfinite_failure(numbers: FloatArray) -> Observation:
 def _named_result(info: dict[str, Any] | None, name: str) -> float:
     """Look up a program's named result in `info`, where None stands for a non-finite number."""
     if info is None or name not in info:
-        raise WrongKindError(f"There is no result named {name}.")
+        raise WrongKindError(f"The program gave no result named {name}.")
     return math.nan if info[name] is None else float(info[name])
