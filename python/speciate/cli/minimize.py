@@ -56,10 +56,13 @@ _journal_option = option_group("Journal")
     help="The maximum number of evaluations, including those already in the journal.",
 )
 @_search_option(
-    "--timeout", type=POSITIVE, metavar="SECONDS", help="Kill an evaluation that takes longer."
+    "--timeout",
+    type=POSITIVE,
+    metavar="SECONDS",
+    help="Kill an evaluation that takes longer than this, and count it as failed.",
 )
 @_search_option(
-    "--max-time", type=POSITIVE, metavar="SECONDS", help="Start no new evaluation after this time."
+    "--max-time", type=POSITIVE, metavar="SECONDS", help="Stop starting evaluations after SECONDS."
 )
 @seed_option(_search_option)
 @_journal_option(
@@ -124,7 +127,7 @@ def command(
         settings = {"problem": file, "command": problem.identity["command"]}
         summary.write_report(report, file.name, settings | summary.settings())
     summary.print(as_json)
-    return _EXIT_STATUS.get(result.stop_reason, 0 if result.feasible else 1)
+    return _EXIT_STATUS.get(result.stop_reason, 0 if result.feasible else 1)  # the exit status
 
 
 def _override_options(options: "Options", flags: dict[str, Any], seed: int) -> "Options":
@@ -136,8 +139,8 @@ def _override_options(options: "Options", flags: dict[str, Any], seed: int) -> "
     overrides = {name: value for name, value in flags.items() if value is not None}
     # These limits are checked here, so that an error names the flag and not the file's key.
     process_count("--workers", overrides.get("workers", 1))
-    check_integer("--max-evals", overrides.get("max_evals", 1), 1, MAX_EVALUATIONS)
+    check_integer("--max-evals", overrides.get("max_evals", 1), low=1, high=MAX_EVALUATIONS)
     seed_source = click.get_current_context().get_parameter_source("seed")
     if options.rng is None or seed_source is not ParameterSource.DEFAULT:
-        overrides["rng"] = seed
+        overrides["rng"] = seed  # The default of --seed applies only if the file has no seed.
     return replace(options, verbose=True, **overrides)

@@ -95,7 +95,7 @@ class OptimizationSummary:
         """Return the first failed evaluations, each with its cause but without its folder."""
         history = self.result.history
         rows = [
-            [f"{number:04d}", cause.partition(" (see ")[0]]
+            [f"{number:04d}", cause.partition(" (see ")[0]]  # A cause may end in " (see FOLDER)."
             for number, cause in zip(history["id"], history["failure"], strict=True)
             if cause is not None
         ]
@@ -114,7 +114,7 @@ class OptimizationSummary:
         for key, name in estimates.items():
             if result.get(key) is not None:
                 columns[name] = list(map(_estimate_cell, _as_list(result[key])))
-        title = "Best parameters" if result.feasible else "Parameters with the smallest violation"
+        title = "Best parameters" if result.feasible else "Least infeasible parameters"
         if "sensitivity" in columns:
             title += " (sensitivity: the RMS change of the residuals if the value changes by 1%)"
         return Listing(title, list(columns), list(zip(*columns.values(), strict=True)))
@@ -146,14 +146,14 @@ class OptimizationSummary:
         return Listing(title, [self._objective_name, *self._parameter_names], rows)
 
     def _front_table(self, max_rows: int) -> Listing:
-        """Return the Pareto front, sorted by its first objective and thinned to `max_rows`."""
+        """Return the Pareto front, sorted by its first objective, evenly thinned to `max_rows`."""
         history, signs = self.result.history, self.options.scoring.goals
         if not signs:  # A sign is 1 for a minimised objective, and -1 for a maximised one.
             signs = {f"objective {index}": 1 for index in range(self.result.fun.shape[1])}
         front = sorted(history["front"].nonzero()[0], key=lambda i: history["objectives"][i, 0])
         n_rows = min(len(front), max_rows)
         shown = [front[row * (len(front) - 1) // max(n_rows - 1, 1)] for row in range(n_rows)]
-        values = history["objectives"] * list(signs.values())
+        values = history["objectives"] * list(signs.values())  # as the program reported them
         rows = [[f"{history['id'][i]:04d}", *values[i], *_as_list(history["x"][i])] for i in shown]
         title = "Pareto front"
         if n_rows < len(front):
@@ -206,8 +206,11 @@ class OptimizationSummary:
             figure = optimization.parameter_traces(result, options.space.bounds)
             yield "The parameter values of each evaluation.", figure
         if result.history["saved"].any():  # Some candidates were skipped without an evaluation.
-            figure = optimization.z_profile(result)
-            yield "The Z-confidence of each generation, and the evaluations that it saved.", figure
+            caption = (
+                "Top: the half-width Z, in standard deviations, of the intervals that decide which "
+                "candidate points are skipped. Bottom: how many were evaluated and skipped."
+            )
+            yield caption, optimization.z_profile(result)
 
 
 def _as_list(values: Any) -> list[Any]:
@@ -229,7 +232,7 @@ def _format_range(parameter: Any) -> str:
 
 
 def _estimate_cell(value: float) -> float | str | None:
-    """Return the table cell for a standard error or a sensitivity. NaN gives an empty cell."""
+    """Return a standard error's or sensitivity's cell: empty for NaN, and words for infinity."""
     if math.isnan(value):
         return None
     return value if math.isfinite(value) else "not determined"

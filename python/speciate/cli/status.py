@@ -49,7 +49,7 @@ def command(file: Path, output: Path | None, as_json: bool, report: Path | None)
         write_table(output, list(columns), list(map(_writable_column, columns.values())))
         note(f"Wrote {output}.")
         if "cost" in result:
-            note("Its column 'value' is the cost, which is half of the sum of squares or loss.")
+            note("In that table, the column 'value' is half of the sum of squares or total loss.")
     if report:
         settings = {"journal": journal, "seed": result.seed, "max_evals": options.max_evals}
         summary.write_report(report, file.name, settings)

@@ -103,7 +103,7 @@ class OutageDetector:
         elif not self.blocks_new_points:  # A success during checks may predate the outage.
             self.suspect_failures.clear()
         if self._journaled.n_evaluations >= self._journaled.max_evals:
-            limit = END_OF_BUDGET_STREAK
+            limit = END_OF_BUDGET_STREAK  # Fewer failures suffice, since no more can follow.
         else:  # Failures tend to finish sooner than successes, so more workers give longer streaks.
             limit = self._streak_limit + min(n_workers - 1, MAX_STREAK)
         if len(self.suspect_failures) >= limit and not self.blocks_new_points:
@@ -124,8 +124,8 @@ class OutageDetector:
         self._queued_checks = [best[index % len(best)] for index in range(n_checks)]
 
     def next_check(self) -> RecordedEvaluation | None:
-        """Return the next earlier success to repeat, to test for an outage. One runs at a time."""
-        if self._running_check or self.cause or not self._queued_checks:
+        """Return an earlier success to repeat as a test for an outage, or None if none is due."""
+        if self._running_check or self.cause or not self._queued_checks:  # One runs at a time.
             return None
         self._running_check = self._queued_checks.pop(0)
         return self._running_check

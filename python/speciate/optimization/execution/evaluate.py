@@ -68,7 +68,7 @@ class _ErrorObservation(Observation):
         try:
             pickled_error = cloudpickle.dumps(self.error)
         except Exception:
-            pickled_error = b""
+            pickled_error = b""  # This fails to load, so the receiver uses the failure's text.
         trace = "".join(traceback.format_exception(self.error))
         return _unpickle_failure, (self.seconds, self.failure, pickled_error, trace)
 
@@ -76,7 +76,7 @@ class _ErrorObservation(Observation):
 def _unpickle_failure(seconds: float, cause: str, pickled_error: bytes, trace: str) -> Observation:
     """Rebuild a worker's failure, and attach the worker's traceback to its exception."""
     try:
-        error = pickle.loads(pickled_error) or EvaluationError(cause)
+        error = pickle.loads(pickled_error) or EvaluationError(cause)  # None after SystemExit
     except Exception:
         error = EvaluationError(cause)
     error.__cause__ = EvaluationError(f"The traceback in the worker was:\n{trace}")

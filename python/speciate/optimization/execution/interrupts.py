@@ -43,7 +43,7 @@ class DeferredInterrupts:
             self._handle_or_defer(signals[0], frame=None)
 
     def _handle_or_defer(self, signum: int, frame: FrameType | None) -> None:
-        if self._deferred_signals is None:
+        if self._deferred_signals is None:  # Outside a `with` block, handle the signal at once.
             self._original_handlers[signum](signum, frame)
         else:
             self._deferred_signals.append(signum)

@@ -51,13 +51,15 @@ class Run:
         self._callbacks = [] if show is None else [show]  # `show` displays the progress.
         if options.callback is not None:
             self._callbacks.append(_adapt_callback(options.callback))
-        self._n_pending = 0
-        self._deferred_interrupts = DeferredInterrupts()
+        self._n_pending = 0  # Evaluations that were submitted, and are not yet recorded.
+        self._deferred_interrupts = DeferredInterrupts()  # Ctrl-C waits while inside this.
+        # The result so far after each evaluation that the callbacks have not yet been told of.
         self._states_for_callbacks: deque[Result] = deque()
-        self._stop: _Stop | None = None
+        self._stop: _Stop | None = None  # Why no more points may start. None until then.
         self._outage = diagnostics.OutageDetector(journaled)  # Notices if all points start to fail.
         self._initial_failures: list[Observation] = []  # This call's failures before any success.
         self._warned_of_slow_constraints = False
+        # How the best of the user's earlier results (`warm_start`) differed when it was repeated.
         self._warm_start_mismatch: str | None = None
 
     def reevaluate(self, records: list[RecordedEvaluation]) -> Iterator[Check]:
@@ -121,10 +123,10 @@ class Run:
                     self._run_callback(callback, state)
 
     def _fill_workers(self, deadline: float) -> None:
-        """Submit new points while that is permitted, and then an outage check if one is due."""
+        """Submit new points while that is permitted, and then repeat an old one if that is due."""
         while self._may_submit(deadline):
             numbered_point = self._journaled.ask()
-            if numbered_point is None:
+            if numbered_point is None:  # The search has ended, or awaits pending results.
                 break
             self._workers.submit(*numbered_point)
             self._n_pending += 1
@@ -144,7 +146,7 @@ class Run:
         n_started = self._journaled.n_evaluations + self._n_pending
         if self._stop or n_started >= self._journaled.max_evals:
             return False
-        if time.monotonic() >= deadline and n_started > 0:
+        if time.monotonic() >= deadline and n_started > 0:  # The first point always runs.
             message = f"The time limit of {self._options.max_time:g} s was reached."
             self._stop = _Stop(StopReason.MAX_TIME, message)
             return False
@@ -158,7 +160,7 @@ class Run:
         return at_limit and not self._journaled.n_successes
 
     def _record_one_finished(self) -> bool:
-        """Pass one finished evaluation to the journal and the search. Return False if none is."""
+        """Pass one finished evaluation to the journal and the search. Return False if none was."""
         with self._deferred_interrupts:  # Ctrl-C waits, so that a finished result is not lost.
             try:
                 finished = self._workers.pop_finished()
@@ -176,7 +178,7 @@ class Run:
             outcome = self._journaled.tell(number, outcome)
             self._outage.observe(number, outcome, self._workers.capacity())
             if isinstance(outcome.error, OutageError):
-                self._outage.cause = outcome.failure
+                self._outage.cause = outcome.failure  # such as an edited script
         self._detect_setup_mistakes(outcome)
         if self._callbacks:
             state = self._journaled.optimizer.summary
@@ -249,7 +251,7 @@ class Run:
             raise diagnostics.all_failed_error(example, journaled.n_evaluations)
 
     def _build_result(self) -> "Result":
-        """Return the search's result, with this run's stop reason, notes and repeat evaluations."""
+        """Return the search's result, with its stop reason, notes and `checks` (re-evaluations)."""
         journaled = self._journaled
         result = journaled.optimizer.result
         stop = self._final_stop(search_has_stopped=result["stop_reason"] is not None)
@@ -302,7 +304,7 @@ class Run:
         message = stop.message
         if is_budget_used and has_tolerance:
             message += " Convergence to the requested tolerance was not confirmed."
-        message = f"{message} {result.get('note') or ''}".strip()
+        message = f"{message} {result.get('note') or ''}".strip()  # the search's own remarks
         success = result["success"] and is_budget_used and not has_tolerance
         result.update(stop_reason=stop.reason.value, message=message, success=success)
 
@@ -325,7 +327,7 @@ class Run:
 
 
 def _describe_mismatch(recorded: Observation, repeated: Observation) -> str | None:
-    """Describe how a warm start's best result differs when repeated, or return None if it holds."""
+    """Describe how a warm start's best result differs when repeated. None means it does not."""
     old_values = [recorded.value, *recorded.objectives[1:]]  # `value` is the first objective
     new_values = [repeated.value, *repeated.objectives[1:]]
     for old, new in zip(old_values, new_values, strict=False):
@@ -333,7 +335,7 @@ def _describe_mismatch(recorded: Observation, repeated: Observation) -> str | No
             now = f"fails ({repeated.failure})" if repeated.failure else f"gives {new:g}"
             return f"its best point had the value {old:g}, but now {now}"
     if repeated.violation:
-        most_violated = int(repeated.constraints.argmin())
+        most_violated = int(repeated.constraints.argmin())  # A constraint holds if it is >= 0.
         return f"its best point now violates {repeated.constraint_name(most_violated)}"
     return None
 
@@ -361,7 +363,7 @@ def _adapt_callback(callback: Callback) -> Callable[[Any], object]:
     if "intermediate_result" in names and accepts(intermediate_result=None):
         return lambda state: callback(intermediate_result=state)
     if "convergence" in names and accepts(None, convergence=None):  # differential_evolution
-        return needs_x(lambda state: callback(state.x, convergence=0.0))
+        return needs_x(lambda state: callback(state.x, convergence=0.0))  # 0: not converged
     if accepts(None):
         return needs_x(lambda state: callback(state.x)) if names[0] == "xk" else callback
     if accepts(None, None):  # trust-constr

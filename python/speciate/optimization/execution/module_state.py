@@ -65,7 +65,7 @@ class ModuleState:
             if file is None:
                 continue
             is_user_module = not file.startswith(_LIBRARY_PREFIXES) and "site-packages" not in file
-            if is_user_module or name in referenced:
+            if is_user_module or name in referenced:  # Of a library, send only public data.
                 self._modules[name] = {
                     path: _take_snapshot(value, max_value_bytes)
                     for path, value in _walk_values(module)
@@ -78,7 +78,7 @@ class ModuleState:
         _restored_ids.add(self._id)  # This process has the values, so `restore` skips it.
 
     def mark_replaceable(self) -> None:
-        """Record the hashes of these module-level values, so that a later run may replace them."""
+        """Note that a worker may overwrite these module-level values with a later run's values."""
         # Otherwise a forked worker would take the values it inherits for its own, and keep them.
         for name, snapshots in self._modules.items():
             for path, snapshot in snapshots.items():
@@ -97,7 +97,7 @@ class ModuleState:
                 np.seterr(**self._numpy_error_settings)
             self._set_values(self._modules.keys() & sys.modules.keys(), overwrite=is_new_process)
             finders = [hook for hook in sys.meta_path if not isinstance(hook, _RestoreOnImport)]
-            sys.meta_path[:] = [_RestoreOnImport(self), *finders]
+            sys.meta_path[:] = [_RestoreOnImport(self), *finders]  # replaces an earlier run's hook
 
     def restore_and_call(self, function: Callable[..., Any], *args: object) -> Any:
         """In an executor's worker, set the caller's values and then return `function(*args)`."""
@@ -138,7 +138,7 @@ class ModuleState:
         fresh_copy = None
         for path, (wanted_digest, pickled) in self._modules[name].items():
             current = _lookup(module, path)
-            if pickled is None:
+            if pickled is None:  # The value was too large or could not be pickled.
                 continue
             digest = self._digest(current)
             has_source_pid = str(self._source_pid).encode() in pickled
@@ -291,7 +291,7 @@ def _take_snapshot(value: object, max_bytes: int) -> _Snapshot:
             buffer = _LimitedBuffer(max_bytes)
             cloudpickle.dump(value, buffer)
             return _Snapshot(hashlib.sha256(buffer.getbuffer()).hexdigest(), buffer.getvalue())
-    return _Snapshot(type(value).__name__, None)
+    return _Snapshot(digest=type(value).__name__, pickled=None)
 
 
 def _referenced_modules(objective: object) -> set[str]:

@@ -35,7 +35,7 @@ def pickle_setup(
     """
     # In a spawned pool worker, __mp_main__ is the user's script, which a new process cannot import.
     script = sys.modules.get("__mp_main__")
-    if getattr(script, "__name__", "") == "__mp_main__":
+    if getattr(script, "__name__", "") == "__mp_main__":  # Otherwise it is an alias of __main__.
         cloudpickle.register_pickle_by_value(script)
     modules = ModuleState(objective, MAX_VALUE_BYTES)
     return pickle.dumps((modules, _cloudpickle((objective, initializer)), initializer_has_run))
@@ -110,7 +110,7 @@ class WorkerProcess:
         with self._lock:
             if self._closed:
                 raise BrokenExecutor("The worker process has been closed.")
-            if self._pool is None:
+            if self._pool is None:  # Its descendants inherit `env`, so `_kill` can find them.
                 arguments = (os.getpid(), self._marker, self._pickled_setup)
                 self._pool = loky.ProcessPoolExecutor(
                     1, initializer=_initialize_worker, initargs=arguments, env={self._marker: "1"}
@@ -173,7 +173,7 @@ def _initialize_worker(parent_pid: int, marker: str, pickled_setup: bytes) -> No
     if sys.platform == "win32":
         signal.signal(signal.SIGINT, signal.SIG_IGN)
     else:
-        os.setsid()
+        os.setsid()  # A new session gets no signals from the terminal.
     # loky would mistake data that the objective caches for a memory leak, and restart the process.
     loky.process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize
     _worker_state["pickled_setup"] = pickled_setup
@@ -206,8 +206,8 @@ def _load_objective() -> int:
         # A private name usually holds a cache, which the objective fills again.
         if names := [name for name in modules.unsent_names() if "._" not in name]:
             warnings.warn(
-                "These values are too large or cannot be pickled, so the worker process does not "
-                f"have them: {', '.join(names)}.",
+                "A worker process lacks these module-level values, which are too large or cannot "
+                f"be pickled: {', '.join(names)}. If the objective needs them, create them in it.",
                 stacklevel=1,
             )
     return os.getpid()

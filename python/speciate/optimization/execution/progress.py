@@ -59,10 +59,10 @@ class Progress:
             return "no feasible point yet"
         if getattr(state.fun, "ndim", 0) == 2:  # shape (n_points, n_objectives)
             return f"Pareto front of {counted(len(state.fun), 'point')}"
-        if "cost" in state:
+        if "cost" in state:  # Only a fit to data has a cost.
             name = "total loss" if self._options.scoring.loss.is_robust else "sum of squares"
             return f"best {name} {state.sum_of_squares:.5g}"
-        sign = next(iter(self._options.scoring.goals.values()), 1)  # -1 undoes a maximised goal
+        sign = next(iter(self._options.scoring.goals.values()), 1)  # -1 if negated to maximise
         return f"best {sign * state.fun:.5g}"
 
 

@@ -132,15 +132,15 @@ class _ExecutorWorkers:
 
     def __init__(self, executor: Executor, task: Task, get_capacity: Callable[[], int]) -> None:
         self._executor, self._task, self._get_capacity = executor, task, get_capacity
-        self._capacity = get_capacity()
-        self._capacity_time = time.monotonic()
+        self._capacity = get_capacity()  # How many evaluations may be pending at once.
+        self._capacity_time = time.monotonic()  # When `_capacity` was last refreshed.
         # The evaluation number and the submission time of each pending future.
         self._pending: dict[Future[Observation], tuple[int, float]] = {}
         self._finished: deque[Future[Observation]] = deque()
         self._any_finished = threading.Event()
 
     def capacity(self) -> int:
-        """Return the cached capacity, refreshed every `POLL_SECONDS` since a cluster may resize."""
+        """Return how many evaluations may be pending. It is polled, since a cluster may resize."""
         if time.monotonic() - self._capacity_time > POLL_SECONDS:
             self._capacity = self._get_capacity()
             self._capacity_time = time.monotonic()
@@ -170,7 +170,10 @@ class _ExecutorWorkers:
         try:
             return number, future.result()
         except CancelledError as error:
-            raise BrokenExecutor("The executor cancelled an evaluation.") from error
+            raise BrokenExecutor(
+                "The executor passed as workers cancelled an evaluation, as it may when it is "
+                "shut down. Keep it open until the optimisation ends, and run again."
+            ) from error
         except BrokenExecutor:
             raise
         except Exception as error:  # For example, Dask gives up a task that keeps killing workers.
@@ -290,7 +293,7 @@ def _make_task(executor: Executor, objective: Objective, timeout: float | None) 
         try:
             pickled = pickle_for(executor, (objective, initializer))
         except ValueError:  # The initializer's arguments hold a queue, a lock or the like.
-            pickled = pickle_for(executor, (objective, None))
+            pickled = pickle_for(executor, (objective, None))  # None: no initializer
         task = partial(evaluate_in_new_process, pickled, timeout)
     modules = ModuleState(objective, MAX_VALUE_BYTES)
     modules.mark_replaceable()  # A later run on the same pool may send other values.
@@ -324,7 +327,7 @@ def _evaluate_in_new_thread(
 
     thread = threading.Thread(target=initialize_and_evaluate, daemon=True)
     thread.start()
-    is_initialized.wait(timeout)
+    is_initialized.wait(timeout)  # The initializer and the evaluation each get the full timeout.
     thread.join(timeout)
     return outcomes[0] if outcomes else timed_out(timeout)
 
@@ -343,10 +346,10 @@ def _executor_size(executor: Executor) -> int:
 
 def _dask_capacity(client: Any) -> int:
     """Return how many tasks to give a Dask cluster at once: normally one per thread."""
-    threads_per_worker = list(client.nthreads().values()) or [1]
+    threads_per_worker = list(client.nthreads().values()) or [1]  # Assume 1 until a worker is up.
     n_threads = sum(threads_per_worker)
     adaptive = getattr(client.cluster, "_adaptive", None)
-    if adaptive is None or adaptive.periodic_callback is None:
+    if adaptive is None or adaptive.periodic_callback is None:  # The cluster does not autoscale.
         return int(n_threads)
     # An adaptive cluster grows only while tasks are queued, so it gets up to twice as many.
     max_threads = max(threads_per_worker) * (adaptive.maximum or math.inf)

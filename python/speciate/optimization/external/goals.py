@@ -130,7 +130,7 @@ def _parse_reader(fields: dict[str, Any], name: str | None = None) -> ResultRead
 def _read_measured(
     fields: dict[str, Any], base_folder: Path, output_file: str | None
 ) -> tuple[PredictionReader, Measured]:
-    """Load the table that [measured] names. Return a reader for its predictions, and its values."""
+    """Return a reader for the program's predictions, and the data that [measured] names."""
     from speciate.io import read_table
 
     if "file" not in fields:
@@ -158,7 +158,7 @@ def _read_measured(
     if column_sigmas and set(column_sigmas) != set(columns):
         raise ValueError(f"sigma in [measured] needs exactly these keys: {listed(list(columns))}.")
 
-    x: Any = np.arange(table.n_rows)
+    x: Any = np.arange(table.n_rows)  # Without an x column, rows are matched by position.
     if x_names:
         x = read_column(next(iter(x_names)), allow_missing=False)
     values = {name: read_column(name) for name in columns}
@@ -167,9 +167,10 @@ def _read_measured(
         entry = column_sigmas.get(name, sigma)
         sigmas[name] = read_column(entry) if isinstance(entry, str) else entry
     measured = Measured.from_data(values, sigmas, x.tolist())
-    has_value = np.asarray(measured.is_known.reshape(len(columns), -1).any(axis=0))
+    row_has_data = np.asarray(measured.is_known.reshape(len(columns), -1).any(axis=0))
     x_name = next(iter(x_names.values()), None)
-    return PredictionReader(output_file, columns, x_name, x, has_value, table.description), measured
+    reader = PredictionReader(output_file, columns, x_name, x, row_has_data, table.description)
+    return reader, measured
 
 
 def _pair_columns(table: "Table", fields: dict[str, Any], key: str) -> dict[str, str]:

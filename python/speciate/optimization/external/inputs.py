@@ -15,7 +15,7 @@ _SCRIPT_TYPES = {"py", "sh", "bash", "r", "jl", "m", "pl", "rb", "js", "lua", "j
 
 
 def relative_target(name: str, role: str) -> str:
-    """Return the path that the input `name` gets in an evaluation's folder. Errors say `role`.
+    """Return an input file's path in an evaluation's folder. Errors call the file `role`.
 
     A relative path is kept. An absolute path, or one with "..", is reduced to its last component.
     """
@@ -41,7 +41,7 @@ def resolve_paths(
     command = list(words)
     scripts = {}
     for index, word in enumerate(words):
-        flag, equals, value = word.partition("=")
+        flag, equals, value = word.partition("=")  # A path may follow a flag, as in --in=FILE.
         prefix, name = (flag + equals, value) if equals and word[0] == "-" else ("", word)
         source, target = base_folder / name, os.path.normpath(name)
         is_program = index == 0
@@ -53,7 +53,7 @@ def resolve_paths(
         elif not os.path.isfile(source):
             if is_program and not shutil.which(word):
                 raise ValueError(f"The program {word} is neither on the PATH nor in {base_folder}.")
-            if index == 1 and is_script and not prefix:
+            if index == 1 and is_script and not prefix:  # as in "python model.py"
                 raise ValueError(f"The script {source} does not exist.")
         elif is_program and not os.access(source, os.X_OK):
             raise ValueError(

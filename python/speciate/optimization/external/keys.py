@@ -65,7 +65,7 @@ def validate_table(table: object, schema: Schema, table_name: str | None = None)
         expected = schema[key]
         is_unwanted_bool = isinstance(value, bool) and expected not in (bool, object)
         if is_unwanted_bool or not isinstance(value, expected):
-            types = get_args(expected) or (expected,)
+            types = get_args(expected) or (expected,)  # Below, "a number" (float) covers int.
             names = [_TYPE_NAMES[kind] for kind in types if not (kind is int and float in types)]
             allowed = " or ".join(names)
             raise ValueError(f"{written_key}{location} must be {allowed}, but got {value!r}.")
@@ -77,6 +77,6 @@ def key_advice(unknown_key: str, valid_keys: Iterable[str]) -> str:
     """Return a sentence on how to correct a misplaced or misspelt key."""
     if unknown_key in TOP_LEVEL_KEYS:
         return "It belongs at the top of the file, above the first [table]."
-    if similar := difflib.get_close_matches(unknown_key, valid_keys, 1):
+    if similar := difflib.get_close_matches(unknown_key, valid_keys, n=1):
         return f"Did you mean {similar[0]}?"
     return f"The valid keys are {', '.join(valid_keys)}."

@@ -79,7 +79,7 @@ class ResultReader:
                     f"Expected a number in {path}, but found {token[:80]!r}. To extract the number "
                     "from other text, give a pattern in [result]."
                 )
-        return list(map(_parse_number, tokens)) or [math.nan]
+        return list(map(_parse_number, tokens)) or [math.nan]  # No number at all counts as NaN.
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ class PredictionReader:
         except ValueError as error:
             raise EvaluationError(str(error)) from None
         if self.x_column:
-            curves = self._interpolate(values[-1], values[:-1], path)
+            curves = self._interpolate(values[-1], values[:-1], path)  # The last row is x.
             return dict(zip(self.columns, curves, strict=True))
         if values.shape[1] != len(self.measured_x):
             raise _probable_setup_error(
@@ -173,7 +173,7 @@ class OutputReaders:
         return describe(self.main) + named
 
     def read(self, folder: Path) -> Outcome:
-        """Return the main result from an evaluation's folder, with the named results as `info`."""
+        """Read a run's named results as `info`, and its value (None if goals in `info` give it)."""
         info = {}
         for name, reader in self.named.items():
             try:
@@ -213,7 +213,7 @@ def _is_all_numbers(text: str) -> bool:
 
 def _parse_number(token: str) -> float:
     """Convert a number, with Fortran's exponents (1.5D-2, 0.25-101). Stars or "NA" give NaN."""
-    try:
+    try:  # A d or q becomes e, and an e is inserted between a digit and a sign.
         return float(re.sub(r"[dq]|(?<=\d)(?=[+-])", "e", token, flags=re.I))
     except ValueError:
         return math.nan
@@ -234,7 +234,8 @@ def _find_matches(pattern: re.Pattern[str], text: str) -> Iterator[str]:
     # If the pattern has its own "-" just before the group, that is not the number's sign.
     may_extend_left = not before.rstrip("(").endswith("-")
     for match in pattern.finditer(text):
-        yield _extend_to_full_numbers(text, *match.span(pattern.groups), may_extend_left)
+        start, end = match.span(pattern.groups)  # group 1, or else group 0, the whole match
+        yield _extend_to_full_numbers(text, start, end, may_extend_left)
 
 
 def _split_at_group(pattern: re.Pattern[str]) -> tuple[str, str, str]:
@@ -250,12 +251,12 @@ def _split_at_group(pattern: re.Pattern[str]) -> tuple[str, str, str]:
                 if depth == 0:
                     group_end = token.start()
                     return source[:group_start], source[group_start:group_end], source[group_end:]
-    return "", "", ""
+    return "", "", ""  # There is no capture group.
 
 
 def _extend_to_full_numbers(text: str, start: int, end: int, may_extend_left: bool) -> str:
     """Return `text[start:end]`, extended so that neither end cuts through a number."""
-    if start == end:
+    if start == end:  # an empty match, or a group that took no part in it
         return ""
     search_start = max(start - _MAX_NUMBER_LENGTH, 0)
     for number in _STANDALONE_NUMBER.finditer(text, search_start, end + _MAX_NUMBER_LENGTH):

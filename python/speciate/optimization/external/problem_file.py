@@ -99,7 +99,7 @@ def _open_document(path: Path) -> Iterator[dict[str, Any]]:
 
 
 def _parse_problem(document: dict[str, Any], path: Path, journal: Path) -> ProblemFile:
-    """Build the program, the options and the journal's identity from the document at `path`."""
+    """Build the program to run and the search's options from the parsed TOML file at `path`."""
     for key in ("command", "parameters"):
         if not document.get(key):
             raise ValueError(f"The required key {key} is missing or empty.")
@@ -119,7 +119,7 @@ def _parse_problem(document: dict[str, Any], path: Path, journal: Path) -> Probl
     runs_folder = runs_folder_for(journal)
     for source in copies.values():
         if runs_folder.resolve().is_relative_to(source.resolve()):
-            raise ValueError(f"files cannot include {source}, which holds the evaluations' output.")
+            raise ValueError(f"The key files cannot list {source}: the runs are written there.")
 
     template_texts = {name: template.text for name, template in templates.items()}
     _check_placeholders([*command, *template_texts.values()], bounds, placeholders)
@@ -133,9 +133,9 @@ def _parse_problem(document: dict[str, Any], path: Path, journal: Path) -> Probl
         **{key: document[key] for key in keys.OPTION_KEYS if key in document},
     )
     # The run checks these too, but its errors do not name the file.
-    check_integer("seed", document.get("seed", 0), 0)
+    check_integer("seed", document.get("seed", 0), low=0)
     process_count("workers", options.workers)
-    Optimizer._from(options)  # This checks z, the constraints and the start point as a whole.
+    Optimizer._from(options)  # Built only to check the options together, then dropped.
     hashes = {file: inputs.content_hash(file) for file in [*scripts.values(), *copies.values()]}
     identity = {  # A journal stores this, to detect a changed program when it resumes.
         "command": shlex.join(words),
@@ -184,7 +184,7 @@ def _parse_parameters(table: dict[str, Any]) -> tuple[dict[str, Parameter], dict
         except ValueError as error:
             raise ValueError(f"Invalid parameter {name}: {error}") from None
         if name in x0:
-            encode_value(f"start in [parameters.{name}]", bounds[name], x0[name])
+            encode_value(f"start in [parameters.{name}]", bounds[name], x0[name])  # only to check
     return bounds, x0 or None
 
 
@@ -196,7 +196,7 @@ def _parse_parameter(fields: dict[str, Any]) -> Parameter:
     required, optional = {"low", "high"}, {"log", "step"}
     if kind == "categorical":
         required, optional = {"choices"}, set()
-    elif kind == "share":
+    elif kind == "share":  # a fraction of a mixture: the shares of one `group` sum to 1
         required, optional = set(), {"low", "high", "group"}
     if missing := required - set(fields):
         raise ValueError(f"The type {kind} needs {' and '.join(sorted(missing))}.")
@@ -223,7 +223,7 @@ def _parse_constraint(entry: object, bounds: dict[str, Parameter]) -> "LinearCon
 
 
 def _read_template(source: Path) -> Template:
-    """Read a template's text and permissions. The bit 0o200 makes the copy writable."""
+    """Read an input file with {name} placeholders, and its permissions plus 0o200 (writable)."""
     status = source.stat()
     if status.st_size > MAX_TEMPLATE_BYTES:
         raise ValueError(f"The template {source} is larger than {MAX_TEMPLATE_BYTES >> 20} MB.")

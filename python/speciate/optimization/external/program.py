@@ -61,13 +61,13 @@ class Placeholders:
         return self._pattern.sub(format_value, text)
 
     def fill_argument(self, word: str, values: Mapping[str, Any]) -> str:
-        """Fill in a command-line word's placeholders. A negative float alone gets no exponent."""
+        """Replace each {name} in one argument of the command with that parameter's value."""
         match = self._pattern.fullmatch(word)
         if match and not match["format"]:
             value = values[match["name"]]
             # argparse would mistake -3e-05 for an option, so it is written as -0.00003.
             if isinstance(value, float) and value < 0:
-                return np.format_float_positional(value, trim="0")
+                return np.format_float_positional(value, trim="0")  # -1.0, and not -1.
         return self.fill(word, values)
 
 
@@ -90,7 +90,7 @@ class Program:
     runs_folder: Path
 
     def __call__(self, number: int, values: Any) -> Outcome:
-        """Run the program once with these parameter values, and return its result."""
+        """Run the program with these parameter values, in the folder of evaluation `number`."""
         self.inputs.check_scripts_unchanged()
         folder = evaluation_folder(self.runs_folder, number)
         self._prepare_folder(folder, values)

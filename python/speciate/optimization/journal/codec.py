@@ -69,7 +69,7 @@ class PointCodec:
         return row if space.is_within_bounds(row) else None
 
     def decode(self, stored: Any) -> Point | None:
-        """Convert a journal's point to the objective's `x`, or None if off the bounds or steps."""
+        """Return a stored point as the objective's `x`, or None if outside the search space."""
         row = self.decode_row(stored)  # a tuple of floats, which `point` makes an array or a dict
         if row is None:
             return None
@@ -86,7 +86,7 @@ def encode_outcome(outcome: Observation) -> dict[str, Any]:
         details["info"] = outcome.info
     if outcome.failure is not None:
         return {"event": "failure", "cause": outcome.failure, **details}
-    if margins := outcome.constraints.tolist():
+    if margins := outcome.constraints.tolist():  # A constraint holds if its margin is >= 0.
         names = outcome.constraint_names
         details["constraints"] = dict(zip(names, margins, strict=True)) if names else margins
     # `returned` is the raw vector of residuals, predictions or objectives, if there is one.
@@ -103,11 +103,11 @@ def decode_outcome(event: dict[str, Any], scoring: Scoring) -> Observation:
     elif is_bare_number and scoring.kind is Kind.VALUE:
         outcome = Observation(value)  # A fast path for the most common case.
     else:
-        labels = event.get("labels") or None
+        labels = event.get("labels") or None  # a name for each entry of `value`
         if labels and len(labels) != np.size(value):
             labels = None
         numbers = Labelled(np.atleast_1d(value).astype(float), labels)
-        # A program's constraints are recomputed from its named results, with the current limits.
+        # With `named` (an external program), constraints are recomputed from `info` and the limits.
         margins = () if scoring.named else event.get("constraints", ())
         try:
             outcome = scoring.read(Outcome(numbers, margins, info))
@@ -135,8 +135,9 @@ def to_json_list(array: FloatArray) -> Any:
 
 def encode_result_type(scoring: Scoring) -> str:
     """Return the journal's name for what the objective returns, such as "residuals"."""
-    if scoring.measured:  # a calibration
+    if scoring.measured:  # a fit to measured data
         return "predictions"
+    # `goals` picks the objectives from a program's named outputs. `kind` may be unset (None).
     return "named results" if scoring.goals else (scoring.kind or Kind.VALUE).value
 
 
@@ -165,7 +166,8 @@ def encode_scoring(scoring: Scoring) -> dict[str, Any]:
             "measured": to_json_list(measured.values),
             "sigma": to_json_list(measured.sigma),
             "absolute_sigma": scoring.absolute_sigma,
-            "shape": measured.shape,
+            "shape": measured.shape,  # None if the measurements are named series
+            # The x values, such as times, of each named series.
             "places": {name: list(map(number_or_text, x)) for name, x in measured.places.items()},
         }
     return fields

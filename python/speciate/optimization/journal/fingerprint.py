@@ -45,7 +45,7 @@ def describe_function(function: Callable[..., Any], args: tuple[Any, ...]) -> di
     constants = [argument for argument in arguments if not _is_mutable_container(argument)]
     return {
         "name": _qualified_name(function),
-        f"code ({sys.implementation.cache_tag})": digest(content_text(code)),
+        f"code ({sys.implementation.cache_tag})": digest(content_text(code)),  # per Python version
         "arguments": digest(content_text(constants)),
     }
 

@@ -68,7 +68,10 @@ def load(path: str | os.PathLike[str], scoring: Scoring | None = None) -> Loaded
     is_rescored = scoring is not None and encode_scoring(scoring) != encode_scoring(options.scoring)
     if scoring and is_rescored:
         if codec.encode_result_type(scoring) != codec.stored_result_type(start["problem"]):
-            raise ValueError(f"The result type has changed since the journal {path} was written.")
+            raise ValueError(
+                f"The journal {path} holds {codec.stored_result_type(start['problem'])}, but the "
+                f"problem now needs {codec.encode_result_type(scoring)}. Use a new journal."
+            )
         options = replace(options, scoring=scoring)
     history = History(options.space, options.scoring, options.noisy)
     setup = Setup(options, Constraints((), options.space), history, start["seed"], None)
@@ -80,7 +83,7 @@ def load(path: str | os.PathLike[str], scoring: Scoring | None = None) -> Loaded
         f"have finished, and {len(pending):,} more started."
     )
     if is_rescored:
-        message = "The evaluations were scored again, with the changed goals, limits or data."
+        message = "The stored results were rescored with the edited goals, limits or data."
     result = build_result(setup, _NoSearch(), None, message)
     if events[-1]["event"] == "end" and not is_rescored:
         result.update(decode_verdict(events[-1], result, options.space))

@@ -85,7 +85,7 @@ class JournaledOptimizer:
         if not replayed:
             self._start_from(events, seed)
             if has_results and options.max_generations is not None:
-                self.notes.append("The search restarted, so its generations count from zero.")
+                self.notes.append("The search restarted, so max_generations counts from zero.")
         self._plan(self.max_evals, options.max_generations)
         self.n_resumed = self.n_evaluations
         self._unfinished = deque(self._open)
@@ -191,9 +191,9 @@ class JournaledOptimizer:
         violation = Constraints(options.constraints, space).violation
         best = next((row for row in hints if not violation(row)), None)
         if best is None or not (
-            options.x0 is None or space.parse_point(options.x0, "x0", True) in hints
+            options.x0 is None or space.parse_point(options.x0, "x0", allow_partial=True) in hints
         ):
-            self.notes.append("The warm start was not used, because its result type differs.")
+            self.notes.append("warm_start was ignored: it holds another type of result.")
             return options
         self.notes.append(
             "The warm start has a different type of result, so only its best point was used, as "

@@ -86,7 +86,7 @@ class AppendOnlyFile:
         with contextlib.suppress(FileNotFoundError):
             opened = os.fstat(self._file.fileno())
             is_same_file = os.path.samestat(opened, self._write_path.stat())
-            if is_same_file and opened.st_size == backup.tell():
+            if is_same_file and opened.st_size == backup.tell():  # The backup is at its end.
                 return
         self._file.close()
         while not self._open_and_lock():
