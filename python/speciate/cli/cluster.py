@@ -244,7 +244,7 @@ def command(
 
     table = options.open_table(file, **reading)
     if output:
-        check_table_output(output, table.n_rows, len(table.names) + 1)
+        check_table_output(output, table.n_rows, len(table.names) + 1)  # + 1 for "cluster"
     fit = cluster_table(table, settings)
     reported: dict[str, Any] = {"method": "classic" if classic else "memetic"}
     reported |= {"scale": fit.model.scale or "none", **search_settings, "seed": seed}

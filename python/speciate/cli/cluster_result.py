@@ -152,7 +152,7 @@ class ClusterResults:
     def _format_centre(
         self, values: dict[str, Any], point: list[float], names: list[str]
     ) -> list[object]:
-        """Format the columns `names` of one centre, given as `values` and as encoded `point`."""
+        """Format the columns `names` of a centre: `values` by column, `point` one-hot encoded."""
         model = self.fit.model
         fractions = model.decode_fractions(point)
         cells = dict(values)
@@ -208,7 +208,7 @@ class ClusterResults:
             "stability": [cluster.stability for cluster in clusters],
             "typical_rows": [row_numbers[rows] for rows in self.fit.typical_rows],
             "separation": dict(zip(names, model.separation, strict=True)),
-            "gaps": n_missing,
+            "gaps": n_missing,  # The file format calls missing values "gaps".
             "gap_codes": codes,
             "far_values": outlier_rows,
             "notes": fit_notes(self.table, model, encoded),
@@ -230,13 +230,13 @@ class ClusterResults:
 
         table, model, choice = self.table, self.fit.model, self.fit.k_choice
         figures = {"The rows, coloured by cluster, and the centres.": plot.clusters(table, model)}
-        if len(model.factor) > 2:  # The scatter plot shows only two coordinates.
+        if len(model.factor) > 2:  # One factor per coordinate. The scatter plot shows only two.
             caption = "How each cluster's centre differs from the overall mean."
             figures[caption] = plot.cluster_profiles(table, model)
         if choice:
             caption = "The silhouette score and the inertia for each number of clusters."
             figures[caption] = plot.k_scores(choice)
-        caption = "The best inertia and the population size in each generation of the search."
+        caption = "Each generation's best inertia, and its number of candidate clusterings."
         figures[caption] = plot.convergence(self.fit.search)
         centres = self.centres_listing(_REPORT_MAX_ROWS, _REPORT_MAX_COLUMNS)
         write_report(

@@ -47,7 +47,7 @@ class DutyResults:
         lines = [*self.remarks, self.totals.model_summary()]
         rounding = 0.0005 * len(self.file_damage)  # Each fraction is shown to the nearest 0.1%.
         adds_up = np.allclose(self.file_damage.sum(axis=0), self.totals.damage, rounding, atol=0)
-        if self.options.then and not adds_up:
+        if self.options.then and not adds_up:  # --then names the files after the first.
             lines.append(
                 "The records' fractions of the damage do not add up to 100%, because some cycles "
                 "span more than one record."
@@ -56,11 +56,11 @@ class DutyResults:
 
     def listings(self) -> list[Listing]:
         """Return the table of channels and, if there are several files, the table of records."""
-        if not self.options.then:
+        if not self.options.then:  # --then names the files after the first.
             return [self.totals.listing()]
         files, repeats, rows = self.options.files, self.options.file_repeats, []
         for channel, fractions in enumerate(self._damage_fractions.T):
-            if self.totals.models[channel]:
+            if self.totals.models[channel]:  # A channel without a model is not counted.
                 name = self.totals.names[channel]
                 for file, n_repeats, fraction in zip(files, repeats, fractions, strict=True):
                     rows.append([name, str(file), f"{n_repeats:,.10g}", f"{fraction:.1%}"])
@@ -142,7 +142,7 @@ def _damage_with_material_memory(
         boundaries = np.cumsum([0, *(part.shape[1] for part in parts)])
         return counter.segment_damage(boundaries, np.hstack(parts))
 
-    first, middle = damage_per_repeat(1), damage_per_repeat(3)[:, 1::3]
+    first, middle = damage_per_repeat(n_repeats=1), damage_per_repeat(n_repeats=3)[:, 1::3]
     return np.asarray(first + middle * (np.array(repeats) - 1))
 
 
@@ -150,9 +150,9 @@ def sum_cycle_files(files: list[CycleFile], options: FatigueOptions) -> DutyResu
     """Add up the cycles and damage of tables of cycles, each multiplied by its repeats."""
     distinct_units = sorted({file.unit for file in files} - {""})
     if len(distinct_units) > 1:
-        raise ValueError(f"The tables of cycles need one unit, but have {listed(distinct_units)}.")
+        raise ValueError(f"All tables of cycles need the same unit, not {listed(distinct_units)}.")
     cycles_by_file = apply_repeats([file.tables for file in files], options.file_repeats)
-    names = [str(name or "range") for name in files[0].tables]
+    names = [str(name or "range") for name in files[0].tables]  # A lone channel may be unnamed.
     is_counted = [True] * len(names)
     units = [distinct_units[0] if distinct_units else ""] * len(names)
     models = fatigue_input.build_models(options, names, units, is_counted)

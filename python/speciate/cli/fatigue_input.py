@@ -88,7 +88,7 @@ def _read_cycles(file: Path, table: Table, channels: Sequence[str]) -> CycleFile
     def numeric_column(name: str, role: str = "") -> FloatArray:
         return table.numbers([index_of[name]], allow_missing=role == "mean")[:, 0]
 
-    name_by_role = cycle_columns(table.names, numeric_column)
+    name_by_role = cycle_columns(table.names, numeric_column)  # such as {"count": "Cycles"}
     if not name_by_role:
         return None
     note(table.description)
@@ -143,6 +143,7 @@ def _counted_channels(
     file: Path, signals: Signals, options: FatigueOptions, remarks: list[str]
 ) -> list[bool]:
     """Return whether each channel's cycles are counted. Name the other channels in `remarks`."""
+    # `offered` lists all that can be selected in the file, and `names` the channels that were read.
     names = [signals.offered[i] for i in select_names(file, signals.offered, options.uncounted)]
     if unknown := [name for name in names if name not in signals.names]:
         raise ValueError(f"--uncounted names {unknown[0]!r}, which is not a channel of {file}.")
@@ -169,7 +170,10 @@ def _counted_channels(
 def _repair_faults(
     file: Path, signals: Signals, options: FatigueOptions, remarks: list[str]
 ) -> tuple[FloatArray, list[Indices]]:
-    """Apply `--fill-gaps` and `--remove-spikes`. Return the values, and spikes to warn about."""
+    """Apply `--fill-gaps` and `--remove-spikes`, and add what was done to `remarks`.
+
+    Return the values, and each channel's spike indices if gaps were filled but spikes were kept.
+    """
     values, spikes = signals.values, []
     to_fill = fatigue.find_gaps(values, padding=not options.keep_zeros)
     if to_fill.any():
@@ -196,7 +200,7 @@ def _missing_values_message(file: Path, signals: Signals, is_missing: NDArray[np
     value = signals.values[samples[0], channel]
     fault = "missing values" if np.isnan(value) else f"the missing-value code {value:g}"
     alternative = ", or leave the channel out with --channels" if len(signals.names) > 1 else ""
-    if value == 0:
+    if value == 0:  # A zero is missing only in a sudden run of zeros in all varying channels.
         fault, alternative = "zero padding", ", or pass --keep-zeros if the zeros are real"
     return (
         f"Channel {signals.names[channel]!r} of {file} has {fault} at {location}. Pass --fill-gaps "

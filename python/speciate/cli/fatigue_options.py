@@ -25,6 +25,7 @@ _REPEATS = Number(1, 1e15)
 
 
 def _parse_numbers(_ctx: click.Context, _: click.Parameter, text: str | None) -> list[float] | None:
+    """Parse an option's comma-separated numbers, or return None if the option was not given."""
     try:
         return None if text is None else [float(part) for part in text.split(",")]
     except ValueError:
@@ -57,7 +58,7 @@ fatigue_options = common.combined_options(
     _channels("--uncounted", help="Channels, such as speed, that are shortened but not counted."),
     _per_channel("--scale-factor", help="Multiply the values by this factor before counting."),
     _per_channel("--low-pass", help="Apply a low-pass filter with this cutoff in Hz (0 for none)."),
-    _per_channel("--gate", help="Do not count cycles whose scaled range is below this value."),
+    _per_channel("--gate", help="Skip cycles whose range, after --scale-factor, is below this."),
     _per_channel(
         "--zero",
         help="The reading at no load, in the file's unit. Mean-stress corrections and --ramp use "
@@ -76,13 +77,13 @@ fatigue_options = common.combined_options(
         metavar="RANGE CYCLES",
         help="A point on the S-N curve: a range, and its number of cycles to failure.",
     ),
-    _sn_number("--knee", metavar="CYCLES", help="The life at which the slope changes."),
+    _sn_number("--knee", metavar="CYCLES", help="The life at which the S-N slope changes."),
     _sn_number(
         "--slope-after-knee",
         metavar="M",
         help="The slope beyond the knee, or inf for an endurance limit.  [default: 2 x slope - 1]",
     ),
-    _sn_number("--cutoff", metavar="CYCLES", help="Ranges with a longer life do no damage."),
+    _sn_number("--cutoff", metavar="CYCLES", help="Ranges with a life above this do no damage."),
     _sn_number(
         "--ultimate", metavar="STRENGTH", help="The tensile strength, for Goodman's correction."
     ),
@@ -150,13 +151,13 @@ fatigue_options = common.combined_options(
         "--ramp", type=_POSITIVE, metavar="SECONDS", help="Add a ramp from no load at each end."
     ),
     _shortening(
-        "--loop", type=_POSITIVE, metavar="SECONDS", help="Add a blend from the end to the start."
+        "--loop", type=_POSITIVE, metavar="SECONDS", help="Blend the end into the start, to loop."
     ),
     _shortening(
         "--window",
         type=Number(2, integer=True),
         metavar="SAMPLES",
-        help="Keep or remove windows of this length. A longer window gives fewer joins.",
+        help="Keep or remove the record in windows of this length. Longer ones give fewer cuts.",
     ),
     _clustering(
         "-k",
@@ -169,15 +170,19 @@ fatigue_options = common.combined_options(
     _clustering(
         "--classic", is_flag=True, help="Reproduce the paper of Nopiah et al., with its algorithm."
     ),
-    _clustering("--segments", type=COUNT, metavar="N", help="The maximum number of segments."),
+    _clustering("--segments", type=COUNT, metavar="N", help="Split into at most N segments."),
     _clustering(
         "--equal-segments",
         is_flag=True,
         help="Use segments of equal length instead of segments split at peaks and valleys.",
     ),
     common.seed_option(_clustering),
-    _repair("--fill-gaps", help="Interpolate linearly over missing values and zero padding."),
-    _repair("--keep-zeros", help="Treat a jump to a run of zeros as a real load, not as padding."),
+    _repair("--fill-gaps", help="Interpolate linearly over missing values (see --keep-zeros too)."),
+    _repair(
+        "--keep-zeros",
+        help="Treat runs of zeros as real load. By default, a sudden run of zeros in all varying "
+        "channels, anywhere in the record, counts as missing values, which need --fill-gaps.",
+    ),
     _repair("--remove-spikes", help="Interpolate linearly over spikes."),
     _output_file(
         "-o",

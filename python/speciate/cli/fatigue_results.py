@@ -61,7 +61,7 @@ class RecordResults:
 
     @cached_property
     def _output_damage_ratios(self) -> FloatArray:
-        """Each channel's output damage / original damage. Empty without `--ramp` or `--loop`."""
+        """Each channel's final damage with `--ramp` or `--loop` / its original damage, or empty."""
         if not (self.options.ramp or self.options.loop):
             return np.empty(0)
         return self._damage_ratios(self.output_values, self.analysis.models)
@@ -95,7 +95,7 @@ class RecordResults:
 
     @cached_property
     def _damage_kept_by_slope(self) -> dict[float, FloatArray]:
-        """The fraction of damage kept, by S-N slope: `--keep-slopes`, and the models' +/- 2."""
+        """Damage kept at each S-N slope in `--keep-slopes`, and 2 below and above the models'."""
         assert self.edit is not None
         models = self.analysis.models
         slopes = [getattr(model, "slope", _NOMINAL_SLOPE) for model in models if model]
@@ -116,7 +116,7 @@ class RecordResults:
         labels = self.analysis.labels
         if not self.analysis.damage.any():
             lines.append("The record does no damage.")
-        elif labels.max() > 0:
+        elif labels.max() > 0:  # The clusters are numbered by increasing mean damage.
             cluster, n_segments, length, damage = self._cluster_row(labels.max())
             lines.append(
                 f"Cluster {cluster} has the highest mean damage. It holds {n_segments:,} of the "
@@ -160,7 +160,7 @@ class RecordResults:
         return f"{n_samples / rate:,.5g} s" if rate else f"{n_samples:,} samples"
 
     def listings(self) -> list[Listing]:
-        """Return the summary's tables: channels, clusters, most damaging segments and any edit."""
+        """Return the summary's tables: channels, clusters, worst segments and any shortening."""
         rows = [self._cluster_row(cluster) for cluster in range(self.analysis.labels.max() + 1)]
         header = ["cluster", "segments", "length", "fraction of damage"]
         clusters = Listing("Clusters, by increasing mean damage", header, rows)
@@ -170,7 +170,7 @@ class RecordResults:
         return listings
 
     def _cluster_row(self, cluster: int) -> tuple[int, int, str, str]:
-        """Return the cluster, its number of segments, and its percentages of length and damage."""
+        """Return the cluster, its segment count, its % of the length, and of channels' damage."""
         is_member, boundaries = self.analysis.labels == cluster, self.analysis.boundaries
         length = np.diff(boundaries)[is_member].sum() / boundaries[-1]
         fractions = self._damage_fractions[is_member].sum(axis=0)[self.analysis.damage > 0]
@@ -221,7 +221,7 @@ class RecordResults:
         """Return the table for `--cuts`: each removed interval, and the blend that replaces it."""
         assert self.edit is not None
         cuts, rate = self.edit.cuts, self.record.signals.rate
-        if self.options.ramp:  # The first of the two ramps delays the joins.
+        if self.options.ramp:  # The first ramp delays the joins, whose positions are columns 2-3.
             cuts[:, 2:] += (len(self.output_values) - len(self.edit.signal)) // 2
         names = "cut_start", "cut_stop", "join_start", "join_stop"
         columns = dict(zip(names, cuts.T, strict=True))

@@ -110,7 +110,7 @@ def matrix_columns(cycles: Cycles, n_bins: int, width: float | None) -> Columns:
 
 
 def _bin_edges(values: FloatArray, width: float) -> FloatArray:
-    """Return consecutive multiples of `width` that cover zero and all the `values`."""
+    """Return consecutive multiples of `width` that cover 0 and `values`, with bins to spare."""
     values = np.nan_to_num(values)  # The means are NaN if a table of cycles gave none.
     low = np.floor(values.min(initial=0) / width) - 1
     high = np.floor(values.max(initial=0) / width) + 1

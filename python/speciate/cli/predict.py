@@ -20,7 +20,8 @@ _MAX_CLUSTERS_LISTED = 60
     "-o",
     "--output",
     type=options.PATH,
-    help="Write the table plus 'cluster' and 'far' columns, as .csv, .tsv, .xlsx or .parquet.",
+    help="Write the table as .csv, .tsv, .xlsx or .parquet, with the added columns 'cluster' and "
+    "'far' (whether the row is unusually far from every centre, or contains an outlier).",
 )
 @options.json_option
 @options.reading_options

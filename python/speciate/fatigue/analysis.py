@@ -198,4 +198,4 @@ def _cluster_segments(features: FloatArray, n_clusters: int, method: str, seed: 
     _, labels = np.unique(raw_labels, return_inverse=True)
     sizes = np.bincount(labels)
     mean_kurtosis, mean_damage = (np.bincount(labels, column) / sizes for column in scaled.T)
-    return np.argsort(np.lexsort([mean_kurtosis, mean_damage]))[labels]
+    return np.argsort(np.lexsort([mean_kurtosis, mean_damage]))[labels]  # Kurtosis breaks ties.

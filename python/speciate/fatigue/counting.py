@@ -86,7 +86,7 @@ def table_damage(table: NDArray[np.void], model: DamageModel | None) -> float:
 
 
 def _require_finite_damage(subject: str, damages: ArrayLike, model: DamageModel | None) -> None:
-    """Raise a ValueError for NaN, which the core returns for too high a mean, or for overflow."""
+    """Raise a ValueError if a damage overflowed, or is NaN (a mean stress above the strength)."""
     if np.isnan(damages).any():
         strength = "the material's strength"
         if isinstance(model, StressLife):

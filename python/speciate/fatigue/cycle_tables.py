@@ -72,14 +72,14 @@ def tables_from_columns(columns: dict[str, ArrayLike]) -> CycleTables:
     size_roles = first_among(columns, SIZES)  # the columns that give a cycle's range
     if size_roles == ["amplitude"]:
         table["range"] = 2 * checked_column("amplitude")
-    elif size_roles == ["from", "to"]:
+    elif size_roles == ["from", "to"]:  # the levels of a cycle's two reversals
         table["range"] = abs(checked_column("to") - checked_column("from"))
     else:
-        table["range"] = midpoint(size_roles)
+        table["range"] = midpoint(size_roles)  # of one range column, or of a bin's two edges
     table["mean"] = midpoint(first_among(columns, MEANS))
     table["count"] = checked_column("count")
     if "channel" not in columns or not len(table):
-        return {None: table}
+        return {None: table}  # one channel, without a name
     return {name: table[rows] for name, rows in _rows_by_channel(columns["channel"]).items()}
 
 

@@ -81,7 +81,7 @@ class Edit:
         """
         removed = np.r_[0, self.pieces.ravel(), len(self.mask)].reshape(-1, 2)
         removed = removed[removed[:, 0] < removed[:, 1]]
-        index_in_edit = np.append(0, self.mask.cumsum())
+        index_in_edit = np.append(0, self.mask.cumsum())  # `mask` marks the samples that remain.
         return np.hstack([removed, index_in_edit[removed]])
 
     @property
@@ -115,7 +115,7 @@ def stroke_notes(edit: Edit, was_guessed: bool) -> list[str]:
             doubt = "If none of them is one"
         advice = f" {doubt}, pass {option('keep_stroke', False)}." if was_guessed else ""
         notes.append(f"{text}, which limits the shortening.{advice}")
-    if names := list(map(repr, edit.stroke_unknown)):
+    if names := list(map(repr, edit.stroke_unknown)):  # Undecided, so treated as no acceleration.
         notes.append(
             f"Shortening may add low-frequency displacement to {plural(len(names), 'channel')} "
             f"{listed(names)}. For an acceleration, pass {option('keep_stroke', True)}."
@@ -237,7 +237,8 @@ def _resolve_keep_stroke(
     per_channel = np.broadcast_to(requested, len(models))
     for model, label, request in zip(models, labels, per_channel, strict=True):
         flag = is_acceleration(label) if request is None else request
-        if flag is None and model and model.relative:  # Otherwise, assume a stress or strain.
+        # A model that predicts a life (not `relative`) implies a stress or strain.
+        if flag is None and model and model.relative:
             flags.append(None)
         else:
             flags.append(bool(model and flag))  # A channel without a model is never taken as one.
@@ -257,7 +258,7 @@ def _kept_mask(joined: JoinedRecord, n_samples: int) -> NDArray[np.bool]:
 
 
 def _merge_uncut_pieces(joined: JoinedRecord) -> Indices:
-    """Return the kept (start, stop) pieces, merging neighbours whose blend saves no samples."""
+    """Return the kept (start, stop) pieces, merging two if their blend is as long as the gap."""
     starts, stops = joined.pieces.T
     cuts = np.flatnonzero(joined.is_cut)
     return np.column_stack([starts[np.r_[0, cuts + 1]], stops[np.r_[cuts, -1]]])

@@ -67,7 +67,7 @@ def find_padding(values: FloatArray, low: FloatArray, high: FloatArray) -> Indic
     lengths, is_interior = stops - starts, (starts > 0) & (stops < n_samples)
     if lengths[is_interior].sum() >= 0.1 * n_samples:  # So many zeros are a load switched off.
         is_padding &= ~is_interior
-    is_padding &= lengths > 1
+    is_padding &= lengths > 1  # A single zero is not a run.
     return np.flatnonzero(is_zero)[is_padding.repeat(lengths)]
 
 
@@ -77,9 +77,9 @@ def true_runs(mask: NDArray[np.bool]) -> Indices:
 
 
 def _is_entered_by_jump(channel: FloatArray, runs: Indices) -> NDArray[np.bool]:
-    """Mark the (start, stop) `runs` whose steps in and out are over twice any step elsewhere."""
+    """Mark the (start, stop) `runs` of zeros whose steps in and out are over twice any other."""
     steps = np.abs(np.diff(channel, prepend=np.nan, append=np.nan))
-    smaller_jumps = np.fmin.reduce(steps[runs], axis=1)
+    smaller_jumps = np.fmin.reduce(steps[runs], axis=1)  # fmin skips the NaN at a record's end.
     steps[runs] = 0
     max_other_step = np.fmax.reduce(steps)
     return np.asarray((smaller_jumps > 2 * max_other_step) & (max_other_step > 0))

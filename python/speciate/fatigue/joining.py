@@ -66,7 +66,7 @@ class Joiner:
             self.n_end_samples = round(7 * record.mean_period)
 
     def join(self, pieces: Indices, min_lengths: Indices | None = None) -> JoinedRecord:
-        """Join the (start, stop) `pieces` with short, smooth blends of at least `min_lengths`."""
+        """Link the record's (start, stop) `pieces` by smooth blends of `min_lengths` or longer."""
         if min_lengths is None:
             min_lengths = np.zeros(len(pieces), np.intp)
         values, lengths = core.join(
@@ -102,7 +102,7 @@ class Joiner:
         for index in np.argsort(-added, kind="stable")[:_MAX_RETRIES]:
             if added[index] <= 0.01 * self._case.record.n_samples:
                 break
-            for fraction in 0, 1 / 16, 1 / 4, 1 / 2:
+            for fraction in 0, 1 / 16, 1 / 4, 1 / 2:  # of the added length, to keep
                 lengths = joined.join_lengths.copy()
                 lengths[index] = first_lengths[index] + fraction * added[index]
                 shorter = self.join(pieces, lengths)
@@ -113,7 +113,7 @@ class Joiner:
 
     def _spectrum_checks(self, pieces: Indices) -> list[tuple[int, ResponseSpectrumCheck]]:
         """Return (channel, check) pairs that test if cuts add to the damage of resonant parts."""
-        boundaries = np.append(0, pieces[:, 1])
+        boundaries = np.append(0, pieces[:, 1])  # Each segment ends where a kept piece does.
         checks = []
         for channel, acceleration in self.accelerations.items():
             slopes, model = [*self._case.extra_slopes, _STANDARD_SLOPE], self._case.models[channel]

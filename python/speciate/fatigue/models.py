@@ -110,20 +110,20 @@ class StressLife:
 
     def _core_model(self) -> core.DamageModel:
         """Return the curve for the Rust core. Without a knee, the reference point serves as one."""
-        cycles = self.reference_cycles or 1.0
+        cycles = self.reference_cycles or 1.0  # Without a reference, a range of 1 lasts 1 cycle.
         knee_cycles = self.knee_cycles or cycles
         knee_range = (self.reference_range or 1.0) * (cycles / knee_cycles) ** (1 / self.slope)
         lower_slope = self.slope
         if self.knee_cycles:
-            lower_slope = self.slope_after_knee or 2 * self.slope - 1
+            lower_slope = self.slope_after_knee or 2 * self.slope - 1  # Haibach's rule
         cutoff_range = 0.0
         if self.cutoff_cycles:
             cutoff_range = knee_range * (knee_cycles / self.cutoff_cycles) ** (1 / lower_slope)
         return core.stress_life(
-            knee=(knee_range, 1 / knee_cycles),
+            knee=(knee_range, 1 / knee_cycles),  # the range, and its damage per cycle
             slopes=(self.slope, lower_slope),
             cutoff_range=cutoff_range,
-            ultimate_strength=self.ultimate_strength or math.inf,
+            ultimate_strength=self.ultimate_strength or math.inf,  # inf turns Goodman's rule off.
             zero=self.zero or 0.0,
             gate=self.gate,
         )

@@ -78,7 +78,7 @@ def detect_acceleration(
     """
     samples, stats = record.values[channel], record.statistics[channel]
     mean, std = stats["mean"], float(np.sqrt(stats["variance"]))
-    frequency = float(stats["rms_step"] / std) if std else 0.0
+    frequency = float(stats["rms_step"] / std) if std else 0.0  # the mean, in radians per sample
     if is_acceleration is False or not frequency:
         return None
     # Detection needs two periods of the lowest resonance checked. A known acceleration does not.
@@ -95,7 +95,7 @@ def detect_acceleration(
 
 
 def _lacks_low_frequencies(displacement: FloatArray, cutoff: float) -> bool:
-    """Say whether an acceleration, given by its `displacement`, lies well above `cutoff`."""
+    """Say whether an acceleration's frequencies, from its `displacement`, far exceed `cutoff`."""
     n_samples = len(displacement)
     # Sample up to 100,000 points, and skip the filter's transients at both ends.
     probes = np.linspace(0.1 * n_samples, 0.9 * n_samples, min(n_samples, 100_000)).astype(int)
@@ -114,7 +114,11 @@ class ResponseSpectrumCheck:
     def __init__(
         self, original: Acceleration, boundaries: Indices, slope: float, loop_blend: int | None
     ) -> None:
-        """Set up oscillators (resonant parts), and measure how much the original excites them."""
+        """Set up oscillators (resonant parts), and measure how much the original excites them.
+
+        `boundaries` divide it into segments, and `slope` is the parts' S-N slope. `loop_blend` is
+        the length of the blend that closes a looped record, or None if it is played once.
+        """
         self._original, self._original_boundaries = original, boundaries
         self._slope, self._loop_blend = slope, loop_blend
         lowest = _LOWEST_OSCILLATOR * original.frequency
@@ -149,7 +153,8 @@ class ResponseSpectrumCheck:
     def by_rainflow(self, edited: FloatArray, boundaries: Indices, since_cut: Indices) -> list[int]:
         """Return the segments in which the shortened acceleration damages an oscillator too much.
 
-        This is slow. Call `by_moments` first, with the same arguments: it picks the oscillators.
+        This is slow. Call `by_moments` first, with the same arguments: it picks the oscillators
+        (resonant parts). `since_cut` has each segment's distance in samples from the previous cut.
         """
         oscillators, cache = self._oscillators_to_count, self._original_damages
         uncached = [oscillator for oscillator in oscillators if oscillator not in cache]
@@ -175,7 +180,7 @@ class ResponseSpectrumCheck:
         # The upper limit matters for a record that hardly varies, whose frequencies are tiny.
         max_decay_time = 10 * len(self._original.samples)
         decay_time = min(1 / (_DAMPING_RATIO * self._frequencies[0]), max_decay_time)
-        if self._loop_blend is None:
+        if self._loop_blend is None:  # Otherwise it is the blend's length in samples, or 0.
             at_rest = np.full(round(_RING_DOWN_TIME * decay_time), self._original.mean)
             lead_in, played = np.empty(0), np.append(samples, at_rest)
         else:
@@ -186,7 +191,8 @@ class ResponseSpectrumCheck:
     def _moments(self, samples: FloatArray, boundaries: Indices) -> FloatArray:
         """Estimate the damage that `samples` do to every second oscillator: sum(|response|**slope).
 
-        Each oscillator has two rows (its displacement and velocity), with a column per segment.
+        The oscillators model resonant parts. Each has two rows (its displacement and velocity),
+        with a column per segment between `boundaries`. The last segment includes any ring-down.
         """
         lead_in, played = self._excitation(samples)
         edges = np.append(boundaries[:-1], len(played)).astype(np.uintp)

@@ -81,7 +81,7 @@ class LoadRecord:
     @property
     def mean_period(self) -> float:
         """The fastest channel's samples per upward crossing of its mean, by Rice's formula."""
-        varying = self.statistics[self.statistics["rms_step"] > 0]
+        varying = self.statistics[self.statistics["rms_step"] > 0]  # A step is a first difference.
         periods = 2 * np.pi * np.sqrt(varying["variance"]) / varying["rms_step"]
         return float(periods.min(initial=self.n_samples))
 
@@ -158,7 +158,7 @@ def require_array(signal: object) -> NDArray[Any]:
 def _signal_array(signal: ArrayLike) -> NDArray[Any]:
     """Return `signal` as an array of a valid shape, with NaN for masked or missing values."""
     if parse_cycle_table(signal):
-        raise ValueError("Expected a record of samples, but got a table of cycles.")
+        raise ValueError("signal must be a record of samples, but got a table of cycles.")
     array = require_array(signal)
     if array.ndim not in (1, 2) or array.size == 0:
         raise ValueError(
@@ -233,7 +233,7 @@ def find_gaps(signal: ArrayLike, padding: bool = True) -> NDArray[np.bool]:
 
 
 def _missing_mask(values: FloatArray, padding: bool = True) -> NDArray[np.bool]:
-    """Mark NaN, missing-value codes and, optionally, zero padding in (n_channels, n_samples)."""
+    """Mark NaN, codes such as -9999 and, with `padding`, runs of zeros. Each row is a channel."""
     mask = np.isnan(values)
     minima, maxima = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
     for channel_mask, channel, low, high in zip(mask, values, minima, maxima, strict=True):

@@ -89,11 +89,11 @@ class EditSearch:
         record = self._case.record
         best_pieces, best_length = self._whole_record, record.n_samples
         goals = np.full(np.count_nonzero(self._has_damage), target)
-        margin = min(_TOLERANCE, (1 - target) / 10) / 2
+        margin = min(_TOLERANCE, (1 - target) / 10) / 2  # how far above the target to aim
         gains, last_errors = np.ones_like(goals), np.zeros_like(goals)
         times_chosen: Counter[int] = Counter()
         for attempt in range(_MAX_RECOUNTS):
-            has_passed = best_length < record.n_samples
+            has_passed = best_length < record.n_samples  # Some edit has met the target.
             if has_passed and attempt >= 3 and attempt * record.values.size > 4e6:
                 break  # Further recounts of a large record are not worth their time.
             keep, estimate = self._selector.choose(goals)
@@ -121,7 +121,7 @@ class EditSearch:
             last_errors = errors
             # A channel below the target is corrected from its estimate, which may exceed its goal.
             goals = np.where(kept < target, estimate, np.minimum(estimate, goals)) + gains * errors
-            if has_excess:
+            if has_excess:  # The blends added too much damage, so cut half as much.
                 goals = (estimate + 1) / 2
             # A goal may fall by at most half of the estimate, or rise by 3/4 of its distance to 1.
             goals = np.clip(goals, estimate / 2, np.minimum(1 - (1 - estimate) / 4, 1 - 1e-13))
@@ -136,6 +136,7 @@ class EditSearch:
         boundaries = np.r_[0, np.cumsum(lengths[lengths > 0])]
         damages = self._case.segment_damage(boundaries, joined.values)
         is_artificial = _mark_artificial_reversals(self._case.record.values, joined)[:, lengths > 0]
+        # `damages` has a row per channel for its own model, and again for each extra S-N slope.
         is_artificial = np.tile(is_artificial, (1 + len(self._case.extra_slopes), 1))
 
         sums, totals = damages.sum(axis=1), np.where(self._has_damage, self._totals, 1)
@@ -158,7 +159,7 @@ def _mark_artificial_reversals(original: FloatArray, joined: JoinedRecord) -> ND
     starts, stops = joined.pieces.T
     is_cut = joined.is_cut[:-1]
     marks = np.zeros((len(original), len(starts), 4), bool)
-    marks[:, 1:, 0] = is_cut & is_monotonic(starts[1:])
-    marks[:, :-1, 2] = is_cut & is_monotonic(stops[:-1] - 1)
-    marks[:, :-1, 3] = is_cut
+    marks[:, 1:, 0] = is_cut & is_monotonic(starts[1:])  # the first sample after a cut
+    marks[:, :-1, 2] = is_cut & is_monotonic(stops[:-1] - 1)  # the last sample before a cut
+    marks[:, :-1, 3] = is_cut  # the join itself
     return marks

@@ -62,8 +62,9 @@ class WindowSelector:
         last_direction = np.zeros(len(targets))
         for _ in range(_MAX_BALANCING_ROUNDS):
             direction = np.sign(targets - self._select(self._log_multipliers).fractions)
+            # A larger multiplier keeps more. Halve a step that overshot, and grow the others.
             steps = np.minimum(steps * np.where(direction * last_direction < 0, 0.5, 1.2), 1)
-            floor = self._log_multipliers.max() - _MAX_SPREAD
+            floor = self._log_multipliers.max() - _MAX_SPREAD  # for channels met by others' windows
             self._log_multipliers = np.maximum(self._log_multipliers + direction * steps, floor)
             last_direction = direction
             if np.all((steps < _MIN_STEP) | (self._log_multipliers == floor)):

@@ -74,9 +74,10 @@ def clusters(
 
     `model` is a fitted estimator or pipeline, and `X` may hold new rows. Large data are sampled.
     By default, the axes are the two columns that separate the clusters best, in their original
-    units. `columns` can name two other columns, or one column for a histogram. With
-    `columns="pca"`, and by default for more than 100 columns, the axes are the first two principal
-    components of the scaled data. `names` labels the columns, and defaults to a DataFrame's names.
+    units. `columns` can name two other columns, one column for a histogram, or "pca" for the first
+    two principal components of the scaled data. PCA is the default for over 100 columns, and for
+    three or more of which fewer than two are numeric. `names` labels the columns, and defaults to
+    a DataFrame's names.
     """
     sample = _sample_clusters(X, model, names)
     figure, (axes,) = new_figure(height=5.4)
@@ -87,7 +88,7 @@ def clusters(
         x_column, y_column = shown
         _scatter(axes, sample.points[:, shown], sample.labels, sample.centres[:, shown])
         axes.set(xlabel=sample.names[x_column], ylabel=sample.names[y_column])
-    else:
+    else:  # No columns stands for PCA.
         _pca_scatter(axes, sample)
     if len(sample.labels) < sample.sizes.sum():
         note = f"Sample of {len(sample.labels):,} out of {sample.sizes.sum():,} rows"
@@ -230,7 +231,7 @@ def cluster_profiles(X: Any, model: Any, names: Sequence[str] | None = None) -> 
     if len(shown) <= 12:  # With more clusters, the cells are too narrow for text.
         for (y, x), z_score in np.ndenumerate(z_scores):
             value = sample.centres[shown[x], columns[y]]
-            if columns[y] in sample.numeric_columns:
+            if columns[y] in sample.numeric_columns:  # Other centres are fractions of rows.
                 text = f"{value:z,.0f}" if 100 <= abs(value) < 1e9 else f"{value:z.3g}"
             else:
                 text = f"{value:z.0%}"
@@ -246,7 +247,7 @@ def _integer_ticks() -> MaxNLocator:
 
 def convergence(model: Any) -> Figure:
     """Draw a fitted model's best inertia and population size in each generation."""
-    model = model[-1] if hasattr(model, "steps") else model
+    model = model[-1] if hasattr(model, "steps") else model  # A pipeline ends in the estimator.
     if not hasattr(model, "history_"):
         raise ValueError(
             "model must be a fitted TableKMeans, GeneticKMeans or ClassicGeneticKMeans."
@@ -370,7 +371,7 @@ def _choose_rows(labels: NDArray[np.integer], k: int) -> tuple[NDArray[np.intp],
 
     The indices are shuffled, so that no cluster is drawn on top of the others.
     """
-    sizes = np.bincount(labels + 1, minlength=k + 1)[1:]
+    sizes = np.bincount(labels + 1, minlength=k + 1)[1:]  # Skip unclustered rows (label -1).
     if not sizes.any():
         raise ValueError("There is nothing to plot: no row of X could be assigned to a cluster.")
     rng = np.random.default_rng(0)

@@ -109,7 +109,7 @@ def rainflow_matrix(cycles: NDArray[np.void], *, bins: int = 32, unit: str = "")
 def shortened_record(
     signal: ArrayLike, edit: Edit, *, rate: float | None = None, channel: Hashable | None = None
 ) -> Figure:
-    """Draw a channel (by default the first) with its kept parts marked, and shortened below."""
+    """Draw a channel (by default the first) with kept parts marked, above the shortened one."""
     index = _channel_indices(edit.channels, None if channel is None else [channel])[0]
     original = _signal_matrix(signal, len(edit.mask), len(edit.channels))[:, index]
     shortened = edit.signal.reshape(len(edit.signal), -1)[:, index]
@@ -144,12 +144,12 @@ def edit_spectra(
             density, frequencies = np.array(
                 psd(samples - samples.mean(), fft_length, rate or 1, noverlap=fft_length // 2)
             )
-            if density[1:].any():
+            if density[1:].any():  # A log axis cannot show the first frequency, 0.
                 psd_axes.loglog(frequencies[1:], density[1:], color=colour)
             counts, edges, _ = fatigue.rainflow_matrix(fatigue.rainflow(samples), bins=256)
             if counts.any():
                 exceedances = counts.sum(axis=1)[::-1].cumsum()  # from the largest range down
-                range_axes.semilogx(exceedances, edges[-2::-1], color=colour)
+                range_axes.semilogx(exceedances, edges[-2::-1], color=colour)  # lower bin edges
         # Minor ticks and typeset exponents would take longer to draw than the rest of the figure.
         for axis in psd_axes.xaxis, psd_axes.yaxis, range_axes.xaxis:
             axis.set_minor_locator(NullLocator())

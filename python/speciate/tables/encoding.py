@@ -127,7 +127,7 @@ def _encode_in_parallel(
         raise ValueError(f"{value_errors[0]} Other columns with errors: {listed(names[1:])}.")
     changes = [task.result() for task in tasks]
     n_missing_by_row = np.zeros(len(values), np.int32)
-    for change in changes:
+    for change in changes:  # Each records which of a feature's cells are missing or clipped.
         n_missing_by_row[change.missing_rows] += 1
     return EncodedTable(values, changes, n_missing_by_row)
 
@@ -176,7 +176,7 @@ def _learn_features(
             features.append(CategoricalFeature.learn(name, categorical_columns[name]))
         elif kind is ColumnKind.VECTORS:
             length, _ = most_common_length(source.vector_columns[source.column_index(name)])
-            features.append(VectorFeature((name,), length or 1))
+            features.append(VectorFeature((name,), length or 1))  # An empty column has no length.
         elif kind is ColumnKind.BOOLEAN:
             features.append(BooleanFeature((name,)))
         elif name in longitude_by_latitude:

@@ -145,7 +145,7 @@ class TableKMeans(
         self.history_ = fit.search.history_
         self.n_features_in_ = len(table.names)
         self.__dict__.pop("feature_names_in_", None)  # It may be left from an earlier fit.
-        if any(table.written_names):
+        if any(table.written_names):  # X has its own column names.
             self.feature_names_in_ = np.array(table.names, object)
         return self
 
@@ -183,7 +183,7 @@ class TableKMeans(
         """Return the negative inertia of `X` after scaling. Higher is better."""
         model, table = self._model, self._as_table(X)
         source = ColumnReader(table, model.gaps)
-        weights = source.weights(model.row_weights) if model.row_weights else 1
+        weights = source.weights(model.row_weights) if model.row_weights else 1  # A column's name.
         return -float(np.sum(weights * np.square(model.predict(table, self.n_threads).distances)))
 
     def describe(self) -> pd.DataFrame:

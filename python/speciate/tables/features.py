@@ -93,8 +93,8 @@ class NumericFeature(_ScalarFeature):
         """
         (name,) = self.columns
         values, codes = source.numbers(name), self.codes
-        if self.fences:
-            low_outliers = np.unique(values[values < self.fences[0]])[:100].tolist()  # The lowest.
+        if self.fences:  # The (low, high) limits beyond which a value is an outlier.
+            low_outliers = np.unique(values[values < self.fences[0]])[:100].tolist()  # At most 100.
             codes += source.rule.for_column(name).filter_codes(filter(is_usual_code, low_outliers))
         return self._encode_in_place(values, codes)
 
@@ -104,18 +104,18 @@ class NumericFeature(_ScalarFeature):
         counts = {code: count for code, count in counts.items() if count}
         if codes:
             values[np.isin(values, codes)] = np.nan
-        if not (self.fences and self.bounds):
+        if not (self.fences and self.bounds):  # Too few values were fitted, or clipping is off.
             return EncodedFeature(values[:, None], code_counts=counts)
         low, high = self.fences
         rows = np.flatnonzero((values < low) | (values > high))
         outliers = values[rows]
         values[rows] = np.clip(outliers, *self.bounds)
-        return EncodedFeature(values[:, None], rows, outliers - values[rows], counts)
+        return EncodedFeature(values[:, None], rows, outliers - values[rows], code_counts=counts)
 
     def trait(
         self, centre: FloatArray, mean: FloatArray, variance: FloatArray, clipped: float = 0
     ) -> Trait:
-        """Return |z| for a cluster's `centre`, and a phrase like "high age (61 vs 40 overall)".
+        """Return the |z-score| of `centre`, and a phrase like "high age (61 vs 40 overall)".
 
         `mean` and `variance` are the whole table's. The arrays have shape (1,).
         `centre + clipped` is what the cluster's mean would be if outliers were not clipped.
@@ -165,7 +165,7 @@ class CategoricalFeature:
     def learn(cls, name: str, column: CategoricalColumn) -> Self:
         """Return the feature that encodes the most frequent categories of `column`."""
         categories = column.names[:MAX_CATEGORIES]
-        if len(categories) == 1 and column.indices.min() < 0:  # A tick box: one word, or empty.
+        if len(categories) == 1 and column.indices.min() < 0:  # A tick box: a word, or -1 (empty).
             categories.append(_BLANK_CATEGORY)
         return cls((name,), tuple(categories))
 
@@ -186,7 +186,7 @@ class CategoricalFeature:
         coordinate = np.array([known.get(canonical_text(name), -1) for name in names])
         counts = np.bincount(column.indices + 1, minlength=len(names))[1:]
         unknown = {names[i]: int(counts[i]) for i in np.flatnonzero(coordinate[:-1] < 0)}
-        # Likewise, coordinate -1 selects the last pattern, which is all NaN.
+        # An unknown category has coordinate -1, so it selects the last pattern, which is all NaN.
         patterns = np.vstack([np.eye(self.width), np.full(self.width, np.nan)])
         return EncodedFeature(patterns[coordinate[column.indices]], unknown_categories=unknown)
 

@@ -271,7 +271,7 @@ def _build_clusters(
             center=membership.centres[index].tolist(),
             reach=float(thresholds[index]),
             rows=int(sizes[index]),
-            cells=n_observed[:, index].tolist(),
+            cells=n_observed[:, index].tolist(),  # Each feature's number of non-missing values.
             stability=stability[index],
             description=descriptions[index],
             weight=None if data.row_weights is None else float(membership.weights[index]),

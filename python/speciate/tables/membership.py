@@ -37,7 +37,7 @@ class Membership(NamedTuple):
 def sum_by_cluster(
     labels: NDArray[np.int32], k: int, values: FloatArray | None = None
 ) -> NDArray[Any]:
-    """Sum `values` over the rows of each of `k` clusters, or count the rows. Skip the label -1."""
+    """Sum `values` over the rows of each of `k` clusters, or count them. Skip -1 (no cluster)."""
     return np.bincount(labels + 1, values, k + 1)[1:]
 
 
@@ -84,7 +84,7 @@ def bootstrap_stability(
     if k > _MAX_BOOTSTRAP_CLUSTERS:
         return [None] * k
     rng = np.random.default_rng(seed)
-    labels = labels if weights is None else np.where(weights > 0, labels, -1)
+    labels = labels if weights is None else np.where(weights > 0, labels, -1)  # -1 is no cluster.
     sizes = sum_by_cluster(labels, k)
 
     # Sample a large table, favouring small clusters, and weight each row by 1 / sampling rate.

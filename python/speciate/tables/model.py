@@ -92,7 +92,7 @@ class TableModel:
         return by_column
 
     def category_fractions(self, cluster: Cluster) -> dict[str, dict[str, float]]:
-        """Return a cluster's {column: {category: fraction}}. A column without values gets {}."""
+        """Return a cluster's {column: {category: fraction of rows}}, with {} if all are missing."""
         fractions = self.decode_fractions(cluster.center)
         missing = self._all_missing_columns(cluster)
         return fractions | {name: {} for name in missing if name in fractions}
@@ -114,7 +114,7 @@ class TableModel:
         distances = np.sqrt(squared_distances, out=squared_distances)
         max_distances = np.array([cluster.reach for cluster in self.clusters])  # Set by the fit.
         is_far = distances > max_distances[labels]
-        for change in encoded.changes:
+        for change in encoded.changes:  # Each records which of a feature's cells were changed.
             is_far[change.outlier_rows] = True
             is_far[change.invalid_location_rows] = True
         return TablePrediction(encoded, labels, distances, is_far)
@@ -140,7 +140,7 @@ class InitialCentres:
         return cls(centres, model.gaps, model.scale, weights, model.metric, model.row_weights)
 
     def encode(self, features: list[Feature], mean: FloatArray) -> FloatArray:
-        """Return the centres with shape (k, n_coordinates), using `mean` for missing columns."""
+        """Return the centres as a (k, n_coordinates) array, with `mean` where they lack a value."""
         points = np.full((len(self.centres), len(mean)), np.nan)
         for point, centre in zip(points, self.centres, strict=True):
             values = {normalise_name(name): value for name, value in centre.items()}

@@ -42,8 +42,8 @@ def data_notes(table: Table, features: list[Feature], encoded: EncodedTable) -> 
             unknown = change.unknown_categories.items()
             categories = [f"{category!r} in {counted(n, 'row')}" for category, n in unknown]
             notes.append(
-                f"The model keeps up to {MAX_CATEGORIES} of the fitted categories of {name}. "
-                f"Others were treated as missing: {listed(categories)}."
+                f"The model knows only the most frequent categories (up to {MAX_CATEGORIES}) that "
+                f"{name} had in the fit. Others were treated as missing: {listed(categories)}."
             )
         if change.invalid_location_rows.size:
             notes.append(

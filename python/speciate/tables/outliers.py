@@ -55,12 +55,12 @@ def find_outlier_limits(values: FloatArray, allow_ties: bool = False) -> Outlier
     # The lower tail is negated, so that one function handles both tails.
     lower = _upper_limits(np.append(-values[values < low], -low), margin - low, margin, allow_ties)
     upper = _upper_limits(np.append(values[values > high], high), high + margin, margin, allow_ties)
-    inlier_range = upper.max_inlier + lower.max_inlier
+    inlier_range = upper.max_inlier + lower.max_inlier  # The second is minus the minimum.
     return OutlierLimits((-lower.fence, upper.fence), (-lower.bound, upper.bound), inlier_range)
 
 
 def _central_interval(sorted_values: FloatArray) -> tuple[float, float]:
-    """Return the range left after trimming 2.5% (at least one value) from each end."""
+    """Return (low, high) after trimming 2.5%, or at least one or two values, from each end."""
     if len(sorted_values) < _MIN_SAMPLE_SIZE:
         return -math.inf, math.inf  # Too few values to trim.
     min_trimmed = 2 if len(sorted_values) >= _RELIABLE_SAMPLE_SIZE // 2 else 1

@@ -27,7 +27,7 @@ _MISSING_ONLY_IF_NUMERIC = ("none", "error")  # In a text column, these are ordi
 
 def canonical_text(cell: str) -> str:
     """Return a cell in a standard form for comparisons: " Red" gives "red", "1.0" gives "1"."""
-    if parsed := read_number(cell, "."):
+    if parsed := read_number(cell, "."):  # "." is the decimal mark.
         number, symbol = parsed  # The symbol is a currency or percent sign.
         # From 2**53 on, different integers can round to the same float.
         if symbol is None and abs(number) < 2**53:
@@ -92,7 +92,7 @@ class ColumnReader:
 
     def check_rule(self) -> None:
         """Raise a ValueError if a missing-value entry such as "age=0" names an unknown column."""
-        for entry in (*self.rule.also, *self.rule.never):
+        for entry in (*self.rule.also, *self.rule.never):  # Values declared missing, or not.
             if re.match(r"\w[^=]*=", entry):
                 column_name, _, _ = entry.rpartition("=")
                 self.table.select([column_name])  # Called only for its error.
@@ -119,7 +119,7 @@ class ColumnReader:
             return self.booleans(name)
         values = self.table.column_numbers(index, rule.is_missing, self.advice)
         for entry in rule.also:  # The user's extra missing values may be numbers, such as 0.
-            if parsed := read_number(entry, "."):
+            if parsed := read_number(entry, "."):  # "." is the decimal mark.
                 missing_number, _symbol = parsed
                 values[values == missing_number] = math.nan
         return values
@@ -182,7 +182,7 @@ class ColumnReader:
         return values
 
     def categories(self, name: str) -> CategoricalColumn:
-        """Return a column as categories. Cells with the same `canonical_text` are one category."""
+        """Return a column as categories, by `canonical_text`, with index -1 for a missing cell."""
         cells, cell_of_row = distinct_cells(self.table.columns[self.column_index(name)])
         cell_counts = np.bincount(cell_of_row, minlength=len(cells))
         rule = self.rule.for_column(name)
