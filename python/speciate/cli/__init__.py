@@ -19,7 +19,7 @@ _COMMANDS = {
     "minimize": "Optimise the parameters of an external program in few evaluations.",
     "status": "Show the progress of an optimisation, from its journal.",
     "fatigue": "Compute the fatigue damage of a load record, and shorten the record.",
-    "complexity": "Measure the run time that the population limit P_max saves.",
+    "complexity": "Time genetic clustering with and without a limit on its population.",
 }
 
 

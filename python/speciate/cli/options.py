@@ -110,7 +110,7 @@ class Command(click.Command):
         flags = {}
         for parameter in self.params:
             if isinstance(parameter, click.Option) and parameter.name:
-                off = parameter.secondary_opts[0] if parameter.secondary_opts else None
+                off = parameter.secondary_opts[0] if parameter.secondary_opts else None  # --no-x
                 name = _PYTHON_NAMES.get(parameter.name, parameter.name)
                 flags[name] = Flags(parameter.opts[0], off)
         with command_spelling(flags):
@@ -164,10 +164,10 @@ report_option = output_option(
 
 
 def seed_option(group: Callable[..., Decorator]) -> Decorator:
-    """Return the `--seed` option. `group` is a `click.option` with a heading for `--help`."""
+    """Return the `--seed` option. `group` is `click.option`, bound to a heading in `--help`."""
     return group(
         "--seed",
-        type=Number(0, integer=True),
+        type=Number(low=0, integer=True),
         default=0,
         show_default=True,
         metavar="N",
@@ -197,7 +197,7 @@ reading_options = combined_options(
     ),
     _reading_option(
         "--skip-rows",
-        type=Number(0, integer=True),
+        type=Number(low=0, integer=True),
         default=0,
         metavar="N",
         help="Ignore this many rows at the top, if a title is mistaken for the header or for data.",

@@ -15,7 +15,7 @@ def check_outputs(
 ) -> None:
     """Raise a ValueError for an output that cannot be written, or that would destroy a file.
 
-    Each output comes with a test of whether an existing file at its path may be overwritten.
+    Each output has a test of whether its existing file may be overwritten. None paths are skipped.
     """
     paths_in_use = [(path, "an input") for path in inputs if path is not None]
     for path, is_replaceable in outputs:
@@ -29,7 +29,7 @@ def check_outputs(
 def _obstacle(
     path: Path, is_replaceable: IsReplaceable, in_use: list[tuple[Path, str]]
 ) -> str | None:
-    """Return the reason why `path` must not be written, or None if it may be."""
+    """Return why `path` must not be written, or None. `in_use` holds (path, what it is for)."""
     for used, role in in_use:
         if _same_file(path, used):
             return f"it is {role}. Choose another name."

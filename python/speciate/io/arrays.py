@@ -53,7 +53,7 @@ def from_strings(cells: Sequence[str]) -> pa.Array:
     """Convert strings to an Arrow array. `pa.array` would import pandas, which is slow to load."""
     encoded = [cell.encode(errors="replace") for cell in cells]
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]  # None: no nulls
     return pa.Array.from_buffers(pa.string(), len(cells), buffers)
 
 

@@ -39,7 +39,7 @@ def unambiguous_decimal_mark(cell: str) -> str | None:
 
 
 def parse_numbers(cells: pa.Array, decimal: str, symbol: str | None = None) -> FloatArray:
-    """Convert cells to floats, with NaN for those that are not numbers.
+    """Convert cells to floats, with NaN for non-numbers. `decimal` is the mark, "." or ",".
 
     `symbol` is the column's currency or percent symbol. A cell with another symbol gives NaN.
     """
@@ -47,7 +47,7 @@ def parse_numbers(cells: pa.Array, decimal: str, symbol: str | None = None) -> F
         return to_numpy(cells, np.float64, null=np.nan)
     values = np.empty(len(cells))
     text, offsets = text_buffers(cells)
-    read_numbers(text, offsets.astype(np.int64), decimal, symbol, values)
+    read_numbers(text, offsets.astype(np.int64), decimal, symbol, values)  # fills `values`
     if cells.null_count:
         values[to_numpy(cells.is_null(), bool)] = np.nan
     return values

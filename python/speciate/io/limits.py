@@ -22,6 +22,6 @@ def check_shape(n_rows: int, n_columns: int, max_cells: int = MAX_CELLS) -> None
         raise ValueError(f"{problem} {TRANSPOSE_ADVICE}")
     if n_rows * n_columns > max_cells:
         raise ValueError(
-            f"The table has {n_rows:,} rows of {n_columns:,} cells, "
-            f"but the limit is {max_cells:,} cells. Use fewer rows or columns."
+            f"The table has {n_rows:,} rows and {n_columns:,} columns, "
+            f"but the limit is {max_cells:,} cells in all. Use fewer rows or columns."
         )

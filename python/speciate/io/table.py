@@ -19,8 +19,8 @@ from speciate.io.names import select_names
 
 
 def sample_cells(column: pa.ChunkedArray, n_columns: int) -> list[str]:
-    """Sample four evenly spaced blocks of a column, as text. More `n_columns` shrinks them."""
-    block_size = min(max(10_000 // n_columns, 5), 50)  # in cells
+    """Return four evenly spaced runs of cells, as text: shorter if the table has many columns."""
+    block_size = min(max(10_000 // n_columns, 5), 50)  # the number of cells in a run
     if len(column) <= 4 * block_size:
         cells = column.to_pylist()
     else:
@@ -136,7 +136,7 @@ class Table:
 
     def lenient_numbers(self, index: int, n_rows: int) -> FloatArray:
         """Parse the first `n_rows` cells of a numeric column, with NaN for any invalid cell."""
-        decimal = "," if self.decimals[index] == "," else "."
+        decimal = "," if self.decimals[index] == "," else "."  # "?" (ambiguous) becomes "."
         symbol = majority_symbol(self.samples[index])  # the column's currency or percent symbol
         values = np.empty(min(n_rows, self.n_rows))
         start = 0
@@ -174,5 +174,5 @@ class Table:
         could_be_header = cell and row == 0 and is_text(self.columns[index])
         advice = self.header_advice if could_be_header else ""
         if is_number(cell):
-            advice = self.decimal_advice
+            advice = self.decimal_advice  # a number, but perhaps with the other decimal mark
         return f"{self.source} has an invalid cell: {location} {problem}.{advice}"

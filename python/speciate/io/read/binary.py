@@ -56,7 +56,7 @@ def _read_best_sheet(
 
     Data has several numeric columns, and over a third of the cells in its top rows are filled.
     """
-    last_error = ValueError("The workbook has no visible sheet.")
+    last_error = ValueError("The workbook has no visible sheet. Unhide the one to read.")
     largest = None
     for name in names:
         sheet = book.get_sheet_by_name(name, load_merged_cells=False)
@@ -112,7 +112,7 @@ def _table_from_sheet(layout: Layout, rows: Iterable[Iterable[object]], note: st
     for index, cells in enumerate(zip(*rows, strict=True)):
         values = [None if cell == "" else cell for cell in cells]
         types = set(map(type, values)) - {type(None)}
-        if types == {date, datetime}:
+        if types == {date, datetime}:  # give the plain dates a time, midnight
             times = [None if day is None else datetime.fromisoformat(str(day)) for day in values]
             array = pa.array(times)
         elif types == {int, float} or (len(types) == 1 and types <= _NON_TEXT_TYPES):
@@ -184,7 +184,7 @@ def _restore_pandas_index(table: pa.Table) -> tuple[pa.Table, list[int]]:
     metadata = table.schema.pandas_metadata or {}
     index_names = []
     for level in metadata.get("index_columns", []):
-        if isinstance(level, str):
+        if isinstance(level, str):  # an ordinary column; a RangeIndex is a dict
             index_names.append(level)
         elif level.get("name") is not None and str(level["name"]) not in table.column_names:
             name = str(level["name"])
@@ -217,7 +217,7 @@ def table_from_arrow(table: pa.Table) -> RawTable:
 
 
 def read_npy(path: Path) -> RawTable:
-    """Read a 1-D or 2-D array, or a 1-D structured array, from a .npy file."""
+    """Read a 1-D or 2-D array, or a 1-D structured array, of numbers, text or datetimes."""
     try:
         array = np.lib.format.open_memmap(path, mode="r")
     except (ValueError, EOFError) as error:
@@ -232,7 +232,7 @@ def read_npy(path: Path) -> RawTable:
         raise ValueError(f"The array has dtype {array.dtype}, but it must contain real numbers.")
     # Copy the memory-mapped data, so that later changes to the file do not affect the table.
     copies: Iterable[NDArray[Any]]
-    if not array.flags.f_contiguous and array.dtype.kind in "iuf":
+    if not array.flags.f_contiguous and array.dtype.kind in "iuf":  # numbers, stored row by row
         copies = native_transpose("The array", array, _arrow_dtype(array.dtype))
     else:
         copies = (np.array(field, dtype=_arrow_dtype(field.dtype)) for field in fields)
@@ -242,7 +242,7 @@ def read_npy(path: Path) -> RawTable:
 
 
 def _arrow_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    """Return a dtype that Arrow handles well: native byte order, and floats of 32 or 64 bits."""
+    """Return a dtype that suits Arrow: this machine's byte order, and 32- or 64-bit floats."""
     if dtype.kind == "f" and dtype.itemsize != 4:
         return np.dtype(np.float64)
     return dtype.newbyteorder("=")

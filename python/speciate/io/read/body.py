@@ -62,12 +62,12 @@ class TextBody:
 
     def read_columns(self) -> _Columns:
         """Split the rows into columns of text. A comment line becomes a row of empty cells."""
-        if columns := self._try_arrow():
+        if columns := self._try_arrow():  # the fast way, for regular text
             return columns
         # The TSV standard has no quoting, so a stray quote may be an ordinary character.
         is_tsv_with_quotes = self.delimiter == "\t" and self.width > 1 and self._contains('"')
         if is_tsv_with_quotes and _STRAY_QUOTE.search(self.data, self.start, self.stop):
-            columns = self._run_arrow("\t", self.width, quote=False)
+            columns = self._run_arrow(delimiter="\t", width=self.width, quote=False)
             if columns:
                 return columns
         # A line break may be inside a quoted cell, so text with quotes is not cut into blocks.
@@ -109,7 +109,7 @@ class TextBody:
         return [pc.list_flatten(pc.list_slice(rows, i, i + 1)) for i in range(self.width)]
 
     def _run_arrow(self, delimiter: str, width: int, quote: str | bool = '"') -> _Columns:
-        """Return text columns from Arrow's CSV reader, or [] unless each line has `width` cells."""
+        """Split the lines into text columns with Arrow. Return [] unless all have `width` cells."""
         types = dict.fromkeys(map(str, range(width)), pa.string())
         block_size = max(_BLOCK_BYTES, 2**14 * width)  # a block must hold many rows
         try:
@@ -125,11 +125,11 @@ class TextBody:
         return [] if has_multiline_cell else list(table.columns)
 
     def _read_in_blocks(self) -> Iterator[list[pa.Array]]:
-        """Yield the columns of one block of lines at a time, using Arrow wherever it works."""
+        """Yield the columns of about 1 MiB of lines at a time, using Arrow wherever it works."""
         start, row_number = self.start, self.first_row_number
         while start < self.stop:
             newline = self.data.find(b"\n", start + _BLOCK_BYTES, self.stop)
-            stop = newline + 1 if newline >= 0 else self.stop
+            stop = newline + 1 if newline >= 0 else self.stop  # find gives -1 if there is none
             block = replace(self, start=start, stop=stop, first_row_number=row_number)
             if columns := block._try_arrow():
                 yield [column.combine_chunks() for column in columns]
@@ -150,7 +150,7 @@ class TextBody:
         row_number = self.first_row_number
         try:
             for row in split_lines(lines, self.delimiter, strict=True):
-                if len(row) != self.width or "#" in row[0]:
+                if len(row) != self.width or "#" in row[0]:  # irregular, or maybe a comment
                     row = self._fit_to_width(row, row_number)
                 if self.has_trailing_text:
                     row = [*row[: self.width], " ".join(row[self.width :])]

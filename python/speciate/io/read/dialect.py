@@ -50,7 +50,7 @@ def split_lines(lines: Iterable[str], delimiter: str, *, strict: bool = False) -
     """Yield the cells of each row. With `strict`, invalid quoting raises a `csv.Error`."""
     if delimiter == TWO_SPACES:
         return (re.split(r"\s{2,}", line.strip()) for line in lines)
-    if delimiter == WHITESPACE:
+    if delimiter == WHITESPACE:  # any run of spaces and tabs is one delimiter
         lines = (line.replace("\t", " ").strip() for line in lines)
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
 
@@ -119,7 +119,7 @@ def _score_delimiter(lines: Sequence[str], delimiter: str) -> _DelimiterScore:
         # Rows without numbers are a table if a delimiter other than space gives them equal widths.
         widths = [len(row) for row in rows if row]
         if delimiter in SPACE_DELIMITERS or len(set(widths[-5:])) != 1 or widths[-1] == 1:
-            return _DelimiterScore()
+            return _DelimiterScore()  # no evidence for this delimiter
         # Over 10 such rows count as much as a header, so that they beat a few accidental numbers.
         is_regular = len(widths) > 10 and len(set(widths)) == 1
         return _DelimiterScore(has_matching_header=is_regular, n_numbers=1)
@@ -179,7 +179,7 @@ def _is_one_decimal_comma_column(rows: Sequence[Row], decimal: str | None) -> bo
 def detect_decimal_marks(columns: Sequence[pa.ChunkedArray], delimiter: str | None) -> list[str]:
     """Return each column's decimal mark: ".", ",", or "?" if it is ambiguous.
 
-    A column's unambiguous cells vote. If it has none, it takes the mark that the other columns
+    Unambiguous cells (2,5 but not 2,500) vote. A column with none takes the mark that the others
     agree on. As a last resort, the mark is guessed from the file's delimiter.
     """
     samples = [_sample_numbers(column, len(columns)) for column in columns]
@@ -213,8 +213,8 @@ def _is_thousands_separator(mark: str, sample: list[str]) -> bool:
     the column would mix three decimal places (1,200) with none (850), which programs seldom do.
     """
     unmarked = [cell for cell in sample if mark not in cell]
-    min_marked = 2 if mark == "," else 1
-    if not unmarked or len(sample) - len(unmarked) < min_marked:
+    min_marked = 2 if mark == "," else 1  # the numbers that must contain the mark
+    if not unmarked or len(sample) - len(unmarked) < min_marked:  # too little evidence
         return False
     return all(map(_BELOW_A_THOUSAND.fullmatch, unmarked))
 

@@ -32,7 +32,7 @@ def table_from_frame(frame: Any) -> Table:
     elif isinstance(frame, dict):
         names, columns = list(map(str, frame)), list(frame.values())
         if not all(hasattr(column, "__len__") for column in columns):
-            raise ValueError("A dict must hold a list for each column, but it has a single value.")
+            raise ValueError("A table given as a dict needs a list per column, but got a scalar.")
     elif hasattr(frame, "__arrow_c_stream__") and hasattr(frame, "columns"):
         arrow_table = pa.table(frame)
         names, columns = arrow_table.column_names, arrow_table.columns

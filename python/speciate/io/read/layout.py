@@ -76,7 +76,7 @@ def is_blank(row: Row) -> bool:
 
 
 def is_comment(row: Row, width: int) -> bool:
-    """Return whether a row is a `#` comment, and not data that starts with "#1" or "#N/A"."""
+    """Return whether a row is a `#` comment, not data ("#1", "#N/A") of a `width`-column table."""
     if not row or not row[0].lstrip().startswith("#") or is_missing(row[0]):
         return False
     return len(row) != width or row[0].strip() == "#" or not any(map(is_number, row[1:]))
@@ -100,7 +100,7 @@ def sample_data_rows(rows: Sequence[Row]) -> list[Row]:
     sample = [row for row in reversed(candidates) if len(row) == width]
     if len(sample) < _MAX_SAMPLE_ROWS:
         n_table_rows = sum(len(row) == width and sum(map(bool, row)) > 1 for row in rows)
-        if n_table_rows > 2 * len(sample) + _MAX_TITLE_ROWS:
+        if n_table_rows > 2 * len(sample) + _MAX_TITLE_ROWS:  # most rows have no number
             return []
     return sample
 
@@ -132,6 +132,7 @@ def _detect_text_layout(rows: Sequence[Row], header: bool | None) -> Layout:
 
     If `header` is None, the first row is the header unless at least half of its cells recur below.
     """
+    # No row has width 0, so rows such as `#1,5` count as comments here.
     content_rows = [i for i, row in enumerate(rows) if has_content(row, width=0)]
     width_counts = Counter(len(rows[i]) for i in content_rows[-_MAX_SAMPLE_ROWS:])
     width = max(width_counts, key=width_counts.__getitem__, default=0)
@@ -157,7 +158,7 @@ def _blank_out_metadata(rows: Sequence[Row]) -> Sequence[Row]:
             metadata_rows.append(index)
         elif any(map(is_number, row)):
             break
-        elif not is_blank(row):
+        elif not is_blank(row):  # a row of text, perhaps the header, so those above it are metadata
             while metadata_rows:
                 result[metadata_rows.pop()] = []
     return result
@@ -170,7 +171,7 @@ def _full_width(rows: Sequence[Row], usual_width: int) -> int:
     """
     width = header_width = usual_width
     for row in rows:
-        if not has_content(row, len(row)):
+        if not has_content(row, len(row)):  # a blank row or a comment
             continue
         if not any(map(is_number, row)):
             header_width = len(row)
@@ -247,7 +248,10 @@ class _HeaderDetector:
         return not any(self._count_numbers(i) or self._is_clearly_header(i) for i in range(index))
 
     def _could_be_header(self, index: int) -> bool:
-        """Return whether a row has the table's width, and text where the data have numbers."""
+        """Return whether a row could be the column names: it has text where the data have numbers.
+
+        It must span the data's filled cells, or be one name short, as R writes it for row labels.
+        """
         row = self._strip_comment_marker(index)
         cells = self._cells_in_numeric_columns(index)
         if all(map(is_missing, cells)) or any(map(is_number, cells)):
@@ -255,9 +259,10 @@ class _HeaderDetector:
         if not is_blank(row[self.width :]) or all(map(_HORIZONTAL_RULE.fullmatch, cells)):
             return False
         if self.width == 1:  # A comment of several words is not a column name.
-            return not (is_comment(self.rows[index], 1) and " " in row[0].strip())
+            return not (is_comment(self.rows[index], width=1) and " " in row[0].strip())
         if any(not is_blank(data_row[len(row) :]) for data_row in self.data_rows):
             return self._is_header_one_name_short(index)  # the data extend beyond this row
+        # Text in the first cell alone is a title, unless column 0 is the only numeric column.
         is_title = is_blank(row[1:]) and self.numeric_columns != [0]
         return 2 * sum(map(bool, cells)) >= len(cells) and not is_title
 
@@ -266,19 +271,19 @@ class _HeaderDetector:
         n_names = len(self._strip_comment_marker(index))
         if n_names < 2 or n_names != self.width - 1 or index != self.first_numeric_row - 1:
             return False
-        if 0 not in self.numeric_columns:
+        if 0 not in self.numeric_columns:  # the first column, of row labels, is text
             # If the last column is empty, the data rows merely end with a delimiter.
             return not all(is_blank(row[-1:]) for row in self.data_rows)
         # Numeric row labels must be integers that increase in small steps.
         labels = [row[0].strip() for row in self.data_rows]
         if not all(map(str.isdecimal, labels)):
             return False
-        max_step = len(labels) // 4 + 1
+        max_step = len(labels) // 4 + 1  # a filtered table skips some row numbers
         are_row_numbers = all(0 < b - a <= max_step for a, b in pairwise(map(int, labels)))
         return are_row_numbers and not is_blank(self.rows[self.first_numeric_row][-1:])
 
     def find_text_header(self) -> int | None:
-        """Return the index of the header, or None: the fullest row of text above the data."""
+        """Return the index of the header, usually the fullest text row above the data, or None."""
         candidates = [i for i in range(self.first_numeric_row) if self._could_be_header(i)]
         non_comments = [i for i in candidates if i in self.content_rows]
         # A comment can be the header only if it is one of the two rows above the data.
@@ -298,7 +303,7 @@ class _HeaderDetector:
         names = self._cells(index)
         n_fewer_cells = self._count_filled(index + 1) - self._count_filled(index)
         if are_units(self._cells_in_numeric_columns(index + 1)):
-            return n_fewer_cells <= 1
+            return n_fewer_cells <= 1  # one column, such as the row labels, may lack a name
         if self.width == 1:  # A title has spaces, and a cell such as "1.5 kN" is faulty data.
             return " " not in names[0] or bool(re.search(r"\d[.,]\d", self.rows[index + 1][0]))
         if self.width == 2 and len(self.numeric_columns) == 2:
@@ -306,7 +311,7 @@ class _HeaderDetector:
         return n_fewer_cells <= 0 and len(set(names)) == len(names)
 
     def find_numeric_header(self) -> int | None:
-        """Return the index of the first row with numbers if they are names (years), else None."""
+        """Return the index of a header made of numbers, such as years, or None if there is none."""
         table_rows = (i for i in self.content_rows if len(self.rows[i]) == self.width)
         index = next(filter(self._count_numbers, table_rows), self.first_numeric_row)
         data_rows = (row for row in self.data_rows if row is not self.rows[index])
@@ -343,7 +348,7 @@ class _HeaderDetector:
         return layout
 
     def _extend_header(self, layout: Layout) -> Layout:
-        """Treat all rows down to the data as header. A repeated name gets the text below added."""
+        """Take all rows down to the data as header. Append to each repeated name the text below."""
         extra_rows = map(self._cells, range(layout.first_data_row, self.first_numeric_row))
         counts = Counter(layout.names)
         names = []
@@ -364,7 +369,7 @@ class _HeaderDetector:
             # A text column seems to hold data, so require known units, and not just repeated text.
             return are_units(cells) and are_units(list(dict.fromkeys(cells)))
         if len(cells) > 1 and not any(is_missing(cell) or is_number(cell) for cell in cells):
-            return True
+            return True  # text in every numeric column is too much for a faulty data row
         return are_units(cells) or set(filter(None, cells)) == {"-"}
 
     def check_header_width(self) -> None:
@@ -388,6 +393,7 @@ class _HeaderDetector:
             row = self.rows[index]
             if index == self.first_numeric_row or is_number(row[0]):
                 return True
+            # A title starts with text, and is alone in its row or has a gap after the second cell.
             is_title = not is_missing(row[0]) and (is_blank(row[1:]) or "" in row[2:])
             if len(row) != self.width or is_title:
                 return False
@@ -427,7 +433,7 @@ def _are_numeric_names(cells: Sequence[str], data_rows: Sequence[Sequence[str]])
         steps = np.diff(values)
         are_integers = all(row[index].strip().isdecimal() for index in numeric_columns)
         are_years = are_integers and values.min() >= 1800 and values.max() <= 2200
-        if not steps.size:
+        if not steps.size:  # a single number
             return bool(are_years and has_text_names)
         if are_years:
             return bool(abs(steps).min() > 0 and abs(steps).max() <= 10)

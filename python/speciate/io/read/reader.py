@@ -74,7 +74,7 @@ def read_table(
             data, encoding = read_utf8(path, encoding)
             if ARFF_START.match(data):
                 raw = read_arff(data, encoding)
-                decimal = "."
+                decimal = "."  # ARFF always has decimal points
             else:
                 raw = read_text(data, delimiter, decimal, encoding, header, skip_rows)
             del data
@@ -142,7 +142,7 @@ def _build_table(path: Path, raw: RawTable, decimal: str | None) -> Table:
     if raw.may_have_non_data_rows:
         if n_footnotes := _count_footnote_rows(table):
             notes.append(f"skipped the footnotes from row {table.row_numbers[-n_footnotes]} on")
-            table = _drop_rows(table, range(-n_footnotes, 0))
+            table = _drop_rows(table, range(-n_footnotes, 0))  # the last rows
         if total_rows := _find_total_rows(table):
             notes += [f"skipped the totals in row {table.row_numbers[row]}" for row in total_rows]
             table = _drop_rows(table, total_rows)
@@ -161,7 +161,7 @@ def _describe_header(layout: Layout) -> list[str]:
     if n_skipped:
         notes.insert(0, f"skipped {counted(n_skipped, 'row')} above the table")
     if layout.units:
-        notes.append(f"units in row {layout.first_data_row}")
+        notes.append(f"units in row {layout.first_data_row}")  # the row above the data, from 1
     return [*notes, *layout.notes]
 
 
@@ -189,7 +189,7 @@ def _non_empty_rows(columns: Sequence[pa.ChunkedArray]) -> NDArray[np.bool_]:
 def _find_repeated_headers(table: Table) -> list[int]:
     """Return the rows that repeat the names or units, and the title rows just above them.
 
-    Such rows occur where several files were concatenated.
+    Such rows occur where several files were concatenated. The result holds row indices.
     """
     repeats: list[int] = []
     for header in (table.written_names, table.written_units):
@@ -204,7 +204,7 @@ def _find_repeated_headers(table: Table) -> list[int]:
                 while row > 0 and _is_title(table.row(row - 1), table.written_names):
                     row -= 1
                     repeats.append(row)
-    return repeats if len(repeats) < table.n_rows else []
+    return repeats if len(repeats) < table.n_rows else []  # never drop every row
 
 
 def _is_title(cells: list[str], names: Sequence[str]) -> bool:
@@ -218,7 +218,8 @@ def _count_footnote_rows(table: Table) -> int:
     if not table.numeric_columns or not is_text(table.columns[0]):
         return 0
     # If the first column has labels, a few words may name an item whose numbers are missing.
-    min_words = 2 if 0 in table.numeric_columns else 7
+    is_first_column_numeric = 0 in table.numeric_columns
+    min_words = 2 if is_first_column_numeric else 7  # of a footnote
     count = 0
     for from_end in range(1, min(table.n_rows, 30)):  # footnotes have fewer than 30 rows
         cells = table.row(table.n_rows - from_end)
@@ -234,8 +235,8 @@ def _count_footnote_rows(table: Table) -> int:
 
 
 def _find_total_rows(table: Table) -> list[int]:
-    """Return the rows that contain sums or means of the other rows."""
-    if table.n_rows < 3:
+    """Return the indices of the rows that contain sums or means of the other rows."""
+    if table.n_rows < 3:  # a total needs at least two other rows
         return []
     labelled = [row for row in (0, table.n_rows - 1) if _is_labelled_total(table, row)]
     return labelled or _find_unlabelled_total(table)
@@ -275,9 +276,9 @@ def _find_unlabelled_total(table: Table) -> list[int]:
     with np.errstate(all="ignore"):
         # A cell that is the sum of the others is half of its column's sum.
         is_sum = np.isclose(2 * values, values.sum(axis=1)[:, None], rtol=rtol, atol=0)
-    has_enough_values = np.count_nonzero(values, axis=1) >= 5
+    has_enough_values = np.count_nonzero(values, axis=1) >= 5  # fewer may add up by chance
     n_matches = (is_sum & (values != 0))[has_enough_values].sum(axis=0)  # for each row
     if not has_text_column:
-        n_matches[1:-1] = 0
+        n_matches[1:-1] = 0  # rule out all rows but the first and the last
     min_matches = max(2, min(len(values), 3) if has_text_column else len(values))
     return [int(n_matches.argmax())] if n_matches.max() >= min_matches else []

@@ -68,7 +68,7 @@ def _read_bytes(path: Path) -> bytes:
             while block := file.read(_BLOCK_BYTES):
                 blocks.append(block)
                 size = _BLOCK_BYTES * len(blocks)
-                check_bytes(size, MAX_FILE_BYTES, "the unpacked part of the file")
+                check_bytes(size, MAX_FILE_BYTES, "the file, as decompressed so far,")
     except PermissionError:
         raise
     except (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, BadZipFile) as error:

@@ -45,7 +45,10 @@ def read_text(
     header: bool | None,
     skip_rows: int,
 ) -> RawTable:
-    """Detect the layout of UTF-8 text, and split it into columns. `encoding` is the file's own."""
+    """Detect the layout of a text table, and split it into columns. None means "detect".
+
+    `data` was already converted to UTF-8 from the file's `encoding`.
+    """
     lines, line_starts = _sample_first_lines(data, skip_rows)
     if not "".join(lines).strip():
         raise ValueError(f"The file is empty{' below the skipped rows' if skip_rows else ''}.")
@@ -62,14 +65,15 @@ def read_text(
     start = line_starts[layout.first_data_row]
     blank_ending = _BLANK_ENDING.search(data, max(start, len(data) - 200))  # in the last 200 bytes
     stop = blank_ending.start() if blank_ending else len(data)
-    body = TextBody(data, start, stop, layout.first_data_row + 1, delimiter, layout.width)
+    first_row_number = layout.first_data_row + 1  # messages count rows from 1
+    body = TextBody(data, start, stop, first_row_number, delimiter, layout.width)
     check_shape(body.count_lines(), layout.width)
     notes = [f"{encoding} encoding"]
     if layout.width > 1:
         notes.append(f"separated by {dialect.DELIMITER_NAMES.get(delimiter, repr(delimiter))}")
     try:
         columns = body.read_columns()
-    except TrailingTextError:
+    except TrailingTextError:  # some rows have words after the last column, so add one
         names = [*layout.names, ""] if layout.names else ()
         units = [*layout.units, ""] if layout.units else ()
         layout = replace(layout, width=layout.width + 1, names=names, units=units)
@@ -111,7 +115,7 @@ def _find_quoted_columns(lines: list[str], delimiter: str, width: int) -> list[i
 def _sample_first_lines(data: bytes, skip_rows: int) -> tuple[list[str], list[int]]:
     """Return enough of the first lines to detect the layout, and their byte offsets in `data`.
 
-    Skipped and ignored lines are returned as empty lines. A final offset marks the sample's end.
+    Skipped rows, `sep=;` lines and code fences become empty. A last offset marks the sample's end.
     """
     lines: list[str] = []
     offsets = [0]
@@ -136,16 +140,17 @@ def _sample_first_lines(data: bytes, skip_rows: int) -> tuple[list[str], list[in
 def read_arff(data: bytes, encoding: str) -> RawTable:
     """Split a dense ARFF file into cells. Attributes that are not numeric become categorical."""
     if not (data_line := _ARFF_DATA_LINE.search(data)):
-        raise ValueError("This ARFF file has no @data line.")
+        raise ValueError("This ARFF file has no @data line, which must come before its rows.")
     attributes = _ARFF_ATTRIBUTE.findall(data[: data_line.start()].decode())
     if not attributes:
-        raise ValueError("This ARFF file has no @attribute line.")
+        raise ValueError("This ARFF file has no @attribute line to declare its columns.")
     names, type_initials = zip(*attributes, strict=True)
     start = data_line.end()
-    layout = Layout(len(names), data.count(b"\n", 0, start), names=list(map(_unquote, names)))
+    first_data_row = data.count(b"\n", 0, start)
+    layout = Layout(len(names), first_data_row, names=list(map(_unquote, names)))
     body = TextBody(data, start, len(data), layout.first_data_row + 1, ",", layout.width)
     check_shape(body.count_lines(), layout.width)
-    is_plain_csv = not re.compile(rb"['\"%{\t]").search(data, start)
+    is_plain_csv = not re.compile(rb"['\"%{\t]").search(data, start)  # no quote, comment, {} or tab
     columns = body.read_columns() if is_plain_csv else _split_arff(data[start:].decode(), layout)
     # The numeric types are called numeric, real and integer.
     categorical = [i for i, letter in enumerate(type_initials) if letter.lower() not in "nri"]
@@ -158,14 +163,14 @@ def _split_arff(text: str, layout: Layout) -> list[pa.ChunkedArray]:
     rows = []
     for number, line in enumerate(text.split("\n"), layout.first_data_row + 1):
         if line.lstrip().startswith("{"):
-            raise ValueError(f"Row {number} is in ARFF's sparse format. Only dense ARFF is read.")
+            raise ValueError(f"Row {number} is in ARFF's sparse format. Save the file as dense.")
         row = [_unquote(cell) for cell in _ARFF_CELL_OR_COMMENT.findall(line) if cell[0] != "%"]
         if row and len(row) != layout.width:
             raise ValueError(
                 f"Row {number} has {counted(len(row), 'cell')}, "
                 f"but the file declares {counted(layout.width, 'attribute')}."
             )
-        rows.append(row or [""] * layout.width)
+        rows.append(row or [""] * layout.width)  # keep empty lines, for the row numbers
     return [pa.chunked_array([from_strings(cells)]) for cells in zip(*rows, strict=True)]
 
 

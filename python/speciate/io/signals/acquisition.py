@@ -72,14 +72,14 @@ def _tdms_unit(channel: Any) -> str:
 def _waveform_time_base(properties: dict[str, Any]) -> TimeBase:
     """Return the time base that the waveform (`wf_`) properties of a TDMS channel describe."""
     time_base = TimeBase.from_step(
-        step=properties.get("wf_increment", 0.0),
+        step=properties.get("wf_increment", 0.0),  # 0 gives an unknown rate
         unit=str(properties.get("wf_xunit_string", "")),
         start=properties.get("wf_start_offset", 0.0),
     )
     start_time = properties.get("wf_start_time")
     if not isinstance(start_time, np.datetime64):
         return time_base
-    unix_seconds = start_time.astype("M8[us]").astype(float) / 1e6
+    unix_seconds = start_time.astype("M8[us]").astype(float) / 1e6  # from microseconds since 1970
     return replace(time_base, start=time_base.start + unix_seconds)
 
 
@@ -101,7 +101,7 @@ def _read_tdms_samples(channel: Any, *parent_properties: dict[str, Any]) -> NDAr
 
 @contextmanager
 def open_mdf(path: Path) -> Iterator[list[Channel]]:
-    """Open an MDF file, and yield its numeric channels, except master channels and bus frames."""
+    """Open an MDF file, and yield its numeric channels, except time axes and raw bus messages."""
     with _import_extra("asammdf", package="asammdf").MDF(path) as file:
         channels = []
         for group_index, group in enumerate(file.groups):
@@ -110,11 +110,11 @@ def open_mdf(path: Path) -> Iterator[list[Channel]]:
                 continue
             master = file.masters_db.get(group_index)  # the index of the group's x-axis channel
             if master is None:
-                base = TimeBase()
+                base = TimeBase()  # the rate is unknown
             elif getattr(group.channels[master], "sync_type", _MDF_SYNC_TIME) == _MDF_SYNC_TIME:
                 base = TimeBase.from_times(times, "s")
             else:
-                base = TimeBase(problem="measures an angle, a distance or a count")
+                base = TimeBase(problem="measures an angle, a distance or a count, not time")
             for index, member in enumerate(group.channels):
                 if index == master or _BUS_FRAME.match(member.name):
                     continue
@@ -128,7 +128,7 @@ def open_mdf(path: Path) -> Iterator[list[Channel]]:
                 group_name = str(group_index + 1)
                 channels.append(Channel(member.name, unit, group_name, len(times), base, load))
         if not channels and any(map(_BUS_FRAME.match, file.channels_db)):
-            raise ValueError("The file has only raw bus frames. Decode them with their database.")
+            raise ValueError("The file has only raw bus frames. Decode them into signals first.")
         yield channels
 
 
@@ -141,7 +141,7 @@ def _read_mdf_samples(file: Any, group: int, index: int, count: int | None = Non
         group=group, index=index, raw=True, ignore_invalidation_bits=True, record_count=count
     )
     values = signal.samples
-    if values.ndim != 1 or values.dtype.kind not in "iuf":
+    if values.ndim != 1 or values.dtype.kind not in "iuf":  # arrays, text or bytes
         return np.empty(0)
     if signal.conversion is not None:
         values = signal.conversion.convert(signal.samples)
@@ -152,5 +152,5 @@ def _read_mdf_samples(file: Any, group: int, index: int, count: int | None = Non
         values = np.array(numbers)[inverse]
     is_invalid = signal.invalidation_bits
     if file.version >= "4" and file.groups[group].channels[index].flags & _MDF_ALL_INVALID:
-        is_invalid = True
+        is_invalid = True  # MDF 4 can flag a whole channel as invalid
     return np.asarray(values if is_invalid is None else np.where(is_invalid, np.nan, values), float)

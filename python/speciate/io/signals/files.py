@@ -132,7 +132,7 @@ def _wrap_read_errors(file: ChannelFile) -> Iterator[None]:
 
 
 def _unique_channel_names(channels: Sequence[Channel]) -> list[str]:
-    """Return the channels' names. A repeated name gets its group as a prefix, or else a number."""
+    """Return unique names. A repeated name becomes "channel group/name", or gets a number."""
     counts = Counter(channel.name for channel in channels)
     names = []
     for channel in channels:
@@ -150,11 +150,11 @@ def _largest_synchronous_set(path: Path, channels: Sequence[Channel]) -> list[in
         (channel.n_samples, channel.time_base.rate, channel.time_base.start): channel
         for channel in loads.values()
     }
-    groups = [
+    index_sets = [
         [index for index, channel in loads.items() if channel.is_synchronous_with(reference)]
         for reference in one_per_time_base.values()
     ]
-    return max(groups, key=lambda group: len(group) * channels[group[0]].n_samples)
+    return max(index_sets, key=lambda indices: len(indices) * channels[indices[0]].n_samples)
 
 
 def check_signals_output(
@@ -191,7 +191,8 @@ def write_signals(path: str | os.PathLike[str], signals: Signals) -> None:
     elif Path(path).suffix.lower() in RPC_OUTPUT_SUFFIXES:
         write_rpc(Path(path), names, units, signals.values, signals.rate)
     else:
-        time_name, time_unit = signals.clock  # the heading of the time column
-        samples_per_unit = signals.rate * (seconds_in(time_unit or time_unit_in(time_name)) or 1)
+        time_name, time_unit = signals.clock  # the name and unit of the input's time column
+        unit_seconds = seconds_in(time_unit or time_unit_in(time_name)) or 1  # by default, seconds
+        samples_per_unit = signals.rate * unit_seconds
         times = np.arange(len(signals.values)) / samples_per_unit
         write_table(Path(path), [time_name, *names], [times, *columns], [time_unit, *units])

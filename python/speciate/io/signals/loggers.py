@@ -70,7 +70,7 @@ def _parse_toa5(data: bytes) -> list[Channel]:
     last_newline = body.rfind(b"\n")
     if body.count(b",", last_newline) < len(names) - 1:
         body = body[:last_newline]  # a logger that loses power leaves an incomplete last line
-    frame = _parse_rows(body, len(names), ",", dtype=None, low_memory=False)
+    frame = _parse_rows(body, len(names), ",", dtype=None, low_memory=False)  # infer the types
     # The units "TS" and "RN" mark the timestamp and the record number.
     time_base = TimeBase()
     if units[0] == "TS":
@@ -87,7 +87,7 @@ def _parse_catman(data: bytes) -> list[Channel]:
     header = re.search(rb"SEPARATOR: *(\d+).*?\n\r?\n(.*?)\n\r?\n", data[:_MAX_HEADER_BYTES], re.S)
     if not header:
         raise ValueError("The header has no SEPARATOR line, or no channel names.")
-    delimiter = chr(int(header[1]))
+    delimiter = chr(int(header[1]))  # the header gives its ASCII code
     channel_lines = header[2].decode().split("\n")
     names, units, *other_rows = (line.rstrip("\r").split(delimiter) for line in channel_lines)
     if not names[-1]:  # the line ends with a delimiter
@@ -161,7 +161,7 @@ def _parse_openfast_text(data: bytes) -> list[Channel]:
     if not (header := _OPENFAST_HEADER.search(data)):
         raise ValueError("The file has no rows of names and units that start with Time and (s).")
     names = header[1].decode().split()
-    units = re.findall(r"\((.*?)\)(?=\s|$)|INVALID", header[2].decode())
+    units = re.findall(r"\((.*?)\)(?=\s|$)|INVALID", header[2].decode())  # "(kN)" gives "kN"
     # Some OpenFAST modules write a sentence after the last row.
     body = _NON_NUMERIC_LINE.sub(b"", data[header.end() - 1 :])
     times, *columns = _parse_rows(body, len(names), r"\s+").to_numpy().T
@@ -179,9 +179,9 @@ def read_openfast_binary(path: Path) -> list[Channel]:
         def unpack(fields: str) -> tuple[Any, ...]:
             return struct.unpack(f"<{fields}", file.read(struct.calcsize(f"<{fields}")))
 
-        (format_id,) = unpack("h")
+        (format_id,) = unpack("h")  # h: int16, i: int32, f: float32, d: float64
         if format_id not in (1, 2, 3, 4):
-            raise ValueError(f"The file has format ID {format_id}, but only 1 to 4 are supported.")
+            raise ValueError(f"The file has .outb format {format_id}, but only 1 to 4 are read.")
         (name_bytes,) = unpack("h") if format_id == 4 else (10,)
         n_channels, n_samples, *time_fields = unpack("iidd")
         n_values = n_channels * n_samples

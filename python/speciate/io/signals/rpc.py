@@ -47,21 +47,22 @@ class _RpcHeader(dict[str, str]):
 
 
 def read_rpc(path: Path) -> list[Channel]:
-    """Read the channels of an RPC-III file, without the padding in its last frame."""
+    """Read the channels of an RPC-III file, without the filler samples at its end."""
     data = path.read_bytes()
     data_start = int(_RpcHeader(data[:_BLOCK_BYTES])["NUM_HEADER_BLOCKS"]) * _BLOCK_BYTES
     header = _RpcHeader(data[:data_start])
     byte_order = _BYTE_ORDERS.get(header["FORMAT"])
     type_code = _DTYPES.get(header.get("DATA_TYPE", "SHORT_INTEGER"))
     if not (byte_order and type_code) or header.get("FILE_TYPE", "TIME_HISTORY") != "TIME_HISTORY":
-        raise ValueError("It is not a binary time history of 16-bit integers or 32-bit floats.")
+        raise ValueError("Only binary time histories of 16-bit integers or 32-bit floats are read.")
     dtype = np.dtype(byte_order + type_code)
     n_channels = int(header["CHANNELS"])
-    frame_size = int(header["PTS_PER_FRAME"])
+    frame_size = int(header["PTS_PER_FRAME"])  # a record is a whole number of such frames
     group_size = int(header["PTS_PER_GROUP"])
     n_groups = max(len(data) - data_start, 0) // (n_channels * group_size * dtype.itemsize)
     n_values = n_groups * n_channels * group_size
     stored = np.frombuffer(data, dtype, n_values, offset=min(data_start, len(data)))
+    # The file is a series of groups, each with `group_size` samples of one channel after another.
     groups = stored.reshape(n_groups, n_channels, group_size)
     samples = groups.transpose(1, 0, 2).reshape(n_channels, -1)
     length = int(header["FRAMES"]) * frame_size
@@ -75,7 +76,7 @@ def read_rpc(path: Path) -> list[Channel]:
     else:
         samples = _trim_padding(samples, max(frame_size, group_size))
     numbers = range(1, n_channels + 1)
-    if type_code == "i2":
+    if type_code == "i2":  # 16-bit integers need scaling to physical units
         scales = np.array([float(header[f"SCALE.CHAN_{number}"]) for number in numbers])
         samples = samples * scales[:, None]
     names = [header.get(f"DESC.CHAN_{number}", "") for number in numbers]
@@ -84,7 +85,7 @@ def read_rpc(path: Path) -> list[Channel]:
 
 
 def _trim_padding(samples: NDArray[Any], max_padding: int) -> NDArray[Any]:
-    """Trim the zeros or repeats that pad the last frame of (n_channels, n_samples) data."""
+    """Trim up to `max_padding` trailing zeros or repeats from (n_channels, n_samples) data."""
     tail = samples[:, -max_padding:]
     equals_last = (tail == tail[:, -1:]).all(axis=0)
     run_length = int(equals_last[::-1].cumprod().sum())  # the number of equal samples at the end
@@ -99,6 +100,7 @@ def write_rpc(
     """Write an RPC-III time history. `values` is (n_samples, n_channels), and `rate` is in Hz.
 
     Samples are 32-bit floats, since rounding to 16-bit integers would change the fatigue damage.
+    They are stored in frames: a fixed number of samples of each channel in turn.
     """
     n_frames = math.ceil(len(values) / _FRAME_SAMPLES)
     fields: dict[str, object] = {

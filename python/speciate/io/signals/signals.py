@@ -59,17 +59,17 @@ class Channel:
     load: Callable[[], NDArray[Any]]
 
     def is_synchronous_with(self, other: "Channel") -> bool:
-        """Return whether two channels have the same length, rate, start time and gaps."""
+        """Return whether two channels have the same length and gaps, and nearly the same times."""
         base, other_base = self.time_base, other.time_base
         if self.n_samples != other.n_samples or (base.rate is None) != (other_base.rate is None):
             return False
         if base.rate is None or other_base.rate is None:
-            return self.group == other.group  # with no rates, only the group is evidence
+            return self.group == other.group  # with no rates, trust the file's channel groups
         drift = self.n_samples * (1 - base.rate / other_base.rate)  # in samples
         max_offset = 1 / base.rate  # in seconds
         if self.group and self.group == other.group:
             # The modules of one logger record their start times one after another.
-            max_offset = max(max_offset, 1.0)
+            max_offset = max(max_offset, 1.0)  # allow 1 s
         is_aligned = abs(base.start - other_base.start) <= max_offset and abs(drift) <= 1
         return is_aligned and np.array_equal(base.gap_indices, other_base.gap_indices)
 
@@ -77,7 +77,7 @@ class Channel:
 def channels_from_arrays(
     names: Sequence[str], units: Sequence[str], arrays: Iterable[NDArray[Any]], time_base: TimeBase
 ) -> list[Channel]:
-    """Return a `Channel`, with no group, for each array of samples that is already in memory."""
+    """Return a `Channel` for each array in memory, with "" as the name of its channel group."""
     return [
         Channel(name, unit, "", len(samples), time_base, partial(np.asarray, samples))
         for name, unit, samples in zip(names, units, arrays, strict=True)

@@ -39,12 +39,12 @@ class TimeBase:
 
     @classmethod
     def from_step(cls, step: float, unit: str = "s", start: float = 0.0) -> "TimeBase":
-        """Return the time base for a constant time step. `step` and `start` are in `unit`."""
+        """Return the rate and start for a constant time step. `step` and `start` are in `unit`."""
         unit_seconds = seconds_in(unit or "s")
         if unit_seconds is None:
             return cls(problem=f"is in {unit!r}, which is not a known unit of time")
         if not 0 < step < np.inf:
-            return cls()
+            return cls()  # the rate is unknown
         rate = 1 / step / unit_seconds
         # Files often round the step to 7 digits, so prefer a round rate: 4.882812e-3 s is 204.8 Hz.
         digits = 5 if abs(float(f"{rate:.5g}") / rate - 1) < 2e-7 else 12
@@ -58,8 +58,8 @@ class TimeBase:
         "{}" in it with the position of `problem_sample`.
         """
         if len(times) < 2:
-            return cls()
-        if times.dtype.kind in "mM":
+            return cls()  # the rate is unknown
+        if times.dtype.kind in "mM":  # timedelta64 or datetime64
             start = times[:1].astype(f"{times.dtype.kind}8[us]").astype(float)[0] / 1e6
             elapsed = (times - times[0]) / np.timedelta64(1, "s")
             return replace(cls.from_times(elapsed, "s"), start=start)
@@ -91,7 +91,7 @@ class TimeBase:
         return replace(in_seconds, gap_indices=fitted.gap_indices, gap_lengths=fitted.gap_lengths)
 
     def insert_gaps(self, rows: NDArray[Any], filler: float | None) -> NDArray[Any]:
-        """Fill each gap in time with rows of `filler`, or if it is None with the row after it."""
+        """Insert rows of `filler` in each gap in time. None repeats the row after the gap."""
         if not self.gap_indices.size:
             return rows
         # Shorten long gaps, so that the record at most doubles in length.
@@ -144,7 +144,7 @@ def _guess_unit(start: float, step: float) -> str:
     # number of samples per day, 1 / step, is a multiple of 24.
     is_step_in_days = step < 5e-5 or abs((1 / step + 12) % 24 - 12) < 1e-3
     may_be_days = is_step_in_days and any(low <= start <= high for low, high in _SERIAL_DAYS)
-    may_be_processor_ticks = step > 1.5
+    may_be_processor_ticks = step > 1.5  # a step of over 1.5 s is unusual in a load record
     return "" if may_be_days or may_be_processor_ticks else "s"
 
 
@@ -203,8 +203,9 @@ def fit_constant_rate(times: FloatArray) -> float | None:
 
 
 def are_timestamps(cells: Sequence[str]) -> bool:
-    """Return whether all cells are times with a date or seconds. "12:30" may be h:min or min:s."""
+    """Return whether all cells are times with a date or seconds. A bare "12:30" is ambiguous."""
     matches = [re.match(_DATE_AND_HOUR + _AFTER_HOUR, cell) for cell in cells]
+    # Over 5 characters before the hour are taken for a date, such as "1.5.24".
     are_complete = (match and (match["seconds"] or len(match["date"]) > 5) for match in matches)
     return bool(matches) and all(are_complete)
 

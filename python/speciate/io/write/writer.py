@@ -87,7 +87,7 @@ def write_with_columns(path: str | Path, table: Table, added: dict[str, pa.Array
 def _write_file(
     path: Path, cells: pa.Table, header: _Header, decimals: dict[int, str], csv_delimiter: str
 ) -> None:
-    """Write in the format of `path`. `decimals` maps text columns of numbers to decimal marks."""
+    """Write in `path`'s format. `decimals` is {column index: decimal mark} for numbers in text."""
     check_table_output(path, cells.num_rows, cells.num_columns)
     suffix = path.suffix.lower()
     with atomic_path(path) as temporary:
@@ -138,7 +138,7 @@ def _format_cells(cells: pa.Array, delimiter: str) -> pa.Array:
 def _escape_formulas(text: pa.Array) -> pa.Array:
     """Prefix ' to non-numbers that start with =, +, - or @, which Excel would run as formulas."""
     is_formula = arrays.to_numpy(pc.match_substring_regex(text, _FORMULA_START), bool)
-    for decimal, symbol in product(".,", (None, *SYMBOLS)):
+    for decimal, symbol in product(".,", (None, *SYMBOLS)):  # no symbol, a currency or percent
         if not is_formula.any():
             return text
         is_formula &= np.isnan(parse_numbers(text, decimal, symbol))
@@ -166,7 +166,7 @@ def _parse_losslessly(column: pa.ChunkedArray, decimal: str) -> pa.Array:
 
 
 def _write_parquet(path: Path, cells: pa.Table, decimals: dict[int, str]) -> None:
-    """Write a Parquet file. `decimals` maps text columns of numbers to their decimal marks."""
+    """Write Parquet. `decimals` is {column index: decimal mark} for numbers held as text."""
     import pyarrow.parquet
 
     def convert_column(index: int) -> pa.Array | pa.ChunkedArray:
@@ -211,7 +211,10 @@ def _exceeds_15_digits(number: Decimal | int | None) -> bool:
 
 
 def _write_sheet(path: Path, cells: pa.Table, header: _Header, decimals: dict[int, str]) -> None:
-    """Write a formula-free workbook. `decimals` maps text columns of numbers to decimal marks."""
+    """Write a workbook without formulas: the rows of `header`, and then those of `cells`.
+
+    `decimals` maps the index of each text column to write as numbers to its decimal mark.
+    """
     import xlsxwriter
 
     def data_rows() -> Iterator[Sequence[object]]:
