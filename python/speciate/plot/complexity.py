@@ -41,7 +41,7 @@ def run_time(result: Fit | Study) -> Figure:
 def _study_figure(study: Study) -> tuple[Figure, list[Axes]]:
     """Return a figure with two axes: for the unlimited run, and then for the limited run."""
     if not isinstance(study, Study):
-        raise TypeError(f"Expected a result of speciate.complexity, not {type(study).__name__}.")
+        raise TypeError(f"Expected a result of population_study, but got {type(study).__name__}.")
     figure, (left, right) = new_figure(1, 2, height=3.8)
     left.set(title="No population limit", xlabel="Generation")
     right.set(title=f"Population limit P_max = {study.limit:,}", xlabel="Generation")

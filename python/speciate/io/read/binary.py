@@ -229,7 +229,7 @@ def read_npy(path: Path) -> RawTable:
     limits.check_shape(len(array), len(names) or int(np.prod(array.shape[1:])))
     fields = [array[name] for name in names] if names else np.atleast_2d(array.T)
     if any(field.ndim > 1 or field.dtype.kind not in "biufUM" for field in fields):
-        raise ValueError(f"The array has dtype {array.dtype}, but it must contain real numbers.")
+        raise ValueError(f"The array has dtype {array.dtype}, but must hold real numbers or text.")
     # Copy the memory-mapped data, so that later changes to the file do not affect the table.
     copies: Iterable[NDArray[Any]]
     if not array.flags.f_contiguous and array.dtype.kind in "iuf":  # numbers, stored row by row

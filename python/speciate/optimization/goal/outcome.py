@@ -52,7 +52,7 @@ def extract_constraints(constraints: Any) -> Labelled:
         constraints = [] if constraints is None else [constraints]
     parts = [np.ma.ravel(part) for part in constraints]  # "biuf" below is bool, integer or float.
     if any(part.dtype.kind not in "biuf" or (names and part.size != 1) for part in parts):
-        raise WrongKindError(f"Each constraint must be a number, but got {constraints!r:.80}.")
+        raise WrongKindError(f"Outcome's constraints must be numbers, but got {constraints!r:.80}.")
     # True becomes 1, False becomes -1, and a masked value becomes NaN.
     floats = [part * 2.0 - 1 if part.dtype == bool else part.astype(float) for part in parts]
     margins = np.concatenate([np.empty(0), *(np.ma.filled(part, math.nan) for part in floats)])

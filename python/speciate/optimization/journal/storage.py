@@ -27,7 +27,10 @@ class AppendOnlyFile:
         self._write_path = self.path.absolute()
         self._backup: IO[bytes] | None = None
         if not self._open_and_lock():
-            raise ValueError(f"The journal {self.path} is in use by another optimisation.")
+            raise ValueError(
+                f"The journal {self.path} is in use by another optimisation. "
+                "Wait for it to end, or use another journal."
+            )
 
     def reader(self) -> BufferedReader:
         """Return a stream that reads the file from its start. Closing it keeps the file open."""
