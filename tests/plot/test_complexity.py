@@ -27,5 +27,5 @@ def test_many_timings_are_thinned_without_losing_a_spike():
 
 
 def test_other_results_are_rejected():
-    with pytest.raises(TypeError, match="not list"):
+    with pytest.raises(TypeError, match="but got list"):
         run_time([1, 2])

@@ -313,5 +313,5 @@ def test_a_refit_goes_on_without_a_column_that_is_empty_now(shop):
 
 
 def test_a_dict_of_single_values_is_rejected_clearly():
-    with pytest.raises(ValueError, match="a list for each column"):
+    with pytest.raises(ValueError, match="a list per column"):
         TableKMeans(1).fit({"age": 3})
