@@ -126,7 +126,7 @@ def test_an_array_has_no_rate_until_given_one(speciate, tmp_path):
         (["--slope", 5, "--reference", 9, 1e6, "--cutoff", 10], "--cutoff must"),
         (["--slope", 5, "--reference", 9, 1, "--knee", 5, "--cutoff", 2], "5, which is --knee,"),
         (["--slope", 5, "--ultimate", 0.1], "at or above --ultimate 0.1."),
-        (["--slope", 5, "--uncounted", "2,3"], "--uncounted leaves no channel to count."),
+        (["--slope", 5, "--uncounted", "2,3"], "--uncounted names every channel."),
         (["--slope", 5, "--ramp", 0.001], "--ramp must be at least 0.01 seconds"),
         (["--slope", 5, "--loop", 0.001], "--loop must be at least 0.01 seconds"),
         (["--slope", 5, "--ramp", 1e9], "--ramp must be at most 100 times"),
@@ -170,10 +170,12 @@ def test_only_a_guessed_acceleration_is_doubted(speciate, tmp_path):
     frame = pd.DataFrame({"acc": VALUES[:2000, 0]})
     frame.to_csv(tmp_path / "a.csv", index=False)
     command = "fatigue", tmp_path / "a.csv", "--slope", 5, "--keep-damage", 0.9
-    fact = "Channel 'acc' was treated as an acceleration, which limits the shortening."
-    assert f"{fact} If it is not one, pass --free-stroke." in speciate(*command).out
+    fact = "the cuts must add almost no displacement or resonance on the test rig."
+    out = speciate(*command).out
+    assert "The values of channel 'acc' were treated as accelerations." in out
+    assert f"{fact} If no channel is an acceleration, pass --free-stroke." in out
     assert f"{fact}\n" in speciate(*command, "--keep-stroke").out
-    assert repr(fatigue.edit(frame, MODEL)).endswith("not one, pass keep_stroke=False.")
+    assert repr(fatigue.edit(frame, MODEL)).endswith("acceleration, pass keep_stroke=False.")
     assert repr(fatigue.edit(frame, MODEL, keep_stroke=True)).endswith(fact)
 
 

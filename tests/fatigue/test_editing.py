@@ -242,7 +242,7 @@ def test_a_label_says_which_channels_are_accelerations():
     frame = pd.DataFrame(values, columns=["hub [m/s²]", "AccZ", "force (kN)", "accelerator", "z"])
     edit = fatigue.edit(frame, MODEL)
     assert (edit.stroke_kept, edit.stroke_unknown) == (("hub [m/s²]", "AccZ"), ("accelerator", "z"))
-    assert "low-frequency displacement to channels 'accelerator', 'z'" in repr(edit)
+    assert "not known whether the values of channels 'accelerator', 'z'" in repr(edit)
     assert fatigue.edit(frame["AccZ"], MODEL).stroke_kept == (0,)
 
 

@@ -149,7 +149,7 @@ def _counted_channels(
         raise ValueError(f"--uncounted names {unknown[0]!r}, which is not a channel of {file}.")
     uncounted = list(map(signals.names.index, names))
     if set(names) == set(signals.names):
-        raise ValueError("--uncounted leaves no channel to count.")
+        raise ValueError("--uncounted names every channel. Leave at least one to be counted.")
     if names:
         remarks.append(f"Not counted: {listed(names)}.")
     # A channel that only increases, such as a distance, is one half cycle, so an edit that counted
@@ -163,7 +163,10 @@ def _counted_channels(
         if rising and len(rising + uncounted) < len(signals.names):
             uncounted += rising
             names = [signals.names[channel] for channel in rising]
-            remarks.append(f"Not counted, because the values never decrease: {listed(names)}.")
+            remarks.append(
+                f"No cycles were counted in {listed(names)}: values that never decrease are taken "
+                "as a time or distance. To count a channel anyway, name it in --channels."
+            )
     return [channel not in uncounted for channel in range(len(signals.names))]
 
 

@@ -52,12 +52,19 @@ class RecordResults:
         names = [self.record.signals.names[i] for i in np.flatnonzero(ratios > _MAX_OVERTEST)]
         if not names:
             return []
-        excess = f"up to {ratios.max():,.1f} times" if ratios.max() < np.inf else "far more than"
-        finding = f"the damage of {listed(names)} is {excess} that of the original record."
+        worst = ratios.max()  # infinite for a channel that had no damage
+        times_as_much = f"up to {worst:,.1f} times" if worst < np.inf else "far more than"
         if self.options.loop:
-            return [f"With the loop blend, {finding}"]
-        advice = "Check that --zero (by default 0) is the load at which the rig rests."
-        return [f"With the ramps, {finding} {advice}"]
+            return [
+                "The blend from the end to the start (--loop) adds cycles, so the damage of "
+                f"{listed(names)} is {times_as_much} that of the original record. Use "
+                "--residue repeat, which counts the original as a loop too."
+            ]
+        return [
+            f"The ramps from and to no load (--ramp) add cycles, so the damage of {listed(names)} "
+            f"is {times_as_much} that of the original record. Check that --zero (by default "
+            "0) is the load at which the rig rests."
+        ]
 
     @cached_property
     def _output_damage_ratios(self) -> FloatArray:
@@ -115,7 +122,7 @@ class RecordResults:
         lines = [*self.record.remarks, self.totals.model_summary()]
         labels = self.analysis.labels
         if not self.analysis.damage.any():
-            lines.append("The record does no damage.")
+            lines.append("No cycle in the record does any damage under this life curve.")
         elif labels.max() > 0:  # The clusters are numbered by increasing mean damage.
             cluster, n_segments, length, damage = self._cluster_row(labels.max())
             lines.append(
@@ -136,7 +143,10 @@ class RecordResults:
         is_counted = list(map(bool, edit.models))
         if edit.length_kept == 1:
             window = f"a --window below {self.options.window:,}, or " if self.options.window else ""
-            lines = [f"The record could not be shortened. Try {window}a lower --keep-damage."]
+            lines = [
+                "The record was not shortened, because no cut was found that keeps enough of the "
+                f"damage and can be blended smoothly. Try {window}a lower --keep-damage."
+            ]
         else:
             lines = [
                 f"The record was shortened from {self._format_duration(len(self.values))} to "
@@ -145,7 +155,10 @@ class RecordResults:
                 f"{_percent_range(edit.damage_kept[is_counted])} of the damage under this model."
             ]
         if sum(is_counted) > 1:
-            lines.append(f"The channel that limits the shortening is {edit.limiting_channel!r}.")
+            lines.append(
+                f"Channel {edit.limiting_channel!r} limits the shortening: keeping its damage "
+                "takes the most length."
+            )
         lines += stroke_notes(edit, was_guessed=self.options.keep_stroke is None)
         if self._output_damage_ratios.size:
             damage = _percent_range(self._output_damage_ratios[self.analysis.damage > 0])

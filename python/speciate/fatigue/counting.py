@@ -161,14 +161,17 @@ def _check_unit_and_zero(
     if isinstance(model, StrainLife):
         zero, unit_size, material = model.zero or 0.0, STRAIN_UNITS[model.unit], model.material
         peak = max(high - zero, zero - low) if model.uses_mean else (high - low) / 2
-        advice = f"Check that {option('unit', model.unit)} is correct."
+        unit_advice = f"Check that {option('unit', model.unit)} is correct."
         if peak * unit_size > material.ductility + material.strength / material.modulus:
             raise ValueError(
                 f"{subject} reaches a strain of {100 * peak * unit_size:,.4g}%, which would "
-                f"break the material the first time it is loaded. {advice}"
+                f"break the material the first time it is loaded. {unit_advice}"
             )
         if 0 < (high - low) * unit_size < 1e-6:
-            warnings.append(f"{subject} varies by less than one microstrain. {advice}")
+            warnings.append(
+                f"{subject} varies by less than one microstrain, which is too little for a real "
+                f"load. {unit_advice}"
+            )
     if model and model.uses_mean and model.zero is None and max(low, -high) > high - low > 0:
         warnings.append(
             f"{subject} stays far from 0 ({low:.4g} to {high:.4g}), and the mean-stress correction "

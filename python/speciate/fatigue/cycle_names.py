@@ -135,7 +135,7 @@ class _Columns:
         elif not size:
             count, level = found["count"][0], self._level[0]
             fault = (
-                "This looks like a table of cycles, but no column gives their size. If "
+                "This looks like a table of cycles, but no column gives their range. If "
                 f'{count!r} counts cycles, rename {level!r} to "range" or "amplitude"'
             )
         elif doubled := [role for role in roles if len(found[role]) > 1]:

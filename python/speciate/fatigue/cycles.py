@@ -101,6 +101,7 @@ def rainflow_matrix(
     """
     if not isinstance(cycles, np.ndarray) or cycles.dtype != CYCLE:
         raise ValueError("cycles must be the result of fatigue.rainflow for one channel.")
+    # Unknown means (NaN, from a table of cycles without them) are binned at 0.
     ranges, means = cycles["range"], np.nan_to_num(cycles["mean"])
     if isinstance(bins, tuple | list) and len(bins) == 2:
         range_edges, mean_edges = (native_array("bins", edges) for edges in bins)

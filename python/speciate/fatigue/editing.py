@@ -107,18 +107,20 @@ class Edit:
 def stroke_notes(edit: Edit, was_guessed: bool) -> list[str]:
     """Return sentences on channels that were taken (or guessed) to be accelerations, or may be."""
     notes = []
-    if names := list(map(repr, edit.stroke_kept)):  # Their peak-to-peak displacement was limited.
-        text = f"Channel {names[0]} was treated as an acceleration"
-        doubt = "If it is not one"
-        if len(names) > 1:
-            text = f"Channels {listed(names)} were treated as accelerations"
-            doubt = "If none of them is one"
-        advice = f" {doubt}, pass {option('keep_stroke', False)}." if was_guessed else ""
-        notes.append(f"{text}, which limits the shortening.{advice}")
-    if names := list(map(repr, edit.stroke_unknown)):  # Undecided, so treated as no acceleration.
+    if names := list(map(repr, edit.stroke_kept)):
         notes.append(
-            f"Shortening may add low-frequency displacement to {plural(len(names), 'channel')} "
-            f"{listed(names)}. For an acceleration, pass {option('keep_stroke', True)}."
+            f"The values of {plural(len(names), 'channel')} {listed(names)} were treated as "
+            "accelerations. Less of the record can then be removed, because the cuts must add "
+            "almost no displacement or resonance on the test rig."
+        )
+        if was_guessed:
+            notes[-1] += f" If no channel is an acceleration, pass {option('keep_stroke', False)}."
+    if names := list(map(repr, edit.stroke_unknown)):
+        notes.append(
+            f"It is not known whether the values of {plural(len(names), 'channel')} "
+            f"{listed(names)} are accelerations, so they were not treated as such. If they are, "
+            "the cuts may add low-frequency displacement on the test rig. To prevent that, pass "
+            f"{option('keep_stroke', True)}."
         )
     return notes
 

@@ -112,7 +112,8 @@ class LoadRecord:
             )
         check_rising = len(self.values) > 1 or in_command()  # A lone array was chosen as the load.
         return messages + [
-            f"{self.subject(channel)} never decreases. It may be a time or distance, not a load."
+            f"{self.subject(channel)} never decreases, so it may be a time or distance, but it was "
+            "counted as a load. If it is not a load, leave it out."
             for channel, samples in enumerate(self.values)
             if check_rising and is_counted[channel] and only_rises(samples)
         ]
