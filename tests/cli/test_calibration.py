@@ -108,5 +108,5 @@ def test_status_overwrites_no_other_file(speciate):
 
 def test_a_misspelt_result_ends_the_command_after_three_evaluations(speciate):
     Path("box.toml").write_text(BOX + 'aera = { goal = "maximize" }')
-    assert "The result aera was not found" in speciate("minimize", "box.toml").err
+    assert "The result aera could not be read" in speciate("minimize", "box.toml").err
     assert len(list(Path("box.runs").glob("0*"))) == 3

@@ -38,7 +38,7 @@ def test_the_example_runs_resumes_and_notices_changes(speciate, tmp_path):
     report = tmp_path / "report.html"
     second = speciate("minimize", path, "--max-evals", 10, "--report", report)
     assert "after 10 evaluations" in second.out
-    assert "The journal was verified with 1 extra evaluation" in second.out
+    assert "The journal was resumed after 1 extra evaluation reproduced" in second.out
     assert len(list(home.glob("problem.runs/0*"))) == 10
     assert (home / "problem.runs" / f"check-{best.name}" / "stdout.txt").exists()
     assert report.read_text().count("<img") >= 2
@@ -151,7 +151,7 @@ def test_a_script_edited_during_the_run_stops_it_with_its_budget(speciate, probl
     path = problem("COMMAND\nmax_evals = 4" + PARAMETERS, script)
     stopped = speciate("minimize", path)
     assert stopped.status == 1
-    assert "sim.py was changed during the optimisation" in stopped.out
+    assert "sim.py was edited or deleted during the run" in stopped.out
     resumed = speciate("minimize", path, "--json").json
     assert (resumed["nfev"], resumed["nfail"]) == (4, 0)
 

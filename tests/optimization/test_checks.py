@@ -50,7 +50,7 @@ def test_a_resume_costs_one_check_which_is_recorded_and_reported(run, journal, b
     (check,) = result.checks
     assert rig.calls[0] == check["x"].tolist() == first.x.tolist()
     assert check["value"] == check["recorded"] == first.fun
-    assert "verified with 1 extra evaluation" in result.message
+    assert "after 1 extra evaluation reproduced" in result.message
     events = list(map(json.loads, journal.read_text().splitlines()[1:]))
     assert [entry["id"] for entry in events if entry["event"] == "check"] == [check["id"]]
 
@@ -94,7 +94,7 @@ def test_an_accepted_change_is_what_later_checks_compare_with(run, budget):
     )
     assert (accepted.success, accepted.converged) == (False, False)
     for tag in (None, "tidied"):
-        assert "before an accepted change" in run(Rig(shift=50), budget, tag=tag).message
+        assert "before the objective changed" in run(Rig(shift=50), budget, tag=tag).message
     with pytest.raises(ValueError, match="does not match this problem"):
         run(Rig(shift=60), budget)
 
@@ -102,9 +102,9 @@ def test_an_accepted_change_is_what_later_checks_compare_with(run, budget):
 def test_without_checks_only_a_visible_change_is_rejected(run):
     run(Rig())
     rig = Rig(shift=1)
-    assert "not checked" in run(rig, verify=False).message
+    assert "without repeating any" in run(rig, verify=False).message
     assert not rig.calls
-    with pytest.raises(ValueError, match="the tag changed, and checks are turned off"):
+    with pytest.raises(ValueError, match=r"the tag changed.*verification is turned off"):
         run(rig, verify=False, tag="mesh 2")
     with pytest.raises(ValueError, match="does not match this problem"):
         run(rig)
@@ -113,12 +113,12 @@ def test_without_checks_only_a_visible_change_is_rejected(run):
 def test_a_check_that_fails_or_is_interrupted_leaves_the_journal_as_it_was(run, journal):
     run(Rig())
     content = journal.read_bytes()
-    with pytest.raises(ValueError, match=r"could not be checked.*no licence") as caught:
+    with pytest.raises(ValueError, match=r"was not resumed.*no licence") as caught:
         run(rig := Rig(breaks_at=0), 500)
     assert (len(rig.calls), type(caught.value.__cause__)) == (2, OSError)
     result = run(Rig(breaks_at=0, error=KeyboardInterrupt), 500)
     assert (result.success, result.stop_reason) == (False, "interrupted")
-    assert "before the journal's results were checked" in result.message
+    assert "before the journal's results were confirmed" in result.message
     assert journal.read_bytes() == content
 
 
@@ -143,7 +143,7 @@ def test_noise_is_allowed_for_and_hides_no_large_or_visible_change(run, seed):
     assert run(Rig(noise=0.3, seed=100 + seed), 60, noisy=True).nfev == 60
     with pytest.raises(ValueError, match="now gives"):
         run(Rig(shift=8, noise=0.3, seed=seed), 60, noisy=True)
-    with pytest.raises(ValueError, match="the tag changed, and noise could hide"):
+    with pytest.raises(ValueError, match=r"the tag changed.*the objective is noisy"):
         run(Rig(noise=0.3), 60, noisy=True, tag="mesh 2")
 
 

@@ -49,7 +49,7 @@ def command(file: Path, output: Path | None, as_json: bool, report: Path | None)
         write_table(output, list(columns), list(map(_writable_column, columns.values())))
         note(f"Wrote {output}.")
         if "cost" in result:
-            note("In that table, the column 'value' is half of the sum of squares or total loss.")
+            note("The column 'value' is half the sum of squared residuals, or of robust losses.")
     if report:
         settings = {"journal": journal, "seed": result.seed, "max_evals": options.max_evals}
         summary.write_report(report, file.name, settings)

@@ -83,7 +83,10 @@ class Run:
     def execute(self, begin: Callable[[], None]) -> "Result":
         """Run the optimisation to its end and return the result. `begin` resumes the journal."""
         deadline = time.monotonic() + (self._options.max_time or math.inf)
-        interrupt_message = "Interrupted before the journal's results were checked."
+        interrupt_message = (
+            "Interrupted while resuming, before the journal's results were confirmed against the "
+            "current objective. Run again with the same journal to resume."
+        )
         with self._deferred_interrupts.handlers_installed():
             try:
                 begin()
@@ -216,7 +219,8 @@ class Run:
         """Stop the run with its results so far, or raise `error` if it has none."""
         if not self._journaled.n_successes:
             raise error
-        self._stop = _Stop(StopReason.WORKERS_LOST, f"The workers are no longer usable. {error}")
+        message = f"Stopped early, because the workers can run no more evaluations. {error}"
+        self._stop = _Stop(StopReason.WORKERS_LOST, message)
 
     def _run_callback(self, callback: Callback, state: "Result") -> None:
         """Call `callback`, and stop the run if it returns True or raises StopIteration."""
@@ -275,12 +279,13 @@ class Run:
         max_evals, n_resumed = self._journaled.max_evals, self._journaled.n_resumed
         if self._outage.cause:  # The objective now fails everywhere, as if a server were down.
             n_left = max_evals - self._journaled.n_evaluations + len(self._outage.suspect_failures)
-            how = "resume from a journal or pass this result as warm_start"
+            how_to_resume = "resume from a journal or pass this result as warm_start"
             if in_command():
-                how = "run the same command again"
+                how_to_resume = "run the same command again"
             message = (
-                f"Stopped by an outage. {self._outage.cause} If you {how}, the outage's failures "
-                f"are discarded, which leaves {counted(n_left, 'evaluation')} of the budget."
+                "Stopped, because no point can be evaluated at present. "
+                f"{self._outage.cause} Fix the cause and {how_to_resume}: the latest failures are "
+                f"then discarded, which leaves {counted(n_left, 'evaluation')} of the budget."
             )
             return _Stop(StopReason.OUTAGE, message)
         if self._stop is None and not search_has_stopped:
@@ -318,8 +323,9 @@ class Run:
             result.update(success=False, converged=False, minima=[], message=message)
         elif self._journaled.is_best_outdated():  # The user resumed with `accept_changes`.
             message = (
-                "Warning: the best result was recorded before an accepted change to the objective, "
-                "which may not reproduce it. To check it, start a new journal from that point."
+                "Warning: the best result was recorded before the objective changed, and was kept "
+                f"because of {option_name('accept_changes')}. The current objective may not "
+                "reproduce it. To find out, start from that point with a new journal."
             )
             if stop is not None:
                 message = f"{message} {stop.message}"
@@ -332,8 +338,9 @@ def _describe_mismatch(recorded: Observation, repeated: Observation) -> str | No
     new_values = [repeated.value, *repeated.objectives[1:]]
     for old, new in zip(old_values, new_values, strict=False):
         if not math.isclose(old, new, rel_tol=WARM_START_RTOL, abs_tol=1e-12):
-            now = f"fails ({repeated.failure})" if repeated.failure else f"gives {new:g}"
-            return f"its best point had the value {old:g}, but now {now}"
+            if repeated.failure:
+                return f"its best point had the value {old:g}, but now fails ({repeated.failure})"
+            return f"its best point had the value {old:g}, but gives {new:g} when evaluated again"
     if repeated.violation:
         most_violated = int(repeated.constraints.argmin())  # A constraint holds if it is >= 0.
         return f"its best point now violates {repeated.constraint_name(most_violated)}"

@@ -109,7 +109,7 @@ class WorkerProcess:
         """Return the one-process pool, after starting it and loading the objective if necessary."""
         with self._lock:
             if self._closed:
-                raise BrokenExecutor("The worker process has been closed.")
+                raise BrokenExecutor("The worker cannot evaluate: its optimisation has ended.")
             if self._pool is None:  # Its descendants inherit `env`, so `_kill` can find them.
                 arguments = (os.getpid(), self._marker, self._pickled_setup)
                 self._pool = loky.ProcessPoolExecutor(

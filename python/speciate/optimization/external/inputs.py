@@ -104,7 +104,7 @@ class InputFiles:
             new_stats = _mtime_and_size(script)
             if new_stats != old_stats:
                 if new_stats is None or content_hash(script) != self._hashes[script]:
-                    raise OutageError(f"The file {script} was changed during the optimisation.")
+                    raise OutageError(f"The script {script} was edited or deleted during the run.")
                 self._script_stats[script] = new_stats  # Only its timestamp has changed.
 
 

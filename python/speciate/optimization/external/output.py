@@ -179,7 +179,8 @@ class OutputReaders:
             try:
                 (info[name],) = reader.read(folder)
             except EvaluationError as error:
-                raise _probable_setup_error(f"The result {name} was not found. {error}") from None
+                message = f"The result {name} could not be read from the program's output. {error}"
+                raise _probable_setup_error(message) from None
         return Outcome(self.main.read(folder) if self.main else None, info=info)
 
 

@@ -119,7 +119,7 @@ def _parse_problem(document: dict[str, Any], path: Path, journal: Path) -> Probl
     runs_folder = runs_folder_for(journal)
     for source in copies.values():
         if runs_folder.resolve().is_relative_to(source.resolve()):
-            raise ValueError(f"The key files cannot list {source}: the runs are written there.")
+            raise ValueError(f"Remove {source} from 'files': it contains the evaluations' folders.")
 
     template_texts = {name: template.text for name, template in templates.items()}
     _check_placeholders([*command, *template_texts.values()], bounds, placeholders)

@@ -62,8 +62,10 @@ def _qualified_name(value: object) -> str:
 def content_text(value: Any, depth: int = 0) -> str:
     """Return a text form of `value` that is the same in every process, unlike `repr`.
 
-    Data is described by its content, and any other object by its name or its type's name. Journals
-    identify the choices of a `Categorical` by this text, so it must never change.
+    Data is described by its content, except that an array above `_MAX_HASHED_BYTES` gives only its
+    shape, and a container nested deeper than `_MAX_DEPTH` only its type's name. Any other
+    object gives its name or its type's name. Journals identify the choices of a `Categorical` by
+    this text, so it must never change.
     """
     if isinstance(value, np.generic):
         value = value.item()

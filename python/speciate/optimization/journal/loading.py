@@ -79,11 +79,11 @@ def load(path: str | os.PathLike[str], scoring: Scoring | None = None) -> Loaded
     pending = {event["id"] for event in events if event["event"] == "ask"}
     pending -= {event["id"] for event in events if event["event"] in ("result", "failure")}
     message = (
-        f"The optimisation has not ended: {len(finished):,} of {options.max_evals:,} evaluations "
-        f"have finished, and {len(pending):,} more started."
+        f"The optimisation is still running or was cut short: {len(finished):,} of "
+        f"{options.max_evals:,} evaluations have finished, and {len(pending):,} more started."
     )
     if is_rescored:
-        message = "The stored results were rescored with the edited goals, limits or data."
+        message = "The goals, limits or data were edited, so the journal's results were recomputed."
     result = build_result(setup, _NoSearch(), None, message)
     if events[-1]["event"] == "end" and not is_rescored:
         result.update(decode_verdict(events[-1], result, options.space))

@@ -85,7 +85,10 @@ class JournaledOptimizer:
         if not replayed:
             self._start_from(events, seed)
             if has_results and options.max_generations is not None:
-                self.notes.append("The search restarted, so max_generations counts from zero.")
+                self.notes.append(
+                    "The journal's search could not be replayed exactly, so a new search began "
+                    "from its results. Only the new search counts towards max_generations."
+                )
         self._plan(self.max_evals, options.max_generations)
         self.n_resumed = self.n_evaluations
         self._unfinished = deque(self._open)
@@ -193,11 +196,13 @@ class JournaledOptimizer:
         if best is None or not (
             options.x0 is None or space.parse_point(options.x0, "x0", allow_partial=True) in hints
         ):
-            self.notes.append("warm_start was ignored: it holds another type of result.")
+            self.notes.append(
+                "Warm-start results of a type that this objective does not return were ignored."
+            )
             return options
         self.notes.append(
-            "The warm start has a different type of result, so only its best point was used, as "
-            "x0. To reuse an earlier fit's residuals, pass its whole result as warm_start."
+            "The warm start's result type differs from the objective's, so only its best point was "
+            "used, as x0. To reuse an earlier fit's residuals, pass its whole result as warm_start."
         )
         return replace(options, x0=space.point(best))
 

@@ -92,55 +92,64 @@ class Verifier:
 
     def compare(self, start: Event, problem: dict[str, Any]) -> None:
         """Raise an error if `problem` differs from the journal's in a way no check can test."""
-        options, old = self._options, start["problem"]
-        if (held := stored_result_type(old)) != problem["returns"]:
+        options, old, path = self._options, start["problem"], self._options.journal
+        if (stored_type := stored_result_type(old)) != problem["returns"]:
             raise ValueError(
-                f"{self._refusal}: it holds {held}, not {problem['returns']}. Use a new journal."
+                f"The journal {path} does not match this problem: it holds {stored_type}, but the "
+                f"objective now returns {problem['returns']}. Use a new journal."
             )
         if _keys(old["parameters"]) != _keys(problem["parameters"]):
             raise ValueError(
-                f"{self._refusal}: the parameters differ in name or number. Use a new journal."
+                f"The journal {path} does not match this problem: the parameters differ in name "
+                "or number. Use a new journal."
             )
         self._changed = _changes(old, problem, start.get("version", 1))
         self._may_have_changed = old["objective"] != problem["objective"] or bool(self._changed)
         if self._changed and not options.accept_changes and (options.noisy or not options.verify):
-            why = "noise could hide the effect" if options.verify else "checks are turned off"
-            raise ValueError(f"{self._refusal}: {self._what_changed}, and {why}. {self._advice}")
+            reason = "the objective is noisy" if options.verify else "verification is turned off"
+            raise ValueError(
+                f"The journal {path} does not match this problem: the {self._changed_parts} "
+                f"changed. Its results cannot be confirmed, because {reason}. {self._advice}"
+            )
 
     def verify(self, records: list[RecordedEvaluation]) -> Verdict:
         """Evaluate some of `records` again, and reject the journal if a result differs."""
         if not (self._options.verify and records):
-            return Verdict(notes=["The journal's results were not checked."])
+            note = "The journal's results were reused without repeating any to confirm them."
+            return Verdict(notes=[note])
         look = self._difference_beyond_noise if self._options.noisy else self._difference
         different = look(records)
-        runs = counted(len(self._checks), "extra evaluation")
         if different is None:
-            change = f", although {self._what_changed}" if self._changed else ""
-            return Verdict(self._checks, [f"The journal was verified with {runs}{change}."])
-        found = _describe_difference(different, self._options)
+            evaluations = counted(len(self._checks), "extra evaluation")
+            note = f"The journal was resumed after {evaluations} reproduced its recorded results."
+            if self._changed:
+                note += f" The change to the {self._changed_parts} had no effect where tested."
+            return Verdict(self._checks, [note])
+        path, difference = self._options.journal, _describe_difference(different, self._options)
         if self._options.accept_changes:
-            accept = option("accept_changes", True)
-            note = f"The journal failed its check, but {accept} kept its old results. {found}"
+            note = (
+                "A repeated evaluation did not reproduce the journal's result, but "
+                f"{option('accept_changes', True)} kept its old results in use. {difference}"
+            )
             return Verdict(self._checks, [note], different.outcome.failure is None)
         if different.outcome.failure is not None:
             raise ValueError(
-                f"The journal {self._options.journal} could not be checked. {found} Try again "
-                "once the objective works, or use a new journal if the objective has changed."
+                f"The journal {path} was not resumed, because an evaluation that was repeated to "
+                f"confirm its results failed. {difference} Try again once the objective works, "
+                "or use a new journal if the objective has changed."
             ) from different.outcome.error
-        cause = f": {self._what_changed}" if self._changed else ""
-        hint = ""
+        message = f"The journal {path} does not match this problem"
+        if self._changed:
+            message += f": the {self._changed_parts} changed"
+        message += f". {difference} {self._advice}"
         if not (self._options.noisy or self._changed):
-            noisy = "noisy = true in the problem file" if in_command() else "noisy=True"
-            hint = f" If the objective is noisy, set {noisy}."
-        raise ValueError(f"{self._refusal}{cause}. {found} {self._advice}{hint}")
+            noisy_setting = "noisy = true in the problem file" if in_command() else "noisy=True"
+            message += f" If the objective's results vary at random, set {noisy_setting}."
+        raise ValueError(message)
 
     @property
-    def _refusal(self) -> str:
-        return f"The journal {self._options.journal} does not match this problem"
-
-    @property
-    def _what_changed(self) -> str:
-        return f"the {' and '.join(self._changed)} changed"
+    def _changed_parts(self) -> str:
+        return " and ".join(self._changed)
 
     @property
     def _advice(self) -> str:
@@ -269,9 +278,10 @@ def _describe_difference(check: Check, options: Options) -> str:
     values = map(decode_value, options.space.parameters, record.row)
     texts = [f"{value:.6g}" if isinstance(value, float) else repr(value) for value in values]
     point = listed([f"{options.space.label(index)} = {text}" for index, text in enumerate(texts)])
-    subject = f"Evaluation {record.number} ({point})"
+    evaluation = f"Evaluation {record.number} ({point})"
     if outcome.failure is not None:
-        return f"{subject} succeeded before, and now fails: {outcome.failure.removesuffix('.')}."
+        failure = outcome.failure.removesuffix(".")
+        return f"{evaluation} succeeded in the journal, but failed when repeated: {failure}."
     before, after = _numbers(record.outcome), _numbers(outcome)
     index = int(np.abs(after - before).argmax())
     n_results = len(after) - outcome.constraints.size
@@ -285,4 +295,4 @@ def _describe_difference(check: Check, options: Options) -> str:
         name = f" for {'residual' if outcome.residuals.size else 'objective'} {index}"
     old, new = sign * before[index], sign * after[index]
     digits = 6 if f"{old:.6g}" != f"{new:.6g}" else 17
-    return f"{subject} gave {old:.{digits}g}{name}, and now gives {new:.{digits}g}."
+    return f"{evaluation} gave {old:.{digits}g}{name}, and now gives {new:.{digits}g}."
