@@ -80,7 +80,7 @@ def resolve(z: float | Schedule) -> Schedule:
         return z
     # Detect `z=schedules.linear`, where the user forgot to call the function.
     if getattr(z, "__module__", None) == __name__ and getattr(z, "__name__", None) in __all__:
-        raise ValueError("z must be the result of a call, such as schedules.linear(3, 1).")
+        raise ValueError("z is an uncalled schedule. Call it, as in schedules.linear(3, 1).")
 
     def checked_schedule(progress: float) -> float:
         fraction = min(max(float(progress), 0.0), 1.0)

@@ -94,7 +94,7 @@ def test_data_that_outgrow_a_cache_stay_linear_at_the_slower_rate():
     sizes = 1e5 * 2.0 ** np.arange(7)
     fit = complexity.fit(sizes, sizes * [1.5, 1.4, 1.4, 1.35, 1.4, 2.2, 3.6] * 1e-10)
     assert fit.order == "O(n)"
-    assert "slower near size" in fit.note
+    assert "jumps by a factor of" in fit.note
     assert fit.predict(1e8) == pytest.approx(3.6e-2, rel=0.2)
 
 

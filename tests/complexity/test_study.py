@@ -61,7 +61,7 @@ def test_a_run_cut_short_is_compared_over_its_own_generations(monkeypatch):
 @pytest.mark.filterwarnings("ignore")
 def test_a_run_too_short_to_fit_advises_the_python_argument(monkeypatch):
     monkeypatch.setattr(classic, "MAX_POPULATION", 50)
-    with pytest.raises(ValueError, match=r"a fit needs 10\. Reduce population_size\.$"):
+    with pytest.raises(ValueError, match=r"needs 10 generations\. Reduce population_size\.$"):
         complexity.population_study(
             X, population_coefficient=0.5, crossover_rate=1, mutation_rate=1, rng=0
         )

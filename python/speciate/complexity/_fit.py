@@ -163,10 +163,10 @@ def _model_note(model: FittedModel) -> str:
     if leading.beyond:  # the size from which the first term is an extra cost on top of the second
         factor = 1 + model.coefficients[0] / model.coefficients[1]
         return (
-            f"The same work becomes {factor:.1f} times slower near size {leading.beyond:.3g}. "
+            f"The run time jumps by a factor of {factor:.1f} near size {leading.beyond:.3g}. "
             "The data may no longer fit in a cache, or the machine may have become busy."
         )
-    return "" if leading.is_monomial else "No polynomial fits as well as this model."
+    return "" if leading.is_monomial else "No polynomial fits the timings as well as this formula."
 
 
 def _model_for_prediction(

@@ -55,7 +55,10 @@ def measure(
         return wall_fit
     if cpu_seconds.all() and fit(n, cpu_seconds, cumulative=False).order == wall_fit.order:
         return wall_fit
-    note = "Other processes delayed the longer calls. Measure again when the machine is idle."
+    note = (
+        "The order of growth is unclear: other processes kept the machine busy, and CPU time does "
+        "not confirm the order found from elapsed time. Measure again when the machine is idle."
+    )
     return replace(wall_fit, order="unclear", conclusive=False, note=note)
 
 

@@ -134,14 +134,15 @@ def select_order(models: list[FittedModel], observed: Observations) -> SelectedO
     if _shows_lack_of_fit(best.log_residuals):
         caveat = "No polynomial fits: the timings do not follow one increasing curve."
         return SelectedOrder(best, "unclear", caveat)
-    advice = "Measure more sizes, over a wider range."
+    advice = "Time the code at more input sizes, over a wider range."
     if observed.ends[-1] < 2 * observed.ends[0] or sum(probabilities) < _MIN_PROBABILITY:
-        return SelectedOrder(best, "unclear", f"The timings do not determine the order. {advice}")
+        caveat = f"The timings do not determine the run time's order of growth. {advice}"
+        return SelectedOrder(best, "unclear", caveat)
     # In independent timings or a short run, lower terms can hide a high power, so require more.
     is_long_run = observed.starts is not None and len(observed.starts) >= 15
     if probabilities[0] < (_MIN_PROBABILITY if is_long_run else 0.85):
         orders = _alternative_orders([model.terms[0] for model in best_models])
-        caveat = f"The timings do not determine which of these orders is right. {advice}"
+        caveat = f"The timings do not determine which of two orders of growth is right. {advice}"
         return SelectedOrder(best, orders, caveat)
     return SelectedOrder(best, best.terms[0].order)
 

@@ -116,15 +116,15 @@ class Study:
     def remarks(self) -> list[str]:
         """Return sentences that give the fitted models and any reasons to doubt them."""
         sentences = [
-            f"Without the limit, n generations take {self.unlimited.fit.formula} seconds.",
-            f"With the limit, n generations take {self.limited.fit.formula} seconds.",
+            f"With no population limit, n generations take {self.unlimited.fit.formula} seconds.",
+            f"With the population limit, n generations take {self.limited.fit.formula} seconds.",
         ]
         sizes = self.unlimited.history["population_size"]
         # Count the generations in which a population above P_max (`limit`) fell by more than half.
         n_collapses = np.count_nonzero((sizes[:-1] > self.limit) & (2 * sizes[1:] < sizes[:-1]))
         if n_collapses:
             sentences.append(
-                f"Without the limit, the population fell by more than half in {n_collapses:,} of "
+                f"With no population limit, the population fell by over half in {n_collapses:,} of "
                 "the generations, so the run time's order of growth may depend on the seed."
             )
         if not (self.limited.fit.conclusive and self.unlimited.fit.conclusive):
@@ -222,7 +222,8 @@ def _timed_run(model: "ClassicGeneticKMeans", X: Any, repeats: int) -> Run:
     if model.n_iter_ < _MIN_GENERATIONS:
         raise ValueError(
             f"The population reached the memory limit after {counted(model.n_iter_, 'generation')}"
-            f", but a fit needs {_MIN_GENERATIONS}. Reduce {option_name('population_size')}."
+            f", but fitting a curve to the run time needs {_MIN_GENERATIONS} generations. "
+            f"Reduce {option_name('population_size')}."
         )
     if durations.sum() < 2:  # A run of more seconds has relatively little timing noise.
         for _ in range(repeats - 1):

@@ -84,7 +84,10 @@ def looks_cumulative(n: FloatArray, t: FloatArray) -> bool:
 def block_times(n: FloatArray, t: FloatArray) -> Observations:
     """Split one run, with total time `t` after step `n`, into intervals, and return their times."""
     if not np.diff(n).all():
-        raise ValueError("sizes must not repeat when seconds is the running total of one run.")
+        raise ValueError(
+            "sizes must not repeat when seconds is the running total of one run. "
+            "If each time is from a separate run, pass cumulative=False."
+        )
     edges = np.linspace(0, len(n) - 1, min(len(n), _MAX_BLOCKS + 1)).round().astype(int)
     seconds = np.diff(t[edges])
     usable = seconds > 0

@@ -154,7 +154,8 @@ def _interval_margins(
     if np.any((low == high) & uses_continuous):
         place = "program" if in_command() else "objective"
         raise ValueError(
-            "An equality constraint that may involve real parameters is not supported. Solve it "
+            "An equality constraint that may involve real parameters is not supported, because "
+            "the search would almost never meet it exactly. Solve it "
             f"for one parameter inside the {place}, or replace it with a narrow range."
         )
     is_equality = (low == high) & np.isfinite(low)

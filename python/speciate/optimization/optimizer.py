@@ -259,7 +259,7 @@ class Optimizer:
             and (trial._row or self.space.parse_point(trial.x)) != pending.row
         ):
             raise ValueError(
-                f"Trial {number} is not the point that this optimizer asked for. "
+                f"The x of trial {number} is not the point that this optimizer asked for. "
                 "To report a result for any other point, use add()."
             )
         self._tell(number, self._read(value, failure))

@@ -94,7 +94,10 @@ class Options:
         if self.keep_share is not None and not 0 < check_real("keep_share", self.keep_share) <= 1:
             raise ValueError(f"keep_share must be in the range (0, 1], but got {self.keep_share}.")
         if self.keep_share is not None and (self.z is not None or self.as_printed):
-            raise ValueError("keep_share sets z, so it cannot be combined with z or as_printed.")
+            raise ValueError(
+                "keep_share cannot be combined with z or as_printed, because it chooses z itself, "
+                "to keep that share of the candidates. Pass only one of them."
+            )
 
     @property
     def tolerances(self) -> tuple[float, float] | None:

@@ -51,7 +51,7 @@ def describe_stop(setup: Setup, reason: StopReason | None, nit: int) -> str:
     )
     match reason:
         case StopReason.TOL if setup.history.kind is Kind.OBJECTIVES:
-            return f"The Pareto front has stopped moving by more than {tolerances}."
+            return f"Converged: the Pareto front has stopped moving by more than {tolerances}."
         case StopReason.TOL:
             better = "better on average" if options.noisy else "better"
             return (
@@ -61,9 +61,12 @@ def describe_stop(setup: Setup, reason: StopReason | None, nit: int) -> str:
         case StopReason.MAX_GENERATIONS:
             return f"Reached the limit of max_generations = {nit:,}."
         case StopReason.EXHAUSTED:
-            return "No feasible point is left to evaluate."
+            return "The search stopped because it has evaluated every feasible point."
         case StopReason.NO_POINT_FOUND:
-            return "No new point was found that satisfies the constraints, although some may exist."
+            return (
+                "The search stopped because it found no new point that satisfies the constraints, "
+                "although some may exist. Check whether the constraints are too tight."
+            )
     return "The search can continue."
 
 
@@ -83,7 +86,7 @@ def build_result(setup: Setup, search: Search, reason: StopReason | None, messag
         if history.kind is Kind.OBJECTIVES:
             notes = [f"The Pareto front has {counted(len(result.fun), 'point')}."]
             if reason is not StopReason.EXHAUSTED:  # EXHAUSTED: every feasible point was evaluated.
-                notes.append("This may be a local front, and another seed may find a better one.")
+                notes.append("The front may be only locally optimal: another seed may improve it.")
             result.update(converged=reason in (StopReason.TOL, StopReason.EXHAUSTED))
         else:
             notes = _assess_best_point(result, setup, search, reason)
@@ -266,7 +269,7 @@ def _describe_ties(history: History, best_value: float, suggest_rounding: bool) 
     values = [evaluation.outcome.value for evaluation in evaluations if evaluation.is_feasible]
     n_ties = values.count(best_value)
     if n_ties > 1 and n_ties == len(values):
-        return "Every evaluation gave the same value."
+        return "All feasible points gave the same value. Check that the objective uses its input."
     if n_ties > 1 and suggest_rounding:
         return (
             f"{n_ties:,} points gave exactly the best value. If the objective's output is rounded, "
@@ -286,21 +289,22 @@ def _describe_active_constraints(history: History, best: Observation) -> str:
     active = np.flatnonzero(best.constraints < ACTIVE_FRACTION * typical).tolist()
     if not active:
         return ""
+    names = " and ".join(map(best.constraint_name, active))
     verb = "is" if len(active) == 1 else "are"
-    return f"At the best point, {' and '.join(map(best.constraint_name, active))} {verb} active."
+    return f"At the best point, {names} {verb} active: met with almost no margin."
 
 
 def _describe_violations(least_infeasible: Observation) -> str:
     """Say which constraints g >= 0 the least infeasible point violates, and by how much."""
     margins = least_infeasible.constraints
     violated = np.flatnonzero(margins < 0).tolist()
-    text = " and ".join(
+    violations = " and ".join(
         f"{least_infeasible.constraint_name(index)} by {-margins[index]:.3g}"
         for index in violated[:MAX_VIOLATIONS_LISTED]
     )
     if len(violated) > MAX_VIOLATIONS_LISTED:
-        text += f" and {len(violated) - MAX_VIOLATIONS_LISTED} more"
-    return f"No feasible point was found. The least infeasible point violates {text}."
+        violations += f" and {len(violated) - MAX_VIOLATIONS_LISTED} more"
+    return f"No feasible point was found. The least infeasible point violates {violations}."
 
 
 def _point_fields(history: History, row: Row | None, outcome: Observation) -> dict[str, Any]:

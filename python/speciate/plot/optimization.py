@@ -111,7 +111,7 @@ def z_profile(result: Mapping[str, Any]) -> Figure:
     history = result["history"]
     n_generations = len(history["z"])
     if not n_generations:
-        raise ValueError("The result has no finished generation to draw.")
+        raise ValueError("The result has no finished generation to draw. Allow more evaluations.")
     evaluated, saved = history["evaluations"], history["saved"]  # "saved" means skipped.
     candidates = evaluated + saved
     # Average the generations of a long run into at most 500 bins.

@@ -122,7 +122,7 @@ def _standard_errors(
     unavailable, fill_value = free, math.nan
     if n_residuals < n_axes or not math.isfinite(variance):
         fill_value = math.inf
-        note = "There are too few residuals to determine {names}: {errors} infinite."
+        note = "There are too few residuals to determine {names}: {its_standard_error_is} infinite."
     elif jacobian is None:
         note = (
             "There are no standard errors, because the Jacobian is not known accurately enough. "
@@ -146,12 +146,16 @@ def _standard_errors(
             )
         else:
             unavailable, fill_value = undetermined, math.inf
-            note = "The data do not determine {names}: {errors} infinite."
+            note = "The data do not determine {names}: {its_standard_error_is} infinite."
     covariance[unavailable, :] = covariance[:, unavailable] = math.nan
     stderr[unavailable] = covariance[unavailable, unavailable] = fill_value
     names = ", ".join(map(space.label, unavailable.tolist()))
-    errors = "its standard error is" if unavailable.size == 1 else "their standard errors are"
-    return stderr, covariance, note.format(names=names, errors=errors) if names else ""
+    subject = "its standard error is" if unavailable.size == 1 else "their standard errors are"
+    return (
+        stderr,
+        covariance,
+        note.format(names=names, its_standard_error_is=subject) if names else "",
+    )
 
 
 def _split_into_series(measured: Measured, predictions: FloatArray) -> dict[str, dict[str, Any]]:

@@ -164,7 +164,7 @@ class Measured:
             for label in itertools.compress(self.labels, self.is_known):  # those not missing
                 if key(label) not in by_label:
                     name = self.value_name(self.labels.index(label))
-                    raise ValueError(f"There is no prediction of {name}.")
+                    raise ValueError(f"There is no prediction of {name}, which was measured.")
             return np.array([by_label.get(key(label), math.nan) for label in self.labels])
         if stored.numbers.size != self.values.size:
             raise ValueError(
@@ -285,9 +285,11 @@ def _align_rows(table: Any, index: Any) -> Any:
                 "indexed 0, 1, 2, ..., so the match is ambiguous. Return a plain array to match by "
                 "position, or sort measured by its index."
             )
-    advice = "To match by position, return a plain array."
     if not table.index.is_unique:
-        raise ValueError(f"The index of the predictions has duplicates. {advice}")
+        raise ValueError(
+            "The index of the predictions has duplicates, so its rows cannot be matched to "
+            "measured. To match by position, return a plain array."
+        )
     positions = table.index.get_indexer(index)
     if table.index.dtype.kind == "f" and index.dtype.kind in "fi":
         # Allow for the rounding errors in a solver's accumulated time steps.
@@ -296,7 +298,10 @@ def _align_rows(table: Any, index: Any) -> Any:
         positions = table.index.get_indexer(index, "nearest", tolerance=tolerance)
     if (positions < 0).any():  # `get_indexer` gives -1 for a label that it does not find.
         missing = index[positions.argmin()]
-        raise ValueError(f"The index of the predictions does not contain {missing}. {advice}")
+        raise ValueError(
+            f"The index of the predictions does not contain {missing}, which is in the index of "
+            "measured. To match by position, return a plain array."
+        )
     return table.iloc[positions]
 
 
