@@ -129,6 +129,7 @@ def test_cosine_on_plain_columns_chooses_k_and_skips_zero_rows(texts):
             "could hold at most 200 rows, but there are 300 rows",
         ),
         ("shops.csv -k 2 --size-max 1,000", "--size-max must be one size"),
+        ("shops.csv -k 2 --size-min=", "--size-min must be one size"),
         ("shops.csv -k 2 --size-min=-5", "--size-min must be at least 0"),
         ("shops.csv -k 2 --column-weights east=-1", "must be above zero"),
         ("shops.csv -k 2 --delimiter ;", "check the delimiter (--delimiter)"),

@@ -126,7 +126,7 @@ def test_a_value_that_is_not_finite_is_named(value, name, wrap, method, blobs):
         (np.ones((2, 2)), "n_clusters=3 is more than the number of rows"),
         (np.arange(5.0), "2D array"),
         (np.ones((4, 2), complex), "Complex"),
-        ([["a", "b"]] * 4, "could not convert"),
+        ([["a", "b"]] * 4, "could not convert.*use TableKMeans"),
         (column(-1e200, 0, 1, 1e200), "too large"),
         (np.ma.masked_equal(np.eye(4), 1), "masked"),
     ],

@@ -59,12 +59,14 @@ def _parse_weights(_context: object, _option: object, texts: tuple[str, ...]) ->
 
 def _parse_sizes(_context: object, flag: click.Parameter, text: str | None) -> list[float] | None:
     """Parse cluster size limits such as "90:90:200". With commas, "1,000" would be ambiguous."""
-    if text and not re.fullmatch(r"((-?\d+\.?\d*(e\+?\d+)?|inf):)+", f"{text}:"):
+    if text is None:
+        return None
+    if not re.fullmatch(r"((-?\d+\.?\d*(e\+?\d+)?|inf):)+", f"{text}:"):
         raise click.UsageError(
             f"{flag.opts[0]} must be one size, such as 1500, or a size for each cluster, such as "
             f"90:90:200, but got {text!r}."
         )
-    return None if text is None else [float(size) for size in text.split(":")]
+    return [float(size) for size in text.split(":")]
 
 
 @click.command(cls=options.FileCommand)

@@ -66,7 +66,7 @@ class ClusterResults:
         lines.append("Row numbers refer to the file, and count any header rows.")
         lines += self._column_lines()
         if "size_min" in self.settings or "size_max" in self.settings:
-            lines.append("With size limits, some rows may not be in their nearest cluster.")
+            lines.append("To meet the size limits, some rows may not be in their nearest cluster.")
         lines += fit_notes(self.table, model, self.fit.encoded)
         is_one_vector = [feature.kind for feature in model.features] == ["vector"]
         scaling = "vector" if is_one_vector else model.scale or "none"
@@ -87,7 +87,7 @@ class ClusterResults:
         for feature in model.features:
             if isinstance(feature, features.LocationFeature):
                 name = features.feature_name(feature)
-                lines.append(f"The columns {name} were treated as one location.")
+                lines.append(f"The columns {name} were treated as a latitude and longitude.")
         return lines
 
     def _cluster_line(self, index: int) -> str:

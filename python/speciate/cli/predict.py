@@ -68,7 +68,10 @@ def command(
     lines = [f"Assigned {counted(sum(sizes), 'row')} to the {clusters} of {model_path}."]
     if far_rows.size:
         rows = format_rows(table, far_rows)
-        lines.append(f"Unusually far from every centre, or containing an outlier: {rows}.")
+        lines.append(
+            "These rows were assigned to a cluster but may not belong to any, because they are "
+            f"unusually far from every centre or contain an outlier: {rows}."
+        )
     fitted_sizes = [cluster.rows for cluster in model.clusters]
     print_summary(lines + notes, [_sizes_listing(sizes, fitted_sizes)])
 

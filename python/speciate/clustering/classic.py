@@ -276,10 +276,10 @@ def _warn_if_not_converged(result: Clustering, memory_limit: int) -> None:
     if result.stop_reason_ == "memory":
         message = (
             f"The run stopped after {result.n_iter_:,} generations, because the population would "
-            f"have exceeded {memory_limit:,} chromosomes."
+            f"have exceeded the memory limit of {memory_limit:,} chromosomes."
         )
         if not in_command():
-            message += " Set population_coefficient to limit its size."
+            message += " Set population_coefficient to limit the size of the population."
         warnings.warn(message, ConvergenceWarning, stacklevel=4)
     k, n_used = len(result.cluster_centers_), np.count_nonzero(np.bincount(result.labels_))
     if n_used < k and result.stop_reason_ != "exact":  # "exact": at most k distinct rows

@@ -116,9 +116,17 @@ class CentreEstimator(
         if not (is_numpy and X.ndim == 2) and not is_dask_array(X):
             reject_masked("X", X)
             dtypes = [np.float64, np.float32, np.float16, np.int8, np.uint8]
-            return validate_data(
-                self, X, reset=reset, accept_sparse="csr", dtype=dtypes, ensure_all_finite=False
-            )
+            try:
+                return validate_data(
+                    self, X, reset=reset, accept_sparse="csr", dtype=dtypes, ensure_all_finite=False
+                )
+            except ValueError as error:
+                if "could not convert string to float" not in str(error):
+                    raise
+                raise ValueError(
+                    f"X must be numeric, but it contains text ({error}). Drop the text column, "
+                    "or use TableKMeans, which accepts text columns."
+                ) from None
         # scikit-learn's checks take longer than a small prediction, so plain arrays skip them.
         if hasattr(self, "feature_names_in_") or not is_numpy:
             validate_data(self, X, reset=reset, skip_check_array=True)

@@ -179,8 +179,11 @@ def _exclude_empty_columns(source: ColumnReader, settings: TableSettings) -> Tab
     """Exclude, with a warning, the columns of the initial model that now have no values."""
     empty = empty_columns(source, settings.columns)
     if empty:
-        message = "These columns of the initial model have only missing values, and were left out"
-        warnings.warn(f"{message}: {listed(empty)}.", stacklevel=4)
+        warnings.warn(
+            f"The model in {option_name('init')} uses columns that in this table have only missing "
+            f"values, and were left out: {listed(empty)}.",
+            stacklevel=4,
+        )
     kept = {name: weight for name, weight in settings.column_weights.items() if name not in empty}
     return replace(settings, exclude=[*settings.exclude, *empty], column_weights=kept)
 

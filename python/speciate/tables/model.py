@@ -151,6 +151,6 @@ class InitialCentres:
         if np.isnan(points).all():
             raise ValueError(
                 f"The centres in {option_name('init')} have none of the columns that are used for "
-                "clustering."
+                "clustering. Their column names must match those of the table."
             )
         return np.where(np.isnan(points), mean, points)

@@ -41,7 +41,7 @@ def from_document(document: object) -> TableModel:
     lengths = {len(model.separation), len(model.weights)}
     lengths |= {len(cluster.cells) for cluster in clusters}
     if not features or not clusters or lengths != {len(features)}:
-        raise ValueError("The model is corrupt: some of its features or clusters are missing.")
+        raise ValueError("The model is corrupt: it lacks features or clusters. Fit it again.")
     if model.metric not in (None, "cosine"):
         raise ValueError(f"The model uses the unknown metric {model.metric!r}. Upgrade speciate.")
     has_invalid_feature = any(
@@ -52,7 +52,9 @@ def from_document(document: object) -> TableModel:
     points = [model.origin, model.factor, model.mean, *(cluster.center for cluster in clusters)]
     n_coordinates = sum(feature.width for feature in features)
     if has_invalid_feature or any(len(point) != n_coordinates for point in points):
-        raise ValueError("The model is corrupt: its centres do not match its features.")
+        raise ValueError(
+            "The model is corrupt: its centres do not match its features. Fit it again."
+        )
     return model
 
 

@@ -29,12 +29,13 @@ def data_notes(table: Table, features: list[Feature], encoded: EncodedTable) -> 
         rows = counted(int(np.count_nonzero(encoded.n_missing_by_row)), "row")
         note = f"Found {counted(total, 'missing value')} in {rows}: {_format_counts(n_missing)}."
         if len(features) > 1:
-            note += " A row with missing values is clustered by its other values."
+            note += " A row with missing values is assigned to a cluster by its other values."
         notes.append(note)
     for code in dict.fromkeys(code for change in encoded.changes for code in change.code_counts):
         counts = {name: change.code_counts.get(code, 0) for name, change in changes.items()}
         notes.append(
-            f"The value {code:.12g} was treated as a missing-value code. "
+            f"The value {code:.12g} was treated as missing, because it looks like a missing-value "
+            "code and stands apart from the other values. "
             f"Cells with this value: {_format_counts(counts)}."
         )
     for name, change in changes.items():
@@ -42,8 +43,9 @@ def data_notes(table: Table, features: list[Feature], encoded: EncodedTable) -> 
             unknown = change.unknown_categories.items()
             categories = [f"{category!r} in {counted(n, 'row')}" for category, n in unknown]
             notes.append(
-                f"The model knows only the most frequent categories (up to {MAX_CATEGORIES}) that "
-                f"{name} had in the fit. Others were treated as missing: {listed(categories)}."
+                f"These categories of column {name} were treated as missing values: "
+                f"{listed(categories)}. The model uses only categories that were in the data it "
+                f"was fitted to, and at most the {MAX_CATEGORIES} most frequent."
             )
         if change.invalid_location_rows.size:
             notes.append(
@@ -52,7 +54,7 @@ def data_notes(table: Table, features: list[Feature], encoded: EncodedTable) -> 
             )
     if encoded.is_empty_row.any():
         rows = format_rows(table, np.flatnonzero(encoded.is_empty_row))
-        notes.append(f"Not clustered, because no usable values were found: {rows}.")
+        notes.append(f"These rows have no usable values, so they were given no cluster: {rows}.")
     outliers = [
         f"{name} ({format_rows(table, change.outlier_rows)})"
         for name, change in changes.items()

@@ -142,7 +142,7 @@ def format_left_out(left_out: Mapping[str, str]) -> str:
     """List unused columns with their reasons, which are reworded if they are not clear alone."""
     wording = {
         "an id": "looks like an ID",
-        "beside vectors": "a vector column is used instead",
+        "beside vectors": "only vector columns are used by default if the table has any",
         "categories": "numeric category codes",
         "labels": "looks like class labels",
         "not chosen": f"not named in {option_name('columns')}",

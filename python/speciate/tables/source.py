@@ -165,20 +165,22 @@ class ColumnReader:
     def weights(self, name: str) -> FloatArray:
         """Return a column as row weights, which must be non-negative and not all zero."""
         table, index = self.table, self.column_index(name)
-        message = f"Column {name!r} cannot be used for {option_name('weights')}, because"
+        unusable = f"Column {name!r} cannot be used for {option_name('weights')}"
         try:
             values = self.numbers(name)
         except ValueError:
             if table.samples[index] and index not in table.numeric_columns:
-                raise ValueError(f"{message} it holds text. Choose a numeric column.") from None
+                raise ValueError(
+                    f"{unusable}, because it holds text. Choose a numeric column."
+                ) from None
             raise
         is_invalid = ~(values >= 0)
         if is_invalid.any():
             row = int(is_invalid.argmax())
             problem = "a missing value" if np.isnan(values[row]) else "a negative value"
-            raise ValueError(f"{message} row {table.row_numbers[row]} has {problem}.")
+            raise ValueError(f"{unusable}, because row {table.row_numbers[row]} has {problem}.")
         if not values.any():
-            raise ValueError(f"{message} all its values are 0.")
+            raise ValueError(f"{unusable}, because all its values are 0.")
         return values
 
     def categories(self, name: str) -> CategoricalColumn:

@@ -59,7 +59,9 @@ def _read_vectors(partition: Any, n_columns: int, dtype: DTypeLike) -> NDArray[A
     if rows is None:
         return np.full((len(partition), n_columns), np.nan, dtype)
     if rows.shape[1] != n_columns:
-        raise ValueError(f"X has vectors of different lengths: {n_columns} and {rows.shape[1]}.")
+        raise ValueError(
+            f"All vectors in X must have the same length, but got {n_columns} and {rows.shape[1]}."
+        )
     return rows.astype(dtype, copy=False)
 
 

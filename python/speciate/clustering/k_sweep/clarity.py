@@ -142,15 +142,15 @@ def assess_clarity(
     min_depth = _MIN_EMPTY_DEPTH + max(map(_empty_space_depth, references))
     can_trust_empty_space = passes_shuffling or columns or has_tiny_cluster
     if can_trust_empty_space and _empty_space_depth(jittered) > min_depth:
-        return Clarity(True, "there is nearly empty space between them", columns)
+        return Clarity(True, "almost no rows lie in the space between the clusters", columns)
 
     min_score = baseline + 0.02  # The silhouette must beat the reference data by this margin.
     sampling_error = 0.6 / math.sqrt(size)  # of the silhouette
     if _silhouette(sample, n_threads) <= min_score + sampling_error:
-        reason = f"reference data without clusters score about as well or better ({baseline:.2f})"
+        reason = f"random data without clusters get a similar or higher silhouette ({baseline:.2f})"
         return Clarity(False, reason, columns)
     if not (passes_shuffling or columns):
-        reason = "the rows cluster about as well after each column is shuffled"
+        reason = "the inertia is about as low after each column's values are shuffled at random"
         return Clarity(False, reason, columns)
     jittered = _assign_to_centres(_jitter(rows, steps, rng), partition.centres)
     min_depth = _MIN_VALLEY_DEPTH + max(0, *map(_valley_depth, references))
@@ -158,8 +158,10 @@ def assess_clarity(
         reason = "the density of the rows does not drop between the clusters"
         return Clarity(False, reason, columns)
     if has_distant_ties:
-        return Clarity(False, "very different values of k score about equally well", columns)
-    reason = f"reference data without clusters have a mean silhouette of only {baseline:.2f}"
+        return Clarity(
+            False, "very different numbers of clusters have about the same silhouette", columns
+        )
+    reason = f"their mean silhouette is above that of random data without clusters ({baseline:.2f})"
     return Clarity(True, reason, columns)
 
 

@@ -118,8 +118,9 @@ def sweep_k(
     message = _describe_choice(sweep, best_k, clarity, columns, is_k_limited)
     if has_higher_inertia:
         message += (
-            " The boundaries of the clusters were placed in low-density regions. An ordinary fit"
-            " with this k would have a lower inertia, but would divide the rows differently."
+            " The clusters were chosen to follow the nearly empty space between groups of rows, not"
+            " to minimise the inertia. A fit with k fixed at this value would have a lower inertia,"
+            " but would divide the rows differently."
         )
     inertias = {k: fit.inertia_ for k, fit in sweep.fits.items()}
     models = {best_k: best_fit} if only_best else sweep.fits
@@ -253,8 +254,9 @@ class _Sweep:
         misassigned = np.average(self._coreset_labels(fit) != labels, weights=self._weights)
         if misassigned > 0.02:
             clarity = clarity._replace(
-                reason="there is nearly empty space between the groups, although "
-                f"{misassigned:.0%} of the rows are nearer to the centre of another group"
+                reason="the rows form groups with nearly empty space between them, although "
+                f"k-means assigns {misassigned:.0%} of the rows to another group's centre, "
+                "which is nearer than their own"
             )
         return fit, clarity
 
@@ -289,14 +291,20 @@ def _describe_choice(
         tied_ks = ", ".join(map(str, sorted(best_ties)))
         if len(ties) > len(best_ties):
             tied_ks += f" and {len(ties) - len(best_ties)} more"
-        sentences.append(f"The silhouette is nearly the same for k = {tied_ks}.")
+        sentences.append(
+            f"The silhouette is nearly the same for k = {tied_ks} as for the chosen k."
+        )
     top_k = max(scores, key=lambda k: scores[k])
-    highest = f"The highest silhouette is {scores[top_k]:.2f}, at k = {top_k}"
     if is_k_limited and top_k > _MAX_UNCLEAR_K:  # For lack of clear clusters, k was capped.
-        rule = f"a k above {_MAX_UNCLEAR_K} is chosen only if its clusters are clear"
-        sentences.append(f"{highest}, but {rule}.")
+        sentences.append(
+            f"The highest silhouette is {scores[top_k]:.2f}, at k = {top_k}, but a k above "
+            f"{_MAX_UNCLEAR_K} is chosen only if its clusters are clearly separated."
+        )
     elif top_k != best_k and top_k not in ties:
-        sentences.append(f"{highest}, but the choice also depends on how clear the clusters are.")
+        sentences.append(
+            f"The highest silhouette is {scores[top_k]:.2f}, at k = {top_k}, but k = {best_k} was "
+            "chosen because the choice also depends on how clearly the clusters are separated."
+        )
     names = ", ".join(columns)
     if len(columns) == 1:
         sentences.append(f"The rows are divided mainly by one column: {names}.")

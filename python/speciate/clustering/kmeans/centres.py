@@ -12,7 +12,10 @@ from speciate.clustering.data.block import Block, Labels
 from speciate.clustering.data.rows import LocalRows, RowResults, Rows
 from speciate.clustering.data.scaling import Scaling
 
-DISTANCE_OVERFLOWS = "Some rows are so far from the centres that their squared distance overflows."
+DISTANCE_OVERFLOWS = (
+    "Some rows are so far from the centres that their squared distance overflows. "
+    "Remove extreme values, or rescale the data."
+)
 
 
 @dataclass(frozen=True, slots=True)

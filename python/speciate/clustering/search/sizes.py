@@ -175,8 +175,8 @@ def _feasible_limits(
         low, high = np.ceil(low), np.floor(high)
     if (low > high).any():
         raise ValueError(
-            f"No integer lies between {size_min} and {size_max}. "
-            "Give each as a number of rows or a total weight, not as a fraction of the data."
+            f"No integer lies between {size_min} and {size_max}, so no cluster size satisfies "
+            "both. Give each as a number of rows or a total weight, not as a fraction of the data."
         )
     clusters, amount = counted(len(low), "cluster"), "{:,.10g} rows"
     if not np.isin(weights, (0, 1)).all():
