@@ -254,6 +254,11 @@ def test_a_short_header_is_reported(read):
     assert "first column is assumed to be unnamed" in read("x\ty\na\t1\t2\nb\t3\t5\n").description
 
 
+def test_a_very_long_cell_is_not_reported_only_as_an_unclosed_quote(read):
+    with pytest.raises(ValueError, match="has a cell of over 131,072 characters"):
+        read("x,note\n" + "1,a\n" * 50_000 + "2\n3," + "b" * 140_000 + "\n")
+
+
 def test_arff_has_categories_and_quotes(read):
     table = read(
         "@relation r\n@attribute 'a b' {1,'x, y'}\n@attribute n real\n"

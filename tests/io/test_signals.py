@@ -24,6 +24,12 @@ def test_names_units_rate_and_values_survive_writing(tmp_path, suffix, rate):
     assert list(tmp_path.iterdir()) == [path]
 
 
+def test_a_channel_named_as_time_is_left_out_for_that_reason(tmp_path):
+    write_signals(tmp_path / "a.rsp", Signals(["Time", "load"], ["s", "N"], VALUES, 100.0))
+    note = read_signals(tmp_path / "a.rsp").notes[1]
+    assert note == "Channels left out because their names denote time: Time."
+
+
 def test_rpc_text_that_does_not_fit_leaves_the_header_whole(tmp_path):
     with pytest.warns(UserWarning, match="at most 95 Latin-1 characters"):
         write_signals(tmp_path / "a.rsp", Signals(["x" * 200, "力"], ["", "1"], VALUES, 100.0))
@@ -151,7 +157,7 @@ def test_time_columns_that_disagree_give_no_rate(tmp_path):
     stamps = pd.date_range("2026-01-01 19:05", periods=3000, freq="100ms").strftime("%H:%M:%S")
     columns = {"Timestamp": stamps, "t [ms]": np.arange(3000) / 10, "a": VALUES[:, 0]}
     pd.DataFrame(columns).to_csv(tmp_path / "a.csv", index=False)
-    with pytest.warns(UserWarning, match="gives 10000 Hz, but the column 'Timestamp' gives 10 Hz"):
+    with pytest.warns(UserWarning, match="10000 Hz, but .* 'Timestamp' imply 10 Hz"):
         assert read_signals(tmp_path / "a.csv").rate is None
 
 
@@ -204,7 +210,7 @@ def test_neither_a_count_nor_a_ramp_nor_an_unknown_unit_gives_a_rate(tmp_path):
         *(45_000 + rows / per_day for per_day in (144, 864e4)),
     ):
         pd.DataFrame({"time": times, "load": load}).to_csv(tmp_path / "a.csv")
-        with pytest.warns(UserWarning, match="may not be in seconds"):
+        with pytest.warns(UserWarning, match="is unlikely to be seconds"):
             assert read_signals(tmp_path / "a.csv").rate is None
 
 
@@ -341,7 +347,7 @@ def test_tdms(tmp_path):
     read = read_signals(tmp_path / "a.tdms")
     assert (read.names, read.units, read.rate) == (["fast/load", "Torque"], ["N", "N"], 1000)
     assert (read.values == VALUES).all()
-    assert "another time base: slow/load" in read.notes[1]
+    assert "differ from those of the channels read: slow/load." in read.notes[1]
     assert read_signals(tmp_path / "a.tdms", ["SLOW/load"]).rate == 10
     with pytest.raises(ValueError, match="different time bases"):
         read_signals(tmp_path / "a.tdms", ["slow/load,torque"])

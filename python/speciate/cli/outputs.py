@@ -17,35 +17,37 @@ def check_outputs(
 
     Each output has a test of whether its existing file may be overwritten. None paths are skipped.
     """
-    paths_in_use = [(path, "an input") for path in inputs if path is not None]
+    paths_in_use = [
+        (path, "an input file, which would be overwritten") for path in inputs if path is not None
+    ]
     for path, is_replaceable in outputs:
         if path is None:
             continue
         if obstacle := _obstacle(path, is_replaceable, paths_in_use):
             raise ValueError(f"Cannot write {path}: {obstacle}")
-        paths_in_use.append((path, "used for another output too"))
+        paths_in_use.append((path, "also the path of another output of this command"))
 
 
 def _obstacle(
     path: Path, is_replaceable: IsReplaceable, in_use: list[tuple[Path, str]]
 ) -> str | None:
     """Return why `path` must not be written, or None. `in_use` holds (path, what it is for)."""
-    for used, role in in_use:
+    for used, other_use in in_use:
         if _same_file(path, used):
-            return f"it is {role}. Choose another name."
+            return f"it is {other_use}. Choose another name."
         if used.resolve() in path.resolve().parents:
-            return f"it would become a part of {used}. Choose a path outside that folder."
+            return f"it would become a part of {used}, which this command uses. Write it elsewhere."
     folder = path.resolve().parent
     if not folder.is_dir():
-        return f"the folder {path.parent} does not exist."
+        return f"the folder {path.parent} does not exist. Create it, or choose another path."
     if path.exists() and not path.is_file():
-        return "it is not a regular file. Choose another name."
+        return "it is a folder, device or pipe, not a regular file. Choose another name."
     if not os.access(folder, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
         return "permission denied."
     if path.exists() and path.stat().st_size and not is_replaceable(path):
         return (
-            "it exists, and does not look like an earlier output of this option. "
-            "Choose another name, or remove the file."
+            "the file exists and is not of the kind that this option writes, so it is not "
+            "overwritten. Choose another name, or remove the file."
         )
     return None
 

@@ -5,14 +5,16 @@ MAX_WORKBOOK_BYTES = 2**30  # after decompression
 MAX_COLUMNS = 20_000
 MAX_CELLS = 500_000_000
 MAX_SHEET_CELLS = 30_000_000
-TRANSPOSE_ADVICE = "If the samples are in columns, transpose the table."
+TRANSPOSE_ADVICE = "If each column is one observation, transpose the table so that each row is one."
 
 
-def check_bytes(size: int, limit: int, what: str) -> None:
-    """Raise a ValueError if `size` exceeds `limit`, both in bytes. `what` names the file."""
+def check_bytes(size: int, limit: int, file_label: str) -> None:
+    """Raise a ValueError if `size` exceeds `limit`, both in bytes. `file_label` names the file."""
     if size > limit:
-        found = f"The size of {what} is {size / 2**30:,.1f} GiB"
-        raise ValueError(f"{found}, but the limit is {limit // 2**30} GiB.")
+        raise ValueError(
+            f"Cannot read {file_label}: its size is {size / 2**30:,.1f} GiB, "
+            f"but the limit is {limit // 2**30} GiB. Use a smaller input."
+        )
 
 
 def check_shape(n_rows: int, n_columns: int, max_cells: int = MAX_CELLS) -> None:

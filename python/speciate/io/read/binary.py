@@ -169,7 +169,7 @@ def _read_parquet_folder(folder: Path) -> pa.Table:
     schemas = [fragment.physical_schema for fragment in dataset.get_fragments()]
     for path, schema in zip(paths, schemas, strict=True):
         if set(schema.names) != set(schemas[0].names):
-            raise ValueError(f"The files {paths[0].name} and {path.name} have different columns.")
+            raise ValueError(f"Cannot combine {paths[0].name} and {path.name}: the columns differ.")
     common_schema = pa.unify_schemas([dataset.schema, *schemas], promote_options="permissive")
     dataset = dataset.replace_schema(common_schema)
     limits.check_shape(dataset.count_rows(), len(dataset.schema))
@@ -224,8 +224,9 @@ def read_npy(path: Path) -> RawTable:
         raise ValueError(f"This is not a .npy file of numbers ({error}).") from None
     names = array.dtype.names or ()
     if not 1 <= array.ndim <= (1 if names else 2):
-        expected = "one dimension, as it has named fields" if names else "one or two dimensions"
-        raise ValueError(f"The array has shape {array.shape}, but it must have {expected}.")
+        if names:
+            raise ValueError(f"A structured array must be 1-D, but its shape is {array.shape}.")
+        raise ValueError(f"The array must be 1-D or 2-D, but its shape is {array.shape}.")
     limits.check_shape(len(array), len(names) or int(np.prod(array.shape[1:])))
     fields = [array[name] for name in names] if names else np.atleast_2d(array.T)
     if any(field.ndim > 1 or field.dtype.kind not in "biufUM" for field in fields):

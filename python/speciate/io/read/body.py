@@ -156,8 +156,13 @@ class TextBody:
                     row = [*row[: self.width], " ".join(row[self.width :])]
                 yield row
                 row_number += 1
-        except csv.Error:
-            message = f'Row {row_number} has a quote (") that is not closed properly.'
+        except csv.Error as error:
+            message = f'Row {row_number} has a quote (") that is not closed properly. Correct it.'
+            if "field limit" in str(error):
+                message = (
+                    f"Row {row_number} has a cell of over {csv.field_size_limit():,} characters, "
+                    'or a quote (") that is never closed. Shorten the cell, or close the quote.'
+                )
             raise ValueError(message) from None
 
     def _fit_to_width(self, row: Row, row_number: int) -> Row:

@@ -331,8 +331,7 @@ class _HeaderDetector:
             if len(set(labels)) == len(labels) and not starts_with_date:
                 unnamed = "first"
                 names = ["", *names[:-1]]
-            found = "the header has one name fewer than there are columns"
-            notes = [f"{found}, so the {unnamed} column is assumed to be unnamed"]
+            notes = [f"the header lacks a name, so the {unnamed} column is assumed to be unnamed"]
         layout = Layout(self.width, header_row + 1, header_row, names, notes=notes)
         rows_below = range(header_row + 1, self.first_numeric_row)
         next_row = next((i for i in rows_below if not is_blank(self.rows[i])), None)
@@ -355,7 +354,7 @@ class _HeaderDetector:
         for name, *cells_below in zip(layout.names, *extra_rows, strict=True):
             parts = [name, *cells_below] if counts[name] > 1 else [name]
             names.append(" ".join(dict.fromkeys(filter(None, parts))))
-        notes = [*layout.notes, f"the header continues to row {self.first_numeric_row}"]
+        notes = [*layout.notes, f"read a multi-row header down to row {self.first_numeric_row}"]
         return replace(layout, first_data_row=self.first_numeric_row, names=names, notes=notes)
 
     def _is_units_row(self, index: int) -> bool:

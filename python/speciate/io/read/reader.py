@@ -133,11 +133,12 @@ def _build_table(path: Path, raw: RawTable, decimal: str | None) -> Table:
             fallback="Save the file with decimal points, and with commas between the cells.",
         ),
         header_advice=reading_advice(
-            f"If that row is not data, pass {option('skip_rows')} or {option('header', True)}."
+            f"If the row is a heading, pass {option('skip_rows')} or {option('header', True)}."
         ),
     )
     if header_rows := _find_repeated_headers(table):
-        notes.append(f"skipped repeated headers, the first in row {row_numbers[min(header_rows)]}")
+        first_row = row_numbers[min(header_rows)]
+        notes.append(f"skipped rows that repeat the column names (the first is row {first_row})")
         table = _drop_rows(table, header_rows)
     if raw.may_have_non_data_rows:
         if n_footnotes := _count_footnote_rows(table):

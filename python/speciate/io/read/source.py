@@ -30,7 +30,7 @@ def _open_zip_member(path: Path) -> IO[bytes]:
     with ZipFile(path) as archive:
         names = [name for name in archive.namelist() if not re.search("/$|^__MACOSX/", name)]
         if len(names) != 1:
-            raise ValueError(f"The archive holds {len(names):,} files. Extract the one to read.")
+            raise ValueError(f"The ZIP file must hold one file, not {len(names):,}. Extract one.")
         return archive.open(names[0])
 
 
@@ -68,7 +68,7 @@ def _read_bytes(path: Path) -> bytes:
             while block := file.read(_BLOCK_BYTES):
                 blocks.append(block)
                 size = _BLOCK_BYTES * len(blocks)
-                check_bytes(size, MAX_FILE_BYTES, "the file, as decompressed so far,")
+                check_bytes(size, MAX_FILE_BYTES, "the partly decompressed file")
     except PermissionError:
         raise
     except (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, BadZipFile) as error:

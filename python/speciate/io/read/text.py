@@ -59,7 +59,7 @@ def read_text(
         if delimiter == dialect.WHITESPACE:
             rows = dialect.align_units(rows, lines)
     except csv.Error as error:
-        raise ValueError(f"The text cannot be split into a table ({error}).") from None
+        raise ValueError(f"The file's first rows cannot be split into cells ({error}).") from None
     layout = detect_layout(rows, header, split_at_spaces=delimiter in dialect.SPACE_DELIMITERS)
 
     start = line_starts[layout.first_data_row]
@@ -78,7 +78,9 @@ def read_text(
         units = [*layout.units, ""] if layout.units else ()
         layout = replace(layout, width=layout.width + 1, names=names, units=units)
         columns = replace(body, has_trailing_text=True).read_columns()
-        notes.append("added a column for the text at the end of some rows")
+        notes.append(
+            "some rows have text after their last number, so it was read as one more column"
+        )
     quoted = _find_quoted_columns(lines[layout.first_data_row :], delimiter, layout.width)
     return RawTable(layout, columns, notes, delimiter=delimiter, quoted=quoted)
 

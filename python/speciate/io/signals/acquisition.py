@@ -95,7 +95,10 @@ def _read_tdms_samples(channel: Any, *parent_properties: dict[str, Any]) -> NDAr
         scaling = import_module("nptdms.scaling").get_scaling(properties, *parent_properties)
         if scaling is None:
             types = ", ".join(scale_types)
-            raise ValueError(f"Channel {channel.name!r} has an unsupported scale type: {types}.")
+            raise ValueError(
+                f"Channel {channel.name!r} has an unsupported scale type: {types}. Its raw values "
+                "cannot be converted to physical units. Export the file with the scaling applied."
+            )
     return np.asarray(channel.read_data())
 
 

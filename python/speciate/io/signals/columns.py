@@ -33,7 +33,9 @@ def signals_from_table(table: Table, wanted: Sequence[str]) -> Signals:
         channels = _default_channels(table, time_columns)
         used = channels + time_columns[:1]
         if unused := [name for index, name in enumerate(table.names) if index not in used]:
-            notes.append(f"Columns not used as channels: {listed(unused)}.")
+            notes.append(
+                f"Skipped as non-numeric columns, times or row counters: {listed(unused)}."
+            )
     signals = Signals(
         names=[table.names[index] for index in channels],
         units=[table.units[index] for index in channels],
@@ -86,8 +88,11 @@ def _check_against_timestamps(time_base: TimeBase, table: Table, index: int) -> 
     are_usable = (steps >= 0).all() and np.count_nonzero(steps) >= 10
     if not are_usable or 0.1 < steps.mean() * time_base.rate < 10:
         return time_base
-    conflict = f"the column {table.names[index]!r} gives {1 / steps.mean():.3g} Hz"
-    return replace(time_base, rate=None, problem=f"gives {time_base.rate:g} Hz, but {conflict}")
+    problem = (
+        f"implies a sample rate of {time_base.rate:g} Hz, but the timestamps in column "
+        f"{table.names[index]!r} imply {1 / steps.mean():.3g} Hz"
+    )
+    return replace(time_base, rate=None, problem=problem)
 
 
 def _clock_columns(table: Table) -> list[int]:

@@ -106,9 +106,14 @@ def _load_channels(file: ChannelFile, wanted: Sequence[str]) -> Signals:
                 values[:, column] = channels[index].load()
     values[np.isinf(values)] = np.nan  # an infinite sample is out of range, so treat it as missing
     notes = [f"Read {file.path} as {file.format_name}."]
-    unused = [name for index, name in enumerate(names) if index not in selected]
-    if unused and not wanted:
-        notes.append(f"Channels left out because they have another time base: {listed(unused)}.")
+    unused = [] if wanted else [index for index in range(len(names)) if index not in selected]
+    if other_times := [names[i] for i in unused if not TIME.fullmatch(channels[i].name)]:
+        notes.append(
+            "Channels left out because their sample times differ from those of the channels read: "
+            f"{listed(other_times)}. To use them, read them separately."
+        )
+    if time_names := [names[i] for i in unused if TIME.fullmatch(channels[i].name)]:
+        notes.append(f"Channels left out because their names denote time: {listed(time_names)}.")
     signals = Signals(
         names=[names[index] for index in selected],
         units=[channels[index].unit for index in selected],

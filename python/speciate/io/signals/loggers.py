@@ -86,7 +86,7 @@ def _parse_catman(data: bytes) -> list[Channel]:
     # The three sections are separated by empty lines.
     header = re.search(rb"SEPARATOR: *(\d+).*?\n\r?\n(.*?)\n\r?\n", data[:_MAX_HEADER_BYTES], re.S)
     if not header:
-        raise ValueError("The header has no SEPARATOR line, or no channel names.")
+        raise ValueError("The catman header lacks its SEPARATOR line or its channel names.")
     delimiter = chr(int(header[1]))  # the header gives its ASCII code
     channel_lines = header[2].decode().split("\n")
     names, units, *other_rows = (line.rstrip("\r").split(delimiter) for line in channel_lines)
@@ -119,7 +119,7 @@ def _catman_time_base(cell: str) -> TimeBase:
 def _parse_lvm(data: bytes) -> list[Channel]:
     """Parse a LabVIEW measurement file. An `X_Value` column has the times of the next channels."""
     if not (names_line := re.search(rb"^X_Value(.).*\n", data[:_MAX_HEADER_BYTES], re.MULTILINE)):
-        raise ValueError("The file has no row of column names that starts with X_Value.")
+        raise ValueError("The LabVIEW header lacks its row of column names (X_Value, ...).")
     delimiter = names_line[1].decode()
     header_lines = data[: names_line.end()].decode().splitlines()
     header_rows = [line.rstrip(" ").split(delimiter) for line in header_lines]
@@ -159,7 +159,7 @@ def _parse_lvm(data: bytes) -> list[Channel]:
 def _parse_openfast_text(data: bytes) -> list[Channel]:
     """Parse an OpenFAST `.out` file, whose first column is the time in seconds."""
     if not (header := _OPENFAST_HEADER.search(data)):
-        raise ValueError("The file has no rows of names and units that start with Time and (s).")
+        raise ValueError("The OpenFAST header lacks a first column 'Time' with the unit '(s)'.")
     names = header[1].decode().split()
     units = re.findall(r"\((.*?)\)(?=\s|$)|INVALID", header[2].decode())  # "(kN)" gives "kN"
     # Some OpenFAST modules write a sentence after the last row.
@@ -181,7 +181,7 @@ def read_openfast_binary(path: Path) -> list[Channel]:
 
         (format_id,) = unpack("h")  # h: int16, i: int32, f: float32, d: float64
         if format_id not in (1, 2, 3, 4):
-            raise ValueError(f"The file has .outb format {format_id}, but only 1 to 4 are read.")
+            raise ValueError(f"The .outb format ID is {format_id}, but only 1 to 4 are supported.")
         (name_bytes,) = unpack("h") if format_id == 4 else (10,)
         n_channels, n_samples, *time_fields = unpack("iidd")
         n_values = n_channels * n_samples

@@ -43,7 +43,7 @@ class _RpcHeader(dict[str, str]):
             self[decode(record[:_KEY_BYTES])] = decode(record[_KEY_BYTES:])
 
     def __missing__(self, key: str) -> str:
-        raise ValueError(f"The header has no {key} entry.")
+        raise ValueError(f"The RPC-III header lacks the required entry {key}.")
 
 
 def read_rpc(path: Path) -> list[Channel]:
@@ -54,7 +54,7 @@ def read_rpc(path: Path) -> list[Channel]:
     byte_order = _BYTE_ORDERS.get(header["FORMAT"])
     type_code = _DTYPES.get(header.get("DATA_TYPE", "SHORT_INTEGER"))
     if not (byte_order and type_code) or header.get("FILE_TYPE", "TIME_HISTORY") != "TIME_HISTORY":
-        raise ValueError("Only binary time histories of 16-bit integers or 32-bit floats are read.")
+        raise ValueError("Only binary int16 or float32 time histories are supported in RPC-III.")
     dtype = np.dtype(byte_order + type_code)
     n_channels = int(header["CHANNELS"])
     frame_size = int(header["PTS_PER_FRAME"])  # a record is a whole number of such frames

@@ -92,9 +92,9 @@ def apply_time_base(signals: Signals, time_base: TimeBase, time_column: str = ""
         return f"sample {sample}" if rows is None else f"row {rows[sample]}"
 
     if time_base.problem:
-        subject = f"The time column {time_column!r}" if time_column else "The file's time axis"
-        problem = time_base.problem.replace("{}", position(time_base.problem_sample))
-        message = f"{subject} {problem}, so the sample rate is unknown."
+        time_source = f"The time column {time_column!r}" if time_column else "The file's time axis"
+        why_no_rate = time_base.problem.replace("{}", position(time_base.problem_sample))
+        message = f"{time_source} {why_no_rate}, so the sample rate is unknown."
         if in_command() and has_option("rate"):
             message += f" You can set it with {option('rate')}."
         warnings.warn(message, stacklevel=4)

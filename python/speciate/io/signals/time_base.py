@@ -86,7 +86,7 @@ class TimeBase:
         step = 1 / fitted.rate
         unit = unit or _guess_unit(times[0], step)
         if not unit:
-            return cls(problem=f"has no unit, and its step of {step:g} may not be in seconds")
+            return cls(problem=f"has no unit, and its step of {step:g} is unlikely to be seconds")
         in_seconds = cls.from_step(step, unit, times[0])
         return replace(in_seconds, gap_indices=fitted.gap_indices, gap_lengths=fitted.gap_lengths)
 
