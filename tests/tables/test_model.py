@@ -100,9 +100,11 @@ def test_no_output_destroys_what_the_command_could_not_have_written(speciate, sh
     for name in ("other.csv", "page.html", "run.txt", "book.xlsx"):
         before = Path(name).read_bytes()
         for option in ("-o", "--report", "--save"):
-            assert "it exists" in speciate("cluster", "shop.csv", "-k", 2, option, name).err
+            assert "the file exists" in speciate("cluster", "shop.csv", "-k", 2, option, name).err
         for option in ("-o", "--table"):
-            assert "it exists" in speciate("fatigue", "shop.csv", "--slope", 5, option, name).err
+            assert (
+                "the file exists" in speciate("fatigue", "shop.csv", "--slope", 5, option, name).err
+            )
         with pytest.raises(ValueError, match="it exists"):
             TableKMeans(2).fit(shop).save(name)
         assert Path(name).read_bytes() == before

@@ -57,8 +57,8 @@ class RecordResults:
         if self.options.loop:
             return [
                 "The blend from the end to the start (--loop) adds cycles, so the damage of "
-                f"{listed(names)} is {times_as_much} that of the original record. Use "
-                "--residue repeat, which counts the original as a loop too."
+                f"{listed(names)} is {times_as_much} that of the original record. For a fair "
+                "comparison, count the original as a loop too, with --residue repeat."
             ]
         return [
             f"The ramps from and to no load (--ramp) add cycles, so the damage of {listed(names)} "

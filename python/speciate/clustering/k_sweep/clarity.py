@@ -115,7 +115,7 @@ def assess_clarity(
 
     A high silhouette is not enough: low-dimensional noise, long tails and discrete columns all
     give one. So the space between the clusters must hold almost no rows. Failing that, the
-    silhouette must exceed that of random data without clusters, and the density must have a dip.
+    silhouette must exceed that of reference data without clusters, and the density must have a dip.
 
     `source_columns` maps each column to its input column; one-hot columns share one, for example.
     `has_distant_ties` says that very different values of k have about the same silhouette.
@@ -147,7 +147,9 @@ def assess_clarity(
     min_score = baseline + 0.02  # The silhouette must beat the reference data by this margin.
     sampling_error = 0.6 / math.sqrt(size)  # of the silhouette
     if _silhouette(sample, n_threads) <= min_score + sampling_error:
-        reason = f"random data without clusters get a similar or higher silhouette ({baseline:.2f})"
+        reason = (
+            f"reference data without clusters get a similar or higher silhouette ({baseline:.2f})"
+        )
         return Clarity(False, reason, columns)
     if not (passes_shuffling or columns):
         reason = "the inertia is about as low after each column's values are shuffled at random"
@@ -161,7 +163,9 @@ def assess_clarity(
         return Clarity(
             False, "very different numbers of clusters have about the same silhouette", columns
         )
-    reason = f"their mean silhouette is above that of random data without clusters ({baseline:.2f})"
+    reason = (
+        f"their mean silhouette is above that of reference data without clusters ({baseline:.2f})"
+    )
     return Clarity(True, reason, columns)
 
 
