@@ -252,10 +252,10 @@ impl Population {
         self.run_step(py, LONG_JOB, seconds, |search, stop| search.extend(k, stop))
     }
 
-    /// Runs a final local search on the population's best k-means solution, for at most `seconds`.
+    /// Refines the best solution for at most `seconds`. Under size limits, this does nothing.
     fn polish(&mut self, py: Python<'_>, seconds: Option<f64>) -> PyResult<()> {
-        let cost = self.member_cost / 32; // This is much cheaper than creating a member.
-        self.run_step(py, cost, seconds, |search, stop| search.polish(stop))
+        let operations = self.member_cost / 32; // An estimate. Short jobs skip the thread pool.
+        self.run_step(py, operations, seconds, |search, stop| search.polish(stop))
     }
 
     fn best_inertia(&self) -> f64 {

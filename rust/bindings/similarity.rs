@@ -58,7 +58,10 @@ fn pairwise(
         "distance" => PairMeasure::Distance,
         "angle" => PairMeasure::Angle,
         "sub_objective" => PairMeasure::SubObjective,
-        _ => return Err(Error::InvalidInput(format!("Unknown measure {measure:?}.")).into()),
+        _ => {
+            let message = format!("Expected distance, angle or sub_objective, but got {measure}.");
+            return Err(Error::InvalidInput(message).into());
+        }
     };
     let out = out.as_slice_mut()?;
     run(py, n_threads, pass_cost(population)?, |cancel| {

@@ -50,7 +50,11 @@ def test_an_unknown_command(speciate):
     ("error", "status", "line"),
     [
         (KeyboardInterrupt(), 130, "Interrupted."),
-        (MemoryError(), 2, "Error: There is not enough memory for this input."),
+        (
+            MemoryError(),
+            2,
+            "Error: There is not enough memory for this input. Use fewer rows or columns.",
+        ),
         (ValueError("two\nlines\x1b"), 2, "Error: two lines"),
     ],
 )

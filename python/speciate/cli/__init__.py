@@ -86,7 +86,7 @@ def _error_text(error: Exception) -> str:
     if isinstance(error, click.ClickException):
         return error.format_message()
     if isinstance(error, MemoryError):
-        return "There is not enough memory for this input."
+        return "There is not enough memory for this input. Use fewer rows or columns."
     if isinstance(error, OSError) and error.filename is not None:
         return f"{os.fsdecode(error.filename)}: {error.strerror}"
     return str(error)

@@ -214,7 +214,10 @@ def command(
         if classic and context.get_parameter_source(name) != ParameterSource.DEFAULT:
             raise click.UsageError(f"--classic cannot be combined with {option_name(name)}.")
     if classic and kwargs["metric"] == "cosine":
-        raise click.UsageError("--classic cannot be combined with --metric cosine.")
+        raise click.UsageError(
+            "--classic cannot be combined with --metric cosine, because the genetic algorithm of "
+            "Nopiah et al. uses Euclidean distance."
+        )
     if generations and not classic:
         raise click.UsageError("--generations applies only to --classic. Use --effort instead.")
     is_choosing_k = not isinstance(clusters, int) and not init

@@ -52,7 +52,8 @@ _output_file = partial(output_option, type=PATH)
 fatigue_options = common.combined_options(
     _channels(
         "--channels",
-        help="The channels to use, by name or by number (the first is 1).  "
+        help="The channels to use, by name or by number from 1. In a table, the time column has a "
+        "number too.  "
         "[default: every numeric column except timestamps and row numbers]",
     ),
     _channels("--uncounted", help="Channels, such as speed, that are shortened but not counted."),
@@ -180,8 +181,9 @@ fatigue_options = common.combined_options(
     _repair("--fill-gaps", help="Interpolate linearly over missing values (see --keep-zeros too)."),
     _repair(
         "--keep-zeros",
-        help="Treat runs of zeros as real load. By default, a sudden run of zeros in all varying "
-        "channels, anywhere in the record, counts as missing values, which need --fill-gaps.",
+        help="Treat runs of zeros as real load. By default, a jump of all channels to zero is "
+        "taken for missing values if it is at an end of the record, or if zero is a channel's "
+        "minimum or maximum.",
     ),
     _repair("--remove-spikes", help="Interpolate linearly over spikes."),
     _output_file(

@@ -61,7 +61,7 @@ def has_channels(names: Iterable[Hashable]) -> bool:
     return "channel" in map(role_of, names)
 
 
-def first_among(roles: Collection[str], choices: list[list[str]]) -> list[str]:
+def first_complete_set(roles: Collection[str], choices: list[list[str]]) -> list[str]:
     """Return the first list in `choices` whose items are all in `roles`, or else []."""
     return next((each for each in choices if all(role in roles for role in each)), [])
 
@@ -81,7 +81,7 @@ class _Columns:
         found = defaultdict(list)
         for name in names:
             found[role_of(name)].append(name)
-        self._size = first_among(found, SIZES)
+        self._size = first_complete_set(found, SIZES)
         # Beside an amplitude, a frequency is in hertz.
         for role, sizes in ("number", SIZES), ("frequency", SIZES[:2]):
             if role in found and self._size in sizes:
@@ -126,7 +126,7 @@ class _Columns:
     def by_role(self) -> dict[str, Any]:
         """Map each role, such as "range", to its column name. Raise a ValueError if unclear."""
         found, size = self._found, self._size
-        roles = [*size, *first_among(found, MEANS), "count", *found.keys() & {"channel"}]
+        roles = [*size, *first_complete_set(found, MEANS), "count", *found.keys() & {"channel"}]
         if "count" not in found:
             fault = (
                 'This looks like a table of cycles, but it has no column named "count" with the '

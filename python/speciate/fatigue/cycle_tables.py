@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from speciate._labels import normalise_name
 from speciate._validation import FloatArray, native_array
-from speciate.fatigue.cycle_names import MEANS, SIZES, cycle_columns, first_among, role_of
+from speciate.fatigue.cycle_names import MEANS, SIZES, cycle_columns, first_complete_set, role_of
 
 CYCLE = np.dtype([("range", "f8"), ("mean", "f8"), ("count", "f8"), ("start", "i8"), ("end", "i8")])
 #: An array of dtype `CYCLE` for each channel. The key is None if the table names no channels.
@@ -16,7 +16,10 @@ CycleTables: TypeAlias = dict[Hashable, NDArray[np.void]]
 
 
 def parse_cycle_tables(data: object) -> CycleTables:
-    """Return each channel's cycles from a table or a list of tables, or {} for a signal."""
+    """Return each channel's cycles from a table or a list of tables, or {} for a signal.
+
+    Raise a ValueError if the data look like cycles, but their columns are ambiguous.
+    """
     if not (isinstance(data, list) and data):
         return parse_cycle_table(data)
     first = parse_cycle_table(data[0])
@@ -29,10 +32,13 @@ def parse_cycle_tables(data: object) -> CycleTables:
 
 
 def parse_cycle_table(data: Any) -> CycleTables:
-    """Return each channel's cycles from a DataFrame, dict or record array, or {} for a signal."""
+    """Return each channel's cycles from a DataFrame, dict or record array, or {} for a signal.
+
+    Raise a ValueError if the data look like cycles, but their columns are ambiguous.
+    """
     index_names = getattr(getattr(data, "index", None), "names", ())
     # A name's role is what it stands for in a table of cycles, such as "range" or "count".
-    if first_among(list(map(role_of, index_names)), SIZES):
+    if first_complete_set(list(map(role_of, index_names)), SIZES):
         # An index of cycle sizes is a histogram from groupby. Turn its bins into midpoint columns.
         data = (data.rename("count") if data.ndim == 1 else data).reset_index()
         for name in filter(None, index_names):
@@ -42,6 +48,7 @@ def parse_cycle_table(data: Any) -> CycleTables:
         return tables_from_columns({role: data[role] for role in ("range", "mean", "count")})
     names = data if isinstance(data, dict) else getattr(data, "columns", ())
     names = getattr(dtype, "names", None) or names
+    # A time index is evidence that the data are a signal, so it is judged with the columns.
     time_names = [name for name in index_names if role_of(name) == "time"]
     name_by_role = cycle_columns([*names, *time_names], data.__getitem__) if len(names) else {}
     columns = {role: data[name] for role, name in name_by_role.items()}
@@ -69,14 +76,14 @@ def tables_from_columns(columns: dict[str, ArrayLike]) -> CycleTables:
     def midpoint(roles: list[str]) -> FloatArray | float:
         return sum(map(checked_column, roles)) / len(roles) if roles else np.nan
 
-    size_roles = first_among(columns, SIZES)  # the columns that give a cycle's range
+    size_roles = first_complete_set(columns, SIZES)  # the columns that give a cycle's range
     if size_roles == ["amplitude"]:
         table["range"] = 2 * checked_column("amplitude")
     elif size_roles == ["from", "to"]:  # the levels of a cycle's two reversals
         table["range"] = abs(checked_column("to") - checked_column("from"))
     else:
         table["range"] = midpoint(size_roles)  # of one range column, or of a bin's two edges
-    table["mean"] = midpoint(first_among(columns, MEANS))
+    table["mean"] = midpoint(first_complete_set(columns, MEANS))
     table["count"] = checked_column("count")
     if "channel" not in columns or not len(table):
         return {None: table}  # one channel, without a name

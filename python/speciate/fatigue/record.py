@@ -227,7 +227,8 @@ def find_gaps(signal: ArrayLike, padding: bool = True) -> NDArray[np.bool]:
 
     A sample is missing if it is NaN, or a missing-value code such as -9999 whose distance from the
     other samples exceeds their range. With `padding`, a run of zeros in all channels is missing
-    too, if one channel jumps to it.
+    too, if one channel jumps to it, and zero is a channel's extreme or the record's first or last
+    value.
     """
     record = LoadRecord.unchecked(signal)
     return record.in_signal_layout(_missing_mask(record.values, padding))

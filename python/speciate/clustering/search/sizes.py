@@ -93,7 +93,9 @@ class SizeLimitedSearch:
         """Search on weighted means of nearby rows. Return the best centres and the stop reason."""
         k = len(centres)
         effort = effort.scaled(0.6)  # Size limits make each trial solution cost several passes.
+        # Stop at half of max_time, and leave the rest for assigning all rows.
         coreset = replace(make_coreset(self._problem, k, effort, seed, progress), time_fraction=0.5)
+        # The population evolves on this smaller summary. The coreset only sets the budget.
         summary = _summarise_rows(coreset, n_points=20 * (k + 5), seed=seed)
         weight = summary.values.shape[0] if summary.weights is None else summary.weights.sum()
         seconds = progress.seconds_left(coreset.time_fraction)

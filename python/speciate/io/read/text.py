@@ -101,7 +101,7 @@ def _check_encoding(lines: list[str], encoding: str) -> None:
 
 
 def _find_quoted_columns(lines: list[str], delimiter: str, width: int) -> list[int]:
-    """Return the columns whose sampled cells are all quoted, if the file has unquoted numbers.
+    """Return the columns whose sampled cells are all quoted, if row 1 has an unquoted number.
 
     R and pandas use quotes in this way to mark a column as text.
     """

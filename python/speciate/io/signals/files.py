@@ -94,7 +94,8 @@ def _load_channels(file: ChannelFile, wanted: Sequence[str]) -> Signals:
                     raise ValueError(
                         f"{file.path}: The channels {first_name!r} ({first.n_samples:,} samples) "
                         f"and {names[index]!r} ({channels[index].n_samples:,} samples) have "
-                        "different time bases (length, rate, start or gaps). Read them separately."
+                        "different time bases (length, rate, start or gaps). "
+                        f"Choose one of them with {option('channels')}."
                     )
         else:
             selected = _largest_synchronous_set(file.path, channels)

@@ -54,7 +54,10 @@ def read_rpc(path: Path) -> list[Channel]:
     byte_order = _BYTE_ORDERS.get(header["FORMAT"])
     type_code = _DTYPES.get(header.get("DATA_TYPE", "SHORT_INTEGER"))
     if not (byte_order and type_code) or header.get("FILE_TYPE", "TIME_HISTORY") != "TIME_HISTORY":
-        raise ValueError("Only binary int16 or float32 time histories are supported in RPC-III.")
+        raise ValueError(
+            "Export this RPC-III file again as a binary int16 or float32 time history, "
+            "because its present type cannot be read."
+        )
     dtype = np.dtype(byte_order + type_code)
     n_channels = int(header["CHANNELS"])
     frame_size = int(header["PTS_PER_FRAME"])  # a record is a whole number of such frames

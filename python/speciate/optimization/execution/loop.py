@@ -261,7 +261,7 @@ class Run:
         stop = self._final_stop(search_has_stopped=result["stop_reason"] is not None)
         if stop is not None:
             self._apply_stop(result, stop)
-        self._flag_outdated_best(result, stop)
+        self._fail_if_objective_changed(result, stop)
         # `retry_failed` may have queued more points than the remaining budget allows.
         n_not_retried = journaled.n_retries - max(journaled.max_evals - journaled.n_resumed, 0)
         if n_not_retried > 0:
@@ -313,7 +313,7 @@ class Run:
         success = result["success"] and is_budget_used and not has_tolerance
         result.update(stop_reason=stop.reason.value, message=message, success=success)
 
-    def _flag_outdated_best(self, result: "Result", stop: _Stop | None) -> None:
+    def _fail_if_objective_changed(self, result: "Result", stop: _Stop | None) -> None:
         """Mark the result as unsuccessful if its best value may come from another objective."""
         if self._warm_start_mismatch:  # Its best point gave another result when it was repeated.
             message = (

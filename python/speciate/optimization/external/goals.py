@@ -72,7 +72,7 @@ def read_goals(document: dict[str, Any], base_folder: Path) -> Goals:
         raise ValueError(f"[results] has {len(signs)} goals, but the maximum is {MAX_OBJECTIVES}.")
     if "measured" in document:
         if set(result) - {"file"}:
-            raise ValueError("If there is a [measured] table, [result] may have only the key file.")
+            raise ValueError("With [measured], the only key allowed in [result] is 'file'.")
         fields = validate_table(document["measured"], _MEASURED_KEYS, "[measured]")
         reader, measured = _read_measured(fields, base_folder, _parse_reader(result).file)
         is_absolute = fields.get("absolute_sigma", False)

@@ -112,6 +112,7 @@ def _standard_errors(
 
     `variance` is s², the variance of one residual. An error is infinite if the data do not
     determine the parameter, and NaN if it is unknown. The note then says why, and is otherwise "".
+    Fixed and discrete parameters get NaN without a note.
     """
     transform = space.transform_jacobian(row)  # d(parameter)/d(search coordinate)
     n_parameters, n_axes = transform.shape
