@@ -306,7 +306,7 @@ def test_several_rankings_are_measurements_and_one_count_is_not():
 
 def test_a_refit_goes_on_without_a_column_that_is_empty_now(shop):
     first = fitted(shop, column_weights={"visits": 2})
-    with pytest.warns(UserWarning, match="only missing values, and were left out: visits"):
+    with pytest.warns(UserWarning, match="only missing values in this table: visits"):
         second = fitted(shop.assign(visits=np.nan), init=first)
     assert "visits" in second.columns_not_used_
     assert np.mean(second.labels_ == first.labels_) > 0.9

@@ -42,8 +42,8 @@ def _parse_k(_context: object, _option: object, text: str) -> int | range | None
         if 2 <= low <= high:
             return range(low, high + 1)
     raise click.UsageError(
-        "-k must be a positive integer, 'auto', or a range that starts at 2 or more, such as 2-40, "
-        f"but got {text!r}."
+        "-k must be a positive integer, 'auto', or an increasing range that starts at 2 or more, "
+        f"such as 2-40, but got {text!r}."
     )
 
 

@@ -57,7 +57,11 @@ fatigue_options = common.combined_options(
         "[default: every numeric column except timestamps and row numbers]",
     ),
     _channels("--uncounted", help="Channels, such as speed, that are shortened but not counted."),
-    _per_channel("--scale-factor", help="Multiply the values by this factor before counting."),
+    _per_channel(
+        "--scale-factor",
+        help="Multiply the values by this factor before counting. The shortened record (-o) keeps "
+        "the file's units.",
+    ),
     _per_channel("--low-pass", help="Apply a low-pass filter with this cutoff in Hz (0 for none)."),
     _per_channel("--gate", help="Skip cycles whose range, after --scale-factor, is below this."),
     _per_channel(

@@ -226,8 +226,9 @@ class ResponseSpectrumCheck:
 def _segments_in_excess(
     after: FloatArray, before: FloatArray, max_ratio: float, is_ringing: NDArray[np.bool]
 ) -> list[int]:
-    """Return the fewest segments whose increases explain sum(after) > max_ratio * sum(before).
+    """Return the segments whose damage rose most, until they cover the excess or run out.
 
+    The excess is sum(after) - max_ratio * sum(before).
     `before` and `after` are an oscillator's damage per segment, before and after shortening. If
     damage rose where it still rings from a cut (`is_ringing`), only those segments are considered.
     Any other segment increases only because it holds one reversal of a cycle that has grown.

@@ -76,13 +76,13 @@ class Space:
         self._bounds_as_lists = self._low.tolist(), self._high.tolist()  # faster for one point
         self._share_groups = find_share_groups(self.parameters)
         self._classify_parameters()
-        start_offsets = self._set_scales()
+        low_offsets = self._set_scales()
         is_free = (self._search_low < self._search_high) & (self._width > 0)
         if is_free.sum() > MAX_PARAMETERS:
             raise ValueError(
                 f"There can be at most {MAX_PARAMETERS} free parameters, but got {is_free.sum():,}."
             )
-        self._build_grid(is_free, start_offsets)
+        self._build_grid(is_free, low_offsets)
         # Count the distinct points. A continuous parameter has 0 levels, which gives infinity.
         self.size: float = math.prod(self._n_levels[is_free].tolist()) or math.inf
 
@@ -124,9 +124,10 @@ class Space:
         self._origin = np.where(self._is_linear & self.zero_origin, np.clip(0, start, end), start)
         return np.asarray(start - self._origin)
 
-    def _build_grid(self, is_free: NDArray[np.bool_], start_offsets: FloatArray) -> None:
+    def _build_grid(self, is_free: NDArray[np.bool_], low_offsets: FloatArray) -> None:
         """Lay out the search's axes: first the parameters with one axis, then one-hot groups."""
-        # `start_offsets` is each parameter's lower end minus its value at the coordinate 0.
+        # An axis need not start at 0: `zero_origin` shifts it, to keep small values precise.
+        # `low_offsets` is each parameter's lower end minus its value at the coordinate 0.
         # `levels` counts the values on an axis, and is 0 if the axis is continuous.
         # Log-scaled integers are unevenly spaced, so their axes are continuous. `from_unit` rounds.
         levels = np.where(self._is_log, 0, self._n_levels)
@@ -136,7 +137,7 @@ class Space:
         one_hot = np.sort(candidates[np.cumsum(levels[candidates]) <= MAX_ONE_HOT_AXES])
         single = self._single_axis = np.setdiff1d(np.flatnonzero(is_free), one_hot)
         self._axis_low = np.zeros(len(self.parameters))
-        self._axis_low[single] = start_offsets[single] / self._width[single]
+        self._axis_low[single] = low_offsets[single] / self._width[single]
         self.levels: list[int] = levels[single].tolist()
         self._one_hot_axes: dict[int, slice] = {}
         for index in one_hot.tolist():

@@ -180,8 +180,8 @@ def _exclude_empty_columns(source: ColumnReader, settings: TableSettings) -> Tab
     empty = empty_columns(source, settings.columns)
     if empty:
         warnings.warn(
-            f"The model in {option_name('init')} uses columns that in this table have only missing "
-            f"values, and were left out: {listed(empty)}.",
+            f"The fit continues without these columns of the model in {option_name('init')}, "
+            f"because they have only missing values in this table: {listed(empty)}.",
             stacklevel=4,
         )
     kept = {name: weight for name, weight in settings.column_weights.items() if name not in empty}

@@ -72,7 +72,7 @@ class TableModel:
         return Centres(points, Scaling(np.array(self.origin), np.array(self.factor), unit=1.0))
 
     def decode(self, point: list[float]) -> dict[str, Any]:
-        """Convert coordinates to a value for each column, in the table's units and categories."""
+        """Convert unscaled coordinates to each column's value: a number or a category."""
         values = []
         for feature, span in with_slices(self.features):
             values += feature.decode(np.array(point[span]))

@@ -43,7 +43,7 @@ class MissingValueRule:
     """
 
     also: tuple[str, ...] = ()  # Extra values that count as missing (the `gaps` option).
-    never: tuple[str, ...] = ()  # Values that never count as missing (the `not_gaps` option).
+    never: tuple[str, ...] = ()  # Values that are not missing (`not_gaps`), unless in `also`.
 
     @classmethod
     def from_values(cls, also: Iterable[object], never: Iterable[object]) -> "MissingValueRule":

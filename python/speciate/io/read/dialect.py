@@ -188,7 +188,7 @@ def detect_decimal_marks(columns: Sequence[pa.ChunkedArray], delimiter: str | No
     file_marks = set(filter(None, winners))
     if not file_marks and delimiter != ";":
         is_money = any(_CURRENCY_WITH_COMMA.match(cell) for sample in samples for cell in sample)
-        if is_money or any(_is_thousands_separator(",", sample) for sample in samples):
+        if is_money or any(_looks_like_thousands(",", sample) for sample in samples):
             file_marks = {"."}  # the commas separate thousands
     marks = []
     for sample, winner in zip(samples, winners, strict=True):
@@ -198,15 +198,15 @@ def detect_decimal_marks(columns: Sequence[pa.ChunkedArray], delimiter: str | No
             marks.append(next(iter(file_marks)))
         elif any("," in cell for cell in sample):
             # The semicolon is the usual delimiter in countries that write decimal commas.
-            is_decimal_comma = delimiter == ";" and not _is_thousands_separator(",", sample)
+            is_decimal_comma = delimiter == ";" and not _looks_like_thousands(",", sample)
             marks.append("," if is_decimal_comma else "?")
         else:
-            is_ambiguous = delimiter in (";", "\t", "|") and _is_thousands_separator(".", sample)
+            is_ambiguous = delimiter in (";", "\t", "|") and _looks_like_thousands(".", sample)
             marks.append("?" if is_ambiguous else ".")
     return marks
 
 
-def _is_thousands_separator(mark: str, sample: list[str]) -> bool:
+def _looks_like_thousands(mark: str, sample: list[str]) -> bool:
     """Return whether `mark` seems to separate thousands, as in the sample 850, 1,200 and 3,400.
 
     The evidence is that all numbers without the mark are below 1,000. If it were a decimal mark,
