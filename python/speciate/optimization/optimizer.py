@@ -407,7 +407,7 @@ class Optimizer:
                 # A model needs a few results before it can steer to allowed points.
                 if self.nfev <= self.space.dimension and isinstance(self._search, AdaptiveSearch):
                     break
-            elif self._noisy or self._is_new(row):
+            elif self._noisy or self._search.needs_repeat(ticket) or self._is_new(row):
                 return _Pending(row, self.nit, [ticket])
             elif row in self._pending_rows:
                 self._pending_rows[row].tickets.append(ticket)

@@ -61,6 +61,10 @@ class Search(Protocol):
 
     # A method that cannot tell keeps the defaults of the rest.
 
+    def needs_repeat(self, ticket: int) -> bool:
+        """Return whether this proposal must be evaluated even if its point is known."""
+        return False
+
     def minima(self) -> list[tuple[int, bool]]:
         """Return where in the archive local searches ended, best first, and if at a minimum."""
         return []
