@@ -7,10 +7,10 @@ use rand::RngExt;
 use speciate::optimization::algebra::{Cholesky, Eigen};
 use speciate::optimization::archive::Archive;
 use speciate::optimization::evaluation::Evaluation;
-use speciate::optimization::frame::Frame;
+use speciate::optimization::basis::Basis;
 use speciate::optimization::gp::fit::{Fitter, Purpose};
 use speciate::optimization::grid::Grid;
-use speciate::optimization::trust_region::subproblem::Region;
+use speciate::optimization::trust_region::TrustRegion;
 use speciate::random::stream;
 
 fn optimization(criterion: &mut Criterion) {
@@ -32,9 +32,9 @@ fn optimization(criterion: &mut Criterion) {
                 })
                 .unwrap();
         }
-        let frame = Frame::upright(vec![0.5; dimension], &vec![0.5; dimension]);
+        let basis = Basis::axis_aligned(vec![0.5; dimension], &vec![0.5; dimension]);
         let mut fitter = Fitter::new(Purpose::Steps, (0..size).collect());
-        let model = fitter.fit(&archive, &frame, &[]).unwrap();
+        let model = fitter.fit(&archive, &basis, &[]).unwrap();
         let curvature = model.curvature();
         let eigen = Eigen::new(&curvature);
         let covariances = Mat::from_fn(size, size, |i, j| 0.9f64.powi(i.abs_diff(j) as i32));
@@ -49,11 +49,11 @@ fn optimization(criterion: &mut Criterion) {
             b.iter(|| Cholesky::new(covariances.clone()))
         });
         group.bench_function("eigen", |b| b.iter(|| Eigen::new(black_box(&curvature))));
-        group.bench_function("fit", |b| b.iter(|| fitter.fit(&archive, &frame, &[])));
+        group.bench_function("fit", |b| b.iter(|| fitter.fit(&archive, &basis, &[])));
         group.bench_function("interval", |b| b.iter(|| model.interval(black_box(&z))));
         group.bench_function("curvature", |b| b.iter(|| model.curvature()));
         group.bench_function("descend", |b| {
-            b.iter(|| Region::new(&frame, &archive.grid).descend(&model, &eigen, 3.0, z.clone()))
+            b.iter(|| TrustRegion::new(&basis, &archive.grid).descend(&model, &eigen, 3.0, z.clone()))
         });
     }
 }

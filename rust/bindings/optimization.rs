@@ -9,13 +9,13 @@ use pyo3::prelude::*;
 use super::arrays::{self, Output, Vector};
 use crate::ensure;
 use crate::optimization::archive;
-use crate::optimization::cma::distribution::Distribution;
+use crate::optimization::global::cma::Distribution;
 use crate::optimization::constraints::{Constraints, Margins};
 use crate::optimization::engine::{self, Options};
 use crate::optimization::estimates::{gain, jacobian, noise};
 use crate::optimization::evaluation::Evaluation;
-use crate::optimization::grid::{self, Axis};
-use crate::optimization::trust_region::convergence::StoppingRule;
+use crate::optimization::grid::{self, Axis, SumLimits};
+use crate::optimization::local::stop::StoppingRule;
 
 type Matrix<'py> = Bound<'py, PyArray2<f64>>;
 
@@ -26,7 +26,8 @@ struct Grid(grid::Grid);
 #[pymethods]
 impl Grid {
     #[new]
-    fn new(axes: Vec<(f64, u64, bool)>, groups: Vec<(usize, usize)>) -> PyResult<Self> {
+    fn new(axes: Vec<(f64, u64, bool)>, groups: Vec<(usize, usize)>, sums: Vec<(Vec<f64>, f64, f64)>) -> PyResult<Self> {
+let sums = sums.into_iter().map(|(weights, low, high)| SumLimits { weights, low, high });
         let groups = groups.into_iter().map(|(start, end)| start..end);
         let axis = |(low, levels, is_nominal)| Axis {
             low,
@@ -37,6 +38,7 @@ impl Grid {
         Ok(Self(grid::Grid::new(
             axes.into_iter().map(axis).collect(),
             groups.collect(),
+sums.collect(),
         )?))
     }
 
@@ -61,17 +63,25 @@ impl Archive {
         Self(archive::Archive::new(grid.0.clone(), noisy))
     }
 
-    fn add(&mut self, x: Vector, outcome: &Bound<PyAny>) -> PyResult<usize> {
+    fn add(&mut self, x: Vector, outcome: &Bound<PyAny>, is_fresh: bool) -> PyResult<usize> {
         let vector = |name| -> PyResult<_> {
             Ok(arrays::values(&outcome.getattr(name)?.extract::<Vector>()?)?.to_vec())
         };
-        Ok(self.0.add(Evaluation {
+        let evaluation = Evaluation {
             x: arrays::values(&x)?.to_vec(),
             value: outcome.getattr("value")?.extract()?,
             residuals: vector("residuals")?,
             objectives: vector("objectives")?,
             margins: vector("constraints")?,
-        })?)
+        };
+        if is_fresh {
+            self.0.compare_with_earlier(&evaluation);
+        }
+        Ok(self.0.add(evaluation)?)
+    }
+
+    fn is_noisy(&self) -> bool {
+        self.0.is_noisy
     }
 
     fn expect_sizes(&mut self, typical: Vec<f64>) -> PyResult<()> {
@@ -144,13 +154,12 @@ impl Engine {
             window,
         });
         let options = Options {
-            seed,
-            start,
+start,
             population_size,
             population_limit,
             stop,
         };
-        let engine = engine::Engine::new(&archive.try_borrow()?.0, options)?;
+        let engine = engine::Engine::new(&archive.try_borrow()?.0, options, seed)?;
         Ok(Self(engine, archive.unbind()))
     }
 
@@ -204,32 +213,29 @@ impl Engine {
         std::mem::take(&mut self.0.generations)
     }
 
-    fn meets_stop(&self, py: Python) -> PyResult<bool> {
-        Ok(self.0.verdict(&self.1.try_borrow(py)?.0).meets_stop)
+    fn needs_repeat(&self, py: Python, ticket: u64) -> PyResult<bool> {
+        Ok(self.0.needs_repeat(&self.1.try_borrow(py)?.0, ticket))
     }
 
-    fn is_settled(&self, py: Python) -> PyResult<bool> {
-        Ok(self.0.verdict(&self.1.try_borrow(py)?.0).is_settled)
+    /// Whether the best point is a confirmed minimum, and whether the stopping rule holds.
+    fn status(&self, py: Python) -> PyResult<(bool, bool)> {
+        let status = self.0.status(&self.1.try_borrow(py)?.0);
+        Ok((status.has_converged, status.meets_stop))
     }
 
-    /// The axes along which an evaluation has strayed, and those along which it is adrift too.
-    fn drift(&self, py: Python, index: usize) -> PyResult<(Vec<usize>, Vec<usize>)> {
-        let (schedule, archive) = (self.0.schedule(), &self.1.try_borrow(py)?.0);
+    fn far_and_diverged_axes(&self, py: Python, index: usize) -> PyResult<(Vec<usize>, Vec<usize>)> {
+        let archive = &self.1.try_borrow(py)?.0;
         ensure!(
             index < archive.evaluations.len(),
-            "Cannot check evaluation {index} for drift: the archive has no such index."
+            "Cannot check evaluation {index} for divergence: the archive has no such index."
         );
-        let drift =
-            schedule.map(|each| (each.strayed(archive, index), each.adrift(archive, index)));
-        Ok(drift.unwrap_or_default())
+        Ok(self.0.scheduler.far_and_diverged_axes(archive, index))
     }
 
-    fn finds_new_basins(&self, py: Python) -> PyResult<bool> {
-        Ok(self.0.verdict(&self.1.try_borrow(py)?.0).finds_new_basins)
-    }
-
-    fn minima(&self, py: Python) -> PyResult<Vec<(usize, bool)>> {
-        Ok(self.0.minima(&self.1.try_borrow(py)?.0))
+    /// Each basin's best index, whether that is a confirmed minimum, and its number of descents.
+    fn minima(&self, py: Python) -> PyResult<Vec<(usize, bool, usize)>> {
+        let minima = self.0.scheduler.minima(&self.1.try_borrow(py)?.0).into_iter();
+        Ok(minima.map(|found| (found.index, found.is_confirmed, found.n_descents)).collect())
     }
 }
 

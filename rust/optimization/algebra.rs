@@ -51,6 +51,12 @@ impl Cholesky {
         upper.solve_upper_triangular_in_place(columns);
     }
 
+    /// Multiplies by `inverse(K)`.
+    pub fn solve(&self, mut columns: MatMut<f64>) {
+        self.whiten(columns.as_mut());
+        self.finish(columns);
+    }
+
     /// The lower triangle of the inverse of the leading `size` rows and columns.
     pub fn inverse(&self, size: usize) -> Mat<f64> {
         let [mut root, mut inverse] = [(); 2].map(|()| Mat::zeros(size, size));
@@ -99,6 +105,12 @@ impl Eigen {
     pub fn of_diagonal(values: Vec<f64>) -> Self {
         let vectors = Mat::identity(values.len(), values.len());
         Self { values, vectors }
+    }
+
+    /// `transpose(vector) * matrix * vector`.
+    pub fn quadratic_form(&self, vector: &[f64]) -> f64 {
+        let rotated = apply(self.vectors.transpose(), vector);
+        dot(&rotated, &multiply(&rotated, &self.values))
     }
 
     /// The matrix with these eigenvectors and other eigenvalues.
@@ -161,6 +173,11 @@ pub fn add_scaled(base: &[f64], factor: f64, step: &[f64]) -> Vec<f64> {
 
 pub fn subtract(first: &[f64], second: &[f64]) -> Vec<f64> {
     add_scaled(first, -1.0, second)
+}
+
+/// The element-wise product.
+pub fn multiply(first: &[f64], second: &[f64]) -> Vec<f64> {
+    first.iter().zip(second).map(|(a, b)| a * b).collect()
 }
 
 pub fn scaled(vector: &[f64], factor: f64) -> Vec<f64> {

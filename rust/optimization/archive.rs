@@ -4,21 +4,29 @@ use std::collections::HashMap;
 use std::ops::{Index, Range};
 
 use super::compression::Compression;
-use super::evaluation::Evaluation;
+use super::evaluation::{Evaluation, Output};
 use super::grid::Grid;
 use super::representatives::Representatives;
-use super::tuning::TUNED;
+use super::constants::TUNED;
 use super::window::Window;
 use crate::ensure;
 use crate::error::Result;
 
 /// A search looks back over this many evaluations, so that its cost does not grow with the run.
 const RECENT: usize = 2000;
+/// Two results at one point show noise if they differ by more than this fraction. A smaller
+/// difference may come from the order in which threads add up a sum.
+const ROUNDING: f64 = 1e-9;
 
 pub struct Archive {
     pub grid: Grid,
     /// Whether one point can give different values. Its repeats are then new evaluations.
     pub is_noisy: bool,
+    /// Whether a point has been evaluated twice with the same result.
+    pub has_exact_repeat: bool,
+    /// Whether any evaluation has violated a constraint that the objective returns. Until one has,
+    /// the search ignores those constraints.
+    pub has_violation: bool,
     pub evaluations: Vec<Evaluation>,
     /// The lowest that breaks no simulated constraint.
     pub best: Option<usize>,
@@ -27,6 +35,8 @@ pub struct Archive {
     pub successes: usize,
     /// Whether any two successes differ in value.
     pub is_varied: bool,
+    /// How far typical values are from the best. This is the scale of all tolerances on values.
+    pub spread: f64,
     pub representatives: Representatives,
     pub compression: Compression,
     /// The latest evaluation at each point, by the coordinates' bits.
@@ -39,11 +49,14 @@ impl Archive {
             representatives: Representatives::new(Window::whole(&grid), summary_size(&grid)),
             grid,
             is_noisy,
+has_exact_repeat: false,
+has_violation: false,
             evaluations: Vec::new(),
             best: None,
             example: None,
             successes: 0,
-            is_varied: false,
+is_varied: false,
+spread: 0.0,
             compression: Compression::default(),
             known: HashMap::new(),
         }
@@ -83,9 +96,10 @@ impl Archive {
                 due == [&new.residuals, &new.objectives, &new.margins].map(Vec::len),
                 "Evaluations must agree in their number of residuals, objectives and constraints."
             );
-            self.is_varied |= new.value != first.value;
+            self.is_varied |= new.value != first.value || new.violation() != first.violation();
         }
         new.residuals = self.compression.compress(new.residuals);
+        self.has_violation |= new.violation() > 0.0;
         let index = known.unwrap_or(self.evaluations.len());
         self.known.insert(bits(&new.x), index);
         self.example = self.example.or(new.value.is_finite().then_some(index));
@@ -96,11 +110,80 @@ impl Archive {
         }
         self.best = self.better(self.best, index);
         self.representatives.add(&self.evaluations, index);
+        self.update_spread();
         Ok(index)
+    }
+
+    fn update_spread(&mut self) {
+        let Some(best) = self.best.or(self.example) else {
+            return;
+        };
+        // The first evaluations count too, since within wide bounds one representative stands for all.
+        let first = 0..self.evaluations.len().min(self.grid.dimension() + 2);
+        let members = self.representatives.members.iter().copied().chain(first);
+        let mut differences: Vec<f64> = members.map(|i| (self[i].value - self[best].value).abs()).collect();
+        differences.retain(|difference| difference.is_normal());
+        if !differences.is_empty() {
+            // Values can be huge far from the best point, so take less than the median.
+            let quartile = differences.len() / 4;
+            self.spread = *differences.select_nth_unstable_by(quartile, f64::total_cmp).1;
+        }
+    }
+
+    /// The largest change of `value` that matters to nobody. A value may include a large constant,
+    /// or be almost zero, so its magnitude is kept within a range below the spread.
+    pub fn negligible(&self, value: f64) -> f64 {
+        let magnitude = value.abs().min(self.spread).max(TUNED.x_floor * self.spread);
+        TUNED.settled_gain * magnitude
+    }
+
+    /// If the point of `new` has been evaluated before, notes whether the two results show noise.
+    pub fn compare_with_earlier(&mut self, new: &Evaluation) {
+        let Some(old) = self.find(&new.x).map(|index| &self[index]) else {
+            return;
+        };
+        if !(old.value + new.value).is_finite() {
+            return;
+        }
+        let [old, new] = [old, new].map(|e| [&[e.value][..], &e.objectives, &e.margins].concat());
+        let differs = |(a, b): (&f64, &f64)| (a - b).abs() > ROUNDING * a.abs().max(b.abs());
+        if old.iter().zip(&new).any(differs) {
+            self.is_noisy = true;
+        } else {
+            self.has_exact_repeat = true;
+        }
+    }
+
+    /// The objectives, and then the constraints.
+    pub fn outputs(&self) -> Vec<Output> {
+        let Some(example) = self.example.map(|index| &self[index]) else {
+            return Vec::new();
+        };
+        let mut outputs: Vec<Output> = (0..example.objectives.len()).map(Output::Objective).collect();
+        if outputs.is_empty() {
+            outputs.push(Output::Value);
+        }
+        outputs.extend((0..example.margins.len()).map(Output::Violation));
+        outputs
     }
 
     pub fn find(&self, x: &[f64]) -> Option<usize> {
         self.known.get(&bits(x)).copied()
+    }
+
+    /// The best feasible evaluation or, without any, the least infeasible one.
+    pub fn best_by_rank(&self) -> Option<usize> {
+        let mut successes = self.representatives.members.clone();
+        self.sort_by_rank(&mut successes);
+        self.best.or(successes.first().copied().filter(|_| self.successes > 0))
+    }
+
+    /// Sorts `indices` by [`Evaluation::rank`].
+    pub fn sort_by_rank(&self, indices: &mut [usize]) {
+        indices.sort_by(|&a, &b| {
+            let (a, b) = (self[a].rank(), self[b].rank());
+            a.0.total_cmp(&b.0).then(a.1.total_cmp(&b.1))
+        });
     }
 
     pub fn recent(&self) -> Range<usize> {
@@ -149,7 +232,7 @@ impl Archive {
     /// The better of the best evaluation so far and another, which never wins if it failed or is not allowed.
     pub fn better(&self, best: Option<usize>, other: usize) -> Option<usize> {
         let to_beat = best.map_or(f64::INFINITY, |best| self[best].value);
-        (self[other].value < to_beat && self[other].violation() == 0.0)
+        (self[other].feasible_value() < to_beat)
             .then_some(other)
             .or(best)
     }

@@ -22,7 +22,7 @@ impl Constraints<'_> {
             .sum()
     }
 
-    pub fn allow(&self, x: &[f64]) -> bool {
+    pub fn is_feasible(&self, x: &[f64]) -> bool {
         self.violation(x) == 0.0
     }
 }

@@ -5,60 +5,67 @@ use std::borrow::Cow;
 #[derive(Clone, Default)]
 pub struct Evaluation {
     pub x: Vec<f64>,
-    /// Infinite for a failure. With several objectives, the first.
+    /// Infinite for a failure. With several objectives, this is the first.
     pub value: f64,
     /// Empty unless the value is half their sum of squares.
     pub residuals: Vec<f64>,
     /// Empty unless there are several.
     pub objectives: Vec<f64>,
-    /// How far inside each simulated constraint it is.
+    /// The constraints that the objective returned. Each is at least 0 if it is satisfied.
     pub margins: Vec<f64>,
 }
 
 /// One of an evaluation's numbers, for a model to predict.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub enum Output {
-    /// Or the residuals.
+    /// The value or, in a fit, the residuals.
     #[default]
     Value,
     Objective(usize),
-    /// Minus a margin, so that here too the values that matter are the low ones.
-    Breach(usize),
+    /// Minus a margin, so that lower is better, as for the other outputs.
+    Violation(usize),
 }
 
 impl Evaluation {
-    /// The sum of its breaches.
+    /// The sum of the constraints' violations.
     pub fn violation(&self) -> f64 {
-        self.margins
-            .iter()
-            .fold(0.0, |sum, margin| sum - margin.min(0.0))
+        self.margins.iter().map(|margin| (-margin).max(0.0)).sum()
     }
 
-    /// This success with `output` as its value.
+    pub fn is_feasible(&self) -> bool {
+        self.value.is_finite() && self.violation() == 0.0
+    }
+
+    /// The value, or infinity if the point is infeasible.
+    pub fn feasible_value(&self) -> f64 {
+        if self.is_feasible() { self.value } else { f64::INFINITY }
+    }
+
+    /// A sort key: feasible points by value, then infeasible ones by violation, then failures.
+    pub fn rank(&self) -> (f64, f64) {
+        let violation = if self.value.is_finite() { self.violation() } else { f64::INFINITY };
+        (violation, self.value)
+    }
+
+    /// This successful evaluation, with `output` as its value.
     pub fn with_value_of(&self, output: Output) -> Cow<'_, Self> {
         let value = match output {
             Output::Value => return Cow::Borrowed(self),
-            Output::Objective(at) => self.objectives[at],
-            Output::Breach(at) => -self.margins[at],
+            Output::Objective(index) => self.objectives[index],
+            Output::Violation(index) => -self.margins[index],
         };
-        Cow::Owned(Self {
-            x: self.x.clone(),
-            value,
-            ..Self::default()
-        })
+        Cow::Owned(Self { x: self.x.clone(), value, ..Self::default() })
     }
 }
 
-/// The margin that all the allowed ones among `members` have on a constraint, as when it is true or
-/// false, or is clipped at zero. It says nothing of how far away the wall is.
-pub fn flat_margin<'a>(
-    members: impl Iterator<Item = &'a Evaluation>,
+/// The margin, 0 or 1, that all the `evaluations` which satisfy a constraint have on it. There is
+/// one if the constraint is clipped at zero or is Boolean, and so gives no distance to its boundary.
+pub fn constant_margin<'a>(
+    evaluations: impl Iterator<Item = &'a Evaluation>,
     constraint: usize,
 ) -> Option<f64> {
-    let margins = members.map(|each| each.margins[constraint]);
-    let mut allowed = margins.filter(|&margin| margin >= 0.0);
-    let first = allowed
-        .next()
-        .filter(|&margin| margin == 0.0 || margin == 1.0)?;
-    allowed.all(|margin| margin == first).then_some(first)
+    let margins = evaluations.map(|evaluation| evaluation.margins[constraint]);
+    let mut satisfied = margins.filter(|&margin| margin >= 0.0);
+    let first = satisfied.next().filter(|&margin| margin == 0.0 || margin == 1.0)?;
+    satisfied.all(|margin| margin == first).then_some(first)
 }

@@ -5,12 +5,14 @@
 
 use std::ops::Range;
 
+use super::algebra::dot;
 use crate::ensure;
 use crate::error::Result;
 
 /// The coordinates of a category's chosen and other choices: the centres of two levels.
 const CHOSEN: f64 = 0.75;
 const OTHER: f64 = 0.25;
+const SUM_TOLERANCE: f64 = 1e-14;
 
 #[derive(Clone, Copy)]
 pub struct Axis {
@@ -24,15 +26,44 @@ pub struct Axis {
     pub typical: f64,
 }
 
+/// The limits `low <= weights . x <= high`, which keep the last of a group of shares within its
+/// bounds. The other shares of the group have axes from 0 to 1, and positive weights.
+#[derive(Clone)]
+pub struct SumLimits {
+    pub weights: Vec<f64>,
+    pub low: f64,
+    pub high: f64,
+}
+
+impl SumLimits {
+    pub fn axes(&self) -> impl Iterator<Item = usize> {
+        (0..self.weights.len()).filter(|&axis| self.weights[axis] > 0.0)
+    }
+
+    /// Brings `x` within the limits, by moving all the group's shares towards their lower bounds or
+    /// towards their upper bounds.
+    fn enforce(&self, x: &mut [f64]) {
+        let (sum, largest) = (dot(&self.weights, x), self.weights.iter().sum::<f64>());
+        for axis in self.axes() {
+            if sum > self.high + SUM_TOLERANCE {
+                x[axis] *= self.high / sum;
+            } else if sum < self.low - SUM_TOLERANCE {
+                x[axis] = 1.0 - (1.0 - x[axis]) * (largest - self.low) / (largest - sum);
+            }
+        }
+    }
+}
+
 #[derive(Clone)]
 pub struct Grid {
     pub axes: Vec<Axis>,
+    pub sums: Vec<SumLimits>,
     /// Per category that has an axis a choice, those axes. The largest is the choice.
     groups: Vec<Range<usize>>,
 }
 
 impl Grid {
-    pub fn new(axes: Vec<Axis>, groups: Vec<Range<usize>>) -> Result<Self> {
+    pub fn new(axes: Vec<Axis>, groups: Vec<Range<usize>>, sums: Vec<SumLimits>) -> Result<Self> {
         let is_sound = |axis: &Axis| (-1.0..=0.0).contains(&axis.low) && axis.typical > 0.0;
         ensure!(
             !axes.is_empty() && axes.iter().all(is_sound),
@@ -43,7 +74,26 @@ impl Grid {
             groups.iter().all(inside),
             "A categorical parameter's one-hot axes must be a non-empty range of the search axes."
         );
-        Ok(Self { axes, groups })
+        ensure!(
+            sums.iter().all(|sum| sum.weights.len() == axes.len()),
+            "A group of shares must have one weight for each search axis."
+        );
+        Ok(Self { axes, sums, groups })
+    }
+
+    /// The box of some `axes`, in ascending order. They must include all discrete axes.
+    pub fn restricted_to(&self, axes: &[usize]) -> Self {
+        let position = |axis: usize| axes.partition_point(|&other| other < axis);
+        let groups = self.groups.iter().map(|group| position(group.start)..position(group.end));
+        let restrict = |sum: &SumLimits| SumLimits {
+            weights: axes.iter().map(|&axis| sum.weights[axis]).collect(),
+            ..*sum
+        };
+        Self {
+            axes: axes.iter().map(|&axis| self.axes[axis]).collect(),
+            sums: self.sums.iter().map(restrict).collect(),
+            groups: groups.collect(),
+        }
     }
 
     /// The box from 0 to 1, with so many cells along each axis.
@@ -56,6 +106,7 @@ impl Grid {
         };
         Self {
             axes: levels.iter().map(axis).collect(),
+            sums: Vec::new(),
             groups: Vec::new(),
         }
     }
@@ -98,17 +149,21 @@ impl Grid {
         self.axes[axis].is_nominal || self.parameter(axis).len() > 1
     }
 
+    pub fn has_discrete(&self) -> bool {
+        self.discrete_axes().next().is_some()
+    }
+
     pub fn same_choices(&self, first: &[f64], second: &[f64]) -> bool {
         (0..self.dimension()).all(|axis| first[axis] == second[axis] || !self.is_category(axis))
     }
 
     /// Whether some bounds are far wider than their parameter's typical size.
-    pub fn is_generous(&self) -> bool {
+    pub fn has_wide_bounds(&self) -> bool {
         self.axes.iter().any(|axis| axis.typical < 1.0)
     }
 
     /// Per axis, the width of the box that someone who knew `x` would have chosen.
-    pub fn spans(&self, x: &[f64]) -> Vec<f64> {
+    pub fn length_scales(&self, x: &[f64]) -> Vec<f64> {
         let span = |(axis, x): (&Axis, &f64)| (10.0 * x.abs().max(axis.typical)).min(1.0);
         self.axes.iter().zip(x).map(span).collect()
     }
@@ -148,6 +203,9 @@ impl Grid {
             }
         }
         x = self.clip(x);
+        for sum in &self.sums {
+            sum.enforce(&mut x);
+        }
         for axis in self.discrete_axes() {
             let (low, levels) = (self.axes[axis].low, self.axes[axis].levels as f64);
             x[axis] = low + (((x[axis] - low) * levels).floor().min(levels - 1.0) + 0.5) / levels;

@@ -4,20 +4,24 @@ use rand::RngExt;
 
 use super::algebra::{add_scaled, dot, norm, scaled, squared_distance, subtract};
 use super::state::SearchState;
-use super::tuning::TUNED;
+use super::constants::TUNED;
 use super::window::Window;
 
 /// The first points, last first: the start, and a step from it in each of some orthogonal
 /// directions. Earlier results take their place.
 pub fn orthogonal_design(start: Option<Vec<f64>>, state: &mut SearchState) -> Vec<Vec<f64>> {
     let archive = state.archive;
-    let middle = Window::whole(state.grid).at(|_| 0.5);
-    let known = archive.best.map(|best| archive[best].x.clone()).or(start);
+    let middle = Window::whole(state.grid).centre(state.grid);
+    let known = archive.best_by_rank().map(|best| archive[best].x.clone()).or(start);
     let centre = known.clone().unwrap_or_else(|| middle.clone());
     let inwards = subtract(&middle, &centre);
     let mut directions: Vec<Vec<f64>> = Vec::new();
-    for _ in archive.successes.max(1)..=state.dimension() {
-        let direction = directions.iter().fold(state.direction(), |rest, other| {
+    for axis in if archive.has_violation && archive.successes == 2 && TUNED.x_axes > 0.0 { 0 } else {archive.successes.max(1) - 1}..state.dimension() {
+        let mut first = state.direction();
+        if TUNED.x_axes > f64::from(!archive.has_violation) {
+            first = (0..first.len()).map(|i| f64::from(i == axis)).collect();
+        }
+        let direction = directions.iter().fold(first, |rest, other| {
             add_scaled(&rest, -dot(&rest, other), other)
         });
         let sign = dot(&direction, &inwards).signum();
@@ -25,10 +29,11 @@ pub fn orthogonal_design(start: Option<Vec<f64>>, state: &mut SearchState) -> Ve
     }
     let step = match archive.has_residuals() {
         true => TUNED.residual_step,
+false if archive.has_violation => TUNED.x_cstep / (state.dimension() as f64).sqrt(),
         false => TUNED.value_step,
     };
-    let frame = Window::whole(state.grid).frame(centre, step);
-    let steps = directions.iter().map(|direction| frame.to_box(direction));
+    let basis = Window::whole(state.grid).basis(centre, step);
+    let steps = directions.iter().map(|direction| basis.to_box(direction));
     let points = steps.chain(known.is_none().then_some(middle));
     points.map(|x| state.grid.snap(x)).collect()
 }
@@ -43,8 +48,8 @@ pub fn random_point(state: &mut SearchState, window: &Window) -> Vec<f64> {
     {
         let radius = TUNED.scarce_radius * state.rng.random::<f64>().powi(2) + 1e-9;
         let x = archive[best].x.clone();
-        let frame = Window::around(state.grid, &x, 0.0).frame(x, radius);
-        return state.grid.snap(frame.to_box(&state.direction()));
+        let basis = Window::around(state.grid, &x, 0.0).basis(x, radius);
+        return state.grid.snap(basis.to_box(&state.direction()));
     }
     let clearance = |x: &[f64]| {
         let known = archive.representatives.members.iter();

@@ -1,23 +1,29 @@
 //! The adaptive search for expensive objectives. Everything here works in the box of [`grid`].
 //!
-//! The [`archive`] holds the true evaluations, and [`estimates`] reads it for any method. The
-//! [`engine`] runs local and global searches over it in turn. Each keeps a [`frame`] of its own
-//! and fits a Gaussian process in it.
+//! The [`archive`] holds the evaluations. A `scheduler` gives turns to [`global`] searches, which
+//! find basins, and to [`local`] searches, which descend into them. Both fit Gaussian processes
+//! ([`gp`]). `screening` and `pareto` run a scheduler on a `subproblem`, and the [`engine`] chooses
+//! between them.
 
 pub mod engine;
 
-pub mod outputs;
-mod schedule;
+mod pareto;
+mod screening;
 
-pub mod cma;
+mod subproblem;
+
+mod scheduler;
+
 pub mod estimates;
-mod exploration;
+pub mod global;
 mod initial_design;
-mod scaling;
+
+pub mod local;
 
 pub mod trust_region;
 
 pub mod gp;
+mod qp;
 mod state;
 
 pub mod archive;
@@ -28,12 +34,12 @@ mod representatives;
 
 pub mod window;
 
-pub mod frame;
+pub mod basis;
 
 pub mod algebra;
+mod constants;
 pub mod evaluation;
 pub mod grid;
-mod tuning;
 
 #[cfg(test)]
 mod tests;

@@ -1,7 +1,7 @@
 //! The best evaluations of their surroundings: a bounded summary of a window.
 
 use super::evaluation::Evaluation;
-use super::tuning::TUNED;
+use super::constants::TUNED;
 use super::window::Window;
 
 #[derive(Clone)]
@@ -38,7 +38,7 @@ impl Representatives {
     fn offer(&mut self, all: &[Evaluation], index: usize) {
         let is_near =
             |other: usize| self.window.distance(&all[other].x, &all[index].x) < self.spacing;
-        let covers = |&other: &usize| all[other].value <= all[index].value && is_near(other);
+        let covers = |&other: &usize| all[other].rank() <= all[index].rank() && is_near(other);
         if !self.members.iter().any(covers) {
             self.members.retain(|&other| !is_near(other));
             self.members.push(index);

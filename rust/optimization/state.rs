@@ -27,6 +27,11 @@ impl SearchState<'_> {
         self.grid.dimension()
     }
 
+    /// Whether `x` is neither evaluated nor pending.
+    pub fn is_new(&self, x: &[f64]) -> bool {
+        self.archive.find(x).is_none() && !self.pending.contains(&x)
+    }
+
     /// A normal vector with a mean squared length of 1.
     pub fn direction(&mut self) -> Vec<f64> {
         let dimension = self.dimension();

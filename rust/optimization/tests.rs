@@ -11,11 +11,11 @@ use super::constraints::Constraints;
 use super::engine::{Engine, Options};
 use super::estimates::{gain, jacobian, noise};
 use super::evaluation::Evaluation;
-use super::frame::Frame;
+use super::basis::Basis;
 use super::gp::fit::Fitter;
 use super::gp::model::Surrogate;
 use super::grid::Grid;
-use super::trust_region::subproblem::Region;
+use super::trust_region::TrustRegion;
 use crate::random::{Rng, stream};
 
 fn vector(rng: &mut Rng, size: usize) -> Vec<f64> {
@@ -40,9 +40,9 @@ fn wavy_model(rng: &mut Rng, with_residuals: bool) -> (Archive, Surrogate) {
             .unwrap();
     }
     let mut fitter = Fitter::among(0..30);
-    let frame = Frame::upright(vec![0.5; 3], &[0.4; 3]);
+    let basis = Basis::axis_aligned(vec![0.5; 3], &[0.4; 3]);
     let model = (0..5)
-        .map(|_| fitter.fit(&archive, &frame, &[]))
+        .map(|_| fitter.fit(&archive, &basis, &[]))
         .last()
         .flatten()
         .unwrap();
@@ -108,9 +108,9 @@ proptest! {
         let rng = &mut stream(seed, &[]);
         let grid = Grid::unit(&vec![0; size]);
         let centre = add_scaled(&vec![0.5; size], 0.5, &vector(rng, size));
-        let frame = Frame::upright(centre, &vec![10.0; size]);
-        let x = add_scaled(&frame.centre, 1.0, &vector(rng, size));
-        let projected = frame.to_box(&Region::new(&frame, &grid).project(&frame.to_frame(&x)));
+        let basis = Basis::axis_aligned(centre, &vec![10.0; size]);
+        let x = add_scaled(&basis.centre, 1.0, &vector(rng, size));
+        let projected = basis.to_box(&TrustRegion::new(&basis, &grid).project(&basis.to_local(&x)));
         assert!(squared_distance(&projected, &grid.clip(x)) < 1e-12);
     }
 

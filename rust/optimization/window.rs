@@ -1,8 +1,9 @@
 //! The part of the box that a global search looks at: all of it, unless the bounds are generous.
 
 use rand::RngExt;
+use rand_distr::Exp1;
 
-use super::frame::Frame;
+use super::basis::Basis;
 use super::grid::Grid;
 use crate::random::Rng;
 
@@ -22,7 +23,7 @@ impl Window {
         Self::centred(
             grid,
             x,
-            grid.spans(x)
+            grid.length_scales(x)
                 .iter()
                 .map(|span| span.powf(1.0 - zoom))
                 .collect(),
@@ -40,7 +41,7 @@ impl Window {
         Self::centred(grid, x, (0..x.len()).map(span).collect())
     }
 
-    /// The same, but so narrow along categories that a frame in it keeps their choices.
+    /// The same, but so narrow along categories that a basis in it keeps their choices.
     pub fn keeping_choices(mut self, grid: &Grid) -> Self {
         for axis in (0..grid.dimension()).filter(|&axis| grid.is_category(axis)) {
             self.spans[axis] = 0.1 * grid.cell(axis);
@@ -79,10 +80,31 @@ impl Window {
 
     /// A uniform point, whose real coordinates keep `margin` from the sides.
     pub fn draw(&self, grid: &Grid, rng: &mut Rng, margin: f64) -> Vec<f64> {
-        grid.snap(self.at(|axis| {
+        let x = self.at(|axis| {
             let margin = if grid.is_real(axis) { margin } else { 0.0 };
             rng.random_range(margin..1.0 - margin)
-        }))
+        });
+        // Normalised exponential variates are uniform on a simplex.
+        self.with_shares(grid, x, || rng.sample(Exp1))
+    }
+
+    pub fn centre(&self, grid: &Grid) -> Vec<f64> {
+        self.with_shares(grid, self.at(|_| 0.5), || 1.0)
+    }
+
+    /// Snaps `x` to the grid. In a window of the whole box, each group of shares first divides its
+    /// total in the proportions that `proportion` returns, since few points of the box are feasible.
+    fn with_shares(&self, grid: &Grid, mut x: Vec<f64>, mut proportion: impl FnMut() -> f64) -> Vec<f64> {
+        for sum in &grid.sums {
+            if sum.axes().all(|axis| self.spans[axis] == 1.0) {
+                let proportions: Vec<f64> = sum.axes().map(|_| proportion()).collect();
+                let total = proportions.iter().sum::<f64>() + proportion();
+                for (axis, proportion) in sum.axes().zip(proportions) {
+                    x[axis] = proportion / total * sum.high / sum.weights[axis];
+                }
+            }
+        }
+        grid.snap(x)
     }
 
     /// The root mean square difference, in shares of the window.
@@ -92,10 +114,10 @@ impl Window {
         (squares / first.len() as f64).sqrt()
     }
 
-    /// A frame whose steps have a [`Self::distance`] of about `radius`.
-    pub fn frame(&self, centre: Vec<f64>, radius: f64) -> Frame {
+    /// A basis whose steps have a [`Self::distance`] of about `radius`.
+    pub fn basis(&self, centre: Vec<f64>, radius: f64) -> Basis {
         let length = radius * (centre.len() as f64).sqrt();
         let lengths: Vec<f64> = self.spans.iter().map(|span| span * length).collect();
-        Frame::upright(centre, &lengths)
+        Basis::axis_aligned(centre, &lengths)
     }
 }

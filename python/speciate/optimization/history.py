@@ -105,7 +105,7 @@ class History:
     def add_to_archive(self, evaluation: Evaluation) -> int:
         """Show an evaluation to the models, and return its place. Forbidden means failed."""
         outcome = Observation() if evaluation.violation else evaluation.outcome
-        index = self.archive.add(self.space.to_unit(evaluation.row), outcome)
+        index = self.archive.add(self.space.to_unit(evaluation.row), outcome, evaluation.is_fresh)
         if index == len(self.archived):
             self.archived.append(evaluation.row)
         return index

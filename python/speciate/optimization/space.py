@@ -149,7 +149,7 @@ class Space:
         self.corner: FloatArray = np.pad(self._axis_low[single], padding)  # each axis's lower end
         is_unordered = np.pad(self._is_categorical[single], padding).tolist()
         axes = list(zip(self.corner.tolist(), self.levels, is_unordered, strict=True))
-        self.grid = Grid(axes, [(group.start, group.stop) for group in self._one_hot_axes.values()])
+        self.grid = Grid(axes, [(group.start, group.stop) for group in self._one_hot_axes.values()], [])
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Space, (self.bounds,)

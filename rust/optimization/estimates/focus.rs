@@ -1,11 +1,11 @@
-//! A frame and a model for a point that no search has prepared them for.
+//! A basis and a model for a point that no search has prepared them for.
 
 use crate::optimization::algebra::{Eigen, ascending, norm};
 use crate::optimization::archive::Archive;
-use crate::optimization::frame::Frame;
+use crate::optimization::basis::Basis;
 use crate::optimization::gp::fit::Fitter;
 use crate::optimization::gp::model::Surrogate;
-use crate::optimization::trust_region::step::reshape;
+use crate::optimization::local::step::reshape;
 use crate::optimization::window::Window;
 
 /// The evaluations nearest to `centre`, of which no two are closer than `spacing`.
@@ -30,7 +30,7 @@ pub fn around(
     kept
 }
 
-/// A frame at `centre` that fits the fitter's points in size and shape, and its model.
+/// A basis at `centre` that fits the fitter's points in size and shape, and its model.
 pub fn focus(
     archive: &Archive,
     centre: usize,
@@ -38,29 +38,29 @@ pub fn focus(
     radius: f64,
 ) -> Option<Surrogate> {
     let dimension = archive.grid.dimension();
-    let mut frame = widest_frame(archive, centre, radius);
+    let mut basis = widest_basis(archive, centre, radius);
     let mut scale = 1.0;
-    let mut model = fitter.fit(archive, &frame, &[])?;
+    let mut model = fitter.fit(archive, &basis, &[])?;
     for _ in 0..(8 + 2 * dimension).min(40) {
         let size = model.members.len();
         if size <= dimension + 2 {
             break;
         }
-        // The frame reaches as far as this member.
+        // The basis reaches as far as this member.
         let rim = (size / 3).max(2 * dimension).min(size - 1);
         let factor = norm(&model.place(rim)).clamp(1e-13 / scale, 1.0 / scale);
         scale *= factor;
-        frame.scale(factor);
+        basis.scale(factor);
         if (0.5..2.0).contains(&factor) {
-            reshape(&mut frame, &model, &Eigen::new(&model.curvature()), 0.0);
+            reshape(&mut basis, &model, &Eigen::new(&model.curvature()), 0.0);
         }
-        model = fitter.fit(archive, &frame, &[])?;
+        model = fitter.fit(archive, &basis, &[])?;
     }
     Some(model)
 }
 
-/// The frame and fitter with which a local search takes up from `centre`.
-pub fn resume(archive: &Archive, centre: usize, radius: f64, noisy: bool) -> (Frame, Fitter) {
+/// The basis and fitter with which a local search takes up from `centre`.
+pub fn resume(archive: &Archive, centre: usize, radius: f64, noisy: bool) -> (Basis, Fitter) {
     // A model of one plateau would see nothing to gain.
     let is_telling =
         |index: usize| index == centre || archive[index].value != archive[centre].value;
@@ -72,14 +72,14 @@ pub fn resume(archive: &Archive, centre: usize, radius: f64, noisy: bool) -> (Fr
         is_telling,
     );
     let mut fitter = Fitter::among(pool).expecting_noise(noisy);
-    let frame = focus(archive, centre, &mut fitter, radius).map(|model| model.frame);
+    let basis = focus(archive, centre, &mut fitter, radius).map(|model| model.basis);
     (
-        frame.unwrap_or_else(|| widest_frame(archive, centre, radius)),
+        basis.unwrap_or_else(|| widest_basis(archive, centre, radius)),
         fitter,
     )
 }
 
-fn widest_frame(archive: &Archive, centre: usize, radius: f64) -> Frame {
+fn widest_basis(archive: &Archive, centre: usize, radius: f64) -> Basis {
     let x = &archive[centre].x;
-    Window::around(&archive.grid, x, 0.0).frame(x.clone(), radius)
+    Window::around(&archive.grid, x, 0.0).basis(x.clone(), radius)
 }

@@ -17,7 +17,7 @@ pub fn jacobian(archive: &Archive, centre: usize, spacing: f64) -> Option<(Mat<f
     let model = focus(archive, centre, &mut fitter, 0.5)?;
     let reals = grid.dimension() - grid.discrete_axes().count();
     (model.has_residuals() && model.members.len() > reals).then(|| {
-        let to_box = &model.frame.inverse * model.warped.unit();
+        let to_box = &model.basis.inverse * model.warped.unit();
         let errors = to_box.transpose() * model.gradient_covariance() * &to_box;
         (
             model.jacobian(&vec![0.0; grid.dimension()]) * to_box,

@@ -5,7 +5,7 @@ use crate::optimization::algebra::{add_scaled, ascending, norm, squared_distance
 use crate::optimization::archive::Archive;
 use crate::optimization::evaluation::Evaluation;
 use crate::optimization::gp::fit::{Fitter, Purpose};
-use crate::optimization::tuning::TUNED;
+use crate::optimization::constants::TUNED;
 
 /// Student's t has a variance from this many draws on.
 const FEWEST_REPEATS: usize = 4;
@@ -86,7 +86,7 @@ fn estimate_around(archive: &Archive, centre: usize) -> Option<Estimate> {
     let lowest = ascending(&means)[0];
     let ceiling = means[lowest] + TUNED.unwarped_noise * model.noise();
     let is_low = |&i: &usize| {
-        let mean = model.mean(&model.frame.to_frame(&archive[i].x));
+        let mean = model.mean(&model.basis.to_local(&archive[i].x));
         mean.max(0.5 * model.warped.forward(archive[i].value)) <= ceiling
     };
     let low: Vec<usize> = members.into_iter().filter(is_low).collect();
@@ -108,7 +108,7 @@ fn estimate_around(archive: &Archive, centre: usize) -> Option<Estimate> {
     let best = ascending(&highs)[0];
     let (mean, deviation) = model.interval(&model.place(best));
     let [value, high] = [mean, mean + deviation * model.understatement()]
-        .map(|height| model.warped.backward(height));
+        .map(|height| model.warped.to_value(height));
     Some(Estimate {
         index: model.members[best],
         value,

@@ -8,11 +8,11 @@ use super::kernel::Kernel;
 use super::model::{Repeats, Surrogate};
 use super::training_set::TrainingSet;
 use super::warp::{Warp, Warped};
-use crate::optimization::algebra::{Cholesky, ascending};
+use crate::optimization::algebra::{Cholesky, add_scaled, ascending, multiply, norm, scaled};
 use crate::optimization::archive::Archive;
-use crate::optimization::evaluation::{Evaluation, Output, flat_margin};
-use crate::optimization::frame::Frame;
-use crate::optimization::tuning::TUNED;
+use crate::optimization::evaluation::{Evaluation, Output, constant_margin};
+use crate::optimization::basis::Basis;
+use crate::optimization::constants::TUNED;
 
 /// The nearest repeats, of which the noise is measured.
 const MAX_REPEATS: usize = 12;
@@ -23,10 +23,12 @@ pub enum Purpose {
     /// Predicting from the nearest points.
     #[default]
     Nearby,
-    /// The same, with [`Surrogate::map_gradient`] for a frame to follow.
+    /// The same, with [`Surrogate::map_gradient`] for a basis to follow.
     Steps,
     /// The same as `Nearby`, for one of several outputs. Its warp must be right from the start.
     Output,
+    /// The same as `Nearby`, but infeasible points count as failures.
+    Ranking,
     /// Predicting across a window, from the whole pool.
     Global,
     /// Averaging noise over the whole pool, on the values as they are.
@@ -44,6 +46,8 @@ pub struct Fitter {
     output: Output,
     hyperparameters: Hyperparameters,
     warp: Warp,
+    /// See [`Surrogate::scales`]. It is empty before the first fit.
+    scales: Vec<f64>,
     fits: usize,
     warp_trials: usize,
 }
@@ -89,26 +93,29 @@ impl Fitter {
     pub fn fit(
         &mut self,
         archive: &Archive,
-        frame: &Frame,
+        basis: &Basis,
         pending: &[&[f64]],
     ) -> Option<Surrogate> {
-        let dimension = frame.centre.len();
+        let dimension = basis.centre.len();
         let averages = self.purpose == Purpose::Averaging;
         let count = match self.purpose {
             // A front reaches far, and its search has chosen the pool.
             Purpose::Output if archive.has_objectives() => self.pool.len(),
-            Purpose::Nearby | Purpose::Output | Purpose::Steps => archive.model_size(self.is_noisy),
+            Purpose::Nearby | Purpose::Ranking | Purpose::Output | Purpose::Steps => archive.model_size(self.is_noisy),
             Purpose::Global | Purpose::Averaging => self.pool.len(),
         };
-        let set = TrainingSet::nearest(&mut self.pool, count, archive, frame, pending);
+        self.scales.resize(dimension, 1.0);
+        let scaled_basis = basis.with_coordinates_scaled(&self.scales);
+        let needs_feasible = self.purpose == Purpose::Ranking;
+        let set = TrainingSet::nearest(&mut self.pool, count, needs_feasible, archive, &scaled_basis, pending);
         let size = Some(set.successes.len()).filter(|&size| size > 0)?;
         let mut members: Vec<_> = set
             .successes
             .iter()
             .map(|&i| archive[i].with_value_of(self.output))
             .collect();
-        if let Output::Breach(at) = self.output
-            && flat_margin(set.successes.iter().map(|&i| &archive[i]), at) == Some(0.0)
+        if let Output::Violation(at) = self.output
+            && constant_margin(set.successes.iter().map(|&i| &archive[i]), at) == Some(0.0)
         {
             // Taken at their word, all allowed points would lie on the wall.
             let nearest = members
@@ -163,8 +170,8 @@ impl Fitter {
             let [explained, expected] =
                 [&observed, &inverse].map(|each| kernel.traces(&gram, each));
             self.hyperparameters
-                .learn(&explained, &expected, self.is_noisy);
-            map_gradient = (self.purpose == Purpose::Steps && sees_shapes)
+                .learn(&explained, &expected, self.is_noisy, if self.purpose == Purpose::Global { TUNED.global_length } else { TUNED.usual_length });
+            map_gradient = (self.purpose == Purpose::Steps && sees_shapes || self.purpose == Purpose::Global && TUNED.ard > 0.0)
                 .then(|| kernel.map_gradient(&gram, &(observed - inverse)));
         }
         let repeats = repeats(&members, &warped.outputs).filter(|_| self.is_noisy);
@@ -172,10 +179,12 @@ impl Fitter {
             self.hyperparameters
                 .anchor_noise(repeats.variance / variance);
         }
-        Some(Surrogate {
-            frame: frame.clone(),
+        let failures = set.failures.iter().map(|z| basis.to_local(&scaled_basis.to_box(z)));
+        let model = Surrogate {
+            basis: basis.clone(),
+            scales: self.scales.clone(),
             members: set.successes,
-            failures: set.failures,
+            failures: failures.collect(),
             residual_length: warped.residual_length(),
             warped,
             map_gradient,
@@ -184,7 +193,21 @@ impl Fitter {
             weights,
             variance,
             repeats,
-        })
+        };
+        // Along a front, an axis with little slope is often one that has reached its best value.
+        if self.purpose == Purpose::Output && size > dimension && !archive.has_objectives() && !(TUNED.x_objrel==0.0 && self.output == Output::Value) {
+            self.scales = scales_from_slopes(&model);
+        }
+        if let Some(gradient) = model.map_gradient.as_ref().filter(|_| self.purpose == Purpose::Global) {
+            let step = |(axis, scale): (usize, &f64)| {
+                let slope = gradient[(axis, axis)] - TUNED.ard_prior * scale.ln() / size as f64;
+                scale.ln() + (TUNED.ard * slope).clamp(-0.3, 0.3)
+            };
+            let logs: Vec<f64> = self.scales.iter().enumerate().map(step).collect();
+            let mean = logs.iter().sum::<f64>() / dimension as f64;
+            self.scales = logs.iter().map(|log| (log - mean).exp()).collect();
+        }
+        Some(model)
     }
 
     /// The fit under a neighbouring warp if that is likelier, and otherwise `fit`.
@@ -200,6 +223,21 @@ impl Fitter {
         }
         fit
     }
+}
+
+/// Scales that shrink the axes along which `model` has little slope at its nearest points. A
+/// simulation's output seldom depends much on every parameter, so it is then learned sooner.
+fn scales_from_slopes(model: &Surrogate) -> Vec<f64> {
+    let dimension = model.scales.len();
+    let mut squares = vec![0.0; dimension];
+    for member in 0..model.members.len().min(2 * dimension + 2) {
+        let gradient = model.lower_bound(&model.place(member), 0.0).gradient;
+        squares = add_scaled(&squares, 1.0, &multiply(&gradient, &gradient));
+    }
+    let largest = squares.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
+    let scale = |square: &f64| (square / largest).powf(0.5 * TUNED.relevance_power).max(TUNED.least_relevance);
+    let scales: Vec<f64> = squares.iter().map(scale).collect();
+    scaled(&scales, (dimension as f64).sqrt() / norm(&scales))
 }
 
 struct Fit {

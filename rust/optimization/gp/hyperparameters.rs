@@ -1,6 +1,6 @@
 //! The sizes of the kernel's terms, and how they are learned from data.
 
-use crate::optimization::tuning::TUNED;
+use crate::optimization::constants::TUNED;
 
 pub const CONSTANT: usize = 0;
 pub const SLOPE: usize = 1;
@@ -70,7 +70,7 @@ impl Hyperparameters {
 
     /// One step towards the maximum of the likelihood, by MacKay's rule: a variance is multiplied
     /// by the part of the data that its term explains, over the part that it was expected to.
-    pub fn learn(&mut self, explained: &Traces, expected: &Traces, noisy: bool) {
+    pub fn learn(&mut self, explained: &Traces, expected: &Traces, noisy: bool, usual_length: f64) {
         let v = self.variances;
         let mut reserves = [
             TUNED.constant_reserve,
@@ -97,7 +97,7 @@ impl Hyperparameters {
         let slope = |index: usize| 0.5 * (explained[index] - expected[index]);
         let pull = slope(TERMS)
             - coupling * v[REMAINDER] * slope(REMAINDER)
-            - 2.0 * (self.length / TUNED.usual_length).ln();
+            - 2.0 * (self.length / usual_length).ln();
         let step = (pull / (4.0 + freedom(REMAINDER))).clamp(-TUNED.length_step, TUNED.length_step);
         variances[REMAINDER] *= (-coupling * step).clamp(-2.0, 2.0).exp();
 

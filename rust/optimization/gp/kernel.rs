@@ -1,7 +1,7 @@
 //! How similar the values at two points are expected to be.
 //!
 //! The covariance is a sum of terms: a constant, a slope, a round bowl, any other quadratic, an
-//! inverse multiquadric remainder and two kinds of noise. The bowl has its own term because a frame
+//! inverse multiquadric remainder and two kinds of noise. The bowl has its own term because a basis
 //! that has learned the curvature leaves little else, and then a few points fix the model.
 //!
 //! The loops run element by element inside `with_simd!`, where the compiler vectorises them.

@@ -1,5 +1,7 @@
 //! The surrogate: a Gaussian process on the evaluations nearest to a search.
 
+pub mod outputs;
+
 pub mod fit;
 
 pub mod model;

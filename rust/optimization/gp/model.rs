@@ -1,4 +1,4 @@
-//! A Gaussian process on the evaluations nearest to a search, in that search's frame.
+//! A Gaussian process on the evaluations nearest to a search, in that search's basis.
 //!
 //! It models the value or, where there are residuals, each of them. Its predictions are heights:
 //! values on the scale of its [`Warp`](super::warp::Warp).
@@ -8,20 +8,22 @@ use faer::Mat;
 use super::kernel::{Comparison, Kernel};
 use super::warp::Warped;
 use crate::optimization::algebra::{
-    Cholesky, add_scaled, apply, as_column, dot, norm, row, scaled, squared_distance, subtract,
+    Cholesky, add_scaled, apply, as_column, dot, multiply, norm, row, scaled, squared_distance, subtract,
 };
-use crate::optimization::frame::Frame;
-use crate::optimization::tuning::TUNED;
+use crate::optimization::basis::Basis;
+use crate::optimization::constants::TUNED;
 
 pub struct Surrogate {
-    pub frame: Frame,
+    pub basis: Basis,
     /// The archive's evaluations that it stands on, nearest first.
     pub members: Vec<usize>,
-    /// The nearest failures, in the frame's coordinates.
+    /// The nearest failures, in the basis's coordinates.
     pub failures: Vec<Vec<f64>>,
     pub warped: Warped,
-    /// The likelihood's gradient by a linear map of the frame, if it was computed.
+    /// The likelihood's gradient by a linear map of the basis, if it was computed.
     pub map_gradient: Option<Mat<f64>>,
+    /// The kernel works on the coordinates times these factors (automatic relevance determination).
+    pub(super) scales: Vec<f64>,
     pub(super) kernel: Kernel,
     pub(super) factor: Cholesky,
     /// `inverse(K) y`, one column an output.
@@ -90,9 +92,10 @@ impl Surrogate {
         (0..count).map(|i| self.mean(&self.place(i))).collect()
     }
 
-    /// A member's coordinates in the frame.
+    /// A member's coordinates in the basis.
     pub fn place(&self, member: usize) -> Vec<f64> {
-        row(&self.kernel.places, member)
+        let scaled = row(&self.kernel.places, member).into_iter();
+        scaled.zip(&self.scales).map(|(z, scale)| z / scale).collect()
     }
 
     /// Above 0 where `z` is nearer to a failure than to any success, and 1 at a failure.
@@ -106,12 +109,12 @@ impl Surrogate {
 
     /// The residuals at `z`, in the objective's units.
     pub fn expected_residuals(&self, z: &[f64]) -> Vec<f64> {
-        scaled(&self.residuals(&self.kernel.compare(z)), self.warped.unit())
+        scaled(&self.residuals(&self.kernel.compare(&multiply(z, &self.scales))), self.warped.unit())
     }
 
     /// The covariance of the gradient at the centre, summed over the outputs.
     pub fn gradient_covariance(&self) -> Mat<f64> {
-        let origin = vec![0.0; self.frame.centre.len()];
+        let origin = vec![0.0; self.basis.centre.len()];
         let mut links = self
             .kernel
             .gradients(&origin, &self.kernel.compare(&origin));
@@ -149,11 +152,17 @@ impl Surrogate {
     }
 
     pub fn mean(&self, z: &[f64]) -> f64 {
-        self.height(&self.kernel.compare(z)).0
+        self.height(&self.kernel.compare(&multiply(z, &self.scales))).0
+    }
+
+    /// The expected value at `z`, in the output's own units.
+    pub fn value(&self, z: &[f64]) -> f64 {
+        self.warped.to_value(self.mean(z))
     }
 
     /// The expected height at `z`, and its standard deviation.
     pub fn interval(&self, z: &[f64]) -> (f64, f64) {
+let z = &multiply(z, &self.scales);
         let at = self.kernel.compare(z);
         let mean = self.height(&at).0;
         (
@@ -163,8 +172,9 @@ impl Surrogate {
     }
 
     /// The variance at `z` that the points leave, in the kernel's units. Their values play no part.
-    pub fn ignorance(&self, z: &[f64]) -> f64 {
-        self.unexplained(z, self.kernel.compare(z))
+    pub fn relative_variance(&self, z: &[f64]) -> f64 {
+        let z = &multiply(z, &self.scales);
+self.unexplained(z, self.kernel.compare(z))
     }
 
     fn unexplained(&self, z: &[f64], at: Comparison) -> f64 {
@@ -175,6 +185,7 @@ impl Surrogate {
 
     /// The lower end `mean - confidence * deviation` of the interval at `z`.
     pub fn lower_bound(&self, z: &[f64], confidence: f64) -> Slope {
+let z = &multiply(z, &self.scales);
         let at = self.kernel.compare(z);
         let (mut height, mut weights) = self.height(&at);
         let mut outwards = 0.0;
@@ -197,11 +208,12 @@ impl Surrogate {
             }
         }
         let gradient = add_scaled(&self.kernel.gradient(z, &at, &weights), outwards, z);
-        Slope { height, gradient }
+        Slope { height, gradient: multiply(&gradient, &self.scales) }
     }
 
     /// The residuals' Jacobian at `z`, on the model's scale: one row a residual.
     pub fn jacobian(&self, z: &[f64]) -> Mat<f64> {
+let z = &multiply(z, &self.scales);
         let at = self.kernel.compare(z);
         let slopes: Vec<f64> = self
             .residuals(&at)
@@ -211,7 +223,7 @@ impl Surrogate {
         let gradients = self.kernel.gradients(z, &at);
         let outputs = self.weights.transpose() * gradients.subrows(0, self.members.len());
         Mat::from_fn(slopes.len(), z.len(), |i, axis| {
-            slopes[i] * outputs[(i, axis)]
+            slopes[i] * outputs[(i, axis)] * self.scales[axis]
         })
     }
 
@@ -221,9 +233,9 @@ impl Surrogate {
         jacobian.transpose() * &jacobian
     }
 
-    /// The height's second derivatives around the centre, averaged over the frame's scale.
+    /// The height's second derivatives around the centre, averaged over the basis's scale.
     pub fn curvature(&self) -> Mat<f64> {
-        let (dimension, reach) = (self.frame.centre.len(), TUNED.curvature_reach);
+        let (dimension, reach) = (self.basis.centre.len(), TUNED.curvature_reach);
         if self.has_residuals() {
             return self.gauss_newton(&vec![0.0; dimension]);
         }

@@ -1,17 +1,17 @@
-//! The evaluations nearest to a frame's centre.
+//! The evaluations nearest to a basis's centre.
 
 use faer::Mat;
 
 use crate::optimization::algebra::{ascending, row, squared_radii};
 use crate::optimization::archive::Archive;
-use crate::optimization::frame::Frame;
+use crate::optimization::basis::Basis;
 
 /// From the nearest to the farthest.
 pub struct TrainingSet {
     pub successes: Vec<usize>,
-    /// The successes and then the pending points, in the frame's coordinates, one a row.
+    /// The successes and then the pending points, in the basis's coordinates, one a row.
     pub places: Mat<f64>,
-    /// The failures in the frame's coordinates.
+    /// The failures in the basis's coordinates.
     pub failures: Vec<Vec<f64>>,
 }
 
@@ -20,20 +20,21 @@ impl TrainingSet {
     /// the pool, so a step's cost does not grow with the run.
     pub fn nearest(
         pool: &mut Vec<usize>,
-        count: usize,
+count: usize,
+needs_feasible: bool,
         archive: &Archive,
-        frame: &Frame,
+        basis: &Basis,
         pending: &[&[f64]],
     ) -> Self {
         let known = pool.iter().map(|&member| &archive[member].x[..]);
         let points: Vec<&[f64]> = known.chain(pending.iter().copied()).collect();
-        let offset = |i: usize, axis: usize| points[i][axis] - frame.centre[axis];
+        let offset = |i: usize, axis: usize| points[i][axis] - basis.centre[axis];
         let places =
-            Mat::from_fn(points.len(), frame.centre.len(), offset) * frame.inverse.transpose();
+            Mat::from_fn(points.len(), basis.centre.len(), offset) * basis.inverse.transpose();
         let (mut successes, mut failures): (Vec<usize>, Vec<usize>) =
             ascending(&squared_radii(&places)[..pool.len()])
                 .into_iter()
-                .partition(|&i| archive[pool[i]].value.is_finite());
+                .partition(|&i| if needs_feasible { archive[pool[i]].is_feasible() } else { archive[pool[i]].value.is_finite() });
         successes.truncate(2 * count);
         failures.truncate(count);
         let used = &successes[..count.min(successes.len())];

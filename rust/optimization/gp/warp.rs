@@ -4,7 +4,7 @@ use faer::Mat;
 
 use crate::optimization::algebra::norm;
 use crate::optimization::evaluation::Evaluation;
-use crate::optimization::tuning::TUNED;
+use crate::optimization::constants::TUNED;
 
 /// The shape of the map, which the likelihood chooses.
 #[derive(Debug, Clone, Copy)]
@@ -215,7 +215,7 @@ impl Warped {
         }
     }
 
-    /// The inverse of [`Self::backward`], for a value that may lie far below the lowest.
+    /// The inverse of [`Self::to_value`], for a value that may lie far below the lowest.
     pub fn height_of(&self, value: f64) -> f64 {
         if value < self.lowest {
             (value - self.lowest) / self.offset
@@ -225,7 +225,7 @@ impl Warped {
     }
 
     /// The value of the objective for which a height on the model's scale stands.
-    pub fn backward(&self, height: f64) -> f64 {
+    pub fn to_value(&self, height: f64) -> f64 {
         if !self.base.is_empty() {
             return height * self.offset * self.offset;
         }

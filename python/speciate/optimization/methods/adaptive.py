@@ -67,23 +67,26 @@ class AdaptiveSearch(Search):
         if history.kind is Kind.RESIDUALS and not options.noisy:
             self._keeper.observe(ticket, evaluation)
             n_left = (options.max_evals or math.inf) - len(history.evaluations) - self._n_out
-            is_stopping = self._engine.meets_stop()
+            is_stopping = self._engine.status()[1]
             self._keeper.review(is_stopping or self.is_settled(), is_stopping, n_left)
 
     def has_converged(self) -> bool:
-        return self._engine.meets_stop() and not self._keeper.is_busy
+        return self._engine.status()[1] and not self._keeper.is_busy
 
     def minima(self) -> list[tuple[int, bool]]:
-        return self._engine.minima()
+        return [m[:2] for m in self._engine.minima()]
 
     def is_settled(self) -> bool:
-        return self._engine.is_settled()
+        return self._engine.status()[0]
 
     def drift(self, index: int) -> tuple[list[int], list[int]]:
-        return self._engine.drift(index)
+        return self._engine.far_and_diverged_axes(index)
 
     def finds_new_basins(self) -> bool:
-        return self._engine.finds_new_basins()
+        return True
+
+    def needs_repeat(self, ticket):
+        return self._engine.needs_repeat(ticket)
 
     def jacobian(self) -> Jacobian | None:
         return self._keeper.jacobian()

@@ -1,5 +1,0 @@
-//! CMA-ES in which similar candidates share evaluations.
-
-pub mod population;
-
-pub mod distribution;

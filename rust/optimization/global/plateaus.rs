@@ -1,0 +1,86 @@
+//! Tests of whether a supposed minimum is only a plateau.
+//!
+//! A model often stops responding to a parameter that grows or vanishes, such as a rate that is
+//! fast enough. A local search settles there, although other values of the parameter are better.
+
+use crate::optimization::archive::Archive;
+use crate::optimization::constants::TUNED;
+use crate::optimization::grid::Grid;
+use crate::optimization::window::Window;
+
+/// Points that spread each of the `flat_axes` over its range, and then all of them together.
+pub fn scan_flat_axes(grid: &Grid, x: &[f64], flat_axes: &[usize]) -> Vec<Vec<f64>> {
+    let window = Window::around(grid, x, 0.0);
+    let mut groups: Vec<&[usize]> = flat_axes.chunks(1).collect();
+    if flat_axes.len() > 1 {
+        groups.push(flat_axes);
+    }
+    let mut points = Vec::new();
+    let count = TUNED.scan_points as usize;
+    for group in groups {
+        for step in 0..count {
+            let across = window.at(|_| (step as f64 + 0.5) / count as f64);
+            let mut point = x.to_vec();
+            for &axis in group {
+                point[axis] = across[axis];
+            }
+            points.push(grid.snap(point));
+        }
+    }
+    points
+}
+
+/// For each parameter that has changed by a large factor from `start`, points between the two, in
+/// equal ratios.
+pub fn scan_towards_start(grid: &Grid, start: &[f64], x: &[f64]) -> Vec<Vec<f64>> {
+    let mut points = Vec::new();
+    for axis in 0..x.len() {
+        let ratio = match start[axis] / x[axis] {
+            ratio if ratio > 0.0 => ratio,
+            // No ratio leads to zero or to the other sign, so go far towards zero.
+            _ if grid.is_real(axis) && x[axis] != 0.0 => TUNED.way_to_zero,
+            _ => continue,
+        };
+        let count = ratio.ln().abs() / TUNED.rung.ln();
+        if count.is_finite() && count > 1.0 {
+            let count = count.ceil().min(TUNED.most_rungs);
+            for step in 1..=count as usize {
+                let mut point = x.to_vec();
+                point[axis] *= ratio.powf(step as f64 / count);
+                points.push(grid.snap(point));
+            }
+        }
+    }
+    points
+}
+
+/// The real axes on which `x` has lost the magnitude or sign of `start`, or `start` is zero.
+pub fn far_axes(grid: &Grid, start: &[f64], x: &[f64]) -> Vec<usize> {
+    let is_near = |axis: usize| (x[axis] / start[axis]).ln().abs() < TUNED.stray.ln();
+    (0..x.len()).filter(|&axis| grid.is_real(axis) && !is_near(axis)).collect()
+}
+
+/// The far axes of evaluation `index` that can change by 10% without changing its value. An axis
+/// also counts if it has grown enormously, as it may in a curved valley that no scan would show.
+pub fn diverged_axes(archive: &Archive, start: &[f64], index: usize) -> Vec<usize> {
+    let (own, grid) = (&archive[index], &archive.grid);
+    let first_value = archive.example.map_or(0.0, |first| archive[first].value);
+    // The value alone may include a large constant.
+    let magnitude = (first_value - own.value).clamp(1e-6 * own.value.abs(), own.value.abs());
+    let has_diverged = |&axis: &usize| {
+        let (coordinate, typical) = (own.x[axis], grid.axes[axis].typical);
+        let change = (0.1 * coordinate.abs()).max(0.01 * typical);
+        coordinate.abs() > TUNED.runaway * typical
+            || archive.evaluations.iter().any(|other| {
+                (other.value - own.value).abs() <= TUNED.settled_gain * magnitude
+                    && (other.x[axis] - coordinate).abs() > change
+            })
+    };
+    far_axes(grid, start, &own.x).into_iter().filter(has_diverged).collect()
+}
+
+/// Whether exactly the value of evaluation `index` has also come at another point.
+pub fn has_tie(archive: &Archive, index: usize) -> bool {
+    let own = &archive[index];
+    archive.evaluations.iter().any(|other| other.value == own.value && other.x != own.x)
+}

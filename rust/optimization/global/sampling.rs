@@ -1,0 +1,178 @@
+//! One round of global sampling, which ends with a point in a new basin if it finds one.
+//!
+//! Some points fill the space whatever the models predict, and the others go where the models
+//! predict that values may be low. Then the best cluster that no local search has seen is tested,
+//! as in hill-valley clustering (Maree et al., 2018): if the midpoint of its link lies above the
+//! straight line between the two ends, they do not share one convex basin.
+
+use std::collections::HashSet;
+
+use rand::RngExt;
+
+use super::links::{Link, candidate};
+use crate::optimization::algebra::{add_scaled, scaled};
+use crate::optimization::archive::Archive;
+use crate::optimization::constants::TUNED;
+use crate::optimization::gp::fit::{Fitter, Purpose};
+use crate::optimization::gp::outputs::OutputFitters;
+use crate::optimization::local::search::{Aim, LocalSearch};
+use crate::optimization::representatives::Representatives;
+use crate::optimization::state::SearchState;
+
+/// What the models of one round pass on to those of the next.
+#[derive(Clone)]
+pub struct GlobalFitters {
+    objective: Fitter,
+    outputs: OutputFitters,
+}
+
+impl Default for GlobalFitters {
+    fn default() -> Self {
+        Self { objective: Fitter::new(Purpose::Global, Vec::new()), outputs: OutputFitters::default() }
+    }
+}
+
+pub struct GlobalSampling {
+    summary: Representatives,
+    pub fitters: GlobalFitters,
+    /// The round's indices in the archive.
+    results: Vec<usize>,
+    n_tests: usize,
+    phase: Phase,
+}
+
+#[derive(Clone, Copy)]
+enum Phase {
+    Sampling,
+    /// The midpoint of this link is being evaluated.
+    Testing(Link),
+    Found(Link),
+}
+
+pub enum Next {
+    Sample(Vec<f64>),
+    Midpoint(Vec<f64>),
+    /// The round is over. If it has found a new basin, this is the link that leads out of it.
+    Done(Option<Link>),
+}
+
+impl GlobalSampling {
+    pub fn new(summary: Representatives, mut fitters: GlobalFitters) -> Self {
+        fitters.objective.pool.clone_from(&summary.members);
+        Self { summary, fitters, results: Vec::new(), n_tests: 0, phase: Phase::Sampling }
+    }
+
+    /// `minima` are the known ones, and `assigned` are the evaluations whose basin is known.
+    pub fn next(&mut self, state: &mut SearchState, minima: &[(&[f64], f64)], assigned: &mut HashSet<usize>) -> Next {
+        let is_sampled = self.results.len() as f64 >= TUNED.samples_0 + TUNED.samples * state.dimension() as f64;
+        match self.phase {
+            Phase::Found(link) => Next::Done(Some(link)),
+            Phase::Sampling if is_sampled => {
+                let link = candidate(state.archive, &self.summary, assigned);
+                let Some(link) = link.filter(|_| self.n_tests < TUNED.tests as usize) else {
+                    return Next::Done(None);
+                };
+                assigned.insert(link.root);
+                let [root, better] = [link.root, link.better].map(|end| &state.archive[end]);
+                if link.changes_choice(state.archive) || !root.is_feasible() || TUNED.x_notest > 0.0 && state.archive.has_residuals() {
+                    return Next::Done(Some(link));
+                }
+                self.phase = Phase::Testing(link);
+                self.n_tests += 1;
+                Next::Midpoint(state.grid.snap(scaled(&add_scaled(&root.x, 1.0, &better.x), 0.5)))
+            }
+            _ => {
+                let follows_model = state.rng.random::<f64>() > TUNED.gap_samples;
+                let promising = follows_model.then(|| self.promising_point(state, minima));
+                Next::Sample(promising.flatten().unwrap_or_else(|| self.space_filling_point(state)))
+            }
+        }
+    }
+
+    pub fn observe(&mut self, archive: &Archive, index: usize, is_midpoint: bool) {
+        self.fitters.objective.add(index);
+        self.summary.add(&archive.evaluations, index);
+        self.results.push(index);
+        if is_midpoint && let Phase::Testing(link) = self.phase {
+            let chord = 0.5 * archive[link.root].value + 0.5 * archive[link.better].value;
+            let is_hill = archive[index].feasible_value() > chord + archive.negligible(chord);
+            self.phase = if is_hill { Phase::Found(link) } else { Phase::Sampling };
+        }
+    }
+
+    /// A link from the round's best point, as if that were far from any better one.
+    pub fn best_as_link(&mut self, archive: &Archive) -> Option<Link> {
+        archive.sort_by_rank(&mut self.results);
+        let root = *self.results.first().filter(|&&index| archive[index].value.is_finite())?;
+        Some(Link { root, better: root, length: f64::INFINITY })
+    }
+
+    /// The local search in the basin of a link's root, which keeps that point's choices.
+    pub fn search(&self, archive: &Archive, link: Link) -> LocalSearch {
+        let radius = TUNED.restart_radius.min(TUNED.link_radius * link.length);
+        let window = self.summary.window.clone().keeping_choices(&archive.grid);
+        let basis = window.basis(archive[link.root].x.clone(), radius);
+        let fitter = Fitter::among(self.summary.members.clone());
+        LocalSearch::new(archive, link.root, basis, fitter, Aim::Best)
+    }
+
+    /// The feasible point that is farthest from all others, among some random ones.
+    fn space_filling_point(&self, state: &mut SearchState) -> Vec<f64> {
+        let window = &self.summary.window;
+        let mut best = ((f64::INFINITY, 0.0), Vec::new());
+        for _ in 0..TUNED.gap_draws as usize {
+            let x = window.draw(state.grid, state.rng, TUNED.bound_margin);
+            let known = self.summary.members.iter().map(|&i| &state.archive[i].x[..]);
+            let others = known.chain(state.pending.iter().copied());
+            let distance = others.map(|other| window.distance(&x, other)).fold(1.0, f64::min);
+            let score = (state.constraints.violation(&x), -distance);
+            if score < best.0 || best.1.is_empty() {
+                best = (score, x);
+            }
+        }
+        best.1
+    }
+
+    /// The point with the lowest confidence bound, away from the known `minima`, by random search.
+    fn promising_point(&mut self, state: &mut SearchState, minima: &[(&[f64], f64)]) -> Option<Vec<f64>> {
+        let (window, archive) = (&self.summary.window, state.archive);
+        let basis = window.basis(window.at(|_| 0.5), TUNED.global_radius);
+        let GlobalFitters { objective, outputs } = &mut self.fitters;
+        for _ in 0..if objective.pool.len() < 60 { TUNED.x_gfits as usize } else { 0 } {
+            objective.fit(archive, &basis, &[]);
+        }
+        let model = objective.fit(archive, &basis, &state.pending)?;
+        let outputs = archive.has_violation.then(|| outputs.fit(archive, &objective.pool, &basis, &state.pending)).flatten();
+        if model.is_flat() && outputs.is_none() {
+            return None;
+        }
+        let confidence = TUNED.sampling_z * state.z * TUNED.x_zrange.powf(-state.rng.random::<f64>());
+        let mut best = ((f64::INFINITY, 0.0), window.draw(state.grid, state.rng, 0.0));
+        let n_draws = TUNED.draws as usize * if outputs.is_some() { TUNED.x_cdraws as usize } else { 1 };
+        for draw in 0..n_draws {
+            let x = if draw < n_draws / 2 {
+                window.draw(state.grid, state.rng, TUNED.bound_margin)
+            } else {
+                let around = window.basis(best.1.clone(), TUNED.refinement);
+                state.grid.snap(around.to_box(&state.direction()))
+            };
+            let z = basis.to_local(&x);
+            let (mean, deviation) = model.interval(&z);
+            let is_known = !state.is_new(&x)
+                || minima.iter().any(|(minimum, _)| window.distance(&x, minimum) < TUNED.taboo);
+            let cheap_violation = state.constraints.violation(&x);
+            let penalty = if cheap_violation > 0.0 {
+                4.0 + cheap_violation
+            } else {
+                let optimism = -TUNED.restart_z * state.z;
+                let violation = outputs.as_ref().map_or(0.0, |outputs| outputs.violation(&z, optimism));
+                f64::from(is_known) + f64::from(model.failure_risk(&z) > 0.0) + violation.tanh()
+            };
+            let score = (penalty, mean - confidence * deviation);
+            if score < best.0 {
+                best = (score, x);
+            }
+        }
+        Some(best.1)
+    }
+}

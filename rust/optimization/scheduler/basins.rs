@@ -1,0 +1,94 @@
+//! The basins that local searches have descended into.
+
+use crate::optimization::archive::Archive;
+use crate::optimization::constants::TUNED;
+use crate::optimization::local::search::LocalSearch;
+use crate::optimization::window::Window;
+
+/// Only this many of the best basins are remembered.
+const MAX_BASINS: usize = 100;
+
+/// A local search, and what is known of the basin that it is in.
+pub struct Basin {
+    /// Identifies the search, since its results may arrive after it has paused.
+    pub id: usize,
+    pub search: LocalSearch,
+    /// Whether the search has ended for good.
+    pub is_finished: bool,
+    /// How many local searches have come here from elsewhere.
+    pub n_descents: usize,
+    /// Whether a second search has ended at the same value, and how many have tried.
+    pub is_reproduced: bool,
+    pub n_confirmations: usize,
+    /// Whether a point near this one, on the way to the best minimum, was lower.
+    pub is_refuted: bool,
+}
+
+impl Basin {
+    pub fn index(&self, archive: &Archive) -> usize {
+        self.search.result(archive).0
+    }
+
+    pub fn value(&self, archive: &Archive) -> f64 {
+        self.search.result(archive).1
+    }
+
+    /// Whether the search's own tests need no support from a second search.
+    pub fn is_credible(&self, archive: &Archive) -> bool {
+        !self.is_refuted && (self.is_reproduced || self.search.is_smooth(archive))
+    }
+
+    pub fn is_minimum(&self, archive: &Archive) -> bool {
+        self.search.is_settled && self.is_credible(archive)
+    }
+
+    pub fn claims_convergence(&self) -> bool {
+        self.search.is_settled || self.search.meets_stop
+    }
+
+    /// Whether two searches are too close to be in different basins.
+    pub fn coincides_with(&self, other: &Self, archive: &Archive) -> bool {
+        let are_precise = self.search.is_settled && other.search.is_settled;
+        let limit = if are_precise { TUNED.same_minimum } else { TUNED.same_basin };
+        distance(archive, self.index(archive), other.index(archive)) < limit
+    }
+}
+
+/// The basins whose searches are paused or finished, best first.
+#[derive(Default)]
+pub struct Basins(pub Vec<Basin>);
+
+impl Basins {
+    /// Adds a basin, or merges it with one in the same place. Returns whether it is new.
+    pub fn insert(&mut self, archive: &Archive, mut new: Basin) -> bool {
+        let same = self.0.iter().position(|old| old.coincides_with(&new, archive));
+        if let Some(position) = same {
+            let mut old = self.0.remove(position);
+            let (old_value, new_value) = (old.value(archive), new.value(archive));
+            let is_level = old_value - new_value <= archive.negligible(old_value);
+            if old_value < new_value || is_level && old.is_minimum(archive) {
+                std::mem::swap(&mut old, &mut new);
+            }
+            new.n_descents += old.n_descents;
+        }
+        let position = self.0.partition_point(|old| old.value(archive) <= new.value(archive));
+        self.0.insert(position, new);
+        self.0.truncate(MAX_BASINS);
+        same.is_none()
+    }
+
+    /// The point and value of each basin.
+    pub fn minima<'a>(&self, archive: &'a Archive) -> Vec<(&'a [f64], f64)> {
+        let minimum = |basin: &Basin| (&archive[basin.index(archive)].x[..], basin.value(archive));
+        self.0.iter().map(minimum).collect()
+    }
+}
+
+/// The distance between two evaluations, relative to the parameters' length scales.
+pub fn distance(archive: &Archive, first: usize, second: usize) -> f64 {
+    let (first, second) = (&archive[first].x, &archive[second].x);
+    if !archive.grid.same_choices(first, second) {
+        return 1.0;
+    }
+    Window::around(&archive.grid, second, 0.0).distance(first, second)
+}

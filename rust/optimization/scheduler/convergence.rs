@@ -1,0 +1,225 @@
+//! What a run has shown so far: its minima, whether it has converged, and whether it may stop.
+
+use super::basins::{Basin, distance};
+use super::{Origin, Scheduler, Stage};
+use crate::optimization::algebra::{add_scaled, subtract};
+use crate::optimization::archive::Archive;
+use crate::optimization::constants::TUNED;
+use crate::optimization::global::plateaus::{
+    diverged_axes, far_axes, has_tie, scan_flat_axes, scan_towards_start,
+};
+use crate::optimization::local::search::Aim;
+
+/// The best point of a basin.
+pub struct Minimum {
+    pub index: usize,
+    /// Whether it has been shown to be a local minimum.
+    pub is_confirmed: bool,
+    /// How many local searches have ended there.
+    pub n_descents: usize,
+}
+
+#[derive(Default)]
+pub struct Status {
+    /// Whether the best evaluation has been shown to be a local minimum.
+    pub has_converged: bool,
+    /// Whether the stopping rule for `tol` holds.
+    pub meets_stop: bool,
+}
+
+impl Scheduler {
+    /// The best basin. The running search counts only if it is clearly better than the others.
+    pub(super) fn best_basin(&self, archive: &Archive) -> Option<&Basin> {
+        match (&self.active, self.basins.0.first()) {
+            (Some(active), Some(best)) => {
+                let value = active.value(archive);
+                let is_better = value < best.value(archive) - archive.negligible(value)
+                    || value <= best.value(archive) && !best.claims_convergence();
+                Some(if is_better { active } else { best })
+            }
+            (active, best) => active.as_ref().or(best),
+        }
+    }
+
+    /// Every basin, best first. A running search counts only if it is the best.
+    pub fn minima(&self, archive: &Archive) -> Vec<Minimum> {
+        let Some(best) = self.best_basin(archive) else {
+            return Vec::new();
+        };
+        let minimum = |basin: &Basin| Minimum {
+            index: basin.index(archive),
+            is_confirmed: basin.is_minimum(archive),
+            n_descents: basin.n_descents,
+        };
+        let mut minima = vec![minimum(best)];
+        for other in self.basins.0.iter().filter(|other| other.id != best.id) {
+            if other.coincides_with(best, archive) {
+                minima[0].n_descents += other.n_descents;
+            } else {
+                minima.push(minimum(other));
+            }
+        }
+        minima
+    }
+
+    /// The start point, if only that says what magnitudes the parameters should have.
+    fn guiding_start(&self, archive: &Archive) -> Option<&[f64]> {
+        let is_guide = archive.grid.has_wide_bounds() && !archive.is_noisy;
+        self.options.start.as_deref().filter(|_| is_guide)
+    }
+
+    /// The axes on which an evaluation is far from that start, and those of them that have diverged.
+    pub fn far_and_diverged_axes(&self, archive: &Archive, index: usize) -> (Vec<usize>, Vec<usize>) {
+        let Some(start) = self.guiding_start(archive) else {
+            return Default::default();
+        };
+        (far_axes(&archive.grid, start, &archive[index].x), diverged_axes(archive, start, index))
+    }
+
+    /// Whether the best basin's search has paused or ended.
+    pub fn has_located_best(&self, archive: &Archive) -> bool {
+        let best = self.best_basin(archive).zip(self.basins.0.first());
+        self.unclaimed.is_none() && best.is_some_and(|(best, first)| best.id == first.id)
+    }
+
+    /// The rounds of sampling since the last new basin.
+    pub fn n_idle_rounds(&self) -> usize {
+        self.n_idle_rounds
+    }
+
+    pub fn status(&self, archive: &Archive) -> Status {
+        let stop = self.options.stop;
+        if !archive.is_varied {
+            let meets_stop = stop.is_some_and(|stop| stop.holds_on_flat(archive.successes));
+            return Status { has_converged: false, meets_stop: meets_stop && archive.best.is_some() };
+        }
+        // A plateau may be the lowest, once it has stood for far longer than it took to find.
+        let wait = TUNED.plateau_wait as usize * archive.grid.dimension();
+        let has_outlasted = |found: usize| archive.best == Some(found) && archive.evaluations.len() > 4 * found + wait;
+        let mut status = Status {
+            has_converged: false,
+            meets_stop: stop.is_some() && self.plateau.is_some_and(has_outlasted),
+        };
+        let Some(best) = self.best_basin(archive).filter(|best| best.claims_convergence()) else {
+            return status;
+        };
+        if self.has_open_tests(archive) || !best.is_credible(archive) {
+            return status;
+        }
+        let (index, value) = best.search.result(archive);
+        let excess = if archive.is_noisy { 0.0 } else { value - archive.best_value() };
+        status.has_converged = best.search.is_settled && excess <= 2.0 * archive.negligible(value);
+        if let Some(stop) = stop.filter(|stop| excess <= stop.tolerance(value)) {
+            let (far, diverged) = self.far_and_diverged_axes(archive, index);
+            // Far from the start, small reductions may only show that the steps are too short.
+            let is_anchored = far.is_empty() || status.has_converged && diverged.is_empty();
+            status.meets_stop |= is_anchored && (best.search.meets_stop || self.has_ended_within(best, archive));
+        }
+        status
+    }
+
+    /// Whether a search that ended before its stopping rule was met has shown as much.
+    fn has_ended_within(&self, basin: &Basin, archive: &Archive) -> bool {
+        let (Some(stop), search) = (self.options.stop, &basin.search) else {
+            return false;
+        };
+        // On a plateau, steps without a reduction show nothing.
+        let is_on_plateau = self.has_plateaus && has_tie(archive, search.centre);
+        basin.is_finished
+            && !archive.is_noisy
+            && !is_on_plateau
+            && search.recent_reduction(2) <= stop.tolerance(search.merit)
+    }
+
+    /// Whether a test or search that could refute the best basin's convergence is still to come.
+    fn has_open_tests(&self, archive: &Archive) -> bool {
+        let mut origins = self.pending.values().chain(self.queue.iter().map(|(_, origin)| origin));
+        let mut searches = self.waiting.iter().chain(self.active.iter().map(|basin| &basin.search));
+        self.unclaimed.is_some()
+            || matches!(self.stage, Stage::Scaling(_))
+            || origins.any(|origin| matches!(origin, Origin::PlateauTest))
+            || self.is_starting(Aim::Best)
+            || searches.any(|search| !search.fixed_axes.is_empty())
+            || self.has_untried_neighbour
+    }
+
+    /// Tests the best point for lying on a plateau, as soon as its search claims convergence.
+    pub(super) fn scan_best_if_converged(&mut self, archive: &Archive) {
+        if let Some(best) = self.best_basin(archive).filter(|best| best.claims_convergence()) {
+            let id = best.id;
+            self.scan_best(archive);
+            if self.converged_id != id {
+                self.converged_id = id;
+                self.has_untried_neighbour = self.next_neighbour(archive, |_| true).is_some();
+            }
+        }
+    }
+
+    /// Queues the tests of whether the best point is on a plateau, unless it was tested in this
+    /// place. Returns whether there are any.
+    pub(super) fn scan_best(&mut self, archive: &Archive) -> bool {
+        let Some(best) = self.best_basin(archive).filter(|_| !archive.is_noisy) else {
+            return false;
+        };
+        let (index, is_final) = (best.index(archive), best.claims_convergence());
+        if self.scanned.is_some_and(|old| distance(archive, old, index) < TUNED.same_basin && (self.scan_was_final || !is_final)) {
+            return false;
+        }
+        let x = &archive[index].x;
+        let mut points = Vec::new();
+        if is_final || archive.has_residuals() {
+            points = scan_flat_axes(&archive.grid, x, &best.search.flat_axes(archive));
+        }
+        if let Some(start) = self.guiding_start(archive).filter(|_| is_final) {
+            points.extend(scan_towards_start(&archive.grid, start, x));
+        }
+        self.scanned = Some(index);
+        self.scan_was_final = is_final;
+        self.queue.extend(points.into_iter().map(|x| (x, Origin::PlateauTest)));
+        !self.queue.is_empty()
+    }
+
+    /// Draws the conclusions from the end or pause of a search. Returns its basin, unless the search
+    /// only served to confirm another.
+    pub(super) fn review_end(&mut self, archive: &Archive, mut basin: Basin) -> Option<Basin> {
+        let (index, value) = basin.search.result(archive);
+        let best_value = self.basins.0.first().map_or(f64::INFINITY, |best| best.value(archive));
+        if basin.search.aim == Aim::Confirm && let Some(best) = self.basins.0.first_mut() {
+            let tolerance = self.options.stop.map_or(0.0, |stop| 0.1 * stop.tolerance(value));
+            let tolerance = tolerance.max(archive.negligible(value));
+            if value >= best_value - tolerance {
+                best.is_reproduced |= value <= best_value + tolerance;
+                return None;
+            }
+            basin.search.aim = Aim::Best;
+            basin.n_confirmations = best.n_confirmations;
+            basin.n_descents += self.basins.0.remove(0).n_descents;
+        }
+        if value < best_value - archive.negligible(value) && basin.id == self.n_searches {
+            self.n_neighbours = 0;
+            self.tried_cells.push(archive[index].x.clone());
+        }
+        if basin.is_finished && value <= archive.best_value() && !archive.is_noisy && has_tie(archive, index) {
+            self.plateau = archive.best;
+        }
+        // Within wide bounds, a valley may slope so little that a search settles in it.
+        if let Some(best) = archive.best
+            && basin.search.is_settled
+            && archive.grid.has_wide_bounds()
+            && !archive.is_noisy
+            && distance(archive, index, best) > TUNED.same_minimum
+        {
+            let (x, best) = (&archive[index].x, &archive[best].x);
+            let nearer = archive.grid.snap(add_scaled(x, TUNED.doubting_step, &subtract(best, x)));
+            self.queue.push_back((nearer, Origin::SlopeTest(basin.id)));
+        }
+        Some(basin)
+    }
+
+    pub(super) fn observe_slope_test(&mut self, archive: &Archive, index: usize, id: usize) {
+        if let Some(basin) = self.basins.0.iter_mut().find(|basin| basin.id == id) {
+            let value = basin.value(archive);
+            basin.is_refuted = archive[index].feasible_value() < value - archive.negligible(value);
+        }
+    }
+}
