@@ -106,6 +106,9 @@ def test_a_program_that_always_fails_is_quoted_and_can_be_repaired(speciate, pro
         ("COMMAND" + PARAMETERS + "max_evals = 3", "belongs at the top"),
         ("COMMAND\ntimeout = '1h'" + PARAMETERS, "timeout must be a number"),
         ("COMMAND\nmax_evals = 0" + PARAMETERS, "max_evals must be"),
+        ("COMMAND\nfiles = ['a', []]" + PARAMETERS, "Each entry of files must be a number or a"),
+        ("COMMAND\nnoisy = 1" + PARAMETERS, "noisy must be true or false, but got 1."),
+        ("COMMAND\n[parameters]\na = [0, true]", "high in [parameters.a] must be a number, but"),
         ("COMMAND", "key parameters is missing"),
         (PARAMETERS, "key command is missing"),
         ("COMMAND" + PARAMETERS + "b = [0, 1]", "{b} appears in neither"),
@@ -156,6 +159,13 @@ def test_a_script_edited_during_the_run_stops_it_with_its_budget(speciate, probl
     assert (resumed["nfev"], resumed["nfail"]) == (4, 0)
 
 
+def test_after_an_accepted_change_the_best_value_and_folder_are_the_new_programs(speciate, problem):
+    text = "COMMAND\nmax_evals = 2" + PARAMETERS
+    speciate("minimize", problem(text, "print(2.5)"))
+    result = speciate("minimize", problem(text, "print(7.25)"), "--accept-changes", "--json").json
+    assert result["fun"] == float(Path(result["best_folder"], "stdout.txt").read_text()) == 7.25
+
+
 def test_a_header_in_the_output_costs_one_evaluation(speciate, problem, tmp_path):
     text = "COMMAND" + PARAMETERS + "[result]\nresiduals = true"
     done = speciate("minimize", problem(text, "print('gap\\n0.5\\n0.7')"))
@@ -193,7 +203,7 @@ def test_advice_names_flags_and_keys_of_the_problem_file(speciate, problem, monk
     assert speciate("minimize", path).status == 0
     monkeypatch.setenv("LEVEL", "2")
     message = speciate("minimize", path).err
-    assert "pass --accept-changes if" in message
+    assert "pass --accept-changes to" in message
     assert "set noisy = true in the problem file" in message
 
 

@@ -1,6 +1,7 @@
 import dataclasses
 import inspect
 import os
+import pickle
 import signal
 import threading
 import time
@@ -44,15 +45,12 @@ def test_the_budget_is_spent_exactly_on_new_points_within_the_bounds(method, bud
     assert result.history["id"].tolist() == list(range(1, budget + 1))
 
 
-@pytest.mark.parametrize(
-    ("entry", "receiver"),
-    [(minimize, "api.Options"), (least_squares, "api.Options"), (Optimizer, "optimizer.Options")],
-)
-def test_every_argument_reaches_the_options(entry, receiver):
+@pytest.mark.parametrize("entry", [minimize, least_squares, Optimizer])
+def test_every_argument_reaches_the_options(entry):
     names = set(inspect.signature(entry).parameters) - {"fun", "residuals", "bounds", "args"}
     names -= {"loss", "f_scale", "objectives"}  # These go into the scoring.
     with (
-        mock.patch(f"speciate.optimization.{receiver}", side_effect=LookupError) as options,
+        mock.patch.object(Options, "__init__", side_effect=LookupError) as options,
         pytest.raises(LookupError),
     ):
         entry(*([BOX] if entry is Optimizer else [bowl, BOX]), **{name: name for name in names})
@@ -132,7 +130,7 @@ def test_a_warm_start_is_free_and_only_its_best_is_repeated():
     pairs = zip(earlier.history["x"], earlier.history["value"], strict=True)
     result = minimize(fun, BOX, 10, rng=0, warm_start=pairs)
     assert len(fun.calls) - len(result.checks) == result.nfev == 10
-    assert len(result.checks) == (result.fun == earlier.fun)
+    assert result.checks[0]["x"].tolist() == earlier.x.tolist()
     assert len({tuple(x) for x in result.history["x"]}) == 40
     assert result.fun <= earlier.fun
 
@@ -147,7 +145,8 @@ def test_a_warm_start_comes_from_any_result():
         fun = recording(function)
         result = entry(fun, BOX, 5, rng=0, warm_start=earlier)
         assert result.history["value"][:12].tolist() == earlier.history["value"].tolist()
-        assert (len(fun.calls), len(np.unique(result.history["x"], axis=0))) == (5, 17)
+        assert len(fun.calls) - len(result.checks) == 5
+        assert len(np.unique(result.history["x"], axis=0)) == 17
     narrow = minimize(bowl, [(0, 5), (-5, 5)], 1, rng=0, warm_start=plain)
     assert len(narrow.history["x"]) == 1 + (plain.history["x"][:, 0] >= 0).sum()
     scipys = OptimizeResult(x=np.array([1.0, -2]), fun=0.0)
@@ -193,6 +192,41 @@ def test_scipys_callbacks_get_what_they_expect(form):
     seen = []
     result = minimize(bowl, BOX, 6, rng=0, callback=form(seen.append))
     assert (len(seen), seen[-1].tolist()) == (6, result.x.tolist())
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda points: points.append,
+        lambda points: lambda x: points.append(x.copy()),
+        lambda points: lambda x: points.append([x[0], x[-1]]),
+        lambda points: lambda p: points.append(2 * p - p[:]),
+        lambda points: lambda x: points.append(x.tolist()),
+        lambda points: lambda x: points.append(x.x + 0 * x["nfev"]),
+    ],
+)
+def test_a_callback_with_any_name_can_use_its_argument_as_the_point(form):
+    points = []
+    result = minimize(bowl, BOX, 9, rng=0, callback=form(points))
+    assert [bowl(x) for x in np.array(points)] == result.history["best"].tolist()
+
+
+def test_a_callbacks_point_has_named_parameters_and_is_nan_until_a_success():
+    seen = []
+    bounds, start = {"a": (0, 1), "fun": (2, 3)}, {"a": 0}
+    result = minimize(lambda p: 1 / p["a"], bounds, 4, x0=start, rng=0, callback=seen.append)
+    assert (seen[0].x, np.isnan(seen[0]["a"])) == (None, True)
+    assert (seen[-1]["a"], seen[-1]["fun"]) == (result.x["a"], result.fun)
+    assert pickle.loads(pickle.dumps(seen))[-1].x == result.x
+    assert "nfev: 4" in repr(seen[-1])
+
+
+def test_bounds_that_fit_two_forms_are_rejected_even_with_a_start():
+    with pytest.raises(ValueError, match="bounds is ambiguous"):
+        least_squares(line, [[-1, 3], [4, 8]], x0=[0, 5])
+    with pytest.raises(ValueError, match="bounds is ambiguous"):
+        least_squares(line, np.array([[-1, 3], [4, 8]]))
+    assert least_squares(line, [[-5, 5], [-5, 5]], 3).nfev == 3
 
 
 def test_max_time_starts_no_further_evaluation():

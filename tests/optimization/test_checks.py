@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from speciate import least_squares, minimize
+from speciate import Outcome, least_squares, load_journal, minimize, pareto
 
 BOX = [(-5, 5), (-5, 5)]
 
@@ -63,7 +63,7 @@ def test_a_rejection_shows_both_values(run):
 
 def test_a_rejection_names_the_python_arguments(run):
     run(Rig())
-    with pytest.raises(ValueError, match=r"pass accept_changes=True if .* set noisy=True\.$"):
+    with pytest.raises(ValueError, match=r"pass accept_changes=True to .* set noisy=True\.$"):
         run(Rig(shift=2))
 
 
@@ -76,27 +76,75 @@ def test_checks_stay_within_new_bounds_and_constraints(run):
         run(rig, bounds=BOX * 2, accept_changes=True)
 
 
-def test_resuming_checks_the_journals_points_and_not_the_warm_start(run):
+def test_resuming_checks_the_journals_points_as_well_as_the_warm_start(run):
     known = {"warm_start": [([1, 1], -9.0)]}
     run(Rig(), **known)
-    assert run(Rig(), **known).checks[0]["recorded"] > 0
+    assert [check["id"] > 0 for check in run(Rig(), **known).checks] == [False, True]
     with pytest.raises(ValueError, match="does not match this problem"):
         run(Rig(shift=1), **known)
 
 
 @pytest.mark.parametrize("budget", [12, 16])
-def test_an_accepted_change_is_what_later_checks_compare_with(run, budget):
+def test_an_accepted_change_is_what_later_checks_compare_with(run, journal, budget):
     first = run(Rig())
     accepted = run(Rig(shift=50), budget, accept_changes=True)
-    assert (accepted.fun, "accept_changes=True kept its old results" in accepted.message) == (
-        first.fun,
-        True,
-    )
-    assert (accepted.success, accepted.converged) == (False, False)
-    for tag in (None, "tidied"):
-        assert "before the objective changed" in run(Rig(shift=50), budget, tag=tag).message
+    assert "the older results stay in the history" in accepted.message
+    for result in (accepted, load_journal(journal), run(Rig(shift=50), budget, tag="tidied")):
+        assert (result.nfev, result.fun) == (budget, Rig(shift=50)(result.x))
+        assert result.fun <= first.fun + 50
+        assert result.history["value"][:12].tolist() == first.history["value"].tolist()
+        assert result.to_frame()["outdated"].tolist() == [True] * 12 + [False] * (budget - 12)
     with pytest.raises(ValueError, match="does not match this problem"):
         run(Rig(shift=60), budget)
+
+
+@pytest.mark.parametrize("offset", [-4, 4])
+def test_after_an_accepted_change_the_search_finds_the_new_minimum(journal, offset):
+    def moved(x):
+        return (x[0] + 2) ** 2 + (x[1] - 3) ** 2 + offset
+
+    minimize(Rig(), BOX, 40, rng=0, journal=journal)
+    result = minimize(moved, BOX, 100, rng=0, journal=journal, accept_changes=True)
+    assert result.x == pytest.approx([-2, 3], abs=1e-2)
+    assert len(minimize(moved, BOX, 1, warm_start=result).history["x"]) == 60 + 1
+
+
+def test_after_an_accepted_change_a_front_has_only_new_values(journal):
+    def objectives(x, shift):
+        return x[0] ** 2 + shift, (x[0] - 1) ** 2 + x[1] ** 2
+
+    pareto(objectives, BOX, 20, rng=0, journal=journal, args=0)
+    front = pareto(objectives, BOX, 30, rng=0, journal=journal, args=3, accept_changes=True)
+    for result in (front, load_journal(journal)):
+        assert result.fun.tolist() == [list(objectives(x, 3)) for x in result.x]
+        assert not result.history["front"][:20].any()
+
+
+@pytest.mark.parametrize("entry", [minimize, least_squares])
+@pytest.mark.parametrize("error", [-0.4, -0.002, 0.002, 0.4])
+def test_a_warm_start_from_a_coarser_model_gives_the_true_minimum(entry, error):
+    def model(x, error=0.0):
+        residuals = np.array([x[0] - 1 + error, 2 * (x[1] + 2), 1 + error])
+        return residuals if entry is least_squares else residuals @ residuals / 2
+
+    coarse = entry(model, BOX, 60, rng=0, args=error)
+    fine = entry(model, BOX, 60, rng=1, warm_start=coarse)
+    assert np.array_equal(fine.fun, model(fine.x))
+    assert fine.x == pytest.approx([1, -2], abs=5e-4)
+    assert "The warm start's values" in fine.message
+
+
+def test_a_warm_start_with_rounded_values_still_guides_the_search():
+    earlier = minimize(Rig(), BOX, 12, "plain", rng=0).history
+    typed = [(x, float(f"{y:.3g}")) for x, y in zip(earlier["x"], earlier["value"], strict=True)]
+    result = minimize(Rig(), BOX, 1, rng=0, warm_start=typed)
+    assert (len(result.history["x"]), result.fun) == (13, Rig()(result.x))
+
+
+def test_a_warm_start_from_looser_limits_gives_a_feasible_result():
+    earlier = minimize(lambda x: Outcome(x[0], x - 0.1), [(0, 1)], 10, rng=0)
+    result = minimize(lambda x: Outcome(x[0], x - 0.7), [(0, 1)], 25, warm_start=earlier, rng=0)
+    assert 0.7 <= result.fun < 0.71
 
 
 def test_without_checks_only_a_visible_change_is_rejected(run):

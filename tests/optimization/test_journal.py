@@ -6,11 +6,12 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import numpy as np
 import pytest
 
-from speciate import Categorical, Real, least_squares, minimize
+from speciate import Categorical, Outcome, Real, least_squares, load_journal, minimize
 
 BOX = [(-5, 5), (-5, 5)]
 
@@ -185,7 +186,7 @@ def test_results_outside_narrower_bounds_are_ignored_but_not_lost(journal):
         (lambda text: text.replace(b'"version": 3}', b'"version": 4}'), "Upgrade"),
         (lambda text: text.replace(b'"version": 3,', b'"version": 4,'), "Upgrade"),
         (lambda text: text.replace(b'{"event": "ask", "id": 2', b"#"), "Line 5 .* damaged"),
-        (lambda text: text.replace(b'"id": 2', b'"id": "2"'), "Line 5 .* damaged"),
+        (lambda text: text.replace(b'"id": 2', b'"id": "2"'), "Line 5 .* Expected `int`"),
     ],
 )
 def test_a_file_that_cannot_be_read_is_left_as_it_is(journal, corrupt, cause):
@@ -253,8 +254,37 @@ def test_a_mount_without_locks_still_runs(journal, monkeypatch):
     monkeypatch.setattr(fcntl, "flock", absent)
     assert minimize(Simulator(), BOX, 5, rng=0, journal=journal).nfev == 5
     monkeypatch.setattr(fcntl, "lockf", absent)
+    monkeypatch.setattr(fcntl, "fcntl", absent)
     with pytest.warns(UserWarning, match="cannot be locked"):
         assert minimize(Simulator(), BOX, 8, rng=0, journal=journal).nfev == 8
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs open file description locks")
+def test_without_flock_the_lock_outlasts_a_callback_that_reads_the_journal(journal, monkeypatch):
+    probe = "import fcntl, sys; fcntl.lockf(open(sys.argv[1], 'a'), fcntl.LOCK_EX | fcntl.LOCK_NB)"
+
+    def is_locked():
+        done = subprocess.run([sys.executable, "-c", probe, journal], capture_output=True)
+        return b"BlockingIOError" in done.stderr
+
+    def read(_):
+        assert load_journal(journal).nfev == 1
+        assert is_locked()
+        with pytest.raises(ValueError, match="in use"):
+            minimize(Simulator(), BOX, journal=journal)
+        return True
+
+    monkeypatch.setattr("fcntl.flock", mock.Mock(side_effect=OSError(errno.ENOSYS, "no flock")))
+    assert minimize(Simulator(), BOX, x0=[0, 0], journal=journal, callback=read).nfev == 1
+    assert not is_locked()
+
+
+def test_extreme_numbers_and_undecodable_names_come_back(journal):
+    info = {"big": 2**80 + 1, "tiny": 5e-324, "nan": np.nan, "file": "caf\xe9\udce9"}
+    minimize(lambda x: Outcome(1.7e308, [np.inf], info), BOX, 1, rng=2**64 - 1, journal=journal)
+    loaded = load_journal(journal)
+    assert (loaded.fun, loaded.seed, loaded.info) == (1.7e308, 2**64 - 1, info | {"nan": None})
+    assert journal.read_bytes().isascii()
 
 
 def test_the_drive_is_flushed_with_f_fullfsync_where_it_exists(journal, monkeypatch):

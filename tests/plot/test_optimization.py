@@ -1,7 +1,12 @@
 import numpy as np
 import pytest
 
-from speciate import Categorical, Integer, Optimizer, Real, least_squares, minimize
+from speciate import Categorical, Integer, Optimizer, Outcome, Real, least_squares, minimize
+from speciate.optimization.api import optimize
+from speciate.optimization.goal.observation import Kind
+from speciate.optimization.goal.scoring import Scoring
+from speciate.optimization.options import Options
+from speciate.optimization.space import Space
 from speciate.plot.optimization import optimization_history, parameter_traces, z_profile
 from speciate.plot.style import to_svg
 
@@ -24,6 +29,23 @@ def test_history_shows_values_failures_and_the_best(result):
     tried, best, failed = optimization_history(result).axes[0].lines
     assert (len(tried.get_xdata()), len(failed.get_xdata())) == (80 - result.nfail, result.nfail)
     assert best.get_xydata()[-1].tolist() == [80, result.sum_of_squares]
+
+
+def test_history_names_a_robust_loss():
+    fit = least_squares(lambda x: [x[0] - 1, 5], [(0, 3)], 5, rng=0, loss="cauchy")
+    (axes,) = optimization_history(fit).axes
+    assert axes.get_ylabel() == "Total cauchy loss"
+    assert axes.lines[1].get_ydata()[-1] == pytest.approx(np.log1p(fit.fun**2).sum())
+
+
+def test_history_shows_a_maximised_goal_with_its_own_sign():
+    options = Options(Space([(1, 3)]), Scoring(Kind.VALUE, goals={"gain": -1}), 8, rng=0)
+    result = optimize(lambda _, x: Outcome(None, info={"gain": x[0]}), {}, options)
+    (axes,) = optimization_history(result).axes
+    gains = result.history["x"][:, 0]
+    tried, best = axes.lines
+    assert (axes.get_ylabel(), tried.get_ydata().tolist()) == ("gain", gains.tolist())
+    assert set(best.get_ydata()) == set(np.maximum.accumulate(gains))
 
 
 @pytest.mark.parametrize("bounds", [BOUNDS, None])

@@ -13,9 +13,20 @@ import pandas as pd
 import pytest
 
 from speciate import Categorical, Integer, Real, least_squares, load_journal, load_model, minimize
+from speciate.optimization.methods import adaptive
 
 STORED = Path(__file__).parent / "0.1.0"
 CALLS = runpy.run_path(str(STORED / "write.py"))
+
+
+@pytest.fixture(params=["same search", "another search"])
+def _any_search(request, monkeypatch):
+    """Also run a test with a search that takes another path, as a later release's may."""
+    if request.param == "another search":
+        engine = adaptive.Engine
+        monkeypatch.setattr(
+            adaptive, "Engine", lambda old, seed, *rest: engine(old, seed + 1, *rest)
+        )
 
 
 @pytest.fixture(autouse=True)
@@ -42,6 +53,7 @@ def assert_begins_with(history, stored):
 
 
 @pytest.mark.parametrize("name", ["adaptive", "similarity", "mixed", "fit"])
+@pytest.mark.usefixtures("_any_search")
 def test_a_journal_from_python_resumes(name):
     stored = finished(f"{name}.journal")
     for budget in (24, 30, 36):
@@ -72,6 +84,7 @@ def test_a_version_1_journal_is_checked_with_noise_too_and_refused_for_another_o
     assert minimize(CALLS["booth"], **call, noisy=True).nfev == 24
 
 
+@pytest.mark.usefixtures("_any_search")
 def test_a_version_2_journal_with_every_kind_of_event_resumes():
     folder = Path(__file__).parent / "journal-2"
     stored = finished(shutil.copy(folder / "every_event.journal", "2.journal"))
@@ -99,6 +112,7 @@ def version_1_model(x):
     return [x["rate"] - 0.5, x["tanks"] - 3, 0.0 if x["scheme"] == "rk4" else 1.0]
 
 
+@pytest.mark.usefixtures("_any_search")
 def test_a_journal_with_every_kind_of_event_and_a_torn_line_resumes():
     bounds = {
         "rate": Real(0.01, 10, log=True),
@@ -145,6 +159,7 @@ def test_a_version_1_journal_is_read_without_its_objective(name):
     assert_begins_with(load_journal(f"{name}.journal").history, finished(f"{name}.journal"))
 
 
+@pytest.mark.usefixtures("_any_search")
 def test_a_version_3_journal_is_read_and_resumes():
     folder = Path(__file__).parent / "journal-3"
     stored = load_journal(shutil.copy(folder / "calibration.journal", "3.journal"))
@@ -155,6 +170,7 @@ def test_a_version_3_journal_is_read_and_resumes():
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.usefixtures("_any_search")
 def test_the_pickles_of_the_second_release_predict_and_go_on():
     folder = Path(__file__).parent / "0.2.0"
     stored = pickle.loads((folder / "estimators.pickle").read_bytes())
@@ -179,6 +195,7 @@ def test_pickled_results_and_choices_of_k_hold_what_they_held():
 
 
 @pytest.mark.parametrize("name", SECOND_CALLS["RUNS"])
+@pytest.mark.usefixtures("_any_search")
 def test_a_journal_of_the_second_release_is_read_and_resumes(name):
     shutil.copy(SECOND / f"{name}.journal", ".")
     count, expected = SECOND_CALLS["N_STORED"], SECOND_CONTENTS["runs"][name]["frame"]

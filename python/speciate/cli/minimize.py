@@ -117,7 +117,7 @@ def command(
         try:
             inputs = problem.program.inputs.snapshot()
             result = optimize(
-                problem.program, problem.identity, options, from_command=True, inputs=inputs
+                problem.program, problem.identity, options, isolate=True, inputs=inputs
             )
         except (EvaluationError, BrokenExecutor) as error:
             raise click.ClickException(str(error)) from None

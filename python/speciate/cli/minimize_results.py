@@ -39,15 +39,20 @@ class OptimizationSummary:
 
     def _best_folder(self) -> Path | None:
         """Return the folder in which the program ran at the best point, if there is one."""
+        import numpy as np
+
         from speciate.optimization.external.program import evaluation_folder, runs_folder_for
 
         history = self.result.history
         runs = runs_folder_for(Path(self.options.journal or ""))
         if self._is_multi_objective or not isinstance(self.result.x, dict) or not runs.is_dir():
             return None
-        rows = zip(history["id"], history["x"], history["failure"], strict=True)
-        number = next(n for n, x, failure in rows if x == self.result.x and failure is None)
-        return evaluation_folder(runs, number)
+        ids = history["id"]
+        if "outdated" in history:  # Of these, only a check's folder has the current result.
+            ids = np.where(history["outdated"], -ids, ids)
+        rows = zip(ids, history["x"], history["failure"], strict=True)
+        numbers = [n for n, x, failure in rows if x == self.result.x and failure is None]
+        return evaluation_folder(runs, next((n for n in numbers if n > 0), numbers[0]))
 
     def _sentences(self) -> list[str]:
         """Return the opening lines: the best result, the number of evaluations and the message."""
@@ -181,7 +186,6 @@ class OptimizationSummary:
     def _figures(self) -> Iterator[tuple[str, "Figure"]]:
         """Yield each figure that applies to this result, with its caption."""
         from speciate.plot import calibration, optimization
-        from speciate.plot.style import plain
 
         result, options = self.result, self.options
         if self._is_multi_objective and result.feasible:
@@ -199,9 +203,6 @@ class OptimizationSummary:
         if result.nfev > result.nfail:
             if not self._is_multi_objective:
                 figure = optimization.optimization_history(result)
-                if -1 in options.scoring.goals.values():  # The goal is maximised.
-                    label = f"Negated {plain(self._objective_name)} (lower is better)"
-                    figure.axes[0].set_ylabel(label)
                 yield "The result of each evaluation, and the best result so far.", figure
             figure = optimization.parameter_traces(result, options.space.bounds)
             yield "The parameter values of each evaluation.", figure

@@ -2,16 +2,14 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Executor
-from dataclasses import fields
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from speciate._validation import Seed
 from speciate.optimization.execution.evaluate import Objective
 from speciate.optimization.execution.loop import Run
-from speciate.optimization.execution.workers import start_workers
 from speciate.optimization.goal.loss import Loss
 from speciate.optimization.goal.measured import Measured
 from speciate.optimization.goal.numbers import WrongKindError
@@ -19,9 +17,14 @@ from speciate.optimization.goal.observation import Kind
 from speciate.optimization.goal.scoring import Scoring
 from speciate.optimization.journal.file import Journal
 from speciate.optimization.journal.fingerprint import describe_function
-from speciate.optimization.journal.replay import JournaledOptimizer
-from speciate.optimization.journal.verify import Check, RecordedEvaluation, Verifier
-from speciate.optimization.options import DEFAULT_MAX_EVALS, Callback, Options, WarmStart, ZSchedule
+from speciate.optimization.options import (
+    DEFAULT_MAX_EVALS,
+    OPTION_NAMES,
+    Callback,
+    Options,
+    WarmStart,
+    ZSchedule,
+)
 from speciate.optimization.space import Point, Space
 
 if TYPE_CHECKING:
@@ -99,10 +102,12 @@ def minimize(
         after a check that `fun` still gives the recorded value at the best point.
     callback : a function that is called after each evaluation with an `OptimizeResult`. This has
         the best `x` and `fun` so far, `nfev`, `nfail`, `nit`, and the latest evaluation's `failure`
-        (or None). Return True or raise StopIteration to stop the run. SciPy's forms `callback(xk)`
-        and `callback(xk, convergence)` work too.
+        (or None). Return True or raise StopIteration to stop the run. In indexing and in NumPy, the
+        result stands for its `x`, so SciPy's `callback(x)` works. A parameter that is named `xk`
+        gets `x` itself, and SciPy's forms with more parameters work too.
     args : further arguments of `fun`.
     warm_start : an earlier result, or (point, value) pairs. They do not count against `max_evals`.
+        The best is evaluated again first. If its value differs, the search only starts there.
     max_generations : the maximum number of generations.
     population_size : the number of candidates in the first generation.
     max_pending : how many evaluations are submitted to an `Executor` at once. The default is its
@@ -110,10 +115,10 @@ def minimize(
     tag : a version label for anything else that `fun` depends on. If the tag, the bounds, the code
         of `fun` or `args` differ from those in the journal, two more points are checked before
         resuming. With `noisy`, such a journal is rejected.
-    accept_changes : whether to resume even if a checked value differs from the journal's. Use it
-        if the old results are still valid.
-    verify : whether to check a journal by evaluating recorded points again. These evaluations do
-        not count against `max_evals`.
+    accept_changes : whether to resume even if a checked value differs from the journal's. The old
+        results then stay in the history, but the search and the best result use only new ones.
+    verify : whether to check a journal and a warm start by evaluating known points again. These
+        evaluations do not count against `max_evals`.
     retry_failed : whether to evaluate the journal's failed points again, within `max_evals`.
     as_printed : for `method="similarity"`, use the paper's rule without this package's corrections.
     keep : for `method="similarity"`, which of two similar candidates to evaluate: the one that is
@@ -134,16 +139,7 @@ def minimize(
     >>> result.nfev, bool(result.fun < 1e-6)
     (60, True)
     """
-    options = Options(
-        Space(bounds), Scoring(Kind.VALUE), max_evals=max_evals, method=method, x0=x0, rng=rng, z=z,
-        tol=tol, confidence=confidence, noisy=noisy, constraints=constraints, workers=workers,
-        timeout=timeout, max_time=max_time, journal=journal, callback=callback,
-        warm_start=warm_start, max_generations=max_generations, population_size=population_size,
-        max_pending=max_pending, tag=tag, accept_changes=accept_changes, retry_failed=retry_failed,
-        verify=verify, as_printed=as_printed, keep=keep, keep_share=keep_share,
-        rtol=rtol, verbose=verbose,
-    )  # fmt: skip
-    return _optimize_function(fun, args, options)
+    return _optimize_function(fun, Space(bounds), Scoring(Kind.VALUE), locals())
 
 
 def least_squares(
@@ -209,17 +205,9 @@ def least_squares(
     >>> fit.x.round(3)
     array([2. , 0.5])
     """
-    options = Options(
-        Space(bounds, allow_scipy_form=True), Scoring(Kind.RESIDUALS, Loss(loss, f_scale)),
-        max_evals=max_evals, method=method, x0=x0, rng=rng, z=z,
-        tol=tol, confidence=confidence, noisy=noisy, constraints=constraints, workers=workers,
-        timeout=timeout, max_time=max_time, journal=journal, callback=callback,
-        warm_start=warm_start, max_generations=max_generations, population_size=population_size,
-        max_pending=max_pending, tag=tag, accept_changes=accept_changes, retry_failed=retry_failed,
-        verify=verify, as_printed=as_printed, keep=keep, keep_share=keep_share,
-        rtol=rtol, verbose=verbose,
-    )  # fmt: skip
-    return _optimize_function(residuals, args, options)
+    space = Space(bounds, allow_scipy_form=True)
+    scoring = Scoring(Kind.RESIDUALS, Loss(loss, f_scale))
+    return _optimize_function(residuals, space, scoring, locals())
 
 
 def calibrate(
@@ -268,12 +256,11 @@ def calibrate(
     >>> fit.predicted.round(3)
     array([1., 3., 5., 7., 9.])
     """
-    loss_function = Loss(loss, f_scale)
+    _reject_unknown("calibrate", options)
     data = Measured.from_data(measured, sigma)
-    scoring = Scoring(Kind.RESIDUALS, loss_function, data, bool(absolute_sigma))
+    scoring = Scoring(Kind.RESIDUALS, Loss(loss, f_scale), data, bool(absolute_sigma))
     space = Space(bounds, allow_scipy_form=True)
-    run_options = _build_options("calibrate", space, scoring, max_evals=max_evals, **options)
-    return _optimize_function(model, args, run_options)
+    return _optimize_function(model, space, scoring, locals() | options)
 
 
 def pareto(
@@ -306,25 +293,24 @@ def pareto(
     >>> len(front.fun) > 10, bool(abs(front.x - 0.5).max() < 0.6)
     (True, True)
     """
-    space = Space(bounds)
+    _reject_unknown("pareto", options)
     scoring = Scoring(Kind.OBJECTIVES)
-    run_options = _build_options("pareto", space, scoring, max_evals=max_evals, rng=rng, **options)
-    return _optimize_function(objectives, args, run_options)
+    return _optimize_function(objectives, Space(bounds), scoring, locals() | options)
 
 
-def _build_options(caller: str, space: Space, scoring: Scoring, /, **keywords: Any) -> Options:
-    """Validate the `**options` of the function `caller`. An unknown name raises a TypeError."""
-    accepted = {field.name for field in fields(Options)} - {"space", "scoring"}
-    if unknown := keywords.keys() - accepted:
+def _reject_unknown(caller: str, options: dict[str, Any]) -> None:
+    if unknown := options.keys() - OPTION_NAMES:
         raise TypeError(f"{caller}() got an unexpected keyword argument {min(unknown)!r}")
-    return Options(space, scoring, **keywords)
 
 
-def _optimize_function(function: Callable[..., Any], args: object, options: Options) -> "Result":
-    """Minimise `function(x, *args)`. As in SciPy, a single extra argument need not be a tuple."""
+def _optimize_function(
+    function: Callable[..., Any], space: Space, scoring: Scoring, arguments: dict[str, Any]
+) -> "Result":
+    """Minimise `function(x, *args)`, given the caller's `arguments` by name."""
+    options, args = Options.from_arguments(space, scoring, arguments), arguments["args"]
     if not callable(function):
         raise ValueError(f"The objective must be a function, but got {function!r:.80}.")
-    args = tuple(args) if isinstance(args, tuple | list) else (args,)
+    args = tuple(args) if isinstance(args, tuple | list) else (args,)  # as in SciPy
     # A journal stores `identity`, in order to detect that the function or `args` has changed.
     identity = {} if options.journal is None else describe_function(function, args)
     return optimize(partial(_call_objective, function, args), identity, options)
@@ -349,43 +335,20 @@ def optimize(
     identity: dict[str, str],
     options: Options,
     *,
-    from_command: bool = False,
+    isolate: bool = False,
     inputs: contextlib.AbstractContextManager[object] | None = None,
 ) -> "Result":
     """Start the workers, resume from the journal if there is one, and minimise `call(id, x)`.
 
     `identity` describes the objective, so that a journal can detect a change of objective. With
-    `from_command`, evaluations always run in worker processes, which terminate their programs when
+    `isolate`, evaluations always run in worker processes, which terminate their programs when
     the run ends. The context `inputs` (a program's files) is entered while the journal is locked.
     """
-    journaled = JournaledOptimizer(options)
-    workers = start_workers(Objective(call, options.scoring), options, isolate=from_command)
-    progress = None
-    if options.verbose:
-        from speciate.optimization.execution.progress import Progress  # tqdm is slow to load.
-
-        progress = Progress(options)
-    run = Run(journaled, workers, options, progress.show if progress else None)
-
-    def reevaluate(records: list[RecordedEvaluation]) -> Iterator[Check]:
-        """Evaluate recorded points again, to check that the journal matches the objective."""
-        if progress:
-            progress.announce_checks(records)
-        return run.reevaluate(records)
-
+    run = Run(Objective(call, options.scoring), options, isolate)
     with contextlib.ExitStack() as stack:
         journal = None
         if options.journal is not None:
             journal = stack.enter_context(contextlib.closing(Journal(options.journal)))
         stack.enter_context(inputs or contextlib.nullcontext())
-        stack.callback(workers.close)
-        if progress:
-            stack.callback(progress.close)
-
-        def resume_and_start_progress() -> None:
-            if journal is not None:
-                journaled.resume(journal, identity, Verifier(options, reevaluate))
-            if progress:
-                progress.start(journaled.n_resumed)
-
-        return run.execute(resume_and_start_progress)
+        stack.callback(run.close)
+        return run.execute(journal, identity)

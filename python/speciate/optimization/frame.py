@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
 from scipy.optimize import OptimizeResult
 
 from speciate._messages import counted, listed
@@ -24,6 +25,33 @@ class Result(OptimizeResult):
         import pandas as pd
 
         return pd.DataFrame(history_columns(self))
+
+
+class IntermediateResult(Result, NDArrayOperatorsMixin):
+    """What a callback receives. In indexing and in NumPy it stands for `point`, as in SciPy."""
+
+    def __init__(self, fields: Any, point: Any) -> None:
+        self.update(fields)
+        self.__dict__["_point"] = point
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, str) and (key in self or not isinstance(self._point, dict)):
+            return super().__getitem__(key)
+        return self._point[key]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return np.array(self._point, dtype)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Result, (dict(self),)
+
+    def copy(self) -> "IntermediateResult":
+        """Return a shallow copy that still stands for `x`."""
+        return type(self)(self, self._point)
+
+    def tolist(self) -> Any:
+        """Return `x` as a list."""
+        return np.asarray(self).tolist()
 
 
 def _abbreviate(field: Any) -> Any:
@@ -67,7 +95,7 @@ def history_columns(result: Result) -> dict[str, Any]:
     infos = [info or {} for info in history["info"]]
     for name in dict.fromkeys(name for info in infos for name in info):
         add_column(name, [info.get(name) for info in infos])
-    for name in ("failure", "seconds", "id"):
+    for name in ("failure", "seconds", "id", "outdated"):
         if name in history:
             add_column(name, history[name])
     return columns

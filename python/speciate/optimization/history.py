@@ -1,7 +1,7 @@
-"""The finished evaluations: in order for users, and in Rust's archive for the models."""
+"""The finished evaluations: in their order of arrival, and in Rust's archive for the models."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,6 +14,9 @@ from speciate.optimization.goal.observation import Kind, Observation
 from speciate.optimization.goal.scoring import Scoring
 from speciate.optimization.space import Row, Space
 
+FEW_SUCCESSES = 2  # So few successes do not yet establish the form of a result.
+PENALTY_GAP = 100  # Values are penalties if a result lies below them by so many times their range.
+
 
 @dataclass(slots=True)
 class Evaluation:
@@ -21,15 +24,16 @@ class Evaluation:
 
     row: Row
     outcome: Observation
-    violation: float = 0.0
-    """Above zero if the point breaks a cheap constraint."""
+    violation: float = 0.0  # Above zero if the point violates a constraint function.
     generation: int = 0
-    is_fresh: bool = True
-    """False for the answer to a proposal that cost nothing: a repeat, or a forbidden point."""
+    is_fresh: bool = True  # False if nothing was evaluated: the point was known or infeasible.
+    id: int | None = None  # The trial's id, or None for an added result.
+    is_check: bool = False  # It repeats the trial `id`, and the user's history does not list it.
+    is_outdated: bool = False  # It is a success from before the objective changed.
 
     @property
     def is_feasible(self) -> bool:
-        """Whether it is a success that breaks no constraint of either kind."""
+        """Whether it is a success that violates no constraint of either kind."""
         return self.outcome.failure is None and not (self.violation or self.outcome.violation)
 
 
@@ -43,23 +47,21 @@ class Generation:
 
 
 class History:
-    """Every evaluation in the order of its arrival, and the best that obeys the constraints."""
+    """Every evaluation, and the best ones. Outdated ones are only listed in `evaluations`."""
 
     def __init__(self, space: Space, scoring: Scoring, noisy: bool) -> None:
         self.space, self.scoring = space, scoring
         self.evaluations: list[Evaluation] = []
-        self.by_row: dict[Row, Evaluation] = {}
-        """The best evaluation at each point."""
-        self.best: Evaluation | None = None
-        self.least_infeasible: Evaluation | None = None
-        """The one that breaks the simulated constraints least, of those that break any."""
-        self._front: list[int] = []
-        self._n_sifted = self.n_failures = 0
+        self.by_row: dict[Row, Evaluation] = {}  # The lowest evaluation at each point.
+        self.best: Evaluation | None = None  # The lowest feasible evaluation.
+        self.least_infeasible: Evaluation | None = None  # By the constraints of its `Outcome`.
+        self.n_failures = 0
         self.archive = Archive(space.grid, noisy)
-        self.archived: list[Row] = []
-        """The point at each place of the archive."""
-        self.example: Observation | None = None
-        """A success, whose residuals every other must match."""
+        self.archived: list[Row] = []  # The point at each index of the archive.
+        self.example: Observation | None = None  # A success, whose form all others must have.
+        self._longest_rejected = (0, 0)
+        self._front: list[int] = []
+        self._n_compared = 0  # How many evaluations `_front` takes into account.
 
     @property
     def kind(self) -> Kind | None:
@@ -68,42 +70,79 @@ class History:
 
     @property
     def front(self) -> list[int]:
-        """The places of the allowed evaluations that no other dominates."""
-        later = range(self._n_sifted, len(self.evaluations))
-        if new := [*self._front, *(at for at in later if self.evaluations[at].is_feasible)]:
-            objectives = np.array([self.evaluations[at].outcome.objectives for at in new])
-            self._front = [new[at] for at in find_nondominated(objectives)]
-        self._n_sifted = len(self.evaluations)
+        """The indices of the feasible evaluations that no other dominates."""
+        indices = self._front + [
+            index
+            for index, entry in enumerate(self.evaluations[self._n_compared :], self._n_compared)
+            if entry.is_feasible and not entry.is_outdated
+        ]
+        if indices:
+            objectives = np.array([self.evaluations[index].outcome.objectives for index in indices])
+            self._front = [indices[position] for position in find_nondominated(objectives)]
+        self._n_compared = len(self.evaluations)
         return self._front
 
+    def listed(self) -> list[Evaluation]:
+        """Return the evaluations that a result's `history` lists."""
+        return [entry for entry in self.evaluations if not entry.is_check]
+
+    def successes(self) -> list[Evaluation]:
+        """Return the successes that satisfy the constraint functions."""
+        evaluations = self.evaluations
+        return [
+            entry for entry in evaluations if entry.outcome.failure is None and not entry.violation
+        ]
+
     def conform(self, outcome: Observation) -> Observation:
-        """Return a success in the order of the earlier ones. Refuse one that is unlike them."""
+        """Order a success's vectors like `example`. Raise a WrongKindError if its form differs."""
         if outcome.failure is not None or self.example is None:
             return outcome
         return outcome.reordered_like(self.example)
 
+    def adopts_form(self, outcome: Observation) -> bool:
+        """Take a success that does not conform, and say whether it is the earlier ones that failed.
+
+        They may have been cut short, or be penalties that stand in for a simulation that failed.
+        """
+        example = self.example
+        assert example is not None
+        size = outcome.returned.size, outcome.constraints.size
+        if size > (example.returned.size, example.constraints.size) and not outcome.violation:
+            is_second = size <= self._longest_rejected
+            self._longest_rejected = max(size, self._longest_rejected)
+            if is_second or len(self.evaluations) - self.n_failures <= FEW_SUCCESSES:
+                return True
+        if outcome.returned.size < example.returned.size or outcome.value >= example.value:
+            return False
+        # Penalties lie close together, and far above a real value.
+        values = [
+            entry.outcome.value for entry in self.evaluations if entry.outcome.failure is None
+        ]
+        return min(values) - outcome.value > PENALTY_GAP * (max(values) - min(values))
+
     def append(self, evaluation: Evaluation) -> None:
         """Add a finished evaluation that conforms."""
-        outcome, kept = evaluation.outcome, evaluation
-        if outcome.failure is None:
+        row, outcome = evaluation.row, evaluation.outcome
+        self.evaluations.append(evaluation)
+        if outcome.failure is not None:
+            self.n_failures += 1
+        else:
             self.example = outcome
-            if self.kind is None:
+            if self.scoring.kind is None:
                 self.scoring = replace(self.scoring, kind=outcome.kind)
-        if outcome.error:  # Its traceback would keep the objective's data alive.
-            kept = replace(evaluation, outcome=replace(outcome, error=None))
-        self.evaluations.append(kept)
-        self.n_failures += outcome.failure is not None
-        if outcome.value <= self.by_row.get(kept.row, kept).outcome.value:
-            self.by_row[kept.row] = kept
-        to_beat = self.best.outcome.value if self.best else math.inf
-        if outcome.value < to_beat and evaluation.is_feasible:
+        if evaluation.is_outdated:
+            return
+        if outcome.value <= self.by_row.get(row, evaluation).outcome.value:
+            self.by_row[row] = evaluation
+        lowest = self.best.outcome.value if self.best else math.inf
+        if outcome.value < lowest and evaluation.is_feasible:
             self.best = evaluation
         least = self.least_infeasible.outcome.violation if self.least_infeasible else math.inf
         if 0 < outcome.violation < least and not evaluation.violation:
             self.least_infeasible = evaluation
 
     def add_to_archive(self, evaluation: Evaluation) -> int:
-        """Show an evaluation to the models, and return its place. Forbidden means failed."""
+        """Pass an evaluation to the models, as a failure if infeasible, and return its index."""
         outcome = Observation() if evaluation.violation else evaluation.outcome
         index = self.archive.add(self.space.to_unit(evaluation.row), outcome, evaluation.is_fresh)
         if index == len(self.archived):
@@ -112,51 +151,80 @@ class History:
 
     def columns(self, generations: list[Generation]) -> dict[str, Any]:
         """Return the `history` that `Optimizer.result` describes."""
-        space, evaluations = self.space, self.evaluations
-        points = [space.point(each.row) for each in evaluations]
-        values = np.array([each.outcome.value for each in evaluations])
+        space, evaluations, example = self.space, self.listed(), self.example
+        outcomes = [entry.outcome for entry in evaluations]
+        points = [space.point(entry.row) for entry in evaluations]
+        values = np.array([outcome.value for outcome in outcomes])
         values[np.isinf(values)] = math.nan
-        allowed = np.array([each.is_feasible for each in evaluations], dtype=bool)
-        sizes = np.array([each.population_size for each in generations], dtype=np.int64)
-        spent = np.array([each.evaluations for each in generations], dtype=np.int64)
+        is_feasible = np.array([entry.is_feasible for entry in evaluations], dtype=bool)
+        is_outdated = np.array([entry.is_outdated for entry in evaluations], dtype=bool)
+        sizes = np.array([entry.population_size for entry in generations], dtype=np.int64)
+        spent = np.array([entry.evaluations for entry in generations], dtype=np.int64)
         columns = {
             "x": points if space.names else np.array(points).reshape(-1, len(space.parameters)),
             "value": values,
-            "best": np.fmin.accumulate(np.where(allowed, values, math.nan)),
-            "failure": [each.outcome.failure for each in evaluations],
-            "feasible": allowed,
-            "constraints": self._stacked("constraints"),
-            "constraint_names": self.example and self.example.constraint_names,
-            "info": [each.outcome.info for each in evaluations],
-            "seconds": np.array([each.outcome.seconds for each in evaluations]),
-            "generation": np.array([each.generation for each in evaluations], dtype=np.int64),
-            "z": np.array([each.z for each in generations], dtype=np.float64),
+            "best": np.fmin.accumulate(np.where(is_feasible & ~is_outdated, values, math.nan)),
+            "failure": [outcome.failure for outcome in outcomes],
+            "feasible": is_feasible,
+            "constraints": self._stack(outcomes, "constraints"),
+            "constraint_names": example and example.constraint_names,
+            "info": [outcome.info for outcome in outcomes],
+            "seconds": np.array([outcome.seconds for outcome in outcomes]),
+            "generation": np.array([entry.generation for entry in evaluations], dtype=np.int64),
+            "z": np.array([entry.z for entry in generations], dtype=np.float64),
             "population_size": sizes,
             "evaluations": spent,
             "saved": np.maximum(sizes - spent, 0),
         }
+        if is_outdated.any():
+            columns["outdated"] = is_outdated
+        if self.scoring.goals:
+            columns["goals"] = dict(self.scoring.goals)
         if self.kind is Kind.OBJECTIVES:
-            columns["objectives"] = self._stacked("objectives")
-            columns["front"] = np.isin(np.arange(len(evaluations)), self.front)
+            is_listed = np.array([not entry.is_check for entry in self.evaluations], dtype=bool)
+            columns["objectives"] = self._stack(outcomes, "objectives")
+            columns["front"] = np.isin(np.flatnonzero(is_listed), self.front)
         elif self.kind is Kind.RESIDUALS:
-            columns["residuals"] = self._vectors(self.scoring.residuals_before_loss)
-            columns["labels"] = self.example and self.example.labels
+            vectors = list(map(_read_only_vector, outcomes))
+            columns |= {"residuals": vectors, "labels": example and example.labels}
+            columns["loss"] = self.scoring.loss.name
             if self.scoring.measured:
-                columns["predictions"] = self._vectors(lambda outcome: outcome.returned)
+                columns["predictions"] = vectors
+                columns["residuals"] = _Residuals(vectors, self.scoring.measured.residuals)
         return columns
 
-    def _stacked(self, name: str) -> FloatArray:
-        """Return one short vector of each evaluation, and NaN for a failure."""
-        table = np.full((len(self.evaluations), np.size(getattr(self.example, name, ()))), math.nan)
-        for row, each in zip(table, self.evaluations if table.size else (), strict=False):
-            row[:] = math.nan if each.outcome.failure is not None else getattr(each.outcome, name)
+    def _stack(self, outcomes: list[Observation], name: str) -> FloatArray:
+        """Return a matrix of each outcome's vector `name`, with a row of NaN for a failure."""
+        table = np.full((len(outcomes), np.size(getattr(self.example, name, ()))), math.nan)
+        for index, outcome in enumerate(outcomes if table.size else ()):
+            if outcome.failure is None:
+                table[index] = getattr(outcome, name)
         return table
 
-    def _vectors(self, pick: Callable[[Observation], FloatArray]) -> list[FloatArray | None]:
-        """Return one long vector of each evaluation, without a copy, and None for a failure."""
-        outcomes = (each.outcome for each in self.evaluations)
-        views = [None if each.failure is not None else pick(each).view() for each in outcomes]
-        for view in views:
-            if view is not None:
-                view.flags.writeable = False
-        return views
+
+def _read_only_vector(outcome: Observation) -> FloatArray | None:
+    if outcome.failure is not None:
+        return None
+    view = outcome.returned.view()
+    view.flags.writeable = False
+    return view
+
+
+@dataclass(eq=False, repr=False)
+class _Residuals(Sequence[Any]):
+    """A calibration's residuals, computed on access so that only the predictions take memory."""
+
+    predictions: list[FloatArray | None]
+    compute: Callable[[FloatArray], FloatArray]
+
+    def __len__(self) -> int:
+        return len(self.predictions)
+
+    def __getitem__(self, index: int | slice) -> Any:
+        if isinstance(index, slice):
+            return [self[position] for position in range(len(self))[index]]
+        vector = self.predictions[index]
+        return None if vector is None else self.compute(vector)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (list(self),)

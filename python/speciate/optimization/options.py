@@ -4,8 +4,8 @@ import math
 import os
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Executor
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from dataclasses import dataclass, fields
+from typing import Any, Self, TypeAlias
 
 from speciate._messages import in_command
 from speciate._validation import Seed, check_choice, check_integer, check_positive, check_real
@@ -62,6 +62,11 @@ class Options:
     verify: bool = True
     verbose: bool = False
 
+    @classmethod
+    def from_arguments(cls, space: Space, scoring: Scoring, arguments: Mapping[str, Any]) -> Self:
+        """Pick the options out of a function's arguments, by their names."""
+        return cls(space, scoring, **{key: arguments[key] for key in OPTION_NAMES & set(arguments)})
+
     def __post_init__(self) -> None:
         check_choice("method", self.method, ("adaptive", "similarity", "plain"))
         if self.method != "adaptive" and self.scoring.kind is Kind.OBJECTIVES:
@@ -111,3 +116,6 @@ class Options:
         value = getattr(self, name)
         if value is not None:
             object.__setattr__(self, name, validate(name, value, **limits))
+
+
+OPTION_NAMES = {field.name for field in fields(Options)} - {"space", "scoring"}

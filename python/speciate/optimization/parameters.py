@@ -205,13 +205,10 @@ def _convert_scipy_bounds(bounds: Any) -> Any:
     # These 2 x 2 numbers are valid in both forms. A list of tuples always means (low, high) pairs.
     if isinstance(bounds, list) and all(isinstance(entry, tuple) for entry in bounds):
         return bounds
-    if isinstance(bounds, tuple) or lows[0] == lows[1] or highs[0] == highs[1]:
-        # SciPy's form is usually a tuple, and as a pair, equal numbers would fix a parameter.
-        raise ValueError(
-            "bounds is ambiguous: it could be two (low, high) pairs, or SciPy's (lower, upper). "
-            "Pass a list of (low, high) tuples, or scipy.optimize.Bounds(lower, upper)."
-        )
-    return bounds
+    raise ValueError(
+        "bounds is ambiguous: it could be two (low, high) pairs, or SciPy's (lower, upper). "
+        "Pass a list of (low, high) tuples, or scipy.optimize.Bounds(lower, upper)."
+    )
 
 
 def read_bounds(bounds: Any, allow_scipy_form: bool) -> tuple[list[str] | None, list[Parameter]]:

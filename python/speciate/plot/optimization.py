@@ -28,11 +28,11 @@ _FAILED_COLOR = color(3)
 def optimization_history(result: Mapping[str, Any]) -> Figure:
     """Plot the value of each evaluation and the best value so far, with failures along the top.
 
-    For a fit, the value is the sum of squares, or with a robust loss the total loss.
+    For a fit, the value is the sum of squares, or with a robust loss the total loss. A goal that a
+    problem file maximises is shown with its own sign.
     """
     history = result["history"]
-    is_fit = "cost" in result
-    factor = 2 if is_fit else 1  # A fit's history has the cost, which is half the sum of squares.
+    factor, label = _describe_values(result)
     values, best = factor * history["value"], factor * history["best"]
     numbers = np.arange(1, len(values) + 1)
     figure, (axes,) = new_figure()
@@ -40,7 +40,7 @@ def optimization_history(result: Mapping[str, Any]) -> Figure:
     is_feasible = history.get("feasible", np.isfinite(values))
     feasible = _subsample(is_feasible)
     axes.plot(numbers[feasible], values[feasible], ".", color=GREY, label="evaluation")
-    steps = _find_improvements(best)
+    steps = _find_improvements(history["best"])
     if len(steps):
         steps = np.append(steps, len(best) - 1)
     x, y = numbers[steps], best[steps]
@@ -54,10 +54,20 @@ def optimization_history(result: Mapping[str, Any]) -> Figure:
         x, y = numbers[failed], np.ones(len(failed))
         at_top = axes.get_xaxis_transform()  # With this, y = 1 is the top edge.
         axes.plot(x, y, "x", color=_FAILED_COLOR, transform=at_top, clip_on=False, label="failed")
-    axes.set(xlabel="Evaluation", ylabel="Sum of squares" if is_fit else "Objective")
+    axes.set(xlabel="Evaluation", ylabel=label)
     axes.xaxis.set_major_locator(_integer_ticks())
     figure.legend(loc="outside upper center", ncols=4, frameon=False)
     return figure
+
+
+def _describe_values(result: Mapping[str, Any]) -> tuple[int, str]:
+    """Return the factor from the history's values to the user's quantity, and that one's name."""
+    history = result["history"]
+    if "cost" in result:  # The history has the cost, which is half of the total.
+        loss = history.get("loss", "linear")
+        return 2, "Sum of squares" if loss == "linear" else f"Total {loss} loss"
+    name, sign = next(iter(history.get("goals", {"Objective": 1}).items()))
+    return sign, plain(name)
 
 
 def parameter_traces(result: Mapping[str, Any], bounds: Any = None) -> Figure:

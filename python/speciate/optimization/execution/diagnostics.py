@@ -3,13 +3,14 @@
 import math
 import re
 import warnings
+from collections.abc import Iterator
 
 from speciate._messages import in_command
-from speciate.optimization.execution.evaluate import EvaluationError
+from speciate.optimization.execution.evaluate import EvaluationError, OutageError
 from speciate.optimization.goal.numbers import WrongKindError
 from speciate.optimization.goal.observation import Observation
-from speciate.optimization.journal.replay import JournaledOptimizer
-from speciate.optimization.journal.verify import Check, RecordedEvaluation
+from speciate.optimization.recheck import Check, Repeat
+from speciate.optimization.state import State
 
 #: A run gives up if this many evaluations fail before any succeeds. If 80% of the search space
 #: fails, that happens by chance in about one run in 30.
@@ -82,65 +83,49 @@ class OutageDetector:
     fails. To distinguish the two, points that succeeded earlier are evaluated again as checks.
     """
 
-    def __init__(self, journaled: JournaledOptimizer) -> None:
-        """Watch for an outage, in which even the points that succeeded earlier fail."""
+    def __init__(self, max_evals: int) -> None:
+        self.is_suspected = False  # While this is set, no new point should start.
         self.cause: str | None = None  # A sentence that describes the outage, once it is confirmed.
-        self.suspect_failures: list[int] = []  # The numbers of the latest failures in a row.
-        self._journaled = journaled
-        self._streak_limit = INITIAL_STREAK  # This many failures in a row start the checks.
-        self._queued_checks: list[RecordedEvaluation] = []  # Earlier successes, to be repeated.
-        self._running_check: RecordedEvaluation | None = None
+        self.failed_ids: list[int] = []  # The latest failures in a row.
+        self._max_evals, self._streak_limit = max_evals, INITIAL_STREAK
 
-    @property
-    def blocks_new_points(self) -> bool:
-        """Whether an outage is being checked or is confirmed, so that no new point should start."""
-        return bool(self._queued_checks or self._running_check or self.cause)
-
-    def observe(self, number: int, outcome: Observation, n_workers: int) -> None:
-        """Count failures in a row. After too many, queue earlier successes to repeat as checks."""
-        if outcome.failure is not None:
-            self.suspect_failures.append(number)
-        elif not self.blocks_new_points:  # A success during checks may predate the outage.
-            self.suspect_failures.clear()
-        if self._journaled.n_evaluations >= self._journaled.max_evals:
-            limit = END_OF_BUDGET_STREAK  # Fewer failures suffice, since no more can follow.
-        else:  # Failures tend to finish sooner than successes, so more workers give longer streaks.
-            limit = self._streak_limit + min(n_workers - 1, MAX_STREAK)
-        if len(self.suspect_failures) >= limit and not self.blocks_new_points:
-            self._schedule_checks(self._journaled.successes())
-
-    def _schedule_checks(self, successes: list[RecordedEvaluation]) -> None:
-        """Queue the best of `successes` to be evaluated again. If all fail, there is an outage."""
-        if not successes:
+    def observe(self, trial_id: int, outcome: Observation, state: State, n_workers: int) -> None:
+        """Count the failures in a row, and suspect an outage if there are too many."""
+        if outcome.failure is None:
+            if not self.is_suspected:  # A success during the checks may predate the outage.
+                self.failed_ids.clear()
             return
-        n_earlier = self._journaled.n_evaluations - len(self.suspect_failures)
+        self.failed_ids.append(trial_id)
+        # Failures tend to finish sooner than successes, so more workers give longer streaks.
+        limit = self._streak_limit + min(n_workers - 1, MAX_STREAK)
+        if state.n_results >= self._max_evals:
+            limit = END_OF_BUDGET_STREAK
+        if len(self.failed_ids) >= limit and state.n_successes:
+            self.is_suspected = True
+        if isinstance(outcome.error, OutageError):  # such as an edited script
+            self.is_suspected, self.cause = True, outcome.failure
+
+    def investigate(self, state: State, repeat: Repeat) -> Iterator[Check]:
+        """Repeat earlier successes, and yield the checks. If all fail, there is an outage."""
+        successes = [entry for entry in state.history.successes() if entry.id is not None]
+        if not successes:
+            self.is_suspected = False
+            return
+        n_earlier = state.n_results - len(self.failed_ids)
         # Laplace's rule of succession, applied to the evaluations before this streak.
         failure_rate = (max(n_earlier - len(successes), 0) + 1) / (n_earlier + 2)
         # Take enough checks that all of them are unlikely to fail by chance.
         n_checks = math.ceil(math.log(FALSE_OUTAGE_PROBABILITY, failure_rate))
-        n_checks = min(max(n_checks, MIN_CHECKS), MAX_CHECKS)
         # A poor value may be a penalty that the objective returns without running its simulator.
-        best = sorted(successes, key=lambda record: record.outcome.value)[:n_checks]
-        self._queued_checks = [best[index % len(best)] for index in range(n_checks)]
-
-    def next_check(self) -> RecordedEvaluation | None:
-        """Return an earlier success to repeat as a test for an outage, or None if none is due."""
-        if self._running_check or self.cause or not self._queued_checks:  # One runs at a time.
-            return None
-        self._running_check = self._queued_checks.pop(0)
-        return self._running_check
-
-    def observe_check(self, outcome: Observation) -> None:
-        """Record the repeat of an earlier success. There is an outage only if all repeats fail."""
-        assert self._running_check is not None
-        check = Check.of(self._running_check, outcome)
-        self._running_check = None
-        self._journaled.add_check(check)
-        if self.cause:  # The outage is already confirmed.
-            return
-        if check.outcome.failure is None:  # A false alarm, so the next needs more failures.
-            self._queued_checks, self.suspect_failures = [], []
-            self._streak_limit = min(2 * self._streak_limit, MAX_STREAK)
-        elif not self._queued_checks:
+        successes.sort(key=lambda entry: entry.outcome.value)
+        for index in range(min(max(n_checks, MIN_CHECKS), MAX_CHECKS)):
+            (check,) = repeat([successes[index % len(successes)]])
+            yield check
+            if self.cause:  # A result that arrived meanwhile has confirmed the outage.
+                return
+            if check.outcome.failure is None:  # A false alarm, so the next needs more failures.
+                self.is_suspected, self.failed_ids = False, []
+                self._streak_limit = min(2 * self._streak_limit, MAX_STREAK)
+                return
             failure = check.outcome.failure.removesuffix(".")
-            self.cause = f"Points that succeeded earlier now fail: {failure}."
+        self.cause = f"Points that succeeded earlier now fail: {failure}."

@@ -6,7 +6,7 @@ from typing import Any
 from tqdm import tqdm
 
 from speciate._messages import counted, plural
-from speciate.optimization.journal.verify import RecordedEvaluation
+from speciate.optimization.history import Evaluation
 from speciate.optimization.options import Options
 
 
@@ -18,11 +18,11 @@ class Progress:
         self._last_best_text = ""
         self._bar: Any = None
 
-    def announce_checks(self, records: list[RecordedEvaluation]) -> None:
+    def announce_checks(self, known: list[Evaluation]) -> None:
         """Announce the evaluations that verify the journal, if one of them took over 2 seconds."""
-        if any(record.outcome.seconds > 2 for record in records):
-            numbers = ", ".join(str(record.number) for record in records)
-            noun = plural(len(records), "evaluation")
+        if any(evaluation.outcome.seconds > 2 for evaluation in known):
+            numbers = ", ".join(str(evaluation.id) for evaluation in known)
+            noun = plural(len(known), "evaluation")
             _print_line(f"Checking {self._options.journal} by repeating {noun} {numbers}.")
 
     def start(self, n_resumed: int) -> None:

@@ -9,8 +9,9 @@ import numpy as np
 
 from speciate._messages import listed
 from speciate._validation import FloatArray, check_choice, check_real
+from speciate.optimization.external import keys
 from speciate.optimization.external.inputs import relative_target
-from speciate.optimization.external.keys import NUMBER, Schema, validate_table
+from speciate.optimization.external.keys import given_keys, parse_table
 from speciate.optimization.external.output import OutputReaders, PredictionReader, ResultReader
 from speciate.optimization.goal.loss import Loss
 from speciate.optimization.goal.measured import Measured
@@ -20,18 +21,6 @@ from speciate.optimization.goal.scoring import MAX_OBJECTIVES, Scoring
 if TYPE_CHECKING:
     from speciate.io import Table
 
-_LOSS_KEYS: Schema = {"loss": str, "f_scale": NUMBER}
-_RESULT_KEYS: Schema = {"file": str, "pattern": str, **_LOSS_KEYS, "residuals": bool}
-_NAMED_KEYS: Schema = {"file": str, "pattern": str, "goal": str, "low": NUMBER, "high": NUMBER}
-_MEASURED_KEYS: Schema = {
-    **_LOSS_KEYS,
-    "file": str,
-    "x": str | dict,
-    "columns": str | list | dict,
-    "sigma": NUMBER | str | dict,
-    "absolute_sigma": bool,
-    "sheet": str,
-}
 _GOAL_SIGNS = {"minimize": 1, "maximize": -1, "minimise": 1, "maximise": -1}
 
 
@@ -43,26 +32,27 @@ class Goals(NamedTuple):
     measured_files: list[Path]
 
 
-def read_goals(document: dict[str, Any], base_folder: Path) -> Goals:
+def read_goals(document: keys.Document, base_folder: Path) -> Goals:
     """Parse how a problem file reads and scores a program's output, and check for conflicts."""
-    # [result] locates one value or the residuals. [results] names several values, each of which may
-    # be a goal (an objective) or have limits. [measured] has the data that the output should fit.
-    result = validate_table(document.get("result", {}), _RESULT_KEYS, "[result]")
+    result = parse_table(document.result, keys.ResultTable, "[result]")
     named, signs, limits = {}, {}, {}
-    for name, entry in document.get("results", {}).items():
-        fields = validate_table(entry, _NAMED_KEYS, f"[results.{name}]")
-        # Match "name = value" or "name: value", but not after a word, as in "allowable stress".
-        pattern = rf"(?<![\w.])(?<![^\W\d] ){re.escape(name)}[ \t]*[=:][ \t]*([^\s,;]+)"
-        defaults = {"pattern": pattern, "file": result.get("file")}
-        named[name] = _parse_reader(defaults | fields, None if "pattern" in fields else name)
-        if "low" in fields or "high" in fields:
-            limits[name] = _parse_limits(name, fields)
-        if "goal" in fields:
-            check_choice(f"goal in [results.{name}]", fields["goal"].lower(), tuple(_GOAL_SIGNS))
-            signs[name] = _GOAL_SIGNS[fields["goal"].lower()]
+    for name, entry in document.results.items():
+        table = parse_table(entry, keys.NamedResultTable, f"[results.{name}]")
+        file = result.file if table.file is None else table.file
+        if table.pattern is None:
+            # Match "name = value" or "name: value", but not after a word: "allowable stress".
+            pattern = rf"(?<![\w.])(?<![^\W\d] ){re.escape(name)}[ \t]*[=:][ \t]*([^\s,;]+)"
+            named[name] = _parse_reader(file, pattern, name=name)
+        else:
+            named[name] = _parse_reader(file, table.pattern)
+        if table.low is not None or table.high is not None:
+            limits[name] = _parse_limits(name, table)
+        if table.goal is not None:
+            check_choice(f"goal in [results.{name}]", table.goal.lower(), tuple(_GOAL_SIGNS))
+            signs[name] = _GOAL_SIGNS[table.goal.lower()]
 
-    is_fit = "measured" in document or result.get("residuals", False)
-    has_main_result = is_fit or "pattern" in result
+    is_fit = document.measured is not None or result.residuals
+    has_main_result = is_fit or result.pattern is not None
     if signs and has_main_result:
         raise ValueError(
             "The objective is defined twice. Use either goals in [results], or [measured], or a "
@@ -70,16 +60,20 @@ def read_goals(document: dict[str, Any], base_folder: Path) -> Goals:
         )
     if len(signs) > MAX_OBJECTIVES:
         raise ValueError(f"[results] has {len(signs)} goals, but the maximum is {MAX_OBJECTIVES}.")
-    if "measured" in document:
-        if set(result) - {"file"}:
+    main = _parse_reader(result.file, result.pattern, result.residuals)
+    if document.measured is not None:
+        if given_keys(result).keys() - {"file"}:
             raise ValueError("With [measured], the only key allowed in [result] is 'file'.")
-        fields = validate_table(document["measured"], _MEASURED_KEYS, "[measured]")
-        reader, measured = _read_measured(fields, base_folder, _parse_reader(result).file)
-        is_absolute = fields.get("absolute_sigma", False)
-        loss = _parse_loss(fields)
-        scoring = Scoring(Kind.RESIDUALS, loss, measured, is_absolute, limits, named=True)
-        return Goals(OutputReaders(reader, named), scoring, [base_folder / fields["file"]])
-    if result.keys() & _LOSS_KEYS.keys() and not is_fit:
+        fit = parse_table(document.measured, keys.MeasuredTable, "[measured]")
+        if fit.file is None:
+            raise ValueError(
+                "[measured] needs the key file, which names the table of measurements."
+            )
+        reader, measured = _read_measured(fit, base_folder / fit.file, main.file)
+        loss = _parse_loss(fit)
+        scoring = Scoring(Kind.RESIDUALS, loss, measured, fit.absolute_sigma, limits, named=True)
+        return Goals(OutputReaders(reader, named), scoring, [base_folder / fit.file])
+    if given_keys(result).keys() & {"loss", "f_scale"} and not is_fit:
         raise ValueError("loss and f_scale in [result] apply only with residuals = true.")
     if named and not (signs or has_main_result):
         raise ValueError(
@@ -90,27 +84,28 @@ def read_goals(document: dict[str, Any], base_folder: Path) -> Goals:
     if len(signs) > 1:
         kind = Kind.OBJECTIVES
     scoring = Scoring(kind, _parse_loss(result), limits=limits, goals=signs, named=True)
-    return Goals(OutputReaders(None if signs else _parse_reader(result), named), scoring, [])
+    return Goals(OutputReaders(None if signs else main, named), scoring, [])
 
 
-def _parse_limits(name: str, fields: dict[str, Any]) -> tuple[float | None, float | None]:
+def _parse_limits(name: str, table: keys.NamedResultTable) -> tuple[float | None, float | None]:
     """Return the `low` and `high` limits of a named result, with None for an absent one."""
     low, high = (
-        check_real(f"{key} in [results.{name}]", fields[key]) if key in fields else None
-        for key in ("low", "high")
+        None if limit is None else check_real(f"{key} in [results.{name}]", limit)
+        for key, limit in (("low", table.low), ("high", table.high))
     )
     if low is not None and high is not None and low >= high:
         raise ValueError(f"low in [results.{name}] must be below high, but got {low} and {high}.")
     return low, high
 
 
-def _parse_loss(fields: dict[str, Any]) -> Loss:
-    return Loss(fields.get("loss", "linear").lower(), fields.get("f_scale", 1.0))
+def _parse_loss(table: keys.ResultTable | keys.MeasuredTable) -> Loss:
+    return Loss((table.loss or "linear").lower(), 1.0 if table.f_scale is None else table.f_scale)
 
 
-def _parse_reader(fields: dict[str, Any], name: str | None = None) -> ResultReader:
+def _parse_reader(
+    file: str | None, pattern: str | None, residuals: bool = False, name: str | None = None
+) -> ResultReader:
     """Return a reader for a result's `file` and `pattern`. `name` is only for its error message."""
-    file, pattern = fields.get("file"), fields.get("pattern")
     if file is not None:
         if relative_target(file, "A result's file") != os.path.normpath(file):
             raise ValueError(f"The result file {file!r} must be inside the evaluation's folder.")
@@ -124,34 +119,32 @@ def _parse_reader(fields: dict[str, Any], name: str | None = None) -> ResultRead
             f"The pattern '{pattern}' has {regex.groups} capture groups, but may have only one. "
             "Write the others as (?:...)."
         )
-    return ResultReader(file, regex, fields.get("residuals", False), name)
+    return ResultReader(file, regex, residuals, name)
 
 
 def _read_measured(
-    fields: dict[str, Any], base_folder: Path, output_file: str | None
+    fit: keys.MeasuredTable, path: Path, output_file: str | None
 ) -> tuple[PredictionReader, Measured]:
     """Return a reader for the program's predictions, and the data that [measured] names."""
     from speciate.io import read_table
 
-    if "file" not in fields:
-        raise ValueError("[measured] needs the key file, which names the table of measurements.")
-    table = read_table(base_folder / fields["file"], sheet=fields.get("sheet"))
+    table = read_table(path, sheet=fit.sheet)
 
     def read_column(name: str, allow_missing: bool = True) -> FloatArray:
         return table.numbers(table.select([name]), allow_missing=allow_missing)[:, 0]
 
-    x_names = _pair_columns(table, fields, "x")  # {measured name: the program's name}
+    x_names = _pair_columns(table, fit.x, "x")  # {measured name: the program's name}
     if len(x_names) > 1:
         raise ValueError(f"x in [measured] must name one column, but names {len(x_names)}.")
     # A sigma is a number or the name of a column. There is one for all columns, or one for each.
-    sigma = fields.get("sigma", 1.0)
+    sigma = fit.sigma
     column_sigmas = {}
     if isinstance(sigma, dict):
         column_sigmas = {_exact_name(table, name): value for name, value in sigma.items()}
     sigma_names = [value for value in (sigma, *column_sigmas.values()) if isinstance(value, str)]
     reserved = {*x_names, *(_exact_name(table, name) for name in sigma_names)}
     numeric = [table.names[index] for index in table.numeric_columns]
-    columns = _pair_columns(table, fields, "columns")
+    columns = _pair_columns(table, fit.columns, "columns")
     columns = columns or {name: name for name in numeric if name not in reserved}
     if not columns:
         raise ValueError("The measured table has no numeric column to fit, apart from x and sigma.")
@@ -173,14 +166,15 @@ def _read_measured(
     return reader, measured
 
 
-def _pair_columns(table: "Table", fields: dict[str, Any], key: str) -> dict[str, str]:
-    """Map each measured column that `fields[key]` names to the name of the program's column."""
-    entry = fields.get(key, [])
+def _pair_columns(
+    table: "Table", entry: str | list[str] | dict[str, str], key: str
+) -> dict[str, str]:
+    """Map each measured column that `entry` names to the name of the program's column."""
     if isinstance(entry, dict):
         pairs = entry
     else:  # One name or a list of names, which are the same in both tables.
-        pairs = {str(name): name for name in ([entry] if isinstance(entry, str) else entry)}
-    if not all(isinstance(name, str) and name.strip(" ,") for name in (*pairs, *pairs.values())):
+        pairs = {name: name for name in ([entry] if isinstance(entry, str) else entry)}
+    if not all(name.strip(" ,") for name in (*pairs, *pairs.values())):
         raise ValueError(f"{key} in [measured] must hold column names, but got {entry!r}.")
     return {_exact_name(table, name): program_name for name, program_name in pairs.items()}
 

@@ -16,32 +16,21 @@ from speciate._validation import check_choice, check_integer, check_real
 from speciate.optimization.execution.workers import process_count
 from speciate.optimization.external import inputs, keys
 from speciate.optimization.external.goals import read_goals
-from speciate.optimization.external.keys import NUMBER, Schema, validate_table
+from speciate.optimization.external.keys import Document, Word, given_keys, parse_table
 from speciate.optimization.external.program import Placeholders, Program, Template, runs_folder_for
 from speciate.optimization.goal.scoring import Scoring
 from speciate.optimization.journal.codec import PARAMETER_TYPES
 from speciate.optimization.journal.fingerprint import digest
-from speciate.optimization.optimizer import Optimizer
 from speciate.optimization.options import Options
 from speciate.optimization.parameters import Categorical, Parameter, encode_value
 from speciate.optimization.space import Space
+from speciate.optimization.state import State
 
 if TYPE_CHECKING:
     from scipy.optimize import LinearConstraint
 
 MAX_TEMPLATE_BYTES = 256 * 2**20
 
-_PARAMETER_KEYS: Schema = {
-    "type": str,
-    "low": NUMBER,
-    "high": NUMBER,
-    "log": bool,
-    "step": NUMBER,
-    "group": str,
-    "choices": list,
-    "start": object,
-}
-_CONSTRAINT_KEYS: Schema = {"sum": dict, "low": NUMBER, "high": NUMBER}
 _TEMPLATE_SUFFIX = re.compile(r"\.(template|tmpl|tpl)(?=\.|$)", re.I)
 _SHELL_OPERATORS = {"|", "||", "&&", "&", ";", "<", ">", ">>", "2>", "2>&1"}
 
@@ -69,12 +58,12 @@ def read_journal_and_scoring(path: Path) -> tuple[Path, Scoring]:
         return _journal_path(document, path), read_goals(document, path.absolute().parent).scoring
 
 
-def _journal_path(document: dict[str, Any], path: Path) -> Path:
-    return path.parent / str(document.get("journal", f"{path.stem}.journal"))
+def _journal_path(document: Document, path: Path) -> Path:
+    return path.parent / (document.journal or f"{path.stem}.journal")
 
 
 @contextlib.contextmanager
-def _open_document(path: Path) -> Iterator[dict[str, Any]]:
+def _open_document(path: Path) -> Iterator[Document]:
     """Yield the parsed TOML document, and add the file's name to any ValueError in the block."""
     text = ""
     try:
@@ -83,7 +72,7 @@ def _open_document(path: Path) -> Iterator[dict[str, Any]]:
         text = path.read_text("utf-8-sig")
         # Make errors name an option by its key in the file (max_evals), and not by its flag.
         with command_spelling({}):
-            yield validate_table(tomllib.loads(text), keys.TOP_LEVEL_KEYS)
+            yield parse_table(tomllib.loads(text), Document)
     except UnicodeDecodeError:
         raise ValueError(f"{path} is not UTF-8 text. Save it with the encoding UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
@@ -98,22 +87,23 @@ def _open_document(path: Path) -> Iterator[dict[str, Any]]:
         raise ValueError(f"{path}: {key}{space}{rest}") from None
 
 
-def _parse_problem(document: dict[str, Any], path: Path, journal: Path) -> ProblemFile:
+def _parse_problem(document: Document, path: Path, journal: Path) -> ProblemFile:
     """Build the program to run and the search's options from the parsed TOML file at `path`."""
     for key in ("command", "parameters"):
-        if not document.get(key):
+        if not getattr(document, key):
             raise ValueError(f"The required key {key} is missing or empty.")
     base = path.absolute().parent
-    bounds, x0 = _parse_parameters(document["parameters"])
+    bounds, x0 = _parse_parameters(document.parameters)
     readers, scoring, measured_files = read_goals(document, base)
     placeholders = Placeholders(bounds)
 
     # A template is written without its suffix. The command may name it with or without.
-    template_files = _input_files(document, "template", base)
+    template_files = _input_files(document.template, "template", base)
     filled_names = {name: _TEMPLATE_SUFFIX.sub("", name) for name in template_files}
     templates = {filled_names[name]: _read_template(file) for name, file in template_files.items()}
-    copies = _input_files(document, "files", base)
-    words = [filled_names.get(os.path.normpath(word), word) for word in _split_command(document)]
+    copies = _input_files(document.files, "files", base)
+    words = _split_command(document.command)
+    words = [filled_names.get(os.path.normpath(word), word) for word in words]
     generated = {*templates, *readers.files}
     command, scripts = inputs.resolve_paths(words, base, copies, generated, placeholders.names_in)
     runs_folder = runs_folder_for(journal)
@@ -123,19 +113,13 @@ def _parse_problem(document: dict[str, Any], path: Path, journal: Path) -> Probl
 
     template_texts = {name: template.text for name, template in templates.items()}
     _check_placeholders([*command, *template_texts.values()], bounds, placeholders)
-    options = Options(
-        Space(bounds),
-        scoring,
-        x0=x0,
-        rng=document.get("seed"),
-        constraints=[_parse_constraint(entry, bounds) for entry in document.get("constraints", [])],
-        journal=journal,
-        **{key: document[key] for key in keys.OPTION_KEYS if key in document},
-    )
+    constraints = [_parse_constraint(entry, bounds) for entry in document.constraints]
+    settings = {"x0": x0, "rng": document.seed, "constraints": constraints, "journal": journal}
+    options = Options.from_arguments(Space(bounds), scoring, given_keys(document) | settings)
     # The run checks these too, but its errors do not name the file.
-    check_integer("seed", document.get("seed", 0), low=0)
+    check_integer("seed", document.seed or 0, low=0)
     process_count("workers", options.workers)
-    Optimizer._from(options)  # Built only to check the options together, then dropped.
+    State(options)  # Built only to check the options together, then dropped.
     hashes = {file: inputs.content_hash(file) for file in [*scripts.values(), *copies.values()]}
     identity = {  # A journal stores this, to detect a changed program when it resumes.
         "command": shlex.join(words),
@@ -150,25 +134,17 @@ def _parse_problem(document: dict[str, Any], path: Path, journal: Path) -> Probl
     return ProblemFile(program, options, identity, input_paths, description)
 
 
-def _string_list(document: dict[str, Any], key: str) -> list[str]:
-    """Return the value of `key`, which is one string or a list, as a list of strings."""
-    value = document.get(key, [])
-    entries = [value] if isinstance(value, str) else value
-    if not all(type(entry) in (str, int, float) for entry in entries):
-        raise ValueError(f"{key} must be a list of strings, but got {value!r}.")
-    return list(map(str, entries))
-
-
-def _input_files(document: dict[str, Any], key: str, base: Path) -> dict[str, Path]:
+def _input_files(entries: str | list[Word], key: str, base: Path) -> dict[str, Path]:
     """Return the files that `key` lists, by their paths inside an evaluation's folder."""
-    return {inputs.relative_target(name, key): base / name for name in _string_list(document, key)}
+    names = [entries] if isinstance(entries, str) else map(str, entries)
+    return {inputs.relative_target(name, key): base / name for name in names}
 
 
 def _parse_parameters(table: dict[str, Any]) -> tuple[dict[str, Parameter], dict[str, Any] | None]:
     """Return the parameters of [parameters], and their `start` values if any has one."""
     bounds, x0 = {}, {}
     for name, entry in table.items():
-        is_top_level_key = name in keys.TOP_LEVEL_KEYS
+        is_top_level_key = name in Document.__struct_fields__
         if isinstance(entry, list) and len(entry) == 2:  # the short form [low, high]
             entry = {"low": entry[0], "high": entry[1]}
         elif type(entry) in (int, float) and not is_top_level_key:  # a fixed value
@@ -176,7 +152,7 @@ def _parse_parameters(table: dict[str, Any]) -> tuple[dict[str, Parameter], dict
         elif not isinstance(entry, dict):
             hint = keys.key_advice(name, ()) if is_top_level_key else "Write { low = 0, high = 1 }."
             raise ValueError(f"{name} = {entry!r} in [parameters] is not a parameter. {hint}")
-        fields = validate_table(entry, _PARAMETER_KEYS, f"[parameters.{name}]")
+        fields = given_keys(parse_table(entry, keys.ParameterTable, f"[parameters.{name}]"))
         if "start" in fields:
             x0[name] = fields.pop("start")
         try:
@@ -202,8 +178,6 @@ def _parse_parameter(fields: dict[str, Any]) -> Parameter:
         raise ValueError(f"The type {kind} needs {' and '.join(sorted(missing))}.")
     if unexpected := set(fields) - required - optional:
         raise ValueError(f"The key {unexpected.pop()} does not apply to the type {kind}.")
-    if not all(isinstance(choice, str | int | float) for choice in fields.get("choices", [])):
-        raise ValueError("Each choice must be a string, a number, true or false.")
     return PARAMETER_TYPES[kind](**fields)
 
 
@@ -211,15 +185,16 @@ def _parse_constraint(entry: object, bounds: dict[str, Parameter]) -> "LinearCon
     """Convert one [[constraints]] table to low <= sum(weight * parameter) <= high."""
     from scipy.optimize import LinearConstraint
 
-    fields = validate_table(entry, _CONSTRAINT_KEYS, "[[constraints]]")
-    if not fields.get("sum") or not ("low" in fields or "high" in fields):
+    table = parse_table(entry, keys.ConstraintTable, "[[constraints]]")
+    if not table.sum or (table.low is None and table.high is None):
         raise ValueError(
             "A constraint needs weights, such as sum = { a = 1, b = -2 }, and low, high or both."
         )
-    if unknown := [name for name in fields["sum"] if name not in bounds]:
+    if unknown := [name for name in table.sum if name not in bounds]:
         raise ValueError(f"A constraint refers to {unknown[0]}, which is not a parameter.")
-    weights = [check_real(f"The weight of {name}", fields["sum"].get(name, 0)) for name in bounds]
-    return LinearConstraint([weights], fields.get("low", -math.inf), fields.get("high", math.inf))
+    weights = [check_real(f"The weight of {name}", table.sum.get(name, 0)) for name in bounds]
+    low = -math.inf if table.low is None else table.low
+    return LinearConstraint([weights], low, math.inf if table.high is None else table.high)
 
 
 def _read_template(source: Path) -> Template:
@@ -231,11 +206,10 @@ def _read_template(source: Path) -> Template:
     return Template(source.read_bytes().decode(errors="surrogateescape"), status.st_mode | 0o200)
 
 
-def _split_command(document: dict[str, Any]) -> list[str]:
+def _split_command(command: str | list[Word]) -> list[str]:
     """Return the command as a list of words. Reject shell operators, since no shell is used."""
-    command = document["command"]
     if isinstance(command, list):
-        words = _string_list(document, "command")
+        words = list(map(str, command))
     else:  # On Windows, a backslash separates folders and is not an escape.
         words = shlex.split(command.replace("\\", "\\\\") if os.name == "nt" else command)
     if not words or not words[0]:

@@ -71,18 +71,22 @@ class Observation:
                     f"The objective's number of {name} changed from {expected:,} to {size:,}."
                 )
         if (self.labels, self.constraint_names) == (reference.labels, reference.constraint_names):
+            self.labels = reference.labels  # Share them: they take more memory than the numbers.
             return self
         order = _match_labels(self.labels, reference.labels, f"index or mask of the {vector_name}")
         constraint_order = _match_labels(
             self.constraint_names, reference.constraint_names, "names of the constraints"
         )
         objectives = self.objectives[order] if self.objectives.size else _EMPTY
+        returned = residuals = self.returned[order]
+        if self.residuals is not self.returned:
+            residuals = self.residuals[order] if self.residuals.size else _EMPTY
         return replace(
             self,
             value=float(objectives[0]) if objectives.size else self.value,
-            residuals=self.residuals[order] if self.residuals.size else _EMPTY,
+            residuals=residuals,
             labels=reference.labels or self.labels,
-            returned=self.returned[order],
+            returned=returned,
             objectives=objectives,
             constraints=self.constraints[constraint_order],
             constraint_names=reference.constraint_names or self.constraint_names,

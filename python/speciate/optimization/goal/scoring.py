@@ -1,7 +1,7 @@
 """Converting an objective's return value to an `Observation`."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from speciate.optimization.goal.outcome import Outcome, extract_constraints, inf
 
 MAX_OBJECTIVES = 4
 _MAX_POSITIONS_LISTED = 5
+_MAX_STORED_RESIDUALS = 1_000
 _MAX_MARGIN = 1e100  # Constraint values are clipped to this magnitude, so sums cannot overflow.
 
 
@@ -63,6 +64,17 @@ class Scoring:
         if self.measured:  # The objective returned predictions, and not the residuals themselves.
             return self.measured.residuals(observation.returned)
         return observation.returned
+
+    def compact(self, observation: Observation) -> Observation:
+        """Return an equal observation that holds a long vector only once, as `returned`."""
+        is_long = observation.returned.size > _MAX_STORED_RESIDUALS
+        if not (is_long and (self.measured or self.loss.is_robust)):
+            return observation
+        values = {key.name: getattr(observation, key.name) for key in fields(observation)}
+        compact = _CompactObservation(**values)
+        compact.scoring = self
+        del compact.residuals
+        return compact
 
     def _limit_margins(self, info: dict[str, Any] | None) -> dict[str, float]:
         """Return how far a program's outputs, `info`, are inside their limits (< 0: outside)."""
@@ -119,6 +131,17 @@ class Scoring:
                 "constraints."
             )
         return Observation(float(numbers[0]))
+
+
+class _CompactObservation(Observation):
+    """An observation whose `residuals` were deleted, and are computed whenever they are read."""
+
+    scoring: Scoring
+
+    def __getattr__(self, name: str) -> FloatArray:
+        if name != "residuals":
+            raise AttributeError(name)
+        return self.scoring.loss.transform(self.scoring.residuals_before_loss(self))
 
 
 def _partial_nan_error(residuals: FloatArray, labels: Labels) -> WrongKindError | None:

@@ -1,8 +1,8 @@
-"""Converting points, outcomes, parameters and scoring rules to a journal's JSON, and back."""
+"""Converting between a run's events and options, and a journal's records."""
 
 import json
 import math
-from collections.abc import Callable
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -14,12 +14,15 @@ from speciate.optimization.goal.numbers import Labelled, WrongKindError
 from speciate.optimization.goal.observation import Kind, Observation
 from speciate.optimization.goal.outcome import Outcome
 from speciate.optimization.goal.scoring import Scoring
+from speciate.optimization.journal import records
 from speciate.optimization.journal.fingerprint import content_text
+from speciate.optimization.journal.records import Record, StoredPoint, StoredScoring
+from speciate.optimization.log import Ask, Event, Plan, Restart, Retry, Tell
 from speciate.optimization.parameters import Categorical, Integer, Parameter, Real, Share
-from speciate.optimization.space import Point, Row, Space
+from speciate.optimization.space import Row, Space
 
 #: The parameter classes, by their `type` in a journal or a problem file.
-PARAMETER_TYPES: dict[str, Callable[..., Parameter]] = {
+PARAMETER_TYPES: dict[str, type[Parameter]] = {
     "real": Real,
     "integer": Integer,
     "share": Share,
@@ -27,105 +30,118 @@ PARAMETER_TYPES: dict[str, Callable[..., Parameter]] = {
 }
 
 
-class PointCodec:
-    """Converts the points of one search space to JSON values, and back."""
+class Codec:
+    """Converts the points and events of one search space to a journal's form, and back."""
 
     def __init__(self, space: Space) -> None:
         self._space = space
-        # For each parameter, the JSON values of its choices. Empty unless it is categorical.
-        self._labels = [
-            _choice_labels(parameter) if isinstance(parameter, Categorical) else []
-            for parameter in space.parameters
-        ]
-        # The inverse of `_labels`. The keys are JSON text, so that 1 and True stay distinct.
-        self._choice_indices = [
-            {json.dumps(label): index for index, label in enumerate(labels)}
-            for labels in self._labels
-        ]
+        # The JSON values of the choices of each categorical parameter, by the parameter's index.
+        self._choices = {
+            index: _encode_choices(parameter)
+            for index, parameter in enumerate(space.parameters)
+            if isinstance(parameter, Categorical)
+        }
+        # The inverse. Its keys are JSON text, so that 1 and True stay distinct.
+        self._choice_numbers = {
+            index: {json.dumps(choice): number for number, choice in enumerate(choices)}
+            for index, choices in self._choices.items()
+        }
 
-    def encode(self, x: Point) -> list[Any] | dict[str, Any]:
-        """Return `x` as a JSON list, or as a JSON object if the parameters have names."""
+    def encode_point(self, row: Row) -> StoredPoint:
+        """Return a point as a list, or as a dict if the parameters have names."""
+        x = self._space.point(row)
         if not isinstance(x, dict):
-            return list(x.tolist())
-        encoded = dict(x)
-        for name, parameter, labels in zip(x, self._space.parameters, self._labels, strict=True):
-            if isinstance(parameter, Categorical):
-                encoded[name] = labels[parameter.index(x[name])]
-        return encoded
+            return list(row)
+        names = list(x)
+        for index, choices in self._choices.items():
+            x[names[index]] = choices[int(row[index])]
+        return x
 
-    def decode_row(self, stored: Any) -> Row | None:
-        """Return a stored point as a tuple of floats, or None if it is invalid or out of bounds."""
+    def decode_point(self, stored: Any, check_steps: bool = False) -> Row | None:
+        """Return a stored point, or None if it is not in the search space."""
         space = self._space
         try:
             values = stored if space.names is None else [stored[name] for name in space.names]
-            if any(self._choice_indices):  # A categorical choice becomes its index.
-                values = [
-                    indices[json.dumps(value)] if indices else value
-                    for value, indices in zip(values, self._choice_indices, strict=True)
-                ]
+            for index, numbers in self._choice_numbers.items():
+                values[index] = numbers[json.dumps(values[index])]
             row = tuple(map(float, values))
-        except (KeyError, TypeError, ValueError):
+            if not space.is_within_bounds(row):
+                return None
+            if check_steps and not np.allclose(space.parse_point(space.point(row)), row, 1e-9, 0):
+                return None
+        except (KeyError, TypeError, ValueError, OverflowError):
             return None
-        return row if space.is_within_bounds(row) else None
+        return row
 
-    def decode(self, stored: Any) -> Point | None:
-        """Return a stored point as the objective's `x`, or None if outside the search space."""
-        row = self.decode_row(stored)  # a tuple of floats, which `point` makes an array or a dict
-        if row is None:
-            return None
-        try:  # `parse_point` validates the point, including its step sizes.
-            return self._space.point(self._space.parse_point(self._space.point(row)))
-        except ValueError:
-            return None
+    def encode_event(self, event: Ask | Tell) -> Record:
+        """Return the record of a trial's start, of its result, or of a check."""
+        assert event.id is not None
+        assert event.row is not None
+        x = self.encode_point(event.row)
+        if isinstance(event, Ask):
+            return records.Ask(event.id, x)
+        outcome = event.outcome
+        fields: dict[str, Any] = {"id": event.id, "x": x, "info": outcome.info}
+        fields["seconds"] = round(outcome.seconds, 6)
+        if outcome.failure is not None:
+            fields["cause"] = outcome.failure
+            return records.Check(**fields) if event.is_check else records.Failure(**fields)
+        margins, names = outcome.constraints.tolist(), outcome.constraint_names
+        fields["constraints"] = dict(zip(names, margins, strict=True)) if names else margins
+        fields["value"] = to_json_list(outcome.returned) if outcome.returned.size else outcome.value
+        fields["labels"] = outcome.labels
+        return records.Check(**fields) if event.is_check else records.Result(**fields)
+
+    def decode_events(self, stored: list[Record], scoring: Scoring, n_added: int) -> list[Event]:
+        """Return the events of a journal, without those at points outside the search space.
+
+        `n_added` is the size of the warm start, which the journal's budgets do not include.
+        """
+        events: list[Event] = []
+        parameters = encode_parameters(self._space)
+        has_other_space = follows_change = False
+        for record in stored:
+            if isinstance(record, records.Start):
+                has_other_space = has_other_space or record.problem.parameters != parameters
+                follows_change = record.accepted
+                events.append(Plan(record.max_evals + n_added, record.max_generations))
+                if record.accepted or not record.replayed:
+                    events.append(Restart(objective_changed=record.accepted))
+            elif isinstance(record, records.Retry):
+                events.append(Retry())
+            elif isinstance(record, (records.Ask, records.Finished)):
+                is_check = isinstance(record, records.Check)
+                follows_change = follows_change and is_check
+                row = self.decode_point(record.x, check_steps=has_other_space)
+                if row is None:
+                    continue
+                if isinstance(record, records.Ask):
+                    events.append(Ask(record.id, row))
+                # The checks that revealed a change are the first results of the new objective.
+                elif not is_check or (follows_change and record.cause is None):
+                    events.append(Tell(record.id, row, decode_outcome(record, scoring), is_check))
+        return events
 
 
-def encode_outcome(outcome: Observation) -> dict[str, Any]:
-    """Return the journal's JSON record of an evaluation's `outcome`, without its id and point."""
-    details: dict[str, Any] = {"seconds": round(outcome.seconds, 6)}
-    if outcome.info:
-        details["info"] = outcome.info
-    if outcome.failure is not None:
-        return {"event": "failure", "cause": outcome.failure, **details}
-    if margins := outcome.constraints.tolist():  # A constraint holds if its margin is >= 0.
-        names = outcome.constraint_names
-        details["constraints"] = dict(zip(names, margins, strict=True)) if names else margins
-    # `returned` is the raw vector of residuals, predictions or objectives, if there is one.
-    value = to_json_list(outcome.returned) if outcome.returned.size else outcome.value
-    return {"event": "result", "value": value, **details, "labels": outcome.labels}
-
-
-def decode_outcome(event: dict[str, Any], scoring: Scoring) -> Observation:
-    """Rebuild an evaluation's outcome from its journal record, under the current `scoring`."""
-    value, info = event.get("value"), event.get("info")
-    is_bare_number = type(value) is float and not info and "constraints" not in event
-    if event["event"] == "failure" or value is None:
-        outcome = Observation(failure=event.get("cause", ""), info=info)
-    elif is_bare_number and scoring.kind is Kind.VALUE:
-        outcome = Observation(value)  # A fast path for the most common case.
+def decode_outcome(record: records.Finished, scoring: Scoring) -> Observation:
+    """Score a stored result by the current rules."""
+    value = record.value
+    is_bare = type(value) is float and math.isfinite(value) and not record.constraints
+    if record.cause is not None:
+        outcome = Observation(failure=record.cause, info=record.info)
+    elif is_bare and not record.info and scoring.kind is Kind.VALUE:
+        outcome = Observation(value)  # type: ignore[arg-type]  # A fast path for long journals.
     else:
-        labels = event.get("labels") or None  # a name for each entry of `value`
-        if labels and len(labels) != np.size(value):
-            labels = None
-        numbers = Labelled(np.atleast_1d(value).astype(float), labels)
-        # With `named` (an external program), constraints are recomputed from `info` and the limits.
-        margins = () if scoring.named else event.get("constraints", ())
+        numbers, labels = np.atleast_1d(np.asarray(value, float)), record.labels or ()
+        returned = Labelled(numbers, labels if len(labels) == numbers.size else None)
+        # A program's constraints are computed again, from `info` and the current limits.
+        margins = () if scoring.named else record.constraints or ()
         try:
-            outcome = scoring.read(Outcome(numbers, margins, info))
+            outcome = scoring.compact(scoring.read(Outcome(returned, margins, record.info)))
         except WrongKindError as error:
             outcome = Observation(failure=str(error), error=error)
-    outcome.seconds = event["seconds"]
+    outcome.seconds = record.seconds
     return outcome
-
-
-def _choice_labels(parameter: Categorical) -> list[Any]:
-    """Return a JSON value for each choice: the choice itself if possible, or else "#INDEX TEXT"."""
-    labels = []
-    for index, choice in enumerate(parameter.choices):
-        value = choice.item() if isinstance(choice, np.generic) else choice
-        is_finite_float = isinstance(value, float) and math.isfinite(value)
-        is_json_value = is_finite_float or isinstance(value, str | int | None)
-        labels.append(value if is_json_value else f"#{index} {content_text(value)}")
-    return labels
 
 
 def to_json_list(array: FloatArray) -> Any:
@@ -133,84 +149,71 @@ def to_json_list(array: FloatArray) -> Any:
     return np.where(np.isfinite(array), array, np.array(None)).tolist()
 
 
-def encode_result_type(scoring: Scoring) -> str:
+def result_type(scoring: Scoring) -> str:
     """Return the journal's name for what the objective returns, such as "residuals"."""
-    if scoring.measured:  # a fit to measured data
+    if scoring.measured:
         return "predictions"
-    # `goals` picks the objectives from a program's named outputs. `kind` may be unset (None).
     return "named results" if scoring.goals else (scoring.kind or Kind.VALUE).value
 
 
-def stored_result_type(problem: dict[str, Any]) -> str:
-    """Return what a journal's objective returns. Before version 3, only `residuals` was stored."""
-    old_kind = Kind.RESIDUALS if problem["residuals"] else Kind.VALUE
-    return str(problem.get("returns", old_kind.value))
-
-
-def encode_scoring(scoring: Scoring) -> dict[str, Any]:
-    """Return the loss, limits, goals and measurements of `scoring` as JSON values."""
+def encode_scoring(scoring: Scoring) -> StoredScoring:
+    """Return the loss, limits, goals and measurements as a journal stores them."""
 
     def number_or_text(x: object) -> object:
         is_json_number = type(x) is int or (type(x) is float and math.isfinite(x))
         return x if is_json_number else str(x)
 
-    fields: dict[str, Any] = {
-        "loss": scoring.loss.name,
-        "f_scale": scoring.loss.f_scale,
-        "limits": {name: list(low_and_high) for name, low_and_high in scoring.limits.items()},
-        "goals": scoring.goals,  # {result name: 1 to minimise, or -1 to maximise}
-        "named": scoring.named,  # whether the objective is an external program
-    }
-    if measured := scoring.measured:
-        fields |= {
-            "measured": to_json_list(measured.values),
-            "sigma": to_json_list(measured.sigma),
-            "absolute_sigma": scoring.absolute_sigma,
-            "shape": measured.shape,  # None if the measurements are named series
-            # The x values, such as times, of each named series.
-            "places": {name: list(map(number_or_text, x)) for name, x in measured.places.items()},
-        }
-    return fields
+    loss, measured = scoring.loss, scoring.measured
+    stored = StoredScoring(loss.name, loss.f_scale, scoring.limits, scoring.goals, scoring.named)
+    if measured:
+        stored.measured, stored.sigma = to_json_list(measured.values), to_json_list(measured.sigma)
+        stored.absolute_sigma, stored.shape = scoring.absolute_sigma, measured.shape
+        stored.places = {name: list(map(number_or_text, x)) for name, x in measured.places.items()}
+    return stored
 
 
-def decode_scoring(start_event: dict[str, Any]) -> Scoring:
-    """Read a run's loss, goals and measurements from a journal. Old versions lack some keys."""
-    stored = start_event.get("scoring", {})
-    result_type = stored_result_type(start_event["problem"])
-    measured = None
-    if result_type == "predictions":
+def decode_scoring(start: records.Start) -> Scoring:
+    """Return the rules by which a call scored its results."""
+    stored, returns, measured = start.scoring, start.problem.returns, None
+    if returns == "predictions":
         kind = Kind.RESIDUALS
-        values, sigma = np.array(stored["measured"], float), np.array(stored["sigma"], float)
-        shape = None if stored["shape"] is None else tuple(stored["shape"])
-        measured = Measured(values, sigma, shape, stored["places"])
-    elif result_type == "named results":
-        kind = Kind.OBJECTIVES if len(stored["goals"]) > 1 else Kind.VALUE
+        values, sigma = np.array(stored.measured, float), np.array(stored.sigma, float)
+        shape = stored.shape if isinstance(stored.shape, tuple) else None
+        measured = Measured(values, sigma, shape, stored.places or {})
+    elif returns == "named results":
+        kind = Kind.OBJECTIVES if len(stored.goals) > 1 else Kind.VALUE
     else:
-        kind = Kind(result_type)
-    loss = Loss(stored.get("loss", "linear"), stored.get("f_scale", 1.0))
-    optional_keys = stored.keys() & {"absolute_sigma", "limits", "goals", "named"}
-    return Scoring(kind, loss, measured, **{key: stored[key] for key in optional_keys})
+        kind = Kind(returns)
+    loss, is_absolute = Loss(stored.loss, stored.f_scale), bool(stored.absolute_sigma)
+    return Scoring(kind, loss, measured, is_absolute, stored.limits, stored.goals, stored.named)
 
 
 def encode_parameters(space: Space) -> list[Any] | dict[str, Any]:
-    """Return the parameters as a JSON list, or as a JSON object if they have names."""
-    encoded = [_encode_parameter(parameter) for parameter in space.parameters]
+    """Return the parameters as a list, or as a dict if they have names."""
+    encoded = list(map(_encode_parameter, space.parameters))
     return encoded if space.names is None else dict(zip(space.names, encoded, strict=True))
 
 
 def _encode_parameter(parameter: Parameter) -> dict[str, Any]:
     if isinstance(parameter, Categorical):
-        return {"type": "categorical", "choices": _choice_labels(parameter)}
-    bounds = {"low": parameter.low, "high": parameter.high}
-    if isinstance(parameter, Share):
-        return {"type": "share", **bounds, "group": parameter.group}
+        return {"type": "categorical", "choices": _encode_choices(parameter)}
+    kind = next(name for name, cls in PARAMETER_TYPES.items() if isinstance(parameter, cls))
     # Fields that were added later are omitted at their defaults, so that old journals still match.
-    if isinstance(parameter, Real):
-        step = {"step": parameter.step} if parameter.step else {}
-        return {"type": "real", **bounds, "log": parameter.log, **step}
-    log = {"log": True} if parameter.log else {}
-    step = {"step": parameter.step} if parameter.step > 1 else {}
-    return {"type": "integer", **bounds, **log, **step}
+    defaults = [("log", False), ("step", 1)] if kind == "integer" else [("step", None)]
+    return {"type": kind} | dict(item for item in asdict(parameter).items() if item not in defaults)
+
+
+def _encode_choices(parameter: Categorical) -> list[Any]:
+    """Return a JSON value for each choice: the choice itself if possible, or else "#INDEX TEXT"."""
+    encoded = []
+    for index, choice in enumerate(parameter.choices):
+        value = choice.item() if isinstance(choice, np.generic) else choice
+        is_finite_float = isinstance(value, float) and math.isfinite(value)
+        is_json_value = is_finite_float or isinstance(value, str | int | None)
+        # The round trip turns a subclass, such as an enum of strings, into its base type.
+        text = json.dumps(value if is_json_value else f"#{index} {content_text(value)}")
+        encoded.append(json.loads(text))
+    return encoded
 
 
 def decode_parameters(encoded: list[Any] | dict[str, Any]) -> Space:

@@ -1,38 +1,33 @@
-"""Loading a result from a journal, without evaluating, searching or locking the file."""
+"""Loading a result from a journal, and storing the fields of a result that loading cannot find."""
 
+import math
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from speciate._validation import FloatArray
-from speciate.optimization.constraints import Constraints
-from speciate.optimization.goal.numbers import WrongKindError
-from speciate.optimization.goal.observation import Kind, Observation
+from speciate.optimization.fits.diagnosis import covariance_to_correlation
+from speciate.optimization.goal.observation import Kind
 from speciate.optimization.goal.scoring import Scoring
-from speciate.optimization.history import Evaluation, Generation, History
-from speciate.optimization.journal import codec
-from speciate.optimization.journal.codec import PointCodec, decode_outcome, encode_scoring
-from speciate.optimization.journal.file import Event, EventReader
-from speciate.optimization.journal.verdict import decode_verdict
+from speciate.optimization.history import Evaluation
+from speciate.optimization.journal import codec, records
+from speciate.optimization.journal.codec import Codec, to_json_list
+from speciate.optimization.journal.file import Contents
+from speciate.optimization.log import Restart
 from speciate.optimization.methods.base import Search, Setup
 from speciate.optimization.options import Options
-from speciate.optimization.result import build_result
+from speciate.optimization.result import build_minimum
+from speciate.optimization.space import Space
+from speciate.optimization.state import State
 
 if TYPE_CHECKING:
     from speciate.optimization.frame import Result
 
-# Standard errors and the averaging of noise look at so many of the lowest results.
-_MODELLED = 1_000
-
-
-class Loaded(NamedTuple):
-    """A result that was loaded from a journal, with the options that the journal stores."""
-
-    result: "Result"
-    options: Options
+_MAX_MODELLED = 1_000  # Standard errors and means under noise use so many of the lowest results.
+_RUN_FIELDS = ("stop_reason", "success", "nit")
+_POINT_FIELDS = ("converged", "message", "note", "at_bounds")
 
 
 def load_journal(path: str | os.PathLike[str]) -> "Result":
@@ -43,85 +38,113 @@ def load_journal(path: str | os.PathLike[str]) -> "Result":
     evaluations that have started but not finished. `stop_reason` is None until the optimisation has
     ended. A journal does not store the warm start, so the result does not include it.
     """
-    return load(path).result
+    result, _ = load(path)
+    return result
 
 
-def load(path: str | os.PathLike[str], scoring: Scoring | None = None) -> Loaded:
+def load(path: str | os.PathLike[str], scoring: Scoring | None = None) -> tuple["Result", Options]:
     """Load a journal's result and options. `scoring`, if given, replaces the stored rules."""
     with Path(path).expanduser().open("rb") as lines:
-        events = EventReader(path, with_points_of_asks=False).read(lines)
-    if not (starts := [event for event in events if event["event"] == "start"]):
+        stored = Contents(lines, path).records
+    if not stored:
         raise ValueError(f"The journal {path} holds no optimisation yet.")
-    start = starts[-1]
+    start = next(record for record in reversed(stored) if isinstance(record, records.Start))
     try:
-        options = Options(
-            codec.decode_parameters(start["problem"]["parameters"]),
+        space, rules = (
+            codec.decode_parameters(start.problem.parameters),
             codec.decode_scoring(start),
-            journal=path,
-            max_evals=start["max_evals"],
-            noisy=start.get("noisy", False),
         )
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        options = Options(space, rules, start.max_evals, rng=start.seed, noisy=start.noisy)
+    except (KeyError, TypeError, ValueError) as error:
         raise ValueError(
             f"The description of the problem in the journal {path} is damaged ({error})."
         ) from None
-    is_rescored = scoring is not None and encode_scoring(scoring) != encode_scoring(options.scoring)
-    if scoring and is_rescored:
-        if codec.encode_result_type(scoring) != codec.stored_result_type(start["problem"]):
-            raise ValueError(
-                f"The journal {path} holds {codec.stored_result_type(start['problem'])}, but the "
-                f"problem now needs {codec.encode_result_type(scoring)}. Use a new journal."
-            )
-        options = replace(options, scoring=scoring)
-    history = History(options.space, options.scoring, options.noisy)
-    setup = Setup(options, Constraints((), options.space), history, start["seed"], None)
-    finished = _fill(history, events, options)
-    pending = {event["id"] for event in events if event["event"] == "ask"}
-    pending -= {event["id"] for event in events if event["event"] in ("result", "failure")}
-    message = (
-        f"The optimisation is still running or was cut short: {len(finished):,} of "
-        f"{options.max_evals:,} evaluations have finished, and {len(pending):,} more started."
+    scoring = scoring or rules
+    if codec.result_type(scoring) != start.problem.returns:
+        raise ValueError(
+            f"The journal {path} holds {start.problem.returns}, but the problem now needs "
+            f"{codec.result_type(scoring)}. Use a new journal."
+        )
+    options = replace(options, scoring=scoring, journal=path)
+    state = _fold(stored, options)
+    result = state.run_result()
+    result.update(pending=sorted(state.pending), checks=[])
+    status = (
+        f"The optimisation is still running or was cut short: {result.nfev:,} of "
+        f"{start.max_evals:,} evaluations have finished, and {len(state.pending):,} more started."
     )
+    is_rescored = codec.encode_scoring(scoring) != codec.encode_scoring(rules)
     if is_rescored:
-        message = "The goals, limits or data were edited, so the journal's results were recomputed."
-    result = build_result(setup, _NoSearch(), None, message)
-    if events[-1]["event"] == "end" and not is_rescored:
-        result.update(decode_verdict(events[-1], result, options.space))
-    result.update(seed=start["seed"], pending=sorted(pending), checks=[])
-    result.history.update(id=np.array([each["id"] for each in finished], int))
-    return Loaded(result, options)
+        status = "The goals, limits or data were edited, so the journal's results were recomputed."
+    result.update(message=f"{status} {result.note}".strip())
+    if isinstance(stored[-1], records.End) and not is_rescored:
+        _apply_end(stored[-1], result, space)
+    return result, options
 
 
-def _fill(history: History, events: list[Event], options: Options) -> list[Event]:
-    """Give `history` the evaluations within the latest bounds, and return their events."""
-    points, kept = PointCodec(options.space), []
-    for event in events:
-        if event["event"] in ("result", "failure") and (row := points.decode_row(event["x"])):
-            found = decode_outcome(event, options.scoring)
-            try:
-                found = history.conform(found)
-            except WrongKindError as error:
-                found = Observation(failure=str(error), seconds=found.seconds)
-            history.append(Evaluation(row, found))
-            kept.append(event)
+def _fold(stored: list[records.Record], options: Options) -> State:
+    """Return the state after a journal's records, without the cost of running a search."""
+    # Without a search, an ask has no effect once its result has arrived.
+    ids = {record.id for record in stored if isinstance(record, records.Finished)}
+    needed = [line for line in stored if not (isinstance(line, records.Ask) and line.id in ids)]
+    state = State(options, _NoSearch)
+    state.replay([*Codec(options.space).decode_events(needed, options.scoring, 0), Restart()])
+    history = state.history
     if options.noisy or history.kind is Kind.RESIDUALS:
-        successes = (each for each in history.evaluations if each.outcome.failure is None)
-        for each in sorted(
-            successes, key=lambda each: (each is not history.best, each.outcome.value)
-        )[:_MODELLED]:
-            history.add_to_archive(replace(each))
-    return kept
+        results = [entry for entry in history.successes() if not entry.is_outdated]
+        results.sort(key=lambda entry: (entry is not history.best, entry.outcome.value))
+        for evaluation in results[:_MAX_MODELLED]:
+            history.add_to_archive(evaluation)
+    return state
 
 
 class _NoSearch(Search):
-    def __init__(self) -> None:
-        self.generations: list[Generation] = []
+    def __init__(self, setup: Setup) -> None:
+        self.generations = []
 
-    def propose(self, ticket: int) -> FloatArray | None:
+    def propose(self, ticket: int) -> None:
         return None
 
-    def observe(self, ticket: int | None, evaluation: Any) -> None:
+    def observe(self, ticket: int | None, evaluation: Evaluation) -> None:
         return None
 
     def has_converged(self) -> bool:
         return False
+
+
+def encode_end(result: "Result", space: Space) -> records.End:
+    """Return the record of a call's result."""
+    encode_point = Codec(space).encode_point
+    minima = [
+        records.Minimum(encode_point(space.parse_point(minimum.x)), float(minimum.fun))
+        for minimum in result.minima
+    ]
+    end = records.End(minima=minima, **{name: result[name] for name in _RUN_FIELDS + _POINT_FIELDS})
+    if result.get("covariance") is not None:
+        stderr = np.array(list(result.stderr.values()) if space.names else result.stderr)
+        end.stderr, end.covariance = to_json_list(stderr), to_json_list(result.covariance)
+        end.open = np.flatnonzero(np.isinf(stderr)).tolist()
+    return end
+
+
+def _apply_end(end: records.End, result: "Result", space: Space) -> None:
+    """Copy a stored result's fields into `result`, unless they describe another best point."""
+    result.update({name: getattr(end, name) for name in _RUN_FIELDS})
+    decode_point = Codec(space).decode_point
+    rows = [decode_point(minimum.x) for minimum in end.minima]
+    if rows and (result.x is None or rows[0] != space.parse_point(result.x)):
+        # The best point was a warm start's, or a mean under noise.
+        result.update(message=f"The optimisation has ended. {result.note}")
+        return
+    result.update({name: getattr(end, name) for name in _POINT_FIELDS})
+    result["minima"] = [
+        build_minimum(space, row, minimum.value, "cost" in result)
+        for row, minimum in zip(rows, end.minima, strict=True)
+        if row is not None
+    ]
+    if end.covariance is not None:
+        stderr, covariance = np.array(end.stderr, float), np.array(end.covariance, float)
+        undetermined = end.open or []
+        stderr[undetermined] = covariance[undetermined, undetermined] = math.inf
+        result.update(stderr=space.by_name(stderr), covariance=covariance)
+        result.update(correlation=covariance_to_correlation(covariance))

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import os
 import shutil
+import struct
 import sys
 import tempfile
 import warnings
@@ -141,9 +142,19 @@ if sys.platform == "win32":
 else:
     import fcntl
 
+    def _lock_records(file: FileIO, operation: int) -> None:
+        """Take a POSIX lock that, unlike `lockf`'s, outlasts a callback's reading of the file."""
+        # A process loses its `lockf` lock when it closes any descriptor of that file. Linux has
+        # open file description locks, which belong to one descriptor.
+        if sys.platform == "linux":
+            whole_file = struct.pack("h30x", fcntl.F_WRLCK)  # a `struct flock`, otherwise zero
+            fcntl.fcntl(file, fcntl.F_OFD_SETLK, whole_file)
+        else:
+            fcntl.lockf(file, operation)
+
     def _try_lock(file: FileIO) -> bool:
         """Lock the file until it is closed or the process dies. Return False if it is in use."""
-        for lock in (fcntl.flock, fcntl.lockf):
+        for lock in (fcntl.flock, _lock_records):
             try:
                 lock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except (BlockingIOError, PermissionError):

@@ -1,8 +1,7 @@
-"""What a search method implements, and what the `Optimizer` gives it.
+"""What a search method implements, and what it is given.
 
-A search sees only the box of `Space`. The `Optimizer` rounds its proposals to the user's
-parameters and answers for itself those that need no evaluation: repeats, and points that break a
-constraint.
+A search sees only the unit box of `Space`. `State` rounds its proposals to the user's parameters,
+and answers those that need no evaluation itself: known points, and infeasible ones.
 """
 
 import math
@@ -18,16 +17,16 @@ from speciate.optimization.options import Options
 
 @dataclass
 class Setup:
-    """What all methods share. `Optimizer.plan` replaces the options, for their two limits."""
+    """What all methods share. A `Plan` event replaces the options, to change their limits."""
 
     options: Options
     constraints: Constraints
     history: History
     seed: int
     start: FloatArray | None
-    """`x0` in the box. The `Optimizer` evaluates it first and reports it with no ticket."""
+    """`x0` in the unit box. It is evaluated first, and observed without a ticket."""
     typical: FloatArray = field(init=False)
-    """The size that each coordinate is expected to have."""
+    """A length scale for each axis."""
 
     def __post_init__(self) -> None:
         self.typical = self.options.space.typical_sizes(self.start)
@@ -39,7 +38,7 @@ class Setup:
         return self.options.max_generations or math.inf
 
     def progress(self, n_generations: int) -> float:
-        """Return the larger spent share of `max_evals` and `max_generations`; 0 without either."""
+        """Return the used fraction of `max_evals` or of `max_generations`, whichever is larger."""
         evaluations = len(self.history.evaluations) / (self.options.max_evals or math.inf)
         return min(1.0, max(evaluations, n_generations / self.generation_limit))
 
@@ -48,16 +47,16 @@ class Search(Protocol):
     """A search method. It must be deterministic, given its seed and the order of these calls."""
 
     generations: list[Generation]
-    """The finished generations. The `Optimizer` stops asking once there are `max_generations`."""
+    """The finished generations. No point is asked for once there are `max_generations`."""
 
     def propose(self, ticket: int) -> FloatArray | None:
         """Return the next point of the box, or None while waiting for earlier tickets."""
 
     def observe(self, ticket: int | None, evaluation: Evaluation) -> None:
-        """Take the one answer to a ticket, in any order, or a point that was not proposed."""
+        """Take the one result of a ticket, in any order, or of a point that was not proposed."""
 
     def has_converged(self) -> bool:
-        """Return whether the stop that `tol` asks for holds."""
+        """Return whether the test of `tol` holds. No event records this call: change nothing."""
 
     # A method that cannot tell keeps the defaults of the rest.
 

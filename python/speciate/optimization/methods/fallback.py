@@ -1,4 +1,4 @@
-"""Finding a new, allowed point, for a search that keeps proposing others."""
+"""Finding a new feasible point, when a search keeps proposing known or infeasible ones."""
 
 from collections.abc import Callable, Iterator
 
@@ -9,48 +9,48 @@ from speciate.optimization.space import Row, Space
 
 # A finite space up to this size is listed, so that it is known when no point is left.
 MAX_LISTED_POINTS = 100_000
-# Uniform draws before the walk and after it.
+# The numbers of uniform samples before and after the random walks.
 FIRST_DRAWS = 30
 LAST_DRAWS = 10_000
 MAX_WALKS = 5_000
 MAX_DESCENT_STEPS = 1_000
-# The shares of a move of the real parameters that are tried, so that the longest allowed one wins.
-SHARES = 0.3 ** np.arange(20)
+# A move of the real parameters is shortened by these factors, until it is feasible.
+STEP_FRACTIONS = 0.3 ** np.arange(20)
 
 
 class Fallback:
-    """Tries uniform draws, then walks from allowed points or, with none, descends to one."""
+    """Tries uniform samples, then random walks from feasible points or a descent to one."""
 
     def __init__(
         self, space: Space, violation: Callable[[Row], float], seed: int, noisy: bool
     ) -> None:
         self._space, self._violation = space, violation
         self._random = np.random.default_rng([seed, 1])
-        self.is_complete = space.size <= MAX_LISTED_POINTS and not noisy
+        self.is_exhaustive = space.size <= MAX_LISTED_POINTS and not noisy
         """Whether running out of candidates proves that no point is left."""
         self._unvisited: list[Row] | None = None
         self._is_real = np.array(space.levels) == 0
 
     def find(
-        self, allowed: list[Row], best: Row | None, is_new: Callable[[Row], bool]
+        self, feasible: list[Row], best: Row | None, is_new: Callable[[Row], bool]
     ) -> Row | None:
-        """Return a new point. Where the box is mostly forbidden, it lies near `allowed` ones."""
-        candidates = filter(is_new, self._candidates(allowed, best))
+        """Return a new point. If little of the box is feasible, it lies near `feasible` ones."""
+        candidates = filter(is_new, self._candidates(feasible, best))
         return next((row for row in candidates if not self._violation(row)), None)
 
-    def _candidates(self, allowed: list[Row], best: Row | None) -> Iterator[Row]:
-        if self.is_complete:
+    def _candidates(self, feasible: list[Row], best: Row | None) -> Iterator[Row]:
+        if self.is_exhaustive:
             yield from self._listed()
             return
         yield from self._uniform(FIRST_DRAWS)
-        for _ in range(MAX_WALKS if allowed else 0):
+        for _ in range(MAX_WALKS if feasible else 0):
             start, first, second = (
-                allowed[index] for index in self._random.integers(len(allowed), size=3)
+                feasible[index] for index in self._random.integers(len(feasible), size=3)
             )
             if best is not None and self._random.random() < 0.5:
                 start = best
             yield from self._moves(start, first, second)
-        if not allowed:
+        if not feasible:
             yield self._descend()
         yield from self._uniform(LAST_DRAWS)
 
@@ -83,29 +83,29 @@ class Fallback:
 
     def _uniform(self, count: int) -> Iterator[Row]:
         for _ in range(count):
-            yield self._space.from_unit(self._anywhere())
+            yield self._space.from_unit(self._random_unit())
 
-    def _anywhere(self) -> FloatArray:
+    def _random_unit(self) -> FloatArray:
         return self._space.corner + self._random.random(self._space.dimension)
 
     def _real_moves(self, unit: FloatArray, first: Row, second: Row) -> Iterator[Row]:
-        """Move the reals towards a random point, or as from one allowed row to another.
+        """Move the reals towards a random point, or along the difference of two feasible points.
 
-        The second kind of move runs along a narrow band, and can double the stretch that is known.
+        The second kind of move follows a narrow feasible region, and can double its known length.
         """
         move = self._space.to_unit(second) - self._space.to_unit(first)
         if first == second or self._random.random() < 0.5:
-            move = self._anywhere() - unit
+            move = self._random_unit() - unit
         move *= self._is_real * self._random.uniform(0.5, 1.5)
-        for share in SHARES:
-            yield self._space.from_unit(unit + share * move)
+        for fraction in STEP_FRACTIONS:
+            yield self._space.from_unit(unit + fraction * move)
 
     def _discrete_move(self, unit: FloatArray) -> Row:
         """Change one discrete coordinate, swap two, or move a few up and down by a step."""
         axes = self._random.permutation(np.flatnonzero(~self._is_real))
         kind = self._random.integers(3)
         if kind == 0:
-            unit[axes[0]] = self._anywhere()[axes[0]]
+            unit[axes[0]] = self._random_unit()[axes[0]]
         elif kind == 1:
             unit[axes[:2]] = unit[axes[:2][::-1]]
         else:

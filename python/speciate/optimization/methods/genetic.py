@@ -27,19 +27,20 @@ _UNIT_BOX = (0.0, 1.0)
 
 
 class _Member(NamedTuple):
-    violation: float
-    breach: float
-    """Of the simulated constraints."""
+    """A member of the population. Members are ranked by the first three fields, in order."""
+
+    violation: float  # of the constraint functions
+    outcome_violation: float  # of the constraints that the objective returned
     value: float
     genes: FloatArray
 
 
 @dataclass
 class _Offspring:
-    """One generation's candidates, and the outcomes of those that stand for a group."""
+    """One generation's candidates, and the outcomes of those that represent a group."""
 
     candidates: FloatArray
-    stands_for: NDArray[np.int64]
+    representatives: NDArray[np.int64]
     z: float
     survivors: list[int]
     n_proposed: int = 0
@@ -51,8 +52,8 @@ class _Offspring:
 class GeneticSearch(Search):
     """`method="similarity"`, and `method="plain"`, which drops nothing.
 
-    `as_printed` leaves out the repairs. Similarity is then judged in the user's coordinates by
-    Eq. 5, and dropped candidates are gone for good, so the population shrinks.
+    `as_printed` leaves out this package's corrections. Similarity is then judged in the user's
+    coordinates by Eq. 5, and dropped candidates are not replaced, so the population shrinks.
     """
 
     def __init__(self, setup: Setup) -> None:
@@ -61,7 +62,7 @@ class GeneticSearch(Search):
         self._setup, self._as_printed = setup, bool(options.as_printed)
         self._z = schedules.resolve(DEFAULT_Z if options.z is None else options.z)
         self._size = options.population_size or min(max(5 * dimension, 20), 100)
-        self._stop = None
+        self._stop, self._has_converged = None, False
         if options.tolerances:
             self._stop = GenerationStop(setup.history, options.tolerances, options.confidence)
         self._random = np.random.default_rng([setup.seed, 2])
@@ -77,9 +78,8 @@ class GeneticSearch(Search):
         if offspring is None or offspring.n_proposed == len(offspring.survivors):
             bred = len(self.generations) + len(self._unfinished)
             # Idle workers need not wait for stragglers, which join the parents when they end.
-            too_early = offspring is not None and 2 * len(offspring.outcomes) < len(
-                offspring.survivors
-            )
+            n_finished = len(offspring.outcomes) if offspring else 0
+            too_early = offspring is not None and n_finished < len(offspring.survivors) / 2
             if too_early or bred >= self._setup.generation_limit:
                 return None
             offspring = self._latest = self._breed()
@@ -91,14 +91,14 @@ class GeneticSearch(Search):
         return candidate
 
     def observe(self, ticket: int | None, evaluation: Evaluation) -> None:
-        """Take an answer, and close the generations that it completes."""
+        """Take a result, and close the generations that it completes."""
         if evaluation.is_fresh:
             self._setup.history.add_to_archive(evaluation)
         value = math.inf if evaluation.violation else evaluation.outcome.value
         genes = self._setup.options.space.to_unit(evaluation.row)
-        # A failure ranks below any result, however far that is from allowed.
-        breach = evaluation.outcome.violation if value < math.inf else math.inf
-        member = _Member(evaluation.violation, breach, value, genes)
+        # A failure ranks below any success, however infeasible that is.
+        outcome_violation = evaluation.outcome.violation if value < math.inf else math.inf
+        member = _Member(evaluation.violation, outcome_violation, value, genes)
         if ticket in self._tickets:
             offspring, index = self._tickets.pop(ticket)
             member = offspring.outcomes[index] = member._replace(genes=offspring.candidates[index])
@@ -109,9 +109,11 @@ class GeneticSearch(Search):
             done = self._unfinished.popleft()
             counts = len(done.candidates) + done.has_start, done.n_evaluated + done.has_start
             self.generations.append(Generation(done.z, *counts))
+            if self._stop is not None:
+                self._has_converged = self._stop.is_met(len(self.generations))
 
     def has_converged(self) -> bool:
-        return self._stop is not None and self._stop.is_met(len(self.generations))
+        return self._has_converged
 
     def _breed(self) -> _Offspring:
         if self._as_printed and self._latest:
@@ -122,13 +124,13 @@ class GeneticSearch(Search):
         has_start = is_random and self._latest is None and self._setup.start is not None
         shape = self._size - has_start, len(self._reference)
         candidates = self._random.random(shape) if is_random else self._children()
-        stands_for, z = self._groups(candidates)
+        representatives, z = self._groups(candidates)
         self._reference = candidates.mean(axis=0)  # Eq. 1
-        survivors = np.unique(stands_for).tolist()
-        return _Offspring(candidates, stands_for, z, survivors, has_start=has_start)
+        survivors = np.unique(representatives).tolist()
+        return _Offspring(candidates, representatives, z, survivors, has_start=has_start)
 
     def _children(self) -> FloatArray:
-        # A dropped candidate competes once with its group's value; only true values last.
+        # A dropped candidate competes once with its group's value; only evaluated members are kept.
         members = _best(self._elite + self._dropped(), self._size)
         ranked, rng = np.array([member.genes for member in members]), self._random
         chosen = select(-np.arange(len(ranked)), "tournament", size=self._size, rng=rng)
@@ -146,7 +148,7 @@ class GeneticSearch(Search):
             return []
         return [
             member._replace(genes=offspring.candidates[index])
-            for index, survivor in enumerate(offspring.stands_for.tolist())
+            for index, survivor in enumerate(offspring.representatives.tolist())
             if index != survivor and (member := offspring.outcomes.get(survivor))
         ]
 
