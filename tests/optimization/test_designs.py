@@ -116,8 +116,8 @@ def test_integers_on_a_constraint_converge():
     assert result.fun <= 78  # the global minimum is 77
 
 
-def test_a_warm_start_from_before_a_tighter_limit_is_no_success():
+def test_a_warm_start_from_before_a_tighter_limit_is_not_used():
     earlier = minimize(lambda x: Outcome(x[0], x - 0.3), [(0, 1)], 10, rng=0)
     result = minimize(lambda x: Outcome(x[0], x - 0.6), [(0, 1)], 5, warm_start=earlier, rng=0)
-    assert not result.success
-    assert "now violates" in result.message
+    assert result.x[0] >= 0.6
+    assert "values do not match this objective" in result.message

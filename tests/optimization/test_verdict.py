@@ -112,7 +112,7 @@ def test_nearly_collinear_columns_have_the_errors_of_the_exact_solution():
     np.testing.assert_allclose(fit.stderr, exact, rtol=0.05)
 
 
-def test_a_warm_start_from_other_data_is_no_success():
+def test_a_warm_start_from_other_data_is_not_used():
     def fit(top, **options):
         def residuals(p):
             return p[0] * np.exp(-p[1] * TIMES) - top * (np.exp(-TIMES) + 0.01 * NOISE)
@@ -121,7 +121,7 @@ def test_a_warm_start_from_other_data_is_no_success():
 
     first = fit(5)
     stale = fit(6.5, warm_start=first)
-    assert (stale.success, stale.converged, len(stale.checks)) == (False, False, 1)
+    assert (stale.cost, len(stale.checks)) == (pytest.approx(fit(6.5).cost), 1)
     assert "warm start's values do not match this objective" in stale.message
     assert fit(5, warm_start=first).success
 
