@@ -18,6 +18,8 @@ use crate::optimization::grid::{self, Axis, SumLimits};
 use crate::optimization::local::stop::StoppingRule;
 
 type Matrix<'py> = Bound<'py, PyArray2<f64>>;
+/// The fields of [`noise::Estimate`].
+type Estimate = (usize, Vec<f64>, Vec<f64>, Vec<f64>, Vec<f64>, f64);
 
 /// The box in which the searches work.
 #[pyclass(module = "speciate._core.optimization", frozen)]
@@ -103,16 +105,20 @@ impl Archive {
         py.detach(|| gain::remaining_gain(&self.0, quantile))
     }
 
-    fn best_mean(&self, py: Python, centres: Vec<usize>) -> Option<(usize, f64, f64, Vec<f64>)> {
-        py.detach(|| noise::best_mean(&self.0, &centres))
-            .map(|best| {
-                (
-                    best.index,
-                    best.value,
-                    best.error,
-                    self.0.compression.expand(best.residuals),
-                )
-            })
+    /// The point with the best mean or, with several objectives, those that may be on the front.
+    fn estimate_means(&self, py: Python, centres: Vec<usize>, quantile: f64) -> Vec<Estimate> {
+        let estimates = py.detach(|| {
+            if self.0.has_objectives() {
+                noise::front_means(&self.0, quantile).unwrap_or_default()
+            } else {
+                Vec::from_iter(noise::best_mean(&self.0, &centres, quantile))
+            }
+        });
+        let to_tuple = |found: noise::Estimate| {
+            let residuals = self.0.compression.expand(found.residuals);
+            (found.index, found.means, found.errors, residuals, found.margins, found.violation)
+        };
+        estimates.into_iter().map(to_tuple).collect()
     }
 
     fn jacobian<'py>(
@@ -217,10 +223,10 @@ start,
         Ok(self.0.needs_repeat(&self.1.try_borrow(py)?.0, ticket))
     }
 
-    /// Whether the best point is a confirmed minimum, and whether the stopping rule holds.
-    fn status(&self, py: Python) -> PyResult<(bool, bool)> {
+    /// The fields of [`engine::Status`].
+    fn status(&self, py: Python) -> PyResult<(bool, bool, bool, bool)> {
         let status = self.0.status(&self.1.try_borrow(py)?.0);
-        Ok((status.has_converged, status.meets_stop))
+        Ok((status.has_converged, status.meets_stop, status.is_on_plateau, status.is_at_kink))
     }
 
     fn far_and_diverged_axes(&self, py: Python, index: usize) -> PyResult<(Vec<usize>, Vec<usize>)> {

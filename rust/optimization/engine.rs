@@ -122,7 +122,7 @@ impl Engine {
 
     pub fn status(&self, archive: &Archive) -> Status {
         match &self.front {
-            Some(front) => Status { has_converged: false, meets_stop: front.meets_stop },
+            Some(front) => Status { meets_stop: front.meets_stop, ..Status::default() },
             None => self.scheduler.status(archive),
         }
     }

@@ -1,41 +1,47 @@
 //! The points that come before there is anything to model.
 
 use rand::RngExt;
+use rand::seq::SliceRandom;
 
-use super::algebra::{add_scaled, dot, norm, scaled, squared_distance, subtract};
-use super::state::SearchState;
+use super::algebra::squared_distance;
 use super::constants::TUNED;
+use super::state::SearchState;
 use super::window::Window;
 
-/// The first points, last first: the start, and a step from it in each of some orthogonal
-/// directions. Earlier results take their place.
-pub fn orthogonal_design(start: Option<Vec<f64>>, state: &mut SearchState) -> Vec<Vec<f64>> {
-    let archive = state.archive;
-    let middle = Window::whole(state.grid).centre(state.grid);
+/// The first points, last first: a centre, and a step from it along each axis. Every earlier
+/// result after the first takes the place of one step.
+pub fn initial_design(start: Option<Vec<f64>>, state: &mut SearchState) -> Vec<Vec<f64>> {
+    let (archive, grid) = (state.archive, state.grid);
+    let middle = Window::whole(grid).centre(grid);
     let known = archive.best_by_rank().map(|best| archive[best].x.clone()).or(start);
-    let centre = known.clone().unwrap_or_else(|| middle.clone());
-    let inwards = subtract(&middle, &centre);
-    let mut directions: Vec<Vec<f64>> = Vec::new();
-    for axis in if archive.has_violation && archive.successes == 2 && TUNED.x_axes > 0.0 { 0 } else {archive.successes.max(1) - 1}..state.dimension() {
-        let mut first = state.direction();
-        if TUNED.x_axes > f64::from(!archive.has_violation) {
-            first = (0..first.len()).map(|i| f64::from(i == axis)).collect();
+    let centre = known.as_ref().unwrap_or(&middle);
+    let mut axes: Vec<usize> = (0..centre.len()).collect();
+    axes.shuffle(state.rng);
+    axes.truncate((centre.len() + 1).saturating_sub(archive.successes.max(1)));
+    let length = if archive.has_violation { TUNED.x_cstep } else { TUNED.value_step * (centre.len() as f64).powf(TUNED.x_steppow) };
+    let length = length.min(TUNED.x_maxstep);
+    let mut points = Vec::new();
+    for axis in axes {
+        let inwards = middle[axis] - centre[axis];
+        let sign = if inwards == 0.0 { state.rng.random_range(-1.0..1.0) } else { inwards };
+        let mut step = length.max(grid.cell(axis)).copysign(sign);
+        let mut x = grid.after_move(centre, (axis, centre[axis] + step));
+        if x == *centre || !state.constraints.is_feasible(&x) {
+            step = -step;
+            x = grid.after_move(centre, (axis, centre[axis] + step));
         }
-        let direction = directions.iter().fold(first, |rest, other| {
-            add_scaled(&rest, -dot(&rest, other), other)
-        });
-        let sign = dot(&direction, &inwards).signum();
-        directions.push(scaled(&direction, sign / norm(&direction)));
+        // A cheap constraint may be near on both sides.
+        for _ in 0..8 {
+            if state.constraints.is_feasible(&x) {
+                break;
+            }
+            step *= -0.5;
+            x = grid.after_move(centre, (axis, centre[axis] + step));
+        }
+        points.push(x);
     }
-    let step = match archive.has_residuals() {
-        true => TUNED.residual_step,
-false if archive.has_violation => TUNED.x_cstep / (state.dimension() as f64).sqrt(),
-        false => TUNED.value_step,
-    };
-    let basis = Window::whole(state.grid).basis(centre, step);
-    let steps = directions.iter().map(|direction| basis.to_box(direction));
-    let points = steps.chain(known.is_none().then_some(middle));
-    points.map(|x| state.grid.snap(x)).collect()
+    points.extend(known.is_none().then_some(middle));
+    points
 }
 
 /// A point near the best if others have failed, and otherwise far from all that are known.

@@ -36,10 +36,12 @@ pub mod window;
 
 pub mod basis;
 
+pub mod grid;
+
 pub mod algebra;
 mod constants;
+mod dominance;
 pub mod evaluation;
-pub mod grid;
 
 #[cfg(test)]
 mod tests;

@@ -188,7 +188,7 @@ class Optimizer:
     def message(self) -> str:
         """A sentence that says why the search has stopped, or that it can continue."""
         with self._lock:
-            return describe_stop(self._state.setup, self.stop_reason, self.nit)
+            return describe_stop(self._state.setup, self._state.search, self.stop_reason)
 
     @property
     def summary(self) -> "Result":

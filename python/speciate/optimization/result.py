@@ -1,20 +1,23 @@
 """Building the result of a search: the best point, its convergence message, and the history."""
 
 import math
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from speciate._messages import counted
+from speciate._messages import counted, option
 from speciate._validation import FloatArray
 from speciate.optimization.constraints import Constraints
-from speciate.optimization.fits.report import report_fit
+from speciate.optimization.fits.report import Evidence, report_fit
+from speciate.optimization.front import find_nondominated
 from speciate.optimization.goal.observation import Kind, Observation
 from speciate.optimization.history import Evaluation, History
-from speciate.optimization.methods.base import Search, Setup
+from speciate.optimization.methods.base import Basin, Search, Setup, Status
+from speciate.optimization.methods.convergence import quantile
 from speciate.optimization.options import start_point_name
 from speciate.optimization.space import Row, Space
 from speciate.optimization.stop_reason import StopReason
@@ -29,20 +32,31 @@ NEARBY_FRACTION = 0.03  # A point is nearby if each parameter is within this rel
 MAX_VIOLATIONS_LISTED = 5
 
 
+class _Point(NamedTuple):
+    """An evaluated point. With noise, `outcome` holds its estimated means."""
+
+    archive_index: int
+    row: Row
+    outcome: Observation
+    errors: list[float]  # The standard error of each objective's mean.
+    is_feasible: bool
+
+
 def build_summary(history: History, nit: int) -> "Result":
     """Return a result with only the best point (or front) and counts. `nit` counts generations."""
     counts = {"nfev": len(history.evaluations), "nfail": history.n_failures, "nit": nit}
     counts["feasible"] = history.best is not None
     if history.kind is Kind.OBJECTIVES:
-        return _new_result(_front_fields(history) | counts)
+        front = [history.evaluations[index] for index in history.front]
+        return _new_result(_front_fields(history, front) | counts)
     best = history.best or history.least_infeasible
     if best is None:
         return _new_result(_point_fields(history, None, Observation(value=math.nan)) | counts)
     return _new_result(_point_fields(history, best.row, best.outcome) | counts)
 
 
-def describe_stop(setup: Setup, reason: StopReason | None, nit: int) -> str:
-    """Say why the search has stopped after `nit` generations, or that it has not stopped."""
+def describe_stop(setup: Setup, search: Search, reason: StopReason | None) -> str:
+    """Say why the search has stopped, or that it has not stopped."""
     options = setup.options
     tolerances = " and ".join(
         f"{name} = {value:g}"
@@ -52,14 +66,16 @@ def describe_stop(setup: Setup, reason: StopReason | None, nit: int) -> str:
     match reason:
         case StopReason.TOL if setup.history.kind is Kind.OBJECTIVES:
             return f"Converged: the Pareto front has stopped moving by more than {tolerances}."
+        case StopReason.TOL if search.status().is_on_plateau:
+            return "The search stopped because it has long found nothing better than a plateau."
         case StopReason.TOL:
-            better = "better on average" if options.noisy else "better"
+            better = "better on average" if setup.history.archive.is_noisy() else "better"
             return (
                 f"Converged locally: with {100 * options.confidence:.10g}% confidence, no nearby "
                 f"point is {better} by more than {tolerances}."
             )
         case StopReason.MAX_GENERATIONS:
-            return f"Reached the limit of max_generations = {nit:,}."
+            return f"Reached the limit of max_generations = {len(search.generations):,}."
         case StopReason.EXHAUSTED:
             return "The search stopped because it has evaluated every feasible point."
         case StopReason.NO_POINT_FOUND:
@@ -76,52 +92,124 @@ def build_result(setup: Setup, search: Search, reason: StopReason | None, messag
     result = build_summary(history, len(search.generations))
     result.update(success=False, converged=False, stop_reason=reason.value if reason else None)
     result.update(minima=[], at_bounds=[], history=history.columns(search.generations))
-    if setup.options.noisy:
+    if history.archive.is_noisy():
         result.update(fun_error=math.nan)
     if history.kind is Kind.RESIDUALS:
         result.update(stderr=None, covariance=None, correlation=None)
         result.update(jac=None, sensitivity=None, autocorrelation=None)
-    notes = ["No evaluation has succeeded."]
-    if history.best is not None:
-        if history.kind is Kind.OBJECTIVES:
-            notes = [f"The Pareto front has {counted(len(result.fun), 'point')}."]
-            if reason is not StopReason.EXHAUSTED:  # EXHAUSTED: every feasible point was evaluated.
-                notes.append("The front may be only locally optimal: another seed may improve it.")
-            result.update(converged=reason in (StopReason.TOL, StopReason.EXHAUSTED))
-        else:
-            notes = _assess_best_point(result, setup, search, reason)
-        most_failed = 2 * result.nfail > result.nfev  # more than half of the evaluations
+    estimates = _estimate_means(setup, search)
+    if estimates:
+        result.update(feasible=any(point.is_feasible for point in estimates))
+
+    if result.feasible and history.kind is Kind.OBJECTIVES:
+        notes = _assess_front(result, history, estimates, reason)
+    elif result.feasible:
+        notes = _assess_best_point(result, setup, search, estimates, reason)
+    elif history.best is not None:  # Only noise made a point seem feasible.
+        notes = [_describe_uncertain_feasibility(result, setup, estimates)]
+    elif history.least_infeasible is not None:
+        notes = [_describe_violations(history.least_infeasible.outcome)]
+    else:
+        notes = ["No evaluation has succeeded."]
+    if result.feasible:
+        most_failed = 2 * result.nfail > result.nfev
         is_unreliable = most_failed and not result.converged
         result.update(success=not is_unreliable and reason is not StopReason.NO_POINT_FOUND)
         if most_failed:
             notes.insert(0, f"Most evaluations failed: {result.nfail:,} of {result.nfev:,}.")
-    elif history.least_infeasible is not None:
-        notes = [_describe_violations(history.least_infeasible.outcome)]
+    if history.archive.is_noisy() and not setup.options.noisy:
+        notes.insert(
+            0,
+            "The objective is noisy: one point gave two different results. The values reported "
+            f"are therefore estimated means. Set {option('noisy', True)} to plan for the noise "
+            "from the start.",
+        )
     note = " ".join(filter(None, notes))
     result.update(note=note, message=f"{message} {note}".strip())
     return result
 
 
+def _estimate_means(setup: Setup, search: Search) -> list[_Point]:
+    """With noise, return the point with the best mean, or the candidates for the front."""
+    history = setup.history
+    if history.best is None or not history.archive.is_noisy():
+        return []
+    centres = [basin.archive_index for basin in search.minima()[:2]]
+    found = history.archive.estimate_means(centres, quantile(setup.options.confidence))
+    points = []
+    for index, means, errors, residuals, margins, violation in found:
+        row = history.archived[index]
+        outcome = replace(history.by_row[row].outcome, value=means[0])
+        outcome.residuals, outcome.constraints = np.array(residuals), np.array(margins)
+        if history.kind is Kind.OBJECTIVES:
+            outcome.objectives = np.array(means)
+        points.append(_Point(index, row, outcome, errors, is_feasible=violation == 0))
+    return points
+
+
+def _describe_uncertain_feasibility(result: "Result", setup: Setup, estimates: list[_Point]) -> str:
+    """Put the point that is nearest to feasible in the mean into `result`, and return a note."""
+    history = setup.history
+    if history.kind is Kind.OBJECTIVES:
+        result.update(_front_fields(history, []))
+        result.history["front"][:] = False
+    else:
+        point = estimates[0]
+        result.update(_point_fields(history, point.row, point.outcome), fun_error=point.errors[0])
+    return (
+        f"No point is feasible in the mean with {100 * setup.options.confidence:.10g}% confidence, "
+        "although some evaluations satisfied the noisy constraints. More evaluations may help."
+    )
+
+
+def _assess_front(
+    result: "Result", history: History, estimates: list[_Point], reason: StopReason | None
+) -> list[str]:
+    """Set `converged` in `result` and, with noise, the front of the means. Return the notes."""
+    if estimates:
+        feasible = [point for point in estimates if point.is_feasible]
+        objectives = np.array([point.outcome.objectives for point in feasible])
+        front = [feasible[index] for index in find_nondominated(objectives)]
+        errors = np.array([point.errors for point in front])
+        result.update(_front_fields(history, front), fun_error=errors)
+        chosen = [history.by_row[point.row] for point in front]
+        identities = set(map(id, chosen))  # A point may have been evaluated several times.
+        result.history["front"][:] = [id(entry) in identities for entry in history.listed()]
+    result.update(converged=reason in (StopReason.TOL, StopReason.EXHAUSTED))
+    notes = [f"The Pareto front has {counted(len(result.fun), 'point')}."]
+    if reason is not StopReason.EXHAUSTED:  # EXHAUSTED: every feasible point was evaluated.
+        notes.append("The front may be only locally optimal: another seed may improve it.")
+    return notes
+
+
 def _assess_best_point(
-    result: "Result", setup: Setup, search: Search, reason: StopReason | None
+    result: "Result",
+    setup: Setup,
+    search: Search,
+    estimates: list[_Point],
+    reason: StopReason | None,
 ) -> list[str]:
     """Set `converged`, `minima`, `at_bounds` and a fit's fields in `result`. Return the notes."""
     history, space = setup.history, setup.history.space
-    index, row, outcome = _best_point(result, setup, search)
-    # `is_settled` means a confirmed local minimum. EXHAUSTED means that no point is left to try.
-    is_minimum = search.is_settled() or reason is StopReason.EXHAUSTED
-    converged = is_minimum or reason is StopReason.TOL
-    # These axes are far from the start point. Along the diverged ones, the objective is flat too.
-    far_axes, diverged_axes = search.drift(index)
+    if estimates:
+        index, row, outcome, errors, _ = estimates[0]
+        result.update(_point_fields(history, row, outcome), fun_error=errors[0])
+    else:
+        best_index = history.archive.best()
+        assert history.best is not None
+        assert best_index is not None
+        index, row, outcome = best_index, history.best.row, history.best.outcome
+    status, basins = search.status(), search.minima()
+    is_minimum = status.is_minimum or reason is StopReason.EXHAUSTED
+    meets_tolerance = reason is StopReason.TOL and not status.is_on_plateau
+    converged = is_minimum or meets_tolerance
+    far_axes, diverged_axes = search.far_and_diverged_axes(index)
     stderr = np.full(len(row), math.nan)
     fit_notes = []
     is_fit = history.kind is Kind.RESIDUALS
     if is_fit:
-        jacobian = search.jacobian()
-        noisy = setup.options.noisy
-        fit = report_fit(
-            history, index, outcome, jacobian, far_axes, diverged_axes, is_minimum, noisy
-        )
+        evidence = Evidence(search.jacobian(), far_axes, diverged_axes, is_minimum, meets_tolerance)
+        fit = report_fit(history, index, outcome, evidence)
         result.update(fit.fields)
         converged = converged or fit.has_converged
         fit_notes, stderr, diverged_axes = fit.notes, fit.stderr, fit.diverged_axes
@@ -130,16 +218,16 @@ def _assess_best_point(
     # Values up to `tie_value` equal the best. Near 0, the tolerance is relative to their spread.
     spread = float(np.nanquantile(result.history["value"], 0.9) - outcome.value)
     tie_value = outcome.value + EQUAL_RTOL * max(abs(outcome.value), EQUAL_RTOL * spread)
-    other_minima = _find_other_minima(history, search)
-    n_tied = sum(minimum.outcome.value <= tie_value for minimum in other_minima)
+    n_descents = basins[0].n_descents if basins else 0
+    others = _find_other_minima(history, search, basins)
+    n_tied = sum(other.fun <= tie_value for other in others)
     if is_fit and np.isinf(stderr).any():
         # An undetermined parameter gives a flat valley. All its points are the same minimum.
         valley_cost = max(tie_value, outcome.value + fit.cost_resolution)
-        other_minima = [other for other in other_minima if other.outcome.value > valley_cost]
+        n_descents += sum(other.n_descents for other in others if other.fun <= valley_cost)
+        others = [other for other in others if other.fun > valley_cost]
         n_tied = 0
-    minima = [build_minimum(space, row, outcome.value, is_fit)]
-    for other in other_minima:
-        minima.append(build_minimum(space, other.row, other.outcome.value, is_fit))
+    minima = [build_minimum(space, row, outcome.value, is_fit, n_descents), *others]
     sides = _find_active_bounds(history, row, tie_value, stderr)
     at_bounds = [space.names[parameter] for parameter in sides] if space.names else list(sides)
     result.update(converged=converged, minima=minima, at_bounds=at_bounds)
@@ -152,8 +240,11 @@ def _assess_best_point(
             "where the objective seems to be flat. Start closer to the solution and avoid start "
             "values of zero, or use tighter bounds."
         )
+    elif not converged:
+        notes.append(_describe_nonconvergence(status))
     elif reason not in (StopReason.TOL, StopReason.EXHAUSTED):  # `describe_stop` covers these.
-        notes.append(_describe_convergence(converged, len(minima), search.finds_new_basins()))
+        n_searches = sum(basin.n_descents for basin in basins)
+        notes.append(_describe_convergence(len(minima), n_descents, n_searches))
     if n_tied:
         notes.append(f"{n_tied + 1} optima are equally good, and may lie in one flat valley.")
     if not converged:
@@ -168,46 +259,36 @@ def _assess_best_point(
     ]
 
 
-def _best_point(result: "Result", setup: Setup, search: Search) -> tuple[int, Row, Observation]:
-    """Return the best point's index in `history.archived`, its parameter values and its outcome.
-
-    With noise, use the lowest estimated mean, and write it and its standard error into `result`.
-    """
-    history = setup.history
-    assert history.best is not None
-    # If the objective returns constraints, the lowest mean might be at an infeasible point.
-    has_constraints = history.best.outcome.constraints.size > 0
-    if setup.options.noisy and result.nfev - result.nfail > 1 and not has_constraints:
-        two_best_minima = [index for index, _ in search.minima()[:2]]
-        if estimate := history.archive.best_mean(two_best_minima):  # near these or the best value
-            index, mean, standard_error, mean_residuals = estimate
-            row = history.archived[index]
-            outcome = history.by_row[row].outcome
-            outcome = replace(outcome, value=mean, residuals=np.array(mean_residuals))
-            result.update(_point_fields(history, row, outcome), fun_error=standard_error)
-            return index, row, outcome
-    return history.archive.best() or 0, history.best.row, history.best.outcome
+def _describe_nonconvergence(status: Status) -> str:
+    if status.is_on_plateau:
+        return "Not converged: the best point is on a plateau, which may not be the best one."
+    if status.is_at_kink:
+        return (
+            "Not converged: the search stopped where the objective or a constraint is not smooth, "
+            "so more evaluations may improve the result."
+        )
+    return "Not converged: more evaluations may improve the result."
 
 
-def _describe_convergence(converged: bool, n_minima: int, may_find_more: bool) -> str:
-    """Say whether the search converged, in words that also suit a maximised goal."""
-    if not converged:
-        return "Not converged: more evaluations may improve the result."
+def _describe_convergence(n_minima: int, n_descents: int, n_searches: int) -> str:
+    """Say where the search converged and on what evidence, in words that suit a maximised goal."""
     optimum = "a local optimum" if n_minima == 1 else f"the best of {n_minima} local optima found"
-    if may_find_more:
-        return f"Converged to {optimum}. More evaluations may find a better one elsewhere."
-    return f"Converged to {optimum}."
+    if not n_searches:
+        return f"Converged to {optimum}."
+    if n_searches == 1:
+        return f"Converged to {optimum}. Only 1 local search has run, and it ended there."
+    return f"Converged to {optimum}. {n_descents:,} of {n_searches:,} local searches ended there."
 
 
-def _find_other_minima(history: History, search: Search) -> list[Evaluation]:
-    """Return the confirmed local minima other than the best, lowest first."""
+def _find_other_minima(history: History, search: Search, basins: list[Basin]) -> list["Result"]:
+    """Return the entries of `minima` for the confirmed local minima other than the best."""
     minima = []
-    for index, is_minimum in search.minima()[1:]:  # where each local search ended, best first
-        if is_minimum:
-            # A point that moved far from the start into a flat region is not a true minimum.
-            _, diverged_axes = search.drift(index)
-            if not diverged_axes:
-                minima.append(history.by_row[history.archived[index]])  # index -> point -> result
+    for index, is_minimum, n_descents in basins[1:]:
+        # A point that moved far from the start into a flat region is not a true minimum.
+        if is_minimum and not search.far_and_diverged_axes(index)[1]:
+            row, is_fit = history.archived[index], history.kind is Kind.RESIDUALS
+            value = history.by_row[row].outcome.value
+            minima.append(build_minimum(history.space, row, value, is_fit, n_descents))
     return minima
 
 
@@ -334,10 +415,9 @@ def _constraints_field(outcome: Observation) -> dict[str, float] | FloatArray:
     return outcome.constraints.copy()
 
 
-def _front_fields(history: History) -> dict[str, Any]:
+def _front_fields(history: History, front: Sequence[Evaluation | _Point]) -> dict[str, Any]:
     """Return the result's fields for the Pareto front, each with one entry per point."""
     space = history.space
-    front = [history.evaluations[index] for index in history.front]
     points = [space.point(evaluation.row) for evaluation in front]
     objectives = np.array([evaluation.outcome.objectives for evaluation in front])
     n_objectives = history.example.objectives.size if history.example else 0  # from any success
@@ -349,9 +429,9 @@ def _front_fields(history: History) -> dict[str, Any]:
     }
 
 
-def build_minimum(space: Space, row: Row, value: float, is_fit: bool) -> "Result":
+def build_minimum(space: Space, row: Row, value: float, is_fit: bool, n_descents: int) -> "Result":
     """Build the entry of a result's `minima` for the point `row`, whose objective is `value`."""
-    minimum = _new_result({"x": space.point(row), "fun": value})
+    minimum = _new_result({"x": space.point(row), "fun": value, "n_descents": n_descents})
     if is_fit:  # `value` is half the sum of squares, or with a robust loss half the total loss.
         minimum.update(sum_of_squares=2 * value)
     return minimum

@@ -206,7 +206,7 @@ class State:
     def result(self) -> "Result":
         """Return the result that `Optimizer.result` documents."""
         reason = self.stop_reason
-        message = describe_stop(self.setup, reason, self.nit)
+        message = describe_stop(self.setup, self.search, reason)
         return build_result(self.setup, self.search, reason, message)
 
     def run_result(self) -> "Result":

@@ -1,118 +1,196 @@
-//! The best point of a noisy objective, which is seldom the best draw.
+//! The means of noisy outputs. The point with the best mean seldom has the best observed value.
 
 use super::focus::{around, focus};
 use crate::optimization::algebra::{add_scaled, ascending, norm, squared_distance};
 use crate::optimization::archive::Archive;
-use crate::optimization::evaluation::Evaluation;
-use crate::optimization::gp::fit::{Fitter, Purpose};
 use crate::optimization::constants::TUNED;
+use crate::optimization::dominance::covers;
+use crate::optimization::evaluation::{Evaluation, Output};
+use crate::optimization::gp::fit::{Fitter, Purpose};
+use crate::optimization::gp::model::Surrogate;
 
-/// Student's t has a variance from this many draws on.
-const FEWEST_REPEATS: usize = 4;
+/// Student's t has a variance from this many samples on.
+const MIN_REPEATS: usize = 4;
 
-/// An evaluated point, with the model's mean for it and the standard error of that.
+/// An evaluated point, with the estimated means of its outputs.
 pub struct Estimate {
     pub index: usize,
-    pub value: f64,
-    pub error: f64,
+    /// The mean and standard error of the value, or of each objective.
+    pub means: Vec<f64>,
+    pub errors: Vec<f64>,
     pub residuals: Vec<f64>,
+    pub margins: Vec<f64>,
+    /// The total violation of the constraints' upper confidence bounds. It is 0 if they all hold.
+    pub violation: f64,
 }
 
-/// The point whose mean is lowest with most certainty, around the best draw or any of `centres`.
-pub fn best_mean(archive: &Archive, centres: &[usize]) -> Option<Estimate> {
-    let is_success = |&i: &usize| {
-        archive
-            .evaluations
-            .get(i)
-            .is_some_and(|each| each.value.is_finite())
-    };
-    let starts = centres
-        .iter()
-        .copied()
-        .filter(is_success)
-        .chain(archive.best);
-    starts
-        .filter_map(|start| estimate_around(archive, start))
+/// The feasible point whose mean is lowest with most certainty, around the best observed value or
+/// one of `centres`. A constraint holds if its mean is `quantile` standard errors inside it.
+pub fn best_mean(archive: &Archive, centres: &[usize], quantile: f64) -> Option<Estimate> {
+    let is_success = |&i: &usize| archive.evaluations.get(i).is_some_and(|e| e.value.is_finite());
+    let centres = centres.iter().copied().filter(is_success).chain(archive.best_by_rank());
+    let key = |estimate: &Estimate| estimate.means[0] + estimate.errors[0];
+    centres
+        .filter_map(|centre| best_around(archive, centre, quantile))
         .map(|estimate| checked_by_repeats(archive, estimate))
-        .min_by(|a, b| (a.value + a.error).total_cmp(&(b.value + b.error)))
+        .min_by(|a, b| a.violation.total_cmp(&b.violation).then(key(a).total_cmp(&key(b))))
 }
 
-/// `estimate`, or the mean of its point's repeats if they contradict it.
+/// Estimates for the points that may be on the Pareto front of the means.
+pub fn front_means(archive: &Archive, quantile: f64) -> Option<Vec<Estimate>> {
+    let mut members: Vec<usize> = archive.recent().filter(|&i| archive[i].value.is_finite()).collect();
+    let feasible: Vec<&Evaluation> = members.iter().map(|&i| &archive[i]).filter(|e| e.is_feasible()).collect();
+    members.sort_by_cached_key(|&i| feasible.iter().filter(|other| covers(&other.objectives, &archive[i].objectives)).count());
+    members.truncate(TUNED.most_points as usize);
+    let models = MeanModels::new(archive, *members.first()?, &members, Purpose::Global)?;
+    Some(members.into_iter().map(|index| models.estimate(index, quantile)).collect())
+}
+
+fn best_around(archive: &Archive, centre: usize, quantile: f64) -> Option<Estimate> {
+    let count = archive.model_size(true).max(TUNED.most_points as usize);
+    let members = around(archive, centre, 0.0, count, |i| archive[i].value.is_finite());
+    let models = MeanModels::new(archive, centre, &members, Purpose::Nearby)?;
+    let estimates = members.into_iter().map(|index| models.estimate(index, quantile));
+    let upper_bound = |estimate: &Estimate| {
+        let (own, mean) = (archive[estimate.index].value, estimate.means[0]);
+        // A value far above its estimate shows that the model is wrong there.
+        let noise = models.models[0].as_ref().map_or(0.0, MeanModel::noise);
+        let unexplained = if archive.has_residuals() { 0.0 } else { (own - mean - 2.0 * noise).max(0.0) };
+        mean + TUNED.x_pess * estimate.errors[0] + unexplained
+    };
+    estimates.min_by(|a, b| a.violation.total_cmp(&b.violation).then(upper_bound(a).total_cmp(&upper_bound(b))))
+}
+
+/// A model for each output, or `None` for one whose observed values can be trusted.
+struct MeanModels<'a> {
+    archive: &'a Archive,
+    models: Vec<Option<MeanModel>>,
+}
+
+impl<'a> MeanModels<'a> {
+    fn new(archive: &'a Archive, centre: usize, members: &[usize], purpose: Purpose) -> Option<Self> {
+        // Each evaluation that was repeated later, with its last repeat.
+        let pairs = members.iter().filter_map(|&i| Some((i, archive.find(&archive[i].x)?)));
+        let repeats: Vec<(usize, usize)> = pairs.filter(|&(a, b)| a != b && archive[b].value.is_finite()).collect();
+        let mut models = Vec::new();
+        for output in archive.outputs() {
+            let value = |index: usize| archive[index].with_value_of(output).value;
+            // Two noisy counts or Boolean values are often equal by chance.
+            let is_exact = repeats.len() >= 3 && repeats.iter().all(|&(a, b)| value(a) == value(b));
+            let is_constraint = matches!(output, Output::Violation(_));
+            let always_holds = is_constraint && members.len() >= 30 && members.iter().all(|&i| value(i) <= 0.0);
+            models.push(if is_exact || always_holds {
+                None
+            } else {
+                Some(MeanModel::new(archive, centre, members, Fitter::new(purpose, members.to_vec()).of_output(output))?)
+            });
+        }
+        Some(Self { archive, models })
+    }
+
+    fn estimate(&self, index: usize, quantile: f64) -> Estimate {
+        let own = &self.archive[index];
+        let mut estimate = Estimate {
+            index,
+            means: Vec::new(),
+            errors: Vec::new(),
+            residuals: own.residuals.clone(),
+            margins: Vec::new(),
+            violation: 0.0,
+        };
+        for (model, output) in self.models.iter().zip(self.archive.outputs()) {
+            let (mut mean, mut error) = (own.with_value_of(output).value, 0.0);
+            if let Some(model) = model.as_ref().map(|model| model.at(index)) {
+                let z = model.basis.to_local(&own.x);
+                let (height, deviation) = model.interval(&z);
+                mean = model.warped.to_value(height);
+                let high = model.warped.to_value(height + deviation * model.understatement());
+                // The point is chosen for its good estimates, so they are biased.
+                error = TUNED.selection_widening * (high - mean);
+                if model.has_residuals() {
+                    estimate.residuals = model.expected_residuals(&z);
+                }
+            }
+            if matches!(output, Output::Violation(_)) {
+                estimate.margins.push(-mean);
+                estimate.violation += (mean + TUNED.x_q * quantile * error).max(0.0);
+            } else {
+                estimate.means.push(mean);
+                estimate.errors.push(error);
+            }
+        }
+        estimate
+    }
+}
+
+/// A model of warped values estimates something between the mean and the median. So a second model
+/// has no warp, on the points whose values are close enough to the centre's to need none.
+struct MeanModel {
+    warped: Surrogate,
+    unwarped: Option<Surrogate>,
+}
+
+impl MeanModel {
+    fn new(archive: &Archive, mut centre: usize, members: &[usize], mut fitter: Fitter) -> Option<Self> {
+        let output = fitter.output;
+        fitter = fitter.expecting_noise(true);
+        let warped = focus(archive, centre, &mut fitter, 0.5)?;
+        if archive.outputs().len() == 1 {
+            centre = warped.members[ascending(&warped.member_means())[0]];
+        }
+        let mean = |index: usize| warped.mean(&warped.basis.to_local(&archive[index].x));
+        let (middle, range) = (mean(centre), TUNED.unwarped_noise * warped.noise());
+        let is_close = |&index: &usize| {
+            let own = warped.warped.forward(archive[index].with_value_of(output).value);
+            (mean(index) - middle).abs() <= range && 0.5 * own <= middle + range
+        };
+        let close: Vec<usize> = members.iter().copied().filter(is_close).collect();
+        let mut unwarped = None;
+        if close.len() > archive.model_size(false) {
+            let mut fitter = Fitter::new(Purpose::Averaging, close).of_output(output).expecting_noise(true);
+            unwarped = focus(archive, centre, &mut fitter, 0.5);
+        }
+        Some(Self { warped, unwarped })
+    }
+
+    /// The better model for evaluation `index`.
+    fn at(&self, index: usize) -> &Surrogate {
+        self.unwarped.as_ref().filter(|model| model.members.contains(&index)).unwrap_or(&self.warped)
+    }
+
+    /// The standard deviation of the noise, in the output's units.
+    fn noise(&self) -> f64 {
+        let model = self.unwarped.as_ref().unwrap_or(&self.warped);
+        model.noise() * model.warped.unit()
+    }
+}
+
+/// `estimate`, or the mean of its point's repeated evaluations if they contradict it.
 fn checked_by_repeats(archive: &Archive, mut estimate: Estimate) -> Estimate {
-    let outputs = |value: f64, residuals: &[f64]| match archive.has_residuals() {
-        true => residuals.to_vec(),
-        false => vec![value],
+    let outputs = |value: f64, residuals: &[f64]| {
+        if archive.has_residuals() { residuals.to_vec() } else { vec![value] }
     };
     let x = &archive[estimate.index].x;
-    let is_repeat = |each: &&Evaluation| each.x == *x && each.value.is_finite();
-    let repeats = archive.evaluations.iter().filter(is_repeat);
-    let draws: Vec<Vec<f64>> = repeats
-        .map(|each| outputs(each.value, &each.residuals))
-        .collect();
-    if draws.len() < FEWEST_REPEATS {
+    let repeats = archive.evaluations.iter().filter(|other| other.x == *x && other.value.is_finite());
+    let samples: Vec<Vec<f64>> = repeats.map(|repeat| outputs(repeat.value, &repeat.residuals)).collect();
+    if samples.len() < MIN_REPEATS {
         return estimate;
     }
-    let (count, zero) = (draws.len() as f64, vec![0.0; draws[0].len()]);
-    let mean = draws
-        .iter()
-        .fold(zero, |sum, draw| add_scaled(&sum, count.recip(), draw));
-    let squares: f64 = draws.iter().map(|draw| squared_distance(draw, &mean)).sum();
-    // The variance of Student's t, since few draws may lie close together by chance.
+    let (count, zero) = (samples.len() as f64, vec![0.0; samples[0].len()]);
+    let mean = samples.iter().fold(zero, |sum, sample| add_scaled(&sum, count.recip(), sample));
+    let squares: f64 = samples.iter().map(|sample| squared_distance(sample, &mean)).sum();
+    // The variance of Student's t, since a few samples may lie close together by chance.
     let error = (squares / (count * (count - 3.0))).sqrt();
-    let apart = squared_distance(&mean, &outputs(estimate.value, &estimate.residuals)).sqrt();
-    if apart <= TUNED.disagreement * error {
+    let difference = squared_distance(&mean, &outputs(estimate.means[0], &estimate.residuals)).sqrt();
+    if difference <= TUNED.disagreement * error {
         return estimate;
     }
     if archive.has_residuals() {
-        estimate.value = 0.5 * norm(&mean).powi(2);
-        estimate.error = norm(&mean) * error / (mean.len() as f64).sqrt();
+        estimate.means[0] = 0.5 * norm(&mean).powi(2);
+        estimate.errors[0] = norm(&mean) * error / (mean.len() as f64).sqrt();
         estimate.residuals = mean;
     } else {
-        (estimate.value, estimate.error) = (mean[0], error);
+        (estimate.means[0], estimate.errors[0]) = (mean[0], error);
     }
     estimate
-}
-
-fn estimate_around(archive: &Archive, centre: usize) -> Option<Estimate> {
-    let count = archive.model_size(true).max(TUNED.most_points as usize);
-    let members = around(archive, centre, 0.0, count, |i| {
-        archive[i].value.is_finite()
-    });
-    let mut fitter = Fitter::among(members.clone()).expecting_noise(true);
-    let mut model = focus(archive, centre, &mut fitter, 0.5)?;
-    // A warp estimates something between the mean and the median. So fit once more without one,
-    // on all the points that are low enough to need none.
-    let means = model.member_means(model.members.len());
-    let lowest = ascending(&means)[0];
-    let ceiling = means[lowest] + TUNED.unwarped_noise * model.noise();
-    let is_low = |&i: &usize| {
-        let mean = model.mean(&model.basis.to_local(&archive[i].x));
-        mean.max(0.5 * model.warped.forward(archive[i].value)) <= ceiling
-    };
-    let low: Vec<usize> = members.into_iter().filter(is_low).collect();
-    if low.len() > archive.model_size(false) {
-        let mut fitter = Fitter::new(Purpose::Averaging, low).expecting_noise(true);
-        model = focus(archive, model.members[lowest], &mut fitter, 0.5)?;
-    }
-    let pessimistic = |member: usize| {
-        let (mean, deviation) = model.interval(&model.place(member));
-        // A point whose own value is far above its estimate shows that the model is wrong there.
-        let own = model.warped.forward(archive[model.members[member]].value);
-        let unexplained = (own - mean - 2.0 * model.noise()).max(0.0);
-        mean + deviation + unexplained * f64::from(!model.has_residuals())
-    };
-    // The outermost points are extrapolated.
-    let highs: Vec<f64> = (0..model.members.len().div_ceil(2))
-        .map(pessimistic)
-        .collect();
-    let best = ascending(&highs)[0];
-    let (mean, deviation) = model.interval(&model.place(best));
-    let [value, high] = [mean, mean + deviation * model.understatement()]
-        .map(|height| model.warped.to_value(height));
-    Some(Estimate {
-        index: model.members[best],
-        value,
-        error: TUNED.selection_widening * (high - value),
-        residuals: model.expected_residuals(&model.place(best)),
-    })
 }

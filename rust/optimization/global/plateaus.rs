@@ -5,6 +5,7 @@
 
 use crate::optimization::archive::Archive;
 use crate::optimization::constants::TUNED;
+use crate::optimization::evaluation::Evaluation;
 use crate::optimization::grid::Grid;
 use crate::optimization::window::Window;
 
@@ -79,8 +80,9 @@ pub fn diverged_axes(archive: &Archive, start: &[f64], index: usize) -> Vec<usiz
     far_axes(grid, start, &own.x).into_iter().filter(has_diverged).collect()
 }
 
-/// Whether exactly the value of evaluation `index` has also come at another point.
+/// Whether exactly the value of evaluation `index` has also come at other values of the real parameters.
 pub fn has_tie(archive: &Archive, index: usize) -> bool {
     let own = &archive[index];
-    archive.evaluations.iter().any(|other| other.value == own.value && other.x != own.x)
+    let is_tie = |other: &Evaluation| other.value == own.value && other.x != own.x && archive.grid.same_cell(&other.x, &own.x);
+    archive.evaluations.iter().any(is_tie)
 }

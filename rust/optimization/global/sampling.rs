@@ -138,15 +138,12 @@ impl GlobalSampling {
         let (window, archive) = (&self.summary.window, state.archive);
         let basis = window.basis(window.at(|_| 0.5), TUNED.global_radius);
         let GlobalFitters { objective, outputs } = &mut self.fitters;
-        for _ in 0..if objective.pool.len() < 60 { TUNED.x_gfits as usize } else { 0 } {
-            objective.fit(archive, &basis, &[]);
-        }
         let model = objective.fit(archive, &basis, &state.pending)?;
         let outputs = archive.has_violation.then(|| outputs.fit(archive, &objective.pool, &basis, &state.pending)).flatten();
         if model.is_flat() && outputs.is_none() {
             return None;
         }
-        let confidence = TUNED.sampling_z * state.z * TUNED.x_zrange.powf(-state.rng.random::<f64>());
+        let confidence = TUNED.sampling_z * state.z;
         let mut best = ((f64::INFINITY, 0.0), window.draw(state.grid, state.rng, 0.0));
         let n_draws = TUNED.draws as usize * if outputs.is_some() { TUNED.x_cdraws as usize } else { 1 };
         for draw in 0..n_draws {

@@ -43,7 +43,7 @@ pub struct Fitter {
     pub is_noisy: bool,
     /// The evaluations in view, of which the nearest are fitted.
     pub pool: Vec<usize>,
-    output: Output,
+    pub output: Output,
     hyperparameters: Hyperparameters,
     warp: Warp,
     /// See [`Surrogate::scales`]. It is empty before the first fit.
@@ -61,12 +61,8 @@ impl Fitter {
         }
     }
 
-    pub fn of(output: Output) -> Self {
-        Self {
-            output,
-            purpose: Purpose::Output,
-            ..Self::default()
-        }
+    pub fn of_output(self, output: Output) -> Self {
+        Self { output, ..self }
     }
 
     pub fn among(pool: impl IntoIterator<Item = usize>) -> Self {
@@ -86,6 +82,18 @@ impl Fitter {
         let is_new = !self.pool.contains(&index);
         self.pool.extend(is_new.then_some(index));
         is_new
+    }
+
+    /// The same as [`Self::fit`], after some more fits if there are few points. Each new point then
+    /// changes the most likely hyperparameters much, and a fit is cheap.
+    pub fn fit_thoroughly(&mut self, archive: &Archive, basis: &Basis, pending: &[&[f64]]) -> Option<Surrogate> {
+        let n_points = self.pool.len();
+        if n_points > basis.centre.len() + 1 && (self.fits as f64) < TUNED.warm_fits {
+            for _ in 0..(TUNED.early_lessons / n_points as f64).min(TUNED.most_lessons) as usize {
+                self.fit(archive, basis, &[]);
+            }
+        }
+        self.fit(archive, basis, pending)
     }
 
     /// The model on the nearest successes, or `None` if there are none. It is as sure of the
@@ -133,7 +141,7 @@ impl Fitter {
             self.hyperparameters.trust_differences();
             self.warp = Warp::slight();
         }
-        let kernel = Kernel::new(self.hyperparameters.clone(), set.places);
+        let kernel = Kernel::new(self.hyperparameters.clone(), set.places, &scaled_basis);
         let (covariances, gram) = kernel.matrix();
         let factor = Cholesky::new(covariances);
 
@@ -142,9 +150,9 @@ impl Fitter {
         let learns = size > dimension + 2 && (averages || self.fits.is_multiple_of(interval));
         let sees_shapes = size as f64 > TUNED.points_for_shapes * dimension as f64;
         self.fits += 1;
-        let warp = if averages { Warp::NONE } else { self.warp };
+        let warp = if averages || self.is_noisy && TUNED.x_nowarp > 0.5 { Warp::NONE } else { self.warp };
         let mut fit = Fit::new(warp.apply(&members), &factor);
-        if learns && !averages && (sees_shapes || !members[0].residuals.is_empty()) {
+        if learns && !averages && !(self.is_noisy && TUNED.x_nowarp > 0.5) && (sees_shapes || !members[0].residuals.is_empty()) {
             fit = self.rewarped(fit, &members, &factor);
         }
         if self.purpose == Purpose::Output && size > dimension + 1 {
@@ -170,8 +178,8 @@ impl Fitter {
             let [explained, expected] =
                 [&observed, &inverse].map(|each| kernel.traces(&gram, each));
             self.hyperparameters
-                .learn(&explained, &expected, self.is_noisy, if self.purpose == Purpose::Global { TUNED.global_length } else { TUNED.usual_length });
-            map_gradient = (self.purpose == Purpose::Steps && sees_shapes || self.purpose == Purpose::Global && TUNED.ard > 0.0)
+                .learn(&explained, &expected, self.is_noisy);
+            map_gradient = (self.purpose == Purpose::Steps && sees_shapes)
                 .then(|| kernel.map_gradient(&gram, &(observed - inverse)));
         }
         let repeats = repeats(&members, &warped.outputs).filter(|_| self.is_noisy);
@@ -195,17 +203,8 @@ impl Fitter {
             repeats,
         };
         // Along a front, an axis with little slope is often one that has reached its best value.
-        if self.purpose == Purpose::Output && size > dimension && !archive.has_objectives() && !(TUNED.x_objrel==0.0 && self.output == Output::Value) {
+        if self.purpose == Purpose::Output && size > dimension && !archive.has_objectives() {
             self.scales = scales_from_slopes(&model);
-        }
-        if let Some(gradient) = model.map_gradient.as_ref().filter(|_| self.purpose == Purpose::Global) {
-            let step = |(axis, scale): (usize, &f64)| {
-                let slope = gradient[(axis, axis)] - TUNED.ard_prior * scale.ln() / size as f64;
-                scale.ln() + (TUNED.ard * slope).clamp(-0.3, 0.3)
-            };
-            let logs: Vec<f64> = self.scales.iter().enumerate().map(step).collect();
-            let mean = logs.iter().sum::<f64>() / dimension as f64;
-            self.scales = logs.iter().map(|log| (log - mean).exp()).collect();
         }
         Some(model)
     }

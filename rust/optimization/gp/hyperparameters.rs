@@ -10,7 +10,9 @@ pub const REMAINDER: usize = 4;
 /// Noise that grows as a quadratic does, so that far points count for less.
 pub const FAR_NOISE: usize = 5;
 pub const NOISE: usize = 6;
-pub const TERMS: usize = 7;
+/// A quadratic without cross terms between the parameters.
+pub const SEPARABLE: usize = 7;
+pub const TERMS: usize = 8;
 
 const SMALLEST_VARIANCE: f64 = 1e-22;
 
@@ -30,7 +32,7 @@ impl Default for Hyperparameters {
     fn default() -> Self {
         let (bowl, quadratic) = (TUNED.first_bowl, TUNED.first_quadratic);
         Self {
-            variances: [1.0, 1.0, bowl, quadratic, TUNED.first_remainder, 1e-6, 1e-6],
+            variances: [1.0, 1.0, bowl, quadratic, TUNED.first_remainder, 1e-6, 1e-6, TUNED.first_separable],
             length: TUNED.usual_length,
         }
     }
@@ -39,7 +41,7 @@ impl Default for Hyperparameters {
 impl Hyperparameters {
     /// Lets short steps fix the slopes, which the usual first noise would blur.
     pub fn trust_differences(&mut self) {
-        self.variances[FAR_NOISE..].fill(TUNED.fit_noise);
+        self.variances[FAR_NOISE..=NOISE].fill(TUNED.fit_noise);
     }
 
     pub fn expect_noise(&mut self) {
@@ -54,23 +56,13 @@ impl Hyperparameters {
         self.variances[NOISE] = anchored.max(SMALLEST_VARIANCE);
     }
 
-    /// The variance of the noise-free value at a squared radius, and its derivative by that.
-    pub fn variance(&self, squared: f64) -> (f64, f64) {
-        let v = &self.variances;
-        let curved = (v[BOWL] + v[QUADRATIC]) * squared;
-        (
-            v[CONSTANT] + v[REMAINDER] + squared * (v[SLOPE] + curved),
-            v[SLOPE] + 2.0 * curved,
-        )
-    }
-
     pub fn noise(&self, squared: f64) -> f64 {
         self.variances[FAR_NOISE] * squared * squared + self.variances[NOISE]
     }
 
     /// One step towards the maximum of the likelihood, by MacKay's rule: a variance is multiplied
     /// by the part of the data that its term explains, over the part that it was expected to.
-    pub fn learn(&mut self, explained: &Traces, expected: &Traces, noisy: bool, usual_length: f64) {
+    pub fn learn(&mut self, explained: &Traces, expected: &Traces, noisy: bool) {
         let v = self.variances;
         let mut reserves = [
             TUNED.constant_reserve,
@@ -79,7 +71,8 @@ impl Hyperparameters {
             TUNED.quadratic_reserve,
             TUNED.remainder_reserve,
             TUNED.far_noise_reserve,
-            TUNED.noise_reserve,
+TUNED.noise_reserve,
+TUNED.separable_reserve,
         ];
         if noisy {
             reserves[REMAINDER] = TUNED.noisy_remainder_reserve;
@@ -97,7 +90,7 @@ impl Hyperparameters {
         let slope = |index: usize| 0.5 * (explained[index] - expected[index]);
         let pull = slope(TERMS)
             - coupling * v[REMAINDER] * slope(REMAINDER)
-            - 2.0 * (self.length / usual_length).ln();
+            - 2.0 * (self.length / TUNED.usual_length).ln();
         let step = (pull / (4.0 + freedom(REMAINDER))).clamp(-TUNED.length_step, TUNED.length_step);
         variances[REMAINDER] *= (-coupling * step).clamp(-2.0, 2.0).exp();
 

@@ -9,9 +9,10 @@
 use faer::Mat;
 
 use super::hyperparameters::{
-    BOWL, CONSTANT, FAR_NOISE, Hyperparameters, NOISE, QUADRATIC, REMAINDER, SLOPE, TERMS, Traces,
+    BOWL, CONSTANT, FAR_NOISE, Hyperparameters, NOISE, QUADRATIC, REMAINDER, SEPARABLE, SLOPE, TERMS, Traces,
 };
-use crate::optimization::algebra::{add_scaled, apply, dot, squared_radii};
+use crate::optimization::algebra::{add_scaled, apply, dot, multiply, scaled, squared_radii};
+use crate::optimization::basis::Basis;
 use crate::with_simd;
 
 /// Added to the diagonal, as a share of it, to cover rounding.
@@ -23,11 +24,16 @@ pub struct Kernel {
     pub places: Mat<f64>,
     /// The points' squared radii.
     squares: Vec<f64>,
+    /// Maps a point to its offsets along the axes of the box, each as a fraction of the basis's extent.
+    to_offsets: Mat<f64>,
+    /// The points' squared offsets, which are the features of the separable term.
+    features: Mat<f64>,
 }
 
 /// One point against each of the kernel's.
 pub struct Comparison {
     products: Vec<f64>,
+    offsets: Vec<f64>,
     /// The remainder's correlation.
     remainders: Vec<f64>,
     pub covariances: Vec<f64>,
@@ -37,11 +43,17 @@ pub struct Comparison {
 pub struct Gram {
     products: Mat<f64>,
     remainders: Mat<f64>,
+    separable: Mat<f64>,
 }
 
 impl Kernel {
-    pub fn new(hyperparameters: Hyperparameters, places: Mat<f64>) -> Self {
+    pub fn new(hyperparameters: Hyperparameters, places: Mat<f64>, basis: &Basis) -> Self {
+        let extents: Vec<f64> = basis.extents().collect();
+        let to_offsets = Mat::from_fn(extents.len(), extents.len(), |i, j| basis.axes[(i, j)] / extents[i]);
+        let offsets = &places * to_offsets.transpose();
         Self {
+            features: Mat::from_fn(offsets.nrows(), offsets.ncols(), |i, j| offsets[(i, j)].powi(2)),
+            to_offsets,
             hyperparameters,
             squares: squared_radii(&places),
             places,
@@ -49,6 +61,7 @@ impl Kernel {
     }
 
     /// Fills `remainders` and `covariances` for a point of a `squared` radius and the last points.
+    /// On entry, `covariances` holds the products of their features.
     #[inline(always)]
     fn fill(
         &self,
@@ -71,7 +84,7 @@ impl Kernel {
             *covariance = product * (product * v[QUADRATIC] + v[SLOPE])
                 + square * (v[BOWL] * squared)
                 + v[CONSTANT]
-                + *remainder * v[REMAINDER];
++ *remainder * v[REMAINDER] + *covariance * v[SEPARABLE];
         }
     }
 
@@ -82,12 +95,12 @@ impl Kernel {
 
     pub fn compare(&self, z: &[f64]) -> Comparison {
         let products = apply(self.places.as_ref(), z);
-        let [mut remainders, mut covariances] = [(); 2].map(|()| products.clone());
+        let offsets = apply(self.to_offsets.as_ref(), z);
+        let mut covariances = apply(self.features.as_ref(), &multiply(&offsets, &offsets));
+        let mut remainders = vec![0.0; products.len()];
         with_simd!(_ => self.fill(dot(z, z), &products, &mut remainders, &mut covariances));
         Comparison {
-            products,
-            remainders,
-            covariances,
+products, offsets, remainders, covariances,
         }
     }
 
@@ -109,19 +122,40 @@ impl Kernel {
             .map(|((towards, outwards), weight)| (towards * weight, outwards))
             .unzip();
         let places = self.places.subrows(0, towards.len());
-        add_scaled(
-            &apply(places.transpose(), &towards),
-            dot(&outwards, weights),
-            z,
-        )
+        let gradient = add_scaled(&apply(places.transpose(), &towards), dot(&outwards, weights), z);
+        let coefficients = apply(self.features.subrows(0, towards.len()).transpose(), &weights[..towards.len()]);
+        add_scaled(&gradient, 1.0, &self.separable_gradient(at, &coefficients))
+    }
+
+    /// The gradient of the sum of the features, weighted by `coefficients` and the term's variance.
+    fn separable_gradient(&self, at: &Comparison, coefficients: &[f64]) -> Vec<f64> {
+        let gradient = apply(self.to_offsets.transpose(), &multiply(coefficients, &at.offsets));
+        scaled(&gradient, 2.0 * self.hyperparameters.variances[SEPARABLE])
+    }
+
+    /// The prior variance of the noise-free value at `z`.
+    pub fn variance(&self, z: &[f64], at: &Comparison) -> f64 {
+        let (v, squared) = (&self.hyperparameters.variances, dot(z, z));
+        let separable: f64 = at.offsets.iter().map(|offset| offset.powi(4)).sum();
+        v[CONSTANT] + v[REMAINDER] + squared * (v[SLOPE] + (v[BOWL] + v[QUADRATIC]) * squared) + v[SEPARABLE] * separable
+    }
+
+    /// Half the gradient of [`Self::variance`].
+    pub fn half_variance_gradient(&self, z: &[f64], at: &Comparison) -> Vec<f64> {
+        let v = &self.hyperparameters.variances;
+        let separable = self.separable_gradient(at, &multiply(&at.offsets, &at.offsets));
+        add_scaled(&separable, v[SLOPE] + 2.0 * (v[BOWL] + v[QUADRATIC]) * dot(z, z), z)
     }
 
     /// The gradient at `z` of each covariance, one a row.
     pub fn gradients(&self, z: &[f64], at: &Comparison) -> Mat<f64> {
         let parts: Vec<(f64, f64)> = self.gradient_parts(at).collect();
-        Mat::from_fn(parts.len(), z.len(), |i, axis| {
+        let factor = 2.0 * self.hyperparameters.variances[SEPARABLE];
+        let separable = Mat::from_fn(z.len(), z.len(), |i, axis| factor * at.offsets[i] * self.to_offsets[(i, axis)]);
+        let others = Mat::from_fn(parts.len(), z.len(), |i, axis| {
             parts[i].0 * self.places[(i, axis)] + parts[i].1 * z[axis]
-        })
+        });
+        others + &self.features * separable
     }
 
     /// The prior variance of each slope at the centre.
@@ -132,8 +166,9 @@ impl Kernel {
     /// The lower triangle of the points' covariance matrix, noise included, and its parts.
     pub fn matrix(&self) -> (Mat<f64>, Gram) {
         let products = &self.places * self.places.transpose();
-        let [mut remainders, mut matrix] =
-            [(); 2].map(|()| Mat::zeros(products.nrows(), products.nrows()));
+        let separable = &self.features * self.features.transpose();
+        let mut matrix = separable.clone();
+        let mut remainders = Mat::zeros(products.nrows(), products.nrows());
         with_simd!(_ => for (j, &squared) in self.squares.iter().enumerate() {
             let remainders = &mut remainders.col_as_slice_mut(j)[j..];
             let column = &mut matrix.col_as_slice_mut(j)[j..];
@@ -143,9 +178,7 @@ impl Kernel {
         (
             matrix,
             Gram {
-                products,
-                remainders,
-            },
+products, remainders, separable,            },
         )
     }
 
@@ -182,11 +215,11 @@ impl Kernel {
         let size = matrix.nrows();
         let mut traces = [0.0; TERMS + 1];
         // Summed by row first, since a sum along a column could not be vectorised.
-        let mut sums = [(); 6].map(|()| vec![0.0; size]);
+        let mut sums = [(); 7].map(|()| vec![0.0; size]);
         with_simd!(_ => for j in 0..size {
             let [weights, products, remainders] = below(j, size, [matrix, &gram.products, &gram.remainders]);
-            let squares = &self.squares[j..size];
-            let [constant, slope, bowl, quadratic, remainder, length] = sums.each_mut().map(|sum| &mut sum[j..size]);
+            let (squares, features) = (&self.squares[j..size], &gram.separable.col_as_slice(j)[j..size]);
+            let [constant, slope, bowl, quadratic, remainder, separable, length] = sums.each_mut().map(|sum| &mut sum[j..size]);
             for i in 0..size - j {
                 let weight = weights[i] * if i == 0 { 1.0 } else { 2.0 };
                 constant[i] += weight;
@@ -194,12 +227,13 @@ impl Kernel {
                 bowl[i] += weight * squares[i] * squares[0];
                 quadratic[i] += weight * products[i] * products[i];
                 remainder[i] += weight * remainders[i];
+                separable[i] += weight * features[i];
                 length[i] += weight * remainders[i].powi(3) * (squares[i] + squares[0] - 2.0 * products[i]);
             }
             traces[FAR_NOISE] += weights[0] * squares[0] * squares[0];
             traces[NOISE] += weights[0];
         });
-        for (term, sum) in [CONSTANT, SLOPE, BOWL, QUADRATIC, REMAINDER, TERMS]
+        for (term, sum) in [CONSTANT, SLOPE, BOWL, QUADRATIC, REMAINDER, SEPARABLE, TERMS]
             .into_iter()
             .zip(sums)
         {

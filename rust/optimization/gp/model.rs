@@ -87,9 +87,9 @@ impl Surrogate {
         }
     }
 
-    /// The expected heights of the nearest `count` members.
-    pub fn member_means(&self, count: usize) -> Vec<f64> {
-        (0..count).map(|i| self.mean(&self.place(i))).collect()
+    /// The expected heights of the members.
+    pub fn member_means(&self) -> Vec<f64> {
+        (0..self.members.len()).map(|i| self.mean(&self.place(i))).collect()
     }
 
     /// A member's coordinates in the basis.
@@ -178,9 +178,10 @@ self.unexplained(z, self.kernel.compare(z))
     }
 
     fn unexplained(&self, z: &[f64], at: Comparison) -> f64 {
+        let variance = self.kernel.variance(z, &at);
         let mut whitened = at.covariances;
         self.factor.whiten(as_column(&mut whitened));
-        (self.kernel.hyperparameters.variance(dot(z, z)).0 - dot(&whitened, &whitened)).max(0.0)
+        (variance - dot(&whitened, &whitened)).max(0.0)
     }
 
     /// The lower end `mean - confidence * deviation` of the interval at `z`.
@@ -188,11 +189,11 @@ self.unexplained(z, self.kernel.compare(z))
 let z = &multiply(z, &self.scales);
         let at = self.kernel.compare(z);
         let (mut height, mut weights) = self.height(&at);
-        let mut outwards = 0.0;
+        let mut gradient = vec![0.0; z.len()];
         if confidence > 0.0 {
             let mut solved = at.covariances.clone();
             self.factor.whiten(as_column(&mut solved));
-            let (variance, growth) = self.kernel.hyperparameters.variance(dot(z, z));
+            let variance = self.kernel.variance(z, &at);
             let left = variance - dot(&solved, &solved);
             if left > 1e-14 * variance {
                 let reach = confidence * self.leverage() * (self.variance * left).sqrt();
@@ -204,10 +205,10 @@ let z = &multiply(z, &self.scales);
                 self.factor.finish(as_column(&mut solved));
                 weights.resize(solved.len(), 0.0);
                 weights = add_scaled(&weights, reach / left, &solved);
-                outwards = -reach / left * growth;
+                gradient = scaled(&self.kernel.half_variance_gradient(z, &at), -reach / left);
             }
         }
-        let gradient = add_scaled(&self.kernel.gradient(z, &at, &weights), outwards, z);
+        let gradient = add_scaled(&gradient, 1.0, &self.kernel.gradient(z, &at, &weights));
         Slope { height, gradient: multiply(&gradient, &self.scales) }
     }
 

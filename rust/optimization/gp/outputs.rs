@@ -1,10 +1,9 @@
 //! A model for each of several outputs, all in one basis.
 
-use super::fit::Fitter;
+use super::fit::{Fitter, Purpose};
 use super::model::Surrogate;
 use crate::optimization::archive::Archive;
 use crate::optimization::basis::Basis;
-use crate::optimization::constants::TUNED;
 use crate::optimization::evaluation::Output;
 
 pub struct OutputModels {
@@ -41,17 +40,13 @@ impl OutputFitters {
     ) -> Option<OutputModels> {
         let outputs = archive.outputs();
         if self.0.first().is_none_or(|first| first.is_noisy != archive.is_noisy) {
-            let fitter = |&output: &Output| Fitter::of(output).expecting_noise(archive.is_noisy);
+            let fitter = |&output: &Output| Fitter::new(Purpose::Output, Vec::new()).of_output(output).expecting_noise(archive.is_noisy);
             self.0 = outputs.iter().map(fitter).collect();
         }
-        // A fit takes one step towards the most likely hyperparameters. While there are few
-        // points, each new one changes them much, and several fits are cheap.
-        let n_fits = (TUNED.early_lessons / pool.len() as f64).clamp(1.0, TUNED.most_lessons);
         let mut models = Vec::new();
         for fitter in &mut self.0 {
             fitter.pool = pool.to_vec();
-            let fits = (0..n_fits as usize).map(|_| fitter.fit(archive, basis, pending));
-            models.push(fits.last()??);
+            models.push(fitter.fit_thoroughly(archive, basis, pending)?);
         }
         let n_objectives = outputs.len() - archive[archive.example?].margins.len();
         let violations = models.split_off(n_objectives);

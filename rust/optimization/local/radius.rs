@@ -29,7 +29,7 @@ pub fn radius_factor(outcome: StepOutcome, length: f64, dimension: usize, constr
         StepOutcome::Successful => (length * TUNED.after_poor_step).max(smallest),
         StepOutcome::Rejected => {
             let shrink = (-TUNED.miss_shrink / (dimension as f64).sqrt()).exp();
-            shrink * (2.0 * length).clamp(smallest, 1.0)
+            shrink * (2.0 * length).max(smallest).min(1.0)
         }
         StepOutcome::Tied => TUNED.after_tie,
         StepOutcome::Failed => TUNED.after_failure,

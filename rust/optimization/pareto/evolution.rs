@@ -2,7 +2,7 @@
 
 use rand::RngExt;
 
-use super::hypervolume::dominates;
+use crate::optimization::dominance::dominates;
 use super::normaliser::Normaliser;
 use crate::error::Result;
 use crate::genetic::{GeneBounds, crossover, mutation, selection};

@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, HashMap};
 use rand::RngExt;
 
 use super::evolution::{Candidate, Predictor};
-use super::hypervolume::{covers, dominates, improvement};
+use crate::optimization::dominance::{covers, dominates, improvement};
 use super::normaliser::{Normaliser, extremes};
 use crate::optimization::algebra::{ascending, squared_distance};
 use crate::optimization::archive::Archive;

@@ -4,7 +4,7 @@ use faer::Mat;
 use proptest::prelude::*;
 use rand::RngExt;
 
-use super::hypervolume::{covers, gain};
+use crate::optimization::dominance::{covers, gain};
 use super::quadratic::{Wall, minimise};
 use crate::optimization::algebra::{add_scaled, apply, dot, norm};
 use crate::random::stream;

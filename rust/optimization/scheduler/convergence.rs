@@ -25,6 +25,11 @@ pub struct Status {
     pub has_converged: bool,
     /// Whether the stopping rule for `tol` holds.
     pub meets_stop: bool,
+    /// Whether other points have exactly the best value, so that steps can show nothing.
+    pub is_on_plateau: bool,
+    /// Whether the best search has settled where the outputs are not smooth, and no second search
+    /// has confirmed its value.
+    pub is_at_kink: bool,
 }
 
 impl Scheduler {
@@ -88,55 +93,47 @@ impl Scheduler {
     }
 
     pub fn status(&self, archive: &Archive) -> Status {
-        let stop = self.options.stop;
+        let (stop, mut status) = (self.options.stop, Status::default());
         if !archive.is_varied {
-            let meets_stop = stop.is_some_and(|stop| stop.holds_on_flat(archive.successes));
-            return Status { has_converged: false, meets_stop: meets_stop && archive.best.is_some() };
+            status.is_on_plateau = archive.best.is_some();
+            status.meets_stop = status.is_on_plateau && stop.is_some_and(|stop| stop.holds_on_flat(archive.successes));
+            return status;
         }
-        // A plateau may be the lowest, once it has stood for far longer than it took to find.
-        let wait = TUNED.plateau_wait as usize * archive.grid.dimension();
-        let has_outlasted = |found: usize| archive.best == Some(found) && archive.evaluations.len() > 4 * found + wait;
-        let mut status = Status {
-            has_converged: false,
-            meets_stop: stop.is_some() && self.plateau.is_some_and(has_outlasted),
-        };
+        if let Some(found) = self.plateau.filter(|_| self.plateau == archive.best) {
+            // A plateau may be the lowest, once it has stood for far longer than it took to find.
+            let wait = 4 * found + TUNED.plateau_wait as usize * archive.grid.dimension();
+            status.is_on_plateau = true;
+            status.meets_stop = stop.is_some() && archive.evaluations.len() > wait;
+            return status;
+        }
         let Some(best) = self.best_basin(archive).filter(|best| best.claims_convergence()) else {
             return status;
         };
-        if self.has_open_tests(archive) || !best.is_credible(archive) {
+        status.is_at_kink = !best.is_credible(archive);
+        if status.is_at_kink || self.has_open_tests() {
             return status;
         }
         let (index, value) = best.search.result(archive);
         let excess = if archive.is_noisy { 0.0 } else { value - archive.best_value() };
         status.has_converged = best.search.is_settled && excess <= 2.0 * archive.negligible(value);
         if let Some(stop) = stop.filter(|stop| excess <= stop.tolerance(value)) {
-            let (far, diverged) = self.far_and_diverged_axes(archive, index);
+            // A search can reach rounding error before its stopping rule has enough steps.
+            let has_ended_within = best.is_finished
+                && !archive.is_noisy
+                && best.search.recent_reduction(2) <= stop.tolerance(value);
             // Far from the start, small reductions may only show that the steps are too short.
-            let is_anchored = far.is_empty() || status.has_converged && diverged.is_empty();
-            status.meets_stop |= is_anchored && (best.search.meets_stop || self.has_ended_within(best, archive));
+            let (far, diverged) = self.far_and_diverged_axes(archive, index);
+            let is_well_scaled = far.is_empty() || status.has_converged && diverged.is_empty();
+            status.meets_stop = is_well_scaled && (best.search.meets_stop || has_ended_within);
         }
         status
     }
 
-    /// Whether a search that ended before its stopping rule was met has shown as much.
-    fn has_ended_within(&self, basin: &Basin, archive: &Archive) -> bool {
-        let (Some(stop), search) = (self.options.stop, &basin.search) else {
-            return false;
-        };
-        // On a plateau, steps without a reduction show nothing.
-        let is_on_plateau = self.has_plateaus && has_tie(archive, search.centre);
-        basin.is_finished
-            && !archive.is_noisy
-            && !is_on_plateau
-            && search.recent_reduction(2) <= stop.tolerance(search.merit)
-    }
-
     /// Whether a test or search that could refute the best basin's convergence is still to come.
-    fn has_open_tests(&self, archive: &Archive) -> bool {
+    fn has_open_tests(&self) -> bool {
         let mut origins = self.pending.values().chain(self.queue.iter().map(|(_, origin)| origin));
         let mut searches = self.waiting.iter().chain(self.active.iter().map(|basin| &basin.search));
-        self.unclaimed.is_some()
-            || matches!(self.stage, Stage::Scaling(_))
+        self.unclaimed.is_some() || matches!(self.stage, Stage::Scaling(_))
             || origins.any(|origin| matches!(origin, Origin::PlateauTest))
             || self.is_starting(Aim::Best)
             || searches.any(|search| !search.fixed_axes.is_empty())
@@ -199,7 +196,8 @@ impl Scheduler {
             self.n_neighbours = 0;
             self.tried_cells.push(archive[index].x.clone());
         }
-        if basin.is_finished && value <= archive.best_value() && !archive.is_noisy && has_tie(archive, index) {
+        let is_stepped = self.has_plateaus && !basin.search.meets_stop || !basin.claims_convergence();
+        if basin.is_finished && is_stepped && value <= archive.best_value() && !archive.is_noisy && has_tie(archive, index) {
             self.plateau = archive.best;
         }
         // Within wide bounds, a valley may slope so little that a search settles in it.

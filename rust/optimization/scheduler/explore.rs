@@ -42,11 +42,13 @@ impl Scheduler {
                         if link.is_none() && (has_real_plateaus || archive.best.is_none()) {
                             link = sampling.best_as_link(archive);
                         }
+                        let restart = sampling.best_as_link(archive).map(|link| sampling.search(archive, link));
                         let search = link.map(|link| sampling.search(archive, link));
-                        if search.is_none() {
-                            self.finish_other_basin(archive);
+                        if search.is_none() && !self.finish_other_basin(archive) && self.n_idle_rounds.is_multiple_of(TUNED.restart_idle as usize) {
+                            restart
+                        } else {
+                            search
                         }
-                        search
                     }
                 }
             }
@@ -195,9 +197,9 @@ impl Scheduler {
     }
 
     /// With no new basin in sight, there is time to find the bottom of one that was left.
-    fn finish_other_basin(&mut self, archive: &Archive) {
+    fn finish_other_basin(&mut self, archive: &Archive) -> bool {
         let Some(best) = self.basins.0.first().filter(|best| best.is_finished) else {
-            return;
+            return TUNED.x_rfin > 0.5;
         };
         if !best.claims_convergence() && self.n_idle_rounds == 3 && !archive.is_noisy {
             // A new basis may get past what stalled the old one.
@@ -209,7 +211,10 @@ impl Scheduler {
             basin.search.aim = Aim::Bottom;
             basin.search.may_pause_after = usize::MAX;
             self.active = Some(basin);
+        } else {
+            return false;
         }
+        true
     }
 
     fn explore(&mut self, state: &mut SearchState) {
@@ -219,10 +224,9 @@ impl Scheduler {
         let [_, sampled, evolved] = self.spent.map(|count| count as f64);
         let has_many_basins = self.basins.0.len() >= TUNED.population_minima as usize && self.is_rugged();
         // The test of separability is repeated ever more rarely. Line searches need exact values.
-        if sampled >= TUNED.crossover_first * d + TUNED.crossover_every * d * (self.n_crossovers as f64).powi(3)
+        if sampled >= TUNED.crossover_every * d * (self.n_crossovers as f64).powi(3)
             && d > 1.0
             && !archive.is_noisy
-            && self.basins.0.len() >= TUNED.crossover_basins as usize
         {
             self.n_crossovers += 1;
             if let Some(crossover) = Crossover::new(state, near_best) {
@@ -256,7 +260,7 @@ impl Scheduler {
             0 => 0.0,
             _ if grid.has_discrete() => TUNED.stepped_closeups,
             2.. if self.is_rugged() => TUNED.closeups,
-            _ => TUNED.x_closeups,
+            _ => 0.0,
         };
         if state.rng.random::<f64>() < probability_of_small {
             let fraction = TUNED.closeup_widest / TUNED.closeup_range.powf(state.rng.random());

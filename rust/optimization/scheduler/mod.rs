@@ -172,6 +172,7 @@ scan_was_final: false,
     pub fn propose(&mut self, state: &mut SearchState, ticket: u64) -> Vec<f64> {
         state.best_known = self.best_known(state.archive);
         let (x, origin) = self.initial_point(state).unwrap_or_else(|| self.later_point(state));
+        if std::env::var("TRACE").is_ok() { eprint!("{}", match &origin { Origin::None => "o".into(), Origin::Local(id, Step::Modelled(_)) => format!("{}", id % 10), Origin::Local(_, Step::Discrete) => "d".into(), Origin::Local(_, Step::Probe(_)) => "p".into(), Origin::Local(..) => "r".into(), Origin::Stage(_, Role::Midpoint) => "m".into(), Origin::Stage(_, Role::OnAxis(_)) => "a".into(), Origin::Stage(_, Role::Candidate) => "c".into(), Origin::Stage(..) => ".".into(), Origin::PlateauTest => "F".into(), Origin::Restart(Aim::Confirm, _) => "C".into(), Origin::Restart(..) => "N".into(), _ => "?".to_string() }); } //TRACE
         self.pending.insert(ticket, origin);
         x
     }

@@ -1,7 +1,7 @@
 //! The points of a run before its first local search.
 
 use super::{Origin, Role, Scheduler, Stage, Turn};
-use crate::optimization::initial_design::{orthogonal_design, random_point};
+use crate::optimization::initial_design::{initial_design, random_point};
 use crate::optimization::local::scaling::{Care, Scaling};
 use crate::optimization::local::search::Step;
 use crate::optimization::state::SearchState;
@@ -36,7 +36,7 @@ impl Scheduler {
                 Some(Window::whole(state.grid).centre(state.grid))
             }
             Stage::Unplanned | Stage::AfterCentre => {
-                self.stage = Stage::Design(orthogonal_design(start.clone(), state));
+                self.stage = Stage::Design(initial_design(start.clone(), state));
                 return self.initial_point(state);
             }
             Stage::Design(points) => points.pop(),

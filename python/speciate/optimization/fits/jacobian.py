@@ -96,13 +96,14 @@ class Jacobian:
 
 
 @np.errstate(over="ignore", invalid="ignore", divide="ignore")
-def surrogate_jacobian(history: History, index: int, noisy: bool) -> tuple[Jacobian | None, bool]:
+def surrogate_jacobian(history: History, index: int) -> tuple[Jacobian | None, bool]:
     """Estimate the Jacobian at the evaluated point `index`. Also return whether it is reliable.
 
     For each spacing, a surrogate is fitted to nearby evaluations that are at least that far apart.
     The estimate is reliable if two surrogates have full rank and give nearly the same standard
-    errors. With `noisy`, one of full rank is enough.
+    errors. With noise, one of full rank is enough.
     """
+    noisy = history.archive.is_noisy()
     axes = list(history.space.free_reals.values())  # those of the continuous parameters
     residuals = history.by_row[history.archived[index]].outcome.residuals
     min_ratio = MIN_SIGNAL_TO_ERROR if noisy else MIN_SURROGATE_SIGNAL_TO_ERROR

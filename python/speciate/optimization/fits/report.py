@@ -30,34 +30,36 @@ class FitReport(NamedTuple):
     cost_resolution: float  # The data cannot distinguish two fits whose costs differ by less.
 
 
-def report_fit(
-    history: History,
-    index: int,
-    outcome: Observation,
-    jacobian: Jacobian | None,
-    far_axes: list[int],
-    diverged_axes: list[int],
-    is_minimum: bool,
-    noisy: bool,
-) -> FitReport:
+class Evidence(NamedTuple):
+    """What the search knows about a fit's best point."""
+
+    jacobian: Jacobian | None
+    far_axes: list[int]  # On these, the point is far from the start.
+    diverged_axes: list[int]  # Those of them on which the search found the cost to be flat.
+    is_minimum: bool
+    meets_tolerance: bool
+
+
+def report_fit(history: History, index: int, outcome: Observation, evidence: Evidence) -> FitReport:
     """Test whether a fit has converged, and compute its standard errors and diagnostics.
 
-    The best point is `history.archived[index]`, and `outcome` is its result. The search supplies
-    `is_minimum`, and `jacobian` if it has one. On `far_axes` the point is far from the start.
-    `diverged_axes` are those of them on which the search found the cost to be flat.
+    The best point is `history.archived[index]`, and `outcome` is its result.
     """
+    jacobian, far_axes, diverged_axes, is_minimum, meets_tolerance = evidence
     space, scoring, row = history.space, history.scoring, history.archived[index]
     n_residuals, n_free = len(outcome.residuals), len(space.free_reals)
     # Estimating the variance from the residuals takes one more residual than there are parameters.
     min_residuals = n_free if scoring.absolute_sigma else n_free + 1
     if jacobian is None and n_free > 0 and n_residuals >= min_residuals:
-        estimate, is_reliable = surrogate_jacobian(history, index, noisy)
+        estimate, is_reliable = surrogate_jacobian(history, index)
         jacobian = estimate if is_reliable else None
     offset, has_converged = math.inf, False
     if jacobian:
         offset = jacobian.relative_offset(space, row)  # the Gauss-Newton step, in standard errors
         is_continuous = n_free == space.dimension  # No parameter is discrete.
-        has_converged = jacobian.is_conclusive and is_continuous and offset < _CONVERGED_OFFSET
+        # Without full rank, the point may be on a plateau, which only the search can test.
+        has_full_rank = not jacobian.is_undetermined.any()
+        has_converged = has_full_rank and is_continuous and offset < _CONVERGED_OFFSET
         undetermined_axes = set(compress(space.free_reals.values(), jacobian.is_undetermined))
         diverged_axes = [axis for axis in far_axes if axis in undetermined_axes]
     if diverged_axes:
@@ -69,9 +71,13 @@ def report_fit(
     variance = 1.0 if scoring.absolute_sigma else math.inf  # s², the variance of one residual
     if not scoring.absolute_sigma and n_residuals > n_free:
         variance = float(outcome.residuals @ outcome.residuals) / (n_residuals - n_free)
-    is_near_minimum = is_minimum or offset <= _NEAR_MINIMUM_OFFSET
+    obstacle = ""
+    if not is_minimum and offset > _NEAR_MINIMUM_OFFSET:
+        obstacle = "the fit has not reached its minimum"
+        if meets_tolerance:
+            obstacle = "they need a smaller tolerance than the fit was given"
     stderr, covariance, note = _standard_errors(
-        jacobian, space, row, n_residuals, variance, is_near_minimum
+        jacobian, space, row, n_residuals, variance, obstacle
     )
     fields: dict[str, Any] = {"stderr": space.by_name(stderr), "covariance": covariance}
     fields["correlation"] = diagnosis.covariance_to_correlation(covariance)
@@ -106,13 +112,13 @@ def _standard_errors(
     row: Row,
     n_residuals: int,
     variance: float,
-    is_near_minimum: bool,
+    obstacle: str,
 ) -> tuple[FloatArray, FloatArray, str]:
     """Return the standard errors and the covariance s² (J'J)⁻¹ at the point `row`, and a note.
 
     `variance` is s², the variance of one residual. An error is infinite if the data do not
     determine the parameter, and NaN if it is unknown. The note then says why, and is otherwise "".
-    Fixed and discrete parameters get NaN without a note.
+    Fixed and discrete parameters get NaN without a note. `obstacle` is a reason to give none.
     """
     transform = space.transform_jacobian(row)  # d(parameter)/d(search coordinate)
     n_parameters, n_axes = transform.shape
@@ -129,8 +135,8 @@ def _standard_errors(
             "There are no standard errors, because the Jacobian is not known accurately enough. "
             "More evaluations may help."
         )
-    elif not is_near_minimum:
-        note = "There are no standard errors, because the fit has not reached its minimum."
+    elif obstacle:
+        note = f"There are no standard errors, because {obstacle}."
     else:
         # Factor out each parameter's scale, since a variance can overflow while its root does not.
         scales = np.abs(transform[free]).max(axis=1)

@@ -138,7 +138,7 @@ def _apply_end(end: records.End, result: "Result", space: Space) -> None:
         return
     result.update({name: getattr(end, name) for name in _POINT_FIELDS})
     result["minima"] = [
-        build_minimum(space, row, minimum.value, "cost" in result)
+        build_minimum(space, row, minimum.value, "cost" in result, 1)
         for row, minimum in zip(rows, end.minima, strict=True)
         if row is not None
     ]

@@ -11,11 +11,11 @@ from speciate._validation import FloatArray
 from speciate.optimization.fits.jacobian import Jacobian
 from speciate.optimization.goal.observation import Kind
 from speciate.optimization.history import Evaluation, Generation
-from speciate.optimization.methods.base import Search, Setup
+from speciate.optimization.methods.base import Basin, Search, Setup, Status
 from speciate.optimization.methods.convergence import quantile, window
-from speciate.optimization.methods.fitting import JacobianKeeper
+from speciate.optimization.methods.fitting import JacobianTracker
 
-# Tuned on BBOB's instances 4 to 15, like the numbers in rust/optimization/tuning.
+# Tuned on BBOB's instances 4 to 15, like rust/optimization/constants.rs.
 DEFAULT_Z = 4.0
 
 
@@ -41,63 +41,61 @@ class AdaptiveSearch(Search):
         archive, limit = setup.history.archive, population_limit(size)
         self.generations: list[Generation] = []
         self._engine = Engine(archive, setup.seed, start, size, limit, stop)
-        self._setup, self._keeper = setup, JacobianKeeper(setup)
-        self._n_out = 0
+        self._setup, self._tracker = setup, JacobianTracker(setup)
+        self._n_pending = 0
         self._schedule = schedules.resolve(DEFAULT_Z if options.z is None else options.z)
         self._z = self._schedule(0.0)
 
     def propose(self, ticket: int) -> FloatArray | None:
         self._z = self._schedule(self._setup.progress(len(self.generations)))
-        unit = self._keeper.propose(ticket)
+        unit = self._tracker.propose(ticket)
         if unit is None:
-            unit = self._second_guess()
+            unit = self._second_point()
         if unit is None:
             margins = self._margins if self._setup.constraints else None
             unit = self._engine.propose(ticket, self._z, margins)
             self._collect_generations()
-        self._n_out += 1
+        self._n_pending += 1
         return unit
 
     def observe(self, ticket: int | None, evaluation: Evaluation) -> None:
         index = self._setup.history.add_to_archive(evaluation)
         self._engine.observe(index, ticket, evaluation.is_fresh)
         self._collect_generations()
-        self._n_out -= ticket is not None
+        self._n_pending -= ticket is not None
         history, options = self._setup.history, self._setup.options
-        if history.kind is Kind.RESIDUALS and not options.noisy:
-            self._keeper.observe(ticket, evaluation)
-            n_left = (options.max_evals or math.inf) - len(history.evaluations) - self._n_out
-            is_stopping = self._engine.status()[1]
-            self._keeper.review(is_stopping or self.is_settled(), is_stopping, n_left)
+        if history.kind is Kind.RESIDUALS and not history.archive.is_noisy():
+            self._tracker.observe(ticket, evaluation)
+            n_left = (options.max_evals or math.inf) - len(history.evaluations) - self._n_pending
+            self._tracker.update(self.status(), n_left)
 
     def has_converged(self) -> bool:
-        return self._engine.status()[1] and not self._keeper.is_busy
+        has_tolerance = self._setup.options.tolerances is not None
+        return has_tolerance and self.status().meets_stop and not self._tracker.is_busy
 
-    def minima(self) -> list[tuple[int, bool]]:
-        return [m[:2] for m in self._engine.minima()]
-
-    def is_settled(self) -> bool:
-        return self._engine.status()[0]
-
-    def drift(self, index: int) -> tuple[list[int], list[int]]:
-        return self._engine.far_and_diverged_axes(index)
-
-    def finds_new_basins(self) -> bool:
-        return True
-
-    def needs_repeat(self, ticket):
+    def needs_repeat(self, ticket: int) -> bool:
         return self._engine.needs_repeat(ticket)
 
-    def jacobian(self) -> Jacobian | None:
-        return self._keeper.jacobian()
+    def minima(self) -> list[Basin]:
+        return [Basin(*fields) for fields in self._engine.minima()]
 
-    def _second_guess(self) -> FloatArray | None:
-        """Return a fit's second point if it has no start: bounds often span decades."""
+    def status(self) -> Status:
+        return Status(*self._engine.status())
+
+    def far_and_diverged_axes(self, index: int) -> tuple[list[int], list[int]]:
+        return self._engine.far_and_diverged_axes(index)
+
+    def jacobian(self) -> Jacobian | None:
+        return None if self._setup.history.archive.is_noisy() else self._tracker.jacobian()
+
+    def _second_point(self) -> FloatArray | None:
+        """Return the geometric centre for a fit without `x0`, whose bounds often span decades."""
         history, space = self._setup.history, self._setup.options.space
-        is_due = self._setup.start is None and len(history.evaluations) == 1 and not self._n_out
-        if not is_due or history.kind is not Kind.RESIDUALS:
+        is_second = len(history.evaluations) == 1 and not self._n_pending
+        if not is_second or self._setup.start is not None or history.kind is not Kind.RESIDUALS:
             return None
-        row = space.from_unit(unit := space.geometric_centre())
+        unit = space.geometric_centre()
+        row = space.from_unit(unit)
         is_new = not np.allclose(row, history.evaluations[0].row, atol=0)
         return unit if is_new and not self._setup.constraints.violation(row) else None
 

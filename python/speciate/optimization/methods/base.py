@@ -6,7 +6,7 @@ and answers those that need no evaluation itself: known points, and infeasible o
 
 import math
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from speciate._validation import FloatArray
 from speciate.optimization.constraints import Constraints
@@ -43,6 +43,23 @@ class Setup:
         return min(1.0, max(evaluations, n_generations / self.generation_limit))
 
 
+class Basin(NamedTuple):
+    """The best point of a basin, as an index in the archive."""
+
+    archive_index: int
+    is_minimum: bool
+    n_descents: int  # How many local searches have ended there.
+
+
+class Status(NamedTuple):
+    """What a search has shown about its best point."""
+
+    is_minimum: bool = False
+    meets_stop: bool = False  # The test of `tol` holds.
+    is_on_plateau: bool = False
+    is_at_kink: bool = False  # The search has stopped where the outputs are not smooth.
+
+
 class Search(Protocol):
     """A search method. It must be deterministic, given its seed and the order of these calls."""
 
@@ -64,22 +81,18 @@ class Search(Protocol):
         """Return whether this proposal must be evaluated even if its point is known."""
         return False
 
-    def minima(self) -> list[tuple[int, bool]]:
-        """Return where in the archive local searches ended, best first, and if at a minimum."""
+    def minima(self) -> list[Basin]:
+        """Return the basins that local searches have ended in, best first."""
         return []
 
-    def is_settled(self) -> bool:
-        """Return whether the best point has been shown to be a minimum."""
-        return False
+    def status(self) -> Status:
+        """Return what is known about the best point."""
+        return Status()
 
-    def drift(self, index: int) -> tuple[list[int], list[int]]:
-        """Return the axes along which a point has strayed from `x0`, and the flat ones of them."""
+    def far_and_diverged_axes(self, index: int) -> tuple[list[int], list[int]]:
+        """Return the axes on which a point is far from `x0`, and those of them that are flat."""
         return [], []
 
-    def finds_new_basins(self) -> bool:
-        """Return whether the box may well hold basins that have not been seen."""
-        return True
-
     def jacobian(self) -> Jacobian | None:
-        """Return a sure Jacobian of the residuals at the best point, if one is at hand."""
+        """Return a reliable Jacobian of the residuals at the best point, if one is at hand."""
         return None

@@ -37,6 +37,12 @@ impl LocalSearch {
     /// The factor on Z. In few dimensions, the last steps span the space without exploring.
     pub(super) fn confidence_factor(&self, state: &SearchState) -> f64 {
         let factor = if state.archive.has_residuals() { TUNED.fit_z } else { TUNED.local_z };
+        let mut factor = factor;
+        if self.fitter.is_noisy {
+            factor *= if self.n_proposals % 4 == 0 { TUNED.z_noisy_greedy } else { TUNED.z_noisy }
+        } else if self.n_rejected % 2 == 1 && !state.archive.has_residuals() {
+            factor *= TUNED.z_greedy;
+        }
         if self.is_near_end() {
             factor * (state.dimension() as f64 / TUNED.exploring_dimension).min(1.0)
         } else {

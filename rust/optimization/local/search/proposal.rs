@@ -21,10 +21,10 @@ impl LocalSearch {
         minima: &[(&[f64], f64)],
     ) -> Result<(Vec<f64>, Step), End> {
         let (archive, centre) = (state.archive, vec![0.0; state.dimension()]);
-        if archive.is_noisy && archive.has_violation && !self.fitter.is_noisy {
+        if archive.is_noisy && (archive.has_violation || TUNED.x_noisy > 0.0) && !self.fitter.is_noisy {
             self.expect_noise(f64::INFINITY);
         }
-        let model = self.fitter.fit(archive, &self.basis, &state.pending).ok_or(End::Stalled)?;
+        let model = self.fitter.fit_thoroughly(archive, &self.basis, &state.pending).ok_or(End::Stalled)?;
         let outputs = if archive.has_violation {
             self.output_fitters.fit(archive, &self.fitter.pool, &self.basis, &state.pending)
         } else {
@@ -115,6 +115,7 @@ impl LocalSearch {
         self.predicted_reductions.rotate_left(1);
         self.predicted_reductions[2] = expected.max(0.0) + confidence * deviation;
         match &sqp {
+None if self.fitter.is_noisy && TUNED.x_noshape > 0.5 => {}
             None => reshape(&mut self.basis, &model, &curvature, slope),
             Some(sqp) if TUNED.x_reshape > 0.0 => reshape(&mut self.basis, &model, &sqp.lagrangian_curvature(), TUNED.x_reshape),
             _ => {}

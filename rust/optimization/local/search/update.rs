@@ -124,6 +124,7 @@ impl LocalSearch {
             // A small trust region would see only one plateau.
             factor = factor.powf(TUNED.stepped_shrink);
         }
+        if archive.is_noisy && outcome == StepOutcome::Rejected { factor = factor.powf(TUNED.noisy_shrink) }
         // Steps that were pending together had the same radius, so they share one update.
         let factor = prediction.resize.unwrap_or(factor).powf((prediction.n_pending as f64).recip());
         let widest = if is_constrained { TUNED.x_widest * (new.x.len() as f64).sqrt() } else { 1.0 };
