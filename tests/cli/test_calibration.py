@@ -1,5 +1,6 @@
 """Named results, measured tables and `speciate status`."""
 
+import re
 import runpy
 import shutil
 import sys
@@ -110,3 +111,13 @@ def test_a_misspelt_result_ends_the_command_after_three_evaluations(speciate):
     Path("box.toml").write_text(BOX + 'aera = { goal = "maximize" }')
     assert "The result aera could not be read" in speciate("minimize", "box.toml").err
     assert len(list(Path("box.runs").glob("0*"))) == 3
+
+
+def test_the_table_of_a_front_has_a_point_that_only_a_check_evaluated(speciate):
+    Path("box.toml").write_text(BOX + 'area.goal = "maximize"\nEdge.goal = "minimize"')
+    speciate("minimize", "box.toml", "--max-evals", 4)
+    journal = Path("box.journal")
+    journal.write_text(journal.read_text().replace('"Edge": ', '"Edge": 1'))
+    printed = speciate("minimize", "box.toml", "--max-evals", 4, "--accept-changes").out
+    front = speciate("status", "box.journal", "--json").json
+    assert len(re.findall(r"^ *000\d ", printed, re.M)) == len(front["x"]) > 0

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -39,20 +40,27 @@ class OptimizationSummary:
 
     def _best_folder(self) -> Path | None:
         """Return the folder in which the program ran at the best point, if there is one."""
-        import numpy as np
-
         from speciate.optimization.external.program import evaluation_folder, runs_folder_for
 
-        history = self.result.history
         runs = runs_folder_for(Path(self.options.journal or ""))
         if self._is_multi_objective or not isinstance(self.result.x, dict) or not runs.is_dir():
             return None
-        ids = history["id"]
-        if "outdated" in history:  # Of these, only a check's folder has the current result.
-            ids = np.where(history["outdated"], -ids, ids)
-        rows = zip(ids, history["x"], history["failure"], strict=True)
-        numbers = [n for n, x, failure in rows if x == self.result.x and failure is None]
-        return evaluation_folder(runs, next((n for n in numbers if n > 0), numbers[0]))
+        number = self._numbers_by_point.get(tuple(_as_list(self.result.x)))
+        return None if number is None else evaluation_folder(runs, number)
+
+    @cached_property
+    def _numbers_by_point(self) -> dict[tuple[Any, ...], int]:
+        """The id of each point's first success, or -id if only its check has the current result."""
+        history = self.result.history
+        ids = history["id"].copy()
+        if "outdated" in history:
+            ids[history["outdated"]] *= -1
+        numbers: dict[tuple[Any, ...], int] = {}
+        for number, x, failure in zip(ids.tolist(), history["x"], history["failure"], strict=True):
+            point = tuple(_as_list(x))
+            if failure is None and numbers.get(point, 0) <= 0:
+                numbers[point] = number
+        return numbers
 
     def _sentences(self) -> list[str]:
         """Return the opening lines: the best result, the number of evaluations and the message."""
@@ -152,17 +160,20 @@ class OptimizationSummary:
 
     def _front_table(self, max_rows: int) -> Listing:
         """Return the Pareto front, sorted by its first objective, evenly thinned to `max_rows`."""
-        history, signs = self.result.history, self.options.scoring.goals
+        result, signs = self.result, self.options.scoring.goals
+        n_points, n_objectives = result.fun.shape
         if not signs:  # A sign is 1 for a minimised objective, and -1 for a maximised one.
-            signs = {f"objective {index}": 1 for index in range(self.result.fun.shape[1])}
-        front = sorted(history["front"].nonzero()[0], key=lambda i: history["objectives"][i, 0])
-        n_rows = min(len(front), max_rows)
-        shown = [front[row * (len(front) - 1) // max(n_rows - 1, 1)] for row in range(n_rows)]
-        values = history["objectives"] * list(signs.values())  # as the program reported them
-        rows = [[f"{history['id'][i]:04d}", *values[i], *_as_list(history["x"][i])] for i in shown]
+            signs = {f"objective {index}": 1 for index in range(n_objectives)}
+        values = result.fun * list(signs.values())  # as the program reported them
+        n_rows, rows = min(n_points, max_rows), []
+        for row in range(n_rows):
+            index = row * (n_points - 1) // max(n_rows - 1, 1)
+            point = tuple(_as_list(result.x[index]))
+            number = self._numbers_by_point.get(point)
+            rows.append([f"{abs(number):04d}" if number else "", *values[index], *point])
         title = "Pareto front"
-        if n_rows < len(front):
-            title += f" ({n_rows} of its {len(front):,} points; --json lists them all)"
+        if n_rows < n_points:
+            title += f" ({n_rows} of its {n_points:,} points; --json lists them all)"
         return Listing(title, ["id", *signs, *self._parameter_names], rows)
 
     def settings(self) -> dict[str, object]:

@@ -18,7 +18,7 @@ FEW_SUCCESSES = 2  # So few successes do not yet establish the form of a result.
 PENALTY_GAP = 100  # Values are penalties if a result lies below them by so many times their range.
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Evaluation:
     """A point and its outcome."""
 
@@ -28,7 +28,7 @@ class Evaluation:
     generation: int = 0
     is_fresh: bool = True  # False if nothing was evaluated: the point was known or infeasible.
     id: int | None = None  # The trial's id, or None for an added result.
-    is_check: bool = False  # It repeats the trial `id`, and the user's history does not list it.
+    is_check: bool = False  # It repeats the trial `id`.
     is_outdated: bool = False  # It is a success from before the objective changed.
 
     @property
@@ -47,18 +47,20 @@ class Generation:
 
 
 class History:
-    """Every evaluation, and the best ones. Outdated ones are only listed in `evaluations`."""
+    """Every evaluation, and the best ones."""
 
     def __init__(self, space: Space, scoring: Scoring, noisy: bool) -> None:
         self.space, self.scoring = space, scoring
-        self.evaluations: list[Evaluation] = []
+        self.evaluations: list[Evaluation] = []  # All but the outdated ones.
+        self.listed: list[Evaluation] = []  # All but the checks, for a result's `history`.
         self.by_row: dict[Row, Evaluation] = {}  # The lowest evaluation at each point.
         self.best: Evaluation | None = None  # The lowest feasible evaluation.
         self.least_infeasible: Evaluation | None = None  # By the constraints of its `Outcome`.
-        self.n_failures = 0
+        self.n_failures = self.n_outdated = 0
         self.archive = Archive(space.grid, noisy)
         self.archived: list[Row] = []  # The point at each index of the archive.
         self.example: Observation | None = None  # A success, whose form all others must have.
+        self.accepts_any_form = False  # Set from a change of the objective to its first success.
         self._longest_rejected = (0, 0)
         self._front: list[int] = []
         self._n_compared = 0  # How many evaluations `_front` takes into account.
@@ -74,17 +76,13 @@ class History:
         indices = self._front + [
             index
             for index, entry in enumerate(self.evaluations[self._n_compared :], self._n_compared)
-            if entry.is_feasible and not entry.is_outdated
+            if entry.is_feasible
         ]
         if indices:
             objectives = np.array([self.evaluations[index].outcome.objectives for index in indices])
             self._front = [indices[position] for position in find_nondominated(objectives)]
         self._n_compared = len(self.evaluations)
         return self._front
-
-    def listed(self) -> list[Evaluation]:
-        """Return the evaluations that a result's `history` lists."""
-        return [entry for entry in self.evaluations if not entry.is_check]
 
     def successes(self) -> list[Evaluation]:
         """Return the successes that satisfy the constraint functions."""
@@ -95,7 +93,7 @@ class History:
 
     def conform(self, outcome: Observation) -> Observation:
         """Order a success's vectors like `example`. Raise a WrongKindError if its form differs."""
-        if outcome.failure is not None or self.example is None:
+        if outcome.failure is not None or self.example is None or self.accepts_any_form:
             return outcome
         return outcome.reordered_like(self.example)
 
@@ -123,15 +121,17 @@ class History:
     def append(self, evaluation: Evaluation) -> None:
         """Add a finished evaluation that conforms."""
         row, outcome = evaluation.row, evaluation.outcome
-        self.evaluations.append(evaluation)
-        if outcome.failure is not None:
-            self.n_failures += 1
-        else:
-            self.example = outcome
+        if outcome.failure is None:
+            self.example, self.accepts_any_form = outcome, False
             if self.scoring.kind is None:
                 self.scoring = replace(self.scoring, kind=outcome.kind)
+        if not evaluation.is_check:
+            self.listed.append(evaluation)
         if evaluation.is_outdated:
+            self.n_outdated += 1
             return
+        self.evaluations.append(evaluation)
+        self.n_failures += outcome.failure is not None
         if outcome.value <= self.by_row.get(row, evaluation).outcome.value:
             self.by_row[row] = evaluation
         lowest = self.best.outcome.value if self.best else math.inf
@@ -151,7 +151,7 @@ class History:
 
     def columns(self, generations: list[Generation]) -> dict[str, Any]:
         """Return the `history` that `Optimizer.result` describes."""
-        space, evaluations, example = self.space, self.listed(), self.example
+        space, evaluations, example = self.space, self.listed, self.example
         outcomes = [entry.outcome for entry in evaluations]
         points = [space.point(entry.row) for entry in evaluations]
         values = np.array([outcome.value for outcome in outcomes])
@@ -181,9 +181,9 @@ class History:
         if self.scoring.goals:
             columns["goals"] = dict(self.scoring.goals)
         if self.kind is Kind.OBJECTIVES:
-            is_listed = np.array([not entry.is_check for entry in self.evaluations], dtype=bool)
+            front = {self.evaluations[index] for index in self.front}
             columns["objectives"] = self._stack(outcomes, "objectives")
-            columns["front"] = np.isin(np.flatnonzero(is_listed), self.front)
+            columns["front"] = np.array([entry in front for entry in evaluations], dtype=bool)
         elif self.kind is Kind.RESIDUALS:
             vectors = list(map(_read_only_vector, outcomes))
             columns |= {"residuals": vectors, "labels": example and example.labels}
@@ -195,9 +195,10 @@ class History:
 
     def _stack(self, outcomes: list[Observation], name: str) -> FloatArray:
         """Return a matrix of each outcome's vector `name`, with a row of NaN for a failure."""
-        table = np.full((len(outcomes), np.size(getattr(self.example, name, ()))), math.nan)
-        for index, outcome in enumerate(outcomes if table.size else ()):
-            if outcome.failure is None:
+        width = np.size(getattr(self.example, name, ()))
+        table = np.full((len(outcomes), width), math.nan)
+        for index, outcome in enumerate(outcomes if width else ()):
+            if getattr(outcome, name).size == width:  # An outdated result may have another form.
                 table[index] = getattr(outcome, name)
         return table
 

@@ -13,7 +13,7 @@ from speciate.optimization.history import Evaluation
 from speciate.optimization.log import Tell
 from speciate.optimization.options import Options
 from speciate.optimization.parameters import decode_value
-from speciate.optimization.space import Space
+from speciate.optimization.space import Row, Space
 
 # Rounding may move a result by RTOL of itself, and by ATOL of the terms that cancelled in it. Those
 # are taken to be as large as the largest result, but at most 1, since wide bounds give huge ones.
@@ -57,6 +57,17 @@ class Check(NamedTuple):
 Repeat: TypeAlias = Callable[[list[Evaluation]], Iterator[Check]]
 
 
+def shows_noise(successes: list[Evaluation]) -> bool:
+    """Say whether one point gave two results. A search repeats a point if it suspects noise."""
+    first: dict[Row, Observation] = {}
+    for entry in successes:
+        other = first.setdefault(entry.row, entry.outcome)
+        is_repeat = other is not entry.outcome
+        if is_repeat and not np.array_equal(_numbers(other), _numbers(entry.outcome)):
+            return True
+    return False
+
+
 def find_difference(
     known: list[Evaluation], repeat: Repeat, options: Options, is_suspect: bool = False
 ) -> tuple[list[Check], Check | None]:
@@ -71,9 +82,7 @@ def find_difference(
                 checks.extend(repeat([check.known]))
             yield checks[-1]
 
-    # A search that suspects undeclared noise evaluates a point twice, and may get two values.
-    values = {evaluation.row: evaluation.outcome.value for evaluation in known}
-    if options.noisy or any(values[entry.row] != entry.outcome.value for entry in known):
+    if options.noisy or shows_noise(known):
         return checks, _differs_beyond_noise(known, repeat_with_retry, options.space)
     return checks, _differs_beyond_rounding(known, repeat_with_retry, options.space, is_suspect)
 

@@ -4,7 +4,6 @@ An `Optimizer`, a run of `minimize`, a pickle, a resumed journal and `load_journ
 state here. The search is deterministic, so replaying the events restores it exactly.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -53,7 +52,7 @@ class State:
     n_results, n_successes : counts of the trials' results, without added results and checks.
     """
 
-    def __init__(self, options: Options, method: Callable[[Setup], Search] | None = None) -> None:
+    def __init__(self, options: Options, method: type[Search] | None = None) -> None:
         self.space, self.seed = options.space, draw_seed("rng", options.rng)
         self.constraints = Constraints(options.constraints, self.space)
         self._start: Row | None = None
@@ -120,6 +119,7 @@ class State:
         self._queue: dict[Row, None] = {} if self._start is None else {self._start: None}
         self._fallback = Fallback(space, self.constraints.violation, self.seed, options.noisy)
         self._dead_end: StopReason | None = None
+        self._plan = Plan(options.max_evals, options.max_generations)
         self._is_form_fixed = example is not None
         for event in events:
             self.apply(event)
@@ -135,10 +135,11 @@ class State:
                 self.next_id = max(self.next_id, trial_id)
             case Ask(trial_id, tuple(row)):
                 self._open(trial_id, row, ticket=None)
-            case Plan(max_evals, max_generations):
-                self.setup.options = replace(
-                    self.options, max_evals=max_evals, max_generations=max_generations
-                )
+            case Plan():
+                self._set_limits(event)
+            case Restart(objective_changed=True):
+                self._set_limits(self._plan)
+                self.history.accepts_any_form = not self._is_form_fixed
             case Retry():
                 for row in self.failed_rows():
                     del self.history.by_row[row]
@@ -170,7 +171,9 @@ class State:
         if outcome.error:  # Its traceback would keep the objective's data alive.
             evaluation.outcome = replace(outcome, error=None)
             event.outcome = replace(event.outcome, error=None)
-        evaluation.is_outdated = outcome.failure is None and len(self.events) < self._n_outdated
+        # A warm start is never outdated, since each call checks its own.
+        if event.id is not None and len(self.events) < self._n_outdated:
+            evaluation.is_outdated = event.outcome.failure is None
         self.events.append(event)
         if event.id is not None and not event.is_check:
             self.n_results += 1
@@ -213,9 +216,18 @@ class State:
         """Return the result that `minimize` documents, which does not count the warm start."""
         result = self.result()
         result.update(nfev=self.n_results, nfail=self.n_results - self.n_successes, seed=self.seed)
-        ids = [evaluation.id or 0 for evaluation in self.history.listed()]
+        ids = [evaluation.id or 0 for evaluation in self.history.listed]
         result.history["id"] = np.array(ids, dtype=np.int64)
         return result
+
+    def _set_limits(self, plan: Plan) -> None:
+        max_evals = plan.max_evals
+        if max_evals is not None and self.history.n_outdated:  # The search does not see these.
+            max_evals = max(max_evals - self.history.n_outdated, 1)
+        self.setup.options = replace(
+            self.options, max_evals=max_evals, max_generations=plan.max_generations
+        )
+        self._plan = plan
 
     def _open(self, trial_id: int, row: Row, ticket: int | None) -> None:
         self.pending[trial_id] = self._pending_by_row[row] = Pending(row, self.nit, [ticket])

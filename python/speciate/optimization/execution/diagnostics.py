@@ -108,6 +108,7 @@ class OutageDetector:
     def investigate(self, state: State, repeat: Repeat) -> Iterator[Check]:
         """Repeat earlier successes, and yield the checks. If all fail, there is an outage."""
         successes = [entry for entry in state.history.successes() if entry.id is not None]
+        successes = successes or [entry for entry in state.history.listed if entry.is_outdated]
         if not successes:
             self.is_suspected = False
             return

@@ -130,7 +130,10 @@ class Run:
         else:
             state.replay([plan, *warm_start])
         self._journal = journal  # Nothing is written to a journal that has not passed its checks.
-        self._n_resumed, self._unsubmitted = state.n_results, deque(state.pending)
+        self._n_resumed = state.n_results
+        for trial_id, trial in state.pending.items():
+            if not state.constraints.violation(trial.row):  # The constraints may have changed.
+                self._unsubmitted.append(trial_id)
         if journal and options.retry_failed:
             self._n_retries = len(state.failed_rows())
             self._write(records.Retry())

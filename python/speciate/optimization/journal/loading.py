@@ -11,13 +11,13 @@ import numpy as np
 from speciate.optimization.fits.diagnosis import covariance_to_correlation
 from speciate.optimization.goal.observation import Kind
 from speciate.optimization.goal.scoring import Scoring
-from speciate.optimization.history import Evaluation
 from speciate.optimization.journal import codec, records
 from speciate.optimization.journal.codec import Codec, to_json_list
 from speciate.optimization.journal.file import Contents
 from speciate.optimization.log import Restart
-from speciate.optimization.methods.base import Search, Setup
+from speciate.optimization.methods.base import Search
 from speciate.optimization.options import Options
+from speciate.optimization.recheck import shows_noise
 from speciate.optimization.result import build_minimum
 from speciate.optimization.space import Space
 from speciate.optimization.state import State
@@ -87,38 +87,26 @@ def _fold(stored: list[records.Record], options: Options) -> State:
     # Without a search, an ask has no effect once its result has arrived.
     ids = {record.id for record in stored if isinstance(record, records.Finished)}
     needed = [line for line in stored if not (isinstance(line, records.Ask) and line.id in ids)]
-    state = State(options, _NoSearch)
+    state = State(options, Search)
     state.replay([*Codec(options.space).decode_events(needed, options.scoring, 0), Restart()])
     history = state.history
+    results = history.successes()
+    if not options.noisy and shows_noise(results):  # The run itself found that it was noisy.
+        return _fold(stored, replace(options, noisy=True))
     if options.noisy or history.kind is Kind.RESIDUALS:
-        results = [entry for entry in history.successes() if not entry.is_outdated]
         results.sort(key=lambda entry: (entry is not history.best, entry.outcome.value))
         for evaluation in results[:_MAX_MODELLED]:
             history.add_to_archive(evaluation)
     return state
 
 
-class _NoSearch(Search):
-    def __init__(self, setup: Setup) -> None:
-        self.generations = []
-
-    def propose(self, ticket: int) -> None:
-        return None
-
-    def observe(self, ticket: int | None, evaluation: Evaluation) -> None:
-        return None
-
-    def has_converged(self) -> bool:
-        return False
-
-
 def encode_end(result: "Result", space: Space) -> records.End:
     """Return the record of a call's result."""
     encode_point = Codec(space).encode_point
-    minima = [
-        records.Minimum(encode_point(space.parse_point(minimum.x)), float(minimum.fun))
-        for minimum in result.minima
-    ]
+    minima = []
+    for minimum in result.minima:
+        x = encode_point(space.parse_point(minimum.x))
+        minima.append(records.Minimum(x, float(minimum.fun), minimum.get("n_descents")))
     end = records.End(minima=minima, **{name: result[name] for name in _RUN_FIELDS + _POINT_FIELDS})
     if result.get("covariance") is not None:
         stderr = np.array(list(result.stderr.values()) if space.names else result.stderr)
@@ -137,11 +125,12 @@ def _apply_end(end: records.End, result: "Result", space: Space) -> None:
         result.update(message=f"The optimisation has ended. {result.note}")
         return
     result.update({name: getattr(end, name) for name in _POINT_FIELDS})
-    result["minima"] = [
-        build_minimum(space, row, minimum.value, "cost" in result, 1)
-        for row, minimum in zip(rows, end.minima, strict=True)
-        if row is not None
-    ]
+    result["minima"] = []
+    for row, stored in zip(rows, end.minima, strict=True):
+        if row is not None:
+            n_descents = 1 if stored.n_descents is None else stored.n_descents
+            minimum = build_minimum(space, row, stored.value, "cost" in result, n_descents)
+            result.minima.append(minimum)
     if end.covariance is not None:
         stderr, covariance = np.array(end.stderr, float), np.array(end.covariance, float)
         undetermined = end.open or []

@@ -112,11 +112,12 @@ class Discard(_Line):
     """All earlier lines are cancelled."""
 
 
-class Minimum(Struct):
+class Minimum(Struct, omit_defaults=True):
     """An entry of a result's `minima`."""
 
     x: StoredPoint
     value: float
+    n_descents: int | None = None  # The number of local searches that ended here.
 
 
 class End(_Line, omit_defaults=True):

@@ -6,12 +6,13 @@ from typing import Any
 
 from speciate._core import __version__
 from speciate._messages import counted, in_command, option
+from speciate.optimization import recheck
 from speciate.optimization.goal.observation import Kind
 from speciate.optimization.journal import codec, records
 from speciate.optimization.journal.file import Journal
 from speciate.optimization.log import Plan, Restart, Tell
 from speciate.optimization.options import Options
-from speciate.optimization.recheck import Check, Repeat, describe_difference, find_difference
+from speciate.optimization.recheck import Check, Repeat
 from speciate.optimization.state import State
 
 
@@ -34,10 +35,10 @@ class StoredRun:
         results = [record for record in self._records if isinstance(record, records.Result)]
         self.has_results = bool(results)
         self._changed = ""  # The parts of the problem that are known to have changed.
-        self._may_have_changed = bool(starts) and starts[-1].problem != self._problem
+        self._is_suspect = bool(starts) and starts[-1].problem != self._problem
         if results:
             self._compare(starts[-1], results[-1])
-        elif self._may_have_changed:
+        elif self._is_suspect:
             journal.append(records.Discard())
             self._records, starts = [], []
         self.seed = starts[-1].seed if starts else None
@@ -56,18 +57,19 @@ class StoredRun:
                 "The journal's search could not be replayed exactly, so a new search began from "
                 "its results. Only the new search counts towards max_generations."
             )
-        known = [
-            evaluation
-            for evaluation in state.history.successes()
-            if evaluation.id is not None and not evaluation.is_outdated
-        ]
+        known = [entry for entry in state.history.successes() if entry.id is not None]
+        is_noisy = options.noisy or recheck.shows_noise(known)
+        if self._changed and not options.accept_changes and (is_noisy or not options.verify):
+            reason = "the objective is noisy" if options.verify else "verification is turned off"
+            raise self._mismatch(
+                f": the {self._changed} changed. Its results cannot be confirmed, because "
+                f"{reason}. {_advice()}"
+            )
         checks: list[Check] = []
         different = None
         if known and options.verify:
-            checks, different = find_difference(known, repeat, options, self._may_have_changed)
-            notes.append(
-                self._confirm(len(checks)) if different is None else self._accept(different)
-            )
+            checks, different = recheck.find_difference(known, repeat, options, self._is_suspect)
+            notes.append(self._accept(different, is_noisy) if different else self._confirm(checks))
         elif self.has_results:
             notes.append("The journal's results were reused without repeating any to confirm them.")
         repeats = [check.event() for check in checks]
@@ -107,12 +109,6 @@ class StoredRun:
         if _keys(old.parameters) != _keys(new.parameters):
             raise self._mismatch(": the parameters differ in name or number. Use a new journal.")
         self._changed = " and ".join(_changed_parts(old, new, start.version))
-        if self._changed and not options.accept_changes and (options.noisy or not options.verify):
-            reason = "the objective is noisy" if options.verify else "verification is turned off"
-            raise self._mismatch(
-                f": the {self._changed} changed. Its results cannot be confirmed, because "
-                f"{reason}. {_advice()}"
-            )
         error = codec.decode_outcome(result, options.scoring).error
         if error and (options.scoring.measured or options.scoring.named):
             raise ValueError(
@@ -120,16 +116,16 @@ class StoredRun:
                 f"({str(error).removesuffix('.')}). Use a new journal."
             )
 
-    def _confirm(self, n_checks: int) -> str:
-        evaluations = counted(n_checks, "extra evaluation")
+    def _confirm(self, checks: list[Check]) -> str:
+        evaluations = counted(len(checks), "extra evaluation")
         note = f"The journal was resumed after {evaluations} reproduced its recorded results."
         if self._changed:
             note += f" The change to the {self._changed} had no effect where tested."
         return note
 
-    def _accept(self, check: Check) -> str:
+    def _accept(self, check: Check, is_noisy: bool) -> str:
         """Return a note on a check that differed. Without `accept_changes`, raise an error."""
-        options, difference = self._options, describe_difference(check, self._options)
+        options, difference = self._options, recheck.describe_difference(check, self._options)
         if options.accept_changes:
             return (
                 f"The objective has changed. {difference} Because of "
@@ -145,7 +141,7 @@ class StoredRun:
         if self._changed:
             raise self._mismatch(f": the {self._changed} changed. {difference} {_advice()}")
         noisy = "noisy = true in the problem file" if in_command() else "noisy=True"
-        hint = "" if options.noisy else f" If the objective's results vary at random, set {noisy}."
+        hint = "" if is_noisy else f" If the objective's results vary at random, set {noisy}."
         raise self._mismatch(f". {difference} {_advice()}{hint}")
 
     def _mismatch(self, details: str) -> ValueError:

@@ -6,7 +6,7 @@ and answers those that need no evaluation itself: known points, and infeasible o
 
 import math
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from speciate._validation import FloatArray
 from speciate.optimization.constraints import Constraints
@@ -60,22 +60,26 @@ class Status(NamedTuple):
     is_at_kink: bool = False  # The search has stopped where the outputs are not smooth.
 
 
-class Search(Protocol):
-    """A search method. It must be deterministic, given its seed and the order of these calls."""
+class Search:
+    """A search method. It must be deterministic, given its seed and the order of these calls.
 
-    generations: list[Generation]
-    """The finished generations. No point is asked for once there are `max_generations`."""
+    This base class proposes nothing and claims nothing, which is all that `load_journal` needs.
+    """
+
+    def __init__(self, setup: Setup) -> None:
+        self.generations: list[Generation] = []
+        """The finished generations. No point is asked for once there are `max_generations`."""
 
     def propose(self, ticket: int) -> FloatArray | None:
         """Return the next point of the box, or None while waiting for earlier tickets."""
+        return None
 
     def observe(self, ticket: int | None, evaluation: Evaluation) -> None:
         """Take the one result of a ticket, in any order, or of a point that was not proposed."""
 
     def has_converged(self) -> bool:
         """Return whether the test of `tol` holds. No event records this call: change nothing."""
-
-    # A method that cannot tell keeps the defaults of the rest.
+        return False
 
     def needs_repeat(self, ticket: int) -> bool:
         """Return whether this proposal must be evaluated even if its point is known."""
