@@ -30,7 +30,6 @@ from speciate.optimization.log import Ask, Plan, Retry, Tell
 from speciate.optimization.options import Options
 from speciate.optimization.recheck import Check
 from speciate.optimization.result import build_summary
-from speciate.optimization.space import Row
 from speciate.optimization.state import State
 from speciate.optimization.stop_reason import StopReason
 from speciate.optimization.warm_start import check_warm_start, read_warm_start
@@ -68,7 +67,7 @@ class Run:
         self._stored: StoredRun | None = None
         self._codec = Codec(options.space)
         self._deadline = math.inf
-        self._n_running = self._n_resumed = self._n_retries = 0
+        self._n_resumed = self._n_retries = 0
         self._unsubmitted: deque[int] = deque()  # The ids that the journal left pending.
         self._checks: list[Check] = []
         self._check_outcomes: dict[int, Observation] = {}
@@ -156,7 +155,7 @@ class Run:
                         if self._is_stopping():
                             break
                 self._fill_workers()
-                if not self._n_running:
+                if not self._workers.running:
                     return
                 self._collect()
             except BrokenExecutor as error:
@@ -179,15 +178,12 @@ class Run:
                     return
                 self._write(event)
                 trial_id = event.id
-            self._submit(trial_id, self._state.pending[trial_id].row)
-
-    def _submit(self, task_id: int, row: Row) -> None:
-        self._workers.submit(task_id, self._options.space.point(row))
-        self._n_running += 1
+            row = self._state.pending[trial_id].row
+            self._workers.submit(trial_id, self._options.space.point(row))
 
     def _may_submit(self) -> bool:
         """Say whether a new point may start now. Past the deadline, also set the stop reason."""
-        n_started = self._state.n_results + self._n_running
+        n_started = self._state.n_results + len(self._workers.running)
         if self._stop or n_started >= self._max_evals:
             return False
         if n_started > 0 and time.monotonic() >= self._deadline:  # The first point always runs.
@@ -197,7 +193,7 @@ class Run:
         # This only pauses the run: a running evaluation may still succeed.
         if self._too_many_initial_failures() or self._outage.is_suspected:
             return False
-        return self._n_running < self._workers.capacity()
+        return len(self._workers.running) < self._workers.capacity()
 
     def _too_many_initial_failures(self) -> bool:
         at_limit = len(self._initial_failures) >= diagnostics.MAX_INITIAL_FAILURES
@@ -211,7 +207,7 @@ class Run:
         for start in range(0, len(known), size):
             batch = {-(entry.id or 0): entry for entry in known[start : start + size]}
             for task_id, evaluation in batch.items():
-                self._submit(task_id, evaluation.row)
+                self._workers.submit(task_id, self._options.space.point(evaluation.row))
             # Wait for the whole batch, so that no check is running if the caller stops iterating.
             while len(self._check_outcomes) < len(batch):
                 self._collect()
@@ -237,14 +233,9 @@ class Run:
         """Pass one finished evaluation to the journal and the state. Return False if none was."""
         state = self._state
         with self._interrupts:  # Ctrl-C waits, so that a finished result is not lost.
-            try:
-                finished = self._workers.pop_finished()
-            except BrokenExecutor:
-                self._n_running -= 1
-                raise
+            finished = self._workers.pop_finished()
             if finished is None:
                 return False
-            self._n_running -= 1
             task_id, outcome = finished
             if task_id <= 0:
                 self._check_outcomes[task_id] = outcome
@@ -263,7 +254,7 @@ class Run:
 
     def _record_successes_after_interrupt(self) -> None:
         """Record the successes that have finished. Skip failures, which Ctrl-C may have caused."""
-        for _ in range(self._n_running):
+        for _ in range(len(self._workers.running)):
             with contextlib.suppress(BrokenExecutor, KeyboardInterrupt):
                 self._record_one(skip_failure=True)
 

@@ -10,7 +10,7 @@ import threading
 import time
 import uuid
 import warnings
-from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from typing import Any
 
 import cloudpickle
@@ -61,6 +61,29 @@ def _cloudpickle(value: object) -> bytes:
         ) from error
 
 
+class LocalProcesses(ThreadPoolExecutor):
+    """Worker processes, and as many threads to wait for them. Submit `evaluate` to it."""
+
+    def __init__(self, size: int, pickled_setup: bytes, timeout: float | None) -> None:
+        super().__init__(size)
+        self._processes = [WorkerProcess(pickled_setup, timeout) for _ in range(size)]
+        self._idle = list(self._processes)
+
+    def evaluate(self, number: int, x: Point) -> Observation:
+        """Evaluate `x` in an idle process."""
+        process = self._idle.pop()
+        try:
+            return process.evaluate(number, x)
+        finally:
+            self._idle.append(process)
+
+    def close(self) -> None:
+        """Kill the processes, and wait for the threads."""
+        for process in self._processes:
+            process.close()
+        self.shutdown(cancel_futures=True)
+
+
 class WorkerProcess:
     """Evaluates one point at a time, in a process that is replaced after a crash or a timeout.
 
@@ -68,8 +91,7 @@ class WorkerProcess:
     """
 
     def __init__(self, pickled_setup: bytes, timeout: float | None) -> None:
-        self._pickled_setup = pickled_setup  # The objective and the module-level values it needs.
-        self._timeout = timeout
+        self._pickled_setup, self._timeout = pickled_setup, timeout
         self._pool: loky.ProcessPoolExecutor | None = None  # One process, started on first use.
         self._pid: int | None = None
         # All descendants of the process inherit this environment variable, so they can be found.
@@ -110,7 +132,7 @@ class WorkerProcess:
         with self._lock:
             if self._closed:
                 raise BrokenExecutor("The worker cannot evaluate: its optimisation has ended.")
-            if self._pool is None:  # Its descendants inherit `env`, so `_kill` can find them.
+            if self._pool is None:
                 arguments = (os.getpid(), self._marker, self._pickled_setup)
                 self._pool = loky.ProcessPoolExecutor(
                     1, initializer=_initialize_worker, initargs=arguments, env={self._marker: "1"}
@@ -130,20 +152,19 @@ class WorkerProcess:
             pid, self._pid = self._pid, None
             if pool is not None:
                 pool.shutdown(kill_workers=True)
-                _kill_marked_processes(self._marker)  # all that inherited this environment variable
-            if pid is not None and sys.platform != "win32":
-                # loky kills the process tree, which misses orphans. The process group has those.
-                with contextlib.suppress(ProcessLookupError, PermissionError):
-                    os.killpg(pid, signal.SIGKILL)
+                _kill_orphans(self._marker, pid)
 
 
-def _kill_marked_processes(marker: str) -> None:
-    """Kill every other process that has the environment variable `marker`."""
-    for pid in set(psutil.pids()) - {os.getpid()}:
+def _kill_orphans(marker: str, pid: int | None) -> None:
+    """Kill a worker's descendants that have left its process tree, and then the worker's group."""
+    for other in set(psutil.pids()) - {os.getpid()}:
         with contextlib.suppress(psutil.Error, OSError):
-            process = psutil.Process(pid)
+            process = psutil.Process(other)
             if marker in process.environ():
                 process.kill()
+    if pid is not None and sys.platform != "win32":  # These may have cleared their environment.
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(pid, signal.SIGKILL)
 
 
 def evaluate_in_new_process(pickled: bytes, timeout: float, number: int, x: Point) -> Observation:
@@ -188,9 +209,7 @@ def _exit_with_parent(parent_pid: int, marker: str) -> None:
     for child in worker.children(recursive=True):
         with contextlib.suppress(psutil.Error):
             child.kill()
-    _kill_marked_processes(marker)  # Orphans are found by this inherited environment variable.
-    if sys.platform != "win32":
-        os.killpg(0, signal.SIGKILL)  # 0 is this process's own group.
+    _kill_orphans(marker, worker.pid)
     worker.kill()
 
 

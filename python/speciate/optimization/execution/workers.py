@@ -9,7 +9,7 @@ from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from functools import partial
-from typing import Any, Protocol, TypeAlias
+from typing import Any, TypeAlias
 
 from speciate._validation import check_integer
 from speciate.optimization.execution.evaluate import Initializer, Objective, failed, timed_out
@@ -29,26 +29,9 @@ Task: TypeAlias = Callable[[int, Point], Observation]
 Finished: TypeAlias = tuple[int, Observation]
 
 
-class Workers(Protocol):
-    """Runs evaluations. `submit` and `pop_finished` raise `BrokenExecutor` if it has broken."""
-
-    def capacity(self) -> int:
-        """Return how many evaluations may be pending at once."""
-
-    def submit(self, number: int, x: Point) -> None:
-        """Start evaluating the point `x`."""
-
-    def wait(self) -> None:
-        """Block until an evaluation finishes. It may return earlier, after `POLL_SECONDS`."""
-
-    def pop_finished(self) -> Finished | None:
-        """Remove and return one finished evaluation, or return None if there is none."""
-
-    def close(self) -> None:
-        """Cancel the pending evaluations."""
-
-
-def start_workers(objective: Objective, options: Options, isolate: bool) -> Workers:
+def start_workers(
+    objective: Objective, options: Options, isolate: bool
+) -> "_SerialWorker | _ParallelWorkers":
     """Return the workers for `options.workers`. With `isolate`, even one worker is a process."""
     workers: Any = options.workers
     timeout = None if options.timeout is None else min(options.timeout, threading.TIMEOUT_MAX)
@@ -60,7 +43,10 @@ def start_workers(objective: Objective, options: Options, isolate: bool) -> Work
     if hasattr(workers, "get_executor"):  # a Dask client
         workers = workers.get_executor()
     if hasattr(workers, "submit"):
-        return _wrap_executor(workers, objective, timeout, options.max_pending)
+        size = options.max_pending
+        if size is not None:
+            size = check_integer("max_pending", size, 1, MAX_PENDING)
+        return _ParallelWorkers(objective, timeout, size, workers)
     if options.max_pending is not None:
         raise ValueError("max_pending applies only if workers is a concurrent.futures.Executor.")
     if callable(workers):
@@ -71,7 +57,7 @@ def start_workers(objective: Objective, options: Options, isolate: bool) -> Work
     n_workers = process_count("workers", workers)
     if n_workers == 1 and timeout is None and not isolate:
         return _SerialWorker(objective)
-    return _ProcessWorkers(objective, n_workers, timeout, initializer=None)
+    return _ParallelWorkers(objective, timeout, n_workers)
 
 
 def process_count(name: str, workers: object) -> int:
@@ -83,179 +69,130 @@ def process_count(name: str, workers: object) -> int:
         raise ValueError(f"{name} must be {expected}, but got {workers!r}.") from None
 
 
-def _wrap_executor(
-    executor: Executor, objective: Objective, timeout: float | None, max_pending: int | None
-) -> Workers:
-    """Adapt the user's executor. If a crash breaks a process pool, our own processes take over."""
-    if max_pending is not None:
-        max_pending = check_integer("max_pending", max_pending, 1, MAX_PENDING)
-
-    def get_capacity() -> int:
-        return _executor_size(executor) if max_pending is None else max_pending
-
-    workers = _ExecutorWorkers(executor, _make_task(executor, objective, timeout), get_capacity)
-    if not isinstance(executor, ProcessPoolExecutor):
-        return workers
-    initializer = _get_initializer(executor)
-    return _PoolWithFallback(
-        workers, lambda: _ProcessWorkers(objective, get_capacity(), timeout, initializer)
-    )
-
-
 class _SerialWorker:
-    """Evaluates one point at a time in the caller's thread. The evaluation runs in `wait`."""
+    """Has the methods of `_ParallelWorkers`, and evaluates in the caller's thread, in `wait`."""
 
     def __init__(self, objective: Objective) -> None:
+        self.running: list[tuple[int, Point]] = []
         self._objective = objective
-        self._submitted: list[tuple[int, Point]] = []
-        self._finished: list[Finished] = []
+        self._outcomes: list[Observation] = []
 
     def capacity(self) -> int:
         return 1
 
     def submit(self, number: int, x: Point) -> None:
-        self._submitted.append((number, x))
+        self.running.append((number, x))
 
     def wait(self) -> None:
-        number, x = self._submitted.pop()
-        self._finished.append((number, self._objective.evaluate(number, x)))
+        self._outcomes.append(self._objective.evaluate(*self.running[0]))
 
     def pop_finished(self) -> Finished | None:
-        return self._finished.pop() if self._finished else None
+        if not self._outcomes:
+            return None
+        number, _ = self.running.pop()
+        return number, self._outcomes.pop()
 
     def close(self) -> None:
         pass
 
 
-class _ExecutorWorkers:
-    """Runs `task` on a `concurrent.futures.Executor`, and collects results as they finish."""
+class _ParallelWorkers:
+    """Runs `size` evaluations at once on the user's executor, or else in local processes.
 
-    def __init__(self, executor: Executor, task: Task, get_capacity: Callable[[], int]) -> None:
-        self._executor, self._task, self._get_capacity = executor, task, get_capacity
-        self._capacity = get_capacity()  # How many evaluations may be pending at once.
-        self._capacity_time = time.monotonic()  # When `_capacity` was last refreshed.
-        # The evaluation number and the submission time of each pending future.
-        self._pending: dict[Future[Observation], tuple[int, float]] = {}
+    `size` defaults to the executor's own. `submit` and `pop_finished` raise `BrokenExecutor` if it
+    has broken. The exception is a `ProcessPoolExecutor`, which one crash breaks permanently. Local
+    processes then take over its evaluations, and there a crash fails only its own.
+    """
+
+    def __init__(
+        self, objective: Objective, timeout: float | None, size: int | None, executor: Any = None
+    ) -> None:
+        # The number, point and submission time of each evaluation that has not been popped.
+        self.running: dict[Future[Observation], tuple[int, Point, float]] = {}
+        self._objective, self._timeout, self._executor = objective, timeout, executor
+        self._capacity = size or _executor_size(executor)
+        self._next_poll = math.inf if size else time.monotonic() + POLL_SECONDS
         self._finished: deque[Future[Observation]] = deque()
         self._any_finished = threading.Event()
+        self._is_local = False
+        if executor is None:
+            self._use_local_processes()
+        else:
+            self._task = _make_task(executor, objective, timeout)
 
     def capacity(self) -> int:
-        """Return how many evaluations may be pending. It is polled, since a cluster may resize."""
-        if time.monotonic() - self._capacity_time > POLL_SECONDS:
-            self._capacity = self._get_capacity()
-            self._capacity_time = time.monotonic()
+        """Return how many evaluations may run at once. It is polled, since a cluster may resize."""
+        if time.monotonic() > self._next_poll:
+            self._capacity = _executor_size(self._executor)
+            self._next_poll = time.monotonic() + POLL_SECONDS
         return self._capacity
 
     def submit(self, number: int, x: Point) -> None:
         try:
-            future = self._executor.submit(_OpaqueCall(self._task, number, x))  # like `partial`
-        except BrokenExecutor:
-            raise
+            future = self._executor.submit(_OpaqueCall(self._task, number, x))
+        except BrokenExecutor as error:
+            self._recover(error)
+            return self.submit(number, x)
         except Exception as error:
             raise BrokenExecutor(f"The executor accepts no more tasks ({error}).") from error
-        self._pending[future] = number, time.perf_counter()
+        self.running[future] = number, x, time.perf_counter()
         future.add_done_callback(self._on_done)
 
     def wait(self) -> None:
+        """Block until an evaluation finishes, but for at most `POLL_SECONDS`."""
         if not self._finished:
             self._any_finished.wait(POLL_SECONDS)
         self._any_finished.clear()
 
     def pop_finished(self) -> Finished | None:
-        """Remove and return a finished evaluation's (number, outcome), or None if there is none."""
-        if not self._finished:
-            return None
-        future = self._finished.popleft()
-        number, submit_time = self._pending.pop(future)
-        try:
-            return number, future.result()
-        except CancelledError as error:
-            raise BrokenExecutor(
-                "The executor passed as workers cancelled an evaluation, as it may when it is "
-                "shut down. Keep it open until the optimisation ends, and run again."
-            ) from error
-        except BrokenExecutor:
-            raise
-        except Exception as error:  # For example, Dask gives up a task that keeps killing workers.
-            return number, failed(error, time.perf_counter() - submit_time)
+        """Remove and return one finished evaluation, or return None if there is none."""
+        while self._finished:
+            future = self._finished.popleft()
+            if future not in self.running:  # It was submitted again, after its pool broke.
+                continue
+            number, x, submit_time = self.running.pop(future)
+            try:
+                return number, future.result()
+            except CancelledError as error:
+                raise BrokenExecutor(
+                    "The executor passed as workers cancelled an evaluation, as it may when it is "
+                    "shut down. Keep it open until the optimisation ends, and run again."
+                ) from error
+            except BrokenExecutor as error:
+                self._recover(error)
+                self.submit(number, x)
+            except Exception as error:  # For example, Dask gives up a task that kills its workers.
+                return number, failed(error, time.perf_counter() - submit_time)
+        return None
 
     def close(self) -> None:
-        for future in self._pending:
+        """Cancel the running evaluations. The user's executor is not shut down."""
+        for future in self.running:
             future.cancel()
+        if self._is_local:
+            self._executor.close()
 
     def _on_done(self, future: Future[Observation]) -> None:
         self._finished.append(future)
         self._any_finished.set()
 
+    def _recover(self, error: BrokenExecutor) -> None:
+        """Move the running evaluations of a broken process pool, or else raise `error`."""
+        is_pool = isinstance(self._executor, ProcessPoolExecutor)
+        if not (is_pool and isinstance(error, BrokenProcessPool)):
+            raise error
+        self._use_local_processes()
+        lost, self.running = self.running, {}
+        for number, x, _ in lost.values():
+            self.submit(number, x)
 
-class _PoolWithFallback:
-    """Runs on the user's `ProcessPoolExecutor` until a crash breaks it, then on fallback workers.
+    def _use_local_processes(self) -> None:
+        from speciate.optimization.execution.process import LocalProcesses, pickle_setup
 
-    One crash breaks such a pool permanently, and all its pending evaluations are lost. They are
-    submitted again to the fallback workers, where a crash fails only its own evaluation.
-    """
-
-    def __init__(self, pool_workers: Workers, make_fallback: Callable[[], Workers]) -> None:
-        self._workers, self._make_fallback = pool_workers, make_fallback
-        self._pending: dict[int, Point] = {}
-
-    def capacity(self) -> int:
-        return self._workers.capacity()
-
-    def submit(self, number: int, x: Point) -> None:
-        try:
-            self._workers.submit(number, x)
-        except BrokenProcessPool:  # A crash broke the user's pool, so use our own processes.
-            self._switch_to_fallback()
-            self._workers.submit(number, x)
-        self._pending[number] = x  # Kept so that it can be submitted again after such a crash.
-
-    def wait(self) -> None:
-        self._workers.wait()
-
-    def pop_finished(self) -> Finished | None:
-        try:
-            if finished := self._workers.pop_finished():
-                number, _ = finished
-                del self._pending[number]
-        except BrokenProcessPool:  # A crash broke the user's pool.
-            self._switch_to_fallback()  # This submits the pending points to our own processes.
-            return None
-        return finished
-
-    def close(self) -> None:
-        self._workers.close()
-
-    def _switch_to_fallback(self) -> None:
-        self._workers = self._make_fallback()
-        for number, x in self._pending.items():
-            self._workers.submit(number, x)
-
-
-class _ProcessWorkers(_ExecutorWorkers):
-    """Runs evaluations in `n` local processes, with one thread waiting on each process."""
-
-    def __init__(
-        self, objective: Objective, n: int, timeout: float | None, initializer: Initializer | None
-    ) -> None:
-        from speciate.optimization.execution.process import WorkerProcess, pickle_setup
-
-        setup = pickle_setup(objective, initializer, initializer_has_run=False)
-        self._processes = [WorkerProcess(setup, timeout) for _ in range(n)]
-        self._idle = list(self._processes)  # Each of the n threads takes one, and waits for it.
-        super().__init__(ThreadPoolExecutor(n), self._evaluate_in_idle_process, lambda: n)
-
-    def close(self) -> None:
-        for process in self._processes:
-            process.close()
-        self._executor.shutdown(cancel_futures=True)
-
-    def _evaluate_in_idle_process(self, number: int, x: Point) -> Observation:
-        process = self._idle.pop()
-        try:
-            return process.evaluate(number, x)
-        finally:
-            self._idle.append(process)
+        initializer = _get_initializer(self._executor)
+        setup = pickle_setup(self._objective, initializer, initializer_has_run=False)
+        self._executor = LocalProcesses(self._capacity, setup, self._timeout)
+        self._task, self._is_local = self._executor.evaluate, True
 
 
 class _OpaqueCall:

@@ -17,6 +17,7 @@ from speciate.optimization.goal.outcome import Outcome
 
 MAX_OUTPUT_BYTES = 64 * 2**20
 STDOUT = "stdout.txt"
+_SETUP_REPEATS = 3  # An error that begins a run this many times is a mistake in the problem file.
 _MAX_NUMBER_LENGTH = 64  # How far beyond each end of a match to look for the rest of a number.
 
 # Numbers as C, Fortran, R and Windows print them. Fortran may use D or Q for the exponent, omits
@@ -108,9 +109,10 @@ class PredictionReader:
             curves = self._interpolate(values[-1], values[:-1], path)  # The last row is x.
             return dict(zip(self.columns, curves, strict=True))
         if values.shape[1] != len(self.measured_x):
-            raise _probable_setup_error(
+            raise WrongKindError(
                 f"The output {path} has {counted(values.shape[1], 'row')}, but the measured table "
-                f"has {len(self.measured_x):,}. To interpolate, name a column as x in [measured]."
+                f"has {len(self.measured_x):,}. To interpolate, name a column as x in [measured].",
+                _SETUP_REPEATS,
             )
         return dict(zip(self.columns, values, strict=True))
 
@@ -141,9 +143,10 @@ class PredictionReader:
         in_range = (self.measured_x >= x[0] - slack) & (self.measured_x <= x[-1] + slack)
         uncovered = self.measured_x[self.has_measurement & ~in_range]
         if uncovered.size:
-            raise _probable_setup_error(
+            raise WrongKindError(
                 f"The column {self.x_column} in {path} covers {x[0]:g} to {x[-1]:g}, but there is "
-                f"a measurement at {uncovered[0]:g}. The program must cover every measurement."
+                f"a measurement at {uncovered[0]:g}. The program must cover every measurement.",
+                _SETUP_REPEATS,
             )
         return [np.where(in_range, np.interp(self.measured_x, x, y), math.nan) for y in curves]
 
@@ -180,15 +183,8 @@ class OutputReaders:
                 (info[name],) = reader.read(folder)
             except EvaluationError as error:
                 message = f"The result {name} could not be read from the program's output. {error}"
-                raise _probable_setup_error(message) from None
+                raise WrongKindError(message, _SETUP_REPEATS) from None
         return Outcome(self.main.read(folder) if self.main else None, info=info)
-
-
-def _probable_setup_error(message: str) -> WrongKindError:
-    """Return an error that stops the optimisation if the first three evaluations all raise it."""
-    error = WrongKindError(message)
-    error.max_repeats = 3
-    return error
 
 
 def _find_output(folder: Path, file: str | None) -> Path:

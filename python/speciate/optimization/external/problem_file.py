@@ -1,13 +1,13 @@
 """Reading the problem file of `speciate minimize`. docs/formats/problem.md describes the format."""
 
 import contextlib
+import dataclasses
 import math
 import os
 import re
 import shlex
 import tomllib
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -35,7 +35,7 @@ _TEMPLATE_SUFFIX = re.compile(r"\.(template|tmpl|tpl)(?=\.|$)", re.I)
 _SHELL_OPERATORS = {"|", "||", "&&", "&", ";", "<", ">", ">>", "2>", "2>&1"}
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class ProblemFile:
     """The validated contents of a problem file."""
 
@@ -169,14 +169,11 @@ def _parse_parameter(fields: dict[str, Any]) -> Parameter:
     kind = fields.pop("type", "categorical" if "choices" in fields else "real").lower()
     kind = {"float": "real", "int": "integer"}.get(kind, kind)
     check_choice("type", kind, tuple(PARAMETER_TYPES))
-    required, optional = {"low", "high"}, {"log", "step"}
-    if kind == "categorical":
-        required, optional = {"choices"}, set()
-    elif kind == "share":  # a fraction of a mixture: the shares of one `group` sum to 1
-        required, optional = set(), {"low", "high", "group"}
+    defaults = {field.name: field.default for field in dataclasses.fields(PARAMETER_TYPES[kind])}
+    required = {key for key, default in defaults.items() if default is dataclasses.MISSING}
     if missing := required - set(fields):
         raise ValueError(f"The type {kind} needs {' and '.join(sorted(missing))}.")
-    if unexpected := set(fields) - required - optional:
+    if unexpected := set(fields) - set(defaults):
         raise ValueError(f"The key {unexpected.pop()} does not apply to the type {kind}.")
     return PARAMETER_TYPES[kind](**fields)
 

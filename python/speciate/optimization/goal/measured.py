@@ -78,7 +78,6 @@ class Measured:
 
     def _broadcast_sigma(self, sigma: Any) -> FloatArray:
         """Expand `sigma` to one per measured value, from a scalar, one per series or a table."""
-        # `template` is the measured pandas object, if any. `places` has each series' x values.
         is_per_column = getattr(self.template, "ndim", 0) == 2 and getattr(sigma, "ndim", 0) == 1
         if is_per_column and set(map(str, getattr(sigma, "index", ()))) == set(self.places):
             sigma = dict(sigma)  # It is a Series indexed by column name, such as `frame.std()`.
@@ -175,7 +174,6 @@ class Measured:
 
     def _flatten(self, table: Any) -> FloatArray:
         """Flatten an array, dict or table that matches the measurements into their order."""
-        # `template` is the measured pandas object, if any. `places` has each series' x values.
         if _is_pandas(table) and self.template is not None:
             table = _align_rows(table, self.template.index)
         columns = _named_columns(table)

@@ -23,10 +23,15 @@ class Labelled(NamedTuple):
 
 
 class WrongKindError(ValueError):
-    """The objective returned the wrong type or shape, which suggests a mistake in its code."""
+    """The objective returned the wrong type or shape, which suggests a mistake in its code.
 
-    max_repeats = 1  # The run is aborted once it has begun with this many identical errors.
-    advice = ""  # What to do about an error that might also be an ordinary failure at one point.
+    A run is aborted once it has begun with `max_repeats` identical errors. `advice` says what to do
+    about an error that might also be an ordinary failure at one point.
+    """
+
+    def __init__(self, message: str, max_repeats: int = 1, advice: str = "") -> None:
+        super().__init__(message)
+        self.max_repeats, self.advice = max_repeats, advice
 
 
 def extract_numbers(returned: Any) -> Labelled:

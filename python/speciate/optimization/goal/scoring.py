@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from speciate._messages import listed
 from speciate._validation import FloatArray
 from speciate.optimization.goal.loss import Loss
 from speciate.optimization.goal.measured import Measured
@@ -14,7 +15,6 @@ from speciate.optimization.goal.observation import Kind, Observation
 from speciate.optimization.goal.outcome import Outcome, extract_constraints, info_to_json
 
 MAX_OBJECTIVES = 4
-_MAX_POSITIONS_LISTED = 5
 _MAX_STORED_RESIDUALS = 1_000
 _MAX_MARGIN = 1e100  # Constraint values are clipped to this magnitude, so sums cannot overflow.
 
@@ -149,21 +149,18 @@ def _partial_nan_error(residuals: FloatArray, labels: Labels) -> WrongKindError 
     is_nan = np.isnan(residuals)
     if is_nan.all() or not is_nan.any() or np.isinf(residuals).any():
         return None
-    indices = np.flatnonzero(is_nan).tolist()
-    names = [labels[index] if labels else str(index) for index in indices[:_MAX_POSITIONS_LISTED]]
-    more = " and more" if len(indices) > _MAX_POSITIONS_LISTED else ""
-    error = WrongKindError(
-        f"The result is NaN in {len(indices):,} of {residuals.size:,} residuals, "
-        f"at index {', '.join(names)}{more}"
-    )
-    error.advice = "If a measurement is missing, leave its residual out, or mask it."
+    names = [labels[index] if labels else str(index) for index in np.flatnonzero(is_nan)]
     # A diverging simulation gives NaN too, but usually in a block at one end of the vector. The
-    # more the pattern looks like that, the more such errors (`max_repeats`) it takes to abort.
-    if len(indices) >= residuals.size / 4 or is_nan[0] or is_nan[-1]:
-        error.max_repeats = 10
-    elif np.any(is_nan[1:] & is_nan[:-1]):
-        error.max_repeats = 3
-    return error
+    # more the pattern looks like that, the more such errors it takes to abort.
+    max_repeats = 3 if np.any(is_nan[1:] & is_nan[:-1]) else 1
+    if len(names) >= residuals.size / 4 or is_nan[0] or is_nan[-1]:
+        max_repeats = 10
+    return WrongKindError(
+        f"The result is NaN in {len(names):,} of {residuals.size:,} residuals, "
+        f"at index {listed(names)}",
+        max_repeats,
+        advice="If a measurement is missing, leave its residual out, or mask it.",
+    )
 
 
 def _nonfinite_failure(numbers: FloatArray) -> Observation:

@@ -1,6 +1,6 @@
 """Hashes of an objective's code and arguments, which a journal stores to detect changes.
 
-Equal hashes do not prove that the objective is unchanged, so `verify.py` also evaluates it.
+Equal hashes do not prove that the objective is unchanged, so `recheck.py` also evaluates it.
 """
 
 import contextlib
