@@ -1,12 +1,15 @@
 """Resuming after the problem has changed, and from a journal that shows undeclared noise."""
 
+import itertools
 import json
 import os
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from speciate import Outcome, least_squares, load_journal, minimize, pareto
+from speciate.optimization.execution import evaluate
 from speciate.optimization.methods.adaptive import AdaptiveSearch
 
 BOX = [(-4, 4)] * 2
@@ -127,3 +130,16 @@ def test_a_change_beyond_undeclared_noise_is_rejected_without_advice_on_noise(jo
     shifts.append(9)
     with pytest.raises(ValueError, match=r"now gives .* to continue in this one\.$"):
         minimize(objective, BOX, 20, rng=0, journal=journal)
+
+
+def test_a_warm_start_may_be_added_to_the_largest_budget(journal):
+    options = {"warm_start": [([0, 0], bowl([0, 0]))], "callback": lambda _: True}
+    assert [minimize(bowl, BOX, 10**6, journal=journal, **options).nfev for _ in range(2)] == [1, 2]
+
+
+def test_a_slow_check_is_announced_without_a_journal(monkeypatch, capsys):
+    clock, calls = itertools.count(0, 3), itertools.count()
+    monkeypatch.setattr(evaluate, "time", SimpleNamespace(perf_counter=lambda: next(clock)))
+    result = minimize(lambda x: x[0] if next(calls) < 1 else np.nan, BOX, 30, rng=0, verbose=True)
+    assert result.stop_reason == "outage"
+    assert "Repeating evaluation 1, to check" in capsys.readouterr().err

@@ -19,7 +19,7 @@ from speciate.optimization.methods.adaptive import AdaptiveSearch
 from speciate.optimization.methods.base import Search, Setup
 from speciate.optimization.methods.fallback import Fallback
 from speciate.optimization.methods.genetic import GeneticSearch
-from speciate.optimization.options import Options, start_point_name
+from speciate.optimization.options import MAX_EVALUATIONS, Options, start_point_name
 from speciate.optimization.result import build_result, describe_stop
 from speciate.optimization.space import Row
 from speciate.optimization.stop_reason import StopReason
@@ -49,6 +49,7 @@ class State:
     options : the options before any `Plan`, with the seed drawn and `x0` completed.
     pending : the trials that have no result yet, by id.
     next_id : the id of the next trial.
+    n_free : the size of the warm start, which the budget of a `Plan` does not include.
     n_results, n_successes : counts of the trials' results, without added results and checks.
     """
 
@@ -64,7 +65,7 @@ class State:
             options = replace(options, x0=self.space.point(self._start))
         self.options = replace(options, rng=self.seed)
         self._method = method or (AdaptiveSearch if options.method == "adaptive" else GeneticSearch)
-        self.next_id = 0
+        self.next_id = self.n_free = 0
         self._n_outdated = 0  # The number of events before the objective last changed.
         self._restart([])
 
@@ -221,9 +222,10 @@ class State:
         return result
 
     def _set_limits(self, plan: Plan) -> None:
-        max_evals = plan.max_evals
-        if max_evals is not None and self.history.n_outdated:  # The search does not see these.
-            max_evals = max(max_evals - self.history.n_outdated, 1)
+        # The search measures its progress by `history.evaluations`, so give it a budget for those.
+        max_evals, offset = plan.max_evals, self.n_free - self.history.n_outdated
+        if max_evals is not None and offset:
+            max_evals = min(max(max_evals + offset, 1), MAX_EVALUATIONS)
         self.setup.options = replace(
             self.options, max_evals=max_evals, max_generations=plan.max_generations
         )

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -22,7 +22,6 @@ from speciate.optimization.goal.numbers import WrongKindError
 from speciate.optimization.goal.observation import Observation
 from speciate.optimization.history import Evaluation
 from speciate.optimization.journal import records
-from speciate.optimization.journal.codec import Codec
 from speciate.optimization.journal.file import Journal
 from speciate.optimization.journal.loading import encode_end
 from speciate.optimization.journal.resume import StoredRun
@@ -63,9 +62,7 @@ class Run:
 
             self._progress = Progress(options)
             self._callbacks.insert(0, self._progress.show)
-        self._journal: Journal | None = None
-        self._stored: StoredRun | None = None
-        self._codec = Codec(options.space)
+        self._stored: StoredRun | None = None  # Set once the journal has passed its checks.
         self._deadline = math.inf
         self._n_resumed = self._n_retries = 0
         self._unsubmitted: deque[int] = deque()  # The ids that the journal left pending.
@@ -107,7 +104,7 @@ class Run:
                 if self._outage.cause:
                     self._write(records.Outage(self._outage.failed_ids))
             result = self._build_result()
-            if self._journal:
+            if self._stored:
                 # This record is optional, so an error in writing it must not lose the result.
                 with contextlib.suppress(KeyboardInterrupt, OSError), self._interrupts:
                     self._write(encode_end(result, self._options.space))
@@ -115,20 +112,18 @@ class Run:
 
     def _begin(self, journal: Journal | None, identity: dict[str, str]) -> None:
         """Check the warm start and the journal, and build the state from them."""
-        options, warm_start = self._state.options, self._warm_start
-        if journal:
-            self._stored = StoredRun(journal, options, identity)
-            if self._options.rng is None and self._stored.seed is not None:
-                options = replace(options, rng=self._stored.seed)
-        options, warm_start = check_warm_start(options, warm_start, self._repeat, self._notes)
+        options = self._state.options
+        stored = StoredRun(journal, options, identity) if journal else None
+        if stored and self._options.rng is None and stored.seed is not None:
+            options = replace(options, rng=stored.seed)
+        options, warm_start = check_warm_start(options, self._warm_start, self._repeat, self._notes)
         state = self._state = State(options)
-        state.next_id = 1
-        plan = Plan(self._max_evals + len(warm_start), options.max_generations)
-        if self._stored:
-            self._notes += self._stored.resume(state, plan, warm_start, self._repeat)
+        state.next_id, state.n_free = 1, len(warm_start)
+        if stored:
+            self._notes += stored.resume(state, warm_start, self._repeat)
         else:
-            state.replay([plan, *warm_start])
-        self._journal = journal  # Nothing is written to a journal that has not passed its checks.
+            state.replay([Plan(self._max_evals, options.max_generations), *warm_start])
+        self._stored = stored
         self._n_resumed = state.n_results
         for trial_id, trial in state.pending.items():
             if not state.constraints.violation(trial.row):  # The constraints may have changed.
@@ -141,9 +136,8 @@ class Run:
             self._progress.start(self._n_resumed)
 
     def _write(self, entry: Ask | Tell | records.Record) -> None:
-        if self._journal:
-            record = self._codec.encode_event(entry) if isinstance(entry, Ask | Tell) else entry
-            self._journal.append(record)
+        if self._stored:
+            self._stored.write(entry)
 
     def _evaluate_until_stopped(self) -> None:
         """Submit, wait and record, until nothing is running and nothing more may start."""
@@ -201,7 +195,7 @@ class Run:
 
     def _repeat(self, known: list[Evaluation]) -> Iterator[Check]:
         """Evaluate known points again, in batches. One whose form has changed counts as failed."""
-        if self._progress and self._journal is None:
+        if self._progress:
             self._progress.announce_checks(known)
         size = self._workers.capacity() if all(evaluation.id for evaluation in known) else 1
         for start in range(0, len(known), size):
@@ -263,8 +257,7 @@ class Run:
         if not self._state.n_successes:
             self._initial_failures.append(outcome)
             if error := diagnostics.find_format_error(self._initial_failures):
-                self._cancel_failures()
-                raise error
+                self._give_up(error)
         elif outcome.failure is None and not self._warned_of_slow_constraints:
             self._warned_of_slow_constraints = diagnostics.warn_if_constraints_are_slow(
                 self._state.constraints.seconds, outcome.seconds
@@ -299,18 +292,14 @@ class Run:
         state = self._state
         all_failed = state.n_results > 0 and not state.n_successes and not self._stop
         if (all_failed or self._too_many_initial_failures()) and not self._outage.cause:
-            self._cancel_failures()
             # Without failures of its own, this call has read them all from the journal.
             failures = self._initial_failures or [state.history.evaluations[-1].outcome]
-            raise diagnostics.all_failed_error(failures[0], state.n_results)
+            self._give_up(diagnostics.all_failed_error(failures[0], state.n_results))
 
-    def _cancel_failures(self) -> None:
-        """Mark the journal's evaluations, which all failed, so that resuming ignores them."""
-        if self._stored and self._stored.has_results:  # Those lie outside the current bounds.
-            evaluations = self._state.history.evaluations
-            self._write(records.Outage([entry.id for entry in evaluations if entry.id]))
-        else:
-            self._write(records.Discard())
+    def _give_up(self, error: Exception) -> NoReturn:
+        if self._stored:
+            self._stored.cancel_failures(self._state)
+        raise error
 
     def _build_result(self) -> "Result":
         """Return the search's result, with the loop's reason to stop, its notes and its checks."""

@@ -19,11 +19,11 @@ class Progress:
         self._bar: Any = None
 
     def announce_checks(self, known: list[Evaluation]) -> None:
-        """Announce the evaluations that verify the journal, if one of them took over 2 seconds."""
+        """Announce the evaluations that are repeated, if one of them took over 2 seconds."""
         if any(evaluation.outcome.seconds > 2 for evaluation in known):
             numbers = ", ".join(str(evaluation.id) for evaluation in known)
             noun = plural(len(known), "evaluation")
-            _print_line(f"Checking {self._options.journal} by repeating {noun} {numbers}.")
+            _print_line(f"Repeating {noun} {numbers}, to check that the result is unchanged.")
 
     def start(self, n_resumed: int) -> None:
         """Name the journal and open the bar. `n_resumed` evaluations came from the journal."""

@@ -36,7 +36,6 @@ class Placeholders:
     """Replaces `{name}`, `{name:format}` and `{{name}}` with values. `${name}` is left alone."""
 
     def __init__(self, names: Iterable[str]) -> None:
-        """Match `{name}`, `{name:format}` and `{{name}}` for these names, but not `${name}`."""
         any_name = "|".join(map(re.escape, names))
         self._pattern = re.compile(
             rf"(?<!\$)(?P<double>\{{)?\{{ *(?P<name>{any_name})(?::(?P<format>[^{{}}\s]+))? *\}}"

@@ -92,11 +92,8 @@ class Codec:
         fields["labels"] = outcome.labels
         return records.Check(**fields) if event.is_check else records.Result(**fields)
 
-    def decode_events(self, stored: list[Record], scoring: Scoring, n_added: int) -> list[Event]:
-        """Return the events of a journal, without those at points outside the search space.
-
-        `n_added` is the size of the warm start, which the journal's budgets do not include.
-        """
+    def decode_events(self, stored: list[Record], scoring: Scoring) -> list[Event]:
+        """Return the events of a journal, without those at points outside the search space."""
         events: list[Event] = []
         parameters = encode_parameters(self._space)
         has_other_space = follows_change = False
@@ -104,7 +101,7 @@ class Codec:
             if isinstance(record, records.Start):
                 has_other_space = has_other_space or record.problem.parameters != parameters
                 follows_change = record.accepted
-                events.append(Plan(record.max_evals + n_added, record.max_generations))
+                events.append(Plan(record.max_evals, record.max_generations))
                 if record.accepted or not record.replayed:
                     events.append(Restart(objective_changed=record.accepted))
             elif isinstance(record, records.Retry):

@@ -88,7 +88,7 @@ def _fold(stored: list[records.Record], options: Options) -> State:
     ids = {record.id for record in stored if isinstance(record, records.Finished)}
     needed = [line for line in stored if not (isinstance(line, records.Ask) and line.id in ids)]
     state = State(options, Search)
-    state.replay([*Codec(options.space).decode_events(needed, options.scoring, 0), Restart()])
+    state.replay([*Codec(options.space).decode_events(needed, options.scoring), Restart()])
     history = state.history
     results = history.successes()
     if not options.noisy and shows_noise(results):  # The run itself found that it was noisy.

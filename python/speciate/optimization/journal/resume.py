@@ -10,7 +10,7 @@ from speciate.optimization import recheck
 from speciate.optimization.goal.observation import Kind
 from speciate.optimization.journal import codec, records
 from speciate.optimization.journal.file import Journal
-from speciate.optimization.log import Plan, Restart, Tell
+from speciate.optimization.log import Ask, Plan, Restart, Tell
 from speciate.optimization.options import Options
 from speciate.optimization.recheck import Check, Repeat
 from speciate.optimization.state import State
@@ -23,7 +23,7 @@ class StoredRun:
     """
 
     def __init__(self, journal: Journal, options: Options, identity: dict[str, str]) -> None:
-        self._journal, self._options = journal, options
+        self._journal, self._options, self._codec = journal, options, codec.Codec(options.space)
         self._problem = records.Problem(
             codec.encode_parameters(options.space),
             residuals=options.scoring.kind is Kind.RESIDUALS,
@@ -33,7 +33,7 @@ class StoredRun:
         self._records = journal.read()
         starts = [record for record in self._records if isinstance(record, records.Start)]
         results = [record for record in self._records if isinstance(record, records.Result)]
-        self.has_results = bool(results)
+        self._has_results = bool(results)
         self._changed = ""  # The parts of the problem that are known to have changed.
         self._is_suspect = bool(starts) and starts[-1].problem != self._problem
         if results:
@@ -43,16 +43,16 @@ class StoredRun:
             self._records, starts = [], []
         self.seed = starts[-1].seed if starts else None
 
-    def resume(self, state: State, plan: Plan, warm_start: list[Tell], repeat: Repeat) -> list[str]:
+    def resume(self, state: State, warm_start: list[Tell], repeat: Repeat) -> list[str]:
         """Replay the journal into `state`, check it, and record this call. Return any notes."""
         options, notes = self._options, []
-        converter = codec.Codec(options.space)
-        events = [*converter.decode_events(self._records, options.scoring, len(warm_start)), plan]
+        plan = Plan(options.max_evals, options.max_generations)
+        events = [*self._codec.decode_events(self._records, options.scoring), plan]
         events[1:1] = warm_start  # It follows the first call's plan, as it did in that call.
         is_replayed = state.replay(events)
         state.next_id = max((getattr(line, "id", 0) for line in self._records), default=0) + 1
         self._records = []
-        if self.has_results and not is_replayed and options.max_generations is not None:
+        if self._has_results and not is_replayed and options.max_generations is not None:
             notes.append(
                 "The journal's search could not be replayed exactly, so a new search began from "
                 "its results. Only the new search counts towards max_generations."
@@ -70,15 +70,27 @@ class StoredRun:
         if known and options.verify:
             checks, different = recheck.find_difference(known, repeat, options, self._is_suspect)
             notes.append(self._accept(different, is_noisy) if different else self._confirm(checks))
-        elif self.has_results:
+        elif self._has_results:
             notes.append("The journal's results were reused without repeating any to confirm them.")
         repeats = [check.event() for check in checks]
         start = self._start_record(state.seed, is_replayed, accepted=different is not None)
-        self._journal.append(start, *map(converter.encode_event, repeats))
+        self._journal.append(start, *map(self._codec.encode_event, repeats))
         if start.accepted:
             successes = [event for event in repeats if event.outcome.failure is None]
             state.replay([*state.events, Restart(objective_changed=True), *successes])
         return notes
+
+    def write(self, entry: Ask | Tell | records.Record) -> None:
+        """Append an event or a record, once `resume` has accepted the journal."""
+        record = self._codec.encode_event(entry) if isinstance(entry, Ask | Tell) else entry
+        self._journal.append(record)
+
+    def cancel_failures(self, state: State) -> None:
+        """Mark the run's evaluations, which all failed, so that resuming ignores them."""
+        if self._has_results:  # Those lie outside the current bounds.
+            self.write(records.Outage([entry.id for entry in state.history.listed if entry.id]))
+        else:
+            self.write(records.Discard())
 
     def _start_record(self, seed: int, replayed: bool, accepted: bool) -> records.Start:
         options = self._options
