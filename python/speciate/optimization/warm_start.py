@@ -122,9 +122,7 @@ def _pairs_of(result: Mapping[str, Any], scoring: Scoring) -> Iterator[tuple[Any
     if "value" not in history:  # one of SciPy's own results
         yield result["x"], Scoring(None).read(result["fun"])
         return
-    key = {Kind.RESIDUALS: "residuals", Kind.OBJECTIVES: "objectives"}.get(
-        scoring.kind or Kind.VALUE
-    )
+    key = "objectives" if scoring.kind is Kind.OBJECTIVES else "residuals"
     vectors = history.get("predictions" if scoring.measured else key)
     labels = history.get("labels") if scoring.measured or "predictions" not in history else None
     names, infos = history.get("constraint_names"), history.get("info")

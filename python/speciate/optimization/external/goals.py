@@ -70,7 +70,7 @@ def read_goals(document: keys.Document, base_folder: Path) -> Goals:
                 "[measured] needs the key file, which names the table of measurements."
             )
         reader, measured = _read_measured(fit, base_folder / fit.file, main.file)
-        loss = _parse_loss(fit)
+        loss = Loss(fit.loss.lower(), fit.f_scale)
         scoring = Scoring(Kind.RESIDUALS, loss, measured, fit.absolute_sigma, limits, named=True)
         return Goals(OutputReaders(reader, named), scoring, [base_folder / fit.file])
     if given_keys(result).keys() & {"loss", "f_scale"} and not is_fit:
@@ -83,7 +83,8 @@ def read_goals(document: keys.Document, base_folder: Path) -> Goals:
     kind = Kind.RESIDUALS if is_fit else Kind.VALUE
     if len(signs) > 1:
         kind = Kind.OBJECTIVES
-    scoring = Scoring(kind, _parse_loss(result), limits=limits, goals=signs, named=True)
+    loss = Loss(result.loss.lower(), result.f_scale)
+    scoring = Scoring(kind, loss, limits=limits, goals=signs, named=True)
     return Goals(OutputReaders(None if signs else main, named), scoring, [])
 
 
@@ -96,10 +97,6 @@ def _parse_limits(name: str, table: keys.NamedResultTable) -> tuple[float | None
     if low is not None and high is not None and low >= high:
         raise ValueError(f"low in [results.{name}] must be below high, but got {low} and {high}.")
     return low, high
-
-
-def _parse_loss(table: keys.ResultTable | keys.MeasuredTable) -> Loss:
-    return Loss((table.loss or "linear").lower(), 1.0 if table.f_scale is None else table.f_scale)
 
 
 def _parse_reader(

@@ -70,8 +70,8 @@ class ResultTable(Struct, omit_defaults=True):
 
     file: str | None = None
     pattern: str | None = None
-    loss: str | None = None
-    f_scale: float | None = None
+    loss: str = "linear"
+    f_scale: float = 1.0
     residuals: bool = False
 
 
@@ -94,8 +94,8 @@ class MeasuredTable(Struct):
     columns: str | list[str] | dict[str, str] = []
     sigma: float | str | dict[str, float | str] = 1.0
     absolute_sigma: bool = False
-    loss: str | None = None
-    f_scale: float | None = None
+    loss: str = "linear"
+    f_scale: float = 1.0
 
 
 _TYPE_NAMES = {

@@ -57,8 +57,8 @@ class GeneticSearch(Search):
     """
 
     def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
         options, dimension = setup.options, setup.options.space.dimension
-        self.generations: list[Generation] = []
         self._setup, self._as_printed = setup, bool(options.as_printed)
         self._z = schedules.resolve(DEFAULT_Z if options.z is None else options.z)
         self._size = options.population_size or min(max(5 * dimension, 20), 100)
