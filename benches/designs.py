@@ -131,12 +131,15 @@ TUNING = {
 
 def generated(rng):
     """A convex problem, in the parameters or in their logarithms, around a known optimum."""
-    d, is_log = rng.integers(2, 11), rng.random() < 0.5
-    n_active = rng.integers(1, d + 1)
+    d, is_log = rng.integers(2, 17), rng.random() < 0.5
+    n_at_bound = rng.choice([0, d // 2])
+    n_active = rng.integers(1, d - n_at_bound + 1)
     m, best = n_active + rng.integers(4), rng.uniform(0.1, 0.9, d)
+    best[:n_at_bound] = 0.05
     normals, bends = rng.normal(size=(m, d)), rng.exponential(size=(m + 1, d)) ** 2
     normals *= np.sign(normals.sum(axis=1, keepdims=True)) * (0.3 + (rng.random((m, d)) < 0.6))
     slope = rng.uniform(0.2, 1, n_active) @ normals[:n_active]
+    slope[:n_at_bound] += 10 ** rng.uniform(-1.5, 0.5, n_at_bound)
     slack, units = rng.uniform(0.1, 1, m) * (np.arange(m) >= n_active), 10 ** rng.uniform(-1, 3, m)
     power = rng.choice([1, 2])
 

@@ -6,8 +6,8 @@ use faer::Mat;
 use rand::RngExt;
 use speciate::optimization::algebra::{Cholesky, Eigen};
 use speciate::optimization::archive::Archive;
-use speciate::optimization::evaluation::Evaluation;
 use speciate::optimization::basis::Basis;
+use speciate::optimization::evaluation::Evaluation;
 use speciate::optimization::gp::fit::{Fitter, Purpose};
 use speciate::optimization::grid::Grid;
 use speciate::optimization::trust_region::TrustRegion;
@@ -53,7 +53,9 @@ fn optimization(criterion: &mut Criterion) {
         group.bench_function("interval", |b| b.iter(|| model.interval(black_box(&z))));
         group.bench_function("curvature", |b| b.iter(|| model.curvature()));
         group.bench_function("descend", |b| {
-            b.iter(|| TrustRegion::new(&basis, &archive.grid).descend(&model, &eigen, 3.0, z.clone()))
+            b.iter(|| {
+                TrustRegion::new(&basis, &archive.grid).descend(&model, &eigen, 3.0, z.clone())
+            })
         });
     }
 }

@@ -9,11 +9,11 @@ use pyo3::prelude::*;
 use super::arrays::{self, Output, Vector};
 use crate::ensure;
 use crate::optimization::archive;
-use crate::optimization::global::cma::Distribution;
 use crate::optimization::constraints::{Constraints, Margins};
 use crate::optimization::engine::{self, Options};
 use crate::optimization::estimates::{gain, jacobian, noise};
 use crate::optimization::evaluation::Evaluation;
+use crate::optimization::global::cma::Distribution;
 use crate::optimization::grid::{self, Axis, SumLimits};
 use crate::optimization::local::stop::StoppingRule;
 
@@ -28,8 +28,14 @@ struct Grid(grid::Grid);
 #[pymethods]
 impl Grid {
     #[new]
-    fn new(axes: Vec<(f64, u64, bool)>, groups: Vec<(usize, usize)>, sums: Vec<(Vec<f64>, f64, f64)>) -> PyResult<Self> {
-let sums = sums.into_iter().map(|(weights, low, high)| SumLimits { weights, low, high });
+    fn new(
+        axes: Vec<(f64, u64, bool)>,
+        groups: Vec<(usize, usize)>,
+        sums: Vec<(Vec<f64>, f64, f64)>,
+    ) -> PyResult<Self> {
+        let sums = sums
+            .into_iter()
+            .map(|(weights, low, high)| SumLimits { weights, low, high });
         let groups = groups.into_iter().map(|(start, end)| start..end);
         let axis = |(low, levels, is_nominal)| Axis {
             low,
@@ -40,7 +46,7 @@ let sums = sums.into_iter().map(|(weights, low, high)| SumLimits { weights, low,
         Ok(Self(grid::Grid::new(
             axes.into_iter().map(axis).collect(),
             groups.collect(),
-sums.collect(),
+            sums.collect(),
         )?))
     }
 
@@ -65,7 +71,7 @@ impl Archive {
         Self(archive::Archive::new(grid.0.clone(), noisy))
     }
 
-    fn add(&mut self, x: Vector, outcome: &Bound<PyAny>, is_fresh: bool) -> PyResult<usize> {
+    fn add(&mut self, x: Vector, outcome: &Bound<PyAny>, is_repeat: bool) -> PyResult<usize> {
         let vector = |name| -> PyResult<_> {
             Ok(arrays::values(&outcome.getattr(name)?.extract::<Vector>()?)?.to_vec())
         };
@@ -76,7 +82,7 @@ impl Archive {
             objectives: vector("objectives")?,
             margins: vector("constraints")?,
         };
-        if is_fresh {
+        if is_repeat {
             self.0.compare_with_earlier(&evaluation);
         }
         Ok(self.0.add(evaluation)?)
@@ -116,7 +122,14 @@ impl Archive {
         });
         let to_tuple = |found: noise::Estimate| {
             let residuals = self.0.compression.expand(found.residuals);
-            (found.index, found.means, found.errors, residuals, found.margins, found.violation)
+            (
+                found.index,
+                found.means,
+                found.errors,
+                residuals,
+                found.margins,
+                found.violation,
+            )
         };
         estimates.into_iter().map(to_tuple).collect()
     }
@@ -160,7 +173,7 @@ impl Engine {
             window,
         });
         let options = Options {
-start,
+            start,
             population_size,
             population_limit,
             stop,
@@ -207,10 +220,7 @@ start,
         spent: bool,
     ) -> PyResult<()> {
         let archive = &self.1.try_borrow(py)?.0;
-        ensure!(
-            index < archive.evaluations.len(),
-            "Cannot report evaluation {index} to the search: the archive has no such index."
-        );
+        check_index(archive, index)?;
         self.0.observe(archive, index, ticket, spent);
         Ok(())
     }
@@ -226,22 +236,32 @@ start,
     /// The fields of [`engine::Status`].
     fn status(&self, py: Python) -> PyResult<(bool, bool, bool, bool)> {
         let status = self.0.status(&self.1.try_borrow(py)?.0);
-        Ok((status.has_converged, status.meets_stop, status.is_on_plateau, status.is_at_kink))
+        Ok((
+            status.has_converged,
+            status.meets_stop,
+            status.is_on_plateau,
+            status.is_at_kink,
+        ))
     }
 
-    fn far_and_diverged_axes(&self, py: Python, index: usize) -> PyResult<(Vec<usize>, Vec<usize>)> {
+    fn far_and_diverged_axes(
+        &self,
+        py: Python,
+        index: usize,
+    ) -> PyResult<(Vec<usize>, Vec<usize>)> {
         let archive = &self.1.try_borrow(py)?.0;
-        ensure!(
-            index < archive.evaluations.len(),
-            "Cannot check evaluation {index} for divergence: the archive has no such index."
-        );
+        check_index(archive, index)?;
         Ok(self.0.scheduler.far_and_diverged_axes(archive, index))
     }
 
     /// Each basin's best index, whether that is a confirmed minimum, and its number of descents.
-    fn minima(&self, py: Python) -> PyResult<Vec<(usize, bool, usize)>> {
-        let minima = self.0.scheduler.minima(&self.1.try_borrow(py)?.0).into_iter();
-        Ok(minima.map(|found| (found.index, found.is_confirmed, found.n_descents)).collect())
+    fn minima(&self, py: Python, best: usize) -> PyResult<Vec<(usize, bool, usize)>> {
+        let archive = &self.1.try_borrow(py)?.0;
+        check_index(archive, best)?;
+        let minima = self.0.scheduler.minima(archive, best).into_iter();
+        Ok(minima
+            .map(|found| (found.index, found.is_confirmed, found.n_descents))
+            .collect())
     }
 }
 
@@ -263,6 +283,14 @@ fn cma_after<'py>(
         normal.update(ranked, 1.0, f64::INFINITY);
     }
     Ok((normal.mean, normal.sigma, to_numpy(py, &normal.covariance)))
+}
+
+fn check_index(archive: &archive::Archive, index: usize) -> PyResult<()> {
+    ensure!(
+        index < archive.evaluations.len(),
+        "The archive has no evaluation with the index {index}."
+    );
+    Ok(())
 }
 
 fn to_numpy<'py>(py: Python<'py>, matrix: &Mat<f64>) -> Matrix<'py> {

@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::ops::{Index, Range};
 
 use super::compression::Compression;
+use super::constants::TUNED;
 use super::evaluation::{Evaluation, Output};
 use super::grid::Grid;
 use super::representatives::Representatives;
-use super::constants::TUNED;
 use super::window::Window;
 use crate::ensure;
 use crate::error::Result;
@@ -22,6 +22,8 @@ pub struct Archive {
     pub grid: Grid,
     /// Whether one point can give different values. Its repeats are then new evaluations.
     pub is_noisy: bool,
+    /// The difference between two values at one point, averaged over the latest repeats.
+    pub noise: f64,
     /// Whether a point has been evaluated twice with the same result.
     pub has_exact_repeat: bool,
     /// Whether any evaluation has violated a constraint that the objective returns. Until one has,
@@ -49,14 +51,15 @@ impl Archive {
             representatives: Representatives::new(Window::whole(&grid), summary_size(&grid)),
             grid,
             is_noisy,
-has_exact_repeat: false,
-has_violation: false,
+            noise: 0.0,
+            has_exact_repeat: false,
+            has_violation: false,
             evaluations: Vec::new(),
             best: None,
             example: None,
             successes: 0,
-is_varied: false,
-spread: 0.0,
+            is_varied: false,
+            spread: 0.0,
             compression: Compression::default(),
             known: HashMap::new(),
         }
@@ -121,19 +124,26 @@ spread: 0.0,
         // The first evaluations count too, since within wide bounds one representative stands for all.
         let first = 0..self.evaluations.len().min(self.grid.dimension() + 2);
         let members = self.representatives.members.iter().copied().chain(first);
-        let mut differences: Vec<f64> = members.map(|i| (self[i].value - self[best].value).abs()).collect();
+        let mut differences: Vec<f64> = members
+            .map(|i| (self[i].value - self[best].value).abs())
+            .collect();
         differences.retain(|difference| difference.is_normal());
         if !differences.is_empty() {
             // Values can be huge far from the best point, so take less than the median.
             let quartile = differences.len() / 4;
-            self.spread = *differences.select_nth_unstable_by(quartile, f64::total_cmp).1;
+            self.spread = *differences
+                .select_nth_unstable_by(quartile, f64::total_cmp)
+                .1;
         }
     }
 
     /// The largest change of `value` that matters to nobody. A value may include a large constant,
     /// or be almost zero, so its magnitude is kept within a range below the spread.
     pub fn negligible(&self, value: f64) -> f64 {
-        let magnitude = value.abs().min(self.spread).max(TUNED.x_floor * self.spread);
+        let magnitude = value
+            .abs()
+            .min(self.spread)
+            .max(TUNED.x_floor * self.spread);
         TUNED.settled_gain * magnitude
     }
 
@@ -145,10 +155,17 @@ spread: 0.0,
         if !(old.value + new.value).is_finite() {
             return;
         }
+        let difference = (old.value - new.value).abs();
         let [old, new] = [old, new].map(|e| [&[e.value][..], &e.objectives, &e.margins].concat());
-        let differs = |(a, b): (&f64, &f64)| (a - b).abs() > ROUNDING * a.abs().max(b.abs());
+        let differs =
+            |(a, b): (&f64, &f64)| (a - b).abs() > ROUNDING * a.abs().max(1e-3 * self.spread);
         if old.iter().zip(&new).any(differs) {
             self.is_noisy = true;
+            self.noise = if self.noise == 0.0 {
+                difference
+            } else {
+                0.7 * self.noise + 0.3 * difference
+            };
         } else {
             self.has_exact_repeat = true;
         }
@@ -159,7 +176,9 @@ spread: 0.0,
         let Some(example) = self.example.map(|index| &self[index]) else {
             return Vec::new();
         };
-        let mut outputs: Vec<Output> = (0..example.objectives.len()).map(Output::Objective).collect();
+        let mut outputs: Vec<Output> = (0..example.objectives.len())
+            .map(Output::Objective)
+            .collect();
         if outputs.is_empty() {
             outputs.push(Output::Value);
         }
@@ -175,7 +194,8 @@ spread: 0.0,
     pub fn best_by_rank(&self) -> Option<usize> {
         let mut successes = self.representatives.members.clone();
         self.sort_by_rank(&mut successes);
-        self.best.or(successes.first().copied().filter(|_| self.successes > 0))
+        self.best
+            .or(successes.first().copied().filter(|_| self.successes > 0))
     }
 
     /// Sorts `indices` by [`Evaluation::rank`].

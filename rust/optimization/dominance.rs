@@ -33,7 +33,13 @@ pub fn improvement(point: &[f64], others: &[Vec<f64>], reference: &[f64]) -> f64
     }
     // In this order, the later corners lose a dimension inside each box.
     corners.sort_by(|a, b| b[0].total_cmp(&a[0]));
-    let covered: f64 = (0..corners.len()).map(|i| improvement(&corners[i], &corners[i + 1..], reference)).sum();
-    let volume: f64 = point.iter().zip(reference).map(|(value, end)| end - value).product();
+    let covered: f64 = (0..corners.len())
+        .map(|i| improvement(&corners[i], &corners[i + 1..], reference))
+        .sum();
+    let volume: f64 = point
+        .iter()
+        .zip(reference)
+        .map(|(value, end)| end - value)
+        .product();
     volume - covered
 }

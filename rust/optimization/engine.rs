@@ -33,7 +33,10 @@ pub struct Engine {
 impl Engine {
     pub fn new(archive: &Archive, options: Options, seed: u64) -> Result<Self> {
         let (size, limit) = (options.population_size, options.population_limit);
-        let is_inside = options.start.as_ref().is_none_or(|x| archive.grid.contains(x));
+        let is_inside = options
+            .start
+            .as_ref()
+            .is_none_or(|x| archive.grid.contains(x));
         ensure!(is_inside, "The start point x0 is outside the search box.");
         ensure!(
             (2..=limit).contains(&size),
@@ -52,7 +55,13 @@ impl Engine {
     }
 
     /// The next point, which never waits for a result. `z` is the Z-confidence.
-    pub fn propose(&mut self, archive: &Archive, ticket: u64, z: f64, constraints: Constraints) -> Vec<f64> {
+    pub fn propose(
+        &mut self,
+        archive: &Archive,
+        ticket: u64,
+        z: f64,
+        constraints: Constraints,
+    ) -> Vec<f64> {
         let latest = self.pending.values().rev().take(MAX_MODELLED_PENDING);
         let state = &mut SearchState {
             archive,
@@ -65,7 +74,11 @@ impl Engine {
         };
         let x = if let Some(front) = &mut self.front {
             front.propose(state, ticket)
-        } else if let Some(x) = self.screening.as_mut().and_then(|screening| screening.propose(state, ticket)) {
+        } else if let Some(x) = self
+            .screening
+            .as_mut()
+            .and_then(|screening| screening.propose(state, ticket))
+        {
             x
         } else {
             self.screening = None;
@@ -84,7 +97,10 @@ impl Engine {
 
     /// Whether a pending proposal must be evaluated even if its point is known.
     pub fn needs_repeat(&self, archive: &Archive, ticket: u64) -> bool {
-        let screened = self.screening.iter().flat_map(|screening| &screening.subproblem);
+        let screened = self
+            .screening
+            .iter()
+            .flat_map(|screening| &screening.subproblem);
         let mut subproblems = screened.chain(self.front.iter().flat_map(|front| &front.ends));
         archive.is_noisy
             || self.scheduler.is_repeat(ticket)
@@ -93,13 +109,21 @@ impl Engine {
 
     /// Takes the archive's evaluation `index`: the result of a ticket, or a point from elsewhere.
     /// `is_fresh` says whether it cost a run of the objective.
-    pub fn observe(&mut self, archive: &Archive, index: usize, ticket: Option<u64>, is_fresh: bool) {
+    pub fn observe(
+        &mut self,
+        archive: &Archive,
+        index: usize,
+        ticket: Option<u64>,
+        is_fresh: bool,
+    ) {
         if let Some(ticket) = ticket {
             self.pending.remove(&ticket);
         }
         if archive.has_objectives() {
             self.screening = None;
-            let front = self.front.get_or_insert_with(|| FrontSearch::new(self.options.clone()));
+            let front = self
+                .front
+                .get_or_insert_with(|| FrontSearch::new(self.options.clone()));
             // Each point that was chosen from a population is a generation of its own.
             if front.observe(archive, index, ticket) && is_fresh {
                 self.generations.push((self.options.population_size, 1));
@@ -112,7 +136,10 @@ impl Engine {
         let is_candidate = ticket.is_some_and(|ticket| self.scheduler.is_candidate(ticket));
         self.scheduler.observe(archive, index, ticket);
         // Outside CMA-ES, a fixed number of evaluations makes a generation.
-        let size = self.options.population_size.min(archive.grid.dimension() + 1);
+        let size = self
+            .options
+            .population_size
+            .min(archive.grid.dimension() + 1);
         self.n_uncounted += usize::from(is_fresh && ticket.is_some());
         if self.n_uncounted >= size && !is_candidate {
             self.n_uncounted -= size;
@@ -122,7 +149,10 @@ impl Engine {
 
     pub fn status(&self, archive: &Archive) -> Status {
         match &self.front {
-            Some(front) => Status { meets_stop: front.meets_stop, ..Status::default() },
+            Some(front) => Status {
+                meets_stop: front.meets_stop,
+                ..Status::default()
+            },
             None => self.scheduler.status(archive),
         }
     }

@@ -38,12 +38,20 @@ impl Evaluation {
 
     /// The value, or infinity if the point is infeasible.
     pub fn feasible_value(&self) -> f64 {
-        if self.is_feasible() { self.value } else { f64::INFINITY }
+        if self.is_feasible() {
+            self.value
+        } else {
+            f64::INFINITY
+        }
     }
 
     /// A sort key: feasible points by value, then infeasible ones by violation, then failures.
     pub fn rank(&self) -> (f64, f64) {
-        let violation = if self.value.is_finite() { self.violation() } else { f64::INFINITY };
+        let violation = if self.value.is_finite() {
+            self.violation()
+        } else {
+            f64::INFINITY
+        };
         (violation, self.value)
     }
 
@@ -54,7 +62,11 @@ impl Evaluation {
             Output::Objective(index) => self.objectives[index],
             Output::Violation(index) => -self.margins[index],
         };
-        Cow::Owned(Self { x: self.x.clone(), value, ..Self::default() })
+        Cow::Owned(Self {
+            x: self.x.clone(),
+            value,
+            ..Self::default()
+        })
     }
 }
 
@@ -66,6 +78,8 @@ pub fn constant_margin<'a>(
 ) -> Option<f64> {
     let margins = evaluations.map(|evaluation| evaluation.margins[constraint]);
     let mut satisfied = margins.filter(|&margin| margin >= 0.0);
-    let first = satisfied.next().filter(|&margin| margin == 0.0 || margin == 1.0)?;
+    let first = satisfied
+        .next()
+        .filter(|&margin| margin == 0.0 || margin == 1.0)?;
     satisfied.all(|margin| margin == first).then_some(first)
 }

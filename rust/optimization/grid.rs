@@ -84,7 +84,10 @@ impl Grid {
     /// The box of some `axes`, in ascending order. They must include all discrete axes.
     pub fn restricted_to(&self, axes: &[usize]) -> Self {
         let position = |axis: usize| axes.partition_point(|&other| other < axis);
-        let groups = self.groups.iter().map(|group| position(group.start)..position(group.end));
+        let groups = self
+            .groups
+            .iter()
+            .map(|group| position(group.start)..position(group.end));
         let restrict = |sum: &SumLimits| SumLimits {
             weights: axes.iter().map(|&axis| sum.weights[axis]).collect(),
             ..*sum

@@ -13,17 +13,28 @@ use super::window::Window;
 pub fn initial_design(start: Option<Vec<f64>>, state: &mut SearchState) -> Vec<Vec<f64>> {
     let (archive, grid) = (state.archive, state.grid);
     let middle = Window::whole(grid).centre(grid);
-    let known = archive.best_by_rank().map(|best| archive[best].x.clone()).or(start);
+    let known = archive
+        .best_by_rank()
+        .map(|best| archive[best].x.clone())
+        .or(start);
     let centre = known.as_ref().unwrap_or(&middle);
     let mut axes: Vec<usize> = (0..centre.len()).collect();
     axes.shuffle(state.rng);
     axes.truncate((centre.len() + 1).saturating_sub(archive.successes.max(1)));
-    let length = if archive.has_violation { TUNED.x_cstep } else { TUNED.value_step * (centre.len() as f64).powf(TUNED.x_steppow) };
+    let length = if archive.has_violation {
+        TUNED.x_cstep
+    } else {
+        TUNED.value_step * (centre.len() as f64).powf(TUNED.x_steppow)
+    };
     let length = length.min(TUNED.x_maxstep);
     let mut points = Vec::new();
     for axis in axes {
         let inwards = middle[axis] - centre[axis];
-        let sign = if inwards == 0.0 { state.rng.random_range(-1.0..1.0) } else { inwards };
+        let sign = if inwards == 0.0 {
+            state.rng.random_range(-1.0..1.0)
+        } else {
+            inwards
+        };
         let mut step = length.max(grid.cell(axis)).copysign(sign);
         let mut x = grid.after_move(centre, (axis, centre[axis] + step));
         if x == *centre || !state.constraints.is_feasible(&x) {

@@ -56,7 +56,12 @@ pub fn nearest_point(
         // Move towards them, but only until the first multiplier reaches zero.
         let blocking = (0..active.len())
             .filter(|&k| wanted[k] < 0.0)
-            .map(|k| (multipliers[active[k]] / (multipliers[active[k]] - wanted[k]), k))
+            .map(|k| {
+                (
+                    multipliers[active[k]] / (multipliers[active[k]] - wanted[k]),
+                    k,
+                )
+            })
             .min_by(|a, b| a.0.total_cmp(&b.0));
         let fraction = blocking.map_or(1.0, |(fraction, _)| fraction);
         for (&index, wanted) in active.iter().zip(&wanted) {

@@ -1,7 +1,7 @@
 //! The best evaluations of their surroundings: a bounded summary of a window.
 
-use super::evaluation::Evaluation;
 use super::constants::TUNED;
+use super::evaluation::Evaluation;
 use super::window::Window;
 
 #[derive(Clone)]

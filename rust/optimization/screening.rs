@@ -82,18 +82,25 @@ impl Screening {
             let centre = known.or(self.options.start.clone()).unwrap_or(middle);
             self.design = Some(self.design_around(centre, 0.0, state));
         }
-        if let Some(subproblem) = &self.subproblem && self.design.is_none() {
+        if let Some(subproblem) = &self.subproblem
+            && self.design.is_none()
+        {
             let (scheduler, own) = (&subproblem.scheduler, &subproblem.archive);
             let status = scheduler.status(own);
             let is_explored = scheduler.n_idle_rounds() as f64 >= TUNED.barren_rounds
                 || self.has_minor_effects && archive.evaluations.len() > 3 * state.dimension();
-            if status.meets_stop || status.has_converged && is_explored || archive.evaluations.len() > 30 * state.dimension() {
+            if status.meets_stop
+                || status.has_converged && is_explored
+                || archive.evaluations.len() > 30 * state.dimension()
+            {
                 return None;
             }
             // An axis may matter only near the minimum. One evaluation shows if any does.
             if let Some(best) = archive.best
                 && scheduler.has_located_best(own)
-                && self.screened_at.is_none_or(|old| archive[old].value - archive[best].value > TUNED.rescreen * own.spread)
+                && self.screened_at.is_none_or(|old| {
+                    archive[old].value - archive[best].value > TUNED.rescreen * own.spread
+                })
             {
                 self.screened_at = Some(best);
                 self.design = Some(self.design_around(archive[best].x.clone(), own.spread, state));
@@ -109,7 +116,9 @@ impl Screening {
     }
 
     fn design_around(&self, centre: Vec<f64>, reference: f64, state: &mut SearchState) -> Design {
-        let mut axes: Vec<usize> = (0..centre.len()).filter(|axis| !self.important.contains(axis)).collect();
+        let mut axes: Vec<usize> = (0..centre.len())
+            .filter(|axis| !self.important.contains(axis))
+            .collect();
         axes.shuffle(state.rng);
         let step = |axis: usize| {
             // Random lengths and signs keep the effects in a group from cancelling.
@@ -117,7 +126,14 @@ impl Screening {
             let mut sides = [centre[axis] + length, centre[axis] - length];
             sides.shuffle(state.rng);
             let (low, high) = state.grid.ends(axis);
-            (axis, if (low..=high).contains(&sides[0]) { sides[0] } else { sides[1] })
+            (
+                axis,
+                if (low..=high).contains(&sides[0]) {
+                    sides[0]
+                } else {
+                    sides[1]
+                },
+            )
         };
         Design {
             steps: axes.into_iter().map(step).collect(),
@@ -134,7 +150,8 @@ impl Screening {
         let n_known = self.important.len();
         for (first, last, effect) in design.groups() {
             if effect > design.threshold() {
-                self.important.extend(design.steps[first..last].iter().map(|&(axis, _)| axis));
+                self.important
+                    .extend(design.steps[first..last].iter().map(|&(axis, _)| axis));
             } else {
                 self.has_minor_effects |= effect > 0.0;
             }
@@ -145,16 +162,26 @@ impl Screening {
         if self.important.len() > n_known || self.subproblem.is_none() {
             self.important.sort();
             let base = archive[archive.best?].x.clone();
-            self.subproblem = Some(Subproblem::new(archive, self.important.clone(), base, Vec::new(), &self.options));
+            self.subproblem = Some(Subproblem::new(
+                archive,
+                self.important.clone(),
+                base,
+                Vec::new(),
+                &self.options,
+            ));
         }
         Some(())
     }
 
     pub fn observe(&mut self, archive: &Archive, index: usize, ticket: Option<u64>) {
-        let design_point = self.design.as_mut().zip(ticket).and_then(|(design, ticket)| {
-            let k = design.tickets.remove(&ticket)?;
-            design.values.insert(k, Some(archive[index].value))
-        });
+        let design_point = self
+            .design
+            .as_mut()
+            .zip(ticket)
+            .and_then(|(design, ticket)| {
+                let k = design.tickets.remove(&ticket)?;
+                design.values.insert(k, Some(archive[index].value))
+            });
         if let Some(subproblem) = self.subproblem.as_mut().filter(|_| design_point.is_none()) {
             subproblem.observe(archive, index, ticket);
         }
@@ -166,25 +193,43 @@ impl Design {
     fn groups(&self) -> impl Iterator<Item = (usize, usize, f64)> {
         let pairs = self.values.iter().zip(self.values.iter().skip(1));
         pairs.map(|((&first, before), (&last, after))| {
-            (first, last, before.zip(*after).map_or(f64::NAN, |(a, b)| (a - b).abs()))
+            (
+                first,
+                last,
+                before.zip(*after).map_or(f64::NAN, |(a, b)| (a - b).abs()),
+            )
         })
     }
 
     /// The largest effect that is negligible. Any effect counts if some group has none at all.
     fn threshold(&self) -> f64 {
-        let largest = self.groups().map(|(_, _, effect)| effect).fold(self.reference, f64::max);
+        let largest = self
+            .groups()
+            .map(|(_, _, effect)| effect)
+            .fold(self.reference, f64::max);
         let has_idle_group = self.groups().any(|(_, _, effect)| effect == 0.0);
-        largest * if has_idle_group { 1e-6 } else { TUNED.screening_threshold }
+        largest
+            * if has_idle_group {
+                1e-6
+            } else {
+                TUNED.screening_threshold
+            }
     }
 
     fn next(&mut self, state: &SearchState, ticket: u64) -> Option<Vec<f64>> {
-        let missing_end = [0, self.steps.len()].into_iter().find(|k| !self.values.contains_key(k));
+        let missing_end = [0, self.steps.len()]
+            .into_iter()
+            .find(|k| !self.values.contains_key(k));
         let k = missing_end.or_else(|| {
             let threshold = self.threshold();
             // While results are pending, idle workers halve the groups whose effect is unknown.
-            let priority = |&(first, last, effect): &(usize, usize, f64)| (effect.max(0.0), last - first);
-            let open = self.groups().filter(|&(first, last, effect)| last - first > 1 && (effect > threshold || effect.is_nan()));
-            let (first, last, _) = open.reduce(|a, b| if priority(&b) > priority(&a) { b } else { a })?;
+            let priority =
+                |&(first, last, effect): &(usize, usize, f64)| (effect.max(0.0), last - first);
+            let open = self.groups().filter(|&(first, last, effect)| {
+                last - first > 1 && (effect > threshold || effect.is_nan())
+            });
+            let (first, last, _) =
+                open.reduce(|a, b| if priority(&b) > priority(&a) { b } else { a })?;
             Some(first.midpoint(last))
         })?;
         let mut x = self.centre.clone();

@@ -20,10 +20,19 @@ pub struct Subproblem {
 
 impl Subproblem {
     /// The subproblem begins with the recent evaluations of `archive`.
-    pub fn new(archive: &Archive, axes: Vec<usize>, base: Vec<f64>, weights: Vec<f64>, options: &Options) -> Self {
+    pub fn new(
+        archive: &Archive,
+        axes: Vec<usize>,
+        base: Vec<f64>,
+        weights: Vec<f64>,
+        options: &Options,
+    ) -> Self {
         let mut subproblem = Self {
             archive: Archive::new(archive.grid.restricted_to(&axes), archive.is_noisy),
-            scheduler: Scheduler::new(Options { start: None, ..options.clone() }),
+            scheduler: Scheduler::new(Options {
+                start: None,
+                ..options.clone()
+            }),
             axes,
             base,
             weights,
@@ -69,10 +78,19 @@ impl Subproblem {
             derived.value = dot(&self.weights, &original.objectives);
         }
         self.archive.is_noisy = archive.is_noisy;
+        self.archive.noise = archive.noise;
         self.archive.has_exact_repeat = archive.has_exact_repeat;
         // Only a weighted sum that overflows can be refused. It then counts as a failure.
-        let failure = Evaluation { x: derived.x.clone(), value: f64::INFINITY, ..Evaluation::default() };
-        if let Ok(own_index) = self.archive.add(derived).or_else(|_| self.archive.add(failure)) {
+        let failure = Evaluation {
+            x: derived.x.clone(),
+            value: f64::INFINITY,
+            ..Evaluation::default()
+        };
+        if let Ok(own_index) = self
+            .archive
+            .add(derived)
+            .or_else(|_| self.archive.add(failure))
+        {
             self.scheduler.observe(&self.archive, own_index, ticket);
         }
     }

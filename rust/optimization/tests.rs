@@ -6,12 +6,12 @@ use rand::RngExt;
 
 use super::algebra::{Cholesky, add_scaled, apply, as_column, dot, norm, squared_distance};
 use super::archive::Archive;
+use super::basis::Basis;
 use super::compression::Compression;
 use super::constraints::Constraints;
 use super::engine::{Engine, Options};
 use super::estimates::{gain, jacobian, noise};
 use super::evaluation::Evaluation;
-use super::basis::Basis;
 use super::gp::fit::Fitter;
 use super::gp::model::Surrogate;
 use super::grid::Grid;

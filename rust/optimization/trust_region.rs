@@ -65,7 +65,10 @@ impl TrustRegion {
     pub fn avoid_failures(&mut self, model: &Surrogate, margin: f64) -> bool {
         let count = 4 * (model.basis.centre.len() + 1);
         let failures = &model.failures[..count.min(model.failures.len())];
-        if failures.first().is_none_or(|nearest| norm(nearest) > TUNED.far_failure) {
+        if failures
+            .first()
+            .is_none_or(|nearest| norm(nearest) > TUNED.far_failure)
+        {
             return false;
         }
         let successes: Vec<Vec<f64>> = (0..count.min(model.members.len()))
@@ -99,9 +102,14 @@ impl TrustRegion {
         let mut last_reduction = 0.0;
         for _ in 0..MAX_DESCENT_STEPS {
             let Eigen { values, vectors } = gauss_newton.as_ref().unwrap_or(curvature);
-            let largest = values.iter().fold(1e-3 * norm(&here.gradient), |a, b| a.max(b.abs()));
+            let largest = values
+                .iter()
+                .fold(1e-3 * norm(&here.gradient), |a, b| a.max(b.abs()));
             let convex = |value: &f64| stiffness * (value.abs() + 1e-8 * largest + 1e-150);
-            let hessian = Eigen { values: values.iter().map(convex).collect(), vectors: vectors.clone() };
+            let hessian = Eigen {
+                values: values.iter().map(convex).collect(),
+                vectors: vectors.clone(),
+            };
             let next = self.minimise_quadratic(&z, &here.gradient, &hessian, &[]);
             let step = subtract(&next, &z);
             let linear_change = dot(&step, &here.gradient);
@@ -151,23 +159,37 @@ impl TrustRegion {
         // In the eigenvectors' coordinates, minimise `sum((value + damping) y² / 2 - linear y)`.
         // The damping is the multiplier of the ball.
         let (from, gradient) = (rotate(z), rotate(gradient));
-        let linear: Vec<f64> = (0..z.len()).map(|i| values[i] * from[i] - gradient[i]).collect();
+        let linear: Vec<f64> = (0..z.len())
+            .map(|i| values[i] * from[i] - gradient[i])
+            .collect();
         let compliance = |damping: f64| -> Vec<f64> {
-            values.iter().map(|value| (value + damping).recip()).collect()
+            values
+                .iter()
+                .map(|value| (value + damping).recip())
+                .collect()
         };
         let unconstrained = |damping: f64| multiply(&linear, &compliance(damping));
         let next = apply(vectors, &within_ball(values, unconstrained));
-        self.multipliers.resize(self.half_spaces.len() + constraints.len(), 0.0);
+        self.multipliers
+            .resize(self.half_spaces.len() + constraints.len(), 0.0);
         if contains(&self.half_spaces, &next) && contains(constraints, &next) {
             self.multipliers.fill(0.0);
             return next;
         }
         let rotated: Vec<HalfSpace> = (self.half_spaces.iter().chain(constraints))
-            .map(|half| HalfSpace { normal: rotate(&half.normal), ..*half })
+            .map(|half| HalfSpace {
+                normal: rotate(&half.normal),
+                ..*half
+            })
             .collect();
         let constrained = |damping: f64| {
             let target = unconstrained(damping);
-            nearest_point(&rotated, &compliance(damping), &target, &mut self.multipliers)
+            nearest_point(
+                &rotated,
+                &compliance(damping),
+                &target,
+                &mut self.multipliers,
+            )
         };
         apply(vectors, &within_ball(values, constrained))
     }
@@ -179,7 +201,9 @@ impl TrustRegion {
 }
 
 fn contains(half_spaces: &[HalfSpace], z: &[f64]) -> bool {
-    half_spaces.iter().all(|half| dot(&half.normal, z) <= half.limit + 1e-12)
+    half_spaces
+        .iter()
+        .all(|half| dot(&half.normal, z) <= half.limit + 1e-12)
 }
 
 /// The plane with the widest margin between two sets of points (a support vector machine), as a
@@ -195,8 +219,15 @@ fn separating_plane(below: &[Vec<f64>], above: &[Vec<f64>]) -> Option<(Vec<f64>,
     }
     let (size, half_spaces) = (above.first()?.len() + 1, planes.half_spaces);
     let multipliers = &mut vec![0.0; half_spaces.len()];
-    let mut plane = nearest_point(&half_spaces, &vec![1.0; size], &vec![0.0; size], multipliers);
-    let separates = half_spaces.iter().all(|half| dot(&half.normal, &plane) <= 0.5 * half.limit);
+    let mut plane = nearest_point(
+        &half_spaces,
+        &vec![1.0; size],
+        &vec![0.0; size],
+        multipliers,
+    );
+    let separates = half_spaces
+        .iter()
+        .all(|half| dot(&half.normal, &plane) <= 0.5 * half.limit);
     let offset = OFFSET_UNIT * plane.pop()?;
     separates.then_some((plane, offset))
 }
@@ -229,7 +260,8 @@ fn within_ball(eigenvalues: &[f64], mut solve: impl FnMut(f64) -> Vec<f64>) -> V
         }
         let (low, low_reciprocal) = outside;
         let (other, other_reciprocal) = inside.unwrap_or(previous);
-        let secant = low + (1.0 - low_reciprocal) * (other - low) / (other_reciprocal - low_reciprocal);
+        let secant =
+            low + (1.0 - low_reciprocal) * (other - low) / (other_reciprocal - low_reciprocal);
         let largest = 100.0 * (damping + smallest);
         damping = if inside.is_some() {
             // Mix in a geometric bisection, so that the bracket always shrinks.

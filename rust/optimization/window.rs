@@ -94,7 +94,12 @@ impl Window {
 
     /// Snaps `x` to the grid. In a window of the whole box, each group of shares first divides its
     /// total in the proportions that `proportion` returns, since few points of the box are feasible.
-    fn with_shares(&self, grid: &Grid, mut x: Vec<f64>, mut proportion: impl FnMut() -> f64) -> Vec<f64> {
+    fn with_shares(
+        &self,
+        grid: &Grid,
+        mut x: Vec<f64>,
+        mut proportion: impl FnMut() -> f64,
+    ) -> Vec<f64> {
         for sum in &grid.sums {
             if sum.axes().all(|axis| self.spans[axis] == 1.0) {
                 let proportions: Vec<f64> = sum.axes().map(|_| proportion()).collect();

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 from scipy.optimize import OptimizeResult
 
-from speciate import Categorical, Integer, Optimizer, Real, least_squares, minimize, pareto
-from speciate.optimization.options import Options, SearchOptions
+from speciate import Categorical, Integer, Optimizer, Real, least_squares, minimize
+from speciate.optimization.options import Options
 
 ENTRIES = minimize, least_squares
 BOX = [(-5, 5), (-5, 5)]
@@ -45,10 +45,10 @@ def test_the_budget_is_spent_exactly_on_new_points_within_the_bounds(method, bud
     assert result.history["id"].tolist() == list(range(1, budget + 1))
 
 
-@pytest.mark.parametrize("entry", [minimize, least_squares, pareto, Optimizer])
+@pytest.mark.parametrize("entry", [minimize, least_squares, Optimizer])
 def test_every_argument_reaches_the_options(entry):
-    known = SearchOptions if entry is Optimizer else Options
-    names = {field.name for field in dataclasses.fields(known)[2:]}
+    names = set(inspect.signature(entry).parameters) - {"fun", "residuals", "bounds", "args"}
+    names -= {"loss", "f_scale", "objectives"}  # These go into the scoring.
     with (
         mock.patch.object(Options, "__init__", side_effect=LookupError) as options,
         pytest.raises(LookupError),
@@ -57,17 +57,9 @@ def test_every_argument_reaches_the_options(entry):
     assert options.call_args.kwargs == {name: name for name in names}
 
 
-def test_an_unknown_option_is_named():
-    with pytest.raises(TypeError, match=r"Optimizer\(\) got an unexpected .* 'workers'"):
-        Optimizer(BOX, workers=2)
-    with pytest.raises(TypeError, match=r"least_squares\(\) got an unexpected .* 'space'"):
-        least_squares(bowl, BOX, space=BOX)
-
-
 def test_the_signatures_agree_with_each_other_and_with_the_options():
     first, second = (list(inspect.signature(f).parameters.values()) for f in ENTRIES)
-    shared = second[1:-3]  # The rest are loss, f_scale and the other options.
-    assert first[1 : len(shared) + 1] == shared
+    assert first[1:] == second[1:-2]
     defaults = {arg.name: arg.default for arg in first[2:] if arg.name != "args"}
     assert defaults == {field.name: field.default for field in dataclasses.fields(Options)[2:]}
 

@@ -3,15 +3,11 @@
 A line of names.txt has a name, its positional arguments and, after a star, its keywords.
 """
 
-import dataclasses
 import inspect
 import pkgutil
 from pathlib import Path
 
 import pytest
-
-from speciate import Optimizer
-from speciate.optimization.options import Options, SearchOptions
 
 FILES = Path(__file__).parent.glob("*/names.txt")
 LINES = sorted({line for file in FILES for line in file.read_text().splitlines()})
@@ -25,7 +21,4 @@ def test_a_released_call_still_binds(line):
     if arguments := {each: each for each in positional + keywords.split()}:
         signature = inspect.signature(found)
         bound = signature.bind(*positional, **{each: each for each in keywords.split()}).arguments
-        options = bound.pop("options", {})
-        assert bound | options == arguments
-        known = SearchOptions if found is Optimizer else Options
-        assert options.keys() <= {field.name for field in dataclasses.fields(known)}
+        assert bound == arguments

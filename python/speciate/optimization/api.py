@@ -19,11 +19,11 @@ from speciate.optimization.journal.file import Journal
 from speciate.optimization.journal.fingerprint import describe_function
 from speciate.optimization.options import (
     DEFAULT_MAX_EVALS,
+    OPTION_NAMES,
     Callback,
     Options,
     WarmStart,
     ZSchedule,
-    reject_unknown,
 )
 from speciate.optimization.space import Point, Space
 
@@ -161,9 +161,21 @@ def least_squares(
     callback: Callback | None = None,
     *,
     args: tuple[Any, ...] = (),
+    warm_start: WarmStart = (),
+    max_generations: int | None = None,
+    population_size: int | None = None,
+    max_pending: int | None = None,
+    tag: str | None = None,
+    accept_changes: bool = False,
+    retry_failed: bool = False,
+    verify: bool = True,
+    as_printed: bool = False,
+    keep: str | None = None,
+    keep_share: float | None = None,
+    rtol: float | None = None,
+    verbose: bool = False,
     loss: str = "linear",
     f_scale: float = 1.0,
-    **options: Any,
 ) -> "Result":
     """Fit an expensive model, given a function that returns its vector of residuals.
 
@@ -193,10 +205,9 @@ def least_squares(
     >>> fit.x.round(3)
     array([2. , 0.5])
     """
-    reject_unknown("least_squares", options, Options)
     space = Space(bounds, allow_scipy_form=True)
     scoring = Scoring(Kind.RESIDUALS, Loss(loss, f_scale))
-    return _optimize_function(residuals, space, scoring, locals() | options)
+    return _optimize_function(residuals, space, scoring, locals())
 
 
 def calibrate(
@@ -245,7 +256,7 @@ def calibrate(
     >>> fit.predicted.round(3)
     array([1., 3., 5., 7., 9.])
     """
-    reject_unknown("calibrate", options, Options)
+    _reject_unknown("calibrate", options)
     data = Measured.from_data(measured, sigma)
     scoring = Scoring(Kind.RESIDUALS, Loss(loss, f_scale), data, bool(absolute_sigma))
     space = Space(bounds, allow_scipy_form=True)
@@ -282,9 +293,14 @@ def pareto(
     >>> len(front.fun) > 10, bool(abs(front.x - 0.5).max() < 0.6)
     (True, True)
     """
-    reject_unknown("pareto", options, Options)
+    _reject_unknown("pareto", options)
     scoring = Scoring(Kind.OBJECTIVES)
     return _optimize_function(objectives, Space(bounds), scoring, locals() | options)
+
+
+def _reject_unknown(caller: str, options: dict[str, Any]) -> None:
+    if unknown := options.keys() - OPTION_NAMES:
+        raise TypeError(f"{caller}() got an unexpected keyword argument {min(unknown)!r}")
 
 
 def _optimize_function(

@@ -28,6 +28,7 @@ class Evaluation:
     generation: int = 0
     is_fresh: bool = True  # False if nothing was evaluated: the point was known or infeasible.
     id: int | None = None  # The trial's id, or None for an added result.
+    is_repeat: bool = False  # Its point has been evaluated before.
     is_check: bool = False  # It repeats the trial `id`.
     is_outdated: bool = False  # It is a success from before the objective changed.
 
@@ -132,6 +133,7 @@ class History:
             return
         self.evaluations.append(evaluation)
         self.n_failures += outcome.failure is not None
+        evaluation.is_repeat = row in self.by_row
         if outcome.value <= self.by_row.get(row, evaluation).outcome.value:
             self.by_row[row] = evaluation
         lowest = self.best.outcome.value if self.best else math.inf
@@ -144,7 +146,7 @@ class History:
     def add_to_archive(self, evaluation: Evaluation) -> int:
         """Pass an evaluation to the models, as a failure if infeasible, and return its index."""
         outcome = Observation() if evaluation.violation else evaluation.outcome
-        index = self.archive.add(self.space.to_unit(evaluation.row), outcome, evaluation.is_fresh)
+        index = self.archive.add(self.space.to_unit(evaluation.row), outcome, evaluation.is_repeat)
         if index == len(self.archived):
             self.archived.append(evaluation.row)
         return index

@@ -5,11 +5,11 @@ import threading
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from speciate._validation import check_integer
+from speciate._validation import Seed, check_integer
 from speciate.optimization.goal.observation import Kind, Observation
 from speciate.optimization.goal.scoring import Scoring
 from speciate.optimization.log import Plan, Retry, Tell, events_from_calls
-from speciate.optimization.options import MAX_POPULATION, Options, SearchOptions, reject_unknown
+from speciate.optimization.options import MAX_POPULATION, Options, ZSchedule
 from speciate.optimization.result import build_summary, describe_stop
 from speciate.optimization.space import Point, Row, Space
 from speciate.optimization.state import State
@@ -37,14 +37,18 @@ class Optimizer:
 
     Parameters
     ----------
-    bounds : as in `minimize`.
+    bounds : a list of (low, high) pairs or a `scipy.optimize.Bounds`, in which case points are
+        arrays. Or a dict that maps names to pairs, `Real`, `Integer`, `Share` or `Categorical`, in
+        which case points are dicts.
+    method, x0, rng, z, tol, rtol, confidence, noisy : as in `minimize`.
+    constraints : as in `minimize`. `ask` returns only points that satisfy them.
     max_evals : the planned number of evaluations, which is not enforced. A schedule for `z`
         measures progress against it, and a fit uses its last evaluations for standard errors.
+    max_generations : the number of generations after which the search stops.
+    population_size : the number of candidates in the first generation.
     residuals : whether each result is a vector of residuals. By default the first result decides.
     objectives : whether each result is 2 to 4 numbers to minimise together, as in `pareto`.
-    options : any of `method`, `x0`, `rng`, `z`, `tol`, `rtol`, `confidence`, `noisy`,
-        `constraints`, `max_generations`, `population_size`, `as_printed`, `keep` and `keep_share`,
-        as in `minimize`. `ask` returns only points that satisfy the constraints.
+    as_printed, keep, keep_share : options of `method="similarity"`, as in `minimize`.
 
     Examples
     --------
@@ -60,15 +64,27 @@ class Optimizer:
         self,
         bounds: Any,
         *,
+        method: str = "adaptive",
+        x0: Any = None,
+        rng: Seed = None,
+        z: ZSchedule = None,
+        tol: float | None = None,
+        rtol: float | None = None,
+        confidence: float = 0.95,
+        noisy: bool = False,
+        constraints: Any = (),
         max_evals: int | None = None,
+        max_generations: int | None = None,
+        population_size: int | None = None,
         residuals: bool | None = None,
         objectives: bool = False,
-        **options: Any,
+        as_printed: bool = False,
+        keep: str | None = None,
+        keep_share: float | None = None,
     ) -> None:
-        reject_unknown("Optimizer", options, SearchOptions)
         kind = None if residuals is None else Kind.RESIDUALS if residuals else Kind.VALUE
         scoring = Scoring(Kind.OBJECTIVES if objectives else kind)
-        self._begin(Options(Space(bounds), scoring, max_evals=max_evals, **options))
+        self._begin(Options.from_arguments(Space(bounds), scoring, locals()))
 
     def _begin(self, options: Options) -> None:
         self._state, self._lock = State(options), threading.RLock()

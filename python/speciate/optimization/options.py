@@ -28,8 +28,8 @@ def start_point_name() -> str:
 
 
 @dataclass(frozen=True)
-class SearchOptions:
-    """The options that an `Optimizer` takes. None means the method's default, or no limit."""
+class Options:
+    """The validated options of one run. None means the method's default, or no limit."""
 
     space: Space
     scoring: Scoring
@@ -48,12 +48,7 @@ class SearchOptions:
     as_printed: bool = False
     keep: str | None = None
     keep_share: float | None = None
-
-
-@dataclass(frozen=True)
-class Options(SearchOptions):
-    """All the options of a run, validated. These further ones control how points are evaluated."""
-
+    # The options below control how evaluations are run, so an `Optimizer` does not use them.
     workers: int | Executor = 1
     timeout: float | None = None
     max_time: float | None = None
@@ -70,7 +65,7 @@ class Options(SearchOptions):
     @classmethod
     def from_arguments(cls, space: Space, scoring: Scoring, arguments: Mapping[str, Any]) -> Self:
         """Pick the options out of a function's arguments, by their names."""
-        return cls(space, scoring, **{key: arguments[key] for key in _names(cls) & set(arguments)})
+        return cls(space, scoring, **{key: arguments[key] for key in OPTION_NAMES & set(arguments)})
 
     def __post_init__(self) -> None:
         check_choice("method", self.method, ("adaptive", "similarity", "plain"))
@@ -123,11 +118,4 @@ class Options(SearchOptions):
             object.__setattr__(self, name, validate(name, value, **limits))
 
 
-def reject_unknown(caller: str, keywords: Iterable[str], known: type[SearchOptions]) -> None:
-    """Raise Python's own error for a keyword argument that is not one of the `known` options."""
-    if unknown := set(keywords) - _names(known):
-        raise TypeError(f"{caller}() got an unexpected keyword argument {min(unknown)!r}")
-
-
-def _names(options: type[SearchOptions]) -> set[str]:
-    return {field.name for field in fields(options)} - {"space", "scoring"}
+OPTION_NAMES = {field.name for field in fields(Options)} - {"space", "scoring"}

@@ -267,25 +267,34 @@ def _read_parameter(entry: Any, has_name: bool) -> Parameter:
 
 @dataclass(frozen=True)
 class ShareGroup:
-    """The stick-breaking transform between a group's shares and independent "cuts" in [0, 1].
+    """The transform between a group's shares and "cuts" in [0, 1]. The last share takes the rest.
 
-    Each share in turn takes some of what the earlier shares left. Its cut says how much, from the
-    minimum (0) to the maximum (1) that the group's bounds allow. The last share takes the rest.
+    If `is_linear`, a cut places its share within its own bounds, and the search must keep to
+    `sum_limits`. Otherwise it places the share within what the earlier shares leave
+    (stick-breaking), so that any cuts are feasible, which a genetic algorithm needs.
     """
 
     indices: list[int]  # The positions of the shares among all parameters.
     low: FloatArray
     high: FloatArray
+    is_linear: bool
+
+    def sum_limits(self) -> tuple[FloatArray, float, float]:
+        """Return the weights, low and high of the linear constraint on all cuts but the last."""
+        free = 1 - self.low[:-1].sum()
+        weights = (self.high - self.low)[:-1]
+        return weights, min(free - self.high[-1], weights.sum()), max(free - self.low[-1], 0)
 
     def _feasible_range(self, index: int, remainder: float) -> tuple[float, float]:
         """Return the range of share `index` that lets it and later shares sum to `remainder`."""
+        if self.is_linear and index < len(self.indices) - 1:
+            return self.low[index], self.high[index]
         low = max(self.low[index], remainder - self.high[index + 1 :].sum())
         high = min(self.high[index], remainder - self.low[index + 1 :].sum())
         return low, max(low, high)
 
     def to_shares(self, cuts: FloatArray) -> FloatArray:
-        """Convert stick-breaking cuts, each in [0, 1], to shares (fractions) that sum to 1."""
-        # A cut places its share within the range that the bounds and the earlier shares leave.
+        """Convert cuts, each in [0, 1], to shares (fractions) that sum to 1."""
         shares = np.empty(len(cuts))
         remainder = 1.0
         for index, cut in enumerate(cuts):
@@ -295,8 +304,7 @@ class ShareGroup:
         return np.clip(shares, self.low, self.high)
 
     def to_cuts(self, shares: FloatArray) -> FloatArray:
-        """Convert shares (fractions that sum to 1) to stick-breaking cuts, each in [0, 1]."""
-        # A cut is its share's position in the range that the bounds and the earlier shares leave.
+        """Convert shares (fractions that sum to 1) to cuts, each in [0, 1]."""
         cuts = np.zeros(len(shares))
         remainder = 1.0
         for index, share in enumerate(shares[:-1]):
@@ -307,7 +315,11 @@ class ShareGroup:
         return np.clip(cuts, 0, 1)
 
     def jacobian(self, shares: FloatArray) -> FloatArray:
-        """Return d(shares)/d(cuts) by finite differences. Cuts are stick-breaking coordinates."""
+        """Return d(shares)/d(cuts)."""
+        if self.is_linear:
+            jacobian = np.diag(self.high - self.low)
+            jacobian[-1] = -jacobian.diagonal()
+            return jacobian
         cuts = self.to_cuts(shares)
         steps = np.where(cuts < 0.5, 1e-6, -1e-6)  # Step inwards, to stay within [0, 1].
         moved = np.array([self.to_shares(moved_cuts) for moved_cuts in cuts + np.diag(steps)])
@@ -322,7 +334,7 @@ class ShareGroup:
         return shares + fraction * ranges
 
 
-def find_share_groups(parameters: list[Parameter]) -> list[ShareGroup]:
+def find_share_groups(parameters: list[Parameter], is_linear: bool) -> list[ShareGroup]:
     """Group the `Share` parameters, which are fractions, and check that each group can sum to 1."""
     shares = {index: share for index, share in enumerate(parameters) if isinstance(share, Share)}
     groups = []
@@ -337,5 +349,5 @@ def find_share_groups(parameters: list[Parameter]) -> list[ShareGroup]:
                 f"{group} needs at least 2 shares, with bounds that let them sum to 1. It has "
                 f"{len(indices)}, and their sum ranges from {low.sum():.12g} to {high.sum():.12g}."
             )
-        groups.append(ShareGroup(indices, low, high))
+        groups.append(ShareGroup(indices, low, high, is_linear))
     return groups

@@ -134,7 +134,7 @@ def _estimate_means(setup: Setup, search: Search) -> list[_Point]:
     history = setup.history
     if history.best is None or not history.archive.is_noisy():
         return []
-    centres = [basin.archive_index for basin in search.minima()[:2]]
+    centres = [basin.archive_index for basin in search.minima(history.archive.best() or 0)[:2]]
     found = history.archive.estimate_means(centres, quantile(setup.options.confidence))
     points = []
     for index, means, errors, residuals, margins, violation in found:
@@ -174,7 +174,7 @@ def _assess_front(
         result.update(_front_fields(history, front), fun_error=errors)
         chosen = [history.by_row[point.row] for point in front]
         identities = set(map(id, chosen))  # A point may have been evaluated several times.
-        result.history["front"][:] = [id(entry) in identities for entry in history.listed()]
+        result.history["front"][:] = [id(entry) in identities for entry in history.listed]
     result.update(converged=reason in (StopReason.TOL, StopReason.EXHAUSTED))
     notes = [f"The Pareto front has {counted(len(result.fun), 'point')}."]
     if reason is not StopReason.EXHAUSTED:  # EXHAUSTED: every feasible point was evaluated.
@@ -195,11 +195,10 @@ def _assess_best_point(
         index, row, outcome, errors, _ = estimates[0]
         result.update(_point_fields(history, row, outcome), fun_error=errors[0])
     else:
-        best_index = history.archive.best()
         assert history.best is not None
-        assert best_index is not None
-        index, row, outcome = best_index, history.best.row, history.best.outcome
-    status, basins = search.status(), search.minima()
+        index = history.archive.best() or 0  # `load_journal` fills the archive only if it is needed.
+        row, outcome = history.best.row, history.best.outcome
+    status, basins = search.status(), search.minima(index)
     is_minimum = status.is_minimum or reason is StopReason.EXHAUSTED
     meets_tolerance = reason is StopReason.TOL and not status.is_on_plateau
     converged = is_minimum or meets_tolerance
@@ -282,6 +281,8 @@ def _describe_convergence(n_minima: int, n_descents: int, n_searches: int) -> st
 
 def _find_other_minima(history: History, search: Search, basins: list[Basin]) -> list["Result"]:
     """Return the entries of `minima` for the confirmed local minima other than the best."""
+    if history.archive.is_noisy():  # Two searches in one basin can end far apart.
+        return []
     minima = []
     for index, is_minimum, n_descents in basins[1:]:
         # A point that moved far from the start into a flat region is not a true minimum.

@@ -47,7 +47,8 @@ class Space:
     (`unit`) for the search. A real or integer parameter has one axis in the box, and a fixed one
     has none. A categorical parameter is one-hot encoded, unless it has two choices or very many.
     Every axis has length 1. With `zero_origin`, a linear axis has its origin where the parameter is
-    nearest to zero, so that small values keep their precision in wide bounds.
+    nearest to zero, so that small values keep their precision in wide bounds, and shares have
+    linear axes too. Without it, every point from 0 to 1 is feasible, as a genetic algorithm needs.
 
     Attributes
     ----------
@@ -74,7 +75,7 @@ class Space:
         ranges = np.array([numeric_range(parameter) for parameter in self.parameters], float)
         self._low, self._high, self._step = ranges.T
         self._bounds_as_lists = self._low.tolist(), self._high.tolist()  # faster for one point
-        self._share_groups = find_share_groups(self.parameters)
+        self._share_groups = find_share_groups(self.parameters, is_linear=zero_origin)
         self._classify_parameters()
         low_offsets = self._set_scales()
         is_free = (self._search_low < self._search_high) & (self._width > 0)
@@ -108,7 +109,7 @@ class Space:
         """
         ranges = np.column_stack([self._low, self._high])  # one (low, high) row per parameter
         for group in self._share_groups:
-            # Shares sum to 1. Each has a stick-breaking axis in [0, 1], unless fixed or the last.
+            # Shares sum to 1. Each has an axis in [0, 1], unless fixed or the last.
             ranges[group.indices, 0] = 0
             ranges[group.indices, 1] = np.where(group.low < group.high, 1, 0)
             ranges[group.indices[-1]] = 0
@@ -149,10 +150,16 @@ class Space:
         self.corner: FloatArray = np.pad(self._axis_low[single], padding)  # each axis's lower end
         is_unordered = np.pad(self._is_categorical[single], padding).tolist()
         axes = list(zip(self.corner.tolist(), self.levels, is_unordered, strict=True))
-        self.grid = Grid(axes, [(group.start, group.stop) for group in self._one_hot_axes.values()], [])
+        sums = []
+        for group in self._share_groups if self.zero_origin else ():
+            weights = np.zeros(len(self.parameters))
+            weights[group.indices[:-1]], low, high = group.sum_limits()
+            sums.append((np.pad(weights[single], padding).tolist(), low, high))
+        one_hot_ranges = [(group.start, group.stop) for group in self._one_hot_axes.values()]
+        self.grid = Grid(axes, one_hot_ranges, sums)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Space, (self.bounds,)
+        return Space, (self.bounds, False, self.zero_origin)
 
     def from_unit(self, unit: FloatArray) -> Row:
         """Convert unit-box coordinates to parameter values, rounded to steps and within bounds."""
@@ -173,7 +180,7 @@ class Space:
         # The ends of an axis give the bounds exactly, without rounding error.
         np.copyto(values, low, where=coordinates <= self._axis_low)
         np.copyto(values, high, where=coordinates >= self._axis_low + 1)
-        for group in self._share_groups:  # Stick-breaking gives fractions that sum to 1.
+        for group in self._share_groups:
             values[group.indices] = group.to_shares(values[group.indices])
         for index, axes in self._one_hot_axes.items():
             values[index] = np.argmax(unit[axes])
@@ -182,7 +189,7 @@ class Space:
     def to_unit(self, row: Row) -> FloatArray:
         """Convert parameter values to unit-box coordinates, with shape (dimension,)."""
         values = np.array(row)
-        for group in self._share_groups:  # Fractions that sum to 1 use stick-breaking coordinates.
+        for group in self._share_groups:
             values[group.indices] = group.to_cuts(values[group.indices])
         np.log(values, out=values, where=self._is_log)
         single = self._single_axis  # the parameters that are neither fixed nor one-hot encoded
@@ -221,7 +228,7 @@ class Space:
 
         A linear parameter whose bounds have one sign and a ratio >= 10 gets their geometric mean.
         """
-        row = np.array(self.from_unit(self.corner + 0.5))  # the parameter values at the centre
+        row = np.array(self.parse_point({} if self.names else [None] * len(self._low), "x", True))
         low, high = np.abs(self._search_low), np.abs(self._search_high)
         spans_decade = np.maximum(low, high) / 10 >= np.minimum(low, high)
         has_one_sign = np.sign(self._low) * np.sign(self._high) > 0

@@ -27,38 +27,80 @@ pub struct Estimate {
 /// The feasible point whose mean is lowest with most certainty, around the best observed value or
 /// one of `centres`. A constraint holds if its mean is `quantile` standard errors inside it.
 pub fn best_mean(archive: &Archive, centres: &[usize], quantile: f64) -> Option<Estimate> {
-    let is_success = |&i: &usize| archive.evaluations.get(i).is_some_and(|e| e.value.is_finite());
-    let centres = centres.iter().copied().filter(is_success).chain(archive.best_by_rank());
+    let is_success = |&i: &usize| {
+        archive
+            .evaluations
+            .get(i)
+            .is_some_and(|e| e.value.is_finite())
+    };
+    let centres = centres
+        .iter()
+        .copied()
+        .filter(is_success)
+        .chain(archive.best_by_rank());
     let key = |estimate: &Estimate| estimate.means[0] + estimate.errors[0];
     centres
         .filter_map(|centre| best_around(archive, centre, quantile))
         .map(|estimate| checked_by_repeats(archive, estimate))
-        .min_by(|a, b| a.violation.total_cmp(&b.violation).then(key(a).total_cmp(&key(b))))
+        .min_by(|a, b| {
+            a.violation
+                .total_cmp(&b.violation)
+                .then(key(a).total_cmp(&key(b)))
+        })
 }
 
 /// Estimates for the points that may be on the Pareto front of the means.
 pub fn front_means(archive: &Archive, quantile: f64) -> Option<Vec<Estimate>> {
-    let mut members: Vec<usize> = archive.recent().filter(|&i| archive[i].value.is_finite()).collect();
-    let feasible: Vec<&Evaluation> = members.iter().map(|&i| &archive[i]).filter(|e| e.is_feasible()).collect();
-    members.sort_by_cached_key(|&i| feasible.iter().filter(|other| covers(&other.objectives, &archive[i].objectives)).count());
+    let mut members: Vec<usize> = archive
+        .recent()
+        .filter(|&i| archive[i].value.is_finite())
+        .collect();
+    let feasible: Vec<&Evaluation> = members
+        .iter()
+        .map(|&i| &archive[i])
+        .filter(|e| e.is_feasible())
+        .collect();
+    members.sort_by_cached_key(|&i| {
+        feasible
+            .iter()
+            .filter(|other| covers(&other.objectives, &archive[i].objectives))
+            .count()
+    });
     members.truncate(TUNED.most_points as usize);
     let models = MeanModels::new(archive, *members.first()?, &members, Purpose::Global)?;
-    Some(members.into_iter().map(|index| models.estimate(index, quantile)).collect())
+    Some(
+        members
+            .into_iter()
+            .map(|index| models.estimate(index, quantile))
+            .collect(),
+    )
 }
 
 fn best_around(archive: &Archive, centre: usize, quantile: f64) -> Option<Estimate> {
     let count = archive.model_size(true).max(TUNED.most_points as usize);
-    let members = around(archive, centre, 0.0, count, |i| archive[i].value.is_finite());
+    let members = around(archive, centre, 0.0, count, |i| {
+        archive[i].value.is_finite()
+    });
     let models = MeanModels::new(archive, centre, &members, Purpose::Nearby)?;
-    let estimates = members.into_iter().map(|index| models.estimate(index, quantile));
+    let estimates = members
+        .into_iter()
+        .map(|index| models.estimate(index, quantile));
     let upper_bound = |estimate: &Estimate| {
         let (own, mean) = (archive[estimate.index].value, estimate.means[0]);
         // A value far above its estimate shows that the model is wrong there.
         let noise = models.models[0].as_ref().map_or(0.0, MeanModel::noise);
-        let unexplained = if archive.has_residuals() { 0.0 } else { (own - mean - 2.0 * noise).max(0.0) };
+        let unexplained = if archive.has_residuals() {
+            0.0
+        } else {
+            (own - mean - 2.0 * noise).max(0.0)
+        };
         mean + TUNED.x_pess * estimate.errors[0] + unexplained
     };
-    estimates.min_by(|a, b| a.violation.total_cmp(&b.violation).then(upper_bound(a).total_cmp(&upper_bound(b))))
+    estimates.min_by(|a, b| {
+        a.violation
+            .total_cmp(&b.violation)
+            .then(upper_bound(a).total_cmp(&upper_bound(b)))
+    })
 }
 
 /// A model for each output, or `None` for one whose observed values can be trusted.
@@ -68,21 +110,36 @@ struct MeanModels<'a> {
 }
 
 impl<'a> MeanModels<'a> {
-    fn new(archive: &'a Archive, centre: usize, members: &[usize], purpose: Purpose) -> Option<Self> {
+    fn new(
+        archive: &'a Archive,
+        centre: usize,
+        members: &[usize],
+        purpose: Purpose,
+    ) -> Option<Self> {
         // Each evaluation that was repeated later, with its last repeat.
-        let pairs = members.iter().filter_map(|&i| Some((i, archive.find(&archive[i].x)?)));
-        let repeats: Vec<(usize, usize)> = pairs.filter(|&(a, b)| a != b && archive[b].value.is_finite()).collect();
+        let pairs = members
+            .iter()
+            .filter_map(|&i| Some((i, archive.find(&archive[i].x)?)));
+        let repeats: Vec<(usize, usize)> = pairs
+            .filter(|&(a, b)| a != b && archive[b].value.is_finite())
+            .collect();
         let mut models = Vec::new();
         for output in archive.outputs() {
             let value = |index: usize| archive[index].with_value_of(output).value;
             // Two noisy counts or Boolean values are often equal by chance.
             let is_exact = repeats.len() >= 3 && repeats.iter().all(|&(a, b)| value(a) == value(b));
             let is_constraint = matches!(output, Output::Violation(_));
-            let always_holds = is_constraint && members.len() >= 30 && members.iter().all(|&i| value(i) <= 0.0);
+            let always_holds =
+                is_constraint && members.len() >= 30 && members.iter().all(|&i| value(i) <= 0.0);
             models.push(if is_exact || always_holds {
                 None
             } else {
-                Some(MeanModel::new(archive, centre, members, Fitter::new(purpose, members.to_vec()).of_output(output))?)
+                Some(MeanModel::new(
+                    archive,
+                    centre,
+                    members,
+                    Fitter::new(purpose, members.to_vec()).of_output(output),
+                )?)
             });
         }
         Some(Self { archive, models })
@@ -104,7 +161,9 @@ impl<'a> MeanModels<'a> {
                 let z = model.basis.to_local(&own.x);
                 let (height, deviation) = model.interval(&z);
                 mean = model.warped.to_value(height);
-                let high = model.warped.to_value(height + deviation * model.understatement());
+                let high = model
+                    .warped
+                    .to_value(height + deviation * model.understatement());
                 // The point is chosen for its good estimates, so they are biased.
                 error = TUNED.selection_widening * (high - mean);
                 if model.has_residuals() {
@@ -131,7 +190,12 @@ struct MeanModel {
 }
 
 impl MeanModel {
-    fn new(archive: &Archive, mut centre: usize, members: &[usize], mut fitter: Fitter) -> Option<Self> {
+    fn new(
+        archive: &Archive,
+        mut centre: usize,
+        members: &[usize],
+        mut fitter: Fitter,
+    ) -> Option<Self> {
         let output = fitter.output;
         fitter = fitter.expecting_noise(true);
         let warped = focus(archive, centre, &mut fitter, 0.5)?;
@@ -141,13 +205,17 @@ impl MeanModel {
         let mean = |index: usize| warped.mean(&warped.basis.to_local(&archive[index].x));
         let (middle, range) = (mean(centre), TUNED.unwarped_noise * warped.noise());
         let is_close = |&index: &usize| {
-            let own = warped.warped.forward(archive[index].with_value_of(output).value);
+            let own = warped
+                .warped
+                .forward(archive[index].with_value_of(output).value);
             (mean(index) - middle).abs() <= range && 0.5 * own <= middle + range
         };
         let close: Vec<usize> = members.iter().copied().filter(is_close).collect();
         let mut unwarped = None;
         if close.len() > archive.model_size(false) {
-            let mut fitter = Fitter::new(Purpose::Averaging, close).of_output(output).expecting_noise(true);
+            let mut fitter = Fitter::new(Purpose::Averaging, close)
+                .of_output(output)
+                .expecting_noise(true);
             unwarped = focus(archive, centre, &mut fitter, 0.5);
         }
         Some(Self { warped, unwarped })
@@ -155,7 +223,10 @@ impl MeanModel {
 
     /// The better model for evaluation `index`.
     fn at(&self, index: usize) -> &Surrogate {
-        self.unwarped.as_ref().filter(|model| model.members.contains(&index)).unwrap_or(&self.warped)
+        self.unwarped
+            .as_ref()
+            .filter(|model| model.members.contains(&index))
+            .unwrap_or(&self.warped)
     }
 
     /// The standard deviation of the noise, in the output's units.
@@ -168,20 +239,35 @@ impl MeanModel {
 /// `estimate`, or the mean of its point's repeated evaluations if they contradict it.
 fn checked_by_repeats(archive: &Archive, mut estimate: Estimate) -> Estimate {
     let outputs = |value: f64, residuals: &[f64]| {
-        if archive.has_residuals() { residuals.to_vec() } else { vec![value] }
+        if archive.has_residuals() {
+            residuals.to_vec()
+        } else {
+            vec![value]
+        }
     };
     let x = &archive[estimate.index].x;
-    let repeats = archive.evaluations.iter().filter(|other| other.x == *x && other.value.is_finite());
-    let samples: Vec<Vec<f64>> = repeats.map(|repeat| outputs(repeat.value, &repeat.residuals)).collect();
+    let repeats = archive
+        .evaluations
+        .iter()
+        .filter(|other| other.x == *x && other.value.is_finite());
+    let samples: Vec<Vec<f64>> = repeats
+        .map(|repeat| outputs(repeat.value, &repeat.residuals))
+        .collect();
     if samples.len() < MIN_REPEATS {
         return estimate;
     }
     let (count, zero) = (samples.len() as f64, vec![0.0; samples[0].len()]);
-    let mean = samples.iter().fold(zero, |sum, sample| add_scaled(&sum, count.recip(), sample));
-    let squares: f64 = samples.iter().map(|sample| squared_distance(sample, &mean)).sum();
+    let mean = samples
+        .iter()
+        .fold(zero, |sum, sample| add_scaled(&sum, count.recip(), sample));
+    let squares: f64 = samples
+        .iter()
+        .map(|sample| squared_distance(sample, &mean))
+        .sum();
     // The variance of Student's t, since a few samples may lie close together by chance.
     let error = (squares / (count * (count - 3.0))).sqrt();
-    let difference = squared_distance(&mean, &outputs(estimate.means[0], &estimate.residuals)).sqrt();
+    let difference =
+        squared_distance(&mean, &outputs(estimate.means[0], &estimate.residuals)).sqrt();
     if difference <= TUNED.disagreement * error {
         return estimate;
     }

@@ -8,10 +8,10 @@ use rand::seq::SliceRandom;
 
 use super::line::Line;
 use crate::optimization::archive::Archive;
-use crate::optimization::gp::fit::Fitter;
-use crate::optimization::state::SearchState;
-use crate::optimization::local::search::{Aim, LocalSearch};
 use crate::optimization::constants::TUNED;
+use crate::optimization::gp::fit::Fitter;
+use crate::optimization::local::search::{Aim, LocalSearch};
+use crate::optimization::state::SearchState;
 use crate::optimization::window::Window;
 
 const SMALLEST_SPACING: f64 = 1e-10;

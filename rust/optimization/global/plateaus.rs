@@ -3,30 +3,72 @@
 //! A model often stops responding to a parameter that grows or vanishes, such as a rate that is
 //! fast enough. A local search settles there, although other values of the parameter are better.
 
+use crate::optimization::algebra::{add_scaled, subtract};
 use crate::optimization::archive::Archive;
 use crate::optimization::constants::TUNED;
 use crate::optimization::evaluation::Evaluation;
 use crate::optimization::grid::Grid;
 use crate::optimization::window::Window;
 
-/// Points that spread each of the `flat_axes` over its range, and then all of them together.
-pub fn scan_flat_axes(grid: &Grid, x: &[f64], flat_axes: &[usize]) -> Vec<Vec<f64>> {
+/// Points that spread each of the `flat_axes` over its range, then all of them together, and then
+/// points along the line through `x` in each of the `directions`.
+pub fn scan_flat_directions(
+    grid: &Grid,
+    x: &[f64],
+    flat_axes: &[usize],
+    directions: &[Vec<f64>],
+) -> Vec<Vec<f64>> {
     let window = Window::around(grid, x, 0.0);
+    let (low, high) = (window.at(|_| 0.0), window.at(|_| 1.0));
     let mut groups: Vec<&[usize]> = flat_axes.chunks(1).collect();
     if flat_axes.len() > 1 {
         groups.push(flat_axes);
     }
-    let mut points = Vec::new();
-    let count = TUNED.scan_points as usize;
+    // The two ends of each line.
+    let mut lines = Vec::new();
     for group in groups {
-        for step in 0..count {
-            let across = window.at(|_| (step as f64 + 0.5) / count as f64);
-            let mut point = x.to_vec();
-            for &axis in group {
-                point[axis] = across[axis];
-            }
-            points.push(grid.snap(point));
-        }
+        let with_ends = |ends: &Vec<f64>| {
+            (0..x.len())
+                .map(|axis| {
+                    if group.contains(&axis) {
+                        ends[axis]
+                    } else {
+                        x[axis]
+                    }
+                })
+                .collect()
+        };
+        lines.push([with_ends(&low), with_ends(&high)]);
+    }
+    for direction in directions {
+        let largest = direction
+            .iter()
+            .zip(&window.spans)
+            .fold(0.0, |most, (d, span)| f64::max(most, d.abs() / span));
+        lines.push([-1.0, 1.0].map(|sign| {
+            // Small components are mostly error, and must not end the line at a bound.
+            let axes = (0..x.len())
+                .filter(|&axis| direction[axis].abs() > 0.1 * largest * window.spans[axis]);
+            let room = |axis: usize| {
+                let [a, b] =
+                    [&low, &high].map(|ends| (ends[axis] - x[axis]) / (sign * direction[axis]));
+                a.max(b)
+            };
+            add_scaled(
+                x,
+                sign * axes.map(room).fold(f64::INFINITY, f64::min),
+                direction,
+            )
+        }));
+    }
+    let count = TUNED.scan_points as usize;
+    let mut points = Vec::new();
+    for [first, last] in lines.into_iter().take(TUNED.scan_lines as usize) {
+        let fractions = (0..count).map(|step| (step as f64 + 0.5) / count as f64);
+        points.extend(
+            fractions
+                .map(|fraction| grid.snap(add_scaled(&first, fraction, &subtract(&last, &first)))),
+        );
     }
     points
 }
@@ -58,7 +100,9 @@ pub fn scan_towards_start(grid: &Grid, start: &[f64], x: &[f64]) -> Vec<Vec<f64>
 /// The real axes on which `x` has lost the magnitude or sign of `start`, or `start` is zero.
 pub fn far_axes(grid: &Grid, start: &[f64], x: &[f64]) -> Vec<usize> {
     let is_near = |axis: usize| (x[axis] / start[axis]).ln().abs() < TUNED.stray.ln();
-    (0..x.len()).filter(|&axis| grid.is_real(axis) && !is_near(axis)).collect()
+    (0..x.len())
+        .filter(|&axis| grid.is_real(axis) && !is_near(axis))
+        .collect()
 }
 
 /// The far axes of evaluation `index` that can change by 10% without changing its value. An axis
@@ -77,12 +121,17 @@ pub fn diverged_axes(archive: &Archive, start: &[f64], index: usize) -> Vec<usiz
                     && (other.x[axis] - coordinate).abs() > change
             })
     };
-    far_axes(grid, start, &own.x).into_iter().filter(has_diverged).collect()
+    far_axes(grid, start, &own.x)
+        .into_iter()
+        .filter(has_diverged)
+        .collect()
 }
 
 /// Whether exactly the value of evaluation `index` has also come at other values of the real parameters.
 pub fn has_tie(archive: &Archive, index: usize) -> bool {
     let own = &archive[index];
-    let is_tie = |other: &Evaluation| other.value == own.value && other.x != own.x && archive.grid.same_cell(&other.x, &own.x);
+    let is_tie = |other: &Evaluation| {
+        other.value == own.value && other.x != own.x && archive.grid.same_cell(&other.x, &own.x)
+    };
     archive.evaluations.iter().any(is_tie)
 }

@@ -7,13 +7,13 @@ use super::cma::Distribution;
 use crate::optimization::algebra::Eigen;
 use crate::optimization::archive::Archive;
 use crate::optimization::basis::Basis;
+use crate::optimization::constants::TUNED;
 use crate::optimization::gp::fit::{Fitter, Purpose};
 use crate::optimization::gp::model::Surrogate;
+use crate::optimization::local::search::{Aim, LocalSearch};
 use crate::optimization::representatives::Representatives;
 use crate::optimization::state::SearchState;
-use crate::optimization::local::search::{Aim, LocalSearch};
 use crate::optimization::trust_region::TrustRegion;
-use crate::optimization::constants::TUNED;
 use crate::optimization::window::Window;
 
 pub struct Population {

@@ -28,7 +28,10 @@ pub struct GlobalFitters {
 
 impl Default for GlobalFitters {
     fn default() -> Self {
-        Self { objective: Fitter::new(Purpose::Global, Vec::new()), outputs: OutputFitters::default() }
+        Self {
+            objective: Fitter::new(Purpose::Global, Vec::new()),
+            outputs: OutputFitters::default(),
+        }
     }
 }
 
@@ -59,12 +62,24 @@ pub enum Next {
 impl GlobalSampling {
     pub fn new(summary: Representatives, mut fitters: GlobalFitters) -> Self {
         fitters.objective.pool.clone_from(&summary.members);
-        Self { summary, fitters, results: Vec::new(), n_tests: 0, phase: Phase::Sampling }
+        Self {
+            summary,
+            fitters,
+            results: Vec::new(),
+            n_tests: 0,
+            phase: Phase::Sampling,
+        }
     }
 
     /// `minima` are the known ones, and `assigned` are the evaluations whose basin is known.
-    pub fn next(&mut self, state: &mut SearchState, minima: &[(&[f64], f64)], assigned: &mut HashSet<usize>) -> Next {
-        let is_sampled = self.results.len() as f64 >= TUNED.samples_0 + TUNED.samples * state.dimension() as f64;
+    pub fn next(
+        &mut self,
+        state: &mut SearchState,
+        minima: &[(&[f64], f64)],
+        assigned: &mut HashSet<usize>,
+    ) -> Next {
+        let is_sampled =
+            self.results.len() as f64 >= TUNED.samples_0 + TUNED.samples * state.dimension() as f64;
         match self.phase {
             Phase::Found(link) => Next::Done(Some(link)),
             Phase::Sampling if is_sampled => {
@@ -74,17 +89,28 @@ impl GlobalSampling {
                 };
                 assigned.insert(link.root);
                 let [root, better] = [link.root, link.better].map(|end| &state.archive[end]);
-                if link.changes_choice(state.archive) || !root.is_feasible() || TUNED.x_notest > 0.0 && state.archive.has_residuals() {
+                if link.changes_choice(state.archive)
+                    || !root.is_feasible()
+                    || TUNED.x_notest > 0.0 && state.archive.has_residuals()
+                {
                     return Next::Done(Some(link));
                 }
                 self.phase = Phase::Testing(link);
                 self.n_tests += 1;
-                Next::Midpoint(state.grid.snap(scaled(&add_scaled(&root.x, 1.0, &better.x), 0.5)))
+                Next::Midpoint(
+                    state
+                        .grid
+                        .snap(scaled(&add_scaled(&root.x, 1.0, &better.x), 0.5)),
+                )
             }
             _ => {
                 let follows_model = state.rng.random::<f64>() > TUNED.gap_samples;
                 let promising = follows_model.then(|| self.promising_point(state, minima));
-                Next::Sample(promising.flatten().unwrap_or_else(|| self.space_filling_point(state)))
+                Next::Sample(
+                    promising
+                        .flatten()
+                        .unwrap_or_else(|| self.space_filling_point(state)),
+                )
             }
         }
     }
@@ -95,16 +121,28 @@ impl GlobalSampling {
         self.results.push(index);
         if is_midpoint && let Phase::Testing(link) = self.phase {
             let chord = 0.5 * archive[link.root].value + 0.5 * archive[link.better].value;
-            let is_hill = archive[index].feasible_value() > chord + archive.negligible(chord);
-            self.phase = if is_hill { Phase::Found(link) } else { Phase::Sampling };
+            let is_hill = archive[index].feasible_value()
+                > chord + archive.negligible(chord) + TUNED.hill_noise * archive.noise;
+            self.phase = if is_hill {
+                Phase::Found(link)
+            } else {
+                Phase::Sampling
+            };
         }
     }
 
     /// A link from the round's best point, as if that were far from any better one.
     pub fn best_as_link(&mut self, archive: &Archive) -> Option<Link> {
         archive.sort_by_rank(&mut self.results);
-        let root = *self.results.first().filter(|&&index| archive[index].value.is_finite())?;
-        Some(Link { root, better: root, length: f64::INFINITY })
+        let root = *self
+            .results
+            .first()
+            .filter(|&&index| archive[index].value.is_finite())?;
+        Some(Link {
+            root,
+            better: root,
+            length: f64::INFINITY,
+        })
     }
 
     /// The local search in the basin of a link's root, which keeps that point's choices.
@@ -122,9 +160,15 @@ impl GlobalSampling {
         let mut best = ((f64::INFINITY, 0.0), Vec::new());
         for _ in 0..TUNED.gap_draws as usize {
             let x = window.draw(state.grid, state.rng, TUNED.bound_margin);
-            let known = self.summary.members.iter().map(|&i| &state.archive[i].x[..]);
+            let known = self
+                .summary
+                .members
+                .iter()
+                .map(|&i| &state.archive[i].x[..]);
             let others = known.chain(state.pending.iter().copied());
-            let distance = others.map(|other| window.distance(&x, other)).fold(1.0, f64::min);
+            let distance = others
+                .map(|other| window.distance(&x, other))
+                .fold(1.0, f64::min);
             let score = (state.constraints.violation(&x), -distance);
             if score < best.0 || best.1.is_empty() {
                 best = (score, x);
@@ -134,18 +178,33 @@ impl GlobalSampling {
     }
 
     /// The point with the lowest confidence bound, away from the known `minima`, by random search.
-    fn promising_point(&mut self, state: &mut SearchState, minima: &[(&[f64], f64)]) -> Option<Vec<f64>> {
+    fn promising_point(
+        &mut self,
+        state: &mut SearchState,
+        minima: &[(&[f64], f64)],
+    ) -> Option<Vec<f64>> {
         let (window, archive) = (&self.summary.window, state.archive);
         let basis = window.basis(window.at(|_| 0.5), TUNED.global_radius);
         let GlobalFitters { objective, outputs } = &mut self.fitters;
         let model = objective.fit(archive, &basis, &state.pending)?;
-        let outputs = archive.has_violation.then(|| outputs.fit(archive, &objective.pool, &basis, &state.pending)).flatten();
+        let outputs = archive
+            .has_violation
+            .then(|| outputs.fit(archive, &objective.pool, &basis, &state.pending))
+            .flatten();
         if model.is_flat() && outputs.is_none() {
             return None;
         }
         let confidence = TUNED.sampling_z * state.z;
-        let mut best = ((f64::INFINITY, 0.0), window.draw(state.grid, state.rng, 0.0));
-        let n_draws = TUNED.draws as usize * if outputs.is_some() { TUNED.x_cdraws as usize } else { 1 };
+        let mut best = (
+            (f64::INFINITY, 0.0),
+            window.draw(state.grid, state.rng, 0.0),
+        );
+        let n_draws = TUNED.draws as usize
+            * if outputs.is_some() {
+                TUNED.x_cdraws as usize
+            } else {
+                1
+            };
         for draw in 0..n_draws {
             let x = if draw < n_draws / 2 {
                 window.draw(state.grid, state.rng, TUNED.bound_margin)
@@ -156,13 +215,17 @@ impl GlobalSampling {
             let z = basis.to_local(&x);
             let (mean, deviation) = model.interval(&z);
             let is_known = !state.is_new(&x)
-                || minima.iter().any(|(minimum, _)| window.distance(&x, minimum) < TUNED.taboo);
+                || minima
+                    .iter()
+                    .any(|(minimum, _)| window.distance(&x, minimum) < TUNED.taboo);
             let cheap_violation = state.constraints.violation(&x);
             let penalty = if cheap_violation > 0.0 {
                 4.0 + cheap_violation
             } else {
                 let optimism = -TUNED.restart_z * state.z;
-                let violation = outputs.as_ref().map_or(0.0, |outputs| outputs.violation(&z, optimism));
+                let violation = outputs
+                    .as_ref()
+                    .map_or(0.0, |outputs| outputs.violation(&z, optimism));
                 f64::from(is_known) + f64::from(model.failure_risk(&z) > 0.0) + violation.tanh()
             };
             let score = (penalty, mean - confidence * deviation);

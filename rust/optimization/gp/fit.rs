@@ -10,9 +10,9 @@ use super::training_set::TrainingSet;
 use super::warp::{Warp, Warped};
 use crate::optimization::algebra::{Cholesky, add_scaled, ascending, multiply, norm, scaled};
 use crate::optimization::archive::Archive;
-use crate::optimization::evaluation::{Evaluation, Output, constant_margin};
 use crate::optimization::basis::Basis;
 use crate::optimization::constants::TUNED;
+use crate::optimization::evaluation::{Evaluation, Output, constant_margin};
 
 /// The nearest repeats, of which the noise is measured.
 const MAX_REPEATS: usize = 12;
@@ -86,7 +86,12 @@ impl Fitter {
 
     /// The same as [`Self::fit`], after some more fits if there are few points. Each new point then
     /// changes the most likely hyperparameters much, and a fit is cheap.
-    pub fn fit_thoroughly(&mut self, archive: &Archive, basis: &Basis, pending: &[&[f64]]) -> Option<Surrogate> {
+    pub fn fit_thoroughly(
+        &mut self,
+        archive: &Archive,
+        basis: &Basis,
+        pending: &[&[f64]],
+    ) -> Option<Surrogate> {
         let n_points = self.pool.len();
         if n_points > basis.centre.len() + 1 && (self.fits as f64) < TUNED.warm_fits {
             for _ in 0..(TUNED.early_lessons / n_points as f64).min(TUNED.most_lessons) as usize {
@@ -109,13 +114,22 @@ impl Fitter {
         let count = match self.purpose {
             // A front reaches far, and its search has chosen the pool.
             Purpose::Output if archive.has_objectives() => self.pool.len(),
-            Purpose::Nearby | Purpose::Ranking | Purpose::Output | Purpose::Steps => archive.model_size(self.is_noisy),
+            Purpose::Nearby | Purpose::Ranking | Purpose::Output | Purpose::Steps => {
+                archive.model_size(self.is_noisy)
+            }
             Purpose::Global | Purpose::Averaging => self.pool.len(),
         };
         self.scales.resize(dimension, 1.0);
         let scaled_basis = basis.with_coordinates_scaled(&self.scales);
         let needs_feasible = self.purpose == Purpose::Ranking;
-        let set = TrainingSet::nearest(&mut self.pool, count, needs_feasible, archive, &scaled_basis, pending);
+        let set = TrainingSet::nearest(
+            &mut self.pool,
+            count,
+            needs_feasible,
+            archive,
+            &scaled_basis,
+            pending,
+        );
         let size = Some(set.successes.len()).filter(|&size| size > 0)?;
         let mut members: Vec<_> = set
             .successes
@@ -150,9 +164,9 @@ impl Fitter {
         let learns = size > dimension + 2 && (averages || self.fits.is_multiple_of(interval));
         let sees_shapes = size as f64 > TUNED.points_for_shapes * dimension as f64;
         self.fits += 1;
-        let warp = if averages || self.is_noisy && TUNED.x_nowarp > 0.5 { Warp::NONE } else { self.warp };
+        let warp = if averages { Warp::NONE } else { self.warp };
         let mut fit = Fit::new(warp.apply(&members), &factor);
-        if learns && !averages && !(self.is_noisy && TUNED.x_nowarp > 0.5) && (sees_shapes || !members[0].residuals.is_empty()) {
+        if learns && !averages && (sees_shapes || !members[0].residuals.is_empty()) {
             fit = self.rewarped(fit, &members, &factor);
         }
         if self.purpose == Purpose::Output && size > dimension + 1 {
@@ -187,7 +201,10 @@ impl Fitter {
             self.hyperparameters
                 .anchor_noise(repeats.variance / variance);
         }
-        let failures = set.failures.iter().map(|z| basis.to_local(&scaled_basis.to_box(z)));
+        let failures = set
+            .failures
+            .iter()
+            .map(|z| basis.to_local(&scaled_basis.to_box(z)));
         let model = Surrogate {
             basis: basis.clone(),
             scales: self.scales.clone(),
@@ -234,7 +251,11 @@ fn scales_from_slopes(model: &Surrogate) -> Vec<f64> {
         squares = add_scaled(&squares, 1.0, &multiply(&gradient, &gradient));
     }
     let largest = squares.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
-    let scale = |square: &f64| (square / largest).powf(0.5 * TUNED.relevance_power).max(TUNED.least_relevance);
+    let scale = |square: &f64| {
+        (square / largest)
+            .powf(0.5 * TUNED.relevance_power)
+            .max(TUNED.least_relevance)
+    };
     let scales: Vec<f64> = squares.iter().map(scale).collect();
     scaled(&scales, (dimension as f64).sqrt() / norm(&scales))
 }

@@ -32,7 +32,16 @@ impl Default for Hyperparameters {
     fn default() -> Self {
         let (bowl, quadratic) = (TUNED.first_bowl, TUNED.first_quadratic);
         Self {
-            variances: [1.0, 1.0, bowl, quadratic, TUNED.first_remainder, 1e-6, 1e-6, TUNED.first_separable],
+            variances: [
+                1.0,
+                1.0,
+                bowl,
+                quadratic,
+                TUNED.first_remainder,
+                1e-6,
+                1e-6,
+                TUNED.first_separable,
+            ],
             length: TUNED.usual_length,
         }
     }
@@ -71,11 +80,10 @@ impl Hyperparameters {
             TUNED.quadratic_reserve,
             TUNED.remainder_reserve,
             TUNED.far_noise_reserve,
-TUNED.noise_reserve,
-TUNED.separable_reserve,
+            TUNED.noise_reserve,
+            TUNED.separable_reserve,
         ];
         if noisy {
-            reserves[REMAINDER] = TUNED.noisy_remainder_reserve;
             reserves[NOISE] = TUNED.noisy_noise_reserve;
         }
         let freedom = |term: usize| (v[term] * expected[term]).max(1e-9);

@@ -9,7 +9,8 @@
 use faer::Mat;
 
 use super::hyperparameters::{
-    BOWL, CONSTANT, FAR_NOISE, Hyperparameters, NOISE, QUADRATIC, REMAINDER, SEPARABLE, SLOPE, TERMS, Traces,
+    BOWL, CONSTANT, FAR_NOISE, Hyperparameters, NOISE, QUADRATIC, REMAINDER, SEPARABLE, SLOPE,
+    TERMS, Traces,
 };
 use crate::optimization::algebra::{add_scaled, apply, dot, multiply, scaled, squared_radii};
 use crate::optimization::basis::Basis;
@@ -49,10 +50,14 @@ pub struct Gram {
 impl Kernel {
     pub fn new(hyperparameters: Hyperparameters, places: Mat<f64>, basis: &Basis) -> Self {
         let extents: Vec<f64> = basis.extents().collect();
-        let to_offsets = Mat::from_fn(extents.len(), extents.len(), |i, j| basis.axes[(i, j)] / extents[i]);
+        let to_offsets = Mat::from_fn(extents.len(), extents.len(), |i, j| {
+            basis.axes[(i, j)] / extents[i]
+        });
         let offsets = &places * to_offsets.transpose();
         Self {
-            features: Mat::from_fn(offsets.nrows(), offsets.ncols(), |i, j| offsets[(i, j)].powi(2)),
+            features: Mat::from_fn(offsets.nrows(), offsets.ncols(), |i, j| {
+                offsets[(i, j)].powi(2)
+            }),
             to_offsets,
             hyperparameters,
             squares: squared_radii(&places),
@@ -84,7 +89,8 @@ impl Kernel {
             *covariance = product * (product * v[QUADRATIC] + v[SLOPE])
                 + square * (v[BOWL] * squared)
                 + v[CONSTANT]
-+ *remainder * v[REMAINDER] + *covariance * v[SEPARABLE];
+                + *remainder * v[REMAINDER]
+                + *covariance * v[SEPARABLE];
         }
     }
 
@@ -100,7 +106,10 @@ impl Kernel {
         let mut remainders = vec![0.0; products.len()];
         with_simd!(_ => self.fill(dot(z, z), &products, &mut remainders, &mut covariances));
         Comparison {
-products, offsets, remainders, covariances,
+            products,
+            offsets,
+            remainders,
+            covariances,
         }
     }
 
@@ -122,14 +131,24 @@ products, offsets, remainders, covariances,
             .map(|((towards, outwards), weight)| (towards * weight, outwards))
             .unzip();
         let places = self.places.subrows(0, towards.len());
-        let gradient = add_scaled(&apply(places.transpose(), &towards), dot(&outwards, weights), z);
-        let coefficients = apply(self.features.subrows(0, towards.len()).transpose(), &weights[..towards.len()]);
+        let gradient = add_scaled(
+            &apply(places.transpose(), &towards),
+            dot(&outwards, weights),
+            z,
+        );
+        let coefficients = apply(
+            self.features.subrows(0, towards.len()).transpose(),
+            &weights[..towards.len()],
+        );
         add_scaled(&gradient, 1.0, &self.separable_gradient(at, &coefficients))
     }
 
     /// The gradient of the sum of the features, weighted by `coefficients` and the term's variance.
     fn separable_gradient(&self, at: &Comparison, coefficients: &[f64]) -> Vec<f64> {
-        let gradient = apply(self.to_offsets.transpose(), &multiply(coefficients, &at.offsets));
+        let gradient = apply(
+            self.to_offsets.transpose(),
+            &multiply(coefficients, &at.offsets),
+        );
         scaled(&gradient, 2.0 * self.hyperparameters.variances[SEPARABLE])
     }
 
@@ -137,21 +156,30 @@ products, offsets, remainders, covariances,
     pub fn variance(&self, z: &[f64], at: &Comparison) -> f64 {
         let (v, squared) = (&self.hyperparameters.variances, dot(z, z));
         let separable: f64 = at.offsets.iter().map(|offset| offset.powi(4)).sum();
-        v[CONSTANT] + v[REMAINDER] + squared * (v[SLOPE] + (v[BOWL] + v[QUADRATIC]) * squared) + v[SEPARABLE] * separable
+        v[CONSTANT]
+            + v[REMAINDER]
+            + squared * (v[SLOPE] + (v[BOWL] + v[QUADRATIC]) * squared)
+            + v[SEPARABLE] * separable
     }
 
     /// Half the gradient of [`Self::variance`].
     pub fn half_variance_gradient(&self, z: &[f64], at: &Comparison) -> Vec<f64> {
         let v = &self.hyperparameters.variances;
         let separable = self.separable_gradient(at, &multiply(&at.offsets, &at.offsets));
-        add_scaled(&separable, v[SLOPE] + 2.0 * (v[BOWL] + v[QUADRATIC]) * dot(z, z), z)
+        add_scaled(
+            &separable,
+            v[SLOPE] + 2.0 * (v[BOWL] + v[QUADRATIC]) * dot(z, z),
+            z,
+        )
     }
 
     /// The gradient at `z` of each covariance, one a row.
     pub fn gradients(&self, z: &[f64], at: &Comparison) -> Mat<f64> {
         let parts: Vec<(f64, f64)> = self.gradient_parts(at).collect();
         let factor = 2.0 * self.hyperparameters.variances[SEPARABLE];
-        let separable = Mat::from_fn(z.len(), z.len(), |i, axis| factor * at.offsets[i] * self.to_offsets[(i, axis)]);
+        let separable = Mat::from_fn(z.len(), z.len(), |i, axis| {
+            factor * at.offsets[i] * self.to_offsets[(i, axis)]
+        });
         let others = Mat::from_fn(parts.len(), z.len(), |i, axis| {
             parts[i].0 * self.places[(i, axis)] + parts[i].1 * z[axis]
         });
@@ -178,7 +206,10 @@ products, offsets, remainders, covariances,
         (
             matrix,
             Gram {
-products, remainders, separable,            },
+                products,
+                remainders,
+                separable,
+            },
         )
     }
 
@@ -233,9 +264,11 @@ products, remainders, separable,            },
             traces[FAR_NOISE] += weights[0] * squares[0] * squares[0];
             traces[NOISE] += weights[0];
         });
-        for (term, sum) in [CONSTANT, SLOPE, BOWL, QUADRATIC, REMAINDER, SEPARABLE, TERMS]
-            .into_iter()
-            .zip(sums)
+        for (term, sum) in [
+            CONSTANT, SLOPE, BOWL, QUADRATIC, REMAINDER, SEPARABLE, TERMS,
+        ]
+        .into_iter()
+        .zip(sums)
         {
             traces[term] = sum.iter().sum();
         }

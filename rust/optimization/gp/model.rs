@@ -8,7 +8,8 @@ use faer::Mat;
 use super::kernel::{Comparison, Kernel};
 use super::warp::Warped;
 use crate::optimization::algebra::{
-    Cholesky, add_scaled, apply, as_column, dot, multiply, norm, row, scaled, squared_distance, subtract,
+    Cholesky, add_scaled, apply, as_column, dot, multiply, norm, row, scaled, squared_distance,
+    subtract,
 };
 use crate::optimization::basis::Basis;
 use crate::optimization::constants::TUNED;
@@ -89,13 +90,18 @@ impl Surrogate {
 
     /// The expected heights of the members.
     pub fn member_means(&self) -> Vec<f64> {
-        (0..self.members.len()).map(|i| self.mean(&self.place(i))).collect()
+        (0..self.members.len())
+            .map(|i| self.mean(&self.place(i)))
+            .collect()
     }
 
     /// A member's coordinates in the basis.
     pub fn place(&self, member: usize) -> Vec<f64> {
         let scaled = row(&self.kernel.places, member).into_iter();
-        scaled.zip(&self.scales).map(|(z, scale)| z / scale).collect()
+        scaled
+            .zip(&self.scales)
+            .map(|(z, scale)| z / scale)
+            .collect()
     }
 
     /// Above 0 where `z` is nearer to a failure than to any success, and 1 at a failure.
@@ -109,7 +115,10 @@ impl Surrogate {
 
     /// The residuals at `z`, in the objective's units.
     pub fn expected_residuals(&self, z: &[f64]) -> Vec<f64> {
-        scaled(&self.residuals(&self.kernel.compare(&multiply(z, &self.scales))), self.warped.unit())
+        scaled(
+            &self.residuals(&self.kernel.compare(&multiply(z, &self.scales))),
+            self.warped.unit(),
+        )
     }
 
     /// The covariance of the gradient at the centre, summed over the outputs.
@@ -152,7 +161,8 @@ impl Surrogate {
     }
 
     pub fn mean(&self, z: &[f64]) -> f64 {
-        self.height(&self.kernel.compare(&multiply(z, &self.scales))).0
+        self.height(&self.kernel.compare(&multiply(z, &self.scales)))
+            .0
     }
 
     /// The expected value at `z`, in the output's own units.
@@ -162,7 +172,7 @@ impl Surrogate {
 
     /// The expected height at `z`, and its standard deviation.
     pub fn interval(&self, z: &[f64]) -> (f64, f64) {
-let z = &multiply(z, &self.scales);
+        let z = &multiply(z, &self.scales);
         let at = self.kernel.compare(z);
         let mean = self.height(&at).0;
         (
@@ -174,7 +184,7 @@ let z = &multiply(z, &self.scales);
     /// The variance at `z` that the points leave, in the kernel's units. Their values play no part.
     pub fn relative_variance(&self, z: &[f64]) -> f64 {
         let z = &multiply(z, &self.scales);
-self.unexplained(z, self.kernel.compare(z))
+        self.unexplained(z, self.kernel.compare(z))
     }
 
     fn unexplained(&self, z: &[f64], at: Comparison) -> f64 {
@@ -186,7 +196,7 @@ self.unexplained(z, self.kernel.compare(z))
 
     /// The lower end `mean - confidence * deviation` of the interval at `z`.
     pub fn lower_bound(&self, z: &[f64], confidence: f64) -> Slope {
-let z = &multiply(z, &self.scales);
+        let z = &multiply(z, &self.scales);
         let at = self.kernel.compare(z);
         let (mut height, mut weights) = self.height(&at);
         let mut gradient = vec![0.0; z.len()];
@@ -209,12 +219,15 @@ let z = &multiply(z, &self.scales);
             }
         }
         let gradient = add_scaled(&gradient, 1.0, &self.kernel.gradient(z, &at, &weights));
-        Slope { height, gradient: multiply(&gradient, &self.scales) }
+        Slope {
+            height,
+            gradient: multiply(&gradient, &self.scales),
+        }
     }
 
     /// The residuals' Jacobian at `z`, on the model's scale: one row a residual.
     pub fn jacobian(&self, z: &[f64]) -> Mat<f64> {
-let z = &multiply(z, &self.scales);
+        let z = &multiply(z, &self.scales);
         let at = self.kernel.compare(z);
         let slopes: Vec<f64> = self
             .residuals(&at)

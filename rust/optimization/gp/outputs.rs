@@ -39,8 +39,16 @@ impl OutputFitters {
         pending: &[&[f64]],
     ) -> Option<OutputModels> {
         let outputs = archive.outputs();
-        if self.0.first().is_none_or(|first| first.is_noisy != archive.is_noisy) {
-            let fitter = |&output: &Output| Fitter::new(Purpose::Output, Vec::new()).of_output(output).expecting_noise(archive.is_noisy);
+        if self
+            .0
+            .first()
+            .is_none_or(|first| first.is_noisy != archive.is_noisy)
+        {
+            let fitter = |&output: &Output| {
+                Fitter::new(Purpose::Output, Vec::new())
+                    .of_output(output)
+                    .expecting_noise(archive.is_noisy)
+            };
             self.0 = outputs.iter().map(fitter).collect();
         }
         let mut models = Vec::new();
@@ -50,6 +58,9 @@ impl OutputFitters {
         }
         let n_objectives = outputs.len() - archive[archive.example?].margins.len();
         let violations = models.split_off(n_objectives);
-        Some(OutputModels { objectives: models, violations })
+        Some(OutputModels {
+            objectives: models,
+            violations,
+        })
     }
 }

@@ -20,8 +20,8 @@ impl TrainingSet {
     /// the pool, so a step's cost does not grow with the run.
     pub fn nearest(
         pool: &mut Vec<usize>,
-count: usize,
-needs_feasible: bool,
+        count: usize,
+        needs_feasible: bool,
         archive: &Archive,
         basis: &Basis,
         pending: &[&[f64]],
@@ -34,7 +34,13 @@ needs_feasible: bool,
         let (mut successes, mut failures): (Vec<usize>, Vec<usize>) =
             ascending(&squared_radii(&places)[..pool.len()])
                 .into_iter()
-                .partition(|&i| if needs_feasible { archive[pool[i]].is_feasible() } else { archive[pool[i]].value.is_finite() });
+                .partition(|&i| {
+                    if needs_feasible {
+                        archive[pool[i]].is_feasible()
+                    } else {
+                        archive[pool[i]].value.is_finite()
+                    }
+                });
         successes.truncate(2 * count);
         failures.truncate(count);
         let used = &successes[..count.min(successes.len())];

@@ -3,8 +3,8 @@
 use faer::Mat;
 
 use crate::optimization::algebra::norm;
-use crate::optimization::evaluation::Evaluation;
 use crate::optimization::constants::TUNED;
+use crate::optimization::evaluation::Evaluation;
 
 /// The shape of the map, which the likelihood chooses.
 #[derive(Debug, Clone, Copy)]

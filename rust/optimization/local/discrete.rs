@@ -3,8 +3,8 @@
 use rand::seq::SliceRandom;
 
 use crate::optimization::basis::Basis;
-use crate::optimization::state::SearchState;
 use crate::optimization::constants::TUNED;
+use crate::optimization::state::SearchState;
 use crate::optimization::window::Window;
 
 /// Before a search ends, all moves are tried again if its centre has gone even this far.

@@ -1,10 +1,10 @@
 //! The half-spaces that stand for the user's constraints in a trust region.
 
-use crate::optimization::trust_region::TrustRegion;
 use crate::optimization::algebra::{add_scaled, apply, dot, norm, scaled, subtract};
-use crate::optimization::constraints::Constraints;
 use crate::optimization::basis::Basis;
+use crate::optimization::constraints::Constraints;
 use crate::optimization::grid::Grid;
+use crate::optimization::trust_region::TrustRegion;
 
 /// The half-space `normal . z <= limit` that stands for a constraint near a basis's centre.
 pub struct Tangent {

@@ -6,8 +6,8 @@
 use rand::RngExt;
 
 use crate::optimization::algebra::{add_scaled, norm, scaled, subtract};
-use crate::optimization::evaluation::Evaluation;
 use crate::optimization::basis::Basis;
+use crate::optimization::evaluation::Evaluation;
 use crate::optimization::state::SearchState;
 
 /// The distances, in the order in which they are tried, as shares of the centre's spans.

@@ -19,10 +19,21 @@ pub enum StepOutcome {
 ///
 /// A step that also explores is often rejected by design, and more often in more dimensions. So
 /// rejections shrink the radius by less than in a textbook method.
-pub fn radius_factor(outcome: StepOutcome, length: f64, dimension: usize, constrained: bool) -> f64 {
-    let smallest = if constrained { TUNED.least_shrink } else { TUNED.after_short_step };
+pub fn radius_factor(
+    outcome: StepOutcome,
+    length: f64,
+    dimension: usize,
+    constrained: bool,
+) -> f64 {
+    let smallest = if constrained {
+        TUNED.least_shrink
+    } else {
+        TUNED.after_short_step
+    };
     match outcome {
-        StepOutcome::VerySuccessful if constrained => (length * TUNED.constrained_growth).max(smallest),
+        StepOutcome::VerySuccessful if constrained => {
+            (length * TUNED.constrained_growth).max(smallest)
+        }
         StepOutcome::Successful if constrained => (length * TUNED.poor_shrink).max(smallest),
         StepOutcome::Rejected if constrained => (length * TUNED.missed_shrink).max(smallest),
         StepOutcome::VerySuccessful => (length * TUNED.after_good_step).max(smallest),

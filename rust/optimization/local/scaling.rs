@@ -3,13 +3,13 @@
 //! One step along each axis is a share of the point's own size. A step that fails, or changes the
 //! objective far less or far more than the others do, is taken again at a better length.
 
+use super::search::{Aim, LocalSearch};
 use crate::optimization::algebra::{norm, squared_distance};
 use crate::optimization::archive::Archive;
 use crate::optimization::basis::Basis;
+use crate::optimization::constants::TUNED;
 use crate::optimization::gp::fit::Fitter;
 use crate::optimization::state::SearchState;
-use super::search::{Aim, LocalSearch};
-use crate::optimization::constants::TUNED;
 
 const MOST_ROUNDS: usize = 12;
 /// A change under this share of the value may be rounding.

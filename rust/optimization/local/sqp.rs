@@ -30,9 +30,16 @@ struct Normalised<'a> {
 impl<'a> Normalised<'a> {
     fn new(model: &'a Surrogate, zero: f64) -> Self {
         let curvature = model.curvature();
-        let gradient = model.lower_bound(&vec![0.0; curvature.nrows()], 0.0).gradient;
+        let gradient = model
+            .lower_bound(&vec![0.0; curvature.nrows()], 0.0)
+            .gradient;
         let unit = (norm(&gradient) + 0.1 * curvature.norm_l2()).max(1e-12);
-        Self { model, zero, unit, curvature: curvature / unit }
+        Self {
+            model,
+            zero,
+            unit,
+            curvature: curvature / unit,
+        }
     }
 
     fn mean(&self, z: &[f64]) -> f64 {
@@ -42,7 +49,10 @@ impl<'a> Normalised<'a> {
     /// The lower confidence bound at `z`, and its gradient.
     fn linearise(&self, z: &[f64], confidence: f64) -> (f64, Vec<f64>) {
         let bound = self.model.lower_bound(z, confidence);
-        ((bound.height - self.zero) / self.unit, scaled(&bound.gradient, self.unit.recip()))
+        (
+            (bound.height - self.zero) / self.unit,
+            scaled(&bound.gradient, self.unit.recip()),
+        )
     }
 
     /// The size of `unit` in the output's own units, at the centre.
@@ -87,11 +97,17 @@ impl<'a> Sqp<'a> {
         let exact = self.solve(region, &centre, 0.0);
         self.multipliers = exact.multipliers;
         // A step to the boundary of the trust region is not the last, so it need not be feasible.
-        let clearance = if norm(&exact.z) > 0.98 { TUNED.rim_caution } else { TUNED.caution };
+        let clearance = if norm(&exact.z) > 0.98 {
+            TUNED.rim_caution
+        } else {
+            TUNED.caution
+        };
         let safe = self.solve(region, &exact.z, self.noisy_clearance.unwrap_or(clearance));
         // If the clearance removes most of the predicted reduction, take the step without it.
         let reduction = |z: &[f64]| self.merit(&centre) - self.merit(z);
-        if self.noisy_clearance.is_some() || reduction(&safe.z) > TUNED.careful_share * reduction(&exact.z) {
+        if self.noisy_clearance.is_some()
+            || reduction(&safe.z) > TUNED.careful_share * reduction(&exact.z)
+        {
             safe.z
         } else {
             exact.z
@@ -123,7 +139,10 @@ impl<'a> Sqp<'a> {
     pub fn noise_and_signal(&self) -> (f64, f64) {
         let noise = |output: &Normalised| output.model.noise() / output.unit;
         let noises: Vec<f64> = self.violations.iter().map(noise).collect();
-        (noise(&self.objective).hypot(dot(&noises, &self.multipliers)), 1.0)
+        (
+            noise(&self.objective).hypot(dot(&noises, &self.multipliers)),
+            1.0,
+        )
     }
 
     /// The Hessian of the Lagrangian.
@@ -143,7 +162,8 @@ impl<'a> Sqp<'a> {
 
     /// An exact penalty must exceed the multiplier (Nocedal and Wright, 2006, Theorem 17.3).
     fn normalised_penalties(&self) -> Vec<f64> {
-        let penalty = |multiplier: &f64| TUNED.price_factor * multiplier.max(TUNED.least_multiplier);
+        let penalty =
+            |multiplier: &f64| TUNED.price_factor * multiplier.max(TUNED.least_multiplier);
         self.multipliers.iter().map(penalty).collect()
     }
 
@@ -163,7 +183,10 @@ impl<'a> Sqp<'a> {
         let offsets: Vec<f64> = self.violations.iter().map(offset).collect();
         let mut z = region.project(start);
         let mut multipliers = vec![0.0; self.violations.len()];
-        let mut best = Solution { z: z.clone(), multipliers: multipliers.clone() };
+        let mut best = Solution {
+            z: z.clone(),
+            multipliers: multipliers.clone(),
+        };
         let mut best_merit = f64::INFINITY;
         // Added to the curvature. It shortens the steps when they stop improving.
         let mut damping = 1e-3;
@@ -175,7 +198,11 @@ impl<'a> Sqp<'a> {
                 let (value, normal) = violation.linearise(&z, 0.0);
                 merit += MAX_PENALTY * (value + 0.9 * offset - 0.5 * MIN_CLEARANCE).max(0.0);
                 let limit = dot(&normal, &z) - value - offset;
-                half_spaces.push(HalfSpace { normal, limit, softness: SOFTNESS });
+                half_spaces.push(HalfSpace {
+                    normal,
+                    limit,
+                    softness: SOFTNESS,
+                });
             }
             // The merit may rise for some iterations, as it must along a curved constraint.
             if merit < best_merit {
@@ -193,7 +220,9 @@ impl<'a> Sqp<'a> {
             }
             let next = region.minimise_quadratic(&z, &gradient, &hessian, &half_spaces);
             let found = region.constraint_multipliers().iter();
-            multipliers = found.map(|multiplier| multiplier.min(MAX_PENALTY)).collect();
+            multipliers = found
+                .map(|multiplier| multiplier.min(MAX_PENALTY))
+                .collect();
             if best.z == z {
                 best.multipliers.clone_from(&multipliers);
             }

@@ -46,7 +46,9 @@ impl StepProblem<'_, '_> {
         let mut is_obstructed = false;
         let mut without_failures = region.clone();
         if region.avoid_failures(self.model, self.failure_margin) {
-            state.constraints.linearise(&mut without_failures, basis, grid);
+            state
+                .constraints
+                .linearise(&mut without_failures, basis, grid);
             let centre = vec![0.0; grid.dimension()];
             let is_pushed_back = norm(&region.clone().project(&centre)) > TUNED.linearisation_error;
             is_obstructed = is_pushed_back
@@ -63,7 +65,11 @@ impl StepProblem<'_, '_> {
             let mut cuts = Vec::new();
             for _ in 0..MAX_CUTS {
                 let Some(z) = &step.infeasible else { break };
-                cuts.extend(state.constraints.cut(&mut with_cuts, basis, grid, &inside, z));
+                cuts.extend(
+                    state
+                        .constraints
+                        .cut(&mut with_cuts, basis, grid, &inside, z),
+                );
                 let next = self.feasible_step(with_cuts.clone(), &cuts, state);
                 step.infeasible = next.infeasible;
                 if self.merit(&next.z) < self.merit(&step.z) {
@@ -71,7 +77,10 @@ impl StepProblem<'_, '_> {
                 }
             }
         }
-        (grid.snap(basis.to_box(&step.z)), is_obstructed || step.infeasible.is_some())
+        (
+            grid.snap(basis.to_box(&step.z)),
+            is_obstructed || step.infeasible.is_some(),
+        )
     }
 
     /// A step that satisfies the cheap constraints, whose `tangents` already restrict `region`.
@@ -95,7 +104,8 @@ impl StepProblem<'_, '_> {
             };
             // Rounding changes the step, so solve again for the real coordinates.
             if self.sqp.is_some() || grid.same_cell(&rounded, &basis.centre) {
-                let (mut own_cell, mut other_cell) = (in_cell_of(&basis.centre), in_cell_of(&rounded));
+                let (mut own_cell, mut other_cell) =
+                    (in_cell_of(&basis.centre), in_cell_of(&rounded));
                 let other = (!grid.same_cell(&rounded, &basis.centre))
                     .then(|| basis.to_local(&to_point(&self.minimise(&mut other_cell, state))));
                 z = self.minimise(&mut own_cell, state);
@@ -106,11 +116,16 @@ impl StepProblem<'_, '_> {
             }
         }
         if state.constraints.is_feasible(&to_point(&z)) {
-            return FeasibleStep { z, infeasible: None };
+            return FeasibleStep {
+                z,
+                infeasible: None,
+            };
         }
         // The constraint curves away from its tangent, so a shorter step may end lower.
         let restored = [1.0, 0.5, 0.25, 0.1].map(|fraction| {
-            state.constraints.restore(region.clone(), tangents, to_point, &scaled(&z, fraction))
+            state
+                .constraints
+                .restore(region.clone(), tangents, to_point, &scaled(&z, fraction))
         });
         let merits = restored.each_ref().map(|z| self.merit(z));
         let error = squared_distance(&restored[0], &z).sqrt();
@@ -144,7 +159,11 @@ impl StepProblem<'_, '_> {
         let offset = TUNED.nudge * norm(&of_mean).max(0.1);
         let start = region.project(&add_scaled(&of_mean, offset, &state.direction()));
         let of_bound = region.descend(self.model, self.curvature, self.confidence, start);
-        if self.merit(&of_bound) <= self.merit(&of_mean) { of_bound } else { of_mean }
+        if self.merit(&of_bound) <= self.merit(&of_mean) {
+            of_bound
+        } else {
+            of_mean
+        }
     }
 }
 
@@ -158,7 +177,10 @@ fn fix_axis(region: &mut TrustRegion, basis: &Basis, axis: usize, change: f64) {
 fn well_inside(basis: &Basis, state: &mut SearchState) -> Option<Vec<f64>> {
     let constraints = state.constraints;
     let draws = (0..100).map(|_| state.grid.clip(basis.to_box(&state.direction())));
-    let allowed: Vec<Vec<f64>> = draws.filter(|x| constraints.is_feasible(x)).take(4).collect();
+    let allowed: Vec<Vec<f64>> = draws
+        .filter(|x| constraints.is_feasible(x))
+        .take(4)
+        .collect();
     let (zero, share) = (
         vec![0.0; allowed.first()?.len()],
         (allowed.len() as f64).recip(),
@@ -166,7 +188,9 @@ fn well_inside(basis: &Basis, state: &mut SearchState) -> Option<Vec<f64>> {
     let mean = allowed
         .iter()
         .fold(zero, |sum, x| add_scaled(&sum, share, x));
-    constraints.is_feasible(&mean).then(|| basis.to_local(&mean))
+    constraints
+        .is_feasible(&mean)
+        .then(|| basis.to_local(&mean))
 }
 
 /// Moves `basis` part of the way to the shape in which the model is equally curved in every

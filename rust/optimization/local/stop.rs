@@ -18,6 +18,8 @@ pub struct StepRecord {
     pub before: f64,
     /// Whether it gained as expected on the rim, so that only the basis's size held it back.
     pub was_cut_short: bool,
+    /// Whether a constraint that the objective returns restricted it.
+    pub is_constrained: bool,
     /// The step's length in the search's window.
     pub distance: f64,
     /// The error of the predicted Lagrangian, divided by that length.

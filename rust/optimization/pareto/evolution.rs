@@ -2,11 +2,11 @@
 
 use rand::RngExt;
 
-use crate::optimization::dominance::dominates;
 use super::normaliser::Normaliser;
 use crate::error::Result;
 use crate::genetic::{GeneBounds, crossover, mutation, selection};
 use crate::optimization::constants::TUNED;
+use crate::optimization::dominance::dominates;
 use crate::optimization::gp::outputs::OutputModels;
 use crate::optimization::state::SearchState;
 use crate::optimization::window::Window;
@@ -22,7 +22,10 @@ pub struct Candidate {
 
 impl Candidate {
     fn dominates(&self, other: &Self) -> bool {
-        dominates((self.violation, &self.objectives), (other.violation, &other.objectives))
+        dominates(
+            (self.violation, &self.objectives),
+            (other.violation, &other.objectives),
+        )
     }
 }
 
@@ -41,16 +44,28 @@ impl Predictor {
         let limits = (models.violations.iter())
             .map(|model| model.warped.height_of(0.0) - clearance * model.interval(&nearby).1)
             .collect();
-        Self { models, normaliser, limits }
+        Self {
+            models,
+            normaliser,
+            limits,
+        }
     }
 
     pub fn predict(&self, x: Vec<f64>, state: &SearchState) -> Candidate {
-        let OutputModels { objectives, violations } = &self.models;
+        let OutputModels {
+            objectives,
+            violations,
+        } = &self.models;
         let z = objectives[0].basis.to_local(&x);
-        let modelled = violations.iter().zip(&self.limits).map(|(model, limit)| (model.mean(&z) - limit).max(0.0));
+        let modelled = violations
+            .iter()
+            .zip(&self.limits)
+            .map(|(model, limit)| (model.mean(&z) - limit).max(0.0));
         let cheap = state.constraints.violation(&x).min(1e9);
         Candidate {
-            objectives: self.normaliser.normalise(objectives.iter().map(|model| model.value(&z))),
+            objectives: self
+                .normaliser
+                .normalise(objectives.iter().map(|model| model.value(&z))),
             violation: modelled.sum::<f64>() + objectives[0].failure_risk(&z) + 1e3 * cheap,
             x,
         }
@@ -58,9 +73,18 @@ impl Predictor {
 
     /// The last generation of a population of `size`, which includes `seeds` at first, and stays
     /// within `window`.
-    pub fn evolve(&self, mut seeds: Vec<Vec<f64>>, size: usize, window: &Window, state: &mut SearchState) -> Vec<Candidate> {
+    pub fn evolve(
+        &self,
+        mut seeds: Vec<Vec<f64>>,
+        size: usize,
+        window: &Window,
+        state: &mut SearchState,
+    ) -> Vec<Candidate> {
         seeds.resize_with(size, || window.draw(state.grid, state.rng, 0.0));
-        let mut population = select(seeds.into_iter().map(|x| self.predict(x, state)).collect(), size);
+        let mut population = select(
+            seeds.into_iter().map(|x| self.predict(x, state)).collect(),
+            size,
+        );
         for _ in 0..TUNED.front_generations as usize {
             let children = offspring(&population, window, state).unwrap_or_default();
             population.extend(children.into_iter().map(|x| self.predict(x, state)));
@@ -71,14 +95,23 @@ impl Predictor {
 
     /// Mutates a candidate while its `score` grows: a (1+1) strategy with the one-fifth rule.
     /// Selection alone leaves a population near the models' front, but not on it.
-    pub fn refine(&self, mut best: Candidate, score: impl Fn(&Candidate) -> f64, window: &Window, state: &mut SearchState) -> Vec<f64> {
+    pub fn refine(
+        &self,
+        mut best: Candidate,
+        score: impl Fn(&Candidate) -> f64,
+        window: &Window,
+        state: &mut SearchState,
+    ) -> Vec<f64> {
         let (mut best_score, mut step) = (score(&best), TUNED.first_mutation);
         for _ in 0..TUNED.mutations as usize {
             let (fractions, direction) = (window.shares(&best.x), state.direction());
             let x = window.at(|axis| (fractions[axis] + step * direction[axis]).clamp(0.0, 1.0));
             let child = self.predict(state.grid.snap(x), state);
             let child_score = score(&child);
-            if state.is_new(&child.x) && child.violation <= best.violation && child_score > best_score {
+            if state.is_new(&child.x)
+                && child.violation <= best.violation
+                && child_score > best_score
+            {
                 (best, best_score) = (child, child_score);
                 step *= 1.5;
             } else {
@@ -90,19 +123,43 @@ impl Predictor {
 }
 
 /// The children of a `population` that is sorted best first.
-fn offspring(population: &[Candidate], window: &Window, state: &mut SearchState) -> Result<Vec<Vec<f64>>> {
+fn offspring(
+    population: &[Candidate],
+    window: &Window,
+    state: &mut SearchState,
+) -> Result<Vec<Vec<f64>>> {
     let (d, cancel, rng) = (state.dimension(), &Cancel::default(), &mut *state.rng);
     let fitness: Vec<f64> = (0..population.len()).map(|rank| -(rank as f64)).collect();
     let mut parents = vec![0; population.len()];
     selection::tournament(&fitness, 2, &mut parents, rng.random(), cancel)?;
-    let genes = parents.iter().flat_map(|&parent| window.shares(&population[parent].x));
+    let genes = parents
+        .iter()
+        .flat_map(|&parent| window.shares(&population[parent].x));
     let mut genes: Vec<f64> = genes.map(|gene| gene.clamp(0.0, 1.0)).collect();
     // The operators never reach their bounds, so these lie outside the window.
     let (low, high) = (vec![-TUNED.x_over; d], vec![1.0 + TUNED.x_over; d]);
     let bounds = GeneBounds::new(&low, &high)?;
-    crossover::simulated_binary(&mut genes, bounds, 0.9, TUNED.crossover_eta, rng.random(), cancel)?;
-    mutation::polynomial(&mut genes, bounds, 1.0 / d as f64, TUNED.mutation_eta, rng.random(), cancel)?;
-    let child = |genes: &[f64]| state.grid.snap(window.at(|axis| genes[axis].clamp(0.0, 1.0)));
+    crossover::simulated_binary(
+        &mut genes,
+        bounds,
+        0.9,
+        TUNED.crossover_eta,
+        rng.random(),
+        cancel,
+    )?;
+    mutation::polynomial(
+        &mut genes,
+        bounds,
+        1.0 / d as f64,
+        TUNED.mutation_eta,
+        rng.random(),
+        cancel,
+    )?;
+    let child = |genes: &[f64]| {
+        state
+            .grid
+            .snap(window.at(|axis| genes[axis].clamp(0.0, 1.0)))
+    };
     Ok(genes.chunks(d).map(child).collect())
 }
 
@@ -131,5 +188,9 @@ fn select(population: Vec<Candidate>, size: usize) -> Vec<Candidate> {
     }
     let mut ranked: Vec<_> = ranks.into_iter().zip(crowding).zip(population).collect();
     ranked.sort_by(|(a, _), (b, _)| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1)));
-    ranked.into_iter().take(size).map(|(_, candidate)| candidate).collect()
+    ranked
+        .into_iter()
+        .take(size)
+        .map(|(_, candidate)| candidate)
+        .collect()
 }

@@ -5,7 +5,8 @@ use crate::optimization::constants::TUNED;
 /// The smallest and the largest value of each objective.
 pub fn extremes<'a>(points: impl Iterator<Item = &'a Vec<f64>> + Clone) -> [Vec<f64>; 2] {
     [f64::min, f64::max].map(|extreme| {
-        let merge = |a: Vec<f64>, b: Vec<f64>| a.iter().zip(b).map(|(&a, b)| extreme(a, b)).collect();
+        let merge =
+            |a: Vec<f64>, b: Vec<f64>| a.iter().zip(b).map(|(&a, b)| extreme(a, b)).collect();
         points.clone().cloned().reduce(merge).unwrap_or_default()
     })
 }
@@ -20,7 +21,10 @@ impl Normaliser {
     pub fn of<'a>(points: impl Iterator<Item = &'a Vec<f64>> + Clone) -> Self {
         let [low, high] = extremes(points);
         let range = |(low, high): (&f64, f64)| (high - low).max(1e-12 * low.abs()).max(1e-150);
-        Self { range: low.iter().zip(high).map(range).collect(), low }
+        Self {
+            range: low.iter().zip(high).map(range).collect(),
+            low,
+        }
     }
 
     /// A model's error easily predicts a new best value of one objective, and such a point would be
@@ -32,8 +36,15 @@ impl Normaliser {
             let fraction = ((value - low) / range).clamp(-1e50, 1e50);
             fraction.max(TUNED.undercut * fraction)
         };
-        let fractions: Vec<f64> = objectives.into_iter().zip(self.low.iter().zip(&self.range)).map(normalise).collect();
+        let fractions: Vec<f64> = objectives
+            .into_iter()
+            .zip(self.low.iter().zip(&self.range))
+            .map(normalise)
+            .collect();
         let sum: f64 = fractions.iter().sum();
-        fractions.iter().map(|fraction| fraction + TUNED.cone * sum).collect()
+        fractions
+            .iter()
+            .map(|fraction| fraction + TUNED.cone * sum)
+            .collect()
     }
 }

@@ -10,11 +10,11 @@ use std::collections::{BTreeMap, HashMap};
 use rand::RngExt;
 
 use super::evolution::{Candidate, Predictor};
-use crate::optimization::dominance::{covers, dominates, improvement};
 use super::normaliser::{Normaliser, extremes};
 use crate::optimization::algebra::{ascending, squared_distance};
 use crate::optimization::archive::Archive;
 use crate::optimization::constants::TUNED;
+use crate::optimization::dominance::{covers, dominates, improvement};
 use crate::optimization::gp::outputs::OutputFitters;
 use crate::optimization::initial_design::random_point;
 use crate::optimization::local::radius::{StepOutcome, radius_factor};
@@ -37,6 +37,8 @@ pub struct FrontSearch {
     fitters: OutputFitters,
     /// For each pending step, the point that it began at and the side of its trust region.
     pending: BTreeMap<u64, (usize, f64)>,
+    /// Whether the last candidate failed to join the front. Only then may a step go to an end.
+    was_rejected: bool,
     n_end_steps: usize,
     /// The number of results since one moved the front by more than the tolerance.
     n_idle: usize,
@@ -52,6 +54,7 @@ impl FrontSearch {
             ends: Vec::new(),
             fitters: OutputFitters::default(),
             pending: BTreeMap::new(),
+            was_rejected: false,
             n_end_steps: 0,
             n_idle: 0,
             meets_stop: false,
@@ -65,17 +68,26 @@ impl FrontSearch {
         if (n_points as f64) < TUNED.front_design * (state.dimension() + 1) as f64 {
             return random_point(state, &whole);
         }
-        if state.rng.random::<f64>() < TUNED.end_steps {
+        if std::mem::take(&mut self.was_rejected) && state.rng.random::<f64>() < TUNED.end_steps {
             return self.end_step(state, ticket);
         }
         let anchor = self.choose_anchor(state);
-        let side = if state.rng.random::<f64>() < TUNED.wide_steps { 2.0 } else { self.sides[&anchor] };
+        let side = if state.rng.random::<f64>() < TUNED.wide_steps {
+            2.0
+        } else {
+            self.sides[&anchor]
+        };
         let window = whole.narrowed(grid, &archive[anchor].x, side);
         let Some(predictor) = self.predictor(anchor, side, &whole, state) else {
             return random_point(state, &whole);
         };
         let size = self.options.population_size;
-        let is_inside = |x: &&Vec<f64>| window.shares(x).iter().all(|share| (0.0..=1.0).contains(share));
+        let is_inside = |x: &&Vec<f64>| {
+            window
+                .shares(x)
+                .iter()
+                .all(|share| (0.0..=1.0).contains(share))
+        };
         let latest = self.front.iter().rev().map(|&index| &archive[index].x);
         let seeds = latest.filter(is_inside).take(size / 2).cloned().collect();
         let population = predictor.evolve(seeds, size, &window, state);
@@ -87,16 +99,25 @@ impl FrontSearch {
     fn end_step(&mut self, state: &mut SearchState, ticket: u64) -> Vec<f64> {
         let archive = state.archive;
         if self.ends.is_empty() {
-            let successes = archive.recent().filter(|&index| archive[index].value.is_finite());
+            let successes = archive
+                .recent()
+                .filter(|&index| archive[index].value.is_finite());
             let all = successes.chain(self.front.iter().copied());
             let ranges = Normaliser::of(all.map(|index| &archive[index].objectives)).range;
             for objective in 0..ranges.len() {
                 // The other objectives break ties, so that the end is not dominated.
                 let weight = |other: usize| if other == objective { 1.0 } else { TUNED.end_weight } / ranges[other];
                 let weights = (0..ranges.len()).map(weight).collect();
-                let (axes, base) = ((0..state.dimension()).collect(), vec![0.0; state.dimension()]);
-                let options = Options { stop: None, ..self.options.clone() };
-                self.ends.push(Subproblem::new(archive, axes, base, weights, &options));
+                let (axes, base) = (
+                    (0..state.dimension()).collect(),
+                    vec![0.0; state.dimension()],
+                );
+                let options = Options {
+                    stop: None,
+                    ..self.options.clone()
+                };
+                self.ends
+                    .push(Subproblem::new(archive, axes, base, weights, &options));
             }
         }
         self.n_end_steps += 1;
@@ -105,14 +126,33 @@ impl FrontSearch {
     }
 
     /// Models of the evaluations that are nearest to `anchor`.
-    fn predictor(&mut self, anchor: usize, side: f64, whole: &Window, state: &SearchState) -> Option<Predictor> {
+    fn predictor(
+        &mut self,
+        anchor: usize,
+        side: f64,
+        whole: &Window,
+        state: &SearchState,
+    ) -> Option<Predictor> {
         let (archive, centre) = (state.archive, &state.archive[anchor].x);
-        let older = self.front.iter().copied().filter(|&index| index < archive.recent().start);
+        let older = self
+            .front
+            .iter()
+            .copied()
+            .filter(|&index| index < archive.recent().start);
         let known: Vec<usize> = archive.recent().chain(older).collect();
-        let distances: Vec<f64> = known.iter().map(|&index| whole.distance(&archive[index].x, centre)).collect();
+        let distances: Vec<f64> = known
+            .iter()
+            .map(|&index| whole.distance(&archive[index].x, centre))
+            .collect();
         let order = ascending(&distances);
-        let count = archive.model_size(archive.is_noisy).max(TUNED.front_points as usize);
-        let pool: Vec<usize> = order.iter().take(count).map(|&position| known[position]).collect();
+        let count = archive
+            .model_size(archive.is_noisy)
+            .max(TUNED.front_points as usize);
+        let pool: Vec<usize> = order
+            .iter()
+            .take(count)
+            .map(|&position| known[position])
+            .collect();
         // A basis that follows the points' spacing keeps the hyperparameters valid from step to step.
         let spacing = distances[order[(2 * state.dimension()).min(order.len() - 1)]];
         let basis = whole.basis(centre.clone(), spacing.max(0.1 * side.min(1.0)));
@@ -121,30 +161,53 @@ impl FrontSearch {
         // A front of very few points says nothing of an objective's range.
         let mut points = self.front.clone();
         if points.len() <= models.objectives.len() {
-            points.extend(models.objectives[0].members.iter().take(state.dimension() + 2));
+            points.extend(
+                models.objectives[0]
+                    .members
+                    .iter()
+                    .take(state.dimension() + 2),
+            );
         }
         let normaliser = Normaliser::of(points.iter().map(|&index| &archive[index].objectives));
-        let clearance = if archive.is_noisy { TUNED.noisy_clearance } else { TUNED.front_clearance };
+        let clearance = if archive.is_noisy {
+            TUNED.noisy_clearance
+        } else {
+            TUNED.front_clearance
+        };
         Some(Predictor::new(models, normaliser, clearance))
     }
 
     /// The winner of a tournament for the point of the front that has the most room beside it, and
     /// the widest trust region.
     fn choose_anchor(&self, state: &mut SearchState) -> usize {
-        let objectives = self.front.iter().map(|&index| &state.archive[index].objectives);
+        let objectives = self
+            .front
+            .iter()
+            .map(|&index| &state.archive[index].objectives);
         let normaliser = Normaliser::of(objectives.clone());
-        let points: Vec<Vec<f64>> = objectives.map(|point| normaliser.normalise(point.clone())).collect();
+        let points: Vec<Vec<f64>> = objectives
+            .map(|point| normaliser.normalise(point.clone()))
+            .collect();
         let score = |own: usize| {
-            if points.iter().any(|other| *other != points[own] && covers(other, &points[own])) {
+            if points
+                .iter()
+                .any(|other| *other != points[own] && covers(other, &points[own]))
+            {
                 return 0.0;
             }
-            let mut squares: Vec<f64> = points.iter().map(|other| squared_distance(other, &points[own])).collect();
+            let mut squares: Vec<f64> = points
+                .iter()
+                .map(|other| squared_distance(other, &points[own]))
+                .collect();
             let nth = points[own].len().min(squares.len() - 1);
             let room = squares.select_nth_unstable_by(nth, f64::total_cmp).1.sqrt();
             room * self.sides[&self.front[own]].powf(TUNED.side_weight)
         };
-        let entrants = (0..TUNED.anchor_tournament as usize).map(|_| state.rng.random_range(0..points.len()));
-        let winner = entrants.map(|own| (score(own), own)).max_by(|a, b| a.0.total_cmp(&b.0));
+        let entrants =
+            (0..TUNED.anchor_tournament as usize).map(|_| state.rng.random_range(0..points.len()));
+        let winner = entrants
+            .map(|own| (score(own), own))
+            .max_by(|a, b| a.0.total_cmp(&b.0));
         self.front[winner.map_or(0, |(_, own)| own)]
     }
 
@@ -156,16 +219,32 @@ impl FrontSearch {
         window: &Window,
         state: &mut SearchState,
     ) -> Option<Vec<f64>> {
-        let (archive, Predictor { models, normaliser, .. }) = (state.archive, predictor);
+        let (
+            archive,
+            Predictor {
+                models, normaliser, ..
+            },
+        ) = (state.archive, predictor);
         let least_violation = population.first()?.violation;
-        population.retain(|candidate| candidate.violation <= 1.001 * least_violation && state.is_new(&candidate.x));
+        population.retain(|candidate| {
+            candidate.violation <= 1.001 * least_violation && state.is_new(&candidate.x)
+        });
         population.truncate(MAX_SCORED);
 
         let predicted = |x: &[f64]| predictor.predict(x.to_vec(), state).objectives;
         let mut known: Vec<Vec<f64>> = state.pending.iter().map(|x| predicted(x)).collect();
-        for point in self.front.iter().map(|&index| &archive[index]).filter(|point| point.is_feasible()) {
+        for point in self
+            .front
+            .iter()
+            .map(|&index| &archive[index])
+            .filter(|point| point.is_feasible())
+        {
             // With noise, the front's own values are lucky ones.
-            known.push(if archive.is_noisy { predicted(&point.x) } else { normaliser.normalise(point.objectives.clone()) });
+            known.push(if archive.is_noisy {
+                predicted(&point.x)
+            } else {
+                normaliser.normalise(point.objectives.clone())
+            });
         }
         let candidates = population.iter().map(|candidate| &candidate.objectives);
         let undominated = candidates.filter(|own| !known.iter().any(|other| covers(other, own)));
@@ -178,13 +257,18 @@ impl FrontSearch {
             let z = models.objectives[0].basis.to_local(&candidate.x);
             let lower_bounds = models.objectives.iter().map(|model| {
                 let (mean, deviation) = model.interval(&z);
-                model.warped.to_value(mean - TUNED.front_z * state.z * deviation)
+                model
+                    .warped
+                    .to_value(mean - TUNED.front_z * state.z * deviation)
             });
             let added = improvement(&normaliser.normalise(lower_bounds), &known, &reference);
             (added, models.objectives[0].relative_variance(&z))
         };
-        let scored = population.into_iter().map(|candidate| (score(&candidate), candidate));
-        let (_, best) = scored.max_by(|(a, _), (b, _)| a.0.total_cmp(&b.0).then(a.1.total_cmp(&b.1)))?;
+        let scored = population
+            .into_iter()
+            .map(|candidate| (score(&candidate), candidate));
+        let (_, best) =
+            scored.max_by(|(a, _), (b, _)| a.0.total_cmp(&b.0).then(a.1.total_cmp(&b.1)))?;
         let added = |candidate: &Candidate| improvement(&candidate.objectives, &known, &reference);
         Some(predictor.refine(best, added, window, state))
     }
@@ -195,26 +279,49 @@ impl FrontSearch {
             end.observe(archive, index, ticket);
         }
         let point = |index: usize| (archive[index].violation(), &archive[index].objectives[..]);
-        let joins = archive[index].value.is_finite() && !self.front.iter().any(|&old| dominates(point(old), point(index)) || point(old).0 > 0.0 && point(old).0 == point(index).0);
+        let joins = archive[index].value.is_finite()
+            && !self.front.iter().any(|&old| {
+                dominates(point(old), point(index))
+                    || point(old).0 > 0.0 && point(old).0 == point(index).0
+            });
         self.test_stop(archive, index, joins);
 
         let step = ticket.and_then(|ticket| self.pending.remove(&ticket));
-        let outcome = if joins { StepOutcome::VerySuccessful } else { StepOutcome::Rejected };
-        let factor = radius_factor(outcome, TUNED.x_flen, archive.grid.dimension(), true);
-        let factor = if TUNED.x_flen > 0.0 { factor } else if joins { TUNED.side_growth } else { TUNED.side_shrink };
         if joins {
-            for old in self.front.extract_if(.., |old| dominates(point(index), point(*old))) {
+            for old in self
+                .front
+                .extract_if(.., |old| dominates(point(index), point(*old)))
+            {
                 self.sides.remove(&old);
             }
             self.front.push(index);
-            self.sides.insert(index, step.map_or(TUNED.front_side, |(_, side)| (side * factor).min(1.0)));
-        } else if let Some((anchor, used)) = step
-            && let Some(side) = self.sides.get_mut(&anchor).filter(|side| used <= **side)
-        {
-            // A region that has shrunk to nothing has found all that it can, and starts again.
-            *side = if *side < 1e-4 { TUNED.front_side } else { *side * factor };
+            self.sides.insert(index, TUNED.front_side);
         }
-        step.is_some()
+        let Some((anchor, side)) = step else {
+            return false;
+        };
+        self.was_rejected = !joins;
+        let window = Window::around(&archive.grid, &archive[anchor].x, 0.0);
+        let length =
+            (TUNED.x_flen * window.distance(&archive[anchor].x, &archive[index].x) / side).min(1.0);
+        let outcome = if joins {
+            StepOutcome::VerySuccessful
+        } else {
+            StepOutcome::Rejected
+        };
+        let next_side =
+            (side * radius_factor(outcome, length, archive.grid.dimension(), false)).min(1.0);
+        if joins {
+            self.sides.insert(index, next_side);
+        } else if let Some(own) = self.sides.get_mut(&anchor).filter(|own| side <= **own) {
+            // A region that has shrunk to nothing has found all that it can, and starts again.
+            *own = if next_side < 1e-4 {
+                TUNED.front_side
+            } else {
+                next_side
+            };
+        }
+        true
     }
 
     /// `joins` says whether evaluation `index` is about to join the front.

@@ -1,5 +1,6 @@
 //! The basins that local searches have descended into.
 
+use crate::optimization::algebra::norm;
 use crate::optimization::archive::Archive;
 use crate::optimization::constants::TUNED;
 use crate::optimization::local::search::LocalSearch;
@@ -22,11 +23,17 @@ pub struct Basin {
     pub n_confirmations: usize,
     /// Whether a point near this one, on the way to the best minimum, was lower.
     pub is_refuted: bool,
+    /// The axes that had no effect when the search last paused.
+    pub flat_axes: Vec<usize>,
 }
 
 impl Basin {
     pub fn index(&self, archive: &Archive) -> usize {
         self.search.result(archive).0
+    }
+
+    pub fn x<'a>(&self, archive: &'a Archive) -> &'a [f64] {
+        &archive[self.index(archive)].x
     }
 
     pub fn value(&self, archive: &Archive) -> f64 {
@@ -48,9 +55,30 @@ impl Basin {
 
     /// Whether two searches are too close to be in different basins.
     pub fn coincides_with(&self, other: &Self, archive: &Archive) -> bool {
+        if archive.is_noisy {
+            // Noise hides where in its trust region a search's minimum lies.
+            let contains =
+                |a: &Self, b: &Self| norm(&a.search.basis.to_local(b.x(archive))) < TUNED.x_same;
+            if contains(self, other) || contains(other, self) {
+                return true;
+            }
+        }
         let are_precise = self.search.is_settled && other.search.is_settled;
-        let limit = if are_precise { TUNED.same_minimum } else { TUNED.same_basin };
-        distance(archive, self.index(archive), other.index(archive)) < limit
+        let limit = if are_precise {
+            TUNED.same_minimum
+        } else {
+            TUNED.same_basin
+        };
+        let mut x = self.x(archive).to_vec();
+        let other_x = other.x(archive);
+        for &axis in self
+            .flat_axes
+            .iter()
+            .filter(|axis| other.flat_axes.contains(axis))
+        {
+            x[axis] = other_x[axis];
+        }
+        distance(archive, &x, other_x) < limit
     }
 }
 
@@ -61,7 +89,10 @@ pub struct Basins(pub Vec<Basin>);
 impl Basins {
     /// Adds a basin, or merges it with one in the same place. Returns whether it is new.
     pub fn insert(&mut self, archive: &Archive, mut new: Basin) -> bool {
-        let same = self.0.iter().position(|old| old.coincides_with(&new, archive));
+        let same = self
+            .0
+            .iter()
+            .position(|old| old.coincides_with(&new, archive));
         if let Some(position) = same {
             let mut old = self.0.remove(position);
             let (old_value, new_value) = (old.value(archive), new.value(archive));
@@ -71,7 +102,9 @@ impl Basins {
             }
             new.n_descents += old.n_descents;
         }
-        let position = self.0.partition_point(|old| old.value(archive) <= new.value(archive));
+        let position = self
+            .0
+            .partition_point(|old| old.value(archive) <= new.value(archive));
         self.0.insert(position, new);
         self.0.truncate(MAX_BASINS);
         same.is_none()
@@ -79,14 +112,13 @@ impl Basins {
 
     /// The point and value of each basin.
     pub fn minima<'a>(&self, archive: &'a Archive) -> Vec<(&'a [f64], f64)> {
-        let minimum = |basin: &Basin| (&archive[basin.index(archive)].x[..], basin.value(archive));
+        let minimum = |basin: &Basin| (basin.x(archive), basin.value(archive));
         self.0.iter().map(minimum).collect()
     }
 }
 
-/// The distance between two evaluations, relative to the parameters' length scales.
-pub fn distance(archive: &Archive, first: usize, second: usize) -> f64 {
-    let (first, second) = (&archive[first].x, &archive[second].x);
+/// The distance between two points, relative to the parameters' length scales.
+pub fn distance(archive: &Archive, first: &[f64], second: &[f64]) -> f64 {
     if !archive.grid.same_choices(first, second) {
         return 1.0;
     }

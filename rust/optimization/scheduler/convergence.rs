@@ -6,7 +6,7 @@ use crate::optimization::algebra::{add_scaled, subtract};
 use crate::optimization::archive::Archive;
 use crate::optimization::constants::TUNED;
 use crate::optimization::global::plateaus::{
-    diverged_axes, far_axes, has_tie, scan_flat_axes, scan_towards_start,
+    diverged_axes, far_axes, has_tie, scan_flat_directions, scan_towards_start,
 };
 use crate::optimization::local::search::Aim;
 
@@ -46,39 +46,57 @@ impl Scheduler {
         }
     }
 
-    /// Every basin, best first. A running search counts only if it is the best.
-    pub fn minima(&self, archive: &Archive) -> Vec<Minimum> {
-        let Some(best) = self.best_basin(archive) else {
-            return Vec::new();
-        };
-        let minimum = |basin: &Basin| Minimum {
-            index: basin.index(archive),
-            is_confirmed: basin.is_minimum(archive),
-            n_descents: basin.n_descents,
-        };
-        let mut minima = vec![minimum(best)];
-        for other in self.basins.0.iter().filter(|other| other.id != best.id) {
-            if other.coincides_with(best, archive) {
-                minima[0].n_descents += other.n_descents;
-            } else {
-                minima.push(minimum(other));
+    /// The basin of evaluation `best`, and then the others from the lowest to the highest. A running
+    /// search counts only if it has reached `best`.
+    pub fn minima(&self, archive: &Archive, best: usize) -> Vec<Minimum> {
+        let from_best = |basin: &&Basin| distance(archive, basin.x(archive), &archive[best].x);
+        let all = self.active.iter().chain(&self.basins.0);
+        let nearest = all
+            .clone()
+            .min_by(|a, b| from_best(a).total_cmp(&from_best(b)));
+        let index = nearest.map_or(best, |basin| basin.index(archive));
+        let mut minima = vec![Minimum {
+            index,
+            is_confirmed: false,
+            n_descents: 0,
+        }];
+        for basin in all {
+            if nearest.is_some_and(|nearest| nearest.coincides_with(basin, archive)) {
+                minima[0].n_descents += basin.n_descents;
+            } else if self
+                .active
+                .as_ref()
+                .is_none_or(|active| active.id != basin.id)
+            {
+                minima.push(Minimum {
+                    index: basin.index(archive),
+                    is_confirmed: basin.is_minimum(archive),
+                    n_descents: basin.n_descents,
+                });
             }
         }
         minima
     }
 
     /// The start point, if only that says what magnitudes the parameters should have.
-    fn guiding_start(&self, archive: &Archive) -> Option<&[f64]> {
+    pub(super) fn guiding_start(&self, archive: &Archive) -> Option<&[f64]> {
         let is_guide = archive.grid.has_wide_bounds() && !archive.is_noisy;
         self.options.start.as_deref().filter(|_| is_guide)
     }
 
     /// The axes on which an evaluation is far from that start, and those of them that have diverged.
-    pub fn far_and_diverged_axes(&self, archive: &Archive, index: usize) -> (Vec<usize>, Vec<usize>) {
+    pub fn far_and_diverged_axes(
+        &self,
+        archive: &Archive,
+        index: usize,
+    ) -> (Vec<usize>, Vec<usize>) {
         let Some(start) = self.guiding_start(archive) else {
             return Default::default();
         };
-        (far_axes(&archive.grid, start, &archive[index].x), diverged_axes(archive, start, index))
+        (
+            far_axes(&archive.grid, start, &archive[index].x),
+            diverged_axes(archive, start, index),
+        )
     }
 
     /// Whether the best basin's search has paused or ended.
@@ -96,7 +114,8 @@ impl Scheduler {
         let (stop, mut status) = (self.options.stop, Status::default());
         if !archive.is_varied {
             status.is_on_plateau = archive.best.is_some();
-            status.meets_stop = status.is_on_plateau && stop.is_some_and(|stop| stop.holds_on_flat(archive.successes));
+            status.meets_stop = status.is_on_plateau
+                && stop.is_some_and(|stop| stop.holds_on_flat(archive.successes));
             return status;
         }
         if let Some(found) = self.plateau.filter(|_| self.plateau == archive.best) {
@@ -106,7 +125,10 @@ impl Scheduler {
             status.meets_stop = stop.is_some() && archive.evaluations.len() > wait;
             return status;
         }
-        let Some(best) = self.best_basin(archive).filter(|best| best.claims_convergence()) else {
+        let Some(best) = self
+            .best_basin(archive)
+            .filter(|best| best.claims_convergence())
+        else {
             return status;
         };
         status.is_at_kink = !best.is_credible(archive);
@@ -114,14 +136,21 @@ impl Scheduler {
             return status;
         }
         let (index, value) = best.search.result(archive);
-        let excess = if archive.is_noisy { 0.0 } else { value - archive.best_value() };
+        let excess = if archive.is_noisy {
+            0.0
+        } else {
+            value - archive.best_value()
+        };
         status.has_converged = best.search.is_settled && excess <= 2.0 * archive.negligible(value);
         if let Some(stop) = stop.filter(|stop| excess <= stop.tolerance(value)) {
             // A search can reach rounding error before its stopping rule has enough steps.
             let has_ended_within = best.is_finished
                 && !archive.is_noisy
-                && best.search.recent_reduction(2) <= stop.tolerance(value);
-            // Far from the start, small reductions may only show that the steps are too short.
+                && best
+                    .search
+                    .recent_reduction(2)
+                    .min(best.search.predicted_reduction())
+                    <= stop.tolerance(value);
             let (far, diverged) = self.far_and_diverged_axes(archive, index);
             let is_well_scaled = far.is_empty() || status.has_converged && diverged.is_empty();
             status.meets_stop = is_well_scaled && (best.search.meets_stop || has_ended_within);
@@ -131,18 +160,28 @@ impl Scheduler {
 
     /// Whether a test or search that could refute the best basin's convergence is still to come.
     fn has_open_tests(&self) -> bool {
-        let mut origins = self.pending.values().chain(self.queue.iter().map(|(_, origin)| origin));
-        let mut searches = self.waiting.iter().chain(self.active.iter().map(|basin| &basin.search));
-        self.unclaimed.is_some() || matches!(self.stage, Stage::Scaling(_))
+        let mut origins = self
+            .pending
+            .values()
+            .chain(self.queue.iter().map(|(_, origin)| origin));
+        let mut searches = self
+            .waiting
+            .iter()
+            .chain(self.active.iter().map(|basin| &basin.search));
+        self.unclaimed.is_some()
+            || matches!(self.stage, Stage::Scaling(_))
             || origins.any(|origin| matches!(origin, Origin::PlateauTest))
-            || self.is_starting(Aim::Best)
+            || self.is_starting(Aim::Refute)
             || searches.any(|search| !search.fixed_axes.is_empty())
             || self.has_untried_neighbour
     }
 
     /// Tests the best point for lying on a plateau, as soon as its search claims convergence.
     pub(super) fn scan_best_if_converged(&mut self, archive: &Archive) {
-        if let Some(best) = self.best_basin(archive).filter(|best| best.claims_convergence()) {
+        if let Some(best) = self
+            .best_basin(archive)
+            .filter(|best| best.claims_convergence())
+        {
             let id = best.id;
             self.scan_best(archive);
             if self.converged_id != id {
@@ -159,20 +198,25 @@ impl Scheduler {
             return false;
         };
         let (index, is_final) = (best.index(archive), best.claims_convergence());
-        if self.scanned.is_some_and(|old| distance(archive, old, index) < TUNED.same_basin && (self.scan_was_final || !is_final)) {
+        if self.scanned.is_some_and(|old| {
+            distance(archive, &archive[old].x, &archive[index].x) < TUNED.same_basin
+                && (self.scan_was_final || !is_final)
+        }) {
             return false;
         }
         let x = &archive[index].x;
         let mut points = Vec::new();
         if is_final || archive.has_residuals() {
-            points = scan_flat_axes(&archive.grid, x, &best.search.flat_axes(archive));
+            let (axes, directions) = best.search.flat_directions(archive);
+            points = scan_flat_directions(&archive.grid, x, &axes, &directions);
         }
         if let Some(start) = self.guiding_start(archive).filter(|_| is_final) {
             points.extend(scan_towards_start(&archive.grid, start, x));
         }
         self.scanned = Some(index);
         self.scan_was_final = is_final;
-        self.queue.extend(points.into_iter().map(|x| (x, Origin::PlateauTest)));
+        self.queue
+            .extend(points.into_iter().map(|x| (x, Origin::PlateauTest)));
         !self.queue.is_empty()
     }
 
@@ -180,12 +224,24 @@ impl Scheduler {
     /// only served to confirm another.
     pub(super) fn review_end(&mut self, archive: &Archive, mut basin: Basin) -> Option<Basin> {
         let (index, value) = basin.search.result(archive);
-        let best_value = self.basins.0.first().map_or(f64::INFINITY, |best| best.value(archive));
-        if basin.search.aim == Aim::Confirm && let Some(best) = self.basins.0.first_mut() {
-            let tolerance = self.options.stop.map_or(0.0, |stop| 0.1 * stop.tolerance(value));
+        basin.flat_axes = basin.search.flat_directions(archive).0;
+        let best_value = self
+            .basins
+            .0
+            .first()
+            .map_or(f64::INFINITY, |best| best.value(archive));
+        if basin.search.aim == Aim::Confirm
+            && let Some(best) = self.basins.0.first_mut()
+        {
+            let tolerance = self
+                .options
+                .stop
+                .map_or(0.0, |stop| 0.1 * stop.tolerance(value));
             let tolerance = tolerance.max(archive.negligible(value));
             if value >= best_value - tolerance {
-                best.is_reproduced |= value <= best_value + tolerance;
+                // Where a kink meets an active constraint, two searches can stall at the same point.
+                best.is_reproduced |=
+                    value <= best_value + tolerance && !best.search.has_active_constraint();
                 return None;
             }
             basin.search.aim = Aim::Best;
@@ -196,8 +252,14 @@ impl Scheduler {
             self.n_neighbours = 0;
             self.tried_cells.push(archive[index].x.clone());
         }
-        let is_stepped = self.has_plateaus && !basin.search.meets_stop || !basin.claims_convergence();
-        if basin.is_finished && is_stepped && value <= archive.best_value() && !archive.is_noisy && has_tie(archive, index) {
+        let is_stepped =
+            self.has_plateaus && !basin.search.meets_stop || !basin.claims_convergence();
+        if basin.is_finished
+            && is_stepped
+            && value <= archive.best_value()
+            && !archive.is_noisy
+            && has_tie(archive, index)
+        {
             self.plateau = archive.best;
         }
         // Within wide bounds, a valley may slope so little that a search settles in it.
@@ -205,10 +267,12 @@ impl Scheduler {
             && basin.search.is_settled
             && archive.grid.has_wide_bounds()
             && !archive.is_noisy
-            && distance(archive, index, best) > TUNED.same_minimum
+            && distance(archive, &archive[index].x, &archive[best].x) > TUNED.same_minimum
         {
             let (x, best) = (&archive[index].x, &archive[best].x);
-            let nearer = archive.grid.snap(add_scaled(x, TUNED.doubting_step, &subtract(best, x)));
+            let nearer = archive
+                .grid
+                .snap(add_scaled(x, TUNED.doubting_step, &subtract(best, x)));
             self.queue.push_back((nearer, Origin::SlopeTest(basin.id)));
         }
         Some(basin)

@@ -5,6 +5,7 @@
 
 use rand::RngExt;
 
+use super::basins::Basin;
 use super::{Origin, Role, Scheduler, Stage, Turn};
 use crate::optimization::archive::Archive;
 use crate::optimization::constants::TUNED;
@@ -42,12 +43,23 @@ impl Scheduler {
                         if link.is_none() && (has_real_plateaus || archive.best.is_none()) {
                             link = sampling.best_as_link(archive);
                         }
-                        let restart = sampling.best_as_link(archive).map(|link| sampling.search(archive, link));
+                        let restart = sampling
+                            .best_as_link(archive)
+                            .map(|link| sampling.search(archive, link));
                         let search = link.map(|link| sampling.search(archive, link));
-                        if search.is_none() && !self.finish_other_basin(archive) && self.n_idle_rounds.is_multiple_of(TUNED.restart_idle as usize) {
-                            restart
-                        } else {
+                        let n_idle = self.n_idle_rounds;
+                        if search.is_some()
+                            || n_idle as f64 >= TUNED.finish_after
+                                && n_idle % 2 == 1
+                                && self.finish_other_basin(archive)
+                        {
                             search
+                        } else {
+                            restart.filter(|_| {
+                                (archive.has_residuals()
+                                    || self.basins.0.first().is_some_and(|best| best.is_finished))
+                                    && n_idle.is_multiple_of(TUNED.restart_idle as usize)
+                            })
                         }
                     }
                 }
@@ -56,7 +68,10 @@ impl Scheduler {
                 (Some(x), _) => return Some((x, Role::Plain)),
                 (None, Some(false)) => None,
                 (None, Some(true)) => {
-                    self.begin(Stage::Axes(AxisSearch::new(archive, archive.best?)), Turn::Other);
+                    self.begin(
+                        Stage::Axes(AxisSearch::new(archive, archive.best?)),
+                        Turn::Other,
+                    );
                     return None;
                 }
                 (None, None) => {
@@ -70,7 +85,10 @@ impl Scheduler {
             },
             Stage::Population(population) => match population.review(state) {
                 Verdict::Continue => {
-                    return Some((population.propose(state, &mut self.generations), Role::Candidate));
+                    return Some((
+                        population.propose(state, &mut self.generations),
+                        Role::Candidate,
+                    ));
                 }
                 Verdict::Finished => population.search(archive),
                 Verdict::Polish => {
@@ -97,7 +115,11 @@ impl Scheduler {
         if let Some((x, fixed_axes)) = neighbour {
             self.tried_cells.push(x.clone());
             self.n_neighbours += 1;
-            self.queue.push_back((x, Origin::Restart(Aim::Best, fixed_axes)));
+            let is_final = self
+                .best_basin(archive)
+                .is_some_and(Basin::claims_convergence);
+            let aim = if is_final { Aim::Refute } else { Aim::Best };
+            self.queue.push_back((x, Origin::Restart(aim, fixed_axes)));
         } else if !self.refine_best(state) {
             self.explore(state);
         }
@@ -115,9 +137,14 @@ impl Scheduler {
                 return false;
             }
             // The longer exploration finds nothing new, the larger is refinement's share.
-            let share = TUNED.polish_share * TUNED.polish_growth.powi(self.n_idle_rounds.min(9) as i32);
+            let share = if archive.is_noisy {
+                TUNED.noisy_share
+            } else {
+                TUNED.polish_share
+            } * TUNED.polish_growth.powi(self.n_idle_rounds.min(9) as i32);
             let mut best = self.basins.0.remove(0);
-            best.search.may_pause_after = best.search.n_proposals + 1 + (share * n_explored) as usize;
+            best.search.may_pause_after =
+                best.search.n_proposals + 1 + (share * n_explored) as usize;
             self.active = Some(best);
         } else if best.claims_convergence() && !best.is_credible(archive) {
             let attempts = best.n_confirmations as f64;
@@ -125,11 +152,16 @@ impl Scheduler {
             if n_explored < wait || self.is_starting(Aim::Confirm) {
                 return false;
             }
-            let x = archive[best.index(archive)].x.clone();
+            let x = best.x(archive).to_vec();
             self.basins.0[0].n_confirmations += 1;
             let near = Window::around(state.grid, &x, 0.0).keeping_choices(state.grid);
-            let start = near.basis(x, TUNED.confirm_radius).to_box(&state.direction());
-            self.queue.push_back((state.grid.snap(start), Origin::Restart(Aim::Confirm, Vec::new())));
+            let start = near
+                .basis(x, TUNED.confirm_radius)
+                .to_box(&state.direction());
+            self.queue.push_back((
+                state.grid.snap(start),
+                Origin::Restart(Aim::Confirm, Vec::new()),
+            ));
         } else {
             return false;
         }
@@ -139,7 +171,10 @@ impl Scheduler {
 
     /// Whether the start point of a search with this aim is being evaluated.
     pub(super) fn is_starting(&self, aim: Aim) -> bool {
-        let mut origins = self.pending.values().chain(self.queue.iter().map(|(_, origin)| origin));
+        let mut origins = self
+            .pending
+            .values()
+            .chain(self.queue.iter().map(|(_, origin)| origin));
         origins.any(|origin| matches!(origin, Origin::Restart(own, _) if *own == aim))
     }
 
@@ -152,25 +187,41 @@ impl Scheduler {
         is_feasible: impl Fn(&[f64]) -> bool,
     ) -> Option<(Vec<f64>, Vec<usize>)> {
         let (grid, best) = (&archive.grid, self.best_basin(archive)?);
-        let x = &archive[best.index(archive)].x;
-        let n_parameters = (0..x.len()).filter(|&axis| grid.parameter(axis).start == axis).count();
+        let x = best.x(archive);
+        let n_parameters = (0..x.len())
+            .filter(|&axis| grid.parameter(axis).start == axis)
+            .count();
         if n_parameters < 2 || self.n_neighbours >= TUNED.neighbours as usize {
             return None;
         }
+        let has_ended = best.is_finished || best.claims_convergence();
         let mut candidates = Vec::new();
         for (axis, to) in grid.moves(x) {
-            let fixed_axes: Vec<usize> = if grid.is_category(axis) && !best.claims_convergence() {
-                grid.discrete_axes().filter(|&axis| grid.is_category(axis)).collect()
-            } else if best.claims_convergence() {
-                grid.discrete_axes().filter(|&other| other == axis || grid.is_category(other) || !grid.is_category(axis) && grid.discrete_axes().count() < x.len()).collect()
+            let fixed_axes: Vec<usize> = if grid.is_category(axis) && !has_ended {
+                grid.discrete_axes()
+                    .filter(|&axis| grid.is_category(axis))
+                    .collect()
+            } else if has_ended {
+                grid.discrete_axes()
+                    .filter(|&other| {
+                        other == axis
+                            || grid.is_category(other)
+                            || !grid.is_category(axis) && grid.discrete_axes().count() < x.len()
+                    })
+                    .collect()
             } else {
                 continue;
             };
             let start = grid.after_move(x, (axis, to));
-            let is_in_cell = |other: &[f64]| fixed_axes.iter().all(|&axis| other[axis] == start[axis]);
+            let is_in_cell =
+                |other: &[f64]| fixed_axes.iter().all(|&axis| other[axis] == start[axis]);
             if !self.tried_cells.iter().any(|tried| is_in_cell(tried)) && is_feasible(&start) {
-                let in_cell = archive.recent().filter(|&index| is_in_cell(&archive[index].x));
-                let lowest = in_cell.map(|index| archive[index].value).fold(f64::MAX, f64::min);
+                let in_cell = archive
+                    .recent()
+                    .filter(|&index| is_in_cell(&archive[index].x));
+                let lowest = in_cell
+                    .map(|index| archive[index].value)
+                    .fold(f64::MAX, f64::min);
                 candidates.push((lowest, start, fixed_axes));
             }
         }
@@ -178,20 +229,41 @@ impl Scheduler {
         Some((start, fixed_axes))
     }
 
-    pub(super) fn prepare_restart(&mut self, archive: &Archive, index: usize, aim: Aim, fixed_axes: Vec<usize>) {
+    pub(super) fn prepare_restart(
+        &mut self,
+        archive: &Archive,
+        index: usize,
+        aim: Aim,
+        fixed_axes: Vec<usize>,
+    ) {
         let x = &archive[index].x;
         if !archive[index].value.is_finite() {
             return;
         }
         let window = Window::around(&archive.grid, x, 0.0).keeping_choices(&archive.grid);
         let (radius, pool): (f64, Vec<usize>) = if aim == Aim::Confirm {
-            let is_far = |&other: &usize| window.distance(&archive[other].x, x) > 3.0 * TUNED.confirm_radius;
+            let is_far =
+                |&other: &usize| window.distance(&archive[other].x, x) > 3.0 * TUNED.confirm_radius;
             let members = archive.representatives.members.iter().copied();
-            (TUNED.confirm_radius, members.chain(0..archive.evaluations.len().min(x.len() + 2)).filter(is_far).collect::<std::collections::BTreeSet<_>>().into_iter().collect())
+            (
+                TUNED.confirm_radius,
+                members
+                    .chain(0..archive.evaluations.len().min(x.len() + 2))
+                    .filter(is_far)
+                    .collect::<std::collections::BTreeSet<_>>()
+                    .into_iter()
+                    .collect(),
+            )
         } else {
             (TUNED.neighbour_radius, archive.recent().collect())
         };
-        let mut search = LocalSearch::new(archive, index, window.basis(x.clone(), radius), Fitter::among(pool), aim);
+        let mut search = LocalSearch::new(
+            archive,
+            index,
+            window.basis(x.clone(), radius),
+            Fitter::among(pool),
+            aim,
+        );
         search.fixed_axes = fixed_axes;
         self.waiting.push(search);
     }
@@ -199,13 +271,15 @@ impl Scheduler {
     /// With no new basin in sight, there is time to find the bottom of one that was left.
     fn finish_other_basin(&mut self, archive: &Archive) -> bool {
         let Some(best) = self.basins.0.first().filter(|best| best.is_finished) else {
-            return TUNED.x_rfin > 0.5;
+            return false;
         };
         if !best.claims_convergence() && self.n_idle_rounds == 3 && !archive.is_noisy {
             // A new basis may get past what stalled the old one.
             self.unclaimed = Some(best.index(archive));
         } else if let Some(position) = self.basins.0.iter().position(|basin| {
-            !basin.is_finished && basin.search.aim != Aim::Bottom && basin.search.fixed_axes.is_empty()
+            !basin.is_finished
+                && basin.search.aim != Aim::Bottom
+                && basin.search.fixed_axes.is_empty()
         }) {
             let mut basin = self.basins.0.remove(position);
             basin.search.aim = Aim::Bottom;
@@ -222,7 +296,8 @@ impl Scheduler {
         let best = &archive[archive.best.unwrap_or_default()].x;
         let near_best = Window::around(state.grid, best, 0.0);
         let [_, sampled, evolved] = self.spent.map(|count| count as f64);
-        let has_many_basins = self.basins.0.len() >= TUNED.population_minima as usize && self.is_rugged();
+        let has_many_basins =
+            self.basins.0.len() >= TUNED.population_minima as usize && self.is_rugged();
         // The test of separability is repeated ever more rarely. Line searches need exact values.
         if sampled >= TUNED.crossover_every * d * (self.n_crossovers as f64).powi(3)
             && d > 1.0
@@ -234,9 +309,14 @@ impl Scheduler {
             }
         } else if has_many_basins
             && archive.best.is_some()
+            && !archive.has_residuals()
             && sampled >= TUNED.sampling_first * d + TUNED.sampling_share * evolved
         {
-            let spread = if evolved == 0.0 { TUNED.first_spread } else { TUNED.later_spread };
+            let spread = if evolved == 0.0 {
+                TUNED.first_spread
+            } else {
+                TUNED.later_spread
+            };
             let size = self.options.population_size;
             let population = Population::new(archive.summary(near_best), best, spread, size);
             self.n_idle_rounds += TUNED.rugged_rounds as usize;
@@ -254,7 +334,11 @@ impl Scheduler {
     /// point's surroundings, the best point's surroundings, a larger region, and the whole box.
     pub(super) fn next_window(&mut self, state: &mut SearchState) -> Window {
         let (archive, grid) = (state.archive, state.grid);
-        let start = self.options.start.clone().unwrap_or_else(|| vec![0.0; grid.dimension()]);
+        let start = self
+            .options
+            .start
+            .clone()
+            .unwrap_or_else(|| vec![0.0; grid.dimension()]);
         let best = archive.best.map_or(&start, |best| &archive[best].x);
         let probability_of_small = match self.basins.0.len() {
             0 => 0.0,

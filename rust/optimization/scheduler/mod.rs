@@ -20,6 +20,7 @@ use super::archive::Archive;
 use super::constants::TUNED;
 use super::estimates::focus::resume;
 use super::global::axes::{AxisSearch, Crossover, OnAxis};
+use super::global::plateaus::far_axes;
 use super::global::population::Population;
 use super::global::sampling::{GlobalFitters, GlobalSampling};
 use super::local::scaling::{Care, Scaling};
@@ -160,10 +161,10 @@ impl Scheduler {
             plateau: None,
             scanned: None,
             tried_cells: Vec::new(),
-n_neighbours: 0,
-has_untried_neighbour: false,
-converged_id: 0,
-scan_was_final: false,
+            n_neighbours: 0,
+            has_untried_neighbour: false,
+            converged_id: 0,
+            scan_was_final: false,
             generations: Vec::new(),
         }
     }
@@ -171,8 +172,9 @@ scan_was_final: false,
     /// The next point. Its result must be given to [`Self::observe`] with the same `ticket`.
     pub fn propose(&mut self, state: &mut SearchState, ticket: u64) -> Vec<f64> {
         state.best_known = self.best_known(state.archive);
-        let (x, origin) = self.initial_point(state).unwrap_or_else(|| self.later_point(state));
-        if std::env::var("TRACE").is_ok() { eprint!("{}", match &origin { Origin::None => "o".into(), Origin::Local(id, Step::Modelled(_)) => format!("{}", id % 10), Origin::Local(_, Step::Discrete) => "d".into(), Origin::Local(_, Step::Probe(_)) => "p".into(), Origin::Local(..) => "r".into(), Origin::Stage(_, Role::Midpoint) => "m".into(), Origin::Stage(_, Role::OnAxis(_)) => "a".into(), Origin::Stage(_, Role::Candidate) => "c".into(), Origin::Stage(..) => ".".into(), Origin::PlateauTest => "F".into(), Origin::Restart(Aim::Confirm, _) => "C".into(), Origin::Restart(..) => "N".into(), _ => "?".to_string() }); } //TRACE
+        let (x, origin) = self
+            .initial_point(state)
+            .unwrap_or_else(|| self.later_point(state));
         self.pending.insert(ticket, origin);
         x
     }
@@ -184,13 +186,19 @@ scan_was_final: false,
 
     /// Whether a pending proposal is a member of a population.
     pub fn is_candidate(&self, ticket: u64) -> bool {
-        matches!(self.pending.get(&ticket), Some(Origin::Stage(_, Role::Candidate)))
+        matches!(
+            self.pending.get(&ticket),
+            Some(Origin::Stage(_, Role::Candidate))
+        )
     }
 
     /// The value to beat. With noise the lowest value is luck, so it is the best search's estimate.
     fn best_known(&self, archive: &Archive) -> f64 {
         if archive.is_noisy {
-            self.basins.0.first().map_or(f64::INFINITY, |best| best.value(archive))
+            self.basins
+                .0
+                .first()
+                .map_or(f64::INFINITY, |best| best.value(archive))
         } else {
             archive.best_value()
         }
@@ -199,18 +207,30 @@ scan_was_final: false,
     fn later_point(&mut self, state: &mut SearchState) -> (Vec<f64>, Origin) {
         let archive = state.archive;
         self.spent[self.turn as usize] += 1;
-        self.n_explored += usize::from(!matches!(self.turn, Turn::Other));
+        self.n_explored +=
+            usize::from(!matches!(self.turn, Turn::Other) || matches!(self.stage, Stage::Axes(_)));
         loop {
             if let Some(proposal) = self.queue.pop_front() {
                 return proposal;
             }
             if let Some(index) = self.unclaimed.take() {
-                let radius = if archive.has_violation { TUNED.constrained_radius } else { TUNED.first_radius };
+                let radius = if archive.has_violation {
+                    TUNED.constrained_radius
+                } else {
+                    TUNED.first_radius
+                };
                 let (basis, fitter) = resume(archive, index, radius, false);
-                self.start_search(archive, LocalSearch::new(archive, index, basis, fitter, Aim::Best));
+                self.start_search(
+                    archive,
+                    LocalSearch::new(archive, index, basis, fitter, Aim::Best),
+                );
             }
             // A plateau is not the bottom of a basin, so a search that heads for one may get further.
-            let minima = if self.has_real_plateaus(archive) { Vec::new() } else { self.basins.minima(archive) };
+            let minima = if self.has_real_plateaus(archive) {
+                Vec::new()
+            } else {
+                self.basins.minima(archive)
+            };
             if let Some(Basin { id, search, .. }) = &mut self.active {
                 let id = *id;
                 match search.propose(state, &minima) {
@@ -244,7 +264,9 @@ scan_was_final: false,
         if self.options.stop.is_some() {
             search.may_pause_after = usize::MAX; // The user wants the first minimum that is found.
         }
-        let is_near = |basin: &Basin| distance(archive, basin.index(archive), search.centre) < TUNED.same_basin;
+        let is_near = |basin: &Basin| {
+            distance(archive, basin.x(archive), &search.basis.centre) < TUNED.same_basin
+        };
         let is_independent = search.aim != Aim::Confirm && !self.basins.0.iter().any(is_near);
         self.n_searches += 1;
         self.active = Some(Basin {
@@ -255,6 +277,7 @@ scan_was_final: false,
             is_reproduced: false,
             n_confirmations: 0,
             is_refuted: false,
+            flat_axes: Vec::new(),
         });
     }
 
@@ -273,7 +296,9 @@ scan_was_final: false,
                 basin.is_finished = end != End::Paused;
                 self.has_plateaus |= basin.search.n_ties > 1;
                 let is_first_end = basin.id == self.n_searches && basin.search.aim != Aim::Bottom;
-                let Some(basin) = self.review_end(archive, basin) else { return };
+                let Some(basin) = self.review_end(archive, basin) else {
+                    return;
+                };
                 if self.basins.insert(archive, basin) && is_first_end {
                     self.n_idle_rounds = 0;
                 }
@@ -286,11 +311,16 @@ scan_was_final: false,
         let origin = ticket.and_then(|ticket| self.pending.remove(&ticket));
         let is_claimed = match origin.unwrap_or(Origin::None) {
             Origin::Local(id, step) => self.observe_step(archive, index, id, step),
-            Origin::Stage(id, role) => id == self.stage_id && self.observe_in_stage(archive, index, role),
+            Origin::Stage(id, role) => {
+                id == self.stage_id && self.observe_in_stage(archive, index, role)
+            }
             Origin::SecondStart => {
                 if archive.best == Some(index) {
                     self.active = None;
-                    self.begin(Stage::Scaling(Scaling::new(archive, index, Care::Quick)), Turn::Other);
+                    self.begin(
+                        Stage::Scaling(Scaling::new(archive, index, Care::Quick)),
+                        Turn::Other,
+                    );
                 }
                 true
             }
@@ -316,9 +346,14 @@ scan_was_final: false,
             self.assigned.insert(index);
         }
         let best_known = self.best_known(archive);
+        // Far from the start, small reductions may only show that the steps are too short.
+        let is_far = self
+            .guiding_start(archive)
+            .is_some_and(|start| !far_axes(&archive.grid, start, &archive[index].x).is_empty());
         if let Some(Basin { search, .. }) = self.active.as_mut().filter(|basin| basin.id == id) {
             search.observe(archive, index, Some(step));
             if let Some(stop) = self.options.stop
+                && (search.is_settled || !is_far)
                 && search.merit <= best_known + stop.tolerance(search.merit)
             {
                 search.test_stop(&stop, archive);
@@ -364,7 +399,10 @@ scan_was_final: false,
         }
         let is_news = match self.best_basin(archive) {
             None if archive.best.is_none() => {
-                new.value.is_finite() && self.unclaimed.is_none_or(|old| new.rank() < archive[old].rank())
+                new.value.is_finite()
+                    && self
+                        .unclaimed
+                        .is_none_or(|old| new.rank() < archive[old].rank())
             }
             None => archive.best == Some(index),
             Some(best) => {

@@ -19,13 +19,16 @@ impl Scheduler {
             && state.pending.is_empty()
             && self.n_searches == 0
             && archive.successes <= 2;
-        let lacks_success = archive.successes == 0 && (needs_scales || !archive.evaluations.is_empty());
+        let lacks_success =
+            archive.successes == 0 && (needs_scales || !archive.evaluations.is_empty());
         let planned = match &mut self.stage {
             _ if lacks_success => {
                 self.stage = Stage::AfterCentre; // The design will surround the first success.
                 None
             }
-            Stage::Unplanned | Stage::AfterCentre | Stage::Design(_) if needs_scales || is_new_fit => {
+            Stage::Unplanned | Stage::AfterCentre | Stage::Design(_)
+                if needs_scales || is_new_fit =>
+            {
                 self.trusts_start = start.is_some() && !needs_scales;
                 let scaling = Scaling::new(archive, archive.best_by_rank()?, Care::Quick);
                 self.begin(Stage::Scaling(scaling), Turn::Other);
@@ -56,7 +59,11 @@ impl Scheduler {
     }
 
     /// The centre of the box, if a fit's first `step` shows that its start point is a poor guess.
-    pub(super) fn second_start(&mut self, step: &Step, state: &SearchState) -> Option<(Vec<f64>, Origin)> {
+    pub(super) fn second_start(
+        &mut self,
+        step: &Step,
+        state: &SearchState,
+    ) -> Option<(Vec<f64>, Origin)> {
         if !(std::mem::take(&mut self.trusts_start) && step.is_far_from_solution()) {
             return None;
         }

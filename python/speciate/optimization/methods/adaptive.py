@@ -76,8 +76,8 @@ class AdaptiveSearch(Search):
     def needs_repeat(self, ticket: int) -> bool:
         return self._engine.needs_repeat(ticket)
 
-    def minima(self) -> list[Basin]:
-        return [Basin(*fields) for fields in self._engine.minima()]
+    def minima(self, best: int) -> list[Basin]:
+        return [Basin(*fields) for fields in self._engine.minima(best)]
 
     def status(self) -> Status:
         return Status(*self._engine.status())

@@ -85,8 +85,8 @@ class Search:
         """Return whether this proposal must be evaluated even if its point is known."""
         return False
 
-    def minima(self) -> list[Basin]:
-        """Return the basins that local searches have ended in, best first."""
+    def minima(self, best: int) -> list[Basin]:
+        """Return the basin of the archive's point `best`, and then the others, lowest first."""
         return []
 
     def status(self) -> Status:

@@ -4,7 +4,6 @@ use super::{End, Failures, LocalSearch, Mobility, Step, VALUE_RESOLUTION};
 use crate::optimization::algebra::norm;
 use crate::optimization::archive::Archive;
 use crate::optimization::gp::fit::Fitter;
-use crate::optimization::grid::Grid;
 use crate::optimization::local::probes::{DISTANCES, Probes};
 use crate::optimization::local::stop::StoppingRule;
 use crate::optimization::state::SearchState;
@@ -15,10 +14,10 @@ pub(super) enum Check {
     /// The search would have converged, but for this test.
     Due,
     Running(Probes),
-    /// No probe was better than this point.
-    Passed(Vec<f64>),
+    /// No probe was better than a centre of this merit.
+    Passed(f64),
     /// The same, but some direction could not be tested.
-    Inconclusive(Vec<f64>),
+    Inconclusive(f64),
 }
 
 impl Check {
@@ -26,14 +25,22 @@ impl Check {
         matches!(self, Self::Running(probes) if probes.awaits())
     }
 
-    fn finished(probes: Probes) -> Self {
-        if probes.has_gap { Self::Inconclusive(probes.centre) } else { Self::Passed(probes.centre) }
+    fn finished(probes: &Probes, merit: f64) -> Self {
+        if probes.has_gap {
+            Self::Inconclusive(merit)
+        } else {
+            Self::Passed(merit)
+        }
     }
 }
 
 impl LocalSearch {
     /// Returns a probe if the models' `end` must still be tested, and otherwise the end that holds.
-    pub(super) fn conclude(&mut self, end: End, state: &mut SearchState) -> Result<(Vec<f64>, Step), End> {
+    pub(super) fn conclude(
+        &mut self,
+        end: End,
+        state: &mut SearchState,
+    ) -> Result<(Vec<f64>, Step), End> {
         let (archive, grid) = (state.archive, state.grid);
         if self.merit <= state.best_known && self.is_too_coarse(grid) {
             return Err(End::BadlyScaled);
@@ -42,7 +49,7 @@ impl LocalSearch {
             return Err(end);
         }
         if self.matters(state) {
-            self.ask_for_probes(grid);
+            self.ask_for_probes(archive);
             if let Some(probe) = self.next_probe(state) {
                 return Ok(probe);
             }
@@ -67,15 +74,20 @@ impl LocalSearch {
         let evidence = self.steps.get(self.first_evidence..).unwrap_or_default();
         if !matches!(self.check, Check::Running(_))
             && self.discrete_moves.are_all_tried()
-            && stop.holds(evidence, self.merit, archive.grid.dimension(), self.fitter.is_noisy)
+            && stop.holds(
+                evidence,
+                self.merit,
+                archive.grid.dimension(),
+                self.fitter.is_noisy,
+            )
         {
-            self.ask_for_probes(&archive.grid);
+            self.ask_for_probes(archive);
             self.meets_stop |= self.is_confirmed(archive, 0.5 * stop.tolerance(self.merit));
         }
     }
 
-    pub(super) fn ask_for_probes(&mut self, grid: &Grid) {
-        if self.needs_probes(grid) && !matches!(self.check, Check::Running(_)) {
+    pub(super) fn ask_for_probes(&mut self, archive: &Archive) {
+        if self.needs_probes(archive) && !matches!(self.check, Check::Running(_)) {
             self.check = Check::Due;
         }
     }
@@ -84,26 +96,27 @@ impl LocalSearch {
         self.last_step != Mobility::Free || self.failures != Failures::None
     }
 
-    fn needs_probes(&self, grid: &Grid) -> bool {
-        let centre = &self.basis.centre;
+    fn needs_probes(&self, archive: &Archive) -> bool {
+        let (grid, centre) = (&archive.grid, &self.basis.centre);
         let scales = grid.length_scales(centre);
         let is_near_bound = centre.iter().enumerate().any(|(axis, x)| {
             let (low, high) = grid.ends(axis);
             (x - low).min(high - x) < DISTANCES[0] * scales[axis]
         });
-        let may_be_restricted = self.has_cheap_constraints || !grid.sums.is_empty() || is_near_bound;
+        let may_be_restricted =
+            self.has_cheap_constraints || !grid.sums.is_empty() || is_near_bound;
         (self.probes_all_directions() || may_be_restricted)
             && !self.fitter.is_noisy
-            && !matches!(&self.check, Check::Passed(x) | Check::Inconclusive(x) if x == centre)
+            && !matches!(self.check, Check::Passed(merit) | Check::Inconclusive(merit) if merit - self.merit <= archive.negligible(merit))
     }
 
     /// Whether the centre has passed every test, and a feasible point is within `tolerance` of it.
     pub(super) fn is_confirmed(&self, archive: &Archive, tolerance: f64) -> bool {
-        !self.needs_probes(&archive.grid)
+        !self.needs_probes(archive)
             && !self.is_too_coarse(&archive.grid)
             && !self.met_flat_constraint
             && self.result(archive).1 - self.merit <= tolerance
-            && !matches!(&self.check, Check::Inconclusive(x) if *x == self.basis.centre)
+            && !matches!(self.check, Check::Inconclusive(_))
     }
 
     /// The next point of the test by probes, if one is due or running.
@@ -111,7 +124,7 @@ impl LocalSearch {
         if matches!(self.check, Check::Due) {
             let probes = Probes::new(&self.basis.centre, self.probes_all_directions(), state);
             if probes.is_finished() {
-                self.check = Check::finished(probes);
+                self.check = Check::finished(&probes, self.merit);
                 return None;
             }
             self.check = Check::Running(probes);
@@ -152,7 +165,13 @@ impl LocalSearch {
             let basis = probes.basis(scale, 2.0);
             let is_near = |&i: &usize| norm(&basis.to_local(&archive[i].x)) < 1.0;
             let mut fitter = Fitter::default();
-            for member in probes.seen.iter().copied().filter(is_near).chain(archive.find(&probes.centre)) {
+            for member in probes
+                .seen
+                .iter()
+                .copied()
+                .filter(is_near)
+                .chain(archive.find(&probes.centre))
+            {
                 fitter.add(member);
             }
             *self = Self {
@@ -169,7 +188,10 @@ impl LocalSearch {
         }
         if probes.scale.is_none() {
             // A step that was pending may have moved the centre, to a point that is not yet tested.
-            self.check = Check::finished(probes);
+            let tested = archive
+                .find(&probes.centre)
+                .map_or(self.merit, |index| self.merit_of(&archive[index]));
+            self.check = Check::finished(&probes, tested);
         }
     }
 }

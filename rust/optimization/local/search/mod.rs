@@ -87,6 +87,8 @@ pub enum Aim {
     Best,
     /// The same, with step lengths that have just been measured and so are not measured again.
     Rescaled,
+    /// The same as `Best`, but a claim of convergence depends on it, so it gives up much later.
+    Refute,
     /// To reach the bottom of its basin, however shallow.
     Bottom,
     /// To reach a known minimum again, without using the evaluations around it.
@@ -169,7 +171,13 @@ pub enum End {
 }
 
 impl LocalSearch {
-    pub fn new(archive: &Archive, centre: usize, mut basis: Basis, mut fitter: Fitter, aim: Aim) -> Self {
+    pub fn new(
+        archive: &Archive,
+        centre: usize,
+        mut basis: Basis,
+        mut fitter: Fitter,
+        aim: Aim,
+    ) -> Self {
         fitter.purpose = Purpose::Steps;
         fitter.add(centre);
         basis.centre.clone_from(&archive[centre].x);
@@ -186,7 +194,7 @@ impl LocalSearch {
             n_ties: 0,
             may_pause_after: 0,
             n_proposals: 0,
-curvature: None,
+            curvature: None,
             fitter,
             output_fitters: OutputFitters::default(),
             penalties: Vec::new(),
@@ -236,7 +244,9 @@ curvature: None,
         if self.result(state.archive).1 <= state.best_known {
             self.fixed_axes.clear();
         }
-        if self.n_proposals.is_multiple_of(TUNED.discrete_every as usize)
+        if self
+            .n_proposals
+            .is_multiple_of(TUNED.discrete_every as usize)
             && self.fixed_axes.is_empty()
             && let Some(x) = self.discrete_moves.next(&self.basis, state, false)
         {
@@ -246,7 +256,9 @@ curvature: None,
             self.n_rejected_at_repeat = self.n_rejected;
             return Ok((self.basis.centre.clone(), Step::Repeat));
         }
-        let step = self.test_progress(state).and_then(|()| self.modelled_step(state, minima));
+        let step = self
+            .test_progress(state)
+            .and_then(|()| self.modelled_step(state, minima));
         step.or_else(|end| {
             let is_final = matches!(end, End::Converged | End::Stalled);
             if is_final
@@ -266,7 +278,10 @@ curvature: None,
             return evaluation.value.max(self.merit);
         }
         let weighted = evaluation.margins.iter().zip(&self.penalties);
-        evaluation.value + weighted.map(|(margin, penalty)| penalty * (-margin).max(0.0)).sum::<f64>()
+        evaluation.value
+            + weighted
+                .map(|(margin, penalty)| penalty * (-margin).max(0.0))
+                .sum::<f64>()
     }
 
     fn move_to(&mut self, archive: &Archive, index: usize) {

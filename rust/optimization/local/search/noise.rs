@@ -31,23 +31,34 @@ impl LocalSearch {
         let centre = &archive[self.centre];
         let mut others: Vec<usize> = self.fitter.pool.clone();
         others.retain(|&i| {
-            i != self.centre && archive[i].value.is_finite() && archive.grid.same_cell(&archive[i].x, &centre.x)
+            i != self.centre
+                && archive[i].value.is_finite()
+                && archive.grid.same_cell(&archive[i].x, &centre.x)
         });
-        let distances: Vec<f64> = others.iter().map(|&i| norm(&self.basis.to_local(&archive[i].x))).collect();
+        let distances: Vec<f64> = others
+            .iter()
+            .map(|&i| norm(&self.basis.to_local(&archive[i].x)))
+            .collect();
         let order = ascending(&distances);
         let Some(near) = order.get(..COUNT) else {
             return false;
         };
-        let first_far = order.partition_point(|&k| distances[k] < TUNED.rough_ratio * distances[near[COUNT / 2]]);
+        let first_far = order
+            .partition_point(|&k| distances[k] < TUNED.rough_ratio * distances[near[COUNT / 2]]);
         let Some(far) = order.get(first_far.max(COUNT)..first_far.max(COUNT) + COUNT) else {
             return false;
         };
         let window = crate::optimization::window::Window::around(&archive.grid, &centre.x, 0.0);
-        if window.distance(&archive[others[near[COUNT / 2]]].x, &centre.x) > TUNED.rough_within { return false }
+        if window.distance(&archive[others[near[COUNT / 2]]].x, &centre.x) > TUNED.rough_within {
+            return false;
+        }
         archive.outputs().into_iter().any(|output| {
             let value = |index: usize| archive[index].with_value_of(output).value;
             let sorted_changes = |group: &[usize]| {
-                let mut changes: Vec<f64> = group.iter().map(|&k| (value(others[k]) - value(self.centre)).abs()).collect();
+                let mut changes: Vec<f64> = group
+                    .iter()
+                    .map(|&k| (value(others[k]) - value(self.centre)).abs())
+                    .collect();
                 changes.sort_by(f64::total_cmp);
                 changes
             };
@@ -60,28 +71,43 @@ impl LocalSearch {
     /// Switches to the treatment of noise, after two values at the centre had this `difference`.
     pub(super) fn expect_noise(&mut self, difference: f64) {
         self.fitter = self.fitter.clone().expecting_noise(true);
+        (self.n_negligible, self.is_settled) = (0, false);
         self.clear_of_noise = self.merit - TUNED.clear_of_noise * difference.abs();
     }
 
     /// A point that serves the model, for when no step promises more than the noise. Repeats measure
     /// the noise, and points on the trust region's boundary say most about where the minimum is.
-    pub(super) fn measurement(&self, model: &Surrogate, state: &mut SearchState) -> Option<Vec<f64>> {
+    pub(super) fn measurement(
+        &self,
+        model: &Surrogate,
+        state: &mut SearchState,
+    ) -> Option<Vec<f64>> {
         let centre = &self.basis.centre;
-        let repeat_is_due = !model.has_measured_noise() || self.n_proposals.is_multiple_of(TUNED.repeat_every as usize);
+        let repeat_is_due = !model.has_measured_noise()
+            || self.n_proposals.is_multiple_of(TUNED.repeat_every as usize);
         if repeat_is_due && !state.pending.contains(&&centre[..]) {
             return Some(centre.clone());
         }
         let x = state.grid.snap(self.basis.to_box(&state.direction()));
-        let is_safe = state.constraints.is_feasible(&x) && model.failure_risk(&self.basis.to_local(&x)) == 0.0;
+        let is_safe = state.constraints.is_feasible(&x)
+            && model.failure_risk(&self.basis.to_local(&x)) == 0.0;
         (is_safe && !self.n_proposals.is_multiple_of(2)).then_some(x)
     }
 
     /// Moves to the nearby point with the best estimated merit, which seldom has the best value.
-    pub(super) fn recentre(&mut self, model: &Surrogate, outputs: Option<&OutputModels>, archive: &Archive) {
+    pub(super) fn recentre(
+        &mut self,
+        model: &Surrogate,
+        outputs: Option<&OutputModels>,
+        archive: &Archive,
+    ) {
         let violations = outputs.map_or(&[][..], |outputs| &outputs.violations);
         let merit = |z: Vec<f64>| {
             let weighted = violations.iter().zip(&self.penalties);
-            model.value(&z) + weighted.map(|(v, penalty)| penalty * v.value(&z).max(0.0)).sum::<f64>()
+            model.value(&z)
+                + weighted
+                    .map(|(v, penalty)| penalty * v.value(&z).max(0.0))
+                    .sum::<f64>()
         };
         let is_near = |&member: &usize| member == 0 || norm(&model.place(member)) < 2.0;
         let near = (0..model.members.len()).take_while(is_near);
@@ -104,9 +130,14 @@ pub(super) fn resize(model: &Surrogate, curvature: &Eigen, slope: f64, z: &[f64]
 /// The same as [`resize`], for a step that constraints restrict.
 pub(super) fn resize_constrained(sqp: &Sqp, z: &[f64]) -> Option<f64> {
     let (noise, rise) = sqp.noise_and_signal();
-    (sqp.merit(&vec![0.0; z.len()]) - sqp.merit(z) < noise).then(|| towards_signal(rise * TUNED.x_sig, noise))
+    (sqp.merit(&vec![0.0; z.len()]) - sqp.merit(z) < noise)
+        .then(|| towards_signal(rise * TUNED.x_sig, noise))
 }
 
 fn towards_signal(rise: f64, noise: f64) -> f64 {
-    if rise < TUNED.signal_to_noise * noise { TUNED.noisy_resize } else { TUNED.noisy_resize.recip() }
+    if rise < TUNED.signal_to_noise * noise {
+        TUNED.noisy_resize
+    } else {
+        TUNED.noisy_resize.recip()
+    }
 }

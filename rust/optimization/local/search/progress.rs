@@ -1,7 +1,9 @@
 //! When a local search has settled, and when it should pause or end.
 
 use super::{Aim, End, LocalSearch, Prediction, VALUE_RESOLUTION};
-use crate::optimization::algebra::subtract;
+use faer::Mat;
+
+use crate::optimization::algebra::{Eigen, apply, diagonal, dot, multiply, scaled, subtract};
 use crate::optimization::archive::Archive;
 use crate::optimization::constants::TUNED;
 use crate::optimization::evaluation::Evaluation;
@@ -18,7 +20,9 @@ impl LocalSearch {
     pub fn recent_reduction(&self, n_steps: usize) -> f64 {
         let recent = &self.steps[self.steps.len().saturating_sub(n_steps)..];
         if self.penalties.is_empty() || self.fitter.is_noisy {
-            recent.first().map_or(0.0, |first| (first.before - self.merit).max(0.0))
+            recent
+                .first()
+                .map_or(0.0, |first| (first.before - self.merit).max(0.0))
         } else {
             // The penalties change, so the merits of different steps cannot be compared.
             recent.iter().map(|step| step.actual.max(0.0)).sum()
@@ -29,6 +33,15 @@ impl LocalSearch {
         self.predicted_reductions.into_iter().fold(0.0, f64::max)
     }
 
+    /// Whether a constraint restricted any of the last few steps.
+    pub fn has_active_constraint(&self) -> bool {
+        self.steps
+            .iter()
+            .rev()
+            .take(4 + self.basis.centre.len())
+            .any(|step| step.is_constrained)
+    }
+
     /// Whether the predicted reduction is small beside the reduction so far.
     pub(super) fn is_near_end(&self) -> bool {
         self.predicted_reduction() < TUNED.endgame * self.recent_reduction(usize::MAX)
@@ -36,11 +49,14 @@ impl LocalSearch {
 
     /// The factor on Z. In few dimensions, the last steps span the space without exploring.
     pub(super) fn confidence_factor(&self, state: &SearchState) -> f64 {
-        let factor = if state.archive.has_residuals() { TUNED.fit_z } else { TUNED.local_z };
-        let mut factor = factor;
-        if self.fitter.is_noisy {
-            factor *= if self.n_proposals % 4 == 0 { TUNED.z_noisy_greedy } else { TUNED.z_noisy }
-        } else if self.n_rejected % 2 == 1 && !state.archive.has_residuals() {
+        let mut factor = if state.archive.has_residuals() {
+            TUNED.fit_z
+        } else {
+            TUNED.local_z
+        };
+
+        let period = state.dimension().max(2);
+ if self.n_rejected % period == period - 1 && (state.dimension() as f64) < TUNED.exploring_dimension && !state.archive.has_residuals() && !self.fitter.is_noisy {
             factor *= TUNED.z_greedy;
         }
         if self.is_near_end() {
@@ -58,16 +74,27 @@ impl LocalSearch {
 
     /// Whether the search began with steps far larger than the coordinates that it has reached.
     pub(super) fn is_too_coarse(&self, grid: &Grid) -> bool {
-        let mut sizes = self.first_extents.iter().zip(grid.length_scales(&self.basis.centre));
+        let mut sizes = self
+            .first_extents
+            .iter()
+            .zip(grid.length_scales(&self.basis.centre));
         sizes.any(|(&extent, scale)| extent > 10.0 * scale)
     }
 
     /// Counts a step as negligible if its actual and predicted changes are tiny, or if it is short.
-    pub(super) fn count_negligible(&mut self, prediction: &Prediction, new: &Evaluation, archive: &Archive) {
+    pub(super) fn count_negligible(
+        &mut self,
+        prediction: &Prediction,
+        new: &Evaluation,
+        archive: &Archive,
+    ) {
         let (record, reduction) = (prediction.record, self.merit - self.merit_of(new));
         let tolerance = archive.negligible(self.merit);
-        let is_level = if prediction.multipliers.is_empty() {
-            reduction.abs().max(record.expected.max(0.0) + record.deviation) <= tolerance
+        let is_level = if !record.is_constrained {
+            reduction
+                .abs()
+                .max(record.expected.max(0.0) + record.deviation)
+                <= tolerance
         } else {
             // Beside an active constraint, the merit has a slope in every direction.
             reduction.max(record.expected) <= tolerance
@@ -79,7 +106,7 @@ impl LocalSearch {
             self.n_negligible += 1;
         } else {
             self.n_negligible = 0;
-            if reduction > tolerance && !self.fitter.is_noisy {
+            if reduction > tolerance {
                 self.is_settled = false;
             }
         }
@@ -87,14 +114,18 @@ impl LocalSearch {
 
     /// Sets `is_settled` after enough negligible steps, or asks for the probes that this needs.
     pub(super) fn test_settled(&mut self, state: &SearchState) {
-        let (d, n_evidence) = (state.dimension(), self.steps.len().saturating_sub(self.first_evidence));
+        let (d, n_evidence) = (
+            state.dimension(),
+            self.steps.len().saturating_sub(self.first_evidence),
+        );
         let needed = 3 + if self.penalties.is_empty() { d / 3 } else { d };
         if !self.is_settled && self.n_negligible.min(n_evidence) >= needed {
             if self.matters(state) {
-                self.ask_for_probes(state.grid);
+                self.ask_for_probes(state.archive);
             }
             let tolerance = 10.0 * state.archive.negligible(self.merit);
-            self.is_settled = self.is_confirmed(state.archive, tolerance) && self.discrete_moves.are_all_tried();
+            self.is_settled =
+                self.is_confirmed(state.archive, tolerance) && self.discrete_moves.are_all_tried();
         }
     }
 
@@ -106,19 +137,26 @@ impl LocalSearch {
         let is_rounding = |step: &StepRecord| {
             step.actual.abs().max(step.expected.abs()) < TUNED.level_end * resolution
         };
-        let has_active_constraint = self.n_rejected_at_geometry > 0;
+        let is_improving_geometry = self.n_rejected_at_geometry > 0;
         if predicted <= resolution && self.penalties.is_empty()
             || grid.is_tiny(self.basis.extents(), &self.basis.centre, SMALLEST_RADIUS)
-            || self.is_settled && (has_active_constraint || self.steps.iter().rev().take(2).all(is_rounding))
+            || self.is_settled
+                && (is_improving_geometry || self.steps.iter().rev().take(2).all(is_rounding))
         {
             return Err(End::Converged);
         }
 
         let (n_rejected, patience) = (self.n_rejected as f64, 10.0 + TUNED.patience * d);
         let never_improved = self.aim == Aim::Best && self.n_rejected == self.steps.len();
-        if n_rejected >= if grid.has_wide_bounds() { 3.0 + d } else { patience }
+        if n_rejected
+            >= if grid.has_wide_bounds() {
+                3.0 + d
+            } else {
+                patience
+            }
             && self.merit <= state.best_known
-            && (self.is_too_coarse(grid) || never_improved && !archive.is_noisy && self.penalties.is_empty())
+            && (self.is_too_coarse(grid)
+                || never_improved && !archive.is_noisy && self.penalties.is_empty())
         {
             return Err(End::BadlyScaled);
         }
@@ -148,14 +186,30 @@ impl LocalSearch {
     /// for other basins to come first.
     fn should_pause(&self, state: &SearchState) -> bool {
         let (archive, grid) = (state.archive, state.grid);
-        let n_ordered = (0..grid.dimension()).filter(|&axis| !grid.is_category(axis)).count() as f64;
+        let n_ordered = (0..grid.dimension())
+            .filter(|&axis| !grid.is_category(axis))
+            .count() as f64;
         let (n_steps, predicted) = (self.steps.len(), self.predicted_reduction());
 
         let window = (TUNED.first_steps + TUNED.steps_a_dimension * n_ordered) as usize;
-        let mut reachable = TUNED.gain_reach * self.recent_reduction(window) + TUNED.prediction_reach * predicted;
-        if !self.penalties.is_empty() { reachable *= TUNED.constrained_reach }
-        let may_give_up = self.is_settled || matches!(self.aim, Aim::Best | Aim::Rescaled);
-        if may_give_up && n_steps >= window && self.merit - state.best_known > reachable && !self.matters_more(state) {
+        let mut reachable =
+            TUNED.gain_reach * self.recent_reduction(window) + TUNED.prediction_reach * predicted;
+        if !self.penalties.is_empty() {
+            reachable *= TUNED.constrained_reach
+        }
+        if archive.has_residuals() {
+            reachable *= TUNED.fit_reach
+        }
+        if self.aim == Aim::Refute {
+            reachable = TUNED.refute_reach * (self.recent_reduction(2 * window) + predicted)
+        }
+        let may_give_up =
+            self.is_settled || matches!(self.aim, Aim::Best | Aim::Rescaled | Aim::Refute);
+        if may_give_up
+            && n_steps >= window
+            && self.merit - state.best_known > reachable
+            && !self.matters_more(state)
+        {
             return true;
         }
 
@@ -166,13 +220,23 @@ impl LocalSearch {
             TUNED.coarse * archive.spread
         };
         let recent = &self.steps[n_steps.saturating_sub(window)..];
-        let travel: f64 = recent.iter().filter(|step| step.actual > 0.0).map(|step| step.distance).sum();
+        let travel: f64 = recent
+            .iter()
+            .filter(|step| step.actual > 0.0)
+            .map(|step| step.distance)
+            .sum();
         self.n_proposals > self.may_pause_after
             && n_steps >= window
-            && self.recent_reduction(window).max(TUNED.pause_pred * predicted) < coarse
+            && self
+                .recent_reduction(window)
+                .max(TUNED.pause_pred * predicted)
+                < coarse
             && (archive.has_residuals() || travel < TUNED.coarse_travel)
             && self.result(archive).1 - self.merit < coarse
-            && (archive.has_residuals() || archive.has_violation || grid.has_discrete() || self.is_concave_far_away(archive))
+            && (archive.has_residuals()
+                || archive.has_violation
+                || grid.has_discrete()
+                || self.is_concave_far_away(archive))
     }
 
     /// Whether distant values are mostly far below what the curvature at the centre implies. If
@@ -181,8 +245,15 @@ impl LocalSearch {
         let Some((basis, curvature)) = &self.curvature else {
             return true;
         };
-        let members = archive.representatives.members.iter().map(|&index| &archive[index]);
-        let is_far = |other: &&Evaluation| crate::optimization::algebra::squared_distance(&other.x, &basis.centre) > TUNED.x_far.powi(2) * basis.centre.len() as f64;
+        let members = archive
+            .representatives
+            .members
+            .iter()
+            .map(|&index| &archive[index]);
+        let is_far = |other: &&Evaluation| {
+            crate::optimization::algebra::squared_distance(&other.x, &basis.centre)
+                > TUNED.x_far.powi(2) * basis.centre.len() as f64
+        };
         let (mut n_far, mut n_low) = (0, 0);
         for other in members.filter(is_far) {
             let quadratic = 0.5 * curvature.quadratic_form(&basis.to_local(&other.x));
@@ -199,29 +270,62 @@ impl LocalSearch {
     /// Whether the models' errors have vanished faster than the steps have, as they do where the
     /// outputs are smooth. At a kink they do not, and the steps can shrink far from any minimum.
     pub fn is_smooth(&self, archive: &Archive) -> bool {
-        let recent = self.steps.iter().rev().filter(|step| step.actual.is_finite());
-        let mut errors: Vec<f64> = recent.take(4 + self.basis.centre.len()).map(|step| step.slope_error).collect();
+        let recent = self
+            .steps
+            .iter()
+            .rev()
+            .filter(|step| step.actual.is_finite());
+        let mut errors: Vec<f64> = recent
+            .take(4 + self.basis.centre.len())
+            .map(|step| step.slope_error)
+            .collect();
         errors.sort_by(f64::total_cmp);
         let typical = errors.get(errors.len() / 2).copied().unwrap_or(0.0);
-        self.fitter.is_noisy || self.last_step == super::Mobility::Blocked || typical <= TUNED.smooth * archive.spread
+        self.fitter.is_noisy
+            || self.last_step == super::Mobility::Blocked
+            || typical <= TUNED.smooth * archive.spread
     }
 
-    /// The real axes along which the model predicts almost no change over a tenth of their length.
-    pub fn flat_axes(&self, archive: &Archive) -> Vec<usize> {
+    /// The directions along which the model predicts almost no change over a tenth of the box: first
+    /// those of single real axes, and then combinations of the other real axes.
+    pub fn flat_directions(&self, archive: &Archive) -> (Vec<usize>, Vec<Vec<f64>>) {
         let Some(model) = self.fitter.clone().fit(archive, &self.basis, &[]) else {
-            return Vec::new();
+            return Default::default();
         };
-        let centre = vec![0.0; self.basis.centre.len()];
-        let (here, curvature) = (model.lower_bound(&centre, 0.0), model.curvature());
-        let scales = archive.grid.length_scales(&self.basis.centre);
-        let tolerance = TUNED.flat * self.merit.abs().min(archive.spread);
-        let is_flat = |&axis: &usize| {
-            let z = self.basis.inverse.col(axis) * (0.1 * scales[axis]);
-            let slope = faer::ColRef::from_slice(&here.gradient).transpose() * &z;
-            let rise = slope.abs() + 0.5 * (z.transpose() * &curvature * &z).abs();
-            let [low, high] = [here.height, here.height + rise].map(|height| model.warped.to_value(height));
-            archive.grid.is_real(axis) && high - low <= tolerance
+        let (grid, d) = (&archive.grid, self.basis.centre.len());
+        let lengths = scaled(&grid.length_scales(&self.basis.centre), 0.1);
+        // The slopes and curvatures for moves of those lengths.
+        let to_local = &self.basis.inverse * diagonal(&lengths);
+        let here = model.lower_bound(&vec![0.0; d], 0.0);
+        let slopes = apply(to_local.transpose(), &here.gradient);
+        let curvature = to_local.transpose() * model.curvature() * &to_local;
+        let is_flat = |slope: f64, curvature: f64| {
+            let high = model
+                .warped
+                .to_value(here.height + slope.abs() + 0.5 * curvature.abs());
+            high - model.warped.to_value(here.height)
+                <= TUNED.flat * self.merit.abs().min(archive.spread)
         };
-        (0..centre.len()).filter(is_flat).collect()
+        let (flat, others): (Vec<usize>, Vec<usize>) = (0..d)
+            .filter(|&axis| grid.is_real(axis))
+            .partition(|&axis| is_flat(slopes[axis], curvature[(axis, axis)]));
+        if self.has_active_constraint() {
+            // The objective is flat along its contours, but these lead out of the feasible region.
+            return (flat, Vec::new());
+        }
+        let eigen = Eigen::new(&Mat::from_fn(others.len(), others.len(), |i, j| {
+            curvature[(others[i], others[j])]
+        }));
+        let mut combinations = Vec::new();
+        for (&value, vector) in eigen.values.iter().zip(eigen.vectors.col_iter()) {
+            let mut direction = vec![0.0; d];
+            for (&axis, component) in others.iter().zip(vector.iter()) {
+                direction[axis] = *component;
+            }
+            if is_flat(dot(&slopes, &direction), value) {
+                combinations.push(multiply(&direction, &lengths));
+            }
+        }
+        (flat, combinations)
     }
 }

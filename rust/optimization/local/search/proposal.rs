@@ -21,12 +21,16 @@ impl LocalSearch {
         minima: &[(&[f64], f64)],
     ) -> Result<(Vec<f64>, Step), End> {
         let (archive, centre) = (state.archive, vec![0.0; state.dimension()]);
-        if archive.is_noisy && (archive.has_violation || TUNED.x_noisy > 0.0) && !self.fitter.is_noisy {
+        if archive.is_noisy && archive.has_violation && !self.fitter.is_noisy {
             self.expect_noise(f64::INFINITY);
         }
-        let model = self.fitter.fit_thoroughly(archive, &self.basis, &state.pending).ok_or(End::Stalled)?;
+        let model = self
+            .fitter
+            .fit_thoroughly(archive, &self.basis, &state.pending)
+            .ok_or(End::Stalled)?;
         let outputs = if archive.has_violation {
-            self.output_fitters.fit(archive, &self.fitter.pool, &self.basis, &state.pending)
+            self.output_fitters
+                .fit(archive, &self.fitter.pool, &self.basis, &state.pending)
         } else {
             None
         };
@@ -36,7 +40,9 @@ impl LocalSearch {
         let curvature = Eigen::new(&model.curvature());
         let noisy_clearance = archive.is_noisy.then_some(TUNED.noisy_clearance);
         let confidence = TUNED.constrained_z * state.z;
-        let mut sqp = outputs.as_ref().map(|outputs| Sqp::new(outputs, confidence, noisy_clearance));
+        let mut sqp = outputs
+            .as_ref()
+            .map(|outputs| Sqp::new(outputs, confidence, noisy_clearance));
         let mut problem = StepProblem {
             model: &model,
             curvature: &curvature,
@@ -94,11 +100,16 @@ impl LocalSearch {
             {
                 // The constraints' models do not explore as the lower confidence bound does.
                 let factor = if is_useless { TUNED.closer_look } else { 1.0 };
-                x = self.geometry_point(&model, factor, state).ok_or(End::Converged)?;
+                x = self
+                    .geometry_point(&model, factor, state)
+                    .ok_or(End::Converged)?;
                 self.n_rejected_at_geometry = self.n_rejected + 1;
                 resize = Some(factor);
             }
-        } else if state.grid.is_tiny(subtract(&x, &self.basis.centre).into_iter(), &x, 1e-14) {
+        } else if state
+            .grid
+            .is_tiny(subtract(&x, &self.basis.centre).into_iter(), &x, 1e-14)
+        {
             self.predicted_reductions = [0.0; 3];
             return Err(End::Converged);
         } else if state.pending.contains(&&x[..]) {
@@ -110,18 +121,41 @@ impl LocalSearch {
         let outputs = outputs.as_ref().filter(|_| is_constrained);
         let mut prediction = self.predict(&x, &model, outputs, multipliers, state);
         prediction.resize = resize;
-        let StepRecord { expected, deviation, .. } = prediction.record;
-        let confidence = if is_constrained { 1.0 } else { state.z.max(1.0) };
+        let StepRecord {
+            expected,
+            deviation,
+            ..
+        } = prediction.record;
+        let confidence = if is_constrained {
+            1.0
+        } else {
+            state.z.max(1.0)
+        };
         self.predicted_reductions.rotate_left(1);
         self.predicted_reductions[2] = expected.max(0.0) + confidence * deviation;
         match &sqp {
-None if self.fitter.is_noisy && TUNED.x_noshape > 0.5 => {}
             None => reshape(&mut self.basis, &model, &curvature, slope),
-            Some(sqp) if TUNED.x_reshape > 0.0 => reshape(&mut self.basis, &model, &sqp.lagrangian_curvature(), TUNED.x_reshape),
+            Some(sqp)
+                if self.steps.len() as f64
+                    > TUNED.reshape_after * (state.dimension() + 1) as f64 =>
+            {
+                reshape(
+                    &mut self.basis,
+                    &model,
+                    &sqp.lagrangian_curvature(),
+                    TUNED.x_reshape,
+                )
+            }
             _ => {}
         }
         let values = crate::optimization::algebra::scaled(&curvature.values, model.warped.unit());
-        self.curvature = Some((model.basis, Eigen { values, ..curvature }));
+        self.curvature = Some((
+            model.basis,
+            Eigen {
+                values,
+                ..curvature
+            },
+        ));
         Ok((x, Step::Modelled(prediction)))
     }
 
@@ -141,11 +175,14 @@ None if self.fitter.is_noisy && TUNED.x_noshape > 0.5 => {}
         let [value, low] = [mean, mean - deviation].map(|height| objective.warped.to_value(height));
         let reduction = objective.value(&centre) - value;
         let models = outputs.map_or(&[][..], |outputs| &outputs.violations);
-        let [before, after] = [&centre, &z].map(|z| -> Vec<f64> {
-            models.iter().map(|model| model.value(z)).collect()
-        });
+        let [before, after] = [&centre, &z]
+            .map(|z| -> Vec<f64> { models.iter().map(|model| model.value(z)).collect() });
         let penalty = |violations: &[f64]| -> f64 {
-            violations.iter().zip(&self.penalties).map(|(v, penalty)| penalty * v.max(0.0)).sum()
+            violations
+                .iter()
+                .zip(&self.penalties)
+                .map(|(v, penalty)| penalty * v.max(0.0))
+                .sum()
         };
         let here = &state.archive[self.centre];
         let violations = add_scaled(&subtract(&after, &before), -1.0, &here.margins);
@@ -154,7 +191,8 @@ None if self.fitter.is_noisy && TUNED.x_noshape > 0.5 => {}
                 expected: reduction + penalty(&before) - penalty(&after),
                 deviation: value - low,
                 before: self.merit,
-distance: Window::around(state.grid, x, 0.0).distance(x, &model.basis.centre),
+                is_constrained: outputs.is_some(),
+                distance: Window::around(state.grid, x, 0.0).distance(x, &model.basis.centre),
                 ..StepRecord::default()
             },
             length: norm(&z),
@@ -166,7 +204,12 @@ distance: Window::around(state.grid, x, 0.0).distance(x, &model.basis.centre),
     }
 
     /// The position in `minima` of a better minimum, if the step to `x` covers most of the way to it.
-    fn minimum_ahead(&self, x: &[f64], minima: &[(&[f64], f64)], state: &SearchState) -> Option<usize> {
+    fn minimum_ahead(
+        &self,
+        x: &[f64],
+        minima: &[(&[f64], f64)],
+        state: &SearchState,
+    ) -> Option<usize> {
         if self.aim == Aim::Confirm {
             return None;
         }
@@ -188,7 +231,10 @@ distance: Window::around(state.grid, x, 0.0).distance(x, &model.basis.centre),
     ) {
         let window = Window::around(state.grid, &self.basis.centre, 0.0);
         let distance = |z| window.distance(&self.basis.to_box(z), &self.basis.centre);
-        let is_near = model.failures.iter().any(|z| distance(z) < TUNED.near_failure);
+        let is_near = model
+            .failures
+            .iter()
+            .any(|z| distance(z) < TUNED.near_failure);
         self.failures = match model.failures.first() {
             _ if is_near || self.failures == Failures::NearCentre => Failures::NearCentre,
             Some(nearest) if norm(nearest) < TUNED.far_failure => Failures::InRegion,
@@ -212,18 +258,29 @@ distance: Window::around(state.grid, x, 0.0).distance(x, &model.basis.centre),
     }
 
     /// A new point at which the model is least certain, in the trust region shrunk by `factor`.
-    fn geometry_point(&self, model: &Surrogate, factor: f64, state: &mut SearchState) -> Option<Vec<f64>> {
+    fn geometry_point(
+        &self,
+        model: &Surrogate,
+        factor: f64,
+        state: &mut SearchState,
+    ) -> Option<Vec<f64>> {
         let (grid, centre, d) = (state.grid, &self.basis.centre, state.dimension());
         let length = factor * TUNED.geometry_share / (d as f64).sqrt();
         let mut points = Vec::new();
         for axis in (0..d).filter(|axis| !self.fixed_axes.contains(axis)) {
             let step = (length * self.basis.extent(axis)).max(grid.cell(axis));
-            points.extend([step, -step].map(|step| grid.after_move(centre, (axis, centre[axis] + step))));
+            points.extend(
+                [step, -step].map(|step| grid.after_move(centre, (axis, centre[axis] + step))),
+            );
         }
         // Cheap constraints may rule out the axes, and many workers use them up.
         if self.has_cheap_constraints || !state.pending.is_empty() {
             for _ in 0..2 * d + 4 {
-                let z = add_scaled(&vec![0.0; d], factor * TUNED.geometry_share, &state.direction());
+                let z = add_scaled(
+                    &vec![0.0; d],
+                    factor * TUNED.geometry_share,
+                    &state.direction(),
+                );
                 points.push(grid.snap(self.basis.to_box(&z)));
             }
         }

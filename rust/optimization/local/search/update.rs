@@ -16,7 +16,8 @@ impl LocalSearch {
         let new = &archive[index];
         // With real parameters alone, a symmetric objective has equal values without a plateau.
         let is_equal = |&other: &usize| {
-            archive[other].value == new.value && (archive.grid.has_discrete() || other == self.centre)
+            archive[other].value == new.value
+                && (archive.grid.has_discrete() || other == self.centre)
         };
         let is_tie = self.fitter.pool.iter().any(is_equal);
         let is_tie = self.fitter.add(index) && is_tie;
@@ -32,8 +33,15 @@ impl LocalSearch {
         }
         match step {
             Some(Step::Repeat) => {
-                if archive.is_noisy && reduction.is_finite() && reduction.abs() > TUNED.x_rep * self.predicted_reduction() {
+                if archive.is_noisy
+                    && reduction.is_finite()
+                    && reduction.abs() > TUNED.x_rep * self.predicted_reduction()
+                {
                     self.expect_noise(reduction);
+                    // The rejections that noise caused have shrunk the trust region.
+                    self.basis.scale(
+                        (TUNED.x_regrow / self.basis.radius()).clamp(1.0, TUNED.x_regrow_most),
+                    );
                 }
                 return;
             }
@@ -50,13 +58,17 @@ impl LocalSearch {
                 return self.observe_probe(archive, index, distance);
             }
             Some(Step::Modelled(prediction)) => {
-                self.count_negligible(&prediction, new, archive);
+                if !self.fitter.is_noisy {
+                    self.count_negligible(&prediction, new, archive);
+                }
                 self.record_step(&prediction, new, is_tie, archive);
                 if self.fitter.is_noisy {
                     return; // The models choose the centre.
                 }
             }
-            Some(Step::Discrete) | None if reduction > 0.0 => self.widen_for(new, reduction, archive),
+            Some(Step::Discrete) | None if reduction > 0.0 => {
+                self.widen_for(new, reduction, archive)
+            }
             _ => {}
         }
         if reduction > 0.0 {
@@ -74,9 +86,15 @@ impl LocalSearch {
     }
 
     /// Records a step, and changes the radius by how it turned out.
-    fn record_step(&mut self, prediction: &Prediction, new: &Evaluation, is_tie: bool, archive: &Archive) {
+    fn record_step(
+        &mut self,
+        prediction: &Prediction,
+        new: &Evaluation,
+        is_tie: bool,
+        archive: &Archive,
+    ) {
         let (record, length) = (prediction.record, prediction.length);
-        let is_constrained = !prediction.multipliers.is_empty();
+        let is_constrained = record.is_constrained;
         let actual = record.before - self.merit_of(new);
         let outcome = if !new.value.is_finite() {
             StepOutcome::Failed
@@ -104,30 +122,49 @@ impl LocalSearch {
         self.n_rejected += 1; // `observe` resets this if the step is accepted.
         self.n_ties += usize::from(outcome == StepOutcome::Tied);
         self.failure_margin = if outcome == StepOutcome::Failed {
-            (TUNED.retreat_growth * self.failure_margin + TUNED.first_retreat).min(TUNED.most_retreat)
+            (TUNED.retreat_growth * self.failure_margin + TUNED.first_retreat)
+                .min(TUNED.most_retreat)
         } else {
             TUNED.retreat_decay * self.failure_margin
         };
-        let successes = self.fitter.pool.iter().map(|&i| &archive[i]).filter(|e| e.value.is_finite());
+        let successes = self
+            .fitter
+            .pool
+            .iter()
+            .map(|&i| &archive[i])
+            .filter(|e| e.value.is_finite());
         let mut violated = (0..new.margins.len()).filter(|&i| new.margins[i] < 0.0);
-        self.met_flat_constraint |= violated.any(|i| constant_margin(successes.clone(), i).is_some());
+        self.met_flat_constraint |=
+            violated.any(|i| constant_margin(successes.clone(), i).is_some());
 
         let mut factor = radius_factor(outcome, length, new.x.len(), is_constrained);
-        let n_cut_short = self.steps.iter().rev().take_while(|step| step.was_cut_short).count();
+        let n_cut_short = self
+            .steps
+            .iter()
+            .rev()
+            .take_while(|step| step.was_cut_short)
+            .count();
         if archive.grid.has_wide_bounds() && n_cut_short >= 3 {
             factor = TUNED.after_three_rims;
         } else if is_very_successful && archive.has_residuals() {
             factor = (length * TUNED.fit_growth).max(TUNED.after_short_step);
         } else if outcome == StepOutcome::Rejected && self.n_ties == 0 && self.is_near_end() {
             factor = factor.powf(TUNED.endgame_shrink);
-        } else if outcome == StepOutcome::Rejected && self.n_ties > 0 && archive.grid.has_discrete() {
+        } else if outcome == StepOutcome::Rejected && self.n_ties > 0 && archive.grid.has_discrete()
+        {
             // A small trust region would see only one plateau.
             factor = factor.powf(TUNED.stepped_shrink);
         }
-        if archive.is_noisy && outcome == StepOutcome::Rejected { factor = factor.powf(TUNED.noisy_shrink) }
         // Steps that were pending together had the same radius, so they share one update.
-        let factor = prediction.resize.unwrap_or(factor).powf((prediction.n_pending as f64).recip());
-        let widest = if is_constrained { TUNED.x_widest * (new.x.len() as f64).sqrt() } else { 1.0 };
+        let factor = prediction
+            .resize
+            .unwrap_or(factor)
+            .powf((prediction.n_pending as f64).recip());
+        let widest = if is_constrained {
+            TUNED.x_widest * (new.x.len() as f64).sqrt()
+        } else {
+            1.0
+        };
         self.basis.scale(factor.min(widest / self.basis.radius()));
     }
 
@@ -140,8 +177,14 @@ impl LocalSearch {
             self.n_negligible = 0;
         }
         let extents = self.basis.extents().zip(archive.grid.length_scales(&new.x));
-        let widest = extents.map(|(extent, scale)| extent / scale).fold(0.0, f64::max);
-        self.basis.scale((TUNED.jump_share * jump).min(TUNED.jump_radius / widest).max(1.0));
+        let widest = extents
+            .map(|(extent, scale)| extent / scale)
+            .fold(0.0, f64::max);
+        self.basis.scale(
+            (TUNED.jump_share * jump)
+                .min(TUNED.jump_radius / widest)
+                .max(1.0),
+        );
         self.predicted_reductions.fill(f64::INFINITY);
     }
 }
