@@ -60,7 +60,7 @@ impl Grid {
     }
 }
 
-/// The evaluations, and what models of them estimate.
+/// The evaluations, and the estimates that models make from them.
 #[pyclass(module = "speciate._core.optimization")]
 struct Archive(archive::Archive);
 
@@ -120,15 +120,15 @@ impl Archive {
                 Vec::from_iter(noise::best_mean(&self.0, &centres, quantile))
             }
         });
-        let to_tuple = |found: noise::Estimate| {
-            let residuals = self.0.compression.expand(found.residuals);
+        let to_tuple = |estimate: noise::Estimate| {
+            let residuals = self.0.compression.expand(estimate.residuals);
             (
-                found.index,
-                found.means,
-                found.errors,
+                estimate.index,
+                estimate.means,
+                estimate.errors,
                 residuals,
-                found.margins,
-                found.violation,
+                estimate.margins,
+                estimate.violation,
             )
         };
         estimates.into_iter().map(to_tuple).collect()
@@ -140,13 +140,9 @@ impl Archive {
         index: usize,
         spacing: f64,
     ) -> Option<(Matrix<'py>, Matrix<'py>)> {
-        py.detach(|| jacobian::jacobian(&self.0, index, spacing))
-            .map(|(jacobian, errors)| {
-                (
-                    to_numpy(py, &self.0.compression.expand_columns(jacobian)),
-                    to_numpy(py, &errors),
-                )
-            })
+        let (jacobian, covariance) = py.detach(|| jacobian::jacobian(&self.0, index, spacing))?;
+        let jacobian = self.0.compression.expand_columns(jacobian);
+        Some((to_numpy(py, &jacobian), to_numpy(py, &covariance)))
     }
 }
 
@@ -191,7 +187,7 @@ impl Engine {
     ) -> PyResult<Output<'py>> {
         let (engine, archive) = (&mut self.0, &self.1.try_borrow(py)?.0);
         let x = py.detach(|| {
-            // After the first error the constraints are not called again, and the step winds up.
+            // After the first error, the step finishes without calling the constraints again.
             let error = OnceCell::new();
             let call = |x: &[f64]| match &margins {
                 Some(margins) if error.get().is_none() => Python::attach(|py| {
@@ -260,7 +256,7 @@ impl Engine {
         check_index(archive, best)?;
         let minima = self.0.scheduler.minima(archive, best).into_iter();
         Ok(minima
-            .map(|found| (found.index, found.is_confirmed, found.n_descents))
+            .map(|basin| (basin.index, basin.is_confirmed, basin.n_descents))
             .collect())
     }
 }
@@ -273,16 +269,21 @@ fn cma_after<'py>(
     sigma: f64,
     generations: Vec<Vec<Vec<f64>>>,
 ) -> PyResult<(Vec<f64>, f64, Matrix<'py>)> {
-    let mut normal = Distribution::new(mean, sigma);
+    let mut distribution = Distribution::new(mean, sigma);
     for ranked in &generations {
-        let fits = ranked.len() > 1 && ranked.iter().all(|x| x.len() == normal.mean.len());
+        let is_valid =
+            ranked.len() > 1 && ranked.iter().all(|x| x.len() == distribution.mean.len());
         ensure!(
-            fits,
+            is_valid,
             "Each CMA-ES generation needs at least 2 points, with as many coordinates as the mean."
         );
-        normal.update(ranked, 1.0, f64::INFINITY);
+        distribution.update(ranked, 1.0, f64::INFINITY);
     }
-    Ok((normal.mean, normal.sigma, to_numpy(py, &normal.covariance)))
+    Ok((
+        distribution.mean,
+        distribution.sigma,
+        to_numpy(py, &distribution.covariance),
+    ))
 }
 
 fn check_index(archive: &archive::Archive, index: usize) -> PyResult<()> {
@@ -294,7 +295,7 @@ fn check_index(archive: &archive::Archive, index: usize) -> PyResult<()> {
 }
 
 fn to_numpy<'py>(py: Python<'py>, matrix: &Mat<f64>) -> Matrix<'py> {
-    let array = numpy::ndarray::Array2::from_shape_fn(matrix.shape(), |place| matrix[place]);
+    let array = numpy::ndarray::Array2::from_shape_fn(matrix.shape(), |index| matrix[index]);
     PyArray2::from_owned_array(py, array)
 }
 

@@ -11,35 +11,36 @@ use faer::{Accum, ColMut, ColRef, Mat, MatMut, MatRef, Par, Side};
 pub struct Cholesky(Mat<f64>);
 
 impl Cholesky {
-    /// Factorises the symmetric matrix whose lower triangle is given. A row that earlier ones
-    /// imply gets a vast pivot, which leaves it out, so a singular matrix factorises too.
+    /// Factorises the symmetric matrix whose lower triangle is given. The matrix may be singular: a
+    /// linearly dependent row gets a huge pivot, which removes it from every solve.
     pub fn new(mut lower: Mat<f64>) -> Self {
         let size = lower.nrows();
-        // By way of `L D transpose(L)`, because faer's `llt` does not store a replaced pivot.
+        // Use `L D transpose(L)`, because faer's `llt` does not store a replaced pivot.
         let signs = vec![1; size];
-        let leave_out = LdltRegularization {
+        let regularisation = LdltRegularization {
             dynamic_regularization_signs: Some(&signs),
             dynamic_regularization_epsilon: 1e-280,
             dynamic_regularization_delta: 1e280,
         };
-        let needed = factor::cholesky_in_place_scratch::<f64>(size, Par::Seq, Default::default());
-        let mut scratch = MemBuffer::new(needed);
+        let scratch_size =
+            factor::cholesky_in_place_scratch::<f64>(size, Par::Seq, Default::default());
+        let mut scratch = MemBuffer::new(scratch_size);
         let (matrix, stack) = (lower.as_mut(), MemStack::new(&mut scratch));
-        if factor::cholesky_in_place(matrix, leave_out, Par::Seq, stack, Default::default())
+        if factor::cholesky_in_place(matrix, regularisation, Par::Seq, stack, Default::default())
             .is_err()
         {
-            // It was not finite.
+            // The matrix has a NaN or an infinite entry, so remove every row.
             lower = diagonal(&vec![1e280; size]);
         }
         for j in 0..size {
-            let (head, below) = lower.col_as_slice_mut(j)[j..].split_at_mut(1);
-            head[0] = head[0].sqrt();
-            below.iter_mut().for_each(|entry| *entry *= head[0]);
+            let (pivot, below) = lower.col_as_slice_mut(j)[j..].split_at_mut(1);
+            pivot[0] = pivot[0].sqrt();
+            below.iter_mut().for_each(|entry| *entry *= pivot[0]);
         }
         Self(lower)
     }
 
-    /// Multiplies by `inverse(L)`. Short columns stand for a leading block of the matrix.
+    /// Multiplies by `inverse(L)`. Columns with fewer rows than `L` use its leading block.
     pub fn whiten(&self, columns: MatMut<f64>) {
         self.leading(columns.nrows())
             .solve_lower_triangular_in_place(columns);
@@ -59,15 +60,15 @@ impl Cholesky {
 
     /// The lower triangle of the inverse of the leading `size` rows and columns.
     pub fn inverse(&self, size: usize) -> Mat<f64> {
-        let [mut root, mut inverse] = [(); 2].map(|()| Mat::zeros(size, size));
-        invert_lower_triangular(root.as_mut(), self.leading(size), Par::Seq);
+        let [mut inverse_factor, mut inverse] = [(); 2].map(|()| Mat::zeros(size, size));
+        invert_lower_triangular(inverse_factor.as_mut(), self.leading(size), Par::Seq);
         triangular::matmul(
             &mut inverse,
             BlockStructure::TriangularLower,
             Accum::Replace,
-            root.transpose(),
+            inverse_factor.transpose(),
             BlockStructure::TriangularUpper,
-            &root,
+            &inverse_factor,
             BlockStructure::TriangularLower,
             1.0,
             Par::Seq,
@@ -80,7 +81,7 @@ impl Cholesky {
     }
 }
 
-/// The eigenvalues of a symmetric matrix, and its unit eigenvectors, one a column.
+/// The eigenvalues of a symmetric matrix, and its unit eigenvectors as columns.
 pub struct Eigen {
     pub values: Vec<f64>,
     pub vectors: Mat<f64>,
@@ -92,11 +93,11 @@ impl Eigen {
         let scale = symmetric.norm_max();
         let is_usable = scale.is_normal() && symmetric.is_all_finite();
         match is_usable.then(|| (symmetric / scale).self_adjoint_eigen(Side::Lower)) {
-            Some(Ok(found)) => Self {
+            Some(Ok(eigen)) => Self {
                 values: (0..symmetric.nrows())
-                    .map(|i| scale * found.S()[i])
+                    .map(|i| scale * eigen.S()[i])
                     .collect(),
-                vectors: found.U().to_owned(),
+                vectors: eigen.U().to_owned(),
             },
             _ => Self::of_diagonal(vec![0.0; symmetric.nrows()]),
         }
@@ -113,7 +114,7 @@ impl Eigen {
         dot(&rotated, &multiply(&rotated, &self.values))
     }
 
-    /// The matrix with these eigenvectors and other eigenvalues.
+    /// The matrix that has the same eigenvectors, but the given eigenvalues.
     pub fn with_values(&self, values: &[f64]) -> Mat<f64> {
         let size = values.len();
         Mat::from_fn(size, size, |i, k| self.vectors[(i, k)] * values[k]) * self.vectors.transpose()
@@ -125,7 +126,6 @@ pub fn diagonal(values: &[f64]) -> Mat<f64> {
     Mat::from_fn(size, size, |i, j| if i == j { values[i] } else { 0.0 })
 }
 
-/// `vector` as a matrix of one column.
 pub fn as_column(vector: &mut [f64]) -> MatMut<'_, f64> {
     ColMut::from_slice_mut(vector).as_mat_mut()
 }

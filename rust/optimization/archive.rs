@@ -1,4 +1,4 @@
-//! The true evaluations, whichever method asked for them.
+//! All the evaluations of the objective, whichever method proposed them.
 
 use std::collections::HashMap;
 use std::ops::{Index, Range};
@@ -12,7 +12,7 @@ use super::window::Window;
 use crate::ensure;
 use crate::error::Result;
 
-/// A search looks back over this many evaluations, so that its cost does not grow with the run.
+/// A search uses this many of the latest evaluations, so that its cost does not grow with the run.
 const RECENT: usize = 2000;
 /// Two results at one point show noise if they differ by more than this fraction. A smaller
 /// difference may come from the order in which threads add up a sum.
@@ -30,25 +30,25 @@ pub struct Archive {
     /// the search ignores those constraints.
     pub has_violation: bool,
     pub evaluations: Vec<Evaluation>,
-    /// The lowest that breaks no simulated constraint.
+    /// The lowest evaluation that satisfies the constraints which the objective returns.
     pub best: Option<usize>,
-    /// The first success, whose outputs all others must match.
+    /// The first successful evaluation. All later ones must have the same number of outputs.
     pub example: Option<usize>,
     pub successes: usize,
-    /// Whether any two successes differ in value.
+    /// Whether any two successful evaluations differ in value or in violation.
     pub is_varied: bool,
     /// How far typical values are from the best. This is the scale of all tolerances on values.
     pub spread: f64,
     pub representatives: Representatives,
     pub compression: Compression,
     /// The latest evaluation at each point, by the coordinates' bits.
-    known: HashMap<Vec<u64>, usize>,
+    index_of_point: HashMap<Vec<u64>, usize>,
 }
 
 impl Archive {
     pub fn new(grid: Grid, is_noisy: bool) -> Self {
         Self {
-            representatives: Representatives::new(Window::whole(&grid), summary_size(&grid)),
+            representatives: Representatives::new(Window::whole(&grid), max_representatives(&grid)),
             grid,
             is_noisy,
             noise: 0.0,
@@ -61,12 +61,12 @@ impl Archive {
             is_varied: false,
             spread: 0.0,
             compression: Compression::default(),
-            known: HashMap::new(),
+            index_of_point: HashMap::new(),
         }
     }
 
-    /// Stores an evaluation and returns its place. A known point keeps its place, and its outcome
-    /// too unless the new one is better, as a failure's second try may be.
+    /// Stores an evaluation and returns its index. Without noise, a known point keeps its index,
+    /// and its result is replaced only by a better one, such as a successful retry after a failure.
     pub fn add(&mut self, mut new: Evaluation) -> Result<usize> {
         ensure!(
             self.grid.contains(&new.x),
@@ -77,36 +77,37 @@ impl Archive {
                 && [&new.residuals, &new.objectives, &new.margins]
                     .into_iter()
                     .flatten()
-                    .all(|each| each.is_finite()),
+                    .all(|number| number.is_finite()),
             "An evaluation's value, residuals, objectives and constraints must all be finite. \
              Only the value may be +inf, which marks a failed evaluation."
         );
-        let known = self.find(&new.x).filter(|_| !self.is_noisy);
-        if let Some(index) = known.filter(|&index| self[index].value <= new.value) {
+        let existing = self.find(&new.x).filter(|_| !self.is_noisy);
+        if let Some(index) = existing.filter(|&index| self[index].value <= new.value) {
             return Ok(index);
         }
-        if let Some(first) = self
-            .example
-            .filter(|_| new.value.is_finite())
-            .map(|first| &self[first])
+        if let Some(example) = self.example
+            && new.value.is_finite()
         {
-            let due = [
+            let first = &self[example];
+            let lengths = [
                 self.compression.length(first.residuals.len()),
                 first.objectives.len(),
                 first.margins.len(),
             ];
             ensure!(
-                due == [&new.residuals, &new.objectives, &new.margins].map(Vec::len),
+                lengths == [&new.residuals, &new.objectives, &new.margins].map(Vec::len),
                 "Evaluations must agree in their number of residuals, objectives and constraints."
             );
             self.is_varied |= new.value != first.value || new.violation() != first.violation();
         }
         new.residuals = self.compression.compress(new.residuals);
         self.has_violation |= new.violation() > 0.0;
-        let index = known.unwrap_or(self.evaluations.len());
-        self.known.insert(bits(&new.x), index);
-        self.example = self.example.or(new.value.is_finite().then_some(index));
-        self.successes += usize::from(new.value.is_finite());
+        let index = existing.unwrap_or(self.evaluations.len());
+        self.index_of_point.insert(bits(&new.x), index);
+        if new.value.is_finite() {
+            self.example.get_or_insert(index);
+            self.successes += 1;
+        }
         match self.evaluations.get_mut(index) {
             Some(old) => *old = new,
             None => self.evaluations.push(new),
@@ -121,7 +122,7 @@ impl Archive {
         let Some(best) = self.best.or(self.example) else {
             return;
         };
-        // The first evaluations count too, since within wide bounds one representative stands for all.
+        // Include the first evaluations, since wide bounds may leave only one representative.
         let first = 0..self.evaluations.len().min(self.grid.dimension() + 2);
         let members = self.representatives.members.iter().copied().chain(first);
         let mut differences: Vec<f64> = members
@@ -131,14 +132,13 @@ impl Archive {
         if !differences.is_empty() {
             // Values can be huge far from the best point, so take less than the median.
             let quartile = differences.len() / 4;
-            self.spread = *differences
-                .select_nth_unstable_by(quartile, f64::total_cmp)
-                .1;
+            differences.select_nth_unstable_by(quartile, f64::total_cmp);
+            self.spread = differences[quartile];
         }
     }
 
-    /// The largest change of `value` that matters to nobody. A value may include a large constant,
-    /// or be almost zero, so its magnitude is kept within a range below the spread.
+    /// The largest negligible change of `value`. A value may include a large constant, or be almost
+    /// zero, so its magnitude is clamped to a range below the spread.
     pub fn negligible(&self, value: f64) -> f64 {
         let magnitude = value
             .abs()
@@ -187,7 +187,7 @@ impl Archive {
     }
 
     pub fn find(&self, x: &[f64]) -> Option<usize> {
-        self.known.get(&bits(x)).copied()
+        self.index_of_point.get(&bits(x)).copied()
     }
 
     /// The best feasible evaluation or, without any, the least infeasible one.
@@ -210,21 +210,16 @@ impl Archive {
         self.evaluations.len().saturating_sub(RECENT)..self.evaluations.len()
     }
 
-    /// The representatives of what lies in `window`, or just outside it.
+    /// The representatives of the evaluations in `window`, or within half a span of it.
     pub fn summary(&self, window: Window) -> Representatives {
         if window.is_whole() {
             return self.representatives.clone();
         }
-        let mut summary = Representatives::new(window, summary_size(&self.grid));
-        for index in self
-            .representatives
-            .members
-            .iter()
-            .copied()
-            .chain(self.recent())
-        {
-            let shares = summary.window.shares(&self[index].x);
-            if shares.iter().all(|share| (-0.5..1.5).contains(share)) {
+        let mut summary = Representatives::new(window, max_representatives(&self.grid));
+        let members = self.representatives.members.iter().copied();
+        for index in members.chain(self.recent()) {
+            let coordinates = summary.window.shares(&self[index].x);
+            if coordinates.iter().all(|x| (-0.5..1.5).contains(x)) {
                 summary.add(&self.evaluations, index);
             }
         }
@@ -249,12 +244,14 @@ impl Archive {
         self.best.map_or(f64::INFINITY, |best| self[best].value)
     }
 
-    /// The better of the best evaluation so far and another, which never wins if it failed or is not allowed.
+    /// The better of `best` and `other`. If `other` failed or is infeasible, this is `best`.
     pub fn better(&self, best: Option<usize>, other: usize) -> Option<usize> {
         let to_beat = best.map_or(f64::INFINITY, |best| self[best].value);
-        (self[other].feasible_value() < to_beat)
-            .then_some(other)
-            .or(best)
+        if self[other].feasible_value() < to_beat {
+            Some(other)
+        } else {
+            best
+        }
     }
 }
 
@@ -270,8 +267,8 @@ fn bits(x: &[f64]) -> Vec<u64> {
     x.iter().map(|value| value.to_bits()).collect()
 }
 
-/// How many evaluations a model stands on: somewhat more than fix a quadratic, and more again to
-/// average out noise.
+/// The size of a model's training set: somewhat more points than determine a quadratic, and more
+/// again to average out noise.
 fn model_size(grid: &Grid, noisy: bool) -> usize {
     let d = grid.dimension() as f64;
     let size = TUNED.model_points * (d + 1.0) * (d + 2.0) / 2.0 + 2.0 * d + 7.0;
@@ -279,6 +276,6 @@ fn model_size(grid: &Grid, noisy: bool) -> usize {
     size.min(TUNED.most_points.max(3.0 * d)) as usize
 }
 
-fn summary_size(grid: &Grid) -> usize {
+fn max_representatives(grid: &Grid) -> usize {
     model_size(grid, false).max(TUNED.representatives as usize)
 }

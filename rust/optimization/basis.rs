@@ -1,11 +1,11 @@
-//! A search's own coordinates, in which its typical step has length 1 in every direction.
+//! The local coordinates of a search, in which a typical step has length 1 in every direction.
 
 use faer::Mat;
 
 use super::algebra::{Eigen, add_scaled, apply, diagonal, norm, row, squared_radii, subtract};
 
-/// No axis grows this many times longer than another, so that both maps stay accurate. The units
-/// of the parameters do not count, since they cost no accuracy.
+/// The limit on the ratio of the axes' lengths, which keeps the map and its inverse accurate. It
+/// applies after each parameter is divided by its extent, since units do not affect accuracy.
 const MAX_ELONGATION: f64 = 1e9;
 
 /// The map `x = centre + axes * z` between the box and a search's coordinates.
@@ -40,7 +40,7 @@ impl Basis {
         (self.axes.squared_norm_l2() / self.centre.len() as f64).sqrt()
     }
 
-    /// How far the unit ball reaches along one axis of the box.
+    /// The half-width of the unit ball along one axis of the box.
     pub fn extent(&self, axis: usize) -> f64 {
         norm(&row(&self.axes, axis))
     }
@@ -64,25 +64,24 @@ impl Basis {
         }
     }
 
-    /// Stretches the basis by `factors` along the eigenvectors, but no axis past the box's width.
+    /// Stretches the basis by `factors` along the eigenvectors. The factors are limited so that no
+    /// axis becomes longer than the box, and the basis stays well conditioned.
     pub fn stretch(&mut self, directions: &Eigen, factors: &[f64]) {
-        let (size, reaches) = (factors.len(), self.extents().collect::<Vec<f64>>());
+        let size = factors.len();
+        let extents: Vec<f64> = self.extents().collect();
         let in_box = &self.axes * &directions.vectors;
-        let allowed = |(index, &factor): (usize, &f64)| {
-            let along = in_box.col_as_slice(index);
-            let unitless: f64 = along
-                .iter()
-                .zip(&reaches)
-                .map(|(a, reach)| (a / reach).powi(2))
-                .sum();
-            let least = (unitless.sqrt() * MAX_ELONGATION).recip();
-            factor.min(norm(along).recip()).max(least.min(1.0))
+        let limited = |(index, &factor): (usize, &f64)| {
+            let direction = in_box.col_as_slice(index);
+            let relative = direction.iter().zip(&extents).map(|(x, extent)| x / extent);
+            let relative_length = relative.map(|x| x.powi(2)).sum::<f64>().sqrt();
+            let smallest = (relative_length * MAX_ELONGATION).recip();
+            factor.min(norm(direction).recip()).max(smallest.min(1.0))
         };
-        let factors: Vec<f64> = factors.iter().enumerate().map(allowed).collect();
+        let factors: Vec<f64> = factors.iter().enumerate().map(limited).collect();
         let reciprocals: Vec<f64> = factors.iter().map(|factor| factor.recip()).collect();
         let axes = &self.axes * directions.with_values(&factors);
         let inverse = directions.with_values(&reciprocals) * &self.inverse;
-        let unitless = Mat::from_fn(size, size, |i, axis| inverse[(i, axis)] * reaches[axis]);
+        let unitless = Mat::from_fn(size, size, |i, axis| inverse[(i, axis)] * extents[axis]);
         if unitless.squared_norm_l2().sqrt() < 1e3 * MAX_ELONGATION {
             (self.axes, self.inverse) = (axes, inverse);
         }

@@ -9,7 +9,7 @@ pub struct Evaluation {
     pub value: f64,
     /// Empty unless the value is half their sum of squares.
     pub residuals: Vec<f64>,
-    /// Empty unless there are several.
+    /// Empty unless there are several objectives.
     pub objectives: Vec<f64>,
     /// The constraints that the objective returned. Each is at least 0 if it is satisfied.
     pub margins: Vec<f64>,
@@ -18,7 +18,7 @@ pub struct Evaluation {
 /// One of an evaluation's numbers, for a model to predict.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Output {
-    /// The value or, in a fit, the residuals.
+    /// The value, or the residuals in a least-squares problem.
     #[default]
     Value,
     Objective(usize),
@@ -70,8 +70,8 @@ impl Evaluation {
     }
 }
 
-/// The margin, 0 or 1, that all the `evaluations` which satisfy a constraint have on it. There is
-/// one if the constraint is clipped at zero or is Boolean, and so gives no distance to its boundary.
+/// The margin, 0 or 1, if it is the same in all the `evaluations` that satisfy the constraint. Such
+/// a constraint is clipped at zero or is Boolean, so it gives no distance to its boundary.
 pub fn constant_margin<'a>(
     evaluations: impl Iterator<Item = &'a Evaluation>,
     constraint: usize,

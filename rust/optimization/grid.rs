@@ -1,7 +1,7 @@
 //! The box, and the one place that rounds its points to integers and categories.
 //!
 //! Every side has length 1. An axis has its origin where the parameter is nearest to zero, so that
-//! small values keep all their digits however generous the bounds are.
+//! small values keep all their digits however wide the bounds are.
 
 use std::ops::Range;
 
@@ -9,20 +9,21 @@ use super::algebra::dot;
 use crate::ensure;
 use crate::error::Result;
 
-/// The coordinates of a category's chosen and other choices: the centres of two levels.
+/// The one-hot coordinates of the chosen and the other choices: the centres of two cells.
 const CHOSEN: f64 = 0.75;
 const OTHER: f64 = 0.25;
 const SUM_TOLERANCE: f64 = 1e-14;
 
 #[derive(Clone, Copy)]
 pub struct Axis {
-    /// From -1 to 0.
+    /// The lower bound, from -1 to 0.
     pub low: f64,
-    /// How many equal cells it has; 0 for a real parameter.
+    /// The number of equal cells, or 0 for a real parameter.
     pub levels: u64,
-    /// Whether the order of its cells means nothing.
+    /// Whether the cells are unordered choices.
     pub is_nominal: bool,
-    /// The size that values are expected to have. It is 1 unless the bounds are far wider.
+    /// The expected magnitude of the coordinate. It is 1 unless the bounds are much wider than
+    /// that.
     pub typical: f64,
 }
 
@@ -58,20 +59,20 @@ impl SumLimits {
 pub struct Grid {
     pub axes: Vec<Axis>,
     pub sums: Vec<SumLimits>,
-    /// Per category that has an axis a choice, those axes. The largest is the choice.
+    /// The axes of each one-hot encoded parameter. The largest coordinate gives the choice.
     groups: Vec<Range<usize>>,
 }
 
 impl Grid {
     pub fn new(axes: Vec<Axis>, groups: Vec<Range<usize>>, sums: Vec<SumLimits>) -> Result<Self> {
-        let is_sound = |axis: &Axis| (-1.0..=0.0).contains(&axis.low) && axis.typical > 0.0;
+        let is_valid = |axis: &Axis| (-1.0..=0.0).contains(&axis.low) && axis.typical > 0.0;
         ensure!(
-            !axes.is_empty() && axes.iter().all(is_sound),
+            !axes.is_empty() && axes.iter().all(is_valid),
             "The search box needs 1 or more axes, each with low in [-1, 0] and a typical size > 0."
         );
-        let inside = |group: &Range<usize>| group.start < group.end && group.end <= axes.len();
+        let is_inside = |group: &Range<usize>| group.start < group.end && group.end <= axes.len();
         ensure!(
-            groups.iter().all(inside),
+            groups.iter().all(is_inside),
             "A categorical parameter's one-hot axes must be a non-empty range of the search axes."
         );
         ensure!(
@@ -99,7 +100,7 @@ impl Grid {
         }
     }
 
-    /// The box from 0 to 1, with so many cells along each axis.
+    /// The box from 0 to 1, with the given number of cells along each axis.
     pub fn unit(levels: &[u64]) -> Self {
         let axis = |&levels: &u64| Axis {
             low: 0.0,
@@ -165,22 +166,20 @@ impl Grid {
         self.axes.iter().any(|axis| axis.typical < 1.0)
     }
 
-    /// Per axis, the width of the box that someone who knew `x` would have chosen.
+    /// A length scale for each axis near `x`. It is 1 unless the bounds are much wider than the
+    /// values.
     pub fn length_scales(&self, x: &[f64]) -> Vec<f64> {
-        let span = |(axis, x): (&Axis, &f64)| (10.0 * x.abs().max(axis.typical)).min(1.0);
-        self.axes.iter().zip(x).map(span).collect()
+        let scale = |(axis, x): (&Axis, &f64)| (10.0 * x.abs().max(axis.typical)).min(1.0);
+        self.axes.iter().zip(x).map(scale).collect()
     }
 
-    /// Whether `lengths` are all under `share` of the size of `x`, or near zero of a small size.
-    pub fn is_tiny(&self, lengths: impl Iterator<Item = f64>, x: &[f64], share: f64) -> bool {
-        let sizes = self
-            .axes
-            .iter()
-            .zip(x)
-            .map(|(axis, x)| x.abs().max(0.01 * axis.typical));
+    /// Whether each length is at most a `fraction` of the magnitude of its coordinate in `x`. Near
+    /// zero, a hundredth of the typical size replaces that magnitude.
+    pub fn is_tiny(&self, lengths: impl Iterator<Item = f64>, x: &[f64], fraction: f64) -> bool {
+        let magnitude = |(axis, x): (&Axis, &f64)| x.abs().max(0.01 * axis.typical);
         lengths
-            .zip(sizes)
-            .all(|(length, size)| length.abs() <= share * size)
+            .zip(self.axes.iter().zip(x).map(magnitude))
+            .all(|(length, magnitude)| length.abs() <= fraction * magnitude)
     }
 
     /// Whether two points agree in every integer and category.
@@ -192,6 +191,7 @@ impl Grid {
     pub fn clip(&self, mut x: Vec<f64>) -> Vec<f64> {
         for (value, &Axis { low, .. }) in x.iter_mut().zip(&self.axes) {
             let number = if value.is_nan() { low + 0.5 } else { *value };
+            // Adding zero turns -0 into 0, so that equal points have equal bits.
             *value = number.clamp(low, low + 1.0) + 0.0;
         }
         x
@@ -211,30 +211,27 @@ impl Grid {
         }
         for axis in self.discrete_axes() {
             let (low, levels) = (self.axes[axis].low, self.axes[axis].levels as f64);
-            x[axis] = low + (((x[axis] - low) * levels).floor().min(levels - 1.0) + 0.5) / levels;
+            let level = ((x[axis] - low) * levels).floor().min(levels - 1.0);
+            x[axis] = low + (level + 0.5) / levels;
         }
         x
     }
 
-    /// Every change of one category, and of one integer by one, as an axis and its new value.
+    /// The moves from `x` that change one category, or one integer by 1, each as (axis, new value).
     pub fn moves(&self, x: &[f64]) -> Vec<(usize, f64)> {
         let moves_of = |axis: usize| {
+            let (low, high) = self.ends(axis);
             let Axis {
-                low,
-                levels,
-                is_nominal,
-                ..
+                levels, is_nominal, ..
             } = self.axes[axis];
-            let reach = if is_nominal { levels as i64 } else { 1 };
-            let first = if self.parameter(axis).len() > 1 {
-                1
-            } else {
-                -reach
-            };
-            let cells = (first..=reach).filter(|&cells| cells != 0);
-            cells
-                .map(move |cells| (axis, x[axis] + cells as f64 * self.cell(axis)))
-                .filter(move |(_, to)| (low..low + 1.0).contains(to))
+            let last = if is_nominal { levels as i64 } else { 1 };
+            // A one-hot choice changes only by raising another choice's axis.
+            let is_one_hot = self.parameter(axis).len() > 1;
+            let first = if is_one_hot { 1 } else { -last };
+            let offsets = (first..=last).filter(|&offset| offset != 0);
+            offsets
+                .map(move |offset| (axis, x[axis] + offset as f64 * self.cell(axis)))
+                .filter(move |(_, to)| (low..high).contains(to))
         };
         self.discrete_axes().flat_map(moves_of).collect()
     }
@@ -242,7 +239,7 @@ impl Grid {
     /// `x` after one of its [`Self::moves`].
     pub fn after_move(&self, x: &[f64], (axis, to): (usize, f64)) -> Vec<f64> {
         let mut x = x.to_vec();
-        // A little more, so that a new choice beats the old one.
+        // Overshoot slightly, so that a new one-hot choice does not tie with the old one.
         x[axis] = to + 0.1 * self.cell(axis);
         self.snap(x)
     }

@@ -1,4 +1,4 @@
-//! The best evaluations of their surroundings: a bounded summary of a window.
+//! A summary of a window, of bounded size: the evaluations that have no better one nearby.
 
 use super::constants::TUNED;
 use super::evaluation::Evaluation;
@@ -8,7 +8,7 @@ use super::window::Window;
 pub struct Representatives {
     pub window: Window,
     pub members: Vec<usize>,
-    /// The distance within which one stands for others. It grows to keep them within `limit`.
+    /// The smallest distance between members. It grows to keep their number within `limit`.
     spacing: f64,
     limit: usize,
 }
@@ -25,21 +25,22 @@ impl Representatives {
 
     pub fn add(&mut self, all: &[Evaluation], index: usize) {
         self.members.retain(|&other| other != index);
-        self.offer(all, index);
+        self.insert_if_best(all, index);
         while self.members.len() > self.limit {
             self.spacing *= 1.14;
             for other in std::mem::take(&mut self.members) {
-                self.offer(all, other);
+                self.insert_if_best(all, other);
             }
         }
     }
 
-    /// Lets an evaluation stand for worse ones near it, unless a better one is near.
-    fn offer(&mut self, all: &[Evaluation], index: usize) {
+    /// Adds an evaluation and removes the members near it, unless one of those is at least as good.
+    fn insert_if_best(&mut self, all: &[Evaluation], index: usize) {
         let is_near =
             |other: usize| self.window.distance(&all[other].x, &all[index].x) < self.spacing;
-        let covers = |&other: &usize| all[other].rank() <= all[index].rank() && is_near(other);
-        if !self.members.iter().any(covers) {
+        let is_better_neighbour =
+            |&other: &usize| all[other].rank() <= all[index].rank() && is_near(other);
+        if !self.members.iter().any(is_better_neighbour) {
             self.members.retain(|&other| !is_near(other));
             self.members.push(index);
         }

@@ -1,4 +1,4 @@
-//! What a search may know when it proposes a point.
+//! The inputs that every search needs to propose a point.
 
 use rand::RngExt;
 use rand_distr::StandardNormal;
@@ -16,7 +16,7 @@ pub struct SearchState<'a> {
     /// The points that are being evaluated.
     pub pending: Vec<&'a [f64]>,
     pub rng: &'a mut Rng,
-    /// The Z-confidence.
+    /// The Z-confidence: the half-width of a confidence interval, in standard deviations.
     pub z: f64,
     /// The value to beat.
     pub best_known: f64,
@@ -32,7 +32,7 @@ impl SearchState<'_> {
         self.archive.find(x).is_none() && !self.pending.contains(&x)
     }
 
-    /// A normal vector with a mean squared length of 1.
+    /// A Gaussian random vector with a mean squared length of 1.
     pub fn direction(&mut self) -> Vec<f64> {
         let dimension = self.dimension();
         let normal: Vec<f64> = (0..dimension)

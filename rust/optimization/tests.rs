@@ -1,20 +1,24 @@
-//! The model against its definitions, and the engine against awkward results.
+//! Property tests of the numerical parts, and of the engine with extreme results.
 
 use faer::Mat;
 use proptest::prelude::*;
 use rand::RngExt;
 
-use super::algebra::{Cholesky, add_scaled, apply, as_column, dot, norm, squared_distance};
+use super::algebra::{
+    Cholesky, add_scaled, apply, as_column, dot, multiply, norm, squared_distance,
+};
 use super::archive::Archive;
 use super::basis::Basis;
 use super::compression::Compression;
 use super::constraints::Constraints;
+use super::dominance::{covers, improvement};
 use super::engine::{Engine, Options};
 use super::estimates::{gain, jacobian, noise};
 use super::evaluation::Evaluation;
 use super::gp::fit::Fitter;
 use super::gp::model::Surrogate;
 use super::grid::Grid;
+use super::qp::{HalfSpace, nearest_point};
 use super::trust_region::TrustRegion;
 use crate::random::{Rng, stream};
 
@@ -80,7 +84,7 @@ proptest! {
     }
 
     #[test]
-    fn the_lower_bound_has_the_gradient_of_its_differences(seed: u64, with_residuals: bool) {
+    fn the_lower_bounds_gradient_matches_finite_differences(seed: u64, with_residuals: bool) {
         let rng = &mut stream(seed, &[]);
         let (_, model) = wavy_model(rng, with_residuals);
         let (z, along) = (vector(rng, 3), vector(rng, 3));
@@ -94,10 +98,8 @@ proptest! {
     fn the_model_passes_near_its_points(seed: u64) {
         let (archive, model) = wavy_model(&mut stream(seed, &[]), false);
         let (mean, deviation) = model.interval(&model.place(0));
-        let truth = model
-            .warped
-            .forward(archive[model.members[0]].value);
-        // The model may put some of the waves down to noise.
+        let truth = model.warped.forward(archive[model.members[0]].value);
+        // The model may explain some of the waves as noise.
         let spread = deviation.hypot(model.noise());
         assert!((mean - truth).abs() < 3.0 * spread + 1e-9, "{mean} {truth} {spread}");
         assert!(deviation < model.interval(&[2.0; 3]).1);
@@ -115,7 +117,7 @@ proptest! {
     }
 
     #[test]
-    fn no_results_drive_a_proposal_out_of_the_box(
+    fn proposals_stay_in_the_box_after_extreme_results(
         seed: u64, size in 1..5usize, noisy: bool, outputs in 0..3usize
     ) {
         let rng = &mut stream(seed, &[]);
@@ -126,26 +128,90 @@ proptest! {
         }
         let start = rng.random::<bool>().then(|| grid.snap(vec![1e-12; size]));
         let options = Options {
-            seed,
             start,
             population_size: 2,
             population_limit: 7,
             stop: None,
         };
         let mut archive = Archive::new(grid, noisy);
-        let mut engine = Engine::new(&archive, options).unwrap();
+        let mut engine = Engine::new(&archive, options, seed).unwrap();
         for ticket in 0..250 {
             let x = engine.propose(&archive, ticket, 3.0, Constraints(None));
             let value = [0.0, 1.0, 1e-150, 1e150, -1e150, f64::INFINITY, rng.random()]
                 [rng.random_range(0..7)];
             let residuals = vec![value; if value.is_finite() { outputs } else { 0 }];
             let value = value * if outputs > 0 { value } else { 1e150 };
-            // This refuses a point outside the box.
-            let index = archive.add(Evaluation { x, value, residuals, ..Default::default() }).unwrap();
+            let evaluation = Evaluation { x, value, residuals, ..Default::default() };
+            // `add` returns an error for a point outside the box.
+            let index = archive.add(evaluation).unwrap();
             engine.observe(&archive, index, Some(ticket), true);
         }
-        noise::best_mean(&archive, &[0]);
+        noise::best_mean(&archive, &[0], 2.0);
         gain::remaining_gain(&archive, 2.0);
         jacobian::jacobian(&archive, 0, 0.0);
+    }
+}
+
+proptest! {
+    #![proptest_config(crate::testing::seeded(200))]
+
+    #[test]
+    fn hypervolume_improvement_counts_the_cells_that_only_the_new_point_covers(
+        seed: u64, n_objectives in 2..5u32, n_others in 0..9usize
+    ) {
+        let rng = &mut stream(seed, &[]);
+        let mut draw = || -> Vec<f64> {
+            (0..n_objectives).map(|_| f64::from(rng.random_range(0..5u8))).collect()
+        };
+        let point = draw();
+        let others: Vec<Vec<f64>> = (0..n_others).map(|_| draw()).collect();
+        // The digits of a cell's number in base 5 are its lowest corner.
+        let corner = |cell: u32| -> Vec<f64> {
+            (0..n_objectives).map(|axis| f64::from(cell / 5u32.pow(axis) % 5)).collect()
+        };
+        let is_new = |corner: &Vec<f64>| {
+            covers(&point, corner) && !others.iter().any(|other| covers(other, corner))
+        };
+        let count = (0..5u32.pow(n_objectives)).map(corner).filter(is_new).count();
+        assert_eq!(improvement(&point, &others, &vec![5.0; point.len()]), count as f64);
+    }
+
+    #[test]
+    fn the_nearest_point_satisfies_the_kkt_conditions(
+        seed: u64, size in 1..7usize, n_half_spaces in 1..12usize
+    ) {
+        let rng = &mut stream(seed, &[]);
+        let compliance: Vec<f64> = vector(rng, size).iter().map(|x| 10f64.powf(*x)).collect();
+        let target = add_scaled(&vector(rng, size), 2.0, &vector(rng, size));
+        // The hard half-spaces all contain this point. The soft ones may contradict each other.
+        let feasible = vector(rng, size);
+        let half_space = |_| {
+            let normal = vector(rng, size);
+            let (slack, softness) = if rng.random() {
+                (rng.random_range(0.0..1.0), 0.0)
+            } else {
+                (rng.random_range(-1.0..1.0), rng.random_range(0.01..1.0))
+            };
+            HalfSpace { limit: dot(&normal, &feasible) + slack, normal, softness }
+        };
+        let half_spaces: Vec<HalfSpace> = (0..n_half_spaces).map(half_space).collect();
+
+        let cold = vec![0.0; n_half_spaces];
+        let mut warm = cold.clone();
+        nearest_point(&half_spaces, &compliance, &vector(rng, size), &mut warm);
+        let arbitrary = vector(rng, n_half_spaces).iter().map(|x| x.max(0.0)).collect();
+        for mut multipliers in [cold, warm, arbitrary] {
+            let point = nearest_point(&half_spaces, &compliance, &target, &mut multipliers);
+            let mut stationary = target.clone();
+            for (half, &multiplier) in half_spaces.iter().zip(&multipliers) {
+                let violation = dot(&half.normal, &point) - half.limit - half.softness * multiplier;
+                assert!(multiplier >= 0.0, "dual feasibility: {multiplier}");
+                assert!(violation < 1e-7, "primal feasibility: {violation}");
+                assert!(multiplier == 0.0 || violation > -1e-7, "complementarity: {violation}");
+                let displacement = multiply(&half.normal, &compliance);
+                stationary = add_scaled(&stationary, -multiplier, &displacement);
+            }
+            assert!(squared_distance(&point, &stationary) < 1e-18, "stationarity");
+        }
     }
 }

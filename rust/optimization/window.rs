@@ -1,4 +1,4 @@
-//! The part of the box that a global search looks at: all of it, unless the bounds are generous.
+//! The part of the box that a global search covers. It is the whole box unless the bounds are wide.
 
 use rand::RngExt;
 use rand_distr::Exp1;
@@ -18,30 +18,28 @@ impl Window {
         Self::around(grid, &vec![0.0; grid.dimension()], 1.0)
     }
 
-    /// From the natural size around `x` (`zoom` 0) to the whole box (1), by decades.
+    /// A window around `x`. Its spans are the length scales at `x` for `zoom` 0 and the whole box
+    /// for `zoom` 1, with geometric interpolation between them.
     pub fn around(grid: &Grid, x: &[f64], zoom: f64) -> Self {
-        Self::centred(
-            grid,
-            x,
-            grid.length_scales(x)
-                .iter()
-                .map(|span| span.powf(1.0 - zoom))
-                .collect(),
-        )
+        let scales = grid.length_scales(x);
+        let spans = scales.iter().map(|scale| scale.powf(1.0 - zoom));
+        Self::centred(grid, x, spans.collect())
     }
 
-    /// So much of this window's size around `x`, but every choice of a category.
-    pub fn narrowed(&self, grid: &Grid, x: &[f64], share: f64) -> Self {
-        let span = |axis: usize| match grid.is_category(axis) {
-            true => 1.0,
-            false => (share * self.spans[axis])
-                .max(4.0 * grid.cell(axis))
-                .min(1.0),
+    /// A window around `x` with a `fraction` of this one's spans. Categorical axes keep all
+    /// choices.
+    pub fn narrowed(&self, grid: &Grid, x: &[f64], fraction: f64) -> Self {
+        let span = |axis: usize| {
+            if grid.is_category(axis) {
+                return 1.0;
+            }
+            let span = fraction * self.spans[axis];
+            span.max(4.0 * grid.cell(axis)).min(1.0)
         };
         Self::centred(grid, x, (0..x.len()).map(span).collect())
     }
 
-    /// The same, but so narrow along categories that a basis in it keeps their choices.
+    /// Narrows the categorical axes, so that the steps of [`Self::basis`] do not change a choice.
     pub fn keeping_choices(mut self, grid: &Grid) -> Self {
         for axis in (0..grid.dimension()).filter(|&axis| grid.is_category(axis)) {
             self.spans[axis] = 0.1 * grid.cell(axis);
@@ -66,35 +64,36 @@ impl Window {
         self.spans.iter().all(|&span| span == 1.0)
     }
 
-    /// The point that lies `share(axis)` of the way across.
-    pub fn at(&self, mut share: impl FnMut(usize) -> f64) -> Vec<f64> {
-        let place = |axis: usize| self.low[axis] + share(axis) * self.spans[axis];
-        (0..self.low.len()).map(place).collect()
+    /// The point with the given window coordinates, which run from 0 to 1 across the window.
+    pub fn at(&self, mut coordinate: impl FnMut(usize) -> f64) -> Vec<f64> {
+        let in_box = |axis: usize| self.low[axis] + coordinate(axis) * self.spans[axis];
+        (0..self.low.len()).map(in_box).collect()
     }
 
-    /// The inverse of [`Self::at`].
+    /// The window coordinates of `x`, which run from 0 to 1 across the window.
     pub fn shares(&self, x: &[f64]) -> Vec<f64> {
-        let share = |axis: usize| (x[axis] - self.low[axis]) / self.spans[axis];
-        (0..x.len()).map(share).collect()
+        let coordinate = |axis: usize| (x[axis] - self.low[axis]) / self.spans[axis];
+        (0..x.len()).map(coordinate).collect()
     }
 
-    /// A uniform point, whose real coordinates keep `margin` from the sides.
+    /// A uniform random point, whose real coordinates are at least `margin` from the sides.
     pub fn draw(&self, grid: &Grid, rng: &mut Rng, margin: f64) -> Vec<f64> {
         let x = self.at(|axis| {
             let margin = if grid.is_real(axis) { margin } else { 0.0 };
             rng.random_range(margin..1.0 - margin)
         });
         // Normalised exponential variates are uniform on a simplex.
-        self.with_shares(grid, x, || rng.sample(Exp1))
+        self.snap_with_sums(grid, x, || rng.sample(Exp1))
     }
 
     pub fn centre(&self, grid: &Grid) -> Vec<f64> {
-        self.with_shares(grid, self.at(|_| 0.5), || 1.0)
+        self.snap_with_sums(grid, self.at(|_| 0.5), || 1.0)
     }
 
-    /// Snaps `x` to the grid. In a window of the whole box, each group of shares first divides its
-    /// total in the proportions that `proportion` returns, since few points of the box are feasible.
-    fn with_shares(
+    /// Snaps `x` to the grid. First, each group of shares whose axes the window covers fully
+    /// divides its total in the ratios that `proportion` returns, since few points of the box
+    /// satisfy a sum.
+    fn snap_with_sums(
         &self,
         grid: &Grid,
         mut x: Vec<f64>,
@@ -112,7 +111,7 @@ impl Window {
         grid.snap(x)
     }
 
-    /// The root mean square difference, in shares of the window.
+    /// The root mean square difference, in window coordinates.
     pub fn distance(&self, first: &[f64], second: &[f64]) -> f64 {
         let parts = first.iter().zip(second).zip(&self.spans);
         let squares: f64 = parts.map(|((a, b), span)| ((a - b) / span).powi(2)).sum();

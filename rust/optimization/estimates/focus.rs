@@ -1,4 +1,4 @@
-//! A basis and a model for a point that no search has prepared them for.
+//! Building a basis and a model around a point that has no local search.
 
 use crate::optimization::algebra::{Eigen, ascending, norm};
 use crate::optimization::archive::Archive;
@@ -8,13 +8,13 @@ use crate::optimization::gp::model::Surrogate;
 use crate::optimization::local::step::reshape;
 use crate::optimization::window::Window;
 
-/// The evaluations nearest to `centre`, of which no two are closer than `spacing`.
+/// Up to `count` wanted evaluations nearest to `centre`, of which no two are closer than `spacing`.
 pub fn around(
     archive: &Archive,
     centre: usize,
     spacing: f64,
     count: usize,
-    wanted: impl Fn(usize) -> bool,
+    is_wanted: impl Fn(usize) -> bool,
 ) -> Vec<usize> {
     let window = Window::around(&archive.grid, &archive[centre].x, 0.0);
     let distance = |a: usize, b: usize| window.distance(&archive[a].x, &archive[b].x);
@@ -23,14 +23,14 @@ pub fn around(
     let mut kept: Vec<usize> = Vec::new();
     for index in ascending(&distances) {
         let is_apart = |&other: &usize| distance(index, other) >= spacing;
-        if kept.len() < count && wanted(index) && kept.iter().all(is_apart) {
+        if kept.len() < count && is_wanted(index) && kept.iter().all(is_apart) {
             kept.push(index);
         }
     }
     kept
 }
 
-/// A basis at `centre` that fits the fitter's points in size and shape, and its model.
+/// A model at `centre`, in a basis that is adapted to the size and shape of the fitter's points.
 pub fn focus(
     archive: &Archive,
     centre: usize,
@@ -46,9 +46,9 @@ pub fn focus(
         if size <= dimension + 2 {
             break;
         }
-        // The basis reaches as far as this member.
-        let rim = (size / 3).max(2 * dimension).min(size - 1);
-        let factor = norm(&model.place(rim)).clamp(1e-13 / scale, 1.0 / scale);
+        // Scale the basis so that this training point lies on the trust-region boundary.
+        let outermost = (size / 3).max(2 * dimension).min(size - 1);
+        let factor = norm(&model.place(outermost)).clamp(1e-13 / scale, 1.0 / scale);
         scale *= factor;
         basis.scale(factor);
         if (0.5..2.0).contains(&factor) {
@@ -59,24 +59,19 @@ pub fn focus(
     Some(model)
 }
 
-/// The basis and fitter with which a local search takes up from `centre`.
+/// The basis and the fitter with which a local search can start from `centre`.
 pub fn resume(archive: &Archive, centre: usize, radius: f64, noisy: bool) -> (Basis, Fitter) {
-    // A model of one plateau would see nothing to gain.
-    let is_telling =
+    // Skip points with the same value, since a model of a plateau predicts no improvement.
+    let is_informative =
         |index: usize| index == centre || archive[index].value != archive[centre].value;
-    let pool = around(
-        archive,
-        centre,
-        0.0,
-        3 * archive.model_size(noisy),
-        is_telling,
-    );
+    let count = 3 * archive.model_size(noisy);
+    let pool = around(archive, centre, 0.0, count, is_informative);
     let mut fitter = Fitter::among(pool).expecting_noise(noisy);
-    let basis = focus(archive, centre, &mut fitter, radius).map(|model| model.basis);
-    (
-        basis.unwrap_or_else(|| widest_basis(archive, centre, radius)),
-        fitter,
-    )
+    let basis = match focus(archive, centre, &mut fitter, radius) {
+        Some(model) => model.basis,
+        None => widest_basis(archive, centre, radius),
+    };
+    (basis, fitter)
 }
 
 fn widest_basis(archive: &Archive, centre: usize, radius: f64) -> Basis {

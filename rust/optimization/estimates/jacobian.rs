@@ -1,4 +1,4 @@
-//! The residuals' slopes, for standard errors.
+//! The residuals' Jacobian, for the standard errors of a least-squares fit.
 
 use faer::Mat;
 
@@ -9,19 +9,17 @@ use crate::optimization::gp::fit::Fitter;
 /// The residuals' Jacobian in the box at `centre`, and the covariance of its errors summed over
 /// the residuals, from evaluations at least `spacing` apart.
 pub fn jacobian(archive: &Archive, centre: usize, spacing: f64) -> Option<(Mat<f64>, Mat<f64>)> {
-    let (grid, own) = (&archive.grid, archive.evaluations.get(centre)?);
-    let alike = |i: usize| archive[i].value.is_finite() && grid.same_cell(&archive[i].x, &own.x);
+    let (grid, x) = (&archive.grid, &archive.evaluations.get(centre)?.x);
+    let is_usable = |i: usize| archive[i].value.is_finite() && grid.same_cell(&archive[i].x, x);
     let count = 2 * archive.model_size(archive.is_noisy);
-    let members = around(archive, centre, spacing, count, alike);
+    let members = around(archive, centre, spacing, count, is_usable);
     let mut fitter = Fitter::among(members).expecting_noise(archive.is_noisy);
     let model = focus(archive, centre, &mut fitter, 0.5)?;
-    let reals = grid.dimension() - grid.discrete_axes().count();
-    (model.has_residuals() && model.members.len() > reals).then(|| {
+    let n_real_axes = grid.dimension() - grid.discrete_axes().count();
+    (model.has_residuals() && model.members.len() > n_real_axes).then(|| {
         let to_box = &model.basis.inverse * model.warped.unit();
-        let errors = to_box.transpose() * model.gradient_covariance() * &to_box;
-        (
-            model.jacobian(&vec![0.0; grid.dimension()]) * to_box,
-            errors,
-        )
+        let covariance = to_box.transpose() * model.gradient_covariance() * &to_box;
+        let origin = vec![0.0; grid.dimension()];
+        (model.jacobian(&origin) * to_box, covariance)
     })
 }

@@ -1,7 +1,6 @@
-//! What the archive says around one point, whichever method filled it.
+//! Estimates around one point, from the evaluations of any method.
 
+pub mod focus;
 pub mod gain;
 pub mod jacobian;
 pub mod noise;
-
-pub mod focus;

@@ -1,8 +1,9 @@
-//! Global searches along the axes, for objectives whose parameters act almost separately.
+//! Global line searches along the axes, for objectives that are almost separable.
 //!
-//! There the basins multiply with the dimension, yet each parameter can be searched on its own.
-//! Crossover tests for that: the best point and another share out their coordinates between two
-//! children, whose values then add up to their parents'.
+//! Such an objective can have exponentially many basins, but each parameter can be searched alone.
+//! A crossover tests for separability: the best point and another exchange half of their
+//! coordinates. If the objective is separable, the children's values have the same sum as the
+//! parents' values.
 
 use rand::seq::SliceRandom;
 
@@ -16,56 +17,54 @@ use crate::optimization::window::Window;
 
 const SMALLEST_SPACING: f64 = 1e-10;
 
-/// Two parents, and their children.
 pub struct Crossover {
-    parents: [f64; 2],
-    unasked: Vec<Vec<f64>>,
-    children: Vec<f64>,
+    parent_values: [f64; 2],
+    unproposed: Vec<Vec<f64>>,
+    child_values: Vec<f64>,
 }
 
 impl Crossover {
-    /// Between the best point and a representative that differs from it much in every coordinate.
+    /// The parents are the best point and a representative that is far from it in every coordinate.
     pub fn new(state: &mut SearchState, window: Window) -> Option<Self> {
         let (archive, summary) = (state.archive, state.archive.summary(window));
         let best = &archive[archive.best?];
-        let own = summary.window.shares(&best.x);
-        let unlikeness = |&i: &usize| {
-            let shares = summary.window.shares(&archive[i].x);
-            let gaps = shares.iter().zip(&own).map(|(a, b)| (a - b).abs().min(0.2));
-            gaps.sum::<f64>()
+        let best_coordinates = summary.window.shares(&best.x);
+        let dissimilarity = |&i: &usize| {
+            let coordinates = summary.window.shares(&archive[i].x);
+            let pairs = coordinates.iter().zip(&best_coordinates);
+            pairs.map(|(a, b)| (a - b).abs().min(0.2)).sum::<f64>()
         };
         let successes = summary
             .members
             .iter()
             .filter(|&&i| archive[i].value.is_finite());
-        let other = &archive[*successes.max_by(|a, b| unlikeness(a).total_cmp(&unlikeness(b)))?];
+        let other =
+            &archive[*successes.max_by(|a, b| dissimilarity(a).total_cmp(&dissimilarity(b)))?];
         let mut axes: Vec<usize> = (0..best.x.len()).collect();
         axes.shuffle(state.rng);
         let mut children = vec![best.x.clone(), other.x.clone()];
-        for axis in axes[..axes.len() / 2]
-            .iter()
-            .flat_map(|&axis| state.grid.parameter(axis))
-        {
+        let exchanged = &axes[..axes.len() / 2];
+        for axis in exchanged.iter().flat_map(|&i| state.grid.parameter(i)) {
             (children[0][axis], children[1][axis]) = (other.x[axis], best.x[axis]);
         }
         Some(Self {
-            parents: [best.value, other.value],
-            unasked: children,
-            children: Vec::new(),
+            parent_values: [best.value, other.value],
+            unproposed: children,
+            child_values: Vec::new(),
         })
     }
 
     pub fn next(&mut self) -> Option<Vec<f64>> {
-        self.unasked.pop()
+        self.unproposed.pop()
     }
 
     pub fn observe(&mut self, value: f64) {
-        self.children.push(value);
+        self.child_values.push(value);
     }
 
-    /// Whether the values add up, once both children are known.
+    /// Whether the objective looks separable, or `None` until both children are evaluated.
     pub fn is_additive(&self) -> Option<bool> {
-        let ([best, other], &[first, second]) = (self.parents, &self.children[..]) else {
+        let ([best, other], &[first, second]) = (self.parent_values, &self.child_values[..]) else {
             return None;
         };
         let effect = (first - best).abs().min((second - best).abs());
@@ -73,7 +72,7 @@ impl Crossover {
     }
 }
 
-/// A point on an axis through the point that was then the best.
+/// The line on which a point was proposed: its axis, and the base at that time.
 #[derive(Clone, Copy)]
 pub struct OnAxis {
     axis: usize,
@@ -84,17 +83,17 @@ pub struct AxisSearch {
     window: Window,
     /// The evaluation through which the lines run.
     pub base: usize,
-    /// With their axes. A category has no line.
+    /// Each line with its axis. Categorical axes have no line.
     lines: Vec<(usize, Line)>,
 }
 
 impl AxisSearch {
     pub fn new(archive: &Archive, base: usize) -> Self {
         let window = Window::around(&archive.grid, &archive[base].x, 0.0);
-        let (grid, shares) = (&archive.grid, window.shares(&archive[base].x));
+        let (grid, coordinates) = (&archive.grid, window.shares(&archive[base].x));
         let axes = (0..grid.dimension()).filter(|&axis| !grid.is_category(axis));
         let lines = axes
-            .map(|axis| (axis, Line::through(shares[axis])))
+            .map(|axis| (axis, Line::through(coordinates[axis])))
             .collect();
         Self {
             window,
@@ -103,51 +102,42 @@ impl AxisSearch {
         }
     }
 
-    /// A point on the line where a gain looks easiest, until none is worth more tries.
+    /// The next point of the line with the lowest difficulty, or `None` if all lines are finished.
     pub fn next(&self, state: &SearchState) -> Option<(Vec<f64>, OnAxis)> {
         let mut x = state.archive[self.base].x.clone();
-        let offer = |&(axis, ref line): &(usize, Line)| {
-            let out = state.pending.iter().filter(|other| other[axis] != x[axis]);
-            let taken: Vec<f64> = out.map(|other| self.window.shares(other)[axis]).collect();
+        let proposal = |&(axis, ref line): &(usize, Line)| {
+            let on_line = state.pending.iter().filter(|other| other[axis] != x[axis]);
+            let pending: Vec<f64> = on_line.map(|x| self.window.shares(x)[axis]).collect();
             let cell = 0.99 * state.grid.cell(axis) / self.window.spans[axis];
-            Some((axis, line.next(cell.max(SMALLEST_SPACING), &taken)?))
+            Some((axis, line.next(cell.max(SMALLEST_SPACING), &pending)?))
         };
-        let offers = self.lines.iter().filter_map(offer);
-        let (axis, (share, _)) = offers.min_by(|(_, a), (_, b)| a.1.total_cmp(&b.1))?;
-        x[axis] = self.window.at(|_| share)[axis];
-        Some((
-            state.grid.snap(x),
-            OnAxis {
-                axis,
-                base: self.base,
-            },
-        ))
+        let proposals = self.lines.iter().filter_map(proposal);
+        let (axis, (position, _)) = proposals.min_by(|(_, (_, a)), (_, (_, b))| a.total_cmp(b))?;
+        x[axis] = self.window.at(|_| position)[axis];
+        let base = self.base;
+        Some((state.grid.snap(x), OnAxis { axis, base }))
     }
 
-    /// The local search from the best point, for what the parameters do not do separately.
+    /// A local search from the best point, which handles the interactions between the parameters.
     pub fn search(&self, archive: &Archive) -> LocalSearch {
-        let basis = self
-            .window
-            .basis(archive[self.base].x.clone(), TUNED.axis_radius);
-        LocalSearch::new(
-            archive,
-            self.base,
-            basis,
-            Fitter::among(archive.recent()),
-            Aim::Best,
-        )
+        let centre = archive[self.base].x.clone();
+        let basis = self.window.basis(centre, TUNED.axis_radius);
+        let fitter = Fitter::among(archive.recent());
+        LocalSearch::new(archive, self.base, basis, fitter, Aim::Best)
     }
 
     pub fn observe(&mut self, archive: &Archive, index: usize, OnAxis { axis, base }: OnAxis) {
-        let Some((_, line)) = self.lines.iter_mut().find(|(own, _)| *own == axis) else {
+        let Some((_, line)) = self.lines.iter_mut().find(|(other, _)| *other == axis) else {
             return;
         };
-        let rise = archive[index].feasible_value() - archive[base].value;
+        let change = archive[index].feasible_value() - archive[base].value;
         let is_comparable = archive[base].x[axis] == archive[self.base].x[axis];
-        // A gain on an outdated base is left out, so that the line asks for it again.
-        if base == self.base || (is_comparable && rise >= 0.0) {
-            line.add(self.window.shares(&archive[index].x)[axis], rise);
-            self.base = if rise < 0.0 { index } else { self.base };
+        // An improvement on an outdated base is ignored, so that the line proposes it again.
+        if base == self.base || (is_comparable && change >= 0.0) {
+            line.add(self.window.shares(&archive[index].x)[axis], change);
+            if change < 0.0 {
+                self.base = index;
+            }
         }
     }
 }

@@ -1,66 +1,64 @@
 //! A global search along one line, after Brent-STEP (Baudiš and Pošík, 2015).
 //!
-//! It steps to the bottom of a parabola through three points where that promises a gain, and
-//! otherwise halves the interval in which the least curvature would hide one.
+//! It steps to the minimum of a parabola through three points if that predicts an improvement
+//! (Brent). Otherwise it halves the interval of the lowest difficulty, which is the one that needs
+//! the least curvature to contain an improvement (STEP).
 
 use crate::optimization::constants::TUNED;
 
 #[derive(Clone, Copy)]
 struct Point {
     /// From 0 to 1.
-    place: f64,
-    /// The value less the lowest.
-    rise: f64,
+    position: f64,
+    /// The value minus the lowest value on the line.
+    excess: f64,
 }
 
 pub struct Line {
-    /// In order.
+    /// Sorted by position.
     points: Vec<Point>,
-    /// The tries since a better valley was found.
-    misses: usize,
+    /// The number of evaluations since a better basin was found.
+    n_stalled: usize,
 }
 
 impl Line {
-    pub fn through(place: f64) -> Self {
+    pub fn through(position: f64) -> Self {
         Self {
-            points: vec![Point { place, rise: 0.0 }],
-            misses: 0,
+            points: vec![Point {
+                position,
+                excess: 0.0,
+            }],
+            n_stalled: 0,
         }
     }
 
-    /// Takes a point whose value is `rise` above the lowest so far.
-    pub fn add(&mut self, place: f64, rise: f64) {
-        let at = self.points.partition_point(|point| point.place < place);
-        let beside = &self.points[at.saturating_sub(1)..self.points.len().min(at + 1)];
-        let is_new_valley = rise < 0.0 && beside.iter().all(|point| point.rise > 0.0);
-        self.misses = if is_new_valley { 0 } else { self.misses + 1 };
-        if beside.iter().all(|point| point.place != place) {
-            self.points.insert(at, Point { place, rise });
-            self.points
-                .iter_mut()
-                .for_each(|point| point.rise -= rise.min(0.0));
+    /// Adds a point. `excess` is its value minus the lowest so far, and is negative for a new best.
+    pub fn add(&mut self, position: f64, excess: f64) {
+        let index = self.points.partition_point(|p| p.position < position);
+        let neighbours = &self.points[index.saturating_sub(1)..self.points.len().min(index + 1)];
+        let is_new_basin = excess < 0.0 && neighbours.iter().all(|point| point.excess > 0.0);
+        self.n_stalled = if is_new_basin { 0 } else { self.n_stalled + 1 };
+        if neighbours.iter().all(|point| point.position != position) {
+            self.points.insert(index, Point { position, excess });
+            for point in &mut self.points {
+                point.excess -= excess.min(0.0);
+            }
         }
     }
 
-    /// The next place and its difficulty, unless the line is worth no more tries. It keeps
-    /// `spacing` from the points, and out of the intervals that have one `taken`.
-    pub fn next(&self, spacing: f64, taken: &[f64]) -> Option<(f64, f64)> {
-        let valleys = self
-            .points
-            .windows(3)
-            .filter(|p| is_valley(p))
-            .count()
-            .max(1);
-        let patience = TUNED.first_line_tries + TUNED.line_patience * valleys as f64;
-        let misses = self.misses as f64;
-        if misses >= patience.min(TUNED.line_tries) {
+    /// The next position and its difficulty, or `None` if the line is finished. The position is at
+    /// least `spacing` from the known points, and not in an interval that has a `pending` point.
+    pub fn next(&self, spacing: f64, pending: &[f64]) -> Option<(f64, f64)> {
+        let n_basins = self.points.windows(3).filter(|p| is_bracket(p)).count();
+        let patience = TUNED.first_line_tries + TUNED.line_patience * n_basins.max(1) as f64;
+        let n_stalled = self.n_stalled as f64;
+        if n_stalled >= patience.min(TUNED.line_tries) {
             return None;
         }
-        let is_free = |low: f64, high: f64| !taken.iter().any(|t| (low..=high).contains(t));
-        let (first, last) = (
-            self.points[0].place,
-            self.points[self.points.len() - 1].place,
-        );
+        let is_free = |low: f64, high: f64| !pending.iter().any(|x| (low..=high).contains(x));
+        let first = self.points[0].position;
+        let last = self.points[self.points.len() - 1].position;
+        // Evaluate near both ends first, so that the intervals cover the line.
         let margin = TUNED.line_margin.max(0.5 * spacing);
         if first > 2.0 * margin && is_free(0.0, first) {
             return Some((margin, 0.0));
@@ -68,37 +66,37 @@ impl Line {
             return Some((1.0 - margin, 0.0));
         }
 
-        let mut rises: Vec<f64> = self.points.iter().map(|point| point.rise).collect();
-        rises.retain(|rise| rise.is_finite());
-        rises.sort_by(f64::total_cmp);
-        let (median, highest) = (rises[rises.len() / 2], rises[rises.len() - 1]);
-        // Only a valley that has held its lead for a while is worth every digit.
-        let share = if misses < TUNED.line_polish_after {
+        let mut excesses: Vec<f64> = self.points.iter().map(|point| point.excess).collect();
+        excesses.retain(|excess| excess.is_finite());
+        excesses.sort_by(f64::total_cmp);
+        let (median, highest) = (excesses[excesses.len() / 2], excesses[excesses.len() - 1]);
+        // Refine a basin to full precision only after it has been the best for some time.
+        let min_improvement = if n_stalled < TUNED.line_polish_after {
             TUNED.parabola_gain
         } else {
             1e-12
         };
         let triples = self.points.windows(3);
-        let bottoms = triples
-            .filter(|p| is_free(p[0].place, p[2].place))
-            .filter_map(|p| bottom(p, spacing));
-        let lowest = bottoms.min_by(|a, b| a.rise.total_cmp(&b.rise));
-        if let Some(lowest) = lowest.filter(|lowest| lowest.rise < -share * median) {
-            return Some((lowest.place, 0.0));
+        let minima = triples
+            .filter(|p| is_free(p[0].position, p[2].position))
+            .filter_map(|p| parabolic_step(p, spacing));
+        let lowest = minima.min_by(|a, b| a.excess.total_cmp(&b.excess));
+        if let Some(lowest) = lowest.filter(|lowest| lowest.excess < -min_improvement * median) {
+            return Some((lowest.position, 0.0));
         }
 
-        let best = self.points.iter().find(|point| point.rise == 0.0)?.place;
-        let halve = |p: &[Point]| {
-            let (middle, width) = (0.5 * (p[0].place + p[1].place), p[1].place - p[0].place);
+        let best = self.points.iter().find(|p| p.excess == 0.0)?.position;
+        let halve = |pair: &[Point]| {
+            let (low, high) = (pair[0].position, pair[1].position);
+            let (middle, width) = (0.5 * (low + high), high - low);
             let root = |end: Point| {
-                (end.rise.min(2.0 * highest) + TUNED.line_gain * median + 1e-300).sqrt()
+                (end.excess.min(2.0 * highest) + TUNED.line_gain * median + 1e-300).sqrt()
             };
-            // Good valleys tend to lie together.
-            let remoteness =
-                ((middle - best).abs() + TUNED.line_neighbourhood).powf(TUNED.line_remoteness);
-            let difficulty = (root(p[0]) + root(p[1])) / width * remoteness;
-            (width >= 2.0 * spacing && is_free(p[0].place, p[1].place))
-                .then_some((middle, difficulty))
+            // Good basins tend to lie close together, so prefer intervals near the best point.
+            let distance = (middle - best).abs() + TUNED.line_neighbourhood;
+            let penalty = distance.powf(TUNED.line_remoteness);
+            let difficulty = (root(pair[0]) + root(pair[1])) / width * penalty;
+            (width >= 2.0 * spacing && is_free(low, high)).then_some((middle, difficulty))
         };
         self.points
             .windows(2)
@@ -107,31 +105,29 @@ impl Line {
     }
 }
 
-fn is_valley(three: &[Point]) -> bool {
-    three[1].rise < three[0].rise.min(three[2].rise)
+fn is_bracket(triple: &[Point]) -> bool {
+    triple[1].excess < triple[0].excess.min(triple[2].excess)
 }
 
-/// Where to try next in a valley of three points, and the value that their parabola promises.
-fn bottom(three: &[Point], spacing: f64) -> Option<Point> {
-    let (left, right) = (
-        three[1].place - three[0].place,
-        three[2].place - three[1].place,
-    );
-    let down = (three[1].rise - three[0].rise) / left;
-    let bend = ((three[2].rise - three[1].rise) / right - down) / (left + right);
-    let mut step = -0.5 * (down + bend * left) / bend;
-    let rise = three[1].rise - bend * step * step;
-    // A far end would stay for ever and spoil every parabola, so the next point replaces it.
+/// The next position in a bracket of three points, with the minimum value of their parabola.
+fn parabolic_step(triple: &[Point], spacing: f64) -> Option<Point> {
+    let left = triple[1].position - triple[0].position;
+    let right = triple[2].position - triple[1].position;
+    let slope = (triple[1].excess - triple[0].excess) / left;
+    let curvature = ((triple[2].excess - triple[1].excess) / right - slope) / (left + right);
+    let mut step = -0.5 * (slope + curvature * left) / curvature;
+    let excess = triple[1].excess - curvature * step * step;
+    // A distant end makes every parabola inaccurate, so step towards it to replace it.
     if left.max(right) > TUNED.lopsided * left.min(right) {
-        let least = 2.0 * left.min(right);
+        let shortest = 2.0 * left.min(right);
         step = if right > left {
-            step.max(least)
+            step.max(shortest)
         } else {
-            step.min(-least)
+            step.min(-shortest)
         };
     }
-    (is_valley(three) && rise.is_finite() && step.abs() >= spacing).then_some(Point {
-        place: three[1].place + step,
-        rise,
+    (is_bracket(triple) && excess.is_finite() && step.abs() >= spacing).then_some(Point {
+        position: triple[1].position + step,
+        excess,
     })
 }

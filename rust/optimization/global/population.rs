@@ -1,7 +1,7 @@
-//! Which of a generation's candidates are evaluated, and when a population is done.
+//! Surrogate-assisted CMA-ES: which candidates are evaluated, and when a population is finished.
 //!
-//! A generation evaluates its most promising candidates, one by one, until the intervals
-//! `mean +- Z sd` settle selection for half of the population. The rest keep their estimates.
+//! A generation evaluates its most promising candidates, one by one, until the intervals `mean +- Z
+//! sd` decide the selection of half of the population. The model ranks the rest.
 
 use super::cma::Distribution;
 use crate::optimization::algebra::Eigen;
@@ -17,7 +17,7 @@ use crate::optimization::trust_region::TrustRegion;
 use crate::optimization::window::Window;
 
 pub struct Population {
-    /// In shares of the window.
+    /// In window coordinates.
     distribution: Distribution,
     window: Window,
     basis: Basis,
@@ -25,39 +25,39 @@ pub struct Population {
     size: usize,
     best: Option<usize>,
     candidates: Vec<Candidate>,
-    /// The results that no generation has taken yet.
-    results: usize,
+    /// The number of results that are not yet counted to a generation.
+    n_results: usize,
     values: Vec<f64>,
-    /// The distribution's width when it was last polished.
-    polished_at: f64,
+    /// The distribution's width at the last local search.
+    last_width: f64,
 }
 
 struct Candidate {
-    /// As drawn, which is what selection learns from.
-    drawn: Vec<f64>,
-    /// As it would be evaluated.
+    /// The sample before rounding, which updates the distribution.
+    sample: Vec<f64>,
+    /// The sample after rounding, which is the point to evaluate.
     x: Vec<f64>,
     violation: f64,
-    asked: bool,
+    is_proposed: bool,
 }
 
-/// What the model makes of a candidate. Any `penalty` ranks it behind those with less.
-struct Forecast {
+/// The model's prediction for a candidate. Candidates are ranked by `penalty` first.
+struct Prediction {
     penalty: f64,
     mean: f64,
-    reach: f64,
+    half_width: f64,
 }
 
 #[derive(PartialEq, Eq)]
 pub enum Verdict {
     Continue,
-    /// It has narrowed enough for a local search from its best point to be worth a try.
+    /// The distribution has narrowed enough to try a local search from its best point.
     Polish,
     Finished,
 }
 
 impl Population {
-    /// It starts part of the way from `best` to the middle, so as not to fall back into its basin.
+    /// The mean starts between `best` and the centre, so that it does not return to the same basin.
     pub fn new(summary: Representatives, best: &[f64], spread: f64, size: usize) -> Self {
         let Representatives {
             window, members, ..
@@ -65,10 +65,10 @@ impl Population {
         let mean = window
             .shares(best)
             .into_iter()
-            .map(|share| 0.5 + TUNED.towards_best * (share - 0.5));
+            .map(|x| 0.5 + TUNED.towards_best * (x - 0.5));
         let distribution = Distribution::new(mean.collect(), spread);
         Self {
-            polished_at: width(&distribution),
+            last_width: width(&distribution),
             basis: basis_of(&distribution, &window),
             fitter: Fitter::new(Purpose::Ranking, members),
             size,
@@ -76,53 +76,48 @@ impl Population {
             distribution,
             window,
             candidates: Vec::new(),
-            results: 0,
+            n_results: 0,
             values: Vec::new(),
         }
     }
 
     pub fn review(&mut self, state: &SearchState) -> Verdict {
-        let window = (TUNED.review_window * state.dimension() as f64) as usize + 6;
-        let Some(first) = self.values.len().checked_sub(window) else {
+        let n_recent = (TUNED.review_window * state.dimension() as f64) as usize + 6;
+        let Some(first) = self.values.len().checked_sub(n_recent) else {
             return Verdict::Continue;
         };
         let mut recent = self.values[first..].to_vec();
         recent.sort_by(f64::total_cmp);
-        let spread = recent[window / 2] - recent[0];
-        let is_outrun = recent[0] - state.best_known > TUNED.spread_reach * spread;
-        let level = spread.is_nan() || spread <= 1e-13 * recent[0].abs();
-        let endless = self.values.len() > 100 * window;
-        if is_outrun || level || endless || self.distribution.basis().radius() < 1e-12 {
+        let spread = recent[n_recent / 2] - recent[0];
+        let is_far_behind = recent[0] - state.best_known > TUNED.spread_reach * spread;
+        let is_flat = spread.is_nan() || spread <= 1e-13 * recent[0].abs();
+        let is_too_long = self.values.len() > 100 * n_recent;
+        if is_far_behind || is_flat || is_too_long || self.distribution.basis().radius() < 1e-12 {
             Verdict::Finished
-        } else if width(&self.distribution) < TUNED.polish_at * self.polished_at {
-            self.polished_at = width(&self.distribution);
+        } else if width(&self.distribution) < TUNED.polish_at * self.last_width {
+            self.last_width = width(&self.distribution);
             Verdict::Polish
         } else {
             Verdict::Continue
         }
     }
 
-    /// The local search that polishes the best point.
+    /// A local search from the best point.
     pub fn search(&self, archive: &Archive) -> Option<LocalSearch> {
         let mut basis = self.basis.clone();
         basis.scale(TUNED.polish_radius);
-        Some(LocalSearch::new(
-            archive,
-            self.best?,
-            basis,
-            self.fitter.clone(),
-            Aim::Best,
-        ))
+        let (best, fitter) = (self.best?, self.fitter.clone());
+        Some(LocalSearch::new(archive, best, basis, fitter, Aim::Best))
     }
 
     pub fn observe(&mut self, archive: &Archive, index: usize) {
         self.fitter.add(index);
-        self.results += 1;
+        self.n_results += 1;
         self.values.push(archive[index].feasible_value());
         self.best = archive.better(self.best, index);
     }
 
-    /// The next point. The size and the results of each generation that ends go to `finished`.
+    /// The next point. Each generation that ends adds its size and number of results to `finished`.
     pub fn propose(
         &mut self,
         state: &mut SearchState,
@@ -132,38 +127,42 @@ impl Population {
         let Some(model) = model.filter(|model| !model.is_flat()) else {
             return self.draw(state).x;
         };
-        let most = ((TUNED.evaluated_share * self.size as f64).ceil() as usize).max(1);
+        let max_results = ((TUNED.evaluated_share * self.size as f64).ceil() as usize).max(1);
         loop {
             if self.candidates.is_empty() {
-                self.refill(&model, state);
+                self.draw_generation(&model, state);
             }
             let confidence = TUNED.ranking_z * state.z;
-            let forecasts: Vec<Forecast> = self
+            let predictions: Vec<Prediction> = self
                 .candidates
                 .iter()
-                .map(|candidate| candidate.forecast(&model, confidence))
+                .map(|candidate| candidate.predict(&model, confidence))
                 .collect();
-            let order = ranked(&forecasts, |forecast| forecast.mean);
-            let threshold = forecasts[order[self.size / 2]].mean;
-            let settled = forecasts
+            let order = ranked(&predictions, |prediction| prediction.mean);
+            let threshold = predictions[order[self.size / 2]].mean;
+            let n_decided = predictions
                 .iter()
-                .filter(|forecast| (forecast.mean - threshold).abs() >= forecast.reach)
+                .filter(|prediction| (prediction.mean - threshold).abs() >= prediction.half_width)
                 .count();
-            if self.results >= most
-                || (self.results > 0 && settled as f64 >= 0.5 * self.size as f64)
-            {
-                // Results that came in a batch carry over, but not for many generations.
-                let taken = self.results.min(most);
-                self.results = (self.results - taken).min(2 * most);
-                finished.push((self.size, taken));
+            let is_decided = self.n_results > 0 && n_decided as f64 >= 0.5 * self.size as f64;
+            if self.n_results >= max_results || is_decided {
+                // Extra results of a batch count for the next generations, up to a limit.
+                let n_counted = self.n_results.min(max_results);
+                self.n_results = (self.n_results - n_counted).min(2 * max_results);
+                finished.push((self.size, n_counted));
                 self.select(&order);
                 continue;
             }
-            let by_promise = ranked(&forecasts, |forecast| forecast.mean - forecast.reach);
-            let Some(next) = by_promise.into_iter().find(|&i| !self.candidates[i].asked) else {
+            let by_bound = ranked(&predictions, |prediction| {
+                prediction.mean - prediction.half_width
+            });
+            let Some(next) = by_bound
+                .into_iter()
+                .find(|&i| !self.candidates[i].is_proposed)
+            else {
                 return self.draw(state).x;
             };
-            self.candidates[next].asked = true;
+            self.candidates[next].is_proposed = true;
             return self.candidates[next].x.clone();
         }
     }
@@ -173,23 +172,19 @@ impl Population {
     }
 
     /// Draws a generation, of which one candidate is the model's own minimum.
-    fn refill(&mut self, model: &Surrogate, state: &mut SearchState) {
+    fn draw_generation(&mut self, model: &Surrogate, state: &mut SearchState) {
         self.candidates = (1..self.size).map(|_| self.draw(state)).collect();
         let curvature = Eigen::new(&model.curvature());
-        let z = TrustRegion::new(&model.basis, state.grid).descend(
-            model,
-            &curvature,
-            0.0,
-            vec![0.0; state.dimension()],
-        );
-        self.candidates
-            .push(Candidate::new(model.basis.to_box(&z), state));
+        let origin = vec![0.0; state.dimension()];
+        let z = TrustRegion::new(&model.basis, state.grid).descend(model, &curvature, 0.0, origin);
+        let minimum = Candidate::new(model.basis.to_box(&z), state);
+        self.candidates.push(minimum);
     }
 
     /// Moves the distribution towards the better half of the candidates, and away from the rest.
     fn select(&mut self, order: &[usize]) {
-        let shares = |&i: &usize| self.window.shares(&self.candidates[i].drawn);
-        let ranked: Vec<Vec<f64>> = order.iter().map(shares).collect();
+        let in_window = |&i: &usize| self.window.shares(&self.candidates[i].sample);
+        let ranked: Vec<Vec<f64>> = order.iter().map(in_window).collect();
         self.distribution
             .update(&ranked, TUNED.learning_boost, TUNED.widest_spread);
         self.basis = basis_of(&self.distribution, &self.window);
@@ -198,36 +193,37 @@ impl Population {
 }
 
 impl Candidate {
-    fn new(drawn: Vec<f64>, state: &SearchState) -> Self {
-        let x = state.grid.snap(drawn.clone());
+    fn new(sample: Vec<f64>, state: &SearchState) -> Self {
+        let x = state.grid.snap(sample.clone());
         Self {
-            drawn: state.grid.clip(drawn),
+            sample: state.grid.clip(sample),
             violation: state.constraints.violation(&x),
             x,
-            asked: false,
+            is_proposed: false,
         }
     }
 
-    fn forecast(&self, model: &Surrogate, confidence: f64) -> Forecast {
+    fn predict(&self, model: &Surrogate, confidence: f64) -> Prediction {
         let z = model.basis.to_local(&self.x);
         let (mean, deviation) = model.interval(&z);
+        // The risk of failure is at most 1, so infeasible candidates rank last.
         let penalty = if self.violation > 0.0 {
             2.0 + self.violation
         } else {
             model.failure_risk(&z)
         };
-        Forecast {
+        Prediction {
             penalty,
             mean,
-            reach: confidence * deviation,
+            half_width: confidence * deviation,
         }
     }
 }
 
-fn ranked(forecasts: &[Forecast], key: impl Fn(&Forecast) -> f64) -> Vec<usize> {
-    let mut order: Vec<usize> = (0..forecasts.len()).collect();
+fn ranked(predictions: &[Prediction], key: impl Fn(&Prediction) -> f64) -> Vec<usize> {
+    let mut order: Vec<usize> = (0..predictions.len()).collect();
     order.sort_by(|&a, &b| {
-        let (a, b) = (&forecasts[a], &forecasts[b]);
+        let (a, b) = (&predictions[a], &predictions[b]);
         a.penalty
             .total_cmp(&b.penalty)
             .then(key(a).total_cmp(&key(b)))
@@ -240,16 +236,13 @@ fn width(distribution: &Distribution) -> f64 {
     distribution.basis().inverse.norm_l2().recip()
 }
 
+/// The distribution's basis, converted from window coordinates to the box.
 fn basis_of(distribution: &Distribution, window: &Window) -> Basis {
-    let Basis {
-        centre,
-        axes,
-        inverse,
-    } = distribution.basis();
-    let outer = Basis::axis_aligned(window.at(|axis| centre[axis]), &window.spans);
+    let inner = distribution.basis();
+    let outer = Basis::axis_aligned(window.at(|axis| inner.centre[axis]), &window.spans);
     Basis {
-        axes: &outer.axes * axes,
-        inverse: inverse * &outer.inverse,
+        axes: &outer.axes * inner.axes,
+        inverse: inner.inverse * &outer.inverse,
         ..outer
     }
 }

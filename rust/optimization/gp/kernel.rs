@@ -1,8 +1,9 @@
-//! How similar the values at two points are expected to be.
+//! The covariance function of the Gaussian process.
 //!
-//! The covariance is a sum of terms: a constant, a slope, a round bowl, any other quadratic, an
-//! inverse multiquadric remainder and two kinds of noise. The bowl has its own term because a basis
-//! that has learned the curvature leaves little else, and then a few points fix the model.
+//! It is a sum of terms: constant, linear (`SLOPE`), isotropic quadratic (`BOWL`), separable
+//! quadratic, general quadratic, an inverse multiquadric remainder, and two kinds of noise. The
+//! isotropic term is there because the objective is nearly isotropic in a basis that has learned
+//! its curvature, and then a few points determine the model.
 //!
 //! The loops run element by element inside `with_simd!`, where the compiler vectorises them.
 
@@ -16,22 +17,22 @@ use crate::optimization::algebra::{add_scaled, apply, dot, multiply, scaled, squ
 use crate::optimization::basis::Basis;
 use crate::with_simd;
 
-/// Added to the diagonal, as a share of it, to cover rounding.
+/// Added to the diagonal, as a fraction of it, to cover rounding.
 const JITTER: f64 = 1e-13;
 
-/// The points that a model stands on, one a row.
+/// The covariance function, together with the training points.
 pub struct Kernel {
     pub hyperparameters: Hyperparameters,
+    /// The training points, as rows.
     pub places: Mat<f64>,
-    /// The points' squared radii.
-    squares: Vec<f64>,
-    /// Maps a point to its offsets along the axes of the box, each as a fraction of the basis's extent.
+    squared_norms: Vec<f64>,
+    /// Maps a point to its offsets along the box's axes, as fractions of the basis's extents.
     to_offsets: Mat<f64>,
     /// The points' squared offsets, which are the features of the separable term.
     features: Mat<f64>,
 }
 
-/// One point against each of the kernel's.
+/// The covariances of one point with each training point, and their intermediate results.
 pub struct Comparison {
     products: Vec<f64>,
     offsets: Vec<f64>,
@@ -40,7 +41,7 @@ pub struct Comparison {
     pub covariances: Vec<f64>,
 }
 
-/// The kernel's points against each other, in lower triangles.
+/// The intermediate results of the covariance matrix. Only the lower triangles are used.
 pub struct Gram {
     products: Mat<f64>,
     remainders: Mat<f64>,
@@ -60,41 +61,41 @@ impl Kernel {
             }),
             to_offsets,
             hyperparameters,
-            squares: squared_radii(&places),
+            squared_norms: squared_radii(&places),
             places,
         }
     }
 
-    /// Fills `remainders` and `covariances` for a point of a `squared` radius and the last points.
-    /// On entry, `covariances` holds the products of their features.
+    /// Fills `remainders` and `covariances` between one point and the last training points, given
+    /// its `squared_norm` and its inner `products` with them. On entry, `covariances` holds the
+    /// inner products of the separable features.
     #[inline(always)]
     fn fill(
         &self,
-        squared: f64,
+        squared_norm: f64,
         products: &[f64],
         remainders: &mut [f64],
         covariances: &mut [f64],
     ) {
-        let (v, rate) = (
-            self.hyperparameters.variances,
-            self.hyperparameters.length.powi(-2),
-        );
-        let squares = &self.squares[self.squares.len() - products.len()..];
+        let v = self.hyperparameters.variances;
+        let precision = self.hyperparameters.length.powi(-2);
+        let squares = &self.squared_norms[self.squared_norms.len() - products.len()..];
         let outputs = remainders.iter_mut().zip(covariances);
         for ((product, square), (remainder, covariance)) in
             products.iter().zip(squares).zip(outputs)
         {
-            let distance = (square + squared - 2.0 * product).abs();
-            *remainder = (distance * rate + 1.0).sqrt().recip();
+            let squared_distance = (square + squared_norm - 2.0 * product).abs();
+            *remainder = (squared_distance * precision + 1.0).sqrt().recip();
             *covariance = product * (product * v[QUADRATIC] + v[SLOPE])
-                + square * (v[BOWL] * squared)
+                + square * (v[BOWL] * squared_norm)
                 + v[CONSTANT]
                 + *remainder * v[REMAINDER]
                 + *covariance * v[SEPARABLE];
         }
     }
 
-    /// The derivative of the remainder's term by the squared distance, over its cubed correlation.
+    /// The derivative of the remainder term with respect to the squared distance, divided by the
+    /// cube of its correlation.
     fn decay(&self) -> f64 {
         -0.5 * self.hyperparameters.variances[REMAINDER] / self.hyperparameters.length.powi(2)
     }
@@ -113,80 +114,75 @@ impl Kernel {
         }
     }
 
-    /// The gradient of each covariance at `z` is `towards * point + outwards * z`.
-    fn gradient_parts(&self, at: &Comparison) -> impl Iterator<Item = (f64, f64)> {
+    /// The gradient of the covariance with a training point `x`, without the separable term, is
+    /// `x_factor * x + z_factor * z`. Returns the two factors for each `x`.
+    fn gradient_factors(&self, comparison: &Comparison) -> impl Iterator<Item = (f64, f64)> {
         let (v, decay) = (self.hyperparameters.variances, self.decay());
-        let terms = at.products.iter().zip(&at.remainders).zip(&self.squares);
-        terms.map(move |((product, remainder), square)| {
-            let pull = decay * remainder.powi(3);
-            let towards = v[SLOPE] + 2.0 * (v[QUADRATIC] * product - pull);
-            (towards, 2.0 * (v[BOWL] * square + pull))
-        })
+        let terms = comparison.products.iter().zip(&comparison.remainders);
+        terms
+            .zip(&self.squared_norms)
+            .map(move |((product, remainder), square)| {
+                let derivative = decay * remainder.powi(3);
+                let x_factor = v[SLOPE] + 2.0 * (v[QUADRATIC] * product - derivative);
+                (x_factor, 2.0 * (v[BOWL] * square + derivative))
+            })
     }
 
     /// The gradient at `z` of the covariances' weighted sum.
-    pub fn gradient(&self, z: &[f64], at: &Comparison, weights: &[f64]) -> Vec<f64> {
-        let weighted = self.gradient_parts(at).zip(weights);
-        let (towards, outwards): (Vec<f64>, Vec<f64>) = weighted
-            .map(|((towards, outwards), weight)| (towards * weight, outwards))
+    pub fn gradient(&self, z: &[f64], comparison: &Comparison, weights: &[f64]) -> Vec<f64> {
+        let weighted = self.gradient_factors(comparison).zip(weights);
+        let (x_weights, z_factors): (Vec<f64>, Vec<f64>) = weighted
+            .map(|((x_factor, z_factor), weight)| (x_factor * weight, z_factor))
             .unzip();
-        let places = self.places.subrows(0, towards.len());
-        let gradient = add_scaled(
-            &apply(places.transpose(), &towards),
-            dot(&outwards, weights),
-            z,
-        );
-        let coefficients = apply(
-            self.features.subrows(0, towards.len()).transpose(),
-            &weights[..towards.len()],
-        );
-        add_scaled(&gradient, 1.0, &self.separable_gradient(at, &coefficients))
+        let size = x_weights.len();
+        let x_part = apply(self.places.subrows(0, size).transpose(), &x_weights);
+        let gradient = add_scaled(&x_part, dot(&z_factors, weights), z);
+        let coefficients = apply(self.features.subrows(0, size).transpose(), &weights[..size]);
+        let separable = self.separable_gradient(comparison, &coefficients);
+        add_scaled(&gradient, 1.0, &separable)
     }
 
     /// The gradient of the sum of the features, weighted by `coefficients` and the term's variance.
-    fn separable_gradient(&self, at: &Comparison, coefficients: &[f64]) -> Vec<f64> {
-        let gradient = apply(
-            self.to_offsets.transpose(),
-            &multiply(coefficients, &at.offsets),
-        );
+    fn separable_gradient(&self, comparison: &Comparison, coefficients: &[f64]) -> Vec<f64> {
+        let weighted = multiply(coefficients, &comparison.offsets);
+        let gradient = apply(self.to_offsets.transpose(), &weighted);
         scaled(&gradient, 2.0 * self.hyperparameters.variances[SEPARABLE])
     }
 
     /// The prior variance of the noise-free value at `z`.
-    pub fn variance(&self, z: &[f64], at: &Comparison) -> f64 {
-        let (v, squared) = (&self.hyperparameters.variances, dot(z, z));
-        let separable: f64 = at.offsets.iter().map(|offset| offset.powi(4)).sum();
+    pub fn variance(&self, z: &[f64], comparison: &Comparison) -> f64 {
+        let (v, squared_norm) = (&self.hyperparameters.variances, dot(z, z));
+        let separable: f64 = comparison.offsets.iter().map(|offset| offset.powi(4)).sum();
         v[CONSTANT]
             + v[REMAINDER]
-            + squared * (v[SLOPE] + (v[BOWL] + v[QUADRATIC]) * squared)
+            + squared_norm * (v[SLOPE] + (v[BOWL] + v[QUADRATIC]) * squared_norm)
             + v[SEPARABLE] * separable
     }
 
     /// Half the gradient of [`Self::variance`].
-    pub fn half_variance_gradient(&self, z: &[f64], at: &Comparison) -> Vec<f64> {
+    pub fn half_variance_gradient(&self, z: &[f64], comparison: &Comparison) -> Vec<f64> {
         let v = &self.hyperparameters.variances;
-        let separable = self.separable_gradient(at, &multiply(&at.offsets, &at.offsets));
-        add_scaled(
-            &separable,
-            v[SLOPE] + 2.0 * (v[BOWL] + v[QUADRATIC]) * dot(z, z),
-            z,
-        )
+        let features = multiply(&comparison.offsets, &comparison.offsets);
+        let separable = self.separable_gradient(comparison, &features);
+        let z_factor = v[SLOPE] + 2.0 * (v[BOWL] + v[QUADRATIC]) * dot(z, z);
+        add_scaled(&separable, z_factor, z)
     }
 
-    /// The gradient at `z` of each covariance, one a row.
-    pub fn gradients(&self, z: &[f64], at: &Comparison) -> Mat<f64> {
-        let parts: Vec<(f64, f64)> = self.gradient_parts(at).collect();
+    /// The gradient at `z` of each covariance, as rows.
+    pub fn gradients(&self, z: &[f64], comparison: &Comparison) -> Mat<f64> {
+        let parts: Vec<(f64, f64)> = self.gradient_factors(comparison).collect();
         let factor = 2.0 * self.hyperparameters.variances[SEPARABLE];
         let separable = Mat::from_fn(z.len(), z.len(), |i, axis| {
-            factor * at.offsets[i] * self.to_offsets[(i, axis)]
+            factor * comparison.offsets[i] * self.to_offsets[(i, axis)]
         });
         let others = Mat::from_fn(parts.len(), z.len(), |i, axis| {
-            parts[i].0 * self.places[(i, axis)] + parts[i].1 * z[axis]
+            let (x_factor, z_factor) = parts[i];
+            x_factor * self.places[(i, axis)] + z_factor * z[axis]
         });
         others + &self.features * separable
     }
 
-    /// The prior variance of each slope at the centre.
+    /// The prior variance of each component of the gradient at the centre.
     pub fn slope_variance(&self) -> f64 {
         self.hyperparameters.variances[SLOPE] - 2.0 * self.decay()
     }
@@ -197,47 +193,46 @@ impl Kernel {
         let separable = &self.features * self.features.transpose();
         let mut matrix = separable.clone();
         let mut remainders = Mat::zeros(products.nrows(), products.nrows());
-        with_simd!(_ => for (j, &squared) in self.squares.iter().enumerate() {
+        with_simd!(_ => for (j, &squared_norm) in self.squared_norms.iter().enumerate() {
             let remainders = &mut remainders.col_as_slice_mut(j)[j..];
             let column = &mut matrix.col_as_slice_mut(j)[j..];
-            self.fill(squared, &products.col_as_slice(j)[j..], remainders, column);
-            column[0] = column[0] * (1.0 + JITTER) + self.hyperparameters.noise(squared);
+            self.fill(squared_norm, &products.col_as_slice(j)[j..], remainders, column);
+            column[0] = column[0] * (1.0 + JITTER) + self.hyperparameters.noise(squared_norm);
         });
-        (
-            matrix,
-            Gram {
-                products,
-                remainders,
-                separable,
-            },
-        )
+        let gram = Gram {
+            products,
+            remainders,
+            separable,
+        };
+        (matrix, gram)
     }
 
-    /// The likelihood's gradient by a linear map of the coordinates, from the lower triangle of
-    /// its gradient by the covariances.
+    /// The gradient of the log likelihood with respect to a linear map of the coordinates.
+    /// `by_covariance` is the lower triangle of its gradient with respect to the covariances.
     pub fn map_gradient(&self, gram: &Gram, by_covariance: &Mat<f64>) -> Mat<f64> {
-        let (size, v, decay) = (
-            by_covariance.nrows(),
-            self.hyperparameters.variances,
-            self.decay(),
-        );
-        let mut links = Mat::zeros(size, size);
-        let mut own = vec![0.0; size];
+        let size = by_covariance.nrows();
+        let (v, decay) = (self.hyperparameters.variances, self.decay());
+        // The result is a weighted sum of the outer products of all pairs of training points.
+        let mut pair_weights = Mat::zeros(size, size);
+        let mut row_sums = vec![0.0; size];
         with_simd!(_ => for j in 0..size {
-            let [weights, products, remainders] = below(j, size, [by_covariance, &gram.products, &gram.remainders]);
-            let (squares, column) = (&self.squares[j..size], &mut links.col_as_slice_mut(j)[j..]);
-            let mut outwards = 0.0;
-            for (i, (link, own)) in column.iter_mut().zip(&mut own[j..]).enumerate().skip(1) {
-                let (weight, pull) = (2.0 * weights[i], decay * remainders[i].powi(3));
-                *link = weight * (2.0 * (products[i] * v[QUADRATIC] - pull) + v[SLOPE]);
-                *own += weight * (squares[0] * v[BOWL] + pull);
-                outwards += weight * (squares[i] * v[BOWL] + pull);
+            let matrices = [by_covariance, &gram.products, &gram.remainders];
+            let [weights, products, remainders] = lower_columns(j, size, matrices);
+            let squares = &self.squared_norms[j..size];
+            let column = &mut pair_weights.col_as_slice_mut(j)[j..];
+            let mut column_sum = 0.0;
+            let entries = column.iter_mut().zip(&mut row_sums[j..]);
+            for (i, (entry, row_sum)) in entries.enumerate().skip(1) {
+                let (weight, derivative) = (2.0 * weights[i], decay * remainders[i].powi(3));
+                *entry = weight * (2.0 * (products[i] * v[QUADRATIC] - derivative) + v[SLOPE]);
+                *row_sum += weight * (squares[0] * v[BOWL] + derivative);
+                column_sum += weight * (squares[i] * v[BOWL] + derivative);
             }
-            let alone = v[SLOPE] + 2.0 * squares[0] * (v[QUADRATIC] + v[BOWL]);
-            column[0] = own[j] + outwards + weights[0] * alone;
+            let diagonal = v[SLOPE] + 2.0 * squares[0] * (v[QUADRATIC] + v[BOWL]);
+            column[0] = row_sums[j] + column_sum + weights[0] * diagonal;
         });
         let places = self.places.subrows(0, size);
-        let half = places.transpose() * (links * places);
+        let half = places.transpose() * (pair_weights * places);
         (&half + half.transpose()) / (2.0 * size as f64)
     }
 
@@ -248,9 +243,12 @@ impl Kernel {
         // Summed by row first, since a sum along a column could not be vectorised.
         let mut sums = [(); 7].map(|()| vec![0.0; size]);
         with_simd!(_ => for j in 0..size {
-            let [weights, products, remainders] = below(j, size, [matrix, &gram.products, &gram.remainders]);
-            let (squares, features) = (&self.squares[j..size], &gram.separable.col_as_slice(j)[j..size]);
-            let [constant, slope, bowl, quadratic, remainder, separable, length] = sums.each_mut().map(|sum| &mut sum[j..size]);
+            let matrices = [matrix, &gram.products, &gram.remainders];
+            let [weights, products, remainders] = lower_columns(j, size, matrices);
+            let squares = &self.squared_norms[j..size];
+            let features = &gram.separable.col_as_slice(j)[j..size];
+            let [constant, slope, bowl, quadratic, remainder, separable, length] =
+                sums.each_mut().map(|sum| &mut sum[j..size]);
             for i in 0..size - j {
                 let weight = weights[i] * if i == 0 { 1.0 } else { 2.0 };
                 constant[i] += weight;
@@ -259,17 +257,16 @@ impl Kernel {
                 quadratic[i] += weight * products[i] * products[i];
                 remainder[i] += weight * remainders[i];
                 separable[i] += weight * features[i];
-                length[i] += weight * remainders[i].powi(3) * (squares[i] + squares[0] - 2.0 * products[i]);
+                let squared_distance = squares[i] + squares[0] - 2.0 * products[i];
+                length[i] += weight * remainders[i].powi(3) * squared_distance;
             }
             traces[FAR_NOISE] += weights[0] * squares[0] * squares[0];
             traces[NOISE] += weights[0];
         });
-        for (term, sum) in [
+        let terms = [
             CONSTANT, SLOPE, BOWL, QUADRATIC, REMAINDER, SEPARABLE, TERMS,
-        ]
-        .into_iter()
-        .zip(sums)
-        {
+        ];
+        for (term, sum) in terms.into_iter().zip(sums) {
             traces[term] = sum.iter().sum();
         }
         traces[TERMS] *= -2.0 * self.decay();
@@ -279,7 +276,7 @@ impl Kernel {
 
 /// Column `j` of each matrix, from the diagonal to row `size`.
 #[inline(always)]
-fn below(j: usize, size: usize, [a, b, c]: [&Mat<f64>; 3]) -> [&[f64]; 3] {
+fn lower_columns(j: usize, size: usize, [a, b, c]: [&Mat<f64>; 3]) -> [&[f64]; 3] {
     [
         &a.col_as_slice(j)[j..size],
         &b.col_as_slice(j)[j..size],

@@ -1,7 +1,7 @@
 //! A Gaussian process on the evaluations nearest to a search, in that search's basis.
 //!
-//! It models the value or, where there are residuals, each of them. Its predictions are heights:
-//! values on the scale of its [`Warp`](super::warp::Warp).
+//! It models the value or, in a least-squares problem, each residual. Its predictions are warped
+//! values: they are on the scale of its [`Warp`](super::warp::Warp), not in the objective's units.
 
 use faer::Mat;
 
@@ -16,20 +16,20 @@ use crate::optimization::constants::TUNED;
 
 pub struct Surrogate {
     pub basis: Basis,
-    /// The archive's evaluations that it stands on, nearest first.
+    /// The training points, as indices into the archive, nearest first.
     pub members: Vec<usize>,
     /// The nearest failures, in the basis's coordinates.
     pub failures: Vec<Vec<f64>>,
     pub warped: Warped,
-    /// The likelihood's gradient by a linear map of the basis, if it was computed.
+    /// The log likelihood's gradient with respect to a linear map of the basis, if it was computed.
     pub map_gradient: Option<Mat<f64>>,
     /// The kernel works on the coordinates times these factors (automatic relevance determination).
     pub(super) scales: Vec<f64>,
     pub(super) kernel: Kernel,
     pub(super) factor: Cholesky,
-    /// `inverse(K) y`, one column an output.
+    /// `inverse(K) y`, with a column for each output.
     pub(super) weights: Mat<f64>,
-    /// The factor of the kernel that fits the data, summed over the outputs.
+    /// The signal variance, which multiplies the kernel, summed over the outputs.
     pub(super) variance: f64,
     pub(super) residual_length: Option<f64>,
     pub(super) repeats: Option<Repeats>,
@@ -43,16 +43,16 @@ pub(super) struct Repeats {
     pub variance: f64,
 }
 
-/// A height and its gradient.
+/// A warped value and its gradient.
 pub struct Slope {
     pub height: f64,
     pub gradient: Vec<f64>,
 }
 
 impl Surrogate {
-    /// How far an error in the outputs moves the height's interval. Most of the residuals' error
-    /// is at right angles to them, and each step tests the rest anyway.
-    fn leverage(&self) -> f64 {
+    /// The factor from the outputs' standard deviation to that of the warped value. For residuals
+    /// it is small, since most of their error is orthogonal to them, and each step tests the rest.
+    fn deviation_factor(&self) -> f64 {
         self.residual_length
             .map_or(1.0, |length| TUNED.residual_leverage * length)
     }
@@ -61,25 +61,27 @@ impl Surrogate {
         !self.warped.base.is_empty()
     }
 
-    /// Whether all the values are equal, so that the model says nothing.
+    /// Whether all the training values are equal, so that the model has no information.
     pub fn is_flat(&self) -> bool {
         !self.variance.is_normal()
     }
 
-    /// The standard deviation of the noise at the centre, as a height.
+    /// The standard deviation of the noise at the centre, on the model's scale.
     pub fn noise(&self) -> f64 {
         let learned = self.variance * self.kernel.hyperparameters.noise(0.0);
-        let measured = self.repeats.as_ref().map_or(learned, |each| each.variance);
-        self.understatement() * self.leverage() * learned.min(TUNED.most_noise * measured).sqrt()
+        let repeats = self.repeats.as_ref();
+        let measured = repeats.map_or(learned, |repeats| repeats.variance);
+        let variance = learned.min(TUNED.most_noise * measured);
+        self.understatement() * self.deviation_factor() * variance.sqrt()
     }
 
-    /// Whether a repeat near the centre vouches for [`Self::noise`].
+    /// Whether [`Self::noise`] is supported by a repeated evaluation near the centre.
     pub fn has_measured_noise(&self) -> bool {
         let is_near = |repeats: &Repeats| norm(&self.place(repeats.nearest)) < 0.5;
         self.repeats.as_ref().is_some_and(is_near)
     }
 
-    /// The true standard deviation of a height, over the one that [`Self::interval`] gives.
+    /// The true standard deviation of a prediction, divided by the one from [`Self::interval`].
     pub fn understatement(&self) -> f64 {
         if self.has_residuals() {
             (self.warped.base.len() as f64).sqrt().recip() / TUNED.residual_leverage
@@ -88,14 +90,14 @@ impl Surrogate {
         }
     }
 
-    /// The expected heights of the members.
+    /// The posterior mean at each training point.
     pub fn member_means(&self) -> Vec<f64> {
         (0..self.members.len())
             .map(|i| self.mean(&self.place(i)))
             .collect()
     }
 
-    /// A member's coordinates in the basis.
+    /// A training point's coordinates in the basis.
     pub fn place(&self, member: usize) -> Vec<f64> {
         let scaled = row(&self.kernel.places, member).into_iter();
         scaled
@@ -113,143 +115,139 @@ impl Surrogate {
         })
     }
 
-    /// The residuals at `z`, in the objective's units.
+    /// The predicted residuals at `z`, in the objective's units.
     pub fn expected_residuals(&self, z: &[f64]) -> Vec<f64> {
-        scaled(
-            &self.residuals(&self.kernel.compare(&multiply(z, &self.scales))),
-            self.warped.unit(),
-        )
+        let comparison = self.kernel.compare(&multiply(z, &self.scales));
+        scaled(&self.residuals(&comparison), self.warped.unit())
     }
 
     /// The covariance of the gradient at the centre, summed over the outputs.
     pub fn gradient_covariance(&self) -> Mat<f64> {
         let origin = vec![0.0; self.basis.centre.len()];
-        let mut links = self
-            .kernel
-            .gradients(&origin, &self.kernel.compare(&origin));
-        self.factor.whiten(links.as_mut());
+        let comparison = self.kernel.compare(&origin);
+        let mut whitened = self.kernel.gradients(&origin, &comparison);
+        self.factor.whiten(whitened.as_mut());
         let prior = Mat::<f64>::identity(origin.len(), origin.len()) * self.kernel.slope_variance();
-        (prior - links.transpose() * &links) * self.variance
+        (prior - whitened.transpose() * &whitened) * self.variance
     }
 
-    fn outputs(&self, at: &Comparison) -> Vec<f64> {
-        apply(
-            self.weights.transpose(),
-            &at.covariances[..self.members.len()],
-        )
+    fn outputs(&self, comparison: &Comparison) -> Vec<f64> {
+        let covariances = &comparison.covariances[..self.members.len()];
+        apply(self.weights.transpose(), covariances)
     }
 
-    /// On the model's scale. The slope of each by its output is `hypot(1, residual)`.
-    fn residuals(&self, at: &Comparison) -> Vec<f64> {
-        let outputs = self.outputs(at).into_iter().zip(&self.warped.base);
+    /// The predicted residuals on the model's scale. The derivative of a residual `r` with respect
+    /// to its output is `sqrt(1 + r²)`.
+    fn residuals(&self, comparison: &Comparison) -> Vec<f64> {
+        let outputs = self.outputs(comparison).into_iter().zip(&self.warped.base);
         outputs
             .map(|(output, base)| (output + base).clamp(-100.0, 100.0).sinh())
             .collect()
     }
 
-    /// The expected height, and the weights of its gradient.
-    fn height(&self, at: &Comparison) -> (f64, Vec<f64>) {
+    /// The posterior mean, and its derivative with respect to each covariance.
+    fn mean_and_weights(&self, comparison: &Comparison) -> (f64, Vec<f64>) {
         if !self.has_residuals() {
-            return (self.outputs(at)[0], self.weights.col_as_slice(0).to_vec());
+            return (
+                self.outputs(comparison)[0],
+                self.weights.col_as_slice(0).to_vec(),
+            );
         }
-        let residuals = self.residuals(at);
-        let pulls: Vec<f64> = residuals.iter().map(|r| r * (1.0 + r * r).sqrt()).collect();
-        (
-            0.5 * dot(&residuals, &residuals),
-            apply(self.weights.as_ref(), &pulls),
-        )
+        let residuals = self.residuals(comparison);
+        let by_output: Vec<f64> = residuals.iter().map(|r| r * (1.0 + r * r).sqrt()).collect();
+        let weights = apply(self.weights.as_ref(), &by_output);
+        (0.5 * dot(&residuals, &residuals), weights)
     }
 
     pub fn mean(&self, z: &[f64]) -> f64 {
-        self.height(&self.kernel.compare(&multiply(z, &self.scales)))
-            .0
+        let comparison = self.kernel.compare(&multiply(z, &self.scales));
+        self.mean_and_weights(&comparison).0
     }
 
-    /// The expected value at `z`, in the output's own units.
+    /// The posterior mean at `z`, converted to the output's own units.
     pub fn value(&self, z: &[f64]) -> f64 {
         self.warped.to_value(self.mean(z))
     }
 
-    /// The expected height at `z`, and its standard deviation.
+    /// The posterior mean and standard deviation at `z`.
     pub fn interval(&self, z: &[f64]) -> (f64, f64) {
         let z = &multiply(z, &self.scales);
-        let at = self.kernel.compare(z);
-        let mean = self.height(&at).0;
-        (
-            mean,
-            self.leverage() * (self.variance * self.unexplained(z, at)).sqrt(),
-        )
+        let comparison = self.kernel.compare(z);
+        let mean = self.mean_and_weights(&comparison).0;
+        let variance = self.variance * self.posterior_variance(z, comparison);
+        (mean, self.deviation_factor() * variance.sqrt())
     }
 
-    /// The variance at `z` that the points leave, in the kernel's units. Their values play no part.
+    /// The posterior variance at `z` for a signal variance of 1. It does not depend on the values.
     pub fn relative_variance(&self, z: &[f64]) -> f64 {
         let z = &multiply(z, &self.scales);
-        self.unexplained(z, self.kernel.compare(z))
+        self.posterior_variance(z, self.kernel.compare(z))
     }
 
-    fn unexplained(&self, z: &[f64], at: Comparison) -> f64 {
-        let variance = self.kernel.variance(z, &at);
-        let mut whitened = at.covariances;
+    fn posterior_variance(&self, z: &[f64], comparison: Comparison) -> f64 {
+        let variance = self.kernel.variance(z, &comparison);
+        let mut whitened = comparison.covariances;
         self.factor.whiten(as_column(&mut whitened));
         (variance - dot(&whitened, &whitened)).max(0.0)
     }
 
-    /// The lower end `mean - confidence * deviation` of the interval at `z`.
+    /// The lower confidence bound `mean - confidence * deviation` at `z`.
     pub fn lower_bound(&self, z: &[f64], confidence: f64) -> Slope {
         let z = &multiply(z, &self.scales);
-        let at = self.kernel.compare(z);
-        let (mut height, mut weights) = self.height(&at);
+        let comparison = self.kernel.compare(z);
+        let (mut height, mut weights) = self.mean_and_weights(&comparison);
         let mut gradient = vec![0.0; z.len()];
         if confidence > 0.0 {
-            let mut solved = at.covariances.clone();
+            let mut solved = comparison.covariances.clone();
             self.factor.whiten(as_column(&mut solved));
-            let variance = self.kernel.variance(z, &at);
-            let left = variance - dot(&solved, &solved);
-            if left > 1e-14 * variance {
-                let reach = confidence * self.leverage() * (self.variance * left).sqrt();
-                // Error in residuals raises their expected squares, which shortens bold steps.
-                let share = self.residual_length.map_or(0.0, |_| TUNED.residual_caution);
-                let caution = share * 0.5 * self.variance * left;
-                height += caution - reach;
-                let reach = reach - 2.0 * caution;
+            let prior = self.kernel.variance(z, &comparison);
+            let posterior = prior - dot(&solved, &solved);
+            if posterior > 1e-14 * prior {
+                let margin =
+                    confidence * self.deviation_factor() * (self.variance * posterior).sqrt();
+                // Uncertain residuals have larger expected squares, which shortens long steps.
+                let fraction = self.residual_length.map_or(0.0, |_| TUNED.residual_caution);
+                let bias = fraction * 0.5 * self.variance * posterior;
+                height += bias - margin;
+                // This is -2 times the bound's derivative with respect to `posterior`.
+                let factor = (margin - 2.0 * bias) / posterior;
                 self.factor.finish(as_column(&mut solved));
                 weights.resize(solved.len(), 0.0);
-                weights = add_scaled(&weights, reach / left, &solved);
-                gradient = scaled(&self.kernel.half_variance_gradient(z, &at), -reach / left);
+                weights = add_scaled(&weights, factor, &solved);
+                gradient = scaled(&self.kernel.half_variance_gradient(z, &comparison), -factor);
             }
         }
-        let gradient = add_scaled(&gradient, 1.0, &self.kernel.gradient(z, &at, &weights));
+        let through_covariances = self.kernel.gradient(z, &comparison, &weights);
+        let gradient = add_scaled(&gradient, 1.0, &through_covariances);
         Slope {
             height,
             gradient: multiply(&gradient, &self.scales),
         }
     }
 
-    /// The residuals' Jacobian at `z`, on the model's scale: one row a residual.
+    /// The residuals' Jacobian at `z`, on the model's scale, with a row for each residual.
     pub fn jacobian(&self, z: &[f64]) -> Mat<f64> {
         let z = &multiply(z, &self.scales);
-        let at = self.kernel.compare(z);
-        let slopes: Vec<f64> = self
-            .residuals(&at)
-            .iter()
-            .map(|r| (1.0 + r * r).sqrt())
-            .collect();
-        let gradients = self.kernel.gradients(z, &at);
+        let comparison = self.kernel.compare(z);
+        let residuals = self.residuals(&comparison);
+        let slopes: Vec<f64> = residuals.iter().map(|r| (1.0 + r * r).sqrt()).collect();
+        let gradients = self.kernel.gradients(z, &comparison);
         let outputs = self.weights.transpose() * gradients.subrows(0, self.members.len());
         Mat::from_fn(slopes.len(), z.len(), |i, axis| {
             slopes[i] * outputs[(i, axis)] * self.scales[axis]
         })
     }
 
-    /// The Gauss-Newton curvature of the residuals' height at `z`.
+    /// The Gauss-Newton approximation to the Hessian of the posterior mean at `z`.
     pub fn gauss_newton(&self, z: &[f64]) -> Mat<f64> {
         let jacobian = self.jacobian(z);
         jacobian.transpose() * &jacobian
     }
 
-    /// The height's second derivatives around the centre, averaged over the basis's scale.
+    /// The Hessian of the posterior mean at the centre. It is taken by central differences with a
+    /// long step, so that it is an average over the trust region.
     pub fn curvature(&self) -> Mat<f64> {
-        let (dimension, reach) = (self.basis.centre.len(), TUNED.curvature_reach);
+        let (dimension, length) = (self.basis.centre.len(), TUNED.curvature_reach);
         if self.has_residuals() {
             return self.gauss_newton(&vec![0.0; dimension]);
         }
@@ -258,10 +256,10 @@ impl Surrogate {
             z[axis] = step;
             self.lower_bound(&z, 0.0).gradient
         };
-        let change = |axis: usize| subtract(&gradient(axis, reach), &gradient(axis, -reach));
+        let change = |axis: usize| subtract(&gradient(axis, length), &gradient(axis, -length));
         let changes: Vec<Vec<f64>> = (0..dimension).map(change).collect();
         Mat::from_fn(dimension, dimension, |i, j| {
-            (changes[i][j] + changes[j][i]) / (4.0 * reach)
+            (changes[i][j] + changes[j][i]) / (4.0 * length)
         })
     }
 }

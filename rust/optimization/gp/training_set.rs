@@ -6,18 +6,18 @@ use crate::optimization::algebra::{ascending, row, squared_radii};
 use crate::optimization::archive::Archive;
 use crate::optimization::basis::Basis;
 
-/// From the nearest to the farthest.
+/// Each list is sorted from the nearest to the farthest.
 pub struct TrainingSet {
     pub successes: Vec<usize>,
-    /// The successes and then the pending points, in the basis's coordinates, one a row.
+    /// The successes and then the pending points, in the basis's coordinates, as rows.
     pub places: Mat<f64>,
     /// The failures in the basis's coordinates.
     pub failures: Vec<Vec<f64>>,
 }
 
 impl TrainingSet {
-    /// The `count` nearest successes in `pool`, and as many failures at most. The farthest leave
-    /// the pool, so a step's cost does not grow with the run.
+    /// The `count` nearest successes in `pool`, and at most as many failures. The farthest points
+    /// are removed from the pool, so that a step's cost does not grow with the run.
     pub fn nearest(
         pool: &mut Vec<usize>,
         count: usize,
@@ -31,24 +31,22 @@ impl TrainingSet {
         let offset = |i: usize, axis: usize| points[i][axis] - basis.centre[axis];
         let places =
             Mat::from_fn(points.len(), basis.centre.len(), offset) * basis.inverse.transpose();
+        let is_success = |&i: &usize| {
+            let evaluation = &archive[pool[i]];
+            if needs_feasible {
+                evaluation.is_feasible()
+            } else {
+                evaluation.value.is_finite()
+            }
+        };
+        let order = ascending(&squared_radii(&places)[..pool.len()]);
         let (mut successes, mut failures): (Vec<usize>, Vec<usize>) =
-            ascending(&squared_radii(&places)[..pool.len()])
-                .into_iter()
-                .partition(|&i| {
-                    if needs_feasible {
-                        archive[pool[i]].is_feasible()
-                    } else {
-                        archive[pool[i]].value.is_finite()
-                    }
-                });
+            order.into_iter().partition(is_success);
         successes.truncate(2 * count);
         failures.truncate(count);
         let used = &successes[..count.min(successes.len())];
-        let rows: Vec<usize> = used
-            .iter()
-            .copied()
-            .chain(pool.len()..points.len())
-            .collect();
+        let pending_rows = pool.len()..points.len();
+        let rows: Vec<usize> = used.iter().copied().chain(pending_rows).collect();
         let set = Self {
             successes: used.iter().map(|&i| pool[i]).collect(),
             places: Mat::from_fn(rows.len(), places.ncols(), |i, axis| {
@@ -56,11 +54,8 @@ impl TrainingSet {
             }),
             failures: failures.iter().map(|&i| row(&places, i)).collect(),
         };
-        *pool = successes
-            .iter()
-            .chain(&failures)
-            .map(|&i| pool[i])
-            .collect();
+        let kept = successes.iter().chain(&failures);
+        *pool = kept.map(|&i| pool[i]).collect();
         set
     }
 }

@@ -1,4 +1,4 @@
-//! Rising maps of the values, under which a steep or pointed objective looks more like a quadratic.
+//! Output warping: monotonic maps of the values that bring a steep objective closer to a quadratic.
 
 use faer::Mat;
 
@@ -6,22 +6,19 @@ use crate::optimization::algebra::norm;
 use crate::optimization::constants::TUNED;
 use crate::optimization::evaluation::Evaluation;
 
-/// The shape of the map, which the likelihood chooses.
+/// The parameters of the map, which are chosen by maximum likelihood.
 #[derive(Debug, Clone, Copy)]
 pub struct Warp {
-    /// Box and Cox's power: 1 changes nothing, and 0 is the logarithm.
+    /// The Box-Cox power: 1 is linear, and 0 is the logarithm.
     power: f64,
-    /// The logarithm of the distance below the lowest value at which the power acts, in units of
-    /// the values' spread. For residuals, of the size above which they are compressed.
+    /// The logarithm of how far the origin of the power lies below the lowest value, in units of
+    /// the values' spread. For residuals, it sets the size above which `asinh` compresses them.
     log_offset: f64,
 }
 
 impl Default for Warp {
     fn default() -> Self {
-        Self {
-            power: 1.0,
-            log_offset: 0.0,
-        }
+        Self::new(1.0, 0.0)
     }
 }
 
@@ -30,9 +27,10 @@ pub struct Warped {
     power: f64,
     lowest: f64,
     offset: f64,
-    /// For residuals, the warped ones of the best evaluation, from which the others are measured.
+    /// The warped residuals of the best evaluation, if it has any. The outputs are relative to
+    /// them.
     pub base: Vec<f64>,
-    /// One row an evaluation, one column an output.
+    /// A row for each evaluation, and a column for each output.
     pub outputs: Mat<f64>,
     /// The logarithm of the map's Jacobian determinant, per output.
     pub log_slope: f64,
@@ -40,83 +38,64 @@ pub struct Warped {
 
 impl Warp {
     /// Leaves values and residuals as they are.
-    pub const NONE: Self = Self {
-        power: 1.0,
-        log_offset: 20.0,
-    };
+    pub const NONE: Self = Self::new(1.0, 20.0);
+
+    /// Very different warps, from linear to a steep logarithm.
+    pub const LEAPS: [Self; 4] = [
+        Self::new(1.0, 0.0),
+        Self::new(0.0, 2.0),
+        Self::new(0.0, 0.7),
+        Self::new(0.0, -0.5),
+    ];
+
+    const fn new(power: f64, log_offset: f64) -> Self {
+        Self { power, log_offset }
+    }
 
     /// Compresses residuals only if they are far above the best.
     pub fn slight() -> Self {
-        Self {
-            power: 1.0,
-            log_offset: TUNED.fit_offset,
-        }
+        Self::new(1.0, TUNED.fit_offset)
     }
 
-    /// Shapes far apart, from none to a steep logarithm.
-    pub const LEAPS: [Self; 4] = [
-        Self {
-            power: 1.0,
-            log_offset: 0.0,
-        },
-        Self {
-            power: 0.0,
-            log_offset: 2.0,
-        },
-        Self {
-            power: 0.0,
-            log_offset: 0.7,
-        },
-        Self {
-            power: 0.0,
-            log_offset: -0.5,
-        },
-    ];
-
-    /// The two shapes beside this one, along an axis that changes with `turn`.
-    pub fn variants(self, turn: usize, residuals: bool) -> [Self; 2] {
-        let highest = TUNED.highest_offset + if residuals { TUNED.fit_offset } else { 0.0 };
+    /// The two neighbours of this warp in a coordinate search. Successive values of `trial`
+    /// alternate between the power and the offset. Residuals have only an offset.
+    pub fn variants(self, trial: usize, has_residuals: bool) -> [Self; 2] {
+        let highest = TUNED.highest_offset + if has_residuals { TUNED.fit_offset } else { 0.0 };
         [-1.0, 1.0].map(|sign: f64| {
-            if residuals || (turn % 2 == 1 && self.power != 1.0) {
-                Self {
-                    log_offset: (self.log_offset + sign * TUNED.offset_step)
-                        .clamp(-TUNED.lowest_offset, highest),
-                    ..self
-                }
+            if has_residuals || (trial % 2 == 1 && self.power != 1.0) {
+                let log_offset = self.log_offset + sign * TUNED.offset_step;
+                Self::new(self.power, log_offset.clamp(-TUNED.lowest_offset, highest))
             } else {
-                let step = if turn.is_multiple_of(4) { 0.25 } else { 0.0625 };
-                Self {
-                    power: (self.power + sign * step).clamp(-0.5, 2.0),
-                    ..self
-                }
+                let step = if trial.is_multiple_of(4) {
+                    0.25
+                } else {
+                    0.0625
+                };
+                Self::new((self.power + sign * step).clamp(-0.5, 2.0), self.log_offset)
             }
         })
     }
 
-    /// `members` come nearest first, and there is at least one.
+    /// `members` must not be empty, and must be sorted from the nearest to the farthest.
     pub fn apply(self, members: &[&Evaluation]) -> Warped {
         let lowest = members.iter().min_by(|a, b| a.value.total_cmp(&b.value));
         let best = lowest.unwrap_or(&members[0]);
         if best.residuals.is_empty() {
-            self.values(members, best.value)
+            self.warp_values(members, best.value)
         } else {
-            self.residuals(members, best)
+            self.warp_residuals(members, best)
         }
     }
 
-    fn values(self, members: &[&Evaluation], lowest: f64) -> Warped {
-        let near = members.len().min(2 * members[0].x.len() + 2);
-        let mut gaps: Vec<f64> = members[..near]
-            .iter()
-            .map(|member| member.value - lowest)
-            .collect();
-        gaps.sort_by(f64::total_cmp);
-        let positive = gaps[near / 2..]
-            .iter()
-            .copied()
-            .chain(members.iter().map(|member| member.value - lowest))
-            .find(|&gap| gap > 0.0);
-        let offset = (positive.unwrap_or(1.0) * self.log_offset.exp()).clamp(1e-300, 1e300);
+    fn warp_values(self, members: &[&Evaluation], lowest: f64) -> Warped {
+        let n_near = members.len().min(2 * members[0].x.len() + 2);
+        let excesses = members.iter().map(|member| member.value - lowest);
+        let mut nearest: Vec<f64> = excesses.clone().take(n_near).collect();
+        nearest.sort_by(f64::total_cmp);
+        // The spread is the median excess of the nearest points or, if that is 0, the next above 0.
+        let mut candidates = nearest[n_near / 2..].iter().copied().chain(excesses);
+        let spread = candidates.find(|&excess| excess > 0.0);
+        let offset = (spread.unwrap_or(1.0) * self.log_offset.exp()).clamp(1e-300, 1e300);
         let mut warped = Warped {
             power: self.power,
             lowest,
@@ -133,7 +112,7 @@ impl Warp {
         warped
     }
 
-    fn residuals(self, members: &[&Evaluation], best: &Evaluation) -> Warped {
+    fn warp_residuals(self, members: &[&Evaluation], best: &Evaluation) -> Warped {
         let count = best.residuals.len();
         let typical = norm(&best.residuals) / (count as f64).sqrt();
         let offset = (typical * (self.log_offset + TUNED.residual_headroom).exp()).max(1e-150);
@@ -145,15 +124,16 @@ impl Warp {
         let mut outputs = Mat::zeros(members.len(), count);
         let mut log_slope = -(members.len() as f64) * offset.ln();
         for (i, member) in members.iter().enumerate() {
-            let mut slopes = 1.0;
+            let mut product = 1.0;
             for (j, residual) in member.residuals.iter().enumerate() {
                 let ratio = (residual / offset).clamp(-1e100, 1e100);
                 let root = (1.0 + ratio * ratio).sqrt();
                 outputs[(i, j)] = asinh(ratio, root) - base[j];
-                // One logarithm serves many factors.
-                slopes *= root;
-                if slopes > 1e200 || j + 1 == count {
-                    log_slope -= std::mem::replace(&mut slopes, 1.0).ln() / count as f64;
+                // Logarithms are slow, so take one of a product of many factors.
+                product *= root;
+                if product > 1e200 || j + 1 == count {
+                    log_slope -= product.ln() / count as f64;
+                    product = 1.0;
                 }
             }
         }
@@ -168,7 +148,7 @@ impl Warp {
     }
 }
 
-/// The inverse hyperbolic sine, given the `root` of `1 + x^2`. Fits spend much of their time here.
+/// The inverse hyperbolic sine, given `root = sqrt(1 + x²)`. Reusing the root saves much time.
 fn asinh(x: f64, root: f64) -> f64 {
     // The series keeps the digits that a logarithm near 1 would lose.
     if x.abs() < 1e-3 {
@@ -179,7 +159,7 @@ fn asinh(x: f64, root: f64) -> f64 {
 }
 
 impl Warped {
-    /// The length of the best evaluation's residuals on the model's scale, if there are residuals.
+    /// The norm of the best evaluation's residuals, in units of [`Self::unit`], if it has any.
     pub fn residual_length(&self) -> Option<f64> {
         let squares = self.base.iter().map(|base| base.sinh().powi(2));
         squares.reduce(|sum, square| sum + square).map(f64::sqrt)
@@ -190,20 +170,17 @@ impl Warped {
         self.offset
     }
 
+    /// The Box-Cox transform of `value`, and the logarithm that its derivative needs.
     fn forward_with_log(&self, value: f64) -> (f64, f64) {
         let ratio = ((value - self.lowest) / self.offset).clamp(-0.999, 1e30);
         if self.power == 1.0 {
             return (ratio, 0.0);
         }
         let log = ratio.ln_1p();
-        (
-            if self.power == 0.0 {
-                log
-            } else {
-                (self.power * log).exp_m1() / self.power
-            },
-            log,
-        )
+        if self.power == 0.0 {
+            return (log, log);
+        }
+        ((self.power * log).exp_m1() / self.power, log)
     }
 
     /// A value of the objective on the model's scale.
@@ -224,12 +201,12 @@ impl Warped {
         }
     }
 
-    /// The value of the objective for which a height on the model's scale stands.
+    /// Converts a value on the model's scale back to the objective's units.
     pub fn to_value(&self, height: f64) -> f64 {
         if !self.base.is_empty() {
             return height * self.offset * self.offset;
         }
-        // Below the lowest value the map goes on as a straight line.
+        // Below the lowest value, the map is extrapolated linearly.
         let ratio = if height < 0.0 || self.power == 1.0 {
             height
         } else if self.power == 0.0 {

@@ -1,4 +1,4 @@
-//! The half-spaces that stand for the user's constraints in a trust region.
+//! Linearisation of the user's cheap constraints, as half-spaces of a trust region.
 
 use crate::optimization::algebra::{add_scaled, apply, dot, norm, scaled, subtract};
 use crate::optimization::basis::Basis;
@@ -6,7 +6,7 @@ use crate::optimization::constraints::Constraints;
 use crate::optimization::grid::Grid;
 use crate::optimization::trust_region::TrustRegion;
 
-/// The half-space `normal . z <= limit` that stands for a constraint near a basis's centre.
+/// The half-space `normal . z <= limit` that approximates a constraint near a basis's centre.
 pub struct Tangent {
     constraint: usize,
     pub normal: Vec<f64>,
@@ -14,50 +14,44 @@ pub struct Tangent {
 }
 
 const DIFFERENCE_STEP: f64 = 1e-7;
-/// The distance, in a basis, over which the edge of a true-or-false constraint counts as flat.
-const PROBE: f64 = 0.01;
-/// The share of a basis in which one face of a ridge is looked at.
-const CLOSE_UP: f64 = 1e-3;
+/// The finite-difference step, in a basis, for the normal of a Boolean constraint's boundary.
+const BOOLEAN_STEP: f64 = 0.01;
+/// The factor on a basis in which a nonsmooth constraint is linearised at a boundary point.
+const CUT_SCALE: f64 = 1e-3;
 
 impl Constraints<'_> {
-    /// Gives `region` a tangent for each constraint near the basis's centre, which must be allowed.
+    /// Restricts `region` by the tangent of each constraint. The basis's centre must be feasible.
     pub fn linearise(&self, region: &mut TrustRegion, basis: &Basis, grid: &Grid) -> Vec<Tangent> {
-        let here = self.margins(&basis.centre);
-        if here.is_empty() {
+        let margins = self.margins(&basis.centre);
+        if margins.is_empty() {
             return Vec::new();
         }
-        let spans = grid.length_scales(&basis.centre);
-        let slopes: Vec<Vec<f64>> = (0..grid.dimension())
-            .map(|axis| {
-                let mut x = basis.centre.clone();
-                let inwards = grid.ends(axis).0 + 0.5 - x[axis];
-                let step = grid
-                    .cell(axis)
-                    .max(DIFFERENCE_STEP * spans[axis])
-                    .copysign(inwards);
-                x[axis] += step;
-                scaled(&subtract(&here, &self.margins(&x)), step.recip())
-            })
-            .collect();
+        let scales = grid.length_scales(&basis.centre);
+        // The derivatives of all the violations along one axis, by a step into the box.
+        let derivatives = |axis: usize| {
+            let mut x = basis.centre.clone();
+            let inwards = grid.ends(axis).0 + 0.5 - x[axis];
+            let length = grid.cell(axis).max(DIFFERENCE_STEP * scales[axis]);
+            let step = length.copysign(inwards);
+            x[axis] += step;
+            scaled(&subtract(&margins, &self.margins(&x)), step.recip())
+        };
+        let slopes: Vec<Vec<f64>> = (0..grid.dimension()).map(derivatives).collect();
         let tangent = |(constraint, &margin): (usize, &f64)| {
-            let (normal, limit) = if margin == 1.0
-                && slopes.iter().zip(&spans).all(|(slope, span)| {
-                    slope
-                        .get(constraint)
-                        .is_none_or(|&s| s == 0.0 || s.abs() * span * DIFFERENCE_STEP > 1.0)
-                }) {
-                let allowed = |z: &[f64]| {
-                    self.margins(&grid.clip(basis.to_box(z)))
-                        .get(constraint)
-                        .is_some_and(|&margin| margin >= 0.0)
+            let gradient = slopes.iter().map(|slope| slope.get(constraint).copied());
+            let is_flat_or_jump = |(slope, scale): (Option<f64>, &f64)| {
+                slope.is_none_or(|s| s == 0.0 || s.abs() * scale * DIFFERENCE_STEP > 1.0)
+            };
+            let is_boolean = margin == 1.0 && gradient.clone().zip(&scales).all(is_flat_or_jump);
+            let (normal, limit) = if is_boolean {
+                let is_feasible = |z: &[f64]| {
+                    let margins = self.margins(&grid.clip(basis.to_box(z)));
+                    margins.get(constraint).is_some_and(|&margin| margin >= 0.0)
                 };
-                find_edge(&allowed, grid.dimension())?
+                find_boundary(&is_feasible, grid.dimension())?
             } else {
-                let outwards: Option<Vec<f64>> = slopes
-                    .iter()
-                    .map(|slope| slope.get(constraint).copied())
-                    .collect();
-                (apply(basis.axes.transpose(), &outwards?), margin)
+                let gradient: Option<Vec<f64>> = gradient.collect();
+                (apply(basis.axes.transpose(), &gradient?), margin)
             };
             let length = norm(&normal);
             length.is_normal().then(|| Tangent {
@@ -66,15 +60,16 @@ impl Constraints<'_> {
                 limit: limit.max(0.0) / length,
             })
         };
-        let tangents: Vec<Tangent> = here.iter().enumerate().filter_map(tangent).collect();
-        tangents
-            .iter()
-            .for_each(|tangent| region.restrict(&tangent.normal, tangent.limit));
+        let tangents: Vec<Tangent> = margins.iter().enumerate().filter_map(tangent).collect();
+        for tangent in &tangents {
+            region.restrict(&tangent.normal, tangent.limit);
+        }
         tangents
     }
 
-    /// Adds the tangents where the way from `inside` to `outside` leaves the allowed points. On a
-    /// ridge, one constraint has several tangents, of which [`Self::linearise`] sees only a blend.
+    /// Adds cutting planes where the segment from `inside` to `outside` leaves the feasible set. At
+    /// a kink, a constraint has several tangents, and [`Self::linearise`] finds only a mixture of
+    /// them.
     pub fn cut(
         &self,
         region: &mut TrustRegion,
@@ -83,74 +78,64 @@ impl Constraints<'_> {
         inside: &[f64],
         outside: &[f64],
     ) -> Vec<Tangent> {
-        let way = subtract(outside, inside);
-        let allowed =
-            |share| self.is_feasible(&grid.clip(basis.to_box(&add_scaled(inside, share, &way))));
-        let edge = add_scaled(inside, last_allowed(allowed, 0.0, 1.0, 24), &way);
-        let mut close_up = basis.clone();
-        close_up.centre = grid.clip(basis.to_box(&edge));
-        close_up.scale(CLOSE_UP);
-        let mut tangents = self.linearise(&mut TrustRegion::new(&close_up, grid), &close_up, grid);
+        let segment = subtract(outside, inside);
+        let point = |t: f64| add_scaled(inside, t, &segment);
+        let is_feasible = |t: f64| self.is_feasible(&grid.clip(basis.to_box(&point(t))));
+        let boundary = point(bisect(is_feasible, 0.0, 1.0, 24));
+        let mut cut_basis = basis.clone();
+        cut_basis.centre = grid.clip(basis.to_box(&boundary));
+        cut_basis.scale(CUT_SCALE);
+        let mut tangents =
+            self.linearise(&mut TrustRegion::new(&cut_basis, grid), &cut_basis, grid);
         tangents.retain(|tangent| tangent.limit < 1.0);
         for tangent in &mut tangents {
-            tangent.limit = (CLOSE_UP * tangent.limit + dot(&tangent.normal, &edge)).max(0.0);
+            tangent.limit = (CUT_SCALE * tangent.limit + dot(&tangent.normal, &boundary)).max(0.0);
             region.restrict(&tangent.normal, tangent.limit);
         }
         tangents
     }
 
-    /// An allowed point near `z`, for a constraint that curves away from its tangent.
+    /// Feasibility restoration: a feasible point near `z`, for a constraint that curves away from
+    /// its tangent. `to_box` gives the point that would be evaluated.
     pub fn restore(
         &self,
         mut region: TrustRegion,
         tangents: &[Tangent],
-        place: impl Fn(&[f64]) -> Vec<f64>,
+        to_box: impl Fn(&[f64]) -> Vec<f64>,
         z: &[f64],
     ) -> Vec<f64> {
-        let allowed = |z: &[f64]| self.is_feasible(&place(z));
+        let is_feasible = |z: &[f64]| self.is_feasible(&to_box(z));
         let mut outside = z.to_vec();
         let mut depth = 1e-7 * norm(z);
         while depth < norm(z) {
-            let margins = self.margins(&place(&outside));
-            for tangent in tangents
-                .iter()
-                .filter(|tangent| margins.get(tangent.constraint) < Some(&0.0))
-            {
+            let margins = self.margins(&to_box(&outside));
+            let is_violated = |tangent: &&Tangent| margins.get(tangent.constraint) < Some(&0.0);
+            for tangent in tangents.iter().filter(is_violated) {
                 region.restrict(&tangent.normal, dot(&tangent.normal, &outside) - depth);
             }
             let next = region.project(&outside);
-            if allowed(&next) {
+            if is_feasible(&next) {
+                // The projection may overshoot, so go back towards the boundary.
                 let back = subtract(&outside, &next);
-                return add_scaled(
-                    &next,
-                    last_allowed(
-                        |share| allowed(&add_scaled(&next, share, &back)),
-                        0.0,
-                        0.99,
-                        6,
-                    ),
-                    &back,
-                );
+                let point = |t: f64| add_scaled(&next, t, &back);
+                return point(bisect(|t| is_feasible(&point(t)), 0.0, 0.99, 6));
             }
             (outside, depth) = (next, 10.0 * depth);
         }
-        scaled(
-            z,
-            last_allowed(|share| allowed(&scaled(z, share)), 0.0, 1.0, 10),
-        )
+        scaled(z, bisect(|t| is_feasible(&scaled(z, t)), 0.0, 1.0, 10))
     }
 }
 
-/// Bisects between an allowed number and one that is not.
-fn last_allowed(
-    allowed: impl Fn(f64) -> bool,
+/// Bisects between a feasible `inside` and an infeasible `outside`, and returns the feasible end.
+fn bisect(
+    is_feasible: impl Fn(f64) -> bool,
     mut inside: f64,
     mut outside: f64,
     halvings: usize,
 ) -> f64 {
     for _ in 0..halvings {
         let middle = 0.5 * (inside + outside);
-        if allowed(middle) {
+        if is_feasible(middle) {
             inside = middle
         } else {
             outside = middle
@@ -159,37 +144,36 @@ fn last_allowed(
     inside
 }
 
-/// The outward normal and limit of the edge of `allowed`, if the unit ball's axes cross it.
-fn find_edge(allowed: &dyn Fn(&[f64]) -> bool, dimension: usize) -> Option<(Vec<f64>, f64)> {
+/// The outward normal and the limit of a Boolean constraint's tangent, or `None` if no axis of the
+/// unit ball crosses its boundary.
+fn find_boundary(
+    is_feasible: &dyn Fn(&[f64]) -> bool,
+    dimension: usize,
+) -> Option<(Vec<f64>, f64)> {
     let along = |axis: usize, length: f64| -> Vec<f64> {
         (0..dimension)
             .map(|i| if i == axis { length } else { 0.0 })
             .collect()
     };
-    let outside = |z: &[f64]| f64::from(u8::from(!allowed(z)));
-    let out: Vec<f64> = (0..dimension)
+    let outside = |z: &[f64]| f64::from(u8::from(!is_feasible(z)));
+    let signs: Vec<f64> = (0..dimension)
         .map(|axis| outside(&along(axis, 1.0)) - outside(&along(axis, -1.0)))
         .collect();
-    if norm(&out) == 0.0 {
+    if norm(&signs) == 0.0 {
         return None;
     }
-    let out = scaled(&out, norm(&out).recip());
-    let reach = (dimension as f64).sqrt();
-    let depth = last_allowed(|length| allowed(&scaled(&out, length)), 0.0, reach, 18);
-    let edge = scaled(&out, depth);
-    // The depth of the edge along `out` falls as its normal rises.
-    let normal: Vec<f64> = (0..dimension)
-        .map(|axis| {
-            let beside = add_scaled(&edge, 1.0, &along(axis, PROBE));
-            let span = 2.0 * PROBE * reach;
-            -last_allowed(
-                |length| allowed(&add_scaled(&beside, length, &out)),
-                -span,
-                span,
-                14,
-            ) / PROBE
-        })
-        .collect();
-    let limit = dot(&normal, &edge);
+    let outwards = scaled(&signs, norm(&signs).recip());
+    let max_depth = (dimension as f64).sqrt();
+    let depth = bisect(|t| is_feasible(&scaled(&outwards, t)), 0.0, max_depth, 18);
+    let boundary = scaled(&outwards, depth);
+    // After a step along an axis, the boundary is nearer in proportion to the normal's component.
+    let component = |axis: usize| {
+        let start = add_scaled(&boundary, 1.0, &along(axis, BOOLEAN_STEP));
+        let bracket = 2.0 * BOOLEAN_STEP * max_depth;
+        let is_inside = |t: f64| is_feasible(&add_scaled(&start, t, &outwards));
+        -bisect(is_inside, -bracket, bracket, 14) / BOOLEAN_STEP
+    };
+    let normal: Vec<f64> = (0..dimension).map(component).collect();
+    let limit = dot(&normal, &boundary);
     Some((normal, limit))
 }

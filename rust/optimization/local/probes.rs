@@ -1,7 +1,8 @@
-//! True evaluations along the box's axes, at scales that a coarse model cannot see.
+//! Probes: evaluations along the box's axes, at distances that are too short for a model to
+//! resolve.
 //!
-//! A model that slopes into a bound or a constraint proposes nothing inward, so it never learns
-//! that the minimum lies just short of it. Probes test that before a search may converge.
+//! If a model descends towards a bound or a constraint, it proposes no interior point, and cannot
+//! find a minimum just inside the boundary. Probes test for one before a search may converge.
 
 use rand::RngExt;
 
@@ -10,7 +11,7 @@ use crate::optimization::basis::Basis;
 use crate::optimization::evaluation::Evaluation;
 use crate::optimization::state::SearchState;
 
-/// The distances, in the order in which they are tried, as shares of the centre's spans.
+/// The distances in the order in which they are tried, as fractions of the length scales.
 pub const DISTANCES: [f64; 3] = [1e-3, 1e-6, 1e-9];
 
 struct Probe {
@@ -21,36 +22,37 @@ struct Probe {
 #[derive(Default)]
 pub struct Probes {
     pub centre: Vec<f64>,
-    spans: Vec<f64>,
-    /// Last first.
+    length_scales: Vec<f64>,
+    /// The probes to propose, last first.
     queue: Vec<Probe>,
-    /// With those in the queue, these make one probe an axis and distance.
-    spare: Vec<Probe>,
-    /// The last one given out, from which more are made while results are awaited.
+    /// The probes of the remaining axes, which are needed only to fit a new model.
+    optional: Vec<Probe>,
+    /// The last probe proposed. Idle workers get random points in a similar direction.
     last: Vec<f64>,
-    awaited: usize,
-    /// The archive's evaluations that have come back.
+    n_pending: usize,
+    /// The archive indices of the evaluated probes.
     pub seen: Vec<usize>,
-    /// The distance at which the search is to go on, once one is known.
+    /// The distance at which a probe found an improvement, if any did.
     pub scale: Option<f64>,
-    /// Whether a constraint was in the way, and whether a direction could not be tested at all.
+    /// Whether a constraint excluded any probe.
     pub met_constraint: bool,
+    /// Whether some direction could not be tested.
     pub has_gap: bool,
 }
 
 impl Probes {
-    /// Probes away from each bound and constraint near `centre`, and with `everywhere` in the
-    /// other directions too.
-    pub fn new(centre: &[f64], everywhere: bool, state: &mut SearchState) -> Self {
+    /// Plans probes that lead away from each bound and constraint near `centre` or, with
+    /// `all_directions`, in both directions of every real axis.
+    pub fn new(centre: &[f64], all_directions: bool, state: &mut SearchState) -> Self {
         let mut probes = Self {
             centre: centre.to_vec(),
-            spans: state.grid.length_scales(centre),
+            length_scales: state.grid.length_scales(centre),
             ..Self::default()
         };
         let (grid, constraints, archive) = (state.grid, state.constraints, state.archive);
-        let allowed = |x: &Vec<f64>| grid.snap(x.clone()) == *x && constraints.is_feasible(x);
+        let is_feasible = |x: &Vec<f64>| grid.snap(x.clone()) == *x && constraints.is_feasible(x);
         for &distance in DISTANCES.iter().rev() {
-            // A second check of one point must not meet the first one's failures again.
+            // A random length keeps a second test of this centre from repeating failed points.
             let basis = probes.basis(distance, state.rng.random_range(0.7..1.0));
             let mut known = archive.evaluations.iter().rev().filter(|evaluation| {
                 evaluation.value.is_finite()
@@ -64,78 +66,77 @@ impl Probes {
                     x[axis] += step;
                     x
                 });
-                let (mut open, shut): (Vec<_>, Vec<_>) = sides.into_iter().partition(allowed);
-                probes.met_constraint |= shut.iter().any(|x| grid.contains(x));
-                if open.is_empty() {
-                    // In a narrow corner, the ways out are those towards points that were allowed.
-                    let ways = known.by_ref().take(8).map(|evaluation| {
-                        let way = basis.to_local(&evaluation.x);
-                        basis.to_box(&scaled(&way, norm(&way).recip()))
+                let (mut feasible, infeasible): (Vec<_>, Vec<_>) =
+                    sides.into_iter().partition(is_feasible);
+                probes.met_constraint |= infeasible.iter().any(|x| grid.contains(x));
+                if feasible.is_empty() {
+                    // In a narrow corner both sides are infeasible, so probe towards a known point.
+                    let towards_known = known.by_ref().take(8).map(|evaluation| {
+                        let direction = basis.to_local(&evaluation.x);
+                        basis.to_box(&scaled(&direction, norm(&direction).recip()))
                     });
-                    open.extend(ways.filter(allowed).take(1));
-                    probes.has_gap |= open.is_empty();
+                    feasible.extend(towards_known.filter(is_feasible).take(1));
+                    probes.has_gap |= feasible.is_empty();
                 }
-                let open = open.into_iter().map(|x| Probe { x, distance });
-                if everywhere || !shut.is_empty() {
-                    probes.queue.extend(open);
+                let feasible = feasible.into_iter().map(|x| Probe { x, distance });
+                if all_directions || !infeasible.is_empty() {
+                    probes.queue.extend(feasible);
                 } else {
-                    probes.spare.extend(open.take(1));
+                    probes.optional.extend(feasible.take(1));
                 }
             }
         }
         probes
     }
 
-    /// The basis that reaches `factor` times as far as the probes at `distance`.
+    /// The basis whose radius is `factor` times that of the probes at `distance`.
     pub fn basis(&self, distance: f64, factor: f64) -> Basis {
-        let lengths = self.spans.iter().map(|span| factor * distance * span);
-        Basis::axis_aligned(self.centre.clone(), &lengths.collect::<Vec<f64>>())
+        let lengths = scaled(&self.length_scales, factor * distance);
+        Basis::axis_aligned(self.centre.clone(), &lengths)
     }
 
-    /// Drops the probes at other distances, and completes those at this one for a model.
+    /// Keeps only the probes at `distance`, and adds the other axes, which a model needs.
     pub fn settle_on(&mut self, distance: f64) {
         if self.scale.is_none() {
             self.scale = Some(distance);
-            self.queue.append(&mut self.spare);
+            self.queue.append(&mut self.optional);
             self.queue.retain(|probe| probe.distance == distance);
         }
     }
 
     pub fn awaits(&self) -> bool {
-        self.awaited > 0
+        self.n_pending > 0
     }
 
     pub fn is_finished(&self) -> bool {
-        self.queue.is_empty() && self.awaited == 0
+        self.queue.is_empty() && self.n_pending == 0
     }
 
-    /// The next point, and its distance unless it only fills the time until the others are back.
+    /// The next point and its distance. A point that only keeps a worker busy has no distance.
     pub fn next(&mut self, state: &mut SearchState) -> (Vec<f64>, Option<f64>) {
         if let Some(Probe { x, distance }) = self.queue.pop() {
-            self.awaited += 1;
+            self.n_pending += 1;
             self.last.clone_from(&x);
             return (x, Some(distance));
         }
-        let basis = self.basis(
-            self.scale.unwrap_or(DISTANCES[0]),
-            state.rng.random_range(0.1..10.0),
-        );
-        let way = basis.to_local(&self.last);
-        let way = add_scaled(&state.direction(), norm(&way).recip(), &way);
-        (state.grid.snap(basis.to_box(&way)), None)
+        let distance = self.scale.unwrap_or(DISTANCES[0]);
+        let basis = self.basis(distance, state.rng.random_range(0.1..10.0));
+        let direction = basis.to_local(&self.last);
+        let direction = add_scaled(&state.direction(), norm(&direction).recip(), &direction);
+        (state.grid.snap(basis.to_box(&direction)), None)
     }
 
     pub fn observe(&mut self, index: usize, evaluation: &Evaluation, distance: f64) {
-        self.awaited -= 1;
+        self.n_pending -= 1;
         self.seen.push(index);
         if evaluation.value.is_finite() {
             return;
         }
-        // A failure by chance passes on another try. The edge of a failing region does not.
-        let way = subtract(&evaluation.x, &self.centre);
+        // Retry a little closer, to tell a random failure from the boundary of a failing region.
+        let direction = subtract(&evaluation.x, &self.centre);
         let length = norm(&self.basis(distance, 1.0).to_local(&evaluation.x));
         if (0.55..=1.0).contains(&length) && self.scale.is_none() && !self.has_gap {
-            let x = add_scaled(&self.centre, 0.85, &way);
+            let x = add_scaled(&self.centre, 0.85, &direction);
             self.queue.push(Probe { x, distance });
         } else {
             self.has_gap = true;

@@ -1,7 +1,8 @@
-//! Finding each parameter's scale at a point, where the bounds say nothing of it.
+//! Estimating each parameter's scale at a point, where the bounds are too wide to give it.
 //!
-//! One step along each axis is a share of the point's own size. A step that fails, or changes the
-//! objective far less or far more than the others do, is taken again at a better length.
+//! It takes one step along each axis, in proportion to the point's length scales. A step that
+//! fails, or changes the objective far less or far more than the others do, is repeated at a better
+//! length.
 
 use super::search::{Aim, LocalSearch};
 use crate::optimization::algebra::{norm, squared_distance};
@@ -11,14 +12,15 @@ use crate::optimization::constants::TUNED;
 use crate::optimization::gp::fit::Fitter;
 use crate::optimization::state::SearchState;
 
-const MOST_ROUNDS: usize = 12;
-/// A change under this share of the value may be rounding.
+const MAX_ROUNDS: usize = 12;
+/// A change below this fraction of the value may be rounding error.
 const ROUNDING: f64 = 1e-10;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Care {
     Quick,
-    /// After a search could not improve: a step that is worse both ways is shortened as well.
+    /// For use after a search has stalled. It also shortens a step that is worse in both
+    /// directions.
     Thorough,
 }
 
@@ -27,107 +29,108 @@ pub struct Scaling {
     care: Care,
     steps: Vec<AxisStep>,
     /// The axes whose step is still to be proposed in this round.
-    unasked: Vec<usize>,
-    awaited: usize,
-    rounds: usize,
+    unproposed: Vec<usize>,
+    n_pending: usize,
+    n_rounds: usize,
 }
 
 #[derive(Default)]
 struct AxisStep {
-    /// With its sign.
+    /// Negative for a step backwards.
     length: f64,
     first_length: f64,
-    /// The latest evaluation, and by how much it changed the value or the residuals.
-    taken: Option<(usize, f64)>,
-    /// How many steps in a row were worse.
-    rises: usize,
-    /// Whether it has been too long once, so that it may not grow.
+    /// The index of the latest evaluation, and how much it changed the value or the residuals.
+    result: Option<(usize, f64)>,
+    /// The number of consecutive steps that increased the value.
+    n_increases: usize,
+    /// Whether the step has been shortened, after which it must not grow.
     is_capped: bool,
 }
 
 impl AxisStep {
-    /// Whether no length changed anything, as for a rate whose amplitude is zero. That says nothing
-    /// of the parameter's scale.
-    fn is_idle(&self) -> bool {
-        self.taken.is_some_and(|(_, change)| change == 0.0)
+    /// Whether the latest step changed nothing, as for a decay rate whose amplitude is zero. Such a
+    /// step gives no information on the parameter's scale.
+    fn has_no_effect(&self) -> bool {
+        self.result.is_some_and(|(_, change)| change == 0.0)
     }
 }
 
 impl Scaling {
     pub fn new(archive: &Archive, centre: usize, care: Care) -> Self {
         let grid = &archive.grid;
-        let share = match archive.has_residuals() {
-            true => TUNED.first_residual_step,
-            false => TUNED.first_step,
+        let fraction = if archive.has_residuals() {
+            TUNED.first_residual_step
+        } else {
+            TUNED.first_step
         };
-        let step = |(axis, span): (usize, f64)| {
-            let length = (share * span).max(grid.cell(axis));
+        let step = |(axis, scale): (usize, f64)| {
+            let length = (fraction * scale).max(grid.cell(axis));
             AxisStep {
                 length,
                 first_length: length,
                 ..AxisStep::default()
             }
         };
-        let spans = grid.length_scales(&archive[centre].x);
+        let scales = grid.length_scales(&archive[centre].x);
         Self {
-            steps: spans.into_iter().enumerate().map(step).collect(),
-            unasked: (0..grid.dimension()).collect(),
+            steps: scales.into_iter().enumerate().map(step).collect(),
+            unproposed: (0..grid.dimension()).collect(),
             centre,
             care,
-            awaited: 0,
-            rounds: 1,
+            n_pending: 0,
+            n_rounds: 1,
         }
     }
 
-    /// The next point and its axis, unless it only fills the time until the others are back.
+    /// The next point and its axis, or `None` when finished. A point that only keeps a worker busy
+    /// has no axis.
     pub fn next(&mut self, state: &mut SearchState) -> Option<(Vec<f64>, Option<usize>)> {
         let (archive, grid) = (state.archive, state.grid);
-        if self.unasked.is_empty() && self.awaited == 0 && self.rounds < MOST_ROUNDS {
+        if self.unproposed.is_empty() && self.n_pending == 0 && self.n_rounds < MAX_ROUNDS {
             self.plan_round(archive);
         }
-        let Some(axis) = self.unasked.pop() else {
+        let Some(axis) = self.unproposed.pop() else {
             let filler = grid.snap(self.basis(archive).to_box(&state.direction()));
-            return (self.awaited > 0).then_some((filler, None));
+            return (self.n_pending > 0).then_some((filler, None));
         };
         let (centre, length) = (&archive[self.centre].x, self.steps[axis].length);
         let [ahead, behind] =
             [length, -length].map(|step| grid.after_move(centre, (axis, centre[axis] + step)));
         let has_room = (ahead[axis] - centre[axis]) / length > 0.49;
-        self.awaited += 1;
-        let is_open = has_room && state.constraints.is_feasible(&ahead);
-        Some((if is_open { ahead } else { behind }, Some(axis)))
+        self.n_pending += 1;
+        let is_feasible = has_room && state.constraints.is_feasible(&ahead);
+        Some((if is_feasible { ahead } else { behind }, Some(axis)))
     }
 
     pub fn observe(&mut self, archive: &Archive, index: usize, axis: usize) {
-        let (here, there, step) = (
-            &archive[self.centre],
-            &archive[index],
-            &mut self.steps[axis],
-        );
-        let rise = there.value - here.value;
-        let change = match there.residuals.is_empty() {
-            true => rise.abs() * f64::from(rise.abs() > ROUNDING * here.value.abs()),
-            false => squared_distance(&there.residuals, &here.residuals).sqrt(),
+        let (centre, new) = (&archive[self.centre], &archive[index]);
+        let step = &mut self.steps[axis];
+        let increase = new.value - centre.value;
+        let change = if new.residuals.is_empty() {
+            let is_significant = increase.abs() > ROUNDING * centre.value.abs();
+            increase.abs() * f64::from(is_significant)
+        } else {
+            squared_distance(&new.residuals, &centre.residuals).sqrt()
         };
-        step.taken = Some((index, change));
-        step.rises = if rise > 0.0 && change > 0.0 {
-            step.rises + 1
+        step.result = Some((index, change));
+        step.n_increases = if increase > 0.0 && change > 0.0 {
+            step.n_increases + 1
         } else {
             0
         };
-        self.awaited -= 1;
+        self.n_pending -= 1;
     }
 
-    /// The factor on a step that would make its change the middle one of all. Residuals are about
-    /// linear in it, and a value may be quadratic.
+    /// The factor on a step that would make its change the median of all the axes' changes. It
+    /// assumes that residuals are linear in the step, and that a value is quadratic.
     fn correction(&self, archive: &Archive, axis: usize) -> f64 {
-        let changes = self.steps.iter().filter_map(|step| Some(step.taken?.1));
+        let changes = self.steps.iter().filter_map(|step| Some(step.result?.1));
         let mut changes: Vec<f64> = changes.filter(|change| change.is_normal()).collect();
         changes.sort_by(f64::total_cmp);
         let power = if archive.has_residuals() { 1.0 } else { 0.5 };
-        let factor = match self.steps[axis].taken {
+        let factor = match self.steps[axis].result {
             Some((_, f64::INFINITY)) => TUNED.shortening,
-            Some((_, change)) if change.is_normal() && self.is_unsized(archive, axis) => {
+            Some((_, change)) if change.is_normal() && self.lacks_scale(archive, axis) => {
                 TUNED.unsized_change * norm(&archive[self.centre].residuals) / change
             }
             Some((_, change)) if change.is_normal() => {
@@ -139,42 +142,48 @@ impl Scaling {
         factor.clamp(1e-4, if self.steps[axis].is_capped { 1.0 } else { 1e4 })
     }
 
-    /// A zero states no size. In a fit, it gets one from the residuals that it has to remove.
-    fn is_unsized(&self, archive: &Archive, axis: usize) -> bool {
+    /// A coordinate of zero has no scale. In a least-squares problem, the residuals give it one.
+    fn lacks_scale(&self, archive: &Archive, axis: usize) -> bool {
         archive.has_residuals() && archive[self.centre].x[axis] == 0.0
     }
 
     fn plan_round(&mut self, archive: &Archive) {
-        self.rounds += 1;
+        self.n_rounds += 1;
         for axis in (0..self.steps.len()).filter(|&axis| archive.grid.is_real(axis)) {
-            let imbalance = match archive.has_residuals() && !self.is_unsized(archive, axis) {
-                true => TUNED.residual_imbalance,
-                false => TUNED.imbalance,
+            let imbalance = if archive.has_residuals() && !self.lacks_scale(archive, axis) {
+                TUNED.residual_imbalance
+            } else {
+                TUNED.imbalance
             };
             let correction = self.correction(archive, axis);
             let step = &mut self.steps[axis];
-            let has_failed = step.taken.is_some_and(|(_, change)| change.is_infinite());
-            let factor = match step.rises {
-                _ if has_failed || correction.max(correction.recip()) > imbalance => -correction,
-                0 => continue,
-                _ if self.care == Care::Quick => continue,
-                rises if rises % 2 == 1 => -1.0,
-                _ => TUNED.shortening,
+            let has_failed = step.result.is_some_and(|(_, change)| change.is_infinite());
+            let factor = if has_failed || correction.max(correction.recip()) > imbalance {
+                -correction
+            } else if step.n_increases == 0 || self.care == Care::Quick {
+                continue;
+            } else if step.n_increases % 2 == 1 {
+                // Try the opposite direction before a shorter step.
+                -1.0
+            } else {
+                TUNED.shortening
             };
             let length = (step.length * factor).clamp(-TUNED.value_step, TUNED.value_step);
             if factor == -1.0 || length.abs() != step.length.abs() {
                 step.is_capped |= factor.abs() < 1.0;
-                step.rises *= usize::from(factor == -1.0);
+                if factor != -1.0 {
+                    step.n_increases = 0;
+                }
                 step.length = length;
-                self.unasked.push(axis);
+                self.unproposed.push(axis);
             }
         }
     }
 
-    /// The local search from the best point, whose first model stands on the latest steps alone.
+    /// A local search from the best point, whose first model is fitted to the latest steps only.
     pub fn search(&self, archive: &Archive) -> LocalSearch {
-        let steps = self.steps.iter().filter(|step| !step.is_idle());
-        let steps = steps.filter_map(|step| Some(step.taken?.0));
+        let steps = self.steps.iter().filter(|step| !step.has_no_effect());
+        let steps = steps.filter_map(|step| Some(step.result?.0));
         let best = archive.best.unwrap_or(self.centre);
         let aim = if self.care == Care::Quick {
             Aim::Best
@@ -186,19 +195,19 @@ impl Scaling {
     }
 
     fn basis(&self, archive: &Archive) -> Basis {
-        let radius = match archive.has_residuals() && self.care == Care::Quick {
-            true => TUNED.scaled_residual_radius,
-            false => TUNED.scaled_radius,
-        } * (self.steps.len() as f64).sqrt();
+        let per_axis = if archive.has_residuals() && self.care == Care::Quick {
+            TUNED.scaled_residual_radius
+        } else {
+            TUNED.scaled_radius
+        };
+        let radius = per_axis * (self.steps.len() as f64).sqrt();
         let length = |(axis, step): (usize, &AxisStep)| {
-            let factor = self
-                .correction(archive, axis)
-                .clamp(TUNED.rebalance.recip(), TUNED.rebalance);
-            let length = match step.is_idle() {
-                true => step.first_length,
-                false => step.length.abs() * factor,
-            };
-            (length * radius).min(0.5)
+            if step.has_no_effect() {
+                return (step.first_length * radius).min(0.5);
+            }
+            let correction = self.correction(archive, axis);
+            let factor = correction.clamp(TUNED.rebalance.recip(), TUNED.rebalance);
+            (step.length.abs() * factor * radius).min(0.5)
         };
         let lengths: Vec<f64> = self.steps.iter().enumerate().map(length).collect();
         Basis::axis_aligned(archive[self.centre].x.clone(), &lengths)

@@ -1,8 +1,8 @@
-//! The statistical stop: has a local search come within `tolerance` of its minimum?
+//! The statistical stopping rule: whether a local search is within a tolerance of its minimum.
 //!
-//! One good-looking step proves little, since a model's intervals are too narrow when it is wrong.
-//! So the intervals are widened by the errors of the search's own recent predictions, and the
-//! bound must hold for a whole window of steps, each of which tried to break it.
+//! One step is weak evidence, since the intervals of a wrong model are too narrow. So they are
+//! widened by the errors of the search's recent predictions, and the bound on the remaining
+//! improvement must hold for several consecutive steps.
 
 use crate::optimization::constants::TUNED;
 
@@ -12,11 +12,12 @@ pub struct StepRecord {
     /// The improvement that the model expected, and its standard deviation.
     pub expected: f64,
     pub deviation: f64,
-    /// The improvement that came, which is negative for a worse point.
+    /// The actual improvement, which is negative for a worse point.
     pub actual: f64,
     /// The value at the search's centre before the step.
     pub before: f64,
-    /// Whether it gained as expected on the rim, so that only the basis's size held it back.
+    /// Whether it was a very successful step to the trust-region boundary, limited only by the
+    /// radius.
     pub was_cut_short: bool,
     /// Whether a constraint that the objective returns restricted it.
     pub is_constrained: bool,
@@ -29,7 +30,7 @@ pub struct StepRecord {
 #[derive(Debug, Clone, Copy)]
 pub struct StoppingRule {
     pub absolute: f64,
-    /// As a share of the value, added to that.
+    /// A fraction of the value, which is added to the absolute tolerance.
     pub relative: f64,
     /// The normal quantile of the confidence.
     pub quantile: f64,
@@ -45,21 +46,21 @@ impl StoppingRule {
         self.absolute + self.relative * value.abs()
     }
 
-    /// Whether so many equal values show that there is nothing to gain.
+    /// Whether this number of equal values shows that the objective is constant.
     pub fn holds_on_flat(&self, successes: usize) -> bool {
         successes >= FLAT_WINDOWS * self.window
     }
 
-    /// Whether at most the tolerance is left to gain below `value`.
+    /// Whether the remaining improvement on `value` is at most the tolerance.
     pub fn holds(&self, steps: &[StepRecord], value: f64, dimension: usize, noisy: bool) -> bool {
-        // A failed step has tested nothing.
-        let tests = steps.iter().rev().filter(|step| step.actual.is_finite());
-        let recent: Vec<&StepRecord> = tests.take(self.window).collect();
-        let Some(first) = recent.get(self.window.saturating_sub(1)) else {
+        // A failed evaluation is no evidence.
+        let evaluated = steps.iter().rev().filter(|step| step.actual.is_finite());
+        let recent: Vec<&StepRecord> = evaluated.take(self.window).collect();
+        let Some(oldest) = recent.get(self.window.saturating_sub(1)) else {
             return false;
         };
-        let cut_short = recent.iter().filter(|step| step.was_cut_short).count();
-        if !noisy && 2 * cut_short >= self.window {
+        let n_limited = recent.iter().filter(|step| step.was_cut_short).count();
+        if !noisy && 2 * n_limited >= self.window {
             return false;
         }
         let mut errors: Vec<f64> = recent
@@ -68,15 +69,18 @@ impl StoppingRule {
             .filter(|error| error.is_finite())
             .collect();
         errors.sort_by(f64::total_cmp);
-        // The median of a standard normal's size is 0.6745. Noise is no error of the model.
+        // The median of |N(0, 1)| is 0.6745. Under noise, the errors do not show a wrong model.
         let median = errors.get(errors.len() / 2).filter(|_| !noisy);
         let widening = median.map_or(1.0, |median| (median / 0.6745).clamp(1.0, 10.0));
         let predicted = recent
             .iter()
             .map(|step| step.expected + self.quantile * widening * step.deviation)
             .fold(0.0, f64::max);
-        let reach = TUNED.stop_reach * dimension as f64;
-        predicted.max(first.before - value) * if noisy { 1.0 } else { reach }
-            <= self.tolerance(value)
+        let mut remaining = predicted.max(oldest.before - value);
+        if !noisy {
+            // A trust region covers only part of a long valley.
+            remaining *= TUNED.stop_reach * dimension as f64;
+        }
+        remaining <= self.tolerance(value)
     }
 }
