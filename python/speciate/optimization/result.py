@@ -1,23 +1,30 @@
-"""Building the result of a search: the best point, its convergence message, and the history."""
+"""Building the result of a search: its best point or front, its verdict, and its history."""
 
 import math
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace
-from itertools import product
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from speciate._messages import counted, option
 from speciate._validation import FloatArray
-from speciate.optimization.constraints import Constraints
 from speciate.optimization.fits.report import Evidence, report_fit
 from speciate.optimization.front import find_nondominated
 from speciate.optimization.goal.observation import Kind, Observation
 from speciate.optimization.history import Evaluation, History
-from speciate.optimization.methods.base import Basin, Search, Setup, Status
+from speciate.optimization.methods.base import Basin, Search, Setup
 from speciate.optimization.methods.convergence import quantile
+from speciate.optimization.notes import (
+    describe_active_constraints,
+    describe_convergence,
+    describe_feasible_boundary,
+    describe_nearby_failures,
+    describe_nonconvergence,
+    describe_ties,
+    describe_violations,
+)
 from speciate.optimization.options import start_point_name
 from speciate.optimization.space import Row, Space
 from speciate.optimization.stop_reason import StopReason
@@ -27,9 +34,6 @@ if TYPE_CHECKING:
 
 EQUAL_RTOL = 1e-6  # Two values count as equal if their relative difference is below this.
 BOUND_STDERR_FRACTION = 1e-3  # A parameter within this many standard errors of a bound is on it.
-ACTIVE_FRACTION = 1e-4  # A constraint is active below this fraction of its typical magnitude.
-NEARBY_FRACTION = 0.03  # A point is nearby if each parameter is within this relative distance.
-MAX_VIOLATIONS_LISTED = 5
 
 
 class _Point(NamedTuple):
@@ -108,7 +112,7 @@ def build_result(setup: Setup, search: Search, reason: StopReason | None, messag
     elif history.best is not None:  # Only noise made a point seem feasible.
         notes = [_describe_uncertain_feasibility(result, setup, estimates)]
     elif history.least_infeasible is not None:
-        notes = [_describe_violations(history.least_infeasible.outcome)]
+        notes = [describe_violations(history.least_infeasible.outcome)]
     else:
         notes = ["No evaluation has succeeded."]
     if result.feasible:
@@ -196,7 +200,7 @@ def _assess_best_point(
         result.update(_point_fields(history, row, outcome), fun_error=errors[0])
     else:
         assert history.best is not None
-        index = history.archive.best() or 0  # `load_journal` fills the archive only if it is needed.
+        index = history.archive.best() or 0  # After `load_journal`, the archive may be empty.
         row, outcome = history.best.row, history.best.outcome
     status, basins = search.status(), search.minima(index)
     is_minimum = status.is_minimum or reason is StopReason.EXHAUSTED
@@ -240,43 +244,22 @@ def _assess_best_point(
             "values of zero, or use tighter bounds."
         )
     elif not converged:
-        notes.append(_describe_nonconvergence(status))
+        notes.append(describe_nonconvergence(status))
     elif reason not in (StopReason.TOL, StopReason.EXHAUSTED):  # `describe_stop` covers these.
         n_searches = sum(basin.n_descents for basin in basins)
-        notes.append(_describe_convergence(len(minima), n_descents, n_searches))
+        notes.append(describe_convergence(len(minima), n_descents, n_searches))
     if n_tied:
         notes.append(f"{n_tied + 1} optima are equally good, and may lie in one flat valley.")
     if not converged:
-        notes.append(_describe_nearby_failures(history, row))
+        notes.append(describe_nearby_failures(history, row))
     return [
         *notes,
         *(f"{space.label(parameter)} is on its {side} bound." for parameter, side in sides.items()),
-        _describe_feasible_boundary(setup.constraints, history, row),
-        _describe_active_constraints(history, outcome),
-        _describe_ties(history, outcome.value, suggest_rounding=not (converged or diverged_axes)),
+        describe_feasible_boundary(setup.constraints, history, row),
+        describe_active_constraints(history, outcome),
+        describe_ties(history, outcome.value, suggest_rounding=not (converged or diverged_axes)),
         *fit_notes,
     ]
-
-
-def _describe_nonconvergence(status: Status) -> str:
-    if status.is_on_plateau:
-        return "Not converged: the best point is on a plateau, which may not be the best one."
-    if status.is_at_kink:
-        return (
-            "Not converged: the search stopped where the objective or a constraint is not smooth, "
-            "so more evaluations may improve the result."
-        )
-    return "Not converged: more evaluations may improve the result."
-
-
-def _describe_convergence(n_minima: int, n_descents: int, n_searches: int) -> str:
-    """Say where the search converged and on what evidence, in words that suit a maximised goal."""
-    optimum = "a local optimum" if n_minima == 1 else f"the best of {n_minima} local optima found"
-    if not n_searches:
-        return f"Converged to {optimum}."
-    if n_searches == 1:
-        return f"Converged to {optimum}. Only 1 local search has run, and it ended there."
-    return f"Converged to {optimum}. {n_descents:,} of {n_searches:,} local searches ended there."
 
 
 def _find_other_minima(history: History, search: Search, basins: list[Basin]) -> list["Result"]:
@@ -311,82 +294,6 @@ def _find_active_bounds(
                 if abs(evaluation.row[index] - row[index]) <= EQUAL_RTOL * min(spans[index], 1):
                     sides[index] = side
     return dict(sorted(sides.items()))
-
-
-def _describe_feasible_boundary(constraints: Constraints, history: History, row: Row) -> str:
-    """Return a note if a tiny step from the best point `row` violates one of the `constraints`."""
-    if not constraints:
-        return ""
-    space = history.space
-    for axis, sign in product(space.free_reals.values(), (-1, 1)):  # each continuous axis
-        moved = space.to_unit(row)
-        moved[axis] *= 1 + sign * 10 * EQUAL_RTOL  # a relative step of 1e-5
-        if constraints.violation(space.from_unit(space.grid.snap(moved))):
-            return "The best point is on the boundary of the feasible region."
-    return ""
-
-
-def _describe_nearby_failures(history: History, row: Row) -> str:
-    """Return a note if at least 3 evaluations near the best point `row` failed."""
-    evaluations = history.evaluations
-    rows = np.array([evaluation.row for evaluation in evaluations])
-    has_failed = np.array([evaluation.outcome.failure is not None for evaluation in evaluations])
-    radii = NEARBY_FRACTION * np.maximum(np.abs(row), NEARBY_FRACTION * np.ptp(rows, axis=0))
-    is_nearby = (np.abs(rows - row) <= radii).all(axis=1)
-    # Ignore the failures after the last success, whose cause may not depend on the point.
-    last_success = np.flatnonzero(~has_failed)[-1]
-    is_nearby[last_success + 1 :] = False
-    n_failed = int(np.count_nonzero(has_failed & is_nearby))
-    if n_failed < 3:
-        return ""
-    return (
-        f"{n_failed:,} of the {np.count_nonzero(is_nearby):,} evaluations near the best point "
-        "failed, so that point may be on the edge of a region where evaluations fail."
-    )
-
-
-def _describe_ties(history: History, best_value: float, suggest_rounding: bool) -> str:
-    """Note that all feasible points tie or, if `suggest_rounding`, that several tie for best."""
-    evaluations = history.by_row.values()  # one for each distinct point
-    values = [evaluation.outcome.value for evaluation in evaluations if evaluation.is_feasible]
-    n_ties = values.count(best_value)
-    if n_ties > 1 and n_ties == len(values):
-        return "All feasible points gave the same value. Check that the objective uses its input."
-    if n_ties > 1 and suggest_rounding:
-        return (
-            f"{n_ties:,} points gave exactly the best value. If the objective's output is rounded, "
-            "more digits will help more than further evaluations."
-        )
-    return ""
-
-
-def _describe_active_constraints(history: History, best: Observation) -> str:
-    """Name the objective's constraints g >= 0 that are active (nearly 0) at the best point."""
-    if not best.constraints.size:
-        return ""
-    # A constraint's typical magnitude is its 90th percentile over the first 200 evaluations.
-    early_outcomes = [evaluation.outcome for evaluation in history.evaluations[:200]]
-    margins = [outcome.constraints for outcome in early_outcomes if outcome.failure is None]
-    typical = np.quantile(np.abs(margins or [best.constraints]), 0.9, axis=0)
-    active = np.flatnonzero(best.constraints < ACTIVE_FRACTION * typical).tolist()
-    if not active:
-        return ""
-    names = " and ".join(map(best.constraint_name, active))
-    verb = "is" if len(active) == 1 else "are"
-    return f"At the best point, {names} {verb} active: met with almost no margin."
-
-
-def _describe_violations(least_infeasible: Observation) -> str:
-    """Say which constraints g >= 0 the least infeasible point violates, and by how much."""
-    margins = least_infeasible.constraints
-    violated = np.flatnonzero(margins < 0).tolist()
-    violations = " and ".join(
-        f"{least_infeasible.constraint_name(index)} by {-margins[index]:.3g}"
-        for index in violated[:MAX_VIOLATIONS_LISTED]
-    )
-    if len(violated) > MAX_VIOLATIONS_LISTED:
-        violations += f" and {len(violated) - MAX_VIOLATIONS_LISTED} more"
-    return f"No feasible point was found. The least infeasible point violates {violations}."
 
 
 def _point_fields(history: History, row: Row | None, outcome: Observation) -> dict[str, Any]:
