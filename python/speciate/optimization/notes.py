@@ -19,7 +19,7 @@ MAX_VIOLATIONS_LISTED = 5
 def describe_nonconvergence(status: Status) -> str:
     """Say why the best point does not count as converged."""
     if status.is_on_plateau:
-        return "Not converged: the best point is on a plateau, which may not be the best one."
+        return "Not converged: the best point is on a plateau, and a better one may exist."
     if status.is_at_kink:
         return (
             "Not converged: the search stopped where the objective or a constraint is not smooth, "

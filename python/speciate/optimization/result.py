@@ -15,7 +15,7 @@ from speciate.optimization.front import find_nondominated
 from speciate.optimization.goal.observation import Kind, Observation
 from speciate.optimization.history import Evaluation, History
 from speciate.optimization.methods.base import Basin, Search, Setup
-from speciate.optimization.methods.convergence import quantile
+from speciate.optimization.methods.convergence import normal_quantile
 from speciate.optimization.notes import (
     describe_active_constraints,
     describe_convergence,
@@ -71,7 +71,7 @@ def describe_stop(setup: Setup, search: Search, reason: StopReason | None) -> st
         case StopReason.TOL if setup.history.kind is Kind.OBJECTIVES:
             return f"Converged: the Pareto front has stopped moving by more than {tolerances}."
         case StopReason.TOL if search.status().is_on_plateau:
-            return "The search stopped because it has long found nothing better than a plateau."
+            return "The search stopped because many evaluations found no better value."
         case StopReason.TOL:
             better = "better on average" if setup.history.archive.is_noisy() else "better"
             return (
@@ -139,7 +139,7 @@ def _estimate_means(setup: Setup, search: Search) -> list[_Point]:
     if history.best is None or not history.archive.is_noisy():
         return []
     centres = [basin.archive_index for basin in search.minima(history.archive.best() or 0)[:2]]
-    found = history.archive.estimate_means(centres, quantile(setup.options.confidence))
+    found = history.archive.estimate_means(centres, normal_quantile(setup.options.confidence))
     points = []
     for index, means, errors, residuals, margins, violation in found:
         row = history.archived[index]

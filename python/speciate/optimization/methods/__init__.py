@@ -1,1 +1,1 @@
-"""The search methods. Each proposes points of the unit box, and hears their outcomes."""
+"""The search methods. Each proposes points of the unit box, and receives their results."""

@@ -1,4 +1,4 @@
-"""The default search. Its steps and its stop are in Rust; P_max and Z are decided here."""
+"""The default search: the Rust engine, with its population limit and its schedule for `z`."""
 
 import math
 
@@ -12,7 +12,7 @@ from speciate.optimization.fits.jacobian import Jacobian
 from speciate.optimization.goal.observation import Kind
 from speciate.optimization.history import Evaluation, Generation
 from speciate.optimization.methods.base import Basin, Search, Setup, Status
-from speciate.optimization.methods.convergence import quantile, window
+from speciate.optimization.methods.convergence import normal_quantile, required_steps
 from speciate.optimization.methods.fitting import JacobianTracker
 
 # Tuned on BBOB's instances 4 to 15, like rust/optimization/constants.rs.
@@ -20,12 +20,12 @@ DEFAULT_Z = 4.0
 
 
 def default_population(dimension: int) -> int:
-    """Return three times CMA-ES's usual population, since most candidates cost nothing."""
+    """Return three times CMA-ES's usual population, since most candidates are not evaluated."""
     return 3 * (4 + int(3 * math.log(dimension)))
 
 
 class AdaptiveSearch(Search):
-    """`method="adaptive"`, which never waits for a result."""
+    """`method="adaptive"`, which can propose a point while any number of results are pending."""
 
     def __init__(self, setup: Setup) -> None:
         options, dimension = setup.options, setup.options.space.dimension
@@ -35,8 +35,8 @@ class AdaptiveSearch(Search):
         if options.tolerances:
             stop = (
                 *options.tolerances,
-                quantile(options.confidence),
-                window(options.confidence, dimension),
+                normal_quantile(options.confidence),
+                required_steps(options.confidence, dimension),
             )
         archive, limit = setup.history.archive, population_limit(size)
         self.generations: list[Generation] = []
@@ -50,7 +50,7 @@ class AdaptiveSearch(Search):
         self._z = self._schedule(self._setup.progress(len(self.generations)))
         unit = self._tracker.propose(ticket)
         if unit is None:
-            unit = self._second_point()
+            unit = self._geometric_centre()
         if unit is None:
             margins = self._margins if self._setup.constraints else None
             unit = self._engine.propose(ticket, self._z, margins)
@@ -62,7 +62,8 @@ class AdaptiveSearch(Search):
         index = self._setup.history.add_to_archive(evaluation)
         self._engine.observe(index, ticket, evaluation.is_fresh)
         self._collect_generations()
-        self._n_pending -= ticket is not None
+        if ticket is not None:
+            self._n_pending -= 1
         history, options = self._setup.history, self._setup.options
         if history.kind is Kind.RESIDUALS and not history.archive.is_noisy():
             self._tracker.observe(ticket, evaluation)
@@ -88,8 +89,8 @@ class AdaptiveSearch(Search):
     def jacobian(self) -> Jacobian | None:
         return None if self._setup.history.archive.is_noisy() else self._tracker.jacobian()
 
-    def _second_point(self) -> FloatArray | None:
-        """Return the geometric centre for a fit without `x0`, whose bounds often span decades."""
+    def _geometric_centre(self) -> FloatArray | None:
+        """Return the second point of a fit without `x0`, whose bounds often span decades."""
         history, space = self._setup.history, self._setup.options.space
         is_second = len(history.evaluations) == 1 and not self._n_pending
         if not is_second or self._setup.start is not None or history.kind is not Kind.RESIDUALS:

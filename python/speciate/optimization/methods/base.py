@@ -1,7 +1,7 @@
-"""What a search method implements, and what it is given.
+"""The interface of a search method, and its inputs.
 
 A search sees only the unit box of `Space`. `State` rounds its proposals to the user's parameters,
-and answers those that need no evaluation itself: known points, and infeasible ones.
+and handles known and infeasible points without an evaluation. A ticket is a proposal's id.
 """
 
 import math
@@ -17,7 +17,7 @@ from speciate.optimization.options import Options
 
 @dataclass
 class Setup:
-    """What all methods share. A `Plan` event replaces the options, to change their limits."""
+    """The inputs of every method. A `Plan` event replaces the options, to change their limits."""
 
     options: Options
     constraints: Constraints
@@ -55,7 +55,7 @@ class Status(NamedTuple):
     """What a search has shown about its best point."""
 
     is_minimum: bool = False
-    meets_stop: bool = False  # The test of `tol` holds.
+    meets_stop: bool = False  # The stopping rule for `tol` holds.
     is_on_plateau: bool = False
     is_at_kink: bool = False  # The search has stopped where the outputs are not smooth.
 
@@ -63,7 +63,7 @@ class Status(NamedTuple):
 class Search:
     """A search method. It must be deterministic, given its seed and the order of these calls.
 
-    This base class proposes nothing and claims nothing, which is all that `load_journal` needs.
+    `load_journal` uses this base class, which proposes no point and never converges.
     """
 
     def __init__(self, setup: Setup) -> None:
@@ -75,10 +75,10 @@ class Search:
         return None
 
     def observe(self, ticket: int | None, evaluation: Evaluation) -> None:
-        """Take the one result of a ticket, in any order, or of a point that was not proposed."""
+        """Record a result. Tickets come in any order, and an added point has none."""
 
     def has_converged(self) -> bool:
-        """Return whether the test of `tol` holds. No event records this call: change nothing."""
+        """Return whether the rule for `tol` holds. This is not replayed, so it must be pure."""
         return False
 
     def needs_repeat(self, ticket: int) -> bool:
@@ -98,5 +98,5 @@ class Search:
         return [], []
 
     def jacobian(self) -> Jacobian | None:
-        """Return a reliable Jacobian of the residuals at the best point, if one is at hand."""
+        """Return a reliable Jacobian of the residuals at the best point, if one is known."""
         return None

@@ -7,8 +7,8 @@ import numpy as np
 from speciate._validation import FloatArray
 from speciate.optimization.space import Row, Space
 
-# A finite space up to this size is listed, so that it is known when no point is left.
-MAX_LISTED_POINTS = 100_000
+# A finite space up to this size is enumerated, which shows when it is exhausted.
+MAX_ENUMERATED_POINTS = 100_000
 # The numbers of uniform samples before and after the random walks.
 FIRST_DRAWS = 30
 LAST_DRAWS = 10_000
@@ -26,7 +26,7 @@ class Fallback:
     ) -> None:
         self._space, self._violation = space, violation
         self._random = np.random.default_rng([seed, 1])
-        self.is_exhaustive = space.size <= MAX_LISTED_POINTS and not noisy
+        self.is_exhaustive = space.size <= MAX_ENUMERATED_POINTS and not noisy
         """Whether running out of candidates proves that no point is left."""
         self._unvisited: list[Row] | None = None
         self._is_real = np.array(space.levels) == 0
@@ -40,7 +40,7 @@ class Fallback:
 
     def _candidates(self, feasible: list[Row], best: Row | None) -> Iterator[Row]:
         if self.is_exhaustive:
-            yield from self._listed()
+            yield from self._enumerate()
             return
         yield from self._uniform(FIRST_DRAWS)
         for _ in range(MAX_WALKS if feasible else 0):
@@ -55,7 +55,7 @@ class Fallback:
         yield from self._uniform(LAST_DRAWS)
 
     def _descend(self) -> Row:
-        """Follow the constraints' violation downhill from a random point."""
+        """Minimise the constraint violation by a random local search from a random point."""
         row = next(self._uniform(1))
         least = self._violation(row)
         for _ in range(MAX_DESCENT_STEPS):
@@ -74,7 +74,7 @@ class Fallback:
         else:
             yield self._discrete_move(unit)
 
-    def _listed(self) -> Iterator[Row]:
+    def _enumerate(self) -> Iterator[Row]:
         if self._unvisited is None:
             rows = self._space.all_rows()
             self._unvisited = [rows[index] for index in self._random.permutation(len(rows))]

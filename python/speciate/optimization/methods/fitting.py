@@ -1,4 +1,4 @@
-"""Spending a few evaluations on finite differences, if a fit's Jacobian is otherwise unreliable."""
+"""A fit's Jacobian: from the surrogate if that is reliable, and else by finite differences."""
 
 import numpy as np
 
@@ -22,7 +22,7 @@ class JacobianTracker:
         self._point: Evaluation | None = None
         self._jacobian: Jacobian | None = None
         self._differences: FiniteDifferences | None = None
-        # Equally good minima may take turns as the best, so updates become ever rarer.
+        # The best point may alternate between equal minima, so updates back off exponentially.
         self._next_update = 0.0
 
     @property
@@ -35,8 +35,8 @@ class JacobianTracker:
         best, axes = self._history.best, list(self._space.free_reals.values())
         n_spent = len(self._history.evaluations)
         is_due = status.meets_stop or (status.is_minimum and n_spent >= self._next_update)
-        is_last_chance = n_left == 2 * len(axes) and n_spent >= 4 * n_left
-        if best is None or not (is_due or is_last_chance) or self.is_busy:
+        is_budget_ending = n_left == 2 * len(axes) and n_spent >= 4 * n_left
+        if best is None or not (is_due or is_budget_ending) or self.is_busy:
             return
         if not 0 < len(axes) < best.outcome.residuals.size or self._is_valid_at(best):
             return
@@ -52,16 +52,16 @@ class JacobianTracker:
         self._jacobian, self._differences = jacobian if is_reliable else None, None
         if not is_reliable:
             centre = self._space.to_unit(best.row)
-            sizes = {axis: float(self._sizes(centre)[axis]) for axis in axes}
+            scales = {axis: float(self._scales(centre)[axis]) for axis in axes}
             residuals = best.outcome.residuals
-            self._differences = FiniteDifferences(centre, residuals, sizes, self._is_feasible)
+            self._differences = FiniteDifferences(centre, residuals, scales, self._is_feasible)
 
     def propose(self, ticket: int) -> FloatArray | None:
-        """Return the next point of the differences, if one is wanted."""
+        """Return the next finite-difference point, or None if none is needed."""
         return self._differences.propose(ticket) if self._differences else None
 
     def observe(self, ticket: int | None, evaluation: Evaluation) -> None:
-        """Take the result of any ticket."""
+        """Record a result, if it is that of a finite-difference point."""
         if self._differences:
             self._differences.observe(ticket, evaluation.outcome.residuals)
             if self._differences.is_finished:
@@ -76,15 +76,17 @@ class JacobianTracker:
         if self._point is None:
             return False
         old, new = self._space.to_unit(self._point.row), self._space.to_unit(best.row)
-        is_level = best.outcome.value >= SAME_COST * self._point.outcome.value
-        is_near = np.abs(new - old) <= (NEAR_POINT if is_level else SAME_POINT) * self._sizes(old)
-        if is_level and self._jacobian:
+        has_same_cost = best.outcome.value >= SAME_COST * self._point.outcome.value
+        is_near = np.abs(new - old) <= (NEAR_POINT if has_same_cost else SAME_POINT) * self._scales(
+            old
+        )
+        if has_same_cost and self._jacobian:
             # The best point drifts along the parameters that the data do not determine.
             is_near[list(self._space.free_reals.values())] |= self._jacobian.is_undetermined
         return bool(is_near.all())
 
-    def _sizes(self, unit: FloatArray) -> FloatArray:
-        # A parameter that is about zero has no size of its own.
+    def _scales(self, unit: FloatArray) -> FloatArray:
+        # Near zero, use the axis's typical scale in place of the parameter's magnitude.
         return np.where(
             np.abs(unit) > 1e-9 * self._setup.typical, np.abs(unit), self._setup.typical
         )

@@ -77,7 +77,7 @@ class GeneticSearch(Search):
         offspring = self._latest
         if offspring is None or offspring.n_proposed == len(offspring.survivors):
             bred = len(self.generations) + len(self._unfinished)
-            # Idle workers need not wait for stragglers, which join the parents when they end.
+            # Breed once half the results are in. Later ones join the population on arrival.
             n_finished = len(offspring.outcomes) if offspring else 0
             too_early = offspring is not None and n_finished < len(offspring.survivors) / 2
             if too_early or bred >= self._setup.generation_limit:
@@ -91,7 +91,7 @@ class GeneticSearch(Search):
         return candidate
 
     def observe(self, ticket: int | None, evaluation: Evaluation) -> None:
-        """Take a result, and close the generations that it completes."""
+        """Record a result, and close the generations that it completes."""
         if evaluation.is_fresh:
             self._setup.history.add_to_archive(evaluation)
         value = math.inf if evaluation.violation else evaluation.outcome.value
@@ -110,7 +110,7 @@ class GeneticSearch(Search):
             counts = len(done.candidates) + done.has_start, done.n_evaluated + done.has_start
             self.generations.append(Generation(done.z, *counts))
             if self._stop is not None:
-                self._has_converged = self._stop.is_met(len(self.generations))
+                self._has_converged = self._stop.test_generation()
 
     def has_converged(self) -> bool:
         return self._has_converged
