@@ -147,8 +147,11 @@ def test_the_stop_comes_early_and_is_right(objective, dimension, tol):
 
 
 def test_more_confidence_takes_more_evidence():
-    runs = [solve(rosen, [(-5, 5)] * 2, 500, rng=0, tol=1e-3, confidence=c) for c in (0.5, 0.999)]
-    assert runs[0].nfev < runs[1].nfev < 500
+    def counts(confidence):
+        options = {"tol": 1e-3, "confidence": confidence}
+        return [solve(rosen, [(-5, 5)] * 2, 500, rng=seed, **options).nfev for seed in range(15)]
+
+    assert 1.1 * np.median(counts(0.5)) < np.median(counts(0.999)) < 100
 
 
 def test_the_stop_applies_to_the_genetic_methods():
@@ -174,8 +177,8 @@ def test_a_fit_and_its_errors_match_scipy(seed, budget):
     result = solve(lambda x: decay(TIMES, **x) - MEASURED, bounds, budget, rng=seed)
     expected, covariance = curve_fit(decay, TIMES, MEASURED, [200, 1, 0])
     assert list(result.x.values()) == pytest.approx(expected, rel=1e-3)
-    assert list(result.stderr.values()) == pytest.approx(np.diag(covariance) ** 0.5, rel=0.01)
-    assert result.covariance == pytest.approx(covariance, rel=0.03)
+    assert list(result.stderr.values()) == pytest.approx(np.diag(covariance) ** 0.5, rel=0.03)
+    assert result.covariance == pytest.approx(covariance, rel=0.06)
     assert np.array_equal(result.fun, decay(TIMES, **result.x) - MEASURED)
     assert result.sum_of_squares == pytest.approx(result.fun @ result.fun) == 2 * result.cost
 

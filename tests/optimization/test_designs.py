@@ -111,9 +111,9 @@ def test_integers_on_a_constraint_converge():
     def design(x):
         return Outcome(x @ [3, 5], [x[0] * x[1] - 97.5])
 
-    result = minimize(design, [Integer(1, 40)] * 2, 300, rtol=1e-3, rng=0)
-    assert (result.stop_reason, result.nfev < 150) == ("tol", True)
-    assert result.fun <= 78  # the global minimum is 77
+    results = [minimize(design, [Integer(1, 40)] * 2, 150, rtol=1e-3, rng=s) for s in range(5)]
+    assert sum(result.stop_reason == "tol" for result in results) >= 4
+    assert np.median([result.fun for result in results]) <= 78  # the global minimum is 77
 
 
 def test_a_warm_start_from_before_a_tighter_limit_is_not_used():

@@ -40,21 +40,35 @@ def run(optimizer, objective, budget, batch=1):
     size=st.sampled_from([1e-300, 1.0, 1e300]),
     failures=st.sampled_from([0, 0.3, 0.9]),
     outputs=st.sampled_from([1, 3]),
+    is_repeatable=st.booleans(),
 )
-def test_any_results_in_any_order_give_new_feasible_points(seed, method, size, failures, outputs):
+def test_any_results_in_any_order_give_new_feasible_points(
+    seed, method, size, failures, outputs, is_repeatable
+):
     rng = np.random.default_rng(seed)
     bounds = {"a": Real(1e-3, 1, log=True), "n": Integer(0, 4), "c": Categorical(["x", "y", "z"])}
     optimizer = Optimizer(bounds, method=method, rng=seed, constraints=lambda x: x["n"] != 2)
-    asked, waiting = [], []
+    asked, waiting, values = [], [], {}
+    may_repeat = method == "adaptive"  # It evaluates a point again to test for noise.
     for _ in range(50):
         trials = optimizer.ask(int(rng.integers(4)))
-        asked += [tuple(trial.x.values()) for trial in trials]
+        for trial in trials:
+            assert may_repeat or tuple(trial.x.values()) not in asked
+            asked.append(tuple(trial.x.values()))
         waiting += trials
         rng.shuffle(waiting)
         for _ in range(min(len(waiting), 2)):
-            value = size * rng.integers(-2, 3, outputs) * rng.random()
-            optimizer.tell(waiting.pop(), math.nan if rng.random() < failures else value)
-    assert len(set(asked)) == len(asked)
+            trial = waiting.pop()
+            point = tuple(trial.x.values())
+            if is_repeatable and point in values:
+                may_repeat = False
+            else:
+                value = size * rng.integers(-2, 3, outputs) * rng.random()
+                values[point] = math.nan if rng.random() < failures else value
+            optimizer.tell(trial, values[point])
+    if is_repeatable:
+        assert len(asked) - len(set(asked)) <= 5  # Only while the first repeat is pending.
+        assert "noisy" not in optimizer.result.message
     assert all(1e-3 <= a <= 1 and n in (0, 1, 3, 4) and c in "xyz" for a, n, c in asked)
     assert {trial.id for trial in optimizer.pending} == {trial.id for trial in waiting}
     assert optimizer.result.nfev == len(asked) - len(waiting)

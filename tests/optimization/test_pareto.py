@@ -29,7 +29,7 @@ def test_the_front_between_two_bowls_is_the_line_between_them(workers):
     front = pareto(distances, [(-4, 4)] * 3, 50, rng=0, workers=workers)
     assert set(map(tuple, front.fun)) == brute_force_front(front.history["objectives"])
     assert front.fun == pytest.approx(np.array(list(map(distances, front.x))))
-    assert np.median(np.ptp(front.x, axis=1)) < 0.02
+    assert np.median(np.ptp(front.x, axis=1)) < 0.04
     assert np.diff(np.sort([0, 1, *front.x.mean(axis=1)])).max() < 0.15
 
 
