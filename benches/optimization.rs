@@ -50,7 +50,7 @@ fn optimization(criterion: &mut Criterion) {
         });
         group.bench_function("eigen", |b| b.iter(|| Eigen::new(black_box(&curvature))));
         group.bench_function("fit", |b| b.iter(|| fitter.fit(&archive, &basis, &[])));
-        group.bench_function("interval", |b| b.iter(|| model.interval(black_box(&z))));
+        group.bench_function("interval", |b| b.iter(|| model.predict(black_box(&z))));
         group.bench_function("curvature", |b| b.iter(|| model.curvature()));
         group.bench_function("descend", |b| {
             b.iter(|| {

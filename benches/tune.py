@@ -1,7 +1,7 @@
-"""Tune numbers of the table in mod.rs, on problems that the published figures do not use.
+"""Tune numbers of rust/optimization/constants.rs, on problems that no published figure uses.
 
     maturin develop --release --features python,tuning --extras bench
-    python rust/optimization/tuning/tune.py Bbob [NAME ...]
+    python benches/tune.py Bbob [NAME ...]
 
 Each trial multiplies all the numbers by random factors, and a second divides them by the same,
 on the same problems. The numbers then drift towards the better of the two (SPSA: Spall, 1992).
@@ -19,25 +19,26 @@ from pathlib import Path
 import numpy as np
 
 HERE = Path(__file__).resolve().parent
-ROW = re.compile(r"^ +(\w+) = (\S+), (\w+), ", re.MULTILINE)
+TABLE = HERE.parent / "rust" / "optimization" / "constants.rs"
+ROW = re.compile(r"^ +(\w+) = (\S+), (\w+);", re.MULTILINE)
 
 
 def score(source, numbers, seed):
     """Return the score of one seed's problems. It takes a process, which reads `numbers` once."""
     given = {f"SPECIATE_{name}": str(value) for name, value in numbers.items()}
-    command = [sys.executable, HERE.parents[2] / "benches" / "tuning_suites.py", source, str(seed)]
+    command = [sys.executable, HERE / "tuning_suites.py", source, str(seed)]
     return float(subprocess.check_output(command, env=os.environ | given))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("source", choices=["Bbob", "Basins", "Fits", "Designs", "Fronts"])
+    parser.add_argument("source", choices=["Bbob", "Basins", "Small", "Fits", "Designs", "Fronts"])
     parser.add_argument("names", nargs="*", help="by default, all the numbers of that source")
     parser.add_argument("--trials", type=int, default=300)
     parser.add_argument("--spread", type=float, default=0.2, help="of the factors' logarithms")
     parser.add_argument("--rate", type=float, default=0.01, help="drift for a point of score")
     options = parser.parse_args()
-    rows = ROW.findall((HERE / "mod.rs").read_text("utf-8"))
+    rows = ROW.findall(TABLE.read_text("utf-8"))
     names = options.names or [name for name, _, source in rows if source == options.source]
     logs = np.log([{name: float(value) for name, value, _ in rows}[name] for name in names])
     with ThreadPoolExecutor(2) as threads:

@@ -102,6 +102,24 @@ def constrained(rng):
     return problem._replace(margins=margins)
 
 
+def nonconvex(rng):
+    """A linear or concave objective. All local minima are on the constraints or the bounds."""
+    d = int(rng.integers(2, 10))
+    slope, bend = rng.normal(size=d), rng.choice([0, 0, 2]) * rng.random(d)
+    count = rng.integers(1, d + 2)
+    centres, weights = rng.random((count, d)), rng.normal(size=(count, d))
+    weights *= rng.random((count, d)) < 3 / d
+    weights[np.arange(count), rng.integers(d, size=count)] = 1
+
+    def quadratics(x):
+        return ((x[..., None, :] - centres) ** 2 * weights).sum(axis=-1)
+
+    levels = np.quantile(quadratics(rng.random((200, d))), 1 - 0.1 ** (1 / count), axis=0)
+    return Problem(
+        lambda x: x @ slope - (x - 0.5) ** 2 @ bend, d, 25 * d, lambda x: quadratics(x) - levels
+    )
+
+
 def mixed(rng):
     choices, n_integers, n_reals = rng.integers(2, 7), rng.integers(3), rng.integers(1, 4)
     d, shared = n_integers + n_reals, rng.choice([0, 0.5, 0.9])
@@ -162,7 +180,7 @@ def regrets(problem, lowest, scale, rng):
     return np.array(found)
 
 
-KINDS = {f.__name__: f for f in (multimodal, batches, noisy, sparse, constrained, mixed)}
+KINDS = {f.__name__: f for f in (multimodal, batches, noisy, sparse, constrained, nonconvex, mixed)}
 
 
 def small_budgets(rng):

@@ -10,6 +10,7 @@ import designs
 import numpy as np
 import scipy.optimize
 import wide_fits
+from tuning_problems import small_budgets
 
 from speciate import Optimizer
 
@@ -110,6 +111,6 @@ def fronts(rng):
 
 
 if __name__ == "__main__":
-    suites = {"Bbob": bbob, "Basins": basins, "Fits": fits}
+    suites = {"Bbob": bbob, "Basins": basins, "Small": small_budgets, "Fits": fits}
     suites |= {"Designs": constrained, "Fronts": fronts}
     print(100 * np.mean(list(suites[sys.argv[1]](np.random.default_rng(int(sys.argv[2]))))))

@@ -277,7 +277,7 @@ fn cma_after<'py>(
             is_valid,
             "Each CMA-ES generation needs at least 2 points, with as many coordinates as the mean."
         );
-        distribution.update(ranked, 1.0, f64::INFINITY);
+        distribution.update(ranked, f64::INFINITY);
     }
     Ok((
         distribution.mean,

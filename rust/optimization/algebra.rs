@@ -47,7 +47,7 @@ impl Cholesky {
     }
 
     /// Multiplies by `transpose(inverse(L))`, which completes a solve that [`Self::whiten`] began.
-    pub fn finish(&self, columns: MatMut<f64>) {
+    pub fn back_substitute(&self, columns: MatMut<f64>) {
         let upper = self.leading(columns.nrows()).transpose();
         upper.solve_upper_triangular_in_place(columns);
     }
@@ -55,7 +55,7 @@ impl Cholesky {
     /// Multiplies by `inverse(K)`.
     pub fn solve(&self, mut columns: MatMut<f64>) {
         self.whiten(columns.as_mut());
-        self.finish(columns);
+        self.back_substitute(columns);
     }
 
     /// The lower triangle of the inverse of the leading `size` rows and columns.
@@ -135,7 +135,7 @@ pub fn row(matrix: &Mat<f64>, index: usize) -> Vec<f64> {
 }
 
 /// Each row's sum of squares.
-pub fn squared_radii(points: &Mat<f64>) -> Vec<f64> {
+pub fn squared_row_norms(points: &Mat<f64>) -> Vec<f64> {
     let mut squares = vec![0.0; points.nrows()];
     for axis in 0..points.ncols() {
         for (square, value) in squares.iter_mut().zip(points.col_as_slice(axis)) {

@@ -33,10 +33,10 @@ pub struct Archive {
     /// The lowest evaluation that satisfies the constraints which the objective returns.
     pub best: Option<usize>,
     /// The first successful evaluation. All later ones must have the same number of outputs.
-    pub example: Option<usize>,
-    pub successes: usize,
+    pub first_success: Option<usize>,
+    pub n_successes: usize,
     /// Whether any two successful evaluations differ in value or in violation.
-    pub is_varied: bool,
+    pub has_distinct_values: bool,
     /// How far typical values are from the best. This is the scale of all tolerances on values.
     pub spread: f64,
     pub representatives: Representatives,
@@ -56,9 +56,9 @@ impl Archive {
             has_violation: false,
             evaluations: Vec::new(),
             best: None,
-            example: None,
-            successes: 0,
-            is_varied: false,
+            first_success: None,
+            n_successes: 0,
+            has_distinct_values: false,
             spread: 0.0,
             compression: Compression::default(),
             index_of_point: HashMap::new(),
@@ -82,13 +82,13 @@ impl Archive {
              Only the value may be +inf, which marks a failed evaluation."
         );
         let existing = self.find(&new.x).filter(|_| !self.is_noisy);
-        if let Some(index) = existing.filter(|&index| self[index].value <= new.value) {
+        if let Some(index) = existing.filter(|&index| self[index].rank() <= new.rank()) {
             return Ok(index);
         }
-        if let Some(example) = self.example
+        if let Some(first) = self.first_success
             && new.value.is_finite()
         {
-            let first = &self[example];
+            let first = &self[first];
             let lengths = [
                 self.compression.length(first.residuals.len()),
                 first.objectives.len(),
@@ -98,15 +98,17 @@ impl Archive {
                 lengths == [&new.residuals, &new.objectives, &new.margins].map(Vec::len),
                 "Evaluations must agree in their number of residuals, objectives and constraints."
             );
-            self.is_varied |= new.value != first.value || new.violation() != first.violation();
+            self.has_distinct_values |=
+                new.value != first.value || new.violation() != first.violation();
         }
         new.residuals = self.compression.compress(new.residuals);
         self.has_violation |= new.violation() > 0.0;
         let index = existing.unwrap_or(self.evaluations.len());
         self.index_of_point.insert(bits(&new.x), index);
         if new.value.is_finite() {
-            self.example.get_or_insert(index);
-            self.successes += 1;
+            self.first_success.get_or_insert(index);
+            self.n_successes +=
+                usize::from(existing.is_none_or(|old| !self[old].value.is_finite()));
         }
         match self.evaluations.get_mut(index) {
             Some(old) => *old = new,
@@ -118,14 +120,19 @@ impl Archive {
         Ok(index)
     }
 
+    /// Evaluations from all over the box: the representatives and, since wide bounds may leave only
+    /// one of those, the first evaluations.
+    pub fn overview(&self) -> impl Iterator<Item = usize> {
+        let first = 0..self.evaluations.len().min(self.grid.dimension() + 2);
+        self.representatives.members.iter().copied().chain(first)
+    }
+
     fn update_spread(&mut self) {
-        let Some(best) = self.best.or(self.example) else {
+        let Some(best) = self.best.or(self.first_success) else {
             return;
         };
-        // Include the first evaluations, since wide bounds may leave only one representative.
-        let first = 0..self.evaluations.len().min(self.grid.dimension() + 2);
-        let members = self.representatives.members.iter().copied().chain(first);
-        let mut differences: Vec<f64> = members
+        let mut differences: Vec<f64> = self
+            .overview()
             .map(|i| (self[i].value - self[best].value).abs())
             .collect();
         differences.retain(|difference| difference.is_normal());
@@ -143,8 +150,8 @@ impl Archive {
         let magnitude = value
             .abs()
             .min(self.spread)
-            .max(TUNED.x_floor * self.spread);
-        TUNED.settled_gain * magnitude
+            .max(TUNED.min_magnitude * self.spread);
+        TUNED.negligible_reduction * magnitude
     }
 
     /// If the point of `new` has been evaluated before, notes whether the two results show noise.
@@ -173,16 +180,14 @@ impl Archive {
 
     /// The objectives, and then the constraints.
     pub fn outputs(&self) -> Vec<Output> {
-        let Some(example) = self.example.map(|index| &self[index]) else {
+        let Some(first) = self.first_success.map(|index| &self[index]) else {
             return Vec::new();
         };
-        let mut outputs: Vec<Output> = (0..example.objectives.len())
-            .map(Output::Objective)
-            .collect();
+        let mut outputs: Vec<Output> = (0..first.objectives.len()).map(Output::Objective).collect();
         if outputs.is_empty() {
             outputs.push(Output::Value);
         }
-        outputs.extend((0..example.margins.len()).map(Output::Violation));
+        outputs.extend((0..first.margins.len()).map(Output::Violation));
         outputs
     }
 
@@ -195,7 +200,7 @@ impl Archive {
         let mut successes = self.representatives.members.clone();
         self.sort_by_rank(&mut successes);
         self.best
-            .or(successes.first().copied().filter(|_| self.successes > 0))
+            .or(successes.first().copied().filter(|_| self.n_successes > 0))
     }
 
     /// Sorts `indices` by [`Evaluation::rank`].
@@ -218,7 +223,7 @@ impl Archive {
         let mut summary = Representatives::new(window, max_representatives(&self.grid));
         let members = self.representatives.members.iter().copied();
         for index in members.chain(self.recent()) {
-            let coordinates = summary.window.shares(&self[index].x);
+            let coordinates = summary.window.to_unit(&self[index].x);
             if coordinates.iter().all(|x| (-0.5..1.5).contains(x)) {
                 summary.add(&self.evaluations, index);
             }
@@ -231,12 +236,12 @@ impl Archive {
     }
 
     pub fn has_residuals(&self) -> bool {
-        self.example
+        self.first_success
             .is_some_and(|first| !self[first].residuals.is_empty())
     }
 
     pub fn has_objectives(&self) -> bool {
-        self.example
+        self.first_success
             .is_some_and(|first| !self[first].objectives.is_empty())
     }
 
@@ -271,11 +276,11 @@ fn bits(x: &[f64]) -> Vec<u64> {
 /// again to average out noise.
 fn model_size(grid: &Grid, noisy: bool) -> usize {
     let d = grid.dimension() as f64;
-    let size = TUNED.model_points * (d + 1.0) * (d + 2.0) / 2.0 + 2.0 * d + 7.0;
-    let size = size + if noisy { TUNED.noisy_points } else { 0.0 };
-    size.min(TUNED.most_points.max(3.0 * d)) as usize
+    let size = TUNED.points_per_coefficient * (d + 1.0) * (d + 2.0) / 2.0 + 2.0 * d + 7.0;
+    let size = size + if noisy { TUNED.noisy_extra_points } else { 0.0 };
+    size.min(TUNED.max_training_points.max(3.0 * d)) as usize
 }
 
 fn max_representatives(grid: &Grid) -> usize {
-    model_size(grid, false).max(TUNED.representatives as usize)
+    model_size(grid, false).max(TUNED.max_representatives as usize)
 }

@@ -2,7 +2,7 @@
 
 use faer::Mat;
 
-use super::algebra::{Eigen, add_scaled, apply, diagonal, norm, row, squared_radii, subtract};
+use super::algebra::{Eigen, add_scaled, apply, diagonal, norm, row, squared_row_norms, subtract};
 
 /// The limit on the ratio of the axes' lengths, which keeps the map and its inverse accurate. It
 /// applies after each parameter is divided by its extent, since units do not affect accuracy.
@@ -46,7 +46,7 @@ impl Basis {
     }
 
     pub fn extents(&self) -> impl Iterator<Item = f64> {
-        squared_radii(&self.axes).into_iter().map(f64::sqrt)
+        squared_row_norms(&self.axes).into_iter().map(f64::sqrt)
     }
 
     pub fn scale(&mut self, factor: f64) {

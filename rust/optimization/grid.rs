@@ -119,7 +119,7 @@ impl Grid {
         self.axes.len()
     }
 
-    pub fn ends(&self, axis: usize) -> (f64, f64) {
+    pub fn bounds(&self, axis: usize) -> (f64, f64) {
         (self.axes[axis].low, self.axes[axis].low + 1.0)
     }
 
@@ -132,7 +132,7 @@ impl Grid {
     }
 
     /// The width of a coordinate's cells, or 0 for a real one.
-    pub fn cell(&self, axis: usize) -> f64 {
+    pub fn cell_width(&self, axis: usize) -> f64 {
         match self.axes[axis].levels {
             0 => 0.0,
             levels => (levels as f64).recip(),
@@ -175,7 +175,12 @@ impl Grid {
 
     /// Whether each length is at most a `fraction` of the magnitude of its coordinate in `x`. Near
     /// zero, a hundredth of the typical size replaces that magnitude.
-    pub fn is_tiny(&self, lengths: impl Iterator<Item = f64>, x: &[f64], fraction: f64) -> bool {
+    pub fn is_negligible_step(
+        &self,
+        lengths: impl Iterator<Item = f64>,
+        x: &[f64],
+        fraction: f64,
+    ) -> bool {
         let magnitude = |(axis, x): (&Axis, &f64)| x.abs().max(0.01 * axis.typical);
         lengths
             .zip(self.axes.iter().zip(x).map(magnitude))
@@ -185,7 +190,7 @@ impl Grid {
     /// Whether two points agree in every integer and category.
     pub fn same_cell(&self, first: &[f64], second: &[f64]) -> bool {
         self.discrete_axes()
-            .all(|axis| (first[axis] - second[axis]).abs() < 0.5 * self.cell(axis))
+            .all(|axis| (first[axis] - second[axis]).abs() < 0.5 * self.cell_width(axis))
     }
 
     pub fn clip(&self, mut x: Vec<f64>) -> Vec<f64> {
@@ -220,7 +225,7 @@ impl Grid {
     /// The moves from `x` that change one category, or one integer by 1, each as (axis, new value).
     pub fn moves(&self, x: &[f64]) -> Vec<(usize, f64)> {
         let moves_of = |axis: usize| {
-            let (low, high) = self.ends(axis);
+            let (low, high) = self.bounds(axis);
             let Axis {
                 levels, is_nominal, ..
             } = self.axes[axis];
@@ -230,7 +235,7 @@ impl Grid {
             let first = if is_one_hot { 1 } else { -last };
             let offsets = (first..=last).filter(|&offset| offset != 0);
             offsets
-                .map(move |offset| (axis, x[axis] + offset as f64 * self.cell(axis)))
+                .map(move |offset| (axis, x[axis] + offset as f64 * self.cell_width(axis)))
                 .filter(move |(_, to)| (low..high).contains(to))
         };
         self.discrete_axes().flat_map(moves_of).collect()
@@ -240,7 +245,7 @@ impl Grid {
     pub fn after_move(&self, x: &[f64], (axis, to): (usize, f64)) -> Vec<f64> {
         let mut x = x.to_vec();
         // Overshoot slightly, so that a new one-hot choice does not tie with the old one.
-        x[axis] = to + 0.1 * self.cell(axis);
+        x[axis] = to + 0.1 * self.cell_width(axis);
         self.snap(x)
     }
 }

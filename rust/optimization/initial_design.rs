@@ -1,4 +1,4 @@
-//! The points that come before there is anything to model.
+//! The points that are evaluated before a model can be fitted.
 
 use rand::RngExt;
 use rand::seq::SliceRandom;
@@ -20,13 +20,13 @@ pub fn initial_design(start: Option<Vec<f64>>, state: &mut SearchState) -> Vec<V
     let centre = known.as_ref().unwrap_or(&middle);
     let mut axes: Vec<usize> = (0..centre.len()).collect();
     axes.shuffle(state.rng);
-    axes.truncate((centre.len() + 1).saturating_sub(archive.successes.max(1)));
+    axes.truncate((centre.len() + 1).saturating_sub(archive.n_successes.max(1)));
     let length = if archive.has_violation {
-        TUNED.x_cstep
+        TUNED.constrained_design_step
     } else {
-        TUNED.value_step * (centre.len() as f64).powf(TUNED.x_steppow)
+        TUNED.design_step * (centre.len() as f64).sqrt()
     };
-    let length = length.min(TUNED.x_maxstep);
+    let length = length.min(TUNED.max_design_step);
     let mut points = Vec::new();
     for axis in axes {
         let inwards = middle[axis] - centre[axis];
@@ -35,7 +35,7 @@ pub fn initial_design(start: Option<Vec<f64>>, state: &mut SearchState) -> Vec<V
         } else {
             inwards
         };
-        let mut step = length.max(grid.cell(axis)).copysign(sign);
+        let mut step = length.max(grid.cell_width(axis)).copysign(sign);
         let mut x = grid.after_move(centre, (axis, centre[axis] + step));
         if x == *centre || !state.constraints.is_feasible(&x) {
             step = -step;
@@ -55,15 +55,15 @@ pub fn initial_design(start: Option<Vec<f64>>, state: &mut SearchState) -> Vec<V
     points
 }
 
-/// A point near the best if others have failed, and otherwise far from all that are known.
+/// A random point: near the best one if most evaluations have failed, and otherwise far from all.
 pub fn random_point(state: &mut SearchState, window: &Window) -> Vec<f64> {
     let archive = state.archive;
-    let is_scarce = archive.evaluations.len() > 2 * archive.successes;
+    let is_scarce = archive.evaluations.len() > 2 * archive.n_successes;
     if let Some(best) = archive
         .best
-        .filter(|_| is_scarce && archive.successes <= state.dimension())
+        .filter(|_| is_scarce && archive.n_successes <= state.dimension())
     {
-        let radius = TUNED.scarce_radius * state.rng.random::<f64>().powi(2) + 1e-9;
+        let radius = TUNED.initial_radius * state.rng.random::<f64>().powi(2) + 1e-9;
         let x = archive[best].x.clone();
         let basis = Window::around(state.grid, &x, 0.0).basis(x, radius);
         return state.grid.snap(basis.to_box(&state.direction()));

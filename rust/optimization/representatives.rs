@@ -18,7 +18,7 @@ impl Representatives {
         Self {
             window,
             members: Vec::new(),
-            spacing: TUNED.first_spacing,
+            spacing: TUNED.representative_spacing,
             limit,
         }
     }

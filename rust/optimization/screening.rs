@@ -46,7 +46,8 @@ impl Screening {
     pub fn new(archive: &Archive, options: &Options) -> Option<Self> {
         let grid = &archive.grid;
         let important: Vec<usize> = grid.discrete_axes().collect();
-        let is_useful = (grid.dimension() - important.len()) as f64 >= TUNED.screening_from
+        let is_useful = (grid.dimension() - important.len()) as f64
+            >= TUNED.min_screened_parameters
             && !grid.has_wide_bounds()
             && grid.sums.is_empty();
         is_useful.then(|| Self {
@@ -67,7 +68,7 @@ impl Screening {
             let is_unsuitable = archive.is_noisy
                 || archive.has_residuals()
                 || archive.has_violation
-                || archive.successes < archive.evaluations.len()
+                || archive.n_successes < archive.evaluations.len()
                 || state.constraints.0.is_some();
             if is_unsuitable || self.design.is_none() && archive.evaluations.len() > 2 {
                 return None;
@@ -87,7 +88,7 @@ impl Screening {
         {
             let (scheduler, own) = (&subproblem.scheduler, &subproblem.archive);
             let status = scheduler.status(own);
-            let is_explored = scheduler.n_idle_rounds() as f64 >= TUNED.barren_rounds
+            let is_explored = scheduler.n_idle_rounds() as f64 >= TUNED.exhausted_rounds
                 || self.has_minor_effects && archive.evaluations.len() > 3 * state.dimension();
             if status.meets_stop
                 || status.has_converged && is_explored
@@ -99,7 +100,8 @@ impl Screening {
             if let Some(best) = archive.best
                 && scheduler.has_located_best(own)
                 && self.screened_at.is_none_or(|old| {
-                    archive[old].value - archive[best].value > TUNED.rescreen * own.spread
+                    archive[old].value - archive[best].value
+                        > TUNED.rescreening_reduction * own.spread
                 })
             {
                 self.screened_at = Some(best);
@@ -125,15 +127,9 @@ impl Screening {
             let length = TUNED.screening_step * state.rng.random_range(0.7..1.3);
             let mut sides = [centre[axis] + length, centre[axis] - length];
             sides.shuffle(state.rng);
-            let (low, high) = state.grid.ends(axis);
-            (
-                axis,
-                if (low..=high).contains(&sides[0]) {
-                    sides[0]
-                } else {
-                    sides[1]
-                },
-            )
+            let (low, high) = state.grid.bounds(axis);
+            let is_inside = (low..=high).contains(&sides[0]);
+            (axis, if is_inside { sides[0] } else { sides[1] })
         };
         Design {
             steps: axes.into_iter().map(step).collect(),
@@ -208,12 +204,11 @@ impl Design {
             .map(|(_, _, effect)| effect)
             .fold(self.reference, f64::max);
         let has_idle_group = self.groups().any(|(_, _, effect)| effect == 0.0);
-        largest
-            * if has_idle_group {
-                1e-6
-            } else {
-                TUNED.screening_threshold
-            }
+        if has_idle_group {
+            1e-6 * largest
+        } else {
+            TUNED.screening_threshold * largest
+        }
     }
 
     fn next(&mut self, state: &SearchState, ticket: u64) -> Option<Vec<f64>> {

@@ -65,7 +65,7 @@ proptest! {
         let right = apply(square.as_ref(), &vector(rng, size));
         let (factor, mut x) = (Cholesky::new(square.clone()), right.clone());
         factor.whiten(as_column(&mut x));
-        factor.finish(as_column(&mut x));
+        factor.back_substitute(as_column(&mut x));
         assert!(squared_distance(&apply(square.as_ref(), &x), &right) < 1e-18);
         let lower = factor.inverse(size);
         let inverse = Mat::from_fn(size, size, |i, j| lower[(i.max(j), i.min(j))]);
@@ -90,19 +90,19 @@ proptest! {
         let (z, along) = (vector(rng, 3), vector(rng, 3));
         let gradient = model.lower_bound(&z, 2.0).gradient;
         let [ahead, behind] =
-            [1e-4, -1e-4].map(|step| model.lower_bound(&add_scaled(&z, step, &along), 2.0).height);
+            [1e-4, -1e-4].map(|step| model.lower_bound(&add_scaled(&z, step, &along), 2.0).warped_value);
         assert!(((ahead - behind) / 2e-4 - dot(&gradient, &along)).abs() < 1e-4 * norm(&gradient));
     }
 
     #[test]
     fn the_model_passes_near_its_points(seed: u64) {
         let (archive, model) = wavy_model(&mut stream(seed, &[]), false);
-        let (mean, deviation) = model.interval(&model.place(0));
+        let (mean, deviation) = model.predict(&model.training_point(0));
         let truth = model.warped.forward(archive[model.members[0]].value);
         // The model may explain some of the waves as noise.
         let spread = deviation.hypot(model.noise());
         assert!((mean - truth).abs() < 3.0 * spread + 1e-9, "{mean} {truth} {spread}");
-        assert!(deviation < model.interval(&[2.0; 3]).1);
+        assert!(deviation < model.predict(&[2.0; 3]).1);
     }
 
     #[test]

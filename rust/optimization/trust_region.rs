@@ -28,7 +28,7 @@ impl TrustRegion {
     pub fn new(basis: &Basis, grid: &Grid) -> Self {
         let mut region = Self::default();
         for (axis, &centre) in basis.centre.iter().enumerate() {
-            let (low, high) = grid.ends(axis);
+            let (low, high) = grid.bounds(axis);
             region.confine(basis, axis, low - centre, high - centre);
         }
         for sum in &grid.sums {
@@ -67,15 +67,16 @@ impl TrustRegion {
         let failures = &model.failures[..count.min(model.failures.len())];
         if failures
             .first()
-            .is_none_or(|nearest| norm(nearest) > TUNED.far_failure)
+            .is_none_or(|nearest| norm(nearest) > TUNED.ignored_failure_radii)
         {
             return false;
         }
         let successes: Vec<Vec<f64>> = (0..count.min(model.members.len()))
-            .map(|member| model.place(member))
+            .map(|member| model.training_point(member))
             .collect();
         if let Some((normal, offset)) = separating_plane(&successes, failures) {
-            let limit = (-TUNED.gap_share - offset).max(0.0) - margin * norm(&normal);
+            let limit =
+                (-TUNED.failure_boundary_position - offset).max(0.0) - margin * norm(&normal);
             self.restrict(&normal, limit);
         } else {
             for failure in failures {
@@ -95,7 +96,7 @@ impl TrustRegion {
     ) -> Vec<f64> {
         let mut z = start;
         let mut here = model.lower_bound(&z, confidence);
-        let first_height = here.height;
+        let first_height = here.warped_value;
         // The factor on the curvature, which adapts to the curvature that the steps meet.
         let mut stiffness = 1.0;
         let mut gauss_newton = None;
@@ -114,7 +115,7 @@ impl TrustRegion {
             let step = subtract(&next, &z);
             let linear_change = dot(&step, &here.gradient);
             let there = model.lower_bound(&next, confidence);
-            let change = there.height - here.height;
+            let change = there.warped_value - here.warped_value;
             if linear_change.is_nan() || change.is_nan() || linear_change >= 0.0 {
                 break;
             }
@@ -125,7 +126,7 @@ impl TrustRegion {
             }
             stiffness *= curvature_ratio.clamp(0.25, 4.0);
             (z, here) = (next, there);
-            if last_reduction - change < DESCENT_TOLERANCE * (first_height - here.height) {
+            if last_reduction - change < DESCENT_TOLERANCE * (first_height - here.warped_value) {
                 break;
             }
             last_reduction = -change;

@@ -34,22 +34,22 @@ impl Window {
                 return 1.0;
             }
             let span = fraction * self.spans[axis];
-            span.max(4.0 * grid.cell(axis)).min(1.0)
+            span.max(4.0 * grid.cell_width(axis)).min(1.0)
         };
         Self::centred(grid, x, (0..x.len()).map(span).collect())
     }
 
     /// Narrows the categorical axes, so that the steps of [`Self::basis`] do not change a choice.
-    pub fn keeping_choices(mut self, grid: &Grid) -> Self {
+    pub fn with_fixed_categories(mut self, grid: &Grid) -> Self {
         for axis in (0..grid.dimension()).filter(|&axis| grid.is_category(axis)) {
-            self.spans[axis] = 0.1 * grid.cell(axis);
+            self.spans[axis] = 0.1 * grid.cell_width(axis);
         }
         self
     }
 
     fn centred(grid: &Grid, x: &[f64], spans: Vec<f64>) -> Self {
         let low = |axis: usize| {
-            let (low, high) = grid.ends(axis);
+            let (low, high) = grid.bounds(axis);
             (x[axis] - 0.5 * spans[axis])
                 .min(high - spans[axis])
                 .max(low)
@@ -65,20 +65,20 @@ impl Window {
     }
 
     /// The point with the given window coordinates, which run from 0 to 1 across the window.
-    pub fn at(&self, mut coordinate: impl FnMut(usize) -> f64) -> Vec<f64> {
+    pub fn point(&self, mut coordinate: impl FnMut(usize) -> f64) -> Vec<f64> {
         let in_box = |axis: usize| self.low[axis] + coordinate(axis) * self.spans[axis];
         (0..self.low.len()).map(in_box).collect()
     }
 
     /// The window coordinates of `x`, which run from 0 to 1 across the window.
-    pub fn shares(&self, x: &[f64]) -> Vec<f64> {
+    pub fn to_unit(&self, x: &[f64]) -> Vec<f64> {
         let coordinate = |axis: usize| (x[axis] - self.low[axis]) / self.spans[axis];
         (0..x.len()).map(coordinate).collect()
     }
 
     /// A uniform random point, whose real coordinates are at least `margin` from the sides.
     pub fn draw(&self, grid: &Grid, rng: &mut Rng, margin: f64) -> Vec<f64> {
-        let x = self.at(|axis| {
+        let x = self.point(|axis| {
             let margin = if grid.is_real(axis) { margin } else { 0.0 };
             rng.random_range(margin..1.0 - margin)
         });
@@ -87,7 +87,7 @@ impl Window {
     }
 
     pub fn centre(&self, grid: &Grid) -> Vec<f64> {
-        self.snap_with_sums(grid, self.at(|_| 0.5), || 1.0)
+        self.snap_with_sums(grid, self.point(|_| 0.5), || 1.0)
     }
 
     /// Snaps `x` to the grid. First, each group of shares whose axes the window covers fully

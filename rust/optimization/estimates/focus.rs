@@ -9,7 +9,7 @@ use crate::optimization::local::step::reshape;
 use crate::optimization::window::Window;
 
 /// Up to `count` wanted evaluations nearest to `centre`, of which no two are closer than `spacing`.
-pub fn around(
+pub fn nearest_evaluations(
     archive: &Archive,
     centre: usize,
     spacing: f64,
@@ -31,7 +31,7 @@ pub fn around(
 }
 
 /// A model at `centre`, in a basis that is adapted to the size and shape of the fitter's points.
-pub fn focus(
+pub fn fit_around(
     archive: &Archive,
     centre: usize,
     fitter: &mut Fitter,
@@ -48,11 +48,11 @@ pub fn focus(
         }
         // Scale the basis so that this training point lies on the trust-region boundary.
         let outermost = (size / 3).max(2 * dimension).min(size - 1);
-        let factor = norm(&model.place(outermost)).clamp(1e-13 / scale, 1.0 / scale);
+        let factor = norm(&model.training_point(outermost)).clamp(1e-13 / scale, 1.0 / scale);
         scale *= factor;
         basis.scale(factor);
         if (0.5..2.0).contains(&factor) {
-            reshape(&mut basis, &model, &Eigen::new(&model.curvature()), 0.0);
+            reshape(&mut basis, &model, &Eigen::new(&model.curvature()));
         }
         model = fitter.fit(archive, &basis, &[])?;
     }
@@ -65,9 +65,9 @@ pub fn resume(archive: &Archive, centre: usize, radius: f64, noisy: bool) -> (Ba
     let is_informative =
         |index: usize| index == centre || archive[index].value != archive[centre].value;
     let count = 3 * archive.model_size(noisy);
-    let pool = around(archive, centre, 0.0, count, is_informative);
+    let pool = nearest_evaluations(archive, centre, 0.0, count, is_informative);
     let mut fitter = Fitter::among(pool).expecting_noise(noisy);
-    let basis = match focus(archive, centre, &mut fitter, radius) {
+    let basis = match fit_around(archive, centre, &mut fitter, radius) {
         Some(model) => model.basis,
         None => widest_basis(archive, centre, radius),
     };

@@ -22,6 +22,6 @@ pub fn remaining_gain(archive: &Archive, quantile: f64) -> Option<f64> {
     let minimum = region.descend(&model, &curvature, 0.0, origin.clone());
     let is_interior = norm(&minimum) < NEAR_BOUNDARY;
     let z = region.descend(&model, &curvature, quantile, minimum);
-    let bound = model.lower_bound(&z, quantile).height;
-    is_interior.then_some(model.value(&origin) - model.warped.to_value(bound))
+    let bound = model.lower_bound(&z, quantile).warped_value;
+    is_interior.then_some(model.value(&origin) - model.warped.unwarp(bound))
 }

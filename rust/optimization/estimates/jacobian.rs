@@ -2,7 +2,7 @@
 
 use faer::Mat;
 
-use super::focus::{around, focus};
+use super::focus::{fit_around, nearest_evaluations};
 use crate::optimization::archive::Archive;
 use crate::optimization::gp::fit::Fitter;
 
@@ -12,9 +12,9 @@ pub fn jacobian(archive: &Archive, centre: usize, spacing: f64) -> Option<(Mat<f
     let (grid, x) = (&archive.grid, &archive.evaluations.get(centre)?.x);
     let is_usable = |i: usize| archive[i].value.is_finite() && grid.same_cell(&archive[i].x, x);
     let count = 2 * archive.model_size(archive.is_noisy);
-    let members = around(archive, centre, spacing, count, is_usable);
+    let members = nearest_evaluations(archive, centre, spacing, count, is_usable);
     let mut fitter = Fitter::among(members).expecting_noise(archive.is_noisy);
-    let model = focus(archive, centre, &mut fitter, 0.5)?;
+    let model = fit_around(archive, centre, &mut fitter, 0.5)?;
     let n_real_axes = grid.dimension() - grid.discrete_axes().count();
     (model.has_residuals() && model.members.len() > n_real_axes).then(|| {
         let to_box = &model.basis.inverse * model.warped.unit();

@@ -1,6 +1,6 @@
 //! The means of noisy outputs. The point with the best mean seldom has the best observed value.
 
-use super::focus::{around, focus};
+use super::focus::{fit_around, nearest_evaluations};
 use crate::optimization::algebra::{add_scaled, ascending, norm, squared_distance};
 use crate::optimization::archive::Archive;
 use crate::optimization::constants::TUNED;
@@ -66,7 +66,7 @@ pub fn front_means(archive: &Archive, quantile: f64) -> Option<Vec<Estimate>> {
             .filter(|other| covers(&other.objectives, &archive[i].objectives))
             .count()
     });
-    members.truncate(TUNED.most_points as usize);
+    members.truncate(TUNED.max_training_points as usize);
     let models = MeanModels::new(archive, *members.first()?, &members, Purpose::Global)?;
     Some(
         members
@@ -77,8 +77,10 @@ pub fn front_means(archive: &Archive, quantile: f64) -> Option<Vec<Estimate>> {
 }
 
 fn best_around(archive: &Archive, centre: usize, quantile: f64) -> Option<Estimate> {
-    let count = archive.model_size(true).max(TUNED.most_points as usize);
-    let members = around(archive, centre, 0.0, count, |i| {
+    let count = archive
+        .model_size(true)
+        .max(TUNED.max_training_points as usize);
+    let members = nearest_evaluations(archive, centre, 0.0, count, |i| {
         archive[i].value.is_finite()
     });
     let models = MeanModels::new(archive, centre, &members, Purpose::Nearby)?;
@@ -94,7 +96,7 @@ fn best_around(archive: &Archive, centre: usize, quantile: f64) -> Option<Estima
         } else {
             (own - mean - 2.0 * noise).max(0.0)
         };
-        mean + TUNED.x_pess * estimate.errors[0] + unexplained
+        mean + estimate.errors[0] + unexplained
     };
     estimates.min_by(|a, b| {
         a.violation
@@ -159,20 +161,20 @@ impl<'a> MeanModels<'a> {
             let (mut mean, mut error) = (own.with_value_of(output).value, 0.0);
             if let Some(model) = model.as_ref().map(|model| model.at(index)) {
                 let z = model.basis.to_local(&own.x);
-                let (height, deviation) = model.interval(&z);
-                mean = model.warped.to_value(height);
+                let (warped_value, deviation) = model.predict(&z);
+                mean = model.warped.unwarp(warped_value);
                 let high = model
                     .warped
-                    .to_value(height + deviation * model.understatement());
+                    .unwarp(warped_value + deviation * model.deviation_correction());
                 // The point is chosen for its good estimates, so they are biased.
-                error = TUNED.selection_widening * (high - mean);
+                error = TUNED.selection_error_factor * (high - mean);
                 if model.has_residuals() {
                     estimate.residuals = model.expected_residuals(&z);
                 }
             }
             if matches!(output, Output::Violation(_)) {
                 estimate.margins.push(-mean);
-                estimate.violation += (mean + TUNED.x_q * quantile * error).max(0.0);
+                estimate.violation += (mean + quantile * error).max(0.0);
             } else {
                 estimate.means.push(mean);
                 estimate.errors.push(error);
@@ -198,12 +200,12 @@ impl MeanModel {
     ) -> Option<Self> {
         let output = fitter.output;
         fitter = fitter.expecting_noise(true);
-        let warped = focus(archive, centre, &mut fitter, 0.5)?;
+        let warped = fit_around(archive, centre, &mut fitter, 0.5)?;
         if archive.outputs().len() == 1 {
             centre = warped.members[ascending(&warped.member_means())[0]];
         }
         let mean = |index: usize| warped.mean(&warped.basis.to_local(&archive[index].x));
-        let (middle, range) = (mean(centre), TUNED.unwarped_noise * warped.noise());
+        let (middle, range) = (mean(centre), TUNED.averaging_range * warped.noise());
         let is_close = |&index: &usize| {
             let own = warped
                 .warped
@@ -216,7 +218,7 @@ impl MeanModel {
             let mut fitter = Fitter::new(Purpose::Averaging, close)
                 .of_output(output)
                 .expecting_noise(true);
-            unwarped = focus(archive, centre, &mut fitter, 0.5);
+            unwarped = fit_around(archive, centre, &mut fitter, 0.5);
         }
         Some(Self { warped, unwarped })
     }
@@ -268,7 +270,7 @@ fn checked_by_repeats(archive: &Archive, mut estimate: Estimate) -> Estimate {
     let error = (squares / (count * (count - 3.0))).sqrt();
     let difference =
         squared_distance(&mean, &outputs(estimate.means[0], &estimate.residuals)).sqrt();
-    if difference <= TUNED.disagreement * error {
+    if difference <= TUNED.repeats_disagreement * error {
         return estimate;
     }
     if archive.has_residuals() {

@@ -28,9 +28,9 @@ impl Crossover {
     pub fn new(state: &mut SearchState, window: Window) -> Option<Self> {
         let (archive, summary) = (state.archive, state.archive.summary(window));
         let best = &archive[archive.best?];
-        let best_coordinates = summary.window.shares(&best.x);
+        let best_coordinates = summary.window.to_unit(&best.x);
         let dissimilarity = |&i: &usize| {
-            let coordinates = summary.window.shares(&archive[i].x);
+            let coordinates = summary.window.to_unit(&archive[i].x);
             let pairs = coordinates.iter().zip(&best_coordinates);
             pairs.map(|(a, b)| (a - b).abs().min(0.2)).sum::<f64>()
         };
@@ -68,7 +68,7 @@ impl Crossover {
             return None;
         };
         let effect = (first - best).abs().min((second - best).abs());
-        Some((first + second - best - other).abs() < TUNED.interaction * effect)
+        Some((first + second - best - other).abs() < TUNED.max_interaction * effect)
     }
 }
 
@@ -90,7 +90,7 @@ pub struct AxisSearch {
 impl AxisSearch {
     pub fn new(archive: &Archive, base: usize) -> Self {
         let window = Window::around(&archive.grid, &archive[base].x, 0.0);
-        let (grid, coordinates) = (&archive.grid, window.shares(&archive[base].x));
+        let (grid, coordinates) = (&archive.grid, window.to_unit(&archive[base].x));
         let axes = (0..grid.dimension()).filter(|&axis| !grid.is_category(axis));
         let lines = axes
             .map(|axis| (axis, Line::through(coordinates[axis])))
@@ -107,13 +107,13 @@ impl AxisSearch {
         let mut x = state.archive[self.base].x.clone();
         let proposal = |&(axis, ref line): &(usize, Line)| {
             let on_line = state.pending.iter().filter(|other| other[axis] != x[axis]);
-            let pending: Vec<f64> = on_line.map(|x| self.window.shares(x)[axis]).collect();
-            let cell = 0.99 * state.grid.cell(axis) / self.window.spans[axis];
+            let pending: Vec<f64> = on_line.map(|x| self.window.to_unit(x)[axis]).collect();
+            let cell = 0.99 * state.grid.cell_width(axis) / self.window.spans[axis];
             Some((axis, line.next(cell.max(SMALLEST_SPACING), &pending)?))
         };
         let proposals = self.lines.iter().filter_map(proposal);
         let (axis, (position, _)) = proposals.min_by(|(_, (_, a)), (_, (_, b))| a.total_cmp(b))?;
-        x[axis] = self.window.at(|_| position)[axis];
+        x[axis] = self.window.point(|_| position)[axis];
         let base = self.base;
         Some((state.grid.snap(x), OnAxis { axis, base }))
     }
@@ -121,7 +121,7 @@ impl AxisSearch {
     /// A local search from the best point, which handles the interactions between the parameters.
     pub fn search(&self, archive: &Archive) -> LocalSearch {
         let centre = archive[self.base].x.clone();
-        let basis = self.window.basis(centre, TUNED.axis_radius);
+        let basis = self.window.basis(centre, TUNED.radius_after_lines);
         let fitter = Fitter::among(archive.recent());
         LocalSearch::new(archive, self.base, basis, fitter, Aim::Best)
     }
@@ -134,7 +134,7 @@ impl AxisSearch {
         let is_comparable = archive[base].x[axis] == archive[self.base].x[axis];
         // An improvement on an outdated base is ignored, so that the line proposes it again.
         if base == self.base || (is_comparable && change >= 0.0) {
-            line.add(self.window.shares(&archive[index].x)[axis], change);
+            line.add(self.window.to_unit(&archive[index].x)[axis], change);
             if change < 0.0 {
                 self.base = index;
             }

@@ -35,14 +35,14 @@ struct Rates {
 }
 
 impl Rates {
-    fn new(n: f64, lambda: usize, boost: f64) -> Self {
+    fn new(n: f64, lambda: usize) -> Self {
         let raw = (1..=lambda).map(|i| ((lambda as f64 + 1.0) / 2.0 / i as f64).ln()); // (49)
         let raw: Vec<f64> = raw.collect();
         let (positive, negative) = raw.split_at(lambda / 2);
         let total = |part: &[f64]| part.iter().sum::<f64>().abs();
         let [mu_eff, mu_eff_minus] =
             [positive, negative].map(|part| total(part).powi(2) / dot(part, part));
-        let alpha_cov = 2.0 * boost;
+        let alpha_cov = 2.0;
         let c_1 = alpha_cov / ((n + 1.3).powi(2) + mu_eff); // (57)
         let c_mu = alpha_cov * (mu_eff - 2.0 + 1.0 / mu_eff) / ((n + 2.0).powi(2) + mu_eff); // (58)
         let c_mu = c_mu.min(1.0 - c_1 - 1e-8);
@@ -89,9 +89,9 @@ impl Distribution {
     }
 
     /// One generation, from at least two candidates, best first. It departs from the tutorial in
-    /// three ways: `boost` multiplies the covariance's rates, no standard deviation passes
-    /// `widest`, and a step far longer than any draw, as a clipped one may be, is shortened.
-    pub fn update(&mut self, ranked: &[Vec<f64>], boost: f64, widest: f64) {
+    /// two ways: no standard deviation passes `widest`, and a step far longer than any draw, as a
+    /// clipped one may be, is shortened.
+    pub fn update(&mut self, ranked: &[Vec<f64>], widest: f64) {
         let (size, n) = (self.mean.len(), self.mean.len() as f64);
         let Rates {
             weights,
@@ -101,7 +101,7 @@ impl Distribution {
             c_c,
             c_1,
             c_mu,
-        } = Rates::new(n, ranked.len(), boost);
+        } = Rates::new(n, ranked.len());
         let whitened = |y: &[f64]| apply(self.inverse_root.as_ref(), y);
         let step = |x: &Vec<f64>| {
             let y = scaled(&subtract(x, &self.mean), 1.0 / self.sigma);

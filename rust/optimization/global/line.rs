@@ -50,16 +50,16 @@ impl Line {
     /// least `spacing` from the known points, and not in an interval that has a `pending` point.
     pub fn next(&self, spacing: f64, pending: &[f64]) -> Option<(f64, f64)> {
         let n_basins = self.points.windows(3).filter(|p| is_bracket(p)).count();
-        let patience = TUNED.first_line_tries + TUNED.line_patience * n_basins.max(1) as f64;
+        let patience = TUNED.line_patience_per_basin * n_basins.max(1) as f64;
         let n_stalled = self.n_stalled as f64;
-        if n_stalled >= patience.min(TUNED.line_tries) {
+        if n_stalled >= patience.min(TUNED.max_line_patience) {
             return None;
         }
         let is_free = |low: f64, high: f64| !pending.iter().any(|x| (low..=high).contains(x));
         let first = self.points[0].position;
         let last = self.points[self.points.len() - 1].position;
         // Evaluate near both ends first, so that the intervals cover the line.
-        let margin = TUNED.line_margin.max(0.5 * spacing);
+        let margin = TUNED.bound_margin.max(0.5 * spacing);
         if first > 2.0 * margin && is_free(0.0, first) {
             return Some((margin, 0.0));
         } else if last < 1.0 - 2.0 * margin && is_free(last, 1.0) {
@@ -71,8 +71,8 @@ impl Line {
         excesses.sort_by(f64::total_cmp);
         let (median, highest) = (excesses[excesses.len() / 2], excesses[excesses.len() - 1]);
         // Refine a basin to full precision only after it has been the best for some time.
-        let min_improvement = if n_stalled < TUNED.line_polish_after {
-            TUNED.parabola_gain
+        let min_improvement = if n_stalled < TUNED.line_refinement_delay {
+            TUNED.min_parabola_reduction
         } else {
             1e-12
         };
@@ -90,11 +90,11 @@ impl Line {
             let (low, high) = (pair[0].position, pair[1].position);
             let (middle, width) = (0.5 * (low + high), high - low);
             let root = |end: Point| {
-                (end.excess.min(2.0 * highest) + TUNED.line_gain * median + 1e-300).sqrt()
+                (end.excess.min(2.0 * highest) + TUNED.line_target_reduction * median + 1e-300)
+                    .sqrt()
             };
             // Good basins tend to lie close together, so prefer intervals near the best point.
-            let distance = (middle - best).abs() + TUNED.line_neighbourhood;
-            let penalty = distance.powf(TUNED.line_remoteness);
+            let penalty = (middle - best).abs() + TUNED.line_distance_offset;
             let difficulty = (root(pair[0]) + root(pair[1])) / width * penalty;
             (width >= 2.0 * spacing && is_free(low, high)).then_some((middle, difficulty))
         };
@@ -118,7 +118,7 @@ fn parabolic_step(triple: &[Point], spacing: f64) -> Option<Point> {
     let mut step = -0.5 * (slope + curvature * left) / curvature;
     let excess = triple[1].excess - curvature * step * step;
     // A distant end makes every parabola inaccurate, so step towards it to replace it.
-    if left.max(right) > TUNED.lopsided * left.min(right) {
+    if left.max(right) > TUNED.max_bracket_ratio * left.min(right) {
         let shortest = 2.0 * left.min(right);
         step = if right > left {
             step.max(shortest)

@@ -19,7 +19,7 @@ pub fn scan_flat_directions(
     directions: &[Vec<f64>],
 ) -> Vec<Vec<f64>> {
     let window = Window::around(grid, x, 0.0);
-    let (low, high) = (window.at(|_| 0.0), window.at(|_| 1.0));
+    let (low, high) = (window.point(|_| 0.0), window.point(|_| 1.0));
     let mut groups: Vec<&[usize]> = flat_axes.chunks(1).collect();
     if flat_axes.len() > 1 {
         groups.push(flat_axes);
@@ -63,7 +63,7 @@ pub fn scan_flat_directions(
     }
     let count = TUNED.scan_points as usize;
     let mut points = Vec::new();
-    for [first, last] in lines.into_iter().take(TUNED.scan_lines as usize) {
+    for [first, last] in lines.into_iter().take(TUNED.max_scanned_lines as usize) {
         let fractions = (0..count).map(|step| (step as f64 + 0.5) / count as f64);
         points.extend(
             fractions
@@ -81,12 +81,12 @@ pub fn scan_towards_start(grid: &Grid, start: &[f64], x: &[f64]) -> Vec<Vec<f64>
         let ratio = match start[axis] / x[axis] {
             ratio if ratio > 0.0 => ratio,
             // No ratio leads to zero or to the other sign, so go far towards zero.
-            _ if grid.is_real(axis) && x[axis] != 0.0 => TUNED.way_to_zero,
+            _ if grid.is_real(axis) && x[axis] != 0.0 => TUNED.scan_end_fraction,
             _ => continue,
         };
-        let count = ratio.ln().abs() / TUNED.rung.ln();
+        let count = ratio.ln().abs() / TUNED.scan_ratio.ln();
         if count.is_finite() && count > 1.0 {
-            let count = count.ceil().min(TUNED.most_rungs);
+            let count = count.ceil().min(TUNED.scan_points);
             for step in 1..=count as usize {
                 let mut point = x.to_vec();
                 point[axis] *= ratio.powf(step as f64 / count);
@@ -99,7 +99,7 @@ pub fn scan_towards_start(grid: &Grid, start: &[f64], x: &[f64]) -> Vec<Vec<f64>
 
 /// The real axes on which `x` has lost the magnitude or sign of `start`, or `start` is zero.
 pub fn far_axes(grid: &Grid, start: &[f64], x: &[f64]) -> Vec<usize> {
-    let is_near = |axis: usize| (x[axis] / start[axis]).ln().abs() < TUNED.stray.ln();
+    let is_near = |axis: usize| (x[axis] / start[axis]).ln().abs() < TUNED.far_ratio.ln();
     (0..x.len())
         .filter(|&axis| grid.is_real(axis) && !is_near(axis))
         .collect()
@@ -109,15 +109,17 @@ pub fn far_axes(grid: &Grid, start: &[f64], x: &[f64]) -> Vec<usize> {
 /// also counts if it has grown enormously, as it may in a curved valley that no scan would show.
 pub fn diverged_axes(archive: &Archive, start: &[f64], index: usize) -> Vec<usize> {
     let (own, grid) = (&archive[index], &archive.grid);
-    let first_value = archive.example.map_or(0.0, |first| archive[first].value);
+    let first_value = archive
+        .first_success
+        .map_or(0.0, |first| archive[first].value);
     // The value alone may include a large constant.
     let magnitude = (first_value - own.value).clamp(1e-6 * own.value.abs(), own.value.abs());
     let has_diverged = |&axis: &usize| {
         let (coordinate, typical) = (own.x[axis], grid.axes[axis].typical);
         let change = (0.1 * coordinate.abs()).max(0.01 * typical);
-        coordinate.abs() > TUNED.runaway * typical
+        coordinate.abs() > TUNED.divergence_ratio * typical
             || archive.evaluations.iter().any(|other| {
-                (other.value - own.value).abs() <= TUNED.settled_gain * magnitude
+                (other.value - own.value).abs() <= TUNED.negligible_reduction * magnitude
                     && (other.x[axis] - coordinate).abs() > change
             })
     };

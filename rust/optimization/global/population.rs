@@ -49,7 +49,7 @@ struct Prediction {
 }
 
 #[derive(PartialEq, Eq)]
-pub enum Verdict {
+pub enum PopulationStatus {
     Continue,
     /// The distribution has narrowed enough to try a local search from its best point.
     Polish,
@@ -57,16 +57,12 @@ pub enum Verdict {
 }
 
 impl Population {
-    /// The mean starts between `best` and the centre, so that it does not return to the same basin.
-    pub fn new(summary: Representatives, best: &[f64], spread: f64, size: usize) -> Self {
+    pub fn new(summary: Representatives, best: &[f64], size: usize) -> Self {
         let Representatives {
             window, members, ..
         } = summary;
-        let mean = window
-            .shares(best)
-            .into_iter()
-            .map(|x| 0.5 + TUNED.towards_best * (x - 0.5));
-        let distribution = Distribution::new(mean.collect(), spread);
+
+        let distribution = Distribution::new(window.to_unit(best), TUNED.cma_initial_sigma);
         Self {
             last_width: width(&distribution),
             basis: basis_of(&distribution, &window),
@@ -81,31 +77,30 @@ impl Population {
         }
     }
 
-    pub fn review(&mut self, state: &SearchState) -> Verdict {
-        let n_recent = (TUNED.review_window * state.dimension() as f64) as usize + 6;
+    pub fn review(&mut self, state: &SearchState) -> PopulationStatus {
+        let n_recent = (TUNED.cma_history * state.dimension() as f64) as usize + 6;
         let Some(first) = self.values.len().checked_sub(n_recent) else {
-            return Verdict::Continue;
+            return PopulationStatus::Continue;
         };
         let mut recent = self.values[first..].to_vec();
         recent.sort_by(f64::total_cmp);
         let spread = recent[n_recent / 2] - recent[0];
-        let is_far_behind = recent[0] - state.best_known > TUNED.spread_reach * spread;
+        let is_far_behind = recent[0] - state.best_known > TUNED.cma_max_lag * spread;
         let is_flat = spread.is_nan() || spread <= 1e-13 * recent[0].abs();
         let is_too_long = self.values.len() > 100 * n_recent;
         if is_far_behind || is_flat || is_too_long || self.distribution.basis().radius() < 1e-12 {
-            Verdict::Finished
-        } else if width(&self.distribution) < TUNED.polish_at * self.last_width {
+            PopulationStatus::Finished
+        } else if width(&self.distribution) < TUNED.cma_contraction * self.last_width {
             self.last_width = width(&self.distribution);
-            Verdict::Polish
+            PopulationStatus::Polish
         } else {
-            Verdict::Continue
+            PopulationStatus::Continue
         }
     }
 
     /// A local search from the best point.
     pub fn search(&self, archive: &Archive) -> Option<LocalSearch> {
-        let mut basis = self.basis.clone();
-        basis.scale(TUNED.polish_radius);
+        let basis = self.basis.clone();
         let (best, fitter) = (self.best?, self.fitter.clone());
         Some(LocalSearch::new(archive, best, basis, fitter, Aim::Best))
     }
@@ -127,12 +122,13 @@ impl Population {
         let Some(model) = model.filter(|model| !model.is_flat()) else {
             return self.draw(state).x;
         };
-        let max_results = ((TUNED.evaluated_share * self.size as f64).ceil() as usize).max(1);
+        let max_results =
+            ((TUNED.cma_evaluated_fraction * self.size as f64).ceil() as usize).max(1);
         loop {
             if self.candidates.is_empty() {
                 self.draw_generation(&model, state);
             }
-            let confidence = TUNED.ranking_z * state.z;
+            let confidence = TUNED.ranking_z_factor * state.z;
             let predictions: Vec<Prediction> = self
                 .candidates
                 .iter()
@@ -183,10 +179,9 @@ impl Population {
 
     /// Moves the distribution towards the better half of the candidates, and away from the rest.
     fn select(&mut self, order: &[usize]) {
-        let in_window = |&i: &usize| self.window.shares(&self.candidates[i].sample);
+        let in_window = |&i: &usize| self.window.to_unit(&self.candidates[i].sample);
         let ranked: Vec<Vec<f64>> = order.iter().map(in_window).collect();
-        self.distribution
-            .update(&ranked, TUNED.learning_boost, TUNED.widest_spread);
+        self.distribution.update(&ranked, TUNED.cma_max_sigma);
         self.basis = basis_of(&self.distribution, &self.window);
         self.candidates.clear();
     }
@@ -205,7 +200,7 @@ impl Candidate {
 
     fn predict(&self, model: &Surrogate, confidence: f64) -> Prediction {
         let z = model.basis.to_local(&self.x);
-        let (mean, deviation) = model.interval(&z);
+        let (mean, deviation) = model.predict(&z);
         // The risk of failure is at most 1, so infeasible candidates rank last.
         let penalty = if self.violation > 0.0 {
             2.0 + self.violation
@@ -239,7 +234,7 @@ fn width(distribution: &Distribution) -> f64 {
 /// The distribution's basis, converted from window coordinates to the box.
 fn basis_of(distribution: &Distribution, window: &Window) -> Basis {
     let inner = distribution.basis();
-    let outer = Basis::axis_aligned(window.at(|axis| inner.centre[axis]), &window.spans);
+    let outer = Basis::axis_aligned(window.point(|axis| inner.centre[axis]), &window.spans);
     Basis {
         axes: &outer.axes * inner.axes,
         inverse: inner.inverse * &outer.inverse,

@@ -1,6 +1,6 @@
 //! One round of global sampling, which ends with a point in a new basin if it finds one.
 //!
-//! Some points fill the space whatever the models predict, and the others go where the models
+//! Half of the points fill the space whatever the models predict, and the others go where the models
 //! predict that values may be low. Then the best cluster that no local search has seen is tested,
 //! as in hill-valley clustering (Maree et al., 2018): if the midpoint of its link lies above the
 //! straight line between the two ends, they do not share one convex basin.
@@ -40,7 +40,7 @@ pub struct GlobalSampling {
     pub fitters: GlobalFitters,
     /// The round's indices in the archive.
     results: Vec<usize>,
-    n_tests: usize,
+
     phase: Phase,
 }
 
@@ -49,7 +49,7 @@ enum Phase {
     Sampling,
     /// The midpoint of this link is being evaluated.
     Testing(Link),
-    Found(Link),
+    Done(Option<Link>),
 }
 
 pub enum Next {
@@ -66,37 +66,31 @@ impl GlobalSampling {
             summary,
             fitters,
             results: Vec::new(),
-            n_tests: 0,
+
             phase: Phase::Sampling,
         }
     }
 
-    /// `minima` are the known ones, and `assigned` are the evaluations whose basin is known.
-    pub fn next(
-        &mut self,
-        state: &mut SearchState,
-        minima: &[(&[f64], f64)],
-        assigned: &mut HashSet<usize>,
-    ) -> Next {
-        let is_sampled =
-            self.results.len() as f64 >= TUNED.samples_0 + TUNED.samples * state.dimension() as f64;
+    /// `assigned` are the evaluations whose basin is known.
+    pub fn next(&mut self, state: &mut SearchState, assigned: &mut HashSet<usize>) -> Next {
+        let is_sampled = self.results.len() >= state.dimension() + 2;
         match self.phase {
-            Phase::Found(link) => Next::Done(Some(link)),
+            Phase::Done(link) => Next::Done(link),
             Phase::Sampling if is_sampled => {
-                let link = candidate(state.archive, &self.summary, assigned);
-                let Some(link) = link.filter(|_| self.n_tests < TUNED.tests as usize) else {
+                let Some(link) = candidate(state.archive, &self.summary, assigned) else {
                     return Next::Done(None);
                 };
                 assigned.insert(link.root);
                 let [root, better] = [link.root, link.better].map(|end| &state.archive[end]);
+                // With residuals or constraints, a local search costs too little to need a test.
                 if link.changes_choice(state.archive)
-                    || !root.is_feasible()
-                    || TUNED.x_notest > 0.0 && state.archive.has_residuals()
+                    || state.archive.has_residuals()
+                    || state.archive.has_violation
                 {
                     return Next::Done(Some(link));
                 }
                 self.phase = Phase::Testing(link);
-                self.n_tests += 1;
+
                 Next::Midpoint(
                     state
                         .grid
@@ -104,8 +98,8 @@ impl GlobalSampling {
                 )
             }
             _ => {
-                let follows_model = state.rng.random::<f64>() > TUNED.gap_samples;
-                let promising = follows_model.then(|| self.promising_point(state, minima));
+                let follows_model = state.rng.random::<bool>();
+                let promising = follows_model.then(|| self.promising_point(state));
                 Next::Sample(
                     promising
                         .flatten()
@@ -122,43 +116,44 @@ impl GlobalSampling {
         if is_midpoint && let Phase::Testing(link) = self.phase {
             let chord = 0.5 * archive[link.root].value + 0.5 * archive[link.better].value;
             let is_hill = archive[index].feasible_value()
-                > chord + archive.negligible(chord) + TUNED.hill_noise * archive.noise;
-            self.phase = if is_hill {
-                Phase::Found(link)
-            } else {
-                Phase::Sampling
-            };
+                > chord + archive.negligible(chord) + TUNED.hill_noise_margin * archive.noise;
+            self.phase = Phase::Done(is_hill.then_some(link));
         }
     }
 
-    /// A link from the round's best point, as if that were far from any better one.
-    pub fn best_as_link(&mut self, archive: &Archive) -> Option<Link> {
+    /// A local search from the round's best point, even though that may lie in a known basin.
+    pub fn search_from_best(&mut self, archive: &Archive) -> Option<LocalSearch> {
         archive.sort_by_rank(&mut self.results);
-        let root = *self
-            .results
-            .first()
-            .filter(|&&index| archive[index].value.is_finite())?;
-        Some(Link {
-            root,
-            better: root,
-            length: f64::INFINITY,
-        })
+        let root = *self.results.first()?;
+
+        archive[root]
+            .value
+            .is_finite()
+            .then(|| self.search(archive, root))
     }
 
-    /// The local search in the basin of a link's root, which keeps that point's choices.
-    pub fn search(&self, archive: &Archive, link: Link) -> LocalSearch {
-        let radius = TUNED.restart_radius.min(TUNED.link_radius * link.length);
-        let window = self.summary.window.clone().keeping_choices(&archive.grid);
-        let basis = window.basis(archive[link.root].x.clone(), radius);
-        let fitter = Fitter::among(self.summary.members.clone());
-        LocalSearch::new(archive, link.root, basis, fitter, Aim::Best)
+    /// A local search from evaluation `root`, which keeps that point's categories.
+    pub fn search(&self, archive: &Archive, root: usize) -> LocalSearch {
+        let window = self
+            .summary
+            .window
+            .clone()
+            .with_fixed_categories(&archive.grid);
+        let basis = window.basis(archive[root].x.clone(), TUNED.initial_radius);
+        // The points of earlier searches show where the constraints are.
+        let fitter = if archive.has_violation {
+            Fitter::among(archive.recent())
+        } else {
+            Fitter::among(self.summary.members.clone())
+        };
+        LocalSearch::new(archive, root, basis, fitter, Aim::Best)
     }
 
     /// The feasible point that is farthest from all others, among some random ones.
     fn space_filling_point(&self, state: &mut SearchState) -> Vec<f64> {
         let window = &self.summary.window;
         let mut best = ((f64::INFINITY, 0.0), Vec::new());
-        for _ in 0..TUNED.gap_draws as usize {
+        for _ in 0..TUNED.space_filling_draws as usize {
             let x = window.draw(state.grid, state.rng, TUNED.bound_margin);
             let known = self
                 .summary
@@ -177,14 +172,10 @@ impl GlobalSampling {
         best.1
     }
 
-    /// The point with the lowest confidence bound, away from the known `minima`, by random search.
-    fn promising_point(
-        &mut self,
-        state: &mut SearchState,
-        minima: &[(&[f64], f64)],
-    ) -> Option<Vec<f64>> {
+    /// The point with the lowest confidence bound, by random search.
+    fn promising_point(&mut self, state: &mut SearchState) -> Option<Vec<f64>> {
         let (window, archive) = (&self.summary.window, state.archive);
-        let basis = window.basis(window.at(|_| 0.5), TUNED.global_radius);
+        let basis = window.basis(window.point(|_| 0.5), TUNED.global_model_radius);
         let GlobalFitters { objective, outputs } = &mut self.fitters;
         let model = objective.fit(archive, &basis, &state.pending)?;
         let outputs = archive
@@ -194,14 +185,14 @@ impl GlobalSampling {
         if model.is_flat() && outputs.is_none() {
             return None;
         }
-        let confidence = TUNED.sampling_z * state.z;
+        let confidence = TUNED.sampling_z_factor * state.z;
         let mut best = (
             (f64::INFINITY, 0.0),
             window.draw(state.grid, state.rng, 0.0),
         );
-        let n_draws = TUNED.draws as usize
+        let n_draws = TUNED.acquisition_draws as usize
             * if outputs.is_some() {
-                TUNED.x_cdraws as usize
+                TUNED.constrained_draws_factor as usize
             } else {
                 1
             };
@@ -209,24 +200,22 @@ impl GlobalSampling {
             let x = if draw < n_draws / 2 {
                 window.draw(state.grid, state.rng, TUNED.bound_margin)
             } else {
-                let around = window.basis(best.1.clone(), TUNED.refinement);
+                let around = window.basis(best.1.clone(), TUNED.acquisition_step);
                 state.grid.snap(around.to_box(&state.direction()))
             };
             let z = basis.to_local(&x);
-            let (mean, deviation) = model.interval(&z);
-            let is_known = !state.is_new(&x)
-                || minima
-                    .iter()
-                    .any(|(minimum, _)| window.distance(&x, minimum) < TUNED.taboo);
+            let (mean, deviation) = model.predict(&z);
+
             let cheap_violation = state.constraints.violation(&x);
             let penalty = if cheap_violation > 0.0 {
                 4.0 + cheap_violation
             } else {
-                let optimism = -TUNED.restart_z * state.z;
                 let violation = outputs
                     .as_ref()
-                    .map_or(0.0, |outputs| outputs.violation(&z, optimism));
-                f64::from(is_known) + f64::from(model.failure_risk(&z) > 0.0) + violation.tanh()
+                    .map_or(0.0, |outputs| outputs.violation(&z));
+                f64::from(!state.is_new(&x))
+                    + f64::from(model.failure_risk(&z) > 0.0)
+                    + violation.tanh()
             };
             let score = (penalty, mean - confidence * deviation);
             if score < best.0 {

@@ -1,5 +1,5 @@
-//! Fitting. Each model takes one step towards the likelihood's maximum from the last one's
-//! hyperparameters and warp, so a search learns them as it goes, for one factorisation a step.
+//! Fitting. Each fit starts from the previous fit's hyperparameters and warp, and takes one step
+//! towards the maximum of the likelihood. So a fit costs only one factorisation.
 
 use faer::Mat;
 
@@ -14,7 +14,7 @@ use crate::optimization::basis::Basis;
 use crate::optimization::constants::TUNED;
 use crate::optimization::evaluation::{Evaluation, Output, constant_margin};
 
-/// The nearest repeats, of which the noise is measured.
+/// The noise is measured from at most this many of the nearest repeats.
 const MAX_REPEATS: usize = 12;
 
 /// What a model is for.
@@ -23,7 +23,7 @@ pub enum Purpose {
     /// Predicting from the nearest points.
     #[default]
     Nearby,
-    /// The same, with [`Surrogate::map_gradient`] for a basis to follow.
+    /// As `Nearby`, with [`Surrogate::map_gradient`] for a basis to follow.
     Steps,
     /// The same as `Nearby`, for one of several outputs. Its warp must be right from the start.
     Output,
@@ -41,7 +41,7 @@ pub struct Fitter {
     pub purpose: Purpose,
     /// Whether to expect noise, and to fit more points to average it out.
     pub is_noisy: bool,
-    /// The evaluations in view, of which the nearest are fitted.
+    /// The evaluations that may be used. A model is fitted to the nearest of them.
     pub pool: Vec<usize>,
     pub output: Output,
     hyperparameters: Hyperparameters,
@@ -77,7 +77,7 @@ impl Fitter {
         self
     }
 
-    /// Brings an evaluation into view, and says whether it is new there.
+    /// Adds an evaluation to the pool, and returns whether it is new there.
     pub fn add(&mut self, index: usize) -> bool {
         let is_new = !self.pool.contains(&index);
         self.pool.extend(is_new.then_some(index));
@@ -93,16 +93,16 @@ impl Fitter {
         pending: &[&[f64]],
     ) -> Option<Surrogate> {
         let n_points = self.pool.len();
-        if n_points > basis.centre.len() + 1 && (self.fits as f64) < TUNED.warm_fits {
-            for _ in 0..(TUNED.early_lessons / n_points as f64).min(TUNED.most_lessons) as usize {
+        if n_points > basis.centre.len() + 1 {
+            for _ in 0..(TUNED.early_refits / n_points as f64).min(TUNED.max_refits) as usize {
                 self.fit(archive, basis, &[]);
             }
         }
         self.fit(archive, basis, pending)
     }
 
-    /// The model on the nearest successes, or `None` if there are none. It is as sure of the
-    /// `pending` points as if they had returned what it expects.
+    /// The model on the nearest successes, or `None` if there are none. The `pending` points
+    /// count as if they had returned the model's prediction.
     pub fn fit(
         &mut self,
         archive: &Archive,
@@ -112,7 +112,7 @@ impl Fitter {
         let dimension = basis.centre.len();
         let averages = self.purpose == Purpose::Averaging;
         let count = match self.purpose {
-            // A front reaches far, and its search has chosen the pool.
+            // The search for a front has already chosen the points.
             Purpose::Output if archive.has_objectives() => self.pool.len(),
             Purpose::Nearby | Purpose::Ranking | Purpose::Output | Purpose::Steps => {
                 archive.model_size(self.is_noisy)
@@ -139,13 +139,13 @@ impl Fitter {
         if let Output::Violation(at) = self.output
             && constant_margin(set.successes.iter().map(|&i| &archive[i]), at) == Some(0.0)
         {
-            // Taken at their word, all allowed points would lie on the wall.
+            // A margin that is clipped at zero would put every feasible point on the boundary.
             let nearest = members
                 .iter()
                 .map(|each| each.value)
-                .find(|&breach| breach > 0.0);
+                .find(|&violation| violation > 0.0);
             for member in members.iter_mut().filter(|each| each.value == 0.0) {
-                member.to_mut().value = -TUNED.clipped_depth * nearest.unwrap_or(1.0);
+                member.to_mut().value = -nearest.unwrap_or(1.0);
             }
         }
         let members: Vec<&Evaluation> = members.iter().map(AsRef::as_ref).collect();
@@ -153,32 +153,34 @@ impl Fitter {
             self.fits == 0 && self.purpose == Purpose::Steps && archive.has_residuals();
         if is_new_fit && !self.is_noisy && size <= dimension + 2 {
             self.hyperparameters.trust_differences();
-            self.warp = Warp::slight();
+            self.warp = Warp::nearly_linear();
         }
-        let kernel = Kernel::new(self.hyperparameters.clone(), set.places, &scaled_basis);
+        let kernel = Kernel::new(self.hyperparameters.clone(), set.points, &scaled_basis);
         let (covariances, gram) = kernel.matrix();
         let factor = Cholesky::new(covariances);
 
         // One new point changes a large model little, so it learns at every second or third fit.
-        let interval = size.div_ceil(TUNED.points_per_interval as usize).min(3);
+        let interval = size
+            .div_ceil(TUNED.points_per_learning_interval as usize)
+            .min(3);
         let learns = size > dimension + 2 && (averages || self.fits.is_multiple_of(interval));
-        let sees_shapes = size as f64 > TUNED.points_for_shapes * dimension as f64;
+        let can_fit_shape = size as f64 > TUNED.min_points_for_warp * dimension as f64;
         self.fits += 1;
         let warp = if averages { Warp::NONE } else { self.warp };
         let mut fit = Fit::new(warp.apply(&members), &factor);
-        if learns && !averages && (sees_shapes || !members[0].residuals.is_empty()) {
+        if learns && !averages && (can_fit_shape || !members[0].residuals.is_empty()) {
             fit = self.rewarped(fit, &members, &factor);
         }
         if self.purpose == Purpose::Output && size > dimension + 1 {
-            for warp in Warp::LEAPS {
+            for warp in Warp::PRESETS {
                 let other = Fit::new(warp.apply(&members), &factor);
-                if other.log_likelihood() > fit.log_likelihood() + TUNED.leap_margin {
+                if other.log_likelihood() > fit.log_likelihood() + TUNED.min_warp_improvement {
                     (self.warp, fit) = (warp, other);
                 }
             }
         }
         let (warped, mut weights, variance) = (fit.warped, fit.whitened, fit.variance);
-        factor.finish(weights.as_mut());
+        factor.back_substitute(weights.as_mut());
 
         let mut map_gradient = None;
         if learns && variance.is_normal() {
@@ -193,7 +195,7 @@ impl Fitter {
                 [&observed, &inverse].map(|each| kernel.traces(&gram, each));
             self.hyperparameters
                 .learn(&explained, &expected, self.is_noisy);
-            map_gradient = (self.purpose == Purpose::Steps && sees_shapes)
+            map_gradient = (self.purpose == Purpose::Steps && can_fit_shape)
                 .then(|| kernel.map_gradient(&gram, &(observed - inverse)));
         }
         let repeats = repeats(&members, &warped.outputs).filter(|_| self.is_noisy);
@@ -226,13 +228,13 @@ impl Fitter {
         Some(model)
     }
 
-    /// The fit under a neighbouring warp if that is likelier, and otherwise `fit`.
+    /// The fit under a neighbouring warp if that has a higher likelihood, and otherwise `fit`.
     fn rewarped(&mut self, fit: Fit, members: &[&Evaluation], factor: &Cholesky) -> Fit {
         self.warp_trials += 1;
         let has_residuals = !fit.warped.base.is_empty();
         for warp in self.warp.variants(self.warp_trials, has_residuals) {
             let other = Fit::new(warp.apply(members), factor);
-            if other.log_likelihood() > fit.log_likelihood() + TUNED.warp_margin {
+            if other.log_likelihood() > fit.log_likelihood() + TUNED.min_warp_improvement {
                 self.warp = warp;
                 return other;
             }
@@ -247,14 +249,16 @@ fn scales_from_slopes(model: &Surrogate) -> Vec<f64> {
     let dimension = model.scales.len();
     let mut squares = vec![0.0; dimension];
     for member in 0..model.members.len().min(2 * dimension + 2) {
-        let gradient = model.lower_bound(&model.place(member), 0.0).gradient;
+        let gradient = model
+            .lower_bound(&model.training_point(member), 0.0)
+            .gradient;
         squares = add_scaled(&squares, 1.0, &multiply(&gradient, &gradient));
     }
     let largest = squares.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
     let scale = |square: &f64| {
         (square / largest)
             .powf(0.5 * TUNED.relevance_power)
-            .max(TUNED.least_relevance)
+            .max(TUNED.min_relevance)
     };
     let scales: Vec<f64> = squares.iter().map(scale).collect();
     scaled(&scales, (dimension as f64).sqrt() / norm(&scales))
@@ -278,17 +282,17 @@ impl Fit {
     }
 
     fn log_likelihood(&self) -> f64 {
-        self.warped.log_slope - 0.5 * self.whitened.nrows() as f64 * self.variance.ln()
+        self.warped.log_jacobian - 0.5 * self.whitened.nrows() as f64 * self.variance.ln()
     }
 }
 
-/// The members that the others predict far worse than usual, as a run that went astray would be.
+/// The training points whose leave-one-out errors are far larger than usual.
 fn outliers(weights: &Mat<f64>, inverse: &Mat<f64>) -> Vec<usize> {
     let size = weights.nrows();
     let mut errors = vec![0.0_f64; size];
     for output in weights.col_iter() {
         // The standardised errors of leaving one out (Rasmussen and Williams, 2006, Eq. 5.12).
-        // Outliers shift all the others alike, so they count from their median.
+        // Outliers shift all the others alike, so each is measured from the median.
         let own: Vec<f64> = (0..size)
             .map(|i| output[i] / inverse[(i, i)].sqrt())
             .collect();
@@ -298,7 +302,7 @@ fn outliers(weights: &Mat<f64>, inverse: &Mat<f64>) -> Vec<usize> {
         }
     }
     let order = ascending(&errors);
-    let is_far = |&i: &usize| errors[i] > TUNED.outlier * errors[order[size / 2]];
+    let is_far = |&i: &usize| errors[i] > TUNED.outlier_ratio * errors[order[size / 2]];
     order
         .iter()
         .rev()
@@ -308,7 +312,7 @@ fn outliers(weights: &Mat<f64>, inverse: &Mat<f64>) -> Vec<usize> {
         .collect()
 }
 
-/// `members` come nearest first, so repeats are neighbours.
+/// The noise that repeated points show. `members` are sorted by distance, so repeats are adjacent.
 fn repeats(members: &[&Evaluation], outputs: &Mat<f64>) -> Option<Repeats> {
     let pairs = (1..members.len()).filter(|&i| members[i].x == members[i - 1].x);
     let pairs: Vec<usize> = pairs.take(MAX_REPEATS).collect();

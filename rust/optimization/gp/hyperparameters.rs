@@ -3,8 +3,8 @@
 use crate::optimization::constants::TUNED;
 
 pub const CONSTANT: usize = 0;
-pub const SLOPE: usize = 1;
-pub const BOWL: usize = 2;
+pub const LINEAR: usize = 1;
+pub const ISOTROPIC: usize = 2;
 pub const QUADRATIC: usize = 3;
 pub const REMAINDER: usize = 4;
 /// Noise that grows as a quadratic does, so that far points count for less.
@@ -30,38 +30,41 @@ pub type Traces = [f64; TERMS + 1];
 
 impl Default for Hyperparameters {
     fn default() -> Self {
-        let (bowl, quadratic) = (TUNED.first_bowl, TUNED.first_quadratic);
+        let (isotropic, quadratic) = (
+            TUNED.initial_isotropic_variance,
+            TUNED.initial_quadratic_variance,
+        );
         Self {
             variances: [
                 1.0,
                 1.0,
-                bowl,
+                isotropic,
                 quadratic,
-                TUNED.first_remainder,
+                TUNED.initial_remainder_variance,
                 1e-6,
                 1e-6,
-                TUNED.first_separable,
+                TUNED.initial_isotropic_variance,
             ],
-            length: TUNED.usual_length,
+            length: TUNED.prior_length_scale,
         }
     }
 }
 
 impl Hyperparameters {
-    /// Lets short steps fix the slopes, which the usual first noise would blur.
+    /// Lowers the noise, so that short steps determine the slopes as finite differences would.
     pub fn trust_differences(&mut self) {
-        self.variances[FAR_NOISE..=NOISE].fill(TUNED.fit_noise);
+        self.variances[FAR_NOISE..=NOISE].fill(TUNED.fit_noise_variance);
     }
 
     pub fn expect_noise(&mut self) {
-        self.variances[NOISE] = TUNED.first_noise;
+        self.variances[NOISE] = TUNED.initial_noise_variance;
     }
 
-    /// Keeps the noise near the variance that repeats show, so that misfit cannot pass for it.
+    /// Keeps the noise near the variance that repeats show, so that a poor fit is not taken for noise.
     pub fn anchor_noise(&mut self, measured: f64) {
         let anchored = self.variances[NOISE]
-            .max(TUNED.least_noise * measured)
-            .min(TUNED.most_noise * measured);
+            .max(measured / TUNED.max_noise_ratio)
+            .min(TUNED.max_noise_ratio * measured);
         self.variances[NOISE] = anchored.max(SMALLEST_VARIANCE);
     }
 
@@ -73,22 +76,16 @@ impl Hyperparameters {
     /// by the part of the data that its term explains, over the part that it was expected to.
     pub fn learn(&mut self, explained: &Traces, expected: &Traces, noisy: bool) {
         let v = self.variances;
-        let mut reserves = [
-            TUNED.constant_reserve,
-            TUNED.slope_reserve,
-            TUNED.bowl_reserve,
-            TUNED.quadratic_reserve,
-            TUNED.remainder_reserve,
-            TUNED.far_noise_reserve,
-            TUNED.noise_reserve,
-            TUNED.separable_reserve,
-        ];
+        // The priors let a term recover after it has shrunk.
+        let mut priors = [TUNED.polynomial_prior; TERMS];
+        priors[REMAINDER] = TUNED.remainder_prior;
+        priors[FAR_NOISE..=NOISE].fill(TUNED.noise_prior);
         if noisy {
-            reserves[NOISE] = TUNED.noisy_noise_reserve;
+            priors[NOISE] = TUNED.expected_noise_prior;
         }
         let freedom = |term: usize| (v[term] * expected[term]).max(1e-9);
         let mut variances: [f64; TERMS] = std::array::from_fn(|term| {
-            let ratio = (v[term] * explained[term].max(0.0) + reserves[term]) / freedom(term);
+            let ratio = (v[term] * explained[term].max(0.0) + priors[term]) / freedom(term);
             v[term] * ratio.clamp(0.25, 4.0)
         });
 
@@ -98,8 +95,9 @@ impl Hyperparameters {
         let slope = |index: usize| 0.5 * (explained[index] - expected[index]);
         let pull = slope(TERMS)
             - coupling * v[REMAINDER] * slope(REMAINDER)
-            - 2.0 * (self.length / TUNED.usual_length).ln();
-        let step = (pull / (4.0 + freedom(REMAINDER))).clamp(-TUNED.length_step, TUNED.length_step);
+            - 2.0 * (self.length / TUNED.prior_length_scale).ln();
+        let step = (pull / (4.0 + freedom(REMAINDER)))
+            .clamp(-TUNED.max_length_scale_step, TUNED.max_length_scale_step);
         variances[REMAINDER] *= (-coupling * step).clamp(-2.0, 2.0).exp();
 
         let largest = variances.into_iter().fold(0.0, f64::max);

@@ -1,6 +1,6 @@
 //! The covariance function of the Gaussian process.
 //!
-//! It is a sum of terms: constant, linear (`SLOPE`), isotropic quadratic (`BOWL`), separable
+//! It is a sum of terms: constant, linear, isotropic quadratic, separable
 //! quadratic, general quadratic, an inverse multiquadric remainder, and two kinds of noise. The
 //! isotropic term is there because the objective is nearly isotropic in a basis that has learned
 //! its curvature, and then a few points determine the model.
@@ -10,10 +10,10 @@
 use faer::Mat;
 
 use super::hyperparameters::{
-    BOWL, CONSTANT, FAR_NOISE, Hyperparameters, NOISE, QUADRATIC, REMAINDER, SEPARABLE, SLOPE,
-    TERMS, Traces,
+    CONSTANT, FAR_NOISE, Hyperparameters, ISOTROPIC, LINEAR, NOISE, QUADRATIC, REMAINDER,
+    SEPARABLE, TERMS, Traces,
 };
-use crate::optimization::algebra::{add_scaled, apply, dot, multiply, scaled, squared_radii};
+use crate::optimization::algebra::{add_scaled, apply, dot, multiply, scaled, squared_row_norms};
 use crate::optimization::basis::Basis;
 use crate::with_simd;
 
@@ -24,7 +24,7 @@ const JITTER: f64 = 1e-13;
 pub struct Kernel {
     pub hyperparameters: Hyperparameters,
     /// The training points, as rows.
-    pub places: Mat<f64>,
+    pub points: Mat<f64>,
     squared_norms: Vec<f64>,
     /// Maps a point to its offsets along the box's axes, as fractions of the basis's extents.
     to_offsets: Mat<f64>,
@@ -49,20 +49,20 @@ pub struct Gram {
 }
 
 impl Kernel {
-    pub fn new(hyperparameters: Hyperparameters, places: Mat<f64>, basis: &Basis) -> Self {
+    pub fn new(hyperparameters: Hyperparameters, points: Mat<f64>, basis: &Basis) -> Self {
         let extents: Vec<f64> = basis.extents().collect();
         let to_offsets = Mat::from_fn(extents.len(), extents.len(), |i, j| {
             basis.axes[(i, j)] / extents[i]
         });
-        let offsets = &places * to_offsets.transpose();
+        let offsets = &points * to_offsets.transpose();
         Self {
             features: Mat::from_fn(offsets.nrows(), offsets.ncols(), |i, j| {
                 offsets[(i, j)].powi(2)
             }),
             to_offsets,
             hyperparameters,
-            squared_norms: squared_radii(&places),
-            places,
+            squared_norms: squared_row_norms(&points),
+            points,
         }
     }
 
@@ -86,8 +86,8 @@ impl Kernel {
         {
             let squared_distance = (square + squared_norm - 2.0 * product).abs();
             *remainder = (squared_distance * precision + 1.0).sqrt().recip();
-            *covariance = product * (product * v[QUADRATIC] + v[SLOPE])
-                + square * (v[BOWL] * squared_norm)
+            *covariance = product * (product * v[QUADRATIC] + v[LINEAR])
+                + square * (v[ISOTROPIC] * squared_norm)
                 + v[CONSTANT]
                 + *remainder * v[REMAINDER]
                 + *covariance * v[SEPARABLE];
@@ -101,7 +101,7 @@ impl Kernel {
     }
 
     pub fn compare(&self, z: &[f64]) -> Comparison {
-        let products = apply(self.places.as_ref(), z);
+        let products = apply(self.points.as_ref(), z);
         let offsets = apply(self.to_offsets.as_ref(), z);
         let mut covariances = apply(self.features.as_ref(), &multiply(&offsets, &offsets));
         let mut remainders = vec![0.0; products.len()];
@@ -123,8 +123,8 @@ impl Kernel {
             .zip(&self.squared_norms)
             .map(move |((product, remainder), square)| {
                 let derivative = decay * remainder.powi(3);
-                let x_factor = v[SLOPE] + 2.0 * (v[QUADRATIC] * product - derivative);
-                (x_factor, 2.0 * (v[BOWL] * square + derivative))
+                let x_factor = v[LINEAR] + 2.0 * (v[QUADRATIC] * product - derivative);
+                (x_factor, 2.0 * (v[ISOTROPIC] * square + derivative))
             })
     }
 
@@ -135,7 +135,7 @@ impl Kernel {
             .map(|((x_factor, z_factor), weight)| (x_factor * weight, z_factor))
             .unzip();
         let size = x_weights.len();
-        let x_part = apply(self.places.subrows(0, size).transpose(), &x_weights);
+        let x_part = apply(self.points.subrows(0, size).transpose(), &x_weights);
         let gradient = add_scaled(&x_part, dot(&z_factors, weights), z);
         let coefficients = apply(self.features.subrows(0, size).transpose(), &weights[..size]);
         let separable = self.separable_gradient(comparison, &coefficients);
@@ -155,7 +155,7 @@ impl Kernel {
         let separable: f64 = comparison.offsets.iter().map(|offset| offset.powi(4)).sum();
         v[CONSTANT]
             + v[REMAINDER]
-            + squared_norm * (v[SLOPE] + (v[BOWL] + v[QUADRATIC]) * squared_norm)
+            + squared_norm * (v[LINEAR] + (v[ISOTROPIC] + v[QUADRATIC]) * squared_norm)
             + v[SEPARABLE] * separable
     }
 
@@ -164,7 +164,7 @@ impl Kernel {
         let v = &self.hyperparameters.variances;
         let features = multiply(&comparison.offsets, &comparison.offsets);
         let separable = self.separable_gradient(comparison, &features);
-        let z_factor = v[SLOPE] + 2.0 * (v[BOWL] + v[QUADRATIC]) * dot(z, z);
+        let z_factor = v[LINEAR] + 2.0 * (v[ISOTROPIC] + v[QUADRATIC]) * dot(z, z);
         add_scaled(&separable, z_factor, z)
     }
 
@@ -177,19 +177,19 @@ impl Kernel {
         });
         let others = Mat::from_fn(parts.len(), z.len(), |i, axis| {
             let (x_factor, z_factor) = parts[i];
-            x_factor * self.places[(i, axis)] + z_factor * z[axis]
+            x_factor * self.points[(i, axis)] + z_factor * z[axis]
         });
         others + &self.features * separable
     }
 
     /// The prior variance of each component of the gradient at the centre.
     pub fn slope_variance(&self) -> f64 {
-        self.hyperparameters.variances[SLOPE] - 2.0 * self.decay()
+        self.hyperparameters.variances[LINEAR] - 2.0 * self.decay()
     }
 
     /// The lower triangle of the points' covariance matrix, noise included, and its parts.
     pub fn matrix(&self) -> (Mat<f64>, Gram) {
-        let products = &self.places * self.places.transpose();
+        let products = &self.points * self.points.transpose();
         let separable = &self.features * self.features.transpose();
         let mut matrix = separable.clone();
         let mut remainders = Mat::zeros(products.nrows(), products.nrows());
@@ -224,15 +224,15 @@ impl Kernel {
             let entries = column.iter_mut().zip(&mut row_sums[j..]);
             for (i, (entry, row_sum)) in entries.enumerate().skip(1) {
                 let (weight, derivative) = (2.0 * weights[i], decay * remainders[i].powi(3));
-                *entry = weight * (2.0 * (products[i] * v[QUADRATIC] - derivative) + v[SLOPE]);
-                *row_sum += weight * (squares[0] * v[BOWL] + derivative);
-                column_sum += weight * (squares[i] * v[BOWL] + derivative);
+                *entry = weight * (2.0 * (products[i] * v[QUADRATIC] - derivative) + v[LINEAR]);
+                *row_sum += weight * (squares[0] * v[ISOTROPIC] + derivative);
+                column_sum += weight * (squares[i] * v[ISOTROPIC] + derivative);
             }
-            let diagonal = v[SLOPE] + 2.0 * squares[0] * (v[QUADRATIC] + v[BOWL]);
+            let diagonal = v[LINEAR] + 2.0 * squares[0] * (v[QUADRATIC] + v[ISOTROPIC]);
             column[0] = row_sums[j] + column_sum + weights[0] * diagonal;
         });
-        let places = self.places.subrows(0, size);
-        let half = places.transpose() * (pair_weights * places);
+        let points = self.points.subrows(0, size);
+        let half = points.transpose() * (pair_weights * points);
         (&half + half.transpose()) / (2.0 * size as f64)
     }
 
@@ -247,13 +247,13 @@ impl Kernel {
             let [weights, products, remainders] = lower_columns(j, size, matrices);
             let squares = &self.squared_norms[j..size];
             let features = &gram.separable.col_as_slice(j)[j..size];
-            let [constant, slope, bowl, quadratic, remainder, separable, length] =
+            let [constant, slope, isotropic, quadratic, remainder, separable, length] =
                 sums.each_mut().map(|sum| &mut sum[j..size]);
             for i in 0..size - j {
                 let weight = weights[i] * if i == 0 { 1.0 } else { 2.0 };
                 constant[i] += weight;
                 slope[i] += weight * products[i];
-                bowl[i] += weight * squares[i] * squares[0];
+                isotropic[i] += weight * squares[i] * squares[0];
                 quadratic[i] += weight * products[i] * products[i];
                 remainder[i] += weight * remainders[i];
                 separable[i] += weight * features[i];
@@ -264,7 +264,7 @@ impl Kernel {
             traces[NOISE] += weights[0];
         });
         let terms = [
-            CONSTANT, SLOPE, BOWL, QUADRATIC, REMAINDER, SEPARABLE, TERMS,
+            CONSTANT, LINEAR, ISOTROPIC, QUADRATIC, REMAINDER, SEPARABLE, TERMS,
         ];
         for (term, sum) in terms.into_iter().zip(sums) {
             traces[term] = sum.iter().sum();

@@ -44,8 +44,8 @@ pub(super) struct Repeats {
 }
 
 /// A warped value and its gradient.
-pub struct Slope {
-    pub height: f64,
+pub struct ValueAndGradient {
+    pub warped_value: f64,
     pub gradient: Vec<f64>,
 }
 
@@ -54,7 +54,7 @@ impl Surrogate {
     /// it is small, since most of their error is orthogonal to them, and each step tests the rest.
     fn deviation_factor(&self) -> f64 {
         self.residual_length
-            .map_or(1.0, |length| TUNED.residual_leverage * length)
+            .map_or(1.0, |length| TUNED.residual_deviation_factor * length)
     }
 
     pub fn has_residuals(&self) -> bool {
@@ -71,20 +71,20 @@ impl Surrogate {
         let learned = self.variance * self.kernel.hyperparameters.noise(0.0);
         let repeats = self.repeats.as_ref();
         let measured = repeats.map_or(learned, |repeats| repeats.variance);
-        let variance = learned.min(TUNED.most_noise * measured);
-        self.understatement() * self.deviation_factor() * variance.sqrt()
+        let variance = learned.min(TUNED.max_noise_ratio * measured);
+        self.deviation_correction() * self.deviation_factor() * variance.sqrt()
     }
 
     /// Whether [`Self::noise`] is supported by a repeated evaluation near the centre.
     pub fn has_measured_noise(&self) -> bool {
-        let is_near = |repeats: &Repeats| norm(&self.place(repeats.nearest)) < 0.5;
+        let is_near = |repeats: &Repeats| norm(&self.training_point(repeats.nearest)) < 0.5;
         self.repeats.as_ref().is_some_and(is_near)
     }
 
-    /// The true standard deviation of a prediction, divided by the one from [`Self::interval`].
-    pub fn understatement(&self) -> f64 {
+    /// The true standard deviation of a prediction, divided by the one from [`Self::predict`].
+    pub fn deviation_correction(&self) -> f64 {
         if self.has_residuals() {
-            (self.warped.base.len() as f64).sqrt().recip() / TUNED.residual_leverage
+            (self.warped.base.len() as f64).sqrt().recip() / TUNED.residual_deviation_factor
         } else {
             1.0
         }
@@ -93,13 +93,13 @@ impl Surrogate {
     /// The posterior mean at each training point.
     pub fn member_means(&self) -> Vec<f64> {
         (0..self.members.len())
-            .map(|i| self.mean(&self.place(i)))
+            .map(|i| self.mean(&self.training_point(i)))
             .collect()
     }
 
     /// A training point's coordinates in the basis.
-    pub fn place(&self, member: usize) -> Vec<f64> {
-        let scaled = row(&self.kernel.places, member).into_iter();
+    pub fn training_point(&self, member: usize) -> Vec<f64> {
+        let scaled = row(&self.kernel.points, member).into_iter();
         scaled
             .zip(&self.scales)
             .map(|(z, scale)| z / scale)
@@ -109,7 +109,8 @@ impl Surrogate {
     /// Above 0 where `z` is nearer to a failure than to any success, and 1 at a failure.
     pub fn failure_risk(&self, z: &[f64]) -> f64 {
         let failures = self.failures.iter().map(|other| squared_distance(z, other));
-        let successes = (0..self.members.len()).map(|i| squared_distance(z, &self.place(i)));
+        let successes =
+            (0..self.members.len()).map(|i| squared_distance(z, &self.training_point(i)));
         failures.reduce(f64::min).map_or(0.0, |failure| {
             (1.0 - failure / successes.fold(f64::INFINITY, f64::min)).max(0.0)
         })
@@ -166,11 +167,11 @@ impl Surrogate {
 
     /// The posterior mean at `z`, converted to the output's own units.
     pub fn value(&self, z: &[f64]) -> f64 {
-        self.warped.to_value(self.mean(z))
+        self.warped.unwarp(self.mean(z))
     }
 
     /// The posterior mean and standard deviation at `z`.
-    pub fn interval(&self, z: &[f64]) -> (f64, f64) {
+    pub fn predict(&self, z: &[f64]) -> (f64, f64) {
         let z = &multiply(z, &self.scales);
         let comparison = self.kernel.compare(z);
         let mean = self.mean_and_weights(&comparison).0;
@@ -192,10 +193,10 @@ impl Surrogate {
     }
 
     /// The lower confidence bound `mean - confidence * deviation` at `z`.
-    pub fn lower_bound(&self, z: &[f64], confidence: f64) -> Slope {
+    pub fn lower_bound(&self, z: &[f64], confidence: f64) -> ValueAndGradient {
         let z = &multiply(z, &self.scales);
         let comparison = self.kernel.compare(z);
-        let (mut height, mut weights) = self.mean_and_weights(&comparison);
+        let (mut warped_value, mut weights) = self.mean_and_weights(&comparison);
         let mut gradient = vec![0.0; z.len()];
         if confidence > 0.0 {
             let mut solved = comparison.covariances.clone();
@@ -206,12 +207,14 @@ impl Surrogate {
                 let margin =
                     confidence * self.deviation_factor() * (self.variance * posterior).sqrt();
                 // Uncertain residuals have larger expected squares, which shortens long steps.
-                let fraction = self.residual_length.map_or(0.0, |_| TUNED.residual_caution);
+                let fraction = self
+                    .residual_length
+                    .map_or(0.0, |_| TUNED.residual_variance_weight);
                 let bias = fraction * 0.5 * self.variance * posterior;
-                height += bias - margin;
+                warped_value += bias - margin;
                 // This is -2 times the bound's derivative with respect to `posterior`.
                 let factor = (margin - 2.0 * bias) / posterior;
-                self.factor.finish(as_column(&mut solved));
+                self.factor.back_substitute(as_column(&mut solved));
                 weights.resize(solved.len(), 0.0);
                 weights = add_scaled(&weights, factor, &solved);
                 gradient = scaled(&self.kernel.half_variance_gradient(z, &comparison), -factor);
@@ -219,8 +222,8 @@ impl Surrogate {
         }
         let through_covariances = self.kernel.gradient(z, &comparison, &weights);
         let gradient = add_scaled(&gradient, 1.0, &through_covariances);
-        Slope {
-            height,
+        ValueAndGradient {
+            warped_value,
             gradient: multiply(&gradient, &self.scales),
         }
     }
@@ -247,7 +250,7 @@ impl Surrogate {
     /// The Hessian of the posterior mean at the centre. It is taken by central differences with a
     /// long step, so that it is an average over the trust region.
     pub fn curvature(&self) -> Mat<f64> {
-        let (dimension, length) = (self.basis.centre.len(), TUNED.curvature_reach);
+        let (dimension, length) = (self.basis.centre.len(), TUNED.curvature_step);
         if self.has_residuals() {
             return self.gauss_newton(&vec![0.0; dimension]);
         }

@@ -14,13 +14,10 @@ pub struct OutputModels {
 }
 
 impl OutputModels {
-    /// The total predicted violation at `z`, in the models' warped units. Each prediction is
-    /// raised by `confidence` standard deviations, which may be a negative number.
-    pub fn violation(&self, z: &[f64], confidence: f64) -> f64 {
-        let violation = |model: &Surrogate| {
-            let (mean, deviation) = model.interval(z);
-            (mean + confidence * deviation - model.warped.height_of(0.0)).max(0.0)
-        };
+    /// The total predicted violation at `z`, in the models' warped units.
+    pub fn violation(&self, z: &[f64]) -> f64 {
+        let violation =
+            |model: &Surrogate| (model.mean(z) - model.warped.forward_extrapolated(0.0)).max(0.0);
         self.violations.iter().map(violation).sum()
     }
 }
@@ -56,7 +53,7 @@ impl OutputFitters {
             fitter.pool = pool.to_vec();
             models.push(fitter.fit_thoroughly(archive, basis, pending)?);
         }
-        let n_objectives = outputs.len() - archive[archive.example?].margins.len();
+        let n_objectives = outputs.len() - archive[archive.first_success?].margins.len();
         let violations = models.split_off(n_objectives);
         Some(OutputModels {
             objectives: models,

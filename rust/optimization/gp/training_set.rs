@@ -2,7 +2,7 @@
 
 use faer::Mat;
 
-use crate::optimization::algebra::{ascending, row, squared_radii};
+use crate::optimization::algebra::{ascending, row, squared_row_norms};
 use crate::optimization::archive::Archive;
 use crate::optimization::basis::Basis;
 
@@ -10,7 +10,7 @@ use crate::optimization::basis::Basis;
 pub struct TrainingSet {
     pub successes: Vec<usize>,
     /// The successes and then the pending points, in the basis's coordinates, as rows.
-    pub places: Mat<f64>,
+    pub points: Mat<f64>,
     /// The failures in the basis's coordinates.
     pub failures: Vec<Vec<f64>>,
 }
@@ -27,10 +27,10 @@ impl TrainingSet {
         pending: &[&[f64]],
     ) -> Self {
         let known = pool.iter().map(|&member| &archive[member].x[..]);
-        let points: Vec<&[f64]> = known.chain(pending.iter().copied()).collect();
-        let offset = |i: usize, axis: usize| points[i][axis] - basis.centre[axis];
-        let places =
-            Mat::from_fn(points.len(), basis.centre.len(), offset) * basis.inverse.transpose();
+        let in_box: Vec<&[f64]> = known.chain(pending.iter().copied()).collect();
+        let offset = |i: usize, axis: usize| in_box[i][axis] - basis.centre[axis];
+        let points =
+            Mat::from_fn(in_box.len(), basis.centre.len(), offset) * basis.inverse.transpose();
         let is_success = |&i: &usize| {
             let evaluation = &archive[pool[i]];
             if needs_feasible {
@@ -39,20 +39,20 @@ impl TrainingSet {
                 evaluation.value.is_finite()
             }
         };
-        let order = ascending(&squared_radii(&places)[..pool.len()]);
+        let order = ascending(&squared_row_norms(&points)[..pool.len()]);
         let (mut successes, mut failures): (Vec<usize>, Vec<usize>) =
             order.into_iter().partition(is_success);
         successes.truncate(2 * count);
         failures.truncate(count);
         let used = &successes[..count.min(successes.len())];
-        let pending_rows = pool.len()..points.len();
+        let pending_rows = pool.len()..in_box.len();
         let rows: Vec<usize> = used.iter().copied().chain(pending_rows).collect();
         let set = Self {
             successes: used.iter().map(|&i| pool[i]).collect(),
-            places: Mat::from_fn(rows.len(), places.ncols(), |i, axis| {
-                places[(rows[i], axis)]
+            points: Mat::from_fn(rows.len(), points.ncols(), |i, axis| {
+                points[(rows[i], axis)]
             }),
-            failures: failures.iter().map(|&i| row(&places, i)).collect(),
+            failures: failures.iter().map(|&i| row(&points, i)).collect(),
         };
         let kept = successes.iter().chain(&failures);
         *pool = kept.map(|&i| pool[i]).collect();

@@ -33,7 +33,7 @@ pub struct Warped {
     /// A row for each evaluation, and a column for each output.
     pub outputs: Mat<f64>,
     /// The logarithm of the map's Jacobian determinant, per output.
-    pub log_slope: f64,
+    pub log_jacobian: f64,
 }
 
 impl Warp {
@@ -41,7 +41,7 @@ impl Warp {
     pub const NONE: Self = Self::new(1.0, 20.0);
 
     /// Very different warps, from linear to a steep logarithm.
-    pub const LEAPS: [Self; 4] = [
+    pub const PRESETS: [Self; 4] = [
         Self::new(1.0, 0.0),
         Self::new(0.0, 2.0),
         Self::new(0.0, 0.7),
@@ -53,18 +53,23 @@ impl Warp {
     }
 
     /// Compresses residuals only if they are far above the best.
-    pub fn slight() -> Self {
-        Self::new(1.0, TUNED.fit_offset)
+    pub fn nearly_linear() -> Self {
+        Self::new(1.0, TUNED.linear_fit_log_offset)
     }
 
     /// The two neighbours of this warp in a coordinate search. Successive values of `trial`
     /// alternate between the power and the offset. Residuals have only an offset.
     pub fn variants(self, trial: usize, has_residuals: bool) -> [Self; 2] {
-        let highest = TUNED.highest_offset + if has_residuals { TUNED.fit_offset } else { 0.0 };
+        let highest = TUNED.max_log_offset
+            + if has_residuals {
+                TUNED.linear_fit_log_offset
+            } else {
+                0.0
+            };
         [-1.0, 1.0].map(|sign: f64| {
             if has_residuals || (trial % 2 == 1 && self.power != 1.0) {
-                let log_offset = self.log_offset + sign * TUNED.offset_step;
-                Self::new(self.power, log_offset.clamp(-TUNED.lowest_offset, highest))
+                let log_offset = self.log_offset + sign * TUNED.log_offset_step;
+                Self::new(self.power, log_offset.clamp(-TUNED.max_log_offset, highest))
             } else {
                 let step = if trial.is_multiple_of(4) {
                     0.25
@@ -102,12 +107,12 @@ impl Warp {
             offset,
             base: Vec::new(),
             outputs: Mat::zeros(members.len(), 1),
-            log_slope: 0.0,
+            log_jacobian: 0.0,
         };
         for (i, member) in members.iter().enumerate() {
             let (output, log) = warped.forward_with_log(member.value);
             warped.outputs[(i, 0)] = output;
-            warped.log_slope += (self.power - 1.0) * log - offset.ln();
+            warped.log_jacobian += (self.power - 1.0) * log - offset.ln();
         }
         warped
     }
@@ -115,14 +120,14 @@ impl Warp {
     fn warp_residuals(self, members: &[&Evaluation], best: &Evaluation) -> Warped {
         let count = best.residuals.len();
         let typical = norm(&best.residuals) / (count as f64).sqrt();
-        let offset = (typical * (self.log_offset + TUNED.residual_headroom).exp()).max(1e-150);
+        let offset = (typical * (self.log_offset + TUNED.residual_log_offset).exp()).max(1e-150);
         let base: Vec<f64> = best
             .residuals
             .iter()
             .map(|residual| asinh(residual / offset, (residual / offset).hypot(1.0)))
             .collect();
         let mut outputs = Mat::zeros(members.len(), count);
-        let mut log_slope = -(members.len() as f64) * offset.ln();
+        let mut log_jacobian = -(members.len() as f64) * offset.ln();
         for (i, member) in members.iter().enumerate() {
             let mut product = 1.0;
             for (j, residual) in member.residuals.iter().enumerate() {
@@ -132,7 +137,7 @@ impl Warp {
                 // Logarithms are slow, so take one of a product of many factors.
                 product *= root;
                 if product > 1e200 || j + 1 == count {
-                    log_slope -= product.ln() / count as f64;
+                    log_jacobian -= product.ln() / count as f64;
                     product = 1.0;
                 }
             }
@@ -143,7 +148,7 @@ impl Warp {
             offset,
             base,
             outputs,
-            log_slope,
+            log_jacobian,
         }
     }
 }
@@ -192,8 +197,8 @@ impl Warped {
         }
     }
 
-    /// The inverse of [`Self::to_value`], for a value that may lie far below the lowest.
-    pub fn height_of(&self, value: f64) -> f64 {
+    /// The inverse of [`Self::unwarp`], for a value that may lie far below the lowest.
+    pub fn forward_extrapolated(&self, value: f64) -> f64 {
         if value < self.lowest {
             (value - self.lowest) / self.offset
         } else {
@@ -202,17 +207,17 @@ impl Warped {
     }
 
     /// Converts a value on the model's scale back to the objective's units.
-    pub fn to_value(&self, height: f64) -> f64 {
+    pub fn unwarp(&self, warped_value: f64) -> f64 {
         if !self.base.is_empty() {
-            return height * self.offset * self.offset;
+            return warped_value * self.offset * self.offset;
         }
         // Below the lowest value, the map is extrapolated linearly.
-        let ratio = if height < 0.0 || self.power == 1.0 {
-            height
+        let ratio = if warped_value < 0.0 || self.power == 1.0 {
+            warped_value
         } else if self.power == 0.0 {
-            height.exp_m1()
+            warped_value.exp_m1()
         } else {
-            ((self.power * height).max(-0.999).ln_1p() / self.power).exp_m1()
+            ((self.power * warped_value).max(-0.999).ln_1p() / self.power).exp_m1()
         };
         self.lowest + self.offset * ratio
     }

@@ -34,7 +34,7 @@ impl DiscreteMoves {
         let retry_distance = if is_ending {
             FINAL_RETRY_DISTANCE
         } else {
-            TUNED.moved_far
+            TUNED.discrete_retry_distance
         };
         let is_outdated = |old: &Vec<f64>| {
             !grid.same_cell(old, centre)
@@ -47,7 +47,7 @@ impl DiscreteMoves {
             self.listed_at = Some(centre.clone());
         }
         let is_eligible =
-            |&(axis, _): &(usize, f64)| is_ending || basis.extent(axis) < grid.cell(axis);
+            |&(axis, _): &(usize, f64)| is_ending || basis.extent(axis) < grid.cell_width(axis);
         while let Some(next) = self.untried.iter().rposition(is_eligible) {
             let x = grid.after_move(centre, self.untried.remove(next));
             if state.archive.find(&x).is_none() && state.constraints.is_feasible(&x) {

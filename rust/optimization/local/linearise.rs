@@ -30,8 +30,8 @@ impl Constraints<'_> {
         // The derivatives of all the violations along one axis, by a step into the box.
         let derivatives = |axis: usize| {
             let mut x = basis.centre.clone();
-            let inwards = grid.ends(axis).0 + 0.5 - x[axis];
-            let length = grid.cell(axis).max(DIFFERENCE_STEP * scales[axis]);
+            let inwards = grid.bounds(axis).0 + 0.5 - x[axis];
+            let length = grid.cell_width(axis).max(DIFFERENCE_STEP * scales[axis]);
             let step = length.copysign(inwards);
             x[axis] += step;
             scaled(&subtract(&margins, &self.margins(&x)), step.recip())

@@ -31,13 +31,13 @@ pub struct Probes {
     last: Vec<f64>,
     n_pending: usize,
     /// The archive indices of the evaluated probes.
-    pub seen: Vec<usize>,
+    pub evaluated: Vec<usize>,
     /// The distance at which a probe found an improvement, if any did.
     pub scale: Option<f64>,
     /// Whether a constraint excluded any probe.
     pub met_constraint: bool,
     /// Whether some direction could not be tested.
-    pub has_gap: bool,
+    pub has_untested_direction: bool,
 }
 
 impl Probes {
@@ -76,7 +76,7 @@ impl Probes {
                         basis.to_box(&scaled(&direction, norm(&direction).recip()))
                     });
                     feasible.extend(towards_known.filter(is_feasible).take(1));
-                    probes.has_gap |= feasible.is_empty();
+                    probes.has_untested_direction |= feasible.is_empty();
                 }
                 let feasible = feasible.into_iter().map(|x| Probe { x, distance });
                 if all_directions || !infeasible.is_empty() {
@@ -96,7 +96,7 @@ impl Probes {
     }
 
     /// Keeps only the probes at `distance`, and adds the other axes, which a model needs.
-    pub fn settle_on(&mut self, distance: f64) {
+    pub fn keep_distance(&mut self, distance: f64) {
         if self.scale.is_none() {
             self.scale = Some(distance);
             self.queue.append(&mut self.optional);
@@ -104,7 +104,7 @@ impl Probes {
         }
     }
 
-    pub fn awaits(&self) -> bool {
+    pub fn has_pending(&self) -> bool {
         self.n_pending > 0
     }
 
@@ -128,18 +128,18 @@ impl Probes {
 
     pub fn observe(&mut self, index: usize, evaluation: &Evaluation, distance: f64) {
         self.n_pending -= 1;
-        self.seen.push(index);
+        self.evaluated.push(index);
         if evaluation.value.is_finite() {
             return;
         }
         // Retry a little closer, to tell a random failure from the boundary of a failing region.
         let direction = subtract(&evaluation.x, &self.centre);
         let length = norm(&self.basis(distance, 1.0).to_local(&evaluation.x));
-        if (0.55..=1.0).contains(&length) && self.scale.is_none() && !self.has_gap {
+        if (0.55..=1.0).contains(&length) && self.scale.is_none() && !self.has_untested_direction {
             let x = add_scaled(&self.centre, 0.85, &direction);
             self.queue.push(Probe { x, distance });
         } else {
-            self.has_gap = true;
+            self.has_untested_direction = true;
         }
     }
 }

@@ -19,30 +19,16 @@ pub enum StepOutcome {
 ///
 /// A step that also explores is often rejected by design, and more often in more dimensions. So
 /// rejections shrink the radius by less than in a textbook method.
-pub fn radius_factor(
-    outcome: StepOutcome,
-    length: f64,
-    dimension: usize,
-    constrained: bool,
-) -> f64 {
-    let smallest = if constrained {
-        TUNED.least_shrink
-    } else {
-        TUNED.after_short_step
-    };
+pub fn radius_factor(outcome: StepOutcome, length: f64, dimension: usize) -> f64 {
+    let smallest = TUNED.short_step_contraction;
     match outcome {
-        StepOutcome::VerySuccessful if constrained => {
-            (length * TUNED.constrained_growth).max(smallest)
-        }
-        StepOutcome::Successful if constrained => (length * TUNED.poor_shrink).max(smallest),
-        StepOutcome::Rejected if constrained => (length * TUNED.missed_shrink).max(smallest),
-        StepOutcome::VerySuccessful => (length * TUNED.after_good_step).max(smallest),
-        StepOutcome::Successful => (length * TUNED.after_poor_step).max(smallest),
+        StepOutcome::VerySuccessful => (length * TUNED.expansion).max(smallest),
+        StepOutcome::Successful => length.max(smallest),
         StepOutcome::Rejected => {
-            let shrink = (-TUNED.miss_shrink / (dimension as f64).sqrt()).exp();
+            let shrink = (-TUNED.rejection_contraction / (dimension as f64).sqrt()).exp();
             shrink * (2.0 * length).max(smallest).min(1.0)
         }
-        StepOutcome::Tied => TUNED.after_tie,
-        StepOutcome::Failed => TUNED.after_failure,
+        StepOutcome::Tied => TUNED.expansion,
+        StepOutcome::Failed => TUNED.failure_contraction,
     }
 }

@@ -17,7 +17,7 @@ const MAX_ROUNDS: usize = 12;
 const ROUNDING: f64 = 1e-10;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Care {
+pub enum ScalingMode {
     Quick,
     /// For use after a search has stalled. It also shortens a step that is worse in both
     /// directions.
@@ -26,7 +26,7 @@ pub enum Care {
 
 pub struct Scaling {
     centre: usize,
-    care: Care,
+    mode: ScalingMode,
     steps: Vec<AxisStep>,
     /// The axes whose step is still to be proposed in this round.
     unproposed: Vec<usize>,
@@ -56,15 +56,15 @@ impl AxisStep {
 }
 
 impl Scaling {
-    pub fn new(archive: &Archive, centre: usize, care: Care) -> Self {
+    pub fn new(archive: &Archive, centre: usize, mode: ScalingMode) -> Self {
         let grid = &archive.grid;
         let fraction = if archive.has_residuals() {
-            TUNED.first_residual_step
+            TUNED.fit_scaling_step
         } else {
-            TUNED.first_step
+            TUNED.scaling_step
         };
         let step = |(axis, scale): (usize, f64)| {
-            let length = (fraction * scale).max(grid.cell(axis));
+            let length = (fraction * scale).max(grid.cell_width(axis));
             AxisStep {
                 length,
                 first_length: length,
@@ -76,7 +76,7 @@ impl Scaling {
             steps: scales.into_iter().enumerate().map(step).collect(),
             unproposed: (0..grid.dimension()).collect(),
             centre,
-            care,
+            mode,
             n_pending: 0,
             n_rounds: 1,
         }
@@ -129,9 +129,9 @@ impl Scaling {
         changes.sort_by(f64::total_cmp);
         let power = if archive.has_residuals() { 1.0 } else { 0.5 };
         let factor = match self.steps[axis].result {
-            Some((_, f64::INFINITY)) => TUNED.shortening,
+            Some((_, f64::INFINITY)) => TUNED.scaling_shrink,
             Some((_, change)) if change.is_normal() && self.lacks_scale(archive, axis) => {
-                TUNED.unsized_change * norm(&archive[self.centre].residuals) / change
+                TUNED.change_from_zero * norm(&archive[self.centre].residuals) / change
             }
             Some((_, change)) if change.is_normal() => {
                 (changes[changes.len() / 2] / change).powf(power)
@@ -151,24 +151,24 @@ impl Scaling {
         self.n_rounds += 1;
         for axis in (0..self.steps.len()).filter(|&axis| archive.grid.is_real(axis)) {
             let imbalance = if archive.has_residuals() && !self.lacks_scale(archive, axis) {
-                TUNED.residual_imbalance
+                TUNED.fit_scaling_tolerance
             } else {
-                TUNED.imbalance
+                TUNED.scaling_tolerance
             };
             let correction = self.correction(archive, axis);
             let step = &mut self.steps[axis];
             let has_failed = step.result.is_some_and(|(_, change)| change.is_infinite());
             let factor = if has_failed || correction.max(correction.recip()) > imbalance {
                 -correction
-            } else if step.n_increases == 0 || self.care == Care::Quick {
+            } else if step.n_increases == 0 || self.mode == ScalingMode::Quick {
                 continue;
             } else if step.n_increases % 2 == 1 {
                 // Try the opposite direction before a shorter step.
                 -1.0
             } else {
-                TUNED.shortening
+                TUNED.scaling_shrink
             };
-            let length = (step.length * factor).clamp(-TUNED.value_step, TUNED.value_step);
+            let length = (step.length * factor).clamp(-TUNED.design_step, TUNED.design_step);
             if factor == -1.0 || length.abs() != step.length.abs() {
                 step.is_capped |= factor.abs() < 1.0;
                 if factor != -1.0 {
@@ -185,7 +185,7 @@ impl Scaling {
         let steps = self.steps.iter().filter(|step| !step.has_no_effect());
         let steps = steps.filter_map(|step| Some(step.result?.0));
         let best = archive.best.unwrap_or(self.centre);
-        let aim = if self.care == Care::Quick {
+        let aim = if self.mode == ScalingMode::Quick {
             Aim::Best
         } else {
             Aim::Rescaled
@@ -195,10 +195,10 @@ impl Scaling {
     }
 
     fn basis(&self, archive: &Archive) -> Basis {
-        let per_axis = if archive.has_residuals() && self.care == Care::Quick {
-            TUNED.scaled_residual_radius
+        let per_axis = if archive.has_residuals() && self.mode == ScalingMode::Quick {
+            TUNED.fit_initial_radius
         } else {
-            TUNED.scaled_radius
+            1.0
         };
         let radius = per_axis * (self.steps.len() as f64).sqrt();
         let length = |(axis, step): (usize, &AxisStep)| {
@@ -206,7 +206,10 @@ impl Scaling {
                 return (step.first_length * radius).min(0.5);
             }
             let correction = self.correction(archive, axis);
-            let factor = correction.clamp(TUNED.rebalance.recip(), TUNED.rebalance);
+            let factor = correction.clamp(
+                TUNED.max_scaling_correction.recip(),
+                TUNED.max_scaling_correction,
+            );
             (step.length.abs() * factor * radius).min(0.5)
         };
         let lengths: Vec<f64> = self.steps.iter().enumerate().map(length).collect();

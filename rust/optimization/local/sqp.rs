@@ -46,20 +46,20 @@ impl<'a> Normalised<'a> {
         (self.model.mean(z) - self.zero) / self.unit
     }
 
-    /// The lower confidence bound at `z`, and its gradient.
-    fn linearise(&self, z: &[f64], confidence: f64) -> (f64, Vec<f64>) {
-        let bound = self.model.lower_bound(z, confidence);
+    /// The mean at `z`, and its gradient.
+    fn linearise(&self, z: &[f64]) -> (f64, Vec<f64>) {
+        let bound = self.model.lower_bound(z, 0.0);
         (
-            (bound.height - self.zero) / self.unit,
+            (bound.warped_value - self.zero) / self.unit,
             scaled(&bound.gradient, self.unit.recip()),
         )
     }
 
     /// The size of `unit` in the output's own units, at the centre.
     fn output_unit(&self) -> f64 {
-        let height = self.model.mean(&vec![0.0; self.curvature.nrows()]);
-        let value = |height| self.model.warped.to_value(height);
-        1e3 * (value(height + 1e-3 * self.unit) - value(height))
+        let warped_value = self.model.mean(&vec![0.0; self.curvature.nrows()]);
+        let value = |warped_value| self.model.warped.unwarp(warped_value);
+        1e3 * (value(warped_value + 1e-3 * self.unit) - value(warped_value))
     }
 }
 
@@ -71,8 +71,7 @@ struct Solution {
 pub struct Sqp<'a> {
     objective: Normalised<'a>,
     violations: Vec<Normalised<'a>>,
-    /// The objective is minimised at this many standard deviations below its mean.
-    confidence: f64,
+
     /// With noise, every step aims this many standard deviations inside the constraints.
     noisy_clearance: Option<f64>,
     /// Those of the last step.
@@ -80,12 +79,12 @@ pub struct Sqp<'a> {
 }
 
 impl<'a> Sqp<'a> {
-    pub fn new(models: &'a OutputModels, confidence: f64, noisy_clearance: Option<f64>) -> Self {
-        let violation = |model: &'a Surrogate| Normalised::new(model, model.warped.height_of(0.0));
+    pub fn new(models: &'a OutputModels, noisy_clearance: Option<f64>) -> Self {
+        let violation =
+            |model: &'a Surrogate| Normalised::new(model, model.warped.forward_extrapolated(0.0));
         Self {
             objective: Normalised::new(&models.objectives[0], 0.0),
             violations: models.violations.iter().map(violation).collect(),
-            confidence,
             noisy_clearance,
             multipliers: vec![0.0; models.violations.len()],
         }
@@ -98,15 +97,15 @@ impl<'a> Sqp<'a> {
         self.multipliers = exact.multipliers;
         // A step to the boundary of the trust region is not the last, so it need not be feasible.
         let clearance = if norm(&exact.z) > 0.98 {
-            TUNED.rim_caution
+            TUNED.boundary_step_clearance
         } else {
-            TUNED.caution
+            TUNED.clearance
         };
         let safe = self.solve(region, &exact.z, self.noisy_clearance.unwrap_or(clearance));
         // If the clearance removes most of the predicted reduction, take the step without it.
         let reduction = |z: &[f64]| self.merit(&centre) - self.merit(z);
         if self.noisy_clearance.is_some()
-            || reduction(&safe.z) > TUNED.careful_share * reduction(&exact.z)
+            || reduction(&safe.z) > TUNED.min_cleared_reduction * reduction(&exact.z)
         {
             safe.z
         } else {
@@ -135,18 +134,15 @@ impl<'a> Sqp<'a> {
         self.in_output_units(&self.multipliers)
     }
 
-    /// The Lagrangian's noise, slope and mean absolute curvature.
-    pub fn noise_and_signal(&self) -> (f64, f64) {
+    /// The standard deviation of the Lagrangian's noise.
+    pub fn noise(&self) -> f64 {
         let noise = |output: &Normalised| output.model.noise() / output.unit;
         let noises: Vec<f64> = self.violations.iter().map(noise).collect();
-        (
-            noise(&self.objective).hypot(dot(&noises, &self.multipliers)),
-            1.0,
-        )
+        noise(&self.objective).hypot(dot(&noises, &self.multipliers))
     }
 
     /// The Hessian of the Lagrangian.
-    pub fn curvature(&self, multipliers: &[f64]) -> Eigen {
+    fn curvature(&self, multipliers: &[f64]) -> Eigen {
         let mut sum = self.objective.curvature.clone();
         for (violation, &multiplier) in self.violations.iter().zip(multipliers) {
             if multiplier > 0.0 {
@@ -156,6 +152,7 @@ impl<'a> Sqp<'a> {
         Eigen::new(&sum)
     }
 
+    /// The Hessian of the Lagrangian, with the last step's multipliers.
     pub fn lagrangian_curvature(&self) -> Eigen {
         self.curvature(&self.multipliers)
     }
@@ -163,7 +160,7 @@ impl<'a> Sqp<'a> {
     /// An exact penalty must exceed the multiplier (Nocedal and Wright, 2006, Theorem 17.3).
     fn normalised_penalties(&self) -> Vec<f64> {
         let penalty =
-            |multiplier: &f64| TUNED.price_factor * multiplier.max(TUNED.least_multiplier);
+            |multiplier: &f64| TUNED.penalty_factor * multiplier.max(TUNED.min_multiplier);
         self.multipliers.iter().map(penalty).collect()
     }
 
@@ -178,7 +175,7 @@ impl<'a> Sqp<'a> {
     /// A local solution that is `clearance` standard deviations inside each constraint.
     fn solve(&self, region: &mut TrustRegion, start: &[f64], clearance: f64) -> Solution {
         let offset = |violation: &Normalised| {
-            clearance * violation.model.interval(start).1 / violation.unit + MIN_CLEARANCE
+            clearance * violation.model.predict(start).1 / violation.unit + MIN_CLEARANCE
         };
         let offsets: Vec<f64> = self.violations.iter().map(offset).collect();
         let mut z = region.project(start);
@@ -192,10 +189,10 @@ impl<'a> Sqp<'a> {
         let mut damping = 1e-3;
         let mut step_length = f64::INFINITY;
         for iteration in 0..MAX_ITERATIONS {
-            let (mut merit, gradient) = self.objective.linearise(&z, self.confidence);
+            let (mut merit, gradient) = self.objective.linearise(&z);
             let mut half_spaces = Vec::new();
             for (violation, offset) in self.violations.iter().zip(&offsets) {
-                let (value, normal) = violation.linearise(&z, 0.0);
+                let (value, normal) = violation.linearise(&z);
                 merit += MAX_PENALTY * (value + 0.9 * offset - 0.5 * MIN_CLEARANCE).max(0.0);
                 let limit = dot(&normal, &z) - value - offset;
                 half_spaces.push(HalfSpace {
@@ -209,7 +206,7 @@ impl<'a> Sqp<'a> {
                 best_merit = merit;
                 best.z.clone_from(&z);
             } else if iteration > 2 {
-                damping = f64::max(TUNED.x_damp * damping, 0.05);
+                damping = f64::max(TUNED.damping_growth * damping, 0.05);
             }
             if step_length < 1e-7 {
                 break;

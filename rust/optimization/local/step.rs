@@ -57,7 +57,7 @@ impl StepProblem<'_, '_> {
         let mut with_cuts = region.clone();
         let tangents = state.constraints.linearise(&mut region, basis, grid);
         let mut step = self.feasible_step(region, &tangents, state);
-        // With integers, the cause of an infeasible step is rounding, which no cut can mend.
+        // With integers, the cause of an infeasible step is rounding, which a cut cannot correct.
         if step.infeasible.is_some()
             && !grid.has_discrete()
             && let Some(inside) = well_inside(basis, state)
@@ -138,7 +138,7 @@ impl StepProblem<'_, '_> {
     fn merit(&self, z: &[f64]) -> f64 {
         match &self.sqp {
             Some(sqp) => sqp.merit(z),
-            None => self.model.lower_bound(z, self.confidence).height,
+            None => self.model.lower_bound(z, self.confidence).warped_value,
         }
     }
 
@@ -155,15 +155,7 @@ impl StepProblem<'_, '_> {
         if self.sqp.is_some() {
             return of_mean;
         }
-        // The standard deviation may have no slope at the mean's minimum, so start beside it.
-        let offset = TUNED.nudge * norm(&of_mean).max(0.1);
-        let start = region.project(&add_scaled(&of_mean, offset, &state.direction()));
-        let of_bound = region.descend(self.model, self.curvature, self.confidence, start);
-        if self.merit(&of_bound) <= self.merit(&of_mean) {
-            of_bound
-        } else {
-            of_mean
-        }
+        region.descend(self.model, self.curvature, self.confidence, of_mean)
     }
 }
 
@@ -173,19 +165,17 @@ fn fix_axis(region: &mut TrustRegion, basis: &Basis, axis: usize, change: f64) {
     region.confine(basis, axis, change - slack, change + slack);
 }
 
-/// The mean of some allowed points of the basis, if that is allowed too.
+/// The mean of some feasible points on the trust region's boundary, if that is feasible too.
 fn well_inside(basis: &Basis, state: &mut SearchState) -> Option<Vec<f64>> {
     let constraints = state.constraints;
     let draws = (0..100).map(|_| state.grid.clip(basis.to_box(&state.direction())));
-    let allowed: Vec<Vec<f64>> = draws
+    let feasible: Vec<Vec<f64>> = draws
         .filter(|x| constraints.is_feasible(x))
         .take(4)
         .collect();
-    let (zero, share) = (
-        vec![0.0; allowed.first()?.len()],
-        (allowed.len() as f64).recip(),
-    );
-    let mean = allowed
+    let zero = vec![0.0; feasible.first()?.len()];
+    let share = (feasible.len() as f64).recip();
+    let mean = feasible
         .iter()
         .fold(zero, |sum, x| add_scaled(&sum, share, x));
     constraints
@@ -195,16 +185,16 @@ fn well_inside(basis: &Basis, state: &mut SearchState) -> Option<Vec<f64>> {
 
 /// Moves `basis` part of the way to the shape in which the model is equally curved in every
 /// direction, and a little towards the one in which it would fit its points better.
-pub fn reshape(basis: &mut Basis, model: &Surrogate, curvature: &Eigen, slope: f64) {
+pub fn reshape(basis: &mut Basis, model: &Surrogate, curvature: &Eigen) {
     let dimension = curvature.values.len();
     let largest = curvature
         .values
         .iter()
         .fold(0.0, |a: f64, b| a.max(b.abs()));
-    let floor = TUNED.curvature_floor * largest + TUNED.slope_floor * slope;
+    let floor = TUNED.curvature_floor * largest;
     if model.members.len() > dimension + 2 && floor.is_normal() {
         let rate = if model.has_residuals() {
-            TUNED.residual_shape_rate
+            TUNED.fit_shape_rate
         } else {
             TUNED.shape_rate
         };
@@ -219,7 +209,8 @@ pub fn reshape(basis: &mut Basis, model: &Surrogate, curvature: &Eigen, slope: f
     }
 }
 
-/// Shortens the basis along each eigenvector by a logarithm, and restores its volume.
+/// Shortens the basis along each eigenvector by the factor `exp(by(eigenvalue))`, and then restores
+/// its volume.
 fn shorten(basis: &mut Basis, directions: &Eigen, by: impl Fn(f64) -> f64) {
     let logs: Vec<f64> = directions.values.iter().map(|&value| by(value)).collect();
     let mean = logs.iter().sum::<f64>() / logs.len() as f64;

@@ -18,7 +18,7 @@ pub struct StepRecord {
     pub before: f64,
     /// Whether it was a very successful step to the trust-region boundary, limited only by the
     /// radius.
-    pub was_cut_short: bool,
+    pub was_limited_by_radius: bool,
     /// Whether a constraint that the objective returns restricted it.
     pub is_constrained: bool,
     /// The step's length in the search's window.
@@ -47,7 +47,7 @@ impl StoppingRule {
     }
 
     /// Whether this number of equal values shows that the objective is constant.
-    pub fn holds_on_flat(&self, successes: usize) -> bool {
+    pub fn holds_for_constant(&self, successes: usize) -> bool {
         successes >= FLAT_WINDOWS * self.window
     }
 
@@ -59,7 +59,10 @@ impl StoppingRule {
         let Some(oldest) = recent.get(self.window.saturating_sub(1)) else {
             return false;
         };
-        let n_limited = recent.iter().filter(|step| step.was_cut_short).count();
+        let n_limited = recent
+            .iter()
+            .filter(|step| step.was_limited_by_radius)
+            .count();
         if !noisy && 2 * n_limited >= self.window {
             return false;
         }
@@ -79,7 +82,7 @@ impl StoppingRule {
         let mut remaining = predicted.max(oldest.before - value);
         if !noisy {
             // A trust region covers only part of a long valley.
-            remaining *= TUNED.stop_reach * dimension as f64;
+            remaining *= TUNED.stop_safety_factor * dimension as f64;
         }
         remaining <= self.tolerance(value)
     }

@@ -42,7 +42,9 @@ impl Predictor {
         let dimension = models.objectives[0].basis.centre.len();
         let nearby = vec![0.5 / (dimension as f64).sqrt(); dimension];
         let limits = (models.violations.iter())
-            .map(|model| model.warped.height_of(0.0) - clearance * model.interval(&nearby).1)
+            .map(|model| {
+                model.warped.forward_extrapolated(0.0) - clearance * model.predict(&nearby).1
+            })
             .collect();
         Self {
             models,
@@ -102,10 +104,10 @@ impl Predictor {
         window: &Window,
         state: &mut SearchState,
     ) -> Vec<f64> {
-        let (mut best_score, mut step) = (score(&best), TUNED.first_mutation);
-        for _ in 0..TUNED.mutations as usize {
-            let (fractions, direction) = (window.shares(&best.x), state.direction());
-            let x = window.at(|axis| (fractions[axis] + step * direction[axis]).clamp(0.0, 1.0));
+        let (mut best_score, mut step) = (score(&best), TUNED.refining_mutation_step);
+        for _ in 0..TUNED.refining_mutations as usize {
+            let (fractions, direction) = (window.to_unit(&best.x), state.direction());
+            let x = window.point(|axis| (fractions[axis] + step * direction[axis]).clamp(0.0, 1.0));
             let child = self.predict(state.grid.snap(x), state);
             let child_score = score(&child);
             if state.is_new(&child.x)
@@ -134,10 +136,13 @@ fn offspring(
     selection::tournament(&fitness, 2, &mut parents, rng.random(), cancel)?;
     let genes = parents
         .iter()
-        .flat_map(|&parent| window.shares(&population[parent].x));
+        .flat_map(|&parent| window.to_unit(&population[parent].x));
     let mut genes: Vec<f64> = genes.map(|gene| gene.clamp(0.0, 1.0)).collect();
     // The operators never reach their bounds, so these lie outside the window.
-    let (low, high) = (vec![-TUNED.x_over; d], vec![1.0 + TUNED.x_over; d]);
+    let (low, high) = (
+        vec![-TUNED.gene_overshoot; d],
+        vec![1.0 + TUNED.gene_overshoot; d],
+    );
     let bounds = GeneBounds::new(&low, &high)?;
     crossover::simulated_binary(
         &mut genes,
@@ -158,7 +163,7 @@ fn offspring(
     let child = |genes: &[f64]| {
         state
             .grid
-            .snap(window.at(|axis| genes[axis].clamp(0.0, 1.0)))
+            .snap(window.point(|axis| genes[axis].clamp(0.0, 1.0)))
     };
     Ok(genes.chunks(d).map(child).collect())
 }

@@ -34,7 +34,7 @@ impl Normaliser {
     pub fn normalise(&self, objectives: impl IntoIterator<Item = f64>) -> Vec<f64> {
         let normalise = |(value, (low, range)): (f64, (&f64, &f64))| {
             let fraction = ((value - low) / range).clamp(-1e50, 1e50);
-            fraction.max(TUNED.undercut * fraction)
+            fraction.max(TUNED.extrapolation_weight * fraction)
         };
         let fractions: Vec<f64> = objectives
             .into_iter()
@@ -44,7 +44,7 @@ impl Normaliser {
         let sum: f64 = fractions.iter().sum();
         fractions
             .iter()
-            .map(|fraction| fraction + TUNED.cone * sum)
+            .map(|fraction| fraction + TUNED.dominance_alpha * sum)
             .collect()
     }
 }

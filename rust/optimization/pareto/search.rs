@@ -64,15 +64,17 @@ impl FrontSearch {
     pub fn propose(&mut self, state: &mut SearchState, ticket: u64) -> Vec<f64> {
         let (archive, grid) = (state.archive, state.grid);
         let whole = Window::around(grid, &archive[self.front[0]].x, 0.0);
-        let n_points = archive.successes + state.pending.len();
-        if (n_points as f64) < TUNED.front_design * (state.dimension() + 1) as f64 {
+        let n_points = archive.n_successes + state.pending.len();
+        if n_points <= state.dimension() {
             return random_point(state, &whole);
         }
-        if std::mem::take(&mut self.was_rejected) && state.rng.random::<f64>() < TUNED.end_steps {
+        if std::mem::take(&mut self.was_rejected)
+            && state.rng.random::<f64>() < TUNED.end_step_probability
+        {
             return self.end_step(state, ticket);
         }
         let anchor = self.choose_anchor(state);
-        let side = if state.rng.random::<f64>() < TUNED.wide_steps {
+        let side = if state.rng.random::<f64>() < TUNED.global_step_probability {
             2.0
         } else {
             self.sides[&anchor]
@@ -84,7 +86,7 @@ impl FrontSearch {
         let size = self.options.population_size;
         let is_inside = |x: &&Vec<f64>| {
             window
-                .shares(x)
+                .to_unit(x)
                 .iter()
                 .all(|share| (0.0..=1.0).contains(share))
         };
@@ -106,12 +108,13 @@ impl FrontSearch {
             let ranges = Normaliser::of(all.map(|index| &archive[index].objectives)).range;
             for objective in 0..ranges.len() {
                 // The other objectives break ties, so that the end is not dominated.
-                let weight = |other: usize| if other == objective { 1.0 } else { TUNED.end_weight } / ranges[other];
-                let weights = (0..ranges.len()).map(weight).collect();
-                let (axes, base) = (
-                    (0..state.dimension()).collect(),
-                    vec![0.0; state.dimension()],
-                );
+                let mut weights: Vec<f64> = ranges
+                    .iter()
+                    .map(|range| TUNED.end_tie_weight / range)
+                    .collect();
+                weights[objective] = ranges[objective].recip();
+                let axes = (0..state.dimension()).collect();
+                let base = vec![0.0; state.dimension()];
                 let options = Options {
                     stop: None,
                     ..self.options.clone()
@@ -147,7 +150,7 @@ impl FrontSearch {
         let order = ascending(&distances);
         let count = archive
             .model_size(archive.is_noisy)
-            .max(TUNED.front_points as usize);
+            .max(TUNED.front_training_points as usize);
         let pool: Vec<usize> = order
             .iter()
             .take(count)
@@ -172,13 +175,12 @@ impl FrontSearch {
         let clearance = if archive.is_noisy {
             TUNED.noisy_clearance
         } else {
-            TUNED.front_clearance
+            TUNED.boundary_step_clearance
         };
         Some(Predictor::new(models, normaliser, clearance))
     }
 
-    /// The winner of a tournament for the point of the front that has the most room beside it, and
-    /// the widest trust region.
+    /// The winner of a tournament for the point of the front that has the most room beside it.
     fn choose_anchor(&self, state: &mut SearchState) -> usize {
         let objectives = self
             .front
@@ -200,8 +202,7 @@ impl FrontSearch {
                 .map(|other| squared_distance(other, &points[own]))
                 .collect();
             let nth = points[own].len().min(squares.len() - 1);
-            let room = squares.select_nth_unstable_by(nth, f64::total_cmp).1.sqrt();
-            room * self.sides[&self.front[own]].powf(TUNED.side_weight)
+            *squares.select_nth_unstable_by(nth, f64::total_cmp).1
         };
         let entrants =
             (0..TUNED.anchor_tournament as usize).map(|_| state.rng.random_range(0..points.len()));
@@ -219,12 +220,8 @@ impl FrontSearch {
         window: &Window,
         state: &mut SearchState,
     ) -> Option<Vec<f64>> {
-        let (
-            archive,
-            Predictor {
-                models, normaliser, ..
-            },
-        ) = (state.archive, predictor);
+        let archive = state.archive;
+        let (models, normaliser) = (&predictor.models, &predictor.normaliser);
         let least_violation = population.first()?.violation;
         population.retain(|candidate| {
             candidate.violation <= 1.001 * least_violation && state.is_new(&candidate.x)
@@ -250,16 +247,16 @@ impl FrontSearch {
         let undominated = candidates.filter(|own| !known.iter().any(|other| covers(other, own)));
         let [_, mut reference] = extremes(known.iter().chain(undominated));
         for value in &mut reference {
-            *value = value.min(TUNED.farthest_reference) + TUNED.reference_margin;
+            *value = value.min(TUNED.max_reference) + TUNED.reference_margin;
         }
 
         let score = |candidate: &Candidate| {
             let z = models.objectives[0].basis.to_local(&candidate.x);
             let lower_bounds = models.objectives.iter().map(|model| {
-                let (mean, deviation) = model.interval(&z);
+                let (mean, deviation) = model.predict(&z);
                 model
                     .warped
-                    .to_value(mean - TUNED.front_z * state.z * deviation)
+                    .unwarp(mean - TUNED.front_z_factor * state.z * deviation)
             });
             let added = improvement(&normaliser.normalise(lower_bounds), &known, &reference);
             (added, models.objectives[0].relative_variance(&z))
@@ -295,28 +292,27 @@ impl FrontSearch {
                 self.sides.remove(&old);
             }
             self.front.push(index);
-            self.sides.insert(index, TUNED.front_side);
+            self.sides.insert(index, TUNED.front_initial_side);
         }
         let Some((anchor, side)) = step else {
             return false;
         };
         self.was_rejected = !joins;
         let window = Window::around(&archive.grid, &archive[anchor].x, 0.0);
-        let length =
-            (TUNED.x_flen * window.distance(&archive[anchor].x, &archive[index].x) / side).min(1.0);
+        // The radius of a box is half of its side.
+        let length = (2.0 * window.distance(&archive[anchor].x, &archive[index].x) / side).min(1.0);
         let outcome = if joins {
             StepOutcome::VerySuccessful
         } else {
             StepOutcome::Rejected
         };
-        let next_side =
-            (side * radius_factor(outcome, length, archive.grid.dimension(), false)).min(1.0);
+        let next_side = (side * radius_factor(outcome, length, archive.grid.dimension())).min(1.0);
         if joins {
             self.sides.insert(index, next_side);
         } else if let Some(own) = self.sides.get_mut(&anchor).filter(|own| side <= **own) {
             // A region that has shrunk to nothing has found all that it can, and starts again.
             *own = if next_side < 1e-4 {
-                TUNED.front_side
+                TUNED.front_initial_side
             } else {
                 next_side
             };

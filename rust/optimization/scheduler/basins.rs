@@ -57,8 +57,9 @@ impl Basin {
     pub fn coincides_with(&self, other: &Self, archive: &Archive) -> bool {
         if archive.is_noisy {
             // Noise hides where in its trust region a search's minimum lies.
-            let contains =
-                |a: &Self, b: &Self| norm(&a.search.basis.to_local(b.x(archive))) < TUNED.x_same;
+            let contains = |a: &Self, b: &Self| {
+                norm(&a.search.basis.to_local(b.x(archive))) < TUNED.noisy_same_basin
+            };
             if contains(self, other) || contains(other, self) {
                 return true;
             }

@@ -112,15 +112,15 @@ impl Scheduler {
 
     pub fn status(&self, archive: &Archive) -> Status {
         let (stop, mut status) = (self.options.stop, Status::default());
-        if !archive.is_varied {
+        if !archive.has_distinct_values {
             status.is_on_plateau = archive.best.is_some();
             status.meets_stop = status.is_on_plateau
-                && stop.is_some_and(|stop| stop.holds_on_flat(archive.successes));
+                && stop.is_some_and(|stop| stop.holds_for_constant(archive.n_successes));
             return status;
         }
         if let Some(found) = self.plateau.filter(|_| self.plateau == archive.best) {
             // A plateau may be the lowest, once it has stood for far longer than it took to find.
-            let wait = 4 * found + TUNED.plateau_wait as usize * archive.grid.dimension();
+            let wait = 4 * found + TUNED.plateau_delay as usize * archive.grid.dimension();
             status.is_on_plateau = true;
             status.meets_stop = stop.is_some() && archive.evaluations.len() > wait;
             return status;
@@ -160,35 +160,35 @@ impl Scheduler {
 
     /// Whether a test or search that could refute the best basin's convergence is still to come.
     fn has_open_tests(&self) -> bool {
-        let mut origins = self
-            .pending
-            .values()
-            .chain(self.queue.iter().map(|(_, origin)| origin));
         let mut searches = self
             .waiting
             .iter()
             .chain(self.active.iter().map(|basin| &basin.search));
         self.unclaimed.is_some()
             || matches!(self.stage, Stage::Scaling(_))
-            || origins.any(|origin| matches!(origin, Origin::PlateauTest))
+            || self
+                .planned()
+                .any(|origin| matches!(origin, Origin::PlateauTest))
             || self.is_starting(Aim::Refute)
             || searches.any(|search| !search.fixed_axes.is_empty())
-            || self.has_untried_neighbour
+            || self.neighbours.has_untried
     }
 
-    /// Tests the best point for lying on a plateau, as soon as its search claims convergence.
-    pub(super) fn scan_best_if_converged(&mut self, archive: &Archive) {
-        if let Some(best) = self
+    /// Plans the tests of the best point as soon as its search claims convergence, so that the
+    /// status never shows a claim that has not been tested.
+    pub(super) fn test_best_if_converged(&mut self, archive: &Archive) {
+        let Some(best) = self
             .best_basin(archive)
             .filter(|best| best.claims_convergence())
-        {
-            let id = best.id;
-            self.scan_best(archive);
-            if self.converged_id != id {
-                self.converged_id = id;
-                self.has_untried_neighbour = self.next_neighbour(archive, |_| true).is_some();
-            }
+        else {
+            return;
+        };
+        let id = best.id;
+        if self.converged_id != id {
+            self.neighbours.has_untried = self.neighbours.find(archive, best, |_| true).is_some();
+            self.converged_id = id;
         }
+        self.scan_best(archive);
     }
 
     /// Queues the tests of whether the best point is on a plateau, unless it was tested in this
@@ -198,9 +198,9 @@ impl Scheduler {
             return false;
         };
         let (index, is_final) = (best.index(archive), best.claims_convergence());
-        if self.scanned.is_some_and(|old| {
+        if self.scanned.is_some_and(|(old, was_final)| {
             distance(archive, &archive[old].x, &archive[index].x) < TUNED.same_basin
-                && (self.scan_was_final || !is_final)
+                && (was_final || !is_final)
         }) {
             return false;
         }
@@ -213,8 +213,7 @@ impl Scheduler {
         if let Some(start) = self.guiding_start(archive).filter(|_| is_final) {
             points.extend(scan_towards_start(&archive.grid, start, x));
         }
-        self.scanned = Some(index);
-        self.scan_was_final = is_final;
+        self.scanned = Some((index, is_final));
         self.queue
             .extend(points.into_iter().map(|x| (x, Origin::PlateauTest)));
         !self.queue.is_empty()
@@ -249,8 +248,7 @@ impl Scheduler {
             basin.n_descents += self.basins.0.remove(0).n_descents;
         }
         if value < best_value - archive.negligible(value) && basin.id == self.n_searches {
-            self.n_neighbours = 0;
-            self.tried_cells.push(archive[index].x.clone());
+            self.neighbours.recentre(&archive[index].x);
         }
         let is_stepped =
             self.has_plateaus && !basin.search.meets_stop || !basin.claims_convergence();
@@ -270,9 +268,10 @@ impl Scheduler {
             && distance(archive, &archive[index].x, &archive[best].x) > TUNED.same_minimum
         {
             let (x, best) = (&archive[index].x, &archive[best].x);
-            let nearer = archive
-                .grid
-                .snap(add_scaled(x, TUNED.doubting_step, &subtract(best, x)));
+            let nearer =
+                archive
+                    .grid
+                    .snap(add_scaled(x, TUNED.slope_test_step, &subtract(best, x)));
             self.queue.push_back((nearer, Origin::SlopeTest(basin.id)));
         }
         Some(basin)

@@ -10,13 +10,16 @@ use super::{Origin, Role, Scheduler, Stage, Turn};
 use crate::optimization::archive::Archive;
 use crate::optimization::constants::TUNED;
 use crate::optimization::global::axes::{AxisSearch, Crossover};
-use crate::optimization::global::population::{Population, Verdict};
+use crate::optimization::global::population::{Population, PopulationStatus};
 use crate::optimization::global::sampling::{GlobalSampling, Next};
 use crate::optimization::gp::fit::Fitter;
 use crate::optimization::initial_design::random_point;
 use crate::optimization::local::search::{Aim, LocalSearch};
 use crate::optimization::state::SearchState;
 use crate::optimization::window::Window;
+
+/// After this many rounds of sampling without a new basin, every second one resumes a paused search.
+const IDLE_ROUNDS_BEFORE_RESUMING: usize = 3;
 
 impl Scheduler {
     /// The stage's next point, or `None` once a local search or another stage has started.
@@ -29,41 +32,23 @@ impl Scheduler {
             self.start_search(archive, search);
             return None;
         }
-        let has_real_plateaus = self.has_real_plateaus(archive);
+
         let search = match &mut self.stage {
             Stage::Scaling(_) => return self.continue_scaling(state),
-            Stage::Sampling(sampling) => {
-                match sampling.next(state, &self.basins.minima(archive), &mut self.assigned) {
-                    Next::Sample(x) => return Some((x, Role::Plain)),
-                    Next::Midpoint(x) => return Some((x, Role::Midpoint)),
-                    Next::Done(mut link) => {
-                        self.n_idle_rounds += 1;
-                        self.global_fitters = sampling.fitters.clone();
-                        // Among plateaus, each search from afar may end on a lower one.
-                        if link.is_none() && (has_real_plateaus || archive.best.is_none()) {
-                            link = sampling.best_as_link(archive);
-                        }
-                        let restart = sampling
-                            .best_as_link(archive)
-                            .map(|link| sampling.search(archive, link));
-                        let search = link.map(|link| sampling.search(archive, link));
-                        let n_idle = self.n_idle_rounds;
-                        if search.is_some()
-                            || n_idle as f64 >= TUNED.finish_after
-                                && n_idle % 2 == 1
-                                && self.finish_other_basin(archive)
-                        {
-                            search
-                        } else {
-                            restart.filter(|_| {
-                                (archive.has_residuals()
-                                    || self.basins.0.first().is_some_and(|best| best.is_finished))
-                                    && n_idle.is_multiple_of(TUNED.restart_idle as usize)
-                            })
-                        }
+            Stage::Sampling(sampling) => match sampling.next(state, &mut self.assigned) {
+                Next::Sample(x) => return Some((x, Role::Plain)),
+                Next::Midpoint(x) => return Some((x, Role::Midpoint)),
+                Next::Done(link) => {
+                    self.n_idle_rounds += 1;
+                    self.global_fitters = sampling.fitters.clone();
+                    if let Some(link) = link {
+                        Some(sampling.search(archive, link.root))
+                    } else {
+                        let restart = sampling.search_from_best(archive);
+                        self.after_idle_round(archive, restart)
                     }
                 }
-            }
+            },
             Stage::Crossover(crossover) => match (crossover.next(), crossover.is_additive()) {
                 (Some(x), _) => return Some((x, Role::Plain)),
                 (None, Some(false)) => None,
@@ -80,18 +65,18 @@ impl Scheduler {
                 }
             },
             Stage::Axes(axes) => match axes.next(state) {
-                Some((x, place)) => return Some((x, Role::OnAxis(place))),
+                Some((x, on_axis)) => return Some((x, Role::OnAxis(on_axis))),
                 None => (!self.assigned.contains(&axes.base)).then(|| axes.search(archive)),
             },
             Stage::Population(population) => match population.review(state) {
-                Verdict::Continue => {
+                PopulationStatus::Continue => {
                     return Some((
                         population.propose(state, &mut self.generations),
                         Role::Candidate,
                     ));
                 }
-                Verdict::Finished => population.search(archive),
-                Verdict::Polish => {
+                PopulationStatus::Finished => population.search(archive),
+                PopulationStatus::Polish => {
                     let search = population.search(archive)?;
                     self.start_search(archive, search);
                     return None;
@@ -110,16 +95,19 @@ impl Scheduler {
     fn next_turn(&mut self, state: &mut SearchState) {
         let archive = state.archive;
         self.turn = Turn::Other;
-        let neighbour = self.next_neighbour(archive, |x| state.constraints.is_feasible(x));
-        self.has_untried_neighbour = neighbour.is_some();
-        if let Some((x, fixed_axes)) = neighbour {
-            self.tried_cells.push(x.clone());
-            self.n_neighbours += 1;
-            let is_final = self
-                .best_basin(archive)
-                .is_some_and(Basin::claims_convergence);
+
+        let best = self.best_basin(archive);
+        let is_final = best.is_some_and(Basin::claims_convergence);
+        let neighbour = best.and_then(|best| {
+            self.neighbours
+                .find(archive, best, |x| state.constraints.is_feasible(x))
+        });
+        self.neighbours.has_untried = neighbour.is_some();
+        if let Some(neighbour) = neighbour {
+            self.neighbours.mark_tried(&neighbour);
             let aim = if is_final { Aim::Refute } else { Aim::Best };
-            self.queue.push_back((x, Origin::Restart(aim, fixed_axes)));
+            let origin = Origin::Restart(aim, neighbour.fixed_axes);
+            self.queue.push_back((neighbour.start, origin));
         } else if !self.refine_best(state) {
             self.explore(state);
         }
@@ -133,30 +121,35 @@ impl Scheduler {
         };
         let n_explored = self.n_explored as f64;
         if !best.is_finished {
-            if n_explored < 1.0 {
+            if self.n_explored == 0 {
                 return false;
             }
             // The longer exploration finds nothing new, the larger is refinement's share.
             let share = if archive.is_noisy {
-                TUNED.noisy_share
+                TUNED.noisy_refinement_ratio
             } else {
-                TUNED.polish_share
-            } * TUNED.polish_growth.powi(self.n_idle_rounds.min(9) as i32);
+                TUNED.refinement_ratio
+            };
+            let share = share
+                * TUNED
+                    .refinement_growth
+                    .powi(self.n_idle_rounds.min(9) as i32);
             let mut best = self.basins.0.remove(0);
             best.search.may_pause_after =
                 best.search.n_proposals + 1 + (share * n_explored) as usize;
             self.active = Some(best);
         } else if best.claims_convergence() && !best.is_credible(archive) {
             let attempts = best.n_confirmations as f64;
-            let wait = TUNED.confirm_wait * attempts * (attempts - 1.0) * state.dimension() as f64;
+            let wait =
+                TUNED.confirmation_delay * attempts * (attempts - 1.0) * state.dimension() as f64;
             if n_explored < wait || self.is_starting(Aim::Confirm) {
                 return false;
             }
             let x = best.x(archive).to_vec();
             self.basins.0[0].n_confirmations += 1;
-            let near = Window::around(state.grid, &x, 0.0).keeping_choices(state.grid);
+            let near = Window::around(state.grid, &x, 0.0).with_fixed_categories(state.grid);
             let start = near
-                .basis(x, TUNED.confirm_radius)
+                .basis(x, TUNED.confirmation_radius)
                 .to_box(&state.direction());
             self.queue.push_back((
                 state.grid.snap(start),
@@ -171,64 +164,11 @@ impl Scheduler {
 
     /// Whether the start point of a search with this aim is being evaluated.
     pub(super) fn is_starting(&self, aim: Aim) -> bool {
-        let mut origins = self
-            .pending
-            .values()
-            .chain(self.queue.iter().map(|(_, origin)| origin));
-        origins.any(|origin| matches!(origin, Origin::Restart(own, _) if *own == aim))
+        self.planned()
+            .any(|origin| matches!(origin, Origin::Restart(own, _) if *own == aim))
     }
 
-    /// The best point with one discrete parameter changed, if that change has not had a search of its
-    /// own, and the axes that this search must keep. The other parameters may have to follow before
-    /// the change pays. Categories come first, and integers only once the best search has converged.
-    pub(super) fn next_neighbour(
-        &self,
-        archive: &Archive,
-        is_feasible: impl Fn(&[f64]) -> bool,
-    ) -> Option<(Vec<f64>, Vec<usize>)> {
-        let (grid, best) = (&archive.grid, self.best_basin(archive)?);
-        let x = best.x(archive);
-        let n_parameters = (0..x.len())
-            .filter(|&axis| grid.parameter(axis).start == axis)
-            .count();
-        if n_parameters < 2 || self.n_neighbours >= TUNED.neighbours as usize {
-            return None;
-        }
-        let has_ended = best.is_finished || best.claims_convergence();
-        let mut candidates = Vec::new();
-        for (axis, to) in grid.moves(x) {
-            let fixed_axes: Vec<usize> = if grid.is_category(axis) && !has_ended {
-                grid.discrete_axes()
-                    .filter(|&axis| grid.is_category(axis))
-                    .collect()
-            } else if has_ended {
-                grid.discrete_axes()
-                    .filter(|&other| {
-                        other == axis
-                            || grid.is_category(other)
-                            || !grid.is_category(axis) && grid.discrete_axes().count() < x.len()
-                    })
-                    .collect()
-            } else {
-                continue;
-            };
-            let start = grid.after_move(x, (axis, to));
-            let is_in_cell =
-                |other: &[f64]| fixed_axes.iter().all(|&axis| other[axis] == start[axis]);
-            if !self.tried_cells.iter().any(|tried| is_in_cell(tried)) && is_feasible(&start) {
-                let in_cell = archive
-                    .recent()
-                    .filter(|&index| is_in_cell(&archive[index].x));
-                let lowest = in_cell
-                    .map(|index| archive[index].value)
-                    .fold(f64::MAX, f64::min);
-                candidates.push((lowest, start, fixed_axes));
-            }
-        }
-        let (_, start, fixed_axes) = candidates.into_iter().min_by(|a, b| a.0.total_cmp(&b.0))?;
-        Some((start, fixed_axes))
-    }
-
+    /// Prepares the search that starts at evaluation `index`, which was proposed for that purpose.
     pub(super) fn prepare_restart(
         &mut self,
         archive: &Archive,
@@ -236,51 +176,63 @@ impl Scheduler {
         aim: Aim,
         fixed_axes: Vec<usize>,
     ) {
-        let x = &archive[index].x;
+        let (grid, x) = (&archive.grid, &archive[index].x);
         if !archive[index].value.is_finite() {
             return;
         }
-        let window = Window::around(&archive.grid, x, 0.0).keeping_choices(&archive.grid);
-        let (radius, pool): (f64, Vec<usize>) = if aim == Aim::Confirm {
-            let is_far =
-                |&other: &usize| window.distance(&archive[other].x, x) > 3.0 * TUNED.confirm_radius;
-            let members = archive.representatives.members.iter().copied();
-            (
-                TUNED.confirm_radius,
-                members
-                    .chain(0..archive.evaluations.len().min(x.len() + 2))
-                    .filter(is_far)
-                    .collect::<std::collections::BTreeSet<_>>()
-                    .into_iter()
-                    .collect(),
-            )
-        } else {
-            (TUNED.neighbour_radius, archive.recent().collect())
-        };
-        let mut search = LocalSearch::new(
-            archive,
-            index,
-            window.basis(x.clone(), radius),
-            Fitter::among(pool),
-            aim,
-        );
+        let window = Window::around(grid, x, 0.0).with_fixed_categories(grid);
+        let mut radius = TUNED.initial_radius;
+        let mut pool: Vec<usize> = archive.recent().collect();
+        if aim == Aim::Confirm {
+            // The first search's points would lead this one to the same false minimum.
+            radius = TUNED.confirmation_radius;
+            pool = archive.overview().collect();
+            pool.sort();
+            pool.dedup();
+            pool.retain(|&other| window.distance(&archive[other].x, x) > 3.0 * radius);
+        }
+        let basis = window.basis(x.clone(), radius);
+        let mut search = LocalSearch::new(archive, index, basis, Fitter::among(pool), aim);
         search.fixed_axes = fixed_axes;
         self.waiting.push(search);
     }
 
-    /// With no new basin in sight, there is time to find the bottom of one that was left.
-    fn finish_other_basin(&mut self, archive: &Archive) -> bool {
-        let Some(best) = self.basins.0.first().filter(|best| best.is_finished) else {
-            return false;
-        };
-        if !best.claims_convergence() && self.n_idle_rounds == 3 && !archive.is_noisy {
-            // A new basis may get past what stalled the old one.
-            self.unclaimed = Some(best.index(archive));
-        } else if let Some(position) = self.basins.0.iter().position(|basin| {
+    /// The search that follows a round of sampling in which no new basin was found, if there is one.
+    fn after_idle_round(
+        &mut self,
+        archive: &Archive,
+        restart: Option<LocalSearch>,
+    ) -> Option<LocalSearch> {
+        // Among plateaus, or without a feasible point, any new start may get further.
+        if restart.is_some() && (self.has_real_plateaus(archive) || archive.best.is_none()) {
+            return restart;
+        }
+        let is_best_finished = self.basins.0.first().is_some_and(|best| best.is_finished);
+        let n_further_rounds = self.n_idle_rounds.checked_sub(IDLE_ROUNDS_BEFORE_RESUMING);
+        if is_best_finished
+            && n_further_rounds.is_some_and(|n| n.is_multiple_of(2))
+            && self.resume_paused(archive)
+        {
+            return None;
+        }
+        // Searches with residuals or active constraints are cheap. Otherwise, refinement comes first.
+        restart
+            .filter(|_| is_best_finished || archive.has_residuals() || self.is_best_constrained())
+    }
+
+    /// Continues a search that was left unfinished, and returns whether there is one.
+    fn resume_paused(&mut self, archive: &Archive) -> bool {
+        let best = &self.basins.0[0];
+        let is_paused = |basin: &Basin| {
             !basin.is_finished
                 && basin.search.aim != Aim::Bottom
                 && basin.search.fixed_axes.is_empty()
-        }) {
+        };
+        let is_first_time = self.n_idle_rounds == IDLE_ROUNDS_BEFORE_RESUMING;
+        if is_first_time && !best.claims_convergence() && !archive.is_noisy {
+            // A new basis may get past what stalled the old one.
+            self.unclaimed = Some(best.index(archive));
+        } else if let Some(position) = self.basins.0.iter().position(is_paused) {
             let mut basin = self.basins.0.remove(position);
             basin.search.aim = Aim::Bottom;
             basin.search.may_pause_after = usize::MAX;
@@ -295,12 +247,14 @@ impl Scheduler {
         let (archive, d) = (state.archive, state.dimension() as f64);
         let best = &archive[archive.best.unwrap_or_default()].x;
         let near_best = Window::around(state.grid, best, 0.0);
-        let [_, sampled, evolved] = self.spent.map(|count| count as f64);
+        let [_, sampled, evolved] = self.n_proposals.map(|count| count as f64);
         let has_many_basins =
-            self.basins.0.len() >= TUNED.population_minima as usize && self.is_rugged();
-        // The test of separability is repeated ever more rarely. Line searches need exact values.
-        if sampled >= TUNED.crossover_every * d * (self.n_crossovers as f64).powi(3)
+            self.basins.0.len() >= TUNED.cma_min_basins as usize && self.finds_many_basins();
+        // The test of separability is repeated ever more rarely. Line searches need exact values,
+        // and cannot follow a constraint.
+        if sampled >= TUNED.separability_test_interval * d * (self.n_crossovers as f64).powi(3)
             && d > 1.0
+            && !self.is_best_constrained()
             && !archive.is_noisy
         {
             self.n_crossovers += 1;
@@ -310,16 +264,11 @@ impl Scheduler {
         } else if has_many_basins
             && archive.best.is_some()
             && !archive.has_residuals()
-            && sampled >= TUNED.sampling_first * d + TUNED.sampling_share * evolved
+            && sampled >= TUNED.cma_delay * d + evolved
         {
-            let spread = if evolved == 0.0 {
-                TUNED.first_spread
-            } else {
-                TUNED.later_spread
-            };
             let size = self.options.population_size;
-            let population = Population::new(archive.summary(near_best), best, spread, size);
-            self.n_idle_rounds += TUNED.rugged_rounds as usize;
+            let population = Population::new(archive.summary(near_best), best, size);
+            self.n_idle_rounds += TUNED.many_basins_rounds as usize;
             self.options.population_size = self.options.population_limit.min(2 * size);
             self.begin(Stage::Population(Box::new(population)), Turn::Population);
         } else {
@@ -342,12 +291,12 @@ impl Scheduler {
         let best = archive.best.map_or(&start, |best| &archive[best].x);
         let probability_of_small = match self.basins.0.len() {
             0 => 0.0,
-            _ if grid.has_discrete() => TUNED.stepped_closeups,
-            2.. if self.is_rugged() => TUNED.closeups,
+            _ if grid.has_discrete() => TUNED.discrete_small_window_probability,
+            2.. if self.finds_many_basins() => TUNED.small_window_probability,
             _ => 0.0,
         };
         if state.rng.random::<f64>() < probability_of_small {
-            let fraction = TUNED.closeup_widest / TUNED.closeup_range.powf(state.rng.random());
+            let fraction = TUNED.smallest_window.powf(state.rng.random());
             return Window::around(grid, best, 0.0).narrowed(grid, best, fraction);
         }
         self.n_windows += 1;
@@ -360,8 +309,16 @@ impl Scheduler {
         }
     }
 
+    /// Whether a constraint that the objective returns is active in the best basin.
+    fn is_best_constrained(&self) -> bool {
+        self.basins
+            .0
+            .first()
+            .is_some_and(|best| best.search.has_active_constraint())
+    }
+
     /// Whether nearly every round of sampling leads to a new basin.
-    fn is_rugged(&self) -> bool {
-        (self.n_idle_rounds as f64) < TUNED.rugged_rounds
+    fn finds_many_basins(&self) -> bool {
+        (self.n_idle_rounds as f64) < TUNED.many_basins_rounds
     }
 }

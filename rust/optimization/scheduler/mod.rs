@@ -10,11 +10,13 @@ mod explore;
 mod start;
 
 mod basins;
+mod neighbours;
 
 use std::collections::{BTreeMap, HashSet, VecDeque};
 
 use self::basins::{Basin, Basins, distance};
 pub use self::convergence::Status;
+use self::neighbours::Neighbours;
 use super::algebra::norm;
 use super::archive::Archive;
 use super::constants::TUNED;
@@ -23,7 +25,7 @@ use super::global::axes::{AxisSearch, Crossover, OnAxis};
 use super::global::plateaus::far_axes;
 use super::global::population::Population;
 use super::global::sampling::{GlobalFitters, GlobalSampling};
-use super::local::scaling::{Care, Scaling};
+use super::local::scaling::{Scaling, ScalingMode};
 use super::local::search::{Aim, End, LocalSearch, Step};
 use super::local::stop::StoppingRule;
 use super::state::SearchState;
@@ -112,7 +114,7 @@ pub struct Scheduler {
     trusts_start: bool,
     turn: Turn,
     /// The number of proposals in each kind of turn.
-    spent: [usize; 3],
+    n_proposals: [usize; 3],
     /// The number of proposals in turns of exploration since the best basin was last refined.
     n_explored: usize,
     /// The rounds of sampling since a local search last found a new basin.
@@ -123,14 +125,12 @@ pub struct Scheduler {
     has_plateaus: bool,
     /// The best evaluation, if a local search has ended on its plateau.
     plateau: Option<usize>,
-    /// The last best evaluation that was tested for lying on a plateau.
-    scanned: Option<usize>,
-    /// The starts of the searches in other discrete cells, and how many the best basin has had.
-    tried_cells: Vec<Vec<f64>>,
-    n_neighbours: usize,
-    has_untried_neighbour: bool,
+    /// The last best evaluation that was tested for lying on a plateau, and whether its search had
+    /// converged by then.
+    scanned: Option<(usize, bool)>,
+    neighbours: Neighbours,
+    /// The id of the last best search that claimed convergence.
     converged_id: usize,
-    scan_was_final: bool,
     /// Each finished generation's numbers of candidates and results, until the engine takes them.
     pub generations: Vec<(usize, usize)>,
 }
@@ -152,7 +152,7 @@ impl Scheduler {
             global_fitters: GlobalFitters::default(),
             trusts_start: false,
             turn: Turn::Other,
-            spent: [0; 3],
+            n_proposals: [0; 3],
             n_explored: 0,
             n_idle_rounds: 0,
             n_windows: 0,
@@ -160,11 +160,9 @@ impl Scheduler {
             has_plateaus: false,
             plateau: None,
             scanned: None,
-            tried_cells: Vec::new(),
-            n_neighbours: 0,
-            has_untried_neighbour: false,
+            neighbours: Neighbours::default(),
             converged_id: 0,
-            scan_was_final: false,
+
             generations: Vec::new(),
         }
     }
@@ -192,6 +190,12 @@ impl Scheduler {
         )
     }
 
+    /// The origins of the points that are pending or queued.
+    fn planned(&self) -> impl Iterator<Item = &Origin> {
+        let queued = self.queue.iter().map(|(_, origin)| origin);
+        self.pending.values().chain(queued)
+    }
+
     /// The value to beat. With noise the lowest value is luck, so it is the best search's estimate.
     fn best_known(&self, archive: &Archive) -> f64 {
         if archive.is_noisy {
@@ -206,7 +210,7 @@ impl Scheduler {
 
     fn later_point(&mut self, state: &mut SearchState) -> (Vec<f64>, Origin) {
         let archive = state.archive;
-        self.spent[self.turn as usize] += 1;
+        self.n_proposals[self.turn as usize] += 1;
         self.n_explored +=
             usize::from(!matches!(self.turn, Turn::Other) || matches!(self.stage, Stage::Axes(_)));
         loop {
@@ -215,9 +219,9 @@ impl Scheduler {
             }
             if let Some(index) = self.unclaimed.take() {
                 let radius = if archive.has_violation {
-                    TUNED.constrained_radius
+                    TUNED.constrained_initial_radius
                 } else {
-                    TUNED.first_radius
+                    TUNED.initial_radius
                 };
                 let (basis, fitter) = resume(archive, index, radius, false);
                 self.start_search(
@@ -261,6 +265,11 @@ impl Scheduler {
     fn start_search(&mut self, archive: &Archive, mut search: LocalSearch) {
         self.end_search(archive, End::Paused);
         self.assigned.insert(search.centre);
+        if let Some(best) = self.basins.0.first() {
+            search
+                .output_fitters
+                .clone_from(&best.search.output_fitters);
+        }
         if self.options.stop.is_some() {
             search.may_pause_after = usize::MAX; // The user wants the first minimum that is found.
         }
@@ -289,7 +298,7 @@ impl Scheduler {
         match end {
             End::Merged(position) => self.basins.0[position].n_descents += basin.n_descents,
             End::BadlyScaled => {
-                let scaling = Scaling::new(archive, basin.search.centre, Care::Thorough);
+                let scaling = Scaling::new(archive, basin.search.centre, ScalingMode::Thorough);
                 self.begin(Stage::Scaling(scaling), self.turn);
             }
             End::Converged | End::Stalled | End::Paused => {
@@ -318,7 +327,7 @@ impl Scheduler {
                 if archive.best == Some(index) {
                     self.active = None;
                     self.begin(
-                        Stage::Scaling(Scaling::new(archive, index, Care::Quick)),
+                        Stage::Scaling(Scaling::new(archive, index, ScalingMode::Quick)),
                         Turn::Other,
                     );
                 }
@@ -337,7 +346,7 @@ impl Scheduler {
         if !is_claimed {
             self.adopt(archive, index);
         }
-        self.scan_best_if_converged(archive);
+        self.test_best_if_converged(archive);
     }
 
     /// Returns whether the search that proposed the step is still there to take it.
@@ -372,7 +381,7 @@ impl Scheduler {
     fn observe_in_stage(&mut self, archive: &Archive, index: usize, role: Role) -> bool {
         match (&mut self.stage, role) {
             (Stage::Scaling(scaling), Role::ScaleOf(axis)) => scaling.observe(archive, index, axis),
-            (Stage::Axes(axes), Role::OnAxis(place)) => axes.observe(archive, index, place),
+            (Stage::Axes(axes), Role::OnAxis(on_axis)) => axes.observe(archive, index, on_axis),
             (Stage::Population(population), _) => population.observe(archive, index),
             (Stage::Crossover(crossover), Role::Plain) => {
                 crossover.observe(archive[index].value);
@@ -393,11 +402,11 @@ impl Scheduler {
         let new = &archive[index];
         if let Some(Basin { search, .. }) = &mut self.active
             && search.aim != Aim::Confirm
-            && norm(&search.basis.to_local(&new.x)) < TUNED.adoption_reach
+            && norm(&search.basis.to_local(&new.x)) < TUNED.adoption_radii
         {
             return search.observe(archive, index, None);
         }
-        let is_news = match self.best_basin(archive) {
+        let is_improvement = match self.best_basin(archive) {
             None if archive.best.is_none() => {
                 new.value.is_finite()
                     && self
@@ -410,7 +419,7 @@ impl Scheduler {
                 archive.best == Some(index) && new.value < to_beat
             }
         };
-        if is_news {
+        if is_improvement {
             self.unclaimed = Some(index);
         }
     }

@@ -2,7 +2,7 @@
 
 use super::{Origin, Role, Scheduler, Stage, Turn};
 use crate::optimization::initial_design::{initial_design, random_point};
-use crate::optimization::local::scaling::{Care, Scaling};
+use crate::optimization::local::scaling::{Scaling, ScalingMode};
 use crate::optimization::local::search::Step;
 use crate::optimization::state::SearchState;
 use crate::optimization::window::Window;
@@ -18,9 +18,9 @@ impl Scheduler {
             && !archive.is_noisy
             && state.pending.is_empty()
             && self.n_searches == 0
-            && archive.successes <= 2;
+            && archive.n_successes <= 2;
         let lacks_success =
-            archive.successes == 0 && (needs_scales || !archive.evaluations.is_empty());
+            archive.n_successes == 0 && (needs_scales || !archive.evaluations.is_empty());
         let planned = match &mut self.stage {
             _ if lacks_success => {
                 self.stage = Stage::AfterCentre; // The design will surround the first success.
@@ -30,7 +30,7 @@ impl Scheduler {
                 if needs_scales || is_new_fit =>
             {
                 self.trusts_start = start.is_some() && !needs_scales;
-                let scaling = Scaling::new(archive, archive.best_by_rank()?, Care::Quick);
+                let scaling = Scaling::new(archive, archive.best_by_rank()?, ScalingMode::Quick);
                 self.begin(Stage::Scaling(scaling), Turn::Other);
                 return self.initial_point(state);
             }
@@ -51,7 +51,9 @@ impl Scheduler {
             }
             _ => None,
         };
-        if planned.is_none() && (archive.successes <= state.dimension() / 2 || !archive.is_varied) {
+        if planned.is_none()
+            && (archive.n_successes <= state.dimension() / 2 || !archive.has_distinct_values)
+        {
             let window = self.next_window(state);
             return Some((random_point(state, &window), Origin::None));
         }

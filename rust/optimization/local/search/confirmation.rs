@@ -22,11 +22,11 @@ pub(super) enum Check {
 
 impl Check {
     pub fn has_pending(&self) -> bool {
-        matches!(self, Self::Running(probes) if probes.awaits())
+        matches!(self, Self::Running(probes) if probes.has_pending())
     }
 
     fn finished(probes: &Probes, merit: f64) -> Self {
-        if probes.has_gap {
+        if probes.has_untested_direction {
             Self::Inconclusive(merit)
         } else {
             Self::Passed(merit)
@@ -100,14 +100,18 @@ impl LocalSearch {
         let (grid, centre) = (&archive.grid, &self.basis.centre);
         let scales = grid.length_scales(centre);
         let is_near_bound = centre.iter().enumerate().any(|(axis, x)| {
-            let (low, high) = grid.ends(axis);
+            let (low, high) = grid.bounds(axis);
             (x - low).min(high - x) < DISTANCES[0] * scales[axis]
         });
         let may_be_restricted =
             self.has_cheap_constraints || !grid.sums.is_empty() || is_near_bound;
-        (self.probes_all_directions() || may_be_restricted)
-            && !self.fitter.is_noisy
-            && !matches!(self.check, Check::Passed(merit) | Check::Inconclusive(merit) if merit - self.merit <= archive.negligible(merit))
+        let is_tested = match self.check {
+            Check::Passed(merit) | Check::Inconclusive(merit) => {
+                merit - self.merit <= archive.negligible(merit)
+            }
+            _ => false,
+        };
+        (self.probes_all_directions() || may_be_restricted) && !self.fitter.is_noisy && !is_tested
     }
 
     /// Whether the centre has passed every test, and a feasible point is within `tolerance` of it.
@@ -152,7 +156,7 @@ impl LocalSearch {
             archive.negligible(self.merit)
         };
         if self.merit - self.merit_of(new) > tolerance {
-            probes.settle_on(distance);
+            probes.keep_distance(distance);
             self.move_to(archive, index);
         }
         if !probes.is_finished() {
@@ -166,7 +170,7 @@ impl LocalSearch {
             let is_near = |&i: &usize| norm(&basis.to_local(&archive[i].x)) < 1.0;
             let mut fitter = Fitter::default();
             for member in probes
-                .seen
+                .evaluated
                 .iter()
                 .copied()
                 .filter(is_near)
@@ -183,7 +187,7 @@ impl LocalSearch {
                 ..Self::new(archive, self.centre, basis, fitter, self.aim)
             };
         }
-        if probes.has_gap {
+        if probes.has_untested_direction {
             self.first_evidence = self.steps.len();
         }
         if probes.scale.is_none() {

@@ -51,7 +51,8 @@ pub struct LocalSearch {
     /// The last model's basis, and its curvature in the objective's units.
     curvature: Option<(Basis, Eigen)>,
     fitter: Fitter,
-    output_fitters: OutputFitters,
+    /// A new search may take these from an earlier one, for their learned warps and scales.
+    pub output_fitters: OutputFitters,
     /// The merit function's weight on each constraint's violation. The first step sets them.
     penalties: Vec<f64>,
     first_extents: Vec<f64>,
@@ -147,7 +148,7 @@ impl Step {
         let Self::Modelled(Prediction { record, length, .. }) = self else {
             return false;
         };
-        *length > NEAR_BOUNDARY && record.expected < TUNED.fair_start * record.before
+        *length > NEAR_BOUNDARY && record.expected < TUNED.good_start_reduction * record.before
     }
 
     pub fn is_repeat(&self) -> bool {
@@ -246,7 +247,7 @@ impl LocalSearch {
         }
         if self
             .n_proposals
-            .is_multiple_of(TUNED.discrete_every as usize)
+            .is_multiple_of(TUNED.discrete_step_interval as usize)
             && self.fixed_axes.is_empty()
             && let Some(x) = self.discrete_moves.next(&self.basis, state, false)
         {

@@ -11,12 +11,13 @@ use crate::optimization::gp::model::Surrogate;
 use crate::optimization::gp::outputs::OutputModels;
 use crate::optimization::local::sqp::Sqp;
 use crate::optimization::state::SearchState;
+use crate::optimization::window::Window;
 
 impl LocalSearch {
     /// Whether to evaluate the centre again, to see if noise is why steps are rejected.
     pub(super) fn suspects_noise(&self, archive: &Archive) -> bool {
         let n_rejected = self.n_rejected - self.n_rejected_at_repeat;
-        let patience = TUNED.repeat_after as usize + self.basis.centre.len() / 2;
+        let patience = TUNED.rejections_before_repeat as usize + self.basis.centre.len() / 2;
         if archive.is_noisy {
             !self.fitter.is_noisy && n_rejected >= patience
         } else {
@@ -43,13 +44,16 @@ impl LocalSearch {
         let Some(near) = order.get(..COUNT) else {
             return false;
         };
-        let first_far = order
-            .partition_point(|&k| distances[k] < TUNED.rough_ratio * distances[near[COUNT / 2]]);
+        let first_far = order.partition_point(|&k| {
+            distances[k] < TUNED.roughness_distance_ratio * distances[near[COUNT / 2]]
+        });
         let Some(far) = order.get(first_far.max(COUNT)..first_far.max(COUNT) + COUNT) else {
             return false;
         };
-        let window = crate::optimization::window::Window::around(&archive.grid, &centre.x, 0.0);
-        if window.distance(&archive[others[near[COUNT / 2]]].x, &centre.x) > TUNED.rough_within {
+        let window = Window::around(&archive.grid, &centre.x, 0.0);
+        if window.distance(&archive[others[near[COUNT / 2]]].x, &centre.x)
+            > TUNED.roughness_distance
+        {
             return false;
         }
         archive.outputs().into_iter().any(|output| {
@@ -64,7 +68,7 @@ impl LocalSearch {
             };
             let (near, far) = (sorted_changes(near), sorted_changes(far));
             let rounding = 1e-8 * value(self.centre).abs().max(archive.spread);
-            near[0] > 0.0 && near[1] > (TUNED.rough_share * far[2]).max(rounding)
+            near[0] > 0.0 && near[1] > (TUNED.roughness_change_ratio * far[2]).max(rounding)
         })
     }
 
@@ -72,7 +76,7 @@ impl LocalSearch {
     pub(super) fn expect_noise(&mut self, difference: f64) {
         self.fitter = self.fitter.clone().expecting_noise(true);
         (self.n_negligible, self.is_settled) = (0, false);
-        self.clear_of_noise = self.merit - TUNED.clear_of_noise * difference.abs();
+        self.clear_of_noise = self.merit - TUNED.noise_remeasuring_reduction * difference.abs();
     }
 
     /// A point that serves the model, for when no step promises more than the noise. Repeats measure
@@ -84,7 +88,9 @@ impl LocalSearch {
     ) -> Option<Vec<f64>> {
         let centre = &self.basis.centre;
         let repeat_is_due = !model.has_measured_noise()
-            || self.n_proposals.is_multiple_of(TUNED.repeat_every as usize);
+            || self
+                .n_proposals
+                .is_multiple_of(TUNED.repeat_interval as usize);
         if repeat_is_due && !state.pending.contains(&&centre[..]) {
             return Some(centre.clone());
         }
@@ -109,9 +115,11 @@ impl LocalSearch {
                     .map(|(v, penalty)| penalty * v.value(&z).max(0.0))
                     .sum::<f64>()
         };
-        let is_near = |&member: &usize| member == 0 || norm(&model.place(member)) < 2.0;
+        let is_near = |&member: &usize| member == 0 || norm(&model.training_point(member)) < 2.0;
         let near = (0..model.members.len()).take_while(is_near);
-        let merits: Vec<f64> = near.map(|member| merit(model.place(member))).collect();
+        let merits: Vec<f64> = near
+            .map(|member| merit(model.training_point(member)))
+            .collect();
         let best = ascending(&merits)[0];
         self.move_to(archive, model.members[best]);
         self.merit = merits[best];
@@ -120,24 +128,27 @@ impl LocalSearch {
 
 /// If the step to `z` promises less than the noise, its outcome will be luck. This then returns the
 /// factor that keeps the trust region just wide enough to see the value rise above the noise.
-pub(super) fn resize(model: &Surrogate, curvature: &Eigen, slope: f64, z: &[f64]) -> Option<f64> {
+pub(super) fn resize(model: &Surrogate, curvature: &Eigen, z: &[f64]) -> Option<f64> {
+    let centre = vec![0.0; z.len()];
+    let slope = norm(&model.lower_bound(&centre, 0.0).gradient);
     let total: f64 = curvature.values.iter().map(|value| value.abs()).sum();
     let rise = slope + 0.5 * total / z.len() as f64;
-    let reduction = model.mean(&vec![0.0; z.len()]) - model.mean(z);
+    let reduction = model.mean(&centre) - model.mean(z);
     (reduction < model.noise()).then(|| towards_signal(rise, model.noise()))
 }
 
 /// The same as [`resize`], for a step that constraints restrict.
 pub(super) fn resize_constrained(sqp: &Sqp, z: &[f64]) -> Option<f64> {
-    let (noise, rise) = sqp.noise_and_signal();
-    (sqp.merit(&vec![0.0; z.len()]) - sqp.merit(z) < noise)
-        .then(|| towards_signal(rise * TUNED.x_sig, noise))
+    let noise = sqp.noise();
+    let reduction = sqp.merit(&vec![0.0; z.len()]) - sqp.merit(z);
+    // These models are normalised so that they rise by about 1.
+    (reduction < noise).then(|| towards_signal(1.0, noise))
 }
 
 fn towards_signal(rise: f64, noise: f64) -> f64 {
     if rise < TUNED.signal_to_noise * noise {
-        TUNED.noisy_resize
+        TUNED.noisy_radius_factor
     } else {
-        TUNED.noisy_resize.recip()
+        TUNED.noisy_radius_factor.recip()
     }
 }

@@ -1,9 +1,12 @@
 //! When a local search has settled, and when it should pause or end.
 
-use super::{Aim, End, LocalSearch, Prediction, VALUE_RESOLUTION};
 use faer::Mat;
 
-use crate::optimization::algebra::{Eigen, apply, diagonal, dot, multiply, scaled, subtract};
+use super::{Aim, End, LocalSearch, Mobility, Prediction, VALUE_RESOLUTION};
+
+use crate::optimization::algebra::{
+    Eigen, apply, diagonal, dot, multiply, scaled, squared_distance, subtract,
+};
 use crate::optimization::archive::Archive;
 use crate::optimization::constants::TUNED;
 use crate::optimization::evaluation::Evaluation;
@@ -43,27 +46,26 @@ impl LocalSearch {
     }
 
     /// Whether the predicted reduction is small beside the reduction so far.
-    pub(super) fn is_near_end(&self) -> bool {
-        self.predicted_reduction() < TUNED.endgame * self.recent_reduction(usize::MAX)
+    fn is_near_end(&self) -> bool {
+        self.predicted_reduction() < TUNED.near_end_fraction * self.recent_reduction(usize::MAX)
     }
 
-    /// The factor on Z. In few dimensions, the last steps span the space without exploring.
+    /// The factor on Z, which sets how far a step explores.
     pub(super) fn confidence_factor(&self, state: &SearchState) -> f64 {
-        let mut factor = if state.archive.has_residuals() {
-            TUNED.fit_z
-        } else {
-            TUNED.local_z
-        };
-
-        let period = state.dimension().max(2);
- if self.n_rejected % period == period - 1 && (state.dimension() as f64) < TUNED.exploring_dimension && !state.archive.has_residuals() && !self.fitter.is_noisy {
-            factor *= TUNED.z_greedy;
+        let (d, is_fit) = (state.dimension(), state.archive.has_residuals());
+        let mut factor = if is_fit { TUNED.fit_z_factor } else { 1.0 };
+        // In few dimensions, a few steps span the space, and the mean can then be trusted.
+        let relative_dimension = d as f64 / TUNED.exploring_dimension;
+        if relative_dimension < 1.0 {
+            let is_greedy = (self.n_rejected + 1).is_multiple_of(d.max(2));
+            if is_greedy && !is_fit && !self.fitter.is_noisy {
+                factor *= TUNED.greedy_z_factor;
+            }
+            if self.is_near_end() {
+                factor *= relative_dimension;
+            }
         }
-        if self.is_near_end() {
-            factor * (state.dimension() as f64 / TUNED.exploring_dimension).min(1.0)
-        } else {
-            factor
-        }
+        factor
     }
 
     /// Whether this search has the best value, or must find its minimum for another reason.
@@ -100,7 +102,9 @@ impl LocalSearch {
             reduction.max(record.expected) <= tolerance
         };
         let lengths = subtract(&new.x, &self.basis.centre).into_iter();
-        let is_short = archive.grid.is_tiny(lengths, &new.x, TUNED.settled_step)
+        let is_short = archive
+            .grid
+            .is_negligible_step(lengths, &new.x, TUNED.negligible_step)
             && (reduction <= 0.0 || prediction.length < NEAR_BOUNDARY);
         if (is_level || is_short) && reduction.is_finite() {
             self.n_negligible += 1;
@@ -134,33 +138,35 @@ impl LocalSearch {
         let (archive, grid, d) = (state.archive, state.grid, state.dimension() as f64);
         let predicted = self.predicted_reduction();
         let resolution = VALUE_RESOLUTION * self.merit.abs();
-        let is_rounding = |step: &StepRecord| {
-            step.actual.abs().max(step.expected.abs()) < TUNED.level_end * resolution
-        };
+        let is_rounding =
+            |step: &StepRecord| step.actual.abs().max(step.expected.abs()) < 3.0 * resolution;
         let is_improving_geometry = self.n_rejected_at_geometry > 0;
         if predicted <= resolution && self.penalties.is_empty()
-            || grid.is_tiny(self.basis.extents(), &self.basis.centre, SMALLEST_RADIUS)
+            || grid.is_negligible_step(self.basis.extents(), &self.basis.centre, SMALLEST_RADIUS)
             || self.is_settled
                 && (is_improving_geometry || self.steps.iter().rev().take(2).all(is_rounding))
         {
             return Err(End::Converged);
         }
 
-        let (n_rejected, patience) = (self.n_rejected as f64, 10.0 + TUNED.patience * d);
+        let (n_rejected, patience) = (
+            self.n_rejected as f64,
+            10.0 + TUNED.patience_per_dimension * d,
+        );
         let never_improved = self.aim == Aim::Best && self.n_rejected == self.steps.len();
-        if n_rejected
-            >= if grid.has_wide_bounds() {
-                3.0 + d
-            } else {
-                patience
-            }
+        let rescale_after = if grid.has_wide_bounds() {
+            3.0 + d
+        } else {
+            patience
+        };
+        if n_rejected >= rescale_after
             && self.merit <= state.best_known
             && (self.is_too_coarse(grid)
                 || never_improved && !archive.is_noisy && self.penalties.is_empty())
         {
             return Err(End::BadlyScaled);
         }
-        if self.should_pause(state) {
+        if self.is_outpaced(state) || self.has_coarse_minimum(archive) {
             return Err(End::Paused);
         }
         let is_stuck = if self.fitter.is_noisy {
@@ -168,12 +174,10 @@ impl LocalSearch {
             self.steps.len() >= n_steps && self.recent_reduction(n_steps) < predicted
         } else if self.best.is_none() {
             self.n_negligible as f64 > d + 2.0 || n_rejected > patience
-        } else if self.n_ties <= 1 {
-            n_rejected > patience
-        } else if grid.has_discrete() {
-            n_rejected > TUNED.stepped_patience * (2.0 + d)
+        } else if self.n_ties > 1 && grid.has_discrete() {
+            n_rejected > 2.0 + d
         } else {
-            n_rejected > 10.0 + TUNED.terraced_patience * d
+            n_rejected > patience
         };
         if is_stuck {
             self.is_settled |= self.fitter.is_noisy; // With noise, no more can be shown.
@@ -182,60 +186,41 @@ impl LocalSearch {
         Ok(())
     }
 
-    /// Whether the search cannot reach the best known value, or has located its minimum well enough
-    /// for other basins to come first.
-    fn should_pause(&self, state: &SearchState) -> bool {
-        let (archive, grid) = (state.archive, state.grid);
-        let n_ordered = (0..grid.dimension())
-            .filter(|&axis| !grid.is_category(axis))
-            .count() as f64;
-        let (n_steps, predicted) = (self.steps.len(), self.predicted_reduction());
-
-        let window = (TUNED.first_steps + TUNED.steps_a_dimension * n_ordered) as usize;
-        let mut reachable =
-            TUNED.gain_reach * self.recent_reduction(window) + TUNED.prediction_reach * predicted;
-        if !self.penalties.is_empty() {
-            reachable *= TUNED.constrained_reach
-        }
-        if archive.has_residuals() {
-            reachable *= TUNED.fit_reach
-        }
+    /// Whether the search, at its recent rate, will not reach the best known value.
+    fn is_outpaced(&self, state: &SearchState) -> bool {
+        let window = progress_window(state.grid);
+        let predicted = self.predicted_reduction();
+        let mut reachable = self.recent_reduction(window) + predicted;
         if self.aim == Aim::Refute {
-            reachable = TUNED.refute_reach * (self.recent_reduction(2 * window) + predicted)
+            reachable =
+                TUNED.refuting_progress_factor * (self.recent_reduction(2 * window) + predicted);
+        } else if state.archive.has_residuals() {
+            reachable *= TUNED.fit_progress_factor;
         }
-        let may_give_up =
-            self.is_settled || matches!(self.aim, Aim::Best | Aim::Rescaled | Aim::Refute);
-        if may_give_up
-            && n_steps >= window
+        let may_give_up = self.is_settled || !matches!(self.aim, Aim::Bottom | Aim::Confirm);
+        may_give_up
+            && self.steps.len() >= window
             && self.merit - state.best_known > reachable
-            && !self.matters_more(state)
-        {
-            return true;
-        }
+            && self.result(state.archive).1 > state.best_known
+    }
 
-        let window = (TUNED.pause_steps + TUNED.pause_steps_d * n_ordered) as usize;
-        let coarse = if archive.has_residuals() {
-            TUNED.coarse_fit * self.merit
-        } else {
-            TUNED.coarse * archive.spread
-        };
-        let recent = &self.steps[n_steps.saturating_sub(window)..];
-        let travel: f64 = recent
-            .iter()
-            .filter(|step| step.actual > 0.0)
-            .map(|step| step.distance)
-            .sum();
-        self.n_proposals > self.may_pause_after
-            && n_steps >= window
-            && self
-                .recent_reduction(window)
-                .max(TUNED.pause_pred * predicted)
-                < coarse
-            && (archive.has_residuals() || travel < TUNED.coarse_travel)
-            && self.result(archive).1 - self.merit < coarse
-            && (archive.has_residuals()
-                || archive.has_violation
-                || grid.has_discrete()
+    /// Whether the search has located its minimum well enough for other basins to come first.
+    fn has_coarse_minimum(&self, archive: &Archive) -> bool {
+        let window = progress_window(&archive.grid);
+        if self.n_proposals <= self.may_pause_after || self.steps.len() < window {
+            return false;
+        }
+        let infeasibility = self.result(archive).1 - self.merit;
+        let remaining = self
+            .recent_reduction(window)
+            .max(self.predicted_reduction())
+            .max(infeasibility);
+        if archive.has_residuals() {
+            return remaining < TUNED.fit_coarse_precision * self.merit;
+        }
+        remaining < TUNED.coarse_precision * archive.spread
+            && (archive.has_violation
+                || archive.grid.has_discrete()
                 || self.is_concave_far_away(archive))
     }
 
@@ -251,20 +236,16 @@ impl LocalSearch {
             .iter()
             .map(|&index| &archive[index]);
         let is_far = |other: &&Evaluation| {
-            crate::optimization::algebra::squared_distance(&other.x, &basis.centre)
-                > TUNED.x_far.powi(2) * basis.centre.len() as f64
+            squared_distance(&other.x, &basis.centre)
+                > TUNED.far_distance.powi(2) * basis.centre.len() as f64
         };
         let (mut n_far, mut n_low) = (0, 0);
         for other in members.filter(is_far) {
             let quadratic = 0.5 * curvature.quadratic_form(&basis.to_local(&other.x));
             n_far += 1;
-            n_low += usize::from(other.value - self.merit < TUNED.concave * quadratic);
+            n_low += usize::from(other.value - self.merit < TUNED.concave_ratio * quadratic);
         }
-        n_low as f64 >= TUNED.concave_share * n_far as f64
-    }
-
-    fn matters_more(&self, state: &SearchState) -> bool {
-        self.result(state.archive).1 <= state.best_known
+        2 * n_low >= n_far
     }
 
     /// Whether the models' errors have vanished faster than the steps have, as they do where the
@@ -282,8 +263,8 @@ impl LocalSearch {
         errors.sort_by(f64::total_cmp);
         let typical = errors.get(errors.len() / 2).copied().unwrap_or(0.0);
         self.fitter.is_noisy
-            || self.last_step == super::Mobility::Blocked
-            || typical <= TUNED.smooth * archive.spread
+            || self.last_step == Mobility::Blocked
+            || typical <= TUNED.smoothness_tolerance * archive.spread
     }
 
     /// The directions along which the model predicts almost no change over a tenth of the box: first
@@ -302,9 +283,9 @@ impl LocalSearch {
         let is_flat = |slope: f64, curvature: f64| {
             let high = model
                 .warped
-                .to_value(here.height + slope.abs() + 0.5 * curvature.abs());
-            high - model.warped.to_value(here.height)
-                <= TUNED.flat * self.merit.abs().min(archive.spread)
+                .unwarp(here.warped_value + slope.abs() + 0.5 * curvature.abs());
+            high - model.warped.unwarp(here.warped_value)
+                <= TUNED.flatness_tolerance * self.merit.abs().min(archive.spread)
         };
         let (flat, others): (Vec<usize>, Vec<usize>) = (0..d)
             .filter(|&axis| grid.is_real(axis))
@@ -328,4 +309,11 @@ impl LocalSearch {
         }
         (flat, combinations)
     }
+}
+
+/// The number of steps over which a search's progress is measured.
+fn progress_window(grid: &Grid) -> usize {
+    let ordered_axes = (0..grid.dimension()).filter(|&axis| !grid.is_category(axis));
+    (TUNED.progress_window + TUNED.progress_window_per_dimension * ordered_axes.count() as f64)
+        as usize
 }

@@ -1,7 +1,9 @@
 //! One iteration of the local search: fit the models, and choose a step on them.
 
 use super::{Aim, End, Failures, LocalSearch, Mobility, Prediction, Step};
-use crate::optimization::algebra::{Eigen, add_scaled, dot, norm, squared_distance, subtract};
+use crate::optimization::algebra::{
+    Eigen, add_scaled, dot, norm, scaled, squared_distance, subtract,
+};
 use crate::optimization::constants::TUNED;
 use crate::optimization::gp::model::Surrogate;
 use crate::optimization::gp::outputs::OutputModels;
@@ -39,10 +41,10 @@ impl LocalSearch {
         }
         let curvature = Eigen::new(&model.curvature());
         let noisy_clearance = archive.is_noisy.then_some(TUNED.noisy_clearance);
-        let confidence = TUNED.constrained_z * state.z;
+
         let mut sqp = outputs
             .as_ref()
-            .map(|outputs| Sqp::new(outputs, confidence, noisy_clearance));
+            .map(|outputs| Sqp::new(outputs, noisy_clearance));
         let mut problem = StepProblem {
             model: &model,
             curvature: &curvature,
@@ -57,7 +59,7 @@ impl LocalSearch {
         if let Some(outputs) = outputs.as_ref().filter(|_| !is_constrained) {
             // No constraint is in the way, so prefer the step that also explores.
             let other = problem.solve(state);
-            if outputs.violation(&self.basis.to_local(&other.0), 0.0) == 0.0 {
+            if outputs.violation(&self.basis.to_local(&other.0)) == 0.0 {
                 (x, is_obstructed) = other;
             }
         }
@@ -73,7 +75,6 @@ impl LocalSearch {
         }
         self.note_obstacles(&model, &x, is_obstructed, is_constrained, state);
 
-        let slope = norm(&model.lower_bound(&centre, 0.0).gradient);
         let z = self.basis.to_local(&x);
         let is_taken = |other: &&[f64]| {
             squared_distance(&self.basis.to_local(other), &z).sqrt() <= 0.3 * norm(&z)
@@ -82,34 +83,39 @@ impl LocalSearch {
         if self.fitter.is_noisy {
             resize = match &sqp {
                 Some(sqp) => super::noise::resize_constrained(sqp, &z),
-                None => super::noise::resize(&model, &curvature, slope, &z),
+                None => super::noise::resize(&model, &curvature, &z),
             };
             if resize.is_some() {
                 x = self.measurement(&model, state).unwrap_or(x);
             }
             self.recentre(&model, outputs.as_ref(), archive);
         } else if let Some(sqp) = &sqp {
-            let is_useless = norm(&z) < TUNED.shortest_step
+            let is_useless = norm(&z) < TUNED.min_constrained_step
                 || sqp.merit(&z) >= sqp.merit(&centre)
                 || archive.find(&x).is_some();
             let n_rejected = self.n_rejected - self.n_rejected_at_geometry;
             if is_useless
-                || model.members.len() <= state.dimension() - TUNED.x_early as usize
-                || n_rejected >= TUNED.misses_before_geometry as usize
+                || model.members.len() <= state.dimension()
+                || n_rejected >= TUNED.rejections_before_geometry as usize
                 || state.pending.iter().any(is_taken)
             {
                 // The constraints' models do not explore as the lower confidence bound does.
-                let factor = if is_useless { TUNED.closer_look } else { 1.0 };
+                let factor = if is_useless {
+                    TUNED.no_step_contraction
+                } else {
+                    1.0
+                };
                 x = self
                     .geometry_point(&model, factor, state)
                     .ok_or(End::Converged)?;
                 self.n_rejected_at_geometry = self.n_rejected + 1;
                 resize = Some(factor);
             }
-        } else if state
-            .grid
-            .is_tiny(subtract(&x, &self.basis.centre).into_iter(), &x, 1e-14)
-        {
+        } else if state.grid.is_negligible_step(
+            subtract(&x, &self.basis.centre).into_iter(),
+            &x,
+            1e-14,
+        ) {
             self.predicted_reductions = [0.0; 3];
             return Err(End::Converged);
         } else if state.pending.contains(&&x[..]) {
@@ -134,21 +140,16 @@ impl LocalSearch {
         self.predicted_reductions.rotate_left(1);
         self.predicted_reductions[2] = expected.max(0.0) + confidence * deviation;
         match &sqp {
-            None => reshape(&mut self.basis, &model, &curvature, slope),
+            None => reshape(&mut self.basis, &model, &curvature),
             Some(sqp)
                 if self.steps.len() as f64
-                    > TUNED.reshape_after * (state.dimension() + 1) as f64 =>
+                    > TUNED.constrained_reshape_delay * (state.dimension() + 1) as f64 =>
             {
-                reshape(
-                    &mut self.basis,
-                    &model,
-                    &sqp.lagrangian_curvature(),
-                    TUNED.x_reshape,
-                )
+                reshape(&mut self.basis, &model, &sqp.lagrangian_curvature())
             }
             _ => {}
         }
-        let values = crate::optimization::algebra::scaled(&curvature.values, model.warped.unit());
+        let values = scaled(&curvature.values, model.warped.unit());
         self.curvature = Some((
             model.basis,
             Eigen {
@@ -171,8 +172,9 @@ impl LocalSearch {
     ) -> Prediction {
         let (centre, z) = (vec![0.0; x.len()], model.basis.to_local(x));
         let objective = outputs.map_or(model, |outputs| &outputs.objectives[0]);
-        let (mean, deviation) = objective.interval(&z);
-        let [value, low] = [mean, mean - deviation].map(|height| objective.warped.to_value(height));
+        let (mean, deviation) = objective.predict(&z);
+        let [value, low] =
+            [mean, mean - deviation].map(|warped_value| objective.warped.unwarp(warped_value));
         let reduction = objective.value(&centre) - value;
         let models = outputs.map_or(&[][..], |outputs| &outputs.violations);
         let [before, after] = [&centre, &z]
@@ -217,7 +219,7 @@ impl LocalSearch {
         let own = self.result(state.archive).1;
         minima.iter().position(|&(minimum, value)| {
             let [from, to] = [&self.basis.centre, x].map(|x| window.distance(x, minimum));
-            value <= own && to < (TUNED.merge_share * from).max(TUNED.same_minimum)
+            value <= own && to < (TUNED.merge_fraction * from).max(TUNED.same_minimum)
         })
     }
 
@@ -234,10 +236,10 @@ impl LocalSearch {
         let is_near = model
             .failures
             .iter()
-            .any(|z| distance(z) < TUNED.near_failure);
+            .any(|z| distance(z) < TUNED.near_failure_distance);
         self.failures = match model.failures.first() {
             _ if is_near || self.failures == Failures::NearCentre => Failures::NearCentre,
-            Some(nearest) if norm(nearest) < TUNED.far_failure => Failures::InRegion,
+            Some(nearest) if norm(nearest) < TUNED.ignored_failure_radii => Failures::InRegion,
             _ => Failures::None,
         };
         self.last_step = if norm(&self.basis.to_local(x)) >= BLOCKED_STEP {
@@ -265,10 +267,10 @@ impl LocalSearch {
         state: &mut SearchState,
     ) -> Option<Vec<f64>> {
         let (grid, centre, d) = (state.grid, &self.basis.centre, state.dimension());
-        let length = factor * TUNED.geometry_share / (d as f64).sqrt();
+        let length = factor * TUNED.geometry_step / (d as f64).sqrt();
         let mut points = Vec::new();
         for axis in (0..d).filter(|axis| !self.fixed_axes.contains(axis)) {
-            let step = (length * self.basis.extent(axis)).max(grid.cell(axis));
+            let step = (length * self.basis.extent(axis)).max(grid.cell_width(axis));
             points.extend(
                 [step, -step].map(|step| grid.after_move(centre, (axis, centre[axis] + step))),
             );
@@ -278,7 +280,7 @@ impl LocalSearch {
             for _ in 0..2 * d + 4 {
                 let z = add_scaled(
                     &vec![0.0; d],
-                    factor * TUNED.geometry_share,
+                    factor * TUNED.geometry_step,
                     &state.direction(),
                 );
                 points.push(grid.snap(self.basis.to_box(&z)));

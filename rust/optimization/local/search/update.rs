@@ -35,12 +35,13 @@ impl LocalSearch {
             Some(Step::Repeat) => {
                 if archive.is_noisy
                     && reduction.is_finite()
-                    && reduction.abs() > TUNED.x_rep * self.predicted_reduction()
+                    && reduction.abs() > TUNED.min_relevant_noise * self.predicted_reduction()
                 {
                     self.expect_noise(reduction);
                     // The rejections that noise caused have shrunk the trust region.
                     self.basis.scale(
-                        (TUNED.x_regrow / self.basis.radius()).clamp(1.0, TUNED.x_regrow_most),
+                        (TUNED.initial_radius / self.basis.radius())
+                            .clamp(1.0, TUNED.max_noisy_expansion),
                     );
                 }
                 return;
@@ -98,7 +99,7 @@ impl LocalSearch {
         let actual = record.before - self.merit_of(new);
         let outcome = if !new.value.is_finite() {
             StepOutcome::Failed
-        } else if actual > (TUNED.good_ratio * record.expected).max(0.0) {
+        } else if actual > (TUNED.very_successful_ratio * record.expected).max(0.0) {
             StepOutcome::VerySuccessful
         } else if actual > 0.0 {
             StepOutcome::Successful
@@ -115,17 +116,17 @@ impl LocalSearch {
         let error = (lagrangian - prediction.lagrangian).abs() - VALUE_RESOLUTION * new.value.abs();
         self.steps.push(StepRecord {
             actual,
-            was_cut_short: is_very_successful && length > NEAR_BOUNDARY,
+            was_limited_by_radius: is_very_successful && length > NEAR_BOUNDARY,
             slope_error: error.max(0.0) / record.distance.max(1e-300),
             ..record
         });
         self.n_rejected += 1; // `observe` resets this if the step is accepted.
         self.n_ties += usize::from(outcome == StepOutcome::Tied);
         self.failure_margin = if outcome == StepOutcome::Failed {
-            (TUNED.retreat_growth * self.failure_margin + TUNED.first_retreat)
-                .min(TUNED.most_retreat)
+            (TUNED.failure_margin_growth * self.failure_margin + TUNED.failure_margin_step)
+                .min(TUNED.max_failure_margin)
         } else {
-            TUNED.retreat_decay * self.failure_margin
+            TUNED.failure_margin_decay * self.failure_margin
         };
         let successes = self
             .fitter
@@ -137,23 +138,19 @@ impl LocalSearch {
         self.met_flat_constraint |=
             violated.any(|i| constant_margin(successes.clone(), i).is_some());
 
-        let mut factor = radius_factor(outcome, length, new.x.len(), is_constrained);
-        let n_cut_short = self
+        let mut factor = radius_factor(outcome, length, new.x.len());
+        let n_limited = self
             .steps
             .iter()
             .rev()
-            .take_while(|step| step.was_cut_short)
+            .take_while(|step| step.was_limited_by_radius)
             .count();
-        if archive.grid.has_wide_bounds() && n_cut_short >= 3 {
-            factor = TUNED.after_three_rims;
-        } else if is_very_successful && archive.has_residuals() {
-            factor = (length * TUNED.fit_growth).max(TUNED.after_short_step);
-        } else if outcome == StepOutcome::Rejected && self.n_ties == 0 && self.is_near_end() {
-            factor = factor.powf(TUNED.endgame_shrink);
+        if archive.grid.has_wide_bounds() && n_limited >= 3 {
+            factor = TUNED.wide_expansion;
         } else if outcome == StepOutcome::Rejected && self.n_ties > 0 && archive.grid.has_discrete()
         {
             // A small trust region would see only one plateau.
-            factor = factor.powf(TUNED.stepped_shrink);
+            factor = factor.powf(TUNED.plateau_contraction_power);
         }
         // Steps that were pending together had the same radius, so they share one update.
         let factor = prediction
@@ -161,7 +158,7 @@ impl LocalSearch {
             .unwrap_or(factor)
             .powf((prediction.n_pending as f64).recip());
         let widest = if is_constrained {
-            TUNED.x_widest * (new.x.len() as f64).sqrt()
+            (new.x.len() as f64).sqrt()
         } else {
             1.0
         };
@@ -171,7 +168,7 @@ impl LocalSearch {
     /// Widens the trust region after a jump to the better point `new`.
     fn widen_for(&mut self, new: &Evaluation, reduction: f64, archive: &Archive) {
         let jump = norm(&self.basis.to_local(&new.x));
-        if reduction > archive.negligible(self.merit) && jump > TUNED.adoption_reach {
+        if reduction > archive.negligible(self.merit) && jump > TUNED.adoption_radii {
             self.is_settled = false;
             self.meets_stop = false;
             self.n_negligible = 0;
@@ -181,8 +178,8 @@ impl LocalSearch {
             .map(|(extent, scale)| extent / scale)
             .fold(0.0, f64::max);
         self.basis.scale(
-            (TUNED.jump_share * jump)
-                .min(TUNED.jump_radius / widest)
+            (TUNED.jump_radius_fraction * jump)
+                .min(TUNED.max_jump_radius / widest)
                 .max(1.0),
         );
         self.predicted_reductions.fill(f64::INFINITY);
