@@ -174,7 +174,9 @@ def regrets(problem, lowest, scale, rng):
         while optimizer.nfev < budget:
             for trial in optimizer.ask(problem.batch):
                 value, margins = true(trial.x)
-                optimizer.tell(trial, Outcome(value + problem.noise * scale * rng.normal(), margins))
+                optimizer.tell(
+                    trial, Outcome(value + problem.noise * scale * rng.normal(), margins)
+                )
         result = optimizer.result if problem.noise else optimizer.summary
         found.append((true(result.x)[0] - lowest) / scale if result.feasible else np.inf)
     return np.array(found)

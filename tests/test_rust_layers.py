@@ -52,7 +52,7 @@ def upward_uses(module, code):
 def test_every_form_of_path_is_seen():
     code = """
         use crate::{error::{Error, Result}, fatigue::{a, b}};
-        use super::super::{engine::Engine, frame};
+        use super::super::{engine::Engine, basis};
         use super::{fit::Fitter, kernel};
         fn f() { crate::bindings::run() }
     """

@@ -154,6 +154,17 @@ impl Archive {
         TUNED.negligible_reduction * magnitude
     }
 
+    /// The largest difference from `value` on one plateau. A value may include a large constant, unless
+    /// it is the cost of a fit.
+    pub fn plateau_tolerance(&self, value: f64) -> f64 {
+        let limit = if self.has_residuals() {
+            f64::INFINITY
+        } else {
+            self.spread
+        };
+        TUNED.flatness_tolerance * value.abs().min(limit)
+    }
+
     /// If the point of `new` has been evaluated before, notes whether the two results show noise.
     pub fn compare_with_earlier(&mut self, new: &Evaluation) {
         let Some(old) = self.find(&new.x).map(|index| &self[index]) else {

@@ -249,6 +249,9 @@ table! {
     // Trust-region steps
     /// The factor on Z in a least-squares fit.
     fit_z_factor = 0.27, Fits;
+    /// The descent on the lower confidence bound starts this fraction of a step from the mean's
+    /// minimum.
+    start_perturbation = 0.095, Bbob;
     /// The factor on Z in a greedy step.
     greedy_z_factor = 0.16, Bbob;
     /// Below this dimension, some steps are greedy, and the last steps explore less.

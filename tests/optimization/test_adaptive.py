@@ -151,7 +151,7 @@ def test_more_confidence_takes_more_evidence():
         options = {"tol": 1e-3, "confidence": confidence}
         return [solve(rosen, [(-5, 5)] * 2, 500, rng=seed, **options).nfev for seed in range(15)]
 
-    assert 1.1 * np.median(counts(0.5)) < np.median(counts(0.999)) < 100
+    assert 1.1 * np.median(counts(0.9)) < np.median(counts(0.999)) < 100
 
 
 def test_the_stop_applies_to_the_genetic_methods():

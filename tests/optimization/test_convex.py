@@ -121,3 +121,20 @@ def test_a_constraint_that_never_binds_does_not_change_the_search(kind):
         result = minimize(constrained, problem.bounds, 60, rng=seed)
         np.testing.assert_array_equal(result.history["x"], plain.history["x"])
         assert (result.fun, result.converged) == (plain.fun, plain.converged)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_an_integer_changes_even_if_a_real_must_change_with_it_to_stay_feasible(seed):
+    # Along the constraint the value falls as n rises, but n + 1 alone is infeasible.
+    def cost(x):
+        return (x[0] - 9) ** 2 + 0.5 * (x[1] - 9) ** 2
+
+    result = minimize(
+        cost,
+        [Integer(0, 10), (0, 10)],
+        120,
+        x0=[1, 8],
+        constraints=[lambda x: 10 - x[0] - x[1]],
+        rng=seed,
+    )
+    assert result.fun == pytest.approx(min(cost([n, min(9, 10 - n)]) for n in range(11)), rel=1e-4)

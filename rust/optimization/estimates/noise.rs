@@ -84,9 +84,18 @@ fn best_around(archive: &Archive, centre: usize, quantile: f64) -> Option<Estima
         archive[i].value.is_finite()
     });
     let models = MeanModels::new(archive, centre, &members, Purpose::Nearby)?;
-    let estimates = members
-        .into_iter()
-        .map(|index| models.estimate(index, quantile));
+    // A model is unreliable at its outermost points. But with constraints, they may be the feasible ones.
+    let candidates = match &models.models[..] {
+        [Some(only)] => {
+            let members = &only.finest().members;
+            &members[..members.len().div_ceil(2)]
+        }
+        [Some(objective), ..] => &objective.warped.members,
+        _ => &members,
+    };
+    let estimates = candidates
+        .iter()
+        .map(|&index| models.estimate(index, quantile));
     let upper_bound = |estimate: &Estimate| {
         let (own, mean) = (archive[estimate.index].value, estimate.means[0]);
         // A value far above its estimate shows that the model is wrong there.
@@ -223,6 +232,11 @@ impl MeanModel {
         Some(Self { warped, unwarped })
     }
 
+    /// The better model near the centre.
+    fn finest(&self) -> &Surrogate {
+        self.unwarped.as_ref().unwrap_or(&self.warped)
+    }
+
     /// The better model for evaluation `index`.
     fn at(&self, index: usize) -> &Surrogate {
         self.unwarped
@@ -233,7 +247,7 @@ impl MeanModel {
 
     /// The standard deviation of the noise, in the output's units.
     fn noise(&self) -> f64 {
-        let model = self.unwarped.as_ref().unwrap_or(&self.warped);
+        let model = self.finest();
         model.noise() * model.warped.unit()
     }
 }

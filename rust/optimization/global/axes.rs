@@ -54,7 +54,7 @@ impl Crossover {
         })
     }
 
-    pub fn next(&mut self) -> Option<Vec<f64>> {
+    pub fn next_child(&mut self) -> Option<Vec<f64>> {
         self.unproposed.pop()
     }
 

@@ -73,6 +73,26 @@ pub fn scan_flat_directions(
     points
 }
 
+/// The real axes along which an evaluation has shown that a long move from evaluation `index` leaves
+/// the value the same. A model may miss these, since it blurs the edge of a plateau.
+pub fn level_axes(archive: &Archive, index: usize) -> Vec<usize> {
+    let (own, grid) = (&archive[index], &archive.grid);
+    let scales = grid.length_scales(&own.x);
+    let mut axes = Vec::new();
+    for other in archive.recent().map(|other| &archive[other]) {
+        let has_moved =
+            |&axis: &usize| (other.x[axis] - own.x[axis]).abs() > TUNED.same_basin * scales[axis];
+        if (other.value - own.value).abs() <= archive.plateau_tolerance(own.value)
+            && let [axis] = (0..scales.len()).filter(has_moved).collect::<Vec<_>>()[..]
+            && grid.is_real(axis)
+            && (other.x[axis] - own.x[axis]).abs() > 0.1 * scales[axis]
+        {
+            axes.push(axis);
+        }
+    }
+    axes
+}
+
 /// For each parameter that has changed by a large factor from `start`, points between the two, in
 /// equal ratios.
 pub fn scan_towards_start(grid: &Grid, start: &[f64], x: &[f64]) -> Vec<Vec<f64>> {

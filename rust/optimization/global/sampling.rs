@@ -40,8 +40,9 @@ pub struct GlobalSampling {
     pub fitters: GlobalFitters,
     /// The round's indices in the archive.
     results: Vec<usize>,
-
     phase: Phase,
+    /// Whether a constrained search from this round is fitted to the round's own points only.
+    is_independent: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -60,14 +61,14 @@ pub enum Next {
 }
 
 impl GlobalSampling {
-    pub fn new(summary: Representatives, mut fitters: GlobalFitters) -> Self {
+    pub fn new(summary: Representatives, mut fitters: GlobalFitters, is_independent: bool) -> Self {
         fitters.objective.pool.clone_from(&summary.members);
         Self {
             summary,
             fitters,
             results: Vec::new(),
-
             phase: Phase::Sampling,
+            is_independent,
         }
     }
 
@@ -90,12 +91,8 @@ impl GlobalSampling {
                     return Next::Done(Some(link));
                 }
                 self.phase = Phase::Testing(link);
-
-                Next::Midpoint(
-                    state
-                        .grid
-                        .snap(scaled(&add_scaled(&root.x, 1.0, &better.x), 0.5)),
-                )
+                let midpoint = scaled(&add_scaled(&root.x, 1.0, &better.x), 0.5);
+                Next::Midpoint(state.grid.snap(midpoint))
             }
             _ => {
                 let follows_model = state.rng.random::<bool>();
@@ -140,11 +137,14 @@ impl GlobalSampling {
             .clone()
             .with_fixed_categories(&archive.grid);
         let basis = window.basis(archive[root].x.clone(), TUNED.initial_radius);
-        // The points of earlier searches show where the constraints are.
-        let fitter = if archive.has_violation {
-            Fitter::among(archive.recent())
-        } else {
+        // The points of earlier searches show where the constraints are, but they also lead a new
+        // search back to the known minimum.
+        let fitter = if !archive.has_violation {
             Fitter::among(self.summary.members.clone())
+        } else if self.is_independent {
+            Fitter::among(self.results.clone())
+        } else {
+            Fitter::among(archive.recent())
         };
         LocalSearch::new(archive, root, basis, fitter, Aim::Best)
     }
@@ -155,15 +155,18 @@ impl GlobalSampling {
         let mut best = ((f64::INFINITY, 0.0), Vec::new());
         for _ in 0..TUNED.space_filling_draws as usize {
             let x = window.draw(state.grid, state.rng, TUNED.bound_margin);
+            // Failures count as nearer, so that a failing region is sampled less densely.
             let known = self
                 .summary
                 .members
                 .iter()
-                .map(|&i| &state.archive[i].x[..]);
-            let others = known.chain(state.pending.iter().copied());
-            let distance = others
-                .map(|other| window.distance(&x, other))
-                .fold(1.0, f64::min);
+                .map(|&i| &state.archive[i])
+                .map(|other| {
+                    let weight = if other.value.is_finite() { 1.0 } else { 0.5 };
+                    weight * window.distance(&x, &other.x)
+                });
+            let pending = state.pending.iter().map(|other| window.distance(&x, other));
+            let distance = known.chain(pending).fold(1.0, f64::min);
             let score = (state.constraints.violation(&x), -distance);
             if score < best.0 || best.1.is_empty() {
                 best = (score, x);

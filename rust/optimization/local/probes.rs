@@ -14,6 +14,22 @@ use crate::optimization::state::SearchState;
 /// The distances in the order in which they are tried, as fractions of the length scales.
 pub const DISTANCES: [f64; 3] = [1e-3, 1e-6, 1e-9];
 
+/// Whether the longest probes in both directions of every axis would all be feasible points.
+pub fn has_room_around(centre: &[f64], state: &SearchState) -> bool {
+    let scales = state.grid.length_scales(centre);
+    (0..centre.len()).all(|axis| {
+        [-1.0, 1.0].into_iter().all(|sign| {
+            let mut x = centre.to_vec();
+            x[axis] += sign * DISTANCES[0] * scales[axis];
+            is_feasible(&x, state)
+        })
+    })
+}
+
+fn is_feasible(x: &[f64], state: &SearchState) -> bool {
+    state.grid.snap(x.to_vec()) == x && state.constraints.is_feasible(x)
+}
+
 struct Probe {
     x: Vec<f64>,
     distance: f64,
@@ -49,8 +65,7 @@ impl Probes {
             length_scales: state.grid.length_scales(centre),
             ..Self::default()
         };
-        let (grid, constraints, archive) = (state.grid, state.constraints, state.archive);
-        let is_feasible = |x: &Vec<f64>| grid.snap(x.clone()) == *x && constraints.is_feasible(x);
+        let (grid, archive) = (state.grid, state.archive);
         for &distance in DISTANCES.iter().rev() {
             // A random length keeps a second test of this centre from repeating failed points.
             let basis = probes.basis(distance, state.rng.random_range(0.7..1.0));
@@ -67,7 +82,7 @@ impl Probes {
                     x
                 });
                 let (mut feasible, infeasible): (Vec<_>, Vec<_>) =
-                    sides.into_iter().partition(is_feasible);
+                    sides.into_iter().partition(|x| is_feasible(x, state));
                 probes.met_constraint |= infeasible.iter().any(|x| grid.contains(x));
                 if feasible.is_empty() {
                     // In a narrow corner both sides are infeasible, so probe towards a known point.
@@ -75,7 +90,7 @@ impl Probes {
                         let direction = basis.to_local(&evaluation.x);
                         basis.to_box(&scaled(&direction, norm(&direction).recip()))
                     });
-                    feasible.extend(towards_known.filter(is_feasible).take(1));
+                    feasible.extend(towards_known.filter(|x| is_feasible(x, state)).take(1));
                     probes.has_untested_direction |= feasible.is_empty();
                 }
                 let feasible = feasible.into_iter().map(|x| Probe { x, distance });

@@ -155,7 +155,15 @@ impl StepProblem<'_, '_> {
         if self.sqp.is_some() {
             return of_mean;
         }
-        region.descend(self.model, self.curvature, self.confidence, of_mean)
+        // The standard deviation may have no slope at the mean's minimum, so start beside it.
+        let offset = TUNED.start_perturbation * norm(&of_mean).max(0.1);
+        let start = region.project(&add_scaled(&of_mean, offset, &state.direction()));
+        let of_bound = region.descend(self.model, self.curvature, self.confidence, start);
+        if self.merit(&of_bound) <= self.merit(&of_mean) {
+            of_bound
+        } else {
+            of_mean
+        }
     }
 }
 

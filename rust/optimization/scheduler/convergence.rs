@@ -6,7 +6,7 @@ use crate::optimization::algebra::{add_scaled, subtract};
 use crate::optimization::archive::Archive;
 use crate::optimization::constants::TUNED;
 use crate::optimization::global::plateaus::{
-    diverged_axes, far_axes, has_tie, scan_flat_directions, scan_towards_start,
+    diverged_axes, far_axes, has_tie, level_axes, scan_flat_directions, scan_towards_start,
 };
 use crate::optimization::local::search::Aim;
 
@@ -74,6 +74,10 @@ impl Scheduler {
                     n_descents: basin.n_descents,
                 });
             }
+        }
+        // A search that began at one minimum may have ended at another.
+        for minimum in minima.iter_mut().filter(|_| nearest.is_some()) {
+            minimum.n_descents = minimum.n_descents.max(1);
         }
         minima
     }
@@ -168,9 +172,10 @@ impl Scheduler {
             || matches!(self.stage, Stage::Scaling(_))
             || self
                 .planned()
-                .any(|origin| matches!(origin, Origin::PlateauTest))
+                .any(|origin| matches!(origin, Origin::PlateauTest(_)))
+            || self.plateau_edge.is_some()
             || self.is_starting(Aim::Refute)
-            || searches.any(|search| !search.fixed_axes.is_empty())
+            || searches.any(|search| search.is_testing_claim())
             || self.neighbours.has_untried
     }
 
@@ -185,7 +190,7 @@ impl Scheduler {
         };
         let id = best.id;
         if self.converged_id != id {
-            self.neighbours.has_untried = self.neighbours.find(archive, best, |_| true).is_some();
+            self.neighbours.has_untried = self.neighbours.find(archive, best, Some).is_some();
             self.converged_id = id;
         }
         self.scan_best(archive);
@@ -205,17 +210,25 @@ impl Scheduler {
             return false;
         }
         let x = &archive[index].x;
-        let mut points = Vec::new();
         if is_final || archive.has_residuals() {
-            let (axes, directions) = best.search.flat_directions(archive);
-            points = scan_flat_directions(&archive.grid, x, &axes, &directions);
+            let (mut axes, directions) = best.search.flat_directions(archive);
+            axes.extend(level_axes(archive, index));
+            axes.sort();
+            axes.dedup();
+            let points = scan_flat_directions(&archive.grid, x, &axes, &directions);
+            let plateau = (is_final && !axes.is_empty()).then_some(index);
+            self.queue.extend(
+                points
+                    .into_iter()
+                    .map(|x| (x, Origin::PlateauTest(plateau))),
+            );
         }
         if let Some(start) = self.guiding_start(archive).filter(|_| is_final) {
-            points.extend(scan_towards_start(&archive.grid, start, x));
+            let points = scan_towards_start(&archive.grid, start, x);
+            self.queue
+                .extend(points.into_iter().map(|x| (x, Origin::PlateauTest(None))));
         }
         self.scanned = Some((index, is_final));
-        self.queue
-            .extend(points.into_iter().map(|x| (x, Origin::PlateauTest)));
         !self.queue.is_empty()
     }
 
@@ -275,6 +288,15 @@ impl Scheduler {
             self.queue.push_back((nearer, Origin::SlopeTest(basin.id)));
         }
         Some(basin)
+    }
+
+    /// Notes the lowest test point that lies above the plateau of evaluation `plateau`. A ridge may
+    /// separate the plateau from a lower minimum, so a search will start from that point.
+    pub(super) fn observe_plateau_test(&mut self, archive: &Archive, index: usize, plateau: usize) {
+        let (level, value) = (archive[plateau].value, archive[index].feasible_value());
+        if value > level + archive.plateau_tolerance(level) {
+            self.plateau_edge = archive.better(self.plateau_edge, index);
+        }
     }
 
     pub(super) fn observe_slope_test(&mut self, archive: &Archive, index: usize, id: usize) {

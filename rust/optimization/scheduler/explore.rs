@@ -6,6 +6,7 @@
 use rand::RngExt;
 
 use super::basins::Basin;
+use super::neighbours::feasible_in_cell;
 use super::{Origin, Role, Scheduler, Stage, Turn};
 use crate::optimization::archive::Archive;
 use crate::optimization::constants::TUNED;
@@ -28,6 +29,9 @@ impl Scheduler {
         if self.scan_best(archive) {
             return None;
         }
+        if let Some(index) = self.plateau_edge.take() {
+            self.prepare_restart(archive, index, Aim::Refute, Vec::new());
+        }
         if let Some(search) = self.waiting.pop() {
             self.start_search(archive, search);
             return None;
@@ -49,21 +53,23 @@ impl Scheduler {
                     }
                 }
             },
-            Stage::Crossover(crossover) => match (crossover.next(), crossover.is_additive()) {
-                (Some(x), _) => return Some((x, Role::Plain)),
-                (None, Some(false)) => None,
-                (None, Some(true)) => {
-                    self.begin(
-                        Stage::Axes(AxisSearch::new(archive, archive.best?)),
-                        Turn::Other,
-                    );
-                    return None;
+            Stage::Crossover(crossover) => {
+                match (crossover.next_child(), crossover.is_additive()) {
+                    (Some(x), _) => return Some((x, Role::Plain)),
+                    (None, Some(false)) => None,
+                    (None, Some(true)) => {
+                        self.begin(
+                            Stage::Axes(AxisSearch::new(archive, archive.best?)),
+                            Turn::Other,
+                        );
+                        return None;
+                    }
+                    (None, None) => {
+                        let window = self.next_window(state);
+                        return Some((random_point(state, &window), Role::Filler));
+                    }
                 }
-                (None, None) => {
-                    let window = self.next_window(state);
-                    return Some((random_point(state, &window), Role::Filler));
-                }
-            },
+            }
             Stage::Axes(axes) => match axes.next(state) {
                 Some((x, on_axis)) => return Some((x, Role::OnAxis(on_axis))),
                 None => (!self.assigned.contains(&axes.base)).then(|| axes.search(archive)),
@@ -100,7 +106,7 @@ impl Scheduler {
         let is_final = best.is_some_and(Basin::claims_convergence);
         let neighbour = best.and_then(|best| {
             self.neighbours
-                .find(archive, best, |x| state.constraints.is_feasible(x))
+                .find(archive, best, |x| feasible_in_cell(x, state))
         });
         self.neighbours.has_untried = neighbour.is_some();
         if let Some(neighbour) = neighbour {
@@ -134,6 +140,7 @@ impl Scheduler {
                 * TUNED
                     .refinement_growth
                     .powi(self.n_idle_rounds.min(9) as i32);
+
             let mut best = self.basins.0.remove(0);
             best.search.may_pause_after =
                 best.search.n_proposals + 1 + (share * n_explored) as usize;
@@ -273,7 +280,9 @@ impl Scheduler {
             self.begin(Stage::Population(Box::new(population)), Turn::Population);
         } else {
             let summary = archive.summary(self.next_window(state));
-            let sampling = GlobalSampling::new(summary, self.global_fitters.clone());
+            let is_independent = self.n_idle_rounds % 2 == 1;
+            let sampling =
+                GlobalSampling::new(summary, self.global_fitters.clone(), is_independent);
             self.begin(Stage::Sampling(Box::new(sampling)), Turn::Sampling);
         }
     }

@@ -9,8 +9,9 @@ mod convergence;
 mod explore;
 mod start;
 
-mod basins;
 mod neighbours;
+
+mod basins;
 
 use std::collections::{BTreeMap, HashSet, VecDeque};
 
@@ -45,8 +46,9 @@ enum Origin {
     None,
     Local(usize, Step),
     Stage(usize, Role),
-    /// A test of whether the best point is on a plateau.
-    PlateauTest,
+    /// A test of whether the best point is on a plateau. It holds that point if the point has converged
+    /// and has flat axes.
+    PlateauTest(Option<usize>),
     /// A test of whether the search with this id has ended on a slope.
     SlopeTest(usize),
     /// The centre of the box, as an alternative to a fit's poor start.
@@ -128,6 +130,8 @@ pub struct Scheduler {
     /// The last best evaluation that was tested for lying on a plateau, and whether its search had
     /// converged by then.
     scanned: Option<(usize, bool)>,
+    /// The lowest test point above that plateau, until a search starts from it.
+    plateau_edge: Option<usize>,
     neighbours: Neighbours,
     /// The id of the last best search that claimed convergence.
     converged_id: usize,
@@ -160,6 +164,7 @@ impl Scheduler {
             has_plateaus: false,
             plateau: None,
             scanned: None,
+            plateau_edge: None,
             neighbours: Neighbours::default(),
             converged_id: 0,
 
@@ -229,8 +234,7 @@ impl Scheduler {
                     LocalSearch::new(archive, index, basis, fitter, Aim::Best),
                 );
             }
-            // A plateau is not the bottom of a basin, so a search that heads for one may get further.
-            let minima = if self.has_real_plateaus(archive) {
+            let minima = if self.ignores_minima(archive) {
                 Vec::new()
             } else {
                 self.basins.minima(archive)
@@ -249,6 +253,20 @@ impl Scheduler {
                 return (x, Origin::Stage(self.stage_id, role));
             }
         }
+    }
+
+    /// Whether the running search must continue even if it approaches a known minimum.
+    fn ignores_minima(&self, archive: &Archive) -> bool {
+        let is_second_attempt =
+            self.active
+                .as_ref()
+                .zip(self.basins.0.first())
+                .is_some_and(|(active, best)| {
+                    active.search.aim == Aim::Confirm
+                        || active.n_descents == 0 && !best.claims_convergence()
+                });
+        // A plateau is not the bottom of a basin, so a search that heads for one may get further.
+        is_second_attempt || self.has_real_plateaus(archive)
     }
 
     /// Whether there are plateaus although all parameters are real.
@@ -341,7 +359,11 @@ impl Scheduler {
                 self.observe_slope_test(archive, index, id);
                 false
             }
-            Origin::PlateauTest | Origin::None => false,
+            Origin::PlateauTest(Some(plateau)) => {
+                self.observe_plateau_test(archive, index, plateau);
+                false
+            }
+            Origin::PlateauTest(None) | Origin::None => false,
         };
         if !is_claimed {
             self.adopt(archive, index);

@@ -7,6 +7,8 @@ use super::basins::Basin;
 use crate::optimization::archive::Archive;
 use crate::optimization::constants::TUNED;
 use crate::optimization::grid::Grid;
+use crate::optimization::state::SearchState;
+use crate::optimization::window::Window;
 
 pub struct Neighbour {
     pub start: Vec<f64>,
@@ -25,12 +27,13 @@ pub struct Neighbours {
 
 impl Neighbours {
     /// The untried neighbour of the `best` basin in whose cell the lowest value has been seen.
-    /// Categories come first. Integers follow only once the best search has ended.
+    /// Categories come first. Integers follow only once the best search has ended. `repair` gives a
+    /// feasible point in the cell of a start point, if it can.
     pub fn find(
         &self,
         archive: &Archive,
         best: &Basin,
-        is_feasible: impl Fn(&[f64]) -> bool,
+        mut repair: impl FnMut(Vec<f64>) -> Option<Vec<f64>>,
     ) -> Option<Neighbour> {
         let (grid, x) = (&archive.grid, best.x(archive));
         let has_ended = best.is_finished || best.claims_convergence();
@@ -42,7 +45,10 @@ impl Neighbours {
                 let fixed_axes = axes_to_fix(grid, axis);
                 let is_in_cell = |x: &[f64]| fixed_axes.iter().all(|&axis| x[axis] == start[axis]);
                 let is_due = has_ended || grid.is_category(axis);
-                if is_due && !self.tried.iter().any(|x| is_in_cell(x)) && is_feasible(&start) {
+                if is_due
+                    && !self.tried.iter().any(|x| is_in_cell(x))
+                    && let Some(start) = repair(start.clone())
+                {
                     let in_cell = archive.recent().filter(|&i| is_in_cell(&archive[i].x));
                     let lowest = in_cell.map(|i| archive[i].value).fold(f64::MAX, f64::min);
                     candidates.push((lowest, Neighbour { start, fixed_axes }));
@@ -64,6 +70,26 @@ impl Neighbours {
         self.tried.push(x.to_vec());
         self.count = 0;
     }
+}
+
+/// `x` or, if it violates a cheap constraint, a feasible point near it in the same cell. A change of
+/// an integer at a constraint is often feasible only if the real parameters change too.
+pub fn feasible_in_cell(x: Vec<f64>, state: &mut SearchState) -> Option<Vec<f64>> {
+    const N_DRAWS: i32 = 200;
+
+    if state.constraints.is_feasible(&x) {
+        return Some(x);
+    }
+    let window = Window::around(state.grid, &x, 0.0);
+    (0..N_DRAWS).find_map(|draw| {
+        // The distance grows from 1% to 50% of the box.
+        let radius = 0.01 * 50_f64.powf(f64::from(draw) / f64::from(N_DRAWS));
+        let mut other = window.basis(x.clone(), radius).to_box(&state.direction());
+        for axis in state.grid.discrete_axes() {
+            other[axis] = x[axis];
+        }
+        Some(state.grid.snap(other)).filter(|other| state.constraints.is_feasible(other))
+    })
 }
 
 /// The axes that stay fixed after `changed` has moved: it and all categories. After an integer has

@@ -310,7 +310,9 @@ class Run:
             # Of the loop's reasons, only a spent budget is a success, and only without a tolerance.
             is_spent = stop.reason in (StopReason.MAX_EVALS, StopReason.MAX_TIME)
             sentences = [stop.message, result.note]
-            if is_spent and self._options.tolerances:
+            if is_spent and self._options.tolerances and result.converged:
+                sentences.append("The test of the requested tolerance needs more evaluations.")
+            elif is_spent and self._options.tolerances:
                 sentences.insert(1, "Convergence to the requested tolerance was not confirmed.")
             success = result.success and is_spent and not self._options.tolerances
             result.update(stop_reason=stop.reason.value, success=success)

@@ -27,6 +27,8 @@ MAX_RELATIVE_ERROR = 1e-3  # A less accurate derivative is measured again, with 
 TARGET_CHANGE = 0.1  # That step aims at this relative change of the residuals, far above rounding.
 MAX_STEP = 0.05  # In unit-box coordinates.
 MAX_ATTEMPTS = 3
+#: A fit is near its minimum if a Gauss-Newton step is shorter than this many standard errors.
+NEAR_MINIMUM_OFFSET = 0.2
 
 
 class Jacobian:
@@ -79,19 +81,24 @@ class Jacobian:
         matrix = self.matrix * weights[:, None]
         return Jacobian(matrix, self._errors, self._residuals, self._min_ratio)
 
-    def relative_offset(self, space: Space, row: Row) -> float:
-        """Return the length of a Gauss-Newton step from the point `row`, in standard errors.
-
-        This is |J step| / s, where s² = |residuals|² / degrees of freedom. It follows Bates and
-        Watts (1981). Parameters on a bound stay fixed.
-        """
+    def gauss_newton_step(self, space: Space, row: Row) -> FloatArray:
+        """Return the Gauss-Newton step from the point `row`. Parameters on a bound stay fixed."""
         active_bounds = space.active_bounds(row)
         is_free = np.array([index not in active_bounds for index in space.free_reals])  # per column
-        columns = (self.matrix * self._column_scales)[:, is_free]  # J, scaled to unit columns
-        step, *_ = np.linalg.lstsq(columns, self._residuals, rcond=self._cutoff)
+        scales = self._column_scales * is_free
+        step, *_ = np.linalg.lstsq(self.matrix * scales, -self._residuals, rcond=self._cutoff)
+        return np.asarray(step * scales)
+
+    def relative_offset(self, space: Space, row: Row) -> float:
+        """Return the length of the Gauss-Newton step from the point `row`, in standard errors.
+
+        This is |J step| / s, where s² = |residuals|² / degrees of freedom. It follows Bates and
+        Watts (1981).
+        """
+        change = self.matrix @ self.gauss_newton_step(space, row)
         total = np.square(self._residuals).sum()
-        removed_fraction = float(np.square(columns @ step).sum() / total) if total else 0.0
-        degrees_of_freedom = max(len(self._residuals) - len(is_free), 1)
+        removed_fraction = float(np.square(change).sum() / total) if total else 0.0
+        degrees_of_freedom = max(len(self._residuals) - self.matrix.shape[1], 1)
         return math.sqrt(removed_fraction * degrees_of_freedom)
 
 

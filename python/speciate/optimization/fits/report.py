@@ -8,14 +8,13 @@ import numpy as np
 
 from speciate._validation import FloatArray
 from speciate.optimization.fits import diagnosis
-from speciate.optimization.fits.jacobian import Jacobian, surrogate_jacobian
+from speciate.optimization.fits.jacobian import NEAR_MINIMUM_OFFSET, Jacobian, surrogate_jacobian
 from speciate.optimization.goal.measured import Measured
 from speciate.optimization.goal.observation import Observation
 from speciate.optimization.history import History
 from speciate.optimization.space import Row, Space
 
 _CONVERGED_OFFSET = 0.01  # A Gauss-Newton step below this many standard errors means convergence.
-_NEAR_MINIMUM_OFFSET = 0.2  # Up to this step, a fit is near enough to its minimum to report errors.
 _EXACT_FIT_RATIO = 1e-6  # Residuals below this fraction of the first evaluation's are rounding.
 
 
@@ -72,7 +71,7 @@ def report_fit(history: History, index: int, outcome: Observation, evidence: Evi
     if not scoring.absolute_sigma and n_residuals > n_free:
         variance = float(outcome.residuals @ outcome.residuals) / (n_residuals - n_free)
     obstacle = ""
-    if not is_minimum and offset > _NEAR_MINIMUM_OFFSET:
+    if not is_minimum and offset > NEAR_MINIMUM_OFFSET:
         obstacle = "the fit has not reached its minimum"
         if meets_tolerance:
             obstacle = "they need a smaller tolerance than the fit was given"
@@ -101,7 +100,7 @@ def report_fit(history: History, index: int, outcome: Observation, evidence: Evi
         names = list(map(space.label, range(len(row))))
         notes.append(diagnosis.describe_correlated_pair(fields["correlation"], names))
     # A step of z standard errors from the minimum raises the cost by z² s² / 2.
-    resolution = _NEAR_MINIMUM_OFFSET**2 * variance / 2 if math.isfinite(variance) else 0.0
+    resolution = NEAR_MINIMUM_OFFSET**2 * variance / 2 if math.isfinite(variance) else 0.0
     return FitReport(fields, notes, stderr, has_converged, diverged_axes, resolution)
 
 

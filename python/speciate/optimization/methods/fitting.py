@@ -3,7 +3,12 @@
 import numpy as np
 
 from speciate._validation import FloatArray
-from speciate.optimization.fits.jacobian import FiniteDifferences, Jacobian, surrogate_jacobian
+from speciate.optimization.fits.jacobian import (
+    NEAR_MINIMUM_OFFSET,
+    FiniteDifferences,
+    Jacobian,
+    surrogate_jacobian,
+)
 from speciate.optimization.history import Evaluation
 from speciate.optimization.methods.base import Setup, Status
 
@@ -22,12 +27,17 @@ class JacobianTracker:
         self._point: Evaluation | None = None
         self._jacobian: Jacobian | None = None
         self._differences: FiniteDifferences | None = None
+        # A Gauss-Newton step that tests the convergence, and its ticket once it is proposed.
+        self._newton_point: FloatArray | None = None
+        self._newton_ticket: int | None = None
         # The best point may alternate between equal minima, so updates back off exponentially.
         self._next_update = 0.0
 
     @property
     def is_busy(self) -> bool:
-        """Whether finite differences are being evaluated."""
+        """Whether finite differences or a Gauss-Newton step are being evaluated."""
+        if self._newton_point is not None or self._newton_ticket is not None:
+            return True
         return self._differences is not None and not self._differences.is_finished
 
     def update(self, status: Status, n_left: float) -> None:
@@ -49,7 +59,7 @@ class JacobianTracker:
             if is_reliable or not is_near:
                 return
         self._point, self._next_update = best, 1.5 * n_spent
-        self._jacobian, self._differences = jacobian if is_reliable else None, None
+        self._accept(jacobian if is_reliable else None)
         if not is_reliable:
             centre = self._space.to_unit(best.row)
             scales = {axis: float(self._scales(centre)[axis]) for axis in axes}
@@ -57,20 +67,41 @@ class JacobianTracker:
             self._differences = FiniteDifferences(centre, residuals, scales, self._is_feasible)
 
     def propose(self, ticket: int) -> FloatArray | None:
-        """Return the next finite-difference point, or None if none is needed."""
+        """Return the next finite-difference point or Gauss-Newton step, or None."""
+        if self._newton_point is not None:
+            point, self._newton_point, self._newton_ticket = self._newton_point, None, ticket
+            return point
         return self._differences.propose(ticket) if self._differences else None
 
     def observe(self, ticket: int | None, evaluation: Evaluation) -> None:
         """Record a result, if it is that of a finite-difference point."""
+        if ticket == self._newton_ticket:
+            self._newton_ticket = None
         if self._differences:
             self._differences.observe(ticket, evaluation.outcome.residuals)
             if self._differences.is_finished:
-                self._jacobian, self._differences = self._differences.jacobian(), None
+                self._accept(self._differences.jacobian())
 
     def jacobian(self) -> Jacobian | None:
         """Return the Jacobian at the best point, if a reliable one is known."""
         best = self._history.best
         return self._jacobian if best and self._is_valid_at(best) else None
+
+    def _accept(self, jacobian: Jacobian | None) -> None:
+        """Keep a new Jacobian, and plan a Gauss-Newton step if it shows that the fit can improve.
+
+        In a very narrow valley, differences see a slope that the surrogate cannot.
+        """
+        self._jacobian, self._differences = jacobian, None
+        assert self._point is not None
+        row = self._point.row
+        if jacobian and jacobian.relative_offset(self._space, row) > NEAR_MINIMUM_OFFSET:
+            unit = self._space.to_unit(row).copy()
+            unit[list(self._space.free_reals.values())] += jacobian.gauss_newton_step(
+                self._space, row
+            )
+            if np.isfinite(unit).all() and self._is_feasible(unit):
+                self._newton_point = unit
 
     def _is_valid_at(self, best: Evaluation) -> bool:
         if self._point is None:

@@ -49,6 +49,9 @@ impl LocalSearch {
             return Err(end);
         }
         if self.matters(state) {
+            if self.is_isolated_low(archive) && !state.pending.contains(&&self.basis.centre[..]) {
+                return Ok((self.basis.centre.clone(), Step::RepeatBeforeProbes));
+            }
             self.ask_for_probes(archive);
             if let Some(probe) = self.next_probe(state) {
                 return Ok(probe);

@@ -5,11 +5,12 @@
 //! quadratic programming, and an l1 merit function decides whether it is accepted. A problem without
 //! constraints is the case in which the merit is the value.
 
+mod proposal;
+mod update;
+
 mod confirmation;
 mod noise;
 mod progress;
-mod proposal;
-mod update;
 
 use self::confirmation::Check;
 use super::discrete::DiscreteMoves;
@@ -237,6 +238,7 @@ impl LocalSearch {
             return Err(End::Converged);
         }
         self.has_cheap_constraints = state.constraints.0.is_some();
+        self.return_to_best(state.archive);
         self.test_settled(state);
         if let Some(probe) = self.next_probe(state) {
             return Ok(probe);
@@ -262,6 +264,9 @@ impl LocalSearch {
             .and_then(|()| self.modelled_step(state, minima));
         step.or_else(|end| {
             let is_final = matches!(end, End::Converged | End::Stalled);
+            if is_final && self.return_to_best(state.archive) {
+                return self.propose(state, minima);
+            }
             if is_final
                 && self.matters(state)
                 && let Some(x) = self.discrete_moves.next(&self.basis, state, true)
@@ -283,6 +288,17 @@ impl LocalSearch {
             + weighted
                 .map(|(margin, penalty)| penalty * (-margin).max(0.0))
                 .sum::<f64>()
+    }
+
+    /// Higher penalties can make an infeasible centre worse than the best feasible point. This then
+    /// moves to that point, and returns whether it did.
+    fn return_to_best(&mut self, archive: &Archive) -> bool {
+        let (best, value) = self.result(archive);
+        let is_better = value < self.merit && !self.penalties.is_empty();
+        if is_better {
+            self.move_to(archive, best);
+        }
+        is_better
     }
 
     fn move_to(&mut self, archive: &Archive, index: usize) {

@@ -6,7 +6,10 @@
 use super::LocalSearch;
 use crate::optimization::algebra::{Eigen, ascending, norm};
 use crate::optimization::archive::Archive;
+use crate::optimization::basis::Basis;
 use crate::optimization::constants::TUNED;
+use crate::optimization::evaluation::Output;
+use crate::optimization::gp::fit::Fitter;
 use crate::optimization::gp::model::Surrogate;
 use crate::optimization::gp::outputs::OutputModels;
 use crate::optimization::local::sqp::Sqp;
@@ -56,7 +59,13 @@ impl LocalSearch {
         {
             return false;
         }
-        archive.outputs().into_iter().any(|output| {
+        // Constraints are ignored until one is violated.
+        let outputs = if archive.has_violation {
+            archive.outputs()
+        } else {
+            vec![Output::Value]
+        };
+        outputs.into_iter().any(|output| {
             let value = |index: usize| archive[index].with_value_of(output).value;
             let sorted_changes = |group: &[usize]| {
                 let mut changes: Vec<f64> = group
@@ -70,6 +79,41 @@ impl LocalSearch {
             let rounding = 1e-8 * value(self.centre).abs().max(archive.spread);
             near[0] > 0.0 && near[1] > (TUNED.roughness_change_ratio * far[2]).max(rounding)
         })
+    }
+
+    /// Whether the centre is far below what its neighbours predict, as a lucky value is. This is the
+    /// only sign of noise if all parameters are discrete, since no points are then close together.
+    pub(super) fn is_isolated_low(&self, archive: &Archive) -> bool {
+        let grid = &archive.grid;
+        let are_all_integers =
+            (0..grid.dimension()).all(|axis| !grid.is_real(axis) && !grid.is_category(axis));
+        if !are_all_integers || archive.is_noisy || archive.has_exact_repeat {
+            return false;
+        }
+        let others = self
+            .fitter
+            .pool
+            .iter()
+            .copied()
+            .filter(|&index| index != self.centre);
+        let (centre, count) = (&archive[self.centre], 2 * grid.dimension());
+        let cells: Vec<f64> = (0..grid.dimension())
+            .map(|axis| 2.0 * grid.cell_width(axis))
+            .collect();
+        let basis = Basis::axis_aligned(centre.x.clone(), &cells);
+        let Some(model) = Fitter::among(others).fit_thoroughly(archive, &basis, &[]) else {
+            return false;
+        };
+        let Some(nearest) = model.members.get(..count) else {
+            return false;
+        };
+        let mean = nearest
+            .iter()
+            .map(|&index| archive[index].value)
+            .sum::<f64>()
+            / count as f64;
+        let unexplained = model.value(&vec![0.0; grid.dimension()]) - centre.value;
+        mean > centre.value && unexplained > TUNED.roughness_change_ratio * (mean - centre.value)
     }
 
     /// Switches to the treatment of noise, after two values at the centre had this `difference`.

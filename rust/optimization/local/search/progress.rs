@@ -45,6 +45,12 @@ impl LocalSearch {
             .any(|step| step.is_constrained)
     }
 
+    /// Whether this search may still refute another's claim of convergence.
+    pub fn is_testing_claim(&self) -> bool {
+        !self.fixed_axes.is_empty()
+            || self.aim == Aim::Refute && !self.is_settled && !self.meets_stop
+    }
+
     /// Whether the predicted reduction is small beside the reduction so far.
     fn is_near_end(&self) -> bool {
         self.predicted_reduction() < TUNED.near_end_fraction * self.recent_reduction(usize::MAX)
@@ -218,7 +224,9 @@ impl LocalSearch {
         if archive.has_residuals() {
             return remaining < TUNED.fit_coarse_precision * self.merit;
         }
-        remaining < TUNED.coarse_precision * archive.spread
+        // Within wide bounds, the spread may be far larger than any value that matters.
+        !archive.grid.has_wide_bounds()
+            && remaining < TUNED.coarse_precision * archive.spread
             && (archive.has_violation
                 || archive.grid.has_discrete()
                 || self.is_concave_far_away(archive))
@@ -280,12 +288,12 @@ impl LocalSearch {
         let here = model.lower_bound(&vec![0.0; d], 0.0);
         let slopes = apply(to_local.transpose(), &here.gradient);
         let curvature = to_local.transpose() * model.curvature() * &to_local;
+        let tolerance = archive.plateau_tolerance(self.merit);
         let is_flat = |slope: f64, curvature: f64| {
             let high = model
                 .warped
                 .unwarp(here.warped_value + slope.abs() + 0.5 * curvature.abs());
-            high - model.warped.unwarp(here.warped_value)
-                <= TUNED.flatness_tolerance * self.merit.abs().min(archive.spread)
+            high - model.warped.unwarp(here.warped_value) <= tolerance
         };
         let (flat, others): (Vec<usize>, Vec<usize>) = (0..d)
             .filter(|&axis| grid.is_real(axis))

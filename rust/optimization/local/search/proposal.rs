@@ -1,12 +1,13 @@
 //! One iteration of the local search: fit the models, and choose a step on them.
 
-use super::{Aim, End, Failures, LocalSearch, Mobility, Prediction, Step};
+use super::{End, Failures, LocalSearch, Mobility, Prediction, Step};
 use crate::optimization::algebra::{
     Eigen, add_scaled, dot, norm, scaled, squared_distance, subtract,
 };
 use crate::optimization::constants::TUNED;
 use crate::optimization::gp::model::Surrogate;
 use crate::optimization::gp::outputs::OutputModels;
+use crate::optimization::local::probes::has_room_around;
 use crate::optimization::local::sqp::Sqp;
 use crate::optimization::local::step::{StepProblem, reshape};
 use crate::optimization::local::stop::StepRecord;
@@ -105,9 +106,11 @@ impl LocalSearch {
                 } else {
                     1.0
                 };
-                x = self
-                    .geometry_point(&model, factor, state)
-                    .ok_or(End::Converged)?;
+                let Some(point) = self.geometry_point(&model, factor, state) else {
+                    self.predicted_reductions = [0.0; 3];
+                    return Err(End::Converged);
+                };
+                x = point;
                 self.n_rejected_at_geometry = self.n_rejected + 1;
                 resize = Some(factor);
             }
@@ -212,9 +215,6 @@ impl LocalSearch {
         minima: &[(&[f64], f64)],
         state: &SearchState,
     ) -> Option<usize> {
-        if self.aim == Aim::Confirm {
-            return None;
-        }
         let window = Window::around(state.grid, &self.basis.centre, 0.0);
         let own = self.result(state.archive).1;
         minima.iter().position(|&(minimum, value)| {
@@ -248,6 +248,8 @@ impl LocalSearch {
             Mobility::Trapped
         } else if is_constrained {
             Mobility::Free // Geometry steps take the place of probes.
+        } else if has_room_around(&self.basis.centre, state) {
+            Mobility::Free // The centre is the model's minimum.
         } else {
             Mobility::Blocked
         };
