@@ -89,8 +89,9 @@ def minimize(
         It is a number, or a function of progress from 0 to 1 such as `schedules.linear(3, 1)`.
     tol, rtol : stop once the best value is within `tol + rtol * abs(value)` of a local minimum.
         If neither is given, the whole budget is used.
-    confidence : the confidence level of that stopping test.
-    noisy : whether the same point can give different values. Only then are points repeated.
+    confidence : the confidence level of that stopping test and, with noise, of `feasible`.
+    noisy : whether the same point can give different values. The result is then an estimated mean.
+        If the search detects noise, it continues as if this were True.
     constraints : SciPy's constraint objects, or cheap callables. Where a point is feasible, a
         callable returns True, or numbers that are all at least zero. Only feasible points are
         evaluated.

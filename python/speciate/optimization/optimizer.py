@@ -203,12 +203,13 @@ class Optimizer:
         It has `x`, `fun`, `nfev`, `nfail`, `nit`, `success`, `message`, `stop_reason` and
         `history`. If no evaluation has succeeded, `x` is None and `success` is False. `converged`
         says whether `x` was shown to be a local minimum. `minima` lists `x` and the other minima
-        that were found. `at_bounds` names the parameters that are on a bound. `feasible` says
-        whether `x` satisfies the constraints. `constraints` and `info` come from its `Outcome`.
+        that were found, each with the number of local searches that ended there, `n_descents`.
+        `at_bounds` names the parameters that are on a bound. `feasible` says whether `x` satisfies
+        the constraints. `constraints` and `info` come from its `Outcome`.
 
         A fit also has the fields of `least_squares`, and several objectives give those of `pareto`.
-        With `noisy`, `x` is the point with the best estimated mean, `fun` is that estimate, and
-        `fun_error` is its standard error.
+        With noise, `x` is the point with the best estimated mean, `fun` is that estimate, and
+        `fun_error` is its standard error. `constraints` and `feasible` then refer to means too.
 
         `history` is a dict. These keys have one entry per evaluation: "x", "value" (NaN for a
         failure, and the cost for a fit), "best" (the best value so far), "failure" (its cause, or
