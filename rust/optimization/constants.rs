@@ -433,12 +433,18 @@ table! {
     negligible_step = 1e-5, Hand;
     /// Outputs are smooth if the models' errors of slope are below this fraction of the spread.
     smoothness_tolerance = 1e-2, Hand;
+    /// The fraction of the spread that an error of slope may have, in a step of negligible length.
+    tiny_step_smoothness_tolerance = 5e-4, Hand;
+    /// A step whose slope is above this multiple of the spread has met a discontinuity.
+    jump_slope = 1e4, Hand;
     /// A search that confirms a minimum at a kink starts at this distance per axis from it.
     confirmation_radius = 0.02, Hand;
     /// Confirming search n + 1 waits for this many times n (n - 1) d exploring evaluations.
     confirmation_delay = 10.0, Hand;
     /// The stopping rule multiplies the remaining reduction by this for each dimension.
     stop_safety_factor = 10.0, Bbob;
+    /// With noise, the stopping rule multiplies the remaining reduction by this for each dimension.
+    noisy_stop_safety_factor = 1.5, Hand;
 
     // Plateaus
     /// A direction is flat if a tenth of the box changes the value by less than this fraction.

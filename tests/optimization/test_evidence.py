@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import scipy.optimize
 
-from speciate import Real, least_squares, minimize
+from speciate import Real, calibrate, least_squares, minimize
 
 SEEDS = range(5)
 
@@ -93,3 +93,34 @@ def test_a_fit_with_rtol_gives_one_verdict(rtol, budget):
         assert not (fit.converged and "was not confirmed" in fit.message), fit.message
         assert fit.cost * (1 - rtol) <= best.cost or not fit.converged
         assert fit.stop_reason == "tol" or budget < 200
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_two_equally_good_minima_of_a_fit_are_both_listed(seed):
+    hours = np.array([0.25, 0.5, 1, 2, 4, 5, 7, 9, 12, 24])
+
+    def model(p):  # Exchanging the two rates, and scaling the volume, gives the same curve.
+        uptake, loss, volume = p
+        return uptake / volume / (uptake - loss) * (np.exp(-loss * hours) - np.exp(-uptake * hours))
+
+    measured = model([1.8, 0.06, 0.1]) + np.random.default_rng(0).normal(0, 0.5, len(hours))
+    bounds = [Real(0.01, 5, log=True), Real(0.011, 4, log=True), Real(1e-4, 2, log=True)]
+    first, second = calibrate(model, measured, bounds, max_evals=300, rng=seed).minima[:2]
+    np.testing.assert_allclose(first.x[:2], second.x[1::-1], rtol=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_point_beside_a_fixed_penalty_is_not_converged_unless_it_is_the_minimum(seed):
+    def cost(x):  # The minimum is 2 at (1, 1), on a curved boundary.
+        return x[0] + x[1] if x[0] * x[1] >= 1 else 1e6
+
+    result = minimize(cost, [(0.01, 1.6)] * 2, 300, x0=[1.5, 0.9], rtol=1e-5, rng=seed)
+    assert result.fun < 2.2
+    assert result.fun <= 2 * (1 + 1e-5) or not result.converged
+
+
+def test_parameters_without_effect_are_named():
+    bounds = dict.fromkeys("abcd", (0, 1))
+    result = minimize(lambda p: 1 + (p["a"] - 0.8) ** 2 + (p["c"] - 0.2) ** 2, bounds, 150, rng=0)
+    assert "large changes of b, d left the value the same" in result.message
+    assert result.at_bounds == []

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from speciate import Integer, Outcome, least_squares, minimize, pareto
+from speciate import Integer, Outcome, least_squares, load_journal, minimize, pareto
 
 SEEDS = range(5)
 NOISE_NOTE = "The objective is noisy"
@@ -162,3 +162,31 @@ def test_a_rough_but_repeatable_objective_costs_at_most_one_repeat():
         assert result.fun == rough(result.x) == result.history["value"].min()
         repeats.append(n_repeats(result))
     assert max(repeats) == 1
+
+
+def test_a_lucky_value_is_not_reported_with_a_small_error():
+    def mean(x):
+        return (x - 1) ** 2 @ [1, 10, 100, 1000]
+
+    scores = []
+    for seed in range(14):
+        noise = np.random.default_rng(seed).normal
+        result = minimize(
+            lambda x, noise=noise: noise(mean(x), 0.1), [(-5, 5)] * 4, 150, rng=seed, noisy=True
+        )
+        scores.append((result.fun - mean(result.x)) / result.fun_error)
+    assert np.abs(scores).max() < 4
+
+
+@pytest.mark.parametrize("is_declared", [False, True])
+def test_a_journal_gives_the_same_estimate_as_its_run(tmp_path, is_declared):
+    noise = np.random.default_rng(0).normal
+
+    def design(x):
+        return Outcome(noise((x[0] ** 2 - 1) ** 2 + x[1] ** 2, 0.05), [noise(x[1] - 0.2, 0.05)])
+
+    options = {"noisy": is_declared, "confidence": 0.8, "journal": tmp_path / "run.journal"}
+    result = minimize(design, [(-2, 2)] * 2, 120, rng=0, **options)
+    loaded = load_journal(options["journal"])
+    for field in "x", "fun", "fun_error", "constraints", "message":
+        np.testing.assert_equal(loaded[field], result[field])

@@ -4,6 +4,7 @@ from itertools import product
 
 import numpy as np
 
+from speciate._messages import listed
 from speciate.optimization.constraints import Constraints
 from speciate.optimization.goal.observation import Observation
 from speciate.optimization.history import History
@@ -13,6 +14,10 @@ from speciate.optimization.space import Row
 BOUNDARY_STEP = 1e-5  # A point is on a constraint's boundary if this relative step violates it.
 ACTIVE_FRACTION = 1e-4  # A constraint is active below this fraction of its typical magnitude.
 NEARBY_FRACTION = 0.03  # A point is nearby if each parameter is within this relative distance.
+#: A parameter has no effect if the best value occurs in this many tenths of its range. Fewer may
+#: be separate minima.
+MIN_TIED_TENTHS = 5
+MAX_TIES = 1_000
 MAX_VIOLATIONS_LISTED = 5
 
 
@@ -22,8 +27,8 @@ def describe_nonconvergence(status: Status) -> str:
         return "Not converged: the best point is on a plateau, and a better one may exist."
     if status.is_at_kink:
         return (
-            "Not converged: the search stopped where the objective or a constraint is not smooth, "
-            "so more evaluations may improve the result."
+            "Not converged: the search stopped improving, but could not confirm a minimum. This is "
+            "common where the objective or a constraint is not smooth."
         )
     return "Not converged: more evaluations may improve the result."
 
@@ -70,14 +75,28 @@ def describe_nearby_failures(history: History, row: Row) -> str:
     )
 
 
-def describe_ties(history: History, best_value: float, suggest_rounding: bool) -> str:
-    """Note that all feasible points tie or, if `suggest_rounding`, that several tie for best."""
+def find_parameters_without_effect(history: History, tie_value: float) -> list[int]:
+    """Return the real parameters that vary widely among the points with at most `tie_value`."""
+    space, reals = history.space, history.space.free_reals
+    ties = [entry for entry in history.by_row.values() if entry.outcome.value <= tie_value]
+    points = [space.to_unit(entry.row) for entry in ties[:MAX_TIES] if entry.is_feasible]
+    tenths = np.floor(10 * np.reshape(points, (-1, space.dimension)))
+    return [index for index, axis in reals.items() if len(set(tenths[:, axis])) >= MIN_TIED_TENTHS]
+
+
+def describe_ties(
+    history: History, best_value: float, without_effect: list[int], suggest_rounding: bool
+) -> str:
+    """Say which points, or which parameters' values, give exactly the best value."""
     evaluations = history.by_row.values()  # one for each distinct point
     values = [evaluation.outcome.value for evaluation in evaluations if evaluation.is_feasible]
     n_ties = values.count(best_value)
     if n_ties > 1 and n_ties == len(values):
         return "All feasible points gave the same value. Check that the objective uses its input."
-    if n_ties > 1 and suggest_rounding:
+    if without_effect:
+        names = listed(list(map(history.space.label, without_effect)))
+        return f"At the best point, large changes of {names} left the value the same."
+    if n_ties > 1 and suggest_rounding and history.space.free_reals:
         return (
             f"{n_ties:,} points gave exactly the best value. If the objective's output is rounded, "
             "more digits will help more than further evaluations."
@@ -96,9 +115,12 @@ def describe_active_constraints(history: History, best: Observation) -> str:
     active = np.flatnonzero(best.constraints < ACTIVE_FRACTION * typical).tolist()
     if not active:
         return ""
-    names = " and ".join(map(best.constraint_name, active))
-    verb = "is" if len(active) == 1 else "are"
-    return f"At the best point, {names} {verb} active: met with almost no margin."
+    if len(active) == 1:
+        subject = f"{best.constraint_name(active[0])} is"
+    else:
+        names = best.constraint_names or list(map(str, range(best.constraints.size)))
+        subject = f"the constraints {listed([names[index] for index in active])} are"
+    return f"At the best point, {subject} active: met with almost no margin."
 
 
 def describe_violations(least_infeasible: Observation) -> str:

@@ -24,6 +24,7 @@ from speciate.optimization.notes import (
     describe_nonconvergence,
     describe_ties,
     describe_violations,
+    find_parameters_without_effect,
 )
 from speciate.optimization.options import start_point_name
 from speciate.optimization.space import Row, Space
@@ -138,7 +139,7 @@ def _estimate_means(setup: Setup, search: Search) -> list[_Point]:
     history = setup.history
     if history.best is None or not history.archive.is_noisy():
         return []
-    centres = [basin.archive_index for basin in search.minima(history.archive.best() or 0)[:2]]
+    centres = search.centres(history.archive.best() or 0)
     found = history.archive.estimate_means(centres, normal_quantile(setup.options.confidence))
     points = []
     for index, means, errors, residuals, margins, violation in found:
@@ -231,7 +232,11 @@ def _assess_best_point(
         others = [other for other in others if other.fun > valley_cost]
         n_tied = 0
     minima = [build_minimum(space, row, outcome.value, is_fit, n_descents), *others]
+    without_effect = []
+    if not (is_fit or estimates):  # A fit's standard errors show this, and noise hides it.
+        without_effect = find_parameters_without_effect(history, tie_value)
     sides = _find_active_bounds(history, row, tie_value, stderr)
+    sides = {index: side for index, side in sides.items() if index not in without_effect}
     at_bounds = [space.names[parameter] for parameter in sides] if space.names else list(sides)
     result.update(converged=converged, minima=minima, at_bounds=at_bounds)
 
@@ -257,7 +262,7 @@ def _assess_best_point(
         *(f"{space.label(parameter)} is on its {side} bound." for parameter, side in sides.items()),
         describe_feasible_boundary(setup.constraints, history, row),
         describe_active_constraints(history, outcome),
-        describe_ties(history, outcome.value, suggest_rounding=not (converged or diverged_axes)),
+        describe_ties(history, outcome.value, without_effect, not (converged or diverged_axes)),
         *fit_notes,
     ]
 

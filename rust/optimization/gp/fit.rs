@@ -200,8 +200,17 @@ impl Fitter {
         }
         let repeats = repeats(&members, &warped.outputs).filter(|_| self.is_noisy);
         if let Some(repeats) = repeats.as_ref().filter(|_| variance.is_normal()) {
+            // A few repeats can agree by chance. A search recovers from that, but a reported error does not.
+            let ratio = if self.purpose == Purpose::Steps {
+                TUNED.max_noise_ratio
+            } else {
+                repeats.max_variance_ratio()
+            };
             self.hyperparameters
-                .anchor_noise(repeats.variance / variance);
+                .anchor_noise(repeats.variance / variance, ratio);
+        }
+        if self.is_noisy && self.purpose != Purpose::Steps {
+            self.hyperparameters.share_far_noise();
         }
         let failures = set
             .failures
@@ -319,6 +328,7 @@ fn repeats(members: &[&Evaluation], outputs: &Mat<f64>) -> Option<Repeats> {
     let square = |&i: &usize| (outputs.row(i) - outputs.row(i - 1)).squared_norm_l2();
     Some(Repeats {
         nearest: *pairs.first()?,
+        count: pairs.len(),
         variance: 0.5 * pairs.iter().map(square).sum::<f64>() / pairs.len() as f64,
     })
 }

@@ -61,11 +61,18 @@ impl Hyperparameters {
     }
 
     /// Keeps the noise near the variance that repeats show, so that a poor fit is not taken for noise.
-    pub fn anchor_noise(&mut self, measured: f64) {
+    /// It may exceed that variance by the factor `max_ratio`.
+    pub fn anchor_noise(&mut self, measured: f64, max_ratio: f64) {
         let anchored = self.variances[NOISE]
             .max(measured / TUNED.max_noise_ratio)
-            .min(TUNED.max_noise_ratio * measured);
+            .min(max_ratio * measured);
         self.variances[NOISE] = anchored.max(SMALLEST_VARIANCE);
+    }
+
+    /// Gives the centre some of the noise that is seen farther out. Otherwise a model can take a
+    /// lucky value at its centre for an exact one.
+    pub fn share_far_noise(&mut self) {
+        self.variances[NOISE] = self.variances[NOISE].max(0.1 * self.variances[FAR_NOISE]);
     }
 
     pub fn noise(&self, squared: f64) -> f64 {

@@ -39,8 +39,17 @@ pub struct Surrogate {
 pub(super) struct Repeats {
     /// The nearest member that was repeated.
     pub nearest: usize,
+    pub count: usize,
     /// Summed over the outputs.
     pub variance: f64,
+}
+
+impl Repeats {
+    /// How many times the true variance may exceed the measured one. This approximates the upper
+    /// 99% confidence limit of a variance with `count` degrees of freedom.
+    pub fn max_variance_ratio(&self) -> f64 {
+        TUNED.max_noise_ratio * (8.0 / self.count as f64).exp()
+    }
 }
 
 /// A warped value and its gradient.

@@ -80,10 +80,13 @@ impl StoppingRule {
             .map(|step| step.expected + self.quantile * widening * step.deviation)
             .fold(0.0, f64::max);
         let mut remaining = predicted.max(oldest.before - value);
-        if !noisy {
-            // A trust region covers only part of a long valley.
-            remaining *= TUNED.stop_safety_factor * dimension as f64;
-        }
+        // A trust region covers only part of a long valley. With noise, it is kept wider.
+        let factor = if noisy {
+            TUNED.noisy_stop_safety_factor
+        } else {
+            TUNED.stop_safety_factor
+        };
+        remaining *= factor * dimension as f64;
         remaining <= self.tolerance(value)
     }
 }

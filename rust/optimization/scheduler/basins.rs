@@ -3,7 +3,7 @@
 use crate::optimization::algebra::norm;
 use crate::optimization::archive::Archive;
 use crate::optimization::constants::TUNED;
-use crate::optimization::local::search::LocalSearch;
+use crate::optimization::local::search::{Aim, LocalSearch};
 use crate::optimization::window::Window;
 
 /// Only this many of the best basins are remembered.
@@ -47,6 +47,11 @@ impl Basin {
 
     pub fn is_minimum(&self, archive: &Archive) -> bool {
         self.search.is_settled && self.is_credible(archive)
+    }
+
+    /// Whether the search can continue towards a minimum of all the parameters.
+    pub fn is_paused(&self) -> bool {
+        !self.is_finished && self.search.aim != Aim::Bottom && self.search.fixed_axes.is_empty()
     }
 
     pub fn claims_convergence(&self) -> bool {
@@ -109,6 +114,16 @@ impl Basins {
         self.0.insert(position, new);
         self.0.truncate(MAX_BASINS);
         same.is_none()
+    }
+
+    /// The position of a paused search whose value cannot be told from the best at the precision
+    /// of a pause. Its minimum may be as low as the best, or lower.
+    pub fn paused_near_best(&self, archive: &Archive) -> Option<usize> {
+        let best = self.0.first().filter(|_| !archive.is_noisy)?.value(archive);
+        let limit = best + TUNED.coarse_precision * best.abs().min(archive.spread);
+        self.0
+            .iter()
+            .position(|basin| basin.is_paused() && basin.value(archive) <= limit)
     }
 
     /// The point and value of each basin.

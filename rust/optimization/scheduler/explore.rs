@@ -162,6 +162,8 @@ impl Scheduler {
                 state.grid.snap(start),
                 Origin::Restart(Aim::Confirm, Vec::new()),
             ));
+        } else if let Some(position) = self.basins.paused_near_best(archive) {
+            self.complete(position);
         } else {
             return false;
         }
@@ -230,24 +232,24 @@ impl Scheduler {
     /// Continues a search that was left unfinished, and returns whether there is one.
     fn resume_paused(&mut self, archive: &Archive) -> bool {
         let best = &self.basins.0[0];
-        let is_paused = |basin: &Basin| {
-            !basin.is_finished
-                && basin.search.aim != Aim::Bottom
-                && basin.search.fixed_axes.is_empty()
-        };
         let is_first_time = self.n_idle_rounds == IDLE_ROUNDS_BEFORE_RESUMING;
         if is_first_time && !best.claims_convergence() && !archive.is_noisy {
             // A new basis may get past what stalled the old one.
             self.unclaimed = Some(best.index(archive));
-        } else if let Some(position) = self.basins.0.iter().position(is_paused) {
-            let mut basin = self.basins.0.remove(position);
-            basin.search.aim = Aim::Bottom;
-            basin.search.may_pause_after = usize::MAX;
-            self.active = Some(basin);
+        } else if let Some(position) = self.basins.0.iter().position(Basin::is_paused) {
+            self.complete(position);
         } else {
             return false;
         }
         true
+    }
+
+    /// Continues the paused search at `position` in the list of basins, down to its minimum.
+    fn complete(&mut self, position: usize) {
+        let mut basin = self.basins.0.remove(position);
+        basin.search.aim = Aim::Bottom;
+        basin.search.may_pause_after = usize::MAX;
+        self.active = Some(basin);
     }
 
     fn explore(&mut self, state: &mut SearchState) {

@@ -107,7 +107,7 @@ class Run:
             if self._stored:
                 # This record is optional, so an error in writing it must not lose the result.
                 with contextlib.suppress(KeyboardInterrupt, OSError), self._interrupts:
-                    self._write(encode_end(result, self._options.space))
+                    self._write(encode_end(result, self._state))
         return result
 
     def _begin(self, journal: Journal | None, identity: dict[str, str]) -> None:

@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -66,6 +67,8 @@ def load(path: str | os.PathLike[str], scoring: Scoring | None = None) -> tuple[
             f"{codec.result_type(scoring)}. Use a new journal."
         )
     options = replace(options, scoring=scoring, journal=path)
+    if isinstance(stored[-1], records.End):
+        options = replace(options, confidence=stored[-1].confidence)
     state = _fold(stored, options)
     result = state.run_result()
     result.update(pending=sorted(state.pending), checks=[])
@@ -87,27 +90,47 @@ def _fold(stored: list[records.Record], options: Options) -> State:
     # Without a search, an ask has no effect once its result has arrived.
     ids = {record.id for record in stored if isinstance(record, records.Finished)}
     needed = [line for line in stored if not (isinstance(line, records.Ask) and line.id in ids)]
-    state = State(options, Search)
+    state = State(options, _StoredSearch)
     state.replay([*Codec(options.space).decode_events(needed, options.scoring), Restart()])
     history = state.history
     results = history.successes()
     if not options.noisy and shows_noise(results):  # The run itself found that it was noisy.
         return _fold(stored, replace(options, noisy=True))
     if options.noisy or history.kind is Kind.RESIDUALS:
-        results.sort(key=lambda entry: (entry is not history.best, entry.outcome.value))
-        for evaluation in results[:_MAX_MODELLED]:
-            history.add_to_archive(evaluation)
+        lowest = sorted(results, key=lambda entry: (entry is not history.best, entry.outcome.value))
+        modelled = set(lowest[:_MAX_MODELLED])
+        for evaluation in history.evaluations:  # in the run's own order
+            if evaluation in modelled or len(results) <= _MAX_MODELLED:
+                history.add_to_archive(evaluation)
+    if isinstance(stored[-1], records.End) and isinstance(state.search, _StoredSearch):
+        index_of = {row: index for index, row in enumerate(history.archived)}
+        rows = map(Codec(options.space).decode_point, stored[-1].centres)
+        state.search.stored_centres = [index_of[row] for row in rows if row in index_of]
     return state
 
 
-def encode_end(result: "Result", space: Space) -> records.End:
+class _StoredSearch(Search):
+    """Stands in for the search of a finished run, of which a journal keeps only the centres."""
+
+    stored_centres: Sequence[int] = ()
+
+    def centres(self, best: int) -> list[int]:
+        return list(self.stored_centres)
+
+
+def encode_end(result: "Result", state: State) -> records.End:
     """Return the record of a call's result."""
+    space, history = state.space, state.history
     encode_point = Codec(space).encode_point
     minima = []
     for minimum in result.minima:
         x = encode_point(space.parse_point(minimum.x))
         minima.append(records.Minimum(x, float(minimum.fun), minimum.get("n_descents")))
     end = records.End(minima=minima, **{name: result[name] for name in _RUN_FIELDS + _POINT_FIELDS})
+    if history.archive.is_noisy() and history.best is not None:
+        centres = state.search.centres(history.archive.best() or 0)
+        end.centres = [encode_point(history.archived[index]) for index in centres]
+        end.confidence = float(state.options.confidence)
     if result.get("covariance") is not None:
         stderr = np.array(list(result.stderr.values()) if space.names else result.stderr)
         end.stderr, end.covariance = to_json_list(stderr), to_json_list(result.covariance)
@@ -121,7 +144,7 @@ def _apply_end(end: records.End, result: "Result", space: Space) -> None:
     decode_point = Codec(space).decode_point
     rows = [decode_point(minimum.x) for minimum in end.minima]
     if rows and (result.x is None or rows[0] != space.parse_point(result.x)):
-        # The best point was a warm start's, or a mean under noise.
+        # The best point was a warm start's, or an earlier release's estimate under noise.
         result.update(message=f"The optimisation has ended. {result.note}")
         return
     result.update({name: getattr(end, name) for name in _POINT_FIELDS})

@@ -134,6 +134,9 @@ class End(_Line, omit_defaults=True):
     stderr: Vector | None = None
     covariance: list[Vector] | None = None
     open: list[int] | None = None  # The parameters whose standard error is infinite.
+    # With noise, what `load_journal` needs to estimate the same means as the run did.
+    centres: list[StoredPoint] = []
+    confidence: float = 0.95
 
 
 Record: TypeAlias = Start | Ask | Result | Failure | Check | Outage | Retry | Discard | End

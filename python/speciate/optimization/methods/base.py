@@ -89,6 +89,10 @@ class Search:
         """Return the basin of the archive's point `best`, and then the others, lowest first."""
         return []
 
+    def centres(self, best: int) -> list[int]:
+        """Return the archive's points around which the best mean of a noisy objective may lie."""
+        return [basin.archive_index for basin in self.minima(best)[:2]]
+
     def status(self) -> Status:
         """Return what is known about the best point."""
         return Status()

@@ -186,7 +186,10 @@ impl LocalSearch {
             n_rejected > patience
         };
         if is_stuck {
-            self.is_settled |= self.fitter.is_noisy; // With noise, no more can be shown.
+            // With noise, no more can be shown. But the result must stay inside a noisy constraint, and
+            // more evaluations would bring it closer.
+            let met_constraint = self.steps.iter().any(|step| step.is_constrained);
+            self.is_settled |= self.fitter.is_noisy && !met_constraint;
             return Err(End::Stalled);
         }
         Ok(())
@@ -259,20 +262,41 @@ impl LocalSearch {
     /// Whether the models' errors have vanished faster than the steps have, as they do where the
     /// outputs are smooth. At a kink they do not, and the steps can shrink far from any minimum.
     pub fn is_smooth(&self, archive: &Archive) -> bool {
+        if self.fitter.is_noisy || self.last_step == Mobility::Blocked {
+            return true;
+        }
+        let window = 4 + self.basis.centre.len();
+        // A step that changes an integer or a category says nothing about slopes.
+        let is_short =
+            |step: &StepRecord| !archive.grid.has_discrete() || step.distance < TUNED.far_distance;
         let recent = self
             .steps
             .iter()
             .rev()
-            .filter(|step| step.actual.is_finite());
-        let mut errors: Vec<f64> = recent
-            .take(4 + self.basis.centre.len())
-            .map(|step| step.slope_error)
-            .collect();
+            .filter(|step| step.actual.is_finite() && is_short(step));
+        // A fixed penalty makes a jump, which only some of the steps meet.
+        let is_jump = |step: &StepRecord| {
+            let smooth_rise = TUNED.jump_slope * archive.spread * step.distance;
+            !step.is_constrained && -step.actual > smooth_rise + archive.negligible(self.merit)
+        };
+        if recent.clone().take(5 * window).any(is_jump) {
+            return false;
+        }
+        let relative_error = |step: &StepRecord| {
+            // The models of active constraints are less precise than that of the objective.
+            let is_tiny = step.distance < TUNED.negligible_step && !step.is_constrained;
+            let tolerance = if is_tiny && !archive.has_residuals() {
+                TUNED.tiny_step_smoothness_tolerance
+            } else {
+                TUNED.smoothness_tolerance
+            };
+            step.slope_error / tolerance
+        };
+        let mut errors: Vec<f64> = recent.take(window).map(relative_error).collect();
         errors.sort_by(f64::total_cmp);
-        let typical = errors.get(errors.len() / 2).copied().unwrap_or(0.0);
-        self.fitter.is_noisy
-            || self.last_step == Mobility::Blocked
-            || typical <= TUNED.smoothness_tolerance * archive.spread
+        errors
+            .get(errors.len() / 2)
+            .is_none_or(|&median| median <= archive.spread)
     }
 
     /// The directions along which the model predicts almost no change over a tenth of the box: first
