@@ -45,13 +45,16 @@ impl Neighbours {
                 let fixed_axes = axes_to_fix(grid, axis);
                 let is_in_cell = |x: &[f64]| fixed_axes.iter().all(|&axis| x[axis] == start[axis]);
                 let is_due = has_ended || grid.is_category(axis);
+                let in_cell = archive.recent().filter(|&i| is_in_cell(&archive[i].x));
+                let lowest = in_cell.map(|i| archive[i].value).reduce(f64::min);
+                // A start point may have failed by chance, so such a cell gets more attempts.
+                let max_attempts = if lowest == Some(f64::INFINITY) { 3 } else { 1 };
+                let n_attempts = self.tried.iter().filter(|x| is_in_cell(x)).count();
                 if is_due
-                    && !self.tried.iter().any(|x| is_in_cell(x))
+                    && n_attempts < max_attempts
                     && let Some(start) = repair(start.clone())
                 {
-                    let in_cell = archive.recent().filter(|&i| is_in_cell(&archive[i].x));
-                    let lowest = in_cell.map(|i| archive[i].value).fold(f64::MAX, f64::min);
-                    candidates.push((lowest, Neighbour { start, fixed_axes }));
+                    candidates.push((lowest.unwrap_or(f64::MAX), Neighbour { start, fixed_axes }));
                 }
             }
         }
@@ -72,12 +75,16 @@ impl Neighbours {
     }
 }
 
-/// `x` or, if it violates a cheap constraint, a feasible point near it in the same cell. A change of
+/// `x` or, if it is infeasible or has failed, a feasible point near it in the same cell. A change of
 /// an integer at a constraint is often feasible only if the real parameters change too.
 pub fn feasible_in_cell(x: Vec<f64>, state: &mut SearchState) -> Option<Vec<f64>> {
     const N_DRAWS: i32 = 200;
 
-    if state.constraints.is_feasible(&x) {
+    let archive = state.archive;
+    let has_failed = archive
+        .find(&x)
+        .is_some_and(|known| !archive[known].value.is_finite());
+    if !has_failed && state.constraints.is_feasible(&x) {
         return Some(x);
     }
     let window = Window::around(state.grid, &x, 0.0);
