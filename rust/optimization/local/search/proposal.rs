@@ -246,10 +246,9 @@ impl LocalSearch {
             Mobility::Free
         } else if is_obstructed {
             Mobility::Trapped
-        } else if is_constrained {
-            Mobility::Free // Geometry steps take the place of probes.
-        } else if has_room_around(&self.basis.centre, state) {
-            Mobility::Free // The centre is the model's minimum.
+        } else if is_constrained || has_room_around(&self.basis.centre, state) {
+            // Geometry steps take the place of probes, or the centre is the model's minimum.
+            Mobility::Free
         } else {
             Mobility::Blocked
         };
