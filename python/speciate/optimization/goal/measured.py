@@ -34,7 +34,8 @@ class Measured:
     def from_data(cls, measured: Any, sigma: Any, places: Any = None) -> "Measured":
         """Read and check the measurements: an array, a dict of arrays, or a table.
 
-        `places` gives each row's x value, such as its time, for series without a pandas index.
+        `places` gives each row's x value, such as its time, for series without a pandas index. It
+        may be a dict with the x values of each series.
         """
         columns = _named_columns(measured)
         if columns is None:
@@ -70,6 +71,8 @@ class Measured:
             if _is_series(column):
                 indexes[name] = column.index
                 places[name] = column.index.tolist()
+            elif isinstance(default_x, Mapping):
+                places[name] = list(default_x[name])
             else:
                 places[name] = list(range(len(parts[-1])) if default_x is None else default_x)
         values = np.concatenate(parts)
