@@ -48,10 +48,11 @@ def all_failed_error(first: Observation, n_failures: int) -> Exception:
         note = "The only evaluation failed."
     if first.failure == "the result is NaN":
         note += " Check the data for NaN."
-    note += f" {_start_advice()}"
     if first.error is None or isinstance(first.error, EvaluationError):
-        return EvaluationError(f"{note} The first failure was: {first.failure}")
-    first.error.add_note(note)
+        # The cause comes first, because it often shows that the bounds are not at fault.
+        cause = str(first.failure).removesuffix(".")
+        return EvaluationError(f"{note} The first failure was: {cause}. {_start_advice()}")
+    first.error.add_note(f"{note} {_start_advice()}")
     return first.error
 
 
