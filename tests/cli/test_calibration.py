@@ -121,3 +121,23 @@ def test_the_table_of_a_front_has_a_point_that_only_a_check_evaluated(speciate):
     printed = speciate("minimize", "box.toml", "--max-evals", 4, "--accept-changes").out
     front = speciate("status", "box.journal", "--json").json
     assert len(re.findall(r"^ *000\d ", printed, re.M)) == len(front["x"]) > 0
+
+
+def test_a_nested_sweep_costs_one_evaluation_and_is_fitted_with_group_by(speciate):
+    text = """command = ["awk", '''BEGIN {
+        print "vg,vd,id"
+        for (vg = 1; vg <= 2; vg += 0.5) for (vd = 0; vd <= 2; vd++) print vg "," vd "," {k}*vg*vd
+    }''']
+    max_evals = 8
+    parameters.k = [1, 9]
+    [measured]
+    file = "sweeps.csv"
+    x = "vd"
+    """
+    Path("sweeps.csv").write_text("vg,vd,id\n1,0.5,1.5\n1,2,6\n1.5,1,4.5\n")
+    Path("fet.toml").write_text(text)
+    assert "name it as group_by" in speciate("minimize", "fet.toml").err
+    assert len(list(Path("fet.runs").glob("0*"))) == 1
+    Path("fet.toml").write_text(text + 'group_by = "vg"')
+    assert speciate("minimize", "fet.toml", "--json").json["x"]["k"] == pytest.approx(3, 1e-3)
+    assert list(load_journal("fet.journal").predicted) == ["id (vg = 1)", "id (vg = 1.5)"]

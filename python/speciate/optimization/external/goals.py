@@ -1,25 +1,18 @@
 """Parsing [result], [results] and [measured], the tables that define a problem's objective."""
 
-import os
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
-
-from speciate._messages import listed
-from speciate._validation import FloatArray, check_choice, check_real
+from speciate._validation import check_choice, check_real
 from speciate.optimization.external import keys
-from speciate.optimization.external.inputs import relative_target
+from speciate.optimization.external.inputs import output_name
 from speciate.optimization.external.keys import given_keys, parse_table
-from speciate.optimization.external.output import OutputReaders, PredictionReader, ResultReader
+from speciate.optimization.external.measurements import read_measurements
+from speciate.optimization.external.output import OutputReaders, ResultReader
 from speciate.optimization.goal.loss import Loss
-from speciate.optimization.goal.measured import Measured
 from speciate.optimization.goal.observation import Kind
 from speciate.optimization.goal.scoring import MAX_OBJECTIVES, Scoring
-
-if TYPE_CHECKING:
-    from speciate.io import Table
 
 _GOAL_SIGNS = {"minimize": 1, "maximize": -1, "minimise": 1, "maximise": -1}
 
@@ -29,7 +22,7 @@ class Goals(NamedTuple):
 
     readers: OutputReaders
     scoring: Scoring
-    measured_files: list[Path]
+    measured_files: dict[Path, str]  # The detected layout of each, for the user.
 
 
 def read_goals(document: keys.Document, base_folder: Path) -> Goals:
@@ -64,15 +57,13 @@ def read_goals(document: keys.Document, base_folder: Path) -> Goals:
     if document.measured is not None:
         if given_keys(result).keys() - {"file"}:
             raise ValueError("With [measured], the only key allowed in [result] is 'file'.")
-        fit = parse_table(document.measured, keys.MeasuredTable, "[measured]")
-        if fit.file is None:
-            raise ValueError(
-                "[measured] needs the key file, which names the table of measurements."
-            )
-        reader, measured = _read_measured(fit, base_folder / fit.file, main.file)
+        data = read_measurements(document.measured, base_folder, main.file)
+        fit = data.settings
         loss = Loss(fit.loss.lower(), fit.f_scale)
-        scoring = Scoring(Kind.RESIDUALS, loss, measured, fit.absolute_sigma, limits, named=True)
-        return Goals(OutputReaders(reader, named), scoring, [base_folder / fit.file])
+        scoring = Scoring(
+            Kind.RESIDUALS, loss, data.measured, fit.absolute_sigma, limits, named=True
+        )
+        return Goals(OutputReaders(None, named, data.readers), scoring, data.descriptions)
     if given_keys(result).keys() & {"loss", "f_scale"} and not is_fit:
         raise ValueError("loss and f_scale in [result] apply only with residuals = true.")
     if named and not (signs or has_main_result):
@@ -85,7 +76,7 @@ def read_goals(document: keys.Document, base_folder: Path) -> Goals:
         kind = Kind.OBJECTIVES
     loss = Loss(result.loss.lower(), result.f_scale)
     scoring = Scoring(kind, loss, limits=limits, goals=signs, named=True)
-    return Goals(OutputReaders(None if signs else main, named), scoring, [])
+    return Goals(OutputReaders(None if signs else main, named), scoring, {})
 
 
 def _parse_limits(name: str, table: keys.NamedResultTable) -> tuple[float | None, float | None]:
@@ -104,9 +95,7 @@ def _parse_reader(
 ) -> ResultReader:
     """Return a reader for a result's `file` and `pattern`. `name` is only for its error message."""
     if file is not None:
-        if relative_target(file, "A result's file") != os.path.normpath(file):
-            raise ValueError(f"The result file {file!r} must be inside the evaluation's folder.")
-        file = os.path.normpath(file)
+        file = output_name(file)
     try:
         regex = None if pattern is None else re.compile(pattern, re.MULTILINE)
     except re.error as error:
@@ -117,65 +106,3 @@ def _parse_reader(
             "Write the others as (?:...)."
         )
     return ResultReader(file, regex, residuals, name)
-
-
-def _read_measured(
-    fit: keys.MeasuredTable, path: Path, output_file: str | None
-) -> tuple[PredictionReader, Measured]:
-    """Return a reader for the program's predictions, and the data that [measured] names."""
-    from speciate.io import read_table
-
-    table = read_table(path, sheet=fit.sheet)
-
-    def read_column(name: str, allow_missing: bool = True) -> FloatArray:
-        return table.numbers(table.select([name]), allow_missing=allow_missing)[:, 0]
-
-    x_names = _pair_columns(table, fit.x, "x")  # {measured name: the program's name}
-    if len(x_names) > 1:
-        raise ValueError(f"x in [measured] must name one column, but names {len(x_names)}.")
-    # A sigma is a number or the name of a column. There is one for all columns, or one for each.
-    sigma = fit.sigma
-    column_sigmas = {}
-    if isinstance(sigma, dict):
-        column_sigmas = {_exact_name(table, name): value for name, value in sigma.items()}
-    sigma_names = [value for value in (sigma, *column_sigmas.values()) if isinstance(value, str)]
-    reserved = {*x_names, *(_exact_name(table, name) for name in sigma_names)}
-    numeric = [table.names[index] for index in table.numeric_columns]
-    columns = _pair_columns(table, fit.columns, "columns")
-    columns = columns or {name: name for name in numeric if name not in reserved}
-    if not columns:
-        raise ValueError("The measured table has no numeric column to fit, apart from x and sigma.")
-    if column_sigmas and set(column_sigmas) != set(columns):
-        raise ValueError(f"sigma in [measured] needs exactly these keys: {listed(list(columns))}.")
-
-    x: Any = np.arange(table.n_rows)  # Without an x column, rows are matched by position.
-    if x_names:
-        x = read_column(next(iter(x_names)), allow_missing=False)
-    values = {name: read_column(name) for name in columns}
-    sigmas = {}
-    for name in columns:
-        entry = column_sigmas.get(name, sigma)
-        sigmas[name] = read_column(entry) if isinstance(entry, str) else entry
-    measured = Measured.from_data(values, sigmas, x.tolist())
-    row_has_data = np.asarray(measured.is_known.reshape(len(columns), -1).any(axis=0))
-    x_name = next(iter(x_names.values()), None)
-    reader = PredictionReader(output_file, columns, x_name, x, row_has_data, table.description)
-    return reader, measured
-
-
-def _pair_columns(
-    table: "Table", entry: str | list[str] | dict[str, str], key: str
-) -> dict[str, str]:
-    """Map each measured column that `entry` names to the name of the program's column."""
-    if isinstance(entry, dict):
-        pairs = entry
-    else:  # One name or a list of names, which are the same in both tables.
-        pairs = {name: name for name in ([entry] if isinstance(entry, str) else entry)}
-    if not all(name.strip(" ,") for name in (*pairs, *pairs.values())):
-        raise ValueError(f"{key} in [measured] must hold column names, but got {entry!r}.")
-    return {_exact_name(table, name): program_name for name, program_name in pairs.items()}
-
-
-def _exact_name(table: "Table", name: str) -> str:
-    """Return a column's name as the table spells it, given its name in any case or its number."""
-    return table.names[table.select([name])[0]]

@@ -25,6 +25,13 @@ def relative_target(name: str, role: str) -> str:
     return path.name if path.is_absolute() or ".." in path.parts else str(path)
 
 
+def output_name(file: str) -> str:
+    """Return the path of a file that the program writes, which must be in its own folder."""
+    if relative_target(file, "A result's file") != os.path.normpath(file):
+        raise ValueError(f"The result file {file!r} must be inside the evaluation's folder.")
+    return os.path.normpath(file)
+
+
 def resolve_paths(
     words: list[str],
     base_folder: Path,

@@ -21,7 +21,7 @@ class Document(Struct, omit_defaults=True):
     parameters: dict[str, Any] = {}
     result: dict[str, Any] = {}
     results: dict[str, Any] = {}
-    measured: dict[str, Any] | None = None
+    measured: dict[str, Any] | list[Any] | None = None
     constraints: list[Any] = []
     seed: int | None = None
     journal: str | None = None
@@ -86,11 +86,14 @@ class NamedResultTable(Struct):
 
 
 class MeasuredTable(Struct):
-    """[measured], the data that the program's output should fit."""
+    """[measured] or an entry of [[measured]]: data that the program's output should fit."""
 
-    file: str | None = None
+    file: str = ""
     sheet: str | None = None
+    name: str | None = None
+    output: str | None = None
     x: str | dict[str, str] = {}
+    group_by: str | list[str] | dict[str, str] = []
     columns: str | list[str] | dict[str, str] = []
     sigma: float | str | dict[str, float | str] = 1.0
     absolute_sigma: bool = False

@@ -43,7 +43,7 @@ class ProblemFile:
     options: Options
     identity: dict[str, str]  # The command and its files' hashes, for a journal to detect changes.
     input_paths: list[Path]  # Every file that the problem reads, so that no output overwrites one.
-    measured_description: str  # The detected layout of the measured table, or "" if there is none.
+    measured_description: str  # The detected layout of the measured tables, or "" without any.
 
 
 def read_problem(path: Path, journal: Path | None = None) -> ProblemFile:
@@ -130,7 +130,7 @@ def _parse_problem(document: Document, path: Path, journal: Path) -> ProblemFile
     input_files = inputs.InputFiles(copies, script_hashes, runs_folder / ".inputs")
     program = Program(command, templates, input_files, placeholders, readers, runs_folder)
     input_paths = [path, *template_files.values(), *hashes, *measured_files]
-    description = getattr(readers.main, "measured_description", "")
+    description = "\n".join(measured_files.values())
     return ProblemFile(program, options, identity, input_paths, description)
 
 

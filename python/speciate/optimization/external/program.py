@@ -16,7 +16,8 @@ import numpy as np
 
 from speciate.optimization.execution.evaluate import EvaluationError
 from speciate.optimization.external.inputs import InputFiles
-from speciate.optimization.external.output import STDOUT, OutputReaders, read_tail
+from speciate.optimization.external.output import OutputReaders
+from speciate.optimization.external.output_files import STDOUT, read_tail
 from speciate.optimization.goal.outcome import Outcome
 
 STDERR = "stderr.txt"
