@@ -1,6 +1,7 @@
 """Where evaluations run: in the caller's thread, in local processes, or on an executor."""
 
 import math
+import sys
 import threading
 import time
 import uuid
@@ -8,10 +9,13 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+from contextlib import ExitStack
 from functools import partial
+from numbers import Number
 from typing import Any, TypeAlias
 
 from speciate._validation import check_integer
+from speciate.optimization.execution import dask_clusters
 from speciate.optimization.execution.evaluate import Initializer, Objective, failed, timed_out
 from speciate.optimization.goal.observation import Observation
 from speciate.optimization.options import Options
@@ -22,6 +26,9 @@ MAX_PENDING = 10_000
 #: How often an executor's size is read again. It also bounds the delay of Ctrl-C on Windows.
 POLL_SECONDS = 0.5
 MAX_VALUE_BYTES = 2**20  # The largest module-level value that is sent with an executor's tasks.
+_VALID_WORKERS = (
+    "an integer, a concurrent.futures.Executor, a submitit executor, or a Dask client or cluster"
+)
 
 #: Evaluates the objective, given the evaluation's number and its point.
 Task: TypeAlias = Callable[[int, Point], Observation]
@@ -40,24 +47,45 @@ def start_workers(
             f"workers must be an executor, but got the class {workers.__name__}. "
             f"Pass an instance, such as {workers.__name__}(4)."
         )
-    if hasattr(workers, "get_executor"):  # a Dask client
-        workers = workers.get_executor()
-    if hasattr(workers, "submit"):
-        size = options.max_pending
-        if size is not None:
-            size = check_integer("max_pending", size, 1, MAX_PENDING)
+    size = options.max_pending
+    if size is not None:
+        size = check_integer("max_pending", size, 1, MAX_PENDING)
+    if _is_instance(workers, "submitit", "Executor"):
+        from speciate.optimization.execution.submitit_jobs import SubmititJobs
+
+        if size is None:
+            raise ValueError(
+                "A submitit executor has no number of workers. Pass the number of jobs that may "
+                "be queued or running at once, such as max_pending=20."
+            )
+        return _ParallelWorkers(objective, timeout, size, SubmititJobs(workers))
+    is_dask_cluster = _is_instance(workers, "distributed.deploy", "Cluster")
+    if is_dask_cluster or _is_instance(workers, "distributed", "Client"):
+        with ExitStack() as cleanup:
+            executor = dask_clusters.connect(workers, cleanup)
+            parallel = _ParallelWorkers(objective, timeout, size, executor)
+            parallel.cleanup = cleanup.pop_all()
+        return parallel
+    if isinstance(workers, Executor):
         return _ParallelWorkers(objective, timeout, size, workers)
-    if options.max_pending is not None:
-        raise ValueError("max_pending applies only if workers is a concurrent.futures.Executor.")
     if callable(workers):
         raise ValueError(
-            "workers must be an integer or a concurrent.futures.Executor, but got a function. "
-            "A map-like function, as in SciPy, is not supported."
+            f"workers must be {_VALID_WORKERS}, but got a function. A map-like function, as in "
+            "SciPy, is not supported."
         )
+    if not isinstance(workers, Number):
+        raise ValueError(f"workers must be {_VALID_WORKERS}, but got {workers!r:.80}.")
+    if size is not None:
+        raise ValueError("max_pending applies only if workers is an executor or a cluster.")
     n_workers = process_count("workers", workers)
     if n_workers == 1 and timeout is None and not isolate:
         return _SerialWorker(objective)
     return _ParallelWorkers(objective, timeout, n_workers)
+
+
+def _is_instance(value: object, module: str, class_name: str) -> bool:
+    """Test for a class of an optional package. If that is not imported, it has no instances."""
+    return isinstance(value, getattr(sys.modules.get(module), class_name, ()))
 
 
 def process_count(name: str, workers: object) -> int:
@@ -109,12 +137,12 @@ class _ParallelWorkers:
     ) -> None:
         # The number, point and submission time of each evaluation that has not been popped.
         self.running: dict[Future[Observation], tuple[int, Point, float]] = {}
+        self.cleanup = ExitStack()  # Closes what was opened for this run, such as a Dask client.
         self._objective, self._timeout, self._executor = objective, timeout, executor
         self._capacity = size or _executor_size(executor)
         self._next_poll = math.inf if size else time.monotonic() + POLL_SECONDS
         self._finished: deque[Future[Observation]] = deque()
         self._any_finished = threading.Event()
-        self._is_local = False
         if executor is None:
             self._use_local_processes()
         else:
@@ -169,8 +197,7 @@ class _ParallelWorkers:
         """Cancel the running evaluations. The user's executor is not shut down."""
         for future in self.running:
             future.cancel()
-        if self._is_local:
-            self._executor.close()
+        self.cleanup.close()
 
     def _on_done(self, future: Future[Observation]) -> None:
         self._finished.append(future)
@@ -192,7 +219,8 @@ class _ParallelWorkers:
         initializer = _get_initializer(self._executor)
         setup = pickle_setup(self._objective, initializer, initializer_has_run=False)
         self._executor = LocalProcesses(self._capacity, setup, self._timeout)
-        self._task, self._is_local = self._executor.evaluate, True
+        self._task = self._executor.evaluate
+        self.cleanup.callback(self._executor.close)
 
 
 class _OpaqueCall:
@@ -274,23 +302,11 @@ def _executor_size(executor: Executor) -> int:
     dask_client = getattr(executor, "_client", None)
     if hasattr(dask_client, "nthreads"):
         try:
-            return _dask_capacity(dask_client)
+            return dask_clusters.capacity(dask_client)
         except Exception:  # If the cluster is gone, the next submission reports that.
             return 1
     size = getattr(executor, "_max_workers", None) or getattr(executor, "num_workers", None)
     return size if isinstance(size, int) else _cpu_count()
-
-
-def _dask_capacity(client: Any) -> int:
-    """Return how many tasks to give a Dask cluster at once: normally one per thread."""
-    threads_per_worker = list(client.nthreads().values()) or [1]  # Assume 1 until a worker is up.
-    n_threads = sum(threads_per_worker)
-    adaptive = getattr(client.cluster, "_adaptive", None)
-    if adaptive is None or adaptive.periodic_callback is None:  # The cluster does not autoscale.
-        return int(n_threads)
-    # An adaptive cluster grows only while tasks are queued, so it gets up to twice as many.
-    max_threads = max(threads_per_worker) * (adaptive.maximum or math.inf)
-    return int(max(n_threads, min(2 * n_threads, max_threads)))
 
 
 def _cpu_count() -> int:
