@@ -6,10 +6,11 @@
 #[cfg(feature = "python")]
 mod bindings;
 
+pub mod optimization;
+
 pub mod cells;
 pub mod clustering;
 pub mod fatigue;
-pub mod optimization;
 pub mod similarity;
 
 pub mod genetic;

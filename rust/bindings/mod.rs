@@ -1,5 +1,5 @@
 //! The PyO3 bindings, which convert arguments, results and errors, and contain no algorithms.
-//! Each module in the first group below is a submodule of `speciate._core`.
+//! Each module in the first two groups below is a submodule of `speciate._core`.
 
 /// Adds the listed `#[pyfunction]`s to a Python module, and evaluates to a `PyResult<()>`.
 macro_rules! add_functions {
@@ -8,6 +8,8 @@ macro_rules! add_functions {
         Ok(())
     }};
 }
+
+mod posterior;
 
 mod cells;
 mod clustering;
@@ -31,12 +33,13 @@ type Register = fn(&Bound<'_, PyModule>) -> PyResult<()>;
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     let py = module.py();
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
-    let submodules: [(&str, Register); 6] = [
+    let submodules: [(&str, Register); 7] = [
         ("cells", cells::register),
         ("clustering", clustering::register),
         ("fatigue", fatigue::register),
         ("genetic", genetic::register),
         ("optimization", optimization::register),
+        ("posterior", posterior::register),
         ("similarity", similarity::register),
     ];
     for (name, register) in submodules {

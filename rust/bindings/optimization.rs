@@ -17,13 +17,13 @@ use crate::optimization::global::cma::Distribution;
 use crate::optimization::grid::{self, Axis, SumLimits};
 use crate::optimization::local::stop::StoppingRule;
 
-type Matrix<'py> = Bound<'py, PyArray2<f64>>;
+pub type Matrix<'py> = Bound<'py, PyArray2<f64>>;
 /// The fields of [`noise::Estimate`].
 type Estimate = (usize, Vec<f64>, Vec<f64>, Vec<f64>, Vec<f64>, f64);
 
 /// The box in which the searches work.
 #[pyclass(module = "speciate._core.optimization", frozen)]
-struct Grid(grid::Grid);
+pub struct Grid(pub grid::Grid);
 
 #[pymethods]
 impl Grid {
@@ -72,16 +72,7 @@ impl Archive {
     }
 
     fn add(&mut self, x: Vector, outcome: &Bound<PyAny>, is_repeat: bool) -> PyResult<usize> {
-        let vector = |name| -> PyResult<_> {
-            Ok(arrays::values(&outcome.getattr(name)?.extract::<Vector>()?)?.to_vec())
-        };
-        let evaluation = Evaluation {
-            x: arrays::values(&x)?.to_vec(),
-            value: outcome.getattr("value")?.extract()?,
-            residuals: vector("residuals")?,
-            objectives: vector("objectives")?,
-            margins: vector("constraints")?,
-        };
+        let evaluation = to_evaluation(&x, outcome)?;
         if is_repeat {
             self.0.compare_with_earlier(&evaluation);
         }
@@ -286,6 +277,20 @@ fn cma_after<'py>(
     ))
 }
 
+/// Reads Python's `Observation` at the point `x`.
+pub fn to_evaluation(x: &Vector, outcome: &Bound<PyAny>) -> PyResult<Evaluation> {
+    let vector = |name| -> PyResult<_> {
+        Ok(arrays::values(&outcome.getattr(name)?.extract::<Vector>()?)?.to_vec())
+    };
+    Ok(Evaluation {
+        x: arrays::values(x)?.to_vec(),
+        value: outcome.getattr("value")?.extract()?,
+        residuals: vector("residuals")?,
+        objectives: vector("objectives")?,
+        margins: vector("constraints")?,
+    })
+}
+
 fn check_index(archive: &archive::Archive, index: usize) -> PyResult<()> {
     ensure!(
         index < archive.evaluations.len(),
@@ -294,7 +299,7 @@ fn check_index(archive: &archive::Archive, index: usize) -> PyResult<()> {
     Ok(())
 }
 
-fn to_numpy<'py>(py: Python<'py>, matrix: &Mat<f64>) -> Matrix<'py> {
+pub fn to_numpy<'py>(py: Python<'py>, matrix: &Mat<f64>) -> Matrix<'py> {
     let array = numpy::ndarray::Array2::from_shape_fn(matrix.shape(), |index| matrix[index]);
     PyArray2::from_owned_array(py, array)
 }

@@ -40,6 +40,11 @@ impl Cholesky {
         Self(lower)
     }
 
+    /// The logarithm of the determinant of `K`.
+    pub fn log_determinant(&self) -> f64 {
+        (0..self.0.nrows()).map(|i| 2.0 * self.0[(i, i)].ln()).sum()
+    }
+
     /// Multiplies by `inverse(L)`. Columns with fewer rows than `L` use its leading block.
     pub fn whiten(&self, columns: MatMut<f64>) {
         self.leading(columns.nrows())

@@ -13,6 +13,7 @@
 //! | `Fits` | Tuned on synthetic least-squares fits |
 //! | `Designs` | Tuned on constrained problems of `benches/designs.py` |
 //! | `Fronts` | Tuned on problems of `benches/compare_fronts.py` |
+//! | `Posteriors` | Tuned with `benches/compare_posteriors.py --tuning`, on synthetic fits |
 //! | `Hand` | Set by hand, on problems like those in `tests/optimization` |
 //!
 //! A length "per axis" is a fraction of the box, which is multiplied by the root of the dimension
@@ -466,4 +467,61 @@ table! {
     /// A stop on a plateau waits for this many evaluations per dimension, and 4 times those that
     /// found it.
     plateau_delay = 20.0, Hand;
+
+    // The posterior's emulators
+    /// The most principal components of the residuals, unless three for each dimension are more.
+    max_components = 40.0, Hand;
+    /// A point is remote if its residuals' squared change, per dimension, is this many variances.
+    remote_change = 4.0, Posteriors;
+    /// An emulator uses the points within this multiple of the radius that holds its samples.
+    training_reach = 2.0, Posteriors;
+    /// An emulator uses only a few points that are closer together than this many standard
+    /// deviations.
+    training_spacing = 0.2, Posteriors;
+    /// The steps towards an emulator's most likely hyperparameters, in each round.
+    emulator_steps = 10.0, Posteriors;
+    /// The learning rate of an emulator's linear map.
+    emulator_map_rate = 0.3, Posteriors;
+    /// A parameter's power changes only for this gain in log likelihood.
+    min_power_improvement = 1.0, Posteriors;
+    /// An emulator is not used where its variance, summed over the residuals, exceeds this many
+    /// noise variances.
+    max_emulator_variance = 30.0, Posteriors;
+    /// An evaluation may show another mode if its fall in log likelihood is below this multiple of
+    /// the plausible one.
+    mode_depth = 1.3, Hand;
+    /// An evaluation belongs to a mode within this multiple of the radius that holds its samples.
+    mode_distance = 2.0, Posteriors;
+
+    // Sampling the posterior
+    /// The Metropolis steps in an epoch, before one is added for each dimension.
+    epoch_steps = 5.0, Hand;
+    /// The shortest step of a chain, as a fraction of the usual one.
+    shortest_chain_step = 0.05, Posteriors;
+    /// The epochs that give a round's samples.
+    round_epochs = 14.0, Hand;
+    /// The epochs in the first half of the run that gives the final samples.
+    final_epochs = 32.0, Hand;
+    /// A round's log density falls less by this fraction, divided by the root of the dimension.
+    tempering_fraction = 0.6, Posteriors;
+    /// The most that tempering adds to the log density.
+    max_tempering_gain = 2.0, Posteriors;
+    /// The generations in which a round improves the ends of the profile intervals.
+    round_generations = 15.0, Hand;
+    /// The generations, for each dimension, that find the final ends of the profile intervals.
+    final_generations_per_dimension = 8.0, Posteriors;
+    /// A sample's weight in the clustering is this power of the emulator's variance.
+    design_weight_power = 1.0, Posteriors;
+    /// The emulator's variance counts in a sample's weight only up to this many noise variances.
+    max_design_variance = 10.0, Posteriors;
+    /// A round confirms the emulators if the error of its log likelihoods is at most this.
+    max_likelihood_error = 0.4, Posteriors;
+    /// An end of a profile interval is confirmed if the emulator's variance there is below this.
+    max_end_variance = 0.2, Posteriors;
+    /// The variance that an emulator may have at the ends of the deeper profile.
+    max_deep_end_variance = 2.0, Posteriors;
+    /// The error of the log likelihood at the end of a profile interval is divided by this.
+    end_leniency = 5.0, Hand;
+    /// A round confirms the samples if no interval's end moves by this fraction of the width.
+    max_quantile_movement = 0.1, Posteriors;
 }

@@ -127,6 +127,20 @@ impl Grid {
         x.len() == self.dimension() && self.clip(x.to_vec()) == x
     }
 
+    /// Whether `x` is in the box, and its shares are within their limits.
+    pub fn is_within_limits(&self, x: &[f64]) -> bool {
+        let is_in_box = self
+            .axes
+            .iter()
+            .zip(x)
+            .all(|(axis, x)| (axis.low..=axis.low + 1.0).contains(x));
+        is_in_box
+            && self
+                .sums
+                .iter()
+                .all(|sum| (sum.low..=sum.high).contains(&dot(&sum.weights, x)))
+    }
+
     pub fn is_real(&self, axis: usize) -> bool {
         self.axes[axis].levels == 0
     }

@@ -6,6 +6,7 @@
 //! between them.
 
 pub mod engine;
+pub mod posterior;
 
 mod pareto;
 mod screening;

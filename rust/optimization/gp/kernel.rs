@@ -26,6 +26,8 @@ pub struct Kernel {
     /// The training points, as rows.
     pub points: Mat<f64>,
     squared_norms: Vec<f64>,
+    /// A point's far noise is proportional to this. By default it is the point's squared norm.
+    pub remoteness: Vec<f64>,
     /// Maps a point to its offsets along the box's axes, as fractions of the basis's extents.
     to_offsets: Mat<f64>,
     /// The points' squared offsets, which are the features of the separable term.
@@ -62,6 +64,7 @@ impl Kernel {
             to_offsets,
             hyperparameters,
             squared_norms: squared_row_norms(&points),
+            remoteness: squared_row_norms(&points),
             points,
         }
     }
@@ -114,6 +117,19 @@ impl Kernel {
         }
     }
 
+    /// The covariances of the training points (rows) with the points that are the columns of `z`.
+    pub fn covariances(&self, z: &Mat<f64>) -> Mat<f64> {
+        let (products, offsets) = (&self.points * z, &self.to_offsets * z);
+        let features = Mat::from_fn(z.nrows(), z.ncols(), |i, j| offsets[(i, j)].powi(2));
+        let mut covariances = &self.features * features;
+        let mut remainders = vec![0.0; products.nrows()];
+        with_simd!(_ => for j in 0..z.ncols() {
+            let (point, column) = (z.col_as_slice(j), covariances.col_as_slice_mut(j));
+            self.fill(dot(point, point), products.col_as_slice(j), &mut remainders, column);
+        });
+        covariances
+    }
+
     /// The gradient of the covariance with a training point `x`, without the separable term, is
     /// `x_factor * x + z_factor * z`. Returns the two factors for each `x`.
     fn gradient_factors(&self, comparison: &Comparison) -> impl Iterator<Item = (f64, f64)> {
@@ -151,8 +167,17 @@ impl Kernel {
 
     /// The prior variance of the noise-free value at `z`.
     pub fn variance(&self, z: &[f64], comparison: &Comparison) -> f64 {
+        self.variance_with(z, &comparison.offsets)
+    }
+
+    /// The same as [`Self::variance`], for a point that has not been compared.
+    pub fn variance_at(&self, z: &[f64]) -> f64 {
+        self.variance_with(z, &apply(self.to_offsets.as_ref(), z))
+    }
+
+    fn variance_with(&self, z: &[f64], offsets: &[f64]) -> f64 {
         let (v, squared_norm) = (&self.hyperparameters.variances, dot(z, z));
-        let separable: f64 = comparison.offsets.iter().map(|offset| offset.powi(4)).sum();
+        let separable: f64 = offsets.iter().map(|offset| offset.powi(4)).sum();
         v[CONSTANT]
             + v[REMAINDER]
             + squared_norm * (v[LINEAR] + (v[ISOTROPIC] + v[QUADRATIC]) * squared_norm)
@@ -197,7 +222,7 @@ impl Kernel {
             let remainders = &mut remainders.col_as_slice_mut(j)[j..];
             let column = &mut matrix.col_as_slice_mut(j)[j..];
             self.fill(squared_norm, &products.col_as_slice(j)[j..], remainders, column);
-            column[0] = column[0] * (1.0 + JITTER) + self.hyperparameters.noise(squared_norm);
+            column[0] = column[0] * (1.0 + JITTER) + self.hyperparameters.noise(self.remoteness[j]);
         });
         let gram = Gram {
             products,
@@ -260,7 +285,7 @@ impl Kernel {
                 let squared_distance = squares[i] + squares[0] - 2.0 * products[i];
                 length[i] += weight * remainders[i].powi(3) * squared_distance;
             }
-            traces[FAR_NOISE] += weights[0] * squares[0] * squares[0];
+            traces[FAR_NOISE] += weights[0] * self.remoteness[j] * self.remoteness[j];
             traces[NOISE] += weights[0];
         });
         let terms = [

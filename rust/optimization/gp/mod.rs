@@ -6,8 +6,8 @@ pub mod fit;
 
 pub mod model;
 
-mod kernel;
+pub mod kernel;
 mod training_set;
 mod warp;
 
-mod hyperparameters;
+pub mod hyperparameters;
