@@ -11,6 +11,7 @@ from typing import Any, get_origin
 
 import speciate
 from speciate.io import signals
+from speciate.optimization.posterior.posterior import Posterior
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "api.md"
 INTRODUCTION = """# API reference
@@ -94,6 +95,7 @@ def page() -> str:
     members = {it: {name: getattr(it, name) for name in public_names(it)} for it in modules}
     everything = [value for found in members.values() for value in found.values()]
     results = {returned_class(value) for value in filter(inspect.isfunction, everything)} - {None}
+    results.add(Posterior)  # It is a field of a fit's result.
 
     links = (f"- [{it.__name__}](#{it.__name__.replace('.', '')})" for it in modules)
     paragraphs = [INTRODUCTION, "\n".join([*links, "- [Other results](#other-results)"])]

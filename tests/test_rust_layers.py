@@ -51,13 +51,13 @@ def upward_uses(module, code):
 
 def test_every_form_of_path_is_seen():
     code = """
-        use crate::{error::{Error, Result}, fatigue::{a, b}};
+        use crate::{error::{Error, Result}, optimization::posterior::{a, b}};
         use super::super::{engine::Engine, basis};
         use super::{fit::Fitter, kernel};
         fn f() { crate::bindings::run() }
     """
     found = set(upward_uses(["optimization", "gp", "model"], code))
-    assert found == {"fatigue", "engine", "fit", "bindings"}
+    assert found == {"posterior", "engine", "fit", "bindings"}
 
 
 def test_modules_depend_one_way():

@@ -141,3 +141,25 @@ def test_a_nested_sweep_costs_one_evaluation_and_is_fitted_with_group_by(speciat
     Path("fet.toml").write_text(text + 'group_by = "vg"')
     assert speciate("minimize", "fet.toml", "--json").json["x"]["k"] == pytest.approx(3, 1e-3)
     assert list(load_journal("fet.journal").predicted) == ["id (vg = 1)", "id (vg = 1.5)"]
+
+
+def test_a_problem_file_gives_intervals_and_scores_its_held_out_rows(speciate):
+    Path("line.toml").write_text("""command = ["awk", '''BEGIN {
+        print "t,y"; for (t = 0; t <= 9; t++) printf "%d,%.12f\\n", t, {slope} * t
+    }''']
+    max_evals = 8
+    posterior_evals = 12
+    parameters.slope = [0, 5]
+    measured = { file = "line.csv", x = "t", holdout = "check", sigma = 0.5, absolute_sigma = true }
+    """)
+    t = np.arange(10)
+    data = pd.DataFrame({"t": t, "y": np.random.default_rng(0).normal(2 * t, 0.5), "check": t // 8})
+    data.to_csv("line.csv", index=False)
+    printed = speciate("minimize", "line.toml", "--report", "line.html").out
+    assert "Estimates with 95% intervals" in printed
+    assert "line.csv" in Path("line.html").read_text()
+    fit = speciate("status", "line.toml", "--json").json
+    slope, error = t[:8] @ data["y"][:8] / 140, 0.5 / np.sqrt(140)
+    interval = fit["posterior"]["profile_intervals"]["slope"]
+    assert list(interval.values()) == pytest.approx(slope + 1.96 * error * np.r_[-1:2], rel=1e-3)
+    assert (fit["statistics"]["n"], fit["holdout_statistics"]["n"]) == (8, 2)

@@ -8,7 +8,8 @@ import pytest
 
 import speciate as package
 from speciate.cli import _COMMANDS
-from speciate.cli.output import Listing, print_json
+from speciate.cli.output import print_json
+from speciate.report.listing import Listing
 
 
 def test_help_and_version(speciate):

@@ -48,7 +48,7 @@ def test_the_budget_is_spent_exactly_on_new_points_within_the_bounds(method, bud
 @pytest.mark.parametrize("entry", [minimize, least_squares, Optimizer])
 def test_every_argument_reaches_the_options(entry):
     names = set(inspect.signature(entry).parameters) - {"fun", "residuals", "bounds", "args"}
-    names -= {"loss", "f_scale", "objectives"}  # These go into the scoring.
+    names -= {"loss", "f_scale", "correlated_noise", "objectives"}  # These go into the scoring.
     with (
         mock.patch.object(Options, "__init__", side_effect=LookupError) as options,
         pytest.raises(LookupError),
@@ -59,8 +59,9 @@ def test_every_argument_reaches_the_options(entry):
 
 def test_the_signatures_agree_with_each_other_and_with_the_options():
     first, second = (list(inspect.signature(f).parameters.values()) for f in ENTRIES)
-    assert first[1:] == second[1:-2]
+    assert first[1:] == second[1:-4]
     defaults = {arg.name: arg.default for arg in first[2:] if arg.name != "args"}
+    defaults["posterior_evals"] = 0  # Only a fit has this option.
     assert defaults == {field.name: field.default for field in dataclasses.fields(Options)[2:]}
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import sys
 import threading
 from pathlib import Path
@@ -11,7 +12,9 @@ import pytest
 from speciate import minimize
 
 submitit = pytest.importorskip("submitit")
+INTERRUPT_HANDLER = signal.getsignal(signal.SIGINT)
 dask_jobqueue = pytest.importorskip("dask_jobqueue.local")
+signal.signal(signal.SIGINT, INTERRUPT_HANDLER)  # Importing dask-jobqueue replaces it.
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the back ends need POSIX")
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "running.md").read_text("utf-8")

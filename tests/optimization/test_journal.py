@@ -183,8 +183,8 @@ def test_results_outside_narrower_bounds_are_ignored_but_not_lost(journal):
     [
         (lambda _: b"x,y\n1,2\n", "not a speciate journal"),
         (lambda _: b"my notes", "not a speciate journal"),
-        (lambda text: text.replace(b'"version": 3}', b'"version": 4}'), "Upgrade"),
-        (lambda text: text.replace(b'"version": 3,', b'"version": 4,'), "Upgrade"),
+        (lambda text: text.replace(b'"version": 4}', b'"version": 5}'), "Upgrade"),
+        (lambda text: text.replace(b'"version": 4,', b'"version": 5,'), "Upgrade"),
         (lambda text: text.replace(b'{"event": "ask", "id": 2', b"#"), "Line 5 .* damaged"),
         (lambda text: text.replace(b'"id": 2', b'"id": "2"'), "Line 5 .* Expected `int`"),
     ],

@@ -16,7 +16,8 @@ from speciate._messages import option_name
 from speciate.cli import options
 from speciate.cli.options import PATH, column_option, option_group, output_option
 from speciate.cli.output import note, print_json, print_summary
-from speciate.cli.outputs import check_outputs, is_clustered_table, is_report
+from speciate.cli.outputs import check_outputs, is_clustered_table
+from speciate.report.files import is_report
 
 if TYPE_CHECKING:
     from speciate._validation import FloatArray

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from speciate._messages import counted, listed
-from speciate.cli.output import Listing, readable
+from speciate.cli.output import write_report
 from speciate.io import Table
+from speciate.report.listing import Listing, readable
 from speciate.tables import features
 from speciate.tables.fit import TableFit
 from speciate.tables.notes import fit_notes
@@ -225,7 +226,6 @@ class ClusterResults:
 
     def write_report(self, path: Path) -> None:
         """Write the summary, tables and figures as one HTML page."""
-        from speciate.cli.report import write_report
         from speciate.plot import clustering as plot
 
         table, model, choice = self.table, self.fit.model, self.fit.k_choice

@@ -9,8 +9,10 @@ import click
 
 from speciate._messages import counted
 from speciate.cli import options
-from speciate.cli.output import Listing, print_json, print_summary
-from speciate.cli.outputs import check_outputs, is_report
+from speciate.cli.output import print_json, print_summary, write_report
+from speciate.cli.outputs import check_outputs
+from speciate.report.files import is_report
+from speciate.report.listing import Listing
 
 _method_group = options.option_group("Genetic algorithm")
 _method_option = partial(_method_group, show_default=True)
@@ -103,7 +105,6 @@ def command(
     header, *rows = study.table()
     listings = [Listing("Without and with the population limit", header, rows)]
     if report:
-        from speciate.cli.report import write_report
         from speciate.plot.complexity import population, run_time
 
         write_report(

@@ -8,8 +8,9 @@ import click
 
 from speciate.cli.fatigue_options import FatigueOptions, fatigue_options
 from speciate.cli.options import PATH, FileCommand
-from speciate.cli.output import note, print_json, print_summary
-from speciate.cli.outputs import check_outputs, is_record, is_report, table_with
+from speciate.cli.output import note, print_json, print_summary, write_report
+from speciate.cli.outputs import check_outputs, is_record, table_with
+from speciate.report.files import is_report
 
 #: The options that write a table, each with the columns that identify an earlier output of it.
 _TABLE_OPTIONS = {
@@ -59,8 +60,6 @@ def command(**values: Any) -> None:
         write_signals(options.output, replace(results.record.signals, values=unscaled))
         note(f"Wrote {options.output}.")
     if options.report:
-        from speciate.cli.report import write_report
-
         write_report(
             options.report,
             title=f"Fatigue damage in {options.file.name}",

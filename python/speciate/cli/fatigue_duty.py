@@ -13,11 +13,11 @@ from speciate.cli import fatigue_input
 from speciate.cli.fatigue_input import CycleFile, PreparedRecord, scaled_units
 from speciate.cli.fatigue_options import FatigueOptions
 from speciate.cli.fatigue_tables import ChannelTotals, Cycles, apply_gate
-from speciate.cli.output import Listing
 from speciate.fatigue.counting import LoadCase, table_damage
 from speciate.fatigue.cycle_tables import apply_repeats
 from speciate.fatigue.models import describe_models
 from speciate.fatigue.record import issue_warnings
+from speciate.report.listing import Listing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -14,12 +14,12 @@ from speciate.cli.fatigue_duty import DutyResults, sum_cycle_files, sum_records
 from speciate.cli.fatigue_input import CycleFile, PreparedRecord, read_input, scaled_units
 from speciate.cli.fatigue_options import DEFAULT_KEEP_DAMAGE, EDIT_OPTIONS, FatigueOptions
 from speciate.cli.fatigue_tables import ChannelTotals, Columns, Cycles, apply_gate, matrix_columns
-from speciate.cli.output import Listing
 from speciate.fatigue.editing import stroke_notes
 from speciate.fatigue.models import MAX_SLOPE, DamageModels, describe_models, models_at_slope
 from speciate.fatigue.record import issue_warnings
 from speciate.fatigue.units import is_acceleration
 from speciate.io.signals import check_signals_output
+from speciate.report.listing import Listing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from speciate import fatigue
 from speciate._validation import FloatArray
-from speciate.cli.output import Listing
 from speciate.fatigue.cycles import MAX_BINS
 from speciate.fatigue.models import DamageModel, describe_models
+from speciate.report.listing import Listing
 
 Cycles: TypeAlias = NDArray[np.void]  # one channel's cycles, as `fatigue.rainflow` returns them
 Columns: TypeAlias = dict[str, NDArray[Any]]  # the columns of a table to be written, by name

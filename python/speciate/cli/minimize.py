@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
-from speciate.cli.minimize_results import OptimizationSummary
 from speciate.cli.options import (
     COUNT,
     PATH,
@@ -24,8 +23,9 @@ from speciate.cli.options import (
     seed_option,
 )
 from speciate.cli.output import note
-from speciate.cli.outputs import check_outputs, is_report
+from speciate.cli.outputs import check_outputs
 from speciate.optimization.stop_reason import StopReason
+from speciate.report.files import is_report
 
 if TYPE_CHECKING:
     from speciate.optimization.options import Options
@@ -54,6 +54,12 @@ _journal_option = option_group("Journal")
     type=COUNT,
     metavar="N",
     help="The maximum number of evaluations, including those already in the journal.",
+)
+@_search_option(
+    "--posterior-evals",
+    type=Number(integer=True),
+    metavar="N",
+    help="For a fit, the most further evaluations to spend on intervals and bands.",
 )
 @_search_option(
     "--timeout",
@@ -97,6 +103,7 @@ def command(
         [parameters]
         rate = { low = 0.01, high = 10, log = true }
     """
+    from speciate.cli.minimize_results import show_result
     from speciate.optimization.api import optimize
     from speciate.optimization.execution.evaluate import EvaluationError
     from speciate.optimization.external.problem_file import read_problem
@@ -122,11 +129,11 @@ def command(
         except (EvaluationError, BrokenExecutor) as error:
             raise click.ClickException(str(error)) from None
 
-    summary = OptimizationSummary(result, options)
-    if report:
-        settings = {"problem": file, "command": problem.identity["command"]}
-        summary.write_report(report, file.name, settings | summary.settings())
-    summary.print(as_json)
+    subject: dict[str, object] = {"problem": str(file), "command": problem.identity["command"]}
+    if problem.measured_files:
+        subject["measured files"] = [path.name for path in problem.measured_files]
+    result.provenance.add_subject(subject)
+    show_result(result, as_json, report)
     return _EXIT_STATUS.get(result.stop_reason, 0 if result.feasible else 1)  # the exit status
 
 

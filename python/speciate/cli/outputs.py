@@ -58,13 +58,6 @@ def _same_file(first: Path, second: Path) -> bool:
     return first.resolve() == second.resolve()
 
 
-def is_report(path: Path) -> bool:
-    """Say whether a file is a page that `--report` wrote, judging by its footer."""
-    with path.open("rb") as file:
-        file.seek(max(path.stat().st_size - 100, 0))  # the last 100 bytes
-        return b"<footer>speciate " in file.read()
-
-
 def is_clustered_table(path: Path) -> bool:
     """Say whether a file is a table with the `cluster` column that a command adds."""
     return any(re.fullmatch(r"cluster(_\d+)?", name) for name in written_names(path))

@@ -7,8 +7,9 @@ import click
 
 from speciate._messages import counted
 from speciate.cli import options
-from speciate.cli.output import Listing, note, print_json, print_summary
+from speciate.cli.output import note, print_json, print_summary
 from speciate.cli.outputs import check_outputs, is_clustered_table
+from speciate.report.listing import Listing
 
 _MAX_CLUSTERS_LISTED = 60
 

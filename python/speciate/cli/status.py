@@ -7,10 +7,10 @@ from typing import Any
 
 import click
 
-from speciate.cli.minimize_results import OptimizationSummary
 from speciate.cli.options import PATH, Command, json_option, output_option, report_option
 from speciate.cli.output import note
-from speciate.cli.outputs import check_outputs, is_history, is_report
+from speciate.cli.outputs import check_outputs, is_history
+from speciate.report.files import is_report
 
 
 @click.command(cls=Command)
@@ -25,6 +25,7 @@ def command(file: Path, output: Path | None, as_json: bool, report: Path | None)
 
     This evaluates nothing and does not change the journal, so it also works during an optimisation.
     """
+    from speciate.cli.minimize_results import show_result
     from speciate.optimization.external.problem_file import read_journal_and_scoring
     from speciate.optimization.frame import history_columns
     from speciate.optimization.journal.loading import load
@@ -38,10 +39,9 @@ def command(file: Path, output: Path | None, as_json: bool, report: Path | None)
     # Loading creates many objects and no garbage, so garbage collection would only slow it down.
     gc.disable()
     try:
-        result, options = load(journal, scoring)
+        result = load(journal, scoring)
     finally:
         gc.enable()
-    summary = OptimizationSummary(result, options)
     if output:
         from speciate.io import write_table
 
@@ -50,10 +50,9 @@ def command(file: Path, output: Path | None, as_json: bool, report: Path | None)
         note(f"Wrote {output}.")
         if "cost" in result:
             note("The column 'value' is half the sum of squared residuals, or of robust losses.")
-    if report:
-        settings = {"journal": journal, "seed": result.seed, "max_evals": options.max_evals}
-        summary.write_report(report, file.name, settings)
-    summary.print(as_json)
+    if journal != file:
+        result.provenance.add_subject({"problem": str(file)})
+    show_result(result, as_json, report)
 
 
 def _writable_column(column: Any) -> Any:

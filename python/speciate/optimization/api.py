@@ -95,8 +95,9 @@ def minimize(
     constraints : SciPy's constraint objects, or cheap callables. Where a point is feasible, a
         callable returns True, or numbers that are all at least zero. Only feasible points are
         evaluated.
-    workers : a number of local processes (-1 for one per core), a `concurrent.futures.Executor`,
-        or a Dask client. With 1 worker and no `timeout`, `fun` runs in the calling thread.
+    workers : a number of local processes (-1 for one per core), a `concurrent.futures.Executor`, a
+        submitit executor, or a Dask client or cluster. With 1 worker and no `timeout`, `fun` runs
+        in the calling thread.
     timeout : the seconds after which an evaluation is terminated, along with its child processes.
     max_time : the seconds after which this call starts no more evaluations.
     journal : a file that records every evaluation. Repeating the call resumes from this file,
@@ -112,7 +113,7 @@ def minimize(
     max_generations : the maximum number of generations.
     population_size : the number of candidates in the first generation.
     max_pending : how many evaluations are submitted to an `Executor` at once. The default is its
-        number of workers.
+        number of workers. A submitit executor has no default.
     tag : a version label for anything else that `fun` depends on. If the tag, the bounds, the code
         of `fun` or `args` differ from those in the journal, two more points are checked before
         resuming. With `noisy`, such a journal is rejected.
@@ -177,6 +178,8 @@ def least_squares(
     verbose: bool = False,
     loss: str = "linear",
     f_scale: float = 1.0,
+    posterior_evals: int = 0,
+    correlated_noise: bool | None = None,
 ) -> "Result":
     """Fit an expensive model, given a function that returns its vector of residuals.
 
@@ -187,6 +190,10 @@ def least_squares(
     ----------
     loss : the loss function, as in SciPy: "linear", "soft_l1", "huber", "cauchy" or "arctan".
     f_scale : the size above which a robust loss treats a residual as an outlier.
+    posterior_evals : the most evaluations to spend on `posterior`, after those of `max_evals`.
+        About 25 for each parameter are usually enough, and fewer are used if they suffice.
+    correlated_noise : whether the posterior models the noise as an AR(1) process. By default it
+        does if neighbouring residuals are significantly correlated.
 
     Returns
     -------
@@ -195,7 +202,8 @@ def least_squares(
     and `correlation` describe the uncertainty of the parameters that the data determine. `jac` is
     the Jacobian, or None if it is not known. `sensitivity` is the root mean square change of the
     residuals for a 1% change of each parameter. `autocorrelation` is the correlation between
-    neighbouring residuals.
+    neighbouring residuals. `statistics` has "n", "dof", "rmse", "r2" and "aic". `posterior` is a
+    `Posterior` with intervals and bands, or None without `posterior_evals`.
 
     Examples
     --------
@@ -207,7 +215,9 @@ def least_squares(
     array([2. , 0.5])
     """
     space = Space(bounds, allow_scipy_form=True)
-    scoring = Scoring(Kind.RESIDUALS, Loss(loss, f_scale))
+    scoring = Scoring(
+        Kind.RESIDUALS, Loss(loss, f_scale), correlated_noise=_optional_flag(correlated_noise)
+    )
     return _optimize_function(residuals, space, scoring, locals())
 
 
@@ -221,6 +231,9 @@ def calibrate(
     *,
     f_scale: float = 1.0,
     absolute_sigma: bool = False,
+    holdout: Any = None,
+    posterior_evals: int = 0,
+    correlated_noise: bool | None = None,
     args: tuple[Any, ...] = (),
     **options: Any,
 ) -> "Result":
@@ -241,13 +254,18 @@ def calibrate(
     absolute_sigma : whether the standard errors are computed from `sigma` alone. By default `sigma`
         gives only relative weights, and the noise level is estimated from the residuals, as in
         SciPy's `curve_fit`.
+    holdout : True for each measurement that is left out of the fit, and only scored. It has the
+        form of `measured`, or one entry for each row.
+    posterior_evals, correlated_noise : as in `least_squares`. Unless `absolute_sigma` is set, each
+        series has its own unknown noise level in the posterior.
     bounds, max_evals, args, options : as in `minimize`.
 
     Returns
     -------
     A result like that of `least_squares`. The residuals are `(predicted - measured) / sigma`,
     without the missing values. `predicted` has the best predictions in the form of `measured`.
-    `series` has the measurements, predictions and residuals of each curve.
+    `series` has the measurements, predictions and residuals of each curve. With `absolute_sigma`,
+    `statistics` also has "chi2" and "p_value". `holdout_statistics` has "n", "rmse" and "r2".
 
     Examples
     --------
@@ -259,7 +277,20 @@ def calibrate(
     """
     _reject_unknown("calibrate", options)
     data = Measured.from_data(measured, sigma)
-    scoring = Scoring(Kind.RESIDUALS, Loss(loss, f_scale), data, bool(absolute_sigma))
+    if holdout is not None:
+        data = data.with_holdout(holdout)
+    if absolute_sigma and sigma is None:
+        raise ValueError(
+            "absolute_sigma=True needs sigma, the standard deviation of the measurements. Pass "
+            "sigma, or leave out absolute_sigma to estimate the noise from the residuals."
+        )
+    scoring = Scoring(
+        Kind.RESIDUALS,
+        Loss(loss, f_scale),
+        data,
+        bool(absolute_sigma),
+        correlated_noise=_optional_flag(correlated_noise),
+    )
     space = Space(bounds, allow_scipy_form=True)
     return _optimize_function(model, space, scoring, locals() | options)
 
@@ -299,6 +330,12 @@ def pareto(
     return _optimize_function(objectives, Space(bounds), scoring, locals() | options)
 
 
+def _optional_flag(value: object) -> bool | None:
+    if value not in (None, True, False):
+        raise ValueError(f"correlated_noise must be True, False or None, but got {value!r}.")
+    return None if value is None else bool(value)
+
+
 def _reject_unknown(caller: str, options: dict[str, Any]) -> None:
     if unknown := options.keys() - OPTION_NAMES:
         raise TypeError(f"{caller}() got an unexpected keyword argument {min(unknown)!r}")
@@ -314,7 +351,11 @@ def _optimize_function(
     args = tuple(args) if isinstance(args, tuple | list) else (args,)  # as in SciPy
     # A journal stores `identity`, in order to detect that the function or `args` has changed.
     identity = {} if options.journal is None else describe_function(function, args)
-    return optimize(partial(_call_objective, function, args), identity, options)
+    result = optimize(partial(_call_objective, function, args), identity, options)
+    result.provenance.add_subject(
+        {"function": getattr(function, "__name__", type(function).__name__)}
+    )
+    return result
 
 
 def _call_objective(function: Callable[..., Any], args: tuple[Any, ...], _id: int, x: Point) -> Any:

@@ -1,6 +1,7 @@
 """The result class, and its history as a table. Importing this module loads SciPy."""
 
-from typing import TYPE_CHECKING, Any
+import os
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
@@ -11,14 +12,32 @@ from speciate._messages import counted, listed
 if TYPE_CHECKING:
     import pandas as pd
 
+    from speciate.optimization.provenance import Provenance
+
 
 class Result(OptimizeResult):
-    """A `scipy.optimize.OptimizeResult` that can return its evaluations as a table."""
+    """A `scipy.optimize.OptimizeResult` that can give a table of its evaluations, and a report."""
 
     def __repr__(self) -> str:
         brief = OptimizeResult()
         brief.update({name: _abbreviate(value) for name, value in self.items()})
         return repr(brief)
+
+    @property
+    def provenance(self) -> "Provenance":
+        """What was run. It is not one of the dict's fields."""
+        if "_provenance" not in self.__dict__:
+            raise ValueError(
+                "This result cannot give a report, because it is an intermediate one or comes from "
+                "an earlier release. Use the final result, or that of load_journal."
+            )
+        return cast("Provenance", self.__dict__["_provenance"])
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write the result, its figures and its settings as one HTML page that prints on A4."""
+        from speciate.report.optimization import OptimizationSummary  # It loads matplotlib.
+
+        OptimizationSummary(self).write_report(path)
 
     def to_frame(self) -> "pd.DataFrame":
         """Return one row per evaluation: its parameters, value, constraints, info and failure."""
@@ -95,7 +114,7 @@ def history_columns(result: Result) -> dict[str, Any]:
     infos = [info or {} for info in history["info"]]
     for name in dict.fromkeys(name for info in infos for name in info):
         add_column(name, [info.get(name) for info in infos])
-    for name in ("failure", "seconds", "id", "outdated"):
+    for name in ("posterior", "outdated", "failure", "seconds", "id"):
         if name in history:
             add_column(name, history[name])
     return columns

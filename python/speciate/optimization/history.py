@@ -31,6 +31,7 @@ class Evaluation:
     is_repeat: bool = False  # Its point has been evaluated before.
     is_check: bool = False  # It repeats the trial `id`.
     is_outdated: bool = False  # It is a success from before the objective changed.
+    is_posterior: bool = False  # It belongs to a round of the posterior, and not to the search.
 
     @property
     def is_feasible(self) -> bool:
@@ -180,6 +181,8 @@ class History:
         }
         if is_outdated.any():
             columns["outdated"] = is_outdated
+        if any(entry.is_posterior for entry in evaluations):
+            columns["posterior"] = np.array([entry.is_posterior for entry in evaluations])
         if self.scoring.goals:
             columns["goals"] = dict(self.scoring.goals)
         if self.kind is Kind.OBJECTIVES:

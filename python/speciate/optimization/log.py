@@ -43,7 +43,14 @@ class Restart(Struct, tag=True):
     objective_changed: bool = False
 
 
-Event: TypeAlias = Plan | Ask | Tell | Retry | Restart
+class Round(Struct, tag=True):
+    """The points of the posterior's next round were chosen. An `Ask` follows for each."""
+
+    rows: list[Row]
+    is_fit_finished: bool
+
+
+Event: TypeAlias = Plan | Ask | Tell | Retry | Restart | Round
 
 
 def events_from_calls(calls: list[tuple[str, tuple[Any, ...], Any]]) -> list[Event]:

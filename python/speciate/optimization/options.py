@@ -7,7 +7,7 @@ from concurrent.futures import Executor
 from dataclasses import dataclass, fields
 from typing import Any, Self, TypeAlias
 
-from speciate._messages import in_command
+from speciate._messages import in_command, option_name
 from speciate._validation import Seed, check_choice, check_integer, check_positive, check_real
 from speciate.optimization.goal.observation import Kind
 from speciate.optimization.goal.scoring import Scoring
@@ -16,6 +16,8 @@ from speciate.optimization.space import Space
 DEFAULT_MAX_EVALS = 500
 MAX_EVALUATIONS = 1_000_000
 MAX_POPULATION = 10_000
+MAX_POSTERIOR_EVALS = 10_000
+MAX_POSTERIOR_DIMENSION = 50
 
 ZSchedule: TypeAlias = float | Callable[[float], float] | None
 Callback: TypeAlias = Callable[..., object]
@@ -61,6 +63,7 @@ class Options:
     retry_failed: bool = False
     verify: bool = True
     verbose: bool = False
+    posterior_evals: int = 0
 
     @classmethod
     def from_arguments(cls, space: Space, scoring: Scoring, arguments: Mapping[str, Any]) -> Self:
@@ -75,6 +78,7 @@ class Options:
             # The genetic algorithm needs every axis to run from 0 to 1.
             object.__setattr__(self, "space", Space(self.space.bounds, zero_origin=False))
         self._validate_if_set("max_evals", check_integer, low=1, high=MAX_EVALUATIONS)
+        self._validate_posterior_evals()
         self._validate_if_set("max_generations", check_integer, low=1, high=math.inf)
         self._validate_if_set("population_size", check_integer, low=2, high=MAX_POPULATION)
         self._validate_if_set("tol", check_real, low=0)
@@ -110,6 +114,18 @@ class Options:
         if self.tol is None and self.rtol is None:
             return None
         return self.tol or 0.0, self.rtol or 0.0
+
+    def _validate_posterior_evals(self) -> None:
+        name, space = option_name("posterior_evals"), self.space
+        count = check_integer(name, self.posterior_evals, 0, MAX_POSTERIOR_EVALS)
+        object.__setattr__(self, "posterior_evals", count)
+        if count and self.scoring.kind is not Kind.RESIDUALS:
+            raise ValueError(f"{name} applies only to a fit to measurements or residuals.")
+        if count and space.dimension > MAX_POSTERIOR_DIMENSION:
+            raise ValueError(
+                f"A posterior can have at most {MAX_POSTERIOR_DIMENSION} free parameters, but "
+                f"there are {space.dimension}. Fix some of them, or do not set {name}."
+            )
 
     def _validate_if_set(self, name: str, validate: Callable[..., float], **limits: float) -> None:
         """Replace the option `name` with `validate(name, value, **limits)`, unless it is None."""

@@ -27,6 +27,7 @@ from speciate.optimization.notes import (
     find_parameters_without_effect,
 )
 from speciate.optimization.options import start_point_name
+from speciate.optimization.provenance import Provenance
 from speciate.optimization.space import Row, Space
 from speciate.optimization.stop_reason import StopReason
 
@@ -102,6 +103,7 @@ def build_result(setup: Setup, search: Search, reason: StopReason | None, messag
     if history.kind is Kind.RESIDUALS:
         result.update(stderr=None, covariance=None, correlation=None)
         result.update(jac=None, sensitivity=None, autocorrelation=None)
+        result.update(statistics=None, holdout_statistics=None, posterior=None)
     estimates = _estimate_means(setup, search)
     if estimates:
         result.update(feasible=any(point.is_feasible for point in estimates))
@@ -129,6 +131,9 @@ def build_result(setup: Setup, search: Search, reason: StopReason | None, messag
             f"are therefore estimated means. Set {option('noisy', True)} to plan for the noise "
             "from the start.",
         )
+    result.__dict__["_provenance"] = provenance = Provenance.of(setup.options, setup.seed)
+    if setup.constraints and history.kind is not Kind.OBJECTIVES and result.x is not None:
+        provenance.margins = setup.constraints.margins(history.space.parse_point(result.x)).tolist()
     note = " ".join(filter(None, notes))
     result.update(note=note, message=f"{message} {note}".strip())
     return result
@@ -145,7 +150,9 @@ def _estimate_means(setup: Setup, search: Search) -> list[_Point]:
     for index, means, errors, residuals, margins, violation in found:
         row = history.archived[index]
         outcome = replace(history.by_row[row].outcome, value=means[0])
-        outcome.residuals, outcome.constraints = np.array(residuals), np.array(margins)
+        outcome.constraints = np.array(margins)
+        if history.kind is Kind.RESIDUALS:
+            outcome = history.scoring.with_residuals(outcome, np.array(residuals))
         if history.kind is Kind.OBJECTIVES:
             outcome.objectives = np.array(means)
         points.append(_Point(index, row, outcome, errors, is_feasible=violation == 0))
@@ -240,6 +247,7 @@ def _assess_best_point(
     at_bounds = [space.names[parameter] for parameter in sides] if space.names else list(sides)
     result.update(converged=converged, minima=minima, at_bounds=at_bounds)
 
+    suggest_rounding = not (converged or diverged_axes or np.isinf(stderr).any())
     notes = []
     if diverged_axes:
         names = [space.label(i) for i, axis in space.free_reals.items() if axis in diverged_axes]
@@ -262,7 +270,7 @@ def _assess_best_point(
         *(f"{space.label(parameter)} is on its {side} bound." for parameter, side in sides.items()),
         describe_feasible_boundary(setup.constraints, history, row),
         describe_active_constraints(history, outcome),
-        describe_ties(history, outcome.value, without_effect, not (converged or diverged_axes)),
+        describe_ties(history, outcome.value, without_effect, suggest_rounding),
         *fit_notes,
     ]
 

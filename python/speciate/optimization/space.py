@@ -54,6 +54,7 @@ class Space:
     ----------
     names : the names of the parameters, or None if the objective takes an array.
     parameters : a list of `Real`, `Integer`, `Share` or `Categorical`.
+    n_free : the number of parameters that can vary independently.
     dimension : the number of axes of the box.
     corner : the lower end of each axis, with shape (dimension,).
     levels : the number of values on each axis, or 0 if the axis is continuous.
@@ -83,6 +84,7 @@ class Space:
             raise ValueError(
                 f"There can be at most {MAX_PARAMETERS} free parameters, but got {is_free.sum():,}."
             )
+        self.n_free = int(is_free.sum())
         self._build_grid(is_free, low_offsets)
         # Count the distinct points. A continuous parameter has 0 levels, which gives infinity.
         self.size: float = math.prod(self._n_levels[is_free].tolist()) or math.inf
@@ -335,6 +337,29 @@ class Space:
             shares = np.array(row)[group.indices]
             jacobian[np.ix_(group.indices, group.indices)] = group.jacobian(shares)
         return jacobian[:, list(self.free_reals)]  # (n_parameters, n_continuous_axes)
+
+    def parameter_directions(self, row: Row) -> FloatArray:
+        """Return the direction of the box in which each parameter grows, or else zeros."""
+        directions = np.zeros((len(self.parameters), self.dimension))
+        directions[self._single_axis, range(len(self._single_axis))] = 1
+        directions[:, list(self.free_reals.values())] = self.transform_jacobian(row)
+        directions[self._is_categorical] = 0
+        return directions
+
+    def log_widths(self) -> FloatArray:
+        """Return the logarithmic width of each of the `free_reals`, or 1 if it is linear."""
+        return np.where(self._is_log, self._width, 1.0)[list(self.free_reals)]
+
+    def axis_scales(self) -> list[tuple[float, float]]:
+        """Return how each axis relates to its parameter, in the form that `Sampler` takes."""
+        scales = [(0.0, 0.0)] * self.dimension
+        for index, axis in self.free_reals.items():
+            low, high, width = self._low[index], self._high[index], self._width[index]
+            if self._is_log[index]:
+                scales[axis] = 0.0, width
+            elif self._is_linear[index] and (low >= 0 or high <= 0):
+                scales[axis] = 1.0 if low >= 0 else -1.0, -self._origin[index] / width
+        return scales
 
     @property
     def bounds(self) -> dict[str, Parameter] | list[Parameter]:

@@ -14,7 +14,7 @@ from speciate.optimization.constraints import Constraints
 from speciate.optimization.goal.numbers import WrongKindError
 from speciate.optimization.goal.observation import Observation
 from speciate.optimization.history import Evaluation, History
-from speciate.optimization.log import Ask, Event, Plan, Restart, Retry, Tell
+from speciate.optimization.log import Ask, Event, Plan, Restart, Retry, Round, Tell
 from speciate.optimization.methods.adaptive import AdaptiveSearch
 from speciate.optimization.methods.base import Search, Setup
 from speciate.optimization.methods.fallback import Fallback
@@ -39,6 +39,7 @@ class Pending:
     generation: int
     # The proposals that await its result: its own, or None, and any that repeated its point.
     tickets: list[int | None]
+    is_posterior: bool
 
 
 class State:
@@ -51,6 +52,9 @@ class State:
     next_id : the id of the next trial.
     n_free : the size of the warm start, which the budget of a `Plan` does not include.
     n_results, n_successes : counts of the trials' results, without added results and checks.
+    n_posterior : how many of those results belong to the posterior's rounds.
+    round_starts : the length of `history.evaluations` at the start of each round.
+    was_fit_finished : whether the search had reached a minimum when the last round began.
     """
 
     def __init__(self, options: Options, method: type[Search] | None = None) -> None:
@@ -91,7 +95,7 @@ class State:
 
     def _repeat(self, event: Event) -> bool:
         """Apply an event as it first happened. Return False if the search now disagrees with it."""
-        if isinstance(event, Ask):
+        if isinstance(event, Ask) and event.row not in self._round_queue:
             self.next_id = event.id
             return self.ask() == event
         if isinstance(event, Tell) and event.id is not None:
@@ -115,7 +119,10 @@ class State:
         self.search = self._method(self.setup)
         self.pending: dict[int, Pending] = {}
         self._pending_by_row: dict[Row, Pending] = {}
-        self.n_results = self.n_successes = self._next_ticket = 0
+        self.n_results = self.n_successes = self.n_posterior = self._next_ticket = 0
+        self.round_starts: list[int] = []
+        self.was_fit_finished = True
+        self._round_queue: dict[Row, None] = {}  # The last round's points that have no trial yet.
         # An ordered set of the points that come before any proposal.
         self._queue: dict[Row, None] = {} if self._start is None else {self._start: None}
         self._fallback = Fallback(space, self.constraints.violation, self.seed, options.noisy)
@@ -140,7 +147,12 @@ class State:
                 self._set_limits(event)
             case Restart(objective_changed=True):
                 self._set_limits(self._plan)
+                self.round_starts, self._round_queue = [], {}
                 self.history.accepts_any_form = not self._is_form_fixed
+            case Round(rows, is_fit_finished):
+                self.was_fit_finished = is_fit_finished
+                self.round_starts.append(len(self.history.evaluations))
+                self._round_queue = dict.fromkeys(rows)
             case Retry():
                 for row in self.failed_rows():
                     del self.history.by_row[row]
@@ -156,6 +168,13 @@ class State:
         # Asking in vain can change the search, but asking in vain once more cannot.
         if row is not None or self.events[-1:] != [event]:
             self.events.append(event)
+        return event
+
+    def ask_round(self) -> Ask:
+        """Open a trial for the next point of the posterior's round, if it has one left."""
+        event = Ask(self.next_id, next(iter(self._round_queue), None))
+        if event.row is not None:
+            self.apply(event)
         return event
 
     def tell(self, event: Tell) -> Observation:
@@ -188,6 +207,7 @@ class State:
             row
             for row, evaluation in self.history.by_row.items()
             if evaluation.outcome.failure is not None
+            and not evaluation.is_posterior
             and not (evaluation.violation or row in self._pending_by_row)
         ]
 
@@ -223,7 +243,7 @@ class State:
 
     def _set_limits(self, plan: Plan) -> None:
         # The search measures its progress by `history.evaluations`, so give it a budget for those.
-        max_evals, offset = plan.max_evals, self.n_free - self.history.n_outdated
+        max_evals, offset = plan.max_evals, self.n_free + self.n_posterior - self.history.n_outdated
         if max_evals is not None and offset:
             max_evals = min(max(max_evals + offset, 1), MAX_EVALUATIONS)
         self.setup.options = replace(
@@ -232,24 +252,35 @@ class State:
         self._plan = plan
 
     def _open(self, trial_id: int, row: Row, ticket: int | None) -> None:
-        self.pending[trial_id] = self._pending_by_row[row] = Pending(row, self.nit, [ticket])
+        pending = Pending(row, self.nit, [ticket], self._take_from_round(row))
+        self.pending[trial_id] = self._pending_by_row[row] = pending
         self._queue.pop(row, None)
         self.next_id = max(self.next_id, trial_id + 1)
+
+    def _take_from_round(self, row: Row) -> bool:
+        """Remove `row` from the round's queue, and return whether it was there."""
+        is_queued = row in self._round_queue
+        self._round_queue.pop(row, None)
+        return is_queued
 
     def _finish(self, evaluation: Evaluation) -> None:
         """Close the evaluation's trial, if any, and pass it to the history and the search."""
         row = evaluation.row
         pending = None if evaluation.id is None else self.pending.pop(evaluation.id, None)
         if pending is None:
-            pending = Pending(row, self.nit, [None])
+            pending = Pending(row, self.nit, [None], self._take_from_round(row))
         elif self._pending_by_row.get(pending.row) is pending:
             del self._pending_by_row[pending.row]
         ticket, *repeats = pending.tickets
         if ticket is None:  # A proposal was tested before it became a trial.
             evaluation.violation = self.constraints.violation(row)
-        evaluation.generation = pending.generation
+        evaluation.generation, evaluation.is_posterior = pending.generation, pending.is_posterior
+        self.n_posterior += evaluation.is_posterior
         self.history.append(evaluation)
         if evaluation.is_outdated:
+            return
+        # The search's evidence must not change, unless the posterior has found a better point.
+        if evaluation.is_posterior and evaluation is not self.history.best:
             return
         self._queue.pop(row, None)
         self.search.observe(ticket, evaluation)

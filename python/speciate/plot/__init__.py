@@ -1,6 +1,6 @@
 """Plots of results. Each function returns a matplotlib `Figure`, and does not use pyplot."""
 
-from speciate.plot.calibration import correlations, fit_curves, front, residuals
+from speciate.plot.calibration import corner, correlations, fit_curves, front, residuals
 from speciate.plot.clustering import cluster_profiles, clusters, convergence, k_scores
 from speciate.plot.complexity import population, run_time
 from speciate.plot.fatigue import (
@@ -16,6 +16,7 @@ __all__ = [
     "cluster_profiles",
     "clusters",
     "convergence",
+    "corner",
     "correlations",
     "edit_spectra",
     "fit_curves",

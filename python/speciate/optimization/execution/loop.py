@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor
 from dataclasses import replace
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 import numpy as np
@@ -25,8 +26,9 @@ from speciate.optimization.journal import records
 from speciate.optimization.journal.file import Journal
 from speciate.optimization.journal.loading import encode_end
 from speciate.optimization.journal.resume import StoredRun
-from speciate.optimization.log import Ask, Plan, Retry, Tell
+from speciate.optimization.log import Ask, Plan, Retry, Round, Tell
 from speciate.optimization.options import Options
+from speciate.optimization.posterior.rounds import Rounds, find_obstacle, is_fit_finished
 from speciate.optimization.recheck import Check
 from speciate.optimization.result import build_summary
 from speciate.optimization.state import State
@@ -65,7 +67,8 @@ class Run:
         self._stored: StoredRun | None = None  # Set once the journal has passed its checks.
         self._deadline = math.inf
         self._n_resumed = self._n_retries = 0
-        self._unsubmitted: deque[int] = deque()  # The ids that the journal left pending.
+        # The ids that the journal left pending, by whether they belong to the posterior.
+        self._unsubmitted: dict[bool, deque[int]] = {False: deque(), True: deque()}
         self._checks: list[Check] = []
         self._check_outcomes: dict[int, Observation] = {}
         self._summaries: deque[Result] = deque()  # The results so far that await the callbacks.
@@ -74,6 +77,10 @@ class Run:
         self._outage = diagnostics.OutageDetector(self._max_evals)
         self._initial_failures: list[Observation] = []  # This call's failures before any success.
         self._warned_of_slow_constraints = False
+        self._n_borrowed = 0  # The part of `posterior_evals` that the search may use.
+        self._rounds: Rounds | None = (
+            None  # Set when the search has ended and the posterior begins.
+        )
 
     def close(self) -> None:
         """Stop the workers and the progress bar."""
@@ -95,6 +102,8 @@ class Run:
                 self._begin(journal, identity)
                 interrupt_message = "Interrupted. This is the best result so far."
                 self._evaluate_until_stopped()
+                if self._options.posterior_evals:
+                    self._evaluate_rounds()
             except KeyboardInterrupt:
                 self._stop = _Stop(StopReason.INTERRUPTED, interrupt_message)
                 self._record_successes_after_interrupt()
@@ -124,18 +133,18 @@ class Run:
         else:
             state.replay([Plan(self._max_evals, options.max_generations), *warm_start])
         self._stored = stored
-        self._n_resumed = state.n_results
+        self._n_resumed = state.n_results - state.n_posterior
         for trial_id, trial in state.pending.items():
             if not state.constraints.violation(trial.row):  # The constraints may have changed.
-                self._unsubmitted.append(trial_id)
+                self._unsubmitted[trial.is_posterior].append(trial_id)
         if journal and options.retry_failed:
             self._n_retries = len(state.failed_rows())
             self._write(records.Retry())
             state.apply(Retry())
         if self._progress:
-            self._progress.start(self._n_resumed)
+            self._progress.start(state.n_results)
 
-    def _write(self, entry: Ask | Tell | records.Record) -> None:
+    def _write(self, entry: Ask | Tell | Round | records.Record) -> None:
         if self._stored:
             self._stored.write(entry)
 
@@ -159,26 +168,58 @@ class Run:
                 self._stop = _Stop(StopReason.WORKERS_LOST, message)
                 self._run_callbacks()
 
+    def _evaluate_rounds(self) -> None:
+        """Run the posterior's rounds, beginning with any that the journal left unfinished."""
+        if self._is_halted() or find_obstacle(self._state):
+            return
+        state, budget = self._state, self._options.posterior_evals
+        # A posterior around a poor fit would be wrong, so half of its budget may finish the fit.
+        is_finished = is_fit_finished(state)
+        while not (is_finished or state.round_starts) and self._n_borrowed < budget // 2:
+            step = max(state.space.dimension + 1, self._workers.capacity())
+            self._n_borrowed = min(self._n_borrowed + step, budget // 2)
+            if self._n_left() > 0:  # A journal may hold these evaluations already.
+                self._evaluate_until_stopped()
+                if self._is_halted():
+                    return
+                is_finished = is_fit_finished(state)
+        self._rounds = rounds = Rounds(state, self._max_evals)
+        while True:
+            self._evaluate_until_stopped()
+            if self._is_halted():
+                return
+            rows = rounds.next_round(budget, self._workers.capacity(), is_finished)
+            if not rows:
+                return
+            event = Round(rows, is_finished)
+            self._write(event)
+            state.apply(event)
+
+    def _is_halted(self) -> bool:
+        return self._stop is not None or self._outage.cause is not None
+
     def _is_stopping(self) -> bool:
         return self._stop is not None or time.monotonic() >= self._deadline
 
     def _fill_workers(self) -> None:
+        state, is_posterior = self._state, self._rounds is not None
         while self._may_submit():
-            if self._unsubmitted:
-                trial_id = self._unsubmitted.popleft()
+            unsubmitted = self._unsubmitted[is_posterior]
+            if unsubmitted:
+                trial_id = unsubmitted.popleft()
             else:
-                event = self._state.ask()
+                event = state.ask_round() if is_posterior else state.ask()
                 if event.row is None:  # The search has ended, or awaits pending results.
                     return
                 self._write(event)
                 trial_id = event.id
-            row = self._state.pending[trial_id].row
+            row = state.pending[trial_id].row
             self._workers.submit(trial_id, self._options.space.point(row))
 
     def _may_submit(self) -> bool:
         """Say whether a new point may start now. Past the deadline, also set the stop reason."""
         n_started = self._state.n_results + len(self._workers.running)
-        if self._stop or n_started >= self._max_evals:
+        if self._stop or len(self._workers.running) >= self._n_left():
             return False
         if n_started > 0 and time.monotonic() >= self._deadline:  # The first point always runs.
             message = f"The time limit of {self._options.max_time:g} s was reached."
@@ -188,6 +229,13 @@ class Run:
         if self._too_many_initial_failures() or self._outage.is_suspected:
             return False
         return len(self._workers.running) < self._workers.capacity()
+
+    def _n_left(self) -> int:
+        """Return how many more results the budget of the search, or of the posterior, allows."""
+        state = self._state
+        if self._rounds is None:
+            return self._max_evals + self._n_borrowed - (state.n_results - state.n_posterior)
+        return self._options.posterior_evals - self._rounds.n_spent
 
     def _too_many_initial_failures(self) -> bool:
         at_limit = len(self._initial_failures) >= diagnostics.MAX_INITIAL_FAILURES
@@ -304,6 +352,15 @@ class Run:
     def _build_result(self) -> "Result":
         """Return the search's result, with the loop's reason to stop, its notes and its checks."""
         result = self._state.run_result()
+        finished = datetime.now(UTC).isoformat(timespec="seconds")
+        result.provenance.settings |= {"max_evals": self._max_evals, "finished": finished}
+        if self._rounds:
+            from speciate.optimization.posterior.summary import add_posterior  # It loads pandas.
+
+            add_posterior(result, self._rounds)
+        elif self._options.posterior_evals:
+            obstacle = find_obstacle(self._state) or "the run was stopped before it began"
+            self._notes.append(f"There is no posterior, because {obstacle}.")
         stop = self._final_stop(search_has_stopped=result.stop_reason is not None)
         sentences = [result.message]
         if stop is not None:
@@ -328,7 +385,7 @@ class Run:
         """Return why the loop stopped, or None if the search stopped for a reason of its own."""
         max_evals, n_resumed = self._max_evals, self._n_resumed
         if self._outage.cause:
-            n_left = max_evals - self._state.n_results + len(self._outage.failed_ids)
+            n_left = self._n_left() + len(self._outage.failed_ids)
             how_to_resume = "resume from a journal or pass this result as warm_start"
             if in_command():
                 how_to_resume = "run the same command again"
@@ -341,7 +398,7 @@ class Run:
         if self._stop or search_has_stopped:
             return self._stop
         message = f"The budget of {counted(max_evals, 'evaluation')} is used up."
-        if n_resumed > max_evals:
+        if n_resumed > max_evals + self._options.posterior_evals // 2:
             message = (
                 f"The journal already has {n_resumed:,} evaluations, and the budget is only "
                 f"{max_evals:,}. To continue, set {option_name('max_evals')} above {n_resumed}."

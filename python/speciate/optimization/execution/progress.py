@@ -15,6 +15,7 @@ class Progress:
 
     def __init__(self, options: Options) -> None:
         self._options = options
+        self._total = (options.max_evals or 0) + options.posterior_evals
         self._last_best_text = ""
         self._bar: Any = None
 
@@ -32,16 +33,17 @@ class Progress:
             _print_line(f"Resuming from {journal}, which holds {counted(n_resumed, 'evaluation')}.")
         elif journal:
             _print_line(f"Recording the evaluations in {journal}.")
-        total = self._options.max_evals
         # disable=None hides the bar unless standard error is a terminal.
-        self._bar = tqdm(total=total, initial=n_resumed, unit="eval", leave=False, disable=None)
+        self._bar = tqdm(
+            total=self._total, initial=n_resumed, unit="eval", leave=False, disable=None
+        )
 
     def show(self, state: Any) -> None:
         """Advance the bar after an evaluation, and print a line if it failed or was a new best."""
         best_text = self._describe_best(state)
         self._bar.set_postfix_str(f"{best_text}, {state.nfail} failed", refresh=False)
         self._bar.update()
-        counter = f"{state.nfev}/{self._options.max_evals}"
+        counter = f"{state.nfev}/{self._total}"
         if state.failure is not None:
             _print_line(f"{counter} failed: {state.failure}")
         elif best_text != self._last_best_text:

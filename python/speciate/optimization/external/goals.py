@@ -61,7 +61,13 @@ def read_goals(document: keys.Document, base_folder: Path) -> Goals:
         fit = data.settings
         loss = Loss(fit.loss.lower(), fit.f_scale)
         scoring = Scoring(
-            Kind.RESIDUALS, loss, data.measured, fit.absolute_sigma, limits, named=True
+            Kind.RESIDUALS,
+            loss,
+            data.measured,
+            fit.absolute_sigma,
+            limits,
+            named=True,
+            correlated_noise=document.correlated_noise,
         )
         return Goals(OutputReaders(None, named, data.readers), scoring, data.descriptions)
     if given_keys(result).keys() & {"loss", "f_scale"} and not is_fit:
@@ -75,7 +81,14 @@ def read_goals(document: keys.Document, base_folder: Path) -> Goals:
     if len(signs) > 1:
         kind = Kind.OBJECTIVES
     loss = Loss(result.loss.lower(), result.f_scale)
-    scoring = Scoring(kind, loss, limits=limits, goals=signs, named=True)
+    scoring = Scoring(
+        kind,
+        loss,
+        limits=limits,
+        goals=signs,
+        named=True,
+        correlated_noise=document.correlated_noise,
+    )
     return Goals(OutputReaders(None if signs else main, named), scoring, {})
 
 

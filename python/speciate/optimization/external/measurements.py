@@ -1,6 +1,6 @@
 """Parsing [measured] or [[measured]], and reading the tables of measurements that they name."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -37,6 +37,8 @@ class _Series(NamedTuple):
     x: FloatArray
     values: FloatArray
     sigma: FloatArray
+    holdout: FloatArray
+    x_name: str | None
 
 
 def read_measurements(
@@ -70,6 +72,10 @@ def read_measurements(
         {name: entry.sigma for name, entry in series.items()},
         {name: entry.x.tolist() for name, entry in series.items()},
     )
+    if any(fit.holdout for fit in fits):
+        measured = measured.with_holdout({name: entry.holdout for name, entry in series.items()})
+    x_names = {name: entry.x_name for name, entry in series.items() if entry.x_name}
+    measured = replace(measured, x_names=x_names)
     return Measurements(measured, tuple(readers), fits[0], descriptions)
 
 
@@ -81,6 +87,11 @@ def _parse_entries(entries: dict[str, Any] | list[Any]) -> list[MeasuredTable]:
         fits = [parse_table(entry, MeasuredTable, "[[measured]]") for entry in entries]
     if not fits or not all(fit.file for fit in fits):
         raise ValueError("[measured] needs the key file, which names the table of measurements.")
+    if any(fit.absolute_sigma and fit.sigma is None for fit in fits):
+        raise ValueError(
+            "absolute_sigma = true in [measured] needs sigma, the standard deviation of the "
+            "measurements. Add sigma, or remove absolute_sigma to estimate the noise from the fit."
+        )
     for key in _KEYS_OF_WHOLE_FIT:
         if len({getattr(fit, key) for fit in fits}) > 1:
             raise ValueError(
@@ -109,6 +120,7 @@ def _read_series(
         raise ValueError(f"{table.source} has no measurements in {listed(list(columns))}.")
     all_x = _read_column(table, next(iter(x_names)), allow_missing=False) if x_names else None
     key_columns = {name: _read_key_column(table, name) for name in key_names}
+    holdout = _read_holdout(table, fit.holdout) if fit.holdout else np.zeros(table.n_rows)
     sweeps, series = [], []
     for rows in split_rows(list(key_columns.values()), table.n_rows):
         if not has_measurement[rows].any():  # The program need not simulate this sweep.
@@ -120,7 +132,8 @@ def _read_series(
         labels += [f"{name} = {key}" for name, key in keys.items()]
         suffix = f" ({', '.join(labels)})" if labels else ""
         for name in columns:
-            series.append(_Series(name + suffix, x, values[name][rows], sigmas[name][rows]))
+            parts = values[name][rows], sigmas[name][rows], holdout[rows]
+            series.append(_Series(name + suffix, x, *parts, next(iter(x_names), None)))
         program_keys = {key_names[name]: key for name, key in keys.items()}
         series_names = [name + suffix for name in columns]
         sweeps.append(Sweep(program_keys, series_names, x, has_measurement[rows]))
@@ -136,7 +149,7 @@ def _choose_columns(
     column_sigmas = {}
     if isinstance(fit.sigma, dict):
         column_sigmas = {_exact_name(table, name): value for name, value in fit.sigma.items()}
-    entries = (fit.sigma, *column_sigmas.values())
+    entries = (fit.sigma, fit.holdout, *column_sigmas.values())
     reserved = reserved | {_exact_name(table, name) for name in entries if isinstance(name, str)}
     numeric = [table.names[index] for index in table.numeric_columns]
     columns = _pair_columns(table, fit.columns, "columns")
@@ -153,12 +166,20 @@ def _choose_columns(
         if isinstance(entry, str):
             sigmas[name] = _read_column(table, entry)
         else:
-            sigmas[name] = np.full(table.n_rows, entry)
+            sigmas[name] = np.full(table.n_rows, 1.0 if entry is None else entry)
     return columns, sigmas
 
 
 def _read_column(table: "Table", name: str, allow_missing: bool = True) -> FloatArray:
     return table.numbers(table.select([name]), allow_missing=allow_missing)[:, 0]
+
+
+def _read_holdout(table: "Table", name: str) -> FloatArray:
+    """Read a column that has 1 for each held-out row, and 0 or nothing for each fitted one."""
+    flags = np.nan_to_num(_read_column(table, name))
+    if not np.isin(flags, (0, 1)).all():
+        raise ValueError(f"The holdout column {name} must hold 1 for a held-out row, and else 0.")
+    return flags
 
 
 def _read_key_column(table: "Table", name: str) -> KeyColumn:

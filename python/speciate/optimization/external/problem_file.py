@@ -44,6 +44,7 @@ class ProblemFile:
     identity: dict[str, str]  # The command and its files' hashes, for a journal to detect changes.
     input_paths: list[Path]  # Every file that the problem reads, so that no output overwrites one.
     measured_description: str  # The detected layout of the measured tables, or "" without any.
+    measured_files: list[Path]
 
 
 def read_problem(path: Path, journal: Path | None = None) -> ProblemFile:
@@ -131,7 +132,7 @@ def _parse_problem(document: Document, path: Path, journal: Path) -> ProblemFile
     program = Program(command, templates, input_files, placeholders, readers, runs_folder)
     input_paths = [path, *template_files.values(), *hashes, *measured_files]
     description = "\n".join(measured_files.values())
-    return ProblemFile(program, options, identity, input_paths, description)
+    return ProblemFile(program, options, identity, input_paths, description, list(measured_files))
 
 
 def _input_files(entries: str | list[Word], key: str, base: Path) -> dict[str, Path]:

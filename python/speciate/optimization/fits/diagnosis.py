@@ -17,19 +17,33 @@ def covariance_to_correlation(covariance: FloatArray) -> FloatArray:
     return np.asarray(np.clip(covariance / deviations[:, None] / deviations, -1, 1))
 
 
-def residual_autocorrelation(curves: list[FloatArray]) -> tuple[float, str]:
-    """Return the lag-1 autocorrelation of the residual curves, and a note if it is significant."""
-    curves = [curve[~np.isnan(curve)] for curve in curves]
-    n_pairs = sum(max(len(curve) - 1, 0) for curve in curves)
+def residual_autocorrelation(curves: list[FloatArray]) -> tuple[float, float | None]:
+    """Return the curves' pooled lag-1 autocorrelation, and the largest one that is significant.
+
+    Each curve is also tested alone, since large residuals elsewhere would hide its correlation.
+    """
+    pooled = _test_autocorrelation(curves)
+    tests = [pooled, *(_test_autocorrelation([curve]) for curve in curves)]
+    return pooled[0], max(
+        (value for value, is_significant in tests if is_significant), default=None
+    )
+
+
+def _test_autocorrelation(curves: list[FloatArray]) -> tuple[float, bool]:
+    n_pairs = sum(len(curve) - 1 for curve in curves)
     sum_of_squares = sum(curve @ curve for curve in curves)
     if not (n_pairs and sum_of_squares):
-        return math.nan, ""
+        return math.nan, False
     correlation = float(sum(curve[1:] @ curve[:-1] for curve in curves) / sum_of_squares)
-    if correlation < max(_MIN_AUTOCORRELATION, _SIGNIFICANCE_QUANTILE / math.sqrt(n_pairs)):
-        return correlation, ""
+    threshold = max(_MIN_AUTOCORRELATION, _SIGNIFICANCE_QUANTILE / math.sqrt(n_pairs))
+    return correlation, correlation >= threshold
+
+
+def describe_autocorrelation(correlation: float) -> str:
+    """Say what a significant autocorrelation of the residuals means."""
     # AR(1) errors inflate the standard error of a mean by this factor.
     factor = math.sqrt((1 + correlation) / (1 - correlation))
-    return correlation, (
+    return (
         f"Neighbouring residuals are correlated ({correlation:.2f}), which happens when a model "
         f"does not follow the data. The standard errors are about {factor:.1f} times too small."
     )

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -24,11 +25,32 @@ AGREEMENT_RTOL = 0.03  # Two surrogates agree if their standard errors differ by
 # The constants below control the finite differences.
 FIRST_STEP = 1e-6  # This is relative to the parameter's size, and suits full-precision output.
 MAX_RELATIVE_ERROR = 1e-3  # A less accurate derivative is measured again, with another step.
+MAX_UNFINISHED_ERROR = 0.1  # If the budget ends first, a derivative is used up to this error.
 TARGET_CHANGE = 0.1  # That step aims at this relative change of the residuals, far above rounding.
 MAX_STEP = 0.05  # In unit-box coordinates.
 MAX_ATTEMPTS = 3
 #: A fit is near its minimum if a Gauss-Newton step is shorter than this many standard errors.
 NEAR_MINIMUM_OFFSET = 0.2
+#: A parameter's effect is negligible if its standard error, with all others fixed, exceeds this
+#: many widths of its bounds. On a logarithmic scale, it is this many times its value.
+MAX_MEANINGFUL_ERROR = 3.0
+
+
+class Reference(NamedTuple):
+    """The point at which a Jacobian is taken."""
+
+    residuals: FloatArray
+    min_norms: FloatArray  # A column with a smaller norm has a negligible effect.
+
+    @classmethod
+    def at(cls, history: History, residuals: FloatArray) -> Self:
+        """Return the reference for a point of the fit in `history` that has these `residuals`."""
+        space, noise = history.space, 1.0
+        if not history.scoring.absolute_sigma:
+            noise = math.sqrt(
+                residuals @ residuals / max(len(residuals) - len(space.free_reals), 1)
+            )
+        return cls(residuals, noise * space.log_widths() / MAX_MEANINGFUL_ERROR)
 
 
 class Jacobian:
@@ -38,25 +60,28 @@ class Jacobian:
     ----------
     matrix : J in unit-box coordinates, with shape (n_residuals, n_free_reals).
     inverse : the pseudo-inverse of J'J.
+    is_negligible : for each column, whether its parameter has almost no effect.
     is_undetermined : for each column, whether it has a component in the numerical null space.
     is_conclusive : whether that null space is known to be flat, and not just hidden by errors.
     """
 
     def __init__(
-        self, matrix: FloatArray, errors: FloatArray, residuals: FloatArray, min_ratio: float
+        self, matrix: FloatArray, errors: FloatArray, reference: Reference, min_ratio: float
     ) -> None:
         """Find the numerical rank of the Jacobian J = `matrix`, and the pseudo-inverse of J'J.
 
         `errors` is the expected value of E'E, where E is the error in J. So the error of J v is
         about sqrt(v' errors v), and a singular value counts as zero unless it exceeds `min_ratio`
-        times the error in its direction v. `residuals` are kept for `relative_offset`.
+        times the error in its direction v.
         """
         self.matrix, self._errors = matrix, errors
-        self._residuals, self._min_ratio = residuals, min_ratio
-        norms = np.linalg.norm(matrix, axis=0)
+        self._reference, self._min_ratio = reference, min_ratio
+        norms, norm_errors = np.linalg.norm(matrix, axis=0), np.sqrt(np.abs(np.diag(errors)))
+        # Such a column is left out. It could offset the others only by an absurdly large change.
+        self.is_negligible = norms + norm_errors < reference.min_norms
         # Scale the columns to unit norm, but zero those that are only error: scaled up, such a
         # column would look like an independent direction. Below 1e-150, squares would underflow.
-        has_effect = norms > np.maximum(min_ratio * np.sqrt(np.abs(np.diag(errors))), 1e-150)
+        has_effect = ~self.is_negligible & (norms > np.maximum(min_ratio * norm_errors, 1e-150))
         self._column_scales = np.divide(1.0, norms, out=np.zeros_like(norms), where=has_effect)
         scaled = matrix * self._column_scales
         _, singular_values, vectors = np.linalg.svd(scaled, full_matrices=False)
@@ -74,19 +99,21 @@ class Jacobian:
         self.is_undetermined = ~has_effect | is_in_null_space  # one entry per column of J
         # The rank is conclusive if all that was dropped is truly flat, not just hidden by errors.
         is_flat = self._cutoff < MAX_FLAT_SINGULAR_VALUE
-        self.is_conclusive = bool(is_flat and not norms[~has_effect].any())
+        self.is_conclusive = bool(is_flat and not norms[~has_effect & ~self.is_negligible].any())
 
     def with_row_weights(self, weights: FloatArray) -> "Jacobian":
         """Return a new Jacobian in which each row is multiplied by its weight."""
         matrix = self.matrix * weights[:, None]
-        return Jacobian(matrix, self._errors, self._residuals, self._min_ratio)
+        return Jacobian(matrix, self._errors, self._reference, self._min_ratio)
 
     def gauss_newton_step(self, space: Space, row: Row) -> FloatArray:
         """Return the Gauss-Newton step from the point `row`. Parameters on a bound stay fixed."""
         active_bounds = space.active_bounds(row)
         is_free = np.array([index not in active_bounds for index in space.free_reals])  # per column
         scales = self._column_scales * is_free
-        step, *_ = np.linalg.lstsq(self.matrix * scales, -self._residuals, rcond=self._cutoff)
+        step, *_ = np.linalg.lstsq(
+            self.matrix * scales, -self._reference.residuals, rcond=self._cutoff
+        )
         return np.asarray(step * scales)
 
     def relative_offset(self, space: Space, row: Row) -> float:
@@ -96,10 +123,19 @@ class Jacobian:
         Watts (1981).
         """
         change = self.matrix @ self.gauss_newton_step(space, row)
-        total = np.square(self._residuals).sum()
+        residuals = self._reference.residuals
+        total = np.square(residuals).sum()
         removed_fraction = float(np.square(change).sum() / total) if total else 0.0
-        degrees_of_freedom = max(len(self._residuals) - self.matrix.shape[1], 1)
+        degrees_of_freedom = max(len(residuals) - self.matrix.shape[1], 1)
         return math.sqrt(removed_fraction * degrees_of_freedom)
+
+
+def has_stalled(history: History) -> bool:
+    """Say whether the last third of a fit's evaluations has gained less than one standard error."""
+    assert history.best is not None
+    best, earlier = history.best.outcome, history.evaluations[: 2 * len(history.evaluations) // 3]
+    cost = min((entry.outcome.value for entry in earlier if entry.is_feasible), default=math.inf)
+    return cost - best.value < best.value / best.residuals.size
 
 
 @np.errstate(over="ignore", invalid="ignore", divide="ignore")
@@ -112,7 +148,7 @@ def surrogate_jacobian(history: History, index: int) -> tuple[Jacobian | None, b
     """
     noisy = history.archive.is_noisy()
     axes = list(history.space.free_reals.values())  # those of the continuous parameters
-    residuals = history.by_row[history.archived[index]].outcome.residuals
+    reference = Reference.at(history, history.by_row[history.archived[index]].outcome.residuals)
     min_ratio = MIN_SIGNAL_TO_ERROR if noisy else MIN_SURROGATE_SIGNAL_TO_ERROR
     first = None
     full_rank: list[Jacobian] = []
@@ -121,14 +157,16 @@ def surrogate_jacobian(history: History, index: int) -> tuple[Jacobian | None, b
         if estimate is None or not all(np.isfinite(array).all() for array in estimate):
             continue
         matrix, errors = estimate
-        jacobian = Jacobian(matrix[:, axes], errors[np.ix_(axes, axes)], residuals, min_ratio)
+        jacobian = Jacobian(matrix[:, axes], errors[np.ix_(axes, axes)], reference, min_ratio)
         first = first or jacobian
-        if jacobian.is_undetermined.any():
+        is_kept = ~jacobian.is_negligible
+        if jacobian.is_undetermined[is_kept].any() or not is_kept.any():
             continue
         if noisy:  # The error is then mostly noise, which one surrogate estimates well.
             return jacobian, True
-        ratios = (np.diag(jacobian.inverse) / np.diag(earlier.inverse) for earlier in full_rank)
-        if any(np.abs(np.sqrt(ratio) - 1).max() < AGREEMENT_RTOL for ratio in ratios):
+        errors = np.sqrt(np.diag(jacobian.inverse))
+        others = (np.sqrt(np.diag(earlier.inverse)) for earlier in full_rank)
+        if any(np.allclose(errors, other, AGREEMENT_RTOL, atol=0) for other in others):
             return full_rank[-1], True
         full_rank.append(jacobian)
     return first, False
@@ -157,14 +195,14 @@ class FiniteDifferences:
     def __init__(
         self,
         centre: FloatArray,
-        residuals: FloatArray,
-        sizes: dict[int, float],
+        reference: Reference,
+        steps: dict[int, float],
         is_feasible: Callable[[FloatArray], bool],
     ) -> None:
-        """Queue the first points around `centre`, at which the model gave `residuals`."""
-        # `sizes` maps each axis of the Jacobian to its length scale, which sets its first step.
-        self._centre, self._residuals, self._is_feasible = centre, residuals, is_feasible
-        self._columns = [_JacobianColumn(axis, FIRST_STEP * size) for axis, size in sizes.items()]
+        """Queue the first points around `centre`, with the first step of each axis."""
+        self._centre, self._reference, self._is_feasible = centre, reference, is_feasible
+        self._residuals = reference.residuals
+        self._columns = [_JacobianColumn(axis, step) for axis, step in steps.items()]
         # A point is stored as its column and its offset from the centre.
         self._queue: list[tuple[_JacobianColumn, float]] = []
         self._pending: dict[int | None, tuple[_JacobianColumn, float]] = {}
@@ -193,11 +231,14 @@ class FiniteDifferences:
 
     def jacobian(self) -> Jacobian | None:
         """Return the Jacobian, or None if any of its columns has not been measured."""
+        unfinished = (column for column, _ in [*self._queue, *self._pending.values()])
+        if any(column.relative_error > MAX_UNFINISHED_ERROR for column in unfinished):
+            return None
         if any(column.derivative is None for column in self._columns):
             return None
         matrix = np.array([column.derivative for column in self._columns]).T
         errors = np.array([column.error for column in self._columns])  # E', for the error E in J
-        return Jacobian(matrix, errors @ errors.T, self._residuals, MIN_SIGNAL_TO_ERROR)
+        return Jacobian(matrix, errors @ errors.T, self._reference, MIN_SIGNAL_TO_ERROR)
 
     def _offset_point(self, axis: int, offset: float) -> FloatArray:
         point = self._centre.copy()

@@ -8,13 +8,20 @@ import numpy as np
 
 from speciate._validation import FloatArray
 from speciate.optimization.fits import diagnosis
-from speciate.optimization.fits.jacobian import NEAR_MINIMUM_OFFSET, Jacobian, surrogate_jacobian
+from speciate.optimization.fits.jacobian import (
+    NEAR_MINIMUM_OFFSET,
+    Jacobian,
+    has_stalled,
+    surrogate_jacobian,
+)
+from speciate.optimization.fits.statistics import describe_fit, fit_statistics, score
 from speciate.optimization.goal.measured import Measured
 from speciate.optimization.goal.observation import Observation
 from speciate.optimization.history import History
 from speciate.optimization.space import Row, Space
 
 _CONVERGED_OFFSET = 0.01  # A Gauss-Newton step below this many standard errors means convergence.
+_STALLED_OFFSET = 1.5  # A stalled fit gets standard errors if its step is below so many of them.
 _EXACT_FIT_RATIO = 1e-6  # Residuals below this fraction of the first evaluation's are rounding.
 
 
@@ -71,7 +78,9 @@ def report_fit(history: History, index: int, outcome: Observation, evidence: Evi
     if not scoring.absolute_sigma and n_residuals > n_free:
         variance = float(outcome.residuals @ outcome.residuals) / (n_residuals - n_free)
     obstacle = ""
-    if not is_minimum and offset > NEAR_MINIMUM_OFFSET:
+    # A solver's error can stall a search, a little before the Gauss-Newton step is short.
+    max_offset = _STALLED_OFFSET if has_stalled(history) else NEAR_MINIMUM_OFFSET
+    if not is_minimum and offset > max_offset:
         obstacle = "the fit has not reached its minimum"
         if meets_tolerance:
             obstacle = "they need a smaller tolerance than the fit was given"
@@ -85,18 +94,22 @@ def report_fit(history: History, index: int, outcome: Observation, evidence: Evi
         # The sensitivity is the RMS change of the residuals for a 1% change of the parameter.
         changes = 0.01 * np.abs(row) * np.linalg.norm(fields["jac"], axis=0)
         fields["sensitivity"] = space.by_name(changes / math.sqrt(n_residuals))
-    curves = [outcome.residuals]
+    fields["statistics"] = statistics = fit_statistics(scoring, outcome, space.n_free)
     if scoring.measured:
         fields["predicted"] = scoring.measured.unflatten(outcome.returned)
         fields["series"] = _split_into_series(scoring.measured, outcome.returned)
-        curves = [scoring.loss.transform(curve["residuals"]) for curve in fields["series"].values()]
-    fields["autocorrelation"], autocorrelation_note = diagnosis.residual_autocorrelation(curves)
+        if scoring.measured.holdout is not None:
+            holdout = scoring.measured.holdout
+            fields["holdout_statistics"] = score(scoring.measured, outcome.returned, holdout)
+    residuals = outcome.residuals
+    curves = [residuals[positions] for positions in scoring.curves(n_residuals).values()]
+    fields["autocorrelation"], significant = diagnosis.residual_autocorrelation(curves)
 
-    notes = []
+    notes = [describe_fit(scoring, outcome, statistics)]
     if not diverged_axes:
         notes.append(note)
-        if np.isfinite(stderr).any() and not _is_exact_fit(history, outcome.value):
-            notes.append(autocorrelation_note)
+        if significant and np.isfinite(stderr).any() and not _is_exact_fit(history, outcome.value):
+            notes.append(diagnosis.describe_autocorrelation(significant))
         names = list(map(space.label, range(len(row))))
         notes.append(diagnosis.describe_correlated_pair(fields["correlation"], names))
     # A step of z standard errors from the minimum raises the cost by z² s² / 2.
@@ -166,11 +179,15 @@ def _standard_errors(
 
 def _split_into_series(measured: Measured, predictions: FloatArray) -> dict[str, dict[str, Any]]:
     """Return a result's `series`: x, measured, sigma, predicted and residuals for each curve."""
-    columns = {"measured": measured.values, "sigma": measured.sigma, "predicted": predictions}
+    columns: dict[str, Any] = {"measured": measured.values, "sigma": measured.sigma}
+    columns["predicted"] = predictions
+    if measured.holdout is not None:
+        columns["holdout"] = measured.holdout
     with np.errstate(all="ignore"):
         columns["residuals"] = (predictions - measured.values) / measured.sigma
     return {
-        name: {"x": list(x)} | {key: flat[part].copy() for key, flat in columns.items()}
+        name: {"x": list(x), "x_name": measured.x_name(name)}
+        | {key: flat[part].copy() for key, flat in columns.items()}
         for name, x, part in measured.series()
     }
 

@@ -30,6 +30,21 @@ class Loss:
         rho, _, _ = self._terms(residuals)
         return np.asarray(np.copysign(self.f_scale * rho**0.5, residuals))
 
+    def invert(self, transformed: FloatArray) -> FloatArray:
+        """Return the residuals that `transform` turns into `transformed`."""
+        rho = np.square(transformed / self.f_scale)
+        if self.name == "soft_l1":
+            z = rho + rho**2 / 4
+        elif self.name == "huber":
+            z = np.where(rho <= 1, rho, (rho + 1) ** 2 / 4)
+        elif self.name == "cauchy":
+            z = np.expm1(rho)
+        elif self.name == "arctan":
+            z = np.tan(np.minimum(rho, np.pi / 2))
+        else:
+            return transformed
+        return np.asarray(np.copysign(self.f_scale * np.sqrt(z), transformed))
+
     def jacobian_weights(self, residuals: FloatArray) -> FloatArray:
         """Return row weights to turn the Jacobian of `transform(residuals)` into SciPy's `jac`."""
         # For the weighted J, J'J is the Gauss-Newton approximation of the robust cost's Hessian.

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +14,12 @@ from numpy.typing import NDArray
 from speciate._messages import counted, listed
 from speciate._validation import FloatArray
 from speciate.optimization.goal.numbers import MAX_RESIDUALS, Labelled, Labels, WrongKindError
+
+_SHORT_REPEATS = 3  # So many equally short results at the start are a mistake in the model.
+
+
+class _TooFewValuesError(ValueError):
+    """The predictions have too few rows, as they do when a simulation stops at a cut-off."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +35,8 @@ class Measured:
     places: dict[str, list[Any]]  # The x values (such as times) of each named series, if any.
     template: Any = None  # The original Series or DataFrame, if the measurements were one.
     indexes: dict[str, Any] = field(default_factory=dict)  # The pandas indexes of named series.
+    holdout: NDArray[np.bool_] | None = None  # Whether each value is left out of the fit.
+    x_names: dict[str, str] = field(default_factory=dict)  # For series without a pandas index.
 
     @classmethod
     def from_data(cls, measured: Any, sigma: Any, places: Any = None) -> "Measured":
@@ -79,6 +87,31 @@ class Measured:
         sigma = np.ones(values.size)
         return cls(values, sigma, shape=None, places=places, template=template, indexes=indexes)
 
+    def with_holdout(self, holdout: Any) -> "Measured":
+        """Return a copy that leaves out of the fit the values where `holdout` is True."""
+        try:
+            flags = self._broadcast_by_row(holdout)
+        except (TypeError, ValueError):
+            flags = None
+        if flags is None or not np.isin(flags[self.is_known], (0, 1)).all():
+            raise ValueError(
+                "holdout must be True or False for each measurement, in the same form as measured, "
+                f"or for each row, but got {holdout!r:.80}."
+            )
+        data = replace(self, holdout=self.is_known & (flags == 1))
+        if not data.is_fitted.any():
+            raise ValueError("holdout is True for every measurement, which leaves none to fit.")
+        return data
+
+    def _broadcast_by_row(self, table: Any) -> FloatArray:
+        """Flatten a table like the measurements, or a vector with one entry for each row."""
+        shape = self._table_shape
+        if not isinstance(table, Mapping) and np.ndim(table) == 1 and shape and len(shape) == 2:
+            if _is_series(table) and self.template is not None:
+                table = _align_rows(table, self.template.index)
+            table = np.repeat(_to_floats("holdout", table)[:, None], shape[1], axis=1)
+        return self._flatten(table)
+
     def _broadcast_sigma(self, sigma: Any) -> FloatArray:
         """Expand `sigma` to one per measured value, from a scalar, one per series or a table."""
         is_per_column = getattr(self.template, "ndim", 0) == 2 and getattr(sigma, "ndim", 0) == 1
@@ -126,6 +159,11 @@ class Measured:
         return np.asarray(~np.isnan(self.values))
 
     @cached_property
+    def is_fitted(self) -> NDArray[np.bool_]:
+        """For each measured value, whether it is present and not held out."""
+        return self.is_known if self.holdout is None else self.is_known & ~self.holdout
+
+    @cached_property
     def labels(self) -> Labels:
         """A unique label for each value, such as "height at 0.5", or None for an unnamed array."""
         labels = []
@@ -136,6 +174,11 @@ class Measured:
                 counts[label] += 1
                 labels.append(label if counts[label] == 1 else f"{label} ({counts[label]})")
         return tuple(labels) or None
+
+    def x_name(self, series: str) -> str | None:
+        """Return what the x values of a series are called, such as "time", if that is known."""
+        name = self.indexes[series].name if series in self.indexes else self.x_names.get(series)
+        return None if name is None else str(name)
 
     def value_name(self, index: int) -> str:
         """Name `values[index]` for messages: "height at index 3" or "height at x = 0.5"."""
@@ -153,6 +196,9 @@ class Measured:
             if isinstance(predictions, Labelled):  # from a journal or an earlier result
                 return self._align_stored(predictions)
             return self._flatten(predictions)
+        except _TooFewValuesError as error:
+            advice = "A simulation that ends early counts as a failure."
+            raise WrongKindError(str(error), _SHORT_REPEATS, advice) from None
         except (TypeError, ValueError) as error:
             raise WrongKindError(str(error)) from None  # This suggests a bug in the model.
 
@@ -163,7 +209,7 @@ class Measured:
             can_ignore_case = len(set(map(str.lower, stored.labels))) == len(stored.labels)
             key = str.lower if can_ignore_case else str
             by_label = dict(zip(map(key, stored.labels), stored.numbers.tolist(), strict=True))
-            for label in itertools.compress(self.labels, self.is_known):  # those not missing
+            for label in itertools.compress(self.labels, self.is_fitted):
                 if key(label) not in by_label:
                     name = self.value_name(self.labels.index(label))
                     raise ValueError(f"There is no prediction of {name}, which was measured.")
@@ -189,7 +235,8 @@ class Measured:
                 found = listed(list(map(repr, columns))) or "no names"
                 raise ValueError(f"The model must predict {name!r}, but it returned {found}.")
             if np.size(columns[name]) != len(x):
-                raise ValueError(
+                is_short = np.ndim(columns[name]) == 1 and np.size(columns[name]) < len(x)
+                raise (_TooFewValuesError if is_short else ValueError)(
                     f"The predictions must have {counted(len(x), 'value')} under {name!r}, as "
                     f"measured does, but have {np.size(columns[name]):,}."
                 )
@@ -201,7 +248,13 @@ class Measured:
         shape = self._table_shape  # None if the named series (`places`) differ in length
         if shape is None or array.squeeze().shape != tuple(n for n in shape if n != 1):
             expected = f"the shape {shape}" if shape else f"the keys {list(self.places)}"
-            raise ValueError(
+            is_short = (
+                shape
+                and array.ndim == len(shape)
+                and array.shape[1:] == tuple(shape[1:])
+                and len(array) < shape[0]
+            )
+            raise (_TooFewValuesError if is_short else ValueError)(
                 f"The predictions have the shape {array.shape}, but measured has {expected}."
             )
         return array.reshape(shape).ravel("F" if self.places else "C")  # Named series are columns.
@@ -213,9 +266,9 @@ class Measured:
         return series
 
     def residuals(self, predictions: FloatArray) -> FloatArray:
-        """Return (predicted - measured) / sigma, leaving out the missing measurements."""
+        """Return (predicted - measured) / sigma, without the missing and held-out values."""
         with np.errstate(over="ignore", invalid="ignore"):
-            return ((predictions - self.values) / self.sigma).compress(self.is_known)
+            return ((predictions - self.values) / self.sigma).compress(self.is_fitted)
 
     def series(self) -> Iterator[tuple[str, list[Any], slice]]:
         """Yield (name, x values, slice of the flat arrays) for each series or array column."""
@@ -299,7 +352,8 @@ def _align_rows(table: Any, index: Any) -> Any:
         positions = table.index.get_indexer(index, "nearest", tolerance=tolerance)
     if (positions < 0).any():  # `get_indexer` gives -1 for a label that it does not find.
         missing = index[positions.argmin()]
-        raise ValueError(
+        is_short = len(table) < len(index) and (positions[: len(table)] >= 0).all()
+        raise (_TooFewValuesError if is_short else ValueError)(
             f"The index of the predictions does not contain {missing}, which is in the index of "
             "measured. To match by position, return a plain array."
         )

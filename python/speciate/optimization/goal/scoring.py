@@ -1,7 +1,7 @@
 """Converting an objective's return value to an `Observation`."""
 
 import math
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,7 @@ class Scoring:
     goals: dict[str, int] = field(default_factory=dict)
     """The named results that are objectives, with the sign 1 to minimise or -1 to maximise."""
     named: bool = False  # Whether `info` has a program's results, and all constraints are `limits`.
+    correlated_noise: bool | None = None  # Whether a posterior's noise is AR(1). None tests for it.
 
     def read(self, returned: Any) -> Observation:
         """Convert an objective's return value to its cost and constraints g >= 0, or a failure."""
@@ -65,6 +66,25 @@ class Scoring:
             return self.measured.residuals(observation.returned)
         return observation.returned
 
+    def with_residuals(self, observation: Observation, residuals: FloatArray) -> Observation:
+        """Return a fit's observation as if the objective's result had given these `residuals`."""
+        returned = self.loss.invert(residuals)
+        if self.measured:
+            fitted, changes = self.measured.is_fitted, returned
+            returned = observation.returned.copy()
+            returned[fitted] = self.measured.values[fitted] + self.measured.sigma[fitted] * changes
+        cost = float(residuals @ residuals) / 2
+        return replace(observation, value=cost, residuals=residuals, returned=returned)
+
+    def curves(self, n_residuals: int) -> dict[str, list[int]]:
+        """Return the positions among the residuals of each series that has fitted values."""
+        if not self.measured:
+            return {"": list(range(n_residuals))}
+        is_fitted = self.measured.is_fitted
+        positions = np.cumsum(is_fitted) - 1
+        parts = {name: part for name, _, part in self.measured.series() if is_fitted[part].any()}
+        return {name: positions[part][is_fitted[part]].tolist() for name, part in parts.items()}
+
     def compact(self, observation: Observation) -> Observation:
         """Return an equal observation that holds a long vector only once, as `returned`."""
         is_long = observation.returned.size > _MAX_STORED_RESIDUALS
@@ -88,7 +108,7 @@ class Scoring:
 
     def _score_predictions(self, predictions: FloatArray, measured: Measured) -> Observation:
         """Score predictions by their residuals. Each measured value needs a finite prediction."""
-        is_invalid = measured.is_known & ~np.isfinite(predictions)
+        is_invalid = measured.is_fitted & ~np.isfinite(predictions)
         if is_invalid.any():
             count = np.count_nonzero(is_invalid)
             first = measured.value_name(int(is_invalid.argmax()))

@@ -17,7 +17,7 @@ from speciate.optimization.goal.scoring import Scoring
 from speciate.optimization.journal import records
 from speciate.optimization.journal.fingerprint import content_text
 from speciate.optimization.journal.records import Record, StoredPoint, StoredScoring
-from speciate.optimization.log import Ask, Event, Plan, Restart, Retry, Tell
+from speciate.optimization.log import Ask, Event, Plan, Restart, Retry, Round, Tell
 from speciate.optimization.parameters import Categorical, Integer, Parameter, Real, Share
 from speciate.optimization.space import Row, Space
 
@@ -106,6 +106,9 @@ class Codec:
                     events.append(Restart(objective_changed=record.accepted))
             elif isinstance(record, records.Retry):
                 events.append(Retry())
+            elif isinstance(record, records.Round):
+                rows = (self.decode_point(x, check_steps=has_other_space) for x in record.x)
+                events.append(Round([row for row in rows if row is not None], record.fit_finished))
             elif isinstance(record, (records.Ask, records.Finished)):
                 is_check = isinstance(record, records.Check)
                 follows_change = follows_change and is_check
@@ -166,6 +169,10 @@ def encode_scoring(scoring: Scoring) -> StoredScoring:
         stored.measured, stored.sigma = to_json_list(measured.values), to_json_list(measured.sigma)
         stored.absolute_sigma, stored.shape = scoring.absolute_sigma, measured.shape
         stored.places = {name: list(map(number_or_text, x)) for name, x in measured.places.items()}
+        if measured.holdout is not None:
+            stored.holdout = np.flatnonzero(measured.holdout).tolist()
+    if scoring.correlated_noise is not None:
+        stored.correlated_noise = scoring.correlated_noise
     return stored
 
 
@@ -176,13 +183,16 @@ def decode_scoring(start: records.Start) -> Scoring:
         kind = Kind.RESIDUALS
         values, sigma = np.array(stored.measured, float), np.array(stored.sigma, float)
         shape = stored.shape if isinstance(stored.shape, tuple) else None
-        measured = Measured(values, sigma, shape, stored.places or {})
+        holdout = np.isin(range(len(values)), stored.holdout) if stored.holdout else None
+        measured = Measured(values, sigma, shape, stored.places or {}, holdout=holdout)
     elif returns == "named results":
         kind = Kind.OBJECTIVES if len(stored.goals) > 1 else Kind.VALUE
     else:
         kind = Kind(returns)
     loss, is_absolute = Loss(stored.loss, stored.f_scale), bool(stored.absolute_sigma)
-    return Scoring(kind, loss, measured, is_absolute, stored.limits, stored.goals, stored.named)
+    is_correlated = stored.correlated_noise if isinstance(stored.correlated_noise, bool) else None
+    limits, goals = stored.limits, stored.goals
+    return Scoring(kind, loss, measured, is_absolute, limits, goals, stored.named, is_correlated)
 
 
 def encode_parameters(space: Space) -> list[Any] | dict[str, Any]:

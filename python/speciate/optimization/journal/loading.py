@@ -18,6 +18,7 @@ from speciate.optimization.journal.file import Contents
 from speciate.optimization.log import Restart
 from speciate.optimization.methods.base import Search
 from speciate.optimization.options import Options
+from speciate.optimization.posterior.rounds import Rounds, find_obstacle
 from speciate.optimization.recheck import shows_noise
 from speciate.optimization.result import build_minimum
 from speciate.optimization.space import Space
@@ -37,14 +38,14 @@ def load_journal(path: str | os.PathLike[str]) -> "Result":
     This also works while an optimisation is writing to the journal. The result has the same fields
     as that of `minimize`, `calibrate` or `pareto`. It also has `pending`, the ids of the
     evaluations that have started but not finished. `stop_reason` is None until the optimisation has
-    ended. A journal does not store the warm start, so the result does not include it.
+    ended. A journal does not store the warm start, so the result does not include it. Neither does
+    it store constraint functions, so `posterior` is None if the run had any.
     """
-    result, _ = load(path)
-    return result
+    return load(path)
 
 
-def load(path: str | os.PathLike[str], scoring: Scoring | None = None) -> tuple["Result", Options]:
-    """Load a journal's result and options. `scoring`, if given, replaces the stored rules."""
+def load(path: str | os.PathLike[str], scoring: Scoring | None = None) -> "Result":
+    """Load a journal's result. `scoring`, if given, replaces the stored rules."""
     with Path(path).expanduser().open("rb") as lines:
         stored = Contents(lines, path).records
     if not stored:
@@ -72,6 +73,11 @@ def load(path: str | os.PathLike[str], scoring: Scoring | None = None) -> tuple[
     state = _fold(stored, options)
     result = state.run_result()
     result.update(pending=sorted(state.pending), checks=[])
+    rounds = [record for record in stored if isinstance(record, records.Round)]
+    if state.round_starts and not rounds[-1].constrained and not find_obstacle(state):
+        from speciate.optimization.posterior.summary import add_posterior  # It loads pandas.
+
+        add_posterior(result, Rounds(state, start.max_evals))
     status = (
         f"The optimisation is still running or was cut short: {result.nfev:,} of "
         f"{start.max_evals:,} evaluations have finished, and {len(state.pending):,} more started."
@@ -82,7 +88,15 @@ def load(path: str | os.PathLike[str], scoring: Scoring | None = None) -> tuple[
     result.update(message=f"{status} {result.note}".strip())
     if isinstance(stored[-1], records.End) and not is_rescored:
         _apply_end(stored[-1], result, space)
-    return result, options
+    settings = result.provenance.settings
+    for name in ("workers", "confidence"):  # The journal does not store these options.
+        del settings[name]
+    settings |= {"method": start.method or "adaptive", "started": start.time}
+    objective = start.problem.objective
+    subject = {"function": objective.get("name"), "command": objective.get("command")}
+    subject["tag"] = objective.get("tag")
+    result.provenance.add_subject({key: text for key, text in subject.items() if text})
+    return result
 
 
 def _fold(stored: list[records.Record], options: Options) -> State:

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from msgspec import UNSET, Struct, UnsetType, field
 
-VERSION = 3
+VERSION = 4
 
 StoredPoint: TypeAlias = list[Any] | dict[str, Any]
 Vector: TypeAlias = list[float | None]  # JSON has no NaN or infinity, so null stands for them.
@@ -39,6 +39,8 @@ class StoredScoring(Struct):
     absolute_sigma: bool | UnsetType = UNSET
     shape: tuple[int, ...] | UnsetType | None = UNSET
     places: dict[str, list[Any]] | UnsetType = UNSET
+    holdout: list[int] | UnsetType = UNSET
+    correlated_noise: bool | UnsetType = UNSET
 
 
 class _Line(Struct, tag_field="event", tag=str.lower, gc=False):
@@ -108,6 +110,14 @@ class Retry(_Line):
     """The failed points were queued again."""
 
 
+class Round(_Line):
+    """The points of the posterior's next round were chosen."""
+
+    x: list[StoredPoint]
+    fit_finished: bool
+    constrained: bool  # Whether the run has constraint functions, which a journal cannot store.
+
+
 class Discard(_Line):
     """All earlier lines are cancelled."""
 
@@ -139,4 +149,4 @@ class End(_Line, omit_defaults=True):
     confidence: float = 0.95
 
 
-Record: TypeAlias = Start | Ask | Result | Failure | Check | Outage | Retry | Discard | End
+Record: TypeAlias = Start | Ask | Result | Failure | Check | Outage | Retry | Round | Discard | End

@@ -10,7 +10,7 @@ from speciate.optimization import recheck
 from speciate.optimization.goal.observation import Kind
 from speciate.optimization.journal import codec, records
 from speciate.optimization.journal.file import Journal
-from speciate.optimization.log import Ask, Plan, Restart, Tell
+from speciate.optimization.log import Ask, Plan, Restart, Round, Tell
 from speciate.optimization.options import Options
 from speciate.optimization.recheck import Check, Repeat
 from speciate.optimization.state import State
@@ -33,7 +33,7 @@ class StoredRun:
         self._records = journal.read()
         starts = [record for record in self._records if isinstance(record, records.Start)]
         results = [record for record in self._records if isinstance(record, records.Result)]
-        self._has_results = bool(results)
+        self._has_results, self._is_constrained = bool(results), False
         self._changed = ""  # The parts of the problem that are known to have changed.
         self._is_suspect = bool(starts) and starts[-1].problem != self._problem
         if results:
@@ -46,6 +46,7 @@ class StoredRun:
     def resume(self, state: State, warm_start: list[Tell], repeat: Repeat) -> list[str]:
         """Replay the journal into `state`, check it, and record this call. Return any notes."""
         options, notes = self._options, []
+        self._is_constrained = bool(state.constraints)
         plan = Plan(options.max_evals, options.max_generations)
         events = [*self._codec.decode_events(self._records, options.scoring), plan]
         events[1:1] = warm_start  # It follows the first call's plan, as it did in that call.
@@ -80,8 +81,11 @@ class StoredRun:
             state.replay([*state.events, Restart(objective_changed=True), *successes])
         return notes
 
-    def write(self, entry: Ask | Tell | records.Record) -> None:
+    def write(self, entry: Ask | Tell | Round | records.Record) -> None:
         """Append an event or a record, once `resume` has accepted the journal."""
+        if isinstance(entry, Round):
+            points = list(map(self._codec.encode_point, entry.rows))
+            entry = records.Round(points, entry.is_fit_finished, self._is_constrained)
         record = self._codec.encode_event(entry) if isinstance(entry, Ask | Tell) else entry
         self._journal.append(record)
 

@@ -4,9 +4,14 @@ import numpy as np
 
 from speciate._validation import FloatArray
 from speciate.optimization.fits.jacobian import (
+    FIRST_STEP,
+    MAX_STEP,
     NEAR_MINIMUM_OFFSET,
+    TARGET_CHANGE,
     FiniteDifferences,
     Jacobian,
+    Reference,
+    has_stalled,
     surrogate_jacobian,
 )
 from speciate.optimization.history import Evaluation
@@ -17,6 +22,8 @@ from speciate.optimization.methods.base import Setup, Status
 SAME_POINT = 1e-5
 NEAR_POINT = 1e-3
 SAME_COST = 0.98
+# It also stays valid within SMALL_MOVE, if that move is a small part of a standard error.
+SMALL_MOVE = 0.05
 
 
 class JacobianTracker:
@@ -45,7 +52,7 @@ class JacobianTracker:
         best, axes = self._history.best, list(self._space.free_reals.values())
         n_spent = len(self._history.evaluations)
         is_due = status.meets_stop or (status.is_minimum and n_spent >= self._next_update)
-        is_budget_ending = n_left == 2 * len(axes) and n_spent >= 4 * n_left
+        is_budget_ending = n_left in (2 * len(axes), 4 * len(axes)) and n_spent >= 4 * n_left
         if best is None or not (is_due or is_budget_ending) or self.is_busy:
             return
         if not 0 < len(axes) < best.outcome.residuals.size or self._is_valid_at(best):
@@ -53,18 +60,26 @@ class JacobianTracker:
         index = self._history.archive.best()
         assert index is not None
         jacobian, is_reliable = surrogate_jacobian(self._history, index)
+        is_stalled = False
         if not (status.meets_stop or status.is_minimum):
             # The last evaluations go to differences only if the fit is near its minimum.
+            is_stalled = has_stalled(self._history)
             is_near = jacobian and jacobian.relative_offset(self._space, best.row) <= 1
-            if is_reliable or not is_near:
+            if is_reliable or not (is_stalled or (is_near and n_left == 2 * len(axes))):
                 return
         self._point, self._next_update = best, 1.5 * n_spent
         self._accept(jacobian if is_reliable else None)
         if not is_reliable:
             centre = self._space.to_unit(best.row)
-            scales = {axis: float(self._scales(centre)[axis]) for axis in axes}
-            residuals = best.outcome.residuals
-            self._differences = FiniteDifferences(centre, residuals, scales, self._is_feasible)
+            reference = Reference.at(self._history, best.outcome.residuals)
+            steps = FIRST_STEP * self._scales(centre)[axes]
+            if is_stalled and jacobian:
+                # A search stalls where a solver's error hides small changes, so use large ones.
+                slopes = np.maximum(np.linalg.norm(jacobian.matrix, axis=0), 1e-300)
+                change = TARGET_CHANGE * np.linalg.norm(reference.residuals)
+                steps = np.clip(change / slopes, steps, MAX_STEP)
+            first_steps = dict(zip(axes, steps.tolist(), strict=True))
+            self._differences = FiniteDifferences(centre, reference, first_steps, self._is_feasible)
 
     def propose(self, ticket: int) -> FloatArray | None:
         """Return the next finite-difference point or Gauss-Newton step, or None."""
@@ -85,7 +100,10 @@ class JacobianTracker:
     def jacobian(self) -> Jacobian | None:
         """Return the Jacobian at the best point, if a reliable one is known."""
         best = self._history.best
-        return self._jacobian if best and self._is_valid_at(best) else None
+        if best is None or not self._is_valid_at(best):
+            return None
+        # The budget may have ended while some differences were being measured again.
+        return self._differences.jacobian() if self._differences else self._jacobian
 
     def _accept(self, jacobian: Jacobian | None) -> None:
         """Keep a new Jacobian, and plan a Gauss-Newton step if it shows that the fit can improve.
@@ -112,6 +130,11 @@ class JacobianTracker:
             old
         )
         if has_same_cost and self._jacobian:
+            change = self._jacobian.matrix @ (new - old)[list(self._space.free_reals.values())]
+            variance = 2 * best.outcome.value / best.outcome.residuals.size
+            is_small = np.all(np.abs(new - old) <= SMALL_MOVE * self._scales(old))
+            if is_small and change @ change <= NEAR_MINIMUM_OFFSET**2 * variance:
+                return True
             # The best point drifts along the parameters that the data do not determine.
             is_near[list(self._space.free_reals.values())] |= self._jacobian.is_undetermined
         return bool(is_near.all())

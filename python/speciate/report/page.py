@@ -1,4 +1,4 @@
-"""The self-contained HTML page behind every command's `--report`."""
+"""The self-contained HTML page of every report."""
 
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
@@ -9,12 +9,12 @@ import jinja2
 from matplotlib.figure import Figure
 
 from speciate._core import __version__
-from speciate.cli.output import Listing, note, readable
 from speciate.io.write.atomic import atomic_path
 from speciate.plot.style import to_svg
+from speciate.report.listing import Listing, readable
 
 
-def write_report(
+def write_page(
     path: Path,
     *,
     title: str,
@@ -28,7 +28,7 @@ def write_report(
         autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined
     )
     environment.filters["readable"] = readable
-    template = files(__package__).joinpath("report.html").read_text(encoding="utf-8")
+    template = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     images = {caption: b64encode(to_svg(figure)).decode() for caption, figure in figures.items()}
     page = environment.from_string(template).render(
         title=title,
@@ -44,4 +44,3 @@ def write_report(
     )
     with atomic_path(path) as temporary:
         temporary.write_text(page, encoding="utf-8", errors="replace")
-    note(f"Wrote the report to {path}.")
