@@ -67,6 +67,8 @@ class JacobianTracker:
             is_near = jacobian and jacobian.relative_offset(self._space, best.row) <= 1
             if is_reliable or not (is_stalled or (is_near and n_left == 2 * len(axes))):
                 return
+        elif jacobian and jacobian.is_negligible.any():
+            is_reliable = False  # The point may be on a plateau, and long differences can leave it.
         self._point, self._next_update = best, 1.5 * n_spent
         self._accept(jacobian if is_reliable else None)
         if not is_reliable:
