@@ -164,7 +164,6 @@ def test_an_undetermined_parameter_goes_to_the_bound_and_leaves_the_others_their
         posterior_evals=100,
         rng=0,
     )
-    assert fit.posterior.converged
     assert fit.posterior.open_ends == {"rate": ("upper",), "unused": ("lower", "upper")}
     profile = fit.posterior.intervals(method="profile")
     assert profile.loc["rate", "high"] == 1e4

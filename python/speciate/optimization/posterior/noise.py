@@ -10,6 +10,7 @@ from speciate.optimization.fits.diagnosis import residual_autocorrelation
 from speciate.optimization.history import Evaluation, History
 
 MIN_SERIES_LENGTH = 5  # A shorter series says too little about its own noise level.
+REWEIGHTING_STEPS = 5
 MIN_RELATIVE_NOISE = 1e-7  # No noise level is below the effect of this relative parameter change.
 
 
@@ -38,6 +39,8 @@ def choose_noise_model(history: History, evaluations: list[Evaluation]) -> Noise
     curves = scoring.curves(residuals.size)
     is_correlated = scoring.correlated_noise
     if is_correlated is None:
+        if len(curves) > 1 and not scoring.absolute_sigma:
+            residuals = _reweighted_residuals(evaluations, list(curves.values()), history)
         _, significant = residual_autocorrelation([residuals[part] for part in curves.values()])
         is_correlated = significant is not None
     groups = _group_series(curves, max(MIN_SERIES_LENGTH, history.space.dimension + 2))
@@ -61,6 +64,32 @@ def profile_depths(history: History, levels: Sequence[float]) -> list[float]:
     size = history.best.outcome.residuals.size
     freedom = size - history.space.n_free
     return list(size / 2 * np.log1p(stdtrit(freedom, probabilities) ** 2 / freedom))
+
+
+def _reweighted_residuals(
+    evaluations: list[Evaluation], curves: list[list[int]], history: History
+) -> FloatArray:
+    """Return the residuals of a linearised fit that weights each series by its own noise.
+
+    Plain least squares follows the loudest series. The misfit that this leaves in a quiet series
+    would look like correlated noise.
+    """
+    n_free = history.space.n_free
+    best, *others = sorted(evaluations, key=lambda entry: entry.outcome.value)[: 10 * n_free + 10]
+    residuals = best.outcome.residuals
+    changes = np.array([entry.outcome.residuals - residuals for entry in others])
+    if not changes.any():
+        return residuals
+    changes = changes[changes.any(axis=1)]
+    changes /= np.abs(changes).max(axis=1, keepdims=True)
+    directions = np.linalg.svd(changes, full_matrices=False)[2][:n_free].T
+    adjusted, weights = residuals, np.ones(residuals.size)
+    for _ in range(REWEIGHTING_STEPS):
+        for curve in curves:
+            weights[curve] = 1 / max(float(np.sqrt(np.mean(adjusted[curve] ** 2))), 1e-100)
+        step = np.linalg.lstsq(directions * weights[:, None], residuals * weights)[0]
+        adjusted = residuals - directions @ step
+    return adjusted
 
 
 def _group_series(curves: dict[str, list[int]], min_length: int) -> list[list[str]]:
